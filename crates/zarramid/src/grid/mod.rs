@@ -1,0 +1,44 @@
+//! Geometry: boxes of pixels and regular grids of cells. No pixels and no I/O.
+
+mod region;
+mod regular;
+
+pub use region::Region;
+pub(crate) use regular::Grid;
+
+/// One number per axis. Images have at most five, which stay off the heap.
+pub(crate) type Dims = smallvec::SmallVec<[usize; 5]>;
+
+/// Combines two per-axis values, axis by axis.
+pub(crate) fn zip_with(a: &[usize], b: &[usize], f: impl Fn(usize, usize) -> usize) -> Dims {
+    debug_assert_eq!(a.len(), b.len());
+    a.iter().zip(b).map(|(&a, &b)| f(a, b)).collect()
+}
+
+/// `values` in the given order of axes.
+pub(crate) fn permuted<T: Clone, C: FromIterator<T>>(values: &[T], order: &[usize]) -> C {
+    order.iter().map(|&axis| values[axis].clone()).collect()
+}
+
+/// The order of axes that undoes `order`.
+pub(crate) fn inverse(order: &[usize]) -> Dims {
+    let mut undo = Dims::from_elem(0, order.len());
+    for (position, &axis) in order.iter().enumerate() {
+        undo[axis] = position;
+    }
+    undo
+}
+
+/// The number of elements in `shape`; it saturates, so an absurd shape fails any size check.
+pub(crate) fn volume(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |total, &n| total.saturating_mul(n))
+}
+
+/// The least common multiple, saturating.
+pub(crate) fn lcm(a: usize, b: usize) -> usize {
+    let (mut x, mut y) = (a, b);
+    while y != 0 {
+        (x, y) = (y, x % y);
+    }
+    (a / x).saturating_mul(b)
+}

@@ -1,0 +1,138 @@
+//! A box of pixels, or of cells.
+
+use std::{fmt, ops::Range};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Dims, permuted, volume, zip_with};
+
+/// An axis-aligned box: a range of indices on each axis.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Region {
+    pub(crate) start: Dims,
+    pub(crate) shape: Dims,
+}
+
+impl Region {
+    /// The box with its first pixel at `start`.
+    ///
+    /// # Panics
+    /// If `start` and `shape` differ in length.
+    pub fn new(start: &[usize], shape: &[usize]) -> Self {
+        assert_eq!(start.len(), shape.len(), "a region needs one start and one length per axis");
+        Self { start: start.into(), shape: shape.into() }
+    }
+
+    /// The whole of an array of this shape.
+    pub fn whole(shape: &[usize]) -> Self {
+        Self { start: Dims::from_elem(0, shape.len()), shape: shape.into() }
+    }
+
+    /// The index of the first pixel.
+    pub fn start(&self) -> &[usize] {
+        &self.start
+    }
+
+    /// The length on each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The indices covered, axis by axis.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.start.iter().zip(&self.shape).map(|(&start, &length)| start..start + length)
+    }
+
+    pub(crate) fn volume(&self) -> usize {
+        volume(&self.shape)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// The common part, which may be empty.
+    pub(crate) fn intersect(&self, other: &Self) -> Self {
+        self.ranges().zip(other.ranges()).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect()
+    }
+
+    /// This box as seen from the first pixel of `outer`, which contains it.
+    pub(crate) fn relative_to(&self, outer: &Self) -> Self {
+        Self { start: zip_with(&self.start, &outer.start, |a, b| a - b), shape: self.shape.clone() }
+    }
+
+    /// The windows of `factors` pixels that this box touches.
+    pub(crate) fn coarsened(&self, factors: &[usize]) -> Self {
+        let windows = |(range, &f): (Range<usize>, &usize)| match range.is_empty() {
+            true => 0..0,
+            false => range.start / f..range.end.div_ceil(f),
+        };
+        self.ranges().zip(factors).map(windows).collect()
+    }
+
+    pub(crate) fn permuted(&self, order: &[usize]) -> Self {
+        Self { start: permuted(&self.start, order), shape: permuted(&self.shape, order) }
+    }
+
+    /// The `n`th index of the box, in C order.
+    pub(crate) fn nth(&self, mut n: usize) -> Dims {
+        let mut index = self.start.clone();
+        for (at, &length) in index.iter_mut().zip(&self.shape).rev() {
+            *at += n % length;
+            n /= length;
+        }
+        index
+    }
+
+    /// The inverse of [`Region::nth`].
+    pub(crate) fn position(&self, index: &[usize]) -> usize {
+        self.ranges().zip(index).fold(0, |n, (range, at)| n * range.len() + (at - range.start))
+    }
+
+    /// Every index of the box, in C order.
+    pub(crate) fn indices(self) -> impl Iterator<Item = Dims> + Send {
+        (0..self.volume()).map(move |n| self.nth(n))
+    }
+}
+
+impl FromIterator<Range<usize>> for Region {
+    fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
+        let (start, shape) = ranges.into_iter().map(|range| (range.start, range.len())).unzip();
+        Self { start, shape }
+    }
+}
+
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ranges: Vec<_> = self.ranges().map(|range| format!("{}:{}", range.start, range.end)).collect();
+        write!(f, "[{}]", ranges.join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn indices_run_in_c_order_and_position_undoes_them() {
+        let region = Region::new(&[1, 5], &[2, 2]);
+        let indices: Vec<_> = region.clone().indices().map(|index| index.to_vec()).collect();
+        assert_eq!(indices, [[1, 5], [1, 6], [2, 5], [2, 6]]);
+        assert_eq!(region.position(&[2, 5]), 2);
+    }
+
+    #[test]
+    fn a_box_without_axes_holds_one_index() {
+        assert_eq!(Region::whole(&[]).indices().count(), 1);
+    }
+
+    #[test]
+    fn disjoint_boxes_share_nothing() {
+        assert!(Region::new(&[0], &[3]).intersect(&Region::new(&[5], &[3])).is_empty());
+    }
+
+    #[test]
+    fn coarsening_keeps_partial_windows() {
+        assert_eq!(Region::new(&[3], &[4]).coarsened(&[2]), Region::new(&[1], &[3]));
+    }
+}

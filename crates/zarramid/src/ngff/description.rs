@@ -1,0 +1,35 @@
+//! What is known about an image besides its pixels.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Axis, AxisName, Channel};
+
+/// An image's own account of itself, whatever format it came from.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Description {
+    /// The image's name, if it stores one.
+    pub name: Option<String>,
+    /// One entry per axis, in the array's order; empty if the axes are unknown.
+    pub axes: Vec<Axis>,
+    /// One entry per channel; empty if nothing is known of them.
+    pub channels: Vec<Channel>,
+    /// Attributes outside the NGFF specification.
+    pub attrs: Map<String, Value>,
+}
+
+impl Description {
+    /// The axes' names, in order.
+    pub fn axis_names(&self) -> Vec<AxisName> {
+        self.axes.iter().map(|axis| axis.name).collect()
+    }
+
+    pub(crate) fn position(&self, name: AxisName) -> Option<usize> {
+        self.axes.iter().position(|axis| axis.name == name)
+    }
+
+    /// The length of the channel axis of an array of `shape`, or 1 if it has none.
+    pub(crate) fn channel_count(&self, shape: &[usize]) -> usize {
+        self.position(AxisName::C).map_or(1, |axis| shape[axis])
+    }
+}

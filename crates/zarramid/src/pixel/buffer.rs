@@ -1,0 +1,46 @@
+//! Reusable bytes.
+
+use std::ops::{Deref, DerefMut};
+
+/// Bytes that are aligned for every pixel type. It only ever grows, so reuse costs nothing.
+#[derive(Debug, Default)]
+pub(crate) struct Buffer {
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl Buffer {
+    /// Sets the length, and returns the bytes for overwriting: their contents are arbitrary.
+    pub fn reset(&mut self, len: usize) -> &mut [u8] {
+        if len > self.capacity() {
+            // Let go of the old allocation first, so that the two never count together.
+            self.words = Vec::new();
+            self.words = vec![0; len.div_ceil(8)];
+        }
+        self.len = len;
+        self
+    }
+
+    /// Keeps only the first `len` bytes.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.words.len() * 8
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
+    }
+}

@@ -1,0 +1,18 @@
+//! Pixels in memory: their types, single values, strided views and the buffers behind them.
+
+mod buffer;
+mod copy;
+mod dtype;
+mod scalar;
+mod view;
+
+pub(crate) use buffer::Buffer;
+pub(crate) use copy::ViewMut;
+pub(crate) use dtype::with_type;
+pub use dtype::{ByteOrder, DType};
+pub use scalar::Scalar;
+pub(crate) use scalar::{Fill, to_f16};
+pub use view::View;
+
+#[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
+compile_error!("zarramid needs a 64-bit little-endian target");

@@ -1,0 +1,72 @@
+//! Where pixels come from. A [`Source`] describes an array, and its [`Reader`]s hand it out in pieces.
+
+mod file;
+mod tiff;
+
+use crate::error::Result;
+use crate::grid::Region;
+use crate::ngff::Description;
+use crate::pixel::{DType, Scalar, View};
+
+/// An array that can be read piece by piece, from several threads.
+pub trait Source: Send + Sync {
+    /// Its shape, type, layout and metadata.
+    fn info(&self) -> &SourceInfo;
+
+    /// A reader for one thread, which keeps its buffers from one read to the next.
+    fn reader(&self) -> Box<dyn Reader + '_>;
+}
+
+/// Takes a piece of an array: where it lies in the whole, and its pixels.
+pub type Receiver<'a> = dyn FnMut(&Region, &View) -> Result<()> + 'a;
+
+/// One thread's access to a [`Source`].
+pub trait Reader {
+    /// Hands `region` to `receive` in pieces that cover it exactly once, in any order.
+    ///
+    /// The reader picks the pieces, so it can lend pixels just as it decodes them, and need
+    /// never hold a large region whole. `region` is in bounds and not empty.
+    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()>;
+}
+
+/// What the engine needs to know about a [`Source`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct SourceInfo {
+    /// What to call the source in messages; a file's path.
+    pub origin: String,
+    /// The length on each axis.
+    pub shape: Vec<usize>,
+    /// The pixel type.
+    pub dtype: DType,
+    /// The shape of the blocks in which it is stored or computed. The engine's reads never cut
+    /// through one, so each is decoded once. All ones if any region is cheap to read.
+    pub block: Vec<usize>,
+    /// The most memory that one reader holds, in bytes.
+    pub reader_memory: usize,
+    /// The value of pixels that aren't stored, if it has one.
+    pub fill_value: Option<Scalar>,
+    /// Its axes, coordinates and channels, as far as it knows them.
+    pub description: Description,
+    /// Whether `description.axes` is only a guess, which users should be told about.
+    pub axes_are_guessed: bool,
+    /// Anything else that users should be told, such as metadata that had to be left out.
+    pub notices: Vec<String>,
+}
+
+impl SourceInfo {
+    /// An array with cheap random access and no metadata.
+    pub fn new(origin: impl Into<String>, shape: &[usize], dtype: DType) -> Self {
+        Self {
+            origin: origin.into(),
+            shape: shape.to_vec(),
+            dtype,
+            block: vec![1; shape.len()],
+            reader_memory: 0,
+            fill_value: None,
+            description: Description::default(),
+            axes_are_guessed: false,
+            notices: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,2 @@
+mod positioned;
+pub(crate) use positioned::*;
