@@ -1,8 +1,67 @@
-//! The engine.
-#![allow(dead_code, unused_imports)]
+//! Writes multiscale [OME-Zarr](https://ngff.openmicroscopy.org) images far larger than memory, in one pass.
+//!
+//! A [`Source`] is anything that can hand out its pixels piece by piece: a file from
+//! [`open_source`], pixels [`InMemory`], a stored [`Image`] or [`Array`], or a type of your own.
+//! A [`Job`] reads each block of it once, and makes every level of the pyramid from that as it
+//! goes, within a memory budget. The stored bytes depend on the pixels and the [`Options`] alone.
+//!
+//! ```
+//! use zarramid::{DType, Image, InMemory, Job, Options, Source, View};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("image.ome.zarr");
+//! let pixels = [0, 2, 9, 4, 6, 9];
+//! let source = InMemory::new(View::new(&pixels, DType::UInt8, &[2, 3])?);
+//! let mut options = Options::default();
+//! options.levels = Some(2);
+//! Job::image(source, &path, options).run(&mut ())?;
+//!
+//! let image = Image::open(&path, None)?;
+//! let coarse = &image.levels()[1];
+//! assert_eq!(coarse.info().shape, [1, 2]);
+//! let mut means = [0; 2];
+//! coarse.read(&[(0..1).into(), (0..2).into()], &mut means, None, &mut ())?;
+//! assert_eq!(means, [3, 9]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+// From low to high: each module uses only those before it.
 mod error;
+
+mod simd;
+
 mod grid;
-mod ngff;
+
 mod pixel;
-mod source;
+
+mod runtime;
+
+mod reduce;
+
+mod codec;
+
 mod store;
+
+mod zarr;
+
+mod ngff;
+
+mod commit;
+
+mod source;
+
+mod read;
+
+mod write;
+
+pub use codec::{Codec, Shuffle};
+pub use error::{Error, ErrorKind, Result};
+pub use grid::Region;
+pub use ngff::{Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
+pub use pixel::{ByteOrder, DType, Scalar, View};
+pub use read::{Array, Image, Slice};
+pub use reduce::Method;
+pub use runtime::{Monitor, parse_memory};
+pub use source::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
+pub use write::{Children, Factors, Job, Options, PerAxis, Shards, Summary};
+pub use zarr::ZarrFormat;

@@ -51,6 +51,12 @@ impl Region {
         self.shape.contains(&0)
     }
 
+    /// Whether this is a part of an array of `shape`.
+    pub(crate) fn is_within(&self, shape: &[usize]) -> bool {
+        let fits = |((&start, &length), &limit): ((&usize, &usize), &usize)| start <= limit && length <= limit - start;
+        self.shape.len() == shape.len() && self.start.iter().zip(&self.shape).zip(shape).all(fits)
+    }
+
     /// The common part, which may be empty.
     pub(crate) fn intersect(&self, other: &Self) -> Self {
         self.ranges().zip(other.ranges()).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect()
@@ -59,6 +65,11 @@ impl Region {
     /// This box as seen from the first pixel of `outer`, which contains it.
     pub(crate) fn relative_to(&self, outer: &Self) -> Self {
         Self { start: zip_with(&self.start, &outer.start, |a, b| a - b), shape: self.shape.clone() }
+    }
+
+    /// The inverse of [`Region::relative_to`].
+    pub(crate) fn placed_in(&self, outer: &Self) -> Self {
+        Self { start: zip_with(&self.start, &outer.start, |a, b| a + b), shape: self.shape.clone() }
     }
 
     /// The windows of `factors` pixels that this box touches.

@@ -15,6 +15,8 @@ pub struct Channel {
     pub color: Option<Color>,
     /// The values shown as black and as full colour.
     pub window: Option<(f64, f64)>,
+    /// Its other `omero` keys, such as `wavelength_id`, which are passed on as they are.
+    pub extra: serde_json::Map<String, serde_json::Value>,
 }
 
 /// Red, green and blue. It parses from `RRGGBB`, `#RRGGBB`, `#RGB` or a basic name.

@@ -14,6 +14,8 @@ pub struct Description {
     pub axes: Vec<Axis>,
     /// One entry per channel; empty if nothing is known of them.
     pub channels: Vec<Channel>,
+    /// If the pixels are label ids: the `colors` and `properties` of its `image-label` entry.
+    pub label: Option<Map<String, Value>>,
     /// Attributes outside the NGFF specification.
     pub attrs: Map<String, Value>,
 }

@@ -2,9 +2,22 @@
 
 mod axis;
 mod channel;
+mod coordinates;
 mod description;
+mod labels;
+mod multiscale;
+mod omero;
+mod stored;
 pub(crate) mod units;
+mod version;
 
 pub use axis::{Axis, AxisName};
 pub use channel::{Channel, Color};
 pub use description::Description;
+pub use labels::LabelDisplay;
+pub(crate) use labels::{LABELS, TABLES, check_label_name, label_names, with_labels};
+pub(crate) use multiscale::{Dataset, Marker, Multiscale};
+pub(crate) use omero::{Contrast, omero};
+pub(crate) use stored::StoredImage;
+pub use version::Version;
+pub(crate) use version::{foreign_attributes, is_image, namespace, namespace_mut};

@@ -1,51 +1,17 @@
 //! Copying between views: the one place where byte order, memory order and bools are put right.
 
-use super::view::{Strides, dense_strides, distance, offsets};
-use super::{Buffer, ByteOrder, DType, View};
-use crate::grid::{Dims, Region, volume};
+use super::view::{Strides, offsets};
+use super::{Buffer, ByteOrder, DType, View, ViewMut};
+use crate::grid::{Dims, volume};
 
 /// The side of the tiles in which a transposing copy goes, so that both ends stay in cache.
 const TILE: usize = 32;
 
-/// A block of little-endian pixels to write to: an array in C order, or a part of one.
-pub(crate) struct ViewMut<'a> {
-    /// Starts at the first pixel.
-    bytes: &'a mut [u8],
-    shape: Dims,
-    strides: Strides,
-}
-
-impl<'a> ViewMut<'a> {
-    pub fn dense(bytes: &'a mut [u8], dtype: DType, shape: &[usize]) -> Self {
-        Self { bytes, shape: shape.into(), strides: dense_strides(shape, dtype.size()) }
-    }
-
-    /// The bytes of a dense array of `shape` that lie between the first and last pixel of `region`.
-    pub fn span(shape: &[usize], dtype: DType, region: &Region) -> std::ops::Range<usize> {
-        let strides = dense_strides(shape, dtype.size());
-        let last: Dims = region.ranges().map(|range| range.end - 1).collect();
-        distance(&region.start, &strides) as usize..distance(&last, &strides) as usize + dtype.size()
-    }
-
-    /// `region` of a dense array of `shape`, of which only its [`ViewMut::span`] is in memory.
-    pub fn in_span(span: &'a mut [u8], shape: &[usize], dtype: DType, region: &Region) -> Self {
-        Self { bytes: span, shape: region.shape.clone(), strides: dense_strides(shape, dtype.size()) }
-    }
-
-    /// The part that `region` covers.
-    pub fn part(&mut self, region: &Region) -> ViewMut<'_> {
-        let first = distance(&region.start, &self.strides) as usize;
-        ViewMut {
-            bytes: &mut self.bytes[first..],
-            shape: region.shape.clone(),
-            strides: self.strides.clone(),
-        }
-    }
-
+impl ViewMut<'_> {
     /// Overwrites every pixel with that of `from`, which has the same shape and pixel size.
     pub fn copy_from(&mut self, from: &View) {
-        assert_eq!(self.shape, from.shape, "a copy needs equal shapes");
-        if self.shape.contains(&0) {
+        assert_eq!(self.shape(), from.shape(), "a copy needs equal shapes");
+        if self.shape().contains(&0) {
             return;
         }
         let swap = from.order == ByteOrder::Big;
@@ -67,7 +33,8 @@ impl<'a> ViewMut<'a> {
         verbatim: bool,
         convert: impl Fn([u8; N]) -> [u8; N],
     ) {
-        let mut axes = merged_axes(&self.shape, &from.strides, &self.strides);
+        assert_eq!(self.pixel(), N, "a copy needs equal pixel sizes");
+        let mut axes = merged_axes(self.shape(), &from.strides, self.strides());
         // Rows of the destination are contiguous, so an innermost axis that isn't had length 1.
         let row =
             axes.pop_if(|axis| axis.to == N as isize).unwrap_or(Axis { len: 1, from: N as isize, to: 0 });
@@ -80,7 +47,9 @@ impl<'a> ViewMut<'a> {
         };
 
         let mut copy_row = |source: usize, target: usize, len: usize| {
-            let target = self.bytes[target..target + len * N].as_chunks_mut::<N>().0;
+            #[allow(unsafe_code)]
+            // SAFETY: the loops below visit only this view's own pixels, a part of one row at a time.
+            let target = unsafe { self.run(target, len * N) }.as_chunks_mut::<N>().0;
             if row.from == N as isize {
                 let source = from.bytes[source..source + len * N].as_chunks::<N>().0;
                 match verbatim {
@@ -144,6 +113,7 @@ impl View<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::grid::Region;
 
     fn dense(view: &View) -> Vec<u8> {
         let mut buffer = Buffer::default();

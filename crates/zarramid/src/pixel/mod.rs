@@ -5,13 +5,15 @@ mod copy;
 mod dtype;
 mod scalar;
 mod view;
+mod view_mut;
 
 pub(crate) use buffer::Buffer;
-pub(crate) use copy::ViewMut;
+pub(crate) use view_mut::ViewMut;
 pub(crate) use dtype::with_type;
 pub use dtype::{ByteOrder, DType};
 pub use scalar::Scalar;
 pub(crate) use scalar::{Fill, to_f16};
+pub(crate) use view::Rows;
 pub use view::View;
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]

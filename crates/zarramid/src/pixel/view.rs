@@ -126,6 +126,12 @@ impl<'a> View<'a> {
         self
     }
 
+    /// The axis along which pixels lie closest together, if any axis has more than one.
+    pub(crate) fn fastest_axis(&self) -> Option<usize> {
+        let moving = (0..self.shape.len()).filter(|&axis| self.shape[axis] > 1 && self.strides[axis] != 0);
+        moving.min_by_key(|&axis| self.strides[axis].unsigned_abs())
+    }
+
     /// Whether kernels can work on it where it lies: aligned rows of little-endian numbers.
     ///
     /// A bool never is, since any non-zero byte may stand for true.

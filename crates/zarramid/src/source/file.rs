@@ -12,6 +12,9 @@ use super::Receiver;
 /// About how much a file's reader hands on at once: little enough to stay in cache.
 pub(super) const PIECE_BYTES: usize = 4 << 20;
 
+/// A stretch of a file that is long enough for the cost of a system call not to matter.
+pub(super) const EFFICIENT_RUN_BYTES: usize = 8 << 10;
+
 /// An open file. It displays as its path.
 pub(super) struct InputFile {
     file: File,
@@ -56,8 +59,8 @@ impl RawPixels<'_> {
             *length = room.clamp(1, *length);
             room /= *length;
         }
-        for mut piece in Grid::new(&region.shape, &piece_shape).split(Region::whole(&region.shape)) {
-            piece.start.iter_mut().zip(&region.start).for_each(|(at, origin)| *at += origin);
+        for piece in Grid::new(&region.shape, &piece_shape).split(Region::whole(&region.shape)) {
+            let piece = piece.placed_in(region);
             self.fill(&piece, buffer.reset(piece.volume() * self.dtype.size()))?;
             receive(&piece, &View::dense(buffer, self.dtype, &piece.shape).with_byte_order(self.order))?;
         }

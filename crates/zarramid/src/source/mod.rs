@@ -1,7 +1,20 @@
 //! Where pixels come from. A [`Source`] describes an array, and its [`Reader`]s hand it out in pieces.
 
+mod arranged;
 mod file;
+mod memory;
+mod npy;
+mod open;
 mod tiff;
+mod zarr;
+
+use std::ops::Deref;
+
+pub(crate) use arranged::{Arranged, stored_order};
+pub(crate) use open::{Found, find};
+pub use open::open_source;
+pub(crate) use zarr::ZarrSource;
+pub use memory::InMemory;
 
 use crate::error::Result;
 use crate::grid::Region;
@@ -15,6 +28,17 @@ pub trait Source: Send + Sync {
 
     /// A reader for one thread, which keeps its buffers from one read to the next.
     fn reader(&self) -> Box<dyn Reader + '_>;
+}
+
+/// References and smart pointers to a source are sources.
+impl<P: Deref<Target: Source> + Send + Sync> Source for P {
+    fn info(&self) -> &SourceInfo {
+        (**self).info()
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        (**self).reader()
+    }
 }
 
 /// Takes a piece of an array: where it lies in the whole, and its pixels.
@@ -42,6 +66,8 @@ pub struct SourceInfo {
     /// The shape of the blocks in which it is stored or computed. The engine's reads never cut
     /// through one, so each is decoded once. All ones if any region is cheap to read.
     pub block: Vec<usize>,
+    /// The smallest shape that is read at full speed. Reads grow to it if memory allows.
+    pub efficient_read: Vec<usize>,
     /// The most memory that one reader holds, in bytes.
     pub reader_memory: usize,
     /// The value of pixels that aren't stored, if it has one.
@@ -62,6 +88,7 @@ impl SourceInfo {
             shape: shape.to_vec(),
             dtype,
             block: vec![1; shape.len()],
+            efficient_read: vec![1; shape.len()],
             reader_memory: 0,
             fill_value: None,
             description: Description::default(),

@@ -1,0 +1,110 @@
+//! Our own writer of standard blosc frames.
+//!
+//! C-blosc wants a chunk's pixels contiguous, and allocates buffers and a zstd context as it goes.
+//! This shuffles rows from wherever they lie into one cache-sized block, and reuses everything.
+//!
+//! A frame is a 16-byte header, the offset of each block, and the blocks. A block is one stream
+//! per byte of the pixel; a stream is its length and its bytes, stored as they are if that length
+//! is their full one.
+
+use super::{Codec, Compressor, Shuffle, encode::ZstdContext, native, shuffle::shuffle};
+use crate::grid::volume;
+use crate::pixel::{Buffer, View};
+use crate::simd::Vectors;
+
+pub(super) const HEADER: usize = 16;
+pub(super) const BLOCK: usize = 256 << 10;
+/// Readers take a block for a single stream if its planes are shorter than this.
+const SHORTEST_PLANE: usize = 128;
+
+const BYTE_SHUFFLED: u8 = 0x01;
+const STORED: u8 = 0x02;
+const NOT_SPLIT: u8 = 0x10;
+const LZ4: u8 = 1 << 5;
+const ZSTD: u8 = 4 << 5;
+
+pub(super) struct FrameWriter<'a> {
+    pub codec: Codec,
+    pub shuffle: Shuffle,
+    pub vectors: Vectors,
+    pub zstd: &'a mut ZstdContext,
+    pub block: &'a mut Buffer,
+}
+
+impl FrameWriter<'_> {
+    /// Leaves the frame of a plain view in `out`.
+    pub fn write(mut self, chunk: &View, out: &mut Buffer) {
+        let pixel = chunk.dtype().size();
+        let len = volume(chunk.shape()) * pixel;
+        let block = len.min(BLOCK);
+        let split = self.shuffle == Shuffle::Byte && block / pixel >= SHORTEST_PLANE;
+        let mut flags = if self.codec.compressor == Compressor::BloscLz4 { LZ4 } else { ZSTD };
+        flags |= if self.shuffle == Shuffle::Byte { BYTE_SHUFFLED } else { 0 };
+        flags |= if split { 0 } else { NOT_SPLIT };
+
+        let frame = out.reset(HEADER + len);
+        let worthwhile = self.codec.level > 0 && len >= SHORTEST_PLANE;
+        let compressed = worthwhile.then(|| self.compress(chunk, if split { pixel } else { 1 }, frame)).flatten();
+        let end = compressed.unwrap_or_else(|| {
+            flags |= STORED;
+            chunk.runs().fold(HEADER, |at, run| {
+                frame[at..at + run.len()].copy_from_slice(run);
+                at + run.len()
+            })
+        });
+        frame[..4].copy_from_slice(&[2, 1, flags, pixel as u8]);
+        for (at, number) in [(4, len), (8, block), (12, end)] {
+            put(frame, at, number);
+        }
+        out.truncate(end);
+    }
+
+    /// Writes the offsets and blocks, and returns where they end, unless that is beyond `frame`.
+    fn compress(&mut self, chunk: &View, streams: usize, frame: &mut [u8]) -> Option<usize> {
+        let len = frame.len() - HEADER;
+        let planes = if self.shuffle == Shuffle::Byte { chunk.dtype().size() } else { 1 };
+        let (mut runs, mut run) = (chunk.runs(), &[][..]);
+        let mut end = HEADER + 4 * len.div_ceil(BLOCK);
+
+        for (number, first) in (0..len).step_by(BLOCK).enumerate() {
+            let block = self.block.reset(BLOCK.min(len - first));
+            let mut filled = 0;
+            while filled < block.len() {
+                run = if run.is_empty() { runs.next()? } else { run };
+                let pixels = run.split_off(..run.len().min(block.len() - filled))?;
+                shuffle(self.vectors, planes, pixels, block, filled / planes);
+                filled += pixels.len();
+            }
+
+            put(frame, HEADER + 4 * number, end);
+            let is_leftover = number > 0 && block.len() < BLOCK;
+            for stream in block.chunks(if is_leftover { block.len() } else { block.len() / streams }) {
+                let room = frame.get_mut(end + 4..)?;
+                let stored = match compress_stream(self.codec, self.zstd, stream, room) {
+                    Some(shorter) => shorter,
+                    None => {
+                        room.get_mut(..stream.len())?.copy_from_slice(stream);
+                        stream.len()
+                    }
+                };
+                put(frame, end, stored);
+                end += 4 + stored;
+            }
+        }
+        Some(end)
+    }
+}
+
+/// Compresses `stream` into `room`, if that makes it shorter. Levels mean what they do in c-blosc.
+fn compress_stream(codec: Codec, zstd: &mut ZstdContext, stream: &[u8], room: &mut [u8]) -> Option<usize> {
+    let len = match (codec.compressor, codec.level) {
+        (Compressor::BloscLz4, level) => native::lz4_compress(stream, room, 10 - level),
+        (_, 9) => zstd.compress(stream, room, 22),
+        (_, level) => zstd.compress(stream, room, 2 * level - 1),
+    };
+    len.filter(|&len| len < stream.len())
+}
+
+fn put(frame: &mut [u8], at: usize, number: usize) {
+    frame[at..at + 4].copy_from_slice(&(number as u32).to_le_bytes());
+}

@@ -1,0 +1,86 @@
+//! Encoding chunks, with buffers and contexts that last from one chunk to the next.
+
+use std::io::{Cursor, Write};
+
+use zstd::zstd_safe::CCtx;
+
+use super::blosc::{self, FrameWriter};
+use super::{Codec, Compressor, Shuffle, native};
+use crate::error::{Error, ErrorKind, Result};
+use crate::grid::volume;
+use crate::pixel::{Buffer, View};
+use crate::simd::Vectors;
+
+/// A zstd context, made when it is first needed.
+#[derive(Default)]
+pub(super) struct ZstdContext(Option<CCtx<'static>>);
+
+impl ZstdContext {
+    /// Makes one zstd frame, and returns its length if it fits in `out`.
+    pub fn compress(&mut self, input: &[u8], out: &mut [u8], level: i32) -> Option<usize> {
+        self.0.get_or_insert_with(CCtx::create).compress(out, input, level).ok()
+    }
+}
+
+/// One thread's encoder.
+pub(crate) struct Encoder {
+    vectors: Vectors,
+    zstd: ZstdContext,
+    scratch: Buffer,
+    out: Buffer,
+}
+
+impl Encoder {
+    pub fn new(vectors: Vectors) -> Self {
+        Self { vectors, zstd: ZstdContext::default(), scratch: Buffer::default(), out: Buffer::default() }
+    }
+
+    /// About the most memory that an encoder holds for chunks of `chunk_bytes`.
+    pub fn memory(codec: Codec, chunk_bytes: usize) -> usize {
+        // Zstd's tables grow with its level, and are sized to the input.
+        let tables = match (codec.compressor, codec.level) {
+            (Compressor::BloscZstd, 2..) => 16 * chunk_bytes.min(blosc::BLOCK),
+            (Compressor::Zstd, 4..) => 16 * chunk_bytes.min(8 << 20),
+            _ => (2 * chunk_bytes).min(1 << 20),
+        };
+        2 * chunk_bytes + tables
+    }
+
+    /// The stored form of a whole chunk, given as a plain view.
+    pub fn encode<'a>(&'a mut self, chunk: &View<'a>, codec: Codec, shuffle: Shuffle) -> Result<&'a [u8]> {
+        let Self { vectors, zstd, scratch, out } = self;
+        if codec.is_blosc() && shuffle != Shuffle::Bit {
+            FrameWriter { codec, shuffle, vectors: *vectors, zstd, block: scratch }.write(chunk, out);
+            return Ok(out);
+        }
+
+        let pixel = chunk.dtype().size();
+        let pixels = match chunk.runs().next() {
+            Some(run) if run.len() == volume(chunk.shape()) * pixel => run,
+            _ => {
+                chunk.copied_to(scratch);
+                scratch
+            }
+        };
+        let blosc = |name, out: &mut Buffer| {
+            let room = out.reset(pixels.len() + blosc::HEADER);
+            native::blosc_compress(pixels, room, (name, codec.level), (shuffle, pixel), blosc::BLOCK)
+        };
+        let bound = pixels.len() + pixels.len() / 7 + 1024;
+        let len = match codec.compressor {
+            Compressor::None => return Ok(pixels),
+            Compressor::BloscLz4 => blosc(c"lz4", out),
+            Compressor::BloscZstd => blosc(c"zstd", out),
+            Compressor::Zstd => zstd.compress(pixels, out.reset(bound), codec.level),
+            Compressor::Gzip => gzip(pixels, out.reset(bound), codec.level),
+        };
+        let failed = || Error::new(ErrorKind::Io, format!("{codec} could not compress a chunk. Use smaller chunks"));
+        Ok(&out[..len.ok_or_else(failed)?])
+    }
+}
+
+fn gzip(input: &[u8], out: &mut [u8], level: i32) -> Option<usize> {
+    let mut stream = flate2::write::GzEncoder::new(Cursor::new(out), flate2::Compression::new(level as u32));
+    stream.write_all(input).ok()?;
+    Some(stream.finish().ok()?.position() as usize)
+}

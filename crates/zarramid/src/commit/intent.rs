@@ -1,0 +1,96 @@
+//! The commit itself: a series of renames that can be cut short anywhere, and taken up again by anyone.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::journal::load;
+use super::private::{Locked, Private};
+use crate::error::Result;
+use crate::ngff::{Version, with_labels};
+use crate::store::{Kind, Location};
+use crate::zarr::{DOCUMENTS, Node, refresh_consolidated, to_bytes};
+
+/// How long to wait for someone else's commit, which is only renames.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What a commit does besides moving `new/` into the node.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Intent {
+    /// The paths within the node to move out first, in order, starting with the metadata.
+    pub retire: Vec<String>,
+    /// If the node is a label image: the version in which the group above is to list it.
+    pub list_as_label: Option<Version>,
+    /// Whether each step must be on disk before the next.
+    pub sync: bool,
+}
+
+impl Intent {
+    /// Does, or does again, every step; then removes the private folder.
+    pub(super) fn carry_out(&self, locked: Locked) -> Result<()> {
+        let private = &locked.private;
+        let node = &private.node;
+        for (number, path) in self.retire.iter().enumerate() {
+            // Nothing is moved in before all is moved out, so a path that has no retiree yet is the old one.
+            let (old, retiree) = (node.descend(path)?, private.retired().join(&number.to_string()));
+            if !retiree.exists()? && old.exists()? {
+                old.rename(&retiree)?;
+            }
+        }
+        if self.sync && private.retired().exists()? {
+            [&private.retired(), &private.folder, node].into_iter().try_for_each(Location::sync)?;
+        }
+        self.move_in(&private.staged(), node)?;
+        match (self.list_as_label, node.parent()) {
+            (Some(version), Some(labels)) => self.list_label(&labels, node, version)?,
+            _ => refresh_consolidated(node, &private.folder)?,
+        }
+        locked.clear()?;
+        locked.release()
+    }
+
+    /// Merges the folder `from` into `to`. Each node's metadata comes after all that is below it.
+    fn move_in(&self, from: &Location, to: &Location) -> Result<()> {
+        let mut names = from.list()?;
+        names.sort_by_key(|name| DOCUMENTS.iter().position(|document| document == name));
+        for name in names {
+            let (new, place) = (from.join(&name), to.join(&name));
+            if self.sync && DOCUMENTS.contains(&name.as_str()) {
+                to.sync()?;
+            }
+            match (new.kind()?, place.kind()?) {
+                (Some(Kind::Folder), Some(Kind::Folder)) => self.move_in(&new, &place)?,
+                _ => new.rename(&place)?,
+            }
+        }
+        if self.sync { to.sync() } else { Ok(()) }
+    }
+
+    /// Adds a label image to the list, under a lock: others may be adding theirs.
+    fn list_label(&self, labels: &Location, label: &Location, version: Version) -> Result<()> {
+        let locked = Private::of(labels).lock(PATIENCE)?;
+        let workspace = &locked.private.folder;
+        for (name, document) in with_labels(Node::read(labels)?.as_ref(), &[label.name()], version).documents() {
+            labels.join(name).write(&to_bytes(&document), workspace)?;
+            if self.sync {
+                [&labels.join(name), labels].into_iter().try_for_each(Location::sync)?;
+            }
+        }
+        refresh_consolidated(label, workspace)?;
+        locked.clear()?;
+        locked.release()
+    }
+}
+
+/// Finishes a commit of `node` that was cut short, or waits for one that is under way.
+pub(crate) fn settle(node: &Location) -> Result<()> {
+    let private = Private::of(node);
+    if !private.intent().exists()? {
+        return Ok(());
+    }
+    let locked = private.lock(PATIENCE)?;
+    match load::<Intent>(&locked.private.intent())? {
+        Some(intent) => intent.carry_out(locked),
+        None => locked.release(),
+    }
+}

@@ -1,0 +1,68 @@
+//! What is at a path: for a reader that wants to open it, and for a writer that wants its place.
+
+use super::journal::load;
+use super::private::{self, Private};
+use super::{Journal, settle};
+use crate::error::{Error, ErrorKind, Result};
+use crate::ngff::is_image;
+use crate::store::{Kind, Location};
+use crate::zarr::{DOCUMENTS, Node};
+
+/// Files that leave a folder as good as empty.
+const LITTER: [&str; 5] = [private::NAME, ".zmetadata", ".DS_Store", "Thumbs.db", "desktop.ini"];
+
+pub(crate) enum Occupant {
+    /// Nothing, an empty folder, or this empty group.
+    Vacant(Option<Node>),
+    /// A write of ours that never finished, perhaps into this empty group.
+    Unfinished(Option<Node>),
+    Image(Node),
+    Array(Node),
+    /// Something that is never replaced, in words.
+    Other(&'static str),
+}
+
+impl Occupant {
+    pub fn of(location: &Location) -> Result<Self> {
+        match location.kind()? {
+            None => return Ok(Self::Vacant(None)),
+            Some(Kind::File) => return Ok(Self::Other("a file")),
+            Some(Kind::Folder) => {}
+        }
+        let is_content = |name: &String| !LITTER.contains(&name.as_str()) && !DOCUMENTS.contains(&name.as_str());
+        Ok(match Node::read(location)? {
+            Some(node) if node.is_array => Self::Array(node),
+            Some(node) if is_image(&node) => Self::Image(node),
+            group if load::<Journal>(&Private::of(location).journal())?.is_some() => Self::Unfinished(group),
+            group if !location.list()?.iter().any(is_content) => Self::Vacant(group),
+            Some(_) => Self::Other("a Zarr group that is not an image"),
+            None => Self::Other("a folder with other files"),
+        })
+    }
+
+    pub fn node(&self) -> Option<&Node> {
+        match self {
+            Self::Vacant(group) | Self::Unfinished(group) => group.as_ref(),
+            Self::Image(node) | Self::Array(node) => Some(node),
+            Self::Other(_) => None,
+        }
+    }
+}
+
+/// The array or group in a folder, if there is one. A commit that was cut short is finished first.
+pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
+    let settled = settle(location);
+    let node = Node::read(location)?;
+    // Metadata leaves first and arrives last, so a node that has it is whole, commit or no commit.
+    if node.as_ref().is_some_and(|node| node.is_array || is_image(node)) {
+        return Ok(node);
+    }
+    let incomplete = |problem: String| Err(Error::new(ErrorKind::Incomplete, problem).about(location));
+    if let Err(error) = settled {
+        return incomplete(format!("its last commit was cut short. Open it once with the right to write ({error})"));
+    }
+    if Private::of(location).journal().exists()? {
+        return incomplete("it is still being written, or that was interrupted. Wait, or write it again with overwrite".into());
+    }
+    Ok(node)
+}

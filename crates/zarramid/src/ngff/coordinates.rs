@@ -1,0 +1,96 @@
+//! Reading the axes and coordinates of a `multiscales` entry of any version.
+
+use serde_json::Value;
+
+use super::{Axis, AxisName, units};
+
+/// What is wrong with the entry.
+type Problem = String;
+
+/// The entry's own list of axes: names in 0.3, objects from 0.4, and within a coordinate system from 0.6.
+pub(super) fn listed_axes(entry: &Value) -> Option<&Vec<Value>> {
+    let output = &entry["datasets"][0]["coordinateTransformations"][0]["output"];
+    let systems = entry["coordinateSystems"].as_array().map_or(&[][..], Vec::as_slice);
+    let system = systems.iter().find(|system| system["name"] == *output.get("name").unwrap_or(output));
+    system.or(systems.first()).unwrap_or(entry)["axes"].as_array()
+}
+
+/// The axes of an entry whose arrays have `rank` of them, measured in pixels.
+pub(super) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, Problem> {
+    if !(2..=5).contains(&rank) {
+        return Err(format!("its arrays have {rank} axes, not 2 to 5"));
+    }
+    let Some(listed) = listed_axes(entry) else {
+        return Ok(AxisName::ALL[5 - rank..].iter().map(|&name| name.into()).collect());
+    };
+    if listed.len() != rank {
+        return Err(format!("it lists {} axes, but its arrays have {rank}", listed.len()));
+    }
+
+    let by_name = |axis: &Value| axis.get("name").unwrap_or(axis).as_str()?.parse::<AxisName>().ok();
+    let mut names: Vec<Option<AxisName>> = listed.iter().map(by_name).collect();
+    // An axis of another name takes the last free one that suits its type.
+    for (at, axis) in listed.iter().enumerate().rev() {
+        let candidates = match axis["type"].as_str() {
+            Some("space") => &AxisName::ALL[2..],
+            Some("time") => &AxisName::ALL[..1],
+            _ => &AxisName::ALL[..2],
+        };
+        names[at] = names[at].or_else(|| candidates.iter().rev().copied().find(|&name| !names.contains(&Some(name))));
+    }
+    let axis = |(at, listed): (usize, &Value)| {
+        let name = names[at].filter(|name| !names[..at].contains(&Some(*name)));
+        let name = name.ok_or_else(|| format!("its axis {listed} repeats another, or is not one of t, c, z, y and x"))?;
+        Ok(Axis { unit: listed["unit"].as_str().and_then(units::normalized), ..name.into() })
+    };
+    listed.iter().enumerate().map(axis).collect()
+}
+
+/// Applies a list of transformations, in order, to the coordinates of `axes`.
+pub(super) fn transform(axes: &mut [Axis], transformations: &Value) -> Result<(), Problem> {
+    for step in transformations.as_array().into_iter().flatten() {
+        let kind = step["type"].as_str().unwrap_or_default();
+        let numbers = || {
+            let numbers = serde_json::from_value::<Vec<f64>>(step[kind].clone()).ok();
+            numbers.filter(|numbers| numbers.len() == axes.len()).ok_or(format!("a {kind} is not one number per axis"))
+        };
+        match kind {
+            "identity" => {}
+            "sequence" => transform(axes, &step["transformations"])?,
+            "scale" => numbers()?.into_iter().zip(&mut *axes).for_each(|(scale, axis)| {
+                axis.scale *= scale;
+                axis.translation = axis.translation * scale + 0.0;
+            }),
+            "translation" => numbers()?.into_iter().zip(&mut *axes).for_each(|(shift, axis)| axis.translation += shift),
+            _ => return Err(format!("its levels have a transformation of type {kind:?}, not a scale or translation")),
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn letters(entry: Value, rank: usize) -> Result<String, Problem> {
+        Ok(AxisName::spell(parse_axes(&entry, rank)?.iter().map(|axis| axis.name)))
+    }
+
+    #[test]
+    fn axes_of_every_version_are_read() {
+        assert_eq!(letters(json!({}), 5).unwrap(), "tczyx");
+        assert_eq!(letters(json!({"axes": ["c", "Y", "X"]}), 3).unwrap(), "cyx");
+        let named = json!([{"name": "angle"}, {"name": "row", "type": "space"}, {"name": "col", "type": "space"}]);
+        assert_eq!(letters(json!({"coordinateSystems": [{"axes": named}]}), 3).unwrap(), "cyx");
+        assert!(letters(json!({"axes": ["x", "x"]}), 2).is_err());
+    }
+
+    #[test]
+    fn a_later_scale_applies_to_an_earlier_translation() {
+        let mut axes = [Axis::from(AxisName::X)];
+        let steps = json!([{"type": "translation", "translation": [3]}, {"type": "scale", "scale": [2]}]);
+        transform(&mut axes, &steps).unwrap();
+        assert_eq!((axes[0].scale, axes[0].translation), (2.0, 6.0));
+    }
+}

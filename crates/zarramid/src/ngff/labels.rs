@@ -1,0 +1,74 @@
+//! Label images: their entry, and the group that lists them.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Version, namespace, namespace_mut};
+use crate::error::{Result, refuse};
+use crate::store::Location;
+use crate::zarr::{Attributes, DOCUMENTS, Group, Node};
+
+/// The groups within an image that hold its label images, and its tables.
+pub(crate) const LABELS: &str = "labels";
+pub(crate) const TABLES: &str = "tables";
+
+/// What is to be said of single label ids.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LabelDisplay {
+    /// Red, green, blue and opacity, by id.
+    pub colors: BTreeMap<i128, [u8; 4]>,
+    /// Any JSON fields, by id.
+    pub properties: BTreeMap<i128, serde_json::Map<String, Value>>,
+}
+
+impl LabelDisplay {
+    /// Sets `colors` and `properties` in an `image-label` entry, each only if there are any.
+    pub(crate) fn apply(&self, entry: &mut Attributes) -> Result<()> {
+        let row = |id: i128, fields: Attributes| {
+            let Some(id) = serde_json::Number::from_i128(id) else {
+                refuse!("{id} can't be a label id. Give one that fits in 64 bits");
+            };
+            Ok(Value::Object([("label-value".into(), id.into())].into_iter().chain(fields).collect()))
+        };
+        let colors = self.colors.iter().map(|(&id, rgba)| row(id, Attributes::from_iter([("rgba".into(), json!(rgba))])));
+        let properties = self.properties.iter().map(|(&id, fields)| row(id, fields.clone()));
+        for (key, rows) in [("colors", colors.collect::<Result<Vec<_>>>()?), ("properties", properties.collect::<Result<_>>()?)] {
+            if !rows.is_empty() {
+                entry.insert(key.into(), rows.into());
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn check_label_name(name: &str) -> Result<()> {
+    let is_reserved = name.starts_with('.') || name.starts_with("__") || DOCUMENTS.contains(&name);
+    if name.is_empty() || is_reserved || name.contains(|c: char| matches!(c, '/' | '\\') || c.is_control()) {
+        refuse!("{name:?} can't name a label image. Give a plain folder name, such as \"nuclei\"");
+    }
+    Ok(())
+}
+
+fn listed(attributes: &Attributes) -> Vec<String> {
+    let names = namespace(attributes).get(LABELS).and_then(Value::as_array).into_iter().flatten();
+    names.filter_map(Value::as_str).map(String::from).collect()
+}
+
+/// The names of an image's label images.
+pub(crate) fn label_names(image: &Location) -> Result<Vec<String>> {
+    Ok(Node::read(&image.join(LABELS))?.map(|group| listed(&group.attributes)).unwrap_or_default())
+}
+
+/// The labels group, with `names` added to its list.
+pub(crate) fn with_labels(existing: Option<&Node>, names: &[String], version: Version) -> Group {
+    let mut group = Group::continuing(existing, version.format());
+    let mut all = listed(&group.attributes);
+    for name in names {
+        if !all.contains(name) {
+            all.push(name.clone());
+        }
+    }
+    namespace_mut(&mut group.attributes, version).insert(LABELS.into(), json!(all));
+    group
+}

@@ -1,0 +1,62 @@
+//! The `omero` entry: how viewers show each channel.
+
+use serde_json::{Value, json};
+
+use super::{Channel, Color};
+use crate::zarr::Attributes;
+
+/// Viewers slow down with every channel that is on, and few blend more than this.
+const MOST_ACTIVE: usize = 6;
+
+/// What a channel's pixels suggest for its contrast slider.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Contrast {
+    /// The slider's ends.
+    pub range: (f64, f64),
+    /// Where its handles start out.
+    pub window: (f64, f64),
+}
+
+/// A complete entry, with one channel per `contrasts`. `given` is as long, or empty.
+pub(crate) fn omero(given: &[Channel], contrasts: &[Contrast], middle_plane: usize) -> Value {
+    let channel = |(index, contrast): (usize, &Contrast)| {
+        let given = given.get(index).cloned().unwrap_or_default();
+        let (start, end) = given.window.unwrap_or(contrast.window);
+        let mut entry = json!({
+            "label": given.name.unwrap_or_else(|| format!("channel {index}")),
+            "color": given.color.unwrap_or(Color::default_for(index, contrasts.len())).to_string(),
+            "window": {
+                "start": start,
+                "end": end,
+                "min": contrast.range.0.min(start),
+                "max": contrast.range.1.max(end),
+            },
+            "active": index < MOST_ACTIVE,
+            "coefficient": 1,
+            "family": "linear",
+            "inverted": false,
+        });
+        given.extra.into_iter().for_each(|(key, value)| entry[key] = value);
+        entry
+    };
+    json!({
+        "channels": Vec::from_iter(contrasts.iter().enumerate().map(channel)),
+        "rdefs": {"defaultT": 0, "defaultZ": middle_plane, "model": "color"},
+    })
+}
+
+/// What can be made of an entry's channels; none unless there are `count`.
+pub(super) fn parse_channels(omero: &Value, count: usize) -> Vec<Channel> {
+    let channel = |entry: &Value| {
+        let mut extra: Attributes = entry.as_object().cloned().unwrap_or_default();
+        extra.retain(|key, _| !["label", "color", "window"].contains(&key.as_str()));
+        Channel {
+            name: entry["label"].as_str().map(String::from),
+            color: entry["color"].as_str().and_then(|color| color.parse().ok()),
+            window: entry["window"]["start"].as_f64().zip(entry["window"]["end"].as_f64()),
+            extra,
+        }
+    };
+    let entries = omero["channels"].as_array().filter(|entries| entries.len() == count);
+    entries.into_iter().flatten().map(channel).collect()
+}

@@ -1,0 +1,97 @@
+//! A handle to one array.
+
+use std::{path::Path, sync::Arc};
+
+use serde_json::{Map, Value};
+
+use super::slice::{Slice, read_slices};
+use crate::error::{Error, Result};
+use crate::runtime::Monitor;
+use crate::source::{Found, Reader, Source, SourceInfo, ZarrSource, find};
+use crate::store::Location;
+use crate::zarr::{StoredArray, ZarrFormat};
+
+/// A Zarr array, or a level of an [`Image`](crate::Image). Its [`info`](Source::info) has its shape and type.
+#[derive(Clone)]
+pub struct Array {
+    source: Arc<dyn Source>,
+    /// Absent for the pixels of a TIFF.
+    zarr: Option<Arc<ZarrSource>>,
+}
+
+impl Array {
+    /// Opens a Zarr v2 or v3 array.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let location = Location::new(path.as_ref())?;
+        let problem = match find(&location, None)? {
+            Found::Array(array) => return Ok(Self::of_zarr(ZarrSource::bare(*array))),
+            Found::Image(image) => {
+                format!("this is an image. Open it as one, or open its level {:?}", image.levels[0].0.path)
+            }
+            Found::Tiff(_) => "this is a TIFF, not a Zarr array. Open it as an image".into(),
+            Found::Npy(_) => "this is a .npy file, not a Zarr array. Convert it, or load it with numpy".into(),
+        };
+        Err(Error::format(location, problem))
+    }
+
+    pub(super) fn of_zarr(source: ZarrSource) -> Self {
+        let source = Arc::new(source);
+        Self { zarr: Some(source.clone()), source }
+    }
+
+    pub(super) fn of_file(source: Arc<dyn Source>) -> Self {
+        Self { source, zarr: None }
+    }
+
+    fn stored(&self) -> Option<&StoredArray> {
+        self.zarr.as_ref().map(|source| &source.array)
+    }
+
+    /// The shape in which it is best read: a Zarr array's chunks, or a TIFF's tiles, strips or planes.
+    pub fn chunks(&self) -> Vec<usize> {
+        let SourceInfo { shape, block, .. } = self.info();
+        let mut chunks = block.clone();
+        if self.zarr.is_none() && block.iter().rev().take(2).all(|&length| length == 1) {
+            chunks.iter_mut().zip(shape).rev().take(2).for_each(|(chunk, &length)| *chunk = length);
+        }
+        chunks
+    }
+
+    /// The shape of its shards, if it has any.
+    pub fn shards(&self) -> Option<&[usize]> {
+        self.stored()?.shards()
+    }
+
+    /// The version of Zarr, unless this is a TIFF.
+    pub fn zarr_format(&self) -> Option<ZarrFormat> {
+        Some(self.stored()?.node.format)
+    }
+
+    /// The names of its codecs, such as `blosc-zstd:1`, unless this is a TIFF.
+    pub fn codec(&self) -> Option<String> {
+        let names = &self.stored()?.pipeline.names;
+        Some(if names.is_empty() { "none".into() } else { names.join(" + ") })
+    }
+
+    /// The array's own attributes.
+    pub fn attrs(&self) -> Map<String, Value> {
+        self.stored().map(|array| array.node.attributes.clone()).unwrap_or_default()
+    }
+
+    /// Decodes the pixels that one slice per axis selects into `out`, little-endian and in C order.
+    ///
+    /// Only the chunks that hold such pixels are read, on `threads` threads or else on every CPU.
+    pub fn read(&self, slices: &[Slice], out: &mut [u8], threads: Option<usize>, monitor: &mut dyn Monitor) -> Result<()> {
+        read_slices(&*self.source, slices, out, threads, monitor)
+    }
+}
+
+impl Source for Array {
+    fn info(&self) -> &SourceInfo {
+        self.source.info()
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        self.source.reader()
+    }
+}

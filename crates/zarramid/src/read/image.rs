@@ -1,0 +1,108 @@
+//! A handle to one image.
+
+use std::{path::Path, sync::Arc};
+
+use super::Array;
+use crate::error::{Error, Result};
+use crate::grid::permuted;
+use crate::ngff::{Description, LABELS, StoredImage, label_names};
+use crate::reduce::Method;
+use crate::source::{Arranged, Found, Reader, Source, SourceInfo, ZarrSource, find, stored_order};
+use crate::store::Location;
+
+/// An OME-Zarr image of any writer, or a TIFF. As a [`Source`] it is its level 0 with all its metadata.
+#[derive(Clone)]
+pub struct Image {
+    location: Location,
+    whole: Array,
+    levels: Vec<Array>,
+    version: Option<String>,
+    method: Option<Method>,
+}
+
+impl Image {
+    /// Opens an image; `series` picks one of a file that holds several.
+    ///
+    /// A TIFF is shown as it would be stored: with t first, then c, then its space axes.
+    pub fn open(path: impl AsRef<Path>, series: Option<usize>) -> Result<Self> {
+        Self::at(Location::new(path.as_ref())?, series)
+    }
+
+    fn at(location: Location, series: Option<usize>) -> Result<Self> {
+        match find(&location, series)? {
+            Found::Image(image) => Ok(Self::of_zarr(*image)),
+            Found::Tiff(tiff) => Ok(Self::of_file(location, tiff)),
+            Found::Array(_) | Found::Npy(_) => {
+                Err(Error::format(location, "this is a plain array, not an image. Open it as an array, or convert it"))
+            }
+        }
+    }
+
+    fn of_zarr(image: StoredImage) -> Self {
+        let whole = Array::of_zarr(ZarrSource::described(image.first().clone(), image.description.clone()));
+        let shared = Description { name: None, attrs: Default::default(), ..image.description };
+        let levels = image.levels.into_iter().map(|(dataset, array)| {
+            Array::of_zarr(ZarrSource::described(array, Description { axes: dataset.axes, ..shared.clone() }))
+        });
+        Self {
+            location: image.node.location,
+            whole,
+            levels: levels.collect(),
+            version: Some(image.version),
+            method: image.marker.map(|marker| marker.method),
+        }
+    }
+
+    fn of_file(location: Location, source: Arc<dyn Source>) -> Self {
+        let mut description = source.info().description.clone();
+        let order = stored_order(&description.axis_names());
+        description.axes = permuted(&description.axes, &order);
+        let whole = Array::of_file(Arc::new(Arranged::new(source, order.into_iter().map(Some), description)));
+        Self { location, levels: vec![whole.clone()], whole, version: None, method: None }
+    }
+
+    /// Its absolute path.
+    pub fn path(&self) -> &Path {
+        self.location.path()
+    }
+
+    /// Its name, axes, channels and attributes.
+    pub fn description(&self) -> &Description {
+        &self.info().description
+    }
+
+    /// The version of OME-NGFF that it states, unless it is a TIFF.
+    pub fn version(&self) -> Option<&str> {
+        self.version.as_deref()
+    }
+
+    /// How each level follows from the one above, if they were made here.
+    pub fn method(&self) -> Option<Method> {
+        self.method
+    }
+
+    /// Its levels, finest first, each with its own coordinates.
+    pub fn levels(&self) -> &[Array] {
+        &self.levels
+    }
+
+    /// The names of its label images, as they are now.
+    pub fn label_names(&self) -> Result<Vec<String>> {
+        if self.version.is_some() { label_names(&self.location) } else { Ok(Vec::new()) }
+    }
+
+    /// Opens one of its label images.
+    pub fn label(&self, name: &str) -> Result<Self> {
+        Self::at(self.location.join(LABELS).descend(name)?, None)
+    }
+}
+
+impl Source for Image {
+    fn info(&self) -> &SourceInfo {
+        self.whole.info()
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        self.whole.reader()
+    }
+}

@@ -1,0 +1,32 @@
+//! Threads, memory limits, progress and interruption.
+
+mod crew;
+mod memory;
+
+use std::num::NonZeroUsize;
+
+use crate::error::Result;
+pub(crate) use crew::{Crew, supervise};
+pub(crate) use memory::default_budget;
+pub use memory::parse_memory;
+
+/// Follows a piece of work, always on the thread that started it. `()` is the monitor that does nothing.
+pub trait Monitor {
+    /// Called about twenty times a second with the bytes of source pixels read so far, and once more
+    /// at the end. An error stops the work, which then fails with that error.
+    fn progress(&mut self, _done: u64, _total: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called with anything that the user should know, such as a guess that had to be made.
+    fn notice(&mut self, _message: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Monitor for () {}
+
+/// The CPUs that this process may use.
+pub(crate) fn default_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}

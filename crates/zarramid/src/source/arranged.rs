@@ -1,0 +1,72 @@
+//! A source with its axes in another order. No pixel is moved: only views are turned.
+
+use super::{Reader, Receiver, Source, SourceInfo};
+use crate::error::Result;
+use crate::grid::{Dims, Region};
+use crate::ngff::{AxisName, Description};
+
+/// The order in which axes are stored: t, c, then space as it comes.
+pub(crate) fn stored_order(names: &[AxisName]) -> Dims {
+    let mut order: Dims = (0..names.len()).collect();
+    order.sort_by_key(|&axis| names[axis].min(AxisName::Z));
+    order
+}
+
+pub(crate) struct Arranged<S> {
+    inner: S,
+    /// For each axis, the inner source's; `None` for a new one of length 1.
+    origins: Vec<Option<usize>>,
+    info: SourceInfo,
+}
+
+impl<S: Source> Arranged<S> {
+    /// Inner axes that `origins` leaves out must have length 1. `description` is that of the result.
+    pub fn new(inner: S, origins: impl IntoIterator<Item = Option<usize>>, description: Description) -> Self {
+        let origins = Vec::from_iter(origins);
+        let pick = |values: &[usize]| origins.iter().map(|origin| origin.map_or(1, |axis| values[axis])).collect();
+        let from = inner.info();
+        let info = SourceInfo {
+            shape: pick(&from.shape),
+            block: pick(&from.block),
+            efficient_read: pick(&from.efficient_read),
+            description,
+            ..from.clone()
+        };
+        Self { inner, origins, info }
+    }
+}
+
+impl<S: Source> Source for Arranged<S> {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        let inner_rank = self.inner.info().shape.len();
+        match self.origins.iter().copied().eq((0..inner_rank).map(Some)) {
+            true => self.inner.reader(),
+            false => Box::new(ArrangedReader { inner: self.inner.reader(), inner_rank, origins: &self.origins }),
+        }
+    }
+}
+
+struct ArrangedReader<'a> {
+    inner: Box<dyn Reader + 'a>,
+    inner_rank: usize,
+    origins: &'a [Option<usize>],
+}
+
+impl Reader for ArrangedReader<'_> {
+    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
+        let origins = self.origins;
+        let range = |region: &Region, axis: Option<usize>| axis.and_then(|axis| region.ranges().nth(axis)).unwrap_or(0..1);
+        let outer_axis = |inner| origins.iter().position(|&origin| origin == Some(inner));
+        let wanted: Region = (0..self.inner_rank).map(|inner| range(region, outer_axis(inner))).collect();
+        let kept: Dims = origins.iter().flatten().copied().collect();
+        self.inner.read(&wanted, &mut |piece, pixels| {
+            let added = (0..origins.len()).filter(|&axis| origins[axis].is_none());
+            let pixels = added.fold(pixels.permuted(&kept), |pixels, axis| pixels.with_axis(axis));
+            receive(&origins.iter().map(|&origin| range(piece, origin)).collect(), &pixels)
+        })
+    }
+}

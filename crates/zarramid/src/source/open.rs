@@ -1,0 +1,91 @@
+//! Telling what is at a path, by its contents and not by its name.
+
+use std::{path::Path, sync::Arc};
+
+use super::file::InputFile;
+use super::npy::{self, Npy};
+use super::tiff::{self, Tiff};
+use super::{Arranged, Source, ZarrSource};
+use crate::commit::open_node;
+use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::ngff::{Description, LABELS, StoredImage, TABLES, is_image, namespace};
+use crate::store::{Kind, Location};
+use crate::zarr::{Node, StoredArray};
+
+const READABLE: &str = "Give a TIFF, a .npy file, a Zarr array or an OME-Zarr image";
+
+/// Something that holds pixels.
+pub(crate) enum Found {
+    Image(Box<StoredImage>),
+    Array(Box<StoredArray>),
+    Tiff(Arc<dyn Source>),
+    Npy(Arc<dyn Source>),
+}
+
+/// Opens a TIFF, a `.npy` file, a Zarr array, or level 0 of an OME-Zarr image, with its axes as they come.
+///
+/// `series` picks one image of a file that holds several.
+pub fn open_source(path: impl AsRef<Path>, series: Option<usize>) -> Result<Arc<dyn Source>> {
+    Ok(match find(&Location::new(path.as_ref())?, series)? {
+        Found::Tiff(source) | Found::Npy(source) => source,
+        Found::Array(array) => Arc::new(ZarrSource::bare(*array)),
+        Found::Image(image) => {
+            let location = &image.node.location;
+            let children = [LABELS, TABLES].into_iter().filter(|child| location.join(child).exists().unwrap_or(false));
+            let notices = children.map(|child| format!("{location}: only the image is read, not its {child}"));
+            Arc::new(ZarrSource::described(image.first().clone(), image.description.clone()).with_notices(notices))
+        }
+    })
+}
+
+pub(crate) fn find(location: &Location, series: Option<usize>) -> Result<Found> {
+    let found = match location.kind()? {
+        None => return Err(Error::new(ErrorKind::NotFound, "it does not exist. Check the path").about(location)),
+        Some(Kind::File) => in_file(location.path(), series)?,
+        Some(Kind::Folder) => match open_node(location)? {
+            Some(node) if node.is_array => Found::Array(StoredArray::new(node)?.into()),
+            Some(node) if is_image(&node) => Found::Image(StoredImage::new(node)?.into()),
+            Some(group) => return in_group(&group, series),
+            None => return Err(Error::format(location, format_args!("this folder is not a Zarr store. {READABLE}"))),
+        },
+    };
+    if let Some(series) = series.filter(|&series| series > 0 && !matches!(found, Found::Tiff(_))) {
+        refuse!("{location}: it holds one image, so it has no series {series}. Leave that option out");
+    }
+    Ok(found)
+}
+
+fn in_file(path: &Path, series: Option<usize>) -> Result<Found> {
+    let file = InputFile::open(path)?;
+    let start = &mut [0; 8][..file.len.min(8) as usize];
+    file.read_at(0, start)?;
+    if tiff::has_signature(start) {
+        return Ok(Found::Tiff(Arc::new(Tiff::open(path, series)?)));
+    }
+    if !start.starts_with(npy::SIGNATURE) {
+        let problem = if start.is_empty() { "the file is empty" } else { "this kind of file is not read" };
+        return Err(Error::format(file, format_args!("{problem}. {READABLE}")));
+    }
+    let npy = Npy::new(file)?;
+    let (rank, reversed) = (npy.info().shape.len(), npy.is_fortran);
+    let origins = (0..rank).map(|axis| Some(if reversed { rank - 1 - axis } else { axis }));
+    Ok(Found::Npy(Arc::new(Arranged::new(npy, origins, Description::default()))))
+}
+
+/// The image in a group of the bioformats2raw layout, whose images are `0`, `1` and so on.
+fn in_group(group: &Node, series: Option<usize>) -> Result<Found> {
+    let (location, ome) = (&group.location, namespace(&group.attributes));
+    let names = location.list()?;
+    if ome.contains_key("plate") || !ome.contains_key("bioformats2raw.layout") {
+        let is_child = |name: &&String| matches!(Node::read(&location.join(name)), Ok(Some(_)));
+        let children: Vec<_> = names.iter().filter(is_child).take(8).collect();
+        let problem = format!("this Zarr group is not an image. Give the path of an image or array within it: {children:?}");
+        return Err(Error::format(location, problem));
+    }
+    let count = (0..).take_while(|number: &usize| names.contains(&number.to_string())).count();
+    match series {
+        Some(series) if series < count => find(&location.join(&series.to_string()), None),
+        None if count == 1 => find(&location.join("0"), None),
+        _ => refuse!("{location}: it holds {count} images, numbered from 0. Pick one with series=N or --series N"),
+    }
+}

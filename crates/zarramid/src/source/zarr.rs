@@ -1,0 +1,62 @@
+//! A Zarr array as a source.
+
+use super::{Reader, Receiver, Source, SourceInfo};
+use crate::error::Result;
+use crate::grid::{Grid, Region};
+use crate::ngff::{Axis, AxisName, Description};
+use crate::zarr::{ChunkReader, StoredArray};
+
+pub(crate) struct ZarrSource {
+    pub array: StoredArray,
+    info: SourceInfo,
+}
+
+impl ZarrSource {
+    /// An array on its own, whose axes are known if their names are ours.
+    pub fn bare(array: StoredArray) -> Self {
+        let names = array.dimension_names.iter().flatten().map(|name| name.parse::<AxisName>().map(Axis::from));
+        let axes = names.collect::<Result<_>>().unwrap_or_default();
+        Self::described(array, Description { axes, ..Description::default() })
+    }
+
+    pub fn described(array: StoredArray, description: Description) -> Self {
+        let mut info = SourceInfo::new(array.node.location.to_string(), &array.shape, array.dtype);
+        info.block = array.chunks.to_vec();
+        info.reader_memory = ChunkReader::memory(&array);
+        info.fill_value = Some(array.fill.value());
+        info.description = description;
+        Self { array, info }
+    }
+
+    pub fn with_notices(mut self, notices: impl IntoIterator<Item = String>) -> Self {
+        self.info.notices.extend(notices);
+        self
+    }
+}
+
+impl Source for ZarrSource {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        let grid = Grid::new(&self.array.shape, &self.array.chunks);
+        Box::new(ZarrReader { grid, chunks: ChunkReader::new(&self.array) })
+    }
+}
+
+struct ZarrReader<'a> {
+    grid: Grid,
+    chunks: ChunkReader<'a>,
+}
+
+impl Reader for ZarrReader<'_> {
+    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
+        for index in self.grid.touching(region).indices() {
+            let chunk = self.grid.region(&index);
+            let wanted = chunk.intersect(region);
+            receive(&wanted, &self.chunks.chunk(&index)?.part(&wanted.relative_to(&chunk)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! The file system of this machine, and whatever is mounted in it.
+
+use std::fs::{self, File, TryLockError};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::{Kind, Locking, Readable, Store, Writable, read_at};
+
+/// Beyond this many unfinished files, more are closed between writes: descriptors can be as few as 256.
+const MOST_KEPT_OPEN: usize = 96;
+static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) struct Local;
+
+/// Turns "no such file" into `None`.
+fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Store for Local {
+    fn kind(&self, path: &Path) -> io::Result<Option<Kind>> {
+        Ok(present(fs::metadata(path))?.map(|found| if found.is_dir() { Kind::Folder } else { Kind::File }))
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        let entries = present(fs::read_dir(path))?.into_iter().flatten();
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Option<Box<dyn Readable>>> {
+        let Some(file) = present(File::open(path))? else { return Ok(None) };
+        Ok(Some(Box::new(Opened { len: file.metadata()?.len(), file })))
+    }
+
+    fn create(&self, path: &Path, workspace: &Path, write_back: bool) -> io::Result<Box<dyn Writable>> {
+        // A forked process inherits the random state, so its id goes in too.
+        let temporary = workspace.join(format!("{:016x}.part", RandomState::new().hash_one(std::process::id())));
+        let file = File::options().append(true).create_new(true).open(&temporary)?;
+        let keep_open = UNFINISHED.fetch_add(1, Relaxed) < MOST_KEPT_OPEN;
+        Ok(Box::new(Unfinished { file: Some(file), keep_open, write_back, temporary, path: Some(path.into()) }))
+    }
+
+    fn make_folder(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        match (fs::rename(from, to), to.parent()) {
+            (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound && from.symlink_metadata().is_ok() => {
+                fs::create_dir_all(folder)?;
+                fs::rename(from, to)
+            }
+            (result, _) => result,
+        }
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let Some(found) = present(path.symlink_metadata())? else { return Ok(()) };
+        present(if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }).map(drop)
+    }
+
+    fn remove_if_empty(&self, path: &Path) -> bool {
+        fs::remove_dir(path).is_ok()
+    }
+
+    fn sync(&self, path: &Path) -> io::Result<()> {
+        // Windows flushes only what is open for writing, and has no way to flush a folder.
+        if cfg!(windows) && path.is_dir() {
+            return Ok(());
+        }
+        match File::options().read(true).write(cfg!(windows)).open(path)?.sync_all() {
+            // Some network file systems can't sync a folder, and need not.
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
+            result => result,
+        }
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Locking> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        match file.try_lock() {
+            // The last holder removes the file, and a lock on a removed file excludes nobody.
+            Ok(()) if is_at(&file, path)? => Ok(Locking::Held(Box::new(Lock(file)))),
+            Ok(()) | Err(TryLockError::WouldBlock) => Ok(Locking::Busy),
+            Err(TryLockError::Error(_)) => Ok(Locking::Unsupported),
+        }
+    }
+}
+
+fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    let Some(named) = present(same_file::Handle::from_path(path))? else { return Ok(false) };
+    Ok(named == same_file::Handle::from_file(file.try_clone()?)?)
+}
+
+struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing the file would not do: a forked child may hold it open.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
+struct Opened {
+    file: File,
+    len: u64,
+}
+
+impl Readable for Opened {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        read_at(&self.file, offset, bytes)
+    }
+}
+
+struct Unfinished {
+    file: Option<File>,
+    keep_open: bool,
+    write_back: bool,
+    temporary: PathBuf,
+    /// Where it goes; `None` once it is there.
+    path: Option<PathBuf>,
+}
+
+impl Writable for Unfinished {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut file = self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)?;
+        file.write_all(bytes)?;
+        if self.write_back {
+            start_write_back(&file);
+        }
+        if !self.keep_open {
+            return close(file);
+        }
+        self.file = Some(file);
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.file.take().map_or(Ok(()), close)?;
+        self.path.as_ref().map_or(Ok(()), |path| Local.rename(&self.temporary, path))?;
+        self.path = None;
+        Ok(())
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        UNFINISHED.fetch_sub(1, Relaxed);
+        if self.path.is_some() {
+            self.file = None;
+            let _ = fs::remove_file(&self.temporary);
+        }
+    }
+}
+
+/// Closes a file and reports the error that dropping it would hide. NFS reports a full disk here.
+#[allow(unsafe_code)]
+fn close(file: File) -> io::Result<()> {
+    #[cfg(unix)]
+    // SAFETY: the descriptor was taken out of the `File`, so nothing else closes or uses it.
+    if unsafe { libc::close(std::os::fd::IntoRawFd::into_raw_fd(file)) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    #[cfg(not(unix))]
+    drop(file);
+    Ok(())
+}
+
+/// Sends a file's new pages to disk without waiting, so that a later sync has little left to do.
+#[allow(unsafe_code, unused_variables)]
+fn start_write_back(file: &File) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open, and no memory is passed. A failure shows in the later sync.
+    unsafe {
+        libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
+    }
+}

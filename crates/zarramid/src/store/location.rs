@@ -1,0 +1,197 @@
+//! A path in a store.
+
+use std::path::{Component, Path, PathBuf};
+use std::{fmt, io, sync::Arc};
+
+use super::{Kind, Locking, Readable, Store, Writable, local::Local};
+use crate::error::{Error, Result, refuse};
+
+/// An absolute path in a store. Its methods are those of [`Store`], with errors that name the path.
+#[derive(Clone)]
+pub(crate) struct Location {
+    store: Arc<dyn Store>,
+    path: PathBuf,
+}
+
+impl Location {
+    /// The place that a user means by `path`, whatever the working directory becomes.
+    pub fn new(path: &Path) -> Result<Self> {
+        let path = match path.to_str().and_then(|text| text.split_once("://")) {
+            Some(("file", rest)) => Path::new(rest),
+            // One letter is a Windows drive.
+            Some((scheme, _)) if scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
+                refuse!("{}: {scheme}:// addresses are not supported. Give a local or mounted path", path.display())
+            }
+            _ => path,
+        };
+        if path.as_os_str().is_empty() {
+            refuse!("the path is empty. Give the name of a file or folder");
+        }
+        let absolute = std::path::absolute(path).map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
+        Ok(Self { store: Arc::new(Local), path: absolute.components().collect() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// What lies at `relative`, a path of our own making; the empty one is this location.
+    pub fn join(&self, relative: &str) -> Self {
+        let path = if relative.is_empty() { self.path.clone() } else { self.path.join(relative) };
+        Self { store: self.store.clone(), path }
+    }
+
+    /// What lies at `relative`, a path found in a file, which may not lead outside this folder.
+    pub fn descend(&self, relative: &str) -> Result<Self> {
+        let mut parts = Path::new(relative).components().filter(|part| *part != Component::CurDir).peekable();
+        if parts.peek().is_none() || !parts.all(|part| matches!(part, Component::Normal(_))) {
+            let problem = format!("its metadata names the path {relative:?}, which is not inside it. Correct that path");
+            return Err(Error::format(self, problem));
+        }
+        Ok(self.join(relative))
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        Some(Self { store: self.store.clone(), path: self.path.parent()?.into() })
+    }
+
+    fn failed(&self, action: &'static str) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::io(self, action, cause)
+    }
+
+    pub fn kind(&self) -> Result<Option<Kind>> {
+        self.store.kind(&self.path).map_err(self.failed("look at it"))
+    }
+
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.kind()?.is_some())
+    }
+
+    /// The names in this folder, sorted.
+    pub fn list(&self) -> Result<Vec<String>> {
+        let mut names = self.store.list(&self.path).map_err(self.failed("list it"))?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    pub fn open(&self) -> Result<Option<OpenFile>> {
+        let file = self.store.open(&self.path).map_err(self.failed("open it"))?;
+        Ok(file.map(|file| OpenFile { file, location: self.clone() }))
+    }
+
+    pub fn create(&self, workspace: &Self, write_back: bool) -> Result<NewFile> {
+        let file = self.store.create(&self.path, &workspace.path, write_back).map_err(self.failed("write it"))?;
+        Ok(NewFile { file, location: self.clone() })
+    }
+
+    /// Writes a whole file, which appears in one step.
+    pub fn write(&self, bytes: &[u8], workspace: &Self) -> Result<()> {
+        let mut file = self.create(workspace, false)?;
+        file.append(bytes)?;
+        file.finish()
+    }
+
+    pub fn make_folder(&self) -> Result<()> {
+        self.store.make_folder(&self.path).map_err(self.failed("create it"))
+    }
+
+    pub fn rename(&self, to: &Self) -> Result<()> {
+        self.store.rename(&self.path, &to.path).map_err(self.failed("move it"))
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        self.store.remove(&self.path).map_err(self.failed("remove it"))
+    }
+
+    pub fn remove_if_empty(&self) -> bool {
+        self.store.remove_if_empty(&self.path)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.store.sync(&self.path).map_err(self.failed("flush it to disk"))
+    }
+
+    pub fn lock(&self) -> Result<Locking> {
+        self.store.lock(&self.path).map_err(self.failed("lock it"))
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(f)
+    }
+}
+
+/// A file that is open for reading.
+pub(crate) struct OpenFile {
+    file: Box<dyn Readable>,
+    pub location: Location,
+}
+
+impl OpenFile {
+    pub fn len(&self) -> u64 {
+        self.file.len()
+    }
+
+    pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        self.file.read_at(offset, bytes).map_err(self.location.failed("read it"))
+    }
+}
+
+/// A file that appears once it is finished.
+pub(crate) struct NewFile {
+    file: Box<dyn Writable>,
+    location: Location,
+}
+
+impl NewFile {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.append(bytes).map_err(self.location.failed("write it"))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.file.finish().map_err(self.location.failed("write it"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_appears_only_when_finished() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Location::new(folder.path()).unwrap();
+        let target = root.join("a/b");
+        let mut file = target.create(&root, true).unwrap();
+        file.append(b"half").unwrap();
+        assert!(!target.exists().unwrap());
+        drop(file);
+        assert!(root.list().unwrap().is_empty());
+        target.write(b"whole", &root).unwrap();
+        assert_eq!(target.open().unwrap().unwrap().len(), 5);
+    }
+
+    #[test]
+    fn a_lock_excludes_others_until_it_is_dropped() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = Location::new(folder.path()).unwrap().join("lock");
+        let first = file.lock().unwrap();
+        assert!(matches!((&first, file.lock().unwrap()), (Locking::Held(_), Locking::Busy)));
+        drop(first);
+        assert!(matches!(file.lock().unwrap(), Locking::Held(_)));
+    }
+
+    #[test]
+    fn paths_from_files_stay_inside() {
+        let root = Location::new(Path::new("image.zarr/")).unwrap();
+        assert!(root.descend("scale0/image").is_ok());
+        for outside in ["../other", "/etc", "", ".", "a/../.."] {
+            assert!(root.descend(outside).is_err(), "{outside}");
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The sample of level 0 from which contrast windows are made.
+//!
+//! It is a lattice that depends on the shape alone, so the windows are the same however the pixels arrive.
+
+use parking_lot::Mutex;
+
+use crate::grid::{Dims, Grid, Region, volume, zip_with};
+use crate::ngff::Contrast;
+use crate::pixel::{Buffer, DType, View, with_type};
+
+/// The most pixels that are sampled: in one channel, and in all together.
+const PER_CHANNEL: usize = 1 << 17;
+const IN_ALL: usize = 1 << 20;
+const PERCENTILES: [f64; 2] = [0.1, 99.9];
+
+pub(in crate::write) struct Sample {
+    dtype: DType,
+    channel_axis: Option<usize>,
+    /// Along each axis, every `steps`th pixel is taken, starting at `firsts`.
+    steps: Dims,
+    firsts: Dims,
+    /// The finite values of each channel, in no particular order.
+    values: Mutex<Vec<Vec<f64>>>,
+}
+
+impl Sample {
+    pub fn new(shape: &[usize], dtype: DType, channel_axis: Option<usize>) -> Self {
+        let channels = channel_axis.map_or(1, |axis| shape[axis]);
+        let mut lengths = Dims::from(shape);
+        channel_axis.into_iter().for_each(|axis| lengths[axis] = 1);
+        let mut steps = Dims::from_elem(1, shape.len());
+        loop {
+            let counts = zip_with(&lengths, &steps, usize::div_ceil);
+            if volume(&counts) <= (IN_ALL / channels).clamp(1, PER_CHANNEL) {
+                break;
+            }
+            // Odd steps don't fall in with the even patterns of sensors and scanners.
+            let densest = (0..counts.len()).max_by_key(|&axis| counts[axis]).expect("an image has axes");
+            steps[densest] = (steps[densest] + steps[densest] / 8 + 1) | 1;
+        }
+        let firsts = zip_with(&lengths, &steps, |length, step| (length - 1) % step / 2);
+        Self { dtype, channel_axis, steps, firsts, values: Mutex::new(vec![Vec::new(); channels]) }
+    }
+
+    /// Takes what it needs of `region` of level 0.
+    pub fn add(&self, region: &Region, pixels: &View) {
+        let lattice = region.ranges().zip(&self.steps).zip(&self.firsts);
+        let from_first: Region = lattice
+            .map(|((range, &step), &first)| first + range.start.saturating_sub(first).next_multiple_of(step)..range.end)
+            .collect();
+        let mut one_channel = Dims::from_elem(usize::MAX, self.steps.len());
+        self.channel_axis.into_iter().for_each(|axis| one_channel[axis] = 1);
+        let ends: Dims = region.ranges().map(|range| range.end).collect();
+
+        let mut buffer = Buffer::default();
+        for part in Grid::new(&ends, &one_channel).split(from_first) {
+            pixels.part(&part.relative_to(region)).stepped(&self.steps).copied_to(&mut buffer);
+            let values = &mut self.values.lock()[self.channel_axis.map_or(0, |axis| part.start[axis])];
+            with_type!(self.dtype, T =>
+                integer: values.extend(bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| value as f64)),
+                float: {
+                    let all = bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| f64::from(value));
+                    values.extend(all.filter(|value| value.is_finite()));
+                });
+        }
+    }
+
+    pub fn into_contrasts(self) -> Vec<Contrast> {
+        self.values.into_inner().into_iter().map(|values| contrast(values, self.dtype)).collect()
+    }
+}
+
+fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast {
+    if values.is_empty() {
+        values.push(0.0);
+    }
+    let [lowest, start, end, highest] =
+        [0.0, PERCENTILES[0], PERCENTILES[1], 100.0].map(|percent| percentile(&mut values, percent));
+    // Viewers divide by the window's width, so that of a sparse or constant channel is opened up.
+    let range = dtype.integer_range().map_or((lowest, highest), |(lowest, highest)| (lowest as f64, highest as f64));
+    let nudge = (start.abs() * f64::EPSILON).max(1.0);
+    let window = match (start < end, lowest < highest) {
+        (true, _) => (start, end),
+        (false, true) => (lowest, highest),
+        (false, false) if start >= range.1 && start > range.0 || start == f64::MAX => (start - nudge, start),
+        (false, false) => (start, start + nudge),
+    };
+    Contrast { range, window }
+}
+
+/// Interpolates linearly between the two nearest ranks, as numpy does.
+fn percentile(values: &mut [f64], percent: f64) -> f64 {
+    let rank = percent / 100.0 * (values.len() - 1) as f64;
+    let (_, &mut below, above) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
+    let above = above.iter().copied().min_by(f64::total_cmp).unwrap_or(below);
+    // Halves can't overflow when they are subtracted.
+    below + (above / 2.0 - below / 2.0) * rank.fract() * 2.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_is_never_empty() {
+        assert_eq!(contrast(vec![7.0; 5], DType::UInt8).window, (7.0, 8.0));
+        assert_eq!(contrast(vec![255.0; 5], DType::UInt8).window, (254.0, 255.0));
+        assert_eq!(contrast(Vec::new(), DType::Float32).window, (0.0, 1.0));
+        assert_eq!(contrast([vec![0.0; 5000], vec![9.0]].concat(), DType::UInt8).window, (0.0, 9.0));
+    }
+
+    #[test]
+    fn the_lattice_is_bounded_and_keeps_every_channel() {
+        let shape = [3, 1000, 50_000, 50_000];
+        let sample = Sample::new(&shape, DType::UInt8, Some(0));
+        let counts = zip_with(&shape, &sample.steps, usize::div_ceil);
+        assert_eq!(counts[0], 3);
+        assert!((PER_CHANNEL / 2..=PER_CHANNEL).contains(&volume(&counts[1..])));
+    }
+}

@@ -1,0 +1,96 @@
+//! A write, as it is asked for.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Options;
+use super::plan::{Input, Planned, plan_array, plan_image, plan_labels, plan_rebuild};
+use super::run::{Summary, run};
+use crate::error::{Result, refuse};
+use crate::ngff::{LABELS, LabelDisplay};
+use crate::runtime::Monitor;
+use crate::simd::Vectors;
+use crate::source::Source;
+use crate::store::Location;
+use crate::zarr::ZarrFormat;
+
+/// Something to write. Nothing is touched until it is [run](Self::run).
+#[must_use]
+pub struct Job<'a> {
+    task: Task<'a>,
+    path: PathBuf,
+    /// Written along with an image.
+    labels: Vec<(String, Input<'a>)>,
+    pub(super) options: Options,
+    pub(super) vectors: Vectors,
+}
+
+enum Task<'a> {
+    Image(Input<'a>),
+    Labels(Input<'a>, String, LabelDisplay),
+    Array(Input<'a>, ZarrFormat),
+    Pyramid,
+}
+
+impl<'a> Job<'a> {
+    fn new(task: Task<'a>, path: &Path, options: Options) -> Self {
+        Self { task, path: path.into(), labels: Vec::new(), options, vectors: Vectors::detect() }
+    }
+
+    /// Writes `source` as a multiscale OME-Zarr image.
+    pub fn image(source: impl Source + 'a, destination: impl AsRef<Path>, options: Options) -> Self {
+        Self::new(Task::Image(Arc::new(source)), destination.as_ref(), options)
+    }
+
+    /// Adds a label image to a [`Job::image`]. The two appear together.
+    pub fn with_labels(mut self, name: impl Into<String>, source: impl Source + 'a) -> Self {
+        self.labels.push((name.into(), Arc::new(source)));
+        self
+    }
+
+    /// Writes `source` as the label image `name` of a stored image, with the shape of one of its levels.
+    pub fn labels(
+        source: impl Source + 'a,
+        image: impl AsRef<Path>,
+        name: impl Into<String>,
+        display: LabelDisplay,
+        options: Options,
+    ) -> Self {
+        Self::new(Task::Labels(Arc::new(source), name.into(), display), image.as_ref(), options)
+    }
+
+    /// Writes `source` as a plain Zarr array, of any rank.
+    pub fn array(source: impl Source + 'a, destination: impl AsRef<Path>, format: ZarrFormat, options: Options) -> Self {
+        Self::new(Task::Array(Arc::new(source), format), destination.as_ref(), options)
+    }
+
+    /// Makes the lower levels of a stored image, and of its labels, from its level 0, which is untouched.
+    pub fn pyramid(image: impl AsRef<Path>, options: Options) -> Self {
+        Self::new(Task::Pyramid, image.as_ref(), options)
+    }
+
+    /// Does the job: all of it, or nothing that a reader would take for an image.
+    pub fn run(self, monitor: &mut dyn Monitor) -> Result<Summary> {
+        run(&self, monitor)
+    }
+
+    /// The node that is written.
+    pub(super) fn destination(&self) -> Result<Location> {
+        let location = Location::new(&self.path)?;
+        Ok(match &self.task {
+            Task::Labels(_, name, _) => location.join(LABELS).join(name),
+            _ => location,
+        })
+    }
+
+    pub(super) fn plan(&self) -> Result<Planned<'a>> {
+        let (location, options) = (&Location::new(&self.path)?, &self.options);
+        match &self.task {
+            Task::Image(source) => plan_image(source, &self.labels, location, options),
+            _ if !self.labels.is_empty() => refuse!("labels can only be written along with an image. Give them their own job"),
+            Task::Labels(source, name, display) => plan_labels(source, location, name, display, options),
+            Task::Array(source, format) => plan_array(source, location, *format, options),
+            Task::Pyramid => plan_rebuild(location, options),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Planning a plain array.
+
+use super::description::{check_names, check_source};
+use super::destination::Destination;
+use super::storage::Storage;
+use super::{Input, Output, Planned};
+use crate::commit::Written;
+use crate::error::Result;
+use crate::grid::Dims;
+use crate::ngff::AxisName;
+use crate::store::Location;
+use crate::write::{Options, per_axis::StoredAxes};
+use crate::zarr::ZarrFormat;
+
+pub(in crate::write) fn plan_array<'a>(
+    source: &Input<'a>,
+    location: &Location,
+    format: ZarrFormat,
+    options: &Options,
+) -> Result<Planned<'a>> {
+    let for_images =
+        ["scale", "translation", "units", "name", "channels", "levels", "factors", "method", "version", "children"];
+    options.refuse_any(&for_images, "a plain array")?;
+    let info = source.info();
+    check_source(info)?;
+    if let Some(names) = &options.axes {
+        check_names(names, &info.shape)?;
+    }
+    let names = options.axes.clone().unwrap_or_else(|| info.description.axis_names());
+    let axes = StoredAxes { names, rank: info.shape.len(), rearranged: false };
+    let storage = Storage {
+        format,
+        axes: &axes,
+        shape: &info.shape,
+        dtype: info.dtype,
+        factors: Dims::from_elem(1, axes.rank),
+        fill_value: info.fill_value,
+        inherited: None,
+        compressor: None,
+    };
+    let mut layout = storage.layout(options)?;
+    layout.dimension_names = (!axes.names.is_empty()).then(|| axes.names.iter().map(AxisName::to_string).collect());
+
+    let destination = Destination::claim(location, true, options)?;
+    let mut attributes = destination.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
+    attributes.shift_remove("_ARRAY_DIMENSIONS");
+    attributes.extend(options.attrs.clone().unwrap_or_default());
+    let mut planned = destination.begin(Written::Chunks, format, options)?;
+    planned.add(Output::array(layout, attributes), source.clone());
+    Ok(planned)
+}

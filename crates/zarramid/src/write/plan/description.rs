@@ -1,0 +1,144 @@
+//! Axes, coordinates and channels: the options, laid over what the source says.
+
+use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::ngff::units::{self, Quantity};
+use crate::ngff::{Axis, AxisName, Channel, Description, foreign_attributes};
+use crate::pixel::DType;
+use crate::source::SourceInfo;
+use crate::write::{Options, per_axis::StoredAxes};
+
+/// Refuses a source without pixels, or one whose account of itself doesn't add up.
+pub(super) fn check_source(info: &SourceInfo) -> Result<()> {
+    let SourceInfo { origin, shape, block, efficient_read, description, .. } = info;
+    if shape.contains(&0) {
+        refuse!("{origin}: its shape {shape:?} has an axis of length 0, so there is nothing to write. Check the source");
+    }
+    let axes = if description.axes.is_empty() { shape.len() } else { description.axes.len() };
+    if [block.len(), efficient_read.len(), axes] != [shape.len(); 3] || block.contains(&0) {
+        refuse!("{origin}: its blocks or axes don't match its shape {shape:?}. Give one per axis");
+    }
+    Ok(())
+}
+
+/// Refuses `names` unless they are one each for the axes of `shape`.
+pub(super) fn check_names(names: &[AxisName], shape: &[usize]) -> Result<()> {
+    let letters = AxisName::spell(names.iter().copied());
+    if names.len() != shape.len() {
+        refuse!("axes {letters:?} don't fit the shape {shape:?}. Give one letter for each of its {} axes", shape.len());
+    }
+    if (1..names.len()).any(|axis| names[..axis].contains(&names[axis])) {
+        refuse!("axes {letters:?} name an axis twice. Use each of t, c, z, y and x at most once");
+    }
+    Ok(())
+}
+
+/// The source's description, with the axes that an image needs, still in the source's order.
+pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result<Description> {
+    let (shape, mut description) = (&info.shape, info.description.clone());
+    let names = match (given, shape.len()) {
+        (_, rank @ (0 | 1 | 6..)) => {
+            refuse!("{}: an image has 2 to 5 axes, not {rank}. Reshape it, or write it as a plain array", info.origin)
+        }
+        (Some(given), _) => given.to_vec(),
+        _ if !description.axes.is_empty() => description.axis_names(),
+        (_, rank @ (2 | 5)) => AxisName::ALL[5 - rank..].to_vec(),
+        (_, rank) => {
+            let examples = if rank == 3 { "zyx, cyx, tyx or yxc" } else { "czyx, tzyx, tcyx or zyxc" };
+            refuse!("{}: the axes of shape {shape:?} can't be guessed. Set axes to one such as {examples}", info.origin)
+        }
+    };
+    check_names(&names, shape)?;
+    if names.iter().filter(|name| name.is_space()).count() < 2 {
+        refuse!("axes {:?} have fewer than two of z, y and x. An image needs two", AxisName::spell(names));
+    }
+
+    // What the source says of an axis holds only while that axis keeps its kind.
+    if description.position(AxisName::C) != names.iter().position(|&name| name == AxisName::C) {
+        description.channels.clear();
+    }
+    let axis = |(at, &name): (usize, &AxisName)| match description.axes.get(at) {
+        Some(own) if own.name.kind() == name.kind() => Axis { name, ..own.clone() },
+        _ => name.into(),
+    };
+    description.axes = names.iter().enumerate().map(axis).collect();
+    Ok(description)
+}
+
+/// Applies the options to a description whose axes, like `shape`, are in the stored order.
+pub(super) fn apply(description: &mut Description, shape: &[usize], axes: &StoredAxes, options: &Options) -> Result<()> {
+    let scales = axes.resolve("scale", options.scale.as_ref(), AxisName::is_space)?;
+    let translations = axes.resolve("translation", options.translation.as_ref(), AxisName::is_space)?;
+    let units = axes.resolve("units", options.units.as_ref(), AxisName::is_space)?;
+    for (at, axis) in description.axes.iter_mut().enumerate() {
+        axis.scale = scales[at].unwrap_or(axis.scale);
+        axis.translation = translations[at].unwrap_or(axis.translation) + 0.0;
+        // A file may run an axis backwards, and is taken at its word.
+        if !(axis.scale.is_normal() && (axis.scale > 0.0 || scales[at].is_none())) {
+            refuse!("the scale of {} can't be {}. Set scale to a positive number", axis.name, axis.scale);
+        }
+        if !axis.translation.is_finite() {
+            refuse!("the translation of {} can't be {}. Set it to a finite number", axis.name, axis.translation);
+        }
+        if let Some(text) = &units[at] {
+            axis.unit = unit(axis.name, text)?;
+        }
+    }
+
+    if let Some(given) = &options.channels {
+        if description.label.is_some() {
+            refuse!("the option channels does not apply to a label image. Leave it out");
+        }
+        description.channels = channels(given, description, description.channel_count(shape))?;
+    }
+    description.name = options.name.clone().or(description.name.take());
+    if let Some(attrs) = &options.attrs {
+        let allowed = foreign_attributes(attrs);
+        if let Some(key) = attrs.keys().find(|key| !allowed.contains_key(*key)) {
+            refuse!("attrs can't set {key:?}, which describes the image. Use the other options, or another key");
+        }
+        description.attrs.extend(allowed);
+    }
+    Ok(())
+}
+
+fn unit(axis: AxisName, text: &str) -> Result<Option<String>> {
+    if units::is_none(text) {
+        return Ok(None);
+    }
+    match (units::parse(text), axis) {
+        (_, AxisName::C) => refuse!("the channel axis can't have the unit {text:?}. Give units by axis name"),
+        (Some(unit), _) if (unit.quantity == Quantity::Length) == axis.is_space() => Ok(Some(unit.name)),
+        (_, AxisName::T) => refuse!("{text:?} is not a unit of time. Use one such as ms, second or minute"),
+        _ => refuse!("{text:?} is not a unit of length for {axis}. Use one such as nm, um, millimeter or pixel"),
+    }
+}
+
+fn channels(given: &[Channel], source: &Description, count: usize) -> Result<Vec<Channel>> {
+    if given.len() != count {
+        let letters = AxisName::spell(source.axis_names());
+        refuse!("{} channels are named, but the image {letters:?} has {count}. Give one entry each", given.len());
+    }
+    let channel = |(index, given): (usize, &Channel)| {
+        if let Some((start, end)) = given.window.filter(|(start, end)| !(start < end && (end - start).is_finite())) {
+            refuse!("channel {index} can't have the window ({start}, {end}). Give two finite numbers, the lower first");
+        }
+        let (given, mut own) = (given.clone(), source.channels.get(index).cloned().unwrap_or_default());
+        own.extra.extend(given.extra);
+        Ok(Channel {
+            name: given.name.or(own.name),
+            color: given.color.or(own.color),
+            window: given.window.or(own.window),
+            extra: own.extra,
+        })
+    };
+    given.iter().enumerate().map(channel).collect()
+}
+
+/// The type in which label ids are stored.
+pub(super) fn label_type(info: &SourceInfo) -> Result<DType> {
+    if info.dtype.is_float() {
+        let message = format!("labels must be integers or bool, not {}. Convert them first", info.dtype);
+        return Err(Error::new(ErrorKind::Type, message).about(&info.origin));
+    }
+    Ok(info.dtype.numeric())
+}

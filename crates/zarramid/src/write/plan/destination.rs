@@ -1,0 +1,98 @@
+//! Whether a write may take its destination, and what it displaces there.
+
+use crate::commit::{Intent, Journal, Occupant, Written};
+use crate::error::{Error, ErrorKind, Result};
+use crate::ngff::namespace;
+use crate::store::Location;
+use crate::write::Options;
+use crate::zarr::{DOCUMENTS, Node, ZarrFormat};
+
+use super::{Planned, within};
+
+/// A destination that the write may take.
+pub(super) struct Destination {
+    pub location: Location,
+    pub occupant: Occupant,
+}
+
+fn taken(location: &Location, problem: String) -> Error {
+    Error::new(ErrorKind::Exists, problem).about(location)
+}
+
+impl Destination {
+    pub fn claim(location: &Location, is_array: bool, options: &Options) -> Result<Self> {
+        let occupant = Occupant::of(location)?;
+        let (what, is_replaceable) = match &occupant {
+            Occupant::Vacant(_) => return Ok(Self { location: location.clone(), occupant }),
+            Occupant::Unfinished(_) => ("an unfinished write", true),
+            Occupant::Image(_) => ("an image", !is_array),
+            Occupant::Array(_) => ("a Zarr array", is_array),
+            Occupant::Other(what) => (*what, false),
+        };
+        let remedy = match (is_replaceable, options.overwrite) {
+            (true, true) => return Ok(Self { location: location.clone(), occupant }),
+            (true, false) => "Choose another path, or replace it with overwrite",
+            (false, _) => "Overwrite replaces only its own kind, so choose another path, or remove it yourself",
+        };
+        Err(taken(location, format!("{what} is already there. {remedy}")))
+    }
+
+    /// The node whose pixels are replaced, if any are.
+    pub fn replaced(&self) -> Option<&Node> {
+        match &self.occupant {
+            Occupant::Image(node) | Occupant::Array(node) => Some(node),
+            _ => None,
+        }
+    }
+
+    /// A plan, so far without outputs, that makes `written` and displaces the node's own metadata and pixels.
+    pub fn begin<'a>(&self, written: Written, format: ZarrFormat, options: &Options) -> Result<Planned<'a>> {
+        let mut retire = Vec::new();
+        if let Some(node) = self.occupant.node() {
+            retire = documents_of("");
+            if node.format != format {
+                retire.push(".zmetadata".into());
+            }
+        }
+        match &self.occupant {
+            Occupant::Image(node) => retire.extend(level_paths(node).iter().filter_map(|path| top_folder(path))),
+            Occupant::Array(_) => retire.extend(Written::Chunks.entries(&self.location)?),
+            _ => {}
+        }
+        let staged = self.replaced().is_some();
+        let intent = Intent { retire, list_as_label: None, sync: staged || options.sync };
+        Ok(Planned::new(Journal { staged, written }, intent))
+    }
+}
+
+/// Refuses a plan whose levels would land on something that it doesn't retire.
+pub(super) fn check_room(location: &Location, planned: &Planned) -> Result<()> {
+    let plan = &planned.plan;
+    let levels = plan.outputs.iter().flat_map(|output| &output.pyramid.levels).filter(|level| level.is_written);
+    for level in levels.filter(|_| plan.journal.staged) {
+        let is_retired = plan.intent.retire.iter().any(|path| std::path::Path::new(&level.path).starts_with(path));
+        if !is_retired && location.join(&level.path).exists()? {
+            let problem = "a new level needs this path, but what is there is not one of the old levels. Move it away";
+            return Err(taken(&location.join(&level.path), problem.into()));
+        }
+    }
+    Ok(())
+}
+
+/// The metadata files of the node at `path`, in the order of withdrawal.
+pub(super) fn documents_of(path: &str) -> Vec<String> {
+    DOCUMENTS.iter().rev().map(|name| within(path, name)).collect()
+}
+
+/// The paths of the levels of all of an image's `multiscales` entries, however broken the rest is.
+fn level_paths(image: &Node) -> Vec<String> {
+    let entries = namespace(&image.attributes)["multiscales"].as_array().into_iter().flatten();
+    let datasets = entries.flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
+    datasets.filter_map(|dataset| dataset["path"].as_str().map(String::from)).collect()
+}
+
+/// The entry of the node that holds `path`, unless that leads elsewhere.
+pub(super) fn top_folder(path: &str) -> Option<String> {
+    let top = path.split('/').find(|part| *part != ".")?;
+    (!top.is_empty() && !top.starts_with('.')).then(|| top.into())
+}

@@ -1,0 +1,152 @@
+//! Planning an image, with any labels that are written along with it.
+
+use std::sync::Arc;
+
+use super::description::{apply, check_source, label_type, with_axes};
+use super::destination::{Destination, check_room, documents_of};
+use super::labels::{NewLabel, Parent};
+use super::output::ImagePlan;
+use super::rebuild::follow_labels;
+use super::steps::Steps;
+use super::storage::Storage;
+use super::{Input, Planned, within};
+use crate::commit::Written;
+use crate::error::{Result, refuse};
+use crate::grid::permuted;
+use crate::ngff::{
+    AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, TABLES, Version, check_label_name,
+    foreign_attributes, label_names, with_labels,
+};
+use crate::reduce::Method;
+use crate::source::{Arranged, Source, stored_order};
+use crate::store::Location;
+use crate::write::{Children, Options, per_axis::StoredAxes};
+use crate::zarr::{Group, Node};
+
+pub(in crate::write) fn plan_image<'a>(
+    source: &Input<'a>,
+    labels: &[(String, Input<'a>)],
+    location: &Location,
+    options: &Options,
+) -> Result<Planned<'a>> {
+    let (mut image, input) = resolve(source, options)?;
+    let destination = Destination::claim(location, false, options)?;
+    image.group = continued_group(&destination, image.version);
+
+    let mut folders: Vec<String> = image.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
+    folders.extend(labels.first().map(|_| LABELS.into()));
+    let mut planned = destination.begin(Written::Folders(folders), image.version.format(), options)?;
+    if source.info().axes_are_guessed && options.axes.is_none() {
+        let (origin, letters) = (&source.info().origin, AxisName::spell(source.info().description.axis_names()));
+        planned.notices.push(format!("{origin} does not say what its axes are, so they are taken as {letters}. If that is wrong, set axes"));
+    }
+    let parent = Parent::planned(&image);
+    let description = image.description.clone();
+    planned.add(image.into_output(), input);
+
+    let names: Vec<String> = labels.iter().map(|(name, _)| name.clone()).collect();
+    let label_options = Options { codec: options.codec, shuffle: options.shuffle, ..Options::default() };
+    for (number, (name, source)) in labels.iter().enumerate() {
+        check_label_name(name)?;
+        if names[..number].contains(name) {
+            refuse!("two label images are named {name:?}. Give each its own name");
+        }
+        let label = NewLabel { name, source, display: &LabelDisplay::default(), path: within(LABELS, name) };
+        let (label, input) = label.resolve(&parent, options.axes.as_deref(), &label_options)?;
+        planned.add(label.into_output(), input);
+    }
+
+    let mut list = None;
+    match (destination.replaced(), options.children) {
+        (None, _) => {}
+        (Some(_), Some(Children::Drop)) => planned.plan.intent.retire.extend([LABELS, TABLES].map(String::from)),
+        (Some(old), _) => {
+            list = Node::read(&location.join(LABELS))?;
+            keep_children(old, &description, &parent, &names, &mut planned)?;
+        }
+    }
+    if !names.is_empty() {
+        planned.plan.label_list = Some(with_labels(list.as_ref(), &names, parent.version));
+    }
+    check_room(location, &planned)?;
+    Ok(planned)
+}
+
+/// The image that the source and options describe, and the source with its axes in the stored order.
+fn resolve<'a>(source: &Input<'a>, options: &Options) -> Result<(ImagePlan, Input<'a>)> {
+    check_source(source.info())?;
+    let mut description = with_axes(source.info(), options.axes.as_deref())?;
+    let order = stored_order(&description.axis_names());
+    description.axes = permuted(&description.axes, &order);
+    let axes = StoredAxes::named(description.axis_names(), !order.is_sorted());
+    let input = Arranged::new(source.clone(), order.into_iter().map(Some), Description::default());
+    let info = input.info();
+    apply(&mut description, &info.shape, &axes, options)?;
+
+    let (dtype, usual_method) = match description.label {
+        Some(_) => (label_type(info)?, Method::ModeNonzero),
+        None => (info.dtype, Method::Mean),
+    };
+    let method = options.method.unwrap_or(usual_method);
+    method.check(dtype)?;
+    let version = options.version.unwrap_or_default();
+    let steps = Steps::new(&axes, &description.axes, &info.shape, options)?;
+    let storage = Storage {
+        format: version.format(),
+        axes: &axes,
+        shape: &info.shape,
+        dtype,
+        factors: steps.first(),
+        fill_value: info.fill_value,
+        inherited: None,
+        compressor: None,
+    };
+    let layout = storage.layout(options)?;
+    let marker = Marker { method, steps: steps.all(&layout.chunks)? };
+    let group = Group::continuing(None, version.format());
+    Ok((ImagePlan { path: String::new(), description, version, marker, layout, group }, Arc::new(input)))
+}
+
+/// The destination's group, without what described the image that it held.
+pub(super) fn continued_group(destination: &Destination, version: Version) -> Group {
+    let existing = destination.occupant.node();
+    let mut group = Group::continuing(existing, version.format());
+    if existing.is_some_and(|node| destination.replaced().is_some() || node.format != version.format()) {
+        group.attributes = foreign_attributes(&group.attributes);
+    }
+    group
+}
+
+/// Plans for the old image's labels and tables to stay, except the labels named `rewritten`.
+fn keep_children(old: &Node, new: &Description, parent: &Parent, rewritten: &[String], planned: &mut Planned) -> Result<()> {
+    let location = &old.location;
+    planned.plan.intent.retire.extend(rewritten.iter().map(|name| within(LABELS, name)));
+    let mut kept = label_names(location)?;
+    kept.retain(|name| !rewritten.contains(name));
+    let has_tables = location.join(TABLES).exists()?;
+    let changes_format = old.format != parent.version.format();
+    if kept.is_empty() && !has_tables {
+        planned.plan.intent.retire.extend(if changes_format { documents_of(LABELS) } else { Vec::new() });
+        return Ok(());
+    }
+
+    let old = StoredImage::new(old.clone())?;
+    let geometry = |description: &Description, shape: &[usize]| -> Vec<_> {
+        let axes = description.axes.iter().zip(shape).filter(|(axis, _)| axis.name != AxisName::C);
+        axes.map(|(axis, &length)| ((axis.name, length), axis.scale)).collect()
+    };
+    let (before, after) = (geometry(&old.description, &old.first().shape), geometry(new, parent.shape()));
+    let change = if !before.iter().map(|axis| axis.0).eq(after.iter().map(|axis| axis.0)) {
+        format!("shape {:?} in place of {:?}, or other axes", parent.shape(), old.first().shape)
+    } else if changes_format {
+        "another Zarr format".into()
+    } else if has_tables && before != after {
+        "another scale".into()
+    } else {
+        return follow_labels(&old, parent, &kept, false, planned);
+    };
+    refuse!(
+        "{location}: its labels or tables would not fit the new image, which has {change}. \
+         Set children=\"drop\" (--children drop) to remove them, or write elsewhere"
+    )
+}

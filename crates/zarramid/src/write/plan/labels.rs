@@ -1,0 +1,217 @@
+//! Planning a label image, which takes its geometry from the image that it belongs to.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::description::{apply, check_names, check_source, label_type};
+use super::destination::{Destination, check_room};
+use super::image::continued_group;
+use super::output::ImagePlan;
+use super::steps::{Steps, effective};
+use super::storage::Storage;
+use super::{Input, Planned};
+use crate::commit::Written;
+use crate::error::{Error, Result, refuse};
+use crate::grid::{Dims, permuted, volume, zip_with};
+use crate::ngff::{Axis, AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, Version, check_label_name};
+use crate::reduce::Method;
+use crate::source::{Arranged, Found, Source, SourceInfo, find};
+use crate::store::Location;
+use crate::write::{Options, per_axis::StoredAxes};
+use crate::zarr::Group;
+
+/// What label images need to know of their image.
+pub(super) struct Parent {
+    pub version: Version,
+    /// Each level's coordinates and shape.
+    pub levels: Vec<(Vec<Axis>, Dims)>,
+    steps: Vec<Dims>,
+    chunks: Dims,
+    shards: Option<Dims>,
+}
+
+impl Parent {
+    pub fn planned(image: &ImagePlan) -> Self {
+        Self {
+            version: image.version,
+            levels: image.levels().into_iter().map(|(dataset, shape)| (dataset.axes, shape)).collect(),
+            steps: image.marker.steps.clone(),
+            chunks: image.layout.chunks.clone(),
+            shards: image.layout.shards.clone(),
+        }
+    }
+
+    pub fn stored(image: &StoredImage) -> Result<Self> {
+        Ok(Self {
+            version: image.writable_version()?,
+            levels: image.levels.iter().map(|(dataset, array)| (dataset.axes.clone(), array.shape.clone())).collect(),
+            steps: image.steps(),
+            chunks: image.first().chunks.clone(),
+            shards: image.first().shards().map(Dims::from),
+        })
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.levels[0].1
+    }
+
+    fn names(&self) -> Vec<AxisName> {
+        self.levels[0].0.iter().map(|axis| axis.name).collect()
+    }
+
+    /// Of each per-axis value of the image, those for the axes `names`; 1 for any that it lacks, and for c.
+    fn project(&self, values: &[usize], names: &[AxisName]) -> Dims {
+        let own = self.names();
+        let value = |&name| own.iter().position(|&own| own == name && name != AxisName::C).map_or(1, |axis| values[axis]);
+        names.iter().map(value).collect()
+    }
+
+    /// The level that is nearest in size to labels of `shape`.
+    fn nearest_level(&self, names: &[AxisName], shape: &[usize]) -> usize {
+        let distance = |level: &usize| {
+            let own = self.project(&self.levels[*level].1, names);
+            (*own != *shape, volume(&own).abs_diff(volume(shape)))
+        };
+        (0..self.levels.len()).min_by_key(distance).unwrap_or(0)
+    }
+
+    /// The steps that give labels of `shape` as many levels as the image: its own, then its last again.
+    pub fn steps_for(&self, names: &[AxisName], shape: &[usize]) -> Vec<Dims> {
+        let (first, mut shape) = (self.nearest_level(names, shape), Dims::from(shape));
+        let step = |number: usize| {
+            let factors = effective(&self.project(&self.steps[(first + number).min(self.steps.len() - 1)], names), &shape);
+            shape = zip_with(&shape, &factors, usize::div_ceil);
+            factors
+        };
+        (0..self.steps.len()).map(step).collect()
+    }
+
+    /// Refuses `levels` and `factors` unless they ask for `steps`, which the image dictates.
+    pub fn check_steps(axes: &StoredAxes, coordinates: &[Axis], shape: &[usize], steps: &[Dims], options: &Options) -> Result<()> {
+        let levels = steps.len() as i64 + 1;
+        if options.levels.is_some_and(|given| given != levels) {
+            refuse!("labels have as many levels as their image, which has {levels}. Leave levels out");
+        }
+        let options = Options { levels: Some(levels), ..options.clone() };
+        if options.factors.is_some() && Steps::new(axes, coordinates, shape, &options)?.all(shape)? != steps {
+            refuse!("labels have the factors of their image, {steps:?}. Leave factors out");
+        }
+        Ok(())
+    }
+}
+
+/// Label pixels that are yet to be stored.
+pub(super) struct NewLabel<'n, 'a> {
+    pub name: &'n str,
+    pub source: &'n Input<'a>,
+    pub display: &'n LabelDisplay,
+    /// Within the destination.
+    pub path: String,
+}
+
+impl<'a> NewLabel<'_, 'a> {
+    /// `like` has the axes of the image's own source, if the two are written together.
+    pub fn resolve(self, parent: &Parent, like: Option<&[AxisName]>, options: &Options) -> Result<(ImagePlan, Input<'a>)> {
+        let info = self.source.info();
+        check_source(info)?;
+        let dtype = label_type(info)?;
+        let own = source_names(info, options.axes.as_deref(), like.unwrap_or(&parent.names()))?;
+        let mut names = parent.names();
+        names.retain(|&name| name != AxisName::C || own.contains(&name));
+        let origins: Vec<_> = names.iter().map(|name| own.iter().position(|own| own == name)).collect();
+        let input = Arranged::new(self.source.clone(), origins, Description::default());
+        let shape = &input.info().shape;
+
+        let (coordinates, level_shape) = &parent.levels[parent.nearest_level(&names, shape)];
+        if volume(shape) != volume(&info.shape) || *parent.project(level_shape, &names) != **shape {
+            let (shapes, letters) = (Vec::from_iter(parent.levels.iter().map(|level| &level.1)), AxisName::spell(parent.names()));
+            refuse!(
+                "the labels {:?} have shape {:?} ({}), which is that of no level of the image: {shapes:?} ({letters}). \
+                 Give them a level's shape, with c absent or of length 1",
+                self.name,
+                info.shape,
+                AxisName::spell(own)
+            );
+        }
+        let mut label = info.description.label.clone().unwrap_or_default();
+        self.display.apply(&mut label)?;
+        label.insert("source".into(), json!({"image": "../../"}));
+        let kept: Dims = (0..coordinates.len()).filter(|&axis| names.contains(&coordinates[axis].name)).collect();
+        let mut description = Description {
+            name: Some(self.name.into()),
+            axes: permuted(coordinates, &kept),
+            label: Some(label),
+            ..Description::default()
+        };
+        let axes = StoredAxes::named(names.clone(), own != names);
+        apply(&mut description, shape, &axes, options)?;
+
+        let (version, steps) = (parent.version, parent.steps_for(&names, shape));
+        if options.version.is_some_and(|given| given != version) {
+            refuse!("labels have the version of their image, {version}. Leave version out");
+        }
+        Parent::check_steps(&axes, &description.axes, shape, &steps, options)?;
+        let shards = parent.shards.as_ref().map(|shards| parent.project(shards, &names));
+        let storage = Storage {
+            format: version.format(),
+            axes: &axes,
+            shape,
+            dtype,
+            factors: Dims::from_elem(1, shape.len()),
+            fill_value: info.fill_value,
+            inherited: Some((parent.project(&parent.chunks, &names), shards)),
+            compressor: None,
+        };
+        let layout = storage.layout(options)?;
+        let marker = Marker { method: options.method.unwrap_or(Method::ModeNonzero), steps };
+        let group = Group::continuing(None, version.format());
+        Ok((ImagePlan { path: self.path, description, version, marker, layout, group }, Arc::new(input)))
+    }
+}
+
+/// The axes of a label source: as given, or its own, or else the last of the image's, with c only if need be.
+fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName]) -> Result<Vec<AxisName>> {
+    let (rank, mut names) = (info.shape.len(), image.to_vec());
+    if let Some(given) = given {
+        names = given.to_vec();
+    } else if !info.description.axes.is_empty() && !info.axes_are_guessed {
+        names = info.description.axis_names();
+    } else if rank < names.len() {
+        names.retain(|&name| name != AxisName::C);
+        names.drain(..names.len() - rank);
+    }
+    check_names(&names, &info.shape).map_err(|error| error.about(&info.origin))?;
+    Ok(names)
+}
+
+/// The OME-Zarr image at `location`, to which something is to be added.
+pub(super) fn stored_image(location: &Location) -> Result<StoredImage> {
+    match find(location, None)? {
+        Found::Image(image) if image.node.location.path() == location.path() => Ok(*image),
+        _ => Err(Error::format(location, "this is not an OME-Zarr image. Convert it, or write it as an image, first")),
+    }
+}
+
+pub(in crate::write) fn plan_labels<'a>(
+    source: &Input<'a>,
+    image: &Location,
+    name: &str,
+    display: &LabelDisplay,
+    options: &Options,
+) -> Result<Planned<'a>> {
+    options.refuse_any(&["scale", "translation", "units", "name", "channels", "children"], "labels")?;
+    check_label_name(name)?;
+    let parent = Parent::stored(&stored_image(image)?)?;
+    let (mut label, input) = NewLabel { name, source, display, path: String::new() }.resolve(&parent, None, options)?;
+
+    let location = image.join(LABELS).join(name);
+    let destination = Destination::claim(&location, false, options)?;
+    label.group = continued_group(&destination, parent.version);
+    let folders = label.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
+    let mut planned = destination.begin(Written::Folders(folders), parent.version.format(), options)?;
+    planned.plan.intent.list_as_label = Some(parent.version);
+    planned.add(label.into_output(), input);
+    check_room(&location, &planned)?;
+    Ok(planned)
+}

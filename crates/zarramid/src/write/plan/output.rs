@@ -1,0 +1,180 @@
+//! One image or array of a plan, and the metadata that it ends with.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::storage::resized;
+use super::within;
+use crate::grid::{Dims, Grid, lcm, zip_with};
+use crate::ngff::{
+    Axis, AxisName, Channel, Contrast, Dataset, Description, Marker, Multiscale, Version, namespace_mut, omero,
+};
+use crate::reduce::Method;
+use crate::zarr::{Attributes, Document, Group, Layout};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(in crate::write) struct Level {
+    /// Within the destination.
+    pub path: String,
+    pub layout: Layout,
+    /// To the next level; `None` for the last.
+    pub factors: Option<Dims>,
+    /// False for a level 0 that is already stored, and only read.
+    pub is_written: bool,
+}
+
+impl Level {
+    /// The units in which the level is processed: whole chunks that are also whole windows.
+    pub fn cells(&self) -> Grid {
+        let Layout { shape, chunks, .. } = &self.layout;
+        let cell = self.factors.as_ref().map_or_else(|| chunks.clone(), |factors| zip_with(chunks, factors, lcm));
+        Grid::new(shape, &zip_with(&cell, shape, usize::min))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(in crate::write) struct Pyramid {
+    pub method: Method,
+    pub levels: Vec<Level>,
+}
+
+/// The `omero` entry, but for what only the pixels can tell.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(in crate::write) struct Display {
+    pub channel_axis: Option<usize>,
+    channels: Vec<Channel>,
+    middle_plane: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+enum Record {
+    Array(Attributes),
+    Image(Group, Version),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(in crate::write) struct Output {
+    /// Within the destination.
+    pub path: String,
+    pub pyramid: Pyramid,
+    /// Present if an `omero` entry is to be made from a sample of level 0.
+    pub display: Option<Display>,
+    record: Record,
+}
+
+/// Everything that decides an image.
+pub(super) struct ImagePlan {
+    /// Within the destination.
+    pub path: String,
+    pub description: Description,
+    pub version: Version,
+    pub marker: Marker,
+    /// Level 0's, from which the others' follow.
+    pub layout: Layout,
+    /// The group's metadata, apart from what is set here.
+    pub group: Group,
+}
+
+impl ImagePlan {
+    /// The levels' paths, shapes and coordinates.
+    pub fn levels(&self) -> Vec<(Dataset, Dims)> {
+        let (axes, method) = (&self.description.axes, self.marker.method);
+        let mut totals = vec![1.0; axes.len()];
+        let mut levels = vec![(Dataset { path: "0".into(), axes: axes.clone() }, self.layout.shape.clone())];
+        for (above, factors) in self.marker.steps.iter().enumerate() {
+            totals.iter_mut().zip(factors).for_each(|(total, &factor)| *total *= factor as f64);
+            let coarser = |(axis, &total): (&Axis, &f64)| {
+                let shift = if method == Method::Nearest { 0.0 } else { (total - 1.0) / 2.0 };
+                Axis { scale: axis.scale * total, translation: axis.translation + shift * axis.scale, ..axis.clone() }
+            };
+            let dataset = Dataset { path: (above + 1).to_string(), axes: axes.iter().zip(&totals).map(coarser).collect() };
+            levels.push((dataset, zip_with(&levels[above].1, factors, usize::div_ceil)));
+        }
+        levels
+    }
+
+    /// The output that writes every level.
+    pub fn into_output(self) -> Output {
+        self.into_output_with(None, |_| {})
+    }
+
+    /// The output that keeps the level 0 at `kept`, if given; `amend` may change the `multiscales` list.
+    pub fn into_output_with(mut self, kept: Option<&str>, amend: impl FnOnce(&mut Vec<Value>)) -> Output {
+        let (mut datasets, shapes): (Vec<_>, Vec<_>) = self.levels().into_iter().unzip();
+        if let Some(path) = kept {
+            datasets[0].path = path.into();
+        }
+        let levels = datasets.iter().zip(&shapes).enumerate().map(|(number, (dataset, shape))| Level {
+            path: within(&self.path, &dataset.path),
+            layout: resized(&self.layout, shape),
+            factors: self.marker.steps.get(number).cloned(),
+            is_written: number > 0 || kept.is_none(),
+        });
+        let pyramid = Pyramid { method: self.marker.method, levels: levels.collect() };
+
+        let description = self.description;
+        let name = description.name.clone().unwrap_or_else(|| "image".into());
+        let mut multiscales = vec![Multiscale { name, datasets, marker: self.marker }.to_json(self.version)];
+        amend(&mut multiscales);
+        let others = std::mem::take(&mut self.group.attributes);
+        let ome = namespace_mut(&mut self.group.attributes, self.version);
+        ome.insert("multiscales".into(), multiscales.into());
+        ome.insert(if description.label.is_some() { "image-label" } else { "omero" }.into(), Value::Null);
+        merge(&mut self.group.attributes, others);
+        self.group.attributes.extend(description.attrs.clone());
+
+        let ome = namespace_mut(&mut self.group.attributes, self.version);
+        let display = match description.label {
+            Some(ref label) if ome["image-label"].is_null() => {
+                ome["image-label"] = label.clone().into();
+                if self.version == Version::V0_4 {
+                    ome["image-label"]["version"] = json!(self.version);
+                }
+                None
+            }
+            None if ome["omero"].is_null() => Some(Display {
+                channel_axis: description.position(AxisName::C),
+                middle_plane: description.position(AxisName::Z).map_or(0, |axis| self.layout.shape[axis] / 2),
+                channels: description.channels,
+            }),
+            _ => None,
+        };
+        Output { path: self.path, pyramid, display, record: Record::Image(self.group, self.version) }
+    }
+}
+
+/// Adds what `ours` lacks from `others`, also within the `ome` namespace.
+fn merge(ours: &mut Attributes, others: Attributes) {
+    for (key, value) in others {
+        match (ours.get_mut(&key), value) {
+            (Some(Value::Object(ours)), Value::Object(others)) => merge(ours, others),
+            (None | Some(Value::Null), value) => drop(ours.insert(key, value)),
+            _ => {}
+        }
+    }
+}
+
+impl Output {
+    pub(super) fn array(layout: Layout, attributes: Attributes) -> Self {
+        let level = Level { path: String::new(), layout, factors: None, is_written: true };
+        let pyramid = Pyramid { method: Method::Nearest, levels: vec![level] };
+        Self { path: String::new(), pyramid, display: None, record: Record::Array(attributes) }
+    }
+
+    /// The metadata files of each of its nodes, by their path within the destination.
+    pub fn documents(&self, contrasts: &[Contrast]) -> Vec<(&str, Vec<Document>)> {
+        let written = self.pyramid.levels.iter().filter(|level| level.is_written);
+        let arrays = |attributes: Attributes| {
+            written.map(move |level| (level.path.as_str(), level.layout.documents(attributes.clone())))
+        };
+        match self.record.clone() {
+            Record::Array(attributes) => arrays(attributes).collect(),
+            Record::Image(mut group, version) => {
+                if let Some(Display { channels, middle_plane, .. }) = &self.display {
+                    namespace_mut(&mut group.attributes, version)["omero"] = omero(channels, contrasts, *middle_plane);
+                }
+                arrays(Attributes::new()).chain([(self.path.as_str(), group.documents())]).collect()
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What to read, and in which order. This is geometry alone: any order gives the same bytes.
+//!
+//! The cells of all levels form a tree over level 0. Walking it depth first keeps only a few cells
+//! per level waiting. Reads are whole blocks of the source, and each is made when the walk reaches
+//! the cell that holds its first pixel.
+
+use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
+use crate::source::SourceInfo;
+use crate::write::plan::Pyramid;
+
+/// A read that spans several cells is cut down to about this, so that threads share its cells.
+const LARGE_READ: usize = 32 << 20;
+
+pub(super) type Reads<'a> = Box<dyn Iterator<Item = Region> + Send + 'a>;
+
+pub(super) struct Walk {
+    /// Ever finer grids over level 0, each nested in the one before; the last is that of the cells.
+    tiers: Vec<Grid>,
+    reads: Grid,
+}
+
+impl Walk {
+    pub fn new(pyramid: &Pyramid, source: &SourceInfo, read_limit: usize) -> Self {
+        let cells = pyramid.levels[0].cells();
+        let mut tiers = vec![cells.clone()];
+        let mut totals = Dims::from_elem(1, cells.shape.len());
+        for level in &pyramid.levels {
+            // A shard is finished before the next is begun, so that few are open.
+            let unit = match &level.layout.shards {
+                Some(shards) if level.is_written => zip_with(shards, &level.cells().cell, lcm),
+                _ => level.cells().cell,
+            };
+            let covered = zip_with(&zip_with(&unit, &totals, usize::saturating_mul), &cells.shape, usize::min);
+            let tier = Grid::new(&cells.shape, &zip_with(&covered, &tiers[0].cell, usize::next_multiple_of));
+            if tier != tiers[0] {
+                tiers.insert(0, tier);
+            }
+            totals = level.factors.as_ref().map_or(totals.clone(), |f| zip_with(&totals, f, usize::saturating_mul));
+        }
+        Self { reads: Grid::new(&cells.shape, &read_shape(&cells, source, read_limit)), tiers }
+    }
+
+    /// All reads in order, in batches that one thread can make without meeting the others.
+    pub fn batches(&self) -> impl Iterator<Item = Reads<'_>> + Send {
+        let whole = Region::whole(&self.reads.shape);
+        let depth = self.tiers.len().saturating_sub(2);
+        let batch = &self.tiers[depth].cell;
+        let batches: Box<dyn Iterator<Item = Reads> + Send> = match self.reads.cell.iter().zip(batch).all(|(r, b)| r <= b) {
+            true => Box::new(leaves(&self.tiers[..=depth], whole).map(move |node| self.reads_in(node, depth + 1))),
+            false => Box::new(self.reads_in(whole, 0).map(|read| Box::new(std::iter::once(read)) as Reads)),
+        };
+        batches
+    }
+
+    /// The reads that start in `node`, which is a cell of the tier before `tier`.
+    fn reads_in(&self, node: Region, tier: usize) -> Reads<'_> {
+        let starting_in = |cell| self.reads.starting_in(&cell).indices().map(|index| self.reads.region(&index));
+        Box::new(leaves(&self.tiers[tier..], node).flat_map(starting_in))
+    }
+}
+
+/// The cells of the last of `tiers` that lie in `node`, depth first.
+fn leaves(tiers: &[Grid], node: Region) -> Reads<'_> {
+    match tiers {
+        [] => Box::new(std::iter::once(node)),
+        [tier, finer @ ..] => Box::new(tier.clone().split(node).flat_map(move |child| leaves(finer, child))),
+    }
+}
+
+/// Whole blocks that cover about one cell; more if the source needs that for speed, and less if it is large.
+fn read_shape(cells: &Grid, source: &SourceInfo, limit: usize) -> Dims {
+    let bytes = |shape: &Dims| volume(&zip_with(shape, &cells.shape, usize::min)).saturating_mul(source.dtype.size());
+    let mut shape = zip_with(&cells.cell, &source.block, usize::next_multiple_of);
+    let largest = LARGE_READ.min(limit).max(bytes(&cells.cell));
+    for (axis, &block) in source.block.iter().enumerate() {
+        while bytes(&shape) > largest && shape[axis] > block {
+            shape[axis] = (shape[axis] / 2).next_multiple_of(block);
+        }
+    }
+    for axis in (0..shape.len()).rev() {
+        while shape[axis] < source.efficient_read[axis].min(cells.shape[axis]) {
+            let mut longer = shape.clone();
+            longer[axis] *= 2;
+            if bytes(&longer) > limit {
+                break;
+            }
+            shape = longer;
+        }
+    }
+    shape
+}

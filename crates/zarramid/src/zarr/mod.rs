@@ -1,0 +1,42 @@
+//! Zarr v2 and v3: the arrays that we write, and the arrays and groups of any writer.
+
+mod consolidated;
+mod json;
+mod layout;
+mod node;
+mod pipeline;
+mod reader;
+mod shard;
+mod stored;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use consolidated::refresh_consolidated;
+pub(crate) use json::{Attributes, read_json, to_bytes};
+pub(crate) use layout::Layout;
+pub(crate) use node::{DOCUMENTS, Document, Group, Node};
+pub(crate) use reader::ChunkReader;
+pub(crate) use shard::ShardIndex;
+pub(crate) use stored::StoredArray;
+
+/// A version of the Zarr format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ZarrFormat {
+    /// Version 2, which NGFF uses up to 0.4.
+    V2 = 2,
+    /// Version 3, which has shards.
+    V3 = 3,
+}
+
+impl TryFrom<i64> for ZarrFormat {
+    type Error = crate::Error;
+
+    fn try_from(number: i64) -> crate::Result<Self> {
+        match number {
+            2 => Ok(Self::V2),
+            3 => Ok(Self::V3),
+            _ => crate::error::refuse!("there is no zarr_format {number}. Use 2 or 3"),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Arrays and groups, as far as their metadata files go.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Attributes, ZarrFormat, read_json};
+use crate::error::{Error, Result};
+use crate::store::Location;
+
+/// The metadata files of a node, in the order of writing: what makes a node an image or an array is last.
+pub(crate) const DOCUMENTS: [&str; 4] = [".zgroup", ".zattrs", ".zarray", "zarr.json"];
+
+/// A metadata file: its name and contents.
+pub(crate) type Document = (&'static str, Value);
+
+/// An array or group.
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub location: Location,
+    pub format: ZarrFormat,
+    pub is_array: bool,
+    /// The main document, without the attributes.
+    pub metadata: Attributes,
+    pub attributes: Attributes,
+}
+
+impl Node {
+    /// The node at `location`, if there is one. Version 3 wins where both are present.
+    pub fn read(location: &Location) -> Result<Option<Self>> {
+        let node = |format, is_array, metadata, attributes| {
+            Ok(Some(Self { location: location.clone(), format, is_array, metadata, attributes }))
+        };
+        if let Some(mut metadata) = read_json(&location.join("zarr.json"))? {
+            let attributes = match metadata.shift_remove("attributes") {
+                Some(Value::Object(attributes)) => attributes,
+                _ => Attributes::new(),
+            };
+            return match metadata.get("node_type").and_then(Value::as_str) {
+                Some(kind @ ("array" | "group")) => node(ZarrFormat::V3, kind == "array", metadata, attributes),
+                _ => Err(Error::damaged(location.join("zarr.json"), "its node_type is neither array nor group")),
+            };
+        }
+        let attributes = read_json(&location.join(".zattrs"))?;
+        if let Some(metadata) = read_json(&location.join(".zarray"))? {
+            return node(ZarrFormat::V2, true, metadata, attributes.unwrap_or_default());
+        }
+        match (read_json(&location.join(".zgroup"))?, attributes) {
+            (None, None) => Ok(None),
+            (metadata, attributes) => {
+                node(ZarrFormat::V2, false, metadata.unwrap_or_default(), attributes.unwrap_or_default())
+            }
+        }
+    }
+}
+
+/// A group's metadata, apart from where it lies.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Group {
+    pub format: ZarrFormat,
+    /// What the main document holds besides the attributes, such as consolidated metadata.
+    metadata: Attributes,
+    pub attributes: Attributes,
+}
+
+impl Group {
+    /// A group of `format` that keeps what it can of an existing one.
+    pub fn continuing(existing: Option<&Node>, format: ZarrFormat) -> Self {
+        let same_kind = existing.filter(|node| node.format == format && !node.is_array);
+        Self {
+            format,
+            metadata: same_kind.map(|node| node.metadata.clone()).unwrap_or_default(),
+            attributes: existing.map(|node| node.attributes.clone()).unwrap_or_default(),
+        }
+    }
+
+    pub fn documents(self) -> Vec<Document> {
+        let mut main = Attributes::from_iter([("zarr_format".into(), json!(self.format as u8))]);
+        if self.format == ZarrFormat::V2 {
+            return vec![(".zgroup", main.into()), (".zattrs", self.attributes.into())];
+        }
+        main.extend([("node_type".into(), json!("group")), ("attributes".into(), self.attributes.into())]);
+        main.extend(self.metadata.into_iter().filter(|(_, value)| !value.is_null()));
+        vec![("zarr.json", main.into())]
+    }
+}

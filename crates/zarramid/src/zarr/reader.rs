@@ -1,0 +1,68 @@
+//! Reading an array's chunks.
+
+use std::ops::Range;
+
+use super::{ShardIndex, StoredArray};
+use crate::codec::Decoder;
+use crate::error::{Error, Result};
+use crate::grid::{Dims, Region, inverse, permuted, volume, zip_with};
+use crate::pixel::View;
+use crate::store::OpenFile;
+
+/// One thread's reader. It keeps the last shard open, with its index.
+pub(crate) struct ChunkReader<'a> {
+    array: &'a StoredArray,
+    decoder: Decoder,
+    shard_at: Option<Dims>,
+    shard: Option<(OpenFile, ShardIndex)>,
+}
+
+impl<'a> ChunkReader<'a> {
+    pub fn new(array: &'a StoredArray) -> Self {
+        Self { array, decoder: Decoder::default(), shard_at: None, shard: None }
+    }
+
+    /// The most memory that a reader of `array` holds.
+    pub fn memory(array: &StoredArray) -> usize {
+        2 * Decoder::bound(volume(&array.chunks) * array.dtype.size())
+    }
+
+    /// The whole chunk at `index`, with any part beyond the array's edge; fill if it isn't stored.
+    pub fn chunk(&mut self, index: &[usize]) -> Result<View<'_>> {
+        let array = self.array;
+        let Some(sharding) = &array.sharding else {
+            return match array.file(index).open()? {
+                Some(file) => decode(array, &file, 0..file.len(), &mut self.decoder),
+                None => Ok(array.fill.repeated(&array.chunks)),
+            };
+        };
+
+        let slots = Region::whole(&zip_with(&sharding.shape, &array.chunks, |shard, chunk| shard / chunk));
+        let shard_at = zip_with(index, &slots.shape, |at, count| at / count);
+        if self.shard_at.as_ref() != Some(&shard_at) {
+            let read_index = |file| Ok((ShardIndex::read(&file, sharding, slots.volume(), &mut self.decoder)?, file));
+            let opened: Result<_> = array.file(&shard_at).open()?.map(read_index).transpose();
+            self.shard = opened?.map(|(index, file)| (file, index));
+            self.shard_at = Some(shard_at);
+        }
+        let slot = slots.position(&zip_with(index, &slots.shape, |at, count| at % count));
+        match self.shard.as_ref().and_then(|(file, index)| Some((file, index.get(slot)?))) {
+            Some((file, bytes)) => decode(array, file, bytes, &mut self.decoder),
+            None => Ok(array.fill.repeated(&array.chunks)),
+        }
+    }
+}
+
+fn decode<'d>(array: &StoredArray, file: &OpenFile, bytes: Range<u64>, decoder: &'d mut Decoder) -> Result<View<'d>> {
+    let damaged = |problem: String| Error::damaged(&file.location, format_args!("a chunk can't be decoded: {problem}"));
+    let (pipeline, expected) = (&array.pipeline, volume(&array.chunks) * array.dtype.size());
+    let len = (bytes.end - bytes.start) as usize;
+    if bytes.end > file.len() || len > Decoder::bound(expected) {
+        return Err(damaged(format!("it can't be {len} bytes long")));
+    }
+    file.read_at(bytes.start, decoder.input(len))?;
+    let pixels = decoder.decode(&pipeline.steps, expected).map_err(damaged)?;
+    let stored_shape: Dims = permuted(&array.chunks, &pipeline.axis_order);
+    let stored = View::dense(pixels, array.dtype, &stored_shape).with_byte_order(pipeline.byte_order);
+    Ok(stored.permuted(&inverse(&pipeline.axis_order)))
+}

@@ -1,0 +1,207 @@
+//! An array of any writer, as its metadata describes it.
+
+use serde_json::Value;
+
+use super::pipeline::{Pipeline, name_and_settings};
+use super::{Node, ZarrFormat};
+use crate::codec::{MAX_CHUNK_BYTES, Step};
+use crate::error::{Error, Result};
+use crate::grid::{Dims, volume, zip_with};
+use crate::pixel::{DType, Fill, Scalar};
+use crate::store::{Kind, Location};
+
+const MAX_RANK: usize = 32;
+const MAX_CHUNKS_PER_SHARD: usize = 1 << 26;
+
+/// How chunks are packed into shards.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Sharding {
+    pub shape: Dims,
+    pub index: Pipeline,
+    pub index_in_front: bool,
+}
+
+/// An array that can be read.
+#[derive(Clone)]
+pub(crate) struct StoredArray {
+    pub node: Node,
+    pub shape: Dims,
+    pub dtype: DType,
+    /// The unit of decoding; within shards, if there are any.
+    pub chunks: Dims,
+    pub sharding: Option<Sharding>,
+    pub pipeline: Pipeline,
+    pub fill: Fill,
+    pub dimension_names: Option<Vec<String>>,
+    /// Whether keys start with `c`, and what stands between their numbers.
+    keys: (bool, char),
+}
+
+/// The path of a chunk or shard within its array.
+pub(super) fn key(prefixed: bool, separator: char, index: &[usize]) -> String {
+    let parts = prefixed.then(|| "c".to_owned()).into_iter().chain(index.iter().map(usize::to_string));
+    parts.reduce(|key, part| format!("{key}{separator}{part}")).unwrap_or_else(|| "0".into())
+}
+
+impl StoredArray {
+    pub fn new(node: Node) -> Result<Self> {
+        let metadata = Metadata { document: node.metadata.clone().into(), location: node.location.clone() };
+        let array = match node.format {
+            ZarrFormat::V2 => metadata.version_2(node)?,
+            ZarrFormat::V3 => metadata.version_3(node)?,
+        };
+        if volume(&array.chunks).saturating_mul(array.dtype.size()) > MAX_CHUNK_BYTES {
+            return Err(metadata.unsupported(format_args!("chunks of 2 GiB or more, {:?},", array.chunks)));
+        }
+        if volume(&array.shape).checked_mul(2 * array.dtype.size()).is_none() {
+            return Err(metadata.bad("shape"));
+        }
+        Ok(array)
+    }
+
+    /// The file at `index` of the grid of shards, or else of chunks.
+    pub fn file(&self, index: &[usize]) -> Location {
+        self.node.location.join(&key(self.keys.0, self.keys.1, index))
+    }
+
+    pub fn shards(&self) -> Option<&[usize]> {
+        self.sharding.as_ref().map(|sharding| &*sharding.shape)
+    }
+}
+
+struct Metadata {
+    document: Value,
+    location: Location,
+}
+
+impl Metadata {
+    fn bad(&self, field: &str) -> Error {
+        Error::damaged(&self.location, format_args!("the array's {field} is missing or not valid"))
+    }
+
+    fn unsupported(&self, what: impl std::fmt::Display) -> Error {
+        let problem = format!("arrays with {what} are not read. Open it with zarr-python, and pass that array instead");
+        Error::format(&self.location, problem)
+    }
+
+    fn shape(&self) -> Result<Dims> {
+        let shape = serde_json::from_value::<Dims>(self.document["shape"].clone()).ok();
+        shape.filter(|shape| shape.len() <= MAX_RANK).ok_or_else(|| self.bad("shape"))
+    }
+
+    /// The shape of a chunk or shard of an array of `shape`.
+    fn cell(&self, value: &Value, shape: &[usize]) -> Result<Dims> {
+        let cell = serde_json::from_value::<Dims>(value.clone()).ok().filter(|cell| cell.len() == shape.len());
+        // Some writers give an empty axis empty chunks.
+        let cell = cell.map(|cell| zip_with(&cell, shape, |cell, length| if length == 0 { cell.max(1) } else { cell }));
+        cell.filter(|cell| !cell.contains(&0)).ok_or_else(|| self.bad("chunk shape"))
+    }
+
+    fn pipeline<'a>(&self, codecs: impl IntoIterator<Item = &'a Value>, rank: usize) -> Result<Pipeline> {
+        Pipeline::parse(codecs, rank).map_err(|name| self.unsupported(format_args!("this {name:?} codec")))
+    }
+
+    fn fill(&self, dtype: DType) -> Result<Fill> {
+        let value = match &self.document["fill_value"] {
+            Value::Null => Some(Scalar::Int(0)),
+            Value::String(text) => match text.strip_prefix("0x").map(|hex| u64::from_str_radix(hex, 16)) {
+                Some(Ok(bits)) => return Ok(Fill::from_bits(dtype, bits)),
+                _ => text.parse().ok(),
+            },
+            other => other.to_string().parse().ok(),
+        };
+        value.and_then(|value| Fill::new(dtype, value).ok()).ok_or_else(|| self.bad("fill_value"))
+    }
+
+    fn separator(&self, value: &Value, default: char) -> Result<char> {
+        match value.as_str() {
+            None => Ok(default),
+            Some("/") => Ok('/'),
+            Some(".") => Ok('.'),
+            Some(_) => Err(self.bad("key separator")),
+        }
+    }
+
+    fn version_2(&self, node: Node) -> Result<StoredArray> {
+        let (document, shape) = (&self.document, self.shape()?);
+        let typestr = document["dtype"].as_str().map_or_else(|| document["dtype"].to_string(), String::from);
+        let (dtype, byte_order) = DType::from_typestr(&typestr).map_err(|error| error.about(&self.location))?;
+        let filters = document["filters"].as_array().into_iter().flatten();
+        let mut pipeline = self.pipeline(filters.chain([&document["compressor"]]).filter(|c| !c.is_null()), shape.len())?;
+        pipeline.byte_order = byte_order;
+        if document["order"] == "F" {
+            pipeline.axis_order.reverse();
+        }
+        // Nested keys are older than the field that announces them.
+        let separator = &document["dimension_separator"];
+        let nested = separator.is_null() && self.location.join("0").kind()? == Some(Kind::Folder);
+        Ok(StoredArray {
+            chunks: self.cell(&document["chunks"], &shape)?,
+            sharding: None,
+            fill: self.fill(dtype)?,
+            dimension_names: names(node.attributes.get("_ARRAY_DIMENSIONS"), shape.len()),
+            keys: (false, self.separator(separator, if nested { '/' } else { '.' })?),
+            node,
+            shape,
+            dtype,
+            pipeline,
+        })
+    }
+
+    fn version_3(&self, node: Node) -> Result<StoredArray> {
+        let (document, shape) = (&self.document, self.shape()?);
+        let dtype = DType::from_name(name_and_settings(&document["data_type"]).0);
+        let dtype = dtype.map_err(|error| error.about(&self.location))?;
+        if document["storage_transformers"].as_array().is_some_and(|list| !list.is_empty()) {
+            return Err(self.unsupported("storage transformers"));
+        }
+        let file_shape = match name_and_settings(&document["chunk_grid"]) {
+            ("regular", settings) => self.cell(&settings["chunk_shape"], &shape)?,
+            (other, _) => return Err(self.unsupported(format_args!("a {other:?} chunk grid"))),
+        };
+        let keys = match name_and_settings(&document["chunk_key_encoding"]) {
+            ("default", settings) => (true, self.separator(&settings["separator"], '/')?),
+            ("v2", settings) => (false, self.separator(&settings["separator"], '.')?),
+            (other, _) => return Err(self.unsupported(format_args!("{other:?} chunk keys"))),
+        };
+        let list = |codecs| Value::as_array(codecs).ok_or_else(|| self.bad("list of codecs"));
+        let (chunks, codecs, sharding) = match list(&document["codecs"])?.as_slice() {
+            [only] if name_and_settings(only).0 == "sharding_indexed" => {
+                let settings = name_and_settings(only).1;
+                let chunks = self.cell(&settings["chunk_shape"], &shape)?;
+                let sharding = self.sharding(settings, file_shape, &chunks)?;
+                (chunks, list(&settings["codecs"])?.as_slice(), Some(sharding))
+            }
+            codecs => (file_shape, codecs, None),
+        };
+        Ok(StoredArray {
+            pipeline: self.pipeline(codecs, shape.len())?,
+            fill: self.fill(dtype)?,
+            dimension_names: names(document.get("dimension_names"), shape.len()),
+            node,
+            shape,
+            dtype,
+            chunks,
+            sharding,
+            keys,
+        })
+    }
+
+    fn sharding(&self, settings: &Value, shape: Dims, chunks: &[usize]) -> Result<Sharding> {
+        let whole_chunks = shape.iter().zip(chunks).all(|(shard, &chunk)| shard.is_multiple_of(chunk));
+        if !whole_chunks || volume(&zip_with(&shape, chunks, usize::div_ceil)) > MAX_CHUNKS_PER_SHARD {
+            return Err(self.bad("shard shape"));
+        }
+        let codecs = settings["index_codecs"].as_array().ok_or_else(|| self.bad("shard index"))?;
+        let index = self.pipeline(codecs, shape.len() + 1)?;
+        if !index.axis_order.is_sorted() || !index.steps.iter().all(|step| matches!(step, Step::Check { .. })) {
+            return Err(self.unsupported("a transposed or compressed shard index"));
+        }
+        Ok(Sharding { shape, index, index_in_front: settings["index_location"] == "start" })
+    }
+}
+
+/// The axes' names, if each has one.
+fn names(value: Option<&Value>, rank: usize) -> Option<Vec<String>> {
+    serde_json::from_value::<Vec<String>>(value?.clone()).ok().filter(|names| names.len() == rank)
+}
