@@ -1,0 +1,97 @@
+"""The command line behind `bench/run`."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from . import memory, speed
+from .check import CheckError
+from .workloads import DEFAULT_WORKLOADS, WORKLOADS
+from .writers import WRITERS
+
+
+def _one_of(names: Collection[str]) -> Callable[[str], str]:
+    """Like `choices`, which rejects the default of a positional list before Python 3.14."""
+
+    def parse(text: str) -> str:
+        if text not in names:
+            raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(names)}")
+        return text
+
+    return parse
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _parser(prog: str, description: str) -> argparse.ArgumentParser:
+    # No abbreviations, because `bench/run` looks for --no-install as it is spelled here.
+    parser = argparse.ArgumentParser(prog, description=description, allow_abbrev=False)
+    parser.add_argument("--no-install", action="store_true", help="use the environment as it is")
+    return parser
+
+
+def _speed(arguments: list[str]) -> None:
+    parser = _parser("bench/run [speed]", "Time zarramid beside its peers. See also: bench/run memory -h")
+    parser.add_argument(
+        "workloads",
+        nargs="*",
+        type=_one_of(WORKLOADS),
+        default=DEFAULT_WORKLOADS,
+        metavar="WORKLOAD",
+        help=f"any of {', '.join(WORKLOADS)} (default: {' '.join(DEFAULT_WORKLOADS)})",
+    )
+    parser.add_argument(
+        "--writers",
+        nargs="+",
+        type=_one_of(WRITERS),
+        default=list(WRITERS),
+        metavar="WRITER",
+        help=f"any of {', '.join(WRITERS)} (default: all that apply)",
+    )
+    parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="runs of each (default: 5)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save every run")
+    options = parser.parse_args(arguments)
+
+    lineups = {
+        w: [name for name in options.writers if w in WRITERS[name].workloads] for w in options.workloads
+    }
+    if idle := [workload for workload, writers in lineups.items() if not writers]:
+        parser.error(f"none of these writers runs {', '.join(idle)}")
+    speed.run(lineups, options.rounds, options.json)
+
+
+def _memory(arguments: list[str]) -> None:
+    parser = _parser("bench/run memory", "Measure the peak memory of `zarramid convert` on large inputs.")
+    parser.add_argument(
+        "cases",
+        nargs="*",
+        type=_one_of(memory.CASES),
+        default=list(memory.CASES),
+        metavar="CASE",
+        help=f"any of {', '.join(memory.CASES)} (default: all)",
+    )
+    memory.run(parser.parse_args(arguments).cases)
+
+
+def main(arguments: list[str]) -> None:
+    benchmarks = {"speed": _speed, "memory": _memory}
+    # The benchmark's name is optional, and only --no-install may come before it.
+    first = next((argument for argument in arguments if argument != "--no-install"), None)
+    if first in benchmarks:
+        arguments.remove(first)
+    try:
+        benchmarks.get(first, _speed)(arguments)
+    except (CheckError, OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

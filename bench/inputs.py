@@ -1,0 +1,109 @@
+"""The data folder: inputs that are built once and kept, and scratch space for everything else."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import tifffile
+import zarr
+from zarr.codecs import BloscCodec
+
+from . import synthetic
+from .check import Pixels
+from .workloads import AXES
+
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+DATA = Path(os.environ.get("BENCH_DATA") or _CACHE / "zarramid-bench")
+
+STACK = (64, 2048, 2048)
+CUBE = (256, 1024, 1024)
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary folder whose writes and removal cannot slow down whatever runs next."""
+    DATA.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=DATA) as folder:
+        yield Path(folder)
+    # Removal has discarded the dirty pages. This waits for writeback under way and for the journal.
+    os.sync()
+
+
+def write_tiff(path: Path, source: Pixels, *, bigtiff: bool = True, deflate: bool = False) -> None:
+    """Stream `source` into a TIFF in which each plane is one strip."""
+    tifffile.imwrite(
+        path,
+        (source[z, :, :] for z in range(source.shape[0])),
+        shape=source.shape,
+        dtype=source.dtype,
+        bigtiff=bigtiff,
+        photometric="minisblack",
+        rowsperstrip=source.shape[1],
+        compression="zlib" if deflate else None,
+        compressionargs={"level": 1} if deflate else None,
+        metadata={"axes": AXES.upper()},
+    )
+
+
+def write_zarr(path: Path, source: Pixels) -> None:
+    """Stream `source` into a Zarr v3 array."""
+    array = zarr.create_array(
+        path,
+        shape=source.shape,
+        dtype=source.dtype,
+        chunks=(1, 1024, 1024),
+        compressors=BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"),
+        dimension_names=list(AXES),
+    )
+    for z in range(source.shape[0]):
+        array[z] = source[z, :, :]
+
+
+def _there_and_back() -> np.ndarray:
+    stack = pixels("stack.npy")
+    return np.concatenate([stack, stack[::-1]])
+
+
+_BUILDERS: dict[str, Callable[[Path], None]] = {
+    "stack.npy": lambda path: np.save(path, synthetic.image(STACK)),
+    "cube.npy": lambda path: np.save(path, synthetic.image(CUBE)),
+    "labels.npy": lambda path: np.save(path, synthetic.labels(STACK)),
+    "stack.zarr": lambda path: write_zarr(path, pixels("stack.npy")),
+    "stack.tif": lambda path: write_tiff(path, _there_and_back(), bigtiff=False),
+}
+
+
+def locate(name: str) -> Path:
+    """The path of an input, which is built if it is missing. It appears whole or not at all."""
+    path = DATA / name
+    if not path.exists():
+        print(f"building {path}", file=sys.stderr)
+        with scratch() as folder:
+            _BUILDERS[name](folder / name)
+            (folder / name).rename(path)
+    return path
+
+
+def pixels(name: str) -> Pixels:
+    """An input's pixels, read on demand."""
+    path = locate(name)
+    match path.suffix:
+        case ".npy":
+            return np.load(path, mmap_mode="r")
+        case ".tif":
+            return tifffile.memmap(path, mode="r")
+        case _:
+            return zarr.open_array(path, mode="r")
+
+
+def files(path: Path) -> list[Path]:
+    """The files under a folder, or the file itself."""
+    return [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
+
+
+def stored_bytes(path: Path) -> int:
+    return sum(file.stat().st_size for file in files(path))

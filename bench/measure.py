@@ -1,0 +1,43 @@
+"""The time and peak memory of a function or of a command."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+Command = list[str]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_bytes: int
+
+
+def _status_bytes(field: str) -> int:
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(fields[field].removesuffix("kB")) * 1024
+
+
+def function(work: Callable[[], object]) -> Cost:
+    """The peak counts only what `work` adds to this process."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak to the current size
+    before = _status_bytes("VmRSS")
+    start = time.perf_counter()
+    work()
+    seconds = time.perf_counter() - start
+    return Cost(seconds, _status_bytes("VmHWM") - before)
+
+
+def command(arguments: Command) -> Cost:
+    """The whole life of a program that is installed in this Python environment."""
+    program = Path(sys.executable).with_name(arguments[0])
+    if not program.exists():
+        raise FileNotFoundError(f"{program} is not installed; run without --no-install")
+    launcher = [sys.executable, "-I", "-S", Path(__file__).with_name("launcher.py")]
+    result = subprocess.run([*launcher, program, *arguments[1:]], stdout=subprocess.PIPE, check=False)
+    if result.returncode:
+        raise subprocess.CalledProcessError(result.returncode, " ".join(arguments))
+    return Cost(*json.loads(result.stdout))

@@ -1,0 +1,38 @@
+"""The writers, each in the fastest configuration that was found for it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from importlib import import_module
+
+from ..workloads import WORKLOADS
+from .job import Job, Work
+
+
+@dataclass(frozen=True)
+class Writer:
+    """`entry` is `module:function`. The function does what is not timed, and returns what is."""
+
+    entry: str
+    workloads: Collection[str]
+    exact: bool = False
+    picks_levels: bool = False
+
+    def prepare(self, job: Job) -> Work:
+        # Imported on demand, so that a process holds only the library that it measures.
+        module, function = self.entry.split(":")
+        return getattr(import_module(f".{module}", __package__), function)(job)
+
+
+_LIBRARY = WORKLOADS.keys() - {"W7"}
+
+WRITERS = {
+    "zarramid": Writer("zarramid:prepare", WORKLOADS, exact=True),
+    "zarramid-1-thread": Writer("zarramid:prepare_one_thread", WORKLOADS, exact=True),
+    "tensorstore": Writer("tensorstore:prepare", _LIBRARY),
+    "ome-zarr-py": Writer("ome_zarr:prepare", _LIBRARY - {"W1t"}),
+    "ngff-zarr": Writer("ngff_zarr:prepare", _LIBRARY - {"W1t"}),
+    "ngio": Writer("ngio:prepare", _LIBRARY - {"W1t"}),
+    "acquire-zarr": Writer("acquire_zarr:prepare", _LIBRARY - {"W5"}, picks_levels=True),
+    "ngff-zarr-cli": Writer("ngff_zarr:prepare_command", {"W7"}, picks_levels=True),
+    "floor": Writer("floor:prepare", {"W1", "W1z", "W1u", "W1t", "W2"}, exact=True),
+}

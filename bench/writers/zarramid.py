@@ -1,0 +1,36 @@
+"""zarramid as users get it: only the pyramid and its encoding are set, and nothing is switched off."""
+
+from typing import Any
+
+import zarramid as zm
+
+from ..workloads import AXES, LEVELS
+from .job import Job, Work
+
+
+def _flags(options: dict[str, Any]) -> list[str]:
+    flags = []
+    for name, value in options.items():
+        flags += [f"--{name}", ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]
+    return flags
+
+
+def prepare(job: Job, **options: Any) -> Work:
+    workload = job.workload
+    options |= {
+        "axes": AXES,
+        "levels": LEVELS,
+        "factors": workload.factors,
+        "method": workload.method,
+        "chunks": workload.chunks,
+        "codec": f"blosc-{workload.blosc.name}:{workload.blosc.level}" if workload.blosc else "none",
+    }
+    if workload.shards:
+        options["shards"] = workload.shards
+    if workload.input.endswith(".tif"):
+        return ["zarramid", "convert", str(job.source), str(job.output), *_flags(options)]
+    return lambda: zm.write_image(job.source, job.output, **options)
+
+
+def prepare_one_thread(job: Job) -> Work:
+    return prepare(job, threads=1)
