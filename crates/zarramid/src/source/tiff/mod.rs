@@ -1,1 +1,3 @@
 //! TIFF.
+
+mod structure;
