@@ -1,3 +1,5 @@
 //! TIFF.
 
+mod decode;
+mod page_reader;
 mod structure;
