@@ -1,0 +1,117 @@
+//! The conventions by which writers say how their pages form images.
+//!
+//! Metadata is only believed if it fits the pages. If it doesn't, the pages are read as if there
+//! were none, and a notice says why.
+
+mod choice;
+mod imagej;
+mod imagej_extras;
+mod members;
+mod ndtiff;
+mod ome;
+mod plain;
+mod resolution;
+mod shaped;
+
+use super::page_reader::OpenPage;
+use super::series::{Planes, Series};
+use super::structure::{Directory, MAX_PLANES, Page, TiffFile, tag};
+use crate::error::{Error, Result};
+
+/// What every dialect starts from.
+struct Context<'a> {
+    file: &'a TiffFile,
+    /// At least one.
+    pages: &'a [Page],
+    /// The first page's directory, and its description.
+    first: Directory<'a>,
+    description: String,
+    /// The series that the user asked for.
+    wanted: Option<usize>,
+}
+
+/// Why a dialect gave no image.
+enum Failure {
+    /// Its metadata is unusable, for the given reason, but the pages may be fine.
+    Mismatch(String),
+    Fatal(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+/// Returns a [`Failure::Mismatch`] with a formatted reason.
+macro_rules! mismatch {
+    ($($reason:tt)*) => {
+        return Err($crate::source::tiff::dialect::Failure::Mismatch(format!($($reason)*)))
+    };
+}
+use mismatch;
+
+/// The series with the number `wanted`, or the only one.
+pub(super) fn select(file: &TiffFile, pages: &[Page], wanted: Option<usize>) -> Result<Series> {
+    let first = Directory::read(file, pages[0].directory)?;
+    let context = Context { file, pages, description: first.text(tag::IMAGE_DESCRIPTION)?, first, wanted };
+    let (dialect, outcome) = if ome::recognizes(&context.description) {
+        ("OME", ome::select(&context))
+    } else if ndtiff::recognizes(file) {
+        ("NDTiff", ndtiff::select(&context))
+    } else if imagej::recognizes(&context.description) {
+        ("ImageJ", imagej::select(&context))
+    } else if shaped::recognizes(&context.description) {
+        ("tifffile", shaped::select(&context))
+    } else {
+        return plain::select(&context);
+    };
+    match outcome {
+        Ok(series) => Ok(series),
+        Err(Failure::Fatal(error)) => Err(error),
+        Err(Failure::Mismatch(reason)) => {
+            let notice = format!("its {dialect} metadata was ignored, because {reason}");
+            let mut series = plain::select(&context).map_err(|error| error.about(&notice))?;
+            series.notices.insert(0, notice);
+            Ok(series)
+        }
+    }
+}
+
+impl Context<'_> {
+    /// The pages that aren't smaller copies or masks; all of them, if there are no others.
+    fn main_pages(&self) -> Vec<Page> {
+        let any = self.pages.iter().any(|page| !page.auxiliary);
+        self.pages.iter().filter(|page| !(any && page.auxiliary)).copied().collect()
+    }
+
+    /// The planes of a stack in which only the first has a directory, and the rest follow its pixels.
+    fn back_to_back(&self, page: &Page, count: usize) -> Result<Planes, Failure> {
+        let OpenPage { layout, table, .. } = OpenPage::new(self.file, page.directory)?;
+        // A plane that was saved on its own often keeps its stack's description. Unlike a stack
+        // that was cut short, it has nothing after it that could be another plane.
+        let followed = |start: u64, len: u64| {
+            !(start..start.saturating_add(len.saturating_mul(count as u64))).contains(&page.directory)
+                && self.file.input.len - start >= 2 * len
+        };
+        match table.single_run(self.file, &layout)? {
+            Some(first) if count <= MAX_PLANES && followed(first.offset, first.len) => {
+                let len = first.len.saturating_mul(count as u64);
+                self.file.require(first.offset, len, format_args!("its stack of {count} planes"))?;
+                Ok(Planes::BackToBack(first))
+            }
+            _ => mismatch!("it describes {count} planes, but the file has 1"),
+        }
+    }
+}
+
+/// The planes of a stack with one page for each.
+fn one_page_each(pages: &[Page], count: usize) -> Result<Planes, Failure> {
+    if pages.len() != count {
+        mismatch!("it describes {count} planes, but the file has {}", pages.len());
+    }
+    if pages.iter().any(|page| page.frame != pages[0].frame) {
+        mismatch!("the pages of its stack differ in size or type");
+    }
+    Ok(Planes::of(pages))
+}

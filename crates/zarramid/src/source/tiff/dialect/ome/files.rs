@@ -1,0 +1,89 @@
+//! Finds the file that a `TiffData` element means, and its pages.
+
+use std::collections::{HashMap, HashSet, hash_map::Entry};
+use std::path::PathBuf;
+
+use roxmltree::Node;
+
+use super::child;
+use crate::error::Result;
+use crate::source::tiff::dialect::{Context, Failure, members, mismatch};
+use crate::source::tiff::structure::{Page, TiffFile};
+
+/// The files of a set. Each is scanned when it is first needed, and closed again.
+pub(super) struct Files<'a> {
+    pub context: &'a Context<'a>,
+    /// What the document calls the opened file, which may have been renamed since.
+    own_name: Option<&'a str>,
+    own_uuid: Option<&'a str>,
+    /// The TIFF that holds the document, if that isn't the opened one.
+    home: Option<&'a str>,
+    numbers: HashMap<PathBuf, usize>,
+    members: Vec<(PathBuf, Vec<Page>)>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(
+        context: &'a Context,
+        root: Node<'a, 'a>,
+        own_uuid: Option<&'a str>,
+        home: Option<&'a str>,
+    ) -> Self {
+        let links = root.descendants().filter(|node| node.tag_name().name() == "UUID");
+        let named = links.filter_map(|link| Some((link.attribute("FileName")?, link.text().map(str::trim))));
+        let names: HashSet<_> = named.clone().map(|(name, _)| name).collect();
+        // Names go first, since some writers give every file of a set the same UUID.
+        let own_name = (names.iter().copied().find(|name| members::is_own_name(context.file, name)))
+            .or_else(|| {
+                named.clone().find(|&(_, uuid)| uuid.is_some() && uuid == own_uuid).map(|(name, _)| name)
+            })
+            .or_else(|| names.iter().copied().next().filter(|_| names.len() == 1 && home.is_none()));
+        Self { context, own_name, own_uuid, home, numbers: HashMap::new(), members: Vec::new() }
+    }
+
+    /// The name of the file that `tiff_data` means, or `None` for the opened file.
+    fn name(&self, tiff_data: Node<'a, 'a>) -> Result<Option<&'a str>, Failure> {
+        let Some(link) = child(tiff_data, "UUID") else { return Ok(self.home) };
+        match link.attribute("FileName") {
+            Some(name) => Ok(Some(name).filter(|_| Some(name) != self.own_name)),
+            None if self.own_uuid.is_none() || link.text().map(str::trim) == self.own_uuid => Ok(None),
+            None => mismatch!("it refers to another file without naming it"),
+        }
+    }
+
+    /// Tells a file that was taken out of its set, and is read alone, from a set with a gap.
+    pub fn check_not_alone(&self, all: &[Node<'a, 'a>]) -> Result<(), Failure> {
+        let (mut missing, mut has_own) = (None, false);
+        for &tiff_data in all {
+            match self.name(tiff_data)? {
+                Some(name) if members::path_of(self.context.file, name)?.is_file() => return Ok(()),
+                Some(name) => missing = missing.or(Some(name)),
+                None => has_own = true,
+            }
+        }
+        match missing {
+            Some(name) if has_own => mismatch!("the other files of its image, such as {name:?}, are missing"),
+            _ => Ok(()),
+        }
+    }
+
+    /// The number and the pages of the file that `tiff_data` means.
+    pub fn resolve(&mut self, tiff_data: Node<'a, 'a>) -> Result<(usize, &[Page]), Failure> {
+        let Some(name) = self.name(tiff_data)? else { return Ok((0, self.context.pages)) };
+        let number = match self.numbers.entry(members::path_of(self.context.file, name)?) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => {
+                let path = members::existing(self.context.file, name)?;
+                let pages = Page::scan(&TiffFile::open(&path)?)?;
+                self.members.push((path, pages));
+                *unknown.insert(self.members.len())
+            }
+        };
+        Ok((number, &self.members[number - 1].1))
+    }
+
+    /// The other files, in the order of their numbers.
+    pub fn into_members(self) -> Vec<PathBuf> {
+        self.members.into_iter().map(|(path, _)| path).collect()
+    }
+}
