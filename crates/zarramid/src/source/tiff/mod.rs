@@ -1,8 +1,91 @@
-//! TIFF.
+//! TIFF and BigTIFF, with the metadata that microscopes and their software put in them.
+//!
+//! A file is a chain of *pages*, each a 2-D picture that is cut into *segments* (strips or tiles).
+//! A *dialect* such as OME-TIFF says how pages stack into images, the *series*.
+//!
+//! Opening walks the chain once ([`structure`]), lets the [`dialect`] pick a [`series`], and keeps
+//! only where each of its planes is. Reading cuts a region into planes ([`reader`]) and those into
+//! segments ([`page_reader`]), which [`decode`] streams into bands of rows.
 
 mod arrangement;
 mod decode;
 mod dialect;
 mod page_reader;
+mod reader;
 mod series;
 mod structure;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use super::{Reader, Source, SourceInfo};
+use crate::error::Result;
+use crate::grid::volume;
+use arrangement::Arrangement;
+use page_reader::{OpenPage, PageReader};
+use reader::TiffReader;
+use series::Planes;
+pub(crate) use structure::has_signature;
+use structure::{Layout, Page, TiffFile};
+
+/// One image of a TIFF file, or of a set of files that belong together.
+pub(crate) struct Tiff {
+    info: SourceInfo,
+    file: TiffFile,
+    /// The set's other files, which readers open as they need them.
+    members: Vec<PathBuf>,
+    arrangement: Arrangement,
+    planes: Planes,
+    /// The layout of one page. The others have its size and type, but may be stored differently.
+    layout: Layout,
+}
+
+impl Tiff {
+    /// Opens the image with this number, or the file's only image.
+    pub fn open(path: &Path, series: Option<usize>) -> Result<Self> {
+        let file = TiffFile::open(path)?;
+        let series = dialect::select(&file, &Page::scan(&file)?, series)?;
+        let OpenPage { layout, .. } = match series.model_file {
+            0 => OpenPage::new(&file, series.model.directory)?,
+            number => OpenPage::new(&TiffFile::open(&series.members[number - 1])?, series.model.directory)?,
+        };
+        let shape = &series.arrangement.planes.shape;
+        if volume(shape).saturating_mul(layout.dtype.size()) > isize::MAX as usize {
+            return Err(file.damaged(format_args!("it claims an image of shape {shape:?}")));
+        }
+        let info = SourceInfo {
+            block: block(&series.arrangement, &layout),
+            reader_memory: PageReader::memory(&layout),
+            description: series.description,
+            axes_are_guessed: series.axes_are_guessed,
+            notices: series.notices,
+            ..SourceInfo::new(file.to_string(), shape, layout.dtype)
+        };
+        Ok(Self {
+            info,
+            file,
+            members: series.members,
+            arrangement: series.arrangement,
+            planes: series.planes,
+            layout,
+        })
+    }
+}
+
+/// The least that is worth reading on its own: a segment, or one whole pixel of raw strips.
+fn block(arrangement: &Arrangement, layout: &Layout) -> Vec<usize> {
+    let unit = if layout.is_raw() && !layout.page.tiled { [1, 1, layout.segment[2]] } else { layout.segment };
+    let axes = arrangement.page_axes().zip(&arrangement.planes.shape);
+    axes.map(|(page_axis, &len)| page_axis.map_or(1, |axis| unit[axis].min(len))).collect()
+}
+
+impl Source for Tiff {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        Box::new(TiffReader::new(self))
+    }
+}
