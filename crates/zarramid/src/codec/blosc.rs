@@ -44,7 +44,8 @@ impl FrameWriter<'_> {
 
         let frame = out.reset(HEADER + len);
         let worthwhile = self.codec.level > 0 && len >= SHORTEST_PLANE;
-        let compressed = worthwhile.then(|| self.compress(chunk, if split { pixel } else { 1 }, frame)).flatten();
+        let compressed =
+            worthwhile.then(|| self.compress(chunk, if split { pixel } else { 1 }, frame)).flatten();
         let end = compressed.unwrap_or_else(|| {
             flags |= STORED;
             chunk.runs().fold(HEADER, |at, run| {

@@ -20,7 +20,10 @@ pub(crate) enum Step {
     /// A byte shuffle of elements of this size.
     Shuffle(usize),
     /// Four bytes were added, in front or at the end.
-    Check { sum: Checksum, in_front: bool },
+    Check {
+        sum: Checksum,
+        in_front: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,7 +47,8 @@ impl Checksum {
             Self::Fletcher32 => {
                 // HDF5's variant: big-endian words, and sums that carry around, so never return to 0.
                 let fold = |sum: u32| (sum & 0xffff) + (sum >> 16);
-                let words = bytes.chunks(2).map(|pair| u16::from_be_bytes([pair[0], *pair.get(1).unwrap_or(&0)]));
+                let words =
+                    bytes.chunks(2).map(|pair| u16::from_be_bytes([pair[0], *pair.get(1).unwrap_or(&0)]));
                 let (low, high) = words.fold((0, 0), |(low, high), word| {
                     let low = fold(low + u32::from(word));
                     (low, fold(high + low))
@@ -90,11 +94,13 @@ impl Decoder {
                     out.len()
                 }),
                 Step::Check { sum, in_front } => {
-                    check(&mut self.current, sum, in_front).ok_or_else(|| format!("its {sum:?} checksum is wrong"))?;
+                    check(&mut self.current, sum, in_front)
+                        .ok_or_else(|| format!("its {sum:?} checksum is wrong"))?;
                     continue;
                 }
             };
-            self.spare.truncate(len.ok_or_else(|| format!("it is not valid {step:?} data of the chunk's size"))?);
+            self.spare
+                .truncate(len.ok_or_else(|| format!("it is not valid {step:?} data of the chunk's size"))?);
             std::mem::swap(&mut self.current, &mut self.spare);
         }
         match self.current.len() {

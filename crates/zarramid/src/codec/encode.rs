@@ -74,7 +74,8 @@ impl Encoder {
             Compressor::Zstd => zstd.compress(pixels, out.reset(bound), codec.level),
             Compressor::Gzip => gzip(pixels, out.reset(bound), codec.level),
         };
-        let failed = || Error::new(ErrorKind::Io, format!("{codec} could not compress a chunk. Use smaller chunks"));
+        let failed =
+            || Error::new(ErrorKind::Io, format!("{codec} could not compress a chunk. Use smaller chunks"));
         Ok(&out[..len.ok_or_else(failed)?])
     }
 }

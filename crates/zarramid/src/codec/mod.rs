@@ -60,14 +60,17 @@ impl FromStr for Codec {
 
     fn from_str(text: &str) -> Result<Self> {
         let (name, level) = text.split_once(':').map_or((text, None), |(name, level)| (name, Some(level)));
-        let Some(&(compressor, _, default, (lowest, highest))) = COMPRESSORS.iter().find(|entry| entry.1 == name)
+        let Some(&(compressor, _, default, (lowest, highest))) =
+            COMPRESSORS.iter().find(|entry| entry.1 == name)
         else {
             let names = COMPRESSORS.map(|entry| entry.1).join(", ");
             refuse!("{text:?} is not a codec. Use one of {names}, with an optional level as in zstd:3");
         };
         match level.map_or(Ok(default), str::parse) {
             Ok(level) if (lowest..=highest).contains(&level) => Ok(Self { compressor, level }),
-            _ => refuse!("codec {text:?} has no such level. Give a level from {lowest} to {highest}, or none"),
+            _ => {
+                refuse!("codec {text:?} has no such level. Give a level from {lowest} to {highest}, or none")
+            }
         }
     }
 }
@@ -128,11 +131,13 @@ mod tests {
     #[test]
     fn every_codec_round_trips_with_the_same_bytes_on_every_path() {
         let codecs = ["blosc-zstd", "blosc-lz4", "blosc-lz4:0", "zstd:1", "gzip:1", "none"];
-        let cases = [(DType::UInt8, 1, 5), (DType::UInt16, 9, 11), (DType::UInt32, 3, 70), (DType::UInt64, 90, 401)];
+        let cases =
+            [(DType::UInt8, 1, 5), (DType::UInt16, 9, 11), (DType::UInt32, 3, 70), (DType::UInt64, 90, 401)];
         for (codec, (dtype, height, width)) in codecs.into_iter().flat_map(|c| cases.map(|case| (c, case))) {
             let codec: Codec = codec.parse().unwrap();
             let bytes = pixels(height * (width + 3) * dtype.size());
-            let view = View::dense(&bytes, dtype, &[height, width + 3]).part(&Region::whole(&[height, width]));
+            let view =
+                View::dense(&bytes, dtype, &[height, width + 3]).part(&Region::whole(&[height, width]));
             let expected: Vec<u8> = view.runs().flatten().copied().collect();
             for shuffle in [Shuffle::Byte, Shuffle::Bit, Shuffle::None] {
                 let encode = |vectors| Encoder::new(vectors).encode(&view, codec, shuffle).unwrap().to_vec();

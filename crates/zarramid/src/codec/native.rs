@@ -14,7 +14,13 @@ pub(super) fn lz4_compress(input: &[u8], out: &mut [u8], acceleration: i32) -> O
     let len = input.len().try_into().ok()?;
     // SAFETY: LZ4 stays within the two lengths, which are at most those of the slices.
     let written = unsafe {
-        lz4_sys::LZ4_compress_fast(input.as_ptr().cast(), out.as_mut_ptr().cast(), len, clamped(out.len()), acceleration)
+        lz4_sys::LZ4_compress_fast(
+            input.as_ptr().cast(),
+            out.as_mut_ptr().cast(),
+            len,
+            clamped(out.len()),
+            acceleration,
+        )
     };
     usize::try_from(written).ok().filter(|&written| written > 0)
 }
@@ -23,8 +29,9 @@ pub(super) fn lz4_compress(input: &[u8], out: &mut [u8], acceleration: i32) -> O
 pub(super) fn lz4_decompress(input: &[u8], out: &mut [u8]) -> Option<usize> {
     let len = input.len().try_into().ok()?;
     // SAFETY: this entry point stays within the two lengths whatever the input holds.
-    let written =
-        unsafe { lz4_sys::LZ4_decompress_safe(input.as_ptr().cast(), out.as_mut_ptr().cast(), len, clamped(out.len())) };
+    let written = unsafe {
+        lz4_sys::LZ4_decompress_safe(input.as_ptr().cast(), out.as_mut_ptr().cast(), len, clamped(out.len()))
+    };
     written.try_into().ok()
 }
 
@@ -40,7 +47,18 @@ pub(super) fn blosc_compress(
     let written = unsafe {
         let (from, to) = (input.as_ptr().cast(), out.as_mut_ptr().cast());
         let name = compressor.as_ptr();
-        blosc_src::blosc_compress_ctx(level, shuffle as c_int, pixel, input.len(), from, to, out.len(), name, block, 1)
+        blosc_src::blosc_compress_ctx(
+            level,
+            shuffle as c_int,
+            pixel,
+            input.len(),
+            from,
+            to,
+            out.len(),
+            name,
+            block,
+            1,
+        )
     };
     usize::try_from(written).ok().filter(|&written| written > 0)
 }

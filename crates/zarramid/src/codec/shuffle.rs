@@ -31,7 +31,8 @@ fn spread<S: Simd, const N: usize>(simd: S, pixels: &[u8], planes: &mut [u8], at
         for _ in 0..N.ilog2() {
             let before = vectors;
             for pair in 0..N / 2 {
-                (vectors[pair], vectors[pair + N / 2]) = simd.deinterleave_u8x32(before[2 * pair], before[2 * pair + 1]);
+                (vectors[pair], vectors[pair + N / 2]) =
+                    simd.deinterleave_u8x32(before[2 * pair], before[2 * pair + 1]);
             }
         }
         for (vector, plane) in vectors.into_iter().zip(&mut planes) {

@@ -70,7 +70,9 @@ impl Intent {
     fn list_label(&self, labels: &Location, label: &Location, version: Version) -> Result<()> {
         let locked = Private::of(labels).lock(PATIENCE)?;
         let workspace = &locked.private.folder;
-        for (name, document) in with_labels(Node::read(labels)?.as_ref(), &[label.name()], version).documents() {
+        for (name, document) in
+            with_labels(Node::read(labels)?.as_ref(), &[label.name()], version).documents()
+        {
             labels.join(name).write(&to_bytes(&document), workspace)?;
             if self.sync {
                 [&labels.join(name), labels].into_iter().try_for_each(Location::sync)?;

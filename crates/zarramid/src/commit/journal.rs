@@ -52,7 +52,10 @@ pub(super) fn save(record: &impl Serialize, file: &Location, workspace: &Locatio
 pub(super) fn load<T: DeserializeOwned>(file: &Location) -> Result<Option<T>> {
     let Some(document) = read_json(file)? else { return Ok(None) };
     if document.get("version").and_then(Value::as_u64).is_some_and(|version| version > VERSION) {
-        return Err(Error::format(file, "a newer zarramid left this write unfinished. Upgrade, and run it again"));
+        return Err(Error::format(
+            file,
+            "a newer zarramid left this write unfinished. Upgrade, and run it again",
+        ));
     }
     serde_json::from_value(document.into()).map(Some).map_err(|cause| Error::damaged(file, cause))
 }

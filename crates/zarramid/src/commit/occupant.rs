@@ -29,7 +29,8 @@ impl Occupant {
             Some(Kind::File) => return Ok(Self::Other("a file")),
             Some(Kind::Folder) => {}
         }
-        let is_content = |name: &String| !LITTER.contains(&name.as_str()) && !DOCUMENTS.contains(&name.as_str());
+        let is_content =
+            |name: &String| !LITTER.contains(&name.as_str()) && !DOCUMENTS.contains(&name.as_str());
         Ok(match Node::read(location)? {
             Some(node) if node.is_array => Self::Array(node),
             Some(node) if is_image(&node) => Self::Image(node),
@@ -59,10 +60,15 @@ pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
     }
     let incomplete = |problem: String| Err(Error::new(ErrorKind::Incomplete, problem).about(location));
     if let Err(error) = settled {
-        return incomplete(format!("its last commit was cut short. Open it once with the right to write ({error})"));
+        return incomplete(format!(
+            "its last commit was cut short. Open it once with the right to write ({error})"
+        ));
     }
     if Private::of(location).journal().exists()? {
-        return incomplete("it is still being written, or that was interrupted. Wait, or write it again with overwrite".into());
+        return incomplete(
+            "it is still being written, or that was interrupted. Wait, or write it again with overwrite"
+                .into(),
+        );
     }
     Ok(node)
 }

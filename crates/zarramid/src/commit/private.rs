@@ -48,7 +48,8 @@ impl Private {
                 // The last holder removed the folder between our two steps.
                 Err(error) if may_wait && error.kind() == ErrorKind::NotFound => {}
                 Ok(Locking::Busy) => {
-                    let message = "another process is writing it. Wait until that has ended, or write elsewhere";
+                    let message =
+                        "another process is writing it. Wait until that has ended, or write elsewhere";
                     return Err(Error::new(ErrorKind::Exists, message).about(&self.node));
                 }
                 Err(error) => return Err(error),

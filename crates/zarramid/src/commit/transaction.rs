@@ -56,13 +56,19 @@ impl Transaction {
     /// The folder that stands for the node while its pixels are written.
     pub fn target(&self) -> Location {
         let private = &self.locked.private;
-        if self.journal.as_ref().is_some_and(|journal| journal.staged) { private.staged() } else { private.node.clone() }
+        if self.journal.as_ref().is_some_and(|journal| journal.staged) {
+            private.staged()
+        } else {
+            private.node.clone()
+        }
     }
 
     /// Holds the metadata of the node at `path`, within this one, ready for the commit.
     pub fn stage(&self, path: &str, documents: Vec<Document>) -> Result<()> {
         let folder = self.locked.private.staged().join(path);
-        documents.iter().try_for_each(|(name, document)| folder.join(name).write(&to_bytes(document), &self.workspace))
+        documents
+            .iter()
+            .try_for_each(|(name, document)| folder.join(name).write(&to_bytes(document), &self.workspace))
     }
 
     /// Waits until all that was written is on disk.
@@ -107,7 +113,9 @@ fn sync_tree(location: &Location, crew: &Crew) -> Result<()> {
     crew.check()?;
     match location.kind()? {
         None => return Ok(()),
-        Some(Kind::Folder) => location.list()?.par_iter().try_for_each(|name| sync_tree(&location.join(name), crew))?,
+        Some(Kind::Folder) => {
+            location.list()?.par_iter().try_for_each(|name| sync_tree(&location.join(name), crew))?
+        }
         Some(Kind::File) => {}
     }
     location.sync()

@@ -53,7 +53,9 @@ impl Region {
 
     /// Whether this is a part of an array of `shape`.
     pub(crate) fn is_within(&self, shape: &[usize]) -> bool {
-        let fits = |((&start, &length), &limit): ((&usize, &usize), &usize)| start <= limit && length <= limit - start;
+        let fits = |((&start, &length), &limit): ((&usize, &usize), &usize)| {
+            start <= limit && length <= limit - start
+        };
         self.shape.len() == shape.len() && self.start.iter().zip(&self.shape).zip(shape).all(fits)
     }
 

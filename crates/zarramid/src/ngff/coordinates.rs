@@ -36,11 +36,13 @@ pub(super) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, Proble
             Some("time") => &AxisName::ALL[..1],
             _ => &AxisName::ALL[..2],
         };
-        names[at] = names[at].or_else(|| candidates.iter().rev().copied().find(|&name| !names.contains(&Some(name))));
+        names[at] =
+            names[at].or_else(|| candidates.iter().rev().copied().find(|&name| !names.contains(&Some(name))));
     }
     let axis = |(at, listed): (usize, &Value)| {
         let name = names[at].filter(|name| !names[..at].contains(&Some(*name)));
-        let name = name.ok_or_else(|| format!("its axis {listed} repeats another, or is not one of t, c, z, y and x"))?;
+        let name = name
+            .ok_or_else(|| format!("its axis {listed} repeats another, or is not one of t, c, z, y and x"))?;
         Ok(Axis { unit: listed["unit"].as_str().and_then(units::normalized), ..name.into() })
     };
     listed.iter().enumerate().map(axis).collect()
@@ -52,7 +54,9 @@ pub(super) fn transform(axes: &mut [Axis], transformations: &Value) -> Result<()
         let kind = step["type"].as_str().unwrap_or_default();
         let numbers = || {
             let numbers = serde_json::from_value::<Vec<f64>>(step[kind].clone()).ok();
-            numbers.filter(|numbers| numbers.len() == axes.len()).ok_or(format!("a {kind} is not one number per axis"))
+            numbers
+                .filter(|numbers| numbers.len() == axes.len())
+                .ok_or(format!("a {kind} is not one number per axis"))
         };
         match kind {
             "identity" => {}
@@ -61,8 +65,14 @@ pub(super) fn transform(axes: &mut [Axis], transformations: &Value) -> Result<()
                 axis.scale *= scale;
                 axis.translation = axis.translation * scale + 0.0;
             }),
-            "translation" => numbers()?.into_iter().zip(&mut *axes).for_each(|(shift, axis)| axis.translation += shift),
-            _ => return Err(format!("its levels have a transformation of type {kind:?}, not a scale or translation")),
+            "translation" => {
+                numbers()?.into_iter().zip(&mut *axes).for_each(|(shift, axis)| axis.translation += shift)
+            }
+            _ => {
+                return Err(format!(
+                    "its levels have a transformation of type {kind:?}, not a scale or translation"
+                ));
+            }
         }
     }
     Ok(())
@@ -81,7 +91,8 @@ mod tests {
     fn axes_of_every_version_are_read() {
         assert_eq!(letters(json!({}), 5).unwrap(), "tczyx");
         assert_eq!(letters(json!({"axes": ["c", "Y", "X"]}), 3).unwrap(), "cyx");
-        let named = json!([{"name": "angle"}, {"name": "row", "type": "space"}, {"name": "col", "type": "space"}]);
+        let named =
+            json!([{"name": "angle"}, {"name": "row", "type": "space"}, {"name": "col", "type": "space"}]);
         assert_eq!(letters(json!({"coordinateSystems": [{"axes": named}]}), 3).unwrap(), "cyx");
         assert!(letters(json!({"axes": ["x", "x"]}), 2).is_err());
     }

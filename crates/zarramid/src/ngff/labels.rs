@@ -31,9 +31,15 @@ impl LabelDisplay {
             };
             Ok(Value::Object([("label-value".into(), id.into())].into_iter().chain(fields).collect()))
         };
-        let colors = self.colors.iter().map(|(&id, rgba)| row(id, Attributes::from_iter([("rgba".into(), json!(rgba))])));
+        let colors = self
+            .colors
+            .iter()
+            .map(|(&id, rgba)| row(id, Attributes::from_iter([("rgba".into(), json!(rgba))])));
         let properties = self.properties.iter().map(|(&id, fields)| row(id, fields.clone()));
-        for (key, rows) in [("colors", colors.collect::<Result<Vec<_>>>()?), ("properties", properties.collect::<Result<_>>()?)] {
+        for (key, rows) in [
+            ("colors", colors.collect::<Result<Vec<_>>>()?),
+            ("properties", properties.collect::<Result<_>>()?),
+        ] {
             if !rows.is_empty() {
                 entry.insert(key.into(), rows.into());
             }

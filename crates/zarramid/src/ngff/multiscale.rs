@@ -25,7 +25,8 @@ pub(crate) struct Marker {
 impl Marker {
     /// The marker in a `multiscales` entry, if it has one that suits its axes and number of levels.
     pub fn parse(entry: &Value, axes: &[Axis], levels: usize) -> Option<Self> {
-        let kwargs = entry.get("metadata").filter(|metadata| metadata["method"] == "zarramid")?.get("kwargs")?;
+        let kwargs =
+            entry.get("metadata").filter(|metadata| metadata["method"] == "zarramid")?.get("kwargs")?;
         let factor = |step: &Value, axis: &Axis| step[axis.name.to_string()].as_u64().filter(|&f| f > 0);
         let step = |step| axes.iter().map(|axis| Some(factor(step, axis)? as usize)).collect();
         let steps: Vec<Dims> = kwargs["factors"].as_array()?.iter().map(step).collect::<Option<_>>()?;
@@ -52,7 +53,8 @@ impl Multiscale {
             entry
         };
         let dataset = |Dataset { path, axes }: &Dataset| {
-            let (scale, translation): (Vec<_>, Vec<_>) = axes.iter().map(|axis| (axis.scale, axis.translation)).unzip();
+            let (scale, translation): (Vec<_>, Vec<_>) =
+                axes.iter().map(|axis| (axis.scale, axis.translation)).unzip();
             json!({"path": path, "coordinateTransformations": [
                 {"type": "scale", "scale": scale},
                 {"type": "translation", "translation": translation},

@@ -24,7 +24,9 @@ impl StoredImage {
     /// Reads the image that the group's first `multiscales` entry describes.
     pub fn new(node: Node) -> Result<Self> {
         let invalid = |problem: String| {
-            let problem = format!("it is not a valid OME-Zarr image: {problem}. Correct it, or open a level as an array");
+            let problem = format!(
+                "it is not a valid OME-Zarr image: {problem}. Correct it, or open a level as an array"
+            );
             Error::format(&node.location, problem)
         };
         let ome = Value::Object(namespace(&node.attributes).clone());
@@ -35,7 +37,8 @@ impl StoredImage {
         for dataset in entry["datasets"].as_array().into_iter().flatten() {
             let path = dataset["path"].as_str().ok_or_else(|| invalid("a level has no path".into()))?;
             let array = Node::read(&node.location.descend(path)?)?.filter(|node| node.is_array);
-            let array = StoredArray::new(array.ok_or_else(|| invalid(format!("its level {path:?} is missing")))?)?;
+            let array =
+                StoredArray::new(array.ok_or_else(|| invalid(format!("its level {path:?} is missing")))?)?;
             let mut axes = parse_axes(entry, array.shape.len()).map_err(invalid)?;
             match (dataset.get("coordinateTransformations"), levels.first()) {
                 (_, Some((_, first))) if first.shape.len() != axes.len() => {
@@ -44,7 +47,8 @@ impl StoredImage {
                 (Some(steps), _) => transform(&mut axes, steps).map_err(invalid)?,
                 // Before 0.4, only the shapes tell the scale.
                 (None, first) => {
-                    let ratios = shape_ratios(first.map_or(&array.shape, |(_, first)| &first.shape), &array.shape);
+                    let ratios =
+                        shape_ratios(first.map_or(&array.shape, |(_, first)| &first.shape), &array.shape);
                     axes.iter_mut().zip(ratios).for_each(|(axis, ratio)| axis.scale = ratio as f64);
                 }
             }
@@ -79,7 +83,8 @@ impl StoredImage {
 
     /// The factors from each level to the next: the marker's, or else the rounded ratios of the shapes.
     pub fn steps(&self) -> Vec<Dims> {
-        let ratios = || self.levels.windows(2).map(|pair| shape_ratios(&pair[0].1.shape, &pair[1].1.shape)).collect();
+        let ratios =
+            || self.levels.windows(2).map(|pair| shape_ratios(&pair[0].1.shape, &pair[1].1.shape)).collect();
         self.marker.as_ref().map_or_else(ratios, |marker| marker.steps.clone())
     }
 
@@ -87,10 +92,13 @@ impl StoredImage {
     pub fn writable_version(&self) -> Result<Version> {
         match self.node.format {
             ZarrFormat::V2 => Ok(Version::V0_4),
-            ZarrFormat::V3 => self.version.parse().ok().filter(|&version| version != Version::V0_4).ok_or_else(|| {
-                let problem = format!("an image of version {} can't be added to. Convert it first", self.version);
-                Error::invalid(problem).about(&self.node.location)
-            }),
+            ZarrFormat::V3 => {
+                self.version.parse().ok().filter(|&version| version != Version::V0_4).ok_or_else(|| {
+                    let problem =
+                        format!("an image of version {} can't be added to. Convert it first", self.version);
+                    Error::invalid(problem).about(&self.node.location)
+                })
+            }
         }
     }
 

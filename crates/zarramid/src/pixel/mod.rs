@@ -8,13 +8,13 @@ mod view;
 mod view_mut;
 
 pub(crate) use buffer::Buffer;
-pub(crate) use view_mut::ViewMut;
 pub(crate) use dtype::with_type;
 pub use dtype::{ByteOrder, DType};
 pub use scalar::Scalar;
 pub(crate) use scalar::{Fill, to_f16};
 pub(crate) use view::Rows;
 pub use view::View;
+pub(crate) use view_mut::ViewMut;
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("zarramid needs a 64-bit little-endian target");

@@ -19,6 +19,7 @@ pub enum Scalar {
 
 impl Scalar {
     /// The value of one little-endian pixel.
+    #[allow(clippy::useless_conversion)]
     pub(crate) fn read(dtype: DType, bytes: &[u8]) -> Self {
         super::with_type!(dtype, T =>
             integer: Self::Int(bytemuck::pod_read_unaligned::<T>(bytes).into()),

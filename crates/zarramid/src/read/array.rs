@@ -29,7 +29,9 @@ impl Array {
                 format!("this is an image. Open it as one, or open its level {:?}", image.levels[0].0.path)
             }
             Found::Tiff(_) => "this is a TIFF, not a Zarr array. Open it as an image".into(),
-            Found::Npy(_) => "this is a .npy file, not a Zarr array. Convert it, or load it with numpy".into(),
+            Found::Npy(_) => {
+                "this is a .npy file, not a Zarr array. Convert it, or load it with numpy".into()
+            }
         };
         Err(Error::format(location, problem))
     }
@@ -81,7 +83,13 @@ impl Array {
     /// Decodes the pixels that one slice per axis selects into `out`, little-endian and in C order.
     ///
     /// Only the chunks that hold such pixels are read, on `threads` threads or else on every CPU.
-    pub fn read(&self, slices: &[Slice], out: &mut [u8], threads: Option<usize>, monitor: &mut dyn Monitor) -> Result<()> {
+    pub fn read(
+        &self,
+        slices: &[Slice],
+        out: &mut [u8],
+        threads: Option<usize>,
+        monitor: &mut dyn Monitor,
+    ) -> Result<()> {
         read_slices(&*self.source, slices, out, threads, monitor)
     }
 }

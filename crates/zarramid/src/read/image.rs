@@ -32,9 +32,10 @@ impl Image {
         match find(&location, series)? {
             Found::Image(image) => Ok(Self::of_zarr(*image)),
             Found::Tiff(tiff) => Ok(Self::of_file(location, tiff)),
-            Found::Array(_) | Found::Npy(_) => {
-                Err(Error::format(location, "this is a plain array, not an image. Open it as an array, or convert it"))
-            }
+            Found::Array(_) | Found::Npy(_) => Err(Error::format(
+                location,
+                "this is a plain array, not an image. Open it as an array, or convert it",
+            )),
         }
     }
 

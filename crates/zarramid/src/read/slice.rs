@@ -44,7 +44,9 @@ impl Slice {
 
     /// The counts at which the indices pass from one stretch of `length` to another, with both ends.
     fn borders(self, length: usize) -> Vec<usize> {
-        let next = |&n: &usize| (n < self.count).then(|| self.below((self.index(n) / length + 1).saturating_mul(length)));
+        let next = |&n: &usize| {
+            (n < self.count).then(|| self.below((self.index(n) / length + 1).saturating_mul(length)))
+        };
         std::iter::successors(Some(0), next).collect()
     }
 }
@@ -58,18 +60,30 @@ pub(super) fn read_slices(
 ) -> Result<()> {
     let info = source.info();
     let counts: Dims = slices.iter().map(|slice| slice.count).collect();
-    if slices.len() != info.shape.len() || !slices.iter().zip(&info.shape).all(|(slice, &length)| slice.fits(length)) {
-        refuse!("{}: {slices:?} do not lie within its shape {:?}. Check the indices", info.origin, info.shape);
+    if slices.len() != info.shape.len()
+        || !slices.iter().zip(&info.shape).all(|(slice, &length)| slice.fits(length))
+    {
+        refuse!(
+            "{}: {slices:?} do not lie within its shape {:?}. Check the indices",
+            info.origin,
+            info.shape
+        );
     }
     if volume(&counts).saturating_mul(info.dtype.size()) != out.len() {
-        refuse!("{}: {counts:?} pixels of {} are not {} bytes. Resize the output", info.origin, info.dtype, out.len());
+        refuse!(
+            "{}: {counts:?} pixels of {} are not {} bytes. Resize the output",
+            info.origin,
+            info.dtype,
+            out.len()
+        );
     }
     if out.is_empty() {
         return Ok(());
     }
 
     let total = out.len() as u64;
-    let borders: Vec<_> = slices.iter().zip(task_shape(info, slices)).map(|(slice, length)| slice.borders(length)).collect();
+    let borders: Vec<_> =
+        slices.iter().zip(task_shape(info, slices)).map(|(slice, length)| slice.borders(length)).collect();
     let tasks = borders.iter().fold(1_usize, |tasks, borders| tasks.saturating_mul(borders.len() - 1));
     let mut parts = ViewMut::dense(out, info.dtype, &counts).into_parts(borders);
     if tasks == 1 {
@@ -98,7 +112,8 @@ fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
         let span = slice.index(slice.count - 1) + 1;
         while !skips_blocks && shape[axis] < span {
             let touched = slices.iter().zip(&shape).zip(&info.block);
-            let touched: Dims = touched.map(|((slice, &n), &block)| n.min((slice.count * slice.step).max(block))).collect();
+            let touched: Dims =
+                touched.map(|((slice, &n), &block)| n.min((slice.count * slice.step).max(block))).collect();
             if volume(&touched) * info.dtype.size() >= TASK_BYTES {
                 return shape;
             }
@@ -111,12 +126,18 @@ fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
 /// Fills `out`, which is `part` of the result.
 fn read_part(reader: &mut dyn Reader, slices: &[Slice], part: &Region, mut out: ViewMut) -> Result<()> {
     let pixels_of = |part: &Region| -> Region {
-        part.ranges().zip(slices).map(|(range, slice)| slice.index(range.start)..slice.index(range.end - 1) + 1).collect()
+        part.ranges()
+            .zip(slices)
+            .map(|(range, slice)| slice.index(range.start)..slice.index(range.end - 1) + 1)
+            .collect()
     };
     let steps: Dims = slices.iter().map(|slice| slice.step).collect();
     reader.read(&pixels_of(part), &mut |piece, pixels| {
-        let found: Region =
-            piece.ranges().zip(slices).map(|(range, slice)| slice.below(range.start)..slice.below(range.end)).collect();
+        let found: Region = piece
+            .ranges()
+            .zip(slices)
+            .map(|(range, slice)| slice.below(range.start)..slice.below(range.end))
+            .collect();
         if !found.is_empty() {
             let selected = pixels.part(&pixels_of(&found).relative_to(piece)).stepped(&steps);
             out.part(&found.relative_to(part)).copy_from(&selected);

@@ -63,7 +63,10 @@ impl FromStr for Method {
 
     fn from_str(name: &str) -> Result<Self> {
         Self::ALL.into_iter().find(|method| method.name() == name).ok_or_else(|| {
-            Error::invalid(format!("{name:?} is not a method. Use one of {}", Self::ALL.map(Self::name).join(", ")))
+            Error::invalid(format!(
+                "{name:?} is not a method. Use one of {}",
+                Self::ALL.map(Self::name).join(", ")
+            ))
         })
     }
 }
@@ -105,7 +108,9 @@ mod tests {
     /// Reduces one window: alone, then among enough copies of itself to fill vectors, on each path.
     fn window<T: Pod>(dtype: DType, method: Method, [a, b, c, d]: [T; 4]) -> T {
         let mut results = Vec::new();
-        for (vectors, copies) in [(Vectors::portable(), 1), (Vectors::portable(), 70), (Vectors::detect(), 70)] {
+        for (vectors, copies) in
+            [(Vectors::portable(), 1), (Vectors::portable(), 70), (Vectors::detect(), 70)]
+        {
             let pixels = [[a, b].repeat(copies), [c, d].repeat(copies)].concat();
             let view = View::dense(bytemuck::cast_slice(&pixels), dtype, &[2, 2 * copies]);
             let mut out = vec![a; copies];

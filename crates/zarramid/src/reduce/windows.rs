@@ -55,7 +55,9 @@ fn reduce_rows<T: Pod, R: Rule<T>>(rows: &[&[T]], across: usize, out: &mut [T], 
             width / 2
         }
         (4, 2) => {
-            for ((((out, a), b), c), d) in out.iter_mut().zip(pairs(0)).zip(pairs(1)).zip(pairs(2)).zip(pairs(3)) {
+            for ((((out, a), b), c), d) in
+                out.iter_mut().zip(pairs(0)).zip(pairs(1)).zip(pairs(2)).zip(pairs(3))
+            {
                 *out = R::small([a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]]);
             }
             width / 2

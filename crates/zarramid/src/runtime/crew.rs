@@ -62,14 +62,18 @@ pub(crate) fn supervise<T: Send>(
     monitor: &mut dyn Monitor,
     work: impl FnOnce(&Crew) -> Result<T> + Send,
 ) -> Result<T> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|n| format!("zarramid-{n}")).build();
-    let pool = pool.map_err(|cause| Error::invalid(format!("cannot start {threads} threads: {cause}. Ask for fewer")))?;
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|n| format!("zarramid-{n}")).build();
+    let pool = pool
+        .map_err(|cause| Error::invalid(format!("cannot start {threads} threads: {cause}. Ask for fewer")))?;
     let (crew, (sender, results)) = (&Crew::default(), channel());
     let result = pool.in_place_scope(|scope| {
         scope.spawn(move |_| drop(sender.send(work(crew))));
         loop {
             if crew.check().is_ok() {
-                monitor.progress(crew.done.load(Relaxed).min(total), total).unwrap_or_else(|error| crew.fail(error));
+                monitor
+                    .progress(crew.done.load(Relaxed).min(total), total)
+                    .unwrap_or_else(|error| crew.fail(error));
             }
             match results.recv_timeout(TICK) {
                 Err(RecvTimeoutError::Timeout) => {}

@@ -17,7 +17,8 @@ pub fn parse_memory(text: &str) -> Result<usize> {
 /// 1 GiB, or a quarter of what the machine or the process's control group allows, if that is less.
 pub(crate) fn default_budget() -> usize {
     let installed = fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
-        let kibibytes = text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?.split_whitespace().next()?;
+        let kibibytes =
+            text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?.split_whitespace().next()?;
         kibibytes.parse::<usize>().ok()?.checked_mul(1024)
     });
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();

@@ -23,7 +23,8 @@ impl<S: Source> Arranged<S> {
     /// Inner axes that `origins` leaves out must have length 1. `description` is that of the result.
     pub fn new(inner: S, origins: impl IntoIterator<Item = Option<usize>>, description: Description) -> Self {
         let origins = Vec::from_iter(origins);
-        let pick = |values: &[usize]| origins.iter().map(|origin| origin.map_or(1, |axis| values[axis])).collect();
+        let pick =
+            |values: &[usize]| origins.iter().map(|origin| origin.map_or(1, |axis| values[axis])).collect();
         let from = inner.info();
         let info = SourceInfo {
             shape: pick(&from.shape),
@@ -45,7 +46,9 @@ impl<S: Source> Source for Arranged<S> {
         let inner_rank = self.inner.info().shape.len();
         match self.origins.iter().copied().eq((0..inner_rank).map(Some)) {
             true => self.inner.reader(),
-            false => Box::new(ArrangedReader { inner: self.inner.reader(), inner_rank, origins: &self.origins }),
+            false => {
+                Box::new(ArrangedReader { inner: self.inner.reader(), inner_rank, origins: &self.origins })
+            }
         }
     }
 }
@@ -59,7 +62,9 @@ struct ArrangedReader<'a> {
 impl Reader for ArrangedReader<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
         let origins = self.origins;
-        let range = |region: &Region, axis: Option<usize>| axis.and_then(|axis| region.ranges().nth(axis)).unwrap_or(0..1);
+        let range = |region: &Region, axis: Option<usize>| {
+            axis.and_then(|axis| region.ranges().nth(axis)).unwrap_or(0..1)
+        };
         let outer_axis = |inner| origins.iter().position(|&origin| origin == Some(inner));
         let wanted: Region = (0..self.inner_rank).map(|inner| range(region, outer_axis(inner))).collect();
         let kept: Dims = origins.iter().flatten().copied().collect();

@@ -11,10 +11,10 @@ mod zarr;
 use std::ops::Deref;
 
 pub(crate) use arranged::{Arranged, stored_order};
-pub(crate) use open::{Found, find};
-pub use open::open_source;
-pub(crate) use zarr::ZarrSource;
 pub use memory::InMemory;
+pub use open::open_source;
+pub(crate) use open::{Found, find};
+pub(crate) use zarr::ZarrSource;
 
 use crate::error::Result;
 use crate::grid::Region;

@@ -40,7 +40,10 @@ impl Npy {
         let offset = at + len as u64;
         let needed = offset.saturating_add(volume(&shape).saturating_mul(dtype.size()) as u64);
         if file.len < needed {
-            return Err(Error::damaged(&file, format_args!("it has {} bytes, but its pixels need {needed}", file.len)));
+            return Err(Error::damaged(
+                &file,
+                format_args!("it has {} bytes, but its pixels need {needed}", file.len),
+            ));
         }
         let mut info = SourceInfo::new(file.to_string(), &shape, dtype);
         info.reader_memory = PIECE_BYTES.min(needed as usize);
@@ -62,7 +65,8 @@ fn parse_header(header: &str) -> Option<(&str, bool, Vec<usize>)> {
         quoted => quoted.split(['\'', '"']).nth(1)?,
     };
     let lengths = value("shape")?.strip_prefix('(')?.split_once(')')?.0.split(',').map(str::trim);
-    let shape = lengths.filter(|length| !length.is_empty()).map(|length| length.trim_end_matches('L').parse().ok());
+    let shape =
+        lengths.filter(|length| !length.is_empty()).map(|length| length.trim_end_matches('L').parse().ok());
     Some((typestr, value("fortran_order")?.starts_with("True"), shape.collect::<Option<_>>()?))
 }
 
@@ -73,7 +77,10 @@ impl Source for Npy {
 
     fn reader(&self) -> Box<dyn Reader + '_> {
         let (shape, dtype) = (&self.info.shape, self.info.dtype);
-        Box::new((RawPixels { file: &self.file, offset: self.offset, shape, dtype, order: self.order }, Buffer::default()))
+        Box::new((
+            RawPixels { file: &self.file, offset: self.offset, shape, dtype, order: self.order },
+            Buffer::default(),
+        ))
     }
 }
 

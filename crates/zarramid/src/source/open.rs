@@ -31,22 +31,33 @@ pub fn open_source(path: impl AsRef<Path>, series: Option<usize>) -> Result<Arc<
         Found::Array(array) => Arc::new(ZarrSource::bare(*array)),
         Found::Image(image) => {
             let location = &image.node.location;
-            let children = [LABELS, TABLES].into_iter().filter(|child| location.join(child).exists().unwrap_or(false));
-            let notices = children.map(|child| format!("{location}: only the image is read, not its {child}"));
-            Arc::new(ZarrSource::described(image.first().clone(), image.description.clone()).with_notices(notices))
+            let children =
+                [LABELS, TABLES].into_iter().filter(|child| location.join(child).exists().unwrap_or(false));
+            let notices =
+                children.map(|child| format!("{location}: only the image is read, not its {child}"));
+            Arc::new(
+                ZarrSource::described(image.first().clone(), image.description.clone()).with_notices(notices),
+            )
         }
     })
 }
 
 pub(crate) fn find(location: &Location, series: Option<usize>) -> Result<Found> {
     let found = match location.kind()? {
-        None => return Err(Error::new(ErrorKind::NotFound, "it does not exist. Check the path").about(location)),
+        None => {
+            return Err(Error::new(ErrorKind::NotFound, "it does not exist. Check the path").about(location));
+        }
         Some(Kind::File) => in_file(location.path(), series)?,
         Some(Kind::Folder) => match open_node(location)? {
             Some(node) if node.is_array => Found::Array(StoredArray::new(node)?.into()),
             Some(node) if is_image(&node) => Found::Image(StoredImage::new(node)?.into()),
             Some(group) => return in_group(&group, series),
-            None => return Err(Error::format(location, format_args!("this folder is not a Zarr store. {READABLE}"))),
+            None => {
+                return Err(Error::format(
+                    location,
+                    format_args!("this folder is not a Zarr store. {READABLE}"),
+                ));
+            }
         },
     };
     if let Some(series) = series.filter(|&series| series > 0 && !matches!(found, Found::Tiff(_))) {
@@ -79,13 +90,17 @@ fn in_group(group: &Node, series: Option<usize>) -> Result<Found> {
     if ome.contains_key("plate") || !ome.contains_key("bioformats2raw.layout") {
         let is_child = |name: &&String| matches!(Node::read(&location.join(name)), Ok(Some(_)));
         let children: Vec<_> = names.iter().filter(is_child).take(8).collect();
-        let problem = format!("this Zarr group is not an image. Give the path of an image or array within it: {children:?}");
+        let problem = format!(
+            "this Zarr group is not an image. Give the path of an image or array within it: {children:?}"
+        );
         return Err(Error::format(location, problem));
     }
     let count = (0..).take_while(|number: &usize| names.contains(&number.to_string())).count();
     match series {
         Some(series) if series < count => find(&location.join(&series.to_string()), None),
         None if count == 1 => find(&location.join("0"), None),
-        _ => refuse!("{location}: it holds {count} images, numbered from 0. Pick one with series=N or --series N"),
+        _ => refuse!(
+            "{location}: it holds {count} images, numbered from 0. Pick one with series=N or --series N"
+        ),
     }
 }

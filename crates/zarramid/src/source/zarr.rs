@@ -14,7 +14,8 @@ pub(crate) struct ZarrSource {
 impl ZarrSource {
     /// An array on its own, whose axes are known if their names are ours.
     pub fn bare(array: StoredArray) -> Self {
-        let names = array.dimension_names.iter().flatten().map(|name| name.parse::<AxisName>().map(Axis::from));
+        let names =
+            array.dimension_names.iter().flatten().map(|name| name.parse::<AxisName>().map(Axis::from));
         let axes = names.collect::<Result<_>>().unwrap_or_default();
         Self::described(array, Description { axes, ..Description::default() })
     }

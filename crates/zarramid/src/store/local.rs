@@ -17,7 +17,7 @@ pub(super) struct Local;
 /// Turns "no such file" into `None`.
 fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),
     }
 }
@@ -39,10 +39,17 @@ impl Store for Local {
 
     fn create(&self, path: &Path, workspace: &Path, write_back: bool) -> io::Result<Box<dyn Writable>> {
         // A forked process inherits the random state, so its id goes in too.
-        let temporary = workspace.join(format!("{:016x}.part", RandomState::new().hash_one(std::process::id())));
+        let temporary =
+            workspace.join(format!("{:016x}.part", RandomState::new().hash_one(std::process::id())));
         let file = File::options().append(true).create_new(true).open(&temporary)?;
         let keep_open = UNFINISHED.fetch_add(1, Relaxed) < MOST_KEPT_OPEN;
-        Ok(Box::new(Unfinished { file: Some(file), keep_open, write_back, temporary, path: Some(path.into()) }))
+        Ok(Box::new(Unfinished {
+            file: Some(file),
+            keep_open,
+            write_back,
+            temporary,
+            path: Some(path.into()),
+        }))
     }
 
     fn make_folder(&self, path: &Path) -> io::Result<()> {
@@ -51,7 +58,9 @@ impl Store for Local {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         match (fs::rename(from, to), to.parent()) {
-            (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound && from.symlink_metadata().is_ok() => {
+            (Err(error), Some(folder))
+                if error.kind() == ErrorKind::NotFound && from.symlink_metadata().is_ok() =>
+            {
                 fs::create_dir_all(folder)?;
                 fs::rename(from, to)
             }
@@ -131,7 +140,8 @@ struct Unfinished {
 
 impl Writable for Unfinished {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let mut file = self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)?;
+        let mut file =
+            self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)?;
         file.write_all(bytes)?;
         if self.write_back {
             start_write_back(&file);

@@ -20,14 +20,18 @@ impl Location {
             Some(("file", rest)) => Path::new(rest),
             // One letter is a Windows drive.
             Some((scheme, _)) if scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
-                refuse!("{}: {scheme}:// addresses are not supported. Give a local or mounted path", path.display())
+                refuse!(
+                    "{}: {scheme}:// addresses are not supported. Give a local or mounted path",
+                    path.display()
+                )
             }
             _ => path,
         };
         if path.as_os_str().is_empty() {
             refuse!("the path is empty. Give the name of a file or folder");
         }
-        let absolute = std::path::absolute(path).map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
+        let absolute =
+            std::path::absolute(path).map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
         Ok(Self { store: Arc::new(Local), path: absolute.components().collect() })
     }
 
@@ -49,7 +53,9 @@ impl Location {
     pub fn descend(&self, relative: &str) -> Result<Self> {
         let mut parts = Path::new(relative).components().filter(|part| *part != Component::CurDir).peekable();
         if parts.peek().is_none() || !parts.all(|part| matches!(part, Component::Normal(_))) {
-            let problem = format!("its metadata names the path {relative:?}, which is not inside it. Correct that path");
+            let problem = format!(
+                "its metadata names the path {relative:?}, which is not inside it. Correct that path"
+            );
             return Err(Error::format(self, problem));
         }
         Ok(self.join(relative))
@@ -84,7 +90,8 @@ impl Location {
     }
 
     pub fn create(&self, workspace: &Self, write_back: bool) -> Result<NewFile> {
-        let file = self.store.create(&self.path, &workspace.path, write_back).map_err(self.failed("write it"))?;
+        let file =
+            self.store.create(&self.path, &workspace.path, write_back).map_err(self.failed("write it"))?;
         Ok(NewFile { file, location: self.clone() })
     }
 

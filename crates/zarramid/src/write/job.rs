@@ -60,7 +60,12 @@ impl<'a> Job<'a> {
     }
 
     /// Writes `source` as a plain Zarr array, of any rank.
-    pub fn array(source: impl Source + 'a, destination: impl AsRef<Path>, format: ZarrFormat, options: Options) -> Self {
+    pub fn array(
+        source: impl Source + 'a,
+        destination: impl AsRef<Path>,
+        format: ZarrFormat,
+        options: Options,
+    ) -> Self {
         Self::new(Task::Array(Arc::new(source), format), destination.as_ref(), options)
     }
 
@@ -70,8 +75,8 @@ impl<'a> Job<'a> {
     }
 
     /// Does the job: all of it, or nothing that a reader would take for an image.
-    pub fn run(self, monitor: &mut dyn Monitor) -> Result<Summary> {
-        run(&self, monitor)
+    pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
+        run(self, monitor)
     }
 
     /// The node that is written.
@@ -87,7 +92,9 @@ impl<'a> Job<'a> {
         let (location, options) = (&Location::new(&self.path)?, &self.options);
         match &self.task {
             Task::Image(source) => plan_image(source, &self.labels, location, options),
-            _ if !self.labels.is_empty() => refuse!("labels can only be written along with an image. Give them their own job"),
+            _ if !self.labels.is_empty() => {
+                refuse!("labels can only be written along with an image. Give them their own job")
+            }
             Task::Labels(source, name, display) => plan_labels(source, location, name, display, options),
             Task::Array(source, format) => plan_array(source, location, *format, options),
             Task::Pyramid => plan_rebuild(location, options),

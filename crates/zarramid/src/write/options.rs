@@ -89,7 +89,10 @@ impl FromStr for Shards {
         match text {
             "none" => Ok(Self::None),
             "auto" => Ok(Self::Auto),
-            shape => shape.parse().map(Self::Shape).map_err(|error| error.about("shards are auto, none or a shape")),
+            shape => shape
+                .parse()
+                .map(Self::Shape)
+                .map_err(|error| error.about("shards are auto, none or a shape")),
         }
     }
 }

@@ -22,7 +22,9 @@ impl<T: FromStr<Err: fmt::Display>> FromStr for PerAxis<T> {
     fn from_str(text: &str) -> Result<Self> {
         let value = |text: &str| {
             let parsed = text.trim().parse::<T>();
-            parsed.map_err(|cause| Error::invalid(format!("{text:?}: {cause}. Write it as 1,2,2 or as y=2,x=2")))
+            parsed.map_err(|cause| {
+                Error::invalid(format!("{text:?}: {cause}. Write it as 1,2,2 or as y=2,x=2"))
+            })
         };
         let named = |part: &str| match part.split_once('=') {
             Some((name, text)) => Ok((name.parse()?, value(text)?)),
@@ -67,7 +69,8 @@ impl StoredAxes {
         match given {
             None => {}
             Some(PerAxis::All(value)) => {
-                let axes = (0..self.rank).filter(|&axis| self.names.get(axis).is_none_or(|&name| usual(name)));
+                let axes =
+                    (0..self.rank).filter(|&axis| self.names.get(axis).is_none_or(|&name| usual(name)));
                 axes.for_each(|axis| values[axis] = Some(value.clone()));
             }
             Some(PerAxis::InOrder(_)) if self.rearranged => refuse!(
@@ -76,13 +79,17 @@ impl StoredAxes {
             ),
             Some(PerAxis::InOrder(list)) if list.len() != self.rank => {
                 let (given, rank) = (list.len(), self.rank);
-                refuse!("{option} has {given} values for {rank} axes {letters:?}. Give one per axis, or name the axes")
+                refuse!(
+                    "{option} has {given} values for {rank} axes {letters:?}. Give one per axis, or name the axes"
+                )
             }
             Some(PerAxis::InOrder(list)) => values = list.iter().cloned().map(Some).collect(),
             Some(PerAxis::ByName(pairs)) => {
                 for (name, value) in pairs {
                     let Some(axis) = self.position(*name) else {
-                        refuse!("{option} names the axis {name}, but the axes are {letters:?}. Leave it out, or set axes");
+                        refuse!(
+                            "{option} names the axis {name}, but the axes are {letters:?}. Leave it out, or set axes"
+                        );
                     };
                     if values[axis].replace(value.clone()).is_some() {
                         refuse!("{option} names the axis {name} twice. Give one value for it");

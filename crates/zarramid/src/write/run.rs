@@ -33,7 +33,7 @@ pub struct Summary {
 }
 
 /// How a job's memory budget is spent.
-struct Resources {
+pub(super) struct Resources {
     threads: usize,
     /// For pixels and chunks that have to wait.
     parking: usize,
@@ -41,7 +41,7 @@ struct Resources {
 }
 
 impl Resources {
-    fn new(planned: &Planned, options: &Options) -> Result<Self> {
+    pub fn new(planned: &Planned, options: &Options) -> Result<Self> {
         let (mut per_thread, mut cells) = (1, 1);
         for (output, input) in planned.plan.outputs.iter().zip(&planned.inputs) {
             let (info, first) = (input.info(), &output.pyramid.levels[0]);
@@ -64,7 +64,9 @@ impl Resources {
         let threads = wanted.min(budget / 4 * 3 / per_thread).min(cells).max(1);
 
         let temp_dir = options.temp_dir.as_deref().map(Location::new).transpose()?;
-        if let Some(folder) = temp_dir.as_ref().filter(|folder| !matches!(folder.kind(), Ok(Some(Kind::Folder)))) {
+        if let Some(folder) =
+            temp_dir.as_ref().filter(|folder| !matches!(folder.kind(), Ok(Some(Kind::Folder))))
+        {
             refuse!("{folder}: temp_dir is not a folder. Create it, or leave the option out");
         }
         // A quarter is left for what isn't counted: the sample, indexes, stacks and the allocator's slack.
@@ -78,7 +80,8 @@ pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
     // Planning first lets a refusal leave no trace. Only the plan made under the lock can be trusted.
     Resources::new(&job.plan()?, &job.options)?;
     let mut transaction = Transaction::open(&destination)?;
-    match job.plan().and_then(|planned| Ok((write(job, &planned, &mut transaction, monitor)?, planned.plan))) {
+    match job.plan().and_then(|planned| Ok((write(job, &planned, &mut transaction, monitor)?, planned.plan)))
+    {
         Ok((summary, plan)) => {
             transaction.commit(&plan.intent)?;
             Ok(Summary { path: destination.path().into(), ..summary })
@@ -92,7 +95,12 @@ pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
 }
 
 /// Does all that comes before the commit.
-fn write(job: &Job, planned: &Planned, transaction: &mut Transaction, monitor: &mut dyn Monitor) -> Result<Summary> {
+fn write(
+    job: &Job,
+    planned: &Planned,
+    transaction: &mut Transaction,
+    monitor: &mut dyn Monitor,
+) -> Result<Summary> {
     let (plan, resources) = (&planned.plan, Resources::new(planned, &job.options)?);
     planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
     transaction.begin(plan.journal.clone())?;
@@ -101,9 +109,19 @@ fn write(job: &Job, planned: &Planned, transaction: &mut Transaction, monitor: &
     let mut summary = Summary { pixel_bytes: bytes.sum::<usize>() as u64, ..Summary::default() };
     let total = summary.pixel_bytes;
     supervise(resources.threads, total, monitor, |crew| {
-        let memory = Memory::new(resources.parking, resources.temp_dir.unwrap_or_else(|| transaction.workspace.clone()));
+        let memory = Memory::new(
+            resources.parking,
+            resources.temp_dir.unwrap_or_else(|| transaction.workspace.clone()),
+        );
         let read_limit = resources.parking / resources.threads / 2;
-        let pass = Pass { transaction, memory: &memory, crew, vectors: job.vectors, read_limit, sync: plan.intent.sync };
+        let pass = Pass {
+            transaction,
+            memory: &memory,
+            crew,
+            vectors: job.vectors,
+            read_limit,
+            sync: plan.intent.sync,
+        };
         for (output, input) in plan.outputs.iter().zip(&planned.inputs) {
             pass.write(output, input, &mut summary)?;
         }
@@ -131,9 +149,13 @@ impl Pass<'_> {
     fn write(&self, output: &Output, input: &dyn Source, summary: &mut Summary) -> Result<()> {
         let Self { transaction, memory, crew, vectors, .. } = *self;
         let (pyramid, first) = (&output.pyramid, &output.pyramid.levels[0].layout);
-        let sample = output.display.as_ref().map(|display| Sample::new(&first.shape, first.dtype, display.channel_axis));
+        let sample = output
+            .display
+            .as_ref()
+            .map(|display| Sample::new(&first.shape, first.dtype, display.channel_axis));
         let files = Files::new(pyramid, transaction.target(), &transaction.workspace, self.sync, memory);
-        let cascade = Cascade::new(pyramid, Tools { sink: &files, sample: sample.as_ref(), memory, crew, vectors });
+        let cascade =
+            Cascade::new(pyramid, Tools { sink: &files, sample: sample.as_ref(), memory, crew, vectors });
         pull(input, pyramid, self.read_limit, (&cascade, memory, crew))?;
         drop(cascade);
 
@@ -141,6 +163,9 @@ impl Pass<'_> {
         summary.files += count;
         summary.stored_bytes += bytes;
         let contrasts = sample.map(Sample::into_contrasts).unwrap_or_default();
-        output.documents(&contrasts).into_iter().try_for_each(|(path, documents)| transaction.stage(path, documents))
+        output
+            .documents(&contrasts)
+            .into_iter()
+            .try_for_each(|(path, documents)| transaction.stage(path, documents))
     }
 }

@@ -11,7 +11,8 @@ pub(crate) fn refresh_consolidated(node: &Location, workspace: &Location) -> Res
     let mut next = Some(node.clone());
     while let Some(group) = next {
         if let Some(mut document) = read_json(&group.join("zarr.json"))? {
-            if let Some(Value::Object(copies)) = document.get_mut("consolidated_metadata").and_then(|c| c.get_mut("metadata"))
+            if let Some(Value::Object(copies)) =
+                document.get_mut("consolidated_metadata").and_then(|c| c.get_mut("metadata"))
             {
                 *copies = version_3_copies(&group)?;
                 group.join("zarr.json").write(&to_bytes(&document), workspace)?;
@@ -37,7 +38,8 @@ fn version_3_copies(group: &Location) -> Result<Attributes> {
     collect(group, "", &["zarr.json"], &mut files)?;
     let flattened = |(file, mut document): (String, Value)| {
         if document["node_type"] == "group" {
-            document["consolidated_metadata"] = json!({"kind": "inline", "must_understand": false, "metadata": {}});
+            document["consolidated_metadata"] =
+                json!({"kind": "inline", "must_understand": false, "metadata": {}});
         }
         Some((file.strip_suffix("/zarr.json")?.to_owned(), document))
     };
@@ -50,7 +52,8 @@ fn collect(root: &Location, prefix: &str, names: &[&str], files: &mut Attributes
     for name in names {
         let path = format!("{prefix}{name}");
         if let Some(document) = read_json(&root.join(&path))? {
-            has_children |= *name == ".zgroup" || document.get("node_type").is_some_and(|kind| kind == "group");
+            has_children |=
+                *name == ".zgroup" || document.get("node_type").is_some_and(|kind| kind == "group");
             files.insert(path, document.into());
         }
     }

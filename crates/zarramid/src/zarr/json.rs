@@ -15,21 +15,25 @@ const MAX_BYTES: u64 = 256 << 20;
 pub(crate) fn read_json(location: &Location) -> Result<Option<Attributes>> {
     let Some(file) = location.open()? else { return Ok(None) };
     if file.len() > MAX_BYTES {
-        let problem = format!("metadata of over {} MiB is not read. Move large attributes elsewhere", MAX_BYTES >> 20);
+        let problem =
+            format!("metadata of over {} MiB is not read. Move large attributes elsewhere", MAX_BYTES >> 20);
         return Err(Error::format(location, problem));
     }
     let mut bytes = vec![0; file.len() as usize];
     file.read_at(0, &mut bytes)?;
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let parsed = serde_json::from_slice(text).or_else(|_| serde_json::from_slice(&quote_non_finite(text)));
-    parsed.map(Some).map_err(|cause| Error::damaged(location, format_args!("it is not a JSON object ({cause})")))
+    parsed
+        .map(Some)
+        .map_err(|cause| Error::damaged(location, format_args!("it is not a JSON object ({cause})")))
 }
 
 /// Python writes NaN and the infinities bare, which JSON forbids. Zarr's own spelling is in quotes.
 fn quote_non_finite(mut text: &[u8]) -> Vec<u8> {
     let (mut out, mut in_string) = (Vec::with_capacity(text.len()), false);
     while let Some(&byte) = text.first() {
-        let word = ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| text.starts_with(word.as_bytes()));
+        let word =
+            ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| text.starts_with(word.as_bytes()));
         let taken = match word.filter(|_| !in_string) {
             Some(word) => {
                 out.extend(format!("{word:?}").bytes());

@@ -36,8 +36,13 @@ impl Node {
                 _ => Attributes::new(),
             };
             return match metadata.get("node_type").and_then(Value::as_str) {
-                Some(kind @ ("array" | "group")) => node(ZarrFormat::V3, kind == "array", metadata, attributes),
-                _ => Err(Error::damaged(location.join("zarr.json"), "its node_type is neither array nor group")),
+                Some(kind @ ("array" | "group")) => {
+                    node(ZarrFormat::V3, kind == "array", metadata, attributes)
+                }
+                _ => Err(Error::damaged(
+                    location.join("zarr.json"),
+                    "its node_type is neither array nor group",
+                )),
             };
         }
         let attributes = read_json(&location.join(".zattrs"))?;

@@ -49,7 +49,8 @@ impl Pipeline {
         let step = match name {
             "transpose" => return self.transpose(&settings["order"]),
             "bytes" | "endian" => {
-                self.byte_order = if settings["endian"] == "big" { ByteOrder::Big } else { ByteOrder::Little };
+                self.byte_order =
+                    if settings["endian"] == "big" { ByteOrder::Big } else { ByteOrder::Little };
                 return Some(());
             }
             // It only drops precision, so there is nothing to undo.

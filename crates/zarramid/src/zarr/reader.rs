@@ -40,7 +40,8 @@ impl<'a> ChunkReader<'a> {
         let slots = Region::whole(&zip_with(&sharding.shape, &array.chunks, |shard, chunk| shard / chunk));
         let shard_at = zip_with(index, &slots.shape, |at, count| at / count);
         if self.shard_at.as_ref() != Some(&shard_at) {
-            let read_index = |file| Ok((ShardIndex::read(&file, sharding, slots.volume(), &mut self.decoder)?, file));
+            let read_index =
+                |file| Ok((ShardIndex::read(&file, sharding, slots.volume(), &mut self.decoder)?, file));
             let opened: Result<_> = array.file(&shard_at).open()?.map(read_index).transpose();
             self.shard = opened?.map(|(index, file)| (file, index));
             self.shard_at = Some(shard_at);
@@ -53,8 +54,14 @@ impl<'a> ChunkReader<'a> {
     }
 }
 
-fn decode<'d>(array: &StoredArray, file: &OpenFile, bytes: Range<u64>, decoder: &'d mut Decoder) -> Result<View<'d>> {
-    let damaged = |problem: String| Error::damaged(&file.location, format_args!("a chunk can't be decoded: {problem}"));
+fn decode<'d>(
+    array: &StoredArray,
+    file: &OpenFile,
+    bytes: Range<u64>,
+    decoder: &'d mut Decoder,
+) -> Result<View<'d>> {
+    let damaged =
+        |problem: String| Error::damaged(&file.location, format_args!("a chunk can't be decoded: {problem}"));
     let (pipeline, expected) = (&array.pipeline, volume(&array.chunks) * array.dtype.size());
     let len = (bytes.end - bytes.start) as usize;
     if bytes.end > file.len() || len > Decoder::bound(expected) {

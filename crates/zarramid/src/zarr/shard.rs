@@ -33,8 +33,14 @@ impl ShardIndex {
         [entries, &crc32c::crc32c(entries).to_le_bytes()].concat()
     }
 
-    pub(super) fn read(file: &OpenFile, sharding: &Sharding, slots: usize, decoder: &mut Decoder) -> Result<Self> {
-        let damaged = |problem: String| Error::damaged(&file.location, format_args!("in the shard's index, {problem}"));
+    pub(super) fn read(
+        file: &OpenFile,
+        sharding: &Sharding,
+        slots: usize,
+        decoder: &mut Decoder,
+    ) -> Result<Self> {
+        let damaged =
+            |problem: String| Error::damaged(&file.location, format_args!("in the shard's index, {problem}"));
         let len = 16 * slots + 4 * sharding.index.steps.len();
         let at_end = file.len().checked_sub(len as u64).ok_or_else(|| damaged("bytes are missing".into()))?;
         file.read_at(if sharding.index_in_front { 0 } else { at_end }, decoder.input(len))?;

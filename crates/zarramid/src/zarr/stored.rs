@@ -80,7 +80,8 @@ impl Metadata {
     }
 
     fn unsupported(&self, what: impl std::fmt::Display) -> Error {
-        let problem = format!("arrays with {what} are not read. Open it with zarr-python, and pass that array instead");
+        let problem =
+            format!("arrays with {what} are not read. Open it with zarr-python, and pass that array instead");
         Error::format(&self.location, problem)
     }
 
@@ -91,9 +92,11 @@ impl Metadata {
 
     /// The shape of a chunk or shard of an array of `shape`.
     fn cell(&self, value: &Value, shape: &[usize]) -> Result<Dims> {
-        let cell = serde_json::from_value::<Dims>(value.clone()).ok().filter(|cell| cell.len() == shape.len());
+        let cell =
+            serde_json::from_value::<Dims>(value.clone()).ok().filter(|cell| cell.len() == shape.len());
         // Some writers give an empty axis empty chunks.
-        let cell = cell.map(|cell| zip_with(&cell, shape, |cell, length| if length == 0 { cell.max(1) } else { cell }));
+        let cell = cell
+            .map(|cell| zip_with(&cell, shape, |cell, length| if length == 0 { cell.max(1) } else { cell }));
         cell.filter(|cell| !cell.contains(&0)).ok_or_else(|| self.bad("chunk shape"))
     }
 
@@ -125,9 +128,11 @@ impl Metadata {
     fn version_2(&self, node: Node) -> Result<StoredArray> {
         let (document, shape) = (&self.document, self.shape()?);
         let typestr = document["dtype"].as_str().map_or_else(|| document["dtype"].to_string(), String::from);
-        let (dtype, byte_order) = DType::from_typestr(&typestr).map_err(|error| error.about(&self.location))?;
+        let (dtype, byte_order) =
+            DType::from_typestr(&typestr).map_err(|error| error.about(&self.location))?;
         let filters = document["filters"].as_array().into_iter().flatten();
-        let mut pipeline = self.pipeline(filters.chain([&document["compressor"]]).filter(|c| !c.is_null()), shape.len())?;
+        let mut pipeline =
+            self.pipeline(filters.chain([&document["compressor"]]).filter(|c| !c.is_null()), shape.len())?;
         pipeline.byte_order = byte_order;
         if document["order"] == "F" {
             pipeline.axis_order.reverse();
@@ -194,7 +199,8 @@ impl Metadata {
         }
         let codecs = settings["index_codecs"].as_array().ok_or_else(|| self.bad("shard index"))?;
         let index = self.pipeline(codecs, shape.len() + 1)?;
-        if !index.axis_order.is_sorted() || !index.steps.iter().all(|step| matches!(step, Step::Check { .. })) {
+        if !index.axis_order.is_sorted() || !index.steps.iter().all(|step| matches!(step, Step::Check { .. }))
+        {
             return Err(self.unsupported("a transposed or compressed shard index"));
         }
         Ok(Sharding { shape, index, index_in_front: settings["index_location"] == "start" })

@@ -19,6 +19,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+use super::file::EFFICIENT_RUN_BYTES;
 use super::{Reader, Source, SourceInfo};
 use crate::error::Result;
 use crate::grid::volume;
@@ -56,6 +57,7 @@ impl Tiff {
         }
         let info = SourceInfo {
             block: block(&series.arrangement, &layout),
+            efficient_read: efficient_read(&series.arrangement, &layout),
             reader_memory: PageReader::memory(&layout),
             description: series.description,
             axes_are_guessed: series.axes_are_guessed,
@@ -78,6 +80,13 @@ fn block(arrangement: &Arrangement, layout: &Layout) -> Vec<usize> {
     let unit = if layout.is_raw() && !layout.page.tiled { [1, 1, layout.segment[2]] } else { layout.segment };
     let axes = arrangement.page_axes().zip(&arrangement.planes.shape);
     axes.map(|(page_axis, &len)| page_axis.map_or(1, |axis| unit[axis].min(len))).collect()
+}
+
+/// Raw strips are read row by row unless the rows are whole, so they should be long.
+fn efficient_read(arrangement: &Arrangement, layout: &Layout) -> Vec<usize> {
+    let columns =
+        if layout.is_raw() && !layout.page.tiled { EFFICIENT_RUN_BYTES / layout.dtype.size() } else { 1 };
+    arrangement.page_axes().map(|page_axis| if page_axis == Some(1) { columns } else { 1 }).collect()
 }
 
 impl Source for Tiff {

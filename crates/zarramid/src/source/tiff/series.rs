@@ -134,7 +134,7 @@ impl Series {
                     Some(page_name) => format!("{page_name} {sample_name}"),
                     None => format!("{page} {sample_name}"),
                 };
-                Channel { name: Some(name), color, window: None }
+                Channel { name: Some(name), color, ..Channel::default() }
             };
             self.description.channels = (0..count).map(channel).collect();
         }

@@ -42,7 +42,13 @@ struct Shard<'a> {
 
 impl<'a> Files<'a> {
     /// Stores under `target`. With `write_back`, files start on their way to disk at once.
-    pub fn new(pyramid: &'a Pyramid, target: Location, workspace: &'a Location, write_back: bool, memory: &'a Memory) -> Self {
+    pub fn new(
+        pyramid: &'a Pyramid,
+        target: Location,
+        workspace: &'a Location,
+        write_back: bool,
+        memory: &'a Memory,
+    ) -> Self {
         let (shards, files, bytes) = Default::default();
         Self { pyramid, target, workspace, write_back, memory, shards, files, bytes }
     }
@@ -66,7 +72,13 @@ impl<'a> Files<'a> {
         Ok(())
     }
 
-    fn add_to_shard(&self, level: usize, index: &[usize], per_shard: &[usize], encoded: Option<&[u8]>) -> Result<()> {
+    fn add_to_shard(
+        &self,
+        level: usize,
+        index: &[usize],
+        per_shard: &[usize],
+        encoded: Option<&[u8]>,
+    ) -> Result<()> {
         let layout = &self.pyramid.levels[level].layout;
         let key = (level, zip_with(index, per_shard, |at, count| at / count));
         let present = layout.chunk_grid().touching(&layout.file_grid().region(&key.1));

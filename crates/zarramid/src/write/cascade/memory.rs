@@ -64,7 +64,9 @@ impl Memory {
         state.most_borrowed = state.most_borrowed.max(state.borrowed_bytes);
         let mut buffer = state.take_idle(size).unwrap_or_default();
         // Idle buffers of other sizes make way for a new one.
-        while state.parked_bytes + state.borrowed_bytes + state.idle_bytes > self.parking_limit + state.most_borrowed {
+        while state.parked_bytes + state.borrowed_bytes + state.idle_bytes
+            > self.parking_limit + state.most_borrowed
+        {
             let Some(&largest) = state.idle.keys().next_back() else { break };
             state.take_idle(largest);
         }

@@ -22,8 +22,8 @@ use crate::reduce::reduce;
 use crate::runtime::Crew;
 use crate::simd::Vectors;
 pub(super) use files::Files;
-use memory::{Lease, Parked};
 pub(super) use memory::Memory;
+use memory::{Lease, Parked};
 use pending::Pending;
 pub(super) use sample::Sample;
 
@@ -126,7 +126,8 @@ impl<'a> Cascade<'a> {
     }
 
     fn store_chunks(&self, number: usize, cell: &Region, pixels: &View) -> Result<()> {
-        let (layout, Tools { sink, memory, crew, vectors, .. }) = (&self.pyramid.levels[number].layout, self.tools);
+        let (layout, Tools { sink, memory, crew, vectors, .. }) =
+            (&self.pyramid.levels[number].layout, self.tools);
         let chunks = layout.chunk_grid();
         let mut encoder = self.encoders.lock().pop().unwrap_or_else(|| Encoder::new(vectors));
         let mut store = |index: Dims| {

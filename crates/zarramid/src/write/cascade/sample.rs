@@ -46,7 +46,9 @@ impl Sample {
     pub fn add(&self, region: &Region, pixels: &View) {
         let lattice = region.ranges().zip(&self.steps).zip(&self.firsts);
         let from_first: Region = lattice
-            .map(|((range, &step), &first)| first + range.start.saturating_sub(first).next_multiple_of(step)..range.end)
+            .map(|((range, &step), &first)| {
+                first + range.start.saturating_sub(first).next_multiple_of(step)..range.end
+            })
             .collect();
         let mut one_channel = Dims::from_elem(usize::MAX, self.steps.len());
         self.channel_axis.into_iter().for_each(|axis| one_channel[axis] = 1);
@@ -57,11 +59,11 @@ impl Sample {
             pixels.part(&part.relative_to(region)).stepped(&self.steps).copied_to(&mut buffer);
             let values = &mut self.values.lock()[self.channel_axis.map_or(0, |axis| part.start[axis])];
             with_type!(self.dtype, T =>
-                integer: values.extend(bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| value as f64)),
-                float: {
-                    let all = bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| f64::from(value));
-                    values.extend(all.filter(|value| value.is_finite()));
-                });
+            integer: values.extend(bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| value as f64)),
+            float: {
+                let all = bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| f64::from(value));
+                values.extend(all.filter(|value| value.is_finite()));
+            });
         }
     }
 
@@ -77,7 +79,8 @@ fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast {
     let [lowest, start, end, highest] =
         [0.0, PERCENTILES[0], PERCENTILES[1], 100.0].map(|percent| percentile(&mut values, percent));
     // Viewers divide by the window's width, so that of a sparse or constant channel is opened up.
-    let range = dtype.integer_range().map_or((lowest, highest), |(lowest, highest)| (lowest as f64, highest as f64));
+    let range =
+        dtype.integer_range().map_or((lowest, highest), |(lowest, highest)| (lowest as f64, highest as f64));
     let nudge = (start.abs() * f64::EPSILON).max(1.0);
     let window = match (start < end, lowest < highest) {
         (true, _) => (start, end),

@@ -18,8 +18,18 @@ pub(in crate::write) fn plan_array<'a>(
     format: ZarrFormat,
     options: &Options,
 ) -> Result<Planned<'a>> {
-    let for_images =
-        ["scale", "translation", "units", "name", "channels", "levels", "factors", "method", "version", "children"];
+    let for_images = [
+        "scale",
+        "translation",
+        "units",
+        "name",
+        "channels",
+        "levels",
+        "factors",
+        "method",
+        "version",
+        "children",
+    ];
     options.refuse_any(&for_images, "a plain array")?;
     let info = source.info();
     check_source(info)?;
@@ -39,7 +49,8 @@ pub(in crate::write) fn plan_array<'a>(
         compressor: None,
     };
     let mut layout = storage.layout(options)?;
-    layout.dimension_names = (!axes.names.is_empty()).then(|| axes.names.iter().map(AxisName::to_string).collect());
+    layout.dimension_names =
+        (!axes.names.is_empty()).then(|| axes.names.iter().map(AxisName::to_string).collect());
 
     let destination = Destination::claim(location, true, options)?;
     let mut attributes = destination.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();

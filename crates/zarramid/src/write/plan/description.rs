@@ -11,7 +11,9 @@ use crate::write::{Options, per_axis::StoredAxes};
 pub(super) fn check_source(info: &SourceInfo) -> Result<()> {
     let SourceInfo { origin, shape, block, efficient_read, description, .. } = info;
     if shape.contains(&0) {
-        refuse!("{origin}: its shape {shape:?} has an axis of length 0, so there is nothing to write. Check the source");
+        refuse!(
+            "{origin}: its shape {shape:?} has an axis of length 0, so there is nothing to write. Check the source"
+        );
     }
     let axes = if description.axes.is_empty() { shape.len() } else { description.axes.len() };
     if [block.len(), efficient_read.len(), axes] != [shape.len(); 3] || block.contains(&0) {
@@ -24,7 +26,10 @@ pub(super) fn check_source(info: &SourceInfo) -> Result<()> {
 pub(super) fn check_names(names: &[AxisName], shape: &[usize]) -> Result<()> {
     let letters = AxisName::spell(names.iter().copied());
     if names.len() != shape.len() {
-        refuse!("axes {letters:?} don't fit the shape {shape:?}. Give one letter for each of its {} axes", shape.len());
+        refuse!(
+            "axes {letters:?} don't fit the shape {shape:?}. Give one letter for each of its {} axes",
+            shape.len()
+        );
     }
     if (1..names.len()).any(|axis| names[..axis].contains(&names[axis])) {
         refuse!("axes {letters:?} name an axis twice. Use each of t, c, z, y and x at most once");
@@ -37,14 +42,20 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
     let (shape, mut description) = (&info.shape, info.description.clone());
     let names = match (given, shape.len()) {
         (_, rank @ (0 | 1 | 6..)) => {
-            refuse!("{}: an image has 2 to 5 axes, not {rank}. Reshape it, or write it as a plain array", info.origin)
+            refuse!(
+                "{}: an image has 2 to 5 axes, not {rank}. Reshape it, or write it as a plain array",
+                info.origin
+            )
         }
         (Some(given), _) => given.to_vec(),
         _ if !description.axes.is_empty() => description.axis_names(),
         (_, rank @ (2 | 5)) => AxisName::ALL[5 - rank..].to_vec(),
         (_, rank) => {
             let examples = if rank == 3 { "zyx, cyx, tyx or yxc" } else { "czyx, tzyx, tcyx or zyxc" };
-            refuse!("{}: the axes of shape {shape:?} can't be guessed. Set axes to one such as {examples}", info.origin)
+            refuse!(
+                "{}: the axes of shape {shape:?} can't be guessed. Set axes to one such as {examples}",
+                info.origin
+            )
         }
     };
     check_names(&names, shape)?;
@@ -65,7 +76,12 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
 }
 
 /// Applies the options to a description whose axes, like `shape`, are in the stored order.
-pub(super) fn apply(description: &mut Description, shape: &[usize], axes: &StoredAxes, options: &Options) -> Result<()> {
+pub(super) fn apply(
+    description: &mut Description,
+    shape: &[usize],
+    axes: &StoredAxes,
+    options: &Options,
+) -> Result<()> {
     let scales = axes.resolve("scale", options.scale.as_ref(), AxisName::is_space)?;
     let translations = axes.resolve("translation", options.translation.as_ref(), AxisName::is_space)?;
     let units = axes.resolve("units", options.units.as_ref(), AxisName::is_space)?;
@@ -77,7 +93,11 @@ pub(super) fn apply(description: &mut Description, shape: &[usize], axes: &Store
             refuse!("the scale of {} can't be {}. Set scale to a positive number", axis.name, axis.scale);
         }
         if !axis.translation.is_finite() {
-            refuse!("the translation of {} can't be {}. Set it to a finite number", axis.name, axis.translation);
+            refuse!(
+                "the translation of {} can't be {}. Set it to a finite number",
+                axis.name,
+                axis.translation
+            );
         }
         if let Some(text) = &units[at] {
             axis.unit = unit(axis.name, text)?;
@@ -94,7 +114,9 @@ pub(super) fn apply(description: &mut Description, shape: &[usize], axes: &Store
     if let Some(attrs) = &options.attrs {
         let allowed = foreign_attributes(attrs);
         if let Some(key) = attrs.keys().find(|key| !allowed.contains_key(*key)) {
-            refuse!("attrs can't set {key:?}, which describes the image. Use the other options, or another key");
+            refuse!(
+                "attrs can't set {key:?}, which describes the image. Use the other options, or another key"
+            );
         }
         description.attrs.extend(allowed);
     }
@@ -109,18 +131,27 @@ fn unit(axis: AxisName, text: &str) -> Result<Option<String>> {
         (_, AxisName::C) => refuse!("the channel axis can't have the unit {text:?}. Give units by axis name"),
         (Some(unit), _) if (unit.quantity == Quantity::Length) == axis.is_space() => Ok(Some(unit.name)),
         (_, AxisName::T) => refuse!("{text:?} is not a unit of time. Use one such as ms, second or minute"),
-        _ => refuse!("{text:?} is not a unit of length for {axis}. Use one such as nm, um, millimeter or pixel"),
+        _ => refuse!(
+            "{text:?} is not a unit of length for {axis}. Use one such as nm, um, millimeter or pixel"
+        ),
     }
 }
 
 fn channels(given: &[Channel], source: &Description, count: usize) -> Result<Vec<Channel>> {
     if given.len() != count {
         let letters = AxisName::spell(source.axis_names());
-        refuse!("{} channels are named, but the image {letters:?} has {count}. Give one entry each", given.len());
+        refuse!(
+            "{} channels are named, but the image {letters:?} has {count}. Give one entry each",
+            given.len()
+        );
     }
     let channel = |(index, given): (usize, &Channel)| {
-        if let Some((start, end)) = given.window.filter(|(start, end)| !(start < end && (end - start).is_finite())) {
-            refuse!("channel {index} can't have the window ({start}, {end}). Give two finite numbers, the lower first");
+        if let Some((start, end)) =
+            given.window.filter(|(start, end)| !(start < end && (end - start).is_finite()))
+        {
+            refuse!(
+                "channel {index} can't have the window ({start}, {end}). Give two finite numbers, the lower first"
+            );
         }
         let (given, mut own) = (given.clone(), source.channels.get(index).cloned().unwrap_or_default());
         own.extra.extend(given.extra);

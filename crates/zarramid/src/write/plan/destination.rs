@@ -32,7 +32,9 @@ impl Destination {
         let remedy = match (is_replaceable, options.overwrite) {
             (true, true) => return Ok(Self { location: location.clone(), occupant }),
             (true, false) => "Choose another path, or replace it with overwrite",
-            (false, _) => "Overwrite replaces only its own kind, so choose another path, or remove it yourself",
+            (false, _) => {
+                "Overwrite replaces only its own kind, so choose another path, or remove it yourself"
+            }
         };
         Err(taken(location, format!("{what} is already there. {remedy}")))
     }
@@ -55,7 +57,9 @@ impl Destination {
             }
         }
         match &self.occupant {
-            Occupant::Image(node) => retire.extend(level_paths(node).iter().filter_map(|path| top_folder(path))),
+            Occupant::Image(node) => {
+                retire.extend(level_paths(node).iter().filter_map(|path| top_folder(path)))
+            }
             Occupant::Array(_) => retire.extend(Written::Chunks.entries(&self.location)?),
             _ => {}
         }
@@ -68,11 +72,14 @@ impl Destination {
 /// Refuses a plan whose levels would land on something that it doesn't retire.
 pub(super) fn check_room(location: &Location, planned: &Planned) -> Result<()> {
     let plan = &planned.plan;
-    let levels = plan.outputs.iter().flat_map(|output| &output.pyramid.levels).filter(|level| level.is_written);
+    let levels =
+        plan.outputs.iter().flat_map(|output| &output.pyramid.levels).filter(|level| level.is_written);
     for level in levels.filter(|_| plan.journal.staged) {
-        let is_retired = plan.intent.retire.iter().any(|path| std::path::Path::new(&level.path).starts_with(path));
+        let is_retired =
+            plan.intent.retire.iter().any(|path| std::path::Path::new(&level.path).starts_with(path));
         if !is_retired && location.join(&level.path).exists()? {
-            let problem = "a new level needs this path, but what is there is not one of the old levels. Move it away";
+            let problem =
+                "a new level needs this path, but what is there is not one of the old levels. Move it away";
             return Err(taken(&location.join(&level.path), problem.into()));
         }
     }

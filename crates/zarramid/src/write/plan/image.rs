@@ -37,7 +37,8 @@ pub(in crate::write) fn plan_image<'a>(
     folders.extend(labels.first().map(|_| LABELS.into()));
     let mut planned = destination.begin(Written::Folders(folders), image.version.format(), options)?;
     if source.info().axes_are_guessed && options.axes.is_none() {
-        let (origin, letters) = (&source.info().origin, AxisName::spell(source.info().description.axis_names()));
+        let (origin, letters) =
+            (&source.info().origin, AxisName::spell(source.info().description.axis_names()));
         planned.notices.push(format!("{origin} does not say what its axes are, so they are taken as {letters}. If that is wrong, set axes"));
     }
     let parent = Parent::planned(&image);
@@ -59,7 +60,9 @@ pub(in crate::write) fn plan_image<'a>(
     let mut list = None;
     match (destination.replaced(), options.children) {
         (None, _) => {}
-        (Some(_), Some(Children::Drop)) => planned.plan.intent.retire.extend([LABELS, TABLES].map(String::from)),
+        (Some(_), Some(Children::Drop)) => {
+            planned.plan.intent.retire.extend([LABELS, TABLES].map(String::from))
+        }
         (Some(old), _) => {
             list = Node::read(&location.join(LABELS))?;
             keep_children(old, &description, &parent, &names, &mut planned)?;
@@ -118,7 +121,13 @@ pub(super) fn continued_group(destination: &Destination, version: Version) -> Gr
 }
 
 /// Plans for the old image's labels and tables to stay, except the labels named `rewritten`.
-fn keep_children(old: &Node, new: &Description, parent: &Parent, rewritten: &[String], planned: &mut Planned) -> Result<()> {
+fn keep_children(
+    old: &Node,
+    new: &Description,
+    parent: &Parent,
+    rewritten: &[String],
+    planned: &mut Planned,
+) -> Result<()> {
     let location = &old.location;
     planned.plan.intent.retire.extend(rewritten.iter().map(|name| within(LABELS, name)));
     let mut kept = label_names(location)?;

@@ -14,7 +14,9 @@ use super::{Input, Planned};
 use crate::commit::Written;
 use crate::error::{Error, Result, refuse};
 use crate::grid::{Dims, permuted, volume, zip_with};
-use crate::ngff::{Axis, AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, Version, check_label_name};
+use crate::ngff::{
+    Axis, AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, Version, check_label_name,
+};
 use crate::reduce::Method;
 use crate::source::{Arranged, Found, Source, SourceInfo, find};
 use crate::store::Location;
@@ -45,7 +47,11 @@ impl Parent {
     pub fn stored(image: &StoredImage) -> Result<Self> {
         Ok(Self {
             version: image.writable_version()?,
-            levels: image.levels.iter().map(|(dataset, array)| (dataset.axes.clone(), array.shape.clone())).collect(),
+            levels: image
+                .levels
+                .iter()
+                .map(|(dataset, array)| (dataset.axes.clone(), array.shape.clone()))
+                .collect(),
             steps: image.steps(),
             chunks: image.first().chunks.clone(),
             shards: image.first().shards().map(Dims::from),
@@ -63,7 +69,9 @@ impl Parent {
     /// Of each per-axis value of the image, those for the axes `names`; 1 for any that it lacks, and for c.
     fn project(&self, values: &[usize], names: &[AxisName]) -> Dims {
         let own = self.names();
-        let value = |&name| own.iter().position(|&own| own == name && name != AxisName::C).map_or(1, |axis| values[axis]);
+        let value = |&name| {
+            own.iter().position(|&own| own == name && name != AxisName::C).map_or(1, |axis| values[axis])
+        };
         names.iter().map(value).collect()
     }
 
@@ -80,7 +88,10 @@ impl Parent {
     pub fn steps_for(&self, names: &[AxisName], shape: &[usize]) -> Vec<Dims> {
         let (first, mut shape) = (self.nearest_level(names, shape), Dims::from(shape));
         let step = |number: usize| {
-            let factors = effective(&self.project(&self.steps[(first + number).min(self.steps.len() - 1)], names), &shape);
+            let factors = effective(
+                &self.project(&self.steps[(first + number).min(self.steps.len() - 1)], names),
+                &shape,
+            );
             shape = zip_with(&shape, &factors, usize::div_ceil);
             factors
         };
@@ -88,7 +99,13 @@ impl Parent {
     }
 
     /// Refuses `levels` and `factors` unless they ask for `steps`, which the image dictates.
-    pub fn check_steps(axes: &StoredAxes, coordinates: &[Axis], shape: &[usize], steps: &[Dims], options: &Options) -> Result<()> {
+    pub fn check_steps(
+        axes: &StoredAxes,
+        coordinates: &[Axis],
+        shape: &[usize],
+        steps: &[Dims],
+        options: &Options,
+    ) -> Result<()> {
         let levels = steps.len() as i64 + 1;
         if options.levels.is_some_and(|given| given != levels) {
             refuse!("labels have as many levels as their image, which has {levels}. Leave levels out");
@@ -112,7 +129,12 @@ pub(super) struct NewLabel<'n, 'a> {
 
 impl<'a> NewLabel<'_, 'a> {
     /// `like` has the axes of the image's own source, if the two are written together.
-    pub fn resolve(self, parent: &Parent, like: Option<&[AxisName]>, options: &Options) -> Result<(ImagePlan, Input<'a>)> {
+    pub fn resolve(
+        self,
+        parent: &Parent,
+        like: Option<&[AxisName]>,
+        options: &Options,
+    ) -> Result<(ImagePlan, Input<'a>)> {
         let info = self.source.info();
         check_source(info)?;
         let dtype = label_type(info)?;
@@ -125,7 +147,8 @@ impl<'a> NewLabel<'_, 'a> {
 
         let (coordinates, level_shape) = &parent.levels[parent.nearest_level(&names, shape)];
         if volume(shape) != volume(&info.shape) || *parent.project(level_shape, &names) != **shape {
-            let (shapes, letters) = (Vec::from_iter(parent.levels.iter().map(|level| &level.1)), AxisName::spell(parent.names()));
+            let (shapes, letters) =
+                (Vec::from_iter(parent.levels.iter().map(|level| &level.1)), AxisName::spell(parent.names()));
             refuse!(
                 "the labels {:?} have shape {:?} ({}), which is that of no level of the image: {shapes:?} ({letters}). \
                  Give them a level's shape, with c absent or of length 1",
@@ -137,7 +160,8 @@ impl<'a> NewLabel<'_, 'a> {
         let mut label = info.description.label.clone().unwrap_or_default();
         self.display.apply(&mut label)?;
         label.insert("source".into(), json!({"image": "../../"}));
-        let kept: Dims = (0..coordinates.len()).filter(|&axis| names.contains(&coordinates[axis].name)).collect();
+        let kept: Dims =
+            (0..coordinates.len()).filter(|&axis| names.contains(&coordinates[axis].name)).collect();
         let mut description = Description {
             name: Some(self.name.into()),
             axes: permuted(coordinates, &kept),
@@ -189,7 +213,10 @@ fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName
 pub(super) fn stored_image(location: &Location) -> Result<StoredImage> {
     match find(location, None)? {
         Found::Image(image) if image.node.location.path() == location.path() => Ok(*image),
-        _ => Err(Error::format(location, "this is not an OME-Zarr image. Convert it, or write it as an image, first")),
+        _ => Err(Error::format(
+            location,
+            "this is not an OME-Zarr image. Convert it, or write it as an image, first",
+        )),
     }
 }
 
@@ -203,7 +230,8 @@ pub(in crate::write) fn plan_labels<'a>(
     options.refuse_any(&["scale", "translation", "units", "name", "channels", "children"], "labels")?;
     check_label_name(name)?;
     let parent = Parent::stored(&stored_image(image)?)?;
-    let (mut label, input) = NewLabel { name, source, display, path: String::new() }.resolve(&parent, None, options)?;
+    let (mut label, input) =
+        NewLabel { name, source, display, path: String::new() }.resolve(&parent, None, options)?;
 
     let location = image.join(LABELS).join(name);
     let destination = Destination::claim(&location, false, options)?;

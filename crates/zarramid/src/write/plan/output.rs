@@ -7,7 +7,8 @@ use super::storage::resized;
 use super::within;
 use crate::grid::{Dims, Grid, lcm, zip_with};
 use crate::ngff::{
-    Axis, AxisName, Channel, Contrast, Dataset, Description, Marker, Multiscale, Version, namespace_mut, omero,
+    Axis, AxisName, Channel, Contrast, Dataset, Description, Marker, Multiscale, Version, namespace_mut,
+    omero,
 };
 use crate::reduce::Method;
 use crate::zarr::{Attributes, Document, Group, Layout};
@@ -27,7 +28,8 @@ impl Level {
     /// The units in which the level is processed: whole chunks that are also whole windows.
     pub fn cells(&self) -> Grid {
         let Layout { shape, chunks, .. } = &self.layout;
-        let cell = self.factors.as_ref().map_or_else(|| chunks.clone(), |factors| zip_with(chunks, factors, lcm));
+        let cell =
+            self.factors.as_ref().map_or_else(|| chunks.clone(), |factors| zip_with(chunks, factors, lcm));
         Grid::new(shape, &zip_with(&cell, shape, usize::min))
     }
 }
@@ -85,9 +87,16 @@ impl ImagePlan {
             totals.iter_mut().zip(factors).for_each(|(total, &factor)| *total *= factor as f64);
             let coarser = |(axis, &total): (&Axis, &f64)| {
                 let shift = if method == Method::Nearest { 0.0 } else { (total - 1.0) / 2.0 };
-                Axis { scale: axis.scale * total, translation: axis.translation + shift * axis.scale, ..axis.clone() }
+                Axis {
+                    scale: axis.scale * total,
+                    translation: axis.translation + shift * axis.scale,
+                    ..axis.clone()
+                }
             };
-            let dataset = Dataset { path: (above + 1).to_string(), axes: axes.iter().zip(&totals).map(coarser).collect() };
+            let dataset = Dataset {
+                path: (above + 1).to_string(),
+                axes: axes.iter().zip(&totals).map(coarser).collect(),
+            };
             levels.push((dataset, zip_with(&levels[above].1, factors, usize::div_ceil)));
         }
         levels
@@ -171,7 +180,8 @@ impl Output {
             Record::Array(attributes) => arrays(attributes).collect(),
             Record::Image(mut group, version) => {
                 if let Some(Display { channels, middle_plane, .. }) = &self.display {
-                    namespace_mut(&mut group.attributes, version)["omero"] = omero(channels, contrasts, *middle_plane);
+                    namespace_mut(&mut group.attributes, version)["omero"] =
+                        omero(channels, contrasts, *middle_plane);
                 }
                 arrays(Attributes::new()).chain([(self.path.as_str(), group.documents())]).collect()
             }

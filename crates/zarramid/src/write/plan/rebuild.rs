@@ -22,7 +22,10 @@ use crate::write::{Options, per_axis::StoredAxes};
 use crate::zarr::{Group, ZarrFormat};
 
 pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options) -> Result<Planned<'a>> {
-    options.refuse_any(&["axes", "fill_value", "version", "overwrite", "children"], "a pyramid over a stored level 0")?;
+    options.refuse_any(
+        &["axes", "fill_value", "version", "overwrite", "children"],
+        "a pyramid over a stored level 0",
+    )?;
     let stored = stored_image(location)?;
     let (mut description, shape) = (stored.description.clone(), &stored.first().shape);
     check_source(ZarrSource::bare(stored.first().clone()).info())?;
@@ -55,14 +58,24 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
 
 /// The image that `label` belongs to, if it is a label image that lies within one.
 fn owner(label: &StoredImage) -> Result<Option<Parent>> {
-    let labels = label.node.location.parent().filter(|folder| label.description.label.is_some() && folder.name() == LABELS);
+    let labels = label
+        .node
+        .location
+        .parent()
+        .filter(|folder| label.description.label.is_some() && folder.name() == LABELS);
     let image = labels.and_then(|labels| stored_image(&labels.parent()?).ok());
     image.as_ref().map(Parent::stored).transpose()
 }
 
 /// Plans new lower levels for those of the labels `names` that would no longer match their image,
 /// which changes from `old` to `new`. With `adopt`, also for those whose levels aren't ours.
-pub(super) fn follow_labels(old: &StoredImage, new: &Parent, names: &[String], adopt: bool, planned: &mut Planned) -> Result<()> {
+pub(super) fn follow_labels(
+    old: &StoredImage,
+    new: &Parent,
+    names: &[String],
+    adopt: bool,
+    planned: &mut Planned,
+) -> Result<()> {
     for name in names {
         let location = old.node.location.join(LABELS).descend(name)?;
         if !location.exists()? {
@@ -73,10 +86,13 @@ pub(super) fn follow_labels(old: &StoredImage, new: &Parent, names: &[String], a
         description.label.get_or_insert_default();
         for axis in &mut description.axes {
             let same = |axes: &[Axis]| axes.iter().find(|other| other.name == axis.name).cloned();
-            if let Some((before, after)) = same(&old.description.axes).zip(same(&new.levels[0].0)).filter(|(a, b)| a != b) {
+            if let Some((before, after)) =
+                same(&old.description.axes).zip(same(&new.levels[0].0)).filter(|(a, b)| a != b)
+            {
                 *axis = Axis {
                     scale: after.scale * (axis.scale / before.scale),
-                    translation: after.translation + after.scale * ((axis.translation - before.translation) / before.scale),
+                    translation: after.translation
+                        + after.scale * ((axis.translation - before.translation) / before.scale),
                     ..after
                 };
             }
@@ -85,8 +101,10 @@ pub(super) fn follow_labels(old: &StoredImage, new: &Parent, names: &[String], a
         let steps = new.steps_for(&description.axis_names(), &label.first().shape);
         let mut image = over_level_0(&label, within(LABELS, name), description, &Options::default())?;
         image.marker.steps = steps;
-        let same_shapes = image.levels().iter().map(|level| &level.1).eq(label.levels.iter().map(|level| &level.1.shape));
-        if has_moved || !same_shapes || label.marker.as_ref().map_or(adopt, |marker| *marker != image.marker) {
+        let same_shapes =
+            image.levels().iter().map(|level| &level.1).eq(label.levels.iter().map(|level| &level.1.shape));
+        if has_moved || !same_shapes || label.marker.as_ref().map_or(adopt, |marker| *marker != image.marker)
+        {
             add(&label, image, !has_moved, planned);
         }
     }
@@ -94,7 +112,12 @@ pub(super) fn follow_labels(old: &StoredImage, new: &Parent, names: &[String], a
 }
 
 /// The image, so far of one level, whose level 0 is `stored`'s. Lower levels are stored as that is.
-fn over_level_0(stored: &StoredImage, path: String, description: Description, options: &Options) -> Result<ImagePlan> {
+fn over_level_0(
+    stored: &StoredImage,
+    path: String,
+    description: Description,
+    options: &Options,
+) -> Result<ImagePlan> {
     let (first, version) = (stored.first(), stored.writable_version()?);
     let usual = match (description.label.is_some(), first.dtype.is_float()) {
         (false, _) => Method::Mean,
@@ -117,29 +140,36 @@ fn over_level_0(stored: &StoredImage, path: String, description: Description, op
     if let (Some(listed), ZarrFormat::V3) = (stored.listed_axes(), layout.format) {
         layout.dimension_names = listed.iter().map(|axis| axis["name"].as_str().map(String::from)).collect();
     }
-    let (marker, group) = (Marker { method, steps: Vec::new() }, Group::continuing(Some(&stored.node), version.format()));
+    let (marker, group) =
+        (Marker { method, steps: Vec::new() }, Group::continuing(Some(&stored.node), version.format()));
     Ok(ImagePlan { path, description, version, marker, layout, group })
 }
 
 /// Adds the output for `image`, and retires the old metadata and lower levels.
 fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut Planned) {
     let entries = namespace(&stored.node.attributes)["multiscales"].as_array().cloned().unwrap_or_default();
-    let other_levels = entries[1..].iter().flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
+    let other_levels =
+        entries[1..].iter().flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
     let first = stored.levels[0].0.path.as_str();
-    let needed: Vec<&str> = other_levels.filter_map(|dataset| dataset["path"].as_str()).chain([first]).collect();
+    let needed: Vec<&str> =
+        other_levels.filter_map(|dataset| dataset["path"].as_str()).chain([first]).collect();
 
     let retire = &mut planned.plan.intent.retire;
     retire.extend(documents_of(&image.path));
-    for path in stored.levels.iter().map(|level| level.0.path.as_str()).filter(|path| !needed.contains(path)) {
+    for path in stored.levels.iter().map(|level| level.0.path.as_str()).filter(|path| !needed.contains(path))
+    {
         // Some writers give each level a group of its own, which goes with it.
-        let own_folder = top_folder(path).filter(|top| !needed.iter().any(|path| top_folder(path).as_ref() == Some(top)));
+        let own_folder =
+            top_folder(path).filter(|top| !needed.iter().any(|path| top_folder(path).as_ref() == Some(top)));
         retire.push(within(&image.path, own_folder.as_deref().unwrap_or(path)));
     }
 
     let output = image.into_output_with(Some(first), |multiscales| {
         // The axes keep their names and types, which level 0 may repeat.
         if let (Some(mut listed), Value::Array(ours)) = (stored.listed_axes(), &multiscales[0]["axes"]) {
-            for (axis, ours) in listed.iter_mut().filter_map(Value::as_object_mut).zip(ours).filter(|_| !same_units) {
+            for (axis, ours) in
+                listed.iter_mut().filter_map(Value::as_object_mut).zip(ours).filter(|_| !same_units)
+            {
                 axis.shift_remove("unit");
                 axis.extend(ours.get("unit").map(|unit| ("unit".into(), unit.clone())));
             }

@@ -41,18 +41,27 @@ pub(super) fn effective(factors: &[usize], shape: &[usize]) -> Dims {
 }
 
 impl<'a> Steps<'a> {
-    pub fn new(axes: &'a StoredAxes, coordinates: &[Axis], shape: &'a [usize], options: &Options) -> Result<Self> {
+    pub fn new(
+        axes: &'a StoredAxes,
+        coordinates: &[Axis],
+        shape: &'a [usize],
+        options: &Options,
+    ) -> Result<Self> {
         let parse = |given: &PerAxis<i64>| {
             let factors = axes.resolve("factors", Some(given), in_plane)?.into_iter();
-            let factors: Dims = factors.map(|factor| positive("a factor", factor.unwrap_or(1))).collect::<Result<_>>()?;
+            let factors: Dims =
+                factors.map(|factor| positive("a factor", factor.unwrap_or(1))).collect::<Result<_>>()?;
             if volume(&factors) > MAX_WINDOW {
-                refuse!("factors {factors:?} make windows of over {MAX_WINDOW} pixels. Reduce in more, smaller steps");
+                refuse!(
+                    "factors {factors:?} make windows of over {MAX_WINDOW} pixels. Reduce in more, smaller steps"
+                );
             }
             Ok(factors)
         };
         let spacing = |name| {
             let axis = axes.position(name)?;
-            let unit = units::parse(coordinates[axis].unit.as_ref()?).filter(|unit| unit.quantity == Quantity::Length)?;
+            let unit = units::parse(coordinates[axis].unit.as_ref()?)
+                .filter(|unit| unit.quantity == Quantity::Length)?;
             Some((axis, coordinates[axis].scale.abs() * unit.size))
         };
         let spacings = || Some([spacing(AxisName::Z)?, spacing(AxisName::Y)?, spacing(AxisName::X)?]);
@@ -64,7 +73,9 @@ impl<'a> Steps<'a> {
             Some(Factors::Steps(steps)) => {
                 let (steps, implied) = (steps.iter().map(parse).collect::<Result<_>>()?, steps.len() + 1);
                 if let Some(levels) = levels.replace(implied).filter(|&levels| levels != implied) {
-                    refuse!("the list of factors makes {implied} levels, but levels is {levels}. Leave levels out");
+                    refuse!(
+                        "the list of factors makes {implied} levels, but levels is {levels}. Leave levels out"
+                    );
                 }
                 Rule::Listed(steps)
             }
@@ -79,9 +90,12 @@ impl<'a> Steps<'a> {
     fn wanted(&self, number: usize, totals: &[usize]) -> Dims {
         match &self.rule {
             Rule::Each(factors) => factors.clone(),
-            Rule::Listed(steps) => steps.get(number).cloned().unwrap_or_else(|| Dims::from_elem(1, totals.len())),
+            Rule::Listed(steps) => {
+                steps.get(number).cloned().unwrap_or_else(|| Dims::from_elem(1, totals.len()))
+            }
             Rule::Default(spacings) => {
-                let spacings = spacings.map(|spacings| spacings.map(|(axis, size)| size * totals[axis] as f64));
+                let spacings =
+                    spacings.map(|spacings| spacings.map(|(axis, size)| size * totals[axis] as f64));
                 let z_is_fine = spacings.is_some_and(|[z, y, x]| z < SQRT_2 * y.min(x));
                 let halved = |&name| in_plane(name) || (name == AxisName::Z && z_is_fine);
                 self.axes.names.iter().map(|name| if halved(name) { 2 } else { 1 }).collect()
@@ -98,9 +112,12 @@ impl<'a> Steps<'a> {
     pub fn all(&self, chunks: &[usize]) -> Result<Vec<Dims>> {
         let (mut shape, mut totals) = (Dims::from(self.shape), Dims::from_elem(1, self.shape.len()));
         let wanted = self.wanted(0, &totals);
-        let reduced: Dims = (0..shape.len()).filter(|&axis| in_plane(self.axes.names[axis]) && wanted[axis] > 1).collect();
+        let reduced: Dims =
+            (0..shape.len()).filter(|&axis| in_plane(self.axes.names[axis]) && wanted[axis] > 1).collect();
         if self.levels.is_none() && reduced.is_empty() {
-            refuse!("factors {wanted:?} reduce neither y nor x, so there is no default number of levels. Set levels");
+            refuse!(
+                "factors {wanted:?} reduce neither y nor x, so there is no default number of levels. Set levels"
+            );
         }
         let mut steps = Vec::new();
         loop {

@@ -35,10 +35,13 @@ pub(super) struct Storage<'a> {
 impl Storage<'_> {
     pub fn layout(&self, options: &Options) -> Result<Layout> {
         let (chunks, shards) = self.chunks_and_shards(options)?;
-        let (usual_codec, usual_shuffle) = self.compressor.filter(|_| options.codec.is_none()).unwrap_or_default();
+        let (usual_codec, usual_shuffle) =
+            self.compressor.filter(|_| options.codec.is_none()).unwrap_or_default();
         let codec = options.codec.unwrap_or(usual_codec);
         if options.shuffle.is_some_and(|shuffle| shuffle != Shuffle::None) && !codec.is_blosc() {
-            refuse!("only blosc shuffles, and the codec is {codec}. Leave shuffle out, or use blosc-zstd or blosc-lz4");
+            refuse!(
+                "only blosc shuffles, and the codec is {codec}. Leave shuffle out, or use blosc-zstd or blosc-lz4"
+            );
         }
         let is_named = self.format == ZarrFormat::V3 && !self.axes.names.is_empty();
         let layout = Layout {
@@ -59,10 +62,14 @@ impl Storage<'_> {
         }
         match layout.chunks_per_shard().map(|counts| volume(&counts)) {
             Some(_) if self.format == ZarrFormat::V2 => {
-                refuse!("Zarr v2, which NGFF 0.4 uses, has no shards. Leave them out, or write version 0.5 (Zarr v3)")
+                refuse!(
+                    "Zarr v2, which NGFF 0.4 uses, has no shards. Leave them out, or write version 0.5 (Zarr v3)"
+                )
             }
             Some(count) if count > MAX_CHUNKS_PER_SHARD => {
-                refuse!("a shard would hold {count} chunks, over {MAX_CHUNKS_PER_SHARD}. Use larger chunks or smaller shards")
+                refuse!(
+                    "a shard would hold {count} chunks, over {MAX_CHUNKS_PER_SHARD}. Use larger chunks or smaller shards"
+                )
             }
             _ => Ok(layout),
         }
@@ -70,15 +77,19 @@ impl Storage<'_> {
 
     /// The lengths that an option gives, with -1 as a length that no axis exceeds.
     fn lengths(&self, option: &str, given: Option<&PerAxis<i64>>) -> Result<Vec<Option<usize>>> {
-        let length = |value| if value == -1 { Ok(usize::MAX) } else { positive(&format!("a length in {option}"), value) };
+        let length = |value| {
+            if value == -1 { Ok(usize::MAX) } else { positive(&format!("a length in {option}"), value) }
+        };
         let values = self.axes.resolve(option, given, AxisName::is_space)?;
         values.into_iter().map(|value| value.map(length).transpose()).collect()
     }
 
     fn chunks_and_shards(&self, options: &Options) -> Result<(Dims, Option<Dims>)> {
-        let (usual_chunks, usual_shards) = self.inherited.clone().unwrap_or_else(|| (self.default_chunks(), None));
+        let (usual_chunks, usual_shards) =
+            self.inherited.clone().unwrap_or_else(|| (self.default_chunks(), None));
         let given_chunks = self.lengths("chunks", options.chunks.as_ref())?;
-        let mut chunks: Dims = given_chunks.iter().zip(usual_chunks).map(|(given, usual)| given.unwrap_or(usual)).collect();
+        let mut chunks: Dims =
+            given_chunks.iter().zip(usual_chunks).map(|(given, usual)| given.unwrap_or(usual)).collect();
         if let Some(PerAxis::All(_)) = options.chunks {
             chunks = given_chunks.iter().map(|given| given.unwrap_or(1)).collect();
         }
@@ -95,7 +106,9 @@ impl Storage<'_> {
                     if shard < self.shape[axis] && !shard.is_multiple_of(chunks[axis]) {
                         let chunk = chunks[axis];
                         if given_chunks[axis].is_some() {
-                            refuse!("a shard length of {shard} is not a whole number of chunks of {chunk}. Make it a multiple");
+                            refuse!(
+                                "a shard length of {shard} is not a whole number of chunks of {chunk}. Make it a multiple"
+                            );
                         }
                         chunks[axis] = (1..=chunk).rfind(|&length| shard.is_multiple_of(length)).unwrap_or(1);
                     }
@@ -122,7 +135,9 @@ impl Storage<'_> {
     /// Doubles `cell`, shortest side first, while it has at most `pixels` and is within the array.
     fn grown(&self, mut cell: Dims, pixels: usize) -> Dims {
         for axes in self.growth_order() {
-            let shortest = |cell: &Dims| axes.iter().copied().filter(|&a| cell[a] < self.shape[a]).min_by_key(|&a| cell[a]);
+            let shortest = |cell: &Dims| {
+                axes.iter().copied().filter(|&a| cell[a] < self.shape[a]).min_by_key(|&a| cell[a])
+            };
             while let Some(axis) = shortest(&cell) {
                 let mut larger = cell.clone();
                 larger[axis] *= 2;
@@ -142,12 +157,22 @@ impl Storage<'_> {
         }
         let chunks = self.grown(smallest, CHUNK_BYTES / self.dtype.size());
         // Whole windows, unless that would be far from the size that we are after.
-        let windows = zip_with(&chunks, &self.factors, |chunk, factor| if chunk < factor { chunk } else { chunk - chunk % factor });
-        (0..chunks.len()).map(|axis| if chunks[axis] >= self.shape[axis] { chunks[axis] } else { windows[axis] }).collect()
+        let windows =
+            zip_with(
+                &chunks,
+                &self.factors,
+                |chunk, factor| if chunk < factor { chunk } else { chunk - chunk % factor },
+            );
+        (0..chunks.len())
+            .map(|axis| if chunks[axis] >= self.shape[axis] { chunks[axis] } else { windows[axis] })
+            .collect()
     }
 
     fn auto_shards(&self, chunks: &Dims) -> Dims {
-        self.grown(chunks.clone(), (SHARD_BYTES / self.dtype.size()).min(USUAL_CHUNKS_PER_SHARD * volume(chunks)))
+        self.grown(
+            chunks.clone(),
+            (SHARD_BYTES / self.dtype.size()).min(USUAL_CHUNKS_PER_SHARD * volume(chunks)),
+        )
     }
 }
 
@@ -156,6 +181,9 @@ pub(super) fn resized(layout: &Layout, shape: &[usize]) -> Layout {
     let chunks = zip_with(&layout.chunks, shape, usize::min);
     let covering = zip_with(shape, &chunks, usize::next_multiple_of);
     let shard = |axis: usize, shard: usize| if shard >= shape[axis] { covering[axis] } else { shard };
-    let shards = layout.shards.as_ref().map(|shards| shards.iter().enumerate().map(|(axis, &n)| shard(axis, n)).collect());
+    let shards = layout
+        .shards
+        .as_ref()
+        .map(|shards| shards.iter().enumerate().map(|(axis, &n)| shard(axis, n)).collect());
     Layout { shape: shape.into(), chunks, shards, ..layout.clone() }
 }

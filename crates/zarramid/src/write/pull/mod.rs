@@ -50,7 +50,11 @@ pub(super) fn pull(
             }
         }
     })?;
-    if cascade.is_drained() { Ok(()) } else { Err(broken(info, "some pixels twice, and others never".into())) }
+    if cascade.is_drained() {
+        Ok(())
+    } else {
+        Err(broken(info, "some pixels twice, and others never".into()))
+    }
 }
 
 /// Hands out reads. A thread keeps to its own batch, so threads rarely meet at a cell or shard.
@@ -77,7 +81,9 @@ fn put(cascade: &Cascade, memory: &Memory, cell: &[usize], piece: &Region, pixel
     // If pixels lie together along an axis on which cells are thin, each cell would fetch the same
     // cache lines again. So they are transposed first, a cache-sized part at a time.
     let is_across_cells = |&axis: &usize| axis + 1 < cell.len() && piece.shape[axis] > cell[axis];
-    let Some(fastest) = pixels.fastest_axis().filter(is_across_cells) else { return cascade.put(0, piece, pixels) };
+    let Some(fastest) = pixels.fastest_axis().filter(is_across_cells) else {
+        return cascade.put(0, piece, pixels);
+    };
     let (size, mut shape) = (pixels.dtype().size(), piece.shape.clone());
     for axis in (0..shape.len()).filter(|&axis| axis != fastest).chain([fastest]) {
         while volume(&shape) * size > TRANSPOSE_BYTES && shape[axis] > 1 {
@@ -95,10 +101,15 @@ fn check_piece(info: &SourceInfo, asked: &Region, piece: &Region, pixels: &View)
     if fits && pixels.shape() == piece.shape() && pixels.dtype() == info.dtype {
         return Ok(());
     }
-    Err(broken(info, format!("{} pixels of shape {:?} as {piece}, for {asked}", pixels.dtype(), pixels.shape())))
+    Err(broken(
+        info,
+        format!("{} pixels of shape {:?} as {piece}, for {asked}", pixels.dtype(), pixels.shape()),
+    ))
 }
 
 fn broken(info: &SourceInfo, delivered: String) -> Error {
     let SourceInfo { origin, shape, dtype, .. } = info;
-    Error::invalid(format!("{origin} is {dtype} of shape {shape:?}, but it gave {delivered}. Correct the source"))
+    Error::invalid(format!(
+        "{origin} is {dtype} of shape {shape:?}, but it gave {delivered}. Correct the source"
+    ))
 }

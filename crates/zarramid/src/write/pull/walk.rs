@@ -30,12 +30,16 @@ impl Walk {
                 Some(shards) if level.is_written => zip_with(shards, &level.cells().cell, lcm),
                 _ => level.cells().cell,
             };
-            let covered = zip_with(&zip_with(&unit, &totals, usize::saturating_mul), &cells.shape, usize::min);
+            let covered =
+                zip_with(&zip_with(&unit, &totals, usize::saturating_mul), &cells.shape, usize::min);
             let tier = Grid::new(&cells.shape, &zip_with(&covered, &tiers[0].cell, usize::next_multiple_of));
             if tier != tiers[0] {
                 tiers.insert(0, tier);
             }
-            totals = level.factors.as_ref().map_or(totals.clone(), |f| zip_with(&totals, f, usize::saturating_mul));
+            totals = level
+                .factors
+                .as_ref()
+                .map_or(totals.clone(), |f| zip_with(&totals, f, usize::saturating_mul));
         }
         Self { reads: Grid::new(&cells.shape, &read_shape(&cells, source, read_limit)), tiers }
     }
@@ -45,16 +49,22 @@ impl Walk {
         let whole = Region::whole(&self.reads.shape);
         let depth = self.tiers.len().saturating_sub(2);
         let batch = &self.tiers[depth].cell;
-        let batches: Box<dyn Iterator<Item = Reads> + Send> = match self.reads.cell.iter().zip(batch).all(|(r, b)| r <= b) {
-            true => Box::new(leaves(&self.tiers[..=depth], whole).map(move |node| self.reads_in(node, depth + 1))),
-            false => Box::new(self.reads_in(whole, 0).map(|read| Box::new(std::iter::once(read)) as Reads)),
-        };
+        let batches: Box<dyn Iterator<Item = Reads> + Send> =
+            match self.reads.cell.iter().zip(batch).all(|(r, b)| r <= b) {
+                true => Box::new(
+                    leaves(&self.tiers[..=depth], whole).map(move |node| self.reads_in(node, depth + 1)),
+                ),
+                false => {
+                    Box::new(self.reads_in(whole, 0).map(|read| Box::new(std::iter::once(read)) as Reads))
+                }
+            };
         batches
     }
 
     /// The reads that start in `node`, which is a cell of the tier before `tier`.
     fn reads_in(&self, node: Region, tier: usize) -> Reads<'_> {
-        let starting_in = |cell| self.reads.starting_in(&cell).indices().map(|index| self.reads.region(&index));
+        let starting_in =
+            |cell| self.reads.starting_in(&cell).indices().map(|index| self.reads.region(&index));
         Box::new(leaves(&self.tiers[tier..], node).flat_map(starting_in))
     }
 }
@@ -69,7 +79,8 @@ fn leaves(tiers: &[Grid], node: Region) -> Reads<'_> {
 
 /// Whole blocks that cover about one cell; more if the source needs that for speed, and less if it is large.
 fn read_shape(cells: &Grid, source: &SourceInfo, limit: usize) -> Dims {
-    let bytes = |shape: &Dims| volume(&zip_with(shape, &cells.shape, usize::min)).saturating_mul(source.dtype.size());
+    let bytes =
+        |shape: &Dims| volume(&zip_with(shape, &cells.shape, usize::min)).saturating_mul(source.dtype.size());
     let mut shape = zip_with(&cells.cell, &source.block, usize::next_multiple_of);
     let largest = LARGE_READ.min(limit).max(bytes(&cells.cell));
     for (axis, &block) in source.block.iter().enumerate() {

@@ -34,7 +34,7 @@ pub(super) fn channels(directory: &Directory, count: usize, run: usize) -> Resul
     let channel = |number: usize| Channel {
         name: names.as_ref().map(|names| names[number].clone()),
         color: colors.get(number).copied().flatten().filter(|_| colors.len() == count),
-        window: None,
+        ..Channel::default()
     };
     Ok((0..count).map(channel).collect())
 }

@@ -59,7 +59,11 @@ fn channel(element: Node) -> Channel {
         Color([red, green, blue])
     });
     // A black channel would be invisible, so that can only mean "not set".
-    Channel { name: name.map(String::from), color: color.filter(|color| color.0 != [0; 3]), window: None }
+    Channel {
+        name: name.map(String::from),
+        color: color.filter(|color| color.0 != [0; 3]),
+        ..Channel::default()
+    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,133 @@
+//! The commands and their help.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use zarramid::{Children, Scalar, Version};
+
+use crate::flags::{AxisNames, Flags, axis_names, named_path};
+
+#[derive(Parser)]
+#[command(name = "zarramid", bin_name = "zarramid", version, max_term_width = 110)]
+#[command(about = "Writes multiscale OME-Zarr images far larger than memory, in one pass.")]
+#[command(after_help = "\
+Examples:
+  zarramid convert stack.ome.tif stack.ome.zarr
+  zarramid info stack.ome.zarr
+  zarramid convert --help
+
+Exit codes: 0 done, 1 failed, 2 wrong usage, 130 interrupted.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Convert a TIFF, .npy file, Zarr array or OME-Zarr image to an OME-Zarr pyramid
+    #[command(after_help = "\
+Per-axis values are a list in the stored order (1,1024,1024), named (z=2,y=0.325,x=0.325), or one value.
+
+Examples:
+  zarramid convert stack.ome.tif stack.ome.zarr
+  zarramid convert volume.npy volume.ome.zarr --axes zyx --scale 2,0.325,0.325 --units um
+  zarramid convert cells.tif cells.ome.zarr --labels nuclei=mask.tif
+  zarramid convert old.ome.zarr new.ome.zarr --chunks 64 --shards auto")]
+    Convert(ConvertArgs),
+
+    /// Add or rebuild the lower levels of an OME-Zarr image and its labels; level 0 is untouched
+    #[command(after_help = "\
+Lower levels are stored as level 0 is, unless flags say otherwise.
+
+Examples:
+  zarramid pyramid image.ome.zarr
+  zarramid pyramid image.ome.zarr --levels 6 --factors z=2,y=2,x=2 --method max")]
+    Pyramid(PyramidArgs),
+
+    /// Show the axes, levels, channels and labels of an image or array
+    #[command(after_help = "\
+Examples:
+  zarramid info stack.ome.tif
+  zarramid info stack.ome.zarr --json")]
+    Info(InfoArgs),
+}
+
+#[derive(Args)]
+pub struct ConvertArgs {
+    /// The file or store to read
+    pub source: PathBuf,
+    /// The OME-Zarr folder to write
+    pub dest: PathBuf,
+
+    /// Which image to take from a file that holds several, from 0
+    #[arg(long, value_name = "N", help_heading = "Source")]
+    pub series: Option<usize>,
+    /// The source's axes, from tczyx [default: its own]
+    #[arg(long, value_parser = axis_names, help_heading = "Source")]
+    pub axes: Option<AxisNames>,
+    /// Also write FILE as the label image NAME; repeat for more
+    #[arg(long, value_name = "NAME=FILE", value_parser = named_path, help_heading = "Source")]
+    pub labels: Vec<(String, PathBuf)>,
+
+    /// The OME-NGFF version: 0.5 (Zarr v3) or 0.4 (Zarr v2) [default: 0.5]
+    #[arg(long, help_heading = "Destination")]
+    pub version: Option<Version>,
+    /// The value of pixels that aren't stored [default: the source's, else 0]
+    #[arg(long, value_name = "NUMBER", allow_hyphen_values = true, help_heading = "Destination")]
+    pub fill_value: Option<Scalar>,
+    /// Replace an image that is there: all of it, or nothing. It may be the source
+    #[arg(long, help_heading = "Destination")]
+    pub overwrite: bool,
+    /// Whether an overwrite keeps the image's labels and tables [default: keep]
+    #[arg(long, value_name = "keep|drop", help_heading = "Destination")]
+    pub children: Option<Children>,
+
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+#[derive(Args)]
+pub struct PyramidArgs {
+    /// The OME-Zarr image
+    pub image: PathBuf,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+#[derive(Args)]
+pub struct InfoArgs {
+    /// An OME-Zarr image, a Zarr array, a TIFF or a .npy file
+    pub path: PathBuf,
+    /// Which image to show of a file that holds several, from 0
+    #[arg(long, value_name = "N")]
+    pub series: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_example_in_the_help_parses() {
+        let cli = Cli::command();
+        let helps: Vec<_> = cli
+            .get_subcommands()
+            .filter_map(|command| command.get_after_help())
+            .map(ToString::to_string)
+            .collect();
+        let examples: Vec<_> = helps
+            .iter()
+            .flat_map(|help| help.lines())
+            .filter(|line| line.starts_with("  zarramid"))
+            .collect();
+        assert!(examples.len() >= 8);
+        for example in examples {
+            assert!(Cli::try_parse_from(example.split_whitespace()).is_ok(), "{example}");
+        }
+    }
+}

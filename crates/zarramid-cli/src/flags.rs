@@ -1,0 +1,131 @@
+//! The flags that every writing command has, and how they become the engine's options.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::{Map, Value};
+use zarramid::{AxisName, Channel, Codec, Factors, Method, Options, PerAxis, Shards, Shuffle, parse_memory};
+
+/// An alias keeps clap from taking a list for a flag that is repeated.
+pub type AxisNames = Vec<AxisName>;
+
+#[derive(Args)]
+pub struct Flags {
+    /// The distance between pixels [default: the source's, else 1]
+    #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Metadata")]
+    scale: Option<PerAxis<f64>>,
+    /// The position of the first pixel's centre [default: the source's, else 0]
+    #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Metadata")]
+    translation: Option<PerAxis<f64>>,
+    /// Their units, such as um or t=s,z=um,y=nm,x=nm [default: the source's]
+    #[arg(long, value_name = "PER_AXIS", help_heading = "Metadata")]
+    units: Option<PerAxis<String>>,
+    /// The image's name [default: the source's, else "image"]
+    #[arg(long, help_heading = "Metadata")]
+    name: Option<String>,
+    /// Each channel as NAME, NAME:COLOUR or NAME:COLOUR:START:END, such as DAPI:blue,GFP:00FF00:100:4000
+    #[arg(long, value_delimiter = ',', value_parser = channel, help_heading = "Metadata")]
+    channels: Option<Vec<Channel>>,
+    /// Extra attributes, as a JSON object
+    #[arg(long, value_name = "JSON", value_parser = json_object, help_heading = "Metadata")]
+    attrs: Option<Map<String, Value>>,
+
+    /// How many levels, counting level 0 [default: until y and x are at most 256 and fit one chunk]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Pyramid")]
+    levels: Option<i64>,
+    /// The factors of every step; repeat it to give each step its own [default: y and x by 2, and z once it is as fine]
+    #[arg(long, value_name = "PER_AXIS", help_heading = "Pyramid")]
+    factors: Vec<PerAxis<i64>>,
+    /// mean, mode_nonzero, mode, max, min or nearest [default: mean, or mode_nonzero for labels]
+    #[arg(long, help_heading = "Pyramid")]
+    method: Option<Method>,
+
+    /// The shape of a chunk; -1 is a whole axis [default: about 2 MiB]
+    #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Storage")]
+    chunks: Option<PerAxis<i64>>,
+    /// The shape of a shard, or auto for about 256 MiB, or none [default: none]
+    #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Storage")]
+    shards: Option<Shards>,
+    /// blosc-zstd, blosc-lz4, zstd, gzip or none, with an optional level [default: blosc-zstd:1]
+    #[arg(long, help_heading = "Storage")]
+    codec: Option<Codec>,
+    /// Blosc's shuffle: byte, bit or none [default: byte]
+    #[arg(long, help_heading = "Storage")]
+    shuffle: Option<Shuffle>,
+
+    /// Don't exit until the result is on disk
+    #[arg(long, help_heading = "Running")]
+    sync: bool,
+    /// The budget for buffers, such as 512MiB [default: 1GiB, or a quarter of what is allowed]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = "Running")]
+    memory: Option<usize>,
+    /// Where to spill if the source's layout forces it [default: inside the destination]
+    #[arg(long, value_name = "FOLDER", help_heading = "Running")]
+    temp_dir: Option<PathBuf>,
+    /// The most threads to use [default: one per CPU]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
+    threads: Option<i64>,
+    /// Show no progress bar
+    #[arg(long, help_heading = "Running")]
+    pub no_progress: bool,
+    /// Show neither a progress bar nor a summary
+    #[arg(long, short, help_heading = "Running")]
+    pub quiet: bool,
+}
+
+impl Flags {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.scale = self.scale.clone();
+        options.translation = self.translation.clone();
+        options.units = self.units.clone();
+        options.name = self.name.clone();
+        options.channels = self.channels.clone();
+        options.attrs = self.attrs.clone();
+        options.levels = self.levels;
+        options.factors = match self.factors.as_slice() {
+            [] => None,
+            [each] => Some(Factors::Each(each.clone())),
+            steps => Some(Factors::Steps(steps.to_vec())),
+        };
+        options.method = self.method;
+        options.chunks = self.chunks.clone();
+        options.shards = self.shards.clone();
+        options.codec = self.codec;
+        options.shuffle = self.shuffle;
+        options.sync = self.sync;
+        options.memory = self.memory;
+        options.temp_dir = self.temp_dir.clone();
+        options.threads = self.threads;
+        options
+    }
+}
+
+pub fn axis_names(text: &str) -> zarramid::Result<AxisNames> {
+    AxisName::parse_all(text)
+}
+
+pub fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let (name, path) = text.split_once('=').ok_or("write it as NAME=FILE")?;
+    Ok((name.into(), path.into()))
+}
+
+fn json_object(text: &str) -> Result<Map<String, Value>, String> {
+    serde_json::from_str(text)
+        .map_err(|cause| format!(r#"{cause}. Give a JSON object such as '{{"key": 1}}'"#))
+}
+
+fn channel(text: &str) -> Result<Channel, String> {
+    let number = |text: &str| text.parse::<f64>().map_err(|_| format!("{text:?} is not a number"));
+    let (name, color, window) = match text.split(':').map(str::trim).collect::<Vec<_>>()[..] {
+        [name] => (name, "", None),
+        [name, color] => (name, color, None),
+        [name, color, start, end] => (name, color, Some((number(start)?, number(end)?))),
+        _ => return Err("write a channel as NAME, NAME:COLOUR or NAME:COLOUR:START:END".into()),
+    };
+    let color = (!color.is_empty())
+        .then(|| color.parse())
+        .transpose()
+        .map_err(|error: zarramid::Error| error.to_string())?;
+    Ok(Channel { name: (!name.is_empty()).then(|| name.into()), color, window, ..Channel::default() })
+}

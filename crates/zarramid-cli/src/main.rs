@@ -1,0 +1,16 @@
+//! The `zarramid` command as a program of its own. The Python package installs the same command.
+
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+fn main() -> ExitCode {
+    // A second Ctrl-C doesn't wait. Without a handler the first doesn't either, and nothing is lost.
+    let _ = ctrlc::set_handler(|| {
+        if INTERRUPTED.swap(true, Relaxed) {
+            std::process::exit(zarramid_cli::EXIT_INTERRUPTED.into());
+        }
+    });
+    zarramid_cli::run(std::env::args_os(), &|| INTERRUPTED.load(Relaxed)).into()
+}

@@ -1,0 +1,21 @@
+//! Printing. Text may come from files, so it never reaches the terminal as control codes.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+/// `text` with its control characters spelled out.
+pub fn plain(text: impl Display) -> String {
+    let spell =
+        |c: char| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() };
+    text.to_string().chars().map(spell).collect()
+}
+
+/// Prints a result. A reader that has gone away, such as `head`, is no error.
+pub fn result(text: impl Display) {
+    let _ = writeln!(io::stdout(), "{}", plain(text));
+}
+
+/// Prints anything else.
+pub fn message(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", plain(text));
+}

@@ -1,0 +1,54 @@
+//! The one place where the engine's errors become Python's.
+
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
+
+use pyo3::exceptions::{
+    PyException, PyFileExistsError, PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyTypeError,
+    PyValueError,
+};
+use pyo3::{create_exception, prelude::*};
+use zarramid::{Error, ErrorKind};
+
+create_exception!(zarramid, ZarramidError, PyException, "The base of the errors that no built-in one fits.");
+create_exception!(
+    zarramid,
+    FormatError,
+    ZarramidError,
+    "A file is corrupt, truncated or of a kind that isn't read."
+);
+create_exception!(zarramid, IncompleteError, ZarramidError, "The image's write never finished.");
+
+pub fn raise(error: Error) -> PyErr {
+    let (kind, message) = (error.kind(), error.to_string());
+    let cause = match error.into_cause().map(|cause| cause.downcast::<PyErr>()) {
+        Some(Ok(raised_by_user)) => return *raised_by_user,
+        Some(Err(other)) => other.downcast::<io::Error>().ok(),
+        None => None,
+    };
+    match (kind, cause.and_then(|cause| cause.raw_os_error()).filter(|_| cfg!(unix))) {
+        (ErrorKind::Invalid, _) => PyValueError::new_err(message),
+        (ErrorKind::Type, _) => PyTypeError::new_err(message),
+        (ErrorKind::NotFound, _) => PyFileNotFoundError::new_err(message),
+        (ErrorKind::Exists, _) => PyFileExistsError::new_err(message),
+        (ErrorKind::Format, _) => FormatError::new_err(message),
+        (ErrorKind::Incomplete, _) => IncompleteError::new_err(message),
+        (ErrorKind::Interrupted, _) => PyKeyboardInterrupt::new_err(message),
+        // With a number, Python picks the subclass, such as PermissionError.
+        (ErrorKind::Io, Some(errno)) => PyOSError::new_err((errno, message)),
+        (ErrorKind::Io, None) => PyOSError::new_err(message),
+        _ => ZarramidError::new_err(message),
+    }
+}
+
+/// Runs the engine without the GIL.
+pub fn engine<T: Send>(py: Python, work: impl FnOnce() -> zarramid::Result<T> + Send) -> PyResult<T> {
+    match py.detach(|| panic::catch_unwind(AssertUnwindSafe(work))) {
+        Ok(result) => result.map_err(raise),
+        Err(panic) => {
+            let reason =
+                panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(ZarramidError::new_err(format!("this is a bug in zarramid: {}", reason.unwrap_or("unknown"))))
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Stored arrays and images.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pyo3::{IntoPyObjectExt, prelude::*};
+use serde_json::Value;
+use zarramid::{Scalar, Slice, Source as _};
+
+use crate::errors::engine;
+use crate::monitor::Monitor;
+use crate::ndarray::NdArray;
+use crate::source::Source;
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Array(zarramid::Array);
+
+#[pymethods]
+impl Array {
+    #[new]
+    fn open(py: Python, path: PathBuf) -> PyResult<Self> {
+        engine(py, || zarramid::Array::open(path)).map(Self)
+    }
+
+    #[getter]
+    fn origin(&self) -> &str {
+        &self.0.info().origin
+    }
+
+    #[getter]
+    fn shape(&self) -> &[usize] {
+        &self.0.info().shape
+    }
+
+    #[getter]
+    fn dtype(&self) -> &str {
+        self.0.info().dtype.name()
+    }
+
+    #[getter]
+    fn chunks(&self) -> Vec<usize> {
+        self.0.chunks()
+    }
+
+    #[getter]
+    fn shards(&self) -> Option<&[usize]> {
+        self.0.shards()
+    }
+
+    #[getter]
+    fn fill_value(&self, py: Python) -> PyResult<Py<PyAny>> {
+        match self.0.info().fill_value.unwrap_or(Scalar::Int(0)) {
+            Scalar::Int(value) => value.into_py_any(py),
+            Scalar::Float(value) => value.into_py_any(py),
+        }
+    }
+
+    /// Each axis's letter, scale, translation and unit.
+    #[getter]
+    fn axes(&self) -> Vec<(char, f64, f64, Option<&str>)> {
+        let axes = self.0.info().description.axes.iter();
+        axes.map(|axis| (axis.name.letter(), axis.scale, axis.translation, axis.unit.as_deref())).collect()
+    }
+
+    #[getter]
+    fn attrs_json(&self) -> String {
+        Value::from(self.0.attrs()).to_string()
+    }
+
+    /// Fills `out` with the pixels that a start, step and count per axis select.
+    fn read(
+        &self,
+        py: Python,
+        slices: Vec<[usize; 3]>,
+        mut out: NdArray,
+        threads: Option<usize>,
+    ) -> PyResult<()> {
+        let slices: Vec<_> =
+            slices.into_iter().map(|[start, step, count]| Slice { start, step, count }).collect();
+        let out = out.bytes_mut()?;
+        engine(py, || self.0.read(&slices, out, threads, &mut Monitor::default()))
+    }
+
+    fn source(&self) -> Source {
+        Source(Arc::new(self.0.clone()))
+    }
+}
+
+/// A channel's name, colour and window.
+type ChannelFields<'a> = (Option<&'a str>, Option<String>, Option<(f64, f64)>);
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Image(zarramid::Image);
+
+#[pymethods]
+impl Image {
+    #[new]
+    fn open(py: Python, path: PathBuf, series: Option<usize>) -> PyResult<Self> {
+        engine(py, || zarramid::Image::open(path, series)).map(Self)
+    }
+
+    #[getter]
+    fn path(&self) -> &std::ffi::OsStr {
+        Path::as_os_str(self.0.path())
+    }
+
+    #[getter]
+    fn name(&self) -> Option<&str> {
+        self.0.description().name.as_deref()
+    }
+
+    #[getter]
+    fn version(&self) -> Option<&str> {
+        self.0.version()
+    }
+
+    #[getter]
+    fn channels(&self) -> Vec<ChannelFields<'_>> {
+        let channels = self.0.description().channels.iter();
+        channels
+            .map(|one| (one.name.as_deref(), one.color.map(|color| color.to_string()), one.window))
+            .collect()
+    }
+
+    #[getter]
+    fn attrs_json(&self) -> String {
+        Value::from(self.0.description().attrs.clone()).to_string()
+    }
+
+    #[getter]
+    fn notices(&self) -> Vec<String> {
+        self.0.info().notices.clone()
+    }
+
+    #[getter]
+    fn levels(&self) -> Vec<Array> {
+        self.0.levels().iter().cloned().map(Array).collect()
+    }
+
+    fn label_names(&self, py: Python) -> PyResult<Vec<String>> {
+        engine(py, || self.0.label_names())
+    }
+
+    fn label(&self, py: Python, name: &str) -> PyResult<Self> {
+        engine(py, || self.0.label(name)).map(Self)
+    }
+
+    fn source(&self) -> Source {
+        Source(Arc::new(self.0.clone()))
+    }
+}

@@ -1,0 +1,35 @@
+//! `zarramid._core`: the glue between the Python package and the engine. `_core.pyi` is its stub.
+
+mod errors;
+mod handles;
+mod job;
+mod monitor;
+mod ndarray;
+mod options;
+mod source;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _core {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        errors::{FormatError, IncompleteError, ZarramidError},
+        handles::{Array, Image},
+        job::Job,
+        source::Source,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command line and returns its exit code.
+    #[pyfunction]
+    fn main(py: Python, args: Vec<OsString>) -> u8 {
+        py.detach(|| zarramid_cli::run(args, &|| Python::attach(|py| py.check_signals().is_err())))
+    }
+}

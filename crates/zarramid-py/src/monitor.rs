@@ -1,0 +1,42 @@
+//! Progress, warnings and Ctrl-C, on the thread that called the engine.
+
+use pyo3::prelude::*;
+use zarramid::Error;
+use zarramid_cli::Bar;
+
+/// Listens for Ctrl-C, and reports to whatever it is given.
+#[derive(Default)]
+pub struct Monitor {
+    bar: Option<Bar>,
+    callback: Option<Py<PyAny>>,
+    warn: Option<Py<PyAny>>,
+}
+
+impl Monitor {
+    /// `draw` takes the text of a bar, `callback` the progress, and `warn` a notice.
+    pub fn new(draw: Option<Py<PyAny>>, callback: Option<Py<PyAny>>, warn: Py<PyAny>) -> Self {
+        // A bar that can't be drawn is no reason to stop the work.
+        let bar =
+            draw.map(|draw| Bar::writing_to(move |text| Python::attach(|py| drop(draw.call1(py, (text,))))));
+        Self { bar, callback, warn: Some(warn) }
+    }
+}
+
+impl zarramid::Monitor for Monitor {
+    fn progress(&mut self, done: u64, total: u64) -> zarramid::Result<()> {
+        let report = |py: Python| {
+            py.check_signals()?;
+            self.callback.as_ref().map(|callback| callback.call1(py, (done, total)).map(drop)).transpose()
+        };
+        Python::attach(report).map_err(Error::external)?;
+        if let Some(bar) = &mut self.bar {
+            bar.set(done, total);
+        }
+        Ok(())
+    }
+
+    fn notice(&mut self, message: &str) -> zarramid::Result<()> {
+        let Some(warn) = &self.warn else { return Ok(()) };
+        Python::attach(|py| warn.call1(py, (message,)).map(drop)).map_err(Error::external)
+    }
+}

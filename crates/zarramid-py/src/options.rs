@@ -1,0 +1,171 @@
+//! Python's keywords as the engine's options. Only their types are checked here.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict, PyMapping, PyString};
+use serde_json::{Map, Value};
+use zarramid::{AxisName, Channel, Factors, LabelDisplay, Options, PerAxis, Scalar, Shards, parse_memory};
+
+use crate::errors::raise;
+
+type Object<'py> = Bound<'py, PyAny>;
+
+pub fn options(keywords: &Bound<PyDict>) -> PyResult<Options> {
+    let mut options = Options::default();
+    for (key, value) in keywords.iter().filter(|(_, value)| !value.is_none()) {
+        let key: String = key.extract()?;
+        set(&mut options, &key, &value).map_err(|error| explain(&key, &value, error))?;
+    }
+    Ok(options)
+}
+
+fn set(options: &mut Options, key: &str, value: &Object) -> PyResult<()> {
+    match key {
+        "axes" => options.axes = Some(axes(value)?),
+        "scale" => options.scale = Some(per_axis(value, |value| value.extract())?),
+        "translation" => options.translation = Some(per_axis(value, |value| value.extract())?),
+        "units" => {
+            let unit = |value: &Object| Ok(value.extract::<Option<String>>()?.unwrap_or_default());
+            options.units = Some(per_axis(value, unit)?);
+        }
+        "name" => options.name = Some(value.extract()?),
+        "channels" if value.is_instance_of::<PyString>() => options.channels = Some(vec![channel(value)?]),
+        "channels" => options.channels = Some(each(value, channel)?),
+        "attrs" => options.attrs = Some(json_object(value)?),
+        "levels" => options.levels = Some(integer(value)?),
+        "factors" => options.factors = Some(factors(value)?),
+        "method" => options.method = Some(parsed(value)?),
+        "chunks" => options.chunks = Some(per_axis(value, integer)?),
+        "shards" if value.is_instance_of::<PyString>() => options.shards = Some(parsed(value)?),
+        "shards" => options.shards = Some(Shards::Shape(per_axis(value, integer)?)),
+        "codec" => options.codec = Some(parsed(value)?),
+        "shuffle" => options.shuffle = Some(parsed(value)?),
+        "fill_value" => {
+            options.fill_value =
+                Some(value.extract().map(Scalar::Int).or(value.extract().map(Scalar::Float))?)
+        }
+        "version" => options.version = Some(parsed(value)?),
+        "overwrite" => options.overwrite = value.extract()?,
+        "children" => options.children = Some(parsed(value)?),
+        "sync" => options.sync = value.extract()?,
+        "memory" => options.memory = Some(parse_memory(value.str()?.to_str()?).map_err(raise)?),
+        "temp_dir" => options.temp_dir = Some(value.extract()?),
+        "threads" => options.threads = Some(integer(value)?),
+        _ => return Err(PyTypeError::new_err("there is no such option")),
+    }
+    Ok(())
+}
+
+/// Names the option in an error that came from converting its value.
+fn explain(key: &str, value: &Object, error: PyErr) -> PyErr {
+    let py = value.py();
+    let shown = value
+        .repr()
+        .map_or_else(|_| "?".into(), |repr| repr.to_string().chars().take(80).collect::<String>());
+    let message = format!("{key}={shown}: {}", error.value(py));
+    if error.is_instance_of::<PyTypeError>(py) {
+        PyTypeError::new_err(message)
+    } else {
+        PyValueError::new_err(message)
+    }
+}
+
+fn parsed<T: FromStr<Err = zarramid::Error>>(value: &Object) -> PyResult<T> {
+    value.extract::<&str>()?.parse().map_err(raise)
+}
+
+fn integer(value: &Object) -> PyResult<i64> {
+    match value.extract() {
+        Ok(number) if !value.is_instance_of::<PyBool>() => Ok(number),
+        _ if value.extract::<f64>().is_ok() => {
+            Err(PyValueError::new_err("this takes whole numbers. Give an int"))
+        }
+        other => other,
+    }
+}
+
+fn each<T>(values: &Object, convert: impl Fn(&Object) -> PyResult<T>) -> PyResult<Vec<T>> {
+    values.try_iter()?.map(|value| convert(&value?)).collect()
+}
+
+fn is_collection(value: &Object) -> bool {
+    !value.is_instance_of::<PyString>() && value.len().is_ok()
+}
+
+pub fn axes(value: &Object) -> PyResult<Vec<AxisName>> {
+    match value.extract::<&str>() {
+        Ok(letters) => AxisName::parse_all(letters).map_err(raise),
+        Err(_) => each(value, parsed),
+    }
+}
+
+fn per_axis<T>(value: &Object, convert: impl Fn(&Object) -> PyResult<T>) -> PyResult<PerAxis<T>> {
+    if let Ok(mapping) = value.cast::<PyMapping>() {
+        let pair = |item: &Object| Ok((parsed(&item.get_item(0)?)?, convert(&item.get_item(1)?)?));
+        return each(mapping.items()?.as_any(), pair).map(PerAxis::ByName);
+    }
+    if is_collection(value) {
+        each(value, convert).map(PerAxis::InOrder)
+    } else {
+        convert(value).map(PerAxis::All)
+    }
+}
+
+fn factors(value: &Object) -> PyResult<Factors> {
+    let is_sequence = is_collection(value) && value.cast::<PyMapping>().is_err();
+    if is_sequence && each(value, |step| Ok(is_collection(step)))?.into_iter().all(|is_step| is_step) {
+        return each(value, |step| per_axis(step, integer)).map(Factors::Steps);
+    }
+    per_axis(value, integer).map(Factors::Each)
+}
+
+fn channel(value: &Object) -> PyResult<Channel> {
+    if let Ok(name) = value.extract() {
+        return Ok(Channel { name, ..Channel::default() });
+    }
+    let field = |name| {
+        value.getattr(name).map_err(|_| PyTypeError::new_err("a channel is a name or a zarramid.Channel"))
+    };
+    let (color, window) = (field("color")?, field("window")?);
+    Ok(Channel {
+        name: field("name")?.extract()?,
+        color: (!color.is_none()).then(|| parsed(&color)).transpose()?,
+        window: window.extract::<Option<[f64; 2]>>()?.map(Into::into),
+        ..Channel::default()
+    })
+}
+
+fn json_object(value: &Object) -> PyResult<Map<String, Value>> {
+    let text = value.py().import("zarramid._json")?.call_method1("dumps", (value,))?;
+    serde_json::from_str(text.extract()?)
+        .map_err(|_| PyTypeError::new_err("this takes a mapping of JSON values"))
+}
+
+/// Mappings from label ids to RGB or RGBA colours, and to properties.
+pub fn label_display(colors: &Object, properties: &Object) -> PyResult<LabelDisplay> {
+    fn by_id<T>(
+        key: &str,
+        mapping: &Object,
+        convert: impl Fn(&Object) -> PyResult<T>,
+    ) -> PyResult<BTreeMap<i128, T>> {
+        let pair = |item: &Object| Ok((item.get_item(0)?.extract()?, convert(&item.get_item(1)?)?));
+        let pairs = || each(mapping.cast::<PyMapping>()?.items()?.as_any(), pair);
+        pairs().map(BTreeMap::from_iter).map_err(|error| explain(key, mapping, error))
+    }
+    let rgba = |color: &Object| match color.is_instance_of::<PyString>() {
+        true => parsed(color).map(|zarramid::Color([red, green, blue])| [red, green, blue, 255]),
+        false => match each(color, |part| part.extract::<u8>()).as_deref() {
+            Ok(&[red, green, blue]) => Ok([red, green, blue, 255]),
+            Ok(&[red, green, blue, opacity]) => Ok([red, green, blue, opacity]),
+            _ => Err(PyValueError::new_err(
+                "a colour is three or four whole numbers from 0 to 255, or a hex string",
+            )),
+        },
+    };
+    Ok(LabelDisplay {
+        colors: by_id("colors", colors, rgba)?,
+        properties: by_id("properties", properties, json_object)?,
+    })
+}

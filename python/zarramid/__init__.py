@@ -1,0 +1,29 @@
+"""Writes multiscale OME-Zarr images far larger than memory, in one pass.
+
+>>> import zarramid as zm
+>>> image = zm.write_image(volume, "volume.ome.zarr", axes="zyx", scale=(2, 0.325, 0.325), units="um")
+>>> image.levels[2][10]  # a plane of level 2, as numpy
+"""
+
+from zarramid._array import Array, open_array
+from zarramid._core import VERSION as _VERSION
+from zarramid._core import FormatError, IncompleteError, ZarramidError
+from zarramid._image import Image, open_image
+from zarramid._types import Channel
+from zarramid._write import build_pyramid, write_array, write_image, write_labels
+
+__version__ = _VERSION
+__all__ = [
+    "Array",
+    "Channel",
+    "FormatError",
+    "Image",
+    "IncompleteError",
+    "ZarramidError",
+    "build_pyramid",
+    "open_array",
+    "open_image",
+    "write_array",
+    "write_image",
+    "write_labels",
+]

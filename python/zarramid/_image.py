@@ -1,0 +1,121 @@
+"""A handle to a stored image."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, Literal
+
+from zarramid import _core
+from zarramid._array import Array, Pixels, checked_threads
+from zarramid._reporting import warn
+from zarramid._types import Channel, StrPath
+
+
+class Image(Pixels):
+    """An OME-Zarr image or a TIFF. It comes from `open_image` or a writer; slicing it reads level 0."""
+
+    def __init__(self, image: _core.Image, series: int | None, threads: int | None) -> None:
+        self._image, self._series, self._threads = image, series, threads
+        self._array = image.levels[0]
+
+    @property
+    def path(self) -> str:
+        """Its absolute path."""
+        return self._image.path
+
+    @property
+    def name(self) -> str:
+        return self._image.name or "image"
+
+    @property
+    def version(self) -> str | None:
+        """Its version of OME-NGFF; None for a TIFF."""
+        return self._image.version
+
+    @property
+    def axes(self) -> str:
+        """One letter per axis, such as "czyx"."""
+        return "".join(axis[0] for axis in self._array.axes)
+
+    @property
+    def units(self) -> tuple[str | None, ...]:
+        """The unit of `scale` and `translation` on each axis, by its NGFF name."""
+        return tuple(axis[3] for axis in self._array.axes)
+
+    @property
+    def channels(self) -> list[Channel]:
+        """One entry per channel; empty if the image says nothing of them."""
+        return [Channel(*fields) for fields in self._image.channels]
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """A copy of its attributes, without those of NGFF."""
+        return dict(json.loads(self._image.attrs_json))
+
+    @property
+    def levels(self) -> list[Array]:
+        """Finest first, each with its own `scale` and `translation`."""
+        levels = enumerate(self._image.levels)
+        return [Array(level, self._threads, partial(_level, self, number)) for number, level in levels]
+
+    @property
+    def labels(self) -> Mapping[str, "Image"]:
+        """Its label images, by name."""
+        return _Labels(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(open_image, self.path, series=self._series, threads=self._threads), ()
+
+    def __repr__(self) -> str:
+        levels = len(self._image.levels)
+        return f"<zarramid.Image {self.path!r} {self.axes} {self.shape} {self.dtype}, levels={levels}>"
+
+
+def _level(image: Image, number: int) -> Array:
+    return image.levels[number]
+
+
+class _Labels(Mapping[str, Image]):
+    """Looks at the store each time, so it shows labels that were written after the image was opened."""
+
+    def __init__(self, image: Image) -> None:
+        self._owner = image
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._owner._image.label_names())
+
+    def __len__(self) -> int:
+        return len(self._owner._image.label_names())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._owner._image.label_names()
+
+    def __getitem__(self, name: str) -> Image:
+        if name not in self:
+            raise KeyError(f"{self._owner.path} has no labels {name!r}, only {list(self)}")
+        return Image(self._owner._image.label(name), None, self._owner._threads)
+
+    def __repr__(self) -> str:
+        return f"<labels {list(self)}>"
+
+
+def open_image(
+    path: StrPath, mode: Literal["r"] = "r", *, series: int | None = None, threads: int | None = None
+) -> Image:
+    """Opens an OME-Zarr image of any writer, or a TIFF.
+
+    `series` picks one image of a file that holds several. Slicing decodes on `threads` threads, by
+    default one per CPU. A TIFF is shown as it would be stored: t first, then c, then its space axes.
+    """
+    if mode != "r":
+        raise ValueError(f'mode {mode!r} is not supported. Use "r"')
+    image = _core.Image(path, checked_series(series))
+    for notice in image.notices:
+        warn(notice)
+    return Image(image, series, checked_threads(threads))
+
+
+def checked_series(series: int | None) -> int | None:
+    if series is not None and series < 0:
+        raise ValueError(f"series can't be {series}. Images are numbered from 0")
+    return series

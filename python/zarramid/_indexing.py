@@ -1,0 +1,60 @@
+"""Numpy's basic indexing, as forward slices for the engine and what is left to do to the result."""
+
+import operator
+from types import EllipsisType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Selection(NamedTuple):
+    ranges: list[range]
+    """The indices to read on each axis, ascending."""
+    finish: tuple[int | slice | EllipsisType | None, ...]
+    """The index that drops, adds and reverses axes of what was read."""
+
+
+def select(key: Any, shape: tuple[int, ...]) -> Selection:
+    parts = list(key) if isinstance(key, tuple) else [key]
+    ellipses = [at for at, part in enumerate(parts) if part is Ellipsis]
+    indexed = sum(part is not None for part in parts) - len(ellipses)
+    if len(ellipses) > 1:
+        raise IndexError("an index can have only one ellipsis")
+    if indexed > len(shape):
+        raise IndexError(f"{indexed} indices are too many for shape {shape}")
+    at = ellipses[0] if ellipses else len(parts)
+    parts[at : at + 1] = [slice(None)] * (len(shape) - indexed)
+
+    ranges: list[range] = []
+    finish: list[int | slice | EllipsisType | None] = []
+    for part in parts:
+        if part is None:
+            finish.append(None)
+        elif isinstance(part, slice):
+            indices = range(shape[len(ranges)])[part]
+            direction = 1 if indices.step > 0 else -1
+            ranges.append(indices[::direction] if len(indices) > 1 else _few(indices))
+            finish.append(slice(None, None, direction))
+        else:
+            index = _index(part, len(ranges), shape)
+            ranges.append(range(index, index + 1))
+            finish.append(0)
+    # With an ellipsis numpy gives an array without axes, and without one a scalar.
+    return Selection(ranges, (*finish, ...) if ellipses else tuple(finish))
+
+
+def _few(indices: range) -> range:
+    """One index or none, without a start or step that means nothing."""
+    return range(indices[0], indices[0] + 1) if indices else range(0)
+
+
+def _index(part: Any, axis: int, shape: tuple[int, ...]) -> int:
+    if isinstance(part, bool | np.bool_) or not hasattr(part, "__index__") or np.ndim(part):
+        raise IndexError(
+            f"a {type(part).__name__} is not a supported index. "
+            "Use ints, slices, ... or None, then index the result with numpy"
+        )
+    index = operator.index(part)
+    if not -shape[axis] <= index < shape[axis]:
+        raise IndexError(f"index {index} is out of bounds for axis {axis} of shape {shape}")
+    return index % shape[axis]

@@ -1,0 +1,54 @@
+"""The types that the public signatures are made of."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+StrPath: TypeAlias = str | os.PathLike[str]
+PerAxis: TypeAlias = T | Sequence[T] | Mapping[str, T]
+Axes: TypeAlias = str | Sequence[str]
+Factors: TypeAlias = PerAxis[int] | Sequence[Mapping[str, int]]
+Shards: TypeAlias = PerAxis[int] | Literal["auto", "none"]
+Method: TypeAlias = Literal["mean", "mode_nonzero", "mode", "max", "min", "nearest"]
+Shuffle: TypeAlias = Literal["byte", "bit", "none"]
+Version: TypeAlias = Literal["0.4", "0.5"]
+Progress: TypeAlias = bool | Callable[[int, int], object]
+
+
+class ArrayLike(Protocol):
+    """Anything with a shape, a type and numpy's slicing."""
+
+    @property
+    def shape(self) -> Sequence[int]: ...
+    @property
+    def dtype(self) -> Any: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+class ZarrGroup(Protocol):
+    """A group of zarr-python."""
+
+    @property
+    def store_path(self) -> Any: ...
+    @property
+    def metadata(self) -> Any: ...
+
+
+SourceLike: TypeAlias = ArrayLike | StrPath
+Destination: TypeAlias = StrPath | ZarrGroup
+
+
+@dataclass(frozen=True)
+class Channel:
+    """How a channel is shown. What is left out comes from the source, or gets a default.
+
+    `color` is six hex digits or a basic name such as "green". `window` holds the values that are
+    shown as black and as full colour.
+    """
+
+    name: str | None
+    color: str | None = None
+    window: tuple[float, float] | None = None

@@ -1,0 +1,218 @@
+"""The writers. Their keywords go to the engine as they are, which checks and resolves them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from zarramid import _core
+from zarramid._array import Array, open_array
+from zarramid._destinations import as_path, refresh, version_for
+from zarramid._image import Image, open_image
+from zarramid._reporting import outlets, warn
+from zarramid._sources import as_source
+from zarramid._types import (
+    Axes,
+    Channel,
+    Destination,
+    Factors,
+    Method,
+    PerAxis,
+    Progress,
+    Shards,
+    Shuffle,
+    SourceLike,
+    StrPath,
+    Version,
+)
+
+
+def write_image(
+    source: SourceLike,
+    dest: Destination,
+    *,
+    labels: Mapping[str, SourceLike] | None = None,
+    series: int | None = None,
+    axes: Axes | None = None,
+    scale: PerAxis[float] | None = None,
+    translation: PerAxis[float] | None = None,
+    units: PerAxis[str | None] | None = None,
+    name: str | None = None,
+    channels: Sequence[str | Channel] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    levels: int | None = None,
+    factors: Factors | None = None,
+    method: Method | None = None,
+    chunks: PerAxis[int] | None = None,
+    shards: Shards | None = None,
+    codec: str | None = None,
+    shuffle: Shuffle | None = None,
+    fill_value: float | None = None,
+    version: Version | None = None,
+    overwrite: bool = False,
+    children: Literal["keep", "drop"] | None = None,
+    sync: bool = False,
+    memory: int | str | None = None,
+    temp_dir: StrPath | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Image:
+    """Writes `source` as a multiscale OME-Zarr image, reading each of its blocks once.
+
+    Per-axis values are a sequence in the stored order (t, c, then space), a mapping by axis name,
+    or one value for the space axes. Options win over what the source's metadata says.
+
+    Args:
+        source: An array, an `Image` or `Array`, or the path of a TIFF, `.npy` file or Zarr store.
+        dest: A path, or a zarr-python group. It must be absent or empty, unless `overwrite` is set.
+        labels: Label images to write along with it, by name.
+        series: Which image to take from a file that holds several.
+        axes: The source's axes, from "tczyx". Needed for a bare array of 3 or 4 axes.
+        scale: The distance between pixels.
+        translation: The position of the first pixel's centre.
+        units: The units of both, such as "um".
+        name: The image's name.
+        channels: A name or `Channel` for each channel.
+        attrs: Extra JSON attributes.
+        levels: How many, counting level 0. Default: until y and x are at most 256 and fit one chunk.
+        factors: For every step: an int for y and x, or a per-axis value. Or a list of one mapping
+            per step. Default: y and x by 2, and z too once it is about as fine.
+        method: How a window of pixels becomes one. Default: "mean".
+        chunks: Default: about 2 MiB.
+        shards: A whole number of chunks, or "auto" for about 256 MiB. Default: none.
+        codec: "blosc-zstd:1" (default), "blosc-lz4:5", "zstd:3", "gzip:6" or "none"; any level.
+        shuffle: Blosc's shuffle. Default: "byte".
+        fill_value: Chunks that hold nothing else aren't stored. Default: the source's, else 0.
+        version: Of OME-NGFF. Default: "0.5", or "0.4" in a Zarr v2 group.
+        overwrite: Replace an image, all or nothing. The source may be that image.
+        children: Whether an overwrite keeps (default) or drops the image's labels and tables.
+        sync: Don't return until the result is on disk.
+        memory: The budget for buffers, such as "512MiB". Default: at most 1 GiB.
+        temp_dir: Where to spill if the source's layout forces it. Default: inside `dest`.
+        threads: Default: one per CPU.
+        progress: False, or a function of (done, total) bytes. Default: a bar, where one can be seen.
+    """
+    options = _options(locals(), "source", "dest", "labels", "series")
+    options["version"] = version_for(dest, version)
+    label_sources = [(key, as_source(value)) for key, value in (labels or {}).items()]
+    job = _core.Job.image(as_source(source, series), as_path(dest), label_sources, options)
+    return open_image(_run(job, dest, progress), threads=threads)
+
+
+def write_labels(
+    source: SourceLike,
+    image: Image | Destination,
+    name: str,
+    *,
+    colors: Mapping[int, Sequence[int] | str] | None = None,
+    properties: Mapping[int, Mapping[str, Any]] | None = None,
+    axes: Axes | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    levels: int | None = None,
+    factors: Factors | None = None,
+    method: Method | None = None,
+    chunks: PerAxis[int] | None = None,
+    shards: Shards | None = None,
+    codec: str | None = None,
+    shuffle: Shuffle | None = None,
+    fill_value: int | None = None,
+    version: Version | None = None,
+    overwrite: bool = False,
+    sync: bool = False,
+    memory: int | str | None = None,
+    temp_dir: StrPath | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Image:
+    """Writes `source` as the label image `name` of a stored image, and returns that label image.
+
+    The labels are integers or bool, with the shape of one of the image's levels and c absent or of
+    length 1. They get the image's coordinates, factors, number of levels and version, so those
+    options can only confirm them. Chunks and shards default to the image's, and `method` to
+    "mode_nonzero". The other options are those of `write_image`.
+
+    Args:
+        colors: RGB or RGBA from 0 to 255, or a hex string, by label id.
+        properties: JSON fields, by label id.
+    """
+    options = _options(locals(), "source", "image", "name", "colors", "properties")
+    display = _by_id(colors, "rgba"), _by_id(properties, None)
+    job = _core.Job.labels(as_source(source), as_path(image), name, *display, options)
+    return open_image(_run(job, image, progress), threads=threads)
+
+
+def write_array(
+    source: SourceLike,
+    dest: StrPath,
+    *,
+    zarr_format: Literal[2, 3] = 3,
+    axes: Axes | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    chunks: PerAxis[int] | None = None,
+    shards: Shards | None = None,
+    codec: str | None = None,
+    shuffle: Shuffle | None = None,
+    fill_value: float | None = None,
+    overwrite: bool = False,
+    sync: bool = False,
+    memory: int | str | None = None,
+    temp_dir: StrPath | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """Writes `source` as a plain Zarr array of any rank, with its axes in the order that they have.
+
+    `axes` only names the dimensions. The other options are those of `write_image`.
+    """
+    options = _options(locals(), "source", "dest", "zarr_format")
+    job = _core.Job.array(as_source(source), dest, zarr_format, options)
+    return open_array(_run(job, dest, progress), threads=threads)
+
+
+def build_pyramid(
+    image: Image | Destination,
+    *,
+    scale: PerAxis[float] | None = None,
+    translation: PerAxis[float] | None = None,
+    units: PerAxis[str | None] | None = None,
+    name: str | None = None,
+    channels: Sequence[str | Channel] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    levels: int | None = None,
+    factors: Factors | None = None,
+    method: Method | None = None,
+    chunks: PerAxis[int] | None = None,
+    shards: Shards | None = None,
+    codec: str | None = None,
+    shuffle: Shuffle | None = None,
+    sync: bool = False,
+    memory: int | str | None = None,
+    temp_dir: StrPath | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Image:
+    """Makes the lower levels of a stored image from its level 0, which is untouched.
+
+    They replace the old ones all at once, and the image's labels follow in the same commit. Chunks,
+    shards and codec default to level 0's, and `method` to the one that made the old levels here.
+    The other options are those of `write_image`.
+    """
+    options = _options(locals(), "image")
+    return open_image(_run(_core.Job.pyramid(as_path(image), options), image, progress), threads=threads)
+
+
+def _options(arguments: dict[str, Any], *others: str) -> dict[str, Any]:
+    """Those of a writer's arguments that are the engine's options."""
+    return {key: value for key, value in arguments.items() if key not in (*others, "progress")}
+
+
+def _by_id(entries: Any, field: str | None) -> Mapping[int, Any]:
+    """Takes NGFF's own list of entries with a "label-value" too."""
+    if not isinstance(entries, list) or not all(isinstance(e, dict) and "label-value" in e for e in entries):
+        return {} if entries is None else entries  # type: ignore[no-any-return]
+    return {entry["label-value"]: entry.get(field) if field else entry for entry in entries}
+
+
+def _run(job: _core.Job, destination: object, progress: Progress | None) -> Path:
+    path = job.run(*outlets(progress), warn)
+    refresh(destination)
+    return path

@@ -1,0 +1,95 @@
+"""The command line."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import zarramid as zm
+from helpers import ROOT, cli, files, noise
+
+PIXELS = noise((2, 4, 40, 40))
+
+
+@pytest.fixture
+def npy(tmp_path):
+    np.save(tmp_path / "in.npy", PIXELS)
+    return tmp_path / "in.npy"
+
+
+def test_every_flag_means_what_its_keyword_does(npy, tmp_path):
+    flags = """--axes czyx --scale z=2,y=0.5,x=0.5 --translation 0,-1,-2,3 --units um --name cells
+        --channels DAPI:blue,GFP::5:50 --attrs {"a":1} --factors 2 --factors z=2,x=3 --method max --chunks 1,1,16,16
+        --shards y=32,x=-1 --codec blosc-lz4:3 --shuffle bit --fill-value 7 --version 0.5 --sync --memory 64MiB
+        --threads 2"""
+    result = cli("convert", npy, tmp_path / "a", *flags.split(), "--temp-dir", tmp_path)
+    zm.write_image(
+        PIXELS,
+        tmp_path / "b",
+        axes="czyx",
+        scale=(1, 2, 0.5, 0.5),
+        translation=(0, -1, -2, 3),
+        units="um",
+        name="cells",
+        channels=[zm.Channel("DAPI", "0000FF"), zm.Channel("GFP", window=(5, 50))],
+        attrs={"a": 1},
+        factors=[{"y": 2, "x": 2}, {"z": 2, "x": 3}],
+        method="max",
+        chunks=(1, 1, 16, 16),
+        shards=(1, 1, 32, 48),
+        codec="blosc-lz4:3",
+        shuffle="bit",
+        fill_value=7,
+    )
+    assert files(tmp_path / "a") == files(tmp_path / "b")
+    assert result.stdout == ""
+    assert "2 x 4 x 40 x 40 czyx uint16, 3 levels" in result.stderr
+
+
+def test_quiet_says_nothing(npy, out):
+    assert cli("convert", npy, out, "--axes", "czyx", "-q").stderr == ""
+
+
+@pytest.mark.parametrize(
+    "flags", [["--nonsense"], ["--codec", "lzma"], ["--chunks", "y=1,2"], ["--axes", "yx"], []]
+)
+def test_wrong_usage_exits_with_2(flags, npy, out):
+    assert "error" in cli("convert", npy, out, *flags, code=2).stderr
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("words", [[], ["convert"], ["pyramid"], ["info"]])
+def test_help_has_examples(words):
+    assert "Examples:" in cli(*words, "--help").stdout
+
+
+def test_info(npy, out):
+    zm.write_image(
+        PIXELS, out, axes="czyx", channels=["\x1b[31m", "b"], levels=2, scale=0.5, labels={"ids": PIXELS[0]}
+    )
+    facts = json.loads(cli("info", out, "--json").stdout)
+    assert (facts["axes"], facts["dtype"], facts["version"], facts["labels"]) == (
+        "czyx",
+        "uint16",
+        "0.5",
+        ["ids"],
+    )
+    assert [(level["shape"][-1], level["scale"][-1]) for level in facts["levels"]] == [(40, 0.5), (20, 1)]
+    text = cli("info", out).stdout
+    assert "2 x 4 x 20 x 20" in text and "blosc-zstd:1" in text and "\x1b" not in text
+    assert "Zarr v3 array" in cli("info", out / "1").stdout
+    assert "2 x 4 x 40 x 40 uint16" in cli("info", npy).stdout
+    assert "Check the path" in cli("info", out / "nothing", code=1).stderr
+
+
+def test_the_readmes_sample(tmp_path, out):
+    subprocess.run([sys.executable, ROOT / "scripts/make_sample.py"], cwd=tmp_path, check=True)
+    cli("convert", tmp_path / "sample.ome.tif", out)
+    image = zm.open_image(out)
+    assert (image.shape, image.scale, len(image.levels)) == ((2, 5, 400, 600), (1, 2, 0.325, 0.325), 3)
+    assert [(channel.name, channel.color) for channel in image.channels] == [
+        ("nuclei", "00FFFF"),
+        ("membranes", "FF00FF"),
+    ]
