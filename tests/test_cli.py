@@ -21,9 +21,9 @@ def npy(tmp_path):
 
 def test_every_flag_means_what_its_keyword_does(npy, tmp_path):
     flags = """--axes czyx --scale z=2,y=0.5,x=0.5 --translation 0,-1,-2,3 --units um --name cells
-        --channels DAPI:blue,GFP::5:50 --attrs {"a":1} --factors 2 --factors z=2,x=3 --method max --chunks 1,1,16,16
-        --shards y=32,x=-1 --codec blosc-lz4:3 --shuffle bit --fill-value 7 --version 0.5 --sync --memory 64MiB
-        --threads 2"""
+        --channels DAPI:blue,GFP::5:50 --attrs {"a":1} --factors 2 --factors z=2,x=3 --method max
+        --chunks 1,1,16,16 --shards y=32,x=-1 --codec blosc-lz4:3 --shuffle bit --fill-value 7 --version 0.5
+        --sync --memory 64MiB --threads 2"""
     result = cli("convert", npy, tmp_path / "a", *flags.split(), "--temp-dir", tmp_path)
     zm.write_image(
         PIXELS,

@@ -208,7 +208,7 @@ def _options(arguments: dict[str, Any], *others: str) -> dict[str, Any]:
 def _by_id(entries: Any, field: str | None) -> Mapping[int, Any]:
     """Takes NGFF's own list of entries with a "label-value" too."""
     if not isinstance(entries, list) or not all(isinstance(e, dict) and "label-value" in e for e in entries):
-        return {} if entries is None else entries  # type: ignore[no-any-return]
+        return {} if entries is None else entries
     return {entry["label-value"]: entry.get(field) if field else entry for entry in entries}
 
 

@@ -7,7 +7,7 @@
 //! per byte of the pixel; a stream is its length and its bytes, stored as they are if that length
 //! is their full one.
 
-use super::{Codec, Compressor, Shuffle, encode::ZstdContext, native, shuffle::shuffle};
+use super::{Codec, Compressor, Shuffle, encode::ZstdContext, shuffle::shuffle, stream};
 use crate::grid::volume;
 use crate::pixel::{Buffer, View};
 use crate::simd::Vectors;
@@ -81,7 +81,7 @@ impl FrameWriter<'_> {
             let is_leftover = number > 0 && block.len() < BLOCK;
             for stream in block.chunks(if is_leftover { block.len() } else { block.len() / streams }) {
                 let room = frame.get_mut(end + 4..)?;
-                let stored = match compress_stream(self.codec, self.zstd, stream, room) {
+                let stored = match stream::compress(self.codec, self.zstd, stream, room) {
                     Some(shorter) => shorter,
                     None => {
                         room.get_mut(..stream.len())?.copy_from_slice(stream);
@@ -94,16 +94,6 @@ impl FrameWriter<'_> {
         }
         Some(end)
     }
-}
-
-/// Compresses `stream` into `room`, if that makes it shorter. Levels mean what they do in c-blosc.
-fn compress_stream(codec: Codec, zstd: &mut ZstdContext, stream: &[u8], room: &mut [u8]) -> Option<usize> {
-    let len = match (codec.compressor, codec.level) {
-        (Compressor::BloscLz4, level) => native::lz4_compress(stream, room, 10 - level),
-        (_, 9) => zstd.compress(stream, room, 22),
-        (_, level) => zstd.compress(stream, room, 2 * level - 1),
-    };
-    len.filter(|&len| len < stream.len())
 }
 
 fn put(frame: &mut [u8], at: usize, number: usize) {

@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, Write};
 
-use zstd::zstd_safe::CCtx;
+use zstd::zstd_safe::{CCtx, CParameter, ParamSwitch};
 
 use super::blosc::{self, FrameWriter};
 use super::{Codec, Compressor, Shuffle, native};
@@ -19,6 +19,15 @@ impl ZstdContext {
     /// Makes one zstd frame, and returns its length if it fits in `out`.
     pub fn compress(&mut self, input: &[u8], out: &mut [u8], level: i32) -> Option<usize> {
         self.0.get_or_insert_with(CCtx::create).compress(out, input, level).ok()
+    }
+
+    /// The same, for bytes without repeats: it skims over the search for them, and codes each byte alone.
+    pub fn entropy_code(&mut self, input: &[u8], out: &mut [u8]) -> Option<usize> {
+        let context = self.0.get_or_insert_with(CCtx::create);
+        context.reset(zstd::zstd_safe::ResetDirective::SessionOnly).ok()?;
+        context.set_parameter(CParameter::CompressionLevel(-1000)).ok()?;
+        context.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable)).ok()?;
+        context.compress2(out, input).ok()
     }
 }
 

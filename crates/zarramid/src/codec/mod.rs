@@ -5,6 +5,7 @@ mod decode;
 mod encode;
 mod native;
 mod shuffle;
+mod stream;
 
 use std::{fmt, str::FromStr};
 

@@ -6,6 +6,9 @@ use crate::grid::{Dims, volume};
 
 /// The side of the tiles in which a transposing copy goes, so that both ends stay in cache.
 const TILE: usize = 32;
+/// Rows of fewer bytes end before the CPU begins to fetch ahead, so it is told which come next.
+const SHORT_ROW: usize = 1024;
+const ROWS_AHEAD: isize = 16;
 
 impl ViewMut<'_> {
     /// Overwrites every pixel with that of `from`, which has the same shape and pixel size.
@@ -43,7 +46,7 @@ impl ViewMut<'_> {
         let across = fastest.filter(|&axis| axes[axis].from.unsigned_abs() < row.from.unsigned_abs());
         let (across, tile) = match across {
             Some(axis) if row.from != N as isize => (axes.remove(axis), TILE),
-            _ => (Axis { len: 1, from: 0, to: 0 }, row.len),
+            _ => (axes.pop().unwrap_or(Axis { len: 1, from: 0, to: 0 }), row.len),
         };
 
         let mut copy_row = |source: usize, target: usize, len: usize| {
@@ -68,6 +71,7 @@ impl ViewMut<'_> {
             }
         };
 
+        let is_scattered = row.from == N as isize && row.len * N < SHORT_ROW;
         let shape: Dims = axes.iter().map(|axis| axis.len).collect();
         let (from_strides, to_strides): (Strides, Strides) =
             axes.iter().map(|axis| (axis.from, axis.to)).unzip();
@@ -77,10 +81,30 @@ impl ViewMut<'_> {
             for x in (0..row.len).step_by(tile) {
                 for n in 0..across.len as isize {
                     let source = source.wrapping_add_signed(n * across.from + x as isize * row.from);
+                    if is_scattered {
+                        let ahead = from
+                            .bytes
+                            .as_ptr()
+                            .wrapping_add(source)
+                            .wrapping_offset(ROWS_AHEAD * across.from);
+                        prefetch(ahead, row.len * N);
+                    }
                     copy_row(source, target + (n * across.to) as usize + x * N, tile.min(row.len - x));
                 }
             }
         }
+    }
+}
+
+/// Asks for `len` bytes to be brought into cache.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+fn prefetch(start: *const u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in (0..len + start.addr() % 64).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 CPU has the instruction, and it is a hint that ignores bad addresses.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(line).cast()) };
     }
 }
 
@@ -102,6 +126,12 @@ fn merged_axes(shape: &[usize], from: &[isize], to: &[isize]) -> Vec<Axis> {
 }
 
 impl View<'_> {
+    /// Whether it is faster to work on it where it lies than on a copy.
+    pub(crate) fn is_workable(&self) -> bool {
+        let whole = volume(&self.shape) * self.dtype.size();
+        self.is_plain() && self.runs().next().is_some_and(|run| run.len() >= SHORT_ROW.min(whole))
+    }
+
     /// A plain, dense copy of the pixels, made in `buffer`.
     pub(crate) fn copied_to<'b>(&self, buffer: &'b mut Buffer) -> View<'b> {
         let bytes = buffer.reset(volume(&self.shape) * self.dtype.size());

@@ -17,14 +17,16 @@ use crate::store::{Location, NewFile};
 use crate::write::plan::Pyramid;
 use crate::zarr::ShardIndex;
 
+/// A shard's level, and its index there.
+type ShardKey = (usize, Dims);
+
 pub(in crate::write) struct Files<'a> {
     pyramid: &'a Pyramid,
     target: Location,
     workspace: &'a Location,
     write_back: bool,
     memory: &'a Memory,
-    /// By level and index.
-    shards: Mutex<HashMap<(usize, Dims), Arc<Mutex<Shard<'a>>>>>,
+    shards: Mutex<HashMap<ShardKey, Arc<Mutex<Shard<'a>>>>>,
     files: AtomicU64,
     bytes: AtomicU64,
 }

@@ -105,7 +105,7 @@ impl<'a> Cascade<'a> {
         let dtype = level.layout.dtype.numeric();
         let mut own: Option<Lease> = None;
         let pixels = match ready {
-            Ready::Lent(pixels) if pixels.is_plain() => pixels,
+            Ready::Lent(pixels) if pixels.is_workable() => pixels,
             Ready::Lent(pixels) => pixels.copied_to(own.insert(memory.borrow(level.layout.bytes_of(cell)))),
             Ready::Assembled(whole) => View::dense(own.insert(whole.load()?), dtype, &cell.shape),
         };

@@ -43,6 +43,7 @@ impl Sample {
     }
 
     /// Takes what it needs of `region` of level 0.
+    #[allow(clippy::useless_conversion)]
     pub fn add(&self, region: &Region, pixels: &View) {
         let lattice = region.ranges().zip(&self.steps).zip(&self.firsts);
         let from_first: Region = lattice
