@@ -1,10 +1,13 @@
 import os
 import runpy
+import signal
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("helpers")
+# A shell starts background jobs with Ctrl-C ignored, and the commands that we start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """New lower levels over a stored level 0."""
 
+import shutil
+
 import ngff_zarr
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import zarr
 
 import model
 import zarramid as zm
-from helpers import assert_levels, cli, files, noise, ome
+from helpers import assert_levels, cli, edit_json, files, noise, ome
 
 PIXELS, IDS = noise((2, 37, 35)), noise((37, 35), "uint8", seed=1) % 3
 
@@ -79,3 +81,28 @@ def test_a_corrupt_level_0_keeps_the_old_levels(out):
     with pytest.raises(zm.FormatError, match="0/c/1/2/2"):
         zm.build_pyramid(out, levels=3)
     assert files(out) == before
+
+
+def test_other_metadata_survives(out):
+    def annotate(document):
+        entries = document["attributes"]["ome"]
+        entries["multiscales"][0]["custom"] = 1
+        entries["omero"] |= {"id": 7, "rdefs": {"model": "greyscale"}}
+
+    zm.write_image(noise((40, 40)), out)
+    edit_json(out / "zarr.json", annotate)
+    zm.build_pyramid(out, levels=2, channels=["DAPI"])
+    omero = ome(out)["omero"]
+    assert (omero["id"], omero["rdefs"], omero["channels"][0]["label"]) == (7, {"model": "greyscale"}, "DAPI")
+    assert ome(out)["multiscales"][0]["custom"] == 1
+
+
+def test_missing_lower_levels_are_made_again(tmp_path, out):
+    zm.write_image(noise((40, 40)), out, levels=4)
+    whole = files(out)
+    shutil.rmtree(out / "1")
+    (out / "3/zarr.json").unlink()
+    with pytest.warns(UserWarning, match=r'levels \["1", "3"\] are missing'):
+        assert len(zm.open_image(out).levels) == 2
+    zm.build_pyramid(out, levels=4)
+    assert files(out) == whole

@@ -1,5 +1,7 @@
 """Label images."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -112,3 +114,15 @@ def test_labels_that_do_not_fit_change_nothing(ids, name, options, error, words,
     with pytest.raises(error, match=words):
         zm.write_labels(ids, image, name, **options)
     assert files(out) == before
+
+
+def test_labels_that_were_removed_by_hand_do_not_block_an_overwrite(out):
+    zm.write_image(noise((8, 8)), out, labels={"gone": noise((8, 8))})
+    shutil.rmtree(out / "labels/gone")
+    assert zm.write_image(noise((9, 9)), out, overwrite=True).shape == (9, 9)
+
+
+def test_an_image_never_replaces_labels(out):
+    zm.write_image(noise((8, 8)), out, labels={"ids": noise((8, 8))})
+    with pytest.raises(FileExistsError, match="a label image is already there"):
+        zm.write_image(noise((3, 3)), out / "labels/ids", overwrite=True)

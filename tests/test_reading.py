@@ -1,6 +1,7 @@
 """Handles and slicing."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -80,3 +81,29 @@ def test_handles_pickle_as_a_location(tmp_path, monkeypatch):
         assert len(pickled) < 1000
         assert pickle.loads(pickled).scale == handle.scale
         assert_same_bits(pickle.loads(pickled)[0], handle[0])
+
+
+def test_handles_follow_a_commit(out):
+    pixels = noise((40, 40))
+    image = zm.write_image(pixels, out, levels=3, chunks=8)
+    first, last = image.levels[0], image.levels[2]
+    zm.build_pyramid(image, factors=4, levels=2)
+    assert [level.shape for level in image.levels] == [(40, 40), (10, 10)]
+    with pytest.raises(OSError, match="replaced or removed"):
+        last[...]
+    zm.write_image(pixels + 1, out, version="0.4", overwrite=True)
+    assert_same_bits(first[...], pixels + 1)
+    assert_same_bits(zm.write_image(image, out, overwrite=True)[...], pixels + 1)
+
+
+def test_a_source_that_is_replaced_meanwhile_fails_the_write(tmp_path, out):
+    source = zm.write_image(noise((40, 40)), tmp_path / "source", axes="yx")
+
+    def replace(_message, *_):
+        zm.write_image(noise((40, 40)), source.path, chunks=8, overwrite=True)
+
+    with warnings.catch_warnings(), pytest.raises(OSError, match="replaced or removed"):
+        warnings.simplefilter("always")
+        warnings.showwarning = replace
+        zm.write_image(source, out, axes="xy")
+    assert not out.exists()

@@ -116,3 +116,17 @@ def test_a_tight_budget_spills_and_changes_no_byte(tmp_path):
     )
     assert files(tmp_path / "tight") == files(tmp_path / "roomy")
     assert files(tmp_path / "spill") == {}
+
+
+def test_default_chunks_stay_large_in_an_odd_shard(out):
+    image = zm.write_image(np.zeros((3000, 3000), "uint16"), out, shards=(1031, 1500))
+    assert image.levels[0].chunks == (1031, 750)
+
+
+def test_a_copied_array_keeps_its_names_and_attributes(tmp_path, out):
+    zarr.create_array(
+        tmp_path / "in", data=noise((4, 4)), dimension_names=["lat", "lon"], attributes={"a": 1}
+    )
+    zm.write_array(tmp_path / "in", zarr.open_group(out, mode="w"))
+    copy = zarr.open_array(out)
+    assert (copy.metadata.dimension_names, dict(copy.attrs)) == (("lat", "lon"), {"a": 1})

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,8 +17,12 @@ from zarramid._types import StrPath
 class Pixels:
     """What an array and an image have in common: pixels that are read by slicing."""
 
-    _array: _core.Array
     _threads: int | None
+
+    @property
+    def _array(self) -> _core.Array:
+        """What is stored now. If that can't be opened, it is what was, which refuses to be read."""
+        raise NotImplementedError
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,9 +53,10 @@ class Pixels:
 
     def __getitem__(self, key: Any) -> Any:
         """Reads what ints, slices, `...` and `None` select, as a new numpy array."""
-        ranges, finish = select(key, self.shape)
-        out = np.empty([len(indices) for indices in ranges], self.dtype)
-        self._array.read([(r.start, r.step, len(r)) for r in ranges], out, self._threads)
+        array = self._array
+        ranges, finish = select(key, tuple(array.shape))
+        out = np.empty([len(indices) for indices in ranges], array.dtype)
+        array.read([(r.start, r.step, len(r)) for r in ranges], out, self._threads)
         return out[finish]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -63,7 +69,14 @@ class Array(Pixels):
     """A Zarr array, or one level of an image. It comes from `open_array` or `Image.levels`."""
 
     def __init__(self, array: _core.Array, threads: int | None, reopen: Callable[[], "Array"]) -> None:
-        self._array, self._threads, self._reopen = array, threads, reopen
+        self._opened, self._threads, self._reopen = array, threads, reopen
+
+    @property
+    def _array(self) -> _core.Array:
+        if not self._opened.is_current:
+            with suppress(OSError, IndexError, _core.ZarramidError):
+                self._opened = self._reopen()._opened
+        return self._opened
 
     @property
     def chunks(self) -> tuple[int, ...]:

@@ -49,6 +49,7 @@ class Job:
 
 @final
 class Array:
+    is_current: bool
     origin: str
     shape: list[int]
     dtype: str
@@ -63,6 +64,7 @@ class Array:
 
 @final
 class Image:
+    is_current: bool
     path: str
     name: str | None
     version: str | None

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
@@ -15,8 +16,18 @@ class Image(Pixels):
     """An OME-Zarr image or a TIFF. It comes from `open_image` or a writer; slicing it reads level 0."""
 
     def __init__(self, image: _core.Image, series: int | None, threads: int | None) -> None:
-        self._image, self._series, self._threads = image, series, threads
-        self._array = image.levels[0]
+        self._opened, self._series, self._threads = image, series, threads
+
+    @property
+    def _image(self) -> _core.Image:
+        if not self._opened.is_current:
+            with suppress(OSError, _core.ZarramidError):
+                self._opened = _core.Image(self._opened.path, None)
+        return self._opened
+
+    @property
+    def _array(self) -> _core.Array:
+        return self._image.levels[0]
 
     @property
     def path(self) -> str:

@@ -93,6 +93,8 @@ def write_image(
     """
     options = _options(locals(), "source", "dest", "labels", "series")
     options["version"] = version_for(dest, version)
+    if not isinstance(labels, Mapping | None):
+        raise TypeError('labels are given by name, as in labels={"nuclei": source}')
     label_sources = [(key, as_source(value)) for key, value in (labels or {}).items()]
     job = _core.Job.image(as_source(source, series), as_path(dest), label_sources, options)
     return open_image(_run(job, dest, progress), threads=threads)
@@ -142,7 +144,7 @@ def write_labels(
 
 def write_array(
     source: SourceLike,
-    dest: StrPath,
+    dest: Destination,
     *,
     zarr_format: Literal[2, 3] = 3,
     axes: Axes | None = None,
@@ -164,8 +166,8 @@ def write_array(
     `axes` only names the dimensions. The other options are those of `write_image`.
     """
     options = _options(locals(), "source", "dest", "zarr_format")
-    job = _core.Job.array(as_source(source), dest, zarr_format, options)
-    return open_array(_run(job, dest, progress), threads=threads)
+    job = _core.Job.array(as_source(source), as_path(dest), zarr_format, options)
+    return open_array(_run(job, None, progress), threads=threads)
 
 
 def build_pyramid(

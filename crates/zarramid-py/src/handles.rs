@@ -23,6 +23,11 @@ impl Array {
     }
 
     #[getter]
+    fn is_current(&self) -> bool {
+        self.0.is_current()
+    }
+
+    #[getter]
     fn origin(&self) -> &str {
         &self.0.info().origin
     }
@@ -97,6 +102,11 @@ impl Image {
     #[new]
     fn open(py: Python, path: PathBuf, series: Option<usize>) -> PyResult<Self> {
         engine(py, || zarramid::Image::open(path, series)).map(Self)
+    }
+
+    #[getter]
+    fn is_current(&self) -> bool {
+        self.0.is_current()
     }
 
     #[getter]

@@ -17,6 +17,8 @@ pub(crate) struct StoredImage {
     pub description: Description,
     /// Finest first; there is at least one.
     pub levels: Vec<(Dataset, StoredArray)>,
+    /// The paths of lower levels that are listed, but not there.
+    pub missing: Vec<String>,
     pub marker: Option<Marker>,
 }
 
@@ -34,11 +36,18 @@ impl StoredImage {
         let is_from_0_6 = entry.get("coordinateSystems").is_some();
 
         let mut levels: Vec<(Dataset, StoredArray)> = Vec::new();
+        let mut missing = Vec::new();
         for dataset in entry["datasets"].as_array().into_iter().flatten() {
             let path = dataset["path"].as_str().ok_or_else(|| invalid("a level has no path".into()))?;
             let array = Node::read(&node.location.descend(path)?)?.filter(|node| node.is_array);
-            let array =
-                StoredArray::new(array.ok_or_else(|| invalid(format!("its level {path:?} is missing")))?)?;
+            let array = match array {
+                Some(array) => StoredArray::new(array)?,
+                None if levels.is_empty() => return Err(invalid(format!("its level {path:?} is missing"))),
+                None => {
+                    missing.push(path.into());
+                    continue;
+                }
+            };
             let mut axes = parse_axes(entry, array.shape.len()).map_err(invalid)?;
             match (dataset.get("coordinateTransformations"), levels.first()) {
                 (_, Some((_, first))) if first.shape.len() != axes.len() => {
@@ -74,7 +83,15 @@ impl StoredImage {
         let usual = if node.format == ZarrFormat::V2 { "0.4" } else { "0.5" };
         let version = ome["version"].as_str().or(entry["version"].as_str()).unwrap_or(usual).into();
         let marker = Marker::parse(entry, &description.axes, levels.len());
-        Ok(Self { node, version, description, levels, marker })
+        Ok(Self { node, version, description, levels, missing, marker })
+    }
+
+    /// What to tell users if lower levels are missing.
+    pub fn gap(&self) -> Option<String> {
+        let Self { node, missing, .. } = self;
+        (!missing.is_empty()).then(|| {
+            format!("{}: its levels {missing:?} are missing. Build its pyramid again", node.location)
+        })
     }
 
     pub fn first(&self) -> &StoredArray {

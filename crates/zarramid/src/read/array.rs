@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::slice::{Slice, read_slices};
 use crate::error::{Error, Result};
 use crate::runtime::Monitor;
-use crate::source::{Found, Reader, Source, SourceInfo, ZarrSource, find};
+use crate::source::{Found, Reader, Source, SourceInfo, ZarrSource, check_current, find};
 use crate::store::Location;
 use crate::zarr::{StoredArray, ZarrFormat};
 
@@ -90,13 +90,18 @@ impl Array {
         threads: Option<usize>,
         monitor: &mut dyn Monitor,
     ) -> Result<()> {
-        read_slices(&*self.source, slices, out, threads, monitor)
+        let read = read_slices(&*self.source, slices, out, threads, monitor);
+        check_current(self).and(read)
     }
 }
 
 impl Source for Array {
     fn info(&self) -> &SourceInfo {
         self.source.info()
+    }
+
+    fn is_current(&self) -> bool {
+        self.source.is_current()
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

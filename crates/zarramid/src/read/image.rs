@@ -9,11 +9,14 @@ use crate::ngff::{Description, LABELS, StoredImage, label_names};
 use crate::reduce::Method;
 use crate::source::{Arranged, Found, Reader, Source, SourceInfo, ZarrSource, find, stored_order};
 use crate::store::Location;
+use crate::zarr::Node;
 
 /// An OME-Zarr image of any writer, or a TIFF. As a [`Source`] it is its level 0 with all its metadata.
 #[derive(Clone)]
 pub struct Image {
     location: Location,
+    /// Absent for a TIFF.
+    group: Option<Node>,
     whole: Array,
     levels: Vec<Array>,
     version: Option<String>,
@@ -40,13 +43,16 @@ impl Image {
     }
 
     fn of_zarr(image: StoredImage) -> Self {
-        let whole = Array::of_zarr(ZarrSource::described(image.first().clone(), image.description.clone()));
+        let whole = Array::of_zarr(
+            ZarrSource::described(image.first().clone(), image.description.clone()).with_notices(image.gap()),
+        );
         let shared = Description { name: None, attrs: Default::default(), ..image.description };
         let levels = image.levels.into_iter().map(|(dataset, array)| {
             Array::of_zarr(ZarrSource::described(array, Description { axes: dataset.axes, ..shared.clone() }))
         });
         Self {
-            location: image.node.location,
+            location: image.node.location.clone(),
+            group: Some(image.node),
             whole,
             levels: levels.collect(),
             version: Some(image.version),
@@ -59,7 +65,7 @@ impl Image {
         let order = stored_order(&description.axis_names());
         description.axes = permuted(&description.axes, &order);
         let whole = Array::of_file(Arc::new(Arranged::new(source, order.into_iter().map(Some), description)));
-        Self { location, levels: vec![whole.clone()], whole, version: None, method: None }
+        Self { location, group: None, levels: vec![whole.clone()], whole, version: None, method: None }
     }
 
     /// Its absolute path.
@@ -101,6 +107,10 @@ impl Image {
 impl Source for Image {
     fn info(&self) -> &SourceInfo {
         self.whole.info()
+    }
+
+    fn is_current(&self) -> bool {
+        self.whole.is_current() && self.group.as_ref().is_none_or(Node::is_current)
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

@@ -8,7 +8,8 @@ const USUAL_BUDGET: usize = 1 << 30;
 
 /// Parses a size such as `512MiB`, `2 GB` or `1000000`.
 pub fn parse_memory(text: &str) -> Result<usize> {
-    match text.trim().parse::<bytesize::ByteSize>() {
+    // Python spells a whole float with this ending.
+    match text.trim().trim_end_matches(".0").parse::<bytesize::ByteSize>() {
         Ok(size) => Ok(size.as_u64() as usize),
         Err(_) => refuse!("memory {text:?} is not a size. Give one such as 512MiB, or a number of bytes"),
     }

@@ -42,6 +42,10 @@ impl<S: Source> Source for Arranged<S> {
         &self.info
     }
 
+    fn is_current(&self) -> bool {
+        self.inner.is_current()
+    }
+
     fn reader(&self) -> Box<dyn Reader + '_> {
         let inner_rank = self.inner.info().shape.len();
         match self.origins.iter().copied().eq((0..inner_rank).map(Some)) {

@@ -16,7 +16,7 @@ pub use open::open_source;
 pub(crate) use open::{Found, find};
 pub(crate) use zarr::ZarrSource;
 
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Region;
 use crate::ngff::Description;
 use crate::pixel::{DType, Scalar, View};
@@ -28,6 +28,20 @@ pub trait Source: Send + Sync {
 
     /// A reader for one thread, which keeps its buffers from one read to the next.
     fn reader(&self) -> Box<dyn Reader + '_>;
+
+    /// False once it has been replaced or removed. What was read from it since can't be trusted.
+    fn is_current(&self) -> bool {
+        true
+    }
+}
+
+/// Fails unless `source` [is current](Source::is_current).
+pub(crate) fn check_current(source: &dyn Source) -> Result<()> {
+    let problem = "it was replaced or removed after it was opened. Open it again";
+    source
+        .is_current()
+        .then_some(())
+        .ok_or_else(|| Error::new(ErrorKind::Io, problem).about(&source.info().origin))
 }
 
 /// References and smart pointers to a source are sources.
@@ -38,6 +52,10 @@ impl<P: Deref<Target: Source> + Send + Sync> Source for P {
 
     fn reader(&self) -> Box<dyn Reader + '_> {
         (**self).reader()
+    }
+
+    fn is_current(&self) -> bool {
+        (**self).is_current()
     }
 }
 
@@ -74,6 +92,8 @@ pub struct SourceInfo {
     pub fill_value: Option<Scalar>,
     /// Its axes, coordinates and channels, as far as it knows them.
     pub description: Description,
+    /// What a plain array calls its dimensions, whether or not those are an image's axes.
+    pub dimension_names: Option<Vec<String>>,
     /// Whether `description.axes` is only a guess, which users should be told about.
     pub axes_are_guessed: bool,
     /// Anything else that users should be told, such as metadata that had to be left out.
@@ -92,6 +112,7 @@ impl SourceInfo {
             reader_memory: 0,
             fill_value: None,
             description: Description::default(),
+            dimension_names: None,
             axes_are_guessed: false,
             notices: Vec::new(),
         }

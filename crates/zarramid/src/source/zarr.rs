@@ -3,7 +3,7 @@
 use super::{Reader, Receiver, Source, SourceInfo};
 use crate::error::Result;
 use crate::grid::{Grid, Region};
-use crate::ngff::{Axis, AxisName, Description};
+use crate::ngff::{Axis, AxisName, Description, foreign_attributes};
 use crate::zarr::{ChunkReader, StoredArray};
 
 pub(crate) struct ZarrSource {
@@ -17,7 +17,9 @@ impl ZarrSource {
         let names =
             array.dimension_names.iter().flatten().map(|name| name.parse::<AxisName>().map(Axis::from));
         let axes = names.collect::<Result<_>>().unwrap_or_default();
-        Self::described(array, Description { axes, ..Description::default() })
+        let mut attrs = foreign_attributes(&array.node.attributes);
+        attrs.shift_remove("_ARRAY_DIMENSIONS");
+        Self::described(array, Description { axes, attrs, ..Description::default() })
     }
 
     pub fn described(array: StoredArray, description: Description) -> Self {
@@ -25,6 +27,7 @@ impl ZarrSource {
         info.block = array.chunks.to_vec();
         info.reader_memory = ChunkReader::memory(&array);
         info.fill_value = Some(array.fill.value());
+        info.dimension_names = array.dimension_names.clone();
         info.description = description;
         Self { array, info }
     }
@@ -38,6 +41,10 @@ impl ZarrSource {
 impl Source for ZarrSource {
     fn info(&self) -> &SourceInfo {
         &self.info
+    }
+
+    fn is_current(&self) -> bool {
+        self.array.node.is_current()
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

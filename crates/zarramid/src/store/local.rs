@@ -5,8 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::UNIX_EPOCH;
 
-use super::{Kind, Locking, Readable, Store, Writable, read_at};
+use super::{Kind, Locking, Readable, Stamp, Store, Writable, read_at};
 
 /// Beyond this many unfinished files, more are closed between writes: descriptors can be as few as 256.
 const MOST_KEPT_OPEN: usize = 96;
@@ -25,6 +26,12 @@ fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 impl Store for Local {
     fn kind(&self, path: &Path) -> io::Result<Option<Kind>> {
         Ok(present(fs::metadata(path))?.map(|found| if found.is_dir() { Kind::Folder } else { Kind::File }))
+    }
+
+    fn stamp(&self, path: &Path) -> io::Result<Option<Stamp>> {
+        let Some(found) = present(fs::metadata(path))? else { return Ok(None) };
+        let age = found.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(Some(Stamp { len: found.len(), modified: age.as_nanos() as u64 }))
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {

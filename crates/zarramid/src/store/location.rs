@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::{fmt, io, sync::Arc};
 
-use super::{Kind, Locking, Readable, Store, Writable, local::Local};
+use super::{Kind, Locking, Readable, Stamp, Store, Writable, local::Local};
 use crate::error::{Error, Result, refuse};
 
 /// An absolute path in a store. Its methods are those of [`Store`], with errors that name the path.
@@ -30,8 +30,11 @@ impl Location {
         if path.as_os_str().is_empty() {
             refuse!("the path is empty. Give the name of a file or folder");
         }
-        let absolute =
-            std::path::absolute(path).map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
+        // Only a shell would expand it, and nobody means a folder of that name.
+        let at_home =
+            path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        let absolute = std::path::absolute(at_home.as_deref().unwrap_or(path))
+            .map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
         Ok(Self { store: Arc::new(Local), path: absolute.components().collect() })
     }
 
@@ -75,6 +78,10 @@ impl Location {
 
     pub fn exists(&self) -> Result<bool> {
         Ok(self.kind()?.is_some())
+    }
+
+    pub fn stamp(&self) -> Result<Option<Stamp>> {
+        self.store.stamp(&self.path).map_err(self.failed("look at it"))
     }
 
     /// The names in this folder, sorted.

@@ -7,6 +7,8 @@ mod positioned;
 
 use std::{io, path::Path};
 
+use serde::{Deserialize, Serialize};
+
 pub(crate) use location::{Location, NewFile, OpenFile};
 pub(crate) use positioned::{read_at, write_at};
 
@@ -14,6 +16,14 @@ pub(crate) use positioned::{read_at, write_at};
 pub(crate) enum Kind {
     File,
     Folder,
+}
+
+/// What tells one state of a file from another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pub len: u64,
+    /// Nanoseconds since 1970.
+    pub modified: u64,
 }
 
 /// What became of an attempt to lock.
@@ -28,6 +38,8 @@ pub(crate) enum Locking {
 /// A hierarchy of files. Absence is never an error: it is `None`, an empty list, or nothing to do.
 pub(crate) trait Store: Send + Sync {
     fn kind(&self, path: &Path) -> io::Result<Option<Kind>>;
+
+    fn stamp(&self, path: &Path) -> io::Result<Option<Stamp>>;
 
     /// The names in a folder, in any order.
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;

@@ -1,6 +1,6 @@
 //! JSON files, as strictly as we write them and as loosely as others do.
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -22,10 +22,14 @@ pub(crate) fn read_json(location: &Location) -> Result<Option<Attributes>> {
     let mut bytes = vec![0; file.len() as usize];
     file.read_at(0, &mut bytes)?;
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let parsed = serde_json::from_slice(text).or_else(|_| serde_json::from_slice(&quote_non_finite(text)));
-    parsed
+    parse_json(text)
         .map(Some)
         .map_err(|cause| Error::damaged(location, format_args!("it is not a JSON object ({cause})")))
+}
+
+/// Parses JSON as Python writes it.
+pub(crate) fn parse_json<T: DeserializeOwned>(text: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(text).or_else(|_| serde_json::from_slice(&quote_non_finite(text)))
 }
 
 /// Python writes NaN and the infinities bare, which JSON forbids. Zarr's own spelling is in quotes.

@@ -12,7 +12,7 @@ mod stored;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use consolidated::refresh_consolidated;
-pub(crate) use json::{Attributes, read_json, to_bytes};
+pub(crate) use json::{Attributes, parse_json, read_json, to_bytes};
 pub(crate) use layout::Layout;
 pub(crate) use node::{DOCUMENTS, Document, Group, Node};
 pub(crate) use reader::ChunkReader;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Attributes, ZarrFormat, read_json};
 use crate::error::{Error, Result};
-use crate::store::Location;
+use crate::store::{Location, Stamp};
 
 /// The metadata files of a node, in the order of writing: what makes a node an image or an array is last.
 pub(crate) const DOCUMENTS: [&str; 4] = [".zgroup", ".zattrs", ".zarray", "zarr.json"];
@@ -22,13 +22,25 @@ pub(crate) struct Node {
     /// The main document, without the attributes.
     pub metadata: Attributes,
     pub attributes: Attributes,
+    /// That of its main document, which every commit replaces.
+    stamp: Option<Stamp>,
+}
+
+fn main_stamp(location: &Location, format: ZarrFormat, is_array: bool) -> Result<Option<Stamp>> {
+    let name = match format {
+        ZarrFormat::V3 => "zarr.json",
+        ZarrFormat::V2 if is_array => ".zarray",
+        ZarrFormat::V2 => ".zattrs",
+    };
+    location.join(name).stamp()
 }
 
 impl Node {
     /// The node at `location`, if there is one. Version 3 wins where both are present.
     pub fn read(location: &Location) -> Result<Option<Self>> {
         let node = |format, is_array, metadata, attributes| {
-            Ok(Some(Self { location: location.clone(), format, is_array, metadata, attributes }))
+            let stamp = main_stamp(location, format, is_array)?;
+            Ok(Some(Self { location: location.clone(), format, is_array, metadata, attributes, stamp }))
         };
         if let Some(mut metadata) = read_json(&location.join("zarr.json"))? {
             let attributes = match metadata.shift_remove("attributes") {
@@ -55,6 +67,11 @@ impl Node {
                 node(ZarrFormat::V2, false, metadata.unwrap_or_default(), attributes.unwrap_or_default())
             }
         }
+    }
+
+    /// Whether what is stored is still what was read.
+    pub fn is_current(&self) -> bool {
+        main_stamp(&self.location, self.format, self.is_array).is_ok_and(|stamp| stamp == self.stamp)
     }
 }
 

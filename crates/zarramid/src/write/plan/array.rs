@@ -49,12 +49,14 @@ pub(in crate::write) fn plan_array<'a>(
         compressor: None,
     };
     let mut layout = storage.layout(options)?;
-    layout.dimension_names =
-        (!axes.names.is_empty()).then(|| axes.names.iter().map(AxisName::to_string).collect());
+    layout.dimension_names = (!axes.names.is_empty())
+        .then(|| axes.names.iter().map(AxisName::to_string).collect())
+        .or(info.dimension_names.clone());
 
     let destination = Destination::claim(location, true, options)?;
     let mut attributes = destination.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
     attributes.shift_remove("_ARRAY_DIMENSIONS");
+    attributes.extend(info.description.attrs.clone());
     attributes.extend(options.attrs.clone().unwrap_or_default());
     let mut planned = destination.begin(Written::Chunks, format, options)?;
     planned.add(Output::array(layout, attributes), source.clone());

@@ -75,6 +75,23 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
     Ok(description)
 }
 
+/// What users should know if the axes are a guess, or if they have merely swapped the source's own.
+pub(super) fn axes_notice(info: &SourceInfo, given: Option<&[AxisName]>) -> Option<String> {
+    let (origin, own) = (&info.origin, info.description.axis_names());
+    let letters = AxisName::spell(own.iter().copied());
+    match (given, info.axes_are_guessed) {
+        (None, true) => Some(format!(
+            "{origin} does not say what its axes are, so they are taken as {letters}. If that is wrong, set axes"
+        )),
+        (Some(given), false) if given != own && given.iter().all(|name| own.contains(name)) => Some(format!(
+            "{origin} says that its axes are {letters}, but they are taken as {}. The option axes renames them, \
+             and doesn't reorder them; leave it out if the source is right",
+            AxisName::spell(given.iter().copied())
+        )),
+        _ => None,
+    }
+}
+
 /// Applies the options to a description whose axes, like `shape`, are in the stored order.
 pub(super) fn apply(
     description: &mut Description,
@@ -89,8 +106,13 @@ pub(super) fn apply(
         axis.scale = scales[at].unwrap_or(axis.scale);
         axis.translation = translations[at].unwrap_or(axis.translation) + 0.0;
         // A file may run an axis backwards, and is taken at its word.
-        if !(axis.scale.is_normal() && (axis.scale > 0.0 || scales[at].is_none())) {
-            refuse!("the scale of {} can't be {}. Set scale to a positive number", axis.name, axis.scale);
+        let has_room = (axis.scale * usize::MAX as f64).is_finite();
+        if !(axis.scale.is_normal() && has_room && (axis.scale > 0.0 || scales[at].is_none())) {
+            refuse!(
+                "the scale of {} can't be {:?}. Set scale to a positive number of ordinary size",
+                axis.name,
+                axis.scale
+            );
         }
         if !axis.translation.is_finite() {
             refuse!(

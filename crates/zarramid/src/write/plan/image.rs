@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::description::{apply, check_source, label_type, with_axes};
+use super::description::{apply, axes_notice, check_source, label_type, with_axes};
 use super::destination::{Destination, check_room, documents_of};
 use super::labels::{NewLabel, Parent};
 use super::output::ImagePlan;
@@ -11,11 +11,11 @@ use super::steps::Steps;
 use super::storage::Storage;
 use super::{Input, Planned, within};
 use crate::commit::Written;
-use crate::error::{Result, refuse};
+use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::permuted;
 use crate::ngff::{
     AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, TABLES, Version, check_label_name,
-    foreign_attributes, label_names, with_labels,
+    foreign_attributes, label_names, namespace, with_labels,
 };
 use crate::reduce::Method;
 use crate::source::{Arranged, Source, stored_order};
@@ -31,16 +31,18 @@ pub(in crate::write) fn plan_image<'a>(
 ) -> Result<Planned<'a>> {
     let (mut image, input) = resolve(source, options)?;
     let destination = Destination::claim(location, false, options)?;
+    let holds_labels = location.parent().is_some_and(|folder| folder.name() == LABELS)
+        && destination.replaced().is_some_and(|old| namespace(&old.attributes).contains_key("image-label"));
+    if holds_labels && image.description.label.is_none() {
+        let problem = "a label image is already there. Replace it by writing labels, or choose another path";
+        return Err(Error::new(ErrorKind::Exists, problem).about(location));
+    }
     image.group = continued_group(&destination, image.version);
 
     let mut folders: Vec<String> = image.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
     folders.extend(labels.first().map(|_| LABELS.into()));
     let mut planned = destination.begin(Written::Folders(folders), image.version.format(), options)?;
-    if source.info().axes_are_guessed && options.axes.is_none() {
-        let (origin, letters) =
-            (&source.info().origin, AxisName::spell(source.info().description.axis_names()));
-        planned.notices.push(format!("{origin} does not say what its axes are, so they are taken as {letters}. If that is wrong, set axes"));
-    }
+    planned.notices.extend(axes_notice(source.info(), options.axes.as_deref()));
     let parent = Parent::planned(&image);
     let description = image.description.clone();
     planned.add(image.into_output(), input);
@@ -131,7 +133,9 @@ fn keep_children(
     let location = &old.location;
     planned.plan.intent.retire.extend(rewritten.iter().map(|name| within(LABELS, name)));
     let mut kept = label_names(location)?;
-    kept.retain(|name| !rewritten.contains(name));
+    kept.retain(|name| {
+        !rewritten.contains(name) && location.join(LABELS).join(name).exists().unwrap_or(true)
+    });
     let has_tables = location.join(TABLES).exists()?;
     let changes_format = old.format != parent.version.format();
     if kept.is_empty() && !has_tables {

@@ -12,7 +12,7 @@ use super::steps::{Steps, effective};
 use super::storage::Storage;
 use super::{Input, Planned};
 use crate::commit::Written;
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, permuted, volume, zip_with};
 use crate::ngff::{
     Axis, AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, Version, check_label_name,
@@ -45,6 +45,9 @@ impl Parent {
     }
 
     pub fn stored(image: &StoredImage) -> Result<Self> {
+        if let Some(gap) = image.gap() {
+            return Err(Error::new(ErrorKind::Format, gap));
+        }
         Ok(Self {
             version: image.writable_version()?,
             levels: image

@@ -141,7 +141,7 @@ impl ImagePlan {
                 }
                 None
             }
-            None if ome["omero"].is_null() => Some(Display {
+            None if ome["omero"].get("channels").is_none() => Some(Display {
                 channel_axis: description.position(AxisName::C),
                 middle_plane: description.position(AxisName::Z).map_or(0, |axis| self.layout.shape[axis] / 2),
                 channels: description.channels,
@@ -180,8 +180,12 @@ impl Output {
             Record::Array(attributes) => arrays(attributes).collect(),
             Record::Image(mut group, version) => {
                 if let Some(Display { channels, middle_plane, .. }) = &self.display {
-                    namespace_mut(&mut group.attributes, version)["omero"] =
-                        omero(channels, contrasts, *middle_plane);
+                    let entry = &mut namespace_mut(&mut group.attributes, version)["omero"];
+                    if let Value::Object(given) =
+                        std::mem::replace(entry, omero(channels, contrasts, *middle_plane))
+                    {
+                        given.into_iter().for_each(|(key, value)| entry[key] = value);
+                    }
                 }
                 arrays(Attributes::new()).chain([(self.path.as_str(), group.documents())]).collect()
             }

@@ -44,7 +44,8 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
     let is_complete = |channel: &crate::Channel| channel.color.is_some() && channel.window.is_some();
     let channels = &stored.description.channels;
     if options.channels.is_some() || channels.is_empty() || !channels.iter().all(is_complete) {
-        namespace_mut(&mut image.group.attributes, image.version).shift_remove("omero");
+        let ome = namespace_mut(&mut image.group.attributes, image.version);
+        ome.get_mut("omero").and_then(Value::as_object_mut).map(|omero| omero.shift_remove("channels"));
     }
 
     let parent = Parent::planned(&image);
@@ -156,8 +157,8 @@ fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut P
 
     let retire = &mut planned.plan.intent.retire;
     retire.extend(documents_of(&image.path));
-    for path in stored.levels.iter().map(|level| level.0.path.as_str()).filter(|path| !needed.contains(path))
-    {
+    let listed = stored.levels.iter().map(|level| &level.0.path).chain(&stored.missing);
+    for path in listed.map(String::as_str).filter(|path| !needed.contains(path)) {
         // Some writers give each level a group of its own, which goes with it.
         let own_folder =
             top_folder(path).filter(|top| !needed.iter().any(|path| top_folder(path).as_ref() == Some(top)));
@@ -174,6 +175,13 @@ fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut P
                 axis.extend(ours.get("unit").map(|unit| ("unit".into(), unit.clone())));
             }
             multiscales[0]["axes"] = listed.into();
+        }
+        // The entry's own transformations are now part of each level's.
+        let is_kept = |key: &&String| !matches!(key.as_str(), "coordinateTransformations" | "version");
+        for key in entries[0].as_object().into_iter().flat_map(|old| old.keys()).filter(is_kept) {
+            if multiscales[0].get(key).is_none() {
+                multiscales[0][key] = entries[0][key].clone();
+            }
         }
         multiscales.extend_from_slice(&entries[1..]);
     });

@@ -110,7 +110,9 @@ impl Storage<'_> {
                                 "a shard length of {shard} is not a whole number of chunks of {chunk}. Make it a multiple"
                             );
                         }
-                        chunks[axis] = (1..=chunk).rfind(|&length| shard.is_multiple_of(length)).unwrap_or(1);
+                        // A divisor that is a little shorter, or else the next longer one.
+                        let mut lengths = (chunk.div_ceil(4)..=chunk).rev().chain(chunk..shard);
+                        chunks[axis] = lengths.find(|&length| shard.is_multiple_of(length)).unwrap_or(shard);
                     }
                     shards[axis] = shard;
                 }

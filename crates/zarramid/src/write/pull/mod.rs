@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::grid::{Grid, Region, volume};
 use crate::pixel::View;
 use crate::runtime::Crew;
-use crate::source::{Source, SourceInfo};
+use crate::source::{Source, SourceInfo, check_current};
 use walk::{Reads, Walk};
 
 /// A transposed piece is put right in parts of this size.
@@ -25,6 +25,7 @@ pub(super) fn pull(
     read_limit: usize,
     (cascade, memory, crew): (&Cascade, &Memory, &Crew),
 ) -> Result<()> {
+    check_current(source)?;
     let info = source.info();
     let walk = Walk::new(pyramid, info, read_limit);
     let lanes = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
@@ -50,6 +51,7 @@ pub(super) fn pull(
             }
         }
     })?;
+    check_current(source)?;
     if cascade.is_drained() {
         Ok(())
     } else {

@@ -30,13 +30,7 @@ impl Header {
             let shape = lengths.map(|len| len.trim().parse().ok()).collect::<Option<_>>()?;
             return Some(Self { shape, ..Self::default() });
         }
-        // Python writes these for floats, but JSON doesn't have them.
-        let mended = || {
-            ["-Infinity", "Infinity", "NaN"]
-                .iter()
-                .fold(description.to_owned(), |text, word| text.replace(word, "0"))
-        };
-        serde_json::from_str(description).or_else(|_| serde_json::from_str(&mended())).ok()
+        crate::zarr::parse_json(description.as_bytes()).ok()
     }
 
     /// The length and letter of each axis that is longer than 1. `Q` is an unknown axis.
