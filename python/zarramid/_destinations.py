@@ -1,18 +1,16 @@
 """What users pass as a place to write, as a path."""
 
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
 from zarramid._image import Image
+from zarramid._slicing import is_instance
 from zarramid._types import Destination, StrPath
 
 
 def is_group(destination: object) -> bool:
-    """Whether this is a group of zarr-python, which is never imported just to find out."""
-    zarr = sys.modules.get("zarr")
-    return zarr is not None and isinstance(destination, zarr.Group)
+    return is_instance(destination, "zarr", "Group")
 
 
 def as_path(destination: Destination | Image) -> StrPath:

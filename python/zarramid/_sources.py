@@ -1,28 +1,72 @@
 """What users pass as pixels, as the engine's sources."""
 
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from zarramid import _core
+from zarramid import _core, _xarray
 from zarramid._array import Array
 from zarramid._image import Image, checked_series
-from zarramid._types import SourceLike
+from zarramid._slicing import Reopener, Slicer, Spans, is_instance
+from zarramid._traits import traits_of
+from zarramid._types import Axes, SourceLike
 
 
-def as_source(source: SourceLike, series: int | None = None) -> _core.Source:
+@dataclass(frozen=True)
+class Input:
+    """A source for the engine's own threads, and its pixels in the form that a dask graph takes."""
+
+    source: _core.Source
+    #: A dask array, a numpy array, or a picklable function that reads spans.
+    pixels: Any
+
+    @property
+    def is_lazy(self) -> bool:
+        return is_dask(self.pixels)
+
+
+def is_dask(array: object) -> bool:
+    return hasattr(array, "__dask_graph__") and hasattr(array, "numblocks")
+
+
+def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = None) -> Input:
     if isinstance(source, str | os.PathLike):
-        return _core.Source.from_path(source, checked_series(series))
+        opened = _core.Source.from_path(source, checked_series(series))
+        return Input(opened, Reopener(partial(_open_path, _core.resolve(source), series)))
     if series is not None:
         raise ValueError("series picks an image within a file, and the source is not a path. Leave it out")
     if isinstance(source, Image):
-        return source._image.source()
+        return Input(source._image.source(), Slicer(source))
     if isinstance(source, Array):
-        return source._array.source()
+        return Input(source._array.source(), Slicer(source))
     if isinstance(source, np.ma.MaskedArray):
         raise TypeError("a masked array's mask can't be stored. Pass source.filled(value) instead")
     if isinstance(source, np.ndarray):
-        return _core.Source.from_numpy(source)
-    raise TypeError(
-        f"a {type(source).__name__} is not a source. Give a numpy array, an Image, an Array or a path"
-    )
+        return Input(_core.Source.from_numpy(source), source)
+    if not all(hasattr(source, name) for name in ("shape", "dtype", "__getitem__")):
+        raise TypeError(
+            f"a {type(source).__name__} is not a source. "
+            "Give a path, or an array: anything with shape, dtype and slicing"
+        )
+    return _array_like(source, axes)
+
+
+def _array_like(source: Any, axes: Axes | None) -> Input:
+    is_xarray = is_instance(source, "xarray", "DataArray")
+    # The `data` of an xarray that is backed by a file would be all of it, loaded.
+    array = source if not is_xarray else source.data if source.chunks else source.variable
+    traits = traits_of(array)
+    if is_xarray:
+        _xarray.describe(traits, source, axes)
+    read: Callable[[Spans], NDArray[Any]] = Slicer(array)
+    return Input(_core.Source.from_function(read, traits), array if is_dask(array) else read)
+
+
+def _open_path(path: Path, series: int | None) -> Array:
+    return Array(_core.Source.from_path(path, series).array(), 1, partial(_open_path, path, series))

@@ -3,9 +3,14 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+
+P = ParamSpec("P")
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 StrPath: TypeAlias = str | os.PathLike[str]
 PerAxis: TypeAlias = T | Sequence[T] | Mapping[str, T]
@@ -28,6 +33,12 @@ class ArrayLike(Protocol):
     def __getitem__(self, key: Any, /) -> Any: ...
 
 
+class Client(Protocol):
+    """A client of dask's `distributed`."""
+
+    def get(self, dsk: Any, keys: Any) -> Any: ...
+
+
 class ZarrGroup(Protocol):
     """A group of zarr-python."""
 
@@ -38,7 +49,22 @@ class ZarrGroup(Protocol):
 
 
 SourceLike: TypeAlias = ArrayLike | StrPath
+Scheduler: TypeAlias = str | Client
 Destination: TypeAlias = StrPath | ZarrGroup
+
+
+class Writer(Protocol[P, T_co]):
+    """A function that returns what it wrote, or with `compute=False` a `Delayed` of that."""
+
+    @overload
+    def __call__(self, *args: Any, compute: Literal[False], **options: Any) -> "Delayed": ...
+    @overload
+    def __call__(self, *args: P.args, **options: P.kwargs) -> T_co: ...
+
+
+def deferrable(function: Callable[P, T]) -> Writer[P, T]:
+    """Tells type checkers about `compute=False`, and changes nothing."""
+    return function  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,11 @@
 """The writers. Their keywords go to the engine as they are, which checks and resolves them."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from zarramid import _core
-from zarramid._array import Array, open_array
-from zarramid._destinations import as_path, refresh, version_for
-from zarramid._image import Image, open_image
-from zarramid._reporting import outlets, warn
-from zarramid._sources import as_source
+from zarramid import _jobs
+from zarramid._array import Array
+from zarramid._image import Image
 from zarramid._types import (
     Axes,
     Channel,
@@ -18,20 +14,27 @@ from zarramid._types import (
     Method,
     PerAxis,
     Progress,
+    Scheduler,
     Shards,
     Shuffle,
     SourceLike,
     StrPath,
     Version,
+    deferrable,
 )
 
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
 
+
+@deferrable
 def write_image(
     source: SourceLike,
     dest: Destination,
     *,
     labels: Mapping[str, SourceLike] | None = None,
     series: int | None = None,
+    compute: bool = True,
     axes: Axes | None = None,
     scale: PerAxis[float] | None = None,
     translation: PerAxis[float] | None = None,
@@ -54,6 +57,7 @@ def write_image(
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
     threads: int | None = None,
+    scheduler: Scheduler | None = None,
     progress: Progress | None = None,
 ) -> Image:
     """Writes `source` as a multiscale OME-Zarr image, reading each of its blocks once.
@@ -62,10 +66,12 @@ def write_image(
     or one value for the space axes. Options win over what the source's metadata says.
 
     Args:
-        source: An array, an `Image` or `Array`, or the path of a TIFF, `.npy` file or Zarr store.
+        source: A numpy, dask or xarray array, anything else with `shape`, `dtype` and slicing, an
+            `Image` or `Array`, or the path of a TIFF, `.npy` file or Zarr store.
         dest: A path, or a zarr-python group. It must be absent or empty, unless `overwrite` is set.
         labels: Label images to write along with it, by name.
         series: Which image to take from a file that holds several.
+        compute: If False, nothing is created yet, and the result is a dask `Delayed` of the image.
         axes: The source's axes, from "tczyx". Needed for a bare array of 3 or 4 axes.
         scale: The distance between pixels.
         translation: The position of the first pixel's centre.
@@ -88,25 +94,23 @@ def write_image(
         sync: Don't return until the result is on disk.
         memory: The budget for buffers, such as "512MiB". Default: at most 1 GiB.
         temp_dir: Where to spill if the source's layout forces it. Default: inside `dest`.
-        threads: Default: one per CPU.
+        threads: Default: one per CPU. Also the workers of a local dask scheduler.
+        scheduler: A dask scheduler's name, or a `Client`. Default: dask's current one for a dask
+            source, else the engine's threads.
         progress: False, or a function of (done, total) bytes. Default: a bar, where one can be seen.
     """
-    options = _options(locals(), "source", "dest", "labels", "series")
-    options["version"] = version_for(dest, version)
-    if not isinstance(labels, Mapping | None):
-        raise TypeError('labels are given by name, as in labels={"nuclei": source}')
-    label_sources = [(key, as_source(value)) for key, value in (labels or {}).items()]
-    job = _core.Job.image(as_source(source, series), as_path(dest), label_sources, options)
-    return open_image(_run(job, dest, progress), threads=threads)
+    return _jobs.image(source, dest, *_split(locals(), "source", "dest", "labels", "series"), labels, series)
 
 
+@deferrable
 def write_labels(
     source: SourceLike,
-    image: Image | Destination,
+    image: "Image | Destination | Delayed",
     name: str,
     *,
     colors: Mapping[int, Sequence[int] | str] | None = None,
     properties: Mapping[int, Mapping[str, Any]] | None = None,
+    compute: bool = True,
     axes: Axes | None = None,
     attrs: Mapping[str, Any] | None = None,
     levels: int | None = None,
@@ -123,6 +127,7 @@ def write_labels(
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
     threads: int | None = None,
+    scheduler: Scheduler | None = None,
     progress: Progress | None = None,
 ) -> Image:
     """Writes `source` as the label image `name` of a stored image, and returns that label image.
@@ -130,23 +135,24 @@ def write_labels(
     The labels are integers or bool, with the shape of one of the image's levels and c absent or of
     length 1. They get the image's coordinates, factors, number of levels and version, so those
     options can only confirm them. Chunks and shards default to the image's, and `method` to
-    "mode_nonzero". The other options are those of `write_image`.
+    "mode_nonzero". The other options are those of `write_image`. With `compute=False`, the image
+    may be one that another such job is yet to write: give its path or its `Delayed`.
 
     Args:
         colors: RGB or RGBA from 0 to 255, or a hex string, by label id.
         properties: JSON fields, by label id.
     """
-    options = _options(locals(), "source", "image", "name", "colors", "properties")
-    display = _by_id(colors, "rgba"), _by_id(properties, None)
-    job = _core.Job.labels(as_source(source), as_path(image), name, *display, options)
-    return open_image(_run(job, image, progress), threads=threads)
+    split = _split(locals(), "source", "image", "name", "colors", "properties")
+    return _jobs.labels(source, image, name, *split, colors=colors, properties=properties)
 
 
+@deferrable
 def write_array(
     source: SourceLike,
     dest: Destination,
     *,
     zarr_format: Literal[2, 3] = 3,
+    compute: bool = True,
     axes: Axes | None = None,
     attrs: Mapping[str, Any] | None = None,
     chunks: PerAxis[int] | None = None,
@@ -159,15 +165,14 @@ def write_array(
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
     threads: int | None = None,
+    scheduler: Scheduler | None = None,
     progress: Progress | None = None,
 ) -> Array:
     """Writes `source` as a plain Zarr array of any rank, with its axes in the order that they have.
 
     `axes` only names the dimensions. The other options are those of `write_image`.
     """
-    options = _options(locals(), "source", "dest", "zarr_format")
-    job = _core.Job.array(as_source(source), as_path(dest), zarr_format, options)
-    return open_array(_run(job, None, progress), threads=threads)
+    return _jobs.array(source, dest, zarr_format, *_split(locals(), "source", "dest", "zarr_format"))
 
 
 def build_pyramid(
@@ -198,23 +203,11 @@ def build_pyramid(
     shards and codec default to level 0's, and `method` to the one that made the old levels here.
     The other options are those of `write_image`.
     """
-    options = _options(locals(), "image")
-    return open_image(_run(_core.Job.pyramid(as_path(image), options), image, progress), threads=threads)
+    return _jobs.pyramid(image, *_split(locals(), "image"))
 
 
-def _options(arguments: dict[str, Any], *others: str) -> dict[str, Any]:
-    """Those of a writer's arguments that are the engine's options."""
-    return {key: value for key, value in arguments.items() if key not in (*others, "progress")}
-
-
-def _by_id(entries: Any, field: str | None) -> Mapping[int, Any]:
-    """Takes NGFF's own list of entries with a "label-value" too."""
-    if not isinstance(entries, list) or not all(isinstance(e, dict) and "label-value" in e for e in entries):
-        return {} if entries is None else entries
-    return {entry["label-value"]: entry.get(field) if field else entry for entry in entries}
-
-
-def _run(job: _core.Job, destination: object, progress: Progress | None) -> Path:
-    path = job.run(*outlets(progress), warn)
-    refresh(destination)
-    return path
+def _split(arguments: dict[str, Any], *others: str) -> tuple[_jobs.Options, _jobs.Driving]:
+    """A writer's arguments, but for `others`, as the engine's options and the way to run the job."""
+    options = {key: value for key, value in arguments.items() if key not in others}
+    driving = {key: options.pop(key) for key in ("compute", "scheduler", "progress") if key in options}
+    return options, _jobs.Driving(**driving)

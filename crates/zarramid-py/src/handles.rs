@@ -13,7 +13,7 @@ use crate::ndarray::NdArray;
 use crate::source::Source;
 
 #[pyclass(frozen, module = "zarramid._core")]
-pub struct Array(zarramid::Array);
+pub struct Array(pub zarramid::Array);
 
 #[pymethods]
 impl Array {

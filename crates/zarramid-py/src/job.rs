@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::ZarrFormat;
+use zarramid::graph::{Lengths, Schedule};
 
 use crate::errors::{engine, raise};
+use crate::graph::Spread;
 use crate::monitor::Monitor;
 use crate::options::{label_display, options};
 use crate::source::Source;
@@ -28,6 +30,7 @@ impl Job {
     }
 
     #[staticmethod]
+    #[allow(clippy::too_many_arguments)]
     fn labels(
         source: &Source,
         image: PathBuf,
@@ -35,9 +38,16 @@ impl Job {
         colors: &Bound<PyAny>,
         properties: &Bound<PyAny>,
         keywords: &Bound<PyDict>,
+        is_bound: bool,
+        pending: Option<&Spread>,
     ) -> PyResult<Self> {
         let display = label_display(colors, properties)?;
-        Ok(Self(zarramid::Job::labels(source.0.clone(), image, name, display, options(keywords)?)))
+        let job = zarramid::Job::labels(source.0.clone(), image, name, display, options(keywords)?);
+        Ok(Self(match pending {
+            _ if !is_bound => job.unbound(),
+            Some(image) => job.along_with(&image.0).map_err(raise)?,
+            None => job,
+        }))
     }
 
     #[staticmethod]
@@ -52,14 +62,23 @@ impl Job {
     }
 
     /// Does the job, and returns the path of what was written.
-    fn run(
+    fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<PathBuf> {
+        Ok(engine(py, || self.0.run(monitor))?.path)
+    }
+
+    /// Plans the job as tasks that run "here", "elsewhere" or "later".
+    fn spread(
         &self,
         py: Python,
-        draw: Option<Py<PyAny>>,
-        callback: Option<Py<PyAny>>,
-        warn: Py<PyAny>,
-    ) -> PyResult<PathBuf> {
-        let mut monitor = Monitor::new(draw, callback, warn);
-        Ok(engine(py, || self.0.run(&mut monitor))?.path)
+        lengths: Vec<Option<Lengths>>,
+        schedule: &str,
+        monitor: &mut Monitor,
+    ) -> PyResult<Spread> {
+        let schedule = match schedule {
+            "here" => Schedule::Here,
+            "later" => Schedule::Later,
+            _ => Schedule::Elsewhere,
+        };
+        engine(py, || self.0.spread(&lengths, schedule, monitor)).map(Spread)
     }
 }

@@ -1,6 +1,7 @@
 //! `zarramid._core`: the glue between the Python package and the engine. `_core.pyi` is its stub.
 
 mod errors;
+mod graph;
 mod handles;
 mod job;
 mod monitor;
@@ -12,20 +13,28 @@ use pyo3::prelude::*;
 
 #[pymodule]
 mod _core {
-    use std::ffi::OsString;
+    use std::{ffi::OsString, path::PathBuf};
 
     use pyo3::prelude::*;
 
     #[pymodule_export]
     use crate::{
         errors::{FormatError, IncompleteError, ZarramidError},
+        graph::{Parcel, Spread, Worker},
         handles::{Array, Image},
         job::Job,
+        monitor::Monitor,
         source::Source,
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// The absolute path that the engine takes `path` for.
+    #[pyfunction]
+    fn resolve(path: PathBuf) -> PyResult<PathBuf> {
+        zarramid::graph::resolve(&path).map_err(crate::errors::raise)
+    }
 
     /// Runs the command line and returns its exit code.
     #[pyfunction]

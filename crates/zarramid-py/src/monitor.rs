@@ -4,7 +4,10 @@ use pyo3::prelude::*;
 use zarramid::Error;
 use zarramid_cli::Bar;
 
+use crate::errors::raise;
+
 /// Listens for Ctrl-C, and reports to whatever it is given.
+#[pyclass(module = "zarramid._core")]
 #[derive(Default)]
 pub struct Monitor {
     bar: Option<Bar>,
@@ -12,13 +15,24 @@ pub struct Monitor {
     warn: Option<Py<PyAny>>,
 }
 
+#[pymethods]
 impl Monitor {
     /// `draw` takes the text of a bar, `callback` the progress, and `warn` a notice.
-    pub fn new(draw: Option<Py<PyAny>>, callback: Option<Py<PyAny>>, warn: Py<PyAny>) -> Self {
+    #[new]
+    fn new(draw: Option<Py<PyAny>>, callback: Option<Py<PyAny>>, warn: Py<PyAny>) -> Self {
         // A bar that can't be drawn is no reason to stop the work.
         let bar =
             draw.map(|draw| Bar::writing_to(move |text| Python::attach(|py| drop(draw.call1(py, (text,))))));
         Self { bar, callback, warn: Some(warn) }
+    }
+
+    fn report(&mut self, done: u64, total: u64) -> PyResult<()> {
+        zarramid::Monitor::progress(self, done, total).map_err(raise)
+    }
+
+    /// Takes the bar away.
+    fn close(&mut self) {
+        self.bar = None;
     }
 }
 

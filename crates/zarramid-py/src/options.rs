@@ -42,10 +42,9 @@ fn set(options: &mut Options, key: &str, value: &Object) -> PyResult<()> {
         "shards" => options.shards = Some(Shards::Shape(per_axis(value, integer)?)),
         "codec" => options.codec = Some(parsed(value)?),
         "shuffle" => options.shuffle = Some(parsed(value)?),
-        "fill_value" => {
-            options.fill_value =
-                Some(value.extract().map(Scalar::Int).or(value.extract().map(Scalar::Float))?)
-        }
+        "separator" => options.separator = Some(value.extract()?),
+        "per_level" => options.per_level = Some(each(value, |level| self::options(level.cast()?))?),
+        "fill_value" => options.fill_value = Some(scalar(value)?),
         "version" => options.version = Some(parsed(value)?),
         "overwrite" => options.overwrite = value.extract()?,
         "children" => options.children = Some(parsed(value)?),
@@ -74,6 +73,10 @@ fn explain(key: &str, value: &Object, error: PyErr) -> PyErr {
 
 fn parsed<T: FromStr<Err = zarramid::Error>>(value: &Object) -> PyResult<T> {
     value.extract::<&str>()?.parse().map_err(raise)
+}
+
+pub fn scalar(value: &Object) -> PyResult<Scalar> {
+    value.extract().map(Scalar::Int).or(value.extract().map(Scalar::Float))
 }
 
 fn integer(value: &Object) -> PyResult<i64> {

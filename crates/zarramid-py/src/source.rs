@@ -3,10 +3,14 @@
 use std::{path::PathBuf, sync::Arc};
 
 use pyo3::prelude::*;
-use zarramid::{InMemory, Reader, Receiver, Region, Source as _, SourceInfo};
+use zarramid::{
+    Axis, AxisName, Channel, DType, Error, InMemory, Reader, Receiver, Region, Source as _, SourceInfo,
+};
 
 use crate::errors::{engine, raise};
+use crate::handles::Array;
 use crate::ndarray::NdArray;
+use crate::options::scalar;
 
 /// Pixels to write.
 #[pyclass(frozen, module = "zarramid._core")]
@@ -23,6 +27,17 @@ impl Source {
     fn from_numpy(array: NdArray) -> PyResult<Self> {
         let info = InMemory::new(array.view().map_err(raise)?).info().clone();
         Ok(Self(Arc::new(Numpy { array, info })))
+    }
+
+    /// `read` takes a start and a stop for each axis, and returns a numpy array.
+    #[staticmethod]
+    fn from_function(read: Py<PyAny>, traits: Traits) -> PyResult<Self> {
+        Ok(Self(Arc::new(Function { read, info: traits.into_info()? })))
+    }
+
+    /// The same pixels, to be sliced.
+    fn array(&self) -> Array {
+        Array(self.0.clone().into())
     }
 }
 
@@ -44,5 +59,85 @@ impl zarramid::Source for Numpy {
 impl Reader for &Numpy {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> zarramid::Result<()> {
         (&self.array.view()?).read(region, receive)
+    }
+}
+
+struct Function {
+    read: Py<PyAny>,
+    info: SourceInfo,
+}
+
+impl zarramid::Source for Function {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        Box::new(self)
+    }
+}
+
+impl Reader for &Function {
+    fn read(&mut self, region: &Region, receive: &mut Receiver) -> zarramid::Result<()> {
+        let spans = Vec::from_iter(region.ranges().map(|range| (range.start, range.end)));
+        let array: NdArray =
+            Python::attach(|py| self.read.call1(py, (spans,))?.extract(py)).map_err(Error::external)?;
+        let received = array.view().and_then(|pixels| receive(region, &pixels));
+        // Without the interpreter, the pixels would be freed only at some later time.
+        Python::attach(|_| drop(array));
+        received
+    }
+}
+
+/// `zarramid._traits.Traits`.
+#[derive(FromPyObject)]
+struct Traits<'py> {
+    origin: String,
+    shape: Vec<usize>,
+    typestr: String,
+    chunks: Option<Vec<usize>>,
+    fill_value: Option<Bound<'py, PyAny>>,
+    name: Option<String>,
+    axes: Vec<(String, f64, f64, Option<String>)>,
+    channels: Vec<String>,
+    notices: Vec<String>,
+}
+
+impl Traits<'_> {
+    fn into_info(self) -> PyResult<SourceInfo> {
+        let (dtype, _) = DType::from_typestr(&self.typestr).map_err(raise)?;
+        let mut info = SourceInfo::new(self.origin, &self.shape, dtype);
+        (info.reads_whole, info.notices, info.description.name) = (true, self.notices, self.name);
+        info.fill_value = self.fill_value.as_ref().map(scalar).transpose()?;
+        match self.chunks {
+            Some(chunks) => {
+                info.reader_memory =
+                    chunks.iter().fold(dtype.size(), |bytes, &length| bytes.saturating_mul(length));
+                info.block = chunks;
+            }
+            // Such objects mostly keep rows, and planes, together.
+            None => {
+                let (rank, long_axes) =
+                    (self.shape.len(), self.shape.iter().filter(|&&length| length > 1).count());
+                let first = rank - long_axes.saturating_sub(1).min(2);
+                info.efficient_read[first..].copy_from_slice(&self.shape[first..]);
+            }
+        }
+        for (name, scale, translation, unit) in self.axes {
+            let mut axis = Axis { scale, translation, ..name.parse::<AxisName>().map_err(raise)?.into() };
+            if let Some(unit) = unit.filter(|unit| axis.set_unit(unit).is_err()) {
+                info.notices.push(format!(
+                    "{}: the unit {unit:?} of {name} is not one of NGFF's, so it is left out. Set units",
+                    info.origin
+                ));
+            }
+            info.description.axes.push(axis);
+        }
+        info.description.channels = self
+            .channels
+            .into_iter()
+            .map(|name| Channel { name: Some(name), ..Channel::default() })
+            .collect();
+        Ok(info)
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::load;
 use super::private::{Locked, Private};
 use crate::error::Result;
-use crate::ngff::{Version, with_labels};
+use crate::ngff::{LABELS, Version, with_labels};
 use crate::store::{Kind, Location};
 use crate::zarr::{DOCUMENTS, Node, refresh_consolidated, to_bytes};
 
@@ -19,10 +19,19 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Intent {
     /// The paths within the node to move out first, in order, starting with the metadata.
     pub retire: Vec<String>,
-    /// If the node is a label image: the version in which the group above is to list it.
-    pub list_as_label: Option<Version>,
+    pub listing: Option<Listing>,
     /// Whether each step must be on disk before the next.
     pub sync: bool,
+}
+
+/// Label images to add to their group's list, which others may be adding to as well.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Listing {
+    /// The node itself is a label image.
+    Itself(Version),
+    /// These are written along with the node, which is their image.
+    Children(Version, Vec<String>),
 }
 
 impl Intent {
@@ -40,9 +49,15 @@ impl Intent {
         if self.sync && private.retired().exists()? {
             [&private.retired(), &private.folder, node].into_iter().try_for_each(Location::sync)?;
         }
+        if let Some(Listing::Children(version, names)) = &self.listing {
+            self.move_in(&private.staged().join(LABELS), &node.join(LABELS))?;
+            self.list_labels(&node.join(LABELS), names, *version, None)?;
+        }
         self.move_in(&private.staged(), node)?;
-        match (self.list_as_label, node.parent()) {
-            (Some(version), Some(labels)) => self.list_label(&labels, node, version)?,
+        match (&self.listing, node.parent()) {
+            (Some(Listing::Itself(version)), Some(labels)) => {
+                self.list_labels(&labels, &[node.name()], *version, Some(node))?
+            }
             _ => refresh_consolidated(node, &private.folder)?,
         }
         locked.clear()?;
@@ -66,19 +81,23 @@ impl Intent {
         if self.sync { to.sync() } else { Ok(()) }
     }
 
-    /// Adds a label image to the list, under a lock: others may be adding theirs.
-    fn list_label(&self, labels: &Location, label: &Location, version: Version) -> Result<()> {
+    /// Adds `names` to the list, and refreshes what covers `changed`, under the list's lock.
+    fn list_labels(
+        &self,
+        labels: &Location,
+        names: &[String],
+        version: Version,
+        changed: Option<&Location>,
+    ) -> Result<()> {
         let locked = Private::of(labels).lock(PATIENCE)?;
         let workspace = &locked.private.folder;
-        for (name, document) in
-            with_labels(Node::read(labels)?.as_ref(), &[label.name()], version).documents()
-        {
+        for (name, document) in with_labels(Node::read(labels)?.as_ref(), names, version).documents() {
             labels.join(name).write(&to_bytes(&document), workspace)?;
             if self.sync {
                 [&labels.join(name), labels].into_iter().try_for_each(Location::sync)?;
             }
         }
-        refresh_consolidated(label, workspace)?;
+        changed.map_or(Ok(()), |label| refresh_consolidated(label, workspace))?;
         locked.clear()?;
         locked.release()
     }

@@ -15,9 +15,11 @@ mod intent;
 mod journal;
 mod occupant;
 mod private;
+mod site;
 mod transaction;
 
-pub(crate) use intent::{Intent, settle};
+pub(crate) use intent::{Intent, Listing, settle};
 pub(crate) use journal::{Journal, Written};
 pub(crate) use occupant::{Occupant, open_node};
+pub(crate) use site::{Site, Token};
 pub(crate) use transaction::Transaction;

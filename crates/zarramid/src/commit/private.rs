@@ -7,6 +7,7 @@ use crate::store::{Location, Locking};
 
 pub(super) const NAME: &str = ".zarramid";
 const LOCK: &str = "lock";
+const RUN: &str = "run-";
 
 /// A node's private folder, which need not exist.
 #[derive(Clone)]
@@ -26,6 +27,10 @@ impl Private {
 
     pub fn intent(&self) -> Location {
         self.folder.join("intent.json")
+    }
+
+    pub fn workspace(&self, token: u64) -> Location {
+        self.folder.join(&format!("{RUN}{token:016x}"))
     }
 
     pub fn staged(&self) -> Location {
@@ -66,6 +71,18 @@ pub(super) struct Locked {
 }
 
 impl Locked {
+    /// Removes every run's workspace, so that no straggler of one can store anything more.
+    pub fn end_runs(&self) -> Result<()> {
+        let Private { folder, .. } = &self.private;
+        for name in folder.list()?.iter().filter(|name| name.starts_with(RUN)) {
+            // A rename takes effect at once, whereas stragglers could keep a folder from getting empty.
+            let ended = folder.join(&format!("ended-{name}"));
+            folder.join(name).rename(&ended)?;
+            ended.remove()?;
+        }
+        Ok(())
+    }
+
     /// Removes everything but the lock. The records go first, so that none outlives what it describes.
     pub fn clear(&self) -> Result<()> {
         let Private { folder, .. } = &self.private;

@@ -1,14 +1,14 @@
 //! One write to one node, from taking the lock to the commit.
 
-use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use rayon::prelude::*;
 
 use super::journal::{load, save};
 use super::private::{Locked, Private};
-use super::{Intent, Journal};
+use super::{Intent, Journal, Site, Token};
 use crate::error::Result;
+use crate::ngff::LABELS;
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
 use crate::zarr::{Document, to_bytes};
@@ -22,53 +22,62 @@ pub(crate) struct Transaction {
     /// The folders that were made for it, innermost first.
     made: Vec<Location>,
     journal: Option<Journal>,
-    /// Where this run's files are until they are whole.
-    pub workspace: Location,
+    token: Token,
 }
 
 impl Transaction {
     /// Locks the node, which is made if need be.
-    pub fn open(node: &Location) -> Result<Self> {
+    pub fn open(node: &Location, token: Token) -> Result<Self> {
         let ancestors = std::iter::successors(Some(node.clone()), Location::parent);
         let made = ancestors.take_while(|folder| matches!(folder.kind(), Ok(None))).collect();
         node.make_folder()?;
-        let locked = Private::of(node).lock(PATIENCE)?;
-        let token = RandomState::new().hash_one(std::process::id());
-        let workspace = locked.private.folder.join(&format!("run-{token:016x}"));
-        Ok(Self { locked, made, journal: None, workspace })
+        Ok(Self { locked: Private::of(node).lock(PATIENCE)?, made, journal: None, token })
     }
 
     /// Discards what an earlier, unfinished write left, and records this one.
     pub fn begin(&mut self, journal: Journal) -> Result<()> {
         self.discard(load(&self.locked.private.journal())?.as_ref())?;
-        self.workspace.make_folder()?;
-        save(self.journal.insert(journal), &self.locked.private.journal(), &self.workspace)
+        self.journal = Some(journal.clone());
+        let workspace = self.site().workspace;
+        workspace.make_folder()?;
+        save(&journal, &self.locked.private.journal(), &workspace)
+    }
+
+    /// Lets go of the lock, and leaves the write as it is.
+    pub fn suspend(self) -> Result<()> {
+        self.locked.release()
+    }
+
+    /// Takes up a write that was suspended, in this process or another.
+    pub fn rejoin(node: &Location, token: Token, journal: Journal) -> Result<Self> {
+        let site = Site::new(node, token, journal.staged);
+        site.check()?;
+        let transaction = Self { journal: Some(journal), ..Self::open(node, token)? };
+        site.check()?;
+        Ok(transaction)
     }
 
     fn discard(&self, journal: Option<&Journal>) -> Result<()> {
         let node = &self.locked.private.node;
+        self.locked.end_runs()?;
         if let Some(journal) = journal.filter(|journal| !journal.staged) {
             journal.written.entries(node)?.iter().try_for_each(|entry| node.descend(entry)?.remove())?;
+            node.join(LABELS).remove_if_empty();
         }
         self.locked.clear()
     }
 
-    /// The folder that stands for the node while its pixels are written.
-    pub fn target(&self) -> Location {
-        let private = &self.locked.private;
-        if self.journal.as_ref().is_some_and(|journal| journal.staged) {
-            private.staged()
-        } else {
-            private.node.clone()
-        }
+    pub fn site(&self) -> Site {
+        let is_staged = self.journal.as_ref().is_some_and(|journal| journal.staged);
+        Site::new(&self.locked.private.node, self.token, is_staged)
     }
 
     /// Holds the metadata of the node at `path`, within this one, ready for the commit.
     pub fn stage(&self, path: &str, documents: Vec<Document>) -> Result<()> {
-        let folder = self.locked.private.staged().join(path);
+        let (folder, workspace) = (self.locked.private.staged().join(path), self.site().workspace);
         documents
             .iter()
-            .try_for_each(|(name, document)| folder.join(name).write(&to_bytes(document), &self.workspace))
+            .try_for_each(|(name, document)| folder.join(name).write(&to_bytes(document), &workspace))
     }
 
     /// Waits until all that was written is on disk.
@@ -86,8 +95,9 @@ impl Transaction {
     pub fn commit(self, intent: &Intent) -> Result<()> {
         let private = &self.locked.private;
         // The record must never be on disk by name alone, so it is flushed before it gets that name.
-        let draft = self.workspace.join("intent.json");
-        save(intent, &draft, &self.workspace)?;
+        let workspace = self.site().workspace;
+        let draft = workspace.join("intent.json");
+        save(intent, &draft, &workspace)?;
         if intent.sync {
             draft.sync()?;
         }

@@ -83,6 +83,18 @@ impl Region {
         self.ranges().zip(factors).map(windows).collect()
     }
 
+    /// The inverse of [`Region::coarsened`]: the pixels of these windows, in an array of `shape`.
+    pub(crate) fn refined(&self, factors: &[usize], shape: &[usize]) -> Self {
+        let pixels = |((range, &f), &length): ((Range<usize>, &usize), &usize)| {
+            range.start.saturating_mul(f).min(length)..range.end.saturating_mul(f).min(length)
+        };
+        self.ranges().zip(factors).zip(shape).map(pixels).collect()
+    }
+
+    pub(crate) fn contains(&self, index: &[usize]) -> bool {
+        self.ranges().zip(index).all(|(range, at)| range.contains(at))
+    }
+
     pub(crate) fn permuted(&self, order: &[usize]) -> Self {
         Self { start: permuted(&self.start, order), shape: permuted(&self.shape, order) }
     }

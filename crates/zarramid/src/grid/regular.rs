@@ -1,5 +1,7 @@
 //! An array cut into equal cells.
 
+use std::ops::Range;
+
 use super::{Dims, Region, zip_with};
 
 /// Cells of one shape, anchored at index 0. Those at the far edges are cut short.
@@ -31,6 +33,23 @@ impl Grid {
         cells.map(|(range, &cell)| range.start.div_ceil(cell)..range.end.div_ceil(cell)).collect()
     }
 
+    /// The indices of the cells that lie wholly in `region`.
+    pub fn within(&self, region: &Region) -> Region {
+        let whole = |((range, &cell), &length): ((Range<usize>, &usize), &usize)| {
+            range.start.div_ceil(cell)..if range.end == length {
+                length.div_ceil(cell)
+            } else {
+                range.end / cell
+            }
+        };
+        region.ranges().zip(&self.cell).zip(&self.shape).map(whole).collect()
+    }
+
+    /// The pixels of the cells at `indices`.
+    pub fn covered_by(&self, indices: &Region) -> Region {
+        indices.refined(&self.cell, &self.shape)
+    }
+
     /// The pixels of one cell.
     pub fn region(&self, index: &[usize]) -> Region {
         let axes = index.iter().zip(&self.cell).zip(&self.shape);
@@ -59,5 +78,7 @@ mod tests {
         let (grid, region) = (Grid::new(&[10], &[4]), Region::new(&[3], &[3]));
         assert_eq!(grid.touching(&region), Region::new(&[0], &[2]));
         assert_eq!(grid.starting_in(&region), Region::new(&[1], &[1]));
+        assert!(grid.within(&region).is_empty());
+        assert_eq!(grid.within(&Region::new(&[3], &[7])), Region::new(&[1], &[2]));
     }
 }

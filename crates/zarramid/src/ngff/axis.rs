@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use super::units::{self, Quantity};
 use crate::error::{Error, Result, refuse};
 
 /// What an axis means.
@@ -87,6 +88,27 @@ pub struct Axis {
     pub translation: f64,
     /// The unit of both, by its NGFF name.
     pub unit: Option<String>,
+}
+
+impl Axis {
+    /// Sets the unit from any usual spelling, such as `um`; `pixel` or nothing for none.
+    pub fn set_unit(&mut self, text: &str) -> Result<()> {
+        let name = self.name;
+        self.unit = match (units::parse(text), name) {
+            _ if units::is_none(text) => None,
+            (_, AxisName::C) => {
+                refuse!("the channel axis can't have the unit {text:?}. Give units by axis name")
+            }
+            (Some(unit), _) if (unit.quantity == Quantity::Length) == name.is_space() => Some(unit.name),
+            (_, AxisName::T) => {
+                refuse!("{text:?} is not a unit of time. Use one such as ms, second or minute")
+            }
+            _ => refuse!(
+                "{text:?} is not a unit of length for {name}. Use one such as nm, um, millimeter or pixel"
+            ),
+        };
+        Ok(())
+    }
 }
 
 impl From<AxisName> for Axis {

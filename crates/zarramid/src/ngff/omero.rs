@@ -1,5 +1,6 @@
 //! The `omero` entry: how viewers show each channel.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Channel, Color};
@@ -9,7 +10,7 @@ use crate::zarr::Attributes;
 const MOST_ACTIVE: usize = 6;
 
 /// What a channel's pixels suggest for its contrast slider.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Contrast {
     /// The slider's ends.
     pub range: (f64, f64),

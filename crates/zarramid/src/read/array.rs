@@ -41,10 +41,6 @@ impl Array {
         Self { zarr: Some(source.clone()), source }
     }
 
-    pub(super) fn of_file(source: Arc<dyn Source>) -> Self {
-        Self { source, zarr: None }
-    }
-
     fn stored(&self) -> Option<&StoredArray> {
         self.zarr.as_ref().map(|source| &source.array)
     }
@@ -92,6 +88,13 @@ impl Array {
     ) -> Result<()> {
         let read = read_slices(&*self.source, slices, out, threads, monitor);
         check_current(self).and(read)
+    }
+}
+
+/// Any source can be sliced.
+impl From<Arc<dyn Source>> for Array {
+    fn from(source: Arc<dyn Source>) -> Self {
+        Self { source, zarr: None }
     }
 }
 

@@ -64,7 +64,9 @@ impl Image {
         let mut description = source.info().description.clone();
         let order = stored_order(&description.axis_names());
         description.axes = permuted(&description.axes, &order);
-        let whole = Array::of_file(Arc::new(Arranged::new(source, order.into_iter().map(Some), description)));
+        let whole = Array::from(
+            Arc::new(Arranged::new(source, order.into_iter().map(Some), description)) as Arc<dyn Source>
+        );
         Self { location, group: None, levels: vec![whole.clone()], whole, version: None, method: None }
     }
 

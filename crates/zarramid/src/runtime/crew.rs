@@ -32,9 +32,17 @@ impl Crew {
         self.done.fetch_add(bytes as u64, Relaxed);
     }
 
+    pub fn done(&self) -> u64 {
+        self.done.load(Relaxed)
+    }
+
+    pub fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
     fn fail(&self, error: Error) {
         self.first_error.lock().get_or_insert(error);
-        self.stopped.store(true, Relaxed);
+        self.stop();
     }
 
     /// Runs `work` once on each thread, with the thread's number. The first failure stops the others.
@@ -71,9 +79,7 @@ pub(crate) fn supervise<T: Send>(
         scope.spawn(move |_| drop(sender.send(work(crew))));
         loop {
             if crew.check().is_ok() {
-                monitor
-                    .progress(crew.done.load(Relaxed).min(total), total)
-                    .unwrap_or_else(|error| crew.fail(error));
+                monitor.progress(crew.done().min(total), total).unwrap_or_else(|error| crew.fail(error));
             }
             match results.recv_timeout(TICK) {
                 Err(RecvTimeoutError::Timeout) => {}

@@ -86,6 +86,8 @@ pub struct SourceInfo {
     pub block: Vec<usize>,
     /// The smallest shape that is read at full speed. Reads grow to it if memory allows.
     pub efficient_read: Vec<usize>,
+    /// Whether a reader holds all of a read at once, so that reads are better kept small.
+    pub reads_whole: bool,
     /// The most memory that one reader holds, in bytes.
     pub reader_memory: usize,
     /// The value of pixels that aren't stored, if it has one.
@@ -109,6 +111,7 @@ impl SourceInfo {
             dtype,
             block: vec![1; shape.len()],
             efficient_read: vec![1; shape.len()],
+            reads_whole: false,
             reader_memory: 0,
             fill_value: None,
             description: Description::default(),

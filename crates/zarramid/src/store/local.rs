@@ -59,6 +59,12 @@ impl Store for Local {
         }))
     }
 
+    fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let mut file = File::options().append(true).create(true).open(path)?;
+        file.write_all(bytes)?;
+        close(file)
+    }
+
     fn make_folder(&self, path: &Path) -> io::Result<()> {
         fs::create_dir_all(path)
     }

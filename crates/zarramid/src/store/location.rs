@@ -1,13 +1,16 @@
 //! A path in a store.
 
 use std::path::{Component, Path, PathBuf};
-use std::{fmt, io, sync::Arc};
+use std::{ffi::OsString, fmt, io, sync::Arc};
+
+use serde::{Deserialize, Serialize};
 
 use super::{Kind, Locking, Readable, Stamp, Store, Writable, local::Local};
 use crate::error::{Error, Result, refuse};
 
 /// An absolute path in a store. Its methods are those of [`Store`], with errors that name the path.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "OsString", into = "OsString")]
 pub(crate) struct Location {
     store: Arc<dyn Store>,
     path: PathBuf,
@@ -96,6 +99,18 @@ impl Location {
         Ok(file.map(|file| OpenFile { file, location: self.clone() }))
     }
 
+    /// All the bytes of a small file.
+    pub fn read(&self) -> Result<Option<Vec<u8>>> {
+        let Some(file) = self.open()? else { return Ok(None) };
+        let mut bytes = vec![0; file.len() as usize];
+        file.read_at(0, &mut bytes)?;
+        Ok(Some(bytes))
+    }
+
+    pub fn append(&self, bytes: &[u8]) -> Result<()> {
+        self.store.append(&self.path, bytes).map_err(self.failed("write it"))
+    }
+
     pub fn create(&self, workspace: &Self, write_back: bool) -> Result<NewFile> {
         let file =
             self.store.create(&self.path, &workspace.path, write_back).map_err(self.failed("write it"))?;
@@ -131,6 +146,18 @@ impl Location {
 
     pub fn lock(&self) -> Result<Locking> {
         self.store.lock(&self.path).map_err(self.failed("lock it"))
+    }
+}
+
+impl From<OsString> for Location {
+    fn from(absolute: OsString) -> Self {
+        Self { store: Arc::new(Local), path: absolute.into() }
+    }
+}
+
+impl From<Location> for OsString {
+    fn from(location: Location) -> Self {
+        location.path.into()
     }
 }
 

@@ -50,6 +50,9 @@ pub(crate) trait Store: Send + Sync {
     /// folder `workspace`, which must exist. With `write_back`, it then starts on its way to disk.
     fn create(&self, path: &Path, workspace: &Path, write_back: bool) -> io::Result<Box<dyn Writable>>;
 
+    /// Adds to the end of a file, which is made if need be; its folder is not.
+    fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
+
     /// Makes a folder and those above it.
     fn make_folder(&self, path: &Path) -> io::Result<()>;
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Options;
-use super::plan::{Input, Planned, plan_array, plan_image, plan_labels, plan_rebuild};
+use super::plan::{Binding, Input, Parent, Planned, plan_array, plan_image, plan_labels, plan_rebuild};
 use super::run::{Summary, run};
 use crate::error::{Result, refuse};
 use crate::ngff::{LABELS, LabelDisplay};
@@ -21,6 +21,7 @@ pub struct Job<'a> {
     path: PathBuf,
     /// Written along with an image.
     labels: Vec<(String, Input<'a>)>,
+    binding: Binding,
     pub(super) options: Options,
     pub(super) vectors: Vectors,
 }
@@ -34,7 +35,14 @@ enum Task<'a> {
 
 impl<'a> Job<'a> {
     fn new(task: Task<'a>, path: &Path, options: Options) -> Self {
-        Self { task, path: path.into(), labels: Vec::new(), options, vectors: Vectors::detect() }
+        Self {
+            task,
+            path: path.into(),
+            labels: Vec::new(),
+            binding: Binding::Stored,
+            options,
+            vectors: Vectors::detect(),
+        }
     }
 
     /// Writes `source` as a multiscale OME-Zarr image.
@@ -57,6 +65,16 @@ impl<'a> Job<'a> {
         options: Options,
     ) -> Self {
         Self::new(Task::Labels(Arc::new(source), name.into(), display), image.as_ref(), options)
+    }
+
+    /// Makes a [`Job::labels`] take its axes, coordinates and levels from its own options, as an image
+    /// does. The group that it is for then need not hold an image.
+    pub fn unbound(self) -> Self {
+        Self { binding: Binding::Free, ..self }
+    }
+
+    pub(super) fn bound_to(self, parent: Parent) -> Self {
+        Self { binding: Binding::Planned(parent.into()), ..self }
     }
 
     /// Writes `source` as a plain Zarr array, of any rank.
@@ -88,6 +106,15 @@ impl<'a> Job<'a> {
         })
     }
 
+    /// The sources as they were given: one for each output that has a new level 0.
+    pub(super) fn sources(&self) -> Vec<&Input<'a>> {
+        let own = match &self.task {
+            Task::Image(source) | Task::Labels(source, ..) | Task::Array(source, _) => Some(source),
+            Task::Pyramid => None,
+        };
+        own.into_iter().chain(self.labels.iter().map(|(_, source)| source)).collect()
+    }
+
     pub(super) fn plan(&self) -> Result<Planned<'a>> {
         let (location, options) = (&Location::new(&self.path)?, &self.options);
         match &self.task {
@@ -95,7 +122,9 @@ impl<'a> Job<'a> {
             _ if !self.labels.is_empty() => {
                 refuse!("labels can only be written along with an image. Give them their own job")
             }
-            Task::Labels(source, name, display) => plan_labels(source, location, name, display, options),
+            Task::Labels(source, name, display) => {
+                plan_labels(source, location, name, display, &self.binding, options)
+            }
             Task::Array(source, format) => plan_array(source, location, *format, options),
             Task::Pyramid => plan_rebuild(location, options),
         }

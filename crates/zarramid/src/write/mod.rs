@@ -1,12 +1,15 @@
 //! Writing: options are resolved into a `plan`, the `pull` driver reads the source in a good order,
-//! and the `cascade` turns what it reads into the files of every level.
+//! and the `cascade` turns what it reads into the files of every level. The `graph` driver does the
+//! same in tasks that someone else schedules.
 
 mod cascade;
+pub mod graph;
 mod job;
 mod options;
 mod per_axis;
 mod plan;
 mod pull;
+mod resources;
 mod run;
 #[cfg(test)]
 mod tests;

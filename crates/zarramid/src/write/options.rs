@@ -44,6 +44,11 @@ pub struct Options {
     pub codec: Option<Codec>,
     /// Blosc's shuffle.
     pub shuffle: Option<Shuffle>,
+    /// What stands between the numbers in a chunk's path: `/` or `.`.
+    pub separator: Option<char>,
+    /// One entry for each level of a new image, whose chunks, shards, codec, shuffle, separator,
+    /// scale and translation replace those that would follow from level 0.
+    pub per_level: Option<Vec<Options>>,
     /// The value of pixels that aren't stored. Chunks that hold nothing else are left out.
     pub fill_value: Option<Scalar>,
     /// The version of OME-NGFF.
@@ -131,6 +136,7 @@ impl Options {
             ("levels", self.levels.is_some()),
             ("factors", self.factors.is_some()),
             ("method", self.method.is_some()),
+            ("per_level", self.per_level.is_some()),
             ("fill_value", self.fill_value.is_some()),
             ("version", self.version.is_some()),
             ("overwrite", self.overwrite),

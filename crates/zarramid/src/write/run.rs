@@ -1,22 +1,22 @@
-//! Running a job in this process: plan, lock, pull each output through the cascade, commit.
+//! Running a job: plan, lock, pull each output through the cascade, commit.
 
 use std::path::PathBuf;
 
-use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
 
+use super::Job;
 use super::cascade::{Cascade, Files, Memory, Sample, Tools};
-use super::options::positive;
-use super::plan::{Output, Planned};
-use super::pull::{TRANSPOSE_BYTES, pull};
-use super::{Job, Options};
-use crate::commit::{Transaction, settle};
-use crate::error::{Result, refuse};
-use crate::grid::{Region, volume};
-use crate::ngff::LABELS;
-use crate::runtime::{Crew, Monitor, default_budget, default_threads, supervise};
+use super::plan::{Input, Output, Plan, Planned};
+use super::pull::pull;
+use super::resources::Resources;
+use crate::commit::{Token, Transaction, settle};
+use crate::error::Result;
+use crate::grid::Region;
+use crate::ngff::Contrast;
+use crate::runtime::{Crew, Monitor, supervise};
 use crate::simd::Vectors;
 use crate::source::Source;
-use crate::store::{Kind, Location};
+use crate::zarr::Node;
 
 /// What a job did.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -32,60 +32,45 @@ pub struct Summary {
     pub stored_bytes: u64,
 }
 
-/// How a job's memory budget is spent.
-pub(super) struct Resources {
-    threads: usize,
-    /// For pixels and chunks that have to wait.
-    parking: usize,
-    temp_dir: Option<Location>,
+/// What became of one output's pixels.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Stored {
+    pub contrasts: Vec<Contrast>,
+    pub files: u64,
+    pub bytes: u64,
 }
 
-impl Resources {
-    pub fn new(planned: &Planned, options: &Options) -> Result<Self> {
-        let (mut per_thread, mut cells) = (1, 1);
-        for (output, input) in planned.plan.outputs.iter().zip(&planned.inputs) {
-            let (info, first) = (input.info(), &output.pyramid.levels[0]);
-            let whole = first.layout.bytes_of(&Region::whole(&info.shape));
-            let reading = info.reader_memory.min(whole.saturating_mul(3)) + TRANSPOSE_BYTES.min(whole / 16);
-            per_thread = Cascade::working_memory(&output.pyramid).saturating_add(reading).max(per_thread);
-            cells = first.cells().cells().volume().max(whole / TRANSPOSE_BYTES).max(cells);
-        }
-        let budget = options.memory.unwrap_or_else(default_budget);
-        // The default budget is no reason to refuse a file; it then gets one thread.
-        if per_thread > budget && options.memory.is_some() {
-            refuse!(
-                "memory of {} is too little: these chunks, factors and source blocks need {}. \
-                 Allow that much, or use smaller chunks that are multiples of the factors",
-                ByteSize(budget as u64),
-                ByteSize(per_thread as u64)
-            );
-        }
-        let wanted = options.threads.map_or(Ok(default_threads()), |threads| positive("threads", threads))?;
-        let threads = wanted.min(budget / 4 * 3 / per_thread).min(cells).max(1);
+/// An output's pixels when its write is to be finished.
+pub(super) enum Pixels<'a> {
+    Unread(Input<'a>),
+    Stored(Stored),
+}
 
-        let temp_dir = options.temp_dir.as_deref().map(Location::new).transpose()?;
-        if let Some(folder) =
-            temp_dir.as_ref().filter(|folder| !matches!(folder.kind(), Ok(Some(Kind::Folder))))
-        {
-            refuse!("{folder}: temp_dir is not a folder. Create it, or leave the option out");
-        }
-        // A quarter is left for what isn't counted: the sample, indexes, stacks and the allocator's slack.
-        Ok(Self { threads, parking: (budget / 4 * 3).saturating_sub(threads * per_thread), temp_dir })
-    }
+/// A write that has begun, and holds the lock.
+pub(super) struct Run {
+    pub transaction: Transaction,
+    pub plan: Plan,
+    pub resources: Resources,
+    pub vectors: Vectors,
 }
 
 pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
-    let destination = job.destination()?;
-    settle(&destination)?;
-    // Planning first lets a refusal leave no trace. Only the plan made under the lock can be trusted.
-    Resources::new(&job.plan()?, &job.options)?;
-    let mut transaction = Transaction::open(&destination)?;
-    match job.plan().and_then(|planned| Ok((write(job, &planned, &mut transaction, monitor)?, planned.plan)))
-    {
-        Ok((summary, plan)) => {
-            transaction.commit(&plan.intent)?;
-            Ok(Summary { path: destination.path().into(), ..summary })
-        }
+    let (run, planned) = Run::begin(job, Token::new(), monitor)?;
+    run.finish(planned.feeds.into_iter().map(|feed| Pixels::Unread(feed.source)).collect(), monitor)
+}
+
+/// Plans the job, and changes nothing but for finishing a commit that was cut short.
+pub(super) fn prepare<'a>(job: &Job<'a>) -> Result<(Planned<'a>, Resources)> {
+    settle(&job.destination()?)?;
+    let planned = job.plan()?;
+    let resources = Resources::new(&planned, &job.options)?;
+    Ok((planned, resources))
+}
+
+/// Passes on the result of a step; if it failed, the transaction is taken back.
+pub(super) fn or_abandon<T>(result: Result<T>, transaction: Transaction) -> Result<(T, Transaction)> {
+    match result {
+        Ok(value) => Ok((value, transaction)),
         Err(error) => {
             // The first error is the one to report; what can't be removed is an unfinished write.
             let _ = transaction.abandon();
@@ -94,78 +79,71 @@ pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
     }
 }
 
-/// Does all that comes before the commit.
-fn write(
-    job: &Job,
-    planned: &Planned,
-    transaction: &mut Transaction,
-    monitor: &mut dyn Monitor,
-) -> Result<Summary> {
-    let (plan, resources) = (&planned.plan, Resources::new(planned, &job.options)?);
-    planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
-    transaction.begin(plan.journal.clone())?;
+impl Run {
+    pub fn begin<'a>(job: &Job<'a>, token: Token, monitor: &mut dyn Monitor) -> Result<(Self, Planned<'a>)> {
+        // Planning first lets a refusal leave no trace. Only the plan made under the lock can be trusted.
+        prepare(job)?;
+        let mut transaction = Transaction::open(&job.destination()?, token)?;
+        let begun = job.plan().and_then(|planned| {
+            let resources = Resources::new(&planned, &job.options)?;
+            planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
+            transaction.begin(planned.plan.journal.clone())?;
+            Ok((planned, resources))
+        });
+        let ((planned, resources), transaction) = or_abandon(begun, transaction)?;
+        Ok((Self { transaction, plan: planned.plan.clone(), resources, vectors: job.vectors }, planned))
+    }
 
-    let bytes = planned.inputs.iter().map(|input| volume(&input.info().shape) * input.info().dtype.size());
-    let mut summary = Summary { pixel_bytes: bytes.sum::<usize>() as u64, ..Summary::default() };
-    let total = summary.pixel_bytes;
-    supervise(resources.threads, total, monitor, |crew| {
-        let memory = Memory::new(
-            resources.parking,
-            resources.temp_dir.unwrap_or_else(|| transaction.workspace.clone()),
-        );
-        let read_limit = resources.parking / resources.threads / 2;
-        let pass = Pass {
-            transaction,
-            memory: &memory,
-            crew,
-            vectors: job.vectors,
-            read_limit,
-            sync: plan.intent.sync,
+    /// Stores the pixels that are still unread, one entry for each output, and commits.
+    pub fn finish(self, pixels: Vec<Pixels>, monitor: &mut dyn Monitor) -> Result<Summary> {
+        let firsts = self.plan.outputs.iter().map(|output| &output.pyramid.levels[0].layout);
+        let total = firsts.map(|first| first.bytes_of(&Region::whole(&first.shape)) as u64).sum();
+        let staged = supervise(self.resources.threads, total, monitor, |crew| self.stage(pixels, crew))
+            .and_then(|summary| monitor.progress(total, total).map(|()| summary));
+        let (summary, transaction) = or_abandon(staged, self.transaction)?;
+        transaction.commit(&self.plan.intent)?;
+        Ok(Summary { pixel_bytes: total, ..summary })
+    }
+
+    /// Does all that comes before the commit.
+    fn stage(&self, pixels: Vec<Pixels>, crew: &Crew) -> Result<Summary> {
+        let site = self.transaction.site();
+        let memory = self.resources.memory(&site);
+        let store = |(output, pixels)| match pixels {
+            Pixels::Unread(source) => self.pull(output, &source, &memory, crew),
+            Pixels::Stored(stored) => Ok(stored),
         };
-        for (output, input) in plan.outputs.iter().zip(&planned.inputs) {
-            pass.write(output, input, &mut summary)?;
-        }
-        if let Some(list) = plan.label_list.clone() {
-            transaction.stage(LABELS, list.documents())?;
-        }
-        if plan.intent.sync { transaction.sync(crew) } else { Ok(()) }
-    })?;
-    monitor.progress(total, total)?;
-    Ok(summary)
-}
+        let stored: Vec<Stored> = self.plan.outputs.iter().zip(pixels).map(store).collect::<Result<_>>()?;
 
-/// What all outputs of a job share.
-struct Pass<'a> {
-    transaction: &'a Transaction,
-    memory: &'a Memory,
-    crew: &'a Crew,
-    vectors: Vectors,
-    read_limit: usize,
-    sync: bool,
-}
+        let mut outputs = self.plan.outputs.clone();
+        if let Some(node) = Node::read(&site.node)? {
+            outputs[0].absorb(&self.plan.inherited, node.attributes);
+        }
+        let mut summary = Summary { path: site.node.path().into(), ..Summary::default() };
+        for (output, stored) in outputs.iter().zip(stored) {
+            summary.files += stored.files;
+            summary.stored_bytes += stored.bytes;
+            for (path, documents) in output.documents(&stored.contrasts) {
+                self.transaction.stage(path, documents)?;
+            }
+        }
+        if self.plan.intent.sync {
+            self.transaction.sync(crew)?;
+        }
+        Ok(summary)
+    }
 
-impl Pass<'_> {
-    /// Stores the output's pixels, and stages its metadata.
-    fn write(&self, output: &Output, input: &dyn Source, summary: &mut Summary) -> Result<()> {
-        let Self { transaction, memory, crew, vectors, .. } = *self;
-        let (pyramid, first) = (&output.pyramid, &output.pyramid.levels[0].layout);
+    fn pull(&self, output: &Output, source: &dyn Source, memory: &Memory, crew: &Crew) -> Result<Stored> {
+        let (pyramid, site) = (&output.pyramid, self.transaction.site());
         let sample = output
             .display
             .as_ref()
-            .map(|display| Sample::new(&first.shape, first.dtype, display.channel_axis));
-        let files = Files::new(pyramid, transaction.target(), &transaction.workspace, self.sync, memory);
-        let cascade =
-            Cascade::new(pyramid, Tools { sink: &files, sample: sample.as_ref(), memory, crew, vectors });
-        pull(input, pyramid, self.read_limit, (&cascade, memory, crew))?;
-        drop(cascade);
-
-        let (count, bytes) = files.totals();
-        summary.files += count;
-        summary.stored_bytes += bytes;
-        let contrasts = sample.map(Sample::into_contrasts).unwrap_or_default();
-        output
-            .documents(&contrasts)
-            .into_iter()
-            .try_for_each(|(path, documents)| transaction.stage(path, documents))
+            .map(|display| Sample::new(&pyramid.levels[0].layout, display.channel_axis));
+        let files = Files::new(pyramid, &site, self.plan.intent.sync, memory);
+        let tools =
+            Tools { sink: &files, relay: None, sample: sample.as_ref(), memory, crew, vectors: self.vectors };
+        pull(source, pyramid, self.resources.read_limit(), &Cascade::new(pyramid, tools), crew)?;
+        let (files, bytes) = files.totals();
+        Ok(Stored { contrasts: sample.map(Sample::into_contrasts).unwrap_or_default(), files, bytes })
     }
 }

@@ -78,7 +78,7 @@ impl Reader for &Blocks<'_> {
     }
 }
 
-fn per_axis(values: impl IntoIterator<Item = usize>) -> PerAxis<i64> {
+pub(super) fn per_axis(values: impl IntoIterator<Item = usize>) -> PerAxis<i64> {
     PerAxis::InOrder(values.into_iter().map(|value| value as i64).collect())
 }
 
@@ -121,7 +121,7 @@ proptest! {
             // The least that is accepted leaves nothing for what has to wait.
             let accepts = |memory: &usize| {
                 let options = Options { memory: Some(*memory), ..awkward.options.clone() };
-                super::run::Resources::new(&awkward.plan().unwrap(), &options).is_ok()
+                super::resources::Resources::new(&awkward.plan().unwrap(), &options).is_ok()
             };
             awkward.options.memory = std::iter::successors(Some(64), |memory| Some(memory * 5 / 4)).find(accepts);
         }

@@ -21,6 +21,8 @@ pub(crate) struct Layout {
     pub codec: Codec,
     pub shuffle: Shuffle,
     pub dimension_names: Option<Vec<String>>,
+    /// What stands between the numbers of a key.
+    pub separator: char,
 }
 
 impl Layout {
@@ -48,7 +50,7 @@ impl Layout {
 
     /// The path, within the array, of the file at `index` of the [`file_grid`](Self::file_grid).
     pub fn key(&self, index: &[usize]) -> String {
-        super::stored::key(self.format == ZarrFormat::V3, '/', index)
+        super::stored::key(self.format == ZarrFormat::V3, self.separator, index)
     }
 
     pub fn documents(&self, mut attributes: Attributes) -> Vec<Document> {
@@ -86,7 +88,7 @@ impl Layout {
             "order": "C",
             "filters": null,
             "compressor": compressor,
-            "dimension_separator": "/",
+            "dimension_separator": self.separator,
         })
     }
 
@@ -121,7 +123,7 @@ impl Layout {
             "shape": self.shape,
             "data_type": self.dtype,
             "chunk_grid": named("regular", json!({"chunk_shape": self.file_grid().cell})),
-            "chunk_key_encoding": named("default", json!({"separator": "/"})),
+            "chunk_key_encoding": named("default", json!({"separator": self.separator})),
             "fill_value": self.fill_value(),
             "codecs": codecs,
             "attributes": attributes,

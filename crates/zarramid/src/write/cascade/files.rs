@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 
 use super::ChunkSink;
 use super::memory::{Memory, Parked};
+use crate::commit::Site;
 use crate::error::Result;
 use crate::grid::{Dims, Region, volume, zip_with};
-use crate::store::{Location, NewFile};
+use crate::store::NewFile;
 use crate::write::plan::Pyramid;
 use crate::zarr::ShardIndex;
 
@@ -22,8 +23,7 @@ type ShardKey = (usize, Dims);
 
 pub(in crate::write) struct Files<'a> {
     pyramid: &'a Pyramid,
-    target: Location,
-    workspace: &'a Location,
+    site: &'a Site,
     write_back: bool,
     memory: &'a Memory,
     shards: Mutex<HashMap<ShardKey, Arc<Mutex<Shard<'a>>>>>,
@@ -43,16 +43,10 @@ struct Shard<'a> {
 }
 
 impl<'a> Files<'a> {
-    /// Stores under `target`. With `write_back`, files start on their way to disk at once.
-    pub fn new(
-        pyramid: &'a Pyramid,
-        target: Location,
-        workspace: &'a Location,
-        write_back: bool,
-        memory: &'a Memory,
-    ) -> Self {
+    /// With `write_back`, files start on their way to disk at once.
+    pub fn new(pyramid: &'a Pyramid, site: &'a Site, write_back: bool, memory: &'a Memory) -> Self {
         let (shards, files, bytes) = Default::default();
-        Self { pyramid, target, workspace, write_back, memory, shards, files, bytes }
+        Self { pyramid, site, write_back, memory, shards, files, bytes }
     }
 
     /// How many files have been stored, and their bytes.
@@ -60,9 +54,18 @@ impl<'a> Files<'a> {
         (self.files.load(Relaxed), self.bytes.load(Relaxed))
     }
 
+    /// Whether no shard is still waiting for chunks.
+    pub fn is_drained(&self) -> bool {
+        self.shards.lock().is_empty()
+    }
+
     fn create(&self, level: usize, index: &[usize]) -> Result<NewFile> {
         let level = &self.pyramid.levels[level];
-        self.target.join(&level.path).join(&level.layout.key(index)).create(self.workspace, self.write_back)
+        self.site
+            .target
+            .join(&level.path)
+            .join(&level.layout.key(index))
+            .create(&self.site.workspace, self.write_back)
     }
 
     /// Ends a file that has `len` bytes so far with `last`.

@@ -10,6 +10,7 @@ use std::ops::{Deref, DerefMut};
 use parking_lot::Mutex;
 
 use super::spill::{Slot, Spill};
+use crate::codec::Encoder;
 use crate::error::Result;
 use crate::grid::Region;
 use crate::pixel::{Buffer, View, ViewMut};
@@ -19,6 +20,8 @@ pub(in crate::write) struct Memory {
     parking_limit: usize,
     state: Mutex<State>,
     spill: Spill,
+    /// Those that no thread is using.
+    pub(super) encoders: Mutex<Vec<Encoder>>,
 }
 
 #[derive(Default)]
@@ -39,7 +42,12 @@ pub(super) fn size_class(len: usize) -> usize {
 impl Memory {
     /// Parks up to `parking_limit` bytes in memory, and the rest in a file in `spill_folder`.
     pub fn new(parking_limit: usize, spill_folder: Location) -> Self {
-        Self { parking_limit, state: Mutex::default(), spill: Spill::new(spill_folder) }
+        Self {
+            parking_limit,
+            state: Mutex::default(),
+            spill: Spill::new(spill_folder),
+            encoders: Mutex::default(),
+        }
     }
 
     /// A buffer to work with now.

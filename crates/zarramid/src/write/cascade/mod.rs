@@ -10,7 +10,6 @@ mod pending;
 mod sample;
 mod spill;
 
-use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::plan::{Level, Pyramid};
@@ -22,13 +21,15 @@ use crate::reduce::reduce;
 use crate::runtime::Crew;
 use crate::simd::Vectors;
 pub(super) use files::Files;
+use memory::Lease;
 pub(super) use memory::Memory;
-use memory::{Lease, Parked};
-use pending::Pending;
+use pending::{Assembled, Pending};
 pub(super) use sample::Sample;
 
 /// Cells that become complete together are shared among threads if they hold more than this.
 const WORTH_SHARING: usize = 32 << 20;
+/// A transposed piece is put right in parts of this size.
+pub(super) const TRANSPOSE_BYTES: usize = 1 << 20;
 
 /// Where encoded chunks go.
 pub(super) trait ChunkSink: Sync {
@@ -36,10 +37,19 @@ pub(super) trait ChunkSink: Sync {
     fn store(&self, level: usize, index: &[usize], encoded: Option<&[u8]>) -> Result<()>;
 }
 
+/// Takes the pixels of cells that another cascade is to complete.
+pub(super) trait Relay: Sync {
+    fn is_own(&self, level: usize, cell: &Region) -> bool;
+
+    /// Takes `part` of a cell that is not this cascade's own, as a plain view.
+    fn take(&self, level: usize, cell: &Region, part: &Region, pixels: &View);
+}
+
 /// What a cascade works with.
 #[derive(Clone, Copy)]
 pub(super) struct Tools<'a> {
     pub sink: &'a dyn ChunkSink,
+    pub relay: Option<&'a dyn Relay>,
     pub sample: Option<&'a Sample>,
     pub memory: &'a Memory,
     pub crew: &'a Crew,
@@ -50,20 +60,19 @@ pub(super) struct Cascade<'a> {
     pyramid: &'a Pyramid,
     /// For each level, its cells and those that have begun to arrive.
     stages: Vec<(Grid, Pending<'a>)>,
-    encoders: Mutex<Vec<Encoder>>,
     tools: Tools<'a>,
 }
 
 /// A complete cell.
 enum Ready<'a, 'v> {
     Lent(View<'v>),
-    Assembled(Parked<'a>),
+    Assembled(Assembled<'a>),
 }
 
 impl<'a> Cascade<'a> {
     pub fn new(pyramid: &'a Pyramid, tools: Tools<'a>) -> Self {
         let stages = pyramid.levels.iter().map(|level| (level.cells(), Pending::new(tools.memory))).collect();
-        Self { pyramid, stages, encoders: Mutex::default(), tools }
+        Self { pyramid, stages, tools }
     }
 
     /// The most memory that one thread works with at a time, apart from what waits in [`Memory`].
@@ -75,18 +84,68 @@ impl<'a> Cascade<'a> {
         largest(&cell).saturating_mul(2).saturating_add(largest(&encoding))
     }
 
-    /// Takes `region` of `level`. Each pixel must come exactly once.
-    pub fn put(&self, level: usize, region: &Region, pixels: &View) -> Result<()> {
+    /// Takes `piece` of level 0. Each pixel must come exactly once.
+    pub fn feed(&self, piece: &Region, pixels: &View) -> Result<()> {
+        // If pixels lie together along an axis on which cells are thin, each cell would fetch the same
+        // cache lines again. So they are transposed first, a cache-sized part at a time.
+        let cell = &self.stages[0].0.cell;
+        let is_across_cells = |&axis: &usize| axis + 1 < cell.len() && piece.shape[axis] > cell[axis];
+        let Some(fastest) = pixels.fastest_axis().filter(is_across_cells) else {
+            return self.put(0, piece, pixels);
+        };
+        let (size, mut shape) = (pixels.dtype().size(), piece.shape.clone());
+        for axis in (0..shape.len()).filter(|&axis| axis != fastest).chain([fastest]) {
+            while volume(&shape) * size > TRANSPOSE_BYTES && shape[axis] > 1 {
+                shape[axis] = shape[axis].div_ceil(2);
+            }
+        }
+        let mut buffer = self.tools.memory.borrow(volume(&shape) * size);
+        Grid::new(&piece.shape, &shape).split(Region::whole(&piece.shape)).try_for_each(|part| {
+            self.put(0, &part.placed_in(piece), &pixels.part(&part).copied_to(&mut buffer))
+        })
+    }
+
+    /// Takes what another cascade's [`Relay`] took.
+    pub fn receive(&self, level: usize, part: &Region, pixels: &View) -> Result<()> {
+        let (cells, pending) = &self.stages[level];
+        let cell = cells.covered_by(&cells.touching(part));
+        match pending.add(&cell, part, pixels, self.early_chunks(level, part))? {
+            Some(whole) => self.finish(level, &cell, Ready::Assembled(whole)),
+            None => Ok(()),
+        }
+    }
+
+    /// The chunks that are stored as soon as `part` of a cell arrives, so that no kill can lose them.
+    fn early_chunks(&self, level: usize, part: &Region) -> Option<Region> {
+        let first = &self.pyramid.levels[0];
+        (level == 0 && first.is_written)
+            .then(|| first.layout.chunk_grid().within(part))
+            .filter(|at| !at.is_empty())
+    }
+
+    fn put(&self, level: usize, region: &Region, pixels: &View) -> Result<()> {
         let (cells, pending) = &self.stages[level];
         let mut ready = Vec::new();
         for index in cells.touching(region).indices() {
             self.tools.crew.check()?;
             let cell = cells.region(&index);
             let part = cell.intersect(region);
+            let mut copy = None;
             let pixels = pixels.part(&part.relative_to(region));
-            if part == cell {
+            if part == cell && self.tools.relay.is_none_or(|relay| relay.is_own(level, &cell)) {
                 ready.push((cell, Ready::Lent(pixels)));
-            } else if let Some(whole) = pending.add(&cell, &part, &pixels)? {
+                continue;
+            }
+            let early = self.early_chunks(level, &part);
+            let relay = self.tools.relay.filter(|relay| !relay.is_own(level, &cell));
+            let pixels =
+                if early.is_some() || relay.is_some() { self.workable(pixels, &mut copy) } else { pixels };
+            if let Some(indices) = &early {
+                self.store_chunks(level, indices.clone().indices(), &part, &pixels)?;
+            }
+            if let Some(relay) = relay {
+                relay.take(level, &cell, &part, &pixels);
+            } else if let Some(whole) = pending.add(&cell, &part, &pixels, early)? {
                 ready.push((cell, Ready::Assembled(whole)));
             }
         }
@@ -99,18 +158,31 @@ impl<'a> Cascade<'a> {
         }
     }
 
+    /// `pixels` as the kernels need them: where they lie, or else in `copy`.
+    fn workable<'v>(&self, pixels: View<'v>, copy: &'v mut Option<Lease<'a>>) -> View<'v> {
+        match pixels.is_workable() {
+            true => pixels,
+            false => pixels.copied_to(
+                copy.insert(self.tools.memory.borrow(volume(pixels.shape()) * pixels.dtype().size())),
+            ),
+        }
+    }
+
     /// Stores a complete cell, and passes its reduction on.
-    fn finish(&self, number: usize, cell: &Region, ready: Ready) -> Result<()> {
+    fn finish(&self, number: usize, cell: &Region, ready: Ready<'a, '_>) -> Result<()> {
         let (level, Tools { memory, sample, vectors, .. }) = (&self.pyramid.levels[number], self.tools);
         let dtype = level.layout.dtype.numeric();
         let mut own: Option<Lease> = None;
-        let pixels = match ready {
-            Ready::Lent(pixels) if pixels.is_workable() => pixels,
-            Ready::Lent(pixels) => pixels.copied_to(own.insert(memory.borrow(level.layout.bytes_of(cell)))),
-            Ready::Assembled(whole) => View::dense(own.insert(whole.load()?), dtype, &cell.shape),
+        let (pixels, stored) = match ready {
+            Ready::Lent(pixels) => (self.workable(pixels, &mut own), Vec::new()),
+            Ready::Assembled(whole) => {
+                (View::dense(own.insert(whole.pixels.load()?), dtype, &cell.shape), whole.stored)
+            }
         };
         if level.is_written {
-            self.store_chunks(number, cell, &pixels)?;
+            let indices = level.layout.chunk_grid().touching(cell).indices();
+            let unstored = indices.filter(|index| !stored.iter().any(|indices| indices.contains(index)));
+            self.store_chunks(number, unstored, cell, &pixels)?;
         }
         if let Some(sample) = sample.filter(|_| number == 0) {
             sample.add(cell, &pixels);
@@ -125,14 +197,21 @@ impl<'a> Cascade<'a> {
         self.put(number + 1, &coarse, &View::dense(&reduced, dtype, &coarse.shape))
     }
 
-    fn store_chunks(&self, number: usize, cell: &Region, pixels: &View) -> Result<()> {
+    /// Stores the chunks at `indices`, which lie in `region`.
+    fn store_chunks(
+        &self,
+        number: usize,
+        mut indices: impl Iterator<Item = Dims>,
+        region: &Region,
+        pixels: &View,
+    ) -> Result<()> {
         let (layout, Tools { sink, memory, crew, vectors, .. }) =
             (&self.pyramid.levels[number].layout, self.tools);
         let chunks = layout.chunk_grid();
-        let mut encoder = self.encoders.lock().pop().unwrap_or_else(|| Encoder::new(vectors));
+        let mut encoder = memory.encoders.lock().pop().unwrap_or_else(|| Encoder::new(vectors));
         let mut store = |index: Dims| {
             crew.check()?;
-            let chunk = pixels.part(&chunks.region(&index).relative_to(cell));
+            let chunk = pixels.part(&chunks.region(&index).relative_to(region));
             if chunk.holds_only(layout.fill.bytes()) {
                 return sink.store(number, &index, None);
             }
@@ -149,8 +228,8 @@ impl<'a> Cascade<'a> {
             };
             sink.store(number, &index, Some(encoder.encode(&chunk, layout.codec, layout.shuffle)?))
         };
-        chunks.touching(cell).indices().try_for_each(&mut store)?;
-        self.encoders.lock().push(encoder);
+        indices.try_for_each(&mut store)?;
+        memory.encoders.lock().push(encoder);
         Ok(())
     }
 

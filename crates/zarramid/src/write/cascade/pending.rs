@@ -13,6 +13,14 @@ use crate::pixel::View;
 struct Partial<'a> {
     pixels: Option<Parked<'a>>,
     arrived: usize,
+    stored: Vec<Region>,
+}
+
+/// A cell that was put together from parts.
+pub(super) struct Assembled<'a> {
+    pub pixels: Parked<'a>,
+    /// The indices of its chunks that are stored already.
+    pub stored: Vec<Region>,
 }
 
 pub(super) struct Pending<'a> {
@@ -26,8 +34,14 @@ impl<'a> Pending<'a> {
         Self { cells: Mutex::default(), memory }
     }
 
-    /// Adds `part` of `cell`, and returns the cell's pixels if that completes it.
-    pub fn add(&self, cell: &Region, part: &Region, pixels: &View) -> Result<Option<Parked<'a>>> {
+    /// Adds `part` of `cell`, of which the chunks `stored` are stored, and returns the cell if that completes it.
+    pub fn add(
+        &self,
+        cell: &Region,
+        part: &Region,
+        pixels: &View,
+        stored: Option<Region>,
+    ) -> Result<Option<Assembled<'a>>> {
         let partial = self.cells.lock().entry(cell.start.clone()).or_default().clone();
         let mut partial = partial.lock();
         let mut whole = match partial.pixels.take() {
@@ -36,12 +50,13 @@ impl<'a> Pending<'a> {
         };
         whole.paste(&cell.shape, &part.relative_to(cell), pixels)?;
         partial.arrived += part.volume();
+        partial.stored.extend(stored);
         if partial.arrived < cell.volume() {
             partial.pixels = Some(whole);
             return Ok(None);
         }
         self.cells.lock().remove(&cell.start);
-        Ok(Some(whole))
+        Ok(Some(Assembled { pixels: whole, stored: std::mem::take(&mut partial.stored) }))
     }
 
     pub fn is_empty(&self) -> bool {

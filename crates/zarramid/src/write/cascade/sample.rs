@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use crate::grid::{Dims, Grid, Region, volume, zip_with};
 use crate::ngff::Contrast;
 use crate::pixel::{Buffer, DType, View, with_type};
+use crate::zarr::Layout;
 
 /// The most pixels that are sampled: in one channel, and in all together.
 const PER_CHANNEL: usize = 1 << 17;
@@ -24,7 +25,11 @@ pub(in crate::write) struct Sample {
 }
 
 impl Sample {
-    pub fn new(shape: &[usize], dtype: DType, channel_axis: Option<usize>) -> Self {
+    pub fn new(level: &Layout, channel_axis: Option<usize>) -> Self {
+        Self::of_shape(&level.shape, level.dtype, channel_axis)
+    }
+
+    fn of_shape(shape: &[usize], dtype: DType, channel_axis: Option<usize>) -> Self {
         let channels = channel_axis.map_or(1, |axis| shape[axis]);
         let mut lengths = Dims::from(shape);
         channel_axis.into_iter().for_each(|axis| lengths[axis] = 1);
@@ -68,8 +73,19 @@ impl Sample {
         }
     }
 
+    /// Adds what another sample of the same image took.
+    pub fn extend(&self, channel: usize, values: &[f64]) {
+        self.values.lock()[channel].extend_from_slice(values);
+    }
+
+    /// What it took, by channel.
+    pub fn into_values(self) -> Vec<Vec<f64>> {
+        self.values.into_inner()
+    }
+
     pub fn into_contrasts(self) -> Vec<Contrast> {
-        self.values.into_inner().into_iter().map(|values| contrast(values, self.dtype)).collect()
+        let dtype = self.dtype;
+        self.into_values().into_iter().map(|values| contrast(values, dtype)).collect()
     }
 }
 
@@ -116,7 +132,7 @@ mod tests {
     #[test]
     fn the_lattice_is_bounded_and_keeps_every_channel() {
         let shape = [3, 1000, 50_000, 50_000];
-        let sample = Sample::new(&shape, DType::UInt8, Some(0));
+        let sample = Sample::of_shape(&shape, DType::UInt8, Some(0));
         let counts = zip_with(&shape, &sample.steps, usize::div_ceil);
         assert_eq!(counts[0], 3);
         assert!((PER_CHANNEL / 2..=PER_CHANNEL).contains(&volume(&counts[1..])));

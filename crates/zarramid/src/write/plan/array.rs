@@ -3,7 +3,7 @@
 use super::description::{check_names, check_source};
 use super::destination::Destination;
 use super::storage::Storage;
-use super::{Input, Output, Planned};
+use super::{Feed, Input, Output, Planned};
 use crate::commit::Written;
 use crate::error::Result;
 use crate::grid::Dims;
@@ -29,6 +29,7 @@ pub(in crate::write) fn plan_array<'a>(
         "method",
         "version",
         "children",
+        "per_level",
     ];
     options.refuse_any(&for_images, "a plain array")?;
     let info = source.info();
@@ -59,6 +60,6 @@ pub(in crate::write) fn plan_array<'a>(
     attributes.extend(info.description.attrs.clone());
     attributes.extend(options.attrs.clone().unwrap_or_default());
     let mut planned = destination.begin(Written::Chunks, format, options)?;
-    planned.add(Output::array(layout, attributes), source.clone());
+    planned.add(Output::array(layout, attributes), Feed::direct(source.clone()));
     Ok(planned)
 }

@@ -1,7 +1,6 @@
 //! Axes, coordinates and channels: the options, laid over what the source says.
 
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::ngff::units::{self, Quantity};
 use crate::ngff::{Axis, AxisName, Channel, Description, foreign_attributes};
 use crate::pixel::DType;
 use crate::source::SourceInfo;
@@ -122,7 +121,7 @@ pub(super) fn apply(
             );
         }
         if let Some(text) = &units[at] {
-            axis.unit = unit(axis.name, text)?;
+            axis.set_unit(text)?;
         }
     }
 
@@ -143,20 +142,6 @@ pub(super) fn apply(
         description.attrs.extend(allowed);
     }
     Ok(())
-}
-
-fn unit(axis: AxisName, text: &str) -> Result<Option<String>> {
-    if units::is_none(text) {
-        return Ok(None);
-    }
-    match (units::parse(text), axis) {
-        (_, AxisName::C) => refuse!("the channel axis can't have the unit {text:?}. Give units by axis name"),
-        (Some(unit), _) if (unit.quantity == Quantity::Length) == axis.is_space() => Ok(Some(unit.name)),
-        (_, AxisName::T) => refuse!("{text:?} is not a unit of time. Use one such as ms, second or minute"),
-        _ => refuse!(
-            "{text:?} is not a unit of length for {axis}. Use one such as nm, um, millimeter or pixel"
-        ),
-    }
 }
 
 fn channels(given: &[Channel], source: &Description, count: usize) -> Result<Vec<Channel>> {

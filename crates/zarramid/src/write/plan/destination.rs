@@ -3,7 +3,7 @@
 use crate::commit::{Intent, Journal, Occupant, Written};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::namespace;
-use crate::store::Location;
+use crate::store::{Location, Stamp};
 use crate::write::Options;
 use crate::zarr::{DOCUMENTS, Node, ZarrFormat};
 
@@ -64,9 +64,23 @@ impl Destination {
             _ => {}
         }
         let staged = self.replaced().is_some();
-        let intent = Intent { retire, list_as_label: None, sync: staged || options.sync };
-        Ok(Planned::new(Journal { staged, written }, intent))
+        let intent = Intent { retire, listing: None, sync: staged || options.sync };
+        let inherited = self.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
+        Ok(Planned::new(inherited, Journal { staged, written }, intent))
     }
+}
+
+/// What changes whenever the pixels at `location` are replaced; empty if there are none.
+pub(in crate::write) fn generation(location: &Location) -> Result<Vec<Stamp>> {
+    let arrays = match Occupant::of(location)? {
+        Occupant::Image(node) => {
+            level_paths(&node).iter().filter_map(|path| location.descend(path).ok()).collect()
+        }
+        Occupant::Array(_) => vec![location.clone()],
+        _ => Vec::new(),
+    };
+    let documents = arrays.iter().flat_map(|array| DOCUMENTS.map(|name| array.join(name)));
+    documents.filter_map(|document| document.stamp().transpose()).collect()
 }
 
 /// Refuses a plan whose levels would land on something that it doesn't retire.

@@ -1,24 +1,22 @@
 //! Planning an image, with any labels that are written along with it.
 
-use std::sync::Arc;
-
 use super::description::{apply, axes_notice, check_source, label_type, with_axes};
 use super::destination::{Destination, check_room, documents_of};
 use super::labels::{NewLabel, Parent};
-use super::output::ImagePlan;
+use super::output::{ImagePlan, ListedLevel};
 use super::rebuild::follow_labels;
 use super::steps::Steps;
 use super::storage::Storage;
-use super::{Input, Planned, within};
-use crate::commit::Written;
+use super::{Feed, Input, Planned, within};
+use crate::commit::{Listing, Written};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::grid::permuted;
+use crate::grid::{Dims, permuted};
 use crate::ngff::{
-    AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, TABLES, Version, check_label_name,
-    foreign_attributes, label_names, namespace, with_labels,
+    AxisName, Dataset, Description, LABELS, LabelDisplay, Marker, StoredImage, TABLES, Version,
+    check_label_name, foreign_attributes, label_names, namespace,
 };
 use crate::reduce::Method;
-use crate::source::{Arranged, Source, stored_order};
+use crate::source::{Source, stored_order};
 use crate::store::Location;
 use crate::write::{Children, Options, per_axis::StoredAxes};
 use crate::zarr::{Group, Node};
@@ -40,7 +38,7 @@ pub(in crate::write) fn plan_image<'a>(
     image.group = continued_group(&destination, image.version);
 
     let mut folders: Vec<String> = image.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
-    folders.extend(labels.first().map(|_| LABELS.into()));
+    folders.extend(labels.iter().map(|(name, _)| within(LABELS, name)));
     let mut planned = destination.begin(Written::Folders(folders), image.version.format(), options)?;
     planned.notices.extend(axes_notice(source.info(), options.axes.as_deref()));
     let parent = Parent::planned(&image);
@@ -59,33 +57,29 @@ pub(in crate::write) fn plan_image<'a>(
         planned.add(label.into_output(), input);
     }
 
-    let mut list = None;
     match (destination.replaced(), options.children) {
         (None, _) => {}
         (Some(_), Some(Children::Drop)) => {
             planned.plan.intent.retire.extend([LABELS, TABLES].map(String::from))
         }
-        (Some(old), _) => {
-            list = Node::read(&location.join(LABELS))?;
-            keep_children(old, &description, &parent, &names, &mut planned)?;
-        }
+        (Some(old), _) => keep_children(old, &description, &parent, &names, &mut planned)?,
     }
     if !names.is_empty() {
-        planned.plan.label_list = Some(with_labels(list.as_ref(), &names, parent.version));
+        planned.plan.intent.listing = Some(Listing::Children(parent.version, names));
     }
     check_room(location, &planned)?;
-    Ok(planned)
+    Ok(Planned { parent: Some(parent), ..planned })
 }
 
 /// The image that the source and options describe, and the source with its axes in the stored order.
-fn resolve<'a>(source: &Input<'a>, options: &Options) -> Result<(ImagePlan, Input<'a>)> {
+pub(super) fn resolve<'a>(source: &Input<'a>, options: &Options) -> Result<(ImagePlan, Feed<'a>)> {
     check_source(source.info())?;
     let mut description = with_axes(source.info(), options.axes.as_deref())?;
     let order = stored_order(&description.axis_names());
     description.axes = permuted(&description.axes, &order);
     let axes = StoredAxes::named(description.axis_names(), !order.is_sorted());
-    let input = Arranged::new(source.clone(), order.into_iter().map(Some), Description::default());
-    let info = input.info();
+    let feed = Feed::arranged(source, order.into_iter().map(Some).collect());
+    let info = feed.source.info();
     apply(&mut description, &info.shape, &axes, options)?;
 
     let (dtype, usual_method) = match description.label {
@@ -109,7 +103,42 @@ fn resolve<'a>(source: &Input<'a>, options: &Options) -> Result<(ImagePlan, Inpu
     let layout = storage.layout(options)?;
     let marker = Marker { method, steps: steps.all(&layout.chunks)? };
     let group = Group::continuing(None, version.format());
-    Ok((ImagePlan { path: String::new(), description, version, marker, layout, group }, Arc::new(input)))
+    let mut image =
+        ImagePlan { path: String::new(), description, version, marker, layout, group, listed: Vec::new() };
+    if let Some(per_level) = &options.per_level {
+        image.listed = listed_levels(&image, &storage, per_level)?;
+    }
+    Ok((image, feed))
+}
+
+/// Each level of `image` with its own options laid over it.
+fn listed_levels(image: &ImagePlan, storage: &Storage, per_level: &[Options]) -> Result<Vec<ListedLevel>> {
+    let (levels, first) = (image.levels(), &image.layout);
+    if per_level.len() != levels.len() {
+        refuse!(
+            "there are options for {} levels, but {} levels. Give one entry each",
+            per_level.len(),
+            levels.len()
+        );
+    }
+    let listed = |((dataset, shape), options): ((Dataset, Dims), &Options)| {
+        let storage = Storage {
+            shape: &shape,
+            factors: storage.factors.clone(),
+            fill_value: Some(first.fill.value()),
+            inherited: Some((first.chunks.clone(), first.shards.clone())),
+            compressor: Some((first.codec, first.shuffle)),
+            ..*storage
+        };
+        let layout = storage
+            .layout(&Options { separator: options.separator.or(Some(first.separator)), ..options.clone() })?;
+        let has_translation = options.translation.is_some() || options.scale.is_none();
+        let mut description = Description { axes: dataset.axes, ..Description::default() };
+        apply(&mut description, &shape, storage.axes, options)?;
+        description.axes.iter_mut().filter(|_| !has_translation).for_each(|axis| axis.translation = 0.0);
+        Ok(ListedLevel { layout, axes: description.axes, has_translation })
+    };
+    levels.into_iter().zip(per_level).map(listed).collect()
 }
 
 /// The destination's group, without what described the image that it held.

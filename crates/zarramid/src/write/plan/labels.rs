@@ -6,12 +6,12 @@ use serde_json::json;
 
 use super::description::{apply, check_names, check_source, label_type};
 use super::destination::{Destination, check_room};
-use super::image::continued_group;
+use super::image::{continued_group, resolve};
 use super::output::ImagePlan;
 use super::steps::{Steps, effective};
 use super::storage::Storage;
-use super::{Input, Planned};
-use crate::commit::Written;
+use super::{Feed, Input, Planned};
+use crate::commit::{Listing, Written};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, permuted, volume, zip_with};
 use crate::ngff::{
@@ -21,10 +21,21 @@ use crate::reduce::Method;
 use crate::source::{Arranged, Found, Source, SourceInfo, find};
 use crate::store::Location;
 use crate::write::{Options, per_axis::StoredAxes};
-use crate::zarr::Group;
+use crate::zarr::{Attributes, Group};
+
+/// Where a label image gets its geometry.
+pub(in crate::write) enum Binding {
+    /// From the image that is stored.
+    Stored,
+    /// From an image that is yet to be written.
+    Planned(Box<Parent>),
+    /// From its own options.
+    Free,
+}
 
 /// What label images need to know of their image.
-pub(super) struct Parent {
+#[derive(Clone)]
+pub(in crate::write) struct Parent {
     pub version: Version,
     /// Each level's coordinates and shape.
     pub levels: Vec<(Vec<Axis>, Dims)>,
@@ -34,7 +45,7 @@ pub(super) struct Parent {
 }
 
 impl Parent {
-    pub fn planned(image: &ImagePlan) -> Self {
+    pub(super) fn planned(image: &ImagePlan) -> Self {
         Self {
             version: image.version,
             levels: image.levels().into_iter().map(|(dataset, shape)| (dataset.axes, shape)).collect(),
@@ -137,7 +148,7 @@ impl<'a> NewLabel<'_, 'a> {
         parent: &Parent,
         like: Option<&[AxisName]>,
         options: &Options,
-    ) -> Result<(ImagePlan, Input<'a>)> {
+    ) -> Result<(ImagePlan, Feed<'a>)> {
         let info = self.source.info();
         check_source(info)?;
         let dtype = label_type(info)?;
@@ -145,8 +156,8 @@ impl<'a> NewLabel<'_, 'a> {
         let mut names = parent.names();
         names.retain(|&name| name != AxisName::C || own.contains(&name));
         let origins: Vec<_> = names.iter().map(|name| own.iter().position(|own| own == name)).collect();
-        let input = Arranged::new(self.source.clone(), origins, Description::default());
-        let shape = &input.info().shape;
+        let feed = Feed::arranged(self.source, origins);
+        let shape = &feed.source.info().shape;
 
         let (coordinates, level_shape) = &parent.levels[parent.nearest_level(&names, shape)];
         if volume(shape) != volume(&info.shape) || *parent.project(level_shape, &names) != **shape {
@@ -160,15 +171,12 @@ impl<'a> NewLabel<'_, 'a> {
                 AxisName::spell(own)
             );
         }
-        let mut label = info.description.label.clone().unwrap_or_default();
-        self.display.apply(&mut label)?;
-        label.insert("source".into(), json!({"image": "../../"}));
         let kept: Dims =
             (0..coordinates.len()).filter(|&axis| names.contains(&coordinates[axis].name)).collect();
         let mut description = Description {
             name: Some(self.name.into()),
             axes: permuted(coordinates, &kept),
-            label: Some(label),
+            label: Some(self.entry()?),
             ..Description::default()
         };
         let axes = StoredAxes::named(names.clone(), own != names);
@@ -193,7 +201,31 @@ impl<'a> NewLabel<'_, 'a> {
         let layout = storage.layout(options)?;
         let marker = Marker { method: options.method.unwrap_or(Method::ModeNonzero), steps };
         let group = Group::continuing(None, version.format());
-        Ok((ImagePlan { path: self.path, description, version, marker, layout, group }, Arc::new(input)))
+        Ok((
+            ImagePlan { path: self.path, description, version, marker, layout, group, listed: Vec::new() },
+            feed,
+        ))
+    }
+
+    /// The labels as an image in their own right.
+    fn resolve_alone(self, options: &Options) -> Result<(ImagePlan, Feed<'a>)> {
+        let info = self.source.info();
+        let description = Description {
+            name: Some(self.name.into()),
+            label: Some(self.entry()?),
+            ..info.description.clone()
+        };
+        let described: Input =
+            Arc::new(Arranged::new(self.source.clone(), (0..info.shape.len()).map(Some), description));
+        resolve(&described, options)
+    }
+
+    /// The `image-label` entry.
+    fn entry(&self) -> Result<Attributes> {
+        let mut entry = self.source.info().description.label.clone().unwrap_or_default();
+        self.display.apply(&mut entry)?;
+        entry.insert("source".into(), json!({"image": "../../"}));
+        Ok(entry)
     }
 }
 
@@ -228,21 +260,28 @@ pub(in crate::write) fn plan_labels<'a>(
     image: &Location,
     name: &str,
     display: &LabelDisplay,
+    binding: &Binding,
     options: &Options,
 ) -> Result<Planned<'a>> {
-    options.refuse_any(&["scale", "translation", "units", "name", "channels", "children"], "labels")?;
+    options.refuse_any(&["name", "channels", "children"], "labels")?;
+    if !matches!(binding, Binding::Free) {
+        options.refuse_any(&["scale", "translation", "units", "per_level"], "labels")?;
+    }
     check_label_name(name)?;
-    let parent = Parent::stored(&stored_image(image)?)?;
-    let (mut label, input) =
-        NewLabel { name, source, display, path: String::new() }.resolve(&parent, None, options)?;
+    let label = NewLabel { name, source, display, path: String::new() };
+    let (mut label, feed) = match binding {
+        Binding::Stored => label.resolve(&Parent::stored(&stored_image(image)?)?, None, options)?,
+        Binding::Planned(parent) => label.resolve(parent, None, options)?,
+        Binding::Free => label.resolve_alone(options)?,
+    };
 
-    let location = image.join(LABELS).join(name);
+    let (location, version) = (image.join(LABELS).join(name), label.version);
     let destination = Destination::claim(&location, false, options)?;
-    label.group = continued_group(&destination, parent.version);
+    label.group = continued_group(&destination, version);
     let folders = label.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
-    let mut planned = destination.begin(Written::Folders(folders), parent.version.format(), options)?;
-    planned.plan.intent.list_as_label = Some(parent.version);
-    planned.add(label.into_output(), input);
+    let mut planned = destination.begin(Written::Folders(folders), version.format(), options)?;
+    planned.plan.intent.listing = Some(Listing::Itself(version));
+    planned.add(label.into_output(), feed);
     check_room(&location, &planned)?;
     Ok(planned)
 }

@@ -18,44 +18,69 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::{Intent, Journal};
-use crate::source::Source;
-use crate::zarr::Group;
+use crate::ngff::Description;
+use crate::source::{Arranged, Source};
+use crate::zarr::Attributes;
 pub(super) use array::plan_array;
+pub(super) use destination::generation;
 pub(super) use image::plan_image;
-pub(super) use labels::plan_labels;
-pub(super) use output::{Level, Output, Pyramid};
+pub(super) use labels::{Binding, Parent, plan_labels};
+pub(super) use output::{Display, Level, Output, Pyramid};
 pub(super) use rebuild::plan_rebuild;
 
 pub(super) type Input<'a> = Arc<dyn Source + 'a>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Plan {
-    /// The destination itself, then any label images within it.
+    /// The destination itself, then any label images within it. Those with a new level 0 come first.
     pub outputs: Vec<Output>,
-    /// The `labels` group, if it is written along with the image.
-    pub label_list: Option<Group>,
+    /// The destination's attributes when the plan was made.
+    pub inherited: Attributes,
     pub journal: Journal,
     pub intent: Intent,
+}
+
+/// An output's level 0.
+pub(super) struct Feed<'a> {
+    /// With the axes in the stored order.
+    pub source: Input<'a>,
+    /// For each stored axis, that of the source as it was given; `None` for a new one of length 1.
+    pub origins: Vec<Option<usize>>,
+}
+
+impl<'a> Feed<'a> {
+    fn direct(source: Input<'a>) -> Self {
+        Self { origins: (0..source.info().shape.len()).map(Some).collect(), source }
+    }
+
+    fn arranged(source: &Input<'a>, origins: Vec<Option<usize>>) -> Self {
+        Self {
+            source: Arc::new(Arranged::new(source.clone(), origins.clone(), Description::default())),
+            origins,
+        }
+    }
 }
 
 /// A plan with what it takes to run it.
 pub(super) struct Planned<'a> {
     pub plan: Plan,
-    /// For each output, its level 0, with the axes in the stored order.
-    pub inputs: Vec<Input<'a>>,
+    /// One for each output.
+    pub feeds: Vec<Feed<'a>>,
     pub notices: Vec<String>,
+    /// If a new image is written: what labels need to know of it.
+    pub parent: Option<Parent>,
 }
 
 impl<'a> Planned<'a> {
-    fn new(journal: Journal, intent: Intent) -> Self {
-        let plan = Plan { outputs: Vec::new(), label_list: None, journal, intent };
-        Self { plan, inputs: Vec::new(), notices: Vec::new() }
+    fn new(inherited: Attributes, journal: Journal, intent: Intent) -> Self {
+        let plan = Plan { outputs: Vec::new(), inherited, journal, intent };
+        Self { plan, feeds: Vec::new(), notices: Vec::new(), parent: None }
     }
 
-    fn add(&mut self, output: Output, input: Input<'a>) {
-        self.notices.extend(input.info().notices.iter().cloned());
+    fn add(&mut self, output: Output, feed: Feed<'a>) {
+        self.notices.extend(feed.source.info().notices.iter().cloned());
         self.plan.outputs.push(output);
-        self.inputs.push(input);
+        self.feeds.push(feed);
     }
 }
 

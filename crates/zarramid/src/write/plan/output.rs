@@ -40,6 +40,17 @@ pub(in crate::write) struct Pyramid {
     pub levels: Vec<Level>,
 }
 
+impl Pyramid {
+    /// For each level, how many pixels of level 0 one of its own stands for.
+    pub fn totals(&self) -> Vec<Dims> {
+        let mut totals = vec![Dims::from_elem(1, self.levels[0].layout.shape.len())];
+        for (above, factors) in self.levels.iter().filter_map(|level| level.factors.as_ref()).enumerate() {
+            totals.push(zip_with(&totals[above], factors, usize::saturating_mul));
+        }
+        totals
+    }
+}
+
 /// The `omero` entry, but for what only the pixels can tell.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::write) struct Display {
@@ -75,6 +86,16 @@ pub(super) struct ImagePlan {
     pub layout: Layout,
     /// The group's metadata, apart from what is set here.
     pub group: Group,
+    /// Every level, if each was given its own options.
+    pub listed: Vec<ListedLevel>,
+}
+
+/// A level that doesn't simply follow from level 0.
+pub(super) struct ListedLevel {
+    pub layout: Layout,
+    pub axes: Vec<Axis>,
+    /// False if its transformations are to be a scale alone.
+    pub has_translation: bool,
 }
 
 impl ImagePlan {
@@ -99,6 +120,7 @@ impl ImagePlan {
             };
             levels.push((dataset, zip_with(&levels[above].1, factors, usize::div_ceil)));
         }
+        levels.iter_mut().zip(&self.listed).for_each(|(level, listed)| level.0.axes = listed.axes.clone());
         levels
     }
 
@@ -115,7 +137,10 @@ impl ImagePlan {
         }
         let levels = datasets.iter().zip(&shapes).enumerate().map(|(number, (dataset, shape))| Level {
             path: within(&self.path, &dataset.path),
-            layout: resized(&self.layout, shape),
+            layout: self
+                .listed
+                .get(number)
+                .map_or_else(|| resized(&self.layout, shape), |listed| listed.layout.clone()),
             factors: self.marker.steps.get(number).cloned(),
             is_written: number > 0 || kept.is_none(),
         });
@@ -124,6 +149,9 @@ impl ImagePlan {
         let description = self.description;
         let name = description.name.clone().unwrap_or_else(|| "image".into());
         let mut multiscales = vec![Multiscale { name, datasets, marker: self.marker }.to_json(self.version)];
+        for (number, _) in self.listed.iter().enumerate().filter(|(_, listed)| !listed.has_translation) {
+            multiscales[0]["datasets"][number]["coordinateTransformations"].as_array_mut().map(Vec::pop);
+        }
         amend(&mut multiscales);
         let others = std::mem::take(&mut self.group.attributes);
         let ome = namespace_mut(&mut self.group.attributes, self.version);
@@ -168,6 +196,16 @@ impl Output {
         let level = Level { path: String::new(), layout, factors: None, is_written: true };
         let pyramid = Pyramid { method: Method::Nearest, levels: vec![level] };
         Self { path: String::new(), pyramid, display: None, record: Record::Array(attributes) }
+    }
+
+    /// Takes on the attributes that someone else has set on its node, which had `before` and has `now`.
+    pub fn absorb(&mut self, before: &Attributes, now: Attributes) {
+        let attributes = match &mut self.record {
+            Record::Array(attributes) | Record::Image(Group { attributes, .. }, _) => attributes,
+        };
+        let is_theirs = |key: &String| !matches!(key.as_str(), "ome" | "multiscales");
+        attributes
+            .extend(now.into_iter().filter(|(key, value)| is_theirs(key) && before.get(key) != Some(value)));
     }
 
     /// The metadata files of each of its nodes, by their path within the destination.

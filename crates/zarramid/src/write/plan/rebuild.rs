@@ -10,7 +10,7 @@ use super::labels::{Parent, stored_image};
 use super::output::ImagePlan;
 use super::steps::Steps;
 use super::storage::Storage;
-use super::{Planned, within};
+use super::{Feed, Planned, within};
 use crate::commit::{Intent, Journal, Written};
 use crate::error::Result;
 use crate::grid::Dims;
@@ -23,7 +23,7 @@ use crate::zarr::{Group, ZarrFormat};
 
 pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options) -> Result<Planned<'a>> {
     options.refuse_any(
-        &["axes", "fill_value", "version", "overwrite", "children"],
+        &["axes", "fill_value", "version", "overwrite", "children", "per_level"],
         "a pyramid over a stored level 0",
     )?;
     let stored = stored_image(location)?;
@@ -50,7 +50,8 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
 
     let parent = Parent::planned(&image);
     let journal = Journal { staged: true, written: Written::Folders(Vec::new()) };
-    let mut planned = Planned::new(journal, Intent { sync: true, ..Intent::default() });
+    let mut planned =
+        Planned::new(stored.node.attributes.clone(), journal, Intent { sync: true, ..Intent::default() });
     add(&stored, image, options.units.is_none(), &mut planned);
     follow_labels(&stored, &parent, &label_names(location)?, true, &mut planned)?;
     check_room(location, &planned)?;
@@ -143,7 +144,7 @@ fn over_level_0(
     }
     let (marker, group) =
         (Marker { method, steps: Vec::new() }, Group::continuing(Some(&stored.node), version.format()));
-    Ok(ImagePlan { path, description, version, marker, layout, group })
+    Ok(ImagePlan { path, description, version, marker, layout, group, listed: Vec::new() })
 }
 
 /// Adds the output for `image`, and retires the old metadata and lower levels.
@@ -185,5 +186,5 @@ fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut P
         }
         multiscales.extend_from_slice(&entries[1..]);
     });
-    planned.add(output, Arc::new(ZarrSource::bare(stored.first().clone())));
+    planned.add(output, Feed::direct(Arc::new(ZarrSource::bare(stored.first().clone()))));
 }

@@ -43,6 +43,10 @@ impl Storage<'_> {
                 "only blosc shuffles, and the codec is {codec}. Leave shuffle out, or use blosc-zstd or blosc-lz4"
             );
         }
+        let separator = options.separator.unwrap_or('/');
+        if !matches!(separator, '/' | '.') {
+            refuse!("the numbers of a key can't be separated by {separator:?}. Use \"/\" or \".\"");
+        }
         let is_named = self.format == ZarrFormat::V3 && !self.axes.names.is_empty();
         let layout = Layout {
             format: self.format,
@@ -54,6 +58,7 @@ impl Storage<'_> {
             codec,
             shuffle: if codec.is_blosc() { options.shuffle.unwrap_or(usual_shuffle) } else { Shuffle::None },
             dimension_names: is_named.then(|| self.axes.names.iter().map(AxisName::to_string).collect()),
+            separator,
         };
 
         let layout = resized(&layout, self.shape);

@@ -5,17 +5,15 @@ mod walk;
 use parking_lot::Mutex;
 use rayon::Yield;
 
-use super::cascade::{Cascade, Memory};
+use super::cascade::Cascade;
 use super::plan::Pyramid;
 use crate::error::{Error, Result};
-use crate::grid::{Grid, Region, volume};
+use crate::grid::Region;
 use crate::pixel::View;
 use crate::runtime::Crew;
 use crate::source::{Source, SourceInfo, check_current};
 use walk::{Reads, Walk};
-
-/// A transposed piece is put right in parts of this size.
-pub(super) const TRANSPOSE_BYTES: usize = 1 << 20;
+pub(super) use walk::{read_shape, tiers};
 
 /// Feeds all of `source` to `cascade`, on each of `crew`'s threads. One read should leave at most
 /// `read_limit` bytes waiting.
@@ -23,14 +21,14 @@ pub(super) fn pull(
     source: &dyn Source,
     pyramid: &Pyramid,
     read_limit: usize,
-    (cascade, memory, crew): (&Cascade, &Memory, &Crew),
+    cascade: &Cascade,
+    crew: &Crew,
 ) -> Result<()> {
     check_current(source)?;
     let info = source.info();
     let walk = Walk::new(pyramid, info, read_limit);
     let lanes = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
     let queue = Mutex::new(Queue { batches: Box::new(walk.batches()), lanes });
-    let cell = pyramid.levels[0].cells().cell;
 
     crew.on_every_thread(|lane| {
         let mut reader = source.reader();
@@ -41,7 +39,7 @@ pub(super) fn pull(
             let mut arrived = 0;
             reader.read(&region, &mut |piece, pixels| {
                 check_piece(info, &region, piece, pixels)?;
-                put(cascade, memory, &cell, piece, pixels)?;
+                cascade.feed(piece, pixels)?;
                 arrived += piece.volume();
                 crew.advance(piece.volume() * info.dtype.size());
                 Ok(())
@@ -77,25 +75,6 @@ impl Queue<'_> {
             }
         }
     }
-}
-
-fn put(cascade: &Cascade, memory: &Memory, cell: &[usize], piece: &Region, pixels: &View) -> Result<()> {
-    // If pixels lie together along an axis on which cells are thin, each cell would fetch the same
-    // cache lines again. So they are transposed first, a cache-sized part at a time.
-    let is_across_cells = |&axis: &usize| axis + 1 < cell.len() && piece.shape[axis] > cell[axis];
-    let Some(fastest) = pixels.fastest_axis().filter(is_across_cells) else {
-        return cascade.put(0, piece, pixels);
-    };
-    let (size, mut shape) = (pixels.dtype().size(), piece.shape.clone());
-    for axis in (0..shape.len()).filter(|&axis| axis != fastest).chain([fastest]) {
-        while volume(&shape) * size > TRANSPOSE_BYTES && shape[axis] > 1 {
-            shape[axis] = shape[axis].div_ceil(2);
-        }
-    }
-    let mut buffer = memory.borrow(volume(&shape) * size);
-    Grid::new(&piece.shape, &shape).split(Region::whole(&piece.shape)).try_for_each(|part| {
-        cascade.put(0, &part.placed_in(piece), &pixels.part(&part).copied_to(&mut buffer))
-    })
 }
 
 fn check_piece(info: &SourceInfo, asked: &Region, piece: &Region, pixels: &View) -> Result<()> {

@@ -14,7 +14,6 @@ const LARGE_READ: usize = 32 << 20;
 pub(super) type Reads<'a> = Box<dyn Iterator<Item = Region> + Send + 'a>;
 
 pub(super) struct Walk {
-    /// Ever finer grids over level 0, each nested in the one before; the last is that of the cells.
     tiers: Vec<Grid>,
     reads: Grid,
 }
@@ -22,26 +21,10 @@ pub(super) struct Walk {
 impl Walk {
     pub fn new(pyramid: &Pyramid, source: &SourceInfo, read_limit: usize) -> Self {
         let cells = pyramid.levels[0].cells();
-        let mut tiers = vec![cells.clone()];
-        let mut totals = Dims::from_elem(1, cells.shape.len());
-        for level in &pyramid.levels {
-            // A shard is finished before the next is begun, so that few are open.
-            let unit = match &level.layout.shards {
-                Some(shards) if level.is_written => zip_with(shards, &level.cells().cell, lcm),
-                _ => level.cells().cell,
-            };
-            let covered =
-                zip_with(&zip_with(&unit, &totals, usize::saturating_mul), &cells.shape, usize::min);
-            let tier = Grid::new(&cells.shape, &zip_with(&covered, &tiers[0].cell, usize::next_multiple_of));
-            if tier != tiers[0] {
-                tiers.insert(0, tier);
-            }
-            totals = level
-                .factors
-                .as_ref()
-                .map_or(totals.clone(), |f| zip_with(&totals, f, usize::saturating_mul));
+        Self {
+            reads: Grid::new(&cells.shape, &read_shape(&cells, source, read_limit)),
+            tiers: tiers(pyramid),
         }
-        Self { reads: Grid::new(&cells.shape, &read_shape(&cells, source, read_limit)), tiers }
     }
 
     /// All reads in order, in batches that one thread can make without meeting the others.
@@ -69,6 +52,25 @@ impl Walk {
     }
 }
 
+/// Ever finer grids over level 0, each nested in the one before; the last is that of the cells.
+pub(in crate::write) fn tiers(pyramid: &Pyramid) -> Vec<Grid> {
+    let cells = pyramid.levels[0].cells();
+    let mut tiers = vec![cells.clone()];
+    for (level, totals) in pyramid.levels.iter().zip(pyramid.totals()) {
+        // A shard is finished before the next is begun, so that few are open.
+        let unit = match &level.layout.shards {
+            Some(shards) if level.is_written => zip_with(shards, &level.cells().cell, lcm),
+            _ => level.cells().cell,
+        };
+        let covered = zip_with(&zip_with(&unit, &totals, usize::saturating_mul), &cells.shape, usize::min);
+        let tier = Grid::new(&cells.shape, &zip_with(&covered, &tiers[0].cell, usize::next_multiple_of));
+        if tier != tiers[0] {
+            tiers.insert(0, tier);
+        }
+    }
+    tiers
+}
+
 /// The cells of the last of `tiers` that lie in `node`, depth first.
 fn leaves(tiers: &[Grid], node: Region) -> Reads<'_> {
     match tiers {
@@ -78,7 +80,8 @@ fn leaves(tiers: &[Grid], node: Region) -> Reads<'_> {
 }
 
 /// Whole blocks that cover about one cell; more if the source needs that for speed, and less if it is large.
-fn read_shape(cells: &Grid, source: &SourceInfo, limit: usize) -> Dims {
+pub(in crate::write) fn read_shape(cells: &Grid, source: &SourceInfo, limit: usize) -> Dims {
+    let limit = if source.reads_whole { limit.min(LARGE_READ / 2) } else { limit };
     let bytes =
         |shape: &Dims| volume(&zip_with(shape, &cells.shape, usize::min)).saturating_mul(source.dtype.size());
     let mut shape = zip_with(&cells.cell, &source.block, usize::next_multiple_of);

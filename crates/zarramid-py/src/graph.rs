@@ -1,0 +1,123 @@
+//! The graph driver's parts, as objects that dask can hold and pickle.
+
+use std::{path::PathBuf, sync::Arc};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyType};
+use zarramid::graph::{self, TaskId, pack, unpack};
+
+use crate::errors::{engine, raise};
+use crate::monitor::Monitor;
+use crate::ndarray::NdArray;
+
+/// What `__reduce__` returns: a class, and the one argument that makes the object again.
+type Reduced<'py, T> = (Bound<'py, PyType>, (T,));
+/// A block's index, and its start and stop on each axis.
+type Block = (Vec<usize>, Vec<(usize, usize)>);
+
+#[pyclass(frozen, weakref, module = "zarramid._core")]
+pub struct Spread(pub graph::Spread);
+
+#[pymethods]
+impl Spread {
+    #[new]
+    fn unpack(packed: &str) -> PyResult<Self> {
+        unpack(packed).map(Self).map_err(raise)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py, String> {
+        (py.get_type::<Self>(), (pack(&self.0),))
+    }
+
+    #[getter]
+    fn path(&self) -> PathBuf {
+        self.0.path().into()
+    }
+
+    /// Each task's id, block, receivers, and when it is due.
+    #[allow(clippy::type_complexity)]
+    fn tasks(&self, py: Python) -> PyResult<Vec<(TaskId, Option<Block>, Vec<TaskId>, Option<f64>)>> {
+        let block = |block: graph::Block| {
+            (block.index, block.region.ranges().map(|range| (range.start, range.end)).collect())
+        };
+        let tasks = engine(py, || Ok(self.0.tasks()))?.into_iter();
+        Ok(tasks.map(|task| (task.id, task.block.map(block), task.receivers, task.due)).collect())
+    }
+
+    fn begin(&self, py: Python) -> PyResult<Worker> {
+        engine(py, || self.0.begin()).map(Worker)
+    }
+
+    fn progress(&self, py: Python) -> PyResult<(u64, u64)> {
+        engine(py, || self.0.progress())
+    }
+
+    fn finish(&self, py: Python, outcome: &str) -> PyResult<PathBuf> {
+        Ok(engine(py, || self.0.finish(unpack(outcome)?, &mut Monitor::default()))?.path)
+    }
+
+    fn abandon(&self, py: Python) -> PyResult<()> {
+        engine(py, || self.0.abandon())
+    }
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Worker(Arc<graph::Worker>);
+
+#[pymethods]
+impl Worker {
+    #[new]
+    fn unpack(packed: &str) -> PyResult<Self> {
+        unpack(packed).map(Self).map_err(raise)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py, String> {
+        (py.get_type::<Self>(), (pack(&self.0),))
+    }
+
+    fn run(
+        &self,
+        py: Python,
+        id: TaskId,
+        receivers: Vec<TaskId>,
+        block: Option<NdArray>,
+        parcels: Vec<PyRef<Parcel>>,
+    ) -> PyResult<Vec<Parcel>> {
+        let parcels = borrowed(&parcels);
+        let run = || self.0.run(id, &receivers, block.as_ref().map(NdArray::view).transpose()?, &parcels);
+        Ok(engine(py, run)?.into_iter().map(Parcel).collect())
+    }
+
+    fn conclude(&self, py: Python, sum: &Parcel) -> PyResult<String> {
+        engine(py, || Ok(pack(&self.0.conclude(&sum.0))))
+    }
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Parcel(graph::Parcel);
+
+fn borrowed<'a>(parcels: &'a [PyRef<Parcel>]) -> Vec<&'a graph::Parcel> {
+    parcels.iter().map(|parcel| &parcel.0).collect()
+}
+
+#[pymethods]
+impl Parcel {
+    #[new]
+    fn unpack(py: Python, packed: &[u8]) -> PyResult<Self> {
+        engine(py, || graph::Parcel::from_bytes(packed)).map(Self)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py, Bound<'py, PyBytes>> {
+        (py.get_type::<Self>(), (PyBytes::new(py, &py.detach(|| self.0.to_bytes())),))
+    }
+
+    /// Dask places tasks, and spills, by this.
+    fn __sizeof__(&self) -> usize {
+        self.0.size()
+    }
+
+    #[staticmethod]
+    fn sum(parcels: Vec<PyRef<Parcel>>) -> Self {
+        Self(graph::Parcel::sum(&borrowed(&parcels)))
+    }
+}

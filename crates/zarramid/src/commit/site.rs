@@ -1,0 +1,47 @@
+//! Where one run of a write puts its files.
+
+use std::hash::{BuildHasher, RandomState};
+
+use serde::{Deserialize, Serialize};
+
+use super::private::Private;
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::Location;
+
+/// Tells one run of a write from any other.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Token(u64);
+
+impl Token {
+    pub fn new() -> Self {
+        Self(RandomState::new().hash_one(std::process::id()))
+    }
+}
+
+/// All that a task needs in order to store files, in any process.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Site {
+    pub node: Location,
+    /// The folder that stands for the node while its pixels are written.
+    pub target: Location,
+    /// Where files are until they are whole. Once it is removed, this run can store no more.
+    pub workspace: Location,
+}
+
+impl Site {
+    pub fn new(node: &Location, token: Token, is_staged: bool) -> Self {
+        let private = Private::of(node);
+        let target = if is_staged { private.staged() } else { node.clone() };
+        Self { node: node.clone(), target, workspace: private.workspace(token.0) }
+    }
+
+    /// Fails unless this process sees the folder that the run began in, and the run is still on.
+    pub fn check(&self) -> Result<()> {
+        if self.workspace.exists()? {
+            return Ok(());
+        }
+        let problem = "this process doesn't see the write that was begun there. Either not all workers share \
+                       that folder, or another write has taken over. Write to a disk that all of them share";
+        Err(Error::new(ErrorKind::Io, problem).about(&self.node))
+    }
+}

@@ -1,0 +1,80 @@
+//! What one task hands to another.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::grid::{Dims, Region};
+
+/// Part of a cell.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Piece {
+    pub level: usize,
+    pub region: Region,
+    #[serde(with = "serde_bytes")]
+    pub pixels: Vec<u8>,
+}
+
+/// An encoded chunk on the way to its shard; `None` if it holds only fill.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Chunk {
+    pub level: usize,
+    pub index: Dims,
+    #[serde(with = "serde_bytes")]
+    pub encoded: Option<Vec<u8>>,
+}
+
+/// What tasks have done for one output. It is passed on, once, until it reaches the commit.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Tally {
+    pub files: u64,
+    pub bytes: u64,
+    /// Values for the contrast windows, with their channel.
+    pub sample: Vec<(usize, Vec<f64>)>,
+}
+
+/// Copies of all that a task leaves to one other task.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Parcel {
+    pub(super) pieces: Vec<Piece>,
+    pub(super) chunks: Vec<Chunk>,
+    /// By output.
+    pub(super) tallies: Vec<Tally>,
+}
+
+impl Parcel {
+    /// A parcel that only has the tallies of `parcels`.
+    pub fn sum(parcels: &[&Self]) -> Self {
+        let mut sum = Self::default();
+        for (output, tally) in parcels.iter().flat_map(|parcel| parcel.tallies.iter().enumerate()) {
+            sum.add(output, tally.clone());
+        }
+        sum
+    }
+
+    pub(super) fn add(&mut self, output: usize, tally: Tally) {
+        self.tallies.resize_with(self.tallies.len().max(output + 1), Tally::default);
+        let total = &mut self.tallies[output];
+        total.files += tally.files;
+        total.bytes += tally.bytes;
+        total.sample.extend(tally.sample);
+    }
+
+    /// About how many bytes it holds.
+    pub fn size(&self) -> usize {
+        let pixels = self.pieces.iter().map(|piece| piece.pixels.len());
+        let encoded = self.chunks.iter().flat_map(|chunk| &chunk.encoded).map(Vec::len);
+        let sampled =
+            self.tallies.iter().flat_map(|tally| &tally.sample).map(|(_, values)| size_of_val(&**values));
+        pixels.chain(encoded).chain(sampled).sum()
+    }
+
+    /// The form in which it goes to another process.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_extend(self, Vec::with_capacity(self.size() + 1024)).expect("a vector can grow")
+    }
+
+    /// The inverse of [`Parcel::to_bytes`].
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        postcard::from_bytes(bytes).map_err(|_| Error::invalid(super::OTHER_VERSION))
+    }
+}

@@ -1,0 +1,68 @@
+//! Threads and memory, from the options and what the plan needs.
+
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use super::cascade::{Cascade, Memory, TRANSPOSE_BYTES};
+use super::options::positive;
+use super::plan::Planned;
+use crate::commit::Site;
+use crate::error::{Result, refuse};
+use crate::grid::Region;
+use crate::runtime::{default_budget, default_threads};
+use crate::source::Source;
+use crate::store::{Kind, Location};
+
+/// How a job's memory budget is spent.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Resources {
+    pub threads: usize,
+    /// For pixels and chunks that have to wait.
+    parking: usize,
+    temp_dir: Option<Location>,
+}
+
+impl Resources {
+    pub fn new(planned: &Planned, options: &Options) -> Result<Self> {
+        let (mut per_thread, mut cells) = (1, 1);
+        for (output, feed) in planned.plan.outputs.iter().zip(&planned.feeds) {
+            let (info, first) = (feed.source.info(), &output.pyramid.levels[0]);
+            let whole = first.layout.bytes_of(&Region::whole(&info.shape));
+            let reading = info.reader_memory.min(whole.saturating_mul(3)) + TRANSPOSE_BYTES.min(whole / 16);
+            per_thread = Cascade::working_memory(&output.pyramid).saturating_add(reading).max(per_thread);
+            cells = first.cells().cells().volume().max(whole / TRANSPOSE_BYTES).max(cells);
+        }
+        let budget = options.memory.unwrap_or_else(default_budget);
+        // The default budget is no reason to refuse a file; it then gets one thread.
+        if per_thread > budget && options.memory.is_some() {
+            refuse!(
+                "memory of {} is too little: these chunks, factors and source blocks need {}. \
+                 Allow that much, or use smaller chunks that are multiples of the factors",
+                ByteSize(budget as u64),
+                ByteSize(per_thread as u64)
+            );
+        }
+        let wanted = options.threads.map_or(Ok(default_threads()), |threads| positive("threads", threads))?;
+        let threads = wanted.min(budget / 4 * 3 / per_thread).min(cells).max(1);
+
+        let temp_dir = options.temp_dir.as_deref().map(Location::new).transpose()?;
+        if let Some(folder) =
+            temp_dir.as_ref().filter(|folder| !matches!(folder.kind(), Ok(Some(Kind::Folder))))
+        {
+            refuse!("{folder}: temp_dir is not a folder. Create it, or leave the option out");
+        }
+        // A quarter is left for what isn't counted: the sample, indexes, stacks and the allocator's slack.
+        Ok(Self { threads, parking: (budget / 4 * 3).saturating_sub(threads * per_thread), temp_dir })
+    }
+
+    /// The buffers of one process.
+    pub fn memory(&self, site: &Site) -> Memory {
+        Memory::new(self.parking, self.temp_dir.as_ref().unwrap_or(&site.workspace).clone())
+    }
+
+    /// The most bytes that one read may leave waiting.
+    pub fn read_limit(&self) -> usize {
+        self.parking / self.threads / 2
+    }
+}

@@ -1,0 +1,144 @@
+"""Running a job under one of dask's schedulers, now or later."""
+
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+try:
+    import dask
+    import dask.local
+    import dask.multiprocessing
+    import dask.threaded
+    from dask.base import get_scheduler
+    from dask.callbacks import Callback
+    from dask.delayed import Delayed
+except ModuleNotFoundError as error:
+    raise ImportError('scheduler= and compute=False need dask. Run: pip install "zarramid[dask]"') from error
+
+from zarramid import _core
+from zarramid._graph import Graph
+from zarramid._slicing import is_instance
+from zarramid._sources import Input
+from zarramid._types import Scheduler
+
+_TICK = 0.1
+
+#: Jobs that may be yet to run, by their path and by their key, for as long as their graph is alive.
+_deferred: weakref.WeakValueDictionary[object, _core.Spread] = weakref.WeakValueDictionary()
+
+
+def defer(
+    job: _core.Job, inputs: Sequence[Input], monitor: _core.Monitor, finish: Callable[[Path], object]
+) -> Delayed:
+    """The whole job as a graph, whose result is that of `finish` for the written path."""
+    spread = job.spread(_lengths(inputs), "later", monitor)
+    graph = Graph(spread, inputs, has_begun=False)
+    delayed = graph.delayed(_commit, graph.spread, graph.outcome, finish)
+    _deferred[spread.path] = _deferred[delayed.key] = spread
+    return delayed
+
+
+def deferred(image: object) -> _core.Spread | None:
+    """The job that `defer` made for this path, or as this `Delayed`."""
+    return _deferred.get(image.key if isinstance(image, Delayed) else image)
+
+
+def run(
+    job: _core.Job,
+    inputs: Sequence[Input],
+    monitor: _core.Monitor,
+    *,
+    scheduler: Scheduler | None,
+    threads: int | None,
+    reports: bool,
+) -> Path:
+    """Runs the tasks under `scheduler`. This process holds the lock meanwhile, and commits."""
+    get = get_scheduler(scheduler=scheduler) or dask.threaded.get
+    is_here = get in (dask.threaded.get, dask.local.get_sync)
+    spread = job.spread(_lengths(inputs), "here" if is_here else "elsewhere", monitor)
+    try:
+        graph = Graph(spread, inputs, has_begun=True)
+        ticker = _Ticker(spread, monitor) if reports else None
+        path = spread.finish(_compute(graph.delayed(str, graph.outcome), get, threads, ticker))
+    except BaseException as error:
+        # The first error is the one to report; what can't be removed is an unfinished write.
+        with suppress(OSError):
+            spread.abandon()
+        if not is_here and (cause := _unpicklable(error, inputs)):
+            raise TypeError(
+                f"the source can't be pickled for the workers: {cause}. Open files, locks and models inside "
+                'the function that computes a block, or set scheduler="threads"'
+            ) from error
+        raise
+    if ticker:
+        ticker.end()
+    return path
+
+
+class _Ticker:
+    """Reports progress when it is called, but spends little of the time on that."""
+
+    def __init__(self, spread: _core.Spread, monitor: _core.Monitor) -> None:
+        self._spread, self._monitor, self._next = spread, monitor, 0.0
+        self()
+
+    def __call__(self, *_: object) -> None:
+        if (start := time.monotonic()) >= self._next:
+            done, self._total = self._spread.progress()
+            self._next = start + max(_TICK, 20 * (time.monotonic() - start))
+            self._monitor.report(done, self._total)
+
+    def end(self) -> None:
+        self._monitor.report(self._total, self._total)
+
+
+def _compute(delayed: Delayed, get: Any, threads: int | None, ticker: _Ticker | None) -> Any:
+    client = getattr(get, "__self__", None)
+    if is_instance(client, "distributed", "Client"):
+        return _watch(client, delayed, ticker) if ticker else delayed.compute(scheduler=client)
+    settings: dict[str, Any] = {}
+    if ticker:
+        settings["callbacks"] = [*Callback.active, (None, None, None, ticker, None)]
+    if threads and get in (dask.threaded.get, dask.multiprocessing.get):
+        settings["num_workers"] = threads
+    if get is dask.multiprocessing.get:
+        # By default, one process would take six blocks at a time while others have none.
+        settings["chunksize"] = dask.config.get("chunksize", 1)
+    return delayed.compute(scheduler=get, **settings)
+
+
+def _watch(client: Any, delayed: Delayed, ticker: _Ticker) -> Any:
+    from distributed import wait
+
+    future = client.compute(delayed)
+    try:
+        while not future.done():
+            ticker()
+            with suppress(TimeoutError):
+                wait(future, _TICK)
+        return future.result()
+    finally:
+        future.release()
+
+
+def _unpicklable(error: BaseException, inputs: Sequence[Input]) -> Exception | None:
+    """Why the sources can't be pickled, if `error` may be about that."""
+    import cloudpickle
+
+    if any(word in str(error).lower() for word in ("pickl", "serializ")):
+        try:
+            cloudpickle.dumps([given.pixels for given in inputs], protocol=5, buffer_callback=lambda _: None)
+        except Exception as cause:
+            return cause
+    return None
+
+
+def _lengths(inputs: Sequence[Input]) -> list[Sequence[Sequence[int]] | None]:
+    return [given.pixels.chunks if given.is_lazy else None for given in inputs]
+
+
+def _commit(spread: _core.Spread, outcome: str, finish: Callable[[Path], object]) -> object:
+    return finish(spread.finish(outcome))

@@ -1,0 +1,144 @@
+"""The engine's tasks as one layer on top of the sources' own dask graphs, which stay as they are."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from operator import getitem
+from typing import Any, TypeAlias
+
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
+
+from zarramid import _core
+from zarramid._slicing import Spans, slices, to_numpy
+from zarramid._sources import Input
+
+TaskId: TypeAlias = tuple[int, int, int, int]
+Parcels: TypeAlias = _core.Parcel | list[_core.Parcel]
+
+_KINDS = ("store", "gather", "shard")
+# Tasks for each receipt, and receipts for each chain. One long chain would be slow to order.
+_PER_RECEIPT = 4
+_PER_CHAIN = 32
+# Makes the receipts 2 ** this times as heavy, which is more than there are paths from a block to the end.
+_DOUBLINGS = 12
+
+
+class Graph:
+    """The tasks that store all pixels. `outcome` refers to what the commit needs of them."""
+
+    def __init__(self, spread: _core.Spread, inputs: Sequence[Input], *, has_begun: bool) -> None:
+        self._token, self._inputs = uuid.uuid4().hex, inputs
+        self._layer: dict[Any, Any] = {}
+        self._readers: dict[int, TaskRef] = {}
+        self.spread = self._data("plan", spread) if not has_begun else None
+        worker = self._data("worker", spread.begin()) if has_begun else self.add("begin", _begin, self.spread)
+
+        mail: defaultdict[TaskId, list[TaskRef]] = defaultdict(list)
+        finals, pacemakers = [], []
+        for task, block, receivers, due in spread.tasks():
+            work = (_gather, *mail.pop(task)) if block is None else self._block(task[0], *block)
+            done = self.add(_KINDS[task[1]], work[0], worker, task, receivers, *work[1:])
+            for number, receiver in enumerate(receivers):
+                # A key for each parcel lets dask free it, and send it, apart from the others.
+                mail[receiver].append(self.add("parcel", getitem, done, number) if receivers[1:] else done)
+            if not receivers:
+                finals.append(done)
+            if due is not None:
+                pacemakers.append((due, self.add("stored", _nothing, done) if receivers else done))
+
+        while len(finals) > _PER_CHAIN:
+            finals = [self.add("tally", _sum, *group) for group in _groups(finals, _PER_CHAIN)]
+        receipt = self._steer([done for _, done in sorted(pacemakers, key=lambda pair: pair[0])])
+        self.outcome = self.add("conclude", _conclude, worker, receipt, *finals)
+
+    def add(self, name: str, function: Callable[..., object], *arguments: object) -> TaskRef:
+        key = self._key(name)
+        self._layer[key] = Task(key, function, *arguments)
+        return TaskRef(key)
+
+    def delayed(self, function: Callable[..., object], *arguments: object) -> Delayed:
+        """Ends the graph with a call of `function`."""
+        key = f"zarramid-write-{self._token}"
+        self._layer[key] = Task(key, function, *arguments)
+        lazy = [given.pixels for given in self._inputs if given.is_lazy]
+        return Delayed(key, HighLevelGraph.from_collections(key, self._layer, dependencies=lazy))
+
+    def _key(self, name: str) -> tuple[str, int]:
+        return f"zarramid-{name}-{self._token}", len(self._layer)
+
+    def _data(self, name: str, value: object) -> TaskRef:
+        key = self._key(name)
+        self._layer[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def _block(self, output: int, index: Sequence[int], spans: Spans) -> tuple[Any, ...]:
+        """The function that stores a block, and its last arguments."""
+        given = self._inputs[output]
+        if given.is_lazy:
+            return _store, TaskRef((given.pixels.name, *index))
+        if isinstance(given.pixels, np.ndarray):
+            return _store, np.asarray(given.pixels[slices(spans)])
+        if output not in self._readers:
+            self._readers[output] = self._data("source", given.pixels)
+        return _read_and_store, self._readers[output], spans
+
+    def _steer(self, tasks: list[TaskRef]) -> TaskRef:
+        """Makes dask take `tasks` in order; left alone, it would begin on many planes at once.
+
+        Dask goes for the dependency with the most tasks behind it, counted once for each path. In a
+        chain of receipts that is the one before, and the doublings put the chains before all else.
+        """
+        has_order, width = len(tasks) > 1, _PER_RECEIPT
+        while len(tasks) > 1:
+            tasks = [self._chain(_groups(part, width)) for part in _groups(tasks, width * _PER_CHAIN)]
+            width = 1
+        for _ in range(_DOUBLINGS if has_order else 0):
+            tasks = [self.add("receipt", _nothing, *tasks) for _ in range(2)]
+        return self.add("receipt", _nothing, *tasks)
+
+    def _chain(self, groups: Iterator[list[TaskRef]]) -> TaskRef:
+        last: list[TaskRef] = []
+        for group in groups:
+            last = [self.add("receipt", _nothing, *last, *group)]
+        return last[0]
+
+
+def _groups(tasks: list[TaskRef], size: int) -> Iterator[list[TaskRef]]:
+    return (tasks[start : start + size] for start in range(0, len(tasks), size))
+
+
+def _begin(spread: _core.Spread) -> _core.Worker:
+    return spread.begin()
+
+
+def _store(worker: _core.Worker, task: TaskId, receivers: list[TaskId], block: Any) -> Parcels:
+    return _unwrapped(worker.run(task, receivers, to_numpy(block), []))
+
+
+def _read_and_store(
+    worker: _core.Worker, task: TaskId, receivers: list[TaskId], read: Callable[[Spans], Any], spans: Spans
+) -> Parcels:
+    return _store(worker, task, receivers, read(spans))
+
+
+def _gather(worker: _core.Worker, task: TaskId, receivers: list[TaskId], *parcels: _core.Parcel) -> Parcels:
+    return _unwrapped(worker.run(task, receivers, None, parcels))
+
+
+def _unwrapped(parcels: list[_core.Parcel]) -> Parcels:
+    return parcels if parcels[1:] else parcels[0]
+
+
+def _sum(*parcels: _core.Parcel) -> _core.Parcel:
+    return _core.Parcel.sum(parcels)
+
+
+def _conclude(worker: _core.Worker, _receipt: None, *parcels: _core.Parcel) -> str:
+    return worker.conclude(_sum(*parcels))
+
+
+def _nothing(*_: object) -> None:
+    pass

@@ -1,0 +1,67 @@
+"""An xarray's dimensions and coordinates, as axes and channels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zarramid._traits import Axis, Traits, axis_names, regular_chunks
+
+# Coordinates count as evenly spaced if none is further off than this share of a step.
+_TOLERANCE = 0.01
+
+
+def describe(traits: Traits, array: Any, axes: Sequence[str] | None) -> None:
+    """Adds what the `DataArray` says to the traits of its pixels. `axes` are those that the user gave."""
+    traits.origin = "the xarray"
+    preferred = array.encoding.get("preferred_chunks", {})
+    traits.chunks = regular_chunks([preferred.get(dimension) for dimension in array.dims], traits.shape)
+    # Without a name of its own, it has that of its dask array, which changes with the chunks.
+    if isinstance(array.name, str) and not (array.chunks and _is_key(array.name)):
+        traits.name = array.name
+
+    names = axis_names(array.dims) or axis_names(axes or ())
+    for name, dimension in zip(names if len(names) == array.ndim else (), array.dims, strict=False):
+        axis = Axis(name)
+        if dimension in array.coords and name == "c":
+            traits.channels = [str(label) for label in array.coords[dimension].values.astype(str)]
+        elif dimension in array.coords and array.sizes[dimension] > 0:
+            if spaced := _spaced(name, array.coords[dimension]):
+                axis = spaced
+            else:
+                traits.notices.append(
+                    f"the xarray: the coordinates of {dimension} are not evenly spaced numbers, "
+                    "so they are left out. Only scale and translation can be stored"
+                )
+        traits.axes.append(axis)
+
+
+def _is_key(name: str) -> bool:
+    token = name.rpartition("-")[2]
+    return len(token) >= 12 and set(token) <= set("0123456789abcdef")
+
+
+def _spaced(name: str, coordinate: Any) -> Axis | None:
+    values, unit = coordinate.values, coordinate.attrs.get("units", coordinate.attrs.get("unit"))
+    if values.dtype.kind in "mM":
+        elapsed = values - values[0] if values.dtype.kind == "M" else values
+        values, unit = elapsed / np.timedelta64(1, "s"), "second"
+    if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+        return None
+    precision = np.finfo(values.dtype if values.dtype.kind == "f" else float).eps
+    noise = 2 * float(precision) * float(np.abs(values).max())
+    positions: NDArray[np.float64] = values.astype(float)
+    steps = len(positions) - 1
+    first = _shortest(positions[0], noise)
+    scale = _shortest((positions[-1] - positions[0]) / steps, noise / steps) if steps else 1.0
+    error = np.abs(first + scale * np.arange(steps + 1) - positions).max()
+    if scale == 0 or error > max(_TOLERANCE * abs(scale), 4 * noise):
+        return None
+    return Axis(name, scale, first, None if unit is None else str(unit))
+
+
+def _shortest(value: float, noise: float) -> float:
+    """The number with the fewest digits that `value` may stand for."""
+    rounded = (float(f"{value:.{digits}e}") for digits in range(17))
+    return next(number for number in rounded if abs(number - value) <= noise)
