@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import memory, speed
+from . import lazy, memory, speed
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -37,7 +37,7 @@ def _parser(prog: str, description: str) -> argparse.ArgumentParser:
 
 
 def _speed(arguments: list[str]) -> None:
-    parser = _parser("bench/run [speed]", "Time zarramid beside its peers. See also: bench/run memory -h")
+    parser = _parser("bench/run [speed]", "Time zarramid beside its peers. See also: memory -h, lazy -h")
     parser.add_argument(
         "workloads",
         nargs="*",
@@ -79,8 +79,17 @@ def _memory(arguments: list[str]) -> None:
     memory.run(parser.parse_args(arguments).cases)
 
 
+def _lazy(arguments: list[str]) -> None:
+    parser = _parser("bench/run lazy", "Measure the memory and the cost per block of a write from dask.")
+    parts = ["cost", "memory"]
+    parser.add_argument(
+        "parts", nargs="*", type=_one_of(parts), default=parts, help="cost, memory (default: both)"
+    )
+    lazy.run(parser.parse_args(arguments).parts)
+
+
 def main(arguments: list[str]) -> None:
-    benchmarks = {"speed": _speed, "memory": _memory}
+    benchmarks = {"speed": _speed, "memory": _memory, "lazy": _lazy}
     # The benchmark's name is optional, and only --no-install may come before it.
     first = next((argument for argument in arguments if argument != "--no-install"), None)
     if first in benchmarks:

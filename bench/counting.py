@@ -6,13 +6,14 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from .check import Pixels
 from .workloads import Shape
 
 
 class CountingSource:
     """`array` yields copies of the blocks of `pixels`, as a real computation would make new ones."""
 
-    def __init__(self, pixels: np.ndarray, blocks: Shape) -> None:
+    def __init__(self, pixels: Pixels, blocks: Shape) -> None:
         self._calls = 0
         lock = threading.Lock()
 
@@ -26,7 +27,7 @@ class CountingSource:
             name="source",  # without a name, dask would hash the pixels
             chunks=da.core.normalize_chunks(blocks, pixels.shape),
             dtype=pixels.dtype,
-            meta=np.empty((0,) * pixels.ndim, pixels.dtype),
+            meta=np.empty((0,) * len(pixels.shape), pixels.dtype),
         )
 
     @property

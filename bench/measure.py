@@ -21,6 +21,11 @@ def _status_bytes(field: str) -> int:
     return int(fields[field].removesuffix("kB")) * 1024
 
 
+def peak_bytes() -> int:
+    """The most that this process has held since `function` last began, or else ever."""
+    return _status_bytes("VmHWM")
+
+
 def function(work: Callable[[], object]) -> Cost:
     """The peak counts only what `work` adds to this process."""
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak to the current size
@@ -28,7 +33,7 @@ def function(work: Callable[[], object]) -> Cost:
     start = time.perf_counter()
     work()
     seconds = time.perf_counter() - start
-    return Cost(seconds, _status_bytes("VmHWM") - before)
+    return Cost(seconds, peak_bytes() - before)
 
 
 def command(arguments: Command) -> Cost:

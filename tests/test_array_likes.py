@@ -39,7 +39,7 @@ class Watched:
 def test_an_object_is_read_once_in_pieces_by_one_thread(shape, chunks, scheduler, out):
     source = Watched(noise(shape), chunks)
     zm.write_image(source, out, axes="zyx", levels=3, chunks=16, threads=4, scheduler=scheduler)
-    assert_levels(out, pyramid(source.pixels, [(1, 2, 2)] * 2, "mean"))
+    assert_levels(out, pyramid(source.pixels, (1, 2, 2), 3))
     assert (source.reads == 1).all() and len(source.keys) > 3
     assert all(
         part.start % length == 0
@@ -69,7 +69,7 @@ def test_h5py_keeps_its_fill_value_and_may_be_big_endian(tmp_path, out):
         image = zm.write_image(
             file.create_dataset("a", data=pixels, chunks=(7, 9), fillvalue=7), out, levels=2
         )
-    assert_levels(out, pyramid(pixels, [(2, 2)], "mean"))
+    assert_levels(out, pyramid(pixels, (2, 2), 2))
     assert image.levels[0].fill_value == 7
 
 
@@ -83,7 +83,7 @@ def test_stored_arrays_keep_their_axes_and_fill_value(library, scheduler, tmp_pa
             pixels[:, 5:],
         )
     image = zm.write_image(source, out, levels=2, scheduler=scheduler)
-    assert_levels(out, pyramid(pixels, [(1, 2, 2)], "mean"))
+    assert_levels(out, pyramid(pixels, (1, 2, 2), 2))
     assert (image.axes, image.levels[0].fill_value) == ("cyx", 7)
 
 

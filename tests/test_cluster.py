@@ -60,7 +60,7 @@ def test_a_random_source_never_ends_in_a_mixture(mortal, tmp_path, out):
         with pytest.raises((FileNotFoundError, zm.IncompleteError)):
             zm.open_image(out)
     else:
-        assert_levels(out, pyramid(image[...], [(2, 2)] * 3, "mean"))
+        assert_levels(out, pyramid(image[...], (2, 2), 4))
 
 
 def test_workers_that_do_not_share_the_destination_fail(client, tmp_path, monkeypatch):

@@ -73,8 +73,8 @@ def test_deferred_jobs_share_their_work(by, scheduler, tmp_path, out):
     image, labels, array = dask.compute(image, labels, array, scheduler=scheduler)
     source.assert_once()
     assert sorted(image.labels) == ["a", "b"]
-    assert_levels(out, pyramid(pixels, [(2, 2)] * 2, "mean"))
-    assert_levels(labels.path, pyramid(pixels // 10, [(2, 2)] * 2, "mode_nonzero"))
+    assert_levels(out, pyramid(pixels, (2, 2), 3))
+    assert_levels(labels.path, pyramid(pixels // 10, (2, 2), 3, "mode_nonzero"))
     np.testing.assert_array_equal(array[...], pixels + 1)
 
 
@@ -132,7 +132,7 @@ def test_many_threads_never_tear_a_shard(tmp_path):
     for attempt in range(50):
         path = tmp_path / str(attempt)
         zm.write_image(da.from_array(pixels, (3, 5)), path, chunks=2, shards=8, levels=3, threads=8)
-        assert_levels(path, pyramid(pixels, [(2, 2)] * 2, "mean"))
+        assert_levels(path, pyramid(pixels, (2, 2), 3))
 
 
 def test_the_process_scheduler_starts_as_many_processes_as_threads(tmp_path, out):
@@ -153,7 +153,7 @@ def test_an_overwrite_gives_kept_labels_its_levels(out):
     pixels = noise((40, 40))
     zm.write_image(pixels, out, labels={"ids": pixels // 20}, levels=2)
     zm.write_image(da.from_array(pixels + 1, 16), out, levels=3, overwrite=True, compute=False).compute()
-    assert_levels(out / "labels/ids", pyramid(pixels // 20, [(2, 2)] * 2, "mode_nonzero"))
+    assert_levels(out / "labels/ids", pyramid(pixels // 20, (2, 2), 3, "mode_nonzero"))
 
 
 def test_a_tiff_keeps_its_metadata_on_a_cluster(client, tmp_path, monkeypatch):
@@ -178,19 +178,23 @@ def test_progress_is_reported_on_the_calling_thread(scheduler, tmp_path, out):
     assert seen[-1] == (1024, 1024, threading.get_ident())
 
 
-@pytest.mark.parametrize("kind", ["dask", "numpy", "array-like"])
-def test_no_reference_to_the_source_outlives_the_call(kind, scheduler, out):
-    pixels = noise((20, 20))
-    source = {
-        "dask": lambda: da.from_array(pixels, 8),
-        "numpy": pixels.copy,
-        "array-like": lambda: xr.DataArray(pixels.copy()),
-    }[kind]()
-    alive = weakref.ref(source.data if kind == "array-like" else source)
-    image = zm.write_image(source, out, scheduler=scheduler)
+@pytest.mark.parametrize("wrap", [lambda source: source, lambda source: da.from_array(source, 8, name=False)])
+def test_no_reference_to_the_source_outlives_the_call(wrap, scheduler, tmp_path, out):
+    source = zarr.create_array(tmp_path / "source", data=noise((20, 20)), chunks=(8, 8))
+    alive = weakref.ref(source)
+    image = zm.write_image(wrap(source), out, scheduler=scheduler)
     del source
     gc.collect()
     assert alive() is None and image.shape == (20, 20)
+
+
+@pytest.mark.parametrize("scheduler", [None, "threads"])
+def test_a_numpy_source_is_freed_at_once(scheduler, out):
+    source = noise((20, 20))
+    alive = weakref.ref(source)
+    zm.write_image(source, out, scheduler=scheduler)
+    del source
+    assert alive() is None
 
 
 class OnGpu:
@@ -262,7 +266,7 @@ def test_options_that_cannot_be_obeyed_are_refused(out):
         {"scheduler": "threads", "compute": False},
         {"progress": print, "compute": False},
     ]:
-        with pytest.raises(ValueError, match="nope|compute=False"):
+        with pytest.raises(ValueError, match=r"Expected one of|compute=False"):
             zm.write_image(da.ones((8, 8)), out, **options)
     assert not out.exists()
 

@@ -111,14 +111,12 @@ def _compute(delayed: Delayed, get: Any, threads: int | None, ticker: _Ticker | 
 
 
 def _watch(client: Any, delayed: Delayed, ticker: _Ticker) -> Any:
-    from distributed import wait
-
     future = client.compute(delayed)
     try:
         while not future.done():
             ticker()
             with suppress(TimeoutError):
-                wait(future, _TICK)
+                future.exception(_TICK)
         return future.result()
     finally:
         future.release()

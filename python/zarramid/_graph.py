@@ -22,7 +22,7 @@ _KINDS = ("store", "gather", "shard")
 # Tasks for each receipt, and receipts for each chain. One long chain would be slow to order.
 _PER_RECEIPT = 4
 _PER_CHAIN = 32
-# Makes the receipts 2 ** this times as heavy, which is more than there are paths from a block to the end.
+# Puts the receipts before all else: no block has 2 ** this other paths to the end.
 _DOUBLINGS = 12
 
 
@@ -39,8 +39,8 @@ class Graph:
         mail: defaultdict[TaskId, list[TaskRef]] = defaultdict(list)
         finals, pacemakers = [], []
         for task, block, receivers, due in spread.tasks():
-            work = (_gather, *mail.pop(task)) if block is None else self._block(task[0], *block)
-            done = self.add(_KINDS[task[1]], work[0], worker, task, receivers, *work[1:])
+            work, arguments = (_gather, mail.pop(task)) if block is None else self._block(task[0], *block)
+            done = self.add(_KINDS[task[1]], work, worker, task, receivers, *arguments)
             for number, receiver in enumerate(receivers):
                 # A key for each parcel lets dask free it, and send it, apart from the others.
                 mail[receiver].append(self.add("parcel", getitem, done, number) if receivers[1:] else done)
@@ -74,36 +74,43 @@ class Graph:
         self._layer[key] = DataNode(key, value)
         return TaskRef(key)
 
-    def _block(self, output: int, index: Sequence[int], spans: Spans) -> tuple[Any, ...]:
+    def _block(
+        self, output: int, index: Sequence[int], spans: Spans
+    ) -> tuple[Callable[..., Parcels], list[Any]]:
         """The function that stores a block, and its last arguments."""
         given = self._inputs[output]
         if given.is_lazy:
-            return _store, TaskRef((given.pixels.name, *index))
+            return _store, [TaskRef((given.pixels.name, *index))]
         if isinstance(given.pixels, np.ndarray):
-            return _store, np.asarray(given.pixels[slices(spans)])
+            return _store, [np.asarray(given.pixels[slices(spans)])]
         if output not in self._readers:
             self._readers[output] = self._data("source", given.pixels)
-        return _read_and_store, self._readers[output], spans
+        return _read_and_store, [self._readers[output], spans]
 
     def _steer(self, tasks: list[TaskRef]) -> TaskRef:
         """Makes dask take `tasks` in order; left alone, it would begin on many planes at once.
 
-        Dask goes for the dependency with the most tasks behind it, counted once for each path. In a
-        chain of receipts that is the one before, and the doublings put the chains before all else.
+        Dask goes first for the dependency with the most tasks behind it, counted once for each path.
+        In a chain of receipts, that is the receipt before.
         """
-        has_order, width = len(tasks) > 1, _PER_RECEIPT
-        while len(tasks) > 1:
-            tasks = [self._chain(_groups(part, width)) for part in _groups(tasks, width * _PER_CHAIN)]
-            width = 1
-        for _ in range(_DOUBLINGS if has_order else 0):
-            tasks = [self.add("receipt", _nothing, *tasks) for _ in range(2)]
-        return self.add("receipt", _nothing, *tasks)
+        chains = [
+            self._chain(_groups(part, _PER_RECEIPT)) for part in _groups(tasks, _PER_RECEIPT * _PER_CHAIN)
+        ]
+        while len(chains) > 1:
+            parts = _groups(chains, _PER_CHAIN)
+            chains = [self._chain(_groups([self._heavier(first, 4), *rest], 1)) for first, *rest in parts]
+        return self._heavier(chains[0], _DOUBLINGS if tasks[1:] else 0)
 
     def _chain(self, groups: Iterator[list[TaskRef]]) -> TaskRef:
         last: list[TaskRef] = []
         for group in groups:
             last = [self.add("receipt", _nothing, *last, *group)]
         return last[0]
+
+    def _heavier(self, task: TaskRef, doublings: int) -> TaskRef:
+        for _ in range(doublings):
+            task = self.add("receipt", _nothing, task, self.add("receipt", _nothing, task))
+        return task
 
 
 def _groups(tasks: list[TaskRef], size: int) -> Iterator[list[TaskRef]]:

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, cast
 
 from zarramid import _core
-from zarramid._array import open_array
+from zarramid._array import Array, open_array
 from zarramid._destinations import as_path, is_group, refresh, version_for
 from zarramid._image import Image, open_image
 from zarramid._reporting import outlets, warn
 from zarramid._slicing import is_instance
 from zarramid._sources import Input, as_input
-from zarramid._types import Destination, Progress, Scheduler, SourceLike
+from zarramid._types import Destination, Progress, Scheduler, SourceLike, T
 
 Options = dict[str, Any]
 
@@ -33,7 +33,7 @@ def image(
     driving: Driving,
     labels: Mapping[str, SourceLike] | None = None,
     series: int | None = None,
-) -> Any:
+) -> Image:
     if not isinstance(labels, Mapping | None):
         raise TypeError('labels are given by name, as in labels={"nuclei": source}')
     options = {**options, "version": version_for(dest, options.get("version"))}
@@ -54,7 +54,7 @@ def labels(
     colors: Any = None,
     properties: Any = None,
     is_bound: bool = True,
-) -> Any:
+) -> Image:
     """Unless `is_bound`, the labels take their geometry from `options`, and `image` may be any group."""
     pending = None if driving.compute else _deferred(image)
     if pending is None and is_instance(image, "dask.delayed", "Delayed"):
@@ -67,30 +67,33 @@ def labels(
     return _drive(job, [own], driving, _Result(open_image, options.get("threads"), image))
 
 
-def array(source: SourceLike, dest: Destination, zarr_format: int, options: Options, driving: Driving) -> Any:
+def array(
+    source: SourceLike, dest: Destination, zarr_format: int, options: Options, driving: Driving
+) -> Array:
     own = as_input(source)
     job = _core.Job.array(own.source, as_path(dest), zarr_format, options)
     return _drive(job, [own], driving, _Result(open_array, options.get("threads"), None))
 
 
-def pyramid(image: Image | Destination, options: Options, driving: Driving) -> Any:
+def pyramid(image: Image | Destination, options: Options, driving: Driving) -> Image:
     job = _core.Job.pyramid(as_path(image), options)
     return _drive(job, [], driving, _Result(open_image, options.get("threads"), image))
 
 
-class _Result:
+class _Result(Generic[T]):
     """Opens what was written, and shows it to the group object that stood for the destination."""
 
-    def __init__(self, open_path: Callable[..., object], threads: int | None, destination: object) -> None:
+    def __init__(self, open_path: Callable[..., T], threads: int | None, destination: object) -> None:
         self._open, self.threads = open_path, threads
         self._group = destination if is_group(destination) else None
 
-    def __call__(self, path: Path) -> object:
+    def __call__(self, path: Path) -> T:
         refresh(self._group)
         return self._open(path, threads=self.threads)
 
 
-def _drive(job: _core.Job, inputs: Sequence[Input], driving: Driving, result: _Result) -> object:
+def _drive(job: _core.Job, inputs: Sequence[Input], driving: Driving, result: _Result[T]) -> T:
+    """With `compute=False` the result is really a `Delayed`, which the public signatures say."""
     if not driving.compute and (driving.scheduler is not None or driving.progress):
         raise ValueError("with compute=False, scheduler and progress are dask's. Give them to dask.compute")
     draw, callback = outlets(driving.progress if driving.compute else False)
@@ -101,7 +104,7 @@ def _drive(job: _core.Job, inputs: Sequence[Input], driving: Driving, result: _R
         from zarramid import _dask
 
         if not driving.compute:
-            return _dask.defer(job, inputs, monitor, result)
+            return cast(T, _dask.defer(job, inputs, monitor, result))
         scheduler, reports = driving.scheduler, bool(draw or callback)
         return result(
             _dask.run(job, inputs, monitor, scheduler=scheduler, threads=result.threads, reports=reports)

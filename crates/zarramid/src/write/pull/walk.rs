@@ -81,11 +81,15 @@ fn leaves(tiers: &[Grid], node: Region) -> Reads<'_> {
 
 /// Whole blocks that cover about one cell; more if the source needs that for speed, and less if it is large.
 pub(in crate::write) fn read_shape(cells: &Grid, source: &SourceInfo, limit: usize) -> Dims {
-    let limit = if source.reads_whole { limit.min(LARGE_READ / 2) } else { limit };
     let bytes =
         |shape: &Dims| volume(&zip_with(shape, &cells.shape, usize::min)).saturating_mul(source.dtype.size());
-    let mut shape = zip_with(&cells.cell, &source.block, usize::next_multiple_of);
-    let largest = LARGE_READ.min(limit).max(bytes(&cells.cell));
+    let (wanted, limit, largest) = if source.reads_whole {
+        let limit = limit.max(bytes(&cells.cell)).min(LARGE_READ / 2).min(bytes(&cells.shape) / 4);
+        (zip_with(&cells.cell, &source.efficient_read, usize::max), limit, limit)
+    } else {
+        (cells.cell.clone(), limit, LARGE_READ.min(limit).max(bytes(&cells.cell)))
+    };
+    let mut shape = zip_with(&wanted, &source.block, usize::next_multiple_of);
     for (axis, &block) in source.block.iter().enumerate() {
         while bytes(&shape) > largest && shape[axis] > block {
             shape[axis] = (shape[axis] / 2).next_multiple_of(block);

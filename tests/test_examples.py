@@ -1,0 +1,21 @@
+"""The scripts in examples/, as users run them."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+import zarramid as zm
+from helpers import ROOT, files
+
+
+def test_the_examples_segment_alike_on_a_laptop_and_a_cluster(tmp_path):
+    for name in ("segment", "segment_on_cluster"):
+        subprocess.run(
+            [sys.executable, ROOT / "examples" / f"{name}.py", name], cwd=tmp_path, check=True, timeout=120
+        )
+    assert files(tmp_path / "segment") == files(tmp_path / "segment_on_cluster")
+    image = zm.open_image(tmp_path / "segment")
+    labels = image.labels["nuclei"][...]
+    np.testing.assert_array_equal(labels > 0, image[...] > 600)
+    assert len(np.unique(labels)) == 1 + 8 * 64
