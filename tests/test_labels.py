@@ -4,10 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
+import zarr
 
 import model
 import zarramid as zm
 from helpers import assert_levels, files, noise, ome, stored_levels
+from zarramid import compat
 
 IDS = noise((4, 20, 24), "uint32") % 5
 
@@ -126,3 +128,12 @@ def test_an_image_never_replaces_labels(out):
     zm.write_image(noise((8, 8)), out, labels={"ids": noise((8, 8))})
     with pytest.raises(FileExistsError, match="a label image is already there"):
         zm.write_image(noise((3, 3)), out / "labels/ids", overwrite=True)
+
+
+def test_labels_may_come_before_their_image(out):
+    group = zarr.open_group(out, mode="w")
+    compat.write_labels(IDS, group, "ids", axes="zyx")
+    compat.write_image(noise(IDS.shape), group, axes="zyx")
+    group.attrs["omero"] = {"channels": [{"label": "DAPI"}]}
+    image = zm.open_image(out)
+    assert (list(image.labels), image.channels[0].name) == (["ids"], "DAPI")

@@ -123,4 +123,6 @@ def _by_id(entries: Any, field: str | None) -> Mapping[int, Any]:
     """Takes NGFF's own list of entries with a "label-value" too."""
     if not isinstance(entries, list) or not all(isinstance(e, dict) and "label-value" in e for e in entries):
         return {} if entries is None else entries
+    if field and (others := {key for entry in entries for key in entry} - {"label-value", field}):
+        raise ValueError(f"a colour can't have {sorted(others)}. Give those in properties")
     return {entry["label-value"]: entry.get(field) if field else entry for entry in entries}

@@ -4,7 +4,7 @@ use super::journal::load;
 use super::private::{self, Private};
 use super::{Journal, settle};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ngff::is_image;
+use crate::ngff::{LABELS, is_image, label_names};
 use crate::store::{Kind, Location};
 use crate::zarr::{DOCUMENTS, Node};
 
@@ -12,7 +12,7 @@ use crate::zarr::{DOCUMENTS, Node};
 const LITTER: [&str; 5] = [private::NAME, ".zmetadata", ".DS_Store", "Thumbs.db", "desktop.ini"];
 
 pub(crate) enum Occupant {
-    /// Nothing, an empty folder, or this empty group.
+    /// Nothing, an empty folder, or this group, which holds at most labels.
     Vacant(Option<Node>),
     /// A write of ours that never finished, perhaps into this empty group.
     Unfinished(Option<Node>),
@@ -29,8 +29,13 @@ impl Occupant {
             Some(Kind::File) => return Ok(Self::Other("a file")),
             Some(Kind::Folder) => {}
         }
-        let is_content =
-            |name: &String| !LITTER.contains(&name.as_str()) && !DOCUMENTS.contains(&name.as_str());
+        // Labels may be written before their image.
+        let has_labels = label_names(location).is_ok_and(|names| !names.is_empty());
+        let is_content = |name: &String| {
+            !LITTER.contains(&name.as_str())
+                && !DOCUMENTS.contains(&name.as_str())
+                && !(has_labels && name == LABELS)
+        };
         Ok(match Node::read(location)? {
             Some(node) if node.is_array => Self::Array(node),
             Some(node) if is_image(&node) => Self::Image(node),

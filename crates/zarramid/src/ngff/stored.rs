@@ -76,7 +76,13 @@ impl StoredImage {
             label: ome["image-label"].as_object().cloned(),
             attrs: foreign_attributes(&node.attributes),
         };
-        description.channels = parse_channels(&ome["omero"], description.channel_count(&array.shape));
+        // Scripts from before 0.5 set `omero` outside the namespace, after the image has been written.
+        let entries = node.attributes.get("omero").into_iter().chain([&ome["omero"]]);
+        let count = description.channel_count(&array.shape);
+        description.channels = entries
+            .map(|omero| parse_channels(omero, count))
+            .find(|found| !found.is_empty())
+            .unwrap_or_default();
         if let Some(label) = &mut description.label {
             label.retain(|key, _| key != "version" && key != "source");
         }

@@ -58,7 +58,12 @@ pub(in crate::write) fn plan_image<'a>(
     }
 
     match (destination.replaced(), options.children) {
-        (None, _) => {}
+        (None, _) => {
+            if let Some(name) = label_names(location)?.iter().find(|name| names.contains(name)) {
+                let problem = "a label image is already there. Choose another name";
+                return Err(Error::new(ErrorKind::Exists, problem).about(location.join(LABELS).join(name)));
+            }
+        }
         (Some(_), Some(Children::Drop)) => {
             planned.plan.intent.retire.extend([LABELS, TABLES].map(String::from))
         }

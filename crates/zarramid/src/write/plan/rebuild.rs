@@ -14,7 +14,9 @@ use super::{Feed, Planned, within};
 use crate::commit::{Intent, Journal, Written};
 use crate::error::Result;
 use crate::grid::Dims;
-use crate::ngff::{Axis, Description, LABELS, Marker, StoredImage, label_names, namespace, namespace_mut};
+use crate::ngff::{
+    Axis, Description, LABELS, Marker, StoredImage, Version, label_names, namespace, namespace_mut,
+};
 use crate::reduce::Method;
 use crate::source::{Source, ZarrSource};
 use crate::store::Location;
@@ -46,6 +48,10 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
     if options.channels.is_some() || channels.is_empty() || !channels.iter().all(is_complete) {
         let ome = namespace_mut(&mut image.group.attributes, image.version);
         ome.get_mut("omero").and_then(Value::as_object_mut).map(|omero| omero.shift_remove("channels"));
+        // One outside the namespace would hide the new channels, which are made from it.
+        if image.version != Version::V0_4 {
+            image.group.attributes.shift_remove("omero");
+        }
     }
 
     let parent = Parent::planned(&image);
