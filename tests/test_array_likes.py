@@ -13,6 +13,7 @@ import zarr
 
 import zarramid as zm
 from helpers import assert_levels, noise
+from lazy import Counted
 from model import pyramid
 
 
@@ -134,3 +135,25 @@ def test_uneven_coordinates_and_odd_units_get_a_notice(out):
         image = zm.write_image(source, out)
     assert "not evenly spaced" in str(notices[0].message) and "degrees" in str(notices[1].message)
     assert (image.scale, image.units) == ((1, 2), (None, None))
+
+
+@pytest.mark.parametrize("library", ["zarr", "tensorstore"])
+def test_a_relative_path_means_the_same_on_a_cluster(library, client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = zarr.create_array("in.zarr", data=noise((20, 20)), chunks=(8, 8))
+    if library == "tensorstore":
+        source = ts.open({"driver": "zarr3", "kvstore": {"driver": "file", "path": "in.zarr"}}).result()
+    np.testing.assert_array_equal(zm.write_image(source, "out", scheduler=client)[...], noise((20, 20)))
+
+
+def test_an_object_that_is_used_twice_is_still_read_by_one_thread(out):
+    source = Watched(noise((64, 64)))
+    zm.write_image(source, out, labels={"same": source}, chunks=8, scheduler="threads", threads=4)
+    assert (source.reads == 2).all()
+
+
+def test_an_xarray_variable_is_computed_once_and_keeps_its_dimensions(tmp_path, out):
+    source = Counted(noise((64, 64)), 64, tmp_path)
+    zm.write_array(xr.Variable(("lat", "lon"), source.array), out, chunks=16)
+    source.assert_once()
+    assert zarr.open_array(out).metadata.dimension_names == ("lat", "lon")

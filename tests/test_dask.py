@@ -203,7 +203,7 @@ class OnGpu:
     __cuda_array_interface__ = None
 
     def __init__(self, pixels):
-        self.get = lambda: pixels
+        self.shape, self.get = pixels.shape, lambda: pixels
 
     def __array__(self, *_, **__):
         raise TypeError("implicit conversion is not allowed")
@@ -211,6 +211,7 @@ class OnGpu:
 
 class Tensor:
     def __init__(self, pixels):
+        self.shape = pixels.shape
         self.numpy, self.detach, self.cpu = (lambda: pixels), (lambda: self), (lambda: self)
 
 
@@ -232,6 +233,7 @@ def _raise(block):
 FAILURES = {
     "shape": (lambda block: block[1:], ValueError, r"block at \[.*has shape \[7, 8\], not \[8, 8\]"),
     "type": (lambda block: block / 2, TypeError, "is float64, not uint16"),
+    "no array": (lambda block: None, TypeError, r"block at \[.*is a NoneType"),
     "exception": (_raise, Broken, "the model failed"),
 }
 
@@ -291,3 +293,37 @@ def test_few_parcels_wait_in_unaligned_blocks(out):
         zm.write_image(source, out, axes="zyx", levels=5, scheduler="synchronous")
     assert 8 << 20 < peak.most < 160 << 20
     assert len(ome(out)["multiscales"][0]["datasets"]) == 5
+
+
+def test_a_group_sees_what_a_deferred_job_wrote_elsewhere(client, out):
+    group = zarr.open_group(out, mode="w")
+    zm.write_image(da.ones((8, 8)), group, compute=False).compute(scheduler=client)
+    group.attrs["after"] = 1
+    assert zm.open_image(out).attrs == {"after": 1}
+
+
+def test_labels_and_their_image_never_part_ways(out):
+    lazy = da.from_array(noise((64, 64)), 32)
+    zm.write_image(lazy, out, levels=2)
+    late = zm.write_labels(lazy, out, "late", compute=False)
+    zm.build_pyramid(out, levels=3)
+    with pytest.raises(OSError, match="its levels changed"):
+        late.compute()
+
+    overwrite = zm.write_image(lazy, out, levels=4, overwrite=True, compute=False)
+    assert len(zm.write_labels(lazy, out, "old", compute=False).compute().levels) == 3
+    with pytest.raises(OSError, match="got new labels"):
+        overwrite.compute()
+
+    overwrite = zm.write_image(lazy, out, levels=4, overwrite=True, compute=False)
+    zm.write_labels(lazy, overwrite, "new", compute=False).compute()
+    image = zm.open_image(out)
+    assert [len(each.levels) for each in (image, *image.labels.values())] == [4, 4, 4]
+
+
+def test_a_source_that_is_replaced_before_a_deferred_job_ends_fails_it(tmp_path, out):
+    source = zm.write_image(noise((16, 16)), tmp_path / "source")
+    copy = zm.write_image(source.path, out, compute=False)
+    zm.write_image(source[...] + 1, source.path, chunks=8, overwrite=True)
+    with pytest.raises(OSError, match="replaced or removed"):
+        copy.compute()

@@ -20,7 +20,7 @@ except ModuleNotFoundError as error:
 
 from zarramid import _core
 from zarramid._graph import Graph
-from zarramid._slicing import is_instance
+from zarramid._libraries import is_instance
 from zarramid._sources import Input
 from zarramid._types import Scheduler
 
@@ -31,12 +31,21 @@ _deferred: weakref.WeakValueDictionary[object, _core.Spread] = weakref.WeakValue
 
 
 def defer(
-    job: _core.Job, inputs: Sequence[Input], monitor: _core.Monitor, finish: Callable[[Path], object]
+    job: _core.Job,
+    inputs: Sequence[Input],
+    monitor: _core.Monitor,
+    finish: Callable[[Path], object],
+    after: Any,
 ) -> Delayed:
-    """The whole job as a graph, whose result is that of `finish` for the written path."""
+    """The whole job as a graph, whose result is that of `finish` for the written path.
+
+    If `after` is a `Delayed`, the commit waits for it.
+    """
     spread = job.spread(_lengths(inputs), "later", monitor)
     graph = Graph(spread, inputs, has_begun=False)
-    delayed = graph.delayed(_commit, graph.spread, graph.outcome, finish)
+    delayed = graph.delayed(
+        _commit, graph.spread, graph.outcome, finish, after=[] if after is None else [after]
+    )
     _deferred[spread.path] = _deferred[delayed.key] = spread
     return delayed
 
@@ -138,5 +147,5 @@ def _lengths(inputs: Sequence[Input]) -> list[Sequence[Sequence[int]] | None]:
     return [given.pixels.chunks if given.is_lazy else None for given in inputs]
 
 
-def _commit(spread: _core.Spread, outcome: str, finish: Callable[[Path], object]) -> object:
+def _commit(spread: _core.Spread, outcome: str, finish: Callable[[Path], object], *_: object) -> object:
     return finish(spread.finish(outcome))

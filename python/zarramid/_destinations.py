@@ -4,13 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from zarramid._groups import is_group
 from zarramid._image import Image
-from zarramid._slicing import is_instance
 from zarramid._types import Destination, StrPath
-
-
-def is_group(destination: object) -> bool:
-    return is_instance(destination, "zarr", "Group")
 
 
 def as_path(destination: Destination | Image) -> StrPath:
@@ -43,11 +39,3 @@ def version_for(destination: Any, version: str | None) -> str | None:
             f"Write version {fitting}, or make the group in the other format"
         )
     return version or fitting
-
-
-def refresh(destination: Any) -> None:
-    """Shows a group object what was written, so that setting an attribute on it loses nothing."""
-    if is_group(destination):
-        stored = type(destination).open(destination.store_path, zarr_format=destination.metadata.zarr_format)
-        # Groups are frozen, and have no public way to be reloaded.
-        object.__setattr__(destination._async_group, "metadata", stored.metadata)

@@ -59,12 +59,14 @@ class Graph:
         self._layer[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
-    def delayed(self, function: Callable[..., object], *arguments: object) -> Delayed:
-        """Ends the graph with a call of `function`."""
+    def delayed(
+        self, function: Callable[..., object], *arguments: object, after: Sequence[Any] = ()
+    ) -> Delayed:
+        """Ends the graph with a call of `function`, which also gets the results of `after`."""
         key = f"zarramid-write-{self._token}"
-        self._layer[key] = Task(key, function, *arguments)
+        self._layer[key] = Task(key, function, *arguments, *(TaskRef(other.key) for other in after))
         lazy = [given.pixels for given in self._inputs if given.is_lazy]
-        return Delayed(key, HighLevelGraph.from_collections(key, self._layer, dependencies=lazy))
+        return Delayed(key, HighLevelGraph.from_collections(key, self._layer, dependencies=[*lazy, *after]))
 
     def _key(self, name: str) -> tuple[str, int]:
         return f"zarramid-{name}-{self._token}", len(self._layer)
@@ -80,12 +82,12 @@ class Graph:
         """The function that stores a block, and its last arguments."""
         given = self._inputs[output]
         if given.is_lazy:
-            return _store, [TaskRef((given.pixels.name, *index))]
+            return _store, [spans, TaskRef((given.pixels.name, *index))]
         if isinstance(given.pixels, np.ndarray):
-            return _store, [np.asarray(given.pixels[slices(spans)])]
+            return _store, [spans, np.asarray(given.pixels[slices(spans)])]
         if output not in self._readers:
             self._readers[output] = self._data("source", given.pixels)
-        return _read_and_store, [self._readers[output], spans]
+        return _read_and_store, [spans, self._readers[output]]
 
     def _steer(self, tasks: list[TaskRef]) -> TaskRef:
         """Makes dask take `tasks` in order; left alone, it would begin on many planes at once.
@@ -121,14 +123,17 @@ def _begin(spread: _core.Spread) -> _core.Worker:
     return spread.begin()
 
 
-def _store(worker: _core.Worker, task: TaskId, receivers: list[TaskId], block: Any) -> Parcels:
+def _store(worker: _core.Worker, task: TaskId, receivers: list[TaskId], spans: Spans, block: Any) -> Parcels:
+    if not hasattr(block, "shape") and not np.isscalar(block):
+        place = ", ".join(f"{start}:{stop}" for start, stop in spans)
+        raise TypeError(f"the block at [{place}] is a {type(block).__name__}. Return an array")
     return _unwrapped(worker.run(task, receivers, to_numpy(block), []))
 
 
 def _read_and_store(
-    worker: _core.Worker, task: TaskId, receivers: list[TaskId], read: Callable[[Spans], Any], spans: Spans
+    worker: _core.Worker, task: TaskId, receivers: list[TaskId], spans: Spans, read: Callable[[Spans], Any]
 ) -> Parcels:
-    return _store(worker, task, receivers, read(spans))
+    return _store(worker, task, receivers, spans, read(spans))
 
 
 def _gather(worker: _core.Worker, task: TaskId, receivers: list[TaskId], *parcels: _core.Parcel) -> Parcels:

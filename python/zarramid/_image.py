@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from zarramid import _core
 from zarramid._array import Array, Pixels, checked_threads
+from zarramid._groups import arrived
 from zarramid._reporting import warn
 from zarramid._types import Channel, StrPath
 
@@ -123,6 +124,7 @@ def open_image(
     image = _core.Image(path, checked_series(series))
     for notice in image.notices:
         warn(notice)
+    arrived(image.path)
     return Image(image, series, checked_threads(threads))
 
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Generic, cast
+from functools import partial
+from typing import Any, cast
 
 from zarramid import _core
 from zarramid._array import Array, open_array
-from zarramid._destinations import as_path, is_group, refresh, version_for
+from zarramid._destinations import as_path, version_for
+from zarramid._groups import refresh, refresh_on_arrival
 from zarramid._image import Image, open_image
+from zarramid._libraries import is_instance
 from zarramid._reporting import outlets, warn
-from zarramid._slicing import is_instance
 from zarramid._sources import Input, as_input
 from zarramid._types import Destination, Progress, Scheduler, SourceLike, T
 
@@ -41,7 +42,7 @@ def image(
     others = {name: as_input(pixels) for name, pixels in (labels or {}).items()}
     named = [(name, given.source) for name, given in others.items()]
     job = _core.Job.image(own.source, as_path(dest), named, options)
-    return _drive(job, [own, *others.values()], driving, _Result(open_image, options.get("threads"), dest))
+    return _drive(job, [own, *others.values()], driving, options, open_image, dest)
 
 
 def labels(
@@ -56,7 +57,7 @@ def labels(
     is_bound: bool = True,
 ) -> Image:
     """Unless `is_bound`, the labels take their geometry from `options`, and `image` may be any group."""
-    pending = None if driving.compute else _deferred(image)
+    pending, after = (None, None) if driving.compute else _deferred(image)
     if pending is None and is_instance(image, "dask.delayed", "Delayed"):
         raise ValueError("the image is yet to be written. Compute it first, or set compute=False here too")
     if not is_bound:
@@ -64,7 +65,7 @@ def labels(
     own, path = as_input(source, axes=options.get("axes")), pending.path if pending else as_path(image)
     display = _by_id(colors, "rgba"), _by_id(properties, None)
     job = _core.Job.labels(own.source, path, name, *display, options, is_bound, pending)
-    return _drive(job, [own], driving, _Result(open_image, options.get("threads"), image))
+    return _drive(job, [own], driving, options, open_image, after=after)
 
 
 def array(
@@ -72,51 +73,56 @@ def array(
 ) -> Array:
     own = as_input(source)
     job = _core.Job.array(own.source, as_path(dest), zarr_format, options)
-    return _drive(job, [own], driving, _Result(open_array, options.get("threads"), None))
+    return _drive(job, [own], driving, options, open_array)
 
 
 def pyramid(image: Image | Destination, options: Options, driving: Driving) -> Image:
     job = _core.Job.pyramid(as_path(image), options)
-    return _drive(job, [], driving, _Result(open_image, options.get("threads"), image))
+    return _drive(job, [], driving, options, open_image, image)
 
 
-class _Result(Generic[T]):
-    """Opens what was written, and shows it to the group object that stood for the destination."""
-
-    def __init__(self, open_path: Callable[..., T], threads: int | None, destination: object) -> None:
-        self._open, self.threads = open_path, threads
-        self._group = destination if is_group(destination) else None
-
-    def __call__(self, path: Path) -> T:
-        refresh(self._group)
-        return self._open(path, threads=self.threads)
-
-
-def _drive(job: _core.Job, inputs: Sequence[Input], driving: Driving, result: _Result[T]) -> T:
-    """With `compute=False` the result is really a `Delayed`, which the public signatures say."""
-    if not driving.compute and (driving.scheduler is not None or driving.progress):
-        raise ValueError("with compute=False, scheduler and progress are dask's. Give them to dask.compute")
+def _drive(
+    job: _core.Job,
+    inputs: Sequence[Input],
+    driving: Driving,
+    options: Options,
+    open_path: Callable[..., T],
+    group: object = None,
+    after: object = None,
+) -> T:
+    """Runs the job, and opens what it wrote. With `compute=False` it is really a `Delayed` of that."""
+    threads, scheduler = options.get("threads"), driving.scheduler
+    if not driving.compute and (scheduler is not None or threads is not None or driving.progress):
+        raise ValueError("with compute=False, dask runs the job. Leave out scheduler, threads and progress")
     draw, callback = outlets(driving.progress if driving.compute else False)
-    monitor = _core.Monitor(draw, callback, warn)
+    monitor, result = _core.Monitor(draw, callback, warn), partial(open_path, threads=threads)
     try:
-        if driving.compute and driving.scheduler is None and not any(given.is_lazy for given in inputs):
-            return result(job.run(monitor))
-        from zarramid import _dask
+        if driving.compute and scheduler is None and not any(given.is_lazy for given in inputs):
+            path = job.run(monitor)
+        else:
+            from zarramid import _dask
 
-        if not driving.compute:
-            return cast(T, _dask.defer(job, inputs, monitor, result))
-        scheduler, reports = driving.scheduler, bool(draw or callback)
-        return result(
-            _dask.run(job, inputs, monitor, scheduler=scheduler, threads=result.threads, reports=reports)
-        )
+            if not driving.compute:
+                refresh_on_arrival(group, str(job.path))
+                return cast(T, _dask.defer(job, inputs, monitor, result, after))
+            reports = bool(draw or callback)
+            path = _dask.run(job, inputs, monitor, scheduler=scheduler, threads=threads, reports=reports)
     finally:
         monitor.close()
+    refresh(group)
+    return result(path)
 
 
-def _deferred(image: Any) -> _core.Spread | None:
+def _deferred(image: Any) -> tuple[_core.Spread | None, object]:
+    """The job that is yet to write `image`, and its `Delayed` if labels have to wait for its commit."""
     from zarramid._dask import deferred
 
-    return deferred(image if is_instance(image, "dask.delayed", "Delayed") else _core.resolve(as_path(image)))
+    if is_instance(image, "dask.delayed", "Delayed"):
+        pending = deferred(image)
+        return pending, image if pending and pending.is_replacing() else None
+    # A path means the image that is stored there, if one is.
+    pending = deferred(_core.resolve(as_path(image)))
+    return None if pending is None or pending.is_replacing() else pending, None
 
 
 def _by_id(entries: Any, field: str | None) -> Mapping[int, Any]:

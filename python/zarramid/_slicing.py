@@ -1,23 +1,20 @@
 """Getting a piece of an array-like into this process's memory, as numpy."""
 
-import os
-import sys
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from zarramid._libraries import is_instance, reopening
+
 Spans = Sequence[tuple[int, int]]
 
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    """Whether `value` is of a class of an optional library, which is never imported just to find out."""
-    kind = getattr(sys.modules.get(module), name, None)
-    return isinstance(kind, type) and isinstance(value, kind)
+#: A lock for each object that is being read, by its id, whichever jobs read it.
+_turns: "weakref.WeakValueDictionary[int, threading.Lock]" = weakref.WeakValueDictionary()
 
 
 def to_numpy(block: Any) -> NDArray[Any]:
@@ -44,16 +41,16 @@ class Slicer:
             array = array.translate_to[0] if array.ndim else array
         libraries = ("numpy", "tensorstore", "zarr", "zarramid")
         is_safe = type(array).__module__.partition(".")[0] in libraries
-        self._array, self._turn = array, nullcontext() if is_safe else threading.Lock()
+        self._array = array
+        self._turn = nullcontext() if is_safe else _turns.setdefault(id(array), threading.Lock())
 
     def __call__(self, spans: Spans) -> NDArray[Any]:
         with self._turn:
             return to_numpy(self._array[slices(spans)])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if is_instance(self._array, "h5py", "Dataset") and self._array.file.driver in ("sec2", "windows"):
-            return Reopener, (_reopening(self._array),)
-        return Slicer, (self._array,)
+        open_array = reopening(self._array)
+        return (Reopener, (open_array,)) if open_array else (Slicer, (self._array,))
 
 
 class Reopener:
@@ -70,20 +67,3 @@ class Reopener:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reopener, (self._open,)
-
-
-def _reopening(dataset: Any) -> Callable[[], Any]:
-    """H5py's objects can't be pickled, but their file can be opened again."""
-    if dataset.file.mode != "r":
-        dataset.file.flush()
-    return partial(_open_dataset, os.path.abspath(dataset.file.filename), dataset.name)
-
-
-def _open_dataset(path: str, name: str) -> Any:
-    import h5py
-
-    try:
-        return h5py.File(path, "r")[name]
-    except BlockingIOError:
-        # The process that asked for the write has it open for writing, and is waiting for us.
-        return h5py.File(path, "r", locking=False)[name]

@@ -1,6 +1,7 @@
 """What users pass as pixels, as the engine's sources."""
 
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,8 @@ from numpy.typing import NDArray
 from zarramid import _core, _xarray
 from zarramid._array import Array
 from zarramid._image import Image, checked_series
-from zarramid._slicing import Reopener, Slicer, Spans, is_instance
+from zarramid._libraries import is_instance
+from zarramid._slicing import Reopener, Slicer, Spans
 from zarramid._traits import traits_of
 from zarramid._types import Axes, SourceLike
 
@@ -58,6 +60,8 @@ def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = 
 
 
 def _array_like(source: Any, axes: Axes | None) -> Input:
+    if is_instance(source, "xarray", "Variable"):
+        source = sys.modules["xarray"].DataArray(source)
     is_xarray = is_instance(source, "xarray", "DataArray")
     # The `data` of an xarray that is backed by a file would be all of it, loaded.
     array = source if not is_xarray else source.data if source.chunks else source.variable

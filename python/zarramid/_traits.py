@@ -25,6 +25,7 @@ class Traits:
     chunks: tuple[int, ...] | None = None
     fill_value: float | None = None
     name: str | None = None
+    dimensions: list[str] = field(default_factory=list)
     axes: list[Axis] = field(default_factory=list)
     channels: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -43,13 +44,15 @@ def traits_of(array: Any) -> Traits:
     chunks = _first(array, "chunks", "chunk_layout.read_chunk.shape")
     fill_value = _first(array, "fill_value", "fillvalue")
     names = _first(array, "metadata.dimension_names", "domain.labels")
+    names = names or (_first(array, "metadata.attributes") or {}).get("_ARRAY_DIMENSIONS") or ()
     return Traits(
         origin,
         shape,
         _dtype(array.dtype).str,
         regular_chunks(chunks, shape),
         fill_value=np.asarray(fill_value).item() if np.asarray(fill_value).dtype.kind in "biuf" else None,
-        axes=list(map(Axis, axis_names(names or ()))),
+        dimensions=list(map(str, names)) if all(names) else [],
+        axes=list(map(Axis, axis_names(names))),
     )
 
 

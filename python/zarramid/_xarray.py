@@ -14,18 +14,18 @@ _TOLERANCE = 0.01
 
 def describe(traits: Traits, array: Any, axes: Sequence[str] | None) -> None:
     """Adds what the `DataArray` says to the traits of its pixels. `axes` are those that the user gave."""
-    traits.origin = "the xarray"
+    traits.origin, traits.dimensions = "the xarray", list(map(str, array.dims))
     preferred = array.encoding.get("preferred_chunks", {})
     traits.chunks = regular_chunks([preferred.get(dimension) for dimension in array.dims], traits.shape)
     # Without a name of its own, it has that of its dask array, which changes with the chunks.
-    if isinstance(array.name, str) and not (array.chunks and _is_key(array.name)):
+    if isinstance(array.name, str) and not _is_key(array.name):
         traits.name = array.name
 
     names = axis_names(array.dims) or axis_names(axes or ())
     for name, dimension in zip(names if len(names) == array.ndim else (), array.dims, strict=False):
         axis = Axis(name)
         if dimension in array.coords and name == "c":
-            traits.channels = [str(label) for label in array.coords[dimension].values.astype(str)]
+            traits.channels = list(map(_text, array.coords[dimension].values))
         elif dimension in array.coords and array.sizes[dimension] > 0:
             if spaced := _spaced(name, array.coords[dimension]):
                 axis = spaced
@@ -37,9 +37,13 @@ def describe(traits: Traits, array: Any, axes: Sequence[str] | None) -> None:
         traits.axes.append(axis)
 
 
+def _text(label: object) -> str:
+    return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+
+
 def _is_key(name: str) -> bool:
     token = name.rpartition("-")[2]
-    return len(token) >= 12 and set(token) <= set("0123456789abcdef")
+    return len(token) >= 16 and set(token) <= set("0123456789abcdef")
 
 
 def _spaced(name: str, coordinate: Any) -> Axis | None:

@@ -34,6 +34,10 @@ impl Spread {
         self.0.path().into()
     }
 
+    fn is_replacing(&self, py: Python) -> PyResult<bool> {
+        engine(py, || self.0.is_replacing())
+    }
+
     /// Each task's id, block, receivers, and when it is due.
     #[allow(clippy::type_complexity)]
     fn tasks(&self, py: Python) -> PyResult<Vec<(TaskId, Option<Block>, Vec<TaskId>, Option<f64>)>> {

@@ -61,6 +61,11 @@ impl Job {
         Ok(Self(zarramid::Job::pyramid(image, options(keywords)?)))
     }
 
+    #[getter]
+    fn path(&self) -> PyResult<PathBuf> {
+        self.0.path().map_err(raise)
+    }
+
     /// Does the job, and returns the path of what was written.
     fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<PathBuf> {
         Ok(engine(py, || self.0.run(monitor))?.path)

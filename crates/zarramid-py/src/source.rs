@@ -98,6 +98,7 @@ struct Traits<'py> {
     chunks: Option<Vec<usize>>,
     fill_value: Option<Bound<'py, PyAny>>,
     name: Option<String>,
+    dimensions: Vec<String>,
     axes: Vec<(String, f64, f64, Option<String>)>,
     channels: Vec<String>,
     notices: Vec<String>,
@@ -109,6 +110,8 @@ impl Traits<'_> {
         let mut info = SourceInfo::new(self.origin, &self.shape, dtype);
         (info.reads_whole, info.notices, info.description.name) = (true, self.notices, self.name);
         info.fill_value = self.fill_value.as_ref().map(scalar).transpose()?;
+        info.dimension_names =
+            Some(self.dimensions).filter(|names| !names.is_empty() && names.len() == self.shape.len());
         match self.chunks {
             Some(chunks) => {
                 info.reader_memory =

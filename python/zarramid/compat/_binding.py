@@ -32,7 +32,10 @@ class Parent:
             return None
         own = axes.by_name(shape)
         theirs = dict(zip(image.axes, image.shape, strict=True))
-        if "c" in theirs and own.get("c") == 1:
+        if own.get("c", 1) > 1:
+            # Labels that follow an image have one channel.
+            return None
+        if "c" in theirs and "c" in own:
             theirs["c"] = 1
         elif "c" not in own:
             theirs.pop("c", None)

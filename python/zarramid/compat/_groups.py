@@ -12,7 +12,8 @@ import zarr
 from zarr.errors import GroupNotFoundError
 
 from zarramid import _json
-from zarramid._destinations import as_path, is_group, refresh
+from zarramid._destinations import as_path
+from zarramid._groups import is_group, refresh
 from zarramid._types import StrPath
 from zarramid.compat.format import Format
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import zarr
 
-from zarramid._destinations import refresh
+from zarramid._groups import refresh
 from zarramid.compat._coordinates import AxesLike, parse_axes, parse_transformations
 from zarramid.compat._groups import (
     GroupLike,

@@ -32,9 +32,9 @@ impl Occupant {
         // Labels may be written before their image.
         let has_labels = label_names(location).is_ok_and(|names| !names.is_empty());
         let is_content = |name: &String| {
-            !LITTER.contains(&name.as_str())
-                && !DOCUMENTS.contains(&name.as_str())
-                && !(has_labels && name == LABELS)
+            !(LITTER.contains(&name.as_str())
+                || DOCUMENTS.contains(&name.as_str())
+                || has_labels && name == LABELS)
         };
         Ok(match Node::read(location)? {
             Some(node) if node.is_array => Self::Array(node),

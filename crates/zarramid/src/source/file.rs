@@ -1,6 +1,7 @@
 //! An input file that any number of threads read by offset.
 
-use std::{fmt, fs::File, path::Path};
+use std::path::{Path, PathBuf};
+use std::{fmt, fs::File};
 
 use crate::error::{Error, Result};
 use crate::grid::{Dims, Grid, Region, volume};
@@ -18,7 +19,7 @@ pub(super) const EFFICIENT_RUN_BYTES: usize = 8 << 10;
 /// An open file. It displays as its path.
 pub(super) struct InputFile {
     file: File,
-    path: String,
+    pub path: PathBuf,
     pub len: u64,
 }
 
@@ -26,7 +27,7 @@ impl InputFile {
     pub fn open(path: &Path) -> Result<Self> {
         let failed = |cause| Error::io(path.display(), "open it", cause);
         let file = File::open(path).map_err(failed)?;
-        Ok(Self { len: file.metadata().map_err(failed)?.len(), file, path: path.display().to_string() })
+        Ok(Self { len: file.metadata().map_err(failed)?.len(), file, path: path.into() })
     }
 
     /// Fills `bytes` from `offset` on.
@@ -37,7 +38,7 @@ impl InputFile {
 
 impl fmt::Display for InputFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.path)
+        self.path.display().fmt(f)
     }
 }
 

@@ -8,7 +8,7 @@ mod open;
 mod tiff;
 mod zarr;
 
-use std::ops::Deref;
+use std::{ops::Deref, path::PathBuf};
 
 pub(crate) use arranged::{Arranged, stored_order};
 pub use memory::InMemory;
@@ -77,6 +77,8 @@ pub trait Reader {
 pub struct SourceInfo {
     /// What to call the source in messages; a file's path.
     pub origin: String,
+    /// The files, or folders of files, that hold its pixels. A write is not resumed if they have changed.
+    pub files: Vec<PathBuf>,
     /// The length on each axis.
     pub shape: Vec<usize>,
     /// The pixel type.
@@ -107,6 +109,7 @@ impl SourceInfo {
     pub fn new(origin: impl Into<String>, shape: &[usize], dtype: DType) -> Self {
         Self {
             origin: origin.into(),
+            files: Vec::new(),
             shape: shape.to_vec(),
             dtype,
             block: vec![1; shape.len()],

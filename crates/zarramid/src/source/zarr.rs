@@ -24,6 +24,7 @@ impl ZarrSource {
 
     pub fn described(array: StoredArray, description: Description) -> Self {
         let mut info = SourceInfo::new(array.node.location.to_string(), &array.shape, array.dtype);
+        info.files = vec![array.node.location.path().into()];
         info.block = array.chunks.to_vec();
         info.reader_memory = ChunkReader::memory(&array);
         info.fill_value = Some(array.fill.value());

@@ -97,6 +97,11 @@ impl<'a> Job<'a> {
         run(self, monitor)
     }
 
+    /// The absolute path of what is written.
+    pub fn path(&self) -> Result<PathBuf> {
+        Ok(self.destination()?.path().into())
+    }
+
     /// The node that is written.
     pub(super) fn destination(&self) -> Result<Location> {
         let location = Location::new(&self.path)?;

@@ -130,6 +130,7 @@ impl Run {
         if self.plan.intent.sync {
             self.transaction.sync(crew)?;
         }
+        self.plan.premises.iter().try_for_each(|premise| premise.check())?;
         Ok(summary)
     }
 

@@ -56,6 +56,7 @@ impl Tiff {
             return Err(file.damaged(format_args!("it claims an image of shape {shape:?}")));
         }
         let info = SourceInfo {
+            files: [path.into()].into_iter().chain(series.members.iter().cloned()).collect(),
             block: block(&series.arrangement, &layout),
             efficient_read: efficient_read(&series.arrangement, &layout),
             reader_memory: PageReader::memory(&layout),

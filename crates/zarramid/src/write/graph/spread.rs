@@ -149,7 +149,10 @@ fn lane(output: &Output, feed: &Feed, given: &SourceInfo, lengths: Option<&Lengt
             .saturating_mul(given.dtype.size())
             .clamp(GATHER_BYTES.0, GATHER_BYTES.1),
         blocks,
-        origin: given.origin.clone(),
+        origin: match output.path.as_str() {
+            "" => given.origin.clone(),
+            path => format!("{} for {path}", given.origin),
+        },
         dtype: given.dtype,
         rank: given.shape.len(),
         origins: feed.origins.clone(),
@@ -183,6 +186,11 @@ impl Spread {
     /// The absolute path of what is written.
     pub fn path(&self) -> &std::path::Path {
         self.worker.site.node.path()
+    }
+
+    /// Whether the job is yet to replace stored pixels.
+    pub fn is_replacing(&self) -> Result<bool> {
+        Ok(self.plan.journal.staged && generation(&self.worker.site.node)? == self.generation)
     }
 
     /// Every task, each after those that it needs.

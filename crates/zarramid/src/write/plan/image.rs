@@ -166,6 +166,7 @@ fn keep_children(
 ) -> Result<()> {
     let location = &old.location;
     planned.plan.intent.retire.extend(rewritten.iter().map(|name| within(LABELS, name)));
+    planned.plan.premises.extend(parent.premise_over(old)?);
     let mut kept = label_names(location)?;
     kept.retain(|name| {
         !rewritten.contains(name) && location.join(LABELS).join(name).exists().unwrap_or(true)

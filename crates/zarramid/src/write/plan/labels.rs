@@ -10,18 +10,19 @@ use super::image::{continued_group, resolve};
 use super::output::ImagePlan;
 use super::steps::{Steps, effective};
 use super::storage::Storage;
-use super::{Feed, Input, Planned};
+use super::{Feed, Input, Planned, Premise};
 use crate::commit::{Listing, Written};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, permuted, volume, zip_with};
 use crate::ngff::{
     Axis, AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, Version, check_label_name,
+    label_names,
 };
 use crate::reduce::Method;
 use crate::source::{Arranged, Found, Source, SourceInfo, find};
 use crate::store::Location;
 use crate::write::{Options, per_axis::StoredAxes};
-use crate::zarr::{Attributes, Group};
+use crate::zarr::{Attributes, Group, Node};
 
 /// Where a label image gets its geometry.
 pub(in crate::write) enum Binding {
@@ -33,12 +34,14 @@ pub(in crate::write) enum Binding {
     Free,
 }
 
+/// Each level's coordinates and shape.
+pub(in crate::write) type Geometry = Vec<(Vec<Axis>, Dims)>;
+
 /// What label images need to know of their image.
 #[derive(Clone)]
 pub(in crate::write) struct Parent {
     pub version: Version,
-    /// Each level's coordinates and shape.
-    pub levels: Vec<(Vec<Axis>, Dims)>,
+    pub levels: Geometry,
     steps: Vec<Dims>,
     chunks: Dims,
     shards: Option<Dims>,
@@ -70,6 +73,15 @@ impl Parent {
             chunks: image.first().chunks.clone(),
             shards: image.first().shards().map(Dims::from),
         })
+    }
+
+    /// If these levels are not those of `old`, which they replace: that `old` gets no more labels.
+    pub(super) fn premise_over(&self, old: &Node) -> Result<Option<Premise>> {
+        let before = StoredImage::new(old.clone()).and_then(|old| Self::stored(&old));
+        if before.is_ok_and(|before| before.levels == self.levels) {
+            return Ok(None);
+        }
+        Ok(Some(Premise::Labels(old.location.clone(), label_names(&old.location)?)))
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -269,10 +281,14 @@ pub(in crate::write) fn plan_labels<'a>(
     }
     check_label_name(name)?;
     let label = NewLabel { name, source, display, path: String::new() };
-    let (mut label, feed) = match binding {
-        Binding::Stored => label.resolve(&Parent::stored(&stored_image(image)?)?, None, options)?,
-        Binding::Planned(parent) => label.resolve(parent, None, options)?,
-        Binding::Free => label.resolve_alone(options)?,
+    let parent = match binding {
+        Binding::Stored => Some(Parent::stored(&stored_image(image)?)?),
+        Binding::Planned(parent) => Some(Parent::clone(parent)),
+        Binding::Free => None,
+    };
+    let (mut label, feed) = match &parent {
+        Some(parent) => label.resolve(parent, None, options)?,
+        None => label.resolve_alone(options)?,
     };
 
     let (location, version) = (image.join(LABELS).join(name), label.version);
@@ -281,6 +297,12 @@ pub(in crate::write) fn plan_labels<'a>(
     let folders = label.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
     let mut planned = destination.begin(Written::Folders(folders), version.format(), options)?;
     planned.plan.intent.listing = Some(Listing::Itself(version));
+    let is_awaited = matches!(binding, Binding::Planned(_));
+    planned.plan.premises.extend(parent.map(|parent| Premise::Image {
+        image: image.clone(),
+        levels: parent.levels,
+        is_awaited,
+    }));
     planned.add(label.into_output(), feed);
     check_room(&location, &planned)?;
     Ok(planned)

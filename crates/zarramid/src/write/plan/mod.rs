@@ -9,6 +9,7 @@ mod destination;
 mod image;
 mod labels;
 mod output;
+mod premise;
 mod rebuild;
 mod steps;
 mod storage;
@@ -26,16 +27,18 @@ pub(super) use destination::generation;
 pub(super) use image::plan_image;
 pub(super) use labels::{Binding, Parent, plan_labels};
 pub(super) use output::{Display, Level, Output, Pyramid};
+use premise::Premise;
 pub(super) use rebuild::plan_rebuild;
 
 pub(super) type Input<'a> = Arc<dyn Source + 'a>;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Plan {
     /// The destination itself, then any label images within it. Those with a new level 0 come first.
     pub outputs: Vec<Output>,
     /// The destination's attributes when the plan was made.
     pub inherited: Attributes,
+    pub premises: Vec<Premise>,
     pub journal: Journal,
     pub intent: Intent,
 }
@@ -73,12 +76,13 @@ pub(super) struct Planned<'a> {
 
 impl<'a> Planned<'a> {
     fn new(inherited: Attributes, journal: Journal, intent: Intent) -> Self {
-        let plan = Plan { outputs: Vec::new(), inherited, journal, intent };
+        let plan = Plan { outputs: Vec::new(), inherited, premises: Vec::new(), journal, intent };
         Self { plan, feeds: Vec::new(), notices: Vec::new(), parent: None }
     }
 
     fn add(&mut self, output: Output, feed: Feed<'a>) {
         self.notices.extend(feed.source.info().notices.iter().cloned());
+        self.plan.premises.extend(Premise::of_source(feed.source.info()));
         self.plan.outputs.push(output);
         self.feeds.push(feed);
     }

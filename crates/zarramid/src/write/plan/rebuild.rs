@@ -59,6 +59,7 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
     let mut planned =
         Planned::new(stored.node.attributes.clone(), journal, Intent { sync: true, ..Intent::default() });
     add(&stored, image, options.units.is_none(), &mut planned);
+    planned.plan.premises.extend(parent.premise_over(&stored.node)?);
     follow_labels(&stored, &parent, &label_names(location)?, true, &mut planned)?;
     check_room(location, &planned)?;
     Ok(planned)

@@ -1,0 +1,49 @@
+//! What a plan takes for granted outside its own lock, and checks again just before the commit.
+
+use serde::{Deserialize, Serialize};
+
+use super::labels::{Geometry, Parent, stored_image};
+use crate::error::{Error, ErrorKind, Result};
+use crate::ngff::label_names;
+use crate::source::SourceInfo;
+use crate::store::{Location, Stamp};
+use crate::zarr::DOCUMENTS;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::write) enum Premise {
+    /// A Zarr source isn't replaced while it is read, so this metadata file stays as it is.
+    Source(Location, Stamp),
+    /// The image that the labels are for has these levels, unless it `is_awaited` and not there yet.
+    Image { image: Location, levels: Geometry, is_awaited: bool },
+    /// An image whose levels change has no other labels than those that the plan knows of.
+    Labels(Location, Vec<String>),
+}
+
+impl Premise {
+    pub(super) fn of_source(source: &SourceInfo) -> impl Iterator<Item = Self> {
+        let folders = source.files.iter().take(1).filter_map(|path| Location::new(path).ok());
+        let documents = folders.flat_map(|folder| DOCUMENTS.map(|name| folder.join(name)));
+        let main = documents.filter(|document| document.name() != ".zattrs");
+        main.filter_map(|document| Some(Self::Source(document.clone(), document.stamp().ok()??)))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let (subject, problem) = match self {
+            Self::Source(document, stamp) if document.stamp()? != Some(*stamp) => {
+                (document, "the source was replaced or removed while it was read. Write it again")
+            }
+            Self::Image { image, levels, is_awaited }
+                if !stored_image(image)
+                    .and_then(|now| Parent::stored(&now))
+                    .map_or(*is_awaited, |now| now.levels == *levels) =>
+            {
+                (image, "its levels changed while labels were written for it. Write those again")
+            }
+            Self::Labels(image, known) if label_names(image)?.iter().any(|name| !known.contains(name)) => {
+                (image, "it got new labels meanwhile, which its new levels would not fit. Run this again")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Io, problem).about(subject))
+    }
+}

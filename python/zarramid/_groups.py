@@ -1,0 +1,33 @@
+"""Keeping zarr-python's group objects, which cache their attributes, up to date."""
+
+import weakref
+from typing import Any
+
+from zarramid._libraries import is_instance
+
+#: The groups that deferred jobs write to, by their path and their id.
+_awaiting: weakref.WeakValueDictionary[tuple[str, int], Any] = weakref.WeakValueDictionary()
+
+
+def is_group(destination: object) -> bool:
+    return is_instance(destination, "zarr", "Group")
+
+
+def refresh(destination: Any) -> None:
+    """Shows a group object what was written, so that setting an attribute on it loses nothing."""
+    if is_group(destination):
+        stored = type(destination).open(destination.store_path, zarr_format=destination.metadata.zarr_format)
+        # Groups are frozen, and have no public way to be reloaded.
+        object.__setattr__(destination._async_group, "metadata", stored.metadata)
+
+
+def refresh_on_arrival(destination: object, path: str) -> None:
+    """For a job that may run in another process: its result is opened here when it arrives."""
+    if is_group(destination):
+        _awaiting[path, id(destination)] = destination
+
+
+def arrived(path: str) -> None:
+    for (awaited, _), group in list(_awaiting.items()):
+        if awaited == path:
+            refresh(group)
