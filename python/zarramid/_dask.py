@@ -1,6 +1,7 @@
 """Running a job under one of dask's schedulers, now or later."""
 
 import time
+import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -25,6 +26,7 @@ from zarramid._sources import Input
 from zarramid._types import Scheduler
 
 _TICK = 0.1
+_FINISHED = "zarramid-finished-"
 
 #: Jobs that may be yet to run, by their path and by their key, for as long as their graph is alive.
 _deferred: weakref.WeakValueDictionary[object, _core.Spread] = weakref.WeakValueDictionary()
@@ -42,12 +44,21 @@ def defer(
     If `after` is a `Delayed`, the commit waits for it.
     """
     spread = job.spread(_lengths(inputs), "later", monitor)
+    if spread is None:
+        finished: Delayed = dask.delayed(finish)(job.path, dask_key_name=f"{_FINISHED}{uuid.uuid4().hex}")
+        return finished
     graph = Graph(spread, inputs, has_begun=False)
     delayed = graph.delayed(
         _commit, graph.spread, graph.outcome, finish, after=[] if after is None else [after]
     )
     _deferred[spread.path] = _deferred[delayed.key] = spread
     return delayed
+
+
+def unless_finished(image: Any) -> Any:
+    """The image itself, if this is the `Delayed` of a resumed job that has nothing left to do."""
+    is_finished = isinstance(image, Delayed) and str(image.key).startswith(_FINISHED)
+    return image.compute(scheduler="synchronous") if is_finished else image
 
 
 def deferred(image: object) -> _core.Spread | None:
@@ -68,6 +79,8 @@ def run(
     get = get_scheduler(scheduler=scheduler) or dask.threaded.get
     is_here = get in (dask.threaded.get, dask.local.get_sync)
     spread = job.spread(_lengths(inputs), "here" if is_here else "elsewhere", monitor)
+    if spread is None:
+        return job.path
     try:
         graph = Graph(spread, inputs, has_begun=True)
         ticker = _Ticker(spread, monitor) if reports else None
@@ -75,7 +88,8 @@ def run(
     except BaseException as error:
         # The first error is the one to report; what can't be removed is an unfinished write.
         with suppress(OSError):
-            spread.abandon()
+            if spread.abandon():
+                error.add_note(f"{spread.path}: what is finished is kept. Run it again with resume to go on")
         if not is_here and (cause := _unpicklable(error, inputs)):
             raise TypeError(
                 f"the source can't be pickled for the workers: {cause}. Open files, locks and models inside "

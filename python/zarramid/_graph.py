@@ -39,7 +39,7 @@ class Graph:
         mail: defaultdict[TaskId, list[TaskRef]] = defaultdict(list)
         finals, pacemakers = [], []
         for task, block, receivers, due in spread.tasks():
-            work, arguments = (_gather, mail.pop(task)) if block is None else self._block(task[0], *block)
+            work, arguments = (_gather, mail.pop(task, [])) if block is None else self._block(task[0], *block)
             done = self.add(_KINDS[task[1]], work, worker, task, receivers, *arguments)
             for number, receiver in enumerate(receivers):
                 # A key for each parcel lets dask free it, and send it, apart from the others.

@@ -57,7 +57,7 @@ def labels(
     is_bound: bool = True,
 ) -> Image:
     """Unless `is_bound`, the labels take their geometry from `options`, and `image` may be any group."""
-    pending, after = (None, None) if driving.compute else _deferred(image)
+    image, pending, after = (image, None, None) if driving.compute else _deferred(image)
     if pending is None and is_instance(image, "dask.delayed", "Delayed"):
         raise ValueError("the image is yet to be written. Compute it first, or set compute=False here too")
     if not is_bound:
@@ -113,16 +113,16 @@ def _drive(
     return result(path)
 
 
-def _deferred(image: Any) -> tuple[_core.Spread | None, object]:
-    """The job that is yet to write `image`, and its `Delayed` if labels have to wait for its commit."""
-    from zarramid._dask import deferred
+def _deferred(image: Any) -> tuple[Any, _core.Spread | None, object]:
+    """The image, the job that is yet to write it, and its `Delayed` if labels have to wait for its commit."""
+    from zarramid._dask import deferred, unless_finished
 
-    if is_instance(image, "dask.delayed", "Delayed"):
+    if is_instance(image := unless_finished(image), "dask.delayed", "Delayed"):
         pending = deferred(image)
-        return pending, image if pending and pending.is_replacing() else None
+        return image, pending, image if pending and pending.is_replacing() else None
     # A path means the image that is stored there, if one is.
     pending = deferred(_core.resolve(as_path(image)))
-    return None if pending is None or pending.is_replacing() else pending, None
+    return image, None if pending is None or pending.is_replacing() else pending, None
 
 
 def _by_id(entries: Any, field: str | None) -> Mapping[int, Any]:

@@ -53,6 +53,7 @@ def write_image(
     version: Version | None = None,
     overwrite: bool = False,
     children: Literal["keep", "drop"] | None = None,
+    resume: bool | str = False,
     sync: bool = False,
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
@@ -91,6 +92,8 @@ def write_image(
         version: Of OME-NGFF. Default: "0.5", or "0.4" in a Zarr v2 group.
         overwrite: Replace an image, all or nothing. The source may be that image.
         children: Whether an overwrite keeps (default) or drops the image's labels and tables.
+        resume: Continue an interrupted write of the same plan, or do nothing if it is finished. With
+            `overwrite`, give a name for the job. It is your word that a lazy source is the same.
         sync: Don't return until the result is on disk.
         memory: The budget for buffers, such as "512MiB". Default: at most 1 GiB.
         temp_dir: Where to spill if the source's layout forces it. Default: inside `dest`.
@@ -123,6 +126,7 @@ def write_labels(
     fill_value: int | None = None,
     version: Version | None = None,
     overwrite: bool = False,
+    resume: bool | str = False,
     sync: bool = False,
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
@@ -161,6 +165,7 @@ def write_array(
     shuffle: Shuffle | None = None,
     fill_value: float | None = None,
     overwrite: bool = False,
+    resume: bool | str = False,
     sync: bool = False,
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
@@ -191,6 +196,7 @@ def build_pyramid(
     shards: Shards | None = None,
     codec: str | None = None,
     shuffle: Shuffle | None = None,
+    resume: bool | str = False,
     sync: bool = False,
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,

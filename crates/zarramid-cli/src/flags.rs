@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Map, Value};
-use zarramid::{AxisName, Channel, Codec, Factors, Method, Options, PerAxis, Shards, Shuffle, parse_memory};
+use zarramid::{
+    AxisName, Channel, Codec, Factors, Method, Options, PerAxis, Resume, Shards, Shuffle, parse_memory,
+};
 
 /// An alias keeps clap from taking a list for a flag that is repeated.
 pub type AxisNames = Vec<AxisName>;
@@ -53,6 +55,9 @@ pub struct Flags {
     #[arg(long, help_heading = "Storage")]
     shuffle: Option<Shuffle>,
 
+    /// Continue an interrupted write, or do nothing if it is finished. With --overwrite, name the job
+    #[arg(long, value_name = "JOB", help_heading = "Running")]
+    resume: Option<Option<String>>,
     /// Don't exit until the result is on disk
     #[arg(long, help_heading = "Running")]
     sync: bool,
@@ -93,6 +98,7 @@ impl Flags {
         options.shards = self.shards.clone();
         options.codec = self.codec;
         options.shuffle = self.shuffle;
+        options.resume = self.resume.clone().map(|job| job.map_or(Resume::Unnamed, Resume::Job));
         options.sync = self.sync;
         options.memory = self.memory;
         options.temp_dir = self.temp_dir.clone();

@@ -12,5 +12,16 @@ fn main() -> ExitCode {
             std::process::exit(zarramid_cli::EXIT_INTERRUPTED.into());
         }
     });
+    survive_file_size_limit();
     zarramid_cli::run(std::env::args_os(), &|| INTERRUPTED.load(Relaxed)).into()
+}
+
+/// Turns the signal that would end the process into an error that can be reported.
+#[allow(unsafe_code)]
+fn survive_file_size_limit() {
+    #[cfg(unix)]
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+    }
 }

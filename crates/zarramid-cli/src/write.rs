@@ -35,6 +35,10 @@ fn run(job: Job, flags: &Flags, interrupted: &dyn Fn() -> bool) -> Result<()> {
     if flags.quiet {
         return Ok(());
     }
+    if summary.was_finished {
+        terminal::message(format_args!("{} is finished already", summary.path.display()));
+        return Ok(());
+    }
     let (seconds, image) = (started.elapsed().as_secs_f64(), Image::open(&summary.path, None)?);
     terminal::message(format_args!(
         "Wrote {}: {} {} {}, {}\n{} of pixels in {seconds:.2} s ({}/s), stored as {} in {}",

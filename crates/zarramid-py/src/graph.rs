@@ -60,7 +60,7 @@ impl Spread {
         Ok(engine(py, || self.0.finish(unpack(outcome)?, &mut Monitor::default()))?.path)
     }
 
-    fn abandon(&self, py: Python) -> PyResult<()> {
+    fn abandon(&self, py: Python) -> PyResult<bool> {
         engine(py, || self.0.abandon())
     }
 }

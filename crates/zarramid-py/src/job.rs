@@ -71,19 +71,19 @@ impl Job {
         Ok(engine(py, || self.0.run(monitor))?.path)
     }
 
-    /// Plans the job as tasks that run "here", "elsewhere" or "later".
+    /// Plans the job as tasks that run "here", "elsewhere" or "later"; `None` if it is finished.
     fn spread(
         &self,
         py: Python,
         lengths: Vec<Option<Lengths>>,
         schedule: &str,
         monitor: &mut Monitor,
-    ) -> PyResult<Spread> {
+    ) -> PyResult<Option<Spread>> {
         let schedule = match schedule {
             "here" => Schedule::Here,
             "later" => Schedule::Later,
             _ => Schedule::Elsewhere,
         };
-        engine(py, || self.0.spread(&lengths, schedule, monitor)).map(Spread)
+        Ok(engine(py, || self.0.spread(&lengths, schedule, monitor))?.map(Spread))
     }
 }

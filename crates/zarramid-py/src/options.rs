@@ -6,7 +6,9 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyMapping, PyString};
 use serde_json::{Map, Value};
-use zarramid::{AxisName, Channel, Factors, LabelDisplay, Options, PerAxis, Scalar, Shards, parse_memory};
+use zarramid::{
+    AxisName, Channel, Factors, LabelDisplay, Options, PerAxis, Resume, Scalar, Shards, parse_memory,
+};
 
 use crate::errors::raise;
 
@@ -48,6 +50,10 @@ fn set(options: &mut Options, key: &str, value: &Object) -> PyResult<()> {
         "version" => options.version = Some(parsed(value)?),
         "overwrite" => options.overwrite = value.extract()?,
         "children" => options.children = Some(parsed(value)?),
+        "resume" if value.is_instance_of::<PyString>() => {
+            options.resume = Some(Resume::Job(value.extract()?))
+        }
+        "resume" => options.resume = value.extract::<bool>()?.then_some(Resume::Unnamed),
         "sync" => options.sync = value.extract()?,
         "memory" => options.memory = Some(parse_memory(value.str()?.to_str()?).map_err(raise)?),
         "temp_dir" => options.temp_dir = Some(value.extract()?),

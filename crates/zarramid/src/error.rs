@@ -99,6 +99,12 @@ impl Error {
         self
     }
 
+    /// Adds a sentence to its message.
+    pub(crate) fn noting(mut self, sentence: &str) -> Self {
+        self.message = format!("{}. {sentence}", self.message);
+        self
+    }
+
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -65,5 +65,5 @@ pub use runtime::{Monitor, parse_memory};
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
 #[doc(hidden)]
 pub use write::graph;
-pub use write::{Children, Factors, Job, Options, PerAxis, Shards, Summary};
+pub use write::{Children, Factors, Job, Options, PerAxis, Resume, Shards, Summary};
 pub use zarr::ZarrFormat;

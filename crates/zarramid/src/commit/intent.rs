@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::journal::load;
-use super::private::{Locked, Private};
+use super::private::Private;
 use crate::error::Result;
 use crate::ngff::{LABELS, Version, with_labels};
 use crate::store::{Kind, Location};
@@ -35,33 +35,59 @@ pub(crate) enum Listing {
 }
 
 impl Intent {
-    /// Does, or does again, every step; then removes the private folder.
-    pub(super) fn carry_out(&self, locked: Locked) -> Result<()> {
-        let private = &locked.private;
+    /// Does, or does again, every step; but for removing the private folder.
+    pub(super) fn carry_out(&self, private: &Private) -> Result<()> {
         let node = &private.node;
-        for (number, path) in self.retire.iter().enumerate() {
-            // Nothing is moved in before all is moved out, so a path that has no retiree yet is the old one.
-            let (old, retiree) = (node.descend(path)?, private.retired().join(&number.to_string()));
-            if !retiree.exists()? && old.exists()? {
-                old.rename(&retiree)?;
-            }
-        }
-        if self.sync && private.retired().exists()? {
-            [&private.retired(), &private.folder, node].into_iter().try_for_each(Location::sync)?;
+        if !private.incoming().exists()? {
+            self.move_out(private)?;
         }
         if let Some(Listing::Children(version, names)) = &self.listing {
-            self.move_in(&private.staged().join(LABELS), &node.join(LABELS))?;
+            self.move_in(&private.incoming().join(LABELS), &node.join(LABELS))?;
             self.list_labels(&node.join(LABELS), names, *version, None)?;
         }
-        self.move_in(&private.staged(), node)?;
+        self.move_in(&private.incoming(), node)?;
         match (&self.listing, node.parent()) {
             (Some(Listing::Itself(version)), Some(labels)) => {
                 self.list_labels(&labels, &[node.name()], *version, Some(node))?
             }
             _ => refresh_consolidated(node, &private.folder)?,
         }
-        locked.clear()?;
-        locked.release()
+        Ok(())
+    }
+
+    /// The first half. Nothing is moved in before it is done, so whatever it finds is old.
+    fn move_out(&self, private: &Private) -> Result<()> {
+        for (path, retiree) in self.retirees(private) {
+            let old = private.node.descend(path)?;
+            if old.exists()? {
+                old.rename(&retiree)?;
+            }
+        }
+        if self.sync && private.retired().exists()? {
+            [&private.retired(), &private.folder, &private.node].into_iter().try_for_each(Location::sync)?;
+        }
+        private.staged().rename(&private.incoming())?;
+        if self.sync { private.folder.sync() } else { Ok(()) }
+    }
+
+    /// Undoes a commit that failed in its first half, and says whether it could.
+    pub(super) fn take_back(&self, private: &Private) -> Result<bool> {
+        if !private.staged().exists()? {
+            return Ok(false);
+        }
+        for (path, retiree) in self.retirees(private).rev() {
+            if retiree.exists()? {
+                retiree.rename(&private.node.descend(path)?)?;
+            }
+        }
+        private.intent().remove().map(|()| true)
+    }
+
+    fn retirees(&self, private: &Private) -> impl DoubleEndedIterator<Item = (&String, Location)> {
+        self.retire
+            .iter()
+            .enumerate()
+            .map(|(number, path)| (path, private.retired().join(&number.to_string())))
     }
 
     /// Merges the folder `from` into `to`. Each node's metadata comes after all that is below it.
@@ -110,8 +136,9 @@ pub(crate) fn settle(node: &Location) -> Result<()> {
         return Ok(());
     }
     let locked = private.lock(PATIENCE)?;
-    match load::<Intent>(&locked.private.intent())? {
-        Some(intent) => intent.carry_out(locked),
-        None => locked.release(),
+    if let Some(intent) = load::<Intent>(&locked.private.intent())? {
+        intent.carry_out(&locked.private)?;
+        locked.clear()?;
     }
+    locked.release()
 }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
+use super::private::Private;
+use super::{FileSet, Token, read_log};
+use crate::error::{Error, ErrorKind, Result};
 use crate::store::Location;
 use crate::zarr::{read_json, to_bytes};
 
@@ -15,6 +17,51 @@ pub(crate) struct Journal {
     /// Whether the pixels go into `new/`, because they replace stored ones.
     pub staged: bool,
     pub written: Written,
+    pub work: Work,
+}
+
+/// What a write has to share with an interrupted one in order to continue it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Work {
+    /// The token of its first run.
+    pub id: Token,
+    /// The name that the user gave it.
+    pub job: Option<String>,
+    /// All that decides its bytes, besides the pixels.
+    pub plan: Value,
+    /// For each source, a hash of its files' names, sizes and times, if it has files.
+    pub sources: Vec<Option<u64>>,
+    /// For each source, how many files its level 0 has room for.
+    pub files: Vec<usize>,
+}
+
+impl Journal {
+    pub fn new(staged: bool, written: Written) -> Self {
+        Self { staged, written, work: Work::default() }
+    }
+
+    /// That of the node's unfinished write. One that a loss of power has torn counts as none.
+    pub fn of(node: &Location) -> Result<Option<Self>> {
+        let file = Private::of(node).journal();
+        if read_json(&file).is_err_and(|error| error.kind() == ErrorKind::Format) {
+            Ok(None)
+        } else {
+            load(&file)
+        }
+    }
+
+    /// How many of level 0's files the log calls finished, and how many there are.
+    pub fn progress(&self, node: &Location) -> Result<(usize, usize)> {
+        let (all, mut finished) = (&self.work.files, vec![FileSet::default(); self.work.files.len()]);
+        read_log(node, |records| {
+            let known = records
+                .iter()
+                .filter(|record| all.get(record.output).is_some_and(|&files| record.file < files));
+            known.for_each(|record| finished[record.output].insert(record.file));
+            Ok(())
+        })?;
+        Ok((finished.iter().map(FileSet::count).sum(), all.iter().sum()))
+    }
 }
 
 /// Which entries of the node a write makes, besides its metadata.

@@ -1,6 +1,5 @@
 //! What is at a path: for a reader that wants to open it, and for a writer that wants its place.
 
-use super::journal::load;
 use super::private::{self, Private};
 use super::{Journal, settle};
 use crate::error::{Error, ErrorKind, Result};
@@ -39,7 +38,7 @@ impl Occupant {
         Ok(match Node::read(location)? {
             Some(node) if node.is_array => Self::Array(node),
             Some(node) if is_image(&node) => Self::Image(node),
-            group if load::<Journal>(&Private::of(location).journal())?.is_some() => Self::Unfinished(group),
+            group if Private::of(location).journal().exists()? => Self::Unfinished(group),
             group if !location.list()?.iter().any(is_content) => Self::Vacant(group),
             Some(_) => Self::Other("a Zarr group that is not an image"),
             None => Self::Other("a folder with other files"),
@@ -69,11 +68,18 @@ pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
             "its last commit was cut short. Open it once with the right to write ({error})"
         ));
     }
-    if Private::of(location).journal().exists()? {
-        return incomplete(
-            "it is still being written, or that was interrupted. Wait, or write it again with overwrite"
-                .into(),
-        );
+    let private = Private::of(location);
+    if !private.journal().exists()? && (node.is_some() || !private.folder.exists()?) {
+        return Ok(node);
     }
-    Ok(node)
+    let reached = match Journal::of(location)?.map(|journal| journal.progress(location)).transpose()? {
+        Some((done, all)) => format!("{}% ({done} of {all} files of level 0)", 100 * done / all.max(1)),
+        None => "its start".into(),
+    };
+    incomplete(match private.is_locked() {
+        true => format!("it is still being written, and is at {reached}. Wait until that has ended"),
+        false => format!(
+            "its write stopped at {reached}. Run that again with resume=True (--resume) to finish it, or with overwrite to start afresh"
+        ),
+    })
 }

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use super::{Token, log};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Location, Locking};
 
-pub(super) const NAME: &str = ".zarramid";
+pub(crate) const NAME: &str = ".zarramid";
 const LOCK: &str = "lock";
 const RUN: &str = "run-";
+const ENDED: &str = "ended-";
 
 /// A node's private folder, which need not exist.
 #[derive(Clone)]
@@ -29,12 +31,24 @@ impl Private {
         self.folder.join("intent.json")
     }
 
-    pub fn workspace(&self, token: u64) -> Location {
-        self.folder.join(&format!("{RUN}{token:016x}"))
+    pub fn workspace(&self, token: Token) -> Location {
+        self.folder.join(&format!("{RUN}{token}"))
+    }
+
+    /// The workspaces of all runs, ended or not.
+    pub fn runs(&self) -> Result<Vec<Location>> {
+        let names =
+            self.folder.list()?.into_iter().filter(|name| name.starts_with(RUN) || name.starts_with(ENDED));
+        Ok(names.map(|name| self.folder.join(&name)).collect())
     }
 
     pub fn staged(&self) -> Location {
         self.folder.join("new")
+    }
+
+    /// What [`staged`](Self::staged) becomes once all that it replaces has been moved out.
+    pub fn incoming(&self) -> Location {
+        self.folder.join("in")
     }
 
     pub fn retired(&self) -> Location {
@@ -57,16 +71,21 @@ impl Private {
                 Ok(Locking::Busy) if may_wait => {}
                 // The last holder removed the folder between our two steps.
                 Err(error) if may_wait && error.kind() == ErrorKind::NotFound => {}
-                Ok(Locking::Busy) => {
-                    let message =
-                        "another process is writing it. Wait until that has ended, or write elsewhere";
-                    return Err(Error::new(ErrorKind::Exists, message).about(&self.node));
-                }
+                Ok(Locking::Busy) => return Err(busy(&self.node)),
                 Err(error) => return Err(error),
             }
             std::thread::sleep(Duration::from_millis(5));
         }
     }
+}
+
+/// The refusal that a second writer gets.
+pub(crate) fn busy(node: &Location) -> Error {
+    Error::new(
+        ErrorKind::Exists,
+        "another process is writing it. Wait until that has ended, or write elsewhere",
+    )
+    .about(node)
 }
 
 /// A private folder that is ours alone, as far as the file system can tell.
@@ -76,14 +95,18 @@ pub(super) struct Locked {
 }
 
 impl Locked {
-    /// Removes every run's workspace, so that no straggler of one can store anything more.
+    /// Ends every run, so that no straggler of one can store anything more. Only their logs stay.
     pub fn end_runs(&self) -> Result<()> {
-        let Private { folder, .. } = &self.private;
-        for name in folder.list()?.iter().filter(|name| name.starts_with(RUN)) {
-            // A rename takes effect at once, whereas stragglers could keep a folder from getting empty.
-            let ended = folder.join(&format!("ended-{name}"));
-            folder.join(name).rename(&ended)?;
-            ended.remove()?;
+        for run in self.private.runs()? {
+            let ended = self.private.folder.join(&run.name().replace(RUN, ENDED));
+            if run.name().starts_with(RUN) {
+                // A deferred job that is computed again has the same token.
+                ended.remove()?;
+                run.rename(&ended)?;
+            }
+            let names = ended.list()?.into_iter().filter(|name| !name.starts_with(log::PREFIX));
+            names.into_iter().try_for_each(|name| ended.join(&name).remove())?;
+            ended.remove_if_empty();
         }
         Ok(())
     }

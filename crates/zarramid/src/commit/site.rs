@@ -1,5 +1,6 @@
 //! Where one run of a write puts its files.
 
+use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
@@ -9,12 +10,18 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::store::Location;
 
 /// Tells one run of a write from any other.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Token(u64);
 
 impl Token {
     pub fn new() -> Self {
         Self(RandomState::new().hash_one(std::process::id()))
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
     }
 }
 
@@ -32,7 +39,7 @@ impl Site {
     pub fn new(node: &Location, token: Token, is_staged: bool) -> Self {
         let private = Private::of(node);
         let target = if is_staged { private.staged() } else { node.clone() };
-        Self { node: node.clone(), target, workspace: private.workspace(token.0) }
+        Self { node: node.clone(), target, workspace: private.workspace(token) }
     }
 
     /// Fails unless this process sees the folder that the run began in, and the run is still on.

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use rayon::prelude::*;
 
-use super::journal::{load, save};
+use super::journal::save;
 use super::private::{Locked, Private};
 use super::{Intent, Journal, Site, Token};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::LABELS;
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
@@ -34,9 +34,15 @@ impl Transaction {
         Ok(Self { locked: Private::of(node).lock(PATIENCE)?, made, journal: None, token })
     }
 
-    /// Discards what an earlier, unfinished write left, and records this one.
+    /// Records this write. An earlier, unfinished one is continued if it has the same id, or else discarded.
     pub fn begin(&mut self, journal: Journal) -> Result<()> {
-        self.discard(load(&self.locked.private.journal())?.as_ref())?;
+        let private = &self.locked.private;
+        match Journal::of(&private.node)? {
+            Some(earlier) if earlier.work.id == journal.work.id => self.locked.end_runs()?,
+            // What a torn journal stood for is not known, but it must not be in this write's way.
+            None if private.journal().exists()? => self.discard(Some(&journal))?,
+            earlier => self.discard(earlier.as_ref())?,
+        }
         self.journal = Some(journal.clone());
         let workspace = self.site().workspace;
         workspace.make_folder()?;
@@ -88,14 +94,24 @@ impl Transaction {
             let entries = journal.written.entries(&private.node)?;
             entries.par_iter().try_for_each(|entry| sync_tree(&private.node.join(entry), crew))?;
         }
-        self.made.iter().filter_map(Location::parent).try_for_each(|folder| folder.sync())
+        // An earlier run may have made the folder, too.
+        let made = self.made.iter().skip(1).chain([&private.node]);
+        made.filter_map(Location::parent).try_for_each(|folder| folder.sync())
     }
 
     /// Records the decision to commit, and carries it out.
     pub fn commit(self, intent: &Intent) -> Result<()> {
         let private = &self.locked.private;
+        match self.decide(intent).and_then(|()| intent.carry_out(private)) {
+            Ok(()) => self.locked.clear().and_then(|()| self.locked.release()),
+            Err(error) if intent.take_back(private).unwrap_or(false) => Err(self.fail(error)),
+            Err(error) => Err(error.noting("Opening it then completes its commit")),
+        }
+    }
+
+    fn decide(&self, intent: &Intent) -> Result<()> {
         // The record must never be on disk by name alone, so it is flushed before it gets that name.
-        let workspace = self.site().workspace;
+        let (private, workspace) = (&self.locked.private, self.site().workspace);
         let draft = workspace.join("intent.json");
         save(intent, &draft, &workspace)?;
         if intent.sync {
@@ -103,19 +119,36 @@ impl Transaction {
         }
         draft.rename(&private.intent())?;
         if intent.sync {
-            [&private.folder, &private.node].into_iter().try_for_each(Location::sync)?;
+            [&private.folder, &private.node].into_iter().try_for_each(Location::sync)
+        } else {
+            Ok(())
         }
-        intent.carry_out(self.locked)
     }
 
-    /// Takes back all that this transaction did.
-    pub fn abandon(self) -> Result<()> {
-        if self.journal.is_some() {
-            self.discard(self.journal.as_ref())?;
+    /// Ends a write that failed with `error`, which is returned, and is the one to report.
+    pub fn fail(self, error: Error) -> Error {
+        // A damaged source has to be replaced, which rules out resuming. It may not cost earlier runs' work.
+        let is_first_run = self.journal.as_ref().is_some_and(|journal| journal.work.id == self.token);
+        let is_hopeless = error.kind() == ErrorKind::Format && is_first_run;
+        match self.end(is_hopeless) {
+            Ok(false) => error,
+            Ok(true) | Err(_) => error.noting("What is finished is kept: run it again with resume to go on"),
+        }
+    }
+
+    /// Stops this run, and says whether there is work to resume. If there isn't, it leaves no trace.
+    pub fn end(self, is_hopeless: bool) -> Result<bool> {
+        let mut is_kept = false;
+        if let Some(journal) = &self.journal {
+            self.locked.end_runs()?;
+            is_kept = !is_hopeless && journal.progress(&self.locked.private.node)?.0 > 0;
+            if !is_kept {
+                self.discard(Some(journal))?;
+            }
         }
         self.locked.release()?;
         self.made.iter().all(Location::remove_if_empty);
-        Ok(())
+        Ok(is_kept)
     }
 }
 

@@ -41,6 +41,11 @@ impl Location {
         Ok(Self { store: Arc::new(Local), path: absolute.components().collect() })
     }
 
+    /// The same path in another store.
+    pub fn in_store(&self, store: Arc<dyn Store>) -> Self {
+        Self { store, path: self.path.clone() }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -1,6 +1,8 @@
 //! Where files live. [`Store`] is the little that the engine asks of a file system, and
 //! [`Location`] is a path in one, whose errors name that path.
 
+#[cfg(test)]
+mod faulty;
 mod local;
 mod location;
 mod positioned;
@@ -9,6 +11,8 @@ use std::{io, path::Path};
 
 use serde::{Deserialize, Serialize};
 
+#[cfg(test)]
+pub(crate) use faulty::Faulty;
 pub(crate) use location::{Location, NewFile, OpenFile};
 pub(crate) use positioned::{read_at, write_at};
 

@@ -11,7 +11,7 @@ use crate::ngff::{LABELS, LabelDisplay};
 use crate::runtime::Monitor;
 use crate::simd::Vectors;
 use crate::source::Source;
-use crate::store::Location;
+use crate::store::{Location, Store};
 use crate::zarr::ZarrFormat;
 
 /// Something to write. Nothing is touched until it is [run](Self::run).
@@ -19,6 +19,7 @@ use crate::zarr::ZarrFormat;
 pub struct Job<'a> {
     task: Task<'a>,
     path: PathBuf,
+    pub(super) store: Option<Arc<dyn Store>>,
     /// Written along with an image.
     labels: Vec<(String, Input<'a>)>,
     binding: Binding,
@@ -38,6 +39,7 @@ impl<'a> Job<'a> {
         Self {
             task,
             path: path.into(),
+            store: None,
             labels: Vec::new(),
             binding: Binding::Stored,
             options,
@@ -102,9 +104,14 @@ impl<'a> Job<'a> {
         Ok(self.destination()?.path().into())
     }
 
+    fn location(&self) -> Result<Location> {
+        let location = Location::new(&self.path)?;
+        Ok(self.store.clone().map_or(location.clone(), |store| location.in_store(store)))
+    }
+
     /// The node that is written.
     pub(super) fn destination(&self) -> Result<Location> {
-        let location = Location::new(&self.path)?;
+        let location = self.location()?;
         Ok(match &self.task {
             Task::Labels(_, name, _) => location.join(LABELS).join(name),
             _ => location,
@@ -121,7 +128,7 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn plan(&self) -> Result<Planned<'a>> {
-        let (location, options) = (&Location::new(&self.path)?, &self.options);
+        let (location, options) = (&self.location()?, &self.options);
         match &self.task {
             Task::Image(source) => plan_image(source, &self.labels, location, options),
             _ if !self.labels.is_empty() => {

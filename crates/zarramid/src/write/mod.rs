@@ -10,11 +10,12 @@ mod per_axis;
 mod plan;
 mod pull;
 mod resources;
+mod resume;
 mod run;
 #[cfg(test)]
 mod tests;
 
 pub use job::Job;
-pub use options::{Children, Factors, Options, Shards};
+pub use options::{Children, Factors, Options, Resume, Shards};
 pub use per_axis::PerAxis;
 pub use run::Summary;

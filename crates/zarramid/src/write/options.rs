@@ -57,6 +57,8 @@ pub struct Options {
     pub overwrite: bool,
     /// What an overwrite does with the image's labels and tables.
     pub children: Option<Children>,
+    /// Whether to continue an interrupted write of the same plan, and to do nothing if it is finished.
+    pub resume: Option<Resume>,
     /// Whether the result is on disk when the job ends.
     pub sync: bool,
     /// The budget for the engine's buffers, in bytes.
@@ -123,7 +125,23 @@ impl FromStr for Children {
     }
 }
 
+/// How a rerun knows that its write is finished.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Resume {
+    /// The destination holds what the plan describes.
+    Unnamed,
+    /// The commit of an overwrite has recorded this name. An overwrite has no other way to tell.
+    Job(String),
+}
+
 impl Options {
+    pub(super) fn job_name(&self) -> Option<&str> {
+        match &self.resume {
+            Some(Resume::Job(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     /// Refuses the first of `names` that is set, since `what` has no use for it.
     pub(super) fn refuse_any(&self, names: &[&str], what: &str) -> Result<()> {
         let set = [

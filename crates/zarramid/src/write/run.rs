@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::Job;
-use super::cascade::{Cascade, Files, Memory, Sample, Tools};
-use super::plan::{Input, Output, Plan, Planned};
+use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools};
+use super::plan::{Input, Plan, Planned};
 use super::pull::pull;
 use super::resources::Resources;
-use crate::commit::{Token, Transaction, settle};
+use super::resume::{ReadBack, Salvage, plan_unless_finished, survey};
+use crate::commit::{Leftover, Token, Transaction, settle};
 use crate::error::Result;
-use crate::grid::Region;
-use crate::ngff::Contrast;
+use crate::ngff::{Contrast, LABELS};
 use crate::runtime::{Crew, Monitor, supervise};
 use crate::simd::Vectors;
 use crate::source::Source;
@@ -30,6 +30,8 @@ pub struct Summary {
     pub files: u64,
     /// The bytes in those files.
     pub stored_bytes: u64,
+    /// Whether it resumed a write that was finished already, and so did nothing.
+    pub was_finished: bool,
 }
 
 /// What became of one output's pixels.
@@ -51,69 +53,92 @@ pub(super) struct Run {
     pub transaction: Transaction,
     pub plan: Plan,
     pub resources: Resources,
+    pub salvage: Salvage,
     pub vectors: Vectors,
 }
 
 pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
-    let (run, planned) = Run::begin(job, Token::new(), monitor)?;
-    run.finish(planned.feeds.into_iter().map(|feed| Pixels::Unread(feed.source)).collect(), monitor)
+    let Some((prepared, transaction)) = begin(job, Token::new(), monitor)? else {
+        return Ok(Summary { path: job.path()?, was_finished: true, ..Summary::default() });
+    };
+    let Prepared { planned: Planned { plan, feeds, .. }, resources, salvage } = prepared;
+    let run = Run { transaction, plan, resources, salvage, vectors: job.vectors };
+    run.finish(feeds.into_iter().map(|feed| Pixels::Unread(feed.source)).collect(), monitor)
 }
 
-/// Plans the job, and changes nothing but for finishing a commit that was cut short.
-pub(super) fn prepare<'a>(job: &Job<'a>) -> Result<(Planned<'a>, Resources)> {
-    settle(&job.destination()?)?;
-    let planned = job.plan()?;
-    let resources = Resources::new(&planned, &job.options)?;
-    Ok((planned, resources))
+/// A job that is ready to begin.
+pub(super) struct Prepared<'a> {
+    pub planned: Planned<'a>,
+    pub resources: Resources,
+    pub salvage: Salvage,
 }
 
-/// Passes on the result of a step; if it failed, the transaction is taken back.
-pub(super) fn or_abandon<T>(result: Result<T>, transaction: Transaction) -> Result<(T, Transaction)> {
-    match result {
-        Ok(value) => Ok((value, transaction)),
-        Err(error) => {
-            // The first error is the one to report; what can't be removed is an unfinished write.
-            let _ = transaction.abandon();
-            Err(error)
-        }
+/// Plans the job, unless it is finished, and finds what of it is done. It changes nothing.
+pub(super) fn prepare<'a>(
+    job: &Job<'a>,
+    token: Token,
+    monitor: &mut dyn Monitor,
+) -> Result<Option<Prepared<'a>>> {
+    let Some(mut planned) = plan_unless_finished(job)? else { return Ok(None) };
+    let (node, resources) = (job.destination()?, Resources::new(&planned, &job.options)?);
+    planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
+    let total = planned.plan.pixel_bytes();
+    let salvage = supervise(resources.threads, total, monitor, |crew| {
+        survey(&mut planned, &node, &job.options, token, crew)
+    })?;
+    Ok(Some(Prepared { planned, resources, salvage }))
+}
+
+/// Locks the destination and records the write, unless it is finished.
+pub(super) fn begin<'a>(
+    job: &Job<'a>,
+    token: Token,
+    monitor: &mut dyn Monitor,
+) -> Result<Option<(Prepared<'a>, Transaction)>> {
+    let node = job.destination()?;
+    settle(&node)?;
+    // Planning first lets a refusal leave no trace. Only the plan made under the lock can be trusted.
+    let Some(draft) = plan_unless_finished(job)? else {
+        // The list of labels has a lock of its own.
+        let list = node.parent().filter(|folder| folder.name() == LABELS).unwrap_or(node.join(LABELS));
+        return [node, list].iter().try_for_each(Leftover::tidy).map(|()| None);
+    };
+    Resources::new(&draft, &job.options)?;
+    let mut transaction = Transaction::open(&node, token)?;
+    let begun = prepare(job, token, monitor).and_then(|prepared| {
+        prepared.iter().try_for_each(|prepared| transaction.begin(prepared.planned.plan.journal.clone()))?;
+        Ok(prepared)
+    });
+    match begun {
+        Ok(Some(prepared)) => Ok(Some((prepared, transaction))),
+        Ok(None) => transaction.suspend().map(|()| None),
+        Err(error) => Err(transaction.fail(error)),
     }
 }
 
 impl Run {
-    pub fn begin<'a>(job: &Job<'a>, token: Token, monitor: &mut dyn Monitor) -> Result<(Self, Planned<'a>)> {
-        // Planning first lets a refusal leave no trace. Only the plan made under the lock can be trusted.
-        prepare(job)?;
-        let mut transaction = Transaction::open(&job.destination()?, token)?;
-        let begun = job.plan().and_then(|planned| {
-            let resources = Resources::new(&planned, &job.options)?;
-            planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
-            transaction.begin(planned.plan.journal.clone())?;
-            Ok((planned, resources))
-        });
-        let ((planned, resources), transaction) = or_abandon(begun, transaction)?;
-        Ok((Self { transaction, plan: planned.plan.clone(), resources, vectors: job.vectors }, planned))
-    }
-
     /// Stores the pixels that are still unread, one entry for each output, and commits.
     pub fn finish(self, pixels: Vec<Pixels>, monitor: &mut dyn Monitor) -> Result<Summary> {
-        let firsts = self.plan.outputs.iter().map(|output| &output.pyramid.levels[0].layout);
-        let total = firsts.map(|first| first.bytes_of(&Region::whole(&first.shape)) as u64).sum();
+        let total = self.plan.pixel_bytes();
         let staged = supervise(self.resources.threads, total, monitor, |crew| self.stage(pixels, crew))
             .and_then(|summary| monitor.progress(total, total).map(|()| summary));
-        let (summary, transaction) = or_abandon(staged, self.transaction)?;
-        transaction.commit(&self.plan.intent)?;
-        Ok(Summary { pixel_bytes: total, ..summary })
+        match staged {
+            Ok(summary) => {
+                self.transaction.commit(&self.plan.intent).map(|()| Summary { pixel_bytes: total, ..summary })
+            }
+            Err(error) => Err(self.transaction.fail(error)),
+        }
     }
 
     /// Does all that comes before the commit.
     fn stage(&self, pixels: Vec<Pixels>, crew: &Crew) -> Result<Summary> {
         let site = self.transaction.site();
         let memory = self.resources.memory(&site);
-        let store = |(output, pixels)| match pixels {
-            Pixels::Unread(source) => self.pull(output, &source, &memory, crew),
+        let store = |(number, pixels)| match pixels {
+            Pixels::Unread(source) => self.pull(number, &source, &memory, crew),
             Pixels::Stored(stored) => Ok(stored),
         };
-        let stored: Vec<Stored> = self.plan.outputs.iter().zip(pixels).map(store).collect::<Result<_>>()?;
+        let stored: Vec<Stored> = pixels.into_iter().enumerate().map(store).collect::<Result<_>>()?;
 
         let mut outputs = self.plan.outputs.clone();
         if let Some(node) = Node::read(&site.node)? {
@@ -134,16 +159,34 @@ impl Run {
         Ok(summary)
     }
 
-    fn pull(&self, output: &Output, source: &dyn Source, memory: &Memory, crew: &Crew) -> Result<Stored> {
-        let (pyramid, site) = (&output.pyramid, self.transaction.site());
+    fn pull(&self, number: usize, source: &dyn Source, memory: &Memory, crew: &Crew) -> Result<Stored> {
+        let (output, site) = (&self.plan.outputs[number], &self.transaction.site());
+        let (pyramid, finished) = (&output.pyramid, self.salvage.get(number));
+        let read_back =
+            finished.map(|finished| ReadBack::new(&pyramid.levels[0], site, finished)).transpose()?;
+        if !pyramid.levels[0].is_written {
+            // Nothing is known of lower levels that an earlier run made from a stored level 0.
+            pyramid.levels[1..].iter().try_for_each(|level| site.target.join(&level.path).remove())?;
+        }
         let sample = output
             .display
             .as_ref()
             .map(|display| Sample::new(&pyramid.levels[0].layout, display.channel_axis));
-        let files = Files::new(pyramid, &site, self.plan.intent.sync, memory);
+        let files = Files::new(
+            pyramid,
+            Target { site, output: number, write_back: self.plan.intent.sync, finished },
+            memory,
+        );
         let tools =
             Tools { sink: &files, relay: None, sample: sample.as_ref(), memory, crew, vectors: self.vectors };
-        pull(source, pyramid, self.resources.read_limit(), &Cascade::new(pyramid, tools), crew)?;
+        pull(
+            source,
+            pyramid,
+            self.resources.read_limit(),
+            read_back.as_ref(),
+            &Cascade::new(pyramid, tools),
+            crew,
+        )?;
         let (files, bytes) = files.totals();
         Ok(Stored { contrasts: sample.map(Sample::into_contrasts).unwrap_or_default(), files, bytes })
     }

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Attributes, Document, ZarrFormat};
+use super::{Attributes, Document, Node, StoredArray, ZarrFormat};
 use crate::codec::{Codec, Compressor, Shuffle};
+use crate::error::Result;
 use crate::grid::{Dims, Grid, Region, volume, zip_with};
 use crate::pixel::{DType, Fill, Scalar};
+use crate::store::Location;
 
 /// Everything that decides an array's stored bytes, besides its pixels.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -51,6 +53,14 @@ impl Layout {
     /// The path, within the array, of the file at `index` of the [`file_grid`](Self::file_grid).
     pub fn key(&self, index: &[usize]) -> String {
         super::stored::key(self.format == ZarrFormat::V3, self.separator, index)
+    }
+
+    /// The array at `location` as a reader will find it, once it has its metadata.
+    pub fn stored_at(&self, location: Location) -> Result<StoredArray> {
+        let Some((_, Value::Object(metadata))) = self.documents(Attributes::new()).pop() else {
+            unreachable!("an array's last document is an object")
+        };
+        StoredArray::new(Node::unstored_array(location, self.format, metadata))
     }
 
     pub fn documents(&self, mut attributes: Attributes) -> Vec<Document> {

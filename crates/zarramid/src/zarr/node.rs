@@ -69,6 +69,12 @@ impl Node {
         }
     }
 
+    /// An array whose metadata isn't stored yet.
+    pub(super) fn unstored_array(location: Location, format: ZarrFormat, mut metadata: Attributes) -> Self {
+        metadata.shift_remove("attributes");
+        Self { location, format, is_array: true, metadata, attributes: Attributes::new(), stamp: None }
+    }
+
     /// Whether what is stored is still what was read.
     pub fn is_current(&self) -> bool {
         main_stamp(&self.location, self.format, self.is_array).is_ok_and(|stamp| stamp == self.stamp)

@@ -11,31 +11,49 @@ use parking_lot::Mutex;
 
 use super::ChunkSink;
 use super::memory::{Memory, Parked};
-use crate::commit::Site;
+use crate::commit::{Digest, FileSet, Log, Record, Site};
 use crate::error::Result;
 use crate::grid::{Dims, Region, volume, zip_with};
-use crate::store::NewFile;
+use crate::store::{Location, NewFile};
 use crate::write::plan::Pyramid;
 use crate::zarr::ShardIndex;
 
-/// A shard's level, and its index there.
-type ShardKey = (usize, Dims);
+/// A file's level, and its index there.
+type FileKey = (usize, Dims);
+
+/// Where one output's files go, and how.
+#[derive(Clone, Copy)]
+pub(in crate::write) struct Target<'a> {
+    pub site: &'a Site,
+    pub output: usize,
+    /// Whether files start on their way to disk at once.
+    pub write_back: bool,
+    /// If a write is continued: the files of level 0 that stay. Any other may be there, and wrong.
+    pub finished: Option<&'a FileSet>,
+}
 
 pub(in crate::write) struct Files<'a> {
     pyramid: &'a Pyramid,
-    site: &'a Site,
-    write_back: bool,
+    target: Target<'a>,
     memory: &'a Memory,
-    shards: Mutex<HashMap<ShardKey, Arc<Mutex<Shard<'a>>>>>,
+    log: Log,
+    shards: Mutex<HashMap<FileKey, Arc<Mutex<Shard<'a>>>>>,
     files: AtomicU64,
     bytes: AtomicU64,
 }
 
-/// A shard that lacks some chunks. A chunk's turn is its place among those that lie within the array.
-struct Shard<'a> {
-    /// Begun with the first chunk that isn't fill.
+/// A file that is being written. It is begun with the first bytes, so one of only fill never is.
+struct Draft {
+    key: FileKey,
     file: Option<NewFile>,
     len: u64,
+    /// Kept for level 0 alone.
+    digest: Option<Digest>,
+}
+
+/// A shard that lacks some chunks. A chunk's turn is its place among those that lie within the array.
+struct Shard<'a> {
+    draft: Draft,
     index: ShardIndex,
     turn: usize,
     /// Chunks that came early, by turn: their slot in the index, and their bytes.
@@ -43,10 +61,9 @@ struct Shard<'a> {
 }
 
 impl<'a> Files<'a> {
-    /// With `write_back`, files start on their way to disk at once.
-    pub fn new(pyramid: &'a Pyramid, site: &'a Site, write_back: bool, memory: &'a Memory) -> Self {
+    pub fn new(pyramid: &'a Pyramid, target: Target<'a>, memory: &'a Memory) -> Self {
         let (shards, files, bytes) = Default::default();
-        Self { pyramid, site, write_back, memory, shards, files, bytes }
+        Self { pyramid, target, memory, log: Log::new(target.site), shards, files, bytes }
     }
 
     /// How many files have been stored, and their bytes.
@@ -59,21 +76,36 @@ impl<'a> Files<'a> {
         self.shards.lock().is_empty()
     }
 
-    fn create(&self, level: usize, index: &[usize]) -> Result<NewFile> {
-        let level = &self.pyramid.levels[level];
-        self.site
-            .target
-            .join(&level.path)
-            .join(&level.layout.key(index))
-            .create(&self.site.workspace, self.write_back)
+    fn location(&self, (level, index): &FileKey) -> Location {
+        let level = &self.pyramid.levels[*level];
+        self.target.site.target.join(&level.path).join(&level.layout.key(index))
     }
 
-    /// Ends a file that has `len` bytes so far with `last`.
-    fn finish(&self, mut file: NewFile, len: u64, last: &[u8]) -> Result<()> {
-        file.append(last)?;
-        file.finish()?;
-        self.files.fetch_add(1, Relaxed);
-        self.bytes.fetch_add(len + last.len() as u64, Relaxed);
+    fn append(&self, draft: &mut Draft, bytes: &[u8]) -> Result<()> {
+        let Target { site, write_back, .. } = self.target;
+        let file = draft
+            .file
+            .take()
+            .map_or_else(|| self.location(&draft.key).create(&site.workspace, write_back), Ok)?;
+        draft.digest.iter_mut().for_each(|digest| digest.add(bytes));
+        draft.len += bytes.len() as u64;
+        draft.file.insert(file).append(bytes)
+    }
+
+    fn finish(&self, draft: &mut Draft) -> Result<()> {
+        match draft.file.take() {
+            Some(file) => {
+                file.finish()?;
+                self.files.fetch_add(1, Relaxed);
+                self.bytes.fetch_add(draft.len, Relaxed);
+            }
+            None if self.target.finished.is_some() => self.location(&draft.key).remove()?,
+            None => {}
+        }
+        if let Some(digest) = &draft.digest {
+            let number = self.pyramid.levels[0].layout.file_grid().cells().position(&draft.key.1);
+            self.log.add(Record::new(self.target.output, number, digest));
+        }
         Ok(())
     }
 
@@ -90,7 +122,12 @@ impl<'a> Files<'a> {
         let (turn, slot) = (present.position(index), Region::new(&present.start, per_shard).position(index));
         let empty = || {
             let index = ShardIndex::empty(volume(per_shard));
-            Arc::new(Mutex::new(Shard { file: None, len: 0, index, turn: 0, early: BTreeMap::new() }))
+            Arc::new(Mutex::new(Shard {
+                draft: Draft::new(key.clone()),
+                index,
+                turn: 0,
+                early: BTreeMap::new(),
+            }))
         };
         let shard = self.shards.lock().entry(key.clone()).or_insert_with(empty).clone();
         let shard = &mut *shard.lock();
@@ -104,37 +141,51 @@ impl<'a> Files<'a> {
             shard.early.insert(turn, encoded.map(park).transpose()?);
             return Ok(());
         }
-        let create = || self.create(level, &key.1);
-        encoded.map_or(Ok(()), |bytes| shard.append(slot, bytes, create))?;
+        let mut add = |slot: usize, bytes: &[u8]| {
+            shard.index.set(slot, shard.draft.len..shard.draft.len + bytes.len() as u64);
+            self.append(&mut shard.draft, bytes)
+        };
+        encoded.map_or(Ok(()), |bytes| add(slot, bytes))?;
         shard.turn += 1;
         while let Some(next) = shard.early.remove(&shard.turn) {
-            next.map_or(Ok(()), |(slot, parked)| shard.append(slot, &parked.load()?, create))?;
+            next.map_or(Ok(()), |(slot, parked)| add(slot, &parked.load()?))?;
             shard.turn += 1;
         }
         if shard.turn < present.volume() {
             return Ok(());
         }
         self.shards.lock().remove(&key);
-        shard.file.take().map_or(Ok(()), |file| self.finish(file, shard.len, &shard.index.encode()))
+        if shard.draft.file.is_some() {
+            self.append(&mut shard.draft, &shard.index.encode())?;
+        }
+        self.finish(&mut shard.draft)
     }
 }
 
-impl Shard<'_> {
-    fn append(&mut self, slot: usize, bytes: &[u8], create: impl FnOnce() -> Result<NewFile>) -> Result<()> {
-        let file = self.file.take().map_or_else(create, Ok)?;
-        self.file.insert(file).append(bytes)?;
-        self.index.set(slot, self.len..self.len + bytes.len() as u64);
-        self.len += bytes.len() as u64;
-        Ok(())
+impl Draft {
+    fn new(key: FileKey) -> Self {
+        Self { digest: (key.0 == 0).then(Digest::default), key, file: None, len: 0 }
     }
 }
 
 impl ChunkSink for Files<'_> {
+    fn wants(&self, level: usize, index: &[usize]) -> bool {
+        let layout = &self.pyramid.levels[0].layout;
+        let finished = self.target.finished.filter(|_| level == 0);
+        !finished
+            .is_some_and(|finished| finished.covers(&layout.file_grid(), &layout.chunk_grid().region(index)))
+    }
+
     fn store(&self, level: usize, index: &[usize], encoded: Option<&[u8]>) -> Result<()> {
-        match (self.pyramid.levels[level].layout.chunks_per_shard(), encoded) {
-            (Some(per_shard), _) => self.add_to_shard(level, index, &per_shard, encoded),
-            (None, Some(bytes)) => self.finish(self.create(level, index)?, 0, bytes),
-            (None, None) => Ok(()),
+        if let Some(per_shard) = self.pyramid.levels[level].layout.chunks_per_shard() {
+            return self.add_to_shard(level, index, &per_shard, encoded);
         }
+        let mut draft = Draft::new((level, index.into()));
+        encoded.map_or(Ok(()), |bytes| self.append(&mut draft, bytes))?;
+        self.finish(&mut draft)
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.log.flush()
     }
 }

@@ -20,7 +20,7 @@ use crate::pixel::{View, ViewMut};
 use crate::reduce::reduce;
 use crate::runtime::Crew;
 use crate::simd::Vectors;
-pub(super) use files::Files;
+pub(super) use files::{Files, Target};
 use memory::Lease;
 pub(super) use memory::Memory;
 use pending::{Assembled, Pending};
@@ -33,8 +33,14 @@ pub(super) const TRANSPOSE_BYTES: usize = 1 << 20;
 
 /// Where encoded chunks go.
 pub(super) trait ChunkSink: Sync {
+    /// False for a chunk that is stored already.
+    fn wants(&self, level: usize, index: &[usize]) -> bool;
+
     /// Takes the chunk at `index` of a level: its stored bytes, or `None` if it holds only fill.
     fn store(&self, level: usize, index: &[usize], encoded: Option<&[u8]>) -> Result<()>;
+
+    /// Records which files are finished, for a resume to find.
+    fn flush(&self) -> Result<()>;
 }
 
 /// Takes the pixels of cells that another cascade is to complete.
@@ -90,7 +96,9 @@ impl<'a> Cascade<'a> {
         // cache lines again. So they are transposed first, a cache-sized part at a time.
         let cell = &self.stages[0].0.cell;
         let is_across_cells = |&axis: &usize| axis + 1 < cell.len() && piece.shape[axis] > cell[axis];
-        let Some(fastest) = pixels.fastest_axis().filter(is_across_cells) else {
+        // Parts would change which task encodes a chunk, and its shard's owner counts on that.
+        let may_cut = self.tools.relay.is_none() || self.pyramid.levels[0].layout.shards.is_none();
+        let Some(fastest) = pixels.fastest_axis().filter(is_across_cells).filter(|_| may_cut) else {
             return self.put(0, piece, pixels);
         };
         let (size, mut shape) = (pixels.dtype().size(), piece.shape.clone());
@@ -201,7 +209,7 @@ impl<'a> Cascade<'a> {
     fn store_chunks(
         &self,
         number: usize,
-        mut indices: impl Iterator<Item = Dims>,
+        indices: impl Iterator<Item = Dims>,
         region: &Region,
         pixels: &View,
     ) -> Result<()> {
@@ -228,9 +236,15 @@ impl<'a> Cascade<'a> {
             };
             sink.store(number, &index, Some(encoder.encode(&chunk, layout.codec, layout.shuffle)?))
         };
-        indices.try_for_each(&mut store)?;
+        indices.filter(|index| sink.wants(number, index)).try_for_each(&mut store)?;
         memory.encoders.lock().push(encoder);
         Ok(())
+    }
+
+    /// Runs a step that feeds this cascade, and records what it has finished, even if it then fails.
+    pub fn logging(&self, step: impl FnOnce() -> Result<()>) -> Result<()> {
+        let result = step();
+        result.and(self.tools.sink.flush())
     }
 
     /// Whether no cell is still waiting for pixels.

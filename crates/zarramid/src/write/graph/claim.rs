@@ -21,9 +21,10 @@ pub(super) fn claims(site: &Site) -> Location {
     site.workspace.join("blocks")
 }
 
-/// Whether `pixels` are those of the first attempt at this block.
-pub(super) fn claim(site: &Site, output: usize, block: usize, pixels: &View) -> Result<bool> {
-    let (file, own) = (claims(site).join(&format!("{output}-{block}")), checksum(pixels).to_le_bytes());
+/// Whether `pixels` are those of the first attempt at this block. One that is read back has none.
+pub(super) fn claim(site: &Site, output: usize, block: usize, pixels: Option<&View>) -> Result<bool> {
+    let (file, own) =
+        (claims(site).join(&format!("{output}-{block}")), pixels.map_or(0, checksum).to_le_bytes());
     file.append(&own)?;
     Ok(file.read()?.is_some_and(|attempts| attempts.starts_with(&own)))
 }

@@ -6,6 +6,7 @@
 
 mod blocks;
 mod claim;
+mod lane;
 mod parcel;
 mod routes;
 mod spread;

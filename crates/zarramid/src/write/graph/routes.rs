@@ -105,7 +105,9 @@ impl<'a> Routes<'a> {
         let (shards, at) =
             (layout.file_grid(), zip_with(index, &layout.chunks_per_shard()?, |at, count| at / count));
         let own_task = || Owner::Shard { level, number: shards.cells().position(&at) };
-        Some(self.common_owner(level, &shards.region(&at)).unwrap_or_else(own_task))
+        // One of level 0 doesn't wait for a gather, so that a kill costs only the shards that are open.
+        let owner = self.common_owner(level, &shards.region(&at));
+        Some(owner.filter(|owner| level > 0 || matches!(owner, Owner::Block(_))).unwrap_or_else(own_task))
     }
 
     /// Every pair of a task and another that it may hand something to.
@@ -113,10 +115,6 @@ impl<'a> Routes<'a> {
         let mut edges = BTreeSet::new();
         for (number, (level, cells)) in self.pyramid.levels.iter().zip(&self.cells).enumerate() {
             let chunks = level.layout.chunk_grid();
-            let shard_owners = |indices: Region| {
-                let indices = level.layout.shards.is_some().then(|| indices.indices());
-                indices.into_iter().flatten().filter_map(|index| self.shard_owner(number, &index))
-            };
             for cell in cells.clone().split(Region::whole(&cells.shape)) {
                 let owner = self.cell_owner(number, &cell);
                 let mut link = |from, to| {
@@ -124,12 +122,16 @@ impl<'a> Routes<'a> {
                         edges.insert((from, to));
                     }
                 };
-                shard_owners(chunks.touching(&cell)).for_each(|shard| link(owner, shard));
-                if number == 0 && !matches!(owner, Owner::Block(_)) {
-                    for block in self.blocks.touching(&cell) {
-                        let early = chunks.within(&cell.intersect(&self.blocks.region(block)));
-                        shard_owners(early).chain([owner]).for_each(|to| link(Owner::Block(block), to));
-                    }
+                if number == 0 {
+                    self.blocks.touching(&cell).for_each(|block| link(Owner::Block(block), owner));
+                }
+                for index in chunks.touching(&cell).indices().take_while(|_| level.layout.shards.is_some()) {
+                    // A chunk of level 0 is encoded by the block that holds it, if one does.
+                    let block =
+                        (number == 0).then(|| self.blocks.containing(&chunks.region(&index))).flatten();
+                    self.shard_owner(number, &index)
+                        .into_iter()
+                        .for_each(|shard| link(block.map_or(owner, Owner::Block), shard));
                 }
                 if let (Some(factors), Some(next)) = (&level.factors, self.cells.get(number + 1)) {
                     for index in next.touching(&cell.coarsened(factors)).indices() {

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::blocks::Blocks;
 use super::claim::claims;
+use super::lane::Lane;
 use super::tasks::{Task, tasks};
-use super::worker::{Lane, Local, Outcome, Worker};
-use crate::commit::{Occupant, Site, Token, Transaction, settle};
+use super::worker::{Local, Outcome, Worker};
+use crate::commit::{Journal, Occupant, Site, Token, Transaction, settle};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, Grid, Region, volume, zip_with};
 use crate::ngff::LABELS;
@@ -19,7 +20,7 @@ use crate::source::{Source, SourceInfo, open_source};
 use crate::store::Stamp;
 use crate::write::plan::{Feed, Output, Parent, Plan, Pyramid, generation};
 use crate::write::pull::{read_shape, tiers};
-use crate::write::run::{Pixels, Run, or_abandon, prepare};
+use crate::write::run::{Pixels, Prepared, Run, begin, prepare};
 use crate::write::{Job, Summary};
 
 /// A gather takes about as much as a block holds, within these bounds.
@@ -53,11 +54,11 @@ pub struct Spread {
     #[serde(skip)]
     parent: Option<Parent>,
     #[serde(skip)]
-    run: Mutex<Option<Run>>,
+    transaction: Mutex<Option<Transaction>>,
 }
 
 impl Job<'_> {
-    /// Plans the job as tasks, and begins it unless that is for later.
+    /// Plans the job as tasks, and begins it unless that is for later; `None` if it is finished.
     ///
     /// `lengths` has an entry for the source and for each of its labels; `None` leaves the blocks to us.
     pub fn spread(
@@ -65,7 +66,7 @@ impl Job<'_> {
         lengths: &[Option<Lengths>],
         schedule: Schedule,
         monitor: &mut dyn Monitor,
-    ) -> Result<Spread> {
+    ) -> Result<Option<Spread>> {
         let (node, token, sources) = (self.destination()?, Token::new(), self.sources());
         assert_eq!(lengths.len(), sources.len(), "there is one entry for each source");
         for (source, lengths) in sources.iter().zip(lengths) {
@@ -81,18 +82,18 @@ impl Job<'_> {
                 );
             }
         }
-        let (planned, resources, run) = match schedule {
+        let begun = match schedule {
             Schedule::Later => {
-                let (planned, resources) = prepare(self)?;
-                planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
-                (planned, resources, None)
+                settle(&node).and_then(|()| prepare(self, token, monitor))?.map(|prepared| (prepared, None))
             }
-            _ => Run::begin(self, token, monitor)
-                .map(|(run, planned)| (planned, run.resources.clone(), Some(run)))?,
+            _ => begin(self, token, monitor)?.map(|(prepared, transaction)| (prepared, Some(transaction))),
         };
+        let Some((Prepared { planned, resources, salvage }, transaction)) = begun else { return Ok(None) };
         let outputs = planned.plan.outputs.iter().zip(&planned.feeds).zip(sources.iter().zip(lengths));
-        let lanes = outputs
-            .map(|((output, feed), (source, lengths))| lane(output, feed, source.info(), lengths.as_ref()));
+        let lanes = outputs.enumerate().map(|(number, ((output, feed), (source, lengths)))| Lane {
+            finished: salvage.get(number).cloned(),
+            ..lane(output, feed, source.info(), lengths.as_ref())
+        });
         let worker = Worker {
             site: Site::new(&node, token, planned.plan.journal.staged),
             lanes: lanes.collect(),
@@ -104,15 +105,15 @@ impl Job<'_> {
         if schedule == Schedule::Elsewhere {
             claims(&worker.site).make_folder()?;
         }
-        Ok(Spread {
+        Ok(Some(Spread {
             plan: planned.plan,
             token,
             worker: worker.into(),
             generation: generation(&node)?,
             overwrite: self.options.overwrite,
             parent: planned.parent,
-            run: run.into(),
-        })
+            transaction: transaction.into(),
+        }))
     }
 
     /// Makes a [`Job::labels`] fit the image that `image` is to write, unless that has been done.
@@ -157,6 +158,7 @@ fn lane(output: &Output, feed: &Feed, given: &SourceInfo, lengths: Option<&Lengt
         rank: given.shape.len(),
         origins: feed.origins.clone(),
         display: output.display.clone(),
+        finished: None,
     }
 }
 
@@ -201,14 +203,17 @@ impl Spread {
     /// Begins the write unless that has been done, and returns what runs its tasks.
     pub fn begin(&self) -> Result<Arc<Worker>> {
         let site = &self.worker.site;
-        if self.run.lock().is_none() && !claims(site).exists()? {
+        if self.transaction.lock().is_none() && !claims(site).exists()? {
             settle(&site.node)?;
             let mut transaction = Transaction::open(&site.node, self.token)?;
             let begun = self
                 .check_destination()
                 .and_then(|()| transaction.begin(self.plan.journal.clone()))
                 .and_then(|()| claims(site).make_folder());
-            or_abandon(begun, transaction)?.1.suspend()?;
+            match begun {
+                Ok(()) => transaction.suspend()?,
+                Err(error) => return Err(transaction.fail(error)),
+            }
         }
         Ok(self.worker.clone())
     }
@@ -216,7 +221,9 @@ impl Spread {
     /// Refuses a destination that is no longer what the plan was made for.
     fn check_destination(&self) -> Result<()> {
         let (node, journal) = (&self.worker.site.node, &self.plan.journal);
+        let is_continued = journal.work.id != self.token;
         let is_taken = match Occupant::of(node)? {
+            _ if is_continued => Journal::of(node)?.is_none_or(|earlier| earlier.work.id != journal.work.id),
             Occupant::Unfinished(_) => !self.overwrite,
             _ if journal.staged => false,
             _ => journal.written.entries(node)?.iter().any(|entry| node.join(entry).exists().unwrap_or(true)),
@@ -256,22 +263,18 @@ impl Spread {
             .map(|stored| Ok(Pixels::Stored(stored)))
             .chain(kept)
             .collect::<Result<_>>()?;
-        let run = match self.run.lock().take() {
-            Some(run) => run,
-            None => Run {
-                transaction: Transaction::rejoin(&site.node, self.token, self.plan.journal.clone())?,
-                plan: self.plan.clone(),
-                resources: resources.clone(),
-                vectors: Vectors::detect(),
-            },
-        };
-        run.finish(pixels, monitor)
+        let held = self.transaction.lock().take();
+        let transaction =
+            held.map_or_else(|| Transaction::rejoin(&site.node, self.token, self.plan.journal.clone()), Ok)?;
+        let (plan, resources) = (self.plan.clone(), resources.clone());
+        Run { transaction, plan, resources, salvage: Vec::new(), vectors: Vectors::detect() }
+            .finish(pixels, monitor)
     }
 
-    /// Ends a write that failed. Tasks that are still running can store no more.
-    pub fn abandon(&self) -> Result<()> {
+    /// Ends a write that failed, and says whether there is work to resume. Tasks that are still running can store no more.
+    pub fn abandon(&self) -> Result<bool> {
         self.worker.stop();
-        self.run.lock().take().map_or(Ok(()), |run| run.transaction.abandon())
+        self.transaction.lock().take().map_or(Ok(false), |transaction| transaction.end(false))
     }
 
     #[cfg(test)]

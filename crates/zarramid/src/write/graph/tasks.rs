@@ -1,9 +1,9 @@
 //! The tasks of a write, and the order in which they are best run.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
+use super::lane::Lane;
 use super::routes::Owner;
-use super::worker::Lane;
 use crate::grid::{Dims, Region};
 use crate::write::pull::tiers;
 
@@ -40,7 +40,7 @@ pub struct Block {
 pub struct Task {
     /// Its name.
     pub id: TaskId,
-    /// The block that it takes, unless it takes parcels.
+    /// The block that it takes, unless it takes parcels, or reads back what an interrupted write has stored.
     pub block: Option<Block>,
     /// The tasks that it makes a parcel for. With none, it makes one for [`Worker::conclude`](super::Worker::conclude).
     pub receivers: Vec<TaskId>,
@@ -59,32 +59,47 @@ pub(super) fn tasks(output: usize, lane: &Lane) -> Vec<Task> {
         path.collect::<Dims>()
     });
 
-    let mut due: BTreeMap<Owner, usize> =
-        order.iter().enumerate().map(|(rank, &block)| (Owner::Block(block), rank)).collect();
-    let (mut receivers, mut after_gathers) = (BTreeMap::<Owner, Vec<Owner>>::new(), HashSet::new());
+    let ranks: HashMap<usize, usize> = order.iter().enumerate().map(|(rank, &block)| (block, rank)).collect();
+    let mut receivers: BTreeMap<Owner, Vec<Owner>> =
+        order.iter().map(|&block| (Owner::Block(block), Vec::new())).collect();
+    let mut senders = BTreeMap::<Owner, Vec<Owner>>::new();
     for (from, to) in lane.routes().edges() {
         receivers.entry(from).or_default().push(to);
-        let rank = due[&from];
-        due.entry(to).and_modify(|latest| *latest = rank.max(*latest)).or_insert(rank);
-        if !matches!(from, Owner::Block(_)) {
-            after_gathers.insert(to);
+        receivers.entry(to).or_default();
+        senders.entry(to).or_default().push(from);
+    }
+    let due = pacemakers(&senders, &ranks);
+
+    let task = |(owner, receivers): (Owner, Vec<Owner>)| Task {
+        id: owner.id(output),
+        block: match owner {
+            Owner::Block(number) if !lane.is_finished(number) => Some(lane.block(number)),
+            _ => None,
+        },
+        receivers: receivers.iter().map(|to| to.id(output)).collect(),
+        due: due.get(&owner).map(|&rank| rank as f64 / order.len() as f64),
+    };
+    receivers.into_iter().map(task).collect()
+}
+
+/// Small tasks that together reach every block, each with the rank of its last block.
+fn pacemakers(senders: &BTreeMap<Owner, Vec<Owner>>, ranks: &HashMap<usize, usize>) -> HashMap<Owner, usize> {
+    let rank = |sender: &Owner| if let Owner::Block(block) = sender { Some(ranks[block]) } else { None };
+    let fed_by_blocks = senders
+        .iter()
+        .filter_map(|(&task, senders)| Some((task, senders.iter().map(rank).collect::<Option<Vec<_>>>()?)));
+    let mut candidates = Vec::from_iter(fed_by_blocks);
+    candidates.sort_by_cached_key(|(_, blocks)| (blocks.iter().max().copied(), blocks.len()));
+
+    let (mut due, mut reached) = (HashMap::new(), vec![false; ranks.len()]);
+    for (task, blocks) in candidates {
+        if blocks.iter().any(|&block| !reached[block]) {
+            blocks.iter().for_each(|&block| reached[block] = true);
+            due.extend(blocks.into_iter().max().map(|last| (task, last)));
         }
     }
-
-    let task = |(&owner, &rank): (&Owner, &usize)| {
-        let receivers = receivers.get(&owner).map_or(&[][..], Vec::as_slice);
-        let (block, sets_pace) = match owner {
-            Owner::Block(number) => {
-                (Some(lane.block(number)), receivers.iter().all(|to| after_gathers.contains(to)))
-            }
-            _ => (None, !after_gathers.contains(&owner)),
-        };
-        Task {
-            id: owner.id(output),
-            block,
-            receivers: receivers.iter().map(|to| to.id(output)).collect(),
-            due: sets_pace.then(|| rank as f64 / order.len() as f64),
-        }
-    };
-    due.iter().map(task).collect()
+    due.extend(
+        ranks.iter().filter(|&(_, &rank)| !reached[rank]).map(|(&block, &rank)| (Owner::Block(block), rank)),
+    );
+    due
 }

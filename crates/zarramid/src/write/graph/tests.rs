@@ -73,7 +73,7 @@ proptest! {
         let job = |name| Job::image(InMemory::new(view.clone()), folder.path().join(name), options.clone());
         job("plain").run(&mut ())?;
 
-        let mut spread = job("spread").spread(&[has_own_blocks.then_some(lengths)], Schedule::Later, &mut ())?;
+        let mut spread = job("spread").spread(&[has_own_blocks.then_some(lengths)], Schedule::Later, &mut ())?.unwrap();
         spread.lanes_mut()[0].gather_bytes = gather_bytes;
         prop_assert!(!folder.path().join("spread").exists());
         run_tasks(&unpack(&pack(&spread))?, &view)?;
@@ -86,7 +86,7 @@ fn a_block_that_comes_out_differently_stores_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let view = |bytes| View::new(bytes, DType::UInt8, &[2, 2]).unwrap();
     let job = Job::image(InMemory::new(view(&[0; 4])), folder.path(), Options::default());
-    let spread = job.spread(&[None], Schedule::Elsewhere, &mut ()).unwrap();
+    let spread = job.spread(&[None], Schedule::Elsewhere, &mut ()).unwrap().unwrap();
     let run = |bytes| spread.begin()?.run(spread.tasks()[0].id, &[], Some(view(bytes)), &[]).map(drop);
     run(&[0; 4]).unwrap();
     assert_eq!(run(&[1; 4]).unwrap_err().kind(), ErrorKind::Invalid);

@@ -6,85 +6,23 @@ use std::sync::OnceLock;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
-use super::blocks::Blocks;
 use super::claim::claim;
+use super::lane::Lane;
 use super::parcel::{Chunk, Parcel, Piece, Tally};
 use super::routes::{Owner, Routes};
-use super::tasks::{Block, TaskId};
+use super::tasks::TaskId;
 use crate::commit::Site;
-use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::grid::{Region, volume};
+use crate::error::{Result, refuse};
+use crate::grid::Region;
 use crate::ngff::Description;
-use crate::pixel::{DType, View};
+use crate::pixel::View;
 use crate::runtime::Crew;
 use crate::simd::Vectors;
 use crate::source::{Arranged, InMemory, Source};
-use crate::write::cascade::{Cascade, ChunkSink, Files, Memory, Relay, Sample, Tools};
-use crate::write::plan::{Display, Pyramid};
+use crate::write::cascade::{Cascade, ChunkSink, Files, Memory, Relay, Sample, Target, Tools};
 use crate::write::resources::Resources;
+use crate::write::resume::ReadBack;
 use crate::write::run::Stored;
-
-/// One output, and the source that it is made from.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Lane {
-    pub pyramid: Pyramid,
-    /// With the axes in the stored order.
-    pub blocks: Blocks,
-    /// The source's name, type and number of axes, and for each stored axis the source's.
-    pub origin: String,
-    pub dtype: DType,
-    pub rank: usize,
-    pub origins: Vec<Option<usize>>,
-    pub display: Option<Display>,
-    pub gather_bytes: usize,
-}
-
-impl Lane {
-    pub fn routes(&self) -> Routes<'_> {
-        Routes::new(&self.pyramid, &self.blocks, self.gather_bytes)
-    }
-
-    pub fn block(&self, number: usize) -> Block {
-        let (index, ranges) =
-            (self.blocks.index(number), Vec::from_iter(self.blocks.region(number).ranges()));
-        let stored = (0..self.rank).map(|own| self.origins.iter().position(|&origin| origin == Some(own)));
-        Block {
-            index: stored.clone().map(|axis| axis.map_or(0, |axis| index[axis])).collect(),
-            region: stored.map(|axis| axis.map_or(0..1, |axis| ranges[axis].clone())).collect(),
-        }
-    }
-
-    fn sample(&self) -> Option<Sample> {
-        self.display.as_ref().map(|display| Sample::new(&self.pyramid.levels[0].layout, display.channel_axis))
-    }
-
-    /// Refuses pixels that aren't what the source said that this block would be.
-    fn check(&self, number: usize, pixels: &View) -> Result<()> {
-        let Block { region, .. } = self.block(number);
-        let (kind, problem) = if pixels.shape() != region.shape() {
-            (
-                ErrorKind::Invalid,
-                format!(
-                    "has shape {:?}, not {:?}. Return that shape, or declare the chunks that it has",
-                    pixels.shape(),
-                    region.shape()
-                ),
-            )
-        } else if pixels.dtype() != self.dtype {
-            (
-                ErrorKind::Type,
-                format!(
-                    "is {}, not {}. Return that type, or declare the dtype that it has",
-                    pixels.dtype(),
-                    self.dtype
-                ),
-            )
-        } else {
-            return Ok(());
-        };
-        Err(Error::new(kind, format!("the block at {region} {problem}")).about(&self.origin))
-    }
-}
 
 /// All that tasks need to know of a write. Those in one process share it, and with it their buffers.
 #[derive(Serialize, Deserialize)]
@@ -125,7 +63,11 @@ impl Worker {
         let (output, lane, me) = (id.0, &self.lanes[id.0], Owner::of(id));
         let (memory, sample) =
             (self.local.memory.get_or_init(|| self.resources.memory(&self.site)), lane.sample());
-        let files = Files::new(&lane.pyramid, &self.site, self.sync, memory);
+        let files = Files::new(
+            &lane.pyramid,
+            Target { site: &self.site, output, write_back: self.sync, finished: lane.finished.as_ref() },
+            memory,
+        );
         let post = Post { me, routes: lane.routes(), files: &files, parcels: Mutex::default() };
         let tools = Tools {
             sink: &post,
@@ -137,24 +79,10 @@ impl Worker {
         };
         let cascade = Cascade::new(&lane.pyramid, tools);
 
-        if let (Owner::Block(number), Some(pixels)) = (me, block) {
-            self.feed(output, number, pixels, &cascade)?;
-        }
-        // In their stored order, chunks go straight to the file.
-        let mut chunks = Vec::from_iter(parcels.iter().flat_map(|parcel| &parcel.chunks));
-        chunks.sort_unstable_by_key(|chunk| (chunk.level, &chunk.index));
-        chunks
-            .iter()
-            .try_for_each(|chunk| files.store(chunk.level, &chunk.index, chunk.encoded.as_deref()))?;
-        // Cell by cell, so that few are assembled at a time.
-        let mut pieces = Vec::from_iter(parcels.iter().flat_map(|parcel| &parcel.pieces));
-        pieces.sort_by_cached_key(|piece| {
-            (piece.level, lane.pyramid.levels[piece.level].cells().touching(&piece.region).start)
-        });
-        for Piece { level, region, pixels } in pieces {
-            crew.check()?;
-            cascade.receive(*level, region, &View::dense(pixels, lane.dtype.numeric(), region.shape()))?;
-        }
+        cascade.logging(|| match me {
+            Owner::Block(number) => self.feed(output, number, block, &cascade),
+            _ => self.gather(lane, parcels, &cascade, &files),
+        })?;
         assert!(cascade.is_drained() && files.is_drained(), "task {id:?} lacks some of its parcels");
         drop(cascade);
 
@@ -171,10 +99,16 @@ impl Worker {
         Ok(handed)
     }
 
-    fn feed(&self, output: usize, number: usize, pixels: View, cascade: &Cascade) -> Result<()> {
-        let lane = &self.lanes[output];
-        lane.check(number, &pixels)?;
-        if self.may_repeat && !claim(&self.site, output, number, &pixels)? {
+    /// Feeds a block to the cascade: the given pixels, or else the finished files that hold it.
+    fn feed(&self, output: usize, number: usize, pixels: Option<View>, cascade: &Cascade) -> Result<()> {
+        let (lane, region) = (&self.lanes[output], self.lanes[output].blocks.region(number));
+        let read_back = lane
+            .finished
+            .as_ref()
+            .map(|finished| ReadBack::new(&lane.pyramid.levels[0], &self.site, finished));
+        let read_back = read_back.transpose()?;
+        pixels.iter().try_for_each(|pixels| lane.check(number, pixels))?;
+        if self.may_repeat && !claim(&self.site, output, number, pixels.as_ref())? {
             refuse!(
                 "{}: the block at {} was computed again, as happens when a worker is lost, and came out differently. \
                  The levels would not fit together. Make the computation repeatable (seed it), or run it again",
@@ -182,13 +116,38 @@ impl Worker {
                 lane.block(number).region
             );
         }
-        let (region, bytes) = (lane.blocks.region(number), volume(pixels.shape()) * lane.dtype.size());
-        let block =
-            Arranged::new(InMemory::new(pixels), lane.origins.iter().copied(), Description::default());
-        block.reader().read(&Region::whole(region.shape()), &mut |piece, pixels| {
-            cascade.feed(&piece.placed_in(&region), pixels)
-        })?;
-        self.local.crew.advance(bytes);
+        if let Some(pixels) = pixels {
+            let block =
+                Arranged::new(InMemory::new(pixels), lane.origins.iter().copied(), Description::default());
+            block.reader().read(&Region::whole(region.shape()), &mut |piece, pixels| {
+                let piece = piece.placed_in(&region);
+                read_back.iter().try_for_each(|read_back| read_back.check(&lane.origin, &piece, pixels))?;
+                cascade.feed(&piece, pixels)
+            })?;
+        } else {
+            let read_back = read_back.expect("only a finished block comes without pixels");
+            read_back.reader().read(&region, &mut |piece, pixels| cascade.feed(piece, pixels))?;
+        }
+        self.local.crew.advance(region.volume() * lane.dtype.size());
+        Ok(())
+    }
+
+    fn gather(&self, lane: &Lane, parcels: &[&Parcel], cascade: &Cascade, files: &Files) -> Result<()> {
+        // In their stored order, chunks go straight to the file.
+        let mut chunks = Vec::from_iter(parcels.iter().flat_map(|parcel| &parcel.chunks));
+        chunks.sort_unstable_by_key(|chunk| (chunk.level, &chunk.index));
+        chunks
+            .iter()
+            .try_for_each(|chunk| files.store(chunk.level, &chunk.index, chunk.encoded.as_deref()))?;
+        // Cell by cell, so that few are assembled at a time.
+        let mut pieces = Vec::from_iter(parcels.iter().flat_map(|parcel| &parcel.pieces));
+        pieces.sort_by_cached_key(|piece| {
+            (piece.level, lane.pyramid.levels[piece.level].cells().touching(&piece.region).start)
+        });
+        for Piece { level, region, pixels } in pieces {
+            self.local.crew.check()?;
+            cascade.receive(*level, region, &View::dense(pixels, lane.dtype.numeric(), region.shape()))?;
+        }
         Ok(())
     }
 
@@ -237,6 +196,14 @@ impl Relay for Post<'_> {
 }
 
 impl ChunkSink for Post<'_> {
+    fn wants(&self, level: usize, index: &[usize]) -> bool {
+        self.files.wants(level, index)
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.files.flush()
+    }
+
     fn store(&self, level: usize, index: &[usize], encoded: Option<&[u8]>) -> Result<()> {
         let Some(owner) = self.routes.shard_owner(level, index).filter(|&owner| owner != self.me) else {
             return self.files.store(level, index, encoded);

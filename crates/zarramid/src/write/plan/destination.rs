@@ -1,6 +1,6 @@
 //! Whether a write may take its destination, and what it displaces there.
 
-use crate::commit::{Intent, Journal, Occupant, Written};
+use crate::commit::{Intent, Journal, Leftover, Occupant, Written, busy};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::namespace;
 use crate::store::{Location, Stamp};
@@ -29,8 +29,13 @@ impl Destination {
             Occupant::Array(_) => ("a Zarr array", is_array),
             Occupant::Other(what) => (*what, false),
         };
-        let remedy = match (is_replaceable, options.overwrite) {
+        // Whether a resume fits what is there can be told only from the whole plan.
+        let remedy = match (is_replaceable, options.overwrite || options.resume.is_some()) {
             (true, true) => return Ok(Self { location: location.clone(), occupant }),
+            _ if Leftover::of(location)? == Some(Leftover::Busy) => return Err(busy(location)),
+            (true, false) if matches!(occupant, Occupant::Unfinished(_)) => {
+                "Finish it with resume=True (--resume), or start afresh with overwrite"
+            }
             (true, false) => "Choose another path, or replace it with overwrite",
             (false, _) => {
                 "Overwrite replaces only its own kind, so choose another path, or remove it yourself"
@@ -66,7 +71,7 @@ impl Destination {
         let staged = self.replaced().is_some();
         let intent = Intent { retire, listing: None, sync: staged || options.sync };
         let inherited = self.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
-        Ok(Planned::new(inherited, Journal { staged, written }, intent))
+        Ok(Planned::new(inherited, Journal::new(staged, written), intent))
     }
 }
 

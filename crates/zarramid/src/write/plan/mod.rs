@@ -19,6 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::{Intent, Journal};
+use crate::grid::Region;
 use crate::ngff::Description;
 use crate::source::{Arranged, Source};
 use crate::zarr::Attributes;
@@ -41,6 +42,19 @@ pub(super) struct Plan {
     pub premises: Vec<Premise>,
     pub journal: Journal,
     pub intent: Intent,
+}
+
+impl Plan {
+    /// The outputs that get a new level 0.
+    pub fn fed(&self) -> impl Iterator<Item = &Output> {
+        self.outputs.iter().take_while(|output| output.pyramid.levels[0].is_written)
+    }
+
+    /// The bytes of the pixels that are read.
+    pub fn pixel_bytes(&self) -> u64 {
+        let firsts = self.outputs.iter().map(|output| &output.pyramid.levels[0].layout);
+        firsts.map(|first| first.bytes_of(&Region::whole(&first.shape)) as u64).sum()
+    }
 }
 
 /// An output's level 0.

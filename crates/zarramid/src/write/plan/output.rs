@@ -198,13 +198,17 @@ impl Output {
         Self { path: String::new(), pyramid, display: None, record: Record::Array(attributes) }
     }
 
+    /// Those of its own node.
+    pub fn attributes_mut(&mut self) -> &mut Attributes {
+        match &mut self.record {
+            Record::Array(attributes) | Record::Image(Group { attributes, .. }, _) => attributes,
+        }
+    }
+
     /// Takes on the attributes that someone else has set on its node, which had `before` and has `now`.
     pub fn absorb(&mut self, before: &Attributes, now: Attributes) {
-        let attributes = match &mut self.record {
-            Record::Array(attributes) | Record::Image(Group { attributes, .. }, _) => attributes,
-        };
         let is_theirs = |key: &String| !matches!(key.as_str(), "ome" | "multiscales");
-        attributes
+        self.attributes_mut()
             .extend(now.into_iter().filter(|(key, value)| is_theirs(key) && before.get(key) != Some(value)));
     }
 

@@ -33,9 +33,7 @@ impl Premise {
                 (document, "the source was replaced or removed while it was read. Write it again")
             }
             Self::Image { image, levels, is_awaited }
-                if !stored_image(image)
-                    .and_then(|now| Parent::stored(&now))
-                    .map_or(*is_awaited, |now| now.levels == *levels) =>
+                if levels_of(image)?.map_or(!is_awaited, |now| now != *levels) =>
             {
                 (image, "its levels changed while labels were written for it. Write those again")
             }
@@ -45,5 +43,12 @@ impl Premise {
             _ => return Ok(()),
         };
         Err(Error::new(ErrorKind::Io, problem).about(subject))
+    }
+}
+
+fn levels_of(image: &Location) -> Result<Option<Geometry>> {
+    match stored_image(image).and_then(|image| Parent::stored(&image)) {
+        Err(error) if error.kind() == ErrorKind::Io => Err(error),
+        parent => Ok(parent.ok().map(|parent| parent.levels)),
     }
 }

@@ -55,7 +55,7 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
     }
 
     let parent = Parent::planned(&image);
-    let journal = Journal { staged: true, written: Written::Folders(Vec::new()) };
+    let journal = Journal::new(true, Written::Folders(Vec::new()));
     let mut planned =
         Planned::new(stored.node.attributes.clone(), journal, Intent { sync: true, ..Intent::default() });
     add(&stored, image, options.units.is_none(), &mut planned);

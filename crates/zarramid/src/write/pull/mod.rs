@@ -7,11 +7,12 @@ use rayon::Yield;
 
 use super::cascade::Cascade;
 use super::plan::Pyramid;
+use super::resume::ReadBack;
 use crate::error::{Error, Result};
-use crate::grid::Region;
+use crate::grid::{Grid, Region, zip_with};
 use crate::pixel::View;
 use crate::runtime::Crew;
-use crate::source::{Source, SourceInfo, check_current};
+use crate::source::{Reader, Receiver, Source, SourceInfo, check_current};
 use walk::{Reads, Walk};
 pub(super) use walk::{read_shape, tiers};
 
@@ -21,6 +22,7 @@ pub(super) fn pull(
     source: &dyn Source,
     pyramid: &Pyramid,
     read_limit: usize,
+    read_back: Option<&ReadBack>,
     cascade: &Cascade,
     crew: &Crew,
 ) -> Result<()> {
@@ -31,22 +33,15 @@ pub(super) fn pull(
     let queue = Mutex::new(Queue { batches: Box::new(walk.batches()), lanes });
 
     crew.on_every_thread(|lane| {
-        let mut reader = source.reader();
+        let mut puller = Puller { info, reader: source.reader(), cascade, crew };
         loop {
             // Help with cells that are complete before reading more: that frees memory.
             while rayon::yield_now() == Some(Yield::Executed) {}
             let Some(region) = queue.lock().next(lane) else { return Ok(()) };
-            let mut arrived = 0;
-            reader.read(&region, &mut |piece, pixels| {
-                check_piece(info, &region, piece, pixels)?;
-                cascade.feed(piece, pixels)?;
-                arrived += piece.volume();
-                crew.advance(piece.volume() * info.dtype.size());
-                Ok(())
+            cascade.logging(|| match read_back {
+                Some(read_back) => puller.resume(&region, &pyramid.levels[0].layout.chunk_grid(), read_back),
+                None => puller.read(&region, &mut |piece, pixels| feed(cascade, crew, piece, pixels)),
             })?;
-            if arrived != region.volume() {
-                return Err(broken(info, format!("{arrived} pixels for {region}")));
-            }
         }
     })?;
     check_current(source)?;
@@ -54,6 +49,64 @@ pub(super) fn pull(
         Ok(())
     } else {
         Err(broken(info, "some pixels twice, and others never".into()))
+    }
+}
+
+fn feed(cascade: &Cascade, crew: &Crew, piece: &Region, pixels: &View) -> Result<()> {
+    cascade.feed(piece, pixels)?;
+    crew.advance(piece.volume() * pixels.dtype().size());
+    Ok(())
+}
+
+/// One thread's share of the reading.
+struct Puller<'a, 'c> {
+    info: &'a SourceInfo,
+    reader: Box<dyn Reader + 'a>,
+    cascade: &'a Cascade<'c>,
+    crew: &'a Crew,
+}
+
+impl Puller<'_, '_> {
+    /// Reads `region`, and holds the source to its contract.
+    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
+        let (info, mut arrived) = (self.info, 0);
+        self.reader.read(region, &mut |piece, pixels| {
+            check_piece(info, region, piece, pixels)?;
+            arrived += piece.volume();
+            receive(piece, pixels)
+        })?;
+        if arrived == region.volume() {
+            Ok(())
+        } else {
+            Err(broken(info, format!("{arrived} pixels for {region}")))
+        }
+    }
+
+    /// Reads back the finished chunks that start in `region`, and asks the source only for the rest.
+    fn resume(&mut self, region: &Region, chunks: &Grid, read_back: &ReadBack) -> Result<()> {
+        let Self { info, cascade, crew, .. } = *self;
+        let (starting, mut stored) = (chunks.starting_in(region).indices(), read_back.reader());
+        for chunk in starting.map(|index| chunks.region(&index)).filter(|chunk| read_back.covers(chunk)) {
+            stored.read(&chunk, &mut |piece, pixels| feed(cascade, crew, piece, pixels))?;
+        }
+        let units =
+            Grid::new(&info.shape, &zip_with(&read_back.files.cell, &info.block, usize::next_multiple_of));
+        let mut wanted =
+            Vec::from_iter(units.clone().split(region.clone()).filter(|unit| !read_back.covers(unit)));
+        if wanted.len() == units.touching(region).volume() {
+            wanted = vec![region.clone()];
+        }
+        wanted.iter().try_for_each(|unit| {
+            self.read(unit, &mut |piece, pixels| {
+                // Files are known to be unchanged.
+                if info.files.is_empty() {
+                    read_back.check(&info.origin, piece, pixels)?;
+                }
+                let mut parts =
+                    read_back.files.clone().split(piece.clone()).filter(|part| !read_back.covers(part));
+                parts.try_for_each(|part| feed(cascade, crew, &part, &pixels.part(&part.relative_to(piece))))
+            })
+        })
     }
 }
 

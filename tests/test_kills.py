@@ -1,0 +1,118 @@
+"""Real SIGKILLs at seeded, random moments. For a long run, set ZARRAMID_KILLS=200."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import numpy as np
+import pytest
+import zarr
+
+import zarramid as zm
+from helpers import files, noise
+from lazy import Counted
+
+KILLS = int(os.environ.get("ZARRAMID_KILLS", 16))
+PIXELS = noise((6, 96, 96))
+OPTIONS = {"axes": "zyx", "levels": 3, "factors": (2, 2, 2), "chunks": (1, 32, 32), "threads": 2}
+
+#: Runs the job once for each line of its input, in a child that it kills after that many seconds.
+RUNNER = """
+import os, signal, sys, time
+import dask.array as da, numpy as np, zarramid as zm, zarramid._dask
+
+def lazy():
+    return da.from_array(np.load("in.npy"), 40)
+
+def plus_one():
+    return da.from_array(zm.open_image("image"), (2, 40, 40), name=False) + 1
+
+for line in sys.stdin:
+    start = time.perf_counter()
+    if not (child := os.fork()):
+        {job}
+        os._exit(0)
+    if line.strip():
+        time.sleep(float(line))
+        os.kill(child, signal.SIGKILL)
+    print(os.waitpid(child, 0)[1], time.perf_counter() - start, flush=True)
+"""
+JOBS = {
+    "new": 'zm.write_image("in.npy", "image", labels={"ids": "in.npy"}, resume=True, sync=True, **OPTIONS)',
+    "shards": 'zm.write_image(lazy(), "image", shards=(2, 64, 64), resume=True, **OPTIONS)',
+    "in place": 'zm.write_image(plus_one(), "image", overwrite=True, resume="plus one", **OPTIONS)',
+    "copy": 'zm.write_image("image", "image", version="0.4", overwrite=True, resume="old", **OPTIONS)',
+}
+
+
+def seen_by_others(path):
+    """Every level's pixels, or None if zarr-python finds no image."""
+    with suppress(FileNotFoundError, KeyError):
+        group = zarr.open_group(path, mode="r")
+        levels = group.attrs.get("ome", group.attrs)["multiscales"][0]["datasets"]
+        return [zarr.open_array(path / level["path"], mode="r")[...].tobytes() for level in levels]
+    return None
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_kills_lose_nothing_and_apply_nothing_twice(job, tmp_path):
+    def reset():
+        shutil.rmtree(path, ignore_errors=True)
+        if "overwrite" in JOBS[job]:
+            zm.write_image(PIXELS, path, **OPTIONS)
+
+    def run(seconds=""):
+        print(seconds, file=runner.stdin, flush=True)
+        status, took = runner.stdout.readline().split()
+        assert int(status) in (0, signal.SIGKILL)
+        return int(status) != 0, float(took)
+
+    path, chance = tmp_path / "image", random.Random(job)
+    np.save(tmp_path / "in.npy", PIXELS)
+    script = f"OPTIONS = {OPTIONS}\n" + RUNNER.format(job=JOBS[job])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as runner:
+        reset()
+        old, (_, duration) = seen_by_others(path), run()
+        new, clean = seen_by_others(path), files(path)
+        np.testing.assert_array_equal(zm.open_image(path)[...], PIXELS + (job == "in place"))
+        kills = 0
+        while kills < KILLS / len(JOBS):
+            reset()
+            for _ in range(chance.randint(1, 3)):
+                kills += run(chance.uniform(0, duration))[0]
+                assert seen_by_others(path) in (old, new, None)
+            run()
+            assert files(path) == clean
+
+
+KILLED_AT_60 = """
+import itertools, os, signal, sys, time
+import numpy as np, zarramid as zm
+from lazy import Counted
+
+calls = itertools.count(1)
+def model(_):
+    time.sleep(0.005)
+    if next(calls) == 60:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+source = Counted(np.load("in.npy"), (1, 8, 8), ".", model)
+zm.write_image(source.array, "image", axes="zyx", levels=3, factors=(2, 2, 2), chunks=(1, 8, 8), threads=2)
+"""
+
+
+def test_a_kill_costs_at_most_two_blocks_a_thread(tmp_path):
+    pixels, environment = noise((4, 40, 40)), {**os.environ, "PYTHONPATH": os.path.dirname(__file__)}
+    np.save(tmp_path / "in.npy", pixels)
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_60], cwd=tmp_path, env=environment, timeout=60)
+    assert killed.returncode == -signal.SIGKILL
+    source = Counted(pixels, (1, 8, 8), tmp_path)
+    options = {"axes": "zyx", "levels": 3, "factors": (2, 2, 2), "chunks": (1, 8, 8)}
+    image = zm.write_image(source.array, tmp_path / "image", resume=True, **options)
+    assert 40 <= sum(source.calls.values()) <= 40 + 2 * 2
+    assert files(image.path) == files(zm.write_image(pixels, tmp_path / "clean", **options).path)
