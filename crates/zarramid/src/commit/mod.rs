@@ -13,6 +13,7 @@
 
 mod intent;
 mod journal;
+mod leftover;
 mod occupant;
 mod private;
 mod site;
@@ -20,6 +21,7 @@ mod transaction;
 
 pub(crate) use intent::{Intent, Listing, settle};
 pub(crate) use journal::{Journal, Written};
+pub(crate) use leftover::Leftover;
 pub(crate) use occupant::{Occupant, open_node};
 pub(crate) use site::{Site, Token};
 pub(crate) use transaction::Transaction;

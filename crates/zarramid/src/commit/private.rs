@@ -41,6 +41,11 @@ impl Private {
         self.folder.join("old")
     }
 
+    pub fn is_locked(&self) -> bool {
+        let file = self.folder.join(LOCK);
+        file.exists().unwrap_or(false) && matches!(file.lock(), Ok(Locking::Busy))
+    }
+
     /// Makes the folder and locks it, waiting up to `patience` for another holder to let go.
     pub fn lock(self, patience: Duration) -> Result<Locked> {
         let deadline = Instant::now() + patience;
