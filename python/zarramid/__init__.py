@@ -10,6 +10,7 @@ from zarramid._core import VERSION as _VERSION
 from zarramid._core import FormatError, IncompleteError, ZarramidError
 from zarramid._image import Image, open_image
 from zarramid._types import Channel
+from zarramid._verify import Problem, Remark, Report, verify
 from zarramid._write import build_pyramid, write_array, write_image, write_labels
 
 __version__ = _VERSION
@@ -19,10 +20,14 @@ __all__ = [
     "FormatError",
     "Image",
     "IncompleteError",
+    "Problem",
+    "Remark",
+    "Report",
     "ZarramidError",
     "build_pyramid",
     "open_array",
     "open_image",
+    "verify",
     "write_array",
     "write_image",
     "write_labels",

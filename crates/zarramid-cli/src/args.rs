@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use zarramid::{Children, Scalar, Version};
+use zarramid::{Children, Scalar, Version, parse_memory};
 
 use crate::flags::{AxisNames, Flags, axis_names, named_path};
 
@@ -50,6 +50,15 @@ Examples:
   zarramid info stack.ome.tif
   zarramid info stack.ome.zarr --json")]
     Info(InfoArgs),
+
+    /// Check the metadata, chunks and levels of an OME-Zarr image, a plate or a Zarr array
+    #[command(after_help = "\
+The exit code is 1 if there are problems. Nothing is changed without --repair.
+
+Examples:
+  zarramid verify image.ome.zarr
+  zarramid verify plate.ome.zarr --repair --json")]
+    Verify(VerifyArgs),
 }
 
 #[derive(Args)]
@@ -104,6 +113,27 @@ pub struct InfoArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct VerifyArgs {
+    /// A Zarr array or group, of any writer; all that is below it is checked too
+    pub path: PathBuf,
+    /// Finish commits that were cut short, and rebuild bad lower levels; level 0 is untouched
+    #[arg(long)]
+    pub repair: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// The budget for buffers, such as 512MiB [default: 1GiB, or a quarter of what is allowed]
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = "Running")]
+    pub memory: Option<usize>,
+    /// The most threads to use [default: one per CPU]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
+    pub threads: Option<i64>,
+    /// Show no progress bar
+    #[arg(long, help_heading = "Running")]
+    pub no_progress: bool,
 }
 
 #[cfg(test)]

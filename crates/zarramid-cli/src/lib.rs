@@ -6,6 +6,7 @@ mod bar;
 mod flags;
 mod info;
 mod terminal;
+mod verify;
 mod write;
 
 use std::ffi::OsString;
@@ -35,7 +36,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>, interrupted: &dyn Fn() -> b
         terminal::message(format_args!("error: this is a bug in zarramid: {panic}"))
     }));
     match panic::catch_unwind(AssertUnwindSafe(|| execute(cli.command, interrupted))) {
-        Ok(Ok(())) => 0,
+        Ok(Ok(code)) => code,
         Ok(Err(error)) if error.kind() == ErrorKind::Interrupted => {
             terminal::message(error);
             EXIT_INTERRUPTED
@@ -48,10 +49,14 @@ pub fn run(args: impl IntoIterator<Item = OsString>, interrupted: &dyn Fn() -> b
     }
 }
 
-fn execute(command: Command, interrupted: &dyn Fn() -> bool) -> Result<()> {
+fn execute(command: Command, interrupted: &dyn Fn() -> bool) -> Result<u8> {
     match command {
-        Command::Convert(args) => write::convert(args, interrupted),
-        Command::Pyramid(args) => write::pyramid(args, interrupted),
-        Command::Info(args) => info::info(&args),
+        Command::Convert(args) => write::convert(args, interrupted)?,
+        Command::Pyramid(args) => write::pyramid(args, interrupted)?,
+        Command::Info(args) => info::info(&args)?,
+        Command::Verify(args) => {
+            return Ok(if verify::verify(&args, interrupted)? { 0 } else { EXIT_FAILED });
+        }
     }
+    Ok(0)
 }

@@ -51,9 +51,9 @@ fn run(job: Job, flags: &Flags, interrupted: &dyn Fn() -> bool) -> Result<()> {
     Ok(())
 }
 
-struct Console<'a> {
-    bar: Option<Bar>,
-    interrupted: &'a dyn Fn() -> bool,
+pub struct Console<'a> {
+    pub bar: Option<Bar>,
+    pub interrupted: &'a dyn Fn() -> bool,
 }
 
 impl Monitor for Console<'_> {

@@ -8,6 +8,7 @@ mod monitor;
 mod ndarray;
 mod options;
 mod source;
+mod verify;
 
 use pyo3::prelude::*;
 
@@ -25,6 +26,7 @@ mod _core {
         job::Job,
         monitor::Monitor,
         source::Source,
+        verify::verify,
     };
 
     #[pymodule_export]

@@ -54,6 +54,8 @@ mod read;
 
 mod write;
 
+mod verify;
+
 pub use codec::{Codec, Shuffle};
 pub use error::{Error, ErrorKind, Result};
 pub use grid::Region;
@@ -63,6 +65,7 @@ pub use read::{Array, Image, Slice};
 pub use reduce::Method;
 pub use runtime::{Monitor, parse_memory};
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
+pub use verify::{Problem, ProblemKind, Remark, Report, VerifyOptions, verify};
 #[doc(hidden)]
 pub use write::graph;
 pub use write::{Children, Factors, Job, Options, PerAxis, Shards, Summary};

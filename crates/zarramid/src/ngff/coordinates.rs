@@ -8,7 +8,7 @@ use super::{Axis, AxisName, units};
 type Problem = String;
 
 /// The entry's own list of axes: names in 0.3, objects from 0.4, and within a coordinate system from 0.6.
-pub(super) fn listed_axes(entry: &Value) -> Option<&Vec<Value>> {
+pub(crate) fn listed_axes(entry: &Value) -> Option<&Vec<Value>> {
     let output = &entry["datasets"][0]["coordinateTransformations"][0]["output"];
     let systems = entry["coordinateSystems"].as_array().map_or(&[][..], Vec::as_slice);
     let system = systems.iter().find(|system| system["name"] == *output.get("name").unwrap_or(output));
@@ -16,7 +16,7 @@ pub(super) fn listed_axes(entry: &Value) -> Option<&Vec<Value>> {
 }
 
 /// The axes of an entry whose arrays have `rank` of them, measured in pixels.
-pub(super) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, Problem> {
+pub(crate) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, Problem> {
     if !(2..=5).contains(&rank) {
         return Err(format!("its arrays have {rank} axes, not 2 to 5"));
     }
@@ -49,7 +49,7 @@ pub(super) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, Proble
 }
 
 /// Applies a list of transformations, in order, to the coordinates of `axes`.
-pub(super) fn transform(axes: &mut [Axis], transformations: &Value) -> Result<(), Problem> {
+pub(crate) fn transform(axes: &mut [Axis], transformations: &Value) -> Result<(), Problem> {
     for step in transformations.as_array().into_iter().flatten() {
         let kind = step["type"].as_str().unwrap_or_default();
         let numbers = || {

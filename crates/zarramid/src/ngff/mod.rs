@@ -13,6 +13,7 @@ mod version;
 
 pub use axis::{Axis, AxisName};
 pub use channel::{Channel, Color};
+pub(crate) use coordinates::{listed_axes, parse_axes, transform};
 pub use description::Description;
 pub use labels::LabelDisplay;
 pub(crate) use labels::{LABELS, TABLES, check_label_name, label_names, with_labels};

@@ -17,7 +17,7 @@ pub(crate) use layout::Layout;
 pub(crate) use node::{DOCUMENTS, Document, Group, Node};
 pub(crate) use reader::ChunkReader;
 pub(crate) use shard::ShardIndex;
-pub(crate) use stored::StoredArray;
+pub(crate) use stored::{StoredArray, Unread};
 
 /// A version of the Zarr format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

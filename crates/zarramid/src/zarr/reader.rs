@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::stored::Sharding;
 use super::{ShardIndex, StoredArray};
 use crate::codec::Decoder;
 use crate::error::{Error, Result};
@@ -30,13 +31,31 @@ impl<'a> ChunkReader<'a> {
     /// The whole chunk at `index`, with any part beyond the array's edge; fill if it isn't stored.
     pub fn chunk(&mut self, index: &[usize]) -> Result<View<'_>> {
         let array = self.array;
-        let Some(sharding) = &array.sharding else {
-            return match array.file(index).open()? {
-                Some(file) => decode(array, &file, 0..file.len(), &mut self.decoder),
-                None => Ok(array.fill.repeated(&array.chunks)),
-            };
-        };
+        Ok(self.stored(index)?.unwrap_or_else(|| array.fill.repeated(&array.chunks)))
+    }
 
+    /// The whole chunk at `index`, if it is stored.
+    pub fn stored(&mut self, index: &[usize]) -> Result<Option<View<'_>>> {
+        let array = self.array;
+        let Some(sharding) = &array.sharding else {
+            let file = array.file(index).open()?;
+            return file.map(|file| decode(array, &file, 0..file.len(), &mut self.decoder)).transpose();
+        };
+        let place = self.seek(sharding, index)?.zip(self.shard.as_ref());
+        place.map(|(bytes, (file, _))| decode(array, file, bytes, &mut self.decoder)).transpose()
+    }
+
+    /// Whether the chunk at `index` is stored. Only a shard's index is read.
+    pub fn is_stored(&mut self, index: &[usize]) -> Result<bool> {
+        match &self.array.sharding {
+            Some(sharding) => Ok(self.seek(sharding, index)?.is_some()),
+            None => self.array.file(index).exists(),
+        }
+    }
+
+    /// Opens the shard of the chunk at `index`, and returns where in it the chunk lies.
+    fn seek(&mut self, sharding: &Sharding, index: &[usize]) -> Result<Option<Range<u64>>> {
+        let array = self.array;
         let slots = Region::whole(&zip_with(&sharding.shape, &array.chunks, |shard, chunk| shard / chunk));
         let shard_at = zip_with(index, &slots.shape, |at, count| at / count);
         if self.shard_at.as_ref() != Some(&shard_at) {
@@ -47,10 +66,7 @@ impl<'a> ChunkReader<'a> {
             self.shard_at = Some(shard_at);
         }
         let slot = slots.position(&zip_with(index, &slots.shape, |at, count| at % count));
-        match self.shard.as_ref().and_then(|(file, index)| Some((file, index.get(slot)?))) {
-            Some((file, bytes)) => decode(array, file, bytes, &mut self.decoder),
-            None => Ok(array.fill.repeated(&array.chunks)),
-        }
+        Ok(self.shard.as_ref().and_then(|(_, index)| index.get(slot)))
     }
 }
 

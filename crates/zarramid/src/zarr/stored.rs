@@ -6,7 +6,7 @@ use super::pipeline::{Pipeline, name_and_settings};
 use super::{Node, ZarrFormat};
 use crate::codec::{MAX_CHUNK_BYTES, Step};
 use crate::error::{Error, Result};
-use crate::grid::{Dims, volume, zip_with};
+use crate::grid::{Dims, Grid, volume, zip_with};
 use crate::pixel::{DType, Fill, Scalar};
 use crate::store::{Kind, Location};
 
@@ -37,6 +37,14 @@ pub(crate) struct StoredArray {
     keys: (bool, char),
 }
 
+/// Why an array is not read.
+pub(crate) enum Unread {
+    /// Its metadata is wrong, or can't be got at.
+    Faulty(Error),
+    /// For all we know it is sound, but it uses something that we lack.
+    Unsupported(Error),
+}
+
 /// The path of a chunk or shard within its array.
 pub(super) fn key(prefixed: bool, separator: char, index: &[usize]) -> String {
     let parts = prefixed.then(|| "c".to_owned()).into_iter().chain(index.iter().map(usize::to_string));
@@ -45,6 +53,10 @@ pub(super) fn key(prefixed: bool, separator: char, index: &[usize]) -> String {
 
 impl StoredArray {
     pub fn new(node: Node) -> Result<Self> {
+        Self::parse(node).map_err(|(Unread::Faulty(error) | Unread::Unsupported(error))| error)
+    }
+
+    pub fn parse(node: Node) -> Result<Self, Unread> {
         let metadata = Metadata { document: node.metadata.clone().into(), location: node.location.clone() };
         let array = match node.format {
             ZarrFormat::V2 => metadata.version_2(node)?,
@@ -64,6 +76,28 @@ impl StoredArray {
         self.node.location.join(&key(self.keys.0, self.keys.1, index))
     }
 
+    /// The index of the file at `path` within the array, or its first numbers if that is a folder of such.
+    pub fn index_of(&self, path: &str) -> Option<Dims> {
+        let ((prefixed, separator), files) = (self.keys, self.file_grid().cells());
+        let numbers = path.split(separator).skip(usize::from(prefixed || self.shape.is_empty()));
+        let index: Dims = numbers.map(|number| number.parse().ok()).collect::<Option<_>>()?;
+        let fits = index.len() == self.shape.len() || (index.len() < self.shape.len() && separator == '/');
+        (fits && files.contains(&index) && key(prefixed, separator, &index) == path).then_some(index)
+    }
+
+    pub fn separator(&self) -> char {
+        self.keys.1
+    }
+
+    pub fn chunk_grid(&self) -> Grid {
+        Grid::new(&self.shape, &self.chunks)
+    }
+
+    /// The grid of stored files: shards, or else chunks.
+    pub fn file_grid(&self) -> Grid {
+        Grid::new(&self.shape, self.shards().unwrap_or(&self.chunks))
+    }
+
     pub fn shards(&self) -> Option<&[usize]> {
         self.sharding.as_ref().map(|sharding| &*sharding.shape)
     }
@@ -75,23 +109,26 @@ struct Metadata {
 }
 
 impl Metadata {
-    fn bad(&self, field: &str) -> Error {
-        Error::damaged(&self.location, format_args!("the array's {field} is missing or not valid"))
+    fn bad(&self, field: &str) -> Unread {
+        Unread::Faulty(Error::damaged(
+            &self.location,
+            format_args!("the array's {field} is missing or not valid"),
+        ))
     }
 
-    fn unsupported(&self, what: impl std::fmt::Display) -> Error {
+    fn unsupported(&self, what: impl std::fmt::Display) -> Unread {
         let problem =
             format!("arrays with {what} are not read. Open it with zarr-python, and pass that array instead");
-        Error::format(&self.location, problem)
+        Unread::Unsupported(Error::format(&self.location, problem))
     }
 
-    fn shape(&self) -> Result<Dims> {
+    fn shape(&self) -> Result<Dims, Unread> {
         let shape = serde_json::from_value::<Dims>(self.document["shape"].clone()).ok();
         shape.filter(|shape| shape.len() <= MAX_RANK).ok_or_else(|| self.bad("shape"))
     }
 
     /// The shape of a chunk or shard of an array of `shape`.
-    fn cell(&self, value: &Value, shape: &[usize]) -> Result<Dims> {
+    fn cell(&self, value: &Value, shape: &[usize]) -> Result<Dims, Unread> {
         let cell =
             serde_json::from_value::<Dims>(value.clone()).ok().filter(|cell| cell.len() == shape.len());
         // Some writers give an empty axis empty chunks.
@@ -100,11 +137,15 @@ impl Metadata {
         cell.filter(|cell| !cell.contains(&0)).ok_or_else(|| self.bad("chunk shape"))
     }
 
-    fn pipeline<'a>(&self, codecs: impl IntoIterator<Item = &'a Value>, rank: usize) -> Result<Pipeline> {
+    fn pipeline<'a>(
+        &self,
+        codecs: impl IntoIterator<Item = &'a Value>,
+        rank: usize,
+    ) -> Result<Pipeline, Unread> {
         Pipeline::parse(codecs, rank).map_err(|name| self.unsupported(format_args!("this {name:?} codec")))
     }
 
-    fn fill(&self, dtype: DType) -> Result<Fill> {
+    fn fill(&self, dtype: DType) -> Result<Fill, Unread> {
         let value = match &self.document["fill_value"] {
             Value::Null => Some(Scalar::Int(0)),
             Value::String(text) => match text.strip_prefix("0x").map(|hex| u64::from_str_radix(hex, 16)) {
@@ -116,7 +157,7 @@ impl Metadata {
         value.and_then(|value| Fill::new(dtype, value).ok()).ok_or_else(|| self.bad("fill_value"))
     }
 
-    fn separator(&self, value: &Value, default: char) -> Result<char> {
+    fn separator(&self, value: &Value, default: char) -> Result<char, Unread> {
         match value.as_str() {
             None => Ok(default),
             Some("/") => Ok('/'),
@@ -125,11 +166,11 @@ impl Metadata {
         }
     }
 
-    fn version_2(&self, node: Node) -> Result<StoredArray> {
+    fn version_2(&self, node: Node) -> Result<StoredArray, Unread> {
         let (document, shape) = (&self.document, self.shape()?);
         let typestr = document["dtype"].as_str().map_or_else(|| document["dtype"].to_string(), String::from);
-        let (dtype, byte_order) =
-            DType::from_typestr(&typestr).map_err(|error| error.about(&self.location))?;
+        let (dtype, byte_order) = DType::from_typestr(&typestr)
+            .map_err(|error| Unread::Unsupported(error.about(&self.location)))?;
         let filters = document["filters"].as_array().into_iter().flatten();
         let mut pipeline =
             self.pipeline(filters.chain([&document["compressor"]]).filter(|c| !c.is_null()), shape.len())?;
@@ -139,7 +180,8 @@ impl Metadata {
         }
         // Nested keys are older than the field that announces them.
         let separator = &document["dimension_separator"];
-        let nested = separator.is_null() && self.location.join("0").kind()? == Some(Kind::Folder);
+        let nested = separator.is_null()
+            && self.location.join("0").kind().map_err(Unread::Faulty)? == Some(Kind::Folder);
         Ok(StoredArray {
             chunks: self.cell(&document["chunks"], &shape)?,
             sharding: None,
@@ -153,10 +195,10 @@ impl Metadata {
         })
     }
 
-    fn version_3(&self, node: Node) -> Result<StoredArray> {
+    fn version_3(&self, node: Node) -> Result<StoredArray, Unread> {
         let (document, shape) = (&self.document, self.shape()?);
         let dtype = DType::from_name(name_and_settings(&document["data_type"]).0);
-        let dtype = dtype.map_err(|error| error.about(&self.location))?;
+        let dtype = dtype.map_err(|error| Unread::Unsupported(error.about(&self.location)))?;
         if document["storage_transformers"].as_array().is_some_and(|list| !list.is_empty()) {
             return Err(self.unsupported("storage transformers"));
         }
@@ -192,7 +234,7 @@ impl Metadata {
         })
     }
 
-    fn sharding(&self, settings: &Value, shape: Dims, chunks: &[usize]) -> Result<Sharding> {
+    fn sharding(&self, settings: &Value, shape: Dims, chunks: &[usize]) -> Result<Sharding, Unread> {
         let whole_chunks = shape.iter().zip(chunks).all(|(shard, &chunk)| shard.is_multiple_of(chunk));
         if !whole_chunks || volume(&zip_with(&shape, chunks, usize::div_ceil)) > MAX_CHUNKS_PER_SHARD {
             return Err(self.bad("shard shape"));

@@ -1,0 +1,62 @@
+//! The `verify` command.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+use zarramid::{Remark, Report, Result, VerifyOptions};
+
+use crate::args::VerifyArgs;
+use crate::info::counted;
+use crate::write::Console;
+use crate::{Bar, terminal};
+
+/// Prints the report, and returns whether all is well.
+pub fn verify(args: &VerifyArgs, interrupted: &dyn Fn() -> bool) -> Result<bool> {
+    let mut options = VerifyOptions::default();
+    (options.repair, options.memory, options.threads) = (args.repair, args.memory, args.threads);
+    let bar = (!args.no_progress).then(Bar::on_terminal);
+    let report = zarramid::verify(&args.path, &options, &mut Console { bar, interrupted })?;
+    terminal::result(if args.json {
+        format!("{:#}", to_json(&report))
+    } else {
+        to_text(&args.path, &report)
+    });
+    Ok(report.ok())
+}
+
+fn to_json(report: &Report) -> Value {
+    let remarks = |remarks: &[Remark]| {
+        Value::from_iter(
+            remarks.iter().map(|it| json!({"path": it.path.to_string_lossy(), "message": it.message})),
+        )
+    };
+    let problems = report.problems.iter();
+    let problems = problems
+        .map(|it| json!({"path": it.path.to_string_lossy(), "kind": it.kind.name(), "message": it.message}));
+    json!({
+        "ok": report.ok(),
+        "problems": Value::from_iter(problems),
+        "more_problems": report.more_problems,
+        "notes": remarks(&report.notes),
+        "more_notes": report.more_notes,
+        "repaired": remarks(&report.repaired),
+        "more_repaired": report.more_repaired,
+        "chunks": report.chunks,
+    })
+}
+
+/// One line for each finding. What matters most comes last, where it stays in view.
+fn to_text(path: &Path, report: &Report) -> String {
+    let line = |label: &str, path: &Path, message: &str| format!("{label}: {}: {message}", path.display());
+    let rest = |count: u64, noun: &str| (count > 0).then(|| format!("... and {}", counted(count, noun)));
+    let mut lines = Vec::from_iter(report.notes.iter().map(|it| line("note", &it.path, &it.message)));
+    lines.extend(rest(report.more_notes, "more note"));
+    lines.extend(report.repaired.iter().map(|it| line("repaired", &it.path, &it.message)));
+    lines.extend(rest(report.more_repaired, "more repair"));
+    lines.extend(report.problems.iter().map(|it| line(it.kind.name(), &it.path, &it.message)));
+    lines.extend(rest(report.more_problems, "more problem"));
+    let problems = report.problems.len() as u64 + report.more_problems;
+    let verdict = if report.ok() { "ok".into() } else { counted(problems, "problem") };
+    lines.push(format!("{}: {verdict}; {} decoded", path.display(), counted(report.chunks, "chunk")));
+    lines.join("\n")
+}

@@ -1,0 +1,45 @@
+//! The engine's check of what is stored.
+
+use std::path::PathBuf;
+
+use pyo3::{prelude::*, types::PyDict};
+use zarramid::{Remark, VerifyOptions};
+
+use crate::errors::engine;
+use crate::monitor::Monitor;
+use crate::options::options;
+
+/// A report as plain values.
+#[derive(IntoPyObject)]
+pub struct Report {
+    problems: Vec<(PathBuf, &'static str, String)>,
+    more_problems: u64,
+    notes: Vec<(PathBuf, String)>,
+    more_notes: u64,
+    repaired: Vec<(PathBuf, String)>,
+    more_repaired: u64,
+    chunks: u64,
+}
+
+#[pyfunction]
+pub fn verify(
+    py: Python,
+    path: PathBuf,
+    repair: bool,
+    keywords: &Bound<PyDict>,
+    monitor: &mut Monitor,
+) -> PyResult<Report> {
+    let (given, mut options) = (options(keywords)?, VerifyOptions::default());
+    (options.repair, options.memory, options.threads) = (repair, given.memory, given.threads);
+    let report = engine(py, || zarramid::verify(path, &options, monitor))?;
+    let pairs = |remarks: Vec<Remark>| remarks.into_iter().map(|it| (it.path, it.message)).collect();
+    Ok(Report {
+        problems: report.problems.into_iter().map(|it| (it.path, it.kind.name(), it.message)).collect(),
+        more_problems: report.more_problems,
+        notes: pairs(report.notes),
+        more_notes: report.more_notes,
+        repaired: pairs(report.repaired),
+        more_repaired: report.more_repaired,
+        chunks: report.chunks,
+    })
+}

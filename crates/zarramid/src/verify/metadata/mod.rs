@@ -1,0 +1,124 @@
+//! Judging one group's NGFF metadata by itself, in two layers: what the `schema`s demand, and what only
+//! the specification's `prose` does. Rules that take other nodes to check are in the survey.
+
+mod field;
+mod prose;
+mod schema;
+#[cfg(test)]
+mod suites;
+
+use serde_json::Value;
+
+use super::{Findings, ProblemKind};
+use crate::ngff::namespace;
+use crate::store::Location;
+use crate::zarr::{Node, ZarrFormat};
+use field::{Demand, Faults};
+
+/// A version of NGFF, as far as its rules differ.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Edition {
+    /// One for which there are no rules here.
+    Other,
+    V0_4,
+    V0_5,
+    V0_6,
+}
+
+impl Edition {
+    fn spellings(self) -> &'static [&'static str] {
+        match self {
+            Self::Other => &[],
+            Self::V0_4 => &["0.4"],
+            Self::V0_5 => &["0.5"],
+            Self::V0_6 => &["0.6", "0.6rc0"],
+        }
+    }
+
+    /// `None` if `version` is not even a number.
+    fn named(version: &str) -> Option<Self> {
+        let known =
+            [Self::V0_4, Self::V0_5, Self::V0_6].into_iter().find(|it| it.spellings().contains(&version));
+        known.or(version.starts_with(|c: char| c.is_ascii_digit()).then_some(Self::Other))
+    }
+}
+
+/// The keys that say what a group is. One group may have several.
+const TOPICS: [&str; 7] =
+    ["multiscales", "image-label", "plate", "well", "bioformats2raw.layout", "series", "scene"];
+
+/// Reports the faults in a group's metadata against `file`, and returns the version that it is of.
+pub(super) fn check(
+    node: &Node,
+    inherited: Option<Edition>,
+    file: &Location,
+    findings: &Findings,
+) -> Option<Edition> {
+    let (ome, name) = (namespace(&node.attributes), node.location.name());
+    // Other conventions use these two words as well.
+    let is_ngff = |topic: &&str| match *topic {
+        "series" => name == "OME",
+        "scene" => node.attributes.contains_key("ome"),
+        _ => true,
+    };
+    let mut topics: Vec<&str> =
+        TOPICS.into_iter().filter(|&topic| ome.contains_key(topic)).filter(is_ngff).collect();
+    if name == "labels" && ome.contains_key("labels") {
+        topics.push("labels");
+    }
+    if topics.is_empty() {
+        return inherited;
+    }
+    let attributes = Value::Object(node.attributes.clone());
+    let stated = stated_version(&attributes, &topics);
+    let usual = if node.format == ZarrFormat::V2 { Edition::V0_4 } else { Edition::V0_5 };
+    let edition = stated.and_then(Edition::named).or(inherited).unwrap_or(usual);
+    if edition == Edition::Other {
+        if let Some(version) = stated {
+            findings.note(
+                file,
+                format!("there is no schema here for version {version}, so only its arrays are checked"),
+            );
+        }
+        return Some(edition);
+    }
+    if (edition == Edition::V0_4) != (node.format == ZarrFormat::V2) {
+        let fault =
+            format!("version {} can't be stored in Zarr v{}", edition.spellings()[0], node.format as u8);
+        findings.problem(file, ProblemKind::Spec, format!("{fault}. Correct the version, or convert it"));
+    }
+
+    let (schema, prose) = judge(&attributes, &topics, edition);
+    for (kind, faults) in [(ProblemKind::Schema, schema), (ProblemKind::Spec, prose)] {
+        for (place, demand, rule) in faults.into_sorted() {
+            match demand {
+                Demand::Must => {
+                    findings.problem(file, kind, format!("{place} must {rule}. Correct the metadata"))
+                }
+                Demand::Should => findings.note(file, format!("{place} should {rule}")),
+            }
+        }
+    }
+    Some(edition)
+}
+
+/// The faults that each layer finds. The prose says nothing on a field that the schema has rejected.
+fn judge(attributes: &Value, topics: &[&str], edition: Edition) -> (Faults, Faults) {
+    let (schema, prose) = (Faults::default(), Faults::default());
+    for topic in topics {
+        schema::check(&schema.root(attributes), topic, edition);
+        prose::check(&prose.root(attributes), topic, edition);
+    }
+    let prose = prose.beyond(&schema);
+    (schema, prose)
+}
+
+fn stated_version<'a>(attributes: &'a Value, topics: &[&str]) -> Option<&'a str> {
+    let entries = topics.iter().map(|&topic| attributes[topic].get(0).unwrap_or(&attributes[topic]));
+    [&attributes["ome"]].into_iter().chain(entries).find_map(|entry| entry["version"].as_str())
+}
+
+/// The items of what should be a list.
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,77 @@
+//! Checking what is stored, whoever wrote it, and mending what can be made again.
+//!
+//! The `survey` walks the nodes, judges their `metadata` and lists the arrays. Then `pixels` decodes
+//! those on all threads, and holds each level against the one above. `repair` acts on what they found.
+
+mod files;
+mod findings;
+mod metadata;
+mod pixels;
+mod repair;
+mod report;
+mod subject;
+mod survey;
+
+use std::path::Path;
+
+use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::runtime::{Monitor, supervise};
+use crate::store::{Kind, Location};
+use findings::Findings;
+pub use report::{Problem, ProblemKind, Remark, Report};
+use subject::Subject;
+use survey::Survey;
+
+/// How to [`verify`].
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VerifyOptions {
+    /// Whether to finish commits that were cut short, and to rebuild bad lower levels of our own making.
+    pub repair: bool,
+    /// The budget for buffers, in bytes.
+    pub memory: Option<usize>,
+    /// The most threads to use.
+    pub threads: Option<i64>,
+}
+
+/// Checks the array or group at `path`, and all below it: the metadata against the NGFF rules, that
+/// every stored chunk decodes, that our levels follow from each other, and that no write left anything.
+///
+/// Nothing is changed unless `options` ask for repair. What is wrong with the data is in the report;
+/// an error means that the check itself could not be made.
+pub fn verify(path: impl AsRef<Path>, options: &VerifyOptions, monitor: &mut dyn Monitor) -> Result<Report> {
+    if let Some(threads @ ..1) = options.threads {
+        refuse!("threads can't be {threads}. Give a whole number of at least 1");
+    }
+    let root = Location::new(path.as_ref())?;
+    match root.kind()? {
+        Some(Kind::Folder) => {}
+        Some(Kind::File) => {
+            return Err(Error::format(root, "this is a file. Give the folder of a Zarr array or group"));
+        }
+        None => return Err(Error::new(ErrorKind::NotFound, "there is nothing. Check the path").about(root)),
+    }
+
+    let mut findings = Findings::default();
+    let mut subjects = inspect(&root, options, &findings, monitor)?;
+    if options.repair && repair::rebuild_all(&subjects, options, &findings, monitor)? {
+        findings = findings.only_repairs();
+        subjects = inspect(&root, options, &findings, monitor)?;
+    }
+    if options.repair {
+        repair::explain_refusals(&subjects, &findings);
+    }
+    Ok(findings.into_report())
+}
+
+fn inspect(
+    root: &Location,
+    options: &VerifyOptions,
+    findings: &Findings,
+    monitor: &mut dyn Monitor,
+) -> Result<Vec<Subject>> {
+    // The total is not known yet, and monitors divide by it.
+    let subjects = supervise(1, 1, monitor, |crew| Survey::of(root, options.repair, findings, crew))?;
+    pixels::check(&subjects, options, findings, monitor)?;
+    Ok(subjects)
+}

@@ -1,0 +1,89 @@
+//! What a level should hold, going by the one above.
+
+use crate::error::Result;
+use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
+use crate::pixel::{Buffer, View, ViewMut};
+use crate::reduce::{Method, reduce};
+use crate::runtime::Crew;
+use crate::simd::Vectors;
+use crate::verify::subject::{Subject, bytes_of};
+use crate::zarr::{ChunkReader, StoredArray};
+
+/// Reduces the level above piece by piece. A piece comes from whole chunks and whole windows.
+pub(super) struct Reducer<'a> {
+    pub above: &'a StoredArray,
+    factors: &'a [usize],
+    method: Method,
+    crew: &'a Crew,
+    reader: ChunkReader<'a>,
+    gathered: Buffer,
+    reduced: Buffer,
+}
+
+/// The most bytes of `above` that one piece is made from.
+pub(in crate::verify) fn piece_bytes(above: &StoredArray, factors: &[usize]) -> usize {
+    let piece = zip_with(&zip_with(&above.chunks, factors, lcm), &above.shape, usize::min);
+    volume(&piece).saturating_mul(above.dtype.size())
+}
+
+impl<'a> Reducer<'a> {
+    /// The reducer that makes level `number`, if there is a level above to go by.
+    pub fn making(subject: &'a Subject, number: usize, crew: &'a Crew) -> Option<Self> {
+        let (marker, step) = (&subject.pyramid.as_ref()?.marker, number.checked_sub(1)?);
+        let (above, factors) = (subject.level(step)?, marker.steps.get(step)?);
+        let (reader, gathered, reduced) = (ChunkReader::new(above), Buffer::default(), Buffer::default());
+        Some(Self { above, factors, method: marker.method, crew, reader, gathered, reduced })
+    }
+
+    pub fn pieces(&self, region: &Region) -> impl Iterator<Item = Region> + use<> {
+        let shape = zip_with(&self.above.shape, self.factors, usize::div_ceil);
+        let piece = zip_with(&self.above.chunks, self.factors, |chunk, factor| lcm(chunk, factor) / factor);
+        Grid::new(&shape, &piece).split(region.clone())
+    }
+
+    /// The pixels above that `region` is made from.
+    pub fn source(&self, region: &Region) -> Region {
+        region.refined(self.factors, &self.above.shape)
+    }
+
+    /// The chunks above that `region` is made from.
+    pub fn source_chunks(&self, region: &Region) -> impl Iterator<Item = Dims> + use<> {
+        self.above.chunk_grid().touching(&self.source(region)).indices()
+    }
+
+    /// Whether any chunk that `region` is made from is known to be stored.
+    pub fn has_input(&mut self, region: &Region) -> Result<bool> {
+        for index in self.source_chunks(region) {
+            self.crew.check()?;
+            if matches!(self.reader.is_stored(&index), Ok(true)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// What `piece` should hold, unless a chunk above can't be read; that is reported with its own file.
+    pub fn predict(&mut self, piece: &Region) -> Result<Option<View<'_>>> {
+        let (above, source, chunks) = (self.above, self.source(piece), self.source_chunks(piece));
+        let bytes = self.gathered.reset(bytes_of(above, &source));
+        let mut gathered = ViewMut::dense(bytes, above.dtype, source.shape());
+        for index in chunks {
+            self.crew.check()?;
+            let Ok(pixels) = self.reader.chunk(&index) else { return Ok(None) };
+            let chunk = above.chunk_grid().region(&index);
+            let part = chunk.intersect(&source);
+            gathered.part(&part.relative_to(&source)).copy_from(&pixels.part(&part.relative_to(&chunk)));
+        }
+        let dtype = above.dtype.numeric();
+        let (input, out) =
+            (View::dense(&self.gathered, dtype, source.shape()), self.reduced.reset(bytes_of(above, piece)));
+        reduce(&input, self.factors, self.method, Vectors::detect(), out);
+        Ok(Some(View::dense(out, dtype, piece.shape())))
+    }
+}
+
+/// Whether two plain views of one shape hold the same bits.
+pub(super) fn same(a: &View, b: &View) -> bool {
+    let row = a.shape().last().map_or(1, |&width| width.max(1)) * a.dtype().size();
+    a.runs().flat_map(|run| run.chunks(row)).eq(b.runs().flat_map(|run| run.chunks(row)))
+}

@@ -1,0 +1,161 @@
+//! The walk over the nodes. It reads metadata and lists folders, but decodes no pixels.
+
+mod array;
+mod image;
+mod members;
+mod pyramid;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use super::metadata::Edition;
+use super::{Findings, ProblemKind, Subject};
+use crate::commit::Leftover;
+use crate::error::Result;
+use crate::ngff::is_image;
+use crate::runtime::Crew;
+use crate::store::{Kind, Location};
+use crate::zarr::{Node, ZarrFormat};
+
+/// Nodes below this are not visited, which bounds the stack.
+const MAX_DEPTH: usize = 64;
+
+pub(super) struct Survey<'a> {
+    /// Whether to clear away what writes have left, before looking at a node.
+    tidies: bool,
+    findings: &'a Findings,
+    crew: &'a Crew,
+    /// With links resolved, so that nothing is checked twice and no loop is followed.
+    visited: HashSet<PathBuf>,
+    subjects: Vec<Subject>,
+}
+
+/// What the groups above a node say about it.
+#[derive(Clone, Default)]
+struct Context {
+    depth: usize,
+    /// The version of the nearest group that states one.
+    edition: Option<Edition>,
+    /// The number of levels of the image that it lies in.
+    image_levels: Option<usize>,
+    is_label: bool,
+    /// The ids of its plate's acquisitions.
+    acquisitions: Option<Vec<u64>>,
+}
+
+/// What a folder turns out to be.
+enum Found {
+    /// A node, and whether a write of it is unfinished.
+    Node(Box<Node>, bool),
+    Nothing,
+    /// Its metadata can't be read, which has been reported; and whether that is for damage.
+    Broken(bool),
+    /// A write has it half done, which has been reported.
+    InFlux,
+}
+
+impl<'a> Survey<'a> {
+    pub fn of(root: &Location, tidies: bool, findings: &'a Findings, crew: &'a Crew) -> Result<Vec<Subject>> {
+        let mut survey = Self { tidies, findings, crew, visited: HashSet::new(), subjects: Vec::new() };
+        survey.is_new(root);
+        let found = survey.look(root)?;
+        if let Found::Nothing = found {
+            let message = "it has no zarr.json, .zgroup or .zarray. Check the path, or restore that file";
+            findings.problem(root, ProblemKind::Missing, message);
+        }
+        survey.enter(root, found, &Context::default())?;
+        Ok(survey.subjects)
+    }
+
+    /// Whether this is the first time that the walk comes by `location`.
+    fn is_new(&mut self, location: &Location) -> bool {
+        self.visited.insert(location.path().canonicalize().unwrap_or_else(|_| location.path().into()))
+    }
+
+    fn look(&self, location: &Location) -> Result<Found> {
+        self.crew.check()?;
+        let (leftover, node) = match self.leftover(location) {
+            Some(Leftover::Busy | Leftover::CutShort) => return Ok(Found::InFlux),
+            leftover => (leftover, Node::read(location)),
+        };
+        let is_unfinished = leftover == Some(Leftover::Unfinished);
+        Ok(match node {
+            // An interrupted overwrite leaves the old image whole.
+            Ok(Some(node)) if !is_unfinished || node.is_array || is_image(&node) => {
+                Found::Node(node.into(), is_unfinished)
+            }
+            Ok(_) if is_unfinished => Found::InFlux,
+            Ok(_) => Found::Nothing,
+            Err(error) => {
+                self.findings.failure(location, &error);
+                Found::Broken(super::findings::is_damage(&error))
+            }
+        })
+    }
+
+    /// Reports what a write has left in a node, once any tidying is done.
+    fn leftover(&self, node: &Location) -> Option<Leftover> {
+        // A folder that can't be looked into is reported when its metadata is read.
+        let mut leftover = Leftover::of(node).ok()??;
+        if self.tidies && matches!(leftover, Leftover::CutShort | Leftover::Litter) {
+            match Leftover::tidy(node).and_then(|()| Leftover::of(node)) {
+                Ok(Some(remaining)) => leftover = remaining,
+                Ok(None) => {
+                    let is_litter = leftover == Leftover::Litter;
+                    let done = if is_litter { "leftovers were removed" } else { "commit was finished" };
+                    self.findings.repaired(node, &format!("its {done}"));
+                    return None;
+                }
+                Err(error) => self.findings.repair_failed(node, &error),
+            }
+        }
+        let message = match leftover {
+            Leftover::Busy => "it is being written, so it was not checked. Verify it when that has ended",
+            Leftover::Unfinished => "a write of it was interrupted. Run that write again with resume",
+            Leftover::CutShort => "its commit was cut short, so it was not checked. Verify with repair",
+            Leftover::Litter => "a write has left its private folder here. Verify with repair to remove it",
+        };
+        let kind = if leftover == Leftover::Litter { ProblemKind::Leftover } else { ProblemKind::Incomplete };
+        self.findings.problem(node, kind, message);
+        Some(leftover)
+    }
+
+    /// Checks what was found at `location`, and all that is below it.
+    fn enter(&mut self, location: &Location, found: Found, context: &Context) -> Result<()> {
+        let mut context = Context { depth: context.depth + 1, ..context.clone() };
+        match found {
+            _ if context.depth > MAX_DEPTH => {
+                self.findings.note(location, "it is nested too deep to be checked. Verify it on its own");
+                return Ok(());
+            }
+            Found::InFlux => return Ok(()),
+            Found::Node(node, _) if node.is_array => {
+                return self.open_array(*node).map_or(Ok(()), |array| self.add_array(array));
+            }
+            Found::Node(node, is_unfinished) => self.group(&node, is_unfinished, &mut context)?,
+            Found::Nothing | Found::Broken(_) => {}
+        }
+        self.unlisted(location, &context)
+    }
+
+    /// Visits the nodes in a folder that no metadata has led to.
+    fn unlisted(&mut self, folder: &Location, context: &Context) -> Result<()> {
+        let names = folder.list().inspect_err(|error| self.findings.failure(folder, error));
+        for name in names.unwrap_or_default().iter().filter(|name| !name.starts_with('.')) {
+            self.crew.check()?;
+            let child = folder.join(name);
+            if matches!(child.kind(), Ok(Some(Kind::Folder))) && self.is_new(&child) {
+                match self.look(&child)? {
+                    Found::Nothing => {}
+                    found => self.enter(&child, found, context)?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The file that holds a node's attributes.
+fn attributes_file(node: &Node) -> Location {
+    node.location.join(if node.format == ZarrFormat::V3 { "zarr.json" } else { ".zattrs" })
+}

@@ -1,0 +1,81 @@
+"""Checking what is stored."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from zarramid import _core
+from zarramid._image import Image
+from zarramid._reporting import outlets, warn
+from zarramid._types import Progress, StrPath
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that is wrong with one file or node. The message has the cause and the remedy."""
+
+    path: Path
+    kind: Literal["schema", "spec", "damaged", "unreadable", "missing", "stale", "incomplete", "leftover"]
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.path}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Something to know about one file or node."""
+
+    path: Path
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `verify` found. Each list is sorted by path and ends after 1,000; `more_*` count the rest."""
+
+    problems: list[Problem]
+    """What is wrong; after a repair, what still is."""
+    more_problems: int
+    notes: list[Remark]
+    """What the specification only recommends, and what could not be checked or repaired."""
+    more_notes: int
+    repaired: list[Remark]
+    more_repaired: int
+    chunks: int
+    """How many stored chunks were decoded."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether there are no problems. This is also the report's truth value."""
+        return not self.problems
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify(
+    path: StrPath | Image,
+    *,
+    repair: bool = False,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Checks an array, image, well or plate of any writer: its metadata, chunks, levels and leftovers.
+
+    Nothing is changed without `repair`, which finishes commits that were cut short and rebuilds bad
+    lower levels that were made here. It never changes level 0.
+    """
+    monitor = _core.Monitor(*outlets(progress), warn)
+    try:
+        location = path.path if isinstance(path, Image) else path
+        found = _core.verify(location, repair, {"threads": threads, "memory": memory}, monitor)
+    finally:
+        monitor.close()
+    for key, entry in (("problems", Problem), ("notes", Remark), ("repaired", Remark)):
+        found[key] = [entry(*fields) for fields in found[key]]
+    return Report(**found)
