@@ -51,8 +51,8 @@ pub(super) fn explain_refusals(subjects: &[Subject], findings: &Findings) {
             Some(Obstacle::UnfinishedWrite) => "a write of it is unfinished. Run that again with resume",
             Some(Obstacle::Unread) => "some could not be checked. See to that, or run `zarramid pyramid`",
             Some(Obstacle::StrayFiles) => "the other files in their folders would go too. Move those away",
-            Some(Obstacle::OwnCoordinates) => {
-                "they would lose their own coordinates. Accept that with `zarramid pyramid`"
+            Some(Obstacle::OwnPlaces) => {
+                "they would lose their own paths or coordinates. Accept that with `zarramid pyramid`"
             }
             Some(Obstacle::Labels) => {
                 "those of labels that are another tool's, or not safe to rebuild, would be replaced too. \

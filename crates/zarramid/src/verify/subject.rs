@@ -42,7 +42,7 @@ pub(super) enum Obstacle {
     UnfinishedWrite,
     Unread,
     StrayFiles,
-    OwnCoordinates,
+    OwnPlaces,
     Labels,
 }
 

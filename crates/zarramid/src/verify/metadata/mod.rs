@@ -47,13 +47,8 @@ impl Edition {
 const TOPICS: [&str; 7] =
     ["multiscales", "image-label", "plate", "well", "bioformats2raw.layout", "series", "scene"];
 
-/// Reports the faults in a group's metadata against `file`, and returns the version that it is of.
-pub(super) fn check(
-    node: &Node,
-    inherited: Option<Edition>,
-    file: &Location,
-    findings: &Findings,
-) -> Option<Edition> {
+/// What a group's metadata is about. With none, it is a plain Zarr group.
+pub(super) fn topics(node: &Node) -> Vec<&'static str> {
     let (ome, name) = (namespace(&node.attributes), node.location.name());
     // Other conventions use these two words as well.
     let is_ngff = |topic: &&str| match *topic {
@@ -66,11 +61,23 @@ pub(super) fn check(
     if name == "labels" && ome.contains_key("labels") {
         topics.push("labels");
     }
+    topics
+}
+
+/// Reports the faults in a group's metadata against `file`, and returns the version that it is of.
+pub(super) fn check(
+    node: &Node,
+    inherited: Option<Edition>,
+    file: &Location,
+    findings: &Findings,
+) -> Option<Edition> {
+    let topics = topics(node);
     if topics.is_empty() {
         return inherited;
     }
     let attributes = Value::Object(node.attributes.clone());
-    let stated = stated_version(&attributes, &topics);
+    let stated =
+        stated_version(&attributes, &topics).or(predates_0_4(&attributes).then_some("0.3 or before"));
     let usual = if node.format == ZarrFormat::V2 { Edition::V0_4 } else { Edition::V0_5 };
     let edition = stated.and_then(Edition::named).or(inherited).unwrap_or(usual);
     if edition == Edition::Other {
@@ -116,6 +123,14 @@ fn judge(attributes: &Value, topics: &[&str], edition: Edition) -> (Faults, Faul
 fn stated_version<'a>(attributes: &'a Value, topics: &[&str]) -> Option<&'a str> {
     let entries = topics.iter().map(|&topic| attributes[topic].get(0).unwrap_or(&attributes[topic]));
     [&attributes["ome"]].into_iter().chain(entries).find_map(|entry| entry["version"].as_str())
+}
+
+/// Whether metadata that states no version has the form of one before 0.4.
+fn predates_0_4(attributes: &Value) -> bool {
+    let (entry, layout) = (&attributes["multiscales"][0], &attributes["bioformats2raw.layout"]);
+    let has_coordinates =
+        entry["axes"][0].is_object() || entry["datasets"][0]["coordinateTransformations"].is_array();
+    (entry["datasets"][0].is_object() && !has_coordinates) || layout == 1 || layout == 2
 }
 
 /// The items of what should be a list.

@@ -55,7 +55,8 @@ fn documents(root: &Path, folder: &Path) -> Vec<(String, Value)> {
 fn cases() -> Option<Vec<Case>> {
     let Some(data) = std::env::var_os("ZARRAMID_TEST_DATA") else {
         // Unlike `eprintln`, this gets past the test harness.
-        writeln!(io::stderr(), "skipped: set ZARRAMID_TEST_DATA to the folder of public sample files").unwrap();
+        writeln!(io::stderr(), "skipped: set ZARRAMID_TEST_DATA to the folder of public sample files")
+            .unwrap();
         return None;
     };
     let mut cases = Vec::new();

@@ -58,11 +58,13 @@ impl Survey<'_> {
             Found::Node(node, _) if node.is_array => self.open_array(*node),
             Found::Broken(true) => Err(Unusable::Faulty),
             Found::Broken(false) | Found::InFlux => Err(Unusable::Unread),
-            Found::Node(..) | Found::Nothing => {
+            found @ (Found::Node(..) | Found::Nothing) => {
                 let message = "it is listed as a level, but there is no array. \
                                Restore it; a lower level can also be built again";
                 self.findings.problem(&folder, ProblemKind::Missing, message);
-                Err(Unusable::Faulty)
+                // A group in its place is somebody's, and not for a repair to remove.
+                let is_group = matches!(found, Found::Node(node, _) if !node.metadata.is_empty());
+                Err(if is_group { Unusable::Unread } else { Unusable::Faulty })
             }
         };
         Ok(Level { is_new: self.is_new(&folder), folder, array })

@@ -8,14 +8,14 @@ mod pyramid;
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::metadata::Edition;
+use super::metadata::{Edition, topics};
 use super::{Findings, ProblemKind, Subject};
 use crate::commit::Leftover;
 use crate::error::Result;
 use crate::ngff::is_image;
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
-use crate::zarr::{Node, ZarrFormat};
+use crate::zarr::{DOCUMENTS, Node, ZarrFormat};
 
 /// Nodes below this are not visited, which bounds the stack.
 const MAX_DEPTH: usize = 64;
@@ -63,7 +63,20 @@ impl<'a> Survey<'a> {
             let message = "it has no zarr.json, .zgroup or .zarray. Check the path, or restore that file";
             findings.problem(root, ProblemKind::Missing, message);
         }
+        let is_plain_group =
+            matches!(&found, Found::Node(node, _) if !node.is_array && topics(node).is_empty());
         survey.enter(root, found, &Context::default())?;
+        if is_plain_group
+            && root.list().is_ok_and(|names| names.iter().all(|name| DOCUMENTS.contains(&name.as_str())))
+        {
+            findings.problem(
+                root,
+                ProblemKind::Missing,
+                "it is an empty group. Check the path, or write the image",
+            );
+        } else if is_plain_group {
+            findings.note(root, "this group has no NGFF metadata, so no reader takes it for an image");
+        }
         Ok(survey.subjects)
     }
 

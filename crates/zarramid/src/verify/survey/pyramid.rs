@@ -42,8 +42,10 @@ impl Survey<'_> {
             return None;
         };
         let condition = Condition::default();
-        if !has_usual_coordinates(datasets, &axes, &marker) {
-            condition.forbid_rebuild(Obstacle::OwnCoordinates);
+        let has_usual_paths =
+            (1..datasets.len()).all(|number| datasets[number]["path"].as_str() == Some(&number.to_string()));
+        if !has_usual_paths || !has_usual_coordinates(datasets, &axes, &marker) {
+            condition.forbid_rebuild(Obstacle::OwnPlaces);
         }
         let (axes, folders) =
             (axes.iter().map(|axis| axis.name), levels.iter().map(|level| level.folder.clone()));
@@ -73,10 +75,13 @@ impl Survey<'_> {
             // A resized level 0 puts all the others out, which is one fault.
             if let Some(odd) = odd.filter(|_| !is_above_odd) {
                 let message = format!(
-                    "it is {:?} {}, but level 0 makes it {shape:?} {dtype}. If level 0 is right, verify with repair",
+                    "it is {:?} {}, but level 0 makes it {shape:?} {dtype}. If level 0 is right, build the pyramid again",
                     odd.shape, odd.dtype
                 );
                 self.findings.problem(&odd.node.location, ProblemKind::Stale, message);
+            }
+            if odd.is_some_and(|odd| volume(&odd.shape) > volume(&shape)) {
+                pyramid.condition.forbid_rebuild(Obstacle::LostPixels);
             }
             is_above_odd = odd.is_some();
             match &array {
