@@ -66,13 +66,16 @@ def sound(request, out):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_our_output_is_ok(out, dtype):
+def test_our_output_is_ok_and_can_be_rebuilt(out, dtype):
     pixels = noise((2, 9, 33, 21), dtype)
     pixels[:, :5, :20] = 0
     write(out, pixels, axes="czyx", chunks=(1, 1, 5, 8), factors={"z": 2, "y": 2, "x": 3})
     report = zm.verify(out)
     assert (report.problems, report.notes) == ([], [])
     assert report.chunks == sum("/c/" in name for name in files(out))
+    before = files(out)
+    (out / "1/c/1/4/2/0").unlink()
+    assert_repaired(out, before)
 
 
 @pytest.mark.parametrize("level", [1, 2])

@@ -31,7 +31,9 @@ impl<'a> ChunkReader<'a> {
     /// The whole chunk at `index`, with any part beyond the array's edge; fill if it isn't stored.
     pub fn chunk(&mut self, index: &[usize]) -> Result<View<'_>> {
         let array = self.array;
-        Ok(self.stored(index)?.unwrap_or_else(|| array.fill.repeated(&array.chunks)))
+        // Of the array's own type: `Fill::repeated` would make a bool a byte.
+        let fill = || View::strided(array.fill.bytes(), 0, array.dtype, &array.chunks, &vec![0; index.len()]);
+        self.stored(index)?.map_or_else(fill, Ok)
     }
 
     /// The whole chunk at `index`, if it is stored.
