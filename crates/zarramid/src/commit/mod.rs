@@ -16,7 +16,7 @@ pub(crate) use intent::{Intent, Listing, settle};
 pub(crate) use journal::{Journal, Work, Written};
 pub(crate) use leftover::Leftover;
 pub(crate) use log::{Digest, FileSet, Log, Record, read_log};
-pub(crate) use occupant::{Occupant, open_node};
+pub(crate) use occupant::{LITTER, Occupant, open_node};
 pub(crate) use private::{NAME as PRIVATE_FOLDER, busy};
 pub(crate) use site::{Site, Token};
 pub(crate) use transaction::Transaction;

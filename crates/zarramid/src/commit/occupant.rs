@@ -8,7 +8,7 @@ use crate::store::{Kind, Location};
 use crate::zarr::{DOCUMENTS, Node};
 
 /// Files that leave a folder as good as empty.
-const LITTER: [&str; 5] = [private::NAME, ".zmetadata", ".DS_Store", "Thumbs.db", "desktop.ini"];
+pub(crate) const LITTER: [&str; 5] = [private::NAME, ".zmetadata", ".DS_Store", "Thumbs.db", "desktop.ini"];
 
 pub(crate) enum Occupant {
     /// Nothing, an empty folder, or this group, which holds at most labels.
