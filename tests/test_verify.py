@@ -172,7 +172,7 @@ def test_what_writes_leave(out):
 def test_an_interrupted_write_is_left_for_resume(out):
     script = (
         "import os, sys, numpy, zarramid\n"
-        "die = lambda *_: os._exit(0)\n"
+        "die = lambda done, _: done and os._exit(0)\n"
         "zarramid.write_image(numpy.ones((8, 8)), sys.argv[1], overwrite=True, progress=die)"
     )
     write(out)
@@ -185,8 +185,9 @@ def test_an_interrupted_write_is_left_for_resume(out):
 def test_a_commit_that_was_cut_short_is_finished_only_by_repair(out):
     write(out)
     before = files(out)
-    # A file in the place of this folder stops the commit after its decision.
-    obstacle = out / ".zarramid/old"
+    write(out, overwrite=True, levels=1)
+    # A file in the place of a new level stops the commit in its second half.
+    obstacle = out / "1"
 
     def obstruct(done, total):
         obstacle.touch()

@@ -16,6 +16,7 @@ try:
     from dask.base import get_scheduler
     from dask.callbacks import Callback
     from dask.delayed import Delayed
+    from dask.task_spec import Task
 except ModuleNotFoundError as error:
     raise ImportError('scheduler= and compute=False need dask. Run: pip install "zarramid[dask]"') from error
 
@@ -45,8 +46,8 @@ def defer(
     """
     spread = job.spread(_lengths(inputs), "later", monitor)
     if spread is None:
-        finished: Delayed = dask.delayed(finish)(job.path, dask_key_name=f"{_FINISHED}{uuid.uuid4().hex}")
-        return finished
+        key = f"{_FINISHED}{uuid.uuid4().hex}"
+        return Delayed(key, {key: Task(key, finish, job.path)})
     graph = Graph(spread, inputs, has_begun=False)
     delayed = graph.delayed(
         _commit, graph.spread, graph.outcome, finish, after=[] if after is None else [after]

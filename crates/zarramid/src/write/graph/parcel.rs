@@ -1,5 +1,8 @@
 //! What one task hands to another.
 
+use std::{collections::VecDeque, sync::Weak};
+
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -32,6 +35,34 @@ pub(super) struct Tally {
     pub sample: Vec<(usize, Vec<f64>)>,
 }
 
+/// The buffers of parcels that are done with. New memory would cost more than the copy into it.
+#[derive(Default)]
+pub(super) struct Spares(Mutex<VecDeque<Vec<u8>>>);
+
+impl Spares {
+    const MOST_BYTES: usize = 16 << 20;
+    /// The allocator reuses smaller ones well.
+    const LEAST_LEN: usize = 64 << 10;
+
+    /// An empty buffer with room for `len` bytes.
+    pub fn take(&self, len: usize) -> Vec<u8> {
+        let mut spares = self.0.lock();
+        let fitting = spares.iter().rposition(|spare| (len..=len + len / 8).contains(&spare.capacity()));
+        fitting.and_then(|at| spares.remove(at)).unwrap_or_else(|| Vec::with_capacity(len))
+    }
+
+    fn keep(&self, buffers: impl Iterator<Item = Vec<u8>>) {
+        let mut spares = self.0.lock();
+        for mut buffer in buffers.filter(|buffer| buffer.capacity() >= Self::LEAST_LEN) {
+            buffer.clear();
+            spares.push_back(buffer);
+        }
+        while spares.iter().map(Vec::capacity).sum::<usize>() > Self::MOST_BYTES {
+            spares.pop_front();
+        }
+    }
+}
+
 /// Copies of all that a task leaves to one other task.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Parcel {
@@ -39,6 +70,16 @@ pub struct Parcel {
     pub(super) chunks: Vec<Chunk>,
     /// By output.
     pub(super) tallies: Vec<Tally>,
+    #[serde(skip)]
+    pub(super) home: Weak<Spares>,
+}
+
+impl Drop for Parcel {
+    fn drop(&mut self) {
+        if let Some(spares) = self.home.upgrade() {
+            spares.keep(self.pieces.drain(..).map(|piece| piece.pixels));
+        }
+    }
 }
 
 impl Parcel {

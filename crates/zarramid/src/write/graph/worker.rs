@@ -1,14 +1,14 @@
 //! Running one task, in any process that sees the destination.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
 use super::claim::claim;
 use super::lane::Lane;
-use super::parcel::{Chunk, Parcel, Piece, Tally};
+use super::parcel::{Chunk, Parcel, Piece, Spares, Tally};
 use super::routes::{Owner, Routes};
 use super::tasks::TaskId;
 use crate::commit::Site;
@@ -41,6 +41,7 @@ pub struct Worker {
 #[derive(Default)]
 pub(super) struct Local {
     memory: OnceLock<Memory>,
+    spares: Arc<Spares>,
     pub crew: Crew,
     /// Held by each task that is running.
     running: RwLock<()>,
@@ -68,7 +69,13 @@ impl Worker {
             Target { site: &self.site, output, write_back: self.sync, finished: lane.finished.as_ref() },
             memory,
         );
-        let post = Post { me, routes: lane.routes(), files: &files, parcels: Mutex::default() };
+        let post = Post {
+            me,
+            routes: lane.routes(),
+            files: &files,
+            spares: &self.local.spares,
+            parcels: Mutex::default(),
+        };
         let tools = Tools {
             sink: &post,
             relay: Some(&post),
@@ -94,7 +101,8 @@ impl Worker {
         let values = sample.into_iter().flat_map(Sample::into_values).enumerate();
         let ((files, bytes), sample) =
             (files.totals(), values.filter(|(_, values)| !values.is_empty()).collect());
-        handed[0].tallies = Parcel::sum(parcels).tallies;
+        handed.iter_mut().for_each(|parcel| parcel.home = Arc::downgrade(&self.local.spares));
+        handed[0].tallies = std::mem::take(&mut Parcel::sum(parcels).tallies);
         handed[0].add(output, Tally { files, bytes, sample });
         Ok(handed)
     }
@@ -179,6 +187,7 @@ struct Post<'a> {
     me: Owner,
     routes: Routes<'a>,
     files: &'a dyn ChunkSink,
+    spares: &'a Spares,
     parcels: Mutex<BTreeMap<Owner, Parcel>>,
 }
 
@@ -188,7 +197,7 @@ impl Relay for Post<'_> {
     }
 
     fn take(&self, level: usize, cell: &Region, part: &Region, view: &View) {
-        let mut pixels = Vec::with_capacity(part.volume() * view.dtype().size());
+        let mut pixels = self.spares.take(part.volume() * view.dtype().size());
         view.runs().for_each(|run| pixels.extend_from_slice(run));
         let piece = Piece { level, region: part.clone(), pixels };
         self.parcels.lock().entry(self.routes.cell_owner(level, cell)).or_default().pieces.push(piece);
