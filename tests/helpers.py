@@ -75,3 +75,12 @@ def cli(*args, code=0, **popen):
     assert result.returncode == code, result.stderr
     assert "Traceback" not in result.stderr and "a bug" not in result.stderr
     return result
+
+
+def write_table(image, name, rois):
+    """An ROI table in ngio's CSV form. Each region is y, x and their lengths, in micrometres."""
+    folder = Path(image, "tables", name)
+    folder.mkdir(parents=True)
+    rows = [("FieldIndex", "y_micrometer", "x_micrometer", "len_y_micrometer", "len_x_micrometer")]
+    rows += [(key, *values) for key, values in rois.items()]
+    (folder / "table.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))

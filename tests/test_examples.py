@@ -19,3 +19,11 @@ def test_the_examples_segment_alike_on_a_laptop_and_a_cluster(tmp_path):
     labels = image.labels["nuclei"][...]
     np.testing.assert_array_equal(labels > 0, image[...] > 600)
     assert len(np.unique(labels)) == 1 + 8 * 64
+
+
+def test_the_segmentation_example_finds_each_disc_once_and_can_be_run_again(tmp_path):
+    script = [sys.executable, ROOT / "examples/segment_nuclei.py", "out"]
+    assert subprocess.check_output(script, cwd=tmp_path, text=True, timeout=120) == "100 nuclei\n"
+    first = files(tmp_path)
+    subprocess.run(script, cwd=tmp_path, check=True, timeout=120)
+    assert files(tmp_path) == first

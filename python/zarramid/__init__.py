@@ -8,7 +8,10 @@
 from zarramid._array import Array, open_array
 from zarramid._core import VERSION as _VERSION
 from zarramid._core import FormatError, IncompleteError, ZarramidError
+from zarramid._function import Position
 from zarramid._image import Image, open_image
+from zarramid._mapped import Mapped, map_blocks
+from zarramid._segment import segment
 from zarramid._types import Channel
 from zarramid._verify import Problem, Remark, Report, verify
 from zarramid._write import build_pyramid, write_array, write_image, write_labels
@@ -20,13 +23,17 @@ __all__ = [
     "FormatError",
     "Image",
     "IncompleteError",
+    "Mapped",
+    "Position",
     "Problem",
     "Remark",
     "Report",
     "ZarramidError",
     "build_pyramid",
+    "map_blocks",
     "open_array",
     "open_image",
+    "segment",
     "verify",
     "write_array",
     "write_image",

@@ -159,7 +159,14 @@ def _unpicklable(error: BaseException, inputs: Sequence[Input]) -> Exception | N
 
 
 def _lengths(inputs: Sequence[Input]) -> list[Sequence[Sequence[int]] | None]:
-    return [given.pixels.chunks if given.is_lazy else None for given in inputs]
+    def lengths(given: Input) -> Sequence[Sequence[int]] | None:
+        if given.own_lengths is None:
+            return given.pixels.chunks if given.is_lazy else None
+        if (own := given.own_lengths()) is None:
+            raise ValueError("under dask, a table's regions must lie on one grid. Write them without dask")
+        return own
+
+    return list(map(lengths, inputs))
 
 
 def _commit(spread: _core.Spread, outcome: str, finish: Callable[[Path], object], *_: object) -> object:

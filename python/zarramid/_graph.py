@@ -12,7 +12,8 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
 from zarramid import _core
-from zarramid._slicing import Spans, slices, to_numpy
+from zarramid._function import checked
+from zarramid._slicing import Spans, slices
 from zarramid._sources import Input
 
 TaskId: TypeAlias = tuple[int, int, int, int]
@@ -124,10 +125,7 @@ def _begin(spread: _core.Spread) -> _core.Worker:
 
 
 def _store(worker: _core.Worker, task: TaskId, receivers: list[TaskId], spans: Spans, block: Any) -> Parcels:
-    if not hasattr(block, "shape") and not np.isscalar(block):
-        place = ", ".join(f"{start}:{stop}" for start, stop in spans)
-        raise TypeError(f"the block at [{place}] is a {type(block).__name__}. Return an array")
-    return _unwrapped(worker.run(task, receivers, to_numpy(block), []))
+    return _unwrapped(worker.run(task, receivers, checked(block, spans), []))
 
 
 def _read_and_store(

@@ -27,6 +27,8 @@ class Input:
     source: _core.Source
     #: A dask array, a numpy array, or a picklable function that reads spans.
     pixels: Any
+    #: If its blocks are its own and not dask's: gives their lengths on each axis, if they lie on a grid.
+    own_lengths: Callable[[], list[list[int]] | None] | None = None
 
     @property
     def is_lazy(self) -> bool:
@@ -43,6 +45,8 @@ def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = 
         return Input(opened, Reopener(partial(_open_path, _core.resolve(source), series)))
     if series is not None:
         raise ValueError("series picks an image within a file, and the source is not a path. Leave it out")
+    if isinstance(ready := getattr(source, "_input", None), Input):
+        return ready
     if isinstance(source, Image):
         return Input(source._image.source(), Slicer(source))
     if isinstance(source, Array):

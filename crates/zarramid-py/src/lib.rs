@@ -7,6 +7,7 @@ mod job;
 mod monitor;
 mod ndarray;
 mod options;
+mod process;
 mod source;
 mod verify;
 
@@ -25,6 +26,7 @@ mod _core {
         handles::{Array, Image},
         job::Job,
         monitor::Monitor,
+        process::{Tiling, segment},
         source::Source,
         verify::verify,
     };

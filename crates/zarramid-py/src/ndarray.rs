@@ -66,6 +66,14 @@ impl NdArray {
         Ok(view?.with_byte_order(self.order))
     }
 
+    /// Lends the pixels on a thread of the engine, and frees them.
+    pub fn lend(self, borrow: impl FnOnce(&View) -> zarramid::Result<()>) -> zarramid::Result<()> {
+        let result = self.view().and_then(|pixels| borrow(&pixels));
+        // Without the interpreter, they would be freed only at some later time.
+        Python::attach(|_| drop(self));
+        result
+    }
+
     /// The bytes of a new array that is to be filled.
     pub fn bytes_mut(&mut self) -> PyResult<&mut [u8]> {
         if !self.is_writable || self.strides.is_some() {

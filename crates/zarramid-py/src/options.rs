@@ -85,7 +85,7 @@ pub fn scalar(value: &Object) -> PyResult<Scalar> {
     value.extract().map(Scalar::Int).or(value.extract().map(Scalar::Float))
 }
 
-fn integer(value: &Object) -> PyResult<i64> {
+pub fn integer(value: &Object) -> PyResult<i64> {
     match value.extract() {
         Ok(number) if !value.is_instance_of::<PyBool>() => Ok(number),
         _ if value.extract::<f64>().is_ok() => {
@@ -110,7 +110,7 @@ pub fn axes(value: &Object) -> PyResult<Vec<AxisName>> {
     }
 }
 
-fn per_axis<T>(value: &Object, convert: impl Fn(&Object) -> PyResult<T>) -> PyResult<PerAxis<T>> {
+pub fn per_axis<T>(value: &Object, convert: impl Fn(&Object) -> PyResult<T>) -> PyResult<PerAxis<T>> {
     if let Ok(mapping) = value.cast::<PyMapping>() {
         let pair = |item: &Object| Ok((parsed(&item.get_item(0)?)?, convert(&item.get_item(1)?)?));
         return each(mapping.items()?.as_any(), pair).map(PerAxis::ByName);

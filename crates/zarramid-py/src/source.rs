@@ -82,10 +82,7 @@ impl Reader for &Function {
         let spans = Vec::from_iter(region.ranges().map(|range| (range.start, range.end)));
         let array: NdArray =
             Python::attach(|py| self.read.call1(py, (spans,))?.extract(py)).map_err(Error::external)?;
-        let received = array.view().and_then(|pixels| receive(region, &pixels));
-        // Without the interpreter, the pixels would be freed only at some later time.
-        Python::attach(|_| drop(array));
-        received
+        array.lend(|pixels| receive(region, pixels))
     }
 }
 

@@ -54,6 +54,8 @@ mod read;
 
 mod write;
 
+mod process;
+
 mod verify;
 
 pub use codec::{Codec, Shuffle};
@@ -61,6 +63,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use grid::Region;
 pub use ngff::{Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
 pub use pixel::{ByteOrder, DType, Scalar, View};
+pub use process::{BlockFunction, Blocks, Mapped, Position, Segmentation, Tiling, segment};
 pub use read::{Array, Image, Slice};
 pub use reduce::Method;
 pub use runtime::{Monitor, parse_memory};

@@ -72,7 +72,9 @@ pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
     if !private.journal().exists()? && (node.is_some() || !private.folder.exists()?) {
         return Ok(node);
     }
+    let blocks = private.kept_blocks()?.len();
     let reached = match Journal::of(location)?.map(|journal| journal.progress(location)).transpose()? {
+        Some((0, _)) if blocks > 0 => format!("{blocks} segmented blocks"),
         Some((done, all)) => format!("{}% ({done} of {all} files of level 0)", 100 * done / all.max(1)),
         None => "its start".into(),
     };

@@ -1,5 +1,6 @@
 //! The private folder of a node that is being written, and its lock.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::{Token, log};
@@ -8,6 +9,7 @@ use crate::store::{Location, Locking};
 
 pub(crate) const NAME: &str = ".zarramid";
 const LOCK: &str = "lock";
+pub(super) const BLOCK: &str = "block-";
 const RUN: &str = "run-";
 const ENDED: &str = "ended-";
 
@@ -40,6 +42,17 @@ impl Private {
         let names =
             self.folder.list()?.into_iter().filter(|name| name.starts_with(RUN) || name.starts_with(ENDED));
         Ok(names.map(|name| self.folder.join(&name)).collect())
+    }
+
+    pub fn kept_blocks(&self) -> Result<HashMap<usize, Vec<Location>>> {
+        let mut blocks = HashMap::<_, Vec<_>>::new();
+        for run in self.runs()? {
+            for name in run.list()? {
+                let number = name.strip_prefix(BLOCK).and_then(|number| number.parse().ok());
+                number.into_iter().for_each(|number| blocks.entry(number).or_default().push(run.join(&name)));
+            }
+        }
+        Ok(blocks)
     }
 
     pub fn staged(&self) -> Location {
@@ -95,7 +108,7 @@ pub(super) struct Locked {
 }
 
 impl Locked {
-    /// Ends every run, so that no straggler of one can store anything more. Only their logs stay.
+    /// Ends every run, so that no straggler of one can store anything more. Only their results stay.
     pub fn end_runs(&self) -> Result<()> {
         for run in self.private.runs()? {
             let ended = self.private.folder.join(&run.name().replace(RUN, ENDED));
@@ -104,7 +117,10 @@ impl Locked {
                 ended.remove()?;
                 run.rename(&ended)?;
             }
-            let names = ended.list()?.into_iter().filter(|name| !name.starts_with(log::PREFIX));
+            let names = ended
+                .list()?
+                .into_iter()
+                .filter(|name| !name.starts_with(log::PREFIX) && !name.starts_with(BLOCK));
             names.into_iter().try_for_each(|name| ended.join(&name).remove())?;
             ended.remove_if_empty();
         }

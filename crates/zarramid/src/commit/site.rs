@@ -1,11 +1,11 @@
 //! Where one run of a write puts its files.
 
-use std::fmt;
 use std::hash::{BuildHasher, RandomState};
+use std::{collections::HashMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::private::Private;
+use super::private::{BLOCK, Private};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Location;
 
@@ -40,6 +40,16 @@ impl Site {
         let private = Private::of(node);
         let target = if is_staged { private.staged() } else { node.clone() };
         Self { node: node.clone(), target, workspace: private.workspace(token) }
+    }
+
+    /// Where this run keeps what the user's function made of a block, for itself and for a resume.
+    pub fn block_file(&self, number: usize) -> Location {
+        self.workspace.join(&format!("{BLOCK}{number}"))
+    }
+
+    /// Those files of all runs, by block.
+    pub fn kept_blocks(&self) -> Result<HashMap<usize, Vec<Location>>> {
+        Private::of(&self.node).kept_blocks()
     }
 
     /// Fails unless this process sees the folder that the run began in, and the run is still on.

@@ -141,7 +141,9 @@ impl Transaction {
         let mut is_kept = false;
         if let Some(journal) = &self.journal {
             self.locked.end_runs()?;
-            is_kept = !is_hopeless && journal.progress(&self.locked.private.node)?.0 > 0;
+            let private = &self.locked.private;
+            is_kept = !is_hopeless
+                && (journal.progress(&private.node)?.0 > 0 || !private.kept_blocks()?.is_empty());
             if !is_kept {
                 self.discard(Some(journal))?;
             }

@@ -126,6 +126,14 @@ fn merged_axes(shape: &[usize], from: &[isize], to: &[isize]) -> Vec<Axis> {
 }
 
 impl View<'_> {
+    /// Its pixels, if they are little-endian and lie in C order without gaps.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        let len = volume(&self.shape) * self.dtype.size();
+        let is_dense = self.order == ByteOrder::Little
+            && self.strides == super::view::dense_strides(&self.shape, self.dtype.size());
+        self.bytes.get(self.offset..self.offset + len).filter(|_| is_dense)
+    }
+
     /// Whether it is faster to work on it where it lies than on a copy.
     pub(crate) fn is_workable(&self) -> bool {
         let whole = volume(&self.shape) * self.dtype.size();

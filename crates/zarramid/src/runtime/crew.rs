@@ -3,6 +3,9 @@
 //! Each piece of work gets its own threads, which end with it. So nothing is left that a `fork`
 //! could inherit half of, and concurrent calls can't block each other.
 
+use std::cell::OnceCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
@@ -10,15 +13,20 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Monitor;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 const TICK: Duration = Duration::from_millis(50);
+
+thread_local! {
+    /// The `stopped` of the crew that this thread belongs to.
+    static STOPPED: OnceCell<Arc<AtomicBool>> = const { OnceCell::new() };
+}
 
 /// What the threads of one piece of work share.
 #[derive(Default)]
 pub(crate) struct Crew {
     done: AtomicU64,
-    stopped: AtomicBool,
+    stopped: Arc<AtomicBool>,
     first_error: Mutex<Option<Error>>,
 }
 
@@ -41,8 +49,39 @@ impl Crew {
     }
 
     fn fail(&self, error: Error) {
-        self.first_error.lock().get_or_insert(error);
+        // That a thread was told to stop says less than why.
+        let mut first = self.first_error.lock();
+        first.take_if(|first| first.kind() == ErrorKind::Interrupted);
+        first.get_or_insert(error);
         self.stop();
+    }
+
+    /// Makes a long call unless this thread's crew has stopped, and stops that at once if the call fails.
+    pub fn unless_stopped<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+        let stopped = STOPPED.with(|stopped| stopped.get().cloned()).unwrap_or_default();
+        if stopped.load(Relaxed) {
+            return Err(Error::interrupted());
+        }
+        call().inspect_err(|_| stopped.store(true, Relaxed))
+    }
+
+    /// The results of `work` for each number below `count`. Threads take the numbers in order.
+    pub fn map_in_order<T: Send>(
+        &self,
+        count: usize,
+        work: impl Fn(usize) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::from_iter((0..count).map(|_| None))));
+        self.on_every_thread(|_| {
+            std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
+                .take_while(|&number| number < count)
+                .try_for_each(|number| {
+                    let result = self.check().and_then(|()| work(number))?;
+                    results.lock()[number] = Some(result);
+                    Ok(())
+                })
+        })?;
+        Ok(results.into_inner().into_iter().flatten().collect())
     }
 
     /// Runs `work` once on each thread, with the thread's number. The first failure stops the others.
@@ -70,11 +109,15 @@ pub(crate) fn supervise<T: Send>(
     monitor: &mut dyn Monitor,
     work: impl FnOnce(&Crew) -> Result<T> + Send,
 ) -> Result<T> {
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|n| format!("zarramid-{n}")).build();
+    let (crew, (sender, results)) = (&Crew::default(), channel());
+    let stopped = crew.stopped.clone();
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .thread_name(|n| format!("zarramid-{n}"))
+        .start_handler(move |_| drop(STOPPED.with(|own| own.set(stopped.clone()))))
+        .build();
     let pool = pool
         .map_err(|cause| Error::invalid(format!("cannot start {threads} threads: {cause}. Ask for fewer")))?;
-    let (crew, (sender, results)) = (&Crew::default(), channel());
     let result = pool.in_place_scope(|scope| {
         scope.spawn(move |_| drop(sender.send(work(crew))));
         loop {

@@ -25,11 +25,20 @@ impl<S: Source> Arranged<S> {
         let origins = Vec::from_iter(origins);
         let pick =
             |values: &[usize]| origins.iter().map(|origin| origin.map_or(1, |axis| values[axis])).collect();
+        let turn = |region: &Region| {
+            let start: Dims =
+                origins.iter().map(|origin| origin.map_or(0, |axis| region.start[axis])).collect();
+            Region { start, shape: Vec::into(pick(&region.shape)) }
+        };
         let from = inner.info();
         let info = SourceInfo {
             shape: pick(&from.shape),
             block: pick(&from.block),
             efficient_read: pick(&from.efficient_read),
+            reads: from
+                .reads
+                .as_ref()
+                .map(|reads| reads.iter().map(|regions| regions.iter().map(turn).collect()).collect()),
             description,
             ..from.clone()
         };

@@ -1,6 +1,7 @@
 //! Where pixels come from. A [`Source`] describes an array, and its [`Reader`]s hand it out in pieces.
 
 mod arranged;
+mod contract;
 mod file;
 mod memory;
 mod npy;
@@ -8,9 +9,10 @@ mod open;
 mod tiff;
 mod zarr;
 
-use std::{ops::Deref, path::PathBuf};
+use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 pub(crate) use arranged::{Arranged, stored_order};
+pub(crate) use contract::{broken, read_checked};
 pub use memory::InMemory;
 pub use open::open_source;
 pub(crate) use open::{Found, find};
@@ -86,6 +88,9 @@ pub struct SourceInfo {
     /// The shape of the blocks in which it is stored or computed. The engine's reads never cut
     /// through one, so each is decoded once. All ones if any region is cheap to read.
     pub block: Vec<usize>,
+    /// If its blocks aren't a grid: the reads that cover it exactly once. Each is a few regions, which
+    /// one reader is asked for in a row.
+    pub reads: Option<Arc<[Vec<Region>]>>,
     /// The smallest shape that is read at full speed. Reads grow to it if memory allows.
     pub efficient_read: Vec<usize>,
     /// Whether a reader holds all of a read at once, so that reads are better kept small.
@@ -114,6 +119,7 @@ impl SourceInfo {
             dtype,
             block: vec![1; shape.len()],
             efficient_read: vec![1; shape.len()],
+            reads: None,
             reads_whole: false,
             reader_memory: 0,
             fill_value: None,

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::Options;
 use super::plan::{Binding, Input, Parent, Planned, plan_array, plan_image, plan_labels, plan_rebuild};
-use super::run::{Summary, run};
+use super::run::{Prelude, Summary, run};
 use crate::error::{Result, refuse};
 use crate::ngff::{LABELS, LabelDisplay};
 use crate::runtime::Monitor;
@@ -23,6 +25,8 @@ pub struct Job<'a> {
     /// Written along with an image.
     labels: Vec<(String, Input<'a>)>,
     binding: Binding,
+    /// What else a resume has to share with the interrupted write.
+    pub(super) recipe: Value,
     pub(super) options: Options,
     pub(super) vectors: Vectors,
 }
@@ -42,6 +46,7 @@ impl<'a> Job<'a> {
             store: None,
             labels: Vec::new(),
             binding: Binding::Stored,
+            recipe: Value::Null,
             options,
             vectors: Vectors::detect(),
         }
@@ -96,7 +101,17 @@ impl<'a> Job<'a> {
 
     /// Does the job: all of it, or nothing that a reader would take for an image.
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
-        run(self, monitor)
+        run(self, None, monitor)
+    }
+
+    /// The same, with a step under the lock that makes the source by `recipe`, and takes most of the time.
+    pub(crate) fn run_after(
+        self,
+        recipe: Value,
+        monitor: &mut dyn Monitor,
+        prelude: &Prelude,
+    ) -> Result<Summary> {
+        run(&Self { recipe, ..self }, Some(prelude), monitor)
     }
 
     /// The absolute path of what is written.

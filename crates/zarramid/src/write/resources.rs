@@ -32,6 +32,7 @@ impl Resources {
             let reading = info.reader_memory.min(whole.saturating_mul(3)) + TRANSPOSE_BYTES.min(whole / 16);
             per_thread = Cascade::working_memory(&output.pyramid).saturating_add(reading).max(per_thread);
             cells = first.cells().cells().volume().max(whole / TRANSPOSE_BYTES).max(cells);
+            cells = info.reads.as_ref().map_or(0, |reads| reads.len()).max(cells);
         }
         let budget = options.memory.unwrap_or_else(default_budget);
         // The default budget is no reason to refuse a file; it then gets one thread.

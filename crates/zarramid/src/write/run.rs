@@ -1,6 +1,6 @@
 //! Running a job: plan, lock, pull each output through the cascade, commit.
 
-use std::path::PathBuf;
+use std::{ops::Range, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::plan::{Input, Plan, Planned};
 use super::pull::pull;
 use super::resources::Resources;
 use super::resume::{ReadBack, Salvage, plan_unless_finished, survey};
-use crate::commit::{Leftover, Token, Transaction, settle};
+use crate::commit::{FileSet, Leftover, Site, Token, Transaction, settle};
 use crate::error::Result;
 use crate::ngff::{Contrast, LABELS};
 use crate::runtime::{Crew, Monitor, supervise};
@@ -57,13 +57,32 @@ pub(super) struct Run {
     pub vectors: Vectors,
 }
 
-pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
+pub(super) type Prelude<'a> = dyn Fn(&Site, &Crew) -> Result<()> + Sync + 'a;
+
+pub(super) fn run(job: &Job, prelude: Option<&Prelude>, monitor: &mut dyn Monitor) -> Result<Summary> {
     let Some((prepared, transaction)) = begin(job, Token::new(), monitor)? else {
         return Ok(Summary { path: job.path()?, was_finished: true, ..Summary::default() });
     };
     let Prepared { planned: Planned { plan, feeds, .. }, resources, salvage } = prepared;
-    let run = Run { transaction, plan, resources, salvage, vectors: job.vectors };
-    run.finish(feeds.into_iter().map(|feed| Pixels::Unread(feed.source)).collect(), monitor)
+    let mut run = Run { transaction, plan, resources, salvage, vectors: job.vectors };
+    let pixels = feeds.into_iter().map(|feed| Pixels::Unread(feed.source)).collect();
+    let Some(prelude) = prelude else { return run.finish(pixels, monitor) };
+    // What the prelude makes may differ from run to run, and writing it again costs little.
+    run.salvage.fill(FileSet::default());
+    let (site, total) = (run.transaction.site(), run.plan.pixel_bytes());
+    match supervise(run.resources.threads, total, &mut Share(monitor, 0..95), |crew| prelude(&site, crew)) {
+        Ok(()) => run.finish(pixels, &mut Share(monitor, 95..100)),
+        Err(error) => Err(run.transaction.fail(error)),
+    }
+}
+
+/// Reports a step as these percent of the whole.
+struct Share<'a>(&'a mut dyn Monitor, Range<u64>);
+
+impl Monitor for Share<'_> {
+    fn progress(&mut self, done: u64, total: u64) -> Result<()> {
+        self.0.progress((self.1.start * (total - done) + self.1.end * done) / 100, total)
+    }
 }
 
 /// A job that is ready to begin.
@@ -80,12 +99,11 @@ pub(super) fn prepare<'a>(
     monitor: &mut dyn Monitor,
 ) -> Result<Option<Prepared<'a>>> {
     let Some(mut planned) = plan_unless_finished(job)? else { return Ok(None) };
-    let (node, resources) = (job.destination()?, Resources::new(&planned, &job.options)?);
+    let resources = Resources::new(&planned, &job.options)?;
     planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
     let total = planned.plan.pixel_bytes();
-    let salvage = supervise(resources.threads, total, monitor, |crew| {
-        survey(&mut planned, &node, &job.options, token, crew)
-    })?;
+    let salvage =
+        supervise(resources.threads, total, monitor, |crew| survey(&mut planned, job, token, crew))?;
     Ok(Some(Prepared { planned, resources, salvage }))
 }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::lane::Lane;
 use super::routes::Owner;
-use crate::grid::{Dims, Region};
-use crate::write::pull::tiers;
+use crate::grid::Region;
+use crate::write::pull::{tiers, turn};
 
 /// Names a task: its output, its kind, and two numbers that tell it from others of that kind.
 pub type TaskId = (usize, u8, usize, usize);
@@ -53,11 +53,7 @@ pub struct Task {
 pub(super) fn tasks(output: usize, lane: &Lane) -> Vec<Task> {
     let (blocks, tiers) = (&lane.blocks, tiers(&lane.pyramid));
     let mut order: Vec<usize> = blocks.touching(&Region::whole(&blocks.shape())).collect();
-    order.sort_by_cached_key(|&block| {
-        let first = blocks.region(block).start;
-        let path = tiers.iter().flat_map(|tier| first.iter().zip(&tier.cell).map(|(at, cell)| at / cell));
-        path.collect::<Dims>()
-    });
+    order.sort_by_cached_key(|&block| turn(&tiers, &blocks.region(block).start));
 
     let ranks: HashMap<usize, usize> = order.iter().enumerate().map(|(rank, &block)| (block, rank)).collect();
     let mut receivers: BTreeMap<Owner, Vec<Owner>> =

@@ -8,13 +8,13 @@ use rayon::Yield;
 use super::cascade::Cascade;
 use super::plan::Pyramid;
 use super::resume::ReadBack;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::grid::{Grid, Region, zip_with};
 use crate::pixel::View;
 use crate::runtime::Crew;
-use crate::source::{Reader, Receiver, Source, SourceInfo, check_current};
+use crate::source::{Reader, Receiver, Source, SourceInfo, broken, check_current, read_checked};
 use walk::{Reads, Walk};
-pub(super) use walk::{read_shape, tiers};
+pub(super) use walk::{read_shape, tiers, turn};
 
 /// Feeds all of `source` to `cascade`, on each of `crew`'s threads. One read should leave at most
 /// `read_limit` bytes waiting.
@@ -31,17 +31,26 @@ pub(super) fn pull(
     let walk = Walk::new(pyramid, info, read_limit);
     let lanes = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
     let queue = Mutex::new(Queue { batches: Box::new(walk.batches()), lanes });
+    let listed = info.reads.as_ref().map(|reads| Mutex::new(walk.in_order(reads).into_iter()));
+    let next = |lane| match &listed {
+        Some(listed) => listed.lock().next().cloned(),
+        None => queue.lock().next(lane).map(|region| vec![region]),
+    };
 
     crew.on_every_thread(|lane| {
         let mut puller = Puller { info, reader: source.reader(), cascade, crew };
         loop {
             // Help with cells that are complete before reading more: that frees memory.
             while rayon::yield_now() == Some(Yield::Executed) {}
-            let Some(region) = queue.lock().next(lane) else { return Ok(()) };
-            cascade.logging(|| match read_back {
-                Some(read_back) => puller.resume(&region, &pyramid.levels[0].layout.chunk_grid(), read_back),
-                None => puller.read(&region, &mut |piece, pixels| feed(cascade, crew, piece, pixels)),
-            })?;
+            let Some(regions) = next(lane) else { return Ok(()) };
+            for region in regions {
+                cascade.logging(|| match read_back {
+                    Some(read_back) => {
+                        puller.resume(&region, &pyramid.levels[0].layout.chunk_grid(), read_back)
+                    }
+                    None => puller.read(&region, &mut |piece, pixels| feed(cascade, crew, piece, pixels)),
+                })?;
+            }
         }
     })?;
     check_current(source)?;
@@ -67,19 +76,8 @@ struct Puller<'a, 'c> {
 }
 
 impl Puller<'_, '_> {
-    /// Reads `region`, and holds the source to its contract.
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        let (info, mut arrived) = (self.info, 0);
-        self.reader.read(region, &mut |piece, pixels| {
-            check_piece(info, region, piece, pixels)?;
-            arrived += piece.volume();
-            receive(piece, pixels)
-        })?;
-        if arrived == region.volume() {
-            Ok(())
-        } else {
-            Err(broken(info, format!("{arrived} pixels for {region}")))
-        }
+        read_checked(&mut *self.reader, self.info, region, receive)
     }
 
     /// Reads back the finished chunks that start in `region`, and asks the source only for the rest.
@@ -128,22 +126,4 @@ impl Queue<'_> {
             }
         }
     }
-}
-
-fn check_piece(info: &SourceInfo, asked: &Region, piece: &Region, pixels: &View) -> Result<()> {
-    let fits = piece.shape.len() == asked.shape.len() && piece.intersect(asked) == *piece;
-    if fits && pixels.shape() == piece.shape() && pixels.dtype() == info.dtype {
-        return Ok(());
-    }
-    Err(broken(
-        info,
-        format!("{} pixels of shape {:?} as {piece}, for {asked}", pixels.dtype(), pixels.shape()),
-    ))
-}
-
-fn broken(info: &SourceInfo, delivered: String) -> Error {
-    let SourceInfo { origin, shape, dtype, .. } = info;
-    Error::invalid(format!(
-        "{origin} is {dtype} of shape {shape:?}, but it gave {delivered}. Correct the source"
-    ))
 }

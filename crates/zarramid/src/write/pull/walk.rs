@@ -44,6 +44,13 @@ impl Walk {
         batches
     }
 
+    /// A source's own reads, each when the walk reaches its first pixel.
+    pub fn in_order<'r>(&self, reads: &'r [Vec<Region>]) -> Vec<&'r Vec<Region>> {
+        let mut reads = Vec::from_iter(reads);
+        reads.sort_by_cached_key(|regions| regions.first().map(|first| turn(&self.tiers, &first.start)));
+        reads
+    }
+
     /// The reads that start in `node`, which is a cell of the tier before `tier`.
     fn reads_in(&self, node: Region, tier: usize) -> Reads<'_> {
         let starting_in =
@@ -69,6 +76,11 @@ pub(in crate::write) fn tiers(pyramid: &Pyramid) -> Vec<Grid> {
         }
     }
     tiers
+}
+
+/// What sorts pixels in the order in which the walk reaches their cells.
+pub(in crate::write) fn turn(tiers: &[Grid], pixel: &[usize]) -> Dims {
+    tiers.iter().flat_map(|tier| pixel.iter().zip(&tier.cell).map(|(at, cell)| at / cell)).collect()
 }
 
 /// The cells of the last of `tiers` that lie in `node`, depth first.

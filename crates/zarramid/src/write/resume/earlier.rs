@@ -9,8 +9,7 @@ use crate::commit::{FileSet, Journal, Record, Site, Token, Work, read_log};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::foreign_attributes;
 use crate::runtime::Crew;
-use crate::store::Location;
-use crate::write::Options;
+use crate::write::Job;
 use crate::write::plan::{Plan, Planned};
 
 /// For each output with a new level 0, the files of that level that are finished. Empty unless a write is continued.
@@ -19,17 +18,16 @@ pub(in crate::write) type Salvage = Vec<FileSet>;
 /// Fills in the journal's account of the work, and finds what of it is done. It changes no file.
 pub(in crate::write) fn survey(
     planned: &mut Planned,
-    node: &Location,
-    options: &Options,
+    job: &Job,
     token: Token,
     crew: &Crew,
 ) -> Result<Salvage> {
-    let plan = &planned.plan;
+    let (plan, node, options) = (&planned.plan, &job.destination()?, &job.options);
     let sources = plan.fed().zip(&planned.feeds).map(|(_, feed)| fingerprint(feed.source.info(), crew));
     let mut work = Work {
         id: token,
         job: options.job_name().map(String::from),
-        plan: essence(planned),
+        plan: json!({"outputs": essence(planned), "recipe": job.recipe}),
         sources: sources.collect::<Result<_>>()?,
         files: plan
             .fed()

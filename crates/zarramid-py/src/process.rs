@@ -1,0 +1,135 @@
+//! The user's function on blocks.
+
+use std::{path::PathBuf, sync::Arc};
+
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyDict};
+use zarramid::graph::{pack, unpack};
+use zarramid::{
+    BlockFunction, Blocks, DType, Error, Mapped, Position, Region, Segmentation, Source as _, View,
+};
+
+use crate::errors::{engine, raise};
+use crate::monitor::Monitor;
+use crate::ndarray::NdArray;
+use crate::options::{integer, options, per_axis};
+use crate::source::Source;
+
+/// A `zarramid._function.Caller`.
+struct Function(Py<PyAny>);
+
+impl BlockFunction for Function {
+    fn call(
+        &self,
+        position: &Position,
+        pixels: &View,
+        deliver: &mut dyn FnMut(&View) -> zarramid::Result<()>,
+    ) -> zarramid::Result<()> {
+        let spans = |region: &Region| Vec::from_iter(region.ranges().map(|range| (range.start, range.end)));
+        let place = (position.number, &position.name, spans(&position.region), spans(&position.outer));
+        let call = |py: Python| {
+            let bytes = PyByteArray::new(py, pixels.as_bytes().expect("a block is in C order"));
+            self.0.call1(py, (bytes, pixels.dtype().name(), pixels.shape(), place))?.extract(py)
+        };
+        let result: NdArray = Python::attach(call).map_err(Error::external)?;
+        result.lend(deliver)
+    }
+}
+
+fn blocks(given: &Bound<PyAny>, image: Option<PathBuf>) -> PyResult<Option<Blocks>> {
+    Ok(Some(match (given.extract::<String>(), image) {
+        _ if given.is_none() => return Ok(None),
+        (Ok(table), Some(image)) => Blocks::Table(image, table),
+        _ => Blocks::Shape(per_axis(given, integer)?),
+    }))
+}
+
+fn dtype(typestr: &str) -> PyResult<DType> {
+    Ok(DType::from_typestr(typestr).map_err(raise)?.0)
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Tiling(zarramid::Tiling);
+
+#[pymethods]
+impl Tiling {
+    #[new]
+    fn unpack(packed: &str) -> PyResult<Self> {
+        unpack(packed).map(Self).map_err(raise)
+    }
+
+    fn __getnewargs__(&self) -> (String,) {
+        (pack(&self.0),)
+    }
+
+    /// `image` has the table, if `shape_or_table` names one.
+    #[staticmethod]
+    fn of(
+        py: Python,
+        source: &Source,
+        shape_or_table: &Bound<PyAny>,
+        image: Option<PathBuf>,
+        halo: &Bound<PyAny>,
+    ) -> PyResult<Self> {
+        let (blocks, halo) = (blocks(shape_or_table, image)?, per_axis(halo, integer)?);
+        engine(py, || zarramid::Tiling::new(source.0.info(), blocks.as_ref(), &halo)).map(Self)
+    }
+
+    fn lengths(&self) -> Option<Vec<Vec<usize>>> {
+        self.0.lengths()
+    }
+
+    fn map(
+        &self,
+        caller: Py<PyAny>,
+        source: &Source,
+        typestr: Option<&str>,
+        concurrency: Option<i64>,
+    ) -> PyResult<Source> {
+        let dtype = typestr.map(dtype).transpose()?;
+        let mapped =
+            Mapped::new(Arc::new(Function(caller)), source.0.clone(), self.0.clone(), dtype, concurrency);
+        Ok(Source(Arc::new(mapped.map_err(raise)?)))
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Settings<'py> {
+    channel: Option<usize>,
+    level: usize,
+    blocks: Bound<'py, PyAny>,
+    halo: Bound<'py, PyAny>,
+    stitch: bool,
+    typestr: String,
+    concurrency: Option<i64>,
+}
+
+/// Segments the image at `path`, and returns the path of the labels.
+#[pyfunction]
+pub fn segment(
+    py: Python,
+    caller: Py<PyAny>,
+    path: PathBuf,
+    name: &str,
+    given: Settings,
+    keywords: &Bound<PyDict>,
+    monitor: &mut Monitor,
+) -> PyResult<PathBuf> {
+    let (mut settings, options) = (Segmentation::default(), options(keywords)?);
+    (settings.channel, settings.level, settings.stitch) = (given.channel, given.level, given.stitch);
+    (settings.blocks, settings.halo) =
+        (blocks(&given.blocks, Some(path.clone()))?, per_axis(&given.halo, integer)?);
+    (settings.dtype, settings.concurrency) = (dtype(&given.typestr)?, given.concurrency);
+    let run = || {
+        zarramid::segment(
+            &Function(caller),
+            &zarramid::Image::open(path, None)?,
+            name,
+            &settings,
+            options,
+            monitor,
+        )
+    };
+    Ok(engine(py, run)?.path)
+}

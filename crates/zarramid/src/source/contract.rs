@@ -1,0 +1,44 @@
+//! Holding a source that isn't ours to what it says of itself.
+
+use super::{Reader, Receiver, SourceInfo};
+use crate::error::{Error, Result};
+use crate::grid::Region;
+use crate::pixel::View;
+
+/// Reads `region`, and refuses pieces that don't make it up.
+pub(crate) fn read_checked(
+    reader: &mut dyn Reader,
+    info: &SourceInfo,
+    region: &Region,
+    receive: &mut Receiver,
+) -> Result<()> {
+    let mut arrived = 0;
+    reader.read(region, &mut |piece, pixels| {
+        check_piece(info, region, piece, pixels)?;
+        arrived += piece.volume();
+        receive(piece, pixels)
+    })?;
+    if arrived == region.volume() {
+        Ok(())
+    } else {
+        Err(broken(info, format!("{arrived} pixels for {region}")))
+    }
+}
+
+fn check_piece(info: &SourceInfo, asked: &Region, piece: &Region, pixels: &View) -> Result<()> {
+    let fits = piece.shape.len() == asked.shape.len() && piece.intersect(asked) == *piece;
+    if fits && pixels.shape() == piece.shape() && pixels.dtype() == info.dtype {
+        return Ok(());
+    }
+    Err(broken(
+        info,
+        format!("{} pixels of shape {:?} as {piece}, for {asked}", pixels.dtype(), pixels.shape()),
+    ))
+}
+
+pub(crate) fn broken(info: &SourceInfo, delivered: String) -> Error {
+    let SourceInfo { origin, shape, dtype, .. } = info;
+    Error::invalid(format!(
+        "{origin} is {dtype} of shape {shape:?}, but it gave {delivered}. Correct the source"
+    ))
+}

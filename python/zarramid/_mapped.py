@@ -1,0 +1,94 @@
+"""A function of a source, block by block, as a lazy source."""
+
+import os
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from zarramid import _core
+from zarramid._array import Array
+from zarramid._function import BlockFunction, Caller
+from zarramid._image import Image
+from zarramid._slicing import Reopener, Slicer
+from zarramid._sources import Input, as_input
+from zarramid._traits import Traits
+from zarramid._types import PerAxis, SourceLike
+
+
+class Mapped:
+    """The result of `map_blocks`: a source for any writer. Slicing it computes the blocks that it touches."""
+
+    def __init__(
+        self, caller: Caller, given: Input, tiling: _core.Tiling, typestr: str | None, concurrency: int | None
+    ) -> None:
+        source = tiling.map(caller, given.source, typestr, concurrency)
+        inner = given.source.array()
+        read = given.pixels if callable(given.pixels) else Slicer(given.pixels)
+        traits = Traits(inner.origin, tuple(inner.shape), np.dtype(inner.dtype).str)
+        reopen = partial(_reopen, caller, read, traits, tiling, typestr, concurrency)
+        self._pixels = Array(source.array(), 1, reopen)
+        self._input = Input(source, Reopener(reopen), tiling.lengths)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._pixels.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._pixels.ndim
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._pixels.dtype
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._pixels[key]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return self._pixels.__array__(dtype, copy)
+
+    def __repr__(self) -> str:
+        return f"<zarramid.Mapped {self.shape} {self.dtype}>"
+
+
+def _reopen(caller: Caller, read: Any, traits: Traits, *settings: Any) -> Array:
+    """The same pixels in another process."""
+    return Mapped(caller, Input(_core.Source.from_function(read, traits), read), *settings)._pixels
+
+
+def map_blocks(
+    fn: BlockFunction,
+    source: SourceLike,
+    *,
+    blocks: PerAxis[int] | str | None = None,
+    halo: PerAxis[int] = 0,
+    dtype: DTypeLike | None = None,
+    concurrency: int | None = None,
+) -> Mapped:
+    """A lazy source whose pixels are `fn` of those of `source`. A write calls `fn` once for each block.
+
+    Args:
+        fn: Takes a numpy array, halo included, and returns that shape. It also gets a `Position` if it
+            has a parameter named `block`.
+        blocks: A shape, or the name of an ROI table of the image. One int is for every axis but t and
+            c, and a short sequence for the last axes. Default: whole chunks, about 1024 by 1024.
+        halo: How many more pixels `fn` gets on each side, as far as the source goes.
+        dtype: The type that `fn` returns. Default: the source's.
+        concurrency: The most calls at once in a process; 1 for one GPU. Default: one for each thread.
+    """
+    caller, given = Caller(fn), as_input(source)
+    image = (
+        source.path
+        if isinstance(source, Image)
+        else source
+        if isinstance(source, str | os.PathLike)
+        else None
+    )
+    if isinstance(blocks, str) and image is None:
+        raise ValueError(f"blocks={blocks!r} names a table, and the source is not an image. Give a shape")
+    if blocks is None and given.is_lazy:
+        blocks = given.pixels.chunksize
+    tiling = _core.Tiling.of(given.source, blocks, image, halo)
+    return Mapped(caller, given, tiling, None if dtype is None else np.dtype(dtype).str, concurrency)
