@@ -15,7 +15,7 @@ import pytest
 import zarr
 
 import zarramid as zm
-from helpers import assert_levels, cli, files, noise
+from helpers import assert_levels, cli, edit_json, files, noise
 from model import pyramid
 
 PIXELS = noise((40, 50))
@@ -168,3 +168,41 @@ def test_trouble_keeps_the_old_image_and_the_work(trouble, message):
         assert json.loads((path / "zarr.json").read_text())["attributes"]["zarramid"] == {
             "jobs": ["plus one"]
         }
+
+
+def test_only_the_levels_go(out):
+    def nest(document):
+        document["attributes"]["ome"]["multiscales"][0]["datasets"][0]["path"] = "data/0"
+
+    zm.write_image(PIXELS, out, scale=2)
+    zarr.open_group(out).create_group("data").create_array("mask", data=PIXELS)
+    (out / "0").rename(out / "data/0")
+    edit_json(out / "zarr.json", nest)
+    (out / "data/0/raw.npy").touch()
+    with pytest.raises(FileExistsError, match=r"raw\.npy: it is not a chunk"):
+        zm.write_image(PIXELS, out, overwrite=True)
+    (out / "data/0/raw.npy").unlink()
+    with pytest.warns(UserWarning, match="lacks the old one's coordinates"):
+        zm.write_image(PIXELS, out, overwrite=True)
+    assert sorted(path.name for path in (out / "data").iterdir()) == ["mask", "zarr.json"]
+
+
+FORKS_AND_DIES = """
+import os, sys, numpy as np, zarramid as zm
+
+def die(done, total):
+    if os.fork() == 0:
+        print(flush=True)
+        sys.stdin.read()
+    os._exit(0)
+
+zm.write_image(np.ones((4, 4)), sys.argv[1], progress=die)
+"""
+
+
+def test_a_dead_writers_child_holds_no_lock(out):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", FORKS_AND_DIES, out], **pipes) as writer:
+        assert writer.stdout.readline() and writer.wait(60) == 0
+        assert (out / ".zarramid/lock").exists()
+        zm.write_image(PIXELS, out, overwrite=True)

@@ -164,13 +164,13 @@ def test_a_finished_write_is_left_alone(tmp_path, out):
     zm.write_image(PIXELS, out, resume=True, **OPTIONS)
     source, before = Counted(PIXELS, 10, tmp_path), (out / "zarr.json").stat()
     zm.write_image(source.array, out, resume=True, **OPTIONS)
-    zm.build_pyramid(out, levels=3, factors=(2, 2, 2), resume=True)
     image = zm.write_image(source.array, out, resume=True, compute=False, **OPTIONS)
     assert not source.calls and (out / "zarr.json").stat().st_ino == before.st_ino
     assert files(out) == clean(tmp_path)
     assert zm.write_labels(PIXELS, image, "ids", compute=False).compute().shape == PIXELS.shape
-    with pytest.raises(FileExistsError, match="not what this write would make"):
-        zm.write_image(PIXELS, out, resume=True, **OPTIONS | {"codec": "zstd"})
+    for change in [{"codec": "zstd"}, {"channels": ["DAPI"]}, {"attrs": {"a": 1}}]:
+        with pytest.raises(FileExistsError, match="not what this write would make"):
+            zm.write_image(PIXELS, out, resume=True, **OPTIONS | change)
 
 
 def test_named_overwrites_are_applied_once(out):
@@ -179,7 +179,7 @@ def test_named_overwrites_are_applied_once(out):
         zm.write_image(PIXELS, out, overwrite=True, resume=True, **OPTIONS)
     for job in ["a", "a", "b", "a", "b"]:
         zm.write_image(image[...] + 1, out, overwrite=True, resume=job, **OPTIONS)
-    zm.build_pyramid(out, levels=2)
+    assert len(zm.build_pyramid(out, levels=2, resume="a").levels) == 2
     np.testing.assert_array_equal(image[...], PIXELS + 2)
     assert image.attrs == {"zarramid": {"jobs": ["a", "b"]}}
     assert zm.write_image(image, out, overwrite=True).attrs == {}
@@ -227,3 +227,32 @@ def test_the_command_resumes_unless_the_source_has_changed(name, tmp_path, out):
     assert "in 2 files" in cli(*arguments).stderr
     assert "finished already" in cli(*arguments).stderr
     np.testing.assert_array_equal(zm.open_image(out)[...], pixels)
+
+
+def test_a_named_job_does_not_take_up_an_unnamed_ones_work(out):
+    zm.write_image(PIXELS, out, **OPTIONS)
+    interrupt(out, pixels=PIXELS * 2, overwrite=True)
+    with pytest.warns(UserWarning, match="without a job name is discarded"):
+        image = zm.write_image(
+            da.from_array(PIXELS + 1, (1, 10, 10)), out, overwrite=True, resume="job", **OPTIONS
+        )
+    np.testing.assert_array_equal(image[...], PIXELS + 1)
+
+
+def test_another_series_is_another_source(tmp_path, out):
+    with tifffile.TiffWriter(tmp_path / "in.tif") as file:
+        for seed in (0, 1):
+            file.write(np.concatenate([np.ones((200, 200), "uint16"), noise((200, 200), seed=seed)]))
+    arguments = [
+        "convert",
+        tmp_path / "in.tif",
+        out,
+        "--chunks",
+        "200",
+        "--threads",
+        "1",
+        "--resume",
+        "--series",
+    ]
+    cli(*arguments, 0, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)))
+    assert "another source" in cli(*arguments, 1, code=2).stderr

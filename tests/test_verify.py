@@ -262,3 +262,17 @@ def test_ctrl_c_ends_the_command_within_a_second(out):
         time.sleep(1.5)
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=1) == 130
+
+
+def test_a_level_without_metadata_is_not_rebuilt_over_a_possible_loss(out):
+    write(out, levels=2)
+    (out / "0/c/0/0").unlink()
+    (out / "1/zarr.json").write_text("")
+    assert_left_alone(out, "could not be checked")
+
+
+def test_labels_are_checked_without_their_list(out):
+    write(out, labels={"ids": noise((64, 60))})
+    (out / "labels/zarr.json").unlink()
+    (out / "labels/ids/0/c/0/0").write_bytes(b"torn")
+    assert found(out) == [("missing", "labels"), ("damaged", "labels/ids/0/c/0/0")]

@@ -81,6 +81,8 @@ pub struct SourceInfo {
     pub origin: String,
     /// The files, or folders of files, that hold its pixels. A write is not resumed if they have changed.
     pub files: Vec<PathBuf>,
+    /// Which image of those files it is.
+    pub series: usize,
     /// The length on each axis.
     pub shape: Vec<usize>,
     /// The pixel type.
@@ -115,6 +117,7 @@ impl SourceInfo {
         Self {
             origin: origin.into(),
             files: Vec::new(),
+            series: 0,
             shape: shape.to_vec(),
             dtype,
             block: vec![1; shape.len()],

@@ -1,6 +1,6 @@
 //! The file system of this machine, and whatever is mounted in it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
 pub(super) struct Local;
 
 /// Turns "no such file" into `None`.
-fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),
@@ -103,27 +103,7 @@ impl Store for Local {
     }
 
     fn lock(&self, path: &Path) -> io::Result<Locking> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-        match file.try_lock() {
-            // The last holder removes the file, and a lock on a removed file excludes nobody.
-            Ok(()) if is_at(&file, path)? => Ok(Locking::Held(Box::new(Lock(file)))),
-            Ok(()) | Err(TryLockError::WouldBlock) => Ok(Locking::Busy),
-            Err(TryLockError::Error(_)) => Ok(Locking::Unsupported),
-        }
-    }
-}
-
-fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    let Some(named) = present(same_file::Handle::from_path(path))? else { return Ok(false) };
-    Ok(named == same_file::Handle::from_file(file.try_clone()?)?)
-}
-
-struct Lock(File);
-
-impl Drop for Lock {
-    /// Closing the file would not do: a forked child may hold it open.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
+        super::lock::try_lock(path)
     }
 }
 

@@ -5,6 +5,7 @@
 mod faulty;
 mod local;
 mod location;
+mod lock;
 mod positioned;
 
 use std::{io, path::Path};

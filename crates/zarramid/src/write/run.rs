@@ -100,10 +100,10 @@ pub(super) fn prepare<'a>(
 ) -> Result<Option<Prepared<'a>>> {
     let Some(mut planned) = plan_unless_finished(job)? else { return Ok(None) };
     let resources = Resources::new(&planned, &job.options)?;
-    planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
     let total = planned.plan.pixel_bytes();
     let salvage =
         supervise(resources.threads, total, monitor, |crew| survey(&mut planned, job, token, crew))?;
+    planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
     Ok(Some(Prepared { planned, resources, salvage }))
 }
 

@@ -44,9 +44,9 @@ pub(crate) struct Tiff {
 
 impl Tiff {
     /// Opens the image with this number, or the file's only image.
-    pub fn open(path: &Path, series: Option<usize>) -> Result<Self> {
+    pub fn open(path: &Path, number: Option<usize>) -> Result<Self> {
         let file = TiffFile::open(path)?;
-        let series = dialect::select(&file, &Page::scan(&file)?, series)?;
+        let series = dialect::select(&file, &Page::scan(&file)?, number)?;
         let OpenPage { layout, .. } = match series.model_file {
             0 => OpenPage::new(&file, series.model.directory)?,
             number => OpenPage::new(&TiffFile::open(&series.members[number - 1])?, series.model.directory)?,
@@ -57,6 +57,7 @@ impl Tiff {
         }
         let info = SourceInfo {
             files: [path.into()].into_iter().chain(series.members.iter().cloned()).collect(),
+            series: number.unwrap_or(0),
             block: block(&series.arrangement, &layout),
             efficient_read: efficient_read(&series.arrangement, &layout),
             reader_memory: PageReader::memory(&layout),

@@ -12,7 +12,7 @@ use super::metadata::{Edition, topics};
 use super::{Findings, ProblemKind, Subject};
 use crate::commit::Leftover;
 use crate::error::Result;
-use crate::ngff::is_image;
+use crate::ngff::{LABELS, is_image};
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
 use crate::zarr::{DOCUMENTS, Node, ZarrFormat};
@@ -159,6 +159,17 @@ impl<'a> Survey<'a> {
             let child = folder.join(name);
             if matches!(child.kind(), Ok(Some(Kind::Folder))) && self.is_new(&child) {
                 match self.look(&child)? {
+                    // The group of labels gets its metadata with the first that is finished.
+                    Found::Nothing if name == LABELS => {
+                        let is_finished =
+                            |name: &String| matches!(Node::read(&child.join(name)), Ok(Some(_)));
+                        if child.list().unwrap_or_default().iter().any(is_finished) {
+                            let message =
+                                "it has label images, but no metadata that lists them. Restore that file";
+                            self.findings.problem(&child, ProblemKind::Missing, message);
+                        }
+                        self.enter(&child, Found::Nothing, context)?;
+                    }
                     Found::Nothing => {}
                     found => self.enter(&child, found, context)?,
                 }

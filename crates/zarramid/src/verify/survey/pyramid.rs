@@ -7,14 +7,15 @@ use super::array::Unusable;
 use super::image::Level;
 use crate::codec::MAX_CHUNK_BYTES;
 use crate::error::Result;
-use crate::grid::{Dims, volume, zip_with};
+use crate::grid::{Dims, Grid, volume, zip_with};
 use crate::ngff::{Axis, Marker, parse_axes, transform};
 use crate::reduce::{MAX_WINDOW, Method};
+use crate::store::Location;
 use crate::verify::metadata::list;
 use crate::verify::pixels::piece_bytes;
 use crate::verify::subject::{Condition, Obstacle, Pyramid};
 use crate::verify::{ProblemKind, Subject};
-use crate::zarr::Node;
+use crate::zarr::{DOCUMENTS, Node, StoredArray};
 
 impl Survey<'_> {
     /// The pyramid that a `multiscales` entry records, if its levels can be compared.
@@ -91,11 +92,25 @@ impl Survey<'_> {
             }
             levels.push(array.ok().filter(|_| !is_above_odd));
         }
+        // Files that can't be compared may be all that shows a loss in level 0.
+        let mut unusable =
+            levels.iter().zip(&pyramid.folders).skip(1).take_while(|(level, _)| level.is_none());
+        let has_files = |folder: &Location| {
+            folder.list().is_ok_and(|names| names.iter().any(|name| !DOCUMENTS.contains(&name.as_str())))
+        };
+        if unusable.any(|(_, folder)| has_files(folder)) && levels[0].as_ref().is_some_and(has_absent_files) {
+            pyramid.condition.forbid_rebuild(Obstacle::Unread);
+        }
         if is_unfinished {
             pyramid.condition.forbid_rebuild(Obstacle::UnfinishedWrite);
         }
         self.add(Subject { levels, pyramid: Some(pyramid), bytes: 0 })
     }
+}
+
+fn has_absent_files(array: &StoredArray) -> bool {
+    let files = Grid::new(&array.shape, array.shards().unwrap_or(&array.chunks));
+    files.cells().indices().any(|index| !matches!(array.file(&index).exists(), Ok(true)))
 }
 
 /// Whether each level lies where a rebuild would put it. Its writer may have been given other coordinates.

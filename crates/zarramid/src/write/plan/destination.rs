@@ -1,6 +1,8 @@
 //! Whether a write may take its destination, and what it displaces there.
 
-use crate::commit::{Intent, Journal, Leftover, Occupant, Written, busy};
+use std::collections::HashSet;
+
+use crate::commit::{Intent, Journal, LITTER, Leftover, Occupant, Written, busy};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::namespace;
 use crate::store::{Location, Stamp};
@@ -62,9 +64,7 @@ impl Destination {
             }
         }
         match &self.occupant {
-            Occupant::Image(node) => {
-                retire.extend(level_paths(node).iter().filter_map(|path| top_folder(path)))
-            }
+            Occupant::Image(node) => retire.extend(level_folders(node)?),
             Occupant::Array(_) => retire.extend(Written::Chunks.entries(&self.location)?),
             _ => {}
         }
@@ -115,6 +115,35 @@ fn level_paths(image: &Node) -> Vec<String> {
     let entries = namespace(&image.attributes)["multiscales"].as_array().into_iter().flatten();
     let datasets = entries.flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
     datasets.filter_map(|dataset| dataset["path"].as_str().map(String::from)).collect()
+}
+
+/// The folders that go with an image's levels: those of their arrays, and groups that hold nothing else.
+fn level_folders(image: &Node) -> Result<Vec<String>> {
+    let levels = level_paths(image)
+        .into_iter()
+        .filter(|path| top_folder(path).is_some() && image.location.descend(path).is_ok());
+    let levels =
+        Vec::from_iter(levels.map(|path| path.trim_start_matches("./").trim_end_matches('/').to_owned()));
+    let content = |path: &str| -> Result<Vec<String>> {
+        let names = image.location.join(path).list()?.into_iter();
+        Ok(names
+            .filter(|name| !DOCUMENTS.contains(&name.as_str()) && !LITTER.contains(&name.as_str()))
+            .collect())
+    };
+    let mut folders = Vec::new();
+    for level in &levels {
+        let chunks = HashSet::<_>::from_iter(Written::Chunks.entries(&image.location.join(level))?);
+        if let Some(name) = content(level)?.iter().find(|name| !chunks.contains(*name)) {
+            let problem =
+                "it is not a chunk, and would be deleted along with the level that it is in. Move it away";
+            return Err(taken(&image.location.join(level).join(name), problem.into()));
+        }
+        let group = level.rsplit_once('/').map_or("", |(group, _)| group);
+        let holds_only_levels =
+            !group.is_empty() && content(group)?.iter().all(|name| levels.contains(&within(group, name)));
+        folders.push(if holds_only_levels { group } else { level }.to_owned());
+    }
+    Ok(folders)
 }
 
 /// The entry of the node that holds `path`, unless that leads elsewhere.

@@ -12,7 +12,7 @@ use crate::commit::{Listing, Written};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, permuted};
 use crate::ngff::{
-    AxisName, Dataset, Description, LABELS, LabelDisplay, Marker, StoredImage, TABLES, Version,
+    Axis, AxisName, Dataset, Description, LABELS, LabelDisplay, Marker, StoredImage, TABLES, Version,
     check_label_name, foreign_attributes, label_names, namespace,
 };
 use crate::reduce::Method;
@@ -41,6 +41,16 @@ pub(in crate::write) fn plan_image<'a>(
     folders.extend(labels.iter().map(|(name, _)| within(LABELS, name)));
     let mut planned = destination.begin(Written::Folders(folders), image.version.format(), options)?;
     planned.notices.extend(axes_notice(source.info(), options.axes.as_deref()));
+    let has_calibration = |axes: &[Axis]| axes.iter().any(|axis| *axis != axis.name.into());
+    let old = destination.replaced().and_then(|old| StoredImage::new(old.clone()).ok());
+    if old
+        .is_some_and(|old| has_calibration(&old.description.axes) && old.first().shape == image.layout.shape)
+        && !has_calibration(&image.description.axes)
+        && options.scale.is_none()
+    {
+        let advice = "To keep them, set scale, translation and units, or use map_blocks on the image";
+        planned.notices.push(format!("{location}: the new image lacks the old one's coordinates. {advice}"));
+    }
     let parent = Parent::planned(&image);
     let description = image.description.clone();
     planned.add(image.into_output(), input);

@@ -7,8 +7,8 @@ use super::storage::resized;
 use super::within;
 use crate::grid::{Dims, Grid, lcm, zip_with};
 use crate::ngff::{
-    Axis, AxisName, Channel, Contrast, Dataset, Description, Marker, Multiscale, Version, namespace_mut,
-    omero,
+    Axis, AxisName, Channel, Contrast, Dataset, Description, Marker, Multiscale, Version, namespace,
+    namespace_mut, omero,
 };
 use crate::reduce::Method;
 use crate::zarr::{Attributes, Document, Group, Layout};
@@ -210,6 +210,27 @@ impl Output {
         let is_theirs = |key: &String| !matches!(key.as_str(), "ome" | "multiscales");
         self.attributes_mut()
             .extend(now.into_iter().filter(|(key, value)| is_theirs(key) && before.get(key) != Some(value)));
+    }
+
+    /// Whether `stored` has all the attributes that it would write, as far as those don't depend on the pixels.
+    pub fn is_described_by(&self, stored: &Attributes) -> bool {
+        let (Record::Array(planned) | Record::Image(Group { attributes: planned, .. }, _)) = &self.record;
+        let has_all = |planned: &Attributes, stored: &Attributes| {
+            planned
+                .iter()
+                .all(|(key, value)| matches!(key.as_str(), "ome" | "omero") || stored.get(key) == Some(value))
+        };
+        let has_channel = |(index, channel): (usize, &Channel)| {
+            let entry = &namespace(stored).get("omero").unwrap_or(&Value::Null)["channels"][index];
+            channel.name.as_ref().is_none_or(|name| entry["label"] == **name)
+                && channel.color.is_none_or(|color| entry["color"] == color.to_string())
+                && channel.window.is_none_or(|(start, end)| {
+                    entry["window"]["start"] == start && entry["window"]["end"] == end
+                })
+        };
+        has_all(planned, stored)
+            && has_all(namespace(planned), namespace(stored))
+            && self.display.iter().flat_map(|display| display.channels.iter().enumerate()).all(has_channel)
     }
 
     /// The metadata files of each of its nodes, by their path within the destination.

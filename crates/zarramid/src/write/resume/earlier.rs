@@ -35,9 +35,19 @@ pub(in crate::write) fn survey(
             .collect(),
     };
     let mut salvage = Salvage::new();
-    if let Some(earlier) =
-        Journal::of(node)?.filter(|earlier| options.resume.is_some() && !earlier.work.files.is_empty())
-    {
+    let mut earlier =
+        Journal::of(node)?.filter(|earlier| options.resume.is_some() && !earlier.work.files.is_empty());
+    // Named jobs always ask to resume, so that is no word that this unnamed one was the same job.
+    let is_unproven = |earlier: &mut Journal| {
+        let sources = &earlier.work.sources;
+        earlier.staged && earlier.work.job.is_none() && (sources.contains(&None) || *sources != work.sources)
+    };
+    if earlier.take_if(is_unproven).is_some() {
+        let notice =
+            "an interrupted overwrite without a job name is discarded, as it may have been another job";
+        planned.notices.push(format!("{node}: {notice}"));
+    }
+    if let Some(earlier) = earlier {
         if let Some(difference) = difference(&earlier, &work, plan.journal.staged) {
             let problem = format!(
                 "the write that was interrupted there {difference}. Resume it as it was, or start afresh with overwrite and without resume"
@@ -79,7 +89,7 @@ fn difference(earlier: &Journal, now: &Work, is_staged: bool) -> Option<String> 
             Some(format!("has another plan: {}", first_difference("plan", &before.plan, &now.plan)))
         }
         _ if before.sources.iter().zip(&now.sources).any(has_changed) => {
-            Some("read source files whose size or time has changed since".into())
+            Some("read another source, or files whose size or time has changed since".into())
         }
         _ => None,
     }

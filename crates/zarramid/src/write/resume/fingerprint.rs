@@ -9,10 +9,11 @@ use crate::runtime::Crew;
 use crate::source::SourceInfo;
 use crate::store::{Kind, Location};
 
-/// A hash of the names, sizes and times of the source's files. Where they are mounted doesn't count.
+/// A hash of the names, sizes and times of the source's files, and of its series. Where they are mounted doesn't count.
 pub(super) fn fingerprint(source: &SourceInfo, crew: &Crew) -> Result<Option<u64>> {
     let files = source.files.par_iter().enumerate();
-    let hashes = files.map(|(number, path)| hash_tree(&Location::new(path)?, &number.to_string(), crew));
+    let hashes = files
+        .map(|(number, path)| hash_tree(&Location::new(path)?, &format!("{}-{number}", source.series), crew));
     (!source.files.is_empty()).then(|| hashes.try_reduce(|| 0, |a, b| Ok(a ^ b))).transpose()
 }
 

@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use crate::commit::{Journal, Leftover, Occupant, busy};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::ngff::namespace;
 use crate::store::Location;
 use crate::write::plan::{Level, Output, Planned};
 use crate::write::{Job, Resume};
@@ -29,6 +28,7 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
     // This comes before planning, since the source may be the image that the job has changed.
     if let (Some(name), Occupant::Image(stored) | Occupant::Array(stored)) =
         (options.job_name(), Occupant::of(&node)?)
+        && !job.sources().is_empty()
         && applied(&stored.attributes).contains(&name.into())
     {
         return Ok(None);
@@ -41,7 +41,7 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
         if Journal::of(&node)?.is_some_and(|earlier| !earlier.work.files.is_empty()) {
             return Err(interrupted_overwrite(&node));
         }
-        if options.resume.is_some() && plan.outputs.iter().all(|output| is_stored(output, &node)) {
+        if has_new_pixels && plan.outputs.iter().all(|output| is_stored(output, &node)) {
             return Ok(None);
         }
         if has_new_pixels {
@@ -71,7 +71,7 @@ fn interrupted_overwrite(node: &Location) -> Error {
     Error::new(ErrorKind::Exists, problem).about(node)
 }
 
-/// Whether the node holds arrays and coordinates just as `output` would make them.
+/// Whether the node holds arrays and metadata just as `output` would make them.
 fn is_stored(output: &Output, node: &Location) -> bool {
     let same_level = |level: &Level| {
         let location = node.join(&level.path);
@@ -81,10 +81,7 @@ fn is_stored(output: &Output, node: &Location) -> bool {
             _ => false,
         }
     };
-    let multiscales = |attributes: &Attributes| namespace(attributes).get("multiscales").cloned();
     let stored = Node::read(&node.join(&output.path)).ok().flatten();
     output.pyramid.levels.iter().filter(|level| level.is_written).all(same_level)
-        && stored.is_some_and(|stored| {
-            multiscales(&stored.attributes) == multiscales(output.clone().attributes_mut())
-        })
+        && stored.is_some_and(|stored| output.is_described_by(&stored.attributes))
 }
