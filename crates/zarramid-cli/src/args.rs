@@ -51,6 +51,15 @@ Examples:
   zarramid info stack.ome.zarr --json")]
     Info(InfoArgs),
 
+    /// Print the count, range, sum, mean and standard deviation of each channel
+    #[command(after_help = "\
+An image is read at level 0. For another level, give that level's own path.
+
+Examples:
+  zarramid stats stack.ome.zarr
+  zarramid stats stack.ome.zarr/2 --per z --skip-nan --json")]
+    Stats(StatsArgs),
+
     /// Check the metadata, chunks and levels of an OME-Zarr image, a plate or a Zarr array
     #[command(after_help = "\
 The exit code is 1 if there are problems. Nothing is changed without --repair.
@@ -113,6 +122,30 @@ pub struct InfoArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct StatsArgs {
+    /// An OME-Zarr image, a Zarr array, a TIFF or a .npy file
+    pub path: PathBuf,
+    /// Which image to read of a file that holds several, from 0
+    #[arg(long, value_name = "N")]
+    pub series: Option<usize>,
+    /// One row for each index along this axis, by letter or number [default: c, if there is one]
+    #[arg(long, value_name = "AXIS", allow_negative_numbers = true)]
+    pub per: Option<String>,
+    /// Leave out pixels that are NaN
+    #[arg(long)]
+    pub skip_nan: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// The most threads to use [default: one per CPU]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
+    pub threads: Option<usize>,
+    /// Show no progress bar
+    #[arg(long, help_heading = "Running")]
+    pub no_progress: bool,
 }
 
 #[derive(Args)]

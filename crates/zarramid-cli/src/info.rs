@@ -130,7 +130,7 @@ fn to_text(found: &Found) -> String {
 }
 
 /// Aligned columns, without those that are empty; nothing if there are no rows.
-fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
+pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
     let one_line = |cell: String| terminal::plain(cell).replace('\n', " ");
     let mut rows: Vec<Vec<String>> = rows.map(|row| row.into_iter().map(one_line).collect()).collect();
     let columns: Vec<usize> =
@@ -148,7 +148,7 @@ fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<Str
 }
 
 /// A number to six significant digits.
-fn short(number: f64) -> String {
+pub fn short(number: f64) -> String {
     format!("{number:.5e}").parse::<f64>().unwrap_or(number).to_string()
 }
 

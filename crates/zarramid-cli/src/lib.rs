@@ -5,6 +5,7 @@ mod args;
 mod bar;
 mod flags;
 mod info;
+mod stats;
 mod terminal;
 mod verify;
 mod write;
@@ -54,6 +55,7 @@ fn execute(command: Command, interrupted: &dyn Fn() -> bool) -> Result<u8> {
         Command::Convert(args) => write::convert(args, interrupted)?,
         Command::Pyramid(args) => write::pyramid(args, interrupted)?,
         Command::Info(args) => info::info(&args)?,
+        Command::Stats(args) => stats::stats(&args, interrupted)?,
         Command::Verify(args) => {
             return Ok(if verify::verify(&args, interrupted)? { 0 } else { EXIT_FAILED });
         }

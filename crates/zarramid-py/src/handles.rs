@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pyo3::{IntoPyObjectExt, prelude::*};
+use pyo3::{exceptions::PyIndexError, prelude::*};
 use serde_json::Value;
 use zarramid::{Scalar, Slice, Source as _};
 
-use crate::errors::engine;
+use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::source::Source;
+use crate::stats::number;
 
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Array(pub zarramid::Array);
@@ -54,10 +55,7 @@ impl Array {
 
     #[getter]
     fn fill_value(&self, py: Python) -> PyResult<Py<PyAny>> {
-        match self.0.info().fill_value.unwrap_or(Scalar::Int(0)) {
-            Scalar::Int(value) => value.into_py_any(py),
-            Scalar::Float(value) => value.into_py_any(py),
-        }
+        number(py, self.0.info().fill_value.unwrap_or(Scalar::Int(0)))
     }
 
     /// Each axis's letter, scale, translation and unit.
@@ -86,8 +84,41 @@ impl Array {
         engine(py, || self.0.read(&slices, out, threads, &mut Monitor::default()))
     }
 
+    fn blocks_by_count(&self, count: usize) -> PyResult<Blocks> {
+        self.0.blocks_by_count(count).map(Blocks).map_err(raise)
+    }
+
+    fn blocks_by_shape(&self, shape: Vec<usize>) -> PyResult<Blocks> {
+        self.0.blocks_by_shape(&shape).map(Blocks).map_err(raise)
+    }
+
+    fn block_shape_within(&self, bytes: usize) -> Vec<usize> {
+        self.0.block_shape_within(bytes)
+    }
+
+    fn revision(&self, py: Python) -> PyResult<u64> {
+        engine(py, || self.0.revision())
+    }
+
     fn source(&self) -> Source {
         Source(Arc::new(self.0.clone()))
+    }
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Blocks(zarramid::Blocks);
+
+#[pymethods]
+impl Blocks {
+    #[getter]
+    fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The start and end of a block on each axis.
+    fn spans(&self, index: usize) -> PyResult<Vec<(usize, usize)>> {
+        let block = self.0.get(index).ok_or_else(|| PyIndexError::new_err(index))?;
+        Ok(block.ranges().map(|range| (range.start, range.end)).collect())
     }
 }
 

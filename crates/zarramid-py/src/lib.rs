@@ -8,6 +8,7 @@ mod monitor;
 mod ndarray;
 mod options;
 mod source;
+mod stats;
 mod verify;
 
 use pyo3::prelude::*;
@@ -22,10 +23,11 @@ mod _core {
     use crate::{
         errors::{FormatError, IncompleteError, ZarramidError},
         graph::{Parcel, Spread, Worker},
-        handles::{Array, Image},
+        handles::{Array, Blocks, Image},
         job::Job,
         monitor::Monitor,
         source::Source,
+        stats::{Scan, Stats, percentiles},
         verify::verify,
     };
 

@@ -52,6 +52,8 @@ mod source;
 
 mod read;
 
+mod stats;
+
 mod write;
 
 mod verify;
@@ -61,10 +63,13 @@ pub use error::{Error, ErrorKind, Result};
 pub use grid::Region;
 pub use ngff::{Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
 pub use pixel::{ByteOrder, DType, Scalar, View};
-pub use read::{Array, Image, Slice};
+pub use read::{Array, Blocks, Image, Slice};
 pub use reduce::Method;
 pub use runtime::{Monitor, parse_memory};
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
+#[doc(hidden)]
+pub use stats::{Digits, percentiles};
+pub use stats::{Moments, Scan, Stats};
 pub use verify::{Problem, ProblemKind, Remark, Report, VerifyOptions, verify};
 #[doc(hidden)]
 pub use write::graph;

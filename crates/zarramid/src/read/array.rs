@@ -3,13 +3,16 @@
 use std::{path::Path, sync::Arc};
 
 use serde_json::{Map, Value};
+use twox_hash::XxHash3_64;
 
+use super::blocks::{Blocks, shape_within};
 use super::slice::{Slice, read_slices};
 use crate::error::{Error, Result};
+use crate::grid::volume;
 use crate::runtime::Monitor;
 use crate::source::{Found, Reader, Source, SourceInfo, ZarrSource, check_current, find};
 use crate::store::Location;
-use crate::zarr::{StoredArray, ZarrFormat};
+use crate::zarr::{DOCUMENTS, StoredArray, ZarrFormat};
 
 /// A Zarr array, or a level of an [`Image`](crate::Image). Its [`info`](Source::info) has its shape and type.
 #[derive(Clone)]
@@ -74,6 +77,39 @@ impl Array {
     /// The array's own attributes.
     pub fn attrs(&self) -> Map<String, Value> {
         self.stored().map(|array| array.node.attributes.clone()).unwrap_or_default()
+    }
+
+    /// `count` blocks of whole chunks, or one per chunk if there aren't that many.
+    ///
+    /// The first axis is cut, and further axes only where it has too few chunks.
+    pub fn blocks_by_count(&self, count: usize) -> Result<Blocks> {
+        Blocks::counted(&self.info().shape, &self.cuts(), count)
+    }
+
+    /// Blocks of `shape`, rounded up to whole chunks.
+    pub fn blocks_by_shape(&self, shape: &[usize]) -> Result<Blocks> {
+        Blocks::shaped(&self.info().shape, &self.cuts(), shape)
+    }
+
+    /// The largest shape of whole shards, or else chunks, that is within `bytes`; at least one chunk.
+    pub fn block_shape_within(&self, bytes: usize) -> Vec<usize> {
+        let fits = |shards: &&[usize]| volume(shards) <= bytes / self.info().dtype.size();
+        shape_within(self.info(), self.shards().filter(fits).unwrap_or(&self.cuts()), bytes).to_vec()
+    }
+
+    /// Its chunks, which have a length even on an empty axis.
+    fn cuts(&self) -> Vec<usize> {
+        self.chunks().into_iter().map(|length| length.max(1)).collect()
+    }
+
+    /// A number that changes when the array is overwritten. It comes from the sizes and times of a few files.
+    pub fn revision(&self) -> Result<u64> {
+        let files = match self.stored() {
+            Some(array) => DOCUMENTS.map(|name| array.node.location.join(name)).into(),
+            None => self.info().files.iter().map(|path| Location::new(path)).collect::<Result<Vec<_>>>()?,
+        };
+        let stamps = files.iter().map(Location::stamp).collect::<Result<Vec<_>>>()?;
+        Ok(XxHash3_64::oneshot(format!("{stamps:?}").as_bytes()))
     }
 
     /// Decodes the pixels that one slice per axis selects into `out`, little-endian and in C order.

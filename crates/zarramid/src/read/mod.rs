@@ -1,9 +1,12 @@
 //! Handles to stored images and arrays, and reading from them.
 
 mod array;
+mod blocks;
 mod image;
 mod slice;
 
 pub use array::Array;
+pub use blocks::Blocks;
+pub(crate) use blocks::shape_within;
 pub use image::Image;
 pub use slice::Slice;

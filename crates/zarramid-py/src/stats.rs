@@ -1,0 +1,142 @@
+//! Statistics of a region of an array.
+
+use pyo3::{IntoPyObjectExt, exceptions::PyValueError, prelude::*};
+use zarramid::{DType, Digits, Error, Moments, Region, Scalar};
+
+use crate::errors::{engine, raise};
+use crate::handles::Array;
+use crate::monitor::Monitor;
+
+/// An int of any size, or a float.
+pub fn number(py: Python, value: Scalar) -> PyResult<Py<PyAny>> {
+    match value {
+        Scalar::Int(value) => value.into_py_any(py),
+        Scalar::Float(value) => value.into_py_any(py),
+    }
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Scan {
+    array: zarramid::Array,
+    region: Option<Region>,
+    threads: Option<usize>,
+}
+
+impl Scan {
+    fn run<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&zarramid::Scan, &mut Monitor) -> zarramid::Result<T> + Send,
+    ) -> PyResult<T> {
+        let scan = || zarramid::Scan::new(&self.array, self.region.clone(), self.threads);
+        engine(py, || work(&scan()?, &mut Monitor::default()))
+    }
+}
+
+#[pymethods]
+impl Scan {
+    #[new]
+    fn new(array: &Array, spans: Option<Vec<(usize, usize)>>, threads: Option<usize>) -> Self {
+        let region = spans.map(|spans| spans.into_iter().map(|(start, end)| start..end).collect());
+        Self { array: array.0.clone(), region, threads }
+    }
+
+    fn stats(&self, py: Python, per: Option<&str>, skip_nan: bool) -> PyResult<Stats> {
+        self.run(py, |scan, monitor| {
+            scan.stats(per.map(|name| scan.axis(name)).transpose()?, skip_nan, monitor)
+        })
+        .map(Stats)
+    }
+
+    fn histogram(&self, py: Python, edges: Vec<f64>) -> PyResult<Vec<u64>> {
+        self.run(py, |scan, monitor| scan.histogram(&edges, monitor))
+    }
+
+    fn count_digits(&self, py: Python, digits: &str) -> PyResult<Vec<u64>> {
+        let digits: Digits =
+            serde_json::from_str(digits).map_err(|cause| PyValueError::new_err(cause.to_string()))?;
+        self.run(py, |scan, monitor| scan.count_digits(&digits, monitor))
+    }
+}
+
+/// `count` gets the argument of `Scan.count_digits`, and returns the sum of its results over all pixels.
+#[pyfunction]
+pub fn percentiles(
+    typestr: &str,
+    percents: Vec<f64>,
+    skip_nan: bool,
+    count: &Bound<PyAny>,
+) -> PyResult<Vec<f64>> {
+    let (dtype, _) = DType::from_typestr(typestr).map_err(raise)?;
+    let count = |digits: &Digits| {
+        let digits = serde_json::to_string(digits).map_err(Error::external)?;
+        count.call1((digits,)).and_then(|counts| counts.extract()).map_err(Error::external)
+    };
+    zarramid::percentiles(dtype, &percents, skip_nan, count).map_err(raise)
+}
+
+/// Each figure is a list, with one entry for each index along `per`, or else with one.
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Stats(zarramid::Stats);
+
+impl Stats {
+    fn column<T, C: FromIterator<T>>(&self, figure: impl Fn(&Moments) -> T) -> C {
+        self.0.moments().iter().map(figure).collect()
+    }
+}
+
+#[pymethods]
+impl Stats {
+    #[new]
+    fn unpack(packed: &[u8]) -> PyResult<Self> {
+        zarramid::Stats::unpack(packed).map(Self).map_err(raise)
+    }
+
+    fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
+        Ok((self.0.pack().map_err(raise)?,))
+    }
+
+    fn merged(&self, others: Vec<PyRef<Self>>) -> PyResult<Self> {
+        let mut total = self.0.clone();
+        others.iter().try_for_each(|other| total.merge(&other.0)).map_err(raise)?;
+        Ok(Self(total))
+    }
+
+    #[getter]
+    fn dtype(&self) -> &str {
+        self.0.dtype().name()
+    }
+
+    #[getter]
+    fn per(&self) -> Option<usize> {
+        self.0.per()
+    }
+
+    fn count(&self) -> Vec<u64> {
+        self.column(Moments::count)
+    }
+
+    fn min(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
+        self.column(|row| number(py, row.min()))
+    }
+
+    fn max(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
+        self.column(|row| number(py, row.max()))
+    }
+
+    fn sum(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
+        self.column(|row| number(py, row.sum()))
+    }
+
+    fn mean(&self) -> Vec<f64> {
+        self.column(Moments::mean)
+    }
+
+    fn var(&self, ddof: f64) -> Vec<f64> {
+        self.column(|row| row.variance(ddof))
+    }
+
+    fn std(&self, ddof: f64) -> Vec<f64> {
+        self.column(|row| row.deviation(ddof))
+    }
+}
