@@ -6,9 +6,11 @@
 """
 
 from zarramid._array import Array, open_array
+from zarramid._blocks import Block
 from zarramid._core import VERSION as _VERSION
 from zarramid._core import FormatError, IncompleteError, ZarramidError
 from zarramid._image import Image, open_image
+from zarramid._stats import Stats
 from zarramid._types import Channel
 from zarramid._verify import Problem, Remark, Report, verify
 from zarramid._write import build_pyramid, write_array, write_image, write_labels
@@ -16,6 +18,7 @@ from zarramid._write import build_pyramid, write_array, write_image, write_label
 __version__ = _VERSION
 __all__ = [
     "Array",
+    "Block",
     "Channel",
     "FormatError",
     "Image",
@@ -23,6 +26,7 @@ __all__ = [
     "Problem",
     "Remark",
     "Report",
+    "Stats",
     "ZarramidError",
     "build_pyramid",
     "open_array",

@@ -1,20 +1,27 @@
 """A handle to a stored array."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from zarramid import _core
-from zarramid._indexing import select
-from zarramid._types import StrPath
+from zarramid._blocks import Block, Blocks
+from zarramid._indexing import loaded, read, select
+from zarramid._passes import Passes
+from zarramid._stats import Stats
+from zarramid._streaming import Streamed
+from zarramid._types import Scheduler, StrPath
+
+if TYPE_CHECKING:
+    import dask.array
 
 
-class Pixels:
+class Pixels(Streamed):
     """What an array and an image have in common: pixels that are read by slicing."""
 
     _threads: int | None
@@ -27,10 +34,6 @@ class Pixels:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self._array.shape)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -55,14 +58,13 @@ class Pixels:
         """Reads what ints, slices, `...` and `None` select, as a new numpy array."""
         array = self._array
         ranges, finish = select(key, tuple(array.shape))
-        out = np.empty([len(indices) for indices in ranges], array.dtype)
-        array.read([(r.start, r.step, len(r)) for r in ranges], out, self._threads)
-        return out[finish]
+        return read(array, ranges, self._threads)[finish]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("stored pixels can't become a numpy array without being read into a new one")
-        return np.asarray(self[...], dtype)
+        return loaded(lambda: self[...], dtype, copy)
+
+    def _scan(self) -> _core.Scan:
+        return _core.Scan(self._array, None, self._threads)
 
 
 class Array(Pixels):
@@ -97,6 +99,57 @@ class Array(Pixels):
     def attrs(self) -> dict[str, Any]:
         """A copy of the array's attributes."""
         return dict(json.loads(self._array.attrs_json))
+
+    def to_dask(self) -> "dask.array.Array":
+        """A lazy array whose tasks each read whole chunks, up to dask's `array.chunk-size` in all."""
+        from zarramid._lazy import to_dask
+
+        return to_dask(self)
+
+    def blocks(self, count: int | None = None, shape: Sequence[int] | None = None) -> Sequence[Block]:
+        """Lazy pieces that cover the array exactly once, along the borders of its chunks.
+
+        There are `count` of them if there are that many chunks, or they have `shape`, rounded up to
+        whole chunks. Otherwise each is one chunk.
+        """
+        return Blocks(self, count, shape)
+
+    def stats(
+        self, per: int | str | None = None, skip_nan: bool = False, scheduler: Scheduler | None = None
+    ) -> Stats:
+        """The count, extremes, sum, mean and variance, from one pass in bounded memory.
+
+        With `per`, an axis's number or letter, each is an array along that axis. One NaN makes them NaN
+        unless `skip_nan`. With `scheduler`, a dask scheduler's name or a `Client`, the pass runs there.
+        """
+        return Passes(self, scheduler).stats(per, skip_nan)
+
+    def histogram(
+        self,
+        bins: int | Sequence[float] | NDArray[Any] = 10,
+        range: tuple[float, float] | None = None,
+        *,
+        skip_nan: bool = False,
+        scheduler: Scheduler | None = None,
+    ) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """The counts and edges that `np.histogram` gives, for a number of equal bins or for their edges.
+
+        Without `range` or edges, a first pass finds the extremes; a NaN fails it unless `skip_nan`.
+        """
+        return Passes(self, scheduler).histogram(bins, range, skip_nan)
+
+    def percentile(
+        self,
+        q: float | Sequence[float] | NDArray[Any],
+        *,
+        skip_nan: bool = False,
+        scheduler: Scheduler | None = None,
+    ) -> Any:
+        """What `np.percentile` gives in float64, for a number or a sequence from 0 to 100.
+
+        It is exact for every type, in bounded memory, and takes a pass for every 16 bits of a pixel.
+        """
+        return Passes(self, scheduler).percentile(q, skip_nan)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reopen, ()

@@ -4,13 +4,17 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from zarramid import _core
 from zarramid._array import Array, Pixels, checked_threads
 from zarramid._groups import arrived
 from zarramid._reporting import warn
 from zarramid._types import Channel, StrPath
+
+if TYPE_CHECKING:
+    import dask.array
+    import xarray
 
 
 class Image(Pixels):
@@ -75,6 +79,16 @@ class Image(Pixels):
         """Its label images, by name."""
         return _Labels(self)
 
+    def to_dask(self, level: int = 0) -> "dask.array.Array":
+        """One level as a lazy array; see `Array.to_dask`."""
+        return _level(self, level).to_dask()
+
+    def to_xarray(self, level: int = 0) -> "xarray.DataArray":
+        """One level as a lazy xarray, with physical coordinates, their `units`, and channel names."""
+        from zarramid._labelled import to_xarray
+
+        return to_xarray(self, _level(self, level))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(open_image, self.path, series=self._series, threads=self._threads), ()
 
@@ -84,7 +98,10 @@ class Image(Pixels):
 
 
 def _level(image: Image, number: int) -> Array:
-    return image.levels[number]
+    levels = image.levels
+    if not -len(levels) <= number < len(levels):
+        raise IndexError(f"{image.path} has no level {number}. Give one from 0 to {len(levels) - 1}")
+    return levels[number]
 
 
 class _Labels(Mapping[str, Image]):

@@ -1,10 +1,14 @@
 """Numpy's basic indexing, as forward slices for the engine and what is left to do to the result."""
 
 import operator
+from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from zarramid import _core
 
 
 class Selection(NamedTuple):
@@ -41,6 +45,19 @@ def select(key: Any, shape: tuple[int, ...]) -> Selection:
             finish.append(0)
     # With an ellipsis numpy gives an array without axes, and without one a scalar.
     return Selection(ranges, (*finish, ...) if ellipses else tuple(finish))
+
+
+def read(array: _core.Array, ranges: Sequence[range], threads: int | None) -> NDArray[Any]:
+    out = np.empty([len(indices) for indices in ranges], array.dtype)
+    array.read([(r.start, r.step, len(r)) for r in ranges], out, threads)
+    return out
+
+
+def loaded(load: Callable[[], Any], dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
+    """What `__array__` returns."""
+    if copy is False:
+        raise ValueError("stored pixels can't become a numpy array without being read into a new one")
+    return np.asarray(load(), dtype)
 
 
 def _few(indices: range) -> range:
