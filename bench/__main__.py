@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import lazy, memory, speed
+from . import lazy, memory, speed, stats
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -37,7 +37,9 @@ def _parser(prog: str, description: str) -> argparse.ArgumentParser:
 
 
 def _speed(arguments: list[str]) -> None:
-    parser = _parser("bench/run [speed]", "Time zarramid beside its peers. See also: memory -h, lazy -h")
+    parser = _parser(
+        "bench/run [speed]", "Time zarramid beside its peers. See also: memory -h, lazy -h, stats -h"
+    )
     parser.add_argument(
         "workloads",
         nargs="*",
@@ -88,8 +90,19 @@ def _lazy(arguments: list[str]) -> None:
     lazy.run(parser.parse_args(arguments).parts)
 
 
+def _stats(arguments: list[str]) -> None:
+    parser = _parser("bench/run stats", "Time a variance beside its peers, and over a million chunks.")
+    parts = ["W6", "sparse"]
+    parser.add_argument(
+        "parts", nargs="*", type=_one_of(parts), default=parts, help="W6, sparse (default: both)"
+    )
+    parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="runs of W6 (default: 5)")
+    options = parser.parse_args(arguments)
+    stats.run(options.parts, options.rounds)
+
+
 def main(arguments: list[str]) -> None:
-    benchmarks = {"speed": _speed, "memory": _memory, "lazy": _lazy}
+    benchmarks = {"speed": _speed, "memory": _memory, "lazy": _lazy, "stats": _stats}
     # The benchmark's name is optional, and only --no-install may come before it.
     first = next((argument for argument in arguments if argument != "--no-install"), None)
     if first in benchmarks:

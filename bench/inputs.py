@@ -77,13 +77,13 @@ _BUILDERS: dict[str, Callable[[Path], None]] = {
 }
 
 
-def locate(name: str) -> Path:
+def locate(name: str, build: Callable[[Path], None] | None = None) -> Path:
     """The path of an input, which is built if it is missing. It appears whole or not at all."""
     path = DATA / name
     if not path.exists():
         print(f"building {path}", file=sys.stderr)
         with scratch() as folder:
-            _BUILDERS[name](folder / name)
+            (build or _BUILDERS[name])(folder / name)
             (folder / name).rename(path)
     return path
 
