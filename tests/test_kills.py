@@ -107,7 +107,7 @@ zm.write_image(source.array, "image", axes="zyx", levels=3, factors=(2, 2, 2), c
 
 
 def test_a_kill_costs_at_most_two_blocks_a_thread(tmp_path):
-    pixels, environment = noise((4, 40, 40)), {**os.environ, "PYTHONPATH": os.path.dirname(__file__)}
+    pixels, environment = noise((4, 40, 40)), {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     np.save(tmp_path / "in.npy", pixels)
     killed = subprocess.run([sys.executable, "-c", KILLED_AT_60], cwd=tmp_path, env=environment, timeout=60)
     assert killed.returncode == -signal.SIGKILL

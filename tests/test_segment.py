@@ -106,7 +106,7 @@ def test_a_resume_calls_the_function_only_for_the_rest(tmp_path, out):
     with pytest.raises(LookupError):
         zm.segment(failing, image, "ids", **options)
     with pytest.raises(zm.IncompleteError, match="20 segmented blocks"):
-        zm.open_image(out / "labels/ids")
+        image.labels["ids"]
     with pytest.raises(ValueError, match="its halo is"):
         zm.segment(failing, image, "ids", resume=True, **options | {"halo": 3})
     next(out.glob("labels/ids/.zarramid/*/block-4")).write_bytes(b"torn")

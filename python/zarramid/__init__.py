@@ -6,12 +6,14 @@
 """
 
 from zarramid._array import Array, open_array
+from zarramid._blocks import Block
 from zarramid._core import VERSION as _VERSION
 from zarramid._core import FormatError, IncompleteError, ZarramidError
 from zarramid._function import Position
 from zarramid._image import Image, open_image
 from zarramid._mapped import Mapped, map_blocks
 from zarramid._segment import segment
+from zarramid._stats import Stats
 from zarramid._types import Channel
 from zarramid._verify import Problem, Remark, Report, verify
 from zarramid._write import build_pyramid, write_array, write_image, write_labels
@@ -19,6 +21,7 @@ from zarramid._write import build_pyramid, write_array, write_image, write_label
 __version__ = _VERSION
 __all__ = [
     "Array",
+    "Block",
     "Channel",
     "FormatError",
     "Image",
@@ -28,6 +31,7 @@ __all__ = [
     "Problem",
     "Remark",
     "Report",
+    "Stats",
     "ZarramidError",
     "build_pyramid",
     "map_blocks",

@@ -9,6 +9,7 @@ mod ndarray;
 mod options;
 mod process;
 mod source;
+mod stats;
 mod verify;
 
 use pyo3::prelude::*;
@@ -23,11 +24,12 @@ mod _core {
     use crate::{
         errors::{FormatError, IncompleteError, ZarramidError},
         graph::{Parcel, Spread, Worker},
-        handles::{Array, Image},
+        handles::{Array, Blocks, Image},
         job::Job,
         monitor::Monitor,
         process::{Tiling, segment},
         source::Source,
+        stats::{Scan, Stats, percentiles},
         verify::verify,
     };
 

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 use zarramid::graph::{pack, unpack};
 use zarramid::{
-    BlockFunction, Blocks, DType, Error, Mapped, Position, Region, Segmentation, Source as _, View,
+    BlockFunction, Cutting, DType, Error, Mapped, Position, Region, Segmentation, Source as _, View,
 };
 
 use crate::errors::{engine, raise};
@@ -36,11 +36,11 @@ impl BlockFunction for Function {
     }
 }
 
-fn blocks(given: &Bound<PyAny>, image: Option<PathBuf>) -> PyResult<Option<Blocks>> {
+fn blocks(given: &Bound<PyAny>, image: Option<PathBuf>) -> PyResult<Option<Cutting>> {
     Ok(Some(match (given.extract::<String>(), image) {
         _ if given.is_none() => return Ok(None),
-        (Ok(table), Some(image)) => Blocks::Table(image, table),
-        _ => Blocks::Shape(per_axis(given, integer)?),
+        (Ok(table), Some(image)) => Cutting::Table(image, table),
+        _ => Cutting::Shape(per_axis(given, integer)?),
     }))
 }
 

@@ -52,6 +52,8 @@ mod source;
 
 mod read;
 
+mod stats;
+
 mod write;
 
 mod process;
@@ -63,11 +65,14 @@ pub use error::{Error, ErrorKind, Result};
 pub use grid::Region;
 pub use ngff::{Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
 pub use pixel::{ByteOrder, DType, Scalar, View};
-pub use process::{BlockFunction, Blocks, Mapped, Position, Segmentation, Tiling, segment};
-pub use read::{Array, Image, Slice};
+pub use process::{BlockFunction, Cutting, Mapped, Position, Segmentation, Tiling, segment};
+pub use read::{Array, Blocks, Image, Slice};
 pub use reduce::Method;
 pub use runtime::{Monitor, parse_memory};
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
+#[doc(hidden)]
+pub use stats::{Digits, percentiles};
+pub use stats::{Moments, Scan, Stats};
 pub use verify::{Problem, ProblemKind, Remark, Report, VerifyOptions, verify};
 #[doc(hidden)]
 pub use write::graph;

@@ -10,4 +10,4 @@ mod turnstile;
 
 pub use mapped::{BlockFunction, Mapped};
 pub use segment::{Segmentation, segment};
-pub use tiling::{Blocks, Position, Tiling};
+pub use tiling::{Cutting, Position, Tiling};

@@ -12,7 +12,7 @@ use super::mapped::{load, unfit};
 use super::provisional::{Provisional, kept_region};
 use super::stitch::{Numbering, Objects, joins};
 use super::turnstile::Turnstile;
-use super::{BlockFunction, Blocks, Mapped, Position, Tiling};
+use super::{BlockFunction, Cutting, Mapped, Position, Tiling};
 use crate::commit::Site;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, Region};
@@ -33,7 +33,7 @@ pub struct Segmentation {
     /// The level that the function gets, and that the labels start at.
     pub level: usize,
     /// On the image's axes without c.
-    pub blocks: Option<Blocks>,
+    pub blocks: Option<Cutting>,
     /// On the image's axes without c.
     pub halo: PerAxis<i64>,
     /// Whether an object that crosses a border gets one id.
@@ -130,7 +130,7 @@ impl<'a> Segmenter<'a> {
             // A sequence may also have a value for c, which is never cut.
             let shape = blocks
                 .iter_mut()
-                .filter_map(|blocks| if let Blocks::Shape(shape) = blocks { Some(shape) } else { None });
+                .filter_map(|blocks| if let Cutting::Shape(shape) = blocks { Some(shape) } else { None });
             for given in shape.chain([&mut halo]) {
                 if let PerAxis::InOrder(values) = given
                     && values.len() == info.shape.len()

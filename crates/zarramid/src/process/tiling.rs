@@ -17,7 +17,7 @@ const USUAL_SIDE: usize = 1024;
 
 /// How an array is cut up.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Blocks {
+pub enum Cutting {
     /// Equal blocks; -1 is a whole axis. A single value is for every axis but t and c, and a short
     /// sequence for the last axes. Other axes get 1.
     Shape(PerAxis<i64>),
@@ -55,7 +55,7 @@ enum Cut {
 
 impl Tiling {
     /// Cuts `source` into `blocks`. A single value for `halo` is for every axis but t and c.
-    pub fn new(source: &SourceInfo, blocks: Option<&Blocks>, halo: &PerAxis<i64>) -> Result<Self> {
+    pub fn new(source: &SourceInfo, blocks: Option<&Cutting>, halo: &PerAxis<i64>) -> Result<Self> {
         let (shape, names) = (Dims::from(&*source.shape), source.description.axis_names());
         if shape.contains(&0) {
             refuse!(
@@ -74,8 +74,8 @@ impl Tiling {
             spread(option, given, &names, shape.len())?.into_iter().zip(&shape).map(length).collect()
         };
         let cut = match blocks {
-            Some(Blocks::Shape(given)) => Cut::Regular(lengths("blocks", given, 1)?),
-            Some(Blocks::Table(image, name)) => {
+            Some(Cutting::Shape(given)) => Cut::Regular(lengths("blocks", given, 1)?),
+            Some(Cutting::Table(image, name)) => {
                 let one_time: Dims = names
                     .iter()
                     .zip(&shape)
