@@ -157,3 +157,8 @@ def test_an_xarray_variable_is_computed_once_and_keeps_its_dimensions(tmp_path, 
     zm.write_array(xr.Variable(("lat", "lon"), source.array), out, chunks=16)
     source.assert_once()
     assert zarr.open_array(out).metadata.dimension_names == ("lat", "lon")
+
+
+def test_an_axis_of_length_one_keeps_its_scale_through_xarray(tmp_path, out):
+    image = zm.write_image(noise((1, 8, 8)), tmp_path / "in", axes="zyx", scale=(3, 0.5, 0.5))
+    assert zm.write_image(image.to_xarray(), out).scale == (3, 0.5, 0.5)

@@ -1,5 +1,6 @@
 """A function of a source, block by block."""
 
+import pickle
 import threading
 import time
 
@@ -135,3 +136,21 @@ def test_a_wrong_result_names_its_block(function, error, message, out):
 def test_impossible_options_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         zm.map_blocks(abs, PIXELS, **options)
+
+
+def test_a_resume_is_refused_if_the_mapped_files_have_changed(tmp_path, out):
+    def failing(pixels, block):
+        return pixels if block.number < 3 else 1 / 0
+
+    image = zm.write_image(PIXELS[0], tmp_path / "source")
+    with pytest.raises(ZeroDivisionError):
+        zm.write_image(zm.map_blocks(failing, image, blocks=16), out, chunks=16, threads=1)
+    zm.write_image(PIXELS[1], image, overwrite=True)
+    with pytest.raises(ValueError, match="size or time has changed"):
+        zm.write_image(zm.map_blocks(abs, image, blocks=16), out, chunks=16, resume=True)
+
+
+def test_a_second_map_takes_the_blocks_of_the_first(out):
+    shapes, first = [], pickle.loads(pickle.dumps(zm.map_blocks(np.negative, PIXELS[0], blocks=(25, 61))))
+    zm.write_image(zm.map_blocks(lambda block: shapes.append(block.shape) or block, first), out)
+    assert shapes == [(25, 61)] * 2

@@ -135,3 +135,15 @@ def test_what_cannot_be_stored_is_refused(function, options, error, message, out
     with pytest.raises(error, match=message):
         zm.segment(function, image, "ids", **options)
     assert list(image.labels) == []
+
+
+def test_too_many_ids_cost_no_call(out):
+    def each_its_own(pixels, block):
+        calls.append(pixels[block.inner].shape)
+        return np.arange(1, 1 + pixels[0].size).reshape(pixels.shape[1:])
+
+    image, calls = zm.write_image(noise((2, 20, 20)), out, axes="cyx"), []
+    with pytest.raises(ValueError, match="400 objects"):
+        zm.segment(each_its_own, image, "ids", blocks=10, halo=1, dtype="uint8")
+    assert zm.segment(each_its_own, image, "ids", blocks=10, halo=1, resume=True)[...].max() == 400
+    assert calls == [(2, 10, 10)] * 4

@@ -21,11 +21,9 @@ def to_xarray(image: "Image", level: "Array") -> xarray.DataArray:
     coordinates: dict[str, Any] = {}
     for (axis, scale, translation, unit), length in zip(level._array.axes, level.shape, strict=True):
         if axis != "c":
-            coordinates[axis] = (
-                axis,
-                translation + scale * np.arange(length),
-                {"units": unit} if unit else {},
-            )
+            # A single coordinate can't tell the scale.
+            attributes = ({"units": unit} if unit else {}) | ({"scale": scale} if length == 1 else {})
+            coordinates[axis] = axis, translation + scale * np.arange(length), attributes
         elif len(names) == length and any(names):
             coordinates[axis] = [name or str(number) for number, name in enumerate(names)]
     return xarray.DataArray(level.to_dask(), coordinates, list(image.axes), image.name)

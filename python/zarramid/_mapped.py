@@ -1,6 +1,7 @@
 """A function of a source, block by block, as a lazy source."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,8 @@ from zarramid._types import PerAxis, SourceLike
 
 class Mapped:
     """The result of `map_blocks`: a source for any writer. Slicing it computes the blocks that it touches."""
+
+    _remake: Callable[[], "Mapped"]
 
     def __init__(
         self, caller: Caller, given: Input, tiling: _core.Tiling, typestr: str | None, concurrency: int | None
@@ -48,6 +51,9 @@ class Mapped:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return self._pixels.__array__(dtype, copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._remake, ()
 
     def __repr__(self) -> str:
         return f"<zarramid.Mapped {self.shape} {self.dtype}>"
@@ -91,4 +97,9 @@ def map_blocks(
     if blocks is None and given.is_lazy:
         blocks = given.pixels.chunksize
     tiling = _core.Tiling.of(given.source, blocks, image, halo)
-    return Mapped(caller, given, tiling, None if dtype is None else np.dtype(dtype).str, concurrency)
+    mapped = Mapped(caller, given, tiling, None if dtype is None else np.dtype(dtype).str, concurrency)
+    source = _core.resolve(source) if isinstance(source, str | os.PathLike) else source
+    mapped._remake = partial(
+        map_blocks, fn, source, blocks=blocks, halo=halo, dtype=dtype, concurrency=concurrency
+    )
+    return mapped

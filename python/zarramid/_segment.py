@@ -59,7 +59,7 @@ def segment(
     """Writes the label image `name` from what `fn` returns for each block, and returns it.
 
     The stored ids are consecutive from 1, in the order in which the objects first appear. `blocks`,
-    `halo` and `concurrency` are those of `map_blocks`, and the other options those of `write_labels`.
+    `halo` and `concurrency` are those of `map_blocks`, and the storage options those of `write_image`.
 
     Args:
         fn: Takes a block, halo included, and returns an integer label for each pixel; 0 is the background.
@@ -75,8 +75,8 @@ def segment(
         if channel not in names:
             raise ValueError(f"{path}: it has no channel {channel!r}, only {names}. Name one of those")
         channel = names.index(channel)
-    if level < 0 or (channel or 0) < 0:
-        raise ValueError(f"level={level}, channel={channel}: both are numbered from 0")
+    if not all(isinstance(number, int | np.integer) and number >= 0 for number in (level, channel or 0)):
+        raise ValueError(f"level={level!r}, channel={channel!r}: both are whole numbers from 0")
     settings = {"channel": channel, "level": level, "blocks": blocks, "halo": halo, "stitch": stitch}
     settings |= {"typestr": np.dtype(dtype).str, "concurrency": concurrency}
     with closing(_core.Monitor(*outlets(progress), warn)) as monitor:

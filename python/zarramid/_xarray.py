@@ -58,7 +58,8 @@ def _spaced(name: str, coordinate: Any) -> Axis | None:
     positions: NDArray[np.float64] = values.astype(float)
     steps = len(positions) - 1
     first = _shortest(positions[0], noise)
-    scale = _shortest((positions[-1] - positions[0]) / steps, noise / steps) if steps else 1.0
+    scale = _shortest((positions[-1] - positions[0]) / steps, noise / steps) if steps else None
+    scale = float(coordinate.attrs.get("scale", 1)) if scale is None else scale
     error = np.abs(first + scale * np.arange(steps + 1) - positions).max()
     if scale == 0 or error > max(_TOLERANCE * abs(scale), 4 * noise):
         return None

@@ -64,7 +64,7 @@ fn set(options: &mut Options, key: &str, value: &Object) -> PyResult<()> {
 }
 
 /// Names the option in an error that came from converting its value.
-fn explain(key: &str, value: &Object, error: PyErr) -> PyErr {
+pub fn explain(key: &str, value: &Object, error: PyErr) -> PyErr {
     let py = value.py();
     let shown = value
         .repr()

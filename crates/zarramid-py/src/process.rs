@@ -12,7 +12,7 @@ use zarramid::{
 use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
-use crate::options::{integer, options, per_axis};
+use crate::options::{explain, integer, options, per_axis};
 use crate::source::Source;
 
 /// A `zarramid._function.Caller`.
@@ -36,11 +36,15 @@ impl BlockFunction for Function {
     }
 }
 
+fn lengths(option: &str, given: &Bound<PyAny>) -> PyResult<zarramid::PerAxis<i64>> {
+    per_axis(given, integer).map_err(|error| explain(option, given, error))
+}
+
 fn blocks(given: &Bound<PyAny>, image: Option<PathBuf>) -> PyResult<Option<Cutting>> {
     Ok(Some(match (given.extract::<String>(), image) {
         _ if given.is_none() => return Ok(None),
         (Ok(table), Some(image)) => Cutting::Table(image, table),
-        _ => Cutting::Shape(per_axis(given, integer)?),
+        _ => Cutting::Shape(lengths("blocks", given)?),
     }))
 }
 
@@ -71,7 +75,7 @@ impl Tiling {
         image: Option<PathBuf>,
         halo: &Bound<PyAny>,
     ) -> PyResult<Self> {
-        let (blocks, halo) = (blocks(shape_or_table, image)?, per_axis(halo, integer)?);
+        let (blocks, halo) = (blocks(shape_or_table, image)?, lengths("halo", halo)?);
         engine(py, || zarramid::Tiling::new(source.0.info(), blocks.as_ref(), &halo)).map(Self)
     }
 
@@ -119,7 +123,7 @@ pub fn segment(
     let (mut settings, options) = (Segmentation::default(), options(keywords)?);
     (settings.channel, settings.level, settings.stitch) = (given.channel, given.level, given.stitch);
     (settings.blocks, settings.halo) =
-        (blocks(&given.blocks, Some(path.clone()))?, per_axis(&given.halo, integer)?);
+        (blocks(&given.blocks, Some(path.clone()))?, lengths("halo", &given.halo)?);
     (settings.dtype, settings.concurrency) = (dtype(&given.typestr)?, given.concurrency);
     let run = || {
         zarramid::segment(

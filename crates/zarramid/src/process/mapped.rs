@@ -57,7 +57,7 @@ impl<'a> Mapped<'a> {
             .flat_map(|region| Grid::new(&from.shape, &gap).split(region));
         let reads = (0..tiling.count()).map(|number| tiling.owned(number)).chain(gaps.map(|gap| vec![gap]));
         let mut info = SourceInfo {
-            files: Vec::new(),
+            is_computed: true,
             dtype,
             block: from.shape.clone(),
             reads: Some(reads.filter(|boxes| !boxes.is_empty()).collect()),

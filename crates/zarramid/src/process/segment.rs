@@ -15,7 +15,7 @@ use super::turnstile::Turnstile;
 use super::{BlockFunction, Cutting, Mapped, Position, Tiling};
 use crate::commit::Site;
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::grid::{Dims, Region};
+use crate::grid::Region;
 use crate::ngff::{AxisName, Description, LabelDisplay};
 use crate::pixel::{Buffer, DType, Fill, Scalar, View, with_type};
 use crate::read::{Array, Image};
@@ -127,15 +127,15 @@ impl<'a> Segmenter<'a> {
             labels.shape.remove(axis);
             labels.block.remove(axis);
             labels.description.axes.remove(axis);
-            // A sequence may also have a value for c, which is never cut.
+            // They may have a value for c, which is never cut.
             let shape = blocks
                 .iter_mut()
                 .filter_map(|blocks| if let Cutting::Shape(shape) = blocks { Some(shape) } else { None });
             for given in shape.chain([&mut halo]) {
-                if let PerAxis::InOrder(values) = given
-                    && values.len() == info.shape.len()
-                {
-                    values.remove(axis);
+                match given {
+                    PerAxis::InOrder(values) if values.len() == info.shape.len() => _ = values.remove(axis),
+                    PerAxis::ByName(values) => values.retain(|(name, _)| *name != AxisName::C),
+                    _ => {}
                 }
             }
         }
@@ -196,7 +196,7 @@ impl<'a> Segmenter<'a> {
         let (numbering, dtype) = (objects.number(), self.settings.dtype);
         if dtype.integer_range().is_some_and(|(_, highest)| i128::from(numbering.count) > highest) {
             refuse!(
-                "there are {} objects, and ids of {dtype} don't go that high. Set a larger dtype, with overwrite",
+                "there are {} objects, and ids of {dtype} don't go that high. Set a larger dtype",
                 numbering.count
             );
         }
@@ -206,17 +206,26 @@ impl<'a> Segmenter<'a> {
     /// Calls the function for a block, and keeps the result.
     fn segment(&self, number: usize, site: &Site) -> Result<(Location, Vec<u64>)> {
         let (position, mut buffer, mut result) = (self.tiling.position(number), Buffer::default(), None);
-        let mut ranges = Vec::from_iter(position.outer.ranges());
-        self.channel_axis.into_iter().for_each(|axis| ranges.insert(axis, self.channels.clone()));
-        let (info, region) = (self.level.info(), Region::from_iter(ranges));
-        load(&mut *self.level.reader(), info, &region, &mut buffer)?;
-        let shape: &Dims =
-            if self.settings.channel.is_some() { &position.outer.shape } else { &region.shape };
+        let with_channels = |region: &Region| {
+            let mut ranges = Vec::from_iter(region.ranges());
+            self.channel_axis.into_iter().for_each(|axis| ranges.insert(axis, self.channels.clone()));
+            Region::from_iter(ranges)
+        };
+        let (info, outer) = (self.level.info(), with_channels(&position.outer));
+        load(&mut *self.level.reader(), info, &outer, &mut buffer)?;
+        let given = match self.settings.channel {
+            Some(_) => position.clone(),
+            None => Position { region: with_channels(&position.region), outer, ..position.clone() },
+        };
         self.turnstile.pass(|| {
-            self.function.call(&position, &View::dense(&buffer, info.dtype, shape), &mut |labels| {
-                result = Some(Provisional::new(&self.tiling, &position, labels)?);
-                Ok(())
-            })
+            self.function.call(
+                &given,
+                &View::dense(&buffer, info.dtype, given.outer.shape()),
+                &mut |labels| {
+                    result = Some(Provisional::new(&self.tiling, &position, labels)?);
+                    Ok(())
+                },
+            )
         })?;
         let block =
             result.ok_or_else(|| unfit(ErrorKind::Invalid, &position, "nothing. Deliver labels".into()))?;

@@ -91,7 +91,9 @@ impl Tiling {
             None => {
                 let mut block = Dims::from(&*source.block);
                 block.iter_mut().rev().take(2).for_each(|length| *length *= (USUAL_SIDE / *length).max(1));
-                Cut::Regular(zip_with(&block, &shape, usize::min))
+                // A source that is itself made in blocks keeps them.
+                let own = source.reads.iter().flat_map(|reads| reads.iter().flatten()).next();
+                Cut::Regular(zip_with(own.map_or(&block, |first| &first.shape), &shape, usize::min))
             }
         };
         Ok(Self { halo: lengths("halo", halo, 0)?, shape, cut })

@@ -81,6 +81,8 @@ pub struct SourceInfo {
     pub origin: String,
     /// The files, or folders of files, that hold its pixels. A write is not resumed if they have changed.
     pub files: Vec<PathBuf>,
+    /// Whether its pixels depend on more than those files.
+    pub is_computed: bool,
     /// Which image of those files it is.
     pub series: usize,
     /// The length on each axis.
@@ -112,11 +114,17 @@ pub struct SourceInfo {
 }
 
 impl SourceInfo {
+    /// Whether its files being unchanged shows that its pixels are.
+    pub(crate) fn is_fixed_by_files(&self) -> bool {
+        !self.files.is_empty() && !self.is_computed
+    }
+
     /// An array with cheap random access and no metadata.
     pub fn new(origin: impl Into<String>, shape: &[usize], dtype: DType) -> Self {
         Self {
             origin: origin.into(),
             files: Vec::new(),
+            is_computed: false,
             series: 0,
             shape: shape.to_vec(),
             dtype,

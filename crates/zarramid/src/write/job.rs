@@ -25,8 +25,8 @@ pub struct Job<'a> {
     /// Written along with an image.
     labels: Vec<(String, Input<'a>)>,
     binding: Binding,
-    /// What else a resume has to share with the interrupted write.
-    pub(super) recipe: Value,
+    /// If only what a prelude has made is resumed: all that decides that.
+    pub(super) recipe: Option<Value>,
     pub(super) options: Options,
     pub(super) vectors: Vectors,
 }
@@ -46,7 +46,7 @@ impl<'a> Job<'a> {
             store: None,
             labels: Vec::new(),
             binding: Binding::Stored,
-            recipe: Value::Null,
+            recipe: None,
             options,
             vectors: Vectors::detect(),
         }
@@ -111,7 +111,7 @@ impl<'a> Job<'a> {
         monitor: &mut dyn Monitor,
         prelude: &Prelude,
     ) -> Result<Summary> {
-        run(&Self { recipe, ..self }, Some(prelude), monitor)
+        run(&Self { recipe: Some(recipe), ..self }, Some(prelude), monitor)
     }
 
     /// The absolute path of what is written.

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Job;
 use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools};
-use super::plan::{Input, Plan, Planned};
+use super::plan::{Input, Output, Plan, Planned};
 use super::pull::pull;
 use super::resources::Resources;
 use super::resume::{ReadBack, Salvage, plan_unless_finished, survey};
-use crate::commit::{FileSet, Leftover, Site, Token, Transaction, settle};
+use crate::commit::{Leftover, Site, Token, Transaction, settle};
 use crate::error::Result;
 use crate::ngff::{Contrast, LABELS};
 use crate::runtime::{Crew, Monitor, supervise};
@@ -68,12 +68,19 @@ pub(super) fn run(job: &Job, prelude: Option<&Prelude>, monitor: &mut dyn Monito
     let pixels = feeds.into_iter().map(|feed| Pixels::Unread(feed.source)).collect();
     let Some(prelude) = prelude else { return run.finish(pixels, monitor) };
     // What the prelude makes may differ from run to run, and writing it again costs little.
-    run.salvage.fill(FileSet::default());
+    run.salvage.clear();
     let (site, total) = (run.transaction.site(), run.plan.pixel_bytes());
-    match supervise(run.resources.threads, total, &mut Share(monitor, 0..95), |crew| prelude(&site, crew)) {
+    let afresh = |crew: &Crew| prelude(&site, crew).and_then(|()| remove_levels(&run.plan.outputs[0], &site));
+    match supervise(run.resources.threads, total, &mut Share(monitor, 0..95), afresh) {
         Ok(()) => run.finish(pixels, &mut Share(monitor, 95..100)),
         Err(error) => Err(run.transaction.fail(error)),
     }
+}
+
+/// Removes whatever an earlier run has written of the output.
+fn remove_levels(output: &Output, site: &Site) -> Result<()> {
+    let mut written = output.pyramid.levels.iter().filter(|level| level.is_written);
+    written.try_for_each(|level| site.target.join(&level.path).remove())
 }
 
 /// Reports a step as these percent of the whole.
@@ -184,7 +191,7 @@ impl Run {
             finished.map(|finished| ReadBack::new(&pyramid.levels[0], site, finished)).transpose()?;
         if !pyramid.levels[0].is_written {
             // Nothing is known of lower levels that an earlier run made from a stored level 0.
-            pyramid.levels[1..].iter().try_for_each(|level| site.target.join(&level.path).remove())?;
+            remove_levels(output, site)?;
         }
         let sample = output
             .display

@@ -96,8 +96,7 @@ impl Puller<'_, '_> {
         }
         wanted.iter().try_for_each(|unit| {
             self.read(unit, &mut |piece, pixels| {
-                // Files are known to be unchanged.
-                if info.files.is_empty() {
+                if !info.is_fixed_by_files() {
                     read_back.check(&info.origin, piece, pixels)?;
                 }
                 let mut parts =

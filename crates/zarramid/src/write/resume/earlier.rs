@@ -27,7 +27,7 @@ pub(in crate::write) fn survey(
     let mut work = Work {
         id: token,
         job: options.job_name().map(String::from),
-        plan: json!({"outputs": essence(planned), "recipe": job.recipe}),
+        plan: job.recipe.clone().unwrap_or_else(|| essence(planned)),
         sources: sources.collect::<Result<_>>()?,
         files: plan
             .fed()
@@ -39,8 +39,8 @@ pub(in crate::write) fn survey(
         Journal::of(node)?.filter(|earlier| options.resume.is_some() && !earlier.work.files.is_empty());
     // Named jobs always ask to resume, so that is no word that this unnamed one was the same job.
     let is_unproven = |earlier: &mut Journal| {
-        let sources = &earlier.work.sources;
-        earlier.staged && earlier.work.job.is_none() && (sources.contains(&None) || *sources != work.sources)
+        let is_fixed = planned.feeds.iter().all(|feed| feed.source.info().is_fixed_by_files());
+        earlier.staged && earlier.work.job.is_none() && !(is_fixed && earlier.work.sources == work.sources)
     };
     if earlier.take_if(is_unproven).is_some() {
         let notice =
