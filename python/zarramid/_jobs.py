@@ -81,6 +81,14 @@ def pyramid(image: Image | Destination, options: Options, driving: Driving) -> I
     return _drive(job, [], driving, options, open_image, image)
 
 
+def stop(job: object) -> None:
+    """Stops the tasks of a deferred job in this process; dask leaves them running after a failure."""
+    from zarramid._dask import deferred
+
+    if spread := deferred(job):
+        spread.abandon()
+
+
 def _drive(
     job: _core.Job,
     inputs: Sequence[Input],

@@ -166,12 +166,15 @@ def _store(
 
     if not compute:
         return [afterwards(jobs(_jobs.Driving(compute=False)), finish)]
+    deferred = jobs(_jobs.Driving(compute=False)) if any(map(is_dask, pyramid)) else []
     try:
-        if any(map(is_dask, pyramid)):
-            compute_together(jobs(_jobs.Driving(compute=False)))
+        if deferred:
+            compute_together(deferred)
         else:
             jobs(_jobs.Driving())
     except BaseException:
+        for job in deferred:
+            _jobs.stop(job)
         # These were absent before, and would stand in the way of a second try.
         for path in paths:
             shutil.rmtree(path, ignore_errors=True)

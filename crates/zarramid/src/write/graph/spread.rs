@@ -202,7 +202,7 @@ impl Spread {
 
     /// Begins the write unless that has been done, and returns what runs its tasks.
     pub fn begin(&self) -> Result<Arc<Worker>> {
-        let site = &self.worker.site;
+        let (_running, site) = (self.worker.enter()?, &self.worker.site);
         if self.transaction.lock().is_none() && !claims(site).exists()? {
             settle(&site.node)?;
             let mut transaction = Transaction::open(&site.node, self.token)?;
@@ -253,6 +253,7 @@ impl Spread {
     /// Commits, once every task has run.
     pub fn finish(&self, outcome: Outcome, monitor: &mut dyn Monitor) -> Result<Summary> {
         let Worker { site, resources, .. } = &*self.worker;
+        let _running = self.worker.enter()?;
         // Labels that only get new lower levels are read here.
         let kept = self.plan.outputs[outcome.0.len()..].iter().map(|output| {
             open_source(site.node.join(&output.pyramid.levels[0].path).path(), None).map(Pixels::Unread)

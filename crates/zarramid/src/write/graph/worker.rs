@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::{Deserialize, Serialize};
 
 use super::claim::claim;
@@ -58,8 +58,7 @@ impl Worker {
         block: Option<View>,
         parcels: &[&Parcel],
     ) -> Result<Vec<Parcel>> {
-        let (_running, crew) = (self.local.running.read(), &self.local.crew);
-        crew.check()?;
+        let (_running, crew) = (self.enter()?, &self.local.crew);
         self.site.check()?;
         let (output, lane, me) = (id.0, &self.lanes[id.0], Owner::of(id));
         let (memory, sample) =
@@ -169,6 +168,12 @@ impl Worker {
             Stored { contrasts: contrasts.unwrap_or_default(), files: tally.files, bytes: tally.bytes }
         };
         Outcome(self.lanes.iter().zip(&sum.tallies).map(stored).collect())
+    }
+
+    /// Lets a task touch files for as long as it holds the result, unless the write has been stopped.
+    pub(super) fn enter(&self) -> Result<RwLockReadGuard<'_, ()>> {
+        let running = self.local.running.read();
+        self.local.crew.check().map(|()| running)
     }
 
     /// Stops this process's tasks, and waits until they have let go of their files.
