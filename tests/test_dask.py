@@ -171,6 +171,7 @@ def test_progress_is_reported_on_the_calling_thread(scheduler, tmp_path, out):
         source.array,
         out,
         scheduler=scheduler,
+        threads=2,
         progress=lambda *now: seen.append((*now, threading.get_ident())),
     )
     done = [now[0] for now in seen]
