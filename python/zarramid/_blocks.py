@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from zarramid import _core
 from zarramid._indexing import loaded, read
+from zarramid._slicing import Spans, slices, spelled
 from zarramid._stats import Stats, axis_name
 from zarramid._streaming import Streamed
 
@@ -23,13 +24,13 @@ class Block(Streamed):
     `np.sum`, `mean`, `var`, `std`, `min`, `max` and their nan-forms stream it without loading it.
     """
 
-    def __init__(self, array: "Array", spans: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, array: "Array", spans: Spans) -> None:
         self._array, self._spans = array, spans
 
     @property
     def slices(self) -> tuple[slice, ...]:
         """Where it lies in the array."""
-        return tuple(slice(*span) for span in self._spans)
+        return slices(self._spans)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -62,8 +63,7 @@ class Block(Streamed):
         return Block, (self._array, self._spans)
 
     def __repr__(self) -> str:
-        place = ", ".join(f"{start}:{end}" for start, end in self._spans)
-        return f"<zarramid.Block [{place}] of {self._array._array.origin!r}>"
+        return f"<zarramid.Block {spelled(self._spans)} of {self._array._array.origin!r}>"
 
 
 class Blocks(Sequence[Block]):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zarramid._slicing import Spans, slices, to_numpy
+from zarramid._slicing import Spans, slices, spelled, to_numpy
 
 BlockFunction = Callable[..., Any]
 
@@ -52,9 +52,8 @@ def checked(block: Any, spans: Spans) -> NDArray[Any]:
     is_array = hasattr(block, "shape") or np.isscalar(block)
     if is_array and (pixels := to_numpy(block)).dtype.kind in "biuf":
         return pixels
-    place = ", ".join(f"{start}:{stop}" for start, stop in spans)
     found = f"of {pixels.dtype}" if is_array else f"a {type(block).__name__}"
-    raise TypeError(f"the block at [{place}] is {found}. Return an array of real numbers")
+    raise TypeError(f"the block at {spelled(spans)} is {found}. Return an array of real numbers")
 
 
 def _wants_position(function: BlockFunction) -> bool:

@@ -27,6 +27,13 @@ class Driving:
     progress: Progress | None = None
 
 
+def split(arguments: dict[str, Any], *others: str) -> tuple[Options, Driving]:
+    """A writer's arguments, but for `others`, as the engine's options and the way to run the job."""
+    options = {key: value for key, value in arguments.items() if key not in others}
+    driving = {key: options.pop(key) for key in ("compute", "scheduler", "progress") if key in options}
+    return options, Driving(**driving)
+
+
 def image(
     source: SourceLike,
     dest: Destination,

@@ -85,20 +85,15 @@ def map_blocks(
         concurrency: The most calls at once in a process; 1 for one GPU. Default: one for each thread.
     """
     caller, given = Caller(fn), as_input(source)
-    image = (
-        source.path
-        if isinstance(source, Image)
-        else source
-        if isinstance(source, str | os.PathLike)
-        else None
-    )
+    path = source if isinstance(source, str | os.PathLike) else None
+    image = source.path if isinstance(source, Image) else path
     if isinstance(blocks, str) and image is None:
         raise ValueError(f"blocks={blocks!r} names a table, and the source is not an image. Give a shape")
     if blocks is None and given.is_lazy:
         blocks = given.pixels.chunksize
     tiling = _core.Tiling.of(given.source, blocks, image, halo)
     mapped = Mapped(caller, given, tiling, None if dtype is None else np.dtype(dtype).str, concurrency)
-    source = _core.resolve(source) if isinstance(source, str | os.PathLike) else source
+    source = source if path is None else _core.resolve(path)
     mapped._remake = partial(
         map_blocks, fn, source, blocks=blocks, halo=halo, dtype=dtype, concurrency=concurrency
     )

@@ -7,27 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from zarramid import _core
+from zarramid import _core, _jobs
 from zarramid._destinations import as_path
 from zarramid._function import BlockFunction, Caller
 from zarramid._image import Image, open_image
 from zarramid._reporting import outlets, warn
 from zarramid._types import Destination, Method, PerAxis, Progress, Shards, Shuffle, StrPath
 
-_OPTIONS = (
-    "attrs",
-    "method",
-    "chunks",
-    "shards",
-    "codec",
-    "shuffle",
-    "overwrite",
-    "resume",
-    "sync",
-    "memory",
-    "temp_dir",
-    "threads",
-)
+#: The arguments of `segment` that are not options of the write.
+_OWN = ("fn", "image", "name", "channel", "level", "blocks", "halo", "stitch", "dtype", "concurrency")
 
 
 def segment(
@@ -68,7 +56,7 @@ def segment(
         stitch: Give one id to an object that crosses a border. It needs a halo.
         dtype: The type of the stored ids.
     """
-    options = {key: value for key, value in locals().items() if key in _OPTIONS}
+    options, driving = _jobs.split(locals(), *_OWN)
     path = as_path(image)
     if isinstance(channel, str):
         names = [known.name for known in open_image(path).channels]
@@ -79,5 +67,5 @@ def segment(
         raise ValueError(f"level={level!r}, channel={channel!r}: both are whole numbers from 0")
     settings = {"channel": channel, "level": level, "blocks": blocks, "halo": halo, "stitch": stitch}
     settings |= {"typestr": np.dtype(dtype).str, "concurrency": concurrency}
-    with closing(_core.Monitor(*outlets(progress), warn)) as monitor:
+    with closing(_core.Monitor(*outlets(driving.progress), warn)) as monitor:
         return open_image(_core.segment(Caller(fn), path, name, settings, options, monitor), threads=threads)

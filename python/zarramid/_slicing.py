@@ -33,6 +33,10 @@ def slices(spans: Spans) -> tuple[slice, ...]:
     return tuple(slice(*span) for span in spans)
 
 
+def spelled(spans: Spans) -> str:
+    return f"[{', '.join(f'{start}:{stop}' for start, stop in spans)}]"
+
+
 class Slicer:
     """Reads pieces of an array-like: one thread at a time, unless its library is known to allow more."""
 

@@ -102,7 +102,9 @@ def write_image(
             source, else the engine's threads.
         progress: False, or a function of (done, total) bytes. Default: a bar, where one can be seen.
     """
-    return _jobs.image(source, dest, *_split(locals(), "source", "dest", "labels", "series"), labels, series)
+    return _jobs.image(
+        source, dest, *_jobs.split(locals(), "source", "dest", "labels", "series"), labels, series
+    )
 
 
 @deferrable
@@ -146,7 +148,7 @@ def write_labels(
         colors: RGB or RGBA from 0 to 255, or a hex string, by label id.
         properties: JSON fields, by label id.
     """
-    split = _split(locals(), "source", "image", "name", "colors", "properties")
+    split = _jobs.split(locals(), "source", "image", "name", "colors", "properties")
     return _jobs.labels(source, image, name, *split, colors=colors, properties=properties)
 
 
@@ -177,7 +179,7 @@ def write_array(
 
     `axes` only names the dimensions. The other options are those of `write_image`.
     """
-    return _jobs.array(source, dest, zarr_format, *_split(locals(), "source", "dest", "zarr_format"))
+    return _jobs.array(source, dest, zarr_format, *_jobs.split(locals(), "source", "dest", "zarr_format"))
 
 
 def build_pyramid(
@@ -209,11 +211,4 @@ def build_pyramid(
     shards and codec default to level 0's, and `method` to the one that made the old levels here.
     The other options are those of `write_image`.
     """
-    return _jobs.pyramid(image, *_split(locals(), "image"))
-
-
-def _split(arguments: dict[str, Any], *others: str) -> tuple[_jobs.Options, _jobs.Driving]:
-    """A writer's arguments, but for `others`, as the engine's options and the way to run the job."""
-    options = {key: value for key, value in arguments.items() if key not in others}
-    driving = {key: options.pop(key) for key in ("compute", "scheduler", "progress") if key in options}
-    return options, _jobs.Driving(**driving)
+    return _jobs.pyramid(image, *_jobs.split(locals(), "image"))

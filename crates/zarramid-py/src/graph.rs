@@ -9,11 +9,12 @@ use zarramid::graph::{self, TaskId, pack, unpack};
 use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
+use crate::values::{Spans, spans};
 
 /// What `__reduce__` returns: a class, and the one argument that makes the object again.
 type Reduced<'py, T> = (Bound<'py, PyType>, (T,));
 /// A block's index, and its start and stop on each axis.
-type Block = (Vec<usize>, Vec<(usize, usize)>);
+type Block = (Vec<usize>, Spans);
 
 #[pyclass(frozen, weakref, module = "zarramid._core")]
 pub struct Spread(pub graph::Spread);
@@ -41,9 +42,7 @@ impl Spread {
     /// Each task's id, block, receivers, and when it is due.
     #[allow(clippy::type_complexity)]
     fn tasks(&self, py: Python) -> PyResult<Vec<(TaskId, Option<Block>, Vec<TaskId>, Option<f64>)>> {
-        let block = |block: graph::Block| {
-            (block.index, block.region.ranges().map(|range| (range.start, range.end)).collect())
-        };
+        let block = |block: graph::Block| (block.index, spans(&block.region));
         let tasks = engine(py, || Ok(self.0.tasks()))?.into_iter();
         Ok(tasks.map(|task| (task.id, task.block.map(block), task.receivers, task.due)).collect())
     }

@@ -11,7 +11,7 @@ use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::source::Source;
-use crate::stats::number;
+use crate::values::{Spans, number, spans};
 
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Array(pub zarramid::Array);
@@ -116,9 +116,9 @@ impl Blocks {
     }
 
     /// The start and end of a block on each axis.
-    fn spans(&self, index: usize) -> PyResult<Vec<(usize, usize)>> {
+    fn spans(&self, index: usize) -> PyResult<Spans> {
         let block = self.0.get(index).ok_or_else(|| PyIndexError::new_err(index))?;
-        Ok(block.ranges().map(|range| (range.start, range.end)).collect())
+        Ok(spans(&block))
     }
 }
 

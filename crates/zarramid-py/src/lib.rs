@@ -10,6 +10,7 @@ mod options;
 mod process;
 mod source;
 mod stats;
+mod values;
 mod verify;
 
 use pyo3::prelude::*;

@@ -5,15 +5,14 @@ use std::{path::PathBuf, sync::Arc};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 use zarramid::graph::{pack, unpack};
-use zarramid::{
-    BlockFunction, Cutting, DType, Error, Mapped, Position, Region, Segmentation, Source as _, View,
-};
+use zarramid::{BlockFunction, Cutting, Error, Mapped, Position, Segmentation, Source as _, View};
 
 use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::options::{explain, integer, options, per_axis};
 use crate::source::Source;
+use crate::values::{dtype, spans};
 
 /// A `zarramid._function.Caller`.
 struct Function(Py<PyAny>);
@@ -25,7 +24,6 @@ impl BlockFunction for Function {
         pixels: &View,
         deliver: &mut dyn FnMut(&View) -> zarramid::Result<()>,
     ) -> zarramid::Result<()> {
-        let spans = |region: &Region| Vec::from_iter(region.ranges().map(|range| (range.start, range.end)));
         let place = (position.number, &position.name, spans(&position.region), spans(&position.outer));
         let call = |py: Python| {
             let bytes = PyByteArray::new(py, pixels.as_bytes().expect("a block is in C order"));
@@ -46,10 +44,6 @@ fn blocks(given: &Bound<PyAny>, image: Option<PathBuf>) -> PyResult<Option<Cutti
         (Ok(table), Some(image)) => Cutting::Table(image, table),
         _ => Cutting::Shape(lengths("blocks", given)?),
     }))
-}
-
-fn dtype(typestr: &str) -> PyResult<DType> {
-    Ok(DType::from_typestr(typestr).map_err(raise)?.0)
 }
 
 #[pyclass(frozen, module = "zarramid._core")]

@@ -3,14 +3,13 @@
 use std::{path::PathBuf, sync::Arc};
 
 use pyo3::prelude::*;
-use zarramid::{
-    Axis, AxisName, Channel, DType, Error, InMemory, Reader, Receiver, Region, Source as _, SourceInfo,
-};
+use zarramid::{Axis, AxisName, Channel, Error, InMemory, Reader, Receiver, Region, Source as _, SourceInfo};
 
 use crate::errors::{engine, raise};
 use crate::handles::Array;
 use crate::ndarray::NdArray;
 use crate::options::scalar;
+use crate::values::{dtype, spans};
 
 /// Pixels to write.
 #[pyclass(frozen, module = "zarramid._core")]
@@ -79,9 +78,8 @@ impl zarramid::Source for Function {
 
 impl Reader for &Function {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> zarramid::Result<()> {
-        let spans = Vec::from_iter(region.ranges().map(|range| (range.start, range.end)));
-        let array: NdArray =
-            Python::attach(|py| self.read.call1(py, (spans,))?.extract(py)).map_err(Error::external)?;
+        let array: NdArray = Python::attach(|py| self.read.call1(py, (spans(region),))?.extract(py))
+            .map_err(Error::external)?;
         array.lend(|pixels| receive(region, pixels))
     }
 }
@@ -103,7 +101,7 @@ struct Traits<'py> {
 
 impl Traits<'_> {
     fn into_info(self) -> PyResult<SourceInfo> {
-        let (dtype, _) = DType::from_typestr(&self.typestr).map_err(raise)?;
+        let dtype = dtype(&self.typestr)?;
         let mut info = SourceInfo::new(self.origin, &self.shape, dtype);
         (info.reads_whole, info.notices, info.description.name) = (true, self.notices, self.name);
         info.fill_value = self.fill_value.as_ref().map(scalar).transpose()?;

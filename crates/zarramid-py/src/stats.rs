@@ -1,19 +1,13 @@
 //! Statistics of a region of an array.
 
-use pyo3::{IntoPyObjectExt, exceptions::PyValueError, prelude::*};
-use zarramid::{DType, Digits, Error, Moments, Region, Scalar};
+use pyo3::prelude::*;
+use zarramid::graph::{pack, unpack};
+use zarramid::{Digits, Error, Moments, Region};
 
 use crate::errors::{engine, raise};
 use crate::handles::Array;
 use crate::monitor::Monitor;
-
-/// An int of any size, or a float.
-pub fn number(py: Python, value: Scalar) -> PyResult<Py<PyAny>> {
-    match value {
-        Scalar::Int(value) => value.into_py_any(py),
-        Scalar::Float(value) => value.into_py_any(py),
-    }
-}
+use crate::values::{Spans, dtype, number};
 
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Scan {
@@ -36,7 +30,7 @@ impl Scan {
 #[pymethods]
 impl Scan {
     #[new]
-    fn new(array: &Array, spans: Option<Vec<(usize, usize)>>, threads: Option<usize>) -> Self {
+    fn new(array: &Array, spans: Option<Spans>, threads: Option<usize>) -> Self {
         let region = spans.map(|spans| spans.into_iter().map(|(start, end)| start..end).collect());
         Self { array: array.0.clone(), region, threads }
     }
@@ -53,8 +47,7 @@ impl Scan {
     }
 
     fn count_digits(&self, py: Python, digits: &str) -> PyResult<Vec<u64>> {
-        let digits: Digits =
-            serde_json::from_str(digits).map_err(|cause| PyValueError::new_err(cause.to_string()))?;
+        let digits: Digits = unpack(digits).map_err(raise)?;
         self.run(py, |scan, monitor| scan.count_digits(&digits, monitor))
     }
 }
@@ -67,12 +60,10 @@ pub fn percentiles(
     skip_nan: bool,
     count: &Bound<PyAny>,
 ) -> PyResult<Vec<f64>> {
-    let (dtype, _) = DType::from_typestr(typestr).map_err(raise)?;
     let count = |digits: &Digits| {
-        let digits = serde_json::to_string(digits).map_err(Error::external)?;
-        count.call1((digits,)).and_then(|counts| counts.extract()).map_err(Error::external)
+        count.call1((pack(digits),)).and_then(|counts| counts.extract()).map_err(Error::external)
     };
-    zarramid::percentiles(dtype, &percents, skip_nan, count).map_err(raise)
+    zarramid::percentiles(dtype(typestr)?, &percents, skip_nan, count).map_err(raise)
 }
 
 /// Each figure is a list, with one entry for each index along `per`, or else with one.

@@ -135,3 +135,11 @@ macro_rules! refuse {
     };
 }
 pub(crate) use refuse;
+
+/// `value` as a count, which must be at least 1.
+pub(crate) fn positive(option: &str, value: impl TryInto<usize> + fmt::Display + Copy) -> Result<usize> {
+    match value.try_into() {
+        Ok(count @ 1..) => Ok(count),
+        _ => refuse!("{option} can't be {value}. Give a whole number of at least 1"),
+    }
+}

@@ -2,7 +2,7 @@
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::error::{Result, refuse};
+use crate::error::{Result, positive};
 use crate::runtime::Crew;
 
 pub(super) struct Turnstile {
@@ -12,10 +12,7 @@ pub(super) struct Turnstile {
 
 impl Turnstile {
     pub fn new(concurrency: Option<i64>) -> Result<Self> {
-        let free = match concurrency {
-            Some(count @ ..=0) => refuse!("concurrency can't be {count}. Give a whole number of at least 1"),
-            given => given.map_or(usize::MAX, |count| count as usize),
-        };
+        let free = concurrency.map_or(Ok(usize::MAX), |count| positive("concurrency", count))?;
         Ok(Self { free: free.into(), freed: Condvar::new() })
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::error::{Result, refuse};
+use crate::error::{Result, positive, refuse};
 use crate::grid::{Dims, Grid, Region, volume};
 use crate::source::SourceInfo;
 
@@ -19,11 +19,8 @@ pub struct Blocks {
 impl Blocks {
     /// `count` blocks of `chunks`, or one per chunk if there aren't that many.
     pub(super) fn counted(shape: &[usize], chunks: &[usize], count: usize) -> Result<Self> {
-        if count == 0 {
-            refuse!("count can't be 0. Give a whole number of at least 1");
-        }
         let each = Self::of_cells(Grid::new(shape, chunks));
-        Ok(Self { len: each.len.min(count), ..each })
+        Ok(Self { len: each.len.min(positive("count", count)?), ..each })
     }
 
     /// Blocks of `block` pixels, rounded up to whole `chunks`.

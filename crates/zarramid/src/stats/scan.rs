@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::number::Number;
 use super::values::{Values, each_value};
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, Result, positive, refuse};
 use crate::grid::{Grid, Region};
 use crate::pixel::Buffer;
 use crate::read::shape_within;
@@ -47,9 +47,7 @@ impl<'a> Scan<'a> {
         if region.volume() > isize::MAX as usize {
             refuse!("{origin}: {region} has too many pixels to count. Take a part of it");
         }
-        if threads == Some(0) {
-            refuse!("threads can't be 0. Give a whole number of at least 1");
-        }
+        let threads = threads.map(|threads| positive("threads", threads)).transpose()?;
         let units = Grid::new(&info.shape, &shape_within(info, &info.block, UNIT_BYTES));
         let threads = match units.touching(&region).volume() {
             ..=1 => 1,

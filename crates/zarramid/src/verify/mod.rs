@@ -14,7 +14,7 @@ mod survey;
 
 use std::path::Path;
 
-use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::error::{Error, ErrorKind, Result, positive};
 use crate::runtime::{Monitor, supervise};
 use crate::store::{Kind, Location};
 use findings::Findings;
@@ -40,9 +40,7 @@ pub struct VerifyOptions {
 /// Nothing is changed unless `options` ask for repair. What is wrong with the data is in the report;
 /// an error means that the check itself could not be made.
 pub fn verify(path: impl AsRef<Path>, options: &VerifyOptions, monitor: &mut dyn Monitor) -> Result<Report> {
-    if let Some(threads @ ..1) = options.threads {
-        refuse!("threads can't be {threads}. Give a whole number of at least 1");
-    }
+    options.threads.map(|threads| positive("threads", threads)).transpose()?;
     let root = Location::new(path.as_ref())?;
     match root.kind()? {
         Some(Kind::Folder) => {}

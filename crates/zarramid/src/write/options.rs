@@ -167,11 +167,3 @@ impl Options {
         }
     }
 }
-
-/// `value` as a count, which must be at least 1.
-pub(super) fn positive(option: &str, value: i64) -> Result<usize> {
-    match usize::try_from(value) {
-        Ok(count @ 1..) => Ok(count),
-        _ => refuse!("{option} can't be {value}. Give a whole number of at least 1"),
-    }
-}

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Options;
 use super::cascade::{Cascade, Memory, TRANSPOSE_BYTES};
-use super::options::positive;
 use super::plan::Planned;
 use crate::commit::Site;
-use crate::error::{Result, refuse};
+use crate::error::{Result, positive, refuse};
 use crate::grid::Region;
 use crate::runtime::{default_budget, default_threads};
 use crate::source::Source;

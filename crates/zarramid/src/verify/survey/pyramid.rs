@@ -7,7 +7,7 @@ use super::array::Unusable;
 use super::image::Level;
 use crate::codec::MAX_CHUNK_BYTES;
 use crate::error::Result;
-use crate::grid::{Dims, Grid, volume, zip_with};
+use crate::grid::{Dims, volume, zip_with};
 use crate::ngff::{Axis, Marker, parse_axes, transform};
 use crate::reduce::{MAX_WINDOW, Method};
 use crate::store::Location;
@@ -109,8 +109,7 @@ impl Survey<'_> {
 }
 
 fn has_absent_files(array: &StoredArray) -> bool {
-    let files = Grid::new(&array.shape, array.shards().unwrap_or(&array.chunks));
-    files.cells().indices().any(|index| !matches!(array.file(&index).exists(), Ok(true)))
+    array.file_grid().cells().indices().any(|index| !matches!(array.file(&index).exists(), Ok(true)))
 }
 
 /// Whether each level lies where a rebuild would put it. Its writer may have been given other coordinates.

@@ -41,7 +41,7 @@ pub fn resolve(path: &Path) -> Result<PathBuf> {
     Ok(Location::new(path)?.path().into())
 }
 
-/// The form in which a [`Spread`], [`Worker`] or [`Outcome`] goes to another process.
+/// The form in which a value such as a [`Spread`], [`Worker`] or [`Outcome`] goes to another process.
 pub fn pack(value: &impl Serialize) -> String {
     serde_json::to_string(&Packed { version: VERSION.into(), value }).expect("all keys are strings")
 }

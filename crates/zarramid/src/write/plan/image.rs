@@ -42,11 +42,12 @@ pub(in crate::write) fn plan_image<'a>(
     let mut planned = destination.begin(Written::Folders(folders), image.version.format(), options)?;
     planned.notices.extend(axes_notice(source.info(), options.axes.as_deref()));
     let has_calibration = |axes: &[Axis]| axes.iter().any(|axis| *axis != axis.name.into());
-    let old = destination.replaced().and_then(|old| StoredImage::new(old.clone()).ok());
-    if old
-        .is_some_and(|old| has_calibration(&old.description.axes) && old.first().shape == image.layout.shape)
+    let old = || destination.replaced().and_then(|old| StoredImage::new(old.clone()).ok());
+    if options.scale.is_none()
         && !has_calibration(&image.description.axes)
-        && options.scale.is_none()
+        && old().is_some_and(|old| {
+            has_calibration(&old.description.axes) && old.first().shape == image.layout.shape
+        })
     {
         let advice = "To keep them, set scale, translation and units, or use map_blocks on the image";
         planned.notices.push(format!("{location}: the new image lacks the old one's coordinates. {advice}"));

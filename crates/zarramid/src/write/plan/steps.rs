@@ -2,12 +2,11 @@
 
 use std::f64::consts::SQRT_2;
 
-use crate::error::{Result, refuse};
+use crate::error::{Result, positive, refuse};
 use crate::grid::{Dims, volume, zip_with};
 use crate::ngff::units::{self, Quantity};
 use crate::ngff::{Axis, AxisName};
 use crate::reduce::MAX_WINDOW;
-use crate::write::options::positive;
 use crate::write::per_axis::StoredAxes;
 use crate::write::{Factors, Options, PerAxis};
 

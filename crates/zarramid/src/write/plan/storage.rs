@@ -1,11 +1,10 @@
 //! Chunks, shards and the codec.
 
 use crate::codec::{Codec, MAX_CHUNK_BYTES, Shuffle};
-use crate::error::{Result, refuse};
+use crate::error::{Result, positive, refuse};
 use crate::grid::{Dims, volume, zip_with};
 use crate::ngff::AxisName;
 use crate::pixel::{DType, Fill, Scalar};
-use crate::write::options::positive;
 use crate::write::per_axis::StoredAxes;
 use crate::write::{Options, PerAxis, Shards};
 use crate::zarr::{Layout, ZarrFormat};
