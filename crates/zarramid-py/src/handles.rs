@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use pyo3::{exceptions::PyIndexError, prelude::*};
 use serde_json::Value;
-use zarramid::{Scalar, Slice, Source as _};
+use zarramid::{Scalar, Source as _};
 
 use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::source::Source;
-use crate::values::{Spans, number, spans};
+use crate::values::{Spans, number, slices, spans};
 
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Array(pub zarramid::Array);
@@ -24,8 +24,8 @@ impl Array {
     }
 
     #[getter]
-    fn is_current(&self) -> bool {
-        self.0.is_current()
+    fn is_latest(&self) -> bool {
+        self.0.is_latest()
     }
 
     #[getter]
@@ -74,14 +74,12 @@ impl Array {
     fn read(
         &self,
         py: Python,
-        slices: Vec<[usize; 3]>,
+        places: Vec<[usize; 3]>,
         mut out: NdArray,
         threads: Option<usize>,
     ) -> PyResult<()> {
-        let slices: Vec<_> =
-            slices.into_iter().map(|[start, step, count]| Slice { start, step, count }).collect();
         let out = out.bytes_mut()?;
-        engine(py, || self.0.read(&slices, out, threads, &mut Monitor::default()))
+        engine(py, || self.0.read(&slices(places), out, threads, &mut Monitor::default()))
     }
 
     fn blocks_by_count(&self, count: usize) -> PyResult<Blocks> {
@@ -136,8 +134,8 @@ impl Image {
     }
 
     #[getter]
-    fn is_current(&self) -> bool {
-        self.0.is_current()
+    fn is_latest(&self) -> bool {
+        self.0.is_latest()
     }
 
     #[getter]

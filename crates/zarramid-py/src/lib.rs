@@ -4,6 +4,7 @@ mod errors;
 mod graph;
 mod handles;
 mod job;
+mod live;
 mod monitor;
 mod ndarray;
 mod options;
@@ -27,6 +28,7 @@ mod _core {
         graph::{Parcel, Spread, Worker},
         handles::{Array, Blocks, Image},
         job::Job,
+        live::{LiveImage, Mosaic},
         monitor::Monitor,
         process::{Tiling, segment},
         source::Source,

@@ -1,7 +1,7 @@
 //! The engine's small values, to and from the forms in which Python has them.
 
 use pyo3::{IntoPyObjectExt, prelude::*};
-use zarramid::{DType, Region, Scalar};
+use zarramid::{DType, Region, Scalar, Slice};
 
 use crate::errors::raise;
 
@@ -10,6 +10,11 @@ pub type Spans = Vec<(usize, usize)>;
 
 pub fn spans(region: &Region) -> Spans {
     region.ranges().map(|range| (range.start, range.end)).collect()
+}
+
+/// One for each start, step and count.
+pub fn slices(triples: Vec<[usize; 3]>) -> Vec<Slice> {
+    triples.into_iter().map(|[start, step, count]| Slice { start, step, count }).collect()
 }
 
 /// The type that a numpy typestr names, in either byte order.

@@ -63,7 +63,7 @@ mod verify;
 pub use codec::{Codec, Shuffle};
 pub use error::{Error, ErrorKind, Result};
 pub use grid::Region;
-pub use ngff::{Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
+pub use ngff::{Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
 pub use pixel::{ByteOrder, DType, Scalar, View};
 pub use process::{BlockFunction, Cutting, Mapped, Position, Segmentation, Tiling, segment};
 pub use read::{Array, Blocks, Image, Slice};
@@ -76,5 +76,7 @@ pub use stats::{Moments, Scan, Stats};
 pub use verify::{Problem, ProblemKind, Remark, Report, VerifyOptions, verify};
 #[doc(hidden)]
 pub use write::graph;
-pub use write::{Children, Factors, Job, Options, PerAxis, Resume, Shards, Summary};
+pub use write::{
+    Children, Factors, Job, LiveImage, LiveOptions, Mosaic, Options, PerAxis, Resume, Shards, Summary,
+};
 pub use zarr::ZarrFormat;

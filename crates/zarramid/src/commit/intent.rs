@@ -1,27 +1,36 @@
 //! The commit itself: a series of renames that can be cut short anywhere, and taken up again by anyone.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
-use super::journal::load;
-use super::private::Private;
-use crate::error::Result;
+use super::journal::{load, save};
+use super::private::{LONG_WAIT, Locked, Private};
+use crate::error::{ErrorKind, Result};
 use crate::ngff::{LABELS, Version, with_labels};
-use crate::store::{Kind, Location};
+use crate::store::{Access, Kind, Location, sync_folders};
 use crate::zarr::{DOCUMENTS, Node, refresh_consolidated, to_bytes};
-
-/// How long to wait for someone else's commit, which is only renames.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// What a commit does besides moving `new/` into the node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Intent {
     /// The paths within the node to move out first, in order, starting with the metadata.
     pub retire: Vec<String>,
+    /// Files that are to stay under another key, where they can't be linked.
+    #[serde(default)]
+    pub moves: Vec<Move>,
     pub listing: Option<Listing>,
     /// Whether each step must be on disk before the next.
     pub sync: bool,
+}
+
+/// A file that goes from a retired folder into `new/`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Move {
+    /// The folder's place in the list of what is retired.
+    pub retiree: usize,
+    /// Within that folder.
+    pub from: String,
+    /// Within the node.
+    pub to: String,
 }
 
 /// Label images to add to their group's list, which others may be adding to as well.
@@ -35,6 +44,18 @@ pub(crate) enum Listing {
 }
 
 impl Intent {
+    /// Makes the decision to commit.
+    pub(super) fn record(&self, private: &Private, workspace: &Location) -> Result<()> {
+        // The record must never be on disk by name alone, so it is flushed before it gets that name.
+        let draft = workspace.join("intent.draft");
+        save(self, &draft, workspace)?;
+        if self.sync {
+            draft.sync()?;
+        }
+        draft.rename(&private.intent())?;
+        if self.sync { sync_folders([&private.intent()], &private.node) } else { Ok(()) }
+    }
+
     /// Does, or does again, every step; but for removing the private folder.
     pub(super) fn carry_out(&self, private: &Private) -> Result<()> {
         let node = &private.node;
@@ -58,12 +79,12 @@ impl Intent {
     /// The first half. Nothing is moved in before it is done, so whatever it finds is old.
     fn move_out(&self, private: &Private) -> Result<()> {
         for (path, retiree) in self.retirees(private) {
-            let old = private.node.descend(path)?;
-            if old.exists()? {
-                old.rename(&retiree)?;
-            }
+            move_if_there(&private.node.descend(path)?, &retiree)?;
         }
+        let moves = self.movers(private)?;
+        moves.iter().try_for_each(|(from, to)| move_if_there(from, to))?;
         if self.sync && private.retired().exists()? {
+            sync_folders(moves.iter().map(|(_, to)| to), &private.staged())?;
             [&private.retired(), &private.folder, &private.node].into_iter().try_for_each(Location::sync)?;
         }
         private.staged().rename(&private.incoming())?;
@@ -75,10 +96,9 @@ impl Intent {
         if !private.staged().exists()? {
             return Ok(false);
         }
+        self.movers(private)?.iter().try_for_each(|(from, to)| move_if_there(to, from))?;
         for (path, retiree) in self.retirees(private).rev() {
-            if retiree.exists()? {
-                retiree.rename(&private.node.descend(path)?)?;
-            }
+            move_if_there(&retiree, &private.node.descend(path)?)?;
         }
         private.intent().remove().map(|()| true)
     }
@@ -88,6 +108,13 @@ impl Intent {
             .iter()
             .enumerate()
             .map(|(number, path)| (path, private.retired().join(&number.to_string())))
+    }
+
+    fn movers(&self, private: &Private) -> Result<Vec<(Location, Location)>> {
+        let ends = |Move { retiree, from, to }: &Move| {
+            Ok((private.retired().join(&retiree.to_string()).descend(from)?, private.staged().descend(to)?))
+        };
+        self.moves.iter().map(ends).collect()
     }
 
     /// Merges the folder `from` into `to`. Each node's metadata comes after all that is below it.
@@ -115,7 +142,7 @@ impl Intent {
         version: Version,
         changed: Option<&Location>,
     ) -> Result<()> {
-        let locked = Private::of(labels).lock(PATIENCE)?;
+        let locked = Private::of(labels).lock(LONG_WAIT)?;
         let workspace = &locked.private.folder;
         for (name, document) in with_labels(Node::read(labels)?.as_ref(), names, version).documents() {
             labels.join(name).write(&to_bytes(&document), workspace)?;
@@ -129,16 +156,35 @@ impl Intent {
     }
 }
 
+fn move_if_there(from: &Location, to: &Location) -> Result<()> {
+    if from.exists()? { from.rename(to) } else { Ok(()) }
+}
+
+/// Whether a commit of `node` is under way.
+pub(crate) fn is_committing(node: &Location) -> bool {
+    let private = Private::of(node);
+    private.intent().exists().unwrap_or(false) && private.is_locked()
+}
+
 /// Finishes a commit of `node` that was cut short, or waits for one that is under way.
 pub(crate) fn settle(node: &Location) -> Result<()> {
-    let private = Private::of(node);
-    if !private.intent().exists()? {
+    let intent = Private::of(node).intent();
+    if !intent.exists()? {
         return Ok(());
     }
-    let locked = private.lock(PATIENCE)?;
-    if let Some(intent) = load::<Intent>(&locked.private.intent())? {
-        intent.carry_out(&locked.private)?;
-        locked.clear()?;
+    // A mosaic keeps the lock after its commit.
+    let is_pending = || intent.exists().unwrap_or(true);
+    match Private::of(node).lock_while(Access::Exclusive, |waited| waited < LONG_WAIT && is_pending()) {
+        Ok(locked) => finish_commit(&locked).and_then(|()| locked.release()),
+        Err(error) if matches!(error.kind(), ErrorKind::Exists | ErrorKind::NotFound) && !is_pending() => {
+            Ok(())
+        }
+        Err(error) => Err(error),
     }
-    locked.release()
+}
+
+/// Carries out the intent that is on record, if one is.
+pub(super) fn finish_commit(locked: &Locked) -> Result<()> {
+    let Some(intent) = load::<Intent>(&locked.private.intent())? else { return Ok(()) };
+    intent.carry_out(&locked.private).and_then(|()| locked.conclude())
 }

@@ -12,10 +12,14 @@ use crate::store::Location;
 pub(crate) enum Leftover {
     /// A writer holds the lock.
     Busy,
+    /// A mosaic is open, and has stored all its tiles.
+    Idle,
     /// A write was interrupted. Its work is worth keeping.
     Unfinished,
     /// A commit was cut short.
     CutShort,
+    /// A region write, an append or a mosaic was interrupted before the lower levels had followed.
+    Stale,
     /// Nothing that matters.
     Litter,
 }
@@ -23,13 +27,30 @@ pub(crate) enum Leftover {
 impl Leftover {
     pub fn of(node: &Location) -> Result<Option<Self>> {
         let private = Private::of(node);
+        if !private.folder.exists()? {
+            return Ok(None);
+        }
+        let is_stale = !private.stale_logs()?.is_empty();
+        let is_idle = || -> Result<bool> {
+            Ok(!is_stale && private.mosaic_sign().exists()? && !private.intent().exists()?)
+        };
         Ok(Some(match () {
-            () if !private.folder.exists()? => return Ok(None),
-            () if private.is_locked() => Self::Busy,
+            () if private.is_locked() => {
+                if is_idle()? {
+                    Self::Idle
+                } else {
+                    Self::Busy
+                }
+            }
             () if private.intent().exists()? => Self::CutShort,
             () if private.journal().exists()? => Self::Unfinished,
+            () if is_stale => Self::Stale,
             () => Self::Litter,
         }))
+    }
+
+    pub fn is_locked(self) -> bool {
+        matches!(self, Self::Busy | Self::Idle)
     }
 
     /// Finishes a commit that was cut short, and removes litter. Other writes stay as they are.

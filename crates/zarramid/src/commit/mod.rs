@@ -3,20 +3,24 @@
 //! A write keeps its private files in `.zarramid/` inside the node, and removes them when it is done.
 //! `docs/safety.md` has their format.
 
+mod contents;
 mod intent;
 mod journal;
 mod leftover;
 mod log;
 mod occupant;
 mod private;
+mod session;
 mod site;
 mod transaction;
 
-pub(crate) use intent::{Intent, Listing, settle};
+pub(crate) use contents::{Contents, Entry};
+pub(crate) use intent::{Intent, Listing, Move, is_committing, settle};
 pub(crate) use journal::{Journal, Work, Written};
 pub(crate) use leftover::Leftover;
 pub(crate) use log::{Digest, FileSet, Log, Record, read_log};
 pub(crate) use occupant::{LITTER, Occupant, open_node};
 pub(crate) use private::{NAME as PRIVATE_FOLDER, busy};
+pub(crate) use session::{Abandoned, Session};
 pub(crate) use site::{Site, Token};
 pub(crate) use transaction::Transaction;

@@ -5,13 +5,19 @@ use std::time::{Duration, Instant};
 
 use super::{Token, log};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Location, Locking};
+use crate::store::{Access, Held, Location, Locking};
 
 pub(crate) const NAME: &str = ".zarramid";
 const LOCK: &str = "lock";
 pub(super) const BLOCK: &str = "block-";
 const RUN: &str = "run-";
 const ENDED: &str = "ended-";
+pub(super) const STALE: &str = "stale-";
+
+/// Long enough for a reader that is only tidying up to let go of the lock.
+pub(super) const BRIEF_WAIT: Duration = Duration::from_millis(200);
+/// Long enough for someone else's commit, which is only renames.
+pub(super) const LONG_WAIT: Duration = Duration::from_secs(10);
 
 /// A node's private folder, which need not exist.
 #[derive(Clone)]
@@ -55,6 +61,17 @@ impl Private {
         Ok(blocks)
     }
 
+    /// The logs of regions whose lower levels may not follow from level 0.
+    pub fn stale_logs(&self) -> Result<Vec<Location>> {
+        let names = self.folder.list()?.into_iter().filter(|name| name.starts_with(STALE));
+        Ok(names.map(|name| self.folder.join(&name)).collect())
+    }
+
+    /// There while a mosaic is open, which holds the lock even when it has nothing to write.
+    pub fn mosaic_sign(&self) -> Location {
+        self.folder.join("mosaic")
+    }
+
     pub fn staged(&self) -> Location {
         self.folder.join("new")
     }
@@ -70,26 +87,37 @@ impl Private {
 
     pub fn is_locked(&self) -> bool {
         let file = self.folder.join(LOCK);
-        file.exists().unwrap_or(false) && matches!(file.lock(), Ok(Locking::Busy))
+        file.exists().unwrap_or(false) && matches!(file.lock(Access::Exclusive), Ok(Locking::Busy))
     }
 
     /// Makes the folder and locks it, waiting up to `patience` for another holder to let go.
     pub fn lock(self, patience: Duration) -> Result<Locked> {
-        let deadline = Instant::now() + patience;
+        self.lock_while(Access::Exclusive, |waited| waited < patience)
+    }
+
+    /// The same, waiting for as long as `may_wait` says, which is told how long that has been.
+    pub fn lock_while(self, access: Access, may_wait: impl Fn(Duration) -> bool) -> Result<Locked> {
+        let start = Instant::now();
         loop {
-            let may_wait = Instant::now() < deadline;
-            match self.folder.make_folder().and_then(|()| self.folder.join(LOCK).lock()) {
-                Ok(Locking::Held(lock)) => return Ok(Locked { private: self, _lock: Some(lock) }),
-                Ok(Locking::Unsupported) => return Ok(Locked { private: self, _lock: None }),
-                Ok(Locking::Busy) if may_wait => {}
+            match self.folder.make_folder().and_then(|()| self.folder.join(LOCK).lock(access)) {
+                Ok(Locking::Held(lock)) => return Ok(Locked { private: self, lock: Some(lock) }),
+                Ok(Locking::Unsupported) => return Ok(Locked { private: self, lock: None }),
+                Ok(Locking::Busy) if may_wait(start.elapsed()) => {}
                 // The last holder removed the folder between our two steps.
-                Err(error) if may_wait && error.kind() == ErrorKind::NotFound => {}
+                Err(error) if error.kind() == ErrorKind::NotFound && may_wait(start.elapsed()) => {}
                 Ok(Locking::Busy) => return Err(busy(&self.node)),
                 Err(error) => return Err(error),
             }
-            std::thread::sleep(Duration::from_millis(5));
+            pause(start);
         }
     }
+}
+
+/// Sleeps before another try at a lock: briefly at first, since most are held briefly.
+pub(super) fn pause(waiting_since: Instant) {
+    std::thread::sleep(
+        (waiting_since.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(5)),
+    );
 }
 
 /// The refusal that a second writer gets.
@@ -101,10 +129,11 @@ pub(crate) fn busy(node: &Location) -> Error {
     .about(node)
 }
 
-/// A private folder that is ours alone, as far as the file system can tell.
+/// A private folder that we hold. Only an exclusive holder may use its methods.
 pub(super) struct Locked {
     pub private: Private,
-    _lock: Option<Box<dyn Send + Sync>>,
+    /// Absent if the file system has no locks.
+    pub lock: Option<Held>,
 }
 
 impl Locked {
@@ -127,12 +156,19 @@ impl Locked {
         Ok(())
     }
 
-    /// Removes everything but the lock. The records go first, so that none outlives what it describes.
+    /// Removes all but the lock and the stale logs. The records go first, so that none outlives what it describes.
     pub fn clear(&self) -> Result<()> {
         let Private { folder, .. } = &self.private;
         self.private.journal().remove()?;
         self.private.intent().remove()?;
-        folder.list()?.iter().filter(|name| *name != LOCK).try_for_each(|name| folder.join(name).remove())
+        let names = folder.list()?.into_iter().filter(|name| name != LOCK && !name.starts_with(STALE));
+        names.into_iter().try_for_each(|name| folder.join(&name).remove())
+    }
+
+    /// Clears up after a commit, whose levels are all new and so not stale.
+    pub fn conclude(&self) -> Result<()> {
+        self.private.stale_logs()?.iter().try_for_each(Location::remove)?;
+        self.clear()
     }
 
     /// Lets go, and removes the folder unless it still holds something.

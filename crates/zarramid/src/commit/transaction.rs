@@ -1,20 +1,15 @@
 //! One write to one node, from taking the lock to the commit.
 
-use std::time::Duration;
-
 use rayon::prelude::*;
 
 use super::journal::save;
-use super::private::{Locked, Private};
+use super::private::{BRIEF_WAIT, Locked, Private};
 use super::{Intent, Journal, Site, Token};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::LABELS;
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
 use crate::zarr::{Document, to_bytes};
-
-/// Long enough for a reader that is only tidying up to let go of the lock.
-const PATIENCE: Duration = Duration::from_millis(200);
 
 /// The right to write a node. If it is dropped, the write stays unfinished.
 pub(crate) struct Transaction {
@@ -31,7 +26,7 @@ impl Transaction {
         let ancestors = std::iter::successors(Some(node.clone()), Location::parent);
         let made = ancestors.take_while(|folder| matches!(folder.kind(), Ok(None))).collect();
         node.make_folder()?;
-        Ok(Self { locked: Private::of(node).lock(PATIENCE)?, made, journal: None, token })
+        Ok(Self { locked: Private::of(node).lock(BRIEF_WAIT)?, made, journal: None, token })
     }
 
     /// Records this write. An earlier, unfinished one is continued if it has the same id, or else discarded.
@@ -102,26 +97,10 @@ impl Transaction {
     /// Records the decision to commit, and carries it out.
     pub fn commit(self, intent: &Intent) -> Result<()> {
         let private = &self.locked.private;
-        match self.decide(intent).and_then(|()| intent.carry_out(private)) {
-            Ok(()) => self.locked.clear().and_then(|()| self.locked.release()),
+        match intent.record(private, &self.site().workspace).and_then(|()| intent.carry_out(private)) {
+            Ok(()) => self.locked.conclude().and_then(|()| self.locked.release()),
             Err(error) if intent.take_back(private).unwrap_or(false) => Err(self.fail(error)),
             Err(error) => Err(error.noting("Opening it then completes its commit")),
-        }
-    }
-
-    fn decide(&self, intent: &Intent) -> Result<()> {
-        // The record must never be on disk by name alone, so it is flushed before it gets that name.
-        let (private, workspace) = (&self.locked.private, self.site().workspace);
-        let draft = workspace.join("intent.json");
-        save(intent, &draft, &workspace)?;
-        if intent.sync {
-            draft.sync()?;
-        }
-        draft.rename(&private.intent())?;
-        if intent.sync {
-            [&private.folder, &private.node].into_iter().try_for_each(Location::sync)
-        } else {
-            Ok(())
         }
     }
 

@@ -59,9 +59,26 @@ impl Region {
         self.shape.len() == shape.len() && self.start.iter().zip(&self.shape).zip(shape).all(fits)
     }
 
+    /// Whether it has this many axes, and ends that can be counted. One that was read from a file may not.
+    pub(crate) fn fits_rank(&self, rank: usize) -> bool {
+        self.start.len() == rank && self.is_within(&vec![usize::MAX; rank])
+    }
+
     /// The common part, which may be empty.
     pub(crate) fn intersect(&self, other: &Self) -> Self {
         self.ranges().zip(other.ranges()).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect()
+    }
+
+    /// The smallest box that holds both.
+    pub(crate) fn hull(&self, other: &Self) -> Self {
+        self.ranges().zip(other.ranges()).map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect()
+    }
+
+    /// This box, but for `range` on one axis.
+    pub(crate) fn with_range(&self, axis: usize, range: Range<usize>) -> Self {
+        let mut changed = self.clone();
+        (changed.start[axis], changed.shape[axis]) = (range.start, range.len());
+        changed
     }
 
     /// This box as seen from the first pixel of `outer`, which contains it.

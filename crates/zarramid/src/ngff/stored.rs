@@ -104,6 +104,14 @@ impl StoredImage {
         &self.levels[0].1
     }
 
+    /// Its `multiscales` entries; there is at least one.
+    pub fn entries(&self) -> &[Value] {
+        namespace(&self.node.attributes)
+            .get("multiscales")
+            .and_then(Value::as_array)
+            .map_or(&[], Vec::as_slice)
+    }
+
     /// The factors from each level to the next: the marker's, or else the rounded ratios of the shapes.
     pub fn steps(&self) -> Vec<Dims> {
         let ratios =
@@ -127,7 +135,7 @@ impl StoredImage {
 
     /// The axes as the image lists them, if it does so in the form of 0.4 and later.
     pub fn listed_axes(&self) -> Option<Vec<Value>> {
-        let listed = listed_axes(namespace(&self.node.attributes).get("multiscales")?.get(0)?)?;
+        let listed = listed_axes(self.entries().first()?)?;
         listed.iter().all(|axis| axis["name"].is_string()).then(|| listed.clone())
     }
 }

@@ -38,7 +38,7 @@ impl ViewMut<'_> {
     ) {
         assert_eq!(self.pixel(), N, "a copy needs equal pixel sizes");
         let mut axes = merged_axes(self.shape(), &from.strides, self.strides());
-        // Rows of the destination are contiguous, so an innermost axis that isn't had length 1.
+        // Where the destination's rows have gaps, each pixel is a row.
         let row =
             axes.pop_if(|axis| axis.to == N as isize).unwrap_or(Axis { len: 1, from: N as isize, to: 0 });
         // If the source runs fastest along another axis, go through the two in tiles.

@@ -51,6 +51,15 @@ impl<'a> ViewMut<'a> {
         self.alias(region)
     }
 
+    /// Every `steps`th pixel, from the first on.
+    pub fn stepped(mut self, steps: &[usize]) -> Self {
+        for ((length, stride), &step) in self.shape.iter_mut().zip(&mut self.strides).zip(steps) {
+            *stride *= step.min(*length) as isize;
+            *length = length.div_ceil(step);
+        }
+        self
+    }
+
     /// Cuts the view into parts that different threads can fill. `borders` has, for each axis, the
     /// ascending indices at which parts meet, with both ends.
     pub fn into_parts(self, borders: Vec<Vec<usize>>) -> impl Iterator<Item = (Region, Self)> + Send {

@@ -102,6 +102,11 @@ impl Array {
         self.chunks().into_iter().map(|length| length.max(1)).collect()
     }
 
+    /// False once it has been replaced or has grown.
+    pub fn is_latest(&self) -> bool {
+        self.stored().map_or_else(|| self.is_current(), |array| array.node.is_current())
+    }
+
     /// A number that changes when the array is overwritten. It comes from the sizes and times of a few files.
     pub fn revision(&self) -> Result<u64> {
         let files = match self.stored() {

@@ -44,11 +44,11 @@ impl Image {
 
     fn of_zarr(image: StoredImage) -> Self {
         let whole = Array::of_zarr(
-            ZarrSource::described(image.first().clone(), image.description.clone()).with_notices(image.gap()),
+            ZarrSource::level(image.first().clone(), image.description.clone()).with_notices(image.gap()),
         );
         let shared = Description { name: None, attrs: Default::default(), ..image.description };
         let levels = image.levels.into_iter().map(|(dataset, array)| {
-            Array::of_zarr(ZarrSource::described(array, Description { axes: dataset.axes, ..shared.clone() }))
+            Array::of_zarr(ZarrSource::level(array, Description { axes: dataset.axes, ..shared.clone() }))
         });
         Self {
             location: image.node.location.clone(),
@@ -95,6 +95,11 @@ impl Image {
         &self.levels
     }
 
+    /// False once its metadata or shape has changed, so that opening it again would show more.
+    pub fn is_latest(&self) -> bool {
+        self.levels.iter().all(Array::is_latest) && self.group.as_ref().is_none_or(Node::is_current)
+    }
+
     /// The names of its label images, as they are now.
     pub fn label_names(&self) -> Result<Vec<String>> {
         if self.version.is_some() { label_names(&self.location) } else { Ok(Vec::new()) }
@@ -112,7 +117,7 @@ impl Source for Image {
     }
 
     fn is_current(&self) -> bool {
-        self.whole.is_current() && self.group.as_ref().is_none_or(Node::is_current)
+        self.whole.is_current()
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

@@ -10,3 +10,4 @@ pub use blocks::Blocks;
 pub(crate) use blocks::shape_within;
 pub use image::Image;
 pub use slice::Slice;
+pub(crate) use slice::{check_slices, selected, spanned};

@@ -29,7 +29,7 @@ impl From<std::ops::Range<usize>> for Slice {
 }
 
 impl Slice {
-    fn index(self, n: usize) -> usize {
+    pub(crate) fn index(self, n: usize) -> usize {
         self.start + n * self.step
     }
 
@@ -43,12 +43,35 @@ impl Slice {
     }
 
     /// The counts at which the indices pass from one stretch of `length` to another, with both ends.
-    fn borders(self, length: usize) -> Vec<usize> {
+    pub(crate) fn borders(self, length: usize) -> Vec<usize> {
         let next = |&n: &usize| {
             (n < self.count).then(|| self.below((self.index(n) / length + 1).saturating_mul(length)))
         };
         std::iter::successors(Some(0), next).collect()
     }
+}
+
+/// Refuses `slices` unless they are one for each axis of `shape`, and within it.
+pub(crate) fn check_slices(origin: impl std::fmt::Display, slices: &[Slice], shape: &[usize]) -> Result<()> {
+    if slices.len() != shape.len() || !slices.iter().zip(shape).all(|(slice, &length)| slice.fits(length)) {
+        refuse!("{origin}: {slices:?} do not lie within its shape {shape:?}. Check the indices");
+    }
+    Ok(())
+}
+
+/// The box of an array that holds `part` of what `slices` select from it.
+pub(crate) fn spanned(slices: &[Slice], part: &Region) -> Region {
+    let ranges = part.ranges().zip(slices);
+    ranges.map(|(range, slice)| slice.index(range.start)..slice.index(range.end - 1) + 1).collect()
+}
+
+/// The inverse of [`spanned`]: the part of what `slices` select that lies in `region`.
+pub(crate) fn selected(slices: &[Slice], region: &Region) -> Region {
+    region
+        .ranges()
+        .zip(slices)
+        .map(|(range, slice)| slice.below(range.start)..slice.below(range.end))
+        .collect()
 }
 
 pub(super) fn read_slices(
@@ -60,15 +83,7 @@ pub(super) fn read_slices(
 ) -> Result<()> {
     let info = source.info();
     let counts: Dims = slices.iter().map(|slice| slice.count).collect();
-    if slices.len() != info.shape.len()
-        || !slices.iter().zip(&info.shape).all(|(slice, &length)| slice.fits(length))
-    {
-        refuse!(
-            "{}: {slices:?} do not lie within its shape {:?}. Check the indices",
-            info.origin,
-            info.shape
-        );
-    }
+    check_slices(&info.origin, slices, &info.shape)?;
     if volume(&counts).saturating_mul(info.dtype.size()) != out.len() {
         refuse!(
             "{}: {counts:?} pixels of {} are not {} bytes. Resize the output",
@@ -125,22 +140,12 @@ fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
 
 /// Fills `out`, which is `part` of the result.
 fn read_part(reader: &mut dyn Reader, slices: &[Slice], part: &Region, mut out: ViewMut) -> Result<()> {
-    let pixels_of = |part: &Region| -> Region {
-        part.ranges()
-            .zip(slices)
-            .map(|(range, slice)| slice.index(range.start)..slice.index(range.end - 1) + 1)
-            .collect()
-    };
     let steps: Dims = slices.iter().map(|slice| slice.step).collect();
-    reader.read(&pixels_of(part), &mut |piece, pixels| {
-        let found: Region = piece
-            .ranges()
-            .zip(slices)
-            .map(|(range, slice)| slice.below(range.start)..slice.below(range.end))
-            .collect();
+    reader.read(&spanned(slices, part), &mut |piece, pixels| {
+        let found = selected(slices, piece);
         if !found.is_empty() {
-            let selected = pixels.part(&pixels_of(&found).relative_to(piece)).stepped(&steps);
-            out.part(&found.relative_to(part)).copy_from(&selected);
+            let wanted = pixels.part(&spanned(slices, &found).relative_to(piece)).stepped(&steps);
+            out.part(&found.relative_to(part)).copy_from(&wanted);
         }
         Ok(())
     })

@@ -13,7 +13,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, refuse};
-use crate::pixel::{DType, View, ViewMut, with_type};
+use crate::grid::{volume, zip_with};
+use crate::pixel::{Buffer, DType, View, ViewMut, with_type};
 use crate::simd::Vectors;
 use extreme::{FloatExtreme, IntegerExtreme};
 use mean::{FloatMean, IntegerMean};
@@ -98,6 +99,19 @@ pub(crate) fn reduce(input: &View, factors: &[usize], method: Method, vectors: V
             Method::Min => apply::<T, FloatExtreme<false>>,
             _ => unreachable!("plans refuse the mode of floats"),
         })(input, factors, vectors, bytemuck::cast_slice_mut(out)));
+}
+
+/// The same, into `buffer`.
+pub(crate) fn reduced<'b>(
+    input: &View,
+    factors: &[usize],
+    method: Method,
+    buffer: &'b mut Buffer,
+) -> View<'b> {
+    let shape = zip_with(input.shape(), factors, usize::div_ceil);
+    let bytes = buffer.reset(volume(&shape) * input.dtype().size());
+    reduce(input, factors, method, Vectors::detect(), bytes);
+    View::dense(bytes, input.dtype(), &shape)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Where pixels come from. A [`Source`] describes an array, and its [`Reader`]s hand it out in pieces.
 
 mod arranged;
+mod blank;
 mod contract;
 mod file;
 mod memory;
@@ -12,6 +13,7 @@ mod zarr;
 use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 pub(crate) use arranged::{Arranged, stored_order};
+pub(crate) use blank::Blank;
 pub(crate) use contract::{broken, read_checked};
 pub use memory::InMemory;
 pub use open::open_source;
@@ -111,6 +113,8 @@ pub struct SourceInfo {
     pub axes_are_guessed: bool,
     /// Anything else that users should be told, such as metadata that had to be left out.
     pub notices: Vec<String>,
+    /// Whether it holds only the fill value of what it is written to, so that nothing has to be read.
+    pub(crate) is_blank: bool,
 }
 
 impl SourceInfo {
@@ -138,6 +142,7 @@ impl SourceInfo {
             dimension_names: None,
             axes_are_guessed: false,
             notices: Vec::new(),
+            is_blank: false,
         }
     }
 }

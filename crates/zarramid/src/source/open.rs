@@ -6,13 +6,14 @@ use super::file::InputFile;
 use super::npy::{self, Npy};
 use super::tiff::{self, Tiff};
 use super::{Arranged, Source, ZarrSource};
-use crate::commit::open_node;
+use crate::commit::{is_committing, open_node};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::{Description, LABELS, StoredImage, TABLES, is_image, namespace};
 use crate::store::{Kind, Location};
 use crate::zarr::{Node, StoredArray};
 
 const READABLE: &str = "Give a TIFF, a .npy file, a Zarr array or an OME-Zarr image";
+const LOOKS: usize = 3;
 
 /// Something that holds pixels.
 pub(crate) enum Found {
@@ -42,7 +43,19 @@ pub fn open_source(path: impl AsRef<Path>, series: Option<usize>) -> Result<Arc<
     })
 }
 
+/// What is at `location`. A look that a commit cuts across, as when a mosaic grows, is taken again.
 pub(crate) fn find(location: &Location, series: Option<usize>) -> Result<Found> {
+    for _ in 0..LOOKS {
+        let before = Node::stamps(location)?;
+        let found = look(location, series);
+        if Node::stamps(location)? == before && !(found.is_err() && is_committing(location)) {
+            return found;
+        }
+    }
+    look(location, series)
+}
+
+fn look(location: &Location, series: Option<usize>) -> Result<Found> {
     let found = match location.kind()? {
         None => {
             return Err(Error::new(ErrorKind::NotFound, "it does not exist. Check the path").about(location));

@@ -1,14 +1,18 @@
 //! A Zarr array as a source.
 
+use serde_json::json;
+
 use super::{Reader, Receiver, Source, SourceInfo};
 use crate::error::Result;
 use crate::grid::{Grid, Region};
 use crate::ngff::{Axis, AxisName, Description, foreign_attributes};
-use crate::zarr::{ChunkReader, StoredArray};
+use crate::zarr::{ChunkReader, Node, StoredArray};
 
 pub(crate) struct ZarrSource {
     pub array: StoredArray,
     info: SourceInfo,
+    /// For a level of an image: the identity of its folder, which an overwrite replaces and an append keeps.
+    folder: Option<u64>,
 }
 
 impl ZarrSource {
@@ -30,7 +34,24 @@ impl ZarrSource {
         info.fill_value = Some(array.fill.value());
         info.dimension_names = array.dimension_names.clone();
         info.description = description;
-        Self { array, info }
+        Self { array, info, folder: None }
+    }
+
+    /// A level of an image, which may be read while frames are appended.
+    pub fn level(array: StoredArray, description: Description) -> Self {
+        let folder = array.node.location.identity().ok().flatten();
+        Self { folder, ..Self::described(array, description) }
+    }
+
+    fn has_only_grown(&self) -> Result<bool> {
+        let Self { array, folder, .. } = self;
+        let Some(mut now) = Node::read(&array.node.location)? else { return Ok(false) };
+        let length =
+            now.metadata.insert("shape".into(), json!(array.shape)).and_then(|shape| shape[0].as_u64());
+        Ok(length > array.shape.first().map(|&length| length as u64)
+            && now.metadata == array.node.metadata
+            && folder.is_some()
+            && *folder == array.node.location.identity()?)
     }
 
     pub fn with_notices(mut self, notices: impl IntoIterator<Item = String>) -> Self {
@@ -45,7 +66,7 @@ impl Source for ZarrSource {
     }
 
     fn is_current(&self) -> bool {
-        self.array.node.is_current()
+        self.array.node.is_current() || self.has_only_grown().unwrap_or(false)
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

@@ -2,21 +2,31 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{io, path::Path, sync::Arc};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::local::Local;
-use super::{Kind, Locking, Readable, Stamp, Store, Writable};
+use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable};
 
 #[derive(Clone)]
 pub(crate) struct Faulty {
     /// The numbers of the operations that fail, counting from 0.
     failing: Range<usize>,
     count: Arc<AtomicUsize>,
+    has_links: bool,
 }
 
 impl Faulty {
     pub fn new(failing: Range<usize>) -> Self {
-        Self { failing, count: Arc::default() }
+        Self { failing, count: Arc::default(), has_links: true }
+    }
+
+    /// As on exFAT.
+    pub fn without_links(self) -> Self {
+        Self { has_links: false, ..self }
     }
 
     /// How many operations have been asked for.
@@ -39,6 +49,10 @@ impl Store for Faulty {
         self.step()?.stamp(path)
     }
 
+    fn identity(&self, path: &Path) -> io::Result<Option<u64>> {
+        self.step()?.identity(path)
+    }
+
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         self.step()?.list(path)
     }
@@ -48,7 +62,7 @@ impl Store for Faulty {
     }
 
     fn create(&self, path: &Path, workspace: &Path, _write_back: bool) -> io::Result<Box<dyn Writable>> {
-        Ok(Box::new((self.clone(), self.step()?.create(path, workspace, false)?)))
+        Ok(Box::new((self.clone(), self.step()?.create(path, workspace, false)?, path.to_owned())))
     }
 
     fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -66,6 +80,10 @@ impl Store for Faulty {
         self.step()?.rename(from, to)
     }
 
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if self.has_links { self.step()?.link(from, to) } else { Err(io::ErrorKind::Unsupported.into()) }
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.step()?.remove(path)
     }
@@ -79,8 +97,8 @@ impl Store for Faulty {
         self.step().and_then(|_| path.symlink_metadata()).map(drop)
     }
 
-    fn lock(&self, path: &Path) -> io::Result<Locking> {
-        self.step()?.lock(path)
+    fn lock(&self, path: &Path, access: Access) -> io::Result<Locking> {
+        self.step()?.lock(path, access)
     }
 }
 
@@ -94,12 +112,18 @@ impl Readable for (Faulty, Box<dyn Readable>) {
     }
 }
 
-impl Writable for (Faulty, Box<dyn Writable>) {
+impl Writable for (Faulty, Box<dyn Writable>, PathBuf) {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.0.step().and_then(|_| self.1.append(bytes))
     }
 
+    fn sync(&mut self) -> io::Result<()> {
+        self.0.step().map(drop)
+    }
+
     fn finish(self: Box<Self>) -> io::Result<()> {
-        self.0.step().and_then(|_| self.1.finish())
+        // A failing rename may have made the folder.
+        let folder = self.2.parent().expect("a file is in a folder");
+        self.0.step().or_else(|error| Local.make_folder(folder).and(Err(error))).and_then(|_| self.1.finish())
     }
 }

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::UNIX_EPOCH;
 
-use super::{Kind, Locking, Readable, Stamp, Store, Writable, read_at};
+use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable, read_at};
 
 /// Beyond this many unfinished files, more are closed between writes: descriptors can be as few as 256.
 const MOST_KEPT_OPEN: usize = 96;
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
+const RETRIES: usize = 16;
 
 pub(super) struct Local;
 
@@ -20,6 +21,24 @@ pub(super) fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),
+    }
+}
+
+/// Repeats a step that needs a folder, which another writer may remove just then for being empty.
+fn despite_removals(step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    let is_raced = |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists);
+    (0..RETRIES).map(|_| step()).find(|result| !result.as_ref().is_err_and(is_raced)).unwrap_or_else(step)
+}
+
+/// Takes the step from `from` to `to`, whose folder is made if it is missing.
+fn with_folder(from: &Path, to: &Path, step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    match (step(), to.parent()) {
+        (Err(error), Some(folder))
+            if error.kind() == ErrorKind::NotFound && from.symlink_metadata().is_ok() =>
+        {
+            despite_removals(|| fs::create_dir_all(folder).and_then(|()| step()))
+        }
+        (result, _) => result,
     }
 }
 
@@ -32,6 +51,14 @@ impl Store for Local {
         let Some(found) = present(fs::metadata(path))? else { return Ok(None) };
         let age = found.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
         Ok(Some(Stamp { len: found.len(), modified: age.as_nanos() as u64 }))
+    }
+
+    #[allow(unused_variables)]
+    fn identity(&self, path: &Path) -> io::Result<Option<u64>> {
+        #[cfg(unix)]
+        return Ok(present(fs::metadata(path))?.map(|found| std::os::unix::fs::MetadataExt::ino(&found)));
+        #[cfg(not(unix))]
+        Ok(None)
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
@@ -66,19 +93,15 @@ impl Store for Local {
     }
 
     fn make_folder(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir_all(path)
+        despite_removals(|| fs::create_dir_all(path))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        match (fs::rename(from, to), to.parent()) {
-            (Err(error), Some(folder))
-                if error.kind() == ErrorKind::NotFound && from.symlink_metadata().is_ok() =>
-            {
-                fs::create_dir_all(folder)?;
-                fs::rename(from, to)
-            }
-            (result, _) => result,
-        }
+        with_folder(from, to, || fs::rename(from, to))
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        with_folder(from, to, || fs::hard_link(from, to))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
@@ -102,8 +125,8 @@ impl Store for Local {
         }
     }
 
-    fn lock(&self, path: &Path) -> io::Result<Locking> {
-        super::lock::try_lock(path)
+    fn lock(&self, path: &Path, access: Access) -> io::Result<Locking> {
+        super::lock::try_lock(path, access)
     }
 }
 
@@ -131,10 +154,15 @@ struct Unfinished {
     path: Option<PathBuf>,
 }
 
+impl Unfinished {
+    fn take_file(&mut self) -> io::Result<File> {
+        self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)
+    }
+}
+
 impl Writable for Unfinished {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let mut file =
-            self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)?;
+        let mut file = self.take_file()?;
         file.write_all(bytes)?;
         if self.write_back {
             start_write_back(&file);
@@ -144,6 +172,11 @@ impl Writable for Unfinished {
         }
         self.file = Some(file);
         Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        let file = self.take_file()?;
+        file.sync_data().and_then(|()| close(file))
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {

@@ -1,11 +1,12 @@
 //! A path in a store.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::{ffi::OsString, fmt, io, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Locking, Readable, Stamp, Store, Writable, local::Local};
+use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable, local::Local};
 use crate::error::{Error, Result, refuse};
 
 /// An absolute path in a store. Its methods are those of [`Store`], with errors that name the path.
@@ -92,6 +93,10 @@ impl Location {
         self.store.stamp(&self.path).map_err(self.failed("look at it"))
     }
 
+    pub fn identity(&self) -> Result<Option<u64>> {
+        self.store.identity(&self.path).map_err(self.failed("look at it"))
+    }
+
     /// The names in this folder, sorted.
     pub fn list(&self) -> Result<Vec<String>> {
         let mut names = self.store.list(&self.path).map_err(self.failed("list it"))?;
@@ -137,6 +142,10 @@ impl Location {
         self.store.rename(&self.path, &to.path).map_err(self.failed("move it"))
     }
 
+    pub fn link(&self, to: &Self) -> Result<()> {
+        self.store.link(&self.path, &to.path).map_err(self.failed("link it"))
+    }
+
     pub fn remove(&self) -> Result<()> {
         self.store.remove(&self.path).map_err(self.failed("remove it"))
     }
@@ -149,9 +158,26 @@ impl Location {
         self.store.sync(&self.path).map_err(self.failed("flush it to disk"))
     }
 
-    pub fn lock(&self) -> Result<Locking> {
-        self.store.lock(&self.path).map_err(self.failed("lock it"))
+    pub fn lock(&self, access: Access) -> Result<Locking> {
+        self.store.lock(&self.path, access).map_err(self.failed("lock it"))
     }
+
+    /// The folders that it lies in, innermost first, up to and with `top`.
+    pub fn folders_within(&self, top: &Self) -> impl Iterator<Item = Self> {
+        std::iter::successors(self.parent(), Self::parent)
+            .take_while(|folder| folder.path.starts_with(&top.path))
+    }
+}
+
+/// Waits until the names of `files` are on disk, and those of their folders within `top`.
+pub(crate) fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Location>, top: &Location) -> Result<()> {
+    let folders = files.into_iter().flat_map(|file| file.folders_within(top));
+    let mut distinct = BTreeMap::new();
+    distinct.extend(folders.map(|folder| (folder.path.clone(), folder)));
+    // One that is gone was left empty.
+    distinct.values().try_for_each(|folder| {
+        folder.sync().or_else(|error| if folder.exists()? { Err(error) } else { Ok(()) })
+    })
 }
 
 impl From<OsString> for Location {
@@ -191,12 +217,16 @@ impl OpenFile {
 /// A file that appears once it is finished.
 pub(crate) struct NewFile {
     file: Box<dyn Writable>,
-    location: Location,
+    pub location: Location,
 }
 
 impl NewFile {
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.append(bytes).map_err(self.location.failed("write it"))
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.file.sync().map_err(self.location.failed("flush it to disk"))
     }
 
     pub fn finish(self) -> Result<()> {
@@ -226,10 +256,12 @@ mod tests {
     fn a_lock_excludes_others_until_it_is_dropped() {
         let folder = tempfile::tempdir().unwrap();
         let file = Location::new(folder.path()).unwrap().join("lock");
-        let first = file.lock().unwrap();
-        assert!(matches!((&first, file.lock().unwrap()), (Locking::Held(_), Locking::Busy)));
+        let lock = |access| file.lock(access).unwrap();
+        let first = lock(Access::Exclusive);
+        assert!(matches!((&first, lock(Access::Shared)), (Locking::Held(_), Locking::Busy)));
         drop(first);
-        assert!(matches!(file.lock().unwrap(), Locking::Held(_)));
+        let all = [Access::Shared, Access::Shared, Access::Exclusive].map(lock);
+        assert!(matches!(all, [Locking::Held(_), Locking::Held(_), Locking::Busy]));
     }
 
     #[test]

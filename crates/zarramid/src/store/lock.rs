@@ -3,12 +3,12 @@
 use std::fs::{File, TryLockError};
 use std::{io, path::Path};
 
-use super::Locking;
 use super::local::present;
+use super::{Access, Locking};
 
-pub(super) fn try_lock(path: &Path) -> io::Result<Locking> {
+pub(super) fn try_lock(path: &Path, access: Access) -> io::Result<Locking> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    match file.try_lock() {
+    match if access == Access::Shared { file.try_lock_shared() } else { file.try_lock() } {
         // The last holder removes the file, and a lock on a removed file excludes nobody.
         Ok(()) if is_at(&file, path)? => {
             #[cfg(unix)]

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(test)]
 pub(crate) use faulty::Faulty;
-pub(crate) use location::{Location, NewFile, OpenFile};
+pub(crate) use location::{Location, NewFile, OpenFile, sync_folders};
 pub(crate) use positioned::{read_at, write_at};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,10 +31,21 @@ pub(crate) struct Stamp {
     pub modified: u64,
 }
 
+/// Whom a lock keeps out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// All other threads and processes.
+    Exclusive,
+    /// Only those that want it to themselves.
+    Shared,
+}
+
+/// A lock, which is held until this is dropped or the process dies.
+pub(crate) type Held = Box<dyn Send + Sync>;
+
 /// What became of an attempt to lock.
 pub(crate) enum Locking {
-    /// The lock is held until this is dropped, or the process dies.
-    Held(Box<dyn Send + Sync>),
+    Held(Held),
     Busy,
     /// The file system has no locks.
     Unsupported,
@@ -45,6 +56,9 @@ pub(crate) trait Store: Send + Sync {
     fn kind(&self, path: &Path) -> io::Result<Option<Kind>>;
 
     fn stamp(&self, path: &Path) -> io::Result<Option<Stamp>>;
+
+    /// A number that stays while a folder is changed, and not when it is replaced; if the store has such.
+    fn identity(&self, path: &Path) -> io::Result<Option<u64>>;
 
     /// The names in a folder, in any order.
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
@@ -64,6 +78,9 @@ pub(crate) trait Store: Send + Sync {
     /// Moves a file or folder in one step. A file replaces a file.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
+    /// Gives a file a second name, without copying it. Not every store can.
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
+
     /// Removes a file, or a folder with all in it. Links are removed, never followed.
     fn remove(&self, path: &Path) -> io::Result<()>;
 
@@ -73,8 +90,8 @@ pub(crate) trait Store: Send + Sync {
     /// Waits until a file's bytes, or a folder's names, are on disk.
     fn sync(&self, path: &Path) -> io::Result<()>;
 
-    /// Tries to lock a file, which is made if need be, against all other threads and processes.
-    fn lock(&self, path: &Path) -> io::Result<Locking>;
+    /// Tries to lock a file, which is made if need be.
+    fn lock(&self, path: &Path, access: Access) -> io::Result<Locking>;
 }
 
 /// A file as it was when it was opened.
@@ -87,6 +104,9 @@ pub(crate) trait Readable: Send {
 /// A file being written. If it is dropped unfinished, it leaves nothing behind.
 pub(crate) trait Writable: Send {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()>;
+
+    /// Waits until its bytes so far are on disk.
+    fn sync(&mut self) -> io::Result<()>;
 
     fn finish(self: Box<Self>) -> io::Result<()>;
 }

@@ -3,7 +3,6 @@
 //! The `survey` walks the nodes, judges their `metadata` and lists the arrays. Then `pixels` decodes
 //! those on all threads, and holds each level against the one above. `repair` acts on what they found.
 
-mod files;
 mod findings;
 mod metadata;
 mod pixels;

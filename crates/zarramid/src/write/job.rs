@@ -6,10 +6,13 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Options;
-use super::plan::{Binding, Input, Parent, Planned, plan_array, plan_image, plan_labels, plan_rebuild};
+use super::plan::{
+    Binding, Empty, Input, Parent, Planned, plan_array, plan_empty, plan_image, plan_labels, plan_rebuild,
+};
 use super::run::{Prelude, Summary, run};
 use crate::error::{Result, refuse};
 use crate::ngff::{LABELS, LabelDisplay};
+use crate::pixel::DType;
 use crate::runtime::Monitor;
 use crate::simd::Vectors;
 use crate::source::Source;
@@ -36,6 +39,7 @@ enum Task<'a> {
     Labels(Input<'a>, String, LabelDisplay),
     Array(Input<'a>, ZarrFormat),
     Pyramid,
+    Empty(Empty, DType),
 }
 
 impl<'a> Job<'a> {
@@ -99,6 +103,10 @@ impl<'a> Job<'a> {
         Self::new(Task::Pyramid, image.as_ref(), options)
     }
 
+    pub(super) fn empty(empty: Empty, dtype: DType, destination: &Path, options: Options) -> Self {
+        Self::new(Task::Empty(empty, dtype), destination, options)
+    }
+
     /// Does the job: all of it, or nothing that a reader would take for an image.
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
         run(self, None, monitor)
@@ -137,7 +145,7 @@ impl<'a> Job<'a> {
     pub(super) fn sources(&self) -> Vec<&Input<'a>> {
         let own = match &self.task {
             Task::Image(source) | Task::Labels(source, ..) | Task::Array(source, _) => Some(source),
-            Task::Pyramid => None,
+            Task::Pyramid | Task::Empty(..) => None,
         };
         own.into_iter().chain(self.labels.iter().map(|(_, source)| source)).collect()
     }
@@ -154,6 +162,7 @@ impl<'a> Job<'a> {
             }
             Task::Array(source, format) => plan_array(source, location, *format, options),
             Task::Pyramid => plan_rebuild(location, options),
+            Task::Empty(empty, dtype) => plan_empty(empty, *dtype, location, options),
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Writing: options are resolved into a `plan`, the `pull` driver reads the source in a good order,
 //! and the `cascade` turns what it reads into the files of every level. The `graph` driver does the
-//! same in tasks that someone else schedules.
+//! same in tasks that someone else schedules, and `live` changes a stored image in place.
 
 mod cascade;
 pub mod graph;
 mod job;
+mod live;
 mod options;
 mod per_axis;
 mod plan;
@@ -16,6 +17,8 @@ mod run;
 mod tests;
 
 pub use job::Job;
+pub(crate) use live::repair;
+pub use live::{LiveImage, LiveOptions, Mosaic};
 pub use options::{Children, Factors, Options, Resume, Shards};
 pub use per_axis::PerAxis;
 pub use run::Summary;

@@ -159,6 +159,8 @@ impl Options {
             ("version", self.version.is_some()),
             ("overwrite", self.overwrite),
             ("children", self.children.is_some()),
+            ("resume", self.resume.is_some()),
+            ("temp_dir", self.temp_dir.is_some()),
         ];
         debug_assert!(names.iter().all(|name| set.iter().any(|(known, _)| known == name)));
         match set.iter().find(|(name, is_set)| *is_set && names.contains(name)) {

@@ -33,18 +33,7 @@ impl Resources {
             cells = first.cells().cells().volume().max(whole / TRANSPOSE_BYTES).max(cells);
             cells = info.reads.as_ref().map_or(0, |reads| reads.len()).max(cells);
         }
-        let budget = options.memory.unwrap_or_else(default_budget);
-        // The default budget is no reason to refuse a file; it then gets one thread.
-        if per_thread > budget && options.memory.is_some() {
-            refuse!(
-                "memory of {} is too little: these chunks, factors and source blocks need {}. \
-                 Allow that much, or use smaller chunks that are multiples of the factors",
-                ByteSize(budget as u64),
-                ByteSize(per_thread as u64)
-            );
-        }
-        let wanted = options.threads.map_or(Ok(default_threads()), |threads| positive("threads", threads))?;
-        let threads = wanted.min(budget / 4 * 3 / per_thread).min(cells).max(1);
+        let (threads, parking) = divide_budget(per_thread, cells, options.memory, options.threads)?;
 
         let temp_dir = options.temp_dir.as_deref().map(Location::new).transpose()?;
         if let Some(folder) =
@@ -52,8 +41,7 @@ impl Resources {
         {
             refuse!("{folder}: temp_dir is not a folder. Create it, or leave the option out");
         }
-        // A quarter is left for what isn't counted: the sample, indexes, stacks and the allocator's slack.
-        Ok(Self { threads, parking: (budget / 4 * 3).saturating_sub(threads * per_thread), temp_dir })
+        Ok(Self { threads, parking, temp_dir })
     }
 
     /// The buffers of one process.
@@ -65,4 +53,27 @@ impl Resources {
     pub fn read_limit(&self) -> usize {
         self.parking / self.threads / 2
     }
+}
+
+/// How many threads fit the budget and have one of `tasks` to do, and the bytes that they leave over.
+pub(super) fn divide_budget(
+    per_thread: usize,
+    tasks: usize,
+    memory: Option<usize>,
+    threads: Option<i64>,
+) -> Result<(usize, usize)> {
+    let budget = memory.unwrap_or_else(default_budget);
+    // The default budget is no reason to refuse a file; it then gets one thread.
+    if per_thread > budget && memory.is_some() {
+        refuse!(
+            "memory of {} is too little: these chunks, factors and source blocks need {}. \
+                 Allow that much, or use smaller chunks that are multiples of the factors",
+            ByteSize(budget as u64),
+            ByteSize(per_thread as u64)
+        );
+    }
+    let wanted = threads.map_or(Ok(default_threads()), |threads| positive("threads", threads))?;
+    let threads = wanted.min(budget / 4 * 3 / per_thread).min(tasks).max(1);
+    // A quarter is left for what isn't counted: the sample, indexes, stacks and the allocator's slack.
+    Ok((threads, (budget / 4 * 3).saturating_sub(threads * per_thread)))
 }

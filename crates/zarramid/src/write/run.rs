@@ -5,7 +5,7 @@ use std::{ops::Range, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Job;
-use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools};
+use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools, contrast};
 use super::plan::{Input, Output, Plan, Planned};
 use super::pull::pull;
 use super::resources::Resources;
@@ -16,7 +16,7 @@ use crate::ngff::{Contrast, LABELS};
 use crate::runtime::{Crew, Monitor, supervise};
 use crate::simd::Vectors;
 use crate::source::Source;
-use crate::zarr::Node;
+use crate::zarr::{Layout, Node};
 
 /// What a job did.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -187,6 +187,17 @@ impl Run {
     fn pull(&self, number: usize, source: &dyn Source, memory: &Memory, crew: &Crew) -> Result<Stored> {
         let (output, site) = (&self.plan.outputs[number], &self.transaction.site());
         let (pyramid, finished) = (&output.pyramid, self.salvage.get(number));
+        if source.info().is_blank {
+            let Layout { shape, dtype, .. } = &pyramid.levels[0].layout;
+            let channels = output
+                .display
+                .as_ref()
+                .map_or(0, |display| display.channel_axis.map_or(1, |axis| shape[axis]));
+            return Ok(Stored {
+                contrasts: vec![contrast(Vec::new(), *dtype); channels],
+                ..Stored::default()
+            });
+        }
         let read_back =
             finished.map(|finished| ReadBack::new(&pyramid.levels[0], site, finished)).transpose()?;
         if !pyramid.levels[0].is_written {

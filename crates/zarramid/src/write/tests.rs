@@ -13,8 +13,14 @@ use crate::pixel::{Buffer, DType, View};
 use crate::simd::Vectors;
 use crate::{AxisName, ErrorKind, InMemory, Method, Reader, Receiver, Result, Source, SourceInfo};
 
-/// Every file below `root`, by its path.
-pub(super) fn files(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+/// The failing operations of a store in which none fails.
+pub(super) const NEVER: std::ops::Range<usize> = 0..0;
+
+/// Files, by their paths.
+pub(super) type State = BTreeMap<PathBuf, Vec<u8>>;
+
+/// Every file below `root`.
+pub(super) fn files(root: &Path) -> State {
     let (mut found, mut folders) = (BTreeMap::new(), vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {
         for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -27,6 +33,23 @@ pub(super) fn files(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         }
     }
     found
+}
+
+pub(super) fn restore(state: &State, root: &Path) {
+    for (file, bytes) in state {
+        std::fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
+        std::fs::write(root.join(file), bytes).unwrap();
+    }
+}
+
+pub(super) fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
+pub(super) fn has_private_folder(folder: &Path) -> bool {
+    let folders =
+        std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
+    folder.ends_with(".zarramid") || folders.into_iter().any(|folder| has_private_folder(&folder))
 }
 
 /// Few distinct values, with stretches of zeros that leave chunks out.

@@ -8,6 +8,7 @@ mod pipeline;
 mod reader;
 mod shard;
 mod stored;
+mod writer;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,7 @@ pub(crate) use node::{DOCUMENTS, Document, Group, Node};
 pub(crate) use reader::ChunkReader;
 pub(crate) use shard::ShardIndex;
 pub(crate) use stored::{StoredArray, Unread};
+pub(crate) use writer::{ChunkWriter, FileRewrite};
 
 /// A version of the Zarr format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -26,13 +26,16 @@ pub(crate) struct Node {
     stamp: Option<Stamp>,
 }
 
-fn main_stamp(location: &Location, format: ZarrFormat, is_array: bool) -> Result<Option<Stamp>> {
-    let name = match format {
+fn main_name(format: ZarrFormat, is_array: bool) -> &'static str {
+    match format {
         ZarrFormat::V3 => "zarr.json",
         ZarrFormat::V2 if is_array => ".zarray",
         ZarrFormat::V2 => ".zattrs",
-    };
-    location.join(name).stamp()
+    }
+}
+
+fn main_stamp(location: &Location, format: ZarrFormat, is_array: bool) -> Result<Option<Stamp>> {
+    location.join(main_name(format, is_array)).stamp()
 }
 
 impl Node {
@@ -67,6 +70,16 @@ impl Node {
                 node(ZarrFormat::V2, false, metadata.unwrap_or_default(), attributes.unwrap_or_default())
             }
         }
+    }
+
+    /// What changes with every commit of a group.
+    pub fn stamps(location: &Location) -> Result<[Option<Stamp>; 2]> {
+        Ok([main_stamp(location, ZarrFormat::V3, false)?, main_stamp(location, ZarrFormat::V2, false)?])
+    }
+
+    /// The file that has an array's shape, or a group's attributes.
+    pub fn main_document(&self) -> Location {
+        self.location.join(main_name(self.format, self.is_array))
     }
 
     /// An array whose metadata isn't stored yet.

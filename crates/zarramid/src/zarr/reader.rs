@@ -1,31 +1,37 @@
 //! Reading an array's chunks.
 
-use std::ops::Range;
+use std::{borrow::BorrowMut, ops::Range};
 
 use super::stored::Sharding;
 use super::{ShardIndex, StoredArray};
 use crate::codec::Decoder;
 use crate::error::{Error, Result};
-use crate::grid::{Dims, Region, inverse, permuted, volume, zip_with};
-use crate::pixel::View;
-use crate::store::OpenFile;
+use crate::grid::{Dims, Region, inverse, permuted};
+use crate::pixel::{Buffer, View, ViewMut};
+use crate::store::{Location, OpenFile};
 
 /// One thread's reader. It keeps the last shard open, with its index.
-pub(crate) struct ChunkReader<'a> {
+pub(crate) struct ChunkReader<'a, D = Decoder> {
     array: &'a StoredArray,
-    decoder: Decoder,
+    decoder: D,
     shard_at: Option<Dims>,
     shard: Option<(OpenFile, ShardIndex)>,
 }
 
 impl<'a> ChunkReader<'a> {
     pub fn new(array: &'a StoredArray) -> Self {
-        Self { array, decoder: Decoder::default(), shard_at: None, shard: None }
+        Self::with_decoder(array, Decoder::default())
     }
 
     /// The most memory that a reader of `array` holds.
     pub fn memory(array: &StoredArray) -> usize {
-        2 * Decoder::bound(volume(&array.chunks) * array.dtype.size())
+        2 * Decoder::bound(array.chunk_bytes())
+    }
+}
+
+impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
+    pub fn with_decoder(array: &'a StoredArray, decoder: D) -> Self {
+        Self { array, decoder, shard_at: None, shard: None }
     }
 
     /// The whole chunk at `index`, with any part beyond the array's edge; fill if it isn't stored.
@@ -38,13 +44,47 @@ impl<'a> ChunkReader<'a> {
 
     /// The whole chunk at `index`, if it is stored.
     pub fn stored(&mut self, index: &[usize]) -> Result<Option<View<'_>>> {
+        let (array, pipeline) = (self.array, &self.array.pipeline);
+        if self.encoded(index)?.is_none() {
+            return Ok(None);
+        }
+        let pixels = self.decoder.borrow_mut().decode(&pipeline.steps, array.chunk_bytes());
+        let pixels = pixels.map_err(|problem| undecodable(&array.file(&array.place_of(index).0), problem))?;
+        let stored_shape: Dims = permuted(&array.chunks, &pipeline.axis_order);
+        let stored = View::dense(pixels, array.dtype, &stored_shape).with_byte_order(pipeline.byte_order);
+        Ok(Some(stored.permuted(&inverse(&pipeline.axis_order))))
+    }
+
+    /// The bytes that are stored for the chunk at `index`, if any are.
+    pub fn encoded(&mut self, index: &[usize]) -> Result<Option<&[u8]>> {
         let array = self.array;
         let Some(sharding) = &array.sharding else {
             let file = array.file(index).open()?;
-            return file.map(|file| decode(array, &file, 0..file.len(), &mut self.decoder)).transpose();
+            return file
+                .map(|file| fetch(array, &file, 0..file.len(), self.decoder.borrow_mut()))
+                .transpose();
         };
         let place = self.seek(sharding, index)?.zip(self.shard.as_ref());
-        place.map(|(bytes, (file, _))| decode(array, file, bytes, &mut self.decoder)).transpose()
+        place.map(|(bytes, (file, _))| fetch(array, file, bytes, self.decoder.borrow_mut())).transpose()
+    }
+
+    /// The pixels of `region`, put together in `buffer` as a plain view. `check` is asked before each chunk.
+    pub fn gather<'b>(
+        &mut self,
+        region: &Region,
+        buffer: &'b mut Buffer,
+        check: impl Fn() -> Result<()>,
+    ) -> Result<View<'b>> {
+        let (chunks, dtype) = (self.array.chunk_grid(), self.array.dtype);
+        let bytes = buffer.reset(region.volume() * dtype.size());
+        let mut gathered = ViewMut::dense(bytes, dtype, &region.shape);
+        for index in chunks.touching(region).indices() {
+            check()?;
+            let (chunk, pixels) = (chunks.region(&index), self.chunk(&index)?);
+            let part = chunk.intersect(region);
+            gathered.part(&part.relative_to(region)).copy_from(&pixels.part(&part.relative_to(&chunk)));
+        }
+        Ok(View::dense(bytes, dtype.numeric(), &region.shape))
     }
 
     /// Whether the chunk at `index` is stored. Only a shard's index is read.
@@ -58,36 +98,38 @@ impl<'a> ChunkReader<'a> {
     /// Opens the shard of the chunk at `index`, and returns where in it the chunk lies.
     fn seek(&mut self, sharding: &Sharding, index: &[usize]) -> Result<Option<Range<u64>>> {
         let array = self.array;
-        let slots = Region::whole(&zip_with(&sharding.shape, &array.chunks, |shard, chunk| shard / chunk));
-        let shard_at = zip_with(index, &slots.shape, |at, count| at / count);
+        let (shard_at, slot) = array.place_of(index);
         if self.shard_at.as_ref() != Some(&shard_at) {
-            let read_index =
-                |file| Ok((ShardIndex::read(&file, sharding, slots.volume(), &mut self.decoder)?, file));
+            let read_index = |file| {
+                Ok((
+                    ShardIndex::read(&file, sharding, array.slots().volume(), self.decoder.borrow_mut())?,
+                    file,
+                ))
+            };
             let opened: Result<_> = array.file(&shard_at).open()?.map(read_index).transpose();
             self.shard = opened?.map(|(index, file)| (file, index));
             self.shard_at = Some(shard_at);
         }
-        let slot = slots.position(&zip_with(index, &slots.shape, |at, count| at % count));
         Ok(self.shard.as_ref().and_then(|(_, index)| index.get(slot)))
     }
 }
 
-fn decode<'d>(
+fn undecodable(file: &Location, problem: String) -> Error {
+    Error::damaged(file, format_args!("a chunk can't be decoded: {problem}"))
+}
+
+/// Reads one chunk's `bytes` of `file` into the decoder.
+pub(super) fn fetch<'d>(
     array: &StoredArray,
     file: &OpenFile,
     bytes: Range<u64>,
     decoder: &'d mut Decoder,
-) -> Result<View<'d>> {
-    let damaged =
-        |problem: String| Error::damaged(&file.location, format_args!("a chunk can't be decoded: {problem}"));
-    let (pipeline, expected) = (&array.pipeline, volume(&array.chunks) * array.dtype.size());
+) -> Result<&'d [u8]> {
     let len = (bytes.end - bytes.start) as usize;
-    if bytes.end > file.len() || len > Decoder::bound(expected) {
-        return Err(damaged(format!("it can't be {len} bytes long")));
+    if bytes.end > file.len() || len > Decoder::bound(array.chunk_bytes()) {
+        return Err(undecodable(&file.location, format!("it can't be {len} bytes long")));
     }
-    file.read_at(bytes.start, decoder.input(len))?;
-    let pixels = decoder.decode(&pipeline.steps, expected).map_err(damaged)?;
-    let stored_shape: Dims = permuted(&array.chunks, &pipeline.axis_order);
-    let stored = View::dense(pixels, array.dtype, &stored_shape).with_byte_order(pipeline.byte_order);
-    Ok(stored.permuted(&inverse(&pipeline.axis_order)))
+    let input = decoder.input(len);
+    file.read_at(bytes.start, input)?;
+    Ok(input)
 }

@@ -1,12 +1,14 @@
 //! An array of any writer, as its metadata describes it.
 
+use std::{collections::HashMap, sync::Arc};
+
 use serde_json::Value;
 
 use super::pipeline::{Pipeline, name_and_settings};
 use super::{Node, ZarrFormat};
 use crate::codec::{MAX_CHUNK_BYTES, Step};
 use crate::error::{Error, Result};
-use crate::grid::{Dims, Grid, volume, zip_with};
+use crate::grid::{Dims, Grid, Region, volume, zip_with};
 use crate::pixel::{DType, Fill, Scalar};
 use crate::store::{Kind, Location};
 
@@ -35,6 +37,8 @@ pub(crate) struct StoredArray {
     pub dimension_names: Option<Vec<String>>,
     /// Whether keys start with `c`, and what stands between their numbers.
     keys: (bool, char),
+    /// Files that have yet to be moved to their keys, and where they are until then.
+    pub elsewhere: Arc<HashMap<Dims, Location>>,
 }
 
 /// Why an array is not read.
@@ -62,7 +66,7 @@ impl StoredArray {
             ZarrFormat::V2 => metadata.version_2(node)?,
             ZarrFormat::V3 => metadata.version_3(node)?,
         };
-        if volume(&array.chunks).saturating_mul(array.dtype.size()) > MAX_CHUNK_BYTES {
+        if array.chunk_bytes() > MAX_CHUNK_BYTES {
             return Err(metadata.unsupported(format_args!("chunks of 2 GiB or more, {:?},", array.chunks)));
         }
         if volume(&array.shape).checked_mul(2 * array.dtype.size()).is_none() {
@@ -73,7 +77,16 @@ impl StoredArray {
 
     /// The file at `index` of the grid of shards, or else of chunks.
     pub fn file(&self, index: &[usize]) -> Location {
-        self.node.location.join(&key(self.keys.0, self.keys.1, index))
+        self.elsewhere.get(index).cloned().unwrap_or_else(|| self.node.location.join(&self.key(index)))
+    }
+
+    /// That file's path within the array.
+    pub fn key(&self, index: &[usize]) -> String {
+        key(self.keys.0, self.keys.1, index)
+    }
+
+    pub fn chunk_bytes(&self) -> usize {
+        volume(&self.chunks).saturating_mul(self.dtype.size())
     }
 
     /// The index of the file at `path` within the array, or its first numbers if that is a folder of such.
@@ -96,6 +109,20 @@ impl StoredArray {
     /// The grid of stored files: shards, or else chunks.
     pub fn file_grid(&self) -> Grid {
         Grid::new(&self.shape, self.shards().unwrap_or(&self.chunks))
+    }
+
+    /// The places that a file has for chunks.
+    pub fn slots(&self) -> Region {
+        Region::whole(&zip_with(self.shards().unwrap_or(&self.chunks), &self.chunks, |file, chunk| {
+            file / chunk
+        }))
+    }
+
+    /// The index of the file that holds the chunk at `index`, and the number of its place there.
+    pub fn place_of(&self, index: &[usize]) -> (Dims, usize) {
+        let slots = self.slots();
+        let slot = slots.position(&zip_with(index, &slots.shape, |at, count| at % count));
+        (zip_with(index, &slots.shape, |at, count| at / count), slot)
     }
 
     pub fn shards(&self) -> Option<&[usize]> {
@@ -188,6 +215,7 @@ impl Metadata {
             fill: self.fill(dtype)?,
             dimension_names: names(node.attributes.get("_ARRAY_DIMENSIONS"), shape.len()),
             keys: (false, self.separator(separator, if nested { '/' } else { '.' })?),
+            elsewhere: Arc::default(),
             node,
             shape,
             dtype,
@@ -225,6 +253,7 @@ impl Metadata {
             pipeline: self.pipeline(codecs, shape.len())?,
             fill: self.fill(dtype)?,
             dimension_names: names(document.get("dimension_names"), shape.len()),
+            elsewhere: Arc::default(),
             node,
             shape,
             dtype,

@@ -11,8 +11,8 @@ mod witness;
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 
-use super::files::{Entry, Files};
 use super::{Findings, Subject, VerifyOptions};
+use crate::commit::{Contents, Entry};
 use crate::error::{Result, refuse};
 use crate::runtime::{Monitor, default_budget, default_threads, supervise};
 use crate::zarr::ChunkReader;
@@ -27,7 +27,7 @@ pub(super) fn check(
 ) -> Result<()> {
     let levels = subjects.iter().flat_map(|subject| subject.readable().map(move |level| (subject, level)));
     let files = levels.enumerate().flat_map(|(id, level @ (_, (_, array)))| {
-        Files::of(array).filter_map(move |entry| match entry {
+        Contents::of(array).filter_map(move |entry| match entry {
             Entry::Stored(index) => Some((id, level, index)),
             // The survey has reported these.
             Entry::Stray(_) | Entry::Closed(..) => None,

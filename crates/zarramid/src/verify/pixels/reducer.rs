@@ -2,11 +2,10 @@
 
 use crate::error::Result;
 use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
-use crate::pixel::{Buffer, View, ViewMut};
-use crate::reduce::{Method, reduce};
+use crate::pixel::{Buffer, View};
+use crate::reduce::{Method, reduced};
 use crate::runtime::Crew;
-use crate::simd::Vectors;
-use crate::verify::subject::{Subject, bytes_of};
+use crate::verify::subject::Subject;
 use crate::zarr::{ChunkReader, StoredArray};
 
 /// Reduces the level above piece by piece. A piece comes from whole chunks and whole windows.
@@ -64,21 +63,11 @@ impl<'a> Reducer<'a> {
 
     /// What `piece` should hold, unless a chunk above can't be read; that is reported with its own file.
     pub fn predict(&mut self, piece: &Region) -> Result<Option<View<'_>>> {
-        let (above, source, chunks) = (self.above, self.source(piece), self.source_chunks(piece));
-        let bytes = self.gathered.reset(bytes_of(above, &source));
-        let mut gathered = ViewMut::dense(bytes, above.dtype, source.shape());
-        for index in chunks {
-            self.crew.check()?;
-            let Ok(pixels) = self.reader.chunk(&index) else { return Ok(None) };
-            let chunk = above.chunk_grid().region(&index);
-            let part = chunk.intersect(&source);
-            gathered.part(&part.relative_to(&source)).copy_from(&pixels.part(&part.relative_to(&chunk)));
-        }
-        let dtype = above.dtype.numeric();
-        let (input, out) =
-            (View::dense(&self.gathered, dtype, source.shape()), self.reduced.reset(bytes_of(above, piece)));
-        reduce(&input, self.factors, self.method, Vectors::detect(), out);
-        Ok(Some(View::dense(out, dtype, piece.shape())))
+        let Ok(input) = self.reader.gather(&self.source(piece), &mut self.gathered, || self.crew.check())
+        else {
+            return self.crew.check().map(|()| None);
+        };
+        Ok(Some(reduced(&input, self.factors, self.method, &mut self.reduced)))
     }
 }
 

@@ -1,8 +1,8 @@
 //! An array's own metadata, and the files in its folder.
 
 use super::Survey;
+use crate::commit::{Contents, Entry};
 use crate::error::Result;
-use crate::verify::files::{Entry, Files};
 use crate::verify::subject::{Obstacle, bytes_of};
 use crate::verify::{ProblemKind, Subject};
 use crate::zarr::{Attributes, Node, StoredArray, Unread, ZarrFormat};
@@ -73,7 +73,7 @@ impl Survey<'_> {
         let forbid = |obstacle| subject.pyramid.iter().for_each(|it| it.condition.forbid_rebuild(obstacle));
         for (number, array) in subject.readable() {
             let files = array.file_grid();
-            for entry in Files::of(array) {
+            for entry in Contents::of(array) {
                 self.crew.check()?;
                 match entry {
                     Entry::Stored(index) => {

@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::ngff::{LABELS, is_image};
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
+use crate::write::repair;
 use crate::zarr::{DOCUMENTS, Node, ZarrFormat};
 
 /// Nodes below this are not visited, which bounds the stack.
@@ -110,12 +111,17 @@ impl<'a> Survey<'a> {
     fn leftover(&self, node: &Location) -> Option<Leftover> {
         // A folder that can't be looked into is reported when its metadata is read.
         let mut leftover = Leftover::of(node).ok()??;
-        if self.tidies && matches!(leftover, Leftover::CutShort | Leftover::Litter) {
-            match Leftover::tidy(node).and_then(|()| Leftover::of(node)) {
+        if self.tidies && matches!(leftover, Leftover::CutShort | Leftover::Stale | Leftover::Litter) {
+            let mended =
+                if leftover == Leftover::Stale { repair(node, self.crew) } else { Leftover::tidy(node) };
+            match mended.and_then(|()| Leftover::of(node)) {
                 Ok(Some(remaining)) => leftover = remaining,
                 Ok(None) => {
-                    let is_litter = leftover == Leftover::Litter;
-                    let done = if is_litter { "leftovers were removed" } else { "commit was finished" };
+                    let done = match leftover {
+                        Leftover::Litter => "leftovers were removed",
+                        Leftover::Stale => "lower levels were brought up to date",
+                        _ => "commit was finished",
+                    };
                     self.findings.repaired(node, &format!("its {done}"));
                     return None;
                 }
@@ -123,12 +129,24 @@ impl<'a> Survey<'a> {
             }
         }
         let message = match leftover {
+            Leftover::Idle => {
+                self.findings
+                    .note(node, "it is a mosaic that is still open, so it may change during the check");
+                return None;
+            }
+            Leftover::Stale => {
+                "a write into it was cut short, so its lower levels may be stale. Open it for writing, or verify with repair"
+            }
             Leftover::Busy => "it is being written, so it was not checked. Verify it when that has ended",
             Leftover::Unfinished => "a write of it was interrupted. Run that write again with resume",
             Leftover::CutShort => "its commit was cut short, so it was not checked. Verify with repair",
             Leftover::Litter => "a write has left its private folder here. Verify with repair to remove it",
         };
-        let kind = if leftover == Leftover::Litter { ProblemKind::Leftover } else { ProblemKind::Incomplete };
+        let kind = match leftover {
+            Leftover::Litter => ProblemKind::Leftover,
+            Leftover::Stale => ProblemKind::Stale,
+            _ => ProblemKind::Incomplete,
+        };
         self.findings.problem(node, kind, message);
         Some(leftover)
     }

@@ -12,7 +12,7 @@ use crate::zarr::Layout;
 /// The most pixels that are sampled: in one channel, and in all together.
 const PER_CHANNEL: usize = 1 << 17;
 const IN_ALL: usize = 1 << 20;
-const PERCENTILES: [f64; 2] = [0.1, 99.9];
+pub(in crate::write) const PERCENTILES: [f64; 2] = [0.1, 99.9];
 
 pub(in crate::write) struct Sample {
     dtype: DType,
@@ -26,17 +26,18 @@ pub(in crate::write) struct Sample {
 
 impl Sample {
     pub fn new(level: &Layout, channel_axis: Option<usize>) -> Self {
-        Self::of_shape(&level.shape, level.dtype, channel_axis)
+        Self::of_shape(&level.shape, level.dtype, channel_axis, PER_CHANNEL)
     }
 
-    fn of_shape(shape: &[usize], dtype: DType, channel_axis: Option<usize>) -> Self {
+    /// It takes at most `per_channel` pixels of each channel.
+    pub fn of_shape(shape: &[usize], dtype: DType, channel_axis: Option<usize>, per_channel: usize) -> Self {
         let channels = channel_axis.map_or(1, |axis| shape[axis]);
         let mut lengths = Dims::from(shape);
         channel_axis.into_iter().for_each(|axis| lengths[axis] = 1);
         let mut steps = Dims::from_elem(1, shape.len());
         loop {
             let counts = zip_with(&lengths, &steps, usize::div_ceil);
-            if volume(&counts) <= (IN_ALL / channels).clamp(1, PER_CHANNEL) {
+            if volume(&counts) <= (IN_ALL / channels).clamp(1, per_channel) {
                 break;
             }
             // Odd steps don't fall in with the even patterns of sensors and scanners.
@@ -89,7 +90,7 @@ impl Sample {
     }
 }
 
-fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast {
+pub(in crate::write) fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast {
     if values.is_empty() {
         values.push(0.0);
     }
@@ -109,7 +110,7 @@ fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast {
 }
 
 /// Interpolates linearly between the two nearest ranks, as numpy does.
-fn percentile(values: &mut [f64], percent: f64) -> f64 {
+pub(in crate::write) fn percentile(values: &mut [f64], percent: f64) -> f64 {
     let rank = percent / 100.0 * (values.len() - 1) as f64;
     let (_, &mut below, above) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
     let above = above.iter().copied().min_by(f64::total_cmp).unwrap_or(below);
@@ -132,7 +133,7 @@ mod tests {
     #[test]
     fn the_lattice_is_bounded_and_keeps_every_channel() {
         let shape = [3, 1000, 50_000, 50_000];
-        let sample = Sample::of_shape(&shape, DType::UInt8, Some(0));
+        let sample = Sample::of_shape(&shape, DType::UInt8, Some(0), PER_CHANNEL);
         let counts = zip_with(&shape, &sample.steps, usize::div_ceil);
         assert_eq!(counts[0], 3);
         assert!((PER_CHANNEL / 2..=PER_CHANNEL).contains(&volume(&counts[1..])));

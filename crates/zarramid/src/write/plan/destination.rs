@@ -34,7 +34,7 @@ impl Destination {
         // Whether a resume fits what is there can be told only from the whole plan.
         let remedy = match (is_replaceable, options.overwrite || options.resume.is_some()) {
             (true, true) => return Ok(Self { location: location.clone(), occupant }),
-            _ if Leftover::of(location)? == Some(Leftover::Busy) => return Err(busy(location)),
+            _ if Leftover::of(location)?.is_some_and(Leftover::is_locked) => return Err(busy(location)),
             (true, false) if matches!(occupant, Occupant::Unfinished(_)) => {
                 "Finish it with resume=True (--resume), or start afresh with overwrite"
             }
@@ -69,7 +69,7 @@ impl Destination {
             _ => {}
         }
         let staged = self.replaced().is_some();
-        let intent = Intent { retire, listing: None, sync: staged || options.sync };
+        let intent = Intent { retire, sync: staged || options.sync, ..Intent::default() };
         let inherited = self.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
         Ok(Planned::new(inherited, Journal::new(staged, written), intent))
     }
@@ -106,7 +106,7 @@ pub(super) fn check_room(location: &Location, planned: &Planned) -> Result<()> {
 }
 
 /// The metadata files of the node at `path`, in the order of withdrawal.
-pub(super) fn documents_of(path: &str) -> Vec<String> {
+pub(in crate::write) fn documents_of(path: &str) -> Vec<String> {
     DOCUMENTS.iter().rev().map(|name| within(path, name)).collect()
 }
 

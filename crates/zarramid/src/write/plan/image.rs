@@ -1,5 +1,7 @@
 //! Planning an image, with any labels that are written along with it.
 
+use serde_json::Value;
+
 use super::description::{apply, axes_notice, check_source, label_type, with_axes};
 use super::destination::{Destination, check_room, documents_of};
 use super::labels::{NewLabel, Parent};
@@ -12,8 +14,8 @@ use crate::commit::{Listing, Written};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, permuted};
 use crate::ngff::{
-    Axis, AxisName, Dataset, Description, LABELS, LabelDisplay, Marker, StoredImage, TABLES, Version,
-    check_label_name, foreign_attributes, label_names, namespace,
+    Axis, AxisName, Dataset, Description, LABELS, LabelDisplay, LiveRecord, Marker, StoredImage, TABLES,
+    Version, check_label_name, foreign_attributes, label_names, namespace,
 };
 use crate::reduce::Method;
 use crate::source::{Source, stored_order};
@@ -27,7 +29,19 @@ pub(in crate::write) fn plan_image<'a>(
     location: &Location,
     options: &Options,
 ) -> Result<Planned<'a>> {
-    let (mut image, input) = resolve(source, options)?;
+    let mut planned = place(resolve(source, options)?, None, labels, location, options)?;
+    planned.notices.splice(..0, axes_notice(source.info(), options.axes.as_deref()));
+    Ok(planned)
+}
+
+/// Plans for `image` to take `location`, with `labels`.
+pub(super) fn place<'a>(
+    (mut image, input): (ImagePlan, Feed<'a>),
+    record: Option<LiveRecord>,
+    labels: &[(String, Input<'a>)],
+    location: &Location,
+    options: &Options,
+) -> Result<Planned<'a>> {
     let destination = Destination::claim(location, false, options)?;
     let holds_labels = location.parent().is_some_and(|folder| folder.name() == LABELS)
         && destination.replaced().is_some_and(|old| namespace(&old.attributes).contains_key("image-label"));
@@ -40,7 +54,6 @@ pub(in crate::write) fn plan_image<'a>(
     let mut folders: Vec<String> = image.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
     folders.extend(labels.iter().map(|(name, _)| within(LABELS, name)));
     let mut planned = destination.begin(Written::Folders(folders), image.version.format(), options)?;
-    planned.notices.extend(axes_notice(source.info(), options.axes.as_deref()));
     let has_calibration = |axes: &[Axis]| axes.iter().any(|axis| *axis != axis.name.into());
     let old = || destination.replaced().and_then(|old| StoredImage::new(old.clone()).ok());
     if options.scale.is_none()
@@ -54,7 +67,8 @@ pub(in crate::write) fn plan_image<'a>(
     }
     let parent = Parent::planned(&image);
     let description = image.description.clone();
-    planned.add(image.into_output(), input);
+    let remember = |entries: &mut Vec<Value>| record.iter().for_each(|record| record.store(&mut entries[0]));
+    planned.add(image.into_output_with(None, remember), input);
 
     let names: Vec<String> = labels.iter().map(|(name, _)| name.clone()).collect();
     let label_options = Options { codec: options.codec, shuffle: options.shuffle, ..Options::default() };
@@ -118,9 +132,7 @@ pub(super) fn resolve<'a>(source: &Input<'a>, options: &Options) -> Result<(Imag
     };
     let layout = storage.layout(options)?;
     let marker = Marker { method, steps: steps.all(&layout.chunks)? };
-    let group = Group::continuing(None, version.format());
-    let mut image =
-        ImagePlan { path: String::new(), description, version, marker, layout, group, listed: Vec::new() };
+    let mut image = ImagePlan::new(String::new(), description, version, marker, layout);
     if let Some(per_level) = &options.per_level {
         image.listed = listed_levels(&image, &storage, per_level)?;
     }

@@ -22,7 +22,7 @@ use crate::reduce::Method;
 use crate::source::{Arranged, Found, Source, SourceInfo, find};
 use crate::store::Location;
 use crate::write::{Options, per_axis::StoredAxes};
-use crate::zarr::{Attributes, Group, Node};
+use crate::zarr::{Attributes, Node};
 
 /// Where a label image gets its geometry.
 pub(in crate::write) enum Binding {
@@ -212,11 +212,7 @@ impl<'a> NewLabel<'_, 'a> {
         };
         let layout = storage.layout(options)?;
         let marker = Marker { method: options.method.unwrap_or(Method::ModeNonzero), steps };
-        let group = Group::continuing(None, version.format());
-        Ok((
-            ImagePlan { path: self.path, description, version, marker, layout, group, listed: Vec::new() },
-            feed,
-        ))
+        Ok((ImagePlan::new(self.path, description, version, marker, layout), feed))
     }
 
     /// The labels as an image in their own right.
@@ -257,7 +253,7 @@ fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName
 }
 
 /// The OME-Zarr image at `location`, to which something is to be added.
-pub(super) fn stored_image(location: &Location) -> Result<StoredImage> {
+pub(in crate::write) fn stored_image(location: &Location) -> Result<StoredImage> {
     match find(location, None)? {
         Found::Image(image) if image.node.location.path() == location.path() => Ok(*image),
         _ => Err(Error::format(

@@ -4,6 +4,8 @@
 //! The plan itself is a plain value: with the same pixels it gives the same bytes, however it is run.
 
 mod array;
+mod blank;
+mod canvas;
 mod description;
 mod destination;
 mod image;
@@ -24,12 +26,14 @@ use crate::ngff::Description;
 use crate::source::{Arranged, Source};
 use crate::zarr::Attributes;
 pub(super) use array::plan_array;
-pub(super) use destination::generation;
+pub(super) use blank::{Empty, plan_empty};
+pub(super) use canvas::{Frame, check_area, hull, plan_canvas};
+pub(super) use destination::{documents_of, generation};
 pub(super) use image::plan_image;
-pub(super) use labels::{Binding, Parent, plan_labels};
+pub(super) use labels::{Binding, Parent, plan_labels, stored_image};
 pub(super) use output::{Display, Level, Output, Pyramid};
 use premise::Premise;
-pub(super) use rebuild::plan_rebuild;
+pub(super) use rebuild::{owner, plan_rebuild};
 
 pub(super) type Input<'a> = Arc<dyn Source + 'a>;
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::storage::resized;
+use super::storage::{endless, resized};
 use super::within;
 use crate::grid::{Dims, Grid, lcm, zip_with};
 use crate::ngff::{
@@ -30,7 +30,7 @@ impl Level {
         let Layout { shape, chunks, .. } = &self.layout;
         let cell =
             self.factors.as_ref().map_or_else(|| chunks.clone(), |factors| zip_with(chunks, factors, lcm));
-        Grid::new(shape, &zip_with(&cell, shape, usize::min))
+        Grid::new(shape, &zip_with(&cell, shape, |cell, length| cell.min(length).max(1)))
     }
 }
 
@@ -88,6 +88,8 @@ pub(super) struct ImagePlan {
     pub group: Group,
     /// Every level, if each was given its own options.
     pub listed: Vec<ListedLevel>,
+    /// The axes that can grow, on which chunks and shards aren't clamped.
+    pub growing: Dims,
 }
 
 /// A level that doesn't simply follow from level 0.
@@ -99,6 +101,17 @@ pub(super) struct ListedLevel {
 }
 
 impl ImagePlan {
+    pub fn new(
+        path: String,
+        description: Description,
+        version: Version,
+        marker: Marker,
+        layout: Layout,
+    ) -> Self {
+        let group = Group::continuing(None, version.format());
+        Self { path, description, version, marker, layout, group, listed: Vec::new(), growing: Dims::new() }
+    }
+
     /// The levels' paths, shapes and coordinates.
     pub fn levels(&self) -> Vec<(Dataset, Dims)> {
         let (axes, method) = (&self.description.axes, self.marker.method);
@@ -137,10 +150,10 @@ impl ImagePlan {
         }
         let levels = datasets.iter().zip(&shapes).enumerate().map(|(number, (dataset, shape))| Level {
             path: within(&self.path, &dataset.path),
-            layout: self
-                .listed
-                .get(number)
-                .map_or_else(|| resized(&self.layout, shape), |listed| listed.layout.clone()),
+            layout: self.listed.get(number).map_or_else(
+                || Layout { shape: shape.clone(), ..resized(&self.layout, &endless(shape, &self.growing)) },
+                |listed| listed.layout.clone(),
+            ),
             factors: self.marker.steps.get(number).cloned(),
             is_written: number > 0 || kept.is_none(),
         });

@@ -15,7 +15,7 @@ use crate::commit::{Intent, Journal, Written};
 use crate::error::Result;
 use crate::grid::Dims;
 use crate::ngff::{
-    Axis, Description, LABELS, Marker, StoredImage, Version, label_names, namespace, namespace_mut,
+    Axis, Description, LABELS, LiveRecord, Marker, StoredImage, Version, label_names, namespace_mut,
 };
 use crate::reduce::Method;
 use crate::source::{Source, ZarrSource};
@@ -28,7 +28,10 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
         &["axes", "fill_value", "version", "overwrite", "children", "per_level"],
         "a pyramid over a stored level 0",
     )?;
-    let stored = stored_image(location)?;
+    let mut stored = stored_image(location)?;
+    if options.channels.is_some() {
+        LiveRecord::fix_windows(&mut stored);
+    }
     let (mut description, shape) = (stored.description.clone(), &stored.first().shape);
     check_source(ZarrSource::bare(stored.first().clone()).info())?;
     let axes = StoredAxes::named(description.axis_names(), false);
@@ -66,7 +69,7 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
 }
 
 /// The image that `label` belongs to, if it is a label image that lies within one.
-fn owner(label: &StoredImage) -> Result<Option<Parent>> {
+pub(in crate::write) fn owner(label: &StoredImage) -> Result<Option<Parent>> {
     let labels = label
         .node
         .location
@@ -121,7 +124,7 @@ pub(super) fn follow_labels(
 }
 
 /// The image, so far of one level, whose level 0 is `stored`'s. Lower levels are stored as that is.
-fn over_level_0(
+pub(super) fn over_level_0(
     stored: &StoredImage,
     path: String,
     description: Description,
@@ -149,14 +152,13 @@ fn over_level_0(
     if let (Some(listed), ZarrFormat::V3) = (stored.listed_axes(), layout.format) {
         layout.dimension_names = listed.iter().map(|axis| axis["name"].as_str().map(String::from)).collect();
     }
-    let (marker, group) =
-        (Marker { method, steps: Vec::new() }, Group::continuing(Some(&stored.node), version.format()));
-    Ok(ImagePlan { path, description, version, marker, layout, group, listed: Vec::new() })
+    let image = ImagePlan::new(path, description, version, Marker { method, steps: Vec::new() }, layout);
+    Ok(ImagePlan { group: Group::continuing(Some(&stored.node), version.format()), ..image })
 }
 
 /// Adds the output for `image`, and retires the old metadata and lower levels.
 fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut Planned) {
-    let entries = namespace(&stored.node.attributes)["multiscales"].as_array().cloned().unwrap_or_default();
+    let entries = stored.entries();
     let other_levels =
         entries[1..].iter().flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
     let first = stored.levels[0].0.path.as_str();
@@ -173,25 +175,30 @@ fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut P
         retire.push(within(&image.path, own_folder.as_deref().unwrap_or(path)));
     }
 
-    let output = image.into_output_with(Some(first), |multiscales| {
-        // The axes keep their names and types, which level 0 may repeat.
-        if let (Some(mut listed), Value::Array(ours)) = (stored.listed_axes(), &multiscales[0]["axes"]) {
-            for (axis, ours) in
-                listed.iter_mut().filter_map(Value::as_object_mut).zip(ours).filter(|_| !same_units)
-            {
-                axis.shift_remove("unit");
-                axis.extend(ours.get("unit").map(|unit| ("unit".into(), unit.clone())));
-            }
-            multiscales[0]["axes"] = listed.into();
-        }
-        // The entry's own transformations are now part of each level's.
-        let is_kept = |key: &&String| !matches!(key.as_str(), "coordinateTransformations" | "version");
-        for key in entries[0].as_object().into_iter().flat_map(|old| old.keys()).filter(is_kept) {
-            if multiscales[0].get(key).is_none() {
-                multiscales[0][key] = entries[0][key].clone();
-            }
-        }
-        multiscales.extend_from_slice(&entries[1..]);
-    });
+    let output =
+        image.into_output_with(Some(first), |multiscales| keep_entries(stored, same_units, multiscales));
     planned.add(output, Feed::direct(Arc::new(ZarrSource::bare(stored.first().clone()))));
+}
+
+/// Adds to our new `multiscales` list what the stored one has besides its levels.
+pub(super) fn keep_entries(stored: &StoredImage, same_units: bool, multiscales: &mut Vec<Value>) {
+    let entries = stored.entries();
+    // The axes keep their names and types, which level 0 may repeat.
+    if let (Some(mut listed), Value::Array(ours)) = (stored.listed_axes(), &multiscales[0]["axes"]) {
+        for (axis, ours) in
+            listed.iter_mut().filter_map(Value::as_object_mut).zip(ours).filter(|_| !same_units)
+        {
+            axis.shift_remove("unit");
+            axis.extend(ours.get("unit").map(|unit| ("unit".into(), unit.clone())));
+        }
+        multiscales[0]["axes"] = listed.into();
+    }
+    // The entry's own transformations are now part of each level's.
+    let is_kept = |key: &&String| !matches!(key.as_str(), "coordinateTransformations" | "version");
+    for key in entries[0].as_object().into_iter().flat_map(|old| old.keys()).filter(is_kept) {
+        if multiscales[0].get(key).is_none() {
+            multiscales[0][key] = entries[0][key].clone();
+        }
+    }
+    multiscales.extend_from_slice(&entries[1..]);
 }

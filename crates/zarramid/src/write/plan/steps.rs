@@ -13,7 +13,7 @@ use crate::write::{Factors, Options, PerAxis};
 /// By default, levels go on until y and x are no longer than this.
 const THUMBNAIL: usize = 256;
 /// Halving takes any axis down to one pixel in fewer.
-const MAX_LEVELS: usize = 64;
+pub(super) const MAX_LEVELS: usize = 64;
 
 /// The factors that the options ask for, step by step.
 pub(super) struct Steps<'a> {
@@ -37,6 +37,11 @@ fn in_plane(name: AxisName) -> bool {
 /// `factors` as they act on `shape`: an axis of length 1 is not reduced.
 pub(super) fn effective(factors: &[usize], shape: &[usize]) -> Dims {
     zip_with(factors, shape, |factor, length| if length == 1 { 1 } else { factor })
+}
+
+/// Whether a level of `shape` is the last by default, going by the axes of the plane that are `reduced`.
+pub(super) fn is_small(shape: &[usize], chunks: &[usize], reduced: &[usize]) -> bool {
+    reduced.iter().all(|&axis| shape[axis] <= THUMBNAIL.min(chunks[axis]))
 }
 
 impl<'a> Steps<'a> {
@@ -107,6 +112,33 @@ impl<'a> Steps<'a> {
         effective(&self.wanted(0, &Dims::from_elem(1, self.shape.len())), self.shape)
     }
 
+    /// Whether the options themselves ask to reduce `axis`.
+    pub fn is_asked_to_reduce(&self, axis: usize) -> bool {
+        match &self.rule {
+            Rule::Default(_) => false,
+            Rule::Each(factors) => factors[axis] > 1,
+            Rule::Listed(steps) => steps.iter().any(|factors| factors[axis] > 1),
+        }
+    }
+
+    /// The number of levels if it is fixed, and the factors of as many steps as there can ever be on
+    /// a plane without end. The last ones repeat.
+    pub fn on_endless_plane(&self) -> (Option<usize>, Vec<Dims>) {
+        let plane = self.shape.len() - 2;
+        let (mut shape, mut totals) = (Dims::from(self.shape), Dims::from_elem(1, self.shape.len()));
+        let mut steps = Vec::new();
+        while steps.len() + 1 < self.levels.unwrap_or(MAX_LEVELS) {
+            let factors = effective(&self.wanted(steps.len(), &totals), &shape);
+            (0..plane).for_each(|axis| shape[axis] = shape[axis].div_ceil(factors[axis]));
+            totals = zip_with(&totals, &factors, usize::saturating_mul);
+            steps.push(factors);
+        }
+        while matches!(&steps[..], [.., before, last] if before == last) {
+            steps.pop();
+        }
+        (self.levels, steps)
+    }
+
     /// The factors of every step. `chunks` decides when there are enough by default.
     pub fn all(&self, chunks: &[usize]) -> Result<Vec<Dims>> {
         let (mut shape, mut totals) = (Dims::from(self.shape), Dims::from_elem(1, self.shape.len()));
@@ -120,8 +152,10 @@ impl<'a> Steps<'a> {
         }
         let mut steps = Vec::new();
         loop {
-            let is_small = || reduced.iter().all(|&axis| shape[axis] <= THUMBNAIL.min(chunks[axis]));
-            if self.levels.map_or_else(is_small, |levels| levels == steps.len() + 1) {
+            if self
+                .levels
+                .map_or_else(|| is_small(&shape, chunks, &reduced), |levels| levels == steps.len() + 1)
+            {
                 return Ok(steps);
             }
             let factors = effective(&self.wanted(steps.len(), &totals), &shape);

@@ -193,3 +193,12 @@ pub(super) fn resized(layout: &Layout, shape: &[usize]) -> Layout {
         .map(|shards| shards.iter().enumerate().map(|(axis, &n)| shard(axis, n)).collect());
     Layout { shape: shape.into(), chunks, shards, ..layout.clone() }
 }
+
+/// `shape` with a length that nothing is clamped to on the `growing` axes.
+pub(super) fn endless(shape: &[usize], growing: &[usize]) -> Dims {
+    shape
+        .iter()
+        .enumerate()
+        .map(|(axis, &length)| if growing.contains(&axis) { usize::MAX >> 16 } else { length })
+        .collect()
+}

@@ -1,17 +1,15 @@
 //! Every operation of a write fails in turn: alone, and with all after it, as in a crash.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::store::Faulty;
-use crate::write::tests::{files, per_axis, pixels};
+use crate::write::tests::{NEVER, files, has_private_folder, per_axis, pixels, restore, scratch};
 use crate::{Array, Children, ZarrFormat};
 use crate::{DType, Image, InMemory, Job, LabelDisplay, Options, Resume, Shards, Source, Version, View};
 
 const SHAPE: [usize; 2] = [4, 6];
-const NEVER: Range<usize> = 0..0;
 
 /// Makes the job for a path; its second argument is the source.
 type MakeJob = dyn for<'a> Fn(&Path, &'a InMemory<'a>, Options) -> Job<'a>;
@@ -68,23 +66,6 @@ fn seen_by_others(path: &Path) -> Vec<Vec<u8>> {
     let public = files(path.parent().unwrap()).into_iter().filter(|(file, _)| !is_private(file));
     restore(&public.collect(), copy.path());
     seen(&copy.path().join(path.file_name().unwrap()))
-}
-
-fn restore(state: &BTreeMap<PathBuf, Vec<u8>>, root: &Path) {
-    for (file, bytes) in state {
-        std::fs::create_dir_all(root.join(file).parent().unwrap()).unwrap();
-        std::fs::write(root.join(file), bytes).unwrap();
-    }
-}
-
-fn scratch() -> tempfile::TempDir {
-    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
-}
-
-fn has_private_folder(folder: &Path) -> bool {
-    let folders =
-        std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
-    folder.ends_with(".zarramid") || folders.into_iter().any(|folder| has_private_folder(&folder))
 }
 
 /// `before` sets up the destination. With `is_resumed`, it is the resume of an interrupted run that fails.

@@ -2,13 +2,13 @@
 
 use std::vec;
 
-use crate::commit::LITTER;
+use super::LITTER;
 use crate::error::Error;
 use crate::grid::Dims;
 use crate::store::{Kind, Location};
 use crate::zarr::{DOCUMENTS, StoredArray};
 
-pub(super) enum Entry {
+pub(crate) enum Entry {
     /// The chunk or shard at this index of the grid of files.
     Stored(Dims),
     /// A file or folder that is no part of the array.
@@ -18,13 +18,13 @@ pub(super) enum Entry {
 }
 
 /// The entries of an array, depth first.
-pub(super) struct Files<'a> {
+pub(crate) struct Contents<'a> {
     array: &'a StoredArray,
     /// The folders on the way down: what the paths in each begin with, and the names still to come.
     open: Vec<(String, vec::IntoIter<String>)>,
 }
 
-impl<'a> Files<'a> {
+impl<'a> Contents<'a> {
     pub fn of(array: &'a StoredArray) -> Self {
         Self { array, open: vec![(String::new(), vec![String::new()].into_iter())] }
     }
@@ -49,7 +49,7 @@ impl<'a> Files<'a> {
     }
 }
 
-impl Iterator for Files<'_> {
+impl Iterator for Contents<'_> {
     type Item = Entry;
 
     fn next(&mut self) -> Option<Entry> {

@@ -1,0 +1,156 @@
+//! Images and mosaics that are open for writing.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use pyo3::{prelude::*, types::PyDict};
+use zarramid::{Area, LiveOptions};
+
+use crate::errors::engine;
+use crate::monitor::Monitor;
+use crate::ndarray::NdArray;
+use crate::options::{label_display, options};
+use crate::values::{dtype, slices};
+
+/// A start and an end for y, then for x.
+type Sides = ((i64, i64), (i64, i64));
+
+fn area(((top, bottom), (left, right)): Sides) -> Area {
+    [top..bottom, left..right]
+}
+
+fn sides([y, x]: Area) -> Sides {
+    ((y.start, y.end), (x.start, x.end))
+}
+
+fn live_options(keywords: &Bound<PyDict>) -> PyResult<LiveOptions> {
+    Ok((&options(keywords)?).into())
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct LiveImage(zarramid::LiveImage);
+
+#[pymethods]
+impl LiveImage {
+    #[new]
+    fn open(py: Python, path: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Self> {
+        let options = live_options(keywords)?;
+        engine(py, || zarramid::LiveImage::open(path, &options, &mut Monitor::default())).map(Self)
+    }
+
+    #[staticmethod]
+    fn create(
+        py: Python,
+        path: PathBuf,
+        shape: Vec<usize>,
+        typestr: &str,
+        keywords: &Bound<PyDict>,
+        monitor: &mut Monitor,
+    ) -> PyResult<Self> {
+        let (dtype, options) = (dtype(typestr)?, options(keywords)?);
+        engine(py, || zarramid::LiveImage::create(path, &shape, dtype, options, monitor)).map(Self)
+    }
+
+    #[staticmethod]
+    fn create_labels(
+        image: PathBuf,
+        name: &str,
+        typestr: &str,
+        colors: &Bound<PyAny>,
+        properties: &Bound<PyAny>,
+        keywords: &Bound<PyDict>,
+        monitor: &mut Monitor,
+    ) -> PyResult<Self> {
+        let (dtype, display, options) =
+            (dtype(typestr)?, label_display(colors, properties)?, options(keywords)?);
+        engine(keywords.py(), || {
+            zarramid::LiveImage::create_labels(image, name, dtype, display, options, monitor)
+        })
+        .map(Self)
+    }
+
+    #[getter]
+    fn path(&self) -> &OsStr {
+        self.0.path().as_os_str()
+    }
+
+    /// Puts `pixels` where a start, step and count per axis say.
+    fn write(&self, py: Python, places: Vec<[usize; 3]>, pixels: NdArray) -> PyResult<()> {
+        engine(py, || self.0.write(&slices(places), &pixels.view()?, &mut Monitor::default()))
+    }
+
+    fn append(&self, py: Python, frames: NdArray) -> PyResult<()> {
+        engine(py, || self.0.append(&frames.view()?, &mut Monitor::default()))
+    }
+
+    fn begin_batch(&self, py: Python) -> PyResult<()> {
+        engine(py, || self.0.begin_batch(&mut Monitor::default()))
+    }
+
+    fn end_batch(&self, py: Python) -> PyResult<()> {
+        engine(py, || self.0.end_batch(&mut Monitor::default()))
+    }
+
+    fn close(&self, py: Python) -> PyResult<()> {
+        engine(py, || self.0.close(&mut Monitor::default()))
+    }
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Mosaic(zarramid::Mosaic);
+
+#[pymethods]
+impl Mosaic {
+    #[new]
+    fn open(py: Python, path: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Self> {
+        let options = live_options(keywords)?;
+        engine(py, || zarramid::Mosaic::open(path, &options, &mut Monitor::default())).map(Self)
+    }
+
+    #[staticmethod]
+    fn create(
+        path: PathBuf,
+        typestr: &str,
+        leading_shape: Vec<usize>,
+        reserve: Option<Sides>,
+        keywords: &Bound<PyDict>,
+        monitor: &mut Monitor,
+    ) -> PyResult<Self> {
+        let (dtype, reserve, options) = (dtype(typestr)?, reserve.map(area), options(keywords)?);
+        engine(keywords.py(), || {
+            zarramid::Mosaic::create(path, dtype, &leading_shape, reserve, options, monitor)
+        })
+        .map(Self)
+    }
+
+    #[getter]
+    fn path(&self) -> &OsStr {
+        self.0.path().as_os_str()
+    }
+
+    #[getter]
+    fn bounds(&self) -> Option<Sides> {
+        self.0.bounds().map(sides)
+    }
+
+    #[getter]
+    fn reserve(&self) -> Option<Sides> {
+        self.0.reserve().map(sides)
+    }
+
+    fn set_reserve(&self, py: Python, reserve: Sides) -> PyResult<()> {
+        engine(py, || self.0.set_reserve(area(reserve), &mut Monitor::default()))
+    }
+
+    fn add(&self, py: Python, tile: NdArray, y: i64, x: i64) -> PyResult<()> {
+        engine(py, || self.0.add(&tile.view()?, [y, x], &mut Monitor::default()))
+    }
+
+    fn flush(&self, py: Python) -> PyResult<()> {
+        engine(py, || self.0.flush(&mut Monitor::default()))
+    }
+
+    fn close(&self, py: Python, trim: bool, monitor: &mut Monitor) -> PyResult<()> {
+        engine(py, || self.0.close(trim, monitor))
+    }
+}

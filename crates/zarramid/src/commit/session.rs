@@ -1,0 +1,235 @@
+//! Changing an image in place, file by file.
+//!
+//! Such a writer logs a region before it touches level 0 there, and removes its log once the lower
+//! levels have followed. So a log whose writer is dead says what has to be made again.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::intent::finish_commit;
+use super::private::{BRIEF_WAIT, LONG_WAIT, Locked, Private, STALE, busy, pause};
+use super::{Intent, Token, settle};
+use crate::error::{Error, ErrorKind, Result};
+use crate::grid::Region;
+use crate::runtime::Crew;
+use crate::store::{Access, Held, Location, Locking, NewFile, sync_folders};
+use crate::zarr::{refresh_consolidated, to_bytes};
+
+/// What the name of a log's lock begins with. Its writer holds that, as a sign of life.
+const WRITER: &str = "writer-";
+
+/// The right to change an image in place: along with others, or alone.
+pub(crate) struct Session {
+    /// Present until it is dropped.
+    locked: Option<Locked>,
+    log: Location,
+    /// Present if it is shared.
+    life: Option<Turn>,
+    /// A forked child must leave the files of its parent alone.
+    process: u32,
+}
+
+/// A lock on one thing, whose file goes with it.
+pub(crate) struct Turn {
+    file: Location,
+    _lock: Option<Held>,
+    process: u32,
+}
+
+/// The log of a writer that failed or was killed.
+pub(crate) struct Abandoned {
+    pub regions: Vec<Region>,
+    log: Location,
+    _claim: Turn,
+}
+
+impl Session {
+    /// Keeps out whole-image writes and mosaics, but not other such sessions.
+    pub fn shared(node: &Location) -> Result<Self> {
+        let private = Private::of(node);
+        // Others hold the lock alone for a moment, to remove the folder.
+        let is_taken =
+            || [private.journal(), private.mosaic_sign()].iter().any(|sign| sign.exists().unwrap_or(true));
+        let may_wait = |waited| waited < BRIEF_WAIT || waited < LONG_WAIT && !is_taken();
+        let mut session = Self::begin(node, Access::Shared, may_wait)?;
+        if private.intent().exists()? {
+            return Err(busy(node));
+        }
+        session.life = Some(Turn::take(sign_of_life(&session.log))?.ok_or_else(|| busy(node))?);
+        Ok(session)
+    }
+
+    /// Keeps out all other writers, for a mosaic.
+    pub fn exclusive(node: &Location) -> Result<Self> {
+        let session = Self::begin(node, Access::Exclusive, |waited| waited < BRIEF_WAIT)?;
+        if session.locked().private.journal().exists()? {
+            let problem = "an overwrite of it was interrupted, and its work is waiting. Finish that with resume, \
+                           or give it up by removing the folder .zarramid in there";
+            return Err(Error::new(ErrorKind::Exists, problem).about(node));
+        }
+        session.start_afresh()?;
+        Ok(session)
+    }
+
+    fn begin(node: &Location, access: Access, may_wait: impl Fn(Duration) -> bool) -> Result<Self> {
+        if !node.exists()? {
+            return Err(Error::new(ErrorKind::NotFound, "it does not exist. Check the path").about(node));
+        }
+        settle(node)?;
+        let locked = Private::of(node).lock_while(access, may_wait)?;
+        let log = locked.private.folder.join(&format!("{STALE}{}", Token::new()));
+        Ok(Self { locked: Some(locked), log, life: None, process: std::process::id() })
+    }
+
+    fn locked(&self) -> &Locked {
+        self.locked.as_ref().expect("the lock is given up only on drop")
+    }
+
+    pub fn node(&self) -> &Location {
+        &self.locked().private.node
+    }
+
+    /// Where files are until they are whole.
+    pub fn workspace(&self) -> &Location {
+        &self.locked().private.folder
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.life.is_some()
+    }
+
+    /// Whether the file system has locks, without which writers can't take turns.
+    pub fn can_lock(&self) -> bool {
+        self.locked().lock.is_some()
+    }
+
+    /// Waits until no other session has the thing called `name`.
+    pub fn turn(&self, name: &str, crew: &Crew) -> Result<Turn> {
+        let (file, start) = (self.workspace().join(&format!("turn-{name}")), Instant::now());
+        loop {
+            if let Some(turn) = Turn::take(file.clone())? {
+                return Ok(turn);
+            }
+            crew.check()?;
+            pause(start);
+        }
+    }
+
+    /// A metadata file that is yet to be [published](Self::publish).
+    pub fn draft(&self, file: &Location, document: &Value) -> Result<NewFile> {
+        let mut new = file.create(self.workspace(), true)?;
+        new.append(&to_bytes(document)).map(|()| new)
+    }
+
+    /// Puts `drafts` in their places, in order, over any files that are there.
+    pub fn publish(&self, drafts: Vec<NewFile>, sync: bool) -> Result<()> {
+        let files = Vec::from_iter(drafts.iter().map(|draft| draft.location.clone()));
+        for mut draft in drafts {
+            if sync { draft.sync() } else { Ok(()) }.and_then(|()| draft.finish())?;
+        }
+        if sync { sync_folders(&files, self.node()) } else { Ok(()) }
+    }
+
+    /// Brings up to date the copies of its metadata that groups hold.
+    pub fn refresh_consolidated(&self) -> Result<()> {
+        refresh_consolidated(self.node(), self.workspace())
+    }
+
+    /// Logs that these regions of level 0 are about to change.
+    pub fn mark_stale<'a>(&self, regions: impl IntoIterator<Item = &'a Region>, sync: bool) -> Result<()> {
+        // Each begins a line, so that what a failed append has left spoils no other.
+        let line = |region| format!("\n{}", serde_json::to_string(region).expect("a region is only numbers"));
+        self.log.append(String::from_iter(regions.into_iter().map(line)).as_bytes())?;
+        if sync { self.log.sync().and_then(|()| sync_folders([&self.log], self.node())) } else { Ok(()) }
+    }
+
+    /// Says that the lower levels have followed all that it has marked.
+    pub fn mark_fresh(&self) -> Result<()> {
+        self.log.remove()
+    }
+
+    /// The logs that no living writer will see to. An exclusive session's own is among them.
+    pub fn abandoned(&self) -> Result<Vec<Abandoned>> {
+        let mut found = Vec::new();
+        for log in self.locked().private.stale_logs()? {
+            let Some(claim) = Turn::take(sign_of_life(&log))? else { continue };
+            let Some(bytes) = log.read()? else { continue };
+            let lines = bytes.split(|&byte| byte == b'\n');
+            let regions = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
+            found.push(Abandoned { regions, log, _claim: claim });
+        }
+        Ok(found)
+    }
+
+    /// The folder that an exclusive session fills for its [`commit`](Self::commit).
+    pub fn staging(&self) -> Location {
+        self.locked().private.staged()
+    }
+
+    /// Swaps what is staged for what `intent` retires, and keeps the lock.
+    pub fn commit(&self, intent: &Intent) -> Result<()> {
+        let private = &self.locked().private;
+        match intent.record(private, self.workspace()).and_then(|()| intent.carry_out(private)) {
+            Ok(()) => self.locked().clear().and_then(|()| private.mosaic_sign().append(&[])),
+            Err(error) if intent.take_back(private).unwrap_or(false) => Err(error),
+            Err(error) => Err(error.noting("Opening it then completes its commit")),
+        }
+    }
+
+    /// Finishes an exclusive session's commit that was cut short, and removes what it had begun to stage.
+    pub fn start_afresh(&self) -> Result<()> {
+        let locked = self.locked();
+        finish_commit(locked).and_then(|()| locked.clear())?;
+        locked.private.mosaic_sign().append(&[])
+    }
+}
+
+impl Drop for Session {
+    /// The last to leave removes the private folder. What it fails to remove is litter.
+    fn drop(&mut self) {
+        let Some(locked) = self.locked.take().filter(|_| self.process == std::process::id()) else { return };
+        let (private, can_lock) = (locked.private.clone(), locked.lock.is_some());
+        drop((self.life.take(), locked));
+        let tidy = |locked: Locked| {
+            if can_lock && !private.journal().exists()? && !private.intent().exists()? {
+                locked.clear()?;
+            }
+            private.mosaic_sign().remove().and_then(|()| locked.release())
+        };
+        if private.folder.exists().unwrap_or(false) {
+            let _ = private.clone().lock(Duration::ZERO).and_then(tidy);
+        }
+    }
+}
+
+fn sign_of_life(log: &Location) -> Location {
+    log.parent().unwrap_or_else(|| log.clone()).join(&log.name().replace(STALE, WRITER))
+}
+
+impl Turn {
+    /// `None` if someone else has it.
+    fn take(file: Location) -> Result<Option<Self>> {
+        let lock = match file.lock(Access::Exclusive)? {
+            Locking::Held(lock) => Some(lock),
+            Locking::Unsupported => None,
+            Locking::Busy => return Ok(None),
+        };
+        Ok(Some(Self { file, _lock: lock, process: std::process::id() }))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            let _ = self.file.remove();
+        }
+    }
+}
+
+impl Abandoned {
+    /// Says that its regions have been seen to.
+    pub fn settle(self) -> Result<()> {
+        self.log.remove()
+    }
+}

@@ -1,0 +1,323 @@
+//! An image that is open for writing.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::length::{METADATA, NewLength};
+use super::levels::Levels;
+use super::painter::Painter;
+use super::patch::{Patch, check_type};
+use super::recovery::recover;
+use super::studio::Studio;
+use super::windows::{Windows, edit_group};
+use super::{LiveOptions, Settings, closed, create};
+use crate::commit::Session;
+use crate::error::{Result, refuse};
+use crate::grid::{Region, volume};
+use crate::ngff::{AxisName, LabelDisplay, LiveRecord, StoredImage};
+use crate::pixel::{DType, View};
+use crate::read::{Slice, check_slices};
+use crate::runtime::{Crew, Monitor, supervise};
+use crate::source::Blank;
+use crate::store::Location;
+use crate::write::plan::{Empty, owner, stored_image};
+use crate::write::{Job, Options};
+
+/// A stored image whose pixels can be changed, and whose lower levels follow at once.
+///
+/// Any number of threads and processes may write to one image, each with its own handle or not. It
+/// is locked only during a call or a batch, and each call works on the image as it is by then.
+///
+/// ```
+/// use zarramid::{AxisName, DType, Image, LiveImage, Options, Source, View};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("movie.ome.zarr");
+/// let mut options = Options::default();
+/// options.axes = Some(AxisName::parse_all("tyx")?);
+/// let movie = LiveImage::create(&path, &[0, 2, 2], DType::UInt8, options, &mut ())?;
+/// movie.append(&View::new(&[1, 2, 3, 4], DType::UInt8, &[2, 2])?, &mut ())?;
+/// assert_eq!(Image::open(&path, None)?.info().shape, [1, 2, 2]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct LiveImage {
+    location: Location,
+    settings: Settings,
+    /// Calls hold it for reading, so that a batch ends only between them.
+    batch: RwLock<Option<Batch>>,
+    windows: Mutex<Windows>,
+    /// Frames come one after another, so their buffers are worth keeping.
+    for_frames: Studio,
+    is_closed: AtomicBool,
+    process: u32,
+}
+
+struct Batch {
+    session: Session,
+    depth: usize,
+    /// The regions of level 0 that the lower levels have yet to follow.
+    changed: Mutex<Vec<Region>>,
+}
+
+impl Batch {
+    fn defer(&self, patches: &[Patch], sync: bool) -> Result<()> {
+        let mut changed = self.changed.lock();
+        self.session.mark_stale(patches.iter().map(|patch| &patch.region), sync)?;
+        changed.extend(patches.iter().map(|patch| patch.region.clone()));
+        Ok(())
+    }
+}
+
+impl LiveImage {
+    /// Makes an image that holds only its fill value. A first axis of length 0 can grow, and is not reduced.
+    pub fn create(
+        path: impl AsRef<Path>,
+        shape: &[usize],
+        dtype: DType,
+        options: Options,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Self> {
+        Self::made_by(
+            &Job::empty(Empty::Image { shape: shape.into() }, dtype, path.as_ref(), options),
+            monitor,
+        )
+    }
+
+    /// Makes the label image `name` of a stored image, with the shape of its level 0 and no labels yet.
+    pub fn create_labels(
+        image: impl AsRef<Path>,
+        name: &str,
+        dtype: DType,
+        display: LabelDisplay,
+        mut options: Options,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Self> {
+        options.refuse_any(&["axes", "resume", "temp_dir"], "empty labels")?;
+        let stored = stored_image(&Location::new(image.as_ref())?)?;
+        let axes = stored.description.axis_names().into_iter().zip(stored.first().shape.iter().copied());
+        let (names, shape): (Vec<_>, Vec<_>) = axes.filter(|(name, _)| *name != AxisName::C).unzip();
+        if shape.contains(&0) {
+            refuse!("{}: it has no frames to make labels for. Append one first", stored.node.location);
+        }
+        let source = Blank::new(&stored.node.location, &shape, dtype);
+        options.axes = Some(names);
+        Self::made_by(&Job::labels(source, image, name, display, options), monitor)
+    }
+
+    fn made_by(job: &Job, monitor: &mut dyn Monitor) -> Result<Self> {
+        let (path, options) = create(job, monitor)?;
+        Self::open(path, &options, monitor)
+    }
+
+    /// Opens an image whose levels were made here, and repairs any that a killed writer has left stale.
+    pub fn open(path: impl AsRef<Path>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
+        Self::at(Location::new(path.as_ref())?, options, monitor)
+    }
+
+    pub(super) fn at(location: Location, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
+        let (stored, levels) = Levels::open(&location)?;
+        LiveRecord::of(&stored)?;
+        let image = Self {
+            settings: Settings::new(&levels, options)?,
+            location,
+            batch: RwLock::default(),
+            windows: Mutex::default(),
+            for_frames: Studio::default(),
+            is_closed: AtomicBool::new(false),
+            process: std::process::id(),
+        };
+        image.begin(monitor).map(|_| image)
+    }
+
+    /// Its absolute path.
+    pub fn path(&self) -> &Path {
+        self.location.path()
+    }
+
+    fn begin(&self, monitor: &mut dyn Monitor) -> Result<Session> {
+        if self.is_closed.load(Relaxed) {
+            return Err(closed(&self.location, "Open it for writing again"));
+        }
+        let session = Session::shared(&self.location)?;
+        recover(&session, self.settings, monitor).map(|()| session)
+    }
+
+    /// Puts `pixels` in the places of level 0 that one slice per axis selects.
+    ///
+    /// Only the files that hold such places are rewritten, on every level.
+    pub fn write(&self, slices: &[Slice], pixels: &View, monitor: &mut dyn Monitor) -> Result<()> {
+        let (batch, own) = (self.batch.read(), &mut None);
+        let session = match &*batch {
+            Some(batch) => &batch.session,
+            None => own.insert(self.begin(monitor)?),
+        };
+        let (location, settings, (image, levels)) =
+            (&self.location, self.settings, Levels::open(&self.location)?);
+        check_type(location, levels.first().dtype, pixels)?;
+        check_slices(location, slices, &levels.first().shape)?;
+        if !slices.iter().map(|slice| &slice.count).eq(pixels.shape()) {
+            refuse!("{location}: pixels of shape {:?} don't fill {slices:?}. Check both", pixels.shape());
+        }
+        if !session.can_lock() {
+            refuse!(
+                "{location}: its file system has no locks, which region writes need. Mount it with locks (flock), or use write_image"
+            );
+        }
+        if pixels.shape().contains(&0) {
+            return Ok(());
+        }
+
+        let (patches, studio) = (Patch::cut(slices, pixels, &levels.first().chunks), &Studio::default());
+        let regions = || patches.iter().map(|patch| &patch.region);
+        settings.run(&levels, regions(), monitor, |crew| {
+            let painter = Painter { levels: &levels, session, studio, settings, crew, is_shared: true };
+            match &*batch {
+                Some(batch) => batch.defer(&patches, settings.sync).and_then(|()| painter.paste(&patches))?,
+                None => {
+                    session.mark_stale(regions(), settings.sync)?;
+                    painter.write(&patches).and_then(|()| session.mark_fresh())?;
+                }
+            }
+            if self.observe(&image, &patches)? { self.store_windows(session, crew) } else { Ok(()) }
+        })
+    }
+
+    /// Adds `frames` at the end of the first axis, which must not be reduced. A single frame may lack that axis.
+    ///
+    /// The image's labels get the new length too, with fill. It happens whole or not at all.
+    pub fn append(&self, frames: &View, monitor: &mut dyn Monitor) -> Result<()> {
+        let (batch, session, settings) = (self.batch.read(), &self.begin(monitor)?, self.settings);
+        supervise(settings.threads, 1, monitor, |crew| {
+            let turn = session.turn(METADATA, crew)?;
+            let (image, levels) = Levels::open(&self.location)?;
+            let frames = self.checked_frames(&image, &levels, frames)?;
+            let start = levels.length();
+            let longer = levels.with_length(start + frames.shape()[0]);
+            let patches = [Patch::new(longer.frames_from(start), frames)];
+            if longer.length() == start {
+                return Ok(());
+            }
+
+            // Nobody else knows of files that begin beyond the length.
+            let depths = || levels.arrays.iter().map(|array| array.file_grid().cell[0]);
+            let is_shared = depths().any(|depth| !start.is_multiple_of(depth));
+            let painter =
+                Painter { levels: &longer, session, studio: &self.for_frames, settings, crew, is_shared };
+            session.mark_stale([&patches[0].region], settings.sync)?;
+            let deferring = batch.as_ref().filter(|_| depths().any(|depth| depth > 1));
+            let paint =
+                || if deferring.is_some() { painter.paste(&patches) } else { painter.write(&patches) };
+            let describe = || -> Result<_> {
+                let length = NewLength::prepare(&image, longer.length(), session, settings.sync)?;
+                Ok((length, self.observe(&image, &patches)?))
+            };
+            let (painted, described) = rayon::join(paint, describe);
+            let (length, are_windows_due) = painted.and(described)?;
+            length.publish()?;
+            deferring.map_or(Ok(()), |batch| batch.defer(&patches, settings.sync))?;
+            session.mark_fresh()?;
+            drop(turn);
+            if are_windows_due { self.store_windows(session, crew) } else { Ok(()) }
+        })
+    }
+
+    /// `frames` with the first axis, unless they can't be appended.
+    fn checked_frames<'a>(
+        &self,
+        image: &StoredImage,
+        levels: &Levels,
+        frames: &View<'a>,
+    ) -> Result<View<'a>> {
+        let (location, first, axis) = (&self.location, levels.first(), image.description.axes[0].name);
+        if !levels.can_grow() {
+            refuse!(
+                "{location}: its first axis, {axis}, is reduced in the lower levels, so it can't grow. \
+                 Create it with length 0 there, or build its pyramid with the factor 1 for {axis}"
+            );
+        }
+        if owner(image)?.is_some() {
+            refuse!(
+                "{location}: labels grow along with their image. Append to that, then write the labels' new region"
+            );
+        }
+        check_type(location, first.dtype, frames)?;
+        let (frame, given) = (&first.shape[1..], frames.shape());
+        let frames = if given.len() == frame.len() { frames.clone().with_axis(0) } else { frames.clone() };
+        if frames.shape().get(1..) != Some(frame) {
+            refuse!(
+                "{location}: its frames have shape {frame:?}, and the data has {given:?}. Give one frame, or a stack of them"
+            );
+        }
+        if volume(frame).saturating_mul(levels.length().saturating_add(frames.shape()[0])) > usize::MAX / 16 {
+            refuse!("{location}: it would have more pixels than can be counted. Check the data's shape");
+        }
+        Ok(frames)
+    }
+
+    /// Samples `patches` for the contrast windows, and says whether those are now worth storing.
+    fn observe(&self, image: &StoredImage, patches: &[Patch]) -> Result<bool> {
+        Ok(self.windows.lock().observe(image, &LiveRecord::of(image)?, patches))
+    }
+
+    fn store_windows(&self, session: &Session, crew: &Crew) -> Result<()> {
+        let _turn = session.turn(METADATA, crew)?;
+        let image = stored_image(&self.location)?;
+        let mut windows = std::mem::take(&mut *self.windows.lock());
+        if windows.is_empty() || LiveRecord::of(&image)?.sampled.is_empty() {
+            return Ok(());
+        }
+        edit_group(&image, session, self.settings.sync, |ome, record| {
+            windows.apply(ome, record, image.first().dtype)
+        })
+    }
+
+    /// From now until the matching [`end_batch`](Self::end_batch), writes change level 0 alone.
+    pub fn begin_batch(&self, monitor: &mut dyn Monitor) -> Result<()> {
+        match &mut *self.batch.write() {
+            Some(batch) => batch.depth += 1,
+            none => {
+                *none = Some(Batch { session: self.begin(monitor)?, depth: 1, changed: Mutex::default() })
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends a batch. The outermost makes the lower levels follow, and rewrites each of their files once.
+    pub fn end_batch(&self, monitor: &mut dyn Monitor) -> Result<()> {
+        let mut batch = self.batch.write();
+        batch.iter_mut().for_each(|batch| batch.depth -= 1);
+        batch.take_if(|batch| batch.depth == 0).map_or(Ok(()), |batch| self.finish(batch, monitor))
+    }
+
+    fn finish(&self, Batch { session, changed, .. }: Batch, monitor: &mut dyn Monitor) -> Result<()> {
+        let (settings, (_, levels), studio) =
+            (self.settings, Levels::open(&self.location)?, &Studio::default());
+        supervise(settings.threads, 1, monitor, |crew| {
+            let painter =
+                Painter { levels: &levels, session: &session, studio, settings, crew, is_shared: true };
+            painter.refresh(changed.into_inner()).and_then(|()| session.mark_fresh())
+        })
+    }
+
+    /// Ends any batch, and stores the contrast windows. Dropping the handle does so too, but can't report a failure.
+    pub fn close(&self, monitor: &mut dyn Monitor) -> Result<()> {
+        let mut batch = self.batch.write();
+        batch.take().map_or(Ok(()), |batch| self.finish(batch, monitor))?;
+        if !self.windows.lock().is_empty() && !self.is_closed.load(Relaxed) {
+            let session = self.begin(monitor)?;
+            supervise(1, 1, monitor, |crew| self.store_windows(&session, crew))?;
+        }
+        self.is_closed.store(true, Relaxed);
+        Ok(())
+    }
+}
+
+impl Drop for LiveImage {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            let _ = self.close(&mut ());
+        }
+    }
+}

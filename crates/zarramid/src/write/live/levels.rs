@@ -1,0 +1,102 @@
+//! The levels of a stored image whose pyramid is ours, and so can be kept up to date.
+
+use crate::error::{Error, Result};
+use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
+use crate::ngff::{Marker, StoredImage};
+use crate::reduce::MAX_WINDOW;
+use crate::store::Location;
+use crate::write::plan::{Pyramid, stored_image};
+use crate::zarr::{ChunkWriter, StoredArray};
+
+#[derive(Clone)]
+pub(super) struct Levels {
+    /// Finest first.
+    pub arrays: Vec<StoredArray>,
+    pub marker: Marker,
+}
+
+impl Levels {
+    /// The image at `location` as it is now.
+    pub fn open(location: &Location) -> Result<(StoredImage, Self)> {
+        let image = stored_image(location)?;
+        Self::of(&image).map(|levels| (image, levels))
+    }
+
+    fn of(image: &StoredImage) -> Result<Self> {
+        let refusal = |cause: &str| {
+            let remedy =
+                "Give it new ones with build_pyramid (zarramid pyramid), which leaves level 0 as it is";
+            Error::invalid(format!("it can't be written to, since {cause}. {remedy}"))
+                .about(&image.node.location)
+        };
+        image.writable_version()?;
+        if !image.missing.is_empty() {
+            return Err(refusal("some of its lower levels are missing"));
+        }
+        let marker = image.marker.clone().ok_or_else(|| refusal("another tool has made its levels"))?;
+        let arrays = Vec::from_iter(image.levels.iter().map(|(_, array)| array.clone()));
+        arrays.iter().try_for_each(|array| ChunkWriter::codec_of(array).map(drop))?;
+
+        let mut levels = Self { arrays, marker };
+        // An append sets the lengths one by one, and level 0's counts.
+        if levels.can_grow() {
+            levels = levels.with_length(levels.length());
+        }
+        let follows = |(pair, factors): (&[StoredArray], &Dims)| {
+            pair[1].dtype == pair[0].dtype
+                && pair[1].shape == zip_with(&pair[0].shape, factors, usize::div_ceil)
+                && volume(factors) <= MAX_WINDOW
+        };
+        let is_sound = levels.marker.method.check(levels.first().dtype).is_ok()
+            && levels.arrays.windows(2).zip(&levels.marker.steps).all(follows);
+        if is_sound { Ok(levels) } else { Err(refusal("its lower levels don't follow from level 0")) }
+    }
+
+    /// Those that `pyramid` is to have in `folder`.
+    pub fn planned(pyramid: &Pyramid, folder: &Location) -> Result<Self> {
+        let arrays = pyramid.levels.iter().map(|level| level.layout.stored_at(folder.join(&level.path)));
+        let steps = pyramid.levels.iter().filter_map(|level| level.factors.clone()).collect();
+        Ok(Self { arrays: arrays.collect::<Result<_>>()?, marker: Marker { method: pyramid.method, steps } })
+    }
+
+    pub fn first(&self) -> &StoredArray {
+        &self.arrays[0]
+    }
+
+    /// Whether the first axis is left as it is on every level.
+    pub fn can_grow(&self) -> bool {
+        self.marker.steps.iter().all(|factors| factors[0] == 1)
+    }
+
+    /// That of the first axis.
+    pub fn length(&self) -> usize {
+        self.first().shape[0]
+    }
+
+    /// The same levels, as if their first axis had this length.
+    pub fn with_length(&self, length: usize) -> Self {
+        let mut levels = self.clone();
+        levels.arrays.iter_mut().for_each(|array| array.shape[0] = length);
+        levels
+    }
+
+    /// The whole frames from `start` on.
+    pub fn frames_from(&self, start: usize) -> Region {
+        Region::whole(&self.first().shape).with_range(0, start..self.length())
+    }
+
+    /// The units of a level that are whole chunks and whole windows.
+    pub fn cells(&self, number: usize) -> Grid {
+        let array = &self.arrays[number];
+        let factors = self.marker.steps.get(number);
+        Grid::new(
+            &array.shape,
+            &factors.map_or(array.chunks.clone(), |factors| zip_with(&array.chunks, factors, lcm)),
+        )
+    }
+
+    pub fn cell_bytes(&self, number: usize) -> usize {
+        let cells = self.cells(number);
+        volume(&zip_with(&cells.cell, &cells.shape, usize::min)).saturating_mul(self.first().dtype.size())
+    }
+}

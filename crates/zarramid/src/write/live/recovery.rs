@@ -1,0 +1,57 @@
+//! Finishing what a writer that failed or was killed has left undone.
+
+use super::length::{METADATA, NewLength};
+use super::levels::Levels;
+use super::painter::Painter;
+use super::patch::Patch;
+use super::studio::Studio;
+use super::{LiveOptions, Settings};
+use crate::commit::{Abandoned, Session};
+use crate::error::Result;
+use crate::grid::Region;
+use crate::runtime::{Crew, Monitor, supervise};
+use crate::store::Location;
+
+/// Brings the lower levels up to date wherever a dead writer's log says that they may not be.
+pub(super) fn recover(session: &Session, settings: Settings, monitor: &mut dyn Monitor) -> Result<()> {
+    let logs = session.abandoned()?;
+    if logs.is_empty() {
+        return Ok(());
+    }
+    supervise(settings.threads, 1, monitor, |crew| mend(logs, session, settings, crew))
+}
+
+/// The same for an image that nobody has open, on the threads of `crew`.
+pub(crate) fn repair(image: &Location, crew: &Crew) -> Result<()> {
+    let session = Session::shared(image)?;
+    let settings = Settings::new(&Levels::open(image)?.1, &LiveOptions::default())?;
+    mend(session.abandoned()?, &session, settings, crew)
+}
+
+fn mend(logs: Vec<Abandoned>, session: &Session, settings: Settings, crew: &Crew) -> Result<()> {
+    let studio = &Studio::default();
+    let painter =
+        |levels| Painter { levels, session, studio, settings, crew, is_shared: session.is_shared() };
+    let turn = session.turn(METADATA, crew)?;
+    let (image, levels) = Levels::open(session.node())?;
+    let first = levels.first();
+    let regions =
+        logs.iter().flat_map(|log| &log.regions).filter(|region| region.fits_rank(first.shape.len()));
+
+    // An append counts once level 0 has its length. Frames beyond that are taken out again.
+    let reach = regions.clone().map(|region| region.start[0] + region.shape[0]).max().unwrap_or(0);
+    let longer = levels.with_length(reach);
+    if levels.can_grow() {
+        if reach > levels.length() {
+            let frames = longer.frames_from(levels.length());
+            painter(&longer).write(&[Patch::new(frames.clone(), first.fill.repeated(&frames.shape))])?;
+        }
+        NewLength::prepare(&image, levels.length(), session, settings.sync)?.publish()?;
+    }
+    drop(turn);
+
+    let whole = Region::whole(&first.shape);
+    painter(&levels)
+        .refresh(regions.map(|region| region.intersect(&whole)).filter(|it| !it.is_empty()).collect())?;
+    logs.into_iter().try_for_each(Abandoned::settle)
+}

@@ -1,0 +1,126 @@
+//! Moving a mosaic onto another canvas, all at once.
+//!
+//! A level whose chunks still line up gets them as links under their new keys. The others are made
+//! again, but only where the level above has chunks, so empty canvas costs nothing.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Settings;
+use super::levels::Levels;
+use super::painter::Painter;
+use super::studio::{Reductions, Studio};
+use super::supply::{Supply, supplies};
+use crate::commit::{Contents, Entry, Intent, Move, Session};
+use crate::error::{Error, ErrorKind, Result};
+use crate::grid::Dims;
+use crate::ngff::{MosaicRecord, StoredImage};
+use crate::runtime::Crew;
+use crate::store::sync_folders;
+use crate::write::plan::{Frame, Output, documents_of, hull, plan_canvas};
+use crate::zarr::{DOCUMENTS, Document, StoredArray};
+
+/// A mosaic as it is stored.
+pub(super) struct Before<'a> {
+    pub image: &'a StoredImage,
+    pub levels: &'a Levels,
+    pub frame: &'a Frame,
+}
+
+/// Puts the mosaic on `frame`, or on as much more as it takes to lose no chunk.
+pub(super) fn relink(
+    before: &Before,
+    frame: &Frame,
+    (sampled, record): (Vec<Option<u64>>, MosaicRecord),
+    session: &Session,
+    settings: Settings,
+    crew: &Crew,
+) -> Result<()> {
+    let stored =
+        before.levels.arrays.iter().map(|array| stored_chunks(array, crew)).collect::<Result<Vec<_>>>()?;
+    let chunks = before.levels.first().chunk_grid();
+    let areas = stored[0].iter().map(|index| before.frame.area(&chunks.region(index)));
+    let frame = &Frame(areas.fold(frame.0.clone(), |all, area| hull(&area, Some(&all))));
+
+    let (output, staging) = (plan_canvas(before.image, frame, sampled, record)?, session.staging());
+    let mut levels = Levels::planned(&output.pyramid, &staging)?;
+    let supplies = supplies(
+        before.levels,
+        stored,
+        &levels,
+        [0, 1].map(|axis| before.frame.0[axis].start - frame.0[axis].start),
+    )?;
+    let mut intent = Intent { retire: documents_of(""), sync: true, ..Intent::default() };
+    intent.retire.extend(before.image.levels.iter().map(|(dataset, _)| dataset.path.clone()));
+    for path in
+        output.pyramid.levels.iter().map(|level| &level.path).filter(|path| !intent.retire.contains(path))
+    {
+        if session.node().join(path).exists()? {
+            let problem = "a new level needs this path. Move away what is there";
+            return Err(Error::new(ErrorKind::Exists, problem).about(session.node().join(path)));
+        }
+    }
+
+    let mut files = Vec::new();
+    for (number, (supply, old)) in supplies.iter().zip(&before.levels.arrays).enumerate() {
+        let (new, kept) = (&mut levels.arrays[number], Vec::from_iter(&supply.kept));
+        let is_linked =
+            crew.map_in_order(kept.len(), |at| Ok(old.file(kept[at].1).link(&new.file(kept[at].0)).is_ok()))?;
+        let mut elsewhere = HashMap::new();
+        for ((to, from), is_linked) in kept.into_iter().zip(is_linked) {
+            if is_linked {
+                files.push(new.file(to));
+                continue;
+            }
+            // Without links, the commit renames the file.
+            let path = format!("{}/{}", output.pyramid.levels[number].path, new.key(to));
+            intent.moves.push(Move { retiree: DOCUMENTS.len() + number, from: old.key(from), to: path });
+            elsewhere.insert(to.clone(), old.file(from));
+        }
+        new.elsewhere = Arc::new(elsewhere);
+    }
+
+    let (settings, studio) = (Settings { sync: true, ..settings }, &Studio::default());
+    let painter = Painter { levels: &levels, session, studio, settings, crew, is_shared: false };
+    let remade = |(supply, array): (&Supply, &StoredArray)| {
+        supply.remade.iter().map(|index| array.chunk_grid().region(index)).collect()
+    };
+    let regions = Vec::from_iter(supplies.iter().zip(&levels.arrays).map(remade));
+    painter.remake(1, &regions[1..], Reductions::default())?;
+
+    for (path, documents) in documents(&output, before.image) {
+        let drafts =
+            documents.iter().map(|(name, document)| session.draft(&staging.join(path).join(name), document));
+        session.publish(drafts.collect::<Result<_>>()?, true)?;
+    }
+    sync_folders(&files, &staging)?;
+    crew.check().and_then(|()| session.commit(&intent))
+}
+
+/// The metadata of the new canvas. Each level keeps its own attributes.
+fn documents<'a>(output: &'a Output, old: &StoredImage) -> Vec<(&'a str, Vec<Document>)> {
+    let mut documents = output.documents(&[]);
+    for ((entry, new), (_, old)) in documents.iter_mut().zip(&output.pyramid.levels).zip(&old.levels) {
+        entry.1 = new.layout.documents(old.node.attributes.clone());
+    }
+    documents
+}
+
+fn stored_chunks(array: &StoredArray, crew: &Crew) -> Result<Vec<Dims>> {
+    let mut indices = Vec::new();
+    for entry in Contents::of(array) {
+        crew.check()?;
+        match entry {
+            Entry::Stored(index) => indices.push(index),
+            // macOS and NFS leave such files beside others.
+            Entry::Stray(stray) if stray.name().starts_with('.') => {}
+            Entry::Stray(stray) => {
+                let problem =
+                    "it is not a chunk, and would be deleted along with the old canvas. Move it away";
+                return Err(Error::new(ErrorKind::Exists, problem).about(stray));
+            }
+            Entry::Closed(_, error) => return Err(error),
+        }
+    }
+    Ok(indices)
+}

@@ -1,0 +1,126 @@
+//! Contrast windows that follow what is written, and know nothing of the fill around it.
+//!
+//! The first pixels set a channel's window. Later ones widen it, if enough of them lie outside to move
+//! the percentiles of all together. That needs only a count of the earlier ones, so any writer can do it.
+
+use serde_json::{Value, json};
+
+use super::patch::Patch;
+use crate::commit::Session;
+use crate::error::Result;
+use crate::grid::Region;
+use crate::ngff::{AxisName, LiveRecord, StoredImage, namespace_mut};
+use crate::pixel::DType;
+use crate::write::cascade::{PERCENTILES, Sample, contrast, percentile};
+use crate::zarr::{Attributes, Group};
+
+/// About how many pixels of a channel are looked at each time that their number doubles.
+const SAMPLE: u64 = 1 << 15;
+
+/// For each channel, what has been written since its window was last stored.
+#[derive(Default)]
+pub(super) struct Windows(Vec<Tally>);
+
+#[derive(Default, Clone)]
+struct Tally {
+    pixels: u64,
+    values: Vec<f64>,
+    /// The count that was stored meanwhile. A lower one is that of another image, which has taken its place.
+    earlier: u64,
+}
+
+impl Windows {
+    /// Samples `patches`, and says whether the windows are now worth storing.
+    pub fn observe(&mut self, image: &StoredImage, record: &LiveRecord, patches: &[Patch]) -> bool {
+        let axis = image.description.position(AxisName::C);
+        let channels = |patch: &Patch| axis.map_or(1, |axis| patch.slices[axis].count);
+        let channel = |patch: &Patch, n| axis.map_or(0, |axis| patch.slices[axis].index(n));
+        let per_channel =
+            |patch: &Patch| (Region::whole(patch.pixels.shape()).volume() / channels(patch)) as u64;
+        let stored = image.description.channel_count(&image.first().shape);
+        // A channel that is being appended has seen nothing yet.
+        let earlier = |channel: usize| {
+            if channel < stored { record.sampled.get(channel).copied().flatten() } else { Some(0) }
+        };
+
+        let highest = patches.iter().map(|patch| channel(patch, channels(patch) - 1)).max().unwrap_or(0);
+        self.0.resize(self.0.len().max(highest + 1), Tally::default());
+        let in_all: u64 = patches.iter().map(per_channel).fold(0, u64::saturating_add);
+        for patch in patches {
+            let Some(fewest) = (0..channels(patch)).filter_map(|n| earlier(channel(patch, n))).min() else {
+                continue;
+            };
+            let share = per_channel(patch) as f64 / fewest.max(in_all) as f64;
+            let (shape, most) = (patch.pixels.shape(), (SAMPLE as f64 * share).ceil() as usize);
+            let sample = Sample::of_shape(shape, image.first().dtype, axis, most);
+            sample.add(&Region::whole(shape), &patch.pixels);
+            for (n, values) in sample.into_values().into_iter().enumerate() {
+                if let Some(earlier) = earlier(channel(patch, n)).filter(|_| !values.is_empty()) {
+                    let tally = &mut self.0[channel(patch, n)];
+                    tally.pixels = tally.pixels.saturating_add(per_channel(patch));
+                    tally.values.extend(values);
+                    tally.earlier = earlier;
+                }
+            }
+        }
+        let is_due = |(channel, tally): (usize, &Tally)| {
+            tally.pixels >= earlier(channel).unwrap_or(0).max(1) || tally.values.len() as u64 > 2 * SAMPLE
+        };
+        self.0.iter().enumerate().any(is_due)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|tally| tally.pixels == 0)
+    }
+
+    /// Moves what it has seen into the `omero` entry among `ome`, and counts it in `record`.
+    pub fn apply(&mut self, ome: &mut Attributes, record: &mut LiveRecord, dtype: DType) {
+        let entries = ome.get_mut("omero").and_then(|omero| omero.get_mut("channels")?.as_array_mut());
+        let windows =
+            entries.into_iter().flatten().map(|entry| entry.get_mut("window").filter(|it| it.is_object()));
+        for ((tally, earlier), window) in
+            std::mem::take(&mut self.0).into_iter().zip(&mut record.sampled).zip(windows)
+        {
+            if let (Some(earlier), Some(window), 1..) = (earlier, window, tally.pixels)
+                && *earlier >= tally.earlier
+            {
+                let before = std::mem::replace(earlier, earlier.saturating_add(tally.pixels));
+                adjust(window, before, tally, dtype);
+            }
+        }
+    }
+}
+
+/// Changes a `window` that stands for `earlier` pixels, so that it stands for those of `tally` too.
+fn adjust(window: &mut Value, earlier: u64, Tally { pixels, mut values, .. }: Tally, dtype: DType) {
+    let tail = PERCENTILES[0] * (1.0 + earlier as f64 / pixels as f64);
+    let outliers =
+        (tail < 100.0).then(|| (percentile(&mut values, tail), percentile(&mut values, 100.0 - tail)));
+    let own = contrast(values, dtype);
+    let widened = |low: &str, high: &str, by: Option<(f64, f64)>| {
+        let (start, end) = window[low].as_f64().zip(window[high].as_f64()).filter(|_| earlier > 0)?;
+        Some(by.map_or((start, end), |by| (start.min(by.0), end.max(by.1))))
+    };
+    let (start, end) = widened("start", "end", outliers).unwrap_or(own.window);
+    let (min, max) = widened("min", "max", Some(own.range)).unwrap_or(own.range);
+    for (key, value) in [("start", start), ("end", end), ("min", min.min(start)), ("max", max.max(end))] {
+        window[key] = json!(value);
+    }
+}
+
+/// Replaces the metadata of `image`, once `change` has had its NGFF part and its record.
+pub(super) fn edit_group(
+    image: &StoredImage,
+    session: &Session,
+    sync: bool,
+    change: impl FnOnce(&mut Attributes, &mut LiveRecord),
+) -> Result<()> {
+    let (mut group, mut record) =
+        (Group::continuing(Some(&image.node), image.node.format), LiveRecord::of(image)?);
+    let ome = namespace_mut(&mut group.attributes, image.writable_version()?);
+    change(ome, &mut record);
+    record.store(&mut ome["multiscales"][0]);
+    let (_, document) = group.documents().pop().expect("a group's last document has its attributes");
+    session.publish(vec![session.draft(&image.node.main_document(), &document)?], sync)?;
+    session.refresh_consolidated()
+}
