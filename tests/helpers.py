@@ -31,6 +31,19 @@ def files(root):
     }
 
 
+def chunk_files(root):
+    """The same without the metadata."""
+    return {
+        name: data for name, data in files(root).items() if not Path(name).name.startswith((".z", "zarr."))
+    }
+
+
+def stamps(root):
+    """For each file, what changes when it is rewritten, and not when it is linked or renamed."""
+    found = {path.relative_to(root).as_posix(): path.stat() for path in root.rglob("*") if path.is_file()}
+    return {name: (stat.st_ino, stat.st_mtime_ns) for name, stat in found.items()}
+
+
 def ome(path):
     """A group's NGFF metadata, as zarr-python reads it."""
     attributes = zarr.open_group(path, mode="r").attrs.asdict()

@@ -9,11 +9,16 @@ from helpers import ROOT
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_readme_example_runs(tmp_path):
-    script = "\n".join(re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL))
-    subprocess.run(
-        [sys.executable, "-c", script + "assert plane.shape == (300, 300)"], cwd=tmp_path, check=True
-    )
+@pytest.mark.parametrize(
+    "page, outcome",
+    [
+        ("README.md", "plane.shape == (300, 300)"),
+        ("docs/live.md", "len(movie) == 10 and zm.verify(mosaic.path).ok"),
+    ],
+)
+def test_the_code_of_a_page_runs(tmp_path, page, outcome):
+    script = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+    subprocess.run([sys.executable, "-c", f"{script}assert {outcome}"], cwd=tmp_path, check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -27,3 +27,13 @@ def test_the_segmentation_example_finds_each_disc_once_and_can_be_run_again(tmp_
     first = files(tmp_path)
     subprocess.run(script, cwd=tmp_path, check=True, timeout=120)
     assert files(tmp_path) == first
+
+
+def test_the_spiral_scan_goes_all_around_its_specimen(tmp_path):
+    subprocess.run(
+        [sys.executable, ROOT / "examples/spiral_scan.py", "out"], cwd=tmp_path, check=True, timeout=120
+    )
+    image = zm.open_image(tmp_path / "out")
+    positions = np.argwhere(image[...] > 250) * image.scale + image.translation
+    np.testing.assert_allclose(positions.mean(axis=0), (-10, -15), atol=0.01)
+    assert zm.verify(image.path).ok

@@ -9,9 +9,11 @@ from zarramid._array import Array, open_array
 from zarramid._blocks import Block
 from zarramid._core import VERSION as _VERSION
 from zarramid._core import FormatError, IncompleteError, ZarramidError
+from zarramid._create import create_image, create_labels, create_mosaic
 from zarramid._function import Position
 from zarramid._image import Image, open_image
 from zarramid._mapped import Mapped, map_blocks
+from zarramid._mosaic import Mosaic, open_mosaic
 from zarramid._segment import segment
 from zarramid._stats import Stats
 from zarramid._types import Channel
@@ -27,6 +29,7 @@ __all__ = [
     "Image",
     "IncompleteError",
     "Mapped",
+    "Mosaic",
     "Position",
     "Problem",
     "Remark",
@@ -34,9 +37,13 @@ __all__ = [
     "Stats",
     "ZarramidError",
     "build_pyramid",
+    "create_image",
+    "create_labels",
+    "create_mosaic",
     "map_blocks",
     "open_array",
     "open_image",
+    "open_mosaic",
     "segment",
     "verify",
     "write_array",

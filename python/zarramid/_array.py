@@ -57,8 +57,8 @@ class Pixels(Streamed):
     def __getitem__(self, key: Any) -> Any:
         """Reads what ints, slices, `...` and `None` select, as a new numpy array."""
         array = self._array
-        ranges, finish = select(key, tuple(array.shape))
-        return read(array, ranges, self._threads)[finish]
+        selection = select(key, tuple(array.shape))
+        return read(array, selection.ranges, self._threads)[selection.finish]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return loaded(lambda: self[...], dtype, copy)
@@ -75,7 +75,7 @@ class Array(Pixels):
 
     @property
     def _array(self) -> _core.Array:
-        if not self._opened.is_current:
+        if not self._opened.is_latest:
             with suppress(OSError, IndexError, _core.ZarramidError):
                 self._opened = self._reopen()._opened
         return self._opened

@@ -10,6 +10,7 @@ from zarramid._types import StrPath
 VERSION: str
 
 _TaskId: TypeAlias = tuple[int, int, int, int]
+_Area: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 _Block: TypeAlias = tuple[list[int], list[tuple[int, int]]]
 
 class ZarramidError(Exception): ...
@@ -124,7 +125,7 @@ class Parcel:
 
 @final
 class Array:
-    is_current: bool
+    is_latest: bool
     origin: str
     shape: list[int]
     dtype: str
@@ -169,7 +170,7 @@ class Stats:
 
 @final
 class Image:
-    is_current: bool
+    is_latest: bool
     path: str
     name: str | None
     version: str | None
@@ -181,3 +182,47 @@ class Image:
     def label_names(self) -> list[str]: ...
     def label(self, name: str) -> Image: ...
     def source(self) -> Source: ...
+
+@final
+class LiveImage:
+    path: str
+    def __new__(cls, path: StrPath, keywords: dict[str, Any]) -> LiveImage: ...
+    @staticmethod
+    def create(
+        path: StrPath, shape: Sequence[int], typestr: str, keywords: dict[str, Any], monitor: Monitor
+    ) -> LiveImage: ...
+    @staticmethod
+    def create_labels(
+        image: StrPath,
+        name: str,
+        typestr: str,
+        colors: Mapping[int, Any],
+        properties: Mapping[int, Any],
+        keywords: dict[str, Any],
+        monitor: Monitor,
+    ) -> LiveImage: ...
+    def write(self, places: Sequence[Sequence[int]], pixels: NDArray[Any]) -> None: ...
+    def append(self, frames: NDArray[Any]) -> None: ...
+    def begin_batch(self) -> None: ...
+    def end_batch(self) -> None: ...
+    def close(self) -> None: ...
+
+@final
+class Mosaic:
+    path: str
+    bounds: _Area | None
+    reserve: _Area | None
+    def __new__(cls, path: StrPath, keywords: dict[str, Any]) -> Mosaic: ...
+    @staticmethod
+    def create(
+        path: StrPath,
+        typestr: str,
+        leading_shape: Sequence[int],
+        reserve: _Area | None,
+        keywords: dict[str, Any],
+        monitor: Monitor,
+    ) -> Mosaic: ...
+    def set_reserve(self, reserve: _Area) -> None: ...
+    def add(self, tile: NDArray[Any], y: int, x: int) -> None: ...
+    def flush(self) -> None: ...
+    def close(self, trim: bool, monitor: Monitor) -> None: ...

@@ -1,16 +1,22 @@
 """A handle to a stored image."""
 
+import io
 import json
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
 
 from zarramid import _core
 from zarramid._array import Array, Pixels, checked_threads
 from zarramid._groups import arrived
 from zarramid._reporting import warn
+from zarramid._slicing import to_numpy
 from zarramid._types import Channel, StrPath
+from zarramid._writable import Pen
 
 if TYPE_CHECKING:
     import dask.array
@@ -18,14 +24,22 @@ if TYPE_CHECKING:
 
 
 class Image(Pixels):
-    """An OME-Zarr image or a TIFF. It comes from `open_image` or a writer; slicing it reads level 0."""
+    """An OME-Zarr image or a TIFF. It comes from `open_image` or a writer; slicing it reads level 0.
 
-    def __init__(self, image: _core.Image, series: int | None, threads: int | None) -> None:
-        self._opened, self._series, self._threads = image, series, threads
+    One from `create_image` or `open_image(path, "r+")` can be written to, and is a context manager.
+    """
+
+    def __init__(
+        self, image: _core.Image, series: int | None, threads: int | None, pen: Pen | None = None
+    ) -> None:
+        self._opened, self._series, self._threads, self._pen = image, series, threads, pen
+        # Two changes in quick succession can leave a file with one size and time.
+        self._has_changed = False
 
     @property
     def _image(self) -> _core.Image:
-        if not self._opened.is_current:
+        if self._has_changed or not self._opened.is_latest:
+            self._has_changed = False
             with suppress(OSError, _core.ZarramidError):
                 self._opened = _core.Image(self._opened.path, None)
         return self._opened
@@ -89,7 +103,57 @@ class Image(Pixels):
 
         return to_xarray(self, _level(self, level))
 
+    def __setitem__(self, key: Any, data: Any) -> None:
+        """Writes what ints, slices, `...` and `None` select, and the pixels below it on every level.
+
+        `data` is broadcast as in numpy, and converted if that at most rounds a float. A dask array is
+        stored block by block. Any number of threads and processes may write at once.
+        """
+        pen, self._has_changed = self._writable, True
+        array = self._array
+        pen.assign(key, data, tuple(array.shape), np.dtype(array.dtype))
+
+    def append(self, data: Any) -> None:
+        """Adds one frame, or a stack of them, of the image's own type at the end of the first axis.
+
+        They are stored, on every level, when it returns. The image's labels get the new length too.
+        """
+        self._writable.image.append(to_numpy(data))
+        self._has_changed = True
+
+    @contextmanager
+    def batch(self) -> Iterator[Self]:
+        """Within it, writes change only level 0. At its end each file below them is rewritten once."""
+        image, process = self._writable.image, os.getpid()
+        image.begin_batch()
+        try:
+            yield self
+        finally:
+            if os.getpid() == process:
+                image.end_batch()
+
+    def close(self) -> None:
+        """Ends writing, and stores the contrast windows. The image can still be read."""
+        if self._pen:
+            self._pen.close()
+            self._has_changed = True
+
+    @property
+    def _writable(self) -> Pen:
+        if self._pen is None or self._pen.is_closed:
+            state = "is read-only" if self._pen is None else "has been closed"
+            raise io.UnsupportedOperation(f'{self.path}: it {state}. Open it with mode "r+" to write to it')
+        return self._pen
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._pen and not self._pen.is_closed:
+            return writable, (self._pen,)
         return partial(open_image, self.path, series=self._series, threads=self._threads), ()
 
     def __repr__(self) -> str:
@@ -125,27 +189,47 @@ class _Labels(Mapping[str, Image]):
             with suppress(OSError, TypeError, _core.FormatError):
                 self._owner._image.label(name)
             raise KeyError(f"{self._owner.path} has no labels {name!r}, only {list(self)}")
-        return Image(self._owner._image.label(name), None, self._owner._threads)
+        label, pen = self._owner._image.label(name), self._owner._pen
+        own_pen = Pen(label.path, pen.options) if pen and not pen.is_closed else None
+        return Image(label, None, self._owner._threads, own_pen)
 
     def __repr__(self) -> str:
         return f"<labels {list(self)}>"
 
 
 def open_image(
-    path: StrPath, mode: Literal["r"] = "r", *, series: int | None = None, threads: int | None = None
+    path: StrPath,
+    mode: Literal["r", "r+"] = "r",
+    *,
+    series: int | None = None,
+    threads: int | None = None,
+    sync: bool = False,
+    memory: int | str | None = None,
 ) -> Image:
     """Opens an OME-Zarr image of any writer, or a TIFF.
 
     `series` picks one image of a file that holds several. Slicing decodes on `threads` threads, by
     default one per CPU. A TIFF is shown as it would be stored: t first, then c, then its space axes.
+
+    With "r+" it can be written to, if its levels were made here; `build_pyramid` sees to that. Levels
+    that a killed writer has left stale are repaired first. `sync` and `memory` are those of `write_image`.
     """
-    if mode != "r":
-        raise ValueError(f'mode {mode!r} is not supported. Use "r"')
+    if mode not in ("r", "r+"):
+        raise ValueError(f'mode {mode!r} is not supported. Use "r" or "r+"')
+    if mode == "r" and (sync or memory is not None):
+        raise ValueError('sync and memory are for writing. Leave them out, or use mode "r+"')
     image = _core.Image(path, checked_series(series))
     for notice in image.notices:
         warn(notice)
     arrived(image.path)
-    return Image(image, series, checked_threads(threads))
+    if mode == "r":
+        return Image(image, series, checked_threads(threads))
+    options = {"threads": threads, "sync": sync, "memory": memory}
+    return Image(image, series, threads, Pen(image.path, options, _core.LiveImage(image.path, options)))
+
+
+def writable(pen: Pen) -> Image:
+    return Image(_core.Image(pen.path, None), None, pen.options["threads"], pen)
 
 
 def checked_series(series: int | None) -> int | None:

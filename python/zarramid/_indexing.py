@@ -16,6 +16,8 @@ class Selection(NamedTuple):
     """The indices to read on each axis, ascending."""
     finish: tuple[int | slice | EllipsisType | None, ...]
     """The index that drops, adds and reverses axes of what was read."""
+    overshooting: set[int]
+    """The axes whose slice reaches beyond the array, and was cut short."""
 
 
 def select(key: Any, shape: tuple[int, ...]) -> Selection:
@@ -31,11 +33,15 @@ def select(key: Any, shape: tuple[int, ...]) -> Selection:
 
     ranges: list[range] = []
     finish: list[int | slice | EllipsisType | None] = []
+    overshooting: set[int] = set()
     for part in parts:
         if part is None:
             finish.append(None)
         elif isinstance(part, slice):
-            indices = range(shape[len(ranges)])[part]
+            length = shape[len(ranges)]
+            indices = range(length)[part]
+            if any(end is not None and not -length <= end <= length for end in (part.start, part.stop)):
+                overshooting.add(len(ranges))
             direction = 1 if indices.step > 0 else -1
             ranges.append(indices[::direction] if len(indices) > 1 else _few(indices))
             finish.append(slice(None, None, direction))
@@ -44,12 +50,16 @@ def select(key: Any, shape: tuple[int, ...]) -> Selection:
             ranges.append(range(index, index + 1))
             finish.append(0)
     # With an ellipsis numpy gives an array without axes, and without one a scalar.
-    return Selection(ranges, (*finish, ...) if ellipses else tuple(finish))
+    return Selection(ranges, (*finish, ...) if ellipses else tuple(finish), overshooting)
+
+
+def places(ranges: Sequence[range]) -> list[tuple[int, int, int]]:
+    return [(indices.start, indices.step, len(indices)) for indices in ranges]
 
 
 def read(array: _core.Array, ranges: Sequence[range], threads: int | None) -> NDArray[Any]:
     out = np.empty([len(indices) for indices in ranges], array.dtype)
-    array.read([(r.start, r.step, len(r)) for r in ranges], out, threads)
+    array.read(places(ranges), out, threads)
     return out
 
 

@@ -70,7 +70,7 @@ def labels(
     if not is_bound:
         options = {**options, "version": version_for(image, options.get("version"))}
     own, path = as_input(source, axes=options.get("axes")), pending.path if pending else as_path(image)
-    display = _by_id(colors, "rgba"), _by_id(properties, None)
+    display = label_display(colors, properties)
     job = _core.Job.labels(own.source, path, name, *display, options, is_bound, pending)
     return _drive(job, [own], driving, options, open_image, after=after)
 
@@ -138,6 +138,10 @@ def _deferred(image: Any) -> tuple[Any, _core.Spread | None, object]:
     # A path means the image that is stored there, if one is.
     pending = deferred(_core.resolve(as_path(image)))
     return image, None if pending is None or pending.is_replacing() else pending, None
+
+
+def label_display(colors: Any, properties: Any) -> tuple[Mapping[int, Any], Mapping[int, Any]]:
+    return _by_id(colors, "rgba"), _by_id(properties, None)
 
 
 def _by_id(entries: Any, field: str | None) -> Mapping[int, Any]:

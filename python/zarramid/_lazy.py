@@ -54,7 +54,7 @@ class _Reader:
         opened = self._array._array
         if (tuple(opened.shape), opened.dtype) != (self.shape, self.dtype.name):
             raise OSError(f"{opened.origin}: it was replaced by another shape or type. Call to_dask() again")
-        ranges, finish = select(key, self.shape)
+        ranges, finish, _ = select(key, self.shape)
         return read(opened, ranges, self._threads)[finish]
 
 

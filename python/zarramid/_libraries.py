@@ -49,3 +49,7 @@ def _open_tensorstore(spec: dict[str, Any]) -> Any:
     import tensorstore
 
     return tensorstore.open(spec, read=True).result()
+
+
+def is_dask(array: object) -> bool:
+    return hasattr(array, "__dask_graph__") and hasattr(array, "numblocks")

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from types import FrameType
 
+from zarramid import _core
 from zarramid._types import Progress
 
 
@@ -15,6 +16,11 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("zarramid."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, stacklevel=level)
+
+
+def quiet() -> _core.Monitor:
+    """A monitor that passes on notices, but no progress."""
+    return _core.Monitor(None, None, warn)
 
 
 def outlets(

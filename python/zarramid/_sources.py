@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from zarramid import _core, _xarray
 from zarramid._array import Array
 from zarramid._image import Image, checked_series
-from zarramid._libraries import is_instance
+from zarramid._libraries import is_dask, is_instance
 from zarramid._slicing import Reopener, Slicer, Spans
 from zarramid._traits import traits_of
 from zarramid._types import Axes, SourceLike
@@ -33,10 +33,6 @@ class Input:
     @property
     def is_lazy(self) -> bool:
         return is_dask(self.pixels)
-
-
-def is_dask(array: object) -> bool:
-    return hasattr(array, "__dask_graph__") and hasattr(array, "numblocks")
 
 
 def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = None) -> Input:

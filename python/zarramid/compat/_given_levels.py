@@ -10,7 +10,7 @@ import numpy as np
 import zarr
 
 from zarramid import _jobs
-from zarramid._sources import is_dask
+from zarramid._libraries import is_dask
 from zarramid._types import ArrayLike
 from zarramid.compat._coordinates import (
     Axes,
