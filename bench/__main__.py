@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import lazy, memory, speed, stats
+from . import lazy, live, memory, speed, stats
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -38,7 +38,7 @@ def _parser(prog: str, description: str) -> argparse.ArgumentParser:
 
 def _speed(arguments: list[str]) -> None:
     parser = _parser(
-        "bench/run [speed]", "Time zarramid beside its peers. See also: memory -h, lazy -h, stats -h"
+        "bench/run [speed]", "Time zarramid beside its peers. See also: memory -h, lazy -h, stats -h, live -h"
     )
     parser.add_argument(
         "workloads",
@@ -101,8 +101,14 @@ def _stats(arguments: list[str]) -> None:
     stats.run(options.parts, options.rounds)
 
 
+def _live(arguments: list[str]) -> None:
+    parser = _parser("bench/run live", "Time a spiral of tiles into a mosaic. For appending, see W8.")
+    parser.add_argument("--rounds", type=_positive, default=3, metavar="N", help="runs (default: 3)")
+    live.run(parser.parse_args(arguments).rounds)
+
+
 def main(arguments: list[str]) -> None:
-    benchmarks = {"speed": _speed, "memory": _memory, "lazy": _lazy, "stats": _stats}
+    benchmarks = {"speed": _speed, "memory": _memory, "lazy": _lazy, "stats": _stats, "live": _live}
     # The benchmark's name is optional, and only --no-install may come before it.
     first = next((argument for argument in arguments if argument != "--no-install"), None)
     if first in benchmarks:

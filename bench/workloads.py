@@ -34,6 +34,7 @@ class Workload:
     shards: Shape | None = None
     blosc: Blosc | None = Blosc("lz4", 5)  # noqa: RUF009 (a tuple is immutable)
     dask_blocks: Shape | None = None
+    is_appended: bool = False
 
     @property
     def is_labels(self) -> bool:
@@ -72,5 +73,6 @@ WORKLOADS = {
     "W4": Workload("labels", "labels.npy", dtype="uint32", method="mode"),
     "W5": Workload("from Zarr", "stack.zarr"),
     "W7": Workload("from TIFF, by command line", "stack.tif"),
+    "W8": Workload("frame by frame", is_appended=True),
 }
 DEFAULT_WORKLOADS = ("W1", "W2", "W4", "W5")

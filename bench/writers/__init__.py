@@ -23,7 +23,7 @@ class Writer:
         return getattr(import_module(f".{module}", __package__), function)(job)
 
 
-_LIBRARY = WORKLOADS.keys() - {"W7"}
+_LIBRARY = WORKLOADS.keys() - {"W7", "W8"}
 
 WRITERS = {
     "zarramid": Writer("zarramid:prepare", WORKLOADS, exact=True),
@@ -32,7 +32,7 @@ WRITERS = {
     "ome-zarr-py": Writer("ome_zarr:prepare", _LIBRARY - {"W1t"}),
     "ngff-zarr": Writer("ngff_zarr:prepare", _LIBRARY - {"W1t"}),
     "ngio": Writer("ngio:prepare", _LIBRARY - {"W1t"}),
-    "acquire-zarr": Writer("acquire_zarr:prepare", _LIBRARY - {"W5"}, picks_levels=True),
+    "acquire-zarr": Writer("acquire_zarr:prepare", _LIBRARY - {"W5"} | {"W8"}, picks_levels=True),
     "ngff-zarr-cli": Writer("ngff_zarr:prepare_command", {"W7"}, picks_levels=True),
     "floor": Writer("floor:prepare", {"W1", "W1z", "W1u", "W1t", "W2"}, exact=True),
 }

@@ -43,6 +43,8 @@ def prepare(job: Job) -> Work:
     source = job.source
     array = _array_settings(job.workload, source.shape)
     step = len(source) if isinstance(source, np.ndarray) else _LAZY_PLANES_PER_APPEND
+    if job.workload.is_appended:
+        step = 1
 
     def write() -> None:
         stream = az.ZarrStream(az.StreamSettings(store_path=str(job.output), arrays=[array], max_threads=0))

@@ -15,6 +15,12 @@ def _flags(options: dict[str, Any]) -> list[str]:
     return flags
 
 
+def _append(job: Job, options: dict[str, Any]) -> None:
+    with zm.create_image(job.output, (0, *job.source.shape[1:]), job.source.dtype, **options) as image:
+        for frame in job.source:
+            image.append(frame)
+
+
 def prepare(job: Job, **options: Any) -> Work:
     workload = job.workload
     options |= {
@@ -29,6 +35,8 @@ def prepare(job: Job, **options: Any) -> Work:
         options["shards"] = workload.shards
     if workload.input.endswith(".tif"):
         return ["zarramid", "convert", str(job.source), str(job.output), *_flags(options)]
+    if workload.is_appended:
+        return lambda: _append(job, options)
     return lambda: zm.write_image(job.source, job.output, **options)
 
 
