@@ -121,3 +121,36 @@ def test_consolidated_metadata_follows(out, version):
     zarr.consolidate_metadata(out)
     image.append(noise((3, 4, 4)))
     assert zarr.open_consolidated(out, mode="r")["0"].shape == (3, 4, 4)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_images_in_one_consolidated_group_grow_side_by_side(out):
+    zarr.open_group(out, mode="w")
+    images = [zm.create_image(out / name, (0, 4, 4), "uint16", axes="tyx") for name in "abcdef"]
+    zarr.consolidate_metadata(out)
+    with ThreadPoolExecutor(6) as pool:
+        for length in range(1, 20):
+            list(pool.map(lambda image: image.append(noise((4, 4))), images))
+            assert {group["0"].shape[0] for _, group in zarr.open_consolidated(out, mode="r").groups()} == {
+                length
+            }
+    assert zm.verify(out).ok
+
+
+def test_a_lazy_view_outlasts_an_append(out):
+    image = zm.create_image(out, (0, 4, 4), "uint16", axes="tyx")
+    image.append(noise((2, 4, 4)))
+    lazy = image.to_dask()
+    image.append(noise((4, 4)))
+    np.testing.assert_array_equal(lazy.compute(), noise((2, 4, 4)))
+
+
+def test_a_new_pyramid_takes_out_the_frames_of_an_append_that_failed(out):
+    image = zm.create_image(out, (1, 4, 4), "uint16", axes="tyx", levels=2)
+    (out / "1/c").mkdir()
+    (out / "1/c/1").write_text("in the way")
+    with pytest.raises(OSError):
+        image.append(noise((4, 4)))
+    (out / "1/c/1").unlink()
+    assert (out / "0/c/1/0/0").exists()
+    assert len(zm.build_pyramid(out, levels=3)) == 1 and zm.verify(out).ok

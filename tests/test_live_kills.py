@@ -63,6 +63,10 @@ def runner(tmp_path_factory):
         yield process, folder / "image"
 
 
+def unfinished(path):
+    return [problem for problem in zm.verify(path).problems if problem.kind != "leftover"]
+
+
 def assert_has_steps(job, image, done):
     if job == "regions":
         assert np.isin(image[6:, 3:], [done, done + 1]).all()
@@ -79,7 +83,9 @@ def assert_has_steps(job, image, done):
 @pytest.mark.parametrize("job", ["regions", "append", "growth", "trim"])
 def test_a_kill_loses_nothing_that_was_stored(runner, job):
     (process, path), chance = runner, random.Random(job)
-    for attempt in range(KILLS // 4):
+    attempt = reported = 0
+    while (attempt := attempt + 1) <= KILLS // 4 or not reported:
+        assert attempt < 500
         shutil.rmtree(path, ignore_errors=True)
         if job == "regions":
             zm.create_image(path, (40, 40), "uint16", shards=16 if attempt % 2 else None, **OPTIONS)
@@ -94,7 +100,8 @@ def test_a_kill_loses_nothing_that_was_stored(runner, job):
         done = max([done, *map(int, iter(process.stdout.readline, "dead\n"))])
 
         assert_has_steps(job, zm.open_image(path), done)
-        before, was_reported = [level[...] for level in stored_levels(path)], not zm.verify(path).ok
+        before, was_reported = [level[...] for level in stored_levels(path)], bool(unfinished(path))
+        reported += was_reported
         if attempt % 4 == 3:
             zm.verify(path, repair=True)
         elif job in ("regions", "append"):

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import time
@@ -71,6 +72,9 @@ def test_a_far_tile_costs_nothing_for_the_area_between(out):
         assert len(near & set(stamps(out).values())) == 2
     assert len(chunk_files(out)) <= 2 * 15 and zm.verify(out).ok
     assert mosaic.image[:64, -64:].all() and mosaic.image[-64:, :64].all()
+    cli("convert", out, out.parent / "packed", "--chunks", 64, "--shards", 256)
+    for image in (zm.open_image(out.parent / "packed"), zm.build_pyramid(out)):
+        assert image[:64, -64:].all() and image.levels[6][-1, 0] == 255 and zm.verify(image.path).ok
 
 
 def test_a_first_tile_far_from_the_origin_gets_a_small_canvas(out):
@@ -162,9 +166,9 @@ def test_a_refused_tile_changes_nothing(out, tile, y, error, words):
     "options, words",
     [
         ({"shards": "auto"}, "no shards"),
-        ({"leading_shape": (3,), "axes": "yxc"}, "end with y and x"),
-        ({"leading_shape": (3,)}, "can't be guessed"),
-        ({"leading_shape": (0,), "axes": "tyx"}, "length 0"),
+        ({"leading_shape": (3,), "axes": "yxc"}, "order in which they are stored"),
+        ({"leading_shape": (3,)}, r"leading_shape \[3\] can't be guessed"),
+        ({"leading_shape": (0,), "axes": "tyx"}, "grows only in y and x"),
         ({"reserve": ((5, 5), (0, 1))}, "is empty"),
         ({"reserve": (100, 100)}, r"Give \(\(y0, y1\)"),
     ],
@@ -179,7 +183,7 @@ def test_an_impossible_mosaic_is_not_created(out, options, words):
 def test_an_open_mosaic_has_one_writer(out):
     with zm.create_mosaic(out, "uint16") as mosaic:
         for other in (zm.open_mosaic, zm.build_pyramid, lambda path: zm.open_image(path, "r+")):
-            with pytest.raises(FileExistsError, match="another process"):
+            with pytest.raises(FileExistsError, match="open as a mosaic"):
                 other(out)
         with pytest.raises(TypeError, match="one writing process"):
             pickle.dumps(mosaic)
@@ -215,7 +219,7 @@ def test_a_finished_mosaic_is_an_ordinary_image(out, tmp_path):
         {"note": "mine"},
     )
     np.testing.assert_array_equal(image[:8], pixels)
-    assert_levels(out, model.pyramid(image[...], (2, 2), len(image.levels)))
+    assert_levels(out, model.pyramid(image[...], (3, 3), 2))
 
     cli("convert", out, tmp_path / "packed", "--chunks", 8, "--shards", 16)
     packed = zm.open_image(tmp_path / "packed")
@@ -223,6 +227,38 @@ def test_a_finished_mosaic_is_an_ordinary_image(out, tmp_path):
     np.testing.assert_array_equal(packed[...], image[...])
     with pytest.raises(ValueError, match="not a mosaic"):
         zm.open_mosaic(packed.path)
+
+
+def test_growth_that_is_refused_holds_up_no_other_tile(out):
+    with zm.create_mosaic(out, "uint16", chunks=8) as mosaic:
+        mosaic.add(noise((4, 4)), y=0, x=0)
+        (out / "0/notes.txt").write_text("mine")
+        with pytest.raises(FileExistsError, match=r"notes\.txt: it is not a chunk"):
+            mosaic.add(noise((4, 4)), y=-4, x=0)
+        mosaic.add(noise((4, 4)), y=4, x=4)
+    assert mosaic.bounds == ((0, 8), (0, 8)) and np.count_nonzero(mosaic.image[...]) == 32
+
+
+def test_small_scattered_tiles_do_not_pile_up(out):
+    mosaic = zm.create_mosaic(out, "uint16", chunks=256, reserve=((0, 256), (0, 2560)))
+    for x in range(0, 1280, 256):
+        mosaic.add(noise((2, 2)), y=0, x=x)
+    assert level_0(out)
+
+
+def test_a_signals_handler_does_not_wait_for_the_call_that_it_is_in(out):
+    mosaic, tile = zm.create_mosaic(out, "uint16", chunks=8), noise((64, 64))
+    before = signal.signal(signal.SIGVTALRM, lambda *_: mosaic.flush())
+    try:
+        with pytest.raises(RuntimeError, match="signal's handler"):
+            for x in range(0, 64_000, 64):
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.002)
+                mosaic.add(tile, y=0, x=x)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    mosaic.close()
+    assert zm.verify(out).ok
 
 
 def test_labels_keep_the_canvas_as_it_is(out):

@@ -10,6 +10,7 @@ from multiprocessing import get_context
 import dask.array as da
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from zarr.codecs import BytesCodec, Crc32cCodec, GzipCodec, TransposeCodec
 
@@ -206,6 +207,54 @@ def test_dask_stores_into_an_image(out, scheduler):
     assert_levels(out, model.pyramid(pixels, (2, 2), 3))
 
 
+@pytest.mark.parametrize("most_loaded", [0, 1 << 20])
+def test_a_dask_array_is_computed_before_any_of_it_is_written(out, monkeypatch, most_loaded):
+    monkeypatch.setattr(zm._writable, "_MOST_LOADED", most_loaded)
+    pixels = noise((2, 20, 20))
+    zm.write_image(pixels, out, axes="cyx", levels=3, chunks=8)
+    image = zm.open_image(out, "r+")
+    own, before = da.from_array(image, 5, name=False), files(out)
+    with pytest.raises(ValueError, match="not all of these values fit"):
+        image[...] = own.astype("int32") - 2
+    assert files(out) == before
+    image[1, ::-1, 2:] = own[1, 2:].T
+    pixels[1, ::-1, 2:] = pixels[1, 2:].T.copy()
+    assert_levels(out, model.pyramid(pixels, (1, 2, 2), 3))
+    assert zm.verify(out).ok
+
+
+def test_an_xarray_goes_in_by_the_names_of_its_dimensions(out, tmp_path):
+    turned = xr.DataArray(noise((4, 4)).T, dims=("x", "y"))
+    movie, mosaic = (
+        zm.create_image(out, (1, 4, 4), "uint16", axes="tyx"),
+        zm.create_mosaic(tmp_path / "m", "uint16"),
+    )
+    movie[0] = turned
+    movie.append(turned)
+    mosaic.add(turned, y=0, x=0)
+    np.testing.assert_array_equal([*movie[...], mosaic.image[:4, :4]], [noise((4, 4))] * 3)
+
+
+def test_a_writer_of_labels_keeps_whole_writes_of_their_image_out(out):
+    with zm.create_image(out, (16, 16), "uint8", levels=2) as image:
+        zm.create_labels(image, "ids").close()
+        labels = image.labels["ids"]
+        with labels.batch():
+            image.labels["ids"][...] = image[...] = 1
+            assert not labels.levels[1][...].any()
+            with pytest.raises(FileExistsError, match="another process"):
+                zm.build_pyramid(out, levels=3)
+    with pytest.raises(io.UnsupportedOperation):
+        labels[0] = 2
+    assert labels.levels[1][...].all() and zm.verify(out).ok
+
+
+def test_a_window_that_would_show_wrong_does_not_wait_for_a_close(out):
+    image = zm.create_image(out, (100, 100), "uint16")
+    image[:80], image[80:90] = noise((80, 100)), 5000
+    assert zm.open_image(out).channels[0].window == (1, 5000)
+
+
 def test_windows_follow_the_written_pixels_unless_they_were_given(out):
     channels = ["a", zm.Channel("b", window=(5, 6))]
     with zm.create_image(out, (2, 500, 500), "uint16", axes="cyx", channels=channels) as image:
@@ -245,10 +294,10 @@ def test_a_huge_image_costs_only_what_is_written(out):
     [
         ((4, 0), {}, "only the first axis can grow"),
         ((4, -4), {}, "not a shape"),
-        ((2, 4, 4), {}, "can't be guessed"),
+        ((0, 4, 4), {}, r"shape \[0, 4, 4\] can't be guessed"),
         ((2**40, 2**40), {}, "more pixels than can be counted"),
         ((0, 4, 4), {"axes": "zyx", "factors": (2, 2, 2)}, "z can grow, so it can't be reduced"),
-        ((0, 4, 3), {"axes": "yxc"}, "not the first that is stored"),
+        ((0, 4, 3), {"axes": "yxc"}, "in the order in which they are stored"),
         ((0, 4, 4), {"axes": "cyx", "channels": ["a"]}, "yet to be appended"),
         ((9, 9), {"fill_value": 0.1, "factors": 3, "levels": 2}, "rounded to another value"),
         ((4096, 4096), {"memory": "12MiB"}, "too little"),

@@ -171,3 +171,19 @@ def test_a_file_of_several_series_needs_a_choice(tmp_path, out):
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     assert zm.write_image(noise((4, 4)), "~/image", memory=1e9).path == str(tmp_path / "image")
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_sparse_array_gives_the_bytes_of_its_pixels(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    shape, fill = (2, *rng.integers(60, 140, 2).tolist()), [0, 0, 3, 0.1][seed % 4]
+    dtype, chunks = "float64" if seed % 4 == 3 else "uint8", (1, *rng.choice([2, 4, 4, 5, 8], 2).tolist())
+    stored = zarr.create_array(tmp_path / "in", shape=shape, dtype=dtype, chunks=chunks, fill_value=fill)
+    for _ in range(seed % 5):
+        stored[tuple(rng.integers(shape).tolist())] = 200
+    chunk, axes = int(rng.choice([4, 4, 6, 7])), ["zyx", "cyx", "ycx"][seed % 3]
+    options = {"axes": axes, "levels": 5, "fill_value": fill if seed % 7 else 1, "chunks": chunk}
+    options |= {"factors": dict.fromkeys(set(axes) - {"c"}, int(rng.choice([2, 2, 3])))}
+    options |= {"shards": int(rng.choice([2, 3])) * chunk if rng.random() < 0.5 else None}
+    sparse = zm.write_image(tmp_path / "in", tmp_path / "sparse", **options)
+    assert files(sparse.path) == files(zm.write_image(stored[...], tmp_path / "dense", **options).path)

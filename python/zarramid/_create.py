@@ -14,7 +14,7 @@ from zarramid._image import Image, writable
 from zarramid._mosaic import Area, Mosaic, checked_area
 from zarramid._reporting import quiet
 from zarramid._types import Axes, Channel, Destination, Factors, Method, PerAxis, Shards, Shuffle, Version
-from zarramid._writable import Pen
+from zarramid._writable import WriteAccess
 
 
 def create_image(
@@ -137,7 +137,9 @@ def create_mosaic(
 
 
 def _writable(image: _core.LiveImage, options: dict[str, Any]) -> Image:
-    return writable(Pen(image.path, {key: options[key] for key in ("threads", "sync", "memory")}, image))
+    return writable(
+        WriteAccess(image.path, {key: options[key] for key in ("threads", "sync", "memory")}, image)
+    )
 
 
 def _lengths(shape: Sequence[int]) -> list[int]:

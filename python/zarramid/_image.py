@@ -2,13 +2,10 @@
 
 import io
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
-
-import numpy as np
 
 from zarramid import _core
 from zarramid._array import Array, Pixels, checked_threads
@@ -16,7 +13,8 @@ from zarramid._groups import arrived
 from zarramid._reporting import warn
 from zarramid._slicing import to_numpy
 from zarramid._types import Channel, StrPath
-from zarramid._writable import Pen
+from zarramid._writable import WriteAccess
+from zarramid._xarray import in_order
 
 if TYPE_CHECKING:
     import dask.array
@@ -30,9 +28,10 @@ class Image(Pixels):
     """
 
     def __init__(
-        self, image: _core.Image, series: int | None, threads: int | None, pen: Pen | None = None
+        self, image: _core.Image, series: int | None, threads: int | None, access: WriteAccess | None = None
     ) -> None:
-        self._opened, self._series, self._threads, self._pen = image, series, threads, pen
+        self._opened, self._series, self._threads, self._access = image, series, threads, access
+        self._axes = [axis[0] for axis in image.levels[0].axes]
         # Two changes in quick succession can leave a file with one size and time.
         self._has_changed = False
 
@@ -106,44 +105,39 @@ class Image(Pixels):
     def __setitem__(self, key: Any, data: Any) -> None:
         """Writes what ints, slices, `...` and `None` select, and the pixels below it on every level.
 
-        `data` is broadcast as in numpy, and converted if that at most rounds a float. A dask array is
-        stored block by block. Any number of threads and processes may write at once.
+        `data` is broadcast as in numpy, and converted if that at most rounds a float. A large dask array
+        is computed onto disk first. Any number of threads and processes may write at once.
         """
-        pen, self._has_changed = self._writable, True
-        array = self._array
-        pen.assign(key, data, tuple(array.shape), np.dtype(array.dtype))
+        # The index is resolved against the length that it has now, whoever has appended.
+        self._has_changed = True
+        self._writable.assign(key, data, self._array)
 
     def append(self, data: Any) -> None:
         """Adds one frame, or a stack of them, of the image's own type at the end of the first axis.
 
         They are stored, on every level, when it returns. The image's labels get the new length too.
         """
-        self._writable.image.append(to_numpy(data))
+        self._writable.image.append(to_numpy(in_order(data, self._axes)))
         self._has_changed = True
 
     @contextmanager
     def batch(self) -> Iterator[Self]:
         """Within it, writes change only level 0. At its end each file below them is rewritten once."""
-        image, process = self._writable.image, os.getpid()
-        image.begin_batch()
-        try:
+        with self._writable.batch():
             yield self
-        finally:
-            if os.getpid() == process:
-                image.end_batch()
 
     def close(self) -> None:
         """Ends writing, and stores the contrast windows. The image can still be read."""
-        if self._pen:
-            self._pen.close()
+        if self._access:
+            self._access.close()
             self._has_changed = True
 
     @property
-    def _writable(self) -> Pen:
-        if self._pen is None or self._pen.is_closed:
-            state = "is read-only" if self._pen is None else "has been closed"
+    def _writable(self) -> WriteAccess:
+        if self._access is None or self._access.is_closed:
+            state = "is read-only" if self._access is None else "has been closed"
             raise io.UnsupportedOperation(f'{self.path}: it {state}. Open it with mode "r+" to write to it')
-        return self._pen
+        return self._access
 
     def __enter__(self) -> Self:
         return self
@@ -152,8 +146,8 @@ class Image(Pixels):
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._pen and not self._pen.is_closed:
-            return writable, (self._pen,)
+        if self._access and not self._access.is_closed:
+            return writable, (self._access,)
         return partial(open_image, self.path, series=self._series, threads=self._threads), ()
 
     def __repr__(self) -> str:
@@ -189,9 +183,9 @@ class _Labels(Mapping[str, Image]):
             with suppress(OSError, TypeError, _core.FormatError):
                 self._owner._image.label(name)
             raise KeyError(f"{self._owner.path} has no labels {name!r}, only {list(self)}")
-        label, pen = self._owner._image.label(name), self._owner._pen
-        own_pen = Pen(label.path, pen.options) if pen and not pen.is_closed else None
-        return Image(label, None, self._owner._threads, own_pen)
+        label, access = self._owner._image.label(name), self._owner._access
+        own = access.of_labels(label.path) if access and not access.is_closed else None
+        return Image(label, None, self._owner._threads, own)
 
     def __repr__(self) -> str:
         return f"<labels {list(self)}>"
@@ -225,11 +219,13 @@ def open_image(
     if mode == "r":
         return Image(image, series, checked_threads(threads))
     options = {"threads": threads, "sync": sync, "memory": memory}
-    return Image(image, series, threads, Pen(image.path, options, _core.LiveImage(image.path, options)))
+    return Image(
+        image, series, threads, WriteAccess(image.path, options, _core.LiveImage(image.path, options))
+    )
 
 
-def writable(pen: Pen) -> Image:
-    return Image(_core.Image(pen.path, None), None, pen.options["threads"], pen)
+def writable(access: WriteAccess) -> Image:
+    return Image(_core.Image(access.path, None), None, access.options["threads"], access)
 
 
 def checked_series(series: int | None) -> int | None:

@@ -19,6 +19,15 @@ class Selection(NamedTuple):
     overshooting: set[int]
     """The axes whose slice reaches beyond the array, and was cut short."""
 
+    @property
+    def kept(self) -> list[int | None]:
+        """For each axis of the result, that of the array; None for a new one."""
+        numbers = iter(range(len(self.ranges)))
+        axes = [
+            (None if part is None else next(numbers), part) for part in self.finish if part is not Ellipsis
+        ]
+        return [axis for axis, part in axes if part != 0]
+
 
 def select(key: Any, shape: tuple[int, ...]) -> Selection:
     parts = list(key) if isinstance(key, tuple) else [key]
@@ -79,7 +88,7 @@ def _index(part: Any, axis: int, shape: tuple[int, ...]) -> int:
     if isinstance(part, bool | np.bool_) or not hasattr(part, "__index__") or np.ndim(part):
         raise IndexError(
             f"a {type(part).__name__} is not a supported index. "
-            "Use ints, slices, ... or None, then index the result with numpy"
+            "Use ints, slices, ... or None, and do the rest on a numpy array of that region"
         )
     index = operator.index(part)
     if not -shape[axis] <= index < shape[axis]:

@@ -52,7 +52,9 @@ class _Reader:
 
     def __getitem__(self, key: Any) -> Any:
         opened = self._array._array
-        if (tuple(opened.shape), opened.dtype) != (self.shape, self.dtype.name):
+        # Frames may have been appended since.
+        shape = (*map(min, opened.shape[:1], self.shape), *opened.shape[1:])
+        if (shape, opened.dtype) != (self.shape, self.dtype.name):
             raise OSError(f"{opened.origin}: it was replaced by another shape or type. Call to_dask() again")
         ranges, finish, _ = select(key, self.shape)
         return read(opened, ranges, self._threads)[finish]

@@ -12,6 +12,7 @@ from zarramid._image import Image
 from zarramid._reporting import quiet
 from zarramid._slicing import to_numpy
 from zarramid._types import StrPath
+from zarramid._xarray import in_order
 
 Area: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
@@ -25,6 +26,7 @@ class Mosaic:
 
     def __init__(self, mosaic: _core.Mosaic, threads: int | None, group: object = None) -> None:
         self._mosaic, self._threads, self._group = mosaic, threads, group
+        self._axes = Image(_core.Image(mosaic.path, None), None, threads).axes
         weakref.finalize(self, _close_untrimmed, mosaic, os.getpid())
 
     @property
@@ -59,7 +61,7 @@ class Mosaic:
         It has the mosaic's own type and leading shape. Its array is yours again at once, while a copy
         may wait for up to a second.
         """
-        self._mosaic.add(to_numpy(tile), _pixel("y", y), _pixel("x", x))
+        self._mosaic.add(to_numpy(in_order(tile, self._axes)), _pixel("y", y), _pixel("x", x))
 
     def flush(self) -> None:
         """Stores every tile so far, on every level."""

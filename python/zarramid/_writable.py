@@ -2,8 +2,10 @@
 
 import os
 import weakref
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,14 +15,19 @@ from zarramid import _core
 from zarramid._indexing import Selection, places, select
 from zarramid._libraries import is_dask
 from zarramid._slicing import to_numpy
+from zarramid._xarray import in_order
+
+#: The most bytes of a dask array that are held at once.
+_MOST_LOADED = 64 << 20
 
 
-class Pen:
+class WriteAccess:
     """The means to write to one image. The engine's handle is made when a process first needs it."""
 
     def __init__(self, path: str, options: dict[str, Any], opened: _core.LiveImage | None = None) -> None:
         self.path, self.options, self.is_closed = path, options, False
         self._opened: dict[int, _core.LiveImage] = {}
+        self._labels: dict[str, WriteAccess] = {}
         if opened is not None:
             self._opened[os.getpid()] = opened
         weakref.finalize(self, _let_go, self._opened)
@@ -32,23 +39,52 @@ class Pen:
         return self._opened[os.getpid()]
 
     def close(self) -> None:
+        for labels in self._labels.values():
+            labels.close()
         _close(self._opened)
         self.is_closed = True
 
-    def assign(self, key: Any, data: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        selection = select(key, shape)
-        given = data if is_dask(data) else _converted(data, dtype, self.path)
-        pixels = _arranged(given, selection, shape, self.path)
-        if is_dask(pixels):
-            import dask.array
+    def of_labels(self, path: str) -> "WriteAccess":
+        """One for each label image, so that a batch holds for all its handles, and all close with this."""
+        if path not in self._labels or self._labels[path].is_closed:
+            self._labels[path] = WriteAccess(path, self.options)
+        return self._labels[path]
 
-            target: Any = _Target(self, selection.ranges, dtype)
-            dask.array.store(pixels, target, lock=False)
-        else:
-            self.image.write(places(selection.ranges), pixels)
+    def assign(self, key: Any, data: Any, array: _core.Array) -> None:
+        shape, dtype = tuple(array.shape), np.dtype(array.dtype)
+        selection = select(key, shape)
+        axes = [array.axes[axis][0] for axis in selection.kept if axis is not None]
+        data = in_order(data, axes)
+        if not is_dask(data) or data.nbytes <= _MOST_LOADED:
+            pixels = _arranged(_converted(data, dtype, self.path), selection, shape, self.path)
+            return self.image.write(places(selection.ranges), pixels)
+        lazy = data.map_blocks(_converted, dtype, self.path, meta=np.empty((0,) * data.ndim, dtype))
+        self._write_lazy(_arranged(lazy, selection, shape, self.path), selection.ranges)
+
+    def _write_lazy(self, pixels: Any, ranges: Sequence[range]) -> None:
+        """All is computed before any is written, since it may be computed from this very image."""
+        from zarramid._write import write_array
+
+        with self.batch(), TemporaryDirectory(prefix="computed-", dir=Path(self.path, ".zarramid")) as folder:
+            computed = write_array(
+                pixels, folder, codec="blosc-lz4", progress=False, memory=self.options["memory"]
+            )
+            for block in computed.blocks(shape=computed._array.block_shape_within(_MOST_LOADED)):
+                own = [indices[part] for indices, part in zip(ranges, block.slices, strict=True)]
+                self.image.write(places(own), block.read())
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        image, process = self.image, os.getpid()
+        image.begin_batch()
+        try:
+            yield
+        finally:
+            if os.getpid() == process:
+                image.end_batch()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pen, (self.path, self.options)
+        return WriteAccess, (self.path, self.options)
 
 
 def _close(opened: dict[int, _core.LiveImage]) -> None:
@@ -60,17 +96,6 @@ def _let_go(opened: dict[int, _core.LiveImage]) -> None:
     """Only contrast windows are at stake, and the image may be long gone."""
     with suppress(OSError, ValueError, _core.ZarramidError):
         _close(opened)
-
-
-class _Target:
-    """The selected pixels of an image, for dask to store its blocks in."""
-
-    def __init__(self, pen: Pen, ranges: Sequence[range], dtype: np.dtype[Any]) -> None:
-        self._pen, self._ranges, self._dtype = pen, ranges, dtype
-
-    def __setitem__(self, key: tuple[slice, ...], block: Any) -> None:
-        ranges = [indices[part] for indices, part in zip(self._ranges, key, strict=True)]
-        self._pen.image.write(places(ranges), _converted(block, self._dtype, self._pen.path))
 
 
 def _converted(data: Any, dtype: np.dtype[Any], path: str) -> NDArray[Any]:
@@ -101,10 +126,7 @@ def _arranged(pixels: Any, selection: Selection, shape: tuple[int, ...], path: s
     own = (None,) * (len(selected) - pixels.ndim) + tuple(pixels.shape)
 
     # As in numpy, a slice may end beyond the image if the data ends with the image.
-    numbers = iter(range(len(shape)))
-    axes = [None if part is None else next(numbers) for part in parts]
-    kept = [axis for axis, part in zip(axes, parts, strict=True) if part != 0]
-    for axis, length, given in zip(kept, selected, own, strict=False):
+    for axis, length, given in zip(selection.kept, selected, own, strict=False):
         if axis in selection.overshooting and given != length:
             raise IndexError(
                 f"{path}: the region reaches beyond axis {axis} of its shape {shape}. Check the indices"

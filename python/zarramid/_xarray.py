@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zarramid._libraries import is_instance
 from zarramid._traits import Axis, Traits, axis_names, regular_chunks
 
 # Coordinates count as evenly spaced if none is further off than this share of a step.
@@ -35,6 +36,16 @@ def describe(traits: Traits, array: Any, axes: Sequence[str] | None) -> None:
                     "so they are left out. Only scale and translation can be stored"
                 )
         traits.axes.append(axis)
+
+
+def in_order(data: Any, axes: Sequence[str]) -> Any:
+    """An xarray's pixels, with its dimensions in the order of `axes` if they are among those."""
+    if not is_instance(data, "xarray", "DataArray"):
+        return data
+    names = list(axis_names(data.dims) or ())
+    if names and set(names) <= set(axes):
+        data = data.transpose(*(data.dims[names.index(axis)] for axis in axes if axis in names))
+    return data.data
 
 
 def _text(label: object) -> str:

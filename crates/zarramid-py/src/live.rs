@@ -1,9 +1,10 @@
 //! Images and mosaics that are open for writing.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use pyo3::{prelude::*, types::PyDict};
+use pyo3::{exceptions::PyRuntimeError, prelude::*, types::PyDict};
 use zarramid::{Area, LiveOptions};
 
 use crate::errors::engine;
@@ -25,6 +26,30 @@ fn sides([y, x]: Area) -> Sides {
 
 fn live_options(keywords: &Bound<PyDict>) -> PyResult<LiveOptions> {
     Ok((&options(keywords)?).into())
+}
+
+thread_local! {
+    /// The addresses of the handles that this thread is inside a call of.
+    static ENTERED: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs a method of `handle`. A signal's handler runs within such a call, and would wait for it for ever.
+fn once_at_a_time<H>(
+    py: Python,
+    handle: &H,
+    work: impl FnOnce() -> zarramid::Result<()> + Send,
+) -> PyResult<()> {
+    let address = std::ptr::from_ref(handle).addr();
+    if ENTERED.with_borrow(|entered| entered.contains(&address)) {
+        return Err(PyRuntimeError::new_err(
+            "a signal's handler can't use an image or mosaic in the middle of another of its calls. \
+             Raise there, as sys.exit() does, and let a `with` block close it",
+        ));
+    }
+    ENTERED.with_borrow_mut(|entered| entered.push(address));
+    let result = engine(py, work);
+    ENTERED.with_borrow_mut(Vec::pop);
+    result
 }
 
 #[pyclass(frozen, module = "zarramid._core")]
@@ -76,23 +101,23 @@ impl LiveImage {
 
     /// Puts `pixels` where a start, step and count per axis say.
     fn write(&self, py: Python, places: Vec<[usize; 3]>, pixels: NdArray) -> PyResult<()> {
-        engine(py, || self.0.write(&slices(places), &pixels.view()?, &mut Monitor::default()))
+        once_at_a_time(py, self, || self.0.write(&slices(places), &pixels.view()?, &mut Monitor::default()))
     }
 
     fn append(&self, py: Python, frames: NdArray) -> PyResult<()> {
-        engine(py, || self.0.append(&frames.view()?, &mut Monitor::default()))
+        once_at_a_time(py, self, || self.0.append(&frames.view()?, &mut Monitor::default()))
     }
 
     fn begin_batch(&self, py: Python) -> PyResult<()> {
-        engine(py, || self.0.begin_batch(&mut Monitor::default()))
+        once_at_a_time(py, self, || self.0.begin_batch(&mut Monitor::default()))
     }
 
     fn end_batch(&self, py: Python) -> PyResult<()> {
-        engine(py, || self.0.end_batch(&mut Monitor::default()))
+        once_at_a_time(py, self, || self.0.end_batch(&mut Monitor::default()))
     }
 
     fn close(&self, py: Python) -> PyResult<()> {
-        engine(py, || self.0.close(&mut Monitor::default()))
+        once_at_a_time(py, self, || self.0.close(&mut Monitor::default()))
     }
 }
 
@@ -139,18 +164,18 @@ impl Mosaic {
     }
 
     fn set_reserve(&self, py: Python, reserve: Sides) -> PyResult<()> {
-        engine(py, || self.0.set_reserve(area(reserve), &mut Monitor::default()))
+        once_at_a_time(py, self, || self.0.set_reserve(area(reserve), &mut Monitor::default()))
     }
 
     fn add(&self, py: Python, tile: NdArray, y: i64, x: i64) -> PyResult<()> {
-        engine(py, || self.0.add(&tile.view()?, [y, x], &mut Monitor::default()))
+        once_at_a_time(py, self, || self.0.add(&tile.view()?, [y, x], &mut Monitor::default()))
     }
 
     fn flush(&self, py: Python) -> PyResult<()> {
-        engine(py, || self.0.flush(&mut Monitor::default()))
+        once_at_a_time(py, self, || self.0.flush(&mut Monitor::default()))
     }
 
     fn close(&self, py: Python, trim: bool, monitor: &mut Monitor) -> PyResult<()> {
-        engine(py, || self.0.close(trim, monitor))
+        once_at_a_time(py, self, || self.0.close(trim, monitor))
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::{load, save};
 use super::private::{LONG_WAIT, Locked, Private};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::{LABELS, Version, with_labels};
 use crate::store::{Access, Kind, Location, sync_folders};
 use crate::zarr::{DOCUMENTS, Node, refresh_consolidated, to_bytes};
@@ -43,9 +43,35 @@ pub(crate) enum Listing {
     Children(Version, Vec<String>),
 }
 
+/// What became of a commit that failed.
+pub(super) enum Failure {
+    TakenBack(Error),
+    CutShort(Error),
+}
+
+impl Failure {
+    pub fn into_error(self) -> Error {
+        match self {
+            Self::TakenBack(error) => error,
+            Self::CutShort(error) => error.noting("Opening it then completes its commit"),
+        }
+    }
+}
+
 impl Intent {
+    /// Records it, and carries it out.
+    pub(super) fn commit(&self, private: &Private, workspace: &Location) -> Result<(), Failure> {
+        self.record(private, workspace).and_then(|()| self.carry_out(private)).map_err(|error| {
+            if self.take_back(private).unwrap_or(false) {
+                Failure::TakenBack(error)
+            } else {
+                Failure::CutShort(error)
+            }
+        })
+    }
+
     /// Makes the decision to commit.
-    pub(super) fn record(&self, private: &Private, workspace: &Location) -> Result<()> {
+    fn record(&self, private: &Private, workspace: &Location) -> Result<()> {
         // The record must never be on disk by name alone, so it is flushed before it gets that name.
         let draft = workspace.join("intent.draft");
         save(self, &draft, workspace)?;
@@ -57,7 +83,7 @@ impl Intent {
     }
 
     /// Does, or does again, every step; but for removing the private folder.
-    pub(super) fn carry_out(&self, private: &Private) -> Result<()> {
+    fn carry_out(&self, private: &Private) -> Result<()> {
         let node = &private.node;
         if !private.incoming().exists()? {
             self.move_out(private)?;
@@ -71,7 +97,7 @@ impl Intent {
             (Some(Listing::Itself(version)), Some(labels)) => {
                 self.list_labels(&labels, &[node.name()], *version, Some(node))?
             }
-            _ => refresh_consolidated(node, &private.folder)?,
+            _ => refresh_consolidated(node, &private.folder, |_| ())?,
         }
         Ok(())
     }
@@ -92,7 +118,7 @@ impl Intent {
     }
 
     /// Undoes a commit that failed in its first half, and says whether it could.
-    pub(super) fn take_back(&self, private: &Private) -> Result<bool> {
+    fn take_back(&self, private: &Private) -> Result<bool> {
         if !private.staged().exists()? {
             return Ok(false);
         }
@@ -150,7 +176,7 @@ impl Intent {
                 [&labels.join(name), labels].into_iter().try_for_each(Location::sync)?;
             }
         }
-        changed.map_or(Ok(()), |label| refresh_consolidated(label, workspace))?;
+        changed.map_or(Ok(()), |label| refresh_consolidated(label, workspace, |_| ()))?;
         locked.clear()?;
         locked.release()
     }

@@ -72,6 +72,10 @@ impl Private {
         self.folder.join("mosaic")
     }
 
+    pub fn is_open_mosaic(&self) -> bool {
+        self.mosaic_sign().exists().unwrap_or(false) && self.is_locked()
+    }
+
     pub fn staged(&self) -> Location {
         self.folder.join("new")
     }
@@ -122,11 +126,13 @@ pub(super) fn pause(waiting_since: Instant) {
 
 /// The refusal that a second writer gets.
 pub(crate) fn busy(node: &Location) -> Error {
-    Error::new(
-        ErrorKind::Exists,
-        "another process is writing it. Wait until that has ended, or write elsewhere",
-    )
-    .about(node)
+    let problem = match Private::of(node).mosaic_sign().exists() {
+        Ok(true) => {
+            "it is open as a mosaic, in this or another process. Close that first, or write elsewhere"
+        }
+        _ => "another process is writing it. Wait until that has ended, or write elsewhere",
+    };
+    Error::new(ErrorKind::Exists, problem).about(node)
 }
 
 /// A private folder that we hold. Only an exclusive holder may use its methods.

@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::intent::finish_commit;
+use super::intent::{Failure, finish_commit};
 use super::private::{BRIEF_WAIT, LONG_WAIT, Locked, Private, STALE, busy, pause};
 use super::{Intent, Token, settle};
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Region;
+use crate::ngff::{LABELS, is_image};
 use crate::runtime::Crew;
 use crate::store::{Access, Held, Location, Locking, NewFile, sync_folders};
-use crate::zarr::{refresh_consolidated, to_bytes};
+use crate::zarr::{Node, refresh_consolidated, to_bytes};
 
 /// What the name of a log's lock begins with. Its writer holds that, as a sign of life.
 const WRITER: &str = "writer-";
@@ -26,6 +27,8 @@ pub(crate) struct Session {
     log: Location,
     /// Present if it is shared.
     life: Option<Turn>,
+    /// For a label image: a share in its image, whose overwrite or new pyramid would change it too.
+    _owner: Option<Box<Session>>,
     /// A forked child must leave the files of its parent alone.
     process: u32,
 }
@@ -52,7 +55,14 @@ impl Session {
         let is_taken =
             || [private.journal(), private.mosaic_sign()].iter().any(|sign| sign.exists().unwrap_or(true));
         let may_wait = |waited| waited < BRIEF_WAIT || waited < LONG_WAIT && !is_taken();
+        // A mosaic that has labels leaves them alone.
+        let image = node.parent().filter(|folder| folder.name() == LABELS).and_then(|labels| labels.parent());
+        let image = image.filter(|image| matches!(Node::read(image), Ok(Some(node)) if is_image(&node)));
+        let owner =
+            image.filter(|image| !Private::of(image).is_open_mosaic()).map(|image| Self::shared(&image));
+        let owner = owner.transpose()?.map(Box::new);
         let mut session = Self::begin(node, Access::Shared, may_wait)?;
+        session._owner = owner;
         if private.intent().exists()? {
             return Err(busy(node));
         }
@@ -79,7 +89,7 @@ impl Session {
         settle(node)?;
         let locked = Private::of(node).lock_while(access, may_wait)?;
         let log = locked.private.folder.join(&format!("{STALE}{}", Token::new()));
-        Ok(Self { locked: Some(locked), log, life: None, process: std::process::id() })
+        Ok(Self { locked: Some(locked), log, life: None, _owner: None, process: std::process::id() })
     }
 
     fn locked(&self) -> &Locked {
@@ -116,24 +126,34 @@ impl Session {
         }
     }
 
-    /// A metadata file that is yet to be [published](Self::publish).
-    pub fn draft(&self, file: &Location, document: &Value) -> Result<NewFile> {
+    /// Waits for the right to read the node's metadata and replace it.
+    pub fn metadata_turn(&self, crew: &Crew) -> Result<Turn> {
+        self.turn("metadata", crew)
+    }
+
+    /// A metadata file that is yet to be [published](Self::publish). A durable one is on disk by then.
+    pub fn draft(&self, file: &Location, document: &Value, is_durable: bool) -> Result<NewFile> {
         let mut new = file.create(self.workspace(), true)?;
-        new.append(&to_bytes(document)).map(|()| new)
+        new.append(&to_bytes(document))?;
+        if is_durable { new.sync().map(|()| new) } else { Ok(new) }
     }
 
     /// Puts `drafts` in their places, in order, over any files that are there.
     pub fn publish(&self, drafts: Vec<NewFile>, sync: bool) -> Result<()> {
         let files = Vec::from_iter(drafts.iter().map(|draft| draft.location.clone()));
-        for mut draft in drafts {
-            if sync { draft.sync() } else { Ok(()) }.and_then(|()| draft.finish())?;
-        }
+        drafts.into_iter().try_for_each(NewFile::finish)?;
         if sync { sync_folders(&files, self.node()) } else { Ok(()) }
     }
 
     /// Brings up to date the copies of its metadata that groups hold.
     pub fn refresh_consolidated(&self) -> Result<()> {
-        refresh_consolidated(self.node(), self.workspace())
+        // Writers of other images in such a group replace the same file. One that has the group to
+        // itself refreshes it when it is done.
+        let take_turn = |group: &Location| {
+            let session = (group.path() != self.node().path()).then(|| Self::shared(group).ok())??;
+            Some((session.metadata_turn(&Crew::default()).ok()?, session))
+        };
+        refresh_consolidated(self.node(), self.workspace(), take_turn)
     }
 
     /// Logs that these regions of level 0 are about to change.
@@ -170,11 +190,8 @@ impl Session {
     /// Swaps what is staged for what `intent` retires, and keeps the lock.
     pub fn commit(&self, intent: &Intent) -> Result<()> {
         let private = &self.locked().private;
-        match intent.record(private, self.workspace()).and_then(|()| intent.carry_out(private)) {
-            Ok(()) => self.locked().clear().and_then(|()| private.mosaic_sign().append(&[])),
-            Err(error) if intent.take_back(private).unwrap_or(false) => Err(error),
-            Err(error) => Err(error.noting("Opening it then completes its commit")),
-        }
+        intent.commit(private, self.workspace()).map_err(Failure::into_error)?;
+        self.locked().clear().and_then(|()| private.mosaic_sign().append(&[]))
     }
 
     /// Finishes an exclusive session's commit that was cut short, and removes what it had begun to stage.

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::intent::Failure;
 use super::journal::save;
 use super::private::{BRIEF_WAIT, Locked, Private};
 use super::{Intent, Journal, Site, Token};
@@ -96,11 +97,10 @@ impl Transaction {
 
     /// Records the decision to commit, and carries it out.
     pub fn commit(self, intent: &Intent) -> Result<()> {
-        let private = &self.locked.private;
-        match intent.record(private, &self.site().workspace).and_then(|()| intent.carry_out(private)) {
+        match intent.commit(&self.locked.private, &self.site().workspace) {
             Ok(()) => self.locked.conclude().and_then(|()| self.locked.release()),
-            Err(error) if intent.take_back(private).unwrap_or(false) => Err(self.fail(error)),
-            Err(error) => Err(error.noting("Opening it then completes its commit")),
+            Err(Failure::TakenBack(error)) => Err(self.fail(error)),
+            Err(failure) => Err(failure.into_error()),
         }
     }
 

@@ -54,13 +54,15 @@ impl LiveRecord {
             .map_err(|cause| Error::damaged(location, format_args!("in its {KEY:?} entry, {cause}")))
     }
 
-    /// Makes it say, in memory, that all windows were given.
-    pub fn fix_windows(image: &mut StoredImage) {
-        let Ok(version) = image.writable_version() else { return };
-        let entries = namespace_mut(&mut image.node.attributes, version).get_mut("multiscales");
-        if let Some(Value::Object(record)) = entries.and_then(|entries| entries.get_mut(0)?.get_mut(KEY)) {
-            record.shift_remove("sampled");
+    /// Changes the one that `image` has, if it has any, in memory.
+    pub fn edit(image: &mut StoredImage, change: impl FnOnce(&mut Self)) -> Result<()> {
+        let mut record = Self::of(image)?;
+        if record != Self::default() {
+            change(&mut record);
+            let version = image.writable_version()?;
+            record.store(&mut namespace_mut(&mut image.node.attributes, version)["multiscales"][0]);
         }
+        Ok(())
     }
 
     /// Puts it into a `multiscales` entry.

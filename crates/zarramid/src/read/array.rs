@@ -8,7 +8,7 @@ use twox_hash::XxHash3_64;
 use super::blocks::{Blocks, shape_within};
 use super::slice::{Slice, read_slices};
 use crate::error::{Error, Result};
-use crate::grid::volume;
+use crate::grid::{Region, volume};
 use crate::runtime::Monitor;
 use crate::source::{Found, Reader, Source, SourceInfo, ZarrSource, check_current, find};
 use crate::store::Location;
@@ -146,6 +146,10 @@ impl Source for Array {
 
     fn is_current(&self) -> bool {
         self.source.is_current()
+    }
+
+    fn occupied(&self) -> Option<Vec<Region>> {
+        self.source.occupied()
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

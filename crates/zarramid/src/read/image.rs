@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use super::Array;
 use crate::error::{Error, Result};
-use crate::grid::permuted;
+use crate::grid::{Region, permuted};
 use crate::ngff::{Description, LABELS, StoredImage, label_names};
 use crate::reduce::Method;
 use crate::source::{Arranged, Found, Reader, Source, SourceInfo, ZarrSource, find, stored_order};
@@ -118,6 +118,10 @@ impl Source for Image {
 
     fn is_current(&self) -> bool {
         self.whole.is_current()
+    }
+
+    fn occupied(&self) -> Option<Vec<Region>> {
+        self.whole.occupied()
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

@@ -13,8 +13,8 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, refuse};
-use crate::grid::{volume, zip_with};
-use crate::pixel::{Buffer, DType, View, ViewMut, with_type};
+use crate::grid::{Dims, Region, volume, zip_with};
+use crate::pixel::{Buffer, DType, Fill, View, ViewMut, with_type};
 use crate::simd::Vectors;
 use extreme::{FloatExtreme, IntegerExtreme};
 use mean::{FloatMean, IntegerMean};
@@ -23,6 +23,9 @@ use windows::apply;
 
 /// The most pixels in a window, so that sums of 32-bit pixels fit in 64 bits.
 pub(crate) const MAX_WINDOW: usize = 1 << 30;
+
+/// Larger windows are not tried one by one.
+const MOST_TRIED: usize = 512;
 
 /// How a window of pixels becomes one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,6 +52,24 @@ impl Method {
     /// The name in options and metadata.
     pub fn name(self) -> &'static str {
         ["mean", "mode_nonzero", "mode", "max", "min", "nearest"][self as usize]
+    }
+
+    /// Whether every window of `fill`, whole or cut short, gives that back. A float's mean may be rounded.
+    pub(crate) fn keeps(self, fill: Fill, factors: &[usize]) -> bool {
+        let (mut window, mut result) = (Buffer::default(), Buffer::default());
+        let mut is_kept = |last: Dims| {
+            let shape: Dims = last.iter().map(|at| at + 1).collect();
+            reduced(&fill.repeated(&shape).copied_to(&mut window), &shape, self, &mut result)
+                .holds_only(fill.bytes())
+        };
+        // In a sum of f64, narrower floats add up exactly.
+        let value = fill.value().to_f64();
+        let is_exact = fill.repeated(&[]).dtype() != DType::Float64
+            || value.is_nan()
+            || f64::from(value as f32) == value;
+        self != Self::Mean
+            || is_exact
+            || volume(factors) <= MOST_TRIED && Region::whole(factors).indices().all(&mut is_kept)
     }
 
     pub(crate) fn check(self, dtype: DType) -> Result<()> {

@@ -25,25 +25,28 @@ impl<S: Source> Arranged<S> {
         let origins = Vec::from_iter(origins);
         let pick =
             |values: &[usize]| origins.iter().map(|origin| origin.map_or(1, |axis| values[axis])).collect();
-        let turn = |region: &Region| {
-            let start: Dims =
-                origins.iter().map(|origin| origin.map_or(0, |axis| region.start[axis])).collect();
-            Region { start, shape: Vec::into(pick(&region.shape)) }
-        };
         let from = inner.info();
         let info = SourceInfo {
             shape: pick(&from.shape),
             block: pick(&from.block),
             efficient_read: pick(&from.efficient_read),
-            reads: from
-                .reads
-                .as_ref()
-                .map(|reads| reads.iter().map(|regions| regions.iter().map(turn).collect()).collect()),
+            reads: from.reads.as_ref().map(|reads| {
+                reads
+                    .iter()
+                    .map(|regions| regions.iter().map(|region| turned(region, &origins)).collect())
+                    .collect()
+            }),
             description,
             ..from.clone()
         };
         Self { inner, origins, info }
     }
+}
+
+/// A region of the inner source, on the axes that have these `origins`.
+fn turned(region: &Region, origins: &[Option<usize>]) -> Region {
+    let range = |axis: usize| region.start[axis]..region.start[axis] + region.shape[axis];
+    origins.iter().map(|origin| origin.map_or(0..1, range)).collect()
 }
 
 impl<S: Source> Source for Arranged<S> {
@@ -53,6 +56,10 @@ impl<S: Source> Source for Arranged<S> {
 
     fn is_current(&self) -> bool {
         self.inner.is_current()
+    }
+
+    fn occupied(&self) -> Option<Vec<Region>> {
+        Some(self.inner.occupied()?.iter().map(|region| turned(region, &self.origins)).collect())
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

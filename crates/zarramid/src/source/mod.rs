@@ -37,6 +37,11 @@ pub trait Source: Send + Sync {
     fn is_current(&self) -> bool {
         true
     }
+
+    /// If most of it is known to be its [`fill_value`](SourceInfo::fill_value): regions that hold all the rest.
+    fn occupied(&self) -> Option<Vec<Region>> {
+        None
+    }
 }
 
 /// Fails unless `source` [is current](Source::is_current).
@@ -60,6 +65,10 @@ impl<P: Deref<Target: Source> + Send + Sync> Source for P {
 
     fn is_current(&self) -> bool {
         (**self).is_current()
+    }
+
+    fn occupied(&self) -> Option<Vec<Region>> {
+        (**self).occupied()
     }
 }
 

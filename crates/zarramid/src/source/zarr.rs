@@ -3,9 +3,11 @@
 use serde_json::json;
 
 use super::{Reader, Receiver, Source, SourceInfo};
+use crate::commit::{Contents, Entry};
 use crate::error::Result;
-use crate::grid::{Grid, Region};
+use crate::grid::{Dims, Grid, Region};
 use crate::ngff::{Axis, AxisName, Description, foreign_attributes};
+use crate::pixel::Fill;
 use crate::zarr::{ChunkReader, Node, StoredArray};
 
 pub(crate) struct ZarrSource {
@@ -46,9 +48,10 @@ impl ZarrSource {
     fn has_only_grown(&self) -> Result<bool> {
         let Self { array, folder, .. } = self;
         let Some(mut now) = Node::read(&array.node.location)? else { return Ok(false) };
-        let length =
-            now.metadata.insert("shape".into(), json!(array.shape)).and_then(|shape| shape[0].as_u64());
-        Ok(length > array.shape.first().map(|&length| length as u64)
+        let shape = now.metadata.insert("shape".into(), json!(array.shape));
+        let shape: Dims = shape.and_then(|shape| serde_json::from_value(shape).ok()).unwrap_or_default();
+        Ok(shape.first() > array.shape.first()
+            && shape.get(1..) == array.shape.get(1..)
             && now.metadata == array.node.metadata
             && folder.is_some()
             && *folder == array.node.location.identity()?)
@@ -67,6 +70,21 @@ impl Source for ZarrSource {
 
     fn is_current(&self) -> bool {
         self.array.node.is_current() || self.has_only_grown().unwrap_or(false)
+    }
+
+    fn occupied(&self) -> Option<Vec<Region>> {
+        let (array, files) = (&self.array, self.array.file_grid());
+        // A NaN's payload is lost on the way into `fill_value`.
+        Fill::new(array.dtype, array.fill.value()).ok().filter(|fill| *fill == array.fill)?;
+        let (most, mut regions) = (files.cells().volume() / 4, Vec::new());
+        for entry in Contents::of(array) {
+            match entry {
+                Entry::Stored(index) if regions.len() < most => regions.push(files.region(&index)),
+                Entry::Stray(_) => {}
+                Entry::Stored(_) | Entry::Closed(..) => return None,
+            }
+        }
+        Some(regions)
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

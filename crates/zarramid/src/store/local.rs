@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable, read_at};
 
@@ -22,6 +22,10 @@ pub(super) fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),
     }
+}
+
+fn nanoseconds(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
 }
 
 /// Repeats a step that needs a folder, which another writer may remove just then for being empty.
@@ -49,16 +53,16 @@ impl Store for Local {
 
     fn stamp(&self, path: &Path) -> io::Result<Option<Stamp>> {
         let Some(found) = present(fs::metadata(path))? else { return Ok(None) };
-        let age = found.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-        Ok(Some(Stamp { len: found.len(), modified: age.as_nanos() as u64 }))
+        Ok(Some(Stamp { len: found.len(), modified: nanoseconds(found.modified()?) }))
     }
 
-    #[allow(unused_variables)]
     fn identity(&self, path: &Path) -> io::Result<Option<u64>> {
+        let Some(found) = present(fs::metadata(path))? else { return Ok(None) };
+        let birth = found.created().ok().map(nanoseconds);
+        // An inode's number is soon used again.
         #[cfg(unix)]
-        return Ok(present(fs::metadata(path))?.map(|found| std::os::unix::fs::MetadataExt::ino(&found)));
-        #[cfg(not(unix))]
-        Ok(None)
+        let birth = Some(birth.unwrap_or(0) ^ std::os::unix::fs::MetadataExt::ino(&found).rotate_left(32));
+        Ok(birth)
     }
 
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {

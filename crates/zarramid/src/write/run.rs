@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Job;
 use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools, contrast};
+use super::live::repair;
 use super::plan::{Input, Output, Plan, Planned};
 use super::pull::pull;
 use super::resources::Resources;
@@ -122,6 +123,10 @@ pub(super) fn begin<'a>(
 ) -> Result<Option<(Prepared<'a>, Transaction)>> {
     let node = job.destination()?;
     settle(&node)?;
+    if job.sources().is_empty() && Leftover::of(&node)? == Some(Leftover::Stale) {
+        // Level 0 may stay, with frames of a killed append. What can't be repaired is about to be made again.
+        let _ = supervise(1, 1, monitor, |crew| Ok(repair(&node, crew)))?;
+    }
     // Planning first lets a refusal leave no trace. Only the plan made under the lock can be trusted.
     let Some(draft) = plan_unless_finished(job)? else {
         // The list of labels has a lock of its own.

@@ -7,25 +7,41 @@ use crate::error::Result;
 use crate::store::{Kind, Location};
 
 /// Brings every consolidated copy of `node`'s metadata up to date: its own, and those of the groups above.
-pub(crate) fn refresh_consolidated(node: &Location, workspace: &Location) -> Result<()> {
-    let mut next = Some(node.clone());
-    while let Some(group) = next {
-        if let Some(mut document) = read_json(&group.join("zarr.json"))? {
-            if let Some(Value::Object(copies)) =
-                document.get_mut("consolidated_metadata").and_then(|c| c.get_mut("metadata"))
-            {
-                *copies = version_3_copies(&group)?;
-                group.join("zarr.json").write(&to_bytes(&document), workspace)?;
-            }
-        } else if let Some(mut document) = read_json(&group.join(".zmetadata"))? {
+///
+/// What `guard` returns for a group is held while its copy is made and stored.
+pub(crate) fn refresh_consolidated<G>(
+    node: &Location,
+    workspace: &Location,
+    guard: impl Fn(&Location) -> G,
+) -> Result<()> {
+    for group in std::iter::successors(Some(node.clone()), |inner| inner.parent().filter(is_group)) {
+        if holder(&group)?.is_none() {
+            continue;
+        }
+        let _guard = guard(&group);
+        let Some((file, mut document)) = holder(&group)? else { continue };
+        if file.name() == "zarr.json" {
+            document["consolidated_metadata"]["metadata"] = version_3_copies(&group)?.into();
+        } else {
             let mut copies = Attributes::new();
             collect(&group, "", &DOCUMENTS[..3], &mut copies)?;
             document.insert("metadata".into(), copies.into());
-            group.join(".zmetadata").write(&to_bytes(&document), workspace)?;
         }
-        next = group.parent().filter(is_group);
+        file.write(&to_bytes(&document), workspace)?;
     }
     Ok(())
+}
+
+/// The file in which `group` keeps its copies, if it keeps any, and what that holds.
+fn holder(group: &Location) -> Result<Option<(Location, Attributes)>> {
+    let (new, old) = (group.join("zarr.json"), group.join(".zmetadata"));
+    let has_copies = |document: &Attributes| {
+        document.get("consolidated_metadata").is_some_and(|it| it["metadata"].is_object())
+    };
+    Ok(match read_json(&new)? {
+        Some(document) => has_copies(&document).then_some((new, document)),
+        None => read_json(&old)?.map(|document| (old, document)),
+    })
 }
 
 fn is_group(location: &Location) -> bool {

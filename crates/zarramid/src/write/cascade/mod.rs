@@ -113,6 +113,15 @@ impl<'a> Cascade<'a> {
         })
     }
 
+    /// Takes a `piece` of level 0 that holds only fill. It is whole files down to `level`, where it is `coarse`.
+    pub fn feed_fill(&self, piece: &Region, level: usize, coarse: &Region) -> Result<()> {
+        let fill = self.pyramid.levels[0].layout.fill;
+        if let Some(sample) = self.tools.sample.filter(|_| level > 0) {
+            sample.add(piece, &fill.repeated(&piece.shape));
+        }
+        self.put(level, coarse, &fill.repeated(&coarse.shape))
+    }
+
     /// Takes what another cascade's [`Relay`] took.
     pub fn receive(&self, level: usize, part: &Region, pixels: &View) -> Result<()> {
         let (cells, pending) = &self.stages[level];

@@ -1,67 +1,34 @@
 //! A mosaic's stored image, and putting tiles on it.
 
-use super::levels::Levels;
-use super::painter::Painter;
+use super::buffers::Buffers;
+use super::metadata::edit_group;
 use super::patch::Patch;
 use super::recovery::recover;
-use super::relink::{Before, relink};
-use super::studio::Studio;
-use super::windows::{Windows, edit_group};
+use super::relink::relink;
+use super::state::State;
+use super::updater::Updater;
+use super::windows::Windows;
 use super::{LiveOptions, Settings};
 use crate::commit::Session;
-use crate::error::{Error, Result, refuse};
-use crate::ngff::{Area, LABELS, LiveRecord, MosaicRecord, StoredImage, TABLES};
+use crate::error::{Result, refuse};
+use crate::ngff::{Area, LABELS, MosaicRecord, StoredImage, TABLES};
 use crate::pixel::View;
 use crate::runtime::{Monitor, supervise};
 use crate::store::Location;
-use crate::write::plan::{Frame, hull};
+use crate::write::plan::{Extent, hull};
 
 pub(super) struct Canvas {
     session: Session,
     pub settings: Settings,
-    studio: Studio,
+    buffers: Buffers,
     windows: Windows,
     /// False from the start of a change to its end, and so after one that has failed.
     is_sound: bool,
 }
 
-/// A mosaic as it is stored now.
-pub(super) struct State {
-    pub image: StoredImage,
-    pub levels: Levels,
-    pub record: LiveRecord,
-    pub mosaic: MosaicRecord,
-    pub frame: Frame,
-}
-
-impl State {
-    fn read(location: &Location) -> Result<Self> {
-        let (image, levels) = Levels::open(location)?;
-        let (record, first) = (LiveRecord::of(&image)?, levels.first());
-        let Some(mosaic) = record.mosaic.clone() else {
-            refuse!(
-                "{location}: this image is not a mosaic. Open it as an image for writing, or create a mosaic"
-            );
-        };
-        if !mosaic.is_sound(first.shape.len()) {
-            return Err(Error::damaged(location, "its account of the mosaic doesn't add up"));
-        }
-        Ok(Self { frame: Frame::of(&mosaic, &first.shape), image, levels, record, mosaic })
-    }
-}
-
 /// Whether something lies in the mosaic that would be out of place on another canvas.
-pub(super) fn is_pinned(location: &Location) -> Result<bool> {
+fn is_pinned(location: &Location) -> Result<bool> {
     Ok(location.join(LABELS).exists()? || location.join(TABLES).exists()?)
-}
-
-pub(super) fn check_unpinned(location: &Location) -> Result<()> {
-    if is_pinned(location)? {
-        refuse!(
-            "{location}: it can't grow, since its labels or tables would no longer fit. Move those away, and make them again afterwards"
-        );
-    }
-    Ok(())
 }
 
 impl Canvas {
@@ -72,9 +39,9 @@ impl Canvas {
     ) -> Result<(Self, State)> {
         let levels = State::read(location)?.levels;
         let settings = Settings::new(&levels, options)?;
-        let studio = Studio::remembering(settings.spare / 4 / levels.first().chunk_bytes());
+        let buffers = Buffers::remembering(settings.spare / 4 / levels.first().chunk_bytes());
         let session = Session::exclusive(location)?;
-        let mut canvas = Self { session, settings, studio, windows: Windows::default(), is_sound: false };
+        let mut canvas = Self { session, settings, buffers, windows: Windows::default(), is_sound: false };
         let state = canvas.begin(monitor)?;
         canvas.is_sound = true;
         Ok((canvas, state))
@@ -83,38 +50,43 @@ impl Canvas {
     /// Starts a change, once all that the last one may have left undone is done.
     fn begin(&mut self, monitor: &mut dyn Monitor) -> Result<State> {
         if !std::mem::replace(&mut self.is_sound, false) {
-            self.studio.forget();
+            self.buffers.forget();
             self.session.start_afresh()?;
             recover(&self.session, self.settings, monitor)?;
         }
         State::read(self.session.node())
     }
 
-    /// Stores `tiles` in order, and makes room for them and for `reserve`. It returns the frame that it then has.
+    /// Stores `tiles` in order, and makes room for them and for `reserve`. It returns the extent that it then has.
     pub fn store(
         &mut self,
         tiles: &[(&Area, View)],
         reserve: Option<&Area>,
         monitor: &mut dyn Monitor,
-    ) -> Result<Frame> {
+    ) -> Result<Extent> {
         let mut state = self.begin(monitor)?;
         let mut mosaic = state.mosaic.clone();
         mosaic.bounds = tiles.iter().fold(mosaic.bounds, |all, (area, _)| Some(hull(area, all.as_ref())));
         mosaic.reserve = reserve.cloned();
         let wanted = mosaic.bounds.as_ref().or(reserve).map(|area| hull(area, reserve));
-        if let Some(wanted) = wanted.filter(|wanted| !state.frame.contains(wanted)) {
-            check_unpinned(self.session.node())?;
+        if let Some(wanted) = wanted.filter(|wanted| !state.extent.contains(wanted)) {
+            if is_pinned(self.session.node())? {
+                refuse!(
+                    "{}: it can't grow, since its labels or tables would no longer fit. Move those away, and make them again afterwards",
+                    self.session.node()
+                );
+            }
             let chunks = &state.levels.first().chunks;
-            let frame = match state.mosaic.bounds.is_some() || state.mosaic.reserve.is_some() {
-                true => state.frame.grown(&wanted, chunks, &mosaic),
-                false => Frame::around(&wanted, chunks, &mosaic),
+            let extent = match state.mosaic.bounds.is_some() || state.mosaic.reserve.is_some() {
+                true => state.extent.grown(&wanted, chunks, &mosaic),
+                false => Extent::around(&wanted, chunks, &mosaic),
             };
-            state = self.move_to(&state, &frame, mosaic.clone(), monitor)?;
+            state = self.move_to(&state, &extent, mosaic.clone(), monitor)?;
             mosaic = state.mosaic.clone();
         }
 
         let (levels, settings) = (&state.levels, self.settings);
-        let place = |area| state.frame.region(area, &levels.first().shape);
+        let place = |area| state.extent.region(area, &levels.first().shape);
         let patches =
             Vec::from_iter(tiles.iter().map(|(area, pixels)| Patch::new(place(area), pixels.clone())));
         // The bounds come first, so that they hold every stored tile whenever the work ends.
@@ -123,16 +95,16 @@ impl Canvas {
             self.describe(&state.image, mosaic, is_due)?;
         }
         if !patches.is_empty() {
-            let (session, studio) = (&self.session, &self.studio);
+            let (session, buffers) = (&self.session, &self.buffers);
             let regions = || patches.iter().map(|patch| &patch.region);
             session.mark_stale(regions(), settings.sync)?;
             settings.run(levels, regions(), monitor, |crew| {
-                Painter { levels, session, studio, settings, crew, is_shared: false }.write(&patches)
+                Updater { levels, session, buffers, settings, crew, takes_turns: false }.write(&patches)
             })?;
             session.mark_fresh()?;
         }
         self.is_sound = true;
-        Ok(state.frame)
+        Ok(state.extent)
     }
 
     /// Stores the last of the contrast windows. With `trim`, it cuts the canvas down to the chunks of its tiles.
@@ -143,19 +115,16 @@ impl Canvas {
         }
         let state = State::read(self.session.node())?;
         let chunks = &state.levels.first().chunks;
-        let tight = state.mosaic.bounds.as_ref().map(|bounds| Frame::tight(bounds, chunks));
-        if let Some(tight) = tight.filter(|tight| trim && *tight != state.frame) {
-            match is_pinned(self.session.node())? {
-                true => monitor.notice(&format!(
-                    "{}: it is not trimmed, since its labels or tables would no longer fit",
-                    self.session.node()
-                ))?,
-                false => drop(self.move_to(
-                    &state,
-                    &tight,
-                    MosaicRecord { reserve: None, ..state.mosaic.clone() },
-                    monitor,
-                )?),
+        let tight = state.mosaic.bounds.as_ref().map(|bounds| Extent::tight(bounds, chunks));
+        if let Some(tight) = tight.filter(|tight| trim && *tight != state.extent) {
+            let node = self.session.node();
+            if is_pinned(node)? {
+                monitor.notice(&format!(
+                    "{node}: it is not trimmed, since its labels or tables would no longer fit"
+                ))?;
+            } else {
+                let mosaic = MosaicRecord { reserve: None, ..state.mosaic.clone() };
+                self.move_to(&state, &tight, mosaic, monitor)?;
             }
         }
         self.is_sound = true;
@@ -174,15 +143,13 @@ impl Canvas {
     fn move_to(
         &self,
         state: &State,
-        frame: &Frame,
+        extent: &Extent,
         mosaic: MosaicRecord,
         monitor: &mut dyn Monitor,
     ) -> Result<State> {
-        self.studio.forget();
-        let before = Before { image: &state.image, levels: &state.levels, frame: &state.frame };
-        let records = (state.record.sampled.clone(), mosaic);
+        self.buffers.forget();
         supervise(self.settings.threads, 1, monitor, |crew| {
-            relink(&before, frame, records, &self.session, self.settings, crew)
+            relink(state, extent, mosaic, &self.session, self.settings, crew)
         })?;
         State::read(self.session.node())
     }

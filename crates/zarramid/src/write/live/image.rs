@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
 
-use super::length::{METADATA, NewLength};
+use super::buffers::Buffers;
 use super::levels::Levels;
-use super::painter::Painter;
+use super::metadata::{NewLength, edit_group};
 use super::patch::{Patch, check_type};
 use super::recovery::recover;
-use super::studio::Studio;
-use super::windows::{Windows, edit_group};
+use super::updater::Updater;
+use super::windows::Windows;
 use super::{LiveOptions, Settings, closed, create};
 use crate::commit::Session;
 use crate::error::{Result, refuse};
@@ -49,7 +49,7 @@ pub struct LiveImage {
     batch: RwLock<Option<Batch>>,
     windows: Mutex<Windows>,
     /// Frames come one after another, so their buffers are worth keeping.
-    for_frames: Studio,
+    for_frames: Buffers,
     is_closed: AtomicBool,
     process: u32,
 }
@@ -124,7 +124,7 @@ impl LiveImage {
             location,
             batch: RwLock::default(),
             windows: Mutex::default(),
-            for_frames: Studio::default(),
+            for_frames: Buffers::default(),
             is_closed: AtomicBool::new(false),
             process: std::process::id(),
         };
@@ -169,15 +169,15 @@ impl LiveImage {
             return Ok(());
         }
 
-        let (patches, studio) = (Patch::cut(slices, pixels, &levels.first().chunks), &Studio::default());
+        let (patches, buffers) = (Patch::cut(slices, pixels, &levels.first().chunks), &Buffers::default());
         let regions = || patches.iter().map(|patch| &patch.region);
         settings.run(&levels, regions(), monitor, |crew| {
-            let painter = Painter { levels: &levels, session, studio, settings, crew, is_shared: true };
+            let updater = Updater { levels: &levels, session, buffers, settings, crew, takes_turns: true };
             match &*batch {
-                Some(batch) => batch.defer(&patches, settings.sync).and_then(|()| painter.paste(&patches))?,
+                Some(batch) => batch.defer(&patches, settings.sync).and_then(|()| updater.paste(&patches))?,
                 None => {
                     session.mark_stale(regions(), settings.sync)?;
-                    painter.write(&patches).and_then(|()| session.mark_fresh())?;
+                    updater.write(&patches).and_then(|()| session.mark_fresh())?;
                 }
             }
             if self.observe(&image, &patches)? { self.store_windows(session, crew) } else { Ok(()) }
@@ -190,7 +190,7 @@ impl LiveImage {
     pub fn append(&self, frames: &View, monitor: &mut dyn Monitor) -> Result<()> {
         let (batch, session, settings) = (self.batch.read(), &self.begin(monitor)?, self.settings);
         supervise(settings.threads, 1, monitor, |crew| {
-            let turn = session.turn(METADATA, crew)?;
+            let turn = session.metadata_turn(crew)?;
             let (image, levels) = Levels::open(&self.location)?;
             let frames = self.checked_frames(&image, &levels, frames)?;
             let start = levels.length();
@@ -202,19 +202,19 @@ impl LiveImage {
 
             // Nobody else knows of files that begin beyond the length.
             let depths = || levels.arrays.iter().map(|array| array.file_grid().cell[0]);
-            let is_shared = depths().any(|depth| !start.is_multiple_of(depth));
-            let painter =
-                Painter { levels: &longer, session, studio: &self.for_frames, settings, crew, is_shared };
+            let takes_turns = depths().any(|depth| !start.is_multiple_of(depth));
+            let updater =
+                Updater { levels: &longer, session, buffers: &self.for_frames, settings, crew, takes_turns };
             session.mark_stale([&patches[0].region], settings.sync)?;
             let deferring = batch.as_ref().filter(|_| depths().any(|depth| depth > 1));
-            let paint =
-                || if deferring.is_some() { painter.paste(&patches) } else { painter.write(&patches) };
+            let store =
+                || if deferring.is_some() { updater.paste(&patches) } else { updater.write(&patches) };
             let describe = || -> Result<_> {
                 let length = NewLength::prepare(&image, longer.length(), session, settings.sync)?;
                 Ok((length, self.observe(&image, &patches)?))
             };
-            let (painted, described) = rayon::join(paint, describe);
-            let (length, are_windows_due) = painted.and(described)?;
+            let (stored, described) = rayon::join(store, describe);
+            let (length, are_windows_due) = stored.and(described)?;
             length.publish()?;
             deferring.map_or(Ok(()), |batch| batch.defer(&patches, settings.sync))?;
             session.mark_fresh()?;
@@ -262,7 +262,7 @@ impl LiveImage {
     }
 
     fn store_windows(&self, session: &Session, crew: &Crew) -> Result<()> {
-        let _turn = session.turn(METADATA, crew)?;
+        let _turn = session.metadata_turn(crew)?;
         let image = stored_image(&self.location)?;
         let mut windows = std::mem::take(&mut *self.windows.lock());
         if windows.is_empty() || LiveRecord::of(&image)?.sampled.is_empty() {
@@ -292,12 +292,12 @@ impl LiveImage {
     }
 
     fn finish(&self, Batch { session, changed, .. }: Batch, monitor: &mut dyn Monitor) -> Result<()> {
-        let (settings, (_, levels), studio) =
-            (self.settings, Levels::open(&self.location)?, &Studio::default());
+        let (settings, (_, levels), buffers) =
+            (self.settings, Levels::open(&self.location)?, &Buffers::default());
         supervise(settings.threads, 1, monitor, |crew| {
-            let painter =
-                Painter { levels: &levels, session: &session, studio, settings, crew, is_shared: true };
-            painter.refresh(changed.into_inner()).and_then(|()| session.mark_fresh())
+            let updater =
+                Updater { levels: &levels, session: &session, buffers, settings, crew, takes_turns: true };
+            updater.refresh(changed.into_inner()).and_then(|()| session.mark_fresh())
         })
     }
 

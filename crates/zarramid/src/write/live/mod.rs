@@ -1,24 +1,26 @@
 //! The push driver: changing a stored image in place, as its pixels arrive.
 //!
-//! A write puts its `patch`es into level 0, and the `painter` then makes the chunks that follow from
-//! them, level by level. An `image` takes regions and frames, from many writers at once. A `mosaic`
+//! A write puts its `patch`es into level 0, and the `updater` makes what follows from them, in
+//! a `pass` for each level. An `image` takes regions and frames, from many writers at once. A `mosaic`
 //! has one writer, which buffers tiles for its `canvas`, and makes room for them with a `relink`.
 
+mod buffers;
 mod canvas;
-mod easel;
+mod composer;
 mod image;
-mod length;
 mod levels;
+mod metadata;
 mod mosaic;
-mod painter;
 mod pass;
 mod patch;
+mod queue;
 mod recovery;
 mod relink;
-mod studio;
+mod state;
 mod supply;
 #[cfg(test)]
 mod tests;
+mod updater;
 mod windows;
 
 pub use image::LiveImage;

@@ -1,32 +1,24 @@
-//! A mosaic that takes tiles: its queue, and the thread that sees to it that none waits long.
+//! A mosaic that takes tiles: the calls, and the thread that sees to it that none waits long.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::canvas::{Canvas, check_unpinned};
+use super::canvas::Canvas;
 use super::patch::check_type;
+use super::queue::Queue;
 use super::{LiveOptions, closed, create};
 use crate::error::{Error, Result, refuse};
-use crate::grid::{Dims, volume};
 use crate::ngff::Area;
-use crate::pixel::{Buffer, DType, View};
+use crate::pixel::{DType, View};
 use crate::runtime::Monitor;
 use crate::store::Location;
-use crate::write::plan::{Empty, Frame, check_area, hull};
+use crate::write::plan::{Empty, Extent, check_area, hull};
 use crate::write::{Job, Options};
 use crate::zarr::StoredArray;
-
-/// How long a tile waits for others, so that chunks that they share are stored once.
-const WAIT: Duration = Duration::from_millis(250);
-/// No more tiles wait than can be stored in this time, going by the last ones.
-const BACKLOG: Duration = Duration::from_millis(400);
-/// The bytes that may wait: before anything is known of that, and ever.
-const FIRST_ROOM: usize = 8 << 20;
-const MOST_ROOM: usize = 64 << 20;
 
 /// An image that takes tiles at any position, and grows in every direction to hold them.
 ///
@@ -56,34 +48,22 @@ struct Shared {
     location: Location,
     /// For its type, chunks and leading axes, which stay.
     first: StoredArray,
-    most_room: usize,
     /// Absent once it is closed. Whoever needs both locks takes this one first.
     canvas: Mutex<Option<Canvas>>,
-    queue: Mutex<Queue>,
+    status: Mutex<Status>,
     arrival: Condvar,
 }
 
-/// Tiles stay here until they are stored, so a failure loses none.
-struct Queue {
-    tiles: Vec<Arc<Tile>>,
-    bytes: usize,
-    room: usize,
-    /// When the timer is to store them.
-    due: Option<Instant>,
+struct Status {
+    queue: Queue,
     /// Of all tiles, stored or not.
     bounds: Option<Area>,
     reserve: Option<Area>,
-    frame: Frame,
+    extent: Extent,
     /// Whether tiles are refused, which they are from the start of a close.
     is_closed: bool,
     /// Whether the timer is to end.
     is_over: bool,
-}
-
-struct Tile {
-    area: Area,
-    shape: Dims,
-    pixels: Buffer,
 }
 
 impl Mosaic {
@@ -119,21 +99,17 @@ impl Mosaic {
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
         let (canvas, state) = Canvas::open(&location, options, monitor)?;
-        let most_room = MOST_ROOM.min(canvas.settings.spare / 4);
-        let queue = Queue {
-            tiles: Vec::new(),
-            bytes: 0,
-            room: FIRST_ROOM.min(most_room),
-            due: None,
+        let first = state.levels.first().clone();
+        let status = Status {
+            queue: Queue::new(&first, canvas.settings.spare / 4),
             bounds: state.mosaic.bounds,
             reserve: state.mosaic.reserve,
-            frame: state.frame,
+            extent: state.extent,
             is_closed: false,
             is_over: false,
         };
-        let (first, canvas, queue) =
-            (state.levels.first().clone(), Mutex::new(Some(canvas)), Mutex::new(queue));
-        let shared = Arc::new(Shared { location, first, most_room, canvas, queue, arrival: Condvar::new() });
+        let (canvas, status) = (Mutex::new(Some(canvas)), Mutex::new(status));
+        let shared = Arc::new(Shared { location, first, canvas, status, arrival: Condvar::new() });
         Ok(Self { shared, timer: None, process: std::process::id() })
     }
 
@@ -144,12 +120,12 @@ impl Mosaic {
 
     /// The smallest area that holds every tile, if there is any.
     pub fn bounds(&self) -> Option<Area> {
-        self.shared.queue.lock().bounds.clone()
+        self.shared.status.lock().bounds.clone()
     }
 
     /// The area that is set aside, if one is.
     pub fn reserve(&self) -> Option<Area> {
-        self.shared.queue.lock().reserve.clone()
+        self.shared.status.lock().reserve.clone()
     }
 
     /// Makes the canvas cover `area` now, so that no key or coordinate changes while tiles stay within it.
@@ -160,8 +136,8 @@ impl Mosaic {
 
     /// Puts `tile` with its first pixel at `y` and `x`, over whatever is there.
     ///
-    /// It may wait in a copy for up to a second. If storing fails meanwhile, the tiles go on waiting,
-    /// and the next call tries again and reports the failure.
+    /// It may wait in a copy for up to a second. If storing fails meanwhile, those that wait go on
+    /// waiting, and the next call tries again. A tile whose own call fails has to be added again.
     pub fn add(&self, tile: &View, [y, x]: [i64; 2], monitor: &mut dyn Monitor) -> Result<()> {
         let Shared { location, first, canvas, arrival, .. } = &*self.shared;
         check_type(location, first.dtype, tile)?;
@@ -174,36 +150,31 @@ impl Mosaic {
         };
         let area = [(y, height), (x, width)]
             .map(|(start, length)| start..start.saturating_add_unsigned(length as u64));
-        let bytes = volume(shape).saturating_mul(first.dtype.size());
 
-        let mut queue = self.admit(&area)?;
-        if queue.bytes.saturating_add(bytes) > queue.room {
-            drop(queue);
+        let mut status = self.admit(&area)?;
+        // Growth may be refused or take long, so no tile waits for it.
+        if !(status.extent.contains(&area) && status.queue.offer(&area, tile)) {
+            drop(status);
             return self.shared.store(&mut canvas.lock(), Some((&area, tile.clone())), None, monitor);
         }
-        let mut pixels = Buffer::default();
-        tile.copied_to(&mut pixels);
-        queue.bounds = Some(hull(&area, queue.bounds.as_ref()));
-        queue.tiles.push(Arc::new(Tile { area, shape: shape.into(), pixels }));
-        queue.bytes += bytes;
-        queue.due.get_or_insert(Instant::now() + WAIT);
+        status.bounds = Some(hull(&area, status.bounds.as_ref()));
         arrival.notify_one();
         Ok(())
     }
 
-    /// The queue, unless the mosaic can't take `area`.
-    fn admit(&self, area: &Area) -> Result<MutexGuard<'_, Queue>> {
-        let Shared { location, first, queue, .. } = &*self.shared;
+    /// Its status, unless the mosaic can't take `area`.
+    fn admit(&self, area: &Area) -> Result<MutexGuard<'_, Status>> {
+        let Shared { location, first, status, .. } = &*self.shared;
         self.check_process()?;
-        let queue = queue.lock();
-        if queue.is_closed {
+        let status = status.lock();
+        if status.is_closed {
             return Err(closed(location, REOPEN));
         }
-        for area in [area, &hull(&hull(area, queue.bounds.as_ref()), queue.reserve.as_ref())] {
+        for area in [area, &hull(&hull(area, status.bounds.as_ref()), status.reserve.as_ref())] {
             check_area(area, &first.chunks, &first.shape, first.dtype)
                 .map_err(|error| error.about(location))?;
         }
-        if queue.frame.contains(area) { Ok(queue) } else { check_unpinned(location).map(|()| queue) }
+        Ok(status)
     }
 
     fn check_process(&self) -> Result<()> {
@@ -232,11 +203,11 @@ impl Mosaic {
         if canvas.is_none() {
             return Ok(());
         }
-        shared.queue.lock().is_closed = true;
+        shared.status.lock().is_closed = true;
         let stored = shared.store(&mut canvas, None, None, monitor);
         let closed =
             stored.and_then(|()| canvas.iter_mut().try_for_each(|canvas| canvas.finish(trim, monitor)));
-        shared.queue.lock().is_closed = closed.is_ok();
+        shared.status.lock().is_closed = closed.is_ok();
         closed.map(|()| shared.end(&mut canvas))
     }
 }
@@ -254,51 +225,41 @@ impl Shared {
     ) -> Result<()> {
         let canvas = canvas.as_mut().ok_or_else(|| closed(&self.location, REOPEN))?;
         let (waiting, reserve) = {
-            let mut queue = self.queue.lock();
-            queue.due = None;
-            (queue.tiles.clone(), reserve.or(queue.reserve.clone()))
+            let mut status = self.status.lock();
+            (status.queue.take_up(), reserve.or(status.reserve.clone()))
         };
-        let dtype = self.first.dtype.numeric();
+        let (dtype, also) = (self.first.dtype.numeric(), last.as_ref().map(|(area, _)| *area));
         let copies = waiting.iter().map(|tile| (&tile.area, View::dense(&tile.pixels, dtype, &tile.shape)));
         let (tiles, start) = (Vec::from_iter(copies.chain(last)), Instant::now());
         let stored = canvas.store(&tiles, reserve.as_ref(), monitor);
 
-        let queue = &mut *self.queue.lock();
-        let Ok(frame) = stored else {
-            // With no room, the next tile's caller learns of it.
-            queue.room = 0;
-            queue.due = Some(Instant::now() + 4 * WAIT);
+        let status = &mut *self.status.lock();
+        let extent = stored.inspect_err(|_| {
+            status.queue.failed();
             self.arrival.notify_one();
-            return stored.map(drop);
-        };
-        let bytes: usize = tiles.iter().map(|(_, pixels)| volume(pixels.shape()) * dtype.size()).sum();
-        if bytes > 0 {
-            queue.room =
-                self.most_room.min((bytes as f64 * BACKLOG.div_duration_f64(start.elapsed())) as usize);
-        }
-        queue.bytes -= queue.tiles.drain(..waiting.len()).map(|tile| tile.pixels.len()).sum::<usize>();
-        queue.bounds =
-            tiles.iter().fold(queue.bounds.take(), |all, (area, _)| Some(hull(area, all.as_ref())));
-        (queue.frame, queue.reserve) = (frame, reserve);
+        })?;
+        status.queue.stored(waiting.len(), also, start.elapsed());
+        status.bounds = also.map(|area| hull(area, status.bounds.as_ref())).or(status.bounds.take());
+        (status.extent, status.reserve) = (extent, reserve);
         Ok(())
     }
 
     /// Lets go of the image, and ends the timer.
     fn end(&self, canvas: &mut Option<Canvas>) {
         *canvas = None;
-        self.queue.lock().is_over = true;
+        self.status.lock().is_over = true;
         self.arrival.notify_one();
     }
 
     /// Stores tiles as they fall due, until the mosaic is closed.
     fn keep_time(&self) {
-        let mut queue = self.queue.lock();
-        while !queue.is_over {
-            match queue.due {
-                None => self.arrival.wait(&mut queue),
-                Some(due) if Instant::now() < due => drop(self.arrival.wait_until(&mut queue, due)),
+        let mut status = self.status.lock();
+        while !status.is_over {
+            match status.queue.due {
+                None => self.arrival.wait(&mut status),
+                Some(due) if Instant::now() < due => drop(self.arrival.wait_until(&mut status, due)),
                 // A failure comes up again when a caller next stores.
-                Some(_) => MutexGuard::unlocked(&mut queue, || {
+                Some(_) => MutexGuard::unlocked(&mut status, || {
                     drop(self.store(&mut self.canvas.lock(), None, None, &mut ()))
                 }),
             }

@@ -4,9 +4,9 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use twox_hash::XxHash3_64;
 
-use super::easel::{Easel, Paint, Pixels, Stroke};
-use super::painter::Painter;
-use super::studio::Reductions;
+use super::buffers::Reductions;
+use super::composer::{Composer, Input, Pixels, Touch};
+use super::updater::Updater;
 use crate::error::Result;
 use crate::grid::{Dims, Region};
 use crate::pixel::View;
@@ -22,10 +22,10 @@ const FEW: usize = 2;
 const MOST_SETTLING: usize = 32;
 
 pub(super) struct Pass<'a> {
-    painter: &'a Painter<'a>,
+    updater: &'a Updater<'a>,
     number: usize,
     array: &'a StoredArray,
-    paint: Paint<'a>,
+    input: Input<'a>,
     /// Present if each chunk is to be reduced while it is at hand.
     factors: Option<&'a Dims>,
     reductions: Mutex<Reductions>,
@@ -34,26 +34,26 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(painter: &'a Painter<'a>, number: usize, paint: Paint<'a>, reduces: bool) -> Self {
-        let (levels, array) = (painter.levels, &painter.levels.arrays[number]);
+    pub fn new(updater: &'a Updater<'a>, number: usize, input: Input<'a>, reduces: bool) -> Self {
+        let (levels, array) = (updater.levels, &updater.levels.arrays[number]);
         // A chunk can be reduced on its own only if it is whole windows.
         let factors =
             levels.marker.steps.get(number).filter(|_| reduces && levels.cells(number).cell == array.chunks);
-        let reductions = Mutex::new(Reductions::within(painter.settings.spare / 4));
-        Self { painter, number, array, paint, factors, reductions, settling: Mutex::default() }
+        let reductions = Mutex::new(Reductions::within(updater.settings.spare / 4));
+        Self { updater, number, array, input, factors, reductions, settling: Mutex::default() }
     }
 
     /// Rewrites the files, and hands what their chunks reduce to on to the `next` level's work.
     pub fn run(mut self, next: impl FnOnce(Reductions) -> Result<()> + Send) -> Result<()> {
-        let (strokes, threads) = (self.strokes(), rayon::current_num_threads());
-        let files = Vec::from_iter(strokes.chunk_by(|a, b| a.file == b.file));
-        let is_own = !self.painter.is_shared && self.array.sharding.is_none();
+        let (touches, threads) = (self.touches(), rayon::current_num_threads());
+        let files = Vec::from_iter(touches.chunk_by(|a, b| a.file == b.file));
+        let is_own = !self.updater.takes_turns && self.array.sharding.is_none();
         let is_small = files.len() <= FEW * threads
             && files.len().saturating_mul(self.array.chunk_bytes()) <= self.reductions.get_mut().room() / 2;
         if is_own && is_small && self.factors.is_some() {
             // The next level needs nothing of this one's files, so the two are worked on together.
             let chunks: Vec<_> =
-                files.par_iter().map(|strokes| self.compose_and_reduce(strokes)).collect::<Result<_>>()?;
+                files.par_iter().map(|touches| self.compose_and_reduce(touches)).collect::<Result<_>>()?;
             let reductions = self.hand_over();
             let store = || {
                 chunks
@@ -68,71 +68,69 @@ impl<'a> Pass<'a> {
         // Threads share either the files or each file's chunks. With both, one that holds a file's lock
         // could take up another file while it waits.
         match files.len() == 1 || self.array.sharding.is_some() && files.len() < threads {
-            true => files.iter().try_for_each(|strokes| self.rewrite(strokes, threads))?,
-            false => files.iter().par_bridge().try_for_each(|strokes| self.rewrite(strokes, 1))?,
+            true => files.iter().try_for_each(|touches| self.rewrite(touches, threads))?,
+            false => files.iter().par_bridge().try_for_each(|touches| self.rewrite(touches, 1))?,
         }
         self.settle(0)?;
         next(self.hand_over())
     }
 
     /// By file, then in the order in which a shard holds its chunks.
-    fn strokes(&self) -> Vec<Stroke> {
-        let regions: Vec<&Region> = match &self.paint {
-            Paint::Patches(patches) => patches.iter().map(|patch| &patch.region).collect(),
-            Paint::Above(regions, _) => regions.iter().collect(),
+    fn touches(&self) -> Vec<Touch> {
+        let regions: Vec<&Region> = match &self.input {
+            Input::Patches(patches) => patches.iter().map(|patch| &patch.region).collect(),
+            Input::Above(regions, _) => regions.iter().collect(),
         };
-        let (files, chunks, mut strokes) =
+        let (files, chunks, mut touches) =
             (self.array.file_grid().cells(), self.array.chunk_grid(), Vec::new());
         for (piece, region) in regions.into_iter().enumerate() {
-            strokes.extend(chunks.touching(region).indices().map(|index| Stroke {
+            touches.extend(chunks.touching(region).indices().map(|index| Touch {
                 file: files.position(&self.array.place_of(&index).0),
                 chunk: chunks.cells().position(&index),
                 piece,
             }));
         }
-        strokes.sort_unstable();
-        strokes
+        touches.sort_unstable();
+        touches
     }
 
     /// This level's reductions. Those of the level above have served.
     fn hand_over(&mut self) -> Reductions {
-        if let Paint::Above(_, above) = &mut self.paint {
-            self.painter.studio.for_reductions.give(above.chunks.drain().map(|(_, (_, buffer))| buffer));
+        if let Input::Above(_, above) = &mut self.input {
+            self.updater.buffers.for_reductions.give(above.chunks.drain().map(|(_, (_, buffer))| buffer));
         }
         std::mem::take(self.reductions.get_mut())
     }
 
-    fn compose_and_reduce(&self, strokes: &[Stroke]) -> Result<(Stroke, Pixels<'a>)> {
-        let pixels = self
-            .painter
-            .studio
-            .kits
-            .with(|kit| Easel::new(self.painter, self.number, kit).compose(strokes, &self.paint))?;
-        self.keep_reduced(strokes[0].chunk, &pixels.view(self.array), None);
-        Ok((strokes[0], pixels))
+    fn compose_and_reduce(&self, touches: &[Touch]) -> Result<(Touch, Pixels<'a>)> {
+        let pixels = self.updater.buffers.scratch.with(|scratch| {
+            Composer::new(self.updater, self.number, scratch).compose(touches, &self.input)
+        })?;
+        self.keep_reduced(touches[0].chunk, &pixels.view(self.array), None);
+        Ok((touches[0], pixels))
     }
 
     /// Stores a chunk that is a file, and that nobody else writes.
-    fn store(&self, stroke: Stroke, pixels: Pixels) -> Result<()> {
-        self.painter.crew.check()?;
-        let mut rewrite = self.begin(stroke.file)?;
-        self.painter
-            .studio
+    fn store(&self, touch: Touch, pixels: Pixels) -> Result<()> {
+        self.updater.crew.check()?;
+        let mut rewrite = self.begin(touch.file)?;
+        self.updater
+            .buffers
             .writers
             .with(|writer| rewrite.replace(0, writer.encode(self.array, &pixels.view(self.array))?))?;
-        self.remember(stroke.chunk, pixels);
+        self.remember(touch.chunk, pixels);
         self.publish(rewrite)
     }
 
-    /// Replaces the one file that `strokes` are in, with its chunks shared among `threads`.
-    fn rewrite(&self, strokes: &[Stroke], threads: usize) -> Result<()> {
-        let Painter { session, crew, is_shared, settings, .. } = *self.painter;
-        let index = self.array.file_grid().cells().nth(strokes[0].file);
+    /// Replaces the one file that `touches` are in, with its chunks shared among `threads`.
+    fn rewrite(&self, touches: &[Touch], threads: usize) -> Result<()> {
+        let Updater { session, crew, takes_turns, settings, .. } = *self.updater;
+        let index = self.array.file_grid().cells().nth(touches[0].file);
         let name = || format!("{}-{}", self.number, self.array.key(&index).replace('/', "."));
-        let _turn = is_shared.then(|| session.turn(&name(), crew)).transpose()?;
+        let _turn = takes_turns.then(|| session.turn(&name(), crew)).transpose()?;
 
-        let mut rewrite = self.begin(strokes[0].file)?;
-        let chunks = Vec::from_iter(strokes.chunk_by(|a, b| a.chunk == b.chunk));
+        let mut rewrite = self.begin(touches[0].file)?;
+        let chunks = Vec::from_iter(touches.chunk_by(|a, b| a.chunk == b.chunk));
         if threads == 1 || chunks.len() == 1 {
             self.encode(&chunks, |slot, encoded| rewrite.replace(slot, encoded))?;
             return self.publish(rewrite);
@@ -159,17 +157,17 @@ impl<'a> Pass<'a> {
     /// Hands `store` the slot and the new bytes of each of `chunks`, which are in one file.
     fn encode(
         &self,
-        chunks: &[&[Stroke]],
+        chunks: &[&[Touch]],
         mut store: impl FnMut(usize, Option<&[u8]>) -> Result<()>,
     ) -> Result<()> {
-        let (&Painter { studio, is_shared, .. }, array) = (self.painter, self.array);
-        studio.kits.with(|kit| {
-            let mut easel = Easel::new(self.painter, self.number, kit);
-            chunks.iter().try_for_each(|strokes| {
-                let (chunk, pixels) = (strokes[0].chunk, easel.compose(strokes, &self.paint)?);
-                studio.writers.with(|writer| {
+        let (&Updater { buffers, takes_turns, .. }, array) = (self.updater, self.array);
+        buffers.scratch.with(|scratch| {
+            let mut composer = Composer::new(self.updater, self.number, scratch);
+            chunks.iter().try_for_each(|touches| {
+                let (chunk, pixels) = (touches[0].chunk, composer.compose(touches, &self.input)?);
+                buffers.writers.with(|writer| {
                     let encoded = writer.encode(array, &pixels.view(array))?;
-                    self.keep_reduced(chunk, &pixels.view(array), encoded.filter(|_| is_shared));
+                    self.keep_reduced(chunk, &pixels.view(array), encoded.filter(|_| takes_turns));
                     store(array.place_of(&array.chunk_grid().cells().nth(chunk)).1, encoded)
                 })?;
                 self.remember(chunk, pixels);
@@ -183,7 +181,7 @@ impl<'a> Pass<'a> {
         let region = chunks.region(&chunks.cells().nth(chunk));
         if self.reductions.lock().admits(region.coarsened(factors).volume() * self.array.dtype.size()) {
             let (mut buffer, method) =
-                (self.painter.studio.for_reductions.take(), self.painter.levels.marker.method);
+                (self.updater.buffers.for_reductions.take(), self.updater.levels.marker.method);
             reduced(&pixels.part(&Region::whole(&region.shape)), factors, method, &mut buffer);
             let entry = (stored_as.map(XxHash3_64::oneshot), buffer);
             self.reductions.lock().chunks.insert(chunk, entry);
@@ -192,7 +190,7 @@ impl<'a> Pass<'a> {
 
     fn remember(&self, chunk: usize, pixels: Pixels) {
         if let Pixels::Composed(pixels) = pixels {
-            self.painter.studio.remember((self.number, chunk), pixels);
+            self.updater.buffers.remember((self.number, chunk), pixels);
         }
     }
 
@@ -200,8 +198,8 @@ impl<'a> Pass<'a> {
         let index = self.array.file_grid().cells().nth(file);
         // A loss of power must not take the pixels that were there before.
         let is_durable =
-            self.painter.settings.sync || self.number == 0 && self.array.file(&index).exists()?;
-        Ok(FileRewrite::new(self.array, &index, self.painter.session.workspace(), is_durable))
+            self.updater.settings.sync || self.number == 0 && self.array.file(&index).exists()?;
+        Ok(FileRewrite::new(self.array, &index, self.updater.session.workspace(), is_durable))
     }
 
     fn publish(&self, rewrite: FileRewrite) -> Result<()> {
@@ -210,7 +208,7 @@ impl<'a> Pass<'a> {
         match rewrite.into_file()? {
             Some(file) if !is_durable => file.finish(),
             // Its lock ends with this call.
-            Some(file) if self.painter.is_shared => self.finish_durably(file),
+            Some(file) if self.updater.takes_turns => self.finish_durably(file),
             Some(file) => {
                 self.settling.lock().push(file);
                 self.settle(MOST_SETTLING)
@@ -223,7 +221,7 @@ impl<'a> Pass<'a> {
                         break;
                     }
                 }
-                if self.painter.settings.sync { sync_folders([&location], top) } else { Ok(()) }
+                if self.updater.settings.sync { sync_folders([&location], top) } else { Ok(()) }
             }
         }
     }
@@ -241,6 +239,6 @@ impl<'a> Pass<'a> {
     fn finish_durably(&self, mut file: NewFile) -> Result<()> {
         let location = file.location.clone();
         file.sync().and_then(|()| file.finish())?;
-        if self.painter.settings.sync { sync_folders([&location], &self.array.node.location) } else { Ok(()) }
+        if self.updater.settings.sync { sync_folders([&location], &self.array.node.location) } else { Ok(()) }
     }
 }

@@ -43,7 +43,7 @@ impl<'a> Patch<'a> {
     }
 
     /// Copies the pixels that it has for `chunk` into `target`, which stands for that region.
-    pub fn paint(&self, chunk: &Region, target: &mut ViewMut) {
+    pub fn copy_into(&self, chunk: &Region, target: &mut ViewMut) {
         let part = selected(&self.slices, chunk);
         let steps: Dims = self.slices.iter().map(|slice| slice.step).collect();
         let places = spanned(&self.slices, &part).relative_to(chunk);

@@ -1,10 +1,10 @@
 //! Finishing what a writer that failed or was killed has left undone.
 
-use super::length::{METADATA, NewLength};
+use super::buffers::Buffers;
 use super::levels::Levels;
-use super::painter::Painter;
+use super::metadata::NewLength;
 use super::patch::Patch;
-use super::studio::Studio;
+use super::updater::Updater;
 use super::{LiveOptions, Settings};
 use crate::commit::{Abandoned, Session};
 use crate::error::Result;
@@ -29,10 +29,10 @@ pub(crate) fn repair(image: &Location, crew: &Crew) -> Result<()> {
 }
 
 fn mend(logs: Vec<Abandoned>, session: &Session, settings: Settings, crew: &Crew) -> Result<()> {
-    let studio = &Studio::default();
-    let painter =
-        |levels| Painter { levels, session, studio, settings, crew, is_shared: session.is_shared() };
-    let turn = session.turn(METADATA, crew)?;
+    let buffers = &Buffers::default();
+    let updater =
+        |levels| Updater { levels, session, buffers, settings, crew, takes_turns: session.is_shared() };
+    let turn = session.metadata_turn(crew)?;
     let (image, levels) = Levels::open(session.node())?;
     let first = levels.first();
     let regions =
@@ -44,14 +44,14 @@ fn mend(logs: Vec<Abandoned>, session: &Session, settings: Settings, crew: &Crew
     if levels.can_grow() {
         if reach > levels.length() {
             let frames = longer.frames_from(levels.length());
-            painter(&longer).write(&[Patch::new(frames.clone(), first.fill.repeated(&frames.shape))])?;
+            updater(&longer).write(&[Patch::new(frames.clone(), first.fill.repeated(&frames.shape))])?;
         }
         NewLength::prepare(&image, levels.length(), session, settings.sync)?.publish()?;
     }
     drop(turn);
 
     let whole = Region::whole(&first.shape);
-    painter(&levels)
+    updater(&levels)
         .refresh(regions.map(|region| region.intersect(&whole)).filter(|it| !it.is_empty()).collect())?;
     logs.into_iter().try_for_each(Abandoned::settle)
 }

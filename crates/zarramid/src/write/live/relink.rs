@@ -7,31 +7,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Settings;
+use super::buffers::{Buffers, Reductions};
 use super::levels::Levels;
-use super::painter::Painter;
-use super::studio::{Reductions, Studio};
+use super::state::State;
 use super::supply::{Supply, supplies};
+use super::updater::Updater;
 use crate::commit::{Contents, Entry, Intent, Move, Session};
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Dims;
 use crate::ngff::{MosaicRecord, StoredImage};
 use crate::runtime::Crew;
 use crate::store::sync_folders;
-use crate::write::plan::{Frame, Output, documents_of, hull, plan_canvas};
-use crate::zarr::{DOCUMENTS, Document, StoredArray};
+use crate::write::plan::{Extent, Output, documents_of, hull, plan_canvas};
+use crate::zarr::{Document, StoredArray};
 
-/// A mosaic as it is stored.
-pub(super) struct Before<'a> {
-    pub image: &'a StoredImage,
-    pub levels: &'a Levels,
-    pub frame: &'a Frame,
-}
-
-/// Puts the mosaic on `frame`, or on as much more as it takes to lose no chunk.
+/// Puts the mosaic on `extent`, or on as much more as it takes to lose no chunk.
 pub(super) fn relink(
-    before: &Before,
-    frame: &Frame,
-    (sampled, record): (Vec<Option<u64>>, MosaicRecord),
+    before: &State,
+    extent: &Extent,
+    mosaic: MosaicRecord,
     session: &Session,
     settings: Settings,
     crew: &Crew,
@@ -39,18 +33,20 @@ pub(super) fn relink(
     let stored =
         before.levels.arrays.iter().map(|array| stored_chunks(array, crew)).collect::<Result<Vec<_>>>()?;
     let chunks = before.levels.first().chunk_grid();
-    let areas = stored[0].iter().map(|index| before.frame.area(&chunks.region(index)));
-    let frame = &Frame(areas.fold(frame.0.clone(), |all, area| hull(&area, Some(&all))));
+    let areas = stored[0].iter().map(|index| before.extent.area(&chunks.region(index)));
+    let extent = &Extent(areas.fold(extent.0.clone(), |all, area| hull(&area, Some(&all))));
 
-    let (output, staging) = (plan_canvas(before.image, frame, sampled, record)?, session.staging());
+    let (output, staging) =
+        (plan_canvas(&before.image, extent, before.record.sampled.clone(), mosaic)?, session.staging());
     let mut levels = Levels::planned(&output.pyramid, &staging)?;
     let supplies = supplies(
-        before.levels,
+        &before.levels,
         stored,
         &levels,
-        [0, 1].map(|axis| before.frame.0[axis].start - frame.0[axis].start),
+        [0, 1].map(|axis| before.extent.0[axis].start - extent.0[axis].start),
     )?;
     let mut intent = Intent { retire: documents_of(""), sync: true, ..Intent::default() };
+    let first_level = intent.retire.len();
     intent.retire.extend(before.image.levels.iter().map(|(dataset, _)| dataset.path.clone()));
     for path in
         output.pyramid.levels.iter().map(|level| &level.path).filter(|path| !intent.retire.contains(path))
@@ -74,23 +70,24 @@ pub(super) fn relink(
             }
             // Without links, the commit renames the file.
             let path = format!("{}/{}", output.pyramid.levels[number].path, new.key(to));
-            intent.moves.push(Move { retiree: DOCUMENTS.len() + number, from: old.key(from), to: path });
+            intent.moves.push(Move { retiree: first_level + number, from: old.key(from), to: path });
             elsewhere.insert(to.clone(), old.file(from));
         }
         new.elsewhere = Arc::new(elsewhere);
     }
 
-    let (settings, studio) = (Settings { sync: true, ..settings }, &Studio::default());
-    let painter = Painter { levels: &levels, session, studio, settings, crew, is_shared: false };
+    let (settings, buffers) = (Settings { sync: true, ..settings }, &Buffers::default());
+    let updater = Updater { levels: &levels, session, buffers, settings, crew, takes_turns: false };
     let remade = |(supply, array): (&Supply, &StoredArray)| {
         supply.remade.iter().map(|index| array.chunk_grid().region(index)).collect()
     };
     let regions = Vec::from_iter(supplies.iter().zip(&levels.arrays).map(remade));
-    painter.remake(1, &regions[1..], Reductions::default())?;
+    updater.remake(1, &regions[1..], Reductions::default())?;
 
-    for (path, documents) in documents(&output, before.image) {
-        let drafts =
-            documents.iter().map(|(name, document)| session.draft(&staging.join(path).join(name), document));
+    for (path, documents) in documents(&output, &before.image) {
+        let drafts = documents
+            .iter()
+            .map(|(name, document)| session.draft(&staging.join(path).join(name), document, true));
         session.publish(drafts.collect::<Result<_>>()?, true)?;
     }
     sync_folders(&files, &staging)?;

@@ -6,13 +6,11 @@
 use serde_json::{Value, json};
 
 use super::patch::Patch;
-use crate::commit::Session;
-use crate::error::Result;
 use crate::grid::Region;
-use crate::ngff::{AxisName, LiveRecord, StoredImage, namespace_mut};
+use crate::ngff::{AxisName, LiveRecord, StoredImage};
 use crate::pixel::DType;
 use crate::write::cascade::{PERCENTILES, Sample, contrast, percentile};
-use crate::zarr::{Attributes, Group};
+use crate::zarr::Attributes;
 
 /// About how many pixels of a channel are looked at each time that their number doubles.
 const SAMPLE: u64 = 1 << 15;
@@ -25,6 +23,8 @@ pub(super) struct Windows(Vec<Tally>);
 struct Tally {
     pixels: u64,
     values: Vec<f64>,
+    /// About how many of the pixels lie well outside the stored window.
+    outside: f64,
     /// The count that was stored meanwhile. A lower one is that of another image, which has taken its place.
     earlier: u64,
 }
@@ -58,13 +58,21 @@ impl Windows {
                 if let Some(earlier) = earlier(channel(patch, n)).filter(|_| !values.is_empty()) {
                     let tally = &mut self.0[channel(patch, n)];
                     tally.pixels = tally.pixels.saturating_add(per_channel(patch));
+                    let window =
+                        image.description.channels.get(channel(patch, n)).and_then(|stored| stored.window);
+                    tally.outside += window
+                        .map_or(0.0, |window| per_channel(patch) as f64 * share_outside(&values, window));
                     tally.values.extend(values);
                     tally.earlier = earlier;
                 }
             }
         }
         let is_due = |(channel, tally): (usize, &Tally)| {
-            tally.pixels >= earlier(channel).unwrap_or(0).max(1) || tally.values.len() as u64 > 2 * SAMPLE
+            let earlier = earlier(channel).unwrap_or(0);
+            // A writer may end without a close, so what would show is stored at once.
+            let would_show =
+                tally.outside > 3.0 * PERCENTILES[0] / 100.0 * earlier.saturating_add(tally.pixels) as f64;
+            would_show || tally.pixels >= earlier.max(1) || tally.values.len() as u64 > 2 * SAMPLE
         };
         self.0.iter().enumerate().any(is_due)
     }
@@ -91,6 +99,12 @@ impl Windows {
     }
 }
 
+/// The share of `values` that are beyond `window` by more than a twentieth of its width.
+fn share_outside(values: &[f64], (start, end): (f64, f64)) -> f64 {
+    let near = start - (end - start) / 20.0..=end + (end - start) / 20.0;
+    values.iter().filter(|value| !near.contains(value)).count() as f64 / values.len() as f64
+}
+
 /// Changes a `window` that stands for `earlier` pixels, so that it stands for those of `tally` too.
 fn adjust(window: &mut Value, earlier: u64, Tally { pixels, mut values, .. }: Tally, dtype: DType) {
     let tail = PERCENTILES[0] * (1.0 + earlier as f64 / pixels as f64);
@@ -106,21 +120,4 @@ fn adjust(window: &mut Value, earlier: u64, Tally { pixels, mut values, .. }: Ta
     for (key, value) in [("start", start), ("end", end), ("min", min.min(start)), ("max", max.max(end))] {
         window[key] = json!(value);
     }
-}
-
-/// Replaces the metadata of `image`, once `change` has had its NGFF part and its record.
-pub(super) fn edit_group(
-    image: &StoredImage,
-    session: &Session,
-    sync: bool,
-    change: impl FnOnce(&mut Attributes, &mut LiveRecord),
-) -> Result<()> {
-    let (mut group, mut record) =
-        (Group::continuing(Some(&image.node), image.node.format), LiveRecord::of(image)?);
-    let ome = namespace_mut(&mut group.attributes, image.writable_version()?);
-    change(ome, &mut record);
-    record.store(&mut ome["multiscales"][0]);
-    let (_, document) = group.documents().pop().expect("a group's last document has its attributes");
-    session.publish(vec![session.draft(&image.node.main_document(), &document)?], sync)?;
-    session.refresh_consolidated()
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::canvas::{Frame, check_area, lay_out};
+use super::canvas::{Extent, check_area, lay_out};
 use super::image::{place, resolve};
 use super::output::ImagePlan;
 use super::steps::Steps;
@@ -11,14 +11,10 @@ use super::{Input, Planned};
 use crate::error::{Result, refuse};
 use crate::grid::{Dims, Region, volume};
 use crate::ngff::{Area, AxisName, LiveRecord, MosaicRecord};
-use crate::pixel::{Buffer, DType, Fill};
-use crate::reduce::{Method, reduced};
-use crate::source::Blank;
+use crate::pixel::DType;
+use crate::source::{Blank, stored_order};
 use crate::store::Location;
 use crate::write::{Options, Shards, per_axis::StoredAxes};
-
-/// Larger windows aren't tried on the fill value.
-const MOST_TRIED: usize = 512;
 
 /// What is to be made.
 pub(in crate::write) enum Empty {
@@ -46,34 +42,35 @@ pub(in crate::write) fn plan_empty<'a>(
                 "{location}: the shape {shape:?} has a length of 0, but only the first axis can grow. Put that first"
             )
         }
+        Empty::Mosaic { leading_shape, .. } if leading_shape.contains(&0) => {
+            refuse!(
+                "{location}: leading_shape {leading_shape:?} has a length of 0, but a mosaic grows only in y and x. Give the full lengths"
+            )
+        }
         Empty::Image { shape } => shape.iter().map(|&length| length.max(1)).collect(),
         Empty::Mosaic { leading_shape, .. } => {
             [&leading_shape[..], &endless(&[0, 0], &[0, 1])].concat().into()
         }
     };
     let shape: Dims = shape;
+    check_axes(empty, location, options)?;
     let source: Input = Arc::new(Blank::new(location, &shape, dtype));
     let (mut image, feed) = resolve(&source, options)?;
-    let is_rearranged = !feed.origins.is_sorted();
     let mosaic = match empty {
         Empty::Image { shape } if shape[0] > 0 => None,
-        Empty::Image { .. } if feed.origins[0] != Some(0) => {
-            refuse!(
-                "{location}: the axis of length 0 is not the first that is stored. Give axes in the order t, c, z, y, x"
-            )
-        }
-        Empty::Image { .. } => make_growing(&mut image, is_rearranged, options).map(|()| None)?,
-        Empty::Mosaic { reserve, .. } => {
-            Some(make_mosaic(&mut image, is_rearranged, reserve.as_ref(), options)?)
-        }
+        Empty::Image { .. } => make_growing(&mut image, options).map(|()| None)?,
+        Empty::Mosaic { reserve, .. } => Some(make_mosaic(&mut image, reserve.as_ref(), options)?),
     };
     if volume(&image.layout.shape).checked_mul(2 * dtype.size()).is_none() {
         refuse!("{location}: the shape {shape:?} has more pixels than can be counted. Check it");
     }
     let steps = mosaic.as_ref().map_or(&image.marker.steps, |mosaic| &mosaic.factors);
-    steps
-        .iter()
-        .try_for_each(|factors| check_fill(image.layout.fill, dtype, factors, image.marker.method))?;
+    if !steps.iter().all(|factors| image.marker.method.keeps(image.layout.fill, factors)) {
+        let fill = image.layout.fill.value();
+        refuse!(
+            "the mean of a window of fill_value {fill} is rounded to another value. Use one such as 0, -1 or nan"
+        );
+    }
 
     let channels = &image.description.channels;
     let count = image.description.channel_count(&image.layout.shape);
@@ -83,10 +80,42 @@ pub(in crate::write) fn plan_empty<'a>(
     place((image, feed), Some(record), &[], location, options)
 }
 
+/// Refuses axes that would not be stored as they are given, since the image is indexed as it is stored.
+fn check_axes(empty: &Empty, location: &Location, options: &Options) -> Result<()> {
+    let (rank, shape, ending): (_, _, &[AxisName]) = match empty {
+        Empty::Image { shape } => (shape.len(), format!("the shape {shape:?}"), &[]),
+        Empty::Mosaic { leading_shape: leading, .. } => (
+            leading.len() + 2,
+            format!("a mosaic with leading_shape {leading:?}"),
+            &[AxisName::Y, AxisName::X],
+        ),
+    };
+    let example = match rank {
+        2 => "yx",
+        3 => "cyx, zyx or tyx",
+        4 => "czyx, tcyx or tzyx",
+        5 => "tczyx",
+        _ => refuse!("{location}: an image has 2 to 5 axes, and {shape} has {rank}. Change that shape"),
+    };
+    let fits = |names: &Vec<AxisName>| {
+        names.len() == rank && stored_order(names).is_sorted() && names.ends_with(ending)
+    };
+    match &options.axes {
+        None if rank == 3 || rank == 4 => {
+            refuse!("{location}: the axes of {shape} can't be guessed. Set axes to {example}")
+        }
+        Some(names) if !fits(names) => refuse!(
+            "{location}: axes {:?} don't suit {shape}. Give them in the order in which they are stored, as in {example}",
+            AxisName::spell(names.iter().copied())
+        ),
+        _ => Ok(()),
+    }
+}
+
 /// Turns the plan for one frame into that for none, with room for any number.
-fn make_growing(image: &mut ImagePlan, is_rearranged: bool, options: &Options) -> Result<()> {
+fn make_growing(image: &mut ImagePlan, options: &Options) -> Result<()> {
     let (description, one_frame) = (&image.description, image.layout.shape.clone());
-    let axes = StoredAxes::named(description.axis_names(), is_rearranged);
+    let axes = StoredAxes::named(description.axis_names(), false);
     let steps = Steps::new(&axes, &description.axes, &one_frame, options)?;
     if steps.is_asked_to_reduce(0) {
         refuse!("the axis {} can grow, so it can't be reduced. Give it the factor 1", axes.names[0]);
@@ -120,19 +149,9 @@ fn make_growing(image: &mut ImagePlan, is_rearranged: bool, options: &Options) -
 }
 
 /// Turns the plan for a plane without end into that for a first canvas.
-fn make_mosaic(
-    image: &mut ImagePlan,
-    is_rearranged: bool,
-    reserve: Option<&Area>,
-    options: &Options,
-) -> Result<MosaicRecord> {
+fn make_mosaic(image: &mut ImagePlan, reserve: Option<&Area>, options: &Options) -> Result<MosaicRecord> {
     let (description, layout) = (&image.description, &image.layout);
     let axes = StoredAxes::named(description.axis_names(), false);
-    if is_rearranged || !axes.names.ends_with(&[AxisName::Y, AxisName::X]) {
-        refuse!(
-            "a mosaic's axes are in the order t, c, z, and end with y and x. Set axes to such as \"cyx\""
-        );
-    }
     if layout.shards.is_some() {
         refuse!(
             "a mosaic has no shards, since its chunks get new keys as it grows. Convert it when it is finished"
@@ -145,28 +164,7 @@ fn make_mosaic(
         MosaicRecord { origin: [0, 0], anchor, bounds: None, reserve: reserve.cloned(), factors, levels };
     let area = reserve.cloned().unwrap_or([0..1, 0..1]);
     check_area(&area, &layout.chunks, &layout.shape, layout.dtype).map_err(|error| error.about("reserve"))?;
-    let frame = Frame::around(&area, &layout.chunks, &record);
-    lay_out(image, &frame, &mut record);
+    let extent = Extent::around(&area, &layout.chunks, &record);
+    lay_out(image, &extent, &mut record);
     Ok(record)
-}
-
-/// Refuses a fill value that a window of it doesn't give back, since absent chunks then stand for other pixels.
-fn check_fill(fill: Fill, dtype: DType, factors: &[usize], method: Method) -> Result<()> {
-    if dtype != DType::Float64 || method != Method::Mean {
-        return Ok(());
-    }
-    let (mut window, mut mean) = (Buffer::default(), Buffer::default());
-    for last in Region::whole(factors).indices().take(MOST_TRIED) {
-        let shape: Dims = last.iter().map(|at| at + 1).collect();
-        if !reduced(&fill.repeated(&shape).copied_to(&mut window), &shape, method, &mut mean)
-            .holds_only(fill.bytes())
-        {
-            refuse!(
-                "the mean of {} pixels of fill_value {} is rounded to another value. Use one such as 0, -1 or nan",
-                volume(&shape),
-                fill.value()
-            );
-        }
-    }
-    Ok(())
 }

@@ -16,7 +16,7 @@ const FURTHEST: i64 = 1 << 44;
 
 /// The area that level 0 covers. Its sides lie on whole chunks.
 #[derive(Debug, Clone, PartialEq)]
-pub(in crate::write) struct Frame(pub Area);
+pub(in crate::write) struct Extent(pub Area);
 
 /// The y and x of a per-axis value.
 fn in_plane(values: &[usize]) -> [i64; 2] {
@@ -27,6 +27,17 @@ fn in_plane(values: &[usize]) -> [i64; 2] {
 pub(in crate::write) fn hull(area: &Area, other: Option<&Area>) -> Area {
     let other = other.unwrap_or(area);
     [0, 1].map(|axis| area[axis].start.min(other[axis].start)..area[axis].end.max(other[axis].end))
+}
+
+/// The y and x of each chunk that holds a part of `area`, counted from the mosaic's pixel (0, 0).
+pub(in crate::write) fn chunks_under(
+    area: &Area,
+    chunks: &[usize],
+) -> impl Iterator<Item = [i64; 2]> + use<> {
+    let (tight, lengths) = (Extent::tight(area, chunks).0, in_plane(chunks));
+    let [rows, columns] =
+        [0, 1].map(|axis| tight[axis].start / lengths[axis]..tight[axis].end / lengths[axis]);
+    rows.flat_map(move |y| columns.clone().map(move |x| [y, x]))
 }
 
 /// Refuses an area that is empty, or that no canvas can be made for.
@@ -52,7 +63,7 @@ pub(in crate::write) fn check_area(
     Ok(())
 }
 
-impl Frame {
+impl Extent {
     pub fn of(record: &MosaicRecord, shape: &[usize]) -> Self {
         Self(
             [0, 1].map(|axis| record.origin[axis]..record.origin[axis].saturating_add(in_plane(shape)[axis])),
@@ -77,7 +88,7 @@ impl Frame {
         hull(&self.0, Some(area)) == self.0
     }
 
-    /// This frame, moved out on each side where `wanted` passes it.
+    /// This extent, moved out on each side where `wanted` passes it.
     ///
     /// It goes half of `wanted` further than it must, so that all growth together is linear in the
     /// tiles. And it moves by whole chunks of as many levels as that allows, which then stay as they are.
@@ -106,20 +117,20 @@ impl Frame {
         shape[..shape.len() - 2].iter().map(|&length| 0..length).chain(plane).collect()
     }
 
-    /// The inverse of [`Frame::region`].
+    /// The inverse of [`Extent::region`].
     pub fn area(&self, region: &Region) -> Area {
         let (start, shape) = (in_plane(&region.start), in_plane(&region.shape));
         [0, 1].map(|axis| self.0[axis].start + start[axis]..self.0[axis].start + start[axis] + shape[axis])
     }
 }
 
-/// Gives `image` the shape, position and levels of `frame`, and `record` its origin.
-pub(super) fn lay_out(image: &mut ImagePlan, frame: &Frame, record: &mut MosaicRecord) {
+/// Gives `image` the shape, position and levels of `extent`, and `record` its origin.
+pub(super) fn lay_out(image: &mut ImagePlan, extent: &Extent, record: &mut MosaicRecord) {
     let (layout, plane) = (&mut image.layout, image.description.axes.len() - 2);
-    layout.shape = frame.region(&frame.0, &layout.shape).shape;
+    layout.shape = extent.region(&extent.0, &layout.shape).shape;
     image.growing = Dims::from_slice(&[plane, plane + 1]);
     for (at, axis) in image.description.axes[plane..].iter_mut().enumerate() {
-        record.origin[at] = frame.0[at].start;
+        record.origin[at] = extent.0[at].start;
         axis.translation = record.anchor[at] + record.origin[at] as f64 * axis.scale;
     }
 
@@ -136,10 +147,10 @@ pub(super) fn lay_out(image: &mut ImagePlan, frame: &Frame, record: &mut MosaicR
     }
 }
 
-/// The stored mosaic as it is to be on `frame`.
+/// The stored mosaic as it is to be on `extent`.
 pub(in crate::write) fn plan_canvas(
     stored: &StoredImage,
-    frame: &Frame,
+    extent: &Extent,
     sampled: Vec<Option<u64>>,
     mut mosaic: MosaicRecord,
 ) -> Result<Output> {
@@ -152,7 +163,7 @@ pub(in crate::write) fn plan_canvas(
             mosaic.anchor[at] = axis.translation - offset;
         }
     }
-    lay_out(&mut image, frame, &mut mosaic);
+    lay_out(&mut image, extent, &mut mosaic);
     let mut output = image.into_output_with(None, |entries| {
         keep_entries(stored, true, entries);
         LiveRecord { sampled, mosaic: Some(mosaic) }.store(&mut entries[0]);

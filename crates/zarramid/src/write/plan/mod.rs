@@ -27,7 +27,7 @@ use crate::source::{Arranged, Source};
 use crate::zarr::Attributes;
 pub(super) use array::plan_array;
 pub(super) use blank::{Empty, plan_empty};
-pub(super) use canvas::{Frame, check_area, hull, plan_canvas};
+pub(super) use canvas::{Extent, check_area, chunks_under, hull, plan_canvas};
 pub(super) use destination::{documents_of, generation};
 pub(super) use image::plan_image;
 pub(super) use labels::{Binding, Parent, plan_labels, stored_image};

@@ -15,7 +15,8 @@ use crate::commit::{Intent, Journal, Written};
 use crate::error::Result;
 use crate::grid::Dims;
 use crate::ngff::{
-    Axis, Description, LABELS, LiveRecord, Marker, StoredImage, Version, label_names, namespace_mut,
+    Axis, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Version, label_names,
+    namespace_mut,
 };
 use crate::reduce::Method;
 use crate::source::{Source, ZarrSource};
@@ -29,10 +30,7 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
         "a pyramid over a stored level 0",
     )?;
     let mut stored = stored_image(location)?;
-    if options.channels.is_some() {
-        LiveRecord::fix_windows(&mut stored);
-    }
-    let (mut description, shape) = (stored.description.clone(), &stored.first().shape);
+    let (mut description, shape) = (stored.description.clone(), &stored.first().shape.clone());
     check_source(ZarrSource::bare(stored.first().clone()).info())?;
     let axes = StoredAxes::named(description.axis_names(), false);
     apply(&mut description, shape, &axes, options)?;
@@ -56,6 +54,22 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
             image.group.attributes.shift_remove("omero");
         }
     }
+
+    let rule = Steps::new(&axes, &image.description.axes, shape, options)?;
+    LiveRecord::edit(&mut stored, |LiveRecord { sampled, mosaic }| {
+        if options.channels.is_some() {
+            sampled.clear();
+        }
+        // A mosaic goes on growing as it is asked to be now. A repair asks for what it has.
+        let steps = &image.marker.steps;
+        let is_asked = |mosaic: &&mut MosaicRecord| {
+            options.levels.is_some()
+                || options.factors.is_some() && !mosaic.steps().take(steps.len()).eq(steps)
+        };
+        if let Some(mosaic) = mosaic.as_mut().filter(is_asked) {
+            (mosaic.levels, mosaic.factors) = rule.on_endless_plane();
+        }
+    })?;
 
     let parent = Parent::planned(&image);
     let journal = Journal::new(true, Written::Folders(Vec::new()));

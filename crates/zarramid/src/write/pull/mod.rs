@@ -1,5 +1,6 @@
 //! The pull driver: reads a source once, on several threads, and feeds the cascade.
 
+mod vacancy;
 mod walk;
 
 use parking_lot::Mutex;
@@ -28,7 +29,7 @@ pub(super) fn pull(
 ) -> Result<()> {
     check_current(source)?;
     let info = source.info();
-    let walk = Walk::new(pyramid, info, read_limit);
+    let walk = Walk::new(pyramid, source, read_limit, read_back.is_none() && info.reads.is_none());
     let lanes = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
     let queue = Mutex::new(Queue { batches: Box::new(walk.batches()), lanes });
     let listed = info.reads.as_ref().map(|reads| Mutex::new(walk.in_order(reads).into_iter()));
@@ -44,6 +45,11 @@ pub(super) fn pull(
             while rayon::yield_now() == Some(Yield::Executed) {}
             let Some(regions) = next(lane) else { return Ok(()) };
             for region in regions {
+                if let Some((level, coarse)) = walk.shortcut(&region) {
+                    cascade.feed_fill(&region, level, &coarse)?;
+                    crew.advance(pyramid.levels[0].layout.bytes_of(&region));
+                    continue;
+                }
                 cascade.logging(|| match read_back {
                     Some(read_back) => {
                         puller.resume(&region, &pyramid.levels[0].layout.chunk_grid(), read_back)

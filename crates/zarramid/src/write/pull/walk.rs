@@ -4,8 +4,9 @@
 //! per level waiting. Reads are whole blocks of the source, and each is made when the walk reaches
 //! the cell that holds its first pixel.
 
+use super::vacancy::Vacancy;
 use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
-use crate::source::SourceInfo;
+use crate::source::{Source, SourceInfo};
 use crate::write::plan::Pyramid;
 
 /// A read that spans several cells is cut down to about this, so that threads share its cells.
@@ -13,18 +14,23 @@ const LARGE_READ: usize = 32 << 20;
 
 pub(super) type Reads<'a> = Box<dyn Iterator<Item = Region> + Send + 'a>;
 
-pub(super) struct Walk {
+pub(super) struct Walk<'a> {
     tiers: Vec<Grid>,
     reads: Grid,
+    vacancy: Option<Vacancy<'a>>,
 }
 
-impl Walk {
-    pub fn new(pyramid: &Pyramid, source: &SourceInfo, read_limit: usize) -> Self {
-        let cells = pyramid.levels[0].cells();
-        Self {
-            reads: Grid::new(&cells.shape, &read_shape(&cells, source, read_limit)),
-            tiers: tiers(pyramid),
-        }
+impl<'a> Walk<'a> {
+    /// With `skips`, a part of a sparse source that holds only fill is one read, which has a [shortcut](Self::shortcut).
+    pub fn new(pyramid: &'a Pyramid, source: &dyn Source, read_limit: usize, skips: bool) -> Self {
+        let (cells, tiers) = (pyramid.levels[0].cells(), tiers(pyramid));
+        let reads = Grid::new(&cells.shape, &read_shape(&cells, source.info(), read_limit));
+        Self { vacancy: skips.then(|| Vacancy::of(source, pyramid, &tiers, &reads)).flatten(), tiers, reads }
+    }
+
+    /// The level to feed with fill in place of making this read, and the region there.
+    pub fn shortcut(&self, read: &Region) -> Option<(usize, Region)> {
+        self.vacancy.as_ref()?.shortcut(read)
     }
 
     /// All reads in order, in batches that one thread can make without meeting the others.
@@ -35,7 +41,7 @@ impl Walk {
         let batches: Box<dyn Iterator<Item = Reads> + Send> =
             match self.reads.cell.iter().zip(batch).all(|(r, b)| r <= b) {
                 true => Box::new(
-                    leaves(&self.tiers[..=depth], whole).map(move |node| self.reads_in(node, depth + 1)),
+                    self.leaves(&self.tiers[..=depth], whole).map(move |node| self.reads_in(node, depth + 1)),
                 ),
                 false => {
                     Box::new(self.reads_in(whole, 0).map(|read| Box::new(std::iter::once(read)) as Reads))
@@ -53,9 +59,25 @@ impl Walk {
 
     /// The reads that start in `node`, which is a cell of the tier before `tier`.
     fn reads_in(&self, node: Region, tier: usize) -> Reads<'_> {
-        let starting_in =
-            |cell| self.reads.starting_in(&cell).indices().map(|index| self.reads.region(&index));
-        Box::new(leaves(&self.tiers[tier..], node).flat_map(starting_in))
+        let starting_in = |leaf: Region| -> Reads {
+            match self.shortcut(&leaf) {
+                Some(_) => Box::new(std::iter::once(leaf)),
+                None => {
+                    Box::new(self.reads.starting_in(&leaf).indices().map(|index| self.reads.region(&index)))
+                }
+            }
+        };
+        Box::new(self.leaves(&self.tiers[tier..], node).flat_map(starting_in))
+    }
+
+    /// The cells of the last of `tiers` that lie in `node`, depth first. A vacant node stays whole.
+    fn leaves<'s>(&'s self, tiers: &'s [Grid], node: Region) -> Reads<'s> {
+        match tiers {
+            [tier, finer @ ..] if self.shortcut(&node).is_none() => {
+                Box::new(tier.clone().split(node).flat_map(move |child| self.leaves(finer, child)))
+            }
+            _ => Box::new(std::iter::once(node)),
+        }
     }
 }
 
@@ -81,14 +103,6 @@ pub(in crate::write) fn tiers(pyramid: &Pyramid) -> Vec<Grid> {
 /// What sorts pixels in the order in which the walk reaches their cells.
 pub(in crate::write) fn turn(tiers: &[Grid], pixel: &[usize]) -> Dims {
     tiers.iter().flat_map(|tier| pixel.iter().zip(&tier.cell).map(|(at, cell)| at / cell)).collect()
-}
-
-/// The cells of the last of `tiers` that lie in `node`, depth first.
-fn leaves(tiers: &[Grid], node: Region) -> Reads<'_> {
-    match tiers {
-        [] => Box::new(std::iter::once(node)),
-        [tier, finer @ ..] => Box::new(tier.clone().split(node).flat_map(move |child| leaves(finer, child))),
-    }
 }
 
 /// Whole blocks that cover about one cell; more if the source needs that for speed, and less if it is large.

@@ -1,18 +1,14 @@
-//! Setting the length of an image's first axis.
+//! Changing a stored image's metadata: the length of its first axis, and its group's attributes.
 
 use serde_json::{Value, json};
 
-use super::windows::edit_group;
 use crate::commit::Session;
 use crate::error::{Error, Result};
-use crate::ngff::{AxisName, LABELS, LiveRecord, StoredImage, label_names, omero};
+use crate::ngff::{AxisName, LABELS, LiveRecord, StoredImage, label_names, namespace_mut, omero};
 use crate::store::NewFile;
 use crate::write::cascade::contrast;
 use crate::write::plan::stored_image;
-use crate::zarr::{StoredArray, read_json};
-
-/// The name of the lock that is held while an image's metadata is read and replaced.
-pub(super) const METADATA: &str = "metadata";
+use crate::zarr::{Attributes, Group, StoredArray, read_json};
 
 /// The metadata that gives an image and its labels another length, ready to take its place.
 pub(super) struct NewLength<'a> {
@@ -30,8 +26,11 @@ impl<'a> NewLength<'a> {
         let own = image.levels.iter().filter(|(_, array)| array.shape[0] != length);
         let of_labels =
             labels.iter().flat_map(|label| &label.levels).filter(|(_, array)| array.shape[0] < length);
+        let firsts = Vec::from_iter(labels.iter().chain([image]).map(StoredImage::first));
         let draft = |(_, array): &(_, StoredArray)| {
-            session.draft(&array.node.main_document(), &with_length(array, length)?)
+            // If a loss of power empties a lower level's, that can be made again.
+            let is_durable = sync || firsts.iter().any(|first| std::ptr::eq(*first, array));
+            session.draft(&array.node.main_document(), &with_length(array, length)?, is_durable)
         };
         let documents = own.chain(of_labels).map(draft).collect::<Result<_>>()?;
         Ok(Self { image, session, length, sync, documents })
@@ -78,4 +77,21 @@ fn add_channels(image: &StoredImage, count: usize, session: &Session, sync: bool
         entries.extend((entries.len()..count).map(|channel| usual["channels"][channel].clone()));
         sampled.resize(entries.len(), Some(0));
     })
+}
+
+/// Replaces the metadata of `image`, once `change` has had its NGFF part and its record.
+pub(super) fn edit_group(
+    image: &StoredImage,
+    session: &Session,
+    sync: bool,
+    change: impl FnOnce(&mut Attributes, &mut LiveRecord),
+) -> Result<()> {
+    let (mut group, mut record) =
+        (Group::continuing(Some(&image.node), image.node.format), LiveRecord::of(image)?);
+    let ome = namespace_mut(&mut group.attributes, image.writable_version()?);
+    change(ome, &mut record);
+    record.store(&mut ome["multiscales"][0]);
+    let (_, document) = group.documents().pop().expect("a group's last document has its attributes");
+    session.publish(vec![session.draft(&image.node.main_document(), &document, true)?], sync)?;
+    session.refresh_consolidated()
 }

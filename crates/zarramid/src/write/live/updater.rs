@@ -7,37 +7,37 @@
 use std::collections::HashMap;
 
 use super::Settings;
-use super::easel::Paint;
+use super::buffers::{Buffers, Reductions};
+use super::composer::Input;
 use super::levels::Levels;
 use super::pass::Pass;
 use super::patch::Patch;
-use super::studio::{Reductions, Studio};
 use crate::commit::Session;
 use crate::error::Result;
 use crate::grid::{Dims, Grid, Region};
 use crate::runtime::Crew;
 
-pub(super) struct Painter<'a> {
+pub(super) struct Updater<'a> {
     pub levels: &'a Levels,
     pub session: &'a Session,
-    pub studio: &'a Studio,
+    pub buffers: &'a Buffers,
     pub settings: Settings,
     pub crew: &'a Crew,
     /// Whether others may be writing the same files.
-    pub is_shared: bool,
+    pub takes_turns: bool,
 }
 
-impl Painter<'_> {
+impl Updater<'_> {
     /// Stores `patches`, and all that follows from them.
     pub fn write(&self, patches: &[Patch]) -> Result<()> {
         let changed = patches.iter().map(|patch| patch.region.clone()).collect();
-        Pass::new(self, 0, Paint::Patches(patches), true)
+        Pass::new(self, 0, Input::Patches(patches), true)
             .run(|reductions| self.cascade(0, changed, reductions))
     }
 
     /// Stores `patches` in level 0 alone.
     pub fn paste(&self, patches: &[Patch]) -> Result<()> {
-        Pass::new(self, 0, Paint::Patches(patches), false).run(|_| Ok(()))
+        Pass::new(self, 0, Input::Patches(patches), false).run(|_| Ok(()))
     }
 
     /// Makes the lower levels follow `changed` regions of level 0. Each file is rewritten once.
@@ -48,7 +48,7 @@ impl Painter<'_> {
     /// Makes regions of the levels from `number` on again: one list for each, without overlaps.
     pub fn remake(&self, number: usize, regions: &[Vec<Region>], above: Reductions) -> Result<()> {
         let [own, rest @ ..] = regions else { return Ok(()) };
-        Pass::new(self, number, Paint::Above(own, above), true)
+        Pass::new(self, number, Input::Above(own, above), true)
             .run(|made| self.remake(number + 1, rest, made))
     }
 
@@ -56,7 +56,7 @@ impl Painter<'_> {
         let Some(factors) = self.levels.marker.steps.get(above) else { return Ok(()) };
         let disjoint = merged(changed, &self.levels.cells(above));
         let changed = Vec::from_iter(disjoint.into_iter().map(|region| region.coarsened(factors)));
-        let pass = Pass::new(self, above + 1, Paint::Above(&changed, reductions), true);
+        let pass = Pass::new(self, above + 1, Input::Above(&changed, reductions), true);
         pass.run(|made| self.cascade(above + 1, changed.clone(), made))
     }
 }

@@ -2,9 +2,9 @@
 
 use twox_hash::XxHash3_64;
 
-use super::painter::Painter;
+use super::buffers::{Reductions, Scratch};
 use super::patch::Patch;
-use super::studio::{Kit, Reductions};
+use super::updater::Updater;
 use crate::codec::Decoder;
 use crate::error::Result;
 use crate::grid::{Grid, Region, zip_with};
@@ -13,7 +13,7 @@ use crate::reduce::reduced;
 use crate::zarr::{ChunkReader, StoredArray};
 
 /// Where a level's new pixels come from.
-pub(super) enum Paint<'a> {
+pub(super) enum Input<'a> {
     /// The later wins.
     Patches(&'a [Patch<'a>]),
     /// These regions, which don't overlap, are reduced from the level above.
@@ -22,7 +22,7 @@ pub(super) enum Paint<'a> {
 
 /// A patch or region that touches a chunk. Files and chunks go by their place in their grid.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Stroke {
+pub(super) struct Touch {
     pub file: usize,
     pub chunk: usize,
     pub piece: usize,
@@ -45,8 +45,8 @@ impl Pixels<'_> {
 }
 
 /// One thread's means to compose the chunks of one file. It reads shards as they are when it first needs them.
-pub(super) struct Easel<'a, 'k> {
-    painter: &'a Painter<'a>,
+pub(super) struct Composer<'a, 'k> {
+    updater: &'a Updater<'a>,
     number: usize,
     array: &'a StoredArray,
     own: ChunkReader<'a, &'k mut Decoder>,
@@ -55,39 +55,39 @@ pub(super) struct Easel<'a, 'k> {
     coarse: &'k mut Buffer,
 }
 
-impl<'a, 'k> Easel<'a, 'k> {
+impl<'a, 'k> Composer<'a, 'k> {
     pub fn new(
-        painter: &'a Painter<'a>,
+        updater: &'a Updater<'a>,
         number: usize,
-        Kit { own, above, gathered, coarse }: &'k mut Kit,
+        Scratch { own, above, gathered, coarse }: &'k mut Scratch,
     ) -> Self {
         let (array, finer) =
-            (&painter.levels.arrays[number], &painter.levels.arrays[number.saturating_sub(1)]);
+            (&updater.levels.arrays[number], &updater.levels.arrays[number.saturating_sub(1)]);
         let (own, above) = (ChunkReader::with_decoder(array, own), ChunkReader::with_decoder(finer, above));
-        Self { painter, number, array, own, above, gathered, coarse }
+        Self { updater, number, array, own, above, gathered, coarse }
     }
 
-    /// The new pixels of the one chunk that `strokes` touch.
-    pub fn compose<'p>(&mut self, strokes: &[Stroke], paint: &Paint<'p>) -> Result<Pixels<'p>> {
-        self.painter.crew.check()?;
-        let (array, studio) = (self.array, self.painter.studio);
-        let index = array.chunk_grid().cells().nth(strokes[0].chunk);
+    /// The new pixels of the one chunk that `touches` touch.
+    pub fn compose<'p>(&mut self, touches: &[Touch], input: &Input<'p>) -> Result<Pixels<'p>> {
+        self.updater.crew.check()?;
+        let (array, buffers) = (self.array, self.updater.buffers);
+        let index = array.chunk_grid().cells().nth(touches[0].chunk);
         let whole = Region::new(&zip_with(&index, &array.chunks, |at, length| at * length), &array.chunks);
-        let recalled = studio.recall((self.number, strokes[0].chunk));
-        if let (Paint::Patches(patches), [.., last]) = (paint, strokes)
+        let recalled = buffers.recall((self.number, touches[0].chunk));
+        if let (Input::Patches(patches), [.., last]) = (input, touches)
             && let Some(pixels) = patches[last.piece].covering(&whole).filter(View::is_workable)
         {
-            studio.for_chunks.give(recalled);
+            buffers.for_chunks.give(recalled);
             return Ok(Pixels::Lent(pixels));
         }
 
-        let mut pixels = recalled.map_or_else(|| self.load(&index, strokes, paint), Ok)?;
+        let mut pixels = recalled.map_or_else(|| self.load(&index, touches, input), Ok)?;
         let mut target = ViewMut::dense(&mut pixels, array.dtype, &array.chunks);
-        for stroke in strokes {
-            match paint {
-                Paint::Patches(patches) => patches[stroke.piece].paint(&whole, &mut target),
-                Paint::Above(regions, known) => {
-                    let part = regions[stroke.piece].intersect(&whole);
+        for touch in touches {
+            match input {
+                Input::Patches(patches) => patches[touch.piece].copy_into(&whole, &mut target),
+                Input::Above(regions, known) => {
+                    let part = regions[touch.piece].intersect(&whole);
                     self.reduce(&part, known, target.part(&part.relative_to(&whole)))?;
                 }
             }
@@ -95,21 +95,21 @@ impl<'a, 'k> Easel<'a, 'k> {
         Ok(Pixels::Composed(pixels))
     }
 
-    /// What the chunk at `index` holds now, as far as `strokes` leave any of that.
-    fn load(&mut self, index: &[usize], strokes: &[Stroke], paint: &Paint) -> Result<Buffer> {
+    /// What the chunk at `index` holds now, as far as `touches` leave any of that.
+    fn load(&mut self, index: &[usize], touches: &[Touch], input: &Input) -> Result<Buffer> {
         let (array, mut region) = (self.array, self.array.chunk_grid().region(index));
-        if self.painter.is_shared {
+        if self.updater.takes_turns {
             // Frames may have been appended to the chunk since its length was read.
             region.shape[0] = array.chunks[0];
         }
-        let is_covered = match paint {
-            Paint::Patches(patches) => strokes.iter().any(|it| patches[it.piece].covering(&region).is_some()),
-            Paint::Above(regions, _) => {
-                strokes.iter().map(|it| regions[it.piece].intersect(&region).volume()).sum::<usize>()
+        let is_covered = match input {
+            Input::Patches(patches) => touches.iter().any(|it| patches[it.piece].covering(&region).is_some()),
+            Input::Above(regions, _) => {
+                touches.iter().map(|it| regions[it.piece].intersect(&region).volume()).sum::<usize>()
                     == region.volume()
             }
         };
-        let mut buffer = self.painter.studio.for_chunks.take();
+        let mut buffer = self.updater.buffers.for_chunks.take();
         match is_covered {
             true if region.shape == array.chunks => drop(buffer.reset(array.chunk_bytes())),
             true => drop(array.fill.repeated(&array.chunks).copied_to(&mut buffer)),
@@ -120,7 +120,7 @@ impl<'a, 'k> Easel<'a, 'k> {
 
     /// Fills `target` with what the level above makes of `region`, one of its cells at a time.
     fn reduce(&mut self, region: &Region, known: &Reductions, mut target: ViewMut) -> Result<()> {
-        let Painter { levels, crew, is_shared, .. } = *self.painter;
+        let Updater { levels, crew, takes_turns, .. } = *self.updater;
         let (cells, factors) = (levels.cells(self.number - 1), &levels.marker.steps[self.number - 1]);
         let pieces =
             Grid::new(&self.array.shape, &zip_with(&cells.cell, factors, |cell, factor| cell / factor));
@@ -129,7 +129,7 @@ impl<'a, 'k> Easel<'a, 'k> {
             let piece = all.intersect(region);
             let mut target = target.part(&piece.relative_to(region));
             if let Some((hash, pixels)) = known.chunks.get(&pieces.cells().position(&cell))
-                && (!is_shared || self.above.encoded(&cell)?.map(XxHash3_64::oneshot) == *hash)
+                && (!takes_turns || self.above.encoded(&cell)?.map(XxHash3_64::oneshot) == *hash)
             {
                 let pixels = View::dense(pixels, self.array.dtype.numeric(), &all.shape);
                 target.copy_from(&pixels.part(&piece.relative_to(&all)));

@@ -1,4 +1,4 @@
-//! The buffers that a painter works with, and what it keeps to spare itself decoding.
+//! The buffers that an updater works with, and what it keeps to spare itself decoding.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -41,7 +41,7 @@ impl<T: Default> Pool<T> {
 
 /// What it takes to put a chunk's pixels together.
 #[derive(Default)]
-pub(super) struct Kit {
+pub(super) struct Scratch {
     pub own: Decoder,
     pub above: Decoder,
     pub gathered: Buffer,
@@ -49,8 +49,8 @@ pub(super) struct Kit {
 }
 
 #[derive(Default)]
-pub(super) struct Studio {
-    pub kits: Pool<Kit>,
+pub(super) struct Buffers {
+    pub scratch: Pool<Scratch>,
     pub writers: Pool<ChunkWriter>,
     pub for_chunks: Pool<Buffer>,
     pub for_reductions: Pool<Buffer>,
@@ -59,7 +59,7 @@ pub(super) struct Studio {
     most_recent: usize,
 }
 
-impl Studio {
+impl Buffers {
     /// One that keeps up to this many chunks, for a writer that has the image to itself.
     pub fn remembering(chunks: usize) -> Self {
         Self { most_recent: chunks.min(MOST_RECENT), ..Self::default() }
