@@ -1,5 +1,7 @@
 """Appending frames."""
 
+import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -20,6 +22,9 @@ def test_an_append_touches_only_its_own_files_and_the_lengths(out):
     before = stamps(out)
     image.append(frames[39])
     changed = {name for name, stamp in stamps(out).items() if before.get(name) != stamp}
+    assert zm.verify(out).ok
+    image.close()
+    assert not (out / ".zarramid").exists()
     assert changed == {"0/c/39/0/0", "1/c/39/0/0", "0/zarr.json", "1/zarr.json"}
     assert_levels(out, model.pyramid(frames, (1, 2, 2), 2))
 
@@ -74,8 +79,9 @@ def test_appended_channels_get_their_entries(out):
 def test_a_refused_append_changes_nothing(out, axes, data, error, words):
     zm.write_image(noise((4, 4, 4)), out, axes=axes, units="um", levels=2)
     before = files(out)
+    image = zm.open_image(out, "r+")
     with pytest.raises(error, match=words):
-        zm.open_image(out, "r+").append(data)
+        image.append(data)
     assert files(out) == before
 
 
@@ -154,3 +160,12 @@ def test_a_new_pyramid_takes_out_the_frames_of_an_append_that_failed(out):
     (out / "1/c/1").unlink()
     assert (out / "0/c/1/0/0").exists()
     assert len(zm.build_pyramid(out, levels=3)) == 1 and zm.verify(out).ok
+
+
+def test_a_copy_made_of_hard_links_keeps_its_length(out, tmp_path):
+    image = zm.create_image(out, (1, 4, 4), "uint16", axes="tyx", levels=2)
+    before = files(shutil.copytree(out, tmp_path / "copy", copy_function=os.link))
+    for _ in range(11):
+        image.append(noise((4, 4)))
+    assert files(tmp_path / "copy") == before
+    assert [len(level) for level in zm.open_image(out).levels] == [12, 12]

@@ -27,7 +27,8 @@ pub(crate) enum Leftover {
 impl Leftover {
     pub fn of(node: &Location) -> Result<Option<Self>> {
         let private = Private::of(node);
-        if !private.folder.exists()? {
+        // An image that is being appended to keeps an empty one.
+        if private.folder.list()?.is_empty() {
             return Ok(None);
         }
         let is_stale = !private.stale_logs()?.is_empty();
@@ -57,6 +58,7 @@ impl Leftover {
     pub fn tidy(node: &Location) -> Result<()> {
         settle(node)?;
         if Self::of(node)? != Some(Self::Litter) {
+            Private::of(node).folder.remove_if_empty();
             return Ok(());
         }
         let locked = Private::of(node).lock(Duration::ZERO)?;

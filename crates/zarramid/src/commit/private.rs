@@ -180,10 +180,14 @@ impl Locked {
     /// Lets go, and removes the folder unless it still holds something.
     pub fn release(self) -> Result<()> {
         let folder = self.private.folder.clone();
-        folder.join(LOCK).remove()?;
         // NFS keeps a removed file, under another name, for as long as it is open.
-        drop(self);
+        self.unlock()?;
         folder.remove_if_empty();
         Ok(())
+    }
+
+    /// Lets go, and leaves the folder.
+    pub fn unlock(self) -> Result<()> {
+        self.private.folder.join(LOCK).remove()
     }
 }

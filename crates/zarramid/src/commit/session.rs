@@ -3,9 +3,8 @@
 //! Such a writer logs a region before it touches level 0 there, and removes its log once the lower
 //! levels have followed. So a log whose writer is dead says what has to be made again.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-
-use serde_json::Value;
 
 use super::intent::{Failure, finish_commit};
 use super::private::{BRIEF_WAIT, LONG_WAIT, Locked, Private, STALE, busy, pause};
@@ -15,7 +14,7 @@ use crate::grid::Region;
 use crate::ngff::{LABELS, is_image};
 use crate::runtime::Crew;
 use crate::store::{Access, Held, Location, Locking, NewFile, sync_folders};
-use crate::zarr::{Node, refresh_consolidated, to_bytes};
+use crate::zarr::{Node, refresh_consolidated};
 
 /// What the name of a log's lock begins with. Its writer holds that, as a sign of life.
 const WRITER: &str = "writer-";
@@ -29,6 +28,7 @@ pub(crate) struct Session {
     life: Option<Turn>,
     /// For a label image: a share in its image, whose overwrite or new pyramid would change it too.
     _owner: Option<Box<Session>>,
+    keeps_folder: AtomicBool,
     /// A forked child must leave the files of its parent alone.
     process: u32,
 }
@@ -89,7 +89,19 @@ impl Session {
         settle(node)?;
         let locked = Private::of(node).lock_while(access, may_wait)?;
         let log = locked.private.folder.join(&format!("{STALE}{}", Token::new()));
-        Ok(Self { locked: Some(locked), log, life: None, _owner: None, process: std::process::id() })
+        Ok(Self {
+            locked: Some(locked),
+            log,
+            life: None,
+            _owner: None,
+            keeps_folder: AtomicBool::new(false),
+            process: std::process::id(),
+        })
+    }
+
+    /// Leaves the private folder, empty, for a session that is soon to follow. Removing it waits for the disk.
+    pub fn keep_folder(&self) {
+        self.keeps_folder.store(true, Relaxed);
     }
 
     fn locked(&self) -> &Locked {
@@ -131,18 +143,33 @@ impl Session {
         self.turn("metadata", crew)
     }
 
-    /// A metadata file that is yet to be [published](Self::publish). A durable one is on disk by then.
-    pub fn draft(&self, file: &Location, document: &Value, is_durable: bool) -> Result<NewFile> {
-        let mut new = file.create(self.workspace(), true)?;
-        new.append(&to_bytes(document))?;
-        if is_durable { new.sync().map(|()| new) } else { Ok(new) }
+    /// Stores a metadata file, which is on disk before it takes the place of any other.
+    pub fn replace(&self, file: &Location, document: &[u8], sync: bool) -> Result<()> {
+        let mut new = self.draft(file, document)?;
+        new.sync().and_then(|()| new.finish())?;
+        if sync { sync_folders([file], self.node()) } else { Ok(()) }
     }
 
-    /// Puts `drafts` in their places, in order, over any files that are there.
-    pub fn publish(&self, drafts: Vec<NewFile>, sync: bool) -> Result<()> {
-        let files = Vec::from_iter(drafts.iter().map(|draft| draft.location.clone()));
-        drafts.into_iter().try_for_each(NewFile::finish)?;
-        if sync { sync_folders(&files, self.node()) } else { Ok(()) }
+    /// Stores metadata files without waiting for the disk, which another thread does just after.
+    pub fn replace_in_haste(&self, documents: Vec<(Location, Vec<u8>)>) -> Result<()> {
+        let mut replaced = Vec::new();
+        for (file, document) in documents {
+            // Freeing the old file may wait for the disk too, and is put off for as long as it is open.
+            let old = file.open()?;
+            self.draft(&file, &document)?.finish()?;
+            replaced.push((file, old));
+        }
+        if !replaced.is_empty() {
+            let sync = || replaced.into_iter().for_each(|(file, _old)| drop(file.sync()));
+            // Without the thread, the system flushes them in its own time.
+            drop(std::thread::Builder::new().spawn(sync));
+        }
+        Ok(())
+    }
+
+    fn draft(&self, file: &Location, document: &[u8]) -> Result<NewFile> {
+        let mut new = file.create(self.workspace(), true)?;
+        new.append(document).map(|()| new)
     }
 
     /// Brings up to date the copies of its metadata that groups hold.
@@ -212,7 +239,9 @@ impl Drop for Session {
             if can_lock && !private.journal().exists()? && !private.intent().exists()? {
                 locked.clear()?;
             }
-            private.mosaic_sign().remove().and_then(|()| locked.release())
+            private.mosaic_sign().remove().and_then(|()| {
+                if self.keeps_folder.load(Relaxed) { locked.unlock() } else { locked.release() }
+            })
         };
         if private.folder.exists().unwrap_or(false) {
             let _ = private.clone().lock(Duration::ZERO).and_then(tidy);

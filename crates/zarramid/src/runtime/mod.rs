@@ -1,11 +1,13 @@
 //! Threads, memory limits, progress and interruption.
 
+mod agenda;
 mod crew;
 mod memory;
 
 use std::num::NonZeroUsize;
 
 use crate::error::Result;
+pub(crate) use agenda::Agenda;
 pub(crate) use crew::{Crew, supervise};
 pub(crate) use memory::default_budget;
 pub use memory::parse_memory;

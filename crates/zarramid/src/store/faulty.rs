@@ -72,6 +72,10 @@ impl Store for Faulty {
             .append(path, bytes)
     }
 
+    fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
+        self.step()?.amend(path, old, offset, byte)
+    }
+
     fn make_folder(&self, path: &Path) -> io::Result<()> {
         self.step()?.make_folder(path)
     }

@@ -2,12 +2,12 @@
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable, read_at};
+use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable, read_at, write_at};
 
 /// Beyond this many unfinished files, more are closed between writes: descriptors can be as few as 256.
 const MOST_KEPT_OPEN: usize = 96;
@@ -94,6 +94,17 @@ impl Store for Local {
         let mut file = File::options().append(true).create(true).open(path)?;
         file.write_all(bytes)?;
         close(file)
+    }
+
+    fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
+        // One who may replace a file need not have the right to write it.
+        let Ok(mut file) = File::options().read(true).write(true).open(path) else { return Ok(false) };
+        let mut found = Vec::with_capacity(old.len() + 1);
+        file.read_to_end(&mut found)?;
+        if found != old || !has_one_name(&file)? {
+            return Ok(false);
+        }
+        write_at(&file, offset as u64, &[byte]).and_then(|()| close(file)).map(|()| true)
     }
 
     fn make_folder(&self, path: &Path) -> io::Result<()> {
@@ -199,6 +210,15 @@ impl Drop for Unfinished {
             let _ = fs::remove_file(&self.temporary);
         }
     }
+}
+
+/// False if a copy of the folder made of hard links may share the file.
+#[allow(unused_variables)]
+fn has_one_name(file: &File) -> io::Result<bool> {
+    #[cfg(unix)]
+    return Ok(std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 1);
+    #[cfg(not(unix))]
+    Ok(false)
 }
 
 /// Closes a file and reports the error that dropping it would hide. NFS reports a full disk here.

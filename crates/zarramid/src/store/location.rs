@@ -121,6 +121,10 @@ impl Location {
         self.store.append(&self.path, bytes).map_err(self.failed("write it"))
     }
 
+    pub fn amend(&self, old: &[u8], offset: usize, byte: u8) -> Result<bool> {
+        self.store.amend(&self.path, old, offset, byte).map_err(self.failed("write it"))
+    }
+
     pub fn create(&self, workspace: &Self, write_back: bool) -> Result<NewFile> {
         let file =
             self.store.create(&self.path, &workspace.path, write_back).map_err(self.failed("write it"))?;

@@ -72,6 +72,10 @@ pub(crate) trait Store: Send + Sync {
     /// Adds to the end of a file, which is made if need be; its folder is not.
     fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
 
+    /// Changes one byte of a file in place, if it holds `old` and has no other name, and says whether it did.
+    /// Readers, and a loss of power, find it whole: as it was, or as it becomes.
+    fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool>;
+
     /// Makes a folder and those above it.
     fn make_folder(&self, path: &Path) -> io::Result<()>;
 

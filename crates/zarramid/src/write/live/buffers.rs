@@ -14,7 +14,7 @@ const MOST_SPARE: usize = 16;
 const MOST_REDUCED_BYTES: usize = 64 << 20;
 
 /// A chunk's level, and its place in that level's grid.
-type ChunkId = (usize, usize);
+pub(super) type ChunkId = (usize, usize);
 
 /// Things that no thread is using.
 #[derive(Default)]

@@ -2,7 +2,7 @@
 
 use twox_hash::XxHash3_64;
 
-use super::buffers::{Reductions, Scratch};
+use super::buffers::{Buffers, ChunkId, Reductions, Scratch};
 use super::patch::Patch;
 use super::updater::Updater;
 use crate::codec::Decoder;
@@ -17,7 +17,7 @@ pub(super) enum Input<'a> {
     /// The later wins.
     Patches(&'a [Patch<'a>]),
     /// These regions, which don't overlap, are reduced from the level above.
-    Above(&'a [Region], Reductions),
+    Above(Vec<Region>, Reductions),
 }
 
 /// A patch or region that touches a chunk. Files and chunks go by their place in their grid.
@@ -36,6 +36,13 @@ pub(super) enum Pixels<'a> {
 }
 
 impl Pixels<'_> {
+    /// Leaves a chunk that has been stored to `buffers`.
+    pub fn remember(self, buffers: &Buffers, id: ChunkId) {
+        if let Self::Composed(pixels) = self {
+            buffers.remember(id, pixels);
+        }
+    }
+
     pub fn view(&self, array: &StoredArray) -> View<'_> {
         match self {
             Self::Lent(pixels) => pixels.clone(),

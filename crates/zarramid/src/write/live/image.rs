@@ -13,7 +13,7 @@ use super::recovery::recover;
 use super::updater::Updater;
 use super::windows::Windows;
 use super::{LiveOptions, Settings, closed, create};
-use crate::commit::Session;
+use crate::commit::{PRIVATE_FOLDER, Session};
 use crate::error::{Result, refuse};
 use crate::grid::{Region, volume};
 use crate::ngff::{AxisName, LabelDisplay, LiveRecord, StoredImage};
@@ -48,8 +48,10 @@ pub struct LiveImage {
     /// Calls hold it for reading, so that a batch ends only between them.
     batch: RwLock<Option<Batch>>,
     windows: Mutex<Windows>,
-    /// Frames come one after another, so their buffers are worth keeping.
+    /// Frames come one after another, so their buffers and the parsed metadata are worth keeping.
     for_frames: Buffers,
+    after_last_append: Mutex<Option<(StoredImage, Levels)>>,
+    has_appended: AtomicBool,
     is_closed: AtomicBool,
     process: u32,
 }
@@ -125,6 +127,8 @@ impl LiveImage {
             batch: RwLock::default(),
             windows: Mutex::default(),
             for_frames: Buffers::default(),
+            after_last_append: Mutex::default(),
+            has_appended: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
             process: std::process::id(),
         };
@@ -191,7 +195,12 @@ impl LiveImage {
         let (batch, session, settings) = (self.batch.read(), &self.begin(monitor)?, self.settings);
         supervise(settings.threads, 1, monitor, |crew| {
             let turn = session.metadata_turn(crew)?;
-            let (image, levels) = Levels::open(&self.location)?;
+            let known = self
+                .after_last_append
+                .lock()
+                .take()
+                .filter(|(image, levels)| image.node.is_current() && levels.has_stored_length());
+            let (image, levels) = known.map_or_else(|| Levels::open(&self.location), Ok)?;
             let frames = self.checked_frames(&image, &levels, frames)?;
             let start = levels.length();
             let longer = levels.with_length(start + frames.shape()[0]);
@@ -205,21 +214,20 @@ impl LiveImage {
             let takes_turns = depths().any(|depth| !start.is_multiple_of(depth));
             let updater =
                 Updater { levels: &longer, session, buffers: &self.for_frames, settings, crew, takes_turns };
+            self.has_appended.store(true, Relaxed);
+            session.keep_folder();
             session.mark_stale([&patches[0].region], settings.sync)?;
             let deferring = batch.as_ref().filter(|_| depths().any(|depth| depth > 1));
-            let store =
-                || if deferring.is_some() { updater.paste(&patches) } else { updater.write(&patches) };
-            let describe = || -> Result<_> {
-                let length = NewLength::prepare(&image, longer.length(), session, settings.sync)?;
-                Ok((length, self.observe(&image, &patches)?))
-            };
-            let (stored, described) = rayon::join(store, describe);
-            let (length, are_windows_due) = stored.and(described)?;
-            length.publish()?;
+            let (stored, (length, are_windows_due)) = rayon::join(
+                || if deferring.is_some() { updater.paste(&patches) } else { updater.write(&patches) },
+                || (NewLength::prepare(&image, longer.length()), self.observe(&image, &patches)),
+            );
+            stored.and(length)?.store(session, settings.sync)?;
             deferring.map_or(Ok(()), |batch| batch.defer(&patches, settings.sync))?;
             session.mark_fresh()?;
+            *self.after_last_append.lock() = Some((image, longer));
             drop(turn);
-            if are_windows_due { self.store_windows(session, crew) } else { Ok(()) }
+            if are_windows_due? { self.store_windows(session, crew) } else { Ok(()) }
         })
     }
 
@@ -308,6 +316,9 @@ impl LiveImage {
         if !self.windows.lock().is_empty() && !self.is_closed.load(Relaxed) {
             let session = self.begin(monitor)?;
             supervise(1, 1, monitor, |crew| self.store_windows(&session, crew))?;
+        }
+        if self.has_appended.swap(false, Relaxed) {
+            self.location.join(PRIVATE_FOLDER).remove_if_empty();
         }
         self.is_closed.store(true, Relaxed);
         Ok(())

@@ -1,12 +1,14 @@
 //! The levels of a stored image whose pyramid is ours, and so can be kept up to date.
 
+use serde_json::json;
+
 use crate::error::{Error, Result};
 use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
 use crate::ngff::{Marker, StoredImage};
 use crate::reduce::MAX_WINDOW;
 use crate::store::Location;
 use crate::write::plan::{Pyramid, stored_image};
-use crate::zarr::{ChunkWriter, StoredArray};
+use crate::zarr::{ChunkWriter, StoredArray, read_json};
 
 #[derive(Clone)]
 pub(super) struct Levels {
@@ -38,7 +40,7 @@ impl Levels {
         arrays.iter().try_for_each(|array| ChunkWriter::codec_of(array).map(drop))?;
 
         let mut levels = Self { arrays, marker };
-        // An append sets the lengths one by one, and level 0's counts.
+        // An append sets each level's length on its own, and level 0's counts.
         if levels.can_grow() {
             levels = levels.with_length(levels.length());
         }
@@ -71,6 +73,12 @@ impl Levels {
     /// That of the first axis.
     pub fn length(&self) -> usize {
         self.first().shape[0]
+    }
+
+    /// Whether level 0 has that length in the store too.
+    pub fn has_stored_length(&self) -> bool {
+        let stored = read_json(&self.first().node.main_document()).ok().flatten();
+        stored.is_some_and(|stored| stored.get("shape") == Some(&json!(self.first().shape)))
     }
 
     /// The same levels, as if their first axis had this length.

@@ -5,44 +5,65 @@ use serde_json::{Value, json};
 use crate::commit::Session;
 use crate::error::{Error, Result};
 use crate::ngff::{AxisName, LABELS, LiveRecord, StoredImage, label_names, namespace_mut, omero};
-use crate::store::NewFile;
+use crate::store::Location;
 use crate::write::cascade::contrast;
 use crate::write::plan::stored_image;
-use crate::zarr::{Attributes, Group, StoredArray, read_json};
+use crate::zarr::{Attributes, Group, StoredArray, read_json, to_bytes};
 
-/// The metadata that gives an image and its labels another length, ready to take its place.
+/// The metadata that gives an image and its labels another length.
 pub(super) struct NewLength<'a> {
     image: &'a StoredImage,
-    session: &'a Session,
     length: usize,
-    sync: bool,
-    /// Level 0's comes first, and the others follow it.
-    documents: Vec<NewFile>,
+    /// Level 0's comes first, and the rest follow it.
+    changes: Vec<Change>,
+}
+
+struct Change {
+    file: Location,
+    old: Vec<u8>,
+    new: Vec<u8>,
 }
 
 impl<'a> NewLength<'a> {
-    pub fn prepare(image: &'a StoredImage, length: usize, session: &'a Session, sync: bool) -> Result<Self> {
+    pub fn prepare(image: &'a StoredImage, length: usize) -> Result<Self> {
         let labels = followers(image)?;
         let own = image.levels.iter().filter(|(_, array)| array.shape[0] != length);
         let of_labels =
             labels.iter().flat_map(|label| &label.levels).filter(|(_, array)| array.shape[0] < length);
-        let firsts = Vec::from_iter(labels.iter().chain([image]).map(StoredImage::first));
-        let draft = |(_, array): &(_, StoredArray)| {
-            // If a loss of power empties a lower level's, that can be made again.
-            let is_durable = sync || firsts.iter().any(|first| std::ptr::eq(*first, array));
-            session.draft(&array.node.main_document(), &with_length(array, length)?, is_durable)
+        let change = |(_, array): &(_, StoredArray)| {
+            let file = array.node.main_document();
+            let mut document =
+                read_json(&file)?.ok_or_else(|| Error::damaged(&file, "it has been removed"))?;
+            let old = to_bytes(&document);
+            document.insert("shape".into(), json!([&[length], &array.shape[1..]].concat()));
+            Ok(Change { file, old, new: to_bytes(&document) })
         };
-        let documents = own.chain(of_labels).map(draft).collect::<Result<_>>()?;
-        Ok(Self { image, session, length, sync, documents })
+        Ok(Self { image, length, changes: own.chain(of_labels).map(change).collect::<Result<_>>()? })
     }
 
-    pub fn publish(self) -> Result<()> {
-        let Self { image, session, length, sync, documents } = self;
-        session.publish(documents, sync)?;
+    pub fn store(self, session: &Session, sync: bool) -> Result<()> {
+        // A frame must not wait for a disk that is busy with the frames before it.
+        let (image, mut hasty) = (self.image, Vec::new());
+        for Change { file, old, new } in self.changes {
+            if sync {
+                session.replace(&file, &new, sync)?;
+            } else if !(hasty.is_empty() && amend(&file, &old, &new)?) {
+                hasty.push((file, new));
+            }
+        }
+        session.replace_in_haste(hasty)?;
         if image.description.axes[0].name == AxisName::C && image.description.label.is_none() {
-            return add_channels(image, length, session, sync);
+            return add_channels(image, self.length, session, sync);
         }
         session.refresh_consolidated()
+    }
+}
+
+/// Turns `old` into `new` in place if one digit does that, as for nine frames in ten, and says whether it did.
+fn amend(file: &Location, old: &[u8], new: &[u8]) -> Result<bool> {
+    match Vec::from_iter((0..old.len()).filter(|&at| new.get(at) != Some(&old[at])).take(2))[..] {
+        [at] if old.len() == new.len() => file.amend(old, at, new[at]),
+        _ => Ok(false),
     }
 }
 
@@ -56,13 +77,6 @@ fn followers(image: &StoredImage) -> Result<Vec<StoredImage>> {
     }
     labels.retain(|label| label.description.axes[0].name == axis);
     Ok(labels)
-}
-
-fn with_length(array: &StoredArray, length: usize) -> Result<Value> {
-    let file = array.node.main_document();
-    let mut document = read_json(&file)?.ok_or_else(|| Error::damaged(&file, "it has been removed"))?;
-    document.insert("shape".into(), json!([&[length], &array.shape[1..]].concat()));
-    Ok(document.into())
 }
 
 /// Gives `omero` an entry for each of `count` channels, with a window that follows its pixels if it is new.
@@ -92,6 +106,6 @@ pub(super) fn edit_group(
     change(ome, &mut record);
     record.store(&mut ome["multiscales"][0]);
     let (_, document) = group.documents().pop().expect("a group's last document has its attributes");
-    session.publish(vec![session.draft(&image.node.main_document(), &document, true)?], sync)?;
+    session.replace(&image.node.main_document(), &to_bytes(&document), sync)?;
     session.refresh_consolidated()
 }

@@ -16,6 +16,7 @@ mod patch;
 mod queue;
 mod recovery;
 mod relink;
+mod shelf;
 mod state;
 mod supply;
 #[cfg(test)]

@@ -6,73 +6,73 @@ use twox_hash::XxHash3_64;
 
 use super::buffers::Reductions;
 use super::composer::{Composer, Input, Pixels, Touch};
+use super::shelf::Shelf;
 use super::updater::Updater;
 use crate::error::Result;
 use crate::grid::{Dims, Region};
 use crate::pixel::View;
 use crate::reduce::reduced;
-use crate::store::{NewFile, sync_folders};
-use crate::zarr::{FileRewrite, StoredArray};
+use crate::runtime::Agenda;
+use crate::zarr::StoredArray;
 
 /// The most pixels of a shard, in bytes, that one thread encodes before they are written.
 const RUN_BYTES: usize = 4 << 20;
 /// With no more chunks than this for each thread, a level alone would leave threads idle.
 const FEW: usize = 2;
-/// The most files that are left on their way to disk while the work goes on.
-const MOST_SETTLING: usize = 32;
 
 pub(super) struct Pass<'a> {
     updater: &'a Updater<'a>,
+    shelf: &'a Shelf<'a>,
     number: usize,
     array: &'a StoredArray,
     input: Input<'a>,
     /// Present if each chunk is to be reduced while it is at hand.
     factors: Option<&'a Dims>,
     reductions: Mutex<Reductions>,
-    /// Files that have to be on disk before they take their place.
-    settling: Mutex<Vec<NewFile>>,
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(updater: &'a Updater<'a>, number: usize, input: Input<'a>, reduces: bool) -> Self {
+    pub fn new(
+        updater: &'a Updater<'a>,
+        shelf: &'a Shelf<'a>,
+        number: usize,
+        input: Input<'a>,
+        reduces: bool,
+    ) -> Self {
         let (levels, array) = (updater.levels, &updater.levels.arrays[number]);
         // A chunk can be reduced on its own only if it is whole windows.
         let factors =
             levels.marker.steps.get(number).filter(|_| reduces && levels.cells(number).cell == array.chunks);
         let reductions = Mutex::new(Reductions::within(updater.settings.spare / 4));
-        Self { updater, number, array, input, factors, reductions, settling: Mutex::default() }
+        Self { updater, shelf, number, array, input, factors, reductions }
     }
 
-    /// Rewrites the files, and hands what their chunks reduce to on to the `next` level's work.
-    pub fn run(mut self, next: impl FnOnce(Reductions) -> Result<()> + Send) -> Result<()> {
+    /// Rewrites the files, or leaves that to `agenda`, and returns what their chunks reduce to.
+    pub fn run(mut self, agenda: &Agenda<'_, 'a>) -> Result<Reductions> {
+        let Self { updater, shelf, number, array, .. } = self;
         let (touches, threads) = (self.touches(), rayon::current_num_threads());
         let files = Vec::from_iter(touches.chunk_by(|a, b| a.file == b.file));
-        let is_own = !self.updater.takes_turns && self.array.sharding.is_none();
+        let is_own = !updater.takes_turns && array.sharding.is_none();
         let is_small = files.len() <= FEW * threads
-            && files.len().saturating_mul(self.array.chunk_bytes()) <= self.reductions.get_mut().room() / 2;
-        if is_own && is_small && self.factors.is_some() {
-            // The next level needs nothing of this one's files, so the two are worked on together.
+            && files.len().saturating_mul(array.chunk_bytes()) <= self.reductions.get_mut().room() / 2;
+        let is_last = number + 1 == updater.levels.arrays.len();
+        if is_own && is_small && (self.factors.is_some() || is_last) {
+            // The next level needs nothing of this one's files, so all levels are stored together.
             let chunks: Vec<_> =
                 files.par_iter().map(|touches| self.compose_and_reduce(touches)).collect::<Result<_>>()?;
-            let reductions = self.hand_over();
-            let store = || {
-                chunks
-                    .into_par_iter()
-                    .with_max_len(1)
-                    .try_for_each(|(first, pixels)| self.store(first, pixels))
-            };
-            let (rest, stored) = rayon::join(|| next(reductions), store);
-            return stored.and_then(|()| self.settle(0)).and(rest);
+            for (chunk, pixels) in chunks {
+                agenda.add(move || store(updater, shelf, number, chunk, pixels));
+            }
+            return Ok(self.hand_over());
         }
 
         // Threads share either the files or each file's chunks. With both, one that holds a file's lock
         // could take up another file while it waits.
-        match files.len() == 1 || self.array.sharding.is_some() && files.len() < threads {
+        match files.len() == 1 || array.sharding.is_some() && files.len() < threads {
             true => files.iter().try_for_each(|touches| self.rewrite(touches, threads))?,
             false => files.iter().par_bridge().try_for_each(|touches| self.rewrite(touches, 1))?,
         }
-        self.settle(0)?;
-        next(self.hand_over())
+        shelf.settle().map(|()| self.hand_over())
     }
 
     /// By file, then in the order in which a shard holds its chunks.
@@ -102,24 +102,12 @@ impl<'a> Pass<'a> {
         std::mem::take(self.reductions.get_mut())
     }
 
-    fn compose_and_reduce(&self, touches: &[Touch]) -> Result<(Touch, Pixels<'a>)> {
+    fn compose_and_reduce(&self, touches: &[Touch]) -> Result<(usize, Pixels<'a>)> {
         let pixels = self.updater.buffers.scratch.with(|scratch| {
             Composer::new(self.updater, self.number, scratch).compose(touches, &self.input)
         })?;
         self.keep_reduced(touches[0].chunk, &pixels.view(self.array), None);
-        Ok((touches[0], pixels))
-    }
-
-    /// Stores a chunk that is a file, and that nobody else writes.
-    fn store(&self, touch: Touch, pixels: Pixels) -> Result<()> {
-        self.updater.crew.check()?;
-        let mut rewrite = self.begin(touch.file)?;
-        self.updater
-            .buffers
-            .writers
-            .with(|writer| rewrite.replace(0, writer.encode(self.array, &pixels.view(self.array))?))?;
-        self.remember(touch.chunk, pixels);
-        self.publish(rewrite)
+        Ok((touches[0].chunk, pixels))
     }
 
     /// Replaces the one file that `touches` are in, with its chunks shared among `threads`.
@@ -129,11 +117,11 @@ impl<'a> Pass<'a> {
         let name = || format!("{}-{}", self.number, self.array.key(&index).replace('/', "."));
         let _turn = takes_turns.then(|| session.turn(&name(), crew)).transpose()?;
 
-        let mut rewrite = self.begin(touches[0].file)?;
+        let mut rewrite = self.shelf.begin(self.number, &index)?;
         let chunks = Vec::from_iter(touches.chunk_by(|a, b| a.chunk == b.chunk));
         if threads == 1 || chunks.len() == 1 {
             self.encode(&chunks, |slot, encoded| rewrite.replace(slot, encoded))?;
-            return self.publish(rewrite);
+            return self.shelf.publish(self.number, rewrite, takes_turns);
         }
         let encode = |chunks| {
             let mut done = Vec::new();
@@ -151,7 +139,7 @@ impl<'a> Pass<'a> {
                 .flatten()
                 .try_for_each(|(slot, encoded)| rewrite.replace(*slot, encoded.as_deref()))?;
         }
-        self.publish(rewrite)
+        self.shelf.publish(self.number, rewrite, takes_turns)
     }
 
     /// Hands `store` the slot and the new bytes of each of `chunks`, which are in one file.
@@ -170,7 +158,7 @@ impl<'a> Pass<'a> {
                     self.keep_reduced(chunk, &pixels.view(array), encoded.filter(|_| takes_turns));
                     store(array.place_of(&array.chunk_grid().cells().nth(chunk)).1, encoded)
                 })?;
-                self.remember(chunk, pixels);
+                pixels.remember(buffers, (self.number, chunk));
                 Ok(())
             })
         })
@@ -187,58 +175,14 @@ impl<'a> Pass<'a> {
             self.reductions.lock().chunks.insert(chunk, entry);
         }
     }
+}
 
-    fn remember(&self, chunk: usize, pixels: Pixels) {
-        if let Pixels::Composed(pixels) = pixels {
-            self.updater.buffers.remember((self.number, chunk), pixels);
-        }
-    }
-
-    fn begin(&self, file: usize) -> Result<FileRewrite<'a>> {
-        let index = self.array.file_grid().cells().nth(file);
-        // A loss of power must not take the pixels that were there before.
-        let is_durable =
-            self.updater.settings.sync || self.number == 0 && self.array.file(&index).exists()?;
-        Ok(FileRewrite::new(self.array, &index, self.updater.session.workspace(), is_durable))
-    }
-
-    fn publish(&self, rewrite: FileRewrite) -> Result<()> {
-        let (location, is_durable, top) =
-            (rewrite.location.clone(), rewrite.is_durable, &self.array.node.location);
-        match rewrite.into_file()? {
-            Some(file) if !is_durable => file.finish(),
-            // Its lock ends with this call.
-            Some(file) if self.updater.takes_turns => self.finish_durably(file),
-            Some(file) => {
-                self.settling.lock().push(file);
-                self.settle(MOST_SETTLING)
-            }
-            None => {
-                location.remove()?;
-                // A writer that was killed may have made a folder and no file, so this is done in any case.
-                for folder in location.folders_within(top).filter(|folder| folder.path() != top.path()) {
-                    if !folder.remove_if_empty() && folder.exists()? {
-                        break;
-                    }
-                }
-                if self.updater.settings.sync { sync_folders([&location], top) } else { Ok(()) }
-            }
-        }
-    }
-
-    /// Finishes the files that have been settling longest, until only `rest` are left.
-    fn settle(&self, rest: usize) -> Result<()> {
-        let due = {
-            let mut files = self.settling.lock();
-            let count = files.len().saturating_sub(rest);
-            Vec::from_iter(files.drain(..count))
-        };
-        due.into_par_iter().try_for_each(|file| self.finish_durably(file))
-    }
-
-    fn finish_durably(&self, mut file: NewFile) -> Result<()> {
-        let location = file.location.clone();
-        file.sync().and_then(|()| file.finish())?;
-        if self.updater.settings.sync { sync_folders([&location], &self.array.node.location) } else { Ok(()) }
-    }
+/// Stores a chunk that is a file, and that nobody else writes.
+fn store(updater: &Updater, shelf: &Shelf, number: usize, chunk: usize, pixels: Pixels) -> Result<()> {
+    updater.crew.check()?;
+    let array = &updater.levels.arrays[number];
+    let mut rewrite = shelf.begin(number, &array.chunk_grid().cells().nth(chunk))?;
+    updater.buffers.writers.with(|writer| rewrite.replace(0, writer.encode(array, &pixels.view(array))?))?;
+    pixels.remember(updater.buffers, (number, chunk));
+    shelf.publish(number, rewrite, false)
 }

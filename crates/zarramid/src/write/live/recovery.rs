@@ -46,7 +46,7 @@ fn mend(logs: Vec<Abandoned>, session: &Session, settings: Settings, crew: &Crew
             let frames = longer.frames_from(levels.length());
             updater(&longer).write(&[Patch::new(frames.clone(), first.fill.repeated(&frames.shape))])?;
         }
-        NewLength::prepare(&image, levels.length(), session, settings.sync)?.publish()?;
+        NewLength::prepare(&image, levels.length())?.store(session, settings.sync)?;
     }
     drop(turn);
 

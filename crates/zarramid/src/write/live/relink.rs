@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Settings;
-use super::buffers::{Buffers, Reductions};
+use super::buffers::Buffers;
 use super::levels::Levels;
 use super::state::State;
 use super::supply::{Supply, supplies};
@@ -19,7 +19,7 @@ use crate::ngff::{MosaicRecord, StoredImage};
 use crate::runtime::Crew;
 use crate::store::sync_folders;
 use crate::write::plan::{Extent, Output, documents_of, hull, plan_canvas};
-use crate::zarr::{Document, StoredArray};
+use crate::zarr::{Document, StoredArray, to_bytes};
 
 /// Puts the mosaic on `extent`, or on as much more as it takes to lose no chunk.
 pub(super) fn relink(
@@ -81,14 +81,14 @@ pub(super) fn relink(
     let remade = |(supply, array): (&Supply, &StoredArray)| {
         supply.remade.iter().map(|index| array.chunk_grid().region(index)).collect()
     };
-    let regions = Vec::from_iter(supplies.iter().zip(&levels.arrays).map(remade));
-    updater.remake(1, &regions[1..], Reductions::default())?;
+    updater.remake(supplies.iter().zip(&levels.arrays).skip(1).map(remade))?;
 
     for (path, documents) in documents(&output, &before.image) {
-        let drafts = documents
-            .iter()
-            .map(|(name, document)| session.draft(&staging.join(path).join(name), document, true));
-        session.publish(drafts.collect::<Result<_>>()?, true)?;
+        for (name, document) in documents {
+            let file = staging.join(path).join(name);
+            session.replace(&file, &to_bytes(&document), false)?;
+            files.push(file);
+        }
     }
     sync_folders(&files, &staging)?;
     crew.check().and_then(|()| session.commit(&intent))

@@ -7,15 +7,16 @@
 use std::collections::HashMap;
 
 use super::Settings;
-use super::buffers::{Buffers, Reductions};
+use super::buffers::Buffers;
 use super::composer::Input;
 use super::levels::Levels;
 use super::pass::Pass;
 use super::patch::Patch;
+use super::shelf::Shelf;
 use crate::commit::Session;
 use crate::error::Result;
 use crate::grid::{Dims, Grid, Region};
-use crate::runtime::Crew;
+use crate::runtime::{Agenda, Crew};
 
 pub(super) struct Updater<'a> {
     pub levels: &'a Levels,
@@ -30,34 +31,46 @@ pub(super) struct Updater<'a> {
 impl Updater<'_> {
     /// Stores `patches`, and all that follows from them.
     pub fn write(&self, patches: &[Patch]) -> Result<()> {
-        let changed = patches.iter().map(|patch| patch.region.clone()).collect();
-        Pass::new(self, 0, Input::Patches(patches), true)
-            .run(|reductions| self.cascade(0, changed, reductions))
+        self.update(patches, self.below(patches.iter().map(|patch| patch.region.clone()).collect()))
     }
 
     /// Stores `patches` in level 0 alone.
     pub fn paste(&self, patches: &[Patch]) -> Result<()> {
-        Pass::new(self, 0, Input::Patches(patches), false).run(|_| Ok(()))
+        self.update(patches, std::iter::empty())
     }
 
     /// Makes the lower levels follow `changed` regions of level 0. Each file is rewritten once.
     pub fn refresh(&self, changed: Vec<Region>) -> Result<()> {
-        self.cascade(0, changed, Reductions::default())
+        self.remake(self.below(changed))
     }
 
-    /// Makes regions of the levels from `number` on again: one list for each, without overlaps.
-    pub fn remake(&self, number: usize, regions: &[Vec<Region>], above: Reductions) -> Result<()> {
-        let [own, rest @ ..] = regions else { return Ok(()) };
-        Pass::new(self, number, Input::Above(own, above), true)
-            .run(|made| self.remake(number + 1, rest, made))
+    /// Makes regions of the `lower` levels again: a list for each from level 1 on, without overlaps.
+    pub fn remake(&self, lower: impl Iterator<Item = Vec<Region>>) -> Result<()> {
+        self.update(&[], lower)
     }
 
-    fn cascade(&self, above: usize, changed: Vec<Region>, reductions: Reductions) -> Result<()> {
-        let Some(factors) = self.levels.marker.steps.get(above) else { return Ok(()) };
-        let disjoint = merged(changed, &self.levels.cells(above));
-        let changed = Vec::from_iter(disjoint.into_iter().map(|region| region.coarsened(factors)));
-        let pass = Pass::new(self, above + 1, Input::Above(&changed, reductions), true);
-        pass.run(|made| self.cascade(above + 1, changed.clone(), made))
+    /// For each lower level, the regions that follow from `changed` ones of level 0.
+    fn below(&self, changed: Vec<Region>) -> impl Iterator<Item = Vec<Region>> {
+        self.levels.marker.steps.iter().enumerate().scan(changed, |changed, (above, factors)| {
+            let disjoint = merged(std::mem::take(changed), &self.levels.cells(above));
+            changed.extend(disjoint.into_iter().map(|region| region.coarsened(factors)));
+            Some(changed.clone())
+        })
+    }
+
+    fn update(&self, patches: &[Patch], lower: impl Iterator<Item = Vec<Region>>) -> Result<()> {
+        let (shelf, mut lower) =
+            (&Shelf::new(self.levels, self.session, self.settings.sync), lower.peekable());
+        Agenda::run(|agenda| {
+            let mut reductions =
+                Pass::new(self, shelf, 0, Input::Patches(patches), lower.peek().is_some()).run(agenda)?;
+            for (above, regions) in lower.enumerate() {
+                reductions =
+                    Pass::new(self, shelf, above + 1, Input::Above(regions, reductions), true).run(agenda)?;
+            }
+            Ok(())
+        })?;
+        shelf.settle()
     }
 }
 

@@ -12,8 +12,10 @@ use crate::pixel::DType;
 use crate::write::cascade::{PERCENTILES, Sample, contrast, percentile};
 use crate::zarr::Attributes;
 
-/// About how many pixels of a channel are looked at each time that their number doubles.
-const SAMPLE: u64 = 1 << 15;
+/// About how many pixels of a channel are looked at for as many as its window stands for.
+const SAMPLE: u64 = 1 << 13;
+/// The first pixels decide the most, since later ones only widen it.
+const FIRST_SAMPLE: u64 = 1 << 16;
 
 /// For each channel, what has been written since its window was last stored.
 #[derive(Default)]
@@ -51,7 +53,10 @@ impl Windows {
                 continue;
             };
             let share = per_channel(patch) as f64 / fewest.max(in_all) as f64;
-            let (shape, most) = (patch.pixels.shape(), (SAMPLE as f64 * share).ceil() as usize);
+            let (shape, most) = (
+                patch.pixels.shape(),
+                (if fewest == 0 { FIRST_SAMPLE } else { SAMPLE } as f64 * share).ceil() as usize,
+            );
             let sample = Sample::of_shape(shape, image.first().dtype, axis, most);
             sample.add(&Region::whole(shape), &patch.pixels);
             for (n, values) in sample.into_values().into_iter().enumerate() {
@@ -72,7 +77,7 @@ impl Windows {
             // A writer may end without a close, so what would show is stored at once.
             let would_show =
                 tally.outside > 3.0 * PERCENTILES[0] / 100.0 * earlier.saturating_add(tally.pixels) as f64;
-            would_show || tally.pixels >= earlier.max(1) || tally.values.len() as u64 > 2 * SAMPLE
+            would_show || earlier == 0 && tally.pixels > 0 || tally.values.len() as u64 > 16 * SAMPLE
         };
         self.0.iter().enumerate().any(is_due)
     }
