@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use super::metadata::{Edition, topics};
 use super::{Findings, ProblemKind, Subject};
-use crate::commit::Leftover;
+use crate::commit::{Leftover, PRIVATE_FOLDER};
 use crate::error::Result;
 use crate::ngff::{LABELS, is_image};
 use crate::runtime::Crew;
@@ -109,6 +109,9 @@ impl<'a> Survey<'a> {
 
     /// Reports what a write has left in a node, once any tidying is done.
     fn leftover(&self, node: &Location) -> Option<Leftover> {
+        if self.tidies {
+            node.join(PRIVATE_FOLDER).remove_if_empty();
+        }
         // A folder that can't be looked into is reported when its metadata is read.
         let mut leftover = Leftover::of(node).ok()??;
         if self.tidies && matches!(leftover, Leftover::CutShort | Leftover::Stale | Leftover::Litter) {
