@@ -31,7 +31,6 @@ class Image(Pixels):
         self, image: _core.Image, series: int | None, threads: int | None, access: WriteAccess | None = None
     ) -> None:
         self._opened, self._series, self._threads, self._access = image, series, threads, access
-        self._axes = [axis[0] for axis in image.levels[0].axes]
         # Two changes in quick succession can leave a file with one size and time.
         self._has_changed = False
 
@@ -117,7 +116,7 @@ class Image(Pixels):
 
         They are stored, on every level, when it returns. The image's labels get the new length too.
         """
-        self._writable.image.append(to_numpy(in_order(data, self._axes)))
+        self._writable.image.append(to_numpy(in_order(data, lambda: self.axes)))
         self._has_changed = True
 
     @contextmanager

@@ -26,7 +26,6 @@ class Mosaic:
 
     def __init__(self, mosaic: _core.Mosaic, threads: int | None, group: object = None) -> None:
         self._mosaic, self._threads, self._group = mosaic, threads, group
-        self._axes = Image(_core.Image(mosaic.path, None), None, threads).axes
         weakref.finalize(self, _close_untrimmed, mosaic, os.getpid())
 
     @property
@@ -53,6 +52,9 @@ class Mosaic:
     def image(self) -> Image:
         """The canvas with every tile so far, for reading. Its `translation` is that of its first pixel."""
         self.flush()
+        return self._stored()
+
+    def _stored(self) -> Image:
         return Image(_core.Image(self.path, None), None, self._threads)
 
     def add(self, tile: Any, *, y: int, x: int) -> None:
@@ -61,7 +63,9 @@ class Mosaic:
         It has the mosaic's own type and leading shape. Its array is yours again at once, while a copy
         may wait for up to a second.
         """
-        self._mosaic.add(to_numpy(in_order(tile, self._axes)), _pixel("y", y), _pixel("x", x))
+        self._mosaic.add(
+            to_numpy(in_order(tile, lambda: self._stored().axes)), _pixel("y", y), _pixel("x", x)
+        )
 
     def flush(self) -> None:
         """Stores every tile so far, on every level."""

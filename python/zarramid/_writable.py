@@ -53,8 +53,7 @@ class WriteAccess:
     def assign(self, key: Any, data: Any, array: _core.Array) -> None:
         shape, dtype = tuple(array.shape), np.dtype(array.dtype)
         selection = select(key, shape)
-        axes = [array.axes[axis][0] for axis in selection.kept if axis is not None]
-        data = in_order(data, axes)
+        data = in_order(data, lambda: [array.axes[axis][0] for axis in selection.kept if axis is not None])
         if not is_dask(data) or data.nbytes <= _MOST_LOADED:
             pixels = _arranged(_converted(data, dtype, self.path), selection, shape, self.path)
             return self.image.write(places(selection.ranges), pixels)

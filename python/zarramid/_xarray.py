@@ -1,6 +1,6 @@
 """An xarray's dimensions and coordinates, as axes and channels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,11 @@ def describe(traits: Traits, array: Any, axes: Sequence[str] | None) -> None:
         traits.axes.append(axis)
 
 
-def in_order(data: Any, axes: Sequence[str]) -> Any:
-    """An xarray's pixels, with its dimensions in the order of `axes` if they are among those."""
+def in_order(data: Any, read_axes: Callable[[], Sequence[str]]) -> Any:
+    """An xarray's pixels, with its dimensions in the order of the axes if they are among those."""
     if not is_instance(data, "xarray", "DataArray"):
         return data
-    names = list(axis_names(data.dims) or ())
+    names, axes = list(axis_names(data.dims) or ()), read_axes()
     if names and set(names) <= set(axes):
         data = data.transpose(*(data.dims[names.index(axis)] for axis in axes if axis in names))
     return data.data

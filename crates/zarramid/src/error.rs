@@ -48,6 +48,10 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    pub(crate) fn absent(path: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::NotFound, "it does not exist. Check the path").about(path)
+    }
+
     /// A file that is fine, but not of a kind that we read. `problem` ends with its remedy.
     pub(crate) fn format(path: impl fmt::Display, problem: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Format, format!("{path}: {problem}"))

@@ -20,7 +20,7 @@ pub(crate) use journal::{Journal, Work, Written};
 pub(crate) use leftover::Leftover;
 pub(crate) use log::{Digest, FileSet, Log, Record, read_log};
 pub(crate) use occupant::{LITTER, Occupant, open_node};
-pub(crate) use private::{NAME as PRIVATE_FOLDER, busy};
+pub(crate) use private::{NAME as PRIVATE_FOLDER, busy, overwrite_waiting};
 pub(crate) use session::{Abandoned, Session};
 pub(crate) use site::{Site, Token};
 pub(crate) use transaction::Transaction;

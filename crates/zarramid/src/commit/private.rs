@@ -135,6 +135,13 @@ pub(crate) fn busy(node: &Location) -> Error {
     Error::new(ErrorKind::Exists, problem).about(node)
 }
 
+/// The refusal of a write that would discard the work of an interrupted overwrite.
+pub(crate) fn overwrite_waiting(node: &Location) -> Error {
+    let problem = "an overwrite of it was interrupted, and its work is waiting. Finish that with overwrite and \
+                   resume=NAME, or give it up by removing the folder .zarramid in there";
+    Error::new(ErrorKind::Exists, problem).about(node)
+}
+
 /// A private folder that we hold. Only an exclusive holder may use its methods.
 pub(super) struct Locked {
     pub private: Private,

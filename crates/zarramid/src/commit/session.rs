@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::intent::{Failure, finish_commit};
-use super::private::{BRIEF_WAIT, LONG_WAIT, Locked, Private, STALE, busy, pause};
+use super::private::{BRIEF_WAIT, LONG_WAIT, Locked, Private, STALE, busy, overwrite_waiting, pause};
 use super::{Intent, Token, settle};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::grid::Region;
-use crate::ngff::{LABELS, is_image};
+use crate::ngff::{above_labels, is_image};
 use crate::runtime::Crew;
 use crate::store::{Access, Held, Location, Locking, NewFile, sync_folders};
 use crate::zarr::{Node, refresh_consolidated};
@@ -56,8 +56,8 @@ impl Session {
             || [private.journal(), private.mosaic_sign()].iter().any(|sign| sign.exists().unwrap_or(true));
         let may_wait = |waited| waited < BRIEF_WAIT || waited < LONG_WAIT && !is_taken();
         // A mosaic that has labels leaves them alone.
-        let image = node.parent().filter(|folder| folder.name() == LABELS).and_then(|labels| labels.parent());
-        let image = image.filter(|image| matches!(Node::read(image), Ok(Some(node)) if is_image(&node)));
+        let image =
+            above_labels(node).filter(|image| matches!(Node::read(image), Ok(Some(node)) if is_image(&node)));
         let owner =
             image.filter(|image| !Private::of(image).is_open_mosaic()).map(|image| Self::shared(&image));
         let owner = owner.transpose()?.map(Box::new);
@@ -74,9 +74,7 @@ impl Session {
     pub fn exclusive(node: &Location) -> Result<Self> {
         let session = Self::begin(node, Access::Exclusive, |waited| waited < BRIEF_WAIT)?;
         if session.locked().private.journal().exists()? {
-            let problem = "an overwrite of it was interrupted, and its work is waiting. Finish that with resume, \
-                           or give it up by removing the folder .zarramid in there";
-            return Err(Error::new(ErrorKind::Exists, problem).about(node));
+            return Err(overwrite_waiting(node));
         }
         session.start_afresh()?;
         Ok(session)
@@ -84,7 +82,7 @@ impl Session {
 
     fn begin(node: &Location, access: Access, may_wait: impl Fn(Duration) -> bool) -> Result<Self> {
         if !node.exists()? {
-            return Err(Error::new(ErrorKind::NotFound, "it does not exist. Check the path").about(node));
+            return Err(Error::absent(node));
         }
         settle(node)?;
         let locked = Private::of(node).lock_while(access, may_wait)?;

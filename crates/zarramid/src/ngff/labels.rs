@@ -61,6 +61,11 @@ fn listed(attributes: &Attributes) -> Vec<String> {
     names.filter_map(Value::as_str).map(String::from).collect()
 }
 
+/// Where its image would be, if `node` lies where label images do.
+pub(crate) fn above_labels(node: &Location) -> Option<Location> {
+    node.parent().filter(|folder| folder.name() == LABELS)?.parent()
+}
+
 /// The names of an image's label images.
 pub(crate) fn label_names(image: &Location) -> Result<Vec<String>> {
     Ok(Node::read(&image.join(LABELS))?.map(|group| listed(&group.attributes)).unwrap_or_default())

@@ -17,7 +17,7 @@ pub use channel::{Channel, Color};
 pub(crate) use coordinates::{listed_axes, parse_axes, transform};
 pub use description::Description;
 pub use labels::LabelDisplay;
-pub(crate) use labels::{LABELS, TABLES, check_label_name, label_names, with_labels};
+pub(crate) use labels::{LABELS, TABLES, above_labels, check_label_name, label_names, with_labels};
 pub use live::Area;
 pub(crate) use live::{LiveRecord, MosaicRecord};
 pub(crate) use multiscale::{Dataset, Marker, Multiscale};

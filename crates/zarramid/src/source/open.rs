@@ -7,7 +7,7 @@ use super::npy::{self, Npy};
 use super::tiff::{self, Tiff};
 use super::{Arranged, Source, ZarrSource};
 use crate::commit::{is_committing, open_node};
-use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::error::{Error, Result, refuse};
 use crate::ngff::{Description, LABELS, StoredImage, TABLES, is_image, namespace};
 use crate::store::{Kind, Location};
 use crate::zarr::{Node, StoredArray};
@@ -58,7 +58,7 @@ pub(crate) fn find(location: &Location, series: Option<usize>) -> Result<Found> 
 fn look(location: &Location, series: Option<usize>) -> Result<Found> {
     let found = match location.kind()? {
         None => {
-            return Err(Error::new(ErrorKind::NotFound, "it does not exist. Check the path").about(location));
+            return Err(Error::absent(location));
         }
         Some(Kind::File) => in_file(location.path(), series)?,
         Some(Kind::Folder) => match open_node(location)? {

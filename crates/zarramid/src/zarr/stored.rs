@@ -8,7 +8,7 @@ use super::pipeline::{Pipeline, name_and_settings};
 use super::{Node, ZarrFormat};
 use crate::codec::{MAX_CHUNK_BYTES, Step};
 use crate::error::{Error, Result};
-use crate::grid::{Dims, Grid, Region, volume, zip_with};
+use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
 use crate::pixel::{DType, Fill, Scalar};
 use crate::store::{Kind, Location};
 
@@ -109,6 +109,17 @@ impl StoredArray {
     /// The grid of stored files: shards, or else chunks.
     pub fn file_grid(&self) -> Grid {
         Grid::new(&self.shape, self.shards().unwrap_or(&self.chunks))
+    }
+
+    /// The grid of units that are whole chunks and whole windows of `factors`.
+    pub fn cell_grid(&self, factors: &[usize]) -> Grid {
+        Grid::new(&self.shape, &zip_with(&self.chunks, factors, lcm))
+    }
+
+    /// The most bytes of pixels in one of those.
+    pub fn cell_bytes(&self, factors: &[usize]) -> usize {
+        volume(&zip_with(&self.cell_grid(factors).cell, &self.shape, usize::min))
+            .saturating_mul(self.dtype.size())
     }
 
     /// The places that a file has for chunks.

@@ -17,7 +17,6 @@ use crate::error::{Result, refuse};
 use crate::runtime::{Monitor, default_budget, default_threads, supervise};
 use crate::zarr::ChunkReader;
 use examiner::Examiner;
-pub(super) use reducer::piece_bytes;
 
 pub(super) fn check(
     subjects: &[Subject],
@@ -71,8 +70,7 @@ fn working_memory(subject: &Subject) -> usize {
     let reader = subject.readable().map(|(_, array)| ChunkReader::memory(array)).fold(0, usize::max);
     let Some(pyramid) = &subject.pyramid else { return reader };
     let steps = subject.levels.iter().zip(&pyramid.marker.steps);
-    let piece =
-        steps.filter_map(|(above, step)| Some(piece_bytes(above.as_ref()?, step))).fold(0, usize::max);
+    let piece = steps.filter_map(|(above, step)| Some(above.as_ref()?.cell_bytes(step))).fold(0, usize::max);
     // Two levels are judged, each with a second opinion: that is four times a reader, copies and a reducer.
     4 * (2 * reader + 2 * piece + reader / 2)
 }

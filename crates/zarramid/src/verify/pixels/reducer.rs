@@ -1,7 +1,7 @@
 //! What a level should hold, going by the one above.
 
 use crate::error::Result;
-use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
+use crate::grid::{Dims, Grid, Region, lcm, zip_with};
 use crate::pixel::{Buffer, View};
 use crate::reduce::{Method, reduced};
 use crate::runtime::Crew;
@@ -17,12 +17,6 @@ pub(super) struct Reducer<'a> {
     reader: ChunkReader<'a>,
     gathered: Buffer,
     reduced: Buffer,
-}
-
-/// The most bytes of `above` that one piece is made from.
-pub(in crate::verify) fn piece_bytes(above: &StoredArray, factors: &[usize]) -> usize {
-    let piece = zip_with(&zip_with(&above.chunks, factors, lcm), &above.shape, usize::min);
-    volume(&piece).saturating_mul(above.dtype.size())
 }
 
 impl<'a> Reducer<'a> {

@@ -12,7 +12,6 @@ use crate::ngff::{Axis, Marker, parse_axes, transform};
 use crate::reduce::{MAX_WINDOW, Method};
 use crate::store::Location;
 use crate::verify::metadata::list;
-use crate::verify::pixels::piece_bytes;
 use crate::verify::subject::{Condition, Obstacle, Pyramid};
 use crate::verify::{ProblemKind, Subject};
 use crate::zarr::{DOCUMENTS, Node, StoredArray};
@@ -30,8 +29,7 @@ impl Survey<'_> {
         }
         let is_workable = |(step, above): (&Dims, &Level)| {
             let above = above.array.as_ref().ok().filter(|above| above.shape.len() == step.len());
-            volume(step) <= MAX_WINDOW
-                && above.is_none_or(|above| piece_bytes(above, step) <= MAX_CHUNK_BYTES)
+            volume(step) <= MAX_WINDOW && above.is_none_or(|above| above.cell_bytes(step) <= MAX_CHUNK_BYTES)
         };
         let marker = Marker::parse(entry, &axes, levels.len()).filter(|marker| {
             marker.method.check(finest.dtype).is_ok() && marker.steps.iter().zip(levels).all(is_workable)

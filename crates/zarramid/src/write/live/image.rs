@@ -51,7 +51,6 @@ pub struct LiveImage {
     /// Frames come one after another, so their buffers and the parsed metadata are worth keeping.
     for_frames: Buffers,
     after_last_append: Mutex<Option<(StoredImage, Levels)>>,
-    has_appended: AtomicBool,
     is_closed: AtomicBool,
     process: u32,
 }
@@ -128,7 +127,6 @@ impl LiveImage {
             windows: Mutex::default(),
             for_frames: Buffers::default(),
             after_last_append: Mutex::default(),
-            has_appended: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
             process: std::process::id(),
         };
@@ -214,7 +212,6 @@ impl LiveImage {
             let takes_turns = depths().any(|depth| !start.is_multiple_of(depth));
             let updater =
                 Updater { levels: &longer, session, buffers: &self.for_frames, settings, crew, takes_turns };
-            self.has_appended.store(true, Relaxed);
             session.keep_folder();
             session.mark_stale([&patches[0].region], settings.sync)?;
             let deferring = batch.as_ref().filter(|_| depths().any(|depth| depth > 1));
@@ -317,10 +314,10 @@ impl LiveImage {
             let session = self.begin(monitor)?;
             supervise(1, 1, monitor, |crew| self.store_windows(&session, crew))?;
         }
-        if self.has_appended.swap(false, Relaxed) {
+        if !self.is_closed.swap(true, Relaxed) {
+            // Appends leave it there.
             self.location.join(PRIVATE_FOLDER).remove_if_empty();
         }
-        self.is_closed.store(true, Relaxed);
         Ok(())
     }
 }

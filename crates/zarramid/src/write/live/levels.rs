@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::error::{Error, Result};
-use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
+use crate::grid::{Dims, Grid, Region, volume, zip_with};
 use crate::ngff::{Marker, StoredImage};
 use crate::reduce::MAX_WINDOW;
 use crate::store::Location;
@@ -42,7 +42,7 @@ impl Levels {
         let mut levels = Self { arrays, marker };
         // An append sets each level's length on its own, and level 0's counts.
         if levels.can_grow() {
-            levels = levels.with_length(levels.length());
+            levels.set_length(levels.length());
         }
         let follows = |(pair, factors): (&[StoredArray], &Dims)| {
             pair[1].dtype == pair[0].dtype
@@ -84,8 +84,12 @@ impl Levels {
     /// The same levels, as if their first axis had this length.
     pub fn with_length(&self, length: usize) -> Self {
         let mut levels = self.clone();
-        levels.arrays.iter_mut().for_each(|array| array.shape[0] = length);
+        levels.set_length(length);
         levels
+    }
+
+    fn set_length(&mut self, length: usize) {
+        self.arrays.iter_mut().for_each(|array| array.shape[0] = length);
     }
 
     /// The whole frames from `start` on.
@@ -93,18 +97,8 @@ impl Levels {
         Region::whole(&self.first().shape).with_range(0, start..self.length())
     }
 
-    /// The units of a level that are whole chunks and whole windows.
+    /// The units of a level above the last that are whole chunks and whole windows.
     pub fn cells(&self, number: usize) -> Grid {
-        let array = &self.arrays[number];
-        let factors = self.marker.steps.get(number);
-        Grid::new(
-            &array.shape,
-            &factors.map_or(array.chunks.clone(), |factors| zip_with(&array.chunks, factors, lcm)),
-        )
-    }
-
-    pub fn cell_bytes(&self, number: usize) -> usize {
-        let cells = self.cells(number);
-        volume(&zip_with(&cells.cell, &cells.shape, usize::min)).saturating_mul(self.first().dtype.size())
+        self.arrays[number].cell_grid(&self.marker.steps[number])
     }
 }

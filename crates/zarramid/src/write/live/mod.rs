@@ -72,7 +72,8 @@ impl Settings {
         let mut per_thread = 1;
         for (number, array) in levels.arrays.iter().enumerate() {
             let (codec, _) = ChunkWriter::codec_of(array)?;
-            let (chunk, cell) = (array.chunk_bytes(), levels.cell_bytes(number));
+            let chunk = array.chunk_bytes();
+            let cell = levels.marker.steps.get(number).map_or(chunk, |factors| array.cell_bytes(factors));
             let buffers = 2 * ChunkReader::memory(array) + 3 * chunk + Encoder::memory(codec, chunk);
             per_thread = cell.saturating_mul(2).saturating_add(buffers).max(per_thread);
         }

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::patch::Patch;
-use crate::grid::Region;
+use crate::grid::{Region, volume};
 use crate::ngff::{AxisName, LiveRecord, StoredImage};
 use crate::pixel::DType;
 use crate::write::cascade::{PERCENTILES, Sample, contrast, percentile};
@@ -37,8 +37,7 @@ impl Windows {
         let axis = image.description.position(AxisName::C);
         let channels = |patch: &Patch| axis.map_or(1, |axis| patch.slices[axis].count);
         let channel = |patch: &Patch, n| axis.map_or(0, |axis| patch.slices[axis].index(n));
-        let per_channel =
-            |patch: &Patch| (Region::whole(patch.pixels.shape()).volume() / channels(patch)) as u64;
+        let per_channel = |patch: &Patch| (volume(patch.pixels.shape()) / channels(patch)) as u64;
         let stored = image.description.channel_count(&image.first().shape);
         // A channel that is being appended has seen nothing yet.
         let earlier = |channel: usize| {

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, permuted};
 use crate::ngff::{
     Axis, AxisName, Dataset, Description, LABELS, LabelDisplay, LiveRecord, Marker, StoredImage, TABLES,
-    Version, check_label_name, foreign_attributes, label_names, namespace,
+    Version, above_labels, check_label_name, foreign_attributes, label_names, namespace,
 };
 use crate::reduce::Method;
 use crate::source::{Source, stored_order};
@@ -43,7 +43,7 @@ pub(super) fn place<'a>(
     options: &Options,
 ) -> Result<Planned<'a>> {
     let destination = Destination::claim(location, false, options)?;
-    let holds_labels = location.parent().is_some_and(|folder| folder.name() == LABELS)
+    let holds_labels = above_labels(location).is_some()
         && destination.replaced().is_some_and(|old| namespace(&old.attributes).contains_key("image-label"));
     if holds_labels && image.description.label.is_none() {
         let problem = "a label image is already there. Replace it by writing labels, or choose another path";

@@ -15,8 +15,8 @@ use crate::commit::{Intent, Journal, Written};
 use crate::error::Result;
 use crate::grid::Dims;
 use crate::ngff::{
-    Axis, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Version, label_names,
-    namespace_mut,
+    Axis, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Version, above_labels,
+    label_names, namespace_mut,
 };
 use crate::reduce::Method;
 use crate::source::{Source, ZarrSource};
@@ -42,7 +42,12 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
             Parent::check_steps(&axes, &image.description.axes, shape, &steps, options)?;
             steps
         }
-        None => Steps::new(&axes, &image.description.axes, shape, options)?.all(&image.layout.chunks)?,
+        None => {
+            let rule = Steps::new(&axes, &image.description.axes, shape, options)?;
+            let steps = rule.all(&image.layout.chunks)?;
+            LiveRecord::edit(&mut stored, |record| follow_options(record, &rule, &steps, options))?;
+            steps
+        }
     };
     let is_complete = |channel: &crate::Channel| channel.color.is_some() && channel.window.is_some();
     let channels = &stored.description.channels;
@@ -55,22 +60,6 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
         }
     }
 
-    let rule = Steps::new(&axes, &image.description.axes, shape, options)?;
-    LiveRecord::edit(&mut stored, |LiveRecord { sampled, mosaic }| {
-        if options.channels.is_some() {
-            sampled.clear();
-        }
-        // A mosaic goes on growing as it is asked to be now. A repair asks for what it has.
-        let steps = &image.marker.steps;
-        let is_asked = |mosaic: &&mut MosaicRecord| {
-            options.levels.is_some()
-                || options.factors.is_some() && !mosaic.steps().take(steps.len()).eq(steps)
-        };
-        if let Some(mosaic) = mosaic.as_mut().filter(is_asked) {
-            (mosaic.levels, mosaic.factors) = rule.on_endless_plane();
-        }
-    })?;
-
     let parent = Parent::planned(&image);
     let journal = Journal::new(true, Written::Folders(Vec::new()));
     let mut planned =
@@ -82,14 +71,24 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
     Ok(planned)
 }
 
+/// Makes a live image's record hold to the windows and levels that are asked for now.
+fn follow_options(record: &mut LiveRecord, rule: &Steps, steps: &[Dims], options: &Options) {
+    if options.channels.is_some() {
+        record.sampled.clear();
+    }
+    // A repair asks for the factors that a mosaic has, which is no reason to stop adding levels.
+    let is_asked = |mosaic: &&mut MosaicRecord| {
+        options.levels.is_some() || options.factors.is_some() && !mosaic.steps().take(steps.len()).eq(steps)
+    };
+    if let Some(mosaic) = record.mosaic.as_mut().filter(is_asked) {
+        (mosaic.levels, mosaic.factors) = rule.on_endless_plane();
+    }
+}
+
 /// The image that `label` belongs to, if it is a label image that lies within one.
 pub(in crate::write) fn owner(label: &StoredImage) -> Result<Option<Parent>> {
-    let labels = label
-        .node
-        .location
-        .parent()
-        .filter(|folder| label.description.label.is_some() && folder.name() == LABELS);
-    let image = labels.and_then(|labels| stored_image(&labels.parent()?).ok());
+    let location = above_labels(&label.node.location).filter(|_| label.description.label.is_some());
+    let image = location.and_then(|location| stored_image(&location).ok());
     image.as_ref().map(Parent::stored).transpose()
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::commit::{Journal, Leftover, Occupant, busy};
+use crate::commit::{Journal, Leftover, Occupant, busy, overwrite_waiting};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::store::Location;
 use crate::write::plan::{Level, Output, Planned};
@@ -66,9 +66,7 @@ fn interrupted_overwrite(node: &Location) -> Error {
     if Leftover::of(node).is_ok_and(|leftover| leftover == Some(Leftover::Busy)) {
         return busy(node);
     }
-    let problem = "an overwrite of it was interrupted, and its work is waiting. Finish that with overwrite and \
-                   resume=NAME, or give it up by removing the folder .zarramid in there";
-    Error::new(ErrorKind::Exists, problem).about(node)
+    overwrite_waiting(node)
 }
 
 /// Whether the node holds arrays and metadata just as `output` would make them.
