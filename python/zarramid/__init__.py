@@ -11,25 +11,30 @@ from zarramid._core import VERSION as _VERSION
 from zarramid._core import FormatError, IncompleteError, ZarramidError
 from zarramid._create import create_image, create_labels, create_mosaic
 from zarramid._function import Position
+from zarramid._illumination import Correction, correct_illumination
 from zarramid._image import Image, open_image
 from zarramid._mapped import Mapped, map_blocks
 from zarramid._mosaic import Mosaic, open_mosaic
+from zarramid._plate import Plate, open_plate
 from zarramid._segment import segment
 from zarramid._stats import Stats
 from zarramid._types import Channel
 from zarramid._verify import Problem, Remark, Report, verify
 from zarramid._write import build_pyramid, write_array, write_image, write_labels
+from zarramid._write_plate import write_plate
 
 __version__ = _VERSION
 __all__ = [
     "Array",
     "Block",
     "Channel",
+    "Correction",
     "FormatError",
     "Image",
     "IncompleteError",
     "Mapped",
     "Mosaic",
+    "Plate",
     "Position",
     "Problem",
     "Remark",
@@ -37,6 +42,7 @@ __all__ = [
     "Stats",
     "ZarramidError",
     "build_pyramid",
+    "correct_illumination",
     "create_image",
     "create_labels",
     "create_mosaic",
@@ -44,9 +50,11 @@ __all__ = [
     "open_array",
     "open_image",
     "open_mosaic",
+    "open_plate",
     "segment",
     "verify",
     "write_array",
     "write_image",
     "write_labels",
+    "write_plate",
 ]

@@ -8,25 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-try:
-    import dask
-    import dask.local
-    import dask.multiprocessing
-    import dask.threaded
-    from dask.base import get_scheduler
-    from dask.callbacks import Callback
-    from dask.delayed import Delayed
-    from dask.task_spec import Task
-except ModuleNotFoundError as error:
-    raise ImportError('scheduler= and compute=False need dask. Run: pip install "zarramid[dask]"') from error
-
 from zarramid import _core
+from zarramid._runner import TICK, Delayed, Runner, Task
+
+# isort: split
+# `_runner` comes first, since it says what to install if dask is missing.
 from zarramid._graph import Graph
-from zarramid._libraries import is_instance
 from zarramid._sources import Input
 from zarramid._types import Scheduler
 
-_TICK = 0.1
 _FINISHED = "zarramid-finished-"
 
 #: Jobs that may be yet to run, by their path and by their key, for as long as their graph is alive.
@@ -77,21 +67,20 @@ def run(
     reports: bool,
 ) -> Path:
     """Runs the tasks under `scheduler`. This process holds the lock meanwhile, and commits."""
-    get = get_scheduler(scheduler=scheduler) or dask.threaded.get
-    is_here = get in (dask.threaded.get, dask.local.get_sync)
-    spread = job.spread(_lengths(inputs), "here" if is_here else "elsewhere", monitor)
+    runner = Runner(scheduler, threads)
+    spread = job.spread(_lengths(inputs), "here" if runner.is_here else "elsewhere", monitor)
     if spread is None:
         return job.path
     try:
         graph = Graph(spread, inputs, has_begun=True)
         ticker = _Ticker(spread, monitor) if reports else None
-        path = spread.finish(_compute(graph.delayed(str, graph.outcome), get, threads, ticker))
+        path = spread.finish(runner.compute(graph.delayed(str, graph.outcome), ticker))
     except BaseException as error:
         # The first error is the one to report; what can't be removed is an unfinished write.
         with suppress(OSError):
             if spread.abandon():
                 error.add_note(f"{spread.path}: what is finished is kept. Run it again with resume to go on")
-        if not is_here and (cause := _unpicklable(error, inputs)):
+        if not runner.is_here and (cause := _unpicklable(error, inputs)):
             raise TypeError(
                 f"the source can't be pickled for the workers: {cause}. Open files, locks and models inside "
                 'the function that computes a block, or set scheduler="threads"'
@@ -112,38 +101,11 @@ class _Ticker:
     def __call__(self, *_: object) -> None:
         if (start := time.monotonic()) >= self._next:
             done, self._total = self._spread.progress()
-            self._next = start + max(_TICK, 20 * (time.monotonic() - start))
+            self._next = start + max(TICK, 20 * (time.monotonic() - start))
             self._monitor.report(done, self._total)
 
     def end(self) -> None:
         self._monitor.report(self._total, self._total)
-
-
-def _compute(delayed: Delayed, get: Any, threads: int | None, ticker: _Ticker | None) -> Any:
-    client = getattr(get, "__self__", None)
-    if is_instance(client, "distributed", "Client"):
-        return _watch(client, delayed, ticker) if ticker else delayed.compute(scheduler=client)
-    settings: dict[str, Any] = {}
-    if ticker:
-        settings["callbacks"] = [*Callback.active, (None, None, None, ticker, None)]
-    if threads and get in (dask.threaded.get, dask.multiprocessing.get):
-        settings["num_workers"] = threads
-    if get is dask.multiprocessing.get:
-        # By default, one process would take six blocks at a time while others have none.
-        settings["chunksize"] = dask.config.get("chunksize", 1)
-    return delayed.compute(scheduler=get, **settings)
-
-
-def _watch(client: Any, delayed: Delayed, ticker: _Ticker) -> Any:
-    future = client.compute(delayed)
-    try:
-        while not future.done():
-            ticker()
-            with suppress(TimeoutError):
-                future.exception(_TICK)
-        return future.result()
-    finally:
-        future.release()
 
 
 def _unpicklable(error: BaseException, inputs: Sequence[Input]) -> Exception | None:

@@ -6,13 +6,14 @@ from typing import Any
 
 from zarramid._groups import is_group
 from zarramid._image import Image
+from zarramid._plate import Plate
 from zarramid._types import Destination, StrPath
 
 
-def as_path(destination: Destination | Image) -> StrPath:
+def as_path(destination: Destination | Image | Plate) -> StrPath:
     if isinstance(destination, str | os.PathLike):
         return destination
-    if isinstance(destination, Image):
+    if isinstance(destination, Image | Plate):
         return destination.path
     if not is_group(destination):
         raise TypeError(f"a {type(destination).__name__} is not a destination. Give a path or a zarr group")

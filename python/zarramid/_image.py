@@ -7,11 +7,14 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from zarramid import _core
 from zarramid._array import Array, Pixels, checked_threads
 from zarramid._groups import arrived
 from zarramid._reporting import warn
-from zarramid._slicing import to_numpy
+from zarramid._slicing import slices, to_numpy
 from zarramid._types import Channel, StrPath
 from zarramid._writable import WriteAccess
 from zarramid._xarray import in_order
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Image(Pixels):
-    """An OME-Zarr image or a TIFF. It comes from `open_image` or a writer; slicing it reads level 0.
+    """An OME-Zarr image, TIFF or PNG. It comes from `open_image` or a writer; slicing it reads level 0.
 
     One from `create_image` or `open_image(path, "r+")` can be written to, and is a context manager.
     """
@@ -57,7 +60,7 @@ class Image(Pixels):
 
     @property
     def version(self) -> str | None:
-        """Its version of OME-NGFF; None for a TIFF."""
+        """Its version of OME-NGFF; None for a TIFF or PNG."""
         return self._image.version
 
     @property
@@ -90,6 +93,19 @@ class Image(Pixels):
     def labels(self) -> Mapping[str, "Image"]:
         """Its label images, by name."""
         return _Labels(self)
+
+    @property
+    def rois(self) -> Mapping[str, dict[str, tuple[slice, ...]]]:
+        """Its ROI tables by name. Each maps the names of its regions to their slices of level 0."""
+        return _Rois(self)
+
+    def thumbnail(self, size: int | None = None, *, labels: bool = True) -> NDArray[np.uint8]:
+        """Its channels in their colours, with a scale bar, as RGB of shape (y, x, 3).
+
+        It shows the middle plane of the first time point. `size` is the longer side, 512 by default.
+        With `labels`, the objects of its label images are outlined.
+        """
+        return as_rgb(*self._image.thumbnail(size, labels))
 
     def to_dask(self, level: int = 0) -> "dask.array.Array":
         """One level as a lazy array; see `Array.to_dask`."""
@@ -190,6 +206,30 @@ class _Labels(Mapping[str, Image]):
         return f"<labels {list(self)}>"
 
 
+class _Rois(Mapping[str, dict[str, tuple[slice, ...]]]):
+    """Like `_Labels`, it looks at the store each time."""
+
+    def __init__(self, image: Image) -> None:
+        self._owner = image
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._owner._image.roi_table_names())
+
+    def __len__(self) -> int:
+        return len(self._owner._image.roi_table_names())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._owner._image.roi_table_names()
+
+    def __getitem__(self, name: str) -> dict[str, tuple[slice, ...]]:
+        if name not in self:
+            raise KeyError(f"{self._owner.path} has no ROI table {name!r}, only {list(self)}")
+        return {roi: slices(spans) for roi, spans in self._owner._image.rois(name)}
+
+    def __repr__(self) -> str:
+        return f"<ROI tables {list(self)}>"
+
+
 def open_image(
     path: StrPath,
     mode: Literal["r", "r+"] = "r",
@@ -199,7 +239,7 @@ def open_image(
     sync: bool = False,
     memory: int | str | None = None,
 ) -> Image:
-    """Opens an OME-Zarr image of any writer, or a TIFF.
+    """Opens an OME-Zarr image of any writer, a TIFF or a PNG.
 
     `series` picks one image of a file that holds several. Slicing decodes on `threads` threads, by
     default one per CPU. A TIFF is shown as it would be stored: t first, then c, then its space axes.
@@ -207,10 +247,7 @@ def open_image(
     With "r+" it can be written to, if its levels were made here; `build_pyramid` sees to that. Levels
     that a killed writer has left stale are repaired first. `sync` and `memory` are those of `write_image`.
     """
-    if mode not in ("r", "r+"):
-        raise ValueError(f'mode {mode!r} is not supported. Use "r" or "r+"')
-    if mode == "r" and (sync or memory is not None):
-        raise ValueError('sync and memory are for writing. Leave them out, or use mode "r+"')
+    check_mode(mode, sync, memory)
     image = _core.Image(path, checked_series(series))
     for notice in image.notices:
         warn(notice)
@@ -231,3 +268,14 @@ def checked_series(series: int | None) -> int | None:
     if series is not None and series < 0:
         raise ValueError(f"series can't be {series}. Images are numbered from 0")
     return series
+
+
+def check_mode(mode: str, sync: bool, memory: int | str | None) -> None:
+    if mode not in ("r", "r+"):
+        raise ValueError(f'mode {mode!r} is not supported. Use "r" or "r+"')
+    if mode == "r" and (sync or memory is not None):
+        raise ValueError('sync and memory are for writing. Leave them out, or use mode "r+"')
+
+
+def as_rgb(shape: list[int], pixels: bytearray) -> NDArray[np.uint8]:
+    return np.frombuffer(pixels, np.uint8).reshape(*shape, 3)

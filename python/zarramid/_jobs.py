@@ -1,6 +1,6 @@
 """From a writer's arguments to the engine's job, and on to the driver that runs it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -13,7 +13,7 @@ from zarramid._image import Image, open_image
 from zarramid._libraries import is_instance
 from zarramid._reporting import outlets, warn
 from zarramid._sources import Input, as_input
-from zarramid._types import Destination, Progress, Scheduler, SourceLike, T
+from zarramid._types import Destination, Progress, Scheduler, SourceLike, T, Wells
 
 Options = dict[str, Any]
 
@@ -138,6 +138,15 @@ def _deferred(image: Any) -> tuple[Any, _core.Spread | None, object]:
     # A path means the image that is stored there, if one is.
     pending = deferred(_core.resolve(as_path(image)))
     return image, None if pending is None or pending.is_replacing() else pending, None
+
+
+def well_names(wells: Wells | None) -> list[str] | None:
+    if wells is None:
+        return None
+    names = [wells] if isinstance(wells, str) or not isinstance(wells, Iterable) else list(wells)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f'wells are named by text, as in ["B/03", "B04"], not {names!r}')
+    return names
 
 
 def label_display(colors: Any, properties: Any) -> tuple[Mapping[int, Any], Mapping[int, Any]]:

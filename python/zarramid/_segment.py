@@ -1,8 +1,8 @@
 """Segmenting a stored image block by block."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import Any
+from typing import Any, ParamSpec, Protocol, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,18 +11,48 @@ from zarramid import _core, _jobs
 from zarramid._destinations import as_path
 from zarramid._function import BlockFunction, Caller
 from zarramid._image import Image, open_image
+from zarramid._plate import Plate, open_plate
 from zarramid._reporting import outlets, warn
-from zarramid._types import Destination, Method, PerAxis, Progress, Shards, Shuffle, StrPath
+from zarramid._types import Destination, Method, PerAxis, Progress, Shards, Shuffle, StrPath, Wells
 
 #: The arguments of `segment` that are not options of the write.
-_OWN = ("fn", "image", "name", "channel", "level", "blocks", "halo", "stitch", "dtype", "concurrency")
+_OWN = (
+    "fn",
+    "image",
+    "name",
+    "wells",
+    "channel",
+    "level",
+    "blocks",
+    "halo",
+    "stitch",
+    "dtype",
+    "concurrency",
+)
 
 
+P = ParamSpec("P")
+
+
+class _Segment(Protocol[P]):
+    @overload
+    def __call__(self, fn: BlockFunction, image: Plate, /, *args: Any, **options: Any) -> Plate: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *args: P.args, **options: P.kwargs) -> Image: ...
+
+
+def _typed_by_target(function: Callable[P, Image | Plate]) -> _Segment[P]:
+    """Tells type checkers that a `Plate` gives a `Plate`, and changes nothing."""
+    return function  # type: ignore[return-value]
+
+
+@_typed_by_target
 def segment(
     fn: BlockFunction,
-    image: Image | Destination,
+    image: Image | Plate | Destination,
     name: str,
     *,
+    wells: Wells | None = None,
     channel: int | str | None = None,
     level: int = 0,
     blocks: PerAxis[int] | str | None = None,
@@ -43,29 +73,29 @@ def segment(
     temp_dir: StrPath | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
-) -> Image:
+) -> Image | Plate:
     """Writes the label image `name` from what `fn` returns for each block, and returns it.
 
     The stored ids are consecutive from 1, in the order in which the objects first appear. `blocks`,
     `halo` and `concurrency` are those of `map_blocks`, and the storage options those of `write_image`.
 
+    On a plate it does so for each image in turn, each with ids of its own, and returns the plate.
+
     Args:
         fn: Takes a block, halo included, and returns an integer label for each pixel; 0 is the background.
+        wells: Only these wells of a plate.
         channel: The number or name of the one channel that `fn` gets, without the c axis. Default: all.
         level: The level that `fn` gets, and that the labels start at.
         stitch: Give one id to an object that crosses a border. It needs a halo.
         dtype: The type of the stored ids.
     """
     options, driving = _jobs.split(locals(), *_OWN)
-    path = as_path(image)
-    if isinstance(channel, str):
-        names = [known.name for known in open_image(path).channels]
-        if channel not in names:
-            raise ValueError(f"{path}: it has no channel {channel!r}, only {names}. Name one of those")
-        channel = names.index(channel)
-    if not all(isinstance(number, int | np.integer) and number >= 0 for number in (level, channel or 0)):
+    numbers = (level, 0 if isinstance(channel, str | None) else channel)
+    if not all(isinstance(number, int | np.integer) and number >= 0 for number in numbers):
         raise ValueError(f"level={level!r}, channel={channel!r}: both are whole numbers from 0")
     settings = {"channel": channel, "level": level, "blocks": blocks, "halo": halo, "stitch": stitch}
-    settings |= {"typestr": np.dtype(dtype).str, "concurrency": concurrency}
+    given: dict[str, Any] = {**settings, "typestr": np.dtype(dtype).str, "concurrency": concurrency}
+    given["wells"] = _jobs.well_names(wells)
     with closing(_core.Monitor(*outlets(driving.progress), warn)) as monitor:
-        return open_image(_core.segment(Caller(fn), path, name, settings, options, monitor), threads=threads)
+        path = _core.segment(Caller(fn), as_path(image), name, given, options, monitor)
+    return open_plate(path, threads=threads) if _core.Plate.is_at(path) else open_image(path, threads=threads)

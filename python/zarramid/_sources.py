@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from zarramid._image import Image, checked_series
 from zarramid._libraries import is_dask, is_instance
 from zarramid._slicing import Reopener, Slicer, Spans
 from zarramid._traits import traits_of
-from zarramid._types import Axes, SourceLike
+from zarramid._types import Axes, SourceLike, StrPath
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,19 @@ class Input:
         return is_dask(self.pixels)
 
 
+def is_path(source: object) -> TypeGuard[StrPath]:
+    return isinstance(source, str | os.PathLike)
+
+
+def portable(source: Any) -> Any:
+    """The same source for a process with another working directory. An OME-Zarr image becomes its path."""
+    if isinstance(source, Image) and source.version:
+        return Path(source.path)
+    return _core.resolve(source) if is_path(source) else source
+
+
 def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = None) -> Input:
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         opened = _core.Source.from_path(source, checked_series(series))
         return Input(opened, Reopener(partial(_open_path, _core.resolve(source), series)))
     if series is not None:

@@ -1,7 +1,7 @@
 """The types that the public signatures are made of."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
@@ -49,6 +49,8 @@ class ZarrGroup(Protocol):
 
 
 SourceLike: TypeAlias = ArrayLike | StrPath
+Wells: TypeAlias = str | Iterable[str]
+Background: TypeAlias = float | SourceLike | Mapping[str, float | SourceLike]
 Scheduler: TypeAlias = str | Client
 Destination: TypeAlias = StrPath | ZarrGroup
 

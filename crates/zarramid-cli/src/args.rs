@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use zarramid::{Children, Scalar, Version, parse_memory};
+use zarramid::{Well, parse_memory};
 
-use crate::flags::{AxisNames, Flags, axis_names, named_path};
+use crate::flags::{AxisNames, DestinationFlags, Flags, axis_names, named_path};
+use crate::illumination::IlluminationFlags;
 
 #[derive(Parser)]
 #[command(name = "zarramid", bin_name = "zarramid", version, max_term_width = 110)]
@@ -24,7 +25,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Convert a TIFF, .npy file, Zarr array or OME-Zarr image to an OME-Zarr pyramid
+    /// Convert a TIFF, PNG, .npy file, Zarr store or Yokogawa plate to OME-Zarr
     #[command(after_help = "\
 Per-axis values are a list in the stored order (1,1024,1024), named (z=2,y=0.325,x=0.325), or one value.
 
@@ -32,8 +33,20 @@ Examples:
   zarramid convert stack.ome.tif stack.ome.zarr
   zarramid convert volume.npy volume.ome.zarr --axes zyx --scale 2,0.325,0.325 --units um
   zarramid convert cells.tif cells.ome.zarr --labels nuclei=mask.tif
-  zarramid convert old.ome.zarr new.ome.zarr --chunks 64 --shards auto")]
+  zarramid convert old.ome.zarr new.ome.zarr --chunks 64 --shards auto
+  zarramid convert measurement/ plate.ome.zarr --wells B03,B04 --resume")]
     Convert(ConvertArgs),
+
+    /// Correct the illumination of an image or a plate, field by field
+    #[command(after_help = "\
+Each pixel becomes max(raw - background, 0) / (flat / max(flat)), rounded and clipped to its type. A channel
+is never corrected twice, so a run in place that was stopped is simply run again. Levels, chunks and codec
+default to each image's own.
+
+Examples:
+  zarramid correct plate.ome.zarr --flatfield DAPI=dapi.png --flatfield GFP=gfp.png --in-place
+  zarramid correct raw.ome.zarr --flatfield DAPI=dapi.tif --background 110 --dest even.ome.zarr")]
+    Correct(CorrectArgs),
 
     /// Add or rebuild the lower levels of an OME-Zarr image and its labels; level 0 is untouched
     #[command(after_help = "\
@@ -44,7 +57,7 @@ Examples:
   zarramid pyramid image.ome.zarr --levels 6 --factors z=2,y=2,x=2 --method max")]
     Pyramid(PyramidArgs),
 
-    /// Show the axes, levels, channels and labels of an image or array
+    /// Show the axes, levels, channels and labels of an image or array, or the wells of a plate
     #[command(after_help = "\
 Examples:
   zarramid info stack.ome.tif
@@ -68,11 +81,18 @@ Examples:
   zarramid verify image.ome.zarr
   zarramid verify plate.ome.zarr --repair --json")]
     Verify(VerifyArgs),
+
+    /// Draw an image's channels in their colours, or a plate as a grid, into a PNG
+    #[command(after_help = "\
+Examples:
+  zarramid thumbnail image.ome.zarr image.png
+  zarramid thumbnail plate.ome.zarr plate.png --size 2048 --no-labels")]
+    Thumbnail(ThumbnailArgs),
 }
 
 #[derive(Args)]
 pub struct ConvertArgs {
-    /// The file or store to read
+    /// The file, store or microscope's folder to read
     pub source: PathBuf,
     /// The OME-Zarr folder to write
     pub dest: PathBuf,
@@ -86,20 +106,37 @@ pub struct ConvertArgs {
     /// Also write FILE as the label image NAME; repeat for more
     #[arg(long, value_name = "NAME=FILE", value_parser = named_path, help_heading = "Source")]
     pub labels: Vec<(String, PathBuf)>,
+    /// Only these wells of a plate, such as B03,B04; the destination's other wells stay [default: all]
+    #[arg(long, value_delimiter = ',', help_heading = "Source")]
+    pub wells: Option<Vec<Well>>,
 
-    /// The OME-NGFF version: 0.5 (Zarr v3) or 0.4 (Zarr v2) [default: 0.5]
-    #[arg(long, help_heading = "Destination")]
-    pub version: Option<Version>,
-    /// The value of pixels that aren't stored [default: the source's, else 0]
-    #[arg(long, value_name = "NUMBER", allow_hyphen_values = true, help_heading = "Destination")]
-    pub fill_value: Option<Scalar>,
-    /// Replace an image that is there: all of it, or nothing. It may be the source
-    #[arg(long, help_heading = "Destination")]
-    pub overwrite: bool,
-    /// Whether an overwrite keeps the image's labels and tables [default: keep]
-    #[arg(long, value_name = "keep|drop", help_heading = "Destination")]
-    pub children: Option<Children>,
+    #[command(flatten)]
+    pub illumination: IlluminationFlags,
+    #[command(flatten)]
+    pub destination: DestinationFlags,
+    #[command(flatten)]
+    pub flags: Flags,
+}
 
+#[derive(Args)]
+#[command(mut_arg("flatfield", |flag| flag.required(true)))]
+#[command(group(clap::ArgGroup::new("place").required(true)))]
+pub struct CorrectArgs {
+    /// An OME-Zarr image or plate; with --dest, any source of convert but a microscope's folder
+    pub path: PathBuf,
+    /// Only these wells of a plate, such as B03,B04 [default: all]
+    #[arg(long, value_delimiter = ',')]
+    pub wells: Option<Vec<Well>>,
+    #[command(flatten)]
+    pub illumination: IlluminationFlags,
+    /// Write a corrected copy there
+    #[arg(long, group = "place", help_heading = "Destination")]
+    pub dest: Option<PathBuf>,
+    /// Replace each image: all of it, or nothing. Its labels and tables are kept
+    #[arg(long, group = "place", help_heading = "Destination")]
+    pub in_place: bool,
+    #[command(flatten)]
+    pub destination: DestinationFlags,
     #[command(flatten)]
     pub flags: Flags,
 }
@@ -114,7 +151,7 @@ pub struct PyramidArgs {
 
 #[derive(Args)]
 pub struct InfoArgs {
-    /// An OME-Zarr image, a Zarr array, a TIFF or a .npy file
+    /// An OME-Zarr image or plate, a Zarr array, a TIFF, a PNG or a .npy file
     pub path: PathBuf,
     /// Which image to show of a file that holds several, from 0
     #[arg(long, value_name = "N")]
@@ -126,7 +163,7 @@ pub struct InfoArgs {
 
 #[derive(Args)]
 pub struct StatsArgs {
-    /// An OME-Zarr image, a Zarr array, a TIFF or a .npy file
+    /// An OME-Zarr image, a Zarr array, a TIFF, a PNG or a .npy file
     pub path: PathBuf,
     /// Which image to read of a file that holds several, from 0
     #[arg(long, value_name = "N")]
@@ -167,6 +204,26 @@ pub struct VerifyArgs {
     /// Show no progress bar
     #[arg(long, help_heading = "Running")]
     pub no_progress: bool,
+}
+
+#[derive(Args)]
+pub struct ThumbnailArgs {
+    /// An OME-Zarr image or plate, a TIFF or a PNG
+    pub path: PathBuf,
+    /// The PNG file to write
+    pub out: PathBuf,
+    /// Which image to show of a file that holds several, from 0
+    #[arg(long, value_name = "N")]
+    pub series: Option<usize>,
+    /// The longer side of the image, or of the plate's grid [default: 512, or 1024 for a plate]
+    #[arg(long, value_name = "PIXELS", allow_negative_numbers = true)]
+    pub size: Option<i64>,
+    /// Don't outline the objects of its label images
+    #[arg(long)]
+    pub no_labels: bool,
+    /// Replace a file that is there
+    #[arg(long)]
+    pub overwrite: bool,
 }
 
 #[cfg(test)]

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Map, Value};
 use zarramid::{
-    AxisName, Channel, Codec, Factors, Method, Options, PerAxis, Resume, Shards, Shuffle, parse_memory,
+    AxisName, Channel, Children, Codec, Factors, Method, Options, PerAxis, Resume, Scalar, Shards, Shuffle,
+    Version, parse_memory,
 };
 
 /// An alias keeps clap from taking a list for a flag that is repeated.
@@ -103,6 +104,33 @@ impl Flags {
         options.memory = self.memory;
         options.temp_dir = self.temp_dir.clone();
         options.threads = self.threads;
+        options
+    }
+}
+
+/// Those of the commands that can make a new image.
+#[derive(Args)]
+pub struct DestinationFlags {
+    /// The OME-NGFF version: 0.5 (Zarr v3) or 0.4 (Zarr v2) [default: 0.5]
+    #[arg(long, help_heading = "Destination")]
+    version: Option<Version>,
+    /// The value of pixels that aren't stored [default: the source's, else 0]
+    #[arg(long, value_name = "NUMBER", allow_hyphen_values = true, help_heading = "Destination")]
+    fill_value: Option<Scalar>,
+    /// Replace an image that is there: all of it, or nothing. It may be the source
+    #[arg(long, help_heading = "Destination")]
+    overwrite: bool,
+    /// Whether an overwrite keeps the image's labels and tables [default: keep]
+    #[arg(long, value_name = "keep|drop", help_heading = "Destination")]
+    children: Option<Children>,
+}
+
+impl DestinationFlags {
+    pub fn added_to(&self, mut options: Options) -> Options {
+        options.version = self.version;
+        options.fill_value = self.fill_value;
+        options.overwrite = self.overwrite;
+        options.children = self.children;
         options
     }
 }

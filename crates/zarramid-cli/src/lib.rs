@@ -3,10 +3,14 @@
 
 mod args;
 mod bar;
+mod console;
 mod flags;
+mod illumination;
 mod info;
+mod layout;
 mod stats;
 mod terminal;
+mod thumbnail;
 mod verify;
 mod write;
 
@@ -53,6 +57,8 @@ pub fn run(args: impl IntoIterator<Item = OsString>, interrupted: &dyn Fn() -> b
 fn execute(command: Command, interrupted: &dyn Fn() -> bool) -> Result<u8> {
     match command {
         Command::Convert(args) => write::convert(args, interrupted)?,
+        Command::Correct(args) => write::correct(args, interrupted)?,
+        Command::Thumbnail(args) => thumbnail::thumbnail(&args, interrupted)?,
         Command::Pyramid(args) => write::pyramid(args, interrupted)?,
         Command::Info(args) => info::info(&args)?,
         Command::Stats(args) => stats::stats(&args, interrupted)?,

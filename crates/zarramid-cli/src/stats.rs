@@ -6,9 +6,9 @@ use serde_json::{Number, Value, json};
 use zarramid::{Image, Moments, Result, Scalar, Scan, Source, open_source};
 
 use crate::args::StatsArgs;
-use crate::info::{short, table};
-use crate::write::Console;
-use crate::{Bar, terminal};
+use crate::console::Console;
+use crate::layout::{short, table};
+use crate::terminal;
 
 const FIGURES: [&str; 6] = ["count", "min", "max", "sum", "mean", "std"];
 
@@ -28,8 +28,7 @@ pub fn stats(args: &StatsArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
     let scan = Scan::new(&source, None, args.threads)?;
     let channel_axis = scan.axis("c").ok();
     let per = args.per.as_deref().map(|name| scan.axis(name)).transpose()?.or(channel_axis);
-    let bar = (!args.no_progress).then(Bar::on_terminal);
-    let stats = scan.stats(per, args.skip_nan, &mut Console { bar, interrupted })?;
+    let stats = scan.stats(per, args.skip_nan, &mut Console::new(!args.no_progress, interrupted))?;
 
     let channels = if per == channel_axis { info.description.channels.as_slice() } else { &[] };
     let rows = stats.moments().iter().enumerate().map(|(index, moments)| Row {

@@ -6,16 +6,15 @@ use serde_json::{Value, json};
 use zarramid::{Remark, Report, Result, VerifyOptions};
 
 use crate::args::VerifyArgs;
-use crate::info::counted;
-use crate::write::Console;
-use crate::{Bar, terminal};
+use crate::console::Console;
+use crate::layout::counted;
+use crate::terminal;
 
 /// Prints the report, and returns whether all is well.
 pub fn verify(args: &VerifyArgs, interrupted: &dyn Fn() -> bool) -> Result<bool> {
     let mut options = VerifyOptions::default();
     (options.repair, options.memory, options.threads) = (args.repair, args.memory, args.threads);
-    let bar = (!args.no_progress).then(Bar::on_terminal);
-    let report = zarramid::verify(&args.path, &options, &mut Console { bar, interrupted })?;
+    let report = zarramid::verify(&args.path, &options, &mut Console::new(!args.no_progress, interrupted))?;
     terminal::result(if args.json {
         format!("{:#}", to_json(&report))
     } else {

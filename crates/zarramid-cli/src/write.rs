@@ -1,75 +1,100 @@
-//! The commands that write: `convert` and `pyramid`.
+//! The commands that write pixels: `convert`, `correct` and `pyramid`.
 
+use std::path::Path;
 use std::time::Instant;
 
 use bytesize::ByteSize;
-use zarramid::{AxisName, Error, Image, Job, Monitor, Result, Source, open_source};
+use zarramid::{
+    AxisName, Error, Image, Job, Monitor, Original, Plate, PlateJob, PlateSource, Result, Source, Summary,
+    correct_illumination, open_source,
+};
 
-use crate::args::{ConvertArgs, PyramidArgs};
+use crate::args::{ConvertArgs, CorrectArgs, PyramidArgs};
+use crate::console::Console;
 use crate::flags::Flags;
-use crate::info::{counted, product};
-use crate::{Bar, terminal};
+use crate::layout::{counted, product};
+use crate::terminal;
 
 pub fn convert(args: ConvertArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
-    let mut options = args.flags.options();
+    let mut options = args.destination.added_to(args.flags.options());
     options.axes = args.axes;
-    options.version = args.version;
-    options.fill_value = args.fill_value;
-    options.overwrite = args.overwrite;
-    options.children = args.children;
-    let mut job = Job::image(open_source(&args.source, args.series)?, &args.dest, options);
-    for (name, path) in args.labels {
-        job = job.with_labels(name, open_source(path, None)?);
-    }
-    run(job, &args.flags, interrupted)
+    let illumination = args.illumination.is_given().then(|| args.illumination.read()).transpose()?;
+    run(&args.flags, interrupted, |monitor| {
+        if let Some(mut plate) = PlateSource::find(&args.source)? {
+            refuse_if(args.series.is_some(), "--series", &args.source, "a plate")?;
+            refuse_if(!args.labels.is_empty(), "--labels", &args.source, "a plate")?;
+            if let Some(wells) = &args.wells {
+                plate = plate.only(wells)?;
+            }
+            return PlateJob::new(plate, &args.dest, illumination, options)?.run(monitor);
+        }
+        let mut original = Original::open(&args.source, args.series)?;
+        refuse_if(args.wells.is_some(), "--wells", &args.source, "not a plate")?;
+        for (name, path) in args.labels {
+            original = original.with_labels(name, open_source(path, None)?);
+        }
+        zarramid::convert(original, &args.dest, illumination, options, monitor)
+    })
+}
+
+pub fn correct(args: CorrectArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
+    let (options, illumination) =
+        (args.destination.added_to(args.flags.options()), args.illumination.read()?);
+    let (dest, wells) = (args.dest.as_deref(), args.wells.as_deref());
+    run(&args.flags, interrupted, |monitor| {
+        correct_illumination(&args.path, dest, wells, illumination, options, monitor)
+    })
 }
 
 pub fn pyramid(args: PyramidArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
-    run(Job::pyramid(&args.image, args.flags.options()), &args.flags, interrupted)
+    run(&args.flags, interrupted, |monitor| Job::pyramid(&args.image, args.flags.options()).run(monitor))
 }
 
-fn run(job: Job, flags: &Flags, interrupted: &dyn Fn() -> bool) -> Result<()> {
+/// Refuses a `flag` that `is_given`, since what is at `path` is `what`.
+pub fn refuse_if(is_given: bool, flag: &str, path: &Path, what: &str) -> Result<()> {
+    let problem = || format!("{}: it is {what}, so {flag} does not apply. Leave it out", path.display());
+    if is_given { Err(Error::invalid(problem())) } else { Ok(()) }
+}
+
+fn run(
+    flags: &Flags,
+    interrupted: &dyn Fn() -> bool,
+    work: impl FnOnce(&mut dyn Monitor) -> Result<Summary>,
+) -> Result<()> {
     let started = Instant::now();
-    let bar = (!flags.quiet && !flags.no_progress).then(Bar::on_terminal);
-    let summary = job.run(&mut Console { bar, interrupted })?;
-    if flags.quiet {
-        return Ok(());
+    let summary = work(&mut Console::new(!flags.quiet && !flags.no_progress, interrupted))?;
+    if !flags.quiet {
+        terminal::message(in_words(&summary, started.elapsed().as_secs_f64())?);
     }
+    Ok(())
+}
+
+fn in_words(summary: &Summary, seconds: f64) -> Result<String> {
+    let path = summary.path.display();
     if summary.was_finished {
-        terminal::message(format_args!("{} is finished already", summary.path.display()));
-        return Ok(());
+        return Ok(format!("{path} is finished already"));
     }
-    let (seconds, image) = (started.elapsed().as_secs_f64(), Image::open(&summary.path, None)?);
-    terminal::message(format_args!(
-        "Wrote {}: {} {} {}, {}\n{} of pixels in {seconds:.2} s ({}/s), stored as {} in {}",
-        summary.path.display(),
-        product(&image.info().shape),
-        AxisName::spell(image.description().axis_names()),
-        image.info().dtype,
-        counted(image.levels().len() as u64, "level"),
+    let content = match Plate::find(&summary.path)? {
+        Some(plate) => {
+            let wells = counted(plate.wells().len() as u64, "well");
+            format!("{}; the plate has {wells}", counted(summary.written, "image"))
+        }
+        None => {
+            let image = Image::open(&summary.path, None)?;
+            let (info, levels) = (image.info(), counted(image.levels().len() as u64, "level"));
+            let axes = AxisName::spell(info.description.axis_names());
+            format!("{} {axes} {}, {levels}", product(&info.shape), info.dtype)
+        }
+    };
+    let mut text = format!(
+        "Wrote {path}: {content}\n{} of pixels in {seconds:.2} s ({}/s), stored as {} in {}",
         ByteSize(summary.pixel_bytes),
         ByteSize((summary.pixel_bytes as f64 / seconds) as u64),
         ByteSize(summary.stored_bytes),
         counted(summary.files, "file"),
-    ));
-    Ok(())
-}
-
-pub struct Console<'a> {
-    pub bar: Option<Bar>,
-    pub interrupted: &'a dyn Fn() -> bool,
-}
-
-impl Monitor for Console<'_> {
-    fn progress(&mut self, done: u64, total: u64) -> Result<()> {
-        if let Some(bar) = &mut self.bar {
-            bar.set(done, total);
-        }
-        if (self.interrupted)() { Err(Error::interrupted()) } else { Ok(()) }
+    );
+    if summary.corrected > 0 {
+        text += &format!("\n{} corrected, {} clipped", counted(summary.corrected, "pixel"), summary.clipped);
     }
-
-    fn notice(&mut self, message: &str) -> Result<()> {
-        terminal::message(format_args!("note: {message}"));
-        Ok(())
-    }
+    Ok(text)
 }

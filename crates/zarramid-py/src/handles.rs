@@ -11,6 +11,7 @@ use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::source::Source;
+use crate::thumbnail::{Rgb, thumbnail};
 use crate::values::{Spans, number, slices, spans};
 
 #[pyclass(frozen, module = "zarramid._core")]
@@ -182,6 +183,18 @@ impl Image {
 
     fn label(&self, py: Python, name: &str) -> PyResult<Self> {
         engine(py, || self.0.label(name)).map(Self)
+    }
+
+    fn roi_table_names(&self, py: Python) -> PyResult<Vec<String>> {
+        engine(py, || self.0.roi_table_names())
+    }
+
+    fn rois(&self, py: Python, table: &str) -> PyResult<Vec<(String, Spans)>> {
+        Ok(engine(py, || self.0.rois(table))?.into_iter().map(|roi| (roi.name, spans(&roi.region))).collect())
+    }
+
+    fn thumbnail<'py>(&self, py: Python<'py>, size: Option<i64>, labels: bool) -> PyResult<Rgb<'py>> {
+        thumbnail(py, size, labels, |options, monitor| self.0.thumbnail(options, monitor))
     }
 
     fn source(&self) -> Source {

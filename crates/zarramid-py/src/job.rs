@@ -14,7 +14,7 @@ use crate::source::Source;
 
 /// Something to write.
 #[pyclass(frozen, module = "zarramid._core")]
-pub struct Job(zarramid::Job<'static>);
+pub struct Job(pub zarramid::Job<'static>);
 
 #[pymethods]
 impl Job {

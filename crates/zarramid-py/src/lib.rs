@@ -3,14 +3,17 @@
 mod errors;
 mod graph;
 mod handles;
+mod illumination;
 mod job;
 mod live;
 mod monitor;
 mod ndarray;
 mod options;
+mod plate;
 mod process;
 mod source;
 mod stats;
+mod thumbnail;
 mod values;
 mod verify;
 
@@ -27,9 +30,11 @@ mod _core {
         errors::{FormatError, IncompleteError, ZarramidError},
         graph::{Parcel, Spread, Worker},
         handles::{Array, Blocks, Image},
+        illumination::{Illumination, correct},
         job::Job,
         live::{LiveImage, Mosaic},
         monitor::Monitor,
+        plate::{Plate, PlateJob, PlateSource},
         process::{Tiling, segment},
         source::Source,
         stats::{Scan, Stats, percentiles},

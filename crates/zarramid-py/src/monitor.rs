@@ -49,6 +49,10 @@ impl zarramid::Monitor for Monitor {
         Ok(())
     }
 
+    fn listen(&mut self) -> zarramid::Result<()> {
+        Python::attach(|py| py.check_signals()).map_err(Error::external)
+    }
+
     fn notice(&mut self, message: &str) -> zarramid::Result<()> {
         let Some(warn) = &self.warn else { return Ok(()) };
         Python::attach(|py| warn.call1(py, (message,)).map(drop)).map_err(Error::external)

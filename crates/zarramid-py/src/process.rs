@@ -5,12 +5,16 @@ use std::{path::PathBuf, sync::Arc};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
 use zarramid::graph::{pack, unpack};
-use zarramid::{BlockFunction, Cutting, Error, Mapped, Position, Segmentation, Source as _, View};
+use zarramid::{
+    BlockFunction, ChannelChoice, Cutting, Error, Image, Mapped, Plate, Position, Segmentation, Source as _,
+    View, segment_plate,
+};
 
 use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::options::{explain, integer, options, per_axis};
+use crate::plate::wells;
 use crate::source::Source;
 use crate::values::{dtype, spans};
 
@@ -94,7 +98,8 @@ impl Tiling {
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Settings<'py> {
-    channel: Option<usize>,
+    wells: Option<Vec<String>>,
+    channel: Bound<'py, PyAny>,
     level: usize,
     blocks: Bound<'py, PyAny>,
     halo: Bound<'py, PyAny>,
@@ -103,7 +108,7 @@ pub struct Settings<'py> {
     concurrency: Option<i64>,
 }
 
-/// Segments the image at `path`, and returns the path of the labels.
+/// Segments the image or the plate at `path`, and returns the path of the labels or of the plate.
 #[pyfunction]
 pub fn segment(
     py: Python,
@@ -115,19 +120,18 @@ pub fn segment(
     monitor: &mut Monitor,
 ) -> PyResult<PathBuf> {
     let (mut settings, options) = (Segmentation::default(), options(keywords)?);
-    (settings.channel, settings.level, settings.stitch) = (given.channel, given.level, given.stitch);
+    settings.channel = match given.channel.extract() {
+        Ok(name) => Some(ChannelChoice::Name(name)),
+        Err(_) => given.channel.extract::<Option<usize>>()?.map(ChannelChoice::Number),
+    };
+    (settings.level, settings.stitch) = (given.level, given.stitch);
     (settings.blocks, settings.halo) =
         (blocks(&given.blocks, Some(path.clone()))?, lengths("halo", &given.halo)?);
     (settings.dtype, settings.concurrency) = (dtype(&given.typestr)?, given.concurrency);
-    let run = || {
-        zarramid::segment(
-            &Function(caller),
-            &zarramid::Image::open(path, None)?,
-            name,
-            &settings,
-            options,
-            monitor,
-        )
+    let (function, wells) = (&Function(caller), given.wells.as_deref().map(wells).transpose()?);
+    let run = || match Plate::find_wells(&path, wells.as_deref())? {
+        Some(plate) => segment_plate(function, &plate, name, &settings, options, monitor),
+        None => zarramid::segment(function, &Image::open(&path, None)?, name, &settings, options, monitor),
     };
     Ok(engine(py, run)?.path)
 }

@@ -44,7 +44,8 @@ impl Error {
         Self { kind, message: message.into(), cause: None }
     }
 
-    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+    /// An option or argument that is impossible. The message names the value, the cause and the remedy.
+    pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
 

@@ -46,6 +46,8 @@ mod zarr;
 
 mod ngff;
 
+mod table;
+
 mod commit;
 
 mod source;
@@ -58,14 +60,25 @@ mod write;
 
 mod process;
 
+mod illumination;
+
+mod convert;
+
+mod plate;
+
+mod thumbnail;
+
 mod verify;
 
 pub use codec::{Codec, Shuffle};
+pub use convert::{Original, convert};
 pub use error::{Error, ErrorKind, Result};
 pub use grid::Region;
+pub use illumination::{Background, Illumination};
 pub use ngff::{Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
 pub use pixel::{ByteOrder, DType, Scalar, View};
-pub use process::{BlockFunction, Cutting, Mapped, Position, Segmentation, Tiling, segment};
+pub use plate::{Plate, PlateJob, PlateSource, Well, WellImage, correct_illumination, segment_plate};
+pub use process::{BlockFunction, ChannelChoice, Cutting, Mapped, Position, Segmentation, Tiling, segment};
 pub use read::{Array, Blocks, Image, Slice};
 pub use reduce::Method;
 pub use runtime::{Monitor, parse_memory};
@@ -73,6 +86,8 @@ pub use source::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
 #[doc(hidden)]
 pub use stats::{Digits, percentiles};
 pub use stats::{Moments, Scan, Stats};
+pub use table::Roi;
+pub use thumbnail::{Picture, ThumbnailOptions};
 pub use verify::{Problem, ProblemKind, Remark, Report, VerifyOptions, verify};
 #[doc(hidden)]
 pub use write::graph;

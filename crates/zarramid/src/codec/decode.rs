@@ -80,8 +80,16 @@ impl Decoder {
 
     /// Undoes `steps`, last first. The result must be `expected` bytes, and is aligned for any pixel.
     pub fn decode(&mut self, steps: &[Step], expected: usize) -> Result<&[u8], String> {
+        match self.decode_within(steps, expected)? {
+            bytes if bytes.len() == expected => Ok(bytes),
+            bytes => Err(format!("it holds {} bytes, not {expected}", bytes.len())),
+        }
+    }
+
+    /// The same for a result of any length up to about `most` bytes.
+    pub fn decode_within(&mut self, steps: &[Step], most: usize) -> Result<&[u8], String> {
         for &step in steps.iter().rev() {
-            let (input, out) = (&*self.current, self.spare.reset(Self::bound(expected)));
+            let (input, out) = (&*self.current, self.spare.reset(Self::bound(most)));
             let len = match step {
                 Step::Blosc => native::blosc_decompress(input, out),
                 Step::Zstd => self.zstd.get_or_insert_with(DCtx::create).decompress(out, input).ok(),
@@ -103,10 +111,7 @@ impl Decoder {
                 .truncate(len.ok_or_else(|| format!("it is not valid {step:?} data of the chunk's size"))?);
             std::mem::swap(&mut self.current, &mut self.spare);
         }
-        match self.current.len() {
-            len if len == expected => Ok(&self.current),
-            len => Err(format!("it holds {len} bytes, not {expected}")),
-        }
+        Ok(&self.current)
     }
 }
 

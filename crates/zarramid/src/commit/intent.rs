@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::GroupTurn;
 use super::journal::{load, save};
 use super::private::{LONG_WAIT, Locked, Private};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ngff::{LABELS, Version, with_labels};
+use crate::ngff::{LABELS, Version, is_plate, with_labels};
 use crate::store::{Access, Kind, Location, sync_folders};
 use crate::zarr::{DOCUMENTS, Node, refresh_consolidated, to_bytes};
 
@@ -97,7 +98,7 @@ impl Intent {
             (Some(Listing::Itself(version)), Some(labels)) => {
                 self.list_labels(&labels, &[node.name()], *version, Some(node))?
             }
-            _ => refresh_consolidated(node, &private.folder, |_| ())?,
+            _ => refresh_consolidated(node, &private.folder, turn_if_plate)?,
         }
         Ok(())
     }
@@ -176,10 +177,15 @@ impl Intent {
                 [&labels.join(name), labels].into_iter().try_for_each(Location::sync)?;
             }
         }
-        changed.map_or(Ok(()), |label| refresh_consolidated(label, workspace, |_| ()))?;
+        changed.map_or(Ok(()), |label| refresh_consolidated(label, workspace, turn_if_plate))?;
         locked.clear()?;
         locked.release()
     }
+}
+
+/// Writers of other wells replace the file that has both a plate's list and its consolidated metadata.
+fn turn_if_plate(group: &Location) -> Option<GroupTurn> {
+    Node::read(group).ok()?.filter(is_plate).and_then(|_| GroupTurn::take(group).ok())
 }
 
 fn move_if_there(from: &Location, to: &Location) -> Result<()> {

@@ -21,6 +21,6 @@ pub(crate) use leftover::Leftover;
 pub(crate) use log::{Digest, FileSet, Log, Record, read_log};
 pub(crate) use occupant::{LITTER, Occupant, open_node};
 pub(crate) use private::{NAME as PRIVATE_FOLDER, busy, overwrite_waiting};
-pub(crate) use session::{Abandoned, Session};
+pub(crate) use session::{Abandoned, GroupTurn, Session};
 pub(crate) use site::{Site, Token};
 pub(crate) use transaction::Transaction;

@@ -40,6 +40,20 @@ pub(crate) struct Turn {
     process: u32,
 }
 
+/// The right to read the metadata of a group, such as a plate, that many writers share, and to replace it.
+pub(crate) struct GroupTurn {
+    _turn: Turn,
+    pub session: Session,
+}
+
+impl GroupTurn {
+    /// Waits for it.
+    pub fn take(group: &Location) -> Result<Self> {
+        let session = Session::shared(group)?;
+        Ok(Self { _turn: session.metadata_turn(&Crew::default())?, session })
+    }
+}
+
 /// The log of a writer that failed or was killed.
 pub(crate) struct Abandoned {
     pub regions: Vec<Region>,
@@ -174,10 +188,8 @@ impl Session {
     pub fn refresh_consolidated(&self) -> Result<()> {
         // Writers of other images in such a group replace the same file. One that has the group to
         // itself refreshes it when it is done.
-        let take_turn = |group: &Location| {
-            let session = (group.path() != self.node().path()).then(|| Self::shared(group).ok())??;
-            Some((session.metadata_turn(&Crew::default()).ok()?, session))
-        };
+        let take_turn =
+            |group: &Location| (group.path() != self.node().path()).then(|| GroupTurn::take(group));
         refresh_consolidated(self.node(), self.workspace(), take_turn)
     }
 

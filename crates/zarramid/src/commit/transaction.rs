@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::LABELS;
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
-use crate::zarr::{Document, to_bytes};
+use crate::zarr::{Document, write_documents};
 
 /// The right to write a node. If it is dropped, the write stays unfinished.
 pub(crate) struct Transaction {
@@ -76,10 +76,12 @@ impl Transaction {
 
     /// Holds the metadata of the node at `path`, within this one, ready for the commit.
     pub fn stage(&self, path: &str, documents: Vec<Document>) -> Result<()> {
-        let (folder, workspace) = (self.locked.private.staged().join(path), self.site().workspace);
-        documents
-            .iter()
-            .try_for_each(|(name, document)| folder.join(name).write(&to_bytes(document), &workspace))
+        write_documents(&self.staging().join(path), &documents, &self.site().workspace)
+    }
+
+    /// The folder whose contents the commit moves into the node.
+    pub fn staging(&self) -> Location {
+        self.locked.private.staged()
     }
 
     /// Waits until all that was written is on disk.

@@ -34,6 +34,17 @@ pub(crate) fn volume(shape: &[usize]) -> usize {
     shape.iter().fold(1, |total, &n| total.saturating_mul(n))
 }
 
+/// `shape`, halved along each of `axes` in turn until it has at most `most` pixels.
+pub(crate) fn halved(shape: &[usize], axes: impl Iterator<Item = usize>, most: usize) -> Dims {
+    let mut shape = Dims::from(shape);
+    for axis in axes {
+        while volume(&shape) > most && shape[axis] > 1 {
+            shape[axis] = shape[axis].div_ceil(2);
+        }
+    }
+    shape
+}
+
 /// The least common multiple, saturating.
 pub(crate) fn lcm(a: usize, b: usize) -> usize {
     let (mut x, mut y) = (a, b);

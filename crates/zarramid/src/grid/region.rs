@@ -1,6 +1,6 @@
 //! A box of pixels, or of cells.
 
-use std::{fmt, ops::Range};
+use std::{borrow::Borrow, fmt, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
@@ -69,9 +69,40 @@ impl Region {
         self.ranges().zip(other.ranges()).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect()
     }
 
+    /// Whether the two have a pixel in common.
+    pub(crate) fn touches(&self, other: &Self) -> bool {
+        self.ranges().zip(other.ranges()).all(|(a, b)| a.start.max(b.start) < a.end.min(b.end))
+    }
+
+    /// What is left of it without `holes`, as boxes.
+    pub(crate) fn without_all(self, holes: impl IntoIterator<Item = impl Borrow<Self>>) -> Vec<Self> {
+        holes.into_iter().fold(vec![self], |boxes, hole| {
+            boxes.into_iter().flat_map(|region| region.without(hole.borrow())).collect()
+        })
+    }
+
+    fn without(mut self, hole: &Self) -> Vec<Self> {
+        let hole = self.intersect(hole);
+        if hole.is_empty() {
+            return vec![self];
+        }
+        let mut boxes = Vec::new();
+        for (axis, (inner, outer)) in hole.ranges().zip(self.clone().ranges()).enumerate() {
+            let sides = [outer.start..inner.start, inner.end..outer.end].into_iter();
+            boxes.extend(sides.filter(|side| !side.is_empty()).map(|side| self.with_range(axis, side)));
+            self = self.with_range(axis, inner);
+        }
+        boxes
+    }
+
     /// The smallest box that holds both.
     pub(crate) fn hull(&self, other: &Self) -> Self {
         self.ranges().zip(other.ranges()).map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect()
+    }
+
+    /// This box within the plane at `index` of an array that has those axes in front.
+    pub(crate) fn in_plane(&self, index: &[usize]) -> Self {
+        index.iter().map(|&at| at..at + 1).chain(self.ranges()).collect()
     }
 
     /// This box, but for `range` on one axis.

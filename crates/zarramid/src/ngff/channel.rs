@@ -19,6 +19,13 @@ pub struct Channel {
     pub extra: serde_json::Map<String, serde_json::Value>,
 }
 
+impl Channel {
+    /// The name with which it is stored, as the channel at `index`.
+    pub(crate) fn label(&self, index: usize) -> String {
+        self.name.clone().unwrap_or_else(|| format!("channel {index}"))
+    }
+}
+
 /// Red, green and blue. It parses from `RRGGBB`, `#RRGGBB`, `#RGB` or a basic name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Color(pub [u8; 3]);

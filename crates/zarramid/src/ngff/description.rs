@@ -30,6 +30,12 @@ impl Description {
         self.axes.iter().position(|axis| axis.name == name)
     }
 
+    /// The name with which each channel of an array of `shape` is stored.
+    pub(crate) fn channel_labels(&self, shape: &[usize]) -> Vec<String> {
+        let label = |index| self.channels.get(index).unwrap_or(&Channel::default()).label(index);
+        (0..self.channel_count(shape)).map(label).collect()
+    }
+
     /// The length of the channel axis of an array of `shape`, or 1 if it has none.
     pub(crate) fn channel_count(&self, shape: &[usize]) -> usize {
         self.position(AxisName::C).map_or(1, |axis| shape[axis])

@@ -21,7 +21,7 @@ pub(crate) use labels::{LABELS, TABLES, above_labels, check_label_name, label_na
 pub use live::Area;
 pub(crate) use live::{LiveRecord, MosaicRecord};
 pub(crate) use multiscale::{Dataset, Marker, Multiscale};
-pub(crate) use omero::{Contrast, omero};
+pub(crate) use omero::{Contrast, MOST_ACTIVE, omero};
 pub(crate) use stored::StoredImage;
 pub use version::Version;
-pub(crate) use version::{foreign_attributes, is_image, namespace, namespace_mut};
+pub(crate) use version::{RECORD, foreign_attributes, is_image, is_plate, namespace, namespace_mut};

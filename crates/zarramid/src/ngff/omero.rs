@@ -7,7 +7,7 @@ use super::{Channel, Color};
 use crate::zarr::Attributes;
 
 /// Viewers slow down with every channel that is on, and few blend more than this.
-const MOST_ACTIVE: usize = 6;
+pub(crate) const MOST_ACTIVE: usize = 6;
 
 /// What a channel's pixels suggest for its contrast slider.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub(crate) fn omero(given: &[Channel], contrasts: &[Contrast], middle_plane: usi
         let given = given.get(index).cloned().unwrap_or_default();
         let (start, end) = given.window.unwrap_or(contrast.window);
         let mut entry = json!({
-            "label": given.name.unwrap_or_else(|| format!("channel {index}")),
+            "label": given.label(index),
             "color": given.color.unwrap_or(Color::default_for(index, contrasts.len())).to_string(),
             "window": {
                 "start": start,

@@ -11,6 +11,9 @@ use crate::zarr::{Attributes, Node, ZarrFormat};
 /// The attributes that describe an image: `ome` from version 0.5 on, and the others before.
 const OURS: [&str; 4] = ["ome", "multiscales", "omero", "image-label"];
 
+/// The attribute in which we record what has made an image's pixels what they are.
+pub(crate) const RECORD: &str = "zarramid";
+
 /// A version of OME-NGFF that can be written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -25,6 +28,11 @@ pub enum Version {
 }
 
 impl Version {
+    /// The one that goes with a Zarr format.
+    pub(crate) fn of(format: ZarrFormat) -> Self {
+        if format == ZarrFormat::V2 { Self::V0_4 } else { Self::V0_5 }
+    }
+
     pub(crate) fn format(self) -> ZarrFormat {
         if self == Self::V0_4 { ZarrFormat::V2 } else { ZarrFormat::V3 }
     }
@@ -73,4 +81,8 @@ pub(crate) fn foreign_attributes(attributes: &Attributes) -> Attributes {
 
 pub(crate) fn is_image(node: &Node) -> bool {
     !node.is_array && namespace(&node.attributes).contains_key("multiscales")
+}
+
+pub(crate) fn is_plate(node: &Node) -> bool {
+    !node.is_array && namespace(&node.attributes).contains_key("plate")
 }

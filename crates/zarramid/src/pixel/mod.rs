@@ -3,6 +3,7 @@
 mod buffer;
 mod copy;
 mod dtype;
+mod floats;
 mod scalar;
 mod view;
 mod view_mut;
@@ -10,6 +11,7 @@ mod view_mut;
 pub(crate) use buffer::Buffer;
 pub(crate) use dtype::with_type;
 pub use dtype::{ByteOrder, DType};
+pub(crate) use floats::to_floats;
 pub use scalar::Scalar;
 pub(crate) use scalar::{Fill, to_f16};
 pub(crate) use view::Rows;

@@ -6,8 +6,8 @@ use super::turnstile::Turnstile;
 use super::{Position, Tiling};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Grid, Region};
-use crate::pixel::{Buffer, DType, Fill, Scalar, View, ViewMut};
-use crate::source::{Reader, Receiver, Source, SourceInfo, read_checked};
+use crate::pixel::{Buffer, DType, Fill, Scalar, View};
+use crate::source::{Reader, Receiver, Source, SourceInfo, load};
 
 /// Gaps between blocks are read in parts of this length on the last two axes.
 const GAP_SIDE: usize = 1024;
@@ -94,22 +94,6 @@ impl Source for Mapped<'_> {
     fn is_current(&self) -> bool {
         self.source.is_current()
     }
-}
-
-/// Reads `region` whole into `buffer`.
-pub(super) fn load<'b>(
-    reader: &mut dyn Reader,
-    source: &SourceInfo,
-    region: &Region,
-    buffer: &'b mut Buffer,
-) -> Result<View<'b>> {
-    let bytes = buffer.reset(region.volume() * source.dtype.size());
-    let mut whole = ViewMut::dense(bytes, source.dtype, &region.shape);
-    read_checked(reader, source, region, &mut |piece, pixels| {
-        whole.part(&piece.relative_to(region)).copy_from(pixels);
-        Ok(())
-    })?;
-    Ok(View::dense(bytes, source.dtype, &region.shape))
 }
 
 /// The error for a result that isn't what it has to be.

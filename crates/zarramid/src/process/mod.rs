@@ -2,12 +2,12 @@
 
 mod mapped;
 mod provisional;
-mod rois;
 mod segment;
 mod stitch;
 mod tiling;
 mod turnstile;
 
 pub use mapped::{BlockFunction, Mapped};
-pub use segment::{Segmentation, segment};
+pub(crate) use segment::preview_segment;
+pub use segment::{ChannelChoice, Segmentation, segment};
 pub use tiling::{Cutting, Position, Tiling};

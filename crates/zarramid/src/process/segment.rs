@@ -6,9 +6,9 @@
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::mapped::{load, unfit};
+use super::mapped::unfit;
 use super::provisional::{Provisional, kept_region};
 use super::stitch::{Numbering, Objects, joins};
 use super::turnstile::Turnstile;
@@ -20,19 +20,19 @@ use crate::ngff::{AxisName, Description, LabelDisplay};
 use crate::pixel::{Buffer, DType, Fill, Scalar, View, with_type};
 use crate::read::{Array, Image};
 use crate::runtime::{Crew, Monitor};
-use crate::source::{InMemory, Source, SourceInfo, check_current};
+use crate::source::{InMemory, Source, SourceInfo, check_current, load};
 use crate::store::Location;
-use crate::write::{Job, Options, PerAxis, Summary};
+use crate::write::{Job, Options, PerAxis, Prelude, Preview, Summary};
 
 /// What is segmented, and in which blocks.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Segmentation {
     /// The one channel that the function gets, without the c axis. By default it gets all.
-    pub channel: Option<usize>,
+    pub channel: Option<ChannelChoice>,
     /// The level that the function gets, and that the labels start at.
     pub level: usize,
-    /// On the image's axes without c.
+    /// On the image's axes without c. A table is the image's own, whatever path it is given with.
     pub blocks: Option<Cutting>,
     /// On the image's axes without c.
     pub halo: PerAxis<i64>,
@@ -42,6 +42,36 @@ pub struct Segmentation {
     pub dtype: DType,
     /// The most calls that run at once.
     pub concurrency: Option<i64>,
+}
+
+/// One of an image's channels.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ChannelChoice {
+    /// From 0.
+    Number(usize),
+    /// As it is stored.
+    Name(String),
+}
+
+impl Segmentation {
+    /// The number of its channel, if it has one, in `image`.
+    pub(crate) fn channel_in(&self, image: &Image) -> Result<Option<usize>> {
+        let (path, names) = (image.path().display(), image.description().channel_labels(&image.info().shape));
+        match &self.channel {
+            None => Ok(None),
+            Some(ChannelChoice::Number(number)) if *number < names.len() => Ok(Some(*number)),
+            Some(ChannelChoice::Number(number)) => {
+                refuse!(
+                    "{path}: it has no channel {number}. Give one from 0 to {}",
+                    names.len().saturating_sub(1)
+                )
+            }
+            Some(ChannelChoice::Name(name)) => match names.iter().position(|own| own == name) {
+                None => refuse!("{path}: it has no channel {name:?}, only {names:?}. Name one of those"),
+                number => Ok(number),
+            },
+        }
+    }
 }
 
 impl Default for Segmentation {
@@ -70,6 +100,31 @@ pub fn segment(
     options: Options,
     monitor: &mut dyn Monitor,
 ) -> Result<Summary> {
+    with_job(function, image, name, settings, options, |job, recipe, prelude| {
+        job.run_after(recipe, monitor, prelude)
+    })
+}
+
+/// Refuses what [`segment`] would before it calls the function. `None` if the labels are finished.
+pub(crate) fn preview_segment(
+    function: &dyn BlockFunction,
+    image: &Image,
+    name: &str,
+    settings: &Segmentation,
+    options: Options,
+) -> Result<Option<Preview>> {
+    with_job(function, image, name, settings, options, |job, _, _| job.preview())
+}
+
+/// Calls `act` with the job that writes the labels, all that decides them, and the step that makes them.
+fn with_job<T>(
+    function: &dyn BlockFunction,
+    image: &Image,
+    name: &str,
+    settings: &Segmentation,
+    options: Options,
+    act: impl FnOnce(Job, Value, &Prelude) -> Result<T>,
+) -> Result<T> {
     let segmenter = Segmenter::new(function, image, settings)?;
     let Segmenter { labels, tiling, .. } = &segmenter;
     let (zero, renumber) =
@@ -80,9 +135,9 @@ pub fn segment(
     source.info.reader_memory +=
         tiling.largest() * segmenter.channels.len() * 2 * segmenter.level.info().dtype.size();
 
-    let recipe = json!({"tiling": tiling, "level": settings.level, "channel": settings.channel});
+    let recipe = json!({"tiling": tiling, "level": settings.level, "channel": settings.channel_in(image)?});
     let job = Job::labels(source, image.path(), name, LabelDisplay::default(), options);
-    job.run_after(recipe, monitor, &|site, crew| {
+    act(job, recipe, &|site, crew| {
         let done = segmenter.run(site, crew)?;
         renumber.done.get_or_init(|| done);
         Ok(())
@@ -110,9 +165,7 @@ impl<'a> Segmenter<'a> {
         let info = level.info();
         let (channel_axis, count) =
             (info.description.position(AxisName::C), info.description.channel_count(&info.shape));
-        if let Some(channel) = settings.channel.filter(|&channel| channel >= count) {
-            refuse!("{path}: it has no channel {channel}. Give one from 0 to {}", count - 1);
-        }
+        let channel = settings.channel_in(image)?;
         if settings.dtype.is_float() || settings.dtype == DType::Bool {
             return Err(Error::new(
                 ErrorKind::Type,
@@ -123,6 +176,9 @@ impl<'a> Segmenter<'a> {
         let mut labels = SourceInfo { dtype: settings.dtype, ..info.clone() };
         labels.description = Description { axes: labels.description.axes, ..Description::default() };
         let (mut blocks, mut halo) = (settings.blocks.clone(), settings.halo.clone());
+        if let Some(Cutting::Table(owner, _)) = &mut blocks {
+            *owner = image.path().into();
+        }
         if let Some(axis) = channel_axis {
             labels.shape.remove(axis);
             labels.block.remove(axis);
@@ -145,7 +201,7 @@ impl<'a> Segmenter<'a> {
                 "blocks can be stitched only where they overlap. Set halo to at least 1; an object's size is best"
             );
         }
-        let channels = settings.channel.map_or(0..count, |channel| channel..channel + 1);
+        let channels = channel.map_or(0..count, |channel| channel..channel + 1);
         Ok(Self {
             function,
             settings,

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::rois::read_rois;
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 use crate::grid::{Dims, Grid, Region, volume, zip_with};
-use crate::ngff::AxisName;
+use crate::ngff::{AxisName, TABLES};
 use crate::source::SourceInfo;
 use crate::store::Location;
+use crate::table::{Roi, read_rois};
 use crate::write::PerAxis;
 
 /// By default, blocks are whole blocks of the source, about this long on its last two axes.
@@ -81,12 +81,17 @@ impl Tiling {
                     .zip(&shape)
                     .map(|(&name, &n)| if name == AxisName::T { 1 } else { n })
                     .collect();
-                let in_time = |(name, region): (String, Region)| {
+                let in_time = |Roi { name, region }| {
                     Grid::new(&shape, &one_time).split(region).map(move |part| (name.clone(), part))
                 };
-                Cut::Listed(
-                    read_rois(&Location::new(image)?, name, source)?.into_iter().flat_map(in_time).collect(),
-                )
+                let image = Location::new(image)?;
+                let mut rois = read_rois(&image, name, &source.description.axes, &shape)?;
+                rois.retain(|roi| !roi.region.is_empty());
+                if rois.is_empty() {
+                    let problem = "none of its regions holds a pixel of the image. Correct the table";
+                    return Err(Error::format(image.join(TABLES).join(name), problem));
+                }
+                Cut::Listed(rois.into_iter().flat_map(in_time).collect())
             }
             None => {
                 let mut block = Dims::from(&*source.block);
@@ -153,19 +158,14 @@ impl Tiling {
                 let grid = Grid::new(&self.shape, block);
                 grid.touching(region).indices().map(|index| grid.cells().position(&index)).collect()
             }
-            Cut::Listed(rois) => {
-                (0..rois.len()).filter(|&number| !rois[number].1.intersect(region).is_empty()).collect()
-            }
+            Cut::Listed(rois) => (0..rois.len()).filter(|&number| rois[number].1.touches(region)).collect(),
         }
     }
 
     /// What of `region` is in no block from `first` on, as boxes.
     pub(super) fn uncovered(&self, region: Region, first: usize) -> Vec<Region> {
         let covering = self.touching(&region).into_iter().filter(|&number| number >= first);
-        covering.fold(vec![region], |boxes, number| {
-            let hole = self.position(number).region;
-            boxes.into_iter().flat_map(|region| without(region, &hole)).collect()
-        })
+        region.without_all(covering.map(|number| self.position(number).region))
     }
 
     /// The pixels that a block owns, as boxes.
@@ -194,25 +194,6 @@ impl Tiling {
         };
         (0..self.shape.len()).map(along).collect()
     }
-}
-
-/// `region` less `hole`, as boxes.
-fn without(mut region: Region, hole: &Region) -> Vec<Region> {
-    let hole = region.intersect(hole);
-    if hole.is_empty() {
-        return vec![region];
-    }
-    let mut boxes = Vec::new();
-    for (axis, (inner, outer)) in hole.ranges().zip(region.clone().ranges()).enumerate() {
-        for side in
-            [outer.start..inner.start, inner.end..outer.end].into_iter().filter(|side| !side.is_empty())
-        {
-            (region.start[axis], region.shape[axis]) = (side.start, side.len());
-            boxes.push(region.clone());
-        }
-        (region.start[axis], region.shape[axis]) = (inner.start, inner.len());
-    }
-    boxes
 }
 
 /// The value that an option gives to each axis, if any.

@@ -32,6 +32,7 @@ impl Array {
                 format!("this is an image. Open it as one, or open its level {:?}", image.levels[0].0.path)
             }
             Found::Tiff(_) => "this is a TIFF, not a Zarr array. Open it as an image".into(),
+            Found::Png(_) => "this is a PNG, not a Zarr array. Open it as an image".into(),
             Found::Npy(_) => {
                 "this is a .npy file, not a Zarr array. Convert it, or load it with numpy".into()
             }

@@ -9,9 +9,10 @@ use crate::ngff::{Description, LABELS, StoredImage, label_names};
 use crate::reduce::Method;
 use crate::source::{Arranged, Found, Reader, Source, SourceInfo, ZarrSource, find, stored_order};
 use crate::store::Location;
+use crate::table::{Roi, read_rois, roi_table_names};
 use crate::zarr::Node;
 
-/// An OME-Zarr image of any writer, or a TIFF. As a [`Source`] it is its level 0 with all its metadata.
+/// An OME-Zarr image of any writer, a TIFF or a PNG. As a [`Source`] it is its level 0 with all its metadata.
 #[derive(Clone)]
 pub struct Image {
     location: Location,
@@ -19,6 +20,7 @@ pub struct Image {
     group: Option<Node>,
     whole: Array,
     levels: Vec<Array>,
+    format: &'static str,
     version: Option<String>,
     method: Option<Method>,
 }
@@ -34,7 +36,8 @@ impl Image {
     fn at(location: Location, series: Option<usize>) -> Result<Self> {
         match find(&location, series)? {
             Found::Image(image) => Ok(Self::of_zarr(*image)),
-            Found::Tiff(tiff) => Ok(Self::of_file(location, tiff)),
+            Found::Tiff(tiff) => Ok(Self::of_file(location, tiff, "TIFF")),
+            Found::Png(png) => Ok(Self::of_file(location, png, "PNG")),
             Found::Array(_) | Found::Npy(_) => Err(Error::format(
                 location,
                 "this is a plain array, not an image. Open it as an array, or convert it",
@@ -55,19 +58,28 @@ impl Image {
             group: Some(image.node),
             whole,
             levels: levels.collect(),
+            format: "OME-Zarr",
             version: Some(image.version),
             method: image.marker.map(|marker| marker.method),
         }
     }
 
-    fn of_file(location: Location, source: Arc<dyn Source>) -> Self {
+    fn of_file(location: Location, source: Arc<dyn Source>, format: &'static str) -> Self {
         let mut description = source.info().description.clone();
         let order = stored_order(&description.axis_names());
         description.axes = permuted(&description.axes, &order);
         let whole = Array::from(
             Arc::new(Arranged::new(source, order.into_iter().map(Some), description)) as Arc<dyn Source>
         );
-        Self { location, group: None, levels: vec![whole.clone()], whole, version: None, method: None }
+        Self {
+            location,
+            group: None,
+            levels: vec![whole.clone()],
+            whole,
+            format,
+            version: None,
+            method: None,
+        }
     }
 
     /// Its absolute path.
@@ -80,7 +92,12 @@ impl Image {
         &self.info().description
     }
 
-    /// The version of OME-NGFF that it states, unless it is a TIFF.
+    /// `OME-Zarr`, `TIFF` or `PNG`.
+    pub fn format(&self) -> &str {
+        self.format
+    }
+
+    /// The version of OME-NGFF that it states, if it is OME-Zarr.
     pub fn version(&self) -> Option<&str> {
         self.version.as_deref()
     }
@@ -108,6 +125,16 @@ impl Image {
     /// Opens one of its label images.
     pub fn label(&self, name: &str) -> Result<Self> {
         Self::at(self.location.join(LABELS).descend(name)?, None)
+    }
+
+    /// The names of its ROI tables, as they are now.
+    pub fn roi_table_names(&self) -> Result<Vec<String>> {
+        if self.version.is_some() { roi_table_names(&self.location) } else { Ok(Vec::new()) }
+    }
+
+    /// The rows of one of its ROI tables, in the pixels of level 0.
+    pub fn rois(&self, table: &str) -> Result<Vec<Roi>> {
+        read_rois(&self.location, table, &self.description().axes, &self.info().shape)
     }
 }
 

@@ -20,6 +20,11 @@ pub trait Monitor {
         Ok(())
     }
 
+    /// Called as often while there is no progress to report yet. An error stops the work.
+    fn listen(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Called with anything that the user should know, such as a guess that had to be made.
     fn notice(&mut self, _message: &str) -> Result<()> {
         Ok(())

@@ -43,6 +43,14 @@ impl<S: Source> Arranged<S> {
     }
 }
 
+/// `source` without its axes of length 1, if that leaves one plane.
+pub(crate) fn as_plane<S: Source>(source: S) -> Option<Arranged<S>> {
+    let shape = &source.info().shape;
+    let axes =
+        Vec::from_iter((0..shape.len()).filter(|&axis| shape.len() == 2 || shape[axis] != 1).map(Some));
+    (axes.len() == 2 && !shape.contains(&0)).then(|| Arranged::new(source, axes, Description::default()))
+}
+
 /// A region of the inner source, on the axes that have these `origins`.
 fn turned(region: &Region, origins: &[Option<usize>]) -> Region {
     let range = |axis: usize| region.start[axis]..region.start[axis] + region.shape[axis];

@@ -3,7 +3,7 @@
 use super::{Reader, Receiver, SourceInfo};
 use crate::error::{Error, Result};
 use crate::grid::Region;
-use crate::pixel::View;
+use crate::pixel::{Buffer, View, ViewMut};
 
 /// Reads `region`, and refuses pieces that don't make it up.
 pub(crate) fn read_checked(
@@ -41,4 +41,20 @@ pub(crate) fn broken(info: &SourceInfo, delivered: String) -> Error {
     Error::invalid(format!(
         "{origin} is {dtype} of shape {shape:?}, but it gave {delivered}. Correct the source"
     ))
+}
+
+/// Reads `region` whole into `buffer`.
+pub(crate) fn load<'b>(
+    reader: &mut dyn Reader,
+    source: &SourceInfo,
+    region: &Region,
+    buffer: &'b mut Buffer,
+) -> Result<View<'b>> {
+    let bytes = buffer.reset(region.volume() * source.dtype.size());
+    let mut whole = ViewMut::dense(bytes, source.dtype, &region.shape);
+    read_checked(reader, source, region, &mut |piece, pixels| {
+        whole.part(&piece.relative_to(region)).copy_from(pixels);
+        Ok(())
+    })?;
+    Ok(View::dense(bytes, source.dtype, &region.shape))
 }

@@ -7,17 +7,18 @@ mod file;
 mod memory;
 mod npy;
 mod open;
+mod png;
 mod tiff;
 mod zarr;
 
 use std::{ops::Deref, path::PathBuf, sync::Arc};
 
-pub(crate) use arranged::{Arranged, stored_order};
+pub(crate) use arranged::{Arranged, as_plane, stored_order};
 pub(crate) use blank::Blank;
-pub(crate) use contract::{broken, read_checked};
+pub(crate) use contract::{broken, load, read_checked};
 pub use memory::InMemory;
 pub use open::open_source;
-pub(crate) use open::{Found, find};
+pub(crate) use open::{Found, find, in_file};
 pub(crate) use zarr::ZarrSource;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -103,8 +104,8 @@ pub struct SourceInfo {
     /// The shape of the blocks in which it is stored or computed. The engine's reads never cut
     /// through one, so each is decoded once. All ones if any region is cheap to read.
     pub block: Vec<usize>,
-    /// If its blocks aren't a grid: the reads that cover it exactly once. Each is a few regions, which
-    /// one reader is asked for in a row.
+    /// If its blocks aren't a grid: reads that don't overlap. Each is a few regions, which one reader is
+    /// asked for in a row. What they leave out is read in any parts.
     pub reads: Option<Arc<[Vec<Region>]>>,
     /// The smallest shape that is read at full speed. Reads grow to it if memory allows.
     pub efficient_read: Vec<usize>,
@@ -124,6 +125,8 @@ pub struct SourceInfo {
     pub notices: Vec<String>,
     /// Whether it holds only the fill value of what it is written to, so that nothing has to be read.
     pub(crate) is_blank: bool,
+    /// Whether it is a stored label image that goes along with its image, and so fits it whatever its shape.
+    pub(crate) is_carried: bool,
 }
 
 impl SourceInfo {
@@ -152,6 +155,7 @@ impl SourceInfo {
             axes_are_guessed: false,
             notices: Vec::new(),
             is_blank: false,
+            is_carried: false,
         }
     }
 }

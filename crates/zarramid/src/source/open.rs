@@ -4,6 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use super::file::InputFile;
 use super::npy::{self, Npy};
+use super::png::{self, Png};
 use super::tiff::{self, Tiff};
 use super::{Arranged, Source, ZarrSource};
 use crate::commit::{is_committing, open_node};
@@ -12,7 +13,7 @@ use crate::ngff::{Description, LABELS, StoredImage, TABLES, is_image, namespace}
 use crate::store::{Kind, Location};
 use crate::zarr::{Node, StoredArray};
 
-const READABLE: &str = "Give a TIFF, a .npy file, a Zarr array or an OME-Zarr image";
+const READABLE: &str = "Give a TIFF, a PNG, a .npy file, a Zarr array or an OME-Zarr image";
 const LOOKS: usize = 3;
 
 /// Something that holds pixels.
@@ -20,16 +21,15 @@ pub(crate) enum Found {
     Image(Box<StoredImage>),
     Array(Box<StoredArray>),
     Tiff(Arc<dyn Source>),
+    Png(Arc<dyn Source>),
     Npy(Arc<dyn Source>),
 }
 
-/// Opens a TIFF, a `.npy` file, a Zarr array, or level 0 of an OME-Zarr image, with its axes as they come.
+/// Opens a TIFF, a PNG, a `.npy` file, a Zarr array, or level 0 of an OME-Zarr image, with its axes as they come.
 ///
 /// `series` picks one image of a file that holds several.
 pub fn open_source(path: impl AsRef<Path>, series: Option<usize>) -> Result<Arc<dyn Source>> {
     Ok(match find(&Location::new(path.as_ref())?, series)? {
-        Found::Tiff(source) | Found::Npy(source) => source,
-        Found::Array(array) => Arc::new(ZarrSource::bare(*array)),
         Found::Image(image) => {
             let location = &image.node.location;
             let children =
@@ -40,7 +40,19 @@ pub fn open_source(path: impl AsRef<Path>, series: Option<usize>) -> Result<Arc<
                 ZarrSource::described(image.first().clone(), image.description.clone()).with_notices(notices),
             )
         }
+        found => found.into_source(),
     })
+}
+
+impl Found {
+    /// Its pixels; an image's are level 0.
+    pub fn into_source(self) -> Arc<dyn Source> {
+        match self {
+            Self::Tiff(source) | Self::Png(source) | Self::Npy(source) => source,
+            Self::Array(array) => Arc::new(ZarrSource::bare(*array)),
+            Self::Image(image) => Arc::new(ZarrSource::described(image.first().clone(), image.description)),
+        }
+    }
 }
 
 /// What is at `location`. A look that a commit cuts across, as when a mosaic grows, is taken again.
@@ -79,12 +91,16 @@ fn look(location: &Location, series: Option<usize>) -> Result<Found> {
     Ok(found)
 }
 
-fn in_file(path: &Path, series: Option<usize>) -> Result<Found> {
+/// What a file holds. It is opened once.
+pub(crate) fn in_file(path: &Path, series: Option<usize>) -> Result<Found> {
     let file = InputFile::open(path)?;
     let start = &mut [0; 8][..file.len.min(8) as usize];
     file.read_at(0, start)?;
     if tiff::has_signature(start) {
-        return Ok(Found::Tiff(Arc::new(Tiff::open(path, series)?)));
+        return Ok(Found::Tiff(Arc::new(Tiff::new(file, series)?)));
+    }
+    if start == png::SIGNATURE {
+        return Ok(Found::Png(Arc::new(Png::new(file)?)));
     }
     if !start.starts_with(npy::SIGNATURE) {
         let problem = if start.is_empty() { "the file is empty" } else { "this kind of file is not read" };
@@ -100,7 +116,14 @@ fn in_file(path: &Path, series: Option<usize>) -> Result<Found> {
 fn in_group(group: &Node, series: Option<usize>) -> Result<Found> {
     let (location, ome) = (&group.location, namespace(&group.attributes));
     let names = location.list()?;
-    if ome.contains_key("plate") || !ome.contains_key("bioformats2raw.layout") {
+    if let Some(plate) = ome.get("plate") {
+        let well = plate["wells"][0]["path"].as_str().unwrap_or("A/01");
+        let problem = format!(
+            "this is a plate, not an image. Open it as a plate, or give an image in it, such as {well}/0"
+        );
+        return Err(Error::format(location, problem));
+    }
+    if !ome.contains_key("bioformats2raw.layout") {
         let is_child = |name: &&String| matches!(Node::read(&location.join(name)), Ok(Some(_)));
         let children: Vec<_> = names.iter().filter(is_child).take(8).collect();
         let problem = format!(

@@ -57,6 +57,12 @@ impl ZarrSource {
             && *folder == array.node.location.identity()?)
     }
 
+    /// As a label image that goes along with its image.
+    pub fn carried(mut self) -> Self {
+        self.info.is_carried = true;
+        self
+    }
+
     pub fn with_notices(mut self, notices: impl IntoIterator<Item = String>) -> Self {
         self.info.notices.extend(notices);
         self

@@ -51,6 +51,11 @@ impl Location {
         &self.path
     }
 
+    /// Whether the two are one file or folder, by whatever links.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.path == other.path || same_file::is_same_file(&self.path, &other.path).unwrap_or(false)
+    }
+
     pub fn name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Options;
 use super::plan::{
-    Binding, Empty, Input, Parent, Planned, plan_array, plan_empty, plan_image, plan_labels, plan_rebuild,
+    Binding, Dependents, Empty, Input, Parent, Planned, plan_array, plan_empty, plan_image, plan_labels,
+    plan_rebuild,
 };
 use super::run::{Prelude, Summary, run};
+use super::{Options, Resume};
 use crate::error::{Result, refuse};
 use crate::ngff::{LABELS, LabelDisplay};
 use crate::pixel::DType;
@@ -17,7 +18,8 @@ use crate::runtime::Monitor;
 use crate::simd::Vectors;
 use crate::source::Source;
 use crate::store::{Location, Store};
-use crate::zarr::ZarrFormat;
+use crate::table::NewTable;
+use crate::zarr::{Attributes, ZarrFormat};
 
 /// Something to write. Nothing is touched until it is [run](Self::run).
 #[must_use]
@@ -26,7 +28,13 @@ pub struct Job<'a> {
     path: PathBuf,
     pub(super) store: Option<Arc<dyn Store>>,
     /// Written along with an image.
-    labels: Vec<(String, Input<'a>)>,
+    dependents: Dependents<'a>,
+    /// What is known of an image's pixels, for its record. By default that is for the source to say.
+    pub(super) history: Option<Attributes>,
+    /// Whether it changes an image in place, and its source knows from the record what is yet to be done.
+    pub(super) is_revision: bool,
+    /// How many jobs run at once on its budget.
+    pub(super) sharers: usize,
     binding: Binding,
     /// If only what a prelude has made is resumed: all that decides that.
     pub(super) recipe: Option<Value>,
@@ -48,7 +56,10 @@ impl<'a> Job<'a> {
             task,
             path: path.into(),
             store: None,
-            labels: Vec::new(),
+            dependents: Dependents::default(),
+            history: None,
+            is_revision: false,
+            sharers: 1,
             binding: Binding::Stored,
             recipe: None,
             options,
@@ -63,8 +74,27 @@ impl<'a> Job<'a> {
 
     /// Adds a label image to a [`Job::image`]. The two appear together.
     pub fn with_labels(mut self, name: impl Into<String>, source: impl Source + 'a) -> Self {
-        self.labels.push((name.into(), Arc::new(source)));
+        self.dependents.labels.push((name.into(), Arc::new(source)));
         self
+    }
+
+    /// Adds tables to a [`Job::image`], and says what its record is to hold.
+    pub(crate) fn with_tables(mut self, tables: Vec<(String, NewTable)>, history: Attributes) -> Self {
+        self.dependents.tables = tables;
+        Self { history: Some(history), ..self }
+    }
+
+    /// Makes a [`Job::image`] replace its own source. It continues an interrupted job of this `name` if
+    /// that had the same plan, and else starts afresh.
+    pub(crate) fn revising(mut self, name: &str) -> Self {
+        (self.options.overwrite, self.options.resume) = (true, Some(Resume::Job(name.into())));
+        Self { is_revision: true, ..self }
+    }
+
+    /// Makes it one of `sharers` jobs that run at once, each on one thread. One alone has all threads.
+    pub(crate) fn among(mut self, sharers: usize) -> Self {
+        self.options.threads = if sharers > 1 { Some(1) } else { self.options.threads };
+        Self { sharers, ..self }
     }
 
     /// Writes `source` as the label image `name` of a stored image, with the shape of one of its levels.
@@ -147,14 +177,14 @@ impl<'a> Job<'a> {
             Task::Image(source) | Task::Labels(source, ..) | Task::Array(source, _) => Some(source),
             Task::Pyramid | Task::Empty(..) => None,
         };
-        own.into_iter().chain(self.labels.iter().map(|(_, source)| source)).collect()
+        own.into_iter().chain(self.dependents.labels.iter().map(|(_, source)| source)).collect()
     }
 
     pub(super) fn plan(&self) -> Result<Planned<'a>> {
         let (location, options) = (&self.location()?, &self.options);
         match &self.task {
-            Task::Image(source) => plan_image(source, &self.labels, location, options),
-            _ if !self.labels.is_empty() => {
+            Task::Image(source) => plan_image(source, &self.dependents, location, options),
+            _ if !self.dependents.labels.is_empty() => {
                 refuse!("labels can only be written along with an image. Give them their own job")
             }
             Task::Labels(source, name, display) => {

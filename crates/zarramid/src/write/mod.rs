@@ -2,6 +2,7 @@
 //! and the `cascade` turns what it reads into the files of every level. The `graph` driver does the
 //! same in tasks that someone else schedules, and `live` changes a stored image in place.
 
+mod batch;
 mod cascade;
 pub mod graph;
 mod job;
@@ -16,9 +17,14 @@ mod run;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use batch::{Preview, look_at_each, run_each, side_by_side};
+pub(crate) use cascade::{contrast, percentile};
 pub use job::Job;
 pub(crate) use live::repair;
 pub use live::{LiveImage, LiveOptions, Mosaic};
 pub use options::{Children, Factors, Options, Resume, Shards};
 pub use per_axis::PerAxis;
+pub(crate) use plan::{Input, described, stored_image};
+pub(crate) use resume::history_in;
+pub(crate) use run::Prelude;
 pub use run::Summary;

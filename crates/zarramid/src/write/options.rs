@@ -143,7 +143,7 @@ impl Options {
     }
 
     /// Refuses the first of `names` that is set, since `what` has no use for it.
-    pub(super) fn refuse_any(&self, names: &[&str], what: &str) -> Result<()> {
+    pub(crate) fn refuse_any(&self, names: &[&str], what: &str) -> Result<()> {
         let set = [
             ("axes", self.axes.is_some()),
             ("scale", self.scale.is_some()),

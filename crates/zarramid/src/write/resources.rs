@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use super::Options;
+use super::Job;
 use super::cascade::{Cascade, Memory, TRANSPOSE_BYTES};
 use super::plan::Planned;
 use crate::commit::Site;
@@ -17,14 +17,16 @@ use crate::store::{Kind, Location};
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Resources {
     pub threads: usize,
+    /// The most that each of them works with.
+    pub per_thread: usize,
     /// For pixels and chunks that have to wait.
     parking: usize,
     temp_dir: Option<Location>,
 }
 
 impl Resources {
-    pub fn new(planned: &Planned, options: &Options) -> Result<Self> {
-        let (mut per_thread, mut cells) = (1, 1);
+    pub fn new(planned: &Planned, job: &Job) -> Result<Self> {
+        let (options, mut per_thread, mut cells) = (&job.options, 1, 1);
         for (output, feed) in planned.plan.outputs.iter().zip(&planned.feeds) {
             let (info, first) = (feed.source.info(), &output.pyramid.levels[0]);
             let whole = first.layout.bytes_of(&Region::whole(&info.shape));
@@ -41,7 +43,8 @@ impl Resources {
         {
             refuse!("{folder}: temp_dir is not a folder. Create it, or leave the option out");
         }
-        Ok(Self { threads, parking, temp_dir })
+        let parking = (parking / job.sharers).saturating_sub(per_thread - per_thread / job.sharers);
+        Ok(Self { threads, per_thread, parking, temp_dir })
     }
 
     /// The buffers of one process.
@@ -56,7 +59,7 @@ impl Resources {
 }
 
 /// How many threads fit the budget and have one of `tasks` to do, and the bytes that they leave over.
-pub(super) fn divide_budget(
+pub(crate) fn divide_budget(
     per_thread: usize,
     tasks: usize,
     memory: Option<usize>,

@@ -1,6 +1,9 @@
 //! Running a job: plan, lock, pull each output through the cascade, commit.
 
-use std::{ops::Range, path::PathBuf};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +23,7 @@ use crate::source::Source;
 use crate::zarr::{Layout, Node};
 
 /// What a job did.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// The absolute path of what was written.
@@ -33,6 +36,31 @@ pub struct Summary {
     pub stored_bytes: u64,
     /// Whether it resumed a write that was finished already, and so did nothing.
     pub was_finished: bool,
+    /// How many images or arrays it wrote; labels that went along with an image don't count.
+    pub written: u64,
+    /// How many pixels it corrected for illumination.
+    pub corrected: u64,
+    /// How many of those came out too high for their type.
+    pub clipped: u64,
+}
+
+impl Summary {
+    /// That of a job at `path` which was done in these parts.
+    pub(crate) fn of_parts(path: &Path, parts: impl IntoIterator<Item = Self>) -> Self {
+        parts.into_iter().fold(
+            Self { path: path.into(), was_finished: true, ..Self::default() },
+            |sum, part| Self {
+                pixel_bytes: sum.pixel_bytes + part.pixel_bytes,
+                files: sum.files + part.files,
+                stored_bytes: sum.stored_bytes + part.stored_bytes,
+                was_finished: sum.was_finished && part.was_finished,
+                written: sum.written + part.written,
+                corrected: sum.corrected + part.corrected,
+                clipped: sum.clipped + part.clipped,
+                ..sum
+            },
+        )
+    }
 }
 
 /// What became of one output's pixels.
@@ -58,7 +86,7 @@ pub(super) struct Run {
     pub vectors: Vectors,
 }
 
-pub(super) type Prelude<'a> = dyn Fn(&Site, &Crew) -> Result<()> + Sync + 'a;
+pub(crate) type Prelude<'a> = dyn Fn(&Site, &Crew) -> Result<()> + Sync + 'a;
 
 pub(super) fn run(job: &Job, prelude: Option<&Prelude>, monitor: &mut dyn Monitor) -> Result<Summary> {
     let Some((prepared, transaction)) = begin(job, Token::new(), monitor)? else {
@@ -107,7 +135,7 @@ pub(super) fn prepare<'a>(
     monitor: &mut dyn Monitor,
 ) -> Result<Option<Prepared<'a>>> {
     let Some(mut planned) = plan_unless_finished(job)? else { return Ok(None) };
-    let resources = Resources::new(&planned, &job.options)?;
+    let resources = Resources::new(&planned, job)?;
     let total = planned.plan.pixel_bytes();
     let salvage =
         supervise(resources.threads, total, monitor, |crew| survey(&mut planned, job, token, crew))?;
@@ -133,7 +161,7 @@ pub(super) fn begin<'a>(
         let list = node.parent().filter(|folder| folder.name() == LABELS).unwrap_or(node.join(LABELS));
         return [node, list].iter().try_for_each(Leftover::tidy).map(|()| None);
     };
-    Resources::new(&draft, &job.options)?;
+    Resources::new(&draft, job)?;
     let mut transaction = Transaction::open(&node, token)?;
     let begun = prepare(job, token, monitor).and_then(|prepared| {
         prepared.iter().try_for_each(|prepared| transaction.begin(prepared.planned.plan.journal.clone()))?;
@@ -174,13 +202,16 @@ impl Run {
         if let Some(node) = Node::read(&site.node)? {
             outputs[0].absorb(&self.plan.inherited, node.attributes);
         }
-        let mut summary = Summary { path: site.node.path().into(), ..Summary::default() };
+        let mut summary = Summary { path: site.node.path().into(), written: 1, ..Summary::default() };
         for (output, stored) in outputs.iter().zip(stored) {
             summary.files += stored.files;
             summary.stored_bytes += stored.bytes;
             for (path, documents) in output.documents(&stored.contrasts) {
                 self.transaction.stage(path, documents)?;
             }
+        }
+        if let Some(tables) = &self.plan.tables {
+            tables.stage(&self.transaction.staging(), &site.workspace, crew)?;
         }
         if self.plan.intent.sync {
             self.transaction.sync(crew)?;

@@ -142,11 +142,10 @@ proptest! {
         let mut awkward = Job::image(&source, folder.path().join("awkward"), Options { threads: Some(threads), ..options });
         if spills {
             // The least that is accepted leaves nothing for what has to wait.
-            let accepts = |memory: &usize| {
-                let options = Options { memory: Some(*memory), ..awkward.options.clone() };
-                super::resources::Resources::new(&awkward.plan().unwrap(), &options).is_ok()
-            };
-            awkward.options.memory = std::iter::successors(Some(64), |memory| Some(memory * 5 / 4)).find(accepts);
+            awkward.options.memory = Some(64);
+            while awkward.preview().is_err() {
+                awkward.options.memory = awkward.options.memory.map(|memory| memory * 5 / 4);
+            }
         }
         awkward.run(&mut ())?;
 

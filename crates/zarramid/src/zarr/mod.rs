@@ -1,6 +1,7 @@
 //! Zarr v2 and v3: the arrays that we write, and the arrays and groups of any writer.
 
 mod consolidated;
+mod copy;
 mod json;
 mod layout;
 mod node;
@@ -8,17 +9,20 @@ mod pipeline;
 mod reader;
 mod shard;
 mod stored;
+mod text;
 mod writer;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use consolidated::refresh_consolidated;
+pub(crate) use copy::copy_tree;
 pub(crate) use json::{Attributes, parse_json, read_json, to_bytes};
 pub(crate) use layout::Layout;
-pub(crate) use node::{DOCUMENTS, Document, Group, Node};
+pub(crate) use node::{DOCUMENTS, Document, Group, Node, write_documents};
 pub(crate) use reader::ChunkReader;
 pub(crate) use shard::ShardIndex;
 pub(crate) use stored::{StoredArray, Unread};
+pub(crate) use text::TextArray;
 pub(crate) use writer::{ChunkWriter, FileRewrite};
 
 /// A version of the Zarr format.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Attributes, ZarrFormat, read_json};
+use super::{Attributes, ZarrFormat, read_json, to_bytes};
 use crate::error::{Error, Result};
 use crate::store::{Location, Stamp};
 
@@ -12,6 +12,11 @@ pub(crate) const DOCUMENTS: [&str; 4] = [".zgroup", ".zattrs", ".zarray", "zarr.
 
 /// A metadata file: its name and contents.
 pub(crate) type Document = (&'static str, Value);
+
+/// Stores a node's metadata files.
+pub(crate) fn write_documents(node: &Location, documents: &[Document], workspace: &Location) -> Result<()> {
+    documents.iter().try_for_each(|(name, document)| node.join(name).write(&to_bytes(document), workspace))
+}
 
 /// An array or group.
 #[derive(Clone)]

@@ -55,6 +55,8 @@ impl Pipeline {
             }
             // It only drops precision, so there is nothing to undo.
             "bitround" => return Some(()),
+            // It is how strings become bytes, which only a `TextArray` undoes.
+            "vlen-utf8" => return Some(()),
             "blosc" if settings["cname"] == "snappy" => return None,
             "blosc" => Step::Blosc,
             "zstd" => Step::Zstd,

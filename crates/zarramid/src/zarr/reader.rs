@@ -3,6 +3,7 @@
 use std::{borrow::BorrowMut, ops::Range};
 
 use super::stored::Sharding;
+use super::text::MAX_TEXT_BYTES;
 use super::{ShardIndex, StoredArray};
 use crate::codec::Decoder;
 use crate::error::{Error, Result};
@@ -114,7 +115,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
     }
 }
 
-fn undecodable(file: &Location, problem: String) -> Error {
+pub(super) fn undecodable(file: &Location, problem: String) -> Error {
     Error::damaged(file, format_args!("a chunk can't be decoded: {problem}"))
 }
 
@@ -126,7 +127,8 @@ pub(super) fn fetch<'d>(
     decoder: &'d mut Decoder,
 ) -> Result<&'d [u8]> {
     let len = (bytes.end - bytes.start) as usize;
-    if bytes.end > file.len() || len > Decoder::bound(array.chunk_bytes()) {
+    let most = if array.is_text { MAX_TEXT_BYTES } else { array.chunk_bytes() };
+    if bytes.end > file.len() || len > Decoder::bound(most) {
         return Err(undecodable(&file.location, format!("it can't be {len} bytes long")));
     }
     let input = decoder.input(len);

@@ -39,6 +39,8 @@ pub(crate) struct StoredArray {
     keys: (bool, char),
     /// Files that have yet to be moved to their keys, and where they are until then.
     pub elsewhere: Arc<HashMap<Dims, Location>>,
+    /// Whether it stands for an array of strings, whose chunks have no fixed size.
+    pub(super) is_text: bool,
 }
 
 /// Why an array is not read.
@@ -227,6 +229,7 @@ impl Metadata {
             dimension_names: names(node.attributes.get("_ARRAY_DIMENSIONS"), shape.len()),
             keys: (false, self.separator(separator, if nested { '/' } else { '.' })?),
             elsewhere: Arc::default(),
+            is_text: false,
             node,
             shape,
             dtype,
@@ -265,6 +268,7 @@ impl Metadata {
             fill: self.fill(dtype)?,
             dimension_names: names(document.get("dimension_names"), shape.len()),
             elsewhere: Arc::default(),
+            is_text: false,
             node,
             shape,
             dtype,

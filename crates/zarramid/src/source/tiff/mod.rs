@@ -17,9 +17,9 @@ mod structure;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::file::EFFICIENT_RUN_BYTES;
+use super::file::{EFFICIENT_RUN_BYTES, InputFile};
 use super::{Reader, Source, SourceInfo};
 use crate::error::Result;
 use crate::grid::volume;
@@ -44,8 +44,8 @@ pub(crate) struct Tiff {
 
 impl Tiff {
     /// Opens the image with this number, or the file's only image.
-    pub fn open(path: &Path, number: Option<usize>) -> Result<Self> {
-        let file = TiffFile::open(path)?;
+    pub(super) fn new(input: InputFile, number: Option<usize>) -> Result<Self> {
+        let file = TiffFile::new(input)?;
         let series = dialect::select(&file, &Page::scan(&file)?, number)?;
         let OpenPage { layout, .. } = match series.model_file {
             0 => OpenPage::new(&file, series.model.directory)?,
@@ -56,7 +56,7 @@ impl Tiff {
             return Err(file.damaged(format_args!("it claims an image of shape {shape:?}")));
         }
         let info = SourceInfo {
-            files: [path.into()].into_iter().chain(series.members.iter().cloned()).collect(),
+            files: [file.path.clone()].into_iter().chain(series.members.iter().cloned()).collect(),
             series: number.unwrap_or(0),
             block: block(&series.arrangement, &layout),
             efficient_read: efficient_read(&series.arrangement, &layout),

@@ -104,7 +104,7 @@ fn build(pages: &[Draft]) -> Vec<u8> {
 fn open_in(folder: &TempDir, bytes: &[u8], series: Option<usize>) -> Result<Tiff> {
     let path = folder.path().join("a.tif");
     fs::write(&path, bytes).unwrap();
-    Tiff::open(&path, series)
+    Tiff::new(InputFile::open(&path)?, series)
 }
 
 fn open(pages: &[Draft]) -> Result<Tiff> {

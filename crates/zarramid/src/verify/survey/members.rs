@@ -35,6 +35,7 @@ impl Survey<'_> {
         if let Some(plate) = ome.get("plate") {
             let ids = list(&plate["acquisitions"]).iter().map(|acquisition| acquisition["id"].as_u64());
             context.acquisitions = ids.collect::<Option<Vec<_>>>().filter(|ids| !ids.is_empty());
+            context.plate_depth = Some(context.depth);
             self.members(node, paths(&plate["wells"]), WELL, context)?;
         } else if ome.get("bioformats2raw.layout").is_some() {
             let index = Node::read(&node.location.join("OME")).ok().flatten();

@@ -12,7 +12,8 @@ use super::metadata::{Edition, topics};
 use super::{Findings, ProblemKind, Subject};
 use crate::commit::{Leftover, PRIVATE_FOLDER};
 use crate::error::Result;
-use crate::ngff::{LABELS, is_image};
+use crate::ngff::{LABELS, is_image, is_plate};
+use crate::plate::is_begun;
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
 use crate::write::repair;
@@ -40,6 +41,8 @@ struct Context {
     /// The number of levels of the image that it lies in.
     image_levels: Option<usize>,
     is_label: bool,
+    /// The depth of its plate.
+    plate_depth: Option<usize>,
     /// The ids of its plate's acquisitions.
     acquisitions: Option<Vec<u64>>,
 }
@@ -60,13 +63,18 @@ impl<'a> Survey<'a> {
         let mut survey = Self { tidies, findings, crew, visited: HashSet::new(), subjects: Vec::new() };
         survey.is_new(root);
         let found = survey.look(root)?;
-        if let Found::Nothing = found {
+        let is_begun = !matches!(&found, Found::Node(node, _) if is_plate(node)) && is_begun(root);
+        if is_begun {
+            let message =
+                "this plate lists no finished well yet. Wait for its write, or run that again with resume";
+            findings.problem(root, ProblemKind::Incomplete, message);
+        } else if let Found::Nothing = found {
             let message = "it has no zarr.json, .zgroup or .zarray. Check the path, or restore that file";
             findings.problem(root, ProblemKind::Missing, message);
         }
         let is_plain_group =
-            matches!(&found, Found::Node(node, _) if !node.is_array && topics(node).is_empty());
-        survey.enter(root, found, &Context::default())?;
+            !is_begun && matches!(&found, Found::Node(node, _) if !node.is_array && topics(node).is_empty());
+        survey.enter(root, found, &Context { plate_depth: is_begun.then_some(1), ..Context::default() })?;
         if is_plain_group
             && root.list().is_ok_and(|names| names.iter().all(|name| DOCUMENTS.contains(&name.as_str())))
         {
@@ -191,7 +199,15 @@ impl<'a> Survey<'a> {
                         }
                         self.enter(&child, Found::Nothing, context)?;
                     }
-                    Found::Nothing => {}
+                    // Rows and wells get their metadata once a well is finished.
+                    Found::Nothing if context.plate_depth.is_none_or(|depth| context.depth > depth + 1) => {}
+                    Found::Node(node, false)
+                        if is_image(&node) && context.plate_depth == Some(context.depth.wrapping_sub(2)) =>
+                    {
+                        let message = "the plate doesn't list this image. If its write was stopped, run that again with resume";
+                        self.findings.note(&child, message);
+                        self.enter(&child, Found::Node(node, false), context)?;
+                    }
                     found => self.enter(&child, found, context)?,
                 }
             }

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use super::plan::{Level, Pyramid};
 use crate::codec::Encoder;
 use crate::error::Result;
-use crate::grid::{Dims, Grid, Region, volume};
+use crate::grid::{Dims, Grid, Region, halved, volume};
 use crate::pixel::{View, ViewMut};
 use crate::reduce::reduce;
 use crate::runtime::Crew;
@@ -24,7 +24,8 @@ pub(super) use files::{Files, Target};
 use memory::Lease;
 pub(super) use memory::Memory;
 use pending::{Assembled, Pending};
-pub(super) use sample::{PERCENTILES, Sample, contrast, percentile};
+pub(super) use sample::{PERCENTILES, Sample};
+pub(crate) use sample::{contrast, percentile};
 
 /// Cells that become complete together are shared among threads if they hold more than this.
 const WORTH_SHARING: usize = 32 << 20;
@@ -101,12 +102,8 @@ impl<'a> Cascade<'a> {
         let Some(fastest) = pixels.fastest_axis().filter(is_across_cells).filter(|_| may_cut) else {
             return self.put(0, piece, pixels);
         };
-        let (size, mut shape) = (pixels.dtype().size(), piece.shape.clone());
-        for axis in (0..shape.len()).filter(|&axis| axis != fastest).chain([fastest]) {
-            while volume(&shape) * size > TRANSPOSE_BYTES && shape[axis] > 1 {
-                shape[axis] = shape[axis].div_ceil(2);
-            }
-        }
+        let (size, others) = (pixels.dtype().size(), (0..cell.len()).filter(|&axis| axis != fastest));
+        let shape = halved(&piece.shape, others.chain([fastest]), TRANSPOSE_BYTES / size);
         let mut buffer = self.tools.memory.borrow(volume(&shape) * size);
         Grid::new(&piece.shape, &shape).split(Region::whole(&piece.shape)).try_for_each(|part| {
             self.put(0, &part.placed_in(piece), &pixels.part(&part).copied_to(&mut buffer))

@@ -90,7 +90,7 @@ impl Sample {
     }
 }
 
-pub(in crate::write) fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast {
+pub(crate) fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast {
     if values.is_empty() {
         values.push(0.0);
     }
@@ -110,7 +110,7 @@ pub(in crate::write) fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast
 }
 
 /// Interpolates linearly between the two nearest ranks, as numpy does.
-pub(in crate::write) fn percentile(values: &mut [f64], percent: f64) -> f64 {
+pub(crate) fn percentile(values: &mut [f64], percent: f64) -> f64 {
     let rank = percent / 100.0 * (values.len() - 1) as f64;
     let (_, &mut below, above) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
     let above = above.iter().copied().min_by(f64::total_cmp).unwrap_or(below);

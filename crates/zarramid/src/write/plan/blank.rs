@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::canvas::{Extent, check_area, lay_out};
-use super::image::{place, resolve};
+use super::image::{Dependents, place, resolve};
 use super::output::ImagePlan;
 use super::steps::Steps;
 use super::storage::{Storage, endless};
@@ -77,7 +77,7 @@ pub(in crate::write) fn plan_empty<'a>(
     let sampled =
         (0..count).map(|at| channels.get(at).is_none_or(|given| given.window.is_none()).then_some(0));
     let record = LiveRecord { sampled: sampled.collect(), mosaic };
-    place((image, feed), Some(record), &[], location, options)
+    place((image, feed), Some(record), &Dependents::default(), location, options)
 }
 
 /// Refuses axes that would not be stored as they are given, since the image is indexed as it is stored.

@@ -74,6 +74,16 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
     Ok(description)
 }
 
+/// The axes and channels that `options` give to a source, in its own order.
+pub(crate) fn described(info: &SourceInfo, options: &Options) -> Result<Description> {
+    check_source(info)?;
+    let mut description = with_axes(info, options.axes.as_deref())?;
+    if let Some(given) = &options.channels {
+        description.channels = channels(given, &description, description.channel_count(&info.shape))?;
+    }
+    Ok(description)
+}
+
 /// What users should know if the axes are a guess, or if they have merely swapped the source's own.
 pub(super) fn axes_notice(info: &SourceInfo, given: Option<&[AxisName]>) -> Option<String> {
     let (origin, own) = (&info.origin, info.description.axis_names());

@@ -20,29 +20,38 @@ use crate::ngff::{
 use crate::reduce::Method;
 use crate::source::{Source, stored_order};
 use crate::store::Location;
+use crate::table::{NewTable, Tables, table_names};
 use crate::write::{Children, Options, per_axis::StoredAxes};
 use crate::zarr::{Group, Node};
 
+/// What is written along with an image, by name.
+#[derive(Default)]
+pub(in crate::write) struct Dependents<'a> {
+    pub labels: Vec<(String, Input<'a>)>,
+    pub tables: Vec<(String, NewTable)>,
+}
+
 pub(in crate::write) fn plan_image<'a>(
     source: &Input<'a>,
-    labels: &[(String, Input<'a>)],
+    dependents: &Dependents<'a>,
     location: &Location,
     options: &Options,
 ) -> Result<Planned<'a>> {
-    let mut planned = place(resolve(source, options)?, None, labels, location, options)?;
+    let mut planned = place(resolve(source, options)?, None, dependents, location, options)?;
     planned.notices.splice(..0, axes_notice(source.info(), options.axes.as_deref()));
     Ok(planned)
 }
 
-/// Plans for `image` to take `location`, with `labels`.
+/// Plans for `image` to take `location`, with its `dependents`.
 pub(super) fn place<'a>(
     (mut image, input): (ImagePlan, Feed<'a>),
     record: Option<LiveRecord>,
-    labels: &[(String, Input<'a>)],
+    dependents: &Dependents<'a>,
     location: &Location,
     options: &Options,
 ) -> Result<Planned<'a>> {
-    let destination = Destination::claim(location, false, options)?;
+    let (destination, Dependents { labels, tables }) =
+        (Destination::claim(location, false, options)?, dependents);
     let holds_labels = above_labels(location).is_some()
         && destination.replaced().is_some_and(|old| namespace(&old.attributes).contains_key("image-label"));
     if holds_labels && image.description.label.is_none() {
@@ -82,6 +91,20 @@ pub(super) fn place<'a>(
         planned.add(label.into_output(), input);
     }
 
+    let keeps_children = destination.replaced().is_some() && options.children != Some(Children::Drop);
+    let mut kept_tables = if keeps_children { table_names(location)? } else { Vec::new() };
+    kept_tables.retain(|name| !tables.iter().any(|(new, _)| new == name));
+    if !tables.is_empty() {
+        let old = Node::read(&location.join(TABLES))?.filter(|_| keeps_children);
+        let (image, format) = ((&*description.axes, parent.shape()), parent.version.format());
+        planned.plan.tables = Some(Tables::plan(tables, image, (old.as_ref(), &kept_tables), format));
+        let replaced = tables.iter().map(|(name, _)| within(TABLES, name));
+        planned
+            .plan
+            .intent
+            .retire
+            .extend(documents_of(TABLES).into_iter().chain(replaced).filter(|_| keeps_children));
+    }
     match (destination.replaced(), options.children) {
         (None, _) => {
             if let Some(name) = label_names(location)?.iter().find(|name| names.contains(name)) {
@@ -92,7 +115,9 @@ pub(super) fn place<'a>(
         (Some(_), Some(Children::Drop)) => {
             planned.plan.intent.retire.extend([LABELS, TABLES].map(String::from))
         }
-        (Some(old), _) => keep_children(old, &description, &parent, &names, &mut planned)?,
+        (Some(old), _) => {
+            keep_children(old, &description, &parent, &names, !kept_tables.is_empty(), &mut planned)?
+        }
     }
     if !names.is_empty() {
         planned.plan.intent.listing = Some(Listing::Children(parent.version, names));
@@ -185,6 +210,7 @@ fn keep_children(
     new: &Description,
     parent: &Parent,
     rewritten: &[String],
+    has_tables: bool,
     planned: &mut Planned,
 ) -> Result<()> {
     let location = &old.location;
@@ -194,10 +220,10 @@ fn keep_children(
     kept.retain(|name| {
         !rewritten.contains(name) && location.join(LABELS).join(name).exists().unwrap_or(true)
     });
-    let has_tables = location.join(TABLES).exists()?;
     let changes_format = old.format != parent.version.format();
     if kept.is_empty() && !has_tables {
-        planned.plan.intent.retire.extend(if changes_format { documents_of(LABELS) } else { Vec::new() });
+        let lists = [LABELS, TABLES].into_iter().flat_map(documents_of);
+        planned.plan.intent.retire.extend(lists.filter(|_| changes_format));
         return Ok(());
     }
 

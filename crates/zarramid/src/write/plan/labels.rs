@@ -172,7 +172,8 @@ impl<'a> NewLabel<'_, 'a> {
         let shape = &feed.source.info().shape;
 
         let (coordinates, level_shape) = &parent.levels[parent.nearest_level(&names, shape)];
-        if volume(shape) != volume(&info.shape) || *parent.project(level_shape, &names) != **shape {
+        let is_level = *parent.project(level_shape, &names) == **shape;
+        if volume(shape) != volume(&info.shape) || !(is_level || info.is_carried) {
             let (shapes, letters) =
                 (Vec::from_iter(parent.levels.iter().map(|level| &level.1)), AxisName::spell(parent.names()));
             refuse!(
@@ -191,6 +192,15 @@ impl<'a> NewLabel<'_, 'a> {
             label: Some(self.entry()?),
             ..Description::default()
         };
+        if info.is_carried {
+            description.attrs = info.description.attrs.clone();
+            // Other tools round the shapes of levels down, and some give labels a grid of their own.
+            for axis in description.axes.iter_mut().filter(|_| !is_level) {
+                if let Some(at) = info.description.position(axis.name) {
+                    *axis = info.description.axes[at].clone();
+                }
+            }
+        }
         let axes = StoredAxes::named(names.clone(), own != names);
         apply(&mut description, shape, &axes, options)?;
 
@@ -253,7 +263,7 @@ fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName
 }
 
 /// The OME-Zarr image at `location`, to which something is to be added.
-pub(in crate::write) fn stored_image(location: &Location) -> Result<StoredImage> {
+pub(crate) fn stored_image(location: &Location) -> Result<StoredImage> {
     match find(location, None)? {
         Found::Image(image) if image.node.location.path() == location.path() => Ok(*image),
         _ => Err(Error::format(

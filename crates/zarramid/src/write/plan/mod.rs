@@ -24,18 +24,21 @@ use crate::commit::{Intent, Journal};
 use crate::grid::Region;
 use crate::ngff::Description;
 use crate::source::{Arranged, Source};
+use crate::table::Tables;
 use crate::zarr::Attributes;
 pub(super) use array::plan_array;
 pub(super) use blank::{Empty, plan_empty};
 pub(super) use canvas::{Extent, check_area, chunks_under, hull, plan_canvas};
+pub(crate) use description::described;
 pub(super) use destination::{documents_of, generation};
-pub(super) use image::plan_image;
-pub(super) use labels::{Binding, Parent, plan_labels, stored_image};
+pub(super) use image::{Dependents, plan_image};
+pub(crate) use labels::stored_image;
+pub(super) use labels::{Binding, Parent, plan_labels};
 pub(super) use output::{Display, Level, Output, Pyramid};
 use premise::Premise;
 pub(super) use rebuild::{owner, plan_rebuild};
 
-pub(super) type Input<'a> = Arc<dyn Source + 'a>;
+pub(crate) type Input<'a> = Arc<dyn Source + 'a>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -43,6 +46,7 @@ pub(super) struct Plan {
     pub outputs: Vec<Output>,
     /// The destination's attributes when the plan was made.
     pub inherited: Attributes,
+    pub tables: Option<Tables>,
     pub premises: Vec<Premise>,
     pub journal: Journal,
     pub intent: Intent,
@@ -94,7 +98,8 @@ pub(super) struct Planned<'a> {
 
 impl<'a> Planned<'a> {
     fn new(inherited: Attributes, journal: Journal, intent: Intent) -> Self {
-        let plan = Plan { outputs: Vec::new(), inherited, premises: Vec::new(), journal, intent };
+        let plan =
+            Plan { outputs: Vec::new(), inherited, tables: None, premises: Vec::new(), journal, intent };
         Self { plan, feeds: Vec::new(), notices: Vec::new(), parent: None }
     }
 

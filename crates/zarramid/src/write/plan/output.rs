@@ -7,7 +7,7 @@ use super::storage::{endless, resized};
 use super::within;
 use crate::grid::{Dims, Grid, lcm, zip_with};
 use crate::ngff::{
-    Axis, AxisName, Channel, Contrast, Dataset, Description, Marker, Multiscale, Version, namespace,
+    Axis, AxisName, Channel, Contrast, Dataset, Description, Marker, Multiscale, RECORD, Version, namespace,
     namespace_mut, omero,
 };
 use crate::reduce::Method;
@@ -229,9 +229,9 @@ impl Output {
     pub fn is_described_by(&self, stored: &Attributes) -> bool {
         let (Record::Array(planned) | Record::Image(Group { attributes: planned, .. }, _)) = &self.record;
         let has_all = |planned: &Attributes, stored: &Attributes| {
-            planned
-                .iter()
-                .all(|(key, value)| matches!(key.as_str(), "ome" | "omero") || stored.get(key) == Some(value))
+            planned.iter().all(|(key, value)| {
+                matches!(key.as_str(), "ome" | "omero" | RECORD) || stored.get(key) == Some(value)
+            })
         };
         let has_channel = |(index, channel): (usize, &Channel)| {
             let entry = &namespace(stored).get("omero").unwrap_or(&Value::Null)["channels"][index];

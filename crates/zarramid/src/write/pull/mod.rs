@@ -29,12 +29,12 @@ pub(super) fn pull(
 ) -> Result<()> {
     check_current(source)?;
     let info = source.info();
-    let walk = Walk::new(pyramid, source, read_limit, read_back.is_none() && info.reads.is_none());
+    let walk = Walk::new(pyramid, source, read_limit);
     let lanes = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
     let queue = Mutex::new(Queue { batches: Box::new(walk.batches()), lanes });
-    let listed = info.reads.as_ref().map(|reads| Mutex::new(walk.in_order(reads).into_iter()));
+    let listed = info.reads.as_ref().map(|reads| Mutex::new(walk.in_order(reads)));
     let next = |lane| match &listed {
-        Some(listed) => listed.lock().next().cloned(),
+        Some(listed) => listed.lock().next(),
         None => queue.lock().next(lane).map(|region| vec![region]),
     };
 

@@ -4,6 +4,8 @@
 //! per level waiting. Reads are whole blocks of the source, and each is made when the walk reaches
 //! the cell that holds its first pixel.
 
+use std::collections::HashMap;
+
 use super::vacancy::Vacancy;
 use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
 use crate::source::{Source, SourceInfo};
@@ -21,11 +23,14 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// With `skips`, a part of a sparse source that holds only fill is one read, which has a [shortcut](Self::shortcut).
-    pub fn new(pyramid: &'a Pyramid, source: &dyn Source, read_limit: usize, skips: bool) -> Self {
+    /// A part of a sparse source that holds only fill is one read, which has a [shortcut](Self::shortcut).
+    pub fn new(pyramid: &'a Pyramid, source: &dyn Source, read_limit: usize) -> Self {
         let (cells, tiers) = (pyramid.levels[0].cells(), tiers(pyramid));
-        let reads = Grid::new(&cells.shape, &read_shape(&cells, source.info(), read_limit));
-        Self { vacancy: skips.then(|| Vacancy::of(source, pyramid, &tiers, &reads)).flatten(), tiers, reads }
+        let reads = match source.info() {
+            SourceInfo { reads: Some(_), .. } => cells,
+            info => Grid::new(&cells.shape, &read_shape(&cells, info, read_limit)),
+        };
+        Self { vacancy: Vacancy::of(source, pyramid, &tiers, &reads), tiers, reads }
     }
 
     /// The level to feed with fill in place of making this read, and the region there.
@@ -50,11 +55,35 @@ impl<'a> Walk<'a> {
         batches
     }
 
-    /// A source's own reads, each when the walk reaches its first pixel.
-    pub fn in_order<'r>(&self, reads: &'r [Vec<Region>]) -> Vec<&'r Vec<Region>> {
-        let mut reads = Vec::from_iter(reads);
-        reads.sort_by_cached_key(|regions| regions.first().map(|first| turn(&self.tiers, &first.start)));
-        reads
+    /// A source's own reads, each when the walk reaches its first pixel; and cell by cell, what they leave out.
+    pub fn in_order<'s>(&'s self, reads: &'s [Vec<Region>]) -> impl Iterator<Item = Vec<Region>> + Send {
+        let turn = |regions: &Vec<Region>| regions.first().map(|first| turn(&self.tiers, &first.start));
+        let mut own = Vec::from_iter(reads);
+        own.sort_by_cached_key(|regions| turn(regions));
+        let (mut own, mut gaps) = (own.into_iter().cloned().peekable(), self.gaps(reads).peekable());
+        std::iter::from_fn(move || {
+            let is_due = |read: &Vec<Region>| gaps.peek().is_none_or(|gap| turn(read) <= turn(gap));
+            own.next_if(is_due).or_else(|| gaps.next())
+        })
+    }
+
+    fn gaps<'s>(&'s self, reads: &'s [Vec<Region>]) -> impl Iterator<Item = Vec<Region>> + Send {
+        let (cells, whole) = (&self.reads, Region::whole(&self.reads.shape));
+        let has_gaps = reads.iter().flatten().map(Region::volume).sum::<usize>() < whole.volume();
+        let mut by_cell = HashMap::<_, Vec<_>>::new();
+        for region in reads.iter().flatten().filter(|_| has_gaps) {
+            for index in cells.touching(region).indices() {
+                by_cell.entry(cells.region(&index)).or_default().push(region);
+            }
+        }
+        let rest = move |leaf: Region| {
+            let covering = by_cell.remove(&leaf).unwrap_or_default();
+            leaf.without_all(covering)
+        };
+        self.leaves(&self.tiers, whole)
+            .take_while(move |_| has_gaps)
+            .map(rest)
+            .filter(|rest| !rest.is_empty())
     }
 
     /// The reads that start in `node`, which is a cell of the tier before `tier`.

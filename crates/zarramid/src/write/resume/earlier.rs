@@ -4,11 +4,12 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::fingerprint::fingerprint;
-use super::finished::RECORD;
+use super::finished::history;
 use crate::commit::{FileSet, Journal, Record, Site, Token, Work, read_log};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ngff::foreign_attributes;
+use crate::ngff::{RECORD, foreign_attributes};
 use crate::runtime::Crew;
+use crate::table::Tables;
 use crate::write::Job;
 use crate::write::plan::{Plan, Planned};
 
@@ -27,7 +28,7 @@ pub(in crate::write) fn survey(
     let mut work = Work {
         id: token,
         job: options.job_name().map(String::from),
-        plan: job.recipe.clone().unwrap_or_else(|| essence(planned)),
+        plan: job.recipe.clone().unwrap_or_else(|| essence(planned, job)),
         sources: sources.collect::<Result<_>>()?,
         files: plan
             .fed()
@@ -47,6 +48,9 @@ pub(in crate::write) fn survey(
             "an interrupted overwrite without a job name is discarded, as it may have been another job";
         planned.notices.push(format!("{node}: {notice}"));
     }
+    earlier.take_if(|earlier| {
+        job.is_revision && earlier.work.job == work.job && difference(earlier, &work, true).is_some()
+    });
     if let Some(earlier) = earlier {
         if let Some(difference) = difference(&earlier, &work, plan.journal.staged) {
             let problem = format!(
@@ -63,7 +67,7 @@ pub(in crate::write) fn survey(
 }
 
 /// The plan without what may differ between runs: others' attributes, and the record of jobs.
-fn essence(planned: &Planned) -> Value {
+fn essence(planned: &Planned, job: &Job) -> Value {
     let others = foreign_attributes(&planned.plan.inherited);
     let outputs = planned.plan.fed().zip(&planned.feeds).map(|(output, feed)| {
         let mut output = output.clone();
@@ -75,7 +79,12 @@ fn essence(planned: &Planned) -> Value {
             "display": output.display, "attributes": attributes,
         })
     });
-    outputs.collect()
+    let mut outputs = Value::from_iter(outputs);
+    if let Some(first) = outputs.get_mut(0) {
+        first["history"] = history(job, &planned.plan.inherited).into();
+        first["tables"] = json!(planned.plan.tables.as_ref().map(Tables::texts));
+    }
+    outputs
 }
 
 /// How `earlier` differs from the work that is to continue it, in words.

@@ -1,19 +1,37 @@
 //! Telling that a job has been done, so that a rerun does nothing.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::commit::{Journal, Leftover, Occupant, busy, overwrite_waiting};
 use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::ngff::RECORD;
 use crate::store::Location;
 use crate::write::plan::{Level, Output, Planned};
 use crate::write::{Job, Resume};
 use crate::zarr::{Attributes, Node};
 
-/// The attribute that lists, under `jobs`, the named overwrites that have made the pixels what they are.
-pub(super) const RECORD: &str = "zarramid";
+/// The entry of the record that lists the named overwrites.
+const JOBS: &str = "jobs";
 
 fn applied(attributes: &Attributes) -> Vec<Value> {
-    attributes.get(RECORD).and_then(|record| record["jobs"].as_array()).cloned().unwrap_or_default()
+    attributes.get(RECORD).and_then(|record| record[JOBS].as_array()).cloned().unwrap_or_default()
+}
+
+/// The record in `attributes`, but for its jobs: what is known of the pixels, wherever they are stored.
+pub(crate) fn history_in(attributes: &Attributes) -> Attributes {
+    let mut record = attributes.get(RECORD).and_then(Value::as_object).cloned().unwrap_or_default();
+    record.shift_remove(JOBS);
+    record
+}
+
+/// What is known of the pixels that `job` writes over a node with the attributes `inherited`.
+pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
+    let Some(source) = job.sources().first().map(|source| source.info()) else { return Attributes::new() };
+    // A named overwrite from no file is taken for a further step on the same pixels.
+    let is_step = job.options.overwrite && job.options.job_name().is_some() && source.files.is_empty();
+    job.history
+        .clone()
+        .unwrap_or_else(|| history_in(if is_step { inherited } else { &source.description.attrs }))
 }
 
 /// The job's plan; `None` if it resumes a write that is finished.
@@ -28,7 +46,7 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
     // This comes before planning, since the source may be the image that the job has changed.
     if let (Some(name), Occupant::Image(stored) | Occupant::Array(stored)) =
         (options.job_name(), Occupant::of(&node)?)
-        && !job.sources().is_empty()
+        && !(job.sources().is_empty() || job.is_revision)
         && applied(&stored.attributes).contains(&name.into())
     {
         return Ok(None);
@@ -36,12 +54,14 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
 
     let mut planned = job.plan()?;
     let plan = &mut planned.plan;
-    let has_new_pixels = plan.fed().next().is_some();
+    let (has_new_pixels, mut record) = (plan.fed().next().is_some(), history(job, &plan.inherited));
     if plan.journal.staged && !options.overwrite {
         if Journal::of(&node)?.is_some_and(|earlier| !earlier.work.files.is_empty()) {
             return Err(interrupted_overwrite(&node));
         }
-        if has_new_pixels && plan.outputs.iter().all(|output| is_stored(output, &node)) {
+        let stored = history_in(&plan.inherited);
+        let has_history = record.iter().all(|(key, value)| stored.get(key) == Some(value));
+        if has_new_pixels && has_history && plan.outputs.iter().all(|output| is_stored(output, &node)) {
             return Ok(None);
         }
         if has_new_pixels {
@@ -51,13 +71,15 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
         }
     }
     if has_new_pixels {
-        // After a write without a name, nothing is known of what the pixels have been through.
+        // After a write without a name, nothing is known of the jobs that the pixels have been through.
+        if let Some(name) = options.job_name().filter(|_| options.overwrite) {
+            let own = (!job.is_revision).then(|| name.into());
+            let jobs = Vec::from_iter(applied(&plan.inherited).into_iter().chain(own));
+            record.extend((!jobs.is_empty()).then(|| (JOBS.into(), jobs.into())));
+        }
         let attributes = plan.outputs[0].attributes_mut();
         attributes.shift_remove(RECORD);
-        if let Some(name) = options.job_name().filter(|_| options.overwrite) {
-            let jobs = Vec::from_iter(applied(&plan.inherited).into_iter().chain([name.into()]));
-            attributes.insert(RECORD.into(), json!({"jobs": jobs}));
-        }
+        attributes.extend((!record.is_empty()).then(|| (RECORD.into(), record.into())));
     }
     Ok(Some(planned))
 }

@@ -8,5 +8,6 @@ mod read_back;
 mod tests;
 
 pub(super) use earlier::{Salvage, survey};
+pub(crate) use finished::history_in;
 pub(super) use finished::plan_unless_finished;
 pub(super) use read_back::ReadBack;

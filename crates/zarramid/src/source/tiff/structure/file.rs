@@ -47,14 +47,17 @@ pub struct TiffFile {
 
 impl TiffFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let input = InputFile::open(path)?;
+        Self::new(InputFile::open(path)?)
+    }
+
+    pub(in crate::source) fn new(input: InputFile) -> Result<Self> {
         let mut header = [0; 16];
         input.read_at(0, &mut header[..input.len.min(16) as usize])?;
         let Some((order, word)) = signature(&header) else {
             return Err(Error::format(input, "it is not a TIFF file. Check the path"));
         };
         let first_directory = unsigned(&header[word..2 * word], order);
-        Ok(Self { input, path: path.into(), order, word, first_directory })
+        Ok(Self { path: input.path.clone(), input, order, word, first_directory })
     }
 
     /// Checks that the file reaches to the end of `what`.

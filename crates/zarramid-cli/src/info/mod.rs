@@ -1,11 +1,17 @@
 //! The `info` command.
 
+mod plate;
+
+use std::path::Path;
+
 use bytesize::ByteSize;
 use serde_json::{Value, json};
-use zarramid::{Array, Axis, AxisName, Channel, Image, Result, Source, SourceInfo, open_source};
+use zarramid::{Array, Axis, AxisName, Channel, Image, Plate, Result, Source, SourceInfo, open_source};
 
 use crate::args::InfoArgs;
+use crate::layout::{product, short, table};
 use crate::terminal;
+use crate::write::refuse_if;
 
 /// What is at a path, with as much as is known of it.
 struct Found {
@@ -14,19 +20,37 @@ struct Found {
     image: Option<Image>,
     levels: Vec<Array>,
     labels: Vec<String>,
+    rois: Vec<String>,
 }
 
 pub fn info(args: &InfoArgs) -> Result<()> {
-    let found = match (Image::open(&args.path, args.series), Array::open(&args.path)) {
+    let text = match Plate::find(&args.path)? {
+        Some(plate) => {
+            refuse_if(args.series.is_some(), "--series", &args.path, "a plate")?;
+            plate::describe(&plate, args.json)?
+        }
+        None => {
+            let found = find(&args.path, args.series)?;
+            found.info.notices.iter().for_each(|notice| terminal::message(format_args!("note: {notice}")));
+            if args.json { format!("{:#}", to_json(&found)) } else { to_text(&found) }
+        }
+    };
+    terminal::result(text);
+    Ok(())
+}
+
+fn find(path: &Path, series: Option<usize>) -> Result<Found> {
+    Ok(match (Image::open(path, series), Array::open(path)) {
         (Ok(image), _) => Found {
-            format: image.version().map_or("TIFF".into(), |version| format!("OME-Zarr {version}")),
+            format: image.version().map_or(image.format().into(), |version| format!("OME-Zarr {version}")),
             info: image.info().clone(),
             levels: image.levels().to_vec(),
             labels: image.label_names()?,
+            rois: image.roi_table_names()?,
             image: Some(image),
         },
         (_, array) => Found {
-            info: open_source(&args.path, args.series)?.info().clone(),
+            info: open_source(path, series)?.info().clone(),
             format: match array.as_ref().ok().and_then(Array::zarr_format) {
                 Some(format) => format!("Zarr v{} array", format as u8),
                 None => "numpy array".into(),
@@ -34,11 +58,9 @@ pub fn info(args: &InfoArgs) -> Result<()> {
             image: None,
             levels: array.into_iter().collect(),
             labels: Vec::new(),
+            rois: Vec::new(),
         },
-    };
-    found.info.notices.iter().for_each(|notice| terminal::message(format_args!("note: {notice}")));
-    terminal::result(if args.json { format!("{:#}", to_json(&found)) } else { to_text(&found) });
-    Ok(())
+    })
 }
 
 fn to_json(found: &Found) -> Value {
@@ -72,6 +94,7 @@ fn to_json(found: &Found) -> Value {
         "channels": Value::from_iter(info.description.channels.iter().map(channel)),
         "levels": Value::from_iter(found.levels.iter().map(level)),
         "labels": found.labels,
+    "rois": found.rois,
     })
 }
 
@@ -90,6 +113,7 @@ fn to_text(found: &Found) -> String {
             found.image.as_ref().and_then(Image::method).map(|method| method.to_string()).unwrap_or_default(),
         ),
         ("labels", found.labels.join(", ")),
+        ("ROI tables", found.rois.join(", ")),
     ];
     facts.retain(|(_, value)| !value.is_empty());
 
@@ -127,36 +151,4 @@ fn to_text(found: &Found) -> String {
         table(&["level", "shape", "chunks", "shards", "codec"], found.levels.iter().enumerate().map(level)),
     ];
     tables.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
-}
-
-/// Aligned columns, without those that are empty; nothing if there are no rows.
-pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
-    let one_line = |cell: String| terminal::plain(cell).replace('\n', " ");
-    let mut rows: Vec<Vec<String>> = rows.map(|row| row.into_iter().map(one_line).collect()).collect();
-    let columns: Vec<usize> =
-        (0..rows.first()?.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
-    if !header.is_empty() {
-        rows.insert(0, header.iter().map(|title| title.to_string()).collect());
-    }
-    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = columns.iter().map(|&at| width(at)).collect();
-    let line = |row: &Vec<String>| {
-        let cells = columns.iter().zip(&widths).map(|(&at, &width)| format!("{:width$}  ", row[at]));
-        cells.collect::<String>().trim_end().to_owned()
-    };
-    Some(rows.iter().map(line).collect::<Vec<_>>().join("\n"))
-}
-
-/// A number to six significant digits.
-pub fn short(number: f64) -> String {
-    format!("{number:.5e}").parse::<f64>().unwrap_or(number).to_string()
-}
-
-/// A shape, such as `3 x 512 x 512`.
-pub fn product(shape: &[usize]) -> String {
-    shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ")
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

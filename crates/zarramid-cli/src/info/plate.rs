@@ -1,0 +1,63 @@
+//! What `info` says of a plate.
+
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+use zarramid::{Plate, Result, Well};
+
+use super::{find, to_json, to_text};
+use crate::layout::{counted, table};
+use crate::terminal;
+
+/// Its wells, and its first image, by which viewers lay out all.
+pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
+    let images_of = |well| {
+        let images = plate.images(well).inspect_err(|error| terminal::message(format_args!("note: {error}")));
+        (well, images.unwrap_or_default())
+    };
+    let wells: Vec<(&Well, Vec<PathBuf>)> = plate.wells().iter().map(images_of).collect();
+    let first = wells.iter().flat_map(|(_, images)| images).next();
+    let (format, found) =
+        (format!("OME-Zarr {} plate", plate.version()), first.map(|path| find(path, None)).transpose()?);
+    let within = |image: &PathBuf| image.strip_prefix(plate.path()).unwrap_or(image).display().to_string();
+    if as_json {
+        let listed = |(well, images): &(&Well, Vec<PathBuf>)| {
+            (well.to_string(), Value::from_iter(images.iter().map(within)))
+        };
+        let all = json!({
+            "path": plate.path().display().to_string(),
+            "format": format,
+            "version": plate.version(),
+            "name": plate.name(),
+            "rows": plate.rows(),
+            "columns": plate.columns(),
+            "wells": Map::from_iter(wells.iter().map(listed)),
+            "first_image": found.as_ref().map(to_json),
+        });
+        return Ok(format!("{all:#}"));
+    }
+
+    let count = |count: usize, noun| counted(count as u64, noun);
+    let images = count(wells.iter().map(|(_, images)| images.len()).sum(), "image");
+    let facts = [
+        ["format".into(), format],
+        ["name".into(), plate.name().unwrap_or_default().into()],
+        [
+            "layout".into(),
+            format!("{}, {}", count(plate.rows().len(), "row"), count(plate.columns().len(), "column")),
+        ],
+        ["wells".into(), format!("{}, with {images}", wells.len())],
+    ];
+    let rows = plate
+        .wells()
+        .chunk_by(|a, b| a.row() == b.row())
+        .map(|wells| vec![wells[0].row().into(), Vec::from_iter(wells.iter().map(Well::column)).join(" ")]);
+    let parts = [
+        table(&[], facts.into_iter().filter(|[_, value]| !value.is_empty()).map(Vec::from)),
+        table(&["row", "columns"], rows),
+        first
+            .zip(found)
+            .map(|(path, found)| format!("The first image, {}:\n{}", within(path), to_text(&found))),
+    ];
+    Ok(Vec::from_iter(parts.into_iter().flatten()).join("\n\n"))
+}

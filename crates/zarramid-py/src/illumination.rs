@@ -1,0 +1,56 @@
+//! Flat fields, and correcting with them.
+
+use std::path::PathBuf;
+
+use pyo3::{prelude::*, types::PyDict};
+use zarramid::{Background, correct_illumination};
+
+use crate::errors::engine;
+use crate::monitor::Monitor;
+use crate::options::options;
+use crate::plate::wells;
+use crate::source::Source;
+
+#[derive(FromPyObject)]
+enum Dark<'py> {
+    Image(PyRef<'py, Source>),
+    Level(f64),
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Illumination(pub zarramid::Illumination);
+
+#[pymethods]
+impl Illumination {
+    #[new]
+    fn read(
+        py: Python,
+        flats: Vec<(String, PyRef<Source>)>,
+        darks: Vec<(Option<String>, Dark)>,
+    ) -> PyResult<Self> {
+        let flats = Vec::from_iter(flats.into_iter().map(|(channel, flat)| (channel, flat.0.clone())));
+        let darks = Vec::from_iter(darks.into_iter().map(|(channel, dark)| match dark {
+            Dark::Image(image) => (channel, Background::Image(image.0.clone())),
+            Dark::Level(level) => (channel, Background::Level(level)),
+        }));
+        engine(py, || zarramid::Illumination::new(&flats, &darks)).map(Self)
+    }
+}
+
+/// Returns the path of the result, and how many pixels were corrected and clipped.
+#[pyfunction]
+pub fn correct(
+    py: Python,
+    target: PathBuf,
+    dest: Option<PathBuf>,
+    names: Option<Vec<String>>,
+    illumination: &Illumination,
+    keywords: &Bound<PyDict>,
+    monitor: &mut Monitor,
+) -> PyResult<(PathBuf, u64, u64)> {
+    let (wells, options) = (names.as_deref().map(wells).transpose()?, options(keywords)?);
+    let (dest, illumination) = (dest.as_deref(), illumination.0.clone());
+    let summary =
+        engine(py, || correct_illumination(target, dest, wells.as_deref(), illumination, options, monitor))?;
+    Ok((summary.path, summary.corrected, summary.clipped))
+}

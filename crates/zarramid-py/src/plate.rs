@@ -1,0 +1,189 @@
+//! Plates: stored ones, and writing them.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use pyo3::{prelude::*, types::PyDict};
+use serde_json::Value;
+use zarramid::graph::{pack, unpack};
+use zarramid::{Well, WellImage};
+
+use crate::errors::{engine, raise};
+use crate::illumination::Illumination;
+use crate::job::Job;
+use crate::monitor::Monitor;
+use crate::options::options;
+use crate::source::Source;
+use crate::thumbnail::{Rgb, thumbnail};
+
+pub fn wells(names: &[String]) -> PyResult<Vec<Well>> {
+    names.iter().map(|name| name.parse().map_err(raise)).collect()
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Plate(zarramid::Plate);
+
+#[pymethods]
+impl Plate {
+    #[new]
+    fn open(py: Python, path: PathBuf) -> PyResult<Self> {
+        engine(py, || zarramid::Plate::open(path)).map(Self)
+    }
+
+    #[staticmethod]
+    fn is_at(py: Python, path: PathBuf) -> PyResult<bool> {
+        Ok(engine(py, || zarramid::Plate::find(path))?.is_some())
+    }
+
+    #[getter]
+    fn is_latest(&self) -> bool {
+        self.0.is_latest()
+    }
+
+    #[getter]
+    fn path(&self) -> &OsStr {
+        self.0.path().as_os_str()
+    }
+
+    #[getter]
+    fn name(&self) -> Option<&str> {
+        self.0.name()
+    }
+
+    #[getter]
+    fn version(&self) -> String {
+        self.0.version()
+    }
+
+    #[getter]
+    fn attrs_json(&self) -> String {
+        Value::from(self.0.attrs()).to_string()
+    }
+
+    #[getter]
+    fn rows(&self) -> &[String] {
+        self.0.rows()
+    }
+
+    #[getter]
+    fn columns(&self) -> &[String] {
+        self.0.columns()
+    }
+
+    #[getter]
+    fn wells(&self) -> Vec<String> {
+        self.0.wells().iter().map(Well::to_string).collect()
+    }
+
+    fn has(&self, well: &str) -> bool {
+        self.listed(well).is_some()
+    }
+
+    fn images(&self, py: Python, well: &str) -> PyResult<Option<Vec<PathBuf>>> {
+        engine(py, || self.listed(well).map(|well| self.0.images(well)).transpose())
+    }
+
+    fn thumbnail<'py>(&self, py: Python<'py>, size: Option<i64>, labels: bool) -> PyResult<Rgb<'py>> {
+        thumbnail(py, size, labels, |options, monitor| self.0.thumbnail(options, monitor))
+    }
+}
+
+impl Plate {
+    fn listed(&self, name: &str) -> Option<&Well> {
+        let wanted: Well = name.parse().ok()?;
+        self.0.wells().iter().find(|well| **well == wanted)
+    }
+}
+
+#[derive(FromPyObject)]
+enum Given<'py> {
+    Pixels(PyRef<'py, Source>),
+    Path(PathBuf),
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct PlateSource(zarramid::PlateSource<'static>);
+
+#[pymethods]
+impl PlateSource {
+    #[new]
+    fn unpack(packed: &str) -> PyResult<Self> {
+        unpack(packed).map(Self).map_err(raise)
+    }
+
+    /// Only one that was opened from a path is pickled.
+    fn __getnewargs__(&self) -> (String,) {
+        (pack(&self.0),)
+    }
+
+    #[staticmethod]
+    fn open(py: Python, path: PathBuf) -> PyResult<Self> {
+        engine(py, || zarramid::PlateSource::open(path)).map(Self)
+    }
+
+    #[staticmethod]
+    fn of_wells(names: Vec<String>, images: Vec<Vec<Given>>) -> PyResult<Self> {
+        let image = |given| match given {
+            Given::Pixels(source) => WellImage::Pixels(source.0.clone()),
+            Given::Path(path) => WellImage::Path(path),
+        };
+        let images = images.into_iter().map(|images| images.into_iter().map(image).collect());
+        zarramid::PlateSource::of_wells(wells(&names)?.into_iter().zip(images)).map(Self).map_err(raise)
+    }
+
+    /// Only these wells, and the numbers that they had.
+    fn only(&self, names: Vec<String>) -> PyResult<(Self, Vec<usize>)> {
+        let wanted = wells(&names)?;
+        let numbers =
+            self.0.wells().enumerate().filter(|(_, well)| wanted.contains(well)).map(|(number, _)| number);
+        Ok((Self(self.0.clone().only(&wanted).map_err(raise)?), numbers.collect()))
+    }
+
+    fn part(&self, number: usize) -> Self {
+        Self(self.0.part(number))
+    }
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct PlateJob(zarramid::PlateJob<'static>);
+
+#[pymethods]
+impl PlateJob {
+    #[new]
+    fn new(
+        py: Python,
+        source: &PlateSource,
+        path: PathBuf,
+        illumination: Option<&Illumination>,
+        keywords: &Bound<PyDict>,
+    ) -> PyResult<Self> {
+        let (illumination, options) = (illumination.map(|it| it.0.clone()), options(keywords)?);
+        engine(py, || zarramid::PlateJob::new(source.0.clone(), path, illumination, options)).map(Self)
+    }
+
+    fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<()> {
+        engine(py, || self.0.run(monitor)).map(drop)
+    }
+
+    fn share_out(&self, py: Python, monitor: &mut Monitor) -> PyResult<Vec<(usize, u64)>> {
+        engine(py, || self.0.share_out(monitor))
+    }
+
+    /// Returns what `conclude` takes.
+    fn run_part(&self, py: Python, sharers: usize, monitor: &mut Monitor) -> PyResult<String> {
+        Ok(pack(&engine(py, || self.0.run_part(sharers, monitor))?))
+    }
+
+    fn raw_jobs(&self, py: Python, monitor: &mut Monitor) -> PyResult<Vec<(Job, u64)>> {
+        Ok(engine(py, || self.0.raw_jobs(monitor))?
+            .into_iter()
+            .map(|(job, bytes)| (Job(job), bytes))
+            .collect())
+    }
+
+    fn conclude(&self, py: Python, parts: Vec<String>, raw: bool, monitor: &mut Monitor) -> PyResult<()> {
+        engine(py, || {
+            self.0.conclude(parts.iter().map(|part| unpack(part)).collect::<Result<_, _>>()?, raw, monitor)
+        })
+    }
+}

@@ -1,0 +1,22 @@
+//! Thumbnails, in the form in which Python takes them.
+
+use pyo3::{prelude::*, types::PyByteArray};
+use zarramid::{Picture, ThumbnailOptions};
+
+use crate::errors::engine;
+use crate::monitor::Monitor;
+
+/// A height and a width, and three bytes for each pixel.
+pub type Rgb<'py> = ([usize; 2], Bound<'py, PyByteArray>);
+
+pub fn thumbnail(
+    py: Python<'_>,
+    size: Option<i64>,
+    labels: bool,
+    draw: impl FnOnce(&ThumbnailOptions, &mut Monitor) -> zarramid::Result<Picture> + Send,
+) -> PyResult<Rgb<'_>> {
+    let mut options = ThumbnailOptions::default();
+    (options.size, options.labels) = (size, labels);
+    let picture = engine(py, || draw(&options, &mut Monitor::default()))?;
+    Ok((picture.shape(), PyByteArray::new(py, picture.bytes())))
+}

@@ -1,0 +1,139 @@
+//! From an original to the job that writes it.
+
+use std::sync::Arc;
+
+use super::Original;
+use crate::error::{Error, Result, refuse};
+use crate::grid::Dims;
+use crate::illumination::{Corrected, Earlier, Fields, Illumination, Shading, Tally, record};
+use crate::ngff::{StoredImage, Version};
+use crate::store::Location;
+use crate::table::roi_table_names;
+use crate::write::{Children, Factors, Job, Options, PerAxis, Shards, described};
+
+/// The name in the journal of a correction in place.
+const CORRECTION: &str = "illumination";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Convert,
+    /// The correction is checked, but left to a second pass.
+    ConvertRaw,
+    /// A corrected copy, which is stored as the original is.
+    Copy,
+    InPlace,
+}
+
+/// What is done with each original.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub purpose: Purpose,
+    pub illumination: Option<Illumination>,
+    pub options: Options,
+}
+
+/// What that comes to for one of them.
+pub(super) struct Step<'a> {
+    /// `None` if there is nothing to change in place.
+    pub job: Option<Job<'a>>,
+    pub channels: Channels,
+}
+
+pub(super) struct Channels {
+    pub labels: Vec<String>,
+    /// Those of the illumination that it has, whether or not they are corrected already.
+    pub named: Vec<Arc<Shading>>,
+    pub earlier: Earlier,
+}
+
+impl Recipe {
+    pub(super) fn step<'a>(
+        &self,
+        mut original: Original<'a>,
+        destination: &Location,
+        tally: &Arc<Tally>,
+    ) -> Result<Step<'a>> {
+        let (source, stored, mut history) =
+            (original.source.clone(), original.stored.clone(), original.history());
+        let options = match (&stored, self.purpose) {
+            (Some(stored), Purpose::Copy | Purpose::InPlace) => stored_like(stored, self.options.clone()),
+            (None, Purpose::InPlace) => {
+                let problem = "only OME-Zarr is corrected in place. Give dest (--dest) for a corrected copy";
+                return Err(Error::invalid(problem).about(&source.info().origin));
+            }
+            _ => self.options.clone(),
+        };
+        let (description, shape) = (described(source.info(), &options)?, &source.info().shape);
+        let mut shadings =
+            self.illumination.as_ref().map_or_else(Vec::new, |all| all.for_channels(&description, shape));
+        let named = shadings.iter().flatten().cloned().collect();
+        let mut after = history.clone();
+        let channels = Channels {
+            labels: description.channel_labels(shape),
+            named,
+            earlier: record(&mut shadings, &mut after),
+        };
+
+        if shadings.iter().any(Option::is_some) {
+            let table = stored.as_ref().map(|stored| Fields::stored(stored, &history)).transpose()?.flatten();
+            let fields = original.fields.take().or(table);
+            let corrected = Corrected::new(source.clone(), &description, shadings, fields, tally.clone())?;
+            if self.purpose != Purpose::ConvertRaw {
+                (original.source, history) = (Arc::new(corrected), after);
+            }
+        } else if self.purpose == Purpose::InPlace {
+            return Ok(Step { job: None, channels });
+        }
+        if let Some(stored) = stored.filter(|stored| needs_carrying(stored, destination, &options)) {
+            let is_rescaled = options.scale.is_some() || options.units.is_some();
+            if is_rescaled && !roi_table_names(&stored.node.location)?.is_empty() {
+                refuse!(
+                    "{}: its ROI tables would not fit another scale. Leave out scale and units, or set \
+                     children=\"drop\" (--children drop) to go without its labels and tables",
+                    stored.node.location
+                );
+            }
+            original.carry_children(&stored)?;
+        }
+
+        let job =
+            Job::image(original.source, destination.path(), options).with_tables(original.tables, history);
+        let job = original.labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source));
+        Ok(Step {
+            job: Some(if self.purpose == Purpose::InPlace { job.revising(CORRECTION) } else { job }),
+            channels,
+        })
+    }
+}
+
+/// Whether its labels and tables have to be written again. An overwrite of itself leaves them where they are.
+fn needs_carrying(stored: &StoredImage, destination: &Location, options: &Options) -> bool {
+    let stays = stored.node.location.is_same(destination)
+        && stored.node.format == options.version.unwrap_or_default().format();
+    !stays && options.children != Some(Children::Drop)
+}
+
+/// `options`, with the levels and the storage of `stored` where they are silent.
+fn stored_like(stored: &StoredImage, mut options: Options) -> Options {
+    let first = stored.first();
+    let per_axis = |values: &[usize]| {
+        let names = stored.description.axis_names().into_iter();
+        PerAxis::ByName(names.zip(values.iter().map(|&value| value as i64)).collect())
+    };
+    let version = *options.version.get_or_insert(Version::of(stored.node.format));
+    if options.levels.is_none() && options.factors.is_none() {
+        options.factors =
+            Some(Factors::Steps(stored.steps().iter().map(|step: &Dims| per_axis(step)).collect()));
+    }
+    options.method = options.method.or(stored.marker.as_ref().map(|marker| marker.method));
+    if options.chunks.is_none() {
+        options.chunks = Some(per_axis(&first.chunks));
+        let shards = first.shards().filter(|_| version != Version::V0_4);
+        options.shards = options.shards.or(shards.map(|shards| Shards::Shape(per_axis(shards))));
+    }
+    if let (None, Some((codec, shuffle))) = (options.codec, first.pipeline.compressor) {
+        (options.codec, options.shuffle) =
+            (Some(codec), options.shuffle.or(codec.is_blosc().then_some(shuffle)));
+    }
+    options
+}

@@ -1,0 +1,155 @@
+//! Correcting uneven illumination: `max(raw - background, 0) / (flat / max(flat))`, field by field.
+//!
+//! The correction is a source that wraps another, so it costs no pass of its own and runs once for each
+//! pixel, however many levels there are. The image's record lists the channels that have had it.
+
+mod corrected;
+mod fields;
+mod frame;
+mod kernel;
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::error::{Result, refuse};
+use crate::ngff::Description;
+use crate::source::Source;
+use crate::zarr::Attributes;
+pub(crate) use corrected::{Corrected, Tally};
+pub(crate) use fields::{Field, Fields, plane_number};
+use frame::Frame;
+
+/// The entry of an image's record that lists its corrected channels.
+const CORRECTED: &str = "illumination";
+
+/// What the camera gives in the dark.
+pub enum Background<'a> {
+    /// The same at every pixel.
+    Level(f64),
+    /// An image of a field's size.
+    Image(Arc<dyn Source + 'a>),
+}
+
+/// The flat field and the background of each channel that is to be corrected. They are held in memory.
+#[derive(Clone)]
+pub struct Illumination(Vec<Arc<Shading>>);
+
+/// One channel's.
+pub(crate) struct Shading {
+    channel: String,
+    flat: Frame,
+    dark: Dark,
+}
+
+#[derive(Clone)]
+enum Dark {
+    Level(f64),
+    Frame(Arc<Frame>),
+}
+
+/// Whether any of the channels that are to be corrected have been already.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Earlier {
+    #[default]
+    No,
+    Alike,
+    Otherwise,
+}
+
+impl Illumination {
+    /// Reads and checks a flat field for each named channel. A background without a name is for every
+    /// channel that has none of its own; the default is 0.
+    pub fn new(
+        flats: &[(String, Arc<dyn Source + '_>)],
+        backgrounds: &[(Option<String>, Background)],
+    ) -> Result<Self> {
+        let names = Vec::from_iter(flats.iter().map(|(name, _)| name));
+        if names.is_empty() {
+            refuse!("there is no flat field. Give one for each channel to correct, by the channel's name");
+        }
+        let mut darks = Vec::new();
+        for (name, background) in backgrounds {
+            if let Some(name) = name.as_ref().filter(|name| !names.contains(name)) {
+                refuse!(
+                    "there is a background for {name:?}, but flat fields only for {names:?}. Give it one too"
+                );
+            }
+            if darks.iter().any(|(earlier, _)| *earlier == name.as_ref()) {
+                refuse!(
+                    "there are two backgrounds for {}. Give one",
+                    name.as_deref().unwrap_or("all channels")
+                );
+            }
+            darks.push((
+                name.as_ref(),
+                match background {
+                    Background::Level(level) if level.is_finite() => Dark::Level(level + 0.0),
+                    Background::Level(level) => {
+                        refuse!("the background can't be {level}. Give a finite number")
+                    }
+                    Background::Image(image) => Dark::Frame(Frame::dark(&**image)?.into()),
+                },
+            ));
+        }
+        let shading = |(number, (channel, flat)): (usize, &(String, Arc<dyn Source>))| {
+            if names[..number].contains(&channel) {
+                refuse!("there are two flat fields for the channel {channel:?}. Give one");
+            }
+            let dark_of = |name| darks.iter().find(|dark| dark.0 == name).map(|dark| dark.1.clone());
+            let dark = dark_of(Some(channel)).or(dark_of(None)).unwrap_or(Dark::Level(0.0));
+            Ok(Arc::new(Shading { channel: channel.clone(), flat: Frame::flat(&**flat, channel)?, dark }))
+        };
+        flats.iter().enumerate().map(shading).collect::<Result<_>>().map(Self)
+    }
+
+    /// For each channel of an image, the shading that names it: by its label, or else by Fractal's id.
+    pub(crate) fn for_channels(
+        &self,
+        description: &Description,
+        shape: &[usize],
+    ) -> Vec<Option<Arc<Shading>>> {
+        let labels = description.channel_labels(shape);
+        let of = |(index, label): (usize, &String)| {
+            let id = description.channels.get(index).and_then(|channel| channel.extra.get("wavelength_id"));
+            let by_id = |own: &&Arc<Shading>| {
+                !labels.contains(&own.channel) && id.is_some_and(|id| *id == own.channel)
+            };
+            self.0.iter().find(|own| own.channel == *label).or(self.0.iter().find(by_id)).cloned()
+        };
+        labels.iter().enumerate().map(of).collect()
+    }
+
+    /// The first of its channels that is none of `found`.
+    pub(crate) fn unmatched<'a>(
+        &self,
+        found: impl Iterator<Item = &'a Arc<Shading>> + Clone,
+    ) -> Option<&str> {
+        let is_found = |own: &Arc<Shading>| found.clone().any(|other| Arc::ptr_eq(own, other));
+        self.0.iter().find(|own| !is_found(own)).map(|own| own.channel.as_str())
+    }
+}
+
+/// Takes out of `shadings` the channels that `history` lists as corrected, and adds the others to it.
+pub(crate) fn record(shadings: &mut [Option<Arc<Shading>>], history: &mut Attributes) -> Earlier {
+    let mut entries = history.get(CORRECTED).and_then(Value::as_array).cloned().unwrap_or_default();
+    let mut earlier = Earlier::No;
+    for (index, slot) in shadings.iter_mut().enumerate() {
+        let Some(Shading { flat, dark, .. }) = slot.as_deref() else { continue };
+        let background = match dark {
+            Dark::Level(level) => json!(level),
+            Dark::Frame(frame) => json!(frame.digest),
+        };
+        let entry = json!({"channel": index, "flatfield": flat.digest, "background": background});
+        match entries.iter().find(|done| done["channel"] == index) {
+            Some(done) => {
+                earlier = earlier.max(if *done == entry { Earlier::Alike } else { Earlier::Otherwise });
+                *slot = None;
+            }
+            None => entries.push(entry),
+        }
+    }
+    entries.sort_by_key(|entry| entry["channel"].as_u64());
+    history.extend((!entries.is_empty()).then(|| (CORRECTED.into(), entries.into())));
+    earlier
+}

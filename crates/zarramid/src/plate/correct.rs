@@ -1,0 +1,48 @@
+//! Correcting what is stored: an image or a plate, in place or into a copy.
+
+use std::path::Path;
+
+use super::{Plate, PlateJob, PlateSource, Well};
+use crate::convert::{Conversion, Original, Purpose, Recipe, convert_one};
+use crate::error::{Result, refuse};
+use crate::illumination::Illumination;
+use crate::ngff::Version;
+use crate::runtime::Monitor;
+use crate::store::Location;
+use crate::write::{Options, Resume, Summary};
+
+/// Corrects the illumination of an image, or of these `wells` of a plate or all, field by field.
+///
+/// Without a `destination` it works in place: each image is replaced all at once, and running it again
+/// goes on where it was stopped. Channels that are corrected already stay as they are. Levels, chunks
+/// and codec default to those of each image, and its labels and tables are kept.
+pub fn correct_illumination(
+    target: impl AsRef<Path>,
+    destination: Option<&Path>,
+    wells: Option<&[Well]>,
+    illumination: Illumination,
+    options: Options,
+    monitor: &mut dyn Monitor,
+) -> Result<Summary> {
+    let target = Location::new(target.as_ref())?;
+    if destination.is_none() {
+        options.refuse_any(&["version", "overwrite", "children"], "a correction in place")?;
+        if let Some(Resume::Job(_)) = options.resume {
+            refuse!("a correction in place always resumes, and needs no job name. Leave resume out");
+        }
+    }
+    let purpose = if destination.is_some() { Purpose::Copy } else { Purpose::InPlace };
+    let mut recipe = Recipe { purpose, illumination: Some(illumination), options };
+    let Some(plate) = Plate::find_wells(target.path(), wells)? else {
+        let original = Original::open(target.path(), None)?;
+        let own = original.location().unwrap_or(&target).clone();
+        return convert_one(original, &destination.map_or(Ok(own), Location::new)?, &recipe, monitor);
+    };
+    if let Some(destination) = destination {
+        recipe.options.version.get_or_insert(Version::of(plate.node.format));
+        return PlateJob::by(PlateSource::stored(&plate)?, destination, recipe)?.run(monitor);
+    }
+    let (images, origin) = (plate.all_images()?, &target.to_string());
+    let open = &|number: usize| Ok((Original::open(&images[number], None)?, Location::new(&images[number])?));
+    Conversion { recipe: &recipe, origin, whole: &target, count: images.len(), open }.complete(monitor)
+}

@@ -1,0 +1,138 @@
+//! The `plate` and `well` entries.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Well;
+use super::well::{column_name, rank, row_name};
+use crate::error::{Error, Result};
+use crate::ngff::{Version, namespace};
+use crate::store::Location;
+use crate::zarr::{Attributes, Node};
+
+/// A `plate` entry.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Layout {
+    pub rows: Vec<String>,
+    pub columns: Vec<String>,
+    pub wells: Vec<Well>,
+    /// Its name, its acquisitions and whatever else it has.
+    pub rest: Attributes,
+}
+
+fn entries<'a>(entry: &'a Attributes, key: &str) -> impl Iterator<Item = &'a Value> {
+    entry.get(key).and_then(Value::as_array).into_iter().flatten()
+}
+
+impl Layout {
+    /// The usual names, and no wells.
+    pub fn of_size(rows: usize, columns: usize) -> Self {
+        Self {
+            rows: (1..=rows).map(row_name).collect(),
+            columns: (1..=columns).map(column_name).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn parse(plate: &Node) -> Result<Self> {
+        let mut rest = namespace(&plate.attributes)["plate"].as_object().cloned().unwrap_or_default();
+        let names = |key| {
+            let name = |entry: &Value| {
+                entry["name"].as_str().map_or_else(|| entry["name"].to_string(), String::from)
+            };
+            entries(&rest, key).map(name).collect()
+        };
+        let well = |entry: &Value| {
+            let path = entry["path"].as_str().filter(|path| path.contains('/'));
+            path.and_then(|path| path.parse().ok()).ok_or_else(|| {
+                let problem = format!(
+                    "the plate lists a well at {}, which is not a row and a column. Correct it",
+                    entry["path"]
+                );
+                Error::format(&plate.location, problem)
+            })
+        };
+        let wells: Vec<Well> = entries(&rest, "wells").map(well).collect::<Result<_>>()?;
+        let mut layout = Self { rows: names("rows"), columns: names("columns"), ..Self::default() };
+        layout.widen(wells.iter().map(Well::row), wells.iter().map(Well::column));
+        rest.retain(|key, _| !["rows", "columns", "wells", "version"].contains(&key.as_str()));
+        Ok(Self { wells, rest, ..layout })
+    }
+
+    /// Adds the rows and the columns that it lacks, each at its place.
+    pub fn widen<'a>(&mut self, rows: impl Iterator<Item = &'a str>, columns: impl Iterator<Item = &'a str>) {
+        fn add<'a>(names: &mut Vec<String>, more: impl Iterator<Item = &'a str>) {
+            for name in more {
+                if place(names, name).is_none() {
+                    names.insert(names.partition_point(|own| rank(own) < rank(name)), name.into());
+                }
+            }
+        }
+        add(&mut self.rows, rows);
+        add(&mut self.columns, columns);
+    }
+
+    /// `well` as this plate spells it.
+    pub fn spelled(&self, well: &Well) -> Well {
+        let spelled =
+            |names: &[String], name: &String| place(names, name).map_or(name, |at| &names[at]).clone();
+        Well { row: spelled(&self.rows, &well.row), column: spelled(&self.columns, &well.column) }
+    }
+
+    pub fn to_json(&self, version: Version) -> Value {
+        let named = |names: &[String]| Value::from_iter(names.iter().map(|name| json!({"name": name})));
+        let placed = |well: &Well| {
+            (place(&self.rows, &well.row), place(&self.columns, &well.column), well.to_string())
+        };
+        let mut wells = Vec::from_iter(self.wells.iter().map(placed));
+        wells.sort_unstable();
+        wells.dedup();
+        let wells = wells
+            .into_iter()
+            .map(|(row, column, path)| json!({"path": path, "rowIndex": row, "columnIndex": column}));
+        let mut entry = Value::from(self.rest.clone());
+        (entry["rows"], entry["columns"], entry["wells"]) =
+            (named(&self.rows), named(&self.columns), wells.collect());
+        // Some readers of later versions still look for it here.
+        entry["version"] = json!(version);
+        entry
+    }
+}
+
+fn place(names: &[String], name: &str) -> Option<usize> {
+    names.iter().position(|own| own == name).or_else(|| names.iter().position(|own| rank(own) == rank(name)))
+}
+
+/// An entry of a well's list of images.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Member {
+    pub path: String,
+    /// Its acquisition and whatever else it has.
+    #[serde(flatten)]
+    pub rest: Attributes,
+}
+
+impl Member {
+    pub fn numbered(number: usize) -> Self {
+        Self { path: number.to_string(), rest: Attributes::new() }
+    }
+
+    /// Those that a well's group lists, which all lie within it.
+    pub fn all(well: &Node) -> Result<Vec<Self>> {
+        let entry = namespace(&well.attributes).get("well").and_then(Value::as_object);
+        let member = |entry: &Value| {
+            let member: Self = serde_json::from_value(entry.clone()).map_err(|cause| {
+                Error::format(
+                    &well.location,
+                    format_args!("the well's list of images is not valid ({cause}). Correct it"),
+                )
+            })?;
+            well.location.descend(&member.path).map(|_| member)
+        };
+        entry.into_iter().flat_map(|entry| entries(entry, "images")).map(member).collect()
+    }
+
+    pub fn within(&self, plate: &Location, well: &Well) -> Location {
+        plate.join(&well.to_string()).join(&self.path)
+    }
+}

@@ -1,0 +1,223 @@
+//! What a plate is written from.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::handle::own_attributes;
+use super::metadata::{Layout, Member};
+use super::well::{in_words, pick};
+use super::{Plate, Well, yokogawa};
+use crate::convert::Original;
+use crate::error::{Error, Result, refuse};
+use crate::ngff::TABLES;
+use crate::source::Source;
+use crate::store::Location;
+use crate::write::{Children, Options};
+use crate::zarr::{Attributes, Node};
+
+/// One of a well's images, for [`PlateSource::of_wells`].
+pub enum WellImage<'a> {
+    /// A file or a store, which is opened when its turn comes. An OME-Zarr image keeps its labels and tables.
+    Path(PathBuf),
+    /// Any pixels.
+    Pixels(Arc<dyn Source + 'a>),
+}
+
+/// The wells of a microscope's folder or of a stored plate, or any images by their wells.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PlateSource<'a> {
+    pub(super) origin: String,
+    pub(super) kind: Kind,
+    /// Without wells.
+    pub(super) layout: Layout,
+    pub(super) extras: Extras,
+    pub(super) wells: Vec<WellSource<'a>>,
+    pub(super) notices: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Kind {
+    Microscope,
+    Stored,
+    Listed,
+}
+
+/// What the group of a plate or a well has besides its entry and its members.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Extras {
+    pub attributes: Attributes,
+    pub tables: Option<Location>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct WellSource<'a> {
+    pub well: Well,
+    pub extras: Extras,
+    pub images: Vec<(Member, Content<'a>)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Content<'a> {
+    Path(Location),
+    Fields(yokogawa::WellFiles),
+    #[serde(skip)]
+    Pixels(Arc<dyn Source + 'a>),
+}
+
+impl Extras {
+    fn of(group: &Node) -> Result<Self> {
+        let tables = group.location.join(TABLES);
+        Ok(Self { attributes: own_attributes(group), tables: tables.exists()?.then_some(tables) })
+    }
+}
+
+impl<'a> PlateSource<'a> {
+    /// Reads the metadata of a Yokogawa CellVoyager folder, or of its `.mlf`, or of an OME-Zarr plate.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let location = Location::new(path.as_ref())?;
+        if !location.exists()? {
+            return Err(Error::absent(location));
+        }
+        let problem = "this is neither an OME-Zarr plate nor a folder with a MeasurementData.mlf. Give one of those, \
+                       or a mapping from wells to their images";
+        Self::find(path)?.ok_or_else(|| Error::format(location, problem))
+    }
+
+    /// The same, but `None` if something else or nothing is there.
+    pub fn find(path: impl AsRef<Path>) -> Result<Option<Self>> {
+        let location = Location::new(path.as_ref())?;
+        match yokogawa::list_at(&location)? {
+            Some(list) => yokogawa::read(&list).map(Some),
+            None => Plate::at(&location)?.as_ref().map(Self::stored).transpose(),
+        }
+    }
+
+    pub(super) fn stored(plate: &Plate) -> Result<Self> {
+        let (root, mut wells, mut missing) = (&plate.node.location, Vec::new(), Vec::new());
+        for well in plate.wells() {
+            let group = plate.group(well)?;
+            let images = group.as_ref().map(Member::all).transpose()?.unwrap_or_default();
+            let Some(group) = group.filter(|_| !images.is_empty()) else {
+                missing.push(well);
+                continue;
+            };
+            let images =
+                images.into_iter().map(|image| (image.clone(), Content::Path(image.within(root, well))));
+            wells.push(WellSource {
+                well: well.clone(),
+                extras: Extras::of(&group)?,
+                images: images.collect(),
+            });
+        }
+        if wells.is_empty() {
+            return Err(Error::format(
+                root,
+                "the plate has no well with an image. Check that all of it was copied",
+            ));
+        }
+        let mut notices = Vec::new();
+        if !missing.is_empty() {
+            notices.push(format!(
+                "{root}: it lists wells that have no images, which are left out: {}",
+                in_words(missing)
+            ));
+        }
+        let is_left = |name: &String| {
+            name != TABLES
+                && !plate.rows().contains(name)
+                && matches!(Node::read(&root.join(name)), Ok(Some(_)))
+        };
+        if let others @ [_, ..] = &*Vec::from_iter(root.list()?.into_iter().filter(is_left)) {
+            notices.push(format!("{root}: only its wells and tables are read, not {others:?}"));
+        }
+        let layout = Layout { wells: Vec::new(), ..plate.layout.clone() };
+        Ok(Self {
+            origin: root.to_string(),
+            kind: Kind::Stored,
+            layout,
+            extras: Extras::of(&plate.node)?,
+            wells,
+            notices,
+        })
+    }
+
+    /// Any images, by their wells. The plate reaches from row A and column 01 to the furthest of them.
+    pub fn of_wells(given: impl IntoIterator<Item = (Well, Vec<WellImage<'a>>)>) -> Result<Self> {
+        let (mut wells, mut size) = (Vec::<WellSource>::new(), (0, 0));
+        for (well, images) in given {
+            let Some((row, column)) = well.position() else {
+                refuse!(
+                    "{well} is not on a plate. Give a row from A to ZZ and a column from 1, as in \"B/03\""
+                );
+            };
+            if images.is_empty() {
+                refuse!("the well {well} has no images. Give it one, or leave it out");
+            }
+            if wells.iter().any(|earlier| earlier.well == well) {
+                refuse!("the well {well} is named twice. Give it one list of all its images");
+            }
+            let content = |(number, image)| {
+                Ok((
+                    Member::numbered(number),
+                    match image {
+                        WellImage::Path(path) => Content::Path(Location::new(&path)?),
+                        WellImage::Pixels(source) => Content::Pixels(source),
+                    },
+                ))
+            };
+            let images = images.into_iter().enumerate().map(content).collect::<Result<_>>()?;
+            wells.push(WellSource { well: Well::at(row, column), extras: Extras::default(), images });
+            size = (size.0.max(row), size.1.max(column));
+        }
+        if wells.is_empty() {
+            refuse!(
+                "there are no wells, and a plate needs one. Give images by their wells, such as \"B/03\""
+            );
+        }
+        let (origin, layout) = ("the source".into(), Layout::of_size(size.0, size.1));
+        Ok(Self { origin, kind: Kind::Listed, layout, extras: Extras::default(), wells, notices: Vec::new() })
+    }
+
+    /// Only these of its wells. Their shape is still that of all.
+    pub fn only(mut self, wells: &[Well]) -> Result<Self> {
+        pick(&mut self.wells, |source| &source.well, wells, &self.origin).map(|()| self)
+    }
+
+    /// Its wells.
+    pub fn wells(&self) -> impl Iterator<Item = &Well> {
+        self.wells.iter().map(|source| &source.well)
+    }
+
+    /// The well with this number, on its own. It can be packed unless it holds pixels.
+    #[doc(hidden)]
+    pub fn part(&self, number: usize) -> Self {
+        let Self { origin, kind, layout, extras, wells, .. } = self;
+        let (wells, notices) = (vec![wells[number].clone()], Vec::new());
+        Self {
+            origin: origin.clone(),
+            kind: *kind,
+            layout: layout.clone(),
+            extras: extras.clone(),
+            wells,
+            notices,
+        }
+    }
+
+    /// Opens an image that is to be written at `destination`.
+    pub(super) fn original(
+        &self,
+        content: &Content<'a>,
+        destination: &Location,
+        options: &Options,
+    ) -> Result<Original<'a>> {
+        let original = match content {
+            Content::Path(path) => Original::open(path.path(), None)?,
+            Content::Fields(files) => files.original(options)?,
+            Content::Pixels(source) => Original::of(source.clone()),
+        };
+        let kept = (options.children != Some(Children::Drop)).then_some(destination);
+        Ok(if self.kind == Kind::Listed { original.with_plain_tables(kept) } else { original })
+    }
+}

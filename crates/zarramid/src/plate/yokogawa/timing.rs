@@ -1,0 +1,59 @@
+//! Which time points are time. Some plates only number their timelines with them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::records::{Record, Records};
+
+pub(super) struct Timing {
+    /// The time points that each well was due at, in order. Empty if nothing was imaged twice.
+    by_well: HashMap<[u16; 2], Vec<u16>>,
+    /// The usual seconds from one to the next, if the records tell.
+    pub interval: Option<f64>,
+}
+
+impl Timing {
+    pub fn of(Records { images, failures }: &Records) -> Self {
+        let mut visits = HashMap::<_, BTreeMap<u16, Option<f64>>>::new();
+        for Record { well, channel, field, time_point, clock, .. } in images {
+            visits.entry((well, channel, field)).or_default().entry(*time_point).or_insert(*clock);
+        }
+        if visits.values().all(|times| times.len() == 1) {
+            return Self { by_well: HashMap::new(), interval: None };
+        }
+
+        // A well that missed a time point of its timeline gets a gap there, and its later ones stay in step.
+        let (mut timelines, mut wells) = (HashMap::<_, BTreeSet<_>>::new(), HashMap::<_, BTreeSet<_>>::new());
+        for (timeline, time_point) in failures.iter().filter_map(|failure| failure.moment) {
+            timelines.entry(timeline).or_default().insert(time_point);
+        }
+        for Record { well, step: (timeline, ..), time_point, .. } in images {
+            timelines.entry(*timeline).or_default().insert(*time_point);
+            wells.entry(*well).or_default().insert(*timeline);
+        }
+        let due = |own: BTreeSet<u16>| {
+            BTreeSet::from_iter(own.iter().flat_map(|timeline| &timelines[timeline]).copied())
+        };
+        let by_well = wells.into_iter().map(|(well, own)| (well, due(own).into_iter().collect())).collect();
+        let timing = Self { by_well, interval: None };
+
+        let mut intervals = Vec::new();
+        for ((well, ..), times) in &visits {
+            for ((earlier, start), (later, end)) in times.iter().zip(times.iter().skip(1)) {
+                let steps = timing.index(**well, *later) - timing.index(**well, *earlier);
+                intervals.extend(start.zip(*end).map(|(start, end)| (end - start) / steps as f64));
+            }
+        }
+        intervals.sort_by(f64::total_cmp);
+        let median = intervals.get(intervals.len() / 2).map(|seconds| (seconds * 1e3).round() / 1e3);
+        Self { interval: median.filter(|&seconds| seconds > 0.0), ..timing }
+    }
+
+    /// The length of the time axis, if there is one.
+    pub fn length(&self) -> Option<usize> {
+        self.by_well.values().map(Vec::len).max()
+    }
+
+    pub fn index(&self, well: [u16; 2], time_point: u16) -> usize {
+        self.by_well.get(&well).map_or(0, |due| due.partition_point(|&earlier| earlier < time_point))
+    }
+}

@@ -1,0 +1,104 @@
+//! One plane of an image, at the size of a picture.
+
+use crate::error::Result;
+use crate::ngff::{AxisName, units};
+use crate::pixel::{Buffer, to_floats};
+use crate::read::{Image, Slice};
+use crate::runtime::Monitor;
+use crate::source::Source;
+
+/// At most this many pixels on each side are averaged into one. Of a larger level, some are skipped.
+const MOST_AVERAGED: usize = 4;
+
+/// Which of an image's axes run down and across a picture, and the size of that.
+pub(super) struct Framing {
+    sides: [AxisName; 2],
+    pub shape: [usize; 2],
+    pub metres_per_pixel: Option<f64>,
+}
+
+/// What is read of the other axes.
+#[derive(Clone, Copy)]
+pub(super) struct Pick {
+    pub channel: usize,
+    /// The middle of the stack, or else its first plane.
+    pub is_middle: bool,
+    /// Ids are not averaged.
+    pub has_ids: bool,
+}
+
+impl Framing {
+    /// The longer side gets `size` pixels, which are square in space.
+    pub fn of(image: &Image, size: usize) -> Option<Self> {
+        let (description, lengths) = (image.description(), &image.info().shape);
+        let mut names = Vec::from_iter(description.axis_names().into_iter().filter(|name| name.is_space()));
+        names.sort_unstable();
+        let sides = *names.last_chunk()?;
+        let [Some(down), Some(across)] = sides.map(|name| description.position(name)) else { return None };
+        let metres = |axis: usize| Some(units::parse(description.axes[axis].unit.as_ref()?)?.size);
+        let units = metres(down).zip(metres(across));
+        let extent =
+            |axis: usize, unit: f64| lengths[axis] as f64 * description.axes[axis].scale.abs() * unit;
+        let extents = [
+            extent(down, units.map_or(1.0, |units| units.0)),
+            extent(across, units.map_or(1.0, |units| units.1)),
+        ];
+        let step = extents[0].max(extents[1]) / size as f64;
+        let shape = extents.map(|extent| ((extent / step).round() as usize).clamp(1, size));
+        (!lengths.contains(&0)).then_some(Self { sides, shape, metres_per_pixel: units.map(|_| step) })
+    }
+
+    /// The pixels of `image`, which may be the framed image's labels, row by row.
+    pub fn read(
+        &self,
+        image: &Image,
+        pick: Pick,
+        threads: Option<usize>,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Option<Vec<f64>>> {
+        let names = image.description().axis_names();
+        let [Some(down), Some(across)] = self.sides.map(|name| image.description().position(name)) else {
+            return Ok(None);
+        };
+        let is_fine = |level: &&crate::Array| {
+            level.info().shape[down] >= self.shape[0] && level.info().shape[across] >= self.shape[1]
+        };
+        let level = image.levels().iter().rfind(is_fine).unwrap_or(&image.levels()[0]);
+        let (shape, dtype) = (&level.info().shape, level.info().dtype);
+        if shape.contains(&0) {
+            return Ok(None);
+        }
+        let slice =
+            |(name, &length): (&AxisName, &usize)| match self.sides.iter().position(|side| side == name) {
+                Some(side) => {
+                    let step = length.div_ceil(self.shape[side] * MOST_AVERAGED);
+                    Slice { start: 0, step, count: length.div_ceil(step) }
+                }
+                None if *name == AxisName::C => (pick.channel..pick.channel + 1).into(),
+                None if *name == AxisName::Z && pick.is_middle => (length / 2..length / 2 + 1).into(),
+                None => (0..1).into(),
+            };
+        let slices = Vec::from_iter(names.iter().zip(shape).map(slice));
+        let (counts, mut pixels) = ([slices[down].count, slices[across].count], Buffer::default());
+        level.read(&slices, pixels.reset(counts[0] * counts[1] * dtype.size()), threads, monitor)?;
+
+        let strides = if down < across { [counts[1], 1] } else { [1, counts[0]] };
+        let window = |side: usize, at: usize| {
+            let [start, end] = [at, at + 1].map(|edge| edge * counts[side] / self.shape[side]);
+            let middle = (2 * at + 1) * counts[side] / (2 * self.shape[side]);
+            if pick.has_ids || end <= start + 1 { middle..middle + 1 } else { start..end }
+        };
+        let value = |at: usize| {
+            let (rows, columns) = (window(0, at / self.shape[1]), window(1, at % self.shape[1]));
+            let (count, mut sum, mut one) = (rows.len() * columns.len(), 0.0, [0.0]);
+            for offset in
+                rows.flat_map(|row| columns.clone().map(move |column| row * strides[0] + column * strides[1]))
+            {
+                to_floats(dtype, &pixels[offset * dtype.size()..][..dtype.size()], &mut one);
+                sum += one[0];
+            }
+            sum / count as f64
+        };
+        Ok(Some((0..self.shape[0] * self.shape[1]).map(value).collect()))
+    }
+}

@@ -1,0 +1,76 @@
+"""What users pass as a plate's wells, as the engine's source, whole or a well at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from zarramid import _core, _jobs
+from zarramid._illumination import Flats
+from zarramid._libraries import reopening
+from zarramid._plate import Plate
+from zarramid._sources import Input, as_input, is_path, portable
+from zarramid._types import Axes
+
+
+@dataclass(frozen=True)
+class Order:
+    """All of a plate's write but its source. It can be pickled."""
+
+    path: Path
+    flats: Flats | None
+    options: _jobs.Options
+
+    def job(self, source: _core.PlateSource, **changes: Any) -> _core.PlateJob:
+        illumination = self.flats.read() if self.flats else None
+        return _core.PlateJob(source, self.path, illumination, self.options | changes)
+
+
+class WellSources:
+    def __init__(self, given: Any, wanted: list[str] | None, axes: Axes | None) -> None:
+        self._axes = axes
+        #: For a mapping, each well's name, its images as they were given, and as the engine takes them.
+        self._listed: list[tuple[str, list[Any], list[Input | Path]]] = []
+        if isinstance(given, Mapping):
+            for well, images in zip(_jobs.well_names(list(given)) or (), given.values(), strict=True):
+                own = list(map(portable, images if isinstance(images, list | tuple) else [images]))
+                self._listed.append(
+                    (well, own, [it if isinstance(it, Path) else as_input(it, axes=axes) for it in own])
+                )
+            images = [[it.source if isinstance(it, Input) else it for it in own] for *_, own in self._listed]
+            self.source = _core.PlateSource.of_wells(list(given), images)
+        elif isinstance(given, Plate) or is_path(given):
+            self.source = _core.PlateSource.open(given.path if isinstance(given, Plate) else given)
+        else:
+            raise TypeError(
+                f"a {type(given).__name__} is not the source of a plate. "
+                'Give a path, or images by their wells, as in {"B/03": image}'
+            )
+        if wanted is not None:
+            self.source, numbers = self.source.only(wanted)
+            self._listed = [self._listed[number] for number in numbers] if self._listed else []
+
+    @property
+    def inputs(self) -> list[Input | Path]:
+        """Each image of a mapping, well by well."""
+        return [image for *_, images in self._listed for image in images]
+
+    @property
+    def are_lazy(self) -> bool:
+        return any(isinstance(image, Input) and image.is_lazy for image in self.inputs)
+
+    def part(self, number: int) -> Callable[[], _core.PlateSource]:
+        """What gives another process one well."""
+        if not self._listed:
+            return partial(_same, self.source.part(number))
+        well, images, _ = self._listed[number]
+        return partial(_one_well, well, [reopening(it) or partial(_same, it) for it in images], self._axes)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _one_well(well: str, images: list[Callable[[], Any]], axes: Axes | None) -> _core.PlateSource:
+    return WellSources({well: [image() for image in images]}, None, axes).source
