@@ -2,11 +2,12 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import zarr
 import zarramid as zm
 from helpers import files, noise
 from lazy import Counted
+from yokogawa import FIELD, grid, make
 
 KILLS = int(os.environ.get("ZARRAMID_KILLS", 16))
 PIXELS = noise((6, 96, 96))
@@ -58,12 +60,9 @@ def seen_by_others(path):
     return None
 
 
-@pytest.mark.parametrize("job", JOBS)
-def test_kills_lose_nothing_and_apply_nothing_twice(job, tmp_path):
-    def reset():
-        shutil.rmtree(path, ignore_errors=True)
-        if "overwrite" in JOBS[job]:
-            zm.write_image(PIXELS, path, **OPTIONS)
+@contextmanager
+def killable(job, folder):
+    """A function that runs `job`, kills it after any seconds that it is given, and tells if and when."""
 
     def run(seconds=""):
         print(seconds, file=runner.stdin, flush=True)
@@ -71,11 +70,22 @@ def test_kills_lose_nothing_and_apply_nothing_twice(job, tmp_path):
         assert int(status) in (0, signal.SIGKILL)
         return int(status) != 0, float(took)
 
+    script = f"OPTIONS = {OPTIONS}\n" + RUNNER.format(job=job)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=folder, **pipes) as runner:
+        yield run
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_kills_lose_nothing_and_apply_nothing_twice(job, tmp_path):
+    def reset():
+        shutil.rmtree(path, ignore_errors=True)
+        if "overwrite" in JOBS[job]:
+            zm.write_image(PIXELS, path, **OPTIONS)
+
     path, chance = tmp_path / "image", random.Random(job)
     np.save(tmp_path / "in.npy", PIXELS)
-    script = f"OPTIONS = {OPTIONS}\n" + RUNNER.format(job=JOBS[job])
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as runner:
+    with killable(JOBS[job], tmp_path) as run:
         reset()
         old, (_, duration) = seen_by_others(path), run()
         new, clean = seen_by_others(path), files(path)
@@ -90,10 +100,47 @@ def test_kills_lose_nothing_and_apply_nothing_twice(job, tmp_path):
             assert files(path) == clean
 
 
+PLATE_JOBS = {
+    "convert": 'zm.write_plate("in", "plate", flatfield={"GFP": "flat.npy"}, levels=2, resume=True)',
+    "correct": 'zm.correct_illumination("plate", {"GFP": "flat.npy"}, in_place=True)',
+}
+
+
+@pytest.mark.parametrize("job", PLATE_JOBS)
+def test_a_killed_plate_is_finished_by_running_it_again(job, tmp_path):
+    def reset():
+        shutil.rmtree(path, ignore_errors=True)
+        if job == "correct":
+            shutil.copytree(raw.path, path)
+
+    path, chance = tmp_path / "plate", random.Random(job)
+    folder = make(tmp_path / "in", grid([(row, 3) for row in range(1, 5)]))
+    flat = np.full(FIELD, 3)
+    flat[0, 0] = 4
+    np.save(tmp_path / "flat.npy", flat)
+    raw = zm.segment(lambda a: a % 3, zm.write_plate(folder, tmp_path / "raw", levels=2), "ids", channel=0)
+    with killable(PLATE_JOBS[job], tmp_path) as run:
+        reset()
+        (_, duration), clean = run(), files(path)
+        for well, (image,) in zm.open_plate(path).wells.items():
+            once = folder.expected(well, lambda c, pixels: np.rint(pixels / (flat / 4)) if c else pixels)
+            np.testing.assert_array_equal(image[...], once)
+        if job == "correct":
+            children = {name: it for name, it in files(raw.path).items() if re.search("labels|tables", name)}
+            assert len(children) > 30 and children.items() <= clean.items()
+        kills = 0
+        while kills < KILLS / 2:
+            reset()
+            kills += sum(run(chance.uniform(0, duration))[0] for _ in range(chance.randint(1, 2)))
+            run()
+            assert files(path) == clean
+
+
 KILLED_AT_60 = """
 import itertools, os, signal, sys, time
 import numpy as np, zarramid as zm
 from lazy import Counted
+from yokogawa import FIELD, grid, make
 
 calls = itertools.count(1)
 def model(_):

@@ -75,7 +75,7 @@ def _block_by_block(
         if isinstance(given, Path):
             image_job.run(quiet())
         else:
-            work.append((defer(image_job, [given], monitor, str, None), size))
+            work.append((defer(image_job, [given], quiet(), str, None), size))
     try:
         runner.compute_all(work, monitor)
     except BaseException:

@@ -1,0 +1,48 @@
+"""ROI tables of other writers."""
+
+import numpy as np
+import pytest
+
+import zarramid as zm
+from helpers import cli, noise
+
+PIXELS = noise((2, 3, 40, 60))
+EXPECTED = {"left": np.s_[0:2, 0:3, 0:40, 0:30], "right": np.s_[0:2, 1:3, 10:40, 30:60]}
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+@pytest.mark.parametrize("backend", [None, "csv", "json"])
+def test_the_tables_of_ngio(backend, version, tmp_path, out):
+    import ngio
+    from ngio.tables import RoiTable
+
+    image = zm.write_image(PIXELS, out, axes="czyx", scale=(1, 2, 0.325, 0.325), units="um", version=version)
+    places = {
+        "left": {"z": (0, 6), "y": (0, 13), "x": (0, 9.75)},
+        "right": {"z": (2, 4), "y": (3.25, 9.75), "x": (9.75, 9.75)},
+    }
+    table = RoiTable([ngio.Roi.from_values(name=name, slices=place) for name, place in places.items()])
+    ngio.open_ome_zarr_container(out).add_table("halves", table, **({"backend": backend} if backend else {}))
+    assert dict(image.rois) == {"halves": EXPECTED}
+
+    seen = {}
+    zm.map_blocks(lambda a, block: seen.setdefault(block.name, a), image, blocks="halves")[0]
+    assert {name: pixels.shape[1:] for name, pixels in seen.items()} == {
+        "left": (3, 40, 30),
+        "right": (2, 30, 30),
+    }
+
+    for other in ("0.4", "0.5"):
+        cli("convert", out, tmp_path / other, "--version", other)
+        copy = ngio.open_ome_zarr_container(tmp_path / other)
+        right = copy.get_image().get_roi_as_numpy(copy.get_table("halves").get("right"))
+        np.testing.assert_array_equal(right, PIXELS[EXPECTED["right"]])
+        assert zm.open_image(tmp_path / other).rois["halves"] == EXPECTED
+
+
+def test_a_table_of_fractal(data):
+    (image,) = zm.open_plate(data / "fractal-tasks-core/plate_ones.zarr").wells["B/03"]
+    fields = image.rois["FOV_ROI_table"]
+    assert [field[2:] for field in fields.values()] == [np.s_[0:2160, 0:2560], np.s_[2160:4320, 0:2560]]
+    with pytest.raises(KeyError, match=r"no ROI table 'nuclei', only \['FOV_ROI_table'\]"):
+        image.rois["nuclei"]

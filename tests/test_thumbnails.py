@@ -1,0 +1,56 @@
+"""Pictures of images and plates, and PNG as a source."""
+
+import imagecodecs
+import numpy as np
+import pytest
+
+import zarramid as zm
+from helpers import assert_same_bits, cli, noise
+
+RED, GREEN = zm.Channel("a", "red", (0, 100)), zm.Channel("b", "00FF00", (0, 100))
+
+
+def halves(width=400):
+    """Full red on the left, and half green on the right."""
+    pixels = np.zeros((2, width // 2, width), "uint16")
+    pixels[0, :, : width // 2], pixels[1, :, width // 2 :] = 100, 50
+    return pixels
+
+
+def test_channels_labels_and_the_scale_bar(tmp_path, out):
+    ids = np.zeros((200, 400), "uint8")
+    ids[40:100, 40:100] = 1
+    image = zm.write_image(halves(), out, axes="cyx", channels=[RED, GREEN], scale=0.5, units="um")
+    zm.write_labels(ids, image, "box", colors={1: (0, 0, 255)})
+    plain, outlined = image.thumbnail(200, labels=False), image.thumbnail(200)
+    assert plain.shape == (100, 200, 3)
+    assert (plain[35, 35].tolist(), plain[35, 150].tolist()) == ([255, 0, 0], [0, 128, 0])
+    changed = (plain != outlined).any(-1)
+    assert changed[20, 20:50].all() and not changed[22:48, 22:48].any() and not changed[51:].any()
+    # A pixel is one micrometre now.
+    assert (plain == 255).all(-1).sum(1)[-8:].max() == 20
+
+    cli("thumbnail", out, tmp_path / "a.png", "--size", 200)
+    assert_same_bits(imagecodecs.imread(tmp_path / "a.png"), outlined)
+    assert "already there" in cli("thumbnail", out, tmp_path / "a.png", code=1).stderr
+    cli("thumbnail", out, tmp_path / "a.png", "--size=200", "--no-labels", "--overwrite")
+    assert_same_bits(imagecodecs.imread(tmp_path / "a.png"), plain)
+
+
+def test_a_plate_is_a_grid_of_its_wells(tmp_path, out):
+    red, green = (np.stack([np.full((50, 50), it, "uint8") for it in pair]) for pair in [(100, 0), (0, 100)])
+    plate = zm.write_plate({"B/03": red, "C/05": green}, out, axes="cyx", channels=[RED, GREEN])
+    cli("thumbnail", out, tmp_path / "a.png", "--size=200")
+    picture = plate.thumbnail(200)
+    assert_same_bits(imagecodecs.imread(tmp_path / "a.png"), picture)
+    first, second = (np.argwhere((picture == color).all(-1)) for color in ([255, 0, 0], [0, 255, 0]))
+    assert len(first) == len(second) > 2000 and (first.max(0) < second.min(0)).all()
+
+
+@pytest.mark.parametrize("shape", [(9, 7), (9, 7, 3)])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_png_is_a_source(shape, dtype, tmp_path, out):
+    pixels = noise(shape, dtype) * (2 if dtype == "uint8" else 600)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(pixels))
+    cli("convert", tmp_path / "a.png", out)
+    assert_same_bits(zm.open_image(out)[...], np.moveaxis(pixels, 2, 0) if shape[2:] else pixels)
