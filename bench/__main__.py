@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import lazy, live, memory, speed, stats
+from . import lazy, live, memory, plates, speed, stats
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -38,7 +38,8 @@ def _parser(prog: str, description: str) -> argparse.ArgumentParser:
 
 def _speed(arguments: list[str]) -> None:
     parser = _parser(
-        "bench/run [speed]", "Time zarramid beside its peers. See also: memory -h, lazy -h, stats -h, live -h"
+        "bench/run [speed]",
+        "Time zarramid beside its peers. See also -h of memory, lazy, stats, live and plates",
     )
     parser.add_argument(
         "workloads",
@@ -107,8 +108,26 @@ def _live(arguments: list[str]) -> None:
     live.run(parser.parse_args(arguments).rounds)
 
 
+def _plates(arguments: list[str]) -> None:
+    parser = _parser("bench/run plates", "Time the conversion of a large well, and of many small ones.")
+    parts = list(plates.PARTS)
+    parser.add_argument(
+        "parts", nargs="*", type=_one_of(parts), default=parts, help="well, wells (default: both)"
+    )
+    parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="runs of each (default: 5)")
+    options = parser.parse_args(arguments)
+    plates.run(options.parts, options.rounds)
+
+
 def main(arguments: list[str]) -> None:
-    benchmarks = {"speed": _speed, "memory": _memory, "lazy": _lazy, "stats": _stats, "live": _live}
+    benchmarks = {
+        "speed": _speed,
+        "memory": _memory,
+        "lazy": _lazy,
+        "stats": _stats,
+        "live": _live,
+        "plates": _plates,
+    }
     # The benchmark's name is optional, and only --no-install may come before it.
     first = next((argument for argument in arguments if argument != "--no-install"), None)
     if first in benchmarks:

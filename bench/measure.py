@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 Command = list[str]
 
 
@@ -24,6 +26,11 @@ def _status_bytes(field: str) -> int:
 def peak_bytes() -> int:
     """The most that this process has held since `function` last began, or else ever."""
     return _status_bytes("VmHWM")
+
+
+def touch_free_memory() -> None:
+    """A virtual machine gives idle pages back to its host, and whoever uses them next pays at random."""
+    np.ones(2 << 30, np.uint8)
 
 
 def function(work: Callable[[], object]) -> Cost:

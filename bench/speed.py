@@ -35,11 +35,11 @@ def _checked_levels(output: Path, workload: Workload, writer: Writer) -> int:
     return len(levels)
 
 
-def _trial(workload: str, writer: str) -> Run:
+def trial(workload: str, writer: str) -> Run:
     with inputs.scratch() as folder:
         output, result = folder / "image.ome.zarr", folder / "result.json"
-        trial = [sys.executable, "-P", "-m", f"{__package__}.trial", writer, workload, output, result]
-        if status := subprocess.run(trial, stdout=subprocess.DEVNULL, check=False).returncode:
+        command = [sys.executable, "-P", "-m", f"{__package__}.trial", writer, workload, output, result]
+        if status := subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode:
             raise subprocess.CalledProcessError(status, f"{writer} on {workload}")
         try:
             levels = _checked_levels(output, WORKLOADS[workload], WRITERS[writer])
@@ -88,7 +88,7 @@ def run(lineups: dict[str, list[str]], rounds: int, json_file: Path | None) -> N
             # Each round starts with another writer, so that none always has the same place.
             first = round_ % len(writers)
             for writer in writers[first:] + writers[:first]:
-                runs.append(_trial(workload, writer))
+                runs.append(trial(workload, writer))
                 print(f"{workload} {round_ + 1}/{rounds} {writer}: {runs[-1].seconds:.3f} s", file=sys.stderr)
                 if json_file:
                     json_file.write_text(json.dumps(list(map(asdict, runs)), indent=2) + "\n")

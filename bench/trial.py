@@ -30,11 +30,6 @@ def _load(path: Path) -> np.ndarray | Path:
     return path
 
 
-def _touch_free_memory() -> None:
-    """A virtual machine gives idle pages back to its host, and whoever uses them next pays at random."""
-    np.ones(2 << 30, np.uint8)
-
-
 def main(writer: str, workload_name: str, output: str, result: str) -> None:
     warnings.simplefilter("ignore")
     workload = WORKLOADS[workload_name]
@@ -43,7 +38,7 @@ def main(writer: str, workload_name: str, output: str, result: str) -> None:
     work = WRITERS[writer].prepare(Job(workload, counting.array if counting else source, Path(output)))
 
     os.sync()
-    _touch_free_memory()
+    measure.touch_free_memory()
     cost = measure.function(work) if callable(work) else measure.command(work)
 
     calls_per_block = counting.calls_per_block if counting else None

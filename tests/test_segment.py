@@ -126,7 +126,7 @@ def test_a_resume_calls_the_function_only_for_the_rest(tmp_path, out):
         (lambda block: np.arange(400).reshape(20, 20), {"dtype": "uint8"}, ValueError, "399 objects"),
         (components, {"stitch": True}, ValueError, "halo"),
         (components, {"level": 5}, ValueError, "no level 5"),
-        (components, {"channel": "GFP"}, ValueError, "no channel 'GFP'"),
+        (components, {"channel": "GFP"}, ValueError, 'no channel "GFP"'),
         (components, {"dtype": "float32"}, TypeError, "integer type"),
     ],
 )

@@ -25,7 +25,8 @@ def run(
 ) -> None:
     runner = Runner(scheduler, order.options["threads"])
     if sources.are_lazy:
-        _block_by_block(job, sources, runner, monitor)
+        passes = 2 if order.flats else 1
+        _block_by_block(job, sources, runner, monitor, passes)
         job.conclude([], True, monitor)
     else:
         job.conclude(_well_by_well(job, order, sources, runner, monitor), False, monitor)
@@ -44,7 +45,7 @@ def _well_by_well(
     for number, size in shares:
         task = Task((name, number), _write_well, order, sources.part(number), sharers, threads)
         work.append((Delayed(task.key, {task.key: task}), size))
-    results = runner.compute_all(work, monitor)
+    results = runner.compute_all(work, monitor.report)
     for notice in list(dict.fromkeys(notice for _, notices in results for notice in notices))[:_MOST_NOTICES]:
         warn(notice)
     return [summary for summary, _ in results]
@@ -67,7 +68,7 @@ def _worker_threads() -> int | None:
 
 
 def _block_by_block(
-    job: _core.PlateJob, sources: WellSources, runner: Runner, monitor: _core.Monitor
+    job: _core.PlateJob, sources: WellSources, runner: Runner, monitor: _core.Monitor, passes: int
 ) -> None:
     """All images are one graph, so that work which they share is done once."""
     work: list[tuple[Any, int]] = []
@@ -77,7 +78,7 @@ def _block_by_block(
         else:
             work.append((defer(image_job, [given], quiet(), str, None), size))
     try:
-        runner.compute_all(work, monitor)
+        runner.compute_all(work, lambda done, total: monitor.report(done // passes, total))
     except BaseException:
         for delayed, _ in work:
             with suppress(OSError):

@@ -17,7 +17,6 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError('scheduler= and compute=False need dask. Run: pip install "zarramid[dask]"') from error
 
-from zarramid import _core
 from zarramid._libraries import is_instance
 from zarramid._types import Scheduler
 
@@ -62,7 +61,9 @@ class Runner:
         finally:
             future.release()
 
-    def compute_all(self, work: Sequence[tuple[Delayed, int]], monitor: _core.Monitor) -> list[Any]:
+    def compute_all(
+        self, work: Sequence[tuple[Delayed, int]], report: Callable[[int, int], object]
+    ) -> list[Any]:
         """Computes them together, and reports the size of each as progress when it is done."""
         sizes, done = {delayed.key: size for delayed, size in work}, 0
         total, jobs = sum(sizes.values()), [delayed for delayed, _ in work]
@@ -71,10 +72,10 @@ class Runner:
             nonlocal done
             if size := sizes.pop(key, 0):
                 done += size
-                monitor.report(done, total)
+                report(done, total)
 
         if total:
-            monitor.report(0, total)
+            report(0, total)
         if self._client is None:
             return list(compute(*jobs, optimize_graph=False, **self._settings(finished)))
         from distributed import as_completed

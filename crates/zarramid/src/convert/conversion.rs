@@ -4,6 +4,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::recipe::{Channels, Step};
 use super::{Original, Purpose, Recipe};
+use crate::commit::Leftover;
 use crate::error::{Result, refuse};
 use crate::illumination::{Earlier, Tally};
 use crate::runtime::Monitor;
@@ -83,7 +84,12 @@ impl<'a> Conversion<'_, 'a> {
     /// The job for one original, unless there is nothing to do in place.
     pub fn job(&self, number: usize, tally: &Arc<Tally>) -> Result<Option<Job<'a>>> {
         let (original, destination) = (self.open)(number)?;
-        Ok(self.recipe.step(original, &destination, tally)?.job)
+        let job = self.recipe.step(original, &destination, tally)?.job;
+        if job.is_none() {
+            // The run that corrected it may have been killed before it cleared up.
+            Leftover::tidy(&destination)?;
+        }
+        Ok(job)
     }
 
     /// Runs the jobs that have a preview, and calls `done` for each. It is one of `sharers` in this process.

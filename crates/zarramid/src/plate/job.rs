@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::illumination::Illumination;
 use crate::ngff::foreign_attributes;
 use crate::read::Image;
-use crate::runtime::Monitor;
+use crate::runtime::{Monitor, Share};
 use crate::source::Source;
 use crate::store::Location;
 use crate::write::{Job, Options, Preview, Summary};
@@ -244,7 +244,8 @@ impl<'a> PlateJob<'a> {
         })
     }
 
-    /// Lists all wells once these `parts` have written them. If they are `raw`, it corrects them first.
+    /// Lists all wells once these `parts` have written them. If they are `raw`, it corrects them first,
+    /// as the second half of the progress.
     pub fn conclude(&self, mut parts: Vec<Summary>, raw: bool, monitor: &mut dyn Monitor) -> Result<()> {
         let (root, count) = (&self.destination.location, self.images.len());
         for image in (0..count).map(|number| self.image(number).1) {
@@ -262,7 +263,8 @@ impl<'a> PlateJob<'a> {
                 Ok((Original::open(image.path(), None)?, image))
             };
             let conversion = Conversion { recipe, origin: &self.source.origin, whole: root, count, open };
-            parts.push(conversion.run(&conversion.check(&mut ())?.previews, 1, monitor, |_| Ok(()))?);
+            let previews = conversion.check(&mut ())?.previews;
+            parts.push(conversion.run(&previews, 1, &mut Share(monitor, 50..100), |_| Ok(()))?);
         }
         self.list(&Vec::from_iter(0..self.source.wells.len()))?;
         report_clipping(&Summary::of_parts(root.path(), parts), monitor)

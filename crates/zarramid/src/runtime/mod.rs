@@ -33,6 +33,19 @@ pub trait Monitor {
 
 impl Monitor for () {}
 
+/// Reports a step as these percent of the whole.
+pub(crate) struct Share<'a>(pub &'a mut dyn Monitor, pub std::ops::Range<u64>);
+
+impl Monitor for Share<'_> {
+    fn progress(&mut self, done: u64, total: u64) -> Result<()> {
+        self.0.progress((self.1.start * (total - done) + self.1.end * done) / 100, total)
+    }
+
+    fn notice(&mut self, message: &str) -> Result<()> {
+        self.0.notice(message)
+    }
+}
+
 /// The CPUs that this process may use.
 pub(crate) fn default_threads() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)

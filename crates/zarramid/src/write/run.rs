@@ -17,7 +17,7 @@ use super::resume::{ReadBack, Salvage, plan_unless_finished, survey};
 use crate::commit::{Leftover, Site, Token, Transaction, settle};
 use crate::error::Result;
 use crate::ngff::{Contrast, LABELS};
-use crate::runtime::{Crew, Monitor, supervise};
+use crate::runtime::{Crew, Monitor, Share, supervise};
 use crate::simd::Vectors;
 use crate::source::Source;
 use crate::zarr::{Layout, Node};
@@ -110,15 +110,6 @@ pub(super) fn run(job: &Job, prelude: Option<&Prelude>, monitor: &mut dyn Monito
 fn remove_levels(output: &Output, site: &Site) -> Result<()> {
     let mut written = output.pyramid.levels.iter().filter(|level| level.is_written);
     written.try_for_each(|level| site.target.join(&level.path).remove())
-}
-
-/// Reports a step as these percent of the whole.
-struct Share<'a>(&'a mut dyn Monitor, Range<u64>);
-
-impl Monitor for Share<'_> {
-    fn progress(&mut self, done: u64, total: u64) -> Result<()> {
-        self.0.progress((self.1.start * (total - done) + self.1.end * done) / 100, total)
-    }
 }
 
 /// A job that is ready to begin.
