@@ -1,9 +1,6 @@
 //! Running a job: plan, lock, pull each output through the cascade, commit.
 
-use std::{
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 

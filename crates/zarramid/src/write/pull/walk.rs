@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use super::vacancy::Vacancy;
 use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
 use crate::source::{Source, SourceInfo};
-use crate::write::plan::Pyramid;
+use crate::write::plan::{Level, Pyramid};
 
 /// A read that spans several cells is cut down to about this, so that threads share its cells.
 const LARGE_READ: usize = 32 << 20;
@@ -26,9 +26,12 @@ impl<'a> Walk<'a> {
     /// A part of a sparse source that holds only fill is one read, which has a [shortcut](Self::shortcut).
     pub fn new(pyramid: &'a Pyramid, source: &dyn Source, read_limit: usize) -> Self {
         let (cells, tiers) = (pyramid.levels[0].cells(), tiers(pyramid));
-        let reads = match source.info() {
-            SourceInfo { reads: Some(_), .. } => cells,
-            info => Grid::new(&cells.shape, &read_shape(&cells, info, read_limit)),
+        let (tiers, reads) = match source.info() {
+            SourceInfo { reads: Some(own), .. } if cut_cells(own, &cells) => {
+                (flattened(pyramid, tiers), cells)
+            }
+            SourceInfo { reads: Some(_), .. } => (tiers, cells),
+            info => (tiers, Grid::new(&cells.shape, &read_shape(&cells, info, read_limit))),
         };
         Self { vacancy: Vacancy::of(source, pyramid, &tiers, &reads), tiers, reads }
     }
@@ -115,17 +118,54 @@ pub(in crate::write) fn tiers(pyramid: &Pyramid) -> Vec<Grid> {
     let cells = pyramid.levels[0].cells();
     let mut tiers = vec![cells.clone()];
     for (level, totals) in pyramid.levels.iter().zip(pyramid.totals()) {
-        // A shard is finished before the next is begun, so that few are open.
-        let unit = match &level.layout.shards {
-            Some(shards) if level.is_written => zip_with(shards, &level.cells().cell, lcm),
-            _ => level.cells().cell,
-        };
-        let covered = zip_with(&zip_with(&unit, &totals, usize::saturating_mul), &cells.shape, usize::min);
+        let covered =
+            zip_with(&zip_with(&unit(level), &totals, usize::saturating_mul), &cells.shape, usize::min);
         let tier = Grid::new(&cells.shape, &zip_with(&covered, &tiers[0].cell, usize::next_multiple_of));
         if tier != tiers[0] {
             tiers.insert(0, tier);
         }
     }
+    tiers
+}
+
+/// What of a level is finished before more is begun: a cell, or whole shards, so that few are open.
+fn unit(level: &Level) -> Dims {
+    match &level.layout.shards {
+        Some(shards) if level.is_written => zip_with(shards, &level.cells().cell, lcm),
+        _ => level.cells().cell,
+    }
+}
+
+/// Whether any of `reads` begins within a cell, on the last two axes.
+fn cut_cells(reads: &[Vec<Region>], cells: &Grid) -> bool {
+    let cuts =
+        |read: &Region| read.start.iter().zip(&cells.cell).rev().take(2).any(|(at, cell)| at % cell != 0);
+    reads.iter().flatten().any(cuts)
+}
+
+/// `tiers` for reads that cut cells, with as many planes in work at once as leaves the least waiting.
+///
+/// Each of those planes has a seam of open cells. With fewer, each level that spans more planes has a
+/// whole layer of open cells instead, which is the smaller the coarser it is.
+fn flattened(pyramid: &Pyramid, mut tiers: Vec<Grid>) -> Vec<Grid> {
+    let Grid { shape, cell } = pyramid.levels[0].cells();
+    let Some(y) = shape.len().checked_sub(2) else { return tiers };
+    let seam = (shape[y] * cell[y + 1]).saturating_add(shape[y + 1] * cell[y]);
+    let waiting = |planes: &Dims| {
+        let layers = pyramid.levels.iter().zip(pyramid.totals()).map(|(level, totals)| {
+            let depth = zip_with(&unit(level)[..y], &level.layout.shape[..y], usize::min);
+            let is_deeper =
+                (0..y).any(|axis| depth[axis].saturating_mul(totals[axis]).min(shape[axis]) > planes[axis]);
+            if is_deeper { volume(&depth).saturating_mul(volume(&level.layout.shape[y..])) } else { 0 }
+        });
+        layers.fold(seam.saturating_mul(volume(planes)), usize::saturating_add)
+    };
+    let depths = tiers.iter().map(|tier| Dims::from_slice(&tier.cell[..y]));
+    let planes = depths.min_by_key(waiting).expect("there is a tier");
+    for tier in &mut tiers {
+        tier.cell.iter_mut().zip(&planes).for_each(|(own, &most)| *own = most.min(*own));
+    }
+    tiers.dedup();
     tiers
 }
 
