@@ -28,9 +28,9 @@ def peak_bytes() -> int:
     return _status_bytes("VmHWM")
 
 
-def touch_free_memory() -> None:
+def touch_free_memory(count: int = 2 << 30) -> None:
     """A virtual machine gives idle pages back to its host, and whoever uses them next pays at random."""
-    np.ones(2 << 30, np.uint8)
+    np.ones(count, np.uint8)
 
 
 def function(work: Callable[[], object]) -> Cost:

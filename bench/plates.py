@@ -54,11 +54,11 @@ def _convert(
         source, output = folder / "measurement", folder / "plate.ome.zarr"
         pictures = _measurement(source, wells, fields, field, planes)
         os.sync()
-        measure.touch_free_memory()
+        files = wells * fields[0] * fields[1] * planes
+        measure.touch_free_memory(max(2 << 30, files * pictures[0].nbytes))
         cost = measure.command(["zarramid", "convert", str(source), str(output), "--quiet", *flags])
         listed = zarr.open_group(output, mode="r").attrs["ome"]["plate"]["wells"]
         last_field = zarr.open_array(output / listed[-1]["path"] / "0/0")[0, -1, -field[0] :, -field[1] :]
-        files = wells * fields[0] * fields[1] * planes
         if len(listed) != wells or not np.array_equal(last_field, pictures[(files - 1) % KINDS]):
             raise check.CheckError("the plate lacks a well, or its last field is not at its place")
     return cost

@@ -12,7 +12,7 @@ import numcodecs
 import numpy as np
 import zarr
 
-import zarramid as zm
+from zarramid import open_array
 
 from . import inputs, markdown, measure
 from .check import CheckError
@@ -71,7 +71,7 @@ def _w6(rounds: int) -> list[dict[str, str]]:
 
 def _sparse() -> dict[str, str]:
     path = inputs.locate("sparse.zarr", partial(_build, *SPARSE))
-    cut = measure.function(lambda: list(zm.open_array(path).blocks(count=32)))
+    cut = measure.function(lambda: list(open_array(path).blocks(count=32)))
     run = _trial("zarramid", path)
     return {
         "Chunks": f"{SPARSE[0]:,}, of which {SPARSE[1]:,} are stored",

@@ -19,9 +19,9 @@ Variance = Callable[[], float]
 
 
 def _zarramid(path: str) -> Variance:
-    import zarramid as zm
+    from zarramid import open_array
 
-    return lambda: zm.open_array(path).stats().var
+    return lambda: open_array(path).stats().var
 
 
 def _tensorstore(path: str, batch: int = 32) -> Variance:

@@ -93,3 +93,8 @@ def test_the_readmes_sample(tmp_path, out):
         ("nuclei", "00FFFF"),
         ("membranes", "FF00FF"),
     ]
+
+
+def test_the_command_starts_without_numpy():
+    script = "import sys, zarramid.__main__; assert 'numpy' not in sys.modules; from zarramid import *; Image"
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import zarramid as zm
+from zarramid import create_image, write_image
 
 from ..workloads import AXES, LEVELS
 from .job import Job, Work
@@ -16,7 +16,7 @@ def _flags(options: dict[str, Any]) -> list[str]:
 
 
 def _append(job: Job, options: dict[str, Any]) -> None:
-    with zm.create_image(job.output, (0, *job.source.shape[1:]), job.source.dtype, **options) as image:
+    with create_image(job.output, (0, *job.source.shape[1:]), job.source.dtype, **options) as image:
         for frame in job.source:
             image.append(frame)
 
@@ -37,7 +37,7 @@ def prepare(job: Job, **options: Any) -> Work:
         return ["zarramid", "convert", str(job.source), str(job.output), *_flags(options)]
     if workload.is_appended:
         return lambda: _append(job, options)
-    return lambda: zm.write_image(job.source, job.output, **options)
+    return lambda: write_image(job.source, job.output, **options)
 
 
 def prepare_one_thread(job: Job) -> Work:

@@ -5,56 +5,25 @@
 >>> image.levels[2][10]  # a plane of level 2, as numpy
 """
 
-from zarramid._array import Array, open_array
-from zarramid._blocks import Block
+import typing as _typing
+
 from zarramid._core import VERSION as _VERSION
-from zarramid._core import FormatError, IncompleteError, ZarramidError
-from zarramid._create import create_image, create_labels, create_mosaic
-from zarramid._function import Position
-from zarramid._illumination import Correction, correct_illumination
-from zarramid._image import Image, open_image
-from zarramid._mapped import Mapped, map_blocks
-from zarramid._mosaic import Mosaic, open_mosaic
-from zarramid._plate import Plate, open_plate
-from zarramid._segment import segment
-from zarramid._stats import Stats
-from zarramid._types import Channel
-from zarramid._verify import Problem, Remark, Report, verify
-from zarramid._write import build_pyramid, write_array, write_image, write_labels
-from zarramid._write_plate import write_plate
 
 __version__ = _VERSION
-__all__ = [
-    "Array",
-    "Block",
-    "Channel",
-    "Correction",
-    "FormatError",
-    "Image",
-    "IncompleteError",
-    "Mapped",
-    "Mosaic",
-    "Plate",
-    "Position",
-    "Problem",
-    "Remark",
-    "Report",
-    "Stats",
-    "ZarramidError",
-    "build_pyramid",
-    "correct_illumination",
-    "create_image",
-    "create_labels",
-    "create_mosaic",
-    "map_blocks",
-    "open_array",
-    "open_image",
-    "open_mosaic",
-    "open_plate",
-    "segment",
-    "verify",
-    "write_array",
-    "write_image",
-    "write_labels",
-    "write_plate",
-]
+
+if _typing.TYPE_CHECKING:
+    from zarramid._public import *  # noqa: F403
+else:
+    # The names are loaded on first use, so that the command line starts without numpy.
+    def __getattr__(name: str) -> object:
+        if name == "__all__" or not name.startswith("_"):
+            __dir__()
+        if name not in globals():
+            raise AttributeError(f"module 'zarramid' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        from zarramid import _public
+
+        globals().update({name: getattr(_public, name) for name in ["__all__", *_public.__all__]})
+        return list(globals())
