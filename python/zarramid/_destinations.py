@@ -34,7 +34,7 @@ def version_for(destination: Any, version: str | None) -> str | None:
     if not is_group(destination):
         return version
     fitting = "0.4" if destination.metadata.zarr_format == 2 else "0.5"
-    if version in {"0.4", "0.5"} - {fitting}:
+    if version in ({"0.5", "0.6"} if fitting == "0.4" else {"0.4"}):
         raise ValueError(
             f"{destination} is Zarr v{destination.metadata.zarr_format}, which can't hold version {version}. "
             f"Write version {fitting}, or make the group in the other format"

@@ -9,6 +9,7 @@ from zarramid._illumination import Correction, correct_illumination
 from zarramid._image import Image, open_image
 from zarramid._mapped import Mapped, map_blocks
 from zarramid._mosaic import Mosaic, open_mosaic
+from zarramid._pack import pack
 from zarramid._plate import Plate, open_plate
 from zarramid._segment import segment
 from zarramid._stats import Stats
@@ -44,6 +45,7 @@ __all__ = [
     "open_image",
     "open_mosaic",
     "open_plate",
+    "pack",
     "segment",
     "verify",
     "write_array",

@@ -19,7 +19,7 @@ Factors: TypeAlias = PerAxis[int] | Sequence[Mapping[str, int]]
 Shards: TypeAlias = PerAxis[int] | Literal["auto", "none"]
 Method: TypeAlias = Literal["mean", "mode_nonzero", "mode", "max", "min", "nearest"]
 Shuffle: TypeAlias = Literal["byte", "bit", "none"]
-Version: TypeAlias = Literal["0.4", "0.5"]
+Version: TypeAlias = Literal["0.4", "0.5", "0.6"]
 Progress: TypeAlias = bool | Callable[[int, int], object]
 
 

@@ -68,7 +68,8 @@ def write_image(
 
     Args:
         source: A numpy, dask or xarray array, anything else with `shape`, `dtype` and slicing, an
-            `Image` or `Array`, or the path of a TIFF, `.npy` file or Zarr store.
+            `Image` or `Array`, or the path of a TIFF, PNG, `.npy` file or Zarr store. A folder, a glob or a
+            pattern such as "img_t{t}_z{z}.tif" stacks the files in it.
         dest: A path, or a zarr-python group. It must be absent or empty, unless `overwrite` is set.
         labels: Label images to write along with it, by name.
         series: Which image to take from a file that holds several.
@@ -89,7 +90,7 @@ def write_image(
         codec: "blosc-zstd:1" (default), "blosc-lz4:5", "zstd:3", "gzip:6" or "none"; any level.
         shuffle: Blosc's shuffle. Default: "byte".
         fill_value: Chunks that hold nothing else aren't stored. Default: the source's, else 0.
-        version: Of OME-NGFF. Default: "0.5", or "0.4" in a Zarr v2 group.
+        version: Of OME-NGFF: "0.4", "0.5" or "0.6". Default: "0.5", or "0.4" in a Zarr v2 group.
         overwrite: Replace an image, all or nothing. The source may be that image.
         children: Whether an overwrite keeps (default) or drops the image's labels and tables.
         resume: Continue an interrupted write of the same plan, or do nothing if it is finished. With

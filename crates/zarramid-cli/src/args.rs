@@ -33,6 +33,8 @@ Examples:
   zarramid convert stack.ome.tif stack.ome.zarr
   zarramid convert volume.npy volume.ome.zarr --axes zyx --scale 2,0.325,0.325 --units um
   zarramid convert cells.tif cells.ome.zarr --labels nuclei=mask.tif
+  zarramid convert planes/img_t{t}_c{c}_z{z}.tif movie.ome.zarr
+  zarramid convert image.ome.zarr image.ozx
   zarramid convert old.ome.zarr new.ome.zarr --chunks 64 --shards auto
   zarramid convert measurement/ plate.ome.zarr --wells B03,B04 --resume")]
     Convert(ConvertArgs),
@@ -92,12 +94,13 @@ Examples:
 
 #[derive(Args)]
 pub struct ConvertArgs {
-    /// The file, store or microscope's folder to read
-    pub source: PathBuf,
-    /// The OME-Zarr folder to write
+    /// A file, a store, a microscope's folder, or pictures to stack: a folder, files, or a pattern with {t}, {c}, {z}
+    #[arg(required = true)]
+    pub source: Vec<PathBuf>,
+    /// The OME-Zarr folder to write, or one file if it ends in .ozx
     pub dest: PathBuf,
 
-    /// Which image to take from a file that holds several, from 0
+    /// Which image to take from a file that holds several, from 0 [default: all, as a group]
     #[arg(long, value_name = "N", help_heading = "Source")]
     pub series: Option<usize>,
     /// The source's axes, from tczyx [default: its own]

@@ -111,7 +111,7 @@ impl Flags {
 /// Those of the commands that can make a new image.
 #[derive(Args)]
 pub struct DestinationFlags {
-    /// The OME-NGFF version: 0.5 (Zarr v3) or 0.4 (Zarr v2) [default: 0.5]
+    /// The OME-NGFF version: 0.5 or 0.6 (Zarr v3), or 0.4 (Zarr v2) [default: 0.5]
     #[arg(long, help_heading = "Destination")]
     version: Option<Version>,
     /// The value of pixels that aren't stored [default: the source's, else 0]

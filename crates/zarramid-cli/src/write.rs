@@ -5,8 +5,7 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use zarramid::{
-    AxisName, Error, Image, Job, Monitor, Original, Plate, PlateJob, PlateSource, Result, Source, Summary,
-    correct_illumination, open_source,
+    AxisName, Error, Image, Import, Job, Monitor, Plate, Result, Source, Summary, correct_illumination,
 };
 
 use crate::args::{ConvertArgs, CorrectArgs, PyramidArgs};
@@ -18,23 +17,11 @@ use crate::terminal;
 pub fn convert(args: ConvertArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
     let mut options = args.destination.added_to(args.flags.options());
     options.axes = args.axes;
-    let illumination = args.illumination.is_given().then(|| args.illumination.read()).transpose()?;
-    run(&args.flags, interrupted, |monitor| {
-        if let Some(mut plate) = PlateSource::find(&args.source)? {
-            refuse_if(args.series.is_some(), "--series", &args.source, "a plate")?;
-            refuse_if(!args.labels.is_empty(), "--labels", &args.source, "a plate")?;
-            if let Some(wells) = &args.wells {
-                plate = plate.only(wells)?;
-            }
-            return PlateJob::new(plate, &args.dest, illumination, options)?.run(monitor);
-        }
-        let mut original = Original::open(&args.source, args.series)?;
-        refuse_if(args.wells.is_some(), "--wells", &args.source, "not a plate")?;
-        for (name, path) in args.labels {
-            original = original.with_labels(name, open_source(path, None)?);
-        }
-        zarramid::convert(original, &args.dest, illumination, options, monitor)
-    })
+    let mut import = Import::default();
+    import.illumination = args.illumination.is_given().then(|| args.illumination.read()).transpose()?;
+    (import.sources, import.series, import.wells, import.labels) =
+        (args.source, args.series, args.wells, args.labels);
+    run(&args.flags, interrupted, |monitor| import.run(&args.dest, options, monitor))
 }
 
 pub fn correct(args: CorrectArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
@@ -74,11 +61,15 @@ fn in_words(summary: &Summary, seconds: f64) -> Result<String> {
     if summary.was_finished {
         return Ok(format!("{path} is finished already"));
     }
+    if summary.pixel_bytes == 0 {
+        return Ok(format!("Packed {path}: {} in {seconds:.2} s", ByteSize(summary.stored_bytes)));
+    }
     let content = match Plate::find(&summary.path)? {
         Some(plate) => {
             let wells = counted(plate.wells().len() as u64, "well");
             format!("{}; the plate has {wells}", counted(summary.written, "image"))
         }
+        None if Image::count(&summary.path)? > 1 => counted(summary.written, "image"),
         None => {
             let image = Image::open(&summary.path, None)?;
             let (info, levels) = (image.info(), counted(image.levels().len() as u64, "level"));

@@ -87,3 +87,15 @@ impl Job {
         Ok(engine(py, || self.0.spread(&lengths, schedule, monitor))?.map(Spread))
     }
 }
+
+/// Returns the absolute path of the file.
+#[pyfunction]
+pub fn pack(
+    py: Python,
+    store: PathBuf,
+    file: PathBuf,
+    overwrite: bool,
+    monitor: &mut Monitor,
+) -> PyResult<PathBuf> {
+    Ok(engine(py, || zarramid::pack(store, file, overwrite, monitor))?.path)
+}

@@ -31,7 +31,7 @@ mod _core {
         graph::{Parcel, Spread, Worker},
         handles::{Array, Blocks, Image},
         illumination::{Illumination, correct},
-        job::Job,
+        job::{Job, pack},
         live::{LiveImage, Mosaic},
         monitor::Monitor,
         plate::{Plate, PlateJob, PlateSource},

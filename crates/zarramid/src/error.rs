@@ -34,6 +34,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     cause: Option<Cause>,
+    several: Option<usize>,
 }
 
 /// The result of anything that can fail here.
@@ -41,7 +42,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), cause: None }
+        Self { kind, message: message.into(), cause: None, several: None }
     }
 
     /// An option or argument that is impossible. The message names the value, the cause and the remedy.
@@ -71,6 +72,10 @@ impl Error {
         use io::ErrorKind as Os;
         let (kind, remedy) = match cause.kind() {
             Os::UnexpectedEof => return Self::damaged(path, "it ends too early"),
+            Os::InvalidData => return Self::damaged(path, cause),
+            Os::Unsupported if cause.raw_os_error().is_none() => {
+                return Self::format(path, format_args!("{cause}, which is not read. Unzip it first"));
+            }
             Os::NotFound => (ErrorKind::NotFound, "Check the path"),
             Os::PermissionDenied | Os::ReadOnlyFilesystem => {
                 (ErrorKind::Io, "Check the permissions, or choose another folder")
@@ -84,7 +89,7 @@ impl Error {
             _ => (ErrorKind::Io, "Check the storage and try again"),
         };
         let message = format!("{path}: cannot {action}: {cause}. {remedy}");
-        Self { kind, message, cause: Some(cause.into()) }
+        Self { cause: Some(cause.into()), ..Self::new(kind, message) }
     }
 
     /// The error with which a [`Monitor`](crate::Monitor) stops the work.
@@ -95,7 +100,18 @@ impl Error {
     /// Carries the caller's own error through the engine, unchanged.
     pub fn external(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
-        Self { kind: ErrorKind::External, message: cause.to_string(), cause: Some(cause) }
+        Self { kind: ErrorKind::External, message: cause.to_string(), cause: Some(cause), several: None }
+    }
+
+    /// Marks the refusal of a source that holds `count` images, of which none was picked.
+    pub(crate) fn of_several(mut self, count: usize) -> Self {
+        self.several = Some(count);
+        self
+    }
+
+    /// That count, if this is such a refusal.
+    pub(crate) fn several(&self) -> Option<usize> {
+        self.several
     }
 
     /// Puts what the error is about in front of its message.

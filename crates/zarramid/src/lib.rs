@@ -66,15 +66,17 @@ mod convert;
 
 mod plate;
 
+mod import;
+
 mod thumbnail;
 
 mod verify;
 
 pub use codec::{Codec, Shuffle};
-pub use convert::{Original, convert};
 pub use error::{Error, ErrorKind, Result};
 pub use grid::Region;
 pub use illumination::{Background, Illumination};
+pub use import::{Import, pack};
 pub use ngff::{Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
 pub use pixel::{ByteOrder, DType, Scalar, View};
 pub use plate::{Plate, PlateJob, PlateSource, Well, WellImage, correct_illumination, segment_plate};

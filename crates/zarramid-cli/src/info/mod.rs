@@ -29,14 +29,27 @@ pub fn info(args: &InfoArgs) -> Result<()> {
             refuse_if(args.series.is_some(), "--series", &args.path, "a plate")?;
             plate::describe(&plate, args.json)?
         }
-        None => {
-            let found = find(&args.path, args.series)?;
-            found.info.notices.iter().for_each(|notice| terminal::message(format_args!("note: {notice}")));
-            if args.json { format!("{:#}", to_json(&found)) } else { to_text(&found) }
-        }
+        None => describe(args)?,
     };
     terminal::result(text);
     Ok(())
+}
+
+/// One image, or each series of several.
+fn describe(args: &InfoArgs) -> Result<String> {
+    let count = if args.series.is_some() { 1 } else { Image::count(&args.path)? };
+    let one = |number| find(&args.path, if count > 1 { Some(number) } else { args.series });
+    let all = (0..count).map(one).collect::<Result<Vec<_>>>()?;
+    all.iter()
+        .flat_map(|found| &found.info.notices)
+        .for_each(|notice| terminal::message(format_args!("note: {notice}")));
+    let titled = |(number, found)| format!("Series {number}:\n{}", to_text(found));
+    Ok(match (&all[..], args.json) {
+        ([only], true) => format!("{:#}", to_json(only)),
+        ([only], false) => to_text(only),
+        (_, true) => format!("{:#}", json!({"series": Value::from_iter(all.iter().map(to_json))})),
+        (_, false) => Vec::from_iter(all.iter().enumerate().map(titled)).join("\n\n"),
+    })
 }
 
 fn find(path: &Path, series: Option<usize>) -> Result<Found> {

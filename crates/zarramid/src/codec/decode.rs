@@ -19,6 +19,8 @@ pub(crate) enum Step {
     Lz4,
     /// A byte shuffle of elements of this size.
     Shuffle(usize),
+    /// Each little-endian integer of this size was replaced by its difference from the one before.
+    Delta(usize),
     /// Four bytes were added, in front or at the end.
     Check {
         sum: Checksum,
@@ -101,6 +103,10 @@ impl Decoder {
                     unshuffle(size, input, out);
                     out.len()
                 }),
+                Step::Delta(size) => {
+                    add_up(&mut self.current, size);
+                    continue;
+                }
                 Step::Check { sum, in_front } => {
                     check(&mut self.current, sum, in_front)
                         .ok_or_else(|| format!("its {sum:?} checksum is wrong"))?;
@@ -112,6 +118,14 @@ impl Decoder {
             std::mem::swap(&mut self.current, &mut self.spare);
         }
         Ok(&self.current)
+    }
+}
+
+fn add_up(bytes: &mut [u8], size: usize) {
+    let mut sum = 0_u64;
+    for number in bytes.chunks_exact_mut(size) {
+        sum = sum.wrapping_add(number.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)));
+        number.copy_from_slice(&sum.to_le_bytes()[..size]);
     }
 }
 

@@ -7,28 +7,13 @@ mod conversion;
 mod original;
 mod recipe;
 
-use std::path::Path;
-
 use crate::error::Result;
-use crate::illumination::Illumination;
 use crate::runtime::Monitor;
 use crate::store::Location;
-use crate::write::{Options, Summary};
+use crate::write::Summary;
 pub(crate) use conversion::{Checked, Conversion, report_clipping};
-pub use original::Original;
+pub(crate) use original::Original;
 pub(crate) use recipe::{Purpose, Recipe};
-
-/// Writes `original` as an OME-Zarr image with its labels and tables, corrected if there is an `illumination`.
-pub fn convert(
-    original: Original,
-    destination: impl AsRef<Path>,
-    illumination: Option<Illumination>,
-    options: Options,
-    monitor: &mut dyn Monitor,
-) -> Result<Summary> {
-    let recipe = Recipe { purpose: Purpose::Convert, illumination, options };
-    convert_one(original, &Location::new(destination.as_ref())?, &recipe, monitor)
-}
 
 pub(crate) fn convert_one(
     original: Original,

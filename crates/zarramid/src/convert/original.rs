@@ -13,7 +13,7 @@ use crate::zarr::Attributes;
 
 /// An image to convert: its pixels, and whatever goes along with them.
 #[derive(Clone)]
-pub struct Original<'a> {
+pub(crate) struct Original<'a> {
     pub(crate) source: Input<'a>,
     pub(super) labels: Vec<(String, Input<'a>)>,
     pub(crate) tables: Vec<(String, NewTable)>,
@@ -25,11 +25,14 @@ pub struct Original<'a> {
 }
 
 impl<'a> Original<'a> {
-    /// Opens what [`open_source`](crate::open_source) does, but keeps an OME-Zarr image's labels and tables.
+    /// Opens what `open_source` does, but keeps an OME-Zarr image's labels and tables.
     pub fn open(path: impl AsRef<Path>, series: Option<usize>) -> Result<Self> {
-        let found = find(&Location::new(path.as_ref())?, series)?;
+        find(&Location::new(path.as_ref())?, series).map(Self::found)
+    }
+
+    pub fn found(found: Found) -> Self {
         let stored = if let Found::Image(image) = &found { Some(Arc::from(image.clone())) } else { None };
-        Ok(Self { stored, ..Self::of(found.into_source()) })
+        Self { stored, ..Self::of(found.into_source()) }
     }
 
     /// Any pixels, on their own.
@@ -87,7 +90,7 @@ impl<'a> Original<'a> {
                 continue;
             }
             let label = stored_image(&location)?;
-            let label = ZarrSource::described(label.first().clone(), label.description).carried();
+            let label = ZarrSource::whole(&label).carried();
             self.labels.push((name, Arc::new(label)));
         }
         let names = table_names(image)?;

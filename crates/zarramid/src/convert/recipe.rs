@@ -109,7 +109,7 @@ impl Recipe {
 /// Whether its labels and tables have to be written again. An overwrite of itself leaves them where they are.
 fn needs_carrying(stored: &StoredImage, destination: &Location, options: &Options) -> bool {
     let stays = stored.node.location.is_same(destination)
-        && stored.node.format == options.version.unwrap_or_default().format();
+        && Version::of(&stored.node) == options.version.unwrap_or_default();
     !stays && options.children != Some(Children::Drop)
 }
 
@@ -120,7 +120,7 @@ fn stored_like(stored: &StoredImage, mut options: Options) -> Options {
         let names = stored.description.axis_names().into_iter();
         PerAxis::ByName(names.zip(values.iter().map(|&value| value as i64)).collect())
     };
-    let version = *options.version.get_or_insert(Version::of(stored.node.format));
+    let version = *options.version.get_or_insert(Version::of(&stored.node));
     if options.levels.is_none() && options.factors.is_none() {
         options.factors =
             Some(Factors::Steps(stored.steps().iter().map(|step: &Dims| per_axis(step)).collect()));

@@ -45,11 +45,12 @@ pub(crate) fn halved(shape: &[usize], axes: impl Iterator<Item = usize>, most: u
     shape
 }
 
+/// The greatest common divisor.
+pub(crate) fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
 /// The least common multiple, saturating.
 pub(crate) fn lcm(a: usize, b: usize) -> usize {
-    let (mut x, mut y) = (a, b);
-    while y != 0 {
-        (x, y) = (y, x % y);
-    }
-    (a / x).saturating_mul(b)
+    (a / gcd(a, b)).saturating_mul(b)
 }

@@ -9,10 +9,15 @@ type Problem = String;
 
 /// The entry's own list of axes: names in 0.3, objects from 0.4, and within a coordinate system from 0.6.
 pub(crate) fn listed_axes(entry: &Value) -> Option<&Vec<Value>> {
+    own_system(entry).map_or(entry, |own| &entry["coordinateSystems"][own])["axes"].as_array()
+}
+
+/// The number of the coordinate system that the entry's levels lead to, from 0.6 on.
+pub(super) fn own_system(entry: &Value) -> Option<usize> {
     let output = &entry["datasets"][0]["coordinateTransformations"][0]["output"];
-    let systems = entry["coordinateSystems"].as_array().map_or(&[][..], Vec::as_slice);
-    let system = systems.iter().find(|system| system["name"] == *output.get("name").unwrap_or(output));
-    system.or(systems.first()).unwrap_or(entry)["axes"].as_array()
+    let systems = entry["coordinateSystems"].as_array()?;
+    let named = systems.iter().position(|system| system["name"] == *output.get("name").unwrap_or(output));
+    Some(named.unwrap_or(0)).filter(|&own| systems.get(own).is_some_and(Value::is_object))
 }
 
 /// The axes of an entry whose arrays have `rank` of them, measured in pixels.

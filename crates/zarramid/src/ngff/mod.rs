@@ -8,7 +8,9 @@ mod labels;
 mod live;
 mod multiscale;
 mod omero;
+mod series;
 mod stored;
+mod systems;
 pub(crate) mod units;
 mod version;
 
@@ -22,6 +24,8 @@ pub use live::Area;
 pub(crate) use live::{LiveRecord, MosaicRecord};
 pub(crate) use multiscale::{Dataset, Marker, Multiscale};
 pub(crate) use omero::{Contrast, MOST_ACTIVE, omero};
+pub(crate) use series::{LAYOUT, SERIES_INDEX, series_paths};
 pub(crate) use stored::StoredImage;
+pub(crate) use systems::Systems;
 pub use version::Version;
 pub(crate) use version::{RECORD, foreign_attributes, is_image, is_plate, namespace, namespace_mut};

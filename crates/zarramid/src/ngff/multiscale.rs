@@ -8,6 +8,9 @@ use crate::grid::Dims;
 use crate::reduce::Method;
 use crate::zarr::Attributes;
 
+/// What the coordinate system of the levels is called, from 0.6 on.
+const OWN_SYSTEM: &str = "intrinsic";
+
 /// One level: its path within the image, and its coordinates.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Dataset {
@@ -55,18 +58,27 @@ impl Multiscale {
         let dataset = |Dataset { path, axes }: &Dataset| {
             let (scale, translation): (Vec<_>, Vec<_>) =
                 axes.iter().map(|axis| (axis.scale, axis.translation)).unzip();
-            json!({"path": path, "coordinateTransformations": [
-                {"type": "scale", "scale": scale},
-                {"type": "translation", "translation": translation},
-            ]})
+            let mut steps = json!([{"type": "scale", "scale": scale}, {"type": "translation", "translation": translation}]);
+            if version == Version::V0_6 {
+                let (input, output) = (json!({"path": path}), json!({"name": OWN_SYSTEM}));
+                steps =
+                    json!([{"type": "sequence", "input": input, "output": output, "transformations": steps}]);
+            }
+            json!({"path": path, "coordinateTransformations": steps})
         };
         let step = |factors: &Dims| -> Attributes {
             axes.iter().zip(factors).map(|(axis, factor)| (axis.name.to_string(), json!(factor))).collect()
         };
         let Marker { method, steps } = &self.marker;
+        let (key, listed) = match Value::from_iter(axes.iter().map(axis)) {
+            listed if version == Version::V0_6 => {
+                ("coordinateSystems", json!([{"name": OWN_SYSTEM, "axes": listed}]))
+            }
+            listed => ("axes", listed),
+        };
         let mut entry = json!({
             "name": self.name,
-            "axes": Vec::from_iter(axes.iter().map(axis)),
+            key: listed,
             "datasets": Vec::from_iter(self.datasets.iter().map(dataset)),
             "type": method,
             "metadata": {

@@ -25,12 +25,20 @@ pub enum Version {
     #[default]
     #[serde(rename = "0.5")]
     V0_5,
+    /// 0.6, on Zarr v3, with a coordinate system in place of the list of axes.
+    #[serde(rename = "0.6")]
+    V0_6,
 }
 
 impl Version {
-    /// The one that goes with a Zarr format.
-    pub(crate) fn of(format: ZarrFormat) -> Self {
-        if format == ZarrFormat::V2 { Self::V0_4 } else { Self::V0_5 }
+    /// The one that is nearest to that of a stored group.
+    pub(crate) fn of(group: &Node) -> Self {
+        let stated = namespace(&group.attributes).get("version").and_then(Value::as_str);
+        match group.format {
+            ZarrFormat::V2 => Self::V0_4,
+            ZarrFormat::V3 if stated.is_some_and(|stated| stated.starts_with("0.6")) => Self::V0_6,
+            ZarrFormat::V3 => Self::V0_5,
+        }
     }
 
     pub(crate) fn format(self) -> ZarrFormat {
@@ -45,14 +53,19 @@ impl FromStr for Version {
         match text {
             "0.4" => Ok(Self::V0_4),
             "0.5" => Ok(Self::V0_5),
-            _ => refuse!("OME-NGFF version {text:?} can't be written. Use \"0.5\" or \"0.4\""),
+            "0.6" => Ok(Self::V0_6),
+            _ => refuse!("OME-NGFF version {text:?} can't be written. Use \"0.4\", \"0.5\" or \"0.6\""),
         }
     }
 }
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::V0_4 { "0.4" } else { "0.5" })
+        f.write_str(match self {
+            Self::V0_4 => "0.4",
+            Self::V0_5 => "0.5",
+            Self::V0_6 => "0.6",
+        })
     }
 }
 

@@ -36,10 +36,15 @@ pub fn correct_illumination(
     let Some(plate) = Plate::find_wells(target.path(), wells)? else {
         let original = Original::open(target.path(), None)?;
         let own = original.location().unwrap_or(&target).clone();
-        return convert_one(original, &destination.map_or(Ok(own), Location::new)?, &recipe, monitor);
+        return convert_one(
+            original,
+            &destination.map_or_else(|| Location::to_write(own.path()), Location::to_write)?,
+            &recipe,
+            monitor,
+        );
     };
     if let Some(destination) = destination {
-        recipe.options.version.get_or_insert(Version::of(plate.node.format));
+        recipe.options.version.get_or_insert(Version::of(&plate.node));
         return PlateJob::by(PlateSource::stored(&plate)?, destination, recipe)?.run(monitor);
     }
     let (images, origin) = (plate.all_images()?, &target.to_string());

@@ -60,15 +60,19 @@ impl Destination {
                 format!("{what} is already there. A plate replaces nothing else, so choose another path");
             return Err(Error::new(ErrorKind::Exists, problem).about(location));
         }
-        let own = node.as_ref().map(|node| Version::of(node.format));
-        if let Some((own, given)) = own.zip(version).filter(|(own, given)| own != given) {
+        let own = node.as_ref().map(Version::of);
+        let is_settled = node.as_ref().is_some_and(is_plate);
+        let differs = |(own, given): &(Version, Version)| {
+            if is_settled { own != given } else { own.format() != given.format() }
+        };
+        if let Some((own, given)) = own.zip(version).filter(differs) {
             refuse!(
                 "{location}: it is of version {own}, and can't hold wells of {given}. Leave version out, or write elsewhere"
             );
         }
         let earlier =
             node.filter(is_plate).map(|node| Ok::<_, Error>(Plate { layout: Layout::parse(&node)?, node }));
-        Ok(Self { version: own.or(version).unwrap_or_default(), earlier: earlier.transpose()?, location })
+        Ok(Self { version: version.or(own).unwrap_or_default(), earlier: earlier.transpose()?, location })
     }
 
     /// Adds `wells`, whose images are all there, to the list. It says whether others were kept out meanwhile.

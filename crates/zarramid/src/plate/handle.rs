@@ -79,7 +79,7 @@ impl Plate {
     pub fn version(&self) -> String {
         let ome = namespace(&self.node.attributes);
         let stated = ome.get("version").or(ome["plate"].get("version")).and_then(Value::as_str);
-        stated.map_or_else(|| Version::of(self.node.format).to_string(), String::from)
+        stated.map_or_else(|| Version::of(&self.node).to_string(), String::from)
     }
 
     /// Its attributes outside the NGFF specification.

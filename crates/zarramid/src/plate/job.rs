@@ -59,7 +59,7 @@ impl<'a> PlateJob<'a> {
         if source.kind == Kind::Microscope {
             options.refuse_any(&["axes"], "a microscope's folder")?;
         }
-        let destination = Destination::claim(Location::new(destination)?, options.version)?;
+        let destination = Destination::claim(Location::to_write(destination)?, options.version)?;
         options.version = Some(destination.version);
         source.layout.rest.extend(options.name.take().map(|name| ("name".into(), name.into())));
         let attrs = options.attrs.take().unwrap_or_default();

@@ -33,6 +33,11 @@ impl Image {
         Self::at(Location::new(path.as_ref())?, series)
     }
 
+    /// How many series there are at `path`, if it holds any image.
+    pub fn count(path: impl AsRef<Path>) -> Result<usize> {
+        find(&Location::new(path.as_ref())?, None).map(|_| 1).or_else(|error| error.several().ok_or(error))
+    }
+
     fn at(location: Location, series: Option<usize>) -> Result<Self> {
         match find(&location, series)? {
             Found::Image(image) => Ok(Self::of_zarr(*image)),
@@ -47,7 +52,9 @@ impl Image {
 
     fn of_zarr(image: StoredImage) -> Self {
         let whole = Array::of_zarr(
-            ZarrSource::level(image.first().clone(), image.description.clone()).with_notices(image.gap()),
+            ZarrSource::level(image.first().clone(), image.description.clone())
+                .with_systems_of(&image)
+                .with_notices(image.gap()),
         );
         let shared = Description { name: None, attrs: Default::default(), ..image.description };
         let levels = image.levels.into_iter().map(|(dataset, array)| {

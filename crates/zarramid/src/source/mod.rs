@@ -2,13 +2,16 @@
 
 mod arranged;
 mod blank;
+mod choice;
 mod contract;
 mod file;
 mod memory;
 mod npy;
 mod open;
+mod planes;
 mod png;
 mod tiff;
+mod vendor;
 mod zarr;
 
 use std::{ops::Deref, path::PathBuf, sync::Arc};
@@ -18,12 +21,12 @@ pub(crate) use blank::Blank;
 pub(crate) use contract::{broken, load, read_checked};
 pub use memory::InMemory;
 pub use open::open_source;
-pub(crate) use open::{Found, find, in_file};
+pub(crate) use open::{Found, find, find_among, in_file};
 pub(crate) use zarr::ZarrSource;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Region;
-use crate::ngff::Description;
+use crate::ngff::{Axis, Description, Systems};
 use crate::pixel::{DType, Scalar, View};
 
 /// An array that can be read piece by piece, from several threads.
@@ -127,6 +130,8 @@ pub struct SourceInfo {
     pub(crate) is_blank: bool,
     /// Whether it is a stored label image that goes along with its image, and so fits it whatever its shape.
     pub(crate) is_carried: bool,
+    /// Its further coordinate systems, and the axes for which they hold.
+    pub(crate) systems: Option<Arc<(Systems, Vec<Axis>)>>,
 }
 
 impl SourceInfo {
@@ -156,6 +161,7 @@ impl SourceInfo {
             notices: Vec::new(),
             is_blank: false,
             is_carried: false,
+            systems: None,
         }
     }
 }

@@ -2,18 +2,20 @@
 
 use std::{path::Path, sync::Arc};
 
+use super::choice::choose;
 use super::file::InputFile;
 use super::npy::{self, Npy};
 use super::png::{self, Png};
 use super::tiff::{self, Tiff};
-use super::{Arranged, Source, ZarrSource};
+use super::{Arranged, Source, ZarrSource, planes, vendor};
 use crate::commit::{is_committing, open_node};
 use crate::error::{Error, Result, refuse};
-use crate::ngff::{Description, LABELS, StoredImage, TABLES, is_image, namespace};
+use crate::ngff::{Description, LABELS, StoredImage, TABLES, is_image, namespace, series_paths};
 use crate::store::{Kind, Location};
 use crate::zarr::{Node, StoredArray};
 
-const READABLE: &str = "Give a TIFF, a PNG, a .npy file, a Zarr array or an OME-Zarr image";
+const READABLE: &str =
+    "Give a TIFF, a PNG, a folder of those, a .npy file, a Zarr array or an OME-Zarr image";
 const LOOKS: usize = 3;
 
 /// Something that holds pixels.
@@ -26,6 +28,7 @@ pub(crate) enum Found {
 }
 
 /// Opens a TIFF, a PNG, a `.npy` file, a Zarr array, or level 0 of an OME-Zarr image, with its axes as they come.
+/// A folder of pictures, a glob, or a pattern such as `img_t{t}_z{z}.tif` is one image.
 ///
 /// `series` picks one image of a file that holds several.
 pub fn open_source(path: impl AsRef<Path>, series: Option<usize>) -> Result<Arc<dyn Source>> {
@@ -36,9 +39,7 @@ pub fn open_source(path: impl AsRef<Path>, series: Option<usize>) -> Result<Arc<
                 [LABELS, TABLES].into_iter().filter(|child| location.join(child).exists().unwrap_or(false));
             let notices =
                 children.map(|child| format!("{location}: only the image is read, not its {child}"));
-            Arc::new(
-                ZarrSource::described(image.first().clone(), image.description.clone()).with_notices(notices),
-            )
+            Arc::new(ZarrSource::whole(&image).with_notices(notices))
         }
         found => found.into_source(),
     })
@@ -50,7 +51,7 @@ impl Found {
         match self {
             Self::Tiff(source) | Self::Png(source) | Self::Npy(source) => source,
             Self::Array(array) => Arc::new(ZarrSource::bare(*array)),
-            Self::Image(image) => Arc::new(ZarrSource::described(image.first().clone(), image.description)),
+            Self::Image(image) => Arc::new(ZarrSource::whole(&image)),
         }
     }
 }
@@ -67,21 +68,34 @@ pub(crate) fn find(location: &Location, series: Option<usize>) -> Result<Found> 
     look(location, series)
 }
 
+/// What is at one path, or what the pictures at several make up.
+pub(crate) fn find_among(paths: &[Location], series: Option<usize>) -> Result<Found> {
+    match paths {
+        [only] => find(only, series),
+        several => planes::listed(several, series),
+    }
+}
+
 fn look(location: &Location, series: Option<usize>) -> Result<Found> {
     let found = match location.kind()? {
-        None => {
-            return Err(Error::absent(location));
+        None => return planes::matching(location, series)?.ok_or_else(|| Error::absent(location)),
+        Some(Kind::File) if location.is_archived() => {
+            return Err(Error::format(location, "only Zarr is read within a zip file. Unzip it first"));
         }
         Some(Kind::File) => in_file(location.path(), series)?,
         Some(Kind::Folder) => match open_node(location)? {
             Some(node) if node.is_array => Found::Array(StoredArray::new(node)?.into()),
             Some(node) if is_image(&node) => Found::Image(StoredImage::new(node)?.into()),
             Some(group) => return in_group(&group, series),
-            None => {
+            None if location.is_archived() => {
                 return Err(Error::format(
                     location,
-                    format_args!("this folder is not a Zarr store. {READABLE}"),
+                    "this is not a Zarr store in a zip file. Unzip it first",
                 ));
+            }
+            None => {
+                let problem = format!("this folder is not a Zarr store, and has no pictures. {READABLE}");
+                return planes::in_folder(location, series)?.ok_or_else(|| Error::format(location, problem));
             }
         },
     };
@@ -102,7 +116,15 @@ pub(crate) fn in_file(path: &Path, series: Option<usize>) -> Result<Found> {
     if start == png::SIGNATURE {
         return Ok(Found::Png(Arc::new(Png::new(file)?)));
     }
+    if start.trim_ascii_start().starts_with(b"<") || start.starts_with("\u{feff}<".as_bytes()) {
+        let tiff = Tiff::of_companion(path, series)?;
+        let problem = format!("this XML is not OME's. {READABLE}");
+        return tiff.map(|tiff| Found::Tiff(Arc::new(tiff))).ok_or_else(|| Error::format(file, problem));
+    }
     if !start.starts_with(npy::SIGNATURE) {
+        if let Some(refusal) = vendor::refusal(path, start).filter(|_| !start.is_empty()) {
+            return Err(refusal);
+        }
         let problem = if start.is_empty() { "the file is empty" } else { "this kind of file is not read" };
         return Err(Error::format(file, format_args!("{problem}. {READABLE}")));
     }
@@ -115,7 +137,6 @@ pub(crate) fn in_file(path: &Path, series: Option<usize>) -> Result<Found> {
 /// The image in a group of the bioformats2raw layout, whose images are `0`, `1` and so on.
 fn in_group(group: &Node, series: Option<usize>) -> Result<Found> {
     let (location, ome) = (&group.location, namespace(&group.attributes));
-    let names = location.list()?;
     if let Some(plate) = ome.get("plate") {
         let well = plate["wells"][0]["path"].as_str().unwrap_or("A/01");
         let problem = format!(
@@ -123,20 +144,25 @@ fn in_group(group: &Node, series: Option<usize>) -> Result<Found> {
         );
         return Err(Error::format(location, problem));
     }
-    if !ome.contains_key("bioformats2raw.layout") {
+    let Some(paths) = series_paths(group)? else {
+        let names = location.list()?;
         let is_child = |name: &&String| matches!(Node::read(&location.join(name)), Ok(Some(_)));
         let children: Vec<_> = names.iter().filter(is_child).take(8).collect();
         let problem = format!(
             "this Zarr group is not an image. Give the path of an image or array within it: {children:?}"
         );
         return Err(Error::format(location, problem));
-    }
-    let count = (0..).take_while(|number: &usize| names.contains(&number.to_string())).count();
-    match series {
-        Some(series) if series < count => find(&location.join(&series.to_string()), None),
-        None if count == 1 => find(&location.join("0"), None),
-        _ => refuse!(
-            "{location}: it holds {count} images, numbered from 0. Pick one with series=N or --series N"
-        ),
-    }
+    };
+    let image = |path: &String| {
+        let within = location.descend(path)?;
+        match open_node(&within)?.filter(is_image) {
+            Some(node) => Ok(Found::Image(StoredImage::new(node)?.into())),
+            None => {
+                Err(Error::format(within, "it is listed as an image, but is none. Check that all was copied"))
+            }
+        }
+    };
+    let summary =
+        |path: &String| image(path).map(|found| found.into_source().info().into()).unwrap_or_default();
+    image(&choose(location, series, paths, summary)?)
 }

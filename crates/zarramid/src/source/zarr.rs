@@ -6,7 +6,7 @@ use super::{Reader, Receiver, Source, SourceInfo};
 use crate::commit::{Contents, Entry};
 use crate::error::Result;
 use crate::grid::{Dims, Grid, Region};
-use crate::ngff::{Axis, AxisName, Description, foreign_attributes};
+use crate::ngff::{Axis, AxisName, Description, StoredImage, Systems, foreign_attributes};
 use crate::pixel::Fill;
 use crate::zarr::{ChunkReader, Node, StoredArray};
 
@@ -37,6 +37,17 @@ impl ZarrSource {
         info.dimension_names = array.dimension_names.clone();
         info.description = description;
         Self { array, info, folder: None }
+    }
+
+    /// Level 0 of an image, with all that is known of it.
+    pub fn whole(image: &StoredImage) -> Self {
+        Self::described(image.first().clone(), image.description.clone()).with_systems_of(image)
+    }
+
+    pub fn with_systems_of(mut self, image: &StoredImage) -> Self {
+        let systems = Systems::of(&image.entries()[0]).filter(Systems::has_others);
+        self.info.systems = systems.map(|systems| (systems, image.description.axes.clone()).into());
+        self
     }
 
     /// A level of an image, which may be read while frames are appended.

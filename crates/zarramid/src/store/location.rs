@@ -6,6 +6,7 @@ use std::{ffi::OsString, fmt, io, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+use super::archive::{self, Archive};
 use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable, local::Local};
 use crate::error::{Error, Result, refuse};
 
@@ -39,7 +40,29 @@ impl Location {
             path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
         let absolute = std::path::absolute(at_home.as_deref().unwrap_or(path))
             .map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
-        Ok(Self { store: Arc::new(Local), path: absolute.components().collect() })
+        Ok(absolute.components().collect::<PathBuf>().into_os_string().into())
+    }
+
+    /// The same for a place whose contents are to be made or changed.
+    pub fn to_write(path: &Path) -> Result<Self> {
+        let location = Self::new(path)?;
+        if location.is_archived() || location.names_an_archive() {
+            refuse!(
+                "{location}: a zip file such as .ozx is not written to. Write a folder, and pack that with \
+                 zarramid.pack or `zarramid convert FOLDER FILE.ozx`"
+            );
+        }
+        Ok(location)
+    }
+
+    /// Whether it is a zip file, or lies in one.
+    pub fn is_archived(&self) -> bool {
+        self.store.is_archive()
+    }
+
+    /// Whether it has the name of a zip file, and is not a real folder.
+    pub fn names_an_archive(&self) -> bool {
+        archive::has_extension(&self.path) && !self.path.is_dir()
     }
 
     /// The same path in another store.
@@ -191,7 +214,8 @@ pub(crate) fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Location>, to
 
 impl From<OsString> for Location {
     fn from(absolute: OsString) -> Self {
-        Self { store: Arc::new(Local), path: absolute.into() }
+        let path = PathBuf::from(absolute);
+        Self { store: Archive::around(&path).map_or(Arc::new(Local) as _, |archive| archive as _), path }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Where files live. [`Store`] is the little that the engine asks of a file system, and
 //! [`Location`] is a path in one, whose errors name that path.
 
+mod archive;
+mod cursor;
 #[cfg(test)]
 mod faulty;
 mod local;
@@ -64,6 +66,11 @@ pub(crate) trait Store: Send + Sync {
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
 
     fn open(&self, path: &Path) -> io::Result<Option<Box<dyn Readable>>>;
+
+    /// Whether it is one file, which is never changed.
+    fn is_archive(&self) -> bool {
+        false
+    }
 
     /// Starts a file that appears at `path`, whole, once it is finished. Until then it is in the
     /// folder `workspace`, which must exist. With `write_back`, it then starts on its way to disk.

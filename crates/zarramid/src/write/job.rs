@@ -158,7 +158,7 @@ impl<'a> Job<'a> {
     }
 
     fn location(&self) -> Result<Location> {
-        let location = Location::new(&self.path)?;
+        let location = Location::to_write(&self.path)?;
         Ok(self.store.clone().map_or(location.clone(), |store| location.in_store(store)))
     }
 

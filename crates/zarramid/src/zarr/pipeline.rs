@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::codec::{Checksum, Codec, Shuffle, Step};
 use crate::grid::{Dims, permuted};
-use crate::pixel::ByteOrder;
+use crate::pixel::{ByteOrder, DType};
 
 /// The way from a chunk's pixels to its stored bytes.
 #[derive(Debug, Clone, PartialEq)]
@@ -47,6 +47,13 @@ impl Pipeline {
             Step::Check { sum, in_front }
         };
         let step = match name {
+            // Differences are added up in the order and the form in which the numbers are stored.
+            "transpose" | "bytes"
+                if self.steps.iter().any(|step| matches!(step, Step::Delta(_)))
+                    && (name == "transpose" || settings["endian"] == "big") =>
+            {
+                return None;
+            }
             "transpose" => return self.transpose(&settings["order"]),
             "bytes" | "endian" => {
                 self.byte_order =
@@ -65,6 +72,16 @@ impl Pipeline {
             "bz2" => Step::Bzip2,
             "lz4" => Step::Lz4,
             "shuffle" => Step::Shuffle(settings["elementsize"].as_u64().unwrap_or(4).max(1) as usize),
+            "delta" => {
+                let typestr = settings["dtype"].as_str()?;
+                let (dtype, order) = DType::from_typestr(typestr)
+                    .or(DType::from_name(typestr).map(|it| (it, ByteOrder::Little)))
+                    .ok()?;
+                let is_plain = settings["astype"].as_str().is_none_or(|stored| stored == typestr)
+                    && self.axis_order.is_sorted();
+                (is_plain && order == ByteOrder::Little && !dtype.is_float())
+                    .then_some(Step::Delta(dtype.size()))?
+            }
             "crc32c" => check(Checksum::Crc32c, false),
             "crc32" => check(Checksum::Crc32, true),
             "adler32" => check(Checksum::Adler32, true),
@@ -74,7 +91,7 @@ impl Pipeline {
         let name = settings["cname"].as_str().map_or(name.into(), |inner| format!("{name}-{inner}"));
         let level = settings["clevel"].as_i64().or(settings["level"].as_i64());
         let name = level.map_or(name.clone(), |level| format!("{name}:{level}"));
-        if !matches!(step, Step::Check { .. } | Step::Shuffle(_)) {
+        if !matches!(step, Step::Check { .. } | Step::Shuffle(_) | Step::Delta(_)) {
             let shuffle = match &settings["shuffle"] {
                 none if none == 0 || none == "noshuffle" => Shuffle::None,
                 bit if bit == 2 || bit == "bitshuffle" => Shuffle::Bit,

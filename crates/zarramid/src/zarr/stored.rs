@@ -164,7 +164,10 @@ impl Metadata {
 
     fn shape(&self) -> Result<Dims, Unread> {
         let shape = serde_json::from_value::<Dims>(self.document["shape"].clone()).ok();
-        shape.filter(|shape| shape.len() <= MAX_RANK).ok_or_else(|| self.bad("shape"))
+        match shape.ok_or_else(|| self.bad("shape"))? {
+            shape if shape.len() > MAX_RANK => Err(self.unsupported(format_args!("over {MAX_RANK} axes"))),
+            shape => Ok(shape),
+        }
     }
 
     /// The shape of a chunk or shard of an array of `shape`.

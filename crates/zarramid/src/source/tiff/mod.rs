@@ -17,7 +17,7 @@ mod structure;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::file::{EFFICIENT_RUN_BYTES, InputFile};
 use super::{Reader, Source, SourceInfo};
@@ -45,8 +45,20 @@ pub(crate) struct Tiff {
 impl Tiff {
     /// Opens the image with this number, or the file's only image.
     pub(super) fn new(input: InputFile, number: Option<usize>) -> Result<Self> {
-        let file = TiffFile::new(input)?;
-        let series = dialect::select(&file, &Page::scan(&file)?, number)?;
+        Self::described(TiffFile::new(input)?, None, number)
+    }
+
+    /// The same for the files that OME-XML lists; `None` if `path` holds something else.
+    pub(super) fn of_companion(path: &Path, number: Option<usize>) -> Result<Option<Self>> {
+        let Some((first, text)) = dialect::companion(path)? else { return Ok(None) };
+        let mut tiff = Self::described(first, Some(text), number)?;
+        tiff.info.origin = path.display().to_string();
+        tiff.info.files.push(path.into());
+        Ok(Some(tiff))
+    }
+
+    fn described(file: TiffFile, description: Option<String>, number: Option<usize>) -> Result<Self> {
+        let series = dialect::select(&file, &Page::scan(&file)?, description, number)?;
         let OpenPage { layout, .. } = match series.model_file {
             0 => OpenPage::new(&file, series.model.directory)?,
             number => OpenPage::new(&TiffFile::open(&series.members[number - 1])?, series.model.directory)?,

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use super::arrangement::Arrangement;
 use super::structure::{Page, Segment};
 use crate::ngff::{Axis, AxisName, Channel, Color, Description, units};
+use crate::source::choice::Summary;
 
 /// What a page's rows, columns and samples are called, unless the metadata says otherwise.
 pub(super) const PAGE_AXES: [AxisName; 3] = [AxisName::Y, AxisName::X, AxisName::C];
@@ -149,6 +150,17 @@ impl Series {
             let missing = total - stored.len();
             self.notices
                 .push(format!("{missing} of its {total} planes were never recorded, and are read as 0"));
+        }
+    }
+}
+
+impl From<&Series> for Summary {
+    fn from(series: &Series) -> Self {
+        let shape = series.arrangement.planes.shape.iter().copied();
+        Self {
+            name: series.description.name.clone(),
+            axes: series.description.axis_names().into_iter().zip(shape).collect(),
+            dtype: series.model.frame.type_name().into(),
         }
     }
 }

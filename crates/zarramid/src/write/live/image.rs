@@ -114,7 +114,7 @@ impl LiveImage {
 
     /// Opens an image whose levels were made here, and repairs any that a killed writer has left stale.
     pub fn open(path: impl AsRef<Path>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
-        Self::at(Location::new(path.as_ref())?, options, monitor)
+        Self::at(Location::to_write(path.as_ref())?, options, monitor)
     }
 
     pub(super) fn at(location: Location, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {

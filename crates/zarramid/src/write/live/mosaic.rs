@@ -83,7 +83,7 @@ impl Mosaic {
 
     /// Opens a mosaic to add more tiles, and repairs any levels that a kill has left stale.
     pub fn open(path: impl AsRef<Path>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
-        let mut mosaic = Self::untimed(Location::new(path.as_ref())?, options, monitor)?;
+        let mut mosaic = Self::untimed(Location::to_write(path.as_ref())?, options, monitor)?;
         let shared = mosaic.shared.clone();
         let timer =
             std::thread::Builder::new().name("zarramid-mosaic".into()).spawn(move || shared.keep_time());

@@ -14,11 +14,11 @@ use crate::commit::{Listing, Written};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, permuted};
 use crate::ngff::{
-    Axis, AxisName, Dataset, Description, LABELS, LabelDisplay, LiveRecord, Marker, StoredImage, TABLES,
-    Version, above_labels, check_label_name, foreign_attributes, label_names, namespace,
+    Axis, AxisName, Dataset, Description, LABELS, LabelDisplay, LiveRecord, Marker, StoredImage, Systems,
+    TABLES, Version, above_labels, check_label_name, foreign_attributes, label_names, namespace,
 };
 use crate::reduce::Method;
-use crate::source::{Source, stored_order};
+use crate::source::{Source, SourceInfo, stored_order};
 use crate::store::Location;
 use crate::table::{NewTable, Tables, table_names};
 use crate::write::{Children, Options, per_axis::StoredAxes};
@@ -76,7 +76,11 @@ pub(super) fn place<'a>(
     }
     let parent = Parent::planned(&image);
     let description = image.description.clone();
-    let remember = |entries: &mut Vec<Value>| record.iter().for_each(|record| record.store(&mut entries[0]));
+    let systems = carried_systems(input.source.info(), &image, &mut planned.notices);
+    let remember = |entries: &mut Vec<Value>| {
+        systems.inspect(|systems| systems.restore(&mut entries[0]));
+        record.inspect(|record| record.store(&mut entries[0]));
+    };
     planned.add(image.into_output_with(None, remember), input);
 
     let names: Vec<String> = labels.iter().map(|(name, _)| name.clone()).collect();
@@ -124,6 +128,20 @@ pub(super) fn place<'a>(
     }
     check_room(location, &planned)?;
     Ok(Planned { parent: Some(parent), ..planned })
+}
+
+/// The source's further coordinate systems, if they hold for `image`. Otherwise users are told.
+fn carried_systems(source: &SourceInfo, image: &ImagePlan, notices: &mut Vec<String>) -> Option<Systems> {
+    let (systems, axes) = source.systems.as_deref()?;
+    if image.version == Version::V0_6 && image.description.axes == *axes && systems.stand_alone() {
+        return Some(systems.clone());
+    }
+    notices.push(format!(
+        "{}: its further coordinate systems are left out. They are kept only in version 0.6, with the same \
+         coordinates, and if no transformation is stored in an array",
+        source.origin
+    ));
+    None
 }
 
 /// The image that the source and options describe, and the source with its axes in the stored order.
@@ -220,10 +238,10 @@ fn keep_children(
     kept.retain(|name| {
         !rewritten.contains(name) && location.join(LABELS).join(name).exists().unwrap_or(true)
     });
-    let changes_format = old.format != parent.version.format();
+    let changes_version = Version::of(old) != parent.version;
     if kept.is_empty() && !has_tables {
         let lists = [LABELS, TABLES].into_iter().flat_map(documents_of);
-        planned.plan.intent.retire.extend(lists.filter(|_| changes_format));
+        planned.plan.intent.retire.extend(lists.filter(|_| changes_version));
         return Ok(());
     }
 
@@ -235,8 +253,8 @@ fn keep_children(
     let (before, after) = (geometry(&old.description, &old.first().shape), geometry(new, parent.shape()));
     let change = if !before.iter().map(|axis| axis.0).eq(after.iter().map(|axis| axis.0)) {
         format!("shape {:?} in place of {:?}, or other axes", parent.shape(), old.first().shape)
-    } else if changes_format {
-        "another Zarr format".into()
+    } else if changes_version {
+        format!("version {} in place of {}", parent.version, old.version)
     } else if has_tables && before != after {
         "another scale".into()
     } else {

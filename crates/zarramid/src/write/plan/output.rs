@@ -162,7 +162,8 @@ impl ImagePlan {
         let description = self.description;
         let name = description.name.clone().unwrap_or_else(|| "image".into());
         let mut multiscales = vec![Multiscale { name, datasets, marker: self.marker }.to_json(self.version)];
-        for (number, _) in self.listed.iter().enumerate().filter(|(_, listed)| !listed.has_translation) {
+        let is_bare = |listed: &ListedLevel| !listed.has_translation && self.version != Version::V0_6;
+        for (number, _) in self.listed.iter().enumerate().filter(|(_, listed)| is_bare(listed)) {
             multiscales[0]["datasets"][number]["coordinateTransformations"].as_array_mut().map(Vec::pop);
         }
         amend(&mut multiscales);

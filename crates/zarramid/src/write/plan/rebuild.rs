@@ -15,7 +15,7 @@ use crate::commit::{Intent, Journal, Written};
 use crate::error::Result;
 use crate::grid::Dims;
 use crate::ngff::{
-    Axis, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Version, above_labels,
+    Axis, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Systems, Version, above_labels,
     label_names, namespace_mut,
 };
 use crate::reduce::Method;
@@ -197,16 +197,21 @@ fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut P
 pub(super) fn keep_entries(stored: &StoredImage, same_units: bool, multiscales: &mut Vec<Value>) {
     let entries = stored.entries();
     // The axes keep their names and types, which level 0 may repeat.
-    if let (Some(mut listed), Value::Array(ours)) = (stored.listed_axes(), &multiscales[0]["axes"]) {
+    let systems = Systems::of(&entries[0]).filter(|_| multiscales[0].get("axes").is_none());
+    let place = if multiscales[0].get("axes").is_some() { "/axes" } else { "/coordinateSystems/0/axes" };
+    if let (Some(mut listed), Some(Value::Array(ours))) =
+        (stored.listed_axes(), multiscales[0].pointer_mut(place))
+    {
         for (axis, ours) in
-            listed.iter_mut().filter_map(Value::as_object_mut).zip(ours).filter(|_| !same_units)
+            listed.iter_mut().filter_map(Value::as_object_mut).zip(&*ours).filter(|_| !same_units)
         {
             axis.shift_remove("unit");
             axis.extend(ours.get("unit").map(|unit| ("unit".into(), unit.clone())));
         }
-        multiscales[0]["axes"] = listed.into();
+        *ours = listed;
     }
-    // The entry's own transformations are now part of each level's.
+    systems.inspect(|systems| systems.restore(&mut multiscales[0]));
+    // Before 0.6, the entry's own transformations are now part of each level's.
     let is_kept = |key: &&String| !matches!(key.as_str(), "coordinateTransformations" | "version");
     for key in entries[0].as_object().into_iter().flat_map(|old| old.keys()).filter(is_kept) {
         if multiscales[0].get(key).is_none() {

@@ -3,27 +3,27 @@
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::source::tiff::structure::TiffFile;
 
 /// The path of a file that `file` names, which has to be in its folder or below.
-pub(super) fn path_of(file: &TiffFile, name: &str) -> Result<PathBuf> {
+pub(super) fn path_of(file: &Path, name: &str) -> Result<PathBuf> {
     if !stays_inside(name) {
         let problem = format_args!(
             "its metadata names the file {name:?}, which is outside its folder. \
              Export the image again, with all of its files in one folder"
         );
-        return Err(Error::format(file, problem));
+        return Err(Error::format(file.display(), problem));
     }
-    Ok(file.path.with_file_name(name.replace('\\', "/")))
+    Ok(file.with_file_name(name.replace('\\', "/")))
 }
 
 /// Like [`path_of`], for a file that has to be there.
-pub(super) fn existing(file: &TiffFile, name: &str) -> Result<PathBuf> {
+pub(super) fn existing(file: &Path, name: &str) -> Result<PathBuf> {
     let path = path_of(file, name)?;
     if !path.is_file() {
         let message = format!(
-            "{file}: part of its image is in {name:?}, which is missing. \
-             Put all of the image's files in one folder, under their original names"
+            "{}: part of its image is in {name:?}, which is missing. \
+             Put all of the image's files in one folder, under their original names",
+            file.display()
         );
         return Err(Error::new(ErrorKind::NotFound, message));
     }
@@ -31,8 +31,8 @@ pub(super) fn existing(file: &TiffFile, name: &str) -> Result<PathBuf> {
 }
 
 /// Whether `name` is that of `file` itself.
-pub(super) fn is_own_name(file: &TiffFile, name: &str) -> bool {
-    file.path.file_name().is_some_and(|own| own == name)
+pub(super) fn is_own_name(file: &Path, name: &str) -> bool {
+    file.file_name().is_some_and(|own| own == name)
 }
 
 fn stays_inside(name: &str) -> bool {

@@ -3,7 +3,6 @@
 //! Metadata is only believed if it fits the pages. If it doesn't, the pages are read as if there
 //! were none, and a notice says why.
 
-mod choice;
 mod imagej;
 mod imagej_extras;
 mod members;
@@ -17,6 +16,8 @@ use super::page_reader::OpenPage;
 use super::series::{Planes, Series};
 use super::structure::{Directory, MAX_PLANES, Page, TiffFile, tag};
 use crate::error::{Error, Result};
+use crate::source::choice::{Summary, choose};
+pub(super) use ome::companion;
 
 /// What every dialect starts from.
 struct Context<'a> {
@@ -51,10 +52,16 @@ macro_rules! mismatch {
 }
 use mismatch;
 
-/// The series with the number `wanted`, or the only one.
-pub(super) fn select(file: &TiffFile, pages: &[Page], wanted: Option<usize>) -> Result<Series> {
+/// The series with the number `wanted`, or the only one. A companion file's `description` replaces the file's own.
+pub(super) fn select(
+    file: &TiffFile,
+    pages: &[Page],
+    description: Option<String>,
+    wanted: Option<usize>,
+) -> Result<Series> {
     let first = Directory::read(file, pages[0].directory)?;
-    let context = Context { file, pages, description: first.text(tag::IMAGE_DESCRIPTION)?, first, wanted };
+    let description = description.map_or_else(|| first.text(tag::IMAGE_DESCRIPTION), Ok)?;
+    let context = Context { file, pages, description, first, wanted };
     let (dialect, outcome) = if ome::recognizes(&context.description) {
         ("OME", ome::select(&context))
     } else if ndtiff::recognizes(file) {
@@ -79,6 +86,11 @@ pub(super) fn select(file: &TiffFile, pages: &[Page], wanted: Option<usize>) -> 
 }
 
 impl Context<'_> {
+    /// The candidate that the user asked for, or the only one.
+    fn choose<T>(&self, candidates: Vec<T>, summarize: impl Fn(&T) -> Summary) -> Result<T> {
+        choose(self.file, self.wanted, candidates, summarize)
+    }
+
     /// The pages that aren't smaller copies or masks; all of them, if there are no others.
     fn main_pages(&self) -> Vec<Page> {
         let any = self.pages.iter().any(|page| !page.auxiliary);

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Deserialize;
 
-use super::choice::Summary;
 use super::{Context, Failure, members, mismatch, resolution};
 use crate::error::Result;
 use crate::grid::volume;
 use crate::ngff::AxisName::{self, C, T, X, Y, Z};
 use crate::ngff::Channel;
 use crate::pixel::ByteOrder::Little;
+use crate::source::choice::Summary;
 use crate::source::tiff::page_reader::OpenPage;
 use crate::source::tiff::series::{Location, Place, Planes, Series};
 use crate::source::tiff::structure::{MAX_PLANES, TiffFile, unsigned};
@@ -60,7 +60,7 @@ pub(super) fn recognizes(file: &TiffFile) -> bool {
 }
 
 pub(super) fn select(context: &Context) -> Result<Series, Failure> {
-    let path = members::path_of(context.file, INDEX)?;
+    let path = members::path_of(&context.file.path, INDEX)?;
     if !path.is_file() {
         mismatch!("{INDEX} is not beside it");
     }
@@ -71,7 +71,7 @@ pub(super) fn select(context: &Context) -> Result<Series, Failure> {
         let Some(mut entry) = Entry::take(&mut rest) else { mismatch!("{INDEX} is damaged") };
         by_series.entry(std::mem::take(&mut entry.series)).or_default().push(entry);
     }
-    if !by_series.values().flatten().any(|entry| members::is_own_name(context.file, entry.file)) {
+    if !by_series.values().flatten().any(|entry| members::is_own_name(&context.file.path, entry.file)) {
         mismatch!("{INDEX} does not list this file");
     }
     let frame = context.pages[0].frame;
@@ -118,12 +118,12 @@ fn assemble(context: &Context, entries: &[Entry]) -> Result<Series, Failure> {
         if (entry.height, entry.width) != (model.frame.height, model.frame.width) {
             mismatch!("its planes differ in size");
         }
-        let (number, holder) = if members::is_own_name(file, entry.file) {
+        let (number, holder) = if members::is_own_name(&file.path, entry.file) {
             (0, file)
         } else {
             let holder = match member.take().filter(|(name, _)| *name == entry.file) {
                 Some((_, holder)) => holder,
-                None => TiffFile::open(&members::existing(file, entry.file)?)?,
+                None => TiffFile::open(&members::existing(&file.path, entry.file)?)?,
             };
             let number = *numbers.entry(entry.file).or_insert_with(|| {
                 paths.push(holder.path.clone());

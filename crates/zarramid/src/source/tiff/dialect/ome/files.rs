@@ -33,7 +33,7 @@ impl<'a> Files<'a> {
         let named = links.filter_map(|link| Some((link.attribute("FileName")?, link.text().map(str::trim))));
         let names: HashSet<_> = named.clone().map(|(name, _)| name).collect();
         // Names go first, since some writers give every file of a set the same UUID.
-        let own_name = (names.iter().copied().find(|name| members::is_own_name(context.file, name)))
+        let own_name = (names.iter().copied().find(|name| members::is_own_name(&context.file.path, name)))
             .or_else(|| {
                 named.clone().find(|&(_, uuid)| uuid.is_some() && uuid == own_uuid).map(|(name, _)| name)
             })
@@ -56,7 +56,7 @@ impl<'a> Files<'a> {
         let (mut missing, mut has_own) = (None, false);
         for &tiff_data in all {
             match self.name(tiff_data)? {
-                Some(name) if members::path_of(self.context.file, name)?.is_file() => return Ok(()),
+                Some(name) if members::path_of(&self.context.file.path, name)?.is_file() => return Ok(()),
                 Some(name) => missing = missing.or(Some(name)),
                 None => has_own = true,
             }
@@ -70,10 +70,10 @@ impl<'a> Files<'a> {
     /// The number and the pages of the file that `tiff_data` means.
     pub fn resolve(&mut self, tiff_data: Node<'a, 'a>) -> Result<(usize, &[Page]), Failure> {
         let Some(name) = self.name(tiff_data)? else { return Ok((0, self.context.pages)) };
-        let number = match self.numbers.entry(members::path_of(self.context.file, name)?) {
+        let number = match self.numbers.entry(members::path_of(&self.context.file.path, name)?) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(unknown) => {
-                let path = members::existing(self.context.file, name)?;
+                let path = members::existing(&self.context.file.path, name)?;
                 let pages = Page::scan(&TiffFile::open(&path)?)?;
                 self.members.push((path, pages));
                 *unknown.insert(self.members.len())

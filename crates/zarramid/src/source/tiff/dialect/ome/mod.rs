@@ -4,18 +4,24 @@ mod files;
 mod metadata;
 mod planes;
 
+use std::path::Path;
+
+use quick_xml::events::Event;
 use roxmltree::{Document, Node, ParsingOptions};
 
-use super::choice::Summary;
 use super::{Context, Failure, members, mismatch};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ngff::AxisName::{self, C, T, X, Y, Z};
+use crate::source::choice::Summary;
 use crate::source::tiff::series::Series;
 use crate::source::tiff::structure::{Directory, Page, TiffFile, decode_text, tag};
 use files::Files;
 
 /// Bounds the memory of a parsed document, with room for a million planes.
 const MAX_XML_NODES: u32 = 1 << 23;
+
+/// The parser calls itself for each level.
+const MAX_XML_DEPTH: usize = 128;
 
 /// What converters call the pictures that come with a slide.
 const ASIDES: [&str; 5] = ["label image", "macro image", "overview image", "thumbnail image", "thumbnail"];
@@ -25,6 +31,30 @@ pub(super) fn recognizes(description: &str) -> bool {
         && (description.contains("<OME") || description.contains(":OME "))
 }
 
+/// The first TIFF that a companion file names, and its text; `None` if `path` is no such file.
+pub(in crate::source::tiff) fn companion(path: &Path) -> Result<Option<(TiffFile, String)>> {
+    let text = decode_text(TiffFile::sidecar(path)?).trim_start_matches('\u{feff}').to_owned();
+    if !recognizes(&text) {
+        return Ok(None);
+    }
+    let document = parse(&text).map_err(|failure| match failure {
+        Failure::Mismatch(reason) => Error::damaged(path.display(), reason),
+        Failure::Fatal(error) => error,
+    })?;
+    let mut links = document.descendants().filter(|node| node.tag_name().name() == "UUID");
+    let Some(name) = links.find_map(|link| link.attribute("FileName")) else {
+        return Err(Error::format(
+            path.display(),
+            "this OME-XML names no TIFF file. Give the image's own file",
+        ));
+    };
+    let first = TiffFile::open(&members::existing(path, name)?)?;
+    if first.path.parent() != path.parent() {
+        return Err(Error::format(path.display(), "its TIFF files are in another folder. Give one of those"));
+    }
+    Ok(Some((first, text)))
+}
+
 pub(super) fn select(context: &Context) -> Result<Series, Failure> {
     let own = parse(&context.description)?;
     let uuid = own.root_element().attribute("UUID");
@@ -32,7 +62,7 @@ pub(super) fn select(context: &Context) -> Result<Series, Failure> {
     else {
         return select_in(context, own.root_element(), Files::new(context, own.root_element(), uuid, None));
     };
-    let path = members::path_of(context.file, name)?;
+    let path = members::path_of(&context.file.path, name)?;
     if !path.is_file() {
         mismatch!("it is kept in {name:?}, which is missing");
     }
@@ -68,11 +98,28 @@ fn select_in<'a>(context: &Context, root: Node<'a, 'a>, files: Files<'a>) -> Res
 }
 
 fn parse(text: &str) -> Result<Document<'_>, Failure> {
+    if is_too_deep(text) {
+        mismatch!("its XML is nested over {MAX_XML_DEPTH} deep");
+    }
     let options = ParsingOptions { nodes_limit: MAX_XML_NODES, ..ParsingOptions::default() };
     match Document::parse_with_options(text.trim(), options) {
         Ok(document) => Ok(document),
         Err(error) => mismatch!("its XML can't be read ({})", error.to_string().escape_debug()),
     }
+}
+
+fn is_too_deep(text: &str) -> bool {
+    let (mut reader, mut depth) = (quick_xml::Reader::from_str(text), 0_usize);
+    reader.config_mut().check_end_names = false;
+    while depth <= MAX_XML_DEPTH {
+        match reader.read_event() {
+            Ok(Event::Start(_)) => depth += 1,
+            Ok(Event::End(_)) => depth = depth.saturating_sub(1),
+            Ok(Event::Eof) | Err(_) => return false,
+            Ok(_) => {}
+        }
+    }
+    true
 }
 
 /// The child elements with this name, in whichever version's namespace.

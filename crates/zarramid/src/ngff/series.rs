@@ -1,0 +1,31 @@
+//! The bioformats2raw layout: a group of several images, which came from one file.
+
+use serde_json::Value;
+
+use super::namespace;
+use crate::error::Result;
+use crate::zarr::Node;
+
+/// The key that marks such a group, and the group within it that lists its images.
+pub(crate) const LAYOUT: &str = "bioformats2raw.layout";
+pub(crate) const SERIES_INDEX: &str = "OME";
+
+/// The paths of its images, in order, if `group` is of that layout.
+pub(crate) fn series_paths(group: &Node) -> Result<Option<Vec<String>>> {
+    if !namespace(&group.attributes).contains_key(LAYOUT) {
+        return Ok(None);
+    }
+    let index = Node::read(&group.location.join(SERIES_INDEX))?;
+    if let Some(listed) =
+        index.as_ref().and_then(|index| namespace(&index.attributes).get("series")?.as_array())
+    {
+        return Ok(Some(listed.iter().filter_map(Value::as_str).map(String::from).collect()));
+    }
+    let names = group.location.list()?;
+    Ok(Some(
+        (0..)
+            .map(|number: usize| number.to_string())
+            .take_while(|name| names.binary_search(name).is_ok())
+            .collect(),
+    ))
+}

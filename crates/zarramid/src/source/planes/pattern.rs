@@ -1,0 +1,94 @@
+//! Paths with `*`, `?`, `[...]`, and the placeholders `{t}`, `{c}`, `{z}` and `{s}`.
+
+use regex_lite::{Regex, escape};
+
+use super::{Key, Labelled, is_litter};
+use crate::error::{Error, Result, refuse};
+use crate::ngff::AxisName;
+use crate::store::{Kind, Location};
+
+/// The files that fit; `None` if the path has no such sign.
+pub(super) fn expand(location: &Location) -> Result<Option<Labelled>> {
+    let is_plain = |part: &str| !part.contains(['*', '?', '[', '{']);
+    // A folder that is there may have such a sign in its own name.
+    let top = location.path().ancestors().find(|folder| folder.is_dir()).unwrap_or(location.path());
+    let parts =
+        Vec::from_iter(location.path().iter().skip(top.iter().count()).map(|part| part.to_string_lossy()));
+    if parts.iter().all(|part| is_plain(part)) {
+        return Ok(None);
+    }
+    let (mut keys, mut found) = (Vec::new(), vec![(Location::new(top)?, Vec::<String>::new())]);
+    for (depth, part) in parts.iter().enumerate() {
+        let (regex, own) = compile(part, &mut keys).map_err(|error| error.about(location))?;
+        let wanted = if depth + 1 == parts.len() { Kind::File } else { Kind::Folder };
+        let mut next = Vec::new();
+        for (folder, labels) in &found {
+            for name in folder.list()?.iter().filter(|name| !is_litter(name)) {
+                let Some(labels) = labels_in(name, &regex, &own, labels.clone()) else { continue };
+                // A link that leads nowhere stays in, so that opening it names it.
+                if folder.join(name).kind()?.unwrap_or(Kind::File) == wanted {
+                    next.push((folder.join(name), labels));
+                }
+            }
+        }
+        found = next;
+    }
+    Ok(Some(Labelled { keys, files: found, notices: Vec::new() }))
+}
+
+/// `labels` with those that `name` adds, if it fits and agrees with the ones that it repeats.
+fn labels_in(name: &str, regex: &Regex, keys: &[usize], mut labels: Vec<String>) -> Option<Vec<String>> {
+    for (&key, label) in keys.iter().zip(regex.captures(name)?.iter().skip(1).flatten()) {
+        match labels.get(key) {
+            None => labels.push(label.as_str().into()),
+            Some(earlier) if earlier.trim_start_matches('0') == label.as_str().trim_start_matches('0') => {}
+            Some(_) => return None,
+        }
+    }
+    Some(labels)
+}
+
+/// The expression for one name, and for each of its groups the number in `keys`, which gets the new ones.
+fn compile(part: &str, keys: &mut Vec<Key>) -> Result<(Regex, Vec<usize>)> {
+    let is_tiff =
+        |(_, extension): &(&str, &str)| ["tif", "tiff"].iter().any(|it| extension.eq_ignore_ascii_case(it));
+    let (mut rest, end) =
+        part.rsplit_once('.').filter(is_tiff).map_or((part, ""), |(stem, _)| (stem, r"\.(?i:tiff?)"));
+    let (mut expression, mut own) = (String::new(), Vec::new());
+    while let Some(first) = rest.chars().next() {
+        rest = &rest[first.len_utf8()..];
+        let enclosed = |close| rest.split_once(close).filter(|(inner, _): &(&str, _)| !inner.is_empty());
+        match (first, enclosed('}'), enclosed(']')) {
+            ('*', ..) => expression += ".*?",
+            ('?', ..) => expression += ".",
+            ('[', _, Some((set, after))) => {
+                let (not, set) = set.strip_prefix('!').map_or(("", set), |set| ("^", set));
+                expression += &format!("[{not}{}]", escape(set).replace(r"\-", "-"));
+                rest = after;
+            }
+            ('{', Some((inner, after)), _) => {
+                let (key, group) = placeholder(inner)?;
+                own.push(keys.iter().position(|&known| known == key).unwrap_or(keys.len()));
+                keys.extend((!keys.contains(&key)).then_some(key));
+                expression += group;
+                rest = after;
+            }
+            _ => expression += &escape(first.encode_utf8(&mut [0; 4])),
+        }
+    }
+    let invalid = |cause| Error::invalid(format!("this is not a valid glob ({cause}). Check its brackets"));
+    Ok((Regex::new(&format!("(?s)^{expression}{end}$")).map_err(invalid)?, own))
+}
+
+/// What is between braces, as in `z` or `z:03d`: its key, and the group that takes its label.
+fn placeholder(inner: &str) -> Result<(Key, &'static str)> {
+    Ok(match inner.split(':').next().unwrap_or(inner) {
+        "t" | "T" => (Key::Axis(AxisName::T), r"(\d+)"),
+        "z" | "Z" => (Key::Axis(AxisName::Z), r"(\d+)"),
+        "c" | "C" => (Key::Axis(AxisName::C), r"(\d+|.+?)"),
+        "s" | "S" => (Key::Series, r"(\d+|.+?)"),
+        _ => refuse!(
+            "it does not exist, and {{{inner}}} is no placeholder. Use {{t}}, {{c}}, {{z}}, or {{s}} for series"
+        ),
+    })
+}

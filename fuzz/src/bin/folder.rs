@@ -1,0 +1,18 @@
+//! Files that belong together: a CellVoyager measurement, a set of TIFFs, or planes with a pattern.
+
+#![no_main]
+
+use zarramid::{Options, PlateJob, PlateSource};
+
+libfuzzer_sys::fuzz_target!(|bundle: &[u8]| {
+    let folder = zarramid_fuzz::unbundle(bundle);
+    if let Ok(Some(plate)) = PlateSource::find(folder.path()) {
+        let mut options = Options::default();
+        options.threads = Some(1);
+        _ = PlateJob::new(plate, folder.path().join("out"), None, options)
+            .and_then(|job| job.share_out(&mut ()));
+    }
+    // The pattern stays within the folder.
+    let pattern = std::fs::read_to_string(folder.path().join("pattern")).unwrap_or_default();
+    zarramid_fuzz::examine(&folder.path().join(pattern.replace("..", "").trim_start_matches('/')));
+});

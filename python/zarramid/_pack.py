@@ -1,0 +1,25 @@
+"""A store as one file."""
+
+from contextlib import closing
+
+from zarramid import _core
+from zarramid._destinations import as_path
+from zarramid._image import Image
+from zarramid._plate import Plate
+from zarramid._reporting import outlets, warn
+from zarramid._types import Destination, Progress, StrPath
+
+
+def pack(
+    store: Image | Plate | Destination,
+    file: StrPath,
+    *,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> str:
+    """Packs a finished image or plate of version 0.5 or later into one `.ozx` file, and returns its path.
+
+    The file appears whole, and can be opened like the folder. Only `overwrite` replaces one that is there.
+    """
+    with closing(_core.Monitor(*outlets(progress), warn)) as monitor:
+        return str(_core.pack(as_path(store), file, overwrite, monitor))
