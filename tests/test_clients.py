@@ -21,7 +21,12 @@ from helpers import assert_levels, assert_same_bits, noise
 PIXELS, IDS = noise((2, 3, 37, 35)), noise((3, 37, 35), "uint32", seed=1) % 6
 LEVELS = model.pyramid(PIXELS, (1, 1, 2, 2), 3)
 LABEL_LEVELS = model.pyramid(IDS, (1, 2, 2), 3, "mode_nonzero")
-FORMS = {"0.4": {"version": "0.4"}, "0.5": {}, "0.5 sharded": {"shards": (1, 2, 32, 32)}}
+FORMS = {
+    "0.4": {"version": "0.4"},
+    "0.5": {},
+    "0.6": {"version": "0.6"},
+    "0.5 sharded": {"shards": (1, 2, 32, 32)},
+}
 
 
 @pytest.fixture(scope="module", params=FORMS)
@@ -56,6 +61,8 @@ def test_tensorstore(image):
 
 
 def test_ome_zarr_py(image):
+    if image.version == "0.6":
+        pytest.skip("ome-zarr-py does not read 0.6")
     first, *others = ome_zarr.reader.Reader(ome_zarr.io.parse_url(image.path))()
     assert first.metadata["channel_names"] == ["a", "b"]
     labels = [node for node in others if node.data]
@@ -73,6 +80,8 @@ def test_ngff_zarr(image):
 
 
 def test_ome_zarr_models(image):
+    if image.version == "0.6":
+        pytest.skip("ome-zarr-models has only a draft of 0.6")
     models = ome_zarr_models.v04 if image.version == "0.4" else ome_zarr_models.v05
     group = zarr.open_group(image.path, mode="r")
     assert models.Image.from_zarr(group).labels is not None
@@ -81,9 +90,10 @@ def test_ome_zarr_models(image):
 
 
 def test_the_official_schemas(image, data):
+    # The final schemas of 0.6 are those of its candidate, but for the version.
+    folder = data / "ngff-spec" / image.version.replace("0.6", "0.6rc0") / "schemas"
     schemas = {
-        path.stem: json.loads(path.read_text())
-        for path in (data / "ngff-spec" / image.version / "schemas").iterdir()
+        path.stem: json.loads(path.read_text().replace('"0.6rc0"', '"0.6"')) for path in folder.iterdir()
     }
     dialect = referencing.jsonschema.DRAFT202012
     registry = referencing.Registry().with_resources(

@@ -164,6 +164,8 @@ def with_pixel(value):
         ({"GFP": np.ones((32, 24))}, 0, '"GFP" is 32 x 24 pixels, but the field FOV_1 .* is 24 x 32'),
         ({"GFP": np.ones((2, *FIELD))}, 0, "Give one plane"),
         ({"RFP": np.ones(FIELD)}, 0, r'no channel "RFP", only \["DAPI", "GFP"\]'),
+        ({"GFP": FLATS["GFP"], "A01_C02": FLATS["GFP"]}, 0, "which are one channel"),
+        ({"GFP": np.broadcast_to(1.0, (10**5, 10**5))}, 0, "no camera's"),
         ({}, 0, "no flat field"),
         (FLATS, np.ones((3, 3)), "the dark image is 3 x 3"),
         (FLATS, {"RFP": 1}, 'a background for "RFP"'),
@@ -186,3 +188,17 @@ def test_what_is_wrong_is_named_before_anything_changes(flatfield, background, w
 def test_it_needs_one_place(place, out):
     with pytest.raises(ValueError, match="either dest or in_place"):
         zm.correct_illumination(out, FLATS, **place)
+
+
+def test_an_overwrite_keeps_the_record_or_says_that_it_does_not(tmp_path, out):
+    folder = make(tmp_path / "in", grid(step=(9, 11))[1:])
+    (image,) = zm.write_plate(folder, out, flatfield=FLATS).wells["B/03"]
+    record, described = image.attrs["zarramid"], {"axes": "czyx", "scale": image.scale, "units": "um"}
+    zm.write_image(image.levels[0], image, overwrite=True)
+    zm.write_plate({"B03": image[...] + 1}, out, overwrite=True, resume="plus one", **described)
+    assert image.attrs["zarramid"] == record | {"jobs": ["plus one"]}
+    with zm.open_image(image.path, "r+") as live, pytest.raises(ValueError, match="would not hold"):
+        live.append(live[0])
+    with pytest.warns(match="taken for raw ones"):
+        zm.write_image(image.to_xarray(), image, overwrite=True)
+    assert image.attrs["zarramid"] == {"absent": record["absent"]}

@@ -140,7 +140,6 @@ KILLED_AT_60 = """
 import itertools, os, signal, sys, time
 import numpy as np, zarramid as zm
 from lazy import Counted
-from yokogawa import FIELD, grid, make
 
 calls = itertools.count(1)
 def model(_):

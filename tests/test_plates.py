@@ -15,7 +15,7 @@ import tifffile
 import zarr
 
 import zarramid as zm
-from helpers import cli, command, files, noise, ome, stamps, stored_levels
+from helpers import cli, command, edit_json, files, noise, ome, stamps, stored_levels, write_table
 from lazy import Counted
 from yokogawa import FIELD, grid, make
 
@@ -23,7 +23,7 @@ WELLS = [(2, 3), (2, 4), (3, 3), (8, 12)]
 OPTIONS = {"axes": "cyx", "channels": ["DAPI", "GFP"], "levels": 2, "chunks": (1, 16, 16)}
 FLAT = noise(FIELD, seed=7) + 100
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*were clipped")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(were clipped|already corrected)")
 
 
 @pytest.fixture
@@ -110,6 +110,7 @@ def test_nothing_but_a_plate_is_written_into(folder, tmp_path):
 def test_every_scheduler_gives_the_same_bytes(kind, scheduler, folder, tmp_path, out):
     a, b, c = images(3)
     options = {"flatfield": {"GFP": FLAT}, "background": 5, **({} if kind == "folder" else OPTIONS)}
+    options["channels"] = ["DAPI", zm.Channel("GFP", window=(5, 50))]
     plain = folder if kind == "folder" else {"A/01": [a, b], "B/02": c}
     zm.write_plate(plain, tmp_path / "plain", **options)
     counted, reports = Counted(np.stack([a, b, c]), (3, 1, 10, 20), tmp_path), []
@@ -226,3 +227,59 @@ def test_flags_that_do_not_apply_are_refused(folder, tmp_path, out):
     assert "--series does not apply" in cli("convert", folder, out, "--series", 0, code=2).stderr
     assert "--labels does not apply" in cli("convert", folder, out, "--labels", "a=b", code=2).stderr
     assert "--wells does not apply" in cli("convert", tmp_path / "a.npy", out, "--wells", "B3", code=2).stderr
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_wells_that_are_finished_are_listed_when_another_fails(is_lazy, out):
+    class Failing:
+        shape, dtype, ndim = FIELD, np.dtype("uint16"), 2
+
+        def __getitem__(self, key):
+            raise RuntimeError("the camera is on fire")
+
+    failing = da.from_array(Failing(), meta=FLAT[:0, :0]) if is_lazy else Failing()
+    zm.write_image(FLAT, out / "A/01/0")
+    with pytest.raises(RuntimeError, match="on fire"):
+        zm.write_plate({"A01": FLAT, "A02": failing}, out, resume=True, scheduler="synchronous")
+    assert list(zm.open_plate(out).wells) == ["A/01"]
+
+
+def test_what_a_plate_says_of_itself_survives_further_writes(tmp_path, out):
+    def with_acquisitions(document):
+        plate = document["attributes"]["ome"]["plate"]
+        plate |= {"acquisitions": [{"id": 1}, {"id": 2}], "rows": plate["rows"][::-1]}
+        plate["wells"] = [plate["wells"][0] | {"rowIndex": 0}] * 2
+
+    zm.write_plate({"B01": FLAT}, out)
+    edit_json(out / "zarr.json", with_acquisitions)
+    edit_json(
+        out / "B/01/zarr.json", lambda it: it["attributes"]["ome"]["well"]["images"][0].update(acquisition=2)
+    )
+    assert zm.write_plate(out, tmp_path / "copy").rows == ["B", "A"]
+    zm.write_plate({"B01": FLAT}, out, resume=True)
+    assert ome(out / "B/01")["well"]["images"] == [{"path": "0", "acquisition": 2}]
+    with pytest.raises(ValueError, match="several acquisitions"):
+        zm.write_plate({"A01": FLAT}, out)
+    assert zm.verify(out).ok and ome(out) == ome(tmp_path / "copy")
+
+
+def test_tables_are_kept_replaced_and_dropped_as_asked(tmp_path, out):
+    image = zm.write_image(FLAT, tmp_path / "image")
+    write_table(image.path, "FOV_ROI_table", {"small": (0, 0, 4, 4)})
+    first = zm.write_plate({"A01": image}, tmp_path / "first")
+    zm.write_plate({"A01": FLAT + 1}, first.path, overwrite=True)
+    assert list(first.wells["A01"][0].rois["FOV_ROI_table"]) == ["small"]
+
+    write_table(first.path, "screen", {"old": (0, 0, 1, 1)})
+    zarr.create_group(tmp_path / "first/A/01/registered")
+    with pytest.warns(match="A/01/registered"):
+        zm.write_plate(first, out)
+        (tmp_path / "first/tables/screen/table.csv").write_text("new")
+        zm.write_plate(first, out, overwrite=True)
+        zm.write_plate(first, tmp_path / "bare", children="drop", overwrite=True)
+    assert (out / "tables/screen/table.csv").read_text() == "new" and not (tmp_path / "bare/tables").exists()
+
+
+def test_a_plate_that_is_begun_keeps_its_version(out):
+    zm.write_image(FLAT, out / "A/01/0", version="0.4")
+    assert zm.write_plate({"A02": FLAT}, out).version == "0.4"

@@ -69,6 +69,7 @@ V2 = dict(zarr_format=2, chunks=(2, 20, 30))
 ZARRS = {
     "v2 blosclz, F order": dict(V2, order="F", compressors=numcodecs.Blosc("blosclz", shuffle=2)),
     "v2 zlib, shuffled": dict(V2, compressors=numcodecs.Zlib(), filters=[numcodecs.Shuffle(2)]),
+    "v2 delta": dict(V2, filters=[numcodecs.Delta("<u2")]),
     "v2 bz2, nested": dict(
         V2, compressors=numcodecs.BZ2(), chunk_key_encoding={"name": "v2", "separator": "/"}
     ),

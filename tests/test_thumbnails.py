@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import zarramid as zm
-from helpers import assert_same_bits, cli, noise
+from helpers import assert_same_bits, cli, edit_json, noise
 
 RED, GREEN = zm.Channel("a", "red", (0, 100)), zm.Channel("b", "00FF00", (0, 100))
 
@@ -54,3 +54,11 @@ def test_a_png_is_a_source(shape, dtype, tmp_path, out):
     (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(pixels))
     cli("convert", tmp_path / "a.png", out)
     assert_same_bits(zm.open_image(out)[...], np.moveaxis(pixels, 2, 0) if shape[2:] else pixels)
+
+
+@pytest.mark.parametrize("channels", [0, 1])
+def test_a_level_that_lacks_channels_is_not_used(channels, out):
+    image = zm.write_image(halves(), out, axes="cyx", channels=[RED, GREEN], levels=2)
+    expected = image.thumbnail(100)
+    edit_json(out / "1/zarr.json", lambda array: array["shape"].__setitem__(0, channels))
+    assert_same_bits(zm.open_image(out).thumbnail(100), expected)

@@ -211,3 +211,44 @@ def test_metadata_that_is_cut_short_is_refused(file, tmp_path, out):
     path.write_text(text[: text.rindex("\n<bts:")])
     assert file in cli("convert", path.parent, out, code=1).stderr
     assert not out.exists()
+
+
+def test_resume_tells_another_measurement_and_keeps_the_name(tmp_path, out):
+    folder = make(tmp_path / "a", grid([(1, 1), (1, 2)]))
+    zm.write_plate(folder, out, wells="A01", name="mine")
+    with pytest.raises(FileExistsError, match='from the measurement "a_plate#1"'):
+        zm.write_plate(make(tmp_path / "b", grid([(1, 1), (1, 2)]), title="other"), out, resume=True)
+    assert zm.write_plate(folder, out, resume=True).name == "mine"
+
+
+def test_the_contrast_is_that_of_what_was_acquired(tmp_path, out):
+    folder = make(tmp_path / "in", grid(fields=(1, 2), channels=1, planes=1, step=(0, 400)))
+    start, end = zm.write_plate(folder, out).wells["B/03"][0].channels[0].window
+    pixels = folder.expected("B/03")
+    assert (start, end) == pytest.approx(np.percentile(pixels[pixels > 0], [0.1, 99.9]))
+
+
+@pytest.mark.parametrize(
+    ("second", "shape", "ids"),
+    [
+        ({"TimelineIndex": 2, "X": 26.5}, (1, 1, 24, 96), ["A01_C01"]),
+        ({"TimelineIndex": 2, "X": 26.5, "TimePoint": 2}, (1, 1, 24, 96), ["A01_C01"]),
+        ({"ZImageProcessing": "Sum"}, (2, 1, 24, 32), ["A01_C01", "A01_C01_2"]),
+    ],
+)
+def test_a_field_is_imaged_again_only_at_its_own_place(second, shape, ids, tmp_path, out):
+    first = grid(fields=(1, 1), channels=1, planes=1)[0] | {"ZImageProcessing": "Maximum"}
+    assert zm.write_plate(make(tmp_path / "in", [first, first | second]), out).wells["B03"][0].shape == shape
+    assert [channel["wavelength_id"] for channel in ome(out / "B/03/0")["omero"]["channels"]] == ids
+
+
+def test_eight_bits_are_widened_only_if_all_files_have_them(tmp_path, out):
+    folder, narrow = (
+        make(tmp_path / "in", grid(fields=(1, 2), channels=1, planes=1)),
+        np.full(FIELD, 9, "uint8"),
+    )
+    tifffile.imwrite(folder.path / "image 1.tif", narrow)
+    with pytest.raises(zm.FormatError, match=r"image 1\.tif"):
+        zm.write_plate(folder, tmp_path / "mixed")
+    tifffile.imwrite(folder.path / "image 0.tif", narrow)
+    assert (zm.write_plate(folder, out).wells["B03"][0][...] == np.uint16(9)).all()

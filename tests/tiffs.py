@@ -20,8 +20,8 @@ class Written:
     settings: dict
 
 
-def write(path, seed):
-    """Writes the file that `seed` stands for."""
+def write(path, seed, side=50):
+    """Writes the file that `seed` stands for, with planes of up to `side` pixels each way."""
     chance = random.Random(seed)
     dialect = chance.choice(["plain", "shaped", "ome", "ome", "imagej"])
     types = {"imagej": ["uint8", "uint16", "float32"], "ome": [it for it in DTYPES[1:] if it not in NOT_OME]}
@@ -46,7 +46,9 @@ def write(path, seed):
         axes = stack + ("SYX" if is_planar else "YXS")
         settings |= {"photometric": "rgb", "planarconfig": "separate" if is_planar else "contig"}
     shape = [
-        {"Y": chance.randint(17, 50), "X": chance.randint(17, 50), "S": 3}.get(it, chance.randint(2, 3))
+        {"Y": chance.randint(side // 3, side), "X": chance.randint(side // 3, side), "S": 3}.get(
+            it, chance.randint(2, 3)
+        )
         for it in axes
     ]
 
@@ -69,7 +71,7 @@ def write(path, seed):
     if dtype.kind == "b":
         pixels = pixels.view("uint8") > 127
     elif compression == "jpeg":
-        pixels = (np.indices(shape).sum(0) * 2).astype(dtype)
+        pixels = (120 + 90 * np.sin(np.indices(shape).sum(0) / 30)).astype(dtype)
     elif (
         dtype.kind == "u"
         and dtype.itemsize < 8
@@ -110,7 +112,7 @@ def write_set(folder, pixels):
     )
     (folder / "set.companion.ome").write_text(
         '<?xml version="1.0"?>\n<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06">\n'
-        f'<Image Name="set"><Pixels DimensionOrder="XYZCT" Type="{pixels.dtype}" PhysicalSizeZ="2.5" {sizes}>\n'
-        f'<Channel Name="DAPI"/>\n{planes}</Pixels></Image></OME>\n'
+        f'<Image Name="set"><Pixels DimensionOrder="XYZCT" Type="{pixels.dtype}" PhysicalSizeZ="2.5"\n'
+        f'{sizes}><Channel Name="DAPI"/>\n{planes}</Pixels></Image></OME>\n'
     )
     return folder / "set.companion.ome"

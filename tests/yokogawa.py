@@ -38,7 +38,7 @@ def grid(wells=((2, 3),), fields=(2, 2), channels=2, planes=2, step=(12, 16)):
     ]
 
 
-def make(folder, records, suffix="tif", names=("DAPI", "GFP")):
+def make(folder, records, suffix="tif", names=("DAPI", "GFP"), title="a_plate#1"):
     def element(name, attributes, inner=""):
         spelled = " ".join(f'bts:{key}="{value}"' for key, value in attributes.items())
         return f"<bts:{name} {spelled}>{inner}</bts:{name}>\n"
@@ -57,7 +57,7 @@ def make(folder, records, suffix="tif", names=("DAPI", "GFP")):
     camera = {"HorizontalPixelDimension": PIXEL, "VerticalPixelDimension": PIXEL, "InputBitDepth": 16}
     camera |= {"VerticalPixels": FIELD[0], "HorizontalPixels": FIELD[1]}
     cameras = "".join(element("MeasurementChannel", {"Ch": ch, **camera}) for ch in range(1, 6))
-    plate = {"Title": "a_plate#1", "RowCount": 8, "ColumnCount": 12, "MeasurementSettingFileName": "a.mes"}
+    plate = {"Title": title, "RowCount": 8, "ColumnCount": 12, "MeasurementSettingFileName": "a.mes"}
     document("MeasurementDetail.mrf", "MeasurementDetail", plate, cameras)
     channels = [{"Ch": ch + 1, "Target": name, "Color": f"#FF00{ch}0FF"} for ch, name in enumerate(names)]
     document("a.mes", "MeasurementSetting", {}, "".join(element("Channel", it) for it in channels))

@@ -1,8 +1,11 @@
 """Writing a plate under one of dask's schedulers."""
 
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,10 @@ from zarramid._runner import Delayed, Runner, Task
 from zarramid._types import Scheduler
 from zarramid._wells import Order, WellSources
 
-_MOST_NOTICES = 5
+#: Seconds between two changes of the plate's list, which is rewritten whole.
+_LISTING_PAUSE = 1.0
+
+_Report = Callable[[int, int], None]
 
 
 def run(
@@ -23,40 +29,67 @@ def run(
     scheduler: Scheduler | None,
     monitor: _core.Monitor,
 ) -> None:
-    runner = Runner(scheduler, order.options["threads"])
+    runner, last_listing = Runner(scheduler, order.options["threads"]), time.monotonic()
+    listed: list[int] = []
+    # Then a well isn't finished until this process has corrected it.
+    has_second_pass = sources.are_lazy and order.flats is not None
+
+    def report(done: int, total: int) -> None:
+        nonlocal last_listing
+        if not has_second_pass and time.monotonic() - last_listing > _LISTING_PAUSE:
+            listed.extend(job.list_written(listed))
+            last_listing = time.monotonic()
+        monitor.report(done // (1 + has_second_pass), total)
+
+    # A refusal must leave the list as it is, so the checks come first.
     if sources.are_lazy:
-        passes = 2 if order.flats else 1
-        _block_by_block(job, sources, runner, monitor, passes)
-        job.conclude([], True, monitor)
+        write = partial(_block_by_block, job.raw_jobs(monitor), sources)
     else:
-        job.conclude(_well_by_well(job, order, sources, runner, monitor), False, monitor)
+        write = partial(_well_by_well, job, job.share_out(monitor), order, sources)
+    try:
+        parts = write(runner, report)
+    except BaseException:
+        if not has_second_pass:
+            with suppress(OSError, _core.ZarramidError):
+                job.list_written(listed)
+        raise
+    job.conclude(parts, sources.are_lazy, monitor)
 
 
 def _well_by_well(
-    job: _core.PlateJob, order: Order, sources: WellSources, runner: Runner, monitor: _core.Monitor
+    job: _core.PlateJob,
+    shares: list[tuple[int, int]],
+    order: Order,
+    sources: WellSources,
+    runner: Runner,
+    report: _Report,
 ) -> list[str]:
-    shares, name = job.share_out(monitor), f"zarramid-well-{uuid.uuid4().hex}"
     # Local workers divide this machine among them; a cluster's know their own.
     workers = min(runner.workers, len(shares))
     sharers, threads = (
         (workers, runner.threads) if runner.is_here else (1, runner.threads_of_process(workers))
     )
-    work = []
+    order = replace(order, options=order.options | {"threads": threads, "version": job.version})
+    name, work = f"zarramid-well-{uuid.uuid4().hex}", []
     for number, size in shares:
-        task = Task((name, number), _write_well, order, sources.part(number), sharers, threads)
+        task = Task((name, number), _write_well, order, sources.part(number), job.well(number), sharers)
         work.append((Delayed(task.key, {task.key: task}), size))
-    results = runner.compute_all(work, monitor.report)
-    for notice in list(dict.fromkeys(notice for _, notices in results for notice in notices))[:_MOST_NOTICES]:
-        warn(notice)
+    results = runner.compute_all(work, report)
+    # What is true of one well tends to be true of hundreds.
+    noticed = [notices for _, notices in results if notices]
+    for notice in noticed[0] if noticed else ():
+        warn(notice + (f". {len(noticed) - 1} more wells have notices" if noticed[1:] else ""))
     return [summary for summary, _ in results]
 
 
 def _write_well(
-    order: Order, source: Callable[[], _core.PlateSource], sharers: int, threads: int | None
+    order: Order, source: Callable[[], _core.PlateSource], well: str, sharers: int
 ) -> tuple[str, list[str]]:
     notices: list[str] = []
-    job = order.job(source(), threads=threads)
-    return job.run_part(_worker_threads() or sharers, _core.Monitor(None, None, notices.append)), notices
+    settings = order.illumination(), order.options, _worker_threads() or sharers
+    return _core.PlateJob.run_part(
+        source(), (order.path, well), *settings, _core.Monitor(None, None, notices.append)
+    ), notices
 
 
 def _worker_threads() -> int | None:
@@ -68,19 +101,20 @@ def _worker_threads() -> int | None:
 
 
 def _block_by_block(
-    job: _core.PlateJob, sources: WellSources, runner: Runner, monitor: _core.Monitor, passes: int
-) -> None:
+    jobs: list[tuple[_core.Job, int]], sources: WellSources, runner: Runner, report: _Report
+) -> list[str]:
     """All images are one graph, so that work which they share is done once."""
     work: list[tuple[Any, int]] = []
-    for (image_job, size), given in zip(job.raw_jobs(monitor), sources.inputs, strict=True):
+    for (image_job, size), given in zip(jobs, sources.inputs, strict=True):
         if isinstance(given, Path):
             image_job.run(quiet())
         else:
             work.append((defer(image_job, [given], quiet(), str, None), size))
     try:
-        runner.compute_all(work, lambda done, total: monitor.report(done // passes, total))
+        runner.compute_all(work, report)
     except BaseException:
         for delayed, _ in work:
             with suppress(OSError):
                 _jobs.stop(delayed)
         raise
+    return []

@@ -1,5 +1,6 @@
 """Correcting uneven illumination."""
 
+import math
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -75,7 +76,10 @@ def is_level(background: Any) -> bool:
 def _frame(source: Any) -> Any:
     """A lazy one is computed here, once for all wells."""
     as_input(source)
-    return portable(source) if is_path(source) else np.asarray(source[...])
+    # The engine refuses what is far too large without reading it.
+    return (
+        portable(source) if is_path(source) or math.prod(source.shape) > 1 << 27 else np.asarray(source[...])
+    )
 
 
 def correct_illumination(

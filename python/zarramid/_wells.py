@@ -22,9 +22,8 @@ class Order:
     flats: Flats | None
     options: _jobs.Options
 
-    def job(self, source: _core.PlateSource, **changes: Any) -> _core.PlateJob:
-        illumination = self.flats.read() if self.flats else None
-        return _core.PlateJob(source, self.path, illumination, self.options | changes)
+    def illumination(self) -> _core.Illumination | None:
+        return self.flats.read() if self.flats else None
 
 
 class WellSources:

@@ -84,7 +84,7 @@ def write_plate(
     flats = None if flatfield is None else Flats.of(flatfield, background)
     order = Order(_core.resolve(as_path(dest)), flats, options)
     sources = WellSources(source, _jobs.well_names(wells), axes)
-    job = order.job(sources.source)
+    job = _core.PlateJob(sources.source, order.path, order.illumination(), options)
     with closing(_core.Monitor(*outlets(driving.progress), warn)) as monitor:
         if scheduler is None and not sources.are_lazy:
             job.run(monitor)

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-/// `text` with its control characters spelled out.
+/// `text` with its control characters spelled out, in a way that leaves JSON valid.
 pub fn plain(text: impl Display) -> String {
     let spell =
-        |c: char| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() };
+        |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", c as u32) } else { c.to_string() };
     text.to_string().chars().map(spell).collect()
 }
 

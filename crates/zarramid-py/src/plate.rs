@@ -169,9 +169,42 @@ impl PlateJob {
         engine(py, || self.0.share_out(monitor))
     }
 
-    /// Returns what `conclude` takes.
-    fn run_part(&self, py: Python, sharers: usize, monitor: &mut Monitor) -> PyResult<String> {
-        Ok(pack(&engine(py, || self.0.run_part(sharers, monitor))?))
+    #[getter]
+    fn version(&self) -> String {
+        self.0.version().to_string()
+    }
+
+    fn well(&self, number: usize) -> String {
+        self.0.well(number).to_string()
+    }
+
+    /// `place` is the plate's path and the well's name. It returns what `conclude` takes.
+    #[staticmethod]
+    fn run_part(
+        py: Python,
+        source: &PlateSource,
+        place: (PathBuf, String),
+        illumination: Option<&Illumination>,
+        keywords: &Bound<PyDict>,
+        sharers: usize,
+        monitor: &mut Monitor,
+    ) -> PyResult<String> {
+        let (illumination, options) = (illumination.map(|it| it.0.clone()), options(keywords)?);
+        let run = || {
+            zarramid::PlateJob::run_part(
+                source.0.clone(),
+                (&place.0, place.1.parse()?),
+                illumination,
+                options,
+                sharers,
+                monitor,
+            )
+        };
+        Ok(pack(&engine(py, run)?))
+    }
+
+    fn list_written(&self, py: Python, listed: Vec<usize>) -> PyResult<Vec<usize>> {
+        engine(py, || self.0.list_written(&listed))
     }
 
     fn raw_jobs(&self, py: Python, monitor: &mut Monitor) -> PyResult<Vec<(Job, u64)>> {

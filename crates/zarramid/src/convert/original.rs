@@ -3,13 +3,14 @@
 use std::{path::Path, sync::Arc};
 
 use crate::error::Result;
+use crate::grid::Region;
 use crate::illumination::Fields;
-use crate::ngff::{LABELS, StoredImage, TABLES, label_names};
+use crate::ngff::{LABELS, StoredImage, TABLES, label_names, record::MEASUREMENT};
 use crate::source::{Found, Source, ZarrSource, find};
 use crate::store::Location;
-use crate::table::{FIELD_TABLE, NewRoi, NewTable, WELL_ROW, WELL_TABLE, read_places, table_names};
+use crate::table::{FIELD_TABLE, NewRoi, NewTable, WELL_ROW, WELL_TABLE, read_rois, table_names};
 use crate::write::{Input, history_in, stored_image};
-use crate::zarr::Attributes;
+use crate::zarr::{Attributes, Node};
 
 /// An image to convert: its pixels, and whatever goes along with them.
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub(crate) struct Original<'a> {
     pub(crate) tables: Vec<(String, NewTable)>,
     /// If it is put together from fields now. A stored image has a table of them.
     pub(super) fields: Option<Fields>,
+    /// What is known of its pixels, if its source can't say that.
+    pub(super) record: Attributes,
     pub(super) stored: Option<Arc<StoredImage>>,
     /// Checks files that are opened only when they are read.
     pub(super) check: Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
@@ -31,13 +34,26 @@ impl<'a> Original<'a> {
     }
 
     pub fn found(found: Found) -> Self {
-        let stored = if let Found::Image(image) = &found { Some(Arc::from(image.clone())) } else { None };
-        Self { stored, ..Self::of(found.into_source()) }
+        let stored: Option<Arc<_>> =
+            if let Found::Image(image) = &found { Some(image.clone().into()) } else { None };
+        let source = match &stored {
+            Some(image) => Arc::new(ZarrSource::whole(image).with_notices(other_groups(image))),
+            None => found.into_source(),
+        };
+        Self { stored, ..Self::of(source) }
     }
 
     /// Any pixels, on their own.
     pub fn of(source: Arc<dyn Source + 'a>) -> Self {
-        Self { source, labels: Vec::new(), tables: Vec::new(), fields: None, stored: None, check: None }
+        Self {
+            source,
+            labels: Vec::new(),
+            tables: Vec::new(),
+            fields: None,
+            record: Attributes::new(),
+            stored: None,
+            check: None,
+        }
     }
 
     /// Adds a label image, in place of any of its own with that name.
@@ -49,20 +65,27 @@ impl<'a> Original<'a> {
     pub(crate) fn of_fields(
         source: Input<'a>,
         fields: Fields,
+        measurement: &str,
         check: impl Fn() -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { fields: Some(fields), check: Some(Arc::new(check)), ..Self::of(source) }
+        let mut record = fields.history();
+        record.insert(MEASUREMENT.into(), measurement.into());
+        Self { fields: Some(fields), record, check: Some(Arc::new(check)), ..Self::of(source) }
     }
 
-    /// Gives it tables in which it is one field, but for those that it or a `kept` image has with more rows.
+    /// Gives it tables in which it is one field, but for those that it has, or that say more in a `kept` image.
     pub(crate) fn with_plain_tables(mut self, kept: Option<&Location>) -> Self {
-        let images = Vec::from_iter(self.location().into_iter().chain(kept).cloned());
-        let is_plain = |image: &Location, table| {
-            !image.join(TABLES).join(table).exists().unwrap_or(true)
-                || read_places(image, table, &[]).is_ok_and(|rows| rows.len() <= 1)
+        let has = |image: &Location, table| image.join(TABLES).join(table).exists().unwrap_or(true);
+        let is_plain = |image: &Location, table| -> Result<bool> {
+            let old = stored_image(image)?;
+            let (shape, axes) = (&old.first().shape, &old.description.axes);
+            Ok(
+                matches!(&*read_rois(image, table, axes, shape)?, [only] if only.region == Region::whole(shape)),
+            )
         };
         for (table, row) in [(FIELD_TABLE, "FOV_1"), (WELL_TABLE, WELL_ROW)] {
-            if images.iter().all(|image| is_plain(image, table)) {
+            let says_more = |image| has(image, table) && !is_plain(image, table).unwrap_or(false);
+            if !self.location().is_some_and(|own| has(own, table)) && !kept.is_some_and(says_more) {
                 self.tables.push((table.into(), NewTable::Rois(vec![NewRoi::whole(row)])));
             }
         }
@@ -76,9 +99,11 @@ impl<'a> Original<'a> {
 
     /// What is known of its pixels.
     pub(super) fn history(&self) -> Attributes {
-        self.fields
-            .as_ref()
-            .map_or_else(|| history_in(&self.source.info().description.attrs), Fields::history)
+        if self.record.is_empty() {
+            history_in(&self.source.info().description.attrs)
+        } else {
+            self.record.clone()
+        }
     }
 
     /// Takes along the labels and the tables that `stored` has.
@@ -100,4 +125,18 @@ impl<'a> Original<'a> {
         );
         Ok(())
     }
+}
+
+/// What to tell users if an image holds arrays or groups that are none of its levels, labels or tables.
+fn other_groups(image: &StoredImage) -> Option<String> {
+    let (location, mut names) = (&image.node.location, image.node.location.list().ok()?);
+    let is_level =
+        |name: &str| image.levels.iter().any(|(level, _)| level.path.split('/').any(|part| part == name));
+    names.retain(|name| {
+        !is_level(name)
+            && ![LABELS, TABLES].contains(&name.as_str())
+            && matches!(Node::read(&location.join(name)), Ok(Some(_)))
+    });
+    (!names.is_empty())
+        .then(|| format!("{location}: only its levels, labels and tables are read, not {names:?}"))
 }

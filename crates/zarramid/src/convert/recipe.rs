@@ -65,7 +65,7 @@ impl Recipe {
         };
         let (description, shape) = (described(source.info(), &options)?, &source.info().shape);
         let mut shadings =
-            self.illumination.as_ref().map_or_else(Vec::new, |all| all.for_channels(&description, shape));
+            self.illumination.as_ref().map_or(Ok(Vec::new()), |all| all.for_channels(&description, shape))?;
         let named = shadings.iter().flatten().cloned().collect();
         let mut after = history.clone();
         let channels = Channels {
@@ -96,6 +96,7 @@ impl Recipe {
             original.carry_children(&stored)?;
         }
 
+        let history = (self.illumination.is_some() || !original.record.is_empty()).then_some(history);
         let job =
             Job::image(original.source, destination.path(), options).with_tables(original.tables, history);
         let job = original.labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source));

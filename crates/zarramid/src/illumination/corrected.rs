@@ -73,7 +73,7 @@ impl<'a> Corrected<'a> {
                 .flat_map(|frame| fields.0.iter().map(move |field| (frame, field)))
             {
                 frame.check_fits(&field.area.shape, || match field.name.as_str() {
-                    "" => format!("{origin}, which has no {FIELD_TABLE} and so is one field,"),
+                    "" => format!("{origin}, which has no rows in a {FIELD_TABLE} and so is one field,"),
                     name => format!("the field {name} of {origin}"),
                 })?;
             }

@@ -7,12 +7,9 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::grid::Region;
-use crate::ngff::{AxisName, StoredImage, TABLES};
+use crate::ngff::{AxisName, StoredImage, TABLES, record::ABSENT};
 use crate::table::{FIELD_TABLE, read_places};
 use crate::zarr::Attributes;
-
-/// The entry of an image's record that has the planes which its fields lack. A table can't say that.
-const ABSENT: &str = "absent";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Field {

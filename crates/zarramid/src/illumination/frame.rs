@@ -5,9 +5,12 @@ use std::hash::Hasher;
 use twox_hash::XxHash3_64;
 
 use crate::error::{Result, refuse};
-use crate::grid::Region;
+use crate::grid::{Region, volume};
 use crate::pixel::{Buffer, DType, to_floats};
 use crate::source::{Source, as_plane, load};
+
+/// Above any camera's.
+const MAX_PIXELS: usize = 1 << 27;
 
 pub(super) struct Frame {
     /// What it is and where it came from, for messages.
@@ -37,6 +40,12 @@ impl Frame {
             refuse!("{subject} has the shape {:?}. Give one plane of grey values", source.info().shape);
         };
         let (info, mut pixels) = (plane.info(), Buffer::default());
+        if volume(&info.shape) > MAX_PIXELS {
+            refuse!(
+                "{subject} has the shape {:?}, which is no camera's. Give one of a field's size",
+                info.shape
+            );
+        }
         load(&mut *plane.reader(), info, &Region::whole(&info.shape), &mut pixels)?;
         let (shape, dtype) = ([info.shape[0], info.shape[1]], info.dtype);
         let mut frame = Self {

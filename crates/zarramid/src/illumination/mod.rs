@@ -13,15 +13,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::error::{Result, refuse};
-use crate::ngff::Description;
+use crate::ngff::{Channel, Description, record::CORRECTED};
 use crate::source::Source;
 use crate::zarr::Attributes;
 pub(crate) use corrected::{Corrected, Tally};
 pub(crate) use fields::{Field, Fields, plane_number};
 use frame::Frame;
-
-/// The entry of an image's record that lists its corrected channels.
-const CORRECTED: &str = "illumination";
 
 /// What the camera gives in the dark.
 pub enum Background<'a> {
@@ -108,14 +105,18 @@ impl Illumination {
         &self,
         description: &Description,
         shape: &[usize],
-    ) -> Vec<Option<Arc<Shading>>> {
+    ) -> Result<Vec<Option<Arc<Shading>>>> {
         let labels = description.channel_labels(shape);
         let of = |(index, label): (usize, &String)| {
-            let id = description.channels.get(index).and_then(|channel| channel.extra.get("wavelength_id"));
-            let by_id = |own: &&Arc<Shading>| {
-                !labels.contains(&own.channel) && id.is_some_and(|id| *id == own.channel)
-            };
-            self.0.iter().find(|own| own.channel == *label).or(self.0.iter().find(by_id)).cloned()
+            let id = description.channels.get(index).and_then(Channel::wavelength_id);
+            let by_id = self.0.iter().find(|own| !labels.contains(&own.channel) && id == Some(&own.channel));
+            match (self.0.iter().find(|own| own.channel == *label), by_id) {
+                (Some(_), Some(other)) => refuse!(
+                    "there are flat fields for {label:?} and {:?}, which are one channel. Give one",
+                    other.channel
+                ),
+                (by_label, by_id) => Ok(by_label.or(by_id).cloned()),
+            }
         };
         labels.iter().enumerate().map(of).collect()
     }

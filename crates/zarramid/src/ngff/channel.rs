@@ -20,6 +20,11 @@ pub struct Channel {
 }
 
 impl Channel {
+    /// What Fractal and ngio call it, such as `A01_C01`.
+    pub(crate) fn wavelength_id(&self) -> Option<&str> {
+        self.extra.get("wavelength_id")?.as_str()
+    }
+
     /// The name with which it is stored, as the channel at `index`.
     pub(crate) fn label(&self, index: usize) -> String {
         self.name.clone().unwrap_or_else(|| format!("channel {index}"))

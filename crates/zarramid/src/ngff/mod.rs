@@ -8,6 +8,7 @@ mod labels;
 mod live;
 mod multiscale;
 mod omero;
+pub(crate) mod record;
 mod series;
 mod stored;
 mod systems;

@@ -8,7 +8,7 @@ use super::metadata::{Layout, Member};
 use super::well::pick;
 use super::{Well, is_begun};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::ngff::{Version, foreign_attributes, is_plate, namespace};
+use crate::ngff::{LAYOUT, Version, foreign_attributes, is_plate, namespace};
 use crate::store::{Kind, Location};
 use crate::zarr::Node;
 
@@ -136,6 +136,8 @@ impl Plate {
 /// The attributes of a plate or a well that don't describe it.
 pub(super) fn own_attributes(node: &Node) -> Map<String, Value> {
     let mut attributes = foreign_attributes(&node.attributes);
-    attributes.retain(|key, _| !["plate", "well", "bioformats2raw.layout"].contains(&key.as_str()));
+    attributes.retain(|key, _| !["plate", "well", LAYOUT].contains(&key.as_str()));
+    // Some writers of 0.4 state the version here too.
+    attributes.retain(|key, value| key != "version" || *value != "0.4");
     attributes
 }

@@ -1,5 +1,7 @@
 //! The `plate` and `well` entries.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -52,7 +54,9 @@ impl Layout {
                 Error::format(&plate.location, problem)
             })
         };
-        let wells: Vec<Well> = entries(&rest, "wells").map(well).collect::<Result<_>>()?;
+        let (mut wells, mut seen): (Vec<Well>, _) =
+            (entries(&rest, "wells").map(well).collect::<Result<_>>()?, HashSet::new());
+        wells.retain(|well| seen.insert(well.to_string()));
         let mut layout = Self { rows: names("rows"), columns: names("columns"), ..Self::default() };
         layout.widen(wells.iter().map(Well::row), wells.iter().map(Well::column));
         rest.retain(|key, _| !["rows", "columns", "wells", "version"].contains(&key.as_str()));
@@ -70,6 +74,26 @@ impl Layout {
         }
         add(&mut self.rows, rows);
         add(&mut self.columns, columns);
+    }
+
+    /// Adds what it lacks of `other`'s rows, columns, acquisitions and further entries.
+    pub fn take_in(&mut self, other: &Self) {
+        if self.rows.is_empty() {
+            (self.rows, self.columns) = (other.rows.clone(), other.columns.clone());
+        }
+        self.widen(other.rows.iter().map(String::as_str), other.columns.iter().map(String::as_str));
+        let mut all = Vec::from_iter(self.acquisitions().cloned());
+        all.extend(
+            other.acquisitions().filter(|new| self.acquisitions().all(|own| own["id"] != new["id"])).cloned(),
+        );
+        for (key, value) in &other.rest {
+            self.rest.entry(key).or_insert(value.clone());
+        }
+        self.rest.extend((!all.is_empty()).then(|| ("acquisitions".into(), all.into())));
+    }
+
+    pub fn acquisitions(&self) -> impl Iterator<Item = &Value> {
+        entries(&self.rest, "acquisitions")
     }
 
     /// `well` as this plate spells it.

@@ -73,6 +73,15 @@ impl Extras {
     }
 }
 
+/// The arrays and groups in `folder` that are neither listed nor its tables.
+fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+    let mut names = folder.list()?;
+    names.retain(|name| {
+        name != TABLES && !is_listed(name) && matches!(Node::read(&folder.join(name)), Ok(Some(_)))
+    });
+    Ok(names)
+}
+
 impl<'a> PlateSource<'a> {
     /// Reads the metadata of a Yokogawa CellVoyager folder, or of its `.mlf`, or of an OME-Zarr plate.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
@@ -96,6 +105,7 @@ impl<'a> PlateSource<'a> {
 
     pub(super) fn stored(plate: &Plate) -> Result<Self> {
         let (root, mut wells, mut missing) = (&plate.node.location, Vec::new(), Vec::new());
+        let mut others = unlisted(root, |name| plate.rows().iter().any(|row| row == name))?;
         for well in plate.wells() {
             let group = plate.group(well)?;
             let images = group.as_ref().map(Member::all).transpose()?.unwrap_or_default();
@@ -103,6 +113,9 @@ impl<'a> PlateSource<'a> {
                 missing.push(well);
                 continue;
             };
+            let is_listed =
+                |name: &str| images.iter().any(|image| image.path.split('/').next() == Some(name));
+            others.extend(unlisted(&group.location, is_listed)?.iter().map(|name| format!("{well}/{name}")));
             let images =
                 images.into_iter().map(|image| (image.clone(), Content::Path(image.within(root, well))));
             wells.push(WellSource {
@@ -124,13 +137,11 @@ impl<'a> PlateSource<'a> {
                 in_words(missing)
             ));
         }
-        let is_left = |name: &String| {
-            name != TABLES
-                && !plate.rows().contains(name)
-                && matches!(Node::read(&root.join(name)), Ok(Some(_)))
-        };
-        if let others @ [_, ..] = &*Vec::from_iter(root.list()?.into_iter().filter(is_left)) {
-            notices.push(format!("{root}: only its wells and tables are read, not {others:?}"));
+        if !others.is_empty() {
+            others.truncate(8);
+            notices.push(format!(
+                "{root}: only its listed images and its tables are read, not groups such as {others:?}"
+            ));
         }
         let layout = Layout { wells: Vec::new(), ..plate.layout.clone() };
         Ok(Self {
@@ -182,7 +193,11 @@ impl<'a> PlateSource<'a> {
 
     /// Only these of its wells. Their shape is still that of all.
     pub fn only(mut self, wells: &[Well]) -> Result<Self> {
-        pick(&mut self.wells, |source| &source.well, wells, &self.origin).map(|()| self)
+        let picked = pick(&mut self.wells, |source| &source.well, wells, &self.origin);
+        // Those may say why a well has no images.
+        picked
+            .map_err(|error| self.notices.iter().fold(error, |error, notice| error.noting(notice)))
+            .map(|()| self)
     }
 
     /// Its wells.

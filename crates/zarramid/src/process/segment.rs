@@ -49,7 +49,7 @@ pub struct Segmentation {
 pub enum ChannelChoice {
     /// From 0.
     Number(usize),
-    /// As it is stored.
+    /// Its label, or else its `wavelength_id`.
     Name(String),
 }
 
@@ -66,7 +66,9 @@ impl Segmentation {
                     names.len().saturating_sub(1)
                 )
             }
-            Some(ChannelChoice::Name(name)) => match names.iter().position(|own| own == name) {
+            Some(ChannelChoice::Name(name)) => match names.iter().position(|own| own == name).or_else(|| {
+                image.description().channels.iter().position(|own| own.wavelength_id() == Some(name))
+            }) {
                 None => refuse!("{path}: it has no channel {name:?}, only {names:?}. Name one of those"),
                 number => Ok(number),
             },

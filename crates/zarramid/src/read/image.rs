@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use super::Array;
 use crate::error::{Error, Result};
 use crate::grid::{Region, permuted};
-use crate::ngff::{Description, LABELS, StoredImage, label_names};
+use crate::ngff::{Description, LABELS, RECORD, StoredImage, label_names};
 use crate::reduce::Method;
 use crate::source::{Arranged, Found, Reader, Source, SourceInfo, ZarrSource, find, stored_order};
 use crate::store::Location;
@@ -56,7 +56,9 @@ impl Image {
                 .with_systems_of(&image)
                 .with_notices(image.gap()),
         );
-        let shared = Description { name: None, attrs: Default::default(), ..image.description };
+        // What is known of the pixels holds for each level.
+        let mut shared = Description { name: None, ..image.description };
+        shared.attrs.retain(|key, _| key == RECORD);
         let levels = image.levels.into_iter().map(|(dataset, array)| {
             Array::of_zarr(ZarrSource::level(array, Description { axes: dataset.axes, ..shared.clone() }))
         });

@@ -8,7 +8,7 @@ use crate::store::Location;
 use crate::zarr::{ChunkReader, Node, StoredArray, TextArray};
 
 /// Far above the objects of any image.
-const MAX_ROWS: usize = 1 << 26;
+const MAX_ROWS: usize = 1 << 24;
 
 /// The names of the rows, then the columns that are coordinates. `rows` is the group `obs`.
 pub(super) fn read(table: &Location, rows: &Node) -> Result<Cells> {

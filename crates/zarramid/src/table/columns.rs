@@ -42,8 +42,7 @@ impl Columns {
         } else if let Some(json) = Node::read(&table.join("table"))? {
             (table, from_json(json))
         } else {
-            let problem =
-                "only tables in AnnData, CSV or JSON form are read. Save it with ngio's backend=\"csv\"";
+            let problem = "it has no table.csv, and is not in AnnData or JSON form. Copy that file, or save it with ngio's backend=\"csv\"";
             return Err(Error::format(table, problem));
         };
         let rows = cells.first().map_or(0, |(_, cells)| cells.len());

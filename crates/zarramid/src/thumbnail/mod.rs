@@ -12,7 +12,7 @@ use composite::Composite;
 pub use picture::Picture;
 
 /// The longest side that may be asked for.
-const MAX_SIZE: i64 = 8192;
+const MAX_SIZE: i64 = 4096;
 
 /// What a thumbnail shows.
 #[derive(Debug, Clone, PartialEq, Eq)]

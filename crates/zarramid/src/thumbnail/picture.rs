@@ -19,6 +19,10 @@ pub struct Picture {
     pixels: Vec<[u8; 3]>,
 }
 
+fn zoom_for(width: usize) -> usize {
+    1 + width / 800
+}
+
 impl Picture {
     pub(super) fn from_pixels(shape: [usize; 2], pixels: Vec<[u8; 3]>) -> Self {
         Self { shape, pixels }
@@ -39,7 +43,7 @@ impl Picture {
     }
 
     /// As a PNG file.
-    pub fn to_png(&self) -> Vec<u8> {
+    fn to_png(&self) -> Vec<u8> {
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, self.shape[1] as u32, self.shape[0] as u32);
         encoder.set_color(png::ColorType::Rgb);
@@ -88,9 +92,14 @@ impl Picture {
         }
     }
 
+    /// How much of the bottom of a picture of this width its scale bar takes.
+    pub(super) fn scale_bar_height(width: usize) -> usize {
+        3 * LETTER * zoom_for(width)
+    }
+
     /// Draws a bar of a round length in the bottom right corner, if there is a scale and room for it.
     pub(super) fn add_scale_bar(&mut self, metres_per_pixel: Option<f64>) {
-        let ([height, width], zoom) = (self.shape, 1 + self.shape[1] / 800);
+        let ([height, width], zoom) = (self.shape, zoom_for(self.shape[1]));
         let margin = LETTER * zoom;
         let Some(step) = metres_per_pixel.filter(|_| height >= 3 * margin && width >= 12 * margin) else {
             return;

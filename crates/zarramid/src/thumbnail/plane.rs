@@ -61,7 +61,10 @@ impl Framing {
             return Ok(None);
         };
         let is_fine = |level: &&crate::Array| {
-            level.info().shape[down] >= self.shape[0] && level.info().shape[across] >= self.shape[1]
+            let (shape, channels) = (&level.info().shape, image.description().position(AxisName::C));
+            let is_whole =
+                !shape.contains(&0) && channels.is_none_or(|axis| shape[axis] == image.info().shape[axis]);
+            is_whole && shape[down] >= self.shape[0] && shape[across] >= self.shape[1]
         };
         let level = image.levels().iter().rfind(is_fine).unwrap_or(&image.levels()[0]);
         let (shape, dtype) = (&level.info().shape, level.info().dtype);

@@ -42,7 +42,8 @@ impl Plate {
         let (letter, pitch) = (LETTER * zoom, cell.map(|length| length.max(LEAST_SIDE * zoom) + GAP));
         let width_of = |name: &String| name.chars().count() * letter;
         let (top, left) = (2 * letter, rows.iter().map(width_of).max().unwrap_or(0) + letter);
-        let shape = [top + rows.len() * pitch[0] + 3 * letter, left + columns.len() * pitch[1] + letter];
+        let width = left + columns.len() * pitch[1] + letter;
+        let shape = [top + rows.len() * pitch[0] + Picture::scale_bar_height(width), width];
         let mut picture = Picture::filled(shape, BACKGROUND);
         for (at, name) in rows.iter().enumerate() {
             picture.write([top + at * pitch[0] + (pitch[0] - letter) / 2, letter / 2], name, zoom);

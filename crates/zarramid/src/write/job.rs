@@ -28,7 +28,7 @@ pub struct Job<'a> {
     path: PathBuf,
     pub(super) store: Option<Arc<dyn Store>>,
     /// Written along with an image.
-    dependents: Dependents<'a>,
+    pub(super) dependents: Dependents<'a>,
     /// What is known of an image's pixels, for its record. By default that is for the source to say.
     pub(super) history: Option<Attributes>,
     /// Whether it changes an image in place, and its source knows from the record what is yet to be done.
@@ -78,10 +78,14 @@ impl<'a> Job<'a> {
         self
     }
 
-    /// Adds tables to a [`Job::image`], and says what its record is to hold.
-    pub(crate) fn with_tables(mut self, tables: Vec<(String, NewTable)>, history: Attributes) -> Self {
+    /// Adds tables to a [`Job::image`], and may say what its record is to hold.
+    pub(crate) fn with_tables(
+        mut self,
+        tables: Vec<(String, NewTable)>,
+        history: Option<Attributes>,
+    ) -> Self {
         self.dependents.tables = tables;
-        Self { history: Some(history), ..self }
+        Self { history, ..self }
     }
 
     /// Makes a [`Job::image`] replace its own source. It continues an interrupted job of this `name` if

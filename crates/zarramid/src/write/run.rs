@@ -228,10 +228,7 @@ impl Run {
             // Nothing is known of lower levels that an earlier run made from a stored level 0.
             remove_levels(output, site)?;
         }
-        let sample = output
-            .display
-            .as_ref()
-            .map(|display| Sample::new(&pyramid.levels[0].layout, display.channel_axis));
+        let sample = output.display.as_ref().map(|display| Sample::new(&pyramid.levels[0].layout, display));
         let files = Files::new(
             pyramid,
             Target { site, output: number, write_back: self.plan.intent.sync, finished },

@@ -12,7 +12,7 @@ use crate::grid::{Dims, volume};
 
 /// The most that one chunk of strings may hold, and the most strings in an array.
 pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;
-const MAX_STRINGS: usize = 1 << 26;
+const MAX_STRINGS: usize = 1 << 24;
 
 /// An array of strings, with at most one axis.
 pub(crate) struct TextArray {

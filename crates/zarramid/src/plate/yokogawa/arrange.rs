@@ -33,10 +33,12 @@ pub(super) fn wells(
     list: &Location,
     folder: &Location,
     setup: &Setup,
-    records: Records,
+    mut records: Records,
     notices: &mut Vec<String>,
 ) -> Result<Vec<([u16; 2], WellFiles)>> {
-    let (timing, camera) = (Timing::of(&records), camera(setup, &records.images)?);
+    let camera = camera(setup, &records.images)?;
+    records.find_sites([0, 1].map(|side| camera.shape[side] as f64 * camera.pixel[side] / 2.0));
+    let timing = Timing::of(&records);
     let stages = records
         .images
         .iter()
@@ -73,6 +75,7 @@ pub(super) fn wells(
     }
     let canvas = Arc::new(Canvas {
         folder: folder.clone(),
+        measurement: setup.identity.clone(),
         shape,
         dtype: if camera.bits <= 8 { DType::UInt8 } else { DType::UInt16 },
         description: Description { axes, channels, ..Description::default() },
@@ -126,7 +129,7 @@ fn camera(setup: &Setup, records: &[Record]) -> Result<Camera> {
 /// Sorts the records into stacks. A channel that is acquired twice, by two actions, becomes two.
 fn place(mut records: Vec<Record>, timing: &Timing) -> Vec<Placed> {
     let spot = |record: &Record| {
-        (record.well, record.channel, record.field, timing.index(record.well, record.time_point))
+        (record.well, record.channel, record.site, timing.index(record.well, record.time_point))
     };
     records.sort_by_cached_key(|record| (spot(record), record.step, record.plane));
     let mut steps = HashMap::<_, BTreeSet<_>>::new();
@@ -158,11 +161,17 @@ fn channels(placed: &[Placed], setup: &Setup) -> (Vec<ChannelKey>, Vec<Channel>)
     let mut channels = Vec::<Channel>::new();
     for (&(number, _), action) in &actions {
         let mut channel = setup.channels.get(&number).cloned().unwrap_or_default();
-        let wanted = channel.name.take().unwrap_or(format!("C{number:02}"));
-        let names = (1..).map(|count| if count == 1 { wanted.clone() } else { format!("{wanted}_{count}") });
+        let unique = |wanted: String, of: fn(&Channel) -> Option<&str>| {
+            let mut names =
+                (1..).map(|count| if count == 1 { wanted.clone() } else { format!("{wanted}_{count}") });
+            names.find(|name| channels.iter().all(|other| of(other) != Some(name)))
+        };
         channel.name =
-            names.into_iter().find(|name| channels.iter().all(|other| other.name.as_ref() != Some(name)));
-        channel.extra.insert("wavelength_id".into(), format!("A{action:02}_C{number:02}").into());
+            unique(channel.name.take().unwrap_or(format!("C{number:02}")), |it| it.name.as_deref());
+        channel.extra.insert(
+            "wavelength_id".into(),
+            unique(format!("A{action:02}_C{number:02}"), Channel::wavelength_id).into(),
+        );
         channels.push(channel);
     }
     (actions.into_keys().collect(), channels)
@@ -170,7 +179,7 @@ fn channels(placed: &[Placed], setup: &Setup) -> (Vec<ChannelKey>, Vec<Channel>)
 
 /// In micrometres, going by the deepest stack, as positions have only one decimal.
 fn plane_spacing(list: &Location, placed: &[Placed], notices: &mut Vec<String>) -> f64 {
-    let stack = |image: &Placed| (image.record.well, image.channel, image.record.field, image.time);
+    let stack = |image: &Placed| (image.record.well, image.channel, image.record.site, image.time);
     let spacing = |stack: &[Placed]| {
         let (first, last) = (&stack[0].record, &stack[stack.len() - 1].record);
         let steps = f64::from(last.plane.checked_sub(first.plane).filter(|&steps| steps > 0)?);

@@ -1,6 +1,6 @@
 //! A well's files as one image. Each is opened once, when its turn comes.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,7 @@ const SHORTEST_FILE: u64 = 60;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Canvas {
     pub folder: Location,
+    pub measurement: String,
     pub shape: Dims,
     pub dtype: DType,
     pub description: Description,
@@ -52,7 +53,7 @@ pub(in crate::plate) struct WellFiles {
 
 impl WellFiles {
     pub fn original(&self, options: &Options) -> Result<Original<'static>> {
-        let Canvas { folder, shape, dtype, description } = &*self.canvas;
+        let Canvas { folder, measurement, shape, dtype, description } = &*self.canvas;
         let fill = Fill::new(*dtype, options.fill_value.unwrap_or(Scalar::Int(0)))?;
         let reads = self.shots.iter().map(|shot| self.shown(shot)).filter(|boxes| !boxes.is_empty());
         let info = SourceInfo {
@@ -65,8 +66,10 @@ impl WellFiles {
             description: Description { name: Some(self.name.clone()), ..description.clone() },
             ..SourceInfo::new(format!("the well {} in {folder}", self.name), shape, *dtype)
         };
-        let (source, files) = (Arc::new(WellSource { files: self.clone(), fill, info }), self.clone());
-        let mut original = Original::of_fields(source, self.fields.clone(), move || files.check());
+        let (source, files) =
+            (Arc::new(WellSource { files: self.clone(), fill, info, first: OnceLock::new() }), self.clone());
+        let mut original =
+            Original::of_fields(source, self.fields.clone(), measurement, move || files.check());
 
         let roi = |(Field { name, area, .. }, &stage): (&Field, _)| NewRoi {
             name: name.clone(),
@@ -130,7 +133,9 @@ impl WellFiles {
     fn open(&self, shot: &Shot) -> Result<Arc<dyn Source>> {
         let (file, wanted, dtype) =
             (self.file(shot), &self.fields.0[shot.field].area.shape, self.canvas.dtype);
-        let whole = in_file(file.path(), Some(0))?.into_source();
+        let whole = in_file(file.path(), Some(0))
+            .map_err(|error| error.noting("Here, copy it from the microscope again"))?
+            .into_source();
         let fits = |own: &SourceInfo| *own.shape == **wanted && [dtype, DType::UInt8].contains(&own.dtype);
         as_plane(whole.clone()).filter(|plane| fits(plane.info())).map(|plane| Arc::new(plane) as _).ok_or_else(|| {
             let SourceInfo { shape, dtype: own, .. } = whole.info();
@@ -144,6 +149,8 @@ struct WellSource {
     files: WellFiles,
     fill: Fill,
     info: SourceInfo,
+    /// The type of the first file that was opened, and its number.
+    first: OnceLock<(DType, usize)>,
 }
 
 impl Source for WellSource {
@@ -175,7 +182,7 @@ enum Picture {
 
 impl Reader for WellReader<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        let WellSource { files: WellFiles { fields, shots, .. }, fill, info } = self.well;
+        let WellSource { files: WellFiles { fields, shots, .. }, fill, info, .. } = self.well;
         let (leading, names) = (info.shape.len() - 2, info.description.axis_names());
         let area = Region::from_iter(region.ranges().skip(leading));
         for index in Region::from_iter(region.ranges().take(leading)).indices() {
@@ -211,6 +218,15 @@ impl WellReader<'_> {
         let (_, picture) = self.current.insert((number, picture));
         if let Picture::Open(source) = picture {
             let (info, mut reader) = (source.info(), source.reader());
+            // Eight bits are widened, but one such file among others is not the camera's.
+            let &(usual, other) = self.well.first.get_or_init(|| (info.dtype, number));
+            if info.dtype != usual {
+                let problem = format!(
+                    "it has pixels of {}, but {:?} of {usual}. Copy the microscope's own files",
+                    info.dtype, files.shots[other].file
+                );
+                return Err(Error::format(files.file(shot), problem));
+            }
             if info.dtype == *dtype && info.block == [1, 1] {
                 let band = [(BAND_BYTES / dtype.size() / whole.shape[1]).max(1), whole.shape[1]];
                 return Grid::new(&whole.shape, &band)

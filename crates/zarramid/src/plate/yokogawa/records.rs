@@ -1,5 +1,6 @@
 //! `MeasurementData.mlf`: a record for each image, and for each time that the microscope failed to take one.
 
+use std::collections::HashMap;
 use std::time::UNIX_EPOCH;
 
 use super::xml::{Element, each_element};
@@ -7,18 +8,22 @@ use crate::error::{Error, Result};
 use crate::plate::well::MAX_POSITION;
 use crate::store::Location;
 
-/// No stage travels further than this from the middle of a well, in micrometres.
-const MAX_TRAVEL: f64 = 1e6;
+/// No stage travels further than this, which is more than a plate's length, in micrometres.
+const MAX_TRAVEL: f64 = 1.5e5;
+/// What the microscope may store in place of a stack, or beside it.
+const PROJECTIONS: [&str; 5] = ["None", "Maximum", "Minimum", "Average", "Sum"];
 
 /// An image. All its numbers count from 1.
 pub(super) struct Record {
     /// The row and the column.
     pub well: [u16; 2],
     pub channel: u16,
-    /// What tells apart acquisitions of one channel: the timeline, the action, and whether it is a projection.
-    pub step: (u16, u16, bool),
+    /// What tells apart acquisitions of one channel: the timeline, the action, and the kind of projection.
+    pub step: (u16, u16, u8),
     pub time_point: u16,
     pub field: u16,
+    /// The same for records of one field at one place. Timelines number their fields anew.
+    pub site: usize,
     pub plane: u16,
     /// Down and across, in micrometres.
     pub stage: [f64; 2],
@@ -61,6 +66,22 @@ impl Records {
         }
         Ok(records)
     }
+
+    /// Gives each record its site. Fields of one number are the same if they are within `reach` micrometres.
+    pub fn find_sites(&mut self, reach: [f64; 2]) {
+        let (mut known, mut count) = (HashMap::<_, Vec<([f64; 2], usize)>>::new(), 0);
+        for record in &mut self.images {
+            let sites = known.entry((record.well, record.field)).or_default();
+            let is_near = |(stage, _): &&([f64; 2], _)| {
+                (0..2).all(|side| (stage[side] - record.stage[side]).abs() < reach[side])
+            };
+            record.site = sites.iter().rfind(is_near).map_or(count, |(_, site)| *site);
+            if record.site == count {
+                sites.push((record.stage, count));
+                count += 1;
+            }
+        }
+    }
 }
 
 fn image(element: &Element, list: &Location) -> Result<Record> {
@@ -74,10 +95,13 @@ fn image(element: &Element, list: &Location) -> Result<Record> {
         step: (
             index("TimelineIndex")?,
             index("ActionIndex")?,
-            element.text_of("ZImageProcessing").is_some_and(|kind| kind != "None"),
+            element
+                .text_of("ZImageProcessing")
+                .map_or(0, |kind| PROJECTIONS.iter().take_while(|known| **known != kind).count() as u8),
         ),
         time_point: index("TimePoint")?,
         field: element.required("FieldIndex", Element::index)?,
+        site: 0,
         plane: index("ZIndex")?,
         stage: stage(element)?,
         depth: position(element, "Z")?,

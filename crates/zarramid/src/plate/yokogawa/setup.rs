@@ -22,6 +22,8 @@ pub(super) struct Camera {
 pub(super) struct Setup {
     pub detail: Location,
     pub name: Option<String>,
+    /// Its title and the time when it began, which tell it from other measurements.
+    pub identity: String,
     /// How many rows and columns the plate has; 0 if that isn't said.
     pub size: [usize; 2],
     /// By channel. What is wrong with one matters only if it was acquired.
@@ -45,6 +47,7 @@ impl Setup {
             return Err(Error::new(ErrorKind::NotFound, problem).about(detail));
         }
         let (mut name, mut size, mut cameras, mut settings) = (None, [0; 2], BTreeMap::new(), None);
+        let mut identity = String::new();
         each_element(&detail, "MeasurementDetail", |element| {
             let text = |key| element.text_of(key).map(String::from);
             match element.name {
@@ -56,6 +59,7 @@ impl Setup {
                     );
                 }
                 "MeasurementDetail" => {
+                    identity = Vec::from_iter(["Title", "BeginTime"].into_iter().filter_map(text)).join(" ");
                     (name, settings) = (name.take().or(text("Title")), text("MeasurementSettingFileName"));
                     size = ["RowCount", "ColumnCount"]
                         .map(|key| place(element, key).ok().flatten().unwrap_or(0).into());
@@ -66,7 +70,7 @@ impl Setup {
         })?;
         let channels =
             settings_file(folder, settings)?.map(|file| channels(&file)).transpose()?.unwrap_or_default();
-        Ok(Self { detail, name, size, cameras, channels })
+        Ok(Self { detail, name, identity, size, cameras, channels })
     }
 }
 

@@ -14,8 +14,8 @@ pub(super) struct Timing {
 impl Timing {
     pub fn of(Records { images, failures }: &Records) -> Self {
         let mut visits = HashMap::<_, BTreeMap<u16, Option<f64>>>::new();
-        for Record { well, channel, field, time_point, clock, .. } in images {
-            visits.entry((well, channel, field)).or_default().entry(*time_point).or_insert(*clock);
+        for Record { well, channel, site, time_point, clock, .. } in images {
+            visits.entry((well, channel, site)).or_default().entry(*time_point).or_insert(*clock);
         }
         if visits.values().all(|times| times.len() == 1) {
             return Self { by_well: HashMap::new(), interval: None };

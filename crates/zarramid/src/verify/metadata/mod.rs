@@ -95,6 +95,9 @@ pub(super) fn check(
         findings.problem(file, ProblemKind::Spec, format!("{fault}. Correct the version, or convert it"));
     }
 
+    let is_ours = namespace(&node.attributes)
+        .get("multiscales")
+        .is_some_and(|all| all[0]["metadata"]["method"] == "zarramid");
     let (schema, prose) = judge(&attributes, &topics, edition);
     for (kind, faults) in [(ProblemKind::Schema, schema), (ProblemKind::Spec, prose)] {
         for (place, demand, rule) in faults.into_sorted() {
@@ -102,6 +105,8 @@ pub(super) fn check(
                 Demand::Must => {
                     findings.problem(file, kind, format!("{place} must {rule}. Correct the metadata"))
                 }
+                // Ours have colours only on request, and a plate would have this note for each well.
+                Demand::Should if is_ours && place.to_string().ends_with("colors") => {}
                 Demand::Should => findings.note(file, format!("{place} should {rule}")),
             }
         }

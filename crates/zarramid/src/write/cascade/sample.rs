@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use crate::grid::{Dims, Grid, Region, volume, zip_with};
 use crate::ngff::Contrast;
 use crate::pixel::{Buffer, DType, View, with_type};
+use crate::write::plan::Display;
 use crate::zarr::Layout;
 
 /// The most pixels that are sampled: in one channel, and in all together.
@@ -20,13 +21,16 @@ pub(in crate::write) struct Sample {
     /// Along each axis, every `steps`th pixel is taken, starting at `firsts`.
     steps: Dims,
     firsts: Dims,
+    /// A value that is left out.
+    skipped: Option<f64>,
     /// The finite values of each channel, in no particular order.
     values: Mutex<Vec<Vec<f64>>>,
 }
 
 impl Sample {
-    pub fn new(level: &Layout, channel_axis: Option<usize>) -> Self {
-        Self::of_shape(&level.shape, level.dtype, channel_axis, PER_CHANNEL)
+    pub fn new(level: &Layout, display: &Display) -> Self {
+        let skipped = display.skips_fill.then(|| level.fill.value().to_f64());
+        Self { skipped, ..Self::of_shape(&level.shape, level.dtype, display.channel_axis, PER_CHANNEL) }
     }
 
     /// It takes at most `per_channel` pixels of each channel.
@@ -45,7 +49,14 @@ impl Sample {
             steps[densest] = (steps[densest] + steps[densest] / 8 + 1) | 1;
         }
         let firsts = zip_with(&lengths, &steps, |length, step| (length - 1) % step / 2);
-        Self { dtype, channel_axis, steps, firsts, values: Mutex::new(vec![Vec::new(); channels]) }
+        Self {
+            dtype,
+            channel_axis,
+            steps,
+            firsts,
+            skipped: None,
+            values: Mutex::new(vec![Vec::new(); channels]),
+        }
     }
 
     /// Takes what it needs of `region` of level 0.
@@ -81,7 +92,9 @@ impl Sample {
 
     /// What it took, by channel.
     pub fn into_values(self) -> Vec<Vec<f64>> {
-        self.values.into_inner()
+        let mut all = self.values.into_inner();
+        all.iter_mut().for_each(|values| values.retain(|&value| Some(value) != self.skipped));
+        all
     }
 
     pub fn into_contrasts(self) -> Vec<Contrast> {

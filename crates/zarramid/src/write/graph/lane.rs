@@ -50,7 +50,7 @@ impl Lane {
     }
 
     pub fn sample(&self) -> Option<Sample> {
-        self.display.as_ref().map(|display| Sample::new(&self.pyramid.levels[0].layout, display.channel_axis))
+        self.display.as_ref().map(|display| Sample::new(&self.pyramid.levels[0].layout, display))
     }
 
     /// Refuses pixels that aren't what the source said that this block would be.

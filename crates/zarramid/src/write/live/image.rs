@@ -16,12 +16,14 @@ use super::{LiveOptions, Settings, closed, create};
 use crate::commit::{PRIVATE_FOLDER, Session};
 use crate::error::{Result, refuse};
 use crate::grid::{Region, volume};
+use crate::ngff::record::{ABSENT, CORRECTED};
 use crate::ngff::{AxisName, LabelDisplay, LiveRecord, StoredImage};
 use crate::pixel::{DType, View};
 use crate::read::{Slice, check_slices};
 use crate::runtime::{Crew, Monitor, supervise};
 use crate::source::Blank;
 use crate::store::Location;
+use crate::write::history_in;
 use crate::write::plan::{Empty, owner, stored_image};
 use crate::write::{Job, Options};
 
@@ -240,6 +242,11 @@ impl LiveImage {
             refuse!(
                 "{location}: its first axis, {axis}, is reduced in the lower levels, so it can't grow. \
                  Create it with length 0 there, or build its pyramid with the factor 1 for {axis}"
+            );
+        }
+        if history_in(&image.node.attributes).keys().any(|key| [CORRECTED, ABSENT].contains(&key.as_str())) {
+            refuse!(
+                "{location}: its record of corrections and fields would not hold for new frames. Append to the raw image, or to a new one"
             );
         }
         if owner(image)?.is_some() {

@@ -55,6 +55,8 @@ impl Pyramid {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::write) struct Display {
     pub channel_axis: Option<usize>,
+    /// Whether the fill value stands for what was never acquired, and so says nothing of the contrast.
+    pub skips_fill: bool,
     channels: Vec<Channel>,
     middle_plane: usize,
 }
@@ -186,6 +188,7 @@ impl ImagePlan {
             None if ome["omero"].get("channels").is_none() => Some(Display {
                 channel_axis: description.position(AxisName::C),
                 middle_plane: description.position(AxisName::Z).map_or(0, |axis| self.layout.shape[axis] / 2),
+                skips_fill: false,
                 channels: description.channels,
             }),
             _ => None,

@@ -5,13 +5,13 @@ use serde_json::Value;
 use crate::commit::{Journal, Leftover, Occupant, busy, overwrite_waiting};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::RECORD;
+use crate::ngff::record::{ABSENT, CORRECTED, JOBS, MEASUREMENT};
 use crate::store::Location;
+use crate::table::FIELD_TABLE;
+use crate::write::Children;
 use crate::write::plan::{Level, Output, Planned};
 use crate::write::{Job, Resume};
 use crate::zarr::{Attributes, Node};
-
-/// The entry of the record that lists the named overwrites.
-const JOBS: &str = "jobs";
 
 fn applied(attributes: &Attributes) -> Vec<Value> {
     attributes.get(RECORD).and_then(|record| record[JOBS].as_array()).cloned().unwrap_or_default()
@@ -29,9 +29,19 @@ pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
     let Some(source) = job.sources().first().map(|source| source.info()) else { return Attributes::new() };
     // A named overwrite from no file is taken for a further step on the same pixels.
     let is_step = job.options.overwrite && job.options.job_name().is_some() && source.files.is_empty();
-    job.history
+    let mut history = job
+        .history
         .clone()
-        .unwrap_or_else(|| history_in(if is_step { inherited } else { &source.description.attrs }))
+        .unwrap_or_else(|| history_in(if is_step { inherited } else { &source.description.attrs }));
+    // That entry belongs to the table of fields, and stays if that does.
+    let is_kept = job.options.children != Some(Children::Drop)
+        && job.dependents.tables.iter().all(|(name, _)| name != FIELD_TABLE);
+    if let Some(absent) =
+        history_in(inherited).shift_remove(ABSENT).filter(|_| job.options.overwrite && is_kept)
+    {
+        history.entry(ABSENT).or_insert(absent);
+    }
+    history
 }
 
 /// The job's plan; `None` if it resumes a write that is finished.
@@ -65,8 +75,18 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
             return Ok(None);
         }
         if has_new_pixels {
-            let problem = "what is there is finished, but is not what this write would make. \
-                           Choose another path, or replace it with overwrite";
+            let other =
+                stored.get(MEASUREMENT).filter(|&own| record.get(MEASUREMENT).is_some_and(|new| new != own));
+            let how = match other {
+                Some(own) => format!("is from the measurement {own}"),
+                None if has_history => {
+                    "is not what this write would make: its levels or metadata differ".into()
+                }
+                None => "is not what this write would make: its pixels have had other steps".into(),
+            };
+            let problem = format!(
+                "what is there is finished, but {how}. Choose another path, or replace it with overwrite"
+            );
             return Err(Error::new(ErrorKind::Exists, problem).about(&node));
         }
     }
@@ -76,6 +96,19 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
             let own = (!job.is_revision).then(|| name.into());
             let jobs = Vec::from_iter(applied(&plan.inherited).into_iter().chain(own));
             record.extend((!jobs.is_empty()).then(|| (JOBS.into(), jobs.into())));
+        }
+        let is_from_files = job.sources().first().is_some_and(|source| source.info().is_fixed_by_files());
+        if history_in(&plan.inherited).contains_key(CORRECTED)
+            && !record.contains_key(CORRECTED)
+            && !is_from_files
+        {
+            planned.notices.push(format!(
+                "{node}: its illumination was corrected, but the new pixels are taken for raw ones. If they are \
+                 made from the old, name the overwrite, as in resume=\"denoise\", so that they aren't corrected again"
+            ));
+        }
+        if let Some(display) = &mut plan.outputs[0].display {
+            display.skips_fill = record.contains_key(MEASUREMENT);
         }
         let attributes = plan.outputs[0].attributes_mut();
         attributes.shift_remove(RECORD);

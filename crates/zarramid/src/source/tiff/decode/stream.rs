@@ -13,6 +13,9 @@ use crate::source::tiff::structure::{Compression, Layout, Segment, TiffFile};
 /// How much is read from the file at once.
 const INPUT_BYTES: usize = 256 << 10;
 
+/// The LZW decoder may spend a call on a code that it has buffered, and neither take nor give a byte.
+const MOST_IDLE_CALLS: usize = 8;
+
 /// The decompressed bytes of one segment after another.
 #[derive(Default)]
 pub(super) struct Stream {
@@ -67,6 +70,7 @@ impl Stream {
 
     /// Whether there were enough bytes to fill `output`.
     fn try_read(&mut self, file: &TiffFile, mut output: &mut [u8]) -> Result<bool> {
+        let mut idle = 0;
         while !output.is_empty() && !self.ended {
             if self.taken == self.input.len() && !self.unread.is_empty() {
                 self.refill(file)?;
@@ -74,7 +78,8 @@ impl Stream {
             let progress = self.codec.run(&self.input[self.taken..], output);
             let Progress { read, written, ended } = progress.map_err(|cause| self.damaged(file, &cause))?;
             self.taken += read;
-            self.ended = ended || read + written == 0;
+            idle = if read + written == 0 { idle + 1 } else { 0 };
+            self.ended = ended || idle > MOST_IDLE_CALLS;
             output = &mut output[written..];
         }
         Ok(output.is_empty())

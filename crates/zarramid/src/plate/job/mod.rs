@@ -1,26 +1,26 @@
 //! Writing a plate.
 
+mod scheduled;
+
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::destination::Destination;
 use super::metadata::Member;
-use super::source::{Content, Kind, PlateSource};
+use super::source::{Content, Kind, PlateSource, WellSource};
 use super::well::in_words;
 use super::{Plate, Well};
-use crate::commit::Occupant;
 use crate::convert::{Checked, Conversion, Original, Purpose, Recipe, report_clipping};
-use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::error::{Result, refuse};
 use crate::illumination::Illumination;
 use crate::ngff::foreign_attributes;
 use crate::read::Image;
-use crate::runtime::{Monitor, Share};
+use crate::runtime::Monitor;
 use crate::source::Source;
 use crate::store::Location;
-use crate::write::{Job, Options, Preview, Summary};
+use crate::write::{Options, Preview, Summary};
 
 /// The list is rewritten whole, so doing that for each small well would take quadratic time.
 const LISTING_PAUSE: Duration = Duration::from_secs(1);
@@ -54,14 +54,22 @@ impl<'a> PlateJob<'a> {
         Self::by(source, destination.as_ref(), Recipe { purpose: Purpose::Convert, illumination, options })
     }
 
-    pub(super) fn by(mut source: PlateSource<'a>, destination: &Path, mut recipe: Recipe) -> Result<Self> {
+    pub(super) fn by(source: PlateSource<'a>, destination: &Path, recipe: Recipe) -> Result<Self> {
+        let location = Location::to_write(destination)?;
+        if source.kind == Kind::Stored
+            && location.path().ancestors().skip(1).any(|above| above == Path::new(&source.origin))
+        {
+            refuse!("{location}: it lies within the plate that is read. Write it beside that");
+        }
+        Self::claimed(source, Destination::claim(location, &recipe.options)?, recipe)
+    }
+
+    fn claimed(mut source: PlateSource<'a>, destination: Destination, mut recipe: Recipe) -> Result<Self> {
         let options = &mut recipe.options;
         if source.kind == Kind::Microscope {
             options.refuse_any(&["axes"], "a microscope's folder")?;
         }
-        let destination = Destination::claim(Location::to_write(destination)?, options.version)?;
-        options.version = Some(destination.version);
-        source.layout.rest.extend(options.name.take().map(|name| ("name".into(), name.into())));
+        (options.version, options.name) = (Some(destination.version), None);
         let attrs = options.attrs.take().unwrap_or_default();
         if let Some(key) =
             attrs.keys().find(|key| *key == "plate" || !foreign_attributes(&attrs).contains_key(*key))
@@ -82,7 +90,7 @@ impl<'a> PlateJob<'a> {
     /// Checks all that can be checked, and then writes well after well. Each appears whole or not at all.
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
         let previews = self.check(&self.recipe, monitor)?;
-        let summary = self.write(&previews, 1, monitor)?;
+        let summary = self.write(&previews, monitor)?;
         report_clipping(&summary, monitor).map(|()| summary)
     }
 
@@ -109,6 +117,7 @@ impl<'a> PlateJob<'a> {
             let checked = conversion.check(monitor)?;
             conversion.judge(&checked, monitor).map(|()| checked)
         })?;
+        self.check_acquisitions()?;
         let notices = self.unlike_wells(&previews)?.into_iter().chain(self.kept_images()?);
         self.source.notices.iter().cloned().chain(notices).try_for_each(|notice| monitor.notice(&notice))?;
         Ok(previews)
@@ -144,6 +153,28 @@ impl<'a> PlateJob<'a> {
         Ok(Some(problem))
     }
 
+    /// In a plate of several acquisitions, each image has to say which it is of.
+    fn check_acquisitions(&self) -> Result<()> {
+        let Some(plate) =
+            self.destination.earlier.as_ref().filter(|plate| plate.layout.acquisitions().count() > 1)
+        else {
+            return Ok(());
+        };
+        for WellSource { well, images, .. } in &self.source.wells {
+            let listed = plate.group(well)?.as_ref().map(Member::all).transpose()?.unwrap_or_default();
+            let is_known = |new: &Member| {
+                new.rest.contains_key("acquisition") || listed.iter().any(|old| old.path == new.path)
+            };
+            if !images.iter().all(|(new, _)| is_known(new)) {
+                refuse!(
+                    "{}: it has several acquisitions, and the new images of {well} are of none. Write another plate, or add them with ngio",
+                    self.destination.location
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// What to say if an overwrite leaves images in its wells that it doesn't replace.
     fn kept_images(&self) -> Result<Option<String>> {
         let Some(plate) = self.destination.earlier.as_ref().filter(|_| self.recipe.options.overwrite) else {
@@ -162,12 +193,7 @@ impl<'a> PlateJob<'a> {
         }))
     }
 
-    fn write(
-        &self,
-        previews: &[Option<Preview>],
-        sharers: usize,
-        monitor: &mut dyn Monitor,
-    ) -> Result<Summary> {
+    fn write(&self, previews: &[Option<Preview>], monitor: &mut dyn Monitor) -> Result<Summary> {
         let unwritten = self.source.wells.iter().map(|well| well.images.len()).collect();
         let backlog = Mutex::new(Backlog { unwritten, unlisted: Vec::new(), last_listing: Instant::now() });
         let done = |number: usize| {
@@ -182,8 +208,7 @@ impl<'a> PlateJob<'a> {
             }
             Ok(())
         };
-        let written =
-            self.converting(&self.recipe, |conversion| conversion.run(previews, sharers, monitor, done));
+        let written = self.converting(&self.recipe, |conversion| conversion.run(previews, 1, monitor, done));
         let Backlog { unwritten, unlisted, .. } = backlog.into_inner();
         let listed = self.list(&unlisted);
         let summary =
@@ -210,63 +235,7 @@ impl<'a> PlateJob<'a> {
         if wells.is_empty() {
             Ok(true)
         } else {
-            self.destination.list(&self.source, &wells, self.recipe.options.sync)
+            self.destination.list(&self.source, &wells, &self.recipe.options)
         }
-    }
-}
-
-/// The steps of a job that someone else schedules. They serve the Python package, and are not stable.
-#[doc(hidden)]
-impl<'a> PlateJob<'a> {
-    /// Checks the job, and returns the number and the bytes of each well that has work left.
-    pub fn share_out(&self, monitor: &mut dyn Monitor) -> Result<Vec<(usize, u64)>> {
-        let mut sizes = vec![0; self.source.wells.len()];
-        for (preview, &(well, _)) in self.check(&self.recipe, monitor)?.iter().zip(&self.images) {
-            sizes[well] += preview.as_ref().map_or(0, |preview| preview.pixel_bytes);
-        }
-        Ok(sizes.into_iter().enumerate().filter(|&(_, bytes)| bytes > 0).collect())
-    }
-
-    /// Runs it as a part of a job that has been checked, and as one of `sharers` in this process.
-    pub fn run_part(&self, sharers: usize, monitor: &mut dyn Monitor) -> Result<Summary> {
-        let checked = self.converting(&self.recipe, |conversion| conversion.check(monitor))?;
-        self.write(&checked.previews, sharers, monitor)
-    }
-
-    /// Checks the job, and returns one for each image, without the correction, with its bytes.
-    pub fn raw_jobs(&self, monitor: &mut dyn Monitor) -> Result<Vec<(Job<'a>, u64)>> {
-        let recipe = Recipe { purpose: Purpose::ConvertRaw, ..self.recipe.clone() };
-        let sizes =
-            self.check(&recipe, monitor)?.into_iter().map(|preview| preview.map_or(0, |it| it.pixel_bytes));
-        self.converting(&recipe, |conversion| {
-            let job = |(number, bytes)| Ok(conversion.job(number, &Arc::default())?.map(|job| (job, bytes)));
-            sizes.enumerate().map(job).filter_map(Result::transpose).collect()
-        })
-    }
-
-    /// Lists all wells once these `parts` have written them. If they are `raw`, it corrects them first,
-    /// as the second half of the progress.
-    pub fn conclude(&self, mut parts: Vec<Summary>, raw: bool, monitor: &mut dyn Monitor) -> Result<()> {
-        let (root, count) = (&self.destination.location, self.images.len());
-        for image in (0..count).map(|number| self.image(number).1) {
-            if !matches!(Occupant::of(&image)?, Occupant::Image(_)) {
-                let problem = "this process doesn't see what a worker wrote there. Write to a disk that all of them share";
-                return Err(Error::new(ErrorKind::Io, problem).about(image));
-            }
-        }
-        if raw && self.recipe.illumination.is_some() {
-            let Options { memory, temp_dir, threads, .. } = self.recipe.options.clone();
-            let options = Options { memory, temp_dir, threads, ..Options::default() };
-            let recipe = &Recipe { purpose: Purpose::InPlace, options, ..self.recipe.clone() };
-            let open = &|number| {
-                let (_, image) = self.image(number);
-                Ok((Original::open(image.path(), None)?, image))
-            };
-            let conversion = Conversion { recipe, origin: &self.source.origin, whole: root, count, open };
-            let previews = conversion.check(&mut ())?.previews;
-            parts.push(conversion.run(&previews, 1, &mut Share(monitor, 50..100), |_| Ok(()))?);
-        }
-        self.list(&Vec::from_iter(0..self.source.wells.len()))?;
-        report_clipping(&Summary::of_parts(root.path(), parts), monitor)
     }
 }

@@ -1,0 +1,202 @@
+"""TIFFs in every form: generated ones, sets of files, several series, and what is not read."""
+
+import json
+import re
+import struct
+import sys
+import textwrap
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import ome_zarr_models.v04
+import pytest
+import tifffile
+import zarr
+
+import tiffs
+import zarramid as zm
+from helpers import ROOT, assert_same_bits, cli, files, noise, ome, stamps, stored_levels
+
+PIXELS = noise((3, 20, 30))
+
+
+def bytes_read():
+    return int(Path("/proc/self/io").read_text().split()[1]) if sys.platform == "linux" else 0
+
+
+@pytest.mark.filterwarnings("ignore:.*does not say what its axes are")
+@pytest.mark.parametrize("seeds", [range(start, start + 50) for start in range(0, 400, 50)], ids=str)
+def test_generated_tiffs_match_and_are_read_once(seeds, tmp_path):
+    zm.write_image(PIXELS[0], tmp_path / "imports all that is needed")
+    for seed in seeds:
+        path = tmp_path / f"{seed}.tif"
+        written = tiffs.write(path, seed, side=300)
+        axes, expected = tiffs.in_stored_order(written.axes, written.pixels)
+        before = bytes_read()
+        image = zm.write_image(path, tmp_path / str(seed), levels=2, codec="none", chunks={"y": 90, "x": 110})
+        read = bytes_read() - before
+        with tifffile.TiffFile(path) as tiff:
+            pixels = sum(sum(page.databytecounts) for page in tiff.pages)
+        # A strip or tile that is decoded again is read again. Directories are, and so is our own metadata.
+        assert read < pixels + 8 * (path.stat().st_size - pixels) + 20_000, (seed, written.settings)
+        assert image.axes == axes, (seed, written.settings)
+        if written.tolerance:
+            np.testing.assert_allclose(image[...].astype(int), expected, atol=written.tolerance)
+        else:
+            assert image[...].tobytes() == expected.tobytes(), (seed, written.settings)
+
+
+def test_more_than_ten_thousand_pages_and_a_description_in_latin_1(tmp_path, out):
+    pixels = noise((10_050, 2, 3))
+    tifffile.imwrite(
+        tmp_path / "a.tif", pixels, photometric="minisblack", metadata=None, description=b"5 \xb5m"
+    )
+    assert_same_bits(zm.write_image(tmp_path / "a.tif", out, axes="tyx", chunks=-1, levels=1)[...], pixels)
+
+
+@pytest.mark.parametrize("photometric", ["palette", "miniswhite"])
+def test_stored_values_are_kept(photometric, tmp_path):
+    colors = {"colormap": noise((3, 256))} if photometric == "palette" else {}
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS[0].astype("uint8"), photometric=photometric, **colors)
+    np.testing.assert_array_equal(zm.open_image(tmp_path / "a.tif")[...], PIXELS[0])
+
+
+@pytest.mark.parametrize("kind", ["ome", "svs"])
+def test_a_pyramid_is_read_at_full_resolution(kind, tmp_path):
+    rgb, path = noise((64, 96, 3), "uint8"), tmp_path / f"a.{kind}.tif"
+    with tifffile.TiffWriter(path) as tiff:
+        if kind == "ome":
+            tiff.write(rgb, subifds=1, tile=(32, 32), metadata={"PhysicalSizeX": 0.499})
+            tiff.write(rgb[::2, ::2], subfiletype=1, tile=(32, 32))
+        else:
+            tiff.write(rgb, tile=(32, 32), description="Aperio Image Library|MPP = 0.499", metadata=None)
+            tiff.write(rgb[::8, ::8], metadata=None)
+            tiff.write(rgb[::2, ::2], tile=(32, 32), metadata=None)
+    image = zm.open_image(path)
+    assert_same_bits(image[...], rgb.transpose(2, 0, 1))
+    assert (image.scale[2], [it.color for it in image.channels]) == (0.499, ["FF0000", "00FF00", "0000FF"])
+
+
+def test_a_stack_of_imagej_with_one_directory(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS, imagej=True, truncate=True, metadata={"axes": "TYX"})
+    assert_same_bits(zm.open_image(tmp_path / "a.tif")[...], PIXELS)
+
+
+def test_a_companion_file_however_it_was_saved(tmp_path):
+    companion = tiffs.write_set(tmp_path, PIXELS)
+    image = zm.write_image(companion, tmp_path / "clean")
+    assert (image.name, image.axes, image.scale[0], image.channels[0].name) == ("set", "zyx", 2.5, "DAPI")
+    assert_same_bits(image[...], PIXELS)
+    text = companion.read_text().replace("<Channel ", '<Unknown a="1"/><Channel Other="2" ')
+    companion.write_text(text, "utf-8-sig", newline="\r\n")
+    zm.write_image(companion, tmp_path / "saved")
+    assert files(tmp_path / "saved") == files(tmp_path / "clean")
+
+    companion.write_text(text.replace("plane 1", "../plane 1"))
+    with pytest.raises(zm.FormatError, match="outside its folder"):
+        zm.open_image(companion)
+    companion.write_text(text.replace("<Image", "<a>" * 100_000 + "</a>" * 100_000 + "<Image"))
+    with pytest.raises(zm.FormatError, match="nested over 128 deep"):
+        zm.open_image(companion)
+
+
+def test_the_public_sets_from_any_of_their_paths(data):
+    folder = data / "ometiff-jl/multiples"
+    expected = tifffile.imread(folder / "master/multifile-Z1.ome.tiff")
+    for path in (
+        "master",
+        "companion",
+        "companion/multifile.companion.ome",
+        "master/multifile-Z{z}.ome.tiff",
+    ):
+        assert_same_bits(zm.open_image(folder / path)[...], expected)
+
+
+@pytest.fixture
+def several(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "several.ome.tif") as tiff:
+        tiff.write(
+            PIXELS,
+            photometric="minisblack",
+            metadata={"axes": "ZYX", "Name": "<a> & \x7fb", "PhysicalSizeX": 0.5},
+        )
+        tiff.write(PIXELS[0, :9].astype("float32"), metadata={"Name": "second"})
+    return tmp_path / "several.ome.tif"
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
+def test_all_series_become_a_group(version, several, tmp_path, out):
+    assert "2 images" in cli("convert", several, out, "--version", version).stderr
+    assert (ome(out)["bioformats2raw.layout"], ome(out / "OME")["series"]) == (3, ["0", "1"])
+    assert_same_bits(stored_levels(out / "0")[0][...], PIXELS)
+    assert_same_bits(zm.open_image(out, series=1)[...], PIXELS[0, :9].astype("float32"))
+    images = ElementTree.parse(out / "OME/METADATA.ome.xml").getroot()
+    assert [(it.get("Name"), it[0].get("SizeZ"), it[0].get("PhysicalSizeX")) for it in images] == [
+        ("<a> &  b", "3", "0.5"),
+        ("second", "1", None),
+    ]
+    assert zm.verify(out).ok
+    if version == "0.4":
+        assert len(ome_zarr_models.v04.BioFormats2Raw.from_zarr(zarr.open_group(out, mode="r")).images) == 2
+
+    cli("convert", out, tmp_path / "again", "--version", version)
+    assert files(tmp_path / "again") == files(out)
+    for path in (several, out):
+        with pytest.raises(ValueError, match=r'holds 2 series(.|\n)*1: "second", yx \[9, 30\], float32'):
+            zm.open_image(path)
+        assert [it["axes"] for it in json.loads(cli("info", path, "--json").stdout)["series"]] == [
+            "zyx",
+            "yx",
+        ]
+        assert "\x7f" not in cli("info", path).stdout
+
+
+def test_a_group_is_resumed_and_replaced_but_nothing_else_is(several, tmp_path, out):
+    cli("convert", several, out / "0", "--series", 0)
+    first = stamps(out / "0")
+    assert "already there" in cli("convert", several, out, code=1).stderr
+    cli("convert", several, out, "--resume")
+    assert (
+        stamps(out / "0") == first and "finished already" in cli("convert", several, out, "--resume").stderr
+    )
+    cli("convert", several, out, "--overwrite", "--codec", "gzip")
+    assert stamps(out / "0") != first and zm.verify(out).ok
+    for taken in (out / "0", tmp_path):
+        assert "don't replace" in cli("convert", several, taken, "--overwrite", code=1).stderr
+    assert "--series" in cli("convert", several, tmp_path / "new", "--name", "one", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "reader"),
+    [
+        ("a.CZI", b"ZISRAWFILE", "czi"),
+        ("a", struct.pack("<I", 0x0ABECEDA), "nd2"),
+        ("a.lif", b"p\0\0\0", "lif"),
+    ],
+)
+def test_a_vendors_file_is_refused_with_the_lines_that_read_it(name, start, reader, tmp_path, out):
+    (tmp_path / name).write_bytes(start + bytes(100))
+    message = cli("convert", tmp_path / name, out, code=1).stderr
+    assert f"bioio-{reader}" in message and f'BioImage("{tmp_path / name}")' in message
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("source", ["error", "docs"])
+def test_those_lines_convert_a_czi(source, tmp_path, monkeypatch):
+    from pylibCZIrw import czi
+
+    monkeypatch.chdir(tmp_path)
+    pixels = noise((2, 3, 20, 30))
+    with czi.create_czi("scan.czi") as file:
+        for c, z in np.ndindex(2, 3):
+            file.write(pixels[c, z, ..., None], plane={"C": c, "Z": z})
+        file.write_metadata(channel_names={0: "DAPI", 1: "GFP"}, scale_x=5e-7, scale_y=5e-7, scale_z=2e-6)
+    with pytest.raises(zm.FormatError) as refusal:
+        zm.open_image("scan.czi")
+    recipe = re.search(r"```python\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)[1]
+    exec(recipe if source == "docs" else textwrap.dedent(str(refusal.value).split("Python:")[1]))
+    image = zm.open_image("image.ome.zarr")
+    assert_same_bits(image[0], pixels)
+    assert (image.scale[2:], image.units[4]) == (pytest.approx((2, 0.5, 0.5)), "micrometer")
+    assert [channel.name for channel in image.channels] == ["DAPI", "GFP"]

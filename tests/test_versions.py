@@ -1,0 +1,151 @@
+"""Version 0.6, moving between versions, and metadata as people save it."""
+
+import json
+import random
+
+import ngff_zarr
+import numpy as np
+import pytest
+
+import zarramid as zm
+from helpers import assert_same_bits, cli, edit_json, files, noise, ome, write_table
+
+PIXELS = noise((2, 20, 30))
+OPTIONS = {"axes": "cyx", "scale": 0.5, "translation": 3, "units": "um", "levels": 2, "channels": ["a", "b"]}
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
+def test_convert_moves_a_whole_store_between_versions(version, tmp_path, out):
+    def write(path, version):
+        zm.write_image(PIXELS, path, labels={"ids": PIXELS[:1]}, version=version, **OPTIONS)
+        write_table(path, "rois", {"a": (1, 1, 4, 4)})
+
+    write(out, version)
+    for other in ("0.6", "0.5", "0.4", version):
+        cli("convert", out, out, "--overwrite", "--version", other, "--levels", 2)
+        write(expected := tmp_path / str(random.random()), other)
+        assert {
+            name: it
+            for name, it in files(out).items()
+            if name != "tables/zarr.json" and "tables/.z" not in name
+        } == files(expected)
+        assert zm.verify(out).ok
+
+
+def test_an_overwrite_leaves_no_labels_of_another_version(out):
+    zm.write_image(PIXELS, out, labels={"ids": PIXELS[:1]}, version="0.6", **OPTIONS)
+    with pytest.raises(ValueError, match=r"version 0\.5 in place of 0\.6"):
+        zm.write_image(PIXELS, out, overwrite=True, **OPTIONS)
+
+
+def test_all_writers_of_0_6(tmp_path):
+    with zm.create_image(
+        tmp_path / "live", (0, 20, 30), "uint16", axes="tyx", levels=2, version="0.6"
+    ) as live:
+        live.append(PIXELS)
+    with zm.create_mosaic(tmp_path / "mosaic", "uint16", chunks=8, version="0.6") as mosaic:
+        mosaic.add(PIXELS[0], y=0, x=0)
+        mosaic.add(PIXELS[1], y=-20, x=0)
+    plate = zm.write_plate({"A01": PIXELS}, tmp_path / "plate", version="0.6", **OPTIONS)
+    zm.correct_illumination(plate, {"a": np.ones((20, 30))}, in_place=True)
+    zm.segment(
+        lambda pixels: pixels > 50, zm.write_plate({"A02": PIXELS}, plate, **OPTIONS), "ids", channel=0
+    )
+    for path in tmp_path.iterdir():
+        assert zm.verify(path).ok
+    for document in tmp_path.rglob("zarr.json"):
+        assert (
+            json.loads(document.read_text()).get("attributes", {}).get("ome", {}).get("version", "0.6")
+            == "0.6"
+        )
+    (first, _) = ngff_zarr.from_ngff_zarr(tmp_path / "live", validate=True).images
+    assert_same_bits(np.asarray(first.data), PIXELS)
+    assert (
+        ngff_zarr.from_ngff_zarr(tmp_path / "mosaic", validate=True).images[0].translation["y"]
+        == mosaic.image.translation[0]
+        < 0
+    )
+
+
+def test_further_coordinate_systems_are_kept_or_their_loss_is_told(tmp_path, out):
+    def with_stage(document):
+        (entry,) = document["attributes"]["ome"]["multiscales"]
+        entry["coordinateSystems"].insert(0, entry["coordinateSystems"][0] | {"name": "stage"})
+        ends = {"input": {"name": "physical"}, "output": {"name": "stage"}}
+        entry["coordinateTransformations"] = [{"type": "translation", "translation": [0, 7, 9], **ends}]
+
+    zm.write_image(PIXELS, out, version="0.6", **OPTIONS)
+    (out / "zarr.json").write_text((out / "zarr.json").read_text().replace("intrinsic", "physical"))
+    edit_json(out / "zarr.json", with_stage)
+    before = ome(out)["multiscales"]
+    zm.build_pyramid(out, levels=2)
+    zm.write_image(out, tmp_path / "copy", version="0.6", levels=2)
+    assert ome(out)["multiscales"] == ome(tmp_path / "copy")["multiscales"] == before
+    with pytest.warns(match="further coordinate systems are left out"):
+        assert zm.write_image(out, tmp_path / "older").translation == (0, 3, 3)
+
+
+def test_0_6_of_ngff_zarr_is_read(tmp_path, out):
+    image = ngff_zarr.to_ngff_image(
+        PIXELS, dims=[*"cyx"], scale={"y": 2, "x": 3}, translation={"y": 5, "x": 6}
+    )
+    ngff_zarr.to_ngff_zarr(tmp_path / "in", ngff_zarr.to_multiscales(image, []), version="0.6")
+    copy = zm.write_image(tmp_path / "in", out)
+    assert (copy.scale, copy.translation) == ((1, 2, 3), (0, 5, 6))
+    assert_same_bits(copy[...], PIXELS)
+
+
+def shuffled(value, chance):
+    """The same with its keys in another order, and one more in each object that may have any."""
+    if isinstance(value, list):
+        return [shuffled(item, chance) for item in value]
+    if not isinstance(value, dict):
+        return value
+    items = [(key, shuffled(item, chance)) for key, item in value.items()]
+    if value.keys() & {"shape", "multiscales", "datasets", "path", "type", "cname"}:
+        items.append(("added_by_hand", {"must_understand": False}))
+    return dict(chance.sample(items, len(items)))
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
+def test_metadata_reads_the_same_however_it_was_saved(version, out):
+    def seen():
+        image = zm.open_image(out)
+        levels = [
+            (it.scale, it.translation, it[...].tolist())
+            for it in (*image.levels, *image.labels["ids"].levels)
+        ]
+        return image.version, image.axes, image.units, image.channels, levels, zm.verify(out).ok
+
+    shards = None if version == "0.4" else (1, 16, 16)
+    zm.write_image(
+        PIXELS, out, labels={"ids": PIXELS[:1]}, version=version, chunks=(1, 8, 8), shards=shards, **OPTIONS
+    )
+    clean, chance = seen(), random.Random(0)
+    for path in (*out.rglob(".z*"), *out.rglob("zarr.json")):
+        text = json.dumps(shuffled(json.loads(path.read_text()), chance), indent="\t")
+        path.write_text(text, "utf-8-sig", newline="\r\n")
+    assert seen() == clean
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"shape": [1] * 33}, "over 32 axes"),
+        (
+            {"chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [1, 2**16, 2**16]}}},
+            "2 GiB or more",
+        ),
+        ({"attributes": json.loads("[" * 200 + "]" * 200)}, "recursion limit"),
+        (None, "over 256 MiB"),
+    ],
+)
+def test_what_is_past_a_limit_is_refused(change, words, out):
+    zm.write_array(PIXELS, out)
+    if change:
+        edit_json(out / "zarr.json", lambda document: document.update(change))
+    else:
+        with open(out / "zarr.json", "r+b") as file:
+            file.truncate(1 << 40)
+    with pytest.raises(zm.FormatError, match=words):
+        zm.open_array(out)
