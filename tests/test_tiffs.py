@@ -16,7 +16,7 @@ import zarr
 
 import tiffs
 import zarramid as zm
-from helpers import ROOT, assert_same_bits, cli, files, noise, ome, stamps, stored_levels
+from helpers import ROOT, assert_same_bits, chunk_files, cli, files, noise, ome, stamps, stored_levels
 
 PIXELS = noise((3, 20, 30))
 
@@ -38,8 +38,10 @@ def test_generated_tiffs_match_and_are_read_once(seeds, tmp_path):
         read = bytes_read() - before
         with tifffile.TiffFile(path) as tiff:
             pixels = sum(sum(page.databytecounts) for page in tiff.pages)
-        # A strip or tile that is decoded again is read again. Directories are, and so is our own metadata.
-        assert read < pixels + 8 * (path.stat().st_size - pixels) + 20_000, (seed, written.settings)
+            directory, pages = (path.stat().st_size - pixels) / len(tiff.pages) + 512, len(tiff.pages)
+        # A strip or tile that is decoded again is read again. A directory may be, once for each chunk.
+        visits = 3 * pages + len(chunk_files(tmp_path / str(seed) / "0"))
+        assert read < pixels + visits * directory + 20_000, (seed, written.settings)
         assert image.axes == axes, (seed, written.settings)
         if written.tolerance:
             np.testing.assert_allclose(image[...].astype(int), expected, atol=written.tolerance)
