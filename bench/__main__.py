@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import lazy, live, memory, plates, speed, stats
+from . import cores, lazy, live, memory, plates, speed, stats
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -39,7 +39,7 @@ def _parser(prog: str, description: str) -> argparse.ArgumentParser:
 def _speed(arguments: list[str]) -> None:
     parser = _parser(
         "bench/run [speed]",
-        "Time zarramid beside its peers. See also -h of memory, lazy, stats, live and plates",
+        "Time zarramid beside its peers. See also -h of memory, lazy, stats, live, plates and cores",
     )
     parser.add_argument(
         "workloads",
@@ -119,6 +119,14 @@ def _plates(arguments: list[str]) -> None:
     plates.run(options.parts, options.rounds)
 
 
+def _cores(arguments: list[str]) -> None:
+    parser = _parser(
+        "bench/run cores", "Measure how busy the cores are while a compressed TIFF is converted."
+    )
+    parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="runs of each (default: 5)")
+    cores.run(parser.parse_args(arguments).rounds)
+
+
 def main(arguments: list[str]) -> None:
     benchmarks = {
         "speed": _speed,
@@ -127,6 +135,7 @@ def main(arguments: list[str]) -> None:
         "stats": _stats,
         "live": _live,
         "plates": _plates,
+        "cores": _cores,
     }
     # The benchmark's name is optional, and only --no-install may come before it.
     first = next((argument for argument in arguments if argument != "--no-install"), None)

@@ -33,8 +33,15 @@ def scratch() -> Iterator[Path]:
     os.sync()
 
 
-def write_tiff(path: Path, source: Pixels, *, bigtiff: bool = True, deflate: bool = False) -> None:
-    """Stream `source` into a TIFF in which each plane is one strip."""
+def write_tiff(
+    path: Path,
+    source: Pixels,
+    *,
+    bigtiff: bool = True,
+    compression: str | None = None,
+    rows: int | None = None,
+) -> None:
+    """Stream `source` into a TIFF in which each plane is one strip, unless a strip has `rows`."""
     tifffile.imwrite(
         path,
         (source[z, :, :] for z in range(source.shape[0])),
@@ -42,9 +49,9 @@ def write_tiff(path: Path, source: Pixels, *, bigtiff: bool = True, deflate: boo
         dtype=source.dtype,
         bigtiff=bigtiff,
         photometric="minisblack",
-        rowsperstrip=source.shape[1],
-        compression="zlib" if deflate else None,
-        compressionargs={"level": 1} if deflate else None,
+        rowsperstrip=rows or source.shape[1],
+        compression=compression,
+        compressionargs={"level": 1} if compression == "zlib" else None,
         metadata={"axes": AXES.upper()},
     )
 

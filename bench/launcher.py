@@ -1,4 +1,4 @@
-"""Run a command, and print its seconds and peak resident bytes as JSON.
+"""Run a command, and print its seconds, peak resident bytes and CPU seconds as JSON.
 
 Linux starts a child's peak at the size of the process that spawned it. So commands are spawned from here, a
 bare interpreter that is smaller than any of them, and never from a process that has held pixels.
@@ -13,7 +13,7 @@ def main(command: list[str]) -> int:
     silence = (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)
     start = time.perf_counter()
     _, status, usage = os.wait4(os.posix_spawn(command[0], command, os.environ, file_actions=[silence]), 0)
-    print(f"[{time.perf_counter() - start}, {usage.ru_maxrss * 1024}]")
+    print(f"[{time.perf_counter() - start}, {usage.ru_maxrss * 1024}, {usage.ru_utime + usage.ru_stime}]")
     return os.waitstatus_to_exitcode(status)
 
 

@@ -16,6 +16,7 @@ Command = list[str]
 class Cost(NamedTuple):
     seconds: float
     peak_bytes: int
+    cpu_seconds: float
 
 
 def _status_bytes(field: str) -> int:
@@ -37,10 +38,10 @@ def function(work: Callable[[], object]) -> Cost:
     """The peak counts only what `work` adds to this process."""
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak to the current size
     before = _status_bytes("VmRSS")
-    start = time.perf_counter()
+    start, cpu = time.perf_counter(), time.process_time()
     work()
     seconds = time.perf_counter() - start
-    return Cost(seconds, peak_bytes() - before)
+    return Cost(seconds, peak_bytes() - before, time.process_time() - cpu)
 
 
 def command(arguments: Command) -> Cost:

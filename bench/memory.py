@@ -39,7 +39,7 @@ class Format:
 
 
 TIFF = Format("input.tif", inputs.write_tiff)
-DEFLATE_TIFF = Format("input.tif", partial(inputs.write_tiff, deflate=True))
+DEFLATE_TIFF = Format("input.tif", partial(inputs.write_tiff, compression="zlib"))
 ZARR = Format("input.zarr", inputs.write_zarr, "--axes zyx")
 
 

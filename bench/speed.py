@@ -20,6 +20,7 @@ class Run:
     writer: str
     seconds: float
     peak_bytes: int
+    cpu_seconds: float
     calls_per_block: float | None
     levels: int
     output_bytes: int

@@ -79,7 +79,5 @@ if __name__ == "__main__":
     for target, make in {"file": single_files, "store": stores, "folder": folders}.items():
         (corpus := HERE / "corpus" / target).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory() as work:
-            for path in make(Path(work)):
-                (corpus / f"seed-{path.name}").write_bytes(
-                    bundle(path) if path.is_dir() else path.read_bytes()
-                )
+            for number, path in enumerate(make(Path(work))):
+                (corpus / f"seed-{number}").write_bytes(bundle(path) if path.is_dir() else path.read_bytes())

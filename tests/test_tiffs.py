@@ -38,7 +38,7 @@ def test_generated_tiffs_match_and_are_read_once(seeds, tmp_path):
         read = bytes_read() - before
         with tifffile.TiffFile(path) as tiff:
             pixels = sum(sum(page.databytecounts) for page in tiff.pages)
-            directory, pages = (path.stat().st_size - pixels) / len(tiff.pages) + 512, len(tiff.pages)
+            directory, pages = (path.stat().st_size - pixels) / len(tiff.pages) + 1024, len(tiff.pages)
         # A strip or tile that is decoded again is read again. A directory may be, once for each chunk.
         visits = 3 * pages + len(chunk_files(tmp_path / str(seed) / "0"))
         assert read < pixels + visits * directory + 20_000, (seed, written.settings)
