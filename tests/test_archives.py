@@ -125,3 +125,52 @@ def test_a_bad_zip_is_refused(damage, tmp_path, out):
         )
     with pytest.raises(zm.FormatError, match=r"a\.ozx"):
         zm.open_image(file)[...]
+
+
+def test_an_overwrite_keeps_and_refuses_what_it_would_in_a_folder(image, tmp_path):
+    np.save(tmp_path / "a.npy", PIXELS + 1)
+    plate = zm.pack(zm.write_plate({"A01": image, "A02": image}, tmp_path / "plate"), tmp_path / "plate.ozx")
+    before = contents(plate)
+    for source, *flags in ([f"{plate}/A/01/0"], [image.path], [tmp_path / "a.npy", "--axes=cyx"]):
+        cli("convert", source, plate, "--overwrite", *flags, code=1)
+    assert contents(plate) == before
+
+    file = zm.pack(image, tmp_path / "a.ozx")
+    cli("convert", tmp_path / "a.npy", file, "--axes=cyx", "--overwrite")
+    assert_same_bits(zm.open_image(file)[...], PIXELS + 1)
+    assert_same_bits(zm.open_image(file).labels["ids"][...], PIXELS[:1])
+    bare = zm.write_image(PIXELS, tmp_path / "bare", **OPTIONS)
+    with pytest.raises(FileExistsError, match=r"labels.*would be lost"):
+        zm.pack(bare, file, overwrite=True)
+    cli("convert", bare.path, file, "--overwrite", "--children=drop")
+    assert contents(file) == files(bare.path) and not list(tmp_path.glob("*.unpacked"))
+
+
+def test_resume_goes_on_or_checks_what_is_there(image, tmp_path):
+    file, folder, flags = tmp_path / "a.ozx", tmp_path / "a.ozx.unpacked", ["--axes=cyx", "--resume"]
+    np.save(source := tmp_path / "a.npy", PIXELS)
+    # What a run leaves that is killed while it packs.
+    cli("convert", source, folder / "store", "--axes=cyx")
+    (folder / "being-packed").touch()
+    (tmp_path / ".a.ozx.part").write_bytes(bytes(100_000))
+    assert "works in" in cli("convert", folder / "store", file, "--overwrite", "--levels=2", code=2).stderr
+    expected = files(folder / "store")
+    cli("convert", source, file, *flags)
+    assert contents(file) == expected and not list(tmp_path.glob(".*"))
+
+    assert "finished already" in cli("convert", source, file, *flags).stderr
+    for other in ([source, file, *flags, "--levels=2"], [image.path, file, "--resume"]):
+        assert "not what this write would make" in cli("convert", *other, code=1).stderr
+    assert contents(file) == expected and not folder.exists()
+    file.write_text("junk")
+    cli("convert", source, file, *flags, code=1)
+
+
+def test_a_zip_of_a_desktop_has_litter_and_two_spellings(image, tmp_path, out):
+    with zipfile.ZipFile(file := tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in {".DS_Store": b"", "__MACOSX/._a": b""}.items():
+            archive.writestr(name, data)
+        for name, data in files(out).items():
+            archive.writestr(f"a.zarr/{name}", data)
+    for path in (file, file / "a.zarr"):
+        assert_same_bits(zm.open_image(path)[...], PIXELS)

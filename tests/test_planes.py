@@ -87,6 +87,8 @@ def test_an_order_without_a_name_is_a_guess(tmp_path, out):
         (["z1", "z2", "z02"], "", ValueError, r"z0?2\.tif and .*z0?2\.tif have the same numbers"),
         (["a_z1", "b_z1"], "*_z{z}.tif", ValueError, "same numbers"),
         (["r1_f1", "r1_f2", "r2_f1", "r2_f2"], "", ValueError, r"r\{\?\}_f\{\?\}\.tif"),
+        (["z0_c0", "z1_c1", "z2_c0"], "", FileNotFoundError, "for c=0, z=1"),
+        (["0101"], "{t}{z}.tif", ValueError, "Give it a width"),
         (["z1"], "y{z}.tif", FileNotFoundError, "no file fits"),
         (["z1"], "z{plane}.tif", ValueError, "is no placeholder"),
     ],
@@ -101,3 +103,28 @@ def test_a_gap_or_a_duplicate_is_named(names, source, error, words, tmp_path, ou
 def test_a_file_that_is_unlike_the_others_is_named(tmp_path, out):
     folder = save(tmp_path / "in", {"z1.tif": PIXELS[0, 0, 0], "z2.tif": PIXELS[0, 0, 0].astype("uint8")})
     assert "z2.tif: it has [6, 7] pixels of uint8" in cli("convert", folder, out, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "source", "shape"),
+    [
+        ([f"z{z}" for z in (-2, -1, 0, 0.5, 1, 10)], "z{z}.tif", (6,)),
+        ([f"img_z_{z}um" for z in (-10, -2, -0.25, 0.25, 0.5, 0.75)], "", (6,)),
+        ([f"img-{z}" for z in range(7, 13)], "*{z}.tif", (6,)),
+        ([f"i_{t:02}{z:02}" for t in (0, 1) for z in (9, 10, 11)], "i_{t:02d}{z:02d}.tif", (2, 3)),
+        ([f"i{3 * c + z:03}_c{c}_z{z}" for c in (0, 1) for z in range(3)], "", (2, 3)),
+        ([f"img_{0:09}_{c}_{z:03}" for c in ("DAPI", "GFP") for z in range(3)], "", (2, 3)),
+        ([f"r01c02f01p0{z}-ch{c}sk1fk1fl1" for c in (1, 2) for z in (1, 2, 3)], "", (2, 3)),
+        ([f"exp_w{c}_s1_t{t}" for t in (1, 2, 3) for c in ("1DAPI", "2GFP")], "", (3, 2)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*not consecutive")
+def test_signs_decimals_widths_and_the_schemes_of_microscopes(names, source, shape, tmp_path):
+    save(tmp_path, {f"{name}.tif": plane for name, plane in zip(names, PIXELS[0, 0], strict=False)})
+    assert_same_bits(zm.open_image(tmp_path / source)[...], PIXELS[0, 0, :6].reshape(*shape, 6, 7))
+
+
+def test_single_planes_keep_their_spacing(tmp_path):
+    described = {"ome": True, "metadata": {"PhysicalSizeZ": 2.5}}
+    image = zm.open_image(save(tmp_path, {f"z{z}.tif": PIXELS[0, 0, z] for z in range(3)}, **described))
+    assert (image.scale[0], image.units[0]) == (2.5, "micrometer")

@@ -202,3 +202,23 @@ def test_those_lines_convert_a_czi(source, tmp_path, monkeypatch):
     assert_same_bits(image[0], pixels)
     assert (image.scale[2:], image.units[4]) == (pytest.approx((2, 0.5, 0.5)), "micrometer")
     assert [channel.name for channel in image.channels] == ["DAPI", "GFP"]
+
+
+def test_the_xml_of_another_writer_is_never_lost(several, tmp_path, out):
+    xml = out / "OME/METADATA.ome.xml"
+    xml.parent.mkdir(parents=True)
+    xml.write_text("<OME>theirs</OME>")
+    assert "of its own" in cli("convert", several, out, code=1).stderr
+    xml.unlink()
+    cli("convert", several, out)
+    xml.write_text("<OME>theirs</OME>")
+    cli("convert", several, out, "--resume")
+    assert "kept as it is" in cli("convert", out, out, "--overwrite", "--scale=y=7,x=7").stderr
+    assert xml.read_text() == "<OME>theirs</OME>"
+
+
+def test_a_member_with_another_uuid_is_named(tmp_path):
+    companion = tiffs.write_set(tmp_path, PIXELS)
+    tifffile.imwrite(tmp_path / "plane 1.tif", PIXELS[0], ome=True)
+    with pytest.warns(match='"plane 1.tif" has another UUID'):
+        zm.open_image(companion)

@@ -81,6 +81,8 @@ def test_further_coordinate_systems_are_kept_or_their_loss_is_told(tmp_path, out
     zm.build_pyramid(out, levels=2)
     zm.write_image(out, tmp_path / "copy", version="0.6", levels=2)
     assert ome(out)["multiscales"] == ome(tmp_path / "copy")["multiscales"] == before
+    with pytest.raises(ValueError, match="would not hold for other units"):
+        zm.build_pyramid(out, units="nm")
     with pytest.warns(match="further coordinate systems are left out"):
         assert zm.write_image(out, tmp_path / "older").translation == (0, 3, 3)
 
@@ -149,3 +151,18 @@ def test_what_is_past_a_limit_is_refused(change, words, out):
             file.truncate(1 << 40)
     with pytest.raises(zm.FormatError, match=words):
         zm.open_array(out)
+
+
+def test_convert_keeps_labels_where_they_lie_and_reads_loose_channels(tmp_path, out):
+    def shifted(document):
+        for dataset in document["attributes"]["ome"]["multiscales"][0]["datasets"]:
+            dataset["coordinateTransformations"][1]["translation"][1] += 100
+
+    zm.write_image(PIXELS, out, labels={"apart": PIXELS[:1], "aligned": PIXELS[:1]}, **OPTIONS)
+    edit_json(out / "labels/apart/zarr.json", shifted)
+    loose = {"label": 405, "window": {"start": "0", "end": "10"}}
+    edit_json(out / "zarr.json", lambda it: it["attributes"]["ome"]["omero"]["channels"][0].update(loose))
+    cli("convert", out, tmp_path / "copy", "--translation=y=4")
+    copy = zm.open_image(tmp_path / "copy")
+    assert {name: it.translation[1] for name, it in copy.labels.items()} == {"apart": 103, "aligned": 4}
+    assert (copy.channels[0].name, copy.channels[0].window) == ("405", (0, 10))

@@ -3,10 +3,14 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+/// Control codes but the line break, and what turns the direction of writing.
+fn is_command(c: char) -> bool {
+    c.is_control() && c != '\n' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// `text` with its control characters spelled out, in a way that leaves JSON valid.
 pub fn plain(text: impl Display) -> String {
-    let spell =
-        |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    let spell = |c: char| if is_command(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
     text.to_string().chars().map(spell).collect()
 }
 

@@ -69,13 +69,14 @@ fn in_words(summary: &Summary, seconds: f64) -> Result<String> {
             let wells = counted(plate.wells().len() as u64, "well");
             format!("{}; the plate has {wells}", counted(summary.written, "image"))
         }
-        None if Image::count(&summary.path)? > 1 => counted(summary.written, "image"),
-        None => {
-            let image = Image::open(&summary.path, None)?;
-            let (info, levels) = (image.info(), counted(image.levels().len() as u64, "level"));
-            let axes = AxisName::spell(info.description.axis_names());
-            format!("{} {axes} {}, {levels}", product(&info.shape), info.dtype)
-        }
+        None => match &*Image::open_all(&summary.path)? {
+            [image] => {
+                let (info, levels) = (image.info(), counted(image.levels().len() as u64, "level"));
+                let axes = AxisName::spell(info.description.axis_names());
+                format!("{} {axes} {}, {levels}", product(&info.shape), info.dtype)
+            }
+            _ => counted(summary.written, "image"),
+        },
     };
     let mut text = format!(
         "Wrote {path}: {content}\n{} of pixels in {seconds:.2} s ({}/s), stored as {} in {}",

@@ -34,7 +34,6 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     cause: Option<Cause>,
-    several: Option<usize>,
 }
 
 /// The result of anything that can fail here.
@@ -42,7 +41,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), cause: None, several: None }
+        Self { kind, message: message.into(), cause: None }
     }
 
     /// An option or argument that is impossible. The message names the value, the cause and the remedy.
@@ -89,7 +88,7 @@ impl Error {
             _ => (ErrorKind::Io, "Check the storage and try again"),
         };
         let message = format!("{path}: cannot {action}: {cause}. {remedy}");
-        Self { cause: Some(cause.into()), ..Self::new(kind, message) }
+        Self { kind, message, cause: Some(cause.into()) }
     }
 
     /// The error with which a [`Monitor`](crate::Monitor) stops the work.
@@ -100,18 +99,7 @@ impl Error {
     /// Carries the caller's own error through the engine, unchanged.
     pub fn external(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
-        Self { kind: ErrorKind::External, message: cause.to_string(), cause: Some(cause), several: None }
-    }
-
-    /// Marks the refusal of a source that holds `count` images, of which none was picked.
-    pub(crate) fn of_several(mut self, count: usize) -> Self {
-        self.several = Some(count);
-        self
-    }
-
-    /// That count, if this is such a refusal.
-    pub(crate) fn several(&self) -> Option<usize> {
-        self.several
+        Self { kind: ErrorKind::External, message: cause.to_string(), cause: Some(cause) }
     }
 
     /// Puts what the error is about in front of its message.

@@ -23,6 +23,19 @@ struct Found {
     rois: Vec<String>,
 }
 
+impl Found {
+    fn of(image: Image) -> Result<Self> {
+        Ok(Self {
+            format: image.version().map_or(image.format().into(), |version| format!("OME-Zarr {version}")),
+            info: image.info().clone(),
+            levels: image.levels().to_vec(),
+            labels: image.label_names()?,
+            rois: image.roi_table_names()?,
+            image: Some(image),
+        })
+    }
+}
+
 pub fn info(args: &InfoArgs) -> Result<()> {
     let text = match Plate::find(&args.path)? {
         Some(plate) => {
@@ -37,9 +50,10 @@ pub fn info(args: &InfoArgs) -> Result<()> {
 
 /// One image, or each series of several.
 fn describe(args: &InfoArgs) -> Result<String> {
-    let count = if args.series.is_some() { 1 } else { Image::count(&args.path)? };
-    let one = |number| find(&args.path, if count > 1 { Some(number) } else { args.series });
-    let all = (0..count).map(one).collect::<Result<Vec<_>>>()?;
+    let all = match args.series.is_none().then(|| Image::open_all(&args.path)) {
+        Some(Ok(images)) => images.into_iter().map(Found::of).collect::<Result<_>>()?,
+        _ => vec![find(&args.path, args.series)?],
+    };
     all.iter()
         .flat_map(|found| &found.info.notices)
         .for_each(|notice| terminal::message(format_args!("note: {notice}")));
@@ -54,14 +68,7 @@ fn describe(args: &InfoArgs) -> Result<String> {
 
 fn find(path: &Path, series: Option<usize>) -> Result<Found> {
     Ok(match (Image::open(path, series), Array::open(path)) {
-        (Ok(image), _) => Found {
-            format: image.version().map_or(image.format().into(), |version| format!("OME-Zarr {version}")),
-            info: image.info().clone(),
-            levels: image.levels().to_vec(),
-            labels: image.label_names()?,
-            rois: image.roi_table_names()?,
-            image: Some(image),
-        },
+        (Ok(image), _) => Found::of(image)?,
         (_, array) => Found {
             info: open_source(path, series)?.info().clone(),
             format: match array.as_ref().ok().and_then(Array::zarr_format) {

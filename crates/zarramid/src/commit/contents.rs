@@ -2,7 +2,7 @@
 
 use std::vec;
 
-use super::LITTER;
+use super::is_litter;
 use crate::error::Error;
 use crate::grid::Dims;
 use crate::store::{Kind, Location};
@@ -40,7 +40,7 @@ impl<'a> Contents<'a> {
         };
         match location.list() {
             Ok(mut names) => {
-                names.retain(|name| !DOCUMENTS.iter().chain(&LITTER).any(|known| known == name));
+                names.retain(|name| !DOCUMENTS.contains(&name.as_str()) && !is_litter(name));
                 self.open.push((prefix, names.into_iter()));
                 None
             }

@@ -4,11 +4,13 @@ use super::private::{self, Private};
 use super::{Journal, settle};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::{LABELS, is_image, label_names};
-use crate::store::{Kind, Location};
+use crate::store::{Kind, Location, is_left_by_desktop};
 use crate::zarr::{DOCUMENTS, Node};
 
-/// Files that leave a folder as good as empty.
-pub(crate) const LITTER: [&str; 5] = [private::NAME, ".zmetadata", ".DS_Store", "Thumbs.db", "desktop.ini"];
+/// Whether a file is one that leaves a folder as good as empty.
+pub(crate) fn is_litter(name: &str) -> bool {
+    [private::NAME, ".zmetadata"].contains(&name) || is_left_by_desktop(name)
+}
 
 pub(crate) enum Occupant {
     /// Nothing, an empty folder, or this group, which holds at most labels.
@@ -31,9 +33,7 @@ impl Occupant {
         // Labels may be written before their image.
         let has_labels = label_names(location).is_ok_and(|names| !names.is_empty());
         let is_content = |name: &String| {
-            !(LITTER.contains(&name.as_str())
-                || DOCUMENTS.contains(&name.as_str())
-                || has_labels && name == LABELS)
+            !(is_litter(name) || DOCUMENTS.contains(&name.as_str()) || has_labels && name == LABELS)
         };
         Ok(match Node::read(location)? {
             Some(node) if node.is_array => Self::Array(node),

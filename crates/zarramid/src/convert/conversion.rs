@@ -5,11 +5,11 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use super::recipe::{Channels, Step};
 use super::{Original, Purpose, Recipe};
 use crate::commit::Leftover;
-use crate::error::{Result, refuse};
+use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::illumination::{Earlier, Tally};
 use crate::runtime::Monitor;
 use crate::store::Location;
-use crate::write::{Job, Preview, Summary, look_at_each, run_each, side_by_side};
+use crate::write::{Job, Options, Preview, Summary, look_at_each, run_each, side_by_side};
 
 type Opener<'r, 'a> = dyn Fn(usize) -> Result<(Original<'a>, Location)> + Sync + 'r;
 
@@ -45,13 +45,32 @@ impl<'a> Conversion<'_, 'a> {
             let (original, destination) = (self.open)(number)?;
             let check = original.check.clone();
             let Step { job, channels } = self.recipe.step(original, &destination, &Arc::default())?;
-            let preview = job.map(|job| job.preview()).transpose()?.flatten();
+            let preview = job
+                .map(|job| job.preview())
+                .transpose()
+                .map_err(|error| self.placed(error, &destination))?
+                .flatten();
             check.filter(|_| preview.is_some()).map(|check| check()).transpose()?;
             Ok((preview, channels))
         };
         let (previews, channels) =
             look_at_each(self.count, &self.recipe.options, monitor, look)?.into_iter().unzip();
         Ok(Checked { previews, channels })
+    }
+
+    /// Says which of several images an error is about, and how to get past those that are there.
+    fn placed(&self, error: Error, destination: &Location) -> Error {
+        let Options { resume, overwrite, .. } = &self.recipe.options;
+        match error.kind() {
+            _ if self.count == 1 => error,
+            ErrorKind::Exists if resume.is_none() && !overwrite => {
+                error.noting("With resume, finished images are skipped")
+            }
+            ErrorKind::Invalid if !error.to_string().contains(&destination.to_string()) => {
+                error.about(destination)
+            }
+            _ => error,
+        }
     }
 
     /// Refuses a flat field for a channel that no image has, and tells of images that need none any more.

@@ -5,12 +5,12 @@ use std::{path::Path, sync::Arc};
 use crate::error::Result;
 use crate::grid::Region;
 use crate::illumination::Fields;
-use crate::ngff::{LABELS, StoredImage, TABLES, label_names, record::MEASUREMENT};
+use crate::ngff::{Dataset, LABELS, StoredImage, TABLES, label_names, record::MEASUREMENT};
 use crate::source::{Found, Source, ZarrSource, find};
 use crate::store::Location;
 use crate::table::{FIELD_TABLE, NewRoi, NewTable, WELL_ROW, WELL_TABLE, read_rois, table_names};
 use crate::write::{Input, history_in, stored_image};
-use crate::zarr::{Attributes, Node};
+use crate::zarr::{Attributes, unlisted};
 
 /// An image to convert: its pixels, and whatever goes along with them.
 #[derive(Clone)]
@@ -37,7 +37,7 @@ impl<'a> Original<'a> {
         let stored: Option<Arc<_>> =
             if let Found::Image(image) = &found { Some(image.clone().into()) } else { None };
         let source = match &stored {
-            Some(image) => Arc::new(ZarrSource::whole(image).with_notices(other_groups(image))),
+            Some(image) => Arc::new(ZarrSource::whole(image).with_notices(left_out(image))),
             None => found.into_source(),
         };
         Self { stored, ..Self::of(source) }
@@ -115,7 +115,7 @@ impl<'a> Original<'a> {
                 continue;
             }
             let label = stored_image(&location)?;
-            let label = ZarrSource::whole(&label).carried();
+            let label = ZarrSource::whole(&label).carried(lies_apart(&label, stored));
             self.labels.push((name, Arc::new(label)));
         }
         let names = table_names(image)?;
@@ -127,16 +127,33 @@ impl<'a> Original<'a> {
     }
 }
 
-/// What to tell users if an image holds arrays or groups that are none of its levels, labels or tables.
-fn other_groups(image: &StoredImage) -> Option<String> {
-    let (location, mut names) = (&image.node.location, image.node.location.list().ok()?);
+/// Whether a label image has other coordinates than each level of its image, by more than rounding explains.
+fn lies_apart(label: &StoredImage, image: &StoredImage) -> bool {
+    let fits = |level: &Dataset| {
+        let pairs = label
+            .description
+            .axes
+            .iter()
+            .filter_map(|own| Some((own, level.axes.iter().find(|it| it.name == own.name)?)));
+        pairs.filter(|(own, _)| own.name.is_space()).all(|(own, other)| {
+            (own.scale / other.scale - 1.0).abs() < 0.05
+                && (own.translation - other.translation).abs() < other.scale.abs()
+        })
+    };
+    !image.levels.iter().any(|(level, _)| fits(level))
+}
+
+/// What to tell users if an image holds more than its first pyramid, its listed labels and its tables.
+fn left_out(image: &StoredImage) -> Option<String> {
+    let (location, labels) = (&image.node.location, label_names(&image.node.location).ok()?);
     let is_level =
         |name: &str| image.levels.iter().any(|(level, _)| level.path.split('/').any(|part| part == name));
-    names.retain(|name| {
-        !is_level(name)
-            && ![LABELS, TABLES].contains(&name.as_str())
-            && matches!(Node::read(&location.join(name)), Ok(Some(_)))
-    });
+    let mut names = unlisted(location, |name| is_level(name) || [LABELS, TABLES].contains(&name)).ok()?;
+    let is_label = |name: &str| labels.iter().any(|label| label.split('/').next() == Some(name));
+    names.extend(
+        unlisted(&location.join(LABELS), is_label).ok()?.iter().map(|name| format!("{LABELS}/{name}")),
+    );
+    names.extend((image.entries().len() > 1).then(|| "its further multiscales".into()));
     (!names.is_empty())
-        .then(|| format!("{location}: only its levels, labels and tables are read, not {names:?}"))
+        .then(|| format!("{location}: only its levels, listed labels and tables are read, not {names:?}"))
 }

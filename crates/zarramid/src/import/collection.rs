@@ -3,28 +3,29 @@
 use serde_json::{Value, json};
 
 use super::ome_xml;
-use crate::commit::{GroupTurn, LITTER};
+use crate::commit::{GroupTurn, is_litter};
 use crate::convert::{Conversion, Original, Recipe};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::{
     LAYOUT, SERIES_INDEX, Version, foreign_attributes, is_image, is_plate, namespace, namespace_mut,
+    series_paths,
 };
 use crate::runtime::Monitor;
-use crate::source::find_among;
 use crate::store::{Kind, Location};
-use crate::write::Summary;
-use crate::zarr::{DOCUMENTS, Group, Node, to_bytes};
+use crate::write::{Options, Summary};
+use crate::zarr::{DOCUMENTS, Group, Node, to_bytes, unlisted};
 
 const XML: &str = "METADATA.ome.xml";
 
 /// Each image is a write of its own. The group's metadata comes last, so until then nobody takes it for whole.
 pub(super) fn write(
-    sources: &[Location],
-    count: usize,
+    origin: &Location,
+    originals: &[Original],
     root: &Location,
     mut recipe: Recipe,
     monitor: &mut dyn Monitor,
 ) -> Result<Summary> {
+    let (count, index) = (originals.len(), root.join(SERIES_INDEX));
     let paths = Vec::from_iter((0..count).map(|number| number.to_string()));
     let earlier = claim(root, &paths)?;
     let version =
@@ -34,21 +35,37 @@ pub(super) fn write(
             "{root}: it is of another Zarr format than version {version}. Leave version out, or write elsewhere"
         );
     }
-    let open =
-        &|number: usize| Ok((Original::found(find_among(sources, Some(number))?), root.join(&paths[number])));
-    let summary = Conversion { recipe: &recipe, origin: &sources[0].to_string(), whole: root, count, open }
+    let source = Node::read(origin)?;
+    if let Some(listed) = source.as_ref().map(series_paths).transpose()?.flatten() {
+        let others = unlisted(origin, |name| {
+            name == SERIES_INDEX || listed.iter().any(|path| path.split('/').next() == Some(name))
+        })?;
+        (!others.is_empty())
+            .then(|| monitor.notice(&format!("{origin}: only its series are read, not {others:?}")))
+            .transpose()?;
+    }
+    let open = &|number: usize| Ok((originals[number].clone(), root.join(&paths[number])));
+    let summary = Conversion { recipe: &recipe, origin: &origin.to_string(), whole: root, count, open }
         .complete(monitor)?;
+    if summary.was_finished && earlier.as_ref().is_some_and(is_collection) {
+        return Ok(summary);
+    }
 
-    let source = Node::read(&sources[0])?.filter(|_| sources.len() == 1);
-    let is_recalibrated = recipe.options.axes.is_some()
-        || recipe.options.scale.is_some()
-        || recipe.options.units.is_some()
-        || recipe.options.channels.is_some();
-    let xml = match sources[0].join(SERIES_INDEX).join(XML).read()?.filter(|_| !is_recalibrated) {
-        Some(xml) => Some(xml),
+    // Another writer's may be the only account of the acquisition.
+    let xml = match origin.join(SERIES_INDEX).join(XML).read()?.filter(|xml| !ome_xml::is_ours(xml)) {
+        Some(xml) => {
+            let Options { axes, scale, units, channels, .. } = &recipe.options;
+            if axes.is_some() || scale.is_some() || units.is_some() || channels.is_some() {
+                monitor.notice(&format!(
+                    "{}: it is kept as it is, without the new coordinates and channels",
+                    index.join(XML)
+                ))?;
+            }
+            Some(xml)
+        }
         None => ome_xml::describe(paths.iter().map(|path| root.join(path)))?,
     };
-    let (GroupTurn { session, .. }, index) = (&GroupTurn::take(root)?, root.join(SERIES_INDEX));
+    let GroupTurn { session, .. } = &GroupTurn::take(root)?;
     let sync = recipe.options.sync || earlier.is_some();
     let store = |file: Location, bytes: &[u8]| match file.read()? {
         Some(old) if old == bytes => Ok(()),
@@ -70,11 +87,16 @@ pub(super) fn write(
     session.refresh_consolidated().map(|()| summary)
 }
 
+fn is_collection(group: &Node) -> bool {
+    namespace(&group.attributes).contains_key(LAYOUT)
+}
+
 /// The group that is there, if any. Anything is refused that holds more than the images at `paths` and their list.
 fn claim(root: &Location, paths: &[String]) -> Result<Option<Node>> {
     let is_own = |name: &String| {
         let is_folder = || !matches!(root.join(name).kind(), Ok(Some(Kind::File)));
-        DOCUMENTS.iter().chain(&LITTER).any(|known| known == name)
+        DOCUMENTS.contains(&name.as_str())
+            || is_litter(name)
             || (name == SERIES_INDEX || paths.contains(name)) && is_folder()
     };
     let group = if root.kind()? == Some(Kind::Folder) { Node::read(root)? } else { None };
@@ -89,6 +111,12 @@ fn claim(root: &Location, paths: &[String]) -> Result<Option<Node>> {
             "another kind of Zarr store".into()
         }
         (_, Some(other)) => format!("a folder with {other:?}"),
+        (_, None)
+            if !group.as_ref().is_some_and(is_collection)
+                && root.join(SERIES_INDEX).join(XML).read()?.is_some_and(|xml| !ome_xml::is_ours(&xml)) =>
+        {
+            format!("a folder with a {XML} of its own")
+        }
         (_, None) => return Ok(group),
     };
     let problem =

@@ -10,10 +10,17 @@ use crate::pixel::DType;
 use crate::store::Location;
 use crate::write::stored_image;
 
+const HEAD: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
+<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" Creator="zarramid">
+"#;
+
+pub(super) fn is_ours(xml: &[u8]) -> bool {
+    xml.starts_with(HEAD.as_bytes())
+}
+
 /// `None` if OME has no name for the type of some image.
 pub(super) fn describe(images: impl Iterator<Item = Location>) -> Result<Option<Vec<u8>>> {
-    let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-    xml += "<OME xmlns=\"http://www.openmicroscopy.org/Schemas/OME/2016-06\">\n";
+    let mut xml = String::from(HEAD);
     let text = |text: &str| {
         escape(text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " "))
             .into_owned()

@@ -1,7 +1,7 @@
 //! The `omero` entry: how viewers show each channel.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Number, Value, json};
 
 use super::{Channel, Color};
 use crate::zarr::Attributes;
@@ -48,13 +48,20 @@ pub(crate) fn omero(given: &[Channel], contrasts: &[Contrast], middle_plane: usi
 
 /// What can be made of an entry's channels; none unless there are `count`.
 pub(super) fn parse_channels(omero: &Value, count: usize) -> Vec<Channel> {
+    // Some writers put numbers in quotes.
+    let number = |value: &Value| {
+        value.as_f64().or_else(|| value.as_str()?.parse().ok().filter(|it: &f64| it.is_finite()))
+    };
     let channel = |entry: &Value| {
         let mut extra: Attributes = entry.as_object().cloned().unwrap_or_default();
         extra.retain(|key, _| !["label", "color", "window"].contains(&key.as_str()));
         Channel {
-            name: entry["label"].as_str().map(String::from),
+            name: entry["label"]
+                .as_str()
+                .map(String::from)
+                .or(entry["label"].as_number().map(Number::to_string)),
             color: entry["color"].as_str().and_then(|color| color.parse().ok()),
-            window: entry["window"]["start"].as_f64().zip(entry["window"]["end"].as_f64()),
+            window: number(&entry["window"]["start"]).zip(number(&entry["window"]["end"])),
             extra,
         }
     };

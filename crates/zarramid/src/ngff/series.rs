@@ -22,10 +22,11 @@ pub(crate) fn series_paths(group: &Node) -> Result<Option<Vec<String>>> {
         return Ok(Some(listed.iter().filter_map(Value::as_str).map(String::from).collect()));
     }
     let names = group.location.list()?;
-    Ok(Some(
-        (0..)
-            .map(|number: usize| number.to_string())
-            .take_while(|name| names.binary_search(name).is_ok())
-            .collect(),
-    ))
+    // One that is missing before the last is then named when it is opened.
+    let last = names
+        .iter()
+        .filter_map(|name| name.parse::<usize>().ok())
+        .filter(|&number| number < 2 * names.len() + 8)
+        .max();
+    Ok(Some(last.into_iter().flat_map(|last| 0..=last).map(|number| number.to_string()).collect()))
 }

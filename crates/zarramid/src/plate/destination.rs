@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::metadata::{Layout, Member};
 use super::source::{Extras, PlateSource, WellSource};
 use super::{Plate, Well};
-use crate::commit::{GroupTurn, LITTER, Occupant, Session};
+use crate::commit::{GroupTurn, Occupant, Session, is_litter};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::{TABLES, Version, is_image, is_plate, namespace_mut};
 use crate::runtime::Crew;
@@ -20,7 +20,7 @@ use crate::zarr::{DOCUMENTS, Group, Node, copy_tree, to_bytes};
 pub(crate) fn is_begun(location: &Location) -> bool {
     let content = |folder: &Location| {
         let mut names = folder.list().unwrap_or_default();
-        names.retain(|name| !DOCUMENTS.iter().chain(&LITTER).any(|known| known == name) && name != TABLES);
+        names.retain(|name| !DOCUMENTS.contains(&name.as_str()) && !is_litter(name) && name != TABLES);
         names
     };
     let is_folder = |location: &Location| !matches!(location.kind(), Ok(Some(Kind::File)));

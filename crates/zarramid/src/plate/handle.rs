@@ -119,7 +119,7 @@ impl Plate {
     }
 
     /// The paths of all images, well by well.
-    pub(super) fn all_images(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn all_images(&self) -> Result<Vec<PathBuf>> {
         Ok(self.wells().iter().map(|well| self.images(well)).collect::<Result<Vec<_>>>()?.concat())
     }
 

@@ -15,7 +15,7 @@ use crate::ngff::TABLES;
 use crate::source::Source;
 use crate::store::Location;
 use crate::write::{Children, Options};
-use crate::zarr::{Attributes, Node};
+use crate::zarr::{Attributes, Node, unlisted};
 
 /// One of a well's images, for [`PlateSource::of_wells`].
 pub enum WellImage<'a> {
@@ -73,15 +73,6 @@ impl Extras {
     }
 }
 
-/// The arrays and groups in `folder` that are neither listed nor its tables.
-fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
-    let mut names = folder.list()?;
-    names.retain(|name| {
-        name != TABLES && !is_listed(name) && matches!(Node::read(&folder.join(name)), Ok(Some(_)))
-    });
-    Ok(names)
-}
-
 impl<'a> PlateSource<'a> {
     /// Reads the metadata of a Yokogawa CellVoyager folder, or of its `.mlf`, or of an OME-Zarr plate.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
@@ -105,7 +96,7 @@ impl<'a> PlateSource<'a> {
 
     pub(super) fn stored(plate: &Plate) -> Result<Self> {
         let (root, mut wells, mut missing) = (&plate.node.location, Vec::new(), Vec::new());
-        let mut others = unlisted(root, |name| plate.rows().iter().any(|row| row == name))?;
+        let mut others = unlisted(root, |name| name == TABLES || plate.rows().iter().any(|row| row == name))?;
         for well in plate.wells() {
             let group = plate.group(well)?;
             let images = group.as_ref().map(Member::all).transpose()?.unwrap_or_default();
@@ -113,8 +104,9 @@ impl<'a> PlateSource<'a> {
                 missing.push(well);
                 continue;
             };
-            let is_listed =
-                |name: &str| images.iter().any(|image| image.path.split('/').next() == Some(name));
+            let is_listed = |name: &str| {
+                name == TABLES || images.iter().any(|image| image.path.split('/').next() == Some(name))
+            };
             others.extend(unlisted(&group.location, is_listed)?.iter().map(|name| format!("{well}/{name}")));
             let images =
                 images.into_iter().map(|image| (image.clone(), Content::Path(image.within(root, well))));

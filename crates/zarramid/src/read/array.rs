@@ -31,8 +31,7 @@ impl Array {
             Found::Image(image) => {
                 format!("this is an image. Open it as one, or open its level {:?}", image.levels[0].0.path)
             }
-            Found::Tiff(_) => "this is a TIFF, not a Zarr array. Open it as an image".into(),
-            Found::Png(_) => "this is a PNG, not a Zarr array. Open it as an image".into(),
+            Found::Picture(_, format) => format!("this is a {format}, not a Zarr array. Open it as an image"),
             Found::Npy(_) => {
                 "this is a .npy file, not a Zarr array. Convert it, or load it with numpy".into()
             }

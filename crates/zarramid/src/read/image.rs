@@ -7,7 +7,9 @@ use crate::error::{Error, Result};
 use crate::grid::{Region, permuted};
 use crate::ngff::{Description, LABELS, RECORD, StoredImage, label_names};
 use crate::reduce::Method;
-use crate::source::{Arranged, Found, Reader, Source, SourceInfo, ZarrSource, find, stored_order};
+use crate::source::{
+    Arranged, Found, Reader, Source, SourceInfo, Wanted, ZarrSource, find, find_among, stored_order,
+};
 use crate::store::Location;
 use crate::table::{Roi, read_rois, roi_table_names};
 use crate::zarr::Node;
@@ -33,16 +35,21 @@ impl Image {
         Self::at(Location::new(path.as_ref())?, series)
     }
 
-    /// How many series there are at `path`, if it holds any image.
-    pub fn count(path: impl AsRef<Path>) -> Result<usize> {
-        find(&Location::new(path.as_ref())?, None).map(|_| 1).or_else(|error| error.several().ok_or(error))
+    /// Opens each of the series at `path`.
+    pub fn open_all(path: impl AsRef<Path>) -> Result<Vec<Self>> {
+        let location = Location::new(path.as_ref())?;
+        let all = find_among(std::slice::from_ref(&location), Wanted::All)?;
+        all.into_iter().map(|found| Self::found(location.clone(), found)).collect()
     }
 
     fn at(location: Location, series: Option<usize>) -> Result<Self> {
-        match find(&location, series)? {
+        Self::found(location.clone(), find(&location, series)?)
+    }
+
+    fn found(location: Location, found: Found) -> Result<Self> {
+        match found {
             Found::Image(image) => Ok(Self::of_zarr(*image)),
-            Found::Tiff(tiff) => Ok(Self::of_file(location, tiff, "TIFF")),
-            Found::Png(png) => Ok(Self::of_file(location, png, "PNG")),
+            Found::Picture(source, format) => Ok(Self::of_file(location, source, format)),
             Found::Array(_) | Found::Npy(_) => Err(Error::format(
                 location,
                 "this is a plain array, not an image. Open it as an array, or convert it",
@@ -101,7 +108,7 @@ impl Image {
         &self.info().description
     }
 
-    /// `OME-Zarr`, `TIFF` or `PNG`.
+    /// `OME-Zarr`, `TIFF`, `PNG` or `stack of files`.
     pub fn format(&self) -> &str {
         self.format
     }

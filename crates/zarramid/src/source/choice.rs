@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 
 use super::SourceInfo;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
 use crate::ngff::AxisName;
 
 /// How many series a message lists.
@@ -24,19 +24,47 @@ impl From<&SourceInfo> for Summary {
     }
 }
 
-/// The candidate that is `wanted`, or the only one.
+/// Which of a source's series to open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    /// There must be only one.
+    Only,
+    Number(usize),
+    All,
+}
+
+impl From<Option<usize>> for Wanted {
+    fn from(series: Option<usize>) -> Self {
+        series.map_or(Self::Only, Self::Number)
+    }
+}
+
+impl Wanted {
+    /// The number of the first that is chosen.
+    pub(super) fn first(self) -> usize {
+        if let Self::Number(number) = self { number } else { 0 }
+    }
+}
+
+/// The candidates that are `wanted`; there is at least one.
 pub(super) fn choose<T>(
     origin: impl Display,
-    wanted: Option<usize>,
+    wanted: Wanted,
     mut candidates: Vec<T>,
     summarize: impl Fn(&T) -> Summary,
-) -> Result<T> {
+) -> Result<Vec<T>> {
     let count = candidates.len();
     let problem = match wanted {
-        None if count == 1 => return Ok(candidates.swap_remove(0)),
-        Some(number) if number < count => return Ok(candidates.swap_remove(number)),
-        None => format!("it holds {count} series"),
-        Some(number) => format!("it has no series {number}"),
+        _ if count == 0 => {
+            return Err(Error::format(origin, "it holds no image. Check that all of it was copied"));
+        }
+        Wanted::Number(number) if number < count => return Ok(vec![candidates.swap_remove(number)]),
+        Wanted::Number(number) if count == 1 => {
+            refuse!("{origin}: it holds one image, so it has no series {number}. Leave that option out")
+        }
+        Wanted::Number(number) => format!("it has no series {number}"),
+        Wanted::Only if count > 1 => format!("it holds {count} series"),
+        Wanted::Only | Wanted::All => return Ok(candidates),
     };
     let mut list = String::new();
     for (number, candidate) in candidates.iter().take(LISTED).enumerate() {
@@ -51,7 +79,5 @@ pub(super) fn choose<T>(
     if count > LISTED {
         _ = write!(list, "\n  and so on, up to {}", count - 1);
     }
-    let advice = "Pass series=N (--series N on the command line) to pick one of";
-    let refusal = Error::invalid(format!("{origin}: {problem}. {advice}:{list}"));
-    Err(if wanted.is_none() && count > 1 { refusal.of_several(count) } else { refusal })
+    refuse!("{origin}: {problem}. Pass series=N (--series N on the command line) to pick one of:{list}")
 }

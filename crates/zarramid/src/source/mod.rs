@@ -18,6 +18,7 @@ use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 pub(crate) use arranged::{Arranged, as_plane, stored_order};
 pub(crate) use blank::Blank;
+pub(crate) use choice::Wanted;
 pub(crate) use contract::{broken, load, read_checked};
 pub use memory::InMemory;
 pub use open::open_source;
@@ -130,6 +131,10 @@ pub struct SourceInfo {
     pub(crate) is_blank: bool,
     /// Whether it is a stored label image that goes along with its image, and so fits it whatever its shape.
     pub(crate) is_carried: bool,
+    /// Whether such labels have coordinates that don't follow from their image's.
+    pub(crate) lies_apart: bool,
+    /// Axes of length 1 that its file has a scale for, though it lacks them.
+    pub(crate) dropped_axes: Vec<Axis>,
     /// Its further coordinate systems, and the axes for which they hold.
     pub(crate) systems: Option<Arc<(Systems, Vec<Axis>)>>,
 }
@@ -161,6 +166,8 @@ impl SourceInfo {
             notices: Vec::new(),
             is_blank: false,
             is_carried: false,
+            lies_apart: false,
+            dropped_axes: Vec::new(),
             systems: None,
         }
     }

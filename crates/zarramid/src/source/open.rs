@@ -2,17 +2,17 @@
 
 use std::{path::Path, sync::Arc};
 
-use super::choice::choose;
+use super::choice::{Summary, Wanted, choose};
 use super::file::InputFile;
 use super::npy::{self, Npy};
 use super::png::{self, Png};
 use super::tiff::{self, Tiff};
 use super::{Arranged, Source, ZarrSource, planes, vendor};
 use crate::commit::{is_committing, open_node};
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, Result};
 use crate::ngff::{Description, LABELS, StoredImage, TABLES, is_image, namespace, series_paths};
 use crate::store::{Kind, Location};
-use crate::zarr::{Node, StoredArray};
+use crate::zarr::{Node, StoredArray, unlisted};
 
 const READABLE: &str =
     "Give a TIFF, a PNG, a folder of those, a .npy file, a Zarr array or an OME-Zarr image";
@@ -22,8 +22,8 @@ const LOOKS: usize = 3;
 pub(crate) enum Found {
     Image(Box<StoredImage>),
     Array(Box<StoredArray>),
-    Tiff(Arc<dyn Source>),
-    Png(Arc<dyn Source>),
+    /// An image in other files than Zarr's, and what those are called.
+    Picture(Arc<dyn Source>, &'static str),
     Npy(Arc<dyn Source>),
 }
 
@@ -49,77 +49,87 @@ impl Found {
     /// Its pixels; an image's are level 0.
     pub fn into_source(self) -> Arc<dyn Source> {
         match self {
-            Self::Tiff(source) | Self::Png(source) | Self::Npy(source) => source,
+            Self::Picture(source, _) | Self::Npy(source) => source,
             Self::Array(array) => Arc::new(ZarrSource::bare(*array)),
             Self::Image(image) => Arc::new(ZarrSource::whole(&image)),
         }
     }
 }
 
-/// What is at `location`. A look that a commit cuts across, as when a mosaic grows, is taken again.
+/// What is at `location`.
 pub(crate) fn find(location: &Location, series: Option<usize>) -> Result<Found> {
+    Ok(find_among(std::slice::from_ref(location), series.into())?.remove(0))
+}
+
+/// The series that are `wanted` of what is at one path, or of what the pictures at several make up.
+pub(crate) fn find_among(paths: &[Location], wanted: Wanted) -> Result<Vec<Found>> {
+    let [location] = paths else { return planes::listed(paths, wanted) };
+    // A look that a commit cuts across, as when a mosaic grows, is taken again.
     for _ in 0..LOOKS {
         let before = Node::stamps(location)?;
-        let found = look(location, series);
+        let found = look(location, wanted);
         if Node::stamps(location)? == before && !(found.is_err() && is_committing(location)) {
             return found;
         }
     }
-    look(location, series)
+    look(location, wanted)
 }
 
-/// What is at one path, or what the pictures at several make up.
-pub(crate) fn find_among(paths: &[Location], series: Option<usize>) -> Result<Found> {
-    match paths {
-        [only] => find(only, series),
-        several => planes::listed(several, series),
-    }
-}
-
-fn look(location: &Location, series: Option<usize>) -> Result<Found> {
-    let found = match location.kind()? {
-        None => return planes::matching(location, series)?.ok_or_else(|| Error::absent(location)),
+fn look(location: &Location, wanted: Wanted) -> Result<Vec<Found>> {
+    let alone = |found| choose(location, wanted, vec![found], |_| Summary::default());
+    let unread = |problem: &str| Err(Error::format(location, problem));
+    match location.kind()? {
+        None => planes::matching(location, wanted)?.ok_or_else(|| Error::absent(location)),
         Some(Kind::File) if location.is_archived() => {
-            return Err(Error::format(location, "only Zarr is read within a zip file. Unzip it first"));
+            unread("only Zarr is read within a zip file. Unzip it first")
         }
-        Some(Kind::File) => in_file(location.path(), series)?,
+        Some(Kind::File) => all_in_file(location.path(), wanted),
         Some(Kind::Folder) => match open_node(location)? {
-            Some(node) if node.is_array => Found::Array(StoredArray::new(node)?.into()),
-            Some(node) if is_image(&node) => Found::Image(StoredImage::new(node)?.into()),
-            Some(group) => return in_group(&group, series),
+            Some(node) if node.is_array => alone(Found::Array(StoredArray::new(node)?.into())),
+            Some(node) if is_image(&node) => alone(Found::Image(StoredImage::new(node)?.into())),
+            Some(group) => in_group(&group, wanted),
             None if location.is_archived() => {
-                return Err(Error::format(
-                    location,
-                    "this is not a Zarr store in a zip file. Unzip it first",
-                ));
+                unread("this is not a Zarr store in a zip file. Unzip it first")
             }
-            None => {
-                let problem = format!("this folder is not a Zarr store, and has no pictures. {READABLE}");
-                return planes::in_folder(location, series)?.ok_or_else(|| Error::format(location, problem));
-            }
+            None => match (planes::in_folder(location, wanted)?, &*children(location)?) {
+                (Some(found), _) => Ok(found),
+                (None, []) => {
+                    unread(&format!("this folder is not a Zarr store, and has no pictures. {READABLE}"))
+                }
+                (None, stores) => unread(&format!(
+                    "this folder is not a Zarr store. Give one within it, such as {stores:?}; or if a write of \
+                     several series stopped here, run that again with --resume"
+                )),
+            },
         },
-    };
-    if let Some(series) = series.filter(|&series| series > 0 && !matches!(found, Found::Tiff(_))) {
-        refuse!("{location}: it holds one image, so it has no series {series}. Leave that option out");
     }
-    Ok(found)
+}
+
+/// The first few arrays and groups in a folder.
+fn children(folder: &Location) -> Result<Vec<String>> {
+    Ok(unlisted(folder, |_| false)?.into_iter().take(8).collect())
 }
 
 /// What a file holds. It is opened once.
 pub(crate) fn in_file(path: &Path, series: Option<usize>) -> Result<Found> {
+    Ok(all_in_file(path, series.into())?.remove(0))
+}
+
+pub(super) fn all_in_file(path: &Path, wanted: Wanted) -> Result<Vec<Found>> {
     let file = InputFile::open(path)?;
     let start = &mut [0; 8][..file.len.min(8) as usize];
     file.read_at(0, start)?;
+    let found = |all: Vec<Tiff>| all.into_iter().map(|tiff| Found::Picture(Arc::new(tiff), "TIFF")).collect();
+    let alone = |found| choose(path.display(), wanted, vec![found], |_| Summary::default());
     if tiff::has_signature(start) {
-        return Ok(Found::Tiff(Arc::new(Tiff::new(file, series)?)));
+        return Tiff::open(file, wanted).map(found);
     }
     if start == png::SIGNATURE {
-        return Ok(Found::Png(Arc::new(Png::new(file)?)));
+        return alone(Found::Picture(Arc::new(Png::new(file)?), "PNG"));
     }
     if start.trim_ascii_start().starts_with(b"<") || start.starts_with("\u{feff}<".as_bytes()) {
-        let tiff = Tiff::of_companion(path, series)?;
         let problem = format!("this XML is not OME's. {READABLE}");
-        return tiff.map(|tiff| Found::Tiff(Arc::new(tiff))).ok_or_else(|| Error::format(file, problem));
+        return Tiff::of_companion(path, wanted)?.map(found).ok_or_else(|| Error::format(file, problem));
     }
     if !start.starts_with(npy::SIGNATURE) {
         if let Some(refusal) = vendor::refusal(path, start).filter(|_| !start.is_empty()) {
@@ -131,11 +141,11 @@ pub(crate) fn in_file(path: &Path, series: Option<usize>) -> Result<Found> {
     let npy = Npy::new(file)?;
     let (rank, reversed) = (npy.info().shape.len(), npy.is_fortran);
     let origins = (0..rank).map(|axis| Some(if reversed { rank - 1 - axis } else { axis }));
-    Ok(Found::Npy(Arc::new(Arranged::new(npy, origins, Description::default()))))
+    alone(Found::Npy(Arc::new(Arranged::new(npy, origins, Description::default()))))
 }
 
-/// The image in a group of the bioformats2raw layout, whose images are `0`, `1` and so on.
-fn in_group(group: &Node, series: Option<usize>) -> Result<Found> {
+/// The images in a group of the bioformats2raw layout.
+fn in_group(group: &Node, wanted: Wanted) -> Result<Vec<Found>> {
     let (location, ome) = (&group.location, namespace(&group.attributes));
     if let Some(plate) = ome.get("plate") {
         let well = plate["wells"][0]["path"].as_str().unwrap_or("A/01");
@@ -145,12 +155,12 @@ fn in_group(group: &Node, series: Option<usize>) -> Result<Found> {
         return Err(Error::format(location, problem));
     }
     let Some(paths) = series_paths(group)? else {
-        let names = location.list()?;
-        let is_child = |name: &&String| matches!(Node::read(&location.join(name)), Ok(Some(_)));
-        let children: Vec<_> = names.iter().filter(is_child).take(8).collect();
-        let problem = format!(
-            "this Zarr group is not an image. Give the path of an image or array within it: {children:?}"
-        );
+        let problem = match &*children(location)? {
+            [] => "this Zarr group is empty. Check the path, and that all was copied".into(),
+            nodes => format!(
+                "this Zarr group is not an image. Give the path of an image or array within it: {nodes:?}"
+            ),
+        };
         return Err(Error::format(location, problem));
     };
     let image = |path: &String| {
@@ -164,5 +174,5 @@ fn in_group(group: &Node, series: Option<usize>) -> Result<Found> {
     };
     let summary =
         |path: &String| image(path).map(|found| found.into_source().info().into()).unwrap_or_default();
-    image(&choose(location, series, paths, summary)?)
+    choose(location, wanted, paths, summary)?.iter().map(image).collect()
 }

@@ -69,8 +69,8 @@ impl ZarrSource {
     }
 
     /// As a label image that goes along with its image.
-    pub fn carried(mut self) -> Self {
-        self.info.is_carried = true;
+    pub fn carried(mut self, lies_apart: bool) -> Self {
+        (self.info.is_carried, self.info.lies_apart) = (true, lies_apart);
         self
     }
 

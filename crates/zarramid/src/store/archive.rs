@@ -1,20 +1,22 @@
 //! A zip file as a folder that can only be read, as in `image.ozx/0/zarr.json`.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable, cursor::Cursor, local::Local, read_at};
+use super::{
+    Access, Kind, Locking, Readable, Stamp, Store, Writable, cursor::Cursor, is_left_by_desktop,
+    local::Local, read_at,
+};
 
 /// A compressed entry is held whole.
 const MAX_INFLATED_BYTES: u64 = 2 << 30;
-/// What macOS adds to the files that it zips.
-const RESOURCE_FORKS: &str = "__MACOSX/";
 
 /// Those that are in use, so that one path after another doesn't read the index again.
 static OPEN: Mutex<Vec<Weak<Archive>>> = Mutex::new(Vec::new());
@@ -30,7 +32,13 @@ struct Index {
     file: Arc<File>,
     /// The number of each entry that is a file.
     files: BTreeMap<String, usize>,
+    /// The one folder that has them all, with its `/`. Their names here are without it.
+    top: Option<String>,
+    inflated: Arc<LastInflated>,
 }
+
+/// The compressed entry that was read last, with its number. A shard is opened again for each slice.
+type LastInflated = Mutex<Option<(usize, Arc<[u8]>)>>;
 
 pub(super) fn has_extension(path: &Path) -> bool {
     path.extension().is_some_and(|own| ["ozx", "zip"].iter().any(|known| own.eq_ignore_ascii_case(known)))
@@ -57,7 +65,13 @@ impl Archive {
         let read = || Index::read(&self.path).map_err(|error| (error.kind(), error.to_string()));
         let index =
             self.index.get_or_init(read).as_ref().map_err(|(kind, text)| io::Error::new(*kind, &**text))?;
-        Ok(Some((index, Vec::from_iter(within.iter().map(|part| part.to_string_lossy())).join("/"))))
+        let mut parts = Vec::from_iter(within.iter().map(|part| part.to_string_lossy()));
+        // The path may also be given as unzipping would make it.
+        let is_top = |first: &str| index.top.as_ref().is_some_and(|top| top.strip_suffix('/') == Some(first));
+        if parts.first().is_some_and(|first| is_top(first) && !index.has(first)) {
+            parts.remove(0);
+        }
+        Ok(Some((index, parts.join("/"))))
     }
 }
 
@@ -76,7 +90,7 @@ impl Index {
             if !parts.clone().all(|part| matches!(part, Component::Normal(_))) {
                 return Err(invalid(format!("the entry {name:?} leads outside the zip file")));
             }
-            if !name.ends_with('/') && !name.starts_with(RESOURCE_FORKS) {
+            if !name.ends_with('/') && !name.split('/').any(is_left_by_desktop) {
                 files.insert(
                     Vec::from_iter(parts.map(|part| part.as_os_str().to_string_lossy())).join("/"),
                     number,
@@ -85,10 +99,15 @@ impl Index {
         }
         // Most tools zip a folder with its name.
         let top = files.keys().next().and_then(|first| Some(first[..=first.find('/')?].to_owned()));
-        if let Some(top) = top.filter(|top| files.keys().all(|name| name.starts_with(top))) {
+        let top = top.filter(|top| files.keys().all(|name| name.starts_with(top)));
+        if let Some(top) = &top {
             files = files.into_iter().map(|(name, number)| (name[top.len()..].into(), number)).collect();
         }
-        Ok(Self { zip, file, files })
+        Ok(Self { zip, file, files, top, inflated: Arc::default() })
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.files.contains_key(name) || self.children(name).next().is_some()
     }
 
     fn children(&self, folder: &str) -> impl Iterator<Item = &str> {
@@ -122,12 +141,14 @@ impl Index {
                 unsupported("is compressed and over 2 GiB")
             }
             CompressionMethod::DEFLATE => {
-                let mut bytes = Vec::new();
-                flate2::read::DeflateDecoder::new(entry)
-                    .take(len)
-                    .read_to_end(&mut bytes)
-                    .map_err(invalid)?;
-                check(&bytes, crc).map(|()| Box::new(bytes) as _)
+                let packed = Stored { file: self.file.clone(), start, len: entry.compressed_size(), crc };
+                Ok(Box::new(Deflated {
+                    packed,
+                    number,
+                    len,
+                    last: self.inflated.clone(),
+                    bytes: OnceCell::new(),
+                }))
             }
             _ => unsupported("is compressed, and not with Deflate"),
         }
@@ -161,13 +182,41 @@ impl Readable for Stored {
     }
 }
 
-impl Readable for Vec<u8> {
+/// It is inflated only when it is read, so that its length can be refused first.
+struct Deflated {
+    /// With the checksum of the inflated bytes.
+    packed: Stored,
+    number: usize,
+    len: u64,
+    last: Arc<LastInflated>,
+    bytes: OnceCell<Arc<[u8]>>,
+}
+
+impl Deflated {
+    fn inflate(&self) -> io::Result<Arc<[u8]>> {
+        if let Some((_, bytes)) = self.last.lock().as_ref().filter(|(number, _)| *number == self.number) {
+            return Ok(bytes.clone());
+        }
+        let (Stored { file, start, len, crc }, mut bytes) = (&self.packed, Vec::new());
+        let mut cursor = Cursor::new(file.clone());
+        cursor.seek(SeekFrom::Start(*start))?;
+        flate2::read::DeflateDecoder::new(cursor.take(*len))
+            .take(self.len)
+            .read_to_end(&mut bytes)
+            .map_err(invalid)?;
+        check(&bytes, *crc)?;
+        Ok(self.last.lock().insert((self.number, bytes.into())).1.clone())
+    }
+}
+
+impl Readable for Deflated {
     fn len(&self) -> u64 {
-        self.as_slice().len() as u64
+        self.len
     }
 
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
-        self.get(offset as usize..).unwrap_or_default().read_exact(bytes)
+        let all = self.bytes.get().cloned().map_or_else(|| self.inflate(), Ok)?;
+        self.bytes.get_or_init(|| all).get(offset as usize..).unwrap_or_default().read_exact(bytes)
     }
 }
 

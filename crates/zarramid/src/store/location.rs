@@ -227,7 +227,8 @@ impl From<Location> for OsString {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.path.display().fmt(f)
+        // A line break in a name would pass for the end of a message.
+        self.path.to_string_lossy().replace('\n', "\\n").fmt(f)
     }
 }
 

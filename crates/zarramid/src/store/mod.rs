@@ -25,6 +25,14 @@ pub(crate) enum Kind {
     Folder,
 }
 
+/// Whether a file manager made a file of this name, and nobody meant to.
+pub(crate) fn is_left_by_desktop(name: &str) -> bool {
+    name.starts_with("._")
+        || [".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"]
+            .iter()
+            .any(|it| name.eq_ignore_ascii_case(it))
+}
+
 /// What tells one state of a file from another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {

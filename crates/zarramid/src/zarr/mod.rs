@@ -18,7 +18,7 @@ pub(crate) use consolidated::refresh_consolidated;
 pub(crate) use copy::copy_tree;
 pub(crate) use json::{Attributes, parse_json, read_json, to_bytes};
 pub(crate) use layout::Layout;
-pub(crate) use node::{DOCUMENTS, Document, Group, Node, write_documents};
+pub(crate) use node::{DOCUMENTS, Document, Group, Node, unlisted, write_documents};
 pub(crate) use reader::ChunkReader;
 pub(crate) use shard::ShardIndex;
 pub(crate) use stored::{StoredArray, Unread};

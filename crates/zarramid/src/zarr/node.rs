@@ -18,6 +18,13 @@ pub(crate) fn write_documents(node: &Location, documents: &[Document], workspace
     documents.iter().try_for_each(|(name, document)| node.join(name).write(&to_bytes(document), workspace))
 }
 
+/// The arrays and groups in `folder` that are not listed.
+pub(crate) fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+    let mut names = folder.list()?;
+    names.retain(|name| !is_listed(name) && matches!(Node::read(&folder.join(name)), Ok(Some(_))));
+    Ok(names)
+}
+
 /// An array or group.
 #[derive(Clone)]
 pub(crate) struct Node {

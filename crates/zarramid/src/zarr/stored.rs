@@ -185,7 +185,14 @@ impl Metadata {
         codecs: impl IntoIterator<Item = &'a Value>,
         rank: usize,
     ) -> Result<Pipeline, Unread> {
-        Pipeline::parse(codecs, rank).map_err(|name| self.unsupported(format_args!("this {name:?} codec")))
+        Pipeline::parse(codecs, rank).map_err(|name| match name.as_str() {
+            "sharding_indexed" => {
+                self.unsupported("shards within shards, or other codecs around their shards,")
+            }
+            "blosc" => self.unsupported("blosc's snappy"),
+            "delta" => self.unsupported("the \"delta\" codec on floats, big-endian numbers or another type"),
+            _ => self.unsupported(format_args!("this {name:?} codec")),
+        })
     }
 
     fn fill(&self, dtype: DType) -> Result<Fill, Unread> {

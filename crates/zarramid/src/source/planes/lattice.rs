@@ -1,6 +1,7 @@
 //! Labelled files as a grid that has one file at each place.
 
-use super::{Key, Labelled, natural};
+use super::number::{Number, natural};
+use super::{Key, Labelled};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, Region, gcd};
 use crate::store::Location;
@@ -35,13 +36,12 @@ impl Lattice {
                     let before = example(&labels[before]).unwrap_or_default();
                     return Err(gap(origin, format!("with the number {missing}, after {before:?}")));
                 }
-                Numbering::Loose => notices.push(format!(
-                    "{origin}: the numbers {}, {}, ... {} in its files' names are not consecutive, and give only their order",
+                Numbering::Loose if labels.len() > 1 => notices.push(format!(
+                    "{origin}: the numbers from {} to {} in its files' names are not consecutive, and give only their order",
                     labels[0],
-                    labels[1],
                     labels[labels.len() - 1]
                 )),
-                Numbering::Whole => {}
+                Numbering::Whole | Numbering::Loose => {}
             }
             axes.push((keys[at], labels));
         }
@@ -89,14 +89,19 @@ enum Numbering {
     /// One after the other, or no numbers at all.
     Whole,
     /// After the label at this place, this number is missing.
-    Gap(usize, u64),
+    Gap(usize, i64),
     /// In larger steps, or like times or positions.
     Loose,
 }
 
 fn numbering(labels: &[String]) -> Numbering {
-    let Ok(numbers) = labels.iter().map(|label| label.parse()).collect::<Result<Vec<u64>, _>>() else {
+    let Some(numbers) = labels.iter().map(|label| Number::parse(label)).collect::<Option<Vec<_>>>() else {
         return Numbering::Whole;
+    };
+    let decimals = numbers.iter().map(Number::decimals).max().unwrap_or(0);
+    let Some(numbers) = numbers.iter().map(|number| number.scaled(decimals)).collect::<Option<Vec<_>>>()
+    else {
+        return Numbering::Loose;
     };
     let steps = Vec::from_iter(numbers.windows(2).map(|pair| pair[1].abs_diff(pair[0]) as usize));
     let step = steps.iter().fold(0, |step, &next| gcd(step, next));
@@ -104,8 +109,10 @@ fn numbering(labels: &[String]) -> Numbering {
     let is_count = step == 1 && steps.contains(&1)
         || 2 * steps.iter().filter(|&&own| own == step).count() >= steps.len();
     match steps.iter().position(|&own| own != step) {
-        Some(before) if is_count => Numbering::Gap(before, numbers[before].saturating_add(step as u64)),
-        None if step <= 1 => Numbering::Whole,
+        Some(before) if is_count && decimals == 0 => {
+            Numbering::Gap(before, numbers[before].saturating_add_unsigned(step as u64))
+        }
+        None if step <= 1 && decimals == 0 => Numbering::Whole,
         _ => Numbering::Loose,
     }
 }

@@ -5,18 +5,21 @@
 
 mod lattice;
 mod names;
+mod number;
 mod pattern;
 mod stack;
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::{BTreeMap, HashSet};
+use std::{path::PathBuf, sync::Arc};
 
-use super::choice::{Summary, choose};
-use super::{Found, in_file};
+use super::choice::{Summary, Wanted, choose};
+use super::open::{Found, all_in_file};
+use crate::commit::is_litter;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::AxisName;
 use crate::store::{Kind, Location};
 use lattice::Lattice;
-use names::natural;
+use number::natural;
 use stack::Stack;
 
 /// What a part of a file's name stands for.
@@ -36,7 +39,7 @@ struct Labelled {
 }
 
 /// The TIFFs of a folder, or else its PNGs; `None` if it has neither.
-pub(super) fn in_folder(folder: &Location, series: Option<usize>) -> Result<Option<Found>> {
+pub(super) fn in_folder(folder: &Location, wanted: Wanted) -> Result<Option<Vec<Found>>> {
     let names = folder.list()?;
     if names.iter().any(|name| name == "MeasurementData.mlf") {
         let problem = "this is a microscope's plate. Convert it with write_plate or `zarramid convert`";
@@ -47,18 +50,18 @@ pub(super) fn in_folder(folder: &Location, series: Option<usize>) -> Result<Opti
             name.rsplit_once('.')
                 .is_some_and(|(_, own)| extensions.iter().any(|it| own.eq_ignore_ascii_case(it)))
         };
-        let files = names.iter().filter(|name| !is_litter(name)).filter(fits).map(|name| folder.join(name));
+        let files = names.iter().filter(|name| !is_hidden(name)).filter(fits).map(|name| folder.join(name));
         Some(Vec::from_iter(files.filter(|file| !matches!(file.kind(), Ok(Some(Kind::Folder))))))
             .filter(|files| !files.is_empty())
     };
     with(&["tif", "tiff"])
         .or_else(|| with(&["png"]))
-        .map(|files| unlabelled(folder, files, series))
+        .map(|files| unlabelled(folder, files, wanted))
         .transpose()
 }
 
 /// The files that fit a glob or a pattern; `None` if `location` is neither.
-pub(super) fn matching(location: &Location, series: Option<usize>) -> Result<Option<Found>> {
+pub(super) fn matching(location: &Location, wanted: Wanted) -> Result<Option<Vec<Found>>> {
     let Some(labelled) = pattern::expand(location)? else { return Ok(None) };
     if labelled.files.is_empty() {
         return Err(Error::new(
@@ -69,64 +72,67 @@ pub(super) fn matching(location: &Location, series: Option<usize>) -> Result<Opt
     }
     let files = Vec::from_iter(labelled.files.iter().map(|(file, _)| file.clone()));
     match labelled.keys.is_empty() {
-        true => unlabelled(location, files, series).map(Some),
+        true => unlabelled(location, files, wanted).map(Some),
         false => {
-            as_one_file(&files, series)?.map_or_else(|| stacked(location, labelled, series), Ok).map(Some)
+            as_one_file(&files, wanted)?.map_or_else(|| stacked(location, labelled, wanted), Ok).map(Some)
         }
     }
 }
 
 /// Files that were named one by one, as a shell does for a glob.
-pub(super) fn listed(files: &[Location], series: Option<usize>) -> Result<Found> {
+pub(super) fn listed(paths: &[Location], wanted: Wanted) -> Result<Vec<Found>> {
+    let files = Vec::from_iter(paths.iter().filter(|file| !is_litter(&file.name())).cloned());
     let Some(folder) = files.first().and_then(Location::parent) else {
         refuse!("there is no source. Give a path")
     };
-    unlabelled(&folder, files.iter().filter(|file| !is_litter(&file.name())).cloned().collect(), series)
+    if let Some(other) = files.iter().find(|file| matches!(file.kind(), Ok(Some(Kind::Folder)))) {
+        refuse!(
+            "{other}: it is a folder, and of several sources each must be a picture. Give one source and one destination"
+        );
+    }
+    unlabelled(&folder, files, wanted)
 }
 
-/// What file managers leave in folders, such as `.DS_Store` and `._a.tif`.
-fn is_litter(name: &str) -> bool {
-    name.starts_with('.')
-        || ["Thumbs.db", "desktop.ini", "__MACOSX"].iter().any(|it| name.eq_ignore_ascii_case(it))
+/// What a folder or a glob doesn't take in.
+fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') || is_litter(name)
 }
 
-fn unlabelled(origin: &Location, mut files: Vec<Location>, series: Option<usize>) -> Result<Found> {
+fn unlabelled(origin: &Location, mut files: Vec<Location>, wanted: Wanted) -> Result<Vec<Found>> {
     files.sort_by_cached_key(|file| natural(&file.to_string()));
-    match as_one_file(&files, series)? {
+    match as_one_file(&files, wanted)? {
         Some(found) => Ok(found),
-        None => stacked(origin, names::label(origin, files)?, series),
+        None => stacked(origin, names::label(origin, &files)?, wanted),
     }
 }
 
 /// What the first file holds, if it is alone or its own metadata takes in all the others.
-fn as_one_file(files: &[Location], series: Option<usize>) -> Result<Option<Found>> {
-    let Some(first) = files.first().map(Location::path) else { refuse!("there is no source. Give a path") };
-    let mut others = HashSet::<_>::from_iter(files[1..].iter().map(|file| file.path().to_owned()));
-    let count = match in_file(first, None) {
-        Ok(_) => 1,
-        Err(error) => error.several().ok_or(error)?,
-    };
-    for number in 0..count {
-        if !others.is_empty() {
-            let source = in_file(first, (count > 1).then_some(number))?.into_source();
-            source.info().files.iter().for_each(|file| _ = others.remove(file));
-        }
-    }
-    others.is_empty().then(|| super::find(&files[0], series)).transpose()
+fn as_one_file(files: &[Location], wanted: Wanted) -> Result<Option<Vec<Found>>> {
+    let first = files[0].path();
+    let sources = Vec::from_iter(all_in_file(first, Wanted::All)?.into_iter().map(Found::into_source));
+    let taken =
+        HashSet::<_>::from_iter(sources.iter().flat_map(|source| &source.info().files).map(PathBuf::as_path));
+    let is_all = files[1..].iter().all(|file| file.path() != first && taken.contains(file.path()));
+    is_all.then(|| all_in_file(first, wanted)).transpose()
 }
 
-fn stacked(origin: &Location, mut labelled: Labelled, series: Option<usize>) -> Result<Found> {
-    let mut names = vec![None];
-    let at = labelled.keys.iter().position(|&key| key == Key::Series);
-    if let Some(at) = at {
-        names = labelled.files.iter().map(|(_, labels)| Some(labels[at].clone())).collect();
-        names.sort_by_cached_key(|name| name.as_deref().map(natural));
-        names.dedup();
+fn stacked(
+    origin: &Location,
+    Labelled { mut keys, files, notices }: Labelled,
+    wanted: Wanted,
+) -> Result<Vec<Found>> {
+    let (at, mut by_series) =
+        (keys.iter().position(|&key| key == Key::Series), BTreeMap::<_, (_, Vec<_>)>::new());
+    keys.retain(|&key| key != Key::Series);
+    for (file, mut labels) in files {
+        let name = at.map(|at| labels.remove(at));
+        by_series.entry(name.as_deref().map(natural)).or_insert((name, Vec::new())).1.push((file, labels));
     }
-    let name = choose(origin, series, names, |name| Summary { name: name.clone(), ..Summary::default() })?;
-    if let Some(at) = at {
-        labelled.keys.remove(at);
-        labelled.files.retain_mut(|(_, labels)| Some(labels.remove(at)) == name);
-    }
-    Ok(Found::Tiff(Arc::new(Stack::new(origin, Lattice::of(origin, labelled)?, name, series.unwrap_or(0))?)))
+    let summary = |(name, _): &(Option<String>, _)| Summary { name: name.clone(), ..Summary::default() };
+    let chosen = choose(origin, wanted, by_series.into_values().collect(), summary)?;
+    let stack = |((name, files), number)| {
+        let lattice = Lattice::of(origin, Labelled { keys: keys.clone(), files, notices: notices.clone() })?;
+        Ok(Found::Picture(Arc::new(Stack::new(origin, lattice, name, number)?), "stack of files"))
+    };
+    chosen.into_iter().zip(wanted.first()..).map(stack).collect()
 }

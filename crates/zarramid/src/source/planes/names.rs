@@ -1,122 +1,114 @@
 //! What the names of files say of their order, when there is no pattern to tell.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
-use super::{Key, Labelled};
+use super::number::{Number, split};
+use super::{Key, Labelled, pattern};
 use crate::error::{Result, refuse};
 use crate::ngff::AxisName;
 use crate::store::Location;
 
-/// The texts of a name, with one number between each two.
-fn split(name: &str) -> (Vec<&str>, Vec<&str>) {
-    let (mut texts, mut numbers, mut rest) = (Vec::new(), Vec::new(), name);
-    while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
-        let end = rest[start..].find(|c: char| !c.is_ascii_digit()).map_or(rest.len(), |len| start + len);
-        texts.push(&rest[..start]);
-        numbers.push(&rest[start..end]);
-        rest = &rest[end..];
-    }
-    texts.push(rest);
-    (texts, numbers)
-}
+/// Schemes whose numbers don't explain themselves: Micro-Manager 1.4, Opera and Operetta, and MetaMorph.
+const KNOWN: [&str; 5] = [
+    "img_{t:09d}_{c}_{z:03d}.tif",
+    "{s}p{z}-ch{c}sk{t}fk1fl1.tif",
+    "*_w{c}_s{s}_t{t}.tif",
+    "*_w{c}_s{s}.tif",
+    "*_w{c}_t{t}.tif",
+];
+const LEGEND: &str =
+    "{t}, {c} or {z} for what tells the planes apart, {s} for positions, and * for whatever else differs";
 
-/// What sorts `z2` before `z10`. It is equal for `z2` and `Z02`.
-pub(super) fn natural(name: &str) -> Vec<(String, usize, String)> {
-    let (texts, numbers) = split(name);
-    let numbers = numbers
-        .into_iter()
-        .map(|number| format!("0{}", number.trim_start_matches('0')))
-        .chain([String::new()]);
-    texts.into_iter().zip(numbers).map(|(text, number)| (text.to_lowercase(), number.len(), number)).collect()
-}
-
-/// What a number stands for, going by the word before it.
-fn key_after(text: &str) -> Option<Key> {
+/// What a number stands for, going by the word before it. Some words count only if it is one of `several`.
+fn key_after(text: &str, several: bool) -> Option<Key> {
     let word = text.trim_end_matches(['_', '-', ' ', '=']).rsplit(|c: char| !c.is_alphabetic()).next()?;
     Some(match word.to_lowercase().as_str() {
-        "t" | "tp" | "time" | "timepoint" | "frame" => Key::Axis(AxisName::T),
-        "c" | "ch" | "channel" | "w" => Key::Axis(AxisName::C),
+        "t" | "tp" | "tl" | "tm" | "time" | "timepoint" | "frame" => Key::Axis(AxisName::T),
+        "c" | "ch" | "chn" | "channel" | "w" => Key::Axis(AxisName::C),
         "z" | "slice" | "plane" | "zstep" => Key::Axis(AxisName::Z),
-        "pos" | "position" | "series" => Key::Series,
+        "pos" | "position" | "series" | "stage" | "xy" | "tile" | "angle" => Key::Series,
+        "stack" | "cycle" if several => Key::Axis(AxisName::T),
+        "s" | "m" | "fld" | "field" if several => Key::Series,
         _ => return None,
     })
 }
 
-/// Labels `files`, which are in natural order, by the numbers in which their names differ.
-pub(super) fn label(origin: &Location, files: Vec<Location>) -> Result<Labelled> {
+/// Labels `files`, which are in natural order, by what differs in their names.
+pub(super) fn label(origin: &Location, files: &[Location]) -> Result<Labelled> {
+    let notice = |pattern: &str| {
+        format!("{origin}: its files are read as {pattern:?}. If that is wrong, give a pattern")
+    };
+    let (mut labelled, pattern) = by_numbers(origin, files).or_else(|refusal| {
+        let is_one_folder = files.iter().all(|file| file.path().parent() == files[0].path().parent());
+        let known = |&pattern: &&str| Some((pattern::label_all(pattern, files)?, pattern.into()));
+        KNOWN.iter().filter(|_| is_one_folder).find_map(known).ok_or(refusal)
+    })?;
+    if labelled.keys.iter().any(|key| ![Key::Unnamed, Key::Axis(AxisName::Z)].contains(key)) {
+        labelled.notices.push(notice(&pattern));
+    }
+    Ok(labelled)
+}
+
+/// The same if they differ only in numbers, or in all else; and the pattern that this comes to.
+fn by_numbers(origin: &Location, files: &[Location]) -> Result<(Labelled, String)> {
     let top =
         files[0].path().ancestors().skip(1).find(|top| files.iter().all(|file| file.path().starts_with(top)));
     let within = |file: &Location| {
-        file.path().iter().skip(top.map_or(0, |top| top.iter().count())).collect::<std::path::PathBuf>()
+        PathBuf::from_iter(file.path().iter().skip(top.map_or(0, |top| top.iter().count())))
     };
     let stems = Vec::from_iter(
         files.iter().map(|file| within(file).with_extension("").to_string_lossy().into_owned()),
     );
     let (texts, numbers): (Vec<_>, Vec<_>) = stems.iter().map(|stem| split(stem)).unzip();
+    let labelled = |keys, labels: &dyn Fn(usize) -> Vec<String>| {
+        let files = files.iter().enumerate().map(|(at, file)| (file.clone(), labels(at))).collect();
+        Labelled { keys, files, notices: Vec::new() }
+    };
     let mut schemes = HashMap::new();
     for (number, texts) in texts.iter().enumerate() {
-        schemes.entry(texts.join("#").to_lowercase()).or_insert(number);
+        schemes.entry(Vec::from_iter(texts.iter().map(|text| text.to_lowercase()))).or_insert(number);
     }
     if schemes.len() == files.len() {
-        let files = files.into_iter().enumerate().map(|(at, file)| (file, vec![at.to_string()])).collect();
-        return Ok(Labelled { keys: vec![Key::Unnamed], files, notices: Vec::new() });
+        return Ok((labelled(vec![Key::Unnamed], &|at| vec![at.to_string()]), String::new()));
     }
     if let Some(other) = schemes.into_values().filter(|&other| other > 0).min() {
         refuse!(
-            "{origin}: its files are named in several ways, such as {:?} and {:?}. Give a glob for one kind, or a \
-             pattern such as img_{{c}}_z{{z}}.tif",
+            "{origin}: its files are named in several ways, such as {:?} and {:?}. Give a glob for one kind, or \
+             such a name as a pattern, with {LEGEND}",
             within(&files[0]),
             within(&files[other])
         );
     }
 
-    let count = |field: usize| {
-        HashSet::<_>::from_iter(numbers.iter().map(|all| all[field].trim_start_matches('0'))).len()
+    let count = |fields: &[usize]| {
+        let value = |all: &Vec<&str>| Vec::from_iter(fields.iter().map(|&field| Number::parse(all[field])));
+        HashSet::<_>::from_iter(numbers.iter().map(value)).len()
     };
-    let mut fields = Vec::from_iter((0..numbers[0].len()).filter(|&field| count(field) > 1));
-    // An index and a time stamp say the same.
-    if let Some(&first) = fields.first().filter(|&&first| count(first) == files.len()) {
-        let is_named = |&field: &usize| count(field) == files.len() && key_after(texts[0][field]).is_some();
-        fields = vec![fields.iter().copied().find(is_named).unwrap_or(first)];
+    let varying = Vec::from_iter((0..numbers[0].len()).filter(|&field| count(&[field]) > 1));
+    let guess = |field: usize| key_after(texts[0][field], varying.len() > 1);
+    let key = |field: usize| {
+        guess(field).filter(|&own| varying.iter().filter(|&&other| guess(other) == Some(own)).count() == 1)
+    };
+    let mut fields = Vec::from_iter(varying.iter().copied().filter(|&field| key(field).is_some()));
+    // A running index or a time stamp adds nothing to numbers that have names, nor to another of its kind.
+    if fields.is_empty() {
+        fields.extend(varying.first());
     }
-    let keys = Vec::from_iter(fields.iter().map(|&field| key_after(texts[0][field]).unwrap_or(Key::Unnamed)));
-    let spelled = |(field, text): (usize, &&str)| match fields
-        .iter()
-        .position(|&own| own == field)
-        .map(|at| keys[at])
-    {
-        Some(Key::Axis(name)) => format!("{text}{{{name}}}"),
-        Some(Key::Series) => format!("{text}{{s}}"),
-        Some(Key::Unnamed) => format!("{text}{{?}}"),
+    let is_clear = varying.len() <= 1 || count(&fields) == files.len();
+    let spelled = |(field, text): (usize, &&str)| match varying.contains(&field).then(|| key(field)) {
+        Some(Some(Key::Axis(name))) => format!("{text}{{{name}}}"),
+        Some(Some(_)) => format!("{text}{{s}}"),
+        Some(None) => format!("{text}{}", if is_clear { "*" } else { "{?}" }),
         None => format!("{text}{}", numbers[0].get(field).unwrap_or(&"")),
     };
     let extension = files[0].path().extension().unwrap_or_default().to_string_lossy();
     let pattern = format!("{}.{extension}", String::from_iter(texts[0].iter().enumerate().map(spelled)));
-    let is_unclear = |at: usize| keys[at] == Key::Unnamed || keys[..at].contains(&keys[at]);
-    if keys.len() > 1 && (0..keys.len()).any(is_unclear) {
+    if !is_clear {
         refuse!(
-            "{origin}: the names of its files differ in {} numbers, as in {pattern:?}. Give that pattern, with \
-             one of {{t}}, {{c}}, {{z}} and {{s}} (series) for each",
-            keys.len()
+            "{origin}: the numbers in its files' names are unclear. Give a pattern like {pattern:?}, with {LEGEND}"
         );
     }
-    let mut notices = Vec::new();
-    if keys.iter().any(|key| ![Key::Unnamed, Key::Axis(AxisName::Z)].contains(key)) {
-        notices
-            .push(format!("{origin}: its files are read as {pattern:?}. If that is wrong, give a pattern"));
-    }
-    let labels = numbers.iter().map(|all| fields.iter().map(|&field| all[field].into()).collect());
-    Ok(Labelled { keys, files: files.into_iter().zip(labels).collect(), notices })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn numbers_sort_by_their_value() {
-        let names = ["a", "a0", "a2", "A3.1", "a3.02", "a10", "a99999999999999999999999", "b"];
-        assert!(names.map(natural).is_sorted_by(|a, b| a < b));
-        assert_eq!(natural("z2"), natural("Z002"));
-    }
+    let keys = fields.iter().map(|&field| key(field).unwrap_or(Key::Unnamed)).collect();
+    Ok((labelled(keys, &|at| fields.iter().map(|&field| numbers[at][field].into()).collect()), pattern))
 }

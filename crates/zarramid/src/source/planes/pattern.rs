@@ -2,7 +2,7 @@
 
 use regex_lite::{Regex, escape};
 
-use super::{Key, Labelled, is_litter};
+use super::{Key, Labelled, is_hidden, natural};
 use crate::error::{Error, Result, refuse};
 use crate::ngff::AxisName;
 use crate::store::{Kind, Location};
@@ -23,7 +23,7 @@ pub(super) fn expand(location: &Location) -> Result<Option<Labelled>> {
         let wanted = if depth + 1 == parts.len() { Kind::File } else { Kind::Folder };
         let mut next = Vec::new();
         for (folder, labels) in &found {
-            for name in folder.list()?.iter().filter(|name| !is_litter(name)) {
+            for name in folder.list()?.iter().filter(|name| !is_hidden(name)) {
                 let Some(labels) = labels_in(name, &regex, &own, labels.clone()) else { continue };
                 // A link that leads nowhere stays in, so that opening it names it.
                 if folder.join(name).kind()?.unwrap_or(Kind::File) == wanted {
@@ -41,7 +41,7 @@ fn labels_in(name: &str, regex: &Regex, keys: &[usize], mut labels: Vec<String>)
     for (&key, label) in keys.iter().zip(regex.captures(name)?.iter().skip(1).flatten()) {
         match labels.get(key) {
             None => labels.push(label.as_str().into()),
-            Some(earlier) if earlier.trim_start_matches('0') == label.as_str().trim_start_matches('0') => {}
+            Some(earlier) if natural(earlier) == natural(label.as_str()) => {}
             Some(_) => return None,
         }
     }
@@ -67,10 +67,11 @@ fn compile(part: &str, keys: &mut Vec<Key>) -> Result<(Regex, Vec<usize>)> {
                 rest = after;
             }
             ('{', Some((inner, after)), _) => {
-                let (key, group) = placeholder(inner)?;
+                let (key, group) =
+                    placeholder(inner, !expression.ends_with(['?', ')', '.']), after.starts_with('{'))?;
                 own.push(keys.iter().position(|&known| known == key).unwrap_or(keys.len()));
                 keys.extend((!keys.contains(&key)).then_some(key));
-                expression += group;
+                expression += &group;
                 rest = after;
             }
             _ => expression += &escape(first.encode_utf8(&mut [0; 4])),
@@ -81,14 +82,38 @@ fn compile(part: &str, keys: &mut Vec<Key>) -> Result<(Regex, Vec<usize>)> {
 }
 
 /// What is between braces, as in `z` or `z:03d`: its key, and the group that takes its label.
-fn placeholder(inner: &str) -> Result<(Key, &'static str)> {
-    Ok(match inner.split(':').next().unwrap_or(inner) {
-        "t" | "T" => (Key::Axis(AxisName::T), r"(\d+)"),
-        "z" | "Z" => (Key::Axis(AxisName::Z), r"(\d+)"),
-        "c" | "C" => (Key::Axis(AxisName::C), r"(\d+|.+?)"),
-        "s" | "S" => (Key::Series, r"(\d+|.+?)"),
+///
+/// A number may have a sign if it comes after plain text. Right before another placeholder it needs a width.
+fn placeholder(inner: &str, follows_text: bool, is_followed: bool) -> Result<(Key, String)> {
+    let (name, format) = inner.split_once(':').unwrap_or((inner, ""));
+    let (key, may_be_word) = match name {
+        "t" | "T" => (Key::Axis(AxisName::T), false),
+        "z" | "Z" => (Key::Axis(AxisName::Z), false),
+        "c" | "C" => (Key::Axis(AxisName::C), true),
+        "s" | "S" => (Key::Series, true),
         _ => refuse!(
             "it does not exist, and {{{inner}}} is no placeholder. Use {{t}}, {{c}}, {{z}}, or {{s}} for series"
         ),
-    })
+    };
+    let digits = format.strip_suffix('d').unwrap_or(format);
+    let group = match digits.parse::<u8>() {
+        Ok(width) => format!(r"(\d{{{width}{}}})", if is_followed { "" } else { "," }),
+        Err(_) if !digits.is_empty() => {
+            refuse!("{{{inner}}} has a format that is not known. Give a width, as in {{{name}:03d}}")
+        }
+        Err(_) if may_be_word && format.is_empty() => r"(\d+|.+?)".into(),
+        Err(_) if is_followed => {
+            refuse!("nothing tells where {{{inner}}} ends. Give it a width, as in {{{name}:03d}}")
+        }
+        Err(_) => format!(r"({}\d+(?:\.\d+)?)", if follows_text { "-?" } else { "" }),
+    };
+    Ok((key, group))
+}
+
+/// The labels that a `pattern` for one name gives to `files`, if all fit it.
+pub(super) fn label_all(pattern: &str, files: &[Location]) -> Option<Labelled> {
+    let mut keys = Vec::new();
+    let (regex, own) = compile(pattern, &mut keys).ok()?;
+    let labelled = |file: &Location| Some((file.clone(), labels_in(&file.name(), &regex, &own, Vec::new())?));
+    Some(Labelled { keys, files: files.iter().map(labelled).collect::<Option<_>>()?, notices: Vec::new() })
 }

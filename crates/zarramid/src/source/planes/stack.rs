@@ -2,19 +2,26 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::{Key, Lattice};
 use crate::error::{Error, Result, refuse};
 use crate::grid::{Dims, Region, lcm};
 use crate::ngff::{Axis, AxisName, Channel, Description};
 use crate::pixel::DType;
-use crate::source::{Found, Reader, Receiver, Source, SourceInfo, in_file};
+use crate::source::open::all_in_file;
+use crate::source::{Reader, Receiver, Source, SourceInfo, Wanted};
 use crate::store::Location;
+
+const KEPT_OPEN: usize = 8;
 
 pub(super) struct Stack {
     /// The grid of files. Its axes come first, and a file's own follow.
     grid: Region,
     files: Vec<Location>,
     info: SourceInfo,
+    /// By their numbers, the latest first.
+    recent: Mutex<Vec<(usize, Arc<dyn Source>)>>,
 }
 
 impl Stack {
@@ -64,13 +71,15 @@ impl Stack {
             notices,
             ..SourceInfo::new(origin.to_string(), &[&grid.shape[..], &model.shape].concat(), model.dtype)
         };
-        Ok(Self { grid, files, info })
+        Ok(Self { grid, files, info, recent: Mutex::default() })
     }
 }
 
 /// The axes for `keys` and then those of a file like `model`, and whether any is a guess.
 fn name_axes(origin: &Location, keys: &[Key], model: &SourceInfo) -> Result<(Vec<Axis>, bool)> {
-    let named = |key: &Key| if let Key::Axis(name) = key { Some(Axis::from(*name)) } else { None };
+    let scaled =
+        |name| model.dropped_axes.iter().find(|axis| axis.name == name).cloned().unwrap_or(Axis::from(name));
+    let named = |key: &Key| if let Key::Axis(name) = key { Some(scaled(*name)) } else { None };
     let known = |axis: &Axis| (!model.axes_are_guessed || axis.name != AxisName::Z).then(|| axis.clone());
     let mut axes = Vec::from_iter(keys.iter().map(named).chain(model.description.axes.iter().map(known)));
     let (is_guess, mut taken) =
@@ -79,7 +88,7 @@ fn name_axes(origin: &Location, keys: &[Key], model: &SourceInfo) -> Result<(Vec
     for axis in axes.iter_mut().rev().filter(|axis| axis.is_none()) {
         let free = [AxisName::Z, AxisName::T, AxisName::C].into_iter().find(|name| !taken.contains(name));
         taken.push(free.unwrap_or(AxisName::Z));
-        *axis = free.map(Axis::from);
+        *axis = free.map(scaled);
     }
     if model.description.axes.is_empty() || (1..taken.len()).any(|at| taken[..at].contains(&taken[at])) {
         refuse!(
@@ -92,10 +101,12 @@ fn name_axes(origin: &Location, keys: &[Key], model: &SourceInfo) -> Result<(Vec
 }
 
 fn member(file: &Location) -> Result<Arc<dyn Source>> {
-    let problem = match in_file(file.path(), None).map(Found::into_source) {
-        Ok(source) if source.info().files.len() > 1 => "it belongs to a set of files, and others here don't",
-        Err(error) if error.several().is_some() => "it holds several series, so it is no part of a stack",
-        other => return other,
+    let mut all = all_in_file(file.path(), Wanted::All)?;
+    let source = all.swap_remove(0).into_source();
+    let problem = match (all.len(), source.info().files.len()) {
+        (0, 1) => return Ok(source),
+        (0, _) => "it belongs to a set of files, and others here don't",
+        _ => "it holds several series, so it is no part of a stack",
     };
     Err(Error::format(file, format_args!("{problem}. Convert it on its own")))
 }
@@ -120,28 +131,30 @@ impl Source for Stack {
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {
-        Box::new(StackReader { stack: self, current: None })
+        Box::new(self)
     }
 }
 
-struct StackReader<'a> {
-    stack: &'a Stack,
-    /// The file that was read last, with its number.
-    current: Option<(usize, Arc<dyn Source>)>,
+impl Stack {
+    /// The file with this number. The last few stay open, since opening one walks all its pages.
+    fn opened(&self, number: usize) -> Result<Arc<dyn Source>> {
+        if let Some((_, source)) = self.recent.lock().iter().find(|(held, _)| *held == number) {
+            return Ok(source.clone());
+        }
+        let source = open(&self.files[number], &self.info.shape[self.grid.shape.len()..], self.info.dtype)?;
+        let mut recent = self.recent.lock();
+        recent.truncate(KEPT_OPEN - 1);
+        recent.insert(0, (number, source.clone()));
+        Ok(source)
+    }
 }
 
-impl Reader for StackReader<'_> {
+impl Reader for &Stack {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        let Stack { grid, files, info } = self.stack;
-        let leading = grid.shape.len();
+        let leading = self.grid.shape.len();
         let part = Region::from_iter(region.ranges().skip(leading));
         for index in Region::from_iter(region.ranges().take(leading)).indices() {
-            let number = grid.position(&index);
-            let source = match self.current.take().filter(|(held, _)| *held == number) {
-                Some((_, source)) => source,
-                None => open(&files[number], &info.shape[leading..], info.dtype)?,
-            };
-            self.current.insert((number, source)).1.reader().read(&part, &mut |piece, pixels| {
+            self.opened(self.grid.position(&index))?.reader().read(&part, &mut |piece, pixels| {
                 let pixels = (0..leading).fold(pixels.clone(), |pixels, _| pixels.with_axis(0));
                 receive(&piece.in_plane(&index), &pixels)
             })?;

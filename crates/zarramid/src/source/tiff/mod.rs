@@ -18,7 +18,9 @@ mod structure;
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::choice::Wanted;
 use super::file::{EFFICIENT_RUN_BYTES, InputFile};
 use super::{Reader, Source, SourceInfo};
 use crate::error::Result;
@@ -26,14 +28,14 @@ use crate::grid::volume;
 use arrangement::Arrangement;
 use page_reader::{OpenPage, PageReader};
 use reader::TiffReader;
-use series::Planes;
+use series::{Planes, Series};
 pub(crate) use structure::has_signature;
 use structure::{Layout, Page, TiffFile};
 
 /// One image of a TIFF file, or of a set of files that belong together.
 pub(crate) struct Tiff {
     info: SourceInfo,
-    file: TiffFile,
+    file: Arc<TiffFile>,
     /// The set's other files, which readers open as they need them.
     members: Vec<PathBuf>,
     arrangement: Arrangement,
@@ -43,22 +45,31 @@ pub(crate) struct Tiff {
 }
 
 impl Tiff {
-    /// Opens the image with this number, or the file's only image.
-    pub(super) fn new(input: InputFile, number: Option<usize>) -> Result<Self> {
-        Self::described(TiffFile::new(input)?, None, number)
+    /// Opens the images that are `wanted`.
+    pub(super) fn open(input: InputFile, wanted: Wanted) -> Result<Vec<Self>> {
+        Self::described(TiffFile::new(input)?, None, wanted)
     }
 
     /// The same for the files that OME-XML lists; `None` if `path` holds something else.
-    pub(super) fn of_companion(path: &Path, number: Option<usize>) -> Result<Option<Self>> {
+    pub(super) fn of_companion(path: &Path, wanted: Wanted) -> Result<Option<Vec<Self>>> {
         let Some((first, text)) = dialect::companion(path)? else { return Ok(None) };
-        let mut tiff = Self::described(first, Some(text), number)?;
-        tiff.info.origin = path.display().to_string();
-        tiff.info.files.push(path.into());
-        Ok(Some(tiff))
+        let mut all = Self::described(first, Some(text), wanted)?;
+        for tiff in &mut all {
+            tiff.info.origin = path.display().to_string();
+            tiff.info.files.push(path.into());
+        }
+        Ok(Some(all))
     }
 
-    fn described(file: TiffFile, description: Option<String>, number: Option<usize>) -> Result<Self> {
-        let series = dialect::select(&file, &Page::scan(&file)?, description, number)?;
+    fn described(file: TiffFile, description: Option<String>, wanted: Wanted) -> Result<Vec<Self>> {
+        let (all, file) = (dialect::select(&file, &Page::scan(&file)?, description, wanted)?, Arc::new(file));
+        all.into_iter()
+            .zip(wanted.first()..)
+            .map(|(series, number)| Self::new(file.clone(), series, number))
+            .collect()
+    }
+
+    fn new(file: Arc<TiffFile>, series: Series, number: usize) -> Result<Self> {
         let OpenPage { layout, .. } = match series.model_file {
             0 => OpenPage::new(&file, series.model.directory)?,
             number => OpenPage::new(&TiffFile::open(&series.members[number - 1])?, series.model.directory)?,
@@ -69,7 +80,8 @@ impl Tiff {
         }
         let info = SourceInfo {
             files: [file.path.clone()].into_iter().chain(series.members.iter().cloned()).collect(),
-            series: number.unwrap_or(0),
+            series: number,
+            dropped_axes: series.dropped_axes,
             block: block(&series.arrangement, &layout),
             efficient_read: efficient_read(&series.arrangement, &layout),
             reader_memory: PageReader::memory(&layout),

@@ -30,7 +30,7 @@ impl<'a> TiffReader<'a> {
             return hand_on_zeros(layout.dtype, region, receive);
         };
         let file = match location.file {
-            0 => file,
+            0 => &**file,
             number => cached(&mut self.member, number, || TiffFile::open(&members[number - 1]))?,
         };
         match location.place {

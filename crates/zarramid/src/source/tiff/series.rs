@@ -65,6 +65,8 @@ pub(super) struct Series {
     /// The other files that hold planes.
     pub members: Vec<PathBuf>,
     pub description: Description,
+    /// Those of length 1 that have a scale.
+    pub dropped_axes: Vec<Axis>,
     pub axes_are_guessed: bool,
     pub notices: Vec<String>,
 }
@@ -97,6 +99,7 @@ impl Series {
                 axes: axes.into_iter().map(Axis::from).collect(),
                 ..Description::default()
             },
+            dropped_axes: Vec::new(),
             axes_are_guessed: false,
             notices: Vec::new(),
         };
@@ -110,10 +113,13 @@ impl Series {
         self.description.axes.iter_mut().find(|axis| axis.name == name)
     }
 
-    /// Sets an axis's pixel size, if the image has the axis. Writers use 0 for "unknown".
+    /// Sets an axis's pixel size. Writers use 0 for "unknown".
     pub fn set_scale(&mut self, name: AxisName, scale: f64, unit: &str) {
-        if let Some(axis) = self.axis(name).filter(|_| scale.is_normal()) {
-            (axis.scale, axis.unit) = (scale.abs(), units::normalized(unit));
+        let (scale, unit) = (scale.abs(), units::normalized(unit));
+        match self.axis(name) {
+            _ if !scale.is_normal() => {}
+            Some(axis) => (axis.scale, axis.unit) = (scale, unit),
+            None => self.dropped_axes.push(Axis { scale, unit, ..name.into() }),
         }
     }
 

@@ -104,7 +104,7 @@ fn build(pages: &[Draft]) -> Vec<u8> {
 fn open_in(folder: &TempDir, bytes: &[u8], series: Option<usize>) -> Result<Tiff> {
     let path = folder.path().join("a.tif");
     fs::write(&path, bytes).unwrap();
-    Tiff::new(InputFile::open(&path)?, series)
+    Tiff::open(InputFile::open(&path)?, series.into()).map(|mut all| all.remove(0))
 }
 
 fn open(pages: &[Draft]) -> Result<Tiff> {
@@ -203,12 +203,20 @@ fn an_imagej_stack_may_have_one_directory() {
 #[test]
 fn metadata_that_contradicts_the_pages_is_dropped_with_a_notice() {
     let deep = format!("<OME>{}", "<a>".repeat(100_000));
-    let too_many = ome(r#"SizeC="3" SizeZ="1""#, "<TiffData/>");
+    let too_many = ome(r#"SizeC="2" SizeZ="1""#, r#"<TiffData PlaneCount="3"/>"#);
     for description in ["ImageJ=1\nimages=3\nchannels=3", r#"{"shape": [3, 4, 4]}"#, &too_many, &deep] {
         let tiff = open(&[Draft::new(0).described(description), Draft::new(16)]).unwrap();
         assert_eq!(axes(&tiff), ("zyx".into(), &[2, 4, 4][..]));
         assert!(tiff.info.axes_are_guessed && tiff.info.notices[0].contains("was ignored"));
     }
+}
+
+#[test]
+fn an_ome_run_that_was_stopped_keeps_its_axes() {
+    let description = ome(r#"SizeC="2" SizeZ="2""#, "<TiffData/>");
+    let tiff = open(&[Draft::new(1).described(&description), Draft::new(2), Draft::new(3)]).unwrap();
+    assert_eq!((axes(&tiff), corners(&tiff)), (("zcyx".into(), &[2, 2, 4, 4][..]), vec![1, 2, 3, 0]));
+    assert!(tiff.info.notices[0].starts_with("1 of its 4 planes"));
 }
 
 #[test]

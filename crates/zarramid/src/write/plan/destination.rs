@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::commit::{Intent, Journal, LITTER, Leftover, Occupant, Written, busy};
+use crate::commit::{Intent, Journal, Leftover, Occupant, Written, busy, is_litter};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::namespace;
 use crate::store::{Location, Stamp};
@@ -126,9 +126,7 @@ fn level_folders(image: &Node) -> Result<Vec<String>> {
         Vec::from_iter(levels.map(|path| path.trim_start_matches("./").trim_end_matches('/').to_owned()));
     let content = |path: &str| -> Result<Vec<String>> {
         let names = image.location.join(path).list()?.into_iter();
-        Ok(names
-            .filter(|name| !DOCUMENTS.contains(&name.as_str()) && !LITTER.contains(&name.as_str()))
-            .collect())
+        Ok(names.filter(|name| !DOCUMENTS.contains(&name.as_str()) && !is_litter(name)).collect())
     };
     let mut folders = Vec::new();
     for level in &levels {

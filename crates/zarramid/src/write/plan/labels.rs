@@ -195,7 +195,7 @@ impl<'a> NewLabel<'_, 'a> {
         if info.is_carried {
             description.attrs = info.description.attrs.clone();
             // Other tools round the shapes of levels down, and some give labels a grid of their own.
-            for axis in description.axes.iter_mut().filter(|_| !is_level) {
+            for axis in description.axes.iter_mut().filter(|_| !is_level || info.lies_apart) {
                 if let Some(at) = info.description.position(axis.name) {
                     *axis = info.description.axes[at].clone();
                 }

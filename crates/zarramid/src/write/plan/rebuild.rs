@@ -12,7 +12,7 @@ use super::steps::Steps;
 use super::storage::Storage;
 use super::{Feed, Planned, within};
 use crate::commit::{Intent, Journal, Written};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::grid::Dims;
 use crate::ngff::{
     Axis, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Systems, Version, above_labels,
@@ -35,6 +35,11 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
     let axes = StoredAxes::named(description.axis_names(), false);
     apply(&mut description, shape, &axes, options)?;
 
+    let has_new_units =
+        description.axes.iter().zip(&stored.description.axes).any(|(new, old)| new.unit != old.unit);
+    if has_new_units && Systems::of(&stored.entries()[0]).is_some_and(|systems| systems.has_others()) {
+        refuse!("{location}: its further coordinate systems would not hold for other units. Leave units out");
+    }
     let mut image = over_level_0(&stored, String::new(), description, options)?;
     image.marker.steps = match owner(&stored)? {
         Some(owner) => {

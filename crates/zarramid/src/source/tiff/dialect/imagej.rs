@@ -30,7 +30,7 @@ pub(super) fn recognizes(description: &str) -> bool {
     description.starts_with("ImageJ=") || description.starts_with("SCIFIO=")
 }
 
-pub(super) fn select(context: &Context) -> Result<Series, Failure> {
+pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
     let (properties, pages) = (Properties::parse(&context.description), context.main_pages());
     let (model, stack) = (pages[0], stack(&properties, &pages));
     let lengths = stack.map(|(_, len)| len);
@@ -42,9 +42,8 @@ pub(super) fn select(context: &Context) -> Result<Series, Failure> {
         1 if count > 1 && images == Some(count) => context.back_to_back(&model, count)?,
         _ => one_page_each(&pages, count)?,
     };
-    let series =
+    let mut series =
         if has_axes { Series::new(model, &stack, planes) } else { Series::guessed(model, count, planes) };
-    let mut series = context.choose(vec![series], |series| series.into())?;
 
     calibrate(context, &properties, &mut series)?;
     let c = stack.iter().take_while(|(name, _)| *name != C).count();
@@ -57,7 +56,7 @@ pub(super) fn select(context: &Context) -> Result<Series, Failure> {
     if properties.0.contains_key("cf") {
         series.notices.push("its values are read as stored, without ImageJ's calibration function".into());
     }
-    Ok(series)
+    Ok(context.choose(vec![series], |series| series.into())?)
 }
 
 /// How many pages there are along each axis, slowest first.

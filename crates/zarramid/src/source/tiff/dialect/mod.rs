@@ -16,7 +16,7 @@ use super::page_reader::OpenPage;
 use super::series::{Planes, Series};
 use super::structure::{Directory, MAX_PLANES, Page, TiffFile, tag};
 use crate::error::{Error, Result};
-use crate::source::choice::{Summary, choose};
+use crate::source::choice::{Summary, Wanted, choose};
 pub(super) use ome::companion;
 
 /// What every dialect starts from.
@@ -28,7 +28,7 @@ struct Context<'a> {
     first: Directory<'a>,
     description: String,
     /// The series that the user asked for.
-    wanted: Option<usize>,
+    wanted: Wanted,
 }
 
 /// Why a dialect gave no image.
@@ -52,13 +52,13 @@ macro_rules! mismatch {
 }
 use mismatch;
 
-/// The series with the number `wanted`, or the only one. A companion file's `description` replaces the file's own.
+/// The series that are `wanted`. A companion file's `description` replaces the file's own.
 pub(super) fn select(
     file: &TiffFile,
     pages: &[Page],
     description: Option<String>,
-    wanted: Option<usize>,
-) -> Result<Series> {
+    wanted: Wanted,
+) -> Result<Vec<Series>> {
     let first = Directory::read(file, pages[0].directory)?;
     let description = description.map_or_else(|| first.text(tag::IMAGE_DESCRIPTION), Ok)?;
     let context = Context { file, pages, description, first, wanted };
@@ -79,15 +79,15 @@ pub(super) fn select(
         Err(Failure::Mismatch(reason)) => {
             let notice = format!("its {dialect} metadata was ignored, because {reason}");
             let mut series = plain::select(&context).map_err(|error| error.about(&notice))?;
-            series.notices.insert(0, notice);
+            series.iter_mut().for_each(|series| series.notices.insert(0, notice.clone()));
             Ok(series)
         }
     }
 }
 
 impl Context<'_> {
-    /// The candidate that the user asked for, or the only one.
-    fn choose<T>(&self, candidates: Vec<T>, summarize: impl Fn(&T) -> Summary) -> Result<T> {
+    /// The candidates that the user asked for.
+    fn choose<T>(&self, candidates: Vec<T>, summarize: impl Fn(&T) -> Summary) -> Result<Vec<T>> {
         choose(self.file, self.wanted, candidates, summarize)
     }
 

@@ -59,7 +59,7 @@ pub(super) fn recognizes(file: &TiffFile) -> bool {
     file.metadata(8, 4, "its header").is_ok_and(|word| unsigned(&word, file.order) == MAGIC)
 }
 
-pub(super) fn select(context: &Context) -> Result<Series, Failure> {
+pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
     let path = members::path_of(&context.file.path, INDEX)?;
     if !path.is_file() {
         mismatch!("{INDEX} is not beside it");
@@ -75,7 +75,7 @@ pub(super) fn select(context: &Context) -> Result<Series, Failure> {
         mismatch!("{INDEX} does not list this file");
     }
     let frame = context.pages[0].frame;
-    let (_, entries) = context.choose(by_series.into_iter().collect(), |(key, entries)| {
+    let chosen = context.choose(by_series.into_iter().collect(), |(key, entries)| {
         let stack = AXES.iter().zip(ticks(entries)).map(|(&(name, _), ticks)| (name, ticks.len()));
         let name = key.iter().map(|(axis, at)| match at {
             Coordinate::Number(at) => format!("{axis} {at}"),
@@ -87,7 +87,7 @@ pub(super) fn select(context: &Context) -> Result<Series, Failure> {
             dtype: frame.type_name().into(),
         }
     })?;
-    assemble(context, &entries)
+    chosen.iter().map(|(_, entries)| assemble(context, entries)).collect()
 }
 
 /// The index of each coordinate on each axis: numbers in their order, names as they first appear.

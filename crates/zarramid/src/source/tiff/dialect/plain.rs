@@ -8,17 +8,24 @@ use crate::ngff::AxisName;
 use crate::source::tiff::series::{Planes, Series};
 use crate::source::tiff::structure::{Directory, Frame, Page, tag};
 
-pub(super) fn select(context: &Context) -> Result<Series> {
+pub(super) fn select(context: &Context) -> Result<Vec<Series>> {
     let mut stacks = stacks(&context.main_pages());
-    let is_slide = context.description.starts_with("Aperio");
-    if is_slide {
+    if is_slide(context) {
         // The rest are the thumbnail, the lower levels, the label and the overview.
         stacks.truncate(1);
     }
     let levels = remove_lower_levels(&mut stacks);
     let stacked = |pages: &Vec<Page>| Series::guessed(pages[0], pages.len(), Planes::of(pages));
-    let mut series = stacked(&context.choose(stacks, |pages| (&stacked(pages)).into())?);
+    let chosen = context.choose(stacks, |pages| (&stacked(pages)).into())?;
+    chosen.iter().map(|pages| completed(context, stacked(pages), levels)).collect()
+}
 
+fn is_slide(context: &Context) -> bool {
+    context.description.starts_with("Aperio")
+}
+
+/// `series` with what the tags say of it. That many pages were left out as lower `levels`.
+fn completed(context: &Context, mut series: Series, levels: usize) -> Result<Series> {
     if let ([page], Some(planes)) = (context.pages, context.first.field(tag::METAMORPH_PLANES))
         && planes.count > 1
     {
@@ -32,7 +39,7 @@ pub(super) fn select(context: &Context) -> Result<Series> {
         }
     }
     resolution::apply(&Directory::read(context.file, series.model.directory)?, &mut series)?;
-    if let Some(size) = aperio_pixel_size(&context.description).filter(|_| is_slide) {
+    if let Some(size) = aperio_pixel_size(&context.description).filter(|_| is_slide(context)) {
         series.set_scale(AxisName::X, size, "micrometer");
         series.set_scale(AxisName::Y, size, "micrometer");
     }

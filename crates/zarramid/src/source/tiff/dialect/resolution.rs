@@ -6,8 +6,8 @@ use crate::source::tiff::series::Series;
 use crate::source::tiff::structure::{Directory, tag};
 
 /// Dots per inch that programs write for screens and printers, whatever the picture shows.
-const STOCK_DPI: [u16; 17] =
-    [72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 360, 400, 600, 1200, 2400];
+const STOCK_DPI: [u16; 19] =
+    [72, 75, 96, 100, 120, 144, 150, 180, 200, 220, 240, 300, 330, 350, 360, 400, 600, 1200, 2400];
 
 const MICROMETERS_PER_INCH: f64 = 25_400.0;
 

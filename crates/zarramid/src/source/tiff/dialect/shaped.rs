@@ -7,6 +7,7 @@ use super::{Context, Failure, mismatch, one_page_each, resolution};
 use crate::error::Result;
 use crate::grid::volume;
 use crate::ngff::AxisName::{self, C, T, Z};
+use crate::source::choice::Wanted;
 use crate::source::tiff::arrangement::Arrangement;
 use crate::source::tiff::series::{PAGE_AXES, Planes, Series};
 use crate::source::tiff::structure::{Directory, Page, tag};
@@ -45,7 +46,7 @@ pub(super) fn recognizes(description: &str) -> bool {
     description.starts_with("shape=(") || (description.starts_with('{') && description.contains("\"shape\":"))
 }
 
-pub(super) fn select(context: &Context) -> Result<Series, Failure> {
+pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
     let (mut all, mut rest) = (Vec::new(), &context.main_pages()[..]);
     while !rest.is_empty() {
         all.push(take_series(context, &mut rest)?);
@@ -56,7 +57,7 @@ pub(super) fn select(context: &Context) -> Result<Series, Failure> {
             && series.description.name.is_none()
             && series.model.frame == all[0].model.frame
     };
-    if context.wanted.is_none() && all.len() > 1 && all.iter().all(is_loose_plane) {
+    if !matches!(context.wanted, Wanted::Number(_)) && all.len() > 1 && all.iter().all(is_loose_plane) {
         let pages: Vec<_> = all.iter().map(|series| series.model).collect();
         let mut stack = Series::guessed(pages[0], pages.len(), Planes::of(&pages));
         stack
@@ -64,9 +65,11 @@ pub(super) fn select(context: &Context) -> Result<Series, Failure> {
             .push(format!("its {} series are single planes of one size, and were stacked", pages.len()));
         all = vec![stack];
     }
-    let mut series = context.choose(all, |series| series.into())?;
-    resolution::apply(&Directory::read(context.file, series.model.directory)?, &mut series)?;
-    Ok(series)
+    let mut chosen = context.choose(all, |series| series.into())?;
+    for series in &mut chosen {
+        resolution::apply(&Directory::read(context.file, series.model.directory)?, series)?;
+    }
+    Ok(chosen)
 }
 
 /// Takes the pages of one array from the front of `pages`.

@@ -133,6 +133,12 @@ impl<'a> Directory<'a> {
     pub fn text(&self, tag: u16) -> Result<String> {
         self.bytes(tag).map(decode_text)
     }
+
+    /// The same, from its first `limit` bytes.
+    pub fn start_of_text(&self, tag: u16, limit: u64) -> Result<String> {
+        let start = |field: Field| field.read(self.file, 0..field.count.min(limit), <[u8]>::to_vec);
+        self.field(tag).map_or(Ok(Vec::new()), start).map(decode_text)
+    }
 }
 
 /// Text up to the first NUL. What isn't UTF-8 is taken as Latin-1, which gets `µ` right.

@@ -8,9 +8,10 @@ use roxmltree::Node;
 use super::child;
 use crate::error::Result;
 use crate::source::tiff::dialect::{Context, Failure, members, mismatch};
-use crate::source::tiff::structure::{Page, TiffFile};
+use crate::source::tiff::structure::{Directory, Page, TiffFile, tag};
 
 /// The files of a set. Each is scanned when it is first needed, and closed again.
+#[derive(Clone)]
 pub(super) struct Files<'a> {
     pub context: &'a Context<'a>,
     /// What the document calls the opened file, which may have been renamed since.
@@ -20,6 +21,8 @@ pub(super) struct Files<'a> {
     home: Option<&'a str>,
     numbers: HashMap<PathBuf, usize>,
     members: Vec<(PathBuf, Vec<Page>)>,
+    /// Members whose UUID is not the one that the document has for their name.
+    pub strangers: Vec<&'a str>,
 }
 
 impl<'a> Files<'a> {
@@ -38,7 +41,15 @@ impl<'a> Files<'a> {
                 named.clone().find(|&(_, uuid)| uuid.is_some() && uuid == own_uuid).map(|(name, _)| name)
             })
             .or_else(|| names.iter().copied().next().filter(|_| names.len() == 1 && home.is_none()));
-        Self { context, own_name, own_uuid, home, numbers: HashMap::new(), members: Vec::new() }
+        Self {
+            context,
+            own_name,
+            own_uuid,
+            home,
+            numbers: HashMap::new(),
+            members: Vec::new(),
+            strangers: Vec::new(),
+        }
     }
 
     /// The name of the file that `tiff_data` means, or `None` for the opened file.
@@ -74,7 +85,15 @@ impl<'a> Files<'a> {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(unknown) => {
                 let path = members::existing(&self.context.file.path, name)?;
-                let pages = Page::scan(&TiffFile::open(&path)?)?;
+                let member = TiffFile::open(&path)?;
+                let pages = Page::scan(&member)?;
+                let listed = child(tiff_data, "UUID").and_then(|link| link.text()).map(str::trim);
+                if listed
+                    .zip(uuid_of(&member, &pages[0])?)
+                    .is_some_and(|(listed, own)| listed != own && !listed.is_empty())
+                {
+                    self.strangers.push(name);
+                }
                 self.members.push((path, pages));
                 *unknown.insert(self.members.len())
             }
@@ -86,4 +105,11 @@ impl<'a> Files<'a> {
     pub fn into_members(self) -> Vec<PathBuf> {
         self.members.into_iter().map(|(path, _)| path).collect()
     }
+}
+
+/// The UUID that a file gives itself. Only the start of its document is read, as each file may have all of it.
+fn uuid_of(file: &TiffFile, first: &Page) -> Result<Option<String>> {
+    let start = Directory::read(file, first.directory)?.start_of_text(tag::IMAGE_DESCRIPTION, 2048)?;
+    let root = start.split_once("<OME").map(|(_, rest)| rest.split('>').next().unwrap_or(rest));
+    Ok(root.and_then(|root| Some(root.split_once(" UUID=\"")?.1.split_once('"')?.0.into())))
 }

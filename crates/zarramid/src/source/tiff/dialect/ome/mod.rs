@@ -55,7 +55,7 @@ pub(in crate::source::tiff) fn companion(path: &Path) -> Result<Option<(TiffFile
     Ok(Some((first, text)))
 }
 
-pub(super) fn select(context: &Context) -> Result<Series, Failure> {
+pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
     let own = parse(&context.description)?;
     let uuid = own.root_element().attribute("UUID");
     let Some(name) = child(own.root_element(), "BinaryOnly").and_then(|link| link.attribute("MetadataFile"))
@@ -79,7 +79,7 @@ pub(super) fn select(context: &Context) -> Result<Series, Failure> {
     select_in(context, shared.root_element(), files)
 }
 
-fn select_in<'a>(context: &Context, root: Node<'a, 'a>, files: Files<'a>) -> Result<Series, Failure> {
+fn select_in<'a>(context: &Context, root: Node<'a, 'a>, files: Files<'a>) -> Result<Vec<Series>, Failure> {
     let mut images: Vec<_> = children(root, "Image").filter_map(Image::new).collect();
     let is_alone = images.len() == 1;
     if !is_alone {
@@ -91,10 +91,12 @@ fn select_in<'a>(context: &Context, root: Node<'a, 'a>, files: Files<'a>) -> Res
     if images.is_empty() {
         mismatch!("it lists no image that is stored in TIFF pages");
     }
-    let image = context.choose(images, Image::summary)?;
-    let mut series = planes::assemble(&image, files, is_alone)?;
-    metadata::apply(&image, &mut series);
-    Ok(series)
+    let described = |image: &Image<'a>| {
+        let mut series = planes::assemble(image, files.clone(), is_alone)?;
+        metadata::apply(image, &mut series);
+        Ok(series)
+    };
+    context.choose(images, Image::summary)?.iter().map(described).collect()
 }
 
 fn parse(text: &str) -> Result<Document<'_>, Failure> {
@@ -132,7 +134,8 @@ fn child<'a>(parent: Node<'a, 'a>, name: &'static str) -> Option<Node<'a, 'a>> {
 }
 
 fn number<N: std::str::FromStr>(node: Node, attribute: &str) -> Option<N> {
-    node.attribute(attribute)?.trim().parse().ok()
+    // Some writers follow their locale.
+    node.attribute(attribute)?.trim().replace(',', ".").parse().ok()
 }
 
 /// The name of an axis's attribute, such as `SizeZ`.

@@ -43,7 +43,9 @@ pub(super) fn assemble<'a>(
             _ if runs.len() == 1 => total - first_plane,
             _ => pages.len().min(total - first_plane),
         };
-        let own = pages.get(first_page.unwrap_or(0)..).and_then(|rest| rest.get(..count));
+        // A run that was stopped has fewer pages than it set out to. One page is more likely a plane on its own.
+        let rest = pages.get(first_page.unwrap_or(0)..).unwrap_or_default();
+        let own = rest.get(..count).or((is_alone && pages.len() > 1).then_some(rest));
         let Some(own) = own.filter(|_| count <= total - first_plane) else {
             mismatch!("it describes {total} planes, which doesn't fit a file of {} pages", pages.len());
         };
@@ -58,14 +60,18 @@ pub(super) fn assemble<'a>(
     }
 
     let used = planes.values().filter(|location| location.file == 0).count();
-    let unused = files.context.main_pages().len().saturating_sub(used);
+    let unused = if is_alone { files.context.main_pages().len().saturating_sub(used) } else { 0 };
+    let stranger = files.strangers.first().map(|name| {
+ format!("its file {name:?} has another UUID than its metadata lists, so it may be of another image or renamed")
+ });
     let mut series = Series {
         model_file,
         members: files.into_members(),
         ..Series::new(model, &stack, Planes::Listed(planes))
     };
     series.note_missing_planes();
-    if is_alone && unused > 0 {
+    series.notices.extend(stranger);
+    if unused > 0 {
         series
             .notices
             .push(format!("{unused} of its pages are not part of its OME image, and were left out"));
