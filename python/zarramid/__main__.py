@@ -7,7 +7,7 @@ from zarramid import _core
 
 def main() -> int:
     try:
-        return _core.main(sys.argv)
+        return _core.main(sys.argv, sys.executable or None)
     except KeyboardInterrupt:
         return 130
 

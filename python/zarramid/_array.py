@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
+from zarramid._addresses import address_of
 from zarramid import _core
 from zarramid._blocks import Block, Blocks
 from zarramid._indexing import loaded, read, select
 from zarramid._passes import Passes
 from zarramid._stats import Stats
 from zarramid._streaming import Streamed
-from zarramid._types import Scheduler, StrPath
+from zarramid._types import Place, Scheduler
 
 if TYPE_CHECKING:
     import dask.array
@@ -158,10 +161,13 @@ class Array(Pixels):
         return f"<zarramid.Array {self._array.origin!r} {self.shape} {self.dtype}>"
 
 
-def open_array(path: StrPath, *, threads: int | None = None) -> Array:
+def open_array(path: Place, *, threads: int | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Array:
     """Opens a Zarr v2 or v3 array. Slicing it decodes on `threads` threads, by default one per CPU."""
-    array = _core.Array(path)
-    return Array(array, checked_threads(threads), partial(open_array, array.origin, threads=threads))
+    address = address_of(*reached(storage_options, path))
+    reopen = partial(open_array, address, threads=threads)
+    return Array(_core.Array(address), checked_threads(threads), reopen)
 
 
 def checked_threads(threads: int | None) -> int | None:

@@ -7,8 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
 from zarramid import _core, _jobs
-from zarramid._destinations import as_path, version_for
+from zarramid._destinations import as_address, version_for
 from zarramid._groups import refresh
 from zarramid._image import Image, writable
 from zarramid._mosaic import Area, Mosaic, checked_area
@@ -43,6 +45,7 @@ def create_image(
     sync: bool = False,
     memory: int | str | None = None,
     threads: int | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Image:
     """Makes an image that holds only `fill_value`, and returns it open for writing.
 
@@ -50,9 +53,10 @@ def create_image(
     are one frame deep unless you say otherwise. Windows that `channels` leave open follow the pixels
     that are written. The options are those of `write_image`.
     """
+    (dest,) = reached(storage_options, dest)
     options, _ = _jobs.split(locals(), "dest", "shape", "dtype")
     options["version"] = version_for(dest, version)
-    image = _core.LiveImage.create(as_path(dest), _lengths(shape), np.dtype(dtype).str, options, quiet())
+    image = _core.LiveImage.create(as_address(dest), _lengths(shape), np.dtype(dtype).str, options, quiet())
     refresh(dest)
     return _writable(image, options)
 
@@ -75,15 +79,17 @@ def create_labels(
     sync: bool = False,
     memory: int | str | None = None,
     threads: int | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Image:
     """Makes the empty label image `name` of a stored image, and returns it open for writing.
 
     It has the shape of level 0, without c. The options are those of `write_labels`.
     """
+    (image,) = reached(storage_options, image)
     options, _ = _jobs.split(locals(), "image", "name", "dtype", "colors", "properties")
     display = _jobs.label_display(colors, properties)
     labels = _core.LiveImage.create_labels(
-        as_path(image), name, np.dtype(dtype).str, *display, options, quiet()
+        as_address(image), name, np.dtype(dtype).str, *display, options, quiet()
     )
     return _writable(labels, options)
 
@@ -115,6 +121,7 @@ def create_mosaic(
     sync: bool = False,
     memory: int | str | None = None,
     threads: int | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Mosaic:
     """Makes an empty mosaic, whose pixel (0, 0) lies at `translation`.
 
@@ -126,11 +133,12 @@ def create_mosaic(
         reserve: An area `((y0, y1), (x0, x1))` that the canvas covers from the start. A viewer that is
             open stays right for as long as the tiles lie within it.
     """
+    (dest,) = reached(storage_options, dest)
     options, _ = _jobs.split(locals(), "dest", "dtype", "leading_shape", "reserve")
     options["version"] = version_for(dest, version)
     area = None if reserve is None else checked_area(reserve)
     mosaic = _core.Mosaic.create(
-        as_path(dest), np.dtype(dtype).str, _lengths(leading_shape), area, options, quiet()
+        as_address(dest), np.dtype(dtype).str, _lengths(leading_shape), area, options, quiet()
     )
     refresh(dest)
     return Mosaic(mosaic, threads, dest)
@@ -138,7 +146,7 @@ def create_mosaic(
 
 def _writable(image: _core.LiveImage, options: dict[str, Any]) -> Image:
     return writable(
-        WriteAccess(image.path, {key: options[key] for key in ("threads", "sync", "memory")}, image)
+        WriteAccess(image.address, {key: options[key] for key in ("threads", "sync", "memory")}, image)
     )
 
 

@@ -5,7 +5,6 @@ import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from zarramid import _core
@@ -27,7 +26,7 @@ def defer(
     job: _core.Job,
     inputs: Sequence[Input],
     monitor: _core.Monitor,
-    finish: Callable[[Path], object],
+    finish: Callable[[_core.Address], object],
     after: Any,
 ) -> Delayed:
     """The whole job as a graph, whose result is that of `finish` for the written path.
@@ -37,12 +36,12 @@ def defer(
     spread = job.spread(_lengths(inputs), "later", monitor)
     if spread is None:
         key = f"{_FINISHED}{uuid.uuid4().hex}"
-        return Delayed(key, {key: Task(key, finish, job.path)})
+        return Delayed(key, {key: Task(key, finish, job.address)})
     graph = Graph(spread, inputs, has_begun=False)
     delayed = graph.delayed(
         _commit, graph.spread, graph.outcome, finish, after=[] if after is None else [after]
     )
-    _deferred[spread.path] = _deferred[delayed.key] = spread
+    _deferred[spread.address] = _deferred[delayed.key] = spread
     return delayed
 
 
@@ -65,21 +64,21 @@ def run(
     scheduler: Scheduler | None,
     threads: int | None,
     reports: bool,
-) -> Path:
+) -> None:
     """Runs the tasks under `scheduler`. This process holds the lock meanwhile, and commits."""
     runner = Runner(scheduler, threads)
     spread = job.spread(_lengths(inputs), "here" if runner.is_here else "elsewhere", monitor)
     if spread is None:
-        return job.path
+        return
     try:
         graph = Graph(spread, inputs, has_begun=True)
         ticker = _Ticker(spread, monitor) if reports else None
-        path = spread.finish(runner.compute(graph.delayed(str, graph.outcome), ticker))
+        spread.finish(runner.compute(graph.delayed(str, graph.outcome), ticker))
     except BaseException as error:
         # The first error is the one to report; what can't be removed is an unfinished write.
         with suppress(OSError):
             if spread.abandon():
-                error.add_note(f"{spread.path}: what is finished is kept. Run it again with resume to go on")
+                error.add_note(f"{spread.address}: what is finished is kept. Run it again with resume to go on")
         if not runner.is_here and (cause := _unpicklable(error, inputs)):
             raise TypeError(
                 f"the source can't be pickled for the workers: {cause}. Open files, locks and models inside "
@@ -88,7 +87,6 @@ def run(
         raise
     if ticker:
         ticker.end()
-    return path
 
 
 class _Ticker:
@@ -131,5 +129,6 @@ def _lengths(inputs: Sequence[Input]) -> list[Sequence[Sequence[int]] | None]:
     return list(map(lengths, inputs))
 
 
-def _commit(spread: _core.Spread, outcome: str, finish: Callable[[Path], object], *_: object) -> object:
-    return finish(spread.finish(outcome))
+def _commit(spread: _core.Spread, outcome: str, finish: Callable[[_core.Address], object], *_: object) -> object:
+    spread.finish(outcome)
+    return finish(spread.address)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from zarramid import _core, _jobs
@@ -106,7 +105,7 @@ def _block_by_block(
     """All images are one graph, so that work which they share is done once."""
     work: list[tuple[Any, int]] = []
     for (image_job, size), given in zip(jobs, sources.inputs, strict=True):
-        if isinstance(given, Path):
+        if isinstance(given, _core.Address):
             image_job.run(quiet())
         else:
             work.append((defer(image_job, [given], quiet(), str, None), size))

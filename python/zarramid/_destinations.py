@@ -1,32 +1,28 @@
-"""What users pass as a place to write, as a path."""
+"""What users pass as a place to write, as an address."""
 
-import os
-from pathlib import Path
 from typing import Any
 
+from zarramid._addresses import address_of, group_address, is_path
+from zarramid._core import Address
 from zarramid._groups import is_group
 from zarramid._image import Image
 from zarramid._plate import Plate
-from zarramid._types import Destination, StrPath
+from zarramid._types import Destination
 
 
-def as_path(destination: Destination | Image | Plate) -> StrPath:
-    if isinstance(destination, str | os.PathLike):
-        return destination
+def as_address(destination: Destination | Image | Plate | Address) -> Address:
+    if is_path(destination):
+        return address_of(destination)
     if isinstance(destination, Image | Plate):
-        return destination.path
+        return destination._address
     if not is_group(destination):
         raise TypeError(f"a {type(destination).__name__} is not a destination. Give a path or a zarr group")
-    store = destination.store_path.store
+    store = destination.store_path.store  # type: ignore[union-attr]
     if store.read_only:
         raise ValueError(f"{destination} is read-only. Open it with mode 'a' or 'w'")
-    if isinstance(getattr(store, "root", None), Path):
-        return Path(store.root, destination.store_path.path)
-    if "file" in getattr(getattr(store, "fs", None), "protocol", ()):
-        return Path(store.path, destination.store_path.path)
-    raise ValueError(
-        f"{destination} is in a {type(store).__name__}. Give a group in a local folder, or a path"
-    )
+    if (address := group_address(destination)) is None:
+        raise ValueError(f"{destination} is in a {type(store).__name__}. Give a group in a folder or a bucket")
+    return address
 
 
 def version_for(destination: Any, version: str | None) -> str | None:

@@ -16,6 +16,8 @@ def is_group(destination: object) -> bool:
 def refresh(destination: Any) -> None:
     """Shows a group object what was written, so that setting an attribute on it loses nothing."""
     if is_group(destination):
+        if fs := getattr(destination.store_path.store, "fs", None):
+            fs.invalidate_cache()
         stored = type(destination).open(destination.store_path, zarr_format=destination.metadata.zarr_format)
         # Groups are frozen, and have no public way to be reloaded.
         object.__setattr__(destination._async_group, "metadata", stored.metadata)

@@ -9,13 +9,16 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
+from zarramid._addresses import is_path
 from zarramid import _core, _jobs
-from zarramid._destinations import as_path, version_for
+from zarramid._destinations import as_address, version_for
 from zarramid._groups import refresh
 from zarramid._image import Image
 from zarramid._plate import Plate
 from zarramid._reporting import outlets, warn
-from zarramid._sources import as_input, is_path, portable
+from zarramid._sources import as_input, portable
 from zarramid._types import (
     Axes,
     Background,
@@ -108,6 +111,7 @@ def correct_illumination(
     temp_dir: StrPath | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Correction:
     """Makes each pixel of an image or a plate `max(raw - background, 0) / (flat / max(flat))`.
 
@@ -123,15 +127,19 @@ def correct_illumination(
         in_place: Replace each image instead, all or nothing. To go on after a stop, run it again.
         wells: Only these wells of a plate.
     """
+    if dest is None:
+        target, flatfield, background = reached(storage_options, target, flatfield, background)
+    else:
+        dest, target, flatfield, background = reached(storage_options, dest, target, flatfield, background)
     options, driving = _jobs.split(locals(), "target", "flatfield", "background", "dest", "in_place", "wells")
     if bool(in_place) == (dest is not None):
         raise ValueError("a correction needs either dest or in_place=True. Give one of them")
     options["version"] = version_for(dest, version)
-    paths = as_path(target), None if dest is None else as_path(dest)
+    paths = as_address(target), None if dest is None else as_address(dest)
     illumination = Flats.of(flatfield, background).read()
     with closing(_core.Monitor(*outlets(driving.progress), warn)) as monitor:
         path, corrected, clipped = _core.correct(
             *paths, _jobs.well_names(wells), illumination, options, monitor
         )
     refresh(target if dest is None else dest)
-    return Correction(str(path), corrected, clipped)
+    return Correction(path, corrected, clipped)

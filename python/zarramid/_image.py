@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
+from zarramid._addresses import address_of
 from zarramid import _core
 from zarramid._array import Array, Pixels, checked_threads
 from zarramid._groups import arrived
 from zarramid._reporting import warn
 from zarramid._slicing import slices, to_numpy
-from zarramid._types import Channel, StrPath
+from zarramid._types import Channel, Place
 from zarramid._writable import WriteAccess
 from zarramid._xarray import in_order
 
@@ -42,7 +45,7 @@ class Image(Pixels):
         if self._has_changed or not self._opened.is_latest:
             self._has_changed = False
             with suppress(OSError, _core.ZarramidError):
-                self._opened = _core.Image(self._opened.path, None)
+                self._opened = _core.Image(self._address, None)
         return self._opened
 
     @property
@@ -51,8 +54,12 @@ class Image(Pixels):
 
     @property
     def path(self) -> str:
-        """Its absolute path."""
-        return self._image.path
+        """Its absolute path, or its URL."""
+        return str(self._address)
+
+    @property
+    def _address(self) -> _core.Address:
+        return self._opened.address
 
     @property
     def name(self) -> str:
@@ -163,7 +170,10 @@ class Image(Pixels):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._access and not self._access.is_closed:
             return writable, (self._access,)
-        return partial(open_image, self.path, series=self._series, threads=self._threads), ()
+        return partial(open_image, self._address, series=self._series, threads=self._threads), ()
+
+    def _repr_html_(self) -> str:
+        return self._image.html()
 
     def __repr__(self) -> str:
         levels = len(self._image.levels)
@@ -199,7 +209,7 @@ class _Labels(Mapping[str, Image]):
                 self._owner._image.label(name)
             raise KeyError(f"{self._owner.path} has no labels {name!r}, only {list(self)}")
         label, access = self._owner._image.label(name), self._owner._access
-        own = access.of_labels(label.path) if access and not access.is_closed else None
+        own = access.of_labels(label.address) if access and not access.is_closed else None
         return Image(label, None, self._owner._threads, own)
 
     def __repr__(self) -> str:
@@ -231,13 +241,14 @@ class _Rois(Mapping[str, dict[str, tuple[slice, ...]]]):
 
 
 def open_image(
-    path: StrPath,
+    path: Place,
     mode: Literal["r", "r+"] = "r",
     *,
     series: int | None = None,
     threads: int | None = None,
     sync: bool = False,
     memory: int | str | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Image:
     """Opens an OME-Zarr image of any writer, a TIFF or a PNG.
 
@@ -245,23 +256,24 @@ def open_image(
     default one per CPU. A TIFF is shown as it would be stored: t first, then c, then its space axes.
 
     With "r+" it can be written to, if its levels were made here; `build_pyramid` sees to that. Levels
-    that a killed writer has left stale are repaired first. `sync` and `memory` are those of `write_image`.
+    that a killed writer has left stale are repaired first. `sync`, `memory` and
+    `storage_options` are those of `write_image`.
     """
     check_mode(mode, sync, memory)
-    image = _core.Image(path, checked_series(series))
+    image = _core.Image(address_of(*reached(storage_options, path)), checked_series(series))
     for notice in image.notices:
         warn(notice)
-    arrived(image.path)
+    arrived(str(image.address))
     if mode == "r":
         return Image(image, series, checked_threads(threads))
     options = {"threads": threads, "sync": sync, "memory": memory}
     return Image(
-        image, series, threads, WriteAccess(image.path, options, _core.LiveImage(image.path, options))
+        image, series, threads, WriteAccess(image.address, options, _core.LiveImage(image.address, options))
     )
 
 
 def writable(access: WriteAccess) -> Image:
-    return Image(_core.Image(access.path, None), None, access.options["threads"], access)
+    return Image(_core.Image(access.address, None), None, access.options["threads"], access)
 
 
 def checked_series(series: int | None) -> int | None:

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from zarramid import _core
 from zarramid._array import Array, open_array
-from zarramid._destinations import as_path, version_for
+from zarramid._destinations import as_address, version_for
 from zarramid._groups import refresh, refresh_on_arrival
 from zarramid._image import Image, open_image
 from zarramid._libraries import is_instance
@@ -29,7 +29,7 @@ class Driving:
 
 def split(arguments: dict[str, Any], *others: str) -> tuple[Options, Driving]:
     """A writer's arguments, but for `others`, as the engine's options and the way to run the job."""
-    options = {key: value for key, value in arguments.items() if key not in others}
+    options = {key: value for key, value in arguments.items() if key not in (*others, "storage_options")}
     driving = {key: options.pop(key) for key in ("compute", "scheduler", "progress") if key in options}
     return options, Driving(**driving)
 
@@ -48,7 +48,7 @@ def image(
     own = as_input(source, series, options.get("axes"))
     others = {name: as_input(pixels) for name, pixels in (labels or {}).items()}
     named = [(name, given.source) for name, given in others.items()]
-    job = _core.Job.image(own.source, as_path(dest), named, options)
+    job = _core.Job.image(own.source, as_address(dest), named, options)
     return _drive(job, [own, *others.values()], driving, options, open_image, dest)
 
 
@@ -69,7 +69,7 @@ def labels(
         raise ValueError("the image is yet to be written. Compute it first, or set compute=False here too")
     if not is_bound:
         options = {**options, "version": version_for(image, options.get("version"))}
-    own, path = as_input(source, axes=options.get("axes")), pending.path if pending else as_path(image)
+    own, path = as_input(source, axes=options.get("axes")), pending.address if pending else as_address(image)
     display = label_display(colors, properties)
     job = _core.Job.labels(own.source, path, name, *display, options, is_bound, pending)
     return _drive(job, [own], driving, options, open_image, after=after)
@@ -79,12 +79,12 @@ def array(
     source: SourceLike, dest: Destination, zarr_format: int, options: Options, driving: Driving
 ) -> Array:
     own = as_input(source)
-    job = _core.Job.array(own.source, as_path(dest), zarr_format, options)
+    job = _core.Job.array(own.source, as_address(dest), zarr_format, options)
     return _drive(job, [own], driving, options, open_array)
 
 
 def pyramid(image: Image | Destination, options: Options, driving: Driving) -> Image:
-    job = _core.Job.pyramid(as_path(image), options)
+    job = _core.Job.pyramid(as_address(image), options)
     return _drive(job, [], driving, options, open_image, image)
 
 
@@ -113,19 +113,19 @@ def _drive(
     monitor, result = _core.Monitor(draw, callback, warn), partial(open_path, threads=threads)
     try:
         if driving.compute and scheduler is None and not any(given.is_lazy for given in inputs):
-            path = job.run(monitor)
+            job.run(monitor)
         else:
             from zarramid import _dask
 
             if not driving.compute:
-                refresh_on_arrival(group, str(job.path))
+                refresh_on_arrival(group, str(job.address))
                 return cast(T, _dask.defer(job, inputs, monitor, result, after))
             reports = bool(draw or callback)
-            path = _dask.run(job, inputs, monitor, scheduler=scheduler, threads=threads, reports=reports)
+            _dask.run(job, inputs, monitor, scheduler=scheduler, threads=threads, reports=reports)
     finally:
         monitor.close()
     refresh(group)
-    return result(path)
+    return result(job.address)
 
 
 def _deferred(image: Any) -> tuple[Any, _core.Spread | None, object]:
@@ -136,7 +136,7 @@ def _deferred(image: Any) -> tuple[Any, _core.Spread | None, object]:
         pending = deferred(image)
         return image, pending, image if pending and pending.is_replacing() else None
     # A path means the image that is stored there, if one is.
-    pending = deferred(_core.resolve(as_path(image)))
+    pending = deferred(as_address(image))
     return image, None if pending is None or pending.is_replacing() else pending, None
 
 

@@ -1,6 +1,5 @@
 """A function of a source, block by block, as a lazy source."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from zarramid._addresses import address_of, is_path
 from zarramid import _core
 from zarramid._array import Array
 from zarramid._function import BlockFunction, Caller
@@ -85,15 +85,15 @@ def map_blocks(
         concurrency: The most calls at once in a process; 1 for one GPU. Default: one for each thread.
     """
     caller, given = Caller(fn), as_input(source)
-    path = source if isinstance(source, str | os.PathLike) else None
-    image = source.path if isinstance(source, Image) else path
+    path = address_of(source) if is_path(source) else None
+    image = source._address if isinstance(source, Image) else path
     if isinstance(blocks, str) and image is None:
         raise ValueError(f"blocks={blocks!r} names a table, and the source is not an image. Give a shape")
     if blocks is None and given.is_lazy:
         blocks = given.pixels.chunksize
     tiling = _core.Tiling.of(given.source, blocks, image, halo)
     mapped = Mapped(caller, given, tiling, None if dtype is None else np.dtype(dtype).str, concurrency)
-    source = source if path is None else _core.resolve(path)
+    source = source if path is None else path
     mapped._remake = partial(
         map_blocks, fn, source, blocks=blocks, halo=halo, dtype=dtype, concurrency=concurrency
     )

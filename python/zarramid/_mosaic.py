@@ -6,6 +6,9 @@ import weakref
 from contextlib import suppress
 from typing import Any, Self, TypeAlias
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
+from zarramid._addresses import address_of
 from zarramid import _core
 from zarramid._groups import refresh
 from zarramid._image import Image
@@ -30,8 +33,8 @@ class Mosaic:
 
     @property
     def path(self) -> str:
-        """Its absolute path."""
-        return self._mosaic.path
+        """Its absolute path, or its URL."""
+        return str(self._mosaic.address)
 
     @property
     def bounds(self) -> Area | None:
@@ -55,7 +58,7 @@ class Mosaic:
         return self._stored()
 
     def _stored(self) -> Image:
-        return Image(_core.Image(self.path, None), None, self._threads)
+        return Image(_core.Image(self._mosaic.address, None), None, self._threads)
 
     def add(self, tile: Any, *, y: int, x: int) -> None:
         """Puts `tile` with its first pixel at (y, x), which may be negative, over whatever is there.
@@ -98,13 +101,14 @@ def open_mosaic(
     sync: bool = False,
     memory: int | str | None = None,
     threads: int | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Mosaic:
     """Opens a mosaic to add more tiles, at the positions that they would have had before.
 
     Levels that a kill has left stale are repaired first. The options are those of `create_mosaic`.
     """
     area = None if reserve is None else checked_area(reserve)
-    opened = _core.Mosaic(path, {"sync": sync, "memory": memory, "threads": threads})
+    opened = _core.Mosaic(address_of(*reached(storage_options, path)), {"sync": sync, "memory": memory, "threads": threads})
     try:
         if area is not None:
             opened.set_reserve(area)

@@ -2,8 +2,11 @@
 
 from contextlib import closing
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
+from zarramid._addresses import address_of
 from zarramid import _core
-from zarramid._destinations import as_path
+from zarramid._destinations import as_address
 from zarramid._image import Image
 from zarramid._plate import Plate
 from zarramid._reporting import outlets, warn
@@ -16,10 +19,13 @@ def pack(
     *,
     overwrite: bool = False,
     progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> str:
     """Packs a finished image or plate of version 0.5 or later into one `.ozx` file, and returns its path.
 
     The file appears whole, and can be opened like the folder. Only `overwrite` replaces one that is there.
     """
+    store, file = reached(storage_options, store, file)
     with closing(_core.Monitor(*outlets(progress), warn)) as monitor:
-        return str(_core.pack(as_path(store), file, overwrite, monitor))
+        _core.pack(as_address(store), address_of(file), overwrite, monitor)
+    return str(address_of(file))

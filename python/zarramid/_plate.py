@@ -9,10 +9,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
+from zarramid._addresses import address_of
 from zarramid import _core
 from zarramid._array import checked_threads
 from zarramid._image import Image, as_rgb, check_mode, open_image
-from zarramid._types import StrPath
+from zarramid._types import Place
 
 
 class Plate:
@@ -25,13 +28,17 @@ class Plate:
     def _plate(self) -> _core.Plate:
         if not self._opened.is_latest:
             with suppress(OSError, _core.ZarramidError):
-                self._opened = _core.Plate(self._opened.path)
+                self._opened = _core.Plate(self._address)
         return self._opened
 
     @property
     def path(self) -> str:
-        """Its absolute path."""
-        return self._opened.path
+        """Its absolute path, or its URL."""
+        return str(self._address)
+
+    @property
+    def _address(self) -> _core.Address:
+        return self._opened.address
 
     @property
     def name(self) -> str:
@@ -67,7 +74,10 @@ class Plate:
         return as_rgb(*self._plate.thumbnail(size, labels))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(open_plate, self.path, **self._settings), ()
+        return partial(open_plate, self._address, **self._settings), ()
+
+    def _repr_html_(self) -> str:
+        return self._plate.html()
 
     def __repr__(self) -> str:
         return (
@@ -99,14 +109,15 @@ class _Wells(Mapping[str, list[Image]]):
 
 
 def open_plate(
-    path: StrPath,
+    path: Place,
     mode: Literal["r", "r+"] = "r",
     *,
     threads: int | None = None,
     sync: bool = False,
     memory: int | str | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Plate:
     """Opens an OME-Zarr plate of any writer. The other arguments are `open_image`'s, for each image."""
     check_mode(mode, sync, memory)
     settings = {"mode": mode, "threads": checked_threads(threads), "sync": sync, "memory": memory}
-    return Plate(_core.Plate(path), settings)
+    return Plate(_core.Plate(address_of(*reached(storage_options, path))), settings)

@@ -7,8 +7,10 @@ from typing import Any, ParamSpec, Protocol, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
 from zarramid import _core, _jobs
-from zarramid._destinations import as_path
+from zarramid._destinations import as_address
 from zarramid._function import BlockFunction, Caller
 from zarramid._image import Image, open_image
 from zarramid._plate import Plate, open_plate
@@ -73,11 +75,12 @@ def segment(
     temp_dir: StrPath | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Image | Plate:
     """Writes the label image `name` from what `fn` returns for each block, and returns it.
 
     The stored ids are consecutive from 1, in the order in which the objects first appear. `blocks`,
-    `halo` and `concurrency` are those of `map_blocks`, and the storage options those of `write_image`.
+    `halo` and `concurrency` are those of `map_blocks`, and the other options those of `write_image`.
 
     On a plate it does so for each image in turn, each with ids of its own, and returns the plate.
 
@@ -89,6 +92,7 @@ def segment(
         stitch: Give one id to an object that crosses a border. It needs a halo.
         dtype: The type of the stored ids.
     """
+    (image,) = reached(storage_options, image)
     options, driving = _jobs.split(locals(), *_OWN)
     numbers = (level, 0 if isinstance(channel, str | None) else channel)
     if not all(isinstance(number, int | np.integer) and number >= 0 for number in numbers):
@@ -96,6 +100,8 @@ def segment(
     settings = {"channel": channel, "level": level, "blocks": blocks, "halo": halo, "stitch": stitch}
     given: dict[str, Any] = {**settings, "typestr": np.dtype(dtype).str, "concurrency": concurrency}
     given["wells"] = _jobs.well_names(wells)
+    address = as_address(image)
     with closing(_core.Monitor(*outlets(driving.progress), warn)) as monitor:
-        path = _core.segment(Caller(fn), as_path(image), name, given, options, monitor)
-    return open_plate(path, threads=threads) if _core.Plate.is_at(path) else open_image(path, threads=threads)
+        if _core.segment(Caller(fn), address, name, given, options, monitor):
+            return open_plate(address, threads=threads)
+    return open_image(_core.Image(address, None).label(name).address, threads=threads)

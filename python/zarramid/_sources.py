@@ -1,23 +1,22 @@
 """What users pass as pixels, as the engine's sources."""
 
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from zarramid._addresses import address_of, is_path
 from zarramid import _core, _xarray
 from zarramid._array import Array
 from zarramid._image import Image, checked_series
 from zarramid._libraries import is_dask, is_instance
 from zarramid._slicing import Reopener, Slicer, Spans
 from zarramid._traits import traits_of
-from zarramid._types import Axes, SourceLike, StrPath
+from zarramid._types import Axes, SourceLike
 
 
 @dataclass(frozen=True)
@@ -35,21 +34,18 @@ class Input:
         return is_dask(self.pixels)
 
 
-def is_path(source: object) -> TypeGuard[StrPath]:
-    return isinstance(source, str | os.PathLike)
-
-
 def portable(source: Any) -> Any:
-    """The same source for a process with another working directory. An OME-Zarr image becomes its path."""
+    """The same source for a process with another working directory. An OME-Zarr image becomes its address."""
     if isinstance(source, Image) and source.version:
-        return Path(source.path)
-    return _core.resolve(source) if is_path(source) else source
+        return source._address
+    return address_of(source) if is_path(source) else source
 
 
 def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = None) -> Input:
     if is_path(source):
-        opened = _core.Source.from_path(source, checked_series(series))
-        return Input(opened, Reopener(partial(_open_path, _core.resolve(source), series)))
+        address = address_of(source)
+        opened = _core.Source.from_path(address, checked_series(series))
+        return Input(opened, Reopener(partial(_open_path, address, series)))
     if series is not None:
         raise ValueError("series picks an image within a file, and the source is not a path. Leave it out")
     if isinstance(ready := getattr(source, "_input", None), Input):
@@ -83,5 +79,5 @@ def _array_like(source: Any, axes: Axes | None) -> Input:
     return Input(_core.Source.from_function(read, traits), array if is_dask(array) else read)
 
 
-def _open_path(path: Path, series: int | None) -> Array:
+def _open_path(path: _core.Address, series: int | None) -> Array:
     return Array(_core.Source.from_path(path, series).array(), 1, partial(_open_path, path, series))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
+from zarramid._core import Address
+
 if TYPE_CHECKING:
     from dask.delayed import Delayed
 
@@ -13,6 +15,8 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 StrPath: TypeAlias = str | os.PathLike[str]
+#: The package itself passes addresses on.
+Place: TypeAlias = StrPath | Address
 PerAxis: TypeAlias = T | Sequence[T] | Mapping[str, T]
 Axes: TypeAlias = str | Sequence[str]
 Factors: TypeAlias = PerAxis[int] | Sequence[Mapping[str, int]]
@@ -20,6 +24,7 @@ Shards: TypeAlias = PerAxis[int] | Literal["auto", "none"]
 Method: TypeAlias = Literal["mean", "mode_nonzero", "mode", "max", "min", "nearest"]
 Shuffle: TypeAlias = Literal["byte", "bit", "none"]
 Version: TypeAlias = Literal["0.4", "0.5", "0.6"]
+StorageOptions: TypeAlias = Mapping[str, Any]
 Progress: TypeAlias = bool | Callable[[int, int], object]
 
 
@@ -48,11 +53,11 @@ class ZarrGroup(Protocol):
     def metadata(self) -> Any: ...
 
 
-SourceLike: TypeAlias = ArrayLike | StrPath
+SourceLike: TypeAlias = ArrayLike | Place
 Wells: TypeAlias = str | Iterable[str]
 Background: TypeAlias = float | SourceLike | Mapping[str, float | SourceLike]
 Scheduler: TypeAlias = str | Client
-Destination: TypeAlias = StrPath | ZarrGroup
+Destination: TypeAlias = Place | ZarrGroup
 
 
 class Writer(Protocol[P, T_co]):

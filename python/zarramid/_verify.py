@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
+from zarramid._destinations import as_address
+from zarramid._plate import Plate
 from zarramid import _core
 from zarramid._image import Image
 from zarramid._reporting import outlets, warn
@@ -14,7 +18,8 @@ from zarramid._types import Progress, StrPath
 class Problem:
     """Something that is wrong with one file or node. The message has the cause and the remedy."""
 
-    path: Path
+    path: Path | str
+    """A URL is a string."""
     kind: Literal["schema", "spec", "damaged", "unreadable", "missing", "stale", "incomplete", "leftover"]
     message: str
 
@@ -26,7 +31,8 @@ class Problem:
 class Remark:
     """Something to know about one file or node."""
 
-    path: Path
+    path: Path | str
+    """A URL is a string."""
     message: str
 
     def __str__(self) -> str:
@@ -58,24 +64,25 @@ class Report:
 
 
 def verify(
-    path: StrPath | Image,
+    path: StrPath | Image | Plate,
     *,
     repair: bool = False,
     threads: int | None = None,
     memory: int | str | None = None,
     progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Report:
     """Checks an array, image, well or plate of any writer: its metadata, chunks, levels and leftovers.
 
     Nothing is changed without `repair`, which finishes commits that were cut short and rebuilds bad
     lower levels that were made here. It never changes level 0.
     """
+    address = as_address(*reached(storage_options, path))
     monitor = _core.Monitor(*outlets(progress), warn)
     try:
-        location = path.path if isinstance(path, Image) else path
-        found = _core.verify(location, repair, {"threads": threads, "memory": memory}, monitor)
+        found = _core.verify(address, repair, {"threads": threads, "memory": memory}, monitor)
     finally:
         monitor.close()
     for key, entry in (("problems", Problem), ("notes", Remark), ("repaired", Remark)):
-        found[key] = [entry(*fields) for fields in found[key]]
+        found[key] = [entry(at if address.is_url else Path(at), *fields) for at, *fields in found[key]]
     return Report(**found)

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+from zarramid._addresses import is_path
+from zarramid._destinations import as_address
 from zarramid import _core, _jobs
 from zarramid._illumination import Flats
 from zarramid._libraries import reopening
 from zarramid._plate import Plate
-from zarramid._sources import Input, as_input, is_path, portable
+from zarramid._sources import Input, as_input, portable
 from zarramid._types import Axes
 
 
@@ -18,7 +19,7 @@ from zarramid._types import Axes
 class Order:
     """All of a plate's write but its source. It can be pickled."""
 
-    path: Path
+    path: _core.Address
     flats: Flats | None
     options: _jobs.Options
 
@@ -30,17 +31,17 @@ class WellSources:
     def __init__(self, given: Any, wanted: list[str] | None, axes: Axes | None) -> None:
         self._axes = axes
         #: For a mapping, each well's name, its images as they were given, and as the engine takes them.
-        self._listed: list[tuple[str, list[Any], list[Input | Path]]] = []
+        self._listed: list[tuple[str, list[Any], list[Input | _core.Address]]] = []
         if isinstance(given, Mapping):
             for well, images in zip(_jobs.well_names(list(given)) or (), given.values(), strict=True):
                 own = list(map(portable, images if isinstance(images, list | tuple) else [images]))
                 self._listed.append(
-                    (well, own, [it if isinstance(it, Path) else as_input(it, axes=axes) for it in own])
+                    (well, own, [it if isinstance(it, _core.Address) else as_input(it, axes=axes) for it in own])
                 )
             images = [[it.source if isinstance(it, Input) else it for it in own] for *_, own in self._listed]
             self.source = _core.PlateSource.of_wells(list(given), images)
         elif isinstance(given, Plate) or is_path(given):
-            self.source = _core.PlateSource.open(given.path if isinstance(given, Plate) else given)
+            self.source = _core.PlateSource.open(as_address(given))
         else:
             raise TypeError(
                 f"a {type(given).__name__} is not the source of a plate. "
@@ -51,7 +52,7 @@ class WellSources:
             self._listed = [self._listed[number] for number in numbers] if self._listed else []
 
     @property
-    def inputs(self) -> list[Input | Path]:
+    def inputs(self) -> list[Input | _core.Address]:
         """Each image of a mapping, well by well."""
         return [image for *_, images in self._listed for image in images]
 

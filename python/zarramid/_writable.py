@@ -24,10 +24,10 @@ _MOST_LOADED = 64 << 20
 class WriteAccess:
     """The means to write to one image. The engine's handle is made when a process first needs it."""
 
-    def __init__(self, path: str, options: dict[str, Any], opened: _core.LiveImage | None = None) -> None:
-        self.path, self.options, self.is_closed = path, options, False
+    def __init__(self, address: _core.Address, options: dict[str, Any], opened: _core.LiveImage | None = None) -> None:
+        self.address, self.path, self.options, self.is_closed = address, str(address), options, False
         self._opened: dict[int, _core.LiveImage] = {}
-        self._labels: dict[str, WriteAccess] = {}
+        self._labels: dict[_core.Address, WriteAccess] = {}
         if opened is not None:
             self._opened[os.getpid()] = opened
         weakref.finalize(self, _let_go, self._opened)
@@ -35,7 +35,7 @@ class WriteAccess:
     @property
     def image(self) -> _core.LiveImage:
         if os.getpid() not in self._opened:
-            self._opened.setdefault(os.getpid(), _core.LiveImage(self.path, self.options))
+            self._opened.setdefault(os.getpid(), _core.LiveImage(self.address, self.options))
         return self._opened[os.getpid()]
 
     def close(self) -> None:
@@ -44,13 +44,14 @@ class WriteAccess:
         _close(self._opened)
         self.is_closed = True
 
-    def of_labels(self, path: str) -> "WriteAccess":
+    def of_labels(self, path: _core.Address) -> "WriteAccess":
         """One for each label image, so that a batch holds for all its handles, and all close with this."""
         if path not in self._labels or self._labels[path].is_closed:
             self._labels[path] = WriteAccess(path, self.options)
         return self._labels[path]
 
     def assign(self, key: Any, data: Any, array: _core.Array) -> None:
+        self.image.check_regions()
         shape, dtype = tuple(array.shape), np.dtype(array.dtype)
         selection = select(key, shape)
         data = in_order(data, lambda: [array.axes[axis][0] for axis in selection.kept if axis is not None])
@@ -83,7 +84,7 @@ class WriteAccess:
                 image.end_batch()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WriteAccess, (self.path, self.options)
+        return WriteAccess, (self.address, self.options)
 
 
 def _close(opened: dict[int, _core.LiveImage]) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
 from zarramid import _jobs
 from zarramid._array import Array
 from zarramid._image import Image
@@ -60,6 +62,7 @@ def write_image(
     threads: int | None = None,
     scheduler: Scheduler | None = None,
     progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Image:
     """Writes `source` as a multiscale OME-Zarr image, reading each of its blocks once.
 
@@ -70,7 +73,7 @@ def write_image(
         source: A numpy, dask or xarray array, anything else with `shape`, `dtype` and slicing, an
             `Image` or `Array`, or the path of a TIFF, PNG, `.npy` file or Zarr store. A folder, a glob or a
             pattern such as "img_t{t}_z{z}.tif" stacks the files in it.
-        dest: A path, or a zarr-python group. It must be absent or empty, unless `overwrite` is set.
+        dest: A path, a URL, or a zarr-python group. It must be absent or empty, unless `overwrite` is set.
         labels: Label images to write along with it, by name.
         series: Which image to take from a file that holds several.
         compute: If False, nothing is created yet, and the result is a dask `Delayed` of the image.
@@ -97,12 +100,14 @@ def write_image(
             `overwrite`, give a name for the job. It is your word that a lazy source is the same.
         sync: Don't return until the result is on disk.
         memory: The budget for buffers, such as "512MiB". Default: at most 1 GiB.
-        temp_dir: Where to spill if the source's layout forces it. Default: inside `dest`.
+        temp_dir: Where to spill if the source's layout forces it. Default: inside a local `dest`.
         threads: Default: one per CPU. Also the workers of a local dask scheduler.
         scheduler: A dask scheduler's name, or a `Client`. Default: dask's current one for a dask
             source, else the engine's threads.
         progress: False, or a function of (done, total) bytes. Default: a bar, where one can be seen.
+        storage_options: For each URL among the arguments: "endpoint", "region", "anonymous", keys and more.
     """
+    dest, source, labels = reached(storage_options, dest, source, labels)
     return _jobs.image(
         source, dest, *_jobs.split(locals(), "source", "dest", "labels", "series"), labels, series
     )
@@ -136,6 +141,7 @@ def write_labels(
     threads: int | None = None,
     scheduler: Scheduler | None = None,
     progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Image:
     """Writes `source` as the label image `name` of a stored image, and returns that label image.
 
@@ -149,6 +155,7 @@ def write_labels(
         colors: RGB or RGBA from 0 to 255, or a hex string, by label id.
         properties: JSON fields, by label id.
     """
+    image, source = reached(storage_options, image, source)
     split = _jobs.split(locals(), "source", "image", "name", "colors", "properties")
     return _jobs.labels(source, image, name, *split, colors=colors, properties=properties)
 
@@ -175,11 +182,13 @@ def write_array(
     threads: int | None = None,
     scheduler: Scheduler | None = None,
     progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Array:
     """Writes `source` as a plain Zarr array of any rank, with its axes in the order that they have.
 
     `axes` only names the dimensions. The other options are those of `write_image`.
     """
+    dest, source = reached(storage_options, dest, source)
     return _jobs.array(source, dest, zarr_format, *_jobs.split(locals(), "source", "dest", "zarr_format"))
 
 
@@ -205,6 +214,7 @@ def build_pyramid(
     temp_dir: StrPath | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Image:
     """Makes the lower levels of a stored image from its level 0, which is untouched.
 
@@ -212,4 +222,5 @@ def build_pyramid(
     shards and codec default to level 0's, and `method` to the one that made the old levels here.
     The other options are those of `write_image`.
     """
+    (image,) = reached(storage_options, image)
     return _jobs.pyramid(image, *_jobs.split(locals(), "image"))

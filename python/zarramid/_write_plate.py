@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, Literal
 
+from zarramid._types import StorageOptions
+from zarramid._addresses import reached
 from zarramid import _core, _jobs
-from zarramid._destinations import as_path, version_for
+from zarramid._destinations import as_address, version_for
 from zarramid._groups import refresh
 from zarramid._illumination import Flats, is_level
 from zarramid._plate import Plate, open_plate
@@ -62,6 +64,7 @@ def write_plate(
     threads: int | None = None,
     scheduler: Scheduler | None = None,
     progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Plate:
     """Writes wells into an OME-Zarr plate, which is made if need be. Its other wells stay as they are.
 
@@ -75,14 +78,15 @@ def write_plate(
         flatfield: Correct the illumination on the way; see `correct_illumination`.
         background: What that correction subtracts first.
         resume: Skip the wells that are finished, and continue those that were interrupted.
-        scheduler: Spreads the wells over a dask scheduler's workers, which must see the same disks.
+        scheduler: Spreads the wells over a dask scheduler's workers, which must see the same disks or buckets.
     """
+    dest, source, flatfield, background = reached(storage_options, dest, source, flatfield, background)
     options, driving = _jobs.split(locals(), "source", "dest", "wells", "flatfield", "background")
     if flatfield is None and not (is_level(background) and background == 0):
         raise ValueError("background is part of a correction. Give flatfield too, or leave it out")
     options["version"] = version_for(dest, version)
     flats = None if flatfield is None else Flats.of(flatfield, background)
-    order = Order(_core.resolve(as_path(dest)), flats, options)
+    order = Order(as_address(dest), flats, options)
     sources = WellSources(source, _jobs.well_names(wells), axes)
     job = _core.PlateJob(sources.source, order.path, order.illumination(), options)
     with closing(_core.Monitor(*outlets(driving.progress), warn)) as monitor:

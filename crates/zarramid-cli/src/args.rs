@@ -1,6 +1,7 @@
 //! The commands and their help.
 
-use std::path::PathBuf;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 use zarramid::{Well, parse_memory};
@@ -21,6 +22,10 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 130 interrupted.")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// For s3://, gs://, az:// and https:// addresses, such as endpoint=URL, region=NAME, profile=NAME or
+    /// anonymous=true. Keys are best kept in the environment or in ~/.aws
+    #[arg(long, global = true, value_name = "KEY=VALUE,...", alias = "storage-option", help_heading = "Storage")]
+    pub storage_options: Vec<String>,
 }
 
 #[derive(Subcommand)]
@@ -35,6 +40,7 @@ Examples:
   zarramid convert cells.tif cells.ome.zarr --labels nuclei=mask.tif
   zarramid convert planes/img_t{t}_c{c}_z{z}.tif movie.ome.zarr
   zarramid convert image.ome.zarr image.ozx
+  zarramid convert stack.ome.tif s3://bucket/stack.ome.zarr --shards auto
   zarramid convert old.ome.zarr new.ome.zarr --chunks 64 --shards auto
   zarramid convert measurement/ plate.ome.zarr --wells B03,B04 --resume")]
     Convert(ConvertArgs),
@@ -90,6 +96,45 @@ Examples:
   zarramid thumbnail image.ome.zarr image.png
   zarramid thumbnail plate.ome.zarr plate.png --size 2048 --no-labels")]
     Thumbnail(ThumbnailArgs),
+
+    /// Serve a store over HTTP, read-only, for napari, vizarr or Neuroglancer; prints its URL
+    #[command(after_help = "\
+Examples:
+  zarramid serve image.ome.zarr
+  zarramid serve plate.ome.zarr --port 8000")]
+    Serve(ServeArgs),
+
+    /// Open an image or a well in Neuroglancer, which needs no internet; prints its URL
+    #[command(after_help = "\
+Neuroglancer comes with: pip install \"zarramid[view]\"
+
+Examples:
+  zarramid view image.ome.zarr
+  zarramid view plate.ome.zarr --well B03
+  zarramid view s3://bucket/image.ome.zarr --storage-options anonymous=true")]
+    View(ViewArgs),
+}
+
+impl Command {
+    /// All the paths and URLs that it was given.
+    pub fn paths(&self) -> Vec<&Path> {
+        match self {
+            Self::Convert(args) => {
+                let own = args.source.iter().chain([&args.dest]).chain(args.labels.iter().map(|(_, path)| path));
+                own.map(PathBuf::as_path).chain(args.illumination.paths()).collect()
+            }
+            Self::Correct(args) => {
+                [&*args.path].into_iter().chain(args.dest.as_deref()).chain(args.illumination.paths()).collect()
+            }
+            Self::Thumbnail(args) => vec![&args.path, &args.out],
+            Self::Pyramid(PyramidArgs { image: path, .. })
+            | Self::Info(InfoArgs { path, .. })
+            | Self::Stats(StatsArgs { path, .. })
+            | Self::Verify(VerifyArgs { path, .. })
+            | Self::Serve(ServeArgs { path, .. })
+            | Self::View(ViewArgs { path, .. }) => vec![path],
+        }
+    }
 }
 
 #[derive(Args)]
@@ -97,7 +142,7 @@ pub struct ConvertArgs {
     /// A file, a store, a microscope's folder, or pictures to stack: a folder, files, or a pattern with {t}, {c}, {z}
     #[arg(required = true)]
     pub source: Vec<PathBuf>,
-    /// The OME-Zarr folder to write, or one file if it ends in .ozx
+    /// The OME-Zarr folder or URL to write, or one file if it ends in .ozx
     pub dest: PathBuf,
 
     /// Which image to take from a file that holds several, from 0 [default: all, as a group]
@@ -227,6 +272,44 @@ pub struct ThumbnailArgs {
     /// Replace a file that is there
     #[arg(long)]
     pub overwrite: bool,
+}
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// A folder, an .ozx file or a place in a bucket; nothing outside it is served
+    pub path: PathBuf,
+    #[command(flatten)]
+    pub server: ServerFlags,
+}
+
+#[derive(Args)]
+pub struct ViewArgs {
+    /// An OME-Zarr image, well or plate, a TIFF or a PNG
+    pub path: PathBuf,
+    /// Which well of a plate to show, such as B03
+    #[arg(long)]
+    pub well: Option<Well>,
+    /// Which image to show of a file or a well that holds several, from 0
+    #[arg(long, value_name = "N")]
+    pub series: Option<usize>,
+    /// Only print the URL, as it does anyway if the output is not a terminal
+    #[arg(long)]
+    pub no_browser: bool,
+    /// The folder of Neuroglancer's index.html [default: in the Python package neuroglancer]
+    #[arg(long, value_name = "FOLDER")]
+    pub client: Option<PathBuf>,
+    #[command(flatten)]
+    pub server: ServerFlags,
+}
+
+#[derive(Args)]
+pub struct ServerFlags {
+    /// The port to listen on [default: any that is free]
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    pub port: u16,
+    /// The address to listen on; 0.0.0.0 lets other machines in
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
+    pub host: IpAddr,
 }
 
 #[cfg(test)]

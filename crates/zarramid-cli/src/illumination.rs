@@ -6,6 +6,8 @@ use clap::Args;
 use zarramid::{Background, Illumination, Result, open_source};
 
 use crate::flags::named_path;
+use crate::places::Places;
+
 
 #[derive(Args)]
 pub struct IlluminationFlags {
@@ -23,21 +25,31 @@ impl IlluminationFlags {
         !self.flatfield.is_empty()
     }
 
-    pub fn read(&self) -> Result<Illumination> {
-        let flat = |(channel, path): &(String, PathBuf)| Ok((channel.clone(), open_source(path, None)?));
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        let darks = self.background.iter().map(|text| Path::new(split(text).1));
+        self.flatfield.iter().map(|(_, path)| path.as_path()).chain(darks)
+    }
+
+    pub fn read(&self, places: &Places) -> Result<Illumination> {
+        let flat = |(channel, path): &(String, PathBuf)| Ok((channel.clone(), open_source(places.at(path)?, None)?));
         let flats = self.flatfield.iter().map(flat).collect::<Result<Vec<_>>>()?;
-        let backgrounds = self.background.iter().map(|text| background(text)).collect::<Result<Vec<_>>>()?;
+        let backgrounds = self.background.iter().map(|text| background(text, places)).collect::<Result<Vec<_>>>()?;
         Illumination::new(&flats, &backgrounds)
     }
 }
 
-fn background(text: &str) -> Result<(Option<String>, Background<'static>)> {
-    let (channel, value) = match text.split_once('=') {
-        Some((channel, value)) if !Path::new(text).exists() => (Some(channel.into()), value),
+/// A background's channel, if it names one, and the rest.
+fn split(text: &str) -> (Option<String>, &str) {
+    match text.split_once('=') {
+        Some((channel, value)) if !Path::new(text).exists() && !channel.contains("://") => (Some(channel.into()), value),
         _ => (None, text),
-    };
+    }
+}
+
+fn background(text: &str, places: &Places) -> Result<(Option<String>, Background<'static>)> {
+    let (channel, value) = split(text);
     Ok(match value.parse() {
         Ok(level) => (channel, Background::Level(level)),
-        Err(_) => (channel, Background::Image(open_source(value, None)?)),
+        Err(_) => (channel, Background::Image(open_source(places.at(value)?, None)?)),
     })
 }

@@ -8,6 +8,8 @@ mod flags;
 mod illumination;
 mod info;
 mod layout;
+mod places;
+mod server;
 mod stats;
 mod terminal;
 mod thumbnail;
@@ -16,12 +18,14 @@ mod write;
 
 use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
 
 use clap::Parser;
 use zarramid::{ErrorKind, Result};
 
 use args::{Cli, Command};
 pub use bar::Bar;
+use places::Places;
 
 const EXIT_FAILED: u8 = 1;
 const EXIT_USAGE: u8 = 2;
@@ -29,7 +33,9 @@ const EXIT_USAGE: u8 = 2;
 pub const EXIT_INTERRUPTED: u8 = 130;
 
 /// Runs a command line, program name first, and returns its exit code. It polls `interrupted` for Ctrl-C.
-pub fn run(args: impl IntoIterator<Item = OsString>, interrupted: &dyn Fn() -> bool) -> u8 {
+///
+/// `python` is the interpreter that it runs in, if it does.
+pub fn run(args: impl IntoIterator<Item = OsString>, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> u8 {
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(usage) => {
@@ -40,7 +46,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>, interrupted: &dyn Fn() -> b
     panic::set_hook(Box::new(|panic| {
         terminal::message(format_args!("error: this is a bug in zarramid: {panic}"))
     }));
-    match panic::catch_unwind(AssertUnwindSafe(|| execute(cli.command, interrupted))) {
+    match panic::catch_unwind(AssertUnwindSafe(|| execute(cli, python, interrupted))) {
         Ok(Ok(code)) => code,
         Ok(Err(error)) if error.kind() == ErrorKind::Interrupted => {
             terminal::message(error);
@@ -54,16 +60,19 @@ pub fn run(args: impl IntoIterator<Item = OsString>, interrupted: &dyn Fn() -> b
     }
 }
 
-fn execute(command: Command, interrupted: &dyn Fn() -> bool) -> Result<u8> {
-    match command {
-        Command::Convert(args) => write::convert(args, interrupted)?,
-        Command::Correct(args) => write::correct(args, interrupted)?,
-        Command::Thumbnail(args) => thumbnail::thumbnail(&args, interrupted)?,
-        Command::Pyramid(args) => write::pyramid(args, interrupted)?,
-        Command::Info(args) => info::info(&args)?,
-        Command::Stats(args) => stats::stats(&args, interrupted)?,
+fn execute(cli: Cli, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> Result<u8> {
+    let places = &Places::new(&cli.storage_options, &cli.command.paths())?;
+    match cli.command {
+        Command::Convert(args) => write::convert(args, places, interrupted)?,
+        Command::Correct(args) => write::correct(args, places, interrupted)?,
+        Command::Thumbnail(args) => thumbnail::thumbnail(&args, places, interrupted)?,
+        Command::Pyramid(args) => write::pyramid(args, places, interrupted)?,
+        Command::Info(args) => info::info(&args, places)?,
+        Command::Stats(args) => stats::stats(&args, places, interrupted)?,
+        Command::Serve(args) => server::serve(&args, places, interrupted)?,
+        Command::View(args) => server::view(&args, places, python, interrupted)?,
         Command::Verify(args) => {
-            return Ok(if verify::verify(&args, interrupted)? { 0 } else { EXIT_FAILED });
+            return Ok(if verify::verify(&args, places, interrupted)? { 0 } else { EXIT_FAILED });
         }
     }
     Ok(0)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Number, Value, json};
 use zarramid::{Image, Moments, Result, Scalar, Scan, Source, open_source};
 
+use crate::places::Places;
 use crate::args::StatsArgs;
 use crate::console::Console;
 use crate::layout::{short, table};
@@ -17,11 +18,12 @@ fn figures(moments: &Moments) -> [Scalar; 6] {
     [Scalar::Int(moments.count().into()), moments.min(), moments.max(), moments.sum(), mean, deviation]
 }
 
-pub fn stats(args: &StatsArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
+pub fn stats(args: &StatsArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
+    let path = &places.at(&args.path)?;
     // As an image it is opened without the notice that its labels are left out.
-    let source: Arc<dyn Source> = match Image::open(&args.path, args.series) {
+    let source: Arc<dyn Source> = match Image::open(path, args.series) {
         Ok(image) => Arc::new(image),
-        Err(_) => open_source(&args.path, args.series)?,
+        Err(_) => open_source(path, args.series)?,
     };
     let info = source.info();
     info.notices.iter().for_each(|notice| terminal::message(format_args!("note: {notice}")));

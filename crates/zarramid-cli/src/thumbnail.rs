@@ -2,19 +2,21 @@
 
 use zarramid::{Image, Plate, Result, ThumbnailOptions};
 
+use crate::places::Places;
 use crate::args::ThumbnailArgs;
 use crate::console::Console;
 use crate::write::refuse_if;
 
-pub fn thumbnail(args: &ThumbnailArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
+pub fn thumbnail(args: &ThumbnailArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
     let (mut options, console) = (ThumbnailOptions::default(), &mut Console::new(false, interrupted));
     (options.size, options.labels) = (args.size, !args.no_labels);
-    let picture = match Plate::find(&args.path)? {
+    let (path, out) = (&places.at(&args.path)?, places.at(&args.out)?);
+    let picture = match Plate::find(path)? {
         Some(plate) => {
-            refuse_if(args.series.is_some(), "--series", &args.path, "a plate")?;
+            refuse_if(args.series.is_some(), "--series", path, "a plate")?;
             plate.thumbnail(&options, console)?
         }
-        None => Image::open(&args.path, args.series)?.thumbnail(&options, console)?,
+        None => Image::open(path, args.series)?.thumbnail(&options, console)?,
     };
-    picture.save(&args.out, args.overwrite)
+    picture.save(out, args.overwrite)
 }

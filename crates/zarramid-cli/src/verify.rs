@@ -5,20 +5,22 @@ use std::path::Path;
 use serde_json::{Value, json};
 use zarramid::{Remark, Report, Result, VerifyOptions};
 
+use crate::places::Places;
 use crate::args::VerifyArgs;
 use crate::console::Console;
 use crate::layout::counted;
 use crate::terminal;
 
 /// Prints the report, and returns whether all is well.
-pub fn verify(args: &VerifyArgs, interrupted: &dyn Fn() -> bool) -> Result<bool> {
+pub fn verify(args: &VerifyArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<bool> {
     let mut options = VerifyOptions::default();
     (options.repair, options.memory, options.threads) = (args.repair, args.memory, args.threads);
-    let report = zarramid::verify(&args.path, &options, &mut Console::new(!args.no_progress, interrupted))?;
+    let path = places.at(&args.path)?;
+    let report = zarramid::verify(&path, &options, &mut Console::new(!args.no_progress, interrupted))?;
     terminal::result(if args.json {
         format!("{:#}", to_json(&report))
     } else {
-        to_text(&args.path, &report)
+        to_text(path.path(), &report)
     });
     Ok(report.ok())
 }

@@ -1,75 +1,77 @@
 //! The commands that write pixels: `convert`, `correct` and `pyramid`.
 
-use std::path::Path;
 use std::time::Instant;
 
 use bytesize::ByteSize;
 use zarramid::{
-    AxisName, Error, Image, Import, Job, Monitor, Plate, Result, Source, Summary, correct_illumination,
+    Address, AxisName, Error, Image, Import, Job, Monitor, Plate, Result, Source, Summary, correct_illumination,
 };
 
+use crate::places::Places;
 use crate::args::{ConvertArgs, CorrectArgs, PyramidArgs};
 use crate::console::Console;
 use crate::flags::Flags;
 use crate::layout::{counted, product};
 use crate::terminal;
 
-pub fn convert(args: ConvertArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
+pub fn convert(args: ConvertArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
     let mut options = args.destination.added_to(args.flags.options());
     options.axes = args.axes;
     let mut import = Import::default();
-    import.illumination = args.illumination.is_given().then(|| args.illumination.read()).transpose()?;
-    (import.sources, import.series, import.wells, import.labels) =
-        (args.source, args.series, args.wells, args.labels);
-    run(&args.flags, interrupted, |monitor| import.run(&args.dest, options, monitor))
+    import.illumination = args.illumination.is_given().then(|| args.illumination.read(places)).transpose()?;
+    (import.series, import.wells) = (args.series, args.wells);
+    import.sources = args.source.iter().map(|path| places.at(path)).collect::<Result<_>>()?;
+    import.labels = args.labels.into_iter().map(|(name, path)| Ok((name, places.at(path)?))).collect::<Result<_>>()?;
+    let dest = places.at(&args.dest)?;
+    run(&args.flags, places, interrupted, |monitor| import.run(dest, options, monitor))
 }
 
-pub fn correct(args: CorrectArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
+pub fn correct(args: CorrectArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
     let (options, illumination) =
-        (args.destination.added_to(args.flags.options()), args.illumination.read()?);
-    let (dest, wells) = (args.dest.as_deref(), args.wells.as_deref());
-    run(&args.flags, interrupted, |monitor| {
-        correct_illumination(&args.path, dest, wells, illumination, options, monitor)
+        (args.destination.added_to(args.flags.options()), args.illumination.read(places)?);
+    let (dest, wells) = (args.dest.map(|dest| places.at(dest)).transpose()?, args.wells.as_deref());
+    run(&args.flags, places, interrupted, |monitor| {
+        correct_illumination(places.at(&args.path)?, dest.as_ref(), wells, illumination, options, monitor)
     })
 }
 
-pub fn pyramid(args: PyramidArgs, interrupted: &dyn Fn() -> bool) -> Result<()> {
-    run(&args.flags, interrupted, |monitor| Job::pyramid(&args.image, args.flags.options()).run(monitor))
+pub fn pyramid(args: PyramidArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
+    run(&args.flags, places, interrupted, |monitor| Job::pyramid(places.at(&args.image)?, args.flags.options()).run(monitor))
 }
 
 /// Refuses a `flag` that `is_given`, since what is at `path` is `what`.
-pub fn refuse_if(is_given: bool, flag: &str, path: &Path, what: &str) -> Result<()> {
-    let problem = || format!("{}: it is {what}, so {flag} does not apply. Leave it out", path.display());
+pub fn refuse_if(is_given: bool, flag: &str, path: &Address, what: &str) -> Result<()> {
+    let problem = || format!("{path}: it is {what}, so {flag} does not apply. Leave it out");
     if is_given { Err(Error::invalid(problem())) } else { Ok(()) }
 }
 
 fn run(
     flags: &Flags,
+    places: &Places,
     interrupted: &dyn Fn() -> bool,
     work: impl FnOnce(&mut dyn Monitor) -> Result<Summary>,
 ) -> Result<()> {
     let started = Instant::now();
     let summary = work(&mut Console::new(!flags.quiet && !flags.no_progress, interrupted))?;
     if !flags.quiet {
-        terminal::message(in_words(&summary, started.elapsed().as_secs_f64())?);
+        terminal::message(in_words(&summary, &places.at(&summary.path)?, started.elapsed().as_secs_f64())?);
     }
     Ok(())
 }
 
-fn in_words(summary: &Summary, seconds: f64) -> Result<String> {
-    let path = summary.path.display();
+fn in_words(summary: &Summary, path: &Address, seconds: f64) -> Result<String> {
     if summary.was_finished {
         return Ok(format!("{path} is finished already"));
     }
     if summary.pixel_bytes == 0 {
         return Ok(format!("Packed {path}: {} in {seconds:.2} s", ByteSize(summary.stored_bytes)));
     }
-    let content = match Plate::find(&summary.path)? {
+    let content = match Plate::find(path)? {
         Some(plate) => {
             let wells = counted(plate.wells().len() as u64, "well");
             format!("{}; the plate has {wells}", counted(summary.written, "image"))
         }
-        None => match &*Image::open_all(&summary.path)? {
+        None => match &*Image::open_all(path)? {
             [image] => {
                 let (info, levels) = (image.info(), counted(image.levels().len() as u64, "level"));
                 let axes = AxisName::spell(info.description.axis_names());

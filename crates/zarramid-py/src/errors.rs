@@ -4,7 +4,7 @@ use std::io;
 use std::panic::{self, AssertUnwindSafe};
 
 use pyo3::exceptions::{
-    PyException, PyFileExistsError, PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyTypeError,
+    PyException, PyFileExistsError, PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyPermissionError, PyTypeError,
     PyValueError,
 };
 use pyo3::{create_exception, prelude::*};
@@ -20,7 +20,7 @@ create_exception!(
 create_exception!(zarramid, IncompleteError, ZarramidError, "The image's write never finished.");
 
 pub fn raise(error: Error) -> PyErr {
-    let (kind, message) = (error.kind(), error.to_string());
+    let (kind, is_denial, message) = (error.kind(), error.is_denial(), error.to_string());
     let cause = match error.into_cause().map(|cause| cause.downcast::<PyErr>()) {
         Some(Ok(raised_by_user)) => return *raised_by_user,
         Some(Err(other)) => other.downcast::<io::Error>().ok(),
@@ -36,6 +36,7 @@ pub fn raise(error: Error) -> PyErr {
         (ErrorKind::Interrupted, _) => PyKeyboardInterrupt::new_err(message),
         // With a number, Python picks the subclass, such as PermissionError.
         (ErrorKind::Io, Some(errno)) => PyOSError::new_err((errno, message)),
+        (ErrorKind::Io, None) if is_denial => PyPermissionError::new_err(message),
         (ErrorKind::Io, None) => PyOSError::new_err(message),
         _ => ZarramidError::new_err(message),
     }

@@ -1,11 +1,12 @@
 //! The graph driver's parts, as objects that dask can hold and pickle.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 use zarramid::graph::{self, TaskId, pack, unpack};
 
+use crate::address::Address;
 use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
@@ -31,8 +32,8 @@ impl Spread {
     }
 
     #[getter]
-    fn path(&self) -> PathBuf {
-        self.0.path().into()
+    fn address(&self) -> Address {
+        Address(self.0.address())
     }
 
     fn is_replacing(&self, py: Python) -> PyResult<bool> {
@@ -55,8 +56,8 @@ impl Spread {
         engine(py, || self.0.progress())
     }
 
-    fn finish(&self, py: Python, outcome: &str) -> PyResult<PathBuf> {
-        Ok(engine(py, || self.0.finish(unpack(outcome)?, &mut Monitor::default()))?.path)
+    fn finish(&self, py: Python, outcome: &str) -> PyResult<()> {
+        engine(py, || self.0.finish(unpack(outcome)?, &mut Monitor::default())).map(drop)
     }
 
     fn abandon(&self, py: Python) -> PyResult<bool> {

@@ -1,12 +1,12 @@
 //! Stored arrays and images.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pyo3::{exceptions::PyIndexError, prelude::*};
 use serde_json::Value;
 use zarramid::{Scalar, Source as _};
 
+use crate::address::Address;
 use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
@@ -20,13 +20,13 @@ pub struct Array(pub zarramid::Array);
 #[pymethods]
 impl Array {
     #[new]
-    fn open(py: Python, path: PathBuf) -> PyResult<Self> {
-        engine(py, || zarramid::Array::open(path)).map(Self)
+    fn open(py: Python, path: &Address) -> PyResult<Self> {
+        engine(py, || zarramid::Array::open(&path.0)).map(Self)
     }
 
     #[getter]
-    fn is_latest(&self) -> bool {
-        self.0.is_latest()
+    fn is_latest(&self, py: Python) -> bool {
+        py.detach(|| self.0.is_latest())
     }
 
     #[getter]
@@ -130,18 +130,18 @@ pub struct Image(zarramid::Image);
 #[pymethods]
 impl Image {
     #[new]
-    fn open(py: Python, path: PathBuf, series: Option<usize>) -> PyResult<Self> {
-        engine(py, || zarramid::Image::open(path, series)).map(Self)
+    fn open(py: Python, path: &Address, series: Option<usize>) -> PyResult<Self> {
+        engine(py, || zarramid::Image::open(&path.0, series)).map(Self)
     }
 
     #[getter]
-    fn is_latest(&self) -> bool {
-        self.0.is_latest()
+    fn is_latest(&self, py: Python) -> bool {
+        py.detach(|| self.0.is_latest())
     }
 
     #[getter]
-    fn path(&self) -> &std::ffi::OsStr {
-        Path::as_os_str(self.0.path())
+    fn address(&self) -> Address {
+        Address(self.0.address())
     }
 
     #[getter]
@@ -191,6 +191,10 @@ impl Image {
 
     fn rois(&self, py: Python, table: &str) -> PyResult<Vec<(String, Spans)>> {
         Ok(engine(py, || self.0.rois(table))?.into_iter().map(|roi| (roi.name, spans(&roi.region))).collect())
+    }
+
+    fn html(&self, py: Python) -> PyResult<String> {
+        engine(py, || self.0.to_html(&mut Monitor::default()))
     }
 
     fn thumbnail<'py>(&self, py: Python<'py>, size: Option<i64>, labels: bool) -> PyResult<Rgb<'py>> {

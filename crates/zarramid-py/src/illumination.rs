@@ -1,10 +1,12 @@
 //! Flat fields, and correcting with them.
 
-use std::path::PathBuf;
+
+use std::ffi::OsString;
 
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::{Background, correct_illumination};
 
+use crate::address::Address;
 use crate::errors::engine;
 use crate::monitor::Monitor;
 use crate::options::options;
@@ -41,16 +43,16 @@ impl Illumination {
 #[pyfunction]
 pub fn correct(
     py: Python,
-    target: PathBuf,
-    dest: Option<PathBuf>,
+    target: &Address,
+    dest: Option<&Address>,
     names: Option<Vec<String>>,
     illumination: &Illumination,
     keywords: &Bound<PyDict>,
     monitor: &mut Monitor,
-) -> PyResult<(PathBuf, u64, u64)> {
+) -> PyResult<(OsString, u64, u64)> {
     let (wells, options) = (names.as_deref().map(wells).transpose()?, options(keywords)?);
-    let (dest, illumination) = (dest.as_deref(), illumination.0.clone());
+    let (dest, illumination) = (dest.map(|dest| &dest.0), illumination.0.clone());
     let summary =
-        engine(py, || correct_illumination(target, dest, wells.as_deref(), illumination, options, monitor))?;
-    Ok((summary.path, summary.corrected, summary.clipped))
+        engine(py, || correct_illumination(&target.0, dest, wells.as_deref(), illumination, options, monitor))?;
+    Ok((summary.path.into(), summary.corrected, summary.clipped))
 }

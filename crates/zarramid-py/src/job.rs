@@ -1,11 +1,11 @@
 //! The engine's jobs.
 
-use std::path::PathBuf;
 
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::ZarrFormat;
 use zarramid::graph::{Lengths, Schedule};
 
+use crate::address::Address;
 use crate::errors::{engine, raise};
 use crate::graph::Spread;
 use crate::monitor::Monitor;
@@ -21,19 +21,20 @@ impl Job {
     #[staticmethod]
     fn image(
         source: &Source,
-        path: PathBuf,
+        path: &Address,
         labels: Vec<(String, PyRef<Source>)>,
         keywords: &Bound<PyDict>,
     ) -> PyResult<Self> {
-        let job = zarramid::Job::image(source.0.clone(), path, options(keywords)?);
+        let job = zarramid::Job::image(source.0.clone(), &path.0, options(keywords)?);
         Ok(Self(labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source.0.clone()))))
     }
 
     #[staticmethod]
     #[allow(clippy::too_many_arguments)]
     fn labels(
+        py: Python,
         source: &Source,
-        image: PathBuf,
+        image: &Address,
         name: String,
         colors: &Bound<PyAny>,
         properties: &Bound<PyAny>,
@@ -42,33 +43,32 @@ impl Job {
         pending: Option<&Spread>,
     ) -> PyResult<Self> {
         let display = label_display(colors, properties)?;
-        let job = zarramid::Job::labels(source.0.clone(), image, name, display, options(keywords)?);
+        let job = zarramid::Job::labels(source.0.clone(), &image.0, name, display, options(keywords)?);
         Ok(Self(match pending {
             _ if !is_bound => job.unbound(),
-            Some(image) => job.along_with(&image.0).map_err(raise)?,
+            Some(image) => engine(py, || job.along_with(&image.0))?,
             None => job,
         }))
     }
 
     #[staticmethod]
-    fn array(source: &Source, path: PathBuf, zarr_format: i64, keywords: &Bound<PyDict>) -> PyResult<Self> {
+    fn array(source: &Source, path: &Address, zarr_format: i64, keywords: &Bound<PyDict>) -> PyResult<Self> {
         let format = ZarrFormat::try_from(zarr_format).map_err(raise)?;
-        Ok(Self(zarramid::Job::array(source.0.clone(), path, format, options(keywords)?)))
+        Ok(Self(zarramid::Job::array(source.0.clone(), &path.0, format, options(keywords)?)))
     }
 
     #[staticmethod]
-    fn pyramid(image: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Self> {
-        Ok(Self(zarramid::Job::pyramid(image, options(keywords)?)))
+    fn pyramid(image: &Address, keywords: &Bound<PyDict>) -> PyResult<Self> {
+        Ok(Self(zarramid::Job::pyramid(&image.0, options(keywords)?)))
     }
 
     #[getter]
-    fn path(&self) -> PyResult<PathBuf> {
-        self.0.path().map_err(raise)
+    fn address(&self) -> PyResult<Address> {
+        self.0.address().map(Address).map_err(raise)
     }
 
-    /// Does the job, and returns the path of what was written.
-    fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<PathBuf> {
-        Ok(engine(py, || self.0.run(monitor))?.path)
+    fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<()> {
+        engine(py, || self.0.run(monitor)).map(drop)
     }
 
     /// Plans the job as tasks that run "here", "elsewhere" or "later"; `None` if it is finished.
@@ -88,14 +88,13 @@ impl Job {
     }
 }
 
-/// Returns the absolute path of the file.
 #[pyfunction]
 pub fn pack(
     py: Python,
-    store: PathBuf,
-    file: PathBuf,
+    store: &Address,
+    file: &Address,
     overwrite: bool,
     monitor: &mut Monitor,
-) -> PyResult<PathBuf> {
-    Ok(engine(py, || zarramid::pack(store, file, overwrite, monitor))?.path)
+) -> PyResult<()> {
+    engine(py, || zarramid::pack(&store.0, &file.0, overwrite, monitor)).map(drop)
 }

@@ -1,5 +1,6 @@
 //! `zarramid._core`: the glue between the Python package and the engine. `_core.pyi` is its stub.
 
+mod address;
 mod errors;
 mod graph;
 mod handles;
@@ -27,6 +28,7 @@ mod _core {
 
     #[pymodule_export]
     use crate::{
+        address::Address,
         errors::{FormatError, IncompleteError, ZarramidError},
         graph::{Parcel, Spread, Worker},
         handles::{Array, Blocks, Image},
@@ -44,15 +46,9 @@ mod _core {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-    /// The absolute path that the engine takes `path` for.
-    #[pyfunction]
-    fn resolve(path: PathBuf) -> PyResult<PathBuf> {
-        zarramid::graph::resolve(&path).map_err(crate::errors::raise)
-    }
-
     /// Runs the command line and returns its exit code.
     #[pyfunction]
-    fn main(py: Python, args: Vec<OsString>) -> u8 {
-        py.detach(|| zarramid_cli::run(args, &|| Python::attach(|py| py.check_signals().is_err())))
+    fn main(py: Python, args: Vec<OsString>, python: Option<PathBuf>) -> u8 {
+        py.detach(|| zarramid_cli::run(args, python.as_deref(), &|| Python::attach(|py| py.check_signals().is_err())))
     }
 }

@@ -1,12 +1,11 @@
 //! Images and mosaics that are open for writing.
 
 use std::cell::RefCell;
-use std::ffi::OsStr;
-use std::path::PathBuf;
 
 use pyo3::{exceptions::PyRuntimeError, prelude::*, types::PyDict};
 use zarramid::{Area, LiveOptions};
 
+use crate::address::Address;
 use crate::errors::engine;
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
@@ -58,27 +57,27 @@ pub struct LiveImage(zarramid::LiveImage);
 #[pymethods]
 impl LiveImage {
     #[new]
-    fn open(py: Python, path: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Self> {
+    fn open(py: Python, path: &Address, keywords: &Bound<PyDict>) -> PyResult<Self> {
         let options = live_options(keywords)?;
-        engine(py, || zarramid::LiveImage::open(path, &options, &mut Monitor::default())).map(Self)
+        engine(py, || zarramid::LiveImage::open(&path.0, &options, &mut Monitor::default())).map(Self)
     }
 
     #[staticmethod]
     fn create(
         py: Python,
-        path: PathBuf,
+        path: &Address,
         shape: Vec<usize>,
         typestr: &str,
         keywords: &Bound<PyDict>,
         monitor: &mut Monitor,
     ) -> PyResult<Self> {
         let (dtype, options) = (dtype(typestr)?, options(keywords)?);
-        engine(py, || zarramid::LiveImage::create(path, &shape, dtype, options, monitor)).map(Self)
+        engine(py, || zarramid::LiveImage::create(&path.0, &shape, dtype, options, monitor)).map(Self)
     }
 
     #[staticmethod]
     fn create_labels(
-        image: PathBuf,
+        image: &Address,
         name: &str,
         typestr: &str,
         colors: &Bound<PyAny>,
@@ -89,14 +88,14 @@ impl LiveImage {
         let (dtype, display, options) =
             (dtype(typestr)?, label_display(colors, properties)?, options(keywords)?);
         engine(keywords.py(), || {
-            zarramid::LiveImage::create_labels(image, name, dtype, display, options, monitor)
+            zarramid::LiveImage::create_labels(&image.0, name, dtype, display, options, monitor)
         })
         .map(Self)
     }
 
     #[getter]
-    fn path(&self) -> &OsStr {
-        self.0.path().as_os_str()
+    fn address(&self) -> Address {
+        Address(self.0.address())
     }
 
     /// Puts `pixels` where a start, step and count per axis say.
@@ -106,6 +105,10 @@ impl LiveImage {
 
     fn append(&self, py: Python, frames: NdArray) -> PyResult<()> {
         once_at_a_time(py, self, || self.0.append(&frames.view()?, &mut Monitor::default()))
+    }
+
+    fn check_regions(&self) -> PyResult<()> {
+        self.0.check_regions().map_err(raise)
     }
 
     fn begin_batch(&self, py: Python) -> PyResult<()> {
@@ -127,14 +130,14 @@ pub struct Mosaic(zarramid::Mosaic);
 #[pymethods]
 impl Mosaic {
     #[new]
-    fn open(py: Python, path: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Self> {
+    fn open(py: Python, path: &Address, keywords: &Bound<PyDict>) -> PyResult<Self> {
         let options = live_options(keywords)?;
-        engine(py, || zarramid::Mosaic::open(path, &options, &mut Monitor::default())).map(Self)
+        engine(py, || zarramid::Mosaic::open(&path.0, &options, &mut Monitor::default())).map(Self)
     }
 
     #[staticmethod]
     fn create(
-        path: PathBuf,
+        path: &Address,
         typestr: &str,
         leading_shape: Vec<usize>,
         reserve: Option<Sides>,
@@ -143,14 +146,14 @@ impl Mosaic {
     ) -> PyResult<Self> {
         let (dtype, reserve, options) = (dtype(typestr)?, reserve.map(area), options(keywords)?);
         engine(keywords.py(), || {
-            zarramid::Mosaic::create(path, dtype, &leading_shape, reserve, options, monitor)
+            zarramid::Mosaic::create(&path.0, dtype, &leading_shape, reserve, options, monitor)
         })
         .map(Self)
     }
 
     #[getter]
-    fn path(&self) -> &OsStr {
-        self.0.path().as_os_str()
+    fn address(&self) -> Address {
+        Address(self.0.address())
     }
 
     #[getter]

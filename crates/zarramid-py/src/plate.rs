@@ -1,13 +1,12 @@
 //! Plates: stored ones, and writing them.
 
-use std::ffi::OsStr;
-use std::path::PathBuf;
 
 use pyo3::{prelude::*, types::PyDict};
 use serde_json::Value;
 use zarramid::graph::{pack, unpack};
 use zarramid::{Well, WellImage};
 
+use crate::address::Address;
 use crate::errors::{engine, raise};
 use crate::illumination::Illumination;
 use crate::job::Job;
@@ -26,23 +25,18 @@ pub struct Plate(zarramid::Plate);
 #[pymethods]
 impl Plate {
     #[new]
-    fn open(py: Python, path: PathBuf) -> PyResult<Self> {
-        engine(py, || zarramid::Plate::open(path)).map(Self)
-    }
-
-    #[staticmethod]
-    fn is_at(py: Python, path: PathBuf) -> PyResult<bool> {
-        Ok(engine(py, || zarramid::Plate::find(path))?.is_some())
+    fn open(py: Python, path: &Address) -> PyResult<Self> {
+        engine(py, || zarramid::Plate::open(&path.0)).map(Self)
     }
 
     #[getter]
-    fn is_latest(&self) -> bool {
-        self.0.is_latest()
+    fn is_latest(&self, py: Python) -> bool {
+        py.detach(|| self.0.is_latest())
     }
 
     #[getter]
-    fn path(&self) -> &OsStr {
-        self.0.path().as_os_str()
+    fn address(&self) -> Address {
+        Address(self.0.address())
     }
 
     #[getter]
@@ -79,8 +73,13 @@ impl Plate {
         self.listed(well).is_some()
     }
 
-    fn images(&self, py: Python, well: &str) -> PyResult<Option<Vec<PathBuf>>> {
-        engine(py, || self.listed(well).map(|well| self.0.images(well)).transpose())
+    fn images(&self, py: Python, well: &str) -> PyResult<Option<Vec<Address>>> {
+        let images = engine(py, || self.listed(well).map(|well| self.0.images(well)).transpose())?;
+        Ok(images.map(|images| images.into_iter().map(Address).collect()))
+    }
+
+    fn html(&self, py: Python) -> PyResult<String> {
+        engine(py, || self.0.to_html(&mut Monitor::default()))
     }
 
     fn thumbnail<'py>(&self, py: Python<'py>, size: Option<i64>, labels: bool) -> PyResult<Rgb<'py>> {
@@ -98,7 +97,7 @@ impl Plate {
 #[derive(FromPyObject)]
 enum Given<'py> {
     Pixels(PyRef<'py, Source>),
-    Path(PathBuf),
+    Path(PyRef<'py, Address>),
 }
 
 #[pyclass(frozen, module = "zarramid._core")]
@@ -117,15 +116,15 @@ impl PlateSource {
     }
 
     #[staticmethod]
-    fn open(py: Python, path: PathBuf) -> PyResult<Self> {
-        engine(py, || zarramid::PlateSource::open(path)).map(Self)
+    fn open(py: Python, path: &Address) -> PyResult<Self> {
+        engine(py, || zarramid::PlateSource::open(&path.0)).map(Self)
     }
 
     #[staticmethod]
     fn of_wells(names: Vec<String>, images: Vec<Vec<Given>>) -> PyResult<Self> {
         let image = |given| match given {
             Given::Pixels(source) => WellImage::Pixels(source.0.clone()),
-            Given::Path(path) => WellImage::Path(path),
+            Given::Path(path) => WellImage::Path(path.0.clone()),
         };
         let images = images.into_iter().map(|images| images.into_iter().map(image).collect());
         zarramid::PlateSource::of_wells(wells(&names)?.into_iter().zip(images)).map(Self).map_err(raise)
@@ -153,12 +152,12 @@ impl PlateJob {
     fn new(
         py: Python,
         source: &PlateSource,
-        path: PathBuf,
+        path: &Address,
         illumination: Option<&Illumination>,
         keywords: &Bound<PyDict>,
     ) -> PyResult<Self> {
         let (illumination, options) = (illumination.map(|it| it.0.clone()), options(keywords)?);
-        engine(py, || zarramid::PlateJob::new(source.0.clone(), path, illumination, options)).map(Self)
+        engine(py, || zarramid::PlateJob::new(source.0.clone(), &path.0, illumination, options)).map(Self)
     }
 
     fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<()> {
@@ -183,17 +182,18 @@ impl PlateJob {
     fn run_part(
         py: Python,
         source: &PlateSource,
-        place: (PathBuf, String),
+        place: (PyRef<Address>, String),
         illumination: Option<&Illumination>,
         keywords: &Bound<PyDict>,
         sharers: usize,
         monitor: &mut Monitor,
     ) -> PyResult<String> {
         let (illumination, options) = (illumination.map(|it| it.0.clone()), options(keywords)?);
+        let (plate, well) = (&place.0.0, &place.1);
         let run = || {
             zarramid::PlateJob::run_part(
                 source.0.clone(),
-                (&place.0, place.1.parse()?),
+                (plate, well.parse()?),
                 illumination,
                 options,
                 sharers,

@@ -1,6 +1,6 @@
 //! The user's function on blocks.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
@@ -10,6 +10,7 @@ use zarramid::{
     View, segment_plate,
 };
 
+use crate::address::Address;
 use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
@@ -42,10 +43,10 @@ fn lengths(option: &str, given: &Bound<PyAny>) -> PyResult<zarramid::PerAxis<i64
     per_axis(given, integer).map_err(|error| explain(option, given, error))
 }
 
-fn blocks(given: &Bound<PyAny>, image: Option<PathBuf>) -> PyResult<Option<Cutting>> {
+fn blocks(given: &Bound<PyAny>, image: Option<&Address>) -> PyResult<Option<Cutting>> {
     Ok(Some(match (given.extract::<String>(), image) {
         _ if given.is_none() => return Ok(None),
-        (Ok(table), Some(image)) => Cutting::Table(image, table),
+        (Ok(table), Some(image)) => Cutting::Table(image.0.clone(), table),
         _ => Cutting::Shape(lengths("blocks", given)?),
     }))
 }
@@ -70,7 +71,7 @@ impl Tiling {
         py: Python,
         source: &Source,
         shape_or_table: &Bound<PyAny>,
-        image: Option<PathBuf>,
+        image: Option<&Address>,
         halo: &Bound<PyAny>,
     ) -> PyResult<Self> {
         let (blocks, halo) = (blocks(shape_or_table, image)?, lengths("halo", halo)?);
@@ -108,17 +109,17 @@ pub struct Settings<'py> {
     concurrency: Option<i64>,
 }
 
-/// Segments the image or the plate at `path`, and returns the path of the labels or of the plate.
+/// Segments the image or the plate at `path`, and says whether that was a plate.
 #[pyfunction]
 pub fn segment(
     py: Python,
     caller: Py<PyAny>,
-    path: PathBuf,
+    path: &Address,
     name: &str,
     given: Settings,
     keywords: &Bound<PyDict>,
     monitor: &mut Monitor,
-) -> PyResult<PathBuf> {
+) -> PyResult<bool> {
     let (mut settings, options) = (Segmentation::default(), options(keywords)?);
     settings.channel = match given.channel.extract() {
         Ok(name) => Some(ChannelChoice::Name(name)),
@@ -126,12 +127,12 @@ pub fn segment(
     };
     (settings.level, settings.stitch) = (given.level, given.stitch);
     (settings.blocks, settings.halo) =
-        (blocks(&given.blocks, Some(path.clone()))?, lengths("halo", &given.halo)?);
+        (blocks(&given.blocks, Some(path))?, lengths("halo", &given.halo)?);
     (settings.dtype, settings.concurrency) = (dtype(&given.typestr)?, given.concurrency);
     let (function, wells) = (&Function(caller), given.wells.as_deref().map(wells).transpose()?);
-    let run = || match Plate::find_wells(&path, wells.as_deref())? {
-        Some(plate) => segment_plate(function, &plate, name, &settings, options, monitor),
-        None => zarramid::segment(function, &Image::open(&path, None)?, name, &settings, options, monitor),
+    let run = || match Plate::find_wells(&path.0, wells.as_deref())? {
+        Some(plate) => segment_plate(function, &plate, name, &settings, options, monitor).map(|_| true),
+        None => zarramid::segment(function, &Image::open(&path.0, None)?, name, &settings, options, monitor).map(|_| false),
     };
-    Ok(engine(py, run)?.path)
+    engine(py, run)
 }

@@ -1,10 +1,11 @@
 //! Python's objects as the engine's sources.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use zarramid::{Axis, AxisName, Channel, Error, InMemory, Reader, Receiver, Region, Source as _, SourceInfo};
 
+use crate::address::Address;
 use crate::errors::{engine, raise};
 use crate::handles::Array;
 use crate::ndarray::NdArray;
@@ -18,8 +19,8 @@ pub struct Source(pub Arc<dyn zarramid::Source>);
 #[pymethods]
 impl Source {
     #[staticmethod]
-    fn from_path(py: Python, path: PathBuf, series: Option<usize>) -> PyResult<Self> {
-        engine(py, || zarramid::open_source(path, series)).map(Self)
+    fn from_path(py: Python, path: &Address, series: Option<usize>) -> PyResult<Self> {
+        engine(py, || zarramid::open_source(&path.0, series)).map(Self)
     }
 
     #[staticmethod]

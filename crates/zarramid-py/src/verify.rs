@@ -1,10 +1,12 @@
 //! The engine's check of what is stored.
 
-use std::path::PathBuf;
+
+use std::ffi::OsString;
 
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::{Remark, VerifyOptions};
 
+use crate::address::Address;
 use crate::errors::engine;
 use crate::monitor::Monitor;
 use crate::options::options;
@@ -12,11 +14,11 @@ use crate::options::options;
 /// A report as plain values.
 #[derive(IntoPyObject)]
 pub struct Report {
-    problems: Vec<(PathBuf, &'static str, String)>,
+    problems: Vec<(OsString, &'static str, String)>,
     more_problems: u64,
-    notes: Vec<(PathBuf, String)>,
+    notes: Vec<(OsString, String)>,
     more_notes: u64,
-    repaired: Vec<(PathBuf, String)>,
+    repaired: Vec<(OsString, String)>,
     more_repaired: u64,
     chunks: u64,
 }
@@ -24,17 +26,17 @@ pub struct Report {
 #[pyfunction]
 pub fn verify(
     py: Python,
-    path: PathBuf,
+    path: &Address,
     repair: bool,
     keywords: &Bound<PyDict>,
     monitor: &mut Monitor,
 ) -> PyResult<Report> {
     let (given, mut options) = (options(keywords)?, VerifyOptions::default());
     (options.repair, options.memory, options.threads) = (repair, given.memory, given.threads);
-    let report = engine(py, || zarramid::verify(path, &options, monitor))?;
-    let pairs = |remarks: Vec<Remark>| remarks.into_iter().map(|it| (it.path, it.message)).collect();
+    let report = engine(py, || zarramid::verify(&path.0, &options, monitor))?;
+    let pairs = |remarks: Vec<Remark>| remarks.into_iter().map(|it| (it.path.into(), it.message)).collect();
     Ok(Report {
-        problems: report.problems.into_iter().map(|it| (it.path, it.kind.name(), it.message)).collect(),
+        problems: report.problems.into_iter().map(|it| (it.path.into(), it.kind.name(), it.message)).collect(),
         more_problems: report.more_problems,
         notes: pairs(report.notes),
         more_notes: report.more_notes,

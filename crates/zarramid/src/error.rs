@@ -70,6 +70,10 @@ impl Error {
     pub(crate) fn io(path: impl fmt::Display, action: &str, cause: io::Error) -> Self {
         use io::ErrorKind as Os;
         let (kind, remedy) = match cause.kind() {
+            kind if Fault::within(&cause).is_some() => {
+                let kind = if kind == Os::NotFound { ErrorKind::NotFound } else { ErrorKind::Io };
+                (kind, Fault::within(&cause).map_or("", |fault| &fault.remedy))
+            }
             Os::UnexpectedEof => return Self::damaged(path, "it ends too early"),
             Os::InvalidData => return Self::damaged(path, cause),
             Os::Unsupported if cause.raw_os_error().is_none() => {
@@ -114,6 +118,12 @@ impl Error {
         self
     }
 
+    /// Whether the storage has denied us the right.
+    pub fn is_denial(&self) -> bool {
+        let cause = self.cause.as_ref().and_then(|cause| cause.downcast_ref::<io::Error>());
+        cause.is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+    }
+
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -136,6 +146,36 @@ impl std::error::Error for Error {
         self.cause.as_deref().map(|cause| cause as _)
     }
 }
+
+/// The failure of a store that knows the remedy. It travels within an [`io::Error`].
+#[derive(Debug, Clone)]
+pub(crate) struct Fault {
+    problem: String,
+    remedy: String,
+}
+
+impl Fault {
+    pub fn io(kind: io::ErrorKind, problem: impl fmt::Display, remedy: &str) -> io::Error {
+        io::Error::new(kind, Self { problem: problem.to_string(), remedy: remedy.into() })
+    }
+
+    fn within(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
+
+    pub fn copy_of(error: &io::Error) -> io::Error {
+        let remedy = Self::within(error).map_or("Try again", |fault| &fault.remedy);
+        Self::io(error.kind(), error, remedy)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.problem)
+    }
+}
+
+impl std::error::Error for Fault {}
 
 /// Returns an [`ErrorKind::Invalid`] error with a formatted message.
 macro_rules! refuse {

@@ -72,6 +72,9 @@ mod thumbnail;
 
 mod verify;
 
+#[doc(hidden)]
+pub mod serving;
+
 pub use codec::{Codec, Shuffle};
 pub use error::{Error, ErrorKind, Result};
 pub use grid::Region;
@@ -88,6 +91,7 @@ pub use source::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
 #[doc(hidden)]
 pub use stats::{Digits, percentiles};
 pub use stats::{Moments, Scan, Stats};
+pub use store::{Address, StorageOptions};
 pub use table::Roi;
 pub use thumbnail::{Picture, ThumbnailOptions};
 pub use verify::{Problem, ProblemKind, Remark, Report, VerifyOptions, verify};

@@ -12,7 +12,7 @@ import zarr
 from zarr.errors import GroupNotFoundError
 
 from zarramid import _json
-from zarramid._destinations import as_path
+from zarramid._destinations import as_address
 from zarramid._groups import is_group, refresh
 from zarramid._types import StrPath
 from zarramid.compat.format import Format
@@ -73,7 +73,7 @@ def writable_group(group: GroupLike, fmt: Format | None) -> zarr.Group:
 
 
 def folder_of(group: zarr.Group) -> Path:
-    return Path(as_path(group))
+    return local_path(str(as_address(group)))
 
 
 def version_of(group: zarr.Group) -> str:

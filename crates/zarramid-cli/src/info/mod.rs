@@ -2,12 +2,11 @@
 
 mod plate;
 
-use std::path::Path;
-
 use bytesize::ByteSize;
 use serde_json::{Value, json};
-use zarramid::{Array, Axis, AxisName, Channel, Image, Plate, Result, Source, SourceInfo, open_source};
+use zarramid::{Address, Array, Axis, AxisName, Channel, Image, Plate, Result, Source, SourceInfo, open_source};
 
+use crate::places::Places;
 use crate::args::InfoArgs;
 use crate::layout::{product, short, table};
 use crate::terminal;
@@ -36,23 +35,24 @@ impl Found {
     }
 }
 
-pub fn info(args: &InfoArgs) -> Result<()> {
-    let text = match Plate::find(&args.path)? {
+pub fn info(args: &InfoArgs, places: &Places) -> Result<()> {
+    let path = &places.at(&args.path)?;
+    let text = match Plate::find(path)? {
         Some(plate) => {
-            refuse_if(args.series.is_some(), "--series", &args.path, "a plate")?;
+            refuse_if(args.series.is_some(), "--series", path, "a plate")?;
             plate::describe(&plate, args.json)?
         }
-        None => describe(args)?,
+        None => describe(path, args)?,
     };
     terminal::result(text);
     Ok(())
 }
 
 /// One image, or each series of several.
-fn describe(args: &InfoArgs) -> Result<String> {
-    let all = match args.series.is_none().then(|| Image::open_all(&args.path)) {
+fn describe(path: &Address, args: &InfoArgs) -> Result<String> {
+    let all = match args.series.is_none().then(|| Image::open_all(path)) {
         Some(Ok(images)) => images.into_iter().map(Found::of).collect::<Result<_>>()?,
-        _ => vec![find(&args.path, args.series)?],
+        _ => vec![find(path, args.series)?],
     };
     all.iter()
         .flat_map(|found| &found.info.notices)
@@ -66,7 +66,7 @@ fn describe(args: &InfoArgs) -> Result<String> {
     })
 }
 
-fn find(path: &Path, series: Option<usize>) -> Result<Found> {
+fn find(path: &Address, series: Option<usize>) -> Result<Found> {
     Ok(match (Image::open(path, series), Array::open(path)) {
         (Ok(image), _) => Found::of(image)?,
         (_, array) => Found {

@@ -1,9 +1,7 @@
 //! What `info` says of a plate.
 
-use std::path::PathBuf;
-
 use serde_json::{Map, Value, json};
-use zarramid::{Plate, Result, Well};
+use zarramid::{Address, Plate, Result, Well};
 
 use super::{find, to_json, to_text};
 use crate::layout::{counted, table};
@@ -19,7 +17,7 @@ pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
     let first = wells.iter().flat_map(|(_, images)| images).next();
     let (format, found) =
         (format!("OME-Zarr {} plate", plate.version()), first.map(|path| find(path, None)).transpose()?);
-    let within = |image: &PathBuf| image.strip_prefix(plate.path()).unwrap_or(image).display().to_string();
+    let within = |image: &Address| image.path().strip_prefix(plate.path()).unwrap_or(image.path()).display().to_string();
     if as_json {
         let listed = |(well, images): &(&Well, Vec<PathBuf>)| {
             (well.to_string(), Value::from_iter(images.iter().map(within)))

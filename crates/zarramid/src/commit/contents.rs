@@ -3,7 +3,7 @@
 use std::vec;
 
 use super::is_litter;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::grid::Dims;
 use crate::store::{Kind, Location};
 use crate::zarr::{DOCUMENTS, StoredArray};
@@ -29,13 +29,35 @@ impl<'a> Contents<'a> {
         Self { array, open: vec![(String::new(), vec![String::new()].into_iter())] }
     }
 
+    /// All its files at once. A web server has to be asked for each that there could be.
+    fn remote_paths(&self) -> Result<Vec<String>> {
+        let (array, folder, mut paths) = (self.array, &self.array.node.location, Vec::new());
+        if !folder.can_list() {
+            let keys = Vec::from_iter(array.file_grid().cells().indices().map(|index| array.key(&index)));
+            let found = folder.each(&keys, |key| Ok(folder.join(key).is_file()?.then(|| key.clone())))?;
+            return Ok(found.into_iter().flatten().collect());
+        }
+        let is_content = |path: &str| !DOCUMENTS.contains(&path) && !path.split('/').any(is_litter);
+        let take = |path: String, _| {
+            paths.extend(is_content(&path).then_some(path));
+            true
+        };
+        folder.walk(take).transpose().map(|_| paths)
+    }
+
     /// The entry at `path`, unless that is a folder of the array, which is entered.
     fn visit(&mut self, path: String) -> Option<Entry> {
         let location = self.array.node.location.join(&path);
+        if path.is_empty() && location.is_remote() {
+            let paths = self.remote_paths().map(|paths| self.open.push((path, paths.into_iter())));
+            return paths.err().map(|error| Entry::Closed(location, error));
+        }
         let prefix = match self.array.index_of(&path) {
             _ if path.is_empty() => path,
             Some(index) if index.len() == self.array.shape.len() => return Some(Entry::Stored(index)),
-            Some(_) if !matches!(location.kind(), Ok(Some(Kind::File))) => path + "/",
+            Some(_) if !location.is_remote() && !matches!(location.kind(), Ok(Some(Kind::File))) => {
+                path + "/"
+            }
             _ => return Some(Entry::Stray(location)),
         };
         match location.list() {

@@ -1,10 +1,10 @@
-//! The commit itself: a series of renames that can be cut short anywhere, and taken up again by anyone.
+//! The commit itself: a series of renames, or in a bucket of copies, that can be cut short anywhere, and taken up again by anyone.
 
 use serde::{Deserialize, Serialize};
 
-use super::GroupTurn;
 use super::journal::{load, save};
-use super::private::{LONG_WAIT, Locked, Private};
+use super::private::{LONG_WAIT, Locked, Private, long_wait};
+use super::{GroupTurn, copying};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::{LABELS, Version, is_plate, with_labels};
 use crate::store::{Access, Kind, Location, sync_folders};
@@ -62,18 +62,23 @@ impl Failure {
 impl Intent {
     /// Records it, and carries it out.
     pub(super) fn commit(&self, private: &Private, workspace: &Location) -> Result<(), Failure> {
-        self.record(private, workspace).and_then(|()| self.carry_out(private)).map_err(|error| {
-            if self.take_back(private).unwrap_or(false) {
-                Failure::TakenBack(error)
-            } else {
-                Failure::CutShort(error)
-            }
+        let failure = |error, is_undone: Result<bool>| match is_undone {
+            Ok(true) => Failure::TakenBack(error),
+            _ => Failure::CutShort(error),
+        };
+        self.record(private, workspace).map_err(|error| failure(error, self.take_back(private)))?;
+        self.carry_out(private).map_err(|error| {
+            failure(error, if private.node.is_remote() { Ok(false) } else { self.take_back(private) })
         })
     }
 
     /// Makes the decision to commit.
     fn record(&self, private: &Private, workspace: &Location) -> Result<()> {
+        if private.node.is_remote() && self.retire.is_empty() {
+            return save(self, &private.intent(), workspace);
+        }
         // The record must never be on disk by name alone, so it is flushed before it gets that name.
+        // In a bucket, the rename shows that we may copy and remove, before anything depends on it.
         let draft = workspace.join("intent.draft");
         save(self, &draft, workspace)?;
         if self.sync {
@@ -86,14 +91,18 @@ impl Intent {
     /// Does, or does again, every step; but for removing the private folder.
     fn carry_out(&self, private: &Private) -> Result<()> {
         let node = &private.node;
-        if !private.incoming().exists()? {
+        let incoming = if node.is_remote() { private.staged() } else { private.incoming() };
+        if node.is_remote() {
+            copying::clear_out(&self.retire, private)?;
+        } else if !incoming.exists()? {
             self.move_out(private)?;
         }
         if let Some(Listing::Children(version, names)) = &self.listing {
-            self.move_in(&private.incoming().join(LABELS), &node.join(LABELS))?;
+            self.move_in(&incoming.join(LABELS), &node.join(LABELS))?;
+            incoming.join(LABELS).remove()?;
             self.list_labels(&node.join(LABELS), names, *version, None)?;
         }
-        self.move_in(&private.incoming(), node)?;
+        self.move_in(&incoming, node)?;
         match (&self.listing, node.parent()) {
             (Some(Listing::Itself(version)), Some(labels)) => {
                 self.list_labels(&labels, &[node.name()], *version, Some(node))?
@@ -146,6 +155,9 @@ impl Intent {
 
     /// Merges the folder `from` into `to`. Each node's metadata comes after all that is below it.
     fn move_in(&self, from: &Location, to: &Location) -> Result<()> {
+        if from.is_remote() {
+            return copying::copy_in(from, to);
+        }
         let mut names = from.list()?;
         names.sort_by_key(|name| DOCUMENTS.iter().position(|document| document == name));
         for name in names {
@@ -169,7 +181,7 @@ impl Intent {
         version: Version,
         changed: Option<&Location>,
     ) -> Result<()> {
-        let locked = Private::of(labels).lock(LONG_WAIT)?;
+        let locked = Private::of(labels).lock(long_wait(labels))?;
         let workspace = &locked.private.folder;
         for (name, document) in with_labels(Node::read(labels)?.as_ref(), names, version).documents() {
             labels.join(name).write(&to_bytes(&document), workspace)?;
@@ -195,17 +207,17 @@ fn move_if_there(from: &Location, to: &Location) -> Result<()> {
 /// Whether a commit of `node` is under way.
 pub(crate) fn is_committing(node: &Location) -> bool {
     let private = Private::of(node);
-    private.intent().exists().unwrap_or(false) && private.is_locked()
+    private.intent().is_file().unwrap_or(false) && private.is_locked()
 }
 
 /// Finishes a commit of `node` that was cut short, or waits for one that is under way.
 pub(crate) fn settle(node: &Location) -> Result<()> {
     let intent = Private::of(node).intent();
-    if !intent.exists()? {
+    if !intent.is_file()? {
         return Ok(());
     }
     // A mosaic keeps the lock after its commit.
-    let is_pending = || intent.exists().unwrap_or(true);
+    let is_pending = || intent.is_file().unwrap_or(true);
     match Private::of(node).lock_while(Access::Exclusive, |waited| waited < LONG_WAIT && is_pending()) {
         Ok(locked) => finish_commit(&locked).and_then(|()| locked.release()),
         Err(error) if matches!(error.kind(), ErrorKind::Exists | ErrorKind::NotFound) && !is_pending() => {

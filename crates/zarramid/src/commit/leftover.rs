@@ -28,7 +28,7 @@ impl Leftover {
     pub fn of(node: &Location) -> Result<Option<Self>> {
         let private = Private::of(node);
         // An image that is being appended to keeps an empty one.
-        if private.folder.list()?.is_empty() {
+        if !node.can_list() || private.folder.list()?.is_empty() {
             return Ok(None);
         }
         let is_stale = !private.stale_logs()?.is_empty();

@@ -4,7 +4,7 @@
 //! counts if the file that it names still has that length and checksum.
 
 use std::hash::Hasher;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,7 @@ use super::private::Private;
 use super::{Site, Token};
 use crate::error::Result;
 use crate::grid::{Grid, Region};
-use crate::store::Location;
+use crate::store::{Location, Outbox, PART_BYTES, Reading};
 
 pub(super) const PREFIX: &str = "done-";
 const RECORD_BYTES: usize = 32;
@@ -55,14 +55,17 @@ impl Record {
         buffer: &mut Vec<u8>,
         go_on: impl Fn() -> Result<()>,
     ) -> Result<bool> {
-        let Some(file) = location.open()? else { return Ok(self.len == 0) };
+        let Some(file) = location.open_for(Reading::Start(PART_BYTES as u64))? else {
+            return Ok(self.len == 0);
+        };
         if file.len() != self.len || self.len == 0 {
             return Ok(false);
         }
-        let mut digest = Digest::default();
+        let (mut digest, most) =
+            (Digest::default(), if location.is_remote() { PART_BYTES } else { READ_BYTES });
         while digest.len < self.len {
             go_on()?;
-            buffer.resize(READ_BYTES.min((self.len - digest.len) as usize), 0);
+            buffer.resize(most.min((self.len - digest.len) as usize), 0);
             file.read_at(digest.len, buffer)?;
             digest.add(buffer);
         }
@@ -97,15 +100,16 @@ impl Record {
 /// Records that are appended in batches.
 pub(crate) struct Log {
     file: Location,
+    outbox: Arc<Outbox>,
     unwritten: Mutex<Vec<u8>>,
 }
 
 impl Log {
-    pub fn new(site: &Site) -> Self {
+    pub fn new(site: &Site, outbox: Arc<Outbox>) -> Self {
         // Processes on different machines may have the same id, and forked ones the same token.
         static PROCESS: LazyLock<Token> = LazyLock::new(Token::new);
         let name = format!("{PREFIX}{}-{}", *PROCESS, std::process::id());
-        Self { file: site.workspace.join(&name), unwritten: Mutex::default() }
+        Self { file: site.workspace.join(&name), outbox, unwritten: Mutex::default() }
     }
 
     pub fn add(&self, record: Record) {
@@ -114,7 +118,7 @@ impl Log {
 
     pub fn flush(&self) -> Result<()> {
         let bytes = std::mem::take(&mut *self.unwritten.lock());
-        if bytes.is_empty() { Ok(()) } else { self.file.append(&bytes) }
+        if bytes.is_empty() { Ok(()) } else { self.file.append_through(&self.outbox, &bytes) }
     }
 }
 

@@ -4,6 +4,7 @@
 //! `docs/safety.md` has their format.
 
 mod contents;
+mod copying;
 mod intent;
 mod journal;
 mod leftover;

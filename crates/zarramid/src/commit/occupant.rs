@@ -30,6 +30,11 @@ impl Occupant {
             Some(Kind::File) => return Ok(Self::Other("a file")),
             Some(Kind::Folder) => {}
         }
+        // A write that has just taken its lock finds this, and is spared many requests.
+        if location.is_remote() && location.can_list() && location.list()? == [private::NAME] {
+            let is_begun = Private::of(location).journal().is_file()?;
+            return Ok(if is_begun { Self::Unfinished(None) } else { Self::Vacant(None) });
+        }
         // Labels may be written before their image.
         let has_labels = label_names(location).is_ok_and(|names| !names.is_empty());
         let is_content = |name: &String| {
@@ -56,14 +61,20 @@ impl Occupant {
 
 /// The array or group in a folder, if there is one. A commit that was cut short is finished first.
 pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
-    let settled = settle(location);
+    let settled = if location.can_list() { settle(location) } else { Ok(()) };
     let node = Node::read(location)?;
     // Metadata leaves first and arrives last, so a node that has it is whole, commit or no commit.
     if node.as_ref().is_some_and(|node| node.is_array || is_image(node)) {
         return Ok(node);
     }
     let incomplete = |problem: String| Err(Error::new(ErrorKind::Incomplete, problem).about(location));
+    if !location.can_list() {
+        return Ok(node);
+    }
     if let Err(error) = settled {
+        if error.kind() == ErrorKind::Exists {
+            return incomplete("its commit is under way. Wait until that has ended".into());
+        }
         return incomplete(format!(
             "its last commit was cut short. Open it once with the right to write ({error})"
         ));

@@ -19,6 +19,11 @@ pub(super) const BRIEF_WAIT: Duration = Duration::from_millis(200);
 /// Long enough for someone else's commit, which is only renames.
 pub(super) const LONG_WAIT: Duration = Duration::from_secs(10);
 
+/// How long to wait for a turn at metadata that many writers share. In a bucket each turn takes many requests.
+pub(super) fn long_wait(node: &Location) -> Duration {
+    if node.is_remote() { 30 * LONG_WAIT } else { LONG_WAIT }
+}
+
 /// A node's private folder, which need not exist.
 #[derive(Clone)]
 pub(super) struct Private {
@@ -80,7 +85,8 @@ impl Private {
         self.folder.join("new")
     }
 
-    /// What [`staged`](Self::staged) becomes once all that it replaces has been moved out.
+    /// What [`staged`](Self::staged) becomes once all that it replaces has been moved out. In a bucket, an
+    /// empty file that says so.
     pub fn incoming(&self) -> Location {
         self.folder.join("in")
     }
@@ -90,8 +96,12 @@ impl Private {
     }
 
     pub fn is_locked(&self) -> bool {
-        let file = self.folder.join(LOCK);
-        file.exists().unwrap_or(false) && matches!(file.lock(Access::Exclusive), Ok(Locking::Busy))
+        self.folder.join(LOCK).is_locked()
+    }
+
+    /// Whether it holds no more than a lock.
+    pub fn is_bare(&self) -> Result<bool> {
+        Ok(self.folder.list()?.iter().all(|name| name == LOCK))
     }
 
     /// Makes the folder and locks it, waiting up to `patience` for another holder to let go.
@@ -108,7 +118,10 @@ impl Private {
                 Ok(Locking::Unsupported) => return Ok(Locked { private: self, lock: None }),
                 Ok(Locking::Busy) if may_wait(start.elapsed()) => {}
                 // The last holder removed the folder between our two steps.
-                Err(error) if error.kind() == ErrorKind::NotFound && may_wait(start.elapsed()) => {}
+                Err(error)
+                    if error.kind() == ErrorKind::NotFound
+                        && !self.node.is_remote()
+                        && may_wait(start.elapsed()) => {}
                 Ok(Locking::Busy) => return Err(busy(&self.node)),
                 Err(error) => return Err(error),
             }
@@ -153,17 +166,16 @@ impl Locked {
     /// Ends every run, so that no straggler of one can store anything more. Only their results stay.
     pub fn end_runs(&self) -> Result<()> {
         for run in self.private.runs()? {
-            let ended = self.private.folder.join(&run.name().replace(RUN, ENDED));
-            if run.name().starts_with(RUN) {
+            let mut ended = self.private.folder.join(&run.name().replace(RUN, ENDED));
+            if run.is_remote() {
+                // There it ends by losing its mark.
+                ended = run;
+            } else if run.name().starts_with(RUN) {
                 // A deferred job that is computed again has the same token.
                 ended.remove()?;
                 run.rename(&ended)?;
             }
-            let names = ended
-                .list()?
-                .into_iter()
-                .filter(|name| !name.starts_with(log::PREFIX) && !name.starts_with(BLOCK));
-            names.into_iter().try_for_each(|name| ended.join(&name).remove())?;
+            ended.remove_all_but(|name| name.starts_with(log::PREFIX) || name.starts_with(BLOCK))?;
             ended.remove_if_empty();
         }
         Ok(())
@@ -171,17 +183,21 @@ impl Locked {
 
     /// Removes all but the lock and the stale logs. The records go first, so that none outlives what it describes.
     pub fn clear(&self) -> Result<()> {
-        let Private { folder, .. } = &self.private;
-        self.private.journal().remove()?;
-        self.private.intent().remove()?;
-        let names = folder.list()?.into_iter().filter(|name| name != LOCK && !name.starts_with(STALE));
-        names.into_iter().try_for_each(|name| folder.join(&name).remove())
+        self.clear_but(|name| name.starts_with(STALE))
     }
 
     /// Clears up after a commit, whose levels are all new and so not stale.
     pub fn conclude(&self) -> Result<()> {
-        self.private.stale_logs()?.iter().try_for_each(Location::remove)?;
-        self.clear()
+        if !self.private.node.is_remote() {
+            self.private.stale_logs()?.iter().try_for_each(Location::remove)?;
+        }
+        self.clear_but(|_| false)
+    }
+
+    fn clear_but(&self, is_kept: impl Fn(&str) -> bool) -> Result<()> {
+        self.private.journal().remove()?;
+        self.private.intent().remove()?;
+        self.private.folder.remove_all_but(|name| name == LOCK || is_kept(name))
     }
 
     /// Lets go, and removes the folder unless it still holds something.
@@ -195,6 +211,7 @@ impl Locked {
 
     /// Lets go, and leaves the folder.
     pub fn unlock(self) -> Result<()> {
-        self.private.folder.join(LOCK).remove()
+        // A lease removes its own file, and only while that is still its own.
+        if self.private.node.is_remote() { Ok(()) } else { self.private.folder.join(LOCK).remove() }
     }
 }

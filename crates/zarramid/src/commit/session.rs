@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::intent::{Failure, finish_commit};
-use super::private::{BRIEF_WAIT, LONG_WAIT, Locked, Private, STALE, busy, overwrite_waiting, pause};
+use super::private::{BRIEF_WAIT, Locked, Private, STALE, busy, long_wait, overwrite_waiting, pause};
 use super::{Intent, Token, settle};
 use crate::error::{Error, Result};
 use crate::grid::Region;
@@ -62,13 +62,13 @@ pub(crate) struct Abandoned {
 }
 
 impl Session {
-    /// Keeps out whole-image writes and mosaics, but not other such sessions.
+    /// Keeps out whole-image writes and mosaics, but not other such sessions; in a bucket it waits for those.
     pub fn shared(node: &Location) -> Result<Self> {
         let private = Private::of(node);
         // Others hold the lock alone for a moment, to remove the folder.
         let is_taken =
             || [private.journal(), private.mosaic_sign()].iter().any(|sign| sign.exists().unwrap_or(true));
-        let may_wait = |waited| waited < BRIEF_WAIT || waited < LONG_WAIT && !is_taken();
+        let may_wait = |waited| waited < BRIEF_WAIT || waited < long_wait(node) && !is_taken();
         // A mosaic that has labels leaves them alone.
         let image =
             above_labels(node).filter(|image| matches!(Node::read(image), Ok(Some(node)) if is_image(&node)));
@@ -164,6 +164,9 @@ impl Session {
 
     /// Stores metadata files without waiting for the disk, which another thread does just after.
     pub fn replace_in_haste(&self, documents: Vec<(Location, Vec<u8>)>) -> Result<()> {
+        if self.node().is_remote() {
+            return documents.iter().try_for_each(|(file, document)| self.replace(file, document, false));
+        }
         let mut replaced = Vec::new();
         for (file, document) in documents {
             // Freeing the old file may wait for the disk too, and is put off for as long as it is open.
@@ -210,6 +213,9 @@ impl Session {
     pub fn abandoned(&self) -> Result<Vec<Abandoned>> {
         let mut found = Vec::new();
         for log in self.locked().private.stale_logs()? {
+            if log.is_remote() && self.is_shared() && log == self.log {
+                continue;
+            }
             let Some(claim) = Turn::take(sign_of_life(&log))? else { continue };
             let Some(bytes) = log.read()? else { continue };
             let lines = bytes.split(|&byte| byte == b'\n');
@@ -244,7 +250,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         let Some(locked) = self.locked.take().filter(|_| self.process == std::process::id()) else { return };
         let (private, can_lock) = (locked.private.clone(), locked.lock.is_some());
-        drop((self.life.take(), locked));
+        drop(self.life.take());
         let tidy = |locked: Locked| {
             if can_lock && !private.journal().exists()? && !private.intent().exists()? {
                 locked.clear()?;
@@ -253,6 +259,10 @@ impl Drop for Session {
                 if self.keeps_folder.load(Relaxed) { locked.unlock() } else { locked.release() }
             })
         };
+        if private.node.is_remote() {
+            return drop(private.is_bare().and_then(|is_bare| if is_bare { Ok(()) } else { tidy(locked) }));
+        }
+        drop(locked);
         if private.folder.exists().unwrap_or(false) {
             let _ = private.clone().lock(Duration::ZERO).and_then(tidy);
         }
@@ -266,6 +276,10 @@ fn sign_of_life(log: &Location) -> Location {
 impl Turn {
     /// `None` if someone else has it.
     fn take(file: Location) -> Result<Option<Self>> {
+        // In a bucket, a session is alone.
+        if file.is_remote() {
+            return Ok(Some(Self { file, _lock: None, process: std::process::id() }));
+        }
         let lock = match file.lock(Access::Exclusive)? {
             Locking::Held(lock) => Some(lock),
             Locking::Unsupported => None,
@@ -277,7 +291,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        if self.process == std::process::id() {
+        if self.process == std::process::id() && !self.file.is_remote() {
             let _ = self.file.remove();
         }
     }

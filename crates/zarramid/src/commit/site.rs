@@ -54,11 +54,11 @@ impl Site {
 
     /// Fails unless this process sees the folder that the run began in, and the run is still on.
     pub fn check(&self) -> Result<()> {
-        if self.workspace.exists()? {
+        if self.workspace.is_marked()? {
             return Ok(());
         }
         let problem = "this process doesn't see the write that was begun there. Either not all workers share \
-                       that folder, or another write has taken over. Write to a disk that all of them share";
+                       that folder, or another write has taken over. Write to a disk or bucket that all of them share";
         Err(Error::new(ErrorKind::Io, problem).about(&self.node))
     }
 }

@@ -25,7 +25,8 @@ impl Transaction {
     /// Locks the node, which is made if need be.
     pub fn open(node: &Location, token: Token) -> Result<Self> {
         let ancestors = std::iter::successors(Some(node.clone()), Location::parent);
-        let made = ancestors.take_while(|folder| matches!(folder.kind(), Ok(None))).collect();
+        let made =
+            ancestors.take_while(|folder| !node.is_remote() && matches!(folder.kind(), Ok(None))).collect();
         node.make_folder()?;
         Ok(Self { locked: Private::of(node).lock(BRIEF_WAIT)?, made, journal: None, token })
     }
@@ -33,16 +34,20 @@ impl Transaction {
     /// Records this write. An earlier, unfinished one is continued if it has the same id, or else discarded.
     pub fn begin(&mut self, journal: Journal) -> Result<()> {
         let private = &self.locked.private;
-        match Journal::of(&private.node)? {
-            Some(earlier) if earlier.work.id == journal.work.id => self.locked.end_runs()?,
-            // What a torn journal stood for is not known, but it must not be in this write's way.
-            None if private.journal().exists()? => self.discard(Some(&journal))?,
-            earlier => self.discard(earlier.as_ref())?,
+        if !private.is_bare()? {
+            match Journal::of(&private.node)? {
+                Some(earlier) if earlier.work.id == journal.work.id => self.locked.end_runs()?,
+                // What a torn journal stood for is not known, but it must not be in this write's way.
+                None if private.journal().exists()? => self.discard(Some(&journal))?,
+                earlier => self.discard(earlier.as_ref())?,
+            }
         }
         self.journal = Some(journal.clone());
-        let workspace = self.site().workspace;
-        workspace.make_folder()?;
-        save(&journal, &self.locked.private.journal(), &workspace)
+        let (workspace, file) = (self.site().workspace, self.locked.private.journal());
+        let step = |&is_first: &bool| {
+            if is_first { workspace.mark_folder() } else { save(&journal, &file, &workspace) }
+        };
+        workspace.each(&[true, false], step).map(drop)
     }
 
     /// Lets go of the lock, and leaves the write as it is.
@@ -63,7 +68,7 @@ impl Transaction {
         let node = &self.locked.private.node;
         self.locked.end_runs()?;
         if let Some(journal) = journal.filter(|journal| !journal.staged) {
-            journal.written.entries(node)?.iter().try_for_each(|entry| node.descend(entry)?.remove())?;
+            node.each(&journal.written.entries(node)?, |entry| node.descend(entry)?.remove())?;
             node.join(LABELS).remove_if_empty();
         }
         self.locked.clear()
@@ -74,9 +79,12 @@ impl Transaction {
         Site::new(&self.locked.private.node, self.token, is_staged)
     }
 
-    /// Holds the metadata of the node at `path`, within this one, ready for the commit.
-    pub fn stage(&self, path: &str, documents: Vec<Document>) -> Result<()> {
-        write_documents(&self.staging().join(path), &documents, &self.site().workspace)
+    /// Holds the metadata of nodes, by their paths within this one, ready for the commit.
+    pub fn stage(&self, nodes: &[(&str, Vec<Document>)]) -> Result<()> {
+        let (staging, workspace) = (self.staging(), self.site().workspace);
+        staging
+            .each(nodes, |(path, documents)| write_documents(&staging.join(path), documents, &workspace))
+            .map(drop)
     }
 
     /// The folder whose contents the commit moves into the node.
@@ -87,6 +95,9 @@ impl Transaction {
     /// Waits until all that was written is on disk.
     pub fn sync(&self, crew: &Crew) -> Result<()> {
         let private = &self.locked.private;
+        if private.node.is_remote() {
+            return Ok(());
+        }
         sync_tree(&private.staged(), crew)?;
         if let Some(journal) = self.journal.as_ref().filter(|journal| !journal.staged) {
             let entries = journal.written.entries(&private.node)?;

@@ -1,13 +1,13 @@
 //! What is converted.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use crate::error::Result;
 use crate::grid::Region;
 use crate::illumination::Fields;
 use crate::ngff::{Dataset, LABELS, StoredImage, TABLES, label_names, record::MEASUREMENT};
 use crate::source::{Found, Source, ZarrSource, find};
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::table::{FIELD_TABLE, NewRoi, NewTable, WELL_ROW, WELL_TABLE, read_rois, table_names};
 use crate::write::{Input, history_in, stored_image};
 use crate::zarr::{Attributes, unlisted};
@@ -29,8 +29,8 @@ pub(crate) struct Original<'a> {
 
 impl<'a> Original<'a> {
     /// Opens what `open_source` does, but keeps an OME-Zarr image's labels and tables.
-    pub fn open(path: impl AsRef<Path>, series: Option<usize>) -> Result<Self> {
-        find(&Location::new(path.as_ref())?, series).map(Self::found)
+    pub fn open(path: impl Into<Address>, series: Option<usize>) -> Result<Self> {
+        find(&Location::new(path)?, series).map(Self::found)
     }
 
     pub fn found(found: Found) -> Self {

@@ -8,7 +8,7 @@ use crate::grid::Dims;
 use crate::illumination::{Corrected, Earlier, Fields, Illumination, Shading, Tally, record};
 use crate::ngff::{StoredImage, Version};
 use crate::store::Location;
-use crate::table::roi_table_names;
+use crate::table::{roi_table_names, table_names};
 use crate::write::{Children, Factors, Job, Options, PerAxis, Shards, described};
 
 /// The name in the journal of a correction in place.
@@ -93,12 +93,18 @@ impl Recipe {
                     stored.node.location
                 );
             }
+            if !stored.node.location.can_list() && !table_names(&stored.node.location)?.is_empty() {
+                refuse!(
+                    "{}: its tables can't be copied, since a web server has no lists. Give its s3:// address, or set \
+                     children=\"drop\" (--children drop) to go without its labels and tables",
+                    stored.node.location
+                );
+            }
             original.carry_children(&stored)?;
         }
 
         let history = (self.illumination.is_some() || !original.record.is_empty()).then_some(history);
-        let job =
-            Job::image(original.source, destination.path(), options).with_tables(original.tables, history);
+        let job = Job::image(original.source, destination, options).with_tables(original.tables, history);
         let job = original.labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source));
         Ok(Step {
             job: Some(if self.purpose == Purpose::InPlace { job.revising(CORRECTION) } else { job }),

@@ -5,15 +5,13 @@ mod ome_xml;
 mod pack;
 mod single_file;
 
-use std::path::{Path, PathBuf};
-
 use crate::convert::{Original, Purpose, Recipe, convert_one};
 use crate::error::{Result, refuse};
 use crate::illumination::Illumination;
 use crate::plate::{PlateJob, PlateSource, Well};
 use crate::runtime::Monitor;
 use crate::source::{Wanted, find_among, open_source};
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::write::{Options, Summary};
 pub use pack::pack;
 
@@ -23,13 +21,13 @@ pub use pack::pack;
 #[must_use]
 pub struct Import {
     /// One path, or the files of a stack.
-    pub sources: Vec<PathBuf>,
+    pub sources: Vec<Address>,
     /// Only this image of several.
     pub series: Option<usize>,
     /// Only these wells of a plate.
     pub wells: Option<Vec<Well>>,
     /// Label images to add to one image, by name.
-    pub labels: Vec<(String, PathBuf)>,
+    pub labels: Vec<(String, Address)>,
     /// A correction to make on the way.
     pub illumination: Option<Illumination>,
 }
@@ -38,14 +36,14 @@ impl Import {
     /// Writes a folder, or one file if `destination` ends in `.ozx`.
     pub fn run(
         self,
-        destination: impl AsRef<Path>,
+        destination: impl Into<Address>,
         options: Options,
         monitor: &mut dyn Monitor,
     ) -> Result<Summary> {
-        let sources = self.sources.iter().map(|path| Location::new(path)).collect::<Result<Vec<_>>>()?;
-        match Location::new(destination.as_ref())? {
+        let sources = self.sources.iter().map(Location::new).collect::<Result<Vec<_>>>()?;
+        match Location::new(destination)? {
             file if file.names_an_archive() => single_file::write(self, &sources, &file, options, monitor),
-            _ => self.into_folder(&sources, &Location::to_write(destination.as_ref())?, options, monitor),
+            folder => self.into_folder(&sources, &Location::to_write(folder)?, options, monitor),
         }
     }
 
@@ -61,13 +59,13 @@ impl Import {
             true => refuse!("{origin}: it is {what}, so --{option} does not apply. Leave it out"),
             false => Ok(()),
         };
-        if let Some(mut plate) = PlateSource::find(origin.path())?.filter(|_| sources.len() == 1) {
+        if let Some(mut plate) = PlateSource::find(origin)?.filter(|_| sources.len() == 1) {
             refuse_if(self.series.is_some(), "series", "a plate")?;
             refuse_if(!self.labels.is_empty(), "labels", "a plate")?;
             if let Some(wells) = &self.wells {
                 plate = plate.only(wells)?;
             }
-            return PlateJob::new(plate, destination.path(), self.illumination, options)?.run(monitor);
+            return PlateJob::new(plate, destination, self.illumination, options)?.run(monitor);
         }
         let recipe = Recipe { purpose: Purpose::Convert, illumination: self.illumination, options };
         // Those two are for one image, so with them several are refused with their list.

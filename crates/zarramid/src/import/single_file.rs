@@ -30,7 +30,7 @@ pub(super) fn write(
         );
     }
     pack::claim(file, overwrite || resume.is_some())?;
-    let folder = Location::new(&file.path().with_file_name(format!("{}.unpacked", file.name())))?;
+    let folder = Location::new(file.path().with_file_name(format!("{}.unpacked", file.name())))?;
     let labels = import.labels.iter().map(|(_, path)| Location::new(path)).collect::<Result<Vec<_>>>()?;
     if let Some(source) =
         sources.iter().chain(&labels).find(|source| source.path().starts_with(folder.path()))
@@ -63,7 +63,7 @@ pub(super) fn write(
         return match (is_checked, drops) {
             (true, _) => finished(file, pack::has_same_metadata(store, file, monitor)?),
             (false, Some(_)) => pack::pack_into(store, file, Replacing::All, monitor),
-            (false, None) => pack::pack(store.path(), file.path(), overwrite, monitor),
+            (false, None) => pack::pack(store, file, overwrite, monitor),
         };
     }
 

@@ -21,6 +21,13 @@ pub(crate) fn series_paths(group: &Node) -> Result<Option<Vec<String>>> {
     {
         return Ok(Some(listed.iter().filter_map(Value::as_str).map(String::from).collect()));
     }
+    if !group.location.can_list() {
+        let mut paths = Vec::new();
+        while Node::read(&group.location.join(&paths.len().to_string()))?.is_some() {
+            paths.push(paths.len().to_string());
+        }
+        return Ok(Some(paths));
+    }
     let names = group.location.list()?;
     // One that is missing before the last is then named when it is opened.
     let last = names

@@ -37,9 +37,14 @@ impl StoredImage {
 
         let mut levels: Vec<(Dataset, StoredArray)> = Vec::new();
         let mut missing = Vec::new();
-        for dataset in entry["datasets"].as_array().into_iter().flatten() {
-            let path = dataset["path"].as_str().ok_or_else(|| invalid("a level has no path".into()))?;
-            let array = Node::read(&node.location.descend(path)?)?.filter(|node| node.is_array);
+        let read = |&dataset: &_| {
+            let dataset: &Value = dataset;
+            let path =
+                Value::as_str(&dataset["path"]).ok_or_else(|| invalid("a level has no path".into()))?;
+            Ok((dataset, path, Node::read(&node.location.descend(path)?)?.filter(|node| node.is_array)))
+        };
+        let datasets: Vec<&Value> = entry["datasets"].as_array().into_iter().flatten().collect();
+        for (dataset, path, array) in node.location.each(&datasets, read)? {
             let array = match array {
                 Some(array) => StoredArray::new(array)?,
                 None if levels.is_empty() => return Err(invalid(format!("its level {path:?} is missing"))),

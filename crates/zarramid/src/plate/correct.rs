@@ -1,14 +1,12 @@
 //! Correcting what is stored: an image or a plate, in place or into a copy.
 
-use std::path::Path;
-
 use super::{Plate, PlateJob, PlateSource, Well};
 use crate::convert::{Conversion, Original, Purpose, Recipe, convert_one};
 use crate::error::{Result, refuse};
 use crate::illumination::Illumination;
 use crate::ngff::Version;
 use crate::runtime::Monitor;
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::write::{Options, Resume, Summary};
 
 /// Corrects the illumination of an image, or of these `wells` of a plate or all, field by field.
@@ -17,14 +15,14 @@ use crate::write::{Options, Resume, Summary};
 /// goes on where it was stopped. Channels that are corrected already stay as they are. Levels, chunks
 /// and codec default to those of each image, and its labels and tables are kept.
 pub fn correct_illumination(
-    target: impl AsRef<Path>,
-    destination: Option<&Path>,
+    target: impl Into<Address>,
+    destination: Option<&Address>,
     wells: Option<&[Well]>,
     illumination: Illumination,
     options: Options,
     monitor: &mut dyn Monitor,
 ) -> Result<Summary> {
-    let target = Location::new(target.as_ref())?;
+    let target = Location::new(target)?;
     if destination.is_none() {
         options.refuse_any(&["version", "overwrite", "children"], "a correction in place")?;
         if let Some(Resume::Job(_)) = options.resume {
@@ -33,12 +31,12 @@ pub fn correct_illumination(
     }
     let purpose = if destination.is_some() { Purpose::Copy } else { Purpose::InPlace };
     let mut recipe = Recipe { purpose, illumination: Some(illumination), options };
-    let Some(plate) = Plate::find_wells(target.path(), wells)? else {
-        let original = Original::open(target.path(), None)?;
+    let Some(plate) = Plate::find_wells(&target, wells)? else {
+        let original = Original::open(&target, None)?;
         let own = original.location().unwrap_or(&target).clone();
         return convert_one(
             original,
-            &destination.map_or_else(|| Location::to_write(own.path()), Location::to_write)?,
+            &destination.map_or_else(|| Location::to_write(&own), Location::to_write)?,
             &recipe,
             monitor,
         );

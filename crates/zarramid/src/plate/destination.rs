@@ -178,7 +178,8 @@ impl Writer<'_> {
         let (new, old) = (workspace.join("new-table"), workspace.join("old-table"));
         for name in table_names(&source)? {
             let table = folder.join(&name);
-            if replace || !table.exists()? {
+            // In a bucket a table arrives file by file, its metadata last.
+            if replace || !table.exists()? || table.is_remote() && Node::read(&table)?.is_none() {
                 new.remove().and_then(|()| old.remove())?;
                 copy_tree(
                     &source.join(TABLES).join(&name),

@@ -1,6 +1,6 @@
 //! A handle to a stored plate.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Map, Value};
 
@@ -9,7 +9,7 @@ use super::well::pick;
 use super::{Well, is_begun};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::{LAYOUT, Version, foreign_attributes, is_plate, namespace};
-use crate::store::{Kind, Location};
+use crate::store::{Address, Kind, Location};
 use crate::zarr::Node;
 
 /// An OME-Zarr plate of any writer. Its wells are read only when they are asked for.
@@ -21,8 +21,8 @@ pub struct Plate {
 
 impl Plate {
     /// Opens a plate.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let location = Location::new(path.as_ref())?;
+    pub fn open(path: impl Into<Address>) -> Result<Self> {
+        let location = Location::new(path)?;
         if !location.exists()? {
             return Err(Error::absent(location));
         }
@@ -31,14 +31,14 @@ impl Plate {
     }
 
     /// The same, but `None` if something else or nothing is there.
-    pub fn find(path: impl AsRef<Path>) -> Result<Option<Self>> {
-        Self::at(&Location::new(path.as_ref())?)
+    pub fn find(path: impl Into<Address>) -> Result<Option<Self>> {
+        Self::at(&Location::new(path)?)
     }
 
     /// The same, with only these `wells` if there are any. Nothing but a plate can have them.
-    pub fn find_wells(path: impl AsRef<Path>, wells: Option<&[Well]>) -> Result<Option<Self>> {
+    pub fn find_wells(path: impl Into<Address>, wells: Option<&[Well]>) -> Result<Option<Self>> {
         let Some(wells) = wells else { return Self::find(path) };
-        let location = Location::new(path.as_ref())?;
+        let location = Location::new(path)?;
         match Self::at(&location)? {
             Some(mut plate) => {
                 pick(&mut plate.layout.wells, |well| well, wells, location).map(|()| Some(plate))
@@ -65,9 +65,14 @@ impl Plate {
         }
     }
 
-    /// Its absolute path.
+    /// Its absolute path, or its URL.
     pub fn path(&self) -> &Path {
         self.node.location.path()
+    }
+
+    /// The same, with the options that reach it.
+    pub fn address(&self) -> Address {
+        Address::from(&self.node.location)
     }
 
     /// Its name, if it has one.
@@ -107,20 +112,17 @@ impl Plate {
         self.wells().iter().map(|well| self.layout.spelled(well)).collect()
     }
 
-    /// The paths of the images of one of its [`wells`](Self::wells).
-    pub fn images(&self, well: &Well) -> Result<Vec<PathBuf>> {
+    /// The images of one of its [`wells`](Self::wells).
+    pub fn images(&self, well: &Well) -> Result<Vec<Address>> {
         let location = self.node.location.join(&well.to_string());
         let problem = "the plate lists this well, but it is missing. Write it again, or take it off the list";
         let group = self.group(well)?.ok_or_else(|| Error::format(location, problem))?;
-        Ok(Member::all(&group)?
-            .iter()
-            .map(|image| image.within(&self.node.location, well).path().into())
-            .collect())
+        Ok(Member::all(&group)?.iter().map(|image| image.within(&self.node.location, well).into()).collect())
     }
 
-    /// The paths of all images, well by well.
-    pub(crate) fn all_images(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.wells().iter().map(|well| self.images(well)).collect::<Result<Vec<_>>>()?.concat())
+    /// All images, well by well.
+    pub(crate) fn all_images(&self) -> Result<Vec<Address>> {
+        Ok(self.node.location.each(self.wells(), |well| self.images(well))?.concat())
     }
 
     pub(super) fn group(&self, well: &Well) -> Result<Option<Node>> {
@@ -129,7 +131,7 @@ impl Plate {
 
     /// False once its list has changed, so that opening it again would show more.
     pub fn is_latest(&self) -> bool {
-        self.node.is_current()
+        self.node.is_latest()
     }
 }
 

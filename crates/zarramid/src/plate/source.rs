@@ -1,6 +1,5 @@
 //! What a plate is written from.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -13,14 +12,14 @@ use crate::convert::Original;
 use crate::error::{Error, Result, refuse};
 use crate::ngff::TABLES;
 use crate::source::Source;
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::write::{Children, Options};
 use crate::zarr::{Attributes, Node, unlisted};
 
 /// One of a well's images, for [`PlateSource::of_wells`].
 pub enum WellImage<'a> {
     /// A file or a store, which is opened when its turn comes. An OME-Zarr image keeps its labels and tables.
-    Path(PathBuf),
+    Path(Address),
     /// Any pixels.
     Pixels(Arc<dyn Source + 'a>),
 }
@@ -75,19 +74,19 @@ impl Extras {
 
 impl<'a> PlateSource<'a> {
     /// Reads the metadata of a Yokogawa CellVoyager folder, or of its `.mlf`, or of an OME-Zarr plate.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let location = Location::new(path.as_ref())?;
+    pub fn open(path: impl Into<Address>) -> Result<Self> {
+        let location = Location::new(path)?;
         if !location.exists()? {
             return Err(Error::absent(location));
         }
         let problem = "this is neither an OME-Zarr plate nor a folder with a MeasurementData.mlf. Give one of those, \
                        or a mapping from wells to their images";
-        Self::find(path)?.ok_or_else(|| Error::format(location, problem))
+        Self::find(&location)?.ok_or_else(|| Error::format(location, problem))
     }
 
     /// The same, but `None` if something else or nothing is there.
-    pub fn find(path: impl AsRef<Path>) -> Result<Option<Self>> {
-        let location = Location::new(path.as_ref())?;
+    pub fn find(path: impl Into<Address>) -> Result<Option<Self>> {
+        let location = Location::new(path)?;
         match yokogawa::list_at(&location)? {
             Some(list) => yokogawa::read(&list).map(Some),
             None => Plate::at(&location)?.as_ref().map(Self::stored).transpose(),
@@ -220,7 +219,7 @@ impl<'a> PlateSource<'a> {
         options: &Options,
     ) -> Result<Original<'a>> {
         let original = match content {
-            Content::Path(path) => Original::open(path.path(), None)?,
+            Content::Path(path) => Original::open(path, None)?,
             Content::Fields(files) => files.original(options)?,
             Content::Pixels(source) => Original::of(source.clone()),
         };

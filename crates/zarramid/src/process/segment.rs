@@ -138,7 +138,7 @@ fn with_job<T>(
         tiling.largest() * segmenter.channels.len() * 2 * segmenter.level.info().dtype.size();
 
     let recipe = json!({"tiling": tiling, "level": settings.level, "channel": settings.channel_in(image)?});
-    let job = Job::labels(source, image.path(), name, LabelDisplay::default(), options);
+    let job = Job::labels(source, image.address(), name, LabelDisplay::default(), options);
     act(job, recipe, &|site, crew| {
         let done = segmenter.run(site, crew)?;
         renumber.done.get_or_init(|| done);
@@ -179,7 +179,7 @@ impl<'a> Segmenter<'a> {
         labels.description = Description { axes: labels.description.axes, ..Description::default() };
         let (mut blocks, mut halo) = (settings.blocks.clone(), settings.halo.clone());
         if let Some(Cutting::Table(owner, _)) = &mut blocks {
-            *owner = image.path().into();
+            *owner = image.address();
         }
         if let Some(axis) = channel_axis {
             labels.shape.remove(axis);

@@ -1,14 +1,12 @@
 //! The blocks that the user's function gets, and their halos.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, refuse};
 use crate::grid::{Dims, Grid, Region, volume, zip_with};
 use crate::ngff::{AxisName, TABLES};
 use crate::source::SourceInfo;
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::table::{Roi, read_rois};
 use crate::write::PerAxis;
 
@@ -22,7 +20,7 @@ pub enum Cutting {
     /// sequence for the last axes. Other axes get 1.
     Shape(PerAxis<i64>),
     /// The regions of the image's ROI table of this name, each with all channels and one time point.
-    Table(PathBuf, String),
+    Table(Address, String),
 }
 
 /// Where a block lies.

@@ -1,6 +1,6 @@
 //! A handle to one array.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use twox_hash::XxHash3_64;
@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::grid::{Region, volume};
 use crate::runtime::Monitor;
 use crate::source::{Found, Reader, Source, SourceInfo, ZarrSource, check_current, find};
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::zarr::{DOCUMENTS, StoredArray, ZarrFormat};
 
 /// A Zarr array, or a level of an [`Image`](crate::Image). Its [`info`](Source::info) has its shape and type.
@@ -24,8 +24,8 @@ pub struct Array {
 
 impl Array {
     /// Opens a Zarr v2 or v3 array.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let location = Location::new(path.as_ref())?;
+    pub fn open(path: impl Into<Address>) -> Result<Self> {
+        let location = Location::new(path)?;
         let problem = match find(&location, None)? {
             Found::Array(array) => return Ok(Self::of_zarr(ZarrSource::bare(*array))),
             Found::Image(image) => {
@@ -56,6 +56,11 @@ impl Array {
             chunks.iter_mut().zip(shape).rev().take(2).for_each(|(chunk, &length)| *chunk = length);
         }
         chunks
+    }
+
+    /// Where it is, unless it is the pixels of a TIFF.
+    pub fn address(&self) -> Option<Address> {
+        Some(Address::from(&self.stored()?.node.location))
     }
 
     /// The shape of its shards, if it has any.
@@ -104,16 +109,18 @@ impl Array {
 
     /// False once it has been replaced or has grown.
     pub fn is_latest(&self) -> bool {
-        self.stored().map_or_else(|| self.is_current(), |array| array.node.is_current())
+        self.stored().map_or_else(|| self.is_current(), |array| array.node.is_latest())
     }
 
     /// A number that changes when the array is overwritten. It comes from the sizes and times of a few files.
     pub fn revision(&self) -> Result<u64> {
         let files = match self.stored() {
+            Some(array) if array.node.location.is_remote() => vec![array.node.main_document()],
             Some(array) => DOCUMENTS.map(|name| array.node.location.join(name)).into(),
-            None => self.info().files.iter().map(|path| Location::new(path)).collect::<Result<Vec<_>>>()?,
+            None => self.info().files.clone(),
         };
-        let stamps = files.iter().map(Location::stamp).collect::<Result<Vec<_>>>()?;
+        let stamps =
+            files.first().map(|first| first.each(&files, Location::stamp)).transpose()?.unwrap_or_default();
         Ok(XxHash3_64::oneshot(format!("{stamps:?}").as_bytes()))
     }
 

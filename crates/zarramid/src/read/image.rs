@@ -10,7 +10,7 @@ use crate::reduce::Method;
 use crate::source::{
     Arranged, Found, Reader, Source, SourceInfo, Wanted, ZarrSource, find, find_among, stored_order,
 };
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::table::{Roi, read_rois, roi_table_names};
 use crate::zarr::Node;
 
@@ -31,13 +31,13 @@ impl Image {
     /// Opens an image; `series` picks one of a file that holds several.
     ///
     /// A TIFF is shown as it would be stored: with t first, then c, then its space axes.
-    pub fn open(path: impl AsRef<Path>, series: Option<usize>) -> Result<Self> {
-        Self::at(Location::new(path.as_ref())?, series)
+    pub fn open(path: impl Into<Address>, series: Option<usize>) -> Result<Self> {
+        Self::at(Location::new(path)?, series)
     }
 
     /// Opens each of the series at `path`.
-    pub fn open_all(path: impl AsRef<Path>) -> Result<Vec<Self>> {
-        let location = Location::new(path.as_ref())?;
+    pub fn open_all(path: impl Into<Address>) -> Result<Vec<Self>> {
+        let location = Location::new(path)?;
         let all = find_among(std::slice::from_ref(&location), Wanted::All)?;
         all.into_iter().map(|found| Self::found(location.clone(), found)).collect()
     }
@@ -98,9 +98,14 @@ impl Image {
         }
     }
 
-    /// Its absolute path.
+    /// Its absolute path, or its URL.
     pub fn path(&self) -> &Path {
         self.location.path()
+    }
+
+    /// The same, with the options that reach it.
+    pub fn address(&self) -> Address {
+        Address::from(&self.location)
     }
 
     /// Its name, axes, channels and attributes.
@@ -130,7 +135,11 @@ impl Image {
 
     /// False once its metadata or shape has changed, so that opening it again would show more.
     pub fn is_latest(&self) -> bool {
-        self.levels.iter().all(Array::is_latest) && self.group.as_ref().is_none_or(Node::is_current)
+        let parts = Vec::from_iter(self.levels.iter().map(Some).chain([None]));
+        let is_latest = |part: &Option<&Array>| {
+            Ok(part.map_or_else(|| self.group.as_ref().is_none_or(Node::is_latest), Array::is_latest))
+        };
+        self.location.each(&parts, is_latest).is_ok_and(|all| !all.contains(&false))
     }
 
     /// The names of its label images, as they are now.

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use crate::error::{Result, refuse};
 use crate::grid::{Dims, Region, volume};
 use crate::pixel::ViewMut;
-use crate::runtime::{Monitor, default_threads, supervise};
+use crate::runtime::{Monitor, default_budget, default_threads, supervise};
 use crate::source::{Reader, Source, SourceInfo};
 
 /// A task reads at least this many bytes, unless it would then read blocks that it has no use for.
@@ -104,9 +104,11 @@ pub(super) fn read_slices(
     if tasks == 1 {
         return parts.try_for_each(|(part, out)| read_part(&mut *source.reader(), slices, &part, out));
     }
+    let usual =
+        info.reading_threads().min(default_budget() / info.reader_memory.max(1)).max(default_threads());
     let parts = Mutex::new(parts);
     let next = || parts.lock().next();
-    supervise(threads.unwrap_or_else(default_threads).clamp(1, tasks), total, monitor, |crew| {
+    supervise(threads.unwrap_or(usual).clamp(1, tasks), total, monitor, |crew| {
         crew.on_every_thread(|_| {
             let mut reader = source.reader();
             while let Some((part, out)) = next() {
@@ -122,6 +124,9 @@ pub(super) fn read_slices(
 /// The shape, in whole blocks of the source, of what one task reads.
 fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
     let mut shape: Dims = info.block.as_slice().into();
+    // There, each chunk is a wait of its own.
+    let is_distant = info.files.first().is_some_and(|file| file.is_remote());
+    let least = if is_distant { TASK_BYTES / 16 } else { TASK_BYTES };
     for (axis, slice) in slices.iter().enumerate().rev() {
         let skips_blocks = slice.step > info.block[axis].max(info.efficient_read[axis]);
         let span = slice.index(slice.count - 1) + 1;
@@ -129,7 +134,7 @@ fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
             let touched = slices.iter().zip(&shape).zip(&info.block);
             let touched: Dims =
                 touched.map(|((slice, &n), &block)| n.min((slice.count * slice.step).max(block))).collect();
-            if volume(&touched) * info.dtype.size() >= TASK_BYTES {
+            if volume(&touched) * info.dtype.size() >= least {
                 return shape;
             }
             shape[axis] *= 2;

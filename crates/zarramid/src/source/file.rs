@@ -1,12 +1,11 @@
 //! An input file that any number of threads read by offset.
 
-use std::path::{Path, PathBuf};
-use std::{fmt, fs::File};
+use std::fmt;
 
 use crate::error::{Error, Result};
 use crate::grid::{Dims, Grid, Region, volume};
 use crate::pixel::{Buffer, ByteOrder, DType, View};
-use crate::store::read_at;
+use crate::store::{Location, OpenFile, Reading};
 
 use super::Receiver;
 
@@ -18,27 +17,26 @@ pub(super) const EFFICIENT_RUN_BYTES: usize = 8 << 10;
 
 /// An open file. It displays as its path.
 pub(super) struct InputFile {
-    file: File,
-    pub path: PathBuf,
+    file: OpenFile,
+    pub location: Location,
     pub len: u64,
 }
 
 impl InputFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let failed = |cause| Error::io(path.display(), "open it", cause);
-        let file = File::open(path).map_err(failed)?;
-        Ok(Self { len: file.metadata().map_err(failed)?.len(), file, path: path.into() })
+    pub fn open(location: &Location) -> Result<Self> {
+        let file = location.open_for(Reading::Scattered)?.ok_or_else(|| Error::absent(location))?;
+        Ok(Self { len: file.len(), file, location: location.clone() })
     }
 
     /// Fills `bytes` from `offset` on.
     pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        read_at(&self.file, offset, bytes).map_err(|cause| Error::io(self, "read it", cause))
+        self.file.read_at(offset, bytes)
     }
 }
 
 impl fmt::Display for InputFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.path.display().fmt(f)
+        self.location.fmt(f)
     }
 }
 

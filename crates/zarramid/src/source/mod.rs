@@ -14,7 +14,7 @@ mod tiff;
 mod vendor;
 mod zarr;
 
-use std::{ops::Deref, path::PathBuf, sync::Arc};
+use std::{ops::Deref, sync::Arc};
 
 pub(crate) use arranged::{Arranged, as_plane, stored_order};
 pub(crate) use blank::Blank;
@@ -29,6 +29,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Region;
 use crate::ngff::{Axis, Description, Systems};
 use crate::pixel::{DType, Scalar, View};
+use crate::runtime::default_threads;
+use crate::store::Location;
 
 /// An array that can be read piece by piece, from several threads.
 pub trait Source: Send + Sync {
@@ -96,7 +98,7 @@ pub struct SourceInfo {
     /// What to call the source in messages; a file's path.
     pub origin: String,
     /// The files, or folders of files, that hold its pixels. A write is not resumed if they have changed.
-    pub files: Vec<PathBuf>,
+    pub(crate) files: Vec<Location>,
     /// Whether its pixels depend on more than those files.
     pub is_computed: bool,
     /// Which image of those files it is.
@@ -143,6 +145,14 @@ impl SourceInfo {
     /// Whether its files being unchanged shows that its pixels are.
     pub(crate) fn is_fixed_by_files(&self) -> bool {
         !self.files.is_empty() && !self.is_computed
+    }
+
+    /// How many threads read it at full speed.
+    pub(crate) fn reading_threads(&self) -> usize {
+        self.files
+            .first()
+            .filter(|_| !self.is_computed)
+            .map_or_else(default_threads, Location::reading_threads)
     }
 
     /// An array with cheap random access and no metadata.

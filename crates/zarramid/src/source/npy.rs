@@ -46,7 +46,7 @@ impl Npy {
             ));
         }
         let mut info = SourceInfo::new(file.to_string(), &shape, dtype);
-        info.files = vec![file.path.clone()];
+        info.files = vec![file.location.clone()];
         info.reader_memory = PIECE_BYTES.min(needed as usize);
         // Short axes at the end make one run with those before them.
         let mut run = EFFICIENT_RUN_BYTES / dtype.size();

@@ -1,6 +1,6 @@
 //! Telling what is at a path, by its contents and not by its name.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use super::choice::{Summary, Wanted, choose};
 use super::file::InputFile;
@@ -11,7 +11,7 @@ use super::{Arranged, Source, ZarrSource, planes, vendor};
 use crate::commit::{is_committing, open_node};
 use crate::error::{Error, Result};
 use crate::ngff::{Description, LABELS, StoredImage, TABLES, is_image, namespace, series_paths};
-use crate::store::{Kind, Location};
+use crate::store::{Address, Kind, Location};
 use crate::zarr::{Node, StoredArray, unlisted};
 
 const READABLE: &str =
@@ -31,8 +31,8 @@ pub(crate) enum Found {
 /// A folder of pictures, a glob, or a pattern such as `img_t{t}_z{z}.tif` is one image.
 ///
 /// `series` picks one image of a file that holds several.
-pub fn open_source(path: impl AsRef<Path>, series: Option<usize>) -> Result<Arc<dyn Source>> {
-    Ok(match find(&Location::new(path.as_ref())?, series)? {
+pub fn open_source(path: impl Into<Address>, series: Option<usize>) -> Result<Arc<dyn Source>> {
+    Ok(match find(&Location::new(path)?, series)? {
         Found::Image(image) => {
             let location = &image.node.location;
             let children =
@@ -83,7 +83,10 @@ fn look(location: &Location, wanted: Wanted) -> Result<Vec<Found>> {
         Some(Kind::File) if location.is_archived() => {
             unread("only Zarr is read within a zip file. Unzip it first")
         }
-        Some(Kind::File) => all_in_file(location.path(), wanted),
+        Some(Kind::File) if location.is_remote() && location.names_an_archive() => {
+            unread("a zip file is read only from a disk. Download it first")
+        }
+        Some(Kind::File) => all_in_file(location, wanted),
         Some(Kind::Folder) => match open_node(location)? {
             Some(node) if node.is_array => alone(Found::Array(StoredArray::new(node)?.into())),
             Some(node) if is_image(&node) => alone(Found::Image(StoredImage::new(node)?.into())),
@@ -111,16 +114,16 @@ fn children(folder: &Location) -> Result<Vec<String>> {
 }
 
 /// What a file holds. It is opened once.
-pub(crate) fn in_file(path: &Path, series: Option<usize>) -> Result<Found> {
+pub(crate) fn in_file(path: &Location, series: Option<usize>) -> Result<Found> {
     Ok(all_in_file(path, series.into())?.remove(0))
 }
 
-pub(super) fn all_in_file(path: &Path, wanted: Wanted) -> Result<Vec<Found>> {
+pub(super) fn all_in_file(path: &Location, wanted: Wanted) -> Result<Vec<Found>> {
     let file = InputFile::open(path)?;
     let start = &mut [0; 8][..file.len.min(8) as usize];
     file.read_at(0, start)?;
     let found = |all: Vec<Tiff>| all.into_iter().map(|tiff| Found::Picture(Arc::new(tiff), "TIFF")).collect();
-    let alone = |found| choose(path.display(), wanted, vec![found], |_| Summary::default());
+    let alone = |found| choose(path, wanted, vec![found], |_| Summary::default());
     if tiff::has_signature(start) {
         return Tiff::open(file, wanted).map(found);
     }
@@ -132,7 +135,7 @@ pub(super) fn all_in_file(path: &Path, wanted: Wanted) -> Result<Vec<Found>> {
         return Tiff::of_companion(path, wanted)?.map(found).ok_or_else(|| Error::format(file, problem));
     }
     if !start.starts_with(npy::SIGNATURE) {
-        if let Some(refusal) = vendor::refusal(path, start).filter(|_| !start.is_empty()) {
+        if let Some(refusal) = vendor::refusal(path.path(), start).filter(|_| !start.is_empty()) {
             return Err(refusal);
         }
         let problem = if start.is_empty() { "the file is empty" } else { "this kind of file is not read" };

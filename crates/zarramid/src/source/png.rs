@@ -38,7 +38,7 @@ impl Png {
 
         let dtype = if bits > 8 { DType::UInt16 } else { DType::UInt8 };
         let mut info = SourceInfo::new(file.to_string(), &shape, dtype);
-        info.files = vec![file.path.clone()];
+        info.files = vec![file.location.clone()];
         info.reader_memory = 2 * volume(&shape) * dtype.size() + file.len as usize;
         let names = [AxisName::Y, AxisName::X, AxisName::C].into_iter().take(shape.len());
         info.description.axes = names.map(Into::into).collect();

@@ -30,7 +30,7 @@ impl ZarrSource {
 
     pub fn described(array: StoredArray, description: Description) -> Self {
         let mut info = SourceInfo::new(array.node.location.to_string(), &array.shape, array.dtype);
-        info.files = vec![array.node.location.path().into()];
+        info.files = vec![array.node.location.clone()];
         info.block = array.chunks.to_vec();
         info.reader_memory = ChunkReader::memory(&array);
         info.fill_value = Some(array.fill.value());
@@ -91,6 +91,7 @@ impl Source for ZarrSource {
 
     fn occupied(&self) -> Option<Vec<Region>> {
         let (array, files) = (&self.array, self.array.file_grid());
+        array.node.location.can_list().then_some(())?;
         // A NaN's payload is lost on the way into `fill_value`.
         Fill::new(array.dtype, array.fill.value()).ok().filter(|fill| *fill == array.fill)?;
         let (most, mut regions) = (files.cells().volume() / 4, Vec::new());

@@ -10,7 +10,7 @@ use crate::error::{Error, Result, positive, refuse};
 use crate::grid::{Grid, Region};
 use crate::pixel::Buffer;
 use crate::read::shape_within;
-use crate::runtime::{Crew, Monitor, default_budget, default_threads, supervise};
+use crate::runtime::{Crew, Monitor, default_budget, supervise};
 use crate::source::{Reader, Receiver, Source, check_current};
 
 /// The size of a unit of work, unless one block of the source is larger. The last bits of float
@@ -53,7 +53,7 @@ impl<'a> Scan<'a> {
             ..=1 => 1,
             count => {
                 let affordable = default_budget() / info.reader_memory.saturating_add(2 * UNIT_BYTES);
-                threads.unwrap_or_else(default_threads).min(count).min(affordable).max(1)
+                threads.unwrap_or_else(|| info.reading_threads()).min(count).min(affordable).max(1)
             }
         };
         Ok(Self { source, region, threads, units })

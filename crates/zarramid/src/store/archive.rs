@@ -1,6 +1,5 @@
 //! A zip file as a folder that can only be read, as in `image.ozx/0/zarr.json`.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
@@ -11,7 +10,7 @@ use parking_lot::Mutex;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::{
-    Access, Kind, Locking, Readable, Stamp, Store, Writable, cursor::Cursor, is_left_by_desktop,
+    Access, Kind, Locking, Readable, Reading, Stamp, Store, Writable, cursor::Cursor, is_left_by_desktop,
     local::Local, read_at,
 };
 
@@ -147,7 +146,7 @@ impl Index {
                     number,
                     len,
                     last: self.inflated.clone(),
-                    bytes: OnceCell::new(),
+                    bytes: OnceLock::new(),
                 }))
             }
             _ => unsupported("is compressed, and not with Deflate"),
@@ -189,7 +188,7 @@ struct Deflated {
     number: usize,
     len: u64,
     last: Arc<LastInflated>,
-    bytes: OnceCell<Arc<[u8]>>,
+    bytes: OnceLock<Arc<[u8]>>,
 }
 
 impl Deflated {
@@ -250,8 +249,8 @@ impl Store for Archive {
         Ok(index.children(&name).map(String::from).collect())
     }
 
-    fn open(&self, path: &Path) -> io::Result<Option<Box<dyn Readable>>> {
-        let Some((index, name)) = self.locate(path)? else { return Local.open(path) };
+    fn open(&self, path: &Path, reading: Reading) -> io::Result<Option<Box<dyn Readable>>> {
+        let Some((index, name)) = self.locate(path)? else { return Local.open(path, reading) };
         index.files.get(&name).map(|&number| index.open(number)).transpose()
     }
 

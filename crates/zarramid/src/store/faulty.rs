@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::local::Local;
-use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable};
+use super::{Access, Kind, Locking, Readable, Reading, Stamp, Store, Writable};
 
 #[derive(Clone)]
 pub(crate) struct Faulty {
@@ -57,8 +57,8 @@ impl Store for Faulty {
         self.step()?.list(path)
     }
 
-    fn open(&self, path: &Path) -> io::Result<Option<Box<dyn Readable>>> {
-        Ok(self.step()?.open(path)?.map(|file| Box::new((self.clone(), file)) as _))
+    fn open(&self, path: &Path, reading: Reading) -> io::Result<Option<Box<dyn Readable>>> {
+        Ok(self.step()?.open(path, reading)?.map(|file| Box::new((self.clone(), file)) as _))
     }
 
     fn create(&self, path: &Path, workspace: &Path, _write_back: bool) -> io::Result<Box<dyn Writable>> {

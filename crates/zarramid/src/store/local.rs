@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable, read_at, write_at};
+use super::{Access, Kind, Locking, Readable, Reading, Stamp, Store, Writable, read_at, write_at};
 
 /// Beyond this many unfinished files, more are closed between writes: descriptors can be as few as 256.
 const MOST_KEPT_OPEN: usize = 96;
@@ -70,7 +70,7 @@ impl Store for Local {
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
-    fn open(&self, path: &Path) -> io::Result<Option<Box<dyn Readable>>> {
+    fn open(&self, path: &Path, _: Reading) -> io::Result<Option<Box<dyn Readable>>> {
         let Some(file) = present(File::open(path))? else { return Ok(None) };
         Ok(Some(Box::new(Opened { len: file.metadata()?.len(), file })))
     }

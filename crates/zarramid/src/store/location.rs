@@ -2,50 +2,39 @@
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
-use std::{ffi::OsString, fmt, io, sync::Arc};
+use std::{fmt, io, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::archive::{self, Archive};
-use super::{Access, Kind, Locking, Readable, Stamp, Store, Writable, local::Local};
+use super::remote::Remote;
+use super::{Access, Address, Kind, Locking, NewFile, OpenFile, Reading, Stamp, Store, archive};
 use crate::error::{Error, Result, refuse};
 
 /// An absolute path in a store. Its methods are those of [`Store`], with errors that name the path.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(from = "OsString", into = "OsString")]
+#[serde(try_from = "Address", into = "Address")]
 pub(crate) struct Location {
-    store: Arc<dyn Store>,
-    path: PathBuf,
+    pub(super) store: Arc<dyn Store>,
+    /// In a remote store, the URL.
+    pub(super) path: PathBuf,
 }
 
 impl Location {
-    /// The place that a user means by `path`, whatever the working directory becomes.
-    pub fn new(path: &Path) -> Result<Self> {
-        let path = match path.to_str().and_then(|text| text.split_once("://")) {
-            Some(("file", rest)) => Path::new(rest),
-            // One letter is a Windows drive.
-            Some((scheme, _)) if scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric()) => {
-                refuse!(
-                    "{}: {scheme}:// addresses are not supported. Give a local or mounted path",
-                    path.display()
-                )
-            }
-            _ => path,
-        };
-        if path.as_os_str().is_empty() {
-            refuse!("the path is empty. Give the name of a file or folder");
+    /// The place that a user means by `address`, whatever the working directory becomes.
+    pub fn new(address: impl Into<Address>) -> Result<Self> {
+        let location = Self::try_from(address.into())?;
+        if let Some(Err(problem)) = location.store.remote().map(Remote::completed) {
+            refuse!("{location}: {problem}");
         }
-        // Only a shell would expand it, and nobody means a folder of that name.
-        let at_home =
-            path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-        let absolute = std::path::absolute(at_home.as_deref().unwrap_or(path))
-            .map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
-        Ok(absolute.components().collect::<PathBuf>().into_os_string().into())
+        Ok(location)
     }
 
     /// The same for a place whose contents are to be made or changed.
-    pub fn to_write(path: &Path) -> Result<Self> {
-        let location = Self::new(path)?;
+    pub fn to_write(address: impl Into<Address>) -> Result<Self> {
+        let location = Self::new(address)?;
+        if !location.can_list() {
+            refuse!("{location}: a web server is only read. Write to a folder, or to s3://, gs:// or az://");
+        }
         if location.is_archived() || location.names_an_archive() {
             refuse!(
                 "{location}: a zip file such as .ozx is not written to. Write a folder, and pack that with \
@@ -70,13 +59,18 @@ impl Location {
         Self { store, path: self.path.clone() }
     }
 
+    /// Another absolute path in the same store.
+    pub fn at(&self, path: PathBuf) -> Self {
+        Self { store: self.store.clone(), path }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// Whether the two are one file or folder, by whatever links.
     pub fn is_same(&self, other: &Self) -> bool {
-        self.path == other.path || same_file::is_same_file(&self.path, &other.path).unwrap_or(false)
+        self == other || !self.is_remote() && same_file::is_same_file(&self.path, &other.path).unwrap_or(false)
     }
 
     pub fn name(&self) -> String {
@@ -85,7 +79,11 @@ impl Location {
 
     /// What lies at `relative`, a path of our own making; the empty one is this location.
     pub fn join(&self, relative: &str) -> Self {
-        let path = if relative.is_empty() { self.path.clone() } else { self.path.join(relative) };
+        let path = match self.store.remote() {
+            _ if relative.is_empty() => self.path.clone(),
+            Some(remote) => remote.join(&self.path, relative).into(),
+            None => self.path.join(relative),
+        };
         Self { store: self.store.clone(), path }
     }
 
@@ -102,10 +100,11 @@ impl Location {
     }
 
     pub fn parent(&self) -> Option<Self> {
-        Some(Self { store: self.store.clone(), path: self.path.parent()?.into() })
+        let is_root = self.store.remote().is_some_and(|remote| remote.is_root(&self.path));
+        Some(Self { store: self.store.clone(), path: self.path.parent().filter(|_| !is_root)?.into() })
     }
 
-    fn failed(&self, action: &'static str) -> impl FnOnce(io::Error) -> Error {
+    pub(super) fn failed(&self, action: &'static str) -> impl FnOnce(io::Error) -> Error {
         move |cause| Error::io(self, action, cause)
     }
 
@@ -115,6 +114,10 @@ impl Location {
 
     pub fn exists(&self) -> Result<bool> {
         Ok(self.kind()?.is_some())
+    }
+
+    pub fn is_file(&self) -> Result<bool> {
+        Ok(if self.is_remote() { self.stamp()?.is_some() } else { self.kind()? == Some(Kind::File) })
     }
 
     pub fn stamp(&self) -> Result<Option<Stamp>> {
@@ -133,7 +136,11 @@ impl Location {
     }
 
     pub fn open(&self) -> Result<Option<OpenFile>> {
-        let file = self.store.open(&self.path).map_err(self.failed("open it"))?;
+        self.open_for(Reading::Whole)
+    }
+
+    pub fn open_for(&self, reading: Reading) -> Result<Option<OpenFile>> {
+        let file = self.store.open(&self.path, reading).map_err(self.failed("open it"))?;
         Ok(file.map(|file| OpenFile { file, location: self.clone() }))
     }
 
@@ -212,16 +219,16 @@ pub(crate) fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Location>, to
     })
 }
 
-impl From<OsString> for Location {
-    fn from(absolute: OsString) -> Self {
-        let path = PathBuf::from(absolute);
-        Self { store: Archive::around(&path).map_or(Arc::new(Local) as _, |archive| archive as _), path }
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        let remotes = self.store.remote().zip(other.store.remote());
+        self.path == other.path && remotes.is_none_or(|(own, other)| own.has_server_of(other))
     }
 }
 
-impl From<Location> for OsString {
-    fn from(location: Location) -> Self {
-        location.path.into()
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.fmt(f)
     }
 }
 
@@ -229,42 +236,6 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A line break in a name would pass for the end of a message.
         self.path.to_string_lossy().replace('\n', "\\n").fmt(f)
-    }
-}
-
-/// A file that is open for reading.
-pub(crate) struct OpenFile {
-    file: Box<dyn Readable>,
-    pub location: Location,
-}
-
-impl OpenFile {
-    pub fn len(&self) -> u64 {
-        self.file.len()
-    }
-
-    pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        self.file.read_at(offset, bytes).map_err(self.location.failed("read it"))
-    }
-}
-
-/// A file that appears once it is finished.
-pub(crate) struct NewFile {
-    file: Box<dyn Writable>,
-    pub location: Location,
-}
-
-impl NewFile {
-    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.append(bytes).map_err(self.location.failed("write it"))
-    }
-
-    pub fn sync(&mut self) -> Result<()> {
-        self.file.sync().map_err(self.location.failed("flush it to disk"))
-    }
-
-    pub fn finish(self) -> Result<()> {
-        self.file.finish().map_err(self.location.failed("write it"))
     }
 }
 

@@ -1,22 +1,30 @@
 //! Where files live. [`Store`] is the little that the engine asks of a file system, and
 //! [`Location`] is a path in one, whose errors name that path.
 
+mod address;
 mod archive;
 mod cursor;
+mod distant;
 #[cfg(test)]
 mod faulty;
+mod file;
 mod local;
 mod location;
 mod lock;
 mod positioned;
+mod remote;
 
 use std::{io, path::Path};
 
 use serde::{Deserialize, Serialize};
 
+pub use address::Address;
 #[cfg(test)]
 pub(crate) use faulty::Faulty;
-pub(crate) use location::{Location, NewFile, OpenFile, sync_folders};
+pub(crate) use file::{NewFile, OpenFile};
+pub(crate) use location::{Location, sync_folders};
+pub use remote::StorageOptions;
+pub(crate) use remote::{Outbox, PART_BYTES};
 pub(crate) use positioned::{read_at, write_at};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,8 +45,19 @@ pub(crate) fn is_left_by_desktop(name: &str) -> bool {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub len: u64,
-    /// Nanoseconds since 1970.
+    /// Nanoseconds since 1970. In a bucket, the fraction of a second stands for the contents.
     pub modified: u64,
+}
+
+/// What is going to be read of a file, which a remote store fetches as it opens it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reading {
+    Whole,
+    /// So many bytes at its start, and then some ranges.
+    Start(u64),
+    End(u64),
+    /// Any parts, among them many small ones that lie close together.
+    Scattered,
 }
 
 /// Whom a lock keeps out.
@@ -73,11 +92,16 @@ pub(crate) trait Store: Send + Sync {
     /// The names in a folder, in any order.
     fn list(&self, path: &Path) -> io::Result<Vec<String>>;
 
-    fn open(&self, path: &Path) -> io::Result<Option<Box<dyn Readable>>>;
+    fn open(&self, path: &Path, reading: Reading) -> io::Result<Option<Box<dyn Readable>>>;
 
     /// Whether it is one file, which is never changed.
     fn is_archive(&self) -> bool {
         false
+    }
+
+    /// Itself, if it is a bucket or a web server.
+    fn remote(&self) -> Option<&remote::Remote> {
+        None
     }
 
     /// Starts a file that appears at `path`, whole, once it is finished. Until then it is in the
@@ -97,7 +121,7 @@ pub(crate) trait Store: Send + Sync {
     /// Moves a file or folder in one step. A file replaces a file.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
-    /// Gives a file a second name, without copying it. Not every store can.
+    /// Gives a file a second name, without reading it. Not every store can.
     fn link(&self, from: &Path, to: &Path) -> io::Result<()>;
 
     /// Removes a file, or a folder with all in it. Links are removed, never followed.
@@ -114,8 +138,13 @@ pub(crate) trait Store: Send + Sync {
 }
 
 /// A file as it was when it was opened.
-pub(crate) trait Readable: Send {
+pub(crate) trait Readable: Send + Sync {
     fn len(&self) -> u64;
+
+    /// If that came along with it.
+    fn stamp(&self) -> Option<Stamp> {
+        None
+    }
 
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
 }

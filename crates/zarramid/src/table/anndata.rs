@@ -13,7 +13,9 @@ const MAX_ROWS: usize = 1 << 24;
 /// The names of the rows, then the columns that are coordinates. `rows` is the group `obs`.
 pub(super) fn read(table: &Location, rows: &Node) -> Result<Cells> {
     let mut cells = vec![index(rows)?];
-    for name in rows.location.list()?.into_iter().filter(|name| is_coordinate(name)) {
+    let ordered = || serde_json::from_value(rows.attributes.get("column-order")?.clone()).ok();
+    let names = if rows.location.can_list() { rows.location.list()? } else { ordered().unwrap_or_default() };
+    for name in names.into_iter().filter(|name| is_coordinate(name)) {
         cells.push((name.clone(), list(&rows.location.join(&name))?));
     }
     let names = Node::read(&table.join("var"))?.as_ref().map(index).transpose()?.unwrap_or_default().1;

@@ -25,8 +25,10 @@ pub(crate) fn table_names(owner: &Location) -> Result<Vec<String>> {
     let folder = owner.join(TABLES);
     let listed = Node::read(&folder)?.and_then(|group| group.attributes.get(TABLES)?.as_array().cloned());
     let listed = listed.unwrap_or_default();
-    let mut names = folder.list()?;
-    names.retain(|name| !name.starts_with('.') && matches!(folder.join(name).kind(), Ok(Some(Kind::Folder))));
+    let named = listed.iter().filter_map(Value::as_str).filter(|name| folder.descend(name).is_ok());
+    let mut names = if folder.can_list() { folder.list()? } else { named.map(String::from).collect() };
+    names.retain(|name| !name.starts_with('.'));
+    names = folder.only(Kind::Folder, names);
     names.sort_by_key(|name| {
         listed.iter().position(|own| Value::as_str(own) == Some(name)).unwrap_or(usize::MAX)
     });

@@ -13,9 +13,9 @@ use crate::write::contrast;
 const OUTLINES: [[u8; 3]; 4] = [[255, 255, 0], [0, 255, 255], [255, 128, 0], [255, 255, 255]];
 
 /// The values that are shown as black and as full colour.
-pub(super) type Window = (f64, f64);
+pub(crate) type Window = (f64, f64);
 
-pub(super) struct Composite {
+pub(crate) struct Composite {
     pub shape: [usize; 2],
     pub metres_per_pixel: Option<f64>,
     pub layers: Vec<Layer>,
@@ -24,7 +24,8 @@ pub(super) struct Composite {
     outlined: Vec<Vec<f64>>,
 }
 
-pub(super) struct Layer {
+pub(crate) struct Layer {
+    pub channel: usize,
     pub name: String,
     color: Color,
     pub window: Window,
@@ -80,7 +81,7 @@ impl Composite {
             };
             let window = channel.window.filter(|(start, end)| start < end).unwrap_or_else(own);
             let color = channel.color.unwrap_or(Color::default_for(index, names.len()));
-            layers.push(Layer { name: names[index].clone(), color, window, values });
+            layers.push(Layer { channel: index, name: names[index].clone(), color, window, values });
         }
         let mut outlined = Vec::new();
         for name in if labels { image.label_names()? } else { Vec::new() } {

@@ -1,6 +1,7 @@
 //! Small colour pictures of images and plates, to judge them by eye.
 
 mod composite;
+mod html;
 mod picture;
 mod plane;
 mod plate;
@@ -8,7 +9,7 @@ mod plate;
 use crate::error::{Result, refuse};
 use crate::read::Image;
 use crate::runtime::Monitor;
-use composite::Composite;
+pub(crate) use composite::{Composite, Window};
 pub use picture::Picture;
 
 /// The longest side that may be asked for.

@@ -1,11 +1,9 @@
 //! A picture to draw on, and its file.
 
-use std::path::Path;
-
 use font8x8::legacy::{BASIC_LEGACY, LATIN_LEGACY};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::Location;
+use crate::store::{Address, Location};
 
 /// The side of a letter, in pixels.
 pub(super) const LETTER: usize = 8;
@@ -43,7 +41,7 @@ impl Picture {
     }
 
     /// As a PNG file.
-    fn to_png(&self) -> Vec<u8> {
+    pub(super) fn to_png(&self) -> Vec<u8> {
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, self.shape[1] as u32, self.shape[0] as u32);
         encoder.set_color(png::ColorType::Rgb);
@@ -53,8 +51,8 @@ impl Picture {
     }
 
     /// Stores it as a PNG file, which appears whole. One that is there is replaced only with `overwrite`.
-    pub fn save(&self, path: impl AsRef<Path>, overwrite: bool) -> Result<()> {
-        let file = Location::new(path.as_ref())?;
+    pub fn save(&self, path: impl Into<Address>, overwrite: bool) -> Result<()> {
+        let file = Location::to_write(path)?;
         if !file.name().to_ascii_lowercase().ends_with(".png") {
             return Err(Error::invalid("a thumbnail is a PNG. Give a name that ends in .png").about(file));
         }

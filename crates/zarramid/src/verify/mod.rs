@@ -11,11 +11,10 @@ mod report;
 mod subject;
 mod survey;
 
-use std::path::Path;
 
 use crate::error::{Error, ErrorKind, Result, positive};
 use crate::runtime::{Monitor, supervise};
-use crate::store::{Kind, Location};
+use crate::store::{Address, Kind, Location};
 use findings::Findings;
 pub use report::{Problem, ProblemKind, Remark, Report};
 use subject::Subject;
@@ -38,9 +37,9 @@ pub struct VerifyOptions {
 ///
 /// Nothing is changed unless `options` ask for repair. What is wrong with the data is in the report;
 /// an error means that the check itself could not be made.
-pub fn verify(path: impl AsRef<Path>, options: &VerifyOptions, monitor: &mut dyn Monitor) -> Result<Report> {
+pub fn verify(path: impl Into<Address>, options: &VerifyOptions, monitor: &mut dyn Monitor) -> Result<Report> {
     options.threads.map(|threads| positive("threads", threads)).transpose()?;
-    let root = Location::new(path.as_ref())?;
+    let root = Location::new(path)?;
     match root.kind()? {
         Some(Kind::Folder) => {}
         Some(Kind::File) => {

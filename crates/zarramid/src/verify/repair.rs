@@ -27,7 +27,7 @@ pub(super) fn rebuild_all(
     // An image is opened along with its labels, so all are made fit for that before any is rebuilt.
     let withdrawn: Vec<_> = images.iter().map(|&image| withdraw_unusable_levels(image)).collect();
     for (&image @ (_, pyramid), withdrawn) in images.iter().zip(withdrawn) {
-        let job = Job::pyramid(pyramid.image.path(), as_recorded(image, options));
+        let job = Job::pyramid(&pyramid.image, as_recorded(image, options));
         match withdrawn.and_then(|()| job.run(monitor)) {
             Ok(_) => findings.repaired(&pyramid.image, "its lower levels were rebuilt from level 0"),
             Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::External) => {

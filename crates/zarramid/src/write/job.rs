@@ -1,6 +1,5 @@
 //! A write, as it is asked for.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -17,7 +16,7 @@ use crate::pixel::DType;
 use crate::runtime::Monitor;
 use crate::simd::Vectors;
 use crate::source::Source;
-use crate::store::{Location, Store};
+use crate::store::{Address, Location, Store};
 use crate::table::NewTable;
 use crate::zarr::{Attributes, ZarrFormat};
 
@@ -25,7 +24,7 @@ use crate::zarr::{Attributes, ZarrFormat};
 #[must_use]
 pub struct Job<'a> {
     task: Task<'a>,
-    path: PathBuf,
+    path: Address,
     pub(super) store: Option<Arc<dyn Store>>,
     /// Written along with an image.
     pub(super) dependents: Dependents<'a>,
@@ -51,7 +50,7 @@ enum Task<'a> {
 }
 
 impl<'a> Job<'a> {
-    fn new(task: Task<'a>, path: &Path, options: Options) -> Self {
+    fn new(task: Task<'a>, path: impl Into<Address>, options: Options) -> Self {
         Self {
             task,
             path: path.into(),
@@ -68,8 +67,8 @@ impl<'a> Job<'a> {
     }
 
     /// Writes `source` as a multiscale OME-Zarr image.
-    pub fn image(source: impl Source + 'a, destination: impl AsRef<Path>, options: Options) -> Self {
-        Self::new(Task::Image(Arc::new(source)), destination.as_ref(), options)
+    pub fn image(source: impl Source + 'a, destination: impl Into<Address>, options: Options) -> Self {
+        Self::new(Task::Image(Arc::new(source)), destination, options)
     }
 
     /// Adds a label image to a [`Job::image`]. The two appear together.
@@ -104,12 +103,12 @@ impl<'a> Job<'a> {
     /// Writes `source` as the label image `name` of a stored image, with the shape of one of its levels.
     pub fn labels(
         source: impl Source + 'a,
-        image: impl AsRef<Path>,
+        image: impl Into<Address>,
         name: impl Into<String>,
         display: LabelDisplay,
         options: Options,
     ) -> Self {
-        Self::new(Task::Labels(Arc::new(source), name.into(), display), image.as_ref(), options)
+        Self::new(Task::Labels(Arc::new(source), name.into(), display), image, options)
     }
 
     /// Makes a [`Job::labels`] take its axes, coordinates and levels from its own options, as an image
@@ -125,19 +124,19 @@ impl<'a> Job<'a> {
     /// Writes `source` as a plain Zarr array, of any rank.
     pub fn array(
         source: impl Source + 'a,
-        destination: impl AsRef<Path>,
+        destination: impl Into<Address>,
         format: ZarrFormat,
         options: Options,
     ) -> Self {
-        Self::new(Task::Array(Arc::new(source), format), destination.as_ref(), options)
+        Self::new(Task::Array(Arc::new(source), format), destination, options)
     }
 
     /// Makes the lower levels of a stored image, and of its labels, from its level 0, which is untouched.
-    pub fn pyramid(image: impl AsRef<Path>, options: Options) -> Self {
-        Self::new(Task::Pyramid, image.as_ref(), options)
+    pub fn pyramid(image: impl Into<Address>, options: Options) -> Self {
+        Self::new(Task::Pyramid, image, options)
     }
 
-    pub(super) fn empty(empty: Empty, dtype: DType, destination: &Path, options: Options) -> Self {
+    pub(super) fn empty(empty: Empty, dtype: DType, destination: impl Into<Address>, options: Options) -> Self {
         Self::new(Task::Empty(empty, dtype), destination, options)
     }
 
@@ -156,9 +155,9 @@ impl<'a> Job<'a> {
         run(&Self { recipe: Some(recipe), ..self }, Some(prelude), monitor)
     }
 
-    /// The absolute path of what is written.
-    pub fn path(&self) -> Result<PathBuf> {
-        Ok(self.destination()?.path().into())
+    /// Where it writes.
+    pub fn address(&self) -> Result<Address> {
+        self.destination().map(Address::from)
     }
 
     fn location(&self) -> Result<Location> {

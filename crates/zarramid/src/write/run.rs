@@ -23,7 +23,7 @@ use crate::zarr::{Layout, Node};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Summary {
-    /// The absolute path of what was written.
+    /// The absolute path, or the URL, of what was written.
     pub path: PathBuf,
     /// The bytes of the pixels that were read.
     pub pixel_bytes: u64,
@@ -87,7 +87,7 @@ pub(crate) type Prelude<'a> = dyn Fn(&Site, &Crew) -> Result<()> + Sync + 'a;
 
 pub(super) fn run(job: &Job, prelude: Option<&Prelude>, monitor: &mut dyn Monitor) -> Result<Summary> {
     let Some((prepared, transaction)) = begin(job, Token::new(), monitor)? else {
-        return Ok(Summary { path: job.path()?, was_finished: true, ..Summary::default() });
+        return Ok(Summary { path: job.address()?.path().into(), was_finished: true, ..Summary::default() });
     };
     let Prepared { planned: Planned { plan, feeds, .. }, resources, salvage } = prepared;
     let mut run = Run { transaction, plan, resources, salvage, vectors: job.vectors };
@@ -184,7 +184,10 @@ impl Run {
             Pixels::Unread(source) => self.pull(number, &source, &memory, crew),
             Pixels::Stored(stored) => Ok(stored),
         };
-        let stored: Vec<Stored> = pixels.into_iter().enumerate().map(store).collect::<Result<_>>()?;
+        let stored: Result<Vec<Stored>> = pixels.into_iter().enumerate().map(store).collect();
+        // After a failure too, since a resume has use for what is on its way.
+        let sent = memory.outbox.wait();
+        let stored = stored.and_then(|stored| sent.map(|()| stored))?;
 
         let mut outputs = self.plan.outputs.clone();
         if let Some(node) = Node::read(&site.node)? {
@@ -194,9 +197,7 @@ impl Run {
         for (output, stored) in outputs.iter().zip(stored) {
             summary.files += stored.files;
             summary.stored_bytes += stored.bytes;
-            for (path, documents) in output.documents(&stored.contrasts) {
-                self.transaction.stage(path, documents)?;
-            }
+            self.transaction.stage(&Vec::from_iter(output.documents(&stored.contrasts)))?;
         }
         if let Some(tables) = &self.plan.tables {
             tables.stage(&self.transaction.staging(), &site.workspace, crew)?;

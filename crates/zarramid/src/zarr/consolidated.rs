@@ -45,7 +45,8 @@ fn holder(group: &Location) -> Result<Option<(Location, Attributes)>> {
 }
 
 fn is_group(location: &Location) -> bool {
-    ["zarr.json", ".zgroup"].iter().any(|name| location.join(name).exists().unwrap_or(false))
+    let has = |name: &&str| Ok(location.join(name).is_file().unwrap_or(false));
+    location.each(&["zarr.json", ".zgroup"], has).is_ok_and(|found| found.contains(&true))
 }
 
 /// Version 3 names each node by its path, leaves out the root, and keeps the tree flat.

@@ -4,7 +4,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::store::Location;
+use crate::store::{Location, Stamp};
 
 pub(crate) type Attributes = serde_json::Map<String, Value>;
 
@@ -13,6 +13,11 @@ const MAX_BYTES: u64 = 256 << 20;
 
 /// The object in a JSON file, if the file exists.
 pub(crate) fn read_json(location: &Location) -> Result<Option<Attributes>> {
+    Ok(read_stamped(location)?.map(|(object, _)| object))
+}
+
+/// The same, with the file's stamp if that came along.
+pub(super) fn read_stamped(location: &Location) -> Result<Option<(Attributes, Option<Stamp>)>> {
     let Some(file) = location.open()? else { return Ok(None) };
     if file.len() > MAX_BYTES {
         let problem =
@@ -23,7 +28,7 @@ pub(crate) fn read_json(location: &Location) -> Result<Option<Attributes>> {
     file.read_at(0, &mut bytes)?;
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     parse_json(text)
-        .map(Some)
+        .map(|object| Some((object, file.stamp())))
         .map_err(|cause| Error::damaged(location, format_args!("it is not a JSON object ({cause})")))
 }
 

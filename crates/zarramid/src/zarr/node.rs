@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Attributes, ZarrFormat, read_json, to_bytes};
+use super::json::read_stamped;
+use super::{Attributes, ZarrFormat, to_bytes};
 use crate::error::{Error, Result};
 use crate::store::{Location, Stamp};
 
@@ -20,9 +21,10 @@ pub(crate) fn write_documents(node: &Location, documents: &[Document], workspace
 
 /// The arrays and groups in `folder` that are not listed.
 pub(crate) fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
-    let mut names = folder.list()?;
-    names.retain(|name| !is_listed(name) && matches!(Node::read(&folder.join(name)), Ok(Some(_))));
-    Ok(names)
+    let mut names = if folder.can_list() { folder.list()? } else { Vec::new() };
+    names.retain(|name| !is_listed(name));
+    let is_node = |name: &String| Ok(matches!(Node::read(&folder.join(name)), Ok(Some(_))).then(|| name.clone()));
+    Ok(folder.each(&names, is_node)?.into_iter().flatten().collect())
 }
 
 /// An array or group.
@@ -53,18 +55,18 @@ fn main_stamp(location: &Location, format: ZarrFormat, is_array: bool) -> Result
 impl Node {
     /// The node at `location`, if there is one. Version 3 wins where both are present.
     pub fn read(location: &Location) -> Result<Option<Self>> {
-        let node = |format, is_array, metadata, attributes| {
-            let stamp = main_stamp(location, format, is_array)?;
+        let node = |format, is_array, metadata, attributes, stamp: Option<Stamp>| {
+            let stamp = if stamp.is_some() { stamp } else { main_stamp(location, format, is_array)? };
             Ok(Some(Self { location: location.clone(), format, is_array, metadata, attributes, stamp }))
         };
-        if let Some(mut metadata) = read_json(&location.join("zarr.json"))? {
+        if let Some((mut metadata, stamp)) = read_stamped(&location.join("zarr.json"))? {
             let attributes = match metadata.shift_remove("attributes") {
                 Some(Value::Object(attributes)) => attributes,
                 _ => Attributes::new(),
             };
             return match metadata.get("node_type").and_then(Value::as_str) {
                 Some(kind @ ("array" | "group")) => {
-                    node(ZarrFormat::V3, kind == "array", metadata, attributes)
+                    node(ZarrFormat::V3, kind == "array", metadata, attributes, stamp)
                 }
                 _ => Err(Error::damaged(
                     location.join("zarr.json"),
@@ -72,21 +74,24 @@ impl Node {
                 )),
             };
         }
-        let attributes = read_json(&location.join(".zattrs"))?;
-        if let Some(metadata) = read_json(&location.join(".zarray"))? {
-            return node(ZarrFormat::V2, true, metadata, attributes.unwrap_or_default());
+        let mut found = location.each(&[".zattrs", ".zarray", ".zgroup"], |name| Ok(read_stamped(&location.join(name))))?;
+        let attributes = found.remove(0)?;
+        if let Some((metadata, stamp)) = found.remove(0)? {
+            return node(ZarrFormat::V2, true, metadata, attributes.unwrap_or_default().0, stamp);
         }
-        match (read_json(&location.join(".zgroup"))?, attributes) {
+        match (found.remove(0)?, attributes) {
             (None, None) => Ok(None),
             (metadata, attributes) => {
-                node(ZarrFormat::V2, false, metadata.unwrap_or_default(), attributes.unwrap_or_default())
+                let (attributes, stamp) = attributes.unwrap_or_default();
+                node(ZarrFormat::V2, false, metadata.unwrap_or_default().0, attributes, stamp)
             }
         }
     }
 
     /// What changes with every commit of a group.
-    pub fn stamps(location: &Location) -> Result<[Option<Stamp>; 2]> {
-        Ok([main_stamp(location, ZarrFormat::V3, false)?, main_stamp(location, ZarrFormat::V2, false)?])
+    pub fn stamps(location: &Location) -> Result<Vec<Option<Stamp>>> {
+        // Whatever fails here and matters fails again when the node is read.
+        location.each(&[ZarrFormat::V3, ZarrFormat::V2], |&format| Ok(main_stamp(location, format, false).unwrap_or(None)))
     }
 
     /// The file that has an array's shape, or a group's attributes.
@@ -103,6 +108,11 @@ impl Node {
     /// Whether what is stored is still what was read.
     pub fn is_current(&self) -> bool {
         main_stamp(&self.location, self.format, self.is_array).is_ok_and(|stamp| stamp == self.stamp)
+    }
+
+    /// The same for those who ask often. In a bucket, it may miss what another process did in the last second.
+    pub fn is_latest(&self) -> bool {
+        self.main_document().recent_stamp().is_ok_and(|stamp| stamp == self.stamp)
     }
 }
 

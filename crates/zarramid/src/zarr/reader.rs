@@ -26,7 +26,7 @@ impl<'a> ChunkReader<'a> {
 
     /// The most memory that a reader of `array` holds.
     pub fn memory(array: &StoredArray) -> usize {
-        2 * Decoder::bound(array.chunk_bytes())
+        (2 + usize::from(array.node.location.is_remote())) * Decoder::bound(array.chunk_bytes())
     }
 }
 
@@ -92,7 +92,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
     pub fn is_stored(&mut self, index: &[usize]) -> Result<bool> {
         match &self.array.sharding {
             Some(sharding) => Ok(self.seek(sharding, index)?.is_some()),
-            None => self.array.file(index).exists(),
+            None => self.array.file(index).stamp().map(|stamp| stamp.is_some()),
         }
     }
 
@@ -101,14 +101,8 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
         let array = self.array;
         let (shard_at, slot) = array.place_of(index);
         if self.shard_at.as_ref() != Some(&shard_at) {
-            let read_index = |file| {
-                Ok((
-                    ShardIndex::read(&file, sharding, array.slots().volume(), self.decoder.borrow_mut())?,
-                    file,
-                ))
-            };
-            let opened: Result<_> = array.file(&shard_at).open()?.map(read_index).transpose();
-            self.shard = opened?.map(|(index, file)| (file, index));
+            let (file, slots) = (array.file(&shard_at), array.slots().volume());
+            self.shard = ShardIndex::open(&file, sharding, slots, self.decoder.borrow_mut())?;
             self.shard_at = Some(shard_at);
         }
         Ok(self.shard.as_ref().and_then(|(_, index)| index.get(slot)))

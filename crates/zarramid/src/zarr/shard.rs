@@ -6,7 +6,7 @@ use super::stored::Sharding;
 use crate::codec::Decoder;
 use crate::error::{Error, Result};
 use crate::pixel::ByteOrder;
-use crate::store::OpenFile;
+use crate::store::{Location, OpenFile, Reading};
 
 const ABSENT: [u64; 2] = [u64::MAX; 2];
 
@@ -33,15 +33,18 @@ impl ShardIndex {
         [entries, &crc32c::crc32c(entries).to_le_bytes()].concat()
     }
 
-    pub(super) fn read(
-        file: &OpenFile,
+    /// Opens the shard at `location`, if it is there, and reads its index.
+    pub(super) fn open(
+        location: &Location,
         sharding: &Sharding,
         slots: usize,
         decoder: &mut Decoder,
-    ) -> Result<Self> {
-        let damaged =
-            |problem: String| Error::damaged(&file.location, format_args!("in the shard's index, {problem}"));
+    ) -> Result<Option<(OpenFile, Self)>> {
         let len = 16 * slots + 4 * sharding.index.steps.len();
+        let first = if sharding.index_in_front { Reading::Start } else { Reading::End };
+        let Some(file) = location.open_for(first(len as u64))? else { return Ok(None) };
+        let damaged =
+            |problem: String| Error::damaged(location, format_args!("in the shard's index, {problem}"));
         let at_end = file.len().checked_sub(len as u64).ok_or_else(|| damaged("bytes are missing".into()))?;
         file.read_at(if sharding.index_in_front { 0 } else { at_end }, decoder.input(len))?;
         let bytes = decoder.decode(&sharding.index.steps, 16 * slots).map_err(damaged)?;
@@ -49,6 +52,6 @@ impl ShardIndex {
         if sharding.index.byte_order == ByteOrder::Big {
             entries.as_flattened_mut().iter_mut().for_each(|number| *number = number.swap_bytes());
         }
-        Ok(Self(entries))
+        Ok(Some((file, Self(entries))))
     }
 }

@@ -72,7 +72,7 @@ pub(crate) struct FileRewrite<'a> {
     /// Whether it will be synced, so that its bytes had better start on their way to disk.
     pub is_durable: bool,
     /// Opened when the first chunk is kept, so that a damaged shard can be replaced whole.
-    old: Option<Option<(ShardIndex, OpenFile)>>,
+    old: Option<Option<(OpenFile, ShardIndex)>>,
     /// Begun with the first bytes.
     new: Option<NewFile>,
     index: ShardIndex,
@@ -115,11 +115,9 @@ impl<'a> FileRewrite<'a> {
         let (array, slots) = (self.array, self.next_slot..end);
         let Some(sharding) = array.sharding.as_ref().filter(|_| !slots.is_empty()) else { return Ok(()) };
         let (mut decoder, mut kept) = (Decoder::default(), Vec::new());
-        let with_index =
-            |file| Ok((ShardIndex::read(&file, sharding, array.slots().volume(), &mut decoder)?, file));
-        let open = || self.location.open()?.map(with_index).transpose();
+        let open = || ShardIndex::open(&self.location, sharding, array.slots().volume(), &mut decoder);
         let old = self.old.take().map_or_else(open, Ok::<_, Error>)?;
-        if let Some((index, file)) = &old {
+        if let Some((file, index)) = &old {
             for (slot, bytes) in slots.filter_map(|slot| Some((slot, index.get(slot)?))) {
                 let start = self.len + kept.len() as u64;
                 kept.extend_from_slice(fetch(array, file, bytes, &mut decoder)?);

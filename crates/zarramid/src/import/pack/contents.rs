@@ -39,10 +39,8 @@ pub(super) fn is_document(path: &str) -> bool {
 
 /// Refuses a plate or a group of series that lacks an image which it lists.
 pub(super) fn check_members(root: &Node) -> Result<()> {
-    let images = match Plate::find(root.location.path())? {
-        Some(plate) => {
-            plate.all_images()?.iter().map(|path| Location::new(path)).collect::<Result<Vec<_>>>()?
-        }
+    let images = match Plate::find(&root.location)? {
+        Some(plate) => plate.all_images()?.iter().map(Location::new).collect::<Result<Vec<_>>>()?,
         None => series_paths(root)?
             .iter()
             .flatten()

@@ -18,6 +18,11 @@ pub(in crate::import) enum Replacing {
 
 /// Refuses a `file` that isn't named as such, or that is there and not to be replaced.
 pub(in crate::import) fn claim(file: &Location, overwrite: bool) -> Result<()> {
+    if file.is_remote() {
+        refuse!(
+            "{file}: a zip file is written only to a disk. Write it there and upload it, or write a folder"
+        );
+    }
     if !file.names_an_archive() {
         refuse!("{file}: this is not the name of a zip file. Give one that ends in .ozx");
     }

@@ -17,7 +17,7 @@ use crate::commit::busy;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::namespace;
 use crate::runtime::Monitor;
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::write::Summary;
 pub(super) use contents::is_ready;
 use contents::{check_members, in_pieces, is_document, list, root};
@@ -30,13 +30,13 @@ const TICK: Duration = Duration::from_millis(100);
 ///
 /// The file is on disk before it appears, whole. One that is there is replaced only with `overwrite`.
 pub fn pack(
-    store: impl AsRef<Path>,
-    file: impl AsRef<Path>,
+    store: impl Into<Address>,
+    file: impl Into<Address>,
     overwrite: bool,
     monitor: &mut dyn Monitor,
 ) -> Result<Summary> {
     let replacing = if overwrite { Replacing::Alike } else { Replacing::Nothing };
-    pack_into(&Location::new(store.as_ref())?, &Location::new(file.as_ref())?, replacing, monitor)
+    pack_into(&Location::new(store)?, &Location::new(file)?, replacing, monitor)
 }
 
 pub(super) fn pack_into(

@@ -19,7 +19,7 @@ use crate::ngff::foreign_attributes;
 use crate::read::Image;
 use crate::runtime::Monitor;
 use crate::source::Source;
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::write::{Options, Preview, Summary};
 
 /// The list is rewritten whole, so doing that for each small well would take quadratic time.
@@ -47,14 +47,18 @@ impl<'a> PlateJob<'a> {
     /// `name` and `attrs` of the `options` are the plate's, and the others are for each image.
     pub fn new(
         source: PlateSource<'a>,
-        destination: impl AsRef<Path>,
+        destination: impl Into<Address>,
         illumination: Option<Illumination>,
         options: Options,
     ) -> Result<Self> {
-        Self::by(source, destination.as_ref(), Recipe { purpose: Purpose::Convert, illumination, options })
+        Self::by(source, destination, Recipe { purpose: Purpose::Convert, illumination, options })
     }
 
-    pub(super) fn by(source: PlateSource<'a>, destination: &Path, recipe: Recipe) -> Result<Self> {
+    pub(super) fn by(
+        source: PlateSource<'a>,
+        destination: impl Into<Address>,
+        recipe: Recipe,
+    ) -> Result<Self> {
         let location = Location::to_write(destination)?;
         if source.kind == Kind::Stored
             && location.path().ancestors().skip(1).any(|above| above == Path::new(&source.origin))

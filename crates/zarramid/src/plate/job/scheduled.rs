@@ -1,6 +1,6 @@
 //! The steps of a plate's write that someone else schedules. They serve the Python package, and are not stable.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use super::PlateJob;
 use crate::commit::Occupant;
@@ -10,7 +10,7 @@ use crate::illumination::Illumination;
 use crate::ngff::Version;
 use crate::plate::{PlateSource, Well, destination::Destination};
 use crate::runtime::{Monitor, Share};
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::write::{Job, Options, Summary};
 
 #[doc(hidden)]
@@ -38,7 +38,7 @@ impl<'a> PlateJob<'a> {
     /// It is one of `sharers` in this process.
     pub fn run_part(
         mut source: PlateSource<'a>,
-        (destination, well): (&Path, Well),
+        (destination, well): (&Address, Well),
         illumination: Option<Illumination>,
         options: Options,
         sharers: usize,
@@ -95,7 +95,7 @@ impl<'a> PlateJob<'a> {
             let recipe = &Recipe { purpose: Purpose::InPlace, options, ..self.recipe.clone() };
             let open = &|number| {
                 let (_, image) = self.image(number);
-                Ok((Original::open(image.path(), None)?, image))
+                Ok((Original::open(&image, None)?, image))
             };
             let conversion = Conversion { recipe, origin: &self.source.origin, whole: root, count, open };
             let checked = conversion.check(&mut ())?;

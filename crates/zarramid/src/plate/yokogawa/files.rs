@@ -57,7 +57,7 @@ impl WellFiles {
         let fill = Fill::new(*dtype, options.fill_value.unwrap_or(Scalar::Int(0)))?;
         let reads = self.shots.iter().map(|shot| self.shown(shot)).filter(|boxes| !boxes.is_empty());
         let info = SourceInfo {
-            files: self.shots.iter().map(|shot| self.file(shot).path().into()).collect(),
+            files: self.shots.iter().map(|shot| self.file(shot)).collect(),
             block: shape.to_vec(),
             reads: Some(reads.collect()),
             // A PNG is held as it is stored, as it is decoded, and in our own byte order.
@@ -133,7 +133,7 @@ impl WellFiles {
     fn open(&self, shot: &Shot) -> Result<Arc<dyn Source>> {
         let (file, wanted, dtype) =
             (self.file(shot), &self.fields.0[shot.field].area.shape, self.canvas.dtype);
-        let whole = in_file(file.path(), Some(0))
+        let whole = in_file(&file, Some(0))
             .map_err(|error| error.noting("Here, copy it from the microscope again"))?
             .into_source();
         let fits = |own: &SourceInfo| *own.shape == **wanted && [dtype, DType::UInt8].contains(&own.dtype);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{BufRead, BufReader};
-use std::{fmt::Display, fs::File, str::FromStr};
+use std::{fmt::Display, str::FromStr};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -10,7 +10,7 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use crate::error::{Error, Result};
-use crate::store::Location;
+use crate::store::{Location, Reading};
 
 /// An element that has ended. Its names are without their prefix.
 pub(super) struct Element<'a> {
@@ -65,7 +65,8 @@ pub(super) fn each_element(
     mut visit: impl FnMut(&Element) -> Result<()>,
 ) -> Result<()> {
     let failed = |cause| Error::io(file, "read it", cause);
-    let mut bytes = BufReader::new(File::open(file.path()).map_err(failed)?);
+    let mut bytes =
+        BufReader::new(file.open_for(Reading::Scattered)?.ok_or_else(|| Error::absent(file))?.into_stream());
     let encoding = declared_encoding(bytes.fill_buf().map_err(failed)?).unwrap_or(UTF_8);
     let decoded = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(bytes);
     let mut reader = Reader::from_reader(BufReader::new(decoded));

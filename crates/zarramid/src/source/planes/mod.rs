@@ -10,7 +10,7 @@ mod pattern;
 mod stack;
 
 use std::collections::{BTreeMap, HashSet};
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use super::choice::{Summary, Wanted, choose};
 use super::open::{Found, all_in_file};
@@ -50,9 +50,9 @@ pub(super) fn in_folder(folder: &Location, wanted: Wanted) -> Result<Option<Vec<
             name.rsplit_once('.')
                 .is_some_and(|(_, own)| extensions.iter().any(|it| own.eq_ignore_ascii_case(it)))
         };
-        let files = names.iter().filter(|name| !is_hidden(name)).filter(fits).map(|name| folder.join(name));
-        Some(Vec::from_iter(files.filter(|file| !matches!(file.kind(), Ok(Some(Kind::Folder))))))
-            .filter(|files| !files.is_empty())
+        let files = folder
+            .only(Kind::File, names.iter().filter(|name| !is_hidden(name)).filter(fits).cloned().collect());
+        Some(Vec::from_iter(files.iter().map(|name| folder.join(name)))).filter(|files| !files.is_empty())
     };
     with(&["tif", "tiff"])
         .or_else(|| with(&["png"]))
@@ -108,11 +108,11 @@ fn unlabelled(origin: &Location, mut files: Vec<Location>, wanted: Wanted) -> Re
 
 /// What the first file holds, if it is alone or its own metadata takes in all the others.
 fn as_one_file(files: &[Location], wanted: Wanted) -> Result<Option<Vec<Found>>> {
-    let first = files[0].path();
+    let first = &files[0];
     let sources = Vec::from_iter(all_in_file(first, Wanted::All)?.into_iter().map(Found::into_source));
     let taken =
-        HashSet::<_>::from_iter(sources.iter().flat_map(|source| &source.info().files).map(PathBuf::as_path));
-    let is_all = files[1..].iter().all(|file| file.path() != first && taken.contains(file.path()));
+        HashSet::<_>::from_iter(sources.iter().flat_map(|source| &source.info().files).map(Location::path));
+    let is_all = files[1..].iter().all(|file| file != first && taken.contains(file.path()));
     is_all.then(|| all_in_file(first, wanted)).transpose()
 }
 

@@ -11,13 +11,20 @@ use crate::store::{Kind, Location};
 pub(super) fn expand(location: &Location) -> Result<Option<Labelled>> {
     let is_plain = |part: &str| !part.contains(['*', '?', '[', '{']);
     // A folder that is there may have such a sign in its own name.
-    let top = location.path().ancestors().find(|folder| folder.is_dir()).unwrap_or(location.path());
-    let parts =
-        Vec::from_iter(location.path().iter().skip(top.iter().count()).map(|part| part.to_string_lossy()));
+    if is_plain(&location.to_string()) || !location.can_list() {
+        return Ok(None);
+    }
+    let mut folders = std::iter::successors(Some(location.clone()), Location::parent);
+    let Some(top) = folders.find(|folder| matches!(folder.kind(), Ok(Some(Kind::Folder)))) else {
+        return Ok(None);
+    };
+    let parts = Vec::from_iter(
+        location.path().iter().skip(top.path().iter().count()).map(|part| part.to_string_lossy()),
+    );
     if parts.iter().all(|part| is_plain(part)) {
         return Ok(None);
     }
-    let (mut keys, mut found) = (Vec::new(), vec![(Location::new(top)?, Vec::<String>::new())]);
+    let (mut keys, mut found) = (Vec::new(), vec![(top, Vec::<String>::new())]);
     for (depth, part) in parts.iter().enumerate() {
         let (regex, own) = compile(part, &mut keys).map_err(|error| error.about(location))?;
         let wanted = if depth + 1 == parts.len() { Kind::File } else { Kind::Folder };

@@ -61,7 +61,7 @@ impl Stack {
         notices.extend(model.notices.iter().cloned());
         let after_ones = |values: &[usize]| [&vec![1; axes.len()], values].concat();
         let info = SourceInfo {
-            files: files.iter().map(|file| file.path().into()).collect(),
+            files: files.clone(),
             series,
             block: after_ones(&block),
             efficient_read: after_ones(&model.efficient_read),
@@ -101,7 +101,7 @@ fn name_axes(origin: &Location, keys: &[Key], model: &SourceInfo) -> Result<(Vec
 }
 
 fn member(file: &Location) -> Result<Arc<dyn Source>> {
-    let mut all = all_in_file(file.path(), Wanted::All)?;
+    let mut all = all_in_file(file, Wanted::All)?;
     let source = all.swap_remove(0).into_source();
     let problem = match (all.len(), source.info().files.len()) {
         (0, 1) => return Ok(source),

@@ -17,7 +17,6 @@ mod structure;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::choice::Wanted;
@@ -25,6 +24,7 @@ use super::file::{EFFICIENT_RUN_BYTES, InputFile};
 use super::{Reader, Source, SourceInfo};
 use crate::error::Result;
 use crate::grid::volume;
+use crate::store::Location;
 use arrangement::Arrangement;
 use page_reader::{OpenPage, PageReader};
 use reader::TiffReader;
@@ -37,7 +37,7 @@ pub(crate) struct Tiff {
     info: SourceInfo,
     file: Arc<TiffFile>,
     /// The set's other files, which readers open as they need them.
-    members: Vec<PathBuf>,
+    members: Vec<Location>,
     arrangement: Arrangement,
     planes: Planes,
     /// The layout of one page. The others have its size and type, but may be stored differently.
@@ -51,12 +51,12 @@ impl Tiff {
     }
 
     /// The same for the files that OME-XML lists; `None` if `path` holds something else.
-    pub(super) fn of_companion(path: &Path, wanted: Wanted) -> Result<Option<Vec<Self>>> {
+    pub(super) fn of_companion(path: &Location, wanted: Wanted) -> Result<Option<Vec<Self>>> {
         let Some((first, text)) = dialect::companion(path)? else { return Ok(None) };
         let mut all = Self::described(first, Some(text), wanted)?;
         for tiff in &mut all {
-            tiff.info.origin = path.display().to_string();
-            tiff.info.files.push(path.into());
+            tiff.info.origin = path.to_string();
+            tiff.info.files.push(path.clone());
         }
         Ok(Some(all))
     }

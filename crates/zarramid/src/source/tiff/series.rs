@@ -1,9 +1,10 @@
 //! One image of a file, as its metadata describes it: axes, coordinates, and where each plane is.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
 
 use super::arrangement::Arrangement;
 use super::structure::{Page, Segment};
+use crate::store::Location;
 use crate::ngff::{Axis, AxisName, Channel, Color, Description, units};
 use crate::source::choice::Summary;
 
@@ -15,7 +16,7 @@ const MAX_NAMED_CHANNELS: usize = 1 << 16;
 
 /// Where a plane is stored.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Location {
+pub(super) struct Whereabouts {
     /// 0 for the file that was opened, and from 1 on for [`Series::members`].
     pub file: usize,
     pub place: Place,
@@ -33,7 +34,7 @@ pub(super) enum Place {
 #[derive(Debug)]
 pub(super) enum Planes {
     /// By plane number. A plane that isn't listed was never recorded.
-    Listed(BTreeMap<usize, Location>),
+    Listed(BTreeMap<usize, Whereabouts>),
     /// Raw and without gaps, from this one on.
     BackToBack(Segment),
 }
@@ -41,15 +42,15 @@ pub(super) enum Planes {
 impl Planes {
     /// Pages of the opened file, in order.
     pub fn of(pages: &[Page]) -> Self {
-        let location = |page: &Page| Location { file: 0, place: Place::Directory(page.directory) };
+        let location = |page: &Page| Whereabouts { file: 0, place: Place::Directory(page.directory) };
         Self::Listed(pages.iter().map(location).enumerate().collect())
     }
 
-    pub fn locate(&self, plane: usize) -> Option<Location> {
+    pub fn locate(&self, plane: usize) -> Option<Whereabouts> {
         match self {
             Self::Listed(locations) => locations.get(&plane).copied(),
             Self::BackToBack(first) => {
-                Some(Location { file: 0, place: Place::Pixels(first.offset + plane as u64 * first.len) })
+                Some(Whereabouts { file: 0, place: Place::Pixels(first.offset + plane as u64 * first.len) })
             }
         }
     }
@@ -58,12 +59,12 @@ impl Planes {
 pub(super) struct Series {
     /// A page with the size and type of all the others.
     pub model: Page,
-    /// The number of the file that has `model`, as in a [`Location`].
+    /// The number of the file that has `model`, as in a [`Whereabouts`].
     pub model_file: usize,
     pub arrangement: Arrangement,
     pub planes: Planes,
     /// The other files that hold planes.
-    pub members: Vec<PathBuf>,
+    pub members: Vec<Location>,
     pub description: Description,
     /// Those of length 1 that have a scale.
     pub dropped_axes: Vec<Axis>,

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::{Findings, Subject, VerifyOptions};
 use crate::commit::{Contents, Entry};
 use crate::error::{Result, refuse};
-use crate::runtime::{Monitor, default_budget, default_threads, supervise};
+use crate::runtime::{Monitor, default_budget, supervise};
 use crate::zarr::ChunkReader;
 use examiner::Examiner;
 
@@ -58,7 +58,9 @@ fn threads(subjects: &[Subject], options: &VerifyOptions) -> Result<usize> {
         let [budget, needed] = [budget, per_thread].map(|bytes| ByteSize(bytes as u64));
         refuse!("memory of {budget} is too little: these chunks need {needed}. Allow that much");
     }
-    let wanted = options.threads.map_or_else(default_threads, |threads| threads as usize);
+    let arrays = subjects.iter().flat_map(Subject::readable);
+    let usual = arrays.map(|(_, array)| array.node.location.reading_threads()).fold(1, usize::max);
+    let wanted = options.threads.map_or(usual, |threads| threads as usize);
     Ok(wanted.min(budget / per_thread).clamp(1, MOST_THREADS))
 }
 

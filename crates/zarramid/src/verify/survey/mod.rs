@@ -182,6 +182,9 @@ impl<'a> Survey<'a> {
 
     /// Visits the nodes in a folder that no metadata has led to.
     fn unlisted(&mut self, folder: &Location, context: &Context) -> Result<()> {
+        if !folder.can_list() {
+            return Ok(());
+        }
         let names = folder.list().inspect_err(|error| self.findings.failure(folder, error));
         for name in names.unwrap_or_default().iter().filter(|name| !name.starts_with('.')) {
             self.crew.check()?;

@@ -14,7 +14,7 @@ use super::memory::{Memory, Parked};
 use crate::commit::{Digest, FileSet, Log, Record, Site};
 use crate::error::Result;
 use crate::grid::{Dims, Region, volume, zip_with};
-use crate::store::{Location, NewFile};
+use crate::store::{Location, NewFile, PART_BYTES};
 use crate::write::plan::Pyramid;
 use crate::zarr::ShardIndex;
 
@@ -43,17 +43,19 @@ pub(in crate::write) struct Files<'a> {
 }
 
 /// A file that is being written. It is begun with the first bytes, so one of only fill never is.
-struct Draft {
+struct Draft<'a> {
     key: FileKey,
     file: Option<NewFile>,
     len: u64,
+    /// For a shard in a bucket: the bytes that don't make a whole part yet. Any number of shards may be open.
+    held: Vec<Parked<'a>>,
     /// Kept for level 0 alone.
     digest: Option<Digest>,
 }
 
 /// A shard that lacks some chunks. A chunk's turn is its place among those that lie within the array.
 struct Shard<'a> {
-    draft: Draft,
+    draft: Draft<'a>,
     index: ShardIndex,
     turn: usize,
     /// Chunks that came early, by turn: their slot in the index, and their bytes.
@@ -63,7 +65,7 @@ struct Shard<'a> {
 impl<'a> Files<'a> {
     pub fn new(pyramid: &'a Pyramid, target: Target<'a>, memory: &'a Memory) -> Self {
         let (shards, files, bytes) = Default::default();
-        Self { pyramid, target, memory, log: Log::new(target.site), shards, files, bytes }
+        Self { pyramid, target, memory, log: Log::new(target.site, memory.outbox.clone()), shards, files, bytes }
     }
 
     /// How many files have been stored, and their bytes.
@@ -81,25 +83,45 @@ impl<'a> Files<'a> {
         self.target.site.target.join(&level.path).join(&level.layout.key(index))
     }
 
-    fn append(&self, draft: &mut Draft, bytes: &[u8]) -> Result<()> {
-        let Target { site, write_back, .. } = self.target;
-        let file = draft
-            .file
-            .take()
-            .map_or_else(|| self.location(&draft.key).create(&site.workspace, write_back), Ok)?;
+    fn park(&self, bytes: &[u8]) -> Result<Parked<'a>> {
+        let mut parked = self.memory.park(bytes.len())?;
+        parked.set(bytes).map(|()| parked)
+    }
+
+    fn append(&self, draft: &mut Draft<'a>, bytes: &[u8]) -> Result<()> {
         draft.digest.iter_mut().for_each(|digest| digest.add(bytes));
         draft.len += bytes.len() as u64;
+        if !self.target.site.node.is_remote() || self.pyramid.levels[draft.key.0].layout.shards.is_none() {
+            return self.write(draft, bytes);
+        }
+        let (due, rest) = bytes.split_at(bytes.len().saturating_sub((draft.len % PART_BYTES as u64) as usize));
+        if !due.is_empty() {
+            self.write_held(draft).and_then(|()| self.write(draft, due))?;
+        }
+        draft.held.extend((!rest.is_empty()).then(|| self.park(rest)).transpose()?);
+        Ok(())
+    }
+
+    fn write_held(&self, draft: &mut Draft) -> Result<()> {
+        std::mem::take(&mut draft.held).into_iter().try_for_each(|held| self.write(draft, &held.load()?))
+    }
+
+    fn write(&self, draft: &mut Draft, bytes: &[u8]) -> Result<()> {
+        let Target { site, write_back, .. } = self.target;
+        let create = || self.location(&draft.key).create_through(&self.memory.outbox, &site.workspace, write_back);
+        let file = draft.file.take().map_or_else(create, Ok)?;
         draft.file.insert(file).append(bytes)
     }
 
     fn finish(&self, draft: &mut Draft) -> Result<()> {
+        self.write_held(draft)?;
         match draft.file.take() {
             Some(file) => {
                 file.finish()?;
                 self.files.fetch_add(1, Relaxed);
                 self.bytes.fetch_add(draft.len, Relaxed);
             }
-            None if self.target.finished.is_some() => self.location(&draft.key).remove()?,
+            None if self.target.finished.is_some() => self.location(&draft.key).remove_through(&self.memory.outbox)?,
             None => {}
         }
         if let Some(digest) = &draft.digest {
@@ -133,11 +155,7 @@ impl<'a> Files<'a> {
         let shard = &mut *shard.lock();
 
         if turn != shard.turn {
-            let park = |bytes: &[u8]| -> Result<_> {
-                let mut parked = self.memory.park(bytes.len())?;
-                parked.set(bytes)?;
-                Ok((slot, parked))
-            };
+            let park = |bytes| self.park(bytes).map(|parked| (slot, parked));
             shard.early.insert(turn, encoded.map(park).transpose()?);
             return Ok(());
         }
@@ -155,16 +173,16 @@ impl<'a> Files<'a> {
             return Ok(());
         }
         self.shards.lock().remove(&key);
-        if shard.draft.file.is_some() {
+        if shard.draft.len > 0 {
             self.append(&mut shard.draft, &shard.index.encode())?;
         }
         self.finish(&mut shard.draft)
     }
 }
 
-impl Draft {
+impl Draft<'_> {
     fn new(key: FileKey) -> Self {
-        Self { digest: (key.0 == 0).then(Digest::default), key, file: None, len: 0 }
+        Self { digest: (key.0 == 0).then(Digest::default), key, file: None, len: 0, held: Vec::new() }
     }
 }
 
@@ -186,6 +204,6 @@ impl ChunkSink for Files<'_> {
     }
 
     fn flush(&self) -> Result<()> {
-        self.log.flush()
+        self.log.flush().and_then(|()| self.memory.outbox.check())
     }
 }

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
+use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 
@@ -14,12 +15,14 @@ use crate::codec::Encoder;
 use crate::error::Result;
 use crate::grid::Region;
 use crate::pixel::{Buffer, View, ViewMut};
-use crate::store::Location;
+use crate::store::Outbox;
 
 pub(in crate::write) struct Memory {
     parking_limit: usize,
     state: Mutex<State>,
     spill: Spill,
+    /// Files on their way to a bucket.
+    pub outbox: Arc<Outbox>,
     /// Those that no thread is using.
     pub(super) encoders: Mutex<Vec<Encoder>>,
 }
@@ -41,11 +44,12 @@ pub(super) fn size_class(len: usize) -> usize {
 
 impl Memory {
     /// Parks up to `parking_limit` bytes in memory, and the rest in a file in `spill_folder`.
-    pub fn new(parking_limit: usize, spill_folder: Location) -> Self {
+    pub fn new(parking_limit: usize, spill_folder: PathBuf, outbox: Arc<Outbox>) -> Self {
         Self {
             parking_limit,
             state: Mutex::default(),
             spill: Spill::new(spill_folder),
+            outbox,
             encoders: Mutex::default(),
         }
     }
@@ -184,7 +188,7 @@ mod tests {
     #[test]
     fn what_exceeds_the_limit_waits_on_disk() {
         let folder = tempfile::tempdir().unwrap();
-        let memory = Memory::new(1024, Location::new(folder.path()).unwrap());
+        let memory = Memory::new(1024, folder.path().into(), Outbox::new(0));
         let (first, mut second) = (memory.park(1000).unwrap(), memory.park(3).unwrap());
         assert!(matches!((&first, &second), (Parked::InMemory(_), Parked::OnDisk(..))));
         second.set(b"abc").unwrap();

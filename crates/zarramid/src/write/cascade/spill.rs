@@ -1,15 +1,15 @@
 //! The file for what has to wait and doesn't fit in memory. It has no name, so it can't be left behind.
 
-use std::{collections::HashMap, fs::File, io, sync::Arc};
+use std::{collections::HashMap, fs::File, io, path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 
 use super::memory::size_class;
 use crate::error::{Error, Result};
-use crate::store::{Location, read_at, write_at};
+use crate::store::{read_at, write_at};
 
 pub(super) struct Spill {
-    folder: Location,
+    folder: PathBuf,
     state: Mutex<State>,
 }
 
@@ -23,19 +23,19 @@ struct State {
 }
 
 impl Spill {
-    pub fn new(folder: Location) -> Self {
+    pub fn new(folder: PathBuf) -> Self {
         Self { folder, state: Mutex::default() }
     }
 
     fn failed(&self, cause: io::Error) -> Error {
-        Error::io(&self.folder, "spill pixels there (more memory avoids that, and temp_dir moves it)", cause)
+        Error::io(self.folder.display(), "spill pixels there (more memory avoids that, and temp_dir moves it)", cause)
     }
 
     pub fn reserve(&self, len: usize) -> Result<Slot<'_>> {
         let (size, state) = (size_class(len), &mut *self.state.lock());
         let file = match &state.file {
             Some(file) => file.clone(),
-            None => Arc::new(tempfile::tempfile_in(self.folder.path()).map_err(|cause| self.failed(cause))?),
+            None => Arc::new(tempfile::tempfile_in(&self.folder).map_err(|cause| self.failed(cause))?),
         };
         state.file = Some(file.clone());
         let offset = match state.free.get_mut(&size).and_then(Vec::pop) {

@@ -23,10 +23,7 @@ pub(super) fn claims(site: &Site) -> Location {
 
 /// Whether `pixels` are those of the first attempt at this block. One that is read back has none.
 pub(super) fn claim(site: &Site, output: usize, block: usize, pixels: Option<&View>) -> Result<bool> {
-    let (file, own) =
-        (claims(site).join(&format!("{output}-{block}")), pixels.map_or(0, checksum).to_le_bytes());
-    file.append(&own)?;
-    Ok(file.read()?.is_some_and(|attempts| attempts.starts_with(&own)))
+    claims(site).join(&format!("{output}-{block}")).claim(&pixels.map_or(0, checksum).to_le_bytes())
 }
 
 /// Of the values in C order, however they lie in memory.

@@ -15,12 +15,9 @@ mod tasks;
 mod tests;
 mod worker;
 
-use std::path::{Path, PathBuf};
-
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::error::{Error, Result};
-use crate::store::Location;
 pub use parcel::Parcel;
 pub use spread::{Lengths, Schedule, Spread};
 pub use tasks::{Block, Task, TaskId};
@@ -34,11 +31,6 @@ const OTHER_VERSION: &str =
 struct Packed<T> {
     version: String,
     value: T,
-}
-
-/// `path` as other processes need it: whatever their working directory is.
-pub fn resolve(path: &Path) -> Result<PathBuf> {
-    Ok(Location::new(path)?.path().into())
 }
 
 /// The form in which a value such as a [`Spread`], [`Worker`] or [`Outcome`] goes to another process.

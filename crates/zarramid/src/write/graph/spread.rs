@@ -17,7 +17,7 @@ use crate::ngff::LABELS;
 use crate::runtime::Monitor;
 use crate::simd::Vectors;
 use crate::source::{Source, SourceInfo, open_source};
-use crate::store::Stamp;
+use crate::store::{Address, Stamp};
 use crate::write::plan::{Feed, Output, Parent, Plan, Pyramid, generation};
 use crate::write::pull::{read_shape, tiers};
 use crate::write::run::{Pixels, Prepared, Run, begin, prepare};
@@ -103,7 +103,7 @@ impl Job<'_> {
             local: Local::default(),
         };
         if schedule == Schedule::Elsewhere {
-            claims(&worker.site).make_folder()?;
+            claims(&worker.site).mark_folder()?;
         }
         Ok(Some(Spread {
             plan: planned.plan,
@@ -185,9 +185,9 @@ fn usual_blocks(pyramid: &Pyramid, source: &SourceInfo) -> Blocks {
 }
 
 impl Spread {
-    /// The absolute path of what is written.
-    pub fn path(&self) -> &std::path::Path {
-        self.worker.site.node.path()
+    /// Where it writes.
+    pub fn address(&self) -> Address {
+        Address::from(&self.worker.site.node)
     }
 
     /// Whether the job is yet to replace stored pixels.
@@ -203,13 +203,13 @@ impl Spread {
     /// Begins the write unless that has been done, and returns what runs its tasks.
     pub fn begin(&self) -> Result<Arc<Worker>> {
         let (_running, site) = (self.worker.enter()?, &self.worker.site);
-        if self.transaction.lock().is_none() && !claims(site).exists()? {
+        if self.transaction.lock().is_none() && !claims(site).is_marked()? {
             settle(&site.node)?;
             let mut transaction = Transaction::open(&site.node, self.token)?;
             let begun = self
                 .check_destination()
                 .and_then(|()| transaction.begin(self.plan.journal.clone()))
-                .and_then(|()| claims(site).make_folder());
+                .and_then(|()| claims(site).mark_folder());
             match begun {
                 Ok(()) => transaction.suspend()?,
                 Err(error) => return Err(transaction.fail(error)),
@@ -254,9 +254,10 @@ impl Spread {
     pub fn finish(&self, outcome: Outcome, monitor: &mut dyn Monitor) -> Result<Summary> {
         let Worker { site, resources, .. } = &*self.worker;
         let _running = self.worker.enter()?;
+        self.worker.wait_for_uploads()?;
         // Labels that only get new lower levels are read here.
         let kept = self.plan.outputs[outcome.0.len()..].iter().map(|output| {
-            open_source(site.node.join(&output.pyramid.levels[0].path).path(), None).map(Pixels::Unread)
+            open_source(site.node.join(&output.pyramid.levels[0].path), None).map(Pixels::Unread)
         });
         let pixels = outcome
             .0

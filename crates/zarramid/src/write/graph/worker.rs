@@ -59,7 +59,10 @@ impl Worker {
         parcels: &[&Parcel],
     ) -> Result<Vec<Parcel>> {
         let (_running, crew) = (self.enter()?, &self.local.crew);
-        self.site.check()?;
+        // In a bucket that costs a request, and the process that has the lease is stopped by losing it.
+        if self.may_repeat || !self.site.node.is_remote() {
+            self.site.check()?;
+        }
         let (output, lane, me) = (id.0, &self.lanes[id.0], Owner::of(id));
         let (memory, sample) =
             (self.local.memory.get_or_init(|| self.resources.memory(&self.site)), lane.sample());
@@ -91,6 +94,9 @@ impl Worker {
         })?;
         assert!(cascade.is_drained() && files.is_drained(), "task {id:?} lacks some of its parcels");
         drop(cascade);
+        if self.may_repeat {
+            self.wait_for_uploads()?;
+        }
 
         let mut posted = post.parcels.into_inner();
         let mut handed: Vec<Parcel> =
@@ -180,6 +186,12 @@ impl Worker {
     pub(super) fn stop(&self) {
         self.local.crew.stop();
         drop(self.local.running.write());
+        let _ = self.wait_for_uploads();
+    }
+
+    /// Waits until the files of this process's tasks have arrived.
+    pub(super) fn wait_for_uploads(&self) -> Result<()> {
+        self.local.memory.get().map_or(Ok(()), |memory| memory.outbox.wait())
     }
 }
 

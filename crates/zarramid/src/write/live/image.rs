@@ -22,7 +22,7 @@ use crate::pixel::{DType, View};
 use crate::read::{Slice, check_slices};
 use crate::runtime::{Crew, Monitor, supervise};
 use crate::source::Blank;
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::write::history_in;
 use crate::write::plan::{Empty, owner, stored_image};
 use crate::write::{Job, Options};
@@ -76,21 +76,21 @@ impl Batch {
 impl LiveImage {
     /// Makes an image that holds only its fill value. A first axis of length 0 can grow, and is not reduced.
     pub fn create(
-        path: impl AsRef<Path>,
+        path: impl Into<Address>,
         shape: &[usize],
         dtype: DType,
         options: Options,
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
         Self::made_by(
-            &Job::empty(Empty::Image { shape: shape.into() }, dtype, path.as_ref(), options),
+            &Job::empty(Empty::Image { shape: shape.into() }, dtype, path, options),
             monitor,
         )
     }
 
     /// Makes the label image `name` of a stored image, with the shape of its level 0 and no labels yet.
     pub fn create_labels(
-        image: impl AsRef<Path>,
+        image: impl Into<Address>,
         name: &str,
         dtype: DType,
         display: LabelDisplay,
@@ -98,7 +98,8 @@ impl LiveImage {
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
         options.refuse_any(&["axes", "resume", "temp_dir"], "empty labels")?;
-        let stored = stored_image(&Location::new(image.as_ref())?)?;
+        let image = &image.into();
+        let stored = stored_image(&Location::new(image)?)?;
         let axes = stored.description.axis_names().into_iter().zip(stored.first().shape.iter().copied());
         let (names, shape): (Vec<_>, Vec<_>) = axes.filter(|(name, _)| *name != AxisName::C).unzip();
         if shape.contains(&0) {
@@ -115,8 +116,8 @@ impl LiveImage {
     }
 
     /// Opens an image whose levels were made here, and repairs any that a killed writer has left stale.
-    pub fn open(path: impl AsRef<Path>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
-        Self::at(Location::to_write(path.as_ref())?, options, monitor)
+    pub fn open(path: impl Into<Address>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
+        Self::at(Location::to_write(path)?, options, monitor)
     }
 
     pub(super) fn at(location: Location, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
@@ -135,9 +136,14 @@ impl LiveImage {
         image.begin(monitor).map(|_| image)
     }
 
-    /// Its absolute path.
+    /// Its absolute path, or its URL.
     pub fn path(&self) -> &Path {
         self.location.path()
+    }
+
+    /// The same, with the options that reach it.
+    pub fn address(&self) -> Address {
+        Address::from(&self.location)
     }
 
     fn begin(&self, monitor: &mut dyn Monitor) -> Result<Session> {
@@ -148,10 +154,23 @@ impl LiveImage {
         recover(&session, self.settings, monitor).map(|()| session)
     }
 
+    /// Refuses if its regions can't be written, as in a bucket.
+    pub fn check_regions(&self) -> Result<()> {
+        if self.location.is_remote() {
+            refuse!(
+                "{}: region writes and batches need a lock on each file, and an object store has none. \
+                 Use write_image, append or a mosaic; or fill the image on a disk, and convert it",
+                self.location
+            );
+        }
+        Ok(())
+    }
+
     /// Puts `pixels` in the places of level 0 that one slice per axis selects.
     ///
     /// Only the files that hold such places are rewritten, on every level.
     pub fn write(&self, slices: &[Slice], pixels: &View, monitor: &mut dyn Monitor) -> Result<()> {
+        self.check_regions()?;
         let (batch, own) = (self.batch.read(), &mut None);
         let session = match &*batch {
             Some(batch) => &batch.session,
@@ -287,6 +306,7 @@ impl LiveImage {
 
     /// From now until the matching [`end_batch`](Self::end_batch), writes change level 0 alone.
     pub fn begin_batch(&self, monitor: &mut dyn Monitor) -> Result<()> {
+        self.check_regions()?;
         match &mut *self.batch.write() {
             Some(batch) => batch.depth += 1,
             none => {

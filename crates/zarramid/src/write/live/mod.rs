@@ -28,15 +28,13 @@ pub use image::LiveImage;
 pub use mosaic::Mosaic;
 pub(crate) use recovery::repair;
 
-use std::path::PathBuf;
-
 use super::resources::divide_budget;
 use super::{Job, Options};
 use crate::codec::Encoder;
 use crate::error::{Error, Result};
 use crate::grid::Region;
 use crate::runtime::{Crew, Monitor, supervise};
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::zarr::{ChunkReader, ChunkWriter};
 use levels::Levels;
 
@@ -96,10 +94,10 @@ impl Settings {
 }
 
 /// Runs a job that makes an empty image, unless that could then not be written to. It returns how to open it.
-fn create(job: &Job, monitor: &mut dyn Monitor) -> Result<(PathBuf, LiveOptions)> {
+fn create(job: &Job, monitor: &mut dyn Monitor) -> Result<(Address, LiveOptions)> {
     let (options, plan) = (LiveOptions::from(&job.options), job.plan()?.plan);
     Settings::new(&Levels::planned(&plan.outputs[0].pyramid, &job.destination()?)?, &options)?;
-    Ok((job.run(monitor)?.path, options))
+    job.run(monitor).and_then(|_| Ok((job.address()?, options)))
 }
 
 fn closed(location: &Location, remedy: &str) -> Error {

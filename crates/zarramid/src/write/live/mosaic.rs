@@ -15,7 +15,7 @@ use crate::error::{Error, Result, refuse};
 use crate::ngff::Area;
 use crate::pixel::{DType, View};
 use crate::runtime::Monitor;
-use crate::store::Location;
+use crate::store::{Address, Location};
 use crate::write::plan::{Empty, Extent, check_area, hull};
 use crate::write::{Job, Options};
 use crate::zarr::StoredArray;
@@ -69,7 +69,7 @@ struct Status {
 impl Mosaic {
     /// Makes an empty mosaic, whose tiles have `leading_shape` before y and x. Its canvas covers `reserve` from the start.
     pub fn create(
-        path: impl AsRef<Path>,
+        path: impl Into<Address>,
         dtype: DType,
         leading_shape: &[usize],
         reserve: Option<Area>,
@@ -77,13 +77,13 @@ impl Mosaic {
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
         let empty = Empty::Mosaic { leading_shape: leading_shape.into(), reserve };
-        let (path, options) = create(&Job::empty(empty, dtype, path.as_ref(), options), monitor)?;
+        let (path, options) = create(&Job::empty(empty, dtype, path, options), monitor)?;
         Self::open(path, &options, monitor)
     }
 
     /// Opens a mosaic to add more tiles, and repairs any levels that a kill has left stale.
-    pub fn open(path: impl AsRef<Path>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
-        let mut mosaic = Self::untimed(Location::to_write(path.as_ref())?, options, monitor)?;
+    pub fn open(path: impl Into<Address>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
+        let mut mosaic = Self::untimed(Location::to_write(path)?, options, monitor)?;
         let shared = mosaic.shared.clone();
         let timer =
             std::thread::Builder::new().name("zarramid-mosaic".into()).spawn(move || shared.keep_time());
@@ -113,9 +113,14 @@ impl Mosaic {
         Ok(Self { shared, timer: None, process: std::process::id() })
     }
 
-    /// Its absolute path.
+    /// Its absolute path, or its URL.
     pub fn path(&self) -> &Path {
         self.shared.location.path()
+    }
+
+    /// The same, with the options that reach it.
+    pub fn address(&self) -> Address {
+        Address::from(&self.shared.location)
     }
 
     /// The smallest area that holds every tile, if there is any.

@@ -60,8 +60,11 @@ pub(super) fn relink(
     let mut files = Vec::new();
     for (number, (supply, old)) in supplies.iter().zip(&before.levels.arrays).enumerate() {
         let (new, kept) = (&mut levels.arrays[number], Vec::from_iter(&supply.kept));
-        let is_linked =
-            crew.map_in_order(kept.len(), |at| Ok(old.file(kept[at].1).link(&new.file(kept[at].0)).is_ok()))?;
+        let link = |(to, from): &(&Dims, &Dims)| old.file(from).link(&new.file(to));
+        let is_linked = match staging.is_remote() {
+            true => staging.each(&kept, |pair| crew.check().and_then(|()| link(pair)).map(|()| true))?,
+            false => crew.map_in_order(kept.len(), |at| Ok(link(&kept[at]).is_ok()))?,
+        };
         let mut elsewhere = HashMap::new();
         for ((to, from), is_linked) in kept.into_iter().zip(is_linked) {
             if is_linked {

@@ -84,8 +84,8 @@ pub(in crate::write) fn generation(location: &Location) -> Result<Vec<Stamp>> {
         Occupant::Array(_) => vec![location.clone()],
         _ => Vec::new(),
     };
-    let documents = arrays.iter().flat_map(|array| DOCUMENTS.map(|name| array.join(name)));
-    documents.filter_map(|document| document.stamp().transpose()).collect()
+    let documents = Vec::from_iter(arrays.iter().flat_map(|array| DOCUMENTS.map(|name| array.join(name))));
+    Ok(location.each(&documents, Location::stamp)?.into_iter().flatten().collect())
 }
 
 /// Refuses a plan whose levels would land on something that it doesn't retire.

@@ -265,7 +265,7 @@ fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName
 /// The OME-Zarr image at `location`, to which something is to be added.
 pub(crate) fn stored_image(location: &Location) -> Result<StoredImage> {
     match find(location, None)? {
-        Found::Image(image) if image.node.location.path() == location.path() => Ok(*image),
+        Found::Image(image) if image.node.location == *location => Ok(*image),
         _ => Err(Error::format(
             location,
             "this is not an OME-Zarr image. Convert it, or write it as an image, first",

@@ -21,10 +21,10 @@ pub(in crate::write) enum Premise {
 
 impl Premise {
     pub(super) fn of_source(source: &SourceInfo) -> impl Iterator<Item = Self> {
-        let folders = source.files.iter().take(1).filter_map(|path| Location::new(path).ok());
-        let documents = folders.flat_map(|folder| DOCUMENTS.map(|name| folder.join(name)));
-        let main = documents.filter(|document| document.name() != ".zattrs");
-        main.filter_map(|document| Some(Self::Source(document.clone(), document.stamp().ok()??)))
+        let names = Vec::from_iter(DOCUMENTS.into_iter().filter(|&name| name != ".zattrs"));
+        let stamped = |file: Location| Some(Self::Source(file.clone(), file.stamp().ok()??));
+        let found = source.files.first().and_then(|folder| folder.each(&names, |name| Ok(stamped(folder.join(name)))).ok());
+        found.into_iter().flatten().flatten()
     }
 
     pub fn check(&self) -> Result<()> {

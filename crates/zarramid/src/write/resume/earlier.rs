@@ -8,10 +8,11 @@ use super::finished::history;
 use crate::commit::{FileSet, Journal, Record, Site, Token, Work, read_log};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::{RECORD, foreign_attributes};
-use crate::runtime::Crew;
+use crate::runtime::{Crew, default_budget};
+use crate::store::PART_BYTES;
 use crate::table::Tables;
 use crate::write::Job;
-use crate::write::plan::{Plan, Planned};
+use crate::write::plan::{Level, Plan, Planned};
 
 /// For each output with a new level 0, the files of that level that are finished. Empty unless a write is continued.
 pub(in crate::write) type Salvage = Vec<FileSet>;
@@ -36,8 +37,8 @@ pub(in crate::write) fn survey(
             .collect(),
     };
     let mut salvage = Salvage::new();
-    let mut earlier =
-        Journal::of(node)?.filter(|earlier| options.resume.is_some() && !earlier.work.files.is_empty());
+    let earlier = if options.resume.is_some() { Journal::of(node)? } else { None };
+    let mut earlier = earlier.filter(|earlier| !earlier.work.files.is_empty());
     // Named jobs always ask to resume, so that is no word that this unnamed one was the same job.
     let is_unproven = |earlier: &mut Journal| {
         let is_fixed = planned.feeds.iter().all(|feed| feed.source.info().is_fixed_by_files());
@@ -60,7 +61,8 @@ pub(in crate::write) fn survey(
         }
         work.id = earlier.work.id;
         work.sources.iter_mut().zip(earlier.work.sources).for_each(|(now, before)| *now = now.or(before));
-        salvage = intact_files(plan, &Site::new(node, token, earlier.staged), crew)?;
+        let budget = options.memory.unwrap_or_else(default_budget);
+        salvage = intact_files(plan, &Site::new(node, token, earlier.staged), budget, crew)?;
     }
     planned.plan.journal.work = work;
     Ok(salvage)
@@ -127,7 +129,7 @@ fn first_difference(name: &str, before: &Value, now: &Value) -> String {
 }
 
 /// Those of the logged files that are as they were written.
-fn intact_files(plan: &Plan, site: &Site, crew: &Crew) -> Result<Salvage> {
+fn intact_files(plan: &Plan, site: &Site, budget: usize, crew: &Crew) -> Result<Salvage> {
     let firsts = Vec::from_iter(plan.fed().map(|output| &output.pyramid.levels[0]));
     let is_intact = |buffer: &mut Vec<u8>, record: &Record| {
         crew.check()?;
@@ -137,8 +139,16 @@ fn intact_files(plan: &Plan, site: &Site, crew: &Crew) -> Result<Salvage> {
         Ok(record.file < files.volume() && record.matches(&location, buffer, || crew.check())?)
     };
     let mut salvage = vec![FileSet::default(); firsts.len()];
+    let piece = |level: &&Level| if level.layout.shards.is_some() { PART_BYTES } else { level.layout.chunk_bytes() };
+    let at_once = (budget / 4 / firsts.iter().map(piece).fold(1, usize::max).min(PART_BYTES)).max(1);
     read_log(&site.node, |records| {
-        let verdicts: Vec<bool> = records.par_iter().map_init(Vec::new, is_intact).collect::<Result<_>>()?;
+        let verdicts: Vec<bool> = match site.node.is_remote() {
+            true => {
+                let batches = records.chunks(at_once).map(|batch| site.node.each(batch, |it| is_intact(&mut Vec::new(), it)));
+                batches.collect::<Result<Vec<_>>>()?.concat()
+            }
+            false => records.par_iter().map_init(Vec::new, is_intact).collect::<Result<_>>()?,
+        };
         let intact = records.iter().zip(verdicts).filter(|(_, is_intact)| *is_intact);
         intact.for_each(|(record, _)| salvage[record.output].insert(record.file));
         Ok(())

@@ -54,8 +54,8 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
         );
     }
     // This comes before planning, since the source may be the image that the job has changed.
-    if let (Some(name), Occupant::Image(stored) | Occupant::Array(stored)) =
-        (options.job_name(), Occupant::of(&node)?)
+    if let Some(name) = options.job_name()
+        && let Occupant::Image(stored) | Occupant::Array(stored) = Occupant::of(&node)?
         && !(job.sources().is_empty() || job.is_revision)
         && applied(&stored.attributes).contains(&name.into())
     {

@@ -1,29 +1,29 @@
 //! The files that one file's metadata names.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::store::Location;
 
 /// The path of a file that `file` names, which has to be in its folder or below.
-pub(super) fn path_of(file: &Path, name: &str) -> Result<PathBuf> {
+pub(super) fn path_of(file: &Location, name: &str) -> Result<Location> {
     if !stays_inside(name) {
         let problem = format_args!(
             "its metadata names the file {name:?}, which is outside its folder. \
              Export the image again, with all of its files in one folder"
         );
-        return Err(Error::format(file.display(), problem));
+        return Err(Error::format(file, problem));
     }
-    Ok(file.with_file_name(name.replace('\\', "/")))
+    Ok(file.parent().unwrap_or_else(|| file.clone()).join(&name.replace('\\', "/")))
 }
 
 /// Like [`path_of`], for a file that has to be there.
-pub(super) fn existing(file: &Path, name: &str) -> Result<PathBuf> {
+pub(super) fn existing(file: &Location, name: &str) -> Result<Location> {
     let path = path_of(file, name)?;
-    if !path.is_file() {
+    if !path.is_file()? {
         let message = format!(
-            "{}: part of its image is in {name:?}, which is missing. \
-             Put all of the image's files in one folder, under their original names",
-            file.display()
+            "{file}: part of its image is in {name:?}, which is missing. \
+             Put all of the image's files in one folder, under their original names"
         );
         return Err(Error::new(ErrorKind::NotFound, message));
     }
@@ -31,8 +31,8 @@ pub(super) fn existing(file: &Path, name: &str) -> Result<PathBuf> {
 }
 
 /// Whether `name` is that of `file` itself.
-pub(super) fn is_own_name(file: &Path, name: &str) -> bool {
-    file.file_name().is_some_and(|own| own == name)
+pub(super) fn is_own_name(file: &Location, name: &str) -> bool {
+    file.name() == name
 }
 
 fn stays_inside(name: &str) -> bool {

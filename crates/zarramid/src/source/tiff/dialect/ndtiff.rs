@@ -12,7 +12,7 @@ use crate::ngff::Channel;
 use crate::pixel::ByteOrder::Little;
 use crate::source::choice::Summary;
 use crate::source::tiff::page_reader::OpenPage;
-use crate::source::tiff::series::{Location, Place, Planes, Series};
+use crate::source::tiff::series::{Place, Planes, Series, Whereabouts};
 use crate::source::tiff::structure::{MAX_PLANES, TiffFile, unsigned};
 
 const INDEX: &str = "NDTiff.index";
@@ -61,7 +61,7 @@ pub(super) fn recognizes(file: &TiffFile) -> bool {
 
 pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
     let path = members::path_of(&context.file.path, INDEX)?;
-    if !path.is_file() {
+    if !path.is_file()? {
         mismatch!("{INDEX} is not beside it");
     }
     let index = TiffFile::sidecar(&path)?;
@@ -134,7 +134,7 @@ fn assemble(context: &Context, entries: &[Entry]) -> Result<Series, Failure> {
         holder.require(entry.offset, first.len, "a plane")?;
         let plane =
             (0..3).fold(0, |plane, axis| plane * lengths[axis] + ticks[axis][&entry.coordinates[axis]]);
-        planes.insert(plane, Location { file: number, place: Place::Pixels(entry.offset) });
+        planes.insert(plane, Whereabouts { file: number, place: Place::Pixels(entry.offset) });
     }
     let stack = [0, 1, 2].map(|axis| (AXES[axis].0, lengths[axis]));
     let mut series = Series { members: paths, ..Series::new(model, &stack, Planes::Listed(planes)) };

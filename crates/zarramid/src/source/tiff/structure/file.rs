@@ -1,11 +1,11 @@
 //! An open TIFF file, and its header.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::pixel::ByteOrder;
 use crate::source::file::InputFile;
+use crate::store::Location;
 
 /// The most bytes in one piece of metadata.
 const MAX_METADATA_BYTES: u64 = 256 << 20;
@@ -38,7 +38,7 @@ pub fn unsigned(bytes: &[u8], order: ByteOrder) -> u64 {
 /// An open file with a TIFF header. It displays as its path.
 pub struct TiffFile {
     pub(in crate::source) input: InputFile,
-    pub path: PathBuf,
+    pub path: Location,
     pub order: ByteOrder,
     /// The size of an offset: 4 bytes, or 8 in a BigTIFF.
     pub(super) word: usize,
@@ -46,7 +46,7 @@ pub struct TiffFile {
 }
 
 impl TiffFile {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Location) -> Result<Self> {
         Self::new(InputFile::open(path)?)
     }
 
@@ -57,7 +57,7 @@ impl TiffFile {
             return Err(Error::format(input, "it is not a TIFF file. Check the path"));
         };
         let first_directory = unsigned(&header[word..2 * word], order);
-        Ok(Self { path: input.path.clone(), input, order, word, first_directory })
+        Ok(Self { path: input.location.clone(), input, order, word, first_directory })
     }
 
     /// Checks that the file reaches to the end of `what`.
@@ -79,7 +79,7 @@ impl TiffFile {
     }
 
     /// Reads the whole of a file of metadata that goes with a TIFF.
-    pub fn sidecar(path: &Path) -> Result<Vec<u8>> {
+    pub fn sidecar(path: &Location) -> Result<Vec<u8>> {
         let input = InputFile::open(path)?;
         Self::check_metadata_size(&input, input.len, "the file")?;
         let mut bytes = vec![0; input.len as usize];

@@ -9,6 +9,7 @@ use super::child;
 use crate::error::Result;
 use crate::source::tiff::dialect::{Context, Failure, members, mismatch};
 use crate::source::tiff::structure::{Directory, Page, TiffFile, tag};
+use crate::store::Location;
 
 /// The files of a set. Each is scanned when it is first needed, and closed again.
 #[derive(Clone)]
@@ -20,7 +21,7 @@ pub(super) struct Files<'a> {
     /// The TIFF that holds the document, if that isn't the opened one.
     home: Option<&'a str>,
     numbers: HashMap<PathBuf, usize>,
-    members: Vec<(PathBuf, Vec<Page>)>,
+    members: Vec<(Location, Vec<Page>)>,
     /// Members whose UUID is not the one that the document has for their name.
     pub strangers: Vec<&'a str>,
 }
@@ -67,7 +68,7 @@ impl<'a> Files<'a> {
         let (mut missing, mut has_own) = (None, false);
         for &tiff_data in all {
             match self.name(tiff_data)? {
-                Some(name) if members::path_of(&self.context.file.path, name)?.is_file() => return Ok(()),
+                Some(name) if members::path_of(&self.context.file.path, name)?.is_file()? => return Ok(()),
                 Some(name) => missing = missing.or(Some(name)),
                 None => has_own = true,
             }
@@ -81,7 +82,7 @@ impl<'a> Files<'a> {
     /// The number and the pages of the file that `tiff_data` means.
     pub fn resolve(&mut self, tiff_data: Node<'a, 'a>) -> Result<(usize, &[Page]), Failure> {
         let Some(name) = self.name(tiff_data)? else { return Ok((0, self.context.pages)) };
-        let number = match self.numbers.entry(members::path_of(&self.context.file.path, name)?) {
+        let number = match self.numbers.entry(members::path_of(&self.context.file.path, name)?.path().into()) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(unknown) => {
                 let path = members::existing(&self.context.file.path, name)?;
@@ -102,7 +103,7 @@ impl<'a> Files<'a> {
     }
 
     /// The other files, in the order of their numbers.
-    pub fn into_members(self) -> Vec<PathBuf> {
+    pub fn into_members(self) -> Vec<Location> {
         self.members.into_iter().map(|(path, _)| path).collect()
     }
 }

@@ -4,12 +4,12 @@ mod files;
 mod metadata;
 mod planes;
 
-use std::path::Path;
 
 use quick_xml::events::Event;
 use roxmltree::{Document, Node, ParsingOptions};
 
 use super::{Context, Failure, members, mismatch};
+use crate::store::Location;
 use crate::error::{Error, Result};
 use crate::ngff::AxisName::{self, C, T, X, Y, Z};
 use crate::source::choice::Summary;
@@ -32,25 +32,25 @@ pub(super) fn recognizes(description: &str) -> bool {
 }
 
 /// The first TIFF that a companion file names, and its text; `None` if `path` is no such file.
-pub(in crate::source::tiff) fn companion(path: &Path) -> Result<Option<(TiffFile, String)>> {
+pub(in crate::source::tiff) fn companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
     let text = decode_text(TiffFile::sidecar(path)?).trim_start_matches('\u{feff}').to_owned();
     if !recognizes(&text) {
         return Ok(None);
     }
     let document = parse(&text).map_err(|failure| match failure {
-        Failure::Mismatch(reason) => Error::damaged(path.display(), reason),
+        Failure::Mismatch(reason) => Error::damaged(path, reason),
         Failure::Fatal(error) => error,
     })?;
     let mut links = document.descendants().filter(|node| node.tag_name().name() == "UUID");
     let Some(name) = links.find_map(|link| link.attribute("FileName")) else {
         return Err(Error::format(
-            path.display(),
+            path,
             "this OME-XML names no TIFF file. Give the image's own file",
         ));
     };
     let first = TiffFile::open(&members::existing(path, name)?)?;
     if first.path.parent() != path.parent() {
-        return Err(Error::format(path.display(), "its TIFF files are in another folder. Give one of those"));
+        return Err(Error::format(path, "its TIFF files are in another folder. Give one of those"));
     }
     Ok(Some((first, text)))
 }
@@ -63,7 +63,7 @@ pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
         return select_in(context, own.root_element(), Files::new(context, own.root_element(), uuid, None));
     };
     let path = members::path_of(&context.file.path, name)?;
-    if !path.is_file() {
+    if !path.is_file()? {
         mismatch!("it is kept in {name:?}, which is missing");
     }
     // The document is in another TIFF of the set, or in a companion file of its own.

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::grid::volume;
 use crate::ngff::AxisName::{self, C, X, Y};
 use crate::source::tiff::dialect::{Failure, mismatch};
-use crate::source::tiff::series::{Location, Place, Planes, Series};
+use crate::source::tiff::series::{Place, Planes, Series, Whereabouts};
 use crate::source::tiff::structure::{Frame, MAX_PLANES};
 
 type Stack = [(AxisName, usize); 3];
@@ -53,7 +53,7 @@ pub(super) fn assemble<'a>(
             if page.frame != model.frame {
                 mismatch!("the pages of its image differ in size or type");
             }
-            if planes.insert(plane, Location { file, place: Place::Directory(page.directory) }).is_some() {
+            if planes.insert(plane, Whereabouts { file, place: Place::Directory(page.directory) }).is_some() {
                 mismatch!("it lists plane {plane} twice");
             }
         }

@@ -1,0 +1,79 @@
+//! Sending a file, or a range of it.
+
+use std::{ops::Range, sync::Arc};
+
+use axum::body::Body;
+use axum::http::{StatusCode, header, request::Parts};
+use axum::response::{IntoResponse, Response};
+use futures_util::stream;
+use zarramid::serving::{File, Folder};
+use zarramid::{Error, Result};
+
+const PIECE_BYTES: u64 = 4 << 20;
+
+/// `None` if there is no such file. Only those of a `program` are sent as what a browser would run.
+pub fn respond(folder: &Folder, path: &str, request: &Parts, is_program: bool) -> Result<Option<Response>> {
+    let given = |name| request.headers.get(name).and_then(|value| value.to_str().ok());
+    let Some(file) = folder.file(path, given(header::RANGE).is_none())? else { return Ok(None) };
+    let (size, tag) = (file.size(), file.tag.as_ref().map(|tag| format!("\"{tag}\"")));
+    let mut response = Response::builder()
+        .header(header::ACCEPT_RANGES, "bytes")
+        .header(header::CONTENT_TYPE, content_type(path, is_program));
+    if let Some(tag) = &tag {
+        response = response.header(header::ETAG, tag);
+        if given(header::IF_NONE_MATCH) == Some(tag) {
+            return Ok(Some((StatusCode::NOT_MODIFIED, [(header::ETAG, tag)]).into_response()));
+        }
+    }
+    let is_same = given(header::IF_RANGE).is_none_or(|known| Some(known) == tag.as_deref());
+    let range = match given(header::RANGE).filter(|_| is_same).and_then(|text| wanted(text, size)) {
+        None => 0..size,
+        Some(range) if range.is_empty() => {
+            let whole = [(header::CONTENT_RANGE, format!("bytes */{size}"))];
+            return Ok(Some((StatusCode::RANGE_NOT_SATISFIABLE, whole).into_response()));
+        }
+        Some(range) => {
+            let sent = format!("bytes {}-{}/{size}", range.start, range.end - 1);
+            response = response.status(StatusCode::PARTIAL_CONTENT).header(header::CONTENT_RANGE, sent);
+            range
+        }
+    };
+    let response = response.header(header::CONTENT_LENGTH, range.end - range.start);
+    response.body(body(file.into(), range)).map(Some).map_err(Error::external)
+}
+
+/// The bytes that a `Range` header asks for. `None` unless it is one valid range, in which case all are sent.
+fn wanted(header: &str, size: u64) -> Option<Range<u64>> {
+    match header.trim().strip_prefix("bytes=")?.trim().split_once('-')? {
+        ("", count) => Some(size.saturating_sub(count.parse().ok()?)..size),
+        (first, "") => Some(first.parse().ok()?..size),
+        (first, last) => {
+            let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
+            (first <= last).then(|| first..last.saturating_add(1).min(size))
+        }
+    }
+}
+
+fn body(file: Arc<File>, range: Range<u64>) -> Body {
+    Body::from_stream(stream::try_unfold(range, move |Range { start, end }| {
+        let (file, len) = (file.clone(), PIECE_BYTES.min(end - start));
+        async move {
+            if len == 0 {
+                return Ok::<_, Error>(None);
+            }
+            let piece = tokio::task::spawn_blocking(move || file.read(start, len as usize)).await;
+            Ok(Some((piece.map_err(Error::external)??, start + len..end)))
+        }
+    }))
+}
+
+fn content_type(path: &str, is_program: bool) -> &'static str {
+    match path.rsplit('.').next().unwrap_or_default() {
+        "json" | "zattrs" | "zarray" | "zgroup" | "zmetadata" => "application/json",
+        "html" if is_program => "text/html; charset=utf-8",
+        "js" if is_program => "text/javascript",
+        "css" if is_program => "text/css",
+        "wasm" if is_program => "application/wasm",
+        _ => "application/octet-stream",
+    }
+}

@@ -1,0 +1,63 @@
+//! Paths, and URLs with their storage options.
+
+use std::ffi::OsStr;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use zarramid::StorageOptions;
+use zarramid::graph::{pack, unpack};
+
+use crate::errors::raise;
+
+type Pairs = Vec<(String, String)>;
+
+/// An absolute path or a URL. It is pickled with its secrets, and shown without.
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Address(pub zarramid::Address);
+
+#[pymethods]
+impl Address {
+    #[new]
+    fn unpack(packed: &str) -> PyResult<Self> {
+        unpack(packed).map(Self).map_err(raise)
+    }
+
+    fn __getnewargs__(&self) -> (String,) {
+        (pack(&self.0),)
+    }
+
+    #[staticmethod]
+    fn of(path: PathBuf, options: Pairs) -> PyResult<Self> {
+        StorageOptions::new(options).and_then(|options| zarramid::Address::new(path, &options)).map(Self).map_err(raise)
+    }
+
+    /// Refuses options that none of `paths` has a use for.
+    #[staticmethod]
+    fn check_options(options: Pairs, paths: Vec<PathBuf>) -> PyResult<()> {
+        StorageOptions::new(options).and_then(|options| zarramid::Address::check_options(&options, &paths)).map_err(raise)
+    }
+
+    #[getter]
+    fn is_url(&self) -> bool {
+        !self.0.path().is_absolute()
+    }
+
+    fn __str__(&self) -> &OsStr {
+        self.0.path().as_os_str()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+
+    fn __hash__(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.0.path().hash(&mut hasher);
+        hasher.finish()
+    }
+}

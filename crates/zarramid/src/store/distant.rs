@@ -1,0 +1,134 @@
+//! What is done in another way where each request takes long, and there are no folders.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::remote::{FOLDER_SIGN, Outbox, Remote};
+use super::{Access, Kind, Location, Locking, NewFile, Stamp};
+use crate::error::Result;
+use crate::runtime::default_threads;
+
+/// How many threads it takes to keep a line busy, if each waits for one answer at a time.
+const WAITING_THREADS: usize = 32;
+
+impl Location {
+    fn remote(&self) -> Option<&Remote> {
+        self.store.remote()
+    }
+
+    /// Whether it is in a bucket or on a web server.
+    pub fn is_remote(&self) -> bool {
+        self.remote().is_some()
+    }
+
+    /// False on a web server, where only what metadata names can be found.
+    pub fn can_list(&self) -> bool {
+        self.remote().is_none_or(|remote| !remote.is_web())
+    }
+
+    /// How many threads read from here at full speed.
+    pub fn reading_threads(&self) -> usize {
+        default_threads().max(if self.is_remote() { WAITING_THREADS } else { 1 })
+    }
+
+    /// The results of `step` for all `items`, which make requests to this store: many at once, if that pays.
+    pub fn each<I: Sync, T: Send>(&self, items: &[I], step: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
+        if !self.is_remote() {
+            return items.iter().map(step).collect();
+        }
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        let work = || {
+            while let Some((number, item)) = Some(next.fetch_add(1, Relaxed)).and_then(|at| Some((at, items.get(at)?))) {
+                let result = step(item).inspect_err(|_| next.store(items.len(), Relaxed));
+                results.lock().push((number, result));
+            }
+        };
+        std::thread::scope(|scope| {
+            (1..items.len().min(WAITING_THREADS)).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
+            work();
+        });
+        let mut results = results.into_inner();
+        results.sort_unstable_by_key(|(number, _)| *number);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// Its stamp, or in a bucket the one that it had up to a second ago.
+    pub fn recent_stamp(&self) -> Result<Option<Stamp>> {
+        let Some(remote) = self.remote() else { return self.stamp() };
+        remote.recent_stamp(&self.path).map_err(self.failed("look at it"))
+    }
+
+    /// Whether someone has this file locked.
+    pub fn is_locked(&self) -> bool {
+        match self.remote() {
+            Some(remote) => remote.is_locked(&self.path).unwrap_or(false),
+            None => self.exists().unwrap_or(false) && matches!(self.lock(Access::Exclusive), Ok(Locking::Busy)),
+        }
+    }
+
+    /// Makes a folder that [`is_marked`](Self::is_marked) even while it is empty.
+    pub fn mark_folder(&self) -> Result<()> {
+        if self.is_remote() { self.join(FOLDER_SIGN).write(&[], self) } else { self.make_folder() }
+    }
+
+    pub fn is_marked(&self) -> Result<bool> {
+        if self.is_remote() { self.join(FOLDER_SIGN).is_file() } else { self.exists() }
+    }
+
+    /// Whether the first to ever call this for the file gave these `bytes`. All give the same number.
+    pub fn claim(&self, bytes: &[u8]) -> Result<bool> {
+        let first = match self.remote() {
+            Some(remote) => remote.write_once(&self.path, bytes).map_err(self.failed("write it"))?,
+            None => self.append(bytes).and_then(|()| self.read())?.unwrap_or_default(),
+        };
+        Ok(first.starts_with(bytes))
+    }
+
+    /// As [`create`](Self::create), in a marked `workspace`. An upload is finished only once `outbox` says so.
+    pub fn create_through(&self, outbox: &Arc<Outbox>, workspace: &Self, write_back: bool) -> Result<NewFile> {
+        let Some(remote) = self.remote() else { return self.create(workspace, write_back) };
+        outbox.check()?;
+        let file = remote.create_through(outbox, &self.path, &workspace.path).map_err(self.failed("write it"))?;
+        Ok(NewFile { file, location: self.clone() })
+    }
+
+    /// Adds to the one log of `outbox`. In a bucket that is several files, whose names begin with this one's.
+    pub fn append_through(&self, outbox: &Arc<Outbox>, bytes: &[u8]) -> Result<()> {
+        let Some(remote) = self.remote() else { return self.append(bytes) };
+        remote.append_through(outbox, &self.path, bytes).map_err(self.failed("write it"))
+    }
+
+    pub fn remove_through(&self, outbox: &Arc<Outbox>) -> Result<()> {
+        let Some(remote) = self.remote() else { return self.remove() };
+        remote.remove_through(outbox, &self.path).map_err(self.failed("remove it"))
+    }
+
+    /// Shows `visit` each file at any depth in this folder, by its path there, for as long as that returns true.
+    /// `None` where folders are real, and are gone through one by one.
+    pub fn walk(&self, mut visit: impl FnMut(String, Stamp) -> bool) -> Option<Result<()>> {
+        Some(self.remote()?.walk(&self.path, &mut visit).map_err(self.failed("list it")))
+    }
+
+    /// Removes what is in this folder, but for the entries whose names are `kept`.
+    pub fn remove_all_but(&self, is_kept: impl Fn(&str) -> bool) -> Result<()> {
+        let Some(remote) = self.remote() else {
+            return self.list()?.iter().filter(|name| !is_kept(name)).try_for_each(|name| self.join(name).remove());
+        };
+        let is_meant = |path: &str| !is_kept(path.split('/').next().unwrap_or(path));
+        remote.remove_below(&self.path, &is_meant).map_err(self.failed("clear it"))
+    }
+
+    /// Has a bucket copy those files in this folder whose paths `is_meant`, and returns the paths of the others.
+    pub fn copy_files(&self, to: &Self, is_meant: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        let remote = self.remote().expect("only buckets commit by copying");
+        remote.copy_below(&self.path, &to.path, &is_meant).map_err(to.failed("copy into it"))
+    }
+
+    /// Those of `names` in this folder that are of this `kind`, or can't be looked at.
+    pub fn only(&self, kind: Kind, names: Vec<String>) -> Vec<String> {
+        let kinds = self.each(&names, |name| Ok(self.join(name).kind().ok().flatten())).unwrap_or_default();
+        names.into_iter().zip(kinds).filter(|(_, own)| own.unwrap_or(Kind::File) == kind).map(|(name, _)| name).collect()
+    }
+}
