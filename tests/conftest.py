@@ -1,5 +1,6 @@
 import os
 import runpy
+import shutil
 import signal
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -11,6 +12,14 @@ import pytest
 pytest.register_assert_rewrite("helpers", "lazy")
 # A shell starts background jobs with Ctrl-C ignored, and the commands that we start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# No test, and nothing that one starts, may find the developer's own cloud account or go through their proxy.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "AZURE_", "GOOGLE_")) or name.lower().endswith("_proxy"):
+        del os.environ[name]
+os.environ.update(
+    AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull, AWS_EC2_METADATA_DISABLED="true"
+)
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +42,35 @@ def reference(data):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out.ome.zarr"
+
+
+@pytest.fixture(scope="session")
+def endpoint(tmp_path_factory):
+    """The URL of a MinIO server on loopback."""
+    from places import minio
+
+    program = shutil.which("minio") or pytest.skip("put minio on the PATH, for the tests of object storage")
+    with minio(program, tmp_path_factory.mktemp("minio")) as url:
+        yield url
+
+
+@pytest.fixture
+def bucket(endpoint):
+    from places import Bucket
+
+    return Bucket(endpoint)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    from places import Folder
+
+    return Folder(tmp_path / "folder")
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def place(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

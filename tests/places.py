@@ -1,0 +1,109 @@
+"""Where tests store things: a folder, or a bucket on a MinIO of their own. Other people's code looks there."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+import urllib.request
+import uuid
+from contextlib import contextmanager, suppress
+
+import zarr
+
+from helpers import files
+
+KEY, SECRET = "made-up-key", "made-up-secret-7f3a"
+
+
+@contextmanager
+def minio(program, folder):
+    """Runs a server on loopback, and gives its URL."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    settings = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "HOME": str(folder)}
+    settings |= {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "PATH": os.environ["PATH"]}
+    arguments = [program, "server", folder / "data", "--address", address, "--quiet"]
+    with subprocess.Popen(arguments, env=settings, stdout=subprocess.DEVNULL) as server:
+        try:
+            _wait_until_ready(server, f"http://{address}/minio/health/cluster")
+            yield f"http://{address}"
+        finally:
+            server.kill()
+
+
+def _wait_until_ready(server, url):
+    deadline = time.monotonic() + 60
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), urllib.request.urlopen(url, timeout=5):
+            return
+        time.sleep(0.05)
+    raise RuntimeError("MinIO did not start")
+
+
+class Folder:
+    """`options` are the keywords, and `flags` the flags, that it takes to get there."""
+
+    def __init__(self, root):
+        self.root, self.options, self.flags = root, {}, []
+        root.mkdir()
+
+    def __truediv__(self, name):
+        return str(self.root / name)
+
+    def files(self, name=""):
+        return {path: data for path, data in files(self.root / name).items() if data is not None}
+
+    def put(self, contents):
+        for name, data in contents.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_bytes(data)
+
+    def remove(self, name):
+        (self.root / name).unlink()
+
+    def zarr(self, name, mode="r"):
+        return zarr.open(self / name, mode=mode)
+
+
+class Bucket:
+    """A new one, with the same methods."""
+
+    def __init__(self, endpoint):
+        import s3fs
+
+        self.name, self.endpoint = f"test-{uuid.uuid4().hex[:12]}", endpoint
+        self.fsspec_options = {"endpoint_url": endpoint, "key": KEY, "secret": SECRET}
+        self.s3 = s3fs.S3FileSystem(**self.fsspec_options, use_listings_cache=False)
+        self.s3.mkdir(self.name)
+        self.options = self.through(endpoint)
+        pairs = (f"{name}={value}" for name, value in self.options["storage_options"].items())
+        self.flags = ["--storage-options", ",".join(pairs)]
+
+    def __truediv__(self, name):
+        return f"s3://{self.name}/{name}"
+
+    def through(self, endpoint, **more):
+        options = {"endpoint": endpoint, "access_key_id": KEY, "secret_access_key": SECRET, **more}
+        return {"storage_options": options}
+
+    def files(self, name=""):
+        root = f"{self.name}/{name}".rstrip("/") + "/"
+        keys = self.s3.find(root)
+        return {key.removeprefix(root): data for key, data in (self.s3.cat(keys) if keys else {}).items()}
+
+    def put(self, contents):
+        self.s3.pipe({f"{self.name}/{name}": data for name, data in contents.items()})
+
+    def remove(self, name):
+        self.s3.rm_file(f"{self.name}/{name}")
+
+    def zarr(self, name, mode="r"):
+        options = {**self.fsspec_options, "use_listings_cache": False}
+        return zarr.open(self / name, mode=mode, storage_options=options)
+
+    def open_to_all(self, *actions):
+        resources = [f"arn:aws:s3:::{self.name}", f"arn:aws:s3:::{self.name}/*"]
+        statement = {"Effect": "Allow", "Principal": "*", "Action": actions, "Resource": resources}
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+        self.s3.call_s3("put_bucket_policy", Bucket=self.name, Policy=policy)

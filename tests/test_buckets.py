@@ -1,0 +1,282 @@
+"""What only a bucket has: a network, credentials, and pages of keys."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from itertools import count
+
+import dask.array as da
+import numpy as np
+import pytest
+
+import zarramid as zm
+from helpers import assert_same_bits, cli, noise
+from lazy import Counted
+from places import KEY, SECRET
+from proxy import CUTS, Proxy, at_random
+
+PIXELS = noise((4, 64, 96))
+LAYOUT = {"axes": "zyx", "levels": 3, "chunks": (1, 16, 32)}
+#: One shard of it is three parts.
+LARGE = {"axes": "zyx", "levels": 2, "chunks": (1, 512, 512), "shards": (5, 1024, 2048), "codec": "none"}
+
+
+def write(place, source=PIXELS, **options):
+    return zm.write_image(source, place / "it", **{**LAYOUT, **place.options, **options})
+
+
+def is_chunk(request):
+    return "/c/" in request.target.split("?")[0]
+
+
+@pytest.mark.parametrize("seed, shards", enumerate([None, (2, 32, 96)]))
+def test_writes_end_right_over_a_bad_line(seed, shards, folder, bucket):
+    def job(place, **options):
+        image = write(place, shards=shards, **options)
+        write(place, image.to_dask() + 1, shards=shards, overwrite=True, **options)
+        assert_same_bits(image[...], PIXELS + 1)
+
+    job(folder)
+    with Proxy(bucket.endpoint, 0.05, at_random(0.15, seed)) as proxy:
+        job(bucket, **bucket.through(proxy.url))
+    assert set(proxy.faults) == {500, 503, *CUTS}
+    assert bucket.files() == folder.files()
+
+
+def test_a_large_shard_goes_up_in_parts_and_is_read_by_range(folder, bucket):
+    def each_step_fails_once(request):
+        step = (request.method, request.target.split("uploadId")[0])
+        is_new = "upload" in request.target and step not in failed
+        failed.add(step)
+        return ("unanswered" if request.method == "POST" else "unsent") if is_new else None
+
+    pixels, failed = noise((5, 1024, 2048)), set()
+    write(folder, pixels, **LARGE)
+    with Proxy(bucket.endpoint, fault=each_step_fails_once) as proxy:
+        image = write(bucket, pixels, **LARGE, **bucket.through(proxy.url))
+        assert len(proxy.faults) == 5 and max(request.size for request in proxy.requests) == 8 << 20
+        proxy.requests.clear()
+        assert_same_bits(image[3, 600:700, :9], pixels[3, 600:700, :9])
+    ranges = [request.headers["range"].removeprefix("bytes=") for request in filter(is_chunk, proxy.requests)]
+    index, (first, last) = ranges[0], map(int, ranges[1].split("-"))
+    assert len(ranges) == 2 and index == f"-{40 * 16 + 4}" and last + 1 - first == 512 * 512 * 2
+    assert bucket.files() == folder.files()
+
+
+def test_uploads_overlap_with_each_other_on_one_thread(bucket):
+    def wait_for_more(request):
+        if request.method == "PUT" and is_chunk(request) and next(arrivals) < together.parties:
+            together.wait()
+
+    together, arrivals = threading.Barrier(24, timeout=30), count()
+    with Proxy(bucket.endpoint, fault=wait_for_more) as proxy:
+        write(bucket, threads=1, **bucket.through(proxy.url))
+    assert not together.broken
+
+
+@pytest.mark.parametrize("status, error", [(403, PermissionError), (500, OSError), ("torn", OSError)])
+@pytest.mark.parametrize("shards", [None, (2, 32, 96)])
+def test_a_failure_is_never_taken_for_an_absent_chunk(status, error, shards, bucket, out):
+    write(bucket, shards=shards)
+    with Proxy(bucket.endpoint, fault=lambda request: request.target.endswith("0/c/1/1/0") and status) as proxy:
+        options = bucket.through(proxy.url, retries=1)
+        image = zm.open_image(bucket / "it", **options)
+        for reading in (image.__array__, image.levels[0].stats, lambda: zm.write_image(image, out)):
+            with pytest.raises(error, match="it/0/c/1/1/0") as caught:
+                reading()
+            assert not isinstance(caught.value, FileNotFoundError)
+        with pytest.raises(error):
+            zm.verify(bucket / "it", repair=True, **options)
+    assert zm.verify(bucket / "it", **bucket.options).ok
+
+
+@pytest.mark.parametrize("status", [403, 500])
+def test_a_failure_is_never_taken_for_an_absent_image(status, bucket):
+    write(bucket)
+    before = bucket.files()
+    with Proxy(bucket.endpoint, fault=lambda request: request.method in ("GET", "HEAD") and status) as proxy:
+        options = bucket.through(proxy.url, retries=0)
+        pytest.raises(OSError, zm.open_image, bucket / "it", **options).match(str(status))
+        pytest.raises(OSError, write, bucket, PIXELS + 1, **options).match(str(status))
+    assert bucket.files() == before
+
+
+def test_a_refused_upload_fails_the_write_which_then_resumes(folder, bucket):
+    with Proxy(bucket.endpoint, fault=lambda request: request.target.endswith("0/c/3/1/0") and 403) as proxy:
+        pytest.raises(PermissionError, write, bucket, **bucket.through(proxy.url)).match("it/0/c/3/1/0")
+    pytest.raises(zm.IncompleteError, zm.open_image, bucket / "it", **bucket.options)
+    write(bucket, resume=True)
+    write(folder)
+    assert bucket.files() == folder.files()
+
+
+def test_more_keys_than_one_page_are_listed(folder, bucket):
+    pixels, layout = noise((1, 1100)), {"axes": "yx", "levels": 1, "chunks": (1, 1)}
+    for place in (folder, bucket):
+        write(place, pixels, **layout)
+        place.put({"it/0/c/0/999": b"torn"})
+        (problem,) = zm.verify(place / "it", **place.options).problems
+        assert "0/c/0/999" in str(problem)
+        write(place, pixels[:, :1050] + 1, overwrite=True, **layout)
+    assert len(folder.files()) == 1052 and bucket.files() == folder.files()
+
+
+KILLED = """
+import sys, numpy as np, zarramid as zm
+zm.write_image(zm.map_blocks(lambda a: a, np.load("in.npy")), sys.argv[1], **eval(sys.argv[2]))
+"""
+
+
+def run_until(is_fatal, bucket, folder, **options):
+    """Writes in.npy in a process that is killed at the first request that `is_fatal`. Says if there was one."""
+
+    def fault(request):
+        if is_fatal(request) and child.poll() is None:
+            child.kill()
+            child.wait()
+        return "unsent" if child.returncode else None
+
+    with Proxy(bucket.endpoint, fault=fault) as proxy:
+        arguments = [bucket / "it", repr({**LAYOUT, **options, **bucket.through(proxy.url)})]
+        child = subprocess.Popen([sys.executable, "-c", KILLED, *arguments], cwd=folder)
+        assert child.wait(120) in (0, -signal.SIGKILL)
+    return child.returncode != 0
+
+
+def test_a_killed_upload_resumes_where_it_was(folder, bucket, tmp_path):
+    def is_fatal(request):
+        # The last upload waits until the log of the others is stored.
+        if is_last := request.target.endswith("0/c/3/3/2"):
+            threading.Event().wait(2)
+        return is_last
+
+    np.save(tmp_path / "in.npy", PIXELS)
+    assert run_until(is_fatal, bucket, tmp_path)
+    pytest.raises(zm.IncompleteError, zm.open_image, bucket / "it", **bucket.options)
+    source = Counted(PIXELS, LAYOUT["chunks"], tmp_path)
+    write(bucket, source.array, resume=True)
+    assert list(source.calls) == ["(3, 3, 2)"]
+    write(folder)
+    assert bucket.files() == folder.files()
+
+
+def test_an_overwrite_that_is_killed_at_any_step_loses_nothing(folder, bucket, tmp_path):
+    old, options = PIXELS[:1, :32, :32], {"levels": 2, "overwrite": True, "resume": "job"}
+    np.save(tmp_path / "in.npy", old + 1)
+    write(folder, old, levels=2)
+    before = folder.files()
+    write(folder, old + 1, **options)
+    for step in count():
+        bucket.put(before)
+        changes = count()
+        was_killed = run_until(lambda it: it.method not in ("GET", "HEAD") and next(changes) == step, bucket, tmp_path, **options)  # noqa: B023
+        if "it/zarr.json" in bucket.files():
+            levels = [bucket.zarr("it")[level][...] for level in "01"]
+            added = levels[0][0, 0, 0] - old[0, 0, 0]
+            assert added in (0, 1) and (levels[0] == old + added).all() and levels[1].all()
+        assert zm.open_image(bucket / "it", **bucket.options)[...].tolist() in (old.tolist(), (old + 1).tolist())
+        write(bucket, old + 1, **options)
+        assert bucket.files() == folder.files(), step
+        if not was_killed:
+            break
+    assert step > 15
+
+
+def test_a_server_without_conditional_writes_is_refused(bucket):
+    def accept(request):
+        return 501 if "if-none-match" in request.headers or "if-match" in request.headers else None
+
+    with Proxy(bucket.endpoint, fault=accept) as proxy:
+        pytest.raises(OSError, write, bucket, **bucket.through(proxy.url)).match("conditional_writes")
+        assert bucket.files() == {}
+        assert_same_bits(write(bucket, **bucket.through(proxy.url, conditional_writes=False))[...], PIXELS)
+
+
+def test_what_a_bucket_cannot_do_safely_is_refused(bucket):
+    write(bucket)
+    before = bucket.files()
+    with pytest.raises(ValueError, match="bucket"):
+        zm.open_image(bucket / "it", "r+", **bucket.options)[0, 0, 0] = 1
+    with pytest.raises(ValueError, match="bucket"):
+        zm.write_image(PIXELS, bucket / "a.ozx", axes="zyx", **bucket.options)
+    assert bucket.files() == before
+
+
+def test_keys_come_from_aliases_the_environment_or_a_profile(bucket, tmp_path, monkeypatch):
+    write(bucket)
+    assert zm.open_image(bucket / "it", storage_options=bucket.fsspec_options).shape == PIXELS.shape
+    variables = {"AWS_ENDPOINT_URL": bucket.endpoint, "AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+    cli("info", bucket / "it", env=os.environ | variables)
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/config").write_text(f"[profile lab]\nendpoint_url = {bucket.endpoint}\n")
+    (tmp_path / ".aws/credentials").write_text(f"[lab]\naws_access_key_id={KEY}\naws_secret_access_key={SECRET}\n")
+    cli("info", bucket / "it", env={"HOME": str(tmp_path), "AWS_PROFILE": "lab"})
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert SECRET.encode() not in pickle.dumps(zm.open_image(bucket / "it"))
+
+
+@pytest.mark.parametrize("actions", [["s3:GetObject"], ["s3:GetObject", "s3:ListBucket"]])
+def test_public_data_is_read_without_keys(actions, bucket):
+    write(bucket, labels={"ids": PIXELS % 3})
+    options = {"storage_options": {"endpoint": bucket.endpoint, "anon": True}}
+    pytest.raises(PermissionError, zm.open_image, bucket / "it", **options)
+    bucket.open_to_all(*actions)
+    for image in (zm.open_image(bucket / "it", **options), zm.open_image(f"{bucket.endpoint}/{bucket.name}/it")):
+        assert_same_bits(image[...], PIXELS)
+        assert_same_bits(image.labels["ids"][...], PIXELS % 3)
+    pytest.raises(PermissionError, write, bucket, overwrite=True, **options)
+
+
+def test_wrong_options_are_refused_before_any_request(bucket, out):
+    with Proxy(bucket.endpoint) as proxy:
+        good = bucket.through(proxy.url)["storage_options"]
+        for options, message in [
+            ({"endpoint": proxy.url}, "no credentials"),
+            ({"endpoint": proxy.url, "key": KEY}, "goes with secret_access_key"),
+            ({**good, "regoin": "x"}, 'no storage option "regoin"'),
+            ({**good, "account_key": "x"}, "does not apply"),
+            ({**good, "anonymous": True}, "two ways"),
+        ]:
+            pytest.raises(ValueError, write, bucket, storage_options=options).match(message)
+        pytest.raises(ValueError, zm.write_image, PIXELS[0], out, storage_options=good).match("for URLs")
+    assert proxy.requests == []
+
+
+def test_a_missing_bucket_is_named(bucket):
+    with pytest.raises(OSError, match="s3://not-made/it.*Create the bucket"):
+        zm.write_image(PIXELS[0], "s3://not-made/it", **bucket.options)
+
+
+def test_secrets_are_never_shown_or_stored(bucket, tmp_path):
+    source = zm.write_image(PIXELS, bucket / "source", **LAYOUT, **bucket.options)
+    with Proxy(bucket.endpoint, fault=lambda request: request.target.endswith("it/0/c/3/1/0") and 403) as proxy:
+        failure = pytest.raises(OSError, write, bucket, source, **bucket.through(proxy.url)).value
+    lazy, deferred = source.to_dask(), write(bucket, source.to_dask(), resume=True, compute=False)
+    shown = [source, source.levels, source.levels[0].blocks(2)[0], source.labels, source._repr_html_()]
+    shown += [lazy, dict(lazy.dask), deferred, dict(deferred.dask), failure, bucket.files()]
+    shown += [zm.verify(bucket / "it", **bucket.options), cli("info", bucket / "source", "--json", *bucket.flags).stdout]
+    wrong = bucket.through(bucket.endpoint, secret_access_key=SECRET + "x")
+    shown += [pytest.raises(PermissionError, zm.open_image, bucket / "source", **wrong).value]
+    shown += [pytest.raises(ValueError, zm.open_image, f"s3://{KEY}:{SECRET}@{bucket.name}/it", **bucket.options).value]
+    for flags in ([f"--storage-options={SECRET}"], [f"--storage-options=secret:{SECRET}"]):
+        shown += [cli("info", bucket / "source", *flags, code=2).stderr]
+    assert any(".zarramid/journal.json" in name for name in bucket.files())
+    assert [it for it in map(repr, shown) if SECRET in it or KEY in it] == []
+
+
+def test_a_handle_works_after_a_fork(bucket):
+    def check():
+        assert_same_bits(image[...], PIXELS)
+        zm.write_labels(da.from_array(PIXELS % 3), image, "ids", scheduler="synchronous")
+
+    image = write(bucket)
+    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert_same_bits(image.labels["ids"][...], PIXELS % 3)
