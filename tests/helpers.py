@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import zarr
 
 DTYPES = [
@@ -70,6 +71,13 @@ def assert_levels(path, expected):
     assert len(levels) == len(expected)
     for level, pixels in zip(levels, expected, strict=True):
         assert_same_bits(level[...], pixels)
+
+
+def message_of(error, function, *args, **keywords):
+    """What the call says as it raises `error`."""
+    with pytest.raises(error) as caught:
+        function(*args, **keywords)
+    return str(caught.value)
 
 
 def edit_json(path, change):

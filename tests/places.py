@@ -1,4 +1,4 @@
-"""Where tests store things: a folder, or a bucket on a MinIO of their own. Other people's code looks there."""
+"""Where tests store things, as other people's code sees it: a folder, or a bucket on their own MinIO."""
 
 import json
 import os

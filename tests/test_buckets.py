@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import zarramid as zm
-from helpers import assert_same_bits, cli, noise
+from helpers import assert_same_bits, cli, message_of, noise
 from lazy import Counted
 from places import KEY, SECRET
 from proxy import CUTS, Proxy, at_random
@@ -82,7 +82,9 @@ def test_uploads_overlap_with_each_other_on_one_thread(bucket):
 @pytest.mark.parametrize("shards", [None, (2, 32, 96)])
 def test_a_failure_is_never_taken_for_an_absent_chunk(status, error, shards, bucket, out):
     write(bucket, shards=shards)
-    with Proxy(bucket.endpoint, fault=lambda request: request.target.endswith("0/c/1/1/0") and status) as proxy:
+    with Proxy(
+        bucket.endpoint, fault=lambda request: request.target.endswith("0/c/1/1/0") and status
+    ) as proxy:
         options = bucket.through(proxy.url, retries=1)
         image = zm.open_image(bucket / "it", **options)
         for reading in (image.__array__, image.levels[0].stats, lambda: zm.write_image(image, out)):
@@ -100,15 +102,18 @@ def test_a_failure_is_never_taken_for_an_absent_image(status, bucket):
     before = bucket.files()
     with Proxy(bucket.endpoint, fault=lambda request: request.method in ("GET", "HEAD") and status) as proxy:
         options = bucket.through(proxy.url, retries=0)
-        pytest.raises(OSError, zm.open_image, bucket / "it", **options).match(str(status))
-        pytest.raises(OSError, write, bucket, PIXELS + 1, **options).match(str(status))
+        with pytest.raises(OSError, match=str(status)):
+            zm.open_image(bucket / "it", **options)
+        with pytest.raises(OSError, match=str(status)):
+            write(bucket, PIXELS + 1, **options)
     assert bucket.files() == before
 
 
 def test_a_refused_upload_fails_the_write_which_then_resumes(folder, bucket):
     with Proxy(bucket.endpoint, fault=lambda request: request.target.endswith("0/c/3/1/0") and 403) as proxy:
-        pytest.raises(PermissionError, write, bucket, **bucket.through(proxy.url)).match("it/0/c/3/1/0")
-    pytest.raises(zm.IncompleteError, zm.open_image, bucket / "it", **bucket.options)
+        assert "it/0/c/3/1/0" in message_of(PermissionError, write, bucket, **bucket.through(proxy.url))
+    with pytest.raises(zm.IncompleteError):
+        zm.open_image(bucket / "it", **bucket.options)
     write(bucket, resume=True)
     write(folder)
     assert bucket.files() == folder.files()
@@ -132,7 +137,7 @@ zm.write_image(zm.map_blocks(lambda a: a, np.load("in.npy")), sys.argv[1], **eva
 
 
 def run_until(is_fatal, bucket, folder, **options):
-    """Writes in.npy in a process that is killed at the first request that `is_fatal`. Says if there was one."""
+    """Writes in.npy in a process that is killed at the first request that `is_fatal`, and says if it was."""
 
     def fault(request):
         if is_fatal(request) and child.poll() is None:
@@ -156,12 +161,18 @@ def test_a_killed_upload_resumes_where_it_was(folder, bucket, tmp_path):
 
     np.save(tmp_path / "in.npy", PIXELS)
     assert run_until(is_fatal, bucket, tmp_path)
-    pytest.raises(zm.IncompleteError, zm.open_image, bucket / "it", **bucket.options)
+    with pytest.raises(zm.IncompleteError):
+        zm.open_image(bucket / "it", **bucket.options)
     source = Counted(PIXELS, LAYOUT["chunks"], tmp_path)
     write(bucket, source.array, resume=True)
     assert list(source.calls) == ["(3, 3, 2)"]
     write(folder)
     assert bucket.files() == folder.files()
+
+
+def change_number(number):
+    changes = count()
+    return lambda request: request.method not in ("GET", "HEAD") and next(changes) == number
 
 
 def test_an_overwrite_that_is_killed_at_any_step_loses_nothing(folder, bucket, tmp_path):
@@ -172,13 +183,15 @@ def test_an_overwrite_that_is_killed_at_any_step_loses_nothing(folder, bucket, t
     write(folder, old + 1, **options)
     for step in count():
         bucket.put(before)
-        changes = count()
-        was_killed = run_until(lambda it: it.method not in ("GET", "HEAD") and next(changes) == step, bucket, tmp_path, **options)  # noqa: B023
+        was_killed = run_until(change_number(step), bucket, tmp_path, **options)
         if "it/zarr.json" in bucket.files():
             levels = [bucket.zarr("it")[level][...] for level in "01"]
             added = levels[0][0, 0, 0] - old[0, 0, 0]
             assert added in (0, 1) and (levels[0] == old + added).all() and levels[1].all()
-        assert zm.open_image(bucket / "it", **bucket.options)[...].tolist() in (old.tolist(), (old + 1).tolist())
+        assert zm.open_image(bucket / "it", **bucket.options)[...].tolist() in (
+            old.tolist(),
+            (old + 1).tolist(),
+        )
         write(bucket, old + 1, **options)
         assert bucket.files() == folder.files(), step
         if not was_killed:
@@ -191,7 +204,8 @@ def test_a_server_without_conditional_writes_is_refused(bucket):
         return 501 if "if-none-match" in request.headers or "if-match" in request.headers else None
 
     with Proxy(bucket.endpoint, fault=accept) as proxy:
-        pytest.raises(OSError, write, bucket, **bucket.through(proxy.url)).match("conditional_writes")
+        with pytest.raises(OSError, match="conditional_writes"):
+            write(bucket, **bucket.through(proxy.url))
         assert bucket.files() == {}
         assert_same_bits(write(bucket, **bucket.through(proxy.url, conditional_writes=False))[...], PIXELS)
 
@@ -209,11 +223,17 @@ def test_what_a_bucket_cannot_do_safely_is_refused(bucket):
 def test_keys_come_from_aliases_the_environment_or_a_profile(bucket, tmp_path, monkeypatch):
     write(bucket)
     assert zm.open_image(bucket / "it", storage_options=bucket.fsspec_options).shape == PIXELS.shape
-    variables = {"AWS_ENDPOINT_URL": bucket.endpoint, "AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
+    variables = {
+        "AWS_ENDPOINT_URL": bucket.endpoint,
+        "AWS_ACCESS_KEY_ID": KEY,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+    }
     cli("info", bucket / "it", env=os.environ | variables)
     (tmp_path / ".aws").mkdir()
     (tmp_path / ".aws/config").write_text(f"[profile lab]\nendpoint_url = {bucket.endpoint}\n")
-    (tmp_path / ".aws/credentials").write_text(f"[lab]\naws_access_key_id={KEY}\naws_secret_access_key={SECRET}\n")
+    (tmp_path / ".aws/credentials").write_text(
+        f"[lab]\naws_access_key_id={KEY}\naws_secret_access_key={SECRET}\n"
+    )
     cli("info", bucket / "it", env={"HOME": str(tmp_path), "AWS_PROFILE": "lab"})
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
@@ -224,12 +244,17 @@ def test_keys_come_from_aliases_the_environment_or_a_profile(bucket, tmp_path, m
 def test_public_data_is_read_without_keys(actions, bucket):
     write(bucket, labels={"ids": PIXELS % 3})
     options = {"storage_options": {"endpoint": bucket.endpoint, "anon": True}}
-    pytest.raises(PermissionError, zm.open_image, bucket / "it", **options)
+    with pytest.raises(PermissionError):
+        zm.open_image(bucket / "it", **options)
     bucket.open_to_all(*actions)
-    for image in (zm.open_image(bucket / "it", **options), zm.open_image(f"{bucket.endpoint}/{bucket.name}/it")):
+    for image in (
+        zm.open_image(bucket / "it", **options),
+        zm.open_image(f"{bucket.endpoint}/{bucket.name}/it"),
+    ):
         assert_same_bits(image[...], PIXELS)
         assert_same_bits(image.labels["ids"][...], PIXELS % 3)
-    pytest.raises(PermissionError, write, bucket, overwrite=True, **options)
+    with pytest.raises(PermissionError):
+        write(bucket, overwrite=True, **options)
 
 
 def test_wrong_options_are_refused_before_any_request(bucket, out):
@@ -242,27 +267,36 @@ def test_wrong_options_are_refused_before_any_request(bucket, out):
             ({**good, "account_key": "x"}, "does not apply"),
             ({**good, "anonymous": True}, "two ways"),
         ]:
-            pytest.raises(ValueError, write, bucket, storage_options=options).match(message)
-        pytest.raises(ValueError, zm.write_image, PIXELS[0], out, storage_options=good).match("for URLs")
+            with pytest.raises(ValueError, match=message):
+                write(bucket, storage_options=options)
+        with pytest.raises(ValueError, match="for URLs"):
+            zm.write_image(PIXELS[0], out, storage_options=good)
     assert proxy.requests == []
 
 
 def test_a_missing_bucket_is_named(bucket):
-    with pytest.raises(OSError, match="s3://not-made/it.*Create the bucket"):
+    with pytest.raises(OSError, match=r"s3://not-made/it.*Create the bucket"):
         zm.write_image(PIXELS[0], "s3://not-made/it", **bucket.options)
 
 
 def test_secrets_are_never_shown_or_stored(bucket, tmp_path):
     source = zm.write_image(PIXELS, bucket / "source", **LAYOUT, **bucket.options)
-    with Proxy(bucket.endpoint, fault=lambda request: request.target.endswith("it/0/c/3/1/0") and 403) as proxy:
-        failure = pytest.raises(OSError, write, bucket, source, **bucket.through(proxy.url)).value
+    with Proxy(
+        bucket.endpoint, fault=lambda request: request.target.endswith("it/0/c/3/1/0") and 403
+    ) as proxy:
+        failure = message_of(OSError, write, bucket, source, **bucket.through(proxy.url))
     lazy, deferred = source.to_dask(), write(bucket, source.to_dask(), resume=True, compute=False)
     shown = [source, source.levels, source.levels[0].blocks(2)[0], source.labels, source._repr_html_()]
     shown += [lazy, dict(lazy.dask), deferred, dict(deferred.dask), failure, bucket.files()]
-    shown += [zm.verify(bucket / "it", **bucket.options), cli("info", bucket / "source", "--json", *bucket.flags).stdout]
+    shown += [
+        zm.verify(bucket / "it", **bucket.options),
+        cli("info", bucket / "source", "--json", *bucket.flags).stdout,
+    ]
     wrong = bucket.through(bucket.endpoint, secret_access_key=SECRET + "x")
-    shown += [pytest.raises(PermissionError, zm.open_image, bucket / "source", **wrong).value]
-    shown += [pytest.raises(ValueError, zm.open_image, f"s3://{KEY}:{SECRET}@{bucket.name}/it", **bucket.options).value]
+    shown += [message_of(PermissionError, zm.open_image, bucket / "source", **wrong)]
+    shown += [
+        message_of(ValueError, zm.open_image, f"s3://{KEY}:{SECRET}@{bucket.name}/it", **bucket.options)
+    ]
     for flags in ([f"--storage-options={SECRET}"], [f"--storage-options=secret:{SECRET}"]):
         shown += [cli("info", bucket / "source", *flags, code=2).stderr]
     assert any(".zarramid/journal.json" in name for name in bucket.files())

@@ -15,7 +15,7 @@ import pytest
 import tifffile
 
 import zarramid as zm
-from helpers import assert_same_bits, cli, files, noise
+from helpers import assert_same_bits, cli, files, message_of, noise
 from lazy import Counted
 from model import pyramid
 from yokogawa import FIELD, grid, make
@@ -68,7 +68,9 @@ JOBS = {
     "dask": lambda place: write(place, da.from_array(PIXELS, (3, 20, 25)), shards=(2, 32, 64)),
     "deferred": lambda place: dask.compute(write(place, da.from_array(PIXELS, 30), compute=False)),
     "labels": lambda place: zm.write_labels(PIXELS % 3, write(place), "two words+ü"),
-    "segment": lambda place: zm.segment(lambda a: a > 50, write(place), "ids", blocks=(4, 32, 32), stitch=True),
+    "segment": lambda place: zm.segment(
+        lambda a: a > 50, write(place), "ids", blocks=(4, 32, 32), stitch=True
+    ),
     "overwrite": overwritten,
     "pyramid": relevelled,
     "append": appended,
@@ -95,7 +97,9 @@ def test_a_bucket_gets_the_bytes_of_a_folder(job, folder, bucket):
 def test_a_plate_gets_the_same_bytes_from_a_bucket_to_a_bucket(folder, bucket):
     flat = np.full(FIELD, 3)
     flat[0, 0] = 4
-    bucket.put({f"in/{name}": data for name, data in files(make(folder.root / "in", grid([(2, 3), (4, 5)]))).items()})
+    bucket.put(
+        {f"in/{name}": data for name, data in files(make(folder.root / "in", grid([(2, 3), (4, 5)]))).items()}
+    )
     for place in (folder, bucket):
         plate = zm.write_plate(place / "in", place / "plate", levels=2, **place.options)
         zm.segment(lambda a: a % 3, plate, "ids", channel=0)
@@ -178,7 +182,8 @@ def test_a_failed_write_loses_nothing_and_resumes(place, overwrite, tmp_path):
     if overwrite:
         assert_same_bits(place.zarr("it")["0"][...], PIXELS + 1)
     else:
-        pytest.raises(zm.IncompleteError, zm.open_image, place / "it", **place.options)
+        with pytest.raises(zm.IncompleteError):
+            zm.open_image(place / "it", **place.options)
     write(place, second.array, **options)
     assert_pyramid(place, PIXELS)
     assert len(first.calls) > 4 and set(first.calls) & set(second.calls) == {"(1, 2, 1)"}
@@ -199,9 +204,11 @@ def test_a_second_writer_is_refused(place, writer, tmp_path):
         try:
             assert begun.wait(60)
             if writer == "thread":
-                message = str(pytest.raises(FileExistsError, write, place, overwrite=True).value)
+                message = message_of(FileExistsError, write, place, overwrite=True)
             else:
-                message = cli("convert", tmp_path / "other.npy", place / "it", "--overwrite", *place.flags, code=1).stderr
+                message = cli(
+                    "convert", tmp_path / "other.npy", place / "it", "--overwrite", *place.flags, code=1
+                ).stderr
         finally:
             refused.set()
         first.result()
@@ -231,7 +238,9 @@ def test_the_commands(place, tmp_path):
     cli("convert", tmp_path / "a.npy", place / "it", "--axes=zyx", "--levels=1", *place.flags)
     cli("pyramid", place / "it", "--levels=3", *place.flags)
     assert_pyramid(place, PIXELS)
-    info, stats = (json.loads(cli(it, place / "it", "--json", *place.flags).stdout) for it in ("info", "stats"))
+    info, stats = (
+        json.loads(cli(it, place / "it", "--json", *place.flags).stdout) for it in ("info", "stats")
+    )
     assert len(info["levels"]) == 3 and str(PIXELS.sum()) in json.dumps(stats)
     cli("verify", place / "it", *place.flags)
     cli("thumbnail", place / "it", tmp_path / "a.png", *place.flags)

@@ -72,7 +72,8 @@ def test_what_is_served_is_read_by_us_and_by_zarr_python(name, layout, tmp_path)
         assert_same_bits(image.thumbnail(), local.thumbnail())
         assert_same_bits(zm.write_image(url, tmp_path / "copy")[...], local[...])
         cli("verify", url)
-        pytest.raises(ValueError, zm.write_labels, PIXELS[:1], image, "more").match("only be read")
+        with pytest.raises(ValueError, match="only be read"):
+            zm.write_labels(PIXELS[:1], image, "more")
 
 
 def test_a_plate_in_a_bucket_is_served(bucket, out):
@@ -87,7 +88,12 @@ def test_ranges_and_cors(out):
     with running("serve", out) as url:
         assert re.fullmatch(r"http://127\.0\.0\.1:\d+/[0-9a-f]{32}/out\.ome\.zarr", url)
         file = f"{url}/0/zarr.json"
-        for wanted, part in {"2-5": whole[2:6], "7-": whole[7:], "-4": whole[-4:], "3-99999": whole[3:]}.items():
+        for wanted, part in {
+            "2-5": whole[2:6],
+            "7-": whole[7:],
+            "-4": whole[-4:],
+            "3-99999": whole[3:],
+        }.items():
             response = ask(file, Range=f"bytes={wanted}")
             assert (response.status, response.body) == (206, part)
             assert response.headers["Content-Range"].endswith(f"/{len(whole)}")
@@ -95,7 +101,11 @@ def test_ranges_and_cors(out):
         assert ask(file, Range="bytes=5-2").body == whole
         assert ask(file, "HEAD").headers["Content-Length"] == str(len(whole))
         assert ask(file, If_None_Match=ask(file).headers["ETag"]).status == 304
-        answers = [ask(file), ask(f"{url}/0/c/9"), ask(file, "OPTIONS", Access_Control_Request_Headers="range")]
+        answers = [
+            ask(file),
+            ask(f"{url}/0/c/9"),
+            ask(file, "OPTIONS", Access_Control_Request_Headers="range"),
+        ]
         assert [it.status for it in answers] == [200, 404, 204]
         assert {it.headers["Access-Control-Allow-Origin"] for it in answers} == {"*"}
         assert "Content-Range" in answers[0].headers["Access-Control-Expose-Headers"]
@@ -215,7 +225,9 @@ class Card(HTMLParser):
 
 def test_a_notebook_shows_a_picture_and_levels_and_all_names_as_text(tmp_path):
     options = {"axes": "cyx", "levels": 2, "channels": [MARKUP, "b"]}
-    image = zm.write_image(PIXELS, tmp_path / "<script>", name=MARKUP, labels={"<script>": PIXELS[:1]}, **options)
+    image = zm.write_image(
+        PIXELS, tmp_path / "<script>", name=MARKUP, labels={"<script>": PIXELS[:1]}, **options
+    )
     plate = zm.write_plate({"B/03": PIXELS}, tmp_path / "<script>2", name=MARKUP, **options)
     for shown, size in [(image, 384), (plate, 768)]:
         card = Card(shown._repr_html_())

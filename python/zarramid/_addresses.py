@@ -10,7 +10,14 @@ from zarramid._types import StorageOptions, StrPath
 
 #: What fsspec's file systems take for their own workings, and says nothing of the bucket.
 _FSSPEC_ONLY = frozenset(
-    {"asynchronous", "config_kwargs", "default_block_size", "default_cache_type", "default_fill_cache", "loop"}
+    {
+        "asynchronous",
+        "config_kwargs",
+        "default_block_size",
+        "default_cache_type",
+        "default_fill_cache",
+        "loop",
+    }
     | {"max_concurrency", "project", "skip_instance_cache", "use_listings_cache", "use_ssl"}
 )
 _OBSTORE_SCHEMES = {"S3Store": "s3", "GCSStore": "gs", "AzureStore": "az"}
@@ -86,5 +93,7 @@ def _pairs(options: StorageOptions | None) -> list[tuple[str, str]]:
         elif isinstance(value, str | int | os.PathLike):
             pairs.append((str(key), str(value)))
         elif value is not None:
-            raise TypeError(f"the storage option {key} is a {type(value).__name__}. Give text, an int or a bool")
+            raise TypeError(
+                f"the storage option {key} is a {type(value).__name__}. Give text, an int or a bool"
+            )
     return pairs

@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
-from zarramid._addresses import address_of
 from zarramid import _core
+from zarramid._addresses import address_of, reached
 from zarramid._blocks import Block, Blocks
 from zarramid._indexing import loaded, read, select
 from zarramid._passes import Passes
 from zarramid._stats import Stats
 from zarramid._streaming import Streamed
-from zarramid._types import Place, Scheduler
+from zarramid._types import Place, Scheduler, StorageOptions
 
 if TYPE_CHECKING:
     import dask.array
@@ -161,7 +159,10 @@ class Array(Pixels):
         return f"<zarramid.Array {self._array.origin!r} {self.shape} {self.dtype}>"
 
 
-def open_array(path: Place, *, threads: int | None = None,
+def open_array(
+    path: Place,
+    *,
+    threads: int | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Array:
     """Opens a Zarr v2 or v3 array. Slicing it decodes on `threads` threads, by default one per CPU."""

@@ -7,15 +7,25 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
 from zarramid import _core, _jobs
+from zarramid._addresses import reached
 from zarramid._destinations import as_address, version_for
 from zarramid._groups import refresh
 from zarramid._image import Image, writable
 from zarramid._mosaic import Area, Mosaic, checked_area
 from zarramid._reporting import quiet
-from zarramid._types import Axes, Channel, Destination, Factors, Method, PerAxis, Shards, Shuffle, Version
+from zarramid._types import (
+    Axes,
+    Channel,
+    Destination,
+    Factors,
+    Method,
+    PerAxis,
+    Shards,
+    Shuffle,
+    StorageOptions,
+    Version,
+)
 from zarramid._writable import WriteAccess
 
 

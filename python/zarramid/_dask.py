@@ -78,7 +78,9 @@ def run(
         # The first error is the one to report; what can't be removed is an unfinished write.
         with suppress(OSError):
             if spread.abandon():
-                error.add_note(f"{spread.address}: what is finished is kept. Run it again with resume to go on")
+                error.add_note(
+                    f"{spread.address}: what is finished is kept. Run it again with resume to go on"
+                )
         if not runner.is_here and (cause := _unpicklable(error, inputs)):
             raise TypeError(
                 f"the source can't be pickled for the workers: {cause}. Open files, locks and models inside "
@@ -129,6 +131,8 @@ def _lengths(inputs: Sequence[Input]) -> list[Sequence[Sequence[int]] | None]:
     return list(map(lengths, inputs))
 
 
-def _commit(spread: _core.Spread, outcome: str, finish: Callable[[_core.Address], object], *_: object) -> object:
+def _commit(
+    spread: _core.Spread, outcome: str, finish: Callable[[_core.Address], object], *_: object
+) -> object:
     spread.finish(outcome)
     return finish(spread.address)

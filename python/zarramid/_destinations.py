@@ -21,7 +21,9 @@ def as_address(destination: Destination | Image | Plate | Address) -> Address:
     if store.read_only:
         raise ValueError(f"{destination} is read-only. Open it with mode 'a' or 'w'")
     if (address := group_address(destination)) is None:
-        raise ValueError(f"{destination} is in a {type(store).__name__}. Give a group in a folder or a bucket")
+        raise ValueError(
+            f"{destination} is in a {type(store).__name__}. Give a group in a folder or a bucket"
+        )
     return address
 
 

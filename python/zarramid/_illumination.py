@@ -9,10 +9,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
-from zarramid._addresses import is_path
 from zarramid import _core, _jobs
+from zarramid._addresses import is_path, reached
 from zarramid._destinations import as_address, version_for
 from zarramid._groups import refresh
 from zarramid._image import Image
@@ -30,6 +28,7 @@ from zarramid._types import (
     Shards,
     Shuffle,
     SourceLike,
+    StorageOptions,
     StrPath,
     Version,
     Wells,

@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
-from zarramid._addresses import address_of
 from zarramid import _core
+from zarramid._addresses import address_of, reached
 from zarramid._array import Array, Pixels, checked_threads
 from zarramid._groups import arrived
 from zarramid._reporting import warn
 from zarramid._slicing import slices, to_numpy
-from zarramid._types import Channel, Place
+from zarramid._types import Channel, Place, StorageOptions
 from zarramid._writable import WriteAccess
 from zarramid._xarray import in_order
 

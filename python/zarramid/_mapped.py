@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from zarramid._addresses import address_of, is_path
 from zarramid import _core
+from zarramid._addresses import address_of, is_path
 from zarramid._array import Array
 from zarramid._function import BlockFunction, Caller
 from zarramid._image import Image

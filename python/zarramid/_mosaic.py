@@ -6,15 +6,13 @@ import weakref
 from contextlib import suppress
 from typing import Any, Self, TypeAlias
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
-from zarramid._addresses import address_of
 from zarramid import _core
+from zarramid._addresses import address_of, reached
 from zarramid._groups import refresh
 from zarramid._image import Image
 from zarramid._reporting import quiet
 from zarramid._slicing import to_numpy
-from zarramid._types import StrPath
+from zarramid._types import StorageOptions, StrPath
 from zarramid._xarray import in_order
 
 Area: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
@@ -108,7 +106,9 @@ def open_mosaic(
     Levels that a kill has left stale are repaired first. The options are those of `create_mosaic`.
     """
     area = None if reserve is None else checked_area(reserve)
-    opened = _core.Mosaic(address_of(*reached(storage_options, path)), {"sync": sync, "memory": memory, "threads": threads})
+    opened = _core.Mosaic(
+        address_of(*reached(storage_options, path)), {"sync": sync, "memory": memory, "threads": threads}
+    )
     try:
         if area is not None:
             opened.set_reserve(area)

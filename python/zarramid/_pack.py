@@ -2,15 +2,13 @@
 
 from contextlib import closing
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
-from zarramid._addresses import address_of
 from zarramid import _core
+from zarramid._addresses import address_of, reached
 from zarramid._destinations import as_address
 from zarramid._image import Image
 from zarramid._plate import Plate
 from zarramid._reporting import outlets, warn
-from zarramid._types import Destination, Progress, StrPath
+from zarramid._types import Destination, Progress, StorageOptions, StrPath
 
 
 def pack(

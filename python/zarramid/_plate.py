@@ -9,13 +9,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
-from zarramid._addresses import address_of
 from zarramid import _core
+from zarramid._addresses import address_of, reached
 from zarramid._array import checked_threads
 from zarramid._image import Image, as_rgb, check_mode, open_image
-from zarramid._types import Place
+from zarramid._types import Place, StorageOptions
 
 
 class Plate:

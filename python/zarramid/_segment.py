@@ -7,15 +7,24 @@ from typing import Any, ParamSpec, Protocol, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
 from zarramid import _core, _jobs
+from zarramid._addresses import reached
 from zarramid._destinations import as_address
 from zarramid._function import BlockFunction, Caller
 from zarramid._image import Image, open_image
 from zarramid._plate import Plate, open_plate
 from zarramid._reporting import outlets, warn
-from zarramid._types import Destination, Method, PerAxis, Progress, Shards, Shuffle, StrPath, Wells
+from zarramid._types import (
+    Destination,
+    Method,
+    PerAxis,
+    Progress,
+    Shards,
+    Shuffle,
+    StorageOptions,
+    StrPath,
+    Wells,
+)
 
 #: The arguments of `segment` that are not options of the write.
 _OWN = (

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zarramid._addresses import address_of, is_path
 from zarramid import _core, _xarray
+from zarramid._addresses import address_of, is_path
 from zarramid._array import Array
 from zarramid._image import Image, checked_series
 from zarramid._libraries import is_dask, is_instance

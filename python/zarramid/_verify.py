@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from zarramid._types import StorageOptions
+from zarramid import _core
 from zarramid._addresses import reached
 from zarramid._destinations import as_address
-from zarramid._plate import Plate
-from zarramid import _core
 from zarramid._image import Image
+from zarramid._plate import Plate
 from zarramid._reporting import outlets, warn
-from zarramid._types import Progress, StrPath
+from zarramid._types import Progress, StorageOptions, StrPath
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from zarramid import _core, _jobs
 from zarramid._addresses import is_path
 from zarramid._destinations import as_address
-from zarramid import _core, _jobs
 from zarramid._illumination import Flats
 from zarramid._libraries import reopening
 from zarramid._plate import Plate
@@ -36,7 +36,11 @@ class WellSources:
             for well, images in zip(_jobs.well_names(list(given)) or (), given.values(), strict=True):
                 own = list(map(portable, images if isinstance(images, list | tuple) else [images]))
                 self._listed.append(
-                    (well, own, [it if isinstance(it, _core.Address) else as_input(it, axes=axes) for it in own])
+                    (
+                        well,
+                        own,
+                        [it if isinstance(it, _core.Address) else as_input(it, axes=axes) for it in own],
+                    )
                 )
             images = [[it.source if isinstance(it, Input) else it for it in own] for *_, own in self._listed]
             self.source = _core.PlateSource.of_wells(list(given), images)

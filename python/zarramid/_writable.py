@@ -24,7 +24,9 @@ _MOST_LOADED = 64 << 20
 class WriteAccess:
     """The means to write to one image. The engine's handle is made when a process first needs it."""
 
-    def __init__(self, address: _core.Address, options: dict[str, Any], opened: _core.LiveImage | None = None) -> None:
+    def __init__(
+        self, address: _core.Address, options: dict[str, Any], opened: _core.LiveImage | None = None
+    ) -> None:
         self.address, self.path, self.options, self.is_closed = address, str(address), options, False
         self._opened: dict[int, _core.LiveImage] = {}
         self._labels: dict[_core.Address, WriteAccess] = {}

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
 from zarramid import _jobs
+from zarramid._addresses import reached
 from zarramid._array import Array
 from zarramid._image import Image
 from zarramid._types import (
@@ -20,6 +19,7 @@ from zarramid._types import (
     Shards,
     Shuffle,
     SourceLike,
+    StorageOptions,
     StrPath,
     Version,
     deferrable,

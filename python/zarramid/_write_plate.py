@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, Literal
 
-from zarramid._types import StorageOptions
-from zarramid._addresses import reached
 from zarramid import _core, _jobs
+from zarramid._addresses import reached
 from zarramid._destinations import as_address, version_for
 from zarramid._groups import refresh
 from zarramid._illumination import Flats, is_level
@@ -25,6 +24,7 @@ from zarramid._types import (
     Shards,
     Shuffle,
     SourceLike,
+    StorageOptions,
     StrPath,
     Version,
     Wells,
@@ -78,7 +78,7 @@ def write_plate(
         flatfield: Correct the illumination on the way; see `correct_illumination`.
         background: What that correction subtracts first.
         resume: Skip the wells that are finished, and continue those that were interrupted.
-        scheduler: Spreads the wells over a dask scheduler's workers, which must see the same disks or buckets.
+        scheduler: Spreads the wells over a dask scheduler's workers, which must all reach both places.
     """
     dest, source, flatfield, background = reached(storage_options, dest, source, flatfield, background)
     options, driving = _jobs.split(locals(), "source", "dest", "wells", "flatfield", "background")

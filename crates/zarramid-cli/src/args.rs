@@ -24,7 +24,13 @@ pub struct Cli {
     pub command: Command,
     /// For s3://, gs://, az:// and https:// addresses, such as endpoint=URL, region=NAME, profile=NAME or
     /// anonymous=true. Keys are best kept in the environment or in ~/.aws
-    #[arg(long, global = true, value_name = "KEY=VALUE,...", alias = "storage-option", help_heading = "Storage")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "KEY=VALUE,...",
+        alias = "storage-option",
+        help_heading = "Storage"
+    )]
     pub storage_options: Vec<String>,
 }
 
@@ -120,12 +126,15 @@ impl Command {
     pub fn paths(&self) -> Vec<&Path> {
         match self {
             Self::Convert(args) => {
-                let own = args.source.iter().chain([&args.dest]).chain(args.labels.iter().map(|(_, path)| path));
+                let own =
+                    args.source.iter().chain([&args.dest]).chain(args.labels.iter().map(|(_, path)| path));
                 own.map(PathBuf::as_path).chain(args.illumination.paths()).collect()
             }
-            Self::Correct(args) => {
-                [&*args.path].into_iter().chain(args.dest.as_deref()).chain(args.illumination.paths()).collect()
-            }
+            Self::Correct(args) => [&*args.path]
+                .into_iter()
+                .chain(args.dest.as_deref())
+                .chain(args.illumination.paths())
+                .collect(),
             Self::Thumbnail(args) => vec![&args.path, &args.out],
             Self::Pyramid(PyramidArgs { image: path, .. })
             | Self::Info(InfoArgs { path, .. })

@@ -8,7 +8,6 @@ use zarramid::{Background, Illumination, Result, open_source};
 use crate::flags::named_path;
 use crate::places::Places;
 
-
 #[derive(Args)]
 pub struct IlluminationFlags {
     /// Correct the channel of that name with this flat field, a TIFF, PNG or .npy file; repeat for more
@@ -31,9 +30,11 @@ impl IlluminationFlags {
     }
 
     pub fn read(&self, places: &Places) -> Result<Illumination> {
-        let flat = |(channel, path): &(String, PathBuf)| Ok((channel.clone(), open_source(places.at(path)?, None)?));
+        let flat =
+            |(channel, path): &(String, PathBuf)| Ok((channel.clone(), open_source(places.at(path)?, None)?));
         let flats = self.flatfield.iter().map(flat).collect::<Result<Vec<_>>>()?;
-        let backgrounds = self.background.iter().map(|text| background(text, places)).collect::<Result<Vec<_>>>()?;
+        let backgrounds =
+            self.background.iter().map(|text| background(text, places)).collect::<Result<Vec<_>>>()?;
         Illumination::new(&flats, &backgrounds)
     }
 }
@@ -41,7 +42,9 @@ impl IlluminationFlags {
 /// A background's channel, if it names one, and the rest.
 fn split(text: &str) -> (Option<String>, &str) {
     match text.split_once('=') {
-        Some((channel, value)) if !Path::new(text).exists() && !channel.contains("://") => (Some(channel.into()), value),
+        Some((channel, value)) if !Path::new(text).exists() && !channel.contains("://") => {
+            (Some(channel.into()), value)
+        }
         _ => (None, text),
     }
 }

@@ -35,7 +35,11 @@ pub const EXIT_INTERRUPTED: u8 = 130;
 /// Runs a command line, program name first, and returns its exit code. It polls `interrupted` for Ctrl-C.
 ///
 /// `python` is the interpreter that it runs in, if it does.
-pub fn run(args: impl IntoIterator<Item = OsString>, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> u8 {
+pub fn run(
+    args: impl IntoIterator<Item = OsString>,
+    python: Option<&Path>,
+    interrupted: &dyn Fn() -> bool,
+) -> u8 {
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(usage) => {

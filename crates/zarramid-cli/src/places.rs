@@ -12,7 +12,9 @@ impl Places {
         let pairs = flags.iter().flat_map(|flag| flag.split(',')).map(|pair| pair.split_once('='));
         // It may hold a secret, so neither we nor clap repeat it.
         let pairs = pairs.collect::<Option<Vec<_>>>().ok_or_else(|| {
-            Error::invalid("--storage-options takes KEY=VALUE, as in anonymous=true,region=eu-west-2. Correct it")
+            Error::invalid(
+                "--storage-options takes KEY=VALUE, as in anonymous=true,region=eu-west-2. Correct it",
+            )
         })?;
         let options = StorageOptions::new(pairs)?;
         Address::check_options(&options, paths).map(|()| Self(options))

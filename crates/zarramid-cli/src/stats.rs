@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde_json::{Number, Value, json};
 use zarramid::{Image, Moments, Result, Scalar, Scan, Source, open_source};
 
-use crate::places::Places;
 use crate::args::StatsArgs;
 use crate::console::Console;
 use crate::layout::{short, table};
+use crate::places::Places;
 use crate::terminal;
 
 const FIGURES: [&str; 6] = ["count", "min", "max", "sum", "mean", "std"];

@@ -2,9 +2,9 @@
 
 use zarramid::{Image, Plate, Result, ThumbnailOptions};
 
-use crate::places::Places;
 use crate::args::ThumbnailArgs;
 use crate::console::Console;
+use crate::places::Places;
 use crate::write::refuse_if;
 
 pub fn thumbnail(args: &ThumbnailArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {

@@ -5,10 +5,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 use zarramid::{Remark, Report, Result, VerifyOptions};
 
-use crate::places::Places;
 use crate::args::VerifyArgs;
 use crate::console::Console;
 use crate::layout::counted;
+use crate::places::Places;
 use crate::terminal;
 
 /// Prints the report, and returns whether all is well.

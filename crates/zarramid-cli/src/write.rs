@@ -4,14 +4,15 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use zarramid::{
-    Address, AxisName, Error, Image, Import, Job, Monitor, Plate, Result, Source, Summary, correct_illumination,
+    Address, AxisName, Error, Image, Import, Job, Monitor, Plate, Result, Source, Summary,
+    correct_illumination,
 };
 
-use crate::places::Places;
 use crate::args::{ConvertArgs, CorrectArgs, PyramidArgs};
 use crate::console::Console;
 use crate::flags::Flags;
 use crate::layout::{counted, product};
+use crate::places::Places;
 use crate::terminal;
 
 pub fn convert(args: ConvertArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
@@ -21,7 +22,8 @@ pub fn convert(args: ConvertArgs, places: &Places, interrupted: &dyn Fn() -> boo
     import.illumination = args.illumination.is_given().then(|| args.illumination.read(places)).transpose()?;
     (import.series, import.wells) = (args.series, args.wells);
     import.sources = args.source.iter().map(|path| places.at(path)).collect::<Result<_>>()?;
-    import.labels = args.labels.into_iter().map(|(name, path)| Ok((name, places.at(path)?))).collect::<Result<_>>()?;
+    import.labels =
+        args.labels.into_iter().map(|(name, path)| Ok((name, places.at(path)?))).collect::<Result<_>>()?;
     let dest = places.at(&args.dest)?;
     run(&args.flags, places, interrupted, |monitor| import.run(dest, options, monitor))
 }
@@ -36,7 +38,9 @@ pub fn correct(args: CorrectArgs, places: &Places, interrupted: &dyn Fn() -> boo
 }
 
 pub fn pyramid(args: PyramidArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
-    run(&args.flags, places, interrupted, |monitor| Job::pyramid(places.at(&args.image)?, args.flags.options()).run(monitor))
+    run(&args.flags, places, interrupted, |monitor| {
+        Job::pyramid(places.at(&args.image)?, args.flags.options()).run(monitor)
+    })
 }
 
 /// Refuses a `flag` that `is_given`, since what is at `path` is `what`.

@@ -29,13 +29,18 @@ impl Address {
 
     #[staticmethod]
     fn of(path: PathBuf, options: Pairs) -> PyResult<Self> {
-        StorageOptions::new(options).and_then(|options| zarramid::Address::new(path, &options)).map(Self).map_err(raise)
+        StorageOptions::new(options)
+            .and_then(|options| zarramid::Address::new(path, &options))
+            .map(Self)
+            .map_err(raise)
     }
 
     /// Refuses options that none of `paths` has a use for.
     #[staticmethod]
     fn check_options(options: Pairs, paths: Vec<PathBuf>) -> PyResult<()> {
-        StorageOptions::new(options).and_then(|options| zarramid::Address::check_options(&options, &paths)).map_err(raise)
+        StorageOptions::new(options)
+            .and_then(|options| zarramid::Address::check_options(&options, &paths))
+            .map_err(raise)
     }
 
     #[getter]

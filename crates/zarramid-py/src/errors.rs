@@ -4,8 +4,8 @@ use std::io;
 use std::panic::{self, AssertUnwindSafe};
 
 use pyo3::exceptions::{
-    PyException, PyFileExistsError, PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyPermissionError, PyTypeError,
-    PyValueError,
+    PyException, PyFileExistsError, PyFileNotFoundError, PyKeyboardInterrupt, PyOSError, PyPermissionError,
+    PyTypeError, PyValueError,
 };
 use pyo3::{create_exception, prelude::*};
 use zarramid::{Error, ErrorKind};

@@ -1,6 +1,5 @@
 //! Flat fields, and correcting with them.
 
-
 use std::ffi::OsString;
 
 use pyo3::{prelude::*, types::PyDict};
@@ -52,7 +51,8 @@ pub fn correct(
 ) -> PyResult<(OsString, u64, u64)> {
     let (wells, options) = (names.as_deref().map(wells).transpose()?, options(keywords)?);
     let (dest, illumination) = (dest.map(|dest| &dest.0), illumination.0.clone());
-    let summary =
-        engine(py, || correct_illumination(&target.0, dest, wells.as_deref(), illumination, options, monitor))?;
+    let summary = engine(py, || {
+        correct_illumination(&target.0, dest, wells.as_deref(), illumination, options, monitor)
+    })?;
     Ok((summary.path.into(), summary.corrected, summary.clipped))
 }

@@ -1,6 +1,5 @@
 //! The engine's jobs.
 
-
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::ZarrFormat;
 use zarramid::graph::{Lengths, Schedule};

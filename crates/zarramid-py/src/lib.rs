@@ -49,6 +49,8 @@ mod _core {
     /// Runs the command line and returns its exit code.
     #[pyfunction]
     fn main(py: Python, args: Vec<OsString>, python: Option<PathBuf>) -> u8 {
-        py.detach(|| zarramid_cli::run(args, python.as_deref(), &|| Python::attach(|py| py.check_signals().is_err())))
+        py.detach(|| {
+            zarramid_cli::run(args, python.as_deref(), &|| Python::attach(|py| py.check_signals().is_err()))
+        })
     }
 }

@@ -6,7 +6,7 @@ use pyo3::{exceptions::PyRuntimeError, prelude::*, types::PyDict};
 use zarramid::{Area, LiveOptions};
 
 use crate::address::Address;
-use crate::errors::engine;
+use crate::errors::{engine, raise};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::options::{label_display, options};

@@ -1,6 +1,5 @@
 //! Plates: stored ones, and writing them.
 
-
 use pyo3::{prelude::*, types::PyDict};
 use serde_json::Value;
 use zarramid::graph::{pack, unpack};

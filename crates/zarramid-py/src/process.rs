@@ -126,13 +126,13 @@ pub fn segment(
         Err(_) => given.channel.extract::<Option<usize>>()?.map(ChannelChoice::Number),
     };
     (settings.level, settings.stitch) = (given.level, given.stitch);
-    (settings.blocks, settings.halo) =
-        (blocks(&given.blocks, Some(path))?, lengths("halo", &given.halo)?);
+    (settings.blocks, settings.halo) = (blocks(&given.blocks, Some(path))?, lengths("halo", &given.halo)?);
     (settings.dtype, settings.concurrency) = (dtype(&given.typestr)?, given.concurrency);
     let (function, wells) = (&Function(caller), given.wells.as_deref().map(wells).transpose()?);
     let run = || match Plate::find_wells(&path.0, wells.as_deref())? {
         Some(plate) => segment_plate(function, &plate, name, &settings, options, monitor).map(|_| true),
-        None => zarramid::segment(function, &Image::open(&path.0, None)?, name, &settings, options, monitor).map(|_| false),
+        None => zarramid::segment(function, &Image::open(&path.0, None)?, name, &settings, options, monitor)
+            .map(|_| false),
     };
     engine(py, run)
 }

@@ -1,6 +1,5 @@
 //! The engine's check of what is stored.
 
-
 use std::ffi::OsString;
 
 use pyo3::{prelude::*, types::PyDict};
@@ -36,7 +35,11 @@ pub fn verify(
     let report = engine(py, || zarramid::verify(&path.0, &options, monitor))?;
     let pairs = |remarks: Vec<Remark>| remarks.into_iter().map(|it| (it.path.into(), it.message)).collect();
     Ok(Report {
-        problems: report.problems.into_iter().map(|it| (it.path.into(), it.kind.name(), it.message)).collect(),
+        problems: report
+            .problems
+            .into_iter()
+            .map(|it| (it.path.into(), it.kind.name(), it.message))
+            .collect(),
         more_problems: report.more_problems,
         notes: pairs(report.notes),
         more_notes: report.more_notes,

@@ -4,11 +4,13 @@ mod plate;
 
 use bytesize::ByteSize;
 use serde_json::{Value, json};
-use zarramid::{Address, Array, Axis, AxisName, Channel, Image, Plate, Result, Source, SourceInfo, open_source};
+use zarramid::{
+    Address, Array, Axis, AxisName, Channel, Image, Plate, Result, Source, SourceInfo, open_source,
+};
 
-use crate::places::Places;
 use crate::args::InfoArgs;
 use crate::layout::{product, short, table};
+use crate::places::Places;
 use crate::terminal;
 use crate::write::refuse_if;
 

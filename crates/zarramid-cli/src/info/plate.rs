@@ -13,13 +13,15 @@ pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
         let images = plate.images(well).inspect_err(|error| terminal::message(format_args!("note: {error}")));
         (well, images.unwrap_or_default())
     };
-    let wells: Vec<(&Well, Vec<PathBuf>)> = plate.wells().iter().map(images_of).collect();
+    let wells: Vec<(&Well, Vec<Address>)> = plate.wells().iter().map(images_of).collect();
     let first = wells.iter().flat_map(|(_, images)| images).next();
     let (format, found) =
         (format!("OME-Zarr {} plate", plate.version()), first.map(|path| find(path, None)).transpose()?);
-    let within = |image: &Address| image.path().strip_prefix(plate.path()).unwrap_or(image.path()).display().to_string();
+    let within = |image: &Address| {
+        image.path().strip_prefix(plate.path()).unwrap_or(image.path()).display().to_string()
+    };
     if as_json {
-        let listed = |(well, images): &(&Well, Vec<PathBuf>)| {
+        let listed = |(well, images): &(&Well, Vec<Address>)| {
             (well.to_string(), Value::from_iter(images.iter().map(within)))
         };
         let all = json!({

@@ -53,7 +53,9 @@ struct Server {
 impl Server {
     fn bind(&ServerFlags { host, port }: &ServerFlags) -> Result<Self> {
         let failed = |cause: io::Error| {
-            Error::external(format!("cannot listen on {host} at port {port}: {cause}. Choose another port, or leave it out"))
+            Error::external(format!(
+                "cannot listen on {host} at port {port}: {cause}. Choose another port, or leave it out"
+            ))
         };
         let listener = TcpListener::bind((host, port)).map_err(failed)?;
         let address = listener.set_nonblocking(true).and_then(|()| listener.local_addr()).map_err(failed)?;
@@ -65,7 +67,11 @@ impl Server {
     fn url(&self) -> String {
         let mut address = self.address;
         if address.ip().is_unspecified() {
-            address.set_ip(if address.is_ipv4() { IpAddr::from([127, 0, 0, 1]) } else { IpAddr::from(1_u128.to_be_bytes()) });
+            address.set_ip(if address.is_ipv4() {
+                IpAddr::from([127, 0, 0, 1])
+            } else {
+                IpAddr::from(1_u128.to_be_bytes())
+            });
         }
         format!("http://{address}/{}", self.secret)
     }
@@ -90,7 +96,9 @@ impl Server {
         let runtime = builder.worker_threads(2).max_blocking_threads(MOST_READS).enable_all().build();
         let runtime = runtime.map_err(Error::external)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(self.listener) });
-        let listener = axum::serve::ListenerExt::tap_io(listener.map_err(Error::external)?, |socket| drop(socket.set_nodelay(true)));
+        let listener = axum::serve::ListenerExt::tap_io(listener.map_err(Error::external)?, |socket| {
+            drop(socket.set_nodelay(true))
+        });
         runtime.spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
         while !interrupted() {
             std::thread::sleep(Duration::from_millis(50));
@@ -100,8 +108,16 @@ impl Server {
     }
 }
 
-fn answer(secret: &str, request: &Parts, respond: impl Fn(&str, &Parts) -> Result<Option<Response>>) -> Response {
-    let path = request.uri.path().strip_prefix(secret).and_then(|path| path.strip_prefix('/').or(path.is_empty().then_some("")));
+fn answer(
+    secret: &str,
+    request: &Parts,
+    respond: impl Fn(&str, &Parts) -> Result<Option<Response>>,
+) -> Response {
+    let path = request
+        .uri
+        .path()
+        .strip_prefix(secret)
+        .and_then(|path| path.strip_prefix('/').or(path.is_empty().then_some("")));
     let Some(path) = path.and_then(|path| percent_decode_str(path).decode_utf8().ok()) else {
         return StatusCode::NOT_FOUND.into_response();
     };
@@ -118,7 +134,9 @@ fn answer(secret: &str, request: &Parts, respond: impl Fn(&str, &Parts) -> Resul
         _ => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, HEAD, OPTIONS")]).into_response(),
     };
     let headers = response.headers_mut();
-    headers.extend(HEADERS.map(|(name, value)| (header::HeaderName::from_static(name), HeaderValue::from_static(value))));
+    headers.extend(
+        HEADERS.map(|(name, value)| (header::HeaderName::from_static(name), HeaderValue::from_static(value))),
+    );
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     response
 }

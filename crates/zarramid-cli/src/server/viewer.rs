@@ -20,9 +20,15 @@ use crate::places::Places;
 use crate::terminal;
 
 /// Finds the package without importing it, and not in the working directory.
-const FIND_PACKAGE: &str = "import importlib.util as u; print(u.find_spec('neuroglancer').submodule_search_locations[0])";
+const FIND_PACKAGE: &str =
+    "import importlib.util as u; print(u.find_spec('neuroglancer').submodule_search_locations[0])";
 
-pub fn view(args: &ViewArgs, places: &Places, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> Result<()> {
+pub fn view(
+    args: &ViewArgs,
+    places: &Places,
+    python: Option<&Path>,
+    interrupted: &dyn Fn() -> bool,
+) -> Result<()> {
     let console = &mut Console::new(false, interrupted);
     let scene = Scene::open(places.at(&args.path)?, args.well.as_ref(), args.series, console)?;
     let client = args.client.clone().or_else(|| installed_client(python));
@@ -32,7 +38,8 @@ pub fn view(args: &ViewArgs, places: &Places, python: Option<&Path>, interrupted
         ));
     };
     let (client, server) = (Folder::open(client)?, Server::bind(&args.server)?);
-    let (url, own_host, secret) = (format!("{}/", server.url()), server.address.to_string(), server.secret.clone());
+    let (url, own_host, secret) =
+        (format!("{}/", server.url()), server.address.to_string(), server.secret.clone());
     terminal::result(&url);
     if !args.no_browser && io::stdout().is_terminal() && open::that_detached(&url).is_err() {
         terminal::message("No browser could be started. Open that URL in one");
@@ -40,7 +47,8 @@ pub fn view(args: &ViewArgs, places: &Places, python: Option<&Path>, interrupted
     server.run(interrupted, move |path, request| match path.split_once('/').unwrap_or((path, "")) {
         ("", "") => {
             // A tunnel may lead here from another port.
-            let host = request.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or(&own_host);
+            let host =
+                request.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or(&own_host);
             let state = scene.state(&format!("http://{host}/{secret}/data"));
             let target = format!("/{secret}/v/scene/#!{}", utf8_percent_encode(&state, RESERVED));
             Ok(Some(Redirect::to(&target).into_response()))
@@ -49,10 +57,14 @@ pub fn view(args: &ViewArgs, places: &Places, python: Option<&Path>, interrupted
         // The client from the Python package wants to be at such a path, and complains unless this stays open.
         ("events", _) => {
             let silence = stream::iter([Ok::<_, Infallible>(":\n\n")]).chain(stream::pending());
-            Ok(Some(([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(silence)).into_response()))
+            Ok(Some(
+                ([(header::CONTENT_TYPE, "text/event-stream")], Body::from_stream(silence)).into_response(),
+            ))
         }
         ("v", path) => match path.strip_prefix("scene/") {
-            Some(path) => files::respond(&client, if path.is_empty() { "index.html" } else { path }, request, true),
+            Some(path) => {
+                files::respond(&client, if path.is_empty() { "index.html" } else { path }, request, true)
+            }
             None => Ok(None),
         },
         _ => Ok(None),
@@ -61,7 +73,8 @@ pub fn view(args: &ViewArgs, places: &Places, python: Option<&Path>, interrupted
 
 /// The client in the `neuroglancer` package of this Python, or else of the usual one.
 fn installed_client(python: Option<&Path>) -> Option<PathBuf> {
-    let pythons = python.map_or_else(|| vec![Path::new("python3"), Path::new("python")], |python| vec![python]);
+    let pythons =
+        python.map_or_else(|| vec![Path::new("python3"), Path::new("python")], |python| vec![python]);
     pythons.into_iter().find_map(|python| {
         let output = Command::new(python).args(["-P", "-X", "utf8", "-c", FIND_PACKAGE]).output().ok()?;
         let package = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;

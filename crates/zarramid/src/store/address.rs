@@ -59,13 +59,16 @@ impl Address {
             None => self.path(),
         };
         if let Some((scheme, _)) = text.split_once(":/").filter(|(it, _)| is_known_scheme(it)) {
-            refuse!("the {scheme}:// address has lost a slash, as happens in pathlib.Path. Give it as a string");
+            refuse!(
+                "the {scheme}:// address has lost a slash, as happens in pathlib.Path. Give it as a string"
+            );
         }
         if path.as_os_str().is_empty() {
             refuse!("the path is empty. Give the name of a file or folder");
         }
         // Only a shell would expand it, and nobody means a folder of that name.
-        let at_home = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        let at_home =
+            path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
         let absolute = std::path::absolute(at_home.as_deref().unwrap_or(path))
             .map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
         let path = PathBuf::from_iter(absolute.components());
@@ -109,7 +112,9 @@ impl TryFrom<Address> for Location {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Location::try_from(self.clone()).map_or_else(|_| "an invalid address".into(), |it| it.to_string()).fmt(f)
+        Location::try_from(self.clone())
+            .map_or_else(|_| "an invalid address".into(), |it| it.to_string())
+            .fmt(f)
     }
 }
 

@@ -34,19 +34,26 @@ impl Location {
     }
 
     /// The results of `step` for all `items`, which make requests to this store: many at once, if that pays.
-    pub fn each<I: Sync, T: Send>(&self, items: &[I], step: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
+    pub fn each<I: Sync, T: Send>(
+        &self,
+        items: &[I],
+        step: impl Fn(&I) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
         if !self.is_remote() {
             return items.iter().map(step).collect();
         }
         let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
         let work = || {
-            while let Some((number, item)) = Some(next.fetch_add(1, Relaxed)).and_then(|at| Some((at, items.get(at)?))) {
+            while let Some((number, item)) =
+                Some(next.fetch_add(1, Relaxed)).and_then(|at| Some((at, items.get(at)?)))
+            {
                 let result = step(item).inspect_err(|_| next.store(items.len(), Relaxed));
                 results.lock().push((number, result));
             }
         };
         std::thread::scope(|scope| {
-            (1..items.len().min(WAITING_THREADS)).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
+            (1..items.len().min(WAITING_THREADS))
+                .for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
             work();
         });
         let mut results = results.into_inner();
@@ -64,7 +71,9 @@ impl Location {
     pub fn is_locked(&self) -> bool {
         match self.remote() {
             Some(remote) => remote.is_locked(&self.path).unwrap_or(false),
-            None => self.exists().unwrap_or(false) && matches!(self.lock(Access::Exclusive), Ok(Locking::Busy)),
+            None => {
+                self.exists().unwrap_or(false) && matches!(self.lock(Access::Exclusive), Ok(Locking::Busy))
+            }
         }
     }
 
@@ -87,10 +96,16 @@ impl Location {
     }
 
     /// As [`create`](Self::create), in a marked `workspace`. An upload is finished only once `outbox` says so.
-    pub fn create_through(&self, outbox: &Arc<Outbox>, workspace: &Self, write_back: bool) -> Result<NewFile> {
+    pub fn create_through(
+        &self,
+        outbox: &Arc<Outbox>,
+        workspace: &Self,
+        write_back: bool,
+    ) -> Result<NewFile> {
         let Some(remote) = self.remote() else { return self.create(workspace, write_back) };
         outbox.check()?;
-        let file = remote.create_through(outbox, &self.path, &workspace.path).map_err(self.failed("write it"))?;
+        let file =
+            remote.create_through(outbox, &self.path, &workspace.path).map_err(self.failed("write it"))?;
         Ok(NewFile { file, location: self.clone() })
     }
 
@@ -114,7 +129,11 @@ impl Location {
     /// Removes what is in this folder, but for the entries whose names are `kept`.
     pub fn remove_all_but(&self, is_kept: impl Fn(&str) -> bool) -> Result<()> {
         let Some(remote) = self.remote() else {
-            return self.list()?.iter().filter(|name| !is_kept(name)).try_for_each(|name| self.join(name).remove());
+            return self
+                .list()?
+                .iter()
+                .filter(|name| !is_kept(name))
+                .try_for_each(|name| self.join(name).remove());
         };
         let is_meant = |path: &str| !is_kept(path.split('/').next().unwrap_or(path));
         remote.remove_below(&self.path, &is_meant).map_err(self.failed("clear it"))
@@ -129,6 +148,11 @@ impl Location {
     /// Those of `names` in this folder that are of this `kind`, or can't be looked at.
     pub fn only(&self, kind: Kind, names: Vec<String>) -> Vec<String> {
         let kinds = self.each(&names, |name| Ok(self.join(name).kind().ok().flatten())).unwrap_or_default();
-        names.into_iter().zip(kinds).filter(|(_, own)| own.unwrap_or(Kind::File) == kind).map(|(name, _)| name).collect()
+        names
+            .into_iter()
+            .zip(kinds)
+            .filter(|(_, own)| own.unwrap_or(Kind::File) == kind)
+            .map(|(name, _)| name)
+            .collect()
     }
 }

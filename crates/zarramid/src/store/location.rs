@@ -70,7 +70,8 @@ impl Location {
 
     /// Whether the two are one file or folder, by whatever links.
     pub fn is_same(&self, other: &Self) -> bool {
-        self == other || !self.is_remote() && same_file::is_same_file(&self.path, &other.path).unwrap_or(false)
+        self == other
+            || !self.is_remote() && same_file::is_same_file(&self.path, &other.path).unwrap_or(false)
     }
 
     pub fn name(&self) -> String {

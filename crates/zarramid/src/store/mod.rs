@@ -23,9 +23,9 @@ pub use address::Address;
 pub(crate) use faulty::Faulty;
 pub(crate) use file::{NewFile, OpenFile};
 pub(crate) use location::{Location, sync_folders};
+pub(crate) use positioned::{read_at, write_at};
 pub use remote::StorageOptions;
 pub(crate) use remote::{Outbox, PART_BYTES};
-pub(crate) use positioned::{read_at, write_at};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {

@@ -28,9 +28,16 @@ impl Plate {
     /// Its thumbnail, and its first image's channels and levels, as [`Image::to_html`] gives them.
     pub fn to_html(&self, monitor: &mut dyn Monitor) -> Result<String> {
         let wells = self.wells();
-        let mut text = format!("<p>{} wells in {} rows and {} columns</p>", wells.len(), self.rows().len(), self.columns().len());
+        let mut text = format!(
+            "<p>{} wells in {} rows and {} columns</p>",
+            wells.len(),
+            self.rows().len(),
+            self.columns().len()
+        );
         let first = wells.first().and_then(|well| Image::open(self.images(well).ok()?.first()?, None).ok());
-        let picture = first.as_ref().map(|first| unless_slow(first, wells.len(), |size| self.thumbnail(size, monitor), 768));
+        let picture = first
+            .as_ref()
+            .map(|first| unless_slow(first, wells.len(), |size| self.thumbnail(size, monitor), 768));
         text.extend(first.as_ref().map(details));
         Ok(card(&picture.transpose()?.unwrap_or_default(), &self.path().display().to_string(), &text))
     }
@@ -48,7 +55,10 @@ fn unless_slow(
         return Ok("<p>It has no small level. Call thumbnail() for a picture.</p>".into());
     }
     match draw(&ThumbnailOptions { size: Some(size), labels: true }) {
-        Ok(picture) => Ok(format!("<img alt=\"\" src=\"data:image/png;base64,{}\">", BASE64_STANDARD.encode(picture.to_png()))),
+        Ok(picture) => Ok(format!(
+            "<img alt=\"\" src=\"data:image/png;base64,{}\">",
+            BASE64_STANDARD.encode(picture.to_png())
+        )),
         Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::External) => Err(error),
         Err(error) => Ok(format!("<p>{}</p>", escape(error.to_string()))),
     }
@@ -72,11 +82,14 @@ fn details(image: &Image) -> String {
         format!("<span style=\"color:#{color};text-shadow:0 0 1px gray\">■</span> {}", escape(name))
     };
     let mut lines = vec![format!("{} {}", AxisName::spell(description.axis_names()), info.dtype)];
-    lines.extend(description.label.is_none().then(|| Vec::from_iter(names.iter().enumerate().map(channel)).join(", ")));
+    lines.extend(
+        description.label.is_none().then(|| Vec::from_iter(names.iter().enumerate().map(channel)).join(", ")),
+    );
     let labels = image.label_names().unwrap_or_default();
     lines.extend((!labels.is_empty()).then(|| format!("labels: {}", escape(labels.join(", ")))));
     let rows = String::from_iter(image.levels().iter().enumerate().map(row));
-    let header = ["level", "shape", "chunks", "shards", "pixel size", "bytes"].map(|title| format!("<th>{title}</th>"));
+    let header = ["level", "shape", "chunks", "shards", "pixel size", "bytes"]
+        .map(|title| format!("<th>{title}</th>"));
     format!("<p>{}</p><table><tr>{}</tr>{rows}</table>", lines.join("<br>"), header.concat())
 }
 

@@ -11,7 +11,6 @@ mod report;
 mod subject;
 mod survey;
 
-
 use crate::error::{Error, ErrorKind, Result, positive};
 use crate::runtime::{Monitor, supervise};
 use crate::store::{Address, Kind, Location};
@@ -37,7 +36,11 @@ pub struct VerifyOptions {
 ///
 /// Nothing is changed unless `options` ask for repair. What is wrong with the data is in the report;
 /// an error means that the check itself could not be made.
-pub fn verify(path: impl Into<Address>, options: &VerifyOptions, monitor: &mut dyn Monitor) -> Result<Report> {
+pub fn verify(
+    path: impl Into<Address>,
+    options: &VerifyOptions,
+    monitor: &mut dyn Monitor,
+) -> Result<Report> {
     options.threads.map(|threads| positive("threads", threads)).transpose()?;
     let root = Location::new(path)?;
     match root.kind()? {

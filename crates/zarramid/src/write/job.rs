@@ -136,7 +136,12 @@ impl<'a> Job<'a> {
         Self::new(Task::Pyramid, image, options)
     }
 
-    pub(super) fn empty(empty: Empty, dtype: DType, destination: impl Into<Address>, options: Options) -> Self {
+    pub(super) fn empty(
+        empty: Empty,
+        dtype: DType,
+        destination: impl Into<Address>,
+        options: Options,
+    ) -> Self {
         Self::new(Task::Empty(empty, dtype), destination, options)
     }
 

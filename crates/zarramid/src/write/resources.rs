@@ -37,20 +37,29 @@ impl Resources {
             let (info, first) = (feed.source.info(), &output.pyramid.levels[0]);
             let whole = first.layout.bytes_of(&Region::whole(&info.shape));
             let reading = info.reader_memory.min(whole.saturating_mul(3)) + TRANSPOSE_BYTES.min(whole / 16);
-            let part = if first.layout.shards.is_some() { PART_BYTES.min(whole) } else { first.layout.chunk_bytes() };
+            let part = if first.layout.shards.is_some() {
+                PART_BYTES.min(whole)
+            } else {
+                first.layout.chunk_bytes()
+            };
             let passing = reading + if is_uploaded { part } else { 0 };
             per_thread = Cascade::working_memory(&output.pyramid).saturating_add(passing).max(per_thread);
             cells = first.cells().cells().volume().max(whole / TRANSPOSE_BYTES).max(cells);
             cells = info.reads.as_ref().map_or(0, |reads| reads.len()).max(cells);
         }
         // Threads beyond the CPUs only wait for a server, and get no more than half of the budget.
-        let waiting = planned.feeds.iter().map(|feed| feed.source.info().reading_threads()).min().unwrap_or(1);
-        let usual = waiting.min(options.memory.unwrap_or_else(default_budget) / 2 / per_thread).max(default_threads());
-        let (threads, parking) = divide_budget(per_thread, cells, options.memory, options.threads.or(Some(usual as i64)))?;
+        let waiting =
+            planned.feeds.iter().map(|feed| feed.source.info().reading_threads()).min().unwrap_or(1);
+        let usual = waiting
+            .min(options.memory.unwrap_or_else(default_budget) / 2 / per_thread)
+            .max(default_threads());
+        let (threads, parking) =
+            divide_budget(per_thread, cells, options.memory, options.threads.or(Some(usual as i64)))?;
 
         let temp_dir = options.temp_dir.as_deref().map(Location::new).transpose()?;
-        if let Some(folder) =
-            temp_dir.as_ref().filter(|folder| folder.is_remote() || !matches!(folder.kind(), Ok(Some(Kind::Folder))))
+        if let Some(folder) = temp_dir
+            .as_ref()
+            .filter(|folder| folder.is_remote() || !matches!(folder.kind(), Ok(Some(Kind::Folder))))
         {
             refuse!("{folder}: temp_dir is not a local folder. Create it, or leave the option out");
         }

@@ -23,7 +23,8 @@ pub(crate) fn write_documents(node: &Location, documents: &[Document], workspace
 pub(crate) fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
     let mut names = if folder.can_list() { folder.list()? } else { Vec::new() };
     names.retain(|name| !is_listed(name));
-    let is_node = |name: &String| Ok(matches!(Node::read(&folder.join(name)), Ok(Some(_))).then(|| name.clone()));
+    let is_node =
+        |name: &String| Ok(matches!(Node::read(&folder.join(name)), Ok(Some(_))).then(|| name.clone()));
     Ok(folder.each(&names, is_node)?.into_iter().flatten().collect())
 }
 
@@ -74,7 +75,8 @@ impl Node {
                 )),
             };
         }
-        let mut found = location.each(&[".zattrs", ".zarray", ".zgroup"], |name| Ok(read_stamped(&location.join(name))))?;
+        let mut found = location
+            .each(&[".zattrs", ".zarray", ".zgroup"], |name| Ok(read_stamped(&location.join(name))))?;
         let attributes = found.remove(0)?;
         if let Some((metadata, stamp)) = found.remove(0)? {
             return node(ZarrFormat::V2, true, metadata, attributes.unwrap_or_default().0, stamp);
@@ -91,7 +93,9 @@ impl Node {
     /// What changes with every commit of a group.
     pub fn stamps(location: &Location) -> Result<Vec<Option<Stamp>>> {
         // Whatever fails here and matters fails again when the node is read.
-        location.each(&[ZarrFormat::V3, ZarrFormat::V2], |&format| Ok(main_stamp(location, format, false).unwrap_or(None)))
+        location.each(&[ZarrFormat::V3, ZarrFormat::V2], |&format| {
+            Ok(main_stamp(location, format, false).unwrap_or(None))
+        })
     }
 
     /// The file that has an array's shape, or a group's attributes.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::arrangement::Arrangement;
 use super::structure::{Page, Segment};
-use crate::store::Location;
 use crate::ngff::{Axis, AxisName, Channel, Color, Description, units};
 use crate::source::choice::Summary;
+use crate::store::Location;
 
 /// What a page's rows, columns and samples are called, unless the metadata says otherwise.
 pub(super) const PAGE_AXES: [AxisName; 3] = [AxisName::Y, AxisName::X, AxisName::C];

@@ -104,7 +104,8 @@ fn build(pages: &[Draft]) -> Vec<u8> {
 fn open_in(folder: &TempDir, bytes: &[u8], series: Option<usize>) -> Result<Tiff> {
     let path = folder.path().join("a.tif");
     fs::write(&path, bytes).unwrap();
-    Tiff::open(InputFile::open(&crate::store::Location::new(path)?)?, series.into()).map(|mut all| all.remove(0))
+    Tiff::open(InputFile::open(&crate::store::Location::new(path)?)?, series.into())
+        .map(|mut all| all.remove(0))
 }
 
 fn open(pages: &[Draft]) -> Result<Tiff> {

@@ -69,9 +69,10 @@ impl Client {
             builder.worker_threads(default_threads().min(MOST_THREADS)).thread_name("zarramid-net");
             builder.enable_all().build()
         };
-        let runtime = hub.runtime.get_or_init(start).as_ref().map_err(|error| io::Error::other(error.to_string()))?;
-        let (objects, pages) =
-            connect(service, origin, options).map_err(|error| explained(&error, |text| options.scrub(text)))?;
+        let runtime =
+            hub.runtime.get_or_init(start).as_ref().map_err(|error| io::Error::other(error.to_string()))?;
+        let (objects, pages) = connect(service, origin, options)
+            .map_err(|error| explained(&error, |text| options.scrub(text)))?;
         let (leases, stamps) = Default::default();
         let client = Self { objects, pages, runtime, leases, options: options.clone(), stamps };
         Ok(hub.clients.lock().entry(name).or_insert(client.into()).clone())
@@ -136,7 +137,12 @@ impl Client {
     }
 
     /// `None` if the condition doesn't hold; or if it did, but the answer was lost and the request repeated.
-    pub async fn put_if(&self, key: &Key, bytes: PutPayload, mut mode: PutMode) -> io::Result<Option<PutResult>> {
+    pub async fn put_if(
+        &self,
+        key: &Key,
+        bytes: PutPayload,
+        mut mode: PutMode,
+    ) -> io::Result<Option<PutResult>> {
         use object_store::Error::{AlreadyExists, Precondition};
         let is_conditional = mode != PutMode::Overwrite;
         if is_conditional && !self.has_conditions() {

@@ -33,7 +33,11 @@ pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) 
     let timeout = Duration::from_secs(options.number(Key::Timeout).unwrap_or(TIMEOUT_SECONDS).into());
     let (connector, client) = (Connector { timeout }, client_options(options)?);
     let retry = RetryConfig {
-        backoff: BackoffConfig { init_backoff: Duration::from_millis(50), max_backoff: PATIENCE / 6, base: 3.0 },
+        backoff: BackoffConfig {
+            init_backoff: Duration::from_millis(50),
+            max_backoff: PATIENCE / 6,
+            base: 3.0,
+        },
         max_retries: options.number(Key::Retries).unwrap_or(RETRIES).into(),
         retry_timeout: PATIENCE.max(3 * timeout),
     };
@@ -42,7 +46,8 @@ pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) 
     // The builders have these methods in common, but no trait.
     macro_rules! built {
         ($builder:expr) => {{
-            let mut builder = $builder.with_client_options(client).with_retry(retry).with_http_connector(connector);
+            let mut builder =
+                $builder.with_client_options(client).with_retry(retry).with_http_connector(connector);
             for (name, value) in settings {
                 builder = builder.with_config(name.parse()?, value);
             }
@@ -53,7 +58,9 @@ pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) 
     Ok(match service {
         Service::S3 => {
             let mut builder = AmazonS3Builder::new().with_bucket_name(bucket);
-            for name in CONTAINER_VARIABLES.iter().filter(|_| options.flag(Key::InstanceCredentials) == Some(true)) {
+            for name in
+                CONTAINER_VARIABLES.iter().filter(|_| options.flag(Key::InstanceCredentials) == Some(true))
+            {
                 if let Ok(value) = std::env::var(name) {
                     builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
                 }
@@ -91,7 +98,9 @@ fn client_options(options: &StorageOptions) -> Result<ClientOptions> {
     }
     if let Some(file) = options.get(Key::CaBundle) {
         let bundle = std::fs::read(file).map_err(|cause| unusable(format!("ca_bundle {file}: {cause}")))?;
-        client = Certificate::from_pem_bundle(&bundle)?.into_iter().fold(client, ClientOptions::with_root_certificate);
+        client = Certificate::from_pem_bundle(&bundle)?
+            .into_iter()
+            .fold(client, ClientOptions::with_root_certificate);
     }
     Ok(client)
 }
@@ -104,7 +113,9 @@ fn their_name(service: Service, key: Key) -> Option<String> {
         Key::Anonymous if service != Service::Web => "skip_signature".into(),
         Key::RequesterPays => "request_payer".into(),
         Key::Profile | Key::InstanceCredentials | Key::ConditionalWrites | Key::Anonymous => return None,
-        Key::Authorization | Key::Query | Key::AllowHttp | Key::CaBundle | Key::Timeout | Key::Retries => return None,
+        Key::Authorization | Key::Query | Key::AllowHttp | Key::CaBundle | Key::Timeout | Key::Retries => {
+            return None;
+        }
         _ => key.to_string(),
     })
 }

@@ -45,7 +45,8 @@ impl Download {
             }
         };
         let Some(file) = file else { return Ok(None) };
-        let (object, Range { start, end }, mut kept) = (file.meta.clone(), file.range.clone(), VecDeque::new());
+        let (object, Range { start, end }, mut kept) =
+            (file.meta.clone(), file.range.clone(), VecDeque::new());
         if !options.head && end - start <= MOST_BYTES {
             kept.push_back((start, file.bytes().await.map_err(|error| client.explain(error))?));
         }
@@ -58,12 +59,20 @@ impl Download {
         let file = match self.client.objects.get_opts(&self.object.location, options).await {
             Err(object_store::Error::NotSupported { .. }) => {
                 let problem = "the server sends only whole files, and this one is too large for that";
-                return Err(Fault::io(io::ErrorKind::Other, problem, "Use one that takes ranges, such as `zarramid serve`"));
+                return Err(Fault::io(
+                    io::ErrorKind::Other,
+                    problem,
+                    "Use one that takes ranges, such as `zarramid serve`",
+                ));
             }
             result => result.map_err(|error| self.client.explain(error))?,
         };
         if (&file.meta.e_tag, file.meta.size) != (&self.object.e_tag, self.object.size) {
-            return Err(Fault::io(io::ErrorKind::Other, "it was replaced while it was read", "Open it again"));
+            return Err(Fault::io(
+                io::ErrorKind::Other,
+                "it was replaced while it was read",
+                "Open it again",
+            ));
         }
         file.bytes().await.map_err(|error| self.client.explain(error))
     }
@@ -90,7 +99,8 @@ impl Download {
 
 fn lacks_range(error: &object_store::Error) -> bool {
     let status = Failure::behind(error).and_then(|failure| failure.status);
-    matches!(error, object_store::Error::NotSupported { .. }) || status == Some(StatusCode::RANGE_NOT_SATISFIABLE)
+    matches!(error, object_store::Error::NotSupported { .. })
+        || status == Some(StatusCode::RANGE_NOT_SATISFIABLE)
 }
 
 impl Readable for Download {

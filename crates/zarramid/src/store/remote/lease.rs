@@ -111,12 +111,19 @@ impl Lease {
     }
 
     /// The version of the file once it is ours; or what is there instead.
-    async fn write(&self, client: &Client, beat: u64, mode: PutMode) -> io::Result<Result<UpdateVersion, Option<Seen>>> {
+    async fn write(
+        &self,
+        client: &Client,
+        beat: u64,
+        mode: PutMode,
+    ) -> io::Result<Result<UpdateVersion, Option<Seen>>> {
         let sent = SystemTime::now();
         let version = match client.put_if(&self.key, self.contents(beat), mode).await? {
             Some(stored) => stored.into(),
             None => match look(client, &self.key).await? {
-                Some(Seen { version, contents: Some(it), .. }) if (it.id, it.beat) == (self.id, beat) => version,
+                Some(Seen { version, contents: Some(it), .. }) if (it.id, it.beat) == (self.id, beat) => {
+                    version
+                }
                 other => return Ok(Err(other)),
             },
         };
@@ -129,7 +136,10 @@ impl Lease {
         let mut is_released = false;
         for beat in 1.. {
             if !is_released {
-                is_released = matches!(select(pin!(self.released.notified()), pin!(sleep(BEAT))).await, Either::Left(_));
+                is_released = matches!(
+                    select(pin!(self.released.notified()), pin!(sleep(BEAT))).await,
+                    Either::Left(_)
+                );
             }
             if is_released && self.is_fresh() {
                 return drop(client.objects.delete(&self.key).await);
@@ -137,7 +147,9 @@ impl Lease {
             match self.write(&client, beat, PutMode::Update(version.clone())).await {
                 Ok(Ok(next)) => version = next,
                 // An earlier renewal arrived after all.
-                Ok(Err(Some(Seen { version: next, contents: Some(it), .. }))) if it.id == self.id => version = next,
+                Ok(Err(Some(Seen { version: next, contents: Some(it), .. }))) if it.id == self.id => {
+                    version = next
+                }
                 Ok(Err(_)) => return *self.renewed.lock() = None,
                 Err(_) if is_released => return,
                 Err(_) => {}
@@ -149,7 +161,8 @@ impl Lease {
 async fn look(client: &Client, key: &Key) -> io::Result<Option<Seen>> {
     let Some(file) = client.present(client.objects.get(key).await)? else { return Ok(None) };
     let now = file.extensions.get::<Option<ServerTime>>().copied().flatten();
-    let age = now.and_then(|now| now.0.duration_since(file.meta.last_modified.into()).ok()).unwrap_or_default();
+    let age =
+        now.and_then(|now| now.0.duration_since(file.meta.last_modified.into()).ok()).unwrap_or_default();
     let version = UpdateVersion { e_tag: file.meta.e_tag.clone(), version: file.meta.version.clone() };
     let bytes = file.bytes().await.map_err(|error| client.explain(error))?;
     Ok(Some(Seen { version, contents: serde_json::from_slice(&bytes).ok(), age }))
@@ -157,7 +170,8 @@ async fn look(client: &Client, key: &Key) -> io::Result<Option<Seen>> {
 
 impl Seen {
     fn is_over(&self) -> bool {
-        self.age > TERM || self.contents.as_ref().and_then(|it| it.holder.as_ref()).is_some_and(Holder::is_dead)
+        self.age > TERM
+            || self.contents.as_ref().and_then(|it| it.holder.as_ref()).is_some_and(Holder::is_dead)
     }
 }
 
@@ -213,7 +227,11 @@ async fn outwait(client: &Client, key: &Key, mut seen: Seen) -> io::Result<Optio
 
 fn no_conditions() -> io::Error {
     let problem = "this server doesn't honour conditional writes, so a second writer could not be kept out";
-    Fault::io(io::ErrorKind::Other, problem, "If you are sure that there is none, set the storage option conditional_writes to false")
+    Fault::io(
+        io::ErrorKind::Other,
+        problem,
+        "If you are sure that there is none, set the storage option conditional_writes to false",
+    )
 }
 
 fn unless_unimplemented(error: io::Error) -> io::Error {

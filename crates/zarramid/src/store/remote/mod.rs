@@ -66,8 +66,11 @@ impl Remote {
     /// The options for another process: those that were given, and where the bucket was found to be.
     pub(super) fn portable_options(&self) -> StorageOptions {
         use options::Key::{AccountName, Endpoint, Region};
-        let (mut options, found) = (self.given.clone(), self.completed().into_iter().flat_map(StorageOptions::iter));
-        found.filter(|(key, _)| [Endpoint, Region, AccountName].contains(key)).for_each(|(key, value)| options.set(key, value));
+        let (mut options, found) =
+            (self.given.clone(), self.completed().into_iter().flat_map(StorageOptions::iter));
+        found
+            .filter(|(key, _)| [Endpoint, Region, AccountName].contains(key))
+            .for_each(|(key, value)| options.set(key, value));
         options
     }
 
@@ -98,16 +101,23 @@ impl Remote {
         let url = path.to_string_lossy();
         let key = url.strip_prefix(&self.origin).ok_or(io::ErrorKind::CrossesDevices)?;
         let key = if self.is_web() { percent_decode_str(key).decode_utf8_lossy() } else { key.into() };
-        Key::parse(key).map_err(|cause| Fault::io(io::ErrorKind::InvalidInput, cause, "Choose a plainer name"))
+        Key::parse(key)
+            .map_err(|cause| Fault::io(io::ErrorKind::InvalidInput, cause, "Choose a plainer name"))
     }
 
     fn client(&self) -> io::Result<Arc<Client>> {
-        let options = self.completed().map_err(|problem| Fault::io(io::ErrorKind::Other, problem, "Each process needs its own"))?;
+        let options = self
+            .completed()
+            .map_err(|problem| Fault::io(io::ErrorKind::Other, problem, "Each process needs its own"))?;
         Client::shared(self.service, &self.origin, options)
     }
 
     /// Makes requests about `path`, and waits for them.
-    fn ask<T>(&self, path: &Path, requests: impl AsyncFnOnce(&Arc<Client>, Key) -> io::Result<T>) -> io::Result<T> {
+    fn ask<T>(
+        &self,
+        path: &Path,
+        requests: impl AsyncFnOnce(&Arc<Client>, Key) -> io::Result<T>,
+    ) -> io::Result<T> {
         let client = self.client()?;
         client.wait(requests(&client, self.key(path)?))
     }
@@ -118,7 +128,12 @@ impl Remote {
     }
 
     /// Starts a file that is sent while its writer works on, for the run whose folder is `workspace`.
-    pub(super) fn create_through(&self, outbox: &Arc<Outbox>, path: &Path, workspace: &Path) -> io::Result<Box<dyn Writable>> {
+    pub(super) fn create_through(
+        &self,
+        outbox: &Arc<Outbox>,
+        path: &Path,
+        workspace: &Path,
+    ) -> io::Result<Box<dyn Writable>> {
         self.upload(path, outbox.clone(), Some(tree::child(&self.key(workspace)?, FOLDER_SIGN)?))
     }
 
@@ -168,7 +183,12 @@ impl Remote {
         self.ask(folder, async |client, key| client.delete_below(&key, is_meant).await)
     }
 
-    pub(super) fn copy_below(&self, from: &Path, to: &Path, is_meant: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>> {
+    pub(super) fn copy_below(
+        &self,
+        from: &Path,
+        to: &Path,
+        is_meant: &dyn Fn(&str) -> bool,
+    ) -> io::Result<Vec<String>> {
         self.ask(from, async |client, from| client.copy_below(&from, &self.key(to)?, is_meant).await)
     }
 }
@@ -244,7 +264,8 @@ impl Store for Remote {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.ask(path, async |client, key| {
-            let (file, below) = join(client.delete(&key, vec![key.clone()]), client.delete_below(&key, |_| true)).await;
+            let (file, below) =
+                join(client.delete(&key, vec![key.clone()]), client.delete_below(&key, |_| true)).await;
             file.and(below)
         })
     }

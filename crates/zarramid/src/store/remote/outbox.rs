@@ -57,7 +57,9 @@ impl Outbox {
     pub(super) fn admit(self: &Arc<Self>, len: usize) -> Ticket {
         let mut state = self.state.lock();
         let is_full = |state: &mut State| {
-            len > 0 && state.bytes > 0 && (state.bytes + len > state.window || state.open.len() >= MOST_UPLOADS)
+            len > 0
+                && state.bytes > 0
+                && (state.bytes + len > state.window || state.open.len() >= MOST_UPLOADS)
         };
         self.changed.wait_while(&mut state, is_full);
         let number = state.issued;
@@ -85,7 +87,8 @@ impl Outbox {
         let issued = state.issued;
         if !state.open.is_empty() {
             self.waiters.send_modify(|count| *count += 1);
-            self.changed.wait_while(&mut state, |state| state.open.first().is_some_and(|&first| first < issued));
+            self.changed
+                .wait_while(&mut state, |state| state.open.first().is_some_and(|&first| first < issued));
             self.waiters.send_modify(|count| *count -= 1);
         }
         drop(state);

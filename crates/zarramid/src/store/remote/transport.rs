@@ -63,7 +63,8 @@ impl Health {
     /// Notes a failure, and says whether to try again. Tidying up after an outage is not to wait anew.
     fn is_hopeful(&mut self) -> bool {
         let now = Instant::now();
-        let since = self.failing.filter(|(_, last)| now - *last < PATIENCE / 2).map_or(now, |(first, _)| first);
+        let since =
+            self.failing.filter(|(_, last)| now - *last < PATIENCE / 2).map_or(now, |(first, _)| first);
         self.failing = Some((since, now));
         now - since < if self.has_answered { PATIENCE } else { FIRST_PATIENCE }
     }
@@ -87,7 +88,8 @@ impl HttpService for Transport {
         if !is_transient {
             health.failing = None;
         }
-        let kind = if is_transient && health.is_hopeful() { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
+        let kind =
+            if is_transient && health.is_hopeful() { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
         result.map_err(|failure| HttpError::new(kind, failure))
     }
 }
@@ -122,7 +124,11 @@ impl Transport {
             bytes.extend_from_slice(&piece.map_err(broken)?);
             if bytes.len() as u64 > 8 * MOST_BYTES {
                 let problem = format!("{host} sends a long file without stating its length");
-                return Err(Failure { status: Some(head.status), problem, remedy: "Download it first".into() });
+                return Err(Failure {
+                    status: Some(head.status),
+                    problem,
+                    remedy: "Download it first".into(),
+                });
             }
         }
         if let Some(failure) = Failure::of_answer(head.status, &head.headers, &bytes) {
@@ -158,12 +164,17 @@ impl Failure {
             return None;
         }
         let body = String::from_utf8_lossy(body);
-        let field = |name: &str| Some(body.split_once(&format!("<{name}>"))?.1.split(['<', '\n']).next()?.trim());
+        let field =
+            |name: &str| Some(body.split_once(&format!("<{name}>"))?.1.split(['<', '\n']).next()?.trim());
         let region = headers.get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
         let remedy = match (status.as_u16(), field("Code"), region.or(field("Region"))) {
-            (404, Some("NoSuchBucket" | "ContainerNotFound"), _) => "Create the bucket, or check its name".into(),
+            (404, Some("NoSuchBucket" | "ContainerNotFound"), _) => {
+                "Create the bucket, or check its name".into()
+            }
             (404 | 409 | 412, ..) => return None,
-            (301 | 307 | 400, _, Some(region)) => format!("If its region is {region:.40}, set the storage option region"),
+            (301 | 307 | 400, _, Some(region)) => {
+                format!("If its region is {region:.40}, set the storage option region")
+            }
             (401 | 403, ..) => "Check the credentials and their rights, which must include listing".into(),
             (408 | 429 | 500 | 502..=504, ..) => "Try again later".into(),
             _ => "Check the address and the storage options".into(),
@@ -192,11 +203,15 @@ pub(super) fn explained(error: &object_store::Error, scrub: impl Fn(String) -> S
             };
             (kind, problem.clone(), remedy.as_str())
         }
-        (_, object_store::Error::NotFound { .. }) => (io::ErrorKind::NotFound, "it is not there".into(), "Check the path"),
+        (_, object_store::Error::NotFound { .. }) => {
+            (io::ErrorKind::NotFound, "it is not there".into(), "Check the path")
+        }
         (_, object_store::Error::Precondition { .. }) => {
             (io::ErrorKind::Other, "it was replaced while it was in use".into(), "Try again")
         }
-        _ => (io::ErrorKind::Other, root_cause(error).to_string(), "Check the address and the storage options"),
+        _ => {
+            (io::ErrorKind::Other, root_cause(error).to_string(), "Check the address and the storage options")
+        }
     };
     Fault::io(kind, scrub(problem), remedy)
 }

@@ -42,7 +42,11 @@ impl Client {
             let (prefix, mut page_token) = ((!key.is_root()).then(|| format!("{key}/")), None);
             while refusal.is_none() {
                 let options = PaginatedListOptions { max_keys: Some(1), page_token, ..Default::default() };
-                match pages.list_paginated(prefix.as_deref(), options).await.map_err(|error| self.explain(error)) {
+                match pages
+                    .list_paginated(prefix.as_deref(), options)
+                    .await
+                    .map_err(|error| self.explain(error))
+                {
                     Ok(page) if key.is_root() || !page.result.objects.is_empty() => return Ok(true),
                     Ok(page) if page.page_token.is_none() => return Ok(false),
                     Ok(page) => page_token = page.page_token,
@@ -54,7 +58,8 @@ impl Client {
                 }
             }
         }
-        let signs = join_all(SIGNS_OF_A_FOLDER.map(|name| async move { self.head(&child(key, name)?).await })).await;
+        let signs =
+            join_all(SIGNS_OF_A_FOLDER.map(|name| async move { self.head(&child(key, name)?).await })).await;
         if signs.iter().any(|sign| matches!(sign, Ok(Some(_)))) {
             return Ok(true);
         }
@@ -63,15 +68,21 @@ impl Client {
 
     fn check_listable(&self) -> io::Result<()> {
         let remedy = "Give its s3:// address if it has one, or download it first";
-        self.pages.as_ref().map(drop).ok_or_else(|| Fault::io(io::ErrorKind::Other, "a web server has no lists", remedy))
+        self.pages
+            .as_ref()
+            .map(drop)
+            .ok_or_else(|| Fault::io(io::ErrorKind::Other, "a web server has no lists", remedy))
     }
 
     pub async fn names(&self, folder: &Key) -> io::Result<Vec<String>> {
         self.check_listable()?;
-        let list = self.objects.list_with_delimiter(Some(folder)).await.map_err(|error| self.explain(error))?;
+        let list =
+            self.objects.list_with_delimiter(Some(folder)).await.map_err(|error| self.explain(error))?;
         let keys = list.objects.into_iter().map(|object| object.location).chain(list.common_prefixes);
         // Some tools keep an empty object that stands for the folder itself.
-        let mut names = Vec::from_iter(keys.filter(|key| key != folder).filter_map(|key| Some(key.filename()?.to_owned())));
+        let mut names = Vec::from_iter(
+            keys.filter(|key| key != folder).filter_map(|key| Some(key.filename()?.to_owned())),
+        );
         names.sort_unstable();
         names.dedup();
         Ok(names)
@@ -93,18 +104,26 @@ impl Client {
     /// Removes objects in `folder`, in any order.
     pub async fn delete(&self, folder: &Key, keys: Vec<Key>) -> io::Result<()> {
         let deletions = self.objects.delete_stream(stream::iter(keys).map(Ok).boxed());
-        self.change(folder, deletions.map(|result| self.present(result)).try_for_each(|_| ready(Ok(())))).await
+        self.change(folder, deletions.map(|result| self.present(result)).try_for_each(|_| ready(Ok(()))))
+            .await
     }
 
     /// Removes the objects in `folder` whose paths `is_meant`.
     pub async fn delete_below(&self, folder: &Key, is_meant: impl Fn(&str) -> bool) -> io::Result<()> {
-        let keys = self.below(folder).try_filter_map(|(path, object)| ready(Ok(is_meant(&path).then_some(object.location))));
+        let keys = self
+            .below(folder)
+            .try_filter_map(|(path, object)| ready(Ok(is_meant(&path).then_some(object.location))));
         let batches = keys.try_chunks(1000).map_err(|error| error.1);
         batches.try_for_each_concurrent(8, |keys| self.delete(folder, keys)).await
     }
 
     /// Copies the objects in `from` whose paths `is_meant`, and returns the paths of the others.
-    pub async fn copy_below(self: &Arc<Self>, from: &Key, to: &Key, is_meant: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
+    pub async fn copy_below(
+        self: &Arc<Self>,
+        from: &Key,
+        to: &Key,
+        is_meant: impl Fn(&str) -> bool,
+    ) -> io::Result<Vec<String>> {
         let mut others = Vec::new();
         let meant = self.below(from).try_filter(|(path, _)| {
             others.extend((!is_meant(path)).then(|| path.clone()));
@@ -120,7 +139,8 @@ impl Client {
     }
 
     pub async fn copy(&self, from: &Key, to: &Key) -> io::Result<()> {
-        self.change(to, async { self.objects.copy(from, to).await.map_err(|error| self.explain(error)) }).await
+        self.change(to, async { self.objects.copy(from, to).await.map_err(|error| self.explain(error)) })
+            .await
     }
 
     /// Copies by way of this machine.

@@ -68,7 +68,8 @@ impl Writable for Upload {
             let (taken, rest) = bytes.split_at(bytes.len().min(PART_BYTES - self.buffer.len()));
             let wanted = self.buffer.len() + taken.len();
             if wanted > self.buffer.capacity() {
-                self.buffer.reserve_exact(wanted.max(2 * self.buffer.len()).min(PART_BYTES) - self.buffer.len());
+                self.buffer
+                    .reserve_exact(wanted.max(2 * self.buffer.len()).min(PART_BYTES) - self.buffer.len());
             }
             self.buffer.extend_from_slice(taken);
             if self.buffer.len() == PART_BYTES {
@@ -94,13 +95,16 @@ impl Writable for Upload {
             self.send(Step::Finish);
             self.parts = None;
         } else if errand.run.is_some() {
-            let (ticket, bytes) = (errand.outbox.admit(self.buffer.len().max(1)), std::mem::take(&mut self.buffer));
+            let (ticket, bytes) =
+                (errand.outbox.admit(self.buffer.len().max(1)), std::mem::take(&mut self.buffer));
             self.errand.client.runtime.spawn(async move {
                 errand.at_once(bytes.into()).await.unwrap_or_else(|error| errand.fail(error));
                 drop(ticket);
             });
         } else {
-            return errand.client.wait(errand.client.put(&errand.key, std::mem::take(&mut self.buffer).into()));
+            return errand
+                .client
+                .wait(errand.client.put(&errand.key, std::mem::take(&mut self.buffer).into()));
         }
         let Errand { run: None, outbox, .. } = &*self.errand else { return Ok(()) };
         outbox.wait().ok();
@@ -136,9 +140,11 @@ impl Errand {
 
     async fn check_run(&self) -> io::Result<()> {
         match &self.run {
-            Some(sign) if self.client.head(sign).await?.is_none() => {
-                Err(Fault::io(io::ErrorKind::Other, "another write has taken over", "Let only one write there"))
-            }
+            Some(sign) if self.client.head(sign).await?.is_none() => Err(Fault::io(
+                io::ErrorKind::Other,
+                "another write has taken over",
+                "Let only one write there",
+            )),
             _ => Ok(()),
         }
     }
@@ -162,7 +168,9 @@ impl Errand {
                 sent.is_ok()
             });
         };
-        if matches!(last, Some((Step::Finish, _))) && sending.join_all().await.into_iter().all(|is_sent| is_sent) {
+        if matches!(last, Some((Step::Finish, _)))
+            && sending.join_all().await.into_iter().all(|is_sent| is_sent)
+        {
             match self.complete(&mut *upload, len).await {
                 Ok(()) => return,
                 Err(error) => self.fail(error),
@@ -178,7 +186,12 @@ impl Errand {
     }
 }
 
-pub(super) async fn complete(client: &Client, key: &Key, upload: &mut dyn MultipartUpload, len: u64) -> io::Result<()> {
+pub(super) async fn complete(
+    client: &Client,
+    key: &Key,
+    upload: &mut dyn MultipartUpload,
+    len: u64,
+) -> io::Result<()> {
     // If the answer is lost and the request repeated, the upload is no longer known.
     match client.present(upload.complete().await)? {
         Some(_) => Ok(()),

@@ -51,7 +51,9 @@ impl Service {
 impl Url {
     pub fn parse(scheme: &str, rest: &str) -> Result<Self> {
         let Some(service) = Service::of(scheme) else {
-            refuse!("{scheme}:// addresses are not supported. Give a path, or s3://, gs://, az:// or https://");
+            refuse!(
+                "{scheme}:// addresses are not supported. Give a path, or s3://, gs://, az:// or https://"
+            );
         };
         let mut secrets = StorageOptions::default();
         let mut rest = rest;
@@ -100,7 +102,8 @@ pub(super) fn is_plain_name(name: &str) -> bool {
 
 /// Whether requests can be made to it, and it holds no secret.
 pub(super) fn is_server(url: &str) -> bool {
-    let is_valid = url.parse::<http::Uri>().is_ok() && reqwest::Url::parse(url).is_ok_and(|url| url.has_host());
+    let is_valid =
+        url.parse::<http::Uri>().is_ok() && reqwest::Url::parse(url).is_ok_and(|url| url.has_host());
     is_valid && ["http://", "https://"].iter().any(|it| url.starts_with(it)) && !url.contains(['@', '?', '#'])
 }
 
@@ -119,7 +122,14 @@ mod tests {
         assert_eq!((&*url.origin, &*url.text), ("https://host:81", "https://host:81/a%20b"));
         assert_eq!(url.secrets.get(Key::Query), Some("sig=hush"));
         assert_eq!(url.secrets.get(Key::Authorization), Some("Basic bWU6cEBzcw=="));
-        for bad in ["s3://key:hush@bucket/a", "s3://k:hu/sh@b", "s3://", "s3://b/../c", "http://a:hush", "ftp://a:hush@b"] {
+        for bad in [
+            "s3://key:hush@bucket/a",
+            "s3://k:hu/sh@b",
+            "s3://",
+            "s3://b/../c",
+            "http://a:hush",
+            "ftp://a:hush@b",
+        ] {
             assert!(!parse(bad).err().unwrap().to_string().contains("hu"), "{bad}");
         }
     }

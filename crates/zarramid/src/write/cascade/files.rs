@@ -65,7 +65,15 @@ struct Shard<'a> {
 impl<'a> Files<'a> {
     pub fn new(pyramid: &'a Pyramid, target: Target<'a>, memory: &'a Memory) -> Self {
         let (shards, files, bytes) = Default::default();
-        Self { pyramid, target, memory, log: Log::new(target.site, memory.outbox.clone()), shards, files, bytes }
+        Self {
+            pyramid,
+            target,
+            memory,
+            log: Log::new(target.site, memory.outbox.clone()),
+            shards,
+            files,
+            bytes,
+        }
     }
 
     /// How many files have been stored, and their bytes.
@@ -94,7 +102,8 @@ impl<'a> Files<'a> {
         if !self.target.site.node.is_remote() || self.pyramid.levels[draft.key.0].layout.shards.is_none() {
             return self.write(draft, bytes);
         }
-        let (due, rest) = bytes.split_at(bytes.len().saturating_sub((draft.len % PART_BYTES as u64) as usize));
+        let (due, rest) =
+            bytes.split_at(bytes.len().saturating_sub((draft.len % PART_BYTES as u64) as usize));
         if !due.is_empty() {
             self.write_held(draft).and_then(|()| self.write(draft, due))?;
         }
@@ -108,7 +117,8 @@ impl<'a> Files<'a> {
 
     fn write(&self, draft: &mut Draft, bytes: &[u8]) -> Result<()> {
         let Target { site, write_back, .. } = self.target;
-        let create = || self.location(&draft.key).create_through(&self.memory.outbox, &site.workspace, write_back);
+        let create =
+            || self.location(&draft.key).create_through(&self.memory.outbox, &site.workspace, write_back);
         let file = draft.file.take().map_or_else(create, Ok)?;
         draft.file.insert(file).append(bytes)
     }
@@ -121,7 +131,9 @@ impl<'a> Files<'a> {
                 self.files.fetch_add(1, Relaxed);
                 self.bytes.fetch_add(draft.len, Relaxed);
             }
-            None if self.target.finished.is_some() => self.location(&draft.key).remove_through(&self.memory.outbox)?,
+            None if self.target.finished.is_some() => {
+                self.location(&draft.key).remove_through(&self.memory.outbox)?
+            }
             None => {}
         }
         if let Some(digest) = &draft.digest {

@@ -28,7 +28,11 @@ impl Spill {
     }
 
     fn failed(&self, cause: io::Error) -> Error {
-        Error::io(self.folder.display(), "spill pixels there (more memory avoids that, and temp_dir moves it)", cause)
+        Error::io(
+            self.folder.display(),
+            "spill pixels there (more memory avoids that, and temp_dir moves it)",
+            cause,
+        )
     }
 
     pub fn reserve(&self, len: usize) -> Result<Slot<'_>> {

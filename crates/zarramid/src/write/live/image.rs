@@ -82,10 +82,7 @@ impl LiveImage {
         options: Options,
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
-        Self::made_by(
-            &Job::empty(Empty::Image { shape: shape.into() }, dtype, path, options),
-            monitor,
-        )
+        Self::made_by(&Job::empty(Empty::Image { shape: shape.into() }, dtype, path, options), monitor)
     }
 
     /// Makes the label image `name` of a stored image, with the shape of its level 0 and no labels yet.

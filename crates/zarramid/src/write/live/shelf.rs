@@ -29,7 +29,8 @@ impl<'a> Shelf<'a> {
     pub fn begin(&self, number: usize, index: &[usize]) -> Result<FileRewrite<'a>> {
         let array = &self.levels.arrays[number];
         // A loss of power must not take the pixels that were there before.
-        let is_durable = self.sync || number == 0 && !self.session.node().is_remote() && array.file(index).exists()?;
+        let is_durable =
+            self.sync || number == 0 && !self.session.node().is_remote() && array.file(index).exists()?;
         Ok(FileRewrite::new(array, index, self.session.workspace(), is_durable))
     }
 
@@ -47,7 +48,8 @@ impl<'a> Shelf<'a> {
                 location.remove()?;
                 // A writer that was killed may have made a folder and no file, so this is done in any case.
                 let top = &self.levels.arrays[number].node.location;
-                for folder in location.folders_within(top).filter(|folder| folder != top && !top.is_remote()) {
+                for folder in location.folders_within(top).filter(|folder| folder != top && !top.is_remote())
+                {
                     if !folder.remove_if_empty() && folder.exists()? {
                         break;
                     }

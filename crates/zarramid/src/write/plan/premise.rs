@@ -23,7 +23,10 @@ impl Premise {
     pub(super) fn of_source(source: &SourceInfo) -> impl Iterator<Item = Self> {
         let names = Vec::from_iter(DOCUMENTS.into_iter().filter(|&name| name != ".zattrs"));
         let stamped = |file: Location| Some(Self::Source(file.clone(), file.stamp().ok()??));
-        let found = source.files.first().and_then(|folder| folder.each(&names, |name| Ok(stamped(folder.join(name)))).ok());
+        let found = source
+            .files
+            .first()
+            .and_then(|folder| folder.each(&names, |name| Ok(stamped(folder.join(name)))).ok());
         found.into_iter().flatten().flatten()
     }
 

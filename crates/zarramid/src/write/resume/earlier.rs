@@ -139,12 +139,15 @@ fn intact_files(plan: &Plan, site: &Site, budget: usize, crew: &Crew) -> Result<
         Ok(record.file < files.volume() && record.matches(&location, buffer, || crew.check())?)
     };
     let mut salvage = vec![FileSet::default(); firsts.len()];
-    let piece = |level: &&Level| if level.layout.shards.is_some() { PART_BYTES } else { level.layout.chunk_bytes() };
+    let piece =
+        |level: &&Level| if level.layout.shards.is_some() { PART_BYTES } else { level.layout.chunk_bytes() };
     let at_once = (budget / 4 / firsts.iter().map(piece).fold(1, usize::max).min(PART_BYTES)).max(1);
     read_log(&site.node, |records| {
         let verdicts: Vec<bool> = match site.node.is_remote() {
             true => {
-                let batches = records.chunks(at_once).map(|batch| site.node.each(batch, |it| is_intact(&mut Vec::new(), it)));
+                let batches = records
+                    .chunks(at_once)
+                    .map(|batch| site.node.each(batch, |it| is_intact(&mut Vec::new(), it)));
                 batches.collect::<Result<Vec<_>>>()?.concat()
             }
             false => records.par_iter().map_init(Vec::new, is_intact).collect::<Result<_>>()?,

@@ -13,8 +13,7 @@ use crate::zarr::DOCUMENTS;
 /// A hash of the names, sizes and times of the source's files, and of its series. Where they are mounted doesn't count.
 pub(super) fn fingerprint(source: &SourceInfo, crew: &Crew) -> Result<Option<u64>> {
     let files = source.files.par_iter().enumerate();
-    let hashes = files
-        .map(|(number, path)| hash_tree(path, &format!("{}-{number}", source.series), crew));
+    let hashes = files.map(|(number, path)| hash_tree(path, &format!("{}-{number}", source.series), crew));
     (!source.files.is_empty()).then(|| hashes.try_reduce(|| 0, |a, b| Ok(a ^ b))).transpose()
 }
 
@@ -29,7 +28,11 @@ fn hash_tree(location: &Location, path: &str, crew: &Crew) -> Result<u64> {
     }
     let mut all = 0;
     let add = |within: String, stamp| {
-        all ^= if within.starts_with(PRIVATE_FOLDER) { 0 } else { hash(&format!("{path}/{within}"), Some(stamp)) };
+        all ^= if within.starts_with(PRIVATE_FOLDER) {
+            0
+        } else {
+            hash(&format!("{path}/{within}"), Some(stamp))
+        };
         crew.check().is_ok()
     };
     match location.walk(add) {

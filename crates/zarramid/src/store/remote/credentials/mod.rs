@@ -12,7 +12,8 @@ use super::url::Service;
 use crate::error::{Error, Result, refuse};
 use profile::Profile;
 
-const OTHER_WAYS: &str = "Or set anonymous for public data, or instance_credentials on a machine in that cloud";
+const OTHER_WAYS: &str =
+    "Or set anonymous for public data, or instance_credentials on a machine in that cloud";
 
 /// Each way to sign in: the options that it needs, and their environment variables.
 type Way = &'static [(Key, &'static [&'static str])];
@@ -133,7 +134,8 @@ impl Search<'_> {
         if is_missing {
             refuse!("there is no profile {name:?} in ~/.aws/credentials or ~/.aws/config. Check its name");
         }
-        let is_indirect = ["role_arn", "sso_session", "sso_start_url"].iter().any(|it| profile.contains_key(*it));
+        let is_indirect =
+            ["role_arn", "sso_session", "sso_start_url"].iter().any(|it| profile.contains_key(*it));
         let keys = setting(&["aws_access_key_id"]).zip(setting(&["aws_secret_access_key"]));
         let Some((id, secret)) = keys.filter(|_| !profile.contains_key("role_arn")) else {
             if is_indirect || profile.contains_key("credential_process") {
@@ -152,7 +154,9 @@ impl Search<'_> {
     /// What the two files say of a profile. The credentials file wins.
     fn profile(&self, name: &str) -> Result<Option<Profile>> {
         let mut merged = None::<Profile>;
-        for (variable, file) in [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")] {
+        for (variable, file) in
+            [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")]
+        {
             let usual = || Some(self.surroundings.home()?.join(".aws").join(file));
             let path = self.surroundings.variable(variable).map(PathBuf::from).or_else(usual);
             let text = path.map(|path| self.surroundings.text(&path)).transpose()?.flatten();
@@ -219,7 +223,8 @@ impl Search<'_> {
 
     fn default(&mut self, key: Key, value: Option<String>, origin: &str) -> Result<()> {
         if let Some(value) = value.filter(|_| !self.options.has(key)) {
-            self.options.set(key, key.checked(&value).map_err(|error| error.about(format_args!("in {origin}")))?);
+            self.options
+                .set(key, key.checked(&value).map_err(|error| error.about(format_args!("in {origin}")))?);
         }
         Ok(())
     }

@@ -19,7 +19,8 @@ pub(super) fn parse(text: &str, name: &str) -> Option<Profile> {
         let setting = line.split_once(['=', ':']).filter(|_| is_inside && !line.starts_with(['#', ';']));
         let (Some((key, value)), Some(profile)) = (setting, &mut profile) else { continue };
         let key = key.trim().to_ascii_lowercase();
-        let value = [" #", " ;", "\t#"].iter().fold(value, |value, mark| value.split(mark).next().unwrap_or(""));
+        let value =
+            [" #", " ;", "\t#"].iter().fold(value, |value, mark| value.split(mark).next().unwrap_or(""));
         // A setting without a value opens a block, which is indented further.
         let key = match &outer {
             Some((block, its_depth)) if depth > *its_depth => format!("{block}.{key}"),

@@ -19,7 +19,8 @@ impl Surroundings for Pairs<'_> {
 
 /// The completed options in one line, or the refusal.
 fn choice(service: Service, given: Pairs, around: Pairs) -> String {
-    let options = StorageOptions::new(given.iter().copied()).and_then(|given| complete(service, &given, &around));
+    let options =
+        StorageOptions::new(given.iter().copied()).and_then(|given| complete(service, &given, &around));
     options.map_or_else(
         |error| error.to_string(),
         |options| Vec::from_iter(options.iter().map(|(key, value)| format!("{key}={value}"))).join(" "),
@@ -61,7 +62,9 @@ fn the_metadata_address_needs_consent() {
         for given in [&[][..], &[("anonymous", "false")], &[("instance_credentials", "false")]] {
             assert!(choice(service, given, account).starts_with("there are no credentials"));
         }
-        assert!(choice(service, &[("instance_credentials", "1")], account).ends_with("instance_credentials=true"));
+        assert!(
+            choice(service, &[("instance_credentials", "1")], account).ends_with("instance_credentials=true")
+        );
     }
 }
 
@@ -86,7 +89,10 @@ fn half_a_way_to_sign_in_is_refused() {
 #[test]
 fn google_and_azure_have_their_usual_places() {
     let file = "~/.config/gcloud/application_default_credentials.json";
-    assert_eq!(choice(Service::Google, &[], &[(file, "{}")]).replace('\\', "/"), format!("service_account={file}"));
+    assert_eq!(
+        choice(Service::Google, &[], &[(file, "{}")]).replace('\\', "/"),
+        format!("service_account={file}")
+    );
     let named: Pairs = &[(file, "{}"), ("GOOGLE_APPLICATION_CREDENTIALS", "key.json")];
     assert_eq!(choice(Service::Google, &[], named), "service_account=key.json");
     let azure: Pairs = &[("AZURE_STORAGE_ACCOUNT", "lab"), ("AZURE_STORAGE_KEY", "a2V5")];

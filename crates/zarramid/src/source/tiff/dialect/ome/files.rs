@@ -82,7 +82,8 @@ impl<'a> Files<'a> {
     /// The number and the pages of the file that `tiff_data` means.
     pub fn resolve(&mut self, tiff_data: Node<'a, 'a>) -> Result<(usize, &[Page]), Failure> {
         let Some(name) = self.name(tiff_data)? else { return Ok((0, self.context.pages)) };
-        let number = match self.numbers.entry(members::path_of(&self.context.file.path, name)?.path().into()) {
+        let number = match self.numbers.entry(members::path_of(&self.context.file.path, name)?.path().into())
+        {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(unknown) => {
                 let path = members::existing(&self.context.file.path, name)?;

@@ -4,17 +4,16 @@ mod files;
 mod metadata;
 mod planes;
 
-
 use quick_xml::events::Event;
 use roxmltree::{Document, Node, ParsingOptions};
 
 use super::{Context, Failure, members, mismatch};
-use crate::store::Location;
 use crate::error::{Error, Result};
 use crate::ngff::AxisName::{self, C, T, X, Y, Z};
 use crate::source::choice::Summary;
 use crate::source::tiff::series::Series;
 use crate::source::tiff::structure::{Directory, Page, TiffFile, decode_text, tag};
+use crate::store::Location;
 use files::Files;
 
 /// Bounds the memory of a parsed document, with room for a million planes.
@@ -43,10 +42,7 @@ pub(in crate::source::tiff) fn companion(path: &Location) -> Result<Option<(Tiff
     })?;
     let mut links = document.descendants().filter(|node| node.tag_name().name() == "UUID");
     let Some(name) = links.find_map(|link| link.attribute("FileName")) else {
-        return Err(Error::format(
-            path,
-            "this OME-XML names no TIFF file. Give the image's own file",
-        ));
+        return Err(Error::format(path, "this OME-XML names no TIFF file. Give the image's own file"));
     };
     let first = TiffFile::open(&members::existing(path, name)?)?;
     if first.path.parent() != path.parent() {
