@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import cores, lazy, live, memory, plates, speed, stats
+from . import cloud, cores, lazy, live, memory, plates, speed, stats
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -39,7 +39,7 @@ def _parser(prog: str, description: str) -> argparse.ArgumentParser:
 def _speed(arguments: list[str]) -> None:
     parser = _parser(
         "bench/run [speed]",
-        "Time zarramid beside its peers. See also -h of memory, lazy, stats, live, plates and cores",
+        "Time zarramid beside its peers. See also -h of memory, lazy, stats, live, plates, cores and cloud",
     )
     parser.add_argument(
         "workloads",
@@ -127,6 +127,12 @@ def _cores(arguments: list[str]) -> None:
     cores.run(parser.parse_args(arguments).rounds)
 
 
+def _cloud(arguments: list[str]) -> None:
+    parser = _parser("bench/run cloud", "Time W1 into a bucket on a local MinIO, with and without delay.")
+    parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="runs of each (default: 5)")
+    cloud.run(parser.parse_args(arguments).rounds)
+
+
 def main(arguments: list[str]) -> None:
     benchmarks = {
         "speed": _speed,
@@ -136,6 +142,7 @@ def main(arguments: list[str]) -> None:
         "live": _live,
         "plates": _plates,
         "cores": _cores,
+        "cloud": _cloud,
     }
     # The benchmark's name is optional, and only --no-install may come before it.
     first = next((argument for argument in arguments if argument != "--no-install"), None)

@@ -2,6 +2,7 @@ import os
 import runpy
 import shutil
 import signal
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -45,12 +46,16 @@ def out(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def endpoint(tmp_path_factory):
+def endpoint():
     """The URL of a MinIO server on loopback."""
-    from places import minio
+    from minio_server import minio
 
     program = shutil.which("minio") or pytest.skip("put minio on the PATH, for the tests of object storage")
-    with minio(program, tmp_path_factory.mktemp("minio")) as url:
+    # It flushes each object, which takes far less time in memory.
+    memory = (
+        "/dev/shm" if os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 4 << 30 else None
+    )
+    with tempfile.TemporaryDirectory(dir=memory) as folder, minio(program, Path(folder)) as url:
         yield url
 
 

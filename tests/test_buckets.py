@@ -16,7 +16,7 @@ import pytest
 import zarramid as zm
 from helpers import assert_same_bits, cli, message_of, noise
 from lazy import Counted
-from places import KEY, SECRET
+from minio_server import KEY, SECRET
 from proxy import CUTS, Proxy, at_random
 
 PIXELS = noise((4, 64, 96))

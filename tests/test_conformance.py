@@ -69,7 +69,7 @@ JOBS = {
     "deferred": lambda place: dask.compute(write(place, da.from_array(PIXELS, 30), compute=False)),
     "labels": lambda place: zm.write_labels(PIXELS % 3, write(place), "two words+ü"),
     "segment": lambda place: zm.segment(
-        lambda a: a > 50, write(place), "ids", blocks=(4, 32, 32), stitch=True
+        lambda a: a > 50, write(place), "ids", blocks=(4, 32, 32), halo=2, stitch=True
     ),
     "overwrite": overwritten,
     "pyramid": relevelled,
@@ -170,9 +170,11 @@ def test_the_source_may_be_the_destination(place):
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_failed_write_loses_nothing_and_resumes(place, overwrite, tmp_path):
     def fail(block):
-        if block == (1, 2, 1):
+        asked.append(block)
+        if len(asked) == 12:
             raise KeyError("the model")
 
+    asked = []
     options = {"overwrite": overwrite, "resume": "job", "scheduler": "synchronous"}
     if overwrite:
         write(place, PIXELS + 1)
@@ -186,7 +188,7 @@ def test_a_failed_write_loses_nothing_and_resumes(place, overwrite, tmp_path):
             zm.open_image(place / "it", **place.options)
     write(place, second.array, **options)
     assert_pyramid(place, PIXELS)
-    assert len(first.calls) > 4 and set(first.calls) & set(second.calls) == {"(1, 2, 1)"}
+    assert len(asked) == 12 and set(first.calls) & set(second.calls) == {str(asked[-1])}
 
 
 @pytest.mark.parametrize("writer", ["thread", "process"])

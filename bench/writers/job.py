@@ -20,7 +20,8 @@ Work = Callable[[], object] | Command
 class Job:
     workload: Workload
     source: np.ndarray | da.Array | Path
-    output: Path
+    #: Only a writer that is given the options for a bucket gets a URL.
+    output: Path | str
 
     def dask_source(self, blocks: Shape) -> da.Array:
         """The source as a dask array. `blocks` applies only if it has none of its own."""

@@ -11,8 +11,8 @@ from ..workloads import Shape, Workload, level_shapes
 from .job import CPUS, Job, Work
 
 
-def _spec(path: Path) -> dict[str, Any]:
-    return {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(path)}}
+def _spec(path: Path, store: dict[str, Any] | None = None) -> dict[str, Any]:
+    return {"driver": "zarr3", "kvstore": {"driver": "file", **(store or {}), "path": str(path)}}
 
 
 def _metadata(workload: Workload, shape: Shape) -> dict[str, Any]:
@@ -48,13 +48,15 @@ def _write_slab(slab: np.ndarray, z: int, levels: list[ts.TensorStore], workload
         write.result()
 
 
-def prepare(job: Job) -> Work:
+def prepare(job: Job, store: dict[str, Any] | None = None, **resources: Any) -> Work:
     workload = job.workload
-    context = ts.Context({"file_io_sync": False})
+    context = ts.Context({"file_io_sync": False, **resources})
     depth = workload.file_shape[0]
+    # Each slab waits for its uploads, so a bucket needs many at a time.
+    threads = 16 if store else CPUS
 
     def create(k: int, shape: Shape) -> ts.TensorStore:
-        spec = _spec(job.output / str(k)) | {"metadata": _metadata(workload, shape)}
+        spec = _spec(job.output / str(k), store) | {"metadata": _metadata(workload, shape)}
         return ts.open(spec, create=True, context=context).result()
 
     def write() -> None:
@@ -66,7 +68,7 @@ def prepare(job: Job) -> Work:
         def cascade(z: int) -> None:
             _write_slab(np.asarray(source[z : z + depth]), z, levels, workload)
 
-        with ThreadPoolExecutor(CPUS) as pool:
+        with ThreadPoolExecutor(threads) as pool:
             list(pool.map(cascade, range(0, source.shape[0], depth)))
 
     return write
