@@ -62,7 +62,7 @@ class _Connection(socketserver.StreamRequestHandler):
         if fault := self.server.fault(request):
             self.server.faults.append(fault)
         time.sleep(self.server.delay)
-        if isinstance(fault, int):
+        if fault and fault not in CUTS:
             self.wfile.write(f"HTTP/1.1 {fault} Fault\r\nContent-Length: 0\r\n\r\n".encode())
             return True
         if fault != "unsent":

@@ -33,7 +33,7 @@ def is_chunk(request):
     return "/c/" in request.target.split("?")[0]
 
 
-@pytest.mark.parametrize("seed, shards", enumerate([None, (2, 32, 96)]))
+@pytest.mark.parametrize("seed, shards", [(0, None), (1, (2, 32, 96))])
 def test_writes_end_right_over_a_bad_line(seed, shards, folder, bucket):
     def job(place, **options):
         image = write(place, shards=shards, **options)
@@ -213,7 +213,7 @@ def test_a_server_without_conditional_writes_is_refused(bucket):
 def test_what_a_bucket_cannot_do_safely_is_refused(bucket):
     write(bucket)
     before = bucket.files()
-    with pytest.raises(ValueError, match="bucket"):
+    with pytest.raises(ValueError, match="object store has none"):
         zm.open_image(bucket / "it", "r+", **bucket.options)[0, 0, 0] = 1
     with pytest.raises(ValueError, match="bucket"):
         zm.write_image(PIXELS, bucket / "a.ozx", axes="zyx", **bucket.options)

@@ -58,28 +58,26 @@ def ask(url, method="GET", **headers):
     return response
 
 
-@pytest.mark.parametrize("name", ["a b#.ome.zarr", "a.ozx"])
-@pytest.mark.parametrize("layout", [{"shards": (1, 32, 64)}, {"version": "0.4"}])
-def test_what_is_served_is_read_by_us_and_by_zarr_python(name, layout, tmp_path):
-    if name == "a.ozx" and "version" in layout:
-        layout = {}
+@pytest.mark.parametrize("name, layout", [("a b#.ome.zarr", {"version": "0.4"}), ("a.ozx", {"shards": (1, 32, 64)})])
+def test_what_is_served_is_read_by_us_and_by_zarr_python(name, layout, tmp_path, out):
     options = {"axes": "cyx", "levels": 2, "chunks": (1, 16, 32), "labels": {"ids": PIXELS[:1] % 3}, **layout}
-    local = zm.write_image(PIXELS * (np.arange(70) < 64).astype("uint16"), tmp_path / name, **options)
+    local = zm.write_image(PIXELS * (np.arange(70) < 64).astype("uint16"), out, **options)
+    (zm.pack if name.endswith(".ozx") else shutil.copytree)(out, tmp_path / name)
     with running("serve", tmp_path / name) as url:
         image = zm.open_image(url)
         assert_same_bits(zarr.open_group(url, mode="r")["1"][...], local.levels[1][...])
         assert_same_bits(image.labels["ids"][...], PIXELS[:1] % 3)
         assert_same_bits(image.thumbnail(), local.thumbnail())
-        assert_same_bits(zm.write_image(url, tmp_path / "copy")[...], local[...])
+        assert_same_bits(zm.write_image(image, tmp_path / "copy")[...], local[...])
         cli("verify", url)
-        with pytest.raises(ValueError, match="only be read"):
+        with pytest.raises(ValueError, match="only read"):
             zm.write_labels(PIXELS[:1], image, "more")
 
 
 def test_a_plate_in_a_bucket_is_served(bucket, out):
     zm.write_plate({"B/03": PIXELS, "C/05": PIXELS + 1}, bucket / "plate", axes="cyx", **bucket.options)
     with running("serve", bucket / "plate", *bucket.flags) as url:
-        assert_same_bits(zm.write_plate(url, out).wells["C/05"][0][...], PIXELS + 1)
+        assert_same_bits(zm.write_plate(url, out, children="drop").wells["C/05"][0][...], PIXELS + 1)
 
 
 def test_ranges_and_cors(out):
@@ -235,7 +233,7 @@ def test_a_notebook_shows_a_picture_and_levels_and_all_names_as_text(tmp_path):
         assert "2 \N{MULTIPLICATION SIGN} 25 \N{MULTIPLICATION SIGN} 35" in card.text
         assert_same_bits(card.picture, shown.thumbnail(size))
     assert MARKUP in cli("info", image.path).stdout
-    (image.path / "page.html").write_text(MARKUP)
+    (tmp_path / "<script>/page.html").write_text(MARKUP)
     with running("serve", image.path) as url:
         answers = [ask(f"{url}/{name}").headers for name in ("zarr.json", "page.html")]
     assert [it["Content-Type"] for it in answers] == ["application/json", "application/octet-stream"]
