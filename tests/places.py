@@ -37,10 +37,10 @@ class Folder:
 class Bucket:
     """A new one, with the same methods."""
 
-    def __init__(self, endpoint):
+    def __init__(self, endpoint, prefix="test-"):
         import s3fs
 
-        self.name, self.endpoint = f"test-{uuid.uuid4().hex[:12]}", endpoint
+        self.name, self.endpoint = f"{prefix}{uuid.uuid4().hex[:12]}", endpoint
         self.fsspec_options = {"endpoint_url": endpoint, "key": KEY, "secret": SECRET}
         self.s3 = s3fs.S3FileSystem(**self.fsspec_options, use_listings_cache=False)
         self.s3.mkdir(self.name)

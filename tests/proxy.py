@@ -18,7 +18,7 @@ class Request(NamedTuple):
     method: str
     target: str
     headers: dict
-    size: int
+    body: bytes
 
 
 class Proxy(socketserver.ThreadingTCPServer):
@@ -57,7 +57,7 @@ class _Connection(socketserver.StreamRequestHandler):
     def relay(self, upstream, answers):
         head, (method, target, _), headers = _read_head(self.rfile)
         body = _read_body(self.rfile, headers)
-        request = Request(method, unquote(target), headers, len(body))
+        request = Request(method, unquote(target), headers, body)
         self.server.requests.append(request)
         if fault := self.server.fault(request):
             self.server.faults.append(fault)

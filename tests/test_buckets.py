@@ -14,9 +14,10 @@ import numpy as np
 import pytest
 
 import zarramid as zm
-from helpers import assert_same_bits, cli, message_of, noise
+from helpers import assert_same_bits, cli, command, message_of, noise
 from lazy import Counted
 from minio_server import KEY, SECRET
+from places import Bucket
 from proxy import CUTS, Proxy, at_random
 
 PIXELS = noise((4, 64, 96))
@@ -58,7 +59,7 @@ def test_a_large_shard_goes_up_in_parts_and_is_read_by_range(folder, bucket):
     write(folder, pixels, **LARGE)
     with Proxy(bucket.endpoint, fault=each_step_fails_once) as proxy:
         image = write(bucket, pixels, **LARGE, **bucket.through(proxy.url))
-        assert len(proxy.faults) == 5 and max(request.size for request in proxy.requests) == 8 << 20
+        assert len(proxy.faults) == 5 and max(len(request.body) for request in proxy.requests) == 8 << 20
         proxy.requests.clear()
         assert_same_bits(image[3, 600:700, :9], pixels[3, 600:700, :9])
     ranges = [request.headers["range"].removeprefix("bytes=") for request in filter(is_chunk, proxy.requests)]
@@ -91,8 +92,8 @@ def test_a_failure_is_never_taken_for_an_absent_chunk(status, error, shards, buc
             with pytest.raises(error, match="it/0/c/1/1/0") as caught:
                 reading()
             assert not isinstance(caught.value, FileNotFoundError)
-        with pytest.raises(error):
-            zm.verify(bucket / "it", repair=True, **options)
+        report = zm.verify(bucket / "it", repair=True, **options)
+        assert [it.kind for it in report.problems] == ["unreadable"] and not report.repaired
     assert zm.verify(bucket / "it", **bucket.options).ok
 
 
@@ -199,6 +200,42 @@ def test_an_overwrite_that_is_killed_at_any_step_loses_nothing(folder, bucket, t
     assert step > 15
 
 
+def test_an_open_level_never_takes_removed_chunks_for_fill(bucket):
+    def look(request):
+        if request.method == "POST" and "delete" in request.target:
+            seen.append((b"/0/c/" in request.body, "it/0/zarr.json" in bucket.files()))
+
+    write(bucket, PIXELS[:1, :16])
+    seen = []
+    with Proxy(bucket.endpoint, fault=look) as proxy:
+        write(bucket, PIXELS[:1, :16] + 1, overwrite=True, **bucket.through(proxy.url))
+    assert next(has_metadata for takes_chunks, has_metadata in seen if takes_chunks) is False
+
+
+@pytest.mark.parametrize("failing", ["zarr.json", "0/c/0/0/0"])
+def test_ctrl_c_ends_the_retries(failing, bucket, out):
+    def fault(request):
+        if request.target.endswith(failing) and len(proxy.faults) == 1:
+            child.send_signal(signal.SIGINT)
+        return request.target.endswith(failing) and 503
+
+    write(bucket, PIXELS[:1, :16])
+    with Proxy(bucket.endpoint, fault=fault) as proxy:
+        flags = [flag.replace(bucket.endpoint, proxy.url) for flag in bucket.flags]
+        child = subprocess.Popen(command("convert", bucket / "it", out, *flags))
+        assert child.wait(60) == 130
+    assert len(proxy.faults) < 20
+
+
+def test_googles_client_reads_public_data(endpoint):
+    # It escapes hyphens, which MinIO doesn't expect.
+    bucket = Bucket(endpoint, prefix="plain")
+    write(bucket, shards=(2, 32, 96))
+    bucket.open_to_all("s3:GetObject")
+    image = zm.open_image(f"gs://{bucket.name}/it", storage_options={"endpoint": endpoint, "anonymous": True})
+    assert_same_bits(image[...], PIXELS)
+
+
 def test_a_server_without_conditional_writes_is_refused(bucket):
     def accept(request):
         return 501 if "if-none-match" in request.headers or "if-match" in request.headers else None
@@ -266,8 +303,12 @@ def test_wrong_options_are_refused_before_any_request(bucket, out):
             ({**good, "regoin": "x"}, 'no storage option "regoin"'),
             ({**good, "account_key": "x"}, "does not apply"),
             ({**good, "anonymous": True}, "two ways"),
+            ({**good, "sse_kms_key_id": "x"}, "goes with server_side_encryption"),
+            ({**good, "server_side_encryption": "x"}, "must be AES256"),
+            ({**good, "allow_http": False, "timeout": 5.0}, "not encrypted"),
+            ({**good, "virtual_hosted_style_request": True}, "not an IP address"),
         ]:
-            with pytest.raises(ValueError, match=message):
+            with pytest.raises((ValueError, OSError), match=message):
                 write(bucket, storage_options=options)
         with pytest.raises(ValueError, match="for URLs"):
             zm.write_image(PIXELS[0], out, storage_options=good)
@@ -285,7 +326,7 @@ def test_secrets_are_never_shown_or_stored(bucket, tmp_path):
         bucket.endpoint, fault=lambda request: request.target.endswith("it/0/c/3/1/0") and 403
     ) as proxy:
         failure = message_of(OSError, write, bucket, source, **bucket.through(proxy.url))
-    lazy, deferred = source.to_dask(), write(bucket, source.to_dask(), resume=True, compute=False)
+    lazy, deferred = source.to_dask(), zm.write_image(source.to_dask(), bucket / "later", axes="zyx", compute=False, **bucket.options)
     shown = [source, source.levels, source.levels[0].blocks(2)[0], source.labels, source._repr_html_()]
     shown += [lazy, dict(lazy.dask), deferred, dict(deferred.dask), failure, bucket.files()]
     shown += [

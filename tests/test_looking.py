@@ -1,17 +1,20 @@
 """`serve`, `view` in a real browser, and what a notebook shows."""
 
 import base64
+import gzip
 import http.client
+import http.server
 import json
 import os
 import re
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from contextlib import contextmanager
 from html.parser import HTMLParser
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import imagecodecs
 import numpy as np
@@ -19,7 +22,7 @@ import pytest
 import zarr
 
 import zarramid as zm
-from helpers import assert_same_bits, cli, command, files, noise
+from helpers import assert_same_bits, cli, command, edit_json, files, noise
 
 PIXELS = noise((2, 50, 70))
 MARKUP = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
@@ -80,6 +83,31 @@ def test_a_plate_in_a_bucket_is_served(bucket, out):
         assert_same_bits(zm.write_plate(url, out, children="drop").wells["C/05"][0][...], PIXELS + 1)
 
 
+@pytest.mark.parametrize("quirk", ["no lengths", "no HEAD", "gzip"])
+def test_odd_web_servers_are_read(quirk, tmp_path, out):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            file = tmp_path / self.path[1:]
+            if not file.is_file() or (quirk, self.command) == ("no HEAD", "HEAD"):
+                return self.send_error(405 if file.is_file() else 404)
+            body = gzip.compress(file.read_bytes(), mtime=0) if quirk == "gzip" else file.read_bytes()
+            self.send_response(200)
+            if quirk == "gzip":
+                self.send_header("Content-Encoding", "gzip")
+                self.send_header("Content-Length", len(body))
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        def do_HEAD(self):
+            self.do_GET()
+
+    zm.write_image(PIXELS, out, axes="cyx")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        assert_same_bits(zm.open_image(f"http://127.0.0.1:{server.server_port}/{out.name}")[...], PIXELS)
+        server.shutdown()
+
+
 def test_ranges_and_cors(out):
     zm.write_image(PIXELS, out, axes="cyx")
     whole = (out / "0/zarr.json").read_bytes()
@@ -132,7 +160,7 @@ def test_nothing_outside_is_served_and_nothing_is_changed(tmp_path, out):
 
 
 def state_of(url):
-    return json.loads(unquote(ask(url).headers["Location"].split("#!")[1]))
+    return json.loads(ask(ask(url).headers["Location"].split("#!")[1]).body)
 
 
 def pixels_of(layer):
@@ -157,6 +185,20 @@ def test_a_plate_is_viewed_by_the_well(out):
     for args in ([out, "--well", "C05"], [out / "C/05"]):
         with running("view", *args) as url:
             assert_same_bits(pixels_of(state_of(url)["layers"][1]), PIXELS[1] + 1)
+
+
+def test_labels_keep_all_colours_and_take_their_images_units(out):
+    image = zm.write_image(PIXELS[0], out, scale=0.5, units="um")
+    zm.write_labels(PIXELS[0], image, "ids", colors={n: (1, 2, 3) for n in range(1, 9001)})
+    edit_json(
+        out / "labels/ids/zarr.json",
+        lambda group: [axis.pop("unit") for axis in group["attributes"]["ome"]["multiscales"][0]["axes"]],
+    )
+    with running("view", out, "--host", "localhost") as url:
+        layer = state_of(url)["layers"][1]
+        group = json.loads(ask(layer["source"].removeprefix("zarr3://") + "zarr.json").body)
+    assert len(layer["segmentColors"]) == 9000
+    assert [axis["unit"] for axis in group["attributes"]["ome"]["multiscales"][0]["axes"]] == ["micrometer"] * 2
 
 
 def test_a_missing_viewer_is_explained(tmp_path, out):

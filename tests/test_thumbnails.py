@@ -1,5 +1,7 @@
 """Pictures of images and plates, and PNG as a source."""
 
+import shutil
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -35,6 +37,34 @@ def test_channels_labels_and_the_scale_bar(tmp_path, out):
     assert "already there" in cli("thumbnail", out, tmp_path / "a.png", code=1).stderr
     cli("thumbnail", out, tmp_path / "a.png", "--size=200", "--no-labels", "--overwrite")
     assert_same_bits(imagecodecs.imread(tmp_path / "a.png"), plain)
+
+
+def test_labels_are_outlined_where_they_lie(tmp_path, out):
+    image = zm.write_image(halves(), out, axes="cyx", channels=[RED, GREEN])
+    ids = np.zeros((200, 400), "uint8")
+    ids[120:160, 220:300] = 1
+    zm.write_labels(ids, image, "box")
+    expected = image.thumbnail(200)
+    zm.write_image(ids[100:, 200:], tmp_path / "part", translation=(100, 200), method="nearest")
+    shutil.rmtree(out / "labels/box")
+    with pytest.warns(UserWarning, match="box.*not shown"):
+        assert_same_bits(image.thumbnail(200), image.thumbnail(200, labels=False))
+    (tmp_path / "part").rename(out / "labels/box")
+    assert_same_bits(zm.open_image(out).thumbnail(200), expected)
+
+
+def test_scattered_nans_leave_no_holes(out):
+    pixels = np.full((400, 400), 100, "float32")
+    pixels[::3, ::3] = np.nan
+    assert (zm.write_image(pixels, out, levels=1, channels=[RED]).thumbnail(100) == [255, 0, 0]).all()
+
+
+def test_namesakes_keep_their_windows_and_a_damaged_well_is_named(out):
+    channels = [zm.Channel("x", "red", (0, 100)), zm.Channel("x", "00FF00", (0, 10_000))]
+    plate = zm.write_plate({"B/03": halves(), "B/04": halves()}, out, axes="cyx", channels=channels)
+    (out / "B/04/zarr.json").write_text("{")
+    with pytest.warns(UserWarning, match="B/04.*not shown"):
+        assert (plate.thumbnail(200) == [255, 0, 0]).all(-1).sum() > 1000
 
 
 def test_a_plate_is_a_grid_of_its_wells(tmp_path, out):

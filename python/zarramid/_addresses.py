@@ -92,6 +92,8 @@ def _pairs(options: StorageOptions | None) -> list[tuple[str, str]]:
             pairs += _pairs(value)
         elif isinstance(value, str | int | os.PathLike):
             pairs.append((str(key), str(value)))
+        elif isinstance(value, float) and value.is_integer():
+            pairs.append((str(key), str(int(value))))
         elif value is not None:
             raise TypeError(
                 f"the storage option {key} is a {type(value).__name__}. Give text, an int or a bool"

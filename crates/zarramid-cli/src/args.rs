@@ -317,8 +317,12 @@ pub struct ServerFlags {
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     pub port: u16,
     /// The address to listen on; 0.0.0.0 lets other machines in
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = host)]
     pub host: IpAddr,
+}
+
+fn host(text: &str) -> Result<IpAddr, std::net::AddrParseError> {
+    if text == "localhost" { "127.0.0.1" } else { text }.parse()
 }
 
 #[cfg(test)]

@@ -35,11 +35,7 @@ pub const EXIT_INTERRUPTED: u8 = 130;
 /// Runs a command line, program name first, and returns its exit code. It polls `interrupted` for Ctrl-C.
 ///
 /// `python` is the interpreter that it runs in, if it does.
-pub fn run(
-    args: impl IntoIterator<Item = OsString>,
-    python: Option<&Path>,
-    interrupted: &dyn Fn() -> bool,
-) -> u8 {
+pub fn run(args: impl IntoIterator<Item = OsString>, python: Option<&Path>, interrupted: fn() -> bool) -> u8 {
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(usage) => {
@@ -50,7 +46,8 @@ pub fn run(
     panic::set_hook(Box::new(|panic| {
         terminal::message(format_args!("error: this is a bug in zarramid: {panic}"))
     }));
-    match panic::catch_unwind(AssertUnwindSafe(|| execute(cli, python, interrupted))) {
+    let work = || zarramid::interruptible(interrupted, || execute(cli, python, &interrupted));
+    match panic::catch_unwind(AssertUnwindSafe(work)) {
         Ok(Ok(code)) => code,
         Ok(Err(error)) if error.kind() == ErrorKind::Interrupted => {
             terminal::message(error);

@@ -13,7 +13,7 @@ fn main() -> ExitCode {
         }
     });
     survive_file_size_limit();
-    zarramid_cli::run(std::env::args_os(), None, &|| INTERRUPTED.load(Relaxed)).into()
+    zarramid_cli::run(std::env::args_os(), None, || INTERRUPTED.load(Relaxed)).into()
 }
 
 /// Turns the signal that would end the process into an error that can be reported.

@@ -10,6 +10,8 @@ use pyo3::exceptions::{
 use pyo3::{create_exception, prelude::*};
 use zarramid::{Error, ErrorKind};
 
+use crate::signals;
+
 create_exception!(zarramid, ZarramidError, PyException, "The base of the errors that no built-in one fits.");
 create_exception!(
     zarramid,
@@ -44,7 +46,9 @@ pub fn raise(error: Error) -> PyErr {
 
 /// Runs the engine without the GIL.
 pub fn engine<T: Send>(py: Python, work: impl FnOnce() -> zarramid::Result<T> + Send) -> PyResult<T> {
-    match py.detach(|| panic::catch_unwind(AssertUnwindSafe(work))) {
+    let work = || zarramid::interruptible(signals::is_interrupted, work);
+    let outcome = py.detach(|| panic::catch_unwind(AssertUnwindSafe(work)));
+    match signals::take_raised().map_or(Ok(outcome), Err)? {
         Ok(result) => result.map_err(raise),
         Err(panic) => {
             let reason =

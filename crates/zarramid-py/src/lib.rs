@@ -12,6 +12,7 @@ mod ndarray;
 mod options;
 mod plate;
 mod process;
+mod signals;
 mod source;
 mod stats;
 mod thumbnail;
@@ -50,7 +51,10 @@ mod _core {
     #[pyfunction]
     fn main(py: Python, args: Vec<OsString>, python: Option<PathBuf>) -> u8 {
         py.detach(|| {
-            zarramid_cli::run(args, python.as_deref(), &|| Python::attach(|py| py.check_signals().is_err()))
+            let code = zarramid_cli::run(args, python.as_deref(), crate::signals::is_interrupted);
+            // The exit code has said it.
+            crate::signals::take_raised();
+            code
         })
     }
 }

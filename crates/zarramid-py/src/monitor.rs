@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use zarramid::Error;
 use zarramid_cli::Bar;
 
-use crate::errors::raise;
+use crate::{errors::raise, signals};
 
 /// Listens for Ctrl-C, and reports to whatever it is given.
 #[pyclass(module = "zarramid._core")]
@@ -13,6 +13,13 @@ pub struct Monitor {
     bar: Option<Bar>,
     callback: Option<Py<PyAny>>,
     warn: Option<Py<PyAny>>,
+}
+
+impl Monitor {
+    /// One that turns notices into warnings.
+    pub fn warning(py: Python) -> PyResult<Self> {
+        Ok(Self { warn: Some(py.import("warnings")?.getattr("warn")?.unbind()), ..Self::default() })
+    }
 }
 
 #[pymethods]
@@ -39,7 +46,7 @@ impl Monitor {
 impl zarramid::Monitor for Monitor {
     fn progress(&mut self, done: u64, total: u64) -> zarramid::Result<()> {
         let report = |py: Python| {
-            py.check_signals()?;
+            signals::check(py)?;
             self.callback.as_ref().map(|callback| callback.call1(py, (done, total)).map(drop)).transpose()
         };
         Python::attach(report).map_err(Error::external)?;
@@ -50,7 +57,7 @@ impl zarramid::Monitor for Monitor {
     }
 
     fn listen(&mut self) -> zarramid::Result<()> {
-        Python::attach(|py| py.check_signals()).map_err(Error::external)
+        Python::attach(signals::check).map_err(Error::external)
     }
 
     fn notice(&mut self, message: &str) -> zarramid::Result<()> {

@@ -17,6 +17,7 @@ pub fn thumbnail(
 ) -> PyResult<Rgb<'_>> {
     let mut options = ThumbnailOptions::default();
     (options.size, options.labels) = (size, labels);
-    let picture = engine(py, || draw(&options, &mut Monitor::default()))?;
+    let mut monitor = Monitor::warning(py)?;
+    let picture = engine(py, || draw(&options, &mut monitor))?;
     Ok((picture.shape(), PyByteArray::new(py, picture.bytes())))
 }

@@ -86,7 +86,7 @@ pub use plate::{Plate, PlateJob, PlateSource, Well, WellImage, correct_illuminat
 pub use process::{BlockFunction, ChannelChoice, Cutting, Mapped, Position, Segmentation, Tiling, segment};
 pub use read::{Array, Blocks, Image, Slice};
 pub use reduce::Method;
-pub use runtime::{Monitor, parse_memory};
+pub use runtime::{Monitor, interrupt::interruptible, parse_memory};
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
 #[doc(hidden)]
 pub use stats::{Digits, percentiles};

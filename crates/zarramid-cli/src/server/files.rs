@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use axum::body::Body;
-use axum::http::{StatusCode, header, request::Parts};
+use axum::http::{Method, StatusCode, header, request::Parts};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use zarramid::serving::{File, Folder};
@@ -14,7 +14,9 @@ const PIECE_BYTES: u64 = 4 << 20;
 /// `None` if there is no such file. Only those of a `program` are sent as what a browser would run.
 pub fn respond(folder: &Folder, path: &str, request: &Parts, is_program: bool) -> Result<Option<Response>> {
     let given = |name| request.headers.get(name).and_then(|value| value.to_str().ok());
-    let Some(file) = folder.file(path, given(header::RANGE).is_none())? else { return Ok(None) };
+    let is_whole =
+        request.method == Method::GET && given(header::RANGE).or(given(header::IF_NONE_MATCH)).is_none();
+    let Some(file) = folder.file(path, is_whole)? else { return Ok(None) };
     let (size, tag) = (file.size(), file.tag.as_ref().map(|tag| format!("\"{tag}\"")));
     let mut response = Response::builder()
         .header(header::ACCEPT_RANGES, "bytes")

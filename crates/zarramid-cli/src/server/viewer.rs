@@ -6,22 +6,20 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use axum::body::Body;
-use axum::http::header;
+use axum::http::{header, request::Parts};
 use axum::response::{IntoResponse, Redirect};
 use futures_util::{StreamExt, stream};
-use percent_encoding::utf8_percent_encode;
 use zarramid::serving::{Folder, Scene};
 use zarramid::{Error, Result};
 
-use super::{RESERVED, Server, files};
+use super::{Server, files};
 use crate::args::ViewArgs;
 use crate::console::Console;
 use crate::places::Places;
 use crate::terminal;
 
 /// Finds the package without importing it, and not in the working directory.
-const FIND_PACKAGE: &str =
-    "import importlib.util as u; print(u.find_spec('neuroglancer').submodule_search_locations[0])";
+const FIND_PACKAGE: &str = "import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; print(u.find_spec('neuroglancer').submodule_search_locations[0])";
 
 pub fn view(
     args: &ViewArgs,
@@ -33,9 +31,11 @@ pub fn view(
     let scene = Scene::open(places.at(&args.path)?, args.well.as_ref(), args.series, console)?;
     let client = args.client.clone().or_else(|| installed_client(python));
     let Some(client) = client.filter(|folder| folder.join("index.html").is_file()) else {
-        return Err(Error::external(
-            "Neuroglancer was not found. Run: pip install \"zarramid[view]\", or give its index.html's folder with --client",
-        ));
+        let place =
+            args.client.as_ref().map(|folder| format!(" in {}", folder.display())).unwrap_or_default();
+        return Err(Error::external(format!(
+            "Neuroglancer was not found{place}. Run: pip install \"zarramid[view]\", or give its index.html's folder with --client",
+        )));
     };
     let (client, server) = (Folder::open(client)?, Server::bind(&args.server)?);
     let (url, own_host, secret) =
@@ -44,14 +44,19 @@ pub fn view(
     if !args.no_browser && io::stdout().is_terminal() && open::that_detached(&url).is_err() {
         terminal::message("No browser could be started. Open that URL in one");
     }
+    // A tunnel may lead here from another port.
+    let root = move |request: &Parts| {
+        let host = request.headers.get(header::HOST).and_then(|host| host.to_str().ok());
+        format!("http://{}/{secret}", host.unwrap_or(&own_host))
+    };
     server.run(interrupted, move |path, request| match path.split_once('/').unwrap_or((path, "")) {
+        // A state can be too long for a header, so the viewer is told where to fetch it.
         ("", "") => {
-            // A tunnel may lead here from another port.
-            let host =
-                request.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or(&own_host);
-            let state = scene.state(&format!("http://{host}/{secret}/data"));
-            let target = format!("/{secret}/v/scene/#!{}", utf8_percent_encode(&state, RESERVED));
-            Ok(Some(Redirect::to(&target).into_response()))
+            Ok(Some(Redirect::to(&format!("{0}/v/scene/#!{0}/state.json", root(request))).into_response()))
+        }
+        ("state.json", "") => {
+            let state = scene.state(&format!("{}/data", root(request)));
+            Ok(Some(([(header::CONTENT_TYPE, "application/json")], state).into_response()))
         }
         ("data", path) => Ok(scene.file(path)?.map(IntoResponse::into_response)),
         // The client from the Python package wants to be at such a path, and complains unless this stays open.
@@ -76,7 +81,7 @@ fn installed_client(python: Option<&Path>) -> Option<PathBuf> {
     let pythons =
         python.map_or_else(|| vec![Path::new("python3"), Path::new("python")], |python| vec![python]);
     pythons.into_iter().find_map(|python| {
-        let output = Command::new(python).args(["-P", "-X", "utf8", "-c", FIND_PACKAGE]).output().ok()?;
+        let output = Command::new(python).args(["-X", "utf8", "-c", FIND_PACKAGE]).output().ok()?;
         let package = String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?;
         Some(Path::new(package.lines().last()?).join("static").join("client"))
     })

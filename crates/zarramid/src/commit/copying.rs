@@ -22,6 +22,8 @@ pub(super) fn clear_out(retire: &[String], private: &Private) -> Result<()> {
     }
     let (documents, pixels): (Vec<_>, Vec<_>) = retire.iter().partition(|path| rank(path).is_some());
     documents.iter().try_for_each(|path| node.descend(path)?.remove())?;
+    // An open handle takes a missing chunk for fill, for as long as its array's metadata is there.
+    node.each(&pixels, |path| node.descend(path)?.remove_files(|file| rank(file).is_some()))?;
     node.each(&pixels, |path| node.descend(path)?.remove())?;
     sign.write(&[], &private.folder)
 }

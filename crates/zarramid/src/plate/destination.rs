@@ -19,24 +19,25 @@ use crate::zarr::{DOCUMENTS, Group, Node, copy_tree, to_bytes};
 /// Whether a folder holds only what the write of a plate makes before it has listed a well.
 pub(crate) fn is_begun(location: &Location) -> bool {
     let content = |folder: &Location| {
-        let mut names = folder.list().unwrap_or_default();
+        let mut names = folder.list().ok()?;
         names.retain(|name| !DOCUMENTS.contains(&name.as_str()) && !is_litter(name) && name != TABLES);
-        names
+        Some(names)
     };
     let is_folder = |location: &Location| !matches!(location.kind(), Ok(Some(Kind::File)));
     let is_well = |row: &str, column: &str| {
         let well = location.join(row).join(column);
         format!("{row}/{column}").parse().is_ok_and(|well: Well| well.position().is_some())
             && is_folder(&well)
-            && content(&well).iter().all(|image| is_folder(&well.join(image)))
+            && content(&well).is_some_and(|images| images.iter().all(|image| is_folder(&well.join(image))))
     };
     let is_row = |row: &String| {
         is_well(row, "1")
             && is_folder(&location.join(row))
-            && content(&location.join(row)).iter().all(|column| is_well(row, column))
+            && content(&location.join(row))
+                .is_some_and(|columns| columns.iter().all(|column| is_well(row, column)))
     };
     let is_group = |node: Option<Node>| node.is_none_or(|node| !node.is_array && !is_image(&node));
-    let rows = content(location);
+    let rows = content(location).unwrap_or_default();
     !rows.is_empty() && rows.iter().all(is_row) && Node::read(location).is_ok_and(is_group)
 }
 

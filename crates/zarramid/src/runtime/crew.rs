@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::Monitor;
+use super::{Monitor, interrupt};
 use crate::error::{Error, ErrorKind, Result};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -121,7 +121,8 @@ pub(crate) fn supervise<T: Send>(
         scope.spawn(move |_| drop(sender.send(work(crew))));
         loop {
             if crew.check().is_ok() {
-                monitor.progress(crew.done().min(total), total).unwrap_or_else(|error| crew.fail(error));
+                let reported = monitor.progress(crew.done().min(total), total);
+                reported.inspect_err(|_| interrupt::note()).unwrap_or_else(|error| crew.fail(error));
             }
             match results.recv_timeout(TICK) {
                 Err(RecvTimeoutError::Timeout) => {}

@@ -2,6 +2,7 @@
 
 mod agenda;
 mod crew;
+pub(crate) mod interrupt;
 mod memory;
 
 use std::num::NonZeroUsize;
@@ -32,6 +33,17 @@ pub trait Monitor {
 }
 
 impl Monitor for () {}
+
+/// Keeps notices, for a thread that can't give them itself.
+#[derive(Default)]
+pub(crate) struct Notices(pub Vec<String>);
+
+impl Monitor for Notices {
+    fn notice(&mut self, message: &str) -> Result<()> {
+        self.0.push(message.into());
+        Ok(())
+    }
+}
 
 /// Reports a step as these percent of the whole.
 pub(crate) struct Share<'a>(pub &'a mut dyn Monitor, pub std::ops::Range<u64>);

@@ -16,8 +16,6 @@ use crate::thumbnail::{Composite, Window};
 
 /// How many pixels of the screen the image is to span at first.
 const SPAN: f64 = 600.0;
-/// The state travels in a URL.
-const MOST_COLORS: usize = 2000;
 const SHADER: &str = "#uicontrol invlerp contrast\n#uicontrol vec3 color color\nvoid main() {\n  emitRGB(color * contrast());\n}\n";
 
 /// The viewer's first state, and the files that it then asks for.
@@ -44,7 +42,7 @@ impl Scene {
         for (channel, name) in names.iter().enumerate() {
             let own = description.channels.get(channel).cloned().unwrap_or_default();
             let shown = composite.layers.iter().find(|layer| layer.channel == channel);
-            let volume = Volume { image: image.clone(), channel, has_ids: false };
+            let volume = Volume { image: image.clone(), channel, has_ids: false, frame: Vec::new() };
             let mut controls = json!({"color": format!("#{}", own.color.unwrap_or(Color::default_for(channel, names.len())))});
             if let Some(window) = shown.map(|layer| layer.window).or(own.window) {
                 controls["contrast"] = json!({"range": range(window, volume.dtype())});
@@ -56,10 +54,15 @@ impl Scene {
             layers.push((volume, layer));
         }
         if description.label.is_some() {
-            layers.push(objects(description.name.as_deref().unwrap_or("labels"), image.clone(), 1.0)?);
+            layers.push(objects(
+                description.name.as_deref().unwrap_or("labels"),
+                image.clone(),
+                &image,
+                1.0,
+            )?);
         }
         for name in image.label_names()? {
-            match image.label(&name).and_then(|labels| objects(&name, labels, 0.35)) {
+            match image.label(&name).and_then(|labels| objects(&name, labels, &image, 0.35)) {
                 Ok(layer) => layers.push(layer),
                 Err(error) => monitor.notice(&format!("{error}. It is not shown"))?,
             }
@@ -71,7 +74,7 @@ impl Scene {
     pub fn state(&self, url: &str) -> String {
         let first = &self.image.levels()[0];
         // The viewer draws its first dimension to the right, and its second downwards.
-        let mut axes = Volume::axes(first);
+        let mut axes = self.layers[0].0.axes(first);
         axes.sort_by_key(|(_, axis)| std::cmp::Reverse(axis.name));
         let length = |number: usize| first.info().shape[number] as f64;
         let position = axes.iter().map(|(number, axis)| {
@@ -136,7 +139,7 @@ fn choose(location: &Location, well: Option<&Well>, series: Option<usize>) -> Re
     }
 }
 
-fn objects(name: &str, labels: Image, opacity: f64) -> Result<(Volume, Value)> {
+fn objects(name: &str, labels: Image, image: &Image, opacity: f64) -> Result<(Volume, Value)> {
     let dtype = labels.info().dtype;
     if dtype.integer_range().is_none() {
         return Err(Error::format(
@@ -152,10 +155,10 @@ fn objects(name: &str, labels: Image, opacity: f64) -> Result<(Volume, Value)> {
         Some((entry["label-value"].as_u64()?.to_string(), format!("#{}", Color([red, green, blue])).into()))
     };
     let listed = labels.description().label.as_ref().and_then(|label| label.get("colors")?.as_array());
-    let colors = Map::from_iter(listed.into_iter().flatten().filter_map(color).take(MOST_COLORS));
+    let colors = Map::from_iter(listed.into_iter().flatten().filter_map(color));
     let layer =
         json!({"type": "segmentation", "name": name, "selectedAlpha": opacity, "segmentColors": colors});
-    Ok((Volume { image: labels, channel: 0, has_ids: true }, layer))
+    Ok((Volume { image: labels, channel: 0, has_ids: true, frame: image.description().axes.clone() }, layer))
 }
 
 /// The size of a pixel, in metres, seconds or no unit.

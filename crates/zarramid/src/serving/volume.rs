@@ -23,6 +23,8 @@ pub(super) struct Volume {
     pub image: Image,
     pub channel: usize,
     pub has_ids: bool,
+    /// Those of the scene's image, whose units stand in for any that its labels lack.
+    pub frame: Vec<Axis>,
 }
 
 impl Volume {
@@ -40,9 +42,10 @@ impl Volume {
     }
 
     /// The axes of a level but for c, each with its number there.
-    pub fn axes(level: &Array) -> Vec<(usize, Axis)> {
+    pub fn axes(&self, level: &Array) -> Vec<(usize, Axis)> {
         let shown = |mut axis: Axis| {
-            axis.unit = axis.unit.as_deref().and_then(units::parse).map(|unit| unit.name);
+            let framed = || self.frame.iter().find(|other| other.name == axis.name)?.unit.as_deref();
+            axis.unit = axis.unit.as_deref().or_else(framed).and_then(units::parse).map(|unit| unit.name);
             axis.scale = Some(axis.scale.abs()).filter(|scale| scale.is_normal()).unwrap_or(1.0);
             axis
         };
@@ -60,7 +63,7 @@ impl Volume {
     }
 
     fn layout(&self, level: &Array) -> Layout {
-        let (axes, stored, (codec, shuffle)) = (Self::axes(level), level.chunks(), Default::default());
+        let (axes, stored, (codec, shuffle)) = (self.axes(level), level.chunks(), Default::default());
         let shape: Dims = axes.iter().map(|&(number, _)| level.info().shape[number]).collect();
         let side =
             |((number, axis), &length): (&(usize, Axis), &usize)| match (axis.name, stored[*number].max(1)) {
@@ -106,7 +109,7 @@ impl Volume {
     fn group(&self) -> Vec<u8> {
         let dataset = |(number, level): (usize, &Array)| Dataset {
             path: number.to_string(),
-            axes: Self::axes(level).into_iter().map(|(_, axis)| axis).collect(),
+            axes: self.axes(level).into_iter().map(|(_, axis)| axis).collect(),
         };
         let datasets = self.levels().into_iter().enumerate().map(dataset).collect();
         let marker = Marker { method: Method::Nearest, steps: Vec::new() };
@@ -118,7 +121,7 @@ impl Volume {
 
     fn chunk(&self, level: &Array, layout: &Layout, region: &Region) -> Result<Vec<u8>> {
         let mut slices = vec![Slice::from(self.channel..self.channel + 1); level.info().shape.len()];
-        Self::axes(level)
+        self.axes(level)
             .iter()
             .zip(region.ranges())
             .for_each(|((number, _), range)| slices[*number] = range.into());

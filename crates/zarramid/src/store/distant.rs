@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::remote::{FOLDER_SIGN, Outbox, Remote};
 use super::{Access, Kind, Location, Locking, NewFile, Stamp};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::runtime::default_threads;
 
 /// How many threads it takes to keep a line busy, if each waits for one answer at a time.
@@ -65,6 +65,15 @@ impl Location {
     pub fn recent_stamp(&self) -> Result<Option<Stamp>> {
         let Some(remote) = self.remote() else { return self.stamp() };
         remote.recent_stamp(&self.path).map_err(self.failed("look at it"))
+    }
+
+    /// What a look at something here found, or `None` if that is unusable. A server's failure says
+    /// nothing about what it holds, and stays an error.
+    pub fn if_usable<T>(&self, found: Result<T>) -> Result<Option<T>> {
+        match found {
+            Err(error) if self.is_remote() && error.kind() == ErrorKind::Io => Err(error),
+            found => Ok(found.ok()),
+        }
     }
 
     /// Whether someone has this file locked.
@@ -128,14 +137,19 @@ impl Location {
 
     /// Removes what is in this folder, but for the entries whose names are `kept`.
     pub fn remove_all_but(&self, is_kept: impl Fn(&str) -> bool) -> Result<()> {
-        let Some(remote) = self.remote() else {
+        if !self.is_remote() {
             return self
                 .list()?
                 .iter()
                 .filter(|name| !is_kept(name))
                 .try_for_each(|name| self.join(name).remove());
-        };
-        let is_meant = |path: &str| !is_kept(path.split('/').next().unwrap_or(path));
+        }
+        self.remove_files(|path| !is_kept(path.split('/').next().unwrap_or(path)))
+    }
+
+    /// Has a bucket remove those files in this folder whose paths `is_meant`.
+    pub fn remove_files(&self, is_meant: impl Fn(&str) -> bool) -> Result<()> {
+        let remote = self.remote().expect("folders on a disk are removed whole");
         remote.remove_below(&self.path, &is_meant).map_err(self.failed("clear it"))
     }
 

@@ -26,6 +26,13 @@ impl Location {
         if let Some(Err(problem)) = location.store.remote().map(Remote::completed) {
             refuse!("{location}: {problem}");
         }
+        if location.is_remote()
+            && location.path.ancestors().any(|path| path.extension().is_some_and(|it| it == "ozx"))
+        {
+            refuse!(
+                "{location}: .ozx is neither read nor written in a bucket or on the web. Use it on a disk"
+            );
+        }
         Ok(location)
     }
 

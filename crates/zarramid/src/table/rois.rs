@@ -36,15 +36,22 @@ pub(super) fn column_of(axis: &Axis) -> (String, f64) {
 
 /// The names of those of the image's tables that have regions.
 pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
-    let has_regions = |name: &String| {
+    let with_regions = |name: &String| {
         let table = image.join(TABLES).join(name);
-        match Node::read(&table).ok().flatten().and_then(|node| node.attributes.get("type").cloned()) {
+        Ok(match table
+            .if_usable(Node::read(&table))?
+            .flatten()
+            .and_then(|node| node.attributes.get("type").cloned())
+        {
             Some(kind) => kind.as_str().is_some_and(|kind| kind.ends_with("roi_table")),
             // Tables from before Fractal stated their type.
-            None => Columns::read(&table).is_ok_and(|columns| columns.has("len_x_micrometer")),
+            None => {
+                table.if_usable(Columns::read(&table))?.is_some_and(|columns| columns.has("len_x_micrometer"))
+            }
         }
+        .then(|| name.clone()))
     };
-    Ok(table_names(image)?.into_iter().filter(has_regions).collect())
+    Ok(image.each(&table_names(image)?, with_regions)?.into_iter().flatten().collect())
 }
 
 /// The rows of the image's table `name`, on a level with these axes.

@@ -1,7 +1,7 @@
 //! An image's channels and labels, blended into one picture.
 
-use super::Picture;
 use super::plane::{Framing, Pick};
+use super::{Picture, if_sound};
 use crate::error::{Result, refuse};
 use crate::ngff::{Channel, Color, MOST_ACTIVE};
 use crate::read::Image;
@@ -26,7 +26,8 @@ pub(crate) struct Composite {
 
 pub(crate) struct Layer {
     pub channel: usize,
-    pub name: String,
+    /// With the number of earlier channels that have it too.
+    pub name: (String, usize),
     color: Color,
     pub window: Window,
     values: Vec<f64>,
@@ -81,11 +82,14 @@ impl Composite {
             };
             let window = channel.window.filter(|(start, end)| start < end).unwrap_or_else(own);
             let color = channel.color.unwrap_or(Color::default_for(index, names.len()));
-            layers.push(Layer { channel: index, name: names[index].clone(), color, window, values });
+            let name =
+                (names[index].clone(), names[..index].iter().filter(|&it| *it == names[index]).count());
+            layers.push(Layer { channel: index, name, color, window, values });
         }
         let mut outlined = Vec::new();
         for name in if labels { image.label_names()? } else { Vec::new() } {
-            outlined.extend(read(&image.label(&name)?, ids)?);
+            let found = image.label(&name).and_then(|labels| framing.read(&labels, ids, threads, monitor));
+            outlined.extend(if_sound(found, monitor)?.flatten());
         }
         Ok(Self {
             shape: framing.shape,

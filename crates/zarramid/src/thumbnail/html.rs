@@ -6,7 +6,7 @@ use quick_xml::escape::escape;
 
 use super::{Picture, ThumbnailOptions};
 use crate::error::{ErrorKind, Result};
-use crate::grid::volume;
+use crate::grid::{volume, zip_with};
 use crate::ngff::{AxisName, Color};
 use crate::plate::Plate;
 use crate::read::{Array, Image};
@@ -50,8 +50,16 @@ fn unless_slow(
     draw: impl FnOnce(&ThumbnailOptions) -> Result<Picture>,
     size: i64,
 ) -> Result<String> {
-    let coarsest = image.levels().last().map_or(&[][..], |level| &level.info().shape);
-    if volume(&coarsest[coarsest.len().saturating_sub(2)..]).saturating_mul(count) > MOST_PIXELS {
+    let decoded = |level: &Array| {
+        let (shape, chunks) = (&level.info().shape, level.chunks());
+        let leading = shape.len().saturating_sub(2);
+        volume(&shape[leading..]).saturating_mul(volume(&zip_with(
+            &shape[..leading],
+            &chunks[..leading],
+            usize::min,
+        )))
+    };
+    if image.levels().last().map_or(0, decoded).saturating_mul(count) > MOST_PIXELS {
         return Ok("<p>It has no small level. Call thumbnail() for a picture.</p>".into());
     }
     match draw(&ThumbnailOptions { size: Some(size), labels: true }) {

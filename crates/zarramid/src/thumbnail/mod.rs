@@ -6,7 +6,7 @@ mod picture;
 mod plane;
 mod plate;
 
-use crate::error::{Result, refuse};
+use crate::error::{ErrorKind, Result, refuse};
 use crate::read::Image;
 use crate::runtime::Monitor;
 pub(crate) use composite::{Composite, Window};
@@ -38,6 +38,18 @@ impl ThumbnailOptions {
             Some(size @ 1..=MAX_SIZE) => Ok(size as usize),
             Some(size) => refuse!("a thumbnail's size can't be {size}. Give from 1 to {MAX_SIZE} pixels"),
         }
+    }
+}
+
+/// A part that is absent or damaged is left out of the picture, with a notice.
+pub(crate) fn if_sound<T>(part: Result<T>, monitor: &mut dyn Monitor) -> Result<Option<T>> {
+    match part {
+        Err(error)
+            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Format | ErrorKind::Incomplete) =>
+        {
+            monitor.notice(&format!("{error}. It is not shown")).map(|()| None)
+        }
+        part => part.map(Some),
     }
 }
 

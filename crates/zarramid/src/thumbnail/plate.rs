@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::composite::{Composite, Layer, Window};
 use super::picture::LETTER;
-use super::{Picture, ThumbnailOptions};
+use super::{Picture, ThumbnailOptions, if_sound};
 use crate::error::{Result, refuse};
 use crate::plate::{Plate, Well};
 use crate::read::Image;
-use crate::runtime::Monitor;
+use crate::runtime::{Monitor, Notices};
 use crate::write::{Options, look_at_each, percentile};
 
 const BACKGROUND: [u8; 3] = [40; 3];
@@ -26,12 +26,16 @@ impl Plate {
         };
         let (rows, columns) = (used(self.rows(), Well::row), used(self.columns(), Well::column));
         let side = (size / rows.len().max(columns.len()).max(1)).saturating_sub(GAP).max(LEAST_SIDE);
-        let composites = look_at_each(wells.len(), &Options::default(), monitor, |number| {
-            let Some(path) = self.images(&wells[number]).unwrap_or_default().into_iter().next() else {
-                return Ok(None);
-            };
-            Composite::read(&Image::open(path, None)?, side, options.labels, Some(1), &mut ()).map(Some)
+        let draw = |well, notices: &mut Notices| {
+            let Some(path) = self.images(well)?.into_iter().next() else { return Ok(None) };
+            Composite::read(&Image::open(path, None)?, side, options.labels, Some(1), notices).map(Some)
+        };
+        let drawn = look_at_each(wells.len(), &Options::default(), monitor, |number| {
+            let mut notices = Notices::default();
+            Ok((if_sound(draw(&wells[number], &mut notices), &mut notices)?.flatten(), notices.0))
         })?;
+        let (composites, notices): (Vec<_>, Vec<_>) = drawn.into_iter().unzip();
+        notices.iter().flatten().try_for_each(|notice| monitor.notice(notice))?;
         let shown = || composites.iter().flatten();
         let Some(cell) = shown().map(|well| well.shape).reduce(|a, b| [a[0].max(b[0]), a[1].max(b[1])])
         else {
@@ -62,7 +66,7 @@ impl Plate {
             };
             let corner =
                 [top + place(&rows, Well::row) * pitch[0], left + place(&columns, Well::column) * pitch[1]];
-            let window = |layer: &Layer| windows.get(&*layer.name).copied().unwrap_or(layer.window);
+            let window = |layer: &Layer| windows.get(&layer.name).copied().unwrap_or(layer.window);
             composite.iter().for_each(|it| {
                 picture.paste(corner, &it.paint(&Vec::from_iter(it.layers.iter().map(window))))
             });
@@ -74,10 +78,10 @@ impl Plate {
 }
 
 /// For each channel, the median start and end of the wells that show anything in it.
-fn shared_windows<'a>(layers: impl Iterator<Item = &'a Layer>) -> HashMap<&'a str, Window> {
+fn shared_windows<'a>(layers: impl Iterator<Item = &'a Layer>) -> HashMap<&'a (String, usize), Window> {
     let mut ends = HashMap::<_, (Vec<f64>, Vec<f64>)>::new();
     for layer in layers.filter(|layer| !layer.is_blank()) {
-        ends.entry(layer.name.as_str()).or_default().extend([layer.window]);
+        ends.entry(&layer.name).or_default().extend([layer.window]);
     }
     let median = |mut values: Vec<f64>| percentile(&mut values, 50.0);
     ends.into_iter().map(|(name, (starts, ends))| (name, (median(starts), median(ends)))).collect()

@@ -14,7 +14,14 @@ pub(crate) fn refresh_consolidated<G>(
     workspace: &Location,
     guard: impl Fn(&Location) -> G,
 ) -> Result<()> {
-    for group in std::iter::successors(Some(node.clone()), |inner| inner.parent().filter(is_group)) {
+    let mut groups = vec![node.clone()];
+    while let Some(outer) = groups.last().and_then(Location::parent) {
+        if !is_group(&outer)? {
+            break;
+        }
+        groups.push(outer);
+    }
+    for group in groups {
         if holder(&group)?.is_none() {
             continue;
         }
@@ -44,9 +51,13 @@ fn holder(group: &Location) -> Result<Option<(Location, Attributes)>> {
     })
 }
 
-fn is_group(location: &Location) -> bool {
-    let has = |name: &&str| Ok(location.join(name).is_file().unwrap_or(false));
-    location.each(&["zarr.json", ".zgroup"], has).is_ok_and(|found| found.contains(&true))
+fn is_group(location: &Location) -> Result<bool> {
+    let has = |name: &&str| match location.join(name).is_file() {
+        // A writer's rights may end at its own node.
+        Err(error) if error.is_denial() => Ok(false),
+        found => Ok(location.if_usable(found)? == Some(true)),
+    };
+    Ok(location.each(&["zarr.json", ".zgroup"], has)?.contains(&true))
 }
 
 /// Version 3 names each node by its path, leaves out the root, and keeps the tree flat.

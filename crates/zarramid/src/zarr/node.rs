@@ -24,7 +24,7 @@ pub(crate) fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> R
     let mut names = if folder.can_list() { folder.list()? } else { Vec::new() };
     names.retain(|name| !is_listed(name));
     let is_node =
-        |name: &String| Ok(matches!(Node::read(&folder.join(name)), Ok(Some(_))).then(|| name.clone()));
+        |name: &String| Ok(folder.if_usable(Node::read(&folder.join(name)))?.flatten().map(|_| name.clone()));
     Ok(folder.each(&names, is_node)?.into_iter().flatten().collect())
 }
 
@@ -60,7 +60,12 @@ impl Node {
             let stamp = if stamp.is_some() { stamp } else { main_stamp(location, format, is_array)? };
             Ok(Some(Self { location: location.clone(), format, is_array, metadata, attributes, stamp }))
         };
-        if let Some((mut metadata, stamp)) = read_stamped(&location.join("zarr.json"))? {
+        let read = |names: &[&str]| location.each(names, |name| Ok(read_stamped(&location.join(name))));
+        let names = ["zarr.json", ".zattrs", ".zarray", ".zgroup"];
+        // Four requests take no longer than one.
+        let (first, rest) = names.split_at(if location.is_remote() { names.len() } else { 1 });
+        let mut found = read(first)?;
+        if let Some((mut metadata, stamp)) = found.remove(0)? {
             let attributes = match metadata.shift_remove("attributes") {
                 Some(Value::Object(attributes)) => attributes,
                 _ => Attributes::new(),
@@ -75,8 +80,7 @@ impl Node {
                 )),
             };
         }
-        let mut found = location
-            .each(&[".zattrs", ".zarray", ".zgroup"], |name| Ok(read_stamped(&location.join(name))))?;
+        found.extend(read(rest)?);
         let attributes = found.remove(0)?;
         if let Some((metadata, stamp)) = found.remove(0)? {
             return node(ZarrFormat::V2, true, metadata, attributes.unwrap_or_default().0, stamp);

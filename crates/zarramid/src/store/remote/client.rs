@@ -15,9 +15,9 @@ use twox_hash::XxHash3_64;
 use super::connect::connect;
 use super::lease::Leases;
 use super::options::{self, StorageOptions};
-use super::transport::explained;
+use super::transport::{Failure, explained, watched};
 use super::url::Service;
-use crate::runtime::default_threads;
+use crate::runtime::{default_threads, interrupt};
 use crate::store::Stamp;
 
 /// Threads that sign, encrypt and send.
@@ -81,7 +81,7 @@ impl Client {
     pub fn wait<T>(&self, request: impl Future<Output = T>) -> T {
         // The runtime's own `block_on` would panic if the caller is itself asynchronous.
         let _context = self.runtime.enter();
-        pollster::block_on(tokio::task::unconstrained(request))
+        pollster::block_on(tokio::task::unconstrained(watched(request, interrupt::listen)))
     }
 
     /// Whether the server checks the condition of a write. If not we do, just before, which leaves a gap.
@@ -103,7 +103,21 @@ impl Client {
 
     pub async fn head(&self, key: &Key) -> io::Result<Option<ObjectMeta>> {
         use object_store::ObjectStoreExt;
-        if key.is_root() { Ok(None) } else { self.present(self.objects.head(key).await) }
+        if key.is_root() {
+            return Ok(None);
+        }
+        let found = self.objects.head(key).await;
+        // Some web servers refuse a HEAD, and some state no length for it.
+        let is_useless = match &found {
+            Ok(object) => object.size == 0,
+            Err(error) => Failure::behind(error)
+                .and_then(|it| it.status)
+                .is_some_and(|it| [405, 501].contains(&it.as_u16())),
+        };
+        match is_useless && self.pages.is_none() {
+            true => self.present(self.objects.get(key).await.map(|file| file.meta)),
+            false => self.present(found),
+        }
     }
 
     pub async fn stamp(&self, key: &Key) -> io::Result<Option<Stamp>> {

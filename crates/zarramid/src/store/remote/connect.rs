@@ -13,11 +13,11 @@ use object_store::{
 };
 
 use super::options::{Key, StorageOptions};
-use super::transport::{Connector, PATIENCE};
+use super::transport::{Connector, LONGEST_PAUSE, PATIENCE};
 use super::url::Service;
 
 const TIMEOUT_SECONDS: u16 = 60;
-const RETRIES: u16 = 12;
+const RETRIES: u16 = 30;
 /// Where a container in Amazon's cloud is told to ask for its credentials.
 const CONTAINER_VARIABLES: [&str; 3] = [
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
@@ -31,11 +31,20 @@ pub(super) type Connection = (Arc<dyn ObjectStore>, Option<Arc<dyn PaginatedList
 pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) -> Result<Connection> {
     let bucket = origin.rsplit('/').next().unwrap_or_default();
     let timeout = Duration::from_secs(options.number(Key::Timeout).unwrap_or(TIMEOUT_SECONDS).into());
-    let (connector, client) = (Connector { timeout }, client_options(options)?);
+    let (connector, client) =
+        (Connector { timeout, unpacks: service == Service::Web }, client_options(options)?);
+    let server = options.get(Key::Endpoint).unwrap_or(origin);
+    if options.flag(Key::AllowHttp) == Some(false) && server.starts_with("http://") {
+        return Err(unusable(format!("{server} is not encrypted, and allow_http is false")));
+    }
+    let mut options = options.clone();
+    if options.flag(Key::VirtualHosted) == Some(true) && options.has(Key::Endpoint) {
+        options.set(Key::Endpoint, host_of_bucket(bucket, server)?);
+    }
     let retry = RetryConfig {
         backoff: BackoffConfig {
             init_backoff: Duration::from_millis(50),
-            max_backoff: PATIENCE / 6,
+            max_backoff: LONGEST_PAUSE,
             base: 3.0,
         },
         max_retries: options.number(Key::Retries).unwrap_or(RETRIES).into(),
@@ -85,8 +94,24 @@ pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) 
     })
 }
 
+fn unusable(problem: String) -> Error {
+    Error::Generic { store: "the client", source: problem.into() }
+}
+
+/// With the bucket in the host's name, `object_store` takes an endpoint to have it there already.
+fn host_of_bucket(bucket: &str, endpoint: &str) -> Result<String> {
+    let (scheme, host) = endpoint.split_once("://").unwrap_or_default();
+    if reqwest::Url::parse(endpoint).is_ok_and(|url| url.domain().is_none()) {
+        return Err(unusable(format!(
+            "{} needs an endpoint with a name, not an IP address",
+            Key::VirtualHosted
+        )));
+    }
+    let host = host.strip_prefix(&format!("{bucket}.")).unwrap_or(host);
+    Ok(format!("{scheme}://{bucket}.{host}"))
+}
+
 fn client_options(options: &StorageOptions) -> Result<ClientOptions> {
-    let unusable = |source: String| Error::Generic { store: "the client", source: source.into() };
     let mut client = ClientOptions::new()
         .with_user_agent(http::HeaderValue::from_static(concat!("zarramid/", env!("CARGO_PKG_VERSION"))))
         .with_allow_http(options.flag(Key::AllowHttp).unwrap_or(true))
@@ -118,4 +143,16 @@ fn their_name(service: Service, key: Key) -> Option<String> {
         }
         _ => key.to_string(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_virtual_host_has_the_bucket_once() {
+        for endpoint in ["https://s3.example.org:9", "https://scans.s3.example.org:9"] {
+            assert_eq!(host_of_bucket("scans", endpoint).unwrap(), "https://scans.s3.example.org:9");
+        }
+    }
 }

@@ -108,6 +108,9 @@ impl Key {
             (Value::Number, "0") if self == Self::Timeout => "at least 1",
             (Value::Name, _) if !is_plain_name(value) => "a name of letters, digits and hyphens",
             (Value::Server, _) if !is_server(value) => "a URL such as https://host:9000, without keys",
+            _ if self == Self::Encryption && !["AES256", "aws:kms", "aws:kms:dsse"].contains(&value) => {
+                "AES256, aws:kms or aws:kms:dsse"
+            }
             (_, "") => "some text",
             (Value::Text | Value::Secret, _) if !value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) => {
                 "one line of ASCII"

@@ -4,10 +4,11 @@
 //! ours may be repeated. Its messages hold whole URLs and answers, and so at times secrets.
 
 use std::time::{Duration, Instant, SystemTime};
-use std::{error::Error, fmt, io, sync::Arc};
+use std::{error::Error, fmt, io, io::Read, pin::pin, sync::Arc};
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
+use futures_util::future::{Either, select};
 use http::{HeaderMap, Method, StatusCode, header};
 use object_store::ClientOptions;
 use object_store::client::{
@@ -17,12 +18,16 @@ use object_store::client::{
 use parking_lot::Mutex;
 
 use crate::error::Fault;
+use crate::runtime::interrupt;
 
 /// An answer up to this size is taken in whole. Of a longer one, only the head is of use.
 pub(super) const MOST_BYTES: u64 = 32 << 20;
 /// How long a server may fail before requests are no longer repeated, and how long one that has never answered.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 const FIRST_PATIENCE: Duration = Duration::from_secs(1);
+/// The longest pause between attempts, and so about how long Ctrl-C may take.
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+const GLANCE: Duration = Duration::from_millis(200);
 const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 
 /// The server's clock when it answered.
@@ -33,6 +38,8 @@ pub(super) struct ServerTime(pub SystemTime);
 pub(super) struct Connector {
     /// The longest silence.
     pub timeout: Duration,
+    /// Whether a compressed answer stands for the file that it unpacks to, as it does in a browser.
+    pub unpacks: bool,
 }
 
 impl HttpConnector for Connector {
@@ -41,14 +48,14 @@ impl HttpConnector for Connector {
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = ReqwestConnector::default().connect(options)?;
-        Ok(HttpClient::new(Transport { client, timeout: self.timeout, health: Arc::default() }))
+        Ok(HttpClient::new(Transport { client, settings: self.clone(), health: Arc::default() }))
     }
 }
 
 #[derive(Debug)]
 struct Transport {
     client: HttpClient,
-    timeout: Duration,
+    settings: Connector,
     health: Arc<Mutex<Health>>,
 }
 
@@ -66,7 +73,16 @@ impl Health {
         let since =
             self.failing.filter(|(_, last)| now - *last < PATIENCE / 2).map_or(now, |(first, _)| first);
         self.failing = Some((since, now));
-        now - since < if self.has_answered { PATIENCE } else { FIRST_PATIENCE }
+        !self.is_called_off() && now - since < if self.has_answered { PATIENCE } else { FIRST_PATIENCE }
+    }
+
+    /// Whether the user has just interrupted, or did so during these failures.
+    fn is_called_off(&self) -> bool {
+        let is_ongoing = |at| {
+            self.failing
+                .is_some_and(|(first, last)| first <= at + 2 * LONGEST_PAUSE && last.elapsed() < PATIENCE / 2)
+        };
+        interrupt::last().is_some_and(|at| at.elapsed() < 2 * LONGEST_PAUSE || is_ongoing(at))
     }
 }
 
@@ -82,7 +98,17 @@ pub(super) struct Failure {
 #[async_trait]
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let result = self.attempt(request).await;
+        let (host, may_stop) = (host_of(&request), !is_copy(&request));
+        let given_up = async {
+            tokio::time::sleep(LONGEST_PAUSE).await;
+            while !(may_stop && self.health.lock().is_called_off()) {
+                tokio::time::sleep(GLANCE).await;
+            }
+        };
+        let result = match select(pin!(self.attempt(request)), pin!(given_up)).await {
+            Either::Left((result, _)) => result,
+            Either::Right(_) => Err(Failure::unanswered(&host, "it was interrupted".into())),
+        };
         let mut health = self.health.lock();
         let is_transient = result.as_ref().is_err_and(Failure::is_transient);
         if !is_transient {
@@ -96,13 +122,12 @@ impl HttpService for Transport {
 
 impl Transport {
     async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
-        let host = request.uri().authority().map_or_else(String::new, ToString::to_string);
+        let host = host_of(&request);
         let silent = |_| Failure::unanswered(&host, "it stays silent".into());
         let broken = |error: HttpError| Failure::unanswered(&host, root_cause(&error).to_string());
         let is_head = request.method() == Method::HEAD;
-        let is_copy = request.headers().keys().any(|name| name.as_str().ends_with("-copy-source"));
         let sending = Duration::from_secs(request.body().content_length() as u64 / SLOWEST_BYTES_PER_SECOND);
-        let limit = self.timeout * if is_copy { 10 } else { 1 } + sending;
+        let limit = self.settings.timeout * if is_copy(&request) { 10 } else { 1 } + sending;
         let response = tokio::time::timeout(limit, self.client.execute(request)).await.map_err(silent)?;
         let response = response.map_err(|error| {
             self.health.lock().has_answered |= error.kind() != HttpErrorKind::Connect;
@@ -114,6 +139,7 @@ impl Transport {
         let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         let date = text(header::DATE).and_then(|date| httpdate::parse_http_date(date).ok());
         let stated = text(header::CONTENT_LENGTH).and_then(|len| len.parse::<u64>().ok());
+        let is_packed = self.settings.unpacks && text(header::CONTENT_ENCODING) == Some("gzip");
         head.extensions.insert(date.map(ServerTime));
         if stated.is_some_and(|len| len > MOST_BYTES) && head.status.is_success() {
             return Ok(HttpResponse::from_parts(head, body));
@@ -134,8 +160,42 @@ impl Transport {
         if let Some(failure) = Failure::of_answer(head.status, &head.headers, &bytes) {
             return Err(failure);
         }
+        if is_packed && head.status == StatusCode::OK {
+            head.headers.remove(header::CONTENT_LENGTH);
+            bytes = if is_head { bytes } else { unpacked(&bytes, &host)? };
+        }
         head.headers.entry(header::CONTENT_LENGTH).or_insert(bytes.len().into());
         Ok(HttpResponse::from_parts(head, HttpResponseBody::from(bytes)))
+    }
+}
+
+fn host_of(request: &HttpRequest) -> String {
+    request.uri().authority().map_or_else(String::new, ToString::to_string)
+}
+
+fn is_copy(request: &HttpRequest) -> bool {
+    request.headers().keys().any(|name| name.as_str().ends_with("-copy-source"))
+}
+
+fn unpacked(packed: &[u8], host: &str) -> Result<Vec<u8>, Failure> {
+    let mut bytes = Vec::new();
+    match flate2::bufread::MultiGzDecoder::new(packed).take(MOST_BYTES + 1).read_to_end(&mut bytes) {
+        Ok(len) if len as u64 <= MOST_BYTES => Ok(bytes),
+        _ => {
+            let problem = format!("{host} sends it with gzip, and that is damaged or unpacks to over 32 MiB");
+            Err(Failure { status: Some(StatusCode::OK), problem, remedy: "Download it first".into() })
+        }
+    }
+}
+
+/// Awaits `request`, and calls `glance` now and then.
+pub(super) async fn watched<T>(request: impl Future<Output = T>, glance: impl Fn()) -> T {
+    let mut request = pin!(request);
+    loop {
+        match tokio::time::timeout(GLANCE, &mut request).await {
+            Ok(answer) => return answer,
+            Err(_) => glance(),
+        }
     }
 }
 

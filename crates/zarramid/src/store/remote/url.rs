@@ -81,6 +81,14 @@ impl Url {
                 "the {scheme}:// address doesn't begin with a bucket's name. Write it as {scheme}://bucket/path, \
                  and give keys and endpoint in storage_options"
             ),
+            _ if ["signature=", "sig="].iter().any(|it| {
+                path.split_once('?').is_some_and(|(_, query)| query.to_ascii_lowercase().contains(it))
+            }) =>
+            {
+                refuse!(
+                    "{origin}: a signed query goes only with https://. Leave it out, or give that address"
+                )
+            }
             _ => {}
         }
         let mut text = origin.clone();
@@ -126,6 +134,7 @@ mod tests {
             "s3://key:hush@bucket/a",
             "s3://k:hu/sh@b",
             "s3://",
+            "s3://b/a?X-Amz-Signature=hush",
             "s3://b/../c",
             "http://a:hush",
             "ftp://a:hush@b",

@@ -60,6 +60,6 @@ pub(in crate::write) fn plan_array<'a>(
     attributes.extend(info.description.attrs.clone());
     attributes.extend(options.attrs.clone().unwrap_or_default());
     let mut planned = destination.begin(Written::Chunks, format, options)?;
-    planned.add(Output::array(layout, attributes), Feed::direct(source.clone()));
+    planned.add(Output::array(layout, attributes), Feed::direct(source.clone()))?;
     Ok(planned)
 }

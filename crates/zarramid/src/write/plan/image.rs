@@ -81,7 +81,7 @@ pub(super) fn place<'a>(
         systems.inspect(|systems| systems.restore(&mut entries[0]));
         record.inspect(|record| record.store(&mut entries[0]));
     };
-    planned.add(image.into_output_with(None, remember), input);
+    planned.add(image.into_output_with(None, remember), input)?;
 
     let names: Vec<String> = labels.iter().map(|(name, _)| name.clone()).collect();
     let label_options = Options { codec: options.codec, shuffle: options.shuffle, ..Options::default() };
@@ -92,7 +92,7 @@ pub(super) fn place<'a>(
         }
         let label = NewLabel { name, source, display: &LabelDisplay::default(), path: within(LABELS, name) };
         let (label, input) = label.resolve(&parent, options.axes.as_deref(), &label_options)?;
-        planned.add(label.into_output(), input);
+        planned.add(label.into_output(), input)?;
     }
 
     let keeps_children = destination.replaced().is_some() && options.children != Some(Children::Drop);

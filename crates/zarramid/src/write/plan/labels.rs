@@ -309,7 +309,7 @@ pub(in crate::write) fn plan_labels<'a>(
         levels: parent.levels,
         is_awaited,
     }));
-    planned.add(label.into_output(), feed);
+    planned.add(label.into_output(), feed)?;
     check_room(&location, &planned)?;
     Ok(planned)
 }

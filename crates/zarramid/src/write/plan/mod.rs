@@ -21,6 +21,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::{Intent, Journal};
+use crate::error::Result;
 use crate::grid::Region;
 use crate::ngff::Description;
 use crate::source::{Arranged, Source};
@@ -103,11 +104,12 @@ impl<'a> Planned<'a> {
         Self { plan, feeds: Vec::new(), notices: Vec::new(), parent: None }
     }
 
-    fn add(&mut self, output: Output, feed: Feed<'a>) {
+    fn add(&mut self, output: Output, feed: Feed<'a>) -> Result<()> {
         self.notices.extend(feed.source.info().notices.iter().cloned());
-        self.plan.premises.extend(Premise::of_source(feed.source.info()));
+        self.plan.premises.extend(Premise::of_source(feed.source.info())?);
         self.plan.outputs.push(output);
         self.feeds.push(feed);
+        Ok(())
     }
 }
 

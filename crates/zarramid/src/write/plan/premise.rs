@@ -20,14 +20,21 @@ pub(in crate::write) enum Premise {
 }
 
 impl Premise {
-    pub(super) fn of_source(source: &SourceInfo) -> impl Iterator<Item = Self> {
-        let names = Vec::from_iter(DOCUMENTS.into_iter().filter(|&name| name != ".zattrs"));
-        let stamped = |file: Location| Some(Self::Source(file.clone(), file.stamp().ok()??));
-        let found = source
-            .files
-            .first()
-            .and_then(|folder| folder.each(&names, |name| Ok(stamped(folder.join(name)))).ok());
-        found.into_iter().flatten().flatten()
+    pub(super) fn of_source(source: &SourceInfo) -> Result<Vec<Self>> {
+        let Some(folder) = source.files.first() else { return Ok(Vec::new()) };
+        let files = Vec::from_iter(
+            DOCUMENTS.into_iter().filter(|&name| name != ".zattrs").map(|name| folder.join(name)),
+        );
+        let stamps = folder.each(&files, |file| match file.stamp() {
+            // Where nothing may be listed, this is the answer for what is absent.
+            Err(error) if error.is_denial() => Ok(None),
+            stamp => Ok(file.if_usable(stamp)?.flatten()),
+        })?;
+        Ok(files
+            .into_iter()
+            .zip(stamps)
+            .filter_map(|(file, stamp)| Some(Self::Source(file, stamp?)))
+            .collect())
     }
 
     pub fn check(&self) -> Result<()> {

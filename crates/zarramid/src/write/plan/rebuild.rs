@@ -69,7 +69,7 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
     let journal = Journal::new(true, Written::Folders(Vec::new()));
     let mut planned =
         Planned::new(stored.node.attributes.clone(), journal, Intent { sync: true, ..Intent::default() });
-    add(&stored, image, options.units.is_none(), &mut planned);
+    add(&stored, image, options.units.is_none(), &mut planned)?;
     planned.plan.premises.extend(parent.premise_over(&stored.node)?);
     follow_labels(&stored, &parent, &label_names(location)?, true, &mut planned)?;
     check_room(location, &planned)?;
@@ -135,7 +135,7 @@ pub(super) fn follow_labels(
             image.levels().iter().map(|level| &level.1).eq(label.levels.iter().map(|level| &level.1.shape));
         if has_moved || !same_shapes || label.marker.as_ref().map_or(adopt, |marker| *marker != image.marker)
         {
-            add(&label, image, !has_moved, planned);
+            add(&label, image, !has_moved, planned)?;
         }
     }
     Ok(())
@@ -175,7 +175,7 @@ pub(super) fn over_level_0(
 }
 
 /// Adds the output for `image`, and retires the old metadata and lower levels.
-fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut Planned) {
+fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut Planned) -> Result<()> {
     let entries = stored.entries();
     let other_levels =
         entries[1..].iter().flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
@@ -195,7 +195,7 @@ fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut P
 
     let output =
         image.into_output_with(Some(first), |multiscales| keep_entries(stored, same_units, multiscales));
-    planned.add(output, Feed::direct(Arc::new(ZarrSource::bare(stored.first().clone()))));
+    planned.add(output, Feed::direct(Arc::new(ZarrSource::bare(stored.first().clone()))))
 }
 
 /// Adds to our new `multiscales` list what the stored one has besides its levels.

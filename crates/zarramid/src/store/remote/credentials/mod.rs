@@ -78,7 +78,7 @@ pub(super) fn complete(
 ) -> Result<StorageOptions> {
     let mut search = Search { options: given.clone(), surroundings };
     let (is_signed_in, remedy) = match service {
-        Service::Web => (true, ""),
+        Service::Web => (search.is_decided(&[&[(Key::Authorization, &[])]]).map(|_| true)?, ""),
         Service::S3 => (
             search.amazon()?,
             "Give access_key_id and secret_access_key in storage_options, set AWS_ACCESS_KEY_ID and \
@@ -122,6 +122,11 @@ impl Search<'_> {
         self.fill(Key::CaBundle, &["AWS_CA_BUNDLE"])?;
         self.default(Key::CaBundle, setting(&["ca_bundle"]), "~/.aws")?;
 
+        if self.options.has(Key::KmsKeyId)
+            && !self.options.get(Key::Encryption).is_some_and(|it| it.contains("kms"))
+        {
+            refuse!("sse_kms_key_id goes with server_side_encryption=aws:kms. Give that too");
+        }
         if self.options.has(Key::SessionToken) && !self.options.has(Key::AccessKeyId) {
             refuse!("session_token goes with access_key_id and secret_access_key. Give those too");
         }

@@ -1,0 +1,42 @@
+//! Ctrl-C while a server fails or stays silent. No [`Monitor`](super::Monitor) is asked then, since no
+//! request returns, so requests look here to learn that they should give up.
+
+use std::{cell::Cell, time::Instant};
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+
+static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+
+thread_local! {
+    static LISTENER: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
+    static HAS_HEARD: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, and asks `is_interrupted` now and then while this thread waits for a server.
+///
+/// Once that says yes, requests that fail are no longer repeated, and `work`'s error is an interruption.
+pub fn interruptible<T>(is_interrupted: fn() -> bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outer = (LISTENER.replace(Some(is_interrupted)), HAS_HEARD.replace(false));
+    let result = work();
+    LISTENER.set(outer.0);
+    if HAS_HEARD.replace(outer.1) { result.map_err(|_| Error::interrupted()) } else { result }
+}
+
+/// For a thread that is waiting.
+pub(crate) fn listen() {
+    if !HAS_HEARD.get() && LISTENER.get().is_some_and(|is_interrupted| is_interrupted()) {
+        HAS_HEARD.set(true);
+        note();
+    }
+}
+
+pub(super) fn note() {
+    *LAST.lock() = Some(Instant::now());
+}
+
+/// When any work of this process was last told to stop.
+pub(crate) fn last() -> Option<Instant> {
+    *LAST.lock()
+}
