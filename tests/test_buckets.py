@@ -326,7 +326,10 @@ def test_secrets_are_never_shown_or_stored(bucket, tmp_path):
         bucket.endpoint, fault=lambda request: request.target.endswith("it/0/c/3/1/0") and 403
     ) as proxy:
         failure = message_of(OSError, write, bucket, source, **bucket.through(proxy.url))
-    lazy, deferred = source.to_dask(), zm.write_image(source.to_dask(), bucket / "later", axes="zyx", compute=False, **bucket.options)
+    lazy, deferred = (
+        source.to_dask(),
+        zm.write_image(source.to_dask(), bucket / "later", axes="zyx", compute=False, **bucket.options),
+    )
     shown = [source, source.levels, source.levels[0].blocks(2)[0], source.labels, source._repr_html_()]
     shown += [lazy, dict(lazy.dask), deferred, dict(deferred.dask), failure, bucket.files()]
     shown += [

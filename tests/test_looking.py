@@ -61,7 +61,9 @@ def ask(url, method="GET", **headers):
     return response
 
 
-@pytest.mark.parametrize("name, layout", [("a b#.ome.zarr", {"version": "0.4"}), ("a.ozx", {"shards": (1, 32, 64)})])
+@pytest.mark.parametrize(
+    "name, layout", [("a b#.ome.zarr", {"version": "0.4"}), ("a.ozx", {"shards": (1, 32, 64)})]
+)
 def test_what_is_served_is_read_by_us_and_by_zarr_python(name, layout, tmp_path, out):
     options = {"axes": "cyx", "levels": 2, "chunks": (1, 16, 32), "labels": {"ids": PIXELS[:1] % 3}, **layout}
     local = zm.write_image(PIXELS * (np.arange(70) < 64).astype("uint16"), out, **options)
@@ -198,7 +200,9 @@ def test_labels_keep_all_colours_and_take_their_images_units(out):
         layer = state_of(url)["layers"][1]
         group = json.loads(ask(layer["source"].removeprefix("zarr3://") + "zarr.json").body)
     assert len(layer["segmentColors"]) == 9000
-    assert [axis["unit"] for axis in group["attributes"]["ome"]["multiscales"][0]["axes"]] == ["micrometer"] * 2
+    assert [axis["unit"] for axis in group["attributes"]["ome"]["multiscales"][0]["axes"]] == [
+        "micrometer"
+    ] * 2
 
 
 def test_a_missing_viewer_is_explained(tmp_path, out):

@@ -34,7 +34,6 @@ const HEADERS: [(&str, &str); 7] = [
 
 pub fn serve(args: &ServeArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
     let folder = Folder::open(places.at(&args.path)?)?;
-    // Viewers go by a name's ending.
     let name = Some(folder.name()).filter(|name| !name.is_empty()).unwrap_or("data".into());
     let server = Server::bind(&args.server)?;
     terminal::result(format_args!("{}/{}", server.url(), utf8_percent_encode(&name, RESERVED)));

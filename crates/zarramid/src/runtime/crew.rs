@@ -120,9 +120,10 @@ pub(crate) fn supervise<T: Send>(
     let result = pool.in_place_scope(|scope| {
         scope.spawn(move |_| drop(sender.send(work(crew))));
         loop {
+            let heard = interrupt::check();
             if crew.check().is_ok() {
-                let reported = monitor.progress(crew.done().min(total), total);
-                reported.inspect_err(|_| interrupt::note()).unwrap_or_else(|error| crew.fail(error));
+                let reported = heard.and_then(|()| monitor.progress(crew.done().min(total), total));
+                reported.unwrap_or_else(|error| crew.fail(error));
             }
             match results.recv_timeout(TICK) {
                 Err(RecvTimeoutError::Timeout) => {}

@@ -5,7 +5,7 @@ use std::{cell::Cell, time::Instant};
 
 use parking_lot::Mutex;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 static LAST: Mutex<Option<Instant>> = Mutex::new(None);
 
@@ -14,26 +14,31 @@ thread_local! {
     static HAS_HEARD: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `work`, and asks `is_interrupted` now and then while this thread waits for a server.
+/// Runs `work`, and asks `is_interrupted` now and then while this thread waits for a server or for other threads.
 ///
 /// Once that says yes, requests that fail are no longer repeated, and `work`'s error is an interruption.
 pub fn interruptible<T>(is_interrupted: fn() -> bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let outer = (LISTENER.replace(Some(is_interrupted)), HAS_HEARD.replace(false));
     let result = work();
     LISTENER.set(outer.0);
-    if HAS_HEARD.replace(outer.1) { result.map_err(|_| Error::interrupted()) } else { result }
+    let has_heard = HAS_HEARD.replace(outer.1);
+    result.map_err(|error| {
+        if has_heard && error.kind() != ErrorKind::Interrupted { Error::interrupted() } else { error }
+    })
 }
 
 /// For a thread that is waiting.
 pub(crate) fn listen() {
     if !HAS_HEARD.get() && LISTENER.get().is_some_and(|is_interrupted| is_interrupted()) {
         HAS_HEARD.set(true);
-        note();
+        *LAST.lock() = Some(Instant::now());
     }
 }
 
-pub(super) fn note() {
-    *LAST.lock() = Some(Instant::now());
+/// The same, for one that can stop waiting.
+pub(crate) fn check() -> Result<()> {
+    listen();
+    if HAS_HEARD.get() { Err(Error::interrupted()) } else { Ok(()) }
 }
 
 /// When any work of this process was last told to stop.

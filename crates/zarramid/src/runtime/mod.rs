@@ -53,6 +53,10 @@ impl Monitor for Share<'_> {
         self.0.progress((self.1.start * (total - done) + self.1.end * done) / 100, total)
     }
 
+    fn listen(&mut self) -> Result<()> {
+        self.0.listen()
+    }
+
     fn notice(&mut self, message: &str) -> Result<()> {
         self.0.notice(message)
     }

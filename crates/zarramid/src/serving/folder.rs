@@ -36,16 +36,18 @@ impl Folder {
         Ok(Self { root, real })
     }
 
-    /// Its own name.
+    /// Its own name, with a folder's ending if it is a zip file, since readers go by that.
     pub fn name(&self) -> String {
-        self.root.name()
+        let is_zip = self.root.is_archived() && self.root.names_an_archive();
+        self.root.name() + if is_zip { ".zarr" } else { "" }
     }
 
     /// The file at `path`, unless there is none, or it is private, or lies outside. It is to be read `whole`, or in part.
     pub fn file(&self, path: &str, whole: bool) -> Result<Option<File>> {
         let is_barred =
             |part: &str| part.eq_ignore_ascii_case(PRIVATE_FOLDER) || part.contains(char::is_control);
-        let Some(mut file) = self.root.descend(path).ok().filter(|_| !path.split('/').any(is_barred)) else {
+        let Some(mut file) = self.root.descend(path).ok().filter(|_| !path.split(['/', '\\']).any(is_barred))
+        else {
             return Ok(None);
         };
         if let Some(root) = &self.real {

@@ -123,6 +123,10 @@ impl Monitor for Part<'_> {
         let done =
             ((u128::from(self.size) * u128::from(done) / u128::from(total.max(1))) as u64).max(self.done);
         self.crew.advance((done - std::mem::replace(&mut self.done, done)) as usize);
+        self.listen()
+    }
+
+    fn listen(&mut self) -> Result<()> {
         self.crew.check()
     }
 
