@@ -57,7 +57,7 @@ PIXELS = noise((3, 40, 40))
         ({"memory": "lots"}, "not a size"),
         ({"memory": 100}, "too little"),
         ({"threads": 0}, "at least 1"),
-        ({"temp_dir": "/no/such/folder"}, "not a folder"),
+        ({"temp_dir": "/no/such/folder"}, "not a local folder"),
         ({"children": "burn"}, "keep or drop"),
         ({"series": 1}, "not a path"),
     ],
