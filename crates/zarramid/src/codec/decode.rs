@@ -4,8 +4,9 @@ use std::io::Read;
 
 use zstd::zstd_safe::DCtx;
 
-use super::{native, shuffle::unshuffle};
+use super::{blosc::FrameReader, native, shuffle::unshuffle_all};
 use crate::pixel::Buffer;
+use crate::simd::Vectors;
 
 /// One thing that was done to a chunk's bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,6 +67,7 @@ impl Checksum {
 pub(crate) struct Decoder {
     current: Buffer,
     spare: Buffer,
+    block: Buffer,
     zstd: Option<DCtx<'static>>,
 }
 
@@ -90,17 +92,18 @@ impl Decoder {
 
     /// The same for a result of any length up to about `most` bytes.
     pub fn decode_within(&mut self, steps: &[Step], most: usize) -> Result<&[u8], String> {
+        let vectors = Vectors::detect();
         for &step in steps.iter().rev() {
             let (input, out) = (&*self.current, self.spare.reset(Self::bound(most)));
             let len = match step {
-                Step::Blosc => native::blosc_decompress(input, out),
+                Step::Blosc => FrameReader { vectors, zstd: &mut self.zstd, block: &mut self.block }.read(input, out),
                 Step::Zstd => self.zstd.get_or_insert_with(DCtx::create).decompress(out, input).ok(),
                 Step::Gzip => drain(flate2::bufread::MultiGzDecoder::new(input), out),
                 Step::Zlib => drain(flate2::bufread::ZlibDecoder::new(input), out),
                 Step::Bzip2 => drain(bzip2::bufread::MultiBzDecoder::new(input), out),
                 Step::Lz4 => input.get(4..).and_then(|block| native::lz4_decompress(block, out)),
                 Step::Shuffle(size) => out.get_mut(..input.len()).map(|out| {
-                    unshuffle(size, input, out);
+                    unshuffle_all(vectors, size, input, out);
                     out.len()
                 }),
                 Step::Delta(size) => {

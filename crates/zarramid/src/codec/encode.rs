@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 
 use zstd::zstd_safe::{CCtx, CParameter, ParamSwitch};
 
-use super::blosc::{self, FrameWriter};
+use super::blosc::{self, FrameWriter, StreamCompressor};
 use super::{Codec, Compressor, Shuffle, native};
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::volume;
@@ -34,14 +34,14 @@ impl ZstdContext {
 /// One thread's encoder.
 pub(crate) struct Encoder {
     vectors: Vectors,
-    zstd: ZstdContext,
+    streams: StreamCompressor,
     scratch: Buffer,
     out: Buffer,
 }
 
 impl Encoder {
     pub fn new(vectors: Vectors) -> Self {
-        Self { vectors, zstd: ZstdContext::default(), scratch: Buffer::default(), out: Buffer::default() }
+        Self { vectors, streams: StreamCompressor::default(), scratch: Buffer::default(), out: Buffer::default() }
     }
 
     /// About the most memory that an encoder holds for chunks of `chunk_bytes`.
@@ -57,9 +57,9 @@ impl Encoder {
 
     /// The stored form of a whole chunk, given as a plain view.
     pub fn encode<'a>(&'a mut self, chunk: &View<'a>, codec: Codec, shuffle: Shuffle) -> Result<&'a [u8]> {
-        let Self { vectors, zstd, scratch, out } = self;
+        let Self { vectors, streams, scratch, out } = self;
         if codec.is_blosc() && shuffle != Shuffle::Bit {
-            FrameWriter { codec, shuffle, vectors: *vectors, zstd, block: scratch }.write(chunk, out);
+            FrameWriter { codec, shuffle, vectors: *vectors, streams, block: scratch }.write(chunk, out);
             return Ok(out);
         }
 
@@ -80,7 +80,7 @@ impl Encoder {
             Compressor::None => return Ok(pixels),
             Compressor::BloscLz4 => blosc(c"lz4", out),
             Compressor::BloscZstd => blosc(c"zstd", out),
-            Compressor::Zstd => zstd.compress(pixels, out.reset(bound), codec.level),
+            Compressor::Zstd => streams.zstd.compress(pixels, out.reset(bound), codec.level),
             Compressor::Gzip => gzip(pixels, out.reset(bound), codec.level),
         };
         let failed =

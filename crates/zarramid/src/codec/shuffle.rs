@@ -1,6 +1,6 @@
 //! The byte shuffle: from pixels to planes of their first bytes, second bytes and so on.
 
-use fearless_simd::{dispatch, prelude::*, u8x32};
+use fearless_simd::{dispatch, prelude::*, u8x32, u16x16};
 
 use crate::simd::Vectors;
 
@@ -31,8 +31,8 @@ fn spread<S: Simd, const N: usize>(simd: S, pixels: &[u8], planes: &mut [u8], at
         for _ in 0..N.ilog2() {
             let before = vectors;
             for pair in 0..N / 2 {
-                (vectors[pair], vectors[pair + N / 2]) =
-                    simd.deinterleave_u8x32(before[2 * pair], before[2 * pair + 1]);
+                let (a, b): (u16x16<S>, u16x16<S>) = (before[2 * pair].bitcast(), before[2 * pair + 1].bitcast());
+                (vectors[pair], vectors[pair + N / 2]) = (simd.narrow_u16x16(a, b), simd.narrow_u16x16(a >> 8, b >> 8));
             }
         }
         for (vector, plane) in vectors.into_iter().zip(&mut planes) {
@@ -46,13 +46,51 @@ fn spread<S: Simd, const N: usize>(simd: S, pixels: &[u8], planes: &mut [u8], at
     }
 }
 
-/// Undoes the shuffle of a whole buffer. Bytes after the last whole pixel were left in place.
-pub(super) fn unshuffle(size: usize, planes: &[u8], pixels: &mut [u8]) {
-    let count = planes.len() / size;
-    for (at, pixel) in pixels.chunks_exact_mut(size).enumerate() {
-        for (byte, out) in pixel.iter_mut().enumerate() {
-            *out = planes[byte * count + at];
+/// Undoes the shuffle: `pixels` gets one byte from each of `planes` in turn.
+pub(super) fn unshuffle(vectors: Vectors, planes: &[&[u8]], pixels: &mut [u8]) {
+    match *planes {
+        [a, b] => dispatch!(vectors.level(), simd => weave(simd, [a, b], pixels)),
+        [a, b, c, d] => dispatch!(vectors.level(), simd => weave(simd, [a, b, c, d], pixels)),
+        [a, b, c, d, e, f, g, h] => dispatch!(vectors.level(), simd => weave(simd, [a, b, c, d, e, f, g, h], pixels)),
+        _ => weave_from(0, planes, pixels),
+    }
+}
+
+#[inline(always)]
+fn weave<S: Simd, const N: usize>(simd: S, planes: [&[u8]; N], pixels: &mut [u8]) {
+    let count = pixels.len() / N;
+    for (step, group) in pixels.chunks_exact_mut(N * LANES).enumerate() {
+        let mut vectors = [u8x32::splat(simd, 0); N];
+        for (vector, plane) in vectors.iter_mut().zip(planes) {
+            *vector = u8x32::from_slice(simd, &plane[step * LANES..][..LANES]);
+        }
+        for _ in 0..N.ilog2() {
+            let before = vectors;
+            for pair in 0..N / 2 {
+                (vectors[2 * pair], vectors[2 * pair + 1]) =
+                    simd.interleave_u8x32(before[pair], before[pair + N / 2]);
+            }
+        }
+        for (vector, bytes) in vectors.into_iter().zip(group.chunks_exact_mut(LANES)) {
+            vector.store_slice(bytes);
         }
     }
-    pixels[count * size..].copy_from_slice(&planes[count * size..]);
+    weave_from(count - count % LANES, &planes, pixels);
+}
+
+fn weave_from(first: usize, planes: &[&[u8]], pixels: &mut [u8]) {
+    for (at, pixel) in pixels.chunks_exact_mut(planes.len()).enumerate().skip(first) {
+        for (byte, plane) in pixel.iter_mut().zip(planes) {
+            *byte = plane[at];
+        }
+    }
+}
+
+/// The same for a whole buffer of elements of `size` bytes. Bytes after the last whole one were left in place.
+pub(super) fn unshuffle_all(vectors: Vectors, size: usize, shuffled: &[u8], out: &mut [u8]) {
+    let count = shuffled.len() / size;
+    if count > 0 {
+        unshuffle(vectors, &Vec::from_iter(shuffled.chunks_exact(count).take(size)), out);
+    }
+    out[count * size..].copy_from_slice(&shuffled[count * size..]);
 }

@@ -1,33 +1,16 @@
-//! Our own writer of standard blosc frames.
-//!
-//! C-blosc wants a chunk's pixels contiguous, and allocates buffers and a zstd context as it goes.
-//! This shuffles rows from wherever they lie into one cache-sized block, and reuses everything.
-//!
-//! A frame is a 16-byte header, the offset of each block, and the blocks. A block is one stream
-//! per byte of the pixel; a stream is its length and its bytes, stored as they are if that length
-//! is their full one.
+//! Writing a frame.
 
-use super::{Codec, Compressor, Shuffle, encode::ZstdContext, shuffle::shuffle, stream};
+use super::{BLOCK, BYTE_SHUFFLED, HEADER, LZ4, NOT_SPLIT, SHORTEST_PLANE, STORED, StreamCompressor, VERSIONS, ZSTD};
+use crate::codec::{Codec, Compressor, Shuffle, shuffle::shuffle};
 use crate::grid::volume;
 use crate::pixel::{Buffer, View};
 use crate::simd::Vectors;
 
-pub(super) const HEADER: usize = 16;
-pub(super) const BLOCK: usize = 256 << 10;
-/// Readers take a block for a single stream if its planes are shorter than this.
-const SHORTEST_PLANE: usize = 128;
-
-const BYTE_SHUFFLED: u8 = 0x01;
-const STORED: u8 = 0x02;
-const NOT_SPLIT: u8 = 0x10;
-const LZ4: u8 = 1 << 5;
-const ZSTD: u8 = 4 << 5;
-
-pub(super) struct FrameWriter<'a> {
+pub(in crate::codec) struct FrameWriter<'a> {
     pub codec: Codec,
     pub shuffle: Shuffle,
     pub vectors: Vectors,
-    pub zstd: &'a mut ZstdContext,
+    pub streams: &'a mut StreamCompressor,
     pub block: &'a mut Buffer,
 }
 
@@ -53,7 +36,7 @@ impl FrameWriter<'_> {
                 at + run.len()
             })
         });
-        frame[..4].copy_from_slice(&[2, 1, flags, pixel as u8]);
+        frame[..4].copy_from_slice(&[VERSIONS[0], VERSIONS[1], flags, pixel as u8]);
         for (at, number) in [(4, len), (8, block), (12, end)] {
             put(frame, at, number);
         }
@@ -81,7 +64,7 @@ impl FrameWriter<'_> {
             let is_leftover = number > 0 && block.len() < BLOCK;
             for stream in block.chunks(if is_leftover { block.len() } else { block.len() / streams }) {
                 let room = frame.get_mut(end + 4..)?;
-                let stored = match stream::compress(self.codec, self.zstd, stream, room) {
+                let stored = match self.streams.compress(self.codec, self.vectors, stream, room) {
                     Some(shorter) => shorter,
                     None => {
                         room.get_mut(..stream.len())?.copy_from_slice(stream);

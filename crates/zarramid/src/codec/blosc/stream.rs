@@ -1,0 +1,102 @@
+//! Compressing one stream of a blosc frame: usually one byte of every pixel in a block.
+//!
+//! In microscopy, the low bytes are mostly shot noise and the high ones mostly constant. A search
+//! for repeats is wasted on both, so they are told apart first, at a small fraction of its cost.
+
+use super::{lz4, runs::Runs};
+use crate::codec::{Codec, Compressor, encode::ZstdContext, native};
+use crate::simd::Vectors;
+
+/// Shorter streams aren't worth examining.
+const SHORTEST_EXAMINED: usize = 4 << 10;
+/// How far the look for long repeats strides.
+const STRIDE: i32 = 128;
+
+/// Pairs of neighbours that are looked at to tell what a stream is like.
+const SAMPLED: usize = 32 * 32;
+
+#[derive(Default)]
+pub(in crate::codec) struct StreamCompressor {
+    pub zstd: ZstdContext,
+    runs: Runs,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Texture {
+    /// It has neither the short repeats of a few common values, nor long ones.
+    Noise,
+    /// Its runs alone take away most of it.
+    Runs,
+    Other,
+}
+
+impl StreamCompressor {
+    /// Compresses `stream` into `room`, if that makes it shorter. Levels mean what they do in c-blosc.
+    pub(super) fn compress(&mut self, codec: Codec, vectors: Vectors, stream: &[u8], room: &mut [u8]) -> Option<usize> {
+        let is_lz4 = codec.compressor == Compressor::BloscLz4;
+        let is_hurried = codec.level <= if is_lz4 { 5 } else { 1 };
+        let texture = if is_hurried { self.examine(vectors, stream, room) } else { Texture::Other };
+        let len = match (texture, codec.level) {
+            (Texture::Noise, _) if is_lz4 => None,
+            (Texture::Runs, _) if is_lz4 => lz4::encode(stream, &self.runs, room),
+            (_, level) if is_lz4 => native::lz4_compress(stream, room, 10 - level),
+            (Texture::Noise, _) => self.zstd.entropy_code(stream, room),
+            (_, 9) => self.zstd.compress(stream, room, 22),
+            (_, level) => self.zstd.compress(stream, room, 2 * level - 1),
+        };
+        len.filter(|&len| len < stream.len())
+    }
+
+    fn examine(&mut self, vectors: Vectors, stream: &[u8], scratch: &mut [u8]) -> Texture {
+        if stream.len() < SHORTEST_EXAMINED {
+            return Texture::Other;
+        }
+        let equal_pairs = |part: &[u8]| {
+            let (earlier, later) = (&part[..32], &part[1..33]);
+            usize::from(earlier.iter().zip(later).map(|(a, b)| u8::from(a == b)).sum::<u8>())
+        };
+        let equal: usize = stream.chunks_exact(stream.len() / 32).map(equal_pairs).sum();
+        // If one pair in twelve is equal, four bytes in a row recur within a search's reach.
+        if equal < SAMPLED / 12 {
+            let worthwhile = (stream.len() - stream.len() / 64).min(scratch.len());
+            let has_long_repeats = native::lz4_compress(stream, &mut scratch[..worthwhile], STRIDE).is_some();
+            return if has_long_repeats { Texture::Other } else { Texture::Noise };
+        }
+        if equal < SAMPLED * 3 / 4 {
+            return Texture::Other;
+        }
+        self.runs.find(vectors, stream);
+        if self.runs.savings() >= stream.len() * 3 / 4 { Texture::Runs } else { Texture::Other }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn noise(len: usize, values: u64) -> Vec<u8> {
+        let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
+        std::iter::successors(Some(1), next).map(|state| ((state >> 40) % values) as u8).take(len).collect()
+    }
+
+    fn texture(stream: &[u8]) -> Texture {
+        StreamCompressor::default().examine(Vectors::detect(), stream, &mut vec![0; 256 << 10])
+    }
+
+    #[test]
+    fn only_what_has_no_repeats_is_noise() {
+        let len = 128 << 10;
+        assert_eq!(texture(&noise(len, 30)), Texture::Noise);
+        assert_eq!(texture(&noise(len, 6)), Texture::Other);
+        let doubled_rows: Vec<u8> = noise(len / 2, 256).chunks(1024).flat_map(|row| row.repeat(2)).collect();
+        assert_eq!(texture(&doubled_rows), Texture::Other);
+        assert_eq!(texture(&[noise(len - 5000, 256), vec![0; 5000]].concat()), Texture::Other);
+    }
+
+    #[test]
+    fn only_long_runs_spare_the_search() {
+        let stretched = |times| Vec::from_iter(noise(2000, 256).into_iter().flat_map(|byte| vec![byte; times]));
+        assert_eq!(texture(&stretched(40)), Texture::Runs);
+        assert_eq!(texture(&stretched(12)), Texture::Other);
+    }
+}
