@@ -95,6 +95,29 @@ def test_the_readmes_sample(tmp_path, out):
     ]
 
 
+def test_bash_completes_commands_and_flags():
+    def completions(*words):
+        ask = f"COMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}"
+        script = f'{source}\n{ask}; _zarramid zarramid {words[-1]} {words[-2]}; echo "${{COMPREPLY[@]}}"'
+        return subprocess.check_output(["bash"], input=script, text=True).split()
+
+    source = cli("completions", "bash").stdout
+    assert completions("zarramid", "ver") == ["verify"]
+    assert completions("zarramid", "convert", "--sh") == ["--shards", "--shuffle"]
+
+
+@pytest.mark.parametrize("shell", ["zsh", "fish", "powershell", "elvish"])
+def test_other_shells_get_completions(shell):
+    script = cli("completions", shell).stdout
+    assert "flatfield" in script and "\\u00" not in script
+
+
+def test_the_package_needs_only_numpy_to_start():
+    script = "import sys, numpy; old = set(sys.modules); from zarramid import *; print(*set(sys.modules) - old)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {name.split(".")[0] for name in loaded} - sys.stdlib_module_names <= {"numpy", "zarramid"}
+
+
 def test_the_command_starts_without_numpy():
     script = "import sys, zarramid.__main__; assert 'numpy' not in sys.modules; from zarramid import *; Image"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
+use clap_complete::Shell;
 use zarramid::{Well, parse_memory};
 
 use crate::flags::{AxisNames, DestinationFlags, Flags, axis_names, named_path};
@@ -119,6 +120,16 @@ Examples:
   zarramid view plate.ome.zarr --well B03
   zarramid view s3://bucket/image.ome.zarr --storage-options anonymous=true")]
     View(ViewArgs),
+
+    /// Print the script that lets a shell complete these commands and flags
+    #[command(after_help = "\
+Examples:
+  zarramid completions bash > ~/.local/share/bash-completion/completions/zarramid
+  zarramid completions fish > ~/.config/fish/completions/zarramid.fish")]
+    Completions {
+        /// The shell that is to read it
+        shell: Shell,
+    },
 }
 
 impl Command {
@@ -142,6 +153,7 @@ impl Command {
             | Self::Verify(VerifyArgs { path, .. })
             | Self::Serve(ServeArgs { path, .. })
             | Self::View(ViewArgs { path, .. }) => vec![path],
+            Self::Completions { .. } => Vec::new(),
         }
     }
 }
@@ -346,7 +358,8 @@ mod tests {
             .collect();
         assert!(examples.len() >= 8);
         for example in examples {
-            assert!(Cli::try_parse_from(example.split_whitespace()).is_ok(), "{example}");
+            let words = example.split_whitespace().take_while(|&word| word != ">");
+            assert!(Cli::try_parse_from(words).is_ok(), "{example}");
         }
     }
 }

@@ -20,7 +20,7 @@ use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use zarramid::{ErrorKind, Result};
 
 use args::{Cli, Command};
@@ -72,6 +72,11 @@ fn execute(cli: Cli, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> R
         Command::Stats(args) => stats::stats(&args, places, interrupted)?,
         Command::Serve(args) => server::serve(&args, places, interrupted)?,
         Command::View(args) => server::view(&args, places, python, interrupted)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "zarramid", &mut script);
+            terminal::result(String::from_utf8_lossy(&script).replace('\t', "    "));
+        }
         Command::Verify(args) => {
             return Ok(if verify::verify(&args, places, interrupted)? { 0 } else { EXIT_FAILED });
         }

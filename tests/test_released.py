@@ -1,0 +1,96 @@
+"""What any release offered or stored still works."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import zarramid as zm
+from helpers import ROOT, assert_same_bits, chunk_files
+from released import interface
+from released.stores import FLAT, IDS, IMAGE, PIXELS, PLANE, TILES, WIDE, Rows
+from yokogawa import grid, make
+
+
+def test_the_interface_is_the_pinned_one():
+    pinned, current = json.loads(interface.PINNED.read_text()), interface.current()
+    assert interface.lacking(pinned, current) == [], "programs rely on these"
+    added = interface.lacking(current, pinned)
+    assert added == [], "if these are meant to be public, run `python -m released.interface` in tests/"
+
+
+@pytest.fixture(params=sorted(ROOT.glob("tests/released/stores-*.zip")), ids=lambda path: path.stem)
+def stores(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path / "stores")
+    return tmp_path / "stores"
+
+
+def assert_is(image, expected):
+    assert zm.verify(image.path).ok
+    assert (image.axes, image.units) == (expected.axes, expected.units)
+    for level, other in zip(image.levels, expected.levels, strict=True):
+        assert (level.scale, level.translation) == (other.scale, other.translation)
+        assert_same_bits(level[...], other[...])
+
+
+@pytest.mark.parametrize("name", ["image-0.4", "image-0.5", "image-0.6", "sharded", "packed.ozx"])
+def test_an_image_and_its_labels_open(name, stores, out):
+    image, expected = zm.open_image(stores / name), zm.write_image(PIXELS, out, labels={"ids": IDS}, **IMAGE)
+    assert_same_bits(image[...], PIXELS)
+    assert list(image.channels) == IMAGE["channels"]
+    assert_is(image, expected)
+    assert_is(image.labels["ids"], expected.labels["ids"])
+
+
+@pytest.mark.parametrize("codec", ["blosc-lz4", "blosc-zstd", "zstd", "gzip", "none"])
+def test_an_array_opens(codec, stores):
+    assert_same_bits(zm.open_array(stores / f"array-{codec}")[...], WIDE)
+
+
+def test_a_movie_goes_on(stores):
+    with zm.open_image(stores / "movie", "r+") as movie:
+        movie.append(PIXELS[1])
+        assert_same_bits(movie[...], np.concatenate(PIXELS))
+    assert zm.verify(stores / "movie").ok
+
+
+@pytest.mark.parametrize("name", ["mosaic", "killed-mosaic"])
+def test_a_mosaic_goes_on(name, stores):
+    with zm.open_mosaic(stores / name) as mosaic:
+        assert mosaic.bounds == ((-30, 40), (-70, 50))
+        mosaic.add(PLANE, y=-200, x=90)
+    image = zm.open_image(stores / name)
+    for position in [*TILES, (-200, 90)]:
+        y, x = (position - np.divide(image.translation, image.scale)).astype(int)
+        assert_same_bits(image[y : y + 40, x : x + 50], PLANE)
+    assert zm.verify(image.path).ok
+
+
+def test_a_plate_opens_and_is_known_to_be_corrected(stores, tmp_path):
+    make(tmp_path / "measurement", grid())
+    (expected,) = zm.write_plate(tmp_path / "measurement", tmp_path / "plate").wells["B/03"]
+    zm.correct_illumination(stores / "plate", {"DAPI": np.full((24, 32), 9)}, in_place=True)
+    (image,) = zm.open_plate(stores / "plate").wells["B/03"]
+    assert [it["channel"] for it in image.attrs["zarramid"]["illumination"]] == ["DAPI"]
+    assert dict(image.rois) == dict(expected.rois) and len(image.rois["FOV_ROI_table"]) == 4
+    assert_is(image, expected)
+
+
+@pytest.mark.parametrize(
+    "name, added, options",
+    [("killed-write", 0, {"resume": True}), ("killed-overwrite", 1, {"resume": "add", "overwrite": True})],
+)
+def test_an_interrupted_write_resumes(name, added, options, stores, out):
+    source = Rows(PLANE + added)
+    image = zm.write_image(source, stores / name, **options, **FLAT)
+    assert source.asked == list(range(32, 40))
+    assert_is(image, zm.write_image(PLANE + added, out, **FLAT))
+    assert chunk_files(stores / name).keys() == chunk_files(out).keys()
+
+
+def test_the_next_writer_completes_an_interrupted_batch(stores, out):
+    assert not zm.verify(stores / "killed-batch").ok
+    with zm.open_image(stores / "killed-batch", "r+") as image:
+        image[0, 0] = PLANE[0, 0]
+    assert_is(image, zm.write_image(PLANE, out, **FLAT))
