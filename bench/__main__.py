@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import cloud, cores, lazy, live, memory, plates, speed, stats
+from . import cloud, cores, corners, lazy, live, memory, plates, speed, stats
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -39,7 +39,7 @@ def _parser(prog: str, description: str) -> argparse.ArgumentParser:
 def _speed(arguments: list[str]) -> None:
     parser = _parser(
         "bench/run [speed]",
-        "Time zarramid beside its peers. See also -h of memory, lazy, stats, live, plates, cores and cloud",
+        "Time zarramid beside its peers. bench/README.md lists the other benchmarks.",
     )
     parser.add_argument(
         "workloads",
@@ -59,6 +59,7 @@ def _speed(arguments: list[str]) -> None:
     )
     parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="runs of each (default: 5)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="save every run")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the medians, as SVG")
     options = parser.parse_args(arguments)
 
     lineups = {
@@ -66,7 +67,16 @@ def _speed(arguments: list[str]) -> None:
     }
     if idle := [workload for workload, writers in lineups.items() if not writers]:
         parser.error(f"none of these writers runs {', '.join(idle)}")
-    speed.run(lineups, options.rounds, options.json)
+    speed.run(lineups, options.rounds, options.json, options.plot)
+
+
+def _corners(arguments: list[str]) -> None:
+    parser = _parser("bench/run corners", "Time every method on every type, beside the tensorstore cascade.")
+    rows = list(corners.ROWS)
+    parser.add_argument("rows", nargs="*", type=_one_of(rows), default=rows, help="such as uint8 (default: all)")
+    parser.add_argument("--rounds", type=_positive, default=3, metavar="N", help="runs of each (default: 3)")
+    options = parser.parse_args(arguments)
+    corners.run(options.rows, options.rounds)
 
 
 def _memory(arguments: list[str]) -> None:
@@ -136,6 +146,7 @@ def _cloud(arguments: list[str]) -> None:
 def main(arguments: list[str]) -> None:
     benchmarks = {
         "speed": _speed,
+        "corners": _corners,
         "memory": _memory,
         "lazy": _lazy,
         "stats": _stats,

@@ -77,6 +77,7 @@ def _there_and_back() -> np.ndarray:
 
 _BUILDERS: dict[str, Callable[[Path], None]] = {
     "stack.npy": lambda path: np.save(path, synthetic.image(STACK)),
+    "stack-10.npy": lambda path: np.save(path, np.tile(pixels("stack.npy"), (10, 1, 1))),
     "cube.npy": lambda path: np.save(path, synthetic.image(CUBE)),
     "labels.npy": lambda path: np.save(path, synthetic.labels(STACK)),
     "stack.zarr": lambda path: write_zarr(path, pixels("stack.npy")),

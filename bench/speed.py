@@ -7,7 +7,7 @@ import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import check, inputs, markdown
+from . import check, inputs, markdown, plot
 from .workloads import WORKLOADS, Workload, level_shapes
 from .writers import WRITERS, Writer
 
@@ -71,16 +71,21 @@ def _row(runs: list[Run], baseline: list[Run]) -> dict[str, str]:
     return row
 
 
-def _report(workload: str, runs: list[Run]) -> str:
+def _by_writer(workload: str, runs: list[Run]) -> dict[str, list[Run]]:
     by_writer: dict[str, list[Run]] = {}
     for run in runs:
         if run.workload == workload:
             by_writer.setdefault(run.writer, []).append(run)
+    return by_writer
+
+
+def _report(workload: str, runs: list[Run]) -> str:
+    by_writer = _by_writer(workload, runs)
     rows = [_row(own, by_writer.get(BASELINE, [])) for own in sorted(by_writer.values(), key=_median_seconds)]
     return f"### {workload}: {WORKLOADS[workload].summary}\n\n{markdown.table(rows)}\n"
 
 
-def run(lineups: dict[str, list[str]], rounds: int, json_file: Path | None) -> None:
+def run(lineups: dict[str, list[str]], rounds: int, json_file: Path | None, plot_file: Path | None) -> None:
     """Run each workload's writers `rounds` times, and print a table for each workload."""
     runs: list[Run] = []
     for workload, writers in lineups.items():
@@ -94,3 +99,9 @@ def run(lineups: dict[str, list[str]], rounds: int, json_file: Path | None) -> N
                 if json_file:
                     json_file.write_text(json.dumps(list(map(asdict, runs)), indent=2) + "\n")
         print(_report(workload, runs), flush=True)
+    if plot_file:
+        medians = {
+            workload: {writer: _median_seconds(own) for writer, own in _by_writer(workload, runs).items()}
+            for workload in lineups
+        }
+        plot.draw(medians, plot_file)

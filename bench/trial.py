@@ -38,7 +38,7 @@ def main(writer: str, workload_name: str, output: str, result: str) -> None:
     work = WRITERS[writer].prepare(Job(workload, counting.array if counting else source, Path(output)))
 
     os.sync()
-    measure.touch_free_memory()
+    measure.touch_free_memory(max(2 << 30, getattr(source, "nbytes", 0)))
     cost = measure.function(work) if callable(work) else measure.command(work)
 
     calls_per_block = counting.calls_per_block if counting else None

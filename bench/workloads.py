@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Shape = tuple[int, ...]
+Method = Literal["mean", "max", "min", "nearest", "mode", "mode_nonzero"]
 
 AXES = "zyx"
 LEVELS = 5
@@ -28,7 +29,7 @@ class Workload:
     summary: str
     input: str = "stack.npy"
     dtype: str = "uint16"
-    method: Literal["mean", "mode"] = "mean"
+    method: Method = "mean"
     factors: Shape = (1, 2, 2)
     chunks: Shape = (1, 1024, 1024)
     shards: Shape | None = None
@@ -38,7 +39,7 @@ class Workload:
 
     @property
     def is_labels(self) -> bool:
-        return self.method == "mode"
+        return self.method.startswith("mode")
 
     @property
     def file_shape(self) -> Shape:
@@ -65,6 +66,9 @@ WORKLOADS = {
     "W1z": Workload("zstd", blosc=Blosc("zstd", 1)),
     "W1u": Workload("no compression", blosc=None),
     "W1t": Workload("small, deep chunks", chunks=(16, 128, 128)),
+    "W1s": Workload("64x64 chunks", chunks=(1, 64, 64)),
+    "W1ss": Workload("64x64 chunks in shards", chunks=(1, 64, 64), shards=(1, 2048, 2048)),
+    "W1x": Workload("ten times the size", "stack-10.npy"),
     "W2": Workload(
         "a cube into shards", "cube.npy", factors=(2, 2, 2), chunks=(64, 64, 64), shards=(128, 512, 512)
     ),

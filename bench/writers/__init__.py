@@ -24,15 +24,17 @@ class Writer:
 
 
 _LIBRARY = WORKLOADS.keys() - {"W7", "W8"}
+_TUNED = _LIBRARY - {"W1t", "W1s", "W1ss", "W1x"}
 
 WRITERS = {
     "zarramid": Writer("zarramid:prepare", WORKLOADS, exact=True),
     "zarramid-1-thread": Writer("zarramid:prepare_one_thread", WORKLOADS, exact=True),
+    "zarramid-defaults": Writer("zarramid:prepare_defaults", {"W1z"}, exact=True, picks_levels=True),
     "tensorstore": Writer("tensorstore:prepare", _LIBRARY),
-    "ome-zarr-py": Writer("ome_zarr:prepare", _LIBRARY - {"W1t"}),
-    "ngff-zarr": Writer("ngff_zarr:prepare", _LIBRARY - {"W1t"}),
-    "ngio": Writer("ngio:prepare", _LIBRARY - {"W1t"}),
-    "acquire-zarr": Writer("acquire_zarr:prepare", _LIBRARY - {"W5"} | {"W8"}, picks_levels=True),
+    "ome-zarr-py": Writer("ome_zarr:prepare", _TUNED),
+    "ngff-zarr": Writer("ngff_zarr:prepare", _TUNED),
+    "ngio": Writer("ngio:prepare", _TUNED),
+    "acquire-zarr": Writer("acquire_zarr:prepare", _TUNED - {"W5"} | {"W1t", "W8"}, picks_levels=True),
     "ngff-zarr-cli": Writer("ngff_zarr:prepare_command", {"W7"}, picks_levels=True),
-    "floor": Writer("floor:prepare", {"W1", "W1z", "W1u", "W1t", "W2"}, exact=True),
+    "floor": Writer("floor:prepare", {"W1", "W1z", "W1u", "W1t", "W1s", "W2"}, exact=True),
 }

@@ -37,11 +37,11 @@ def _metadata(workload: Workload, shape: Shape) -> dict[str, Any]:
 
 
 def _write_slab(slab: np.ndarray, z: int, levels: list[ts.TensorStore], workload: Workload) -> None:
-    writes = []
+    writes, method = [], {"nearest": "stride", "mode_nonzero": "mode"}.get(workload.method, workload.method)
     for k, level in enumerate(levels):
         if k > 0:
             above = ts.array(slab, copy=False, write=False)
-            slab = ts.downsample(above, workload.factors, workload.method).read().result()
+            slab = ts.downsample(above, workload.factors, method).read().result()
             z //= workload.factors[0]
         writes.append(level[z : z + len(slab)].write(slab, can_reference_source_data_indefinitely=True))
     for write in writes:

@@ -42,3 +42,7 @@ def prepare(job: Job, **options: Any) -> Work:
 
 def prepare_one_thread(job: Job) -> Work:
     return prepare(job, threads=1)
+
+
+def prepare_defaults(job: Job) -> Work:
+    return lambda: write_image(job.source, job.output, axes=AXES)
