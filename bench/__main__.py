@@ -73,7 +73,9 @@ def _speed(arguments: list[str]) -> None:
 def _corners(arguments: list[str]) -> None:
     parser = _parser("bench/run corners", "Time every method on every type, beside the tensorstore cascade.")
     rows = list(corners.ROWS)
-    parser.add_argument("rows", nargs="*", type=_one_of(rows), default=rows, help="such as uint8 (default: all)")
+    parser.add_argument(
+        "rows", nargs="*", type=_one_of(rows), default=rows, help="such as uint8 (default: all)"
+    )
     parser.add_argument("--rounds", type=_positive, default=3, metavar="N", help="runs of each (default: 3)")
     options = parser.parse_args(arguments)
     corners.run(options.rows, options.rounds)

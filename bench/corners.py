@@ -17,7 +17,11 @@ INTEGERS = ("bool", *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in
 FLOATS = ("float16", "float32", "float64")
 ROWS = {dtype: replace(WORKLOADS["W1"], dtype=dtype) for dtype in INTEGERS + FLOATS} | {
     f"{dtype} by {factors}": replace(WORKLOADS["W1"], dtype=dtype, factors=factors, chunks=chunks)
-    for factors, chunks in {(2, 2, 2): (16, 256, 256), (1, 3, 3): (1, 972, 972), (1, 4, 4): (1, 1024, 1024)}.items()
+    for factors, chunks in {
+        (2, 2, 2): (16, 256, 256),
+        (1, 3, 3): (1, 972, 972),
+        (1, 4, 4): (1, 1024, 1024),
+    }.items()
     for dtype in ("uint16", "float32")
 }
 
@@ -48,7 +52,9 @@ def _cell(workload: Workload, rounds: int) -> str:
                 runs.append(time.perf_counter() - start)
             ours, theirs = (check.open_levels(folder / name)[-1][...] for name in seconds)
         # Tensorstore's mode counts zeros, and it adds narrow floats up in their own precision.
-        agree = ours.astype(bool) >= theirs.astype(bool) if workload.method == "mode_nonzero" else ours == theirs
+        agree = (
+            ours.astype(bool) >= theirs.astype(bool) if workload.method == "mode_nonzero" else ours == theirs
+        )
         if not (np.allclose(ours, theirs, rtol=0.01) if workload.dtype in FLOATS else agree.all()):
             raise check.CheckError(f"the last levels differ for {workload}")
     ours, theirs = map(statistics.median, seconds.values())

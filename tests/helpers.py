@@ -1,8 +1,10 @@
 """What many tests need."""
 
 import json
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +98,17 @@ def cli(*args, code=0, **popen):
     assert result.returncode == code, result.stderr
     assert "Traceback" not in result.stderr and "a bug" not in result.stderr
     return result
+
+
+@contextmanager
+def running(*args):
+    """The URL that a command prints. It must then end on Ctrl-C."""
+    with subprocess.Popen(command(*args), stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.send_signal(signal.SIGINT)
+        assert server.wait(30) == 130
 
 
 def write_table(image, name, rois):

@@ -22,7 +22,7 @@ class Request(NamedTuple):
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """`fault(request)` gives a status to answer with, one of `CUTS`, or None to pass the request on."""
+    """`fault(request)` gives a status to answer with (in a tuple, with a header), one of `CUTS`, or None to pass the request on."""
 
     daemon_threads, block_on_close, request_queue_size = True, False, 512
 
@@ -63,7 +63,10 @@ class _Connection(socketserver.StreamRequestHandler):
             self.server.faults.append(fault)
         time.sleep(self.server.delay)
         if fault and fault not in CUTS:
-            self.wfile.write(f"HTTP/1.1 {fault} Fault\r\nContent-Length: 0\r\n\r\n".encode())
+            status, *more = fault if isinstance(fault, tuple) else [fault]
+            self.wfile.write(
+                "\r\n".join([f"HTTP/1.1 {status} Fault", *more, "Content-Length: 0\r\n\r\n"]).encode()
+            )
             return True
         if fault != "unsent":
             upstream.sendall(head)

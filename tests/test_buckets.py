@@ -12,6 +12,7 @@ from itertools import count
 import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 
 import zarramid as zm
 from helpers import assert_same_bits, cli, command, message_of, noise
@@ -358,3 +359,28 @@ def test_a_handle_works_after_a_fork(bucket):
     child.join(60)
     assert child.exitcode == 0
     assert_same_bits(image.labels["ids"][...], PIXELS % 3)
+
+
+def test_an_address_that_is_signed_for_get_alone_is_read(bucket, tmp_path, out):
+    tifffile.imwrite(tmp_path / "in.tif", PIXELS[0])
+    bucket.put({"in.tif": (tmp_path / "in.tif").read_bytes()})
+    url = bucket.s3.url(f"{bucket.name}/in.tif")
+    assert url.startswith(bucket.endpoint)
+    assert_same_bits(zm.write_image(url, out)[...], PIXELS[0])
+
+
+def test_a_copy_that_is_only_promised_loses_nothing(bucket):
+    def promise(request):
+        return "x-amz-copy-source" in request.headers and (202, "x-ms-copy-status: pending")
+
+    write(bucket, PIXELS[:1, :16])
+    with Proxy(bucket.endpoint, fault=promise) as proxy, pytest.raises(OSError, match="not finished copying"):
+        write(bucket, PIXELS[:1, :16] + 1, overwrite=True, **bucket.through(proxy.url))
+    assert_same_bits(zm.open_image(bucket / "it", **bucket.options)[...], PIXELS[:1, :16] + 1)
+
+
+def test_markers_of_folders_are_no_stray_files(bucket):
+    write(bucket, PIXELS[:1, :16])
+    for folder in ("it/0/c/", "it/0/c/0/"):
+        bucket.s3.call_s3("put_object", Bucket=bucket.name, Key=folder)
+    assert zm.verify(bucket / "it", **bucket.options).problems == []

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import zarramid as zm
-from helpers import ROOT, cli, files, noise
+from helpers import ROOT, cli, command, files, noise
 
 PIXELS = noise((2, 4, 40, 40))
 
@@ -84,6 +84,11 @@ def test_info(npy, out):
     assert "Check the path" in cli("info", out / "nothing", code=1).stderr
 
 
+def test_a_result_that_cannot_be_printed_is_a_failure(npy):
+    with open("/dev/full", "w") as full:
+        assert subprocess.run(command("info", npy, "--json"), stdout=full).returncode == 1
+
+
 def test_the_readmes_sample(tmp_path, out):
     subprocess.run([sys.executable, ROOT / "scripts/make_sample.py"], cwd=tmp_path, check=True)
     cli("convert", tmp_path / "sample.ome.tif", out)
@@ -113,7 +118,9 @@ def test_other_shells_get_completions(shell):
 
 
 def test_the_package_needs_only_numpy_to_start():
-    script = "import sys, numpy; old = set(sys.modules); from zarramid import *; print(*set(sys.modules) - old)"
+    script = (
+        "import sys, numpy; old = set(sys.modules); from zarramid import *; print(*set(sys.modules) - old)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert {name.split(".")[0] for name in loaded} - sys.stdlib_module_names <= {"numpy", "zarramid"}
 

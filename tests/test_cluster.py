@@ -8,7 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, get_worker
+from distributed import Client, get_client, get_worker
 
 import zarramid as zm
 from helpers import assert_levels, files, noise
@@ -102,3 +102,12 @@ def test_the_current_client_is_used_and_sees_no_pixels(client, tmp_path, out, mo
         zm.write_image(source.array, out)
     assert len(source.processes) == 2 and os.getpid() not in source.processes
     assert 0 < len(repr(gathered)) < 300
+
+
+def test_tasks_that_fill_every_worker_can_write_with_progress(client, tmp_path):
+    def task(path):
+        lazy = da.ones((40, 40), "uint8", chunks=20)
+        return zm.write_image(lazy, path, scheduler=get_client(), progress=lambda *_: None).shape
+
+    futures = [client.submit(task, tmp_path / str(n), workers=[it]) for n, it in enumerate(client.nthreads())]
+    assert [future.result(60) for future in futures] == [(40, 40)] * 2

@@ -1,6 +1,9 @@
 """Dask arrays: each block once, and the same bytes, under every scheduler."""
 
 import gc
+import os
+import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -328,3 +331,14 @@ def test_a_source_that_is_replaced_before_a_deferred_job_ends_fails_it(tmp_path,
     zm.write_image(source[...] + 1, source.path, chunks=8, overwrite=True)
     with pytest.raises(OSError, match="replaced or removed"):
         copy.compute()
+
+
+def test_query_planning(tmp_path):
+    script = """
+import numpy as np, zarramid as zm
+pixels = np.arange(1200, dtype="uint16").reshape(30, 40)
+lazy = zm.write_image(pixels, "a", chunks=10).to_dask().rechunk(7).T
+assert (zm.write_image(lazy, "b")[...] == pixels.T).all()
+"""
+    variables = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=variables, check=True)

@@ -99,7 +99,9 @@ def run_command(line, **popen):
     if line.split()[1] not in ("serve", "view"):
         subprocess.run(["bash", "-c", line], check=True, **popen)
         return
-    with subprocess.Popen(["bash", "-c", f"exec {line}"], stdout=subprocess.PIPE, text=True, **popen) as server:
+    with subprocess.Popen(
+        ["bash", "-c", f"exec {line}"], stdout=subprocess.PIPE, text=True, **popen
+    ) as server:
         try:
             url = server.stdout.readline().strip()
             assert url.startswith("http://127.0.0.1:")
@@ -134,7 +136,9 @@ def test_the_code_of_a_page_runs(name, inputs, tmp_path, request):
 
 def test_every_page_with_code_is_run():
     texts = {page: page.read_text() for page in PAGES}
-    assert {page.name for page, text in texts.items() if code(text, "python") or commands(text)} == {*EXAMPLES}
+    assert {page.name for page, text in texts.items() if code(text, "python") or commands(text)} == {
+        *EXAMPLES
+    }
 
 
 def test_every_name_command_and_flag_is_documented():

@@ -8,11 +8,8 @@ import json
 import os
 import re
 import shutil
-import signal
-import subprocess
 import threading
 import time
-from contextlib import contextmanager
 from html.parser import HTMLParser
 from urllib.parse import urlsplit
 
@@ -22,7 +19,7 @@ import pytest
 import zarr
 
 import zarramid as zm
-from helpers import assert_same_bits, cli, command, edit_json, files, noise
+from helpers import assert_same_bits, cli, edit_json, files, noise, running
 
 PIXELS = noise((2, 50, 70))
 MARKUP = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
@@ -37,17 +34,6 @@ BROWSER_FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-
-
-@contextmanager
-def running(*args):
-    """The URL that a command prints. It must then end on Ctrl-C."""
-    with subprocess.Popen(command(*args), stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.send_signal(signal.SIGINT)
-        assert server.wait(30) == 130
 
 
 def ask(url, method="GET", **headers):

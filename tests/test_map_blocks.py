@@ -5,6 +5,7 @@ import threading
 import time
 
 import dask.array as da
+import h5py
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -154,3 +155,9 @@ def test_a_second_map_takes_the_blocks_of_the_first(out):
     shapes, first = [], pickle.loads(pickle.dumps(zm.map_blocks(np.negative, PIXELS[0], blocks=(25, 61))))
     zm.write_image(zm.map_blocks(lambda block: shapes.append(block.shape) or block, first), out)
     assert shapes == [(25, 61)] * 2
+
+
+def test_one_of_an_hdf5_dataset_pickles(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        mapped = zm.map_blocks(np.negative, file.create_dataset("pixels", data=PIXELS))
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(mapped))[...], -PIXELS)

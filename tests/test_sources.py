@@ -1,7 +1,10 @@
 """Numpy arrays, .npy files, Zarr arrays and TIFFs all give the same bytes."""
 
+import os
+import shutil
 import tracemalloc
 
+import imagecodecs
 import numcodecs
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ import zarr
 from zarr.codecs import BloscCodec, BytesCodec, Crc32cCodec, GzipCodec, ShardingCodec, TransposeCodec
 
 import zarramid as zm
-from helpers import assert_same_bits, edit_json, files, noise
+from helpers import assert_same_bits, cli, edit_json, files, noise, running
 
 PIXELS = noise((5, 45, 70))
 OPTIONS = dict(axes="zyx", chunks=(2, 16, 32), levels=3, factors=(2, 2, 2))
@@ -103,7 +106,34 @@ def test_zarr_arrays_of_zarr_python(kind, expected, tmp_path, out):
 def test_nested_keys_that_the_metadata_does_not_announce(tmp_path):
     zarr.create_array(tmp_path, data=PIXELS, **ZARRS["v2 bz2, nested"])
     edit_json(tmp_path / ".zarray", lambda document: document.pop("dimension_separator"))
+    with running("serve", tmp_path) as url:
+        for path in (tmp_path, url):
+            assert_same_bits(zm.open_array(path)[...], PIXELS)
+    shutil.rmtree(tmp_path / "0")
+    assert_same_bits(zm.open_array(tmp_path)[-1], PIXELS[-1])
+
+
+def test_an_extension_is_ignored_only_if_it_may_be(tmp_path):
+    zarr.create_array(tmp_path, data=PIXELS)
+    edit_json(tmp_path / "zarr.json", lambda document: document.update(offset={"must_understand": False}))
     assert_same_bits(zm.open_array(tmp_path)[...], PIXELS)
+    edit_json(tmp_path / "zarr.json", lambda document: document.update(offset={"by": 1}))
+    with pytest.raises(zm.FormatError, match='extension "offset"'):
+        zm.open_array(tmp_path)
+
+
+def test_a_pipe_in_place_of_a_chunk_is_refused_at_once(out):
+    zm.write_image(PIXELS[0], out)
+    (out / "0/c/0/0").unlink()
+    os.mkfifo(out / "0/c/0/0")
+    assert "pipe" in cli("verify", out, code=1).stdout
+    assert "pipe" in cli("stats", out, code=1).stderr
+
+
+def test_an_animated_png_says_what_is_left_out(tmp_path, out):
+    (tmp_path / "in.png").write_bytes(imagecodecs.apng_encode(PIXELS, photometric="minisblack"))
+    with pytest.warns(UserWarning, match="first of its 5 frames"):
+        assert_same_bits(zm.write_image(tmp_path / "in.png", out)[...], PIXELS[0])
 
 
 def test_an_arrays_dimension_names_are_its_axes(tmp_path, out):

@@ -1,6 +1,7 @@
 """TIFFs in every form: generated ones, sets of files, several series, and what is not read."""
 
 import json
+import pickle
 import re
 import struct
 import sys
@@ -222,3 +223,68 @@ def test_a_member_with_another_uuid_is_named(tmp_path):
     tifffile.imwrite(tmp_path / "plane 1.tif", PIXELS[0], ome=True)
     with pytest.warns(match='"plane 1.tif" has another UUID'):
         zm.open_image(companion)
+
+
+def test_packbits_with_a_predictor_is_read_with_a_notice(tmp_path, out):
+    tifffile.imwrite(tmp_path / "in.tif", PIXELS[0], compression="packbits", predictor=True)
+    with pytest.warns(UserWarning, match="libtiff ignores it"):
+        assert_same_bits(zm.write_image(tmp_path / "in.tif", out)[...], PIXELS[0])
+
+
+@pytest.mark.parametrize(
+    "shape, axes, settings, expected",
+    [
+        ((5, 2, 16, 20), "TCYX", {"description": "my experiment"}, (5, 2, 16, 20)),
+        ((3, 16, 20, 3), "CYXS", {"imagej": True, "truncate": True}, (9, 16, 20)),
+    ],
+)
+def test_no_axis_is_lost(shape, axes, settings, expected, tmp_path, out):
+    tifffile.imwrite(tmp_path / "in.tif", noise(shape, "uint8"), metadata={"axes": axes}, **settings)
+    assert zm.write_image(tmp_path / "in.tif", out).shape == expected
+
+
+def test_a_last_strip_may_be_counted_as_a_whole_one(tmp_path):
+    path = tmp_path / "in.tif"
+    tifffile.imwrite(path, PIXELS[0], rowsperstrip=8)
+    with tifffile.TiffFile(path, mode="r+b") as tiff:
+        tiff.pages.first.tags["StripByteCounts"].overwrite((8 * 30 * 2,) * 3)
+    assert_same_bits(zm.open_image(path)[...], PIXELS[0])
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(zm.FormatError, match="damaged"):
+        zm.open_image(path)
+
+
+def test_compressed_lsm_is_not_called_damaged(tmp_path):
+    tifffile.imwrite(tmp_path / "in.lsm", PIXELS[0], compression="lzw", extratags=[(34412, 1, 8, bytes(8))])
+    with pytest.raises(zm.FormatError, match=r"LSM.*tifffile"):
+        zm.open_image(tmp_path / "in.lsm")
+
+
+def write_positions(path, planes):
+    sizes = 'DimensionOrder="XYZCT" Type="uint16" SizeX="30" SizeY="20" SizeZ="3" SizeC="1" SizeT="1"'
+    images = (f'<Image Name="Pos{n}"><Pixels {sizes}>{it}</Pixels></Image>' for n, it in enumerate(planes))
+    xml = f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06">{"".join(images)}</OME>'
+    tifffile.imwrite(path, PIXELS, photometric="minisblack", description=xml, metadata=None)
+
+
+def test_one_position_of_a_set_converts_alone(tmp_path, out):
+    planes = [
+        f'<TiffData PlaneCount="3"><UUID FileName="Pos{n}.ome.tif">{n}</UUID></TiffData>' for n in range(3)
+    ]
+    write_positions(tmp_path / "Pos1.ome.tif", planes)
+    assert "are left out" in cli("convert", tmp_path / "Pos1.ome.tif", out).stderr
+    assert zm.open_image(out).name == "Pos1"
+    assert_same_bits(zm.open_image(out)[...], PIXELS)
+
+
+def test_an_image_without_planes_is_no_series(tmp_path):
+    write_positions(tmp_path / "in.ome.tif", ['<TiffData PlaneCount="0"/>', '<TiffData PlaneCount="3"/>'])
+    assert zm.open_image(tmp_path / "in.ome.tif").name == "Pos1"
+
+
+def test_a_series_of_a_group_pickles_and_says_that_its_xml_stays_behind(tmp_path, out):
+    write_positions(tmp_path / "in.ome.tif", ['<TiffData PlaneCount="3"/>'] * 2)
+    cli("convert", tmp_path / "in.ome.tif", out)
+    assert pickle.loads(pickle.dumps(zm.open_image(out, series=1))).name == "Pos1"
+    (out / "OME/METADATA.ome.xml").write_text("<OME/>")
+    assert "METADATA.ome.xml: it is left out" in cli("convert", out, tmp_path / "one", "--series", 1).stderr

@@ -6,6 +6,7 @@ import random
 import ngff_zarr
 import numpy as np
 import pytest
+import zarr
 
 import zarramid as zm
 from helpers import assert_same_bits, cli, edit_json, files, noise, ome, write_table
@@ -166,3 +167,68 @@ def test_convert_keeps_labels_where_they_lie_and_reads_loose_channels(tmp_path, 
     copy = zm.open_image(tmp_path / "copy")
     assert {name: it.translation[1] for name, it in copy.labels.items()} == {"apart": 103, "aligned": 4}
     assert (copy.channels[0].name, copy.channels[0].window) == ("405", (0, 10))
+
+
+def edit_ome(group, change):
+    edit_json(group / "zarr.json", lambda document: change(document["attributes"]["ome"]))
+
+
+def test_labels_that_only_their_image_calls_so_are_never_averaged(out, tmp_path):
+    zm.write_image(PIXELS[0], out, levels=2, labels={"ids": PIXELS[0] % 2 * 100})
+    edit_ome(out / "labels/ids", lambda it: (it.pop("image-label"), it["multiscales"][0].pop("metadata")))
+    for labels in (
+        zm.write_image(out / "labels/ids", tmp_path / "a", levels=2),
+        zm.build_pyramid(out / "labels/ids", levels=2),
+    ):
+        assert set(np.unique(labels.levels[1][...])) <= {0, 100}
+
+
+def test_labels_in_a_subgroup_are_converted(out, tmp_path):
+    zm.write_image(PIXELS[0], out, labels={"0": PIXELS[1]})
+    zarr.create_group(out / "labels/original")
+    (out / "labels/0").rename(out / "labels/original/0")
+    edit_ome(out / "labels", lambda it: it.update(labels=["original/0"]))
+    cli("convert", out, tmp_path / "copy")
+    assert_same_bits(zm.open_image(tmp_path / "copy").labels["original_0"][...], PIXELS[1])
+
+
+def test_what_cannot_be_carried_over_is_named(out, tmp_path):
+    def add(it):
+        (entry,) = it["multiscales"]
+        entry["coordinateSystems"][0]["axes"][-1]["orientation"] = {
+            "type": "anatomical",
+            "value": "left-to-right",
+        }
+        ends = {"input": {"name": "intrinsic"}, "output": {"name": "intrinsic", "path": "labels/ids"}}
+        entry["coordinateTransformations"] = [{"type": "identity", **ends}]
+
+    zm.write_image(PIXELS[0], out, version="0.6", labels={"ids": PIXELS[1]})
+    edit_ome(out, add)
+    notices = cli("convert", out, tmp_path / "copy", "--version", "0.6").stderr
+    assert "orientations" in notices and "or a label image" in notices
+    assert "coordinateTransformations" not in ome(tmp_path / "copy")["multiscales"][0]
+
+
+def test_what_a_version_cannot_say_is_refused(out, tmp_path):
+    zm.write_image(PIXELS[0], out)
+    edit_ome(
+        out,
+        lambda it: it["multiscales"][0]["datasets"][0]["coordinateTransformations"][0].update(scale=[1, -1]),
+    )
+    assert "runs backwards" in cli("convert", out, tmp_path / "a", "--version", "0.6", code=2).stderr
+    zm.write_plate({"A/01": PIXELS[0]}, plate := tmp_path / "plate", version="0.6")
+    (plate / "A/01/0").rename(plate / "A/01/fov_0")
+    edit_ome(plate / "A/01", lambda it: it["well"]["images"][0].update(path="fov_0"))
+    assert "fov_0" in cli("convert", plate, tmp_path / "b", code=2).stderr
+    cli("convert", plate, tmp_path / "b", "--version", "0.6")
+
+
+def test_before_0_5_the_key_ome_is_anybodys(out):
+    zm.write_image(PIXELS[0], out, version="0.4")
+    edit_json(out / ".zattrs", lambda attributes: attributes.update(ome={"instrument": "ours"}))
+    assert_same_bits(zm.open_image(out)[...], PIXELS[0])
+
+
+def test_labels_may_not_differ_in_case_alone(out):
+    with pytest.raises(ValueError, match="its own name"):
+        zm.write_image(PIXELS[0], out, labels={"Nuclei": PIXELS[0], "nuclei": PIXELS[1]})

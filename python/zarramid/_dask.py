@@ -13,7 +13,7 @@ from zarramid._runner import TICK, Delayed, Runner, Task
 # isort: split
 # `_runner` comes first, since it says what to install if dask is missing.
 from zarramid._graph import Graph
-from zarramid._sources import Input
+from zarramid._input import Input
 from zarramid._types import Scheduler
 
 _FINISHED = "zarramid-finished-"

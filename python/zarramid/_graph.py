@@ -7,14 +7,15 @@ from operator import getitem
 from typing import Any, TypeAlias
 
 import numpy as np
+from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
 from zarramid import _core
 from zarramid._function import checked
+from zarramid._input import Input
 from zarramid._slicing import Spans, slices
-from zarramid._sources import Input
 
 TaskId: TypeAlias = tuple[int, int, int, int]
 Parcels: TypeAlias = _core.Parcel | list[_core.Parcel]
@@ -32,6 +33,8 @@ class Graph:
 
     def __init__(self, spread: _core.Spread, inputs: Sequence[Input], *, has_begun: bool) -> None:
         self._token, self._inputs = uuid.uuid4().hex, inputs
+        # With query planning, an array's keys don't begin with its own name.
+        self._names = [next(flatten(it.pixels.__dask_keys__()))[0] if it.is_lazy else None for it in inputs]
         self._layer: dict[Any, Any] = {}
         self._readers: dict[int, TaskRef] = {}
         self.spread = self._data("plan", spread) if not has_begun else None
@@ -83,7 +86,7 @@ class Graph:
         """The function that stores a block, and its last arguments."""
         given = self._inputs[output]
         if given.is_lazy:
-            return _store, [spans, TaskRef((given.pixels.name, *index))]
+            return _store, [spans, TaskRef((self._names[output], *index))]
         if isinstance(given.pixels, np.ndarray):
             return _store, [spans, np.asarray(given.pixels[slices(spans)])]
         if output not in self._readers:

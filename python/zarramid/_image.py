@@ -168,7 +168,8 @@ class Image(Pixels):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._access and not self._access.is_closed:
             return writable, (self._access,)
-        return partial(open_image, self._address, series=self._series, threads=self._threads), ()
+        series = None if self.version else self._series  # An OME-Zarr's address is that of its series.
+        return partial(open_image, self._address, series=series, threads=self._threads), ()
 
     def _repr_html_(self) -> str:
         return self._image.html()

@@ -10,9 +10,10 @@ from zarramid._array import Array, open_array
 from zarramid._destinations import as_address, version_for
 from zarramid._groups import refresh, refresh_on_arrival
 from zarramid._image import Image, open_image
+from zarramid._input import Input
 from zarramid._libraries import is_instance
 from zarramid._reporting import outlets, warn
-from zarramid._sources import Input, as_input
+from zarramid._sources import as_input
 from zarramid._types import Destination, Progress, Scheduler, SourceLike, T, Wells
 
 Options = dict[str, Any]

@@ -39,7 +39,7 @@ def to_dask(array: "Array") -> da.Array:
     threads = array._threads if chunks == opened.shape else 1
     name = f"zarramid-{tokenize(pickle.dumps(array), opened.revision(), chunks)}"
     meta = np.empty((0,) * len(chunks), opened.dtype)
-    lazy: da.Array = da.from_array(_Reader(array, threads), tuple(chunks), name, fancy=False, meta=meta)
+    lazy: da.Array = da.from_array(_Reader(array, threads), tuple(chunks), name=name, fancy=False, meta=meta)
     return lazy
 
 

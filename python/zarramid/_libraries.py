@@ -53,3 +53,12 @@ def _open_tensorstore(spec: dict[str, Any]) -> Any:
 
 def is_dask(array: object) -> bool:
     return hasattr(array, "__dask_graph__") and hasattr(array, "numblocks")
+
+
+def opener(source: Any) -> Callable[[], Any]:
+    """What gives another process `source`: opened anew where that is possible, and else pickled."""
+    return reopening(source) or partial(_same, source)
+
+
+def _same(value: Any) -> Any:
+    return value

@@ -12,8 +12,10 @@ from zarramid._addresses import address_of, is_path
 from zarramid._array import Array
 from zarramid._function import BlockFunction, Caller
 from zarramid._image import Image
+from zarramid._input import Input
+from zarramid._libraries import opener
 from zarramid._slicing import Reopener, Slicer
-from zarramid._sources import Input, as_input
+from zarramid._sources import as_input
 from zarramid._traits import Traits
 from zarramid._types import PerAxis, SourceLike
 
@@ -21,18 +23,8 @@ from zarramid._types import PerAxis, SourceLike
 class Mapped:
     """The result of `map_blocks`: a source for any writer. Slicing it computes the blocks that it touches."""
 
-    _remake: Callable[[], "Mapped"]
-
-    def __init__(
-        self, caller: Caller, given: Input, tiling: _core.Tiling, typestr: str | None, concurrency: int | None
-    ) -> None:
-        source = tiling.map(caller, given.source, typestr, concurrency)
-        inner = given.source.array()
-        read = given.pixels if callable(given.pixels) else Slicer(given.pixels)
-        traits = Traits(inner.origin, tuple(inner.shape), np.dtype(inner.dtype).str)
-        reopen = partial(_reopen, caller, read, traits, tiling, typestr, concurrency)
-        self._pixels = Array(source.array(), 1, reopen)
-        self._input = Input(source, Reopener(reopen), tiling.lengths)
+    def __init__(self, pixels: Array, as_source: Input, remake: Callable[[], "Mapped"]) -> None:
+        self._pixels, self._input, self._remake = pixels, as_source, remake
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,9 +51,20 @@ class Mapped:
         return f"<zarramid.Mapped {self.shape} {self.dtype}>"
 
 
+def _mapped(caller: Caller, source: _core.Source, read: Any, *settings: Any) -> tuple[_core.Source, Array]:
+    """The engine's source, and its pixels as an array that another process can make without the metadata."""
+    tiling, *others = settings
+    mapped, inner = tiling.map(caller, source, *others), source.array()
+    traits = Traits(inner.origin, tuple(inner.shape), np.dtype(inner.dtype).str)
+    return mapped, Array(mapped.array(), 1, partial(_reopen, caller, read, traits, *settings))
+
+
 def _reopen(caller: Caller, read: Any, traits: Traits, *settings: Any) -> Array:
-    """The same pixels in another process."""
-    return Mapped(caller, Input(_core.Source.from_function(read, traits), read), *settings)._pixels
+    return _mapped(caller, _core.Source.from_function(read, traits), read, *settings)[1]
+
+
+def _remake(fn: BlockFunction, open_source: Callable[[], SourceLike], **options: Any) -> Mapped:
+    return map_blocks(fn, open_source(), **options)
 
 
 def map_blocks(
@@ -92,9 +95,9 @@ def map_blocks(
     if blocks is None and given.is_lazy:
         blocks = given.pixels.chunksize
     tiling = _core.Tiling.of(given.source, blocks, image, halo)
-    mapped = Mapped(caller, given, tiling, None if dtype is None else np.dtype(dtype).str, concurrency)
-    source = source if path is None else path
-    mapped._remake = partial(
-        map_blocks, fn, source, blocks=blocks, halo=halo, dtype=dtype, concurrency=concurrency
-    )
-    return mapped
+    read = given.pixels if callable(given.pixels) else Slicer(given.pixels)
+    typestr = None if dtype is None else np.dtype(dtype).str
+    mapped, pixels = _mapped(caller, given.source, read, tiling, typestr, concurrency)
+    options = {"blocks": blocks, "halo": halo, "dtype": dtype, "concurrency": concurrency}
+    remake = partial(_remake, fn, opener(source if path is None else path), **options)
+    return Mapped(pixels, Input(mapped, Reopener(pixels._reopen), tiling.lengths), remake)

@@ -1,7 +1,7 @@
 """Computing under any of dask's schedulers, with progress."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 try:
@@ -24,6 +24,22 @@ __all__ = ["TICK", "Delayed", "Runner", "Task"]
 
 #: Seconds between two reports.
 TICK = 0.1
+
+
+@contextmanager
+def _aside() -> Iterator[None]:
+    """If this is a task of a cluster, frees its worker's thread for the tasks that it waits for."""
+    from distributed import rejoin, secede
+    from distributed.worker import thread_state
+
+    is_task = getattr(thread_state, "key", None) is not None
+    if is_task:
+        secede()
+    try:
+        yield
+    finally:
+        if is_task:
+            rejoin()
 
 
 class Runner:
@@ -53,10 +69,11 @@ class Runner:
             return delayed.compute(scheduler=self._client)
         future = self._client.compute(delayed)
         try:
-            while not future.done():
-                tick()
-                with suppress(TimeoutError):
-                    future.exception(TICK)
+            with _aside():
+                while not future.done():
+                    tick()
+                    with suppress(TimeoutError):
+                        future.exception(TICK)
             return future.result()
         finally:
             future.release()
@@ -82,8 +99,9 @@ class Runner:
 
         futures = self._client.compute(jobs, optimize_graph=False) if jobs else []
         try:
-            for future, _ in as_completed(futures, loop=self._client.loop, with_results=True):
-                finished(future.key)
+            with _aside():
+                for future, _ in as_completed(futures, loop=self._client.loop, with_results=True):
+                    finished(future.key)
             return list(self._client.gather(futures))
         finally:
             for future in futures:

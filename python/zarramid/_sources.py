@@ -1,37 +1,17 @@
 """What users pass as pixels, as the engine's sources."""
 
-import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from zarramid import _core, _xarray
+from zarramid import _core
 from zarramid._addresses import address_of, is_path
 from zarramid._array import Array
 from zarramid._image import Image, checked_series
-from zarramid._libraries import is_dask, is_instance
-from zarramid._slicing import Reopener, Slicer, Spans
-from zarramid._traits import traits_of
+from zarramid._input import Input, array_like
+from zarramid._slicing import Reopener, Slicer
 from zarramid._types import Axes, SourceLike
-
-
-@dataclass(frozen=True)
-class Input:
-    """A source for the engine's own threads, and its pixels in the form that a dask graph takes."""
-
-    source: _core.Source
-    #: A dask array, a numpy array, or a picklable function that reads spans.
-    pixels: Any
-    #: If its blocks are its own and not dask's: gives their lengths on each axis, if they lie on a grid.
-    own_lengths: Callable[[], list[list[int]] | None] | None = None
-
-    @property
-    def is_lazy(self) -> bool:
-        return is_dask(self.pixels)
 
 
 def portable(source: Any) -> Any:
@@ -63,20 +43,7 @@ def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = 
             f"a {type(source).__name__} is not a source. "
             "Give a path, or an array: anything with shape, dtype and slicing"
         )
-    return _array_like(source, axes)
-
-
-def _array_like(source: Any, axes: Axes | None) -> Input:
-    if is_instance(source, "xarray", "Variable"):
-        source = sys.modules["xarray"].DataArray(source)
-    is_xarray = is_instance(source, "xarray", "DataArray")
-    # The `data` of an xarray that is backed by a file would be all of it, loaded.
-    array = source if not is_xarray else source.data if source.chunks else source.variable
-    traits = traits_of(array)
-    if is_xarray:
-        _xarray.describe(traits, source, axes)
-    read: Callable[[Spans], NDArray[Any]] = Slicer(array)
-    return Input(_core.Source.from_function(read, traits), array if is_dask(array) else read)
+    return array_like(source, axes)
 
 
 def _open_path(path: _core.Address, series: int | None) -> Array:

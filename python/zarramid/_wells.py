@@ -9,9 +9,10 @@ from zarramid import _core, _jobs
 from zarramid._addresses import is_path
 from zarramid._destinations import as_address
 from zarramid._illumination import Flats
-from zarramid._libraries import reopening
+from zarramid._input import Input
+from zarramid._libraries import opener
 from zarramid._plate import Plate
-from zarramid._sources import Input, as_input, portable
+from zarramid._sources import as_input, portable
 from zarramid._types import Axes
 
 
@@ -67,13 +68,9 @@ class WellSources:
     def part(self, number: int) -> Callable[[], _core.PlateSource]:
         """What gives another process one well."""
         if not self._listed:
-            return partial(_same, self.source.part(number))
+            return opener(self.source.part(number))
         well, images, _ = self._listed[number]
-        return partial(_one_well, well, [reopening(it) or partial(_same, it) for it in images], self._axes)
-
-
-def _same(value: Any) -> Any:
-    return value
+        return partial(_one_well, well, list(map(opener, images)), self._axes)
 
 
 def _one_well(well: str, images: list[Callable[[], Any]], axes: Axes | None) -> _core.PlateSource:

@@ -12,8 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zarramid import _core
+from zarramid._addresses import address_of
+from zarramid._array import open_array
 from zarramid._indexing import Selection, places, select
+from zarramid._input import array_like
 from zarramid._libraries import is_dask
+from zarramid._reporting import warn
 from zarramid._slicing import to_numpy
 from zarramid._xarray import in_order
 
@@ -65,12 +69,19 @@ class WriteAccess:
 
     def _write_lazy(self, pixels: Any, ranges: Sequence[range]) -> None:
         """All is computed before any is written, since it may be computed from this very image."""
-        from zarramid._write import write_array
+        from zarramid import _dask
 
         with self.batch(), TemporaryDirectory(prefix="computed-", dir=Path(self.path, ".zarramid")) as folder:
-            computed = write_array(
-                pixels, folder, codec="blosc-lz4", progress=False, memory=self.options["memory"]
+            given, options = (
+                array_like(pixels, None),
+                {"codec": "blosc-lz4", "memory": self.options["memory"]},
             )
+            job, monitor = (
+                _core.Job.array(given.source, address_of(folder), 3, options),
+                _core.Monitor(None, None, warn),
+            )
+            _dask.run(job, [given], monitor, scheduler=None, threads=None, reports=False)
+            computed = open_array(folder)
             for block in computed.blocks(shape=computed._array.block_shape_within(_MOST_LOADED)):
                 own = [indices[part] for indices, part in zip(ranges, block.slices, strict=True)]
                 self.image.write(places(own), block.read())

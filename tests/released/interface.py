@@ -44,7 +44,9 @@ def members(name, cls):
 def python():
     compat = [f"zarramid.compat.{it.name}" for it in pkgutil.iter_modules(zarramid.compat.__path__)]
     facts, seen = {}, []
-    for module in map(import_module, ["zarramid", "zarramid.compat", *(it for it in compat if "._" not in it)]):
+    for module in map(
+        import_module, ["zarramid", "zarramid.compat", *(it for it in compat if "._" not in it)]
+    ):
         facts[module.__name__] = sorted(module.__all__)
         for key in facts[module.__name__]:
             if (value := getattr(module, key)) not in seen:

@@ -31,7 +31,13 @@ class Rows:
     chunks = FLAT["chunks"]
 
     def __init__(self, pixels, fatal=None):
-        self.pixels, self.shape, self.dtype, self.fatal, self.asked = pixels, pixels.shape, pixels.dtype, fatal, []
+        self.pixels, self.shape, self.dtype, self.fatal, self.asked = (
+            pixels,
+            pixels.shape,
+            pixels.dtype,
+            fatal,
+            [],
+        )
 
     def __getitem__(self, key):
         self.asked += range(len(self.pixels))[key[0]]

@@ -75,7 +75,7 @@ fn execute(cli: Cli, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> R
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "zarramid", &mut script);
-            terminal::result(String::from_utf8_lossy(&script).replace('\t', "    "));
+            terminal::result(String::from_utf8_lossy(&script).replace('\t', "    "))?;
         }
         Command::Verify(args) => {
             return Ok(if verify::verify(&args, places, interrupted)? { 0 } else { EXIT_FAILED });

@@ -45,8 +45,7 @@ pub fn stats(args: &StatsArgs, places: &Places, interrupted: &dyn Fn() -> bool) 
         let header =
             [&[if per == channel_axis { "channel" } else { "index" }, "name"][..], &FIGURES].concat();
         table(&header, rows.map(|row| row.to_cells())).unwrap_or_default()
-    });
-    Ok(())
+    })
 }
 
 struct Row<'a> {

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use zarramid::{Error, Result};
+
 /// Control codes but the line break, and what turns the direction of writing.
 fn is_command(c: char) -> bool {
     c.is_control() && c != '\n' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -15,8 +17,13 @@ pub fn plain(text: impl Display) -> String {
 }
 
 /// Prints a result. A reader that has gone away, such as `head`, is no error.
-pub fn result(text: impl Display) {
-    let _ = writeln!(io::stdout(), "{}", plain(text));
+pub fn result(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout(), "{}", plain(text)) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::external(format!("cannot print the result: {cause}. Send it elsewhere")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Prints anything else.

@@ -5,7 +5,6 @@ use zarramid::{Image, Plate, Result, ThumbnailOptions};
 use crate::args::ThumbnailArgs;
 use crate::console::Console;
 use crate::places::Places;
-use crate::write::refuse_if;
 
 pub fn thumbnail(args: &ThumbnailArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
     let (mut options, console) = (ThumbnailOptions::default(), &mut Console::new(false, interrupted));
@@ -13,7 +12,7 @@ pub fn thumbnail(args: &ThumbnailArgs, places: &Places, interrupted: &dyn Fn() -
     let (path, out) = (&places.at(&args.path)?, places.at(&args.out)?);
     let picture = match Plate::find(path)? {
         Some(plate) => {
-            refuse_if(args.series.is_some(), "--series", path, "a plate")?;
+            zarramid::Error::if_given(args.series.is_some(), "--series", path, "a plate")?;
             plate.thumbnail(&options, console)?
         }
         None => Image::open(path, args.series)?.thumbnail(&options, console)?,

@@ -21,7 +21,7 @@ pub fn verify(args: &VerifyArgs, places: &Places, interrupted: &dyn Fn() -> bool
         format!("{:#}", to_json(&report))
     } else {
         to_text(path.path(), &report)
-    });
+    })?;
     Ok(report.ok())
 }
 

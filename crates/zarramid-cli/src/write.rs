@@ -4,8 +4,7 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use zarramid::{
-    Address, AxisName, Error, Image, Import, Job, Monitor, Plate, Result, Source, Summary,
-    correct_illumination,
+    Address, AxisName, Image, Import, Job, Monitor, Plate, Result, Source, Summary, correct_illumination,
 };
 
 use crate::args::{ConvertArgs, CorrectArgs, PyramidArgs};
@@ -43,12 +42,6 @@ pub fn pyramid(args: PyramidArgs, places: &Places, interrupted: &dyn Fn() -> boo
     })
 }
 
-/// Refuses a `flag` that `is_given`, since what is at `path` is `what`.
-pub fn refuse_if(is_given: bool, flag: &str, path: &Address, what: &str) -> Result<()> {
-    let problem = || format!("{path}: it is {what}, so {flag} does not apply. Leave it out");
-    if is_given { Err(Error::invalid(problem())) } else { Ok(()) }
-}
-
 fn run(
     flags: &Flags,
     places: &Places,
@@ -58,32 +51,31 @@ fn run(
     let started = Instant::now();
     let summary = work(&mut Console::new(!flags.quiet && !flags.no_progress, interrupted))?;
     if !flags.quiet {
-        terminal::message(in_words(&summary, &places.at(&summary.path)?, started.elapsed().as_secs_f64())?);
+        terminal::message(in_words(&summary, &places.at(&summary.path)?, started.elapsed().as_secs_f64()));
     }
     Ok(())
 }
 
-fn in_words(summary: &Summary, path: &Address, seconds: f64) -> Result<String> {
+/// What has been written at `path`, if there is more to say than how many images.
+fn content(summary: &Summary, path: &Address) -> Option<String> {
+    if let Some(plate) = Plate::find(path).ok()? {
+        let wells = counted(plate.wells().len() as u64, "well");
+        return Some(format!("{}; the plate has {wells}", counted(summary.written, "image")));
+    }
+    let [image] = &*Image::open_all(path).ok()? else { return None };
+    let (info, levels) = (image.info(), counted(image.levels().len() as u64, "level"));
+    let axes = AxisName::spell(info.description.axis_names());
+    Some(format!("{} {axes} {}, {levels}", product(&info.shape), info.dtype))
+}
+
+fn in_words(summary: &Summary, path: &Address, seconds: f64) -> String {
     if summary.was_finished {
-        return Ok(format!("{path} is finished already"));
+        return format!("{path} is finished already");
     }
-    if summary.pixel_bytes == 0 {
-        return Ok(format!("Packed {path}: {} in {seconds:.2} s", ByteSize(summary.stored_bytes)));
+    if summary.was_copied {
+        return format!("Packed {path}: {} in {seconds:.2} s", ByteSize(summary.stored_bytes));
     }
-    let content = match Plate::find(path)? {
-        Some(plate) => {
-            let wells = counted(plate.wells().len() as u64, "well");
-            format!("{}; the plate has {wells}", counted(summary.written, "image"))
-        }
-        None => match &*Image::open_all(path)? {
-            [image] => {
-                let (info, levels) = (image.info(), counted(image.levels().len() as u64, "level"));
-                let axes = AxisName::spell(info.description.axis_names());
-                format!("{} {axes} {}, {levels}", product(&info.shape), info.dtype)
-            }
-            _ => counted(summary.written, "image"),
-        },
-    };
+    let content = content(summary, path).unwrap_or_else(|| counted(summary.written, "image"));
     let mut text = format!(
         "Wrote {path}: {content}\n{} of pixels in {seconds:.2} s ({}/s), stored as {} in {}",
         ByteSize(summary.pixel_bytes),
@@ -94,5 +86,5 @@ fn in_words(summary: &Summary, path: &Address, seconds: f64) -> Result<String> {
     if summary.corrected > 0 {
         text += &format!("\n{} corrected, {} clipped", counted(summary.corrected, "pixel"), summary.clipped);
     }
-    Ok(text)
+    text
 }

@@ -47,6 +47,11 @@ mod _core {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pyfunction]
+    fn check_label_name(name: &str) -> PyResult<()> {
+        zarramid::check_label_name(name).map_err(crate::errors::raise)
+    }
+
     /// Runs the command line and returns its exit code.
     #[pyfunction]
     fn main(py: Python, args: Vec<OsString>, python: Option<PathBuf>) -> u8 {

@@ -49,6 +49,13 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    /// Refuses an `option` that `is_given`, since what is at `path` is `what`.
+    #[doc(hidden)]
+    pub fn if_given(is_given: bool, option: &str, path: impl fmt::Display, what: &str) -> Result<()> {
+        let problem = || format!("{path}: it is {what}, so {option} does not apply. Leave it out");
+        if is_given { Err(Self::invalid(problem())) } else { Ok(()) }
+    }
+
     pub(crate) fn absent(path: impl fmt::Display) -> Self {
         Self::new(ErrorKind::NotFound, "it does not exist. Check the path").about(path)
     }

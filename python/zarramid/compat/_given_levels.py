@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from zarramid import _jobs
+from zarramid import _core, _jobs
 from zarramid._libraries import is_dask
 from zarramid._types import ArrayLike
 from zarramid.compat._coordinates import (
@@ -86,8 +86,7 @@ def write_multiscale_labels(
 ) -> list[Any]:
     """As `write_multiscale`, for the label image "labels/`name`" within `group`."""
     named, extras = _axes_of(pyramid, axes, axes_units), Extras.parse(metadata, label_metadata)
-    if not name or name.startswith((".", "__")) or {"/", "\\"} & set(name):
-        raise ValueError(f'name={name!r} can\'t name a label image. Give a folder name, such as "nuclei"')
+    _core.check_label_name(name)
     if np.dtype(pyramid[0].dtype).kind not in "iu":
         raise TypeError(f"labels must be integers, not {pyramid[0].dtype}. Convert them first")
     multiscale = {"name": name, **_multiscale(pyramid, named, scale, coordinate_transformations)}

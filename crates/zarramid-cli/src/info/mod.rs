@@ -12,7 +12,6 @@ use crate::args::InfoArgs;
 use crate::layout::{product, short, table};
 use crate::places::Places;
 use crate::terminal;
-use crate::write::refuse_if;
 
 /// What is at a path, with as much as is known of it.
 struct Found {
@@ -41,13 +40,12 @@ pub fn info(args: &InfoArgs, places: &Places) -> Result<()> {
     let path = &places.at(&args.path)?;
     let text = match Plate::find(path)? {
         Some(plate) => {
-            refuse_if(args.series.is_some(), "--series", path, "a plate")?;
+            zarramid::Error::if_given(args.series.is_some(), "--series", path, "a plate")?;
             plate::describe(&plate, args.json)?
         }
         None => describe(path, args)?,
     };
-    terminal::result(text);
-    Ok(())
+    terminal::result(text)
 }
 
 /// One image, or each series of several.

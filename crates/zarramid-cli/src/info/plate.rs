@@ -18,7 +18,8 @@ pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
     let (format, found) =
         (format!("OME-Zarr {} plate", plate.version()), first.map(|path| find(path, None)).transpose()?);
     let within = |image: &Address| {
-        image.path().strip_prefix(plate.path()).unwrap_or(image.path()).display().to_string()
+        let path = image.path().strip_prefix(plate.path()).unwrap_or(image.path());
+        path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     };
     if as_json {
         let listed = |(well, images): &(&Well, Vec<Address>)| {

@@ -36,7 +36,7 @@ pub fn serve(args: &ServeArgs, places: &Places, interrupted: &dyn Fn() -> bool) 
     let folder = Folder::open(places.at(&args.path)?)?;
     let name = Some(folder.name()).filter(|name| !name.is_empty()).unwrap_or("data".into());
     let server = Server::bind(&args.server)?;
-    terminal::result(format_args!("{}/{}", server.url(), utf8_percent_encode(&name, RESERVED)));
+    terminal::result(format_args!("{}/{}", server.url(), utf8_percent_encode(&name, RESERVED)))?;
     server.run(interrupted, move |path, request| {
         let within = path.strip_prefix(&name).and_then(|path| path.strip_prefix('/'));
         within.map_or(Ok(None), |path| files::respond(&folder, path, request, false))

@@ -40,7 +40,7 @@ pub fn view(
     let (client, server) = (Folder::open(client)?, Server::bind(&args.server)?);
     let (url, own_host, secret) =
         (format!("{}/", server.url()), server.address.to_string(), server.secret.clone());
-    terminal::result(&url);
+    terminal::result(&url)?;
     if !args.no_browser && io::stdout().is_terminal() && open::that_detached(&url).is_err() {
         terminal::message("No browser could be started. Open that URL in one");
     }

@@ -1,6 +1,5 @@
 //! Where one run of a write puts its files.
 
-use std::hash::{BuildHasher, RandomState};
 use std::{collections::HashMap, fmt};
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::private::{BLOCK, Private};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Location;
+use crate::runtime::unique;
 
 /// Tells one run of a write from any other.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub(crate) struct Token(u64);
 
 impl Token {
     pub fn new() -> Self {
-        Self(RandomState::new().hash_one(std::process::id()))
+        Self(unique())
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use crate::error::Result;
 use crate::grid::Region;
 use crate::illumination::Fields;
-use crate::ngff::{Dataset, LABELS, StoredImage, TABLES, label_names, record::MEASUREMENT};
-use crate::source::{Found, Source, ZarrSource, find};
+use crate::ngff::{Axis, Dataset, LABELS, StoredImage, TABLES, label_names, record::MEASUREMENT};
+use crate::source::{Found, Source, ZarrSource, find, stored_image};
 use crate::store::{Address, Location};
 use crate::table::{FIELD_TABLE, NewRoi, NewTable, WELL_ROW, WELL_TABLE, read_rois, table_names};
-use crate::write::{Input, history_in, stored_image};
+use crate::write::{Input, history_in};
 use crate::zarr::{Attributes, unlisted};
 
 /// An image to convert: its pixels, and whatever goes along with them.
@@ -109,9 +111,12 @@ impl<'a> Original<'a> {
     /// Takes along the labels and the tables that `stored` has.
     pub(super) fn carry_children(&mut self, stored: &StoredImage) -> Result<()> {
         let image = &stored.node.location;
+        let given = Vec::from_iter(self.labels.iter().map(|(name, _)| name.clone()));
         for name in label_names(image)? {
             let location = image.join(LABELS).descend(&name)?;
-            if self.labels.iter().any(|(given, _)| *given == name) || !location.exists()? {
+            // Others may keep label images in groups of their own.
+            let name = name.replace('/', "_");
+            if given.contains(&name) || !location.exists()? {
                 continue;
             }
             let label = stored_image(&location)?;
@@ -154,6 +159,11 @@ fn left_out(image: &StoredImage) -> Option<String> {
         unlisted(&location.join(LABELS), is_label).ok()?.iter().map(|name| format!("{LABELS}/{name}")),
     );
     names.extend((image.entries().len() > 1).then(|| "its further multiscales".into()));
+    let is_plain = |(listed, axis): (&Value, &Axis)| {
+        listed.get("orientation").is_none() && listed["type"].as_str().is_none_or(|kind| kind == axis.name.kind())
+    };
+    let are_plain = image.listed_axes().iter().flatten().zip(&image.description.axes).all(is_plain);
+    names.extend((!are_plain).then(|| "its axes' own types and orientations".into()));
     (!names.is_empty())
         .then(|| format!("{location}: only its levels, listed labels and tables are read, not {names:?}"))
 }

@@ -123,10 +123,7 @@ fn needs_carrying(stored: &StoredImage, destination: &Location, options: &Option
 /// `options`, with the levels and the storage of `stored` where they are silent.
 fn stored_like(stored: &StoredImage, mut options: Options) -> Options {
     let first = stored.first();
-    let per_axis = |values: &[usize]| {
-        let names = stored.description.axis_names().into_iter();
-        PerAxis::ByName(names.zip(values.iter().map(|&value| value as i64)).collect())
-    };
+    let per_axis = |values: &[usize]| PerAxis::named(&stored.description.axis_names(), values);
     let version = *options.version.get_or_insert(Version::of(&stored.node));
     if options.levels.is_none() && options.factors.is_none() {
         options.factors =

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::ome_xml;
+use super::ome_xml::{self, FILE as XML};
 use crate::commit::{GroupTurn, is_litter};
 use crate::convert::{Conversion, Original, Recipe};
 use crate::error::{Error, ErrorKind, Result, refuse};
@@ -14,8 +14,6 @@ use crate::runtime::Monitor;
 use crate::store::{Kind, Location};
 use crate::write::{Options, Summary};
 use crate::zarr::{DOCUMENTS, Group, Node, to_bytes, unlisted};
-
-const XML: &str = "METADATA.ome.xml";
 
 /// Each image is a write of its own. The group's metadata comes last, so until then nobody takes it for whole.
 pub(super) fn write(

@@ -6,7 +6,7 @@ mod pack;
 mod single_file;
 
 use crate::convert::{Original, Purpose, Recipe, convert_one};
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 use crate::illumination::Illumination;
 use crate::plate::{PlateJob, PlateSource, Well};
 use crate::runtime::Monitor;
@@ -55,13 +55,9 @@ impl Import {
         monitor: &mut dyn Monitor,
     ) -> Result<Summary> {
         let Some(origin) = sources.first() else { refuse!("there is no source. Give a path") };
-        let refuse_if = |is_given: bool, option: &str, what: &str| match is_given {
-            true => refuse!("{origin}: it is {what}, so --{option} does not apply. Leave it out"),
-            false => Ok(()),
-        };
         if let Some(mut plate) = PlateSource::find(origin)?.filter(|_| sources.len() == 1) {
-            refuse_if(self.series.is_some(), "series", "a plate")?;
-            refuse_if(!self.labels.is_empty(), "labels", "a plate")?;
+            Error::if_given(self.series.is_some(), "--series", origin, "a plate")?;
+            Error::if_given(!self.labels.is_empty(), "--labels", origin, "a plate")?;
             if let Some(wells) = &self.wells {
                 plate = plate.only(wells)?;
             }
@@ -71,12 +67,15 @@ impl Import {
         // Those two are for one image, so with them several are refused with their list.
         let wants_one = self.series.is_some() || !self.labels.is_empty() || recipe.options.name.is_some();
         let found = find_among(sources, if wants_one { self.series.into() } else { Wanted::All })?;
-        refuse_if(self.wells.is_some(), "wells", "not a plate")?;
+        Error::if_given(self.wells.is_some(), "--wells", origin, "not a plate")?;
         let mut originals = Vec::from_iter(found.into_iter().map(Original::found));
         if originals.len() > 1 {
             return collection::write(origin, &originals, destination, recipe, monitor);
         }
         let mut original = originals.remove(0);
+        if original.location().is_some_and(|image| image != origin) {
+            ome_xml::left_out(origin)?.iter().try_for_each(|notice| monitor.notice(notice))?;
+        }
         for (name, path) in self.labels {
             original = original.with_labels(name, open_source(path, None)?);
         }

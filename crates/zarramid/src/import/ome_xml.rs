@@ -5,14 +5,23 @@ use std::fmt::Write;
 use quick_xml::escape::escape;
 
 use crate::error::Result;
-use crate::ngff::{AxisName, Color, units};
+use crate::ngff::{AxisName, Color, SERIES_INDEX, units};
 use crate::pixel::DType;
 use crate::store::Location;
-use crate::write::stored_image;
+use crate::source::stored_image;
 
 const HEAD: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 <OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" Creator="zarramid">
 "#;
+
+pub(super) const FILE: &str = "METADATA.ome.xml";
+
+/// What to tell users who convert one series of a `group` that has its own.
+pub(super) fn left_out(group: &Location) -> Result<Option<String>> {
+    let file = group.join(SERIES_INDEX).join(FILE);
+    let is_foreign = file.read()?.is_some_and(|xml| !is_ours(&xml));
+    Ok(is_foreign.then(|| format!("{file}: it is left out, since one image has no place for it. Keep a copy")))
+}
 
 pub(super) fn is_ours(xml: &[u8]) -> bool {
     xml.starts_with(HEAD.as_bytes())

@@ -48,9 +48,11 @@ impl LabelDisplay {
     }
 }
 
-pub(crate) fn check_label_name(name: &str) -> Result<()> {
+/// Refuses a name that can't be a label image's folder.
+pub fn check_label_name(name: &str) -> Result<()> {
     let is_reserved = name.starts_with('.') || name.starts_with("__") || DOCUMENTS.contains(&name);
-    if name.is_empty() || is_reserved || name.contains(|c: char| matches!(c, '/' | '\\') || c.is_control()) {
+    let leads_elsewhere = |c| matches!(c, '/' | '\\') || cfg!(windows) && c == ':';
+    if name.is_empty() || is_reserved || name.contains(|c: char| leads_elsewhere(c) || c.is_control()) {
         refuse!("{name:?} can't name a label image. Give a plain folder name, such as \"nuclei\"");
     }
     Ok(())
@@ -69,6 +71,12 @@ pub(crate) fn above_labels(node: &Location) -> Option<Location> {
 /// The names of an image's label images.
 pub(crate) fn label_names(image: &Location) -> Result<Vec<String>> {
     Ok(Node::read(&image.join(LABELS))?.map(|group| listed(&group.attributes)).unwrap_or_default())
+}
+
+/// Whether an image lists `node` among its labels, which then need not say so themselves.
+pub(super) fn is_listed_label(node: &Location) -> Result<bool> {
+    let Some(image) = above_labels(node) else { return Ok(false) };
+    Ok(label_names(&image)?.contains(&node.name()))
 }
 
 /// The labels group, with `names` added to its list.

@@ -2,6 +2,7 @@
 
 mod axis;
 mod channel;
+mod contrast;
 mod coordinates;
 mod description;
 mod labels;
@@ -18,9 +19,11 @@ mod version;
 pub use axis::{Axis, AxisName};
 pub use channel::{Channel, Color};
 pub(crate) use coordinates::{listed_axes, parse_axes, transform};
+pub(crate) use contrast::{PERCENTILES, contrast, percentile};
 pub use description::Description;
 pub use labels::LabelDisplay;
-pub(crate) use labels::{LABELS, TABLES, above_labels, check_label_name, label_names, with_labels};
+pub use labels::check_label_name;
+pub(crate) use labels::{LABELS, TABLES, above_labels, label_names, with_labels};
 pub use live::Area;
 pub(crate) use live::{LiveRecord, MosaicRecord};
 pub(crate) use multiscale::{Dataset, Marker, Multiscale};

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::coordinates::{listed_axes, parse_axes, transform};
+use super::labels::is_listed_label;
 use super::omero::parse_channels;
 use super::{Dataset, Description, Marker, Version, foreign_attributes, namespace};
 use crate::error::{Error, Result};
@@ -78,7 +79,10 @@ impl StoredImage {
             name: entry["name"].as_str().filter(|name| !name.is_empty()).map(String::from),
             axes: first.axes.clone(),
             channels: Vec::new(),
-            label: ome["image-label"].as_object().cloned(),
+            label: match ome["image-label"].as_object() {
+                None => is_listed_label(&node.location)?.then(Default::default),
+                entry => entry.cloned(),
+            },
             attrs: foreign_attributes(&node.attributes),
         };
         // Scripts from before 0.5 set `omero` outside the namespace, after the image has been written.

@@ -23,20 +23,16 @@ impl Systems {
         self.all.len() > 1 || self.transformations.is_some()
     }
 
-    /// Whether all that they need is in the entry, and not in arrays such as a field of displacements.
+    /// Whether all that they need is in the entry, and not in a label image or an array such as a field of displacements.
     pub fn stand_alone(&self) -> bool {
-        fn names_an_array(value: &Value) -> bool {
+        fn names_a_path(value: &Value) -> bool {
             match value {
-                Value::Array(items) => items.iter().any(names_an_array),
-                Value::Object(fields) => fields.iter().any(|(key, value)| match key.as_str() {
-                    "input" | "output" => false,
-                    "path" => true,
-                    _ => names_an_array(value),
-                }),
+                Value::Array(items) => items.iter().any(names_a_path),
+                Value::Object(fields) => value["path"].is_string() || fields.values().any(names_a_path),
                 _ => false,
             }
         }
-        !self.transformations.iter().any(names_an_array)
+        !self.transformations.iter().any(names_a_path)
     }
 
     /// Puts them into a new entry of ours, whose levels then lead to the same system as the old ones.

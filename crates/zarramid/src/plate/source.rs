@@ -10,7 +10,7 @@ use super::well::{in_words, pick};
 use super::{Plate, Well, yokogawa};
 use crate::convert::Original;
 use crate::error::{Error, Result, refuse};
-use crate::ngff::TABLES;
+use crate::ngff::{Version, TABLES};
 use crate::source::Source;
 use crate::store::{Address, Location};
 use crate::write::{Children, Options};
@@ -29,6 +29,8 @@ pub enum WellImage<'a> {
 pub struct PlateSource<'a> {
     pub(super) origin: String,
     pub(super) kind: Kind,
+    /// That of a stored plate.
+    pub(super) version: Option<Version>,
     /// Without wells.
     pub(super) layout: Layout,
     pub(super) extras: Extras,
@@ -137,7 +139,7 @@ impl<'a> PlateSource<'a> {
         let layout = Layout { wells: Vec::new(), ..plate.layout.clone() };
         Ok(Self {
             origin: root.to_string(),
-            kind: Kind::Stored,
+            kind: Kind::Stored, version: Some(Version::of(&plate.node)),
             layout,
             extras: Extras::of(&plate.node)?,
             wells,
@@ -179,7 +181,7 @@ impl<'a> PlateSource<'a> {
             );
         }
         let (origin, layout) = ("the source".into(), Layout::of_size(size.0, size.1));
-        Ok(Self { origin, kind: Kind::Listed, layout, extras: Extras::default(), wells, notices: Vec::new() })
+        Ok(Self { origin, kind: Kind::Listed, version: None, layout, extras: Extras::default(), wells, notices: Vec::new() })
     }
 
     /// Only these of its wells. Their shape is still that of all.
@@ -203,7 +205,7 @@ impl<'a> PlateSource<'a> {
         let (wells, notices) = (vec![wells[number].clone()], Vec::new());
         Self {
             origin: origin.clone(),
-            kind: *kind,
+            kind: *kind, version: self.version,
             layout: layout.clone(),
             extras: extras.clone(),
             wells,

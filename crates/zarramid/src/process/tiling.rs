@@ -177,6 +177,7 @@ impl Tiling {
     }
 
     /// The lengths of the blocks along each axis, if they lie on one grid.
+    #[doc(hidden)]
     pub fn lengths(&self) -> Option<Vec<Vec<usize>>> {
         let regions = Vec::from_iter((0..self.count()).map(|number| self.position(number).region));
         let along = |axis: usize| {

@@ -58,11 +58,6 @@ impl Array {
         chunks
     }
 
-    /// Where it is, unless it is the pixels of a TIFF.
-    pub fn address(&self) -> Option<Address> {
-        Some(Address::from(&self.stored()?.node.location))
-    }
-
     /// The shape of its shards, if it has any.
     pub fn shards(&self) -> Option<&[usize]> {
         self.stored()?.shards()
@@ -97,6 +92,7 @@ impl Array {
     }
 
     /// The largest shape of whole shards, or else chunks, that is within `bytes`; at least one chunk.
+    #[doc(hidden)]
     pub fn block_shape_within(&self, bytes: usize) -> Vec<usize> {
         let fits = |shards: &&[usize]| volume(shards) <= bytes / self.info().dtype.size();
         shape_within(self.info(), self.shards().filter(fits).unwrap_or(&self.cuts()), bytes).to_vec()
@@ -113,6 +109,7 @@ impl Array {
     }
 
     /// A number that changes when the array is overwritten. It comes from the sizes and times of a few files.
+    #[doc(hidden)]
     pub fn revision(&self) -> Result<u64> {
         let files = match self.stored() {
             Some(array) if array.node.location.is_remote() => vec![array.node.main_document()],

@@ -5,6 +5,7 @@ mod crew;
 pub(crate) mod interrupt;
 mod memory;
 
+use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroUsize;
 
 use crate::error::Result;
@@ -65,4 +66,9 @@ impl Monitor for Share<'_> {
 /// The CPUs that this process may use.
 pub(crate) fn default_threads() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
+
+/// A random number. A forked process inherits the random state, so its id goes in too.
+pub(crate) fn unique() -> u64 {
+    RandomState::new().hash_one(std::process::id())
 }

@@ -1,6 +1,7 @@
 //! Pixels that are already in memory.
 
 use super::{Reader, Receiver, Source, SourceInfo};
+use crate::ngff::Description;
 use crate::error::Result;
 use crate::grid::Region;
 use crate::pixel::View;
@@ -24,7 +25,7 @@ impl<'a> InMemory<'a> {
     }
 
     /// Gives the pixels axes, coordinates or channels.
-    pub fn described(mut self, description: crate::Description) -> Self {
+    pub fn described(mut self, description: Description) -> Self {
         self.info.description = description;
         self
     }

@@ -179,3 +179,14 @@ fn in_group(group: &Node, wanted: Wanted) -> Result<Vec<Found>> {
         |path: &String| image(path).map(|found| found.into_source().info().into()).unwrap_or_default();
     choose(location, wanted, paths, summary)?.iter().map(image).collect()
 }
+
+/// The OME-Zarr image at `location`, to which something is to be added.
+pub(crate) fn stored_image(location: &Location) -> Result<StoredImage> {
+    match find(location, None)? {
+        Found::Image(image) if image.node.location == *location => Ok(*image),
+        _ => Err(Error::format(
+            location,
+            "this is not an OME-Zarr image. Convert it, or write it as an image, first",
+        )),
+    }
+}

@@ -52,6 +52,8 @@ impl Png {
                 ["red", "green", "blue", "alpha"][..samples].iter().map(channel).collect();
         }
         info.block = shape;
+        let frames = count_frames(&file)?;
+        info.notices.extend((frames > 1).then(|| format!("only the first of its {frames} frames is read")));
         Ok(Self { file, info, bits, row_bytes })
     }
 
@@ -81,6 +83,21 @@ impl Png {
         }
         Ok(())
     }
+}
+
+/// An animation says how many it has before its first pixels.
+fn count_frames(file: &InputFile) -> Result<u32> {
+    let (mut at, mut chunk) = (HEADER_BYTES, [0; 12]);
+    while at + 12 <= file.len {
+        file.read_at(at, &mut chunk)?;
+        let [len, kind, first] = [0, 1, 2].map(|word| chunk.as_chunks::<4>().0[word]);
+        match &kind {
+            b"acTL" => return Ok(u32::from_be_bytes(first)),
+            b"IDAT" => break,
+            _ => at += 12 + u64::from(u32::from_be_bytes(len)),
+        }
+    }
+    Ok(1)
 }
 
 fn damaged(file: &InputFile, cause: impl std::fmt::Display) -> Error {

@@ -1,13 +1,14 @@
 //! The file system of this machine, and whatever is mounted in it.
 
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use super::system::{self, close, flush, has_one_name, start_write_back};
 use super::{Access, Kind, Locking, Readable, Reading, Stamp, Store, Writable, read_at, write_at};
+use crate::runtime::unique;
 
 /// Beyond this many unfinished files, more are closed between writes: descriptors can be as few as 256.
 const MOST_KEPT_OPEN: usize = 96;
@@ -71,14 +72,16 @@ impl Store for Local {
     }
 
     fn open(&self, path: &Path, _: Reading) -> io::Result<Option<Box<dyn Readable>>> {
-        let Some(file) = present(File::open(path))? else { return Ok(None) };
-        Ok(Some(Box::new(Opened { len: file.metadata()?.len(), file })))
+        let Some(file) = present(system::open(path))? else { return Ok(None) };
+        match file.metadata()? {
+            found if found.is_file() || found.is_dir() => Ok(Some(Box::new(Opened { len: found.len(), file }))),
+            _ => Err(io::Error::new(ErrorKind::InvalidData, "it is a pipe or a device")),
+        }
     }
 
     fn create(&self, path: &Path, workspace: &Path, write_back: bool) -> io::Result<Box<dyn Writable>> {
-        // A forked process inherits the random state, so its id goes in too.
         let temporary =
-            workspace.join(format!("{:016x}.part", RandomState::new().hash_one(std::process::id())));
+            workspace.join(format!("{:016x}.part", unique()));
         let file = File::options().append(true).create_new(true).open(&temporary)?;
         let keep_open = UNFINISHED.fetch_add(1, Relaxed) < MOST_KEPT_OPEN;
         Ok(Box::new(Unfinished {
@@ -133,7 +136,7 @@ impl Store for Local {
         if cfg!(windows) && path.is_dir() {
             return Ok(());
         }
-        match File::options().read(true).write(cfg!(windows)).open(path)?.sync_all() {
+        match flush(&File::options().read(true).write(cfg!(windows)).open(path)?) {
             // Some network file systems can't sync a folder, and need not.
             Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
             result => result,
@@ -191,7 +194,7 @@ impl Writable for Unfinished {
 
     fn sync(&mut self) -> io::Result<()> {
         let file = self.take_file()?;
-        file.sync_data().and_then(|()| close(file))
+        flush(&file).and_then(|()| close(file))
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
@@ -209,37 +212,5 @@ impl Drop for Unfinished {
             self.file = None;
             let _ = fs::remove_file(&self.temporary);
         }
-    }
-}
-
-/// False if a copy of the folder made of hard links may share the file.
-#[allow(unused_variables)]
-fn has_one_name(file: &File) -> io::Result<bool> {
-    #[cfg(unix)]
-    return Ok(std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 1);
-    #[cfg(not(unix))]
-    Ok(false)
-}
-
-/// Closes a file and reports the error that dropping it would hide. NFS reports a full disk here.
-#[allow(unsafe_code)]
-fn close(file: File) -> io::Result<()> {
-    #[cfg(unix)]
-    // SAFETY: the descriptor was taken out of the `File`, so nothing else closes or uses it.
-    if unsafe { libc::close(std::os::fd::IntoRawFd::into_raw_fd(file)) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    #[cfg(not(unix))]
-    drop(file);
-    Ok(())
-}
-
-/// Sends a file's new pages to disk without waiting, so that a later sync has little left to do.
-#[allow(unsafe_code, unused_variables)]
-fn start_write_back(file: &File) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the descriptor is open, and no memory is passed. A failure shows in the later sync.
-    unsafe {
-        libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
     }
 }

@@ -13,6 +13,7 @@ mod location;
 mod lock;
 mod positioned;
 mod remote;
+mod system;
 
 use std::{io, path::Path};
 
@@ -26,6 +27,7 @@ pub(crate) use location::{Location, sync_folders};
 pub(crate) use positioned::{read_at, write_at};
 pub use remote::StorageOptions;
 pub(crate) use remote::{Outbox, PART_BYTES};
+pub(crate) use system::flush;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {

@@ -3,11 +3,10 @@
 use super::plane::{Framing, Pick};
 use super::{Picture, if_sound};
 use crate::error::{Result, refuse};
-use crate::ngff::{Channel, Color, MOST_ACTIVE};
+use crate::ngff::{contrast, Channel, Color, MOST_ACTIVE};
 use crate::read::Image;
 use crate::runtime::Monitor;
 use crate::source::Source;
-use crate::write::contrast;
 
 /// The colours of the outlines, label image by label image.
 const OUTLINES: [[u8; 3]; 4] = [[255, 255, 0], [0, 255, 255], [255, 128, 0], [255, 255, 255]];

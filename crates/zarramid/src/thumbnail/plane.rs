@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::ngff::{Axis, AxisName, units};
 use crate::pixel::{Buffer, to_floats};
-use crate::read::{Image, Slice};
+use crate::read::{Array, Image, Slice};
 use crate::runtime::Monitor;
 use crate::source::Source;
 
@@ -89,7 +89,7 @@ impl Framing {
         let spans = self.sides.map(|name| self.span(image, name));
         let [starts, lengths] = [|span: &Range<f64>| span.start, |span: &Range<f64>| span.end - span.start]
             .map(|of| [0, 1].map(|side| of(&spans[side]) * self.shape[side] as f64));
-        let is_fine = |level: &&crate::Array| {
+        let is_fine = |level: &&Array| {
             let (shape, channels) = (&level.info().shape, image.description().position(AxisName::C));
             let is_whole =
                 !shape.contains(&0) && channels.is_none_or(|axis| shape[axis] == image.info().shape[axis]);

@@ -9,7 +9,8 @@ use crate::error::{Result, refuse};
 use crate::plate::{Plate, Well};
 use crate::read::Image;
 use crate::runtime::{Monitor, Notices};
-use crate::write::{Options, look_at_each, percentile};
+use crate::write::{Options, look_at_each};
+use crate::ngff::percentile;
 
 const BACKGROUND: [u8; 3] = [40; 3];
 const GAP: usize = 2;

@@ -92,9 +92,7 @@ fn withdraw_unusable_levels((subject, pyramid): Image) -> Result<()> {
 
 /// The options that make the levels as they were.
 fn as_recorded((subject, pyramid): Image, given: &VerifyOptions) -> Options {
-    let per_axis = |values: &[usize]| {
-        PerAxis::ByName(pyramid.axes.iter().zip(values).map(|(&axis, &n)| (axis, n as i64)).collect())
-    };
+    let per_axis = |values: &[usize]| PerAxis::named(&pyramid.axes, values);
     let mut options = Options {
         method: Some(pyramid.marker.method),
         factors: Some(Factors::Steps(pyramid.marker.steps.iter().map(|step| per_axis(step)).collect())),

@@ -113,6 +113,7 @@ impl<'a> Job<'a> {
 
     /// Makes a [`Job::labels`] take its axes, coordinates and levels from its own options, as an image
     /// does. The group that it is for then need not hold an image.
+    #[doc(hidden)]
     pub fn unbound(self) -> Self {
         Self { binding: Binding::Free, ..self }
     }

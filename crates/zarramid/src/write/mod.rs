@@ -18,13 +18,12 @@ mod run;
 mod tests;
 
 pub(crate) use batch::{Preview, look_at_each, run_each, side_by_side};
-pub(crate) use cascade::{contrast, percentile};
 pub use job::Job;
 pub(crate) use live::repair;
 pub use live::{LiveImage, LiveOptions, Mosaic};
 pub use options::{Children, Factors, Options, Resume, Shards};
 pub use per_axis::PerAxis;
-pub(crate) use plan::{Input, described, stored_image};
+pub(crate) use plan::{Input, described};
 pub(crate) use resume::history_in;
 pub(crate) use run::Prelude;
 pub use run::Summary;

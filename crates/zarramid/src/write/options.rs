@@ -48,6 +48,7 @@ pub struct Options {
     pub separator: Option<char>,
     /// One entry for each level of a new image, whose chunks, shards, codec, shuffle, separator,
     /// scale and translation replace those that would follow from level 0.
+    #[doc(hidden)]
     pub per_level: Option<Vec<Options>>,
     /// The value of pixels that aren't stored. Chunks that hold nothing else are left out.
     pub fill_value: Option<Scalar>,

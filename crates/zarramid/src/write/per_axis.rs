@@ -16,6 +16,13 @@ pub enum PerAxis<T> {
     ByName(Vec<(AxisName, T)>),
 }
 
+impl PerAxis<i64> {
+    /// The lengths or factors of something that is stored, as the option that asks for them again.
+    pub(crate) fn named(axes: &[AxisName], values: &[usize]) -> Self {
+        Self::ByName(axes.iter().zip(values).map(|(&axis, &value)| (axis, value as i64)).collect())
+    }
+}
+
 impl<T: FromStr<Err: fmt::Display>> FromStr for PerAxis<T> {
     type Err = Error;
 

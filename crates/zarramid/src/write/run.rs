@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Job;
-use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools, contrast};
+use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools};
 use super::live::repair;
 use super::plan::{Input, Output, Plan, Planned};
 use super::pull::pull;
@@ -13,7 +13,7 @@ use super::resources::Resources;
 use super::resume::{ReadBack, Salvage, plan_unless_finished, survey};
 use crate::commit::{Leftover, Site, Token, Transaction, settle};
 use crate::error::Result;
-use crate::ngff::{Contrast, LABELS};
+use crate::ngff::{Contrast, LABELS, contrast};
 use crate::runtime::{Crew, Monitor, Share, supervise};
 use crate::simd::Vectors;
 use crate::source::Source;
@@ -33,6 +33,8 @@ pub struct Summary {
     pub stored_bytes: u64,
     /// Whether it resumed a write that was finished already, and so did nothing.
     pub was_finished: bool,
+    /// Whether it only copied a store's files, as into an `.ozx`, and read no pixels.
+    pub was_copied: bool,
     /// How many images or arrays it wrote; labels that went along with an image don't count.
     pub written: u64,
     /// How many pixels it corrected for illumination.

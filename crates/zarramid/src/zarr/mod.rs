@@ -12,6 +12,7 @@ mod stored;
 mod text;
 mod writer;
 
+use crate::error::{Result, Error};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use consolidated::refresh_consolidated;
@@ -36,9 +37,9 @@ pub enum ZarrFormat {
 }
 
 impl TryFrom<i64> for ZarrFormat {
-    type Error = crate::Error;
+    type Error = Error;
 
-    fn try_from(number: i64) -> crate::Result<Self> {
+    fn try_from(number: i64) -> Result<Self> {
         match number {
             2 => Ok(Self::V2),
             3 => Ok(Self::V3),

@@ -10,10 +10,11 @@ use crate::codec::{MAX_CHUNK_BYTES, Step};
 use crate::error::{Error, Result};
 use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
 use crate::pixel::{DType, Fill, Scalar};
-use crate::store::{Kind, Location};
+use crate::store::Location;
 
 const MAX_RANK: usize = 32;
 const MAX_CHUNKS_PER_SHARD: usize = 1 << 26;
+const V3_FIELDS: [&str; 10] = ["zarr_format", "node_type", "shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value", "codecs", "storage_transformers", "dimension_names"];
 
 /// How chunks are packed into shards.
 #[derive(Debug, Clone, PartialEq)]
@@ -230,8 +231,7 @@ impl Metadata {
         }
         // Nested keys are older than the field that announces them.
         let separator = &document["dimension_separator"];
-        let nested = separator.is_null()
-            && self.location.join("0").kind().map_err(Unread::Faulty)? == Some(Kind::Folder);
+        let nested = separator.is_null() && self.is_nested(shape.len()).map_err(Unread::Faulty)?;
         Ok(StoredArray {
             chunks: self.cell(&document["chunks"], &shape)?,
             sharding: None,
@@ -247,7 +247,28 @@ impl Metadata {
         })
     }
 
+    fn is_nested(&self, rank: usize) -> Result<bool> {
+        let has_first = |separator| self.location.join(&key(false, separator, &vec![0; rank])).is_file();
+        if rank < 2 || has_first('.')? {
+            return Ok(false);
+        }
+        // The first chunk may be all fill, and not stored.
+        match self.location.can_list() {
+            true => Ok(self.location.list()?.iter().any(|name| name.parse::<usize>().is_ok())),
+            false => has_first('/'),
+        }
+    }
+
     fn version_3(&self, node: Node) -> Result<StoredArray, Unread> {
+        let is_binding = |(name, value): &(&String, &Value)| {
+            !V3_FIELDS.contains(&name.as_str()) && value["must_understand"] != false
+        };
+        if let Some((name, _)) = node.metadata.iter().find(is_binding) {
+            return Err(self.unsupported(format_args!("the extension {name:?}")));
+        }
+        if self.document["zarr_format"] != 3 {
+            return Err(self.bad("zarr_format"));
+        }
         let (document, shape) = (&self.document, self.shape()?);
         let dtype = DType::from_name(name_and_settings(&document["data_type"]).0);
         let dtype = dtype.map_err(|error| Unread::Unsupported(error.about(&self.location)))?;

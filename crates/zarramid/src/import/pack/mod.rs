@@ -17,7 +17,7 @@ use crate::commit::busy;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::namespace;
 use crate::runtime::Monitor;
-use crate::store::{Address, Location};
+use crate::store::{Address, Location, flush};
 use crate::write::Summary;
 pub(super) use contents::is_ready;
 use contents::{check_members, in_pieces, is_document, list, root};
@@ -97,16 +97,14 @@ pub(super) fn pack_into(
             Error::new(ErrorKind::Io, "it was changed while it was packed. Pack it again").about(store)
         );
     }
-    let stored_bytes =
-        unfinished.as_file().sync_all().and_then(|()| unfinished.stream_position()).map_err(failed)?;
-    let kept = if replacing != Replacing::Nothing {
-        unfinished.persist(file.path())
-    } else {
-        unfinished.persist_noclobber(file.path())
-    };
-    kept.map_err(|cause| failed(cause.error))?;
+    let stored_bytes = flush(unfinished.as_file()).and_then(|()| unfinished.stream_position()).map_err(failed)?;
+    match replacing {
+        Replacing::Nothing => drop(unfinished.persist_noclobber(file.path()).map_err(|cause| failed(cause.error))?),
+        // On Windows, `persist` could not replace a file that is open.
+        _ => std::fs::rename(unfinished.path(), file.path()).map(|()| unfinished.disable_cleanup(true)).map_err(failed)?,
+    }
     folder.sync().and_then(|()| monitor.progress(total, total))?;
-    Ok(Summary { path: file.path().into(), files: 1, stored_bytes, written: 1, ..Summary::default() })
+    Ok(Summary { path: file.path().into(), files: 1, stored_bytes, written: 1, was_copied: true, ..Summary::default() })
 }
 
 /// An empty, locked file, which is removed unless it is kept. What a killed run has left there is replaced.

@@ -15,7 +15,7 @@ use super::{Plate, Well};
 use crate::convert::{Checked, Conversion, Original, Purpose, Recipe, report_clipping};
 use crate::error::{Result, refuse};
 use crate::illumination::Illumination;
-use crate::ngff::foreign_attributes;
+use crate::ngff::{Version, foreign_attributes};
 use crate::read::Image;
 use crate::runtime::Monitor;
 use crate::source::Source;
@@ -83,6 +83,13 @@ impl<'a> PlateJob<'a> {
         source.extras.attributes.extend(attrs);
         if let Some(Plate { layout, .. }) = &destination.earlier {
             source.wells.iter_mut().for_each(|source| source.well = layout.spelled(&source.well));
+        }
+        let mut names = source.wells.iter().flat_map(|well| &well.images).map(|(member, _)| &member.path);
+        if destination.version != Version::V0_6
+            && source.version == Some(Version::V0_6)
+            && let Some(name) = names.find(|name| !name.chars().all(|c| c.is_ascii_alphanumeric()))
+        {
+            refuse!("{}: only version 0.6 lets a well's image be named {name:?}. Set version to 0.6", source.origin);
         }
         let wells = source.wells.iter().enumerate();
         let images = wells

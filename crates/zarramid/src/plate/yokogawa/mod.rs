@@ -14,7 +14,7 @@ use super::Well;
 use super::metadata::{Layout, Member};
 use super::source::{Content, Extras, Kind, PlateSource, WellSource};
 use super::well::in_words;
-use crate::error::{Error, Result};
+use crate::error::{ErrorKind, Error, Result};
 use crate::store::{self, Location};
 pub(super) use files::WellFiles;
 use records::Records;
@@ -32,7 +32,7 @@ pub(super) fn list_at(location: &Location) -> Result<Option<Location>> {
         Some(store::Kind::Folder) if location.join(setup::DETAIL).exists()? => {
             let problem =
                 "it does not exist, and only it says what each image shows. Copy it from the microscope";
-            return Err(Error::new(crate::ErrorKind::NotFound, problem).about(location.join(LIST)));
+            return Err(Error::new(ErrorKind::NotFound, problem).about(location.join(LIST)));
         }
         _ => None,
     })
@@ -53,7 +53,7 @@ pub(super) fn read(list: &Location) -> Result<PlateSource<'static>> {
     layout.rest.extend(setup.name.map(|name| ("name".into(), name.into())));
     Ok(PlateSource {
         origin: folder.to_string(),
-        kind: Kind::Microscope,
+        kind: Kind::Microscope, version: None,
         layout,
         extras: Extras::default(),
         wells,

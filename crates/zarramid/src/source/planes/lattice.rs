@@ -2,6 +2,7 @@
 
 use super::number::{Number, natural};
 use super::{Key, Labelled};
+use crate::ngff::AxisName;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, Region, gcd};
 use crate::store::Location;
@@ -29,7 +30,7 @@ impl Lattice {
             };
             match numbering(&labels) {
                 // Channels and positions are often a choice from those that there are.
-                Numbering::Gap(before, missing) if keys[at] == Key::Axis(crate::AxisName::C) => {
+                Numbering::Gap(before, missing) if keys[at] == Key::Axis(AxisName::C) => {
                     notices.push(format!("{origin}: there is no channel {missing} after {}", labels[before]));
                 }
                 Numbering::Gap(before, missing) => {

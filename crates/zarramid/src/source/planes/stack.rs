@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Key, Lattice};
+use crate::runtime::interrupt;
 use crate::error::{Error, Result, refuse};
 use crate::grid::{Dims, Region, lcm};
 use crate::ngff::{Axis, AxisName, Channel, Description};
@@ -31,17 +32,20 @@ impl Stack {
         let Lattice { axes, files, mut notices } = lattice;
         let model = member(&files[0])?.info().clone();
         let (mut block, mut reader_memory, mut channels) = (model.block.clone(), 0, Vec::new());
-        for file in &files {
+        let look = |file: &Location| {
             let source = open(file, &model.shape, model.dtype)?;
-            let info = source.info();
+            let SourceInfo { block, reader_memory, description, .. } = source.info();
+            Ok((block.clone(), *reader_memory, description.channels.first().cloned()))
+        };
+        for (own_block, own_memory, channel) in origin.each(&files, |file| interrupt::check().and_then(|()| look(file)))? {
             block = block
                 .iter()
-                .zip(&info.block)
+                .zip(&own_block)
                 .zip(&model.shape)
                 .map(|((&a, &b), &len)| lcm(a, b).min(len))
                 .collect();
-            reader_memory = info.reader_memory.max(reader_memory);
-            channels.push(info.description.channels.first().cloned().unwrap_or_default());
+            reader_memory = own_memory.max(reader_memory);
+            channels.push(channel.unwrap_or_default());
         }
 
         let grid = Region::whole(&Dims::from_iter(axes.iter().map(|(_, labels)| labels.len())));
@@ -143,7 +147,7 @@ impl Stack {
         }
         let source = open(&self.files[number], &self.info.shape[self.grid.shape.len()..], self.info.dtype)?;
         let mut recent = self.recent.lock();
-        recent.truncate(KEPT_OPEN - 1);
+        recent.truncate(KEPT_OPEN.max(rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads())) - 1);
         recent.insert(0, (number, source.clone()));
         Ok(source)
     }

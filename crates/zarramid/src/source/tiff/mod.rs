@@ -30,7 +30,7 @@ use page_reader::{OpenPage, PageReader};
 use reader::TiffReader;
 use series::{Planes, Series};
 pub(crate) use structure::has_signature;
-use structure::{Layout, Page, TiffFile};
+use structure::{Compression, Predictor, Layout, Page, TiffFile};
 
 /// One image of a TIFF file, or of a set of files that belong together.
 pub(crate) struct Tiff {
@@ -69,11 +69,16 @@ impl Tiff {
             .collect()
     }
 
-    fn new(file: Arc<TiffFile>, series: Series, number: usize) -> Result<Self> {
+    fn new(file: Arc<TiffFile>, mut series: Series, number: usize) -> Result<Self> {
         let OpenPage { layout, .. } = match series.model_file {
             0 => OpenPage::new(&file, series.model.directory)?,
             number => OpenPage::new(&TiffFile::open(&series.members[number - 1])?, series.model.directory)?,
         };
+        if layout.compression == Compression::PackBits && layout.predictor != Predictor::None {
+            let notice = "it has PackBits with a predictor, which was undone, though libtiff ignores it. \
+                If the image looks streaked, save it again with Deflate";
+            series.notices.push(notice.into());
+        }
         let shape = &series.arrangement.planes.shape;
         if volume(shape).saturating_mul(layout.dtype.size()) > isize::MAX as usize {
             return Err(file.damaged(format_args!("it claims an image of shape {shape:?}")));

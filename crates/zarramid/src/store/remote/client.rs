@@ -107,12 +107,12 @@ impl Client {
             return Ok(None);
         }
         let found = self.objects.head(key).await;
-        // Some web servers refuse a HEAD, and some state no length for it.
+        // Some web servers refuse a HEAD, as for an address that is signed for GET, and some state no length for it.
         let is_useless = match &found {
             Ok(object) => object.size == 0,
             Err(error) => Failure::behind(error)
                 .and_then(|it| it.status)
-                .is_some_and(|it| [405, 501].contains(&it.as_u16())),
+                .is_some_and(|it| [403, 405, 501].contains(&it.as_u16())),
         };
         match is_useless && self.pages.is_none() {
             true => self.present(self.objects.get(key).await.map(|file| file.meta)),

@@ -1,7 +1,6 @@
 //! Locks on an object store. Its holder rewrites a small file every few seconds, on condition that nobody
 //! else has; one that has not been rewritten for a while, by the server's clock, is anyone's to take.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 use std::{io, pin::pin};
@@ -19,6 +18,7 @@ use super::holder::Holder;
 use super::transport::{PATIENCE, ServerTime};
 use crate::error::Fault;
 use crate::store::Locking;
+use crate::runtime::unique;
 
 const BEAT: Duration = Duration::from_secs(2);
 const TERM: Duration = Duration::from_secs(20);
@@ -186,7 +186,7 @@ pub(super) async fn acquire(client: &Arc<Client>, key: Key) -> io::Result<Lockin
         return Ok(Locking::Busy);
     }
     let scope = key.parent().and_then(|folder| folder.parent()).unwrap_or_default();
-    let id = RandomState::new().hash_one(std::process::id());
+    let id = unique();
     let lease = Arc::new(Lease { key, scope, id, renewed: Mutex::default(), released: Notify::new() });
     let mut mode = PutMode::Create;
     let version = loop {

@@ -1,6 +1,5 @@
 //! A log on a store that can't append. It is a series of objects, of which the last is rewritten as it grows.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,6 +7,7 @@ use object_store::path::Path as Key;
 
 use super::client::Client;
 use super::outbox::{Outbox, Ticket};
+use crate::runtime::unique;
 
 const FULL_BYTES: usize = 64 << 10;
 /// Some stores take one write a second to an object.
@@ -25,7 +25,7 @@ pub(super) struct RunningLog {
 
 impl Default for RunningLog {
     fn default() -> Self {
-        let number = RandomState::new().hash_one(std::process::id()) / 2;
+        let number = unique() / 2;
         Self { number, bytes: Vec::new(), unsent: None, is_sending: false, start: Instant::now() }
     }
 }

@@ -125,9 +125,9 @@ impl Transport {
         let host = host_of(&request);
         let silent = |_| Failure::unanswered(&host, "it stays silent".into());
         let broken = |error: HttpError| Failure::unanswered(&host, root_cause(&error).to_string());
-        let is_head = request.method() == Method::HEAD;
+        let (is_head, copies) = (request.method() == Method::HEAD, is_copy(&request));
         let sending = Duration::from_secs(request.body().content_length() as u64 / SLOWEST_BYTES_PER_SECOND);
-        let limit = self.settings.timeout * if is_copy(&request) { 10 } else { 1 } + sending;
+        let limit = self.settings.timeout * if copies { 10 } else { 1 } + sending;
         let response = tokio::time::timeout(limit, self.client.execute(request)).await.map_err(silent)?;
         let response = response.map_err(|error| {
             self.health.lock().has_answered |= error.kind() != HttpErrorKind::Connect;
@@ -159,6 +159,11 @@ impl Transport {
         }
         if let Some(failure) = Failure::of_answer(head.status, &head.headers, &bytes) {
             return Err(failure);
+        }
+        // Azure may answer before it has copied, and the original would be removed next.
+        if copies && head.headers.get("x-ms-copy-status").is_some_and(|status| status == "pending") {
+            let (problem, remedy) = (format!("{host} has not finished copying it"), "Try again later".into());
+            return Err(Failure { status: Some(head.status), problem, remedy });
         }
         if is_packed && head.status == StatusCode::OK {
             head.headers.remove(header::CONTENT_LENGTH);

@@ -68,7 +68,7 @@ impl Memory {
     }
 
     fn lease(&self, len: usize, is_parked: bool) -> Option<Lease<'_>> {
-        let (size, state) = (size_class(len), &mut *self.state.lock());
+        let (size, mut evicted, mut state) = (size_class(len), Vec::new(), self.state.lock());
         if is_parked && state.parked_bytes + size > self.parking_limit {
             return None;
         }
@@ -80,8 +80,11 @@ impl Memory {
             > self.parking_limit + state.most_borrowed
         {
             let Some(&largest) = state.idle.keys().next_back() else { break };
-            state.take_idle(largest);
+            evicted.extend(state.take_idle(largest));
         }
+        // Freeing and allocating take long enough for other threads to queue up.
+        drop(state);
+        drop(evicted);
         buffer.reset(size);
         buffer.truncate(len);
         Some(Lease { buffer, is_parked, memory: self })

@@ -24,8 +24,7 @@ pub(super) use files::{Files, Target};
 use memory::Lease;
 pub(super) use memory::Memory;
 use pending::{Assembled, Pending};
-pub(super) use sample::{PERCENTILES, Sample};
-pub(crate) use sample::{contrast, percentile};
+pub(super) use sample::Sample;
 
 /// Cells that become complete together are shared among threads if they hold more than this.
 const WORTH_SHARING: usize = 32 << 20;

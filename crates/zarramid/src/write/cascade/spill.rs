@@ -1,6 +1,7 @@
 //! The file for what has to wait and doesn't fit in memory. It has no name, so it can't be left behind.
 
-use std::{collections::HashMap, fs::File, io, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, fs::File, io, path::PathBuf};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
@@ -15,8 +16,8 @@ pub(super) struct Spill {
 
 #[derive(Default)]
 struct State {
-    /// Made when it is first needed.
-    file: Option<Arc<File>>,
+    /// It lasts while a slot is in use. Open for longer, it would keep its folder from being removed.
+    file: Weak<File>,
     len: u64,
     /// The offsets of slots that are free again, by size.
     free: HashMap<usize, Vec<u64>>,
@@ -37,11 +38,14 @@ impl Spill {
 
     pub fn reserve(&self, len: usize) -> Result<Slot<'_>> {
         let (size, state) = (size_class(len), &mut *self.state.lock());
-        let file = match &state.file {
-            Some(file) => file.clone(),
-            None => Arc::new(tempfile::tempfile_in(&self.folder).map_err(|cause| self.failed(cause))?),
+        let file = match state.file.upgrade() {
+            Some(file) => file,
+            None => {
+                let file = Arc::new(tempfile::tempfile_in(&self.folder).map_err(|cause| self.failed(cause))?);
+                *state = State { file: Arc::downgrade(&file), ..State::default() };
+                file
+            }
         };
-        state.file = Some(file.clone());
         let offset = match state.free.get_mut(&size).and_then(Vec::pop) {
             Some(offset) => offset,
             None => {

@@ -57,6 +57,7 @@ pub struct Spread {
     transaction: Mutex<Option<Transaction>>,
 }
 
+#[doc(hidden)]
 impl Job<'_> {
     /// Plans the job as tasks, and begins it unless that is for later; `None` if it is finished.
     ///

@@ -21,10 +21,10 @@ use crate::ngff::{AxisName, LabelDisplay, LiveRecord, StoredImage};
 use crate::pixel::{DType, View};
 use crate::read::{Slice, check_slices};
 use crate::runtime::{Crew, Monitor, supervise};
-use crate::source::Blank;
+use crate::source::{Blank, stored_image};
 use crate::store::{Address, Location};
 use crate::write::history_in;
-use crate::write::plan::{Empty, owner, stored_image};
+use crate::write::plan::{Empty, owner};
 use crate::write::{Job, Options};
 
 /// A stored image whose pixels can be changed, and whose lower levels follow at once.
@@ -152,6 +152,7 @@ impl LiveImage {
     }
 
     /// Refuses if its regions can't be written, as in a bucket.
+    #[doc(hidden)]
     pub fn check_regions(&self) -> Result<()> {
         if self.location.is_remote() {
             refuse!(

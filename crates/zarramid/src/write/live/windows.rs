@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::patch::Patch;
 use crate::grid::{Region, volume};
-use crate::ngff::{AxisName, LiveRecord, StoredImage};
+use crate::ngff::{PERCENTILES, contrast, percentile, AxisName, LiveRecord, StoredImage};
 use crate::pixel::DType;
-use crate::write::cascade::{PERCENTILES, Sample, contrast, percentile};
+use crate::write::cascade::Sample;
 use crate::zarr::Attributes;
 
 /// About how many pixels of a channel are looked at for as many as its window stands for.

@@ -87,8 +87,9 @@ pub(super) fn place<'a>(
     let label_options = Options { codec: options.codec, shuffle: options.shuffle, ..Options::default() };
     for (number, (name, source)) in labels.iter().enumerate() {
         check_label_name(name)?;
-        if names[..number].contains(name) {
-            refuse!("two label images are named {name:?}. Give each its own name");
+        // They would share a folder on macOS and Windows.
+        if names[..number].iter().any(|other| other.to_lowercase() == name.to_lowercase()) {
+            refuse!("two label images are named {name:?}, in whatever case. Give each its own name");
         }
         let label = NewLabel { name, source, display: &LabelDisplay::default(), path: within(LABELS, name) };
         let (label, input) = label.resolve(&parent, options.axes.as_deref(), &label_options)?;
@@ -138,7 +139,7 @@ fn carried_systems(source: &SourceInfo, image: &ImagePlan, notices: &mut Vec<Str
     }
     notices.push(format!(
         "{}: its further coordinate systems are left out. They are kept only in version 0.6, with the same \
-         coordinates, and if no transformation is stored in an array",
+         coordinates, and if no transformation refers to an array or a label image",
         source.origin
     ));
     None
@@ -162,6 +163,9 @@ pub(super) fn resolve<'a>(source: &Input<'a>, options: &Options) -> Result<(Imag
     let method = options.method.unwrap_or(usual_method);
     method.check(dtype)?;
     let version = options.version.unwrap_or_default();
+    if let Some(axis) = description.axes.iter().find(|axis| version == Version::V0_6 && axis.scale < 0.0) {
+        refuse!("{} runs backwards, which version 0.6 can't say. Set scale, or use version 0.5", axis.name);
+    }
     let steps = Steps::new(&axes, &description.axes, &info.shape, options)?;
     let storage = Storage {
         format: version.format(),

@@ -19,7 +19,7 @@ use crate::ngff::{
     label_names,
 };
 use crate::reduce::Method;
-use crate::source::{Arranged, Found, Source, SourceInfo, find};
+use crate::source::{Arranged, Source, SourceInfo, stored_image};
 use crate::store::Location;
 use crate::write::{Options, per_axis::StoredAxes};
 use crate::zarr::{Attributes, Node};
@@ -262,16 +262,6 @@ fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName
     Ok(names)
 }
 
-/// The OME-Zarr image at `location`, to which something is to be added.
-pub(crate) fn stored_image(location: &Location) -> Result<StoredImage> {
-    match find(location, None)? {
-        Found::Image(image) if image.node.location == *location => Ok(*image),
-        _ => Err(Error::format(
-            location,
-            "this is not an OME-Zarr image. Convert it, or write it as an image, first",
-        )),
-    }
-}
 
 pub(in crate::write) fn plan_labels<'a>(
     source: &Input<'a>,

@@ -33,7 +33,6 @@ pub(super) use canvas::{Extent, check_area, chunks_under, hull, plan_canvas};
 pub(crate) use description::described;
 pub(super) use destination::{documents_of, generation};
 pub(super) use image::{Dependents, plan_image};
-pub(crate) use labels::stored_image;
 pub(super) use labels::{Binding, Parent, plan_labels};
 pub(super) use output::{Display, Level, Output, Pyramid};
 use premise::Premise;

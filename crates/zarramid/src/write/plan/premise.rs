@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::labels::{Geometry, Parent, stored_image};
+use super::labels::{Geometry, Parent};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::label_names;
-use crate::source::SourceInfo;
+use crate::source::{SourceInfo, stored_image};
 use crate::store::{Location, Stamp};
 use crate::zarr::DOCUMENTS;
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::description::{apply, check_source};
 use super::destination::{check_room, documents_of, top_folder};
-use super::labels::{Parent, stored_image};
+use super::labels::{Parent};
 use super::output::ImagePlan;
 use super::steps::Steps;
 use super::storage::Storage;
@@ -14,12 +14,12 @@ use super::{Feed, Planned, within};
 use crate::commit::{Intent, Journal, Written};
 use crate::error::{Result, refuse};
 use crate::grid::Dims;
-use crate::ngff::{
+use crate::ngff::{Channel, 
     Axis, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Systems, Version, above_labels,
     label_names, namespace_mut,
 };
 use crate::reduce::Method;
-use crate::source::{Source, ZarrSource};
+use crate::source::{Source, ZarrSource, stored_image};
 use crate::store::Location;
 use crate::write::{Options, per_axis::StoredAxes};
 use crate::zarr::{Group, ZarrFormat};
@@ -54,7 +54,7 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
             steps
         }
     };
-    let is_complete = |channel: &crate::Channel| channel.color.is_some() && channel.window.is_some();
+    let is_complete = |channel: &Channel| channel.color.is_some() && channel.window.is_some();
     let channels = &stored.description.channels;
     if options.channels.is_some() || channels.is_empty() || !channels.iter().all(is_complete) {
         let ome = namespace_mut(&mut image.group.attributes, image.version);

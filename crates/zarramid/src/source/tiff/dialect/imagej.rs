@@ -32,7 +32,7 @@ pub(super) fn recognizes(description: &str) -> bool {
 
 pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
     let (properties, pages) = (Properties::parse(&context.description), context.main_pages());
-    let (model, stack) = (pages[0], stack(&properties, &pages));
+    let (model, stack) = (pages[0], stack(context, &properties, &pages));
     let lengths = stack.map(|(_, len)| len);
     let images = properties.number("images").filter(|&images: &usize| images > 0);
     let has_axes = ["channels", "slices", "frames"].iter().any(|key| properties.0.contains_key(key));
@@ -60,11 +60,13 @@ pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
 }
 
 /// How many pages there are along each axis, slowest first.
-fn stack(properties: &Properties, pages: &[Page]) -> [(AxisName, usize); 3] {
+fn stack(context: &Context, properties: &Properties, pages: &[Page]) -> [(AxisName, usize); 3] {
     let [channels, slices, frames] =
         ["channels", "slices", "frames"].map(|key| properties.number::<usize>(key).unwrap_or(1).max(1));
     // Some exporters count the samples of an RGB page as channels.
-    let are_samples = channels == pages[0].frame.samples && pages.len() == slices.saturating_mul(frames);
+    let are_samples = channels == pages[0].frame.samples
+        && pages.len() == slices.saturating_mul(frames)
+        && !(pages.len() == 1 && channels > 1 && context.back_to_back(&pages[0], channels).is_ok());
     let mut stack = [(T, frames), (Z, slices), (C, if are_samples { 1 } else { channels })];
     if let Some(fastest_first) = properties.text("order") {
         stack.sort_by_key(|(name, _)| Reverse(fastest_first.to_lowercase().find(name.letter())));

@@ -60,7 +60,7 @@ pub(super) fn select(
     wanted: Wanted,
 ) -> Result<Vec<Series>> {
     let first = Directory::read(file, pages[0].directory)?;
-    let description = description.map_or_else(|| first.text(tag::IMAGE_DESCRIPTION), Ok)?;
+    let description = description.map_or_else(|| description_of(&first), Ok)?;
     let context = Context { file, pages, description, first, wanted };
     let (dialect, outcome) = if ome::recognizes(&context.description) {
         ("OME", ome::select(&context))
@@ -83,6 +83,15 @@ pub(super) fn select(
             Ok(series)
         }
     }
+}
+
+/// Tifffile puts its own description second if the user gives one.
+fn description_of(directory: &Directory) -> Result<String> {
+    let first = directory.text(tag::IMAGE_DESCRIPTION)?;
+    if ome::recognizes(&first) || imagej::recognizes(&first) || first.starts_with("Aperio") {
+        return Ok(first);
+    }
+    Ok(directory.second_text(tag::IMAGE_DESCRIPTION)?.filter(|it| shaped::recognizes(it)).unwrap_or(first))
 }
 
 impl Context<'_> {

@@ -3,14 +3,14 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Context, Failure, mismatch, one_page_each, resolution};
+use super::{description_of, Context, Failure, mismatch, one_page_each, resolution};
 use crate::error::Result;
 use crate::grid::volume;
 use crate::ngff::AxisName::{self, C, T, Z};
 use crate::source::choice::Wanted;
 use crate::source::tiff::arrangement::Arrangement;
 use crate::source::tiff::series::{PAGE_AXES, Planes, Series};
-use crate::source::tiff::structure::{Directory, Page, tag};
+use crate::source::tiff::structure::{Directory, Page};
 
 /// Any key but `shape` is the user's, so it may hold anything.
 #[derive(Debug, Default, Deserialize)]
@@ -75,7 +75,7 @@ pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
 /// Takes the pages of one array from the front of `pages`.
 fn take_series(context: &Context, pages: &mut &[Page]) -> Result<Series, Failure> {
     let model = pages[0];
-    let description = Directory::read(context.file, model.directory)?.text(tag::IMAGE_DESCRIPTION)?;
+    let description = description_of(&Directory::read(context.file, model.directory)?)?;
     let Some(header) = Header::parse(&description) else {
         mismatch!("it does not describe all of the pages");
     };

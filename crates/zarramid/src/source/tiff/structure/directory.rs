@@ -134,7 +134,13 @@ impl<'a> Directory<'a> {
         self.bytes(tag).map(decode_text)
     }
 
-    /// The same, from its first `limit` bytes.
+    /// The same from the second field with that tag, if there is one.
+    pub fn second_text(&self, tag: u16) -> Result<Option<String>> {
+        let field = self.fields.iter().filter(|field| field.tag == tag && field.count > 0).nth(1);
+        field.map(|field| field.read(self.file, 0..field.count, <[u8]>::to_vec).map(decode_text)).transpose()
+    }
+
+    /// The first text, from its first `limit` bytes.
     pub fn start_of_text(&self, tag: u16, limit: u64) -> Result<String> {
         let start = |field: Field| field.read(self.file, 0..field.count.min(limit), <[u8]>::to_vec);
         self.field(tag).map_or(Ok(Vec::new()), start).map(decode_text)

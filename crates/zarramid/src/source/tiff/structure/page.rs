@@ -97,8 +97,8 @@ impl Page {
             if pages.len() == MAX_PLANES {
                 return Err(file.unsupported(format_args!("more than {MAX_PLANES} pages")));
             }
-            refuse_wrapped_offsets(&directory)?;
-            SegmentTable::check_last(&directory)?;
+            refuse_misleading_tables(&directory)?;
+            SegmentTable::check_last(&directory, offset)?;
             pages.push(Self::parse(&directory, offset)?);
             offset = directory.next;
         }
@@ -126,14 +126,18 @@ impl Page {
 }
 
 /// Two vendors write past 4 GiB with 32-bit offsets, which would lead us to the wrong pixels.
-fn refuse_wrapped_offsets(directory: &Directory) -> Result<()> {
+fn refuse_misleading_tables(directory: &Directory) -> Result<()> {
     let file = directory.file;
-    let wraps = |tag| directory.field(tag).is_some();
+    let has = |tag| directory.field(tag).is_some();
     if file.word == 4
         && file.input.len > u32::MAX.into()
-        && (wraps(tag::LSM_INFO) || wraps(tag::NDPI_VERSION))
+        && (has(tag::LSM_INFO) || has(tag::NDPI_VERSION))
     {
         return Err(file.unsupported("the offsets of LSM or NDPI files above 4 GiB"));
+    }
+    // Its byte counts are those of the decoded strips.
+    if has(tag::LSM_INFO) && directory.integer(tag::COMPRESSION)?.is_some_and(|code| code != 1) {
+        return Err(file.unsupported("LSM's compression"));
     }
     Ok(())
 }

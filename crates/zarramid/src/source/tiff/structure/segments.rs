@@ -20,6 +20,8 @@ pub struct SegmentTable {
     offsets: Field,
     lengths: Lengths,
     count: u64,
+    /// All that is needed of the last one, which some writers count as a whole strip.
+    last_needs: u64,
     window_start: u64,
     window: Vec<Segment>,
 }
@@ -48,7 +50,11 @@ impl SegmentTable {
             true => Lengths::Implied((layout.segment[0] * layout.stored_row_bytes()) as u64),
             false => Lengths::Listed(complete(lengths)?),
         };
-        Ok(Self { offsets: complete(offsets)?, lengths, count, window_start: 0, window: Vec::new() })
+        let last_needs = match layout.compression == Compression::None && !layout.page.tiled {
+            true => (((layout.page.frame.height - 1) % layout.segment[0] + 1) * layout.stored_row_bytes()) as u64,
+            false => u64::MAX,
+        };
+        Ok(Self { offsets: complete(offsets)?, lengths, count, last_needs, window_start: 0, window: Vec::new() })
     }
 
     /// The segment with this number, or `None` if it was left out because it is blank.
@@ -64,7 +70,8 @@ impl SegmentTable {
             self.window = segments.map(|(offset, len)| Segment { offset, len }).collect();
             self.window_start = number;
         }
-        self.window[(number - self.window_start) as usize].checked(file)
+        let Segment { offset, len } = self.window[(number - self.window_start) as usize];
+        Segment { offset, len: if number + 1 == self.count { len.min(self.last_needs) } else { len } }.checked(file)
     }
 
     /// The offset of a page whose pixels are one raw run of bytes, and that run's length.
@@ -84,11 +91,16 @@ impl SegmentTable {
     }
 
     /// Checks that a page's last segment is in the file, which is what truncation takes first.
-    pub(super) fn check_last(directory: &Directory) -> Result<()> {
+    pub(super) fn check_last(directory: &Directory, offset: u64) -> Result<()> {
         if let [Some(offsets), Some(lengths)] = fields(directory) {
             let count = offsets.count.min(lengths.count);
             let last = |field: Field| field.integers(directory.file, count - 1..count).map(|last| last[0]);
-            Segment { offset: last(offsets)?, len: last(lengths)? }.checked(directory.file)?;
+            let as_needed = || {
+                let mut table = Self::new(directory, &Layout::parse(directory, offset).ok()?).ok()?;
+                table.get(directory.file, usize::try_from(table.count).ok()? - 1).ok()
+            };
+            let listed = Segment { offset: last(offsets)?, len: last(lengths)? };
+            listed.checked(directory.file).or_else(|error| as_needed().ok_or(error))?;
         }
         Ok(())
     }

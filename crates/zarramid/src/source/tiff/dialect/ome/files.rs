@@ -63,20 +63,23 @@ impl<'a> Files<'a> {
         }
     }
 
+    /// Whether `tiff_data` means the opened file.
+    pub fn is_own(&self, tiff_data: Node<'a, 'a>) -> bool {
+        matches!(self.name(tiff_data), Ok(None))
+    }
+
     /// Tells a file that was taken out of its set, and is read alone, from a set with a gap.
-    pub fn check_not_alone(&self, all: &[Node<'a, 'a>]) -> Result<(), Failure> {
+    /// For the former it names one of the files that `all` mean.
+    pub fn left_behind(&self, all: &[Node<'a, 'a>]) -> Result<Option<&'a str>, Failure> {
         let (mut missing, mut has_own) = (None, false);
         for &tiff_data in all {
             match self.name(tiff_data)? {
-                Some(name) if members::path_of(&self.context.file.path, name)?.is_file()? => return Ok(()),
+                Some(name) if members::path_of(&self.context.file.path, name)?.is_file()? => return Ok(None),
                 Some(name) => missing = missing.or(Some(name)),
                 None => has_own = true,
             }
         }
-        match missing {
-            Some(name) if has_own => mismatch!("the other files of its image, such as {name:?}, are missing"),
-            _ => Ok(()),
-        }
+        Ok(missing.filter(|_| has_own))
     }
 
     /// The number and the pages of the file that `tiff_data` means.

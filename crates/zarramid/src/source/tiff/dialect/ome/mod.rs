@@ -79,8 +79,14 @@ fn select_in<'a>(context: &Context, root: Node<'a, 'a>, files: Files<'a>) -> Res
     let mut images: Vec<_> = children(root, "Image").filter_map(Image::new).collect();
     let is_alone = images.len() == 1;
     if !is_alone {
-        images.retain(|image| child(image.pixels, "TiffData").is_some());
+        images.retain(|image| children(image.pixels, "TiffData").any(has_planes));
     }
+    let all = Vec::from_iter(images.iter().flat_map(|image| children(image.pixels, "TiffData")));
+    let (listed, missing) = (images.len(), if is_alone { None } else { files.left_behind(&all)? });
+    images.retain(|image| missing.is_none() || children(image.pixels, "TiffData").any(|it| files.is_own(it)));
+    let notice = missing
+        .filter(|_| images.len() < listed)
+        .map(|name| format!("the series in files that are missing, such as {name:?}, are left out"));
     if !images.iter().all(Image::is_aside) {
         images.retain(|image| !image.is_aside());
     }
@@ -90,9 +96,15 @@ fn select_in<'a>(context: &Context, root: Node<'a, 'a>, files: Files<'a>) -> Res
     let described = |image: &Image<'a>| {
         let mut series = planes::assemble(image, files.clone(), is_alone)?;
         metadata::apply(image, &mut series);
+        series.notices.extend(notice.clone());
         Ok(series)
     };
     context.choose(images, Image::summary)?.iter().map(described).collect()
+}
+
+/// Bio-Formats gives an image without planes a bare count of 0. Others give that with a page, and mean one.
+fn has_planes(tiff_data: Node) -> bool {
+    number(tiff_data, "PlaneCount") != Some(0) || tiff_data.has_attribute("IFD") || tiff_data.has_children()
 }
 
 fn parse(text: &str) -> Result<Document<'_>, Failure> {

@@ -25,7 +25,9 @@ pub(super) fn assemble<'a>(
         // `Pixels` has none of a `TiffData`'s attributes, so it stands for one that takes every page.
         runs.push(image.pixels);
     }
-    files.check_not_alone(&runs)?;
+    if let Some(name) = files.left_behind(&runs)? {
+ mismatch!("the other files of its image, such as {name:?}, are missing");
+}
     let (model_file, pages) = files.resolve(runs[0])?;
     let Some(&model) = pages.get(number(runs[0], "IFD").unwrap_or(0)) else {
         mismatch!("it refers to pages that don't exist");
