@@ -22,7 +22,7 @@ class Request(NamedTuple):
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """`fault(request)` gives a status to answer with (in a tuple, with a header), one of `CUTS`, or None to pass the request on."""
+    """`fault(request)` gives a status to answer with, alone or with a header; one of `CUTS`; or None."""
 
     daemon_threads, block_on_close, request_queue_size = True, False, 512
 

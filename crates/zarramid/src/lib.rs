@@ -80,9 +80,9 @@ pub use error::{Error, ErrorKind, Result};
 pub use grid::Region;
 pub use illumination::{Background, Illumination};
 pub use import::{Import, pack};
-pub use ngff::{Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
 #[doc(hidden)]
 pub use ngff::check_label_name;
+pub use ngff::{Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
 pub use pixel::{ByteOrder, DType, Scalar, View};
 pub use plate::{Plate, PlateJob, PlateSource, Well, WellImage, correct_illumination, segment_plate};
 pub use process::{BlockFunction, ChannelChoice, Cutting, Mapped, Position, Segmentation, Tiling, segment};

@@ -96,7 +96,9 @@ impl Decoder {
         for &step in steps.iter().rev() {
             let (input, out) = (&*self.current, self.spare.reset(Self::bound(most)));
             let len = match step {
-                Step::Blosc => FrameReader { vectors, zstd: &mut self.zstd, block: &mut self.block }.read(input, out),
+                Step::Blosc => {
+                    FrameReader { vectors, zstd: &mut self.zstd, block: &mut self.block }.read(input, out)
+                }
                 Step::Zstd => self.zstd.get_or_insert_with(DCtx::create).decompress(out, input).ok(),
                 Step::Gzip => drain(flate2::bufread::MultiGzDecoder::new(input), out),
                 Step::Zlib => drain(flate2::bufread::ZlibDecoder::new(input), out),

@@ -41,7 +41,12 @@ pub(crate) struct Encoder {
 
 impl Encoder {
     pub fn new(vectors: Vectors) -> Self {
-        Self { vectors, streams: StreamCompressor::default(), scratch: Buffer::default(), out: Buffer::default() }
+        Self {
+            vectors,
+            streams: StreamCompressor::default(),
+            scratch: Buffer::default(),
+            out: Buffer::default(),
+        }
     }
 
     /// About the most memory that an encoder holds for chunks of `chunk_bytes`.

@@ -5,7 +5,6 @@ mod decode;
 mod encode;
 mod native;
 mod shuffle;
-mod stream;
 
 use std::{fmt, str::FromStr};
 

@@ -31,8 +31,10 @@ fn spread<S: Simd, const N: usize>(simd: S, pixels: &[u8], planes: &mut [u8], at
         for _ in 0..N.ilog2() {
             let before = vectors;
             for pair in 0..N / 2 {
-                let (a, b): (u16x16<S>, u16x16<S>) = (before[2 * pair].bitcast(), before[2 * pair + 1].bitcast());
-                (vectors[pair], vectors[pair + N / 2]) = (simd.narrow_u16x16(a, b), simd.narrow_u16x16(a >> 8, b >> 8));
+                let (a, b): (u16x16<S>, u16x16<S>) =
+                    (before[2 * pair].bitcast(), before[2 * pair + 1].bitcast());
+                (vectors[pair], vectors[pair + N / 2]) =
+                    (simd.narrow_u16x16(a, b), simd.narrow_u16x16(a >> 8, b >> 8));
             }
         }
         for (vector, plane) in vectors.into_iter().zip(&mut planes) {
@@ -51,7 +53,9 @@ pub(super) fn unshuffle(vectors: Vectors, planes: &[&[u8]], pixels: &mut [u8]) {
     match *planes {
         [a, b] => dispatch!(vectors.level(), simd => weave(simd, [a, b], pixels)),
         [a, b, c, d] => dispatch!(vectors.level(), simd => weave(simd, [a, b, c, d], pixels)),
-        [a, b, c, d, e, f, g, h] => dispatch!(vectors.level(), simd => weave(simd, [a, b, c, d, e, f, g, h], pixels)),
+        [a, b, c, d, e, f, g, h] => {
+            dispatch!(vectors.level(), simd => weave(simd, [a, b, c, d, e, f, g, h], pixels))
+        }
         _ => weave_from(0, planes, pixels),
     }
 }

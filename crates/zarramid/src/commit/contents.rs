@@ -5,7 +5,7 @@ use std::vec;
 use super::is_litter;
 use crate::error::{Error, Result};
 use crate::grid::Dims;
-use crate::store::{Stamp, Kind, Location};
+use crate::store::{Kind, Location, Stamp};
 use crate::zarr::{DOCUMENTS, StoredArray};
 
 pub(crate) enum Entry {
@@ -39,7 +39,8 @@ impl<'a> Contents<'a> {
         }
         let is_content = |path: &str| !DOCUMENTS.contains(&path) && !path.split('/').any(is_litter);
         // Some tools store an empty object for each folder.
-        let is_folder = |path: &str| array.index_of(path).is_some_and(|index| index.len() < array.shape.len());
+        let is_folder =
+            |path: &str| array.index_of(path).is_some_and(|index| index.len() < array.shape.len());
         let take = |path: String, stamp: Stamp| {
             paths.extend((is_content(&path) && !(stamp.len == 0 && is_folder(&path))).then_some(path));
             true

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::private::{BLOCK, Private};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::Location;
 use crate::runtime::unique;
+use crate::store::Location;
 
 /// Tells one run of a write from any other.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

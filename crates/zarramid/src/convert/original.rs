@@ -160,7 +160,8 @@ fn left_out(image: &StoredImage) -> Option<String> {
     );
     names.extend((image.entries().len() > 1).then(|| "its further multiscales".into()));
     let is_plain = |(listed, axis): (&Value, &Axis)| {
-        listed.get("orientation").is_none() && listed["type"].as_str().is_none_or(|kind| kind == axis.name.kind())
+        listed.get("orientation").is_none()
+            && listed["type"].as_str().is_none_or(|kind| kind == axis.name.kind())
     };
     let are_plain = image.listed_axes().iter().flatten().zip(&image.description.axes).all(is_plain);
     names.extend((!are_plain).then(|| "its axes' own types and orientations".into()));

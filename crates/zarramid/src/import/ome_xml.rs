@@ -7,8 +7,8 @@ use quick_xml::escape::escape;
 use crate::error::Result;
 use crate::ngff::{AxisName, Color, SERIES_INDEX, units};
 use crate::pixel::DType;
-use crate::store::Location;
 use crate::source::stored_image;
+use crate::store::Location;
 
 const HEAD: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 <OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" Creator="zarramid">
@@ -20,7 +20,8 @@ pub(super) const FILE: &str = "METADATA.ome.xml";
 pub(super) fn left_out(group: &Location) -> Result<Option<String>> {
     let file = group.join(SERIES_INDEX).join(FILE);
     let is_foreign = file.read()?.is_some_and(|xml| !is_ours(&xml));
-    Ok(is_foreign.then(|| format!("{file}: it is left out, since one image has no place for it. Keep a copy")))
+    Ok(is_foreign
+        .then(|| format!("{file}: it is left out, since one image has no place for it. Keep a copy")))
 }
 
 pub(super) fn is_ours(xml: &[u8]) -> bool {

@@ -44,5 +44,4 @@ mod tests {
         assert_eq!(contrast(Vec::new(), DType::Float32).window, (0.0, 1.0));
         assert_eq!(contrast([vec![0.0; 5000], vec![9.0]].concat(), DType::UInt8).window, (0.0, 9.0));
     }
-
 }

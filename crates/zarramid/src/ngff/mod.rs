@@ -18,8 +18,8 @@ mod version;
 
 pub use axis::{Axis, AxisName};
 pub use channel::{Channel, Color};
-pub(crate) use coordinates::{listed_axes, parse_axes, transform};
 pub(crate) use contrast::{PERCENTILES, contrast, percentile};
+pub(crate) use coordinates::{listed_axes, parse_axes, transform};
 pub use description::Description;
 pub use labels::LabelDisplay;
 pub use labels::check_label_name;

@@ -72,7 +72,8 @@ impl fmt::Display for Version {
 /// The part of a group's attributes that holds its NGFF metadata.
 pub(crate) fn namespace(attributes: &Attributes) -> &Attributes {
     // Before 0.5, "ome" was anybody's key.
-    let is_ours = |ome: &&Attributes| ome.contains_key("multiscales") || !attributes.contains_key("multiscales");
+    let is_ours =
+        |ome: &&Attributes| ome.contains_key("multiscales") || !attributes.contains_key("multiscales");
     attributes.get("ome").and_then(Value::as_object).filter(is_ours).unwrap_or(attributes)
 }
 

@@ -10,7 +10,7 @@ use super::well::{in_words, pick};
 use super::{Plate, Well, yokogawa};
 use crate::convert::Original;
 use crate::error::{Error, Result, refuse};
-use crate::ngff::{Version, TABLES};
+use crate::ngff::{TABLES, Version};
 use crate::source::Source;
 use crate::store::{Address, Location};
 use crate::write::{Children, Options};
@@ -139,7 +139,8 @@ impl<'a> PlateSource<'a> {
         let layout = Layout { wells: Vec::new(), ..plate.layout.clone() };
         Ok(Self {
             origin: root.to_string(),
-            kind: Kind::Stored, version: Some(Version::of(&plate.node)),
+            kind: Kind::Stored,
+            version: Some(Version::of(&plate.node)),
             layout,
             extras: Extras::of(&plate.node)?,
             wells,
@@ -181,7 +182,15 @@ impl<'a> PlateSource<'a> {
             );
         }
         let (origin, layout) = ("the source".into(), Layout::of_size(size.0, size.1));
-        Ok(Self { origin, kind: Kind::Listed, version: None, layout, extras: Extras::default(), wells, notices: Vec::new() })
+        Ok(Self {
+            origin,
+            kind: Kind::Listed,
+            version: None,
+            layout,
+            extras: Extras::default(),
+            wells,
+            notices: Vec::new(),
+        })
     }
 
     /// Only these of its wells. Their shape is still that of all.
@@ -205,7 +214,8 @@ impl<'a> PlateSource<'a> {
         let (wells, notices) = (vec![wells[number].clone()], Vec::new());
         Self {
             origin: origin.clone(),
-            kind: *kind, version: self.version,
+            kind: *kind,
+            version: self.version,
             layout: layout.clone(),
             extras: extras.clone(),
             wells,

@@ -1,9 +1,9 @@
 //! Pixels that are already in memory.
 
 use super::{Reader, Receiver, Source, SourceInfo};
-use crate::ngff::Description;
 use crate::error::Result;
 use crate::grid::Region;
+use crate::ngff::Description;
 use crate::pixel::View;
 
 const CACHE_LINE: usize = 64;

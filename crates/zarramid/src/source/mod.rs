@@ -22,7 +22,7 @@ pub(crate) use choice::Wanted;
 pub(crate) use contract::{broken, load, read_checked};
 pub use memory::InMemory;
 pub use open::open_source;
-pub(crate) use open::{stored_image, Found, find, find_among, in_file};
+pub(crate) use open::{Found, find, find_among, in_file, stored_image};
 pub(crate) use zarr::ZarrSource;
 
 use crate::error::{Error, ErrorKind, Result};

@@ -51,7 +51,9 @@ impl Address {
     fn locate(&self) -> Result<(Arc<dyn Store>, PathBuf)> {
         let text = self.path.to_str().unwrap_or_default();
         let path = match split_scheme(text) {
-            Some(("file", rest)) if cfg!(windows) && rest.get(2..3) == Some(":") => Path::new(rest.trim_start_matches('/')),
+            Some(("file", rest)) if cfg!(windows) && rest.get(2..3) == Some(":") => {
+                Path::new(rest.trim_start_matches('/'))
+            }
             Some(("file", rest)) => Path::new(rest),
             Some((scheme, rest)) => {
                 let url = Url::parse(scheme, rest)?;

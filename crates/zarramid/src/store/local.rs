@@ -74,14 +74,15 @@ impl Store for Local {
     fn open(&self, path: &Path, _: Reading) -> io::Result<Option<Box<dyn Readable>>> {
         let Some(file) = present(system::open(path))? else { return Ok(None) };
         match file.metadata()? {
-            found if found.is_file() || found.is_dir() => Ok(Some(Box::new(Opened { len: found.len(), file }))),
+            found if found.is_file() || found.is_dir() => {
+                Ok(Some(Box::new(Opened { len: found.len(), file })))
+            }
             _ => Err(io::Error::new(ErrorKind::InvalidData, "it is a pipe or a device")),
         }
     }
 
     fn create(&self, path: &Path, workspace: &Path, write_back: bool) -> io::Result<Box<dyn Writable>> {
-        let temporary =
-            workspace.join(format!("{:016x}.part", unique()));
+        let temporary = workspace.join(format!("{:016x}.part", unique()));
         let file = File::options().append(true).create_new(true).open(&temporary)?;
         let keep_open = UNFINISHED.fetch_add(1, Relaxed) < MOST_KEPT_OPEN;
         Ok(Box::new(Unfinished {

@@ -3,7 +3,7 @@
 use super::plane::{Framing, Pick};
 use super::{Picture, if_sound};
 use crate::error::{Result, refuse};
-use crate::ngff::{contrast, Channel, Color, MOST_ACTIVE};
+use crate::ngff::{Channel, Color, MOST_ACTIVE, contrast};
 use crate::read::Image;
 use crate::runtime::Monitor;
 use crate::source::Source;

@@ -6,11 +6,11 @@ use super::composite::{Composite, Layer, Window};
 use super::picture::LETTER;
 use super::{Picture, ThumbnailOptions, if_sound};
 use crate::error::{Result, refuse};
+use crate::ngff::percentile;
 use crate::plate::{Plate, Well};
 use crate::read::Image;
 use crate::runtime::{Monitor, Notices};
 use crate::write::{Options, look_at_each};
-use crate::ngff::percentile;
 
 const BACKGROUND: [u8; 3] = [40; 3];
 const GAP: usize = 2;

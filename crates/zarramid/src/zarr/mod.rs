@@ -12,7 +12,7 @@ mod stored;
 mod text;
 mod writer;
 
-use crate::error::{Result, Error};
+use crate::error::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use consolidated::refresh_consolidated;

@@ -14,7 +14,18 @@ use crate::store::Location;
 
 const MAX_RANK: usize = 32;
 const MAX_CHUNKS_PER_SHARD: usize = 1 << 26;
-const V3_FIELDS: [&str; 10] = ["zarr_format", "node_type", "shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value", "codecs", "storage_transformers", "dimension_names"];
+const V3_FIELDS: [&str; 10] = [
+    "zarr_format",
+    "node_type",
+    "shape",
+    "data_type",
+    "chunk_grid",
+    "chunk_key_encoding",
+    "fill_value",
+    "codecs",
+    "storage_transformers",
+    "dimension_names",
+];
 
 /// How chunks are packed into shards.
 #[derive(Debug, Clone, PartialEq)]

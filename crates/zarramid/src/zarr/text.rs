@@ -33,7 +33,8 @@ impl TextArray {
     pub fn read(node: &Node) -> Result<Option<Self>> {
         let Some(spelling) = spelling(&node.metadata) else { return Ok(None) };
         let mut node = node.clone();
-        let (field, bytes) = if node.format == ZarrFormat::V2 { ("dtype", "|u1") } else { ("data_type", "uint8") };
+        let (field, bytes) =
+            if node.format == ZarrFormat::V2 { ("dtype", "|u1") } else { ("data_type", "uint8") };
         node.metadata.extend([(field.into(), bytes.into()), ("fill_value".into(), Value::Null)]);
         let mut array = StoredArray::new(node)?;
         array.is_text = true;

@@ -32,7 +32,13 @@ enum Texture {
 
 impl StreamCompressor {
     /// Compresses `stream` into `room`, if that makes it shorter. Levels mean what they do in c-blosc.
-    pub(super) fn compress(&mut self, codec: Codec, vectors: Vectors, stream: &[u8], room: &mut [u8]) -> Option<usize> {
+    pub(super) fn compress(
+        &mut self,
+        codec: Codec,
+        vectors: Vectors,
+        stream: &[u8],
+        room: &mut [u8],
+    ) -> Option<usize> {
         let is_lz4 = codec.compressor == Compressor::BloscLz4;
         let is_hurried = codec.level <= if is_lz4 { 5 } else { 1 };
         let texture = if is_hurried { self.examine(vectors, stream, room) } else { Texture::Other };
@@ -95,7 +101,8 @@ mod tests {
 
     #[test]
     fn only_long_runs_spare_the_search() {
-        let stretched = |times| Vec::from_iter(noise(2000, 256).into_iter().flat_map(|byte| vec![byte; times]));
+        let stretched =
+            |times| Vec::from_iter(noise(2000, 256).into_iter().flat_map(|byte| vec![byte; times]));
         assert_eq!(texture(&stretched(40)), Texture::Runs);
         assert_eq!(texture(&stretched(12)), Texture::Other);
     }

@@ -1,6 +1,8 @@
 //! Writing a frame.
 
-use super::{BLOCK, BYTE_SHUFFLED, HEADER, LZ4, NOT_SPLIT, SHORTEST_PLANE, STORED, StreamCompressor, VERSIONS, ZSTD};
+use super::{
+    BLOCK, BYTE_SHUFFLED, HEADER, LZ4, NOT_SPLIT, SHORTEST_PLANE, STORED, StreamCompressor, VERSIONS, ZSTD,
+};
 use crate::codec::{Codec, Compressor, Shuffle, shuffle::shuffle};
 use crate::grid::volume;
 use crate::pixel::{Buffer, View};

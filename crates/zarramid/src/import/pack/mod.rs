@@ -97,14 +97,26 @@ pub(super) fn pack_into(
             Error::new(ErrorKind::Io, "it was changed while it was packed. Pack it again").about(store)
         );
     }
-    let stored_bytes = flush(unfinished.as_file()).and_then(|()| unfinished.stream_position()).map_err(failed)?;
+    let stored_bytes =
+        flush(unfinished.as_file()).and_then(|()| unfinished.stream_position()).map_err(failed)?;
     match replacing {
-        Replacing::Nothing => drop(unfinished.persist_noclobber(file.path()).map_err(|cause| failed(cause.error))?),
+        Replacing::Nothing => {
+            drop(unfinished.persist_noclobber(file.path()).map_err(|cause| failed(cause.error))?)
+        }
         // On Windows, `persist` could not replace a file that is open.
-        _ => std::fs::rename(unfinished.path(), file.path()).map(|()| unfinished.disable_cleanup(true)).map_err(failed)?,
+        _ => std::fs::rename(unfinished.path(), file.path())
+            .map(|()| unfinished.disable_cleanup(true))
+            .map_err(failed)?,
     }
     folder.sync().and_then(|()| monitor.progress(total, total))?;
-    Ok(Summary { path: file.path().into(), files: 1, stored_bytes, written: 1, was_copied: true, ..Summary::default() })
+    Ok(Summary {
+        path: file.path().into(),
+        files: 1,
+        stored_bytes,
+        written: 1,
+        was_copied: true,
+        ..Summary::default()
+    })
 }
 
 /// An empty, locked file, which is removed unless it is kept. What a killed run has left there is replaced.

@@ -89,7 +89,10 @@ impl<'a> PlateJob<'a> {
             && source.version == Some(Version::V0_6)
             && let Some(name) = names.find(|name| !name.chars().all(|c| c.is_ascii_alphanumeric()))
         {
-            refuse!("{}: only version 0.6 lets a well's image be named {name:?}. Set version to 0.6", source.origin);
+            refuse!(
+                "{}: only version 0.6 lets a well's image be named {name:?}. Set version to 0.6",
+                source.origin
+            );
         }
         let wells = source.wells.iter().enumerate();
         let images = wells

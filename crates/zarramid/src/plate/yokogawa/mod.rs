@@ -14,7 +14,7 @@ use super::Well;
 use super::metadata::{Layout, Member};
 use super::source::{Content, Extras, Kind, PlateSource, WellSource};
 use super::well::in_words;
-use crate::error::{ErrorKind, Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::store::{self, Location};
 pub(super) use files::WellFiles;
 use records::Records;
@@ -53,7 +53,8 @@ pub(super) fn read(list: &Location) -> Result<PlateSource<'static>> {
     layout.rest.extend(setup.name.map(|name| ("name".into(), name.into())));
     Ok(PlateSource {
         origin: folder.to_string(),
-        kind: Kind::Microscope, version: None,
+        kind: Kind::Microscope,
+        version: None,
         layout,
         extras: Extras::default(),
         wells,

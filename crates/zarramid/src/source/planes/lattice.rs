@@ -2,9 +2,9 @@
 
 use super::number::{Number, natural};
 use super::{Key, Labelled};
-use crate::ngff::AxisName;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, Region, gcd};
+use crate::ngff::AxisName;
 use crate::store::Location;
 
 pub(super) struct Lattice {

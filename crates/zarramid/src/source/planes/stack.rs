@@ -5,11 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Key, Lattice};
-use crate::runtime::interrupt;
 use crate::error::{Error, Result, refuse};
 use crate::grid::{Dims, Region, lcm};
 use crate::ngff::{Axis, AxisName, Channel, Description};
 use crate::pixel::DType;
+use crate::runtime::interrupt;
 use crate::source::open::all_in_file;
 use crate::source::{Reader, Receiver, Source, SourceInfo, Wanted};
 use crate::store::Location;
@@ -37,7 +37,9 @@ impl Stack {
             let SourceInfo { block, reader_memory, description, .. } = source.info();
             Ok((block.clone(), *reader_memory, description.channels.first().cloned()))
         };
-        for (own_block, own_memory, channel) in origin.each(&files, |file| interrupt::check().and_then(|()| look(file)))? {
+        for (own_block, own_memory, channel) in
+            origin.each(&files, |file| interrupt::check().and_then(|()| look(file)))?
+        {
             block = block
                 .iter()
                 .zip(&own_block)
@@ -147,7 +149,9 @@ impl Stack {
         }
         let source = open(&self.files[number], &self.info.shape[self.grid.shape.len()..], self.info.dtype)?;
         let mut recent = self.recent.lock();
-        recent.truncate(KEPT_OPEN.max(rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads())) - 1);
+        recent.truncate(
+            KEPT_OPEN.max(rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads())) - 1,
+        );
         recent.insert(0, (number, source.clone()));
         Ok(source)
     }

@@ -30,7 +30,7 @@ use page_reader::{OpenPage, PageReader};
 use reader::TiffReader;
 use series::{Planes, Series};
 pub(crate) use structure::has_signature;
-use structure::{Compression, Predictor, Layout, Page, TiffFile};
+use structure::{Compression, Layout, Page, Predictor, TiffFile};
 
 /// One image of a TIFF file, or of a set of files that belong together.
 pub(crate) struct Tiff {

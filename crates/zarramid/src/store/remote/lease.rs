@@ -17,8 +17,8 @@ use super::client::Client;
 use super::holder::Holder;
 use super::transport::{PATIENCE, ServerTime};
 use crate::error::Fault;
-use crate::store::Locking;
 use crate::runtime::unique;
+use crate::store::Locking;
 
 const BEAT: Duration = Duration::from_secs(2);
 const TERM: Duration = Duration::from_secs(20);

@@ -1,7 +1,7 @@
 //! The file for what has to wait and doesn't fit in memory. It has no name, so it can't be left behind.
 
-use std::{collections::HashMap, fs::File, io, path::PathBuf};
 use std::sync::{Arc, Weak};
+use std::{collections::HashMap, fs::File, io, path::PathBuf};
 
 use parking_lot::Mutex;
 

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use crate::source::stored_image;
 use crate::error::{Error, Result};
 use crate::grid::{Dims, Grid, Region, volume, zip_with};
 use crate::ngff::{Marker, StoredImage};
 use crate::reduce::MAX_WINDOW;
+use crate::source::stored_image;
 use crate::store::Location;
-use crate::write::plan::{Pyramid};
+use crate::write::plan::Pyramid;
 use crate::zarr::{ChunkWriter, StoredArray, read_json};
 
 #[derive(Clone)]

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::commit::Session;
 use crate::error::{Error, Result};
-use crate::ngff::{contrast, AxisName, LABELS, LiveRecord, StoredImage, label_names, namespace_mut, omero};
-use crate::store::Location;
+use crate::ngff::{AxisName, LABELS, LiveRecord, StoredImage, contrast, label_names, namespace_mut, omero};
 use crate::source::stored_image;
+use crate::store::Location;
 use crate::zarr::{Attributes, Group, StoredArray, read_json, to_bytes};
 
 /// The metadata that gives an image and its labels another length.

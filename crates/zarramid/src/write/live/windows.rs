@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::patch::Patch;
 use crate::grid::{Region, volume};
-use crate::ngff::{PERCENTILES, contrast, percentile, AxisName, LiveRecord, StoredImage};
+use crate::ngff::{AxisName, LiveRecord, PERCENTILES, StoredImage, contrast, percentile};
 use crate::pixel::DType;
 use crate::write::cascade::Sample;
 use crate::zarr::Attributes;

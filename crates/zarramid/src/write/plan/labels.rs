@@ -262,7 +262,6 @@ fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName
     Ok(names)
 }
 
-
 pub(in crate::write) fn plan_labels<'a>(
     source: &Input<'a>,
     image: &Location,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::description::{apply, check_source};
 use super::destination::{check_room, documents_of, top_folder};
-use super::labels::{Parent};
+use super::labels::Parent;
 use super::output::ImagePlan;
 use super::steps::Steps;
 use super::storage::Storage;
@@ -14,9 +14,9 @@ use super::{Feed, Planned, within};
 use crate::commit::{Intent, Journal, Written};
 use crate::error::{Result, refuse};
 use crate::grid::Dims;
-use crate::ngff::{Channel, 
-    Axis, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Systems, Version, above_labels,
-    label_names, namespace_mut,
+use crate::ngff::{
+    Axis, Channel, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Systems, Version,
+    above_labels, label_names, namespace_mut,
 };
 use crate::reduce::Method;
 use crate::source::{Source, ZarrSource, stored_image};

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{description_of, Context, Failure, mismatch, one_page_each, resolution};
+use super::{Context, Failure, description_of, mismatch, one_page_each, resolution};
 use crate::error::Result;
 use crate::grid::volume;
 use crate::ngff::AxisName::{self, C, T, Z};

@@ -129,10 +129,7 @@ impl Page {
 fn refuse_misleading_tables(directory: &Directory) -> Result<()> {
     let file = directory.file;
     let has = |tag| directory.field(tag).is_some();
-    if file.word == 4
-        && file.input.len > u32::MAX.into()
-        && (has(tag::LSM_INFO) || has(tag::NDPI_VERSION))
-    {
+    if file.word == 4 && file.input.len > u32::MAX.into() && (has(tag::LSM_INFO) || has(tag::NDPI_VERSION)) {
         return Err(file.unsupported("the offsets of LSM or NDPI files above 4 GiB"));
     }
     // Its byte counts are those of the decoded strips.

@@ -51,10 +51,19 @@ impl SegmentTable {
             false => Lengths::Listed(complete(lengths)?),
         };
         let last_needs = match layout.compression == Compression::None && !layout.page.tiled {
-            true => (((layout.page.frame.height - 1) % layout.segment[0] + 1) * layout.stored_row_bytes()) as u64,
+            true => {
+                (((layout.page.frame.height - 1) % layout.segment[0] + 1) * layout.stored_row_bytes()) as u64
+            }
             false => u64::MAX,
         };
-        Ok(Self { offsets: complete(offsets)?, lengths, count, last_needs, window_start: 0, window: Vec::new() })
+        Ok(Self {
+            offsets: complete(offsets)?,
+            lengths,
+            count,
+            last_needs,
+            window_start: 0,
+            window: Vec::new(),
+        })
     }
 
     /// The segment with this number, or `None` if it was left out because it is blank.
@@ -71,7 +80,8 @@ impl SegmentTable {
             self.window_start = number;
         }
         let Segment { offset, len } = self.window[(number - self.window_start) as usize];
-        Segment { offset, len: if number + 1 == self.count { len.min(self.last_needs) } else { len } }.checked(file)
+        Segment { offset, len: if number + 1 == self.count { len.min(self.last_needs) } else { len } }
+            .checked(file)
     }
 
     /// The offset of a page whose pixels are one raw run of bytes, and that run's length.

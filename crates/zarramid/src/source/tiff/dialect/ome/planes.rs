@@ -26,8 +26,8 @@ pub(super) fn assemble<'a>(
         runs.push(image.pixels);
     }
     if let Some(name) = files.left_behind(&runs)? {
- mismatch!("the other files of its image, such as {name:?}, are missing");
-}
+        mismatch!("the other files of its image, such as {name:?}, are missing");
+    }
     let (model_file, pages) = files.resolve(runs[0])?;
     let Some(&model) = pages.get(number(runs[0], "IFD").unwrap_or(0)) else {
         mismatch!("it refers to pages that don't exist");
