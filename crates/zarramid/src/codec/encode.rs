@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, Write};
 
-use zstd::zstd_safe::{CCtx, CParameter, ParamSwitch};
+use zstd::zstd_safe::CCtx;
 
 use super::blosc::{self, FrameWriter, StreamCompressor};
 use super::{Codec, Compressor, Shuffle, native};
@@ -19,15 +19,6 @@ impl ZstdContext {
     /// Makes one zstd frame, and returns its length if it fits in `out`.
     pub fn compress(&mut self, input: &[u8], out: &mut [u8], level: i32) -> Option<usize> {
         self.0.get_or_insert_with(CCtx::create).compress(out, input, level).ok()
-    }
-
-    /// The same, for bytes without repeats: it skims over the search for them, and codes each byte alone.
-    pub fn entropy_code(&mut self, input: &[u8], out: &mut [u8]) -> Option<usize> {
-        let context = self.0.get_or_insert_with(CCtx::create);
-        context.reset(zstd::zstd_safe::ResetDirective::SessionOnly).ok()?;
-        context.set_parameter(CParameter::CompressionLevel(-1000)).ok()?;
-        context.set_parameter(CParameter::LiteralCompressionMode(ParamSwitch::Enable)).ok()?;
-        context.compress2(out, input).ok()
     }
 }
 
@@ -62,9 +53,14 @@ impl Encoder {
 
     /// The stored form of a whole chunk, given as a plain view.
     pub fn encode<'a>(&'a mut self, chunk: &View<'a>, codec: Codec, shuffle: Shuffle) -> Result<&'a [u8]> {
+        self.encode_followed(chunk, codec, shuffle, &mut |_| {})
+    }
+
+    /// The same. Some codecs tell `follower` how many bytes they have read so far, while those are in cache.
+    pub fn encode_followed<'a>(&'a mut self, chunk: &View<'a>, codec: Codec, shuffle: Shuffle, follower: &mut dyn FnMut(usize)) -> Result<&'a [u8]> {
         let Self { vectors, streams, scratch, out } = self;
         if codec.is_blosc() && shuffle != Shuffle::Bit {
-            FrameWriter { codec, shuffle, vectors: *vectors, streams, block: scratch }.write(chunk, out);
+            FrameWriter { codec, shuffle, vectors: *vectors, streams, block: scratch, follower }.write(chunk, out);
             return Ok(out);
         }
 

@@ -2,27 +2,29 @@
 
 use fearless_simd::{dispatch, prelude::*, u8x32, u16x16};
 
-use crate::simd::Vectors;
+use crate::simd::{Vectors, prefetch};
 
 /// Pixels per step of the vector loops.
 const LANES: usize = 32;
 
 /// Spreads `pixels` of `size` bytes over the `size` equal planes of `planes`, from index `at` on.
-pub(super) fn shuffle(vectors: Vectors, size: usize, pixels: &[u8], planes: &mut [u8], at: usize) {
+/// Meanwhile as many bytes are fetched from `ahead`.
+pub(super) fn shuffle(vectors: Vectors, size: usize, pixels: &[u8], ahead: *const u8, planes: &mut [u8], at: usize) {
     match size {
         1 => planes[at..at + pixels.len()].copy_from_slice(pixels),
-        2 => dispatch!(vectors.level(), simd => spread::<_, 2>(simd, pixels, planes, at)),
-        4 => dispatch!(vectors.level(), simd => spread::<_, 4>(simd, pixels, planes, at)),
-        8 => dispatch!(vectors.level(), simd => spread::<_, 8>(simd, pixels, planes, at)),
+        2 => dispatch!(vectors.level(), simd => spread::<_, 2>(simd, pixels, ahead, planes, at)),
+        4 => dispatch!(vectors.level(), simd => spread::<_, 4>(simd, pixels, ahead, planes, at)),
+        8 => dispatch!(vectors.level(), simd => spread::<_, 8>(simd, pixels, ahead, planes, at)),
         _ => unreachable!("no pixel type has {size} bytes"),
     }
 }
 
 #[inline(always)]
-fn spread<S: Simd, const N: usize>(simd: S, pixels: &[u8], planes: &mut [u8], at: usize) {
+fn spread<S: Simd, const N: usize>(simd: S, pixels: &[u8], ahead: *const u8, planes: &mut [u8], at: usize) {
     let (count, mut planes) = (pixels.len() / N, planes.chunks_exact_mut(planes.len() / N));
     let mut planes = [(); N].map(|()| &mut planes.next().expect("one plane per byte")[at..at + count]);
     for (step, group) in pixels.chunks_exact(N * LANES).enumerate() {
+        prefetch(ahead.wrapping_add(step * N * LANES), N * LANES);
         let mut vectors = [u8x32::splat(simd, 0); N];
         for (vector, bytes) in vectors.iter_mut().zip(group.chunks_exact(LANES)) {
             *vector = u8x32::from_slice(simd, bytes);

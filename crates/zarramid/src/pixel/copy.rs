@@ -3,6 +3,7 @@
 use super::view::{Strides, offsets};
 use super::{Buffer, ByteOrder, DType, View, ViewMut};
 use crate::grid::{Dims, volume};
+use crate::simd::prefetch;
 
 /// The side of the tiles in which a transposing copy goes, so that both ends stay in cache.
 const TILE: usize = 32;
@@ -87,24 +88,12 @@ impl ViewMut<'_> {
                             .as_ptr()
                             .wrapping_add(source)
                             .wrapping_offset(ROWS_AHEAD * across.from);
-                        prefetch(ahead, row.len * N);
+                        prefetch(ahead, row.len * N + ahead.addr() % 64);
                     }
                     copy_row(source, target + (n * across.to) as usize + x * N, tile.min(row.len - x));
                 }
             }
         }
-    }
-}
-
-/// Asks for `len` bytes to be brought into cache.
-#[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-fn prefetch(start: *const u8, len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for line in (0..len + start.addr() % 64).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 CPU has the instruction, and it is a hint that ignores bad addresses.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(line).cast()) };
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod extreme;
 mod float;
+mod following;
 mod mean;
 mod mode;
 mod windows;
@@ -17,6 +18,7 @@ use crate::grid::{Dims, Region, volume, zip_with};
 use crate::pixel::{Buffer, DType, Fill, View, ViewMut, with_type};
 use crate::simd::Vectors;
 use extreme::{FloatExtreme, IntegerExtreme};
+pub(crate) use following::Following;
 use mean::{FloatMean, IntegerMean};
 use mode::Mode;
 use windows::apply;

@@ -31,8 +31,12 @@ where
         best
     }
 
-    fn any(window: impl Iterator<Item = T>, _: usize, votes: &mut Vec<T>) -> T {
+    fn any(window: impl Iterator<Item = T> + Clone, _: usize, votes: &mut Vec<T>) -> T {
         let zero = T::from(false);
+        let first = window.clone().next().unwrap_or(zero);
+        if window.clone().all(|value| value == first) {
+            return first;
+        }
         votes.clear();
         window.filter(|&value| !SKIP_ZERO || value != zero).for_each(|value| votes.push(value));
         votes.sort_unstable();

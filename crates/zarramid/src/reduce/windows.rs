@@ -12,7 +12,7 @@ pub(super) trait Rule<T> {
     fn small<const N: usize>(window: [T; N]) -> T;
 
     /// For any window of `count` pixels.
-    fn any(window: impl Iterator<Item = T>, count: usize, scratch: &mut Vec<T>) -> T;
+    fn any(window: impl Iterator<Item = T> + Clone, count: usize, scratch: &mut Vec<T>) -> T;
 }
 
 pub(super) fn apply<T: Pod, R: Rule<T>>(input: &View, factors: &[usize], vectors: Vectors, out: &mut [T]) {

@@ -13,6 +13,8 @@ use crate::runtime::unique;
 /// Beyond this many unfinished files, more are closed between writes: descriptors can be as few as 256.
 const MOST_KEPT_OPEN: usize = 96;
 static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
+/// Short pieces, such as the small chunks of a shard, are written together.
+const SHORT_BYTES: usize = 64 << 10;
 const RETRIES: usize = 16;
 
 pub(super) struct Local;
@@ -87,6 +89,7 @@ impl Store for Local {
         let keep_open = UNFINISHED.fetch_add(1, Relaxed) < MOST_KEPT_OPEN;
         Ok(Box::new(Unfinished {
             file: Some(file),
+            waiting: Vec::new(),
             keep_open,
             write_back,
             temporary,
@@ -166,6 +169,7 @@ impl Readable for Opened {
 
 struct Unfinished {
     file: Option<File>,
+    waiting: Vec<u8>,
     keep_open: bool,
     write_back: bool,
     temporary: PathBuf,
@@ -174,13 +178,21 @@ struct Unfinished {
 }
 
 impl Unfinished {
+    /// The file, with all that was waiting in it.
     fn take_file(&mut self) -> io::Result<File> {
-        self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)
+        let mut file = self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)?;
+        file.write_all(&self.waiting)?;
+        self.waiting.clear();
+        Ok(file)
     }
 }
 
 impl Writable for Unfinished {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.keep_open && !self.write_back && self.waiting.len() + bytes.len() <= SHORT_BYTES {
+            self.waiting.extend_from_slice(bytes);
+            return Ok(());
+        }
         let mut file = self.take_file()?;
         file.write_all(bytes)?;
         if self.write_back {
@@ -199,7 +211,9 @@ impl Writable for Unfinished {
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.file.take().map_or(Ok(()), close)?;
+        if self.file.is_some() || !self.waiting.is_empty() {
+            close(self.take_file()?)?;
+        }
         self.path.as_ref().map_or(Ok(()), |path| Local.rename(&self.temporary, path))?;
         self.path = None;
         Ok(())

@@ -10,6 +10,7 @@
 mod lz4;
 mod read;
 mod runs;
+mod sequences;
 mod stream;
 mod write;
 

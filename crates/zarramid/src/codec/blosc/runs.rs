@@ -1,4 +1,4 @@
-//! Finding the runs of one byte in a stream, 64 bytes at a step.
+//! Finding the runs of one byte in a stream, with vectors.
 //!
 //! High bytes and labels are little else, and a compressor's search for any repeat takes several
 //! times as long over them.
@@ -13,6 +13,9 @@ use crate::simd::Vectors;
 const SHORTEST: usize = 8;
 /// No run reaches into this many last bytes, since an LZ4 block has to end with them as they are.
 const TAIL: usize = 5;
+/// A step looks at 64 bytes, of which the first are the last step's, so that it needs nothing else of that.
+const STEP: usize = 64 - SHORTEST;
+const _: () = assert!(SHORTEST + TAIL >= 12, "LZ4's last match starts at least that far from the end");
 
 /// The runs of the last stream. A run leaves out its first byte, so it is a match at distance 1.
 #[derive(Default)]
@@ -20,6 +23,8 @@ pub(super) struct Runs {
     /// Where each has just become long enough, and where it ends. The rest is room.
     edges: Vec<u32>,
     count: usize,
+    /// Room for the steps that have edges: where each starts, and a bit for each edge.
+    steps: Vec<(u32, u64)>,
 }
 
 impl Runs {
@@ -31,7 +36,8 @@ impl Runs {
             self.edges[..2].copy_from_slice(&[SHORTEST as u32, stream.len() as u32]);
             2
         } else {
-            dispatch!(vectors.level(), simd => scan(simd, stream, &mut self.edges))
+            self.steps.resize(self.steps.len().max(stream.len() / STEP + 1), (0, 0));
+            dispatch!(vectors.level(), simd => list(scan(simd, stream, &mut self.steps), &mut self.edges))
         };
     }
 
@@ -46,52 +52,45 @@ impl Runs {
     }
 }
 
+/// The steps that have edges. No branch depends on the bytes, since it could not be foreseen.
 #[inline(always)]
-fn scan<S: Simd>(simd: S, stream: &[u8], edges: &mut [u32]) -> usize {
-    let (earlier, later) = (stream[..stream.len() - 1].as_chunks::<64>(), stream[1..].as_chunks::<64>());
-    let mut scan = Scan { edges, count: 0, at: 1, before: [0; 4] };
-    for (earlier, later) in earlier.0.iter().zip(later.0) {
-        scan.step(u8x64::from_slice(simd, earlier).simd_eq(u8x64::from_slice(simd, later)).to_bitmask());
+fn scan<'a, S: Simd>(simd: S, stream: &[u8], steps: &'a mut [(u32, u64)]) -> &'a [(u32, u64)] {
+    let (mut count, mut at, mut new) = (0, 0, u64::MAX);
+    while let Some(bytes) = stream.get(at..at + 65) {
+        let (earlier, later) = (u8x64::from_slice(simd, &bytes[..64]), u8x64::from_slice(simd, &bytes[1..]));
+        let found = edges(earlier.simd_eq(later).to_bitmask()) & new;
+        steps[count] = (at as u32 + 1, found);
+        (count, at, new) = (count + usize::from(found != 0), at + STEP, u64::MAX << SHORTEST);
     }
-    // The last word has fewer than 64 bits, so it ends any run.
-    scan.step(earlier.1.iter().zip(later.1).rev().fold(0, |bits, (a, b)| bits << 1 | u64::from(a == b)));
-    scan.count
+    // The last step has fewer than 64 bits, so it ends any run.
+    let repeats = stream[at..].windows(2).rev().fold(0, |bits, pair| bits << 1 | u64::from(pair[0] == pair[1]));
+    steps[count] = (at as u32 + 1, edges(repeats) & new);
+    &steps[..=count]
 }
 
-struct Scan<'a> {
-    edges: &'a mut [u32],
-    count: usize,
-    at: u32,
-    /// The last step's bits for runs of 1, 2, 4 and 8.
-    before: [u64; 4],
+/// From a bit for each byte that repeats the one before.
+#[inline(always)]
+fn edges(repeats: u64) -> u64 {
+    let long_enough = [1, 2, 4].into_iter().fold(repeats, |bits, by| bits & bits << by);
+    long_enough ^ long_enough << 1
 }
 
-impl Scan<'_> {
-    /// Takes one bit for each of the next 64 bytes: whether it repeats the one before.
-    #[inline(always)]
-    fn step(&mut self, ones: u64) {
-        let delayed = |bits: u64, before: u64, by: u32| bits << by | before >> (64 - by);
-        let twos = ones & delayed(ones, self.before[0], 1);
-        let fours = twos & delayed(twos, self.before[1], 2);
-        let eights = fours & delayed(fours, self.before[2], 4);
-        let mut changes = eights ^ delayed(eights, self.before[3], 1);
-        self.before = [ones, twos, fours, eights];
-
-        // Writing three edges whether or not they exist is faster than a branch that can't be foreseen.
-        let (mut next, count) = (self.count, changes.count_ones() as usize);
-        loop {
-            for edge in &mut self.edges[next..next + 3] {
-                *edge = self.at + changes.trailing_zeros();
-                changes &= changes.wrapping_sub(1);
+#[inline(always)]
+fn list(steps: &[(u32, u64)], edges: &mut [u32]) -> usize {
+    let mut count = 0;
+    for &(at, mut bits) in steps {
+        let mut next = count;
+        count += bits.count_ones() as usize;
+        // Writing four whether or not they exist is faster than a branch for each.
+        while next < count {
+            for edge in &mut edges[next..next + 4] {
+                *edge = at + bits.trailing_zeros();
+                bits &= bits.wrapping_sub(1);
             }
-            if changes == 0 {
-                break;
-            }
-            next += 3;
+            next += 4;
         }
-        self.count += count;
-        self.at += 64;
     }
+    count
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! In microscopy, the low bytes are mostly shot noise and the high ones mostly constant. A search
 //! for repeats is wasted on both, so they are told apart first, at a small fraction of its cost.
 
+use super::sequences::{self, SequenceCoder};
 use super::{lz4, runs::Runs};
 use crate::codec::{Codec, Compressor, encode::ZstdContext, native};
 use crate::simd::Vectors;
@@ -19,6 +20,7 @@ const SAMPLED: usize = 32 * 32;
 pub(in crate::codec) struct StreamCompressor {
     pub zstd: ZstdContext,
     runs: Runs,
+    sequences: SequenceCoder,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -40,13 +42,14 @@ impl StreamCompressor {
         room: &mut [u8],
     ) -> Option<usize> {
         let is_lz4 = codec.compressor == Compressor::BloscLz4;
-        let is_hurried = codec.level <= if is_lz4 { 5 } else { 1 };
+        let is_hurried = if is_lz4 { codec.level <= 5 } else { codec.level <= 1 && stream.len() <= sequences::LONGEST };
         let texture = if is_hurried { self.examine(vectors, stream, room) } else { Texture::Other };
         let len = match (texture, codec.level) {
             (Texture::Noise, _) if is_lz4 => None,
             (Texture::Runs, _) if is_lz4 => lz4::encode(stream, &self.runs, room),
             (_, level) if is_lz4 => native::lz4_compress(stream, room, 10 - level),
-            (Texture::Noise, _) => self.zstd.entropy_code(stream, room),
+            (Texture::Noise, _) => self.sequences.encode(stream, std::iter::empty(), room),
+            (Texture::Runs, _) => self.sequences.encode(stream, self.runs.iter(), room),
             (_, 9) => self.zstd.compress(stream, room, 22),
             (_, level) => self.zstd.compress(stream, room, 2 * level - 1),
         };
@@ -62,8 +65,8 @@ impl StreamCompressor {
             usize::from(earlier.iter().zip(later).map(|(a, b)| u8::from(a == b)).sum::<u8>())
         };
         let equal: usize = stream.chunks_exact(stream.len() / 32).map(equal_pairs).sum();
-        // If one pair in twelve is equal, four bytes in a row recur within a search's reach.
-        if equal < SAMPLED / 12 {
+        // Unless one pair in six is equal, four bytes in a row recur too rarely to save a hundredth.
+        if equal < SAMPLED / 6 {
             let worthwhile = (stream.len() - stream.len() / 64).min(scratch.len());
             let has_long_repeats = native::lz4_compress(stream, &mut scratch[..worthwhile], STRIDE).is_some();
             return if has_long_repeats { Texture::Other } else { Texture::Noise };
@@ -93,7 +96,7 @@ mod tests {
     fn only_what_has_no_repeats_is_noise() {
         let len = 128 << 10;
         assert_eq!(texture(&noise(len, 30)), Texture::Noise);
-        assert_eq!(texture(&noise(len, 6)), Texture::Other);
+        assert_eq!(texture(&noise(len, 4)), Texture::Other);
         let doubled_rows: Vec<u8> = noise(len / 2, 256).chunks(1024).flat_map(|row| row.repeat(2)).collect();
         assert_eq!(texture(&doubled_rows), Texture::Other);
         assert_eq!(texture(&[noise(len - 5000, 256), vec![0; 5000]].concat()), Texture::Other);

@@ -1,12 +1,15 @@
 //! Writing a frame.
 
 use super::{
-    BLOCK, BYTE_SHUFFLED, HEADER, LZ4, NOT_SPLIT, SHORTEST_PLANE, STORED, StreamCompressor, VERSIONS, ZSTD,
+    BLOCK, BYTE_SHUFFLED, HEADER, LZ4, NOT_SPLIT, SHORTEST_PLANE, STORED, StreamCompressor, VERSIONS, ZSTD, sequences,
 };
 use crate::codec::{Codec, Compressor, Shuffle, shuffle::shuffle};
 use crate::grid::volume;
 use crate::pixel::{Buffer, View};
 use crate::simd::Vectors;
+
+/// One piece is shuffled while the next is on its way from memory.
+const PIECE: usize = 4 << 10;
 
 pub(in crate::codec) struct FrameWriter<'a> {
     pub codec: Codec,
@@ -14,6 +17,8 @@ pub(in crate::codec) struct FrameWriter<'a> {
     pub vectors: Vectors,
     pub streams: &'a mut StreamCompressor,
     pub block: &'a mut Buffer,
+    /// Is told now and then how many of the chunk's bytes have been read.
+    pub follower: &'a mut dyn FnMut(usize),
 }
 
 impl FrameWriter<'_> {
@@ -21,7 +26,7 @@ impl FrameWriter<'_> {
     pub fn write(mut self, chunk: &View, out: &mut Buffer) {
         let pixel = chunk.dtype().size();
         let len = volume(chunk.shape()) * pixel;
-        let block = len.min(BLOCK);
+        let block = len.min(self.block_len(pixel));
         let split = self.shuffle == Shuffle::Byte && block / pixel >= SHORTEST_PLANE;
         let mut flags = if self.codec.compressor == Compressor::BloscLz4 { LZ4 } else { ZSTD };
         flags |= if self.shuffle == Shuffle::Byte { BYTE_SHUFFLED } else { 0 };
@@ -45,25 +50,32 @@ impl FrameWriter<'_> {
         out.truncate(end);
     }
 
+    /// Each byte plane fits in one block of zstd's, and all of them in the cache.
+    fn block_len(&self, pixel: usize) -> usize {
+        BLOCK.min(sequences::LONGEST * if self.shuffle == Shuffle::Byte { pixel } else { 1 })
+    }
+
     /// Writes the offsets and blocks, and returns where they end, unless that is beyond `frame`.
     fn compress(&mut self, chunk: &View, streams: usize, frame: &mut [u8]) -> Option<usize> {
-        let len = frame.len() - HEADER;
+        let (len, full) = (frame.len() - HEADER, self.block_len(chunk.dtype().size()));
         let planes = if self.shuffle == Shuffle::Byte { chunk.dtype().size() } else { 1 };
-        let (mut runs, mut run) = (chunk.runs(), &[][..]);
-        let mut end = HEADER + 4 * len.div_ceil(BLOCK);
+        let (mut runs, mut run) = (chunk.runs().peekable(), &[][..]);
+        let mut end = HEADER + 4 * len.div_ceil(full);
 
-        for (number, first) in (0..len).step_by(BLOCK).enumerate() {
-            let block = self.block.reset(BLOCK.min(len - first));
+        for (number, first) in (0..len).step_by(full).enumerate() {
+            let block = self.block.reset(full.min(len - first));
             let mut filled = 0;
             while filled < block.len() {
                 run = if run.is_empty() { runs.next()? } else { run };
-                let pixels = run.split_off(..run.len().min(block.len() - filled))?;
-                shuffle(self.vectors, planes, pixels, block, filled / planes);
+                let pixels = run.split_off(..run.len().min(block.len() - filled).min(PIECE))?;
+                let next = if run.is_empty() { runs.peek().unwrap_or(&run) } else { &run };
+                shuffle(self.vectors, planes, pixels, next.as_ptr(), block, filled / planes);
                 filled += pixels.len();
+                (self.follower)(first + filled);
             }
 
             put(frame, HEADER + 4 * number, end);
-            let is_leftover = number > 0 && block.len() < BLOCK;
+            let is_leftover = number > 0 && block.len() < full;
             for stream in block.chunks(if is_leftover { block.len() } else { block.len() / streams }) {
                 let room = frame.get_mut(end + 4..)?;
                 let stored = match self.streams.compress(self.codec, self.vectors, stream, room) {

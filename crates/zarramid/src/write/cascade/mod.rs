@@ -17,7 +17,7 @@ use crate::codec::Encoder;
 use crate::error::Result;
 use crate::grid::{Dims, Grid, Region, halved, volume};
 use crate::pixel::{View, ViewMut};
-use crate::reduce::reduce;
+use crate::reduce::Following;
 use crate::runtime::Crew;
 use crate::simd::Vectors;
 pub(super) use files::{Files, Target};
@@ -154,7 +154,7 @@ impl<'a> Cascade<'a> {
             let pixels =
                 if early.is_some() || relay.is_some() { self.workable(pixels, &mut copy) } else { pixels };
             if let Some(indices) = &early {
-                self.store_chunks(level, indices.clone().indices(), &part, &pixels)?;
+                self.store_chunks(level, indices.clone().indices(), &part, &pixels, None)?;
             }
             if let Some(relay) = relay {
                 relay.take(level, &cell, &part, &pixels);
@@ -192,31 +192,34 @@ impl<'a> Cascade<'a> {
                 (View::dense(own.insert(whole.pixels.load()?), dtype, &cell.shape), whole.stored)
             }
         };
+        let coarse = level.factors.as_ref().map(|factors| cell.coarsened(factors));
+        let mut reduced = coarse.as_ref().map(|coarse| memory.borrow(level.layout.bytes_of(coarse)));
+        let mut reducing = level.factors.as_ref().zip(reduced.as_mut()).map(|(factors, reduced)| Following::new(&pixels, factors, self.pyramid.method, vectors, reduced));
         if level.is_written {
             let indices = level.layout.chunk_grid().touching(cell).indices();
             let unstored = indices.filter(|index| !stored.iter().any(|indices| indices.contains(index)));
-            self.store_chunks(number, unstored, cell, &pixels)?;
+            let follower = reducing.as_mut().filter(|_| cell.shape == level.layout.chunks);
+            self.store_chunks(number, unstored, cell, &pixels, follower)?;
         }
         if let Some(sample) = sample.filter(|_| number == 0) {
             sample.add(cell, &pixels);
         }
+        reducing.into_iter().for_each(Following::finish);
 
-        let Some(factors) = &level.factors else { return Ok(()) };
-        let coarse = cell.coarsened(factors);
-        let mut reduced = memory.borrow(level.layout.bytes_of(&coarse));
-        reduce(&pixels, factors, self.pyramid.method, vectors, &mut reduced);
+        let Some((coarse, reduced)) = coarse.zip(reduced) else { return Ok(()) };
         drop(pixels);
         drop(own);
         self.put(number + 1, &coarse, &View::dense(&reduced, dtype, &coarse.shape))
     }
 
-    /// Stores the chunks at `indices`, which lie in `region`.
+    /// Stores the chunks at `indices`, which lie in `region`. If that is one chunk, it may have a `follower`.
     fn store_chunks(
         &self,
         number: usize,
         indices: impl Iterator<Item = Dims>,
         region: &Region,
         pixels: &View,
+        mut follower: Option<&mut Following>,
     ) -> Result<()> {
         let (layout, Tools { sink, memory, crew, vectors, .. }) =
             (&self.pyramid.levels[number].layout, self.tools);
@@ -239,7 +242,8 @@ impl<'a> Cascade<'a> {
                 whole.part(&Region::whole(chunk.shape())).copy_from(&chunk);
                 View::dense(bytes, chunk.dtype(), &layout.chunks)
             };
-            sink.store(number, &index, Some(encoder.encode(&chunk, layout.codec, layout.shuffle)?))
+            let follow = &mut |bytes| follower.iter_mut().for_each(|follower| follower.follow(bytes));
+            sink.store(number, &index, Some(encoder.encode_followed(&chunk, layout.codec, layout.shuffle, follow)?))
         };
         indices.filter(|index| sink.wants(number, index)).try_for_each(&mut store)?;
         memory.encoders.lock().push(encoder);
