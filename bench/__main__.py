@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import cloud, cores, corners, lazy, live, memory, plates, speed, stats
+from . import cloud, cores, corners, importing, lazy, live, memory, plates, speed, stats
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -145,6 +145,12 @@ def _cloud(arguments: list[str]) -> None:
     cloud.run(parser.parse_args(arguments).rounds)
 
 
+def _import(arguments: list[str]) -> None:
+    parser = _parser("bench/run import", "Time `import zarramid` after numpy, in fresh processes.")
+    parser.add_argument("--rounds", type=_positive, default=21, metavar="N", help="runs (default: 21)")
+    importing.run(parser.parse_args(arguments).rounds)
+
+
 def main(arguments: list[str]) -> None:
     benchmarks = {
         "speed": _speed,
@@ -156,6 +162,7 @@ def main(arguments: list[str]) -> None:
         "plates": _plates,
         "cores": _cores,
         "cloud": _cloud,
+        "import": _import,
     }
     # The benchmark's name is optional, and only --no-install may come before it.
     first = next((argument for argument in arguments if argument != "--no-install"), None)

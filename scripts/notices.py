@@ -10,6 +10,11 @@ from typing import Any
 ROOT = Path(__file__).parent.parent
 #: Crates that bundle a C library have its licence further down.
 NOTICE = re.compile(r"(licen[cs]e|copying|copyright|notice)(?!.*\.(rs|py|c|h)$)", re.IGNORECASE)
+#: This crate leaves out the licence files of the C code in it.
+BLOSC = """\
+C-Blosc, by Francesc Alted and the Blosc Development Team, under BSD-3-Clause. It includes code from Bitshuffle,
+by Kiyoshi Masui, and from FastLZ, by Ariya Hidayat, both under MIT. The terms of both licences are in this file.
+Its sources carry these notices:"""
 
 
 def shipped() -> list[dict[str, Any]]:
@@ -32,6 +37,11 @@ def notices() -> str:
         folder = Path(package["manifest_path"]).parent
         files = [path for path in sorted(folder.rglob("*")) if NOTICE.match(path.name) and path.is_file()]
         texts = [path.read_text("utf-8", "replace").strip() for path in files]
+        if package["name"] == "blosc-src":
+            headers = (
+                path.read_text("utf-8").partition("*/")[0] for path in sorted(folder.glob("*/blosc/*.c"))
+            )
+            texts.append("\n\n".join([BLOSC, *dict.fromkeys(header.strip("/*\n") for header in headers)]))
         stated = f"Licensed as {package['license']}, by {', '.join(package['authors']) or 'its authors'}."
         for text in dict.fromkeys(texts or [stated]):
             users.setdefault(text, []).append(f"{package['name']} {package['version']}")

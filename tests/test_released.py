@@ -20,9 +20,10 @@ def test_the_interface_is_the_pinned_one():
     assert added == [], "if these are meant to be public, run `python -m released.interface` in tests/"
 
 
-@pytest.fixture(params=sorted(ROOT.glob("tests/released/stores-*.zip")), ids=lambda path: path.stem)
+# Listed here, so that a lost archive fails.
+@pytest.fixture(params=["0.1.0"])
 def stores(request, tmp_path):
-    shutil.unpack_archive(request.param, tmp_path / "stores")
+    shutil.unpack_archive(ROOT / f"tests/released/stores-{request.param}.zip", tmp_path / "stores")
     return tmp_path / "stores"
 
 

@@ -3,6 +3,7 @@
 Run it when a release changes what is stored. An archive that exists is never made again.
 """
 
+import hashlib
 import os
 import shutil
 import tempfile
@@ -17,8 +18,10 @@ from yokogawa import grid, make
 PIXELS = (np.arange(2 * 3 * 40 * 50).reshape(2, 3, 40, 50) * 7 % 1021 + 1).astype("uint16")
 IDS = PIXELS[0] // 200
 PLANE = PIXELS[0, 0]
-#: Large enough for each way in which a byte plane is encoded.
-WIDE = np.add.outer(np.arange(128) // 16 * 256, np.arange(128) ** 3 % 251).astype("uint16")
+#: Large enough for each way in which a byte plane is encoded: as noise, as runs, and after a search.
+NOISE = np.frombuffer(hashlib.shake_128(b"").digest(128 * 128), "uint8").reshape(128, 128) % 30
+WIDE = NOISE + (np.arange(128)[:, None] // 16 << 8) + (np.arange(128) ** 3 % 251 << 16)
+WIDE = WIDE.astype("uint32")
 IMAGE = {"axes": "czyx", "levels": 3, "chunks": (1, 2, 32, 32), "scale": (1, 2, 0.5, 0.25), "units": "um"}
 IMAGE["channels"] = [zm.Channel("DAPI", "0000FF", (10.0, 900.0)), zm.Channel("GFP", "00FF00", (20.0, 800.0))]
 FLAT = {"levels": 2, "chunks": (8, 50), "threads": 1}
@@ -31,13 +34,8 @@ class Rows:
     chunks = FLAT["chunks"]
 
     def __init__(self, pixels, fatal=None):
-        self.pixels, self.shape, self.dtype, self.fatal, self.asked = (
-            pixels,
-            pixels.shape,
-            pixels.dtype,
-            fatal,
-            [],
-        )
+        self.pixels, self.shape, self.dtype = pixels, pixels.shape, pixels.dtype
+        self.fatal, self.asked = fatal, []
 
     def __getitem__(self, key):
         self.asked += range(len(self.pixels))[key[0]]
