@@ -12,9 +12,9 @@ ROOT = Path(__file__).parent.parent
 NOTICE = re.compile(r"(licen[cs]e|copying|copyright|notice)(?!.*\.(rs|py|c|h)$)", re.IGNORECASE)
 #: This crate leaves out the licence files of the C code in it.
 BLOSC = """\
-C-Blosc, by Francesc Alted and the Blosc Development Team, under BSD-3-Clause. It includes code from Bitshuffle,
-by Kiyoshi Masui, and from FastLZ, by Ariya Hidayat, both under MIT. The terms of both licences are in this file.
-Its sources carry these notices:"""
+C-Blosc, by Francesc Alted and the Blosc Development Team, under BSD-3-Clause. It includes code from
+Bitshuffle, by Kiyoshi Masui, and from FastLZ, by Ariya Hidayat, both under MIT. The terms of both
+licences are in this file. Its sources carry these notices:"""
 
 
 def shipped() -> list[dict[str, Any]]:

@@ -37,6 +37,12 @@ impl Vectors {
     }
 }
 
+impl Default for Vectors {
+    fn default() -> Self {
+        Self::detect()
+    }
+}
+
 /// Asks for `len` bytes to be brought into cache. The CPU's own guesses end with each row or page.
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]

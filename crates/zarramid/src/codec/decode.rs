@@ -4,7 +4,8 @@ use std::io::Read;
 
 use zstd::zstd_safe::DCtx;
 
-use super::{blosc::FrameReader, native, shuffle::unshuffle_all};
+use super::blosc::{self, FrameReader};
+use super::{native, shuffle::unshuffle_all};
 use crate::pixel::Buffer;
 use crate::simd::Vectors;
 
@@ -65,6 +66,7 @@ impl Checksum {
 /// One thread's decoder: fill its [`input`](Self::input), then [`decode`](Self::decode).
 #[derive(Default)]
 pub(crate) struct Decoder {
+    vectors: Vectors,
     current: Buffer,
     spare: Buffer,
     block: Buffer,
@@ -75,6 +77,11 @@ impl Decoder {
     /// The most that `decoded` bytes can take up at any step, however badly they compress.
     pub fn bound(decoded: usize) -> usize {
         decoded + decoded / 4 + 4096
+    }
+
+    /// The most memory that a decoder holds for chunks of `decoded` bytes.
+    pub fn memory(decoded: usize) -> usize {
+        2 * Self::bound(decoded) + decoded.min(blosc::LARGEST_BLOCK)
     }
 
     /// Room for `len` stored bytes.
@@ -92,7 +99,7 @@ impl Decoder {
 
     /// The same for a result of any length up to about `most` bytes.
     pub fn decode_within(&mut self, steps: &[Step], most: usize) -> Result<&[u8], String> {
-        let vectors = Vectors::detect();
+        let vectors = self.vectors;
         for &step in steps.iter().rev() {
             let (input, out) = (&*self.current, self.spare.reset(Self::bound(most)));
             let len = match step {

@@ -57,10 +57,17 @@ impl Encoder {
     }
 
     /// The same. Some codecs tell `follower` how many bytes they have read so far, while those are in cache.
-    pub fn encode_followed<'a>(&'a mut self, chunk: &View<'a>, codec: Codec, shuffle: Shuffle, follower: &mut dyn FnMut(usize)) -> Result<&'a [u8]> {
+    pub fn encode_followed<'a>(
+        &'a mut self,
+        chunk: &View<'a>,
+        codec: Codec,
+        shuffle: Shuffle,
+        follower: &mut dyn FnMut(usize),
+    ) -> Result<&'a [u8]> {
         let Self { vectors, streams, scratch, out } = self;
         if codec.is_blosc() && shuffle != Shuffle::Bit {
-            FrameWriter { codec, shuffle, vectors: *vectors, streams, block: scratch, follower }.write(chunk, out);
+            FrameWriter { codec, shuffle, vectors: *vectors, streams, block: scratch, follower }
+                .write(chunk, out);
             return Ok(out);
         }
 

@@ -9,7 +9,14 @@ const LANES: usize = 32;
 
 /// Spreads `pixels` of `size` bytes over the `size` equal planes of `planes`, from index `at` on.
 /// Meanwhile as many bytes are fetched from `ahead`.
-pub(super) fn shuffle(vectors: Vectors, size: usize, pixels: &[u8], ahead: *const u8, planes: &mut [u8], at: usize) {
+pub(super) fn shuffle(
+    vectors: Vectors,
+    size: usize,
+    pixels: &[u8],
+    ahead: *const u8,
+    planes: &mut [u8],
+    at: usize,
+) {
     match size {
         1 => planes[at..at + pixels.len()].copy_from_slice(pixels),
         2 => dispatch!(vectors.level(), simd => spread::<_, 2>(simd, pixels, ahead, planes, at)),

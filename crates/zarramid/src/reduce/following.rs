@@ -23,7 +23,13 @@ pub(crate) struct Following<'a> {
 }
 
 impl<'a> Following<'a> {
-    pub fn new(input: &'a View<'a>, factors: &'a [usize], method: Method, vectors: Vectors, out: &'a mut [u8]) -> Self {
+    pub fn new(
+        input: &'a View<'a>,
+        factors: &'a [usize],
+        method: Method,
+        vectors: Vectors,
+        out: &'a mut [u8],
+    ) -> Self {
         let axis = input.shape().iter().position(|&len| len > 1).unwrap_or(0);
         let layer = volume(&input.shape()[axis + 1..]) * input.dtype().size();
         Self { input, factors, method, vectors, out, axis, done: 0, layer }
@@ -61,7 +67,9 @@ mod tests {
 
     #[test]
     fn steps_give_what_one_call_does() {
-        for (shape, factors) in [([1, 701, 333], [1, 2, 2]), ([1, 700, 333], [2, 3, 3]), ([23, 90, 101], [2, 2, 2])] {
+        for (shape, factors) in
+            [([1, 701, 333], [1, 2, 2]), ([1, 700, 333], [2, 3, 3]), ([23, 90, 101], [2, 2, 2])]
+        {
             let pixels = Vec::from_iter((0..volume(&shape)).map(|at| (at * at % 251) as u8));
             let (input, mut whole) = (View::dense(&pixels, DType::UInt8, &shape), Buffer::default());
             reduced(&input, &factors, Method::Mean, &mut whole);

@@ -62,6 +62,8 @@ fn reduce_rows<T: Pod, R: Rule<T>>(rows: &[&[T]], across: usize, out: &mut [T], 
             }
             width / 2
         }
+        (3, 3) => reduce_squares::<T, R, 3>(rows, out, scratch),
+        (4, 4) => reduce_squares::<T, R, 4>(rows, out, scratch),
         _ => 0,
     };
     for (x, out) in out.iter_mut().enumerate().skip(done) {
@@ -69,4 +71,23 @@ fn reduce_rows<T: Pod, R: Rule<T>>(rows: &[&[T]], across: usize, out: &mut [T], 
         let window = rows.iter().flat_map(|row| &row[columns.clone()]).copied();
         *out = R::any(window, rows.len() * columns.len(), scratch);
     }
+}
+
+/// The whole windows of a row, with loops and a divisor that the compiler knows. Returns how many.
+#[inline(always)]
+fn reduce_squares<T: Pod, R: Rule<T>, const SIDE: usize>(
+    rows: &[&[T]],
+    out: &mut [T],
+    scratch: &mut Vec<T>,
+) -> usize {
+    let count = rows[0].len() / SIDE;
+    let rows: [_; SIDE] = std::array::from_fn(|y| &rows[y].as_chunks::<SIDE>().0[..count]);
+    for (x, out) in out[..count].iter_mut().enumerate() {
+        let mut window = [[T::zeroed(); SIDE]; SIDE];
+        for (pixels, row) in window.iter_mut().zip(rows) {
+            *pixels = row[x];
+        }
+        *out = R::any(window.as_flattened().iter().copied(), SIDE * SIDE, scratch);
+    }
+    count
 }

@@ -180,7 +180,8 @@ struct Unfinished {
 impl Unfinished {
     /// The file, with all that was waiting in it.
     fn take_file(&mut self) -> io::Result<File> {
-        let mut file = self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)?;
+        let mut file =
+            self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)?;
         file.write_all(&self.waiting)?;
         self.waiting.clear();
         Ok(file)

@@ -8,7 +8,11 @@ pub(super) fn open(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
-    options.read(true).open(path)
+    match options.read(true).open(path) {
+        // A file server on this machine holds a lease, and gives it up if we wait.
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => File::open(path),
+        result => result,
+    }
 }
 
 /// False if a copy of the folder made of hard links may share the file.

@@ -14,7 +14,7 @@ mod sequences;
 mod stream;
 mod write;
 
-pub(super) use read::FrameReader;
+pub(super) use read::{FrameReader, LARGEST_BLOCK};
 pub(super) use stream::StreamCompressor;
 pub(super) use write::FrameWriter;
 

@@ -7,8 +7,8 @@ use crate::codec::{native, shuffle::unshuffle};
 use crate::pixel::Buffer;
 use crate::simd::Vectors;
 
-/// Larger blocks would need more memory than a reader is counted with.
-const LARGEST_BLOCK: usize = 2 << 20;
+/// The largest that c-blosc chooses itself. One is held from chunk to chunk.
+pub(in crate::codec) const LARGEST_BLOCK: usize = 1 << 20;
 
 pub(in crate::codec) struct FrameReader<'a> {
     pub vectors: Vectors,

@@ -63,7 +63,8 @@ fn scan<'a, S: Simd>(simd: S, stream: &[u8], steps: &'a mut [(u32, u64)]) -> &'a
         (count, at, new) = (count + usize::from(found != 0), at + STEP, u64::MAX << SHORTEST);
     }
     // The last step has fewer than 64 bits, so it ends any run.
-    let repeats = stream[at..].windows(2).rev().fold(0, |bits, pair| bits << 1 | u64::from(pair[0] == pair[1]));
+    let repeats =
+        stream[at..].windows(2).rev().fold(0, |bits, pair| bits << 1 | u64::from(pair[0] == pair[1]));
     steps[count] = (at as u32 + 1, edges(repeats) & new);
     &steps[..=count]
 }

@@ -26,7 +26,9 @@ impl Default for SequenceCoder {
         const REPEATED_OFFSETS_ARE_FOUND: Parameter = Parameter::ZSTD_c_experimentalParam19;
         // SAFETY: it takes no arguments.
         let context = NonNull::new(unsafe { sys::ZSTD_createCCtx() }).expect("there is memory for a context");
-        for parameter in [Parameter::ZSTD_c_compressionLevel, BLOCKS_ARE_DELIMITED, REPEATED_OFFSETS_ARE_FOUND] {
+        for parameter in
+            [Parameter::ZSTD_c_compressionLevel, BLOCKS_ARE_DELIMITED, REPEATED_OFFSETS_ARE_FOUND]
+        {
             // SAFETY: the context is alive. If a parameter were refused, so would each frame be.
             unsafe { sys::ZSTD_CCtx_setParameter(context.as_ptr(), parameter, 1) };
         }
@@ -37,7 +39,12 @@ impl Default for SequenceCoder {
 impl SequenceCoder {
     /// Codes `stream`, of which each of `runs` repeats the byte before it. Returns the frame's length, if
     /// that saves anything and fits in `out`.
-    pub fn encode(&mut self, stream: &[u8], runs: impl Iterator<Item = Range<usize>>, out: &mut [u8]) -> Option<usize> {
+    pub fn encode(
+        &mut self,
+        stream: &[u8],
+        runs: impl Iterator<Item = Range<usize>>,
+        out: &mut [u8],
+    ) -> Option<usize> {
         let Self { context, sequences, literals } = self;
         literals.resize(literals.len().max(stream.len() + WIDE), 0);
         sequences.clear();

@@ -42,7 +42,8 @@ impl StreamCompressor {
         room: &mut [u8],
     ) -> Option<usize> {
         let is_lz4 = codec.compressor == Compressor::BloscLz4;
-        let is_hurried = if is_lz4 { codec.level <= 5 } else { codec.level <= 1 && stream.len() <= sequences::LONGEST };
+        let is_hurried =
+            if is_lz4 { codec.level <= 5 } else { codec.level <= 1 && stream.len() <= sequences::LONGEST };
         let texture = if is_hurried { self.examine(vectors, stream, room) } else { Texture::Other };
         let len = match (texture, codec.level) {
             (Texture::Noise, _) if is_lz4 => None,

@@ -1,7 +1,8 @@
 //! Writing a frame.
 
 use super::{
-    BLOCK, BYTE_SHUFFLED, HEADER, LZ4, NOT_SPLIT, SHORTEST_PLANE, STORED, StreamCompressor, VERSIONS, ZSTD, sequences,
+    BLOCK, BYTE_SHUFFLED, HEADER, LZ4, NOT_SPLIT, SHORTEST_PLANE, STORED, StreamCompressor, VERSIONS, ZSTD,
+    sequences,
 };
 use crate::codec::{Codec, Compressor, Shuffle, shuffle::shuffle};
 use crate::grid::volume;

@@ -194,7 +194,9 @@ impl<'a> Cascade<'a> {
         };
         let coarse = level.factors.as_ref().map(|factors| cell.coarsened(factors));
         let mut reduced = coarse.as_ref().map(|coarse| memory.borrow(level.layout.bytes_of(coarse)));
-        let mut reducing = level.factors.as_ref().zip(reduced.as_mut()).map(|(factors, reduced)| Following::new(&pixels, factors, self.pyramid.method, vectors, reduced));
+        let mut reducing = level.factors.as_ref().zip(reduced.as_mut()).map(|(factors, reduced)| {
+            Following::new(&pixels, factors, self.pyramid.method, vectors, reduced)
+        });
         if level.is_written {
             let indices = level.layout.chunk_grid().touching(cell).indices();
             let unstored = indices.filter(|index| !stored.iter().any(|indices| indices.contains(index)));
@@ -243,7 +245,11 @@ impl<'a> Cascade<'a> {
                 View::dense(bytes, chunk.dtype(), &layout.chunks)
             };
             let follow = &mut |bytes| follower.iter_mut().for_each(|follower| follower.follow(bytes));
-            sink.store(number, &index, Some(encoder.encode_followed(&chunk, layout.codec, layout.shuffle, follow)?))
+            sink.store(
+                number,
+                &index,
+                Some(encoder.encode_followed(&chunk, layout.codec, layout.shuffle, follow)?),
+            )
         };
         indices.filter(|index| sink.wants(number, index)).try_for_each(&mut store)?;
         memory.encoders.lock().push(encoder);
