@@ -43,14 +43,16 @@ impl Default for Vectors {
     }
 }
 
-/// Asks for `len` bytes to be brought into cache. The CPU's own guesses end with each row or page.
+/// Asks for `len` bytes to be brought into the first or second `LEVEL` of the cache. The CPU's own
+/// guesses end with each row or page.
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
-pub(crate) fn prefetch(start: *const u8, len: usize) {
+pub(crate) fn prefetch<const LEVEL: u8>(start: *const u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     for line in (0..len).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        let ask = if LEVEL == 1 { _mm_prefetch::<_MM_HINT_T0> } else { _mm_prefetch::<_MM_HINT_T1> };
         // SAFETY: every x86-64 CPU has the instruction, and it is a hint that ignores bad addresses.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(line).cast()) };
+        unsafe { ask(start.wrapping_add(line).cast()) };
     }
 }

@@ -31,7 +31,7 @@ fn spread<S: Simd, const N: usize>(simd: S, pixels: &[u8], ahead: *const u8, pla
     let (count, mut planes) = (pixels.len() / N, planes.chunks_exact_mut(planes.len() / N));
     let mut planes = [(); N].map(|()| &mut planes.next().expect("one plane per byte")[at..at + count]);
     for (step, group) in pixels.chunks_exact(N * LANES).enumerate() {
-        prefetch(ahead.wrapping_add(step * N * LANES), N * LANES);
+        prefetch::<1>(ahead.wrapping_add(step * N * LANES), N * LANES);
         let mut vectors = [u8x32::splat(simd, 0); N];
         for (vector, bytes) in vectors.iter_mut().zip(group.chunks_exact(LANES)) {
             *vector = u8x32::from_slice(simd, bytes);

@@ -10,6 +10,8 @@ const TILE: usize = 32;
 /// Rows of fewer bytes end before the CPU begins to fetch ahead, so it is told which come next.
 const SHORT_ROW: usize = 1024;
 const ROWS_AHEAD: isize = 16;
+/// Memory gives this much about as fast as a part of it, and the rest is usually the next chunk's.
+const STRETCH: usize = 512;
 
 impl ViewMut<'_> {
     /// Overwrites every pixel with that of `from`, which has the same shape and pixel size.
@@ -73,6 +75,7 @@ impl ViewMut<'_> {
         };
 
         let is_scattered = row.from == N as isize && row.len * N < SHORT_ROW;
+        let to_next_plane = axes.last().map_or(0, |axis| axis.from - across.len as isize * across.from);
         let shape: Dims = axes.iter().map(|axis| axis.len).collect();
         let (from_strides, to_strides): (Strides, Strides) =
             axes.iter().map(|axis| (axis.from, axis.to)).unzip();
@@ -83,18 +86,26 @@ impl ViewMut<'_> {
                 for n in 0..across.len as isize {
                     let source = source.wrapping_add_signed(n * across.from + x as isize * row.from);
                     if is_scattered {
-                        let ahead = from
-                            .bytes
-                            .as_ptr()
-                            .wrapping_add(source)
-                            .wrapping_offset(ROWS_AHEAD * across.from);
-                        prefetch(ahead, row.len * N + ahead.addr() % 64);
+                        let wraps = n + ROWS_AHEAD >= across.len as isize;
+                        let ahead = ROWS_AHEAD * across.from + if wraps { to_next_plane } else { 0 };
+                        fetch_row(
+                            from.bytes.as_ptr().wrapping_add(source).wrapping_offset(ahead),
+                            row.len * N,
+                        );
                     }
                     copy_row(source, target + (n * across.to) as usize + x * N, tile.min(row.len - x));
                 }
             }
         }
     }
+}
+
+/// Asks for a short row, and for all of any stretch that begins in it.
+#[inline(always)]
+fn fetch_row(start: *const u8, len: usize) {
+    let end = start.addr() % STRETCH + len;
+    let beyond = if end > STRETCH || end == len { end.next_multiple_of(STRETCH) - end } else { 0 };
+    prefetch::<2>(start, start.addr() % 64 + len + beyond);
 }
 
 /// One loop of a copy: its length, and the stride at each end.
