@@ -71,9 +71,10 @@ def test_a_mosaic_goes_on(name, stores):
 def test_a_plate_opens_and_is_known_to_be_corrected(stores, tmp_path):
     make(tmp_path / "measurement", grid())
     (expected,) = zm.write_plate(tmp_path / "measurement", tmp_path / "plate").wells["B/03"]
-    zm.correct_illumination(stores / "plate", {"DAPI": np.full((24, 32), 9)}, in_place=True)
+    with pytest.warns(UserWarning, match="already corrected"):
+        zm.correct_illumination(stores / "plate", {"DAPI": np.full((24, 32), 9)}, in_place=True)
     (image,) = zm.open_plate(stores / "plate").wells["B/03"]
-    assert [it["channel"] for it in image.attrs["zarramid"]["illumination"]] == ["DAPI"]
+    assert [it["channel"] for it in image.attrs["zarramid"]["illumination"]] == [0]
     assert dict(image.rois) == dict(expected.rois) and len(image.rois["FOV_ROI_table"]) == 4
     assert_is(image, expected)
 

@@ -34,7 +34,7 @@ def members(name, cls):
     offered = sorted(key for key in own if not key.startswith("_") or key in protocols)
     bases = [f"is {base.__name__}" for base in cls.__mro__[1:] if issubclass(base, BaseException)]
     methods = {key: getattr(cls, key, None) for key in offered if not key.startswith("_")}
-    methods = {f"{name}.{key}": parameters(it) for key, it in methods.items() if inspect.isroutine(it)}
+    methods = {f"{name}.{key}": parameters(it) for key, it in methods.items() if callable(it)}
     # The others are only ever returned.
     if name.endswith(".Channel") or ".compat" in name:
         methods[f"{name}()"] = parameters(cls)
