@@ -369,14 +369,17 @@ def test_an_address_that_is_signed_for_get_alone_is_read(bucket, tmp_path, out):
     assert_same_bits(zm.write_image(url, out)[...], PIXELS[0])
 
 
-def test_a_copy_that_is_only_promised_loses_nothing(bucket):
+@pytest.mark.parametrize("real_copies", [0, 1], ids=["before the commit", "within it"])
+def test_a_copy_that_is_only_promised_loses_nothing(real_copies, bucket):
     def promise(request):
-        return "x-amz-copy-source" in request.headers and (202, "x-ms-copy-status: pending")
+        is_copy = "x-amz-copy-source" in request.headers
+        return is_copy and next(copies) >= real_copies and (202, "x-ms-copy-status: pending")
 
-    write(bucket, PIXELS[:1, :16])
+    copies, old = count(), PIXELS[:1, :16]
+    write(bucket, old)
     with Proxy(bucket.endpoint, fault=promise) as proxy, pytest.raises(OSError, match="not finished copying"):
-        write(bucket, PIXELS[:1, :16] + 1, overwrite=True, **bucket.through(proxy.url))
-    assert_same_bits(zm.open_image(bucket / "it", **bucket.options)[...], PIXELS[:1, :16] + 1)
+        write(bucket, old + 1, overwrite=True, **bucket.through(proxy.url))
+    assert_same_bits(zm.open_image(bucket / "it", **bucket.options)[...], old + real_copies)
 
 
 def test_markers_of_folders_are_no_stray_files(bucket):

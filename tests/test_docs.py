@@ -39,7 +39,7 @@ EXAMPLES = {
     "compat.md": ("", "(root['0'][...] == volume).all()"),
     "convert.md": ("", "(zm.open_image('stack.ozx')[...] == image[...]).all()"),
     "dask.md": ("model = lambda block: (block > 50).astype('uint8')", "list(image.labels) == ['bright']"),
-    "formats.md": ("", "zm.open_image('scan.ome.zarr').units[-1] == 'micrometer'"),
+    "formats.md": None,  # Its Python needs a CZI file, and runs in test_tiffs.py.
     "live.md": ("", "len(movie) == 10 and zm.verify(mosaic.path).ok"),
     "looking.md": ("", "open('image.png', 'rb').read(4) == b'\\x89PNG'"),
     "plates.md": ("", "field.shape == (2, 2, 24, 32) and 'nuclei' in image.labels"),
@@ -105,7 +105,7 @@ def run_command(line, **popen):
         try:
             url = server.stdout.readline().strip()
             assert url.startswith("http://127.0.0.1:")
-            urllib.request.urlopen(url if "#" in url else f"{url.rstrip('/')}/zarr.json").close()
+            urllib.request.urlopen(url if line.split()[1] == "view" else f"{url}/zarr.json").close()
         finally:
             server.terminate()
 
@@ -116,8 +116,6 @@ def test_the_code_of_a_page_runs(name, inputs, tmp_path, request):
     folder, variables = shutil.copytree(inputs, tmp_path / "work"), {}
     if name == "cloud.md":
         text, variables = on_our_server(text, request.getfixturevalue("bucket"), folder)
-    elif name == "formats.md":
-        shutil.copy(min(request.getfixturevalue("data").rglob("*.czi")), folder / "scan.czi")
     elif name == "looking.md":
         zm.write_plate(folder / "measurement", folder / "plate.ome.zarr")
     elif name == "statistics.md":

@@ -4,6 +4,7 @@ import inspect
 import json
 import pkgutil
 import re
+from enum import Enum
 from importlib import import_module
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def members(name, cls):
     methods = {key: getattr(cls, key, None) for key in offered if not key.startswith("_")}
     methods = {f"{name}.{key}": parameters(it) for key, it in methods.items() if callable(it)}
     # The others are only ever returned.
-    if name.endswith(".Channel") or ".compat" in name:
+    if name.endswith(".Channel") or (".compat" in name and not issubclass(cls, Enum)):
         methods[f"{name}()"] = parameters(cls)
     return {name: offered + bases, **methods}
 
@@ -60,7 +61,7 @@ def command_line():
     commands = [it for it in re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.MULTILINE) if it != "help"]
     facts = {}
     for command in commands:
-        text = cli(command, "--help").stdout
+        text = cli(command, "--help").stdout.partition("\nExample")[0]
         places = re.findall(r"^  ([<\[][A-Z]+[>\]]\.*)", text, re.MULTILINE)
         flags = re.findall(r"^ {2,6}(?:(-\w), )?(--[\w-]+)( [<\[])?", text, re.MULTILINE)
         facts[f"$ zarramid {command}"] = [
