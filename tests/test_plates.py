@@ -2,7 +2,9 @@
 
 import json
 import pickle
+import signal
 import subprocess
+import time
 
 import dask.array as da
 import h5py
@@ -79,6 +81,23 @@ def test_processes_add_wells_at_once(tmp_path, out):
     assert [writer.wait() for writer in writers] == [0] * 12
     zm.write_plate(folder, tmp_path / "at once")
     assert files(out) == files(tmp_path / "at once")
+
+
+def test_ctrl_c_ends_the_wait_for_a_turn_at_the_plate(folder, out):
+    fcntl = pytest.importorskip("fcntl")
+    zm.write_plate(folder, out, wells=["B/04"])
+    (out / ".zarramid").mkdir()
+    with (out / ".zarramid/turn-metadata").open("w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        with subprocess.Popen(command("convert", folder, out, "--wells", "B/03")) as waiter:
+            while waiter.poll() is None and not (out / ".zarramid/lock").exists():
+                time.sleep(0.01)
+            waiter.send_signal(signal.SIGINT)
+            try:
+                assert waiter.wait(20) == 130
+            finally:
+                waiter.kill()
+    assert len(zm.write_plate(folder, out, resume=True).wells) == 4 and zm.verify(out).ok
 
 
 def test_a_well_is_replaced_only_on_request_and_resume_skips_it(folder, tmp_path, out):

@@ -196,8 +196,11 @@ impl Intent {
 }
 
 /// Writers of other wells replace the file that has both a plate's list and its consolidated metadata.
-fn turn_if_plate(group: &Location) -> Option<GroupTurn> {
-    Node::read(group).ok()?.filter(is_plate).and_then(|_| GroupTurn::take(group).ok())
+fn turn_if_plate(group: &Location) -> Result<Option<GroupTurn>> {
+    match Node::read(group) {
+        Ok(Some(node)) if is_plate(&node) => GroupTurn::take_if_possible(group),
+        _ => Ok(None),
+    }
 }
 
 fn move_if_there(from: &Location, to: &Location) -> Result<()> {

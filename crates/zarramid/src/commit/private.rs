@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Token, log};
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::interrupt;
 use crate::store::{Access, Held, Location, Locking};
 
 pub(crate) const NAME: &str = ".zarramid";
@@ -125,16 +126,17 @@ impl Private {
                 Ok(Locking::Busy) => return Err(busy(&self.node)),
                 Err(error) => return Err(error),
             }
-            pause(start);
+            pause(start)?;
         }
     }
 }
 
 /// Sleeps before another try at a lock: briefly at first, since most are held briefly.
-pub(super) fn pause(waiting_since: Instant) {
+pub(super) fn pause(waiting_since: Instant) -> Result<()> {
     std::thread::sleep(
         (waiting_since.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(5)),
     );
+    interrupt::check()
 }
 
 /// The refusal that a second writer gets.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::intent::{Failure, finish_commit};
 use super::private::{BRIEF_WAIT, Locked, Private, STALE, busy, long_wait, overwrite_waiting, pause};
 use super::{Intent, Token, settle};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Region;
 use crate::ngff::{above_labels, is_image};
 use crate::runtime::Crew;
@@ -51,6 +51,14 @@ impl GroupTurn {
     pub fn take(group: &Location) -> Result<Self> {
         let session = Session::shared(group)?;
         Ok(Self { _turn: session.metadata_turn(&Crew::default())?, session })
+    }
+
+    /// The same, but `None` if it can't be had, as when a writer has the group to itself.
+    pub(super) fn take_if_possible(group: &Location) -> Result<Option<Self>> {
+        match Self::take(group) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            turn => Ok(turn.ok()),
+        }
     }
 }
 
@@ -146,7 +154,7 @@ impl Session {
                 return Ok(turn);
             }
             crew.check()?;
-            pause(start);
+            pause(start)?;
         }
     }
 
@@ -191,8 +199,10 @@ impl Session {
     pub fn refresh_consolidated(&self) -> Result<()> {
         // Writers of other images in such a group replace the same file. One that has the group to
         // itself refreshes it when it is done.
-        let take_turn =
-            |group: &Location| (group.path() != self.node().path()).then(|| GroupTurn::take(group));
+        let take_turn = |group: &Location| match group.path() == self.node().path() {
+            true => Ok(None),
+            false => GroupTurn::take_if_possible(group),
+        };
         refresh_consolidated(self.node(), self.workspace(), take_turn)
     }
 

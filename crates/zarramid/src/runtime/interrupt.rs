@@ -1,11 +1,15 @@
 //! Ctrl-C while a server fails or stays silent. No [`Monitor`](super::Monitor) is asked then, since no
 //! request returns, so requests look here to learn that they should give up.
 
-use std::{cell::Cell, time::Instant};
+use std::cell::Cell;
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::error::{Error, ErrorKind, Result};
+
+/// How often a thread that waits listens.
+pub(crate) const GLANCE: Duration = Duration::from_millis(200);
 
 static LAST: Mutex<Option<Instant>> = Mutex::new(None);
 
@@ -39,6 +43,18 @@ pub(crate) fn listen() {
 pub(crate) fn check() -> Result<()> {
     listen();
     if HAS_HEARD.get() { Err(Error::interrupted()) } else { Ok(()) }
+}
+
+/// [`Condvar::wait_while`], listening meanwhile.
+pub(crate) fn wait_while<T>(
+    changed: &Condvar,
+    state: &mut MutexGuard<T>,
+    must_wait: impl Fn(&mut T) -> bool,
+) {
+    while changed.wait_while_for(state, &must_wait, GLANCE).timed_out() {
+        // The listener may take locks of its own, such as Python's.
+        MutexGuard::unlocked(state, listen);
+    }
 }
 
 /// When any work of this process was last told to stop.

@@ -4,6 +4,7 @@ mod agenda;
 mod crew;
 pub(crate) mod interrupt;
 mod memory;
+mod side_by_side;
 
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroUsize;
@@ -13,6 +14,7 @@ pub(crate) use agenda::Agenda;
 pub(crate) use crew::{Crew, supervise};
 pub(crate) use memory::default_budget;
 pub use memory::parse_memory;
+pub(crate) use side_by_side::side_by_side;
 
 /// Follows a piece of work, always on the thread that started it. `()` is the monitor that does nothing.
 pub trait Monitor {

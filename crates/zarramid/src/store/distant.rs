@@ -1,14 +1,11 @@
 //! What is done in another way where each request takes long, and there are no folders.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use parking_lot::Mutex;
 
 use super::remote::{FOLDER_SIGN, Outbox, Remote};
 use super::{Access, Kind, Location, Locking, NewFile, Stamp};
 use crate::error::{ErrorKind, Result};
-use crate::runtime::default_threads;
+use crate::runtime::{default_threads, side_by_side};
 
 /// How many threads it takes to keep a line busy, if each waits for one answer at a time.
 const WAITING_THREADS: usize = 32;
@@ -39,26 +36,10 @@ impl Location {
         items: &[I],
         step: impl Fn(&I) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        if !self.is_remote() {
-            return items.iter().map(step).collect();
+        match self.is_remote() {
+            true => side_by_side(WAITING_THREADS, items, step),
+            false => items.iter().map(step).collect(),
         }
-        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-        let work = || {
-            while let Some((number, item)) =
-                Some(next.fetch_add(1, Relaxed)).and_then(|at| Some((at, items.get(at)?)))
-            {
-                let result = step(item).inspect_err(|_| next.store(items.len(), Relaxed));
-                results.lock().push((number, result));
-            }
-        };
-        std::thread::scope(|scope| {
-            (1..items.len().min(WAITING_THREADS))
-                .for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
-            work();
-        });
-        let mut results = results.into_inner();
-        results.sort_unstable_by_key(|(number, _)| *number);
-        results.into_iter().map(|(_, result)| result).collect()
     }
 
     /// Its stamp, or in a bucket the one that it had up to a second ago.

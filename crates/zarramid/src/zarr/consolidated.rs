@@ -12,7 +12,7 @@ use crate::store::{Kind, Location};
 pub(crate) fn refresh_consolidated<G>(
     node: &Location,
     workspace: &Location,
-    guard: impl Fn(&Location) -> G,
+    guard: impl Fn(&Location) -> Result<G>,
 ) -> Result<()> {
     let mut groups = vec![node.clone()];
     while let Some(outer) = groups.last().and_then(Location::parent) {
@@ -25,7 +25,7 @@ pub(crate) fn refresh_consolidated<G>(
         if holder(&group)?.is_none() {
             continue;
         }
-        let _guard = guard(&group);
+        let _guard = guard(&group)?;
         let Some((file, mut document)) = holder(&group)? else { continue };
         if file.name() == "zarr.json" {
             document["consolidated_metadata"]["metadata"] = version_3_copies(&group)?.into();

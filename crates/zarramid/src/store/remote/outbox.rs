@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::running_log::RunningLog;
 use crate::error::{Error, Fault, Result};
+use crate::runtime::interrupt;
 
 const MOST_UPLOADS: usize = 96;
 const FIRST_WINDOW: usize = 32 << 20;
@@ -61,7 +62,7 @@ impl Outbox {
                 && state.bytes > 0
                 && (state.bytes + len > state.window || state.open.len() >= MOST_UPLOADS)
         };
-        self.changed.wait_while(&mut state, is_full);
+        interrupt::wait_while(&self.changed, &mut state, is_full);
         let number = state.issued;
         (state.issued, state.bytes) = (number + 1, state.bytes + len);
         state.open.insert(number);
@@ -87,8 +88,8 @@ impl Outbox {
         let issued = state.issued;
         if !state.open.is_empty() {
             self.waiters.send_modify(|count| *count += 1);
-            self.changed
-                .wait_while(&mut state, |state| state.open.first().is_some_and(|&first| first < issued));
+            let is_under_way = |state: &mut State| state.open.first().is_some_and(|&first| first < issued);
+            interrupt::wait_while(&self.changed, &mut state, is_under_way);
             self.waiters.send_modify(|count| *count -= 1);
         }
         drop(state);

@@ -18,7 +18,7 @@ use object_store::client::{
 use parking_lot::Mutex;
 
 use crate::error::Fault;
-use crate::runtime::interrupt;
+use crate::runtime::interrupt::{self, GLANCE};
 
 /// An answer up to this size is taken in whole. Of a longer one, only the head is of use.
 pub(super) const MOST_BYTES: u64 = 32 << 20;
@@ -27,7 +27,6 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 const FIRST_PATIENCE: Duration = Duration::from_secs(1);
 /// The longest pause between attempts, and so about how long Ctrl-C may take.
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(3);
-const GLANCE: Duration = Duration::from_millis(200);
 const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 
 /// The server's clock when it answered.
