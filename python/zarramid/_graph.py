@@ -34,7 +34,9 @@ class Graph:
     def __init__(self, spread: _core.Spread, inputs: Sequence[Input], *, has_begun: bool) -> None:
         self._token, self._inputs = uuid.uuid4().hex, inputs
         # With query planning, an array's keys don't begin with its own name.
-        self._names = [next(flatten(it.pixels.__dask_keys__()))[0] if it.is_lazy else None for it in inputs]
+        self._names = {
+            n: next(flatten(it.pixels.__dask_keys__()))[0] for n, it in enumerate(inputs) if it.is_lazy
+        }
         self._layer: dict[Any, Any] = {}
         self._readers: dict[int, TaskRef] = {}
         self.spread = self._data("plan", spread) if not has_begun else None

@@ -30,7 +30,7 @@ TICK = 0.1
 def _aside() -> Iterator[None]:
     """If this is a task of a cluster, frees its worker's thread for the tasks that it waits for."""
     from distributed import rejoin, secede
-    from distributed.worker import thread_state
+    from distributed.utils import thread_state
 
     is_task = getattr(thread_state, "key", None) is not None
     if is_task:
