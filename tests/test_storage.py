@@ -1,5 +1,6 @@
 """Chunks, shards, codecs and fill values."""
 
+import numcodecs
 import numpy as np
 import pytest
 import zarr
@@ -130,3 +131,13 @@ def test_a_copied_array_keeps_its_names_and_attributes(tmp_path, out):
     zm.write_array(tmp_path / "in", zarr.open_group(out, mode="w"))
     copy = zarr.open_array(out)
     assert (copy.metadata.dimension_names, dict(copy.attrs)) == (("lat", "lon"), {"a": 1})
+
+
+@pytest.mark.parametrize(("name", "level"), [("zstd", 1), ("lz4", 5)])
+@pytest.mark.parametrize("picture", ["slope", "shot noise"])
+def test_chunks_are_about_as_small_as_those_of_stock_blosc(picture, name, level, out):
+    y, x = np.mgrid[:512, :1024]
+    slope = 20000 + 9.3 * x + 4.1 * y + x * y / 4000
+    pixels = (slope if picture == "slope" else np.random.default_rng(0).poisson(slope / 100)).astype("uint16")
+    zm.write_array(pixels, out, chunks=-1, codec=f"blosc-{name}:{level}")
+    assert (out / "c/0/0").stat().st_size < 1.1 * len(numcodecs.Blosc(name, level).encode(pixels))

@@ -13,7 +13,7 @@ const SHORTEST_EXAMINED: usize = 4 << 10;
 /// How far the look for long repeats strides.
 const STRIDE: i32 = 128;
 
-/// Pairs of neighbours that are looked at to tell what a stream is like.
+/// How many places are looked at to tell what a stream is like.
 const SAMPLED: usize = 32 * 32;
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl StreamCompressor {
         let is_lz4 = codec.compressor == Compressor::BloscLz4;
         let is_hurried =
             if is_lz4 { codec.level <= 5 } else { codec.level <= 1 && stream.len() <= sequences::LONGEST };
-        let texture = if is_hurried { self.examine(vectors, stream, room) } else { Texture::Other };
+        let texture = if is_hurried { self.examine(is_lz4, vectors, stream, room) } else { Texture::Other };
         let len = match (texture, codec.level) {
             (Texture::Noise, _) if is_lz4 => None,
             (Texture::Runs, _) if is_lz4 => lz4::encode(stream, &self.runs, room),
@@ -57,17 +57,17 @@ impl StreamCompressor {
         len.filter(|&len| len < stream.len())
     }
 
-    fn examine(&mut self, vectors: Vectors, stream: &[u8], scratch: &mut [u8]) -> Texture {
+    fn examine(&mut self, is_lz4: bool, vectors: Vectors, stream: &[u8], scratch: &mut [u8]) -> Texture {
         if stream.len() < SHORTEST_EXAMINED {
             return Texture::Other;
         }
-        let equal_pairs = |part: &[u8]| {
-            let (earlier, later) = (&part[..32], &part[1..33]);
-            usize::from(earlier.iter().zip(later).map(|(a, b)| u8::from(a == b)).sum::<u8>())
-        };
-        let equal: usize = stream.chunks_exact(stream.len() / 32).map(equal_pairs).sum();
+        let equal = sample(stream, |first, second, _| first == second);
         // Unless one pair in six is equal, four bytes in a row recur too rarely to save a hundredth.
         if equal < SAMPLED / 6 {
+            // On a smooth slope they do all the same, since the steps between them are equal.
+            if sample(stream, |a, b, c| b.wrapping_sub(a) == c.wrapping_sub(b)) >= SAMPLED / 6 {
+                return Texture::Other;
+            }
             let worthwhile = (stream.len() - stream.len() / 64).min(scratch.len());
             let has_long_repeats = native::lz4_compress(stream, &mut scratch[..worthwhile], STRIDE).is_some();
             return if has_long_repeats { Texture::Other } else { Texture::Noise };
@@ -76,8 +76,20 @@ impl StreamCompressor {
             return Texture::Other;
         }
         self.runs.find(vectors, stream);
-        if self.runs.savings() >= stream.len() * 3 / 4 { Texture::Runs } else { Texture::Other }
+        // Zstd packs what the runs leave. LZ4 stores it as it is, so a search pays sooner.
+        let most_left = stream.len() / if is_lz4 { 8 } else { 4 };
+        if stream.len() - self.runs.savings() <= most_left { Texture::Runs } else { Texture::Other }
     }
+}
+
+/// For how many of [`SAMPLED`] triples of neighbours, from all over the stream, `holds` is true.
+#[inline(always)]
+fn sample(stream: &[u8], holds: impl Fn(u8, u8, u8) -> bool) -> usize {
+    let in_part = |part: &[u8]| {
+        let part = &part[..34];
+        usize::from((0..32).map(|at| u8::from(holds(part[at], part[at + 1], part[at + 2]))).sum::<u8>())
+    };
+    stream.chunks_exact(stream.len() / 32).map(in_part).sum()
 }
 
 #[cfg(test)]
@@ -90,7 +102,7 @@ mod tests {
     }
 
     fn texture(stream: &[u8]) -> Texture {
-        StreamCompressor::default().examine(Vectors::detect(), stream, &mut vec![0; 256 << 10])
+        StreamCompressor::default().examine(false, Vectors::detect(), stream, &mut vec![0; 256 << 10])
     }
 
     #[test]
@@ -100,6 +112,9 @@ mod tests {
         assert_eq!(texture(&noise(len, 4)), Texture::Other);
         let doubled_rows: Vec<u8> = noise(len / 2, 256).chunks(1024).flat_map(|row| row.repeat(2)).collect();
         assert_eq!(texture(&doubled_rows), Texture::Other);
+        let climb =
+            |height: &mut u8, step: u8| Some(std::mem::replace(height, height.wrapping_add(7 + step)));
+        assert_eq!(texture(&Vec::from_iter(noise(len, 2).into_iter().scan(0, climb))), Texture::Other);
         assert_eq!(texture(&[noise(len - 5000, 256), vec![0; 5000]].concat()), Texture::Other);
     }
 
