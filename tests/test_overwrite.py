@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import dask.array as da
@@ -206,3 +208,19 @@ def test_a_dead_writers_child_holds_no_lock(out):
         assert writer.stdout.readline() and writer.wait(60) == 0
         assert (out / ".zarramid/lock").exists()
         zm.write_image(PIXELS, out, overwrite=True)
+
+
+def test_ctrl_c_does_not_end_a_commit_that_waits_for_a_lock(image, out):
+    fcntl = pytest.importorskip("fcntl")
+    script = "import sys, numpy as np, zarramid as zm; new = np.ones((40, 50), 'u2');"
+    script += "zm.write_image(new, sys.argv[1], levels=3, overwrite=True, labels={'new': new})"
+    (out / "labels/.zarramid").mkdir()
+    with (out / "labels/.zarramid/lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        writer = subprocess.Popen([sys.executable, "-c", script, out], stderr=subprocess.PIPE, text=True)
+        while writer.poll() is None and (out / "zarr.json").exists():
+            time.sleep(0.01)
+        writer.send_signal(signal.SIGINT)
+        time.sleep(0.5)
+    assert "KeyboardInterrupt" in writer.communicate(timeout=60)[1]
+    assert (zarr.open_group(out, mode="r")["0"][...] == 1).all()

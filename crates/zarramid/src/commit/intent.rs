@@ -7,6 +7,7 @@ use super::private::{LONG_WAIT, Locked, Private, long_wait};
 use super::{GroupTurn, copying};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::{LABELS, Version, is_plate, with_labels};
+use crate::runtime::interrupt;
 use crate::store::{Access, Kind, Location, sync_folders};
 use crate::zarr::{DOCUMENTS, Node, refresh_consolidated, to_bytes};
 
@@ -90,6 +91,11 @@ impl Intent {
 
     /// Does, or does again, every step; but for removing the private folder.
     fn carry_out(&self, private: &Private) -> Result<()> {
+        // To give up waiting for a lock would leave other readers without an image.
+        interrupt::finishing(|| self.take_steps(private))
+    }
+
+    fn take_steps(&self, private: &Private) -> Result<()> {
         let node = &private.node;
         let incoming = if node.is_remote() { private.staged() } else { private.incoming() };
         if node.is_remote() {

@@ -1,5 +1,5 @@
-//! Ctrl-C while a server fails or stays silent. No [`Monitor`](super::Monitor) is asked then, since no
-//! request returns, so requests look here to learn that they should give up.
+//! Ctrl-C while a server fails or stays silent, or a lock is busy. No [`Monitor`](super::Monitor) is asked
+//! then, so those who wait look here to learn that they should give up.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -16,6 +16,7 @@ static LAST: Mutex<Option<Instant>> = Mutex::new(None);
 thread_local! {
     static LISTENER: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
     static HAS_HEARD: Cell<bool> = const { Cell::new(false) };
+    static MUST_FINISH: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Runs `work`, and asks `is_interrupted` now and then while this thread waits for a server or for other threads.
@@ -42,7 +43,15 @@ pub(crate) fn listen() {
 /// The same, for one that can stop waiting.
 pub(crate) fn check() -> Result<()> {
     listen();
-    if HAS_HEARD.get() { Err(Error::interrupted()) } else { Ok(()) }
+    if HAS_HEARD.get() && !MUST_FINISH.get() { Err(Error::interrupted()) } else { Ok(()) }
+}
+
+/// Runs `work` that is not to be left half done: no [`check`] fails meanwhile.
+pub(crate) fn finishing<T>(work: impl FnOnce() -> T) -> T {
+    let outer = MUST_FINISH.replace(true);
+    let result = work();
+    MUST_FINISH.set(outer);
+    result
 }
 
 /// [`Condvar::wait_while`], listening meanwhile.
