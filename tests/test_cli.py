@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
 
 import zarramid as zm
 from helpers import ROOT, cli, command, files, noise
@@ -109,6 +110,13 @@ def test_bash_completes_commands_and_flags():
     source = cli("completions", "bash").stdout
     assert completions("zarramid", "ver") == ["verify"]
     assert completions("zarramid", "convert", "--sh") == ["--shards", "--shuffle"]
+    assert completions("zarramid", "convert", "--codec", "bl") == ["blosc-zstd", "blosc-lz4"]
+    for flag in ("--method", "--codec", "--shuffle", "--version", "--children"):
+        first, *others = completions("zarramid", "convert", flag, "''")
+        for value in (first, *others):
+            # A value that is accepted gets as far as the missing source.
+            assert "absent.npy" in cli("convert", "absent.npy", "never", flag, value, code=1).stderr
+        assert others
 
 
 @pytest.mark.parametrize("shell", ["zsh", "fish", "powershell", "elvish"])
@@ -128,3 +136,20 @@ def test_the_package_needs_only_numpy_to_start():
 def test_the_command_starts_without_numpy():
     script = "import sys, zarramid.__main__; assert 'numpy' not in sys.modules; from zarramid import *; Image"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("names", [["z0.tif", "z1.tif", "z2.tif"], ["z0", "z1", "z2"]])
+def test_resume_takes_no_source_for_the_name_of_its_job(names, tmp_path, out):
+    for name, plane in zip(names, PIXELS[0], strict=False):
+        tifffile.imwrite(tmp_path / name, plane)
+    cli("convert", "--resume", *names, out, cwd=tmp_path)
+    np.testing.assert_array_equal(zm.open_image(out)[...], PIXELS[0, :3])
+
+
+def test_resume_takes_no_destination_either_but_does_take_a_name(npy, tmp_path, out):
+    flags = ["--axes", "czyx", "--overwrite"]
+    zm.write_image(PIXELS + 1, out, axes="czyx")
+    assert "new.zarr" in cli("convert", npy, out, *flags, "--resume", tmp_path / "new.zarr", code=2).stderr
+    np.testing.assert_array_equal(zm.open_image(out)[...], PIXELS + 1)
+    cli("convert", "--resume", "again", npy, out, *flags)
+    assert "finished already" in cli("convert", npy, out, *flags, "--resume=again").stderr

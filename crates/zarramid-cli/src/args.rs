@@ -54,8 +54,8 @@ Examples:
 
     /// Correct the illumination of an image or a plate, field by field
     #[command(after_help = "\
-Each pixel becomes max(raw - background, 0) / (flat / max(flat)), rounded and clipped to its type. A channel
-is never corrected twice, so a run in place that was stopped is simply run again. Levels, chunks and codec
+Each pixel becomes max(raw - background, 0) / (flat / max(flat)), rounded and clipped to its type. A channel \
+is never corrected twice, so a run in place that was stopped is simply run again. Levels, chunks and codec \
 default to each image's own.
 
 Examples:

@@ -1,6 +1,7 @@
 //! The flags that every writing command has, and how they become the engine's options.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::{Map, Value};
@@ -8,6 +9,8 @@ use zarramid::{
     AxisName, Channel, Children, Codec, Factors, Method, Options, PerAxis, Resume, Scalar, Shards, Shuffle,
     Version, parse_memory,
 };
+
+use crate::suggested::{CHILDREN, CODECS, METHODS, SHUFFLES, VERSIONS};
 
 /// An alias keeps clap from taking a list for a flag that is repeated.
 pub type AxisNames = Vec<AxisName>;
@@ -40,7 +43,7 @@ pub struct Flags {
     #[arg(long, value_name = "PER_AXIS", help_heading = "Pyramid")]
     factors: Vec<PerAxis<i64>>,
     /// mean, mode_nonzero, mode, max, min or nearest [default: mean, or mode_nonzero for labels]
-    #[arg(long, help_heading = "Pyramid")]
+    #[arg(long, value_parser = METHODS, hide_possible_values = true, help_heading = "Pyramid")]
     method: Option<Method>,
 
     /// The shape of a chunk; -1 is a whole axis [default: about 2 MiB]
@@ -50,14 +53,14 @@ pub struct Flags {
     #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Storage")]
     shards: Option<Shards>,
     /// blosc-zstd, blosc-lz4, zstd, gzip or none, with an optional level [default: blosc-zstd:1]
-    #[arg(long, help_heading = "Storage")]
+    #[arg(long, value_parser = CODECS, hide_possible_values = true, help_heading = "Storage")]
     codec: Option<Codec>,
     /// Blosc's shuffle: byte, bit or none [default: byte]
-    #[arg(long, help_heading = "Storage")]
+    #[arg(long, value_parser = SHUFFLES, hide_possible_values = true, help_heading = "Storage")]
     shuffle: Option<Shuffle>,
 
     /// Continue an interrupted write, or do nothing if it is finished. With --overwrite, name the job
-    #[arg(long, value_name = "JOB", help_heading = "Running")]
+    #[arg(long, value_name = "JOB", require_equals = true, help_heading = "Running")]
     resume: Option<Option<String>>,
     /// Don't exit until the result is on disk
     #[arg(long, help_heading = "Running")]
@@ -112,7 +115,7 @@ impl Flags {
 #[derive(Args)]
 pub struct DestinationFlags {
     /// The OME-NGFF version: 0.5 or 0.6 (Zarr v3), or 0.4 (Zarr v2) [default: 0.5]
-    #[arg(long, help_heading = "Destination")]
+    #[arg(long, value_parser = VERSIONS, hide_possible_values = true, help_heading = "Destination")]
     version: Option<Version>,
     /// The value of pixels that aren't stored [default: the source's, else 0]
     #[arg(long, value_name = "NUMBER", allow_hyphen_values = true, help_heading = "Destination")]
@@ -121,7 +124,7 @@ pub struct DestinationFlags {
     #[arg(long, help_heading = "Destination")]
     overwrite: bool,
     /// Whether an overwrite keeps the image's labels and tables [default: keep]
-    #[arg(long, value_name = "keep|drop", help_heading = "Destination")]
+    #[arg(long, value_name = "keep|drop", value_parser = CHILDREN, hide_possible_values = true, help_heading = "Destination")]
     children: Option<Children>,
 }
 
@@ -133,6 +136,20 @@ impl DestinationFlags {
         options.children = self.children;
         options
     }
+}
+
+/// Turns `--resume JOB` into `--resume=JOB`, unless that word may be a path, which the flag must not swallow.
+pub fn with_job_attached(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let is_name =
+        |word: &str| !word.starts_with('-') && !word.contains(['.', '/', '\\']) && !Path::new(word).exists();
+    let mut words = Vec::<OsString>::new();
+    for word in args {
+        match (words.last_mut(), word.to_str()) {
+            (Some(flag), Some(job)) if flag == "--resume" && is_name(job) => flag.push(format!("={job}")),
+            _ => words.push(word),
+        }
+    }
+    words
 }
 
 pub fn axis_names(text: &str) -> zarramid::Result<AxisNames> {

@@ -11,6 +11,7 @@ mod layout;
 mod places;
 mod server;
 mod stats;
+mod suggested;
 mod terminal;
 mod thumbnail;
 mod verify;
@@ -36,7 +37,7 @@ pub const EXIT_INTERRUPTED: u8 = 130;
 ///
 /// `python` is the interpreter that it runs in, if it does.
 pub fn run(args: impl IntoIterator<Item = OsString>, python: Option<&Path>, interrupted: fn() -> bool) -> u8 {
-    let cli = match Cli::try_parse_from(args) {
+    let cli = match Cli::try_parse_from(flags::with_job_attached(args)) {
         Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();

@@ -49,7 +49,7 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
     let (node, options) = (job.destination()?, &job.options);
     if options.overwrite && options.resume == Some(Resume::Unnamed) || options.job_name() == Some("") {
         refuse!(
-            "{node}: to resume an overwrite, give the job a name, as in resume=\"flatfield\" (--resume flatfield). \
+            "{node}: to resume an overwrite, give the job a name, as in resume=\"flatfield\" (--resume=flatfield). \
              The commit records it, so that a rerun doesn't apply the job twice"
         );
     }
