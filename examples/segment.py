@@ -1,6 +1,8 @@
 """Writes an image and its segmentation in one pass, in which each block is computed once.
 
-python examples/segment.py out.ome.zarr
+python examples/segment.py [out.ome.zarr]
+
+It needs dask: pip install "zarramid[dask]"
 """
 
 import sys
@@ -9,6 +11,8 @@ import dask.array as da
 import numpy as np
 
 import zarramid as zm
+
+DEST = sys.argv[1] if len(sys.argv) > 1 else "out.ome.zarr"
 
 SHAPE, BLOCK = (8, 1024, 1024), (4, 512, 512)
 IDS_PER_BLOCK = 1000
@@ -43,7 +47,7 @@ if __name__ == "__main__":
     image = lazy_image()
     written = zm.write_image(
         image,
-        sys.argv[1],
+        DEST,
         labels={"nuclei": lazy_labels(image)},
         axes="zyx",
         scale=(2, 0.325, 0.325),

@@ -1,6 +1,6 @@
 """Smooths an image in place, then segments it in blocks whose objects are stitched. It needs scipy.
 
-python examples/segment_nuclei.py out.ome.zarr
+python examples/segment_nuclei.py [out.ome.zarr]
 
 Both steps can be killed and run again: neither repeats finished blocks, and the smoothing is applied once.
 """
@@ -11,6 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 import zarramid as zm
+
+DEST = sys.argv[1] if len(sys.argv) > 1 else "out.ome.zarr"
 
 
 def smooth(pixels: np.ndarray) -> np.ndarray:
@@ -25,7 +27,7 @@ def find_nuclei(pixels: np.ndarray) -> np.ndarray:
 y, x = np.ogrid[:1000, :1000]
 discs = (y % 100 - 50) ** 2 + (x % 100 - 50) ** 2 < 30**2
 image = zm.write_image(
-    np.random.default_rng(0).poisson(100 + 1000 * discs).astype("uint16"), sys.argv[1], resume=True
+    np.random.default_rng(0).poisson(100 + 1000 * discs).astype("uint16"), DEST, resume=True
 )
 
 zm.write_image(zm.map_blocks(smooth, image, blocks=256, halo=8), image, overwrite=True, resume="smooth")

@@ -1,6 +1,8 @@
 """The job of segment.py on a cluster. The workers compute, encode and store; this process sees no pixels.
 
-python examples/segment_on_cluster.py out.ome.zarr
+python examples/segment_on_cluster.py [out.ome.zarr]
+
+It needs dask with distributed: pip install "zarramid[distributed]"
 
 For SLURM, install dask-jobqueue, write to a disk that all nodes share, and make the cluster like this:
 
@@ -21,6 +23,8 @@ from segment import lazy_image, lazy_labels
 
 import zarramid as zm
 
+DEST = sys.argv[1] if len(sys.argv) > 1 else "out.ome.zarr"
+
 if __name__ == "__main__":
     image = lazy_image()
     # Only the model needs the GPU, so a worker's other threads encode meanwhile.
@@ -33,7 +37,7 @@ if __name__ == "__main__":
     with cluster, Client(cluster) as client:
         written = zm.write_image(
             image,
-            sys.argv[1],
+            DEST,
             labels={"nuclei": labels},
             axes="zyx",
             scale=(2, 0.325, 0.325),

@@ -1,6 +1,6 @@
 """Simulates a microscope that scans outwards in a spiral, until it has gone once around the specimen.
 
-python examples/spiral_scan.py scan.ome.zarr
+python examples/spiral_scan.py [scan.ome.zarr]
 
 Nobody says how large the area is. The pyramid is valid after each ring, so a viewer can open it meanwhile.
 """
@@ -11,6 +11,8 @@ import sys
 import numpy as np
 
 import zarramid as zm
+
+DEST = sys.argv[1] if len(sys.argv) > 1 else "scan.ome.zarr"
 
 SIDE, PITCH = 256, 230  # tiles overlap by a tenth
 BACKGROUND = 100
@@ -33,9 +35,7 @@ def ring(n: int) -> list[tuple[int, int]]:
     return places or [(0, 0)]
 
 
-with zm.create_mosaic(
-    sys.argv[1], "uint16", scale=0.05, units="um", chunks=256, channels=["X-ray"]
-) as mosaic:
+with zm.create_mosaic(DEST, "uint16", scale=0.05, units="um", chunks=256, channels=["X-ray"]) as mosaic:
     for n in itertools.count():
         brightest = 0
         for row, column in ring(n):

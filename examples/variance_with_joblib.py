@@ -1,6 +1,8 @@
 """The variance of a Zarr array of any size, from joblib workers that each stream one block.
 
-python examples/variance_with_joblib.py traces.zarr [WORKERS]
+python examples/variance_with_joblib.py ARRAY [WORKERS]
+
+ARRAY is any Zarr array, or a level of an image, such as sample.ome.zarr/0. It needs joblib.
 """
 
 import sys
@@ -29,4 +31,6 @@ def main(path: str, workers: str = "32") -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
     main(*sys.argv[1:])
