@@ -63,7 +63,7 @@ def command_line():
     for command in commands:
         text = cli(command, "--help").stdout.partition("\nExample")[0]
         places = re.findall(r"^  ([<\[][A-Z]+[>\]]\.*)", text, re.MULTILINE)
-        flags = re.findall(r"^ {2,6}(?:(-\w), )?(--[\w-]+)( [<\[])?", text, re.MULTILINE)
+        flags = re.findall(r"^ {2,6}(?:(-\w), )?(--[\w-]+)( [<\[]|\[=)?", text, re.MULTILINE)
         facts[f"$ zarramid {command}"] = [
             *(f"{at}:{place}" for at, place in enumerate(places)),
             *(name + (" VALUE" if value else "") for *names, value in flags for name in names if name),
