@@ -44,7 +44,7 @@ impl StreamCompressor {
         let is_lz4 = codec.compressor == Compressor::BloscLz4;
         let is_hurried =
             if is_lz4 { codec.level <= 5 } else { codec.level <= 1 && stream.len() <= sequences::LONGEST };
-        let texture = if is_hurried { self.examine(is_lz4, vectors, stream, room) } else { Texture::Other };
+        let texture = if is_hurried { self.examine(vectors, stream, room) } else { Texture::Other };
         let len = match (texture, codec.level) {
             (Texture::Noise, _) if is_lz4 => None,
             (Texture::Runs, _) if is_lz4 => lz4::encode(stream, &self.runs, room),
@@ -57,7 +57,7 @@ impl StreamCompressor {
         len.filter(|&len| len < stream.len())
     }
 
-    fn examine(&mut self, is_lz4: bool, vectors: Vectors, stream: &[u8], scratch: &mut [u8]) -> Texture {
+    fn examine(&mut self, vectors: Vectors, stream: &[u8], scratch: &mut [u8]) -> Texture {
         if stream.len() < SHORTEST_EXAMINED {
             return Texture::Other;
         }
@@ -76,9 +76,9 @@ impl StreamCompressor {
             return Texture::Other;
         }
         self.runs.find(vectors, stream);
-        // Zstd packs what the runs leave. LZ4 stores it as it is, so a search pays sooner.
-        let most_left = stream.len() / if is_lz4 { 8 } else { 4 };
-        if stream.len() - self.runs.savings() <= most_left { Texture::Runs } else { Texture::Other }
+        // So many runs are the terraces of a slope, in which a search finds whole rows again.
+        let are_few = self.runs.iter().len() <= stream.len() / 32;
+        if are_few && self.runs.savings() >= stream.len() * 3 / 4 { Texture::Runs } else { Texture::Other }
     }
 }
 
@@ -102,7 +102,7 @@ mod tests {
     }
 
     fn texture(stream: &[u8]) -> Texture {
-        StreamCompressor::default().examine(false, Vectors::detect(), stream, &mut vec![0; 256 << 10])
+        StreamCompressor::default().examine(Vectors::detect(), stream, &mut vec![0; 256 << 10])
     }
 
     #[test]
@@ -123,6 +123,6 @@ mod tests {
         let stretched =
             |times| Vec::from_iter(noise(2000, 256).into_iter().flat_map(|byte| vec![byte; times]));
         assert_eq!(texture(&stretched(40)), Texture::Runs);
-        assert_eq!(texture(&stretched(12)), Texture::Other);
+        assert_eq!(texture(&stretched(24)), Texture::Other);
     }
 }
