@@ -124,5 +124,6 @@ mod tests {
             |times| Vec::from_iter(noise(2000, 256).into_iter().flat_map(|byte| vec![byte; times]));
         assert_eq!(texture(&stretched(40)), Texture::Runs);
         assert_eq!(texture(&stretched(24)), Texture::Other);
+        assert_eq!(texture(&stretched(12)), Texture::Other);
     }
 }
