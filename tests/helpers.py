@@ -88,6 +88,12 @@ def edit_json(path, change):
     path.write_text(json.dumps(document))
 
 
+def remove_manifests(root):
+    """Leaves the levels as release 0.1.0 wrote them, with nothing that lists their files."""
+    for file in [*root.rglob("zarr.json"), *root.rglob(".zattrs")]:
+        edit_json(file, lambda it: it.get("attributes", it).pop("zarramid.manifest", None))
+
+
 def command(*args):
     return [str(Path(sys.executable).with_name("zarramid")), *map(str, args)]
 

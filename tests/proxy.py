@@ -22,7 +22,7 @@ class Request(NamedTuple):
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """`fault(request)` gives a status to answer with, alone or with a header; one of `CUTS`; or None."""
+    """`fault(request)` gives a status, alone or with a header; the body of a 200; one of `CUTS`; or None."""
 
     daemon_threads, block_on_close, request_queue_size = True, False, 512
 
@@ -62,6 +62,9 @@ class _Connection(socketserver.StreamRequestHandler):
         if fault := self.server.fault(request):
             self.server.faults.append(fault)
         time.sleep(self.server.delay)
+        if isinstance(fault, bytes):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(fault), fault))
+            return True
         if fault and fault not in CUTS:
             status, *more = fault if isinstance(fault, tuple) else [fault]
             self.wfile.write(

@@ -65,7 +65,7 @@ def test_a_large_shard_goes_up_in_parts_and_is_read_by_range(folder, bucket):
         assert_same_bits(image[3, 600:700, :9], pixels[3, 600:700, :9])
     ranges = [request.headers["range"].removeprefix("bytes=") for request in filter(is_chunk, proxy.requests)]
     index, (first, last) = ranges[0], map(int, ranges[1].split("-"))
-    assert len(ranges) == 2 and index == f"-{40 * 16 + 4}" and last + 1 - first == 512 * 512 * 2
+    assert len(ranges) == 2 and index == f"-{40 * 16 + 4}" and last + 1 - first == 512 * 512 * 2 + 4
     assert bucket.files() == folder.files()
 
 
@@ -166,7 +166,7 @@ def test_a_killed_upload_resumes_where_it_was(folder, bucket, tmp_path):
     with pytest.raises(zm.IncompleteError):
         zm.open_image(bucket / "it", **bucket.options)
     source = Counted(PIXELS, LAYOUT["chunks"], tmp_path)
-    write(bucket, source.array, resume=True)
+    write(bucket, source.array, resume="the same")
     assert list(source.calls) == ["(3, 3, 2)"]
     write(folder)
     assert bucket.files() == folder.files()
@@ -377,9 +377,27 @@ def test_a_copy_that_is_only_promised_loses_nothing(real_copies, bucket):
 
     copies, old = count(), PIXELS[:1, :16]
     write(bucket, old)
-    with Proxy(bucket.endpoint, fault=promise) as proxy, pytest.raises(OSError, match="not finished copying"):
+    with Proxy(bucket.endpoint, fault=promise) as proxy, pytest.raises(OSError, match="has not done it"):
         write(bucket, old + 1, overwrite=True, **bucket.through(proxy.url))
     assert_same_bits(zm.open_image(bucket / "it", **bucket.options)[...], old + real_copies)
+
+
+@pytest.mark.parametrize("step", ["copy", "join"])
+@pytest.mark.parametrize(
+    "body", [b"<Error><Code>ServiceUnavailable</Code></Error>", b" \n"], ids=["error", "cut"]
+)
+def test_a_failure_within_a_200_is_tried_again(step, body, folder, bucket):
+    def fail_once(request):
+        is_copy = "x-amz-copy-source" in request.headers and "/0/c/" in request.target
+        is_join = request.method == "POST" and "uploadId" in request.target
+        return not proxy.faults and (is_copy if step == "copy" else is_join) and body
+
+    pixels, options = noise((5, 1024, 1024)), LARGE | {"shards": (5, 1024, 1024), "overwrite": True}
+    write(bucket, PIXELS[:1, :16])
+    with Proxy(bucket.endpoint, fault=fail_once) as proxy:
+        write(bucket, pixels, **options, **bucket.through(proxy.url))
+    write(folder, pixels, **options)
+    assert proxy.faults == [body] and bucket.files() == folder.files()
 
 
 def test_markers_of_folders_are_no_stray_files(bucket):

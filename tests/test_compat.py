@@ -75,7 +75,7 @@ def test_a_lazy_script_for_0_9(out, tmp_path, is_labels):
     np.testing.assert_array_equal(read_back(out).data[1], zm.open_image(out).levels[1][...])
 
 
-@pytest.mark.parametrize("storage", [None, {"compressor": None}])
+@pytest.mark.parametrize("storage", [None, {"compressor": None, "checksum": False}])
 @pytest.mark.parametrize("load", [da.from_zarr, zarr.open_array])
 def test_the_stored_level_0_gives_the_same_folder(tmp_path, storage, load):
     first, second = tmp_path / "first", tmp_path / "second"

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ import tifffile
 import zarr
 
 import zarramid as zm
-from helpers import cli, command, edit_json, files, noise
+from helpers import cli, command, edit_json, files, message_of, noise
 
 PIXELS = noise((3, 40, 40))
 
@@ -142,10 +143,14 @@ def break_file(kind, path):
 )
 def test_broken_files(kind, tmp_path, out):
     break_file(kind, tmp_path / "input")
-    before = files(tmp_path)
+    before, flags = files(tmp_path), ["--axes", "zyx", "--chunks", "1,20,20", "--resume"]
     with pytest.raises(zm.FormatError, match=r"input.*\. (Give a TIFF|The file is damaged)"):
         zm.write_image(tmp_path / "input", out, axes="zyx", chunks=(1, 20, 20))
-    assert "input" in cli("convert", tmp_path / "input", out, "--axes", "zyx", code=1).stderr
+    assert "input" in cli("convert", tmp_path / "input", out, *flags, code=1).stderr
+    # Damage that shows only as the pixels are read leaves what is finished by then.
+    if kind in ("corrupt tiff", "short chunk", "short shard") and out.exists():
+        assert "resume" in message_of(zm.IncompleteError, zm.open_image, out)
+        shutil.rmtree(out)
     assert files(tmp_path) == before
 
 

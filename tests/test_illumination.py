@@ -107,8 +107,8 @@ def test_nothing_is_corrected_twice(tmp_path, out):
     with pytest.warns(match="1 of its 2 images are already corrected"):
         assert zm.correct_illumination(plate, FLATS, in_place=True).corrected == 3 * 2 * 48 * 64
     before = stamps(out)
-    with pytest.warns(match="already corrected, with another flat field"):
-        assert zm.correct_illumination(plate, FLATS, background=1, in_place=True).corrected == 0
+    with pytest.raises(ValueError, match="already corrected, with another flat field"):
+        zm.correct_illumination(plate, FLATS, background=1, in_place=True)
     assert stamps(out) == before
 
     # What is made of a corrected image is corrected too.
@@ -190,7 +190,7 @@ def test_it_needs_one_place(place, out):
         zm.correct_illumination(out, FLATS, **place)
 
 
-def test_an_overwrite_keeps_the_record_or_says_that_it_does_not(tmp_path, out):
+def test_an_overwrite_keeps_the_record_unless_it_is_told_otherwise(tmp_path, out):
     folder = make(tmp_path / "in", grid(step=(9, 11))[1:])
     (image,) = zm.write_plate(folder, out, flatfield=FLATS).wells["B/03"]
     record, described = image.attrs["zarramid"], {"axes": "czyx", "scale": image.scale, "units": "um"}
@@ -199,6 +199,7 @@ def test_an_overwrite_keeps_the_record_or_says_that_it_does_not(tmp_path, out):
     assert image.attrs["zarramid"] == record | {"jobs": ["plus one"]}
     with zm.open_image(image.path, "r+") as live, pytest.raises(ValueError, match="would not hold"):
         live.append(live[0])
-    with pytest.warns(match="taken for raw ones"):
+    with pytest.raises(ValueError, match="name the overwrite"):
         zm.write_image(image.to_xarray(), image, overwrite=True)
-    assert image.attrs["zarramid"] == {"absent": record["absent"]}
+    zm.write_image(image.to_xarray(), image, overwrite=True, attrs={"zarramid": {}})
+    assert "illumination" not in image.attrs.get("zarramid", {})

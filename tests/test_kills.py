@@ -9,12 +9,13 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 
+import imagecodecs
 import numpy as np
 import pytest
 import zarr
 
 import zarramid as zm
-from helpers import files, noise
+from helpers import ROOT, files, noise
 from lazy import Counted
 from yokogawa import FIELD, grid, make
 
@@ -24,8 +25,8 @@ OPTIONS = {"axes": "zyx", "levels": 3, "factors": (2, 2, 2), "chunks": (1, 32, 3
 
 #: Runs the job once for each line of its input, in a child that it kills after that many seconds.
 RUNNER = """
-import os, signal, sys, time
-import dask.array as da, numpy as np, zarramid as zm, zarramid._dask
+import os, runpy, signal, sys, time, warnings
+import dask.array as da, numpy as np, scipy.ndimage, zarramid as zm, zarramid._dask
 
 def lazy():
     return da.from_array(np.load("in.npy"), 40)
@@ -44,7 +45,7 @@ for line in sys.stdin:
     print(os.waitpid(child, 0)[1], time.perf_counter() - start, flush=True)
 """
 JOBS = {
-    "new": 'zm.write_image("in.npy", "image", labels={"ids": "in.npy"}, resume=True, sync=True, **OPTIONS)',
+    "new": 'zm.write_image("in.npy", "image", labels={"ids": "in.npy"}, resume=True, **OPTIONS)',
     "shards": 'zm.write_image(lazy(), "image", shards=(2, 64, 64), resume=True, **OPTIONS)',
     "in place": 'zm.write_image(plus_one(), "image", overwrite=True, resume="plus one", **OPTIONS)',
     "copy": 'zm.write_image("image", "image", version="0.4", overwrite=True, resume="old", **OPTIONS)',
@@ -136,6 +137,28 @@ def test_a_killed_plate_is_finished_by_running_it_again(job, tmp_path):
             assert files(path) == clean
 
 
+@pytest.mark.parametrize("script", ["examples/segment_nuclei.py", "docs/plates.md"])
+def test_a_documented_script_can_be_killed_and_run_again(script, tmp_path):
+    text, chance = (ROOT / script).read_text(), random.Random(script)
+    (tmp_path / "script.py").write_text(
+        text if script.endswith(".py") else text.split("```python")[1].split("```")[0]
+    )
+    make(tmp_path / "measurement", grid([(2, 3), (2, 4)]))
+    for name in ("dapi.png", "gfp.png"):
+        (tmp_path / name).write_bytes(imagecodecs.png_encode(noise(FIELD) + 900))
+    path = tmp_path / ("out.ome.zarr" if script.endswith(".py") else "plate.ome.zarr")
+    with killable(
+        "sys.stdout = None; warnings.simplefilter('ignore'); runpy.run_path('script.py')", tmp_path
+    ) as run:
+        (_, duration), clean = run(), files(path)
+        kills = 0
+        while kills < KILLS:
+            shutil.rmtree(path)
+            kills += sum(run(chance.uniform(0, duration))[0] for _ in range(chance.randint(1, 3)))
+            run()
+            assert files(path) == clean
+
+
 KILLED_AT_60 = """
 import itertools, os, signal, sys, time
 import numpy as np, zarramid as zm
@@ -159,6 +182,6 @@ def test_a_kill_costs_at_most_two_blocks_a_thread(tmp_path):
     assert killed.returncode == -signal.SIGKILL
     source = Counted(pixels, (1, 8, 8), tmp_path)
     options = {"axes": "zyx", "levels": 3, "factors": (2, 2, 2), "chunks": (1, 8, 8)}
-    image = zm.write_image(source.array, tmp_path / "image", resume=True, **options)
+    image = zm.write_image(source.array, tmp_path / "image", resume="the same", **options)
     assert 40 <= sum(source.calls.values()) <= 40 + 2 * 2
     assert files(image.path) == files(zm.write_image(pixels, tmp_path / "clean", **options).path)

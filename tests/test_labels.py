@@ -2,6 +2,7 @@
 
 import shutil
 
+import dask.array as da
 import numpy as np
 import pytest
 import zarr
@@ -100,7 +101,8 @@ def test_labels_are_replaced_only_on_request(image, out):
 @pytest.mark.parametrize(
     ("ids", "name", "options", "error", "words"),
     [
-        (IDS.astype("float32"), "a", {}, TypeError, "integers or bool"),
+        (IDS + 0.5, "a", {}, TypeError, r"\.5"),
+        (IDS, "a", {"method": "mean"}, ValueError, "mean of label ids"),
         (IDS[:, :19], "a", {}, ValueError, "no level of the image"),
         (np.stack([IDS, IDS]), "a", {}, ValueError, "c absent or of length 1"),
         (IDS, "../a", {}, ValueError, "plain folder name"),
@@ -116,6 +118,19 @@ def test_labels_that_do_not_fit_change_nothing(ids, name, options, error, words,
     with pytest.raises(error, match=words):
         zm.write_labels(ids, image, name, **options)
     assert files(out) == before
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_whole_floats_become_integers(dtype, image):
+    for name, source in [("numpy", IDS.astype(dtype)), ("dask", da.from_array(IDS.astype(dtype), 7))]:
+        labels = zm.write_labels(source, image, name)
+        assert labels.dtype == "uint32" and (labels[...] == IDS).all()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1, 2.0**32])
+def test_a_float_that_is_no_id_is_refused(value, image):
+    with pytest.raises((TypeError, ValueError), match="integers from 0"):
+        zm.write_labels(np.full(IDS.shape, value, "float64"), image, "ids")
 
 
 def test_labels_that_were_removed_by_hand_do_not_block_an_overwrite(out):

@@ -238,6 +238,26 @@ def test_the_viewer_draws_channels_and_labels_the_right_way_round(browser, tmp_p
     assert [it for it in requested if not it.startswith((url, "blob:", "data:"))] == []
 
 
+@pytest.mark.parametrize("shards", [None, 512])
+def test_neuroglancer_reads_chunks_with_checksums(shards, browser, out):
+    zm.write_image(np.full((512, 512), 3000, "uint16"), out, chunks=256, shards=shards)
+    assert "crc32c" in json.dumps(json.loads((out / "0/zarr.json").read_text())["codecs"][-1])
+    page = browser.new_page(viewport={"width": 900, "height": 600})
+    with running("view", out) as viewer, running("serve", out) as store:
+        # The viewer is sent to the stored files, which `view` itself would decode for it.
+        shader = "void main() { emitRGB(vec3(float(toRaw(getDataValue()) == 3000u), 0, 0)); }"
+        layer = {"name": "it", "type": "image", "source": f"zarr3://{store}", "shader": shader, "opacity": 1}
+        state = {"layers": [layer], "layout": "xy", "showAxisLines": False}
+        page.route("**/state.json", lambda route: route.fulfill(json=state))
+        page.goto(viewer)
+        deadline = time.monotonic() + 90
+        while (found := patch(imagecodecs.png_decode(page.screenshot()), (255, 0, 0))) is None or min(
+            np.diff(found)[::2]
+        ) < 500:
+            assert time.monotonic() < deadline, page.inner_text("body")
+        assert page.locator("#statusContainer li:visible").all_inner_texts() == []
+
+
 class Card(HTMLParser):
     def __init__(self, html):
         super().__init__()

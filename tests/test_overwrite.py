@@ -184,8 +184,7 @@ def test_only_the_levels_go(out):
     with pytest.raises(FileExistsError, match=r"raw\.npy: it is not a chunk"):
         zm.write_image(PIXELS, out, overwrite=True)
     (out / "data/0/raw.npy").unlink()
-    with pytest.warns(UserWarning, match="lacks the old one's coordinates"):
-        zm.write_image(PIXELS, out, overwrite=True)
+    assert zm.write_image(PIXELS, out, overwrite=True).scale == (2, 2)
     assert sorted(path.name for path in (out / "data").iterdir()) == ["mask", "zarr.json"]
 
 

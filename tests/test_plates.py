@@ -157,7 +157,7 @@ def test_segment_does_each_field_of_each_well(folder, out):
 
     settings = {"channel": "GFP", "blocks": "FOV_ROI_table"}
     assert isinstance(zm.segment(one_object, plate, "cells", wells=["B03"], **settings), zm.Plate)
-    zm.segment(one_object, out, "cells", resume=True, **settings)
+    zm.segment(one_object, out, "cells", resume="the same", **settings)
     assert sorted(calls) == sorted([(f"FOV_{n}", (2, *FIELD)) for n in (1, 2, 3, 4)] * 4)
     for (image,) in plate.wells.values():
         np.testing.assert_array_equal(image.labels["cells"][0, :: FIELD[0], :: FIELD[1]], [[1, 2], [3, 4]])
@@ -291,11 +291,11 @@ def test_tables_are_kept_replaced_and_dropped_as_asked(tmp_path, out):
 
     write_table(first.path, "screen", {"old": (0, 0, 1, 1)})
     zarr.create_group(tmp_path / "first/A/01/registered")
-    with pytest.warns(match="A/01/registered"):
-        zm.write_plate(first, out)
-        (tmp_path / "first/tables/screen/table.csv").write_text("new")
-        zm.write_plate(first, out, overwrite=True)
-        zm.write_plate(first, tmp_path / "bare", children="drop", overwrite=True)
+    zm.write_plate(first, out)
+    (tmp_path / "first/tables/screen/table.csv").write_text("new")
+    zm.write_plate(first, out, overwrite=True)
+    zm.write_plate(first, tmp_path / "bare", children="drop", overwrite=True)
+    assert "A/01/registered" in zarr.open_group(out)
     assert (out / "tables/screen/table.csv").read_text() == "new" and not (tmp_path / "bare/tables").exists()
 
 

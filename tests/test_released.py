@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import zarramid as zm
-from helpers import ROOT, assert_same_bits, chunk_files
+from helpers import ROOT, assert_same_bits, chunk_files, cli, files
 from released import interface
 from released.stores import FLAT, IDS, IMAGE, PIXELS, PLANE, TILES, WIDE, Rows
 from yokogawa import grid, make
@@ -81,7 +81,10 @@ def test_a_plate_opens_and_is_known_to_be_corrected(stores, tmp_path):
 
 @pytest.mark.parametrize(
     "name, added, options",
-    [("killed-write", 0, {"resume": True}), ("killed-overwrite", 1, {"resume": "add", "overwrite": True})],
+    [
+        ("killed-write", 0, {"resume": "the same"}),
+        ("killed-overwrite", 1, {"resume": "add", "overwrite": True}),
+    ],
 )
 def test_an_interrupted_write_resumes(name, added, options, stores, out):
     source = Rows(PLANE + added)
@@ -89,6 +92,23 @@ def test_an_interrupted_write_resumes(name, added, options, stores, out):
     assert source.asked == list(range(32, 40))
     assert_is(image, zm.write_image(PLANE + added, out, **FLAT))
     assert chunk_files(stores / name).keys() == chunk_files(out).keys()
+
+
+def test_an_interrupted_write_is_compared_with_its_source(stores):
+    with pytest.raises(ValueError, match="other pixels"):
+        zm.write_image(PLANE + 1, stores / "killed-write", resume=True, **FLAT)
+    assert_same_bits(zm.write_image(PLANE, stores / "killed-write", resume=True, **FLAT)[...], PLANE)
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
+def test_a_finished_write_is_left_alone_and_can_be_upgraded(version, stores, out):
+    path, options = stores / f"image-{version}", {"version": version, "labels": {"ids": IDS}, **IMAGE}
+    before = files(path)
+    zm.write_image(PIXELS, path, resume=True, **options)
+    assert files(path) == before
+    for image in (path, path / "labels/ids"):
+        cli("convert", image, image, "--overwrite", *["--checksum"] * (version != "0.4"))
+    assert files(path) == files(zm.write_image(PIXELS, out, **options).path)
 
 
 def test_the_next_writer_completes_an_interrupted_batch(stores, out):

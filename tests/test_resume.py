@@ -46,18 +46,19 @@ def clean(tmp_path, **options):
     return files(zm.write_image(PIXELS, tmp_path / "clean", **OPTIONS | options).path)
 
 
-def test_only_the_remaining_blocks_are_computed(scheduler, tmp_path, out):
+@pytest.mark.parametrize(("resume", "compared"), [("the same", 0), (True, 2)])
+def test_only_the_remaining_blocks_are_computed(resume, compared, scheduler, tmp_path, out):
     interrupt(out)
     source = Counted(PIXELS, (1, 10, 10), tmp_path)
-    zm.write_image(source.array, out, resume=True, scheduler=scheduler, **OPTIONS)
-    assert list(source.calls.values()) == [1] * 32
+    zm.write_image(source.array, out, resume=resume, scheduler=scheduler, **OPTIONS)
+    assert list(source.calls.values()) == [1] * (32 + compared)
     assert files(out) == clean(tmp_path)
 
 
 def test_with_shards_only_the_open_ones_are_redone(scheduler, tmp_path, out):
     interrupt(out, shards=(2, 20, 10))
     source = Counted(PIXELS, (1, 10, 10), tmp_path)
-    zm.write_image(source.array, out, resume=True, scheduler=scheduler, shards=(2, 20, 10), **OPTIONS)
+    zm.write_image(source.array, out, resume="the same", scheduler=scheduler, shards=(2, 20, 10), **OPTIONS)
     assert 32 <= len(source.calls) <= 32 + 4
     assert files(out) == clean(tmp_path, shards=(2, 20, 10))
 
@@ -85,7 +86,7 @@ def test_an_array_and_labels_resume_too(tmp_path, out):
         source = Counted(PIXELS, (1, 10, 10), tmp_path)
         for _ in range(2):
             np.testing.assert_array_equal(
-                write(source.array, path, chunks=(1, 10, 10), resume=True)[...], PIXELS
+                write(source.array, path, chunks=(1, 10, 10), resume="the same")[...], PIXELS
             )
         assert sum(source.calls.values()) == 32
 
@@ -112,7 +113,7 @@ def test_a_damaged_file_is_redone(damage, tmp_path, out):
         unlogged.parent.mkdir(parents=True, exist_ok=True)
         unlogged.write_bytes(b"torn")
     source = Counted(PIXELS, (1, 10, 10), tmp_path)
-    zm.write_image(source.array, out, resume=True, **OPTIONS)
+    zm.write_image(source.array, out, resume="the same", **OPTIONS)
     redone = {f"({', '.join(victim.parts[-3:])})", "(3, 0, 0)"}
     assert set(source.calls) == {str(block) for block in np.ndindex(4, 4, 5)} - set(done) | redone
     assert files(out) == clean(tmp_path)
@@ -157,14 +158,14 @@ def test_another_plan_is_refused(change, message, out):
 def test_a_source_that_gives_other_pixels_at_the_seam_is_refused(tmp_path, out):
     interrupt(out)
     with pytest.raises(ValueError, match="differ from those that the interrupted write stored"):
-        zm.write_image(da.from_array(PIXELS + 1, (3, 13, 17)), out, resume=True, **OPTIONS)
+        zm.write_image(da.from_array(PIXELS + 1, (3, 13, 17)), out, resume="the same", **OPTIONS)
 
 
 def test_a_finished_write_is_left_alone(tmp_path, out):
     zm.write_image(PIXELS, out, resume=True, **OPTIONS)
     source, before = Counted(PIXELS, 10, tmp_path), (out / "zarr.json").stat()
-    zm.write_image(source.array, out, resume=True, **OPTIONS)
-    image = zm.write_image(source.array, out, resume=True, compute=False, **OPTIONS)
+    zm.write_image(source.array, out, resume="the same", **OPTIONS)
+    image = zm.write_image(source.array, out, resume="the same", compute=False, **OPTIONS)
     assert not source.calls and (out / "zarr.json").stat().st_ino == before.st_ino
     assert files(out) == clean(tmp_path)
     assert zm.write_labels(PIXELS, image, "ids", compute=False).compute().shape == PIXELS.shape
@@ -219,11 +220,14 @@ def test_the_command_resumes_unless_the_source_has_changed(name, tmp_path, out):
     full = cli(*arguments, code=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)))
     assert "File too large" in full.stderr and "run it again with resume" in full.stderr
 
-    file = source if name == "in.npy" else source / "c/3/0/0"
-    times = file.stat().st_atime_ns, file.stat().st_mtime_ns
-    os.utime(file, (0, 0))
-    assert "size or time has changed" in cli(*arguments, code=2).stderr
-    os.utime(file, ns=times)
+    def set_first_pixel(value):
+        stored = np.load(source, mmap_mode="r+") if name == "in.npy" else zarr.open_array(source, mode="r+")
+        stored[0, 0, 0] = value
+        os.utime(source)
+
+    set_first_pixel(2)
+    assert "has other pixels at [0:1, 0:200, 0:200]" in cli(*arguments, code=2).stderr
+    set_first_pixel(1)
     assert "in 2 files" in cli(*arguments).stderr
     assert "finished already" in cli(*arguments).stderr
     np.testing.assert_array_equal(zm.open_image(out)[...], pixels)
@@ -232,7 +236,7 @@ def test_the_command_resumes_unless_the_source_has_changed(name, tmp_path, out):
 def test_a_named_job_does_not_take_up_an_unnamed_ones_work(out):
     zm.write_image(PIXELS, out, **OPTIONS)
     interrupt(out, pixels=PIXELS * 2, overwrite=True)
-    with pytest.warns(UserWarning, match="without a job name is discarded"):
+    with pytest.warns(UserWarning, match="was another job, and is discarded"):
         image = zm.write_image(
             da.from_array(PIXELS + 1, (1, 10, 10)), out, overwrite=True, resume="job", **OPTIONS
         )
@@ -242,7 +246,7 @@ def test_a_named_job_does_not_take_up_an_unnamed_ones_work(out):
 def test_another_series_is_another_source(tmp_path, out):
     with tifffile.TiffWriter(tmp_path / "in.tif") as file:
         for seed in (0, 1):
-            file.write(np.concatenate([np.ones((200, 200), "uint16"), noise((200, 200), seed=seed)]))
+            file.write(np.concatenate([np.full((200, 200), 1 + seed, "uint16"), noise((200, 200))]))
     arguments = [
         "convert",
         tmp_path / "in.tif",

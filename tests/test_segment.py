@@ -32,6 +32,32 @@ def test_nuclei_are_stitched_as_on_the_whole_image(data, out):
     assert apart.max() == 125 > components(mask).max()
 
 
+@pytest.mark.parametrize("memory", [None, "40MiB"])
+@pytest.mark.parametrize(
+    "function", [components, lambda block: block > 0, lambda block: components(block) / 1]
+)
+def test_by_default_each_object_of_a_volume_is_counted_once(function, memory, out):
+    z, y, x = np.ogrid[:12, :1100, :300]
+    balls = ((z % 6 - 2) ** 2 + (y % 9 - 7) ** 2 + (x % 50 - 5) ** 2 <= 5).astype("uint8")
+    labels = zm.segment(function, zm.write_image(balls, out, axes="zyx"), "ids", memory=memory)
+    np.testing.assert_array_equal(labels[...], components(balls))
+
+
+def test_by_default_the_nuclei_of_a_picture_are_counted_once(data, out):
+    mask = np.tile(tifffile.imread(data / "stardist/mask2d.tif"), (3, 3))[200:, 200:]
+    labels = zm.segment(lambda block: block > 0, zm.write_image(mask, out), "ids")
+    np.testing.assert_array_equal(labels[...], components(mask))
+
+
+def test_time_points_are_not_joined_and_planes_only_if_asked(out):
+    image = zm.write_image(np.ones((2, 3, 8, 8), "uint8"), out, axes="tzyx")
+    assert zm.segment(components, image, "volumes")[..., 0, 0].tolist() == [[1, 1, 1], [2, 2, 2]]
+    assert zm.segment(components, image, "planes", blocks={"z": 1})[..., 0, 0].tolist() == [
+        [1, 2, 3],
+        [4, 5, 6],
+    ]
+
+
 @pytest.mark.parametrize("function", [components, with_corners])
 @pytest.mark.parametrize(
     ("shape", "blocks", "share"),
@@ -50,7 +76,8 @@ def test_winding_objects_get_one_id_for_any_thread_count(function, shape, blocks
 
 
 def test_without_stitching_each_block_has_its_own_ids(out):
-    labels = zm.segment(components, zm.write_image(np.ones((4, 6), bool), out), "ids", blocks=(2, 3), halo=1)
+    image = zm.write_image(np.ones((4, 6), bool), out)
+    labels = zm.segment(components, image, "ids", blocks=(2, 3), halo=1, stitch=False)
     np.testing.assert_array_equal(labels[...], np.kron([[1, 2], [3, 4]], np.ones((2, 3))))
 
 
@@ -111,7 +138,7 @@ def test_a_resume_calls_the_function_only_for_the_rest(tmp_path, out):
         zm.segment(failing, image, "ids", resume=True, **options | {"halo": 3})
     next(out.glob("labels/ids/.zarramid/*/block-4")).write_bytes(b"torn")
     for _ in range(2):
-        zm.segment(failing, image, "ids", resume=True, **options)
+        zm.segment(failing, image, "ids", resume="the same", **options)
     assert calls[21:] == [4, *range(20, 30)]
     zm.segment(components, zm.write_image(mask, tmp_path / "clean"), "ids", **options)
     assert files(out) == files(tmp_path / "clean")
@@ -121,10 +148,10 @@ def test_a_resume_calls_the_function_only_for_the_rest(tmp_path, out):
     ("function", "options", "error", "message"),
     [
         (lambda block: block[1:], {}, ValueError, r"block at \[0:20, 0:20\].*shape \[19, 20\]"),
-        (lambda block: block / 2, {}, TypeError, r"block at \[0:20, 0:20\].*float64"),
+        (lambda block: block / 2, {}, TypeError, r"block at \[0:20, 0:20\].*the float 42.5"),
         (lambda block: -block.astype(int), {}, ValueError, "the id -99"),
         (lambda block: np.arange(400).reshape(20, 20), {"dtype": "uint8"}, ValueError, "399 objects"),
-        (components, {"stitch": True}, ValueError, "halo"),
+        (components, {"blocks": 10, "halo": 0, "stitch": True}, ValueError, "halo"),
         (components, {"level": 5}, ValueError, "no level 5"),
         (components, {"channel": "GFP"}, ValueError, 'no channel "GFP"'),
         (components, {"dtype": "float32"}, TypeError, "integer type"),
@@ -145,5 +172,5 @@ def test_too_many_ids_cost_no_call(out):
     image, calls = zm.write_image(noise((2, 20, 20)), out, axes="cyx"), []
     with pytest.raises(ValueError, match="400 objects"):
         zm.segment(each_its_own, image, "ids", blocks=10, halo=1, dtype="uint8")
-    assert zm.segment(each_its_own, image, "ids", blocks=10, halo=1, resume=True)[...].max() == 400
+    assert zm.segment(each_its_own, image, "ids", blocks=10, halo=1, resume="the same")[...].max() == 400
     assert calls == [(2, 10, 10)] * 4

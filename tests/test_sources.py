@@ -130,10 +130,10 @@ def test_a_pipe_in_place_of_a_chunk_is_refused_at_once(out):
     assert "pipe" in cli("stats", out, code=1).stderr
 
 
-def test_an_animated_png_says_what_is_left_out(tmp_path, out):
+def test_an_animated_png_is_refused(tmp_path, out):
     (tmp_path / "in.png").write_bytes(imagecodecs.apng_encode(PIXELS, photometric="minisblack"))
-    with pytest.warns(UserWarning, match="first of its 5 frames"):
-        assert_same_bits(zm.write_image(tmp_path / "in.png", out)[...], PIXELS[0])
+    with pytest.raises(zm.FormatError, match="animation of 5 frames"):
+        zm.write_image(tmp_path / "in.png", out)
 
 
 def test_an_arrays_dimension_names_are_its_axes(tmp_path, out):

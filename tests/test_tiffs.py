@@ -282,9 +282,10 @@ def test_an_image_without_planes_is_no_series(tmp_path):
     assert zm.open_image(tmp_path / "in.ome.tif").name == "Pos1"
 
 
-def test_a_series_of_a_group_pickles_and_says_that_its_xml_stays_behind(tmp_path, out):
+def test_a_series_of_a_group_pickles_and_takes_the_xml_along(tmp_path, out):
     write_positions(tmp_path / "in.ome.tif", ['<TiffData PlaneCount="3"/>'] * 2)
     cli("convert", tmp_path / "in.ome.tif", out)
     assert pickle.loads(pickle.dumps(zm.open_image(out, series=1))).name == "Pos1"
     (out / "OME/METADATA.ome.xml").write_text("<OME/>")
-    assert "METADATA.ome.xml: it is left out" in cli("convert", out, tmp_path / "one", "--series", 1).stderr
+    cli("convert", out, tmp_path / "one", "--series", 1)
+    assert (tmp_path / "one/OME/METADATA.ome.xml").read_text() == "<OME/>"

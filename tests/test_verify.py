@@ -12,7 +12,7 @@ import pytest
 import zarr
 
 import zarramid as zm
-from helpers import DTYPES, cli, command, edit_json, files, noise
+from helpers import DTYPES, cli, command, edit_json, files, noise, remove_manifests
 
 LAYOUTS = {
     "plain": {},
@@ -114,7 +114,7 @@ def test_a_fault_does_not_hide_one_below_it(out):
 
 @pytest.mark.parametrize(
     ("harm", "kind", "reason"),
-    [(truncate, "damaged", "can't all be read"), (lambda file: file.unlink(), "missing", "level 0 lacks")],
+    [(truncate, "damaged", "can't all be read"), (lambda file: file.unlink(), "missing", "level 0 has lost")],
 )
 def test_harm_to_level_0_is_never_baked_in(out, sound, harm, kind, reason):
     harm(out / key(out, 0, 1, 1))
@@ -128,10 +128,11 @@ def test_harm_to_level_0_is_never_baked_in(out, sound, harm, kind, reason):
 )
 def test_level_2_shows_a_loss_if_level_1_cannot(out, harm):
     write(out)
+    remove_manifests(out)
     (out / "0/c/0/0").unlink()
     harm(out / "1/c/0/0")
     assert found(out)[0] == ("missing", "0/c/0/0") and len(found(out)) == 2
-    assert_left_alone(out, "level 0 lacks")
+    assert_left_alone(out, "level 0 has lost")
 
 
 def test_a_loss_shows_where_chunks_are_thinner_than_windows(out):
@@ -266,6 +267,7 @@ def test_ctrl_c_ends_the_command_within_a_second(out):
 
 def test_a_level_without_metadata_is_not_rebuilt_over_a_possible_loss(out):
     write(out, levels=2)
+    remove_manifests(out)
     (out / "0/c/0/0").unlink()
     (out / "1/zarr.json").write_text("")
     assert_left_alone(out, "could not be checked")

@@ -35,8 +35,9 @@ def test_convert_moves_a_whole_store_between_versions(version, tmp_path, out):
 
 def test_an_overwrite_leaves_no_labels_of_another_version(out):
     zm.write_image(PIXELS, out, labels={"ids": PIXELS[:1]}, version="0.6", **OPTIONS)
+    assert zm.write_image(PIXELS, out, overwrite=True, **OPTIONS).version == "0.6"
     with pytest.raises(ValueError, match=r"version 0\.5 in place of 0\.6"):
-        zm.write_image(PIXELS, out, overwrite=True, **OPTIONS)
+        zm.write_image(PIXELS, out, overwrite=True, version="0.5", **OPTIONS)
 
 
 def test_all_writers_of_0_6(tmp_path):
@@ -68,7 +69,7 @@ def test_all_writers_of_0_6(tmp_path):
     )
 
 
-def test_further_coordinate_systems_are_kept_or_their_loss_is_told(tmp_path, out):
+def test_further_coordinate_systems_are_kept(tmp_path, out):
     def with_stage(document):
         (entry,) = document["attributes"]["ome"]["multiscales"]
         entry["coordinateSystems"].insert(0, entry["coordinateSystems"][0] | {"name": "stage"})
@@ -80,12 +81,13 @@ def test_further_coordinate_systems_are_kept_or_their_loss_is_told(tmp_path, out
     edit_json(out / "zarr.json", with_stage)
     before = ome(out)["multiscales"]
     zm.build_pyramid(out, levels=2)
-    zm.write_image(out, tmp_path / "copy", version="0.6", levels=2)
+    zm.write_image(out, tmp_path / "copy", levels=2)
     assert ome(out)["multiscales"] == ome(tmp_path / "copy")["multiscales"] == before
     with pytest.raises(ValueError, match="would not hold for other units"):
         zm.build_pyramid(out, units="nm")
-    with pytest.warns(match="further coordinate systems are left out"):
-        assert zm.write_image(out, tmp_path / "older").translation == (0, 3, 3)
+    assert zm.write_image(out, tmp_path / "older", version="0.5").translation == (0, 3, 3)
+    kept = ome(tmp_path / "older")["multiscales"][0]["metadata"]["source"]
+    assert kept["coordinateTransformations"] == before[0]["coordinateTransformations"]
 
 
 def test_0_6_of_ngff_zarr_is_read(tmp_path, out):
@@ -192,7 +194,7 @@ def test_labels_in_a_subgroup_are_converted(out, tmp_path):
     assert_same_bits(zm.open_image(tmp_path / "copy").labels["original_0"][...], PIXELS[1])
 
 
-def test_what_cannot_be_carried_over_is_named(out, tmp_path):
+def test_orientations_and_transformations_to_labels_are_copied(out, tmp_path):
     def add(it):
         (entry,) = it["multiscales"]
         entry["coordinateSystems"][0]["axes"][-1]["orientation"] = {
@@ -204,9 +206,8 @@ def test_what_cannot_be_carried_over_is_named(out, tmp_path):
 
     zm.write_image(PIXELS[0], out, version="0.6", labels={"ids": PIXELS[1]})
     edit_ome(out, add)
-    notices = cli("convert", out, tmp_path / "copy", "--version", "0.6").stderr
-    assert "orientations" in notices and "or a label image" in notices
-    assert "coordinateTransformations" not in ome(tmp_path / "copy")["multiscales"][0]
+    cli("convert", out, tmp_path / "copy", "--version", "0.6")
+    assert ome(tmp_path / "copy")["multiscales"] == ome(out)["multiscales"]
 
 
 def test_what_a_version_cannot_say_is_refused(out, tmp_path):

@@ -1,6 +1,6 @@
 """A handle to a stored array."""
 
-import json
+import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from zarramid import _core
 from zarramid._addresses import address_of, reached
+from zarramid._attributes import attributes
 from zarramid._blocks import Block, Blocks
 from zarramid._indexing import loaded, read, select
 from zarramid._passes import Passes
@@ -98,8 +99,15 @@ class Array(Pixels):
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """A copy of the array's attributes."""
-        return dict(json.loads(self._array.attrs_json))
+        """The array's attributes, which can't be changed."""
+
+        def refuse(*_: object) -> None:
+            raise io.UnsupportedOperation(
+                f"{self._array.origin}: an array's attributes are read-only. "
+                "Set those of its image, or copy these with dict()"
+            )
+
+        return attributes(self._array.attrs_json, refuse)
 
     def to_dask(self) -> "dask.array.Array":
         """A lazy array whose tasks each read whole chunks, up to dask's `array.chunk-size` in all."""

@@ -37,7 +37,7 @@ def defer(
     if spread is None:
         key = f"{_FINISHED}{uuid.uuid4().hex}"
         return Delayed(key, {key: Task(key, finish, job.address)})
-    graph = Graph(spread, inputs, has_begun=False)
+    graph = Graph(spread, inputs, has_begun=False, may_repeat=True)
     delayed = graph.delayed(
         _commit, graph.spread, graph.outcome, finish, after=[] if after is None else [after]
     )
@@ -67,11 +67,13 @@ def run(
 ) -> None:
     """Runs the tasks under `scheduler`. This process holds the lock meanwhile, and commits."""
     runner = Runner(scheduler, threads)
-    spread = job.spread(_lengths(inputs), "here" if runner.is_here else "elsewhere", monitor)
+    # A resume may compute two blocks, to compare them with what is stored.
+    with runner.as_default():
+        spread = job.spread(_lengths(inputs), "here" if runner.is_here else "elsewhere", monitor)
     if spread is None:
         return
     try:
-        graph = Graph(spread, inputs, has_begun=True)
+        graph = Graph(spread, inputs, has_begun=True, may_repeat=runner.may_repeat)
         ticker = _Ticker(spread, monitor) if reports else None
         spread.finish(runner.compute(graph.delayed(str, graph.outcome), ticker))
     except BaseException as error:

@@ -31,7 +31,9 @@ _DOUBLINGS = 12
 class Graph:
     """The tasks that store all pixels. `outcome` refers to what the commit needs of them."""
 
-    def __init__(self, spread: _core.Spread, inputs: Sequence[Input], *, has_begun: bool) -> None:
+    def __init__(
+        self, spread: _core.Spread, inputs: Sequence[Input], *, has_begun: bool, may_repeat: bool
+    ) -> None:
         self._token, self._inputs = uuid.uuid4().hex, inputs
         # With query planning, an array's keys don't begin with its own name.
         self._names = {
@@ -44,8 +46,13 @@ class Graph:
 
         mail: defaultdict[TaskId, list[TaskRef]] = defaultdict(list)
         finals, pacemakers = [], []
+        guard = _Guard(inputs if may_repeat else ())
         for task, block, receivers, due in spread.tasks():
             work, arguments = (_gather, mail.pop(task, [])) if block is None else self._block(task[0], *block)
+            if block is not None and (sibling := guard.sibling(task, *block)):
+                image_task, index, spans = sibling
+                work = _confirm_and_store
+                arguments += [image_task, spans, TaskRef((self._names[0], *index))]
             done = self.add(_KINDS[task[1]], work, worker, task, receivers, *arguments)
             for number, receiver in enumerate(receivers):
                 # A key for each parcel lets dask free it, and send it, apart from the others.
@@ -121,6 +128,34 @@ class Graph:
         return task
 
 
+class _Guard:
+    """Pairs each block of labels with one of their image, if both come from one computation."""
+
+    def __init__(self, inputs: Sequence[Input]) -> None:
+        layers = [_layers(given) for given in inputs]
+        self._outputs = {output for output, own in enumerate(layers) if output and own & layers[0]}
+        self._blocks: defaultdict[Any, list[tuple[TaskId, Sequence[int], Spans]]] = defaultdict(list)
+
+    def sibling(
+        self, task: TaskId, index: Sequence[int], spans: Spans
+    ) -> tuple[TaskId, Sequence[int], Spans] | None:
+        """The image's block in the same place. It is to be asked for the image's own blocks first."""
+        if task[0] in self._outputs:
+            return next(iter(self._blocks.get(tuple(spans), ())), None)
+        if task[0] == 0 and self._outputs:
+            # The labels may lack the channel axis, wherever that is.
+            for place in {tuple(spans), *((*spans[:n], *spans[n + 1 :]) for n in range(len(spans)))}:
+                self._blocks[place].append((task, index, spans))
+        return None
+
+
+def _layers(given: Input) -> set[object]:
+    if not given.is_lazy:
+        return set()
+    # A graph that has no layers may share its work with any other.
+    return set(getattr(given.pixels.__dask_graph__(), "layers", [None]))
+
+
 def _groups(tasks: list[TaskRef], size: int) -> Iterator[list[TaskRef]]:
     return (tasks[start : start + size] for start in range(0, len(tasks), size))
 
@@ -131,6 +166,20 @@ def _begin(spread: _core.Spread) -> _core.Worker:
 
 def _store(worker: _core.Worker, task: TaskId, receivers: list[TaskId], spans: Spans, block: Any) -> Parcels:
     return _unwrapped(worker.run(task, receivers, checked(block, spans), []))
+
+
+def _confirm_and_store(
+    worker: _core.Worker,
+    task: TaskId,
+    receivers: list[TaskId],
+    spans: Spans,
+    block: Any,
+    image_task: TaskId,
+    image_spans: Spans,
+    image_block: Any,
+) -> Parcels:
+    worker.confirm(image_task, checked(image_block, image_spans))
+    return _store(worker, task, receivers, spans, block)
 
 
 def _read_and_store(

@@ -1,8 +1,7 @@
 """A handle to a stored image."""
 
 import io
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from zarramid import _core
 from zarramid._addresses import address_of, reached
 from zarramid._array import Array, Pixels, checked_threads
+from zarramid._attributes import attributes
 from zarramid._groups import arrived
 from zarramid._reporting import warn
 from zarramid._slicing import slices, to_numpy
@@ -85,8 +85,12 @@ class Image(Pixels):
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """A copy of its attributes, without those of NGFF."""
-        return dict(json.loads(self._image.attrs_json))
+        """Its attributes, without those of NGFF. A change is stored at once; a read-only image refuses it."""
+        return attributes(self._image.attrs_json, self._store_attrs)
+
+    def _store_attrs(self, changed: Mapping[str, Any], removed: Sequence[str]) -> None:
+        _core.update_attrs(self._writable.address, changed, removed)
+        self._has_changed = True
 
     @property
     def levels(self) -> list[Array]:
@@ -146,8 +150,13 @@ class Image(Pixels):
         with self._writable.batch():
             yield self
 
+    def flush(self) -> None:
+        """Waits until all that was written through this handle, and to its labels, is on disk."""
+        self._writable.flush()
+        self._has_changed = True
+
     def close(self) -> None:
-        """Ends writing, and stores the contrast windows. The image can still be read."""
+        """Flushes, and ends writing. The image can still be read."""
         if self._access:
             self._access.close()
             self._has_changed = True
@@ -245,7 +254,7 @@ def open_image(
     *,
     series: int | None = None,
     threads: int | None = None,
-    sync: bool = False,
+    sync: bool = True,
     memory: int | str | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Image:
@@ -284,7 +293,7 @@ def checked_series(series: int | None) -> int | None:
 def check_mode(mode: str, sync: bool, memory: int | str | None) -> None:
     if mode not in ("r", "r+"):
         raise ValueError(f'mode {mode!r} is not supported. Use "r" or "r+"')
-    if mode == "r" and (sync or memory is not None):
+    if mode == "r" and (not sync or memory is not None):
         raise ValueError('sync and memory are for writing. Leave them out, or use mode "r+"')
 
 

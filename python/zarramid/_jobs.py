@@ -50,7 +50,8 @@ def image(
     others = {name: as_input(pixels) for name, pixels in (labels or {}).items()}
     named = [(name, given.source) for name, given in others.items()]
     job = _core.Job.image(own.source, as_address(dest), named, options)
-    return _drive(job, [own, *others.values()], driving, options, open_image, dest)
+    inputs = [own, *others.values(), *map(as_input, job.carried_labels)]
+    return _drive(job, inputs, driving, options, open_image, dest)
 
 
 def labels(

@@ -21,8 +21,8 @@ def to_xarray(image: "Image", level: "Array") -> xarray.DataArray:
     coordinates: dict[str, Any] = {}
     for (axis, scale, translation, unit), length in zip(level._array.axes, level.shape, strict=True):
         if axis != "c":
-            # A single coordinate can't tell the scale.
-            attributes = ({"units": unit} if unit else {}) | ({"scale": scale} if length == 1 else {})
+            # A single coordinate, as in a slice of one plane, can't tell the scale.
+            attributes = ({"units": unit} if unit else {}) | {"scale": scale}
             coordinates[axis] = axis, translation + scale * np.arange(length), attributes
         elif len(names) == length and any(names):
             coordinates[axis] = [name or str(number) for number, name in enumerate(names)]

@@ -37,7 +37,7 @@ def to_dask(array: "Array") -> da.Array:
     chunks = opened.block_shape_within(_task_bytes())
     # With several tasks, dask's workers are the parallelism.
     threads = array._threads if chunks == opened.shape else 1
-    name = f"zarramid-{tokenize(pickle.dumps(array), opened.revision(), chunks)}"
+    name = f"zarramid-{tokenize(pickle.dumps(array), opened.state(), chunks)}"
     meta = np.empty((0,) * len(chunks), opened.dtype)
     lazy: da.Array = da.from_array(_Reader(array, threads), tuple(chunks), name=name, fancy=False, meta=meta)
     return lazy

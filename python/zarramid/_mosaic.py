@@ -69,7 +69,7 @@ class Mosaic:
         )
 
     def flush(self) -> None:
-        """Stores every tile so far, on every level."""
+        """Stores every tile so far, on every level, and waits until that is on disk."""
         self._mosaic.flush()
         refresh(self._group)
 
@@ -96,7 +96,7 @@ def open_mosaic(
     path: StrPath,
     *,
     reserve: Area | None = None,
-    sync: bool = False,
+    sync: bool = True,
     memory: int | str | None = None,
     threads: int | None = None,
     storage_options: StorageOptions | None = None,

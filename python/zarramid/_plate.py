@@ -1,7 +1,7 @@
 """A handle to a stored plate."""
 
-import json
-from collections.abc import Iterator, Mapping
+import io
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from zarramid import _core
 from zarramid._addresses import address_of, reached
 from zarramid._array import checked_threads
+from zarramid._attributes import attributes
 from zarramid._image import Image, as_rgb, check_mode, open_image
 from zarramid._types import Place, StorageOptions
 
@@ -49,8 +50,16 @@ class Plate:
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """A copy of its attributes, without those of NGFF."""
-        return dict(json.loads(self._plate.attrs_json))
+        """Its attributes, without those of NGFF. A change is stored at once; a read-only plate refuses it."""
+        return attributes(self._plate.attrs_json, self._store_attrs)
+
+    def _store_attrs(self, changed: Mapping[str, Any], removed: Sequence[str]) -> None:
+        if self._settings["mode"] == "r":
+            raise io.UnsupportedOperation(
+                f'{self.path}: it is read-only. Open it with mode "r+" to write to it'
+            )
+        _core.update_attrs(self._address, changed, removed)
+        self._opened = _core.Plate(self._address)
 
     @property
     def rows(self) -> list[str]:
@@ -111,7 +120,7 @@ def open_plate(
     mode: Literal["r", "r+"] = "r",
     *,
     threads: int | None = None,
-    sync: bool = False,
+    sync: bool = True,
     memory: int | str | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Plate:

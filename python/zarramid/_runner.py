@@ -1,7 +1,7 @@
 """Computing under any of dask's schedulers, with progress."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 try:
@@ -52,10 +52,17 @@ class Runner:
         self._is_pool = self._get in (dask.threaded.get, dask.multiprocessing.get)
         #: Whether its tasks run in this process.
         self.is_here = self._get in (dask.threaded.get, dask.local.get_sync)
+        #: Whether it computes a block again when a worker is lost.
+        self.may_repeat = not self.is_here and self._get is not dask.multiprocessing.get
         #: How many tasks it runs at once, if it is a local one.
         self.workers: int = (
             (threads or dask.config.get("num_workers", None) or CPU_COUNT) if self._is_pool else 1
         )
+
+    def as_default(self) -> AbstractContextManager[object]:
+        """Within it, dask computes with this scheduler wherever it is given none."""
+        is_default = get_scheduler() in (self._get, None if self._get is dask.threaded.get else self._get)
+        return nullcontext() if is_default else dask.config.set(scheduler=self._client or self._get)
 
     def threads_of_process(self, processes: int) -> int | None:
         """The share of each of that many worker processes."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import Any, ParamSpec, Protocol, overload
+from typing import Any, Literal, ParamSpec, Protocol, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -67,8 +67,8 @@ def segment(
     channel: int | str | None = None,
     level: int = 0,
     blocks: PerAxis[int] | str | None = None,
-    halo: PerAxis[int] = 0,
-    stitch: bool = False,
+    halo: PerAxis[int] | None = None,
+    stitch: bool | None = None,
     dtype: DTypeLike = "uint32",
     concurrency: int | None = None,
     attrs: Mapping[str, Any] | None = None,
@@ -77,9 +77,11 @@ def segment(
     shards: Shards | None = None,
     codec: str | None = None,
     shuffle: Shuffle | None = None,
+    checksum: bool | None = None,
     overwrite: bool = False,
+    children: Literal["keep", "drop"] | None = None,
     resume: bool | str = False,
-    sync: bool = False,
+    sync: bool = True,
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
     threads: int | None = None,
@@ -88,17 +90,22 @@ def segment(
 ) -> Image | Plate:
     """Writes the label image `name` from what `fn` returns for each block, and returns it.
 
-    The stored ids are consecutive from 1, in the order in which the objects first appear. `blocks`,
-    `halo` and `concurrency` are those of `map_blocks`, and the other options those of `write_image`.
+    The stored ids are consecutive from 1, in the order in which the objects first appear. `concurrency`
+    is that of `map_blocks`, and the other options are those of `write_labels`.
 
     On a plate it does so for each image in turn, each with ids of its own, and returns the plate.
 
     Args:
         fn: Takes a block, halo included, and returns an integer label for each pixel; 0 is the background.
+            A bool result is a mask, whose connected components are the objects.
         wells: Only these wells of a plate.
         channel: The number or name of the one channel that `fn` gets, without the c axis. Default: all.
         level: The level that `fn` gets, and that the labels start at.
-        stitch: Give one id to an object that crosses a border. It needs a halo.
+        blocks: As in `map_blocks`. Default: about 1024 by 1024, and through z as far as `memory` allows.
+            `{"z": 1}` is plane by plane.
+        halo: As in `map_blocks`. Default: 32 on each axis that is cut into blocks longer than 1, and none for
+            the regions of a table. 0 keeps blocks apart.
+        stitch: Give one id to an object that crosses a border. Default: if there is a halo, and no table.
         dtype: The type of the stored ids.
     """
     (image,) = reached(storage_options, image)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zarramid._libraries import is_instance, reopening
+from zarramid._libraries import is_dask, is_instance, reopening
 
 Spans = Sequence[tuple[int, int]]
 
@@ -18,6 +18,8 @@ _turns: "weakref.WeakValueDictionary[int, threading.Lock]" = weakref.WeakValueDi
 
 
 def to_numpy(block: Any) -> NDArray[Any]:
+    if is_dask(block) and hasattr(block, "compute"):
+        block = block.compute()
     if isinstance(block, np.ma.MaskedArray) and np.ma.is_masked(block):
         raise TypeError("a masked array's mask can't be stored. Fill the masked pixels first")
     if hasattr(block, "detach") and hasattr(block, "cpu"):  # torch

@@ -10,6 +10,9 @@ import numpy as np
 _AXIS_NAMES = {**{letter: letter for letter in "tczyx"}, "time": "t", "channel": "c"}
 
 
+_OF_STORED_ARRAYS = ("h5py", "tensorstore", "xarray", "zarr")
+
+
 class Axis(NamedTuple):
     name: str
     scale: float = 1.0
@@ -28,6 +31,9 @@ class Traits:
     dimensions: list[str] = field(default_factory=list)
     axes: list[Axis] = field(default_factory=list)
     channels: list[str] = field(default_factory=list)
+    attrs: dict[str, Any] = field(default_factory=dict)
+    #: Whether reading it may cost much more than reading a file does.
+    is_computed: bool = True
     notices: list[str] = field(default_factory=list)
 
 
@@ -53,6 +59,7 @@ def traits_of(array: Any) -> Traits:
         fill_value=np.asarray(fill_value).item() if np.asarray(fill_value).dtype.kind in "biuf" else None,
         dimensions=list(map(str, names)) if all(names) else [],
         axes=list(map(Axis, axis_names(names))),
+        is_computed=type(array).__module__.partition(".")[0] not in _OF_STORED_ARRAYS,
     )
 
 

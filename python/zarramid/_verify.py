@@ -66,6 +66,7 @@ def verify(
     path: StrPath | Image | Plate,
     *,
     repair: bool = False,
+    accept_missing: bool = False,
     threads: int | None = None,
     memory: int | str | None = None,
     progress: Progress | None = None,
@@ -74,12 +75,13 @@ def verify(
     """Checks an array, image, well or plate of any writer: its metadata, chunks, levels and leftovers.
 
     Nothing is changed without `repair`, which finishes commits that were cut short and rebuilds bad
-    lower levels that were made here. It never changes level 0.
+    lower levels that were made here. It never changes the pixels of level 0. `accept_missing` repairs
+    too, and takes files that are missing from level 0 as removed on purpose: they then read as fill.
     """
     address = as_address(*reached(storage_options, path))
     monitor = _core.Monitor(*outlets(progress), warn)
     try:
-        found = _core.verify(address, repair, {"threads": threads, "memory": memory}, monitor)
+        found = _core.verify(address, repair, accept_missing, {"threads": threads, "memory": memory}, monitor)
     finally:
         monitor.close()
     for key, entry in (("problems", Problem), ("notes", Remark), ("repaired", Remark)):

@@ -44,6 +44,11 @@ class WriteAccess:
             self._opened.setdefault(os.getpid(), _core.LiveImage(self.address, self.options))
         return self._opened[os.getpid()]
 
+    def flush(self) -> None:
+        for access in (*self._labels.values(), self):
+            if opened := access._opened.get(os.getpid()):
+                opened.flush()
+
     def close(self) -> None:
         for labels in self._labels.values():
             labels.close()
@@ -74,7 +79,7 @@ class WriteAccess:
         with self.batch(), TemporaryDirectory(prefix="computed-", dir=Path(self.path, ".zarramid")) as folder:
             given, options = (
                 array_like(pixels, None),
-                {"codec": "blosc-lz4", "memory": self.options["memory"]},
+                {"codec": "blosc-lz4", "sync": False, "memory": self.options["memory"]},
             )
             job, monitor = (
                 _core.Job.array(given.source, address_of(folder), 3, options),
@@ -106,7 +111,7 @@ def _close(opened: dict[int, _core.LiveImage]) -> None:
 
 
 def _let_go(opened: dict[int, _core.LiveImage]) -> None:
-    """Only contrast windows are at stake, and the image may be long gone."""
+    """Nobody is there to hear of a failure, and the image may be long gone."""
     with suppress(OSError, ValueError, _core.ZarramidError):
         _close(opened)
 

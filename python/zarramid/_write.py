@@ -51,12 +51,13 @@ def write_image(
     shards: Shards | None = None,
     codec: str | None = None,
     shuffle: Shuffle | None = None,
+    checksum: bool | None = None,
     fill_value: float | None = None,
     version: Version | None = None,
     overwrite: bool = False,
     children: Literal["keep", "drop"] | None = None,
     resume: bool | str = False,
-    sync: bool = False,
+    sync: bool = True,
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
     threads: int | None = None,
@@ -72,7 +73,8 @@ def write_image(
     Args:
         source: A numpy, dask or xarray array, anything else with `shape`, `dtype` and slicing, an
             `Image` or `Array`, or the path of a TIFF, PNG, `.npy` file or Zarr store. A folder, a glob or a
-            pattern such as "img_t{t}_z{z}.tif" stacks the files in it.
+            pattern such as "img_t{t}_z{z}.tif" stacks the files in it. An OME-Zarr image takes its labels,
+            tables and other contents along.
         dest: A path, a URL, or a zarr-python group. It must be absent or empty, unless `overwrite` is set.
         labels: Label images to write along with it, by name.
         series: Which image to take from a file that holds several.
@@ -92,13 +94,16 @@ def write_image(
         shards: A whole number of chunks, or "auto" for about 256 MiB. Default: none.
         codec: "blosc-zstd:1" (default), "blosc-lz4:5", "zstd:3", "gzip:6" or "none"; any level.
         shuffle: Blosc's shuffle. Default: "byte".
+        checksum: Whether each chunk ends in a CRC-32C, by which damage is noticed. Default: in Zarr v3.
         fill_value: Chunks that hold nothing else aren't stored. Default: the source's, else 0.
         version: Of OME-NGFF: "0.4", "0.5" or "0.6". Default: "0.5", or "0.4" in a Zarr v2 group.
-        overwrite: Replace an image, all or nothing. The source may be that image.
+        overwrite: Replace an image, all or nothing. The source may be that image. If it has
+            that image's axes and shape, what neither it nor an option states is kept.
         children: Whether an overwrite keeps (default) or drops the image's labels and tables.
-        resume: Continue an interrupted write of the same plan, or do nothing if it is finished. With
-            `overwrite`, give a name for the job. It is your word that a lazy source is the same.
-        sync: Don't return until the result is on disk.
+        resume: Continue an interrupted write, or do nothing if it is finished, once the source has been
+            compared with what is stored. A name in place of True is your word that a computed source
+            is the same, which is then not asked for finished blocks. An overwrite needs a name.
+        sync: Whether the result is on disk when the call returns. False is for scratch output.
         memory: The budget for buffers, such as "512MiB". Default: at most 1 GiB.
         temp_dir: Where to spill if the source's layout forces it. Default: inside a local `dest`.
         threads: Default: one per CPU. Also the workers of a local dask scheduler.
@@ -131,11 +136,13 @@ def write_labels(
     shards: Shards | None = None,
     codec: str | None = None,
     shuffle: Shuffle | None = None,
+    checksum: bool | None = None,
     fill_value: int | None = None,
     version: Version | None = None,
     overwrite: bool = False,
+    children: Literal["keep", "drop"] | None = None,
     resume: bool | str = False,
-    sync: bool = False,
+    sync: bool = True,
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
     threads: int | None = None,
@@ -145,7 +152,7 @@ def write_labels(
 ) -> Image:
     """Writes `source` as the label image `name` of a stored image, and returns that label image.
 
-    The labels are integers or bool, with the shape of one of the image's levels and c absent or of
+    The labels are whole numbers or bool, with the shape of one of the image's levels and c absent or of
     length 1. They get the image's coordinates, factors, number of levels and version, so those
     options can only confirm them. Chunks and shards default to the image's, and `method` to
     "mode_nonzero". The other options are those of `write_image`. With `compute=False`, the image
@@ -154,6 +161,7 @@ def write_labels(
     Args:
         colors: RGB or RGBA from 0 to 255, or a hex string, by label id.
         properties: JSON fields, by label id.
+        children: An overwrite is refused while tables describe the old ids. "drop" removes those tables.
     """
     image, source = reached(storage_options, image, source)
     split = _jobs.split(locals(), "source", "image", "name", "colors", "properties")
@@ -173,10 +181,11 @@ def write_array(
     shards: Shards | None = None,
     codec: str | None = None,
     shuffle: Shuffle | None = None,
+    checksum: bool | None = None,
     fill_value: float | None = None,
     overwrite: bool = False,
     resume: bool | str = False,
-    sync: bool = False,
+    sync: bool = True,
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
     threads: int | None = None,
@@ -208,8 +217,9 @@ def build_pyramid(
     shards: Shards | None = None,
     codec: str | None = None,
     shuffle: Shuffle | None = None,
+    checksum: bool | None = None,
     resume: bool | str = False,
-    sync: bool = False,
+    sync: bool = True,
     memory: int | str | None = None,
     temp_dir: StrPath | None = None,
     threads: int | None = None,
@@ -219,7 +229,8 @@ def build_pyramid(
     """Makes the lower levels of a stored image from its level 0, which is untouched.
 
     They replace the old ones all at once, and the image's labels follow in the same commit. Chunks,
-    shards and codec default to level 0's, and `method` to the one that made the old levels here.
+    shards and codec default to level 0's, and `method`, `levels` and `factors` to those of old
+    levels that were made here.
     The other options are those of `write_image`.
     """
     (image,) = reached(storage_options, image)

@@ -31,9 +31,10 @@ def describe(traits: Traits, array: Any, axes: Sequence[str] | None) -> None:
             if spaced := _spaced(name, array.coords[dimension]):
                 axis = spaced
             else:
+                traits.attrs.setdefault("coordinates", {})[name] = _listed(array.coords[dimension])
                 traits.notices.append(
-                    f"the xarray: the coordinates of {dimension} are not evenly spaced numbers, "
-                    "so they are left out. Only scale and translation can be stored"
+                    f"the xarray: the coordinates of {dimension} are not evenly spaced numbers, so no scale "
+                    'stands for them. They are kept in the attribute "coordinates"'
                 )
         traits.axes.append(axis)
 
@@ -50,6 +51,13 @@ def in_order(data: Any, read_axes: Callable[[], Sequence[str]]) -> Any:
 
 def _text(label: object) -> str:
     return label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+
+
+def _listed(coordinate: Any) -> dict[str, Any]:
+    values, unit = coordinate.values, coordinate.attrs.get("units", coordinate.attrs.get("unit"))
+    are_numbers = values.dtype.kind in "iuf" and np.isfinite(values).all()
+    listed: dict[str, Any] = {"values": values.tolist() if are_numbers else list(map(_text, values))}
+    return listed if unit is None else {**listed, "units": str(unit)}
 
 
 def _is_key(name: str) -> bool:

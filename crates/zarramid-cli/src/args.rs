@@ -261,6 +261,9 @@ pub struct VerifyArgs {
     /// Finish commits that were cut short, and rebuild bad lower levels; level 0 is untouched
     #[arg(long)]
     pub repair: bool,
+    /// Take files that are missing from level 0 as removed on purpose, and repair. They then read as the fill value
+    #[arg(long)]
+    pub accept_missing: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

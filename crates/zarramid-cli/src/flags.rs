@@ -58,13 +58,22 @@ pub struct Flags {
     /// Blosc's shuffle: byte, bit or none [default: byte]
     #[arg(long, value_parser = SHUFFLES, hide_possible_values = true, help_heading = "Storage")]
     shuffle: Option<Shuffle>,
+    /// End each chunk in a checksum, by which damage is noticed [default: in Zarr v3]
+    #[arg(long, overrides_with = "no_checksum", help_heading = "Storage")]
+    checksum: bool,
+    /// Leave the checksum out
+    #[arg(long, help_heading = "Storage")]
+    no_checksum: bool,
 
     /// Continue an interrupted write, or do nothing if it is finished. With --overwrite, name the job
     #[arg(long, value_name = "JOB", require_equals = true, help_heading = "Running")]
     resume: Option<Option<String>>,
-    /// Don't exit until the result is on disk
-    #[arg(long, help_heading = "Running")]
+    /// Don't exit until the result is on disk [default]
+    #[arg(long, overrides_with = "no_sync", help_heading = "Running")]
     sync: bool,
+    /// Don't wait for the disk, for scratch output. A loss of power can then damage the result
+    #[arg(long, help_heading = "Running")]
+    no_sync: bool,
     /// The budget for buffers, such as 512MiB [default: 1GiB, or a quarter of what is allowed]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = "Running")]
     memory: Option<usize>,
@@ -103,7 +112,8 @@ impl Flags {
         options.codec = self.codec;
         options.shuffle = self.shuffle;
         options.resume = self.resume.clone().map(|job| job.map_or(Resume::Unnamed, Resume::Job));
-        options.sync = self.sync;
+        options.checksum = (self.checksum || self.no_checksum).then_some(self.checksum);
+        options.sync = self.sync || !self.no_sync;
         options.memory = self.memory;
         options.temp_dir = self.temp_dir.clone();
         options.threads = self.threads;

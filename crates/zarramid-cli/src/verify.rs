@@ -15,6 +15,7 @@ use crate::terminal;
 pub fn verify(args: &VerifyArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<bool> {
     let mut options = VerifyOptions::default();
     (options.repair, options.memory, options.threads) = (args.repair, args.memory, args.threads);
+    options.accept_missing = args.accept_missing;
     let path = places.at(&args.path)?;
     let report = zarramid::verify(&path, &options, &mut Console::new(!args.no_progress, interrupted))?;
     terminal::result(if args.json {

@@ -92,6 +92,10 @@ impl Worker {
         Ok(engine(py, run)?.into_iter().map(Parcel).collect())
     }
 
+    fn confirm(&self, py: Python, id: TaskId, block: NdArray) -> PyResult<()> {
+        engine(py, || self.0.confirm(id, &block.view()?))
+    }
+
     fn conclude(&self, py: Python, sum: &Parcel) -> PyResult<String> {
         engine(py, || Ok(pack(&self.0.conclude(&sum.0))))
     }

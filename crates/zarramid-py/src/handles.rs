@@ -95,6 +95,10 @@ impl Array {
         self.0.block_shape_within(bytes)
     }
 
+    fn state(&self, py: Python) -> PyResult<u64> {
+        engine(py, || self.0.state())
+    }
+
     fn revision(&self, py: Python) -> PyResult<u64> {
         engine(py, || self.0.revision())
     }

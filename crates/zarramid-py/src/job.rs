@@ -8,7 +8,7 @@ use crate::address::Address;
 use crate::errors::{engine, raise};
 use crate::graph::Spread;
 use crate::monitor::Monitor;
-use crate::options::{label_display, options};
+use crate::options::{json_object, label_display, options};
 use crate::source::Source;
 
 /// Something to write.
@@ -19,13 +19,15 @@ pub struct Job(pub zarramid::Job<'static>);
 impl Job {
     #[staticmethod]
     fn image(
+        py: Python,
         source: &Source,
         path: &Address,
         labels: Vec<(String, PyRef<Source>)>,
         keywords: &Bound<PyDict>,
     ) -> PyResult<Self> {
-        let job = zarramid::Job::image(source.0.clone(), &path.0, options(keywords)?);
-        Ok(Self(labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source.0.clone()))))
+        let labels = labels.into_iter().map(|(name, source)| (name, source.0.clone())).collect();
+        let options = options(keywords)?;
+        engine(py, || zarramid::Job::copy(source.0.clone(), labels, &path.0, options)).map(Self)
     }
 
     #[staticmethod]
@@ -66,6 +68,11 @@ impl Job {
         self.0.address().map(Address).map_err(raise)
     }
 
+    #[getter]
+    fn carried_labels(&self) -> Vec<Address> {
+        self.0.carried_labels().into_iter().map(Address).collect()
+    }
+
     fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<()> {
         engine(py, || self.0.run(monitor)).map(drop)
     }
@@ -85,6 +92,12 @@ impl Job {
         };
         Ok(engine(py, || self.0.spread(&lengths, schedule, monitor))?.map(Spread))
     }
+}
+
+#[pyfunction]
+pub fn update_attrs(py: Python, path: &Address, set: &Bound<PyAny>, removed: Vec<String>) -> PyResult<()> {
+    let set = json_object(set)?;
+    engine(py, || zarramid::update_attrs(&path.0, set, &removed))
 }
 
 #[pyfunction]

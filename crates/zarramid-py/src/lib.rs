@@ -34,7 +34,7 @@ mod _core {
         graph::{Parcel, Spread, Worker},
         handles::{Array, Blocks, Image},
         illumination::{Illumination, correct},
-        job::{Job, pack},
+        job::{Job, pack, update_attrs},
         live::{LiveImage, Mosaic},
         monitor::Monitor,
         plate::{Plate, PlateJob, PlateSource},

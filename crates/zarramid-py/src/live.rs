@@ -119,6 +119,10 @@ impl LiveImage {
         once_at_a_time(py, self, || self.0.end_batch(&mut Monitor::default()))
     }
 
+    fn flush(&self, py: Python) -> PyResult<()> {
+        once_at_a_time(py, self, || self.0.flush(&mut Monitor::default()))
+    }
+
     fn close(&self, py: Python) -> PyResult<()> {
         once_at_a_time(py, self, || self.0.close(&mut Monitor::default()))
     }

@@ -44,6 +44,7 @@ fn set(options: &mut Options, key: &str, value: &Object) -> PyResult<()> {
         "shards" => options.shards = Some(Shards::Shape(per_axis(value, integer)?)),
         "codec" => options.codec = Some(parsed(value)?),
         "shuffle" => options.shuffle = Some(parsed(value)?),
+        "checksum" => options.checksum = Some(value.extract()?),
         "separator" => options.separator = Some(value.extract()?),
         "per_level" => options.per_level = Some(each(value, |level| self::options(level.cast()?))?),
         "fill_value" => options.fill_value = Some(scalar(value)?),
@@ -146,7 +147,7 @@ fn channel(value: &Object) -> PyResult<Channel> {
     })
 }
 
-fn json_object(value: &Object) -> PyResult<Map<String, Value>> {
+pub fn json_object(value: &Object) -> PyResult<Map<String, Value>> {
     let text = value.py().import("zarramid._json")?.call_method1("dumps", (value,))?;
     serde_json::from_str(text.extract()?)
         .map_err(|_| PyTypeError::new_err("this takes a mapping of JSON values"))

@@ -104,7 +104,7 @@ pub struct Settings<'py> {
     level: usize,
     blocks: Bound<'py, PyAny>,
     halo: Bound<'py, PyAny>,
-    stitch: bool,
+    stitch: Option<bool>,
     typestr: String,
     concurrency: Option<i64>,
 }
@@ -126,7 +126,8 @@ pub fn segment(
         Err(_) => given.channel.extract::<Option<usize>>()?.map(ChannelChoice::Number),
     };
     (settings.level, settings.stitch) = (given.level, given.stitch);
-    (settings.blocks, settings.halo) = (blocks(&given.blocks, Some(path))?, lengths("halo", &given.halo)?);
+    settings.blocks = blocks(&given.blocks, Some(path))?;
+    settings.halo = (!given.halo.is_none()).then(|| lengths("halo", &given.halo)).transpose()?;
     (settings.dtype, settings.concurrency) = (dtype(&given.typestr)?, given.concurrency);
     let (function, wells) = (&Function(caller), given.wells.as_deref().map(wells).transpose()?);
     let run = || match Plate::find_wells(&path.0, wells.as_deref())? {

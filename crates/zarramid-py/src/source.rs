@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use serde_json::json;
 use zarramid::{Axis, AxisName, Channel, Error, InMemory, Reader, Receiver, Region, Source as _, SourceInfo};
 
 use crate::address::Address;
 use crate::errors::{engine, raise};
 use crate::handles::Array;
 use crate::ndarray::NdArray;
-use crate::options::scalar;
+use crate::options::{json_object, scalar};
 use crate::values::{dtype, spans};
 
 /// Pixels to write.
@@ -97,6 +98,8 @@ struct Traits<'py> {
     dimensions: Vec<String>,
     axes: Vec<(String, f64, f64, Option<String>)>,
     channels: Vec<String>,
+    attrs: Bound<'py, PyAny>,
+    is_computed: bool,
     notices: Vec<String>,
 }
 
@@ -105,6 +108,7 @@ impl Traits<'_> {
         let dtype = dtype(&self.typestr)?;
         let mut info = SourceInfo::new(self.origin, &self.shape, dtype);
         (info.reads_whole, info.notices, info.description.name) = (true, self.notices, self.name);
+        (info.is_computed, info.description.attrs) = (self.is_computed, json_object(&self.attrs)?);
         info.fill_value = self.fill_value.as_ref().map(scalar).transpose()?;
         info.dimension_names =
             Some(self.dimensions).filter(|names| !names.is_empty() && names.len() == self.shape.len());
@@ -126,9 +130,11 @@ impl Traits<'_> {
             let mut axis = Axis { scale, translation, ..name.parse::<AxisName>().map_err(raise)?.into() };
             if let Some(unit) = unit.filter(|unit| axis.set_unit(unit).is_err()) {
                 info.notices.push(format!(
-                    "{}: the unit {unit:?} of {name} is not one of NGFF's, so it is left out. Set units",
-                    info.origin
-                ));
+                    "{}: the unit {unit:?} of {name} is not one of NGFF's, so it is kept only in the attribute \"coordinates\". Set units",
+info.origin
+));
+                info.description.attrs.entry("coordinates").or_insert(json!({}))[&name]["units"] =
+                    unit.into();
             }
             info.description.axes.push(axis);
         }

@@ -27,11 +27,13 @@ pub fn verify(
     py: Python,
     path: &Address,
     repair: bool,
+    accept_missing: bool,
     keywords: &Bound<PyDict>,
     monitor: &mut Monitor,
 ) -> PyResult<Report> {
     let (given, mut options) = (options(keywords)?, VerifyOptions::default());
     (options.repair, options.memory, options.threads) = (repair, given.memory, given.threads);
+    options.accept_missing = accept_missing;
     let report = engine(py, || zarramid::verify(&path.0, &options, monitor))?;
     let pairs = |remarks: Vec<Remark>| remarks.into_iter().map(|it| (it.path.into(), it.message)).collect();
     Ok(Report {

@@ -34,6 +34,8 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     cause: Option<Cause>,
+    /// For [`ErrorKind::Format`]: the file that can't be used.
+    file: Option<String>,
 }
 
 /// The result of anything that can fail here.
@@ -41,7 +43,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), cause: None }
+        Self { kind, message: message.into(), cause: None, file: None }
     }
 
     /// An option or argument that is impossible. The message names the value, the cause and the remedy.
@@ -62,7 +64,7 @@ impl Error {
 
     /// A file that is fine, but not of a kind that we read. `problem` ends with its remedy.
     pub(crate) fn format(path: impl fmt::Display, problem: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Format, format!("{path}: {problem}"))
+        Self { file: Some(path.to_string()), ..Self::new(ErrorKind::Format, format!("{path}: {problem}")) }
     }
 
     /// A file that is truncated or corrupt.
@@ -99,7 +101,7 @@ impl Error {
             _ => (ErrorKind::Io, "Check the storage and try again"),
         };
         let message = format!("{path}: cannot {action}: {cause}. {remedy}");
-        Self { kind, message, cause: Some(cause.into()) }
+        Self { kind, message, cause: Some(cause.into()), file: None }
     }
 
     /// The error with which a [`Monitor`](crate::Monitor) stops the work.
@@ -110,7 +112,7 @@ impl Error {
     /// Carries the caller's own error through the engine, unchanged.
     pub fn external(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
-        Self { kind: ErrorKind::External, message: cause.to_string(), cause: Some(cause) }
+        Self { kind: ErrorKind::External, message: cause.to_string(), cause: Some(cause), file: None }
     }
 
     /// Puts what the error is about in front of its message.
@@ -129,6 +131,11 @@ impl Error {
     pub fn is_denial(&self) -> bool {
         let cause = self.cause.as_ref().and_then(|cause| cause.downcast_ref::<io::Error>());
         cause.is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+    }
+
+    /// The file that is damaged or missing, if the error is about one.
+    pub(crate) fn file(&self) -> Option<&str> {
+        self.file.as_deref()
     }
 
     /// What kind of thing went wrong.

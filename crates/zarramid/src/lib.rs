@@ -101,5 +101,6 @@ pub use verify::{Problem, ProblemKind, Remark, Report, VerifyOptions, verify};
 pub use write::graph;
 pub use write::{
     Children, Factors, Job, LiveImage, LiveOptions, Mosaic, Options, PerAxis, Resume, Shards, Summary,
+    update_attrs,
 };
 pub use zarr::ZarrFormat;

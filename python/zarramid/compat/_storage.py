@@ -65,12 +65,12 @@ def _translate(given: Mapping[str, Any], axes: Axes, dtype: Any) -> Options:
             options["separator"] = value
         elif key == "chunk_key_encoding":
             options.update(_key_encoding(value))
-        elif key in _SHARED:
+        elif key in (*_SHARED, "checksum"):
             options[key] = value
         elif value not in _FIXED.get(key, ()):
             raise ValueError(
                 f"storage_options has {key}={value!r}, which is not supported. "
-                "Give only chunks, shards, compressor, dimension_separator and fill_value"
+                "Give only chunks, shards, compressor, dimension_separator, fill_value and checksum"
             )
     return {key: value for key, value in options.items() if value is not None}
 

@@ -41,7 +41,7 @@ pub(crate) enum Checksum {
 impl Checksum {
     fn of(self, bytes: &[u8]) -> u32 {
         match self {
-            Self::Crc32c => crc32c::crc32c(bytes),
+            Self::Crc32c => crc_fast::crc32_iscsi(bytes),
             Self::Crc32 => {
                 let mut crc = flate2::Crc::new();
                 crc.update(bytes);

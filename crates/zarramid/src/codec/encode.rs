@@ -51,9 +51,15 @@ impl Encoder {
         2 * chunk_bytes + tables
     }
 
-    /// The stored form of a whole chunk, given as a plain view.
-    pub fn encode<'a>(&'a mut self, chunk: &View<'a>, codec: Codec, shuffle: Shuffle) -> Result<&'a [u8]> {
-        self.encode_followed(chunk, codec, shuffle, &mut |_| {})
+    /// The stored form of a whole chunk, given as a plain view. With `checksum`, it ends in its CRC-32C.
+    pub fn encode<'a>(
+        &'a mut self,
+        chunk: &View<'a>,
+        codec: Codec,
+        shuffle: Shuffle,
+        checksum: bool,
+    ) -> Result<&'a [u8]> {
+        self.encode_followed(chunk, codec, shuffle, checksum, &mut |_| {})
     }
 
     /// The same. Some codecs tell `follower` how many bytes they have read so far, while those are in cache.
@@ -62,13 +68,20 @@ impl Encoder {
         chunk: &View<'a>,
         codec: Codec,
         shuffle: Shuffle,
+        checksum: bool,
         follower: &mut dyn FnMut(usize),
     ) -> Result<&'a [u8]> {
         let Self { vectors, streams, scratch, out } = self;
+        let finish = |out: &'a mut Buffer| -> &'a [u8] {
+            if checksum {
+                out.extend_from_slice(&crc_fast::crc32_iscsi(out).to_le_bytes());
+            }
+            out
+        };
         if codec.is_blosc() && shuffle != Shuffle::Bit {
             FrameWriter { codec, shuffle, vectors: *vectors, streams, block: scratch, follower }
                 .write(chunk, out);
-            return Ok(out);
+            return Ok(finish(out));
         }
 
         let pixel = chunk.dtype().size();
@@ -85,7 +98,11 @@ impl Encoder {
         };
         let bound = pixels.len() + pixels.len() / 7 + 1024;
         let len = match codec.compressor {
-            Compressor::None => return Ok(pixels),
+            Compressor::None if !checksum => return Ok(pixels),
+            Compressor::None => {
+                out.reset(pixels.len()).copy_from_slice(pixels);
+                Some(pixels.len())
+            }
             Compressor::BloscLz4 => blosc(c"lz4", out),
             Compressor::BloscZstd => blosc(c"zstd", out),
             Compressor::Zstd => streams.zstd.compress(pixels, out.reset(bound), codec.level),
@@ -93,7 +110,8 @@ impl Encoder {
         };
         let failed =
             || Error::new(ErrorKind::Io, format!("{codec} could not compress a chunk. Use smaller chunks"));
-        Ok(&out[..len.ok_or_else(failed)?])
+        out.truncate(len.ok_or_else(failed)?);
+        Ok(finish(out))
     }
 }
 

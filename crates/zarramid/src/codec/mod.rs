@@ -140,7 +140,8 @@ mod tests {
                 View::dense(&bytes, dtype, &[height, width + 3]).part(&Region::whole(&[height, width]));
             let expected: Vec<u8> = view.runs().flatten().copied().collect();
             for shuffle in [Shuffle::Byte, Shuffle::Bit, Shuffle::None] {
-                let encode = |vectors| Encoder::new(vectors).encode(&view, codec, shuffle).unwrap().to_vec();
+                let encode =
+                    |vectors| Encoder::new(vectors).encode(&view, codec, shuffle, false).unwrap().to_vec();
                 let encoded = encode(Vectors::detect());
                 assert_eq!(encoded, encode(Vectors::portable()));
                 if codec.is_blosc() {

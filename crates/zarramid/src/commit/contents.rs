@@ -2,11 +2,10 @@
 
 use std::vec;
 
-use super::is_litter;
 use crate::error::{Error, Result};
 use crate::grid::Dims;
 use crate::store::{Kind, Location, Stamp};
-use crate::zarr::{DOCUMENTS, StoredArray};
+use crate::zarr::{DOCUMENTS, FileNumbers, StoredArray, is_litter, lost};
 
 pub(crate) enum Entry {
     /// The chunk or shard at this index of the grid of files.
@@ -33,8 +32,13 @@ impl<'a> Contents<'a> {
     fn remote_paths(&self) -> Result<Vec<String>> {
         let (array, folder, mut paths) = (self.array, &self.array.node.location, Vec::new());
         if !folder.can_list() {
-            let keys = Vec::from_iter(array.file_grid().cells().indices().map(|index| array.key(&index)));
-            let found = folder.each(&keys, |key| Ok(folder.join(key).is_file()?.then(|| key.clone())))?;
+            let indices = Vec::from_iter(array.file_grid().cells().indices());
+            let is_there = |key: &str| folder.join(key).is_file();
+            let found = folder.each(&indices, |index| {
+                let key = array.key(index);
+                Ok((is_there(&key)? || array.nested_key(index).map_or(Ok(false), |key| is_there(&key))?)
+                    .then_some(key))
+            })?;
             return Ok(found.into_iter().flatten().collect());
         }
         let is_content = |path: &str| !DOCUMENTS.contains(&path) && !path.split('/').any(is_litter);
@@ -72,6 +76,33 @@ impl<'a> Contents<'a> {
             Err(error) => Some(Entry::Closed(location, error)),
         }
     }
+}
+
+/// The numbers of the files that `array` has. `go_on` is asked for each.
+pub(crate) fn stored_files(array: &StoredArray, go_on: impl Fn() -> Result<()>) -> Result<FileNumbers> {
+    let (files, mut numbers) = (array.file_grid().cells(), FileNumbers::new());
+    for entry in Contents::of(array) {
+        go_on()?;
+        match entry {
+            Entry::Stored(index) => numbers.insert(files.position(&index)..files.position(&index) + 1),
+            Entry::Stray(_) => {}
+            Entry::Closed(_, error) => return Err(error),
+        }
+    }
+    Ok(numbers)
+}
+
+/// Fails if `array` lacks a file that its manifest lists. Where nothing may be listed, a read finds that out.
+pub(crate) fn check_complete(array: &StoredArray, go_on: impl Fn() -> Result<()>) -> Result<()> {
+    if array.manifest.is_none() || !array.node.location.can_list() {
+        return Ok(());
+    }
+    let stored = match stored_files(array, go_on) {
+        Err(error) if error.is_denial() => return Ok(()),
+        stored => stored?,
+    };
+    let first = array.lost_files(&stored).first().map(|run| array.file_grid().cells().nth(run.start));
+    first.map_or(Ok(()), |index| Err(lost(&array.file(&index))))
 }
 
 impl Iterator for Contents<'_> {

@@ -6,10 +6,14 @@ use super::journal::{load, save};
 use super::private::{LONG_WAIT, Locked, Private, long_wait};
 use super::{GroupTurn, copying};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ngff::{LABELS, Version, is_plate, with_labels};
+use crate::ngff::{LABELS, TABLES, Version, above_labels, is_plate, own_unlisted_labels, with_labels};
 use crate::runtime::interrupt;
 use crate::store::{Access, Kind, Location, sync_folders};
-use crate::zarr::{DOCUMENTS, Node, refresh_consolidated, to_bytes};
+use crate::table::remove_tables;
+use crate::zarr::{Attributes, DOCUMENTS, Node, refresh_consolidated, to_bytes};
+
+/// Writers that keep undoing each other's lists leave the rest to the one that comes last.
+const MOST_LISTINGS: usize = 8;
 
 /// What a commit does besides moving `new/` into the node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +24,12 @@ pub(crate) struct Intent {
     #[serde(default)]
     pub moves: Vec<Move>,
     pub listing: Option<Listing>,
+    /// What the group of labels is to have besides its list.
+    #[serde(default)]
+    pub label_attributes: Attributes,
+    /// For a label image: the tables of its image that describe the ids that it replaces.
+    #[serde(default)]
+    pub obsolete_tables: Vec<String>,
     /// Whether each step must be on disk before the next.
     pub sync: bool,
 }
@@ -102,6 +112,11 @@ impl Intent {
             copying::clear_out(&self.retire, private)?;
         } else if !incoming.exists()? {
             self.move_out(private)?;
+        }
+        if let Some(image) = above_labels(node).filter(|_| !self.obsolete_tables.is_empty()) {
+            let locked = Private::of(&image.join(TABLES)).lock(long_wait(node))?;
+            remove_tables(&image, &self.obsolete_tables, &locked.private.folder, self.sync)?;
+            locked.clear().and_then(|()| locked.release())?;
         }
         if let Some(Listing::Children(version, names)) = &self.listing {
             self.move_in(&incoming.join(LABELS), &node.join(LABELS))?;
@@ -189,10 +204,17 @@ impl Intent {
     ) -> Result<()> {
         let locked = Private::of(labels).lock(long_wait(labels))?;
         let workspace = &locked.private.folder;
-        for (name, document) in with_labels(Node::read(labels)?.as_ref(), names, version).documents() {
-            labels.join(name).write(&to_bytes(&document), workspace)?;
-            if self.sync {
-                [&labels.join(name), labels].into_iter().try_for_each(Location::sync)?;
+        // Where locks stay on one machine, another may have replaced the list meanwhile. So it is checked after each write.
+        let mut names = Vec::from(names);
+        for _ in 0..MOST_LISTINGS {
+            let mut group = with_labels(Node::read_unless_emptied(labels)?.as_ref(), &names, version);
+            group.attributes.extend(self.label_attributes.clone());
+            for (name, document) in group.documents() {
+                labels.join(name).write_durably(&to_bytes(&document), workspace, self.sync)?;
+            }
+            names = if labels.is_remote() { Vec::new() } else { own_unlisted_labels(labels)? };
+            if names.is_empty() {
+                break;
             }
         }
         changed.map_or(Ok(()), |label| refresh_consolidated(label, workspace, turn_if_plate))?;

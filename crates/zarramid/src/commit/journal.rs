@@ -33,6 +33,12 @@ pub(crate) struct Work {
     pub sources: Vec<Option<u64>>,
     /// For each source, how many files its level 0 has room for.
     pub files: Vec<usize>,
+    /// The files of its sources that were found damaged, and that those hashes leave out so that they can be restored.
+    #[serde(default)]
+    pub damaged: Vec<String>,
+    /// False if release 0.1.0 began it, whose plans have other defaults.
+    #[serde(default)]
+    pub has_safe_defaults: bool,
 }
 
 impl Journal {
@@ -75,15 +81,17 @@ pub(crate) enum Written {
 }
 
 impl Written {
+    /// Whether an entry of an array's folder is a chunk, or a folder of chunks.
+    pub fn is_chunk(name: &str) -> bool {
+        let numbers = name.strip_prefix("c.").unwrap_or(name);
+        name == "c" || numbers.split('.').all(|number| number.parse::<u64>().is_ok())
+    }
+
     /// Those entries, as far as they can be in `folder`.
     pub fn entries(&self, folder: &Location) -> Result<Vec<String>> {
-        let is_chunk = |name: &String| {
-            let numbers = name.strip_prefix("c.").unwrap_or(name);
-            name == "c" || numbers.split('.').all(|number| number.parse::<u64>().is_ok())
-        };
         Ok(match self {
             Self::Folders(names) => names.clone(),
-            Self::Chunks => folder.list()?.into_iter().filter(is_chunk).collect(),
+            Self::Chunks => folder.list()?.into_iter().filter(|name| Self::is_chunk(name)).collect(),
         })
     }
 }

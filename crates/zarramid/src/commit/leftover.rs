@@ -50,6 +50,12 @@ impl Leftover {
         }))
     }
 
+    /// Whether a writer may have ended without a flush: a private folder is there, and nobody holds its lock.
+    pub fn is_deserted(node: &Location) -> bool {
+        let private = Private::of(node);
+        node.can_list() && private.folder.exists().unwrap_or(false) && !private.is_locked()
+    }
+
     pub fn is_locked(self) -> bool {
         matches!(self, Self::Busy | Self::Idle)
     }

@@ -15,6 +15,7 @@ use super::{Site, Token};
 use crate::error::Result;
 use crate::grid::{Grid, Region};
 use crate::store::{Location, Outbox, PART_BYTES, Reading};
+use crate::zarr::FileNumbers;
 
 pub(super) const PREFIX: &str = "done-";
 const RECORD_BYTES: usize = 32;
@@ -46,6 +47,11 @@ pub(crate) struct Record {
 impl Record {
     pub fn new(output: usize, file: usize, digest: &Digest) -> Self {
         Self { output, file, len: digest.len, checksum: digest.hasher.finish() }
+    }
+
+    /// False for a file that holds only fill, and was left out.
+    pub fn is_stored(&self) -> bool {
+        self.len > 0
     }
 
     /// Whether `location` holds what was recorded. `buffer` is scratch space.
@@ -144,6 +150,22 @@ pub(crate) fn read_log(node: &Location, mut take: impl FnMut(Vec<Record>) -> Res
     Ok(())
 }
 
+/// Takes all records out of the log of the node's unfinished write, but for those of the files that `stay`.
+pub(super) fn retain_records(node: &Location, stay: &[FileSet], workspace: &Location) -> Result<()> {
+    for location in log_files(node)? {
+        let bytes = location.read()?.unwrap_or_default();
+        let stays =
+            |record: &Record| stay.get(record.output).is_some_and(|files| files.contains(record.file));
+        let records = bytes.as_chunks().0.iter().filter_map(Record::decode).filter(stays);
+        location.write_durably(
+            &Vec::from_iter(records.flat_map(|record| record.encode())),
+            workspace,
+            true,
+        )?;
+    }
+    Ok(())
+}
+
 /// Some of a level's files, by their place in its grid.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FileSet(Vec<u64>);
@@ -152,6 +174,14 @@ impl FileSet {
     pub fn insert(&mut self, file: usize) {
         self.0.resize(self.0.len().max(file / 64 + 1), 0);
         self.0[file / 64] |= 1 << (file % 64);
+    }
+
+    pub fn remove(&mut self, file: usize) {
+        self.0.get_mut(file / 64).into_iter().for_each(|word| *word &= !(1 << (file % 64)));
+    }
+
+    pub fn numbers(&self) -> FileNumbers {
+        (0..64 * self.0.len()).filter(|&file| self.contains(file)).map(|file| file..file + 1).collect()
     }
 
     pub fn contains(&self, file: usize) -> bool {

@@ -1,16 +1,13 @@
 //! What is at a path: for a reader that wants to open it, and for a writer that wants its place.
 
-use super::private::{self, Private};
-use super::{Journal, settle};
+use serde_json::json;
+
+use super::private::Private;
+use super::{Journal, Written, settle};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::{LABELS, is_image, label_names};
-use crate::store::{Kind, Location, is_left_by_desktop};
-use crate::zarr::{DOCUMENTS, Node};
-
-/// Whether a file is one that leaves a folder as good as empty.
-pub(crate) fn is_litter(name: &str) -> bool {
-    [private::NAME, ".zmetadata"].contains(&name) || is_left_by_desktop(name)
-}
+use crate::store::{Kind, Location};
+use crate::zarr::{Attributes, DOCUMENTS, Node, PRIVATE_FOLDER, is_emptied, is_litter};
 
 pub(crate) enum Occupant {
     /// Nothing, an empty folder, or this group, which holds at most labels.
@@ -31,7 +28,7 @@ impl Occupant {
             Some(Kind::Folder) => {}
         }
         // A write that has just taken its lock finds this, and is spared many requests.
-        if location.is_remote() && location.can_list() && location.list()? == [private::NAME] {
+        if location.is_remote() && location.can_list() && location.list()? == [PRIVATE_FOLDER] {
             let is_begun = Private::of(location).journal().is_file()?;
             return Ok(if is_begun { Self::Unfinished(None) } else { Self::Vacant(None) });
         }
@@ -40,7 +37,11 @@ impl Occupant {
         let is_content = |name: &String| {
             !(is_litter(name) || DOCUMENTS.contains(&name.as_str()) || has_labels && name == LABELS)
         };
-        Ok(match Node::read(location)? {
+        let node = match Node::read(location) {
+            Err(_) if is_emptied(location) => emptied_node(location)?,
+            node => node?,
+        };
+        Ok(match node {
             Some(node) if node.is_array => Self::Array(node),
             Some(node) if is_image(&node) => Self::Image(node),
             group if Private::of(location).journal().exists()? => Self::Unfinished(group),
@@ -57,6 +58,22 @@ impl Occupant {
             Self::Other(_) => None,
         }
     }
+}
+
+/// The image or array that a folder with emptied metadata held, going by its other files.
+fn emptied_node(location: &Location) -> Result<Option<Node>> {
+    let has_document =
+        |path: &str| DOCUMENTS.iter().any(|name| location.join(path).join(name).is_file().unwrap_or(false));
+    let levels =
+        Vec::from_iter((0_usize..).map(|number| number.to_string()).take_while(|path| has_document(path)));
+    if levels.is_empty() {
+        let is_array = !Written::Chunks.entries(location)?.is_empty();
+        return is_array.then(|| Node::stand_in(location, true, Attributes::new())).transpose();
+    }
+    // In a well or a group of series, the numbered folders are images.
+    let datasets = Vec::from_iter(levels.iter().map(|path| json!({"path": path})));
+    let attributes = Attributes::from_iter([("multiscales".into(), json!([{"datasets": datasets}]))]);
+    (!has_document("0/0")).then(|| Node::stand_in(location, false, attributes)).transpose()
 }
 
 /// The array or group in a folder, if there is one. A commit that was cut short is finished first.

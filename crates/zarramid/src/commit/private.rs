@@ -7,8 +7,8 @@ use super::{Token, log};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::interrupt;
 use crate::store::{Access, Held, Location, Locking};
+use crate::zarr::PRIVATE_FOLDER;
 
-pub(crate) const NAME: &str = ".zarramid";
 const LOCK: &str = "lock";
 pub(super) const BLOCK: &str = "block-";
 const RUN: &str = "run-";
@@ -34,7 +34,7 @@ pub(super) struct Private {
 
 impl Private {
     pub fn of(node: &Location) -> Self {
-        Self { node: node.clone(), folder: node.join(NAME) }
+        Self { node: node.clone(), folder: node.join(PRIVATE_FOLDER) }
     }
 
     pub fn journal(&self) -> Location {

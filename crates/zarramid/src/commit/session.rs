@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 
 use super::intent::{Failure, finish_commit};
 use super::private::{BRIEF_WAIT, Locked, Private, STALE, busy, long_wait, overwrite_waiting, pause};
+use super::transaction::sync_tree;
 use super::{Intent, Token, settle};
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Region;
-use crate::ngff::{above_labels, is_image};
+use crate::ngff::{Subtree, Version, above_labels, is_image};
 use crate::runtime::Crew;
 use crate::store::{Access, Held, Location, Locking, NewFile, sync_folders};
-use crate::zarr::{Node, refresh_consolidated};
+use crate::zarr::{FileNumbers, Node, StoredArray, refresh_consolidated, to_bytes};
 
 /// What the name of a log's lock begins with. Its writer holds that, as a sign of life.
 const WRITER: &str = "writer-";
@@ -27,7 +28,7 @@ pub(crate) struct Session {
     /// Present if it is shared.
     life: Option<Turn>,
     /// For a label image: a share in its image, whose overwrite or new pyramid would change it too.
-    _owner: Option<Box<Session>>,
+    owner: Option<Box<Session>>,
     keeps_folder: AtomicBool,
     /// A forked child must leave the files of its parent alone.
     process: u32,
@@ -84,7 +85,7 @@ impl Session {
             image.filter(|image| !Private::of(image).is_open_mosaic()).map(|image| Self::shared(&image));
         let owner = owner.transpose()?.map(Box::new);
         let mut session = Self::begin(node, Access::Shared, may_wait)?;
-        session._owner = owner;
+        session.owner = owner;
         if private.intent().exists()? {
             return Err(busy(node));
         }
@@ -113,7 +114,7 @@ impl Session {
             locked: Some(locked),
             log,
             life: None,
-            _owner: None,
+            owner: None,
             keeps_folder: AtomicBool::new(false),
             process: std::process::id(),
         })
@@ -163,6 +164,22 @@ impl Session {
         self.turn("metadata", crew)
     }
 
+    /// Waits for the right to read the metadata of the node's arrays and replace it. Its holder takes no other turn.
+    pub fn arrays_turn(&self, crew: &Crew) -> Result<Turn> {
+        // An append gives the labels its new length too.
+        self.owner.as_deref().unwrap_or(self).turn("arrays", crew)
+    }
+
+    /// Stores the manifest of `array` as `change` leaves it, for the holder of the [`arrays_turn`](Self::arrays_turn).
+    pub fn edit_manifest(
+        &self,
+        array: &StoredArray,
+        change: impl FnOnce(Option<FileNumbers>) -> Result<Option<FileNumbers>>,
+    ) -> Result<bool> {
+        let Some((file, document)) = array.with_manifest(change)? else { return Ok(false) };
+        self.replace(&file, &to_bytes(&document), false).map(|()| true)
+    }
+
     /// Stores a metadata file, which is on disk before it takes the place of any other.
     pub fn replace(&self, file: &Location, document: &[u8], sync: bool) -> Result<()> {
         let mut new = self.draft(file, document)?;
@@ -195,6 +212,35 @@ impl Session {
         new.append(document).map(|()| new)
     }
 
+    /// Copies `subtree` into the group, where it appears whole. What is there stays, unless `replace` is set.
+    pub fn install(&self, subtree: &Subtree, version: Version, replace: bool, sync: bool) -> Result<()> {
+        let (workspace, to, crew) = (self.workspace(), self.node().join(&subtree.to), &Crew::default());
+        if subtree.is_shallow {
+            let is_bare = Node::read_unless_emptied(&to)?.is_none_or(|group| group.attributes.is_empty());
+            let documents = if is_bare { subtree.documents(version)? } else { Vec::new() };
+            return documents
+                .iter()
+                .try_for_each(|(name, document)| self.replace(&to.join(name), &to_bytes(document), sync));
+        }
+        // In a bucket a node arrives file by file, its metadata last.
+        let is_cut_short =
+            || Ok(to.is_remote() && Node::read(&subtree.from)?.is_some() && Node::read(&to)?.is_none());
+        if subtree.from.is_same(&to) || !replace && to.exists()? && !is_cut_short()? {
+            return Ok(());
+        }
+        let (new, old) = (workspace.join("new-copy"), workspace.join("old-copy"));
+        new.remove().and_then(|()| old.remove())?;
+        subtree.copy(&new, version, workspace, crew)?;
+        if !new.exists()? {
+            return Ok(());
+        }
+        sync.then(|| sync_tree(&new, crew)).transpose()?;
+        to.exists()?.then(|| to.rename(&old)).transpose()?;
+        new.rename(&to)?;
+        sync.then(|| sync_folders([&to], self.node())).transpose()?;
+        old.remove()
+    }
+
     /// Brings up to date the copies of its metadata that groups hold.
     pub fn refresh_consolidated(&self) -> Result<()> {
         // Writers of other images in such a group replace the same file. One that has the group to
@@ -207,11 +253,10 @@ impl Session {
     }
 
     /// Logs that these regions of level 0 are about to change.
-    pub fn mark_stale<'a>(&self, regions: impl IntoIterator<Item = &'a Region>, sync: bool) -> Result<()> {
+    pub fn mark_stale<'a>(&self, regions: impl IntoIterator<Item = &'a Region>) -> Result<()> {
         // Each begins a line, so that what a failed append has left spoils no other.
         let line = |region| format!("\n{}", serde_json::to_string(region).expect("a region is only numbers"));
-        self.log.append(String::from_iter(regions.into_iter().map(line)).as_bytes())?;
-        if sync { self.log.sync().and_then(|()| sync_folders([&self.log], self.node())) } else { Ok(()) }
+        self.log.append(String::from_iter(regions.into_iter().map(line)).as_bytes())
     }
 
     /// Says that the lower levels have followed all that it has marked.

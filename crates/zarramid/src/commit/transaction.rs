@@ -4,9 +4,10 @@ use rayon::prelude::*;
 
 use super::intent::Failure;
 use super::journal::save;
+use super::log::retain_records;
 use super::private::{BRIEF_WAIT, Locked, Private};
-use super::{Intent, Journal, Site, Token};
-use crate::error::{Error, ErrorKind, Result};
+use super::{FileSet, Intent, Journal, Site, Token, Work};
+use crate::error::{Error, Result};
 use crate::ngff::LABELS;
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
@@ -48,6 +49,19 @@ impl Transaction {
             if is_first { workspace.mark_folder() } else { save(&journal, &file, &workspace) }
         };
         workspace.each(&[true, false], step).map(drop)
+    }
+
+    /// Makes only these files of the earlier runs count as finished, for each source.
+    pub fn keep_only(&self, files: &[FileSet]) -> Result<()> {
+        retain_records(&self.locked.private.node, files, &self.site().workspace)
+    }
+
+    /// Replaces what the journal says of the work.
+    pub fn record(&mut self, work: Work) -> Result<()> {
+        let workspace = self.site().workspace;
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        journal.work = work;
+        save(journal, &self.locked.private.journal(), &workspace)
     }
 
     /// Lets go of the lock, and leaves the write as it is.
@@ -119,23 +133,19 @@ impl Transaction {
 
     /// Ends a write that failed with `error`, which is returned, and is the one to report.
     pub fn fail(self, error: Error) -> Error {
-        // A damaged source has to be replaced, which rules out resuming. It may not cost earlier runs' work.
-        let is_first_run = self.journal.as_ref().is_some_and(|journal| journal.work.id == self.token);
-        let is_hopeless = error.kind() == ErrorKind::Format && is_first_run;
-        match self.end(is_hopeless) {
+        match self.end() {
             Ok(false) => error,
             Ok(true) | Err(_) => error.noting("What is finished is kept: run it again with resume to go on"),
         }
     }
 
     /// Stops this run, and says whether there is work to resume. If there isn't, it leaves no trace.
-    pub fn end(self, is_hopeless: bool) -> Result<bool> {
+    pub fn end(self) -> Result<bool> {
         let mut is_kept = false;
         if let Some(journal) = &self.journal {
             self.locked.end_runs()?;
             let private = &self.locked.private;
-            is_kept = !is_hopeless
-                && (journal.progress(&private.node)?.0 > 0 || !private.kept_blocks()?.is_empty());
+            is_kept = journal.progress(&private.node)?.0 > 0 || !private.kept_blocks()?.is_empty();
             if !is_kept {
                 self.discard(Some(journal))?;
             }
@@ -146,7 +156,7 @@ impl Transaction {
     }
 }
 
-fn sync_tree(location: &Location, crew: &Crew) -> Result<()> {
+pub(super) fn sync_tree(location: &Location, crew: &Crew) -> Result<()> {
     crew.check()?;
     match location.kind()? {
         None => return Ok(()),

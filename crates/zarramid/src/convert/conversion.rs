@@ -93,11 +93,15 @@ impl<'a> Conversion<'_, 'a> {
         } else {
             format!("{} of its {} images are", earlier.len(), self.count)
         };
-        let how = if gravest == Earlier::Alike { "" } else { ", with another flat field or background" };
+        if gravest != Earlier::Alike {
+            refuse!(
+                "{origin}: {which} already corrected, with another flat field or background, and a channel is never \
+corrected twice. Start again from the raw pixels, or leave that channel out"
+            );
+        }
         let fate = if self.recipe.purpose == Purpose::InPlace { "left alone" } else { "copied as they are" };
-        monitor.notice(&format!(
-            "{origin}: {which} already corrected{how}. Channels that are corrected are {fate}"
-        ))
+        monitor
+            .notice(&format!("{origin}: {which} already corrected. Channels that are corrected are {fate}"))
     }
 
     /// The job for one original, unless there is nothing to do in place.
@@ -130,7 +134,8 @@ impl<'a> Conversion<'_, 'a> {
                 self.job(number, &tally)?.map(|job| job.among(sharers * at_once).run(monitor)).transpose()?;
             let [corrected, clipped] = [&tally.corrected, &tally.clipped].map(|count| count.load(Relaxed));
             done(number)?;
-            Ok(summary.map(|summary| Summary { corrected, clipped, ..summary }))
+            // Pixels that were only compared with a finished image are no work of this run.
+            Ok(summary.map(|it| if it.was_finished { it } else { Summary { corrected, clipped, ..it } }))
         };
         Ok(Summary::of_parts(
             self.whole.path(),

@@ -7,13 +7,32 @@ mod conversion;
 mod original;
 mod recipe;
 
+use std::sync::Arc;
+
 use crate::error::Result;
 use crate::runtime::Monitor;
-use crate::store::Location;
-use crate::write::Summary;
+use crate::source::Source;
+use crate::store::{Address, Location};
+use crate::write::{Job, Options, Summary};
 pub(crate) use conversion::{Checked, Conversion, report_clipping};
 pub(crate) use original::Original;
 pub(crate) use recipe::{Purpose, Recipe};
+
+impl<'a> Job<'a> {
+    /// As [`Job::image`] with these `labels`. An OME-Zarr image takes along all else that it holds, as its labels and tables.
+    pub fn copy(
+        source: Arc<dyn Source + 'a>,
+        labels: Vec<(String, Arc<dyn Source + 'a>)>,
+        destination: impl Into<Address>,
+        options: Options,
+    ) -> Result<Self> {
+        let original = labels
+            .into_iter()
+            .fold(Original::whole(source), |all, (name, source)| all.with_labels(name, source));
+        let recipe = Recipe { purpose: Purpose::Convert, illumination: None, options };
+        recipe.job(original, &Location::to_write(destination)?, None)
+    }
+}
 
 pub(crate) fn convert_one(
     original: Original,

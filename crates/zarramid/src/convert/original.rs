@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::error::Result;
 use crate::grid::Region;
 use crate::illumination::Fields;
-use crate::ngff::{Axis, Dataset, LABELS, StoredImage, TABLES, label_names, record::MEASUREMENT};
+use crate::ngff::{Dataset, LABELS, StoredImage, Subtree, TABLES, all_label_names, record::MEASUREMENT};
 use crate::source::{Found, Source, ZarrSource, find, stored_image};
 use crate::store::{Address, Location};
-use crate::table::{FIELD_TABLE, NewRoi, NewTable, WELL_ROW, WELL_TABLE, read_rois, table_names};
+use crate::table::{FIELD_TABLE, NewRoi, NewTable, Rescaling, WELL_ROW, WELL_TABLE, read_rois, table_names};
 use crate::write::{Input, history_in};
-use crate::zarr::{Attributes, unlisted};
+use crate::zarr::Attributes;
 
 /// An image to convert: its pixels, and whatever goes along with them.
 #[derive(Clone)]
@@ -25,6 +23,8 @@ pub(crate) struct Original<'a> {
     /// What is known of its pixels, if its source can't say that.
     pub(super) record: Attributes,
     pub(super) stored: Option<Arc<StoredImage>>,
+    /// What the group that it is a series of holds besides its images.
+    pub(crate) surroundings: Vec<Subtree>,
     /// Checks files that are opened only when they are read.
     pub(super) check: Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
 }
@@ -36,13 +36,13 @@ impl<'a> Original<'a> {
     }
 
     pub fn found(found: Found) -> Self {
-        let stored: Option<Arc<_>> =
-            if let Found::Image(image) = &found { Some(image.clone().into()) } else { None };
-        let source = match &stored {
-            Some(image) => Arc::new(ZarrSource::whole(image).with_notices(left_out(image))),
-            None => found.into_source(),
-        };
-        Self { stored, ..Self::of(source) }
+        Self::whole(found.into_source())
+    }
+
+    /// Any pixels, with all that belongs to them if they are those of an OME-Zarr image.
+    pub fn whole(source: Arc<dyn Source + 'a>) -> Self {
+        let info = source.info();
+        Self { stored: info.stored.clone().filter(|_| !info.is_computed), ..Self::of(source) }
     }
 
     /// Any pixels, on their own.
@@ -54,6 +54,7 @@ impl<'a> Original<'a> {
             fields: None,
             record: Attributes::new(),
             stored: None,
+            surroundings: Vec::new(),
             check: None,
         }
     }
@@ -112,7 +113,7 @@ impl<'a> Original<'a> {
     pub(super) fn carry_children(&mut self, stored: &StoredImage) -> Result<()> {
         let image = &stored.node.location;
         let given = Vec::from_iter(self.labels.iter().map(|(name, _)| name.clone()));
-        for name in label_names(image)? {
+        for name in all_label_names(image)? {
             let location = image.join(LABELS).descend(&name)?;
             // Others may keep label images in groups of their own.
             let name = name.replace('/', "_");
@@ -125,9 +126,9 @@ impl<'a> Original<'a> {
         }
         let names = table_names(image)?;
         self.tables.retain(|(own, _)| !names.contains(own));
-        self.tables.extend(
-            names.into_iter().map(|name| (name.clone(), NewTable::Copy(image.join(TABLES).join(&name)))),
-        );
+        self.tables.extend(names.into_iter().map(|name| {
+            (name.clone(), NewTable::Copy(image.join(TABLES).join(&name), Rescaling::default()))
+        }));
         Ok(())
     }
 }
@@ -146,25 +147,4 @@ fn lies_apart(label: &StoredImage, image: &StoredImage) -> bool {
         })
     };
     !image.levels.iter().any(|(level, _)| fits(level))
-}
-
-/// What to tell users if an image holds more than its first pyramid, its listed labels and its tables.
-fn left_out(image: &StoredImage) -> Option<String> {
-    let (location, labels) = (&image.node.location, label_names(&image.node.location).ok()?);
-    let is_level =
-        |name: &str| image.levels.iter().any(|(level, _)| level.path.split('/').any(|part| part == name));
-    let mut names = unlisted(location, |name| is_level(name) || [LABELS, TABLES].contains(&name)).ok()?;
-    let is_label = |name: &str| labels.iter().any(|label| label.split('/').next() == Some(name));
-    names.extend(
-        unlisted(&location.join(LABELS), is_label).ok()?.iter().map(|name| format!("{LABELS}/{name}")),
-    );
-    names.extend((image.entries().len() > 1).then(|| "its further multiscales".into()));
-    let is_plain = |(listed, axis): (&Value, &Axis)| {
-        listed.get("orientation").is_none()
-            && listed["type"].as_str().is_none_or(|kind| kind == axis.name.kind())
-    };
-    let are_plain = image.listed_axes().iter().flatten().zip(&image.description.axes).all(is_plain);
-    names.extend((!are_plain).then(|| "its axes' own types and orientations".into()));
-    (!names.is_empty())
-        .then(|| format!("{location}: only its levels, listed labels and tables are read, not {names:?}"))
 }

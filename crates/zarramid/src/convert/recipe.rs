@@ -8,8 +8,9 @@ use crate::grid::Dims;
 use crate::illumination::{Corrected, Earlier, Fields, Illumination, Shading, Tally, record};
 use crate::ngff::{StoredImage, Version};
 use crate::store::Location;
-use crate::table::{roi_table_names, table_names};
+use crate::table::table_names;
 use crate::write::{Children, Factors, Job, Options, PerAxis, Shards, described};
+use crate::zarr::Attributes;
 
 /// The name in the journal of a correction in place.
 const CORRECTION: &str = "illumination";
@@ -84,15 +85,23 @@ impl Recipe {
         } else if self.purpose == Purpose::InPlace {
             return Ok(Step { job: None, channels });
         }
-        if let Some(stored) = stored.filter(|stored| needs_carrying(stored, destination, &options)) {
-            let is_rescaled = options.scale.is_some() || options.units.is_some();
-            if is_rescaled && !roi_table_names(&stored.node.location)?.is_empty() {
-                refuse!(
-                    "{}: its ROI tables would not fit another scale. Leave out scale and units, or set \
-                     children=\"drop\" (--children drop) to go without its labels and tables",
-                    stored.node.location
-                );
-            }
+        let history = (self.illumination.is_some() || !original.record.is_empty()).then_some(history);
+        let job = Self { options, ..self.clone() }.job(original, destination, history)?;
+        Ok(Step {
+            job: Some(if self.purpose == Purpose::InPlace { job.revising(CORRECTION) } else { job }),
+            channels,
+        })
+    }
+
+    /// The job that writes `original` as it is. `history` is for its record, if its source can't say that.
+    pub(super) fn job<'a>(
+        self,
+        mut original: Original<'a>,
+        destination: &Location,
+        history: Option<Attributes>,
+    ) -> Result<Job<'a>> {
+        let (options, stored) = (self.options, original.stored.clone());
+        if let Some(stored) = stored.as_ref().filter(|stored| needs_carrying(stored, destination, &options)) {
             if !stored.node.location.can_list() && !table_names(&stored.node.location)?.is_empty() {
                 refuse!(
                     "{}: its tables can't be copied, since a web server has no lists. Give its s3:// address, or set \
@@ -100,23 +109,18 @@ impl Recipe {
                     stored.node.location
                 );
             }
-            original.carry_children(&stored)?;
+            original.carry_children(stored)?;
         }
-
-        let history = (self.illumination.is_some() || !original.record.is_empty()).then_some(history);
         let job = Job::image(original.source, destination, options).with_tables(original.tables, history);
-        let job = original.labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source));
-        Ok(Step {
-            job: Some(if self.purpose == Purpose::InPlace { job.revising(CORRECTION) } else { job }),
-            channels,
-        })
+        let job = if stored.is_some() { job.copying(original.surroundings) } else { job };
+        Ok(original.labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source)))
     }
 }
 
 /// Whether its labels and tables have to be written again. An overwrite of itself leaves them where they are.
 fn needs_carrying(stored: &StoredImage, destination: &Location, options: &Options) -> bool {
     let stays = stored.node.location.is_same(destination)
-        && Version::of(&stored.node) == options.version.unwrap_or_default();
+        && options.version.is_none_or(|version| version == Version::of(&stored.node));
     !stays && options.children != Some(Children::Drop)
 }
 

@@ -3,17 +3,17 @@
 use serde_json::{Value, json};
 
 use super::ome_xml::{self, FILE as XML};
-use crate::commit::{GroupTurn, is_litter};
+use crate::commit::GroupTurn;
 use crate::convert::{Conversion, Original, Recipe};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::{
-    LAYOUT, SERIES_INDEX, Version, foreign_attributes, is_image, is_plate, namespace, namespace_mut,
-    series_paths,
+    LAYOUT, SERIES_INDEX, Subtree, Version, foreign_attributes, is_image, is_plate, namespace, namespace_mut,
+    plain_path, series_paths, subtrees, unknown_ngff_keys,
 };
 use crate::runtime::Monitor;
 use crate::store::{Kind, Location};
 use crate::write::{Options, Summary};
-use crate::zarr::{DOCUMENTS, Group, Node, to_bytes, unlisted};
+use crate::zarr::{Attributes, DOCUMENTS, Group, Node, is_litter, to_bytes};
 
 /// Each image is a write of its own. The group's metadata comes last, so until then nobody takes it for whole.
 pub(super) fn write(
@@ -25,7 +25,16 @@ pub(super) fn write(
 ) -> Result<Summary> {
     let (count, index) = (originals.len(), root.join(SERIES_INDEX));
     let paths = Vec::from_iter((0..count).map(|number| number.to_string()));
-    let earlier = claim(root, &paths)?;
+    let source = Node::read(origin)?.filter(is_collection);
+    let mut others = source.as_ref().map(|group| others(group, false)).transpose()?.unwrap_or_default();
+    others.retain(|other| !root.path().starts_with(other.from.path()));
+    if let Some(other) = others.iter().find(|other| paths.contains(&other.to)) {
+        refuse!(
+            "{}: it is not one of its group's series, but a series needs its name. Rename it",
+            other.from
+        );
+    }
+    let earlier = claim(root, &paths, &others)?;
     let version =
         *recipe.options.version.get_or_insert(earlier.as_ref().map(Version::of).unwrap_or_default());
     if earlier.as_ref().is_some_and(|group| group.format != version.format()) {
@@ -33,15 +42,7 @@ pub(super) fn write(
             "{root}: it is of another Zarr format than version {version}. Leave version out, or write elsewhere"
         );
     }
-    let source = Node::read(origin)?;
-    if let Some(listed) = source.as_ref().map(series_paths).transpose()?.flatten() {
-        let others = unlisted(origin, |name| {
-            name == SERIES_INDEX || listed.iter().any(|path| path.split('/').next() == Some(name))
-        })?;
-        (!others.is_empty())
-            .then(|| monitor.notice(&format!("{origin}: only its series are read, not {others:?}")))
-            .transpose()?;
-    }
+    others.iter().try_for_each(|other| other.check(version).map(drop))?;
     let open = &|number: usize| Ok((originals[number].clone(), root.join(&paths[number])));
     let summary = Conversion { recipe: &recipe, origin: &origin.to_string(), whole: root, count, open }
         .complete(monitor)?;
@@ -70,34 +71,60 @@ pub(super) fn write(
         _ => session.replace(&file, bytes, sync),
     };
     let mark = |location: &Location, key: &str, value: Value, from: Option<Node>| {
-        let mut group = Group::continuing(Node::read(location)?.as_ref(), version.format());
+        let mut group = Group::continuing(Node::read_unless_emptied(location)?.as_ref(), version.format());
         namespace_mut(&mut group.attributes, version).insert(key.into(), value);
-        let others = from.iter().flat_map(|group| foreign_attributes(&group.attributes));
-        group.attributes.extend(others.filter(|(key, _)| key != LAYOUT));
+        if let Some(from) = from {
+            let unknown = unknown_ngff_keys(&from.attributes, &[key]);
+            namespace_mut(&mut group.attributes, version).extend(unknown);
+            group.attributes.extend(own_attributes(&from).into_iter().filter(|(own, _)| own != key));
+        }
         group
             .documents()
             .iter()
             .try_for_each(|(name, document)| store(location.join(name), &to_bytes(document)))
     };
     xml.map_or_else(|| index.join(XML).remove(), |xml| store(index.join(XML), &xml))?;
-    mark(&index, "series", json!(paths), None)?;
+    others.iter().try_for_each(|other| session.install(other, version, recipe.options.overwrite, sync))?;
+    let own_index = source.as_ref().map(|_| Node::read(&origin.join(SERIES_INDEX))).transpose()?.flatten();
+    mark(&index, "series", json!(paths), own_index)?;
     mark(root, LAYOUT, json!(3), source)?;
+    sync.then(|| root.parent().map(|folder| folder.sync())).flatten().transpose()?;
     session.refresh_consolidated().map(|()| summary)
+}
+
+/// All that a `group` of series holds besides its images. Its OME-XML and its list count only `with_index`.
+pub(super) fn others(group: &Node, with_index: bool) -> Result<Vec<Subtree>> {
+    let xml = Subtree::new(group.location.join(SERIES_INDEX).join(XML), format!("{SERIES_INDEX}/{XML}"));
+    let mut taken = Vec::from_iter(series_paths(group)?.iter().flatten().map(|path| plain_path(path)));
+    taken.push(xml.to.clone());
+    let mut found = subtrees(group, &taken)?;
+    let has_own_xml = with_index && xml.from.read()?.is_some_and(|xml| !ome_xml::is_ours(&xml));
+    found.retain(|other| has_own_xml || other.to != SERIES_INDEX);
+    found.extend(has_own_xml.then_some(xml));
+    Ok(found)
+}
+
+/// The attributes of a group of series that don't describe it.
+pub(super) fn own_attributes(group: &Node) -> Attributes {
+    let mut attributes = foreign_attributes(&group.attributes);
+    attributes.shift_remove(LAYOUT);
+    attributes
 }
 
 fn is_collection(group: &Node) -> bool {
     namespace(&group.attributes).contains_key(LAYOUT)
 }
 
-/// The group that is there, if any. Anything is refused that holds more than the images at `paths` and their list.
-fn claim(root: &Location, paths: &[String]) -> Result<Option<Node>> {
+/// The group that is there, if any. Anything is refused that holds more than the images at `paths`, their list and the `others`.
+fn claim(root: &Location, paths: &[String], others: &[Subtree]) -> Result<Option<Node>> {
     let is_own = |name: &String| {
         let is_folder = || !matches!(root.join(name).kind(), Ok(Some(Kind::File)));
         DOCUMENTS.contains(&name.as_str())
             || is_litter(name)
+            || others.iter().any(|other| other.to.split('/').next() == Some(name))
             || (name == SERIES_INDEX || paths.contains(name)) && is_folder()
     };
-    let group = if root.kind()? == Some(Kind::Folder) { Node::read(root)? } else { None };
+    let group = if root.kind()? == Some(Kind::Folder) { Node::read_unless_emptied(root)? } else { None };
     let what = match (&group, root.list()?.into_iter().find(|name| !is_own(name))) {
         _ if root.kind()? == Some(Kind::File) => "a file".into(),
         (Some(node), _)

@@ -13,6 +13,7 @@ use crate::runtime::Monitor;
 use crate::source::{Wanted, find_among, open_source};
 use crate::store::{Address, Location};
 use crate::write::{Options, Summary};
+use crate::zarr::Node;
 pub use pack::pack;
 
 /// What `zarramid convert` does. It keeps labels and tables, and writes all series of a file unless one is picked.
@@ -63,7 +64,7 @@ impl Import {
             }
             return PlateJob::new(plate, destination, self.illumination, options)?.run(monitor);
         }
-        let recipe = Recipe { purpose: Purpose::Convert, illumination: self.illumination, options };
+        let mut recipe = Recipe { purpose: Purpose::Convert, illumination: self.illumination, options };
         // Those two are for one image, so with them several are refused with their list.
         let wants_one = self.series.is_some() || !self.labels.is_empty() || recipe.options.name.is_some();
         let found = find_among(sources, if wants_one { self.series.into() } else { Wanted::All })?;
@@ -73,8 +74,19 @@ impl Import {
             return collection::write(origin, &originals, destination, recipe, monitor);
         }
         let mut original = originals.remove(0);
-        if original.location().is_some_and(|image| image != origin) {
-            ome_xml::left_out(origin)?.iter().try_for_each(|notice| monitor.notice(notice))?;
+        let is_series = original.location().is_some_and(|image| image != origin);
+        if let Some(group) = is_series
+            .then(|| Node::read(origin))
+            .transpose()?
+            .flatten()
+            .filter(|_| !destination.path().starts_with(origin.path()))
+        {
+            // One image takes the place of the whole group.
+            original.surroundings = collection::others(&group, true)?;
+            let mut attrs = collection::own_attributes(&group);
+            attrs.retain(|key, _| !original.source.info().description.attrs.contains_key(key));
+            attrs.extend(recipe.options.attrs.take().unwrap_or_default());
+            recipe.options.attrs = Some(attrs);
         }
         for (name, path) in self.labels {
             original = original.with_labels(name, open_source(path, None)?);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use quick_xml::escape::escape;
 
 use crate::error::Result;
-use crate::ngff::{AxisName, Color, SERIES_INDEX, units};
+use crate::ngff::{AxisName, Color, units};
 use crate::pixel::DType;
 use crate::source::stored_image;
 use crate::store::Location;
@@ -15,14 +15,6 @@ const HEAD: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 "#;
 
 pub(super) const FILE: &str = "METADATA.ome.xml";
-
-/// What to tell users who convert one series of a `group` that has its own.
-pub(super) fn left_out(group: &Location) -> Result<Option<String>> {
-    let file = group.join(SERIES_INDEX).join(FILE);
-    let is_foreign = file.read()?.is_some_and(|xml| !is_ours(&xml));
-    Ok(is_foreign
-        .then(|| format!("{file}: it is left out, since one image has no place for it. Keep a copy")))
-}
 
 pub(super) fn is_ours(xml: &[u8]) -> bool {
     xml.starts_with(HEAD.as_bytes())

@@ -61,7 +61,7 @@ pub(super) fn write(
         && pack::is_ready(store)?
     {
         return match (is_checked, drops) {
-            (true, _) => finished(file, pack::has_same_metadata(store, file, monitor)?),
+            (true, _) => finished(file, pack::has_same_contents(store, file, monitor)?),
             (false, Some(_)) => pack::pack_into(store, file, Replacing::All, monitor),
             (false, None) => pack::pack(store, file, overwrite, monitor),
         };
@@ -79,11 +79,12 @@ pub(super) fn write(
     folder.make_folder().and_then(|()| folder.join(SIGN).append(&[]))?;
     let inner = Options { resume: (!overwrite).then_some(Resume::Unnamed), sync: false, ..options };
     if is_checked {
+        let inner = Options { packed: Some((store.clone(), file.clone())), ..inner };
         let outcome = pack::unpack(file, &store, true, monitor)
-            .and_then(|()| import.into_folder(sources, &store, inner, &mut Idle));
+            .and_then(|()| import.into_folder(sources, &store, inner, monitor));
         folder.remove()?;
         return match outcome {
-            Err(error) if ![ErrorKind::Exists, ErrorKind::Interrupted].contains(&error.kind()) => Err(error),
+            Err(error) if error.kind() != ErrorKind::Exists => Err(error),
             outcome => finished(file, outcome.is_ok_and(|summary| summary.was_finished)),
         };
     }
@@ -104,13 +105,4 @@ fn finished(file: &Location, is_same: bool) -> Result<Summary> {
     let problem = "it is finished, but is not what this write would make. Choose another path, or replace it with overwrite";
     let summary = Summary { path: file.path().into(), was_finished: true, ..Summary::default() };
     if is_same { Ok(summary) } else { Err(Error::new(ErrorKind::Exists, problem).about(file)) }
-}
-
-/// Stops a write as soon as it turns out to have work to do.
-struct Idle;
-
-impl Monitor for Idle {
-    fn progress(&mut self, _: u64, total: u64) -> Result<()> {
-        if total > 1 { Err(Error::interrupted()) } else { Ok(()) }
-    }
 }

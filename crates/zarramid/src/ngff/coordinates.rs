@@ -53,6 +53,44 @@ pub(crate) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, Proble
     listed.iter().enumerate().map(axis).collect()
 }
 
+/// The name of the coordinate system at one `end` of a transformation, where it has one.
+fn system_at<'a>(step: &'a Value, end: &str) -> Option<&'a str> {
+    step[end].get("name").unwrap_or(&step[end]).as_str()
+}
+
+/// Whether the entry's own transformations each lead to a coordinate system, as spatialdata's do before 0.6.
+pub(crate) fn has_named_targets(entry: &Value) -> bool {
+    let mut steps = entry["coordinateTransformations"].as_array().into_iter().flatten();
+    entry.get("coordinateSystems").is_none() && steps.any(|step| system_at(step, "output").is_some())
+}
+
+/// Those of the entry's own transformations that apply to each of its levels.
+pub(crate) fn entry_steps(entry: &Value) -> Value {
+    let steps = entry["coordinateTransformations"].as_array().map_or(&[][..], Vec::as_slice);
+    // From 0.6 on they lead to further systems, and not to that of the levels.
+    if entry.get("coordinateSystems").is_some() {
+        return Value::Null;
+    }
+    let Some(first) = steps.first().filter(|_| has_named_targets(entry)) else { return steps.into() };
+    // Each is an alternative to the others, and "global" is the one that viewers show.
+    let from_pixels = || steps.iter().filter(|step| system_at(step, "input") == system_at(first, "input"));
+    let chosen = from_pixels().find(|step| system_at(step, "output") == Some("global")).unwrap_or(first);
+    vec![chosen.clone()].into()
+}
+
+/// The scale and the translation on each of `rank` axes, if that is all that an affine matrix does.
+fn diagonal(matrix: &Value, rank: usize) -> Option<Vec<(f64, f64)>> {
+    let rows: Vec<Vec<f64>> = serde_json::from_value(matrix.clone()).ok()?;
+    let is_diagonal = |(at, row): (usize, &Vec<f64>)| {
+        row.len() == rank + 1
+            && row[..rank].iter().enumerate().all(|(column, &value)| (value == 0.0) != (column == at))
+    };
+    // Some writers add the last row of a homogeneous matrix.
+    let fits = rows.len() == rank || rows.len() == rank + 1 && rows[rank].last() == Some(&1.0);
+    (fits && rows.iter().enumerate().all(is_diagonal))
+        .then(|| (0..rank).map(|at| (rows[at][at], rows[at][rank])).collect())
+}
+
 /// Applies a list of transformations, in order, to the coordinates of `axes`.
 pub(crate) fn transform(axes: &mut [Axis], transformations: &Value) -> Result<(), Problem> {
     for step in transformations.as_array().into_iter().flatten() {
@@ -70,6 +108,15 @@ pub(crate) fn transform(axes: &mut [Axis], transformations: &Value) -> Result<()
                 axis.scale *= scale;
                 axis.translation = axis.translation * scale + 0.0;
             }),
+            "affine" => {
+                let problem = "it has an affine transformation that does more than scale and shift each axis";
+                for ((scale, shift), axis) in
+                    diagonal(&step[kind], axes.len()).ok_or(problem)?.into_iter().zip(&mut *axes)
+                {
+                    axis.scale *= scale;
+                    axis.translation = axis.translation * scale + shift;
+                }
+            }
             "translation" => {
                 numbers()?.into_iter().zip(&mut *axes).for_each(|(shift, axis)| axis.translation += shift)
             }

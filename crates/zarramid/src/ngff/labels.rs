@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Version, namespace, namespace_mut};
+use super::{Version, is_image, namespace, namespace_mut};
 use crate::error::{Result, refuse};
 use crate::store::Location;
-use crate::zarr::{Attributes, DOCUMENTS, Group, Node};
+use crate::zarr::{Attributes, DOCUMENTS, Group, Node, unlisted};
 
 /// The groups within an image that hold its label images, and its tables.
 pub(crate) const LABELS: &str = "labels";
@@ -71,6 +71,42 @@ pub(crate) fn above_labels(node: &Location) -> Option<Location> {
 /// The names of an image's label images.
 pub(crate) fn label_names(image: &Location) -> Result<Vec<String>> {
     Ok(Node::read(&image.join(LABELS))?.map(|group| listed(&group.attributes)).unwrap_or_default())
+}
+
+/// The same, followed by the images that lie among them without being listed.
+pub(crate) fn all_label_names(image: &Location) -> Result<Vec<String>> {
+    let labels = image.join(LABELS);
+    let mut names =
+        Node::read_unless_emptied(&labels)?.map(|group| listed(&group.attributes)).unwrap_or_default();
+    names.extend(unlisted_images(&labels, &names)?.into_iter().map(|node| node.location.name()));
+    Ok(names)
+}
+
+fn unlisted_images(labels: &Location, listed: &[String]) -> Result<Vec<Node>> {
+    let names =
+        unlisted(labels, |name| listed.iter().any(|own| own == name) || check_label_name(name).is_err())?;
+    let nodes = labels.each(&names, |name| Node::read(&labels.join(name)))?;
+    Ok(nodes.into_iter().flatten().filter(is_image).collect())
+}
+
+/// The label images in the group `labels` that were written here, and that its list lacks.
+pub(crate) fn own_unlisted_labels(labels: &Location) -> Result<Vec<String>> {
+    let listed = Node::read(labels)?.map(|group| listed(&group.attributes)).unwrap_or_default();
+    let is_own =
+        |node: &Node| namespace(&node.attributes)["multiscales"][0]["metadata"]["method"] == "zarramid";
+    Ok(unlisted_images(labels, &listed)?
+        .into_iter()
+        .filter(is_own)
+        .map(|node| node.location.name())
+        .collect())
+}
+
+/// What an image's group of labels has besides its list.
+pub(crate) fn labels_attributes(image: &Location) -> Result<Attributes> {
+    let group = Node::read_unless_emptied(&image.join(LABELS))?;
+    let mut attributes = group.map(|group| group.attributes).unwrap_or_default();
+    attributes.retain(|key, _| key != LABELS && key != "ome");
+    Ok(attributes)
 }
 
 /// Whether an image lists `node` among its labels, which then need not say so themselves.

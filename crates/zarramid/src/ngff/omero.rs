@@ -37,7 +37,21 @@ pub(crate) fn omero(given: &[Channel], contrasts: &[Contrast], middle_plane: usi
             "family": "linear",
             "inverted": false,
         });
-        given.extra.into_iter().for_each(|(key, value)| entry[key] = value);
+        for (key, value) in given.extra {
+            match (key.as_str(), value) {
+                ("window", Value::Object(rest)) => {
+                    // The slider's ends hold for the window that came with them, or for one between them.
+                    let holds = |key: &str, value: &Value| match (key, value.as_f64()) {
+                        ("min", limit) => given.window.is_some() && limit.is_some_and(|limit| limit <= start),
+                        ("max", limit) => given.window.is_some() && limit.is_some_and(|limit| limit >= end),
+                        _ => true,
+                    };
+                    let kept = rest.into_iter().filter(|(key, value)| holds(key, value));
+                    kept.for_each(|(key, value)| entry["window"][key] = value);
+                }
+                (_, value) => entry[key] = value,
+            }
+        }
         entry
     };
     json!({
@@ -55,6 +69,9 @@ pub(super) fn parse_channels(omero: &Value, count: usize) -> Vec<Channel> {
     let channel = |entry: &Value| {
         let mut extra: Attributes = entry.as_object().cloned().unwrap_or_default();
         extra.retain(|key, _| !["label", "color", "window"].contains(&key.as_str()));
+        let mut window = entry["window"].as_object().cloned().unwrap_or_default();
+        window.retain(|key, _| key != "start" && key != "end");
+        extra.extend((!window.is_empty()).then(|| ("window".into(), window.into())));
         Channel {
             name: entry["label"]
                 .as_str()

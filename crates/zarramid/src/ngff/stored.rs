@@ -1,14 +1,16 @@
 //! An OME-Zarr image of any writer and version, as its metadata describes it.
 
+use std::fmt;
+
 use serde_json::Value;
 
-use super::coordinates::{listed_axes, parse_axes, transform};
+use super::coordinates::{entry_steps, listed_axes, parse_axes, transform};
 use super::labels::is_listed_label;
 use super::omero::parse_channels;
-use super::{Dataset, Description, Marker, Version, foreign_attributes, namespace};
+use super::{Axis, AxisName, Dataset, Description, Marker, Version, foreign_attributes, namespace};
 use crate::error::{Error, Result};
 use crate::grid::{Dims, zip_with};
-use crate::zarr::{Node, StoredArray, ZarrFormat};
+use crate::zarr::{Attributes, Node, StoredArray, ZarrFormat};
 
 #[derive(Clone)]
 pub(crate) struct StoredImage {
@@ -21,6 +23,14 @@ pub(crate) struct StoredImage {
     /// The paths of lower levels that are listed, but not there.
     pub missing: Vec<String>,
     pub marker: Option<Marker>,
+    /// The datasets that are listed among the levels but are other pixels, as iohub lists every array.
+    others: Vec<Value>,
+}
+
+impl fmt::Debug for StoredImage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.node.location.fmt(f)
+    }
 }
 
 impl StoredImage {
@@ -34,10 +44,12 @@ impl StoredImage {
         };
         let ome = Value::Object(namespace(&node.attributes).clone());
         let entry = &ome["multiscales"][0];
-        let is_from_0_6 = entry.get("coordinateSystems").is_some();
+        let own_steps = entry["metadata"]["kwargs"]["factors"]
+            .as_array()
+            .filter(|_| entry["metadata"]["method"] == "zarramid");
 
         let mut levels: Vec<(Dataset, StoredArray)> = Vec::new();
-        let mut missing = Vec::new();
+        let (mut missing, mut others) = (Vec::new(), Vec::new());
         let read = |&dataset: &_| {
             let dataset: &Value = dataset;
             let path =
@@ -46,7 +58,17 @@ impl StoredImage {
         };
         let datasets: Vec<&Value> = entry["datasets"].as_array().into_iter().flatten().collect();
         for (dataset, path, array) in node.location.each(&datasets, read)? {
+            let is_sure = levels.is_empty()
+                || own_steps.is_some_and(|steps| levels.len() + missing.len() <= steps.len());
+            let is_unlike = |array: &Node| {
+                StoredArray::new(array.clone())
+                    .map_or(true, |array| array.shape.len() != levels[0].1.shape.len())
+            };
             let array = match array {
+                Some(array) if !is_sure && !is_numbered(path) && is_unlike(&array) => {
+                    others.push(dataset.clone());
+                    continue;
+                }
                 Some(array) => StoredArray::new(array)?,
                 None if levels.is_empty() => return Err(invalid(format!("its level {path:?} is missing"))),
                 None => {
@@ -67,11 +89,12 @@ impl StoredImage {
                     axes.iter_mut().zip(ratios).for_each(|(axis, ratio)| axis.scale = ratio as f64);
                 }
             }
-            // From 0.6 on, the entry's own transformations lead to further systems, not to this one.
-            if !is_from_0_6 {
-                transform(&mut axes, &entry["coordinateTransformations"]).map_err(invalid)?;
+            transform(&mut axes, &entry_steps(entry)).map_err(invalid)?;
+            let level = (Dataset { path: path.into(), axes }, array);
+            match levels.last() {
+                Some(above) if !is_sure && !is_reduction(above, &level) => others.push(dataset.clone()),
+                _ => levels.push(level),
             }
-            levels.push((Dataset { path: path.into(), axes }, array));
         }
 
         let (first, array) = levels.first().ok_or_else(|| invalid("it lists no levels".into()))?;
@@ -98,7 +121,7 @@ impl StoredImage {
         let usual = if node.format == ZarrFormat::V2 { "0.4" } else { "0.5" };
         let version = ome["version"].as_str().or(entry["version"].as_str()).unwrap_or(usual).into();
         let marker = Marker::parse(entry, &description.axes, levels.len());
-        Ok(Self { node, version, description, levels, missing, marker })
+        Ok(Self { node, version, description, levels, missing, marker, others })
     }
 
     /// What to tell users if lower levels are missing.
@@ -119,6 +142,39 @@ impl StoredImage {
             .get("multiscales")
             .and_then(Value::as_array)
             .map_or(&[], Vec::as_slice)
+    }
+
+    /// Those besides the first, and one for each array that the first lists but that is no level.
+    pub fn further_entries(&self) -> Vec<Value> {
+        let (first, rest) = self.entries().split_first().expect("an image has an entry");
+        let alone = |dataset: &Value| {
+            let mut entry = first.as_object().cloned().unwrap_or_default();
+            entry.retain(|key, _| {
+                ["axes", "coordinateSystems", "coordinateTransformations", "version"].contains(&key.as_str())
+            });
+            entry.extend([
+                ("name".into(), dataset["path"].clone()),
+                ("datasets".into(), vec![dataset.clone()].into()),
+            ]);
+            Value::Object(entry)
+        };
+        rest.iter().cloned().chain(self.others.iter().map(alone)).collect()
+    }
+
+    /// The paths of its levels, there or not, without any `./` or final slash.
+    pub fn level_paths(&self) -> Vec<String> {
+        self.levels
+            .iter()
+            .map(|(level, _)| &level.path)
+            .chain(&self.missing)
+            .map(|path| plain_path(path))
+            .collect()
+    }
+
+    /// Its `omero` entry, wherever it has that.
+    pub fn omero(&self) -> Attributes {
+        let places = [namespace(&self.node.attributes), &self.node.attributes];
+        places.into_iter().filter_map(|place| place.get("omero")?.as_object().cloned()).flatten().collect()
     }
 
     /// The factors from each level to the next: the marker's, or else the rounded ratios of the shapes.
@@ -147,6 +203,29 @@ impl StoredImage {
         let listed = listed_axes(self.entries().first()?)?;
         listed.iter().all(|axis| axis["name"].is_string()).then(|| listed.clone())
     }
+}
+
+pub(crate) fn plain_path(path: &str) -> String {
+    Vec::from_iter(path.split('/').filter(|part| !["", "."].contains(part))).join("/")
+}
+
+/// Whether a path is like those that writers give to levels: `1`, `s1` or `scale1/image`.
+pub(crate) fn is_numbered(path: &str) -> bool {
+    path.split('/').any(|part| part.ends_with(|c: char| c.is_ascii_digit()))
+}
+
+/// Whether `below` is a lower level of `above`, and not other pixels such as a deconvolution or a projection.
+fn is_reduction((above, fine): &(Dataset, StoredArray), (below, coarse): &(Dataset, StoredArray)) -> bool {
+    let axes = || above.axes.iter().zip(&below.axes).zip(fine.shape.iter().zip(&coarse.shape));
+    let is_coarser = |above: &Axis, below: &Axis| below.scale.abs() > above.scale.abs();
+    let is_no_larger =
+        axes().all(|((axis, _), (fine, coarse))| coarse == fine || coarse < fine && axis.name != AxisName::C);
+    let says_so = axes()
+        .any(|((above, below), (fine, coarse))| is_coarser(above, below) && (coarse < fine || *fine == 1));
+    // Some writers give every level the same scale.
+    let looks_so = is_numbered(&below.path)
+        && axes().rev().take(2).all(|(_, (fine, coarse))| coarse < fine || *fine == 1);
+    is_no_larger && (says_so || looks_so)
 }
 
 /// The whole factors that lead from `fine` to `coarse`, whether their writer rounded up or down.

@@ -95,6 +95,15 @@ pub(crate) fn foreign_attributes(attributes: &Attributes) -> Attributes {
     attributes.clone().into_iter().filter(|(key, _)| !OURS.contains(&key.as_str())).collect()
 }
 
+/// What a group has under `ome` besides the version and the `known` keys.
+pub(crate) fn unknown_ngff_keys(attributes: &Attributes, known: &[&str]) -> Attributes {
+    let mut ome = attributes.get("ome").and_then(Value::as_object).cloned().unwrap_or_default();
+    if ome.keys().any(|key| known.contains(&key.as_str())) {
+        ome.retain(|key, _| key != "version" && !known.contains(&key.as_str()));
+    }
+    ome
+}
+
 pub(crate) fn is_image(node: &Node) -> bool {
     !node.is_array && namespace(&node.attributes).contains_key("multiscales")
 }

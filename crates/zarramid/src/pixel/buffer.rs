@@ -21,6 +21,15 @@ impl Buffer {
         self
     }
 
+    /// Adds `bytes` at the end.
+    pub fn extend_from_slice(&mut self, bytes: &[u8]) {
+        let (start, words) = (self.len, (self.len + bytes.len()).div_ceil(8));
+        self.words.reserve_exact(words.saturating_sub(self.words.len()));
+        self.words.resize(words.max(self.words.len()), 0);
+        self.len += bytes.len();
+        self[start..].copy_from_slice(bytes);
+    }
+
     /// Keeps only the first `len` bytes.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);

@@ -1,5 +1,6 @@
 //! The plate that wells are added to, and its list of them.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::{Value, json};
@@ -7,14 +8,13 @@ use serde_json::{Value, json};
 use super::metadata::{Layout, Member};
 use super::source::{Extras, PlateSource, WellSource};
 use super::{Plate, Well};
-use crate::commit::{GroupTurn, Occupant, Session, is_litter};
+use crate::commit::{GroupTurn, Occupant, Session};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::ngff::{TABLES, Version, is_image, is_plate, namespace_mut};
-use crate::runtime::Crew;
+use crate::ngff::{Subtree, TABLES, Version, is_image, is_plate, namespace, namespace_mut};
 use crate::store::{Kind, Location};
 use crate::table::table_names;
 use crate::write::{Children, Options};
-use crate::zarr::{DOCUMENTS, Group, Node, copy_tree, to_bytes};
+use crate::zarr::{DOCUMENTS, Group, Node, is_litter, to_bytes};
 
 /// Whether a folder holds only what the write of a plate makes before it has listed a well.
 pub(crate) fn is_begun(location: &Location) -> bool {
@@ -38,7 +38,7 @@ pub(crate) fn is_begun(location: &Location) -> bool {
     };
     let is_group = |node: Option<Node>| node.is_none_or(|node| !node.is_array && !is_image(&node));
     let rows = content(location).unwrap_or_default();
-    !rows.is_empty() && rows.iter().all(is_row) && Node::read(location).is_ok_and(is_group)
+    !rows.is_empty() && rows.iter().all(is_row) && Node::read_unless_emptied(location).is_ok_and(is_group)
 }
 
 /// The version of the first image in a plate that is begun.
@@ -73,7 +73,13 @@ impl Destination {
     /// Refuses anything but a plate, or room for one. The version defaults to that of what is there.
     pub fn claim(location: Location, options: &Options) -> Result<Self> {
         let occupant = Occupant::of(&location)?;
-        let read = || if location.kind()? == Some(Kind::Folder) { Node::read(&location) } else { Ok(None) };
+        let read = || {
+            if location.kind()? == Some(Kind::Folder) {
+                Node::read_unless_emptied(&location)
+            } else {
+                Ok(None)
+            }
+        };
         let is_plate_now = || read().map(|node| node.as_ref().is_some_and(is_plate));
         // Another process may list its first well meanwhile, so this is asked again.
         if !(matches!(occupant, Occupant::Vacant(_))
@@ -117,11 +123,11 @@ impl Destination {
         }
     }
 
-    /// Adds `wells`, whose images are all there, to the list. It says whether others were kept out meanwhile.
-    pub fn list(&self, source: &PlateSource, wells: &[&WellSource], options: &Options) -> Result<bool> {
+    /// Adds `wells`, whose images are all there, to the list, and any others that are there and have dropped off it.
+    pub fn list(&self, source: &PlateSource, wells: &[&WellSource], options: &Options) -> Result<()> {
         let GroupTurn { session, .. } = &GroupTurn::take(&self.location)?;
         let writer = Writer { session, version: self.version, options };
-        let plate = Node::read(&self.location)?.filter(is_plate);
+        let plate = Node::read_unless_emptied(&self.location)?.filter(is_plate);
         plate.iter().try_for_each(|plate| check_version(&self.location, Version::of(plate), self.version))?;
         let mut layout = plate.as_ref().map_or_else(|| Ok(Layout::default()), Layout::parse)?;
         layout.take_in(&source.layout);
@@ -134,8 +140,11 @@ impl Destination {
             writer.update(&self.location.join(&well.row), &Extras::default(), |_| Ok(()))?;
             writer.copy_tables(extras, &location, options.overwrite)?;
             writer.update(&location, extras, |group| {
-                let mut members =
-                    Node::read(&location)?.as_ref().map(Member::all).transpose()?.unwrap_or_default();
+                let mut members = Node::read_unless_emptied(&location)?
+                    .as_ref()
+                    .map(Member::all)
+                    .transpose()?
+                    .unwrap_or_default();
                 for (new, _) in images {
                     match members.iter_mut().find(|old| old.path == new.path) {
                         Some(old) => old.rest.extend(new.rest.clone()),
@@ -143,20 +152,76 @@ impl Destination {
                     }
                 }
                 most = most.max(members.len() as u64);
-                let entry = json!({"images": members, "version": self.version});
-                namespace_mut(&mut group.attributes, self.version).insert("well".into(), entry);
+                let old = namespace(&group.attributes).get("well").and_then(Value::as_object);
+                let mut entry = old.cloned().unwrap_or_default();
+                entry.extend([("images".into(), json!(members)), ("version".into(), json!(self.version))]);
+                entry.extend(extras.entry.clone());
+                namespace_mut(&mut group.attributes, self.version).insert("well".into(), entry.into());
                 Ok(())
             })?;
             layout.wells.push(well.clone());
         }
         layout.rest.insert("field_count".into(), most.into());
         writer.copy_tables(&source.extras, &self.location, self.replaces_tables.swap(false, Relaxed))?;
-        writer.update(&self.location, &source.extras, |group| {
-            namespace_mut(&mut group.attributes, self.version)
-                .insert("plate".into(), layout.to_json(self.version));
-            Ok(())
-        })?;
-        session.refresh_consolidated().map(|()| session.can_lock())
+        // Where locks are missing, or stay on one machine, this list may have replaced a newer one. Whoever
+        // writes last finds the wells of all, since each is whole before its writer turns to the list.
+        loop {
+            writer.update(&self.location, &source.extras, |group| {
+                namespace_mut(&mut group.attributes, self.version)
+                    .insert("plate".into(), layout.to_json(self.version));
+                Ok(())
+            })?;
+            let unlisted = self.unlisted_wells(&layout)?;
+            if unlisted.is_empty() {
+                break;
+            }
+            layout.widen(unlisted.iter().map(Well::row), unlisted.iter().map(Well::column));
+            layout.wells.extend(unlisted);
+        }
+        if options.sync && plate.is_none() {
+            self.location.parent().map_or(Ok(()), |folder| folder.sync())?;
+        }
+        session.refresh_consolidated()
+    }
+
+    /// The finished wells of this version that `layout` lacks. A bucket's lock holds everywhere, so it has none.
+    fn unlisted_wells(&self, layout: &Layout) -> Result<Vec<Well>> {
+        let (root, mut found) = (&self.location, Vec::new());
+        let listed = HashSet::<_>::from_iter(layout.wells.iter().map(Well::to_string));
+        for row in if root.is_remote() { Vec::new() } else { root.list()? } {
+            let paths = root.join(&row).list()?.into_iter().map(|column| format!("{row}/{column}"));
+            for well in
+                paths.filter(|path| !listed.contains(path)).filter_map(|path| path.parse::<Well>().ok())
+            {
+                let Ok(Some(group)) = Node::read(&root.join(&well.to_string())) else { continue };
+                let has_images = Member::all(&group).is_ok_and(|images| {
+                    !images.is_empty()
+                        && images
+                            .iter()
+                            .all(|image| matches!(Node::read(&image.within(root, &well)), Ok(Some(_))))
+                });
+                found.extend(
+                    (has_images && Version::of(&group) == self.version && !layout.wells.contains(&well))
+                        .then_some(well),
+                );
+            }
+        }
+        Ok(found)
+    }
+
+    /// Copies in all that `source` holds besides its images and tables.
+    pub fn copy_others(&self, source: &PlateSource, options: &Options) -> Result<()> {
+        if source.others.is_empty() {
+            return Ok(());
+        }
+        let GroupTurn { session, .. } = &GroupTurn::take(&self.location)?;
+        let drops = |other: &&Subtree| {
+            options.children == Some(Children::Drop) && other.to.split('/').any(|part| part == TABLES)
+        };
+        for other in source.others.iter().filter(|other| !drops(other)) {
+            session.install(other, self.version, options.overwrite, options.sync)?;
+        }
+        session.refresh_consolidated()
     }
 }
 
@@ -175,25 +240,16 @@ impl Writer<'_> {
         else {
             return Ok(());
         };
-        let (workspace, folder) = (self.session.workspace(), owner.join(TABLES));
-        let (new, old) = (workspace.join("new-table"), workspace.join("old-table"));
+        let folder = owner.join(TABLES);
+        let within = folder.path().strip_prefix(self.session.node().path()).expect("it lies in the plate");
         for name in table_names(&source)? {
-            let table = folder.join(&name);
-            // In a bucket a table arrives file by file, its metadata last.
-            if replace || !table.exists()? || table.is_remote() && Node::read(&table)?.is_none() {
-                new.remove().and_then(|()| old.remove())?;
-                copy_tree(
-                    &source.join(TABLES).join(&name),
-                    &new,
-                    self.version.format(),
-                    workspace,
-                    &Crew::default(),
-                )?;
-                table.exists()?.then(|| table.rename(&old)).transpose()?;
-                new.rename(&table).and_then(|()| old.remove())?;
-            }
+            let table = Subtree::new(source.join(TABLES).join(&name), format!("{}/{name}", within.display()));
+            self.session.install(&table, self.version, replace, self.options.sync)?;
         }
-        self.update(&folder, &Extras::default(), |group| {
+        let mut attributes =
+            Node::read(&source.join(TABLES))?.map(|group| group.attributes).unwrap_or_default();
+        attributes.shift_remove(TABLES);
+        self.update(&folder, &Extras { attributes, ..Extras::default() }, |group| {
             group.attributes.insert(TABLES.into(), json!(table_names(owner)?));
             Ok(())
         })
@@ -207,10 +263,13 @@ impl Writer<'_> {
         change: impl FnOnce(&mut Group) -> Result<()>,
     ) -> Result<()> {
         let (workspace, format, sync) = (self.session.workspace(), self.version.format(), self.options.sync);
-        let old = Node::read(location)?;
+        let old = Node::read_unless_emptied(location)?;
         let mut group = Group::continuing(old.as_ref(), format);
         change(&mut group)?;
         group.attributes.extend(extras.attributes.clone());
+        if !extras.ngff.is_empty() {
+            namespace_mut(&mut group.attributes, self.version).extend(extras.ngff.clone());
+        }
         if old.as_ref().is_some_and(|old| old.attributes == group.attributes) {
             return Ok(());
         }

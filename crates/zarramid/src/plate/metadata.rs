@@ -20,6 +20,8 @@ pub(super) struct Layout {
     pub wells: Vec<Well>,
     /// Its name, its acquisitions and whatever else it has.
     pub rest: Attributes,
+    /// What the entries of its rows, columns and wells have besides, by their list and their name or path.
+    details: Attributes,
 }
 
 fn entries<'a>(entry: &'a Attributes, key: &str) -> impl Iterator<Item = &'a Value> {
@@ -59,8 +61,22 @@ impl Layout {
         wells.retain(|well| seen.insert(well.to_string()));
         let mut layout = Self { rows: names("rows"), columns: names("columns"), ..Self::default() };
         layout.widen(wells.iter().map(Well::row), wells.iter().map(Well::column));
+        for (list, id) in [("rows", "name"), ("columns", "name"), ("wells", "path")] {
+            for entry in entries(&rest, list) {
+                let mut more = entry.as_object().cloned().unwrap_or_default();
+                more.retain(|key, _| ![id, "rowIndex", "columnIndex"].contains(&key.as_str()));
+                layout
+                    .details
+                    .extend((!more.is_empty()).then(|| (format!("{list} {}", entry[id]), more.into())));
+            }
+        }
         rest.retain(|key, _| !["rows", "columns", "wells", "version"].contains(&key.as_str()));
         Ok(Self { wells, rest, ..layout })
+    }
+
+    /// The same without its wells.
+    pub fn emptied(&self) -> Self {
+        Self { wells: Vec::new(), ..self.clone() }
     }
 
     /// Adds the rows and the columns that it lacks, each at its place.
@@ -86,6 +102,7 @@ impl Layout {
         all.extend(
             other.acquisitions().filter(|new| self.acquisitions().all(|own| own["id"] != new["id"])).cloned(),
         );
+        self.details.extend(other.details.clone());
         for (key, value) in &other.rest {
             self.rest.entry(key).or_insert(value.clone());
         }
@@ -117,6 +134,12 @@ impl Layout {
         let mut entry = Value::from(self.rest.clone());
         (entry["rows"], entry["columns"], entry["wells"]) =
             (named(&self.rows), named(&self.columns), wells.collect());
+        for (list, id) in [("rows", "name"), ("columns", "name"), ("wells", "path")] {
+            for item in entry[list].as_array_mut().into_iter().flatten() {
+                let more = self.details.get(&format!("{list} {}", item[id])).and_then(Value::as_object);
+                more.into_iter().flatten().for_each(|(key, value)| item[key] = value.clone());
+            }
+        }
         // Some readers of later versions still look for it here.
         entry["version"] = json!(version);
         entry

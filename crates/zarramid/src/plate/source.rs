@@ -1,6 +1,6 @@
 //! What a plate is written from.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +10,12 @@ use super::well::{in_words, pick};
 use super::{Plate, Well, yokogawa};
 use crate::convert::Original;
 use crate::error::{Error, Result, refuse};
-use crate::ngff::{TABLES, Version};
+use crate::ngff::{LAYOUT, Subtree, TABLES, Version, namespace, plain_path, subtrees, unknown_ngff_keys};
 use crate::source::Source;
 use crate::store::{Address, Location};
+use crate::table::table_names;
 use crate::write::{Children, Options};
-use crate::zarr::{Attributes, Node, unlisted};
+use crate::zarr::{Attributes, Node};
 
 /// One of a well's images, for [`PlateSource::of_wells`].
 pub enum WellImage<'a> {
@@ -35,6 +36,10 @@ pub struct PlateSource<'a> {
     pub(super) layout: Layout,
     pub(super) extras: Extras,
     pub(super) wells: Vec<WellSource<'a>>,
+    /// All that a stored plate holds besides its images and tables.
+    pub(super) others: Vec<Subtree>,
+    /// If a microscope's stacks differ in the distance of their planes: how.
+    pub(super) unlike_spacing: Option<String>,
     pub(super) notices: Vec<String>,
 }
 
@@ -49,6 +54,9 @@ pub(super) enum Kind {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Extras {
     pub attributes: Attributes,
+    /// What it has among its NGFF metadata, and within its `well` entry, that means nothing to us.
+    pub ngff: Attributes,
+    pub entry: Attributes,
     pub tables: Option<Location>,
 }
 
@@ -70,7 +78,17 @@ pub(super) enum Content<'a> {
 impl Extras {
     fn of(group: &Node) -> Result<Self> {
         let tables = group.location.join(TABLES);
-        Ok(Self { attributes: own_attributes(group), tables: tables.exists()?.then_some(tables) })
+        let (ome, mut ngff) =
+            (namespace(&group.attributes), unknown_ngff_keys(&group.attributes, &["plate", "well"]));
+        ngff.extend(ome.get(LAYOUT).map(|layout| (LAYOUT.into(), layout.clone())));
+        let mut entry = ome.get("well").and_then(|well| well.as_object().cloned()).unwrap_or_default();
+        entry.retain(|key, _| key != "images" && key != "version");
+        Ok(Self {
+            attributes: own_attributes(group),
+            ngff,
+            entry,
+            tables: tables.exists()?.then_some(tables),
+        })
     }
 }
 
@@ -97,7 +115,10 @@ impl<'a> PlateSource<'a> {
 
     pub(super) fn stored(plate: &Plate) -> Result<Self> {
         let (root, mut wells, mut missing) = (&plate.node.location, Vec::new(), Vec::new());
-        let mut others = unlisted(root, |name| name == TABLES || plate.rows().iter().any(|row| row == name))?;
+        let tables = |owner: &Location, prefix: &str| -> Result<Vec<String>> {
+            Ok(table_names(owner)?.iter().map(|name| format!("{prefix}{TABLES}/{name}")).collect())
+        };
+        let mut taken = tables(root, "")?;
         for well in plate.wells() {
             let group = plate.group(well)?;
             let images = group.as_ref().map(Member::all).transpose()?.unwrap_or_default();
@@ -105,10 +126,8 @@ impl<'a> PlateSource<'a> {
                 missing.push(well);
                 continue;
             };
-            let is_listed = |name: &str| {
-                name == TABLES || images.iter().any(|image| image.path.split('/').next() == Some(name))
-            };
-            others.extend(unlisted(&group.location, is_listed)?.iter().map(|name| format!("{well}/{name}")));
+            taken.extend(images.iter().map(|image| plain_path(&format!("{well}/{}", image.path))));
+            taken.extend(tables(&group.location, &format!("{well}/"))?);
             let images =
                 images.into_iter().map(|image| (image.clone(), Content::Path(image.within(root, well))));
             wells.push(WellSource {
@@ -130,19 +149,16 @@ impl<'a> PlateSource<'a> {
                 in_words(missing)
             ));
         }
-        if !others.is_empty() {
-            others.truncate(8);
-            notices.push(format!(
-                "{root}: only its listed images and its tables are read, not groups such as {others:?}"
-            ));
-        }
-        let layout = Layout { wells: Vec::new(), ..plate.layout.clone() };
+        let others = subtrees(&plate.node, &taken)?;
+        let layout = plate.layout.emptied();
         Ok(Self {
             origin: root.to_string(),
             kind: Kind::Stored,
             version: Some(Version::of(&plate.node)),
             layout,
             extras: Extras::of(&plate.node)?,
+            others,
+            unlike_spacing: None,
             wells,
             notices,
         })
@@ -188,6 +204,8 @@ impl<'a> PlateSource<'a> {
             version: None,
             layout,
             extras: Extras::default(),
+            others: Vec::new(),
+            unlike_spacing: None,
             wells,
             notices: Vec::new(),
         })
@@ -195,6 +213,9 @@ impl<'a> PlateSource<'a> {
 
     /// Only these of its wells. Their shape is still that of all.
     pub fn only(mut self, wells: &[Well]) -> Result<Self> {
+        for well in Vec::from_iter(self.wells().filter(|well| !wells.contains(well)).map(Well::to_string)) {
+            self.others.retain(|other| !Path::new(&other.to).starts_with(&well));
+        }
         let picked = pick(&mut self.wells, |source| &source.well, wells, &self.origin);
         // Those may say why a well has no images.
         picked
@@ -218,6 +239,8 @@ impl<'a> PlateSource<'a> {
             version: self.version,
             layout: layout.clone(),
             extras: extras.clone(),
+            others: Vec::new(),
+            unlike_spacing: None,
             wells,
             notices,
         }

@@ -72,6 +72,8 @@ impl<'a> Mapped<'a> {
         // The source's contrast says nothing of the result's.
         info.description.channels.iter_mut().for_each(|channel| channel.window = None);
         info.description.label.take_if(|_| dtype.is_float());
+        // Nor do the colours and properties of its ids hold for the result's.
+        info.description.label.iter_mut().for_each(|label| label.clear());
         Ok(Self { source, function, tiling, turnstile: Turnstile::new(concurrency)?, info })
     }
 }

@@ -1,8 +1,12 @@
 //! Running the user's function on an image, block by block: as a lazy source, or to segment it.
 
+mod components;
+mod defaults;
 mod mapped;
 mod provisional;
+mod rerun;
 mod segment;
+mod segmenter;
 mod stitch;
 mod tiling;
 mod turnstile;

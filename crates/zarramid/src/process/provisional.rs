@@ -4,16 +4,19 @@ use std::collections::HashMap;
 
 use twox_hash::XxHash3_64;
 
+use super::components::components;
 use super::mapped::unfit;
 use super::{Position, Tiling};
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::{Dims, Region, volume};
-use crate::pixel::{Buffer, View, with_type};
+use crate::pixel::{Buffer, DType, View, with_type};
+use crate::source::whole_number;
 use crate::store::Location;
 
 /// Stands for the first pixel of an object that the block sees only in its halo.
 pub(super) const NOWHERE: u64 = u64::MAX;
 
+#[derive(PartialEq)]
 pub(super) struct Provisional {
     /// The block, and one pixel of its halo.
     pub region: Region,
@@ -44,7 +47,11 @@ impl Provisional {
         let (region, mut all, mut kept) =
             (kept_region(tiling, position.number), Buffer::default(), Buffer::default());
         labels.copied_to(&mut all);
-        View::dense(&all, labels.dtype(), position.outer.shape())
+        let objects = (labels.dtype() == DType::Bool).then(|| components(&all, position.outer.shape()));
+        let (bytes, dtype) = objects
+            .as_ref()
+            .map_or((&*all, labels.dtype()), |ids| (bytemuck::cast_slice(ids), DType::UInt32));
+        View::dense(bytes, dtype, position.outer.shape())
             .part(&region.relative_to(&position.outer))
             .copied_to(&mut kept);
 
@@ -56,11 +63,11 @@ impl Provisional {
             }
             last.1
         };
-        let ids: Vec<u32> = with_type!(labels.dtype(), T =>
-        integer: bytemuck::cast_slice::<_, T>(&kept).iter().map(|&id| number(id.into())).collect(),
-        float: {
-            let problem = format!("float{}. Return integers or bool", 8 * size_of::<T>());
-            return Err(unfit(ErrorKind::Type, position, problem));
+        let ids: Vec<u32> = with_type!(dtype, T =>
+                integer: bytemuck::cast_slice::<_, T>(&kept).iter().map(|&id| number(id.into())).collect(),
+                float: {
+        let ids = bytemuck::cast_slice::<_, T>(&kept).iter().map(|&id| Ok(number(whole_number(id.into())?.into())));
+        ids.collect::<Result<_, _>>().map_err(|problem| unfit(ErrorKind::Type, position, problem))?
         });
         if let Some(id) = numbers.keys().min().filter(|&&id| id < 0) {
             return Err(unfit(

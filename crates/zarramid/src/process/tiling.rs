@@ -102,6 +102,11 @@ impl Tiling {
         Ok(Self { halo: lengths("halo", halo, 0)?, shape, cut })
     }
 
+    /// The shape of its blocks, if they are a grid.
+    pub(super) fn block(&self) -> Option<&Dims> {
+        if let Cut::Regular(block) = &self.cut { Some(block) } else { None }
+    }
+
     pub(super) fn count(&self) -> usize {
         match &self.cut {
             Cut::Regular(block) => Grid::new(&self.shape, block).cells().volume(),
@@ -196,7 +201,12 @@ impl Tiling {
 }
 
 /// The value that an option gives to each axis, if any.
-fn spread(option: &str, given: &PerAxis<i64>, names: &[AxisName], rank: usize) -> Result<Vec<Option<i64>>> {
+pub(super) fn spread(
+    option: &str,
+    given: &PerAxis<i64>,
+    names: &[AxisName],
+    rank: usize,
+) -> Result<Vec<Option<i64>>> {
     match given {
         PerAxis::All(value) => Ok((0..rank)
             .map(|axis| names.get(axis).is_none_or(|name| name.is_space()).then_some(*value))

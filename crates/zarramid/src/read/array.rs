@@ -1,6 +1,7 @@
 //! A handle to one array.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Map, Value};
 use twox_hash::XxHash3_64;
@@ -9,7 +10,7 @@ use super::blocks::{Blocks, shape_within};
 use super::slice::{Slice, read_slices};
 use crate::error::{Error, Result};
 use crate::grid::{Region, volume};
-use crate::runtime::Monitor;
+use crate::runtime::{Monitor, unique};
 use crate::source::{Found, Reader, Source, SourceInfo, ZarrSource, check_current, find};
 use crate::store::{Address, Location};
 use crate::zarr::{DOCUMENTS, StoredArray, ZarrFormat};
@@ -20,6 +21,8 @@ pub struct Array {
     source: Arc<dyn Source>,
     /// Absent for the pixels of a TIFF.
     zarr: Option<Arc<ZarrSource>>,
+    /// Whether its pixels can change while no time that is quick to look up does, as a mosaic's in a bucket.
+    pub(super) changes_unseen: bool,
 }
 
 impl Array {
@@ -41,7 +44,7 @@ impl Array {
 
     pub(super) fn of_zarr(source: ZarrSource) -> Self {
         let source = Arc::new(source);
-        Self { zarr: Some(source.clone()), source }
+        Self { zarr: Some(source.clone()), source, changes_unseen: false }
     }
 
     fn stored(&self) -> Option<&StoredArray> {
@@ -76,7 +79,7 @@ impl Array {
 
     /// The array's own attributes.
     pub fn attrs(&self) -> Map<String, Value> {
-        self.stored().map(|array| array.node.attributes.clone()).unwrap_or_default()
+        self.stored().map(StoredArray::attributes).unwrap_or_default()
     }
 
     /// `count` blocks of whole chunks, or one per chunk if there aren't that many.
@@ -121,6 +124,24 @@ impl Array {
         Ok(XxHash3_64::oneshot(format!("{stamps:?}").as_bytes()))
     }
 
+    /// A number that changes whenever zarramid changes a pixel of it, and is otherwise the same in every process.
+    #[doc(hidden)]
+    pub fn state(&self) -> Result<u64> {
+        let folder = self.stored().map(|array| &array.node.location).filter(|folder| !folder.is_remote());
+        let changed = folder.map(Location::stamp).transpose()?.flatten().map(|stamp| stamp.modified);
+        // Where times are whole seconds, a write that is yet to come may get the same one.
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let is_ambiguous = changed
+            .map(Duration::from_nanos)
+            .is_some_and(|time| time.subsec_nanos() == 0 && time.abs_diff(now) < Duration::from_secs(3));
+        if is_ambiguous || self.changes_unseen {
+            return Ok(unique());
+        }
+        Ok(XxHash3_64::oneshot(
+            format!("{} {changed:?} {:?}", self.revision()?, self.info().shape).as_bytes(),
+        ))
+    }
+
     /// Decodes the pixels that one slice per axis selects into `out`, little-endian and in C order.
     ///
     /// Only the chunks that hold such pixels are read, on `threads` threads or else on every CPU.
@@ -139,7 +160,7 @@ impl Array {
 /// Any source can be sliced.
 impl From<Arc<dyn Source>> for Array {
     fn from(source: Arc<dyn Source>) -> Self {
-        Self { source, zarr: None }
+        Self { source, zarr: None, changes_unseen: false }
     }
 }
 

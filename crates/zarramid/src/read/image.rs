@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use super::Array;
 use crate::error::{Error, Result};
 use crate::grid::{Region, permuted};
-use crate::ngff::{Description, LABELS, RECORD, StoredImage, label_names};
+use crate::ngff::{Description, LABELS, LiveRecord, RECORD, StoredImage, label_names};
 use crate::reduce::Method;
 use crate::source::{
     Arranged, Found, Reader, Source, SourceInfo, Wanted, ZarrSource, find, find_among, stored_order,
@@ -60,20 +60,26 @@ impl Image {
     fn of_zarr(image: StoredImage) -> Self {
         let whole = Array::of_zarr(
             ZarrSource::level(image.first().clone(), image.description.clone())
-                .with_systems_of(&image)
+                .of_image(&image)
                 .with_notices(image.gap()),
         );
+        let is_mosaic = LiveRecord::of(&image).is_ok_and(|record| record.mosaic.is_some());
         // What is known of the pixels holds for each level.
         let mut shared = Description { name: None, ..image.description };
         shared.attrs.retain(|key, _| key == RECORD);
         let levels = image.levels.into_iter().map(|(dataset, array)| {
-            Array::of_zarr(ZarrSource::level(array, Description { axes: dataset.axes, ..shared.clone() }))
+            let mut level = Array::of_zarr(ZarrSource::level(
+                array,
+                Description { axes: dataset.axes, ..shared.clone() },
+            ));
+            level.changes_unseen = is_mosaic && image.node.location.is_remote();
+            level
         });
         Self {
             location: image.node.location.clone(),
+            levels: levels.collect(),
             group: Some(image.node),
             whole,
-            levels: levels.collect(),
             format: "OME-Zarr",
             version: Some(image.version),
             method: image.marker.map(|marker| marker.method),

@@ -74,6 +74,21 @@ impl Method {
             || volume(factors) <= MOST_TRIED && Region::whole(factors).indices().all(&mut is_kept)
     }
 
+    /// Whether it can give a value that none of the window's pixels has.
+    pub(crate) fn invents_values(self) -> bool {
+        self == Self::Mean
+    }
+
+    /// The method for labels: the one that is `given`, or else the `usual` one if that suits them.
+    pub(crate) fn for_labels(given: Option<Self>, usual: Option<Self>) -> Result<Self> {
+        if let Some(method) = given.filter(|method| method.invents_values()) {
+            refuse!(
+                "the {method} of label ids is an id of another object, or of none. Use mode_nonzero, mode or nearest"
+            );
+        }
+        Ok(given.or(usual.filter(|method| !method.invents_values())).unwrap_or(Self::ModeNonzero))
+    }
+
     pub(crate) fn check(self, dtype: DType) -> Result<()> {
         if dtype.is_float() && matches!(self, Self::Mode | Self::ModeNonzero) {
             refuse!("method {self} needs integers or bool, not {dtype}. Convert the pixels, or use nearest");

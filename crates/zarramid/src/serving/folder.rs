@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::commit::PRIVATE_FOLDER;
 use crate::error::{Error, Result};
 use crate::store::{Address, Kind, Location, OpenFile, Reading};
+use crate::zarr::PRIVATE_FOLDER;
 
 /// A folder, a zip file or a place in a bucket.
 pub struct Folder {

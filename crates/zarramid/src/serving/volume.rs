@@ -81,6 +81,7 @@ impl Volume {
             fill: Fill::from_bits(self.dtype(), 0),
             codec,
             shuffle,
+            checksum: false,
             dimension_names: Some(axes.iter().map(|(_, axis)| axis.name.to_string()).collect()),
             separator: '/',
         }
@@ -138,6 +139,8 @@ impl Volume {
             .part(&Region::whole(&region.shape))
             .copy_from(&View::dense(&pixels, layout.dtype, &region.shape));
         let whole = View::dense(&whole, layout.dtype, &layout.chunks);
-        Encoder::new(Vectors::detect()).encode(&whole, layout.codec, layout.shuffle).map(Vec::from)
+        Encoder::new(Vectors::detect())
+            .encode(&whole, layout.codec, layout.shuffle, layout.checksum)
+            .map(Vec::from)
     }
 }

@@ -5,6 +5,7 @@ mod blank;
 mod choice;
 mod contract;
 mod file;
+mod ids;
 mod memory;
 mod npy;
 mod open;
@@ -20,6 +21,7 @@ pub(crate) use arranged::{Arranged, as_plane, stored_order};
 pub(crate) use blank::Blank;
 pub(crate) use choice::Wanted;
 pub(crate) use contract::{broken, load, read_checked};
+pub(crate) use ids::{WholeNumbers, whole_number};
 pub use memory::InMemory;
 pub use open::open_source;
 pub(crate) use open::{Found, find, find_among, in_file, stored_image};
@@ -27,10 +29,11 @@ pub(crate) use zarr::ZarrSource;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Region;
-use crate::ngff::{Axis, Description, Systems};
+use crate::ngff::{Axis, Description, StoredImage};
 use crate::pixel::{DType, Scalar, View};
 use crate::runtime::default_threads;
 use crate::store::Location;
+use crate::zarr::StoredArray;
 
 /// An array that can be read piece by piece, from several threads.
 pub trait Source: Send + Sync {
@@ -99,7 +102,7 @@ pub struct SourceInfo {
     pub origin: String,
     /// The files, or folders of files, that hold its pixels. A write is not resumed if they have changed.
     pub(crate) files: Vec<Location>,
-    /// Whether its pixels depend on more than those files.
+    /// Whether reading it runs someone's code, so that its pixels depend on more than those files, and may cost much.
     pub is_computed: bool,
     /// Which image of those files it is.
     pub series: usize,
@@ -137,8 +140,12 @@ pub struct SourceInfo {
     pub(crate) lies_apart: bool,
     /// Axes of length 1 that its file has a scale for, though it lacks them.
     pub(crate) dropped_axes: Vec<Axis>,
-    /// Its further coordinate systems, and the axes for which they hold.
-    pub(crate) systems: Option<Arc<(Systems, Vec<Axis>)>>,
+    /// Whether it is label ids made from floats, any of which may turn out to be no id.
+    pub(crate) is_converted: bool,
+    /// The Zarr array that its pixels are, or are computed from.
+    pub(crate) array: Option<Arc<StoredArray>>,
+    /// The OME-Zarr image that its pixels are, or are computed from.
+    pub(crate) stored: Option<Arc<StoredImage>>,
 }
 
 impl SourceInfo {
@@ -178,7 +185,9 @@ impl SourceInfo {
             is_carried: false,
             lies_apart: false,
             dropped_axes: Vec::new(),
-            systems: None,
+            is_converted: false,
+            array: None,
+            stored: None,
         }
     }
 }

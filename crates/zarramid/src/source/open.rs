@@ -10,7 +10,7 @@ use super::tiff::{self, Tiff};
 use super::{Arranged, Source, ZarrSource, planes, vendor};
 use crate::commit::{is_committing, open_node};
 use crate::error::{Error, Result};
-use crate::ngff::{Description, LABELS, StoredImage, TABLES, is_image, namespace, series_paths};
+use crate::ngff::{Description, StoredImage, is_image, namespace, series_paths};
 use crate::store::{Address, Kind, Location};
 use crate::zarr::{Node, StoredArray, unlisted};
 
@@ -32,17 +32,7 @@ pub(crate) enum Found {
 ///
 /// `series` picks one image of a file that holds several.
 pub fn open_source(path: impl Into<Address>, series: Option<usize>) -> Result<Arc<dyn Source>> {
-    Ok(match find(&Location::new(path)?, series)? {
-        Found::Image(image) => {
-            let location = &image.node.location;
-            let children =
-                [LABELS, TABLES].into_iter().filter(|child| location.join(child).exists().unwrap_or(false));
-            let notices =
-                children.map(|child| format!("{location}: only the image is read, not its {child}"));
-            Arc::new(ZarrSource::whole(&image).with_notices(notices))
-        }
-        found => found.into_source(),
-    })
+    find(&Location::new(path)?, series).map(Found::into_source)
 }
 
 impl Found {

@@ -53,7 +53,11 @@ impl Png {
         }
         info.block = shape;
         let frames = count_frames(&file)?;
-        info.notices.extend((frames > 1).then(|| format!("only the first of its {frames} frames is read")));
+        if frames > 1 {
+            let problem =
+                format!("it is an animation of {frames} frames, which is not read. Save it as a TIFF stack");
+            return Err(Error::format(file, problem));
+        }
         Ok(Self { file, info, bits, row_bytes })
     }
 

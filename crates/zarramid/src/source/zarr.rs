@@ -6,9 +6,9 @@ use super::{Reader, Receiver, Source, SourceInfo};
 use crate::commit::{Contents, Entry};
 use crate::error::Result;
 use crate::grid::{Dims, Grid, Region};
-use crate::ngff::{Axis, AxisName, Description, StoredImage, Systems, foreign_attributes};
+use crate::ngff::{Axis, AxisName, Description, StoredImage, foreign_attributes};
 use crate::pixel::Fill;
-use crate::zarr::{ChunkReader, Node, StoredArray};
+use crate::zarr::{ChunkReader, FileNumbers, Node, StoredArray};
 
 pub(crate) struct ZarrSource {
     pub array: StoredArray,
@@ -23,7 +23,7 @@ impl ZarrSource {
         let names =
             array.dimension_names.iter().flatten().map(|name| name.parse::<AxisName>().map(Axis::from));
         let axes = names.collect::<Result<_>>().unwrap_or_default();
-        let mut attrs = foreign_attributes(&array.node.attributes);
+        let mut attrs = foreign_attributes(&array.attributes());
         attrs.shift_remove("_ARRAY_DIMENSIONS");
         Self::described(array, Description { axes, attrs, ..Description::default() })
     }
@@ -31,22 +31,23 @@ impl ZarrSource {
     pub fn described(array: StoredArray, description: Description) -> Self {
         let mut info = SourceInfo::new(array.node.location.to_string(), &array.shape, array.dtype);
         info.files = vec![array.node.location.clone()];
+        info.array = Some(array.clone().into());
         info.block = array.chunks.to_vec();
         info.reader_memory = ChunkReader::memory(&array);
         info.fill_value = Some(array.fill.value());
         info.dimension_names = array.dimension_names.clone();
         info.description = description;
-        Self { array, info, folder: None }
+        let folder = array.manifest.as_ref().and_then(|_| array.node.location.identity().ok()?);
+        Self { array, info, folder }
     }
 
     /// Level 0 of an image, with all that is known of it.
     pub fn whole(image: &StoredImage) -> Self {
-        Self::described(image.first().clone(), image.description.clone()).with_systems_of(image)
+        Self::described(image.first().clone(), image.description.clone()).of_image(image)
     }
 
-    pub fn with_systems_of(mut self, image: &StoredImage) -> Self {
-        let systems = Systems::of(&image.entries()[0]).filter(Systems::has_others);
-        self.info.systems = systems.map(|systems| (systems, image.description.axes.clone()).into());
+    pub fn of_image(mut self, image: &StoredImage) -> Self {
+        self.info.stored = Some(image.clone().into());
         self
     }
 
@@ -56,12 +57,13 @@ impl ZarrSource {
         Self { folder, ..Self::described(array, description) }
     }
 
-    fn has_only_grown(&self) -> Result<bool> {
+    /// Whether it has at most got more frames, or another manifest.
+    fn is_same_array(&self) -> Result<bool> {
         let Self { array, folder, .. } = self;
         let Some(mut now) = Node::read(&array.node.location)? else { return Ok(false) };
         let shape = now.metadata.insert("shape".into(), json!(array.shape));
         let shape: Dims = shape.and_then(|shape| serde_json::from_value(shape).ok()).unwrap_or_default();
-        Ok(shape.first() > array.shape.first()
+        Ok(shape.first() >= array.shape.first()
             && shape.get(1..) == array.shape.get(1..)
             && now.metadata == array.node.metadata
             && folder.is_some()
@@ -71,6 +73,7 @@ impl ZarrSource {
     /// As a label image that goes along with its image.
     pub fn carried(mut self, lies_apart: bool) -> Self {
         (self.info.is_carried, self.info.lies_apart) = (true, lies_apart);
+        self.info.description.label.get_or_insert_default();
         self
     }
 
@@ -86,7 +89,7 @@ impl Source for ZarrSource {
     }
 
     fn is_current(&self) -> bool {
-        self.array.node.is_current() || self.has_only_grown().unwrap_or(false)
+        self.array.node.is_current() || self.is_same_array().unwrap_or(false)
     }
 
     fn occupied(&self) -> Option<Vec<Region>> {
@@ -94,15 +97,20 @@ impl Source for ZarrSource {
         array.node.location.can_list().then_some(())?;
         // A NaN's payload is lost on the way into `fill_value`.
         Fill::new(array.dtype, array.fill.value()).ok().filter(|fill| *fill == array.fill)?;
-        let (most, mut regions) = (files.cells().volume() / 4, Vec::new());
+        let (most, mut regions, mut stored) = (files.cells().volume() / 4, Vec::new(), FileNumbers::new());
         for entry in Contents::of(array) {
             match entry {
-                Entry::Stored(index) if regions.len() < most => regions.push(files.region(&index)),
+                Entry::Stored(index) if regions.len() < most => {
+                    let number = files.cells().position(&index);
+                    stored.insert(number..number + 1);
+                    regions.push(files.region(&index));
+                }
                 Entry::Stray(_) => {}
                 Entry::Stored(_) | Entry::Closed(..) => return None,
             }
         }
-        Some(regions)
+        // A read then says which file is lost.
+        array.lost_files(&stored).is_empty().then_some(regions)
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

@@ -48,11 +48,11 @@ impl Location {
         remote.recent_stamp(&self.path).map_err(self.failed("look at it"))
     }
 
-    /// What a look at something here found, or `None` if that is unusable. A server's failure says
+    /// What a look at something here found, or `None` if that is unusable. A failure of the storage says
     /// nothing about what it holds, and stays an error.
     pub fn if_usable<T>(&self, found: Result<T>) -> Result<Option<T>> {
         match found {
-            Err(error) if self.is_remote() && error.kind() == ErrorKind::Io => Err(error),
+            Err(error) if error.kind() == ErrorKind::Io => Err(error),
             found => Ok(found.ok()),
         }
     }

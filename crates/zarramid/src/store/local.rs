@@ -147,6 +147,18 @@ impl Store for Local {
         }
     }
 
+    /// NFS checks a folder with the server when it is opened, and then forgets the names that it found absent.
+    fn revalidate(&self, folder: &Path) {
+        drop(fs::read_dir(folder));
+    }
+
+    fn touch(&self, folder: &Path) {
+        // The system's own time for a change is as coarse as a few milliseconds, but only an owner may set another.
+        if File::open(folder).and_then(|folder| folder.set_modified(SystemTime::now())).is_err() {
+            drop(tempfile::Builder::new().prefix("._").tempfile_in(folder));
+        }
+    }
+
     fn lock(&self, path: &Path, access: Access) -> io::Result<Locking> {
         super::lock::try_lock(path, access)
     }

@@ -8,7 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::remote::Remote;
 use super::{Access, Address, Kind, Locking, NewFile, OpenFile, Reading, Stamp, Store, archive};
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, ErrorKind, Result, refuse};
+
+/// Whoever gives a destination one of these endings expects a file of that format.
+const FILE_ENDINGS: [&str; 45] = [
+    "avi", "bmp", "btf", "csv", "czi", "dcm", "dv", "gif", "gz", "h5", "hdf", "hdf5", "ims", "jp2", "jpeg",
+    "jpg", "json", "lif", "lsm", "mat", "mp4", "mrc", "n5", "nc", "nd2", "ndpi", "nii", "npy", "npz", "nrrd",
+    "oib", "oif", "oir", "parquet", "png", "qptiff", "scn", "stk", "svs", "tar", "tf2", "tf8", "tif", "tiff",
+    "vsi",
+];
 
 /// An absolute path in a store. Its methods are those of [`Store`], with errors that name the path.
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,6 +46,23 @@ impl Location {
 
     /// The same for a place whose contents are to be made or changed.
     pub fn to_write(address: impl Into<Address>) -> Result<Self> {
+        let location = Self::to_write_file(address)?;
+        let name = location.name().to_ascii_lowercase();
+        let ending =
+            name.rsplit_once('.').map(|(_, ending)| ending).filter(|ending| FILE_ENDINGS.contains(ending));
+        // A folder that has such a name already can still be added to, and a file is refused as one.
+        if let Some(ending) = ending
+            && location.kind()?.is_none()
+        {
+            refuse!(
+                "{location}: .{ending} files are not written, only Zarr folders. Give a name such as image.ome.zarr"
+            );
+        }
+        Ok(location)
+    }
+
+    /// The same for a single file, of any ending.
+    pub fn to_write_file(address: impl Into<Address>) -> Result<Self> {
         let location = Self::new(address)?;
         if !location.can_list() {
             refuse!("{location}: a web server is only read. Write to a folder, or to s3://, gs:// or az://");
@@ -181,6 +206,15 @@ impl Location {
         file.finish()
     }
 
+    /// The same. With `sync`, its bytes are on disk before it appears, and its name when this returns.
+    pub fn write_durably(&self, bytes: &[u8], workspace: &Self, sync: bool) -> Result<()> {
+        let mut file = self.create(workspace, sync)?;
+        file.append(bytes)?;
+        sync.then(|| file.sync()).transpose()?;
+        file.finish()?;
+        self.parent().filter(|_| sync).map_or(Ok(()), |folder| folder.sync())
+    }
+
     pub fn make_folder(&self) -> Result<()> {
         self.store.make_folder(&self.path).map_err(self.failed("create it"))
     }
@@ -205,6 +239,23 @@ impl Location {
         self.store.sync(&self.path).map_err(self.failed("flush it to disk"))
     }
 
+    pub fn sync_if_there(&self) -> Result<()> {
+        match self.sync() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Makes this machine ask the server again about each folder from `top` down to this file.
+    pub fn revalidate(&self, top: &Self) {
+        let folders = Vec::from_iter(self.folders_within(top));
+        folders.iter().rev().for_each(|folder| self.store.revalidate(&folder.path));
+    }
+
+    pub fn touch(&self) {
+        self.store.touch(&self.path);
+    }
+
     pub fn lock(&self, access: Access) -> Result<Locking> {
         self.store.lock(&self.path, access).map_err(self.failed("lock it"))
     }
@@ -222,9 +273,7 @@ pub(crate) fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Location>, to
     let mut distinct = BTreeMap::new();
     distinct.extend(folders.map(|folder| (folder.path.clone(), folder)));
     // One that is gone was left empty.
-    distinct.values().try_for_each(|folder| {
-        folder.sync().or_else(|error| if folder.exists()? { Err(error) } else { Ok(()) })
-    })
+    distinct.values().try_for_each(Location::sync_if_there)
 }
 
 impl PartialEq for Location {

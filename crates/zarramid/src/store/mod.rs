@@ -135,6 +135,12 @@ pub(crate) trait Store: Send + Sync {
     /// Waits until a file's bytes, or a folder's names, are on disk.
     fn sync(&self, path: &Path) -> io::Result<()>;
 
+    /// Makes this machine ask the server again what is in a folder, if it keeps a cache of that.
+    fn revalidate(&self, _folder: &Path) {}
+
+    /// Gives a folder a new time of change, as far as the store has such times.
+    fn touch(&self, _folder: &Path) {}
+
     /// Tries to lock a file, which is made if need be.
     fn lock(&self, path: &Path, access: Access) -> io::Result<Locking>;
 }

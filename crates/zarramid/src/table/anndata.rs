@@ -18,7 +18,7 @@ pub(super) fn read(table: &Location, rows: &Node) -> Result<Cells> {
     for name in names.into_iter().filter(|name| is_coordinate(name)) {
         cells.push((name.clone(), list(&rows.location.join(&name))?));
     }
-    let names = Node::read(&table.join("var"))?.as_ref().map(index).transpose()?.unwrap_or_default().1;
+    let names = column_names(table)?;
     let mut wanted = names.iter().enumerate().filter(|(_, name)| is_coordinate(name)).peekable();
     if wanted.peek().is_some() {
         let matrix = Node::read(&table.join("X"))?.filter(|node| node.is_array).map(StoredArray::new);
@@ -38,12 +38,20 @@ fn index(frame: &Node) -> Result<(String, Vec<String>)> {
     Ok((name.into(), list(&frame.location.descend(name)?)?))
 }
 
-fn list(column: &Location) -> Result<Vec<String>> {
-    // A column that may have gaps is a group of its values and a mask.
+/// The names of the columns of `X`.
+pub(super) fn column_names(table: &Location) -> Result<Vec<String>> {
+    Ok(Node::read(&table.join("var"))?.as_ref().map(index).transpose()?.unwrap_or_default().1)
+}
+
+/// The array that has a column's values. A column that may have gaps is a group of those and a mask.
+pub(super) fn plain_array(column: &Location) -> Result<Option<Node>> {
     let is_array = |node: &Node| node.is_array;
-    let node = Node::read(column)?.filter(is_array).or(Node::read(&column.join("values"))?.filter(is_array));
+    Ok(Node::read(column)?.filter(is_array).or(Node::read(&column.join("values"))?.filter(is_array)))
+}
+
+fn list(column: &Location) -> Result<Vec<String>> {
     let unread = || invalid(column, "it is not a plain list of numbers or strings");
-    let node = node.ok_or_else(unread)?;
+    let node = plain_array(column)?.ok_or_else(unread)?;
     if let Some(text) = TextArray::read(&node)? {
         return Ok(text.strings);
     }

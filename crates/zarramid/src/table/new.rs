@@ -3,22 +3,23 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Rescaling;
 use super::columns::CSV_FILE;
-use super::rois::column_of;
+use super::rois::{column_of, tidy};
 use crate::error::Result;
 use crate::grid::Region;
-use crate::ngff::{Axis, AxisName, TABLES};
+use crate::ngff::{Axis, AxisName, Subtree, TABLES, Version};
 use crate::runtime::Crew;
 use crate::store::Location;
-use crate::zarr::{Group, Node, ZarrFormat, copy_tree, write_documents};
+use crate::zarr::{Attributes, Group, write_documents};
 
 const INDEX: &str = "FieldIndex";
 
 #[derive(Clone)]
 pub(crate) enum NewTable {
     Rois(Vec<NewRoi>),
-    /// That of another image.
-    Copy(Location),
+    /// A stored one, and how its regions change.
+    Copy(Location, Rescaling),
 }
 
 /// A region that spans all planes.
@@ -41,33 +42,37 @@ impl NewRoi {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Tables {
     group: Group,
+    version: Version,
     new: Vec<(String, Body)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 enum Body {
     Csv(String),
-    Copy(Location),
+    Copy(Subtree, Rescaling),
 }
 
 impl Tables {
-    /// The `new` tables of an image with these axes and this shape, beside those `kept` of the `old` group.
+    /// The `new` tables of an image with these axes and this shape, beside those `kept`. Their group has `attributes`.
     pub fn plan(
         new: &[(String, NewTable)],
         (axes, shape): (&[Axis], &[usize]),
-        (old, kept): (Option<&Node>, &[String]),
-        format: ZarrFormat,
+        (attributes, kept): (Attributes, &[String]),
+        version: Version,
     ) -> Self {
-        let mut group = Group::continuing(None, format);
-        group.attributes = old.map(|old| old.attributes.clone()).unwrap_or_default();
-        group
-            .attributes
-            .insert(TABLES.into(), json!(Vec::from_iter(new.iter().map(|table| &table.0).chain(kept))));
+        let mut group = Group::continuing(None, version.format());
+        let mut names = Vec::from_iter(new.iter().map(|table| &table.0).chain(kept));
+        let listed = attributes.get(TABLES).and_then(Value::as_array).cloned().unwrap_or_default();
+        names.sort_by_key(|&name| listed.iter().position(|own| own == name).unwrap_or(usize::MAX));
+        group.attributes = attributes;
+        group.attributes.insert(TABLES.into(), json!(names));
         let body = |table: &NewTable| match table {
             NewTable::Rois(rois) => Body::Csv(to_csv(rois, axes, shape)),
-            NewTable::Copy(from) => Body::Copy(from.clone()),
+            NewTable::Copy(from, rescaling) => {
+                Body::Copy(Subtree::new(from.clone(), String::new()), rescaling.clone())
+            }
         };
-        Self { group, new: new.iter().map(|(name, table)| (name.clone(), body(table))).collect() }
+        Self { group, version, new: new.iter().map(|(name, table)| (name.clone(), body(table))).collect() }
     }
 
     /// The text of those that aren't copies.
@@ -77,6 +82,27 @@ impl Tables {
         texts.flatten().collect()
     }
 
+    /// Refuses those that can't be copied.
+    pub fn check(&self) -> Result<()> {
+        self.new.iter().try_for_each(|(_, body)| match body {
+            Body::Copy(subtree, _) => subtree.check(self.version).map(drop),
+            Body::Csv(_) => Ok(()),
+        })
+    }
+
+    /// The name of one that isn't a copy, and that `image` has with other contents.
+    pub fn differing_in(&self, image: &Location) -> Result<Option<&str>> {
+        for (name, body) in &self.new {
+            let stored = || image.join(TABLES).join(name).join(CSV_FILE).read();
+            if let Body::Csv(text) = body
+                && stored()?.is_some_and(|stored| stored != text.as_bytes())
+            {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
     /// Stores them in `image`, which is the folder that stands for it until the commit.
     pub fn stage(&self, image: &Location, workspace: &Location, crew: &Crew) -> Result<()> {
         let (folder, format) = (image.join(TABLES), self.group.format);
@@ -84,7 +110,10 @@ impl Tables {
         for (name, body) in &self.new {
             let table = folder.join(name);
             match body {
-                Body::Copy(from) => copy_tree(from, &table, format, workspace, crew)?,
+                Body::Copy(subtree, rescaling) => {
+                    subtree.copy(&table, self.version, workspace, crew)?;
+                    rescaling.apply(&table, workspace)?;
+                }
                 Body::Csv(text) => {
                     table.join(CSV_FILE).write(text.as_bytes(), workspace)?;
                     let mut group = Group::continuing(None, format);
@@ -126,8 +155,6 @@ fn to_csv(rois: &[NewRoi], axes: &[Axis], shape: &[usize]) -> String {
         .take(1)
         .flat_map(row)
         .fold(INDEX.to_owned(), |line, (column, _)| format!("{line},{column}"));
-    // Twelve digits hide the noise of the product, and are far finer than a pixel.
-    let tidy = |number: f64| format!("{number:.11e}").parse().unwrap_or(number) + 0.0;
     let lines = rois
         .iter()
         .map(|roi| row(roi).fold(roi.name.clone(), |line, (_, value)| format!("{line},{:?}", tidy(value))));

@@ -34,6 +34,11 @@ pub(super) fn column_of(axis: &Axis) -> (String, f64) {
     )
 }
 
+/// A coordinate in twelve digits, which hide the noise of a product, and are far finer than a pixel.
+pub(super) fn tidy(number: f64) -> f64 {
+    format!("{number:.11e}").parse().unwrap_or(number) + 0.0
+}
+
 /// The names of those of the image's tables that have regions.
 pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
     let with_regions = |name: &String| {

@@ -25,6 +25,8 @@ use survey::Survey;
 pub struct VerifyOptions {
     /// Whether to finish commits that were cut short, and to rebuild bad lower levels of our own making.
     pub repair: bool,
+    /// Whether files that are missing from level 0 were removed on purpose, and stand for fill. It implies `repair`.
+    pub accept_missing: bool,
     /// The budget for buffers, in bytes.
     pub memory: Option<usize>,
     /// The most threads to use.
@@ -43,6 +45,7 @@ pub fn verify(
 ) -> Result<Report> {
     options.threads.map(|threads| positive("threads", threads)).transpose()?;
     let root = Location::new(path)?;
+    let options = &VerifyOptions { repair: options.repair || options.accept_missing, ..options.clone() };
     match root.kind()? {
         Some(Kind::Folder) => {}
         Some(Kind::File) => {
@@ -70,7 +73,7 @@ fn inspect(
     monitor: &mut dyn Monitor,
 ) -> Result<Vec<Subject>> {
     // The total is not known yet, and monitors divide by it.
-    let subjects = supervise(1, 1, monitor, |crew| Survey::of(root, options.repair, findings, crew))?;
+    let subjects = supervise(1, 1, monitor, |crew| Survey::of(root, options, findings, crew))?;
     pixels::check(&subjects, options, findings, monitor)?;
     Ok(subjects)
 }

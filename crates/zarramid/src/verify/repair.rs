@@ -9,7 +9,7 @@ use crate::error::{ErrorKind, Result};
 use crate::ngff::{LABELS, label_names};
 use crate::runtime::Monitor;
 use crate::write::{Factors, Job, Options, PerAxis, Shards};
-use crate::zarr::DOCUMENTS;
+use crate::zarr::{DOCUMENTS, ZarrFormat};
 
 type Image<'a> = (&'a Subject, &'a Pyramid);
 
@@ -46,7 +46,7 @@ pub(super) fn explain_refusals(subjects: &[Subject], findings: &Findings) {
             None => continue,
             Some(Obstacle::DamagedPixels) => "level 0 can't all be read. Restore it first",
             Some(Obstacle::LostPixels) => {
-                "they show pixels that level 0 lacks. Restore those, or accept the loss with `zarramid pyramid`"
+                "level 0 has lost pixels that they may show. Restore those, or accept the loss with --accept-missing"
             }
             Some(Obstacle::UnfinishedWrite) => "a write of it is unfinished. Run that again with resume",
             Some(Obstacle::Unread) => "some could not be checked. See to that, or run `zarramid pyramid`",
@@ -94,7 +94,8 @@ fn withdraw_unusable_levels((subject, pyramid): Image) -> Result<()> {
 fn as_recorded((subject, pyramid): Image, given: &VerifyOptions) -> Options {
     let per_axis = |values: &[usize]| PerAxis::named(&pyramid.axes, values);
     let mut options = Options {
-        method: Some(pyramid.marker.method),
+        // Images get the mean by default, and labels must not get it.
+        method: Some(pyramid.marker.method).filter(|method| !method.invents_values()),
         factors: Some(Factors::Steps(pyramid.marker.steps.iter().map(|step| per_axis(step)).collect())),
         memory: given.memory,
         threads: given.threads,
@@ -105,6 +106,7 @@ fn as_recorded((subject, pyramid): Image, given: &VerifyOptions) -> Options {
         options.chunks = Some(per_axis(&model.chunks));
         options.shards = Some(model.shards().map_or(Shards::None, |shards| Shards::Shape(per_axis(shards))));
         options.separator = Some(model.separator());
+        options.checksum = (model.node.format == ZarrFormat::V3).then(|| model.pipeline.has_checksum());
         options.codec = model.pipeline.compressor.map(|(codec, _)| codec);
         options.shuffle = model.pipeline.compressor.filter(|(codec, _)| codec.is_blosc()).map(|(_, how)| how);
     }

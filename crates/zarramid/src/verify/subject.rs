@@ -31,6 +31,7 @@ pub(super) struct Pyramid {
 #[derive(Default)]
 pub(super) struct Condition {
     is_faulty: AtomicBool,
+    is_loss_accepted: AtomicBool,
     obstacle: Mutex<Option<Obstacle>>,
 }
 
@@ -51,7 +52,15 @@ impl Condition {
         self.is_faulty.store(true, Relaxed);
     }
 
+    /// Lets a rebuild go ahead though lower levels show pixels that level 0 lacks.
+    pub fn accept_loss(&self) {
+        self.is_loss_accepted.store(true, Relaxed);
+    }
+
     pub fn forbid_rebuild(&self, obstacle: Obstacle) {
+        if obstacle == Obstacle::LostPixels && self.is_loss_accepted.load(Relaxed) {
+            return;
+        }
         let mut gravest = self.obstacle.lock();
         *gravest = Some(gravest.map_or(obstacle, |known| known.min(obstacle)));
     }

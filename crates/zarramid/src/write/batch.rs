@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 
 use super::resources::{Resources, divide_budget};
-use super::resume::plan_unless_finished;
+use super::resume::{Status, status};
 use super::{Job, Options};
 use crate::commit::settle;
 use crate::error::{Result, positive};
@@ -25,10 +25,10 @@ pub(crate) struct Preview {
 }
 
 impl Job<'_> {
-    /// Refuses it if running it would, as far as planning can tell. `None` if it is finished.
+    /// Refuses it if running it would, as far as planning can tell. `None` if it looks finished, which a run confirms.
     pub(crate) fn preview(&self) -> Result<Option<Preview>> {
         settle(&self.destination()?)?;
-        let Some(planned) = plan_unless_finished(self)? else { return Ok(None) };
+        let Status::Due(planned) = status(self)? else { return Ok(None) };
         let levels = &planned.plan.outputs[0].pyramid.levels;
         Ok(Some(Preview {
             pixel_bytes: planned.plan.pixel_bytes(),

@@ -10,8 +10,9 @@ use super::plan::{
 };
 use super::run::{Prelude, Summary, run};
 use super::{Options, Resume};
+use crate::commit::Journal;
 use crate::error::{Result, refuse};
-use crate::ngff::{LABELS, LabelDisplay};
+use crate::ngff::{LABELS, LabelDisplay, Subtree};
 use crate::pixel::DType;
 use crate::runtime::Monitor;
 use crate::simd::Vectors;
@@ -37,6 +38,7 @@ pub struct Job<'a> {
     binding: Binding,
     /// If only what a prelude has made is resumed: all that decides that.
     pub(super) recipe: Option<Value>,
+    pub(super) prelude: Option<&'a dyn Prelude>,
     pub(super) options: Options,
     pub(super) vectors: Vectors,
 }
@@ -61,6 +63,7 @@ impl<'a> Job<'a> {
             sharers: 1,
             binding: Binding::Stored,
             recipe: None,
+            prelude: None,
             options,
             vectors: Vectors::detect(),
         }
@@ -85,6 +88,12 @@ impl<'a> Job<'a> {
     ) -> Self {
         self.dependents.tables = tables;
         Self { history, ..self }
+    }
+
+    /// Makes a [`Job::image`] take along the other nodes and files of its stored source, and these `surroundings`.
+    pub(crate) fn copying(mut self, surroundings: Vec<Subtree>) -> Self {
+        (self.dependents.is_copy, self.dependents.surroundings) = (true, surroundings);
+        self
     }
 
     /// Makes a [`Job::image`] replace its own source. It continues an interrupted job of this `name` if
@@ -148,17 +157,12 @@ impl<'a> Job<'a> {
 
     /// Does the job: all of it, or nothing that a reader would take for an image.
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
-        run(self, None, monitor)
+        run(self, monitor)
     }
 
-    /// The same, with a step under the lock that makes the source by `recipe`, and takes most of the time.
-    pub(crate) fn run_after(
-        self,
-        recipe: Value,
-        monitor: &mut dyn Monitor,
-        prelude: &Prelude,
-    ) -> Result<Summary> {
-        run(&Self { recipe: Some(recipe), ..self }, Some(prelude), monitor)
+    /// Gives it a step under the lock that makes the source by `recipe`, and takes most of the time.
+    pub(crate) fn after(self, prelude: &'a dyn Prelude, recipe: Value, history: Attributes) -> Self {
+        Self { prelude: Some(prelude), recipe: Some(recipe), history: Some(history), ..self }
     }
 
     /// Where it writes.
@@ -180,6 +184,35 @@ impl<'a> Job<'a> {
         })
     }
 
+    /// Where the pixels of a finished destination are.
+    pub(super) fn stored_result(&self) -> Result<Location> {
+        let node = self.destination()?;
+        let Some((folder, file)) = &self.options.packed else { return Ok(node) };
+        Ok(file
+            .join(&node.path().strip_prefix(folder.path()).expect("it lies in the folder").to_string_lossy()))
+    }
+
+    /// Whether it resumes a write that release 0.1.0 began.
+    pub(super) fn continues_0_1(&self) -> Result<bool> {
+        let Options { resume, overwrite, .. } = &self.options;
+        let is_continued = |Journal { work, staged, .. }: Journal| {
+            !work.has_safe_defaults
+                && !work.files.is_empty()
+                && (!staged || *overwrite && work.job.as_deref() == self.options.job_name())
+        };
+        Ok(resume.is_some()
+            && self.recipe.is_none()
+            && Journal::of(&self.destination()?)?.is_some_and(is_continued))
+    }
+
+    /// The addresses of the stored label images that go along with a [copy](Self::copy).
+    #[doc(hidden)]
+    pub fn carried_labels(&self) -> Vec<Address> {
+        let carried =
+            self.dependents.labels.iter().map(|(_, source)| source.info()).filter(|info| info.is_carried);
+        carried.filter_map(|info| Some(Address::from(&info.stored.as_ref()?.node.location))).collect()
+    }
+
     /// The sources as they were given: one for each output that has a new level 0.
     pub(super) fn sources(&self) -> Vec<&Input<'a>> {
         let own = match &self.task {
@@ -190,7 +223,8 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn plan(&self) -> Result<Planned<'a>> {
-        let (location, options) = (&self.location()?, &self.options);
+        let options = &Options { has_defaults_of_0_1: self.continues_0_1()?, ..self.options.clone() };
+        let location = &self.location()?;
         match &self.task {
             Task::Image(source) => plan_image(source, &self.dependents, location, options),
             _ if !self.dependents.labels.is_empty() => {

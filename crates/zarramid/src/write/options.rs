@@ -10,10 +10,11 @@ use crate::error::{Error, Result, refuse};
 use crate::ngff::{AxisName, Channel, Version};
 use crate::pixel::Scalar;
 use crate::reduce::Method;
+use crate::store::Location;
 
 /// How to write. Every field has a default; a job obeys the others or refuses them, and they win
 /// over what the source says. `docs/options.md` has the defaults in full.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Options {
     /// The source's axes.
@@ -44,6 +45,8 @@ pub struct Options {
     pub codec: Option<Codec>,
     /// Blosc's shuffle.
     pub shuffle: Option<Shuffle>,
+    /// Whether each chunk ends in a CRC-32C, by which damage is noticed. Zarr v3 has one by default, and v2 none.
+    pub checksum: Option<bool>,
     /// What stands between the numbers in a chunk's path: `/` or `.`.
     pub separator: Option<char>,
     /// One entry for each level of a new image, whose chunks, shards, codec, shuffle, separator,
@@ -56,11 +59,11 @@ pub struct Options {
     pub version: Option<Version>,
     /// Whether to replace a node of the same kind, or an unfinished write: all of it, or nothing.
     pub overwrite: bool,
-    /// What an overwrite does with the image's labels and tables.
+    /// What an overwrite does with the image's labels and tables, or with the tables that describe a label image.
     pub children: Option<Children>,
     /// Whether to continue an interrupted write of the same plan, and to do nothing if it is finished.
     pub resume: Option<Resume>,
-    /// Whether the result is on disk when the job ends.
+    /// Whether the result is on disk when the job ends, as it is by default.
     pub sync: bool,
     /// The budget for the engine's buffers, in bytes.
     pub memory: Option<usize>,
@@ -68,6 +71,45 @@ pub struct Options {
     pub temp_dir: Option<PathBuf>,
     /// The most threads to use.
     pub threads: Option<i64>,
+    /// Whether it continues a write that release 0.1.0 began, whose defaults then hold.
+    pub(crate) has_defaults_of_0_1: bool,
+    /// Where the pixels of the destination are, if it holds only the metadata of this `.ozx` file.
+    pub(crate) packed: Option<(Location, Location)>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            axes: None,
+            scale: None,
+            translation: None,
+            units: None,
+            name: None,
+            channels: None,
+            attrs: None,
+            levels: None,
+            factors: None,
+            method: None,
+            chunks: None,
+            shards: None,
+            codec: None,
+            shuffle: None,
+            checksum: None,
+            separator: None,
+            per_level: None,
+            fill_value: None,
+            version: None,
+            overwrite: false,
+            children: None,
+            resume: None,
+            sync: true,
+            memory: None,
+            temp_dir: None,
+            threads: None,
+            has_defaults_of_0_1: false,
+            packed: None,
+        }
+    }
 }
 
 /// The whole factors between levels. Axes without one get 1, and a single value is for y and x.

@@ -5,15 +5,20 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Job;
-use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools};
+use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools, Totals};
+use super::graph::Lengths;
 use super::live::repair;
 use super::plan::{Input, Output, Plan, Planned};
 use super::pull::pull;
 use super::resources::Resources;
-use super::resume::{ReadBack, Salvage, plan_unless_finished, survey};
-use crate::commit::{Leftover, Site, Token, Transaction, settle};
-use crate::error::Result;
-use crate::ngff::{Contrast, LABELS, contrast};
+use super::resume::{
+    Finished, ReadBack, Salvage, Status, check_sources, check_unchanged, confirm, excusing, status, survey,
+    unless_overwritten,
+};
+use crate::commit::{Journal, Leftover, Site, Token, Transaction, settle};
+use crate::error::{Error, ErrorKind, Result};
+use crate::grid::Region;
+use crate::ngff::{Contrast, LABELS, Subtree, Version, contrast};
 use crate::runtime::{Crew, Monitor, Share, supervise};
 use crate::simd::Vectors;
 use crate::source::Source;
@@ -66,8 +71,7 @@ impl Summary {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Stored {
     pub contrasts: Vec<Contrast>,
-    pub files: u64,
-    pub bytes: u64,
+    pub totals: Totals,
 }
 
 /// An output's pixels when its write is to be finished.
@@ -85,23 +89,31 @@ pub(super) struct Run {
     pub vectors: Vectors,
 }
 
-pub(crate) type Prelude<'a> = dyn Fn(&Site, &Crew) -> Result<()> + Sync + 'a;
+/// A step that makes a job's source, and keeps its own work for a resume.
+pub(crate) trait Prelude: Sync {
+    fn run(&self, site: &Site, crew: &Crew) -> Result<()>;
 
-pub(super) fn run(job: &Job, prelude: Option<&Prelude>, monitor: &mut dyn Monitor) -> Result<Summary> {
-    let Some((prepared, transaction)) = begin(job, Token::new(), monitor)? else {
+    /// A place where it would give other pixels than `result` has, if it finds one on at most two blocks.
+    fn difference(&self, result: &Finished, crew: &Crew) -> Result<Option<Region>>;
+}
+
+pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
+    let Some((prepared, transaction)) = begin(job, &[], Token::new(), monitor)? else {
         return Ok(Summary { path: job.address()?.path().into(), was_finished: true, ..Summary::default() });
     };
     let Prepared { planned: Planned { plan, feeds, .. }, resources, salvage } = prepared;
     let mut run = Run { transaction, plan, resources, salvage, vectors: job.vectors };
     let pixels = feeds.into_iter().map(|feed| Pixels::Unread(feed.source)).collect();
-    let Some(prelude) = prelude else { return run.finish(pixels, monitor) };
+    let Some(prelude) = job.prelude else { return run.finish(pixels, monitor) };
     // What the prelude makes may differ from run to run, and writing it again costs little.
     run.salvage.clear();
+    run.plan.resumed.clear();
     let (site, total) = (run.transaction.site(), run.plan.pixel_bytes());
-    let afresh = |crew: &Crew| prelude(&site, crew).and_then(|()| remove_levels(&run.plan.outputs[0], &site));
+    let afresh =
+        |crew: &Crew| prelude.run(&site, crew).and_then(|()| remove_levels(&run.plan.outputs[0], &site));
     match supervise(run.resources.threads, total, &mut Share(monitor, 0..95), afresh) {
         Ok(()) => run.finish(pixels, &mut Share(monitor, 95..100)),
-        Err(error) => Err(run.transaction.fail(error)),
+        Err(error) => Err(run.fail(error)),
     }
 }
 
@@ -118,24 +130,68 @@ pub(super) struct Prepared<'a> {
     pub salvage: Salvage,
 }
 
-/// Plans the job, unless it is finished, and finds what of it is done. It changes nothing.
+/// The job's plan; `None` if it resumes a write that is finished. `blocks` are those of its sources under dask.
+pub(super) fn plan_unless_finished<'a>(
+    job: &Job<'a>,
+    blocks: &[Option<Lengths>],
+    monitor: &mut dyn Monitor,
+) -> Result<Option<Planned<'a>>> {
+    let node = job.destination()?;
+    let planned = match status(job)? {
+        Status::Finished => return Ok(None),
+        Status::Due(planned) => planned,
+        Status::Alike(mut planned) => {
+            let (threads, total) = (Resources::new(&planned, job)?.threads, planned.plan.pixel_bytes());
+            match supervise(threads, total, monitor, |crew| confirm(job, &planned, blocks, crew)) {
+                Ok(true) => return Ok(None),
+                Err(error) if error.kind() == ErrorKind::Exists => {
+                    return unless_overwritten(&node).and(Err(error));
+                }
+                Err(error) => return Err(error),
+                // An earlier run may have begun to write it again too.
+                Ok(false)
+                    if Journal::of(&node)?
+                        .is_some_and(|earlier| earlier.work.job.as_deref() != job.options.job_name()) =>
+                {
+                    unless_overwritten(&node)?
+                }
+                Ok(false) => {}
+            }
+            planned.notices.push(format!(
+                "{node}: some of its files are empty, as after a loss of power, so it is written again"
+            ));
+            planned.is_confirmed = true;
+            planned
+        }
+    };
+    if let Some((_, file)) = &job.options.packed {
+        return Err(Error::new(ErrorKind::Exists, "it lacks some of what this write would make").about(file));
+    }
+    Ok(Some(planned))
+}
+
+/// Finds what of the job is done. It changes nothing.
 pub(super) fn prepare<'a>(
     job: &Job<'a>,
+    mut planned: Planned<'a>,
+    blocks: &[Option<Lengths>],
     token: Token,
     monitor: &mut dyn Monitor,
-) -> Result<Option<Prepared<'a>>> {
-    let Some(mut planned) = plan_unless_finished(job)? else { return Ok(None) };
+) -> Result<Prepared<'a>> {
     let resources = Resources::new(&planned, job)?;
     let total = planned.plan.pixel_bytes();
-    let salvage =
-        supervise(resources.threads, total, monitor, |crew| survey(&mut planned, job, token, crew))?;
+    let salvage = supervise(resources.threads, total, monitor, |crew| {
+        check_sources(&planned, resources.read_limit(), crew)?;
+        survey(&mut planned, job, blocks, token, crew)
+    })?;
     planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
-    Ok(Some(Prepared { planned, resources, salvage }))
+    Ok(Prepared { planned, resources, salvage })
 }
 
 /// Locks the destination and records the write, unless it is finished.
 pub(super) fn begin<'a>(
     job: &Job<'a>,
+    blocks: &[Option<Lengths>],
     token: Token,
     monitor: &mut dyn Monitor,
 ) -> Result<Option<(Prepared<'a>, Transaction)>> {
@@ -146,17 +202,26 @@ pub(super) fn begin<'a>(
         let _ = supervise(1, 1, monitor, |crew| Ok(repair(&node, crew)))?;
     }
     // Planning first lets a refusal leave no trace. Only the plan made under the lock can be trusted.
-    let Some(draft) = plan_unless_finished(job)? else {
+    let Some(draft) = plan_unless_finished(job, blocks, monitor)? else {
         // The list of labels has a lock of its own.
         let list = node.parent().filter(|folder| folder.name() == LABELS).unwrap_or(node.join(LABELS));
         return [node, list].iter().try_for_each(Leftover::tidy).map(|()| None);
     };
     Resources::new(&draft, job)?;
     let mut transaction = Transaction::open(&node, token)?;
-    let begun = prepare(job, token, monitor).and_then(|prepared| {
-        prepared.iter().try_for_each(|prepared| transaction.begin(prepared.planned.plan.journal.clone()))?;
+    let mut begin_locked = || {
+        let planned = match status(job)? {
+            Status::Due(planned) => Some(planned),
+            Status::Alike(planned) if draft.is_confirmed => {
+                Some(Planned { notices: draft.notices.clone(), ..planned })
+            }
+            _ => plan_unless_finished(job, blocks, monitor)?,
+        };
+        let prepared = planned.map(|planned| prepare(job, planned, blocks, token, monitor)).transpose()?;
+        prepared.iter().try_for_each(|prepared| prepared.planned.plan.begin(&mut transaction))?;
         Ok(prepared)
-    });
+    };
+    let begun = begin_locked();
     match begun {
         Ok(Some(prepared)) => Ok(Some((prepared, transaction))),
         Ok(None) => transaction.suspend().map(|()| None),
@@ -174,13 +239,32 @@ impl Run {
             Ok(summary) => {
                 self.transaction.commit(&self.plan.intent).map(|()| Summary { pixel_bytes: total, ..summary })
             }
-            Err(error) => Err(self.transaction.fail(error)),
+            Err(error) => Err(self.fail(error)),
         }
+    }
+
+    /// Ends the run, and returns `error`. If that is about a file of a source, a resume allows for its repair.
+    fn fail(mut self, error: Error) -> Error {
+        if let Some(work) = excusing(&self.plan, &error) {
+            let _ = self.transaction.record(work);
+        }
+        self.transaction.fail(error)
     }
 
     /// Does all that comes before the commit.
     fn stage(&self, pixels: Vec<Pixels>, crew: &Crew) -> Result<Summary> {
         let site = self.transaction.site();
+        // These come first, so that a failure among them doesn't come after hours.
+        let staging = self.transaction.staging();
+        if let Some(tables) = &self.plan.tables {
+            tables.stage(&staging, &site.workspace, crew)?;
+        }
+        let copy = |(subtree, version): &(Subtree, Version)| {
+            let place = staging.join(&subtree.to);
+            (!subtree.is_shallow).then(|| place.remove()).transpose()?;
+            subtree.copy(&place, *version, &site.workspace, crew)
+        };
+        self.plan.copies.iter().try_for_each(copy)?;
         let memory = self.resources.memory(&site);
         let store = |(number, pixels)| match pixels {
             Pixels::Unread(source) => self.pull(number, &source, &memory, crew),
@@ -192,22 +276,21 @@ impl Run {
         let stored = stored.and_then(|stored| sent.map(|()| stored))?;
 
         let mut outputs = self.plan.outputs.clone();
-        if let Some(node) = Node::read(&site.node)? {
+        if let Some(node) = Node::read_unless_emptied(&site.node)? {
             outputs[0].absorb(&self.plan.inherited, node.attributes);
         }
         let mut summary = Summary { path: site.node.path().into(), written: 1, ..Summary::default() };
-        for (output, stored) in outputs.iter().zip(stored) {
-            summary.files += stored.files;
-            summary.stored_bytes += stored.bytes;
-            self.transaction.stage(&Vec::from_iter(output.documents(&stored.contrasts)))?;
-        }
-        if let Some(tables) = &self.plan.tables {
-            tables.stage(&self.transaction.staging(), &site.workspace, crew)?;
+        for (number, (output, Stored { contrasts, mut totals })) in outputs.iter().zip(stored).enumerate() {
+            summary.files += totals.count();
+            summary.stored_bytes += totals.bytes;
+            self.plan.resumed.get(number).inspect(|files| totals.extend(0, files));
+            self.transaction.stage(&output.documents(&contrasts, &totals.files))?;
         }
         if self.plan.intent.sync {
             self.transaction.sync(crew)?;
         }
         self.plan.premises.iter().try_for_each(|premise| premise.check())?;
+        check_unchanged(&self.plan, crew)?;
         Ok(summary)
     }
 
@@ -247,7 +330,9 @@ impl Run {
             &Cascade::new(pyramid, tools),
             crew,
         )?;
-        let (files, bytes) = files.totals();
-        Ok(Stored { contrasts: sample.map(Sample::into_contrasts).unwrap_or_default(), files, bytes })
+        Ok(Stored {
+            contrasts: sample.map(Sample::into_contrasts).unwrap_or_default(),
+            totals: files.totals(),
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Attributes, DOCUMENTS, read_json, to_bytes};
+use super::{Attributes, DOCUMENTS, is_emptied, read_json, to_bytes};
 use crate::error::Result;
 use crate::store::{Kind, Location};
 
@@ -45,7 +45,11 @@ fn holder(group: &Location) -> Result<Option<(Location, Attributes)>> {
     let has_copies = |document: &Attributes| {
         document.get("consolidated_metadata").is_some_and(|it| it["metadata"].is_object())
     };
-    Ok(match read_json(&new)? {
+    let found = match read_json(&new) {
+        Err(_) if is_emptied(group) => return Ok(None),
+        found => found?,
+    };
+    Ok(match found {
         Some(document) => has_copies(&document).then_some((new, document)),
         None => read_json(&old)?.map(|document| (old, document)),
     })

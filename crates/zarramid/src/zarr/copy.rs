@@ -1,105 +1,98 @@
-//! Copying a small hierarchy, such as a table, into either Zarr format.
+//! Copying a file, and writing an array anew in either Zarr format.
 
-use super::{
-    ChunkReader, DOCUMENTS, Group, Layout, Node, StoredArray, TextArray, ZarrFormat, write_documents,
-};
+use super::{ChunkReader, Layout, Node, StoredArray, TextArray, ZarrFormat, write_documents};
 use crate::codec::Encoder;
 use crate::error::{Error, Result};
-use crate::pixel::Buffer;
+use crate::grid::Dims;
+use crate::pixel::{Buffer, DType, Fill, View};
 use crate::runtime::Crew;
 use crate::simd::Vectors;
-use crate::store::{Kind, Location};
+use crate::store::Location;
 
-/// A link that leads back up would never end.
-const MAX_DEPTH: usize = 32;
 const PIECE_BYTES: usize = 1 << 20;
 
-/// Copies all that is at `from`. Nodes of the other format are written anew, with the same contents.
-pub(crate) fn copy_tree(
-    from: &Location,
-    to: &Location,
-    format: ZarrFormat,
+pub(crate) fn copy_file(from: &Location, to: &Location, workspace: &Location, crew: &Crew) -> Result<()> {
+    let file = from.open()?.ok_or_else(|| Error::absent(from))?;
+    let (mut copy, mut buffer) = (to.create(workspace, false)?, Buffer::default());
+    for offset in (0..file.len()).step_by(PIECE_BYTES) {
+        crew.check()?;
+        file.read_at(offset, buffer.reset(PIECE_BYTES.min((file.len() - offset) as usize)))?;
+        copy.append(&buffer)?;
+    }
+    copy.finish()
+}
+
+fn convertible(node: &Node) -> Result<StoredArray> {
+    let remedy = "To copy it as it is, give the version that its store has";
+    StoredArray::new(node.clone()).map_err(|error| error.noting(remedy))
+}
+
+/// Refuses an array that [`convert_array`] can't read.
+pub(crate) fn check_convertible(node: &Node) -> Result<()> {
+    if TextArray::read(node)?.is_some() { Ok(()) } else { convertible(node).map(drop) }
+}
+
+/// How `array` is stored in `format`: as nearly as it is now as we can write.
+fn layout_like(array: &StoredArray, format: ZarrFormat) -> Layout {
+    let (codec, shuffle) = array.pipeline.compressor.unwrap_or_default();
+    Layout {
+        format,
+        shape: array.shape.clone(),
+        dtype: array.dtype,
+        chunks: array.chunks.clone(),
+        shards: None,
+        fill: array.fill,
+        codec,
+        shuffle,
+        checksum: format == ZarrFormat::V3,
+        dimension_names: array.dimension_names.clone(),
+        separator: '/',
+    }
+}
+
+/// Writes the array `node` at `to`, with the same contents. `names` are for dimensions that have none.
+pub(crate) fn convert_array(
+    node: &Node,
+    names: Option<&[String]>,
+    (to, format): (&Location, ZarrFormat),
     workspace: &Location,
     crew: &Crew,
 ) -> Result<()> {
-    Copier { format, workspace, crew }.copy(from, to, 0)
+    if let Some(text) = TextArray::read(node)? {
+        if let Some((key, bytes)) = text.chunk(format) {
+            to.join(&key).write(&bytes, workspace)?;
+        }
+        return write_documents(to, &text.documents(format, node.attributes.clone()), workspace);
+    }
+    let array = convertible(node)?;
+    let mut layout = layout_like(&array, format);
+    let names = names.filter(|names| format == ZarrFormat::V3 && names.len() == array.shape.len());
+    layout.dimension_names = layout.dimension_names.or(names.map(Vec::from));
+    let (mut reader, mut encoder) = (ChunkReader::new(&array), Encoder::new(Vectors::detect()));
+    let mut buffer = Buffer::default();
+    for index in array.chunk_grid().cells().indices() {
+        crew.check()?;
+        let Some(chunk) = reader.stored(&index)? else { continue };
+        let chunk = chunk.copied_to(&mut buffer);
+        let encoded = encoder.encode(&chunk, layout.codec, layout.shuffle, layout.checksum)?;
+        to.join(&layout.key(&index)).write(encoded, workspace)?;
+    }
+    write_documents(to, &layout.documents(array.attributes()), workspace)
 }
 
-struct Copier<'a> {
-    format: ZarrFormat,
-    workspace: &'a Location,
-    crew: &'a Crew,
-}
-
-impl Copier<'_> {
-    fn copy(&self, from: &Location, to: &Location, depth: usize) -> Result<()> {
-        self.crew.check()?;
-        if from.kind()? != Some(Kind::Folder) {
-            return self.file(from, to);
-        }
-        if depth > MAX_DEPTH {
-            return Err(Error::format(
-                from,
-                "it is nested too deep to be copied. Look for a link that loops",
-            ));
-        }
-        let mut names = from.list()?;
-        match Node::read(from)?.filter(|node| node.format != self.format) {
-            Some(node) if node.is_array => return self.array(node, to),
-            Some(node) => {
-                names.retain(|name| !DOCUMENTS.contains(&name.as_str()) && name != ".zmetadata");
-                write_documents(
-                    to,
-                    &Group::continuing(Some(&node), self.format).documents(),
-                    self.workspace,
-                )?;
-            }
-            None => {}
-        }
-        names.iter().try_for_each(|name| self.copy(&from.join(name), &to.join(name), depth + 1))
-    }
-
-    fn file(&self, from: &Location, to: &Location) -> Result<()> {
-        let file = from.open()?.ok_or_else(|| Error::absent(from))?;
-        let (mut copy, mut buffer) = (to.create(self.workspace, false)?, Buffer::default());
-        for offset in (0..file.len()).step_by(PIECE_BYTES) {
-            file.read_at(offset, buffer.reset(PIECE_BYTES.min((file.len() - offset) as usize)))?;
-            copy.append(&buffer)?;
-        }
-        copy.finish()
-    }
-
-    fn array(&self, node: Node, to: &Location) -> Result<()> {
-        let attributes = node.attributes.clone();
-        if let Some(text) = TextArray::read(&node)? {
-            if let Some((key, bytes)) = text.chunk(self.format) {
-                to.join(&key).write(&bytes, self.workspace)?;
-            }
-            return write_documents(to, &text.documents(self.format, attributes), self.workspace);
-        }
-        let array = StoredArray::new(node)
-            .map_err(|error| error.noting("It can be copied only within its own version"))?;
-        let (codec, shuffle) = Default::default();
-        let layout = Layout {
-            format: self.format,
-            shape: array.shape.clone(),
-            dtype: array.dtype,
-            chunks: array.chunks.clone(),
-            shards: None,
-            fill: array.fill,
-            codec,
-            shuffle,
-            dimension_names: None,
-            separator: '.',
-        };
-        let (mut reader, mut encoder) = (ChunkReader::new(&array), Encoder::new(Vectors::detect()));
-        let mut buffer = Buffer::default();
-        for index in array.chunk_grid().cells().indices() {
-            self.crew.check()?;
-            let Some(chunk) = reader.stored(&index)? else { continue };
-            let encoded = encoder.encode(&chunk.copied_to(&mut buffer), codec, shuffle)?;
-            to.join(&layout.key(&index)).write(encoded, self.workspace)?;
-        }
-        write_documents(to, &layout.documents(attributes), self.workspace)
-    }
+/// Replaces a small array that isn't empty with these `values`, in C order, as float64.
+pub(crate) fn write_floats(array: &StoredArray, values: &[f64], workspace: &Location) -> Result<()> {
+    let (dtype, to) = (DType::Float64, &array.node.location);
+    let layout = Layout {
+        dtype,
+        chunks: array.shape.clone(),
+        fill: Fill::from_bits(dtype, 0),
+        ..layout_like(array, array.node.format)
+    };
+    let (pixels, mut encoder) =
+        (View::dense(bytemuck::cast_slice(values), dtype, &array.shape), Encoder::new(Vectors::detect()));
+    let encoded = encoder.encode(&pixels, layout.codec, layout.shuffle, layout.checksum)?;
+    to.remove()?;
+    to.join(&layout.key(&Dims::from_elem(0, array.shape.len()))).write(encoded, workspace)?;
+    write_documents(to, &layout.documents(array.attributes()), workspace)
 }

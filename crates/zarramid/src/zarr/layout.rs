@@ -22,6 +22,9 @@ pub(crate) struct Layout {
     pub fill: Fill,
     pub codec: Codec,
     pub shuffle: Shuffle,
+    /// Whether each chunk ends in its CRC-32C. Journals of release 0.1.0 lack the field.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checksum: bool,
     pub dimension_names: Option<Vec<String>>,
     /// What stands between the numbers of a key.
     pub separator: char,
@@ -120,6 +123,7 @@ impl Layout {
             Compressor::Gzip => codecs.push(named("gzip", json!({"level": level}))),
             Compressor::None => {}
         }
+        codecs.extend(self.checksum.then(|| json!({"name": "crc32c"})));
         if self.shards.is_some() {
             let configuration = json!({
                 "chunk_shape": self.chunks, "codecs": codecs,

@@ -4,6 +4,7 @@ mod consolidated;
 mod copy;
 mod json;
 mod layout;
+mod manifest;
 mod node;
 mod pipeline;
 mod reader;
@@ -16,10 +17,13 @@ use crate::error::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use consolidated::refresh_consolidated;
-pub(crate) use copy::copy_tree;
+pub(crate) use copy::{check_convertible, convert_array, copy_file, write_floats};
 pub(crate) use json::{Attributes, parse_json, read_json, to_bytes};
 pub(crate) use layout::Layout;
-pub(crate) use node::{DOCUMENTS, Document, Group, Node, unlisted, write_documents};
+pub(crate) use manifest::{FileNumbers, MANIFEST, Manifest, lost};
+pub(crate) use node::{
+    DOCUMENTS, Document, Group, Node, PRIVATE_FOLDER, is_emptied, is_litter, unlisted, write_documents,
+};
 pub(crate) use reader::ChunkReader;
 pub(crate) use shard::ShardIndex;
 pub(crate) use stored::{StoredArray, Unread};

@@ -6,10 +6,28 @@ use serde_json::{Value, json};
 use super::json::read_stamped;
 use super::{Attributes, ZarrFormat, to_bytes};
 use crate::error::{Error, Result};
-use crate::store::{Location, Stamp};
+use crate::store::{Location, OpenFile, Stamp, is_left_by_desktop};
 
 /// The metadata files of a node, in the order of writing: what makes a node an image or an array is last.
 pub(crate) const DOCUMENTS: [&str; 4] = [".zgroup", ".zattrs", ".zarray", "zarr.json"];
+
+/// The folder in which a write keeps its own files.
+pub(crate) const PRIVATE_FOLDER: &str = ".zarramid";
+
+/// Whether a file is one that leaves a folder as good as empty.
+pub(crate) fn is_litter(name: &str) -> bool {
+    [PRIVATE_FOLDER, ".zmetadata"].contains(&name) || is_left_by_desktop(name)
+}
+
+/// Whether a metadata file of the node has lost its contents, as a loss of power does to what isn't on disk yet.
+pub(crate) fn is_emptied(node: &Location) -> bool {
+    let is_blank = |file: OpenFile| {
+        let mut first = [0];
+        file.len() == 0 || file.read_at(0, &mut first).is_ok() && first == [0]
+    };
+    !node.is_remote()
+        && DOCUMENTS.iter().any(|name| node.join(name).open().is_ok_and(|file| file.is_some_and(is_blank)))
+}
 
 /// A metadata file: its name and contents.
 pub(crate) type Document = (&'static str, Value);
@@ -94,6 +112,24 @@ impl Node {
         }
     }
 
+    /// The same for a writer that is about to replace the metadata, to which [emptied](is_emptied) files are none.
+    pub fn read_unless_emptied(location: &Location) -> Result<Option<Self>> {
+        Self::read(location).or_else(|error| if is_emptied(location) { Ok(None) } else { Err(error) })
+    }
+
+    /// One that stands for a node whose metadata has been emptied.
+    pub fn stand_in(location: &Location, is_array: bool, attributes: Attributes) -> Result<Self> {
+        let format = if location.join("zarr.json").exists()? { ZarrFormat::V3 } else { ZarrFormat::V2 };
+        Ok(Self {
+            location: location.clone(),
+            format,
+            is_array,
+            metadata: Attributes::new(),
+            attributes,
+            stamp: None,
+        })
+    }
+
     /// What changes with every commit of a group.
     pub fn stamps(location: &Location) -> Result<Vec<Option<Stamp>>> {
         // Whatever fails here and matters fails again when the node is read.
@@ -105,6 +141,11 @@ impl Node {
     /// The file that has an array's shape, or a group's attributes.
     pub fn main_document(&self) -> Location {
         self.location.join(main_name(self.format, self.is_array))
+    }
+
+    /// The file that has its attributes.
+    pub fn attributes_file(&self) -> Location {
+        self.location.join(main_name(self.format, false))
     }
 
     /// An array whose metadata isn't stored yet.
@@ -142,6 +183,13 @@ impl Group {
             metadata: same_kind.map(|node| node.metadata.clone()).unwrap_or_default(),
             attributes: existing.map(|node| node.attributes.clone()).unwrap_or_default(),
         }
+    }
+
+    /// Takes on the extensions in the main document of `other`, if that is of its format.
+    pub fn extend_metadata(&mut self, other: &Node) {
+        let extensions = other.metadata.iter().filter(|(key, _)| *key != "consolidated_metadata");
+        self.metadata
+            .extend(extensions.filter(|_| other.format == self.format).map(|(k, v)| (k.clone(), v.clone())));
     }
 
     pub fn documents(self) -> Vec<Document> {

@@ -6,6 +6,9 @@ use crate::codec::{Checksum, Codec, Shuffle, Step};
 use crate::grid::{Dims, permuted};
 use crate::pixel::{ByteOrder, DType};
 
+/// The checksum that we write.
+pub(super) const CRC32C: Step = Step::Check { sum: Checksum::Crc32c, in_front: false };
+
 /// The way from a chunk's pixels to its stored bytes.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Pipeline {
@@ -39,6 +42,11 @@ impl Pipeline {
             pipeline.add(name, settings).ok_or(name)?;
         }
         Ok(pipeline)
+    }
+
+    /// Whether a chunk that has been damaged is sure to be noticed.
+    pub fn has_checksum(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Check { .. }))
     }
 
     fn add(&mut self, name: &str, settings: &Value) -> Option<()> {

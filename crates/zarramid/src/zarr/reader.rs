@@ -9,7 +9,7 @@ use crate::codec::Decoder;
 use crate::error::{Error, Result};
 use crate::grid::{Dims, Region, inverse, permuted};
 use crate::pixel::{Buffer, View, ViewMut};
-use crate::store::{Location, OpenFile};
+use crate::store::{Location, OpenFile, Reading};
 
 /// One thread's reader. It keeps the last shard open, with its index.
 pub(crate) struct ChunkReader<'a, D = Decoder> {
@@ -61,7 +61,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
     pub fn encoded(&mut self, index: &[usize]) -> Result<Option<&[u8]>> {
         let array = self.array;
         let Some(sharding) = &array.sharding else {
-            let file = array.file(index).open()?;
+            let file = array.open_file(index, Reading::Whole)?;
             return file
                 .map(|file| fetch(array, &file, 0..file.len(), self.decoder.borrow_mut()))
                 .transpose();
@@ -93,7 +93,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
     pub fn is_stored(&mut self, index: &[usize]) -> Result<bool> {
         match &self.array.sharding {
             Some(sharding) => Ok(self.seek(sharding, index)?.is_some()),
-            None => self.array.file(index).stamp().map(|stamp| stamp.is_some()),
+            None => Ok(self.array.open_file(index, Reading::Start(1))?.is_some()),
         }
     }
 
@@ -102,8 +102,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
         let array = self.array;
         let (shard_at, slot) = array.place_of(index);
         if self.shard_at.as_ref() != Some(&shard_at) {
-            let (file, slots) = (array.file(&shard_at), array.slots().volume());
-            self.shard = ShardIndex::open(&file, sharding, slots, self.decoder.borrow_mut())?;
+            self.shard = ShardIndex::open(array, &shard_at, sharding, self.decoder.borrow_mut())?;
             self.shard_at = Some(shard_at);
         }
         Ok(self.shard.as_ref().and_then(|(_, index)| index.get(slot)))

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::stored::Sharding;
+use super::{StoredArray, stored::Sharding};
 use crate::codec::Decoder;
 use crate::error::{Error, Result};
 use crate::pixel::ByteOrder;
-use crate::store::{Location, OpenFile, Reading};
+use crate::store::{OpenFile, Reading};
 
 const ABSENT: [u64; 2] = [u64::MAX; 2];
 
@@ -30,19 +30,20 @@ impl ShardIndex {
     /// The index as we store it, at the end of the shard.
     pub fn encode(&self) -> Vec<u8> {
         let entries: &[u8] = bytemuck::cast_slice(&self.0);
-        [entries, &crc32c::crc32c(entries).to_le_bytes()].concat()
+        [entries, &crc_fast::crc32_iscsi(entries).to_le_bytes()].concat()
     }
 
-    /// Opens the shard at `location`, if it is there, and reads its index.
+    /// Opens the shard at `index` of the array's grid of files, if it is there, and reads its index.
     pub(super) fn open(
-        location: &Location,
+        array: &StoredArray,
+        index: &[usize],
         sharding: &Sharding,
-        slots: usize,
         decoder: &mut Decoder,
     ) -> Result<Option<(OpenFile, Self)>> {
+        let (location, slots) = (&array.file(index), array.slots().volume());
         let len = 16 * slots + 4 * sharding.index.steps.len();
         let first = if sharding.index_in_front { Reading::Start } else { Reading::End };
-        let Some(file) = location.open_for(first(len as u64))? else { return Ok(None) };
+        let Some(file) = array.open_file(index, first(len as u64))? else { return Ok(None) };
         let damaged =
             |problem: String| Error::damaged(location, format_args!("in the shard's index, {problem}"));
         let at_end = file.len().checked_sub(len as u64).ok_or_else(|| damaged("bytes are missing".into()))?;

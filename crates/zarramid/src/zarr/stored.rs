@@ -1,11 +1,11 @@
 //! An array of any writer, as its metadata describes it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use serde_json::Value;
 
 use super::pipeline::{Pipeline, name_and_settings};
-use super::{Node, ZarrFormat};
+use super::{Attributes, MANIFEST, Manifest, Node, ZarrFormat};
 use crate::codec::{MAX_CHUNK_BYTES, Step};
 use crate::error::{Error, Result};
 use crate::grid::{Dims, Grid, Region, lcm, volume, zip_with};
@@ -49,10 +49,21 @@ pub(crate) struct StoredArray {
     pub dimension_names: Option<Vec<String>>,
     /// Whether keys start with `c`, and what stands between their numbers.
     keys: (bool, char),
+    /// Whether its keys may have `/` after all. A web server can't be asked which files it has.
+    may_be_nested: bool,
+    pub manifest: Option<Arc<Manifest>>,
+    /// Whether other machines may be adding files, so that this one's cache can't be trusted to know them.
+    pub is_shared: bool,
     /// Files that have yet to be moved to their keys, and where they are until then.
     pub elsewhere: Arc<HashMap<Dims, Location>>,
     /// Whether it stands for an array of strings, whose chunks have no fixed size.
     pub(super) is_text: bool,
+}
+
+impl fmt::Debug for StoredArray {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.node.location.fmt(f)
+    }
 }
 
 /// Why an array is not read.
@@ -76,7 +87,7 @@ impl StoredArray {
 
     pub fn parse(node: Node) -> Result<Self, Unread> {
         let metadata = Metadata { document: node.metadata.clone().into(), location: node.location.clone() };
-        let array = match node.format {
+        let mut array = match node.format {
             ZarrFormat::V2 => metadata.version_2(node)?,
             ZarrFormat::V3 => metadata.version_3(node)?,
         };
@@ -86,7 +97,20 @@ impl StoredArray {
         if volume(&array.shape).checked_mul(2 * array.dtype.size()).is_none() {
             return Err(metadata.bad("shape"));
         }
+        array.manifest = Manifest::parse(&array.node.attributes, &array.file_grid()).map(Arc::new);
         Ok(array)
+    }
+
+    /// Its attributes, without the manifest, which holds for its own files alone.
+    pub fn attributes(&self) -> Attributes {
+        let mut attributes = self.node.attributes.clone();
+        attributes.shift_remove(MANIFEST);
+        attributes
+    }
+
+    /// The other key that the file at `index` may have, if that isn't known.
+    pub fn nested_key(&self, index: &[usize]) -> Option<String> {
+        self.may_be_nested.then(|| key(false, '/', index))
     }
 
     /// The file at `index` of the grid of shards, or else of chunks.
@@ -168,7 +192,7 @@ impl Metadata {
         ))
     }
 
-    fn unsupported(&self, what: impl std::fmt::Display) -> Unread {
+    fn unsupported(&self, what: impl fmt::Display) -> Unread {
         let problem =
             format!("arrays with {what} are not read. Open it with zarr-python, and pass that array instead");
         Unread::Unsupported(Error::format(&self.location, problem))
@@ -242,13 +266,20 @@ impl Metadata {
         }
         // Nested keys are older than the field that announces them.
         let separator = &document["dimension_separator"];
-        let nested = separator.is_null() && self.is_nested(shape.len()).map_err(Unread::Faulty)?;
+        let nested = if separator.is_null() {
+            self.is_nested(shape.len()).map_err(Unread::Faulty)?
+        } else {
+            Some(false)
+        };
         Ok(StoredArray {
             chunks: self.cell(&document["chunks"], &shape)?,
             sharding: None,
             fill: self.fill(dtype)?,
             dimension_names: names(node.attributes.get("_ARRAY_DIMENSIONS"), shape.len()),
-            keys: (false, self.separator(separator, if nested { '/' } else { '.' })?),
+            keys: (false, self.separator(separator, if nested == Some(true) { '/' } else { '.' })?),
+            may_be_nested: nested.is_none(),
+            manifest: None,
+            is_shared: false,
             elsewhere: Arc::default(),
             is_text: false,
             node,
@@ -258,15 +289,16 @@ impl Metadata {
         })
     }
 
-    fn is_nested(&self, rank: usize) -> Result<bool> {
+    /// `None` if that can't be told.
+    fn is_nested(&self, rank: usize) -> Result<Option<bool>> {
         let has_first = |separator| self.location.join(&key(false, separator, &vec![0; rank])).is_file();
         if rank < 2 || has_first('.')? {
-            return Ok(false);
+            return Ok(Some(false));
         }
         // The first chunk may be all fill, and not stored.
         match self.location.can_list() {
-            true => Ok(self.location.list()?.iter().any(|name| name.parse::<usize>().is_ok())),
-            false => has_first('/'),
+            true => Ok(Some(self.location.list()?.iter().any(|name| name.parse::<usize>().is_ok()))),
+            false => Ok(has_first('/')?.then_some(true)),
         }
     }
 
@@ -309,6 +341,9 @@ impl Metadata {
             pipeline: self.pipeline(codecs, shape.len())?,
             fill: self.fill(dtype)?,
             dimension_names: names(document.get("dimension_names"), shape.len()),
+            may_be_nested: false,
+            manifest: None,
+            is_shared: false,
             elsewhere: Arc::default(),
             is_text: false,
             node,

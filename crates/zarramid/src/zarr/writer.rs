@@ -1,14 +1,14 @@
 //! Changing the chunks of a stored array, in the encoding that its metadata states.
 
-use super::reader::fetch;
 use super::{ShardIndex, StoredArray};
-use crate::codec::{Checksum, Codec, Decoder, Encoder, Shuffle, Step};
+use super::{pipeline::CRC32C, reader::fetch};
+use crate::codec::{Codec, Decoder, Encoder, Shuffle, Step};
 use crate::error::{Error, Result};
+use crate::grid::Dims;
 use crate::pixel::{Buffer, ByteOrder, View};
 use crate::simd::Vectors;
 use crate::store::{Location, NewFile, OpenFile};
 
-const CRC32C: Step = Step::Check { sum: Checksum::Crc32c, in_front: false };
 /// Chunks that a shard keeps are written on in pieces of about this size.
 const COPY_BYTES: usize = 1 << 20;
 
@@ -16,12 +16,11 @@ const COPY_BYTES: usize = 1 << 20;
 pub(crate) struct ChunkWriter {
     encoder: Encoder,
     reordered: Buffer,
-    checked: Vec<u8>,
 }
 
 impl Default for ChunkWriter {
     fn default() -> Self {
-        Self { encoder: Encoder::new(Vectors::detect()), reordered: Buffer::default(), checked: Vec::new() }
+        Self { encoder: Encoder::new(Vectors::detect()), reordered: Buffer::default() }
     }
 }
 
@@ -55,18 +54,15 @@ impl ChunkWriter {
         // Copying swaps the bytes of what is called big-endian, which works both ways.
         let stored = chunk.permuted(&pipeline.axis_order).with_byte_order(pipeline.byte_order);
         let stored = if stored.is_plain() { stored } else { stored.copied_to(&mut self.reordered) };
-        let encoded = self.encoder.encode(&stored, codec, shuffle)?;
-        if pipeline.steps.last() != Some(&CRC32C) {
-            return Ok(Some(encoded));
-        }
-        self.checked = [encoded, &crc32c::crc32c(encoded).to_le_bytes()].concat();
-        Ok(Some(&self.checked))
+        self.encoder.encode(&stored, codec, shuffle, pipeline.has_checksum()).map(Some)
     }
 }
 
 /// The next state of a chunk's or shard's file. Chunks that aren't replaced are kept, and not decoded.
 pub(crate) struct FileRewrite<'a> {
     array: &'a StoredArray,
+    /// Its place in the array's grid of files.
+    pub file: Dims,
     pub location: Location,
     workspace: &'a Location,
     /// Whether it will be synced, so that its bytes had better start on their way to disk.
@@ -83,7 +79,18 @@ pub(crate) struct FileRewrite<'a> {
 impl<'a> FileRewrite<'a> {
     pub fn new(array: &'a StoredArray, file: &[usize], workspace: &'a Location, is_durable: bool) -> Self {
         let (location, index) = (array.file(file), ShardIndex::empty(array.slots().volume()));
-        Self { array, location, workspace, is_durable, old: None, new: None, index, next_slot: 0, len: 0 }
+        Self {
+            array,
+            file: file.into(),
+            location,
+            workspace,
+            is_durable,
+            old: None,
+            new: None,
+            index,
+            next_slot: 0,
+            len: 0,
+        }
     }
 
     /// Replaces or removes the chunk in `slot`, which must come after those replaced so far.
@@ -115,7 +122,7 @@ impl<'a> FileRewrite<'a> {
         let (array, slots) = (self.array, self.next_slot..end);
         let Some(sharding) = array.sharding.as_ref().filter(|_| !slots.is_empty()) else { return Ok(()) };
         let (mut decoder, mut kept) = (Decoder::default(), Vec::new());
-        let open = || ShardIndex::open(&self.location, sharding, array.slots().volume(), &mut decoder);
+        let open = || ShardIndex::open(array, &self.file, sharding, &mut decoder);
         let old = self.old.take().map_or_else(open, Ok::<_, Error>)?;
         if let Some((file, index)) = &old {
             for (slot, bytes) in slots.filter_map(|slot| Some((slot, index.get(slot)?))) {

@@ -1,12 +1,14 @@
 //! What a store that is to be packed, or has been, is and holds.
 
-use crate::commit::{PRIVATE_FOLDER, is_litter, open_node};
+use crate::commit::check_complete;
+use crate::commit::open_node;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::{LAYOUT, is_image, is_plate, namespace, series_paths};
 use crate::plate::Plate;
 use crate::runtime::Monitor;
 use crate::store::{Kind, Location, Stamp};
-use crate::zarr::{DOCUMENTS, Node, ZarrFormat};
+use crate::zarr::{DOCUMENTS, Node, PRIVATE_FOLDER, ZarrFormat, is_litter};
+use crate::zarr::{MANIFEST, StoredArray};
 
 const PIECE_BYTES: u64 = 1 << 20;
 /// A link that leads back up would never end.
@@ -48,6 +50,21 @@ pub(super) fn check_members(root: &Node) -> Result<()> {
             .collect::<Result<_>>()?,
     };
     images.iter().try_for_each(|image| Node::read(image)?.map(drop).ok_or_else(|| Error::absent(image)))
+}
+
+/// Refuses a store, which has these `files`, if one of its arrays has lost some.
+pub(super) fn check_arrays(
+    store: &Location,
+    files: &[(String, Stamp)],
+    monitor: &mut dyn Monitor,
+) -> Result<()> {
+    for folder in files.iter().filter_map(|(path, _)| path.strip_suffix("/zarr.json")) {
+        monitor.listen()?;
+        let node = Node::read(&store.join(folder))?
+            .filter(|node| node.is_array && node.attributes.contains_key(MANIFEST));
+        node.map(StoredArray::new).transpose()?.map_or(Ok(()), |array| check_complete(&array, || Ok(())))?;
+    }
+    Ok(())
 }
 
 /// All files below `folder`, by their names after `prefix`.

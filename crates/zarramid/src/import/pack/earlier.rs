@@ -1,10 +1,16 @@
 //! A zip file that is already there: whether it may be replaced, and getting at what it holds.
 
+use std::hash::Hasher;
+
+use twox_hash::XxHash3_64;
+
 use super::contents::{in_pieces, is_document, kind_of, list};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::runtime::Monitor;
 use crate::store::Location;
 use crate::zarr::Node;
+
+const SAMPLED_FILES: usize = 64;
 
 /// Which file may be replaced.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,19 +75,32 @@ pub(super) fn check_replacement(
     Ok(())
 }
 
-/// Whether `file` has the files of `store`, and the same metadata.
-pub(in crate::import) fn has_same_metadata(
+/// Whether `file` holds `store`. Of the chunks that are older than it, only a sample is compared.
+pub(in crate::import) fn has_same_contents(
     store: &Location,
     file: &Location,
     monitor: &mut dyn Monitor,
 ) -> Result<bool> {
-    let mut contents = |root: &Location| {
-        let entry = |(path, _): (String, _)| {
-            Ok((is_document(&path).then(|| root.join(&path).read()).transpose()?, path))
-        };
-        list(root, "", 0, monitor)?.into_iter().map(entry).collect::<Result<Vec<_>>>()
+    let (ours, theirs) = (list(store, "", 0, monitor)?, list(file, "", 0, monitor)?);
+    if !ours.iter().map(|(path, _)| path).eq(theirs.iter().map(|(path, _)| path)) {
+        return Ok(false);
+    }
+    let mut hash = |file: Location| {
+        let mut hasher = XxHash3_64::new();
+        in_pieces(&file, |piece| {
+            hasher.write(piece);
+            monitor.listen()
+        })?;
+        Ok::<_, Error>(hasher.finish())
     };
-    Ok(contents(store)? == contents(file)?)
+    let step = ours.len().div_ceil(SAMPLED_FILES);
+    for (number, ((path, own), (_, packed))) in ours.iter().zip(&theirs).enumerate() {
+        let is_compared = is_document(path) || own.modified >= packed.modified || number % step == 0;
+        if is_compared && hash(store.join(path))? != hash(file.join(path))? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Copies the contents of `file` into the folder `store`, whose own folder exists; or `only_metadata`.

@@ -20,9 +20,9 @@ use crate::runtime::Monitor;
 use crate::store::{Address, Location, flush};
 use crate::write::Summary;
 pub(super) use contents::is_ready;
-use contents::{check_members, in_pieces, is_document, list, root};
+use contents::{check_arrays, check_members, in_pieces, is_document, list, root};
 use earlier::check_replacement;
-pub(super) use earlier::{Replacing, claim, has_same_metadata, unpack};
+pub(super) use earlier::{Replacing, claim, has_same_contents, unpack};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -62,6 +62,7 @@ pub(super) fn pack_into(
         check_replacement(&root, file, replacing, monitor)?;
     }
     let mut entries = list(store, "", 0, monitor)?;
+    check_arrays(store, &entries, monitor)?;
     entries.sort_by_cached_key(
         |(name, _)| if is_document(name) { name.matches('/').count() } else { usize::MAX },
     );

@@ -15,12 +15,12 @@ use super::{Plate, Well};
 use crate::convert::{Checked, Conversion, Original, Purpose, Recipe, report_clipping};
 use crate::error::{Result, refuse};
 use crate::illumination::Illumination;
-use crate::ngff::{Version, foreign_attributes};
+use crate::ngff::{AxisName, Subtree, Version, foreign_attributes};
 use crate::read::Image;
 use crate::runtime::Monitor;
 use crate::source::Source;
 use crate::store::{Address, Location};
-use crate::write::{Options, Preview, Summary};
+use crate::write::{Children, Options, PerAxis, Preview, Summary};
 
 /// The list is rewritten whole, so doing that for each small well would take quadratic time.
 const LISTING_PAUSE: Duration = Duration::from_secs(1);
@@ -72,6 +72,15 @@ impl<'a> PlateJob<'a> {
         let options = &mut recipe.options;
         if source.kind == Kind::Microscope {
             options.refuse_any(&["axes"], "a microscope's folder")?;
+            let names_z = match &options.scale {
+                Some(PerAxis::ByName(scales)) => scales.iter().any(|(axis, _)| *axis == AxisName::Z),
+                other => other.is_some(),
+            };
+            if let Some(problem) = source.unlike_spacing.as_ref().filter(|_| !names_z) {
+                refuse!(
+                    "{problem}, but an image has one scale. To store them plane by plane all the same, give the scale of z"
+                );
+            }
         }
         (options.version, options.name) = (Some(destination.version), None);
         let attrs = options.attrs.take().unwrap_or_default();
@@ -105,6 +114,7 @@ impl<'a> PlateJob<'a> {
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
         let previews = self.check(&self.recipe, monitor)?;
         let summary = self.write(&previews, monitor)?;
+        self.destination.copy_others(&self.source, &self.recipe.options)?;
         report_clipping(&summary, monitor).map(|()| summary)
     }
 
@@ -132,9 +142,20 @@ impl<'a> PlateJob<'a> {
             conversion.judge(&checked, monitor).map(|()| checked)
         })?;
         self.check_acquisitions()?;
+        self.check_copies()?;
         let notices = self.unlike_wells(&previews)?.into_iter().chain(self.kept_images()?);
         self.source.notices.iter().cloned().chain(notices).try_for_each(|notice| monitor.notice(&notice))?;
         Ok(previews)
+    }
+
+    /// Refuses tables and other nodes of the plate and its wells that can't be copied.
+    fn check_copies(&self) -> Result<()> {
+        let PlateSource { extras, wells, others, .. } = &self.source;
+        let tables =
+            wells.iter().map(|well| &well.extras).chain([extras]).filter_map(|extras| extras.tables.clone());
+        let tables = tables.filter(|_| self.recipe.options.children != Some(Children::Drop));
+        let mut all = tables.map(|tables| Subtree::new(tables, String::new())).chain(others.iter().cloned());
+        all.try_for_each(|subtree| subtree.check(self.destination.version).map(drop))
     }
 
     /// What to say if the wells will differ in shape. A microscope's are not allowed to.
@@ -233,21 +254,14 @@ impl<'a> PlateJob<'a> {
                     unwritten.len()
                 )),
             })?;
-        if !listed? {
-            let root = &self.destination.location;
-            monitor.notice(&format!(
-                "{root}: this file system has no locks. If other processes add wells meanwhile, run once more \
-                 with resume when all have ended, so that each well is listed"
-            ))?;
-        }
-        Ok(summary)
+        listed.map(|()| summary)
     }
 
-    /// Lists the wells with these numbers, and says whether that was safe from other writers.
-    fn list(&self, wells: &[usize]) -> Result<bool> {
+    /// Lists the wells with these numbers.
+    fn list(&self, wells: &[usize]) -> Result<()> {
         let wells = Vec::from_iter(wells.iter().map(|&well| &self.source.wells[well]));
         if wells.is_empty() {
-            Ok(true)
+            Ok(())
         } else {
             self.destination.list(&self.source, &wells, &self.recipe.options)
         }

@@ -18,8 +18,19 @@ impl<'a> PlateJob<'a> {
     /// Checks the job, and returns the number and the bytes of each well that has work left.
     pub fn share_out(&self, monitor: &mut dyn Monitor) -> Result<Vec<(usize, u64)>> {
         let mut sizes = vec![0; self.source.wells.len()];
-        for (preview, &(well, _)) in self.check(&self.recipe, monitor)?.iter().zip(&self.images) {
-            sizes[well] += preview.as_ref().map_or(0, |preview| preview.pixel_bytes);
+        let previews = self.check(&self.recipe, monitor)?;
+        for (number, (preview, &(well, _))) in previews.iter().zip(&self.images).enumerate() {
+            match preview {
+                Some(preview) => sizes[well] += preview.pixel_bytes,
+                // Running it confirms that it is finished.
+                None => self.converting(&self.recipe, |conversion| {
+                    conversion
+                        .job(number, &Arc::default())?
+                        .map(|job| job.run(&mut Share(monitor, 0..0)))
+                        .transpose()
+                        .map(drop)
+                })?,
+            }
         }
         Ok(sizes.into_iter().enumerate().filter(|&(_, bytes)| bytes > 0).collect())
     }
@@ -65,7 +76,7 @@ impl<'a> PlateJob<'a> {
             is_due[well] = is_due[well] && matches!(Occupant::of(&self.image(number).1)?, Occupant::Image(_));
         }
         let due = Vec::from_iter((0..is_due.len()).filter(|&well| is_due[well]));
-        self.list(&due).map(|_| due)
+        self.list(&due).map(|()| due)
     }
 
     /// Checks the job, and returns one for each image, without the correction, with its bytes.
@@ -103,6 +114,7 @@ impl<'a> PlateJob<'a> {
             parts.push(conversion.run(&checked.previews, 1, &mut Share(monitor, 50..100), |_| Ok(()))?);
         }
         self.list(&Vec::from_iter(0..self.source.wells.len()))?;
+        self.destination.copy_others(&self.source, &self.recipe.options)?;
         report_clipping(&Summary::of_parts(root.path(), parts), monitor)
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn wells(
     folder: &Location,
     setup: &Setup,
     mut records: Records,
-    notices: &mut Vec<String>,
+    unlike_spacing: &mut Option<String>,
 ) -> Result<Vec<([u16; 2], WellFiles)>> {
     let camera = camera(setup, &records.images)?;
     records.find_sites([0, 1].map(|side| camera.shape[side] as f64 * camera.pixel[side] / 2.0));
@@ -59,7 +59,7 @@ pub(super) fn wells(
     let time = timing.interval.map_or(AxisName::T.into(), |seconds| axis(AxisName::T, seconds, "second"));
     let mut axes = Vec::from_iter(timing.length().map(|length| (time, length)));
     axes.push((AxisName::C.into(), keys.len()));
-    axes.push((axis(AxisName::Z, plane_spacing(list, &placed, notices), "micrometer"), planes));
+    axes.push((axis(AxisName::Z, plane_spacing(list, &placed, unlike_spacing), "micrometer"), planes));
     for (side, name) in [AxisName::Y, AxisName::X].into_iter().enumerate() {
         axes.push((
             axis(name, camera.pixel[side], "micrometer"),
@@ -88,12 +88,6 @@ pub(super) fn wells(
         let area = |stage| Region::new(&corner(stage), &camera.shape);
         let files = well_files(canvas.clone(), &name, own, &keys, area);
         wells.push((well, files.map_err(|problem| Error::format(list, problem))?));
-    }
-    let mut hidden = wells.iter().filter_map(|(_, files)| files.hidden());
-    if let Some(file) = hidden.next() {
-        notices.push(format!(
-            "{list}: some images, such as {file:?}, lie wholly under later fields, and are left out"
-        ));
     }
     Ok(wells)
 }
@@ -178,7 +172,7 @@ fn channels(placed: &[Placed], setup: &Setup) -> (Vec<ChannelKey>, Vec<Channel>)
 }
 
 /// In micrometres, going by the deepest stack, as positions have only one decimal.
-fn plane_spacing(list: &Location, placed: &[Placed], notices: &mut Vec<String>) -> f64 {
+fn plane_spacing(list: &Location, placed: &[Placed], unlike_spacing: &mut Option<String>) -> f64 {
     let stack = |image: &Placed| (image.record.well, image.channel, image.record.site, image.time);
     let spacing = |stack: &[Placed]| {
         let (first, last) = (&stack[0].record, &stack[stack.len() - 1].record);
@@ -189,9 +183,8 @@ fn plane_spacing(list: &Location, placed: &[Placed], notices: &mut Vec<String>) 
     let spacings = placed.chunk_by(|a, b| stack(a) == stack(b)).filter_map(spacing);
     let Some((_, usual)) = spacings.clone().max_by(|a, b| a.0.total_cmp(&b.0)) else { return 1.0 };
     if let Some((_, other)) = spacings.into_iter().find(|(steps, own)| (own - usual).abs() * steps > 0.25) {
-        notices.push(format!(
-            "{list}: some stacks have planes {other} µm apart, and others {usual} µm. All are stored plane by plane, with a scale of {usual}"
-        ));
+        *unlike_spacing =
+            Some(format!("{list}: some stacks have planes {other} µm apart, and others {usual} µm"));
     }
     usual
 }

@@ -54,8 +54,16 @@ pub(in crate::plate) struct WellFiles {
 impl WellFiles {
     pub fn original(&self, options: &Options) -> Result<Original<'static>> {
         let Canvas { folder, measurement, shape, dtype, description } = &*self.canvas;
+        if let Some(hidden) = self.shots.iter().find(|shot| self.shown(shot).is_empty()) {
+            let problem = format!(
+                "it lies wholly under later fields of the well {}, and would be lost. Take one of their records out of \
+the .mlf, or leave that well out with wells",
+                self.name
+            );
+            return Err(Error::format(self.file(hidden), problem));
+        }
         let fill = Fill::new(*dtype, options.fill_value.unwrap_or(Scalar::Int(0)))?;
-        let reads = self.shots.iter().map(|shot| self.shown(shot)).filter(|boxes| !boxes.is_empty());
+        let reads = self.shots.iter().map(|shot| self.shown(shot));
         let info = SourceInfo {
             files: self.shots.iter().map(|shot| self.file(shot)).collect(),
             block: shape.to_vec(),
@@ -82,11 +90,6 @@ impl WellFiles {
             (WELL_TABLE.into(), NewTable::Rois(vec![NewRoi::whole(WELL_ROW)])),
         ];
         Ok(original)
-    }
-
-    /// A file of which no pixel is shown, if there is one.
-    pub(super) fn hidden(&self) -> Option<&str> {
-        self.shots.iter().find(|shot| self.shown(shot).is_empty()).map(|shot| &*shot.file)
     }
 
     /// The pixels of the well that come from a file, as boxes.

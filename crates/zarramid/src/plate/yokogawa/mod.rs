@@ -41,14 +41,16 @@ pub(super) fn list_at(location: &Location) -> Result<Option<Location>> {
 pub(super) fn read(list: &Location) -> Result<PlateSource<'static>> {
     let folder = list.parent().unwrap_or_else(|| list.clone());
     let (setup, records) = (Setup::read(&folder, &list.name())?, Records::read(list)?);
-    let (mut notices, mut size) = (Vec::from_iter(failure_notice(list, &records)), setup.size);
+    let (notices, mut size, mut unlike_spacing) =
+        (Vec::from_iter(failure_notice(list, &records)), setup.size, None);
     let well = |(place, files): ([u16; 2], WellFiles)| {
         let [row, column] = place.map(usize::from);
         size = [size[0].max(row), size[1].max(column)];
         let images = vec![(Member::numbered(0), Content::Fields(files))];
         WellSource { well: Well::at(row, column), extras: Extras::default(), images }
     };
-    let wells = arrange::wells(list, &folder, &setup, records, &mut notices)?.into_iter().map(well).collect();
+    let wells =
+        arrange::wells(list, &folder, &setup, records, &mut unlike_spacing)?.into_iter().map(well).collect();
     let mut layout = Layout::of_size(size[0], size[1]);
     layout.rest.extend(setup.name.map(|name| ("name".into(), name.into())));
     Ok(PlateSource {
@@ -58,6 +60,8 @@ pub(super) fn read(list: &Location) -> Result<PlateSource<'static>> {
         layout,
         extras: Extras::default(),
         wells,
+        others: Vec::new(),
+        unlike_spacing,
         notices,
     })
 }

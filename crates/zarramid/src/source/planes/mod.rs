@@ -14,10 +14,10 @@ use std::sync::Arc;
 
 use super::choice::{Summary, Wanted, choose};
 use super::open::{Found, all_in_file};
-use crate::commit::is_litter;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::AxisName;
 use crate::store::{Kind, Location};
+use crate::zarr::is_litter;
 use lattice::Lattice;
 use number::natural;
 use stack::Stack;

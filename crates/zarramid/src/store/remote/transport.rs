@@ -125,6 +125,10 @@ impl Transport {
         let silent = |_| Failure::unanswered(&host, "it stays silent".into());
         let broken = |error: HttpError| Failure::unanswered(&host, root_cause(&error).to_string());
         let (is_head, copies) = (request.method() == Method::HEAD, is_copy(&request));
+        // S3 sends its status before it copies an object, or joins the parts of one.
+        let joins = request.method() == Method::POST
+            && request.uri().query().is_some_and(|query| query.contains("uploadId="));
+        let may_fail_late = joins || request.headers().contains_key("x-amz-copy-source");
         let sending = Duration::from_secs(request.body().content_length() as u64 / SLOWEST_BYTES_PER_SECOND);
         let limit = self.settings.timeout * if copies { 10 } else { 1 } + sending;
         let response = tokio::time::timeout(limit, self.client.execute(request)).await.map_err(silent)?;
@@ -155,6 +159,9 @@ impl Transport {
                     remedy: "Download it first".into(),
                 });
             }
+        }
+        if let Some(failure) = Failure::within_success(head.status, &bytes).filter(|_| may_fail_late) {
+            return Err(failure);
         }
         if let Some(failure) = Failure::of_answer(head.status, &head.headers, &bytes) {
             return Err(failure);
@@ -220,6 +227,19 @@ impl Failure {
     fn unanswered(host: &str, cause: String) -> Self {
         let problem = format!("the connection to {host} failed ({cause})");
         Self { status: None, problem, remedy: "Check the address and the network, and try again".into() }
+    }
+
+    /// The failure of a request whose status says that it has succeeded, if its `body` lacks the result.
+    fn within_success(status: StatusCode, body: &[u8]) -> Option<Self> {
+        let text = String::from_utf8_lossy(body);
+        if !status.is_success() || text.contains("Result") && !text.contains("<Error>") {
+            return None;
+        }
+        let failure = Self::of_answer(StatusCode::SERVICE_UNAVAILABLE, &HeaderMap::new(), body)?;
+        let problem = failure
+            .problem
+            .replace(&StatusCode::SERVICE_UNAVAILABLE.to_string(), &format!("{status}, but has not done it"));
+        Some(Self { problem, ..failure })
     }
 
     /// `None` for the answers that `object_store` takes the right way. Only a 404 means that a file is absent.

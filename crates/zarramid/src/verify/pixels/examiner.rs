@@ -49,7 +49,9 @@ impl<'a> Examiner<'a> {
         for lower in lower_files.touching(&files.region(file).coarsened(factors)).indices() {
             self.own.crew.check()?;
             let source = lower_files.region(&lower).refined(factors, &array.shape);
-            if matches!(below.array.file(&lower).exists(), Ok(false))
+            // The survey has reported those that the manifest lists.
+            if !below.array.lists(&lower)
+                && matches!(below.array.file(&lower).exists(), Ok(false))
                 && is_first(array, &files, file, &source)
             {
                 below.judge(&lower, false)?;

@@ -76,7 +76,7 @@ impl<'a> Witness<'a> {
         let lack = if matches!(file.exists(), Ok(true)) { "it lacks chunks" } else { "it is absent" };
         let message = format!(
             "{lack}, yet a lower level shows pixels there. Either those were lost, or that level is stale. \
-             Restore the file, or accept level 0 as it is with `zarramid pyramid`"
+             Restore the file, or accept level 0 as it is with `zarramid verify IMAGE --accept-missing`"
         );
         self.findings.problem(&file, ProblemKind::Missing, message);
         self.pyramid.condition.needs_rebuild();

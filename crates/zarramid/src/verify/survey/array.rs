@@ -1,11 +1,14 @@
 //! An array's own metadata, and the files in its folder.
 
+use std::ops::Range;
+
 use super::Survey;
-use crate::commit::{Contents, Entry};
-use crate::error::Result;
+use crate::commit::{Contents, Entry, Session, stored_files};
+use crate::error::{Error, Result};
+use crate::store::Reading;
 use crate::verify::subject::{Obstacle, bytes_of};
 use crate::verify::{ProblemKind, Subject};
-use crate::zarr::{Attributes, Node, StoredArray, Unread, ZarrFormat};
+use crate::zarr::{Attributes, FileNumbers, Node, StoredArray, Unread, ZarrFormat};
 
 /// Why an array's chunks are not checked. It has been reported.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,16 +70,41 @@ impl Survey<'_> {
         self.add(Subject { levels: vec![Some(array)], pyramid: None, bytes: 0 })
     }
 
+    /// Makes the manifest of a subject's first array list just the files that are there. Lower levels are rebuilt.
+    fn accept_missing(&self, subject: &mut Subject) -> Result<()> {
+        let is_ours = |array: &&mut StoredArray| array.manifest.is_some() || subject.pyramid.is_some();
+        let Some(array) = subject.levels[0].as_mut().filter(is_ours) else { return Ok(()) };
+        let folder = array.node.location.clone();
+        let image = subject.pyramid.as_ref().map(|pyramid| pyramid.image.clone()).or(folder.parent());
+        let session = Session::exclusive(image.as_ref().unwrap_or(&folder))?;
+        let stored = stored_files(array, || self.crew.check())?;
+        let count: usize = array.lost_files(&stored).iter().map(Range::len).sum();
+        if session.edit_manifest(array, |_| Ok(Some(stored)))? {
+            folder.sync().and_then(|()| session.refresh_consolidated())?;
+            let done =
+                format!("its manifest now lists the files that are there, without {count} missing ones");
+            self.findings.repaired(&folder, &done);
+        }
+        *array = StoredArray::new(Node::read(&folder)?.ok_or_else(|| Error::absent(&folder))?)?;
+        subject.pyramid.iter().for_each(|pyramid| pyramid.condition.accept_loss());
+        Ok(())
+    }
+
     /// Measures a subject, reports what doesn't belong in its folders, and queues it for decoding.
     pub(super) fn add(&mut self, mut subject: Subject) -> Result<()> {
+        if self.accepts_missing {
+            self.accept_missing(&mut subject)?;
+        }
         let mut bytes = 0_u64;
         let forbid = |obstacle| subject.pyramid.iter().for_each(|it| it.condition.forbid_rebuild(obstacle));
         for (number, array) in subject.readable() {
-            let files = array.file_grid();
+            let (files, mut stored) = (array.file_grid(), FileNumbers::new());
             for entry in Contents::of(array) {
                 self.crew.check()?;
                 match entry {
                     Entry::Stored(index) => {
+                        let number = files.cells().position(&index);
+                        stored.insert(number..number + 1);
                         bytes = bytes.saturating_add(bytes_of(array, &files.region(&index)) as u64)
                     }
                     Entry::Stray(stray) => {
@@ -89,6 +117,24 @@ impl Survey<'_> {
                     Entry::Closed(folder, error) => {
                         self.findings.failure(&folder, &error);
                         forbid(Obstacle::Unread);
+                        stored.insert(0..usize::MAX);
+                    }
+                }
+            }
+            for file in array.lost_files(&stored).into_iter().flatten() {
+                self.crew.check()?;
+                let index = files.cells().nth(file);
+                // An open mosaic may have removed it meanwhile.
+                if let Err(error) = array.open_file(&index, Reading::Start(1)) {
+                    let (file, message) = (array.file(&index), error.to_string());
+                    self.findings.problem(
+                        &file,
+                        ProblemKind::Missing,
+                        message.replace(&format!("{file}: "), ""),
+                    );
+                    subject.pyramid.iter().for_each(|pyramid| pyramid.condition.needs_rebuild());
+                    if number == 0 {
+                        forbid(Obstacle::LostPixels);
                     }
                 }
             }

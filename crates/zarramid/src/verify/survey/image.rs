@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::array::Unusable;
-use super::{Context, Found, Survey, attributes_file};
+use super::{Context, Found, Survey};
 use crate::error::Result;
 use crate::ngff::listed_axes;
 use crate::store::Location;
@@ -98,7 +98,7 @@ impl Survey<'_> {
             } else if array.dimension_names.is_none() {
                 let advice =
                     format!("dimension_names should be given, as {names:?}; some readers insist on it");
-                self.findings.note(&attributes_file(&array.node), advice);
+                self.findings.note(&array.node.attributes_file(), advice);
             }
         }
     }

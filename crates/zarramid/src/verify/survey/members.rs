@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Context, Found, Survey, attributes_file};
+use super::{Context, Found, Survey};
 use crate::error::Result;
 use crate::ngff::{LABELS, namespace};
 use crate::store::{Kind, Location};
@@ -19,7 +19,7 @@ impl Survey<'_> {
     /// Checks a group and what it lists, and adds to `context` what it says about the nodes below.
     pub(super) fn group(&mut self, node: &Node, is_unfinished: bool, context: &mut Context) -> Result<()> {
         self.has_zarr_fields(node);
-        context.edition = metadata::check(node, context.edition, &attributes_file(node), self.findings);
+        context.edition = metadata::check(node, context.edition, &node.attributes_file(), self.findings);
         let ome = Value::Object(namespace(&node.attributes).clone());
         let paths = |entries| list(entries).iter().filter_map(|entry| entry["path"].as_str());
         let names = |entries| list(entries).iter().filter_map(Value::as_str);
@@ -66,7 +66,7 @@ impl Survey<'_> {
 
     /// Reports that a node's metadata breaks a rule in the specification's text.
     pub(super) fn breach(&self, node: &Node, message: String) {
-        self.findings.problem(&attributes_file(node), ProblemKind::Spec, message);
+        self.findings.problem(&node.attributes_file(), ProblemKind::Spec, message);
     }
 
     fn members<'p>(

@@ -9,15 +9,15 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::metadata::{Edition, topics};
-use super::{Findings, ProblemKind, Subject};
-use crate::commit::{Leftover, PRIVATE_FOLDER};
+use super::{Findings, ProblemKind, Subject, VerifyOptions};
+use crate::commit::Leftover;
 use crate::error::Result;
 use crate::ngff::{LABELS, is_image, is_plate};
 use crate::plate::is_begun;
 use crate::runtime::Crew;
 use crate::store::{Kind, Location};
 use crate::write::repair;
-use crate::zarr::{DOCUMENTS, Node, ZarrFormat};
+use crate::zarr::{DOCUMENTS, Node, PRIVATE_FOLDER};
 
 /// Nodes below this are not visited, which bounds the stack.
 const MAX_DEPTH: usize = 64;
@@ -25,6 +25,8 @@ const MAX_DEPTH: usize = 64;
 pub(super) struct Survey<'a> {
     /// Whether to clear away what writes have left, before looking at a node.
     tidies: bool,
+    /// Whether to make each manifest list the files that are there.
+    accepts_missing: bool,
     findings: &'a Findings,
     crew: &'a Crew,
     /// With links resolved, so that nothing is checked twice and no loop is followed.
@@ -59,8 +61,20 @@ enum Found {
 }
 
 impl<'a> Survey<'a> {
-    pub fn of(root: &Location, tidies: bool, findings: &'a Findings, crew: &'a Crew) -> Result<Vec<Subject>> {
-        let mut survey = Self { tidies, findings, crew, visited: HashSet::new(), subjects: Vec::new() };
+    pub fn of(
+        root: &Location,
+        options: &VerifyOptions,
+        findings: &'a Findings,
+        crew: &'a Crew,
+    ) -> Result<Vec<Subject>> {
+        let mut survey = Self {
+            tidies: options.repair,
+            accepts_missing: options.accept_missing,
+            findings,
+            crew,
+            visited: HashSet::new(),
+            subjects: Vec::new(),
+        };
         survey.is_new(root);
         let found = survey.look(root)?;
         let is_begun = !matches!(&found, Found::Node(node, _) if is_plate(node)) && is_begun(root);
@@ -117,11 +131,14 @@ impl<'a> Survey<'a> {
 
     /// Reports what a write has left in a node, once any tidying is done.
     fn leftover(&self, node: &Location) -> Option<Leftover> {
-        if self.tidies {
+        // A folder that can't be looked into is reported when its metadata is read.
+        let found = Leftover::of(node).ok()?;
+        if self.tidies && matches!(found, None | Some(Leftover::Litter)) && Leftover::is_deserted(node) {
+            // This completes the manifests after a live writer. A node that can't have had one refuses.
+            drop(repair(node, self.crew));
             node.join(PRIVATE_FOLDER).remove_if_empty();
         }
-        // A folder that can't be looked into is reported when its metadata is read.
-        let mut leftover = Leftover::of(node).ok()??;
+        let mut leftover = found?;
         if self.tidies && matches!(leftover, Leftover::CutShort | Leftover::Stale | Leftover::Litter) {
             let mended =
                 if leftover == Leftover::Stale { repair(node, self.crew) } else { Leftover::tidy(node) };
@@ -217,9 +234,4 @@ impl<'a> Survey<'a> {
         }
         Ok(())
     }
-}
-
-/// The file that holds a node's attributes.
-fn attributes_file(node: &Node) -> Location {
-    node.location.join(if node.format == ZarrFormat::V3 { "zarr.json" } else { ".zattrs" })
 }

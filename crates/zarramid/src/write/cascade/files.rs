@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::ChunkSink;
 use super::memory::{Memory, Parked};
@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::grid::{Dims, Region, volume, zip_with};
 use crate::store::{Location, NewFile, PART_BYTES};
 use crate::write::plan::Pyramid;
-use crate::zarr::ShardIndex;
+use crate::zarr::{FileNumbers, ShardIndex};
 
 /// A file's level, and its index there.
 type FileKey = (usize, Dims);
@@ -32,14 +32,42 @@ pub(in crate::write) struct Target<'a> {
     pub finished: Option<&'a FileSet>,
 }
 
+/// The files that have been stored for one output.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(in crate::write) struct Totals {
+    /// For each level.
+    pub files: Vec<FileNumbers>,
+    pub bytes: u64,
+}
+
+impl Totals {
+    fn level(&mut self, number: usize) -> &mut FileNumbers {
+        self.files.resize_with(self.files.len().max(number + 1), FileNumbers::new);
+        &mut self.files[number]
+    }
+
+    /// Adds `files` to those of a level.
+    pub fn extend(&mut self, level: usize, files: &FileNumbers) {
+        self.level(level).extend(files.iter().cloned());
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.files.iter().enumerate().for_each(|(level, files)| self.extend(level, files));
+        self.bytes += other.bytes;
+    }
+
+    pub fn count(&self) -> u64 {
+        self.files.iter().flat_map(FileNumbers::iter).map(|run| run.len() as u64).sum()
+    }
+}
+
 pub(in crate::write) struct Files<'a> {
     pyramid: &'a Pyramid,
     target: Target<'a>,
     memory: &'a Memory,
     log: Log,
     shards: Mutex<HashMap<FileKey, Arc<Mutex<Shard<'a>>>>>,
-    files: AtomicU64,
-    bytes: AtomicU64,
+    totals: Mutex<Totals>,
 }
 
 /// A file that is being written. It is begun with the first bytes, so one of only fill never is.
@@ -64,21 +92,12 @@ struct Shard<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(pyramid: &'a Pyramid, target: Target<'a>, memory: &'a Memory) -> Self {
-        let (shards, files, bytes) = Default::default();
-        Self {
-            pyramid,
-            target,
-            memory,
-            log: Log::new(target.site, memory.outbox.clone()),
-            shards,
-            files,
-            bytes,
-        }
+        let (shards, totals) = Default::default();
+        Self { pyramid, target, memory, log: Log::new(target.site, memory.outbox.clone()), shards, totals }
     }
 
-    /// How many files have been stored, and their bytes.
-    pub fn totals(&self) -> (u64, u64) {
-        (self.files.load(Relaxed), self.bytes.load(Relaxed))
+    pub fn totals(&self) -> Totals {
+        self.totals.lock().clone()
     }
 
     /// Whether no shard is still waiting for chunks.
@@ -125,11 +144,14 @@ impl<'a> Files<'a> {
 
     fn finish(&self, draft: &mut Draft) -> Result<()> {
         self.write_held(draft)?;
+        let (level, index) = &draft.key;
+        let number = self.pyramid.levels[*level].layout.file_grid().cells().position(index);
         match draft.file.take() {
             Some(file) => {
                 file.finish()?;
-                self.files.fetch_add(1, Relaxed);
-                self.bytes.fetch_add(draft.len, Relaxed);
+                let mut totals = self.totals.lock();
+                totals.level(*level).insert(number..number + 1);
+                totals.bytes += draft.len;
             }
             None if self.target.finished.is_some() => {
                 self.location(&draft.key).remove_through(&self.memory.outbox)?
@@ -137,7 +159,6 @@ impl<'a> Files<'a> {
             None => {}
         }
         if let Some(digest) = &draft.digest {
-            let number = self.pyramid.levels[0].layout.file_grid().cells().position(&draft.key.1);
             self.log.add(Record::new(self.target.output, number, digest));
         }
         Ok(())

@@ -20,7 +20,7 @@ use crate::pixel::{View, ViewMut};
 use crate::reduce::Following;
 use crate::runtime::Crew;
 use crate::simd::Vectors;
-pub(super) use files::{Files, Target};
+pub(super) use files::{Files, Target, Totals};
 use memory::Lease;
 pub(super) use memory::Memory;
 use pending::{Assembled, Pending};
@@ -248,7 +248,13 @@ impl<'a> Cascade<'a> {
             sink.store(
                 number,
                 &index,
-                Some(encoder.encode_followed(&chunk, layout.codec, layout.shuffle, follow)?),
+                Some(encoder.encode_followed(
+                    &chunk,
+                    layout.codec,
+                    layout.shuffle,
+                    layout.checksum,
+                    follow,
+                )?),
             )
         };
         indices.filter(|index| sink.wants(number, index)).try_for_each(&mut store)?;

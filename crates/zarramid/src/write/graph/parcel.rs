@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::grid::{Dims, Region};
+use crate::write::cascade::Totals;
 
 /// Part of a cell.
 #[derive(Serialize, Deserialize)]
@@ -29,8 +30,7 @@ pub(super) struct Chunk {
 /// What tasks have done for one output. It is passed on, once, until it reaches the commit.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tally {
-    pub files: u64,
-    pub bytes: u64,
+    pub totals: Totals,
     /// Values for the contrast windows, with their channel.
     pub sample: Vec<(usize, Vec<f64>)>,
 }
@@ -95,8 +95,7 @@ impl Parcel {
     pub(super) fn add(&mut self, output: usize, tally: Tally) {
         self.tallies.resize_with(self.tallies.len().max(output + 1), Tally::default);
         let total = &mut self.tallies[output];
-        total.files += tally.files;
-        total.bytes += tally.bytes;
+        total.totals.add(&tally.totals);
         total.sample.extend(tally.sample);
     }
 

@@ -20,7 +20,7 @@ use crate::source::{Source, SourceInfo, open_source};
 use crate::store::{Address, Stamp};
 use crate::write::plan::{Feed, Output, Parent, Plan, Pyramid, generation};
 use crate::write::pull::{read_shape, tiers};
-use crate::write::run::{Pixels, Prepared, Run, begin, prepare};
+use crate::write::run::{Pixels, Prepared, Run, begin, plan_unless_finished, prepare};
 use crate::write::{Job, Summary};
 
 /// A gather takes about as much as a block holds, within these bounds.
@@ -85,15 +85,18 @@ impl Job<'_> {
         }
         let begun = match schedule {
             Schedule::Later => {
-                settle(&node).and_then(|()| prepare(self, token, monitor))?.map(|prepared| (prepared, None))
+                let planned = settle(&node).and_then(|()| plan_unless_finished(self, lengths, monitor))?;
+                let prepared = planned.map(|planned| prepare(self, planned, lengths, token, monitor));
+                prepared.transpose()?.map(|prepared| (prepared, None))
             }
-            _ => begin(self, token, monitor)?.map(|(prepared, transaction)| (prepared, Some(transaction))),
+            _ => begin(self, lengths, token, monitor)?
+                .map(|(prepared, transaction)| (prepared, Some(transaction))),
         };
         let Some((Prepared { planned, resources, salvage }, transaction)) = begun else { return Ok(None) };
         let outputs = planned.plan.outputs.iter().zip(&planned.feeds).zip(sources.iter().zip(lengths));
         let lanes = outputs.enumerate().map(|(number, ((output, feed), (source, lengths)))| Lane {
             finished: salvage.get(number).cloned(),
-            ..lane(output, feed, source.info(), lengths.as_ref())
+            ..lane(output, feed, source.info(), lengths)
         });
         let worker = Worker {
             site: Site::new(&node, token, planned.plan.journal.staged),
@@ -138,11 +141,9 @@ impl Job<'_> {
     }
 }
 
-fn lane(output: &Output, feed: &Feed, given: &SourceInfo, lengths: Option<&Lengths>) -> Lane {
-    let blocks = match lengths {
-        Some(lengths) => Blocks::of_lengths(
-            feed.origins.iter().map(|origin| origin.map_or(vec![1], |axis| lengths[axis].clone())),
-        ),
+fn lane(output: &Output, feed: &Feed, given: &SourceInfo, lengths: &Option<Lengths>) -> Lane {
+    let blocks = match feed.blocks(Some(lengths)) {
+        Some(lengths) => Blocks::of_lengths(lengths),
         None => usual_blocks(&output.pyramid, feed.source.info()),
     };
     Lane {
@@ -209,7 +210,7 @@ impl Spread {
             let mut transaction = Transaction::open(&site.node, self.token)?;
             let begun = self
                 .check_destination()
-                .and_then(|()| transaction.begin(self.plan.journal.clone()))
+                .and_then(|()| self.plan.begin(&mut transaction))
                 .and_then(|()| claims(site).mark_folder());
             match begun {
                 Ok(()) => transaction.suspend()?,
@@ -277,7 +278,7 @@ impl Spread {
     /// Ends a write that failed, and says whether there is work to resume. Tasks that are still running can store no more.
     pub fn abandon(&self) -> Result<bool> {
         self.worker.stop();
-        self.transaction.lock().take().map_or(Ok(false), |transaction| transaction.end(false))
+        self.transaction.lock().take().map_or(Ok(false), |transaction| transaction.end())
     }
 
     #[cfg(test)]

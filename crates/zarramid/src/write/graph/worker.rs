@@ -18,7 +18,7 @@ use crate::ngff::Description;
 use crate::pixel::View;
 use crate::runtime::Crew;
 use crate::simd::Vectors;
-use crate::source::{Arranged, InMemory, Source};
+use crate::source::{Arranged, InMemory, Source, WholeNumbers};
 use crate::write::cascade::{Cascade, ChunkSink, Files, Memory, Relay, Sample, Target, Tools};
 use crate::write::resources::Resources;
 use crate::write::resume::ReadBack;
@@ -104,12 +104,34 @@ impl Worker {
         assert!(posted.is_empty(), "task {id:?} has parcels for others than its receivers");
         handed.resize_with(handed.len().max(1), Parcel::default);
         let values = sample.into_iter().flat_map(Sample::into_values).enumerate();
-        let ((files, bytes), sample) =
-            (files.totals(), values.filter(|(_, values)| !values.is_empty()).collect());
+        let sample = values.filter(|(_, values)| !values.is_empty()).collect();
         handed.iter_mut().for_each(|parcel| parcel.home = Arc::downgrade(&self.local.spares));
         handed[0].tallies = std::mem::take(&mut Parcel::sum(parcels).tallies);
-        handed[0].add(output, Tally { files, bytes, sample });
+        handed[0].add(output, Tally { totals: files.totals(), sample });
         Ok(handed)
+    }
+
+    /// Fails unless `pixels` are those of the first attempt at the block that the task `id` stores.
+    ///
+    /// A task of labels calls it with their image's block, so that the two never come from different attempts.
+    pub fn confirm(&self, id: TaskId, pixels: &View) -> Result<()> {
+        let (_running, Owner::Block(number)) = (self.enter()?, Owner::of(id)) else { return Ok(()) };
+        self.site.check()?;
+        self.claim(id.0, number, Some(pixels))
+    }
+
+    fn claim(&self, output: usize, number: usize, pixels: Option<&View>) -> Result<()> {
+        let lane = &self.lanes[output];
+        pixels.iter().try_for_each(|pixels| lane.check(number, pixels))?;
+        if self.may_repeat && !claim(&self.site, output, number, pixels)? {
+            refuse!(
+                "{}: the block at {} was computed again, as happens when a worker is lost, and came out differently. \
+The levels would not fit together. Make the computation repeatable (seed it), or run it again",
+                lane.origin,
+                lane.block(number).region
+            );
+        }
+        Ok(())
     }
 
     /// Feeds a block to the cascade: the given pixels, or else the finished files that hold it.
@@ -120,18 +142,12 @@ impl Worker {
             .as_ref()
             .map(|finished| ReadBack::new(&lane.pyramid.levels[0], &self.site, finished));
         let read_back = read_back.transpose()?;
-        pixels.iter().try_for_each(|pixels| lane.check(number, pixels))?;
-        if self.may_repeat && !claim(&self.site, output, number, pixels.as_ref())? {
-            refuse!(
-                "{}: the block at {} was computed again, as happens when a worker is lost, and came out differently. \
-                 The levels would not fit together. Make the computation repeatable (seed it), or run it again",
-                lane.origin,
-                lane.block(number).region
-            );
-        }
+        self.claim(output, number, pixels.as_ref())?;
         if let Some(pixels) = pixels {
             let block =
                 Arranged::new(InMemory::new(pixels), lane.origins.iter().copied(), Description::default());
+            let is_converted = lane.dtype.is_float() && !lane.pyramid.levels[0].layout.dtype.is_float();
+            let block: &dyn Source = if is_converted { &WholeNumbers::new(&block) } else { &block };
             block.reader().read(&Region::whole(region.shape()), &mut |piece, pixels| {
                 let piece = piece.placed_in(&region);
                 read_back.iter().try_for_each(|read_back| read_back.check(&lane.origin, &piece, pixels))?;
@@ -159,7 +175,11 @@ impl Worker {
         });
         for Piece { level, region, pixels } in pieces {
             self.local.crew.check()?;
-            cascade.receive(*level, region, &View::dense(pixels, lane.dtype.numeric(), region.shape()))?;
+            cascade.receive(
+                *level,
+                region,
+                &View::dense(pixels, lane.pyramid.levels[0].layout.dtype.numeric(), region.shape()),
+            )?;
         }
         Ok(())
     }
@@ -171,7 +191,7 @@ impl Worker {
                 tally.sample.iter().for_each(|(channel, values)| sample.extend(*channel, values));
                 sample.into_contrasts()
             });
-            Stored { contrasts: contrasts.unwrap_or_default(), files: tally.files, bytes: tally.bytes }
+            Stored { contrasts: contrasts.unwrap_or_default(), totals: tally.totals.clone() }
         };
         Outcome(self.lanes.iter().zip(&sum.tallies).map(stored).collect())
     }

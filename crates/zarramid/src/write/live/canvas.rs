@@ -3,13 +3,14 @@
 use super::buffers::Buffers;
 use super::metadata::edit_group;
 use super::patch::Patch;
-use super::recovery::recover;
+use super::recovery::{complete_manifests, recover};
 use super::relink::relink;
 use super::state::State;
+use super::unflushed::Unflushed;
 use super::updater::Updater;
 use super::windows::Windows;
 use super::{LiveOptions, Settings};
-use crate::commit::Session;
+use crate::commit::{Leftover, Session};
 use crate::error::{Result, refuse};
 use crate::ngff::{Area, LABELS, MosaicRecord, StoredImage, TABLES};
 use crate::pixel::View;
@@ -21,6 +22,7 @@ pub(super) struct Canvas {
     session: Session,
     pub settings: Settings,
     buffers: Buffers,
+    unflushed: Unflushed,
     windows: Windows,
     /// False from the start of a change to its end, and so after one that has failed.
     is_sound: bool,
@@ -40,9 +42,12 @@ impl Canvas {
         let levels = State::read(location)?.levels;
         let settings = Settings::new(&levels, options)?;
         let buffers = Buffers::remembering(settings.spare / 4 / levels.first().chunk_bytes());
+        let is_deserted = Leftover::is_deserted(location);
         let session = Session::exclusive(location)?;
-        let mut canvas = Self { session, settings, buffers, windows: Windows::default(), is_sound: false };
+        let (unflushed, windows) = Default::default();
+        let mut canvas = Self { session, settings, buffers, unflushed, windows, is_sound: false };
         let state = canvas.begin(monitor)?;
+        is_deserted.then(|| complete_manifests(&canvas.session, settings, monitor)).transpose()?;
         canvas.is_sound = true;
         Ok((canvas, state))
     }
@@ -95,16 +100,23 @@ impl Canvas {
             self.describe(&state.image, mosaic, is_due)?;
         }
         if !patches.is_empty() {
-            let (session, buffers) = (&self.session, &self.buffers);
+            let Self { session, buffers, unflushed, .. } = &*self;
             let regions = || patches.iter().map(|patch| &patch.region);
-            session.mark_stale(regions(), settings.sync)?;
+            session.mark_stale(regions())?;
             settings.run(levels, regions(), monitor, |crew| {
-                Updater { levels, session, buffers, settings, crew, takes_turns: false }.write(&patches)
+                Updater { levels, session, buffers, unflushed, settings, crew, takes_turns: false }
+                    .write(&patches)
             })?;
             session.mark_fresh()?;
         }
         self.is_sound = true;
         Ok(state.extent)
+    }
+
+    /// Lists what it has stored in the manifests, and with `sync` waits until that is on disk.
+    pub fn flush(&self, monitor: &mut dyn Monitor) -> Result<()> {
+        let Settings { sync, threads, .. } = self.settings;
+        supervise(threads, 1, monitor, |crew| self.unflushed.flush(&self.session, sync, crew))
     }
 
     /// Stores the last of the contrast windows. With `trim`, it cuts the canvas down to the chunks of its tiles.
@@ -113,6 +125,7 @@ impl Canvas {
         if !self.windows.is_empty() {
             self.describe(&state.image, state.mosaic, true)?;
         }
+        self.flush(monitor)?;
         let state = State::read(self.session.node())?;
         let chunks = &state.levels.first().chunks;
         let tight = state.mosaic.bounds.as_ref().map(|bounds| Extent::tight(bounds, chunks));
@@ -132,7 +145,7 @@ impl Canvas {
     }
 
     fn describe(&mut self, image: &StoredImage, mosaic: MosaicRecord, with_windows: bool) -> Result<()> {
-        edit_group(image, &self.session, self.settings.sync, |ome, record| {
+        edit_group(image, &self.session, |ome, record| {
             record.mosaic = Some(mosaic);
             if with_windows {
                 self.windows.apply(ome, record, image.first().dtype);
@@ -147,6 +160,8 @@ impl Canvas {
         mosaic: MosaicRecord,
         monitor: &mut dyn Monitor,
     ) -> Result<State> {
+        // Files are about to get other numbers.
+        self.flush(monitor)?;
         self.buffers.forget();
         supervise(self.settings.threads, 1, monitor, |crew| {
             relink(state, extent, mosaic, &self.session, self.settings, crew)

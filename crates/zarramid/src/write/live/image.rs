@@ -7,13 +7,14 @@ use parking_lot::{Mutex, RwLock};
 
 use super::buffers::Buffers;
 use super::levels::Levels;
-use super::metadata::{NewLength, edit_group};
+use super::metadata::{edit_group, set_length};
 use super::patch::{Patch, check_type};
-use super::recovery::recover;
+use super::recovery::{complete_manifests, recover};
+use super::unflushed::Unflushed;
 use super::updater::Updater;
 use super::windows::Windows;
 use super::{LiveOptions, Settings, closed, create};
-use crate::commit::{PRIVATE_FOLDER, Session};
+use crate::commit::{Leftover, Session};
 use crate::error::{Result, refuse};
 use crate::grid::{Region, volume};
 use crate::ngff::record::{ABSENT, CORRECTED};
@@ -26,6 +27,7 @@ use crate::store::{Address, Location};
 use crate::write::history_in;
 use crate::write::plan::{Empty, owner};
 use crate::write::{Job, Options};
+use crate::zarr::PRIVATE_FOLDER;
 
 /// A stored image whose pixels can be changed, and whose lower levels follow at once.
 ///
@@ -50,6 +52,7 @@ pub struct LiveImage {
     /// Calls hold it for reading, so that a batch ends only between them.
     batch: RwLock<Option<Batch>>,
     windows: Mutex<Windows>,
+    unflushed: Unflushed,
     /// Frames come one after another, so their buffers and the parsed metadata are worth keeping.
     for_frames: Buffers,
     after_last_append: Mutex<Option<(StoredImage, Levels)>>,
@@ -65,9 +68,9 @@ struct Batch {
 }
 
 impl Batch {
-    fn defer(&self, patches: &[Patch], sync: bool) -> Result<()> {
+    fn defer(&self, patches: &[Patch]) -> Result<()> {
         let mut changed = self.changed.lock();
-        self.session.mark_stale(patches.iter().map(|patch| &patch.region), sync)?;
+        self.session.mark_stale(patches.iter().map(|patch| &patch.region))?;
         changed.extend(patches.iter().map(|patch| patch.region.clone()));
         Ok(())
     }
@@ -125,12 +128,16 @@ impl LiveImage {
             location,
             batch: RwLock::default(),
             windows: Mutex::default(),
+            unflushed: Unflushed::default(),
             for_frames: Buffers::default(),
             after_last_append: Mutex::default(),
             is_closed: AtomicBool::new(false),
             process: std::process::id(),
         };
-        image.begin(monitor).map(|_| image)
+        let is_deserted = Leftover::is_deserted(&image.location);
+        let session = image.begin(monitor)?;
+        is_deserted.then(|| complete_manifests(&session, image.settings, monitor)).transpose()?;
+        Ok(image)
     }
 
     /// Its absolute path, or its URL.
@@ -193,11 +200,11 @@ impl LiveImage {
         let (patches, buffers) = (Patch::cut(slices, pixels, &levels.first().chunks), &Buffers::default());
         let regions = || patches.iter().map(|patch| &patch.region);
         settings.run(&levels, regions(), monitor, |crew| {
-            let updater = Updater { levels: &levels, session, buffers, settings, crew, takes_turns: true };
+            let updater = self.updater(&levels, session, buffers, crew);
             match &*batch {
-                Some(batch) => batch.defer(&patches, settings.sync).and_then(|()| updater.paste(&patches))?,
+                Some(batch) => batch.defer(&patches).and_then(|()| updater.paste(&patches))?,
                 None => {
-                    session.mark_stale(regions(), settings.sync)?;
+                    session.mark_stale(regions())?;
                     updater.write(&patches).and_then(|()| session.mark_fresh())?;
                 }
             }
@@ -229,22 +236,39 @@ impl LiveImage {
             // Nobody else knows of files that begin beyond the length.
             let depths = || levels.arrays.iter().map(|array| array.file_grid().cell[0]);
             let takes_turns = depths().any(|depth| !start.is_multiple_of(depth));
-            let updater =
-                Updater { levels: &longer, session, buffers: &self.for_frames, settings, crew, takes_turns };
+            let updater = Updater { takes_turns, ..self.updater(&longer, session, &self.for_frames, crew) };
             session.keep_folder();
-            session.mark_stale([&patches[0].region], settings.sync)?;
+            session.mark_stale([&patches[0].region])?;
             let deferring = batch.as_ref().filter(|_| depths().any(|depth| depth > 1));
-            let (stored, (length, are_windows_due)) = rayon::join(
+            let (stored, are_windows_due) = rayon::join(
                 || if deferring.is_some() { updater.paste(&patches) } else { updater.write(&patches) },
-                || (NewLength::prepare(&image, longer.length()), self.observe(&image, &patches)),
+                || self.observe(&image, &patches),
             );
-            stored.and(length)?.store(session, settings.sync)?;
-            deferring.map_or(Ok(()), |batch| batch.defer(&patches, settings.sync))?;
+            stored.and_then(|()| set_length(&image, longer.length(), session, settings.sync, crew))?;
+            deferring.map_or(Ok(()), |batch| batch.defer(&patches))?;
             session.mark_fresh()?;
             *self.after_last_append.lock() = Some((image, longer));
             drop(turn);
             if are_windows_due? { self.store_windows(session, crew) } else { Ok(()) }
         })
+    }
+
+    fn updater<'a>(
+        &'a self,
+        levels: &'a Levels,
+        session: &'a Session,
+        buffers: &'a Buffers,
+        crew: &'a Crew,
+    ) -> Updater<'a> {
+        Updater {
+            levels,
+            session,
+            buffers,
+            unflushed: &self.unflushed,
+            settings: self.settings,
+            crew,
+            takes_turns: true,
+        }
     }
 
     /// `frames` with the first axis, unless they can't be appended.
@@ -297,9 +321,7 @@ impl LiveImage {
         if windows.is_empty() || LiveRecord::of(&image)?.sampled.is_empty() {
             return Ok(());
         }
-        edit_group(&image, session, self.settings.sync, |ome, record| {
-            windows.apply(ome, record, image.first().dtype)
-        })
+        edit_group(&image, session, |ome, record| windows.apply(ome, record, image.first().dtype))
     }
 
     /// From now until the matching [`end_batch`](Self::end_batch), writes change level 0 alone.
@@ -325,19 +347,30 @@ impl LiveImage {
         let (settings, (_, levels), buffers) =
             (self.settings, Levels::open(&self.location)?, &Buffers::default());
         supervise(settings.threads, 1, monitor, |crew| {
-            let updater =
-                Updater { levels: &levels, session: &session, buffers, settings, crew, takes_turns: true };
+            let updater = self.updater(&levels, &session, buffers, crew);
             updater.refresh(changed.into_inner()).and_then(|()| session.mark_fresh())
         })
     }
 
-    /// Ends any batch, and stores the contrast windows. Dropping the handle does so too, but can't report a failure.
+    /// Stores the contrast windows, and waits until all that this handle has written is on disk.
+    pub fn flush(&self, monitor: &mut dyn Monitor) -> Result<()> {
+        if self.unflushed.is_empty() && self.windows.lock().is_empty() {
+            return Ok(());
+        }
+        let (session, Settings { sync, threads, .. }) = (&self.begin(monitor)?, self.settings);
+        supervise(threads, 1, monitor, |crew| {
+            self.store_windows(session, crew)?;
+            self.unflushed.flush(session, sync, crew)?;
+            if sync { self.location.sync() } else { Ok(()) }
+        })
+    }
+
+    /// Ends any batch, and flushes. Dropping the handle does so too, but can't report a failure.
     pub fn close(&self, monitor: &mut dyn Monitor) -> Result<()> {
         let mut batch = self.batch.write();
         batch.take().map_or(Ok(()), |batch| self.finish(batch, monitor))?;
-        if !self.windows.lock().is_empty() && !self.is_closed.load(Relaxed) {
-            let session = self.begin(monitor)?;
-            supervise(1, 1, monitor, |crew| self.store_windows(&session, crew))?;
+        if !self.is_closed.load(Relaxed) {
+            self.flush(monitor)?;
         }
         if !self.is_closed.swap(true, Relaxed) {
             // Appends leave it there.

@@ -21,6 +21,7 @@ mod state;
 mod supply;
 #[cfg(test)]
 mod tests;
+mod unflushed;
 mod updater;
 mod windows;
 
@@ -39,15 +40,21 @@ use crate::zarr::{ChunkReader, ChunkWriter};
 use levels::Levels;
 
 /// How to work on an image that is open for writing.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LiveOptions {
-    /// Whether pixels are on disk when the call that stores them returns.
+    /// Whether pixels are on disk after a flush or a close, as they are by default.
     pub sync: bool,
     /// The budget for buffers, in bytes.
     pub memory: Option<usize>,
     /// The most threads to use.
     pub threads: Option<i64>,
+}
+
+impl Default for LiveOptions {
+    fn default() -> Self {
+        (&Options::default()).into()
+    }
 }
 
 impl From<&Options> for LiveOptions {

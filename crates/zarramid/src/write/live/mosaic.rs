@@ -192,11 +192,14 @@ impl Mosaic {
         Ok(())
     }
 
-    /// Stores every tile that has been added, on every level.
+    /// Stores every tile that has been added, on every level, and waits until that is on disk.
     pub fn flush(&self, monitor: &mut dyn Monitor) -> Result<()> {
         self.check_process()?;
         let mut canvas = self.shared.canvas.lock();
-        if canvas.is_some() { self.shared.store(&mut canvas, None, None, monitor) } else { Ok(()) }
+        if canvas.is_some() {
+            self.shared.store(&mut canvas, None, None, monitor)?;
+        }
+        canvas.iter().try_for_each(|canvas| canvas.flush(monitor))
     }
 
     /// Flushes, and lets other writers in. With `trim`, the canvas shrinks to the chunks that its tiles touch.

@@ -52,6 +52,7 @@ impl<'a> Pass<'a> {
         let Self { updater, shelf, number, array, .. } = self;
         let (touches, threads) = (self.touches(), rayon::current_num_threads());
         let files = Vec::from_iter(touches.chunk_by(|a, b| a.file == b.file));
+        updater.unflushed.add(number, files.iter().map(|touches| touches[0].file));
         let is_own = !updater.takes_turns && array.sharding.is_none();
         let is_small = files.len() <= FEW * threads
             && files.len().saturating_mul(array.chunk_bytes()) <= self.reductions.get_mut().room() / 2;

@@ -2,8 +2,9 @@
 
 use super::buffers::Buffers;
 use super::levels::Levels;
-use super::metadata::NewLength;
+use super::metadata::set_length;
 use super::patch::Patch;
+use super::unflushed::Unflushed;
 use super::updater::Updater;
 use super::{LiveOptions, Settings};
 use crate::commit::{Abandoned, Session};
@@ -21,17 +22,36 @@ pub(super) fn recover(session: &Session, settings: Settings, monitor: &mut dyn M
     supervise(settings.threads, 1, monitor, |crew| mend(logs, session, settings, crew))
 }
 
-/// The same for an image that nobody has open, on the threads of `crew`.
+/// Enters the files of a writer that ended without a flush in the manifests.
+pub(super) fn complete_manifests(
+    session: &Session,
+    settings: Settings,
+    monitor: &mut dyn Monitor,
+) -> Result<()> {
+    let complete =
+        |crew: &Crew| Unflushed::unlisted(session.node(), crew)?.flush(session, settings.sync, crew);
+    supervise(settings.threads, 1, monitor, complete)
+}
+
+/// Does both for an image that nobody has open, on the threads of `crew`.
 pub(crate) fn repair(image: &Location, crew: &Crew) -> Result<()> {
     let session = Session::shared(image)?;
     let settings = Settings::new(&Levels::open(image)?.1, &LiveOptions::default())?;
-    mend(session.abandoned()?, &session, settings, crew)
+    mend(session.abandoned()?, &session, settings, crew)?;
+    Unflushed::unlisted(image, crew)?.flush(&session, settings.sync, crew)
 }
 
 fn mend(logs: Vec<Abandoned>, session: &Session, settings: Settings, crew: &Crew) -> Result<()> {
-    let buffers = &Buffers::default();
-    let updater =
-        |levels| Updater { levels, session, buffers, settings, crew, takes_turns: session.is_shared() };
+    let (buffers, unflushed) = (&Buffers::default(), &Unflushed::default());
+    let updater = |levels| Updater {
+        levels,
+        session,
+        buffers,
+        unflushed,
+        settings,
+        crew,
+        takes_turns: session.is_shared(),
+    };
     let turn = session.metadata_turn(crew)?;
     let (image, levels) = Levels::open(session.node())?;
     let first = levels.first();
@@ -46,12 +66,17 @@ fn mend(logs: Vec<Abandoned>, session: &Session, settings: Settings, crew: &Crew
             let frames = longer.frames_from(levels.length());
             updater(&longer).write(&[Patch::new(frames.clone(), first.fill.repeated(&frames.shape))])?;
         }
-        NewLength::prepare(&image, levels.length())?.store(session, settings.sync)?;
+        set_length(&image, levels.length(), session, settings.sync, crew)?;
     }
     drop(turn);
 
     let whole = Region::whole(&first.shape);
-    updater(&levels)
-        .refresh(regions.map(|region| region.intersect(&whole)).filter(|it| !it.is_empty()).collect())?;
+    let changed = Vec::from_iter(regions.map(|region| region.intersect(&whole)).filter(|it| !it.is_empty()));
+    let files = first.file_grid();
+    for region in &changed {
+        unflushed.add(0, files.touching(region).indices().map(|index| files.cells().position(&index)));
+    }
+    updater(&levels).refresh(changed)?;
+    unflushed.flush(session, settings.sync, crew)?;
     logs.into_iter().try_for_each(Abandoned::settle)
 }

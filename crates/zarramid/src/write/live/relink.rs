@@ -11,15 +11,16 @@ use super::buffers::Buffers;
 use super::levels::Levels;
 use super::state::State;
 use super::supply::{Supply, supplies};
+use super::unflushed::{Unflushed, present, sync_files};
 use super::updater::Updater;
-use crate::commit::{Contents, Entry, Intent, Move, Session};
+use crate::commit::{Contents, Entry, Intent, Move, Session, check_complete};
 use crate::error::{Error, ErrorKind, Result};
 use crate::grid::Dims;
-use crate::ngff::{MosaicRecord, StoredImage};
+use crate::ngff::MosaicRecord;
 use crate::runtime::Crew;
 use crate::store::sync_folders;
-use crate::write::plan::{Extent, Output, documents_of, hull, plan_canvas};
-use crate::zarr::{Document, StoredArray, to_bytes};
+use crate::write::plan::{Extent, documents_of, hull, plan_canvas};
+use crate::zarr::{StoredArray, to_bytes};
 
 /// Puts the mosaic on `extent`, or on as much more as it takes to lose no chunk.
 pub(super) fn relink(
@@ -79,14 +80,22 @@ pub(super) fn relink(
         new.elsewhere = Arc::new(elsewhere);
     }
 
-    let (settings, buffers) = (Settings { sync: true, ..settings }, &Buffers::default());
-    let updater = Updater { levels: &levels, session, buffers, settings, crew, takes_turns: false };
+    let (buffers, unflushed) = (&Buffers::default(), &Unflushed::default());
+    let updater =
+        Updater { levels: &levels, session, buffers, unflushed, settings, crew, takes_turns: false };
     let remade = |(supply, array): (&Supply, &StoredArray)| {
         supply.remade.iter().map(|index| array.chunk_grid().region(index)).collect()
     };
     updater.remake(supplies.iter().zip(&levels.arrays).skip(1).map(remade))?;
 
-    for (path, documents) in documents(&output, &before.image) {
+    let mut manifests = Vec::new();
+    for (number, (supply, array)) in supplies.iter().zip(&levels.arrays).enumerate() {
+        let (grid, mut listed) = (array.file_grid().cells(), present(array, &unflushed.of(number), crew)?);
+        sync_files(array, &listed, crew)?;
+        listed.extend(supply.kept.keys().map(|index| grid.position(index)).map(|at| at..at + 1));
+        manifests.push(listed);
+    }
+    for (path, documents) in output.documents(&[], &manifests) {
         for (name, document) in documents {
             let file = staging.join(path).join(name);
             session.replace(&file, &to_bytes(&document), false)?;
@@ -97,16 +106,9 @@ pub(super) fn relink(
     crew.check().and_then(|()| session.commit(&intent))
 }
 
-/// The metadata of the new canvas. Each level keeps its own attributes.
-fn documents<'a>(output: &'a Output, old: &StoredImage) -> Vec<(&'a str, Vec<Document>)> {
-    let mut documents = output.documents(&[]);
-    for ((entry, new), (_, old)) in documents.iter_mut().zip(&output.pyramid.levels).zip(&old.levels) {
-        entry.1 = new.layout.documents(old.node.attributes.clone());
-    }
-    documents
-}
-
 fn stored_chunks(array: &StoredArray, crew: &Crew) -> Result<Vec<Dims>> {
+    // The new manifest would hide a loss.
+    check_complete(array, || crew.check())?;
     let mut indices = Vec::new();
     for entry in Contents::of(array) {
         crew.check()?;

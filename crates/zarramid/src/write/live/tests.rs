@@ -30,7 +30,7 @@ fn picture(path: &Path) -> Picture {
 }
 
 fn problems(path: &Path) -> Vec<ProblemKind> {
-    let options = VerifyOptions { threads: Some(1), memory: ONE_THREAD.memory, repair: false };
+    let options = VerifyOptions { threads: Some(1), memory: ONE_THREAD.memory, ..VerifyOptions::default() };
     verify(path, &options, &mut ()).unwrap().problems.iter().map(|problem| problem.kind).collect()
 }
 

@@ -13,6 +13,7 @@ use super::levels::Levels;
 use super::pass::Pass;
 use super::patch::Patch;
 use super::shelf::Shelf;
+use super::unflushed::Unflushed;
 use crate::commit::Session;
 use crate::error::Result;
 use crate::grid::{Dims, Grid, Region};
@@ -22,6 +23,7 @@ pub(super) struct Updater<'a> {
     pub levels: &'a Levels,
     pub session: &'a Session,
     pub buffers: &'a Buffers,
+    pub unflushed: &'a Unflushed,
     pub settings: Settings,
     pub crew: &'a Crew,
     /// Whether others may be writing the same files.
@@ -59,9 +61,8 @@ impl Updater<'_> {
     }
 
     fn update(&self, patches: &[Patch], lower: impl Iterator<Item = Vec<Region>>) -> Result<()> {
-        let (shelf, mut lower) =
-            (&Shelf::new(self.levels, self.session, self.settings.sync), lower.peekable());
-        Agenda::run(|agenda| {
+        let (shelf, mut lower) = (&Shelf::new(self), lower.peekable());
+        let stored = Agenda::run(|agenda| {
             let mut reductions =
                 Pass::new(self, shelf, 0, Input::Patches(patches), lower.peek().is_some()).run(agenda)?;
             for (above, regions) in lower.enumerate() {
@@ -69,8 +70,11 @@ impl Updater<'_> {
                     Pass::new(self, shelf, above + 1, Input::Above(regions, reductions), true).run(agenda)?;
             }
             Ok(())
-        })?;
-        shelf.settle()
+        });
+        let stored = stored.and_then(|()| shelf.settle());
+        // The folders' times tell readers that pixels have changed.
+        self.levels.arrays.iter().for_each(|array| array.node.location.touch());
+        stored
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::description::{check_names, check_source};
 use super::destination::Destination;
-use super::storage::Storage;
+use super::storage::{Inherited, Storage};
 use super::{Feed, Input, Output, Planned};
 use crate::commit::Written;
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::grid::Dims;
 use crate::ngff::AxisName;
 use crate::store::Location;
 use crate::write::{Options, per_axis::StoredAxes};
-use crate::zarr::ZarrFormat;
+use crate::zarr::{MANIFEST, StoredArray, ZarrFormat};
 
 pub(in crate::write) fn plan_array<'a>(
     source: &Input<'a>,
@@ -39,6 +39,10 @@ pub(in crate::write) fn plan_array<'a>(
     }
     let names = options.axes.clone().unwrap_or_else(|| info.description.axis_names());
     let axes = StoredAxes { names, rank: info.shape.len(), rearranged: false };
+    let destination = Destination::claim(location, true, options)?;
+    let replaced = destination.replaced().filter(|_| options.overwrite && !options.has_defaults_of_0_1);
+    let old =
+        replaced.and_then(|node| StoredArray::new(node.clone()).ok()).filter(|old| *old.shape == *info.shape);
     let storage = Storage {
         format,
         axes: &axes,
@@ -46,17 +50,15 @@ pub(in crate::write) fn plan_array<'a>(
         dtype: info.dtype,
         factors: Dims::from_elem(1, axes.rank),
         fill_value: info.fill_value,
-        inherited: None,
-        compressor: None,
+        inherited: old.as_ref().map(|old| Inherited::of(old, format)).unwrap_or_default(),
     };
     let mut layout = storage.layout(options)?;
     layout.dimension_names = (!axes.names.is_empty())
         .then(|| axes.names.iter().map(AxisName::to_string).collect())
-        .or(info.dimension_names.clone());
-
-    let destination = Destination::claim(location, true, options)?;
+        .or(info.dimension_names.clone())
+        .or(old.and_then(|old| old.dimension_names));
     let mut attributes = destination.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
-    attributes.shift_remove("_ARRAY_DIMENSIONS");
+    attributes.retain(|key, _| key != "_ARRAY_DIMENSIONS" && key != MANIFEST);
     attributes.extend(info.description.attrs.clone());
     attributes.extend(options.attrs.clone().unwrap_or_default());
     let mut planned = destination.begin(Written::Chunks, format, options)?;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::canvas::{Extent, check_area, lay_out};
 use super::image::{Dependents, place, resolve};
 use super::output::ImagePlan;
+use super::replaced::overwritten;
 use super::steps::Steps;
-use super::storage::{Storage, endless};
+use super::storage::{Inherited, Storage, endless};
 use super::{Input, Planned};
 use crate::error::{Result, refuse};
 use crate::grid::{Dims, Region, volume};
@@ -55,7 +56,7 @@ pub(in crate::write) fn plan_empty<'a>(
     let shape: Dims = shape;
     check_axes(empty, location, options)?;
     let source: Input = Arc::new(Blank::new(location, &shape, dtype));
-    let (mut image, feed) = resolve(&source, options)?;
+    let (mut image, feed) = resolve(&source, None, options)?;
     let mosaic = match empty {
         Empty::Image { shape } if shape[0] > 0 => None,
         Empty::Image { .. } => make_growing(&mut image, options).map(|()| None)?,
@@ -77,7 +78,8 @@ pub(in crate::write) fn plan_empty<'a>(
     let sampled =
         (0..count).map(|at| channels.get(at).is_none_or(|given| given.window.is_none()).then_some(0));
     let record = LiveRecord { sampled: sampled.collect(), mosaic };
-    place((image, feed), Some(record), &Dependents::default(), location, options)
+    let old = overwritten(location, options)?;
+    place((image, feed), Some(record), old.as_ref(), &Dependents::default(), location, options)
 }
 
 /// Refuses axes that would not be stored as they are given, since the image is indexed as it is stored.
@@ -133,10 +135,10 @@ fn make_growing(image: &mut ImagePlan, options: &Options) -> Result<()> {
         factors: steps.first(),
         fill_value: None,
         inherited,
-        compressor: None,
     };
     // By default a file holds one frame, so that no append has to rewrite one.
-    let usual = Some((storage(&one_frame, None).layout(&Options::default())?.chunks, None));
+    let chunks = storage(&one_frame, Inherited::default()).layout(&Options::default())?.chunks;
+    let usual = Inherited { chunks: Some(chunks), ..Inherited::default() };
     let (all_frames, mut one_chunk) = (endless(&one_frame, &[0]), one_frame.clone());
     let mut layout = storage(&all_frames, usual.clone()).layout(options)?;
     if options.shards == Some(Shards::Auto) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::output::{ImagePlan, Output};
-use super::rebuild::{keep_entries, over_level_0};
+use super::rebuild::{over_kept_entries, over_level_0};
 use super::steps::{MAX_LEVELS, is_small};
 use crate::error::{Result, refuse};
 use crate::grid::{Dims, Region, lcm, volume, zip_with};
@@ -164,8 +164,7 @@ pub(in crate::write) fn plan_canvas(
         }
     }
     lay_out(&mut image, extent, &mut mosaic);
-    let mut output = image.into_output_with(None, |entries| {
-        keep_entries(stored, true, entries);
+    let mut output = over_kept_entries(stored, image, None, |entries| {
         LiveRecord { sampled, mosaic: Some(mosaic) }.store(&mut entries[0]);
     });
     // Whatever it has of channels stays as it is.

@@ -1,9 +1,11 @@
 //! Axes, coordinates and channels: the options, laid over what the source says.
 
+use std::sync::Arc;
+
+use super::Input;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::{Axis, AxisName, Channel, Description, foreign_attributes};
-use crate::pixel::DType;
-use crate::source::SourceInfo;
+use crate::source::{SourceInfo, WholeNumbers};
 use crate::write::{Options, per_axis::StoredAxes};
 
 /// Refuses a source without pixels, or one whose account of itself doesn't add up.
@@ -182,11 +184,14 @@ fn channels(given: &[Channel], source: &Description, count: usize) -> Result<Vec
     given.iter().enumerate().map(channel).collect()
 }
 
-/// The type in which label ids are stored.
-pub(super) fn label_type(info: &SourceInfo) -> Result<DType> {
-    if info.dtype.is_float() {
-        let message = format!("labels must be integers or bool, not {}. Convert them first", info.dtype);
-        return Err(Error::new(ErrorKind::Type, message).about(&info.origin));
+/// `source` in a type that label ids are stored in, but for bool.
+pub(super) fn as_ids<'a>(source: &Input<'a>) -> Result<Input<'a>> {
+    match source.info() {
+        info if !info.dtype.is_float() => Ok(source.clone()),
+        info if info.is_blank => {
+            let message = format!("labels must be integers or bool, not {}. Give another type", info.dtype);
+            Err(Error::new(ErrorKind::Type, message).about(&info.origin))
+        }
+        _ => Ok(Arc::new(WholeNumbers::new(source.clone()))),
     }
-    Ok(info.dtype.numeric())
 }

@@ -1,13 +1,11 @@
 //! Whether a write may take its destination, and what it displaces there.
 
-use std::collections::HashSet;
-
-use crate::commit::{Intent, Journal, Leftover, Occupant, Written, busy, is_litter};
+use crate::commit::{Intent, Journal, Leftover, Occupant, Written, busy};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ngff::namespace;
+use crate::ngff::{StoredImage, is_numbered, namespace, plain_path};
 use crate::store::{Location, Stamp};
 use crate::write::Options;
-use crate::zarr::{DOCUMENTS, Node, ZarrFormat};
+use crate::zarr::{DOCUMENTS, Node, ZarrFormat, is_litter};
 
 use super::{Planned, within};
 
@@ -17,7 +15,7 @@ pub(super) struct Destination {
     pub occupant: Occupant,
 }
 
-fn taken(location: &Location, problem: String) -> Error {
+pub(super) fn taken(location: &Location, problem: String) -> Error {
     Error::new(ErrorKind::Exists, problem).about(location)
 }
 
@@ -64,7 +62,7 @@ impl Destination {
             }
         }
         match &self.occupant {
-            Occupant::Image(node) => retire.extend(level_folders(node)?),
+            Occupant::Image(node) => retire.extend(level_folders(&self.location, &level_paths(node))?),
             Occupant::Array(_) => retire.extend(Written::Chunks.entries(&self.location)?),
             _ => {}
         }
@@ -110,31 +108,34 @@ pub(in crate::write) fn documents_of(path: &str) -> Vec<String> {
     DOCUMENTS.iter().rev().map(|name| within(path, name)).collect()
 }
 
-/// The paths of the levels of all of an image's `multiscales` entries, however broken the rest is.
+/// The paths of an image's own levels, however broken the rest is.
 fn level_paths(image: &Node) -> Vec<String> {
-    let entries = namespace(&image.attributes)["multiscales"].as_array().into_iter().flatten();
-    let datasets = entries.flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
-    datasets.filter_map(|dataset| dataset["path"].as_str().map(String::from)).collect()
+    if let Ok(image) = StoredImage::new(image.clone()) {
+        return image.level_paths();
+    }
+    let datasets =
+        namespace(&image.attributes)["multiscales"][0]["datasets"].as_array().into_iter().flatten();
+    let paths = datasets.filter_map(|dataset| dataset["path"].as_str()).enumerate();
+    paths
+        .filter(|&(number, path)| number == 0 || is_numbered(path))
+        .map(|(_, path)| plain_path(path))
+        .collect()
 }
 
-/// The folders that go with an image's levels: those of their arrays, and groups that hold nothing else.
-fn level_folders(image: &Node) -> Result<Vec<String>> {
-    let levels = level_paths(image)
-        .into_iter()
-        .filter(|path| top_folder(path).is_some() && image.location.descend(path).is_ok());
-    let levels =
-        Vec::from_iter(levels.map(|path| path.trim_start_matches("./").trim_end_matches('/').to_owned()));
+/// The folders that go with these `levels` of an image: those of their arrays, and groups that hold nothing else.
+pub(super) fn level_folders(image: &Location, levels: &[String]) -> Result<Vec<String>> {
+    let is_inside = |path: &&String| !path.starts_with('.') && image.descend(path).is_ok();
+    let levels = Vec::from_iter(levels.iter().filter(is_inside).cloned());
     let content = |path: &str| -> Result<Vec<String>> {
-        let names = image.location.join(path).list()?.into_iter();
+        let names = image.join(path).list()?.into_iter();
         Ok(names.filter(|name| !DOCUMENTS.contains(&name.as_str()) && !is_litter(name)).collect())
     };
     let mut folders = Vec::new();
     for level in &levels {
-        let chunks = HashSet::<_>::from_iter(Written::Chunks.entries(&image.location.join(level))?);
-        if let Some(name) = content(level)?.iter().find(|name| !chunks.contains(*name)) {
+        if let Some(name) = content(level)?.iter().find(|name| !Written::is_chunk(name)) {
             let problem =
                 "it is not a chunk, and would be deleted along with the level that it is in. Move it away";
-            return Err(taken(&image.location.join(level).join(name), problem.into()));
+            return Err(taken(&image.join(level).join(name), problem.into()));
         }
         let group = level.rsplit_once('/').map_or("", |(group, _)| group);
         let holds_only_levels =
@@ -142,10 +143,4 @@ fn level_folders(image: &Node) -> Result<Vec<String>> {
         folders.push(if holds_only_levels { group } else { level }.to_owned());
     }
     Ok(folders)
-}
-
-/// The entry of the node that holds `path`, unless that leads elsewhere.
-pub(super) fn top_folder(path: &str) -> Option<String> {
-    let top = path.split('/').find(|part| *part != ".")?;
-    (!top.is_empty() && !top.starts_with('.')).then(|| top.into())
 }

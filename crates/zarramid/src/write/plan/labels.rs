@@ -4,24 +4,28 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::description::{apply, check_names, check_source, label_type};
+use super::children::{check_undescribed, describing};
+use super::contents::Origins;
+use super::description::{apply, as_ids, check_names, check_source};
 use super::destination::{Destination, check_room};
 use super::image::{continued_group, resolve};
 use super::output::ImagePlan;
+use super::replaced::{Replaced, overwritten};
 use super::steps::{Steps, effective};
-use super::storage::Storage;
+use super::storage::{Inherited, Storage};
 use super::{Feed, Input, Planned, Premise};
 use crate::commit::{Listing, Written};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::grid::{Dims, permuted, volume, zip_with};
 use crate::ngff::{
-    Axis, AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, Version, check_label_name,
-    label_names,
+    Axis, AxisName, Description, LABELS, LabelDisplay, Marker, StoredImage, Version, all_label_names,
+    check_label_name,
 };
 use crate::reduce::Method;
 use crate::source::{Arranged, Source, SourceInfo, stored_image};
 use crate::store::Location;
-use crate::write::{Options, per_axis::StoredAxes};
+use crate::table::table_names;
+use crate::write::{Children, Options, per_axis::StoredAxes};
 use crate::zarr::{Attributes, Node};
 
 /// Where a label image gets its geometry.
@@ -81,7 +85,7 @@ impl Parent {
         if before.is_ok_and(|before| before.levels == self.levels) {
             return Ok(None);
         }
-        Ok(Some(Premise::Labels(old.location.clone(), label_names(&old.location)?)))
+        Ok(Some(Premise::Labels(old.location.clone(), all_label_names(&old.location)?)))
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -151,6 +155,8 @@ pub(super) struct NewLabel<'n, 'a> {
     pub display: &'n LabelDisplay,
     /// Within the destination.
     pub path: String,
+    /// The label image that they replace.
+    pub old: Option<&'n StoredImage>,
 }
 
 impl<'a> NewLabel<'_, 'a> {
@@ -161,14 +167,18 @@ impl<'a> NewLabel<'_, 'a> {
         like: Option<&[AxisName]>,
         options: &Options,
     ) -> Result<(ImagePlan, Feed<'a>)> {
-        let info = self.source.info();
-        check_source(info)?;
-        let dtype = label_type(info)?;
+        check_source(self.source.info())?;
+        let source = &as_ids(self.source)?;
+        let (info, dtype) = (source.info(), source.info().dtype.numeric());
         let own = source_names(info, options.axes.as_deref(), like.unwrap_or(&parent.names()))?;
         let mut names = parent.names();
         names.retain(|&name| name != AxisName::C || own.contains(&name));
         let origins: Vec<_> = names.iter().map(|name| own.iter().position(|own| own == name)).collect();
-        let feed = Feed::arranged(self.source, origins);
+        let feed = Feed::arranged(source, origins);
+        let replaced = self
+            .old
+            .filter(|_| !info.is_blank)
+            .and_then(|old| Replaced::matching(old, feed.source.info(), &names, &feed.origins));
         let shape = &feed.source.info().shape;
 
         let (coordinates, level_shape) = &parent.levels[parent.nearest_level(&names, shape)];
@@ -209,6 +219,7 @@ impl<'a> NewLabel<'_, 'a> {
             refuse!("labels have the version of their image, {version}. Leave version out");
         }
         Parent::check_steps(&axes, &description.axes, shape, &steps, options)?;
+        let chunks = Some(parent.project(&parent.chunks, &names));
         let shards = parent.shards.as_ref().map(|shards| parent.project(shards, &names));
         let storage = Storage {
             format: version.format(),
@@ -217,11 +228,15 @@ impl<'a> NewLabel<'_, 'a> {
             dtype,
             factors: Dims::from_elem(1, shape.len()),
             fill_value: info.fill_value,
-            inherited: Some((parent.project(&parent.chunks, &names), shards)),
-            compressor: None,
+            inherited: match &replaced {
+                Some(replaced) => replaced.storage(version.format()),
+                None => Inherited { chunks, shards, ..Inherited::default() },
+            },
         };
         let layout = storage.layout(options)?;
-        let marker = Marker { method: options.method.unwrap_or(Method::ModeNonzero), steps };
+        let copied = info.stored.as_deref().filter(|_| info.is_carried && !options.has_defaults_of_0_1);
+        let usual = replaced.map(|it| it.image).or(copied).and_then(|it| Some(it.marker.as_ref()?.method));
+        let marker = Marker { method: Method::for_labels(options.method, usual)?, steps };
         Ok((ImagePlan::new(self.path, description, version, marker, layout), feed))
     }
 
@@ -235,7 +250,7 @@ impl<'a> NewLabel<'_, 'a> {
         };
         let described: Input =
             Arc::new(Arranged::new(self.source.clone(), (0..info.shape.len()).map(Some), description));
-        resolve(&described, options)
+        resolve(&described, self.old, options)
     }
 
     /// The `image-label` entry.
@@ -270,12 +285,14 @@ pub(in crate::write) fn plan_labels<'a>(
     binding: &Binding,
     options: &Options,
 ) -> Result<Planned<'a>> {
-    options.refuse_any(&["name", "channels", "children"], "labels")?;
+    options.refuse_any(&["name", "channels"], "labels")?;
     if !matches!(binding, Binding::Free) {
         options.refuse_any(&["scale", "translation", "units", "per_level"], "labels")?;
     }
     check_label_name(name)?;
-    let label = NewLabel { name, source, display, path: String::new() };
+    let location = image.join(LABELS).join(name);
+    let old = overwritten(&location, options)?;
+    let label = NewLabel { name, source, display, path: String::new(), old: old.as_ref() };
     let parent = match binding {
         Binding::Stored => Some(Parent::stored(&stored_image(image)?)?),
         Binding::Planned(parent) => Some(Parent::clone(parent)),
@@ -286,7 +303,7 @@ pub(in crate::write) fn plan_labels<'a>(
         None => label.resolve_alone(options)?,
     };
 
-    let (location, version) = (image.join(LABELS).join(name), label.version);
+    let version = label.version;
     let destination = Destination::claim(&location, false, options)?;
     label.group = continued_group(&destination, version);
     let folders = label.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
@@ -298,7 +315,21 @@ pub(in crate::write) fn plan_labels<'a>(
         levels: parent.levels,
         is_awaited,
     }));
-    planned.add(label.into_output(), feed)?;
+    let info = source.info();
+    let stored = info.stored.as_deref().filter(|_| info.description.label.is_some());
+    let keeps_ids = !info.is_computed && stored.is_some_and(|stored| stored.node.location.is_same(&location));
+    if destination.replaced().is_some() && options.overwrite && !keeps_ids {
+        let tables = describing(image, &table_names(image)?, name)?;
+        match options.children {
+            Some(Children::Drop) => planned.plan.intent.obsolete_tables = tables,
+            _ => check_undescribed(image, name, &tables)?,
+        }
+    }
+    let is_alike = |old: &StoredImage| keeps_ids && old.first().shape == label.layout.shape;
+    let origins =
+        Origins { source: stored, old: old.as_ref().map(|old| (old, is_alike(old))), ..Origins::default() };
+    let output = origins.output(label, None, &location, &mut planned)?;
+    planned.add(output, feed)?;
     check_room(&location, &planned)?;
     Ok(planned)
 }

@@ -6,6 +6,9 @@
 mod array;
 mod blank;
 mod canvas;
+mod carried;
+mod children;
+mod contents;
 mod description;
 mod destination;
 mod image;
@@ -13,6 +16,7 @@ mod labels;
 mod output;
 mod premise;
 mod rebuild;
+mod replaced;
 mod steps;
 mod storage;
 
@@ -20,13 +24,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::commit::{Intent, Journal};
+use super::graph::Lengths;
+use super::resume::SourceFiles;
+use crate::commit::{FileSet, Intent, Journal, Transaction};
 use crate::error::Result;
 use crate::grid::Region;
-use crate::ngff::Description;
+use crate::ngff::{Description, Subtree, Version};
 use crate::source::{Arranged, Source};
 use crate::table::Tables;
-use crate::zarr::Attributes;
+use crate::zarr::{Attributes, FileNumbers};
 pub(super) use array::plan_array;
 pub(super) use blank::{Empty, plan_empty};
 pub(super) use canvas::{Extent, check_area, chunks_under, hull, plan_canvas};
@@ -47,7 +53,15 @@ pub(super) struct Plan {
     /// The destination's attributes when the plan was made.
     pub inherited: Attributes,
     pub tables: Option<Tables>,
+    /// Other nodes and files that are copied in, each with the version that it is to have.
+    pub copies: Vec<(Subtree, Version)>,
     pub premises: Vec<Premise>,
+    /// If a write is continued: for each output with a new level 0, the stored files of that level that stay.
+    pub resumed: Vec<FileNumbers>,
+    /// If some files that earlier runs have finished are to be written again: those that aren't.
+    pub still_finished: Option<Vec<FileSet>>,
+    /// For each output with a new level 0, the files of its source.
+    pub sources: Vec<Option<SourceFiles>>,
     pub journal: Journal,
     pub intent: Intent,
 }
@@ -56,6 +70,12 @@ impl Plan {
     /// The outputs that get a new level 0.
     pub fn fed(&self) -> impl Iterator<Item = &Output> {
         self.outputs.iter().take_while(|output| output.pyramid.levels[0].is_written)
+    }
+
+    /// Records the write, as the one that `transaction` makes.
+    pub fn begin(&self, transaction: &mut Transaction) -> Result<()> {
+        transaction.begin(self.journal.clone())?;
+        self.still_finished.as_ref().map_or(Ok(()), |files| transaction.keep_only(files))
     }
 
     /// The bytes of the pixels that are read.
@@ -74,6 +94,12 @@ pub(super) struct Feed<'a> {
 }
 
 impl<'a> Feed<'a> {
+    /// The lengths of the blocks of the source as it was `given`, on the stored axes.
+    pub fn blocks(&self, given: Option<&Option<Lengths>>) -> Option<Lengths> {
+        let given = given?.as_ref()?;
+        Some(self.origins.iter().map(|origin| origin.map_or(vec![1], |axis| given[axis].clone())).collect())
+    }
+
     fn direct(source: Input<'a>) -> Self {
         Self { origins: (0..source.info().shape.len()).map(Some).collect(), source }
     }
@@ -94,13 +120,25 @@ pub(super) struct Planned<'a> {
     pub notices: Vec<String>,
     /// If a new image is written: what labels need to know of it.
     pub parent: Option<Parent>,
+    /// Whether it replaces a result that is known to be its own job's, and has been damaged.
+    pub is_confirmed: bool,
 }
 
 impl<'a> Planned<'a> {
     fn new(inherited: Attributes, journal: Journal, intent: Intent) -> Self {
-        let plan =
-            Plan { outputs: Vec::new(), inherited, tables: None, premises: Vec::new(), journal, intent };
-        Self { plan, feeds: Vec::new(), notices: Vec::new(), parent: None }
+        let plan = Plan {
+            outputs: Vec::new(),
+            inherited,
+            tables: None,
+            copies: Vec::new(),
+            premises: Vec::new(),
+            resumed: Vec::new(),
+            still_finished: None,
+            sources: Vec::new(),
+            journal,
+            intent,
+        };
+        Self { plan, feeds: Vec::new(), notices: Vec::new(), parent: None, is_confirmed: false }
     }
 
     fn add(&mut self, output: Output, feed: Feed<'a>) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::ngff::{
     namespace_mut, omero,
 };
 use crate::reduce::Method;
-use crate::zarr::{Attributes, Document, Group, Layout};
+use crate::zarr::{Attributes, Document, FileNumbers, Group, Layout, MANIFEST, Manifest};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(in crate::write) struct Level {
@@ -74,6 +74,8 @@ pub(in crate::write) struct Output {
     pub pyramid: Pyramid,
     /// Present if an `omero` entry is to be made from a sample of level 0.
     pub display: Option<Display>,
+    /// The attributes of each level's array, as far as any have some.
+    pub level_attributes: Vec<Attributes>,
     record: Record,
 }
 
@@ -92,6 +94,8 @@ pub(super) struct ImagePlan {
     pub listed: Vec<ListedLevel>,
     /// The axes that can grow, on which chunks and shards aren't clamped.
     pub growing: Dims,
+    /// The attributes of each level's array, as far as any have some.
+    pub level_attributes: Vec<Attributes>,
 }
 
 /// A level that doesn't simply follow from level 0.
@@ -111,7 +115,17 @@ impl ImagePlan {
         layout: Layout,
     ) -> Self {
         let group = Group::continuing(None, version.format());
-        Self { path, description, version, marker, layout, group, listed: Vec::new(), growing: Dims::new() }
+        Self {
+            path,
+            description,
+            version,
+            marker,
+            layout,
+            group,
+            listed: Vec::new(),
+            growing: Dims::new(),
+            level_attributes: Vec::new(),
+        }
     }
 
     /// The levels' paths, shapes and coordinates.
@@ -139,11 +153,6 @@ impl ImagePlan {
         levels
     }
 
-    /// The output that writes every level.
-    pub fn into_output(self) -> Output {
-        self.into_output_with(None, |_| {})
-    }
-
     /// The output that keeps the level 0 at `kept`, if given; `amend` may change the `multiscales` list.
     pub fn into_output_with(mut self, kept: Option<&str>, amend: impl FnOnce(&mut Vec<Value>)) -> Output {
         let (mut datasets, shapes): (Vec<_>, Vec<_>) = self.levels().into_iter().unzip();
@@ -154,7 +163,10 @@ impl ImagePlan {
             path: within(&self.path, &dataset.path),
             layout: self.listed.get(number).map_or_else(
                 || Layout { shape: shape.clone(), ..resized(&self.layout, &endless(shape, &self.growing)) },
-                |listed| listed.layout.clone(),
+                |listed| Layout {
+                    dimension_names: self.layout.dimension_names.clone(),
+                    ..listed.layout.clone()
+                },
             ),
             factors: self.marker.steps.get(number).cloned(),
             is_written: number > 0 || kept.is_none(),
@@ -193,7 +205,13 @@ impl ImagePlan {
             }),
             _ => None,
         };
-        Output { path: self.path, pyramid, display, record: Record::Image(self.group, self.version) }
+        Output {
+            path: self.path,
+            pyramid,
+            display,
+            level_attributes: self.level_attributes,
+            record: Record::Image(self.group, self.version),
+        }
     }
 }
 
@@ -212,7 +230,13 @@ impl Output {
     pub(super) fn array(layout: Layout, attributes: Attributes) -> Self {
         let level = Level { path: String::new(), layout, factors: None, is_written: true };
         let pyramid = Pyramid { method: Method::Nearest, levels: vec![level] };
-        Self { path: String::new(), pyramid, display: None, record: Record::Array(attributes) }
+        Self {
+            path: String::new(),
+            pyramid,
+            display: None,
+            level_attributes: Vec::new(),
+            record: Record::Array(attributes),
+        }
     }
 
     /// Those of its own node.
@@ -230,7 +254,7 @@ impl Output {
     }
 
     /// Whether `stored` has all the attributes that it would write, as far as those don't depend on the pixels.
-    pub fn is_described_by(&self, stored: &Attributes) -> bool {
+    pub fn is_described_by(&self, stored: &Attributes, with_windows: bool) -> bool {
         let (Record::Array(planned) | Record::Image(Group { attributes: planned, .. }, _)) = &self.record;
         let has_all = |planned: &Attributes, stored: &Attributes| {
             planned.iter().all(|(key, value)| {
@@ -241,7 +265,7 @@ impl Output {
             let entry = &namespace(stored).get("omero").unwrap_or(&Value::Null)["channels"][index];
             channel.name.as_ref().is_none_or(|name| entry["label"] == **name)
                 && channel.color.is_none_or(|color| entry["color"] == color.to_string())
-                && channel.window.is_none_or(|(start, end)| {
+                && channel.window.filter(|_| with_windows).is_none_or(|(start, end)| {
                     entry["window"]["start"] == start && entry["window"]["end"] == end
                 })
         };
@@ -250,14 +274,20 @@ impl Output {
             && self.display.iter().flat_map(|display| display.channels.iter().enumerate()).all(has_channel)
     }
 
-    /// The metadata files of each of its nodes, by their path within the destination.
-    pub fn documents(&self, contrasts: &[Contrast]) -> Vec<(&str, Vec<Document>)> {
-        let written = self.pyramid.levels.iter().filter(|level| level.is_written);
-        let arrays = |attributes: Attributes| {
-            written.map(move |level| (level.path.as_str(), level.layout.documents(attributes.clone())))
-        };
+    /// The metadata files of each of its nodes, by their path within the destination. Each level has these `files`.
+    pub fn documents(&self, contrasts: &[Contrast], files: &[FileNumbers]) -> Vec<(&str, Vec<Document>)> {
+        let written = self.pyramid.levels.iter().enumerate().filter(|(_, level)| level.is_written);
+        let arrays = written.map(|(number, Level { path, layout, .. })| {
+            let mut attributes = self.level_attributes.get(number).cloned().unwrap_or_default();
+            let manifest =
+                Manifest::to_json(files.get(number).unwrap_or(&FileNumbers::new()), &layout.file_grid());
+            attributes.insert(MANIFEST.into(), manifest);
+            (path.as_str(), layout.documents(attributes))
+        });
         match self.record.clone() {
-            Record::Array(attributes) => arrays(attributes).collect(),
+            Record::Array(attributes) => {
+                vec![(&self.path, self.pyramid.levels[0].layout.documents(attributes))]
+            }
             Record::Image(mut group, version) => {
                 if let Some(Display { channels, middle_plane, .. }) = &self.display {
                     let entry = &mut namespace_mut(&mut group.attributes, version)["omero"];
@@ -267,7 +297,7 @@ impl Output {
                         given.into_iter().for_each(|(key, value)| entry[key] = value);
                     }
                 }
-                arrays(Attributes::new()).chain([(self.path.as_str(), group.documents())]).collect()
+                arrays.chain([(self.path.as_str(), group.documents())]).collect()
             }
         }
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::labels::{Geometry, Parent};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ngff::label_names;
+use crate::ngff::all_label_names;
 use crate::source::{SourceInfo, stored_image};
 use crate::store::{Location, Stamp};
 use crate::zarr::DOCUMENTS;
@@ -47,7 +47,9 @@ impl Premise {
             {
                 (image, "its levels changed while labels were written for it. Write those again")
             }
-            Self::Labels(image, known) if label_names(image)?.iter().any(|name| !known.contains(name)) => {
+            Self::Labels(image, known)
+                if all_label_names(image)?.iter().any(|name| !known.contains(name)) =>
+            {
                 (image, "it got new labels meanwhile, which its new levels would not fit. Run this again")
             }
             _ => return Ok(()),

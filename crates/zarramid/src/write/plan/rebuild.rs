@@ -4,25 +4,28 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::carried::{Carried, omero_without_channels};
+use super::children::plan_tables;
 use super::description::{apply, check_source};
-use super::destination::{check_room, documents_of, top_folder};
+use super::destination::{check_room, documents_of, level_folders};
 use super::labels::Parent;
-use super::output::ImagePlan;
+use super::output::{ImagePlan, Output};
+use super::replaced::{kept_factors, method_of};
 use super::steps::Steps;
-use super::storage::Storage;
+use super::storage::{Inherited, Storage};
 use super::{Feed, Planned, within};
 use crate::commit::{Intent, Journal, Written};
-use crate::error::{Result, refuse};
+use crate::error::{ErrorKind, Result, refuse};
 use crate::grid::Dims;
 use crate::ngff::{
-    Axis, Channel, Description, LABELS, LiveRecord, Marker, MosaicRecord, StoredImage, Systems, Version,
-    above_labels, label_names, namespace_mut,
+    Axis, Channel, Description, LABELS, LiveRecord, Marker, MosaicRecord, RECORD, StoredImage, Systems,
+    Version, above_labels, all_label_names, label_names, namespace_mut, plain_path,
 };
 use crate::reduce::Method;
 use crate::source::{Source, ZarrSource, stored_image};
 use crate::store::Location;
 use crate::write::{Options, per_axis::StoredAxes};
-use crate::zarr::{Group, ZarrFormat};
+use crate::zarr::Group;
 
 pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options) -> Result<Planned<'a>> {
     options.refuse_any(
@@ -48,7 +51,11 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
             steps
         }
         None => {
-            let rule = Steps::new(&axes, &image.description.axes, shape, options)?;
+            // A pyramid of ours keeps its levels. Any other image is here to get the usual ones.
+            let own = stored.marker.as_ref().filter(|marker| !marker.steps.is_empty());
+            let kept = own.and_then(|own| kept_factors(&own.steps, &image.description.axes, shape, options));
+            let asked = Options { factors: kept.or(options.factors.clone()), ..options.clone() };
+            let rule = Steps::new(&axes, &image.description.axes, shape, &asked)?;
             let steps = rule.all(&image.layout.chunks)?;
             LiveRecord::edit(&mut stored, |record| follow_options(record, &rule, &steps, options))?;
             steps
@@ -58,7 +65,10 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
     let channels = &stored.description.channels;
     if options.channels.is_some() || channels.is_empty() || !channels.iter().all(is_complete) {
         let ome = namespace_mut(&mut image.group.attributes, image.version);
-        ome.get_mut("omero").and_then(Value::as_object_mut).map(|omero| omero.shift_remove("channels"));
+        ome.insert("omero".into(), omero_without_channels(&stored, image.version).into());
+        if stored.description.label.is_some() && stored.omero().is_empty() {
+            ome.shift_remove("omero");
+        }
         // One outside the namespace would hide the new channels, which are made from it.
         if image.version != Version::V0_4 {
             image.group.attributes.shift_remove("omero");
@@ -69,9 +79,10 @@ pub(in crate::write) fn plan_rebuild<'a>(location: &Location, options: &Options)
     let journal = Journal::new(true, Written::Folders(Vec::new()));
     let mut planned =
         Planned::new(stored.node.attributes.clone(), journal, Intent { sync: true, ..Intent::default() });
-    add(&stored, image, options.units.is_none(), &mut planned)?;
+    add(&stored, image, &mut planned)?;
+    plan_tables(Vec::new(), None, (Some(location), Some(&stored)), &parent, &mut planned)?;
     planned.plan.premises.extend(parent.premise_over(&stored.node)?);
-    follow_labels(&stored, &parent, &label_names(location)?, true, &mut planned)?;
+    follow_labels(&stored, &parent, &all_label_names(location)?, true, &mut planned)?;
     check_room(location, &planned)?;
     Ok(planned)
 }
@@ -106,12 +117,16 @@ pub(super) fn follow_labels(
     adopt: bool,
     planned: &mut Planned,
 ) -> Result<()> {
+    let listed = old.node.location.if_usable(label_names(&old.node.location))?.unwrap_or_default();
     for name in names {
         let location = old.node.location.join(LABELS).descend(name)?;
         if !location.exists()? {
             continue;
         }
-        let label = stored_image(&location)?;
+        let label = match stored_image(&location) {
+            Err(error) if error.kind() == ErrorKind::Format && !listed.contains(name) => continue,
+            label => label?,
+        };
         let mut description = label.description.clone();
         description.label.get_or_insert_default();
         for axis in &mut description.axes {
@@ -133,9 +148,9 @@ pub(super) fn follow_labels(
         image.marker.steps = steps;
         let same_shapes =
             image.levels().iter().map(|level| &level.1).eq(label.levels.iter().map(|level| &level.1.shape));
-        if has_moved || !same_shapes || label.marker.as_ref().map_or(adopt, |marker| *marker != image.marker)
-        {
-            add(&label, image, !has_moved, planned)?;
+        let is_unlike = !same_shapes || label.marker.as_ref().map_or(adopt, |marker| *marker != image.marker);
+        if has_moved || is_unlike && listed.contains(name) {
+            add(&label, image, planned)?;
         }
     }
     Ok(())
@@ -149,12 +164,12 @@ pub(super) fn over_level_0(
     options: &Options,
 ) -> Result<ImagePlan> {
     let (first, version) = (stored.first(), stored.writable_version()?);
-    let usual = match (description.label.is_some(), first.dtype.is_float()) {
-        (false, _) => Method::Mean,
-        (true, false) => Method::ModeNonzero,
-        (true, true) => Method::Nearest,
+    let own = method_of(stored).filter(|method| method.check(first.dtype).is_ok());
+    let method = match description.label {
+        None => options.method.or(own).unwrap_or(Method::Mean),
+        Some(_) if first.dtype.is_float() => Method::for_labels(options.method, Some(Method::Nearest))?,
+        Some(_) => Method::for_labels(options.method, own.filter(|_| stored.marker.is_some()))?,
     };
-    let method = options.method.or(stored.marker.as_ref().map(|marker| marker.method)).unwrap_or(usual);
     method.check(first.dtype)?;
     let storage = Storage {
         format: version.format(),
@@ -163,65 +178,45 @@ pub(super) fn over_level_0(
         dtype: first.dtype,
         factors: Dims::from_elem(1, first.shape.len()),
         fill_value: Some(first.fill.value()),
-        inherited: Some((first.chunks.clone(), first.shards().map(Dims::from))),
-        compressor: first.pipeline.compressor,
+        inherited: Inherited::of(first, version.format()),
     };
-    let mut layout = storage.layout(options)?;
-    if let (Some(listed), ZarrFormat::V3) = (stored.listed_axes(), layout.format) {
-        layout.dimension_names = listed.iter().map(|axis| axis["name"].as_str().map(String::from)).collect();
-    }
+    let layout = storage.layout(options)?;
     let image = ImagePlan::new(path, description, version, Marker { method, steps: Vec::new() }, layout);
     Ok(ImagePlan { group: Group::continuing(Some(&stored.node), version.format()), ..image })
 }
 
-/// Adds the output for `image`, and retires the old metadata and lower levels.
-fn add(stored: &StoredImage, image: ImagePlan, same_units: bool, planned: &mut Planned) -> Result<()> {
-    let entries = stored.entries();
-    let other_levels =
-        entries[1..].iter().flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
-    let first = stored.levels[0].0.path.as_str();
-    let needed: Vec<&str> =
-        other_levels.filter_map(|dataset| dataset["path"].as_str()).chain([first]).collect();
-
-    let retire = &mut planned.plan.intent.retire;
-    retire.extend(documents_of(&image.path));
-    let listed = stored.levels.iter().map(|level| &level.0.path).chain(&stored.missing);
-    for path in listed.map(String::as_str).filter(|path| !needed.contains(path)) {
-        // Some writers give each level a group of its own, which goes with it.
-        let own_folder =
-            top_folder(path).filter(|top| !needed.iter().any(|path| top_folder(path).as_ref() == Some(top)));
-        retire.push(within(&image.path, own_folder.as_deref().unwrap_or(path)));
-    }
-
-    let output =
-        image.into_output_with(Some(first), |multiscales| keep_entries(stored, same_units, multiscales));
+/// Adds the output for `image`, and retires the old metadata and the lower levels that no other entry lists.
+fn add(stored: &StoredImage, image: ImagePlan, planned: &mut Planned) -> Result<()> {
+    let (further, first) = (stored.further_entries(), stored.levels[0].0.path.as_str());
+    let datasets = further.iter().flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
+    let needed = Vec::from_iter(
+        datasets.filter_map(|dataset| dataset["path"].as_str()).chain([first]).map(plain_path),
+    );
+    let mut lower = stored.level_paths();
+    lower.retain(|path| !needed.contains(path));
+    let folders = level_folders(&stored.node.location, &lower)?;
+    planned.plan.intent.retire.extend(documents_of(&image.path));
+    planned.plan.intent.retire.extend(folders.iter().map(|folder| within(&image.path, folder)));
+    let output = over_kept_entries(stored, image, Some(first), |_| {});
     planned.add(output, Feed::direct(Arc::new(ZarrSource::bare(stored.first().clone()))))
 }
 
-/// Adds to our new `multiscales` list what the stored one has besides its levels.
-pub(super) fn keep_entries(stored: &StoredImage, same_units: bool, multiscales: &mut Vec<Value>) {
-    let entries = stored.entries();
-    // The axes keep their names and types, which level 0 may repeat.
-    let systems = Systems::of(&entries[0]).filter(|_| multiscales[0].get("axes").is_none());
-    let place = if multiscales[0].get("axes").is_some() { "/axes" } else { "/coordinateSystems/0/axes" };
-    if let (Some(mut listed), Some(Value::Array(ours))) =
-        (stored.listed_axes(), multiscales[0].pointer_mut(place))
-    {
-        for (axis, ours) in
-            listed.iter_mut().filter_map(Value::as_object_mut).zip(&*ours).filter(|_| !same_units)
-        {
-            axis.shift_remove("unit");
-            axis.extend(ours.get("unit").map(|unit| ("unit".into(), unit.clone())));
+/// The output for `image`, which takes the place of `stored` and keeps its level 0 at `kept`, if given.
+pub(super) fn over_kept_entries(
+    stored: &StoredImage,
+    mut image: ImagePlan,
+    kept: Option<&str>,
+    amend: impl FnOnce(&mut Vec<Value>),
+) -> Output {
+    let carried = Carried { stored, is_in_place: true, has_nodes: true };
+    let (axes, version) = (image.description.axes.clone(), image.version);
+    carried.apply_to_arrays(&mut image);
+    image.into_output_with(kept, |entries| {
+        carried.amend(&mut entries[0], &axes, version);
+        if let Some(record) = stored.entries()[0].get(RECORD) {
+            entries[0][RECORD] = record.clone();
         }
-        *ours = listed;
-    }
-    systems.inspect(|systems| systems.restore(&mut multiscales[0]));
-    // Before 0.6, the entry's own transformations are now part of each level's.
-    let is_kept = |key: &&String| !matches!(key.as_str(), "coordinateTransformations" | "version");
-    for key in entries[0].as_object().into_iter().flat_map(|old| old.keys()).filter(is_kept) {
-        if multiscales[0].get(key).is_none() {
-            multiscales[0][key] = entries[0][key].clone();
-        }
-    }
-    multiscales.extend_from_slice(&entries[1..]);
+        entries.extend(stored.further_entries());
+        amend(entries);
+    })
 }

@@ -7,7 +7,7 @@ use crate::ngff::AxisName;
 use crate::pixel::{DType, Fill, Scalar};
 use crate::write::per_axis::StoredAxes;
 use crate::write::{Options, PerAxis, Shards};
-use crate::zarr::{Layout, ZarrFormat};
+use crate::zarr::{Layout, StoredArray, ZarrFormat};
 
 const CHUNK_BYTES: usize = 2 << 20;
 const SHARD_BYTES: usize = 256 << 20;
@@ -26,23 +26,51 @@ pub(super) struct Storage<'a> {
     /// Those of the first step, which default chunks are a multiple of.
     pub factors: Dims,
     pub fill_value: Option<Scalar>,
-    /// Chunks and shards to follow.
-    pub inherited: Option<(Dims, Option<Dims>)>,
+    pub inherited: Inherited,
+}
+
+/// What an array takes from another, such as the one that it replaces, in place of the defaults.
+#[derive(Clone, Default)]
+pub(super) struct Inherited {
+    pub chunks: Option<Dims>,
+    pub shards: Option<Dims>,
     pub compressor: Option<(Codec, Shuffle)>,
+    pub checksum: Option<bool>,
+    pub separator: Option<char>,
+}
+
+impl Inherited {
+    /// As much of how `array` is stored as holds in `format`.
+    pub fn of(array: &StoredArray, format: ZarrFormat) -> Self {
+        let is_same = array.node.format == format;
+        Self {
+            chunks: Some(array.chunks.clone()),
+            shards: array.shards().filter(|_| is_same).map(Dims::from),
+            compressor: array.pipeline.compressor,
+            checksum: is_same.then(|| format == ZarrFormat::V3 && array.pipeline.has_checksum()),
+            // NGFF 0.4 asks for `/`.
+            separator: (is_same && format == ZarrFormat::V3).then(|| array.separator()),
+        }
+    }
 }
 
 impl Storage<'_> {
     pub fn layout(&self, options: &Options) -> Result<Layout> {
         let (chunks, shards) = self.chunks_and_shards(options)?;
         let (usual_codec, usual_shuffle) =
-            self.compressor.filter(|_| options.codec.is_none()).unwrap_or_default();
+            self.inherited.compressor.filter(|_| options.codec.is_none()).unwrap_or_default();
         let codec = options.codec.unwrap_or(usual_codec);
         if options.shuffle.is_some_and(|shuffle| shuffle != Shuffle::None) && !codec.is_blosc() {
             refuse!(
                 "only blosc shuffles, and the codec is {codec}. Leave shuffle out, or use blosc-zstd or blosc-lz4"
             );
         }
-        let separator = options.separator.unwrap_or('/');
+        if options.checksum == Some(true) && self.format == ZarrFormat::V2 {
+            refuse!(
+                "Zarr v2, which NGFF 0.4 uses, has no standard checksum. Leave checksum out, or write version 0.5 (Zarr v3)"
+            );
+        }
+        let separator = options.separator.or(self.inherited.separator).unwrap_or('/');
         if !matches!(separator, '/' | '.') {
             refuse!("the numbers of a key can't be separated by {separator:?}. Use \"/\" or \".\"");
         }
@@ -56,6 +84,10 @@ impl Storage<'_> {
             fill: Fill::new(self.dtype, options.fill_value.or(self.fill_value).unwrap_or(Scalar::Int(0)))?,
             codec,
             shuffle: if codec.is_blosc() { options.shuffle.unwrap_or(usual_shuffle) } else { Shuffle::None },
+            checksum: options
+                .checksum
+                .or(self.inherited.checksum)
+                .unwrap_or(self.format == ZarrFormat::V3 && !options.has_defaults_of_0_1),
             dimension_names: is_named.then(|| self.axes.names.iter().map(AxisName::to_string).collect()),
             separator,
         };
@@ -89,8 +121,7 @@ impl Storage<'_> {
     }
 
     fn chunks_and_shards(&self, options: &Options) -> Result<(Dims, Option<Dims>)> {
-        let (usual_chunks, usual_shards) =
-            self.inherited.clone().unwrap_or_else(|| (self.default_chunks(), None));
+        let usual_chunks = self.inherited.chunks.clone().unwrap_or_else(|| self.default_chunks());
         let given_chunks = self.lengths("chunks", options.chunks.as_ref())?;
         let mut chunks: Dims =
             given_chunks.iter().zip(usual_chunks).map(|(given, usual)| given.unwrap_or(usual)).collect();
@@ -100,7 +131,11 @@ impl Storage<'_> {
         chunks = zip_with(&chunks, self.shape, usize::min);
 
         let shards = match &options.shards {
-            None => usual_shards.map(|shards| zip_with(&shards, &chunks, usize::next_multiple_of)),
+            None => self
+                .inherited
+                .shards
+                .as_ref()
+                .map(|shards| zip_with(shards, &chunks, usize::next_multiple_of)),
             Some(Shards::None) => None,
             Some(Shards::Auto) => Some(self.auto_shards(&chunks)),
             Some(Shards::Shape(given)) => {

@@ -3,8 +3,11 @@
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::fingerprint::fingerprint;
+use super::SourceFiles;
+use super::attempts::align;
+use super::compare::{Extent, Finished};
 use super::finished::history;
+use super::result::NAME_IT;
 use crate::commit::{FileSet, Journal, Record, Site, Token, Work, read_log};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ngff::{RECORD, foreign_attributes};
@@ -12,7 +15,9 @@ use crate::runtime::{Crew, default_budget};
 use crate::store::PART_BYTES;
 use crate::table::Tables;
 use crate::write::Job;
+use crate::write::graph::Lengths;
 use crate::write::plan::{Level, Plan, Planned};
+use crate::zarr::FileNumbers;
 
 /// For each output with a new level 0, the files of that level that are finished. Empty unless a write is continued.
 pub(in crate::write) type Salvage = Vec<FileSet>;
@@ -21,51 +26,120 @@ pub(in crate::write) type Salvage = Vec<FileSet>;
 pub(in crate::write) fn survey(
     planned: &mut Planned,
     job: &Job,
+    blocks: &[Option<Lengths>],
     token: Token,
     crew: &Crew,
 ) -> Result<Salvage> {
-    let (plan, node, options) = (&planned.plan, &job.destination()?, &job.options);
-    let sources = plan.fed().zip(&planned.feeds).map(|(_, feed)| fingerprint(feed.source.info(), crew));
+    let (node, options) = (&job.destination()?, &job.options);
+    planned.plan.sources =
+        planned.plan.fed().zip(&planned.feeds).map(|(_, feed)| SourceFiles::of(feed.source.info())).collect();
+    let hashes = |plan: &Plan, except: &[String]| -> Result<Vec<_>> {
+        let hash = |files: &SourceFiles| Ok(files.fingerprint(except, crew)?.hash);
+        plan.sources.iter().map(|files| files.as_ref().map(hash).transpose()).collect()
+    };
+    let earlier = if options.resume.is_some() { Journal::of(node)? } else { None };
+    let earlier = earlier.filter(|earlier| !earlier.work.files.is_empty());
+    let damaged = earlier.as_ref().map(|earlier| earlier.work.damaged.clone()).unwrap_or_default();
     let mut work = Work {
         id: token,
         job: options.job_name().map(String::from),
         plan: job.recipe.clone().unwrap_or_else(|| essence(planned, job)),
-        sources: sources.collect::<Result<_>>()?,
-        files: plan
+        sources: hashes(&planned.plan, &damaged)?,
+        files: planned
+            .plan
             .fed()
             .map(|output| output.pyramid.levels[0].layout.file_grid().cells().volume())
             .collect(),
+        damaged,
+        has_safe_defaults: !job.continues_0_1()?,
     };
     let mut salvage = Salvage::new();
-    let earlier = if options.resume.is_some() { Journal::of(node)? } else { None };
-    let mut earlier = earlier.filter(|earlier| !earlier.work.files.is_empty());
-    // Named jobs always ask to resume, so that is no word that this unnamed one was the same job.
-    let is_unproven = |earlier: &mut Journal| {
-        let is_fixed = planned.feeds.iter().all(|feed| feed.source.info().is_fixed_by_files());
-        earlier.staged && earlier.work.job.is_none() && !(is_fixed && earlier.work.sources == work.sources)
-    };
-    if earlier.take_if(is_unproven).is_some() {
-        let notice =
-            "an interrupted overwrite without a job name is discarded, as it may have been another job";
-        planned.notices.push(format!("{node}: {notice}"));
-    }
-    earlier.take_if(|earlier| {
-        job.is_revision && earlier.work.job == work.job && difference(earlier, &work, true).is_some()
-    });
     if let Some(earlier) = earlier {
-        if let Some(difference) = difference(&earlier, &work, plan.journal.staged) {
-            let problem = format!(
-                "the write that was interrupted there {difference}. Resume it as it was, or start afresh with overwrite and without resume"
-            );
-            return Err(Error::new(ErrorKind::Invalid, problem).about(node));
+        match take_up(planned, job, blocks, (&earlier, &work), crew)? {
+            Ok(finished) => {
+                (salvage, work.id) = (finished, earlier.work.id);
+                work.sources
+                    .iter_mut()
+                    .zip(earlier.work.sources)
+                    .for_each(|(now, before)| *now = now.or(before));
+            }
+            Err(_) if job.is_revision && earlier.work.job == work.job => {}
+            // Named jobs always ask to resume, so that is no word that an unnamed overwrite was the same job.
+            Err(_) if earlier.staged && earlier.work.job.is_none() => planned
+                .notices
+                .push(format!("{node}: an interrupted overwrite of it was another job, and is discarded")),
+            Err(difference) => {
+                let problem = format!(
+                    "the write that was interrupted there {difference}. Resume it as it was, or start afresh with overwrite and without resume"
+                );
+                return Err(Error::new(ErrorKind::Invalid, problem).about(node));
+            }
         }
-        work.id = earlier.work.id;
-        work.sources.iter_mut().zip(earlier.work.sources).for_each(|(now, before)| *now = now.or(before));
-        let budget = options.memory.unwrap_or_else(default_budget);
-        salvage = intact_files(plan, &Site::new(node, token, earlier.staged), budget, crew)?;
+    }
+    if work.id == token && !work.damaged.is_empty() {
+        (work.sources, work.damaged) = (hashes(&planned.plan, &[])?, Vec::new());
     }
     planned.plan.journal.work = work;
     Ok(salvage)
+}
+
+/// The finished files of the `earlier` write; or else how that differs from the `work` of this one, in words.
+fn take_up(
+    planned: &mut Planned,
+    job: &Job,
+    blocks: &[Option<Lengths>],
+    (earlier, work): (&Journal, &Work),
+    crew: &Crew,
+) -> Result<Result<Salvage, String>> {
+    let (plan, options) = (&mut planned.plan, &job.options);
+    if let Some(difference) = difference(earlier, work, plan.journal.staged) {
+        return Ok(Err(difference));
+    }
+    let site = Site::new(&job.destination()?, work.id, earlier.staged);
+    let (mut salvage, mut stored) =
+        intact_files(plan, &site, options.memory.unwrap_or_else(default_budget), crew)?;
+    // The name is the user's word only for the job that had it, or for one that replaces nothing.
+    let is_vouched_for = work.job.is_some() && (earlier.work.job.is_some() || !earlier.staged);
+    for (number, (output, feed)) in plan.fed().zip(&planned.feeds).enumerate() {
+        let (info, first) = (feed.source.info(), &output.pyramid.levels[0]);
+        let has_changed =
+            matches!((earlier.work.sources[number], work.sources[number]), (Some(a), Some(b)) if a != b);
+        let extent = match (info.is_computed, has_changed) {
+            (true, true) => {
+                return Ok(Err("read another source, or files whose size or time has changed since".into()));
+            }
+            // A prelude compares the blocks that it has kept.
+            (true, false) if is_vouched_for || job.prelude.is_some() => continue,
+            (true, false) => Extent::TwoBlocks,
+            (false, true) => Extent::Whole,
+            (false, false) => Extent::Sample,
+        };
+        let array = first.layout.stored_at(site.target.join(&first.path))?;
+        let finished = Finished { array, files: salvage[number].numbers(), stored: stored[number].clone() };
+        if let Some(place) =
+            finished.difference(&*feed.source, feed.blocks(blocks.get(number)).as_ref(), extent, crew)?
+        {
+            return Ok(Err(match info.is_computed {
+                true => format!("has other pixels at {place} than this computation gives. {NAME_IT}"),
+                false => format!(
+                    "read another source, or one that has changed since: {} has other pixels at {place}",
+                    info.origin
+                ),
+            }));
+        }
+    }
+    let shared = Vec::from_iter((0..salvage.len()).filter(|&number| {
+        planned.feeds[number].source.info().is_computed && blocks.get(number).is_some_and(Option::is_some)
+    }));
+    if shared.len() > 1 && align(plan, &shared, &mut salvage) {
+        stored
+            .iter_mut()
+            .zip(&salvage)
+            .for_each(|(stored, finished)| *stored = &*stored & &finished.numbers());
+        plan.still_finished = Some(salvage.clone());
+    }
+    plan.resumed = stored;
+    Ok(Ok(salvage))
 }
 
 /// The plan without what may differ between runs: others' attributes, and the record of jobs.
@@ -92,15 +166,20 @@ fn essence(planned: &Planned, job: &Job) -> Value {
 /// How `earlier` differs from the work that is to continue it, in words.
 fn difference(earlier: &Journal, now: &Work, is_staged: bool) -> Option<String> {
     let before = &earlier.work;
-    let has_changed = |pair| matches!(pair, (&Some(before), &Some(now)) if before != now);
+    // Release 0.1.0 took less of a source's metadata along, which changes no chunk.
+    let of_pixels = |plan: &Value| {
+        let mut plan = plan.clone();
+        for output in plan.as_array_mut().into_iter().flatten().filter(|_| !before.has_safe_defaults) {
+            (output["display"], output["attributes"]) = (Value::Null, Value::Null);
+        }
+        plan
+    };
+    let plans = [&before.plan, &now.plan].map(of_pixels);
     match (&before.job, &now.job) {
         (Some(other), Some(name)) if other != name => Some(format!("is the job {other:?}, not {name:?}")),
         _ if earlier.staged != is_staged => Some("was for another destination".into()),
-        _ if before.plan != now.plan => {
-            Some(format!("has another plan: {}", first_difference("plan", &before.plan, &now.plan)))
-        }
-        _ if before.sources.iter().zip(&now.sources).any(has_changed) => {
-            Some("read another source, or files whose size or time has changed since".into())
+        _ if plans[0] != plans[1] => {
+            Some(format!("has another plan: {}", first_difference("plan", &plans[0], &plans[1])))
         }
         _ => None,
     }
@@ -108,10 +187,10 @@ fn difference(earlier: &Journal, now: &Work, is_staged: bool) -> Option<String> 
 
 fn first_difference(name: &str, before: &Value, now: &Value) -> String {
     let inner = match (before, now) {
-        (Value::Object(before), Value::Object(_)) => before
-            .iter()
-            .find(|(key, value)| **value != now[key])
-            .map(|(key, value)| (key.as_str(), value, &now[key])),
+        (Value::Object(old), Value::Object(new)) => {
+            let mut keys = old.keys().chain(new.keys());
+            keys.find(|&key| before[key] != now[key]).map(|key| (key.as_str(), &before[key], &now[key]))
+        }
         (Value::Array(before), Value::Array(now))
             if before.len() != now.len() && before.iter().any(Value::is_object) =>
         {
@@ -128,8 +207,8 @@ fn first_difference(name: &str, before: &Value, now: &Value) -> String {
     }
 }
 
-/// Those of the logged files that are as they were written.
-fn intact_files(plan: &Plan, site: &Site, budget: usize, crew: &Crew) -> Result<Salvage> {
+/// Those of the logged files that are as they were written, and those among them that aren't left out as fill.
+fn intact_files(plan: &Plan, site: &Site, budget: usize, crew: &Crew) -> Result<(Salvage, Vec<FileNumbers>)> {
     let firsts = Vec::from_iter(plan.fed().map(|output| &output.pyramid.levels[0]));
     let is_intact = |buffer: &mut Vec<u8>, record: &Record| {
         crew.check()?;
@@ -138,7 +217,8 @@ fn intact_files(plan: &Plan, site: &Site, budget: usize, crew: &Crew) -> Result<
         let location = site.target.join(&level.path).join(&level.layout.key(&files.nth(record.file)));
         Ok(record.file < files.volume() && record.matches(&location, buffer, || crew.check())?)
     };
-    let mut salvage = vec![FileSet::default(); firsts.len()];
+    let (mut salvage, mut stored) =
+        (vec![FileSet::default(); firsts.len()], vec![FileNumbers::new(); firsts.len()]);
     let piece =
         |level: &&Level| if level.layout.shards.is_some() { PART_BYTES } else { level.layout.chunk_bytes() };
     let at_once = (budget / 4 / firsts.iter().map(piece).fold(1, usize::max).min(PART_BYTES)).max(1);
@@ -153,8 +233,11 @@ fn intact_files(plan: &Plan, site: &Site, budget: usize, crew: &Crew) -> Result<
             false => records.par_iter().map_init(Vec::new, is_intact).collect::<Result<_>>()?,
         };
         let intact = records.iter().zip(verdicts).filter(|(_, is_intact)| *is_intact);
-        intact.for_each(|(record, _)| salvage[record.output].insert(record.file));
+        for (record, _) in intact {
+            salvage[record.output].insert(record.file);
+            stored[record.output].extend(record.is_stored().then(|| record.file..record.file + 1));
+        }
         Ok(())
     })?;
-    Ok(salvage)
+    Ok((salvage, stored))
 }

@@ -5,13 +5,13 @@ use serde_json::Value;
 use crate::commit::{Journal, Leftover, Occupant, busy, overwrite_waiting};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::ngff::RECORD;
-use crate::ngff::record::{ABSENT, CORRECTED, JOBS, MEASUREMENT};
+use crate::ngff::record::{ABSENT, CORRECTED, JOBS, MEASUREMENT, SEGMENTATION};
 use crate::store::Location;
 use crate::table::FIELD_TABLE;
 use crate::write::Children;
-use crate::write::plan::{Level, Output, Planned};
+use crate::write::plan::{Level, Output, Plan, Planned};
 use crate::write::{Job, Resume};
-use crate::zarr::{Attributes, Node};
+use crate::zarr::{Attributes, Layout, MANIFEST, Node, is_emptied};
 
 fn applied(attributes: &Attributes) -> Vec<Value> {
     attributes.get(RECORD).and_then(|record| record[JOBS].as_array()).cloned().unwrap_or_default()
@@ -29,10 +29,13 @@ pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
     let Some(source) = job.sources().first().map(|source| source.info()) else { return Attributes::new() };
     // A named overwrite from no file is taken for a further step on the same pixels.
     let is_step = job.options.overwrite && job.options.job_name().is_some() && source.files.is_empty();
-    let mut history = job
-        .history
-        .clone()
-        .unwrap_or_else(|| history_in(if is_step { inherited } else { &source.description.attrs }));
+    let given = job.options.attrs.as_ref().filter(|attrs| attrs.contains_key(RECORD));
+    let mut history = job.history.clone().unwrap_or_else(|| {
+        let mut history =
+            history_in(given.unwrap_or(if is_step { inherited } else { &source.description.attrs }));
+        history.retain(|key, _| key != SEGMENTATION || !(source.is_computed || is_step));
+        history
+    });
     // That entry belongs to the table of fields, and stays if that does.
     let is_kept = job.options.children != Some(Children::Drop)
         && job.dependents.tables.iter().all(|(name, _)| name != FIELD_TABLE);
@@ -44,8 +47,16 @@ pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
     history
 }
 
-/// The job's plan; `None` if it resumes a write that is finished.
-pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option<Planned<'a>>> {
+/// What is left of a job.
+pub(in crate::write) enum Status<'a> {
+    Due(Planned<'a>),
+    /// What is there has the metadata of this plan. Whether it has its pixels is yet to be [confirmed](super::confirm).
+    Alike(Planned<'a>),
+    Finished,
+}
+
+/// Plans the job, and tells from the metadata alone whether it resumes a write that is finished.
+pub(in crate::write) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
     let (node, options) = (job.destination()?, &job.options);
     if options.overwrite && options.resume == Some(Resume::Unnamed) || options.job_name() == Some("") {
         refuse!(
@@ -59,62 +70,93 @@ pub(in crate::write) fn plan_unless_finished<'a>(job: &Job<'a>) -> Result<Option
         && !(job.sources().is_empty() || job.is_revision)
         && applied(&stored.attributes).contains(&name.into())
     {
-        return Ok(None);
+        return Ok(Status::Finished);
     }
-
     let mut planned = job.plan()?;
     let plan = &mut planned.plan;
-    let (has_new_pixels, mut record) = (plan.fed().next().is_some(), history(job, &plan.inherited));
-    if plan.journal.staged && !options.overwrite {
-        if Journal::of(&node)?.is_some_and(|earlier| !earlier.work.files.is_empty()) {
-            return Err(interrupted_overwrite(&node));
+    let is_over_result = plan.journal.staged && !options.overwrite;
+    if plan.fed().next().is_none() {
+        return unless_overwritten(&node).map(|()| Status::Due(planned));
+    }
+    let (mut record, stored) = (history(job, &plan.inherited), history_in(&plan.inherited));
+    let was_changed_since =
+        !applied(&plan.inherited).is_empty() || stored.get(CORRECTED) != record.get(CORRECTED);
+    if is_over_result {
+        if Leftover::of(&node)? == Some(Leftover::Busy) && Journal::of(&node)?.is_some() {
+            return Err(busy(&node));
         }
-        let stored = history_in(&plan.inherited);
-        let has_history = record.iter().all(|(key, value)| stored.get(key) == Some(value));
-        if has_new_pixels && has_history && plan.outputs.iter().all(|output| is_stored(output, &node)) {
-            return Ok(None);
-        }
-        if has_new_pixels {
-            let other =
-                stored.get(MEASUREMENT).filter(|&own| record.get(MEASUREMENT).is_some_and(|new| new != own));
-            let how = match other {
-                Some(own) => format!("is from the measurement {own}"),
-                None if has_history => {
-                    "is not what this write would make: its levels or metadata differ".into()
-                }
-                None => "is not what this write would make: its pixels have had other steps".into(),
-            };
+        if let Some(how) = difference(plan, &record, was_changed_since, &node)? {
             let problem = format!(
                 "what is there is finished, but {how}. Choose another path, or replace it with overwrite"
             );
-            return Err(Error::new(ErrorKind::Exists, problem).about(&node));
+            return unless_overwritten(&node).and(Err(Error::new(ErrorKind::Exists, problem).about(&node)));
+        }
+        // Its pixels are rightly no longer the source's.
+        if was_changed_since && !is_emptied(&node) {
+            return Ok(Status::Finished);
         }
     }
-    if has_new_pixels {
-        // After a write without a name, nothing is known of the jobs that the pixels have been through.
-        if let Some(name) = options.job_name().filter(|_| options.overwrite) {
-            let own = (!job.is_revision).then(|| name.into());
-            let jobs = Vec::from_iter(applied(&plan.inherited).into_iter().chain(own));
-            record.extend((!jobs.is_empty()).then(|| (JOBS.into(), jobs.into())));
-        }
-        let is_from_files = job.sources().first().is_some_and(|source| source.info().is_fixed_by_files());
-        if history_in(&plan.inherited).contains_key(CORRECTED)
-            && !record.contains_key(CORRECTED)
-            && !is_from_files
-        {
-            planned.notices.push(format!(
-                "{node}: its illumination was corrected, but the new pixels are taken for raw ones. If they are \
-                 made from the old, name the overwrite, as in resume=\"denoise\", so that they aren't corrected again"
-            ));
-        }
-        if let Some(display) = &mut plan.outputs[0].display {
-            display.skips_fill = record.contains_key(MEASUREMENT);
-        }
-        let attributes = plan.outputs[0].attributes_mut();
-        attributes.shift_remove(RECORD);
-        attributes.extend((!record.is_empty()).then(|| (RECORD.into(), record.into())));
+    // After a write without a name, nothing is known of the jobs that the pixels have been through.
+    if let Some(name) = options.job_name().filter(|_| options.overwrite) {
+        let own = (!job.is_revision).then(|| name.into());
+        let jobs = Vec::from_iter(applied(&plan.inherited).into_iter().chain(own));
+        record.extend((!jobs.is_empty()).then(|| (JOBS.into(), jobs.into())));
     }
-    Ok(Some(planned))
+    let is_from_array = job.sources().first().is_some_and(|source| source.info().files.is_empty());
+    let is_stated = options.attrs.as_ref().is_some_and(|attrs| attrs.contains_key(RECORD));
+    if stored.contains_key(CORRECTED) && !record.contains_key(CORRECTED) && is_from_array && !is_stated {
+        refuse!(
+            "{node}: its illumination is corrected, and an array doesn't say whether its own is. If it is made from \
+the image, name the overwrite, as in resume=\"denoise\"; if it is raw, set attrs={{\"zarramid\": {{}}}}"
+        );
+    }
+    if let Some(display) = &mut plan.outputs[0].display {
+        display.skips_fill = record.contains_key(MEASUREMENT);
+    }
+    let attributes = plan.outputs[0].attributes_mut();
+    attributes.shift_remove(RECORD);
+    attributes.extend((!record.is_empty()).then(|| (RECORD.into(), record.into())));
+    Ok(if is_over_result { Status::Alike(planned) } else { Status::Due(planned) })
+}
+
+/// How the metadata at `node` differs from what `plan` would write with this `record`, in words.
+fn difference(
+    plan: &Plan,
+    record: &Attributes,
+    was_changed_since: bool,
+    node: &Location,
+) -> Result<Option<String>> {
+    let stored = history_in(&plan.inherited);
+    let is_kept = |key: &str| match (key, record.get(key), stored.get(key)) {
+        _ if is_emptied(node) => true,
+        (CORRECTED, Some(Value::Array(own)), Some(Value::Array(all))) => {
+            own.iter().all(|it| all.contains(it))
+        }
+        (SEGMENTATION, _, None) => true,
+        (ABSENT, None, Some(_)) => !record.contains_key(MEASUREMENT),
+        (_, own, stored) => own.is_none() || own == stored,
+    };
+    let other = record.keys().map(String::as_str).chain([ABSENT]).find(|key| !is_kept(key));
+    let table = plan.tables.as_ref().filter(|_| was_changed_since).map(|tables| tables.differing_in(node));
+    Ok(Some(match (other.map(|key| (key, stored.get(key))), table.transpose()?.flatten()) {
+        (Some((MEASUREMENT, Some(own))), _) => format!("is from the measurement {own}"),
+        (Some((SEGMENTATION, Some(own))), _) => format!("was segmented with other settings: {own}"),
+        (Some((ABSENT, _)), _) => "has other planes than the source has by now".into(),
+        (Some(_), _) => "is not what this write would make: its pixels have had other steps".into(),
+        (None, Some(table)) => format!("has other fields in its {table} than the source has by now"),
+        _ if plan.outputs.iter().all(|output| is_stored(output, !was_changed_since, node)) => {
+            return Ok(None);
+        }
+        _ => "is not what this write would make: its levels or metadata differ".into(),
+    }))
+}
+
+/// Refuses to go on if that would discard the work of an interrupted overwrite.
+pub(in crate::write) fn unless_overwritten(node: &Location) -> Result<()> {
+    match Journal::of(node)? {
+        Some(earlier) if !earlier.work.files.is_empty() => Err(interrupted_overwrite(node)),
+        _ => Ok(()),
+    }
 }
 
 fn interrupted_overwrite(node: &Location) -> Error {
@@ -124,17 +166,23 @@ fn interrupted_overwrite(node: &Location) -> Error {
     overwrite_waiting(node)
 }
 
-/// Whether the node holds arrays and metadata just as `output` would make them.
-fn is_stored(output: &Output, node: &Location) -> bool {
+/// Whether the node holds arrays and metadata as `output` would make them, as far as those aren't emptied.
+fn is_stored(output: &Output, with_windows: bool, node: &Location) -> bool {
     let same_level = |level: &Level| {
         let location = node.join(&level.path);
-        let planned = level.layout.stored_at(location.clone());
-        match (Node::read(&location), planned) {
-            (Ok(Some(stored)), Ok(planned)) => stored.metadata == planned.node.metadata,
-            _ => false,
-        }
+        // Release 0.1.0 wrote no checksums, and its results are finished all the same.
+        let is_as = |stored: &Node, checksum| {
+            let planned = Layout { checksum, ..level.layout.clone() }.stored_at(location.clone());
+            planned.is_ok_and(|planned| stored.metadata == planned.node.metadata)
+        };
+        let is_alike = |stored: Node| {
+            is_as(&stored, level.layout.checksum)
+                || !stored.attributes.contains_key(MANIFEST) && is_as(&stored, false)
+        };
+        is_emptied(&location) || Node::read(&location).ok().flatten().is_some_and(is_alike)
     };
-    let stored = Node::read(&node.join(&output.path)).ok().flatten();
+    let group = node.join(&output.path);
+    let is_described = |stored: Node| output.is_described_by(&stored.attributes, with_windows);
     output.pyramid.levels.iter().filter(|level| level.is_written).all(same_level)
-        && stored.is_some_and(|stored| output.is_described_by(&stored.attributes))
+        && (is_emptied(&group) || Node::read(&group).ok().flatten().is_some_and(is_described))
 }

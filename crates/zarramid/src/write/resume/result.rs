@@ -1,0 +1,117 @@
+//! Whether a finished image, whose metadata is what a job would write, has that job's pixels too.
+
+use super::compare::{Extent, Finished};
+use super::fingerprint::SourceFiles;
+use crate::commit::stored_files;
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::Crew;
+use crate::store::Location;
+use crate::write::Job;
+use crate::write::graph::Lengths;
+use crate::write::plan::{Feed, Level, Output, Planned};
+use crate::zarr::{ChunkReader, FileNumbers, Node, StoredArray, is_emptied, lost};
+
+/// Times in a bucket are whole seconds.
+const REMOTE_SLACK: u64 = 2_000_000_000;
+
+/// The remedy for a computed source that can't be shown to be the same.
+pub(super) const NAME_IT: &str =
+    "If it is the same job all the same, as with a model that isn't repeatable, say so with resume=\"NAME\"";
+
+/// Refuses what is at the destination unless it is the result of `job`, and says whether that is whole.
+///
+/// It isn't if a loss of power has emptied some of its files. The others are then compared.
+pub(in crate::write) fn confirm(
+    job: &Job,
+    planned: &Planned,
+    blocks: &[Option<Lengths>],
+    crew: &Crew,
+) -> Result<bool> {
+    let (node, mut is_whole) = (job.stored_result()?, true);
+    let refusal = |problem: String| {
+        let problem = format!(
+            "what is there is finished, but {problem}. Choose another path, or replace it with overwrite"
+        );
+        Error::new(ErrorKind::Exists, problem).about(&node)
+    };
+    for (number, (output, feed)) in planned.plan.fed().zip(&planned.feeds).enumerate() {
+        let (finished, is_intact) = survey_output(output, &node, crew)?;
+        is_whole &= is_intact;
+        let (info, is_named) = (feed.source.info(), job.options.job_name().is_some());
+        if info.is_computed && is_named {
+            continue;
+        }
+        let age = age_of_source(feed, &finished.array, crew)?;
+        if info.is_computed && age.is_some_and(|(newest, made, slack)| newest > made + slack) {
+            return Err(refusal(format!("was made before {} last changed", info.origin)).noting(NAME_IT));
+        }
+        let extent = match age {
+            _ if info.is_computed => Extent::TwoBlocks,
+            Some((newest, made, slack)) if newest + slack >= made => Extent::Whole,
+            // What is about to be replaced must not be another job's.
+            _ if !is_intact => Extent::Whole,
+            _ => Extent::Sample,
+        };
+        let difference = match job.prelude {
+            Some(prelude) => prelude.difference(&finished, crew),
+            None => {
+                finished.difference(&*feed.source, feed.blocks(blocks.get(number)).as_ref(), extent, crew)
+            }
+        };
+        if let Some(place) = difference? {
+            let what = if info.is_computed { "this computation" } else { &info.origin };
+            let error = refusal(format!("its pixels at {place} are not those of {what}"));
+            return Err(if info.is_computed { error.noting(NAME_IT) } else { error });
+        }
+    }
+    Ok(is_whole)
+}
+
+/// When the source's files last changed, when `result` was made, and by how much those times may be off.
+fn age_of_source(feed: &Feed, result: &StoredArray, crew: &Crew) -> Result<Option<(u64, u64, u64)>> {
+    let Some(files) = SourceFiles::of(feed.source.info()) else { return Ok(None) };
+    let made = result.node.main_document().stamp()?.map_or(0, |stamp| stamp.modified);
+    let slack = if files.is_remote() || result.node.location.is_remote() { REMOTE_SLACK } else { 0 };
+    Ok(Some((files.fingerprint(&[], crew)?.newest, made, slack)))
+}
+
+/// The level 0 of `output`, and whether none of its files is emptied. One that is lost is an error.
+fn survey_output(output: &Output, node: &Location, crew: &Crew) -> Result<(Finished, bool)> {
+    let mut is_intact = !is_emptied(&node.join(&output.path));
+    let mut levels = Vec::new();
+    for level in &output.pyramid.levels {
+        let folder = node.join(&level.path);
+        let mut array = match Node::read_unless_emptied(&folder)? {
+            Some(stored) => StoredArray::new(stored)?,
+            None => level.layout.stored_at(folder.clone())?,
+        };
+        let (grid, mut stored) = (array.file_grid().cells(), stored_files(&array, || crew.check())?);
+        if let Some(run) = array.lost_files(&stored).first() {
+            return Err(lost(&array.file(&grid.nth(run.start))));
+        }
+        let mut files = FileNumbers::from_iter(Some(0..grid.volume()));
+        for file in stored.clone().into_iter().flatten().take_while(|_| !folder.is_remote()) {
+            crew.check()?;
+            if array.file(&grid.nth(file)).stamp()?.is_some_and(|stamp| stamp.len == 0) {
+                [&mut files, &mut stored].into_iter().for_each(|numbers| numbers.remove(file..file + 1));
+                is_intact = false;
+            }
+        }
+        if is_emptied(&folder) {
+            is_intact = false;
+            array = without_checksum(level, &array, &stored).unwrap_or(array);
+        }
+        levels.push(Finished { array, files, stored });
+    }
+    Ok((levels.remove(0), is_intact))
+}
+
+/// The array of `level` as it is without checksums, if its files can't be read as `planned`.
+fn without_checksum(level: &Level, planned: &StoredArray, stored: &FileNumbers) -> Option<StoredArray> {
+    let file = planned.file_grid().region(&planned.file_grid().cells().nth(stored.first()?.start));
+    let mut reader = ChunkReader::new(planned);
+    planned.chunk_grid().touching(&file).indices().find(|index| reader.stored(index).is_err())?;
+    crate::zarr::Layout { checksum: false, ..level.layout.clone() }
+        .stored_at(planned.node.location.clone())
+        .ok()
+}

@@ -1,0 +1,55 @@
+/* Preloaded into a process, to log what it flushes and to hide a file as an NFS client's cache does. */
+
+#define _GNU_SOURCE
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define NEXT(function) ((__typeof__(&function))dlsym(RTLD_NEXT, #function))
+
+/* The file FLUSHED gets a line with the inode of each file and folder that is flushed. */
+static int log_flush(int fd) {
+    struct stat status;
+    FILE *log = getenv("FLUSHED") ? fopen(getenv("FLUSHED"), "a") : NULL;
+    if (log && fstat(fd, &status) == 0) fprintf(log, "%lu\n", (unsigned long)status.st_ino);
+    return log ? fclose(log) : 0;
+}
+
+int fsync(int fd) { return log_flush(fd); }
+int fdatasync(int fd) { return log_flush(fd); }
+
+/* The file HIDDEN seems absent until its folder is opened. */
+static int is_revalidated;
+
+static int is_hidden(const char *path) {
+    const char *hidden = getenv("HIDDEN");
+    if (is_revalidated || !hidden || !path || strcmp(path, hidden)) return 0;
+    errno = ENOENT;
+    return 1;
+}
+
+DIR *opendir(const char *path) {
+    const char *hidden = getenv("HIDDEN");
+    size_t length = strlen(path);
+    if (hidden && !strncmp(path, hidden, length) && strrchr(hidden, '/') == hidden + length) is_revalidated = 1;
+    return NEXT(opendir)(path);
+}
+
+int open64(const char *path, int flags, ...) {
+    va_list more;
+    va_start(more, flags);
+    int mode = va_arg(more, int);
+    va_end(more);
+    return is_hidden(path) ? -1 : NEXT(open64)(path, flags, mode);
+}
+
+int statx(int folder, const char *path, int flags, unsigned mask, struct statx *status) {
+    return is_hidden(path) ? -1 : NEXT(statx)(folder, path, flags, mask, status);
+}
