@@ -86,7 +86,8 @@ def encoding(array: zarr.Array, workload: Workload) -> None:
     """Level 0 must have the workload's chunks, shards and codec, or the times would not compare."""
     _expect("chunks", array.chunks, workload.chunks)
     _expect("pixels in a file", array.shards or array.chunks, workload.file_shape)
-    codecs = [codec.to_dict()["configuration"] for codec in array.compressors]
+    codecs = [codec.to_dict() for codec in array.compressors]
+    codecs = [codec["configuration"] for codec in codecs if codec["name"] != "crc32c"]
     _expect(
         "compressors",
         [(Blosc(codec.get("cname"), codec.get("clevel")), codec.get("shuffle")) for codec in codecs],

@@ -23,7 +23,14 @@ def _row(name: str, rounds: int) -> dict[str, str]:
             measure.touch_free_memory()
             costs.append(
                 measure.command(
-                    ["zarramid", "convert", str(folder / "input.tif"), str(folder / str(number)), "-q"]
+                    [
+                        "zarramid",
+                        "convert",
+                        str(folder / "input.tif"),
+                        str(folder / str(number)),
+                        "-q",
+                        "--no-sync",
+                    ]
                 )
             )
         check.pixels(check.open_levels(folder / "0"), pixels, check.EXACT["mean"])

@@ -40,7 +40,7 @@ def _write_large(output: str) -> None:
     """Runs in a process of its own, whose whole peak counts."""
     source = CountingSource(Tiled(), BLOCK)
     cost = measure.function(
-        lambda: write_image(source.array, output, axes=AXES, levels=LEVELS, threads=THREADS)
+        lambda: write_image(source.array, output, axes=AXES, levels=LEVELS, threads=THREADS, sync=False)
     )
     print(json.dumps([cost.seconds, measure.peak_bytes(), source.calls_per_block]))
 
@@ -78,7 +78,7 @@ def _cost(blocks: int, chunks: int) -> dict[str, str]:
         alone.append(measure.function(partial(source.compute, num_workers=THREADS)).seconds)
         with inputs.scratch() as folder:
             options = {"axes": AXES, "levels": LEVELS, "chunks": (1, chunks, chunks), "threads": THREADS}
-            write = partial(write_image, source, folder / "image.ome.zarr", **options)
+            write = partial(write_image, source, folder / "image.ome.zarr", sync=False, **options)
             written.append(measure.function(write).seconds)
     per_block = [1000 * statistics.median(seconds) / blocks for seconds in (alone, written)]
     return {

@@ -41,7 +41,7 @@ def _tiles() -> list[np.ndarray]:
 def _scan(output: str) -> None:
     """Runs in a process of its own, whose whole peak counts."""
     tiles, places, clock = _tiles(), enumerate(spiral()), time.perf_counter
-    mosaic, times, waits = zm.create_mosaic(output, "uint16"), [clock()], []
+    mosaic, times, waits = zm.create_mosaic(output, "uint16", sync=False), [clock()], []
     for number, (y, x) in itertools.islice(places, TILES):
         mosaic.add(tiles[number % KINDS], y=y, x=x)
         if (number + 1) % (TILES // 10) == 0:

@@ -56,7 +56,9 @@ def _convert(
         os.sync()
         files = wells * fields[0] * fields[1] * planes
         measure.touch_free_memory(max(2 << 30, files * pictures[0].nbytes))
-        cost = measure.command(["zarramid", "convert", str(source), str(output), "--quiet", *flags])
+        cost = measure.command(
+            ["zarramid", "convert", str(source), str(output), "--quiet", "--no-sync", *flags]
+        )
         listed = zarr.open_group(output, mode="r").attrs["ome"]["plate"]["wells"]
         last_field = zarr.open_array(output / listed[-1]["path"] / "0/0")[0, -1, -field[0] :, -field[1] :]
         if len(listed) != wells or not np.array_equal(last_field, pictures[(files - 1) % KINDS]):

@@ -50,7 +50,7 @@ def _write_slab(slab: np.ndarray, z: int, levels: list[ts.TensorStore], workload
 
 def prepare(job: Job, store: dict[str, Any] | None = None, **resources: Any) -> Work:
     workload = job.workload
-    context = ts.Context({"file_io_sync": False, **resources})
+    context = ts.Context({"file_io_sync": False} | resources)
     depth = workload.file_shape[0]
     # Each slab waits for its uploads, so a bucket needs many at a time.
     threads = 16 if store else CPUS
@@ -72,3 +72,7 @@ def prepare(job: Job, store: dict[str, Any] | None = None, **resources: Any) -> 
             list(pool.map(cascade, range(0, source.shape[0], depth)))
 
     return write
+
+
+def prepare_sync(job: Job) -> Work:
+    return prepare(job, file_io_sync=True)

@@ -1,4 +1,4 @@
-"""zarramid as users get it: only the pyramid and its encoding are set, and nothing is switched off."""
+"""zarramid with only the pyramid and its encoding set. Like the peers, it does not wait for the disk."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ from .job import Job, Work
 def _flags(options: dict[str, Any]) -> list[str]:
     flags = []
     for name, value in options.items():
-        flags += [f"--{name}", ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]
+        if isinstance(value, bool):
+            flags.append(f"--{name}" if value else f"--no-{name}")
+        else:
+            flags += [f"--{name}", ",".join(map(str, value)) if isinstance(value, tuple) else str(value)]
     return flags
 
 
@@ -21,9 +24,10 @@ def _append(job: Job, options: dict[str, Any]) -> None:
             image.append(frame)
 
 
-def prepare(job: Job, **options: Any) -> Work:
+def prepare(job: Job, sync: bool = False, **options: Any) -> Work:
     workload = job.workload
     options |= {
+        "sync": sync,
         "axes": AXES,
         "levels": LEVELS,
         "factors": workload.factors,
@@ -44,5 +48,13 @@ def prepare_one_thread(job: Job) -> Work:
     return prepare(job, threads=1)
 
 
+def prepare_sync(job: Job) -> Work:
+    return prepare(job, sync=True)
+
+
+def prepare_no_checksum(job: Job) -> Work:
+    return prepare(job, checksum=False)
+
+
 def prepare_defaults(job: Job) -> Work:
-    return lambda: write_image(job.source, job.output, axes=AXES)
+    return lambda: write_image(job.source, job.output, axes=AXES, sync=False)
