@@ -85,6 +85,13 @@ def test_a_lost_file_is_noticed_in_a_bucket_and_in_labels(place):
     assert [it.kind for it in zm.verify(image).problems] == ["missing"]
 
 
+def test_a_lost_label_image_is_an_error_in_a_copy(tmp_path, out):
+    zm.write_image(PIXELS, out, labels={"ids": PIXELS})
+    shutil.rmtree(out / "labels/ids")
+    assert "take it off that list" in cli("convert", out, tmp_path / "copy", code=1).stderr
+    cli("convert", out, tmp_path / "copy", "--children=drop")
+
+
 @pytest.mark.parametrize("levels", [1, 2])
 def test_a_copy_without_chunks_does_not_verify(levels, out):
     zm.write_image(PIXELS, out, chunks=16, levels=levels)

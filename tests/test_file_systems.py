@@ -53,6 +53,8 @@ WRITES = {
     "pack": "os.mkdir('new'); zm.pack('old', 'new/it.ozx')",
     "command": "zm._core.main(['zarramid', 'convert', 'in.npy', 'new/it', '--chunks=16'], None)",
     "regions": "it = zm.create_image('new/it', P.shape, P.dtype, **O); it[...] = P; it.flush()",
+    "new labels": "with zm.create_image('new/it', P.shape, P.dtype, **O) as it:\n"
+    "    ids = zm.create_labels(it, 'ids'); ids[...] = P",
     "frames": "it = zm.create_image('new/it', (0, 64, 64), P.dtype, axes='tyx', levels=2)\n"
     "it.append(P); it.close()",
     "mosaic": "it = zm.create_mosaic('new/it', P.dtype, **O)\n"

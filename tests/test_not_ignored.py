@@ -22,6 +22,8 @@ CHANGES = [
     lambda attrs: attrs.setdefault("new", None),
     lambda attrs: attrs["lab"]["people"].append("b"),
     lambda attrs: attrs["lab"].pop("room"),
+    lambda attrs: attrs.setdefault("steps", []).append({"done": []}),
+    lambda attrs: (attrs["lab"].setdefault("more", {}).update(a=[]), attrs["lab"]["more"]["a"].append(1)),
     lambda attrs: attrs.__delitem__("lab"),
 ]
 
@@ -60,8 +62,9 @@ def test_attrs_that_cannot_be_stored_change_nothing(out):
                 attrs[key] = value
         with pytest.raises(io.UnsupportedOperation):
             image.levels[0].attrs["a"] = 1
-        for copy in (dict(attrs), attrs.copy(), pickle.loads(pickle.dumps(attrs))):
-            copy["a"] = 1
+        for copy in (attrs.copy(), pickle.loads(pickle.dumps(attrs))):
+            copy["a"] = copy["lab"]["room"] = 1
+            assert type(copy) is type(copy["lab"]) is dict
         assert attrs == lab()
     assert files(out) == before
 
@@ -69,7 +72,8 @@ def test_attrs_that_cannot_be_stored_change_nothing(out):
 def test_attrs_survive_region_writes_and_other_handles(out):
     with zm.create_image(out, (0, 32, 32), "uint16", axes="tyx") as first, zm.open_image(out, "r+") as second:
         ours, theirs = first.attrs, second.attrs
-        ours["a"], theirs["b"] = 1, 2
+        ours["a"], theirs["b"], theirs["a"] = 1, 2, 3
+        ours["a"] = 1
         first.append(PIXELS)
         first[0, :4] = 4000
     assert zm.open_image(out).attrs == {"a": 1, "b": 2}

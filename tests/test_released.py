@@ -97,7 +97,8 @@ def test_an_interrupted_write_resumes(name, added, options, stores, out):
 def test_an_interrupted_write_is_compared_with_its_source(stores):
     with pytest.raises(ValueError, match="other pixels"):
         zm.write_image(PLANE + 1, stores / "killed-write", resume=True, **FLAT)
-    assert_same_bits(zm.write_image(PLANE, stores / "killed-write", resume=True, **FLAT)[...], PLANE)
+    for _ in range(2):
+        assert_same_bits(zm.write_image(PLANE, stores / "killed-write", resume=True, **FLAT)[...], PLANE)
 
 
 @pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])

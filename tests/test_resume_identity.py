@@ -86,6 +86,29 @@ def test_an_edit_anywhere_in_a_large_file_is_found(dest, tmp_path):
     assert "is finished, but" in cli(*arguments, cwd=tmp_path, code=1).stderr
 
 
+def test_a_chunk_that_was_set_to_fill_is_an_edit(tmp_path, out):
+    source = zm.write_image(PIXELS, tmp_path / "in", chunks=16)
+    zm.segment(lambda block: block > 50, source, "ids", blocks=16, resume=True)
+    with zm.open_image(source.path, "r+") as live:
+        live[:16, :16] = 0
+    with pytest.raises(FileExistsError, match="last changed"):
+        zm.segment(lambda block: block > 50, source, "ids", blocks=16, resume=True)
+
+
+@pytest.mark.parametrize("file", ["tables/fields/table.csv", "tables/new/table.csv", "notes.txt", "0/README"])
+def test_a_copy_is_not_finished_once_its_source_has_gained_something(file, tmp_path, out):
+    source = tmp_path / "in"
+    zm.write_image(PIXELS, source)
+    write_table(source, "fields", {"a": (0, 0, 4, 4)})
+    (source / "0/README").write_text("old")
+    cli("convert", source, out)
+    os.utime(source / "0/README")
+    assert "finished already" in cli("convert", source, out, "--resume").stderr
+    (source / file).parent.mkdir(exist_ok=True)
+    (source / file).write_text("new")
+    assert str(source / file) in cli("convert", source, out, "--resume", code=1).stderr
+
+
 @pytest.mark.parametrize("is_finished", [True, False])
 @pytest.mark.parametrize("kind", ["dask", "map_blocks"])
 def test_another_function_is_refused_unless_the_job_is_named(kind, is_finished, tmp_path, out):

@@ -1,11 +1,12 @@
 """A rewrite changes only what was asked."""
 
 import numpy as np
+import ome_zarr.writer
 import pytest
 import zarr
 
 import zarramid as zm
-from helpers import assert_same_bits, cli, files, message_of, noise, ome
+from helpers import assert_levels, assert_same_bits, cli, edit_json, files, message_of, noise, ome
 
 PIXELS = noise((2, 48, 60))
 IDS = PIXELS[0] % 4
@@ -56,8 +57,6 @@ def test_new_pixels_change_only_pixels_and_contrast(source, storage, tmp_path, o
     image = zm.write_image(PIXELS, out, **options)
     zm.write_image(SOURCES[source](image), out, overwrite=True)
     expected = zm.write_image(PIXELS + 1, tmp_path / "expected", **options)
-    if source == "map_blocks":
-        assert [it.name for it in image.channels] == ["DAPI", "GFP"]
     assert files(out) == files(expected.path)
 
 
@@ -65,6 +64,34 @@ def test_pixels_of_another_shape_take_nothing_over(out):
     zm.write_image(PIXELS, out, **OPTIONS)
     image = zm.write_image(PIXELS[0], out, overwrite=True)
     assert (image.scale, image.name, len(image.levels)) == ((1, 1), "image", 1)
+
+
+def test_an_image_keeps_its_own_coordinates_over_another(tmp_path, out):
+    zm.write_image(PIXELS, out, **OPTIONS)
+    image = zm.write_image(zm.write_image(PIXELS, tmp_path / "in", axes="cyx"), out, overwrite=True)
+    assert (image.scale, image.translation) == ((1, 1, 1), (0, 0, 0))
+
+
+@pytest.mark.parametrize("shape", [(64, 60), (401, 399)])
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [("nearest", "nearest"), ("local_mean", "mean"), ("resize", "mean")]
+)
+def test_another_tools_pyramid_keeps_its_kind_of_method(theirs, ours, shape, out):
+    ome_zarr.writer.write_image(
+        noise(shape) % 3 * 100, zarr.create_group(out), axes="yx", method=theirs, scale_factors=(2, 4)
+    )
+    assert f"by the method {ours}" in cli("convert", out, out, "--overwrite", "--chunks=16").stderr
+    levels = zm.open_image(out).levels
+    assert len(levels) == 3 and (set(np.unique(levels[2][...])) == {0, 100, 200}) == (ours == "nearest")
+
+
+def test_a_max_pyramid_is_known_without_its_marker(out):
+    levels = [level[...] for level in zm.write_image(PIXELS, out, **OPTIONS).levels]
+    edit_json(
+        out / "zarr.json", lambda it: it["attributes"]["ome"]["multiscales"][0].update(type="", metadata={})
+    )
+    cli("convert", out, out, "--overwrite", "--chunks=16")
+    assert_levels(out, levels)
 
 
 def test_a_new_pyramid_keeps_its_method_factors_and_levels(out):

@@ -52,6 +52,7 @@ def test_by_default_the_nuclei_of_a_picture_are_counted_once(data, out):
 def test_time_points_are_not_joined_and_planes_only_if_asked(out):
     image = zm.write_image(np.ones((2, 3, 8, 8), "uint8"), out, axes="tzyx")
     assert zm.segment(components, image, "volumes")[..., 0, 0].tolist() == [[1, 1, 1], [2, 2, 2]]
+    assert zm.segment(components, image, "slabs", blocks={"z": 2}, halo={"x": 1})[...].max() == 2
     assert zm.segment(components, image, "planes", blocks={"z": 1})[..., 0, 0].tolist() == [
         [1, 2, 3],
         [4, 5, 6],

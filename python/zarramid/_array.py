@@ -104,7 +104,7 @@ class Array(Pixels):
         def refuse(*_: object) -> None:
             raise io.UnsupportedOperation(
                 f"{self._array.origin}: an array's attributes are read-only. "
-                "Set those of its image, or copy these with dict()"
+                "Set those of its image, or change a copy() of these"
             )
 
         return attributes(self._array.attrs_json, refuse)

@@ -2,74 +2,87 @@
 
 import copy
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from functools import partial
 from typing import Any
 
 #: Stores the attributes that are set, and removes those that are named.
 Store = Callable[[Mapping[str, Any], Sequence[str]], None]
 
+#: Runs a change to a nested container, and stores the attribute that holds it.
 _Change = Callable[[Callable[[], Any]], Any]
 
 
 def attributes(text: str, store: Store) -> dict[str, Any]:
     """The JSON object in `text`. A change at any depth goes to `store`, and is undone if that raises."""
-    root, stored = _Dict(), json.loads(text)
-
-    def refill() -> None:
-        dict.clear(root)
-        dict.update(root, {key: _watched(value, change) for key, value in stored.items()})
-
-    def change(act: Callable[[], Any]) -> Any:
-        result = act()
-        try:
-            changed = {
-                key: value for key, value in root.items() if key not in stored or _differs(stored[key], value)
-            }
-            removed = [key for key in stored if key not in root]
-            if changed or removed:
-                store(changed, removed)
-        except BaseException:
-            refill()
-            raise
-        stored.clear()
-        stored.update(copy.deepcopy(root))
-        _watch_within(root, change)
-        return result
-
-    root._change = change
-    refill()
-    return root
+    return _Attributes(json.loads(text), store)
 
 
-def _differs(old: Any, new: Any) -> bool:
-    # Unlike `==`, this tells 1 from True, and takes numpy's arrays.
-    return repr(old) != repr(new)
-
-
-def _watched(value: Any, change: _Change) -> Any:
-    if type(value) not in (dict, list):
-        return value
-    watched = _Dict(value) if isinstance(value, dict) else _List(value)
-    watched._change = change
-    _watch_within(watched, change)
-    return watched
-
-
-def _watch_within(container: "_Dict | _List", change: _Change) -> None:
-    plain: Any = dict if isinstance(container, dict) else list
-    for key, value in list(container.items() if isinstance(container, dict) else enumerate(container)):
-        if isinstance(value, _Dict | _List) and value._change is change:
-            _watch_within(value, change)
-        else:
-            plain.__setitem__(container, key, _watched(copy.deepcopy(value), change))
-
-
-class _Dict(dict[str, Any]):
-    _change: _Change
+class _Plain(dict[str, Any]):
+    """A dict whose copies are plain ones, which belong to no image."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy is a plain dict, which belongs to no image."""
         return dict, (dict(self),)
+
+    def copy(self) -> dict[str, Any]:
+        return copy.deepcopy(self)
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+
+class _Attributes(_Plain):
+    def __init__(self, values: Mapping[str, Any], store: Store) -> None:
+        self._store = store
+        self._hold(values)
+
+    def _hold(self, values: Mapping[str, Any]) -> None:
+        for key, value in values.items():
+            super().__setitem__(key, _watched(value, partial(self._change_within, key)))
+
+    def _change_within(self, key: str, act: Callable[[], Any]) -> Any:
+        if key not in self:
+            return act()
+        before, result = copy.deepcopy(self[key]), act()
+        try:
+            self._store({key: self[key]}, [])
+        except BaseException:
+            self._hold({key: before})
+            raise
+        return result
+
+    def update(self, *others: Any, **more: Any) -> None:
+        values = dict(*others, **more)
+        self._store(values, [])
+        self._hold(values)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.update({key: value})
+
+    def __ior__(self, other: Any) -> "_Attributes":  # type: ignore[override,misc]
+        self.update(other)
+        return self
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def pop(self, key: str, *default: Any) -> Any:
+        if key in self:
+            self._store({}, [key])
+        return super().pop(key, *default)
+
+    def popitem(self) -> tuple[str, Any]:
+        return MutableMapping.popitem(self)
+
+    def clear(self) -> None:
+        self._store({}, list(self))
+        super().clear()
+
+
+class _Dict(_Plain):
+    _change: _Change
 
 
 class _List(list[Any]):
@@ -79,13 +92,38 @@ class _List(list[Any]):
         return list, (list(self),)
 
 
-def _watch(kind: type, *methods: str) -> None:
-    def watching(method: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda self, *args, **keywords: self._change(lambda: method(self, *args, **keywords))
+def _watched(value: Any, change: _Change) -> Any:
+    """A copy of `value`, in which every dict and list reports to `change`."""
+    watched: _Dict | _List
+    if isinstance(value, dict):
+        watched = _Dict({key: _watched(item, change) for key, item in value.items()})
+    elif isinstance(value, list):
+        watched = _List(_watched(item, change) for item in value)
+    else:
+        return value
+    watched._change = change
+    return watched
 
-    for name in ("__setitem__", "__delitem__", "clear", "pop", *methods):
-        setattr(kind, name, watching(getattr(kind, name)))
+
+def _reporting(method: Callable[..., Any]) -> Callable[..., Any]:
+    def report(self: _Dict | _List, *args: Any, **keywords: Any) -> Any:
+        def act() -> Any:
+            result = method(self, *args, **keywords)
+            plain: Any = dict if isinstance(self, dict) else list
+            for key, item in list(self.items() if isinstance(self, dict) else enumerate(self)):
+                if getattr(item, "_change", None) is not self._change:
+                    plain.__setitem__(self, key, _watched(item, self._change))
+            return result
+
+        return self._change(act)
+
+    return report
 
 
-_watch(_Dict, "__ior__", "popitem", "setdefault", "update")
-_watch(_List, "__iadd__", "__imul__", "append", "extend", "insert", "remove", "reverse", "sort")
+_SHARED = ("__setitem__", "__delitem__", "clear", "pop")
+for _kind, _names in [
+    (_Dict, (*_SHARED, "__ior__", "popitem", "update")),
+    (_List, (*_SHARED, "__iadd__", "__imul__", "append", "extend", "insert", "remove", "reverse", "sort")),
+]:
+    for _name in _names:
+        setattr(_kind, _name, _reporting(getattr(_kind, _name)))

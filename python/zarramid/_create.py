@@ -69,7 +69,7 @@ def create_image(
     options["version"] = version_for(dest, version)
     image = _core.LiveImage.create(as_address(dest), _lengths(shape), np.dtype(dtype).str, options, quiet())
     refresh(dest)
-    return _writable(image, options)
+    return writable(_access(image, options))
 
 
 def create_labels(
@@ -104,7 +104,10 @@ def create_labels(
     labels = _core.LiveImage.create_labels(
         as_address(image), name, np.dtype(dtype).str, *display, options, quiet()
     )
-    return _writable(labels, options)
+    access = _access(labels, options)
+    if isinstance(image, Image) and image._access and not image._access.is_closed:
+        image._access.adopt(access)
+    return writable(access)
 
 
 def create_mosaic(
@@ -158,10 +161,8 @@ def create_mosaic(
     return Mosaic(mosaic, threads, dest)
 
 
-def _writable(image: _core.LiveImage, options: dict[str, Any]) -> Image:
-    return writable(
-        WriteAccess(image.address, {key: options[key] for key in ("threads", "sync", "memory")}, image)
-    )
+def _access(image: _core.LiveImage, options: dict[str, Any]) -> WriteAccess:
+    return WriteAccess(image.address, {key: options[key] for key in ("threads", "sync", "memory")}, image)
 
 
 def _lengths(shape: Sequence[int]) -> list[int]:

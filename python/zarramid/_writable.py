@@ -34,6 +34,7 @@ class WriteAccess:
         self.address, self.path, self.options, self.is_closed = address, str(address), options, False
         self._opened: dict[int, _core.LiveImage] = {}
         self._labels: dict[_core.Address, WriteAccess] = {}
+        self._created: weakref.WeakSet[WriteAccess] = weakref.WeakSet()
         if opened is not None:
             self._opened[os.getpid()] = opened
         weakref.finalize(self, _let_go, self._opened)
@@ -45,15 +46,22 @@ class WriteAccess:
         return self._opened[os.getpid()]
 
     def flush(self) -> None:
-        for access in (*self._labels.values(), self):
-            if opened := access._opened.get(os.getpid()):
-                opened.flush()
+        for labels in (*self._labels.values(), *self._created):
+            labels.flush()
+        if not self.is_closed and (opened := self._opened.get(os.getpid())):
+            opened.flush()
 
     def close(self) -> None:
         for labels in self._labels.values():
             labels.close()
+        for labels in self._created:
+            labels.flush()
         _close(self._opened)
         self.is_closed = True
+
+    def adopt(self, labels: "WriteAccess") -> None:
+        """Has labels that were created on this image flush with it. They stay open when it closes."""
+        self._created.add(labels)
 
     def of_labels(self, path: _core.Address) -> "WriteAccess":
         """One for each label image, so that a batch holds for all its handles, and all close with this."""

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::grid::Region;
 use crate::illumination::Fields;
 use crate::ngff::{Dataset, LABELS, StoredImage, Subtree, TABLES, all_label_names, record::MEASUREMENT};
@@ -117,8 +117,17 @@ impl<'a> Original<'a> {
             let location = image.join(LABELS).descend(&name)?;
             // Others may keep label images in groups of their own.
             let name = name.replace('/', "_");
-            if given.contains(&name) || !location.exists()? {
+            if given.contains(&name) {
                 continue;
+            }
+            if !location.exists()? {
+                // Other tools leave a name on the list when its labels are removed.
+                if stored.first().manifest.is_none() {
+                    continue;
+                }
+                let problem = "it is on its image's list of labels, and is missing. Restore it; or, if it was \
+                               removed on purpose, take it off that list, which is an attribute of the folder above";
+                return Err(Error::format(location, problem));
             }
             let label = stored_image(&location)?;
             let label = ZarrSource::whole(&label).carried(lies_apart(&label, stored));

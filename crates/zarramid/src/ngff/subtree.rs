@@ -18,6 +18,8 @@ use crate::zarr::{
 
 /// A link that leads back up would never end.
 const MAX_DEPTH: usize = 32;
+/// A larger file that is newer than its copy is taken for changed, unread.
+const MOST_COMPARED: u64 = 64 << 20;
 
 /// A file, or a folder with all that is in it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -205,6 +207,29 @@ impl Subtree {
             if let Step::Array(node, _) = step { check_convertible(node) } else { Ok(()) }
         })?;
         Ok(changes)
+    }
+
+    /// A file or node of it that its copy at `place` lacks, or that has changed since that was made.
+    pub fn outdated_in(&self, place: &Location, version: Version, crew: &Crew) -> Result<Option<Location>> {
+        let is_current = |from: &Location, to: &Location| -> Result<bool> {
+            let (Some(own), Some(copy)) = (from.stamp()?, to.stamp()?) else { return Ok(false) };
+            // The copy itself may have been edited since, which leaves it the newer one.
+            let is_older = own.modified <= copy.modified && (copy.len > 0 || own.len == 0);
+            Ok(is_older || own.len == copy.len && own.len <= MOST_COMPARED && from.read()? == to.read()?)
+        };
+        let mut found = None;
+        let mut visit = |path: &str, step: Step| {
+            crew.check()?;
+            let to = &place.join(path);
+            match step {
+                _ if found.is_some() => {}
+                Step::File(from) => found = (!is_current(from, to)?).then(|| from.clone()),
+                _ => found = Node::read(to)?.is_none().then(|| self.from.join(path)),
+            }
+            Ok(())
+        };
+        (!self.is_shallow).then(|| self.walk(version, true, &mut visit)).transpose()?;
+        Ok(found)
     }
 
     /// Copies it to `place`, where nothing is yet. Nodes of another version are written anew, with the same contents.

@@ -52,9 +52,15 @@ pub(super) fn tiling(
             _ => 1,
         };
     }
+    let is_halo_open: Vec<bool> = match halo {
+        Some(named @ PerAxis::ByName(_)) => {
+            spread("halo", named, &names, names.len())?.iter().map(Option::is_none).collect()
+        }
+        _ => vec![halo.is_none(); names.len()],
+    };
     let halo_of = |block: &Dims| -> Dims {
         let usual = |axis: usize| if 1 < block[axis] && block[axis] < shape[axis] { USUAL_HALO } else { 0 };
-        halo.map_or_else(|| (0..block.len()).map(usual).collect(), |_| given.halo.clone())
+        (0..block.len()).map(|axis| if is_halo_open[axis] { usual(axis) } else { given.halo[axis] }).collect()
     };
     let pixels = |block: &Dims| {
         let outer = block

@@ -103,6 +103,14 @@ impl Tables {
         Ok(None)
     }
 
+    /// Those that are copies, each with its place in `image` and its version.
+    pub fn copies(&self, image: &Location) -> impl Iterator<Item = (&Subtree, Location, Version)> {
+        self.new.iter().filter_map(|(name, body)| match body {
+            Body::Copy(subtree, _) => Some((subtree, image.join(TABLES).join(name), self.version)),
+            _ => None,
+        })
+    }
+
     /// Stores them in `image`, which is the folder that stands for it until the commit.
     pub fn stage(&self, image: &Location, workspace: &Location, crew: &Crew) -> Result<()> {
         let (folder, format) = (image.join(TABLES), self.group.format);

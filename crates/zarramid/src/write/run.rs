@@ -8,7 +8,7 @@ use super::Job;
 use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools, Totals};
 use super::graph::Lengths;
 use super::live::repair;
-use super::plan::{Input, Output, Plan, Planned};
+use super::plan::{Input, Output, Plan, Planned, check_levels_replaceable};
 use super::pull::pull;
 use super::resources::Resources;
 use super::resume::{
@@ -157,6 +157,7 @@ pub(super) fn plan_unless_finished<'a>(
                 }
                 Ok(false) => {}
             }
+            check_levels_replaceable(&node)?;
             planned.notices.push(format!(
                 "{node}: some of its files are empty, as after a loss of power, so it is written again"
             ));

@@ -17,8 +17,8 @@ use crate::store::{Location, OpenFile, Reading};
 /// The array's attribute that holds it.
 pub(crate) const MANIFEST: &str = "zarramid.manifest";
 const VERSION: u64 = 1;
-/// Room for tens of millions of runs.
-const MOST_BYTES: u64 = 64 << 20;
+/// Room for millions of runs. A manifest with more lists nothing.
+const MOST_BYTES: u64 = 8 << 20;
 
 /// Some of an array's files, by their place in its grid in C order.
 pub(crate) type FileNumbers = RangeSet<usize>;

@@ -62,6 +62,10 @@ impl Destination {
             }
         }
         match &self.occupant {
+            // A resume only looks at a finished image, unless it then asks to replace it.
+            Occupant::Image(node) if !options.overwrite => {
+                retire.extend(inside(&self.location, &level_paths(node)))
+            }
             Occupant::Image(node) => retire.extend(level_folders(&self.location, &level_paths(node))?),
             Occupant::Array(_) => retire.extend(Written::Chunks.entries(&self.location)?),
             _ => {}
@@ -70,6 +74,14 @@ impl Destination {
         let intent = Intent { retire, sync: staged || options.sync, ..Intent::default() };
         let inherited = self.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
         Ok(Planned::new(inherited, Journal::new(staged, written), intent))
+    }
+}
+
+/// Refuses to replace the levels of the image at `location` if other files would go with them.
+pub(in crate::write) fn check_levels_replaceable(location: &Location) -> Result<()> {
+    match Occupant::of(location)? {
+        Occupant::Image(node) => level_folders(location, &level_paths(&node)).map(drop),
+        _ => Ok(()),
     }
 }
 
@@ -122,10 +134,14 @@ fn level_paths(image: &Node) -> Vec<String> {
         .collect()
 }
 
+/// Those of `paths` that stay within `image`.
+fn inside(image: &Location, paths: &[String]) -> Vec<String> {
+    paths.iter().filter(|path| !path.starts_with('.') && image.descend(path).is_ok()).cloned().collect()
+}
+
 /// The folders that go with these `levels` of an image: those of their arrays, and groups that hold nothing else.
 pub(super) fn level_folders(image: &Location, levels: &[String]) -> Result<Vec<String>> {
-    let is_inside = |path: &&String| !path.starts_with('.') && image.descend(path).is_ok();
-    let levels = Vec::from_iter(levels.iter().filter(is_inside).cloned());
+    let levels = inside(image, levels);
     let content = |path: &str| -> Result<Vec<String>> {
         let names = image.join(path).list()?.into_iter();
         Ok(names.filter(|name| !DOCUMENTS.contains(&name.as_str()) && !is_litter(name)).collect())

@@ -5,6 +5,7 @@ use super::contents::{Origins, add_copies};
 use super::description::{apply, as_ids, axes_notice, check_source, with_axes};
 use super::destination::{Destination, check_room};
 use super::labels::{NewLabel, Parent};
+use super::method::method_in_levels;
 use super::output::{ImagePlan, ListedLevel};
 use super::replaced::{Replaced, method_of, overwritten};
 use super::steps::Steps;
@@ -44,7 +45,17 @@ pub(in crate::write) fn plan_image<'a>(
 ) -> Result<Planned<'a>> {
     let old = overwritten(location, options)?;
     let resolved = resolve(source, old.as_ref(), options)?;
+    let is_foreign = |old: &StoredImage| {
+        let is_source = source.info().stored.as_ref().is_some_and(|it| it.node.location.is_same(location));
+        is_source && old.levels.len() > 1 && method_of(old).is_none() && options.method.is_none()
+    };
+    let remade_by = old.as_ref().is_some_and(is_foreign).then_some(resolved.0.marker.method);
     let mut planned = place(resolved, None, old.as_ref(), dependents, location, options)?;
+    if let Some(method) = remade_by {
+        planned.notices.push(format!(
+            "{location}: its lower levels are another tool's, and are made anew by the method {method}. Set method for another"
+        ));
+    }
     planned.notices.splice(..0, axes_notice(source.info(), options.axes.as_deref()));
     Ok(planned)
 }
@@ -187,7 +198,7 @@ pub(super) fn resolve<'a>(
     let feed = Feed::arranged(source, order.into_iter().map(Some).collect());
     let info = feed.source.info();
     let replaced = old.and_then(|old| Replaced::matching(old, info, &axes.names, &feed.origins));
-    replaced.iter().for_each(|replaced| replaced.describe(&mut description));
+    replaced.iter().for_each(|replaced| replaced.describe(&mut description, info));
     apply(&mut description, &info.shape, &axes, options)?;
 
     let (dtype, old) = (
@@ -196,7 +207,11 @@ pub(super) fn resolve<'a>(
     );
     let copied = info.stored.as_deref().filter(|_| !info.is_computed && !options.has_defaults_of_0_1);
     let own_method = copied.and_then(|it| it.marker.as_ref()).map(|marker| marker.method);
-    let usual_method = old.and_then(method_of).or(own_method).filter(|method| method.check(dtype).is_ok());
+    let old_method = match old.filter(|_| options.method.is_none()) {
+        Some(old) => method_of(old).map_or_else(|| method_in_levels(old), |method| Ok(Some(method)))?,
+        None => None,
+    };
+    let usual_method = old_method.or(own_method).filter(|method| method.check(dtype).is_ok());
     let method = match description.label {
         Some(_) => Method::for_labels(options.method, usual_method)?,
         None => options.method.or(usual_method).unwrap_or(Method::Mean),

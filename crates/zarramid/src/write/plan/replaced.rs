@@ -48,11 +48,12 @@ impl<'i> Replaced<'i> {
     }
 
     /// Fills in the name, the coordinates and the channels that `new` lacks.
-    pub fn describe(&self, new: &mut Description) {
+    pub fn describe(&self, new: &mut Description, source: &SourceInfo) {
         let old = &self.image.description;
         new.name = new.name.take().or(old.name.clone());
         for (axis, old) in new.axes.iter_mut().zip(self.order.iter().map(|&axis| &old.axes[axis])) {
-            if *axis == axis.name.into() && axis.name == old.name {
+            // An OME-Zarr image states its coordinates even if they are the usual ones.
+            if source.stored.is_none() && *axis == axis.name.into() && axis.name == old.name {
                 *axis = old.clone();
             }
         }

@@ -23,7 +23,7 @@ pub(in crate::write) struct SourceFiles {
 pub(in crate::write) struct Fingerprint {
     /// Of their names, sizes and times, and of the series. Where they are mounted doesn't count.
     pub hash: u64,
-    /// When the last of them was changed, not counting Zarr's metadata.
+    /// When the last of them was changed or removed, not counting Zarr's metadata.
     pub newest: u64,
 }
 
@@ -97,7 +97,9 @@ fn of_tree(location: &Location, path: &str, except: &[String], crew: &Crew) -> R
     }
     // An array that is overwritten from itself has the write's own files in it.
     let names = location.list()?.into_par_iter().filter(|name| name != PRIVATE_FOLDER);
-    names
+    let within = names
         .map(|name| of_tree(&location.join(&name), &format!("{path}/{name}"), except, crew))
-        .try_reduce(Fingerprint::default, |a, b| Ok(a.and(b)))
+        .try_reduce(Fingerprint::default, |a, b| Ok(a.and(b)))?;
+    // A chunk that is set to fill is removed, which only its folder's time shows.
+    Ok(within.and(Fingerprint { hash: 0, newest: location.stamp()?.map_or(0, |stamp| stamp.modified) }))
 }

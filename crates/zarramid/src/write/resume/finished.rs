@@ -10,8 +10,8 @@ use crate::store::Location;
 use crate::table::FIELD_TABLE;
 use crate::write::Children;
 use crate::write::plan::{Level, Output, Plan, Planned};
-use crate::write::{Job, Resume};
-use crate::zarr::{Attributes, Layout, MANIFEST, Node, is_emptied};
+use crate::write::{Job, Options, Resume};
+use crate::zarr::{Attributes, Layout, Node, is_emptied};
 
 fn applied(attributes: &Attributes) -> Vec<Value> {
     attributes.get(RECORD).and_then(|record| record[JOBS].as_array()).cloned().unwrap_or_default()
@@ -85,7 +85,7 @@ pub(in crate::write) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
         if Leftover::of(&node)? == Some(Leftover::Busy) && Journal::of(&node)?.is_some() {
             return Err(busy(&node));
         }
-        if let Some(how) = difference(plan, &record, was_changed_since, &node)? {
+        if let Some(how) = difference(plan, &record, was_changed_since, options, &node)? {
             let problem = format!(
                 "what is there is finished, but {how}. Choose another path, or replace it with overwrite"
             );
@@ -124,6 +124,7 @@ fn difference(
     plan: &Plan,
     record: &Attributes,
     was_changed_since: bool,
+    options: &Options,
     node: &Location,
 ) -> Result<Option<String>> {
     let stored = history_in(&plan.inherited);
@@ -144,7 +145,7 @@ fn difference(
         (Some((ABSENT, _)), _) => "has other planes than the source has by now".into(),
         (Some(_), _) => "is not what this write would make: its pixels have had other steps".into(),
         (None, Some(table)) => format!("has other fields in its {table} than the source has by now"),
-        _ if plan.outputs.iter().all(|output| is_stored(output, !was_changed_since, node)) => {
+        _ if plan.outputs.iter().all(|output| is_stored(output, !was_changed_since, options, node)) => {
             return Ok(None);
         }
         _ => "is not what this write would make: its levels or metadata differ".into(),
@@ -167,17 +168,16 @@ fn interrupted_overwrite(node: &Location) -> Error {
 }
 
 /// Whether the node holds arrays and metadata as `output` would make them, as far as those aren't emptied.
-fn is_stored(output: &Output, with_windows: bool, node: &Location) -> bool {
+fn is_stored(output: &Output, with_windows: bool, options: &Options, node: &Location) -> bool {
     let same_level = |level: &Level| {
         let location = node.join(&level.path);
-        // Release 0.1.0 wrote no checksums, and its results are finished all the same.
+        // What release 0.1.0 began has no checksums, and is finished all the same.
         let is_as = |stored: &Node, checksum| {
             let planned = Layout { checksum, ..level.layout.clone() }.stored_at(location.clone());
             planned.is_ok_and(|planned| stored.metadata == planned.node.metadata)
         };
         let is_alike = |stored: Node| {
-            is_as(&stored, level.layout.checksum)
-                || !stored.attributes.contains_key(MANIFEST) && is_as(&stored, false)
+            is_as(&stored, level.layout.checksum) || options.checksum.is_none() && is_as(&stored, false)
         };
         is_emptied(&location) || Node::read(&location).ok().flatten().is_some_and(is_alike)
     };

@@ -2,13 +2,13 @@
 
 use super::compare::{Extent, Finished};
 use super::fingerprint::SourceFiles;
-use crate::commit::stored_files;
+use crate::commit::{check_complete, stored_files};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::Crew;
 use crate::store::Location;
 use crate::write::Job;
 use crate::write::graph::Lengths;
-use crate::write::plan::{Feed, Level, Output, Planned};
+use crate::write::plan::{Feed, Level, Output, Plan, Planned};
 use crate::zarr::{ChunkReader, FileNumbers, Node, StoredArray, is_emptied, lost};
 
 /// Times in a bucket are whole seconds.
@@ -38,6 +38,7 @@ pub(in crate::write) fn confirm(
         let (finished, is_intact) = survey_output(output, &node, crew)?;
         is_whole &= is_intact;
         let (info, is_named) = (feed.source.info(), job.options.job_name().is_some());
+        info.array.iter().try_for_each(|array| check_complete(array, || crew.check()))?;
         if info.is_computed && is_named {
             continue;
         }
@@ -64,7 +65,18 @@ pub(in crate::write) fn confirm(
             return Err(if info.is_computed { error.noting(NAME_IT) } else { error });
         }
     }
+    if is_whole && let Some(file) = outdated_copy(&planned.plan, &node, crew)? {
+        return Err(refusal(format!("it lacks {file} as that is now")));
+    }
     Ok(is_whole)
+}
+
+/// One of the source's tables or other contents that `node` lacks, or has in an earlier state.
+fn outdated_copy(plan: &Plan, node: &Location, crew: &Crew) -> Result<Option<Location>> {
+    let others = plan.copies.iter().map(|(copy, version)| (copy, node.join(&copy.to), *version));
+    let tables = plan.tables.iter().flat_map(|tables| tables.copies(node));
+    let mut each = others.chain(tables).map(|(copy, place, version)| copy.outdated_in(&place, version, crew));
+    each.find_map(Result::transpose).transpose()
 }
 
 /// When the source's files last changed, when `result` was made, and by how much those times may be off.

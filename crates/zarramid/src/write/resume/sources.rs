@@ -36,7 +36,8 @@ fn known(plan: &Plan) -> impl Iterator<Item = (usize, &SourceFiles, u64)> {
 pub(in crate::write) fn check_unchanged(plan: &Plan, crew: &Crew) -> Result<()> {
     for (_, files, hash) in known(plan) {
         if files.fingerprint(&plan.journal.work.damaged, crew)?.hash != hash {
-            let problem = "it was changed while it was read. Wait until it is complete, and write it again";
+            let problem = "it was changed while it was read. Wait until it is complete; if the change was to pixels \
+                           that were read already, start afresh with overwrite";
             return Err(Error::new(ErrorKind::Io, problem).about(&files.origin));
         }
     }
