@@ -92,6 +92,13 @@ def test_a_lost_label_image_is_an_error_in_a_copy(tmp_path, out):
     cli("convert", out, tmp_path / "copy", "--children=drop")
 
 
+def test_so_is_a_lost_well(tmp_path, out):
+    zm.write_plate({"A01": PIXELS, "A02": PIXELS}, out)
+    shutil.rmtree(out / "A/02")
+    assert "A/02. Restore them" in cli("convert", out, tmp_path / "copy", code=2).stderr
+    cli("convert", out, tmp_path / "copy", "--wells=A01")
+
+
 @pytest.mark.parametrize("levels", [1, 2])
 def test_a_copy_without_chunks_does_not_verify(levels, out):
     zm.write_image(PIXELS, out, chunks=16, levels=levels)

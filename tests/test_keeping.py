@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import zarr
 
 import zarramid as zm
@@ -176,6 +177,24 @@ def test_random_unknown_nodes_and_attributes_survive_every_command(kind, seed, t
         store = commands(kind, store, tmp_path / f"copy{step}", other, chance)[number]()
         assert extras.lacking_in(store) == [], f"step {step}, command {number}"
     assert zm.verify(store).ok
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+def test_they_survive_in_a_group_of_series_too(version, tmp_path, out):
+    with tifffile.TiffWriter(tmp_path / "in.ome.tif") as file:
+        for _ in range(2):
+            file.write(PIXELS, metadata={"axes": "CYX"})
+    cli("convert", tmp_path / "in.ome.tif", out, "--version", version)
+    zm.write_labels(IDS, out / "1", "ids")
+    extras = Extras(out, version)
+    extras.image("1")
+    for group in (".", "OME"):
+        extras.attribute(group)
+        extras.members(group)
+    steps = [(out, "--overwrite", "--chunks=7"), ("a", "--version=0.6"), ("b.ozx",), ("c", "--version=0.4")]
+    for dest, *flags in steps:
+        cli("convert", out, out := tmp_path / dest, *flags)
+        assert out.suffix == ".ozx" or extras.lacking_in(out) == []
 
 
 def foreign(path, arrays, **more):

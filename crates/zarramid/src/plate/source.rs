@@ -11,7 +11,7 @@ use super::{Plate, Well, yokogawa};
 use crate::convert::Original;
 use crate::error::{Error, Result, refuse};
 use crate::ngff::{LAYOUT, Subtree, TABLES, Version, namespace, plain_path, subtrees, unknown_ngff_keys};
-use crate::source::Source;
+use crate::source::{Source, stored_image};
 use crate::store::{Address, Location};
 use crate::table::table_names;
 use crate::write::{Children, Options};
@@ -40,6 +40,8 @@ pub struct PlateSource<'a> {
     pub(super) others: Vec<Subtree>,
     /// If a microscope's stacks differ in the distance of their planes: how.
     pub(super) unlike_spacing: Option<String>,
+    /// Whether a plate that was written here lists wells that it lacks, and all its wells are asked for.
+    pub(super) has_lost_wells: bool,
     pub(super) notices: Vec<String>,
 }
 
@@ -142,12 +144,13 @@ impl<'a> PlateSource<'a> {
                 "the plate has no well with an image. Check that all of it was copied",
             ));
         }
+        // Other tools may list wells that they never write.
+        let is_own = |image: &Location| stored_image(image).is_ok_and(|it| it.first().manifest.is_some());
+        let has_lost_wells =
+            !missing.is_empty() && matches!(&wells[0].images[0].1, Content::Path(image) if is_own(image));
         let mut notices = Vec::new();
         if !missing.is_empty() {
-            notices.push(format!(
-                "{root}: it lists wells that have no images, which are left out: {}",
-                in_words(missing)
-            ));
+            notices.push(format!("{root}: it lists wells that have no images: {}", in_words(missing)));
         }
         let others = subtrees(&plate.node, &taken)?;
         let layout = plate.layout.emptied();
@@ -159,6 +162,7 @@ impl<'a> PlateSource<'a> {
             extras: Extras::of(&plate.node)?,
             others,
             unlike_spacing: None,
+            has_lost_wells,
             wells,
             notices,
         })
@@ -206,6 +210,7 @@ impl<'a> PlateSource<'a> {
             extras: Extras::default(),
             others: Vec::new(),
             unlike_spacing: None,
+            has_lost_wells: false,
             wells,
             notices: Vec::new(),
         })
@@ -216,6 +221,7 @@ impl<'a> PlateSource<'a> {
         for well in Vec::from_iter(self.wells().filter(|well| !wells.contains(well)).map(Well::to_string)) {
             self.others.retain(|other| !Path::new(&other.to).starts_with(&well));
         }
+        self.has_lost_wells = false;
         let picked = pick(&mut self.wells, |source| &source.well, wells, &self.origin);
         // Those may say why a well has no images.
         picked
@@ -241,6 +247,7 @@ impl<'a> PlateSource<'a> {
             extras: extras.clone(),
             others: Vec::new(),
             unlike_spacing: None,
+            has_lost_wells: false,
             wells,
             notices,
         }

@@ -65,6 +65,9 @@ impl<'a> PlateJob<'a> {
         {
             refuse!("{location}: it lies within the plate that is read. Write it beside that");
         }
+        if source.has_lost_wells && location.path() != Path::new(&source.origin) {
+            refuse!("{}. Restore them, or choose the others with wells", source.notices.join(". "));
+        }
         Self::claimed(source, Destination::claim(location, &recipe.options)?, recipe)
     }
 

@@ -62,6 +62,7 @@ pub(super) fn read(list: &Location) -> Result<PlateSource<'static>> {
         wells,
         others: Vec::new(),
         unlike_spacing,
+        has_lost_wells: false,
         notices,
     })
 }
