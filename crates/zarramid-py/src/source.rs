@@ -130,9 +130,10 @@ impl Traits<'_> {
             let mut axis = Axis { scale, translation, ..name.parse::<AxisName>().map_err(raise)?.into() };
             if let Some(unit) = unit.filter(|unit| axis.set_unit(unit).is_err()) {
                 info.notices.push(format!(
-                    "{}: the unit {unit:?} of {name} is not one of NGFF's, so it is kept only in the attribute \"coordinates\". Set units",
-info.origin
-));
+                    "{}: the unit {unit:?} of {name} is not one of NGFF's, so it is kept only in the \
+                     attribute \"coordinates\". Set units",
+                    info.origin
+                ));
                 info.description.attrs.entry("coordinates").or_insert(json!({}))[&name]["units"] =
                     unit.into();
             }

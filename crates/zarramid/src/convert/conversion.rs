@@ -96,7 +96,7 @@ impl<'a> Conversion<'_, 'a> {
         if gravest != Earlier::Alike {
             refuse!(
                 "{origin}: {which} already corrected, with another flat field or background, and a channel is never \
-corrected twice. Start again from the raw pixels, or leave that channel out"
+                 corrected twice. Start again from the raw pixels, or leave that channel out"
             );
         }
         let fate = if self.recipe.purpose == Purpose::InPlace { "left alone" } else { "copied as they are" };

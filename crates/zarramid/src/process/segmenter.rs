@@ -202,7 +202,7 @@ impl<'a> Segmenter<'a> {
             if self.segment(number)? != earlier {
                 refuse!(
                     "{}: the write that was interrupted there has other objects at {} than this function finds. If it is \
-the same job all the same, say so with resume=\"NAME\"; or start afresh with overwrite and without resume",
+                     the same job all the same, say so with resume=\"NAME\"; or start afresh with overwrite and without resume",
                     site.node,
                     self.tiling.position(number).region
                 );

@@ -57,7 +57,7 @@ impl WellFiles {
         if let Some(hidden) = self.shots.iter().find(|shot| self.shown(shot).is_empty()) {
             let problem = format!(
                 "it lies wholly under later fields of the well {}, and would be lost. Take one of their records out of \
-the .mlf, or leave that well out with wells",
+                 the .mlf, or leave that well out with wells",
                 self.name
             );
             return Err(Error::format(self.file(hidden), problem));

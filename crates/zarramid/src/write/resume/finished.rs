@@ -107,7 +107,7 @@ pub(in crate::write) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
     if stored.contains_key(CORRECTED) && !record.contains_key(CORRECTED) && is_from_array && !is_stated {
         refuse!(
             "{node}: its illumination is corrected, and an array doesn't say whether its own is. If it is made from \
-the image, name the overwrite, as in resume=\"denoise\"; if it is raw, set attrs={{\"zarramid\": {{}}}}"
+             the image, name the overwrite, as in resume=\"denoise\"; if it is raw, set attrs={{\"zarramid\": {{}}}}"
         );
     }
     if let Some(display) = &mut plan.outputs[0].display {
