@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,14 @@ OPTIONS = {"chunks": 16, "levels": 2}
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
+def library():
     if sys.platform != "linux":
         pytest.skip("the file system is mocked with LD_PRELOAD")
-    path, source = tmp_path_factory.mktemp("mock") / "mock.so", Path(__file__).with_name("file_system.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", path, source, "-ldl"], check=True)
-    return path
+    # pytest's own folders may be in memory, where code is not allowed to run.
+    with tempfile.TemporaryDirectory() as folder:
+        path, source = Path(folder, "mock.so"), Path(__file__).with_name("file_system.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", path, source, "-ldl"], check=True)
+        yield path
 
 
 @pytest.fixture
