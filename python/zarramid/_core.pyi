@@ -1,13 +1,14 @@
 from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from typing import Any, Literal, TypeAlias, final
 
 from numpy.typing import NDArray
 
-from zarramid._traits import Traits
-from zarramid._types import StrPath
+from zarramid._formats.array_info import ArrayInfo
 
 VERSION: str
 
+_StrPath: TypeAlias = str | PathLike[str]
 _TaskId: TypeAlias = tuple[int, int, int, int]
 _Area: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 _Block: TypeAlias = tuple[list[int], list[tuple[int, int]]]
@@ -25,15 +26,15 @@ def percentiles(
 def pack(store: Address, file: Address, overwrite: bool, monitor: Monitor) -> None: ...
 def update_attrs(path: Address, set: Mapping[str, Any], removed: Sequence[str]) -> None: ...
 def check_label_name(name: str) -> None: ...
-def main(args: Sequence[str], python: StrPath | None) -> int: ...
+def main(args: Sequence[str], python: _StrPath | None) -> int: ...
 
 @final
 class Address:
     is_url: bool
     @staticmethod
-    def of(path: StrPath, options: Sequence[tuple[str, str]]) -> Address: ...
+    def of(path: _StrPath, options: Sequence[tuple[str, str]]) -> Address: ...
     @staticmethod
-    def check_options(options: Sequence[tuple[str, str]], paths: Sequence[StrPath]) -> None: ...
+    def check_options(options: Sequence[tuple[str, str]], paths: Sequence[_StrPath]) -> None: ...
 
 @final
 class Source:
@@ -42,7 +43,7 @@ class Source:
     @staticmethod
     def from_numpy(array: NDArray[Any]) -> Source: ...
     @staticmethod
-    def from_function(read: Callable[[list[tuple[int, int]]], NDArray[Any]], traits: Traits) -> Source: ...
+    def from_function(read: Callable[[list[tuple[int, int]]], NDArray[Any]], traits: ArrayInfo) -> Source: ...
     def array(self) -> Array: ...
 
 @final

@@ -1,22 +1,22 @@
 """All that the package offers."""
 
-from zarramid._array import Array, open_array
-from zarramid._blocks import Block
+from zarramid._base.types import Channel
 from zarramid._core import FormatError, IncompleteError, ZarramidError
-from zarramid._create import create_image, create_labels, create_mosaic
-from zarramid._function import Position
-from zarramid._illumination import Correction, correct_illumination
-from zarramid._image import Image, open_image
-from zarramid._mapped import Mapped, map_blocks
-from zarramid._mosaic import Mosaic, open_mosaic
-from zarramid._pack import pack
-from zarramid._plate import Plate, open_plate
-from zarramid._segment import segment
-from zarramid._stats import Stats
-from zarramid._types import Channel
-from zarramid._verify import Problem, Remark, Report, verify
-from zarramid._write import build_pyramid, write_array, write_image, write_labels
-from zarramid._write_plate import write_plate
+from zarramid._handles.image import Image, open_image
+from zarramid._handles.mosaic import Mosaic, open_mosaic
+from zarramid._handles.plate import Plate, open_plate
+from zarramid._ops.block_function import Position
+from zarramid._ops.map_blocks import Mapped, map_blocks
+from zarramid._workflows.create import create_image, create_labels, create_mosaic
+from zarramid._workflows.illumination import Correction, correct_illumination
+from zarramid._workflows.pack import pack
+from zarramid._workflows.segment import segment
+from zarramid._workflows.verify import Problem, Remark, Report, verify
+from zarramid._workflows.write import build_pyramid, write_array, write_image, write_labels
+from zarramid._workflows.write_plate import write_plate
+from zarramid._zarr.array import Array, open_array
+from zarramid._zarr.blocks import Block
+from zarramid._zarr.stats import Stats
 
 __all__ = [
     "Array",

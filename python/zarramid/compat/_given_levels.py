@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import zarr
 
-from zarramid import _core, _jobs
-from zarramid._libraries import is_dask
-from zarramid._types import ArrayLike
+from zarramid import _core
+from zarramid._base.optional import is_dask
+from zarramid._base.types import ArrayLike
+from zarramid._workflows import jobs
+from zarramid.compat._argument_order import accepts_old_order
 from zarramid.compat._coordinates import (
     Axes,
     AxesLike,
@@ -23,20 +25,19 @@ from zarramid.compat._coordinates import (
 )
 from zarramid.compat._groups import (
     GroupLike,
-    afterwards,
     compute_together,
     folder_of,
     get_ngff,
     json_copy,
+    run_after,
     writable_group,
 )
 from zarramid.compat._metadata import Extras, describe, write_label_metadata
-from zarramid.compat._positions import or_in_old_order
 from zarramid.compat._storage import Chunks, StorageOptions, check_key_encoding, storage_for
 from zarramid.compat.format import Format
 
 
-@or_in_old_order("pyramid group chunks fmt axes coordinate_transformations storage_options name compute")
+@accepts_old_order("pyramid group chunks fmt axes coordinate_transformations storage_options name compute")
 def write_multiscale(
     pyramid: Sequence[ArrayLike],
     group: GroupLike,
@@ -65,7 +66,7 @@ def write_multiscale(
     return _store(pyramid, group, options, finish, compute)
 
 
-@or_in_old_order(
+@accepts_old_order(
     "pyramid group name chunks fmt axes coordinate_transformations storage_options label_metadata compute"
 )
 def write_multiscale_labels(
@@ -134,7 +135,7 @@ def _level_options(
     axes: Axes,
     chunks: Chunks | None,
     storage: StorageOptions | None,
-) -> list[_jobs.Options]:
+) -> list[jobs.Options]:
     shared, each = storage_for(storage, chunks, axes, pyramid[0].dtype, len(pyramid))
     check_key_encoding([shared, *each], group.metadata.zarr_format)
     if shared.get("overwrite"):
@@ -148,7 +149,7 @@ def _level_options(
 def _store(
     pyramid: Sequence[ArrayLike],
     group: zarr.Group,
-    options: Sequence[_jobs.Options],
+    options: Sequence[jobs.Options],
     finish: Callable[[], None],
     compute: bool,
 ) -> list[Any]:
@@ -157,23 +158,23 @@ def _store(
     if "multiscales" in get_ngff(group) or any(path.exists() for path in paths):
         raise FileExistsError(f"{folder}: an image or its levels are already there. Choose another group")
 
-    def jobs(driving: _jobs.Driving) -> list[Any]:
+    def level_jobs(run_options: jobs.RunOptions) -> list[Any]:
         return [
-            _jobs.array(level, path, group.metadata.zarr_format, own, driving)
+            jobs.array(level, path, group.metadata.zarr_format, own, run_options)
             for level, path, own in zip(pyramid, paths, options, strict=True)
         ]
 
     if not compute:
-        return [afterwards(jobs(_jobs.Driving(compute=False)), finish)]
-    deferred = jobs(_jobs.Driving(compute=False)) if any(map(is_dask, pyramid)) else []
+        return [run_after(level_jobs(jobs.RunOptions(compute=False)), finish)]
+    deferred = level_jobs(jobs.RunOptions(compute=False)) if any(map(is_dask, pyramid)) else []
     try:
         if deferred:
             compute_together(deferred)
         else:
-            jobs(_jobs.Driving())
+            level_jobs(jobs.RunOptions())
     except BaseException:
         for job in deferred:
-            _jobs.stop(job)
+            jobs.stop(job)
         # These were absent before, and would stand in the way of a second try.
         for path in paths:
             shutil.rmtree(path, ignore_errors=True)

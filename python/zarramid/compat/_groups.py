@@ -12,9 +12,9 @@ import zarr
 from zarr.errors import GroupNotFoundError
 
 from zarramid import _json
-from zarramid._destinations import as_address
-from zarramid._groups import is_group, refresh
-from zarramid._types import StrPath
+from zarramid._base.types import StrPath
+from zarramid._storage.destinations import as_address
+from zarramid._storage.zarr_groups import is_group, refresh
 from zarramid.compat.format import Format
 
 GroupLike: TypeAlias = zarr.Group | StrPath
@@ -107,7 +107,7 @@ def compute_together(jobs: Sequence[Any]) -> None:
     import_module("dask").compute(*jobs)
 
 
-def afterwards(jobs: Sequence[Any], finish: Callable[[], None]) -> Any:
+def run_after(jobs: Sequence[Any], finish: Callable[[], None]) -> Any:
     """A `Delayed` that runs `jobs` in one graph, and then calls `finish`."""
     from dask.delayed import delayed
 

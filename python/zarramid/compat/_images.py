@@ -8,10 +8,10 @@ from typing import Any
 
 import zarr
 
-from zarramid import _jobs
+from zarramid._base.types import ArrayLike
 from zarramid._core import FormatError
-from zarramid._types import ArrayLike
-from zarramid.compat._binding import Parent
+from zarramid._workflows import jobs
+from zarramid.compat._argument_order import accepts_old_order
 from zarramid.compat._coordinates import (
     Axes,
     AxesLike,
@@ -20,23 +20,23 @@ from zarramid.compat._coordinates import (
     parse_axes,
     parse_transformations,
 )
-from zarramid.compat._groups import GroupLike, afterwards, get_ngff, writable_group
+from zarramid.compat._groups import GroupLike, get_ngff, run_after, writable_group
 from zarramid.compat._metadata import Extras
-from zarramid.compat._positions import or_in_old_order
+from zarramid.compat._parent_image import ParentImage
 from zarramid.compat._pyramid import (
     ScaleFactors,
     Steps,
     Unset,
+    default_steps,
     requested_method,
     requested_steps,
-    usual_steps,
 )
 from zarramid.compat._storage import Chunks, StorageOptions, check_key_encoding, storage_for
 from zarramid.compat.format import Format
 from zarramid.compat.scale import Methods, Scaler
 
 
-@or_in_old_order("image group scaler chunks fmt axes coordinate_transformations storage_options compute")
+@accepts_old_order("image group scaler chunks fmt axes coordinate_transformations storage_options compute")
 def write_image(
     image: ArrayLike,
     group: GroupLike,
@@ -66,12 +66,12 @@ def write_image(
     method = requested_method(scaler, method, "mean")
     request = _Request(named, method, scale, coordinate_transformations, chunks, storage_options, overwrite)
     group = writable_group(group, fmt)
-    options = request.options(usual_steps(named) if steps is None else steps, image.dtype, group)
-    job = _jobs.image(image, group, {**options, "name": name}, _jobs.Driving(compute=bool(compute)))
-    return _conclude(job, compute, extras, group)
+    options = request.options(default_steps(named) if steps is None else steps, image.dtype, group)
+    job = jobs.image(image, group, {**options, "name": name}, jobs.RunOptions(compute=bool(compute)))
+    return _finish_job(job, compute, extras, group)
 
 
-@or_in_old_order(
+@accepts_old_order(
     "labels group name scaler chunks fmt axes coordinate_transformations storage_options "
     "label_metadata compute"
 )
@@ -105,15 +105,15 @@ def write_labels(
     method = requested_method(scaler, method, "nearest")
     request = _Request(named, method, scale, coordinate_transformations, chunks, storage_options, overwrite)
     group = writable_group(group, fmt)
-    parent = Parent.find(group, named, labels.shape)
-    chosen = steps if steps is not None else parent.steps if parent else usual_steps(named)
+    parent = ParentImage.find(group, named, labels.shape)
+    chosen = steps if steps is not None else parent.steps if parent else default_steps(named)
     options = request.options(chosen, labels.dtype, group)
 
     display, extras = _split_display(extras)
 
-    def write(options: _jobs.Options, is_bound: bool = True) -> Any:
-        driving = _jobs.Driving(compute=bool(compute))
-        return _jobs.labels(labels, group, name, options, driving, is_bound=is_bound, **display)
+    def write(options: jobs.Options, is_bound: bool = True) -> Any:
+        run_options = jobs.RunOptions(compute=bool(compute))
+        return jobs.labels(labels, group, name, options, run_options, is_bound=is_bound, **display)
 
     inherited = ("scale", "units", "levels", "factors")
     bound, job = {key: value for key, value in options.items() if key not in inherited}, None
@@ -127,7 +127,7 @@ def write_labels(
             job = write({**options, "levels": None, "factors": None} if steps is None else options)
     if job is None:
         job = write(options, is_bound=False)
-    return _conclude(job, compute, extras, group, f"labels/{name}")
+    return _finish_job(job, compute, extras, group, f"labels/{name}")
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class _Request:
     storage: StorageOptions | None
     overwrite: bool
 
-    def options(self, steps: Steps, dtype: Any, group: zarr.Group) -> _jobs.Options:
+    def options(self, steps: Steps, dtype: Any, group: zarr.Group) -> jobs.Options:
         axes, levels = self.axes, len(steps) + 1
         check_scale(axes, self.scale, self.transformations)
         options, per_level = storage_for(self.storage, self.chunks, axes, dtype, levels)
@@ -176,9 +176,9 @@ def _split_display(extras: Extras) -> tuple[dict[str, Any], Extras]:
     return display, replace(extras, label=rest)
 
 
-def _conclude(job: Any, compute: bool, extras: Extras, group: zarr.Group, path: str = "") -> list[Any]:
+def _finish_job(job: Any, compute: bool, extras: Extras, group: zarr.Group, path: str = "") -> list[Any]:
     if not compute:
-        return [afterwards([job], partial(extras.add_to, group, path)) if extras else job]
+        return [run_after([job], partial(extras.add_to, group, path)) if extras else job]
     if extras:
         extras.add_to(group, path)
     return []

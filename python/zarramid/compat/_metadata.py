@@ -8,7 +8,7 @@ from typing import Any
 
 import zarr
 
-from zarramid._groups import refresh
+from zarramid._storage.zarr_groups import refresh
 from zarramid.compat._coordinates import AxesLike, parse_axes, parse_transformations
 from zarramid.compat._groups import (
     GroupLike,
@@ -62,7 +62,7 @@ class Extras:
     def __bool__(self) -> bool:
         return bool(self.multiscale or self.omero or self.label)
 
-    def laid_over(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+    def merged_into(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         """An image's NGFF metadata with these added."""
         first, *others = stored["multiscales"]
         entries = {**stored, "multiscales": [_merged(first, self.multiscale), *others]}
@@ -79,7 +79,7 @@ class Extras:
     def add_to(self, group: zarr.Group, path: str = "") -> None:
         """Adds these to the image that is stored at `path` within `group`."""
         image = zarr.open_group(group.store_path / path, mode="r+", use_consolidated=False)
-        set_ngff(image, self.laid_over(get_ngff(image)))
+        set_ngff(image, self.merged_into(get_ngff(image)))
         refresh(group)
 
 
@@ -130,7 +130,7 @@ def write_multiscales_metadata(
 def describe(group: zarr.Group, multiscale: Mapping[str, Any], extras: Extras) -> None:
     """Makes `group` an image, in one write."""
     stored = get_ngff(writable_group(group, None))
-    set_ngff(group, extras.laid_over({**stored, "multiscales": [versioned(group, multiscale)]}))
+    set_ngff(group, extras.merged_into({**stored, "multiscales": [versioned(group, multiscale)]}))
 
 
 def write_label_metadata(

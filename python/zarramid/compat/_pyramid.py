@@ -23,7 +23,7 @@ class Unset(Enum):
 _METHODS = {"nearest": "nearest", "resize": "mean", "resize_image": "mean", "local_mean": "mean"}
 
 
-def usual_steps(axes: Axes) -> Steps:
+def default_steps(axes: Axes) -> Steps:
     return _from_totals((2, 4, 8, 16), axes)
 
 

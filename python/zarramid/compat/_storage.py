@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from zarramid._jobs import Options
+from zarramid._workflows.jobs import Options
 from zarramid.compat._coordinates import Axes
 
 StorageOptions: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]]

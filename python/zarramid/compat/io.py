@@ -6,7 +6,7 @@ from typing import Any
 import zarr
 from zarr.storage import LocalStore
 
-from zarramid._types import StrPath
+from zarramid._base.types import StrPath
 from zarramid.compat._groups import existing_group, get_ngff, local_path, version_of, zarr_format_of
 from zarramid.compat.format import CurrentFormat, Format, format_from_version
 

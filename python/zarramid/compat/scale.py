@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
-from zarramid._write import write_image
+from zarramid._workflows.write import write_image
 
 __all__ = ["Methods", "Scaler"]
 

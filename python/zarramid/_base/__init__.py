@@ -1,0 +1,1 @@
+"""Type aliases, indexing, progress and the detection of optional libraries."""

@@ -1,0 +1,1 @@
+"""Sources of pixels: files, numpy arrays, xarrays and other array-likes."""

@@ -1,0 +1,88 @@
+"""What users pass as pixels, as the engine's sources."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from zarramid import _core
+from zarramid._base.optional import is_dask, is_instance
+from zarramid._base.types import Axes, SourceLike
+from zarramid._formats.array_info import array_info
+from zarramid._formats.readers import LazyReader, SliceReader
+from zarramid._formats.xarrays import add_xarray_info
+from zarramid._storage.addresses import address_of, is_path
+from zarramid._storage.destinations import Node
+from zarramid._zarr.array import Array
+from zarramid._zarr.pixels import Pixels
+
+
+@dataclass(frozen=True)
+class Input:
+    """A source for the engine's own threads, and its pixels in the form that a dask graph takes."""
+
+    source: _core.Source
+    #: A dask array, a numpy array, or a picklable function that reads spans.
+    pixels: Any
+    #: If its blocks are its own and not dask's: gives their lengths on each axis, if they lie on a grid.
+    block_lengths: Callable[[], list[list[int]] | None] | None = None
+
+    @property
+    def is_lazy(self) -> bool:
+        return is_dask(self.pixels)
+
+
+def portable(source: Any) -> Any:
+    """The same source for a process with another working directory. An OME-Zarr image becomes its address."""
+    if isinstance(source, Pixels) and isinstance(source, Node) and getattr(source, "version", None):
+        return source._address
+    return address_of(source) if is_path(source) else source
+
+
+def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = None) -> Input:
+    if is_path(source):
+        address = address_of(source)
+        opened = _core.Source.from_path(address, checked_series(series))
+        return Input(opened, LazyReader(partial(_open_path, address, series)))
+    if series is not None:
+        raise ValueError("series picks an image within a file, and the source is not a path. Leave it out")
+    if isinstance(ready := getattr(source, "_input", None), Input):
+        return ready
+    if isinstance(source, Pixels):
+        return Input(source._source(), SliceReader(source))
+    if isinstance(source, np.ma.MaskedArray):
+        raise TypeError("a masked array's mask can't be stored. Pass source.filled(value) instead")
+    if isinstance(source, np.ndarray):
+        return Input(_core.Source.from_numpy(source), source)
+    if not all(hasattr(source, name) for name in ("shape", "dtype", "__getitem__")):
+        raise TypeError(
+            f"a {type(source).__name__} is not a source. "
+            "Give a path, or an array: anything with shape, dtype and slicing"
+        )
+    return array_like(source, axes)
+
+
+def _open_path(path: _core.Address, series: int | None) -> Array:
+    return Array(_core.Source.from_path(path, series).array(), 1, partial(_open_path, path, series))
+
+
+def array_like(source: Any, axes: Axes | None) -> Input:
+    if is_instance(source, "xarray", "Variable"):
+        source = sys.modules["xarray"].DataArray(source)
+    is_xarray = is_instance(source, "xarray", "DataArray")
+    # The `data` of an xarray that is backed by a file would be all of it, loaded.
+    array = source if not is_xarray else source.data if source.chunks else source.variable
+    info = array_info(array)
+    if is_xarray:
+        add_xarray_info(info, source, axes)
+    read = SliceReader(array)
+    return Input(_core.Source.from_function(read, info), array if is_dask(array) else read)
+
+
+def checked_series(series: int | None) -> int | None:
+    if series is not None and series < 0:
+        raise ValueError(f"series can't be {series}. Images are numbered from 0")
+    return series

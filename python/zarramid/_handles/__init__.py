@@ -1,0 +1,1 @@
+"""`Image`, `Plate` and `Mosaic`, which combine reading from `_zarr` with writing from `_pyramid`."""

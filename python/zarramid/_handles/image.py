@@ -1,0 +1,290 @@
+"""A handle to a stored image."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zarramid import _core
+from zarramid._base.indexing import slices
+from zarramid._base.progress import warn
+from zarramid._base.types import Channel, PathOrUrl, StorageOptions, T
+from zarramid._formats.inputs import checked_series
+from zarramid._formats.readers import to_numpy
+from zarramid._formats.xarrays import level_to_xarray, transpose_to_axes
+from zarramid._pyramid.live import WriteAccess
+from zarramid._storage.addresses import address_of, resolve_paths
+from zarramid._storage.destinations import Node
+from zarramid._storage.zarr_groups import refresh_registered
+from zarramid._zarr.array import Array, checked_threads
+from zarramid._zarr.attributes import attributes
+from zarramid._zarr.pixels import Pixels
+
+if TYPE_CHECKING:
+    import dask.array
+    import xarray
+
+
+class Image(Pixels, Node):
+    """An OME-Zarr image, TIFF or PNG. It comes from `open_image` or a writer; slicing it reads level 0.
+
+    One from `create_image` or `open_image(path, "r+")` can be written to, and is a context manager.
+    """
+
+    _opened: _core.Image
+
+    def __init__(
+        self, image: _core.Image, series: int | None, threads: int | None, access: WriteAccess | None = None
+    ) -> None:
+        self._opened, self._series, self._threads, self._access = image, series, threads, access
+        # Two changes in quick succession can leave a file with one size and time.
+        self._has_changed = False
+
+    @property
+    def _image(self) -> _core.Image:
+        if self._has_changed or not self._opened.is_latest:
+            self._has_changed = False
+            with suppress(OSError, _core.ZarramidError):
+                self._opened = _core.Image(self._address, None)
+        return self._opened
+
+    @property
+    def _array(self) -> _core.Array:
+        return self._image.levels[0]
+
+    def _source(self) -> _core.Source:
+        return self._image.source()
+
+    @property
+    def name(self) -> str:
+        return self._image.name or "image"
+
+    @property
+    def version(self) -> str | None:
+        """Its version of OME-NGFF; None for a TIFF or PNG."""
+        return self._image.version
+
+    @property
+    def axes(self) -> str:
+        """One letter per axis, such as "czyx"."""
+        return "".join(axis[0] for axis in self._array.axes)
+
+    @property
+    def units(self) -> tuple[str | None, ...]:
+        """The unit of `scale` and `translation` on each axis, by its NGFF name."""
+        return tuple(axis[3] for axis in self._array.axes)
+
+    @property
+    def channels(self) -> list[Channel]:
+        """One entry per channel; empty if the image says nothing of them."""
+        return [Channel(*fields) for fields in self._image.channels]
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Its attributes, without those of NGFF. A change is stored at once; a read-only image refuses it."""
+        return attributes(self._image.attrs_json, self._store_attrs)
+
+    def _store_attrs(self, changed: Mapping[str, Any], removed: Sequence[str]) -> None:
+        _core.update_attrs(self._writable.address, changed, removed)
+        self._has_changed = True
+
+    @property
+    def levels(self) -> list[Array]:
+        """Finest first, each with its own `scale` and `translation`."""
+        levels = enumerate(self._image.levels)
+        return [Array(level, self._threads, partial(_level, self, number)) for number, level in levels]
+
+    @property
+    def labels(self) -> Mapping[str, "Image"]:
+        """Its label images, by name."""
+        return _Labels(self)
+
+    @property
+    def rois(self) -> Mapping[str, dict[str, tuple[slice, ...]]]:
+        """Its ROI tables by name. Each maps the names of its regions to their slices of level 0."""
+        return _Rois(self)
+
+    def thumbnail(self, size: int | None = None, *, labels: bool = True) -> NDArray[np.uint8]:
+        """Its channels in their colours, with a scale bar, as RGB of shape (y, x, 3).
+
+        It shows the middle plane of the first time point. `size` is the longer side, 512 by default.
+        With `labels`, the objects of its label images are outlined.
+        """
+        return as_rgb(*self._image.thumbnail(size, labels))
+
+    def to_dask(self, level: int = 0) -> "dask.array.Array":
+        """One level as a lazy array; see `Array.to_dask`."""
+        return _level(self, level).to_dask()
+
+    def to_xarray(self, level: int = 0) -> "xarray.DataArray":
+        """One level as a lazy xarray, with physical coordinates, their `units`, and channel names."""
+        return level_to_xarray(_level(self, level), self.name, [channel.name for channel in self.channels])
+
+    def __setitem__(self, key: Any, data: Any) -> None:
+        """Writes what ints, slices, `...` and `None` select, and the pixels below it on every level.
+
+        `data` is broadcast as in numpy, and converted if that at most rounds a float. A large dask array
+        is computed onto disk first. Any number of threads and processes may write at once.
+        """
+        # The index is resolved against the length that it has now, whoever has appended.
+        self._has_changed = True
+        self._writable.assign(key, data, self._array)
+
+    def append(self, data: Any) -> None:
+        """Adds one frame, or a stack of them, of the image's own type at the end of the first axis.
+
+        They are stored, on every level, when it returns. The image's labels get the new length too.
+        """
+        self._writable.image.append(to_numpy(transpose_to_axes(data, lambda: self.axes)))
+        self._has_changed = True
+
+    @contextmanager
+    def batch(self) -> Iterator[Self]:
+        """Within it, writes change only level 0. At its end each file below them is rewritten once."""
+        with self._writable.batch():
+            yield self
+
+    def flush(self) -> None:
+        """Waits until all that was written through this handle, and to its labels, is on disk."""
+        self._writable.flush()
+        self._has_changed = True
+
+    def close(self) -> None:
+        """Flushes, and ends writing. The image can still be read."""
+        if self._access:
+            self._access.close()
+            self._has_changed = True
+
+    @property
+    def _writable(self) -> WriteAccess:
+        if self._access is None or self._access.is_closed:
+            state = "is read-only" if self._access is None else "has been closed"
+            raise io.UnsupportedOperation(f'{self.path}: it {state}. Open it with mode "r+" to write to it')
+        return self._access
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._access and not self._access.is_closed:
+            return writable, (self._access,)
+        series = None if self.version else self._series  # An OME-Zarr's address is that of its series.
+        return partial(open_image, self._address, series=series, threads=self._threads), ()
+
+    def _repr_html_(self) -> str:
+        return self._image.html()
+
+    def __repr__(self) -> str:
+        levels = len(self._image.levels)
+        return f"<zarramid.Image {self.path!r} {self.axes} {self.shape} {self.dtype}, levels={levels}>"
+
+
+def _level(image: Image, number: int) -> Array:
+    levels = image.levels
+    if not -len(levels) <= number < len(levels):
+        raise IndexError(f"{image.path} has no level {number}. Give one from 0 to {len(levels) - 1}")
+    return levels[number]
+
+
+class _Children(Mapping[str, T]):
+    """Children of an image. The names are listed on every access, so later writes are visible."""
+
+    def __init__(self, image: Image) -> None:
+        self._owner = image
+
+    def _names(self) -> list[str]:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names())
+
+    def __len__(self) -> int:
+        return len(self._names())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names()
+
+
+class _Labels(_Children[Image]):
+    def _names(self) -> list[str]:
+        return self._owner._image.label_names()
+
+    def __getitem__(self, name: str) -> Image:
+        if name not in self:
+            # Labels that are unfinished aren't listed, and say how far they got.
+            with suppress(OSError, TypeError, _core.FormatError):
+                self._owner._image.label(name)
+            raise KeyError(f"{self._owner.path} has no labels {name!r}, only {list(self)}")
+        label, access = self._owner._image.label(name), self._owner._access
+        own = access.of_labels(label.address) if access and not access.is_closed else None
+        return Image(label, None, self._owner._threads, own)
+
+    def __repr__(self) -> str:
+        return f"<labels {list(self)}>"
+
+
+class _Rois(_Children[dict[str, tuple[slice, ...]]]):
+    def _names(self) -> list[str]:
+        return self._owner._image.roi_table_names()
+
+    def __getitem__(self, name: str) -> dict[str, tuple[slice, ...]]:
+        if name not in self:
+            raise KeyError(f"{self._owner.path} has no ROI table {name!r}, only {list(self)}")
+        return {roi: slices(spans) for roi, spans in self._owner._image.rois(name)}
+
+    def __repr__(self) -> str:
+        return f"<ROI tables {list(self)}>"
+
+
+def open_image(
+    path: PathOrUrl,
+    mode: Literal["r", "r+"] = "r",
+    *,
+    series: int | None = None,
+    threads: int | None = None,
+    sync: bool = True,
+    memory: int | str | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Image:
+    """Opens an OME-Zarr image of any writer, a TIFF or a PNG.
+
+    `series` picks one image of a file that holds several. Slicing decodes on `threads` threads, by
+    default one per CPU. A TIFF is shown as it would be stored: t first, then c, then its space axes.
+
+    With "r+" it can be written to, if its levels were made here; `build_pyramid` sees to that. Levels
+    that a killed writer has left stale are repaired first. `sync`, `memory` and
+    `storage_options` are those of `write_image`.
+    """
+    check_mode(mode, sync, memory)
+    image = _core.Image(address_of(*resolve_paths(storage_options, path)), checked_series(series))
+    for notice in image.notices:
+        warn(notice)
+    refresh_registered(str(image.address))
+    if mode == "r":
+        return Image(image, series, checked_threads(threads))
+    options = {"threads": threads, "sync": sync, "memory": memory}
+    return Image(
+        image, series, threads, WriteAccess(image.address, options, _core.LiveImage(image.address, options))
+    )
+
+
+def writable(access: WriteAccess) -> Image:
+    return Image(_core.Image(access.address, None), None, access.options["threads"], access)
+
+
+def check_mode(mode: str, sync: bool, memory: int | str | None) -> None:
+    if mode not in ("r", "r+"):
+        raise ValueError(f'mode {mode!r} is not supported. Use "r" or "r+"')
+    if mode == "r" and (not sync or memory is not None):
+        raise ValueError('sync and memory are for writing. Leave them out, or use mode "r+"')
+
+
+def as_rgb(shape: list[int], pixels: bytearray) -> NDArray[np.uint8]:
+    return np.frombuffer(pixels, np.uint8).reshape(*shape, 3)

@@ -1,0 +1,124 @@
+"""A handle to a stored plate."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zarramid import _core
+from zarramid._base.types import PathOrUrl, StorageOptions
+from zarramid._handles.image import Image, as_rgb, check_mode, open_image
+from zarramid._storage.addresses import address_of, resolve_paths
+from zarramid._storage.destinations import Node
+from zarramid._zarr.array import checked_threads
+from zarramid._zarr.attributes import attributes
+
+
+class Plate(Node):
+    """An OME-Zarr plate. It comes from `open_plate` or `write_plate`, and shows later wells too."""
+
+    _opened: _core.Plate
+
+    def __init__(self, plate: _core.Plate, settings: dict[str, Any]) -> None:
+        self._opened, self._settings = plate, settings
+
+    @property
+    def _plate(self) -> _core.Plate:
+        if not self._opened.is_latest:
+            with suppress(OSError, _core.ZarramidError):
+                self._opened = _core.Plate(self._address)
+        return self._opened
+
+    @property
+    def name(self) -> str:
+        return self._plate.name or "plate"
+
+    @property
+    def version(self) -> str:
+        """Its version of OME-NGFF."""
+        return self._plate.version
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Its attributes, without those of NGFF. A change is stored at once; a read-only plate refuses it."""
+        return attributes(self._plate.attrs_json, self._store_attrs)
+
+    def _store_attrs(self, changed: Mapping[str, Any], removed: Sequence[str]) -> None:
+        if self._settings["mode"] == "r":
+            raise io.UnsupportedOperation(
+                f'{self.path}: it is read-only. Open it with mode "r+" to write to it'
+            )
+        _core.update_attrs(self._address, changed, removed)
+        self._opened = _core.Plate(self._address)
+
+    @property
+    def rows(self) -> list[str]:
+        """The names of all its rows, with or without wells."""
+        return self._plate.rows
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of all its columns, with or without wells."""
+        return self._plate.columns
+
+    @property
+    def wells(self) -> Mapping[str, list[Image]]:
+        """Each well's images, by a name such as "B/03"; "B03" is taken too. They are opened on demand."""
+        return _Wells(self)
+
+    def thumbnail(self, size: int | None = None, *, labels: bool = True) -> NDArray[np.uint8]:
+        """Each well's first image in a labelled grid, as RGB; see `Image.thumbnail`. Default size: 1024."""
+        return as_rgb(*self._plate.thumbnail(size, labels))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(open_plate, self._address, **self._settings), ()
+
+    def _repr_html_(self) -> str:
+        return self._plate.html()
+
+    def __repr__(self) -> str:
+        return (
+            f"<zarramid.Plate {self.path!r} {len(self.rows)} x {len(self.columns)}, wells={len(self.wells)}>"
+        )
+
+
+class _Wells(Mapping[str, list[Image]]):
+    def __init__(self, plate: Plate) -> None:
+        self._owner = plate
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._owner._plate.wells)
+
+    def __len__(self) -> int:
+        return len(self._owner._plate.wells)
+
+    def __contains__(self, well: object) -> bool:
+        return isinstance(well, str) and self._owner._plate.has(well)
+
+    def __getitem__(self, well: str) -> list[Image]:
+        paths = self._owner._plate.images(well) if isinstance(well, str) else None
+        if paths is None:
+            raise KeyError(f"{self._owner.path} has no well {well!r}. Name one of list(plate.wells)")
+        return [open_image(path, **self._owner._settings) for path in paths]
+
+    def __repr__(self) -> str:
+        return f"<wells {list(self)}>"
+
+
+def open_plate(
+    path: PathOrUrl,
+    mode: Literal["r", "r+"] = "r",
+    *,
+    threads: int | None = None,
+    sync: bool = True,
+    memory: int | str | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Plate:
+    """Opens an OME-Zarr plate of any writer. The other arguments are `open_image`'s, for each image."""
+    check_mode(mode, sync, memory)
+    settings = {"mode": mode, "threads": checked_threads(threads), "sync": sync, "memory": memory}
+    return Plate(_core.Plate(address_of(*resolve_paths(storage_options, path))), settings)

@@ -1,0 +1,1 @@
+"""Operations on sources: block-wise functions and flat-field correction."""

@@ -1,0 +1,103 @@
+"""A function of a source, block by block, as a lazy source."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from zarramid import _core
+from zarramid._base.types import PerAxis, SourceLike
+from zarramid._formats.array_info import ArrayInfo
+from zarramid._formats.inputs import Input, as_input
+from zarramid._formats.readers import LazyReader, SliceReader, picklable_opener
+from zarramid._ops.block_function import BlockCaller, BlockFunction
+from zarramid._storage.addresses import address_of, is_path
+from zarramid._storage.destinations import Node
+from zarramid._zarr.array import Array
+
+
+class Mapped:
+    """The result of `map_blocks`: a source for any writer. Slicing it computes the blocks that it touches."""
+
+    def __init__(self, pixels: Array, as_source: Input, remake: Callable[[], "Mapped"]) -> None:
+        self._pixels, self._input, self._remake = pixels, as_source, remake
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._pixels.shape
+
+    @property
+    def ndim(self) -> int:
+        return self._pixels.ndim
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._pixels.dtype
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._pixels[key]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return self._pixels.__array__(dtype, copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._remake, ()
+
+    def __repr__(self) -> str:
+        return f"<zarramid.Mapped {self.shape} {self.dtype}>"
+
+
+def _mapped(
+    caller: BlockCaller, source: _core.Source, read: Any, *settings: Any
+) -> tuple[_core.Source, Array]:
+    """The engine's source, and its pixels as an array that another process can make without the metadata."""
+    tiling, *others = settings
+    mapped, inner = tiling.map(caller, source, *others), source.array()
+    info = ArrayInfo(inner.origin, tuple(inner.shape), np.dtype(inner.dtype).str)
+    return mapped, Array(mapped.array(), 1, partial(_reopen, caller, read, info, *settings))
+
+
+def _reopen(caller: BlockCaller, read: Any, info: ArrayInfo, *settings: Any) -> Array:
+    return _mapped(caller, _core.Source.from_function(read, info), read, *settings)[1]
+
+
+def _remake(fn: BlockFunction, open_source: Callable[[], SourceLike], **options: Any) -> Mapped:
+    return map_blocks(fn, open_source(), **options)
+
+
+def map_blocks(
+    fn: BlockFunction,
+    source: SourceLike,
+    *,
+    blocks: PerAxis[int] | str | None = None,
+    halo: PerAxis[int] = 0,
+    dtype: DTypeLike | None = None,
+    concurrency: int | None = None,
+) -> Mapped:
+    """A lazy source whose pixels are `fn` of those of `source`. A write calls `fn` once for each block.
+
+    Args:
+        fn: Takes a numpy array, halo included, and returns that shape. It also gets a `Position` if it
+            has a parameter named `block`.
+        blocks: A shape, or the name of an ROI table of the image. One int is for every axis but t and
+            c, and a short sequence for the last axes. Default: whole chunks, about 1024 by 1024.
+        halo: How many more pixels `fn` gets on each side, as far as the source goes.
+        dtype: The type that `fn` returns. Default: the source's.
+        concurrency: The most calls at once in a process; 1 for one GPU. Default: one for each thread.
+    """
+    caller, given = BlockCaller(fn), as_input(source)
+    path = address_of(source) if is_path(source) else None
+    image = source._address if isinstance(source, Node) else path
+    if isinstance(blocks, str) and image is None:
+        raise ValueError(f"blocks={blocks!r} names a table, and the source is not an image. Give a shape")
+    if blocks is None and given.is_lazy:
+        blocks = given.pixels.chunksize
+    tiling = _core.Tiling.of(given.source, blocks, image, halo)
+    read = given.pixels if callable(given.pixels) else SliceReader(given.pixels)
+    typestr = None if dtype is None else np.dtype(dtype).str
+    mapped, pixels = _mapped(caller, given.source, read, tiling, typestr, concurrency)
+    options = {"blocks": blocks, "halo": halo, "dtype": dtype, "concurrency": concurrency}
+    remake = partial(_remake, fn, picklable_opener(source if path is None else path), **options)
+    return Mapped(pixels, Input(mapped, LazyReader(pixels._reopen), tiling.lengths), remake)

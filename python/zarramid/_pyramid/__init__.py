@@ -1,0 +1,1 @@
+"""The drivers that write a pyramid from Python: dask, and live region writes."""

@@ -1,0 +1,135 @@
+"""Running a job under one of dask's schedulers, now or later."""
+
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from zarramid import _core
+from zarramid._base.types import Scheduler
+from zarramid._formats.inputs import Input
+from zarramid._pyramid.dask_graph import Graph
+from zarramid._pyramid.dask_runner import PROGRESS_INTERVAL, DaskRunner, Delayed, Task
+
+_FINISHED = "zarramid-finished-"
+
+#: Jobs that may be yet to run, by their path and by their key, for as long as their graph is alive.
+_deferred: weakref.WeakValueDictionary[object, _core.Spread] = weakref.WeakValueDictionary()
+
+
+def defer(
+    job: _core.Job,
+    inputs: Sequence[Input],
+    monitor: _core.Monitor,
+    finish: Callable[[_core.Address], object],
+    after: Any,
+) -> Delayed:
+    """The whole job as a graph, whose result is that of `finish` for the written path.
+
+    If `after` is a `Delayed`, the commit waits for it.
+    """
+    plan = job.spread(_lengths(inputs), "later", monitor)
+    if plan is None:
+        key = f"{_FINISHED}{uuid.uuid4().hex}"
+        return Delayed(key, {key: Task(key, finish, job.address)})
+    graph = Graph(plan, inputs, has_begun=False, may_recompute=True)
+    delayed = graph.delayed(
+        _commit, graph.plan, graph.outcome, finish, after=[] if after is None else [after]
+    )
+    _deferred[plan.address] = _deferred[delayed.key] = plan
+    return delayed
+
+
+def unless_finished(image: Any) -> Any:
+    """The image itself, if this is the `Delayed` of a resumed job that has nothing left to do."""
+    is_finished = isinstance(image, Delayed) and str(image.key).startswith(_FINISHED)
+    return image.compute(scheduler="synchronous") if is_finished else image
+
+
+def deferred(image: object) -> _core.Spread | None:
+    """The job that `defer` made for this path, or as this `Delayed`."""
+    return _deferred.get(image.key if isinstance(image, Delayed) else image)
+
+
+def run(
+    job: _core.Job,
+    inputs: Sequence[Input],
+    monitor: _core.Monitor,
+    *,
+    scheduler: Scheduler | None,
+    threads: int | None,
+    reports: bool,
+) -> None:
+    """Runs the tasks under `scheduler`. This process holds the lock meanwhile, and commits."""
+    runner = DaskRunner(scheduler, threads)
+    # A resume may compute two blocks, to compare them with what is stored.
+    with runner.as_default():
+        plan = job.spread(_lengths(inputs), "here" if runner.is_in_process else "elsewhere", monitor)
+    if plan is None:
+        return
+    try:
+        graph = Graph(plan, inputs, has_begun=True, may_recompute=runner.may_recompute)
+        poller = _ProgressPoller(plan, monitor) if reports else None
+        plan.finish(runner.compute(graph.delayed(str, graph.outcome), poller))
+    except BaseException as error:
+        # The first error is the one to report; what can't be removed is an unfinished write.
+        with suppress(OSError):
+            if plan.abandon():
+                error.add_note(f"{plan.address}: what is finished is kept. Run it again with resume to go on")
+        if not runner.is_in_process and (cause := _unpicklable(error, inputs)):
+            raise TypeError(
+                f"the source can't be pickled for the workers: {cause}. Open files, locks and models inside "
+                'the function that computes a block, or set scheduler="threads"'
+            ) from error
+        raise
+    if poller:
+        poller.end()
+
+
+class _ProgressPoller:
+    """Reports progress when it is called, but spends little of the time on that."""
+
+    def __init__(self, plan: _core.Spread, monitor: _core.Monitor) -> None:
+        self._spread, self._monitor, self._next = plan, monitor, 0.0
+        self()
+
+    def __call__(self, *_: object) -> None:
+        if (start := time.monotonic()) >= self._next:
+            done, self._total = self._spread.progress()
+            self._next = start + max(PROGRESS_INTERVAL, 20 * (time.monotonic() - start))
+            self._monitor.report(done, self._total)
+
+    def end(self) -> None:
+        self._monitor.report(self._total, self._total)
+
+
+def _unpicklable(error: BaseException, inputs: Sequence[Input]) -> Exception | None:
+    """Why the sources can't be pickled, if `error` may be about that."""
+    import cloudpickle
+
+    if any(word in str(error).lower() for word in ("pickl", "serializ")):
+        try:
+            cloudpickle.dumps([given.pixels for given in inputs], protocol=5, buffer_callback=lambda _: None)
+        except Exception as cause:
+            return cause
+    return None
+
+
+def _lengths(inputs: Sequence[Input]) -> list[Sequence[Sequence[int]] | None]:
+    def lengths(given: Input) -> Sequence[Sequence[int]] | None:
+        if given.block_lengths is None:
+            return given.pixels.chunks if given.is_lazy else None
+        if (own := given.block_lengths()) is None:
+            raise ValueError("under dask, a table's regions must lie on one grid. Write them without dask")
+        return own
+
+    return list(map(lengths, inputs))
+
+
+def _commit(
+    plan: _core.Spread, outcome: str, finish: Callable[[_core.Address], object], *_: object
+) -> object:
+    plan.finish(outcome)
+    return finish(plan.address)

@@ -1,0 +1,138 @@
+"""Computing under any of dask's schedulers, with progress."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any
+
+try:
+    import dask
+    import dask.local
+    import dask.multiprocessing
+    import dask.threaded
+    from dask.base import compute, get_scheduler
+    from dask.callbacks import Callback
+    from dask.core import flatten
+    from dask.delayed import Delayed
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.system import CPU_COUNT
+    from dask.task_spec import DataNode, Task, TaskRef
+except ModuleNotFoundError as error:
+    raise ImportError('scheduler= and compute=False need dask. Run: pip install "zarramid[dask]"') from error
+
+from zarramid._base.optional import is_instance
+from zarramid._base.types import Scheduler
+
+# The other modules import dask's names from here, so that a missing dask always gives the message above.
+__all__ = [
+    "PROGRESS_INTERVAL",
+    "DaskRunner",
+    "DataNode",
+    "Delayed",
+    "HighLevelGraph",
+    "Task",
+    "TaskRef",
+    "flatten",
+]
+
+#: Seconds between two reports.
+PROGRESS_INTERVAL = 0.1
+
+
+@contextmanager
+def _seceded() -> Iterator[None]:
+    """If this is a task of a cluster, frees its worker's thread for the tasks that it waits for."""
+    from distributed import rejoin, secede
+    from distributed.utils import thread_state
+
+    is_task = getattr(thread_state, "key", None) is not None
+    if is_task:
+        secede()
+    try:
+        yield
+    finally:
+        if is_task:
+            rejoin()
+
+
+class DaskRunner:
+    """One of dask's schedulers, with `threads` as its workers if it is a local one."""
+
+    def __init__(self, scheduler: Scheduler | None, threads: int | None) -> None:
+        self._get, self.threads = get_scheduler(scheduler=scheduler) or dask.threaded.get, threads
+        client = getattr(self._get, "__self__", None)
+        self._client: Any = client if is_instance(client, "distributed", "Client") else None
+        self._is_pool = self._get in (dask.threaded.get, dask.multiprocessing.get)
+        #: Whether its tasks run in this process.
+        self.is_in_process = self._get in (dask.threaded.get, dask.local.get_sync)
+        #: Whether it computes a block again when a worker is lost.
+        self.may_recompute = not self.is_in_process and self._get is not dask.multiprocessing.get
+        #: How many tasks it runs at once, if it is a local one.
+        self.workers: int = (
+            (threads or dask.config.get("num_workers", None) or CPU_COUNT) if self._is_pool else 1
+        )
+
+    def as_default(self) -> AbstractContextManager[object]:
+        """Within it, dask computes with this scheduler wherever it is given none."""
+        is_default = get_scheduler() in (self._get, None if self._get is dask.threaded.get else self._get)
+        return nullcontext() if is_default else dask.config.set(scheduler=self._client or self._get)
+
+    def threads_of_process(self, processes: int) -> int | None:
+        """The share of each of that many worker processes."""
+        return max(1, self.workers // max(1, processes)) if self._is_pool else self.threads
+
+    def compute(self, delayed: Delayed, poll: Callable[..., None] | None) -> Any:
+        """Calls `poll` often meanwhile."""
+        if self._client is None:
+            return delayed.compute(**self._settings(poll))
+        if poll is None:
+            return delayed.compute(scheduler=self._client)
+        future = self._client.compute(delayed)
+        try:
+            with _seceded():
+                while not future.done():
+                    poll()
+                    with suppress(TimeoutError):
+                        future.exception(PROGRESS_INTERVAL)
+            return future.result()
+        finally:
+            future.release()
+
+    def compute_all(
+        self, work: Sequence[tuple[Delayed, int]], report: Callable[[int, int], object]
+    ) -> list[Any]:
+        """Computes them together, and reports the size of each as progress when it is done."""
+        sizes, done = {delayed.key: size for delayed, size in work}, 0
+        total, jobs = sum(sizes.values()), [delayed for delayed, _ in work]
+
+        def finished(key: object, *_: object) -> None:
+            nonlocal done
+            if size := sizes.pop(key, 0):
+                done += size
+                report(done, total)
+
+        if total:
+            report(0, total)
+        if self._client is None:
+            return list(compute(*jobs, optimize_graph=False, **self._settings(finished)))
+        from distributed import as_completed
+
+        futures = self._client.compute(jobs, optimize_graph=False) if jobs else []
+        try:
+            with _seceded():
+                for future, _ in as_completed(futures, loop=self._client.loop, with_results=True):
+                    finished(future.key)
+            return list(self._client.gather(futures))
+        finally:
+            for future in futures:
+                future.release()
+
+    def _settings(self, after_task: Callable[..., None] | None) -> dict[str, Any]:
+        settings: dict[str, Any] = {"scheduler": self._get}
+        if after_task:
+            settings["callbacks"] = [*Callback.active, (None, None, None, after_task, None)]
+        if self.threads and self._is_pool:
+            settings["num_workers"] = self.threads
+        if self._get is dask.multiprocessing.get:
+            # By default, one process would take six blocks at a time while others have none.
+            settings["chunksize"] = dask.config.get("chunksize", 1)
+        return settings

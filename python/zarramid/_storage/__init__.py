@@ -1,0 +1,1 @@
+"""Paths, URLs and zarr-python groups, converted to the engine's addresses."""

@@ -1,0 +1,1 @@
+"""The public functions that write, create, segment, correct, verify and pack."""

@@ -1,0 +1,122 @@
+"""Writing a plate under one of dask's schedulers."""
+
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from zarramid import _core
+from zarramid._base.progress import silent_monitor, warn
+from zarramid._base.types import Scheduler
+from zarramid._pyramid.dask_driver import defer
+from zarramid._pyramid.dask_runner import DaskRunner, Delayed, Task
+from zarramid._workflows import jobs
+from zarramid._workflows.plate_sources import PlateRequest, WellSources
+
+#: Seconds between two changes of the plate's list, which is rewritten whole.
+_LISTING_INTERVAL = 1.0
+
+_Report = Callable[[int, int], None]
+
+
+def run(
+    job: _core.PlateJob,
+    request: PlateRequest,
+    sources: WellSources,
+    scheduler: Scheduler | None,
+    monitor: _core.Monitor,
+) -> None:
+    runner, last_listing = DaskRunner(scheduler, request.options["threads"]), time.monotonic()
+    listed: list[int] = []
+    # Then a well isn't finished until this process has corrected it.
+    has_second_pass = sources.are_lazy and request.flats is not None
+
+    def report(done: int, total: int) -> None:
+        nonlocal last_listing
+        if not has_second_pass and time.monotonic() - last_listing > _LISTING_INTERVAL:
+            listed.extend(job.list_written(listed))
+            last_listing = time.monotonic()
+        monitor.report(done // (1 + has_second_pass), total)
+
+    # A refusal must leave the list as it is, so the checks come first.
+    if sources.are_lazy:
+        write = partial(_write_blocks, job.raw_jobs(monitor), sources)
+    else:
+        write = partial(_write_wells, job, job.share_out(monitor), request, sources)
+    try:
+        parts = write(runner, report)
+    except BaseException:
+        if not has_second_pass:
+            with suppress(OSError, _core.ZarramidError):
+                job.list_written(listed)
+        raise
+    job.conclude(parts, sources.are_lazy, monitor)
+
+
+def _write_wells(
+    job: _core.PlateJob,
+    shares: list[tuple[int, int]],
+    request: PlateRequest,
+    sources: WellSources,
+    runner: DaskRunner,
+    report: _Report,
+) -> list[str]:
+    # Local workers divide this machine among them; a cluster's know their own.
+    workers = min(runner.workers, len(shares))
+    sharers, threads = (
+        (workers, runner.threads) if runner.is_in_process else (1, runner.threads_of_process(workers))
+    )
+    request = replace(request, options=request.options | {"threads": threads, "version": job.version})
+    name, work = f"zarramid-well-{uuid.uuid4().hex}", []
+    for number, size in shares:
+        task = Task(
+            (name, number), _write_well, request, sources.well_opener(number), job.well(number), sharers
+        )
+        work.append((Delayed(task.key, {task.key: task}), size))
+    results = runner.compute_all(work, report)
+    # What is true of one well tends to be true of hundreds.
+    per_well = [notices for _, notices in results if notices]
+    for notice in per_well[0] if per_well else ():
+        warn(notice + (f". {len(per_well) - 1} more wells have notices" if per_well[1:] else ""))
+    return [summary for summary, _ in results]
+
+
+def _write_well(
+    request: PlateRequest, source: Callable[[], _core.PlateSource], well: str, sharers: int
+) -> tuple[str, list[str]]:
+    notices: list[str] = []
+    settings = request.illumination(), request.options, _worker_threads() or sharers
+    return _core.PlateJob.run_part(
+        source(), (request.path, well), *settings, _core.Monitor(None, None, notices.append)
+    ), notices
+
+
+def _worker_threads() -> int | None:
+    with suppress(ImportError, ValueError):
+        from distributed import get_worker
+
+        return int(get_worker().state.nthreads)
+    return None
+
+
+def _write_blocks(
+    image_jobs: list[tuple[_core.Job, int]], sources: WellSources, runner: DaskRunner, report: _Report
+) -> list[str]:
+    """All images are one graph, so that work which they share is done once."""
+    work: list[tuple[Any, int]] = []
+    for (image_job, size), given in zip(image_jobs, sources.inputs, strict=True):
+        if isinstance(given, _core.Address):
+            image_job.run(silent_monitor())
+        else:
+            work.append((defer(image_job, [given], silent_monitor(), str, None), size))
+    try:
+        runner.compute_all(work, report)
+    except BaseException:
+        for delayed, _ in work:
+            with suppress(OSError):
+                jobs.stop(delayed)
+        raise
+    return []

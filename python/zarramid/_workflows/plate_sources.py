@@ -1,0 +1,72 @@
+"""What users pass as a plate's wells, as the engine's source, whole or a well at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from zarramid import _core
+from zarramid._base.types import Axes
+from zarramid._formats.inputs import Input, as_input, portable
+from zarramid._formats.readers import picklable_opener
+from zarramid._handles.plate import Plate
+from zarramid._ops.flat_field import FlatFields
+from zarramid._storage.addresses import is_path
+from zarramid._storage.destinations import as_address
+from zarramid._workflows import jobs
+
+
+@dataclass(frozen=True)
+class PlateRequest:
+    """All of a plate's write but its source. It can be pickled."""
+
+    path: _core.Address
+    flats: FlatFields | None
+    options: jobs.Options
+
+    def illumination(self) -> _core.Illumination | None:
+        return self.flats.read() if self.flats else None
+
+
+class WellSources:
+    def __init__(self, given: Any, wanted: list[str] | None, axes: Axes | None) -> None:
+        self._axes = axes
+        #: For a mapping, each well's name, its images as they were given, and as the engine takes them.
+        self._mapping: list[tuple[str, list[Any], list[Input | _core.Address]]] = []
+        if isinstance(given, Mapping):
+            for well, images in zip(jobs.well_names(list(given)) or (), given.values(), strict=True):
+                own = list(map(portable, images if isinstance(images, list | tuple) else [images]))
+                inputs = [it if isinstance(it, _core.Address) else as_input(it, axes=axes) for it in own]
+                self._mapping.append((well, own, inputs))
+            images = [[it.source if isinstance(it, Input) else it for it in own] for *_, own in self._mapping]
+            self.source = _core.PlateSource.of_wells(list(given), images)
+        elif isinstance(given, Plate) or is_path(given):
+            self.source = _core.PlateSource.open(as_address(given))
+        else:
+            raise TypeError(
+                f"a {type(given).__name__} is not the source of a plate. "
+                'Give a path, or images by their wells, as in {"B/03": image}'
+            )
+        if wanted is not None:
+            self.source, numbers = self.source.only(wanted)
+            self._mapping = [self._mapping[number] for number in numbers] if self._mapping else []
+
+    @property
+    def inputs(self) -> list[Input | _core.Address]:
+        """Each image of a mapping, well by well."""
+        return [image for *_, images in self._mapping for image in images]
+
+    @property
+    def are_lazy(self) -> bool:
+        return any(isinstance(image, Input) and image.is_lazy for image in self.inputs)
+
+    def well_opener(self, number: int) -> Callable[[], _core.PlateSource]:
+        """What gives another process one well."""
+        if not self._mapping:
+            return picklable_opener(self.source.part(number))
+        well, images, _ = self._mapping[number]
+        return partial(_one_well, well, list(map(picklable_opener, images)), self._axes)
+
+
+def _one_well(well: str, images: list[Callable[[], Any]], axes: Axes | None) -> _core.PlateSource:
+    return WellSources({well: [image() for image in images]}, None, axes).source

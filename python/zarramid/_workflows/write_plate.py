@@ -1,0 +1,103 @@
+"""Writing a plate."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from zarramid import _core
+from zarramid._base.progress import open_monitor
+from zarramid._base.types import (
+    Axes,
+    Background,
+    Channel,
+    Destination,
+    Factors,
+    Method,
+    PerAxis,
+    Progress,
+    Scheduler,
+    Shards,
+    Shuffle,
+    SourceLike,
+    StorageOptions,
+    StrPath,
+    Version,
+    Wells,
+)
+from zarramid._handles.plate import Plate, open_plate
+from zarramid._ops.flat_field import FlatFields, is_scalar
+from zarramid._storage.addresses import resolve_paths
+from zarramid._storage.destinations import as_address, version_for
+from zarramid._storage.zarr_groups import refresh
+from zarramid._workflows import jobs
+from zarramid._workflows.plate_sources import PlateRequest, WellSources
+
+
+def write_plate(
+    source: StrPath | Plate | Mapping[str, SourceLike | Sequence[SourceLike]],
+    dest: Destination,
+    *,
+    wells: Wells | None = None,
+    flatfield: Mapping[str, SourceLike] | None = None,
+    background: Background = 0,
+    axes: Axes | None = None,
+    scale: PerAxis[float] | None = None,
+    translation: PerAxis[float] | None = None,
+    units: PerAxis[str | None] | None = None,
+    name: str | None = None,
+    channels: Sequence[str | Channel] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    levels: int | None = None,
+    factors: Factors | None = None,
+    method: Method | None = None,
+    chunks: PerAxis[int] | None = None,
+    shards: Shards | None = None,
+    codec: str | None = None,
+    shuffle: Shuffle | None = None,
+    checksum: bool | None = None,
+    fill_value: float | None = None,
+    version: Version | None = None,
+    overwrite: bool = False,
+    children: Literal["keep", "drop"] | None = None,
+    resume: bool | str = False,
+    sync: bool = True,
+    memory: int | str | None = None,
+    temp_dir: StrPath | None = None,
+    threads: int | None = None,
+    scheduler: Scheduler | None = None,
+    progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Plate:
+    """Writes wells into an OME-Zarr plate, which is made if need be. Its other wells stay as they are.
+
+    Any number of processes may add wells to one plate at once. `name` and `attrs` are the plate's;
+    the other options are those of `write_image`, and hold for each image.
+
+    Args:
+        source: A Yokogawa CellVoyager folder, an OME-Zarr plate, or a mapping from a well such as
+            "B/03" to a source of `write_image`, or to a list of them.
+        wells: Only these wells of the source.
+        flatfield: Correct the illumination on the way; see `correct_illumination`.
+        background: What that correction subtracts first.
+        resume: Skip the wells that are finished, and continue those that were interrupted.
+        scheduler: Spreads the wells over a dask scheduler's workers, which must all reach both places.
+    """
+    dest, source, flatfield, background = resolve_paths(storage_options, dest, source, flatfield, background)
+    options, run_options = jobs.split_arguments(
+        locals(), "source", "dest", "wells", "flatfield", "background"
+    )
+    if flatfield is None and not (is_scalar(background) and background == 0):
+        raise ValueError("background is part of a correction. Give flatfield too, or leave it out")
+    options["version"] = version_for(dest, version)
+    flats = None if flatfield is None else FlatFields.of(flatfield, background)
+    request = PlateRequest(as_address(dest), flats, options)
+    sources = WellSources(source, jobs.well_names(wells), axes)
+    job = _core.PlateJob(sources.source, request.path, request.illumination(), options)
+    with open_monitor(run_options.progress) as monitor:
+        if scheduler is None and not sources.are_lazy:
+            job.run(monitor)
+        else:
+            from zarramid._workflows import dask_plate
+
+            dask_plate.run(job, request, sources, scheduler, monitor)
+    refresh(dest)
+    return open_plate(request.path, threads=threads)

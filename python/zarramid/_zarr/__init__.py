@@ -1,0 +1,1 @@
+"""Reading stored Zarr arrays: slices, blocks, statistics, attributes and dask arrays."""

@@ -1,0 +1,138 @@
+"""A handle to a stored array."""
+
+import io
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zarramid import _core
+from zarramid._base.types import PathOrUrl, Scheduler, StorageOptions
+from zarramid._storage.addresses import address_of, resolve_paths
+from zarramid._zarr.attributes import attributes
+from zarramid._zarr.blocks import Block, Blocks
+from zarramid._zarr.pixels import Pixels
+from zarramid._zarr.scanner import Scanner
+from zarramid._zarr.stats import Stats
+
+if TYPE_CHECKING:
+    import dask.array
+
+
+class Array(Pixels):
+    """A Zarr array, or one level of an image. It comes from `open_array` or `Image.levels`."""
+
+    def __init__(self, array: _core.Array, threads: int | None, reopen: Callable[[], "Array"]) -> None:
+        self._opened, self._threads, self._reopen = array, threads, reopen
+
+    @property
+    def _array(self) -> _core.Array:
+        if not self._opened.is_latest:
+            with suppress(OSError, IndexError, _core.ZarramidError):
+                self._opened = self._reopen()._opened
+        return self._opened
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        """The unit of decoding; within shards, if there are any."""
+        return tuple(self._array.chunks)
+
+    @property
+    def shards(self) -> tuple[int, ...] | None:
+        shards = self._array.shards
+        return None if shards is None else tuple(shards)
+
+    @property
+    def fill_value(self) -> Any:
+        """The value of pixels that aren't stored, as a numpy scalar."""
+        return self.dtype.type(self._array.fill_value)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The array's attributes, which can't be changed."""
+
+        def refuse(*_: object) -> None:
+            raise io.UnsupportedOperation(
+                f"{self._array.origin}: an array's attributes are read-only. "
+                "Set those of its image, or change a copy() of these"
+            )
+
+        return attributes(self._array.attrs_json, refuse)
+
+    def to_dask(self) -> "dask.array.Array":
+        """A lazy array whose tasks each read whole chunks, up to dask's `array.chunk-size` in all."""
+        from zarramid._zarr.dask_arrays import to_dask
+
+        return to_dask(self)
+
+    def blocks(self, count: int | None = None, shape: Sequence[int] | None = None) -> Sequence[Block]:
+        """Lazy pieces that cover the array exactly once, along the borders of its chunks.
+
+        There are `count` of them if there are that many chunks, or they have `shape`, rounded up to
+        whole chunks. Otherwise each is one chunk.
+        """
+        return Blocks(self, count, shape)
+
+    def stats(
+        self, per: int | str | None = None, skip_nan: bool = False, scheduler: Scheduler | None = None
+    ) -> Stats:
+        """The count, extremes, sum, mean and variance, from one pass in bounded memory.
+
+        With `per`, an axis's number or letter, each is an array along that axis. One NaN makes them NaN
+        unless `skip_nan`. With `scheduler`, a dask scheduler's name or a `Client`, the pass runs there.
+        """
+        return Scanner(self, scheduler).stats(per, skip_nan)
+
+    def histogram(
+        self,
+        bins: int | Sequence[float] | NDArray[Any] = 10,
+        range: tuple[float, float] | None = None,
+        *,
+        skip_nan: bool = False,
+        scheduler: Scheduler | None = None,
+    ) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """The counts and edges that `np.histogram` gives, for a number of equal bins or for their edges.
+
+        Without `range` or edges, a first pass finds the extremes; a NaN fails it unless `skip_nan`.
+        """
+        return Scanner(self, scheduler).histogram(bins, range, skip_nan)
+
+    def percentile(
+        self,
+        q: float | Sequence[float] | NDArray[Any],
+        *,
+        skip_nan: bool = False,
+        scheduler: Scheduler | None = None,
+    ) -> Any:
+        """What `np.percentile` gives in float64, for a number or a sequence from 0 to 100.
+
+        It is exact for every type, in bounded memory, and takes a pass for every 16 bits of a pixel.
+        """
+        return Scanner(self, scheduler).percentile(q, skip_nan)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reopen, ()
+
+    def __repr__(self) -> str:
+        return f"<zarramid.Array {self._array.origin!r} {self.shape} {self.dtype}>"
+
+
+def open_array(
+    path: PathOrUrl,
+    *,
+    threads: int | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Array:
+    """Opens a Zarr v2 or v3 array. Slicing it decodes on `threads` threads, by default one per CPU."""
+    address = address_of(*resolve_paths(storage_options, path))
+    reopen = partial(open_array, address, threads=threads)
+    return Array(_core.Array(address), checked_threads(threads), reopen)
+
+
+def checked_threads(threads: int | None) -> int | None:
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads can't be {threads}. Give a whole number of at least 1")
+    return threads

@@ -1,0 +1,59 @@
+"""The base class of `Array` and `Image`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from zarramid import _core
+from zarramid._base.indexing import load_for_numpy, read, select
+from zarramid._zarr.numpy_reductions import NumpyReductions
+
+
+class Pixels(NumpyReductions):
+    """What an array and an image have in common: pixels that are read by slicing."""
+
+    _threads: int | None
+
+    @property
+    def _array(self) -> _core.Array:
+        """What is stored now. If that can't be opened, it is what was, which refuses to be read."""
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._array.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._array.dtype)
+
+    @property
+    def scale(self) -> tuple[float, ...]:
+        """The distance between pixels on each axis."""
+        return tuple(axis[1] for axis in self._array.axes) or (1.0,) * self.ndim
+
+    @property
+    def translation(self) -> tuple[float, ...]:
+        """The position of the first pixel's centre on each axis."""
+        return tuple(axis[2] for axis in self._array.axes) or (0.0,) * self.ndim
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array without axes has no length")
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        """Reads what ints, slices, `...` and `None` select, as a new numpy array."""
+        array = self._array
+        selection = select(key, tuple(array.shape))
+        return read(array, selection.ranges, self._threads)[selection.post_index]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return load_for_numpy(lambda: self[...], dtype, copy)
+
+    def _scan(self) -> _core.Scan:
+        return _core.Scan(self._array, None, self._threads)
+
+    def _source(self) -> _core.Source:
+        return self._array.source()
