@@ -18,36 +18,46 @@ from helpers import ROOT, cli, noise
 from minio_server import KEY, SECRET
 from yokogawa import FIELD, grid, make
 
-PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 #: What a page takes for granted, unless it has imports of its own.
 GIVEN = """
 import dask, dask.array as da, numpy as np, zarramid as zm
-from joblib import Parallel, delayed
-from scipy.ndimage import gaussian_filter, label
 
 volume = np.load("volume.npy")
-lazy = corrected = da.from_array(volume[0], chunks=16)
-image = zm.open_image("image.ome.zarr")
-array = image.levels[0]
+lazy = da.from_array(volume[0], chunks=16)
 """
 #: For each page: what else its Python needs, and what holds after its code.
 EXAMPLES = {
     "README.md": ("", "plane.shape == (300, 300)"),
-    "cloud.md": ("", "image.levels[0].shards and public.shape == volume.shape"),
-    "command-line.md": None,
-    "compat.md": ("", "(root['0'][...] == volume).all()"),
-    "convert.md": ("", "(zm.open_image('stack.ozx')[...] == image[...]).all()"),
-    "dask.md": ("model = lambda block: (block > 50).astype('uint8')", "list(image.labels) == ['bright']"),
-    "formats.md": None,  # Its Python needs a CZI file, and runs in test_tiffs.py.
-    "live.md": ("", "len(movie) == 10 and zm.verify(mosaic.path).ok"),
-    "looking.md": ("", "open('image.png', 'rb').read(4) == b'\\x89PNG'"),
-    "plates.md": ("", "field.shape == (2, 2, 24, 32) and 'nuclei' in image.labels"),
-    "processing.md": ("model = lambda block: label(block > 50)[0]", "image.labels['nuclei'][...].any()"),
-    "safety.md": ("", "zm.open_image('out.ome.zarr').attrs['zarramid']['jobs'] == ['flatfield']"),
-    "statistics.md": ("", "np.isclose(variance, np.var(array[...])) and counts.sum() == level[...].size"),
-    "verify.md": ("", "report.ok"),
+    "docs/guides/cloud.md": (
+        "import numpy as np",
+        "image.levels[0].shards and public.shape == np.load('volume.npy').shape",
+    ),
+    "docs/guides/convert.md": ("", "(zm.open_image('stack.ozx')[...] == image[...]).all()"),
+    "docs/guides/dask.md": (
+        "model = lambda block: (block > 50).astype('uint8')",
+        "list(image.labels) == ['bright']",
+    ),
+    "docs/guides/live.md": ("", "len(movie) == 10 and zm.verify(mosaic.path).ok"),
+    "docs/guides/ome-zarr-py.md": ("", "(root['0'][...] == volume).all()"),
+    "docs/guides/plates.md": ("", "field.shape == (2, 2, 24, 32) and 'nuclei' in image.labels"),
+    "docs/guides/process.md": ("", "image.labels['nuclei'][...].any()"),
+    "docs/guides/resume.md": (
+        "",
+        "zm.open_image('out.ome.zarr').attrs['zarramid']['jobs'] == ['background']",
+    ),
+    "docs/guides/statistics.md": (
+        "",
+        "np.isclose(variance, np.var(level[...])) and counts.sum() == level[...].size",
+    ),
+    "docs/guides/verify.md": ("", "report.ok"),
+    "docs/guides/view.md": ("", "open('image.png', 'rb').read(4) == b'\\x89PNG'"),
+    "docs/reference/command-line.md": None,
+    "docs/reference/formats.md": None,  # Its Python needs a CZI file, and runs in test_tiffs.py.
 }
+#: test_docs_tutorial.py runs this page.
+TUTORIAL = "docs/tutorial.md"
 
 
 def code(text, language):
@@ -112,13 +122,13 @@ def run_command(line, **popen):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_code_of_a_page_runs(name, inputs, tmp_path, request):
-    text = next(page for page in PAGES if page.name == name).read_text()
+    text = (ROOT / name).read_text()
     folder, variables = shutil.copytree(inputs, tmp_path / "work"), {}
-    if name == "cloud.md":
+    if name == "docs/guides/cloud.md":
         text, variables = on_our_server(text, request.getfixturevalue("bucket"), folder)
-    elif name == "looking.md":
+    elif name == "docs/guides/view.md":
         zm.write_plate(folder / "measurement", folder / "plate.ome.zarr")
-    elif name == "statistics.md":
+    elif name == "docs/guides/statistics.md":
         shutil.copytree(folder / "image.ome.zarr", folder / "cells.ome.zarr")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     popen = {"cwd": folder, "env": os.environ | variables | {"PATH": path}}
@@ -133,10 +143,16 @@ def test_the_code_of_a_page_runs(name, inputs, tmp_path, request):
 
 
 def test_every_page_with_code_is_run():
-    texts = {page: page.read_text() for page in PAGES}
-    assert {page.name for page, text in texts.items() if code(text, "python") or commands(text)} == {
-        *EXAMPLES
+    texts = {page.relative_to(ROOT).as_posix(): page.read_text() for page in PAGES}
+    assert {name for name, text in texts.items() if code(text, "python") or commands(text)} == {
+        *EXAMPLES,
+        TUTORIAL,
     }
+
+
+def test_the_python_reference_has_each_public_name_once():
+    page = (ROOT / "docs/reference/api.md").read_text()
+    assert sorted(re.findall(r"^::: zarramid\.(\w+)$", page, re.MULTILINE)) == sorted(zm.__all__)
 
 
 def test_every_name_command_and_flag_is_documented():
