@@ -14,7 +14,7 @@ __version__ = _VERSION
 if _typing.TYPE_CHECKING:
     from zarramid._public import *  # noqa: F403
 else:
-    # The names are loaded on first use, so that the command line starts without numpy.
+    # Public names are imported on first use, so that the command line starts without numpy.
     def __getattr__(name: str) -> object:
         if name == "__all__" or not name.startswith("_"):
             __dir__()

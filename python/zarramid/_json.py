@@ -1,4 +1,4 @@
-"""Users' attributes as JSON text, for the engine."""
+"""Converts attributes to JSON text. The engine imports this module by name."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,7 @@
-"""All that the package offers."""
+"""The public names. Each subpackage imports only from those before it in this list.
+
+`_base`, `_storage`, `_zarr`, `_formats`, `_ops`, `_pyramid`, `_handles`, `_workflows`, `compat`.
+"""
 
 from zarramid._base.types import Channel
 from zarramid._core import FormatError, IncompleteError, ZarramidError

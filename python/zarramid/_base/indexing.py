@@ -1,4 +1,4 @@
-"""Numpy's basic indexing, as forward slices for the engine and what is left to do to the result."""
+"""Numpy's basic indexing, split into ascending ranges for the engine and an index for the result."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -18,13 +18,13 @@ class Selection(NamedTuple):
     ranges: list[range]
     """The indices to read on each axis, ascending."""
     post_index: tuple[int | slice | EllipsisType | None, ...]
-    """The index that drops, adds and reverses axes of what was read."""
+    """The index to apply after reading, which drops, adds and reverses axes."""
     clipped_axes: set[int]
-    """The axes whose slice reaches beyond the array, and was cut short."""
+    """The axes whose slice reached beyond the array and was clipped."""
 
     @property
     def result_axes(self) -> list[int | None]:
-        """For each axis of the result, that of the array; None for a new one."""
+        """For each axis of the result, its axis in the array, or None if the index added it."""
         numbers = iter(range(len(self.ranges)))
         axes = [
             (None if part is None else next(numbers), part)
@@ -63,7 +63,7 @@ def select(key: Any, shape: tuple[int, ...]) -> Selection:
             index = _index(part, len(ranges), shape)
             ranges.append(range(index, index + 1))
             post_index.append(0)
-    # With an ellipsis numpy gives an array without axes, and without one a scalar.
+    # If every axis has an int, numpy returns a 0-d array with an ellipsis, and a scalar without.
     return Selection(ranges, (*post_index, ...) if ellipses else tuple(post_index), clipped_axes)
 
 
@@ -78,14 +78,14 @@ def read(array: _core.Array, ranges: Sequence[range], threads: int | None) -> ND
 
 
 def load_for_numpy(load: Callable[[], Any], dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
-    """What `__array__` returns."""
+    """Implements `__array__` for stored pixels."""
     if copy is False:
-        raise ValueError("stored pixels can't become a numpy array without being read into a new one")
+        raise ValueError("copy=False is impossible, since stored pixels must be read first. Leave it out")
     return np.asarray(load(), dtype)
 
 
 def _normalize_short(indices: range) -> range:
-    """One index or none, without a start or step that means nothing."""
+    """A range of at most one index, with step 1, and with start 0 if it is empty."""
     return range(indices[0], indices[0] + 1) if indices else range(0)
 
 

@@ -1,10 +1,10 @@
-"""What has to be known of optional libraries."""
+"""Recognises objects of optional libraries without importing those libraries."""
 
 import sys
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
-    """Whether `value` is of a class of an optional library, which is never imported just to find out."""
+    """`isinstance` for the class `module.name`. False if the module has not been imported."""
     kind = getattr(sys.modules.get(module), name, None)
     return isinstance(kind, type) and isinstance(value, kind)
 

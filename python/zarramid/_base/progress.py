@@ -1,4 +1,4 @@
-"""Where progress and notices go."""
+"""Progress reports and warnings."""
 
 import sys
 import warnings
@@ -11,7 +11,7 @@ from zarramid._base.types import Progress
 
 
 def warn(message: str) -> None:
-    """Warns from the line that called into this package."""
+    """Issues a warning that points at the caller's line, outside this package."""
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("zarramid."):
@@ -20,7 +20,7 @@ def warn(message: str) -> None:
 
 
 def silent_monitor() -> _core.Monitor:
-    """A monitor that passes on notices, but no progress."""
+    """A monitor that reports warnings but no progress."""
     return _core.Monitor(None, None, warn)
 
 
@@ -32,7 +32,7 @@ def open_monitor(progress: Progress | None) -> closing[_core.Monitor]:
 def progress_callbacks(
     progress: Progress | None,
 ) -> tuple[Callable[[str], object] | None, Callable[[int, int], object] | None]:
-    """What draws the bar, and what takes the numbers; at most one is there."""
+    """The function that draws the bar, and the user's callback. At least one of them is None."""
     if callable(progress):
         return None, progress
     if progress not in (None, True, False):

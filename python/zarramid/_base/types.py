@@ -1,4 +1,4 @@
-"""The types that the public signatures are made of."""
+"""The types used in the public signatures."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 StrPath: TypeAlias = str | os.PathLike[str]
-#: The package itself passes addresses on.
+#: Only the package itself passes an `Address`.
 PathOrUrl: TypeAlias = StrPath | Address
 PerAxis: TypeAlias = T | Sequence[T] | Mapping[str, T]
 Axes: TypeAlias = str | Sequence[str]
@@ -29,7 +29,7 @@ Progress: TypeAlias = bool | Callable[[int, int], object]
 
 
 class ArrayLike(Protocol):
-    """Anything with a shape, a type and numpy's slicing."""
+    """Any object with `shape`, `dtype` and numpy-style slicing."""
 
     @property
     def shape(self) -> Sequence[int]: ...
@@ -39,13 +39,13 @@ class ArrayLike(Protocol):
 
 
 class Client(Protocol):
-    """A client of dask's `distributed`."""
+    """A `dask.distributed.Client`."""
 
     def get(self, dsk: Any, keys: Any) -> Any: ...
 
 
 class ZarrGroup(Protocol):
-    """A group of zarr-python."""
+    """A `zarr.Group`."""
 
     @property
     def store_path(self) -> Any: ...
@@ -61,7 +61,7 @@ Destination: TypeAlias = PathOrUrl | ZarrGroup
 
 
 class Writer(Protocol[P, T_co]):
-    """A function that returns what it wrote, or with `compute=False` a `Delayed` of that."""
+    """A function that returns its result, or a `Delayed` of the result if `compute=False`."""
 
     @overload
     def __call__(self, *args: Any, compute: Literal[False], **options: Any) -> "Delayed": ...
@@ -70,16 +70,18 @@ class Writer(Protocol[P, T_co]):
 
 
 def deferrable(function: Callable[P, T]) -> Writer[P, T]:
-    """Tells type checkers about `compute=False`, and changes nothing."""
+    """Tells type checkers about `compute=False`. It has no effect at run time."""
     return function  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
 class Channel:
-    """How a channel is shown. What is left out comes from the source, or gets a default.
+    """A channel's display settings. Missing ones come from the source, or get a default.
 
-    `color` is six hex digits or a basic name such as "green". `window` holds the values that are
-    shown as black and as full colour.
+    Attributes:
+        name: The channel's name, such as "DAPI".
+        color: Six hex digits, or a basic name such as "green".
+        window: The pixel values that are shown as black and as full colour.
     """
 
     name: str | None

@@ -1,4 +1,4 @@
-"""What an array-like says of itself, found out without reading any pixel."""
+"""Finds an array-like's shape, type, chunks and axes without reading any pixel."""
 
 import operator
 from collections.abc import Iterable
@@ -22,6 +22,8 @@ class Axis(NamedTuple):
 
 @dataclass
 class ArrayInfo:
+    """The description of an array-like. The engine reads these fields by name."""
+
     origin: str
     shape: tuple[int, ...]
     typestr: str
@@ -32,7 +34,7 @@ class ArrayInfo:
     axes: list[Axis] = field(default_factory=list)
     channels: list[str] = field(default_factory=list)
     attrs: dict[str, Any] = field(default_factory=dict)
-    #: Whether reading it may cost much more than reading a file does.
+    #: Whether a read may run a computation, and so cost much more than reading a file.
     is_computed: bool = True
     notices: list[str] = field(default_factory=list)
 
@@ -46,7 +48,7 @@ def array_info(array: Any) -> ArrayInfo:
             f"{origin} has shape {array.shape}, with lengths that are unknown. For a dask array, give "
             "map_blocks its chunks=, or call compute_chunk_sizes(), which computes it once more"
         ) from None
-    # Each library has its own names for these: zarr-python, h5py, tensorstore.
+    # zarr-python, h5py and tensorstore each name these attributes differently.
     chunks = _first(array, "chunks", "chunk_layout.read_chunk.shape")
     fill_value = _first(array, "fill_value", "fillvalue")
     names = _first(array, "metadata.dimension_names", "domain.labels")
@@ -64,7 +66,7 @@ def array_info(array: Any) -> ArrayInfo:
 
 
 def axis_names(dimensions: Iterable[object]) -> list[str]:
-    """The axes that these dimensions stand for; none unless each is a different one of ours."""
+    """The axis letter of each dimension name. Empty unless all are recognised and distinct."""
     names = [_AXIS_NAMES.get(str(dimension).lower(), "") for dimension in dimensions]
     return names if all(names) and len(set(names)) == len(names) else []
 

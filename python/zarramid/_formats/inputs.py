@@ -1,4 +1,4 @@
-"""What users pass as pixels, as the engine's sources."""
+"""Converts the `source` argument of the writers to the engine's sources."""
 
 import sys
 from collections.abc import Callable
@@ -22,12 +22,12 @@ from zarramid._zarr.pixels import Pixels
 
 @dataclass(frozen=True)
 class Input:
-    """A source for the engine's own threads, and its pixels in the form that a dask graph takes."""
+    """One source in two forms: `source` for the engine's threads, and `pixels` for a dask graph."""
 
     source: _core.Source
     #: A dask array, a numpy array, or a picklable function that reads spans.
     pixels: Any
-    #: If its blocks are its own and not dask's: gives their lengths on each axis, if they lie on a grid.
+    #: For a `map_blocks` result: returns the block lengths on each axis, or None if they form no grid.
     block_lengths: Callable[[], list[list[int]] | None] | None = None
 
     @property
@@ -36,7 +36,7 @@ class Input:
 
 
 def portable(source: Any) -> Any:
-    """The same source for a process with another working directory. An OME-Zarr image becomes its address."""
+    """Makes a source independent of the working directory. Paths and OME-Zarr images become addresses."""
     if isinstance(source, Pixels) and isinstance(source, Node) and getattr(source, "version", None):
         return source._address
     return address_of(source) if is_path(source) else source
@@ -73,7 +73,7 @@ def array_like(source: Any, axes: Axes | None) -> Input:
     if is_instance(source, "xarray", "Variable"):
         source = sys.modules["xarray"].DataArray(source)
     is_xarray = is_instance(source, "xarray", "DataArray")
-    # The `data` of an xarray that is backed by a file would be all of it, loaded.
+    # Accessing `data` on an xarray that is backed by a file would load the whole file.
     array = source if not is_xarray else source.data if source.chunks else source.variable
     info = array_info(array)
     if is_xarray:

@@ -1,4 +1,4 @@
-"""Getting a piece of an array-like into this process's memory, as numpy."""
+"""Reads regions of array-likes into numpy arrays, in this process or in another."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from zarramid._base.indexing import Spans, slices
 from zarramid._base.optional import is_dask, is_instance
 
-#: A lock for each object that is being read, by its id, whichever jobs read it.
+#: One lock for each object that is being read, by `id()`. All jobs that read the object share it.
 _locks: "weakref.WeakValueDictionary[int, threading.Lock]" = weakref.WeakValueDictionary()
 
 
@@ -34,7 +34,7 @@ def to_numpy(block: Any) -> NDArray[Any]:
 
 
 class SliceReader:
-    """Reads pieces of an array-like: one thread at a time, unless its library is known to allow more."""
+    """Reads regions of an array-like, one thread at a time unless its library is known to be thread-safe."""
 
     def __init__(self, array: Any) -> None:
         if is_instance(array, "tensorstore", "TensorStore"):
@@ -54,7 +54,7 @@ class SliceReader:
 
 
 class LazyReader:
-    """Reads pieces of an array that each process opens for itself, when it first needs it."""
+    """Reads regions of an array that each process opens on first use."""
 
     def __init__(self, open_array: Callable[[], Any]) -> None:
         self._open, self._opening = open_array, threading.Lock()
@@ -70,10 +70,10 @@ class LazyReader:
 
 
 def reopen_function(array: Any) -> Callable[[], Any] | None:
-    """How another process opens an array that lies in local files, if it does.
+    """A picklable function that reopens an array stored in local files. None for other arrays.
 
-    H5py's objects can't be pickled. The others can, but then read as all fill in a process that has
-    another working directory or disk.
+    H5py's objects can't be pickled. Those of zarr-python and tensorstore can, but a process with another
+    working directory or disk would silently read only the fill value.
     """
     if is_instance(array, "h5py", "Dataset") and array.file.driver in ("sec2", "windows"):
         if array.file.mode != "r":
@@ -97,7 +97,7 @@ def _open_dataset(path: str, name: str) -> Any:
     try:
         return h5py.File(path, "r")[name]
     except BlockingIOError:
-        # The process that asked for the write has it open for writing, and is waiting for us.
+        # The process that started the job has the file open for writing, and is waiting for this one.
         return h5py.File(path, "r", locking=False)[name]
 
 
@@ -108,7 +108,7 @@ def _open_tensorstore(spec: dict[str, Any]) -> Any:
 
 
 def picklable_opener(source: Any) -> Callable[[], Any]:
-    """What gives another process `source`: opened anew where that is possible, and else pickled."""
+    """A function that returns `source` in another process: reopened if possible, otherwise unpickled."""
     return reopen_function(source) or partial(_identity, source)
 
 

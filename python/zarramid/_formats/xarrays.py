@@ -1,4 +1,4 @@
-"""An xarray's dimensions and coordinates, as axes and channels."""
+"""Converts between xarray's dimensions and coordinates and NGFF's axes and channels."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,16 +13,16 @@ from zarramid._zarr.array import Array
 if TYPE_CHECKING:
     import xarray
 
-# Coordinates count as evenly spaced if none is further off than this share of a step.
+# Coordinates count as evenly spaced if none deviates by more than this fraction of a step.
 _TOLERANCE = 0.01
 
 
 def add_xarray_info(info: ArrayInfo, array: Any, axes: Sequence[str] | None) -> None:
-    """Adds what the `DataArray` says to the traits of its pixels. `axes` are those that the user gave."""
+    """Adds a `DataArray`'s name, axes and channels to `info`. `axes` is the user's argument."""
     info.origin, info.dimensions = "the xarray", list(map(str, array.dims))
     preferred = array.encoding.get("preferred_chunks", {})
     info.chunks = regular_chunks([preferred.get(dimension) for dimension in array.dims], info.shape)
-    # Without a name of its own, it has that of its dask array, which changes with the chunks.
+    # An unnamed xarray takes its dask array's key as its name, and that changes with the chunks.
     if isinstance(array.name, str) and not _is_dask_key(array.name):
         info.name = array.name
 
@@ -37,14 +37,14 @@ def add_xarray_info(info: ArrayInfo, array: Any, axes: Sequence[str] | None) -> 
             else:
                 info.attrs.setdefault("coordinates", {})[name] = _coordinate_json(array.coords[dimension])
                 info.notices.append(
-                    f"the xarray: the coordinates of {dimension} are not evenly spaced numbers, so no scale "
-                    'stands for them. They are kept in the attribute "coordinates"'
+                    f"the xarray: the coordinates of {dimension} are not evenly spaced numbers, so they "
+                    'give no scale. They are kept in the attribute "coordinates"'
                 )
         info.axes.append(axis)
 
 
 def transpose_to_axes(data: Any, read_axes: Callable[[], Sequence[str]]) -> Any:
-    """An xarray's pixels, with its dimensions in the order of the axes if they are among those."""
+    """Unwraps an xarray. If all its dimensions are axes of the image, they are put in the image's order."""
     if not is_instance(data, "xarray", "DataArray"):
         return data
     names, axes = list(axis_names(data.dims) or ()), read_axes()
@@ -90,7 +90,7 @@ def _evenly_spaced_axis(name: str, coordinate: Any) -> Axis | None:
 
 
 def _shortest_decimal(value: float, noise: float) -> float:
-    """The number with the fewest digits that `value` may stand for."""
+    """The number with the fewest digits that is within `noise` of `value`."""
     rounded = (float(f"{value:.{digits}e}") for digits in range(17))
     return next(number for number in rounded if abs(number - value) <= noise)
 

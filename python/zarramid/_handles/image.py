@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 
 
 class Image(Pixels, Node):
-    """An OME-Zarr image, TIFF or PNG. It comes from `open_image` or a writer; slicing it reads level 0.
+    """An open OME-Zarr image, TIFF or PNG, from `open_image` or a writer. Slicing it reads level 0.
 
-    One from `create_image` or `open_image(path, "r+")` can be written to, and is a context manager.
+    An image from `create_image` or `open_image(path, "r+")` is writable, and is a context manager.
     """
 
     _opened: _core.Image
@@ -41,7 +41,7 @@ class Image(Pixels, Node):
         self, image: _core.Image, series: int | None, threads: int | None, access: WriteAccess | None = None
     ) -> None:
         self._opened, self._series, self._threads, self._access = image, series, threads, access
-        # Two changes in quick succession can leave a file with one size and time.
+        # Forces a reload, since two quick changes can leave a file's size and modification time the same.
         self._has_changed = False
 
     @property
@@ -61,11 +61,12 @@ class Image(Pixels, Node):
 
     @property
     def name(self) -> str:
+        """The image's name, or "image" if it has none."""
         return self._image.name or "image"
 
     @property
     def version(self) -> str | None:
-        """Its version of OME-NGFF; None for a TIFF or PNG."""
+        """The OME-NGFF version, or None for a TIFF or PNG."""
         return self._image.version
 
     @property
@@ -80,12 +81,12 @@ class Image(Pixels, Node):
 
     @property
     def channels(self) -> list[Channel]:
-        """One entry per channel; empty if the image says nothing of them."""
+        """One entry per channel, or an empty list if the image has no channel metadata."""
         return [Channel(*fields) for fields in self._image.channels]
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """Its attributes, without those of NGFF. A change is stored at once; a read-only image refuses it."""
+        """The attributes other than NGFF's. Changes are stored at once, and need mode "r+"."""
         return attributes(self._image.attrs_json, self._store_attrs)
 
     def _store_attrs(self, changed: Mapping[str, Any], removed: Sequence[str]) -> None:
@@ -94,67 +95,69 @@ class Image(Pixels, Node):
 
     @property
     def levels(self) -> list[Array]:
-        """Finest first, each with its own `scale` and `translation`."""
+        """The pyramid's levels, full resolution first. Each has its own `scale` and `translation`."""
         levels = enumerate(self._image.levels)
         return [Array(level, self._threads, partial(_level, self, number)) for number, level in levels]
 
     @property
     def labels(self) -> Mapping[str, "Image"]:
-        """Its label images, by name."""
+        """The label images, by name."""
         return _Labels(self)
 
     @property
     def rois(self) -> Mapping[str, dict[str, tuple[slice, ...]]]:
-        """Its ROI tables by name. Each maps the names of its regions to their slices of level 0."""
+        """The ROI tables, by name. Each maps its regions' names to their slices of level 0."""
         return _Rois(self)
 
     def thumbnail(self, size: int | None = None, *, labels: bool = True) -> NDArray[np.uint8]:
-        """Its channels in their colours, with a scale bar, as RGB of shape (y, x, 3).
+        """Renders the middle plane of the first time point as RGB of shape (y, x, 3), with a scale bar.
 
-        It shows the middle plane of the first time point. `size` is the longer side, 512 by default.
-        With `labels`, the objects of its label images are outlined.
+        Args:
+            size: The length of the longer side in pixels. Default: 512.
+            labels: Outline the objects of the label images.
         """
         return as_rgb(*self._image.thumbnail(size, labels))
 
     def to_dask(self, level: int = 0) -> "dask.array.Array":
-        """One level as a lazy array; see `Array.to_dask`."""
+        """Returns one level as a lazy dask array; see `Array.to_dask`."""
         return _level(self, level).to_dask()
 
     def to_xarray(self, level: int = 0) -> "xarray.DataArray":
-        """One level as a lazy xarray, with physical coordinates, their `units`, and channel names."""
+        """Returns one level as a lazy xarray, with physical coordinates, `units` and channel names."""
         return level_to_xarray(_level(self, level), self.name, [channel.name for channel in self.channels])
 
     def __setitem__(self, key: Any, data: Any) -> None:
-        """Writes what ints, slices, `...` and `None` select, and the pixels below it on every level.
+        """Writes a region of level 0 and updates the lower levels. The index is as for reading.
 
-        `data` is broadcast as in numpy, and converted if that at most rounds a float. A large dask array
-        is computed onto disk first. Any number of threads and processes may write at once.
+        `data` is broadcast as in numpy. It is converted to the image's type if the only loss is the rounding
+        of floats. A large dask array is first computed to disk. Any number of threads and processes may write
+        at once.
         """
-        # The index is resolved against the length that it has now, whoever has appended.
+        # Reload the shape before resolving the index, since another writer may have appended.
         self._has_changed = True
         self._writable.assign(key, data, self._array)
 
     def append(self, data: Any) -> None:
-        """Adds one frame, or a stack of them, of the image's own type at the end of the first axis.
+        """Appends one frame or a stack of frames, of the image's data type, along the first axis.
 
-        They are stored, on every level, when it returns. The image's labels get the new length too.
+        All levels are stored when it returns. The image's labels grow to the new length too.
         """
         self._writable.image.append(to_numpy(transpose_to_axes(data, lambda: self.axes)))
         self._has_changed = True
 
     @contextmanager
     def batch(self) -> Iterator[Self]:
-        """Within it, writes change only level 0. At its end each file below them is rewritten once."""
+        """A context manager that postpones updates of the lower levels, then rewrites each file once."""
         with self._writable.batch():
             yield self
 
     def flush(self) -> None:
-        """Waits until all that was written through this handle, and to its labels, is on disk."""
+        """Waits until all writes through this handle, and to its labels, are on disk."""
         self._writable.flush()
         self._has_changed = True
 
     def close(self) -> None:
-        """Flushes, and ends writing. The image can still be read."""
+        """Flushes and ends write access. The image can still be read."""
         if self._access:
             self._access.close()
             self._has_changed = True
@@ -175,7 +178,7 @@ class Image(Pixels, Node):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._access and not self._access.is_closed:
             return writable, (self._access,)
-        series = None if self.version else self._series  # An OME-Zarr's address is that of its series.
+        series = None if self.version else self._series  # An OME-Zarr address includes the series.
         return partial(open_image, self._address, series=series, threads=self._threads), ()
 
     def _repr_html_(self) -> str:
@@ -218,7 +221,7 @@ class _Labels(_Children[Image]):
 
     def __getitem__(self, name: str) -> Image:
         if name not in self:
-            # Labels that are unfinished aren't listed, and say how far they got.
+            # Unfinished labels aren't listed. Opening them raises an IncompleteError with their progress.
             with suppress(OSError, TypeError, _core.FormatError):
                 self._owner._image.label(name)
             raise KeyError(f"{self._owner.path} has no labels {name!r}, only {list(self)}")
@@ -253,14 +256,19 @@ def open_image(
     memory: int | str | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Image:
-    """Opens an OME-Zarr image of any writer, a TIFF or a PNG.
+    """Opens an OME-Zarr image from any writer, a TIFF or a PNG.
 
-    `series` picks one image of a file that holds several. Slicing decodes on `threads` threads, by
-    default one per CPU. A TIFF is shown as it would be stored: t first, then c, then its space axes.
+    A TIFF's axes appear in the order in which they would be stored: t, c, then the space axes.
 
-    With "r+" it can be written to, if its levels were made here; `build_pyramid` sees to that. Levels
-    that a killed writer has left stale are repaired first. `sync`, `memory` and
-    `storage_options` are those of `write_image`.
+    Args:
+        path: The image's path or URL.
+        mode: "r" to read, or "r+" to write too. "r+" needs levels made by zarramid (see `build_pyramid`), and
+            first repairs any that a killed writer left stale.
+        series: The number of the image, in a file that holds several.
+        threads: The number of threads. Default: one per CPU.
+        sync: As in `write_image`. It needs mode "r+".
+        memory: As in `write_image`. It needs mode "r+".
+        storage_options: As in `write_image`.
     """
     check_mode(mode, sync, memory)
     image = _core.Image(address_of(*resolve_paths(storage_options, path)), checked_series(series))

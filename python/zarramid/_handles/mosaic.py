@@ -1,4 +1,4 @@
-"""An image that grows around the tiles that it is given."""
+"""An image that grows as tiles are added to it."""
 
 import operator
 import os
@@ -19,10 +19,10 @@ Area: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
 
 class Mosaic:
-    """An image that takes tiles at any position. It comes from `create_mosaic` or `open_mosaic`.
+    """An image that accepts tiles at any position, from `create_mosaic` or `open_mosaic`.
 
-    Other writers are kept out until it is closed, which leaving a `with` block does. One that is
-    forgotten stores its last tiles when it is collected or Python exits.
+    It is locked against other writers until `close` or the end of a `with` block. If it is never closed, its
+    last tiles are stored when it is garbage-collected or Python exits.
     """
 
     def __init__(self, mosaic: _core.Mosaic, threads: int | None, group: object = None) -> None:
@@ -31,17 +31,17 @@ class Mosaic:
 
     @property
     def path(self) -> str:
-        """Its absolute path, or its URL."""
+        """The absolute path, or the URL."""
         return str(self._mosaic.address)
 
     @property
     def bounds(self) -> Area | None:
-        """The smallest `((y0, y1), (x0, x1))` that holds every tile; None before the first."""
+        """The bounding box `((y0, y1), (x0, x1))` of all tiles, or None if there are none."""
         return self._mosaic.bounds
 
     @property
     def reserve(self) -> Area | None:
-        """The area within which no key or coordinate changes. Setting it makes the canvas cover it now."""
+        """The area in which tiles change no chunk key or coordinate. Setting it extends the canvas."""
         return self._mosaic.reserve
 
     @reserve.setter
@@ -51,7 +51,7 @@ class Mosaic:
 
     @property
     def image(self) -> Image:
-        """The canvas with every tile so far, for reading. Its `translation` is that of its first pixel."""
+        """Flushes, and returns the canvas for reading. Its `translation` locates its first pixel."""
         self.flush()
         return self._stored()
 
@@ -59,22 +59,24 @@ class Mosaic:
         return Image(_core.Image(self._mosaic.address, None), None, self._threads)
 
     def add(self, tile: Any, *, y: int, x: int) -> None:
-        """Puts `tile` with its first pixel at (y, x), which may be negative, over whatever is there.
+        """Adds a tile, replacing any pixels under it. It is stored within about a second.
 
-        It has the mosaic's own type and leading shape. Its array is yours again at once, while a copy
-        may wait for up to a second.
+        Args:
+            tile: An array with the mosaic's data type and leading shape. It is copied, so you can reuse it.
+            y: The row of the tile's first pixel. It may be negative.
+            x: The column of the tile's first pixel. It may be negative.
         """
         self._mosaic.add(
             to_numpy(transpose_to_axes(tile, lambda: self._stored().axes)), _pixel("y", y), _pixel("x", x)
         )
 
     def flush(self) -> None:
-        """Stores every tile so far, on every level, and waits until that is on disk."""
+        """Stores all tiles on every level, and waits until they are on disk."""
         self._mosaic.flush()
         refresh(self._group)
 
     def close(self, trim: bool = True) -> None:
-        """Flushes, and lets other writers in. With `trim`, the canvas shrinks to the chunks of its tiles."""
+        """Flushes and releases the lock. `trim` shrinks the canvas to the chunks that the tiles cover."""
         self._mosaic.close(trim, silent_monitor())
         refresh(self._group)
 
@@ -82,7 +84,7 @@ class Mosaic:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        # After Ctrl-C nobody wants to wait for the trim.
+        # Trimming can be slow, so Ctrl-C skips it.
         self.close(trim=kind is not KeyboardInterrupt)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -101,9 +103,9 @@ def open_mosaic(
     threads: int | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Mosaic:
-    """Opens a mosaic to add more tiles, at the positions that they would have had before.
+    """Reopens a mosaic to add more tiles. Tile positions keep their original origin.
 
-    Levels that a kill has left stale are repaired first. The options are those of `create_mosaic`.
+    Levels that a killed writer left stale are repaired first. The options are those of `create_mosaic`.
     """
     area = None if reserve is None else checked_area(reserve)
     opened = _core.Mosaic(
@@ -130,7 +132,7 @@ def checked_area(area: Any) -> Area:
 def _pixel(name: str, position: Any) -> int:
     if not hasattr(position, "__index__"):
         raise TypeError(f"{name}={position!r}: positions are whole pixels. Divide by the scale, and round")
-    # The engine refuses the ends of its range, with the reason.
+    # Clamp to what the engine can receive. It rejects these limits with a clear message.
     return max(-(2**62), min(operator.index(position), 2**62))
 
 

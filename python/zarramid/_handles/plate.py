@@ -19,7 +19,7 @@ from zarramid._zarr.attributes import attributes
 
 
 class Plate(Node):
-    """An OME-Zarr plate. It comes from `open_plate` or `write_plate`, and shows later wells too."""
+    """An open OME-Zarr plate, from `open_plate` or `write_plate`. It also shows wells added later."""
 
     _opened: _core.Plate
 
@@ -35,16 +35,17 @@ class Plate(Node):
 
     @property
     def name(self) -> str:
+        """The plate's name, or "plate" if it has none."""
         return self._plate.name or "plate"
 
     @property
     def version(self) -> str:
-        """Its version of OME-NGFF."""
+        """The OME-NGFF version."""
         return self._plate.version
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """Its attributes, without those of NGFF. A change is stored at once; a read-only plate refuses it."""
+        """The attributes other than NGFF's. Changes are stored at once, and need mode "r+"."""
         return attributes(self._plate.attrs_json, self._store_attrs)
 
     def _store_attrs(self, changed: Mapping[str, Any], removed: Sequence[str]) -> None:
@@ -57,21 +58,21 @@ class Plate(Node):
 
     @property
     def rows(self) -> list[str]:
-        """The names of all its rows, with or without wells."""
+        """The names of all rows, including those without wells."""
         return self._plate.rows
 
     @property
     def columns(self) -> list[str]:
-        """The names of all its columns, with or without wells."""
+        """The names of all columns, including those without wells."""
         return self._plate.columns
 
     @property
     def wells(self) -> Mapping[str, list[Image]]:
-        """Each well's images, by a name such as "B/03"; "B03" is taken too. They are opened on demand."""
+        """Each well's images, by a name such as "B/03" or "B03". They are opened on access."""
         return _Wells(self)
 
     def thumbnail(self, size: int | None = None, *, labels: bool = True) -> NDArray[np.uint8]:
-        """Each well's first image in a labelled grid, as RGB; see `Image.thumbnail`. Default size: 1024."""
+        """Renders a grid of each well's first image, like `Image.thumbnail`. `size` defaults to 1024."""
         return as_rgb(*self._plate.thumbnail(size, labels))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -118,7 +119,7 @@ def open_plate(
     memory: int | str | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Plate:
-    """Opens an OME-Zarr plate of any writer. The other arguments are `open_image`'s, for each image."""
+    """Opens an OME-Zarr plate from any writer. The options are `open_image`'s, and apply to each image."""
     check_mode(mode, sync, memory)
     settings = {"mode": mode, "threads": checked_threads(threads), "sync": sync, "memory": memory}
     return Plate(_core.Plate(address_of(*resolve_paths(storage_options, path))), settings)

@@ -1,4 +1,4 @@
-"""Calling the user's function on a block."""
+"""Calls the user's function on a block."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -16,20 +16,23 @@ BlockFunction = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Position:
-    """Where a block lies. A function gets it if it has a parameter named `block`."""
+    """The position of a block. A block function receives it if it has a parameter named `block`.
 
-    #: In C order, or in the order of the table.
+    Attributes:
+        number: The block's index, in C order or in the order of the ROI table.
+        name: The block's name in the ROI table, or None.
+        slices: The block without its halo, in the whole array.
+        outer: The block with its halo, in the whole array. The function receives these pixels.
+    """
+
     number: int
-    #: Its name in the ROI table.
     name: str | None
-    #: Its own pixels, in the whole array.
     slices: tuple[slice, ...]
-    #: The pixels that the function gets, halo included, in the whole array.
     outer: tuple[slice, ...]
 
     @property
     def inner(self) -> tuple[slice, ...]:
-        """Its own pixels, in what the function gets."""
+        """The block without its halo, in the array that the function receives."""
         pairs = zip(self.slices, self.outer, strict=True)
         return tuple(slice(own.start - outer.start, own.stop - outer.start) for own, outer in pairs)
 
@@ -49,7 +52,7 @@ class BlockCaller:
 
 
 def checked_block(block: Any, spans: Spans) -> NDArray[Any]:
-    """What a function returned for the block at `spans`, as numpy."""
+    """Converts a function's result for the block at `spans` to numpy, and checks that it is numeric."""
     is_array = hasattr(block, "shape") or np.isscalar(block)
     if is_array and (pixels := to_numpy(block)).dtype.kind in "biuf":
         return pixels

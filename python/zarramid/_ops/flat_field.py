@@ -16,7 +16,7 @@ from zarramid._storage.addresses import is_path
 
 @dataclass(frozen=True)
 class FlatFields:
-    """Flat fields and backgrounds by channel, in a form that any process can read."""
+    """Flat fields and backgrounds by channel name, in a picklable form."""
 
     flats: dict[str, Any]
     darks: dict[str | None, Any]
@@ -43,9 +43,9 @@ def is_scalar(background: Any) -> bool:
 
 
 def _load_frame(source: Any) -> Any:
-    """A lazy one is computed here, once for all wells."""
+    """Loads a flat field or dark image, so that a lazy one is computed once for all wells."""
     as_input(source)
-    # The engine refuses what is far too large without reading it.
+    # A huge array is passed on unread, for the engine to reject.
     return (
         portable(source) if is_path(source) or math.prod(source.shape) > 1 << 27 else np.asarray(source[...])
     )

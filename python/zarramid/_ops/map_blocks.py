@@ -1,4 +1,4 @@
-"""A function of a source, block by block, as a lazy source."""
+"""Applies a function to a source block by block, lazily."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,7 @@ from zarramid._zarr.array import Array
 
 
 class Mapped:
-    """The result of `map_blocks`: a source for any writer. Slicing it computes the blocks that it touches."""
+    """The lazy result of `map_blocks`. Pass it to any writer, or slice it to compute some blocks."""
 
     def __init__(self, pixels: Array, as_source: Input, remake: Callable[[], "Mapped"]) -> None:
         self._pixels, self._input, self._remake = pixels, as_source, remake
@@ -52,7 +52,7 @@ class Mapped:
 def _mapped(
     caller: BlockCaller, source: _core.Source, read: Any, *settings: Any
 ) -> tuple[_core.Source, Array]:
-    """The engine's source, and its pixels as an array that another process can make without the metadata."""
+    """The mapped source, and an `Array` of its pixels that another process can rebuild without metadata."""
     tiling, *others = settings
     mapped, inner = tiling.map(caller, source, *others), source.array()
     info = ArrayInfo(inner.origin, tuple(inner.shape), np.dtype(inner.dtype).str)
@@ -76,16 +76,18 @@ def map_blocks(
     dtype: DTypeLike | None = None,
     concurrency: int | None = None,
 ) -> Mapped:
-    """A lazy source whose pixels are `fn` of those of `source`. A write calls `fn` once for each block.
+    """Returns a lazy source that applies `fn` to `source`. Writing it calls `fn` once for each block.
 
     Args:
-        fn: Takes a numpy array, halo included, and returns that shape. It also gets a `Position` if it
-            has a parameter named `block`.
-        blocks: A shape, or the name of an ROI table of the image. One int is for every axis but t and
-            c, and a short sequence for the last axes. Default: whole chunks, about 1024 by 1024.
-        halo: How many more pixels `fn` gets on each side, as far as the source goes.
-        dtype: The type that `fn` returns. Default: the source's.
-        concurrency: The most calls at once in a process; 1 for one GPU. Default: one for each thread.
+        fn: Takes a block with its halo as a numpy array, and returns an array of the same shape. If it has a
+            parameter named `block`, it also receives the block's `Position`.
+        source: Any source that `write_image` accepts.
+        blocks: The block shape, or the name of one of the image's ROI tables. One int applies to every axis
+            but t and c, and a short sequence to the last axes. Default: whole chunks, about 1024 by 1024.
+        halo: The number of extra pixels on each side of a block. The halo stops at the source's edge.
+        dtype: The data type that `fn` returns. Default: the source's.
+        concurrency: The maximum number of simultaneous calls in a process; use 1 for one GPU. Default: one
+            per thread.
     """
     caller, given = BlockCaller(fn), as_input(source)
     path = address_of(source) if is_path(source) else None

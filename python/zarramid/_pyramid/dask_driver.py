@@ -1,4 +1,4 @@
-"""Running a job under one of dask's schedulers, now or later."""
+"""Runs a write job on a dask scheduler, or returns it as a `Delayed`."""
 
 import time
 import uuid
@@ -15,7 +15,7 @@ from zarramid._pyramid.dask_runner import PROGRESS_INTERVAL, DaskRunner, Delayed
 
 _FINISHED = "zarramid-finished-"
 
-#: Jobs that may be yet to run, by their path and by their key, for as long as their graph is alive.
+#: Jobs from `defer`, by address and by dask key. An entry lives as long as its graph.
 _deferred: weakref.WeakValueDictionary[object, _core.Spread] = weakref.WeakValueDictionary()
 
 
@@ -26,7 +26,7 @@ def defer(
     finish: Callable[[_core.Address], object],
     after: Any,
 ) -> Delayed:
-    """The whole job as a graph, whose result is that of `finish` for the written path.
+    """Returns the job as a `Delayed`, whose result is `finish(address)`.
 
     If `after` is a `Delayed`, the commit waits for it.
     """
@@ -43,13 +43,13 @@ def defer(
 
 
 def unless_finished(image: Any) -> Any:
-    """The image itself, if this is the `Delayed` of a resumed job that has nothing left to do."""
+    """Computes the `Delayed` of a resumed job that was already finished. Returns other values unchanged."""
     is_finished = isinstance(image, Delayed) and str(image.key).startswith(_FINISHED)
     return image.compute(scheduler="synchronous") if is_finished else image
 
 
 def deferred(image: object) -> _core.Spread | None:
-    """The job that `defer` made for this path, or as this `Delayed`."""
+    """The job that `defer` made for this address or `Delayed`, if there is one."""
     return _deferred.get(image.key if isinstance(image, Delayed) else image)
 
 
@@ -62,7 +62,7 @@ def run(
     threads: int | None,
     reports: bool,
 ) -> None:
-    """Runs the tasks under `scheduler`. This process holds the lock meanwhile, and commits."""
+    """Runs the job's tasks on `scheduler`. This process holds the lock, and commits at the end."""
     runner = DaskRunner(scheduler, threads)
     # A resume may compute two blocks, to compare them with what is stored.
     with runner.as_default():
@@ -74,10 +74,12 @@ def run(
         poller = _ProgressPoller(plan, monitor) if reports else None
         plan.finish(runner.compute(graph.delayed(str, graph.outcome), poller))
     except BaseException as error:
-        # The first error is the one to report; what can't be removed is an unfinished write.
+        # Report the original error. If the cleanup fails too, an unfinished write stays on disk.
         with suppress(OSError):
             if plan.abandon():
-                error.add_note(f"{plan.address}: what is finished is kept. Run it again with resume to go on")
+                error.add_note(
+                    f"{plan.address}: the finished part is kept. Run it again with resume to continue"
+                )
         if not runner.is_in_process and (cause := _unpicklable(error, inputs)):
             raise TypeError(
                 f"the source can't be pickled for the workers: {cause}. Open files, locks and models inside "
@@ -89,7 +91,7 @@ def run(
 
 
 class _ProgressPoller:
-    """Reports progress when it is called, but spends little of the time on that."""
+    """Reports progress when called. It skips calls, so that polling takes at most 5% of the time."""
 
     def __init__(self, plan: _core.Spread, monitor: _core.Monitor) -> None:
         self._spread, self._monitor, self._next = plan, monitor, 0.0
@@ -106,7 +108,7 @@ class _ProgressPoller:
 
 
 def _unpicklable(error: BaseException, inputs: Sequence[Input]) -> Exception | None:
-    """Why the sources can't be pickled, if `error` may be about that."""
+    """The exception from pickling the sources, if `error` looks like a pickling failure."""
     import cloudpickle
 
     if any(word in str(error).lower() for word in ("pickl", "serializ")):

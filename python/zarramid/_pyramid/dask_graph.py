@@ -1,4 +1,8 @@
-"""The engine's tasks as one layer on top of the sources' own dask graphs, which stay as they are."""
+"""Builds the dask graph of a write: one layer of the engine's tasks on top of the sources' graphs.
+
+A task passes the pixels that it can't store yet to later tasks as fragments (`_core.Parcel`). A barrier is a
+task that does nothing, and exists to control the order in which dask runs the others.
+"""
 
 import uuid
 from collections import defaultdict
@@ -18,21 +22,21 @@ TaskId: TypeAlias = tuple[int, int, int, int]
 Fragments: TypeAlias = _core.Parcel | list[_core.Parcel]
 
 _KINDS = ("store", "gather", "shard")
-# Tasks for each receipt, and receipts for each chain. One long chain would be slow to order.
+# Tasks per barrier, and barriers per chain. Dask would be slow to order one long chain.
 _PER_BARRIER = 4
 _PER_CHAIN = 32
-# Puts the receipts before all else: no block has 2 ** this other paths to the end.
+# Gives the barriers top priority: no block has as many as 2 ** this other paths to the final task.
 _DOUBLINGS = 12
 
 
 class Graph:
-    """The tasks that store all pixels. `outcome` refers to what the commit needs of them."""
+    """The tasks that store all pixels. `outcome` refers to the result that the commit needs."""
 
     def __init__(
         self, plan: _core.Spread, inputs: Sequence[Input], *, has_begun: bool, may_recompute: bool
     ) -> None:
         self._token, self._inputs = uuid.uuid4().hex, inputs
-        # With query planning, an array's keys don't begin with its own name.
+        # With dask's query planning, an array's keys don't start with `array.name`.
         self._names = {
             n: next(flatten(it.pixels.__dask_keys__()))[0] for n, it in enumerate(inputs) if it.is_lazy
         }
@@ -54,7 +58,7 @@ class Graph:
                 arguments += [image_task, spans, TaskRef((self._names[0], *index))]
             done = self.add(_KINDS[task[1]], work, worker, task, receivers, *arguments)
             for number, receiver in enumerate(receivers):
-                # A key for each parcel lets dask free it, and send it, apart from the others.
+                # Each fragment gets its own key, so that dask can send and free it separately.
                 inbound[receiver].append(
                     self.add("fragment", getitem, done, number) if receivers[1:] else done
                 )
@@ -76,7 +80,7 @@ class Graph:
     def delayed(
         self, function: Callable[..., object], *arguments: object, after: Sequence[Any] = ()
     ) -> Delayed:
-        """Ends the graph with a call of `function`, which also gets the results of `after`."""
+        """Adds a final task that calls `function` with `arguments` and the results of `after`."""
         key = f"zarramid-write-{self._token}"
         self._layer[key] = Task(key, function, *arguments, *(TaskRef(other.key) for other in after))
         lazy = [given.pixels for given in self._inputs if given.is_lazy]
@@ -93,7 +97,7 @@ class Graph:
     def _block(
         self, output: int, index: Sequence[int], spans: Spans
     ) -> tuple[Callable[..., Fragments], list[Any]]:
-        """The function that stores a block, and its last arguments."""
+        """The task function that stores a block, and the arguments that supply the block."""
         given = self._inputs[output]
         if given.is_lazy:
             return _store, [spans, TaskRef((self._names[output], *index))]
@@ -104,10 +108,10 @@ class Graph:
         return _read_and_store, [spans, self._readers[output]]
 
     def _prioritize(self, tasks: list[TaskRef]) -> TaskRef:
-        """Makes dask take `tasks` in order; left alone, it would begin on many planes at once.
+        """Makes dask run `tasks` in order. By default it would start on many planes at once.
 
-        Dask goes first for the dependency with the most tasks behind it, counted once for each path.
-        In a chain of receipts, that is the receipt before.
+        Dask starts with the dependency that has the most tasks behind it, counted once per path. In a chain
+        of barriers, that is the previous barrier.
         """
         chains = [
             self._chain(_groups(part, _PER_BARRIER)) for part in _groups(tasks, _PER_BARRIER * _PER_CHAIN)
@@ -132,7 +136,7 @@ class Graph:
 
 
 class _ImageBlocks:
-    """Pairs each block of labels with one of their image, if both come from one computation."""
+    """Matches label blocks with image blocks, if the labels and the image share part of a dask graph."""
 
     def __init__(self, inputs: Sequence[Input]) -> None:
         layers = [_layers(given) for given in inputs]
@@ -142,11 +146,11 @@ class _ImageBlocks:
     def matching(
         self, task: TaskId, index: Sequence[int], spans: Spans
     ) -> tuple[TaskId, Sequence[int], Spans] | None:
-        """The image's block in the same place. It is to be asked for the image's own blocks first."""
+        """The image block at the position of a label block. Call it for all the image's blocks first."""
         if task[0] in self._outputs:
             return next(iter(self._blocks.get(tuple(spans), ())), None)
         if task[0] == 0 and self._outputs:
-            # The labels may lack the channel axis, wherever that is.
+            # The labels may lack the channel axis, which can be any axis here.
             for place in {tuple(spans), *((*spans[:n], *spans[n + 1 :]) for n in range(len(spans)))}:
                 self._blocks[place].append((task, index, spans))
         return None
@@ -155,7 +159,7 @@ class _ImageBlocks:
 def _layers(given: Input) -> set[object]:
     if not given.is_lazy:
         return set()
-    # A graph that has no layers may share its work with any other.
+    # A graph without layers can't be inspected, so assume that such graphs share tasks.
     return set(getattr(given.pixels.__dask_graph__(), "layers", [None]))
 
 

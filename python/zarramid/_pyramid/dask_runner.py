@@ -1,4 +1,4 @@
-"""Computing under any of dask's schedulers, with progress."""
+"""Computes a graph on any dask scheduler, with progress reports."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -34,13 +34,13 @@ __all__ = [
     "flatten",
 ]
 
-#: Seconds between two reports.
+#: Seconds between two progress reports.
 PROGRESS_INTERVAL = 0.1
 
 
 @contextmanager
 def _seceded() -> Iterator[None]:
-    """If this is a task of a cluster, frees its worker's thread for the tasks that it waits for."""
+    """Inside a cluster task, releases the worker's thread so that the awaited tasks can use it."""
     from distributed import rejoin, secede
     from distributed.utils import thread_state
 
@@ -55,33 +55,33 @@ def _seceded() -> Iterator[None]:
 
 
 class DaskRunner:
-    """One of dask's schedulers, with `threads` as its workers if it is a local one."""
+    """Wraps a dask scheduler. For a local scheduler, `threads` is the number of workers."""
 
     def __init__(self, scheduler: Scheduler | None, threads: int | None) -> None:
         self._get, self.threads = get_scheduler(scheduler=scheduler) or dask.threaded.get, threads
         client = getattr(self._get, "__self__", None)
         self._client: Any = client if is_instance(client, "distributed", "Client") else None
         self._is_pool = self._get in (dask.threaded.get, dask.multiprocessing.get)
-        #: Whether its tasks run in this process.
+        #: Whether the tasks run in this process.
         self.is_in_process = self._get in (dask.threaded.get, dask.local.get_sync)
-        #: Whether it computes a block again when a worker is lost.
+        #: Whether a block is computed again when a worker is lost.
         self.may_recompute = not self.is_in_process and self._get is not dask.multiprocessing.get
-        #: How many tasks it runs at once, if it is a local one.
+        #: The number of tasks that a local scheduler runs at once.
         self.workers: int = (
             (threads or dask.config.get("num_workers", None) or CPU_COUNT) if self._is_pool else 1
         )
 
     def as_default(self) -> AbstractContextManager[object]:
-        """Within it, dask computes with this scheduler wherever it is given none."""
+        """A context manager that makes this scheduler dask's default."""
         is_default = get_scheduler() in (self._get, None if self._get is dask.threaded.get else self._get)
         return nullcontext() if is_default else dask.config.set(scheduler=self._client or self._get)
 
     def threads_of_process(self, processes: int) -> int | None:
-        """The share of each of that many worker processes."""
+        """The number of threads for each of `processes` worker processes."""
         return max(1, self.workers // max(1, processes)) if self._is_pool else self.threads
 
     def compute(self, delayed: Delayed, poll: Callable[..., None] | None) -> Any:
-        """Calls `poll` often meanwhile."""
+        """Computes `delayed`, and calls `poll` regularly until it is done."""
         if self._client is None:
             return delayed.compute(**self._settings(poll))
         if poll is None:
@@ -100,7 +100,7 @@ class DaskRunner:
     def compute_all(
         self, work: Sequence[tuple[Delayed, int]], report: Callable[[int, int], object]
     ) -> list[Any]:
-        """Computes them together, and reports the size of each as progress when it is done."""
+        """Computes (task, size) pairs in one graph. Each finished task adds its size to the progress."""
         sizes, done = {delayed.key: size for delayed, size in work}, 0
         total, jobs = sum(sizes.values()), [delayed for delayed, _ in work]
 

@@ -1,4 +1,4 @@
-"""What a writable image adds to a handle: numpy's assignment, as the engine's region writes."""
+"""Write access to an open image. It turns numpy-style assignment into the engine's region writes."""
 
 import os
 import weakref
@@ -21,12 +21,12 @@ from zarramid._formats.xarrays import transpose_to_axes
 from zarramid._storage.addresses import address_of
 from zarramid._zarr.array import open_array
 
-#: The most bytes of a dask array that are held at once.
+#: The maximum number of bytes of a dask array that are in memory at once.
 _MAX_LOADED_BYTES = 64 << 20
 
 
 class WriteAccess:
-    """The means to write to one image. The engine's handle is made when a process first needs it."""
+    """Writes to one image. Each process opens its own engine handle on first use."""
 
     def __init__(
         self, address: _core.Address, options: dict[str, Any], opened: _core.LiveImage | None = None
@@ -60,11 +60,11 @@ class WriteAccess:
         self.is_closed = True
 
     def adopt(self, labels: "WriteAccess") -> None:
-        """Has labels that were created on this image flush with it. They stay open when it closes."""
+        """Flushes `labels` whenever this image is flushed or closed. Closing the image leaves them open."""
         self._created.add(labels)
 
     def of_labels(self, path: _core.Address) -> "WriteAccess":
-        """One for each label image, so that a batch holds for all its handles, and all close with this."""
+        """The write access to a label image. Its handles share it, and it closes with this image."""
         if path not in self._labels or self._labels[path].is_closed:
             self._labels[path] = WriteAccess(path, self.options)
         return self._labels[path]
@@ -83,7 +83,7 @@ class WriteAccess:
         self._write_lazy(_broadcast_to_selection(lazy, selection, shape, self.path), selection.ranges)
 
     def _write_lazy(self, pixels: Any, ranges: Sequence[range]) -> None:
-        """All is computed before any is written, since it may be computed from this very image."""
+        """Computes all pixels to disk before writing any, because they may be computed from this image."""
         from zarramid._pyramid import dask_driver
 
         with self.batch(), TemporaryDirectory(prefix="computed-", dir=Path(self.path, ".zarramid")) as folder:
@@ -116,17 +116,17 @@ def _close(opened: dict[int, _core.LiveImage]) -> None:
 
 
 def _close_quietly(opened: dict[int, _core.LiveImage]) -> None:
-    """Nobody is there to hear of a failure, and the image may be long gone."""
+    """The finalizer. It ignores errors, since no caller is left and the image may have been deleted."""
     with suppress(OSError, ValueError, _core.ZarramidError):
         _close(opened)
 
 
 def _converted(data: Any, dtype: np.dtype[Any], path: str) -> NDArray[Any]:
-    """`data` in the image's type, if that at most rounds a float."""
+    """Converts `data` to the image's type. Rounding a float is the only loss that is allowed."""
     pixels = to_numpy(data)
     if pixels.dtype.newbyteorder("=") == dtype:
         return pixels
-    # A plain number or list has no type of its own, so only its values count.
+    # A Python number or list has no dtype, so only its values are checked.
     kinds = "biuf" if dtype.kind == "f" or pixels.ndim == 0 or not hasattr(data, "dtype") else "biu"
     if pixels.dtype.kind not in kinds:
         raise TypeError(f"{path}: it holds {dtype}, but these pixels are {pixels.dtype}. Convert them first")
@@ -134,13 +134,13 @@ def _converted(data: Any, dtype: np.dtype[Any], path: str) -> NDArray[Any]:
         converted = pixels.astype(dtype)
     if (np.isfinite(converted) != np.isfinite(pixels) if dtype.kind == "f" else converted != pixels).any():
         raise ValueError(
-            f"{path}: it holds {dtype}, which not all of these values fit. Round or clip them first"
+            f"{path}: it holds {dtype}, and not all of these values fit that type. Round or clip them first"
         )
     return converted
 
 
 def _broadcast_to_selection(pixels: Any, selection: Selection, shape: tuple[int, ...], path: str) -> Any:
-    """`pixels` broadcast to the selection, with one ascending axis for each of the image's."""
+    """Broadcasts `pixels` to the selection, with one ascending axis for each axis of the image."""
     counts = tuple(len(indices) for indices in selection.ranges)
     parts = [part for part in selection.post_index if part is not Ellipsis]
     selected = np.broadcast_to(0, counts)[selection.post_index].shape
@@ -148,7 +148,7 @@ def _broadcast_to_selection(pixels: Any, selection: Selection, shape: tuple[int,
         pixels = pixels[0]
     own = (None,) * (len(selected) - pixels.ndim) + tuple(pixels.shape)
 
-    # As in numpy, a slice may end beyond the image if the data ends with the image.
+    # As in numpy, a slice may reach beyond the image if the data has the clipped length.
     for axis, length, given in zip(selection.result_axes, selected, own, strict=False):
         if axis in selection.clipped_axes and given != length:
             raise IndexError(

@@ -1,4 +1,4 @@
-"""Paths and URLs, with `storage_options`, as the engine's addresses."""
+"""Converts paths, URLs and `storage_options` to the engine's addresses."""
 
 import os
 from collections.abc import Mapping
@@ -25,9 +25,10 @@ def address_of(path: StrPath | Address, options: StorageOptions | None = None) -
 
 
 def resolve_paths(options: StorageOptions | None, target: Any, *others: Any) -> tuple[Any, ...]:
-    """A call's arguments, with each path in them as an address that has these options.
+    """Returns `target` and `others`, with each path in them replaced by an address that has `options`.
 
-    They hold for a `target` that is a handle, too. Any other handle, and a zarr group, keeps its own.
+    The options also replace those of `target` if it is a handle. Other handles and zarr groups keep their
+    own.
     """
     if options is None:
         return target, *others
@@ -56,7 +57,7 @@ def resolve_paths(options: StorageOptions | None, target: Any, *others: Any) -> 
 
 
 def group_address(group: Any) -> Address | None:
-    """Where a zarr-python group is; None if that is not a folder or a bucket."""
+    """The address of a zarr-python group, or None if it is not in a folder or a bucket."""
     store, path = group.store_path.store, group.store_path.path
     if isinstance(getattr(store, "root", None), os.PathLike):
         return address_of(os.path.join(store.root, path))

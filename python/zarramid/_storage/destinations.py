@@ -1,4 +1,4 @@
-"""What users pass as a place to write, as an address."""
+"""Converts a destination (a path, a handle or a zarr-python group) to an address."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ class Node:
 
     @property
     def path(self) -> str:
-        """Its absolute path, or its URL."""
+        """The absolute path, or the URL."""
         return str(self._address)
 
     @property
@@ -41,7 +41,7 @@ def as_address(destination: Destination | Node) -> _core.Address:
 
 
 def version_for(destination: Any, version: str | None) -> str | None:
-    """The NGFF version to write, which a group's Zarr format decides."""
+    """The NGFF version to write. For a zarr-python group, it must match the group's Zarr format."""
     if not is_group(destination):
         return version
     fitting = "0.4" if destination.metadata.zarr_format == 2 else "0.5"

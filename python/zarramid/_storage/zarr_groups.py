@@ -1,11 +1,11 @@
-"""Keeping zarr-python's group objects, which cache their attributes, up to date."""
+"""Reloads zarr-python's `Group` objects after a write, since they cache their attributes."""
 
 import weakref
 from typing import Any
 
 from zarramid._base.optional import is_instance
 
-#: The groups that deferred jobs write to, by their path and their id.
+#: The groups that `compute=False` jobs write to, by path and `id()`.
 _registered: weakref.WeakValueDictionary[tuple[str, int], Any] = weakref.WeakValueDictionary()
 
 
@@ -14,7 +14,7 @@ def is_group(destination: object) -> bool:
 
 
 def refresh(destination: Any) -> None:
-    """Shows a group object what was written, so that setting an attribute on it loses nothing."""
+    """Reloads a group's metadata, so that setting an attribute on it doesn't undo the write."""
     if is_group(destination):
         if fs := getattr(destination.store_path.store, "fs", None):
             fs.invalidate_cache()
@@ -24,7 +24,7 @@ def refresh(destination: Any) -> None:
 
 
 def register_for_refresh(destination: object, path: str) -> None:
-    """For a job that may run in another process: its result is opened here when it arrives."""
+    """Refreshes the group when `path` is next opened here, since its job may run in another process."""
     if is_group(destination):
         _registered[path, id(destination)] = destination
 

@@ -1,4 +1,4 @@
-"""Images, labels and mosaics that begin empty. The engine checks and resolves their keywords."""
+"""The functions that create empty images, labels and mosaics. The engine validates their keyword options."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -59,11 +59,15 @@ def create_image(
     threads: int | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Image:
-    """Makes an image that holds only `fill_value`, and returns it open for writing.
+    """Creates an image filled with `fill_value`, and returns it open for writing.
 
-    If the first length is 0, that axis grows with `Image.append`. It is then not reduced, and its chunks
-    are one frame deep unless you say otherwise. Windows that `channels` leave open follow the pixels
-    that are written. The options are those of `write_image`.
+    Channels without a `window` get one that follows the written pixels. The other arguments are those of
+    `write_image`.
+
+    Args:
+        shape: The shape of level 0. If the first length is 0, that axis grows with `Image.append`. It is then
+            not downsampled, and its chunk length defaults to 1.
+        dtype: The data type of the pixels.
     """
     (dest,) = resolve_paths(storage_options, dest)
     options, _ = jobs.split_arguments(locals(), "dest", "shape", "dtype")
@@ -97,9 +101,10 @@ def create_labels(
     threads: int | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Image:
-    """Makes the empty label image `name` of a stored image, and returns it open for writing.
+    """Creates the empty label image `name` in a stored `image`, and returns it open for writing.
 
-    It has the shape of level 0, without c. The options are those of `write_labels`.
+    It has the integer type `dtype`, and the shape of level 0 without the c axis. The options are those of
+    `write_labels`.
     """
     (image,) = resolve_paths(storage_options, image)
     options, _ = jobs.split_arguments(locals(), "image", "name", "dtype", "colors", "properties")
@@ -143,15 +148,16 @@ def create_mosaic(
     threads: int | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Mosaic:
-    """Makes an empty mosaic, whose pixel (0, 0) lies at `translation`.
+    """Creates an empty mosaic. Its pixel (0, 0) lies at `translation`.
 
-    Its levels grow with the canvas unless `levels` is given. It can't have shards. The other options
-    are those of `write_image`.
+    Levels are added as the canvas grows, unless `levels` is given. Shards are not supported. The other
+    arguments are those of `write_image`.
 
     Args:
-        leading_shape: The lengths of the axes before y and x, which every tile has in full.
-        reserve: An area `((y0, y1), (x0, x1))` that the canvas covers from the start. A viewer that is
-            open stays right for as long as the tiles lie within it.
+        dtype: The data type of the tiles.
+        leading_shape: The lengths of the axes before y and x. Every tile covers them in full.
+        reserve: An area `((y0, y1), (x0, x1))` that the canvas covers from the start. An open viewer stays
+            correct as long as all tiles lie within it.
     """
     (dest,) = resolve_paths(storage_options, dest)
     options, _ = jobs.split_arguments(locals(), "dest", "dtype", "leading_shape", "reserve")

@@ -1,4 +1,4 @@
-"""Writing a plate under one of dask's schedulers."""
+"""Writes a plate on a dask scheduler."""
 
 import time
 import uuid
@@ -16,7 +16,7 @@ from zarramid._pyramid.dask_runner import DaskRunner, Delayed, Task
 from zarramid._workflows import jobs
 from zarramid._workflows.plate_sources import PlateRequest, WellSources
 
-#: Seconds between two changes of the plate's list, which is rewritten whole.
+#: Seconds between updates of the plate's list of wells. Each update rewrites the whole list.
 _LISTING_INTERVAL = 1.0
 
 _Report = Callable[[int, int], None]
@@ -31,7 +31,7 @@ def run(
 ) -> None:
     runner, last_listing = DaskRunner(scheduler, request.options["threads"]), time.monotonic()
     listed: list[int] = []
-    # Then a well isn't finished until this process has corrected it.
+    # Wells from dask arrays are written raw, and this process corrects their illumination afterwards.
     has_second_pass = sources.are_lazy and request.flats is not None
 
     def report(done: int, total: int) -> None:
@@ -41,7 +41,7 @@ def run(
             last_listing = time.monotonic()
         monitor.report(done // (1 + has_second_pass), total)
 
-    # A refusal must leave the list as it is, so the checks come first.
+    # These calls validate the job. They come before the `try`, so that an error leaves the list unchanged.
     if sources.are_lazy:
         write = partial(_write_blocks, job.raw_jobs(monitor), sources)
     else:
@@ -64,7 +64,7 @@ def _write_wells(
     runner: DaskRunner,
     report: _Report,
 ) -> list[str]:
-    # Local workers divide this machine among them; a cluster's know their own.
+    # Local workers share this machine's CPUs. A cluster's workers each know their own thread count.
     workers = min(runner.workers, len(shares))
     sharers, threads = (
         (workers, runner.threads) if runner.is_in_process else (1, runner.threads_of_process(workers))
@@ -77,7 +77,7 @@ def _write_wells(
         )
         work.append((Delayed(task.key, {task.key: task}), size))
     results = runner.compute_all(work, report)
-    # What is true of one well tends to be true of hundreds.
+    # Hundreds of wells often have the same warnings, so only the first well's are shown.
     per_well = [notices for _, notices in results if notices]
     for notice in per_well[0] if per_well else ():
         warn(notice + (f". {len(per_well) - 1} more wells have notices" if per_well[1:] else ""))
@@ -105,7 +105,7 @@ def _worker_threads() -> int | None:
 def _write_blocks(
     image_jobs: list[tuple[_core.Job, int]], sources: WellSources, runner: DaskRunner, report: _Report
 ) -> list[str]:
-    """All images are one graph, so that work which they share is done once."""
+    """Writes all images in one graph, so that tasks which they share run once."""
     work: list[tuple[Any, int]] = []
     for (image_job, size), given in zip(image_jobs, sources.inputs, strict=True):
         if isinstance(given, _core.Address):

@@ -1,4 +1,4 @@
-"""Correcting uneven illumination."""
+"""Flat-field correction of stored images and plates."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,13 +33,16 @@ from zarramid._workflows import jobs
 
 @dataclass(frozen=True)
 class Correction:
-    """What a run of `correct_illumination` did. Images that were corrected earlier don't count."""
+    """The result of `correct_illumination`. The counts exclude images that were already corrected.
 
-    #: The corrected image or plate.
+    Attributes:
+        path: The path of the corrected image or plate.
+        corrected: The number of corrected pixels.
+        clipped: The number of those that exceeded the maximum of their data type.
+    """
+
     path: str
-    #: How many pixels were corrected.
     corrected: int
-    #: How many of those came out too high for their type.
     clipped: int
 
 
@@ -72,19 +75,20 @@ def correct_illumination(
     progress: Progress | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Correction:
-    """Makes each pixel of an image or a plate `max(raw - background, 0) / (flat / max(flat))`.
+    """Corrects uneven illumination: each pixel becomes `max(raw - background, 0) / (flat / max(flat))`.
 
-    Integers are rounded to nearest and clipped to their type. Each field of the image's `FOV_ROI_table`
-    is corrected on its own; an image without that table is one field. A channel is never corrected
-    twice. Labels and tables are kept, and levels, chunks and codec default to each image's own. The
-    other options are those of `write_image`.
+    Integers are rounded to nearest and clipped to their type. Each field of view in the image's
+    `FOV_ROI_table` is corrected separately; an image without that table is one field. A channel is never
+    corrected twice. Labels and tables are kept, and `levels`, `chunks` and `codec` default to each image's
+    own. The other options are those of `write_image`.
 
     Args:
-        flatfield: An array or a file of a field's size, for each channel to correct, by its name.
+        target: An image or a plate, or its path.
+        flatfield: For each channel to correct, by name, an array or a file with the size of one field.
         background: A number or a dark image, or a mapping of those by channel name.
-        dest: Where to write a corrected copy.
-        in_place: Replace each image instead, all or nothing. To go on after a stop, run it again.
-        wells: Only these wells of a plate.
+        dest: Where to write a corrected copy. Give either this or `in_place`.
+        in_place: Replace each image atomically. After an interruption, run the same call again.
+        wells: The wells to correct, for a plate. Default: all.
     """
     if dest is None:
         target, flatfield, background = resolve_paths(storage_options, target, flatfield, background)

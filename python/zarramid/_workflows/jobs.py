@@ -1,4 +1,4 @@
-"""From a writer's arguments to the engine's job, and on to the driver that runs it."""
+"""Builds the engine's job from a writer's arguments, and runs it on the engine's threads or on dask."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ Options = dict[str, Any]
 
 @dataclass(frozen=True)
 class RunOptions:
-    """The arguments that say how a job is run, and not what it writes."""
+    """The arguments that control how a job runs. They don't affect what it writes."""
 
     compute: bool = True
     scheduler: Scheduler | None = None
@@ -28,7 +28,7 @@ class RunOptions:
 
 
 def split_arguments(arguments: dict[str, Any], *others: str) -> tuple[Options, RunOptions]:
-    """A writer's arguments, but for `others`, as the engine's options and the way to run the job."""
+    """Splits a writer's `locals()`, except for `others`, into the engine's options and `RunOptions`."""
     options = {key: value for key, value in arguments.items() if key not in (*others, "storage_options")}
     run_options = {key: options.pop(key) for key in ("compute", "scheduler", "progress") if key in options}
     return options, RunOptions(**run_options)
@@ -64,10 +64,12 @@ def labels(
     properties: Any = None,
     is_bound: bool = True,
 ) -> Image:
-    """Unless `is_bound`, the labels take their geometry from `options`, and `image` may be any group."""
+    """If `is_bound` is false, the labels take their geometry from `options`, and `image` may be any group."""
     image, pending, after = (image, None, None) if run_options.compute else _deferred(image)
     if pending is None and is_instance(image, "dask.delayed", "Delayed"):
-        raise ValueError("the image is yet to be written. Compute it first, or set compute=False here too")
+        raise ValueError(
+            "the image has not been written yet. Compute it first, or set compute=False here too"
+        )
     if not is_bound:
         options = {**options, "version": version_for(image, options.get("version"))}
     own, path = as_input(source, axes=options.get("axes")), pending.address if pending else as_address(image)
@@ -90,7 +92,7 @@ def pyramid(image: Image | Destination, options: Options, run_options: RunOption
 
 
 def stop(job: object) -> None:
-    """Stops the tasks of a deferred job in this process; dask leaves them running after a failure."""
+    """Stops a deferred job's tasks in this process. Dask leaves them running after a failure."""
     from zarramid._pyramid.dask_driver import deferred
 
     if plan := deferred(job):
@@ -106,7 +108,7 @@ def _run_job(
     group: object = None,
     after: object = None,
 ) -> T:
-    """Runs the job, and opens what it wrote. With `compute=False` it is really a `Delayed` of that."""
+    """Runs the job and opens the result. With `compute=False`, returns a `Delayed` of the result."""
     threads, scheduler = options.get("threads"), run_options.scheduler
     if not run_options.compute and (scheduler is not None or threads is not None or run_options.progress):
         raise ValueError("with compute=False, dask runs the job. Leave out scheduler, threads and progress")
@@ -130,13 +132,13 @@ def _run_job(
 
 
 def _deferred(image: Any) -> tuple[Any, _core.Spread | None, object]:
-    """The image, the job that is yet to write it, and its `Delayed` if labels have to wait for its commit."""
+    """Returns the image, the deferred job that will write it, and any `Delayed` that labels must await."""
     from zarramid._pyramid.dask_driver import deferred, unless_finished
 
     if is_instance(image := unless_finished(image), "dask.delayed", "Delayed"):
         pending = deferred(image)
         return image, pending, image if pending and pending.is_replacing() else None
-    # A path means the image that is stored there, if one is.
+    # If an image is already stored at the path, the path refers to it, not to its deferred overwrite.
     pending = deferred(as_address(image))
     return image, None if pending is None or pending.is_replacing() else pending, None
 
@@ -155,7 +157,7 @@ def label_display(colors: Any, properties: Any) -> tuple[Mapping[int, Any], Mapp
 
 
 def _by_id(entries: Any, field: str | None) -> Mapping[int, Any]:
-    """Takes NGFF's own list of entries with a "label-value" too."""
+    """Accepts a mapping by label id, or NGFF's list of entries with a "label-value"."""
     if not isinstance(entries, list) or not all(isinstance(e, dict) and "label-value" in e for e in entries):
         return {} if entries is None else entries
     if field and (others := {key for entry in entries for key in entry} - {"label-value", field}):

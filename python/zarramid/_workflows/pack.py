@@ -1,4 +1,4 @@
-"""A store as one file."""
+"""Packs a store into one zip file."""
 
 from zarramid import _core
 from zarramid._base.progress import open_monitor
@@ -17,9 +17,14 @@ def pack(
     progress: Progress | None = None,
     storage_options: StorageOptions | None = None,
 ) -> str:
-    """Packs a finished image or plate of version 0.5 or later into one `.ozx` file, and returns its path.
+    """Packs an image or plate into one `.ozx` file, which opens like the folder, and returns its path.
 
-    The file appears whole, and can be opened like the folder. Only `overwrite` replaces one that is there.
+    Args:
+        store: A finished image or plate of OME-NGFF 0.5 or later, or its path.
+        file: The file to create. It appears only when it is complete.
+        overwrite: Replace an existing file.
+        progress: As in `write_image`.
+        storage_options: As in `write_image`.
     """
     store, file = resolve_paths(storage_options, store, file)
     with open_monitor(progress) as monitor:

@@ -1,4 +1,4 @@
-"""What users pass as a plate's wells, as the engine's source, whole or a well at a time."""
+"""Converts the `source` argument of `write_plate` for the engine, as a whole or one well at a time."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from zarramid._workflows import jobs
 
 @dataclass(frozen=True)
 class PlateRequest:
-    """All of a plate's write but its source. It can be pickled."""
+    """The arguments of `write_plate` other than the source, in a picklable form."""
 
     path: _core.Address
     flats: FlatFields | None
@@ -31,7 +31,7 @@ class PlateRequest:
 class WellSources:
     def __init__(self, given: Any, wanted: list[str] | None, axes: Axes | None) -> None:
         self._axes = axes
-        #: For a mapping, each well's name, its images as they were given, and as the engine takes them.
+        #: If the source is a mapping: each well's name, its images as given, and its images as inputs.
         self._mapping: list[tuple[str, list[Any], list[Input | _core.Address]]] = []
         if isinstance(given, Mapping):
             for well, images in zip(jobs.well_names(list(given)) or (), given.values(), strict=True):
@@ -53,7 +53,7 @@ class WellSources:
 
     @property
     def inputs(self) -> list[Input | _core.Address]:
-        """Each image of a mapping, well by well."""
+        """All images in well order, if the source is a mapping."""
         return [image for *_, images in self._mapping for image in images]
 
     @property
@@ -61,7 +61,7 @@ class WellSources:
         return any(isinstance(image, Input) and image.is_lazy for image in self.inputs)
 
     def well_opener(self, number: int) -> Callable[[], _core.PlateSource]:
-        """What gives another process one well."""
+        """A picklable function that opens one well in another process."""
         if not self._mapping:
             return picklable_opener(self.source.part(number))
         well, images, _ = self._mapping[number]

@@ -1,4 +1,4 @@
-"""Segmenting a stored image block by block."""
+"""Segments a stored image block by block."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, Protocol, overload
@@ -36,7 +36,7 @@ class _Segment(Protocol[P]):
 
 
 def _typed_by_target(function: Callable[P, Image | Plate]) -> _Segment[P]:
-    """Tells type checkers that a `Plate` gives a `Plate`, and changes nothing."""
+    """Tells type checkers that passing a `Plate` returns a `Plate`. It has no effect at run time."""
     return function  # type: ignore[return-value]
 
 
@@ -71,31 +71,37 @@ def segment(
     progress: Progress | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Image | Plate:
-    """Writes the label image `name` from what `fn` returns for each block, and returns it.
+    """Runs `fn` on each block of a stored image, and writes the results as a label image.
 
-    The stored ids are consecutive from 1, in the order in which the objects first appear. `concurrency`
-    is that of `map_blocks`, and the other options are those of `write_labels`.
-
-    On a plate it does so for each image in turn, each with ids of its own, and returns the plate.
+    The stored ids count up from 1, in the order in which the objects first appear. `concurrency` is as in
+    `map_blocks`, and the other options are those of `write_labels`.
 
     Args:
-        fn: Takes a block, halo included, and returns an integer label for each pixel; 0 is the background.
-            A bool result is a mask, whose connected components are the objects.
-        wells: Only these wells of a plate.
-        channel: The number or name of the one channel that `fn` gets, without the c axis. Default: all.
-        level: The level that `fn` gets, and that the labels start at.
-        blocks: As in `map_blocks`. Default: about 1024 by 1024, and through z as far as `memory` allows.
-            `{"z": 1}` is plane by plane.
-        halo: As in `map_blocks`. Default: 32 on each axis that is cut into blocks longer than 1, and none for
-            the regions of a table. 0 keeps blocks apart.
-        stitch: Give one id to an object that crosses a border. Default: if there is a halo, and no table.
-        dtype: The type of the stored ids.
+        fn: Takes a block with its halo, and returns an integer label for each pixel; 0 is the background. If
+            it returns a bool mask, the mask's connected components become the objects.
+        image: An image or a plate, or its path. Each image of a plate gets its own ids.
+        name: The label image's name.
+        wells: The wells to segment, for a plate. Default: all.
+        channel: The number or name of one channel to pass to `fn`, without a c axis. Default: all channels.
+        level: The pyramid level to pass to `fn`. The labels start at that resolution.
+        blocks: As in `map_blocks`. Default: about 1024 by 1024, and as deep in z as `memory` allows. `{"z":
+            1}` segments plane by plane.
+        halo: As in `map_blocks`. Default: 32 on each axis that is split into blocks longer than 1, and none
+            for the regions of an ROI table. With 0, blocks are independent.
+        stitch: Give one id to an object that crosses a block border. Default: on if there is a halo and no
+            ROI table.
+        dtype: The data type of the stored ids.
+
+    Returns:
+        The label image, or the plate if `image` is a plate.
     """
     (image,) = resolve_paths(storage_options, image)
     options, run_options = jobs.split_arguments(locals(), "fn", "image", "name", "wells", "dtype")
     numbers = (level, 0 if isinstance(channel, str | None) else channel)
     if not all(isinstance(number, int | np.integer) and number >= 0 for number in numbers):
-        raise ValueError(f"level={level!r}, channel={channel!r}: both are whole numbers from 0")
+        raise ValueError(
+            f"level={level!r}, channel={channel!r}: a level or channel number must be an int from 0"
+        )
     given = {key: options.pop(key) for key in ("channel", "level", "blocks", "halo", "stitch", "concurrency")}
     given |= {"typestr": np.dtype(dtype).str, "wells": jobs.well_names(wells)}
     address = as_address(image)

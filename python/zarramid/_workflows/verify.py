@@ -1,4 +1,4 @@
-"""Checking what is stored."""
+"""Checks and repairs stored data."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +15,15 @@ from zarramid._storage.destinations import as_address
 
 @dataclass(frozen=True)
 class Problem:
-    """Something that is wrong with one file or node. The message has the cause and the remedy."""
+    """A fault in one file or node.
+
+    Attributes:
+        path: The file or node: a `Path`, or a string for a URL.
+        kind: The category of the fault.
+        message: The cause and the remedy.
+    """
 
     path: Path | str
-    """A URL is a string."""
     kind: Literal["schema", "spec", "damaged", "unreadable", "missing", "stale", "incomplete", "leftover"]
     message: str
 
@@ -28,10 +33,9 @@ class Problem:
 
 @dataclass(frozen=True)
 class Remark:
-    """Something to know about one file or node."""
+    """A `message` about the file or node at `path`, which is a `Path`, or a string for a URL."""
 
     path: Path | str
-    """A URL is a string."""
     message: str
 
     def __str__(self) -> str:
@@ -40,18 +44,25 @@ class Remark:
 
 @dataclass(frozen=True)
 class Report:
-    """What `verify` found. Each list is sorted by path and ends after 1,000; `more_*` count the rest."""
+    """The result of `verify`. Each list is sorted by path and has at most 1,000 entries.
+
+    Attributes:
+        problems: The faults. After a repair, those that remain.
+        notes: Unmet recommendations of the specification, and what could not be checked or repaired.
+        repaired: What a repair did.
+        more_problems: The number of problems beyond the limit.
+        more_notes: The number of notes beyond the limit.
+        more_repaired: The number of repairs beyond the limit.
+        chunks: The number of stored chunks that were decoded.
+    """
 
     problems: list[Problem]
-    """What is wrong; after a repair, what still is."""
     more_problems: int
     notes: list[Remark]
-    """What the specification only recommends, and what could not be checked or repaired."""
     more_notes: int
     repaired: list[Remark]
     more_repaired: int
     chunks: int
-    """How many stored chunks were decoded."""
 
     @property
     def ok(self) -> bool:
@@ -72,11 +83,17 @@ def verify(
     progress: Progress | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Report:
-    """Checks an array, image, well or plate of any writer: its metadata, chunks, levels and leftovers.
+    """Checks the metadata, chunks and levels of an array, image, well or plate from any writer.
 
-    Nothing is changed without `repair`, which finishes commits that were cut short and rebuilds bad
-    lower levels that were made here. It never changes the pixels of level 0. `accept_missing` repairs
-    too, and takes files that are missing from level 0 as removed on purpose: they then read as fill.
+    It also reports leftover files. `threads`, `memory`, `progress` and `storage_options` are as in
+    `write_image`.
+
+    Args:
+        path: A path, a URL, an `Image` or a `Plate`.
+        repair: Finish interrupted commits, and rebuild bad lower levels that zarramid made. The pixels of
+            level 0 are never changed. By default nothing is changed.
+        accept_missing: Repair, and treat files missing from level 0 as deleted on purpose. They then read as
+            the fill value.
     """
     address = as_address(*resolve_paths(storage_options, path))
     with open_monitor(progress) as monitor:

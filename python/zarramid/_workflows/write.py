@@ -1,4 +1,4 @@
-"""The writers. Their keywords go to the engine as they are, which checks and resolves them."""
+"""The functions that write a whole image or array. The engine validates their keyword options."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -65,52 +65,61 @@ def write_image(
     progress: Progress | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Image:
-    """Writes `source` as a multiscale OME-Zarr image, reading each of its blocks once.
+    """Writes `source` as a multiscale OME-Zarr image, reading each block of it once.
 
-    Per-axis values are a sequence in the stored order (t, c, then space), a mapping by axis name,
-    or one value for the space axes. Options win over what the source's metadata says.
+    A per-axis option is a sequence in the stored order (t, c, then space), a mapping by axis name, or one
+    value for all space axes. Options override the source's metadata.
 
     Args:
-        source: A numpy, dask or xarray array, anything else with `shape`, `dtype` and slicing, an
-            `Image` or `Array`, or the path of a TIFF, PNG, `.npy` file or Zarr store. A folder, a glob or a
-            pattern such as "img_t{t}_z{z}.tif" stacks the files in it. An OME-Zarr image takes its labels,
-            tables and other contents along.
-        dest: A path, a URL, or a zarr-python group. It must be absent or empty, unless `overwrite` is set.
-        labels: Label images to write along with it, by name.
-        series: Which image to take from a file that holds several.
-        compute: If False, nothing is created yet, and the result is a dask `Delayed` of the image.
-        axes: The source's axes, from "tczyx". Needed for a bare array of 3 or 4 axes.
-        scale: The distance between pixels.
-        translation: The position of the first pixel's centre.
-        units: The units of both, such as "um".
+        source: A numpy, dask or xarray array, any other object with `shape`, `dtype` and slicing, an `Image`
+            or `Array`, or the path of a Zarr store or a supported file, such as a TIFF, PNG or `.npy`. A
+            folder, a glob or a pattern such as "img_t{t}_z{z}.tif" stacks the matching files. An OME-Zarr
+            image is copied with its labels, tables and other contents.
+        dest: A path, a URL or a zarr-python group. It must be absent or empty, unless `overwrite` is set.
+        labels: Label images to write together with the image, by name.
+        series: The number of the image, in a file that holds several.
+        compute: If False, creates nothing yet and returns a dask `Delayed` of the image.
+        axes: The source's axes, as letters from "tczyx". Required for a plain array with 3 or 4 axes.
+        scale: The distance between pixels, per axis.
+        translation: The position of the first pixel's centre, per axis.
+        units: The units of `scale` and `translation`, such as "um".
         name: The image's name.
-        channels: A name or `Channel` for each channel.
+        channels: A name or a `Channel` for each channel.
         attrs: Extra JSON attributes.
-        levels: How many, counting level 0. Default: until y and x are at most 256 and fit one chunk.
-        factors: For every step: an int for y and x, or a per-axis value. Or a list of one mapping
-            per step. Default: y and x by 2, and z too once it is about as fine.
-        method: How a window of pixels becomes one. Default: "mean".
-        chunks: Default: about 2 MiB.
-        shards: A whole number of chunks, or "auto" for about 256 MiB. Default: none.
-        codec: "blosc-zstd:1" (default), "blosc-lz4:5", "zstd:3", "gzip:6" or "none"; any level.
-        shuffle: Blosc's shuffle. Default: "byte".
-        checksum: Whether each chunk ends in a CRC-32C, by which damage is noticed. Default: in Zarr v3.
-        fill_value: Chunks that hold nothing else aren't stored. Default: the source's, else 0.
-        version: Of OME-NGFF: "0.4", "0.5" or "0.6". Default: "0.5", or "0.4" in a Zarr v2 group.
-        overwrite: Replace an image, all or nothing. The source may be that image. If it has
-            that image's axes and shape, what neither it nor an option states is kept.
+        levels: The number of levels, including level 0. Default: until y and x are at most 256 long and fit
+            in one chunk.
+        factors: The downsampling between levels: an int for y and x, a per-axis value, or a list with one
+            mapping per step. Default: 2 for y and x, and for z once its spacing is about as fine.
+        method: The downsampling method. Default: "mean".
+        chunks: The chunk shape. Default: about 2 MiB.
+        shards: The shard shape, a multiple of `chunks`, or "auto" for about 256 MiB. Default: no shards.
+        codec: "blosc-zstd:1" (default), "blosc-lz4:5", "zstd:3", "gzip:6" or "none". The number is the
+            compression level, and can be changed.
+        shuffle: Blosc's shuffle filter. Default: "byte".
+        checksum: End each chunk with a CRC-32C, to detect damage. Default: on in Zarr v3.
+        fill_value: Chunks that contain only this value aren't stored. Default: the source's, or 0.
+        version: The OME-NGFF version: "0.4", "0.5" or "0.6". Default: "0.5", or "0.4" in a Zarr v2 group.
+        overwrite: Replace an existing image atomically. The source may be that image. If the axes and shape
+            stay the same, settings that neither the source nor an option gives are kept.
         children: Whether an overwrite keeps (default) or drops the image's labels and tables.
-        resume: Continue an interrupted write, or do nothing if it is finished, once the source has been
-            compared with what is stored. A name in place of True is your word that a computed source
-            is the same, which is then not asked for finished blocks. An overwrite needs a name.
-        sync: Whether the result is on disk when the call returns. False is for scratch output.
-        memory: The budget for buffers, such as "512MiB". Default: at most 1 GiB.
-        temp_dir: Where to spill if the source's layout forces it. Default: inside a local `dest`.
-        threads: Default: one per CPU. Also the workers of a local dask scheduler.
-        scheduler: A dask scheduler's name, or a `Client`. Default: dask's current one for a dask
-            source, else the engine's threads.
-        progress: False, or a function of (done, total) bytes. Default: a bar, where one can be seen.
-        storage_options: For each URL among the arguments: "endpoint", "region", "anonymous", keys and more.
+        resume: Continue an interrupted write, or do nothing if it is finished. True first compares the source
+            with the stored pixels. A job name instead of True declares that a computed source is unchanged,
+            so its finished blocks are not computed again. An overwrite needs a name.
+        sync: Return only when the result is on disk. False is faster, for scratch output.
+        memory: The memory budget for buffers, such as "512MiB". Default: at most 1 GiB.
+        temp_dir: The folder for data that doesn't fit the budget. Default: inside a local `dest`.
+        threads: The number of threads, or of a local dask scheduler's workers. Default: one per CPU.
+        scheduler: A dask scheduler's name or a `Client`. Default: dask's current scheduler for a dask source,
+            and the engine's threads for other sources.
+        progress: False, or a function of (done, total) bytes. Default: a bar in terminals and notebooks.
+        storage_options: Settings for all URL arguments: "endpoint", "region", "anonymous", keys and more.
+
+    Returns:
+        The written image, open for reading.
+
+    Raises:
+        FileExistsError: `dest` is in use, and neither `overwrite` nor `resume` applies.
+        FormatError: The source file is damaged, or its format is not supported.
     """
     dest, source, labels = resolve_paths(storage_options, dest, source, labels)
     return jobs.image(
@@ -150,18 +159,21 @@ def write_labels(
     progress: Progress | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Image:
-    """Writes `source` as the label image `name` of a stored image, and returns that label image.
+    """Writes `source` as a label image of a stored image, and returns the label image.
 
-    The labels are whole numbers or bool, with the shape of one of the image's levels and c absent or of
-    length 1. They get the image's coordinates, factors, number of levels and version, so those
-    options can only confirm them. Chunks and shards default to the image's, and `method` to
-    "mode_nonzero". The other options are those of `write_image`. With `compute=False`, the image
-    may be one that another such job is yet to write: give its path or its `Delayed`.
+    Labels get the image's coordinates, `factors`, `levels` and `version`, so those options must agree with
+    the image if given. `chunks` and `shards` default to the image's, and `method` to "mode_nonzero". The
+    other options are those of `write_image`.
 
     Args:
-        colors: RGB or RGBA from 0 to 255, or a hex string, by label id.
-        properties: JSON fields, by label id.
-        children: An overwrite is refused while tables describe the old ids. "drop" removes those tables.
+        source: Whole numbers or bool, with the shape of one of the image's levels. The c axis is absent or
+            has length 1.
+        image: The image or its path. With `compute=False`, it may be the path or `Delayed` of an image that
+            another `compute=False` job has yet to write.
+        name: The label image's name.
+        colors: A colour for each label id: RGB or RGBA from 0 to 255, or a hex string.
+        properties: JSON fields for each label id.
+        children: "drop" removes the tables that describe the old ids, which otherwise block an overwrite.
     """
     image, source = resolve_paths(storage_options, image, source)
     split = jobs.split_arguments(locals(), "source", "image", "name", "colors", "properties")
@@ -193,9 +205,10 @@ def write_array(
     progress: Progress | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Array:
-    """Writes `source` as a plain Zarr array of any rank, with its axes in the order that they have.
+    """Writes `source` as a plain Zarr array with any number of axes, and returns the array.
 
-    `axes` only names the dimensions. The other options are those of `write_image`.
+    `zarr_format` is 2 or 3. `axes` only names the dimensions, and doesn't reorder them. The other arguments
+    are those of `write_image`.
     """
     dest, source = resolve_paths(storage_options, dest, source)
     return jobs.array(
@@ -228,12 +241,11 @@ def build_pyramid(
     progress: Progress | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Image:
-    """Makes the lower levels of a stored image from its level 0, which is untouched.
+    """Rebuilds the lower levels of a stored `image` from its level 0, and returns the image.
 
-    They replace the old ones all at once, and the image's labels follow in the same commit. Chunks,
-    shards and codec default to level 0's, and `method`, `levels` and `factors` to those of old
-    levels that were made here.
-    The other options are those of `write_image`.
+    Level 0 is not changed. The lower levels of the image and of its labels are replaced in one atomic commit.
+    `chunks`, `shards` and `codec` default to level 0's. If zarramid made the old levels, `method`, `levels`
+    and `factors` default to theirs. The other options are those of `write_image`.
     """
     (image,) = resolve_paths(storage_options, image)
     return jobs.pyramid(image, *jobs.split_arguments(locals(), "image"))

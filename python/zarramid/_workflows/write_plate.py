@@ -1,4 +1,4 @@
-"""Writing a plate."""
+"""Writes a plate."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -67,19 +67,20 @@ def write_plate(
     progress: Progress | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Plate:
-    """Writes wells into an OME-Zarr plate, which is made if need be. Its other wells stay as they are.
+    """Writes wells into a new or existing OME-Zarr plate, and returns the plate. Other wells are kept.
 
-    Any number of processes may add wells to one plate at once. `name` and `attrs` are the plate's;
-    the other options are those of `write_image`, and hold for each image.
+    Any number of processes may add wells to one plate at once. `name` and `attrs` describe the plate. The
+    other options are those of `write_image`, and apply to each image.
 
     Args:
-        source: A Yokogawa CellVoyager folder, an OME-Zarr plate, or a mapping from a well such as
-            "B/03" to a source of `write_image`, or to a list of them.
-        wells: Only these wells of the source.
-        flatfield: Correct the illumination on the way; see `correct_illumination`.
-        background: What that correction subtracts first.
-        resume: Skip the wells that are finished, and continue those that were interrupted.
-        scheduler: Spreads the wells over a dask scheduler's workers, which must all reach both places.
+        source: A Yokogawa CellVoyager folder, an OME-Zarr plate, or a mapping from a well such as "B/03" to
+            one or more sources that `write_image` accepts.
+        dest: The plate's path, URL or zarr-python group.
+        wells: The wells to write. Default: all wells of the source.
+        flatfield: Flat fields to correct the illumination with while writing; see `correct_illumination`.
+        background: The background that this correction subtracts first.
+        resume: Skip finished wells, and continue interrupted ones.
+        scheduler: Distribute the wells over dask workers, which all need access to `source` and `dest`.
     """
     dest, source, flatfield, background = resolve_paths(storage_options, dest, source, flatfield, background)
     options, run_options = jobs.split_arguments(

@@ -37,11 +37,12 @@ class Array(Pixels):
 
     @property
     def chunks(self) -> tuple[int, ...]:
-        """The unit of decoding; within shards, if there are any."""
+        """The chunk shape, which is the unit of decoding. With shards, these are the inner chunks."""
         return tuple(self._array.chunks)
 
     @property
     def shards(self) -> tuple[int, ...] | None:
+        """The shard shape, or None if the array is not sharded."""
         shards = self._array.shards
         return None if shards is None else tuple(shards)
 
@@ -52,7 +53,7 @@ class Array(Pixels):
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """The array's attributes, which can't be changed."""
+        """The array's attributes, read-only."""
 
         def refuse(*_: object) -> None:
             raise io.UnsupportedOperation(
@@ -63,26 +64,29 @@ class Array(Pixels):
         return attributes(self._array.attrs_json, refuse)
 
     def to_dask(self) -> "dask.array.Array":
-        """A lazy array whose tasks each read whole chunks, up to dask's `array.chunk-size` in all."""
+        """A lazy dask array. Each task reads whole chunks, up to dask's `array.chunk-size` in total."""
         from zarramid._zarr.dask_arrays import to_dask
 
         return to_dask(self)
 
     def blocks(self, count: int | None = None, shape: Sequence[int] | None = None) -> Sequence[Block]:
-        """Lazy pieces that cover the array exactly once, along the borders of its chunks.
+        """Splits the array into lazy blocks along chunk borders. By default each block is one chunk.
 
-        There are `count` of them if there are that many chunks, or they have `shape`, rounded up to
-        whole chunks. Otherwise each is one chunk.
+        Args:
+            count: The number of blocks. There are fewer if the array has fewer chunks.
+            shape: Instead of `count`, the shape of a block, which is rounded up to whole chunks.
         """
         return Blocks(self, count, shape)
 
     def stats(
         self, per: int | str | None = None, skip_nan: bool = False, scheduler: Scheduler | None = None
     ) -> Stats:
-        """The count, extremes, sum, mean and variance, from one pass in bounded memory.
+        """Computes the count, minimum, maximum, sum, mean and variance in one pass, in bounded memory.
 
-        With `per`, an axis's number or letter, each is an array along that axis. One NaN makes them NaN
-        unless `skip_nan`. With `scheduler`, a dask scheduler's name or a `Client`, the pass runs there.
+        Args:
+            per: An axis's number or letter. Each statistic is then an array along that axis.
+            skip_nan: Ignore NaN pixels. Otherwise one NaN makes the statistics NaN.
+            scheduler: A dask scheduler's name or a `Client` to run on. Default: the engine's threads.
         """
         return Scanner(self, scheduler).stats(per, skip_nan)
 
@@ -94,9 +98,13 @@ class Array(Pixels):
         skip_nan: bool = False,
         scheduler: Scheduler | None = None,
     ) -> tuple[NDArray[np.int64], NDArray[Any]]:
-        """The counts and edges that `np.histogram` gives, for a number of equal bins or for their edges.
+        """Returns the same counts and edges as `np.histogram`, in bounded memory.
 
-        Without `range` or edges, a first pass finds the extremes; a NaN fails it unless `skip_nan`.
+        Args:
+            bins: The number of equal bins, or their edges.
+            range: The outer edges of equal bins. Default: the minimum and maximum, from an extra pass.
+            skip_nan: Ignore NaN pixels in that extra pass. Otherwise they raise a `ValueError`.
+            scheduler: As in `stats`.
         """
         return Scanner(self, scheduler).histogram(bins, range, skip_nan)
 
@@ -107,9 +115,10 @@ class Array(Pixels):
         skip_nan: bool = False,
         scheduler: Scheduler | None = None,
     ) -> Any:
-        """What `np.percentile` gives in float64, for a number or a sequence from 0 to 100.
+        """Returns the same values as `np.percentile` in float64, exactly and in bounded memory.
 
-        It is exact for every type, in bounded memory, and takes a pass for every 16 bits of a pixel.
+        `q` is a percentage from 0 to 100, or a sequence of them. `skip_nan` and `scheduler` are as in
+        `stats`. It takes one pass for every 16 bits of the data type.
         """
         return Scanner(self, scheduler).percentile(q, skip_nan)
 
@@ -126,7 +135,13 @@ def open_array(
     threads: int | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Array:
-    """Opens a Zarr v2 or v3 array. Slicing it decodes on `threads` threads, by default one per CPU."""
+    """Opens a Zarr v2 or v3 array for reading.
+
+    Args:
+        path: The array's path or URL.
+        threads: The number of threads that decode chunks. Default: one per CPU.
+        storage_options: As in `write_image`.
+    """
     address = address_of(*resolve_paths(storage_options, path))
     reopen = partial(open_array, address, threads=threads)
     return Array(_core.Array(address), checked_threads(threads), reopen)

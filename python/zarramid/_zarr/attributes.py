@@ -1,4 +1,4 @@
-"""A node's attributes, as a dict whose changes are stored at once or refused, but never dropped."""
+"""A node's attributes, as a dict in which every change is either stored at once or raises an error."""
 
 import copy
 import json
@@ -6,20 +6,20 @@ from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from functools import partial
 from typing import Any
 
-#: Stores the attributes that are set, and removes those that are named.
+#: Takes the attributes to set and the names of those to remove, and stores the change.
 Save = Callable[[Mapping[str, Any], Sequence[str]], None]
 
-#: Runs a change to a nested container, and stores the attribute that holds it.
+#: Applies a change to a nested dict or list, and stores the top-level attribute that contains it.
 _Change = Callable[[Callable[[], Any]], Any]
 
 
 def attributes(text: str, save: Save) -> dict[str, Any]:
-    """The JSON object in `text`. A change at any depth goes to `save`, and is undone if that raises."""
+    """Parses the JSON object `text`. A change at any depth calls `save`, and is undone if that raises."""
     return _Attributes(json.loads(text), save)
 
 
 class _PlainCopyDict(dict[str, Any]):
-    """A dict whose copies are plain ones, which belong to no image."""
+    """A dict whose copies and pickles are ordinary dicts, not linked to the store."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
@@ -93,7 +93,7 @@ class _List(list[Any]):
 
 
 def _observed(value: Any, change: _Change) -> Any:
-    """A copy of `value`, in which every dict and list reports to `change`."""
+    """A copy of `value` in which every dict and list passes its changes through `change`."""
     observed: _Dict | _List
     if isinstance(value, dict):
         observed = _Dict({key: _observed(item, change) for key, item in value.items()})

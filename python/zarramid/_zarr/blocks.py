@@ -1,4 +1,4 @@
-"""Pieces of an array that can be sent to other processes before any pixel is read."""
+"""Lazy regions of an array, which can be sent to other processes before any pixel is read."""
 
 import operator
 import os
@@ -16,9 +16,10 @@ from zarramid._zarr.stats import Stats, axis_name
 
 
 class Block(NumpyReductions):
-    """A lazy piece of an `Array`, in whole chunks. It comes from `Array.blocks`, and pickles as its place.
+    """A lazy region of an `Array`, made of whole chunks. It comes from `Array.blocks`.
 
-    `np.sum`, `mean`, `var`, `std`, `min`, `max` and their nan-forms stream it without loading it.
+    Its pickle holds only its location. `np.sum`, `mean`, `var`, `std`, `min`, `max` and their `nan` variants
+    stream it without loading it.
     """
 
     def __init__(self, array: Pixels, spans: Spans) -> None:
@@ -26,7 +27,7 @@ class Block(NumpyReductions):
 
     @property
     def slices(self) -> tuple[slice, ...]:
-        """Where it lies in the array."""
+        """The block's position in the array."""
         return slices(self._spans)
 
     @property
@@ -38,18 +39,18 @@ class Block(NumpyReductions):
         return self._array.dtype
 
     def read(self) -> NDArray[Any]:
-        """Its pixels, as a new numpy array."""
+        """Reads the block into a new numpy array."""
         return read(self._array._array, [range(*span) for span in self._spans], self._threads())
 
     def stats(self, per: int | str | None = None, skip_nan: bool = False) -> Stats:
-        """As `Array.stats`. `Stats.merge` makes those of all blocks into the whole array's."""
+        """Like `Array.stats`. `Stats.merge` combines the results of several blocks."""
         return Stats(self._scan().stats(axis_name(per), skip_nan))
 
     def _scan(self) -> _core.Scan:
         return _core.Scan(self._array._array, self._spans, self._threads())
 
     def _threads(self) -> int | None:
-        """Joblib and dask tell each worker process its share of the CPUs through OpenMP's variable."""
+        """Joblib and dask set `OMP_NUM_THREADS` to each worker process's share of the CPUs."""
         share = os.environ.get("OMP_NUM_THREADS", "")
         return self._array._threads or (int(share) if share.isdecimal() else None) or None
 
@@ -64,7 +65,7 @@ class Block(NumpyReductions):
 
 
 class Blocks(Sequence[Block]):
-    """Makes each block when it is asked for."""
+    """The result of `Array.blocks`. Each block is created when it is accessed."""
 
     def __init__(
         self, array: Pixels, count: int | None, shape: Sequence[int] | None, numbers: range | None = None

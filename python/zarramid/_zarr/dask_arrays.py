@@ -1,4 +1,4 @@
-"""A stored array in dask's terms."""
+"""Reads a stored array through dask."""
 
 import math
 import pickle
@@ -33,7 +33,7 @@ _FAN_IN = 8
 def to_dask(array: Pixels) -> da.Array:
     opened = array._array
     chunks = opened.block_shape_within(_task_bytes())
-    # With several tasks, dask's workers are the parallelism.
+    # With several tasks, dask already runs them in parallel, so each gets one thread.
     threads = array._threads if chunks == opened.shape else 1
     name = f"zarramid-{tokenize(pickle.dumps(array), opened.state(), chunks)}"
     meta = np.empty((0,) * len(chunks), opened.dtype)
@@ -42,7 +42,7 @@ def to_dask(array: Pixels) -> da.Array:
 
 
 class _Reader:
-    """What dask slices. It fuses the user's slices into these, so a small window reads few chunks."""
+    """The object that dask slices. Dask fuses later slices into these, so a small region reads few chunks."""
 
     def __init__(self, array: Pixels, threads: int | None) -> None:
         self._array, self._threads = array, threads
@@ -61,7 +61,7 @@ class _Reader:
 def reduce_blocks(
     array: Pixels, work: Callable[[_core.Scan], T], combine: Callable[..., T], scheduler: Scheduler
 ) -> T:
-    """Runs `work` on each block, and combines the results in a tree that doesn't depend on the workers."""
+    """Runs `work` on each block. The results are combined in the same order for any number of workers."""
     size = math.prod(array.shape) * array.dtype.itemsize
     blocks = Blocks(array, min(math.ceil(size / _task_bytes()), _MAX_TASKS), None)
     name, revision = f"zarramid-scan-{uuid.uuid4().hex}", array._array.revision()

@@ -1,4 +1,4 @@
-"""Numpy's reductions on stored pixels, without loading them."""
+"""Runs numpy's reductions on stored pixels without loading them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
@@ -10,7 +10,7 @@ import numpy as np
 from zarramid import _core
 from zarramid._zarr.stats import Stats
 
-#: The figure that each function gives, and whether it skips NaN.
+#: For each numpy function, the statistic that it returns and whether it skips NaN.
 _REDUCTIONS = {
     getattr(np, prefix + name): (name.removeprefix("a"), prefix == "nan")
     for prefix in ("", "nan")
@@ -20,7 +20,7 @@ _REDUCTIONS = {
 
 
 class NumpyReductions:
-    """Pixels that `np.var` and the like stream. Every other numpy function loads them."""
+    """A mixin that streams `np.sum`, `np.var` and the like. Other numpy functions load the pixels."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -28,6 +28,7 @@ class NumpyReductions:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def _scan(self) -> _core.Scan:
@@ -43,13 +44,13 @@ class NumpyReductions:
         if function in _REDUCTIONS and len(args) <= 3:
             given = dict(zip(("a", "axis", "dtype"), args, strict=False)) | options
             name, skip_nan = _REDUCTIONS[function]
-            # The third argument of the extremes is `out`.
+            # The third argument of min and max is `out`, not `dtype`.
             is_plain = len(args) < 3 or name not in ("min", "max")
             if is_plain and given.pop("a") is self and 0 not in self.shape:
                 result = self._reduce(name, skip_nan, **given)
                 if result is not NotImplemented:
                     return result
-        # The rest is what numpy does with an object that doesn't take part in this protocol.
+        # Otherwise, do what numpy does with an object that has no `__array_function__`.
         others = tuple(kind for kind in types if not issubclass(kind, NumpyReductions))
         for operand in _operands([args, list(options.values())]):
             if type(operand) in others and not isinstance(operand, np.ndarray):
@@ -90,14 +91,14 @@ def _operands(arguments: Iterable[Any]) -> Iterator[Any]:
 
 
 def _kept_axes(axis: Any, ndim: int) -> list[int] | None:
-    """The axes that a reduction leaves; None if `axis` is wrong, which numpy is left to say."""
+    """The axes that remain after a reduction. None if `axis` is invalid, so that numpy raises the error."""
     axes = range(ndim) if axis is None else axis if isinstance(axis, tuple) else (axis,)
     reduced = {int(at) % ndim for at in axes if isinstance(at, Integral) and -ndim <= int(at) < ndim}
     return [at for at in range(ndim) if at not in reduced] if len(reduced) == len(axes) else None
 
 
 def _sums(stats: _core.Stats, dtype: Any) -> Any:
-    """In 64 bits, or as Python ints where numpy's sum would wrap around."""
+    """The sums as 64-bit numbers, or as Python ints if those would overflow."""
     sums, widest = stats.sum(), {"f": np.float64, "u": np.uint64}.get(stats.dtype[0], np.int64)
     with suppress(OverflowError):
         return np.array(sums, widest if dtype is None else dtype)

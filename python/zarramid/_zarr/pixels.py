@@ -11,21 +11,23 @@ from zarramid._zarr.numpy_reductions import NumpyReductions
 
 
 class Pixels(NumpyReductions):
-    """What an array and an image have in common: pixels that are read by slicing."""
+    """Stored pixels that are read by slicing."""
 
     _threads: int | None
 
     @property
     def _array(self) -> _core.Array:
-        """What is stored now. If that can't be opened, it is what was, which refuses to be read."""
+        """The array as it is stored now. If reopening fails, the outdated one, whose reads raise errors."""
         raise NotImplementedError
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return tuple(self._array.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The data type of the pixels."""
         return np.dtype(self._array.dtype)
 
     @property
@@ -44,7 +46,7 @@ class Pixels(NumpyReductions):
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> Any:
-        """Reads what ints, slices, `...` and `None` select, as a new numpy array."""
+        """Reads a region into a new numpy array. The index may have ints, slices, `...` and `None`."""
         array = self._array
         selection = select(key, tuple(array.shape))
         return read(array, selection.ranges, self._threads)[selection.post_index]

@@ -1,4 +1,4 @@
-"""Statistics as passes over an array, which the engine's threads or a dask scheduler make."""
+"""Computes statistics in passes over an array, on the engine's threads or on a dask scheduler."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,7 +17,7 @@ from zarramid._zarr.stats import Stats, axis_name
 class Scanner:
     def __init__(self, array: Pixels, scheduler: Scheduler | None) -> None:
         self._array, self._scheduler = array, scheduler
-        # Taken once, so that an overwrite between two passes is an error and not a mixture.
+        # Opened once, so that an overwrite between two passes raises an error instead of mixing data.
         self._opened = array._array
 
     def stats(self, per: int | str | None, skip_nan: bool) -> Stats:
@@ -33,7 +33,7 @@ class Scanner:
         if np.ndim(bins) and range is not None:
             raise ValueError(f"range={range} has no effect when bins are edges. Leave it out")
         extremes = self._extremes(skip_nan) if range is None and not np.ndim(bins) else []
-        # The type and rounding of numpy's edges vary with its version, so it is asked for them.
+        # Numpy computes the edges, because their type and rounding vary with its version.
         dtype = self._opened.dtype.replace("bool", "uint8")
         edges = np.histogram_bin_edges(np.array(extremes, dtype), bins, range)
         return self._count("histogram", edges.astype(float).tolist()), edges

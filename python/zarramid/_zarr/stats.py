@@ -1,4 +1,4 @@
-"""The figures that `stats` returns."""
+"""The result of `Array.stats` and `Block.stats`."""
 
 import operator
 from collections.abc import Iterable, Sequence
@@ -12,9 +12,10 @@ from zarramid import _core
 
 
 class Stats:
-    """Figures of some pixels: numbers, or arrays along axis `per` if that was given.
+    """Pixel statistics, from `Array.stats` or `Block.stats`.
 
-    They come from `Array.stats` or `Block.stats`. Without pixels, all but `count` and `sum` are NaN.
+    Each statistic is a number, or an array along the axis `per` if that was given. If there are no pixels,
+    all but `count` and `sum` are NaN.
     """
 
     def __init__(self, stats: _core.Stats) -> None:
@@ -22,7 +23,7 @@ class Stats:
 
     @staticmethod
     def merge(parts: Iterable["Stats"]) -> "Stats":
-        """The figures of all the parts' pixels together. Along `per`, each index is merged with its own."""
+        """Combines the statistics of several blocks. With `per`, entries with the same index are combined."""
         tables = []
         for part in parts:
             if not isinstance(part, Stats):
@@ -34,37 +35,42 @@ class Stats:
 
     @property
     def per(self) -> int | None:
-        """The number of the axis that the figures run along."""
+        """The number of the axis that the statistics run along, or None."""
         return self._stats.per
 
     @cached_property
     def count(self) -> Any:
+        """The number of pixels."""
         return self._statistic(self._stats.count(), np.int64)
 
     @cached_property
     def min(self) -> Any:
+        """The smallest value."""
         return self._extreme(self._stats.min())
 
     @cached_property
     def max(self) -> Any:
+        """The largest value."""
         return self._extreme(self._stats.max())
 
     @cached_property
     def sum(self) -> Any:
-        """Exact for integers and bool: a Python int, or an array of them."""
+        """The sum. For integers and bool it is exact: a Python int, or an array of them."""
         return self._statistic(self._stats.sum(), float if self._stats.dtype.startswith("float") else object)
 
     @cached_property
     def mean(self) -> Any:
+        """The mean."""
         return self._statistic(self._stats.mean(), float)
 
     @cached_property
     def var(self) -> Any:
-        """The variance of the population, as numpy's default is."""
+        """The population variance, like numpy's default (`ddof=0`)."""
         return self._statistic(self._stats.var(0), float)
 
     @cached_property
     def std(self) -> Any:
+        """The population standard deviation."""
         return self._statistic(self._stats.std(0), float)
 
     def _statistic(self, column: Sequence[float], dtype: DTypeLike) -> Any:
@@ -85,7 +91,7 @@ class Stats:
 
 
 def axis_name(per: int | str | None) -> str | None:
-    """`per` as the engine takes it."""
+    """Converts `per` to the engine's form: an axis letter, or an axis number as text."""
     if per is None or isinstance(per, str):
         return per
     if isinstance(per, bool) or not hasattr(per, "__index__"):

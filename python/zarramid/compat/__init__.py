@@ -1,4 +1,4 @@
-"""The names and signatures of ome-zarr-py's writer, so that its scripts need only other imports.
+"""A drop-in replacement for ome-zarr-py's writer: scripts need only change their imports.
 
 `ome_zarr.writer`, `.io`, `.scale` and `.format` each have a module of the same name here.
 """

@@ -14,7 +14,7 @@ def _is_list_of(value: Any, *kinds: type) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(item, kinds) for item in value)
 
 
-#: What a value must look like for each parameter that the two orders put in different places.
+#: A type test for each parameter whose position differs between the two orders.
 _FITS: dict[str, Callable[[Any], bool]] = {
     "scaler": lambda value: hasattr(value, "max_layer"),
     "scale_factors": lambda value: _is_list_of(value, Integral, Mapping),
@@ -33,7 +33,7 @@ _FITS: dict[str, Callable[[Any], bool]] = {
 
 
 def accepts_old_order(old_order: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """Lets a function also take its positional arguments in `old_order`. Their types tell which is meant."""
+    """Lets a function also accept positional arguments in `old_order`. Their types decide the order."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
         parameters = inspect.signature(function).parameters.values()
@@ -45,7 +45,7 @@ def accepts_old_order(old_order: str) -> Callable[[Callable[P, T]], Callable[P, 
             bindings = [dict(zip(order, args, strict=False)) for order in orders if len(args) <= len(order)]
             bindings = [binding for binding in bindings if _is_plausible(binding, keywords)]
             if not bindings:
-                # One argument of the wrong type is best refused by what reads it.
+                # Where both orders agree, the function itself gives the better error for a wrong type.
                 if orders[0][: len(args)] == orders[1][: len(args)]:
                     return function(*args, **keywords)
                 raise TypeError(

@@ -1,4 +1,4 @@
-"""The arguments that name an image's axes and place its levels."""
+"""Parses `axes`, `axes_units`, `scale` and `coordinate_transformations`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -96,7 +96,7 @@ def _vector(step: Mapping[str, Any], ndim: int) -> list[float]:
 
 
 def from_shapes(shapes: Sequence[Sequence[int]], pixel: Sequence[float]) -> list[list[dict[str, Any]]]:
-    """Transformations under which all levels cover the first, whose pixels have the size `pixel`."""
+    """Transformations that give every level the extent of level 0, whose pixel size is `pixel`."""
     levels = []
     for shape in shapes:
         scale = [size * (whole / length) for size, whole, length in zip(pixel, shapes[0], shape, strict=True)]

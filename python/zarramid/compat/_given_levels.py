@@ -1,4 +1,4 @@
-"""The writers whose levels the script has made. Each is a plain array, and the metadata comes last."""
+"""The writers for precomputed levels. Each level is written as a plain array, and the metadata last."""
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -53,10 +53,10 @@ def write_multiscale(
     chunks: Chunks | None = None,
     **metadata: Any,
 ) -> list[Any]:
-    """Stores the arrays of `pyramid`, largest first and as they are, as the levels of an image.
+    """Stores the arrays of `pyramid`, largest first, unchanged as the levels of an image.
 
-    Dask levels are computed in one graph, so what they share is computed once. The result is empty,
-    or with `compute=False` holds what `dask.compute` is yet to run.
+    Dask levels are computed in one graph, so shared tasks run once. Returns an empty list, or with
+    `compute=False` a list of jobs for `dask.compute`.
     """
     named, extras = _axes_of(pyramid, axes, axes_units), Extras.parse(metadata)
     multiscale = _multiscale(pyramid, named, scale, coordinate_transformations)
@@ -85,7 +85,7 @@ def write_multiscale_labels(
     chunks: Chunks | None = None,
     **metadata: Any,
 ) -> list[Any]:
-    """As `write_multiscale`, for the label image "labels/`name`" within `group`."""
+    """Like `write_multiscale`, for the label image "labels/`name`" in `group`."""
     named, extras = _axes_of(pyramid, axes, axes_units), Extras.parse(metadata, label_metadata)
     _core.check_label_name(name)
     if np.dtype(pyramid[0].dtype).kind not in "iu":
@@ -175,10 +175,10 @@ def _store(
     except BaseException:
         for job in deferred:
             jobs.stop(job)
-        # These were absent before, and would stand in the way of a second try.
+        # This call created these folders, and they would block a retry.
         for path in paths:
             shutil.rmtree(path, ignore_errors=True)
         raise
-    # Not in the graph: on another process, the script's group object would not see the metadata.
+    # This runs here, not in the graph, so that the caller's group object sees the metadata.
     finish()
     return []

@@ -1,4 +1,4 @@
-"""The zarr-python group that a script names, and the NGFF metadata in its attributes."""
+"""Opens the `group` argument, and reads and writes the NGFF metadata in its attributes."""
 
 import json
 import os
@@ -24,7 +24,7 @@ _DOCUMENTS = {2: (".zgroup", ".zattrs"), 3: ("zarr.json",)}
 
 def local_path(path: StrPath) -> Path:
     text = os.fspath(path).removeprefix("file://")
-    # One letter would be a Windows drive.
+    # A scheme needs two letters, since one letter is a Windows drive.
     if re.match(r"[A-Za-z][\w+.-]+:(//|:)", text):
         raise ValueError(f"{text} is a URL, and only local folders are supported. Give a path")
     return Path(text).expanduser().absolute()
@@ -45,7 +45,7 @@ def zarr_format_of(fmt: Format) -> Literal[2, 3]:
 
 
 def writable_group(group: GroupLike, fmt: Format | None) -> zarr.Group:
-    """The group as it is stored now, in the Zarr format that `fmt` needs."""
+    """Opens, creates or reloads the group, in the Zarr format that `fmt` needs."""
     wanted = None if fmt is None else zarr_format_of(fmt)
     if isinstance(group, str | os.PathLike):
         path = local_path(group)
@@ -63,7 +63,7 @@ def writable_group(group: GroupLike, fmt: Format | None) -> zarr.Group:
                 f"fmt={fmt!r} needs Zarr v{wanted}, but {folder} is part of a v{group.metadata.zarr_format} "
                 "store. Give the same fmt to parse_url, or leave fmt out"
             )
-        # Scripts from before Zarr v3 never chose a format for the group, so an empty one follows `fmt`.
+        # Scripts older than Zarr v3 don't choose the group's format, so an empty group is recreated.
         attributes = group.attrs.asdict()
         remade = zarr.create_group(folder, zarr_format=wanted, attributes=attributes)
         for document in documents:
@@ -81,12 +81,12 @@ def version_of(group: zarr.Group) -> str:
 
 
 def versioned(group: zarr.Group, entry: Mapping[str, Any]) -> dict[str, Any]:
-    """In version 0.4, each entry states the version itself."""
+    """Adds the "version" key that each entry has in NGFF 0.4."""
     return {**entry, "version": "0.4"} if version_of(group) == "0.4" else dict(entry)
 
 
 def json_copy(value: object) -> Any:
-    """A copy that shares nothing with the caller's, and is known to be storable."""
+    """A deep copy through JSON, which also checks that the value can be stored."""
     return json.loads(_json.dumps(value))
 
 

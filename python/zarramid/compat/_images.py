@@ -1,4 +1,4 @@
-"""The writers for which the engine makes the levels."""
+"""The writers that compute the lower levels."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -56,10 +56,10 @@ def write_image(
     overwrite: bool = False,
     **metadata: Any,
 ) -> list[Any]:
-    """Writes `image` and its lower levels into `group`, computing each of its blocks once.
+    """Writes `image` and its lower levels into `group`, computing each block once.
 
-    By default there are five levels, made by the mean. The result is empty, or with `compute=False`
-    holds what `dask.compute` is yet to run. An image that is already there needs `overwrite`.
+    The default is five levels, downsampled by the mean. Replacing an image needs `overwrite`. Returns an
+    empty list, or with `compute=False` a list of jobs for `dask.compute`.
     """
     named, extras = parse_axes(axes, axes_units, len(image.shape)), Extras.parse(metadata)
     steps = requested_steps(scaler, scale_factors, named, is_recent=bool(method or scale or axes_units))
@@ -95,10 +95,10 @@ def write_labels(
     overwrite: bool = False,
     **metadata: Any,
 ) -> list[Any]:
-    """Writes `labels` and its lower levels to "labels/`name`" within `group`, which need not be an image.
+    """Writes `labels` and its lower levels to "labels/`name`" in `group`, which need not be an image.
 
-    If it is one, the labels follow it wherever the arguments are silent. The default method is
-    nearest. The rest is as in `write_image`.
+    If `group` is an image, its settings are the defaults. The default method is nearest. The other arguments
+    are as in `write_image`.
     """
     named, extras = parse_axes(axes, axes_units, len(labels.shape)), Extras.parse(metadata, label_metadata)
     steps = requested_steps(scaler, scale_factors, named, is_recent=bool(method or scale or axes_units))
@@ -122,7 +122,7 @@ def write_labels(
     elif parent and scale is None and coordinate_transformations is None:
         options |= parent.coordinates
     elif not compute and "multiscales" not in get_ngff(group):
-        # The image may be a job that is yet to run. Only the engine can tell, and asking computes nothing.
+        # A deferred job may be about to write the image, so try that first. The attempt computes nothing.
         with suppress(ValueError, FormatError, FileNotFoundError):
             job = write({**options, "levels": None, "factors": None} if steps is None else options)
     if job is None:
@@ -165,7 +165,7 @@ class _Request:
 
 
 def _split_display(extras: Extras) -> tuple[dict[str, Any], Extras]:
-    """The colours and properties that the engine can store without loss, and all the rest."""
+    """Separates the colours and properties that the engine can store without loss from the other extras."""
     rest, display = dict(extras.label), {}
     for key in ("colors", "properties"):
         entries = rest.get(key) or []

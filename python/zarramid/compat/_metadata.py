@@ -1,4 +1,4 @@
-"""The functions that write only metadata, and what scripts add to an image's."""
+"""The functions that write only metadata, and the `**metadata` argument of the writers."""
 
 import os
 import threading
@@ -21,7 +21,7 @@ from zarramid.compat._groups import (
 )
 from zarramid.compat.format import Format
 
-#: Keywords that would break the multiscales entry, or that are plainly meant as options.
+#: Keywords that would break the multiscales entry, or that are clearly meant as options.
 _NOT_METADATA = {
     *("datasets", "version", "scaler", "scale_factors", "method", "compressor", "compressors", "overwrite"),
     *("levels", "factors", "shards", "codec", "fill_value", "translation", "units", "channels", "attrs"),
@@ -33,7 +33,7 @@ _LISTING = threading.Lock()
 
 @dataclass(frozen=True)
 class Extras:
-    """A writer's `**metadata`, by where it is stored."""
+    """A writer's `**metadata`, grouped by where it is stored."""
 
     multiscale: dict[str, Any]
     omero: dict[str, Any] | None
@@ -43,7 +43,7 @@ class Extras:
     def parse(metadata: Mapping[str, Any], label_metadata: Mapping[str, Any] | None = None) -> "Extras":
         if refused := sorted(metadata.keys() & _NOT_METADATA):
             raise TypeError(
-                f"{refused[0]} is no argument here, and would only be stored as metadata. "
+                f"{refused[0]} is not an argument here, and would only be stored as metadata. "
                 "Leave it out, or use zarramid's own writers"
             )
         rest = json_copy({key: value for key, value in metadata.items() if value is not None})
@@ -63,41 +63,41 @@ class Extras:
         return bool(self.multiscale or self.omero or self.label)
 
     def merged_into(self, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """An image's NGFF metadata with these added."""
+        """Returns an image's NGFF metadata with these extras added."""
         first, *others = stored["multiscales"]
         entries = {**stored, "multiscales": [_merged(first, self.multiscale), *others]}
         if self.label:
             entries["image-label"] = {**stored.get("image-label", {}), **self.label}
         if self.omero:
             entries["omero"] = omero = _merged(stored.get("omero", {}), self.omero)
-            # Viewers need a colour and a window for each channel, so ours fill in what is left out.
+            # Viewers need a colour and a window for each channel, so the stored ones fill any gaps.
             ours, theirs = stored.get("omero", {}).get("channels", []), self.omero.get("channels", [])
             if theirs and len(ours) == len(theirs):
                 omero["channels"] = list(map(_merged, ours, theirs))
         return entries
 
     def add_to(self, group: zarr.Group, path: str = "") -> None:
-        """Adds these to the image that is stored at `path` within `group`."""
+        """Adds these extras to the image at `path` in `group`."""
         image = zarr.open_group(group.store_path / path, mode="r+", use_consolidated=False)
         set_ngff(image, self.merged_into(get_ngff(image)))
         refresh(group)
 
 
 def _merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
-    """`new` over `old`, where a dict in both keeps the keys of both."""
+    """Updates `old` with `new`. Dicts that both have under one key are merged too."""
     both = [key for key in new if isinstance(new[key], Mapping) and isinstance(old.get(key), Mapping)]
     return {**old, **new, **{key: {**old[key], **new[key]} for key in both}}
 
 
 def get_metadata(group: GroupLike) -> dict[str, Any]:
-    """A copy of the group's NGFF metadata, whichever version it has."""
+    """Returns a copy of the group's NGFF metadata, for any version."""
     if isinstance(group, str | os.PathLike):
         group = zarr.open_group(local_path(group), mode="r")
     return get_ngff(group)
 
 
 def add_metadata(group: GroupLike, metadata: Mapping[str, Any], fmt: Format | None = None) -> None:
-    """Adds entries such as "omero" where the group's version has them. A dict updates the one there."""
+    """Adds entries such as "omero" to the group's NGFF metadata. A dict is merged into an existing one."""
     group = writable_group(group, fmt)
     set_ngff(group, _merged(get_ngff(group), metadata))
 
@@ -111,7 +111,7 @@ def write_multiscales_metadata(
     name: str | None = None,
     **metadata: Any,
 ) -> None:
-    """Describes arrays that the script stores itself, each by "path" and "coordinateTransformations"."""
+    """Writes the metadata for existing arrays. Each dataset has "path" and "coordinateTransformations"."""
     if isinstance(axes_units, str):
         # In ome-zarr-py 0.9, the name came fifth.
         if name is not None:
@@ -128,7 +128,7 @@ def write_multiscales_metadata(
 
 
 def describe(group: zarr.Group, multiscale: Mapping[str, Any], extras: Extras) -> None:
-    """Makes `group` an image, in one write."""
+    """Writes the multiscales metadata that makes `group` an image, in one write."""
     stored = get_ngff(writable_group(group, None))
     set_ngff(group, extras.merged_into({**stored, "multiscales": [versioned(group, multiscale)]}))
 
@@ -141,7 +141,7 @@ def write_label_metadata(
     fmt: Format | None = None,
     **metadata: Any,
 ) -> None:
-    """Marks the image `name` within `group`, an image's "labels" group, as a label image, and lists it."""
+    """Marks the image `name` as a label image, and lists it in `group`, an image's "labels" group."""
     group = writable_group(group, fmt)
     if not isinstance(label := group.get(name), zarr.Group):
         raise FileNotFoundError(f"{group} has no group {name!r}. Write the label image first")

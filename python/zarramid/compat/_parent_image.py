@@ -1,4 +1,4 @@
-"""How far a script's labels can follow the image that they are added to."""
+"""Decides which settings labels can inherit from the image that they are added to."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from zarramid.compat._pyramid import Steps
 
 @dataclass(frozen=True)
 class ParentImage:
-    """A stored image whose level 0 has the labels' shape, channels aside."""
+    """A stored image whose level 0 has the labels' shape, apart from the channel axis."""
 
     image: Image
     axes: Axes
@@ -33,7 +33,7 @@ class ParentImage:
         own = axes.by_name(shape)
         theirs = dict(zip(image.axes, image.shape, strict=True))
         if own.get("c", 1) > 1:
-            # Labels that follow an image have one channel.
+            # Only single-channel labels can inherit from an image.
             return None
         if "c" in theirs and "c" in own:
             theirs["c"] = 1
@@ -43,7 +43,7 @@ class ParentImage:
 
     @property
     def steps(self) -> Steps:
-        """Its factors, as its levels' scales tell them."""
+        """The factors between the image's levels, derived from their scales."""
         scales = [self._by_name(level.scale) for level in self.image.levels]
         return [
             {name: max(1, round(below[name] / above[name])) for name in self.axes.names}

@@ -1,4 +1,4 @@
-"""The metadata of a plate and its wells, whose images a script writes one by one."""
+"""The functions that write plate and well metadata. Scripts write the images separately."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -38,7 +38,7 @@ def write_plate_metadata(
 def write_well_metadata(
     group: GroupLike, images: Sequence[str | Mapping[str, Any]], fmt: Format | None = None
 ) -> None:
-    """Makes `group` a well. Each image is a path, or a dict of "path" and perhaps "acquisition"."""
+    """Makes `group` a well. Each image is a path, or a dict with "path" and optionally "acquisition"."""
     entries = json_copy([image if isinstance(image, Mapping) else {"path": image} for image in images])
     for entry in entries:
         if not isinstance(entry.get("path"), str) or not isinstance(entry.get("acquisition", 0), int):

@@ -1,4 +1,4 @@
-"""`scaler`, `scale_factors` and `method`, as the engine's factors and method."""
+"""Converts `scaler`, `scale_factors` and `method` to the engine's factors and method."""
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
@@ -10,12 +10,12 @@ from zarramid.compat._coordinates import Axes
 from zarramid.compat.scale import Methods, Scaler
 
 ScaleFactors: TypeAlias = Sequence[int] | Sequence[Mapping[str, int]]
-#: For each level after the first, by how much each axis is smaller than in the level before.
+#: For each level after the first, each axis's downsampling factor from the previous level.
 Steps: TypeAlias = list[dict[str, int]]
 
 
 class Unset(Enum):
-    """Tells a missing `scaler` from None, which in ome-zarr-py 0.9 means a single level."""
+    """Distinguishes an omitted `scaler` from None, which means a single level in ome-zarr-py 0.9."""
 
     UNSET = "unset"
 
@@ -30,7 +30,7 @@ def default_steps(axes: Axes) -> Steps:
 def requested_steps(
     scaler: Scaler | Unset | None, scale_factors: ScaleFactors | None, axes: Axes, *, is_recent: bool
 ) -> Steps | None:
-    """None if the script leaves them open. `is_recent` if it has arguments that 0.9 lacked."""
+    """The requested factors, or None. `is_recent` means that the call has arguments newer than 0.9."""
     if scaler is None or scaler is Unset.UNSET:
         if scale_factors is not None:
             return _from_totals(scale_factors, axes)
@@ -56,7 +56,7 @@ def requested_method(scaler: Scaler | Unset | None, method: Methods | str | None
     elif order != 1:
         raise ValueError(f"the scaler's order={order} doesn't apply to {scaler.method}. Leave it out")
     if scaler.labeled and own != "nearest":
-        raise ValueError(f'labeled=True forbids the new values that {scaler.method} makes. Use "nearest"')
+        raise ValueError(f'labeled=True needs unchanged ids, but {scaler.method} averages. Use "nearest"')
     if named not in (None, own):
         raise ValueError(f"method={method} and the scaler's {scaler.method!r} disagree. Give only one")
     return own
@@ -74,7 +74,7 @@ def _is_whole(value: Any) -> bool:
 
 
 def _from_totals(scale_factors: Sequence[Any], axes: Axes) -> Steps:
-    """Scale factors count from level 0, and a plain number is for y and x."""
+    """Converts factors relative to level 0 into factors between levels. An int applies to y and x."""
     totals = [dict.fromkeys(axes.names, 1)]
     for given in scale_factors:
         total = given if isinstance(given, Mapping) else {name: given for name in axes.names if name in "yx"}

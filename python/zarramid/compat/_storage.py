@@ -1,4 +1,4 @@
-"""`chunks` and `storage_options`, as the engine's options."""
+"""Converts `chunks` and `storage_options` to the engine's options."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -12,7 +12,7 @@ from zarramid.compat._coordinates import Axes
 StorageOptions: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Chunks: TypeAlias = int | Sequence[Any]
 
-#: Settings of zarr-python that are taken only with a value that says what the engine does anyway.
+#: Settings of zarr-python that are accepted only with values that match the engine's fixed behaviour.
 _FIXED: dict[str, tuple[Any, ...]] = {
     "filters": (None, "auto", [], ()),
     "order": (None, "C"),
@@ -27,7 +27,7 @@ _SHUFFLES = {0: "none", 1: "byte", 2: "bit", "noshuffle": "none", "shuffle": "by
 def storage_for(
     given: StorageOptions | None, chunks: Chunks | None, axes: Axes, dtype: Any, levels: int
 ) -> tuple[Options, list[Options]]:
-    """The options for all levels, and those that each level lays over them."""
+    """Returns the options shared by all levels, and each level's overrides."""
     shared = _translate({"chunks": chunks}, axes, dtype)
     if given is None or isinstance(given, Mapping) or len(given) == 0:
         options = _translate(given if isinstance(given, Mapping) else {}, axes, dtype)
@@ -83,7 +83,7 @@ def _key_encoding(value: Any) -> Options:
 
 
 def check_key_encoding(levels: Sequence[Options], zarr_format: int) -> None:
-    """Takes out the name of the key encoding, which can only confirm that of the Zarr format."""
+    """Removes "key_encoding" from the options, and checks that it is the Zarr format's default."""
     usual = "v2" if zarr_format == 2 else "default"
     for options in levels:
         if (name := options.pop("key_encoding", usual)) != usual:
@@ -100,7 +100,7 @@ def _lengths(key: str, value: Any, axes: Axes) -> Any:
         value = [-1 if value is False else value] * len(axes.names)
     if not isinstance(value, tuple | list | np.ndarray) or len(value) > len(axes.names):
         raise ValueError(f"{key}={value!r} doesn't fit the axes {axes.names}. Give one length for each")
-    # Too few lengths are those of the last axes, and the others are whole.
+    # A short sequence applies to the last axes. The other axes are not split.
     padded = [*[None] * (len(axes.names) - len(value)), *value]
     return axes.by_name([_length(key, length) for length in padded])
 
@@ -137,7 +137,7 @@ def _codec(key: str, value: Any, dtype: Any) -> Options:
         size, shuffle = np.dtype(dtype).itemsize, settings.pop("shuffle", 1)
         if shuffle == -1:
             shuffle = 2 if size == 1 else 1
-        # zarr-python's codec says 1 until it has seen the array.
+        # zarr-python's codec has typesize 1 until it is attached to an array.
         if settings.get("typesize") in (1, size):
             del settings["typesize"]
         codec = f"blosc-{settings.pop('cname', 'lz4')}:{settings.pop('clevel', 5)}"

@@ -1,4 +1,4 @@
-"""Stands in for `ome_zarr.format`. All versions can be named, but only 0.4 and 0.5 are written."""
+"""Replaces `ome_zarr.format`. Every version has a class, but only 0.4 and 0.5 can be written."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
@@ -31,13 +31,13 @@ class Format:
     def generate_coordinate_transformations(
         self, shapes: Sequence[Sequence[int]]
     ) -> list[list[dict[str, Any]]]:
-        """For each level, the scale and translation that make it cover the first."""
+        """For each level, the scale and translation that give it the extent of level 0."""
         return from_shapes(shapes, [1.0] * len(shapes[0]))
 
     def validate_coordinate_transformations(
         self, ndim: int, nlevels: int, coordinate_transformations: Transformations | None = None
     ) -> None:
-        """Raises unless each level has a scale, and after it at most a translation."""
+        """Raises `ValueError` unless each level has one scale, followed by at most one translation."""
         parse_transformations(coordinate_transformations or [], ndim, nlevels)
 
     def __eq__(self, other: object) -> bool:

@@ -1,4 +1,4 @@
-"""Stands in for `ome_zarr.io`, for local folders."""
+"""Replaces `ome_zarr.io`, for local folders."""
 
 from importlib import import_module
 from typing import Any
@@ -14,7 +14,7 @@ __all__ = ["ZarrLocation", "parse_url"]
 
 
 class ZarrLocation:
-    """A folder that holds a Zarr group. It comes from `parse_url`; ome-zarr-py's `Reader` takes it."""
+    """A folder that holds a Zarr group, from `parse_url`. ome-zarr-py's `Reader` accepts it."""
 
     def __init__(self, path: StrPath, mode: str = "r", fmt: Format | None = None) -> None:
         if mode not in ("r", "r+", "a", "w"):
@@ -74,9 +74,9 @@ class ZarrLocation:
 
 
 def parse_url(path: StrPath, mode: str = "r", fmt: Format | None = None) -> ZarrLocation | None:
-    """The group at `path`, or None if there is none to read.
+    """Returns the location of the group at `path`, or None if there is no group.
 
-    Modes "w" and "a" make a missing group, in the Zarr format of `fmt`, and remove nothing.
+    Modes "w" and "a" create a missing group in the Zarr format of `fmt`. They remove nothing.
     """
     location = ZarrLocation(path, mode, fmt)
     return location if location.exists() else None

@@ -1,4 +1,4 @@
-"""Stands in for `ome_zarr.scale`."""
+"""Replaces `ome_zarr.scale`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ __all__ = ["Methods", "Scaler"]
 
 
 class Methods(Enum):
-    """How levels are made. `RESIZE` and `LOCAL_MEAN` are both the exact mean, and `ZOOM` is refused."""
+    """Downsampling methods. `RESIZE` and `LOCAL_MEAN` are both the exact mean. `ZOOM` is not supported."""
 
     RESIZE = "resize"
     NEAREST = "nearest"
@@ -23,7 +23,7 @@ class Methods(Enum):
 
 @dataclass
 class Scaler:
-    """Asks for `max_layer` levels below the first, each smaller by `downscale` in y and x."""
+    """Requests `max_layer` levels below level 0, each downsampled by `downscale` in y and x."""
 
     copy_metadata: bool = False
     downscale: int = 2
@@ -51,8 +51,8 @@ class Scaler:
         return [base, *(base[..., ::step, ::step] for step in steps)]
 
     def local_mean(self, base: Any) -> list[Any]:
-        """`base`, and then its lower levels as numpy arrays."""
-        # The engine reduces only as it writes.
+        """Returns `base`, followed by its lower levels as numpy arrays."""
+        # The engine downsamples only while writing, so write to a temporary folder.
         with TemporaryDirectory() as folder:
             image = write_image(
                 base,
@@ -65,7 +65,7 @@ class Scaler:
             return [base, *(level[...] for level in image.levels[1:])]
 
     def resize_image(self, image: Any) -> Any:
-        """The level below `image`."""
+        """Downsamples `image` once."""
         if self.order not in (0, 1):
             _refuse(f"order={self.order}")
         return replace(self, max_layer=1, method="local_mean" if self.order else "nearest").func(image)[1]

@@ -1,4 +1,4 @@
-"""Stands in for `ome_zarr.writer`."""
+"""Replaces `ome_zarr.writer`."""
 
 from zarramid.compat._given_levels import write_multiscale, write_multiscale_labels
 from zarramid.compat._images import write_image, write_labels
