@@ -19,7 +19,7 @@ IDS_PER_BLOCK = 1000
 
 
 def acquire(block_id: tuple[int, ...]) -> np.ndarray:
-    """Stands for an expensive step, such as deconvolution: bright squares on a noisy background."""
+    """A placeholder for an expensive step, such as deconvolution: bright squares on a noisy background."""
     pixels = np.random.default_rng(block_id).poisson(100, BLOCK).astype("uint16")
     y, x = np.ogrid[: BLOCK[1], : BLOCK[2]]
     pixels[:, (y % 64 < 24) & (x % 64 < 24)] += 1000
@@ -27,7 +27,7 @@ def acquire(block_id: tuple[int, ...]) -> np.ndarray:
 
 
 def segment(pixels: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
-    """Stands for a model. Each block takes its ids from a range of its own."""
+    """A placeholder for a model. Each block uses its own range of ids."""
     block = np.ravel_multi_index(block_id, [whole // part for whole, part in zip(SHAPE, BLOCK, strict=True)])
     y, x = np.ogrid[: BLOCK[1], : BLOCK[2]]
     return np.where(pixels > 600, block * IDS_PER_BLOCK + y // 64 * 8 + x // 64 + 1, 0).astype("uint32")

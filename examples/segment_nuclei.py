@@ -20,7 +20,7 @@ def smooth(pixels: np.ndarray) -> np.ndarray:
 
 
 def find_nuclei(pixels: np.ndarray) -> np.ndarray:
-    """Stands for a model such as Cellpose. Its ids need be unique only within the block."""
+    """A placeholder for a model such as Cellpose. Its ids need be unique only within the block."""
     return ndimage.label(pixels > 600)[0]
 
 

@@ -2,7 +2,7 @@
 
 python examples/spiral_scan.py [scan.ome.zarr]
 
-Nobody says how large the area is. The pyramid is valid after each ring, so a viewer can open it meanwhile.
+The area's size is not known in advance. The pyramid is valid after each ring, so a viewer can open it early.
 """
 
 import itertools
@@ -20,7 +20,7 @@ rng = np.random.default_rng(0)
 
 
 def acquire(y: int, x: int) -> np.ndarray:
-    """Stands for the stage and the camera. The specimen is a ringed disc, up and left of the start."""
+    """A placeholder for the stage and the camera. The specimen is a ringed disc, up and left of the start."""
     rows, columns = np.ogrid[y : y + SIDE, x : x + SIDE]
     radius = np.hypot(rows + 200, columns + 300)
     return rng.poisson(BACKGROUND + (radius < 700) * (900 + 500 * np.cos(radius / 20))).astype("uint16")

@@ -18,7 +18,7 @@ def main(path: str, workers: str = "32") -> None:
     blocks = array.blocks(count=int(workers))
     parallel = Parallel(n_jobs=int(workers))
 
-    # A block travels as its place in the array, and np.var streams it instead of loading it.
+    # Only a block's location is sent to the worker, and np.var streams it instead of loading it.
     variances = parallel(delayed(np.var)(block) for block in blocks)
     print("variance of each block:", *variances)
 

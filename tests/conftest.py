@@ -14,7 +14,7 @@ pytest.register_assert_rewrite("helpers", "lazy")
 # A shell starts background jobs with Ctrl-C ignored, and the commands that we start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-# No test, and nothing that one starts, may find the developer's own cloud account or go through their proxy.
+# Tests and their subprocesses must not use the developer's cloud account or proxy.
 for name in list(os.environ):
     if name.startswith(("AWS_", "AZURE_", "GOOGLE_")) or name.lower().endswith("_proxy"):
         del os.environ[name]
@@ -33,7 +33,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def reference(data):
-    """The contract's own `pyramid` function, which lies beside the sample files."""
+    """The reference implementation of `pyramid`, which is stored next to the sample files."""
     path = data.parent / "reference" / "pyramid.py"
     if not path.exists():
         pytest.skip(f"{path} is not there")
@@ -51,7 +51,7 @@ def endpoint():
     from minio_server import minio
 
     program = shutil.which("minio") or pytest.skip("put minio on the PATH, for the tests of object storage")
-    # It flushes each object, which takes far less time in memory.
+    # MinIO flushes each object, which takes far less time in memory.
     memory = (
         "/dev/shm" if os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 4 << 30 else None
     )
@@ -80,7 +80,7 @@ def place(request):
 
 @pytest.fixture(scope="session")
 def client():
-    """Two worker processes on loopback, which only those who are given the client use."""
+    """A cluster of two worker processes on loopback. It is not dask's default scheduler."""
     from distributed import Client
 
     from lazy import local_cluster

@@ -114,7 +114,7 @@ def test_bash_completes_commands_and_flags():
     for flag in ("--method", "--codec", "--shuffle", "--version", "--children"):
         first, *others = completions("zarramid", "convert", flag, "''")
         for value in (first, *others):
-            # A value that is accepted gets as far as the missing source.
+            # With a valid value, the command fails later, on the missing source.
             assert "absent.npy" in cli("convert", "absent.npy", "never", flag, value, code=1).stderr
         assert others
 
@@ -139,14 +139,14 @@ def test_the_command_starts_without_numpy():
 
 
 @pytest.mark.parametrize("names", [["z0.tif", "z1.tif", "z2.tif"], ["z0", "z1", "z2"]])
-def test_resume_takes_no_source_for_the_name_of_its_job(names, tmp_path, out):
+def test_resume_does_not_mistake_the_source_for_a_job_name(names, tmp_path, out):
     for name, plane in zip(names, PIXELS[0], strict=False):
         tifffile.imwrite(tmp_path / name, plane)
     cli("convert", "--resume", *names, out, cwd=tmp_path)
     np.testing.assert_array_equal(zm.open_image(out)[...], PIXELS[0, :3])
 
 
-def test_resume_takes_no_destination_either_but_does_take_a_name(npy, tmp_path, out):
+def test_resume_accepts_a_job_name_but_does_not_mistake_the_destination_for_one(npy, tmp_path, out):
     flags = ["--axes", "czyx", "--overwrite"]
     zm.write_image(PIXELS + 1, out, axes="czyx")
     assert "new.zarr" in cli("convert", npy, out, *flags, "--resume", tmp_path / "new.zarr", code=2).stderr

@@ -128,7 +128,7 @@ def test_the_group_decides_the_version(tmp_path):
         (([2, 4], "named", Methods.NEAREST, None, CurrentFormat(), "yx"), {}, 2, 3, "nearest"),
     ],
 )
-def test_levels_in_the_words_of_either_release(out, args, keywords, factor, levels, method):
+def test_level_arguments_of_both_ome_zarr_releases_work(out, args, keywords, factor, levels, method):
     write_image(PIXELS, out, *args, **keywords)
     assert_levels(out, pyramid(PIXELS, (factor, factor), levels, method))
 
@@ -223,7 +223,7 @@ def test_urls_and_missing_groups(out):
         ({"scale": {"y": 7, "x": 7}}, 3, 7, (33, 20)),
     ],
 )
-def test_labels_follow_the_image_where_the_script_is_silent(out, keywords, levels, scale, chunks):
+def test_labels_inherit_omitted_settings_from_the_image(out, keywords, levels, scale, chunks):
     root = new_group(out)
     write_image(np.stack([PIXELS] * 2), root, [2, 4], axes="cyx", scale={"y": 0.5, "x": 0.5}, chunks=8)
     display = {"colors": [{"label-value": 1, "rgba": [1, 2, 3, 4]}], "note": "kept"}
@@ -235,7 +235,7 @@ def test_labels_follow_the_image_where_the_script_is_silent(out, keywords, level
     assert [len(node.data) for node in Reader(parse_url(out))()] == [3, 0, levels]
 
 
-def test_a_doubtful_position_is_refused(out):
+def test_an_ambiguous_positional_argument_is_refused(out):
     with pytest.raises(TypeError, match="chunks or scale_factors"):
         write_labels(PIXELS, out, "cells", None, (2, 4))
 

@@ -49,7 +49,7 @@ def test_an_object_is_read_once_in_pieces_by_one_thread(shape, chunks, scheduler
     )
 
 
-def test_an_object_that_gives_other_pixels_than_it_says_is_refused(out):
+def test_an_object_whose_slices_contradict_its_shape_or_dtype_is_refused(out):
     source = Watched(noise((8, 8)))
     source.dtype = np.dtype("uint8")
     with pytest.raises(ValueError, match=r"the Watched is uint8 of shape \[8, 8\], but it gave uint16"):

@@ -1,4 +1,4 @@
-"""Pictures in files of their own, as one image."""
+"""Stacking several files into one image."""
 
 import pickle
 
@@ -40,7 +40,7 @@ def test_a_folder_a_glob_and_a_list_are_in_natural_order(tmp_path):
 @pytest.mark.parametrize(
     "name", ["img_t{t}_c{c}_z{z}.tif", "z{z:03d}/Time{t:02d} w{c}.tif", "t{t}/t{t}_ch{c}_z{z}.tif"]
 )
-def test_a_pattern_names_the_axes_and_so_do_the_usual_words(name, tmp_path):
+def test_axes_are_named_by_a_pattern_or_by_common_words_in_file_names(name, tmp_path):
     save(tmp_path, {name.format(t=t, c=c, z=z): PIXELS[t, c, z] for t, c, z in np.ndindex(2, 3, 11)})
     image = zm.open_image(tmp_path / name)
     assert image.axes == "tczyx"
@@ -72,7 +72,7 @@ def test_files_may_be_stacks_with_names_for_channels_and_series(tmp_path, out):
         zm.open_image(folder / "pos{z}_GFP.tif")
 
 
-def test_an_order_without_a_name_is_a_guess(tmp_path, out):
+def test_an_unnamed_axis_is_guessed(tmp_path, out):
     save(tmp_path / "in", {f"{number:04}.tif": plane for number, plane in enumerate(PIXELS[0, 0])})
     with pytest.warns(match="taken as zyx"):
         zm.write_image(tmp_path / "in", out)

@@ -1,4 +1,4 @@
-"""Every public sample converts to the pixels that its manifest lists, and says what tifffile finds in it."""
+"""Every public sample converts to the pixels in its manifest, with the metadata that tifffile finds."""
 
 import hashlib
 import json

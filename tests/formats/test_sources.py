@@ -199,7 +199,7 @@ def test_a_file_of_several_series_needs_a_choice(tmp_path, out):
     assert_same_bits(zm.write_image(tmp_path / "in.ome.tif", out, series=1)[...], PIXELS[1, :9])
 
 
-def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+def test_a_tilde_expands_to_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     assert zm.write_image(noise((4, 4)), "~/image", memory=1e9).path == str(tmp_path / "image")
 

@@ -178,7 +178,7 @@ def test_a_group_is_resumed_and_replaced_but_nothing_else_is(several, tmp_path, 
         ("a.lif", b"p\0\0\0", "lif"),
     ],
 )
-def test_a_vendors_file_is_refused_with_the_lines_that_read_it(name, start, reader, tmp_path, out):
+def test_a_vendor_file_is_refused_with_code_that_reads_it(name, start, reader, tmp_path, out):
     (tmp_path / name).write_bytes(start + bytes(100))
     message = cli("convert", tmp_path / name, out, code=1).stderr
     assert f"bioio-{reader}" in message and f'BioImage("{tmp_path / name}")' in message
@@ -186,7 +186,7 @@ def test_a_vendors_file_is_refused_with_the_lines_that_read_it(name, start, read
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("source", ["error", "docs"])
-def test_those_lines_convert_a_czi(source, tmp_path, monkeypatch):
+def test_the_documented_code_converts_a_czi(source, tmp_path, monkeypatch):
     from pylibCZIrw import czi
 
     monkeypatch.chdir(tmp_path)
@@ -277,7 +277,7 @@ def test_one_position_of_a_set_converts_alone(tmp_path, out):
     assert_same_bits(zm.open_image(out)[...], PIXELS)
 
 
-def test_an_image_without_planes_is_no_series(tmp_path):
+def test_an_image_without_planes_is_not_counted_as_a_series(tmp_path):
     write_positions(tmp_path / "in.ome.tif", ['<TiffData PlaneCount="0"/>', '<TiffData PlaneCount="3"/>'])
     assert zm.open_image(tmp_path / "in.ome.tif").name == "Pos1"
 

@@ -183,7 +183,7 @@ def test_a_bad_image_is_named_before_anything_is_written(spoil, error, words, tm
     assert not out.exists()
 
 
-def test_an_image_that_only_reading_shows_to_be_bad_costs_no_other_well(tmp_path, out):
+def test_an_image_that_fails_while_being_read_affects_no_other_well(tmp_path, out):
     folder = make(tmp_path / "in", grid([(1, 1), (8, 12)]))
     (folder.path / "image 30.tif").write_bytes(b"\1" * 5000)
     message = cli("convert", folder, out, "--threads", 1, "--resume", code=1).stderr
@@ -213,7 +213,7 @@ def test_metadata_that_is_cut_short_is_refused(file, tmp_path, out):
     assert not out.exists()
 
 
-def test_resume_tells_another_measurement_and_keeps_the_name(tmp_path, out):
+def test_resume_detects_another_measurement_and_keeps_the_name(tmp_path, out):
     folder = make(tmp_path / "a", grid([(1, 1), (1, 2)]))
     zm.write_plate(folder, out, wells="A01", name="mine")
     with pytest.raises(FileExistsError, match='from the measurement "a_plate#1"'):

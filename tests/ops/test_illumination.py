@@ -111,7 +111,7 @@ def test_nothing_is_corrected_twice(tmp_path, out):
         zm.correct_illumination(plate, FLATS, background=1, in_place=True)
     assert stamps(out) == before
 
-    # What is made of a corrected image is corrected too.
+    # An image derived from a corrected image counts as corrected.
     copy = zm.write_image(plate.wells["B/04"][0], tmp_path / "copy", codec="zstd")
     zm.build_pyramid(copy, levels=2)
     with pytest.warns(match="it is already corrected"):
@@ -119,7 +119,7 @@ def test_nothing_is_corrected_twice(tmp_path, out):
     flats = list(FLATS.values())
     assert_same_bits(copy[...], folder.expected("B/04", lambda c, pixels: formula(pixels, flats[c])))
 
-    # Raw pixels that replace it are not.
+    # Raw pixels that overwrite it don't.
     zm.write_plate(folder, out, overwrite=True)
     assert zm.correct_illumination(plate, FLATS, in_place=True).corrected == 4 * 2 * 48 * 64
 
@@ -185,7 +185,7 @@ def test_what_is_wrong_is_named_before_anything_changes(flatfield, background, w
 
 
 @pytest.mark.parametrize("place", [{}, {"dest": "copy", "in_place": True}])
-def test_it_needs_one_place(place, out):
+def test_exactly_one_of_dest_and_in_place_is_required(place, out):
     with pytest.raises(ValueError, match="either dest or in_place"):
         zm.correct_illumination(out, FLATS, **place)
 

@@ -68,7 +68,7 @@ def test_calls_run_in_parallel(out):
     np.testing.assert_array_equal(zm.write_image(source, out, threads=2)[...], PIXELS[0])
 
 
-def test_a_limit_holds_and_a_failure_starts_no_more_calls(out):
+def test_concurrency_is_limited_and_a_failure_stops_further_calls(out):
     def alone(block):
         assert gpu.acquire(blocking=False)
         time.sleep(0.01)
@@ -157,7 +157,7 @@ def test_a_second_map_takes_the_blocks_of_the_first(out):
     assert shapes == [(25, 61)] * 2
 
 
-def test_one_of_an_hdf5_dataset_pickles(tmp_path):
+def test_a_mapped_hdf5_dataset_pickles(tmp_path):
     with h5py.File(tmp_path / "in.h5", "w") as file:
         mapped = zm.map_blocks(np.negative, file.create_dataset("pixels", data=PIXELS))
         np.testing.assert_array_equal(pickle.loads(pickle.dumps(mapped))[...], -PIXELS)

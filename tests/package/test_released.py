@@ -1,4 +1,4 @@
-"""What any release offered or stored still works."""
+"""The interface and the stored files of earlier releases still work."""
 
 import json
 import shutil
@@ -49,7 +49,7 @@ def test_an_array_opens(codec, stores):
     assert_same_bits(zm.open_array(stores / f"array-{codec}")[...], WIDE)
 
 
-def test_a_movie_goes_on(stores):
+def test_a_movie_can_be_appended_to(stores):
     with zm.open_image(stores / "movie", "r+") as movie:
         movie.append(PIXELS[1])
         assert_same_bits(movie[...], np.concatenate(PIXELS))
@@ -57,7 +57,7 @@ def test_a_movie_goes_on(stores):
 
 
 @pytest.mark.parametrize("name", ["mosaic", "killed-mosaic"])
-def test_a_mosaic_goes_on(name, stores):
+def test_a_mosaic_can_be_extended(name, stores):
     with zm.open_mosaic(stores / name) as mosaic:
         assert mosaic.bounds == ((-30, 40), (-70, 50))
         mosaic.add(PLANE, y=-200, x=90)

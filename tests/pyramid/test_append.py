@@ -85,7 +85,7 @@ def test_a_refused_append_changes_nothing(out, axes, data, error, words):
     assert files(out) == before
 
 
-def test_appends_region_writes_and_reads_go_on_side_by_side(out):
+def test_appends_region_writes_and_reads_run_concurrently(out):
     zm.create_image(out, (0, 8, 8), "uint8", axes="tyx", chunks=(3, 4, 4), levels=2).append(
         np.ones((8, 8), "u1")
     )
@@ -110,7 +110,7 @@ def test_appends_region_writes_and_reads_go_on_side_by_side(out):
     assert_levels(out, model.pyramid(pixels, (1, 2, 2), 2))
 
 
-def test_a_reader_tells_growth_from_replacement(out):
+def test_a_reader_distinguishes_an_append_from_an_overwrite(out):
     zm.write_image(noise((2, 4, 4)), out, axes="tyx", chunks=(1, 4, 4))
     before = zm.open_image(out)._array
     zm.open_image(out, "r+").append(noise((4, 4)))
@@ -122,7 +122,7 @@ def test_a_reader_tells_growth_from_replacement(out):
 
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
-def test_consolidated_metadata_follows(out, version):
+def test_an_append_updates_consolidated_metadata(out, version):
     image = zm.create_image(out, (0, 4, 4), "uint16", axes="tyx", version=version)
     zarr.consolidate_metadata(out)
     image.append(noise((3, 4, 4)))
@@ -130,7 +130,7 @@ def test_consolidated_metadata_follows(out, version):
 
 
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
-def test_images_in_one_consolidated_group_grow_side_by_side(out):
+def test_images_in_one_consolidated_group_grow_concurrently(out):
     zarr.open_group(out, mode="w")
     images = [zm.create_image(out / name, (0, 4, 4), "uint16", axes="tyx") for name in "abcdef"]
     zarr.consolidate_metadata(out)
@@ -143,7 +143,7 @@ def test_images_in_one_consolidated_group_grow_side_by_side(out):
     assert zm.verify(out).ok
 
 
-def test_a_lazy_view_outlasts_an_append(out):
+def test_a_dask_view_stays_valid_after_an_append(out):
     image = zm.create_image(out, (0, 4, 4), "uint16", axes="tyx")
     image.append(noise((2, 4, 4)))
     lazy = image.to_dask()
@@ -151,7 +151,7 @@ def test_a_lazy_view_outlasts_an_append(out):
     np.testing.assert_array_equal(lazy.compute(), noise((2, 4, 4)))
 
 
-def test_a_new_pyramid_takes_out_the_frames_of_an_append_that_failed(out):
+def test_build_pyramid_removes_the_frames_of_a_failed_append(out):
     image = zm.create_image(out, (1, 4, 4), "uint16", axes="tyx", levels=2)
     (out / "1/c").mkdir()
     (out / "1/c/1").write_text("in the way")

@@ -1,4 +1,4 @@
-"""What can go wrong on a cluster."""
+"""Failures on a dask cluster."""
 
 import os
 import signal
@@ -26,7 +26,7 @@ def mortal():
 
 
 def dying_once(marker, after):
-    """Kills the worker that is first to compute a block when `after` others have been."""
+    """Kills the first worker that computes a block after `after` blocks are done."""
 
     def before(_):
         time.sleep(0.01)
@@ -49,7 +49,7 @@ def test_a_killed_worker_changes_no_byte(mortal, tmp_path, out):
     assert files(out) == files(tmp_path / "numpy")
 
 
-def test_a_random_source_never_ends_in_a_mixture(mortal, tmp_path, out):
+def test_a_nondeterministic_source_never_gives_mixed_results(mortal, tmp_path, out):
     mortal.wait_for_workers(2)
     steady = Counted(noise((150, 150)), 21, tmp_path, dying_once(tmp_path / "calls", 40)).array
     source = steady.map_blocks(lambda block: noise(block.shape, seed=None), meta=noise((0, 0)))
@@ -64,7 +64,7 @@ def test_a_random_source_never_ends_in_a_mixture(mortal, tmp_path, out):
 
 
 def test_workers_that_do_not_share_the_destination_fail(client, tmp_path, monkeypatch):
-    # This path leads each process to its own working directory.
+    # This path resolves to each process's own working directory.
     if not os.path.exists("/proc/self/cwd"):
         pytest.skip("needs /proc")
     monkeypatch.chdir(tmp_path)

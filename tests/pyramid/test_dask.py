@@ -81,7 +81,7 @@ def test_deferred_jobs_share_their_work(by, scheduler, tmp_path, out):
     np.testing.assert_array_equal(array[...], pixels + 1)
 
 
-def test_a_deferred_job_runs_beside_other_collections(tmp_path, out):
+def test_a_deferred_job_is_computed_together_with_other_collections(tmp_path, out):
     source = Counted(noise((50, 60)), 20, tmp_path)
     _, total = dask.compute(
         zm.write_image(source.array, out, compute=False), source.array.sum(), optimize_graph=False
@@ -202,7 +202,7 @@ def test_a_numpy_source_is_freed_at_once(scheduler, out):
 
 
 class OnGpu:
-    """Behaves as a CuPy array does: it refuses to become numpy unless it is asked by name."""
+    """Imitates a CuPy array, which converts to numpy only through `get()`."""
 
     __cuda_array_interface__ = None
 
@@ -278,7 +278,7 @@ def test_options_that_cannot_be_obeyed_are_refused(out):
 
 
 class Peak(Callback):
-    """The most that dask holds at once, apart from the source's blocks, which here take no memory."""
+    """The peak size of dask's intermediate results. The source's blocks take no memory here."""
 
     most = 0
 
@@ -287,7 +287,7 @@ class Peak(Callback):
         self.most = max(self.most, sum(parcel.__sizeof__() for parcel in held))
 
 
-def test_few_parcels_wait_in_unaligned_blocks(out):
+def test_unaligned_blocks_keep_few_fragments_in_memory(out):
     source = da.map_blocks(
         lambda: np.broadcast_to(np.uint16(0), (1, 2000, 2000)),
         chunks=((1,) * 3, (2000,) * 10, (2000,) * 10),
@@ -306,7 +306,7 @@ def test_a_group_sees_what_a_deferred_job_wrote_elsewhere(client, out):
     assert zm.open_image(out).attrs == {"after": 1}
 
 
-def test_labels_and_their_image_never_part_ways(out):
+def test_labels_and_their_image_come_from_the_same_computation(out):
     lazy = da.from_array(noise((64, 64)), 32)
     zm.write_image(lazy, out, levels=2)
     late = zm.write_labels(lazy, out, "late", compute=False)

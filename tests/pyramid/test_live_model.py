@@ -1,4 +1,4 @@
-"""Seeded runs of random steps on live images and mosaics, held against numpy after every one."""
+"""Seeded runs of random steps on live images and mosaics, compared with numpy after each step."""
 
 import random
 from contextlib import nullcontext

@@ -20,7 +20,7 @@ from helpers import assert_levels, chunk_files, cli, files, noise, ome, stamps, 
 
 
 def level_0(path):
-    """What tells the files of level 0 apart, whatever their keys."""
+    """The identities of level 0's files, independent of their keys."""
     return {stamp for name, stamp in stamps(path).items() if name.startswith("0/c/")}
 
 
@@ -84,7 +84,7 @@ def test_a_first_tile_far_from_the_origin_gets_a_small_canvas(out):
     assert (mosaic.image.shape, mosaic.image.translation) == ((16, 16), (16_000, -16_000))
 
 
-def test_within_the_reserve_an_open_viewer_stays_right(out):
+def test_an_open_viewer_stays_correct_within_the_reserved_area(out):
     mosaic = zm.create_mosaic(out, "uint16", chunks=8, reserve=((-40, 40), (-16, 100)))
     viewer, entry = stored_levels(out), ome(out)["multiscales"][0]["datasets"]
     expected = np.zeros(viewer[0].shape, "uint16")
@@ -113,7 +113,7 @@ def test_a_tile_is_stored_without_a_flush_and_its_array_may_be_reused(out):
     np.testing.assert_array_equal(stored_levels(out)[0][...], noise((8, 8)))
 
 
-def test_a_forgotten_mosaic_stores_its_tiles_at_exit(out):
+def test_an_unclosed_mosaic_stores_its_tiles_at_exit(out):
     script = "m = zm.create_mosaic(sys.argv[1], 'uint8'); m.add(np.ones((2, 2), 'uint8'), y=-1, x=0)"
     subprocess.run(
         [sys.executable, "-c", f"import sys, numpy as np, zarramid as zm; {script}", out], check=True
@@ -229,7 +229,7 @@ def test_a_finished_mosaic_is_an_ordinary_image(out, tmp_path):
         zm.open_mosaic(packed.path)
 
 
-def test_growth_that_is_refused_holds_up_no_other_tile(out):
+def test_refused_growth_does_not_block_other_tiles(out):
     with zm.create_mosaic(out, "uint16", chunks=8) as mosaic:
         mosaic.add(noise((4, 4)), y=0, x=0)
         (out / "0/notes.txt").write_text("mine")
@@ -246,7 +246,7 @@ def test_small_scattered_tiles_do_not_pile_up(out):
     assert level_0(out)
 
 
-def test_a_signals_handler_does_not_wait_for_the_call_that_it_is_in(out):
+def test_a_signal_handler_does_not_deadlock_on_the_interrupted_call(out):
     mosaic, tile = zm.create_mosaic(out, "uint16", chunks=8), noise((64, 64))
     before = signal.signal(signal.SIGVTALRM, lambda *_: mosaic.flush())
     try:

@@ -76,7 +76,7 @@ def test_a_batch_leaves_the_lower_levels_until_its_end(out):
         (np.s_[1, ::-1, 1::2], da.from_array(noise((6, 3), "uint8"), 2)),
     ],
 )
-def test_assignment_is_numpys(out, key, data):
+def test_assignment_behaves_like_numpy(out, key, data):
     pixels = noise((2, 6, 7), seed=1)
     zm.write_image(pixels, out, axes="cyx", levels=2, chunks=4)
     zm.open_image(out, "r+")[key] = pixels[key] = data
@@ -235,7 +235,7 @@ def test_an_xarray_goes_in_by_the_names_of_its_dimensions(out, tmp_path):
     np.testing.assert_array_equal([*movie[...], mosaic.image[:4, :4]], [noise((4, 4))] * 3)
 
 
-def test_a_writer_of_labels_keeps_whole_writes_of_their_image_out(out):
+def test_an_open_label_writer_blocks_whole_image_writes(out):
     with zm.create_image(out, (16, 16), "uint8", levels=2) as image:
         zm.create_labels(image, "ids").close()
         labels = image.labels["ids"]
@@ -249,7 +249,7 @@ def test_a_writer_of_labels_keeps_whole_writes_of_their_image_out(out):
     assert labels.levels[1][...].all() and zm.verify(out).ok
 
 
-def test_a_window_that_would_show_wrong_does_not_wait_for_a_close(out):
+def test_a_misleading_display_window_is_updated_before_close(out):
     image = zm.create_image(out, (100, 100), "uint16")
     image[:80], image[80:90] = noise((80, 100)), 5000
     assert zm.open_image(out).channels[0].window == (1, 5000)

@@ -24,7 +24,7 @@ class Stop(Exception):
 
 
 def interrupt(out, after=48, pixels=PIXELS, write=zm.write_image, **options):
-    """Leaves a write of 80 blocks that has got through `after` of them."""
+    """Starts a write of 80 blocks, and interrupts it after `after` of them."""
     left = iter(range(after))
 
     def count_down(_):
@@ -120,7 +120,7 @@ def test_a_damaged_file_is_redone(damage, tmp_path, out):
 
 
 @pytest.mark.parametrize("name", ["journal.json", "*/done-*"])
-def test_torn_records_cost_only_time(name, tmp_path, out):
+def test_torn_journal_records_only_cause_recomputation(name, tmp_path, out):
     interrupt(out, pixels=PIXELS + 1 if name == "journal.json" else PIXELS)
     (record,) = (out / ".zarramid").glob(name)
     record.write_bytes(record.read_bytes()[:100] + bytes(50))
@@ -128,7 +128,7 @@ def test_torn_records_cost_only_time(name, tmp_path, out):
     assert files(out) == clean(tmp_path)
 
 
-def test_a_journal_from_the_future_is_left_alone(out):
+def test_a_journal_of_a_newer_format_is_left_alone(out):
     interrupt(out)
     edit_json(out / ".zarramid/journal.json", lambda journal: journal.update(version=2))
     before = files(out)
@@ -233,7 +233,7 @@ def test_the_command_resumes_unless_the_source_has_changed(name, tmp_path, out):
     np.testing.assert_array_equal(zm.open_image(out)[...], pixels)
 
 
-def test_a_named_job_does_not_take_up_an_unnamed_ones_work(out):
+def test_a_named_job_does_not_resume_an_unnamed_job(out):
     zm.write_image(PIXELS, out, **OPTIONS)
     interrupt(out, pixels=PIXELS * 2, overwrite=True)
     with pytest.warns(UserWarning, match="was another job, and is discarded"):

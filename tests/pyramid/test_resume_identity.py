@@ -1,4 +1,4 @@
-"""`resume` never takes another job's pixels for this one's, and a late failure keeps what is finished."""
+"""`resume` never reuses another job's pixels, and a late failure keeps the finished work."""
 
 import os
 from itertools import count
@@ -51,7 +51,7 @@ STORED = {
 
 @pytest.mark.parametrize("kind", STORED)
 @pytest.mark.parametrize("what", ["image", "labels", "array", "well"])
-def test_one_other_pixel_makes_another_job(kind, what, tmp_path, out):
+def test_a_source_that_differs_in_one_pixel_is_a_different_job(kind, what, tmp_path, out):
     def write(pixels):
         source = STORED[kind](pixels, tmp_path)
         match what:
@@ -209,7 +209,7 @@ def test_a_source_that_changes_during_the_write_fails_it(name, tmp_path, out):
 
 
 @pytest.mark.parametrize("lost", ["0/c/1/1", "labels/ids/0/c/1/1"])
-def test_an_image_and_its_labels_come_from_one_attempt_at_a_block(lost, out):
+def test_an_image_and_its_labels_come_from_the_same_computation_of_a_block(lost, out):
     def write(limit, **options):
         model = stopping(lambda block: block + next(attempts), limit)
         lazy = da.from_array(np.ones((64, 64), "uint16"), 16).map_blocks(model, meta=PIXELS[:0, :0])

@@ -1,4 +1,4 @@
-"""What programs may rely on, as facts that can only be added to: python -m released.interface, in tests/"""
+"""Records the public interface, which may only grow. Run in tests/: python -m released.interface"""
 
 import inspect
 import json
@@ -15,7 +15,7 @@ PINNED = Path(__file__).with_name("interface.json")
 
 
 def parameters(function):
-    """Each with its default, and its place unless it is a keyword alone."""
+    """Each parameter with its default, and with its position unless it is keyword-only."""
     try:
         found = inspect.signature(function).parameters.values()
     except ValueError:
@@ -36,7 +36,7 @@ def members(name, cls):
     bases = [f"is {base.__name__}" for base in cls.__mro__[1:] if issubclass(base, BaseException)]
     methods = {key: getattr(cls, key, None) for key in offered if not key.startswith("_")}
     methods = {f"{name}.{key}": parameters(it) for key, it in methods.items() if callable(it)}
-    # The others are only ever returned.
+    # Users don't construct the other classes.
     if name.endswith(".Channel") or (".compat" in name and not issubclass(cls, Enum)):
         methods[f"{name}()"] = parameters(cls)
     return {name: offered + bases, **methods}
@@ -76,7 +76,7 @@ def current():
 
 
 def lacking(these, those):
-    """What `these` have and `those` don't."""
+    """The entries of `these` that are missing from `those`."""
     lost = [name for name in these if name not in those]
     return lost + [f"{name}: {it}" for name in these for it in these[name] if it not in those.get(name, [it])]
 

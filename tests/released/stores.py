@@ -29,7 +29,7 @@ TILES = [(0, 0), (-30, -70)]
 
 
 class Rows:
-    """An array that notes the rows that are asked for, and ends its process on reaching `fatal`."""
+    """An array that records which rows are read, and exits the process at row `fatal`."""
 
     chunks = FLAT["chunks"]
 
@@ -92,7 +92,7 @@ def killed_batch():
 if __name__ == "__main__":
     archive = Path(__file__).resolve().with_name(f"stores-{zm.__version__}")
     if Path(f"{archive}.zip").exists():
-        raise SystemExit(f"{archive}.zip stands for what users have. Raise the version first.")
+        raise SystemExit(f"{archive}.zip records an existing release. Raise the version first.")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for work in (finished, killed_write, killed_overwrite, killed_mosaic, killed_batch):

@@ -71,7 +71,7 @@ def test_the_public_zips(data):
         assert_same_bits(zm.open_image(path)[...], stored_levels(path.with_suffix(""))[0][...])
 
 
-def test_anything_else_is_converted_first(tmp_path):
+def test_convert_writes_any_source_into_a_zip(tmp_path):
     np.save(tmp_path / "a.npy", PIXELS)
     old = zm.write_plate({"B03": PIXELS}, tmp_path / "old", version="0.4", **OPTIONS)
     cli("convert", tmp_path / "a.npy", tmp_path / "a.ozx", "--axes=cyx", "--version=0.6")
@@ -127,7 +127,7 @@ def test_a_bad_zip_is_refused(damage, tmp_path, out):
         zm.open_image(file)[...]
 
 
-def test_an_overwrite_keeps_and_refuses_what_it_would_in_a_folder(image, tmp_path):
+def test_overwriting_a_zip_behaves_like_overwriting_a_folder(image, tmp_path):
     np.save(tmp_path / "a.npy", PIXELS + 1)
     plate = zm.pack(zm.write_plate({"A01": image, "A02": image}, tmp_path / "plate"), tmp_path / "plate.ozx")
     before = contents(plate)
@@ -146,10 +146,10 @@ def test_an_overwrite_keeps_and_refuses_what_it_would_in_a_folder(image, tmp_pat
     assert contents(file) == files(bare.path) and not list(tmp_path.glob("*.unpacked"))
 
 
-def test_resume_goes_on_or_checks_what_is_there(image, tmp_path):
+def test_resume_continues_a_zip_or_checks_a_finished_one(image, tmp_path):
     file, folder, flags = tmp_path / "a.ozx", tmp_path / "a.ozx.unpacked", ["--axes=cyx", "--resume"]
     np.save(source := tmp_path / "a.npy", PIXELS)
-    # What a run leaves that is killed while it packs.
+    # Simulate the leftovers of a run that was killed while packing.
     cli("convert", source, folder / "store", "--axes=cyx")
     (folder / "being-packed").touch()
     (tmp_path / ".a.ozx.part").write_bytes(bytes(100_000))
@@ -166,7 +166,7 @@ def test_resume_goes_on_or_checks_what_is_there(image, tmp_path):
     cli("convert", source, file, *flags, code=1)
 
 
-def test_a_zip_of_a_desktop_has_litter_and_two_spellings(image, tmp_path, out):
+def test_a_zip_with_macos_metadata_opens_with_or_without_its_inner_folder(image, tmp_path, out):
     with zipfile.ZipFile(file := tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in {".DS_Store": b"", "__MACOSX/._a": b""}.items():
             archive.writestr(name, data)

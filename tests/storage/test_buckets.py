@@ -1,4 +1,4 @@
-"""What only a bucket has: a network, credentials, and pages of keys."""
+"""Behaviour specific to buckets: network failures, credentials and paginated listings."""
 
 import multiprocessing
 import os
@@ -23,7 +23,7 @@ from proxy import CUTS, Proxy, at_random
 
 PIXELS = noise((4, 64, 96))
 LAYOUT = {"axes": "zyx", "levels": 3, "chunks": (1, 16, 32)}
-#: One shard of it is three parts.
+#: One shard of this array is uploaded in three parts.
 LARGE = {"axes": "zyx", "levels": 2, "chunks": (1, 512, 512), "shards": (5, 1024, 2048), "codec": "none"}
 
 
@@ -36,7 +36,7 @@ def is_chunk(request):
 
 
 @pytest.mark.parametrize("seed, shards", [(0, None), (1, (2, 32, 96))])
-def test_writes_end_right_over_a_bad_line(seed, shards, folder, bucket):
+def test_writes_succeed_over_an_unreliable_connection(seed, shards, folder, bucket):
     def job(place, **options):
         image = write(place, shards=shards, **options)
         write(place, image.to_dask() + 1, shards=shards, overwrite=True, **options)
@@ -82,7 +82,7 @@ def test_uploads_overlap_with_each_other_on_one_thread(bucket):
 
 @pytest.mark.parametrize("status, error", [(403, PermissionError), (500, OSError), ("torn", OSError)])
 @pytest.mark.parametrize("shards", [None, (2, 32, 96)])
-def test_a_failure_is_never_taken_for_an_absent_chunk(status, error, shards, bucket, out):
+def test_a_failed_request_is_not_mistaken_for_an_absent_chunk(status, error, shards, bucket, out):
     write(bucket, shards=shards)
     with Proxy(
         bucket.endpoint, fault=lambda request: request.target.endswith("0/c/1/1/0") and status
@@ -99,7 +99,7 @@ def test_a_failure_is_never_taken_for_an_absent_chunk(status, error, shards, buc
 
 
 @pytest.mark.parametrize("status", [403, 500])
-def test_a_failure_is_never_taken_for_an_absent_image(status, bucket):
+def test_a_failed_request_is_not_mistaken_for_an_absent_image(status, bucket):
     write(bucket)
     before = bucket.files()
     with Proxy(bucket.endpoint, fault=lambda request: request.method in ("GET", "HEAD") and status) as proxy:
@@ -139,7 +139,7 @@ zm.write_image(zm.map_blocks(lambda a: a, np.load("in.npy")), sys.argv[1], **eva
 
 
 def run_until(is_fatal, bucket, folder, **options):
-    """Writes in.npy in a process that is killed at the first request that `is_fatal`, and says if it was."""
+    """Writes in.npy in a subprocess, killed at the first `is_fatal` request. Returns True if killed."""
 
     def fault(request):
         if is_fatal(request) and child.poll() is None:
@@ -201,7 +201,7 @@ def test_an_overwrite_that_is_killed_at_any_step_loses_nothing(folder, bucket, t
     assert step > 15
 
 
-def test_an_open_level_never_takes_removed_chunks_for_fill(bucket):
+def test_an_open_level_does_not_read_removed_chunks_as_fill(bucket):
     def look(request):
         if request.method == "POST" and "delete" in request.target:
             seen.append((b"/0/c/" in request.body, "it/0/zarr.json" in bucket.files()))
@@ -229,7 +229,7 @@ def test_ctrl_c_ends_the_retries(failing, bucket, out):
 
 
 def test_googles_client_reads_public_data(endpoint):
-    # It escapes hyphens, which MinIO doesn't expect.
+    # This client escapes hyphens, which MinIO doesn't expect.
     bucket = Bucket(endpoint, prefix="plain")
     write(bucket, shards=(2, 32, 96))
     bucket.open_to_all("s3:GetObject")
@@ -361,7 +361,7 @@ def test_a_handle_works_after_a_fork(bucket):
     assert_same_bits(image.labels["ids"][...], PIXELS % 3)
 
 
-def test_an_address_that_is_signed_for_get_alone_is_read(bucket, tmp_path, out):
+def test_a_url_signed_only_for_get_is_read(bucket, tmp_path, out):
     tifffile.imwrite(tmp_path / "in.tif", PIXELS[0])
     bucket.put({"in.tif": (tmp_path / "in.tif").read_bytes()})
     url = bucket.s3.url(f"{bucket.name}/in.tif")
@@ -370,7 +370,7 @@ def test_an_address_that_is_signed_for_get_alone_is_read(bucket, tmp_path, out):
 
 
 @pytest.mark.parametrize("real_copies", [0, 1], ids=["before the commit", "within it"])
-def test_a_copy_that_is_only_promised_loses_nothing(real_copies, bucket):
+def test_a_copy_that_is_acknowledged_but_not_done_loses_nothing(real_copies, bucket):
     def promise(request):
         is_copy = "x-amz-copy-source" in request.headers
         return is_copy and next(copies) >= real_copies and (202, "x-ms-copy-status: pending")
@@ -386,7 +386,7 @@ def test_a_copy_that_is_only_promised_loses_nothing(real_copies, bucket):
 @pytest.mark.parametrize(
     "body", [b"<Error><Code>ServiceUnavailable</Code></Error>", b" \n"], ids=["error", "cut"]
 )
-def test_a_failure_within_a_200_is_tried_again(step, body, folder, bucket):
+def test_an_error_in_the_body_of_a_200_response_is_retried(step, body, folder, bucket):
     def fail_once(request):
         is_copy = "x-amz-copy-source" in request.headers and "/0/c/" in request.target
         is_join = request.method == "POST" and "uploadId" in request.target
@@ -400,7 +400,7 @@ def test_a_failure_within_a_200_is_tried_again(step, body, folder, bucket):
     assert proxy.faults == [body] and bucket.files() == folder.files()
 
 
-def test_markers_of_folders_are_no_stray_files(bucket):
+def test_folder_marker_objects_are_not_reported_as_stray_files(bucket):
     write(bucket, PIXELS[:1, :16])
     for folder in ("it/0/c/", "it/0/c/0/"):
         bucket.s3.call_s3("put_object", Bucket=bucket.name, Key=folder)

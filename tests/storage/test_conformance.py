@@ -29,7 +29,7 @@ def write(place, source=PIXELS, name="it", **options):
 
 
 def assert_pyramid(place, pixels, name="it", method="mean"):
-    """zarr-python finds these pixels' levels there, and nothing of a write is left."""
+    """Checks that zarr-python reads the pyramid of these pixels, and that no temporary files remain."""
     group = place.zarr(name)
     for number, level in enumerate(pyramid(pixels, (1, 2, 2), 3, method)):
         assert_same_bits(group[str(number)][...], level)
@@ -145,7 +145,7 @@ def test_files_are_sources(place, out):
         assert_same_bits(image[...], PIXELS)
 
 
-def test_what_is_absent_or_in_the_way_is_refused(place):
+def test_a_missing_source_or_an_occupied_destination_is_refused(place):
     with pytest.raises(FileNotFoundError):
         zm.open_image(place / "it", **place.options)
     write(place)

@@ -1,4 +1,4 @@
-"""What reaches the disk, and what a network file system's caches and locks can't spoil."""
+"""Durability, and correctness under a network file system's caching and locking."""
 
 import os
 import subprocess
@@ -92,7 +92,7 @@ def test_an_image_that_a_loss_of_power_emptied_is_written_again(emptied, how, ou
 
 
 @pytest.mark.parametrize("hidden", ["0/c/0/0", "1/c/0/0"])
-def test_a_cached_absence_erases_no_other_writers_pixels(hidden, run, out):
+def test_a_stale_negative_cache_entry_does_not_erase_another_writers_pixels(hidden, run, out):
     expected = np.zeros_like(PIXELS)
     with zm.create_image(out, PIXELS.shape, PIXELS.dtype, **OPTIONS) as other:
         other[:4, :4] = expected[:4, :4] = 9
@@ -115,7 +115,7 @@ def test_a_well_that_another_machine_dropped_from_the_list_is_listed_again(out):
     assert [well["path"] for well in ome(out)["plate"]["wells"]] == ["A/01", "A/02", "A/03"]
 
 
-def test_so_is_a_label_image(out):
+def test_a_label_image_that_another_machine_dropped_from_the_list_is_listed_again(out):
     zm.write_image(PIXELS, out, labels={"a": PIXELS, "b": PIXELS})
     edit_json(out / "labels/zarr.json", lambda it: it["attributes"]["ome"]["labels"].pop())
     zm.write_labels(PIXELS, out, "c")

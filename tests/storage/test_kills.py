@@ -63,7 +63,7 @@ def seen_by_others(path):
 
 @contextmanager
 def killable(job, folder):
-    """A function that runs `job`, kills it after any seconds that it is given, and tells if and when."""
+    """A function that runs `job`, optionally kills it after some seconds, and reports whether and when."""
 
     def run(seconds=""):
         print(seconds, file=runner.stdin, flush=True)

@@ -148,7 +148,7 @@ TROUBLES = {
 
 
 @pytest.mark.parametrize(("trouble", "message"), TROUBLES.values(), ids=TROUBLES)
-def test_trouble_keeps_the_old_image_and_the_work(trouble, message):
+def test_a_failure_keeps_the_old_image_and_the_finished_work(trouble, message):
     def attempt(trouble):
         if os.getuid() == 0:
             subprocess.run(["chown", "-R", "65534", folder], check=True)
@@ -158,7 +158,7 @@ def test_trouble_keeps_the_old_image_and_the_work(trouble, message):
             [sys.executable, "-c", script], cwd=folder, capture_output=True, text=True, timeout=60
         )
 
-    # Pytest's own folders are closed to the user without privileges that the script becomes.
+    # The script switches to an unprivileged user, who can't access pytest's folders.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "image")
         zm.write_image(PIXELS, path, levels=3, chunks=8)
@@ -172,7 +172,7 @@ def test_trouble_keeps_the_old_image_and_the_work(trouble, message):
         }
 
 
-def test_only_the_levels_go(out):
+def test_an_overwrite_removes_only_the_levels(out):
     def nest(document):
         document["attributes"]["ome"]["multiscales"][0]["datasets"][0]["path"] = "data/0"
 
@@ -201,7 +201,7 @@ zm.write_image(np.ones((4, 4)), sys.argv[1], progress=die)
 """
 
 
-def test_a_dead_writers_child_holds_no_lock(out):
+def test_a_child_process_of_a_dead_writer_holds_no_lock(out):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", FORKS_AND_DIES, out], **pipes) as writer:
         assert writer.stdout.readline() and writer.wait(60) == 0

@@ -1,4 +1,4 @@
-"""What many tests need."""
+"""Helpers shared by the tests."""
 
 import json
 import signal
@@ -35,14 +35,14 @@ def files(root):
 
 
 def chunk_files(root):
-    """The same without the metadata."""
+    """Like `files`, without the metadata files."""
     return {
         name: data for name, data in files(root).items() if not Path(name).name.startswith((".z", "zarr."))
     }
 
 
 def stamps(root):
-    """For each file, what changes when it is rewritten, and not when it is linked or renamed."""
+    """Each file's inode and modification time. A rewrite changes them, but a link or rename doesn't."""
     found = {path.relative_to(root).as_posix(): path.stat() for path in root.rglob("*") if path.is_file()}
     return {name: (stat.st_ino, stat.st_mtime_ns) for name, stat in found.items()}
 
@@ -76,7 +76,7 @@ def assert_levels(path, expected):
 
 
 def message_of(error, function, *args, **keywords):
-    """What the call says as it raises `error`."""
+    """The message of the `error` that the call must raise."""
     with pytest.raises(error) as caught:
         function(*args, **keywords)
     return str(caught.value)
@@ -89,7 +89,7 @@ def edit_json(path, change):
 
 
 def remove_manifests(root):
-    """Leaves the levels as release 0.1.0 wrote them, with nothing that lists their files."""
+    """Leaves the levels as release 0.1.0 wrote them, without a manifest of their files."""
     for file in [*root.rglob("zarr.json"), *root.rglob(".zattrs")]:
         edit_json(file, lambda it: it.get("attributes", it).pop("zarramid.manifest", None))
 
@@ -108,7 +108,7 @@ def cli(*args, code=0, **popen):
 
 @contextmanager
 def running(*args):
-    """The URL that a command prints. It must then end on Ctrl-C."""
+    """Starts a server command and yields the URL that it prints. It must exit on Ctrl-C afterwards."""
     with subprocess.Popen(command(*args), stdout=subprocess.PIPE, text=True) as server:
         try:
             yield server.stdout.readline().strip()

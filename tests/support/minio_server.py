@@ -1,4 +1,4 @@
-"""A MinIO server of our own, on loopback."""
+"""Starts a MinIO server on loopback."""
 
 import os
 import socket

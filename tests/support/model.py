@@ -1,4 +1,4 @@
-"""The pyramid's definition, one window at a time, in Python's own exact arithmetic."""
+"""A slow reference implementation of the pyramid, one window at a time, in exact arithmetic."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Where tests store things, as other people's code sees it: a folder, or a bucket on their own MinIO."""
+"""A folder or a bucket on the tests' MinIO server, accessed without zarramid."""
 
 import json
 import uuid
@@ -10,7 +10,7 @@ from minio_server import KEY, SECRET
 
 
 class Folder:
-    """`options` are the keywords, and `flags` the flags, that it takes to get there."""
+    """A new folder. `options` and `flags` are the keywords and command-line flags needed to access it."""
 
     def __init__(self, root):
         self.root, self.options, self.flags = root, {}, []
@@ -35,7 +35,7 @@ class Folder:
 
 
 class Bucket:
-    """A new one, with the same methods."""
+    """A new bucket, with the same methods as `Folder`."""
 
     def __init__(self, endpoint, prefix="test-"):
         import s3fs

@@ -39,7 +39,7 @@ class Proxy(socketserver.ThreadingTCPServer):
 
 
 def at_random(share, seed):
-    """A `fault` that spoils this share of the requests, in every way."""
+    """A `fault` function that makes this fraction of the requests fail, in all the possible ways."""
     chance = random.Random(seed)
     return lambda _: chance.choice((500, 503, *CUTS)) if chance.random() < share else None
 

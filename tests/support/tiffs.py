@@ -21,7 +21,7 @@ class Written:
 
 
 def write(path, seed, side=50):
-    """Writes the file that `seed` stands for, with planes of up to `side` pixels each way."""
+    """Writes a random file determined by `seed`, with planes of up to `side` pixels each way."""
     chance = random.Random(seed)
     dialect = chance.choice(["plain", "shaped", "ome", "ome", "imagej"])
     types = {"imagej": ["uint8", "uint16", "float32"], "ome": [it for it in DTYPES[1:] if it not in NOT_OME]}

@@ -23,7 +23,7 @@ def elements(path, name):
 
 
 def picture(name, shape):
-    """Pixels that are never 0, and that tell their file and their place in it."""
+    """Non-zero pixels whose values depend on their file and their position."""
     y, x = (np.arange(length, dtype="uint16") for length in shape)
     return 1 + (np.uint16(zlib.crc32(name.encode()) % 40_000) + 7 * y[:, None] + x)
 
@@ -86,7 +86,7 @@ def well_name(record):
 
 
 class Folder:
-    """A plain reading of a folder in which each field is imaged once."""
+    """A simple reference reader for a folder in which each field is imaged once."""
 
     def __init__(self, path):
         self.path = Path(path)

@@ -147,7 +147,7 @@ def test_broken_files(kind, tmp_path, out):
     with pytest.raises(zm.FormatError, match=r"input.*\. (Give a TIFF|The file is damaged)"):
         zm.write_image(tmp_path / "input", out, axes="zyx", chunks=(1, 20, 20))
     assert "input" in cli("convert", tmp_path / "input", out, *flags, code=1).stderr
-    # Damage that shows only as the pixels are read leaves what is finished by then.
+    # If the damage is found only while reading pixels, the finished part of the write remains.
     if kind in ("corrupt tiff", "short chunk", "short shard") and out.exists():
         assert "resume" in message_of(zm.IncompleteError, zm.open_image, out)
         shutil.rmtree(out)
@@ -217,7 +217,7 @@ def test_a_full_disk(tmp_path, out):
     assert not out.exists()
 
 
-def test_opening_the_wrong_kind_says_what_it_is(tmp_path, out):
+def test_opening_the_wrong_kind_of_node_names_its_kind(tmp_path, out):
     zm.write_image(PIXELS[0], out)
     with pytest.raises(zm.FormatError, match=r'is an image.*level "0"'):
         zm.open_array(out)

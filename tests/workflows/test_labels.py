@@ -41,7 +41,7 @@ def test_labels_follow_their_image(image, out):
     assert list(image.labels) == ome(out / "labels")["labels"] == ["nuclei"]
 
 
-def test_labels_made_at_a_lower_level_go_on_with_the_last_factor(image):
+def test_labels_made_at_a_lower_level_repeat_the_last_factor(image):
     labels = zm.write_labels(IDS[:, :10, :12], image, "coarse")
     assert [level.shape for level in labels.levels] == [(4, 10, 12), (2, 4, 4), (1, 2, 2)]
     assert (labels.scale, labels.translation) == (image.levels[1].scale[1:], image.levels[1].translation[1:])
@@ -128,7 +128,7 @@ def test_whole_floats_become_integers(dtype, image):
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -1, 2.0**32])
-def test_a_float_that_is_no_id_is_refused(value, image):
+def test_a_float_that_is_not_a_valid_id_is_refused(value, image):
     with pytest.raises((TypeError, ValueError), match="integers from 0"):
         zm.write_labels(np.full(IDS.shape, value, "float64"), image, "ids")
 

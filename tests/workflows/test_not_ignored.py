@@ -1,4 +1,4 @@
-"""What a call asks for happens or is refused, and what a source says is read."""
+"""No option, attribute change or source metadata is silently ignored."""
 
 import functools
 import http.server

@@ -83,7 +83,7 @@ def test_processes_add_wells_at_once(tmp_path, out):
     assert files(out) == files(tmp_path / "at once")
 
 
-def test_ctrl_c_ends_the_wait_for_a_turn_at_the_plate(folder, out):
+def test_ctrl_c_ends_the_wait_for_the_plate_lock(folder, out):
     fcntl = pytest.importorskip("fcntl")
     zm.write_plate(folder, out, wells=["B/04"])
     (out / ".zarramid").mkdir()
@@ -263,7 +263,7 @@ def test_wells_that_are_finished_are_listed_when_another_fails(is_lazy, out):
     assert list(zm.open_plate(out).wells) == ["A/01"]
 
 
-def test_what_a_plate_says_of_itself_survives_further_writes(tmp_path, out):
+def test_plate_metadata_survives_further_writes(tmp_path, out):
     def with_acquisitions(document):
         plate = document["attributes"]["ome"]["plate"]
         plate |= {"acquisitions": [{"id": 1}, {"id": 2}], "rows": plate["rows"][::-1]}
@@ -299,6 +299,6 @@ def test_tables_are_kept_replaced_and_dropped_as_asked(tmp_path, out):
     assert (out / "tables/screen/table.csv").read_text() == "new" and not (tmp_path / "bare/tables").exists()
 
 
-def test_a_plate_that_is_begun_keeps_its_version(out):
+def test_an_existing_plate_keeps_its_version(out):
     zm.write_image(FLAT, out / "A/01/0", version="0.4")
     assert zm.write_plate({"A02": FLAT}, out).version == "0.4"

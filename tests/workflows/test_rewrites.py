@@ -60,7 +60,7 @@ def test_new_pixels_change_only_pixels_and_contrast(source, storage, tmp_path, o
     assert files(out) == files(expected.path)
 
 
-def test_pixels_of_another_shape_take_nothing_over(out):
+def test_pixels_of_another_shape_inherit_no_settings(out):
     zm.write_image(PIXELS, out, **OPTIONS)
     image = zm.write_image(PIXELS[0], out, overwrite=True)
     assert (image.scale, image.name, len(image.levels)) == ((1, 1), "image", 1)
@@ -145,7 +145,7 @@ def test_colours_and_properties_go_with_their_ids(tmp_path, out):
 
 
 @pytest.mark.parametrize("write", ["write_labels", "segment", "create_labels", "write_image"])
-def test_a_feature_table_does_not_outlive_its_ids(write, out):
+def test_a_feature_table_is_not_kept_when_its_label_ids_change(write, out):
     image = zm.write_image(PIXELS, out, labels={"ids": IDS, "other": IDS}, **OPTIONS)
     tables = zarr.create_group(out / "tables", attributes={"tables": ["areas", "others"]})
     for name, labels in [("areas", "ids"), ("others", "other")]:

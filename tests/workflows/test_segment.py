@@ -165,7 +165,7 @@ def test_what_cannot_be_stored_is_refused(function, options, error, message, out
     assert list(image.labels) == []
 
 
-def test_too_many_ids_cost_no_call(out):
+def test_a_resume_after_too_many_ids_repeats_no_call(out):
     def each_its_own(pixels, block):
         calls.append(pixels[block.inner].shape)
         return np.arange(1, 1 + pixels[0].size).reshape(pixels.shape[1:])

@@ -59,7 +59,7 @@ def test_scattered_nans_leave_no_holes(out):
     assert (zm.write_image(pixels, out, levels=1, channels=[RED]).thumbnail(100) == [255, 0, 0]).all()
 
 
-def test_namesakes_keep_their_windows_and_a_damaged_well_is_named(out):
+def test_channels_of_the_same_name_keep_their_windows_and_a_damaged_well_is_named(out):
     channels = [zm.Channel("x", "red", (0, 100)), zm.Channel("x", "00FF00", (0, 10_000))]
     plate = zm.write_plate({"B/03": halves(), "B/04": halves()}, out, axes="cyx", channels=channels)
     (out / "B/04/zarr.json").write_text("{")

@@ -116,7 +116,7 @@ def test_a_fault_does_not_hide_one_below_it(out):
     ("harm", "kind", "reason"),
     [(truncate, "damaged", "can't all be read"), (lambda file: file.unlink(), "missing", "level 0 has lost")],
 )
-def test_harm_to_level_0_is_never_baked_in(out, sound, harm, kind, reason):
+def test_damage_to_level_0_is_not_propagated_by_repair(out, sound, harm, kind, reason):
     harm(out / key(out, 0, 1, 1))
     assert found(out) == [(kind, key(out, 0, 1, 1))]
     truncate(out / key(out, 3))
@@ -149,7 +149,7 @@ def test_lower_levels_keep_their_own_storage_and_method(out):
     assert_repaired(out, before)
 
 
-def test_repair_leaves_what_is_not_ours(out):
+def test_repair_keeps_files_of_other_tools(out):
     write(out, labels={"cells": noise((64, 60), "uint8")})
     (out / "1/c/0/0").unlink()
     (out / "2/c/notes.txt").write_text("mine")
@@ -162,7 +162,7 @@ def test_repair_leaves_what_is_not_ours(out):
     assert_left_alone(out, "another tool's")
 
 
-def test_what_writes_leave(out):
+def test_leftovers_of_writes_are_reported(out):
     write(out)
     before, private = files(out), out / ".zarramid"
     (private / "run-0").mkdir(parents=True)

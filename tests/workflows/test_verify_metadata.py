@@ -1,4 +1,4 @@
-"""Metadata: the specification's rules, other tools' output, and documents that make no sense."""
+"""Metadata: the specification's rules, other tools' output, and malformed documents."""
 
 import json
 import shutil
@@ -107,7 +107,7 @@ def test_broken_metadata_hides_no_chunk(out):
     ]
 
 
-def test_a_shrunken_level_0_is_not_baked_in(out):
+def test_a_shrunken_level_0_is_not_propagated_by_repair(out):
     zm.write_image(noise((16, 16)), out, levels=3)
     edit_json(out / "0/zarr.json", lambda it: it.update(shape=[8, 16]))
     assert not zm.verify(out, repair=True).repaired
@@ -132,7 +132,7 @@ def test_a_plate_is_walked(out):
 
 
 def variants(value):
-    """Copies of a document, each with something absurd in one place."""
+    """Copies of a document, each with one invalid value."""
     yield from (None, -1, 0, 3, 2**62, "x", [], {})
     if isinstance(value, dict):
         for key in value:

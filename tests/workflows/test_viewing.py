@@ -1,4 +1,4 @@
-"""`serve`, `view` in a real browser, and what a notebook shows."""
+"""`serve`, `view` in a real browser, and the display in notebooks."""
 
 import base64
 import gzip
@@ -50,7 +50,7 @@ def ask(url, method="GET", **headers):
 @pytest.mark.parametrize(
     "name, layout", [("a b#.ome.zarr", {"version": "0.4"}), ("a.ozx", {"shards": (1, 32, 64)})]
 )
-def test_what_is_served_is_read_by_us_and_by_zarr_python(name, layout, tmp_path, out):
+def test_a_served_store_is_read_by_zarramid_and_zarr_python(name, layout, tmp_path, out):
     options = {"axes": "cyx", "levels": 2, "chunks": (1, 16, 32), "labels": {"ids": PIXELS[:1] % 3}, **layout}
     local = zm.write_image(PIXELS * (np.arange(70) < 64).astype("uint16"), out, **options)
     (zm.pack if name.endswith(".ozx") else shutil.copytree)(out, tmp_path / name)

@@ -49,12 +49,12 @@ def test_blocks_cover_the_array_once_and_their_stats_merge(array, cut, count):
 @pytest.mark.parametrize(
     "cut", [{"count": 0}, {"shape": (1, 1)}, {"shape": (1, 1, -1)}, {"count": 2, "shape": (1, 1, 1)}]
 )
-def test_impossible_cuts_are_refused(array, cut):
+def test_invalid_block_counts_and_shapes_are_refused(array, cut):
     with pytest.raises(ValueError, match="Give"):
         array.blocks(**cut)
 
 
-def test_blocks_are_lazy_and_pickle_as_a_place(tmp_path, monkeypatch):
+def test_blocks_are_lazy_and_pickle_as_a_location(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     zarr.create_array("big", shape=(10**12, 100, 4), chunks=(1, 100, 4), dtype="float32", zarr_format=2)
     blocks = zm.open_array("big/").blocks()
@@ -96,7 +96,7 @@ def copy_and_measure(block, path):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
-def test_children_read_and_write_after_the_parent_did(array, tmp_path, method):
+def test_child_processes_read_and_write_after_the_parent_did(array, tmp_path, method):
     total = array.stats().sum
     jobs = [(block, tmp_path / str(number)) for number, block in enumerate(array.blocks(3))]
     with multiprocessing.get_context(method).Pool(2) as pool:

@@ -1,4 +1,4 @@
-"""Other people's readers and validators take what we write."""
+"""Other libraries read and validate zarramid's output."""
 
 import json
 

@@ -92,7 +92,7 @@ def test_a_lost_label_image_is_an_error_in_a_copy(tmp_path, out):
     cli("convert", out, tmp_path / "copy", "--children=drop")
 
 
-def test_so_is_a_lost_well(tmp_path, out):
+def test_a_lost_well_is_an_error_in_a_copy(tmp_path, out):
     zm.write_plate({"A01": PIXELS, "A02": PIXELS}, out)
     shutil.rmtree(out / "A/02")
     assert "A/02. Restore them" in cli("convert", out, tmp_path / "copy", code=2).stderr
@@ -137,7 +137,7 @@ def test_a_manifest_is_ignored_once_another_tool_has_resized_the_array(out):
 
 
 @pytest.mark.parametrize("files_entry", ["", "not base64", "AAAA", 7])
-def test_a_manifest_that_is_damaged_keeps_no_pixel_from_being_read(files_entry, out):
+def test_a_damaged_manifest_does_not_prevent_reading(files_entry, out):
     zm.write_image(PIXELS, out, **OPTIONS)
     edit_json(out / "0/zarr.json", lambda it: it["attributes"]["zarramid.manifest"].update(files=files_entry))
     assert_same_bits(zm.open_image(out)[...], PIXELS)
@@ -169,7 +169,7 @@ def live_images(folder):
     return [folder / name for name in ("regions", "frames", "mosaic")]
 
 
-def test_live_writes_keep_the_manifest_true(tmp_path):
+def test_live_writes_keep_the_manifest_up_to_date(tmp_path):
     for image in live_images(tmp_path):
         assert zm.verify(image).ok
         stored = sorted(path for path in image.glob("*/c/**/*") if path.is_file())

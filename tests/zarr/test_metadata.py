@@ -44,7 +44,7 @@ def test_omero_is_complete_and_windows_are_percentiles(out):
         assert len(channel["color"]) == 6
 
 
-def test_the_sample_of_a_large_image_is_fair_and_fixed(tmp_path):
+def test_the_window_sample_of_a_large_image_is_representative_and_deterministic(tmp_path):
     pixels = np.random.default_rng(0).integers(0, 10_000, (8, 500, 500), "uint16")
     one = zm.write_image(pixels, tmp_path / "a", axes="zyx", chunks=(3, 77, 130)).channels
     assert one == zm.write_image(pixels, tmp_path / "b", axes="zyx").channels

@@ -69,7 +69,7 @@ def test_every_type_matches_numpy(out, dtype):
     ("dtype", "mean"), [("float64", 1e9), ("int32", 10**9), ("int64", -(2**62)), ("uint64", 2**63)]
 )
 @pytest.mark.parametrize("chunk", [7, 5000])
-def test_a_large_mean_hides_no_spread(out, dtype, mean, chunk):
+def test_variance_is_accurate_when_the_mean_is_large(out, dtype, mean, chunk):
     pixels = np.random.default_rng(1).normal(5, 1, 6000).astype(dtype) + np.array(mean, dtype)
     array = stored(out, pixels, (chunk,), shards=(7000 if chunk == 7 else 5000,))
     exact = statistics.pvariance(pixels.tolist())

@@ -1,4 +1,4 @@
-"""What zarramid doesn't understand, it keeps: in every command that rewrites or copies."""
+"""Unknown nodes and attributes survive every command that rewrites or copies."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from helpers import assert_same_bits, cli, noise, ome
 
 PIXELS, IDS = noise((2, 20, 24)), noise((20, 24), "uint8") % 5
 OPTIONS = {"axes": "cyx", "channels": ["DAPI", "GFP"], "levels": 2, "scale": 0.5, "units": "um"}
-#: Names that are not levels', though some look it.
+#: Names that don't belong to levels, although some look as if they did.
 NAMES = ["raw", "analysis", "notes.txt", "s9", "7", "OME2", "Größe 1", "c", "_x", "tables2"]
 
 
@@ -34,7 +34,7 @@ def node(path, mode="r"):
 
 
 class Extras:
-    """Random additions to a store. Each has a check, which takes the store that is to have it."""
+    """Random additions to a store. Each comes with a function that checks that a store still has it."""
 
     def __init__(self, root, seed):
         self.root, self.chance, self.checks = root, random.Random(seed), []
@@ -121,7 +121,7 @@ def build(kind, path, version, seed):
 
 
 def commands(kind, it, copy, other, chance):
-    """Each gives the path of its result. `other` is another version."""
+    """Each command returns the path of its result. `other` is a different NGFF version."""
     image, flat = it if kind == "image" else it / "B/02/0", it.parent / "flat.npy"
     np.save(flat, np.ones(IDS.shape))
 
@@ -180,7 +180,7 @@ def test_random_unknown_nodes_and_attributes_survive_every_command(kind, seed, t
 
 
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
-def test_they_survive_in_a_group_of_series_too(version, tmp_path, out):
+def test_unknown_nodes_and_attributes_survive_in_a_group_of_series(version, tmp_path, out):
     with tifffile.TiffWriter(tmp_path / "in.ome.tif") as file:
         for _ in range(2):
             file.write(PIXELS, metadata={"axes": "CYX"})
@@ -222,7 +222,7 @@ REWRITES = {
 @pytest.mark.parametrize(
     "other", [IDS + 7, IDS.astype("float32"), np.tile(IDS, 2)], ids=["same", "float", "larger"]
 )
-def test_an_array_that_is_listed_among_the_levels_but_is_none_survives(other, rewrite, tmp_path, out):
+def test_a_listed_dataset_that_is_not_a_level_survives(other, rewrite, tmp_path, out):
     foreign(out, {"0": IDS, "deconvolved": other})
     result = REWRITES[rewrite](out, tmp_path / "copy")
     assert_same_bits(node(result)["deconvolved"][...], other)
@@ -273,7 +273,7 @@ def leading_to(system, **transform):
         ],
     ],
 )
-def test_coordinates_are_those_of_one_system(transforms, tmp_path, out):
+def test_coordinates_come_from_a_single_coordinate_system(transforms, tmp_path, out):
     foreign(out, {"0": IDS}, coordinateTransformations=transforms)
     cli("convert", out, tmp_path / "copy")
     cli("pyramid", out, "--levels=2")

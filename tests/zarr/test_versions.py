@@ -1,4 +1,4 @@
-"""Version 0.6, moving between versions, and metadata as people save it."""
+"""Version 0.6, moving between versions, and variations in how metadata files are saved."""
 
 import json
 import random
@@ -101,7 +101,7 @@ def test_0_6_of_ngff_zarr_is_read(tmp_path, out):
 
 
 def shuffled(value, chance):
-    """The same with its keys in another order, and one more in each object that may have any."""
+    """The document with its keys reordered, and an extra key in each object that allows one."""
     if isinstance(value, list):
         return [shuffled(item, chance) for item in value]
     if not isinstance(value, dict):
@@ -145,7 +145,7 @@ def test_metadata_reads_the_same_however_it_was_saved(version, out):
         (None, "over 256 MiB"),
     ],
 )
-def test_what_is_past_a_limit_is_refused(change, words, out):
+def test_metadata_beyond_a_limit_is_refused(change, words, out):
     zm.write_array(PIXELS, out)
     if change:
         edit_json(out / "zarr.json", lambda document: document.update(change))
@@ -175,7 +175,7 @@ def edit_ome(group, change):
     edit_json(group / "zarr.json", lambda document: change(document["attributes"]["ome"]))
 
 
-def test_labels_that_only_their_image_calls_so_are_never_averaged(out, tmp_path):
+def test_labels_that_only_their_image_lists_as_labels_are_never_averaged(out, tmp_path):
     zm.write_image(PIXELS[0], out, levels=2, labels={"ids": PIXELS[0] % 2 * 100})
     edit_ome(out / "labels/ids", lambda it: (it.pop("image-label"), it["multiscales"][0].pop("metadata")))
     for labels in (
@@ -210,7 +210,7 @@ def test_orientations_and_transformations_to_labels_are_copied(out, tmp_path):
     assert ome(tmp_path / "copy")["multiscales"] == ome(out)["multiscales"]
 
 
-def test_what_a_version_cannot_say_is_refused(out, tmp_path):
+def test_metadata_that_a_version_cannot_express_is_refused(out, tmp_path):
     zm.write_image(PIXELS[0], out)
     edit_ome(
         out,
@@ -224,7 +224,7 @@ def test_what_a_version_cannot_say_is_refused(out, tmp_path):
     cli("convert", plate, tmp_path / "b", "--version", "0.6")
 
 
-def test_before_0_5_the_key_ome_is_anybodys(out):
+def test_before_0_5_the_key_ome_is_an_ordinary_attribute(out):
     zm.write_image(PIXELS[0], out, version="0.4")
     edit_json(out / ".zattrs", lambda attributes: attributes.update(ome={"instrument": "ours"}))
     assert_same_bits(zm.open_image(out)[...], PIXELS[0])
