@@ -22,7 +22,7 @@ for path in ("sample.ome.zarr", "volume.ome.zarr", "slide.ome.zarr", "movie.ome.
 
 
 def main(package: Path) -> None:
-    pages = "".join((ROOT / page).read_text("utf-8") for page in ("README.md", "docs/live.md"))
+    pages = "".join((ROOT / page).read_text("utf-8") for page in ("README.md", "docs/guides/live.md"))
     script = "".join(re.findall(r"```python\n(.*?)```", pages, re.DOTALL)) + CHECKS
     with tempfile.TemporaryDirectory() as folder:
         venv.create(Path(folder, "env"), with_pip=True)

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use zarramid::StorageOptions;
-use zarramid::graph::{pack, unpack};
+use zarramid::distributed::{deserialize, serialize};
 
 use crate::errors::raise;
 
@@ -20,11 +20,11 @@ pub struct Address(pub zarramid::Address);
 impl Address {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        unpack(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(raise)
     }
 
     fn __getnewargs__(&self) -> (String,) {
-        (pack(&self.0),)
+        (serialize(&self.0),)
     }
 
     #[staticmethod]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
-use zarramid::graph::{self, TaskId, pack, unpack};
+use zarramid::distributed::{self, TaskId, deserialize, serialize};
 
 use crate::address::Address;
 use crate::errors::{engine, raise};
@@ -18,17 +18,17 @@ type Reduced<'py, T> = (Bound<'py, PyType>, (T,));
 type Block = (Vec<usize>, Spans);
 
 #[pyclass(frozen, weakref, module = "zarramid._core")]
-pub struct Spread(pub graph::Spread);
+pub struct Spread(pub distributed::DistributedJob);
 
 #[pymethods]
 impl Spread {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        unpack(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(raise)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py, String> {
-        (py.get_type::<Self>(), (pack(&self.0),))
+        (py.get_type::<Self>(), (serialize(&self.0),))
     }
 
     #[getter]
@@ -43,7 +43,7 @@ impl Spread {
     /// Each task's id, block, receivers, and when it is due.
     #[allow(clippy::type_complexity)]
     fn tasks(&self, py: Python) -> PyResult<Vec<(TaskId, Option<Block>, Vec<TaskId>, Option<f64>)>> {
-        let block = |block: graph::Block| (block.index, spans(&block.region));
+        let block = |block: distributed::Block| (block.index, spans(&block.region));
         let tasks = engine(py, || Ok(self.0.tasks()))?.into_iter();
         Ok(tasks.map(|task| (task.id, task.block.map(block), task.receivers, task.due)).collect())
     }
@@ -57,7 +57,7 @@ impl Spread {
     }
 
     fn finish(&self, py: Python, outcome: &str) -> PyResult<()> {
-        engine(py, || self.0.finish(unpack(outcome)?, &mut Monitor::default())).map(drop)
+        engine(py, || self.0.finish(deserialize(outcome)?, &mut Monitor::default())).map(drop)
     }
 
     fn abandon(&self, py: Python) -> PyResult<bool> {
@@ -66,17 +66,17 @@ impl Spread {
 }
 
 #[pyclass(frozen, module = "zarramid._core")]
-pub struct Worker(Arc<graph::Worker>);
+pub struct Worker(Arc<distributed::Worker>);
 
 #[pymethods]
 impl Worker {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        unpack(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(raise)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py, String> {
-        (py.get_type::<Self>(), (pack(&self.0),))
+        (py.get_type::<Self>(), (serialize(&self.0),))
     }
 
     fn run(
@@ -97,14 +97,14 @@ impl Worker {
     }
 
     fn conclude(&self, py: Python, sum: &Parcel) -> PyResult<String> {
-        engine(py, || Ok(pack(&self.0.conclude(&sum.0))))
+        engine(py, || Ok(serialize(&self.0.conclude(&sum.0))))
     }
 }
 
 #[pyclass(frozen, module = "zarramid._core")]
-pub struct Parcel(graph::Parcel);
+pub struct Parcel(distributed::Fragment);
 
-fn borrowed<'a>(parcels: &'a [PyRef<Parcel>]) -> Vec<&'a graph::Parcel> {
+fn borrowed<'a>(parcels: &'a [PyRef<Parcel>]) -> Vec<&'a distributed::Fragment> {
     parcels.iter().map(|parcel| &parcel.0).collect()
 }
 
@@ -112,7 +112,7 @@ fn borrowed<'a>(parcels: &'a [PyRef<Parcel>]) -> Vec<&'a graph::Parcel> {
 impl Parcel {
     #[new]
     fn unpack(py: Python, packed: &[u8]) -> PyResult<Self> {
-        engine(py, || graph::Parcel::from_bytes(packed)).map(Self)
+        engine(py, || distributed::Fragment::from_bytes(packed)).map(Self)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py, Bound<'py, PyBytes>> {
@@ -126,6 +126,6 @@ impl Parcel {
 
     #[staticmethod]
     fn sum(parcels: Vec<PyRef<Parcel>>) -> Self {
-        Self(graph::Parcel::sum(&borrowed(&parcels)))
+        Self(distributed::Fragment::sum(&borrowed(&parcels)))
     }
 }

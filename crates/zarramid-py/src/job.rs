@@ -2,7 +2,7 @@
 
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::ZarrFormat;
-use zarramid::graph::{Lengths, Schedule};
+use zarramid::distributed::{BlockLengths, Schedule};
 
 use crate::address::Address;
 use crate::errors::{engine, raise};
@@ -81,7 +81,7 @@ impl Job {
     fn spread(
         &self,
         py: Python,
-        lengths: Vec<Option<Lengths>>,
+        lengths: Vec<Option<BlockLengths>>,
         schedule: &str,
         monitor: &mut Monitor,
     ) -> PyResult<Option<Spread>> {
@@ -90,7 +90,7 @@ impl Job {
             "later" => Schedule::Later,
             _ => Schedule::Elsewhere,
         };
-        Ok(engine(py, || self.0.spread(&lengths, schedule, monitor))?.map(Spread))
+        Ok(engine(py, || self.0.distribute(&lengths, schedule, monitor))?.map(Spread))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use pyo3::{prelude::*, types::PyDict};
 use serde_json::Value;
-use zarramid::graph::{pack, unpack};
+use zarramid::distributed::{deserialize, serialize};
 use zarramid::{Well, WellImage};
 
 use crate::address::Address;
@@ -106,12 +106,12 @@ pub struct PlateSource(zarramid::PlateSource<'static>);
 impl PlateSource {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        unpack(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(raise)
     }
 
     /// Only one that was opened from a path is pickled.
     fn __getnewargs__(&self) -> (String,) {
-        (pack(&self.0),)
+        (serialize(&self.0),)
     }
 
     #[staticmethod]
@@ -199,7 +199,7 @@ impl PlateJob {
                 monitor,
             )
         };
-        Ok(pack(&engine(py, run)?))
+        Ok(serialize(&engine(py, run)?))
     }
 
     fn list_written(&self, py: Python, listed: Vec<usize>) -> PyResult<Vec<usize>> {
@@ -215,7 +215,11 @@ impl PlateJob {
 
     fn conclude(&self, py: Python, parts: Vec<String>, raw: bool, monitor: &mut Monitor) -> PyResult<()> {
         engine(py, || {
-            self.0.conclude(parts.iter().map(|part| unpack(part)).collect::<Result<_, _>>()?, raw, monitor)
+            self.0.conclude(
+                parts.iter().map(|part| deserialize(part)).collect::<Result<_, _>>()?,
+                raw,
+                monitor,
+            )
         })
     }
 }

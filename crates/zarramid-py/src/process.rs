@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyDict};
-use zarramid::graph::{pack, unpack};
+use zarramid::distributed::{deserialize, serialize};
 use zarramid::{
-    BlockFunction, ChannelChoice, Cutting, Error, Image, Mapped, Plate, Position, Segmentation, Source as _,
-    View, segment_plate,
+    BlockFunction, BlockLayout, BlockPosition, ChannelChoice, Error, Image, Mapped, Plate, Segmentation,
+    Source as _, View, segment_plate,
 };
 
 use crate::address::Address;
@@ -25,7 +25,7 @@ struct Function(Py<PyAny>);
 impl BlockFunction for Function {
     fn call(
         &self,
-        position: &Position,
+        position: &BlockPosition,
         pixels: &View,
         deliver: &mut dyn FnMut(&View) -> zarramid::Result<()>,
     ) -> zarramid::Result<()> {
@@ -43,11 +43,11 @@ fn lengths(option: &str, given: &Bound<PyAny>) -> PyResult<zarramid::PerAxis<i64
     per_axis(given, integer).map_err(|error| explain(option, given, error))
 }
 
-fn blocks(given: &Bound<PyAny>, image: Option<&Address>) -> PyResult<Option<Cutting>> {
+fn blocks(given: &Bound<PyAny>, image: Option<&Address>) -> PyResult<Option<BlockLayout>> {
     Ok(Some(match (given.extract::<String>(), image) {
         _ if given.is_none() => return Ok(None),
-        (Ok(table), Some(image)) => Cutting::Table(image.0.clone(), table),
-        _ => Cutting::Shape(lengths("blocks", given)?),
+        (Ok(table), Some(image)) => BlockLayout::Table(image.0.clone(), table),
+        _ => BlockLayout::Shape(lengths("blocks", given)?),
     }))
 }
 
@@ -58,11 +58,11 @@ pub struct Tiling(zarramid::Tiling);
 impl Tiling {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        unpack(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(raise)
     }
 
     fn __getnewargs__(&self) -> (String,) {
-        (pack(&self.0),)
+        (serialize(&self.0),)
     }
 
     /// `image` has the table, if `shape_or_table` names one.

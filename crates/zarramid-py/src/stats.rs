@@ -1,8 +1,9 @@
 //! Statistics of a region of an array.
 
 use pyo3::prelude::*;
-use zarramid::graph::{pack, unpack};
-use zarramid::{Digits, Error, Moments, Region};
+use zarramid::distributed::Digits;
+use zarramid::distributed::{deserialize, serialize};
+use zarramid::{Error, Moments, Region};
 
 use crate::errors::{engine, raise};
 use crate::handles::Array;
@@ -47,7 +48,7 @@ impl Scan {
     }
 
     fn count_digits(&self, py: Python, digits: &str) -> PyResult<Vec<u64>> {
-        let digits: Digits = unpack(digits).map_err(raise)?;
+        let digits: Digits = deserialize(digits).map_err(raise)?;
         self.run(py, |scan, monitor| scan.count_digits(&digits, monitor))
     }
 }
@@ -61,9 +62,9 @@ pub fn percentiles(
     count: &Bound<PyAny>,
 ) -> PyResult<Vec<f64>> {
     let count = |digits: &Digits| {
-        count.call1((pack(digits),)).and_then(|counts| counts.extract()).map_err(Error::external)
+        count.call1((serialize(digits),)).and_then(|counts| counts.extract()).map_err(Error::external)
     };
-    zarramid::percentiles(dtype(typestr)?, &percents, skip_nan, count).map_err(raise)
+    zarramid::distributed::percentiles(dtype(typestr)?, &percents, skip_nan, count).map_err(raise)
 }
 
 /// Each figure is a list, with one entry for each index along `per`, or else with one.

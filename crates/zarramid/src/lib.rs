@@ -25,82 +25,56 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// From low to high: each module uses only those before it.
-mod error;
+// From low to high: each folder uses only those before it.
+mod base;
 
-mod simd;
+mod kernels;
 
-mod grid;
-
-mod pixel;
-
-mod runtime;
-
-mod reduce;
-
-mod codec;
-
-mod store;
+mod storage;
 
 mod zarr;
 
-mod ngff;
+mod formats;
 
-mod table;
+mod ops;
 
-mod commit;
+mod pyramid;
 
-mod source;
+mod workflows;
 
-mod read;
-
-mod stats;
-
-mod write;
-
-mod process;
-
-mod illumination;
-
-mod convert;
-
-mod plate;
-
-mod import;
-
-mod thumbnail;
-
-mod verify;
-
-#[doc(hidden)]
-pub mod serving;
-
-pub use codec::{Codec, Shuffle};
-pub use error::{Error, ErrorKind, Result};
-pub use grid::Region;
-pub use illumination::{Background, Illumination};
-pub use import::{Import, pack};
-#[doc(hidden)]
-pub use ngff::check_label_name;
-pub use ngff::{Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, Version};
-pub use pixel::{ByteOrder, DType, Scalar, View};
-pub use plate::{Plate, PlateJob, PlateSource, Well, WellImage, correct_illumination, segment_plate};
-pub use process::{BlockFunction, ChannelChoice, Cutting, Mapped, Position, Segmentation, Tiling, segment};
-pub use read::{Array, Blocks, Image, Slice};
-pub use reduce::Method;
-pub use runtime::{Monitor, interrupt::interruptible, parse_memory};
-pub use source::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
-#[doc(hidden)]
-pub use stats::{Digits, percentiles};
-pub use stats::{Moments, Scan, Stats};
-pub use store::{Address, StorageOptions};
-pub use table::Roi;
-pub use thumbnail::{Picture, ThumbnailOptions};
-pub use verify::{Problem, ProblemKind, Remark, Report, VerifyOptions, verify};
-#[doc(hidden)]
-pub use write::graph;
-pub use write::{
-    Children, Factors, Job, LiveImage, LiveOptions, Mosaic, Options, PerAxis, Resume, Shards, Summary,
-    update_attrs,
+pub use base::{
+    ByteOrder, DType, Error, ErrorKind, Monitor, Region, Result, Scalar, View, interruptible, parse_memory,
 };
-pub use zarr::ZarrFormat;
+pub use formats::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
+pub use kernels::{Codec, Method, Moments, Shuffle, Stats};
+pub use ops::{
+    Background, BlockFunction, BlockLayout, BlockPosition, Blocks, Illumination, Mapped, Slice, Tiling,
+};
+pub use pyramid::{Children, Factors, Job, LiveImage, LiveOptions, Mosaic, Options, Resume, Shards, Summary};
+pub use storage::{Address, StorageOptions};
+pub use workflows::{
+    Array, ChannelChoice, Image, Import, Picture, PlateJob, PlateSource, Problem, ProblemKind, Remark,
+    Report, Scan, Segmentation, ThumbnailOptions, VerifyOptions, WellImage, correct_illumination, pack,
+    segment, segment_plate, update_attrs, verify,
+};
+pub use zarr::{
+    Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, PerAxis, Plate, Roi, Version, Well,
+    ZarrFormat, check_label_name,
+};
+
+pub mod distributed {
+    //! Running a job as tasks on your own scheduler, as the Python package does with dask.
+    //!
+    //! [`Job::distribute`](crate::Job::distribute) gives a [`DistributedJob`]. A [`Worker`] runs each of its
+    //! [`Task`]s, in any process, and the scheduler passes the [`Fragment`]s that a task returns on to others.
+
+    pub use crate::base::{BlockLengths, deserialize, serialize};
+    pub use crate::pyramid::{Block, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
+    pub use crate::workflows::{Digits, percentiles};
+}
+
+pub mod serve {
+    //! The contents for a web server that shows images: the files of a store, or a Neuroglancer scene.
+
+    pub use crate::workflows::{Scene, ServedFile, ServedFolder};
+}

@@ -6,13 +6,18 @@ use axum::body::Body;
 use axum::http::{Method, StatusCode, header, request::Parts};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
-use zarramid::serving::{File, Folder};
+use zarramid::serve::{ServedFile, ServedFolder};
 use zarramid::{Error, Result};
 
 const PIECE_BYTES: u64 = 4 << 20;
 
 /// `None` if there is no such file. Only those of a `program` are sent as what a browser would run.
-pub fn respond(folder: &Folder, path: &str, request: &Parts, is_program: bool) -> Result<Option<Response>> {
+pub fn respond(
+    folder: &ServedFolder,
+    path: &str,
+    request: &Parts,
+    is_program: bool,
+) -> Result<Option<Response>> {
     let given = |name| request.headers.get(name).and_then(|value| value.to_str().ok());
     let is_whole =
         request.method == Method::GET && given(header::RANGE).or(given(header::IF_NONE_MATCH)).is_none();
@@ -56,7 +61,7 @@ fn wanted(header: &str, size: u64) -> Option<Range<u64>> {
     }
 }
 
-fn body(file: Arc<File>, range: Range<u64>) -> Body {
+fn body(file: Arc<ServedFile>, range: Range<u64>) -> Body {
     Body::from_stream(stream::try_unfold(range, move |Range { start, end }| {
         let (file, len) = (file.clone(), PIECE_BYTES.min(end - start));
         async move {

@@ -11,7 +11,7 @@ use axum::extract::Request;
 use axum::http::{HeaderValue, Method, StatusCode, header, request::Parts};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use zarramid::serving::Folder;
+use zarramid::serve::ServedFolder;
 use zarramid::{Error, ErrorKind, Result};
 
 use crate::args::{ServeArgs, ServerFlags};
@@ -33,7 +33,7 @@ const HEADERS: [(&str, &str); 7] = [
 ];
 
 pub fn serve(args: &ServeArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
-    let folder = Folder::open(places.at(&args.path)?)?;
+    let folder = ServedFolder::open(places.at(&args.path)?)?;
     let name = Some(folder.name()).filter(|name| !name.is_empty()).unwrap_or("data".into());
     let server = Server::bind(&args.server)?;
     terminal::result(format_args!("{}/{}", server.url(), utf8_percent_encode(&name, RESERVED)))?;

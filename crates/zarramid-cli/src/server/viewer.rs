@@ -9,7 +9,7 @@ use axum::body::Body;
 use axum::http::{header, request::Parts};
 use axum::response::{IntoResponse, Redirect};
 use futures_util::{StreamExt, stream};
-use zarramid::serving::{Folder, Scene};
+use zarramid::serve::{Scene, ServedFolder};
 use zarramid::{Error, Result};
 
 use super::{Server, files};
@@ -37,7 +37,7 @@ pub fn view(
             "Neuroglancer was not found{place}. Run: pip install \"zarramid[view]\", or give its index.html's folder with --client",
         )));
     };
-    let (client, server) = (Folder::open(client)?, Server::bind(&args.server)?);
+    let (client, server) = (ServedFolder::open(client)?, Server::bind(&args.server)?);
     let (url, own_host, secret) =
         (format!("{}/", server.url()), server.address.to_string(), server.secret.clone());
     terminal::result(&url)?;

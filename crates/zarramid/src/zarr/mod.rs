@@ -1,53 +1,43 @@
 //! Zarr v2 and v3: the arrays that we write, and the arrays and groups of any writer.
 
-mod consolidated;
-mod copy;
-mod json;
-mod layout;
-mod manifest;
+mod array;
+mod commit;
+mod ngff;
 mod node;
-mod pipeline;
-mod reader;
-mod shard;
-mod stored;
-mod text;
-mod writer;
+mod plate;
+mod table;
 
-use crate::error::{Error, Result};
-use serde::{Deserialize, Serialize};
-
-pub(crate) use consolidated::refresh_consolidated;
-pub(crate) use copy::{check_convertible, convert_array, copy_file, write_floats};
-pub(crate) use json::{Attributes, parse_json, read_json, to_bytes};
-pub(crate) use layout::Layout;
-pub(crate) use manifest::{FileNumbers, MANIFEST, Manifest, lost};
-pub(crate) use node::{
-    DOCUMENTS, Document, Group, Node, PRIVATE_FOLDER, is_emptied, is_litter, unlisted, write_documents,
+pub(crate) use array::{
+    ArrayEntries, ArrayEntry, ArrayLayout, ChunkReader, ChunkWriter, FileNumbers, FileRewrite, MANIFEST,
+    Manifest, ShardIndex, StoredArray, Unread, check_complete, lost_file_error, stored_files,
 };
-pub(crate) use reader::ChunkReader;
-pub(crate) use shard::ShardIndex;
-pub(crate) use stored::{StoredArray, Unread};
-pub(crate) use text::TextArray;
-pub(crate) use writer::{ChunkWriter, FileRewrite};
-
-/// A version of the Zarr format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ZarrFormat {
-    /// Version 2, which NGFF uses up to 0.4.
-    V2 = 2,
-    /// Version 3, which has shards.
-    V3 = 3,
-}
-
-impl TryFrom<i64> for ZarrFormat {
-    type Error = Error;
-
-    fn try_from(number: i64) -> Result<Self> {
-        match number {
-            2 => Ok(Self::V2),
-            3 => Ok(Self::V3),
-            _ => crate::error::refuse!("there is no zarr_format {number}. Use 2 or 3"),
-        }
-    }
-}
+pub(crate) use commit::{
+    AbandonedLog, Digest, ExistingNode, FileSet, GroupLock, Intent, Journal, Listing, LogRecord, Move,
+    NodeWrite, ResumeLog, RunId, StagingDir, WriteIdentity, WriteSession, WriteState, WrittenEntries,
+    busy_error, finish_pending_commit, is_committing, open_node, overwrite_waiting, read_log,
+};
+pub(crate) use ngff::{
+    ABSENT, CORRECTED, Contrast, DatasetEntry, Downsampling, JOBS, LABELS, LAYOUT, LiveRecord, MEASUREMENT,
+    MOST_ACTIVE, MosaicRecord, Multiscale, PERCENTILES, Quantity, RECORD, SEGMENTATION, SERIES_INDEX,
+    StoredAxes, StoredImage, Subtree, Systems, TABLES, above_labels, all_label_names, contrast,
+    entry_in_version, entry_steps, foreign_attributes, has_named_targets, is_image, is_numbered, is_plate,
+    keep_source_coordinates, label_names, labels_attributes, listed_axes, namespace, namespace_mut, omero,
+    parse_axes, percentile, plain_path, series_paths, subtrees, transform, units, unknown_ngff_keys,
+};
+pub use ngff::{
+    Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, PerAxis, Version, check_label_name,
+};
+pub use node::ZarrFormat;
+pub(crate) use node::{
+    Attributes, DOCUMENTS, Document, Group, Node, PRIVATE_FOLDER, is_emptied, is_ignored, join_path,
+    json_bytes, parse_json, read_json, unlisted,
+};
+pub(crate) use plate::{
+    MAX_POSITION, PlateLayout, WellMember, is_unfinished_plate, list_wells, pick_wells, plate_attributes,
+};
+pub use plate::{Plate, Well};
+pub use table::Roi;
+pub(crate) use table::{
+    FIELD_TABLE, NewRoi, NewTable, Rescaling, Tables, WELL_ROW, WELL_TABLE, describes_labels, read_places,
+    read_rois, roi_table_names, table_names,
+};

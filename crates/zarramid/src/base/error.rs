@@ -1,0 +1,208 @@
+//! The one error type. Every message names the path or value, the cause and the remedy.
+
+use std::{fmt, io};
+
+/// What kind of thing went wrong; front ends map it to an exception class or an exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An option or argument can't be obeyed.
+    Invalid,
+    /// The pixel type doesn't suit the operation.
+    Type,
+    /// The source doesn't exist.
+    NotFound,
+    /// Something is in the destination's place.
+    Exists,
+    /// A file is corrupt, truncated or of a kind that isn't read.
+    Format,
+    /// The image's write never finished.
+    Incomplete,
+    /// The storage failed.
+    Io,
+    /// The caller asked to stop.
+    Interrupted,
+    /// The caller's own source or monitor failed; [`Error::into_cause`] returns its error.
+    External,
+}
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// A failure, with a message fit to show to a user.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    cause: Option<Cause>,
+    /// For [`ErrorKind::Format`]: the file that can't be used.
+    file: Option<String>,
+}
+
+/// The result of anything that can fail here.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), cause: None, file: None }
+    }
+
+    /// An option or argument that is impossible. The message names the value, the cause and the remedy.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// Refuses an `option` that `is_given`, since what is at `path` is `what`.
+    #[doc(hidden)]
+    pub fn if_given(is_given: bool, option: &str, path: impl fmt::Display, what: &str) -> Result<()> {
+        let problem = || format!("{path}: it is {what}, so {option} does not apply. Leave it out");
+        if is_given { Err(Self::invalid(problem())) } else { Ok(()) }
+    }
+
+    pub(crate) fn absent(path: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::NotFound, "it does not exist. Check the path").about(path)
+    }
+
+    /// A file that is fine, but not of a kind that we read. `problem` ends with its remedy.
+    pub(crate) fn format(path: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self { file: Some(path.to_string()), ..Self::new(ErrorKind::Format, format!("{path}: {problem}")) }
+    }
+
+    /// A file that is truncated or corrupt.
+    pub(crate) fn damaged(path: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self::format(
+            path,
+            format_args!("{problem}. The file is damaged or incomplete; copy or export it again"),
+        )
+    }
+
+    /// A failed storage operation; `action` is a verb, as in "cannot read".
+    pub(crate) fn io(path: impl fmt::Display, action: &str, cause: io::Error) -> Self {
+        use io::ErrorKind as Os;
+        let (kind, remedy) = match cause.kind() {
+            kind if StoreError::within(&cause).is_some() => {
+                let kind = if kind == Os::NotFound { ErrorKind::NotFound } else { ErrorKind::Io };
+                (kind, StoreError::within(&cause).map_or("", |fault| &fault.remedy))
+            }
+            Os::UnexpectedEof => return Self::damaged(path, "it ends too early"),
+            Os::InvalidData => return Self::damaged(path, cause),
+            Os::Unsupported if cause.raw_os_error().is_none() => {
+                return Self::format(path, format_args!("{cause}, which is not read. Unzip it first"));
+            }
+            Os::NotFound => (ErrorKind::NotFound, "Check the path"),
+            Os::PermissionDenied | Os::ReadOnlyFilesystem => {
+                (ErrorKind::Io, "Check the permissions, or choose another folder")
+            }
+            Os::StorageFull | Os::QuotaExceeded | Os::FileTooLarge => {
+                (ErrorKind::Io, "Free some space, or choose another folder")
+            }
+            Os::NotADirectory | Os::IsADirectory | Os::AlreadyExists => {
+                (ErrorKind::Io, "Check which parts of the path are files and which are folders")
+            }
+            _ => (ErrorKind::Io, "Check the storage and try again"),
+        };
+        let message = format!("{path}: cannot {action}: {cause}. {remedy}");
+        Self { kind, message, cause: Some(cause.into()), file: None }
+    }
+
+    /// The error with which a [`Monitor`](crate::Monitor) stops the work.
+    pub fn interrupted() -> Self {
+        Self::new(ErrorKind::Interrupted, "interrupted")
+    }
+
+    /// Carries the caller's own error through the engine, unchanged.
+    pub fn external(cause: impl Into<Cause>) -> Self {
+        let cause = cause.into();
+        Self { kind: ErrorKind::External, message: cause.to_string(), cause: Some(cause), file: None }
+    }
+
+    /// Puts what the error is about in front of its message.
+    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.message = format!("{subject}: {}", self.message);
+        self
+    }
+
+    /// Adds a sentence to its message.
+    pub(crate) fn noting(mut self, sentence: &str) -> Self {
+        self.message = format!("{}. {sentence}", self.message);
+        self
+    }
+
+    /// Whether the storage has denied us the right.
+    pub fn is_denial(&self) -> bool {
+        let cause = self.cause.as_ref().and_then(|cause| cause.downcast_ref::<io::Error>());
+        cause.is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+    }
+
+    /// The file that is damaged or missing, if the error is about one.
+    pub(crate) fn file(&self) -> Option<&str> {
+        self.file.as_deref()
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The underlying error: an [`io::Error`], or what was given to [`Error::external`].
+    pub fn into_cause(self) -> Option<Cause> {
+        self.cause
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.as_deref().map(|cause| cause as _)
+    }
+}
+
+/// The failure of a store that knows the remedy. It travels within an [`io::Error`].
+#[derive(Debug, Clone)]
+pub(crate) struct StoreError {
+    problem: String,
+    remedy: String,
+}
+
+impl StoreError {
+    pub fn io(kind: io::ErrorKind, problem: impl fmt::Display, remedy: &str) -> io::Error {
+        io::Error::new(kind, Self { problem: problem.to_string(), remedy: remedy.into() })
+    }
+
+    fn within(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
+
+    pub fn copy_of(error: &io::Error) -> io::Error {
+        let remedy = Self::within(error).map_or("Try again", |fault| &fault.remedy);
+        Self::io(error.kind(), error, remedy)
+    }
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.problem)
+    }
+}
+
+impl std::error::Error for StoreError {}
+
+/// Returns an [`ErrorKind::Invalid`] error with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)*) => {
+        return Err($crate::Error::invalid(format!($($message)*)))
+    };
+}
+pub(crate) use refuse;
+
+/// `value` as a count, which must be at least 1.
+pub(crate) fn positive(option: &str, value: impl TryInto<usize> + fmt::Display + Copy) -> Result<usize> {
+    match value.try_into() {
+        Ok(count @ 1..) => Ok(count),
+        _ => refuse!("{option} can't be {value}. Give a whole number of at least 1"),
+    }
+}

@@ -1,0 +1,213 @@
+//! A box of pixels, or of cells.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::dims::{Dims, permuted, volume, zip_with};
+
+/// An axis-aligned box: a range of indices on each axis.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Region {
+    pub(crate) start: Dims,
+    pub(crate) shape: Dims,
+}
+
+impl Region {
+    /// The box with its first pixel at `start`.
+    ///
+    /// # Panics
+    /// If `start` and `shape` differ in length.
+    pub fn new(start: &[usize], shape: &[usize]) -> Self {
+        assert_eq!(start.len(), shape.len(), "a region needs one start and one length per axis");
+        Self { start: start.into(), shape: shape.into() }
+    }
+
+    /// The whole of an array of this shape.
+    pub fn whole(shape: &[usize]) -> Self {
+        Self { start: Dims::from_elem(0, shape.len()), shape: shape.into() }
+    }
+
+    /// The index of the first pixel.
+    pub fn start(&self) -> &[usize] {
+        &self.start
+    }
+
+    /// The length on each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The indices covered, axis by axis.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.start.iter().zip(&self.shape).map(|(&start, &length)| start..start + length)
+    }
+
+    pub(crate) fn volume(&self) -> usize {
+        volume(&self.shape)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    /// Whether this is a part of an array of `shape`.
+    pub(crate) fn is_within(&self, shape: &[usize]) -> bool {
+        let fits = |((&start, &length), &limit): ((&usize, &usize), &usize)| {
+            start <= limit && length <= limit - start
+        };
+        self.shape.len() == shape.len() && self.start.iter().zip(&self.shape).zip(shape).all(fits)
+    }
+
+    /// Whether it has this many axes, and ends that can be counted. One that was read from a file may not.
+    pub(crate) fn fits_rank(&self, rank: usize) -> bool {
+        self.start.len() == rank && self.is_within(&vec![usize::MAX; rank])
+    }
+
+    /// The common part, which may be empty.
+    pub(crate) fn intersect(&self, other: &Self) -> Self {
+        self.ranges().zip(other.ranges()).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect()
+    }
+
+    /// Whether the two have a pixel in common.
+    pub(crate) fn touches(&self, other: &Self) -> bool {
+        self.ranges().zip(other.ranges()).all(|(a, b)| a.start.max(b.start) < a.end.min(b.end))
+    }
+
+    /// What is left of it without `holes`, as boxes.
+    pub(crate) fn without_all(self, holes: impl IntoIterator<Item = impl Borrow<Self>>) -> Vec<Self> {
+        holes.into_iter().fold(vec![self], |boxes, hole| {
+            boxes.into_iter().flat_map(|region| region.without(hole.borrow())).collect()
+        })
+    }
+
+    fn without(mut self, hole: &Self) -> Vec<Self> {
+        let hole = self.intersect(hole);
+        if hole.is_empty() {
+            return vec![self];
+        }
+        let mut boxes = Vec::new();
+        for (axis, (inner, outer)) in hole.ranges().zip(self.clone().ranges()).enumerate() {
+            let sides = [outer.start..inner.start, inner.end..outer.end].into_iter();
+            boxes.extend(sides.filter(|side| !side.is_empty()).map(|side| self.with_range(axis, side)));
+            self = self.with_range(axis, inner);
+        }
+        boxes
+    }
+
+    /// The smallest box that holds both.
+    pub(crate) fn hull(&self, other: &Self) -> Self {
+        self.ranges().zip(other.ranges()).map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect()
+    }
+
+    /// This box within the plane at `index` of an array that has those axes in front.
+    pub(crate) fn in_plane(&self, index: &[usize]) -> Self {
+        index.iter().map(|&at| at..at + 1).chain(self.ranges()).collect()
+    }
+
+    /// This box, but for `range` on one axis.
+    pub(crate) fn with_range(&self, axis: usize, range: Range<usize>) -> Self {
+        let mut changed = self.clone();
+        (changed.start[axis], changed.shape[axis]) = (range.start, range.len());
+        changed
+    }
+
+    /// This box as seen from the first pixel of `outer`, which contains it.
+    pub(crate) fn relative_to(&self, outer: &Self) -> Self {
+        Self { start: zip_with(&self.start, &outer.start, |a, b| a - b), shape: self.shape.clone() }
+    }
+
+    /// The inverse of [`Region::relative_to`].
+    pub(crate) fn placed_in(&self, outer: &Self) -> Self {
+        Self { start: zip_with(&self.start, &outer.start, |a, b| a + b), shape: self.shape.clone() }
+    }
+
+    /// The windows of `factors` pixels that this box touches.
+    pub(crate) fn coarsened(&self, factors: &[usize]) -> Self {
+        let windows = |(range, &f): (Range<usize>, &usize)| match range.is_empty() {
+            true => 0..0,
+            false => range.start / f..range.end.div_ceil(f),
+        };
+        self.ranges().zip(factors).map(windows).collect()
+    }
+
+    /// The inverse of [`Region::coarsened`]: the pixels of these windows, in an array of `shape`.
+    pub(crate) fn refined(&self, factors: &[usize], shape: &[usize]) -> Self {
+        let pixels = |((range, &f), &length): ((Range<usize>, &usize), &usize)| {
+            range.start.saturating_mul(f).min(length)..range.end.saturating_mul(f).min(length)
+        };
+        self.ranges().zip(factors).zip(shape).map(pixels).collect()
+    }
+
+    pub(crate) fn contains(&self, index: &[usize]) -> bool {
+        self.ranges().zip(index).all(|(range, at)| range.contains(at))
+    }
+
+    pub(crate) fn permuted(&self, order: &[usize]) -> Self {
+        Self { start: permuted(&self.start, order), shape: permuted(&self.shape, order) }
+    }
+
+    /// The `n`th index of the box, in C order.
+    pub(crate) fn nth(&self, mut n: usize) -> Dims {
+        let mut index = self.start.clone();
+        for (at, &length) in index.iter_mut().zip(&self.shape).rev() {
+            *at += n % length;
+            n /= length;
+        }
+        index
+    }
+
+    /// The inverse of [`Region::nth`].
+    pub(crate) fn position(&self, index: &[usize]) -> usize {
+        self.ranges().zip(index).fold(0, |n, (range, at)| n * range.len() + (at - range.start))
+    }
+
+    /// Every index of the box, in C order.
+    pub(crate) fn indices(self) -> impl Iterator<Item = Dims> + Send {
+        (0..self.volume()).map(move |n| self.nth(n))
+    }
+}
+
+impl FromIterator<Range<usize>> for Region {
+    fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
+        let (start, shape) = ranges.into_iter().map(|range| (range.start, range.len())).unzip();
+        Self { start, shape }
+    }
+}
+
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ranges: Vec<_> = self.ranges().map(|range| format!("{}:{}", range.start, range.end)).collect();
+        write!(f, "[{}]", ranges.join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn indices_run_in_c_order_and_position_undoes_them() {
+        let region = Region::new(&[1, 5], &[2, 2]);
+        let indices: Vec<_> = region.clone().indices().map(|index| index.to_vec()).collect();
+        assert_eq!(indices, [[1, 5], [1, 6], [2, 5], [2, 6]]);
+        assert_eq!(region.position(&[2, 5]), 2);
+    }
+
+    #[test]
+    fn a_box_without_axes_holds_one_index() {
+        assert_eq!(Region::whole(&[]).indices().count(), 1);
+    }
+
+    #[test]
+    fn disjoint_boxes_share_nothing() {
+        assert!(Region::new(&[0], &[3]).intersect(&Region::new(&[5], &[3])).is_empty());
+    }
+
+    #[test]
+    fn coarsening_keeps_partial_windows() {
+        assert_eq!(Region::new(&[3], &[4]).coarsened(&[2]), Region::new(&[1], &[3]));
+    }
+}

@@ -1,0 +1,23 @@
+//! Errors, grids, pixel buffers, threads and the memory budget.
+
+mod error;
+mod grid;
+mod pixel;
+mod runtime;
+mod serialize;
+mod simd;
+
+pub use error::{Error, ErrorKind, Result};
+pub(crate) use error::{StoreError, positive, refuse};
+pub use grid::{BlockLengths, Region};
+pub(crate) use grid::{Dims, Grid, gcd, halved, inverse, lcm, permuted, volume, zip_with};
+pub(crate) use pixel::{Buffer, Fill, Rows, ViewMut, to_f16, to_floats, with_type};
+pub use pixel::{ByteOrder, DType, Scalar, View};
+pub(crate) use runtime::{
+    GLANCE, NoticeBuffer, ProgressRange, TaskQueue, Workers, default_budget, default_threads, interrupt,
+    parallel_map, random_u64, with_workers,
+};
+pub use runtime::{Monitor, interruptible, parse_memory};
+pub(crate) use serialize::OTHER_VERSION;
+pub use serialize::{deserialize, serialize};
+pub(crate) use simd::{Vectors, prefetch};

@@ -1,0 +1,151 @@
+//! Single pixel values.
+
+use std::fmt;
+use std::str::FromStr;
+
+use half::f16;
+use serde::{Deserialize, Serialize};
+
+use super::dtype::{DType, with_type};
+use super::view::View;
+use crate::base::error::{Error, Result, refuse};
+
+/// A number of any pixel type, held exactly. A bool is 0 or 1.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Scalar {
+    /// A whole number.
+    Int(i128),
+    /// A float, which may be NaN or infinite.
+    Float(f64),
+}
+
+impl Scalar {
+    /// The value of one little-endian pixel.
+    #[allow(clippy::useless_conversion)]
+    pub(crate) fn read(dtype: DType, bytes: &[u8]) -> Self {
+        with_type!(dtype, T =>
+            integer: Self::Int(bytemuck::pod_read_unaligned::<T>(bytes).into()),
+            float: Self::Float(bytemuck::pod_read_unaligned::<T>(bytes).into()))
+    }
+
+    pub(crate) fn to_f64(self) -> f64 {
+        match self {
+            Self::Int(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+}
+
+impl FromStr for Scalar {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "false" => Ok(Self::Int(0)),
+            "true" => Ok(Self::Int(1)),
+            number => {
+                (number.parse().map(Self::Int).or_else(|_| number.parse().map(Self::Float))).map_err(|_| {
+                    Error::invalid(format!("{text:?} is not a number. Give one such as 0, -1.5 or nan"))
+                })
+            }
+        }
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Int(value) => value.fmt(f),
+            Self::Float(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+/// A fill value: the bits of one pixel of a known type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Fill {
+    dtype: DType,
+    bytes: [u8; 8],
+}
+
+impl Fill {
+    pub fn from_bits(dtype: DType, bits: u64) -> Self {
+        Self { dtype, bytes: (bits & (u64::MAX >> (64 - 8 * dtype.size()))).to_le_bytes() }
+    }
+
+    /// `value` as a pixel. An integer type must hold it exactly; a float type rounds it.
+    pub fn new(dtype: DType, value: Scalar) -> Result<Self> {
+        if let Some((lowest, highest)) = dtype.integer_range() {
+            return match value {
+                Scalar::Int(whole) if (lowest..=highest).contains(&whole) => {
+                    Ok(Self::from_bits(dtype, whole as u64))
+                }
+                Scalar::Float(float) if float.fract() == 0.0 => Self::new(dtype, Scalar::Int(float as i128)),
+                _ => refuse!(
+                    "fill_value {value} is not a {dtype}. Give a whole number from {lowest} to {highest}"
+                ),
+            };
+        }
+        // Metadata can only say "NaN", which readers take for the positive quiet one.
+        let float = if value.to_f64().is_nan() { f64::NAN } else { value.to_f64() };
+        let fill = Self::from_bits(
+            dtype,
+            match dtype {
+                DType::Float16 => to_f16(float).to_bits().into(),
+                DType::Float32 => (float as f32).to_bits().into(),
+                _ => float.to_bits(),
+            },
+        );
+        if float.is_finite() && !fill.value().to_f64().is_finite() {
+            refuse!("fill_value {value} is too large for {dtype}. Give a smaller one, or inf");
+        }
+        Ok(fill)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.dtype.size()]
+    }
+
+    pub fn value(&self) -> Scalar {
+        Scalar::read(self.dtype, self.bytes())
+    }
+
+    /// A block of any shape that holds nothing but this value.
+    pub fn repeated(&self, shape: &[usize]) -> View<'_> {
+        View::repeated(self.bytes(), self.dtype.numeric(), shape)
+    }
+}
+
+/// Rounds once, to nearest even. `f16::from_f64` rounds twice on some CPUs and drops low bits on others.
+#[inline]
+pub(crate) fn to_f16(value: f64) -> f16 {
+    // Rounding to odd keeps, in the last bit of the f32, the fact that something was lost.
+    let nearest = value as f32;
+    let lost = f64::from(nearest) != value && nearest.is_finite();
+    let toward_zero = nearest.to_bits() - u32::from(lost && f64::from(nearest).abs() > value.abs());
+    f16::from_f32(f32::from_bits(toward_zero | u32::from(lost)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn integers_must_fit_exactly() {
+        assert_eq!(Fill::new(DType::Int8, Scalar::Float(-128.0)).unwrap().bytes(), [0x80]);
+        let largest = Scalar::Int(u64::MAX.into());
+        assert_eq!(Fill::new(DType::UInt64, largest).unwrap().value(), largest);
+        for bad in [Scalar::Int(256), Scalar::Int(-1), Scalar::Float(0.5), Scalar::Float(f64::NAN)] {
+            assert!(Fill::new(DType::UInt8, bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn half_floats_are_rounded_once() {
+        let tie = 1.0 + 2_f64.powi(-11);
+        assert_eq!(to_f16(tie).to_bits(), 0x3c00);
+        assert_eq!(to_f16(tie + 2_f64.powi(-40)).to_bits(), 0x3c01);
+        assert_eq!(to_f16(-tie - 2_f64.powi(-40)).to_bits(), 0xbc01);
+        assert_eq!(to_f16(tie + 2_f64.powi(-10) - 2_f64.powi(-40)).to_bits(), 0x3c01);
+    }
+}

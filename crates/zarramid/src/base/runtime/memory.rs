@@ -1,0 +1,57 @@
+//! How much memory the engine may use.
+
+use std::fs;
+use std::path::Path;
+
+use crate::base::error::{Result, refuse};
+
+const USUAL_BUDGET: usize = 1 << 30;
+
+/// Parses a size such as `512MiB`, `2 GB` or `1000000`.
+pub fn parse_memory(text: &str) -> Result<usize> {
+    // Python spells a whole float with this ending.
+    match text.trim().trim_end_matches(".0").parse::<bytesize::ByteSize>() {
+        Ok(size) => Ok(size.as_u64() as usize),
+        Err(_) => refuse!("memory {text:?} is not a size. Give one such as 512MiB, or a number of bytes"),
+    }
+}
+
+/// 1 GiB, or a quarter of what the machine or the process's control group allows, if that is less.
+pub(crate) fn default_budget() -> usize {
+    let installed = fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
+        let kibibytes =
+            text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?.split_whitespace().next()?;
+        kibibytes.parse::<usize>().ok()?.checked_mul(1024)
+    });
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let allowed = installed.into_iter().chain(cgroup_limit(&groups, Path::new("/sys/fs/cgroup")));
+    allowed.fold(USUAL_BUDGET, |budget, allowed| budget.min(allowed / 4))
+}
+
+/// The tightest limit of the process's groups and of those above them, which is where SLURM sets it.
+fn cgroup_limit(groups: &str, mount: &Path) -> Option<usize> {
+    let files = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+        [_, "", group] => Some((mount.to_owned(), group, "memory.max")),
+        [_, "memory", group] => Some((mount.join("memory"), group, "memory.limit_in_bytes")),
+        _ => None,
+    });
+    let files = files.flat_map(|(root, group, file)| {
+        Path::new(group.trim_start_matches('/')).ancestors().map(move |group| root.join(group).join(file))
+    });
+    files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_on_a_group_above_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        fs::create_dir_all(mount.path().join("job/step")).unwrap();
+        fs::write(mount.path().join("job/memory.max"), "4096\n").unwrap();
+        fs::write(mount.path().join("job/step/memory.max"), "max\n").unwrap();
+        assert_eq!(cgroup_limit("0::/job/step\n", mount.path()), Some(4096));
+        assert_eq!(cgroup_limit("0::/other\n", mount.path()), None);
+    }
+}

@@ -1,0 +1,20 @@
+//! Threads, memory limits, progress and interruption.
+
+pub(crate) mod interrupt;
+mod memory;
+mod monitor;
+mod parallel_map;
+mod process;
+mod task_queue;
+mod workers;
+
+pub(crate) use interrupt::GLANCE;
+pub use interrupt::interruptible;
+pub(crate) use memory::default_budget;
+pub use memory::parse_memory;
+pub use monitor::Monitor;
+pub(crate) use monitor::{NoticeBuffer, ProgressRange};
+pub(crate) use parallel_map::parallel_map;
+pub(crate) use process::{default_threads, random_u64};
+pub(crate) use task_queue::TaskQueue;
+pub(crate) use workers::{Workers, with_workers};

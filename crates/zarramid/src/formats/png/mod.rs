@@ -1,0 +1,5 @@
+//! PNG files.
+
+mod read;
+
+pub(crate) use read::{Png, SIGNATURE};

@@ -1,0 +1,46 @@
+//! Pixels that are already in memory.
+
+use super::traits::{Reader, Receiver, Source, SourceInfo};
+use crate::base::{Region, Result, View};
+use crate::zarr::Description;
+
+const CACHE_LINE: usize = 64;
+
+/// A source over borrowed pixels. The engine reads them where they lie, and never copies them whole.
+pub struct InMemory<'a> {
+    view: View<'a>,
+    info: SourceInfo,
+}
+
+impl<'a> InMemory<'a> {
+    /// A source without metadata.
+    pub fn new(view: View<'a>) -> Self {
+        let mut info = SourceInfo::new("the array", view.shape(), view.dtype());
+        if let Some(axis) = view.fastest_axis() {
+            info.efficient_read[axis] = CACHE_LINE / view.dtype().size();
+        }
+        Self { view, info }
+    }
+
+    /// Gives the pixels axes, coordinates or channels.
+    pub fn described(mut self, description: Description) -> Self {
+        self.info.description = description;
+        self
+    }
+}
+
+impl Source for InMemory<'_> {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        Box::new(&self.view)
+    }
+}
+
+impl Reader for &View<'_> {
+    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
+        receive(region, &self.part(region))
+    }
+}

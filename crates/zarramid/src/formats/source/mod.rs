@@ -1,0 +1,12 @@
+//! Where pixels come from. A [`Source`] describes an array, and its [`Reader`]s hand it out in pieces.
+
+mod contract;
+mod memory;
+mod traits;
+mod transposed;
+
+pub(crate) use contract::{contract_error, read_checked, read_region};
+pub use memory::InMemory;
+pub use traits::{Reader, Receiver, Source, SourceInfo};
+pub(crate) use traits::{SharedSource, check_current};
+pub(crate) use transposed::{Transposed, as_plane, stored_order};

@@ -1,0 +1,131 @@
+//! Labelled files as a grid that has one file at each place.
+
+use super::labelled::{Key, Labelled};
+use super::number::{Number, natural};
+use crate::base::{Dims, Error, ErrorKind, Region, Result, gcd, refuse};
+use crate::storage::Location;
+use crate::zarr::AxisName;
+
+pub(super) struct FileGrid {
+    /// Slowest first, each with its labels in order.
+    pub axes: Vec<(Key, Vec<String>)>,
+    /// In C order.
+    pub files: Vec<Location>,
+    pub notices: Vec<String>,
+}
+
+impl FileGrid {
+    /// Refuses a gap or a duplicate, by name.
+    pub fn of(origin: &Location, Labelled { keys, files, mut notices }: Labelled) -> Result<Self> {
+        let mut order = Vec::from_iter(0..keys.len());
+        order.sort_by_key(|&at| keys[at]);
+        let mut axes = Vec::new();
+        for &at in &order {
+            let mut labels = Vec::from_iter(files.iter().map(|(_, labels)| labels[at].clone()));
+            labels.sort_by_cached_key(|label| natural(label));
+            labels.dedup_by_key(|label| natural(label));
+            let example = |label: &str| {
+                files.iter().find(|(_, labels)| labels[at] == label).map(|(file, _)| file.name())
+            };
+            match numbering(&labels) {
+                // Channels and positions are often a choice from those that there are.
+                Numbering::Gap(before, missing) if keys[at] == Key::Axis(AxisName::C) => {
+                    notices.push(format!("{origin}: there is no channel {missing} after {}", labels[before]));
+                }
+                Numbering::Gap(before, missing) => {
+                    let before = example(&labels[before]).unwrap_or_default();
+                    return Err(gap(origin, format!("with the number {missing}, after {before:?}")));
+                }
+                Numbering::Loose if labels.len() > 1 => notices.push(format!(
+                    "{origin}: the numbers from {} to {} in its files' names are not consecutive, and give only their order",
+                    labels[0],
+                    labels[labels.len() - 1]
+                )),
+                Numbering::Whole | Numbering::Loose => {}
+            }
+            axes.push((keys[at], labels));
+        }
+
+        let ranks = Vec::from_iter(
+            axes.iter().map(|(_, labels)| Vec::from_iter(labels.iter().map(|label| natural(label)))),
+        );
+        let place = |(file, labels): (Location, Vec<String>)| {
+            let index = |(&at, ranks): (&usize, &Vec<_>)| {
+                ranks.binary_search(&natural(&labels[at])).unwrap_or_default()
+            };
+            (Dims::from_iter(order.iter().zip(&ranks).map(index)), file)
+        };
+        let mut placed = Vec::from_iter(files.into_iter().map(place));
+        placed.sort_by(|a, b| a.0.cmp(&b.0));
+        if let Some([(_, a), (_, b)]) = placed.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            refuse!(
+                "{a} and {b} have the same numbers. Move one away, or give a pattern that tells them apart"
+            );
+        }
+        let (whole, mut taken) = (Region::whole(&Dims::from_iter(ranks.iter().map(Vec::len))), placed.iter());
+        if let Some(index) = whole.indices().find(|index| taken.next().is_none_or(|(own, _)| own != index)) {
+            let part = |((key, labels), &at): (&(Key, Vec<String>), &usize)| match key {
+                Key::Axis(name) => format!("{name}={}", labels[at]),
+                _ => labels[at].clone(),
+            };
+            return Err(gap(
+                origin,
+                format!("for {}", Vec::from_iter(axes.iter().zip(&index).map(part)).join(", ")),
+            ));
+        }
+        Ok(Self { axes, files: placed.into_iter().map(|(_, file)| file).collect(), notices })
+    }
+}
+
+fn gap(origin: &Location, which: String) -> Error {
+    let problem = format!(
+        "there is no file {which}. Copy it there, or give a glob or a pattern for a part without gaps"
+    );
+    Error::new(ErrorKind::NotFound, problem).about(origin)
+}
+
+#[derive(Debug, PartialEq)]
+enum Numbering {
+    /// One after the other, or no numbers at all.
+    Whole,
+    /// After the label at this place, this number is missing.
+    Gap(usize, i64),
+    /// In larger steps, or like times or positions.
+    Loose,
+}
+
+fn numbering(labels: &[String]) -> Numbering {
+    let Some(numbers) = labels.iter().map(|label| Number::parse(label)).collect::<Option<Vec<_>>>() else {
+        return Numbering::Whole;
+    };
+    let decimals = numbers.iter().map(Number::decimals).max().unwrap_or(0);
+    let Some(numbers) = numbers.iter().map(|number| number.scaled(decimals)).collect::<Option<Vec<_>>>()
+    else {
+        return Numbering::Loose;
+    };
+    let steps = Vec::from_iter(numbers.windows(2).map(|pair| pair[1].abs_diff(pair[0]) as usize));
+    let step = steps.iter().fold(0, |step, &next| gcd(step, next));
+    // A count that lacks some has mostly its own step, which times and positions don't.
+    let is_count = step == 1 && steps.contains(&1)
+        || 2 * steps.iter().filter(|&&own| own == step).count() >= steps.len();
+    match steps.iter().position(|&own| own != step) {
+        Some(before) if is_count && decimals == 0 => {
+            Numbering::Gap(before, numbers[before].saturating_add_unsigned(step as u64))
+        }
+        None if step <= 1 && decimals == 0 => Numbering::Whole,
+        _ => Numbering::Loose,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gap_is_told_from_numbers_that_never_were_a_count() {
+        let of = |numbers: &[u64]| numbering(&Vec::from_iter(numbers.iter().map(u64::to_string)));
+        assert_eq!([of(&[7]), of(&[3, 4, 5])], [Numbering::Whole, Numbering::Whole]);
+        assert_eq!([of(&[1, 2, 40]), of(&[0, 5, 15, 20])], [Numbering::Gap(1, 3), Numbering::Gap(1, 10)]);
+        assert_eq!([of(&[0, 5, 10]), of(&[1002, 1511, 2040])], [Numbering::Loose, Numbering::Loose]);
+    }
+}

@@ -1,0 +1,14 @@
+//! Pictures in files of their own that make up one image: a folder, a glob, or a pattern with `{z}` and the like.
+//!
+//! A [`pattern`] or the [`names`] themselves give each file its labels, [`lattice`] checks that those fill
+//! a grid, and the [`stack`] reads them.
+
+mod file_grid;
+mod labelled;
+mod names;
+mod number;
+mod open;
+mod pattern;
+mod stack;
+
+pub(crate) use open::{in_folder, listed, matching};

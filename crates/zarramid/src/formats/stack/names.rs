@@ -1,0 +1,115 @@
+//! What the names of files say of their order, when there is no pattern to tell.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use super::labelled::{Key, Labelled};
+use super::number::{Number, split};
+use super::pattern;
+use crate::base::{Result, refuse};
+use crate::storage::Location;
+use crate::zarr::AxisName;
+
+/// Schemes whose numbers don't explain themselves: Micro-Manager 1.4, Opera and Operetta, and MetaMorph.
+const KNOWN: [&str; 5] = [
+    "img_{t:09d}_{c}_{z:03d}.tif",
+    "{s}p{z}-ch{c}sk{t}fk1fl1.tif",
+    "*_w{c}_s{s}_t{t}.tif",
+    "*_w{c}_s{s}.tif",
+    "*_w{c}_t{t}.tif",
+];
+const LEGEND: &str =
+    "{t}, {c} or {z} for what tells the planes apart, {s} for positions, and * for whatever else differs";
+
+/// What a number stands for, going by the word before it. Some words count only if it is one of `several`.
+fn key_after(text: &str, several: bool) -> Option<Key> {
+    let word = text.trim_end_matches(['_', '-', ' ', '=']).rsplit(|c: char| !c.is_alphabetic()).next()?;
+    Some(match word.to_lowercase().as_str() {
+        "t" | "tp" | "tl" | "tm" | "time" | "timepoint" | "frame" => Key::Axis(AxisName::T),
+        "c" | "ch" | "chn" | "channel" | "w" => Key::Axis(AxisName::C),
+        "z" | "slice" | "plane" | "zstep" => Key::Axis(AxisName::Z),
+        "pos" | "position" | "series" | "stage" | "xy" | "tile" | "angle" => Key::Series,
+        "stack" | "cycle" if several => Key::Axis(AxisName::T),
+        "s" | "m" | "fld" | "field" if several => Key::Series,
+        _ => return None,
+    })
+}
+
+/// Labels `files`, which are in natural order, by what differs in their names.
+pub(super) fn label(origin: &Location, files: &[Location]) -> Result<Labelled> {
+    let notice = |pattern: &str| {
+        format!("{origin}: its files are read as {pattern:?}. If that is wrong, give a pattern")
+    };
+    let (mut labelled, pattern) = by_numbers(origin, files).or_else(|refusal| {
+        let is_one_folder = files.iter().all(|file| file.path().parent() == files[0].path().parent());
+        let known = |&pattern: &&str| Some((pattern::label_all(pattern, files)?, pattern.into()));
+        KNOWN.iter().filter(|_| is_one_folder).find_map(known).ok_or(refusal)
+    })?;
+    if labelled.keys.iter().any(|key| ![Key::Unnamed, Key::Axis(AxisName::Z)].contains(key)) {
+        labelled.notices.push(notice(&pattern));
+    }
+    Ok(labelled)
+}
+
+/// The same if they differ only in numbers, or in all else; and the pattern that this comes to.
+fn by_numbers(origin: &Location, files: &[Location]) -> Result<(Labelled, String)> {
+    let top =
+        files[0].path().ancestors().skip(1).find(|top| files.iter().all(|file| file.path().starts_with(top)));
+    let within = |file: &Location| {
+        PathBuf::from_iter(file.path().iter().skip(top.map_or(0, |top| top.iter().count())))
+    };
+    let stems = Vec::from_iter(
+        files.iter().map(|file| within(file).with_extension("").to_string_lossy().into_owned()),
+    );
+    let (texts, numbers): (Vec<_>, Vec<_>) = stems.iter().map(|stem| split(stem)).unzip();
+    let labelled = |keys, labels: &dyn Fn(usize) -> Vec<String>| {
+        let files = files.iter().enumerate().map(|(at, file)| (file.clone(), labels(at))).collect();
+        Labelled { keys, files, notices: Vec::new() }
+    };
+    let mut schemes = HashMap::new();
+    for (number, texts) in texts.iter().enumerate() {
+        schemes.entry(Vec::from_iter(texts.iter().map(|text| text.to_lowercase()))).or_insert(number);
+    }
+    if schemes.len() == files.len() {
+        return Ok((labelled(vec![Key::Unnamed], &|at| vec![at.to_string()]), String::new()));
+    }
+    if let Some(other) = schemes.into_values().filter(|&other| other > 0).min() {
+        refuse!(
+            "{origin}: its files are named in several ways, such as {:?} and {:?}. Give a glob for one kind, or \
+             such a name as a pattern, with {LEGEND}",
+            within(&files[0]),
+            within(&files[other])
+        );
+    }
+
+    let count = |fields: &[usize]| {
+        let value = |all: &Vec<&str>| Vec::from_iter(fields.iter().map(|&field| Number::parse(all[field])));
+        HashSet::<_>::from_iter(numbers.iter().map(value)).len()
+    };
+    let varying = Vec::from_iter((0..numbers[0].len()).filter(|&field| count(&[field]) > 1));
+    let guess = |field: usize| key_after(texts[0][field], varying.len() > 1);
+    let key = |field: usize| {
+        guess(field).filter(|&own| varying.iter().filter(|&&other| guess(other) == Some(own)).count() == 1)
+    };
+    let mut fields = Vec::from_iter(varying.iter().copied().filter(|&field| key(field).is_some()));
+    // A running index or a time stamp adds nothing to numbers that have names, nor to another of its kind.
+    if fields.is_empty() {
+        fields.extend(varying.first());
+    }
+    let is_clear = varying.len() <= 1 || count(&fields) == files.len();
+    let spelled = |(field, text): (usize, &&str)| match varying.contains(&field).then(|| key(field)) {
+        Some(Some(Key::Axis(name))) => format!("{text}{{{name}}}"),
+        Some(Some(_)) => format!("{text}{{s}}"),
+        Some(None) => format!("{text}{}", if is_clear { "*" } else { "{?}" }),
+        None => format!("{text}{}", numbers[0].get(field).unwrap_or(&"")),
+    };
+    let extension = files[0].path().extension().unwrap_or_default().to_string_lossy();
+    let pattern = format!("{}.{extension}", String::from_iter(texts[0].iter().enumerate().map(spelled)));
+    if !is_clear {
+        refuse!(
+            "{origin}: the numbers in its files' names are unclear. Give a pattern like {pattern:?}, with {LEGEND}"
+        );
+    }
+    let keys = fields.iter().map(|&field| key(field).unwrap_or(Key::Unnamed)).collect();
+    Ok((labelled(keys, &|at| fields.iter().map(|&field| numbers[at][field].into()).collect()), pattern))
+}

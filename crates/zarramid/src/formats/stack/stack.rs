@@ -1,0 +1,176 @@
+//! A grid of files as one source. Each is opened when it is read.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::file_grid::FileGrid;
+use super::labelled::Key;
+use crate::base::{DType, Dims, Error, Region, Result, interrupt, lcm, refuse};
+use crate::formats::choice::SeriesChoice;
+use crate::formats::open::all_in_file;
+use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
+use crate::storage::Location;
+use crate::zarr::{Axis, AxisName, Channel, Description};
+
+const KEPT_OPEN: usize = 8;
+
+pub(super) struct Stack {
+    /// The grid of files. Its axes come first, and a file's own follow.
+    grid: Region,
+    files: Vec<Location>,
+    info: SourceInfo,
+    /// By their numbers, the latest first.
+    recent: Mutex<Vec<(usize, Arc<dyn Source>)>>,
+}
+
+impl Stack {
+    /// Checks that all files are alike. Coordinates are those of the first.
+    pub fn new(
+        origin: &Location,
+        mut lattice: FileGrid,
+        name: Option<String>,
+        series: usize,
+    ) -> Result<Self> {
+        lattice.axes.retain(|(_, labels)| labels.len() > 1);
+        let FileGrid { axes, files, mut notices } = lattice;
+        let model = member(&files[0])?.info().clone();
+        let (mut block, mut reader_memory, mut channels) = (model.block.clone(), 0, Vec::new());
+        let look = |file: &Location| {
+            let source = open(file, &model.shape, model.dtype)?;
+            let SourceInfo { block, reader_memory, description, .. } = source.info();
+            Ok((block.clone(), *reader_memory, description.channels.first().cloned()))
+        };
+        for (own_block, own_memory, channel) in
+            origin.each(&files, |file| interrupt::check().and_then(|()| look(file)))?
+        {
+            block = block
+                .iter()
+                .zip(&own_block)
+                .zip(&model.shape)
+                .map(|((&a, &b), &len)| lcm(a, b).min(len))
+                .collect();
+            reader_memory = own_memory.max(reader_memory);
+            channels.push(channel.unwrap_or_default());
+        }
+
+        let grid = Region::whole(&Dims::from_iter(axes.iter().map(|(_, labels)| labels.len())));
+        let (all_axes, axes_are_guessed) =
+            name_axes(origin, &Vec::from_iter(axes.iter().map(|(key, _)| *key)), &model)?;
+        let mut description = Description { name, axes: all_axes, ..model.description.clone() };
+        if let Some(axis) = description.position(AxisName::C).filter(|&axis| axis < axes.len()) {
+            let channel = |(at, label): (usize, &String)| {
+                let mut index = Dims::from_elem(0, axes.len());
+                index[axis] = at;
+                let own = channels[grid.position(&index)].clone();
+                let is_name = !label.bytes().all(|byte| byte.is_ascii_digit());
+                Channel { name: is_name.then(|| label.clone()).or(own.name), ..own }
+            };
+            description.channels = axes[axis].1.iter().enumerate().map(channel).collect();
+        }
+        notices.extend(model.notices.iter().cloned());
+        let after_ones = |values: &[usize]| [&vec![1; axes.len()], values].concat();
+        let info = SourceInfo {
+            files: files.clone(),
+            series,
+            block: after_ones(&block),
+            efficient_read: after_ones(&model.efficient_read),
+            reader_memory,
+            description,
+            axes_are_guessed,
+            notices,
+            ..SourceInfo::new(origin.to_string(), &[&grid.shape[..], &model.shape].concat(), model.dtype)
+        };
+        Ok(Self { grid, files, info, recent: Mutex::default() })
+    }
+}
+
+/// The axes for `keys` and then those of a file like `model`, and whether any is a guess.
+fn name_axes(origin: &Location, keys: &[Key], model: &SourceInfo) -> Result<(Vec<Axis>, bool)> {
+    let scaled =
+        |name| model.dropped_axes.iter().find(|axis| axis.name == name).cloned().unwrap_or(Axis::from(name));
+    let named = |key: &Key| if let Key::Axis(name) = key { Some(scaled(*name)) } else { None };
+    let known = |axis: &Axis| (!model.axes_are_guessed || axis.name != AxisName::Z).then(|| axis.clone());
+    let mut axes = Vec::from_iter(keys.iter().map(named).chain(model.description.axes.iter().map(known)));
+    let (is_guess, mut taken) =
+        (axes.contains(&None), Vec::from_iter(axes.iter().flatten().map(|axis| axis.name)));
+    // The fastest axis that is unknown is most likely z.
+    for axis in axes.iter_mut().rev().filter(|axis| axis.is_none()) {
+        let free = [AxisName::Z, AxisName::T, AxisName::C].into_iter().find(|name| !taken.contains(name));
+        taken.push(free.unwrap_or(AxisName::Z));
+        *axis = free.map(scaled);
+    }
+    if model.description.axes.is_empty() || (1..taken.len()).any(|at| taken[..at].contains(&taken[at])) {
+        refuse!(
+            "{origin}: each of its files has the axes {:?}, so they can't be stacked along one of those. Give a \
+             pattern with another of {{t}}, {{c}}, {{z}} and {{s}} (series)",
+            AxisName::spell(model.description.axis_names())
+        );
+    }
+    Ok((axes.into_iter().flatten().collect(), is_guess))
+}
+
+fn member(file: &Location) -> Result<Arc<dyn Source>> {
+    let mut all = all_in_file(file, SeriesChoice::All)?;
+    let source = all.swap_remove(0).into_source();
+    let problem = match (all.len(), source.info().files.len()) {
+        (0, 1) => return Ok(source),
+        (0, _) => "it belongs to a set of files, and others here don't",
+        _ => "it holds several series, so it is no part of a stack",
+    };
+    Err(Error::format(file, format_args!("{problem}. Convert it on its own")))
+}
+
+/// Opens a file, which must have this shape and type.
+fn open(file: &Location, shape: &[usize], dtype: DType) -> Result<Arc<dyn Source>> {
+    let source = member(file)?;
+    let own = source.info();
+    if (&*own.shape, own.dtype) != (shape, dtype) {
+        let problem = format!(
+            "it has {:?} pixels of {}, but the first file has {shape:?} of {dtype}. Move it away, or give a glob without it",
+            own.shape, own.dtype
+        );
+        return Err(Error::format(file, problem));
+    }
+    Ok(source)
+}
+
+impl Source for Stack {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        Box::new(self)
+    }
+}
+
+impl Stack {
+    /// The file with this number. The last few stay open, since opening one walks all its pages.
+    fn opened(&self, number: usize) -> Result<Arc<dyn Source>> {
+        if let Some((_, source)) = self.recent.lock().iter().find(|(held, _)| *held == number) {
+            return Ok(source.clone());
+        }
+        let source = open(&self.files[number], &self.info.shape[self.grid.shape.len()..], self.info.dtype)?;
+        let mut recent = self.recent.lock();
+        recent.truncate(
+            KEPT_OPEN.max(rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads())) - 1,
+        );
+        recent.insert(0, (number, source.clone()));
+        Ok(source)
+    }
+}
+
+impl Reader for &Stack {
+    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
+        let leading = self.grid.shape.len();
+        let part = Region::from_iter(region.ranges().skip(leading));
+        for index in Region::from_iter(region.ranges().take(leading)).indices() {
+            self.opened(self.grid.position(&index))?.reader().read(&part, &mut |piece, pixels| {
+                let pixels = (0..leading).fold(pixels.clone(), |pixels, _| pixels.with_axis(0));
+                receive(&piece.in_plane(&index), &pixels)
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! Decompression in bounded memory: input is read, and output is made, only as it is asked for.
+
+use std::io;
+use std::ops::Range;
+
+use weezl::decode::Configuration;
+use weezl::{BitOrder, LzwStatus};
+use zstd::stream::raw::Operation;
+
+use super::packbits::PackBits;
+use super::progress::Progress;
+use crate::base::{Buffer, Error, Result};
+use crate::formats::tiff::structure::{Compression, Layout, Segment, TiffFile};
+
+/// How much is read from the file at once.
+const INPUT_BYTES: usize = 256 << 10;
+
+/// The LZW decoder may spend a call on a code that it has buffered, and neither take nor give a byte.
+const MOST_IDLE_CALLS: usize = 8;
+
+/// The decompressed bytes of one segment after another.
+#[derive(Default)]
+pub(super) struct Stream {
+    codec: Codec,
+    input: Buffer,
+    /// How much of `input` the codec has taken.
+    taken: usize,
+    /// The segment's offset, for messages.
+    origin: u64,
+    /// The part of the segment that is still in the file.
+    unread: Range<u64>,
+    reversed_bits: bool,
+    ended: bool,
+}
+
+impl Stream {
+    pub fn memory(layout: &Layout) -> usize {
+        /// The tables and buffers of any of the codecs.
+        const STATE: usize = 512 << 10;
+        /// What zstd looks back on, up to level 19.
+        const ZSTD_WINDOW: usize = 8 << 20;
+        let window = if layout.compression == Compression::Zstd { ZSTD_WINDOW } else { 0 };
+        INPUT_BYTES + STATE + window.min(layout.segment_bytes())
+    }
+
+    pub fn start(&mut self, file: &TiffFile, layout: &Layout, segment: Segment) -> Result<()> {
+        (self.origin, self.unread) = (segment.offset, segment.offset..segment.offset + segment.len);
+        (self.reversed_bits, self.ended) = (layout.reversed_bits, false);
+        self.refill(file)?;
+        self.codec
+            .restart(layout.compression, &self.input)
+            .map_err(|cause| Error::io(file, "decode it", cause))
+    }
+
+    /// Fills `output` with the next bytes.
+    pub fn read(&mut self, file: &TiffFile, output: &mut [u8]) -> Result<()> {
+        match self.try_read(file, output)? {
+            true => Ok(()),
+            false => Err(self.damaged(file, "it holds too few pixels")),
+        }
+    }
+
+    /// Runs on to the end of the data, where the checksum is, unless over `rows` rows come first.
+    pub fn drain(&mut self, file: &TiffFile, row: &mut [u8], rows: usize) -> Result<()> {
+        for _ in 0..rows {
+            if !self.try_read(file, row)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether there were enough bytes to fill `output`.
+    fn try_read(&mut self, file: &TiffFile, mut output: &mut [u8]) -> Result<bool> {
+        let mut idle = 0;
+        while !output.is_empty() && !self.ended {
+            if self.taken == self.input.len() && !self.unread.is_empty() {
+                self.refill(file)?;
+            }
+            let progress = self.codec.run(&self.input[self.taken..], output);
+            let Progress { read, written, ended } = progress.map_err(|cause| self.damaged(file, &cause))?;
+            self.taken += read;
+            idle = if read + written == 0 { idle + 1 } else { 0 };
+            self.ended = ended || idle > MOST_IDLE_CALLS;
+            output = &mut output[written..];
+        }
+        Ok(output.is_empty())
+    }
+
+    fn refill(&mut self, file: &TiffFile) -> Result<()> {
+        let len = (self.unread.end - self.unread.start).min(INPUT_BYTES as u64);
+        file.input.read_at(self.unread.start, self.input.reset(len as usize))?;
+        if self.reversed_bits {
+            self.input.iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+        }
+        self.unread.start += len;
+        self.taken = 0;
+        Ok(())
+    }
+
+    fn damaged(&self, file: &TiffFile, cause: &str) -> Error {
+        file.damaged(format_args!("the strip or tile at byte {} can't be decoded: {cause}", self.origin))
+    }
+}
+
+#[derive(Default)]
+enum Codec {
+    #[default]
+    Stored,
+    Lzw {
+        decoder: weezl::decode::Decoder,
+        old_style: bool,
+    },
+    Deflate(flate2::Decompress),
+    Zstd(zstd::stream::raw::Decoder<'static>),
+    PackBits(PackBits),
+}
+
+impl Codec {
+    /// Gets ready for a segment that starts with `head`, reusing its tables if it can.
+    fn restart(&mut self, compression: Compression, head: &[u8]) -> io::Result<()> {
+        // LZW opens with a clear code. Before TIFF 6 that was written low bit first.
+        let old = matches!(head, [0, second, ..] if second & 1 == 1);
+        match (compression, &mut *self) {
+            (Compression::Lzw, Self::Lzw { decoder, old_style }) if *old_style == old => decoder.reset(),
+            (Compression::Lzw, _) => {
+                let dialect = match old {
+                    true => Configuration::new(BitOrder::Lsb, 8),
+                    false => Configuration::with_tiff_size_switch(BitOrder::Msb, 8),
+                };
+                // Not every writer ends with an end code, so look no further than the pixels.
+                *self =
+                    Self::Lzw { decoder: dialect.with_yield_on_full_buffer(true).build(), old_style: old };
+            }
+            (Compression::Deflate, Self::Deflate(decoder)) => decoder.reset(true),
+            (Compression::Deflate, _) => *self = Self::Deflate(flate2::Decompress::new(true)),
+            (Compression::Zstd, Self::Zstd(decoder)) => decoder.reinit()?,
+            (Compression::Zstd, _) => *self = Self::Zstd(zstd::stream::raw::Decoder::new()?),
+            (Compression::PackBits, _) => *self = Self::PackBits(PackBits::default()),
+            (Compression::None | Compression::Jpeg, _) => *self = Self::Stored,
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, input: &[u8], output: &mut [u8]) -> Result<Progress, String> {
+        Ok(match self {
+            Self::Stored => {
+                let len = input.len().min(output.len());
+                output[..len].copy_from_slice(&input[..len]);
+                Progress { read: len, written: len, ended: false }
+            }
+            Self::Lzw { decoder, .. } => {
+                let result = decoder.decode_bytes(input, output);
+                let ended = matches!(result.status.map_err(|error| error.to_string())?, LzwStatus::Done);
+                Progress { read: result.consumed_in, written: result.consumed_out, ended }
+            }
+            Self::Deflate(decoder) => {
+                let (read, written) = (decoder.total_in(), decoder.total_out());
+                let status = decoder.decompress(input, output, flate2::FlushDecompress::None);
+                Progress {
+                    ended: status.map_err(|error| error.to_string())? == flate2::Status::StreamEnd,
+                    read: (decoder.total_in() - read) as usize,
+                    written: (decoder.total_out() - written) as usize,
+                }
+            }
+            Self::Zstd(decoder) => {
+                let status = decoder.run_on_buffers(input, output).map_err(|error| error.to_string())?;
+                Progress {
+                    read: status.bytes_read,
+                    written: status.bytes_written,
+                    ended: status.remaining == 0,
+                }
+            }
+            Self::PackBits(decoder) => decoder.run(input, output),
+        })
+    }
+}

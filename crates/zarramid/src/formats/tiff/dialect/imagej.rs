@@ -1,0 +1,127 @@
+//! ImageJ's stacks and hyperstacks, described by `key=value` lines.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::str::FromStr;
+
+use super::context::{Context, Failure, one_page_each};
+use super::{imagej_extras, resolution};
+use crate::base::{Result, volume};
+use crate::formats::tiff::series::Series;
+use crate::formats::tiff::structure::{Page, tag};
+use crate::zarr::AxisName::{self, C, T, X, Y, Z};
+
+struct Properties<'a>(HashMap<&'a str, &'a str>);
+
+impl<'a> Properties<'a> {
+    fn parse(description: &'a str) -> Self {
+        let pairs = description.lines().filter_map(|line| line.split_once('='));
+        Self(pairs.map(|(key, value)| (key.trim(), value.trim())).collect())
+    }
+
+    fn number<N: FromStr>(&self, key: &str) -> Option<N> {
+        self.0.get(key)?.parse().ok()
+    }
+
+    fn text(&self, key: &str) -> Option<String> {
+        self.0.get(key).map(|text| unescape(text))
+    }
+}
+
+pub(super) fn recognizes(description: &str) -> bool {
+    description.starts_with("ImageJ=") || description.starts_with("SCIFIO=")
+}
+
+pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
+    let (properties, pages) = (Properties::parse(&context.description), context.main_pages());
+    let (model, stack) = (pages[0], stack(context, &properties, &pages));
+    let lengths = stack.map(|(_, len)| len);
+    let images = properties.number("images").filter(|&images: &usize| images > 0);
+    let has_axes = ["channels", "slices", "frames"].iter().any(|key| properties.0.contains_key(key));
+    let count = if has_axes { volume(&lengths) } else { images.unwrap_or(pages.len()) };
+    let planes = match pages.len() {
+        // Above 4 GB there are no offsets for more directories, so ImageJ writes only the first.
+        1 if count > 1 && images == Some(count) => context.back_to_back(&model, count)?,
+        _ => one_page_each(&pages, count)?,
+    };
+    let mut series =
+        if has_axes { Series::new(model, &stack, planes) } else { Series::guessed(model, count, planes) };
+
+    calibrate(context, &properties, &mut series)?;
+    let c = stack.iter().take_while(|(name, _)| *name != C).count();
+    match imagej_extras::channels(&context.first, lengths[c], volume(&lengths[c + 1..])) {
+        Ok(channels) => series.set_channels(channels),
+        Err(_) => {
+            series.notices.push("its channel names and colours are unreadable, and were left out".into());
+        }
+    }
+    if properties.0.contains_key("cf") {
+        series.notices.push("its values are read as stored, without ImageJ's calibration function".into());
+    }
+    Ok(context.choose(vec![series], |series| series.into())?)
+}
+
+/// How many pages there are along each axis, slowest first.
+fn stack(context: &Context, properties: &Properties, pages: &[Page]) -> [(AxisName, usize); 3] {
+    let [channels, slices, frames] =
+        ["channels", "slices", "frames"].map(|key| properties.number::<usize>(key).unwrap_or(1).max(1));
+    // Some exporters count the samples of an RGB page as channels.
+    let are_samples = channels == pages[0].frame.samples
+        && pages.len() == slices.saturating_mul(frames)
+        && !(pages.len() == 1 && channels > 1 && context.back_to_back(&pages[0], channels).is_ok());
+    let mut stack = [(T, frames), (Z, slices), (C, if are_samples { 1 } else { channels })];
+    if let Some(fastest_first) = properties.text("order") {
+        stack.sort_by_key(|(name, _)| Reverse(fastest_first.to_lowercase().find(name.letter())));
+    }
+    stack
+}
+
+fn calibrate(context: &Context, properties: &Properties, series: &mut Series) -> Result<()> {
+    let unit = properties.text("unit");
+    let unit_of = |key| properties.text(key).or_else(|| unit.clone()).unwrap_or_default();
+    if unit.is_none() && context.first.integer(tag::RESOLUTION_UNIT)? != Some(1) {
+        resolution::apply(&context.first, series)?;
+    } else if let Some([width, height]) = resolution::pixel_size(&context.first, 1.0)? {
+        series.set_scale(X, width, &unit_of("unit"));
+        series.set_scale(Y, height, &unit_of("yunit"));
+    }
+    // ImageJ leaves out a spacing of 1.
+    series.set_scale(Z, properties.number("spacing").unwrap_or(1.0), &unit_of("zunit"));
+    if let Some(interval) = properties.number("finterval") {
+        series.set_scale(T, interval, properties.text("tunit").as_deref().unwrap_or("second"));
+    }
+    // The origin is the pixel at which the coordinate is 0.
+    for (name, key) in [(X, "xorigin"), (Y, "yorigin"), (Z, "zorigin")] {
+        if let (Some(axis), Some(origin)) = (series.axis(name), properties.number::<f64>(key))
+            && (origin * axis.scale).is_normal()
+        {
+            axis.translation = -origin * axis.scale;
+        }
+    }
+    Ok(())
+}
+
+/// Replaces Java's escapes, such as `\u00B5` for `µ`.
+fn unescape(text: &str) -> String {
+    let mut parts = text.split("\\u");
+    let mut plain = String::from(parts.next().unwrap_or_default());
+    for part in parts {
+        let code = part.get(..4).and_then(|digits| u32::from_str_radix(digits, 16).ok());
+        match code.and_then(char::from_u32) {
+            Some(character) => plain.extend([character].into_iter().chain(part[4..].chars())),
+            None => plain.extend(["\\u", part]),
+        }
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_escapes_are_replaced() {
+        assert_eq!(unescape(r"\u00B5m"), "µm");
+        assert_eq!(unescape(r"a\u00µ\uD800"), r"a\u00µ\uD800");
+    }
+}

@@ -1,0 +1,54 @@
+//! The conventions by which writers say how their pages form images.
+//!
+//! Metadata is only believed if it fits the pages. If it doesn't, the pages are read as if there
+//! were none, and a notice says why.
+
+mod context;
+mod imagej;
+mod imagej_extras;
+mod members;
+mod ndtiff;
+mod ome;
+mod plain;
+mod resolution;
+mod shaped;
+
+use super::series::Series;
+use super::structure::{Directory, Page, TiffFile};
+use crate::base::Result;
+use crate::formats::choice::SeriesChoice;
+use context::{Context, Failure, description_of};
+pub(crate) use ome::companion;
+
+/// The series that are `wanted`. A companion file's `description` replaces the file's own.
+pub(super) fn select(
+    file: &TiffFile,
+    pages: &[Page],
+    description: Option<String>,
+    wanted: SeriesChoice,
+) -> Result<Vec<Series>> {
+    let first = Directory::read(file, pages[0].directory)?;
+    let description = description.map_or_else(|| description_of(&first), Ok)?;
+    let context = Context { file, pages, description, first, wanted };
+    let (dialect, outcome) = if ome::recognizes(&context.description) {
+        ("OME", ome::select(&context))
+    } else if ndtiff::recognizes(file) {
+        ("NDTiff", ndtiff::select(&context))
+    } else if imagej::recognizes(&context.description) {
+        ("ImageJ", imagej::select(&context))
+    } else if shaped::recognizes(&context.description) {
+        ("tifffile", shaped::select(&context))
+    } else {
+        return plain::select(&context);
+    };
+    match outcome {
+        Ok(series) => Ok(series),
+        Err(Failure::Fatal(error)) => Err(error),
+        Err(Failure::Mismatch(reason)) => {
+            let notice = format!("its {dialect} metadata was ignored, because {reason}");
+            let mut series = plain::select(&context).map_err(|error| error.about(&notice))?;
+            series.iter_mut().for_each(|series| series.notices.insert(0, notice.clone()));
+            Ok(series)
+        }
+    }
+}

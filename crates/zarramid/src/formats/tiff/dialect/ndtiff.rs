@@ -1,0 +1,151 @@
+//! Micro-Manager's NDTiff, in which `NDTiff.index` gives each plane's coordinates, file and offset.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Deserialize;
+
+use super::context::{Context, Failure, mismatch};
+use super::{members, resolution};
+use crate::base::ByteOrder::Little;
+use crate::base::{Result, volume};
+use crate::formats::choice::SeriesSummary;
+use crate::formats::tiff::page_reader::OpenPage;
+use crate::formats::tiff::series::{Place, Planes, Series, Whereabouts};
+use crate::formats::tiff::structure::{MAX_PLANES, TiffFile, unsigned};
+use crate::zarr::AxisName::{self, C, T, X, Y, Z};
+use crate::zarr::Channel;
+
+const INDEX: &str = "NDTiff.index";
+
+/// The axes that an image has. Any others, such as `position`, tell its series apart.
+const AXES: [(AxisName, &str); 3] = [(T, "time"), (C, "channel"), (Z, "z")];
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[serde(untagged)]
+enum Coordinate {
+    Number(i64),
+    Name(String),
+}
+
+/// One plane in the index.
+struct Entry<'a> {
+    /// Along each of [`AXES`].
+    coordinates: [Coordinate; 3],
+    series: BTreeMap<String, Coordinate>,
+    file: &'a str,
+    offset: u64,
+    width: usize,
+    height: usize,
+}
+
+impl<'a> Entry<'a> {
+    /// Takes one entry from the front of `index`.
+    fn take(index: &mut &'a [u8]) -> Option<Self> {
+        let mut counted = || {
+            let len = unsigned(index.split_off(..4)?, Little);
+            index.split_off(..len as usize)
+        };
+        let mut series: BTreeMap<String, _> = serde_json::from_slice(counted()?).ok()?;
+        let file = str::from_utf8(counted()?).ok()?;
+        let (words, _) = index.split_off(..32)?.as_chunks::<4>();
+        let [offset, width, height] = [0, 1, 2].map(|at| unsigned(&words[at], Little));
+        let coordinates = AXES.map(|(_, key)| series.remove(key).unwrap_or(Coordinate::Number(0)));
+        Some(Self { coordinates, series, file, offset, width: width as usize, height: height as usize })
+    }
+}
+
+pub(super) fn recognizes(file: &TiffFile) -> bool {
+    const MAGIC: u64 = 483_729;
+    file.metadata(8, 4, "its header").is_ok_and(|word| unsigned(&word, file.order) == MAGIC)
+}
+
+pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
+    let path = members::path_of(&context.file.path, INDEX)?;
+    if !path.is_file()? {
+        mismatch!("{INDEX} is not beside it");
+    }
+    let index = TiffFile::sidecar(&path)?;
+    let (mut rest, mut by_series) = (&index[..], BTreeMap::<_, Vec<_>>::new());
+    // The index is allocated ahead of time, so zeros may follow its last entry.
+    while rest.iter().take(4).any(|&byte| byte != 0) {
+        let Some(mut entry) = Entry::take(&mut rest) else { mismatch!("{INDEX} is damaged") };
+        by_series.entry(std::mem::take(&mut entry.series)).or_default().push(entry);
+    }
+    if !by_series.values().flatten().any(|entry| members::is_own_name(&context.file.path, entry.file)) {
+        mismatch!("{INDEX} does not list this file");
+    }
+    let frame = context.pages[0].frame;
+    let chosen = context.choose(by_series.into_iter().collect(), |(key, entries)| {
+        let stack = AXES.iter().zip(ticks(entries)).map(|(&(name, _), ticks)| (name, ticks.len()));
+        let name = key.iter().map(|(axis, at)| match at {
+            Coordinate::Number(at) => format!("{axis} {at}"),
+            Coordinate::Name(at) => format!("{axis} {at}"),
+        });
+        SeriesSummary {
+            name: (!key.is_empty()).then(|| name.collect::<Vec<_>>().join(", ")),
+            axes: stack.filter(|&(_, len)| len > 1).chain([(Y, frame.height), (X, frame.width)]).collect(),
+            dtype: frame.type_name().into(),
+        }
+    })?;
+    chosen.iter().map(|(_, entries)| assemble(context, entries)).collect()
+}
+
+/// The index of each coordinate on each axis: numbers in their order, names as they first appear.
+fn ticks<'a>(entries: &'a [Entry]) -> [HashMap<&'a Coordinate, usize>; 3] {
+    [0, 1, 2].map(|axis| {
+        let all = entries.iter().map(|entry| &entry.coordinates[axis]);
+        let numbers: BTreeSet<_> = all.clone().filter(|at| matches!(at, Coordinate::Number(_))).collect();
+        let mut ticks = HashMap::new();
+        for coordinate in numbers.into_iter().chain(all) {
+            let next = ticks.len();
+            ticks.entry(coordinate).or_insert(next);
+        }
+        ticks
+    })
+}
+
+fn assemble(context: &Context, entries: &[Entry]) -> Result<Series, Failure> {
+    let (file, model, ticks) = (context.file, context.pages[0], ticks(entries));
+    let lengths = ticks.each_ref().map(HashMap::len);
+    let OpenPage { layout, table, .. } = OpenPage::new(file, model.directory)?;
+    let Some(first) = table.single_run(file, &layout)?.filter(|_| volume(&lengths) <= MAX_PLANES) else {
+        mismatch!("its planes are compressed, or too many");
+    };
+    let (mut planes, mut paths, mut numbers) = (BTreeMap::new(), Vec::new(), HashMap::new());
+    // The file that the last entry was in. Entries come file by file, so each is opened once.
+    let mut member = None::<(&str, TiffFile)>;
+    for entry in entries {
+        if (entry.height, entry.width) != (model.frame.height, model.frame.width) {
+            mismatch!("its planes differ in size");
+        }
+        let (number, holder) = if members::is_own_name(&file.path, entry.file) {
+            (0, file)
+        } else {
+            let holder = match member.take().filter(|(name, _)| *name == entry.file) {
+                Some((_, holder)) => holder,
+                None => TiffFile::open(&members::existing(&file.path, entry.file)?)?,
+            };
+            let number = *numbers.entry(entry.file).or_insert_with(|| {
+                paths.push(holder.path.clone());
+                paths.len()
+            });
+            (number, &member.insert((entry.file, holder)).1)
+        };
+        holder.require(entry.offset, first.len, "a plane")?;
+        let plane =
+            (0..3).fold(0, |plane, axis| plane * lengths[axis] + ticks[axis][&entry.coordinates[axis]]);
+        planes.insert(plane, Whereabouts { file: number, place: Place::Pixels(entry.offset) });
+    }
+    let stack = [0, 1, 2].map(|axis| (AXES[axis].0, lengths[axis]));
+    let mut series = Series { members: paths, ..Series::new(model, &stack, Planes::Listed(planes)) };
+    series.note_missing_planes();
+    resolution::apply(&context.first, &mut series)?;
+    let mut channels = vec![Channel::default(); lengths[1]];
+    for (coordinate, &number) in &ticks[1] {
+        if let Coordinate::Name(name) = coordinate {
+            channels[number].name = Some(name.clone());
+        }
+    }
+    series.set_channels(channels);
+    Ok(series)
+}

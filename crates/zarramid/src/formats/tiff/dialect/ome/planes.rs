@@ -1,0 +1,112 @@
+//! Maps an image's planes to pages, as its `TiffData` elements say.
+
+use std::collections::BTreeMap;
+
+use roxmltree::Node;
+
+use super::files::Files;
+use super::xml::{Image, children, key, number};
+use crate::base::{Result, volume};
+use crate::formats::tiff::dialect::context::{Failure, mismatch};
+use crate::formats::tiff::series::{Place, Planes, Series, Whereabouts};
+use crate::formats::tiff::structure::{Frame, MAX_PLANES};
+use crate::zarr::AxisName::{self, C, X, Y};
+
+type Stack = [(AxisName, usize); 3];
+
+/// The image's pixels. `is_alone` says that no other image could own the pages that it leaves.
+pub(super) fn assemble<'a>(
+    image: &Image<'a>,
+    mut files: Files<'a>,
+    is_alone: bool,
+) -> Result<Series, Failure> {
+    let mut runs: Vec<_> = children(image.pixels, "TiffData").collect();
+    if runs.is_empty() {
+        // `Pixels` has none of a `TiffData`'s attributes, so it stands for one that takes every page.
+        runs.push(image.pixels);
+    }
+    if let Some(name) = files.left_behind(&runs)? {
+        mismatch!("the other files of its image, such as {name:?}, are missing");
+    }
+    let (model_file, pages) = files.resolve(runs[0])?;
+    let Some(&model) = pages.get(number(runs[0], "IFD").unwrap_or(0)) else {
+        mismatch!("it refers to pages that don't exist");
+    };
+    let stack = stack(image, model.frame)?;
+    let total = volume(&stack.map(|(_, len)| len));
+
+    let mut planes = BTreeMap::new();
+    for &run in &runs {
+        let (file, pages) = files.resolve(run)?;
+        let (first_page, first_plane) = (number::<usize>(run, "IFD"), first_plane(run, &stack)?);
+        let count = match number(run, "PlaneCount").or_else(|| number(run, "NumPlanes")) {
+            Some(count @ 1..) => count,
+            None if first_page.is_some() => 1,
+            _ if runs.len() == 1 => total - first_plane,
+            _ => pages.len().min(total - first_plane),
+        };
+        // A run that was stopped has fewer pages than it set out to. One page is more likely a plane on its own.
+        let rest = pages.get(first_page.unwrap_or(0)..).unwrap_or_default();
+        let own = rest.get(..count).or((is_alone && pages.len() > 1).then_some(rest));
+        let Some(own) = own.filter(|_| count <= total - first_plane) else {
+            mismatch!("it describes {total} planes, which doesn't fit a file of {} pages", pages.len());
+        };
+        for (plane, page) in (first_plane..).zip(own) {
+            if page.frame != model.frame {
+                mismatch!("the pages of its image differ in size or type");
+            }
+            if planes.insert(plane, Whereabouts { file, place: Place::Directory(page.directory) }).is_some() {
+                mismatch!("it lists plane {plane} twice");
+            }
+        }
+    }
+
+    let used = planes.values().filter(|location| location.file == 0).count();
+    let unused = if is_alone { files.context.main_pages().len().saturating_sub(used) } else { 0 };
+    let stranger = files.strangers.first().map(|name| {
+ format!("its file {name:?} has another UUID than its metadata lists, so it may be of another image or renamed")
+ });
+    let mut series = Series {
+        model_file,
+        members: files.into_members(),
+        ..Series::new(model, &stack, Planes::Listed(planes))
+    };
+    series.note_missing_planes();
+    series.notices.extend(stranger);
+    if unused > 0 {
+        series
+            .notices
+            .push(format!("{unused} of its pages are not part of its OME image, and were left out"));
+    }
+    let (claimed, stored) = (image.type_name(), model.frame.type_name());
+    if !claimed.eq_ignore_ascii_case(stored) {
+        series
+            .notices
+            .push(format!("its OME metadata gives the type {claimed:?}, but its pages hold {stored}"));
+    }
+    Ok(series)
+}
+
+/// How many pages there are along each axis, slowest first.
+fn stack(image: &Image, frame: Frame) -> Result<Stack, Failure> {
+    let Some(order) = image.stack_order() else { mismatch!("it has no valid DimensionOrder") };
+    let (height, width, channels) = (image.size(Y), image.size(X), image.size(C));
+    // Each sample should count as a channel, but some writers count an RGB page as one.
+    if (height, width) != (frame.height, frame.width) || (channels > 1 && channels % frame.samples != 0) {
+        mismatch!("it describes {channels} channels of {height} x {width}, but its pages have {frame}");
+    }
+    let stack =
+        order.map(|axis| (axis, if axis == C { channels.div_ceil(frame.samples) } else { image.size(axis) }));
+    match volume(&stack.map(|(_, len)| len)) {
+        1..=MAX_PLANES => Ok(stack),
+        planes => mismatch!("it describes {planes} planes"),
+    }
+}
+
+/// The number of the plane at which a run of pages starts.
+fn first_plane(run: Node, stack: &Stack) -> Result<usize, Failure> {
+    stack.iter().try_fold(0, |plane, &(axis, len)| match number(run, &key("First", axis)).unwrap_or(0) {
+        at if at < len => Ok(plane * len + at),
+        at => mismatch!("it puts a plane at {axis} = {at}, on an axis of length {len}"),
+    })
+}

@@ -1,0 +1,95 @@
+//! Finding the images that the OME-XML of a file describes.
+
+use roxmltree::Node;
+
+use super::files::Files;
+use super::xml::{Image, child, children, number, parse};
+use super::{metadata, planes};
+use crate::base::{Error, Result};
+use crate::formats::tiff::dialect::context::{Context, Failure, mismatch};
+use crate::formats::tiff::dialect::members;
+use crate::formats::tiff::series::Series;
+use crate::formats::tiff::structure::{Directory, Page, TiffFile, decode_text, tag};
+use crate::storage::Location;
+
+pub(crate) fn recognizes(description: &str) -> bool {
+    description.trim_start().starts_with('<')
+        && (description.contains("<OME") || description.contains(":OME "))
+}
+
+/// The first TIFF that a companion file names, and its text; `None` if `path` is no such file.
+pub(crate) fn companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
+    let text = decode_text(TiffFile::sidecar(path)?).trim_start_matches('\u{feff}').to_owned();
+    if !recognizes(&text) {
+        return Ok(None);
+    }
+    let document = parse(&text).map_err(|failure| match failure {
+        Failure::Mismatch(reason) => Error::damaged(path, reason),
+        Failure::Fatal(error) => error,
+    })?;
+    let mut links = document.descendants().filter(|node| node.tag_name().name() == "UUID");
+    let Some(name) = links.find_map(|link| link.attribute("FileName")) else {
+        return Err(Error::format(path, "this OME-XML names no TIFF file. Give the image's own file"));
+    };
+    let first = TiffFile::open(&members::existing(path, name)?)?;
+    if first.path.parent() != path.parent() {
+        return Err(Error::format(path, "its TIFF files are in another folder. Give one of those"));
+    }
+    Ok(Some((first, text)))
+}
+
+pub(crate) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
+    let own = parse(&context.description)?;
+    let uuid = own.root_element().attribute("UUID");
+    let Some(name) = child(own.root_element(), "BinaryOnly").and_then(|link| link.attribute("MetadataFile"))
+    else {
+        return select_in(context, own.root_element(), Files::new(context, own.root_element(), uuid, None));
+    };
+    let path = members::path_of(&context.file.path, name)?;
+    if !path.is_file()? {
+        mismatch!("it is kept in {name:?}, which is missing");
+    }
+    // The document is in another TIFF of the set, or in a companion file of its own.
+    let (text, home) = match TiffFile::open(&path) {
+        Ok(master) => {
+            let first = Directory::read(&master, Page::scan(&master)?[0].directory)?;
+            (first.text(tag::IMAGE_DESCRIPTION)?, Some(name))
+        }
+        Err(_) => (decode_text(TiffFile::sidecar(&path)?), None),
+    };
+    let shared = parse(&text)?;
+    let files = Files::new(context, shared.root_element(), uuid, home);
+    select_in(context, shared.root_element(), files)
+}
+
+fn select_in<'a>(context: &Context, root: Node<'a, 'a>, files: Files<'a>) -> Result<Vec<Series>, Failure> {
+    let mut images: Vec<_> = children(root, "Image").filter_map(Image::new).collect();
+    let is_alone = images.len() == 1;
+    if !is_alone {
+        images.retain(|image| children(image.pixels, "TiffData").any(has_planes));
+    }
+    let all = Vec::from_iter(images.iter().flat_map(|image| children(image.pixels, "TiffData")));
+    let (listed, missing) = (images.len(), if is_alone { None } else { files.left_behind(&all)? });
+    images.retain(|image| missing.is_none() || children(image.pixels, "TiffData").any(|it| files.is_own(it)));
+    let notice = missing
+        .filter(|_| images.len() < listed)
+        .map(|name| format!("the series in files that are missing, such as {name:?}, are left out"));
+    if !images.iter().all(Image::is_aside) {
+        images.retain(|image| !image.is_aside());
+    }
+    if images.is_empty() {
+        mismatch!("it lists no image that is stored in TIFF pages");
+    }
+    let described = |image: &Image<'a>| {
+        let mut series = planes::assemble(image, files.clone(), is_alone)?;
+        metadata::apply(image, &mut series);
+        series.notices.extend(notice.clone());
+        Ok(series)
+    };
+    context.choose(images, Image::summary)?.iter().map(described).collect()
+}
+
+/// Bio-Formats gives an image without planes a bare count of 0. Others give that with a page, and mean one.
+fn has_planes(tiff_data: Node) -> bool {
+    number(tiff_data, "PlaneCount") != Some(0) || tiff_data.has_attribute("IFD") || tiff_data.has_children()
+}

@@ -1,0 +1,22 @@
+//! TIFF and BigTIFF, with the metadata that microscopes and their software put in them.
+//!
+//! A file is a chain of *pages*, each a 2-D picture that is cut into *segments* (strips or tiles).
+//! A *dialect* such as OME-TIFF says how pages stack into images, the *series*.
+//!
+//! Opening walks the chain once ([`structure`]), lets the [`dialect`] pick a [`series`], and keeps
+//! only where each of its planes is. Reading cuts a region into planes ([`reader`]) and those into
+//! segments ([`page_reader`]), which [`decode`] streams into bands of rows.
+
+mod arrangement;
+mod decode;
+mod dialect;
+mod image;
+mod page_reader;
+mod reader;
+mod series;
+mod structure;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use image::Tiff;
+pub(crate) use structure::has_signature;

@@ -1,0 +1,173 @@
+//! An image file directory: the tagged fields of one page. Values are read only when asked for.
+
+use std::ops::Range;
+
+use super::file::{TiffFile, unsigned};
+use crate::base::Result;
+
+/// Far more than any writer uses, and few enough that a chain of garbage is quick to follow.
+const MAX_FIELDS: u64 = 4096;
+
+/// Enough to get nearly any directory in one read.
+const READ_AHEAD: u64 = 512;
+
+/// A tag with a list of values.
+#[derive(Debug, Clone, Copy)]
+pub struct Field {
+    tag: u16,
+    kind: u16,
+    pub count: u64,
+    /// The values if they fit in an offset's place, else their offset.
+    inline: [u8; 8],
+}
+
+impl Field {
+    const RATIONAL: u16 = 5;
+    const FLOAT: u16 = 11;
+    const DOUBLE: u16 = 12;
+
+    fn parse(entry: &[u8], file: &TiffFile) -> Self {
+        let number = |range: Range<usize>| unsigned(&entry[range], file.order);
+        let mut inline = [0; 8];
+        inline[..file.word].copy_from_slice(&entry[4 + file.word..]);
+        Self { tag: number(0..2) as u16, kind: number(2..4) as u16, count: number(4..4 + file.word), inline }
+    }
+
+    fn value_size(&self) -> u64 {
+        match self.kind {
+            3 | 8 => 2,
+            4 | 9 | 11 | 13 => 4,
+            5 | 10 | 12 | 16..=18 => 8,
+            _ => 1,
+        }
+    }
+
+    /// Lends the bytes of some of the values to `parse`.
+    fn read<T>(&self, file: &TiffFile, values: Range<u64>, parse: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        debug_assert!(values.end <= self.count);
+        let [start, end, len] =
+            [values.start, values.end, self.count].map(|n| n.saturating_mul(self.value_size()));
+        if len <= file.word as u64 {
+            return Ok(parse(&self.inline[start as usize..end as usize]));
+        }
+        let (offset, what) =
+            (unsigned(&self.inline[..file.word], file.order), format_args!("tag {}", self.tag));
+        file.require(offset, len, what)?;
+        Ok(parse(&file.metadata(offset + start, end - start, what)?))
+    }
+
+    /// Some of the values of a field of integers.
+    pub fn integers(&self, file: &TiffFile, values: Range<u64>) -> Result<Vec<u64>> {
+        if !matches!(self.kind, 1 | 3 | 4 | 6..=9 | 13 | 16..=18) {
+            return Err(file.damaged(format_args!("tag {} does not hold integers", self.tag)));
+        }
+        let size = self.value_size() as usize;
+        self.read(file, values, |bytes| bytes.chunks_exact(size).map(|n| unsigned(n, file.order)).collect())
+    }
+}
+
+/// The fields of one page.
+pub struct Directory<'a> {
+    pub file: &'a TiffFile,
+    fields: Vec<Field>,
+    /// The offset of the next directory, or 0 after the last.
+    pub(super) next: u64,
+}
+
+impl<'a> Directory<'a> {
+    pub fn read(file: &'a TiffFile, offset: u64) -> Result<Self> {
+        const WHAT: &str = "a page's directory";
+        let (count_size, entry_size) = if file.word == 4 { (2, 12) } else { (8, 20) };
+        let ahead = file.input.len.saturating_sub(offset).clamp(count_size as u64, READ_AHEAD);
+        let mut bytes = file.metadata(offset, ahead, WHAT)?;
+        let count = unsigned(&bytes[..count_size], file.order);
+        if count > MAX_FIELDS {
+            return Err(file.damaged(format_args!("the directory at byte {offset} claims {count} tags")));
+        }
+        let entries = count_size..count_size + count as usize * entry_size;
+        let next = entries.end..entries.end + file.word;
+        if next.end > bytes.len() {
+            bytes = file.metadata(offset, next.end as u64, WHAT)?;
+        }
+        let fields = bytes[entries].chunks_exact(entry_size).map(|entry| Field::parse(entry, file)).collect();
+        Ok(Self { file, fields, next: unsigned(&bytes[next], file.order) })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.fields.is_empty()
+    }
+
+    /// The first field with this tag that has any values.
+    pub fn field(&self, tag: u16) -> Option<Field> {
+        self.fields.iter().find(|field| field.tag == tag && field.count > 0).copied()
+    }
+
+    /// The first `limit` values of a tag; none if it is absent.
+    pub fn integers(&self, tag: u16, limit: usize) -> Result<Vec<u64>> {
+        self.field(tag)
+            .map_or(Ok(Vec::new()), |field| field.integers(self.file, 0..field.count.min(limit as u64)))
+    }
+
+    pub fn integer(&self, tag: u16) -> Result<Option<u64>> {
+        Ok(self.integers(tag, 1)?.pop())
+    }
+
+    /// A numerator and a denominator, if the tag holds a fraction or a float.
+    pub fn fraction(&self, tag: u16) -> Result<Option<(f64, f64)>> {
+        let Some(field) = self.field(tag) else { return Ok(None) };
+        let number = |bytes: &[u8]| unsigned(bytes, self.file.order);
+        field.read(self.file, 0..1, |bytes| match field.kind {
+            Field::RATIONAL => Some((number(&bytes[..4]) as f64, number(&bytes[4..]) as f64)),
+            Field::FLOAT => Some((f32::from_bits(number(bytes) as u32).into(), 1.0)),
+            Field::DOUBLE => Some((f64::from_bits(number(bytes)), 1.0)),
+            _ => None,
+        })
+    }
+
+    /// All the bytes of a tag; none if it is absent.
+    pub fn bytes(&self, tag: u16) -> Result<Vec<u8>> {
+        self.field(tag).map_or(Ok(Vec::new()), |field| field.read(self.file, 0..field.count, <[u8]>::to_vec))
+    }
+
+    /// The text of a tag; empty if it is absent.
+    pub fn text(&self, tag: u16) -> Result<String> {
+        self.bytes(tag).map(decode_text)
+    }
+
+    /// The same from the second field with that tag, if there is one.
+    pub fn second_text(&self, tag: u16) -> Result<Option<String>> {
+        let field = self.fields.iter().filter(|field| field.tag == tag && field.count > 0).nth(1);
+        field.map(|field| field.read(self.file, 0..field.count, <[u8]>::to_vec).map(decode_text)).transpose()
+    }
+
+    /// The first text, from its first `limit` bytes.
+    pub fn start_of_text(&self, tag: u16, limit: u64) -> Result<String> {
+        let start = |field: Field| field.read(self.file, 0..field.count.min(limit), <[u8]>::to_vec);
+        self.field(tag).map_or(Ok(Vec::new()), start).map(decode_text)
+    }
+}
+
+/// Text up to the first NUL. What isn't UTF-8 is taken as Latin-1, which gets `µ` right.
+pub fn decode_text(mut bytes: Vec<u8>) -> String {
+    bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
+    if bytes.starts_with("\u{FEFF}".as_bytes()) {
+        bytes.drain(..3);
+    }
+    String::from_utf8(bytes)
+        .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect())
+}
+
+/// The most pages in a file, and the most planes in an image.
+pub(crate) const MAX_PLANES: usize = 1 << 24;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_may_be_utf8_or_latin1() {
+        for bytes in [&b"\xC2\xB5m\0junk"[..], b"\xB5m", b"\xEF\xBB\xBF\xC2\xB5m"] {
+            assert_eq!(decode_text(bytes.to_vec()), "µm");
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! How a page's pixels are cut into segments (strips or tiles), and how those are encoded.
+
+use super::directory::Directory;
+use super::page::{Frame, Page};
+use super::tag;
+use crate::base::{ByteOrder, DType, Dims, Grid, Result};
+
+/// The most decoded bytes in one row of a segment, which is the least that a reader can hold.
+const MAX_ROW_BYTES: usize = 64 << 20;
+
+/// The most decoded bytes in a JPEG segment, which can't be read in bands.
+const MAX_JPEG_BYTES: usize = 1 << 30;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Compression {
+    None,
+    Lzw,
+    Deflate,
+    Zstd,
+    PackBits,
+    Jpeg,
+}
+
+impl Compression {
+    fn parse(directory: &Directory) -> Result<Self> {
+        let code = directory.integer(tag::COMPRESSION)?.unwrap_or(1);
+        let name = match code {
+            1 => return Ok(Self::None),
+            5 => return Ok(Self::Lzw),
+            7 => return Ok(Self::Jpeg),
+            8 | 32946 => return Ok(Self::Deflate),
+            32773 => return Ok(Self::PackBits),
+            34926 | 50000 => return Ok(Self::Zstd),
+            2..=4 => "CCITT fax",
+            6 => "old-style JPEG",
+            22610 | 34934 => "JPEG XR",
+            33003..=33005 | 34712 => "JPEG 2000",
+            34887 => "LERC",
+            34925 => "LZMA",
+            34927 | 50001 => "WebP",
+            34933 => "PNG",
+            50002 | 52546 => "JPEG XL",
+            _ => "unknown",
+        };
+        Err(directory.file.unsupported(format_args!("{name} compression (code {code})")))
+    }
+}
+
+/// What was done to each row to make it compress better.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Predictor {
+    None,
+    Horizontal,
+    FloatingPoint,
+}
+
+/// The storage of a page that we can read. Its axes are always row, column, sample.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    pub page: Page,
+    pub dtype: DType,
+    /// The shape of a segment. Tiles at the edges are stored at this size too.
+    pub segment: [usize; 3],
+    pub compression: Compression,
+    pub predictor: Predictor,
+    pub order: ByteOrder,
+    /// Whether each stored byte has its bits in reverse.
+    pub reversed_bits: bool,
+    pub ycbcr: bool,
+}
+
+impl Layout {
+    /// Parses the page whose directory is at `offset`.
+    pub fn parse(directory: &Directory, offset: u64) -> Result<Self> {
+        let (file, page) = (directory.file, Page::parse(directory, offset)?);
+        let compression = Compression::parse(directory)?;
+        let Some(dtype) = page.frame.dtype() else {
+            return Err(match page.frame {
+                Frame { kind: '?', .. } => file.unsupported("complex or mixed types of samples"),
+                Frame { bits: 0, .. } => file.unsupported("samples of different sizes"),
+                Frame { kind: 'f', bits, .. } => file.unsupported(format_args!("{bits}-bit floats")),
+                Frame { bits, .. } => file.unsupported(format_args!("{bits}-bit integers")),
+            });
+        };
+        let predictor = match (compression, directory.integer(tag::PREDICTOR)?.unwrap_or(1)) {
+            // The tag often outlives the compression that it went with.
+            (Compression::None | Compression::Jpeg, _) | (_, 0 | 1) => Predictor::None,
+            (_, 2) => Predictor::Horizontal,
+            (_, 3) => Predictor::FloatingPoint,
+            (_, code) => return Err(file.unsupported(format_args!("predictor {code}"))),
+        };
+        let layout = Self {
+            page,
+            dtype,
+            segment: segment_shape(directory, &page)?,
+            compression,
+            predictor,
+            order: file.order,
+            reversed_bits: directory.integer(tag::FILL_ORDER)? == Some(2),
+            ycbcr: directory.integer(tag::PHOTOMETRIC)? == Some(6) && page.frame.samples == 3,
+        };
+        match layout.unsupported_feature(directory)? {
+            Some(feature) => Err(file.unsupported(feature)),
+            None => Ok(layout),
+        }
+    }
+
+    fn unsupported_feature(&self, directory: &Directory) -> Result<Option<&'static str>> {
+        let jpeg = self.compression == Compression::Jpeg;
+        Ok(Some(if directory.integer(tag::IMAGE_DEPTH)?.is_some_and(|depth| depth > 1) {
+            "several planes in one page (ImageDepth)"
+        } else if self.ycbcr && !self.page.rgb && directory.integers(tag::YCBCR_SUBSAMPLING, 2)? != [1, 1] {
+            "subsampled YCbCr other than interleaved JPEG"
+        } else if self.predictor != Predictor::None && self.is_packed() {
+            "a predictor on samples that aren't 8, 16, 32 or 64 bits"
+        } else if self.row_bytes() > MAX_ROW_BYTES {
+            "rows above 64 MiB"
+        } else if jpeg && self.page.frame.bits != 8 {
+            "JPEG of other than 8 bits"
+        } else if jpeg && self.segment_bytes() > MAX_JPEG_BYTES {
+            "JPEG strips or tiles above 1 GiB"
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    /// The page, cut into its segments.
+    pub fn segments(&self) -> Grid {
+        let Frame { height, width, samples, .. } = self.page.frame;
+        Grid::new(&[height, width, samples], &self.segment)
+    }
+
+    /// How many segments there are down, across, and through the samples.
+    pub fn segment_counts(&self) -> Dims {
+        self.segments().cells().shape
+    }
+
+    /// Whether samples take fewer bits in the file than in memory.
+    pub fn is_packed(&self) -> bool {
+        self.page.frame.bits != 8 * self.dtype.size()
+    }
+
+    /// Whether pixels can be used just as they lie in the file.
+    pub fn is_raw(&self) -> bool {
+        self.compression == Compression::None && !self.is_packed() && !self.reversed_bits
+    }
+
+    fn row_samples(&self) -> usize {
+        self.segment[1] * self.segment[2]
+    }
+
+    /// The size of one row of a segment in memory.
+    pub fn row_bytes(&self) -> usize {
+        self.row_samples() * self.dtype.size()
+    }
+
+    /// The size of one row of a segment in the file, before compression.
+    pub fn stored_row_bytes(&self) -> usize {
+        (self.row_samples() * self.page.frame.bits).div_ceil(8)
+    }
+
+    /// The size of a whole segment in memory.
+    pub fn segment_bytes(&self) -> usize {
+        self.segment[0] * self.row_bytes()
+    }
+}
+
+fn segment_shape(directory: &Directory, page: &Page) -> Result<[usize; 3]> {
+    let Frame { height, width, samples, .. } = page.frame;
+    let samples = if page.planar { 1 } else { samples };
+    if !page.tiled {
+        let rows = directory.integer(tag::ROWS_PER_STRIP)?.filter(|&rows| rows > 0);
+        return Ok([rows.map_or(height, |rows| height.min(rows as usize)), width, samples]);
+    }
+    let side = |tag| match directory.integer(tag)?.unwrap_or(0) {
+        side @ 1..=0xFFFF_FFFF => Ok(side as usize),
+        side => Err(directory.file.damaged(format_args!("a page has tiles with a side of {side}"))),
+    };
+    Ok([side(tag::TILE_LENGTH)?, side(tag::TILE_WIDTH)?, samples])
+}

@@ -1,0 +1,100 @@
+//! The little that is kept of each page while a file is opened.
+
+use std::fmt;
+
+use super::directory::Directory;
+use super::tag;
+use crate::base::{DType, Result};
+
+/// The size and type of a page's pixels. Pages with equal frames can be planes of one image.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub height: usize,
+    pub width: usize,
+    pub samples: usize,
+    /// Bits per sample, or 0 if the samples differ.
+    pub bits: usize,
+    /// numpy's letter for the kind of number, or `?`.
+    pub kind: char,
+}
+
+impl Frame {
+    pub(super) fn parse(directory: &Directory) -> Result<Self> {
+        let size = |tag, name, default, limit: u32| match directory.integer(tag)?.unwrap_or(default) {
+            size if (1..=limit.into()).contains(&size) => Ok(size as usize),
+            size => Err(directory.file.damaged(format_args!("a page has {size} {name}"))),
+        };
+        let samples = size(tag::SAMPLES_PER_PIXEL, "samples per pixel", 1, u16::MAX.into())?;
+        let common = |tag| -> Result<u64> {
+            let values = directory.integers(tag, samples)?;
+            let first = values.first().copied().unwrap_or(1);
+            Ok(if values.iter().all(|&value| value == first) { first } else { 0 })
+        };
+        Ok(Self {
+            height: size(tag::IMAGE_LENGTH, "rows", 0, u32::MAX)?,
+            width: size(tag::IMAGE_WIDTH, "columns", 0, u32::MAX)?,
+            samples,
+            bits: common(tag::BITS_PER_SAMPLE)? as usize,
+            kind: match common(tag::SAMPLE_FORMAT)? {
+                1 | 4 => 'u',
+                2 => 'i',
+                3 => 'f',
+                _ => '?',
+            },
+        })
+    }
+
+    /// The smallest type that holds the samples, if we have one.
+    pub fn dtype(&self) -> Option<DType> {
+        match (self.kind, self.bits) {
+            ('u', 1) => Some(DType::Bool),
+            ('u' | 'i', 1..=64) | ('f', 16 | 32 | 64) => {
+                DType::from_kind(self.kind, self.bits.div_ceil(8).next_power_of_two())
+            }
+            _ => None,
+        }
+    }
+
+    pub fn type_name(&self) -> &'static str {
+        self.dtype().map_or("an unsupported type", DType::name)
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} x {} x {} samples of {}", self.height, self.width, self.samples, self.type_name())
+    }
+}
+
+/// What it takes to sort pages into images. The rest is parsed when a page's pixels are read.
+#[derive(Debug, Clone, Copy)]
+pub struct Page {
+    /// The offset of its directory.
+    pub directory: u64,
+    pub frame: Frame,
+    /// Whether each sample has a plane of its own.
+    pub planar: bool,
+    pub tiled: bool,
+    /// Whether its first three samples decode to red, green and blue.
+    pub rgb: bool,
+    /// Whether it is marked as a smaller copy or a mask of another page.
+    pub auxiliary: bool,
+}
+
+impl Page {
+    pub(super) fn parse(directory: &Directory, offset: u64) -> Result<Self> {
+        const REDUCED_OR_MASK: u64 = 0b101;
+        let frame = Frame::parse(directory)?;
+        let planar = frame.samples > 1 && directory.integer(tag::PLANAR_CONFIGURATION)? == Some(2);
+        let rgb = match directory.integer(tag::PHOTOMETRIC)? {
+            Some(2) => frame.samples >= 3,
+            // Only the JPEG decoder converts YCbCr.
+            Some(6) => frame.samples == 3 && !planar && directory.integer(tag::COMPRESSION)? == Some(7),
+            _ => false,
+        };
+        let auxiliary = directory.integer(tag::NEW_SUBFILE_TYPE)?.unwrap_or(0) & REDUCED_OR_MASK != 0
+            || directory.integer(tag::SUBFILE_TYPE)? == Some(2);
+        let tiled = directory.field(tag::TILE_WIDTH).is_some();
+        Ok(Self { directory: offset, frame, planar, tiled, rgb, auxiliary })
+    }
+}

@@ -1,0 +1,98 @@
+//! The camera's fields within an image, and which of them each pixel came from.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::{Error, Region, Result};
+use crate::zarr::{ABSENT, Attributes, AxisName, FIELD_TABLE, StoredImage, TABLES, read_places};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Field {
+    pub name: String,
+    /// In y and x.
+    pub area: Region,
+    /// The [planes](plane_number) in which it was not acquired, in order.
+    pub absent: Vec<Range<usize>>,
+}
+
+/// Where they overlap, the later one has the pixels.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Fields(pub Vec<Field>);
+
+/// The number of the plane that has the pixel at `index`. Time runs fastest, then z, then c.
+pub(crate) fn plane_number(names: &[AxisName], shape: &[usize], index: &[usize]) -> usize {
+    let axes = [AxisName::C, AxisName::Z, AxisName::T].map(|name| names.iter().position(|&own| own == name));
+    axes.into_iter().flatten().fold(0, |number, axis| number * shape[axis] + index[axis])
+}
+
+impl Field {
+    fn has(&self, plane: usize) -> bool {
+        let next = self.absent.partition_point(|run| run.end <= plane);
+        self.absent.get(next).is_none_or(|run| plane < run.start)
+    }
+}
+
+impl Fields {
+    /// Those of a stored image's table of fields, if it has one.
+    pub fn stored(image: &StoredImage, history: &Attributes) -> Result<Option<Self>> {
+        let (location, axes) = (&image.node.location, &image.description.axes);
+        let table = location.join(TABLES).join(FIELD_TABLE);
+        let sides = [AxisName::Y, AxisName::X].map(|name| image.description.position(name));
+        let ([Some(y), Some(x)], true) = (sides, table.exists()?) else { return Ok(None) };
+        let field = |(name, place): (String, Vec<Option<Range<f64>>>)| {
+            let side = |axis: usize| {
+                let Range { start, end } = place[axis].clone()?;
+                let (start, length) = (start.round(), (end - start).round());
+                let is_inside = start >= 0.0 && (start as usize) < image.first().shape[axis];
+                (is_inside && length < f64::from(u32::MAX))
+                    .then(|| start as usize..start as usize + length as usize)
+            };
+            let Some(area) = [y, x].into_iter().map(side).collect() else {
+                let problem =
+                    format!("its field {name:?} does not begin within the image. Correct the table");
+                return Err(Error::format(&table, problem));
+            };
+            let runs = history.get(ABSENT).and_then(|absent| absent[&name].as_str()).unwrap_or_default();
+            let run = |run: &str| {
+                run.split_once(':').and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?))
+            };
+            Ok(Field { absent: runs.split(' ').filter_map(run).collect(), name, area })
+        };
+        let fields: Vec<_> =
+            read_places(location, FIELD_TABLE, axes)?.into_iter().map(field).collect::<Result<_>>()?;
+        Ok((!fields.is_empty()).then_some(Self(fields)))
+    }
+
+    /// What an image's record needs of them, for [`stored`](Self::stored).
+    pub fn history(&self) -> Attributes {
+        let runs = |field: &Field| {
+            Vec::from_iter(field.absent.iter().map(|run| format!("{}:{}", run.start, run.end)))
+        };
+        let gappy = self.0.iter().filter(|field| !field.absent.is_empty());
+        let absent =
+            Attributes::from_iter(gappy.map(|field| (field.name.clone(), runs(field).join(" ").into())));
+        (!absent.is_empty()).then(|| (ABSENT.into(), Value::Object(absent))).into_iter().collect()
+    }
+
+    /// The fields from `first` on that have any of `area` in a plane, with their numbers.
+    fn touching(&self, plane: usize, area: &Region, first: usize) -> impl Iterator<Item = (usize, &Field)> {
+        let fields = self.0.iter().enumerate().skip(first);
+        fields.filter(move |(_, field)| field.area.touches(area) && field.has(plane))
+    }
+
+    /// What of `area` in a plane is in no field from `first` on, as boxes.
+    pub fn uncovered(&self, plane: usize, area: &Region, first: usize) -> Vec<Region> {
+        area.clone().without_all(self.touching(plane, area, first).map(|(_, field)| &field.area))
+    }
+
+    /// The rest of `area`, as boxes, each with the number of the field that it came from.
+    pub fn covered(&self, plane: usize, area: &Region) -> impl Iterator<Item = (usize, Region)> {
+        self.touching(plane, area, 0).flat_map(move |(number, field)| {
+            self.uncovered(plane, &field.area.intersect(area), number + 1)
+                .into_iter()
+                .map(move |part| (number, part))
+        })
+    }
+}

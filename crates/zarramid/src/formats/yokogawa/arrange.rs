@@ -1,0 +1,246 @@
+//! From the records of a whole plate to the one canvas that all its wells have, and each image's place on it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::files::{Canvas, Shot, WellFiles};
+use super::records::{Record, Records};
+use super::setup::{Camera, Setup};
+use super::timing::Timing;
+use crate::base::{DType, Dims, Error, ErrorKind, Region, Result, volume};
+use crate::formats::tiles::{Field, Fields, plane_number};
+use crate::storage::Location;
+use crate::zarr::{Axis, AxisName, Channel, Description, Well};
+
+/// Positions of one field that are closer than this many micrometres are the same.
+const JITTER: f64 = 0.5;
+
+/// A channel's number, and how often it has been acquired before at the same place and time.
+type ChannelKey = (u16, usize);
+
+/// A record with its place among the channels and in time.
+struct Placed {
+    record: Record,
+    channel: ChannelKey,
+    time: usize,
+}
+
+/// Each well's row and column, and its files.
+pub(super) fn wells(
+    list: &Location,
+    folder: &Location,
+    setup: &Setup,
+    mut records: Records,
+    unlike_spacing: &mut Option<String>,
+) -> Result<Vec<([u16; 2], WellFiles)>> {
+    let camera = camera(setup, &records.images)?;
+    records.find_sites([0, 1].map(|side| camera.shape[side] as f64 * camera.pixel[side] / 2.0));
+    let timing = Timing::of(&records);
+    let stages = records
+        .images
+        .iter()
+        .map(|record| record.stage)
+        .chain(records.failures.iter().filter_map(|failure| failure.stage));
+    let bound = |pick: fn(f64, f64) -> f64| {
+        stages.clone().reduce(|a, b| [pick(a[0], b[0]), pick(a[1], b[1])]).unwrap_or_default()
+    };
+    let (origin, furthest) = (bound(f64::min), bound(f64::max));
+    let corner = |stage: [f64; 2]| {
+        [0, 1].map(|side| ((stage[side] - origin[side]) / camera.pixel[side]).round() as usize)
+    };
+
+    let placed = place(records.images, &timing);
+    let (keys, channels) = channels(&placed, setup);
+    let planes = placed.iter().map(|image| image.record.plane.into()).max().unwrap_or(1);
+    let axis = |name, scale, unit: &str| Axis { name, scale, translation: 0.0, unit: Some(unit.into()) };
+    let time = timing.interval.map_or(AxisName::T.into(), |seconds| axis(AxisName::T, seconds, "second"));
+    let mut axes = Vec::from_iter(timing.length().map(|length| (time, length)));
+    axes.push((AxisName::C.into(), keys.len()));
+    axes.push((axis(AxisName::Z, plane_spacing(list, &placed, unlike_spacing), "micrometer"), planes));
+    for (side, name) in [AxisName::Y, AxisName::X].into_iter().enumerate() {
+        axes.push((
+            axis(name, camera.pixel[side], "micrometer"),
+            corner(furthest)[side] + camera.shape[side],
+        ));
+    }
+    let (axes, shape): (Vec<_>, Dims) = axes.into_iter().unzip();
+    if volume(&shape) > isize::MAX as usize / 8 {
+        return Err(Error::format(
+            list,
+            format_args!("its records span an image of shape {shape:?}. Correct them"),
+        ));
+    }
+    let canvas = Arc::new(Canvas {
+        folder: folder.clone(),
+        measurement: setup.identity.clone(),
+        shape,
+        dtype: if camera.bits <= 8 { DType::UInt8 } else { DType::UInt16 },
+        description: Description { axes, channels, ..Description::default() },
+    });
+
+    let (mut wells, mut rest) = (Vec::new(), placed.into_iter().peekable());
+    while let Some(well) = rest.peek().map(|image| image.record.well) {
+        let own = Vec::from_iter(std::iter::from_fn(|| rest.next_if(|image| image.record.well == well)));
+        let name = Well::at(well[0].into(), well[1].into());
+        let area = |stage| Region::new(&corner(stage), &camera.shape);
+        let files = well_files(canvas.clone(), &name, own, &keys, area);
+        wells.push((well, files.map_err(|problem| Error::format(list, problem))?));
+    }
+    Ok(wells)
+}
+
+/// The one that all acquired channels have, with the most bits of any.
+fn camera(setup: &Setup, records: &[Record]) -> Result<Camera> {
+    let mut found: Option<(u16, Camera)> = None;
+    for channel in BTreeSet::from_iter(records.iter().map(|record| record.channel)) {
+        let unknown = || {
+            Error::format(
+                &setup.detail,
+                format_args!(
+                    "it lacks the channel {channel}, of which there are images. Copy that measurement's own file"
+                ),
+            )
+        };
+        let own = setup.cameras.get(&channel).ok_or_else(unknown)?.clone();
+        let own = own.map_err(|message| Error::new(ErrorKind::Format, message))?;
+        let (first, shared) = found.get_or_insert((channel, own));
+        if (own.shape, own.pixel) != (shared.shape, shared.pixel) {
+            let problem = format!(
+                "the channel {channel} has {:?} pixels of {:?} µm, but {first} has {:?} of {:?}, so they can't be one image. \
+                 Convert a copy of the .mlf for each, with only its records",
+                own.shape, own.pixel, shared.shape, shared.pixel
+            );
+            return Err(Error::format(&setup.detail, problem));
+        }
+        shared.bits = shared.bits.max(own.bits);
+    }
+    Ok(found.expect("there is a record").1)
+}
+
+/// Sorts the records into stacks. A channel that is acquired twice, by two actions, becomes two.
+fn place(mut records: Vec<Record>, timing: &Timing) -> Vec<Placed> {
+    let spot = |record: &Record| {
+        (record.well, record.channel, record.site, timing.index(record.well, record.time_point))
+    };
+    records.sort_by_cached_key(|record| (spot(record), record.step, record.plane));
+    let mut steps = HashMap::<_, BTreeSet<_>>::new();
+    for same_spot in
+        records.chunk_by(|a, b| spot(a) == spot(b)).filter(|all| all[0].step != all[all.len() - 1].step)
+    {
+        steps
+            .entry((same_spot[0].well, same_spot[0].channel))
+            .or_default()
+            .extend(same_spot.iter().map(|record| record.step));
+    }
+    let placed = |record: Record| {
+        let earlier =
+            steps.get(&(record.well, record.channel)).map_or(0, |steps| steps.range(..record.step).count());
+        Placed { channel: (record.channel, earlier), time: spot(&record).3, record }
+    };
+    records.into_iter().map(placed).collect()
+}
+
+/// Those that were acquired anywhere on the plate, each with a name of its own.
+fn channels(placed: &[Placed], setup: &Setup) -> (Vec<ChannelKey>, Vec<Channel>) {
+    let mut actions = BTreeMap::new();
+    for Placed { record, channel, .. } in placed {
+        actions
+            .entry(*channel)
+            .and_modify(|action| *action = record.step.1.min(*action))
+            .or_insert(record.step.1);
+    }
+    let mut channels = Vec::<Channel>::new();
+    for (&(number, _), action) in &actions {
+        let mut channel = setup.channels.get(&number).cloned().unwrap_or_default();
+        let unique = |wanted: String, of: fn(&Channel) -> Option<&str>| {
+            let mut names =
+                (1..).map(|count| if count == 1 { wanted.clone() } else { format!("{wanted}_{count}") });
+            names.find(|name| channels.iter().all(|other| of(other) != Some(name)))
+        };
+        channel.name =
+            unique(channel.name.take().unwrap_or(format!("C{number:02}")), |it| it.name.as_deref());
+        channel.extra.insert(
+            "wavelength_id".into(),
+            unique(format!("A{action:02}_C{number:02}"), Channel::wavelength_id).into(),
+        );
+        channels.push(channel);
+    }
+    (actions.into_keys().collect(), channels)
+}
+
+/// In micrometres, going by the deepest stack, as positions have only one decimal.
+fn plane_spacing(list: &Location, placed: &[Placed], unlike_spacing: &mut Option<String>) -> f64 {
+    let stack = |image: &Placed| (image.record.well, image.channel, image.record.site, image.time);
+    let spacing = |stack: &[Placed]| {
+        let (first, last) = (&stack[0].record, &stack[stack.len() - 1].record);
+        let steps = f64::from(last.plane.checked_sub(first.plane).filter(|&steps| steps > 0)?);
+        Some((steps, ((last.depth? - first.depth?).abs() / steps * 1e4).round() / 1e4))
+            .filter(|found| found.1 > 0.0)
+    };
+    let spacings = placed.chunk_by(|a, b| stack(a) == stack(b)).filter_map(spacing);
+    let Some((_, usual)) = spacings.clone().max_by(|a, b| a.0.total_cmp(&b.0)) else { return 1.0 };
+    if let Some((_, other)) = spacings.into_iter().find(|(steps, own)| (own - usual).abs() * steps > 0.25) {
+        *unlike_spacing =
+            Some(format!("{list}: some stacks have planes {other} µm apart, and others {usual} µm"));
+    }
+    usual
+}
+
+/// The error is a problem with the list.
+fn well_files(
+    canvas: Arc<Canvas>,
+    well: &Well,
+    mut images: Vec<Placed>,
+    keys: &[ChannelKey],
+    area: impl Fn([f64; 2]) -> Region,
+) -> Result<WellFiles, String> {
+    // Timelines number their fields anew, so one number may stand for several places.
+    images.sort_by(|Placed { record: a, .. }, Placed { record: b, .. }| {
+        a.field.cmp(&b.field).then(a.stage[0].total_cmp(&b.stage[0])).then(a.stage[1].total_cmp(&b.stage[1]))
+    });
+    let (names, leading) = (canvas.description.axis_names(), canvas.shape.len() - 2);
+    let (mut spots, mut shots) = (Vec::<(u16, [f64; 2])>::new(), Vec::new());
+    for Placed { record, channel, time } in images {
+        let is_near = |stage: [f64; 2]| (0..2).all(|side| (stage[side] - record.stage[side]).abs() < JITTER);
+        let field = spots.iter().rposition(|&(number, stage)| number == record.field && is_near(stage));
+        let field = field.unwrap_or_else(|| {
+            spots.push((record.field, record.stage));
+            spots.len() - 1
+        });
+        let index = [time, keys.partition_point(|key| *key < channel), usize::from(record.plane) - 1];
+        let index = Dims::from_slice(&index[3 - leading..]);
+        shots.push(Shot {
+            plane: plane_number(&names, &canvas.shape, &index),
+            field,
+            index,
+            file: record.file,
+        });
+    }
+    shots.sort_by(|a, b| (a.field, a.plane, &a.file).cmp(&(b.field, b.plane, &b.file)));
+    shots.dedup_by(|a, b| (a.field, a.plane, &a.file) == (b.field, b.plane, &b.file));
+    if let Some([a, b]) =
+        shots.windows(2).find(|pair| (pair[0].field, pair[0].plane) == (pair[1].field, pair[1].plane))
+    {
+        return Err(format!(
+            "{:?} and {:?} are both the same plane of one field in {well}. Remove one of their records",
+            a.file, b.file
+        ));
+    }
+
+    let (planes, mut fields) = (volume(&canvas.shape[..leading]), Vec::new());
+    for (own, (at, &(number, stage))) in
+        shots.chunk_by(|a, b| a.field == b.field).zip(spots.iter().enumerate())
+    {
+        let starts = [0].into_iter().chain(own.iter().map(|shot| shot.plane + 1));
+        let gaps =
+            starts.zip(own.iter().map(|shot| shot.plane).chain([planes])).map(|(start, end)| start..end);
+        let name = match spots[..at].iter().filter(|spot| spot.0 == number).count() {
+            0 => format!("FOV_{number}"),
+            earlier => format!("FOV_{number}_{}", earlier + 1),
+        };
+        fields.push(Field { name, area: area(stage), absent: gaps.filter(|gap| !gap.is_empty()).collect() });
+    }
+    let (name, stages) =
+        (format!("{}{}", well.row(), well.column()), spots.into_iter().map(|(_, stage)| stage).collect());
+    Ok(WellFiles { canvas, name, fields: Fields(fields), stages, shots: shots.into() })
+}

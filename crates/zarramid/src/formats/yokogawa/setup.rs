@@ -1,0 +1,118 @@
+//! The plate and the cameras in `MeasurementDetail.mrf`, and the channels' names and colours in the `.mes`.
+
+use std::collections::BTreeMap;
+
+use super::records::place;
+use super::xml::{Element, each_element};
+use crate::base::{Error, ErrorKind, Result};
+use crate::storage::Location;
+use crate::zarr::Channel;
+
+pub(super) const DETAIL: &str = "MeasurementDetail.mrf";
+
+/// What a channel's images are like. Pairs are y and x.
+#[derive(Clone, Copy)]
+pub(super) struct Camera {
+    pub shape: [usize; 2],
+    /// In micrometres.
+    pub pixel: [f64; 2],
+    pub bits: u16,
+}
+
+pub(super) struct Setup {
+    pub detail: Location,
+    pub name: Option<String>,
+    /// Its title and the time when it began, which tell it from other measurements.
+    pub identity: String,
+    /// How many rows and columns the plate has; 0 if that isn't said.
+    pub size: [usize; 2],
+    /// By channel. What is wrong with one matters only if it was acquired.
+    pub cameras: BTreeMap<u16, Result<Camera, String>>,
+    pub channels: BTreeMap<u16, Channel>,
+}
+
+impl Setup {
+    /// That which goes with the file `list` of `folder`.
+    pub fn read(folder: &Location, list: &str) -> Result<Self> {
+        // People who keep several lists in one folder name the details alike.
+        let namesake = folder.join(&list.replacen("Data", "Detail", 1).replace(".mlf", ".mrf"));
+        let detail = if namesake.name().ends_with(".mrf") && namesake.exists()? {
+            namesake
+        } else {
+            folder.join(DETAIL)
+        };
+        if !detail.exists()? {
+            let problem =
+                "it does not exist, and only it has the size of a pixel. Copy it from the microscope";
+            return Err(Error::new(ErrorKind::NotFound, problem).about(detail));
+        }
+        let (mut name, mut size, mut cameras, mut settings) = (None, [0; 2], BTreeMap::new(), None);
+        let mut identity = String::new();
+        each_element(&detail, "MeasurementDetail", |element| {
+            let text = |key| element.text_of(key).map(String::from);
+            match element.name {
+                "MeasurementSamplePlate" => name = text("Name"),
+                "MeasurementChannel" => {
+                    cameras.insert(
+                        element.required("Ch", Element::index)?,
+                        camera(element).map_err(|error| error.to_string()),
+                    );
+                }
+                "MeasurementDetail" => {
+                    identity = Vec::from_iter(["Title", "BeginTime"].into_iter().filter_map(text)).join(" ");
+                    (name, settings) = (name.take().or(text("Title")), text("MeasurementSettingFileName"));
+                    size = ["RowCount", "ColumnCount"]
+                        .map(|key| place(element, key).ok().flatten().unwrap_or(0).into());
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        let channels =
+            settings_file(folder, settings)?.map(|file| channels(&file)).transpose()?.unwrap_or_default();
+        Ok(Self { detail, name, identity, size, cameras, channels })
+    }
+}
+
+fn camera(element: &Element) -> Result<Camera> {
+    let count = |key| element.required(key, Element::index).map(usize::from);
+    let length = |key| {
+        element.required(key, |element, key| {
+            element.optional(key, "a pixel's size in micrometres", |size| (1e-3..1e3).contains(size))
+        })
+    };
+    Ok(Camera {
+        shape: [count("VerticalPixels")?, count("HorizontalPixels")?],
+        pixel: [length("VerticalPixelDimension")?, length("HorizontalPixelDimension")?],
+        bits: element.index("InputBitDepth")?.unwrap_or(16),
+    })
+}
+
+/// The `.mes` that the details name, or else the folder's only one.
+fn settings_file(folder: &Location, named: Option<String>) -> Result<Option<Location>> {
+    let named = named.and_then(|name| folder.descend(&name).ok());
+    if let Some(file) = named.filter(|file| file.exists().unwrap_or(false)) {
+        return Ok(Some(file));
+    }
+    let mut names = folder.list()?;
+    names.retain(|name| name.to_ascii_lowercase().ends_with(".mes") && !name.starts_with('.'));
+    Ok(names.pop().filter(|_| names.is_empty()).map(|name| folder.join(&name)))
+}
+
+fn channels(settings: &Location) -> Result<BTreeMap<u16, Channel>> {
+    let mut channels = BTreeMap::new();
+    let read = each_element(settings, "MeasurementSetting", |element| {
+        if element.name == "Channel" {
+            // The opacity comes first.
+            let color = element
+                .text_of("Color")
+                .and_then(|color| color.get(color.len().checked_sub(6)?..)?.parse().ok());
+            let channel =
+                Channel { name: element.text_of("Target").map(String::from), color, ..Channel::default() };
+            channels.insert(element.required("Ch", Element::index)?, channel);
+        }
+        Ok(())
+    });
+    read.map_err(|error| error.noting("Or move it away, to do without the channels' names and colours"))?;
+    Ok(channels)
+}

@@ -1,0 +1,38 @@
+//! Byte streams with runs, which the tests of each coder share.
+
+use proptest::prelude::*;
+
+use super::runs::{Runs, SHORTEST, TAIL};
+use crate::base::Vectors;
+
+/// Streams with runs of every length, short and long, that cross the words anywhere.
+pub fn streams() -> impl Strategy<Value = Vec<u8>> {
+    let run = (0..4_u8, prop_oneof![8 => 1..12_usize, 3 => 12..300_usize, 1 => 2000..2400_usize]);
+    let noise = prop::collection::vec(any::<u8>(), 0..300);
+    let piece = prop_oneof![9 => run.prop_map(|(byte, len)| vec![byte; len]), 1 => noise];
+    let pieces = prop::collection::vec(piece, 1..40).prop_map(|pieces| pieces.concat());
+    pieces.prop_filter("too short", |stream| stream.len() > 64)
+}
+
+pub fn seeded() -> ProptestConfig {
+    let rng_seed = prop::test_runner::RngSeed::Fixed(1);
+    ProptestConfig { rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn every_long_run_is_found_on_every_path(stream in streams()) {
+        let (mut expected, mut at) = (Vec::new(), 0);
+        for run in stream[..stream.len() - TAIL].chunk_by(u8::eq) {
+            expected.extend((run.len() > SHORTEST).then_some(at + 1..at + run.len()));
+            at += run.len();
+        }
+        for vectors in [Vectors::detect(), Vectors::portable()] {
+            let mut runs = Runs::default();
+            runs.find(vectors, &stream);
+            prop_assert_eq!(&Vec::from_iter(runs.iter()), &expected);
+        }
+    }
+}

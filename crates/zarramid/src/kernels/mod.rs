@@ -1,0 +1,14 @@
+//! Pure functions on buffers: downsampling, codecs, statistics and flat-field correction.
+
+mod codec;
+mod flat_field;
+mod reduce;
+mod stats;
+
+pub(crate) use codec::{Checksum, Compressor, DecodeStep, Decoder, Encoder, MAX_CHUNK_BYTES};
+pub use codec::{Codec, Shuffle};
+pub(crate) use flat_field::FlatFieldKernel;
+pub use reduce::Method;
+pub(crate) use reduce::{Following, MAX_WINDOW, reduced};
+pub use stats::{Moments, Stats};
+pub(crate) use stats::{MomentsKernel, PixelNumber, Values, difference, each_value};

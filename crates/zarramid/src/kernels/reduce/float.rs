@@ -1,0 +1,45 @@
+//! What the methods need of the three float types.
+
+use half::f16;
+
+use crate::base::to_f16;
+
+pub(super) trait Float: Copy + Into<f64> {
+    /// The positive quiet NaN, which stands for every NaN that we compute.
+    const NAN: Self;
+
+    /// Rounds once, to nearest even.
+    fn round_from(value: f64) -> Self;
+
+    fn is_nan(self) -> bool;
+
+    /// The order of numbers, with -0 below +0.
+    fn is_above(self, other: Self) -> bool;
+}
+
+macro_rules! float {
+    ($type:ty, $nan:literal, $round:expr) => {
+        impl Float for $type {
+            const NAN: Self = Self::from_bits($nan);
+
+            #[inline(always)]
+            fn round_from(value: f64) -> Self {
+                $round(value)
+            }
+
+            #[inline(always)]
+            fn is_nan(self) -> bool {
+                self.is_nan()
+            }
+
+            #[inline(always)]
+            fn is_above(self, other: Self) -> bool {
+                self.total_cmp(&other).is_gt()
+            }
+        }
+    };
+}
+
+float!(f16, 0x7e00, to_f16);
+float!(f32, 0x7fc0_0000, |value| value as f32);
+float!(f64, 0x7ff8_0000_0000_0000, std::convert::identity);

@@ -1,0 +1,46 @@
+//! The most frequent value, the lowest on a tie.
+
+use std::cmp::Reverse;
+use std::ops::Add;
+
+use super::windows::Rule;
+
+/// With `SKIP_ZERO`, zeros get no votes.
+pub(super) struct Mode<const SKIP_ZERO: bool>;
+
+impl<T, const SKIP_ZERO: bool> Rule<T> for Mode<SKIP_ZERO>
+where
+    T: Ord + Copy + From<bool> + Add<Output = T>,
+{
+    #[inline(always)]
+    fn small<const N: usize>(window: [T; N]) -> T {
+        // Votes are counted in `T`, so that they fill the same vector lanes as the pixels.
+        let zero = T::from(false);
+        let (mut best, mut most) = (zero, zero);
+        for first in 0..N {
+            // A value's first appearance sees all its votes; later ones see fewer, and lose.
+            let value = window[first];
+            let mut votes = T::from(true);
+            for &other in &window[first + 1..] {
+                votes = votes + T::from(other == value);
+            }
+            let eligible = !SKIP_ZERO | (value != zero);
+            let wins = eligible & ((votes > most) | ((votes == most) & (value < best)));
+            best = if wins { value } else { best };
+            most = if wins { votes } else { most };
+        }
+        best
+    }
+
+    fn any(window: impl Iterator<Item = T> + Clone, _: usize, votes: &mut Vec<T>) -> T {
+        let zero = T::from(false);
+        let first = window.clone().next().unwrap_or(zero);
+        if window.clone().all(|value| value == first) {
+            return first;
+        }
+        votes.clear();
+        window.filter(|&value| !SKIP_ZERO || value != zero).for_each(|value| votes.push(value));
+        votes.sort_unstable();
+        votes.chunk_by(T::eq).min_by_key(|run| Reverse(run.len())).map_or(zero, |run| run[0])
+    }
+}

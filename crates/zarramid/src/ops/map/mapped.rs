@@ -1,0 +1,163 @@
+//! A source whose pixels are a function of another's, block by block.
+
+use std::sync::Arc;
+
+use super::tiling::{BlockPosition, Tiling};
+use super::turnstile::Turnstile;
+use crate::base::{Buffer, DType, Error, ErrorKind, Fill, Grid, Region, Result, Scalar, View, refuse};
+use crate::formats::{Reader, Receiver, Source, SourceInfo, read_region};
+
+/// Gaps between blocks are read in parts of this length on the last two axes.
+const GAP_SIDE: usize = 1024;
+
+/// What is done to each block.
+pub trait BlockFunction: Send + Sync {
+    /// Takes a block with its halo, little-endian and in C order, and hands the result to `deliver` once.
+    fn call(
+        &self,
+        position: &BlockPosition,
+        pixels: &View,
+        deliver: &mut dyn FnMut(&View) -> Result<()>,
+    ) -> Result<()>;
+}
+
+/// A lazy source. A write calls the function once for each block, on several threads.
+///
+/// Pixels that are in no block are the source's if the type stays the same, and else 0.
+pub struct Mapped<'a> {
+    source: Arc<dyn Source + 'a>,
+    function: Arc<dyn BlockFunction + 'a>,
+    tiling: Tiling,
+    turnstile: Turnstile,
+    pub(crate) info: SourceInfo,
+}
+
+impl<'a> Mapped<'a> {
+    /// The results must be of `dtype`, by default the source's. At most `concurrency` calls run at once.
+    pub fn new(
+        function: Arc<dyn BlockFunction + 'a>,
+        source: Arc<dyn Source + 'a>,
+        tiling: Tiling,
+        dtype: Option<DType>,
+        concurrency: Option<i64>,
+    ) -> Result<Self> {
+        let from = source.info();
+        if *tiling.shape != *from.shape {
+            refuse!("{}: these blocks are for the shape {:?}. Cut it again", from.origin, tiling.shape);
+        }
+        let dtype = dtype.unwrap_or(from.dtype);
+        let gap: Vec<usize> = (0..from.shape.len())
+            .map(|axis| if axis + 2 < from.shape.len() { 1 } else { GAP_SIDE })
+            .collect();
+        let gaps = tiling
+            .gaps(Region::whole(&from.shape))
+            .into_iter()
+            .flat_map(|region| Grid::new(&from.shape, &gap).split(region));
+        let reads = (0..tiling.count()).map(|number| tiling.owned(number)).chain(gaps.map(|gap| vec![gap]));
+        let mut info = SourceInfo {
+            is_computed: true,
+            dtype,
+            block: from.shape.clone(),
+            reads: Some(reads.filter(|boxes| !boxes.is_empty()).collect()),
+            // Each side has its own copy of what it is given.
+            reader_memory: tiling
+                .largest()
+                .saturating_mul(2 * (from.dtype.size() + dtype.size()))
+                .saturating_add(from.reader_memory),
+            fill_value: from.fill_value.filter(|_| dtype == from.dtype),
+            ..from.clone()
+        };
+        // The source's contrast says nothing of the result's.
+        info.description.channels.iter_mut().for_each(|channel| channel.window = None);
+        info.description.label.take_if(|_| dtype.is_float());
+        // Nor do the colours and properties of its ids hold for the result's.
+        info.description.label.iter_mut().for_each(|label| label.clear());
+        Ok(Self { source, function, tiling, turnstile: Turnstile::new(concurrency)?, info })
+    }
+}
+
+impl Source for Mapped<'_> {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        Box::new(MappedReader {
+            mapped: self,
+            inner: self.source.reader(),
+            input: Buffer::default(),
+            output: Buffer::default(),
+            held: None,
+        })
+    }
+
+    fn is_current(&self) -> bool {
+        self.source.is_current()
+    }
+}
+
+/// The error for a result that isn't what it has to be.
+pub(crate) fn unfit(kind: ErrorKind, position: &BlockPosition, problem: String) -> Error {
+    let name = position.name.as_ref().map_or(String::new(), |name| format!(" {name:?}"));
+    Error::new(kind, format!("for the block{name} at {}, the function returned {problem}", position.region))
+}
+
+struct MappedReader<'m> {
+    mapped: &'m Mapped<'m>,
+    inner: Box<dyn Reader + 'm>,
+    input: Buffer,
+    output: Buffer,
+    /// The block whose result is in `output`.
+    held: Option<usize>,
+}
+
+impl MappedReader<'_> {
+    /// The result for a block, without its halo.
+    fn result(&mut self, position: &BlockPosition) -> Result<View<'_>> {
+        let (Mapped { source, function, turnstile, info, .. }, BlockPosition { region, outer, .. }) =
+            (self.mapped, position);
+        if self.held != Some(position.number) {
+            self.held = None;
+            let pixels = read_region(&mut *self.inner, source.info(), outer, &mut self.input)?;
+            let mut deliver = |result: &View| {
+                if result.shape() != outer.shape() {
+                    let problem = format!(
+                        "shape {:?}. Return the shape that it is given, {:?}",
+                        result.shape(),
+                        outer.shape()
+                    );
+                    return Err(unfit(ErrorKind::Invalid, position, problem));
+                }
+                if result.dtype() != info.dtype {
+                    let problem =
+                        format!("{}, not {}. Return that type, or set dtype", result.dtype(), info.dtype);
+                    return Err(unfit(ErrorKind::Type, position, problem));
+                }
+                result.part(&region.relative_to(outer)).copied_to(&mut self.output);
+                self.held = Some(position.number);
+                Ok(())
+            };
+            turnstile.pass(|| function.call(position, &pixels, &mut deliver))?;
+            self.held
+                .ok_or_else(|| unfit(ErrorKind::Invalid, position, "nothing. Deliver a result".into()))?;
+        }
+        Ok(View::dense(&self.output, info.dtype, &region.shape))
+    }
+}
+
+impl Reader for MappedReader<'_> {
+    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
+        let Mapped { tiling, source, info, .. } = self.mapped;
+        for number in tiling.touching(region) {
+            let position = tiling.position(number);
+            for part in tiling.uncovered(position.region.intersect(region), number + 1) {
+                receive(&part, &self.result(&position)?.part(&part.relative_to(&position.region)))?;
+            }
+        }
+        let zero = Fill::new(info.dtype, Scalar::Int(0))?;
+        tiling.gaps(region.clone()).iter().try_for_each(|gap| match info.dtype == source.info().dtype {
+            true => self.inner.read(gap, receive),
+            false => receive(gap, &zero.repeated(&gap.shape)),
+        })
+    }
+}

@@ -1,0 +1,250 @@
+//! The blocks that the user's function gets, and their halos.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Dims, Error, Grid, Region, Result, refuse, volume, zip_with};
+use crate::formats::SourceInfo;
+use crate::storage::{Address, Location};
+use crate::zarr::{AxisName, PerAxis, Roi, TABLES, read_rois};
+
+/// By default, blocks are whole blocks of the source, about this long on its last two axes.
+const USUAL_SIDE: usize = 1024;
+
+/// How an array is cut up.
+#[derive(Debug, Clone, PartialEq)]
+pub enum BlockLayout {
+    /// Equal blocks; -1 is a whole axis. A single value is for every axis but t and c, and a short
+    /// sequence for the last axes. Other axes get 1.
+    Shape(PerAxis<i64>),
+    /// The regions of the image's ROI table of this name, each with all channels and one time point.
+    Table(Address, String),
+}
+
+/// Where a block lies.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BlockPosition {
+    /// Its number, in C order or in that of the table.
+    pub number: usize,
+    /// Its name in the table.
+    pub name: Option<String>,
+    /// Its own pixels.
+    pub region: Region,
+    /// Those with the halo, which is cut at the array's edge.
+    pub outer: Region,
+}
+
+/// An array's blocks. Where they overlap, the later one owns the pixels.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Tiling {
+    pub(crate) shape: Dims,
+    pub(crate) halo: Dims,
+    cut: Cut,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+enum Cut {
+    Regular(Dims),
+    Listed(Vec<(String, Region)>),
+}
+
+impl Tiling {
+    /// Cuts `source` into `blocks`. A single value for `halo` is for every axis but t and c.
+    pub fn new(source: &SourceInfo, blocks: Option<&BlockLayout>, halo: &PerAxis<i64>) -> Result<Self> {
+        let (shape, names) = (Dims::from(&*source.shape), source.description.axis_names());
+        if shape.contains(&0) {
+            refuse!(
+                "{}: its shape {shape:?} has an axis of length 0, so it has no blocks. Check the source",
+                source.origin
+            );
+        }
+        let lengths = |option: &str, given: &PerAxis<i64>, least: i64| -> Result<Dims> {
+            let length = |(value, &whole): (Option<i64>, &usize)| match value.unwrap_or(least) {
+                -1 => Ok(whole),
+                value if value < least => {
+                    refuse!("a length in {option} can't be {value}. Give at least {least}")
+                }
+                value => Ok(whole.min(value as usize)),
+            };
+            spread(option, given, &names, shape.len())?.into_iter().zip(&shape).map(length).collect()
+        };
+        let cut = match blocks {
+            Some(BlockLayout::Shape(given)) => Cut::Regular(lengths("blocks", given, 1)?),
+            Some(BlockLayout::Table(image, name)) => {
+                let one_time: Dims = names
+                    .iter()
+                    .zip(&shape)
+                    .map(|(&name, &n)| if name == AxisName::T { 1 } else { n })
+                    .collect();
+                let in_time = |Roi { name, region }| {
+                    Grid::new(&shape, &one_time).split(region).map(move |part| (name.clone(), part))
+                };
+                let image = Location::new(image)?;
+                let mut rois = read_rois(&image, name, &source.description.axes, &shape)?;
+                rois.retain(|roi| !roi.region.is_empty());
+                if rois.is_empty() {
+                    let problem = "none of its regions holds a pixel of the image. Correct the table";
+                    return Err(Error::format(image.join(TABLES).join(name), problem));
+                }
+                Cut::Listed(rois.into_iter().flat_map(in_time).collect())
+            }
+            None => {
+                let mut block = Dims::from(&*source.block);
+                block.iter_mut().rev().take(2).for_each(|length| *length *= (USUAL_SIDE / *length).max(1));
+                // A source that is itself made in blocks keeps them.
+                let own = source.reads.iter().flat_map(|reads| reads.iter().flatten()).next();
+                Cut::Regular(zip_with(own.map_or(&block, |first| &first.shape), &shape, usize::min))
+            }
+        };
+        Ok(Self { halo: lengths("halo", halo, 0)?, shape, cut })
+    }
+
+    /// The shape of its blocks, if they are a grid.
+    pub(crate) fn block(&self) -> Option<&Dims> {
+        if let Cut::Regular(block) = &self.cut { Some(block) } else { None }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        match &self.cut {
+            Cut::Regular(block) => Grid::new(&self.shape, block).cells().volume(),
+            Cut::Listed(rois) => rois.len(),
+        }
+    }
+
+    pub(crate) fn position(&self, number: usize) -> BlockPosition {
+        let (name, region) = match &self.cut {
+            Cut::Regular(block) => {
+                let grid = Grid::new(&self.shape, block);
+                (None, grid.region(&grid.cells().nth(number)))
+            }
+            Cut::Listed(rois) => (Some(rois[number].0.clone()), rois[number].1.clone()),
+        };
+        BlockPosition { number, name, outer: self.grown(&region, &self.halo), region }
+    }
+
+    /// `region` with a margin, as far as the array goes.
+    pub(crate) fn grown(&self, region: &Region, margin: &[usize]) -> Region {
+        let axes = region.ranges().zip(margin).zip(&self.shape);
+        axes.map(|((range, &margin), &length)| {
+            range.start.saturating_sub(margin)..length.min(range.end + margin)
+        })
+        .collect()
+    }
+
+    /// At most one pixel of the halo: what stitching needs.
+    pub(crate) fn reach(&self) -> Dims {
+        self.halo.iter().map(|&halo| halo.min(1)).collect()
+    }
+
+    pub(crate) fn with_thin_halo(&self) -> Self {
+        Self { halo: self.reach(), ..self.clone() }
+    }
+
+    /// The most pixels in a block with its halo.
+    pub(crate) fn largest(&self) -> usize {
+        let with_halo = |block: &[usize]| {
+            volume(&zip_with(&zip_with(block, &self.halo, |n, halo| n + 2 * halo), &self.shape, usize::min))
+        };
+        match &self.cut {
+            Cut::Regular(block) => with_halo(block),
+            Cut::Listed(rois) => rois.iter().map(|(_, region)| with_halo(&region.shape)).max().unwrap_or(0),
+        }
+    }
+
+    /// The blocks that hold any pixel of `region`, in order.
+    pub(crate) fn touching(&self, region: &Region) -> Vec<usize> {
+        match &self.cut {
+            Cut::Regular(block) => {
+                let grid = Grid::new(&self.shape, block);
+                grid.touching(region).indices().map(|index| grid.cells().position(&index)).collect()
+            }
+            Cut::Listed(rois) => (0..rois.len()).filter(|&number| rois[number].1.touches(region)).collect(),
+        }
+    }
+
+    /// What of `region` is in no block from `first` on, as boxes.
+    pub(super) fn uncovered(&self, region: Region, first: usize) -> Vec<Region> {
+        let covering = self.touching(&region).into_iter().filter(|&number| number >= first);
+        region.without_all(covering.map(|number| self.position(number).region))
+    }
+
+    /// The pixels that a block owns, as boxes.
+    pub(crate) fn owned(&self, number: usize) -> Vec<Region> {
+        self.uncovered(self.position(number).region, number + 1)
+    }
+
+    /// The pixels that no block has, as boxes.
+    pub(super) fn gaps(&self, region: Region) -> Vec<Region> {
+        if matches!(self.cut, Cut::Regular(_)) { Vec::new() } else { self.uncovered(region, 0) }
+    }
+
+    /// The lengths of the blocks along each axis, if they lie on one grid.
+    #[doc(hidden)]
+    pub fn lengths(&self) -> Option<Vec<Vec<usize>>> {
+        let regions = Vec::from_iter((0..self.count()).map(|number| self.position(number).region));
+        let along = |axis: usize| {
+            let spans =
+                || regions.iter().map(|region| (region.start[axis], region.start[axis] + region.shape[axis]));
+            let mut edges =
+                Vec::from_iter(spans().flat_map(|(start, end)| [start, end]).chain([0, self.shape[axis]]));
+            edges.sort_unstable();
+            edges.dedup();
+            let is_uncut =
+                spans().all(|(start, end)| edges[edges.partition_point(|&edge| edge <= start)] == end);
+            is_uncut.then(|| edges.windows(2).map(|pair| pair[1] - pair[0]).collect())
+        };
+        (0..self.shape.len()).map(along).collect()
+    }
+}
+
+/// The value that an option gives to each axis, if any.
+pub(crate) fn spread(
+    option: &str,
+    given: &PerAxis<i64>,
+    names: &[AxisName],
+    rank: usize,
+) -> Result<Vec<Option<i64>>> {
+    match given {
+        PerAxis::All(value) => Ok((0..rank)
+            .map(|axis| names.get(axis).is_none_or(|name| name.is_space()).then_some(*value))
+            .collect()),
+        PerAxis::InOrder(values) if values.len() <= rank => {
+            Ok(std::iter::repeat_n(None, rank - values.len())
+                .chain(values.iter().copied().map(Some))
+                .collect())
+        }
+        PerAxis::InOrder(values) => {
+            refuse!("{option} has {} values for {rank} axes. Give at most one each", values.len())
+        }
+        PerAxis::ByName(values) => {
+            if let Some((name, _)) = values.iter().find(|(name, _)| !names.contains(name)) {
+                let letters = AxisName::spell(names.iter().copied());
+                refuse!(
+                    "{option} names the axis {name}, but the source's axes are {letters:?}. Give a sequence"
+                );
+            }
+            Ok(names
+                .iter()
+                .map(|name| values.iter().find(|value| value.0 == *name).map(|value| value.1))
+                .collect())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_pixel_has_one_owner_or_is_in_one_gap() {
+        let rois = [([0, 0], [4, 5]), ([2, 3], [4, 4]), ([3, 4], [1, 1])];
+        let rois = rois.map(|(start, shape)| (String::new(), Region::new(&start, &shape)));
+        let (shape, mut counts) = (Dims::from_slice(&[7, 8]), [0; 56]);
+        let tiling =
+            Tiling { halo: Dims::from_elem(0, 2), cut: Cut::Listed(rois.into()), shape: shape.clone() };
+        let boxes = (0..3).flat_map(|number| tiling.owned(number)).chain(tiling.gaps(Region::whole(&shape)));
+        boxes.flat_map(Region::indices).for_each(|index| counts[index[0] * 8 + index[1]] += 1);
+        assert_eq!(counts, [1; 56]);
+        assert_eq!(tiling.lengths(), None);
+    }
+}

@@ -1,0 +1,167 @@
+//! Reading evenly spaced pixels straight into the caller's memory.
+
+use parking_lot::Mutex;
+
+use crate::base::{
+    Dims, Monitor, Region, Result, ViewMut, default_budget, default_threads, refuse, volume, with_workers,
+};
+use crate::formats::{Reader, Source, SourceInfo};
+
+/// A task reads at least this many bytes, unless it would then read blocks that it has no use for.
+const TASK_BYTES: usize = 512 << 10;
+
+/// The indices `start`, `start + step` and so on along one axis, `count` in all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Slice {
+    /// The first index.
+    pub start: usize,
+    /// The distance between indices; at least 1.
+    pub step: usize,
+    /// How many indices there are.
+    pub count: usize,
+}
+
+impl From<std::ops::Range<usize>> for Slice {
+    fn from(range: std::ops::Range<usize>) -> Self {
+        Self { start: range.start, step: 1, count: range.len() }
+    }
+}
+
+impl Slice {
+    pub(crate) fn index(self, n: usize) -> usize {
+        self.start + n * self.step
+    }
+
+    /// How many of the indices are below `limit`.
+    fn below(self, limit: usize) -> usize {
+        limit.saturating_sub(self.start).div_ceil(self.step).min(self.count)
+    }
+
+    fn fits(self, length: usize) -> bool {
+        self.step > 0 && self.below(length) == self.count
+    }
+
+    /// The counts at which the indices pass from one stretch of `length` to another, with both ends.
+    pub(crate) fn borders(self, length: usize) -> Vec<usize> {
+        let next = |&n: &usize| {
+            (n < self.count).then(|| self.below((self.index(n) / length + 1).saturating_mul(length)))
+        };
+        std::iter::successors(Some(0), next).collect()
+    }
+}
+
+/// Refuses `slices` unless they are one for each axis of `shape`, and within it.
+pub(crate) fn check_slices(origin: impl std::fmt::Display, slices: &[Slice], shape: &[usize]) -> Result<()> {
+    if slices.len() != shape.len() || !slices.iter().zip(shape).all(|(slice, &length)| slice.fits(length)) {
+        refuse!("{origin}: {slices:?} do not lie within its shape {shape:?}. Check the indices");
+    }
+    Ok(())
+}
+
+/// The box of an array that holds `part` of what `slices` select from it.
+pub(crate) fn spanned(slices: &[Slice], part: &Region) -> Region {
+    let ranges = part.ranges().zip(slices);
+    ranges.map(|(range, slice)| slice.index(range.start)..slice.index(range.end - 1) + 1).collect()
+}
+
+/// The inverse of [`spanned`]: the part of what `slices` select that lies in `region`.
+pub(crate) fn selected(slices: &[Slice], region: &Region) -> Region {
+    region
+        .ranges()
+        .zip(slices)
+        .map(|(range, slice)| slice.below(range.start)..slice.below(range.end))
+        .collect()
+}
+
+pub(crate) fn read_slices(
+    source: &dyn Source,
+    slices: &[Slice],
+    out: &mut [u8],
+    threads: Option<usize>,
+    monitor: &mut dyn Monitor,
+) -> Result<()> {
+    let info = source.info();
+    let counts: Dims = slices.iter().map(|slice| slice.count).collect();
+    check_slices(&info.origin, slices, &info.shape)?;
+    if volume(&counts).saturating_mul(info.dtype.size()) != out.len() {
+        refuse!(
+            "{}: {counts:?} pixels of {} are not {} bytes. Resize the output",
+            info.origin,
+            info.dtype,
+            out.len()
+        );
+    }
+    if out.is_empty() {
+        return Ok(());
+    }
+
+    let total = out.len() as u64;
+    let borders: Vec<_> =
+        slices.iter().zip(task_shape(info, slices)).map(|(slice, length)| slice.borders(length)).collect();
+    let tasks = borders.iter().fold(1_usize, |tasks, borders| tasks.saturating_mul(borders.len() - 1));
+    let mut parts = ViewMut::dense(out, info.dtype, &counts).into_parts(borders);
+    if tasks == 1 {
+        return parts.try_for_each(|(part, out)| read_part(&mut *source.reader(), slices, &part, out));
+    }
+    let usual =
+        info.reading_threads().min(default_budget() / info.reader_memory.max(1)).max(default_threads());
+    let parts = Mutex::new(parts);
+    let next = || parts.lock().next();
+    with_workers(threads.unwrap_or(usual).clamp(1, tasks), total, monitor, |workers| {
+        workers.on_every_thread(|_| {
+            let mut reader = source.reader();
+            while let Some((part, out)) = next() {
+                workers.check()?;
+                read_part(&mut *reader, slices, &part, out)?;
+                workers.advance(part.volume() * info.dtype.size());
+            }
+            Ok(())
+        })
+    })
+}
+
+/// The shape, in whole blocks of the source, of what one task reads.
+fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
+    let mut shape: Dims = info.block.as_slice().into();
+    // There, each chunk is a wait of its own.
+    let is_distant = info.files.first().is_some_and(|file| file.is_remote());
+    let least = if is_distant { TASK_BYTES / 16 } else { TASK_BYTES };
+    for (axis, slice) in slices.iter().enumerate().rev() {
+        let skips_blocks = slice.step > info.block[axis].max(info.efficient_read[axis]);
+        let span = slice.index(slice.count - 1) + 1;
+        while !skips_blocks && shape[axis] < span {
+            let touched = slices.iter().zip(&shape).zip(&info.block);
+            let touched: Dims =
+                touched.map(|((slice, &n), &block)| n.min((slice.count * slice.step).max(block))).collect();
+            if volume(&touched) * info.dtype.size() >= least {
+                return shape;
+            }
+            shape[axis] *= 2;
+        }
+    }
+    shape
+}
+
+/// Fills `out`, which is `part` of the result.
+fn read_part(reader: &mut dyn Reader, slices: &[Slice], part: &Region, mut out: ViewMut) -> Result<()> {
+    let steps: Dims = slices.iter().map(|slice| slice.step).collect();
+    reader.read(&spanned(slices, part), &mut |piece, pixels| {
+        let found = selected(slices, piece);
+        if !found.is_empty() {
+            let wanted = pixels.part(&spanned(slices, &found).relative_to(piece)).stepped(&steps);
+            out.part(&found.relative_to(part)).copy_from(&wanted);
+        }
+        Ok(())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stretches_without_an_index_get_no_task() {
+        assert_eq!(Slice { start: 3, step: 1, count: 7 }.borders(4), [0, 1, 5, 7]);
+        assert_eq!(Slice { start: 1, step: 10, count: 3 }.borders(4), [0, 1, 2, 3]);
+    }
+}

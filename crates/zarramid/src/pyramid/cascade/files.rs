@@ -1,0 +1,247 @@
+//! Storing encoded chunks: each as a file, or appended to its shard.
+//!
+//! A shard holds its chunks in C order, whatever order they are made in. One that is made before
+//! its turn waits, encoded; the others go straight to the file, so a shard is never in memory whole.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::memory::{Memory, Parked};
+use super::sink::ChunkSink;
+use crate::base::{Dims, Region, Result, volume, zip_with};
+use crate::pyramid::plan::Pyramid;
+use crate::storage::{Location, NewFile, PART_BYTES};
+use crate::zarr::{Digest, FileNumbers, FileSet, LogRecord, ResumeLog, ShardIndex, StagingDir};
+
+/// A file's level, and its index there.
+type FileKey = (usize, Dims);
+
+/// Where one output's files go, and how.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub site: &'a StagingDir,
+    pub output: usize,
+    /// Whether files start on their way to disk at once.
+    pub write_back: bool,
+    /// If a write is continued: the files of level 0 that stay. Any other may be there, and wrong.
+    pub finished: Option<&'a FileSet>,
+}
+
+/// The files that have been stored for one output.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    /// For each level.
+    pub files: Vec<FileNumbers>,
+    pub bytes: u64,
+}
+
+impl Totals {
+    fn level(&mut self, number: usize) -> &mut FileNumbers {
+        self.files.resize_with(self.files.len().max(number + 1), FileNumbers::new);
+        &mut self.files[number]
+    }
+
+    /// Adds `files` to those of a level.
+    pub fn extend(&mut self, level: usize, files: &FileNumbers) {
+        self.level(level).extend(files.iter().cloned());
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.files.iter().enumerate().for_each(|(level, files)| self.extend(level, files));
+        self.bytes += other.bytes;
+    }
+
+    pub fn count(&self) -> u64 {
+        self.files.iter().flat_map(FileNumbers::iter).map(|run| run.len() as u64).sum()
+    }
+}
+
+pub(crate) struct Files<'a> {
+    pyramid: &'a Pyramid,
+    target: Target<'a>,
+    memory: &'a Memory,
+    log: ResumeLog,
+    shards: Mutex<HashMap<FileKey, Arc<Mutex<Shard<'a>>>>>,
+    totals: Mutex<Totals>,
+}
+
+/// A file that is being written. It is begun with the first bytes, so one of only fill never is.
+struct Draft<'a> {
+    key: FileKey,
+    file: Option<NewFile>,
+    len: u64,
+    /// For a shard in a bucket: the bytes that don't make a whole part yet. Any number of shards may be open.
+    held: Vec<Parked<'a>>,
+    /// Kept for level 0 alone.
+    digest: Option<Digest>,
+}
+
+/// A shard that lacks some chunks. A chunk's turn is its place among those that lie within the array.
+struct Shard<'a> {
+    draft: Draft<'a>,
+    index: ShardIndex,
+    turn: usize,
+    /// Chunks that came early, by turn: their slot in the index, and their bytes.
+    early: BTreeMap<usize, Option<(usize, Parked<'a>)>>,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(pyramid: &'a Pyramid, target: Target<'a>, memory: &'a Memory) -> Self {
+        let (shards, totals) = Default::default();
+        Self {
+            pyramid,
+            target,
+            memory,
+            log: ResumeLog::new(target.site, memory.uploads.clone()),
+            shards,
+            totals,
+        }
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.totals.lock().clone()
+    }
+
+    /// Whether no shard is still waiting for chunks.
+    pub fn is_drained(&self) -> bool {
+        self.shards.lock().is_empty()
+    }
+
+    fn location(&self, (level, index): &FileKey) -> Location {
+        let level = &self.pyramid.levels[*level];
+        self.target.site.target.join(&level.path).join(&level.layout.key(index))
+    }
+
+    fn park(&self, bytes: &[u8]) -> Result<Parked<'a>> {
+        let mut parked = self.memory.park(bytes.len())?;
+        parked.set(bytes).map(|()| parked)
+    }
+
+    fn append(&self, draft: &mut Draft<'a>, bytes: &[u8]) -> Result<()> {
+        draft.digest.iter_mut().for_each(|digest| digest.add(bytes));
+        draft.len += bytes.len() as u64;
+        if !self.target.site.node.is_remote() || self.pyramid.levels[draft.key.0].layout.shards.is_none() {
+            return self.write(draft, bytes);
+        }
+        let (due, rest) =
+            bytes.split_at(bytes.len().saturating_sub((draft.len % PART_BYTES as u64) as usize));
+        if !due.is_empty() {
+            self.write_held(draft).and_then(|()| self.write(draft, due))?;
+        }
+        draft.held.extend((!rest.is_empty()).then(|| self.park(rest)).transpose()?);
+        Ok(())
+    }
+
+    fn write_held(&self, draft: &mut Draft) -> Result<()> {
+        std::mem::take(&mut draft.held).into_iter().try_for_each(|held| self.write(draft, &held.load()?))
+    }
+
+    fn write(&self, draft: &mut Draft, bytes: &[u8]) -> Result<()> {
+        let Target { site, write_back, .. } = self.target;
+        let create =
+            || self.location(&draft.key).create_through(&self.memory.uploads, &site.workspace, write_back);
+        let file = draft.file.take().map_or_else(create, Ok)?;
+        draft.file.insert(file).append(bytes)
+    }
+
+    fn finish(&self, draft: &mut Draft) -> Result<()> {
+        self.write_held(draft)?;
+        let (level, index) = &draft.key;
+        let number = self.pyramid.levels[*level].layout.file_grid().cells().position(index);
+        match draft.file.take() {
+            Some(file) => {
+                file.finish()?;
+                let mut totals = self.totals.lock();
+                totals.level(*level).insert(number..number + 1);
+                totals.bytes += draft.len;
+            }
+            None if self.target.finished.is_some() => {
+                self.location(&draft.key).remove_through(&self.memory.uploads)?
+            }
+            None => {}
+        }
+        if let Some(digest) = &draft.digest {
+            self.log.add(LogRecord::new(self.target.output, number, digest));
+        }
+        Ok(())
+    }
+
+    fn add_to_shard(
+        &self,
+        level: usize,
+        index: &[usize],
+        per_shard: &[usize],
+        encoded: Option<&[u8]>,
+    ) -> Result<()> {
+        let layout = &self.pyramid.levels[level].layout;
+        let key = (level, zip_with(index, per_shard, |at, count| at / count));
+        let present = layout.chunk_grid().touching(&layout.file_grid().region(&key.1));
+        let (turn, slot) = (present.position(index), Region::new(&present.start, per_shard).position(index));
+        let empty = || {
+            let index = ShardIndex::empty(volume(per_shard));
+            Arc::new(Mutex::new(Shard {
+                draft: Draft::new(key.clone()),
+                index,
+                turn: 0,
+                early: BTreeMap::new(),
+            }))
+        };
+        let shard = self.shards.lock().entry(key.clone()).or_insert_with(empty).clone();
+        let shard = &mut *shard.lock();
+
+        if turn != shard.turn {
+            let park = |bytes| self.park(bytes).map(|parked| (slot, parked));
+            shard.early.insert(turn, encoded.map(park).transpose()?);
+            return Ok(());
+        }
+        let mut add = |slot: usize, bytes: &[u8]| {
+            shard.index.set(slot, shard.draft.len..shard.draft.len + bytes.len() as u64);
+            self.append(&mut shard.draft, bytes)
+        };
+        encoded.map_or(Ok(()), |bytes| add(slot, bytes))?;
+        shard.turn += 1;
+        while let Some(next) = shard.early.remove(&shard.turn) {
+            next.map_or(Ok(()), |(slot, parked)| add(slot, &parked.load()?))?;
+            shard.turn += 1;
+        }
+        if shard.turn < present.volume() {
+            return Ok(());
+        }
+        self.shards.lock().remove(&key);
+        if shard.draft.len > 0 {
+            self.append(&mut shard.draft, &shard.index.encode())?;
+        }
+        self.finish(&mut shard.draft)
+    }
+}
+
+impl Draft<'_> {
+    fn new(key: FileKey) -> Self {
+        Self { digest: (key.0 == 0).then(Digest::default), key, file: None, len: 0, held: Vec::new() }
+    }
+}
+
+impl ChunkSink for Files<'_> {
+    fn wants(&self, level: usize, index: &[usize]) -> bool {
+        let layout = &self.pyramid.levels[0].layout;
+        let finished = self.target.finished.filter(|_| level == 0);
+        !finished
+            .is_some_and(|finished| finished.covers(&layout.file_grid(), &layout.chunk_grid().region(index)))
+    }
+
+    fn store(&self, level: usize, index: &[usize], encoded: Option<&[u8]>) -> Result<()> {
+        if let Some(per_shard) = self.pyramid.levels[level].layout.chunks_per_shard() {
+            return self.add_to_shard(level, index, &per_shard, encoded);
+        }
+        let mut draft = Draft::new((level, index.into()));
+        encoded.map_or(Ok(()), |bytes| self.append(&mut draft, bytes))?;
+        self.finish(&mut draft)
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.log.flush().and_then(|()| self.memory.uploads.check())
+    }
+}

@@ -1,0 +1,198 @@
+//! The memory budget, and the buffers that are reused within it.
+//!
+//! There are two kinds of buffer. *Borrowed* ones are what a thread works with at the moment;
+//! their share is set aside beforehand. *Parked* ones wait for more pixels or for their turn, and
+//! how many there are depends on the source. Those that exceed their share go to disk instead.
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::spill::{Slot, Spill, size_class};
+use crate::base::{Buffer, Region, Result, View, ViewMut};
+use crate::kernels::Encoder;
+use crate::storage::UploadQueue;
+
+pub(crate) struct Memory {
+    parking_limit: usize,
+    state: Mutex<State>,
+    spill: Spill,
+    /// Files on their way to a bucket.
+    pub uploads: Arc<UploadQueue>,
+    /// Those that no thread is using.
+    pub(super) encoders: Mutex<Vec<Encoder>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Buffers that are free, by capacity.
+    idle: BTreeMap<usize, Vec<Buffer>>,
+    idle_bytes: usize,
+    borrowed_bytes: usize,
+    most_borrowed: usize,
+    parked_bytes: usize,
+}
+
+impl Memory {
+    /// Parks up to `parking_limit` bytes in memory, and the rest in a file in `spill_folder`.
+    pub fn new(parking_limit: usize, spill_folder: PathBuf, uploads: Arc<UploadQueue>) -> Self {
+        Self {
+            parking_limit,
+            state: Mutex::default(),
+            spill: Spill::new(spill_folder),
+            uploads,
+            encoders: Mutex::default(),
+        }
+    }
+
+    /// A buffer to work with now.
+    pub fn borrow(&self, len: usize) -> Lease<'_> {
+        self.lease(len, false).expect("only parking is limited")
+    }
+
+    /// Room for `len` bytes that have to wait.
+    pub(super) fn park(&self, len: usize) -> Result<Parked<'_>> {
+        Ok(match self.lease(len, true) {
+            Some(lease) => Parked::InMemory(lease),
+            None => Parked::OnDisk(self.spill.reserve(len)?, self),
+        })
+    }
+
+    fn lease(&self, len: usize, is_parked: bool) -> Option<Lease<'_>> {
+        let (size, mut evicted, mut state) = (size_class(len), Vec::new(), self.state.lock());
+        if is_parked && state.parked_bytes + size > self.parking_limit {
+            return None;
+        }
+        *state.counter(is_parked) += size;
+        state.most_borrowed = state.most_borrowed.max(state.borrowed_bytes);
+        let mut buffer = state.take_idle(size).unwrap_or_default();
+        // Idle buffers of other sizes make way for a new one.
+        while state.parked_bytes + state.borrowed_bytes + state.idle_bytes
+            > self.parking_limit + state.most_borrowed
+        {
+            let Some(&largest) = state.idle.keys().next_back() else { break };
+            evicted.extend(state.take_idle(largest));
+        }
+        // Freeing and allocating take long enough for other threads to queue up.
+        drop(state);
+        drop(evicted);
+        buffer.reset(size);
+        buffer.truncate(len);
+        Some(Lease { buffer, is_parked, memory: self })
+    }
+}
+
+impl State {
+    fn counter(&mut self, is_parked: bool) -> &mut usize {
+        if is_parked { &mut self.parked_bytes } else { &mut self.borrowed_bytes }
+    }
+
+    fn take_idle(&mut self, size: usize) -> Option<Buffer> {
+        let buffers = self.idle.get_mut(&size)?;
+        let buffer = buffers.pop();
+        if buffers.is_empty() {
+            self.idle.remove(&size);
+        }
+        self.idle_bytes -= size;
+        buffer
+    }
+}
+
+/// A buffer that goes back for reuse when it is dropped. It must not be grown.
+pub(crate) struct Lease<'a> {
+    buffer: Buffer,
+    is_parked: bool,
+    memory: &'a Memory,
+}
+
+impl Deref for Lease<'_> {
+    type Target = Buffer;
+
+    fn deref(&self) -> &Buffer {
+        &self.buffer
+    }
+}
+
+impl DerefMut for Lease<'_> {
+    fn deref_mut(&mut self) -> &mut Buffer {
+        &mut self.buffer
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let (size, mut state) = (self.buffer.capacity(), self.memory.state.lock());
+        *state.counter(self.is_parked) -= size;
+        state.idle_bytes += size;
+        state.idle.entry(size).or_default().push(std::mem::take(&mut self.buffer));
+    }
+}
+
+/// Bytes that wait, wherever there was room for them.
+pub(super) enum Parked<'a> {
+    InMemory(Lease<'a>),
+    OnDisk(Slot<'a>, &'a Memory),
+}
+
+impl<'a> Parked<'a> {
+    /// Sets all the bytes.
+    pub fn set(&mut self, bytes: &[u8]) -> Result<()> {
+        match self {
+            Self::InMemory(lease) => lease.copy_from_slice(bytes),
+            Self::OnDisk(slot, _) => slot.write(0, bytes)?,
+        }
+        Ok(())
+    }
+
+    /// Sets `part` of the dense array of `shape` that the bytes stand for.
+    pub fn paste(&mut self, shape: &[usize], part: &Region, pixels: &View) -> Result<()> {
+        let dtype = pixels.dtype();
+        match self {
+            Self::InMemory(lease) => ViewMut::dense(lease, dtype, shape).part(part).copy_from(pixels),
+            Self::OnDisk(slot, memory) => {
+                let span = ViewMut::span(shape, dtype, part);
+                let mut bytes = memory.borrow(span.len());
+                if span.len() > part.volume() * dtype.size() {
+                    slot.read(span.start, &mut bytes)?;
+                }
+                ViewMut::in_span(&mut bytes, shape, dtype, part).copy_from(pixels);
+                slot.write(span.start, &bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The bytes, in memory.
+    pub fn load(self) -> Result<Lease<'a>> {
+        match self {
+            Self::InMemory(lease) => Ok(lease),
+            Self::OnDisk(slot, memory) => {
+                let mut bytes = memory.borrow(slot.len());
+                slot.read(0, &mut bytes)?;
+                Ok(bytes)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_exceeds_the_limit_waits_on_disk() {
+        let folder = tempfile::tempdir().unwrap();
+        let memory = Memory::new(1024, folder.path().into(), UploadQueue::new(0));
+        let (first, mut second) = (memory.park(1000).unwrap(), memory.park(3).unwrap());
+        assert!(matches!((&first, &second), (Parked::InMemory(_), Parked::OnDisk(..))));
+        second.set(b"abc").unwrap();
+        assert_eq!(**second.load().unwrap(), *b"abc");
+        drop(first);
+        assert!(matches!(memory.park(500).unwrap(), Parked::InMemory(_)));
+        let state = memory.state.lock();
+        assert!(state.idle_bytes <= 1024 + state.most_borrowed);
+    }
+}

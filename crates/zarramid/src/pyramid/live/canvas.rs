@@ -1,0 +1,168 @@
+//! A mosaic's stored image, and putting tiles on it.
+
+use super::buffers::Buffers;
+use super::metadata::edit_group;
+use super::patch::Patch;
+use super::recovery::{complete_manifests, recover};
+use super::relink::relink;
+use super::settings::{LiveOptions, Settings};
+use super::state::State;
+use super::unflushed::Unflushed;
+use super::updater::Updater;
+use super::windows::Windows;
+use crate::base::{Monitor, Result, View, refuse, with_workers};
+use crate::pyramid::plan::{Extent, hull};
+use crate::storage::Location;
+use crate::zarr::{Area, LABELS, MosaicRecord, StoredImage, TABLES, WriteSession, WriteState};
+
+pub(super) struct Canvas {
+    session: WriteSession,
+    pub settings: Settings,
+    buffers: Buffers,
+    unflushed: Unflushed,
+    windows: Windows,
+    /// False from the start of a change to its end, and so after one that has failed.
+    is_sound: bool,
+}
+
+/// Whether something lies in the mosaic that would be out of place on another canvas.
+fn is_pinned(location: &Location) -> Result<bool> {
+    Ok(location.join(LABELS).exists()? || location.join(TABLES).exists()?)
+}
+
+impl Canvas {
+    pub fn open(
+        location: &Location,
+        options: &LiveOptions,
+        monitor: &mut dyn Monitor,
+    ) -> Result<(Self, State)> {
+        let levels = State::read(location)?.levels;
+        let settings = Settings::new(&levels, options)?;
+        let buffers = Buffers::remembering(settings.spare / 4 / levels.first().chunk_bytes());
+        let is_deserted = WriteState::is_deserted(location);
+        let session = WriteSession::exclusive(location)?;
+        let (unflushed, windows) = Default::default();
+        let mut canvas = Self { session, settings, buffers, unflushed, windows, is_sound: false };
+        let state = canvas.begin(monitor)?;
+        is_deserted.then(|| complete_manifests(&canvas.session, settings, monitor)).transpose()?;
+        canvas.is_sound = true;
+        Ok((canvas, state))
+    }
+
+    /// Starts a change, once all that the last one may have left undone is done.
+    fn begin(&mut self, monitor: &mut dyn Monitor) -> Result<State> {
+        if !std::mem::replace(&mut self.is_sound, false) {
+            self.buffers.forget();
+            self.session.start_afresh()?;
+            recover(&self.session, self.settings, monitor)?;
+        }
+        State::read(self.session.node())
+    }
+
+    /// Stores `tiles` in order, and makes room for them and for `reserve`. It returns the extent that it then has.
+    pub fn store(
+        &mut self,
+        tiles: &[(&Area, View)],
+        reserve: Option<&Area>,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Extent> {
+        let mut state = self.begin(monitor)?;
+        let mut mosaic = state.mosaic.clone();
+        mosaic.bounds = tiles.iter().fold(mosaic.bounds, |all, (area, _)| Some(hull(area, all.as_ref())));
+        mosaic.reserve = reserve.cloned();
+        let wanted = mosaic.bounds.as_ref().or(reserve).map(|area| hull(area, reserve));
+        if let Some(wanted) = wanted.filter(|wanted| !state.extent.contains(wanted)) {
+            if is_pinned(self.session.node())? {
+                refuse!(
+                    "{}: it can't grow, since its labels or tables would no longer fit. Move those away, and make them again afterwards",
+                    self.session.node()
+                );
+            }
+            let chunks = &state.levels.first().chunks;
+            let extent = match state.mosaic.bounds.is_some() || state.mosaic.reserve.is_some() {
+                true => state.extent.grown(&wanted, chunks, &mosaic),
+                false => Extent::around(&wanted, chunks, &mosaic),
+            };
+            state = self.move_to(&state, &extent, mosaic.clone(), monitor)?;
+            mosaic = state.mosaic.clone();
+        }
+
+        let (levels, settings) = (&state.levels, self.settings);
+        let place = |area| state.extent.region(area, &levels.first().shape);
+        let patches =
+            Vec::from_iter(tiles.iter().map(|(area, pixels)| Patch::new(place(area), pixels.clone())));
+        // The bounds come first, so that they hold every stored tile whenever the work ends.
+        let is_due = self.windows.observe(&state.image, &state.record, &patches);
+        if is_due || mosaic != state.mosaic {
+            self.describe(&state.image, mosaic, is_due)?;
+        }
+        if !patches.is_empty() {
+            let Self { session, buffers, unflushed, .. } = &*self;
+            let regions = || patches.iter().map(|patch| &patch.region);
+            session.mark_stale(regions())?;
+            settings.run(levels, regions(), monitor, |workers| {
+                Updater { levels, session, buffers, unflushed, settings, workers, takes_turns: false }
+                    .write(&patches)
+            })?;
+            session.mark_fresh()?;
+        }
+        self.is_sound = true;
+        Ok(state.extent)
+    }
+
+    /// Lists what it has stored in the manifests, and with `sync` waits until that is on disk.
+    pub fn flush(&self, monitor: &mut dyn Monitor) -> Result<()> {
+        let Settings { sync, threads, .. } = self.settings;
+        with_workers(threads, 1, monitor, |workers| self.unflushed.flush(&self.session, sync, workers))
+    }
+
+    /// Stores the last of the contrast windows. With `trim`, it cuts the canvas down to the chunks of its tiles.
+    pub fn finish(&mut self, trim: bool, monitor: &mut dyn Monitor) -> Result<()> {
+        let state = self.begin(monitor)?;
+        if !self.windows.is_empty() {
+            self.describe(&state.image, state.mosaic, true)?;
+        }
+        self.flush(monitor)?;
+        let state = State::read(self.session.node())?;
+        let chunks = &state.levels.first().chunks;
+        let tight = state.mosaic.bounds.as_ref().map(|bounds| Extent::tight(bounds, chunks));
+        if let Some(tight) = tight.filter(|tight| trim && *tight != state.extent) {
+            let node = self.session.node();
+            if is_pinned(node)? {
+                monitor.notice(&format!(
+                    "{node}: it is not trimmed, since its labels or tables would no longer fit"
+                ))?;
+            } else {
+                let mosaic = MosaicRecord { reserve: None, ..state.mosaic.clone() };
+                self.move_to(&state, &tight, mosaic, monitor)?;
+            }
+        }
+        self.is_sound = true;
+        Ok(())
+    }
+
+    fn describe(&mut self, image: &StoredImage, mosaic: MosaicRecord, with_windows: bool) -> Result<()> {
+        edit_group(image, &self.session, |ome, record| {
+            record.mosaic = Some(mosaic);
+            if with_windows {
+                self.windows.apply(ome, record, image.first().dtype);
+            }
+        })
+    }
+
+    fn move_to(
+        &self,
+        state: &State,
+        extent: &Extent,
+        mosaic: MosaicRecord,
+        monitor: &mut dyn Monitor,
+    ) -> Result<State> {
+        // Files are about to get other numbers.
+        self.flush(monitor)?;
+        self.buffers.forget();
+        with_workers(self.settings.threads, 1, monitor, |workers| {
+            relink(state, extent, mosaic, &self.session, self.settings, workers)
+        })?;
+        State::read(self.session.node())
+    }
+}

@@ -1,0 +1,118 @@
+//! Which chunks of a mosaic stay as they are on another canvas, and which have to be made again.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::levels::Levels;
+use crate::base::{Dims, Region, Result, refuse};
+use crate::zarr::StoredArray;
+
+/// How one level of the new canvas gets its chunks. Any other holds only fill.
+#[derive(Default)]
+pub(super) struct ChunkReuse {
+    /// The old index of each chunk that is kept, by its new one.
+    pub kept: HashMap<Dims, Dims>,
+    pub remade: BTreeSet<Dims>,
+}
+
+/// One for each of the `new` levels. The `old` ones have `stored` chunks, and begin `shift` pixels into them.
+pub(super) fn supplies(
+    old: &Levels,
+    stored: Vec<Vec<Dims>>,
+    new: &Levels,
+    shift: [i64; 2],
+) -> Result<Vec<ChunkReuse>> {
+    let shifts = aligned_shifts(old, new, shift);
+    if shifts.is_empty() {
+        refuse!(
+            "{}: it is no longer stored as a mosaic's level 0 is. Convert the image",
+            old.first().node.location
+        );
+    }
+    let (mut supplies, mut stored) = (Vec::<ChunkReuse>::new(), stored.into_iter());
+    for (number, array) in new.arrays.iter().enumerate() {
+        let (chunks, mut supply) = (array.chunk_grid(), ChunkReuse::default());
+        if let Some(above) = supplies.last() {
+            let (finer, factors) = (&new.arrays[number - 1], &new.marker.steps[number - 1]);
+            // A level that is kept changes only on the seams, and below what has changed there.
+            let affected = match number < shifts.len() {
+                true => {
+                    seams(&old.arrays[number - 1].shape, shifts[number - 1].pixels, &finer.shape, factors)
+                }
+                false => vec![Region::whole(&finer.shape)],
+            };
+            let region = |index: &Dims| finer.chunk_grid().region(index);
+            let parts = above
+                .kept
+                .keys()
+                .map(region)
+                .flat_map(|chunk| affected.iter().map(move |it| it.intersect(&chunk)));
+            for part in parts.chain(above.remade.iter().map(region)) {
+                supply.remade.extend(chunks.touching(&part.coarsened(factors)).indices());
+            }
+        }
+        if let Some(shift) = shifts.get(number) {
+            let moved = stored
+                .next()
+                .into_iter()
+                .flatten()
+                .filter_map(|from| Some((shifted(&from, shift.chunks)?, from)));
+            supply.kept =
+                moved.filter(|(to, _)| chunks.cells().contains(to) && !supply.remade.contains(to)).collect();
+        }
+        supplies.push(supply);
+    }
+    Ok(supplies)
+}
+
+/// Where an old level begins in the new one, on y and x.
+struct Shift {
+    pixels: [i64; 2],
+    chunks: [i64; 2],
+}
+
+/// One for each level, from level 0 on, for as long as the old chunks are the new ones too.
+fn aligned_shifts(old: &Levels, new: &Levels, mut pixels: [i64; 2]) -> Vec<Shift> {
+    let shift = |(number, (before, after)): (usize, (&StoredArray, &StoredArray))| {
+        if let Some(above) = number.checked_sub(1) {
+            let factors =
+                Some(&new.marker.steps[above]).filter(|&factors| *factors == old.marker.steps[above])?;
+            pixels = divided(pixels, factors)?;
+        }
+        let chunks = divided(pixels, &after.chunks).filter(|_| is_encoded_alike(before, after))?;
+        Some(Shift { pixels, chunks })
+    };
+    old.arrays.iter().zip(&new.arrays).enumerate().map_while(shift).collect()
+}
+
+fn is_encoded_alike(a: &StoredArray, b: &StoredArray) -> bool {
+    (&a.chunks, &a.sharding, &a.pipeline, a.fill) == (&b.chunks, &b.sharding, &b.pipeline, b.fill)
+}
+
+/// `shift` in units of the y and x of `lengths`, if it is a whole number of those.
+fn divided(shift: [i64; 2], lengths: &[usize]) -> Option<[i64; 2]> {
+    let lengths = &lengths[lengths.len() - 2..];
+    let part =
+        |axis: usize| (shift[axis] % lengths[axis] as i64 == 0).then(|| shift[axis] / lengths[axis] as i64);
+    Some([part(0)?, part(1)?])
+}
+
+fn shifted(index: &[usize], shift: [i64; 2]) -> Option<Dims> {
+    let plane = index.len() - 2;
+    let moved = |(axis, &at): (usize, &usize)| {
+        at.checked_add_signed(axis.checked_sub(plane).map_or(0, |axis| shift[axis] as isize))
+    };
+    index.iter().enumerate().map(moved).collect()
+}
+
+/// The windows of a level that the far edge cuts short on one canvas and not on the other, which changes their value.
+fn seams(old_shape: &[usize], shift: [i64; 2], shape: &[usize], factors: &[usize]) -> Vec<Region> {
+    let (plane, mut seams) = (shape.len() - 2, Vec::new());
+    for axis in [plane, plane + 1] {
+        let old_end = old_shape[axis].saturating_add_signed(shift[axis - plane] as isize);
+        let (end, factor) = (old_end.min(shape[axis]), factors[axis]);
+        if old_end != shape[axis] {
+            seams.push(Region::whole(shape).with_range(axis, end - end % factor..end));
+        }
+    }
+    seams
+}

@@ -1,0 +1,107 @@
+//! The levels of a stored image whose pyramid is ours, and so can be kept up to date.
+
+use serde_json::json;
+
+use crate::base::{Dims, Error, Grid, Region, Result, volume, zip_with};
+use crate::formats::stored_image;
+use crate::kernels::MAX_WINDOW;
+use crate::pyramid::plan::Pyramid;
+use crate::storage::Location;
+use crate::zarr::{ChunkWriter, Downsampling, StoredArray, StoredImage, read_json};
+
+#[derive(Clone)]
+pub(super) struct Levels {
+    /// Finest first.
+    pub arrays: Vec<StoredArray>,
+    pub marker: Downsampling,
+}
+
+impl Levels {
+    /// The image at `location` as it is now.
+    pub fn open(location: &Location) -> Result<(StoredImage, Self)> {
+        let image = stored_image(location)?;
+        Self::of(&image).map(|levels| (image, levels))
+    }
+
+    fn of(image: &StoredImage) -> Result<Self> {
+        let refusal = |cause: &str| {
+            let remedy =
+                "Give it new ones with build_pyramid (zarramid pyramid), which leaves level 0 as it is";
+            Error::invalid(format!("it can't be written to, since {cause}. {remedy}"))
+                .about(&image.node.location)
+        };
+        image.writable_version()?;
+        if !image.missing.is_empty() {
+            return Err(refusal("some of its lower levels are missing"));
+        }
+        let marker = image.marker.clone().ok_or_else(|| refusal("another tool has made its levels"))?;
+        let mut arrays = Vec::from_iter(image.levels.iter().map(|(_, array)| array.clone()));
+        arrays.iter_mut().for_each(|array| array.is_shared = !array.node.location.is_remote());
+        arrays.iter().try_for_each(|array| ChunkWriter::codec_of(array).map(drop))?;
+
+        let mut levels = Self { arrays, marker };
+        // An append sets each level's length on its own, and level 0's counts.
+        if levels.can_grow() {
+            levels.set_length(levels.length());
+        }
+        let follows = |(pair, factors): (&[StoredArray], &Dims)| {
+            pair[1].dtype == pair[0].dtype
+                && pair[1].shape == zip_with(&pair[0].shape, factors, usize::div_ceil)
+                && volume(factors) <= MAX_WINDOW
+        };
+        let is_sound = levels.marker.method.check(levels.first().dtype).is_ok()
+            && levels.arrays.windows(2).zip(&levels.marker.steps).all(follows);
+        if is_sound { Ok(levels) } else { Err(refusal("its lower levels don't follow from level 0")) }
+    }
+
+    /// Those that `pyramid` is to have in `folder`.
+    pub fn planned(pyramid: &Pyramid, folder: &Location) -> Result<Self> {
+        let arrays = pyramid.levels.iter().map(|level| level.layout.stored_at(folder.join(&level.path)));
+        let steps = pyramid.levels.iter().filter_map(|level| level.factors.clone()).collect();
+        Ok(Self {
+            arrays: arrays.collect::<Result<_>>()?,
+            marker: Downsampling { method: pyramid.method, steps },
+        })
+    }
+
+    pub fn first(&self) -> &StoredArray {
+        &self.arrays[0]
+    }
+
+    /// Whether the first axis is left as it is on every level.
+    pub fn can_grow(&self) -> bool {
+        self.marker.steps.iter().all(|factors| factors[0] == 1)
+    }
+
+    /// That of the first axis.
+    pub fn length(&self) -> usize {
+        self.first().shape[0]
+    }
+
+    /// Whether level 0 has that length in the store too.
+    pub fn has_stored_length(&self) -> bool {
+        let stored = read_json(&self.first().node.main_document()).ok().flatten();
+        stored.is_some_and(|stored| stored.get("shape") == Some(&json!(self.first().shape)))
+    }
+
+    /// The same levels, as if their first axis had this length.
+    pub fn with_length(&self, length: usize) -> Self {
+        let mut levels = self.clone();
+        levels.set_length(length);
+        levels
+    }
+
+    fn set_length(&mut self, length: usize) {
+        self.arrays.iter_mut().for_each(|array| array.shape[0] = length);
+    }
+
+    /// The whole frames from `start` on.
+    pub fn frames_from(&self, start: usize) -> Region {
+        Region::whole(&self.first().shape).with_range(0, start..self.length())
+    }
+
+    /// The units of a level above the last that are whole chunks and whole windows.
+    pub fn cells(&self, number: usize) -> Grid {
+        self.arrays[number].cell_grid(&self.marker.steps[number])
+    }
+}

@@ -1,0 +1,95 @@
+//! Changing a stored image's metadata: the length of its first axis, and its group's attributes.
+
+use serde_json::{Value, json};
+
+use crate::base::{Error, Result, Workers};
+use crate::formats::stored_image;
+use crate::storage::Location;
+use crate::zarr::{
+    Attributes, AxisName, Group, LABELS, LiveRecord, StoredImage, WriteSession, contrast, json_bytes,
+    label_names, namespace_mut, omero, read_json,
+};
+
+/// Gives an image and its labels another `length`. Level 0's comes first, and the rest follow it.
+pub(super) fn set_length(
+    image: &StoredImage,
+    length: usize,
+    session: &WriteSession,
+    sync: bool,
+    workers: &Workers,
+) -> Result<()> {
+    let labels = followers(image)?;
+    let own = image.levels.iter().filter(|(_, array)| array.shape[0] != length);
+    let of_labels =
+        labels.iter().flat_map(|label| &label.levels).filter(|(_, array)| array.shape[0] < length);
+    let (turn, mut hasty) = (session.arrays_turn(workers)?, Vec::new());
+    for (_, array) in own.chain(of_labels) {
+        let file = array.node.main_document();
+        let mut document = read_json(&file)?.ok_or_else(|| Error::damaged(&file, "it has been removed"))?;
+        let old = json_bytes(&document);
+        document.insert("shape".into(), json!([&[length], &array.shape[1..]].concat()));
+        let new = json_bytes(&document);
+        match hasty.is_empty() && amend(&file, &old, &new)? {
+            true => {}
+            // A loss of power must not empty the file that the earlier frames need.
+            false if sync => session.replace(&file, &new, false)?,
+            false => hasty.push((file, new)),
+        }
+    }
+    session.replace_in_haste(hasty)?;
+    drop(turn);
+    if image.description.axes[0].name == AxisName::C && image.description.label.is_none() {
+        return add_channels(image, length, session);
+    }
+    session.refresh_consolidated()
+}
+
+/// Turns `old` into `new` in place if one digit does that, as for nine frames in ten, and says whether it did.
+fn amend(file: &Location, old: &[u8], new: &[u8]) -> Result<bool> {
+    match Vec::from_iter((0..old.len()).filter(|&at| new.get(at) != Some(&old[at])).take(2))[..] {
+        [at] if old.len() == new.len() => file.amend(old, at, new[at]),
+        _ => Ok(false),
+    }
+}
+
+/// The label images that grow along with `image`.
+pub(super) fn followers(image: &StoredImage) -> Result<Vec<StoredImage>> {
+    let (location, axis) = (&image.node.location, image.description.axes[0].name);
+    let mut labels = Vec::new();
+    for name in if axis == AxisName::C { Vec::new() } else { label_names(location)? } {
+        let folder = location.join(LABELS).descend(&name)?;
+        labels.extend(folder.exists()?.then(|| stored_image(&folder)).transpose()?);
+    }
+    labels.retain(|label| label.description.axes[0].name == axis);
+    Ok(labels)
+}
+
+/// Gives `omero` an entry for each of `count` channels, with a window that follows its pixels if it is new.
+fn add_channels(image: &StoredImage, count: usize, session: &WriteSession) -> Result<()> {
+    let usual = omero(&[], &vec![contrast(Vec::new(), image.first().dtype); count], 0);
+    edit_group(image, session, |ome, LiveRecord { sampled, .. }| {
+        let Some(Value::Array(entries)) = ome.get_mut("omero").and_then(|omero| omero.get_mut("channels"))
+        else {
+            return;
+        };
+        sampled.resize(entries.len(), None);
+        entries.extend((entries.len()..count).map(|channel| usual["channels"][channel].clone()));
+        sampled.resize(entries.len(), Some(0));
+    })
+}
+
+/// Replaces the metadata of `image`, once `change` has had its NGFF part and its record.
+pub(super) fn edit_group(
+    image: &StoredImage,
+    session: &WriteSession,
+    change: impl FnOnce(&mut Attributes, &mut LiveRecord),
+) -> Result<()> {
+    let (mut group, mut record) =
+        (Group::continuing(Some(&image.node), image.node.format), LiveRecord::of(image)?);
+    let ome = namespace_mut(&mut group.attributes, image.writable_version()?);
+    change(ome, &mut record);
+    record.store(&mut ome["multiscales"][0]);
+    let (_, document) = group.documents().pop().expect("a group's last document has its attributes");
+    session.replace(&image.node.main_document(), &json_bytes(&document), false)?;
+    session.refresh_consolidated()
+}

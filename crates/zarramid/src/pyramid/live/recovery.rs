@@ -1,0 +1,86 @@
+//! Finishing what a writer that failed or was killed has left undone.
+
+use super::buffers::Buffers;
+use super::levels::Levels;
+use super::metadata::set_length;
+use super::patch::Patch;
+use super::settings::{LiveOptions, Settings};
+use super::unflushed::Unflushed;
+use super::updater::Updater;
+use crate::base::{Monitor, Region, Result, Workers, with_workers};
+use crate::storage::Location;
+use crate::zarr::{AbandonedLog, WriteSession};
+
+/// Brings the lower levels up to date wherever a dead writer's log says that they may not be.
+pub(super) fn recover(session: &WriteSession, settings: Settings, monitor: &mut dyn Monitor) -> Result<()> {
+    let logs = session.abandoned()?;
+    if logs.is_empty() {
+        return Ok(());
+    }
+    with_workers(settings.threads, 1, monitor, |workers| mend(logs, session, settings, workers))
+}
+
+/// Enters the files of a writer that ended without a flush in the manifests.
+pub(super) fn complete_manifests(
+    session: &WriteSession,
+    settings: Settings,
+    monitor: &mut dyn Monitor,
+) -> Result<()> {
+    let complete = |workers: &Workers| {
+        Unflushed::unlisted(session.node(), workers)?.flush(session, settings.sync, workers)
+    };
+    with_workers(settings.threads, 1, monitor, complete)
+}
+
+/// Does both for an image that nobody has open, on the threads of `workers`.
+pub(crate) fn repair_live_image(image: &Location, workers: &Workers) -> Result<()> {
+    let session = WriteSession::shared(image)?;
+    let settings = Settings::new(&Levels::open(image)?.1, &LiveOptions::default())?;
+    mend(session.abandoned()?, &session, settings, workers)?;
+    Unflushed::unlisted(image, workers)?.flush(&session, settings.sync, workers)
+}
+
+fn mend(
+    logs: Vec<AbandonedLog>,
+    session: &WriteSession,
+    settings: Settings,
+    workers: &Workers,
+) -> Result<()> {
+    let (buffers, unflushed) = (&Buffers::default(), &Unflushed::default());
+    let updater = |levels| Updater {
+        levels,
+        session,
+        buffers,
+        unflushed,
+        settings,
+        workers,
+        takes_turns: session.is_shared(),
+    };
+    let turn = session.metadata_turn(workers)?;
+    let (image, levels) = Levels::open(session.node())?;
+    let first = levels.first();
+    let regions =
+        logs.iter().flat_map(|log| &log.regions).filter(|region| region.fits_rank(first.shape.len()));
+
+    // An append counts once level 0 has its length. Frames beyond that are taken out again.
+    let reach = regions.clone().map(|region| region.start[0] + region.shape[0]).max().unwrap_or(0);
+    let longer = levels.with_length(reach);
+    if levels.can_grow() {
+        if reach > levels.length() {
+            let frames = longer.frames_from(levels.length());
+            updater(&longer).write(&[Patch::new(frames.clone(), first.fill.repeated(&frames.shape))])?;
+        }
+        set_length(&image, levels.length(), session, settings.sync, workers)?;
+    }
+    drop(turn);
+
+    let whole = Region::whole(&first.shape);
+    let changed = Vec::from_iter(regions.map(|region| region.intersect(&whole)).filter(|it| !it.is_empty()));
+    let files = first.file_grid();
+    for region in &changed {
+        unflushed.add(0, files.touching(region).indices().map(|index| files.cells().position(&index)));
+    }
+    updater(&levels).refresh(changed)?;
+    unflushed.flush(session, settings.sync, workers)?;
+    logs.into_iter().try_for_each(AbandonedLog::settle)
+}

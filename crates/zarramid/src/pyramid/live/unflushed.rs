@@ -1,0 +1,121 @@
+//! The files that a live writer has changed, until they are on disk and in their level's manifest.
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::levels::Levels;
+use super::metadata::followers;
+use crate::base::{Result, Workers};
+use crate::storage::{Location, sync_folders};
+use crate::zarr::{FileNumbers, StoredArray, WriteSession, stored_files};
+
+/// Files are flushed this many at a time, which bounds the list of their paths.
+const BATCH: usize = 4096;
+
+/// For each level, the files that were written or removed.
+#[derive(Default)]
+pub(super) struct Unflushed(Mutex<Vec<FileNumbers>>);
+
+impl Unflushed {
+    pub fn add(&self, level: usize, files: impl IntoIterator<Item = usize>) {
+        let mut levels = self.0.lock();
+        let count = levels.len().max(level + 1);
+        levels.resize_with(count, FileNumbers::new);
+        levels[level].extend(files.into_iter().map(|number| number..number + 1));
+    }
+
+    /// The files of the image that its manifests lack, as after a writer has ended without a flush.
+    pub fn unlisted(image: &Location, workers: &Workers) -> Result<Self> {
+        let unlisted = |array: &StoredArray| match &array.manifest {
+            Some(manifest) => {
+                let mut files = stored_files(array, || workers.check())?;
+                manifest.files().iter().for_each(|run| files.remove(run.clone()));
+                Ok(files)
+            }
+            None => Ok(FileNumbers::new()),
+        };
+        Ok(Self(Mutex::new(Levels::open(image)?.1.arrays.iter().map(unlisted).collect::<Result<_>>()?)))
+    }
+
+    /// Those of one level.
+    pub fn of(&self, level: usize) -> FileNumbers {
+        self.0.lock().get(level).cloned().unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().iter().all(FileNumbers::is_empty)
+    }
+
+    /// Lists the files in the manifests. With `sync`, they and the metadata are on disk when it returns.
+    pub fn flush(&self, session: &WriteSession, sync: bool, workers: &Workers) -> Result<()> {
+        let changed = std::mem::take(&mut *self.0.lock());
+        flush(&changed, session, sync, workers).inspect_err(|_| {
+            changed
+                .iter()
+                .enumerate()
+                .for_each(|(level, files)| self.add(level, files.iter().cloned().flatten()))
+        })
+    }
+}
+
+fn flush(changed: &[FileNumbers], session: &WriteSession, sync: bool, workers: &Workers) -> Result<()> {
+    if changed.iter().all(FileNumbers::is_empty) {
+        return Ok(());
+    }
+    let (image, levels) = Levels::open(session.node())?;
+    let changed = || levels.arrays.iter().zip(changed);
+    if sync {
+        changed().try_for_each(|(array, files)| sync_files(array, files, workers))?;
+    }
+    let (turn, mut is_edited) = (session.arrays_turn(workers)?, false);
+    for (array, files) in changed() {
+        // Another writer may have removed a file since, but can't while this one has the turn.
+        is_edited |= session.edit_manifest(array, |listed| {
+            listed.map(|listed| Ok(&listed | &present(array, files, workers)?)).transpose()
+        })?;
+    }
+    drop(turn);
+    if is_edited {
+        session.refresh_consolidated()?;
+    }
+    if !sync {
+        return Ok(());
+    }
+    let labels = followers(&image)?;
+    let arrays = labels.iter().chain([&image]).flat_map(|image| &image.levels);
+    let documents = Vec::from_iter(arrays.map(|(_, array)| array.node.main_document()));
+    documents.par_iter().try_for_each(Location::sync)?;
+    sync_folders(&documents, session.node())
+}
+
+/// Those of `files` that lie in the grid of `array`, which may have been replaced since, in batches.
+fn batches(array: &StoredArray, files: &FileNumbers) -> impl Iterator<Item = Vec<(usize, Location)>> {
+    let grid = array.file_grid().cells();
+    let (count, mut numbers) = (grid.volume(), files.iter().cloned().flatten());
+    std::iter::from_fn(move || {
+        let batch = numbers.by_ref().take_while(|&number| number < count).take(BATCH);
+        Some(Vec::from_iter(batch.map(|number| (number, array.file(&grid.nth(number))))))
+            .filter(|batch| !batch.is_empty())
+    })
+}
+
+/// Those of `files` that `array` has.
+pub(super) fn present(array: &StoredArray, files: &FileNumbers, workers: &Workers) -> Result<FileNumbers> {
+    let mut found = FileNumbers::new();
+    for batch in batches(array, files) {
+        workers.check()?;
+        let look = |(number, file): &(usize, Location)| Ok(file.is_file()?.then(|| *number..number + 1));
+        found.extend(array.node.location.each(&batch, look)?.into_iter().flatten());
+    }
+    Ok(found)
+}
+
+/// Waits until these `files` of `array`, or their absence, are on disk.
+pub(super) fn sync_files(array: &StoredArray, files: &FileNumbers, workers: &Workers) -> Result<()> {
+    let folder = &array.node.location;
+    batches(array, files).filter(|_| !folder.is_remote()).try_for_each(|batch| {
+        workers.check()?;
+        batch.par_iter().try_for_each(|(_, file)| file.sync_if_there())?;
+        sync_folders(batch.iter().map(|(_, file)| file), folder)
+    })
+}

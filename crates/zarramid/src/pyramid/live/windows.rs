@@ -1,0 +1,125 @@
+//! Contrast windows that follow what is written, and know nothing of the fill around it.
+//!
+//! The first pixels set a channel's window. Later ones widen it, if enough of them lie outside to move
+//! the percentiles of all together. That needs only a count of the earlier ones, so any writer can do it.
+
+use serde_json::{Value, json};
+
+use super::patch::Patch;
+use crate::base::{DType, Region, volume};
+use crate::pyramid::cascade::Sample;
+use crate::zarr::{Attributes, AxisName, LiveRecord, PERCENTILES, StoredImage, contrast, percentile};
+
+/// About how many pixels of a channel are looked at for as many as its window stands for.
+const SAMPLE: u64 = 1 << 13;
+/// The first pixels decide the most, since later ones only widen it.
+const FIRST_SAMPLE: u64 = 1 << 16;
+
+/// For each channel, what has been written since its window was last stored.
+#[derive(Default)]
+pub(super) struct Windows(Vec<Tally>);
+
+#[derive(Default, Clone)]
+struct Tally {
+    pixels: u64,
+    values: Vec<f64>,
+    /// About how many of the pixels lie well outside the stored window.
+    outside: f64,
+    /// The count that was stored meanwhile. A lower one is that of another image, which has taken its place.
+    earlier: u64,
+}
+
+impl Windows {
+    /// Samples `patches`, and says whether the windows are now worth storing.
+    pub fn observe(&mut self, image: &StoredImage, record: &LiveRecord, patches: &[Patch]) -> bool {
+        let axis = image.description.position(AxisName::C);
+        let channels = |patch: &Patch| axis.map_or(1, |axis| patch.slices[axis].count);
+        let channel = |patch: &Patch, n| axis.map_or(0, |axis| patch.slices[axis].index(n));
+        let per_channel = |patch: &Patch| (volume(patch.pixels.shape()) / channels(patch)) as u64;
+        let stored = image.description.channel_count(&image.first().shape);
+        // A channel that is being appended has seen nothing yet.
+        let earlier = |channel: usize| {
+            if channel < stored { record.sampled.get(channel).copied().flatten() } else { Some(0) }
+        };
+
+        let highest = patches.iter().map(|patch| channel(patch, channels(patch) - 1)).max().unwrap_or(0);
+        self.0.resize(self.0.len().max(highest + 1), Tally::default());
+        let in_all: u64 = patches.iter().map(per_channel).fold(0, u64::saturating_add);
+        for patch in patches {
+            let Some(fewest) = (0..channels(patch)).filter_map(|n| earlier(channel(patch, n))).min() else {
+                continue;
+            };
+            let share = per_channel(patch) as f64 / fewest.max(in_all) as f64;
+            let (shape, most) = (
+                patch.pixels.shape(),
+                (if fewest == 0 { FIRST_SAMPLE } else { SAMPLE } as f64 * share).ceil() as usize,
+            );
+            let sample = Sample::of_shape(shape, image.first().dtype, axis, most);
+            sample.add(&Region::whole(shape), &patch.pixels);
+            for (n, values) in sample.into_values().into_iter().enumerate() {
+                if let Some(earlier) = earlier(channel(patch, n)).filter(|_| !values.is_empty()) {
+                    let tally = &mut self.0[channel(patch, n)];
+                    tally.pixels = tally.pixels.saturating_add(per_channel(patch));
+                    let window =
+                        image.description.channels.get(channel(patch, n)).and_then(|stored| stored.window);
+                    tally.outside += window
+                        .map_or(0.0, |window| per_channel(patch) as f64 * share_outside(&values, window));
+                    tally.values.extend(values);
+                    tally.earlier = earlier;
+                }
+            }
+        }
+        let is_due = |(channel, tally): (usize, &Tally)| {
+            let earlier = earlier(channel).unwrap_or(0);
+            // A writer may end without a close, so what would show is stored at once.
+            let would_show =
+                tally.outside > 3.0 * PERCENTILES[0] / 100.0 * earlier.saturating_add(tally.pixels) as f64;
+            would_show || earlier == 0 && tally.pixels > 0 || tally.values.len() as u64 > 16 * SAMPLE
+        };
+        self.0.iter().enumerate().any(is_due)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|tally| tally.pixels == 0)
+    }
+
+    /// Moves what it has seen into the `omero` entry among `ome`, and counts it in `record_corrections`.
+    pub fn apply(&mut self, ome: &mut Attributes, record: &mut LiveRecord, dtype: DType) {
+        let entries = ome.get_mut("omero").and_then(|omero| omero.get_mut("channels")?.as_array_mut());
+        let windows =
+            entries.into_iter().flatten().map(|entry| entry.get_mut("window").filter(|it| it.is_object()));
+        for ((tally, earlier), window) in
+            std::mem::take(&mut self.0).into_iter().zip(&mut record.sampled).zip(windows)
+        {
+            if let (Some(earlier), Some(window), 1..) = (earlier, window, tally.pixels)
+                && *earlier >= tally.earlier
+            {
+                let before = std::mem::replace(earlier, earlier.saturating_add(tally.pixels));
+                adjust(window, before, tally, dtype);
+            }
+        }
+    }
+}
+
+/// The share of `values` that are beyond `window` by more than a twentieth of its width.
+fn share_outside(values: &[f64], (start, end): (f64, f64)) -> f64 {
+    let near = start - (end - start) / 20.0..=end + (end - start) / 20.0;
+    values.iter().filter(|value| !near.contains(value)).count() as f64 / values.len() as f64
+}
+
+/// Changes a `window` that stands for `earlier` pixels, so that it stands for those of `tally` too.
+fn adjust(window: &mut Value, earlier: u64, Tally { pixels, mut values, .. }: Tally, dtype: DType) {
+    let tail = PERCENTILES[0] * (1.0 + earlier as f64 / pixels as f64);
+    let outliers =
+        (tail < 100.0).then(|| (percentile(&mut values, tail), percentile(&mut values, 100.0 - tail)));
+    let own = contrast(values, dtype);
+    let widened = |low: &str, high: &str, by: Option<(f64, f64)>| {
+        let (start, end) = window[low].as_f64().zip(window[high].as_f64()).filter(|_| earlier > 0)?;
+        Some(by.map_or((start, end), |by| (start.min(by.0), end.max(by.1))))
+    };
+    let (start, end) = widened("start", "end", outliers).unwrap_or(own.window);
+    let (min, max) = widened("min", "max", Some(own.range)).unwrap_or(own.range);
+    for (key, value) in [("start", start), ("end", end), ("min", min.min(start)), ("max", max.max(end))] {
+        window[key] = json!(value);
+    }
+}

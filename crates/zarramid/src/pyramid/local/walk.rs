@@ -1,0 +1,204 @@
+//! What to read, and in which order. This is geometry alone: any order gives the same bytes.
+//!
+//! The cells of all levels form a tree over level 0. Walking it depth first keeps only a few cells
+//! per level waiting. Reads are whole blocks of the source, and each is made when the walk reaches
+//! the cell that holds its first pixel.
+
+use std::collections::HashMap;
+
+use super::empty_regions::EmptyRegions;
+use crate::base::{Dims, Grid, Region, lcm, volume, zip_with};
+use crate::formats::{Source, SourceInfo};
+use crate::pyramid::plan::{Level, Pyramid};
+
+/// A read that spans several cells is cut down to about this, so that threads share its cells.
+const LARGE_READ: usize = 32 << 20;
+
+pub(super) type Reads<'a> = Box<dyn Iterator<Item = Region> + Send + 'a>;
+
+pub(super) struct Walk<'a> {
+    tiers: Vec<Grid>,
+    reads: Grid,
+    vacancy: Option<EmptyRegions<'a>>,
+}
+
+impl<'a> Walk<'a> {
+    /// A part of a sparse source that holds only fill is one read, which has a [shortcut](Self::shortcut).
+    pub fn new(pyramid: &'a Pyramid, source: &dyn Source, read_limit: usize) -> Self {
+        let (cells, tiers) = (pyramid.levels[0].cells(), tiers(pyramid));
+        let (tiers, reads) = match source.info() {
+            SourceInfo { reads: Some(own), .. } if cut_cells(own, &cells) => {
+                (flattened(pyramid, tiers), cells)
+            }
+            SourceInfo { reads: Some(_), .. } => (tiers, cells),
+            info => (tiers, Grid::new(&cells.shape, &read_shape(&cells, info, read_limit))),
+        };
+        Self { vacancy: EmptyRegions::of(source, pyramid, &tiers, &reads), tiers, reads }
+    }
+
+    /// The level to feed with fill in place of making this read, and the region there.
+    pub fn shortcut(&self, read: &Region) -> Option<(usize, Region)> {
+        self.vacancy.as_ref()?.shortcut(read)
+    }
+
+    /// All reads in order, in batches that one thread can make without meeting the others.
+    pub fn batches(&self) -> impl Iterator<Item = Reads<'_>> + Send {
+        let whole = Region::whole(&self.reads.shape);
+        let depth = self.tiers.len().saturating_sub(2);
+        let batch = &self.tiers[depth].cell;
+        let batches: Box<dyn Iterator<Item = Reads> + Send> =
+            match self.reads.cell.iter().zip(batch).all(|(r, b)| r <= b) {
+                true => Box::new(
+                    self.leaves(&self.tiers[..=depth], whole).map(move |node| self.reads_in(node, depth + 1)),
+                ),
+                false => {
+                    Box::new(self.reads_in(whole, 0).map(|read| Box::new(std::iter::once(read)) as Reads))
+                }
+            };
+        batches
+    }
+
+    /// A source's own reads, each when the walk reaches its first pixel; and cell by cell, what they leave out.
+    pub fn in_order<'s>(&'s self, reads: &'s [Vec<Region>]) -> impl Iterator<Item = Vec<Region>> + Send {
+        let turn = |regions: &Vec<Region>| regions.first().map(|first| turn(&self.tiers, &first.start));
+        let mut own = Vec::from_iter(reads);
+        own.sort_by_cached_key(|regions| turn(regions));
+        let (mut own, mut gaps) = (own.into_iter().cloned().peekable(), self.gaps(reads).peekable());
+        std::iter::from_fn(move || {
+            let is_due = |read: &Vec<Region>| gaps.peek().is_none_or(|gap| turn(read) <= turn(gap));
+            own.next_if(is_due).or_else(|| gaps.next())
+        })
+    }
+
+    fn gaps<'s>(&'s self, reads: &'s [Vec<Region>]) -> impl Iterator<Item = Vec<Region>> + Send {
+        let (cells, whole) = (&self.reads, Region::whole(&self.reads.shape));
+        let has_gaps = reads.iter().flatten().map(Region::volume).sum::<usize>() < whole.volume();
+        let mut by_cell = HashMap::<_, Vec<_>>::new();
+        for region in reads.iter().flatten().filter(|_| has_gaps) {
+            for index in cells.touching(region).indices() {
+                by_cell.entry(cells.region(&index)).or_default().push(region);
+            }
+        }
+        let rest = move |leaf: Region| {
+            let covering = by_cell.remove(&leaf).unwrap_or_default();
+            leaf.without_all(covering)
+        };
+        self.leaves(&self.tiers, whole)
+            .take_while(move |_| has_gaps)
+            .map(rest)
+            .filter(|rest| !rest.is_empty())
+    }
+
+    /// The reads that start in `node`, which is a cell of the tier before `tier`.
+    fn reads_in(&self, node: Region, tier: usize) -> Reads<'_> {
+        let starting_in = |leaf: Region| -> Reads {
+            match self.shortcut(&leaf) {
+                Some(_) => Box::new(std::iter::once(leaf)),
+                None => {
+                    Box::new(self.reads.starting_in(&leaf).indices().map(|index| self.reads.region(&index)))
+                }
+            }
+        };
+        Box::new(self.leaves(&self.tiers[tier..], node).flat_map(starting_in))
+    }
+
+    /// The cells of the last of `tiers` that lie in `node`, depth first. A vacant node stays whole.
+    fn leaves<'s>(&'s self, tiers: &'s [Grid], node: Region) -> Reads<'s> {
+        match tiers {
+            [tier, finer @ ..] if self.shortcut(&node).is_none() => {
+                Box::new(tier.clone().split(node).flat_map(move |child| self.leaves(finer, child)))
+            }
+            _ => Box::new(std::iter::once(node)),
+        }
+    }
+}
+
+/// Ever finer grids over level 0, each nested in the one before; the last is that of the cells.
+pub(crate) fn tiers(pyramid: &Pyramid) -> Vec<Grid> {
+    let cells = pyramid.levels[0].cells();
+    let mut tiers = vec![cells.clone()];
+    for (level, totals) in pyramid.levels.iter().zip(pyramid.totals()) {
+        let covered =
+            zip_with(&zip_with(&unit(level), &totals, usize::saturating_mul), &cells.shape, usize::min);
+        let tier = Grid::new(&cells.shape, &zip_with(&covered, &tiers[0].cell, usize::next_multiple_of));
+        if tier != tiers[0] {
+            tiers.insert(0, tier);
+        }
+    }
+    tiers
+}
+
+/// What of a level is finished before more is begun: a cell, or whole shards, so that few are open.
+fn unit(level: &Level) -> Dims {
+    match &level.layout.shards {
+        Some(shards) if level.is_written => zip_with(shards, &level.cells().cell, lcm),
+        _ => level.cells().cell,
+    }
+}
+
+/// Whether any of `reads` begins within a cell, on the last two axes.
+fn cut_cells(reads: &[Vec<Region>], cells: &Grid) -> bool {
+    let cuts =
+        |read: &Region| read.start.iter().zip(&cells.cell).rev().take(2).any(|(at, cell)| at % cell != 0);
+    reads.iter().flatten().any(cuts)
+}
+
+/// `tiers` for reads that cut cells, with as many planes in work at once as leaves the least waiting.
+///
+/// Each of those planes has a seam of open cells. With fewer, each level that spans more planes has a
+/// whole layer of open cells instead, which is the smaller the coarser it is.
+fn flattened(pyramid: &Pyramid, mut tiers: Vec<Grid>) -> Vec<Grid> {
+    let Grid { shape, cell } = pyramid.levels[0].cells();
+    let Some(y) = shape.len().checked_sub(2) else { return tiers };
+    let seam = (shape[y] * cell[y + 1]).saturating_add(shape[y + 1] * cell[y]);
+    let waiting = |planes: &Dims| {
+        let layers = pyramid.levels.iter().zip(pyramid.totals()).map(|(level, totals)| {
+            let depth = zip_with(&unit(level)[..y], &level.layout.shape[..y], usize::min);
+            let is_deeper =
+                (0..y).any(|axis| depth[axis].saturating_mul(totals[axis]).min(shape[axis]) > planes[axis]);
+            if is_deeper { volume(&depth).saturating_mul(volume(&level.layout.shape[y..])) } else { 0 }
+        });
+        layers.fold(seam.saturating_mul(volume(planes)), usize::saturating_add)
+    };
+    let depths = tiers.iter().map(|tier| Dims::from_slice(&tier.cell[..y]));
+    let planes = depths.min_by_key(waiting).expect("there is a tier");
+    for tier in &mut tiers {
+        tier.cell.iter_mut().zip(&planes).for_each(|(own, &most)| *own = most.min(*own));
+    }
+    tiers.dedup();
+    tiers
+}
+
+/// What sorts pixels in the order in which the walk reaches their cells.
+pub(crate) fn turn(tiers: &[Grid], pixel: &[usize]) -> Dims {
+    tiers.iter().flat_map(|tier| pixel.iter().zip(&tier.cell).map(|(at, cell)| at / cell)).collect()
+}
+
+/// Whole blocks that cover about one cell; more if the source needs that for speed, and less if it is large.
+pub(crate) fn read_shape(cells: &Grid, source: &SourceInfo, limit: usize) -> Dims {
+    let bytes =
+        |shape: &Dims| volume(&zip_with(shape, &cells.shape, usize::min)).saturating_mul(source.dtype.size());
+    let (wanted, limit, largest) = if source.reads_whole {
+        let limit = limit.max(bytes(&cells.cell)).min(LARGE_READ / 2).min(bytes(&cells.shape) / 4);
+        (zip_with(&cells.cell, &source.efficient_read, usize::max), limit, limit)
+    } else {
+        (cells.cell.clone(), limit, LARGE_READ.min(limit).max(bytes(&cells.cell)))
+    };
+    let mut shape = zip_with(&wanted, &source.block, usize::next_multiple_of);
+    for (axis, &block) in source.block.iter().enumerate() {
+        while bytes(&shape) > largest && shape[axis] > block {
+            shape[axis] = (shape[axis] / 2).next_multiple_of(block);
+        }
+    }
+    for axis in (0..shape.len()).rev() {
+        while shape[axis] < source.efficient_read[axis].min(cells.shape[axis]) {
+            let mut longer = shape.clone();
+            longer[axis] *= 2;
+            if bytes(&longer) > limit {
+                break;
+            }
+            shape = longer;
+        }
+    }
+    shape
+}

@@ -1,0 +1,30 @@
+//! Writing: options are resolved into a `plan`, the `pull` driver reads the source in a good order,
+//! and the `cascade` turns what it reads into the files of every level. The `graph` driver does the
+//! same in tasks that someone else schedules, and `live` changes a stored image in place.
+
+mod batch;
+mod cascade;
+mod distributed;
+mod job;
+mod live;
+mod local;
+mod options;
+mod plan;
+mod preprocess;
+mod resources;
+mod resume;
+mod run;
+mod summary;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use batch::{Preview, jobs_at_once, plan_each, run_each};
+pub use distributed::{Block, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
+pub use job::Job;
+pub(crate) use live::repair_live_image;
+pub use live::{LiveImage, LiveOptions, Mosaic};
+pub use options::{Children, Factors, Options, Resume, Shards};
+pub(crate) use plan::describe_source;
+pub(crate) use preprocess::Preprocess;
+pub(crate) use resume::{FinishedLevel, history_in};
+pub use summary::Summary;

@@ -1,0 +1,142 @@
+//! Planning for all that an image holds besides its levels, so that a write removes only what it replaces.
+
+use serde_json::Value;
+
+use super::carried::{Carried, carry_unknown_keys, further_entries};
+use super::destination::{documents_of, taken};
+use super::output::{ImagePlan, Output};
+use super::planned::Planned;
+use crate::base::Result;
+use crate::storage::Location;
+use crate::zarr::{
+    DOCUMENTS, LABELS, LiveRecord, StoredImage, Subtree, TABLES, Version, WrittenEntries, all_label_names,
+    is_ignored, join_path, namespace, subtrees, table_names,
+};
+
+/// The stored images that a new one has to do with.
+#[derive(Default)]
+pub(super) struct Origins<'i> {
+    /// That whose pixels it gets, or is computed from.
+    pub source: Option<&'i StoredImage>,
+    /// Whether it is to hold all that the source holds.
+    pub is_copy: bool,
+    /// That which it replaces, and whether it has that one's axes and shape.
+    pub old: Option<(&'i StoredImage, bool)>,
+    /// Whether the labels and tables of those two are left out.
+    pub drops_children: bool,
+}
+
+impl Origins<'_> {
+    /// The output for `image` at `location`. The commit gets the nodes that are to be copied or converted.
+    pub fn output(
+        &self,
+        mut image: ImagePlan,
+        record: Option<LiveRecord>,
+        location: &Location,
+        planned: &mut Planned,
+    ) -> Result<Output> {
+        let (version, axes) = (image.version, image.description.axes.clone());
+        let is_in_place = |stored: &StoredImage| stored.node.location.is_same(location);
+        let copied = self.source.filter(|source| self.is_copy && !is_in_place(source));
+        // A label image's folder is replaced whole when it is written along with its image.
+        let is_child = !image.path.is_empty();
+
+        let mut copies = copied.map(|source| self.others(source)).transpose()?.unwrap_or_default();
+        copies.extend(copied.map(strays).transpose()?.into_iter().flatten());
+        copies.retain(|copy| !location.path().starts_with(copy.from.path()));
+        let mut entries = copied.map(|source| further_entries(source, true, version)).unwrap_or_default();
+        if let Some((old, has_same_shape)) =
+            self.old.filter(|(old, _)| !is_child || self.source.is_some_and(is_in_place) && is_in_place(old))
+        {
+            carry_unknown_keys(&old.node, &mut image.group.attributes, version);
+            let first_path = |entry: &Value| entry["datasets"][0]["path"].clone();
+            let mut own = further_entries(old, has_same_shape, version);
+            own.retain(|own| {
+                !entries.iter().any(|new| first_path(new) == first_path(own) && new["name"] == own["name"])
+            });
+            entries.extend(own);
+            if is_child || Version::of(&old.node) != version {
+                for other in self.others(old)? {
+                    let is_replaced = copies.iter().any(|copy| copy.to == other.to);
+                    copies.extend((!is_replaced && (is_child || other.check(version)?)).then_some(other));
+                }
+            }
+        }
+        add_copies(copies, &image, planned)?;
+        // Labels that stay in their place belong to the same image.
+        let own_image =
+            self.old.and_then(|(old, _)| namespace(&old.node.attributes).get("image-label")?.get("source"));
+        if let (Some(label), Some(source)) = (&mut image.description.label, own_image) {
+            label.entry("source").or_insert(source.clone());
+        }
+
+        let template = self.source.or(self.old.filter(|(_, is_alike)| *is_alike).map(|(old, _)| old));
+        let carried = template.map(|stored| Carried {
+            stored,
+            is_in_place: is_in_place(stored),
+            has_nodes: self.is_copy && !self.drops_children || is_in_place(stored),
+        });
+        carried.iter().for_each(|carried| carried.apply(&mut image));
+        Ok(image.into_output_with(None, |list| {
+            carried.inspect(|carried| carried.amend(&mut list[0], &axes, version));
+            record.inspect(|record| record.store(&mut list[0]));
+            list.extend(entries);
+        }))
+    }
+
+    /// All that `stored` holds besides its levels, label images and tables.
+    fn others(&self, stored: &StoredImage) -> Result<Vec<Subtree>> {
+        let (location, mut taken) = (&stored.node.location, stored.level_paths());
+        if self.drops_children {
+            taken.extend([LABELS, TABLES].map(String::from));
+        } else {
+            taken.extend(all_label_names(location)?.iter().map(|name| join_path(LABELS, name)));
+            taken.extend(table_names(location)?.iter().map(|name| join_path(TABLES, name)));
+            // The two groups are gone through in any case, as they have metadata of their own making.
+            taken.extend([LABELS, TABLES].map(|group| join_path(group, DOCUMENTS[0])));
+        }
+        let mut found = subtrees(&stored.node, &taken)?;
+        found.retain(|subtree| !(subtree.is_shallow && [LABELS, TABLES].contains(&subtree.to.as_str())));
+        Ok(found)
+    }
+}
+
+/// The files in the folders of the levels of `stored` that are no chunks. They go into the new levels' folders.
+fn strays(stored: &StoredImage) -> Result<Vec<Subtree>> {
+    let mut found = Vec::new();
+    for (number, (_, array)) in stored.levels.iter().enumerate().filter(|_| stored.node.location.can_list()) {
+        let folder = &array.node.location;
+        let is_stray = |name: &String| {
+            !(WrittenEntries::is_chunk(name) || DOCUMENTS.contains(&name.as_str()) || is_ignored(name))
+        };
+        let names = folder.list()?.into_iter().filter(is_stray);
+        found.extend(names.map(|name| Subtree::new(folder.join(&name), format!("{number}/{name}"))));
+    }
+    Ok(found)
+}
+
+/// Has the commit put `copies` into `image`, in place of whatever has their paths.
+pub(super) fn add_copies(copies: Vec<Subtree>, image: &ImagePlan, planned: &mut Planned) -> Result<()> {
+    let levels = image.marker.steps.len() + 1;
+    for mut copy in copies {
+        let top = copy.to.split('/').next().and_then(|top| top.parse::<usize>().ok());
+        if top.is_some_and(|number| number < levels && copy.to == number.to_string()) {
+            if copy.is_shallow {
+                continue;
+            }
+            let problem = "it is not one of its image's levels, but a new level needs its name. Rename it";
+            return Err(taken(&copy.from, problem.into()));
+        }
+        copy.check(image.version)?;
+        copy.to = join_path(&image.path, &copy.to);
+        if planned.plan.journal.staged {
+            planned.plan.intent.retire.extend(if copy.is_shallow {
+                documents_of(&copy.to)
+            } else {
+                vec![copy.to.clone()]
+            });
+        }
+        planned.plan.copies.push((copy, image.version));
+    }
+    Ok(())
+}

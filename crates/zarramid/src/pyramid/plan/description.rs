@@ -1,0 +1,197 @@
+//! Axes, coordinates and channels: the options, laid over what the source says.
+
+use std::sync::Arc;
+
+use crate::base::{Error, ErrorKind, Result, refuse};
+use crate::formats::{SharedSource, SourceInfo};
+use crate::ops::FloatLabels;
+use crate::pyramid::options::Options;
+use crate::zarr::{Axis, AxisName, Channel, Description, StoredAxes, foreign_attributes};
+
+/// Refuses a source without pixels, or one whose account of itself doesn't add up.
+pub(super) fn check_source(info: &SourceInfo) -> Result<()> {
+    let SourceInfo { origin, shape, block, efficient_read, description, .. } = info;
+    if shape.contains(&0) {
+        refuse!(
+            "{origin}: its shape {shape:?} has an axis of length 0, so there is nothing to write. Check the source"
+        );
+    }
+    let axes = if description.axes.is_empty() { shape.len() } else { description.axes.len() };
+    if [block.len(), efficient_read.len(), axes] != [shape.len(); 3] || block.contains(&0) {
+        refuse!("{origin}: its blocks or axes don't match its shape {shape:?}. Give one per axis");
+    }
+    Ok(())
+}
+
+/// Refuses `names` unless they are one each for the axes of `shape`.
+pub(super) fn check_names(names: &[AxisName], shape: &[usize]) -> Result<()> {
+    let letters = AxisName::spell(names.iter().copied());
+    if names.len() != shape.len() {
+        refuse!(
+            "axes {letters:?} don't fit the shape {shape:?}. Give one letter for each of its {} axes",
+            shape.len()
+        );
+    }
+    if (1..names.len()).any(|axis| names[..axis].contains(&names[axis])) {
+        refuse!("axes {letters:?} name an axis twice. Use each of t, c, z, y and x at most once");
+    }
+    Ok(())
+}
+
+/// The source's description, with the axes that an image needs, still in the source's order.
+pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result<Description> {
+    let (shape, mut description) = (&info.shape, info.description.clone());
+    let names = match (given, shape.len()) {
+        (_, rank @ (0 | 1 | 6..)) => {
+            refuse!(
+                "{}: an image has 2 to 5 axes, not {rank}. Reshape it, or write it as a plain array",
+                info.origin
+            )
+        }
+        (Some(given), _) => given.to_vec(),
+        _ if !description.axes.is_empty() => description.axis_names(),
+        (_, rank @ (2 | 5)) => AxisName::ALL[5 - rank..].to_vec(),
+        (_, rank) => {
+            let examples = if rank == 3 { "zyx, cyx, tyx or yxc" } else { "czyx, tzyx, tcyx or zyxc" };
+            refuse!(
+                "{}: the axes of shape {shape:?} can't be guessed. Set axes to one such as {examples}",
+                info.origin
+            )
+        }
+    };
+    check_names(&names, shape)?;
+    if names.iter().filter(|name| name.is_space()).count() < 2 {
+        refuse!("axes {:?} have fewer than two of z, y and x. An image needs two", AxisName::spell(names));
+    }
+
+    // What the source says of an axis holds only while that axis keeps its kind.
+    if description.position(AxisName::C) != names.iter().position(|&name| name == AxisName::C) {
+        description.channels.clear();
+    }
+    let axis = |(at, &name): (usize, &AxisName)| match description.axes.get(at) {
+        Some(own) if own.name.kind() == name.kind() => Axis { name, ..own.clone() },
+        _ => name.into(),
+    };
+    description.axes = names.iter().enumerate().map(axis).collect();
+    Ok(description)
+}
+
+/// The axes and channels that `options` give to a source, in its own order.
+pub(crate) fn describe_source(info: &SourceInfo, options: &Options) -> Result<Description> {
+    check_source(info)?;
+    let mut description = with_axes(info, options.axes.as_deref())?;
+    if let Some(given) = &options.channels {
+        description.channels = channels(given, &description, description.channel_count(&info.shape))?;
+    }
+    Ok(description)
+}
+
+/// What users should know if the axes are a guess, or if they have merely swapped the source's own.
+pub(super) fn axes_notice(info: &SourceInfo, given: Option<&[AxisName]>) -> Option<String> {
+    let (origin, own) = (&info.origin, info.description.axis_names());
+    let letters = AxisName::spell(own.iter().copied());
+    match (given, info.axes_are_guessed) {
+        (None, true) => Some(format!(
+            "{origin} does not say what its axes are, so they are taken as {letters}. If that is wrong, set axes"
+        )),
+        (Some(given), false) if given != own && given.iter().all(|name| own.contains(name)) => Some(format!(
+            "{origin} says that its axes are {letters}, but they are taken as {}. The option axes renames them, \
+             and doesn't reorder them; leave it out if the source is right",
+            AxisName::spell(given.iter().copied())
+        )),
+        _ => None,
+    }
+}
+
+/// Applies the options to a description whose axes, like `shape`, are in the stored order.
+pub(super) fn apply(
+    description: &mut Description,
+    shape: &[usize],
+    axes: &StoredAxes,
+    options: &Options,
+) -> Result<()> {
+    let scales = axes.resolve("scale", options.scale.as_ref(), AxisName::is_space)?;
+    let translations = axes.resolve("translation", options.translation.as_ref(), AxisName::is_space)?;
+    let units = axes.resolve("units", options.units.as_ref(), AxisName::is_space)?;
+    for (at, axis) in description.axes.iter_mut().enumerate() {
+        axis.scale = scales[at].unwrap_or(axis.scale);
+        axis.translation = translations[at].unwrap_or(axis.translation) + 0.0;
+        // A file may run an axis backwards, and is taken at its word.
+        let has_room = (axis.scale * usize::MAX as f64).is_finite();
+        if !(axis.scale.is_normal() && has_room && (axis.scale > 0.0 || scales[at].is_none())) {
+            refuse!(
+                "the scale of {} can't be {:?}. Set scale to a positive number of ordinary size",
+                axis.name,
+                axis.scale
+            );
+        }
+        if !axis.translation.is_finite() {
+            refuse!(
+                "the translation of {} can't be {}. Set it to a finite number",
+                axis.name,
+                axis.translation
+            );
+        }
+        if let Some(text) = &units[at] {
+            axis.set_unit(text)?;
+        }
+    }
+
+    if let Some(given) = &options.channels {
+        if description.label.is_some() {
+            refuse!("the option channels does not apply to a label image. Leave it out");
+        }
+        description.channels = channels(given, description, description.channel_count(shape))?;
+    }
+    description.name = options.name.clone().or(description.name.take());
+    if let Some(attrs) = &options.attrs {
+        let allowed = foreign_attributes(attrs);
+        if let Some(key) = attrs.keys().find(|key| !allowed.contains_key(*key)) {
+            refuse!(
+                "attrs can't set {key:?}, which describes the image. Use the other options, or another key"
+            );
+        }
+        description.attrs.extend(allowed);
+    }
+    Ok(())
+}
+
+fn channels(given: &[Channel], source: &Description, count: usize) -> Result<Vec<Channel>> {
+    if given.len() != count {
+        let letters = AxisName::spell(source.axis_names());
+        refuse!(
+            "{} channels are named, but the image {letters:?} has {count}. Give one entry each",
+            given.len()
+        );
+    }
+    let channel = |(index, given): (usize, &Channel)| {
+        if let Some((start, end)) =
+            given.window.filter(|(start, end)| !(start < end && (end - start).is_finite()))
+        {
+            refuse!(
+                "channel {index} can't have the window ({start}, {end}). Give two finite numbers, the lower first"
+            );
+        }
+        let (given, mut own) = (given.clone(), source.channels.get(index).cloned().unwrap_or_default());
+        own.extra.extend(given.extra);
+        Ok(Channel {
+            name: given.name.or(own.name),
+            color: given.color.or(own.color),
+            window: given.window.or(own.window),
+            extra: own.extra,
+        })
+    };
+    given.iter().enumerate().map(channel).collect()
+}
+
+/// `source` in a type that label ids are stored in, but for bool.
+pub(super) fn as_ids<'a>(source: &SharedSource<'a>) -> Result<SharedSource<'a>> {
+    match source.info() {
+        info if !info.dtype.is_float() => Ok(source.clone()),
+        info if info.is_blank => {
+            let message = format!("labels must be integers or bool, not {}. Give another type", info.dtype);
+            Err(Error::new(ErrorKind::Type, message).about(&info.origin))
+        }
+        _ => Ok(Arc::new(FloatLabels::new(source.clone()))),
+    }
+}

@@ -1,0 +1,222 @@
+//! Planning a label image, which takes its geometry from the image that it belongs to.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::contents::Origins;
+use super::description::{apply, as_ids, check_names, check_source};
+use super::destination::{Destination, check_room};
+use super::output::ImagePlan;
+use super::parent::Parent;
+use super::planned::{Feed, Planned};
+use super::precondition::Precondition;
+use super::replaced::{Replaced, overwritten};
+use super::resolve::{continued_group, resolve};
+use super::storage::{Inherited, Storage};
+use super::tables::{check_undescribed, describing};
+use crate::base::{Dims, Result, permuted, refuse, volume};
+use crate::formats::{SharedSource, Source, SourceInfo, Transposed, stored_image};
+use crate::kernels::Method;
+use crate::pyramid::options::{Children, Options};
+use crate::storage::Location;
+use crate::zarr::{
+    Attributes, AxisName, Description, Downsampling, LABELS, LabelDisplay, Listing, StoredAxes, StoredImage,
+    WrittenEntries, check_label_name, table_names,
+};
+
+/// Where a label image gets its geometry.
+pub(crate) enum Binding {
+    /// From the image that is stored.
+    Stored,
+    /// From an image that is yet to be written.
+    Planned(Box<Parent>),
+    /// From its own options.
+    Free,
+}
+
+/// Label pixels that are yet to be stored.
+pub(super) struct NewLabel<'n, 'a> {
+    pub name: &'n str,
+    pub source: &'n SharedSource<'a>,
+    pub display: &'n LabelDisplay,
+    /// Within the destination.
+    pub path: String,
+    /// The label image that they replace.
+    pub old: Option<&'n StoredImage>,
+}
+
+impl<'a> NewLabel<'_, 'a> {
+    /// `like` has the axes of the image's own source, if the two are written together.
+    pub fn resolve(
+        self,
+        parent: &Parent,
+        like: Option<&[AxisName]>,
+        options: &Options,
+    ) -> Result<(ImagePlan, Feed<'a>)> {
+        check_source(self.source.info())?;
+        let source = &as_ids(self.source)?;
+        let (info, dtype) = (source.info(), source.info().dtype.numeric());
+        let own = source_names(info, options.axes.as_deref(), like.unwrap_or(&parent.names()))?;
+        let mut names = parent.names();
+        names.retain(|&name| name != AxisName::C || own.contains(&name));
+        let origins: Vec<_> = names.iter().map(|name| own.iter().position(|own| own == name)).collect();
+        let feed = Feed::arranged(source, origins);
+        let replaced = self
+            .old
+            .filter(|_| !info.is_blank)
+            .and_then(|old| Replaced::matching(old, feed.source.info(), &names, &feed.origins));
+        let shape = &feed.source.info().shape;
+
+        let (coordinates, level_shape) = &parent.levels[parent.nearest_level(&names, shape)];
+        let is_level = *parent.project(level_shape, &names) == **shape;
+        if volume(shape) != volume(&info.shape) || !(is_level || info.is_carried) {
+            let (shapes, letters) =
+                (Vec::from_iter(parent.levels.iter().map(|level| &level.1)), AxisName::spell(parent.names()));
+            refuse!(
+                "the labels {:?} have shape {:?} ({}), which is that of no level of the image: {shapes:?} ({letters}). \
+                 Give them a level's shape, with c absent or of length 1",
+                self.name,
+                info.shape,
+                AxisName::spell(own)
+            );
+        }
+        let kept: Dims =
+            (0..coordinates.len()).filter(|&axis| names.contains(&coordinates[axis].name)).collect();
+        let mut description = Description {
+            name: Some(self.name.into()),
+            axes: permuted(coordinates, &kept),
+            label: Some(self.entry()?),
+            ..Description::default()
+        };
+        if info.is_carried {
+            description.attrs = info.description.attrs.clone();
+            // Other tools round the shapes of levels down, and some give labels a grid of their own.
+            for axis in description.axes.iter_mut().filter(|_| !is_level || info.lies_apart) {
+                if let Some(at) = info.description.position(axis.name) {
+                    *axis = info.description.axes[at].clone();
+                }
+            }
+        }
+        let axes = StoredAxes::named(names.clone(), own != names);
+        apply(&mut description, shape, &axes, options)?;
+
+        let (version, steps) = (parent.version, parent.steps_for(&names, shape));
+        if options.version.is_some_and(|given| given != version) {
+            refuse!("labels have the version of their image, {version}. Leave version out");
+        }
+        Parent::check_steps(&axes, &description.axes, shape, &steps, options)?;
+        let chunks = Some(parent.project(&parent.chunks, &names));
+        let shards = parent.shards.as_ref().map(|shards| parent.project(shards, &names));
+        let storage = Storage {
+            format: version.format(),
+            axes: &axes,
+            shape,
+            dtype,
+            factors: Dims::from_elem(1, shape.len()),
+            fill_value: info.fill_value,
+            inherited: match &replaced {
+                Some(replaced) => replaced.storage(version.format()),
+                None => Inherited { chunks, shards, ..Inherited::default() },
+            },
+        };
+        let layout = storage.layout(options)?;
+        let copied = info.stored.as_deref().filter(|_| info.is_carried && !options.has_defaults_of_0_1);
+        let usual = replaced.map(|it| it.image).or(copied).and_then(|it| Some(it.marker.as_ref()?.method));
+        let marker = Downsampling { method: Method::for_labels(options.method, usual)?, steps };
+        Ok((ImagePlan::new(self.path, description, version, marker, layout), feed))
+    }
+
+    /// The labels as an image in their own right.
+    fn resolve_alone(self, options: &Options) -> Result<(ImagePlan, Feed<'a>)> {
+        let info = self.source.info();
+        let description = Description {
+            name: Some(self.name.into()),
+            label: Some(self.entry()?),
+            ..info.description.clone()
+        };
+        let described: SharedSource =
+            Arc::new(Transposed::new(self.source.clone(), (0..info.shape.len()).map(Some), description));
+        resolve(&described, self.old, options)
+    }
+
+    /// The `image-label` entry.
+    fn entry(&self) -> Result<Attributes> {
+        let mut entry = self.source.info().description.label.clone().unwrap_or_default();
+        self.display.apply(&mut entry)?;
+        entry.insert("source".into(), json!({"image": "../../"}));
+        Ok(entry)
+    }
+}
+
+/// The axes of a label source: as given, or its own, or else the last of the image's, with c only if need be.
+fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName]) -> Result<Vec<AxisName>> {
+    let (rank, mut names) = (info.shape.len(), image.to_vec());
+    if let Some(given) = given {
+        names = given.to_vec();
+    } else if !info.description.axes.is_empty() && !info.axes_are_guessed {
+        names = info.description.axis_names();
+    } else if rank < names.len() {
+        names.retain(|&name| name != AxisName::C);
+        names.drain(..names.len() - rank);
+    }
+    check_names(&names, &info.shape).map_err(|error| error.about(&info.origin))?;
+    Ok(names)
+}
+
+pub(crate) fn plan_labels<'a>(
+    source: &SharedSource<'a>,
+    image: &Location,
+    name: &str,
+    display: &LabelDisplay,
+    binding: &Binding,
+    options: &Options,
+) -> Result<Planned<'a>> {
+    options.refuse_any(&["name", "channels"], "labels")?;
+    if !matches!(binding, Binding::Free) {
+        options.refuse_any(&["scale", "translation", "units", "per_level"], "labels")?;
+    }
+    check_label_name(name)?;
+    let location = image.join(LABELS).join(name);
+    let old = overwritten(&location, options)?;
+    let label = NewLabel { name, source, display, path: String::new(), old: old.as_ref() };
+    let parent = match binding {
+        Binding::Stored => Some(Parent::stored(&stored_image(image)?)?),
+        Binding::Planned(parent) => Some(Parent::clone(parent)),
+        Binding::Free => None,
+    };
+    let (mut label, feed) = match &parent {
+        Some(parent) => label.resolve(parent, None, options)?,
+        None => label.resolve_alone(options)?,
+    };
+
+    let version = label.version;
+    let destination = Destination::claim(&location, false, options)?;
+    label.group = continued_group(&destination, version);
+    let folders = label.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
+    let mut planned = destination.begin(WrittenEntries::Folders(folders), version.format(), options)?;
+    planned.plan.intent.listing = Some(Listing::Itself(version));
+    let is_awaited = matches!(binding, Binding::Planned(_));
+    planned.plan.preconditions.extend(parent.map(|parent| Precondition::Image {
+        image: image.clone(),
+        levels: parent.levels,
+        is_awaited,
+    }));
+    let info = source.info();
+    let stored = info.stored.as_deref().filter(|_| info.description.label.is_some());
+    let keeps_ids = !info.is_computed && stored.is_some_and(|stored| stored.node.location.is_same(&location));
+    if destination.replaced().is_some() && options.overwrite && !keeps_ids {
+        let tables = describing(image, &table_names(image)?, name)?;
+        match options.children {
+            Some(Children::Drop) => planned.plan.intent.obsolete_tables = tables,
+            _ => check_undescribed(image, name, &tables)?,
+        }
+    }
+    let is_alike = |old: &StoredImage| keeps_ids && old.first().shape == label.layout.shape;
+    let origins =
+        Origins { source: stored, old: old.as_ref().map(|old| (old, is_alike(old))), ..Origins::default() };
+    let output = origins.output(label, None, &location, &mut planned)?;
+    planned.add(output, feed)?;
+    check_room(&location, &planned)?;
+    Ok(planned)
+}

@@ -1,0 +1,108 @@
+//! What a label image takes from the image that it belongs to.
+
+use super::output::ImagePlan;
+use super::steps::{Steps, effective};
+use crate::base::{Dims, Error, ErrorKind, Result, refuse, volume, zip_with};
+use crate::pyramid::options::Options;
+use crate::zarr::{Axis, AxisName, StoredAxes, StoredImage, Version};
+
+/// Each level's coordinates and shape.
+pub(crate) type Geometry = Vec<(Vec<Axis>, Dims)>;
+
+/// What label images need to know of their image.
+#[derive(Clone)]
+pub(crate) struct Parent {
+    pub version: Version,
+    pub levels: Geometry,
+    steps: Vec<Dims>,
+    pub(super) chunks: Dims,
+    pub(super) shards: Option<Dims>,
+}
+
+impl Parent {
+    pub(super) fn planned(image: &ImagePlan) -> Self {
+        Self {
+            version: image.version,
+            levels: image.levels().into_iter().map(|(dataset, shape)| (dataset.axes, shape)).collect(),
+            steps: image.marker.steps.clone(),
+            chunks: image.layout.chunks.clone(),
+            shards: image.layout.shards.clone(),
+        }
+    }
+
+    pub fn stored(image: &StoredImage) -> Result<Self> {
+        if let Some(gap) = image.gap() {
+            return Err(Error::new(ErrorKind::Format, gap));
+        }
+        Ok(Self {
+            version: image.writable_version()?,
+            levels: image
+                .levels
+                .iter()
+                .map(|(dataset, array)| (dataset.axes.clone(), array.shape.clone()))
+                .collect(),
+            steps: image.steps(),
+            chunks: image.first().chunks.clone(),
+            shards: image.first().shards().map(Dims::from),
+        })
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.levels[0].1
+    }
+
+    pub(super) fn names(&self) -> Vec<AxisName> {
+        self.levels[0].0.iter().map(|axis| axis.name).collect()
+    }
+
+    /// Of each per-axis value of the image, those for the axes `names`; 1 for any that it lacks, and for c.
+    pub(super) fn project(&self, values: &[usize], names: &[AxisName]) -> Dims {
+        let own = self.names();
+        let value = |&name| {
+            own.iter().position(|&own| own == name && name != AxisName::C).map_or(1, |axis| values[axis])
+        };
+        names.iter().map(value).collect()
+    }
+
+    /// The level that is nearest in size to labels of `shape`.
+    pub(super) fn nearest_level(&self, names: &[AxisName], shape: &[usize]) -> usize {
+        let distance = |level: &usize| {
+            let own = self.project(&self.levels[*level].1, names);
+            (*own != *shape, volume(&own).abs_diff(volume(shape)))
+        };
+        (0..self.levels.len()).min_by_key(distance).unwrap_or(0)
+    }
+
+    /// The steps that give labels of `shape` as many levels as the image: its own, then its last again.
+    pub fn steps_for(&self, names: &[AxisName], shape: &[usize]) -> Vec<Dims> {
+        let (first, mut shape) = (self.nearest_level(names, shape), Dims::from(shape));
+        let step = |number: usize| {
+            let factors = effective(
+                &self.project(&self.steps[(first + number).min(self.steps.len() - 1)], names),
+                &shape,
+            );
+            shape = zip_with(&shape, &factors, usize::div_ceil);
+            factors
+        };
+        (0..self.steps.len()).map(step).collect()
+    }
+
+    /// Refuses `levels` and `factors` unless they ask for `steps`, which the image dictates.
+    pub fn check_steps(
+        axes: &StoredAxes,
+        coordinates: &[Axis],
+        shape: &[usize],
+        steps: &[Dims],
+        options: &Options,
+    ) -> Result<()> {
+        let levels = steps.len() as i64 + 1;
+        if options.levels.is_some_and(|given| given != levels) {
+            refuse!("labels have as many levels as their image, which has {levels}. Leave levels out");
+        }
+        let options = Options { levels: Some(levels), ..options.clone() };
+        if options.factors.is_some() && Steps::new(axes, coordinates, shape, &options)?.all(shape)? != steps {
+            refuse!("labels have the factors of their image, {steps:?}. Leave factors out");
+        }
+        Ok(())
+    }
+}

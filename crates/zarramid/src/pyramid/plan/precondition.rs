@@ -1,0 +1,76 @@
+//! What a plan takes for granted outside its own lock, and checks again just before the commit.
+
+use serde::{Deserialize, Serialize};
+
+use super::parent::{Geometry, Parent};
+use crate::base::{Error, ErrorKind, Result};
+use crate::formats::{SourceInfo, stored_image};
+use crate::storage::{FileStamp, Location};
+use crate::zarr::{DOCUMENTS, Node, StoredImage, all_label_names};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Precondition {
+    /// A Zarr source isn't replaced while it is read, so this metadata file stays as it is.
+    Source(Location, FileStamp),
+    /// The image that the labels are for has these levels, unless it `is_awaited` and not there yet.
+    Image { image: Location, levels: Geometry, is_awaited: bool },
+    /// An image whose levels change has no other labels than those that the plan knows of.
+    Labels(Location, Vec<String>),
+}
+
+impl Precondition {
+    pub(super) fn of_source(source: &SourceInfo) -> Result<Vec<Self>> {
+        let Some(folder) = source.files.first() else { return Ok(Vec::new()) };
+        let files = Vec::from_iter(
+            DOCUMENTS.into_iter().filter(|&name| name != ".zattrs").map(|name| folder.join(name)),
+        );
+        let stamps = folder.each(&files, |file| match file.stamp() {
+            // Where nothing may be listed, this is the answer for what is absent.
+            Err(error) if error.is_denial() => Ok(None),
+            stamp => Ok(file.if_usable(stamp)?.flatten()),
+        })?;
+        Ok(files
+            .into_iter()
+            .zip(stamps)
+            .filter_map(|(file, stamp)| Some(Self::Source(file, stamp?)))
+            .collect())
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let (subject, problem) = match self {
+            Self::Source(document, stamp) if document.stamp()? != Some(*stamp) => {
+                (document, "the source was replaced or removed while it was read. Write it again")
+            }
+            Self::Image { image, levels, is_awaited }
+                if levels_of(image)?.map_or(!is_awaited, |now| now != *levels) =>
+            {
+                (image, "its levels changed while labels were written for it. Write those again")
+            }
+            Self::Labels(image, known)
+                if all_label_names(image)?.iter().any(|name| !known.contains(name)) =>
+            {
+                (image, "it got new labels meanwhile, which its new levels would not fit. Run this again")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Io, problem).about(subject))
+    }
+}
+
+fn levels_of(image: &Location) -> Result<Option<Geometry>> {
+    match stored_image(image).and_then(|image| Parent::stored(&image)) {
+        Err(error) if error.kind() == ErrorKind::Io => Err(error),
+        parent => Ok(parent.ok().map(|parent| parent.levels)),
+    }
+}
+
+impl Parent {
+    /// The condition that `old` gets no new labels meanwhile, if this image replaces it with other levels.
+    pub(super) fn precondition_over(&self, old: &Node) -> Result<Option<Precondition>> {
+        let before = StoredImage::new(old.clone()).and_then(|old| Self::stored(&old));
+        if before.is_ok_and(|before| before.levels == self.levels) {
+            return Ok(None);
+        }
+        Ok(Some(Precondition::Labels(old.location.clone(), all_label_names(&old.location)?)))
+    }
+}

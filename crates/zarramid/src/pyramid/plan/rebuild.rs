@@ -1,0 +1,221 @@
+//! Planning new lower levels for a level 0 that is already stored, and stays as it is.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::carried::{Carried, omero_without_channels};
+use super::description::{apply, check_source};
+use super::destination::{check_room, documents_of, level_folders};
+use super::output::{ImagePlan, Output};
+use super::parent::Parent;
+use super::planned::{Feed, Planned};
+use super::replaced::{kept_factors, method_of};
+use super::steps::Steps;
+use super::storage::{Inherited, Storage};
+use super::tables::plan_tables;
+use crate::base::{Dims, ErrorKind, Result, refuse};
+use crate::formats::{Source, ZarrSource, stored_image};
+use crate::kernels::Method;
+use crate::pyramid::options::Options;
+use crate::storage::Location;
+use crate::zarr::{
+    Axis, Channel, Description, Downsampling, Group, Intent, Journal, LABELS, LiveRecord, MosaicRecord,
+    RECORD, StoredAxes, StoredImage, Systems, Version, WrittenEntries, above_labels, all_label_names,
+    join_path, label_names, namespace_mut, plain_path,
+};
+
+pub(crate) fn plan_rebuild<'a>(location: &Location, options: &Options) -> Result<Planned<'a>> {
+    options.refuse_any(
+        &["axes", "fill_value", "version", "overwrite", "children", "per_level"],
+        "a pyramid over a stored level 0",
+    )?;
+    let mut stored = stored_image(location)?;
+    let (mut description, shape) = (stored.description.clone(), &stored.first().shape.clone());
+    check_source(ZarrSource::bare(stored.first().clone()).info())?;
+    let axes = StoredAxes::named(description.axis_names(), false);
+    apply(&mut description, shape, &axes, options)?;
+
+    let has_new_units =
+        description.axes.iter().zip(&stored.description.axes).any(|(new, old)| new.unit != old.unit);
+    if has_new_units && Systems::of(&stored.entries()[0]).is_some_and(|systems| systems.has_others()) {
+        refuse!("{location}: its further coordinate systems would not hold for other units. Leave units out");
+    }
+    let mut image = over_level_0(&stored, String::new(), description, options)?;
+    image.marker.steps = match owner(&stored)? {
+        Some(owner) => {
+            let steps = owner.steps_for(&axes.names, shape);
+            Parent::check_steps(&axes, &image.description.axes, shape, &steps, options)?;
+            steps
+        }
+        None => {
+            // A pyramid of ours keeps its levels. Any other image is here to get the usual ones.
+            let own = stored.marker.as_ref().filter(|marker| !marker.steps.is_empty());
+            let kept = own.and_then(|own| kept_factors(&own.steps, &image.description.axes, shape, options));
+            let asked = Options { factors: kept.or(options.factors.clone()), ..options.clone() };
+            let rule = Steps::new(&axes, &image.description.axes, shape, &asked)?;
+            let steps = rule.all(&image.layout.chunks)?;
+            LiveRecord::edit(&mut stored, |record| follow_options(record, &rule, &steps, options))?;
+            steps
+        }
+    };
+    let is_complete = |channel: &Channel| channel.color.is_some() && channel.window.is_some();
+    let channels = &stored.description.channels;
+    if options.channels.is_some() || channels.is_empty() || !channels.iter().all(is_complete) {
+        let ome = namespace_mut(&mut image.group.attributes, image.version);
+        ome.insert("omero".into(), omero_without_channels(&stored, image.version).into());
+        if stored.description.label.is_some() && stored.omero().is_empty() {
+            ome.shift_remove("omero");
+        }
+        // One outside the namespace would hide the new channels, which are made from it.
+        if image.version != Version::V0_4 {
+            image.group.attributes.shift_remove("omero");
+        }
+    }
+
+    let parent = Parent::planned(&image);
+    let journal = Journal::new(true, WrittenEntries::Folders(Vec::new()));
+    let mut planned =
+        Planned::new(stored.node.attributes.clone(), journal, Intent { sync: true, ..Intent::default() });
+    add(&stored, image, &mut planned)?;
+    plan_tables(Vec::new(), None, (Some(location), Some(&stored)), &parent, &mut planned)?;
+    planned.plan.preconditions.extend(parent.precondition_over(&stored.node)?);
+    follow_labels(&stored, &parent, &all_label_names(location)?, true, &mut planned)?;
+    check_room(location, &planned)?;
+    Ok(planned)
+}
+
+/// Makes a live image's record hold to the windows and levels that are asked for now.
+fn follow_options(record: &mut LiveRecord, rule: &Steps, steps: &[Dims], options: &Options) {
+    if options.channels.is_some() {
+        record.sampled.clear();
+    }
+    // A repair asks for the factors that a mosaic has, which is no reason to stop adding levels.
+    let is_asked = |mosaic: &&mut MosaicRecord| {
+        options.levels.is_some() || options.factors.is_some() && !mosaic.steps().take(steps.len()).eq(steps)
+    };
+    if let Some(mosaic) = record.mosaic.as_mut().filter(is_asked) {
+        (mosaic.levels, mosaic.factors) = rule.on_endless_plane();
+    }
+}
+
+/// The image that `label` belongs to, if it is a label image that lies within one.
+pub(crate) fn owner(label: &StoredImage) -> Result<Option<Parent>> {
+    let location = above_labels(&label.node.location).filter(|_| label.description.label.is_some());
+    let image = location.and_then(|location| stored_image(&location).ok());
+    image.as_ref().map(Parent::stored).transpose()
+}
+
+/// Plans new lower levels for those of the labels `names` that would no longer match their image,
+/// which changes from `old` to `new`. With `adopt`, also for those whose levels aren't ours.
+pub(super) fn follow_labels(
+    old: &StoredImage,
+    new: &Parent,
+    names: &[String],
+    adopt: bool,
+    planned: &mut Planned,
+) -> Result<()> {
+    let listed = old.node.location.if_usable(label_names(&old.node.location))?.unwrap_or_default();
+    for name in names {
+        let location = old.node.location.join(LABELS).descend(name)?;
+        if !location.exists()? {
+            continue;
+        }
+        let label = match stored_image(&location) {
+            Err(error) if error.kind() == ErrorKind::Format && !listed.contains(name) => continue,
+            label => label?,
+        };
+        let mut description = label.description.clone();
+        description.label.get_or_insert_default();
+        for axis in &mut description.axes {
+            let same = |axes: &[Axis]| axes.iter().find(|other| other.name == axis.name).cloned();
+            if let Some((before, after)) =
+                same(&old.description.axes).zip(same(&new.levels[0].0)).filter(|(a, b)| a != b)
+            {
+                *axis = Axis {
+                    scale: after.scale * (axis.scale / before.scale),
+                    translation: after.translation
+                        + after.scale * ((axis.translation - before.translation) / before.scale),
+                    ..after
+                };
+            }
+        }
+        let has_moved = description.axes != label.description.axes;
+        let steps = new.steps_for(&description.axis_names(), &label.first().shape);
+        let mut image = over_level_0(&label, join_path(LABELS, name), description, &Options::default())?;
+        image.marker.steps = steps;
+        let same_shapes =
+            image.levels().iter().map(|level| &level.1).eq(label.levels.iter().map(|level| &level.1.shape));
+        let is_unlike = !same_shapes || label.marker.as_ref().map_or(adopt, |marker| *marker != image.marker);
+        if has_moved || is_unlike && listed.contains(name) {
+            add(&label, image, planned)?;
+        }
+    }
+    Ok(())
+}
+
+/// The image, so far of one level, whose level 0 is `stored`'s. Lower levels are stored as that is.
+pub(super) fn over_level_0(
+    stored: &StoredImage,
+    path: String,
+    description: Description,
+    options: &Options,
+) -> Result<ImagePlan> {
+    let (first, version) = (stored.first(), stored.writable_version()?);
+    let own = method_of(stored).filter(|method| method.check(first.dtype).is_ok());
+    let method = match description.label {
+        None => options.method.or(own).unwrap_or(Method::Mean),
+        Some(_) if first.dtype.is_float() => Method::for_labels(options.method, Some(Method::Nearest))?,
+        Some(_) => Method::for_labels(options.method, own.filter(|_| stored.marker.is_some()))?,
+    };
+    method.check(first.dtype)?;
+    let storage = Storage {
+        format: version.format(),
+        axes: &StoredAxes::named(description.axis_names(), false),
+        shape: &first.shape,
+        dtype: first.dtype,
+        factors: Dims::from_elem(1, first.shape.len()),
+        fill_value: Some(first.fill.value()),
+        inherited: Inherited::of(first, version.format()),
+    };
+    let layout = storage.layout(options)?;
+    let image =
+        ImagePlan::new(path, description, version, Downsampling { method, steps: Vec::new() }, layout);
+    Ok(ImagePlan { group: Group::continuing(Some(&stored.node), version.format()), ..image })
+}
+
+/// Adds the output for `image`, and retires the old metadata and the lower levels that no other entry lists.
+fn add(stored: &StoredImage, image: ImagePlan, planned: &mut Planned) -> Result<()> {
+    let (further, first) = (stored.further_entries(), stored.levels[0].0.path.as_str());
+    let datasets = further.iter().flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
+    let needed = Vec::from_iter(
+        datasets.filter_map(|dataset| dataset["path"].as_str()).chain([first]).map(plain_path),
+    );
+    let mut lower = stored.level_paths();
+    lower.retain(|path| !needed.contains(path));
+    let folders = level_folders(&stored.node.location, &lower)?;
+    planned.plan.intent.retire.extend(documents_of(&image.path));
+    planned.plan.intent.retire.extend(folders.iter().map(|folder| join_path(&image.path, folder)));
+    let output = over_kept_entries(stored, image, Some(first), |_| {});
+    planned.add(output, Feed::direct(Arc::new(ZarrSource::bare(stored.first().clone()))))
+}
+
+/// The output for `image`, which takes the place of `stored` and keeps its level 0 at `kept`, if given.
+pub(super) fn over_kept_entries(
+    stored: &StoredImage,
+    mut image: ImagePlan,
+    kept: Option<&str>,
+    amend: impl FnOnce(&mut Vec<Value>),
+) -> Output {
+    let carried = Carried { stored, is_in_place: true, has_nodes: true };
+    let (axes, version) = (image.description.axes.clone(), image.version);
+    carried.apply_to_arrays(&mut image);
+    image.into_output_with(kept, |entries| {
+        carried.amend(&mut entries[0], &axes, version);
+        if let Some(record) = stored.entries()[0].get(RECORD) {
+            entries[0][RECORD] = record.clone();
+        }
+        entries.extend(stored.further_entries());
+        amend(entries);
+    })
+}

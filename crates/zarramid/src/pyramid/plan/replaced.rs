@@ -1,0 +1,121 @@
+//! What a new image takes from the one that it replaces, where neither its source nor an option says.
+
+use super::steps::Steps;
+use super::storage::Inherited;
+use crate::base::{DType, Dims, Fill, Result, Scalar, permuted};
+use crate::formats::SourceInfo;
+use crate::kernels::Method;
+use crate::pyramid::options::{Factors, Options};
+use crate::storage::Location;
+use crate::zarr::{
+    Axis, AxisName, Description, Node, PerAxis, StoredAxes, StoredImage, ZarrFormat, is_image,
+};
+
+/// The image at `location`, if one is there that can be read, and the write is to replace it.
+pub(super) fn overwritten(location: &Location, options: &Options) -> Result<Option<StoredImage>> {
+    if !options.overwrite || options.has_defaults_of_0_1 {
+        return Ok(None);
+    }
+    let image = Node::read(location).and_then(|node| node.filter(is_image).map(StoredImage::new).transpose());
+    Ok(location.if_usable(image)?.flatten())
+}
+
+/// An image that is replaced by itself, or by pixels with its axes and shape.
+pub(super) struct Replaced<'i> {
+    pub image: &'i StoredImage,
+    /// For each axis of the new image, its own.
+    order: Dims,
+}
+
+impl<'i> Replaced<'i> {
+    /// `source` has the axes `names`, each of which is that at `origins` of the source as it was given.
+    pub fn matching(
+        image: &'i StoredImage,
+        source: &SourceInfo,
+        names: &[AxisName],
+        origins: &[Option<usize>],
+    ) -> Option<Self> {
+        let is_source =
+            source.stored.as_ref().is_some_and(|it| it.node.location.is_same(&image.node.location));
+        let order: Dims = match is_source {
+            true => origins.iter().copied().collect::<Option<_>>()?,
+            false => names.iter().map(|&name| image.description.position(name)).collect::<Option<_>>()?,
+        };
+        let shape = &image.first().shape;
+        let fits = order.len() == shape.len() && permuted::<_, Dims>(shape, &order)[..] == source.shape[..];
+        fits.then_some(Self { image, order })
+    }
+
+    /// Fills in the name, the coordinates and the channels that `new` lacks.
+    pub fn describe(&self, new: &mut Description, source: &SourceInfo) {
+        let old = &self.image.description;
+        new.name = new.name.take().or(old.name.clone());
+        for (axis, old) in new.axes.iter_mut().zip(self.order.iter().map(|&axis| &old.axes[axis])) {
+            // An OME-Zarr image states its coordinates even if they are the usual ones.
+            if source.stored.is_none() && *axis == axis.name.into() && axis.name == old.name {
+                *axis = old.clone();
+            }
+        }
+        if self.has_axes(&new.axis_names()) {
+            new.channels.resize_with(new.channels.len().max(old.channels.len()), Default::default);
+            // The old contrast says nothing of the new pixels.
+            for (channel, old) in new.channels.iter_mut().zip(old.channels.clone()) {
+                (channel.name, channel.color) =
+                    (channel.name.take().or(old.name), channel.color.or(old.color));
+                channel.extra = old.extra.into_iter().chain(std::mem::take(&mut channel.extra)).collect();
+            }
+        }
+    }
+
+    fn has_axes(&self, names: &[AxisName]) -> bool {
+        permuted::<_, Vec<_>>(&self.image.description.axis_names(), &self.order) == names
+    }
+
+    pub fn storage(&self, format: ZarrFormat) -> Inherited {
+        let own = Inherited::of(self.image.first(), format);
+        let turned = |lengths: Dims| permuted(&lengths, &self.order);
+        Inherited { chunks: own.chunks.map(turned), shards: own.shards.map(turned), ..own }
+    }
+
+    pub fn fill_value(&self, dtype: DType) -> Option<Scalar> {
+        Some(self.image.first().fill.value()).filter(|&value| Fill::new(dtype, value).is_ok())
+    }
+
+    /// The factors that keep its levels, as far as `options` leave those open.
+    pub fn factors(&self, axes: &[Axis], shape: &[usize], options: &Options) -> Option<Factors> {
+        let names = Vec::from_iter(axes.iter().map(|axis| axis.name));
+        let steps = Vec::from_iter(self.image.steps().iter().map(|step| permuted(step, &self.order)));
+        (self.has_axes(&names) && self.image.missing.is_empty())
+            .then(|| kept_factors(&steps, axes, shape, options))?
+    }
+}
+
+/// How the levels of `image` were made, if it says so in words of ours.
+pub(super) fn method_of(image: &StoredImage) -> Option<Method> {
+    image
+        .marker
+        .as_ref()
+        .map(|marker| marker.method)
+        .or_else(|| image.entries()[0]["type"].as_str()?.parse().ok())
+}
+
+/// The option that gives `steps` again, unless `options` have factors. With other `levels`, the last step repeats.
+pub(super) fn kept_factors(
+    steps: &[Dims],
+    axes: &[Axis],
+    shape: &[usize],
+    options: &Options,
+) -> Option<Factors> {
+    let stored = StoredAxes::named(axes.iter().map(|axis| axis.name).collect(), false);
+    let usual = Options { levels: Some(steps.len() as i64 + 1), ..Options::default() };
+    let is_usual =
+        || Steps::new(&stored, axes, shape, &usual).and_then(|it| it.all(shape)).is_ok_and(|it| it == steps);
+    let count = match options.levels {
+        _ if options.factors.is_some() => return None,
+        None => steps.len(),
+        Some(levels @ 1..=64) if !is_usual() => levels as usize - 1,
+        Some(_) => return None,
+    };
+    let endless = steps.iter().chain(steps.last().into_iter().cycle());
+    Some(Factors::Steps(endless.take(count).map(|step| PerAxis::named(&stored.names, step)).collect()))
+}

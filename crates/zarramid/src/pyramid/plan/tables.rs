@@ -1,0 +1,88 @@
+//! Planning the tables of an image that is copied or replaced, or whose coordinates change.
+
+use super::destination::documents_of;
+use super::parent::Parent;
+use super::planned::Planned;
+use crate::base::{Result, refuse};
+use crate::storage::Location;
+use crate::zarr::{
+    Attributes, Axis, NewTable, Node, Rescaling, StoredImage, TABLES, Tables, describes_labels, join_path,
+    read_places, roi_table_names, table_names,
+};
+
+pub(super) const DROP: &str = "children=\"drop\" (--children drop)";
+
+/// The ROI tables of `image` that have to change for their regions to stay on their pixels under `axes`.
+fn rescaled(image: &StoredImage, axes: &[Axis]) -> Result<Vec<(String, NewTable)>> {
+    let (location, rescaling) = (&image.node.location, Rescaling::between(&image.description.axes, axes));
+    let names = if rescaling.is_empty() { Vec::new() } else { roi_table_names(location)? };
+    let table = |name: String| {
+        let remedy =
+            "Its regions can't follow the new pixel size, so keep the old one, or move the table away";
+        read_places(location, &name, &image.description.axes).map_err(|error| error.noting(remedy))?;
+        Ok((name.clone(), NewTable::Copy(location.join(TABLES).join(&name), rescaling.clone())))
+    };
+    names.into_iter().map(table).collect()
+}
+
+fn tables_attributes(image: &Location) -> Result<Attributes> {
+    Ok(Node::read_unless_emptied(&image.join(TABLES))?.map(|group| group.attributes).unwrap_or_default())
+}
+
+/// Plans the `new` tables, some of which may be those of `source`, beside those of the image that is `kept`.
+///
+/// It returns the names of the tables that stay as they are.
+pub(super) fn plan_tables(
+    mut new: Vec<(String, NewTable)>,
+    source: Option<&StoredImage>,
+    (kept, old): (Option<&Location>, Option<&StoredImage>),
+    parent: &Parent,
+    planned: &mut Planned,
+) -> Result<Vec<String>> {
+    let axes = &parent.levels[0].0;
+    let mut attributes = kept.map(tables_attributes).transpose()?.unwrap_or_default();
+    if let Some(source) = source.filter(|_| new.iter().any(|(_, table)| matches!(table, NewTable::Copy(..))))
+    {
+        attributes.extend(tables_attributes(&source.node.location)?);
+        for (name, table) in rescaled(source, axes)? {
+            let copies =
+                new.iter_mut().filter(|(own, old)| *own == name && matches!(old, NewTable::Copy(..)));
+            copies.for_each(|own| own.1 = table.clone());
+        }
+    }
+    let mut staying = kept.map(table_names).transpose()?.unwrap_or_default();
+    let is_new = |name: &String, new: &[(String, NewTable)]| new.iter().any(|(own, _)| own == name);
+    if let Some(old) = old.filter(|_| staying.iter().any(|name| !is_new(name, &new))) {
+        let changed =
+            Vec::from_iter(rescaled(old, axes)?.into_iter().filter(|(name, _)| !is_new(name, &new)));
+        new.extend(changed);
+    }
+    staying.retain(|name| !is_new(name, &new));
+    if !new.is_empty() {
+        let tables = Tables::plan(&new, (axes, parent.shape()), (attributes, &staying), parent.version);
+        tables.check()?;
+        planned.plan.tables = Some(tables);
+        let replaced =
+            documents_of(TABLES).into_iter().chain(new.iter().map(|(name, _)| join_path(TABLES, name)));
+        planned.plan.intent.retire.extend(replaced.filter(|_| kept.is_some()));
+    }
+    Ok(staying)
+}
+
+/// Those of the tables `names` of `image` that describe the ids of its label image `labels`.
+pub(super) fn describing(image: &Location, names: &[String], labels: &str) -> Result<Vec<String>> {
+    let look =
+        |name: &String| Ok(describes_labels(&image.join(TABLES).join(name), labels)?.then(|| name.clone()));
+    Ok(image.each(names, look)?.into_iter().flatten().collect())
+}
+
+/// Refuses to give the label image `labels` other ids while there are `tables` that describe its old ones.
+pub(super) fn check_undescribed(image: &Location, labels: &str, tables: &[String]) -> Result<()> {
+    if !tables.is_empty() {
+        refuse!(
+            "{image}: its tables {tables:?} describe the ids of the labels {labels:?}, and would be wrong for new \
+             ones. Set {DROP} to remove them, or give the new labels another name"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Keeping an image and its labels to one attempt at each block.
+//!
+//! They may come from one computation that isn't repeatable. So what has to be computed again for one of them is
+//! written again for all.
+
+use crate::base::{Grid, Region};
+use crate::pyramid::plan::Plan;
+use crate::zarr::FileSet;
+
+/// Takes each file out of `salvage` that shares a place with an unfinished one of the `outputs`. It says whether any did.
+pub(super) fn align(plan: &Plan, outputs: &[usize], salvage: &mut ResumeState) -> bool {
+    let grid = |&output: &usize| (output, plan.outputs[output].pyramid.levels[0].layout.file_grid());
+    let grids = Vec::from_iter(outputs.iter().map(grid));
+    let channel_axis = plan.outputs[0].display.as_ref().and_then(|display| display.channel_axis);
+    let mut unfinished = Vec::new();
+    for (at, (output, files)) in grids.iter().enumerate() {
+        let lacking = (0..files.cells().volume()).filter(|&file| !salvage[*output].contains(file));
+        unfinished.extend(lacking.map(|file| (at, file)));
+    }
+    let mut is_changed = false;
+    while let Some((own, file)) = unfinished.pop() {
+        let region = grids[own].1.region(&grids[own].1.cells().nth(file));
+        for (at, (output, files)) in grids.iter().enumerate().filter(|&(at, _)| at != own) {
+            for index in files.touching(&counterpart(&region, &grids[own].1, files, channel_axis)).indices() {
+                let file = files.cells().position(&index);
+                if salvage[*output].contains(file) {
+                    salvage[*output].remove(file);
+                    unfinished.push((at, file));
+                    is_changed = true;
+                }
+            }
+        }
+    }
+    is_changed
+}
+
+/// The same place as `region` of `from` in `to`. Labels may lack the channel axis, and be of a lower level.
+fn counterpart(region: &Region, from: &Grid, to: &Grid, channel_axis: Option<usize>) -> Region {
+    let mut axes = Vec::from_iter(region.ranges().zip(from.shape.iter().copied()));
+    match channel_axis {
+        Some(axis) if axes.len() > to.shape.len() => drop(axes.remove(axis)),
+        Some(axis) if axes.len() < to.shape.len() => axes.insert(axis, (0..1, 1)),
+        _ => {}
+    }
+    let scaled = |((range, own), &length): ((std::ops::Range<usize>, usize), &usize)| {
+        let (finer, coarser) = (length.div_ceil(own), own.div_ceil(length));
+        let end = (range.end * finer).div_ceil(coarser).min(length);
+        (range.start * finer / coarser).min(end - 1)..end
+    };
+    axes.into_iter().zip(&to.shape).map(scaled).collect()
+}
+
+/// For each output with a new level 0, the files of that level that are finished. Empty unless a write is continued.
+pub(crate) type ResumeState = Vec<FileSet>;

@@ -1,0 +1,248 @@
+//! Comparing a source with pixels that are stored, to tell whether they are the same job's.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use parking_lot::Mutex;
+
+use crate::base::{BlockLengths, Buffer, Dims, Grid, Region, Result, View, Workers, volume, zip_with};
+use crate::formats::{Reader, Source, read_checked, read_region};
+use crate::pyramid::local::read_shape;
+use crate::zarr::{ChunkReader, FileNumbers, StoredArray};
+
+/// A sample reads about this many bytes, in this many places at the least and at the most.
+const SAMPLE_BYTES: usize = 64 << 20;
+const SAMPLE_READS: (usize, usize) = (2, 64);
+/// A read up to this size is put together before it is compared, so that each stored chunk is decoded once.
+const LOADED_BYTES: usize = 32 << 20;
+/// The fractional multiples of this number spread evenly, however many there are.
+const GOLDEN: f64 = 0.618_033_988_749_895;
+
+/// How much of a source is compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    /// For a source that is computed.
+    TwoBlocks,
+    Sample,
+    Whole,
+}
+
+/// A level 0, as far as it is finished.
+pub(crate) struct FinishedLevel {
+    pub array: StoredArray,
+    /// The files that count, and those of them that aren't left out as fill.
+    pub(super) files: FileNumbers,
+    pub(super) stored: FileNumbers,
+}
+
+/// `count` of `files`, evenly spread.
+fn spread(files: &FileNumbers, count: usize) -> impl Iterator<Item = usize> {
+    let (total, mut runs) = (files.iter().map(Range::len).sum::<usize>(), files.iter().peekable());
+    let mut before = 0;
+    (0..count).map_while(move |step| {
+        let rank = ((2 * step + 1) as u128 * total as u128 / (2 * count) as u128) as usize;
+        while let Some(run) = runs.next_if(|run| before + run.len() <= rank) {
+            before += run.len();
+        }
+        Some(runs.peek()?.start + rank - before)
+    })
+}
+
+impl FinishedLevel {
+    fn region_of(&self, file: usize) -> Region {
+        let files = self.array.file_grid();
+        files.region(&files.cells().nth(file))
+    }
+
+    /// Two pixels at which another computation is likely to show: some that aren't fill, in its largest files.
+    pub fn telling_pixels(&self) -> Result<Vec<Dims>> {
+        let (array, files) = (&self.array, self.array.file_grid().cells());
+        let candidates = Vec::from_iter(BTreeSet::from_iter(spread(&self.stored, SAMPLE_READS.1)));
+        let len =
+            |&file: &usize| Ok((array.file(&files.nth(file)).stamp()?.map_or(0, |stamp| stamp.len), file));
+        let mut sized = array.node.location.each(&candidates, len)?;
+        sized.sort_unstable();
+        let (mut reader, mut pixels) = (ChunkReader::new(array), Vec::new());
+        for (third, &(_, file)) in (1..=2).zip(sized.iter().rev().take(2).cycle()) {
+            pixels.extend(self.pixel_in(file, third, &mut reader)?);
+        }
+        let middle = |region: Region| region.ranges().map(|range| range.start + range.len() / 2).collect();
+        pixels.extend(spread(&self.files, 2 - pixels.len()).map(|file| middle(self.region_of(file))));
+        Ok(pixels)
+    }
+
+    /// The pixel that is a `third` of the way through those of a file's that aren't fill, going by one of its chunks.
+    fn pixel_in(&self, file: usize, third: usize, reader: &mut ChunkReader) -> Result<Option<Dims>> {
+        let (chunks, fill, mut buffer) = (self.array.chunk_grid(), self.array.fill, Buffer::default());
+        let within = chunks.touching(&self.region_of(file));
+        for step in 0..within.volume() {
+            let index = within.nth((within.volume() * third / 3 + step) % within.volume());
+            let (region, Some(chunk)) = (chunks.region(&index), reader.stored(&index)?) else { continue };
+            chunk.part(&Region::whole(&region.shape)).copied_to(&mut buffer);
+            let places = || {
+                buffer.chunks(self.array.dtype.size()).enumerate().filter(|(_, pixel)| *pixel != fill.bytes())
+            };
+            if let Some((place, _)) = places().nth(places().count() * third / 3) {
+                return Ok(Some(region.nth(place)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether all of `region` is in files that count.
+    pub fn has_all_of(&self, region: &Region) -> bool {
+        let files = self.array.file_grid();
+        files.touching(region).indices().all(|index| self.files.contains(&files.cells().position(&index)))
+    }
+
+    fn has_any_of(&self, region: &Region) -> bool {
+        let files = self.array.file_grid();
+        files.touching(region).indices().any(|index| self.files.contains(&files.cells().position(&index)))
+    }
+
+    /// The first chunk, of those that count, in which `pixels` at `piece` are others than are stored.
+    fn difference_in(
+        &self,
+        piece: &Region,
+        pixels: &View,
+        reader: &mut ChunkReader,
+    ) -> Result<Option<Region>> {
+        let (chunks, mut ours, mut theirs) = (self.array.chunk_grid(), Buffer::default(), Buffer::default());
+        for index in chunks.touching(piece).indices() {
+            let (chunk, part) = (chunks.region(&index), chunks.region(&index).intersect(piece));
+            if self.has_any_of(&part) {
+                reader.chunk(&index)?.part(&part.relative_to(&chunk)).copied_to(&mut ours);
+                pixels.part(&part.relative_to(piece)).copied_to(&mut theirs);
+                if *ours != *theirs {
+                    return Ok(Some(part));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// A place where `source` has other pixels, if one is found. `blocks` are those that dask computes it in.
+    pub(super) fn difference(
+        &self,
+        source: &dyn Source,
+        blocks: Option<&BlockLengths>,
+        extent: Extent,
+        workers: &Workers,
+    ) -> Result<Option<Region>> {
+        let (info, found) = (source.info(), Mutex::new(None));
+        let reads = Mutex::new(self.reads(source, blocks, extent)?);
+        let next = || if found.lock().is_some() { None } else { reads.lock().next() };
+        let compare =
+            |reader: &mut dyn Reader, stored: &mut ChunkReader, region: &Region, buffer: &mut Buffer| {
+                let mut check = |piece: &Region, pixels: &View| {
+                    workers.check()?;
+                    self.difference_in(piece, pixels, stored)?
+                        .into_iter()
+                        .for_each(|place| *found.lock() = Some(place));
+                    Ok(())
+                };
+                match region.volume() <= LOADED_BYTES / info.dtype.size() {
+                    true => check(region, &read_region(reader, info, region, buffer)?),
+                    false => read_checked(reader, info, region, &mut check),
+                }
+            };
+        workers.on_every_thread(|_| {
+            let (mut reader, mut stored, mut buffer) =
+                (source.reader(), ChunkReader::new(&self.array), Buffer::default());
+            while let Some(regions) = next() {
+                for region in regions.iter().filter(|region| self.has_any_of(region)) {
+                    compare(&mut *reader, &mut stored, region, &mut buffer)?;
+                    workers.advance(if extent == Extent::Whole {
+                        region.volume() * info.dtype.size()
+                    } else {
+                        0
+                    });
+                }
+            }
+            Ok(())
+        })?;
+        Ok(found.into_inner())
+    }
+
+    /// What to read of `source`. Each read is a few regions, and cuts through none of its blocks.
+    fn reads<'a>(
+        &self,
+        source: &'a dyn Source,
+        blocks: Option<&BlockLengths>,
+        extent: Extent,
+    ) -> Result<Box<dyn Iterator<Item = Vec<Region>> + Send + 'a>> {
+        let (info, chunks) = (source.info(), self.array.chunk_grid());
+        let has_blocks = volume(&info.block) > 1;
+        let grid = match extent {
+            Extent::TwoBlocks if has_blocks => Grid::new(&info.shape, &info.block),
+            Extent::TwoBlocks => chunks,
+            _ => Grid::new(&info.shape, &read_shape(&chunks, info, LOADED_BYTES)),
+        };
+        let own = info
+            .reads
+            .as_ref()
+            .and_then(|reads| reads.first())
+            .map(|read| read.iter().map(Region::volume).sum());
+        let pixels_each = own.unwrap_or(volume(&zip_with(&grid.cell, &info.shape, usize::min))).max(1);
+        let is_small = volume(&info.shape).saturating_mul(info.dtype.size()) <= SAMPLE_BYTES;
+        let mut pixels = match extent {
+            Extent::TwoBlocks => Vec::new(),
+            Extent::Sample if !is_small => {
+                let count =
+                    (SAMPLE_BYTES / info.dtype.size() / pixels_each).clamp(SAMPLE_READS.0, SAMPLE_READS.1);
+                let inside = |(step, file): (usize, usize)| {
+                    let region = self.region_of(file);
+                    region.nth(((step as f64 * GOLDEN).fract() * region.volume() as f64) as usize)
+                };
+                spread(&self.files, count).enumerate().map(inside).collect()
+            }
+            _ => return Ok(self.all_reads(source, grid)),
+        };
+        pixels.extend(self.telling_pixels()?);
+
+        let around = |pixel: &Dims| {
+            let cell = grid.region(&zip_with(pixel, &grid.cell, |at, length| at / length));
+            match (&info.reads, blocks) {
+                (Some(reads), _) => {
+                    reads.iter().find(|read| read.iter().any(|it| it.contains(pixel))).cloned()
+                }
+                (None, Some(lengths)) => Some(vec![block_around(pixel, lengths).intersect(&cell)]),
+                (None, None) => Some(vec![cell]),
+            }
+        };
+        let mut reads = Vec::new();
+        for read in pixels.iter().filter_map(around) {
+            reads.extend((!reads.contains(&read)).then_some(read));
+        }
+        Ok(Box::new(reads.into_iter()))
+    }
+
+    fn all_reads<'a>(
+        &self,
+        source: &'a dyn Source,
+        grid: Grid,
+    ) -> Box<dyn Iterator<Item = Vec<Region>> + Send + 'a> {
+        if let Some(reads) = &source.info().reads {
+            return Box::new(reads.iter().cloned());
+        }
+        let has_our_fill = source.info().fill_value == Some(self.array.fill.value());
+        let Some(occupied) = has_our_fill.then(|| source.occupied()).flatten() else {
+            return Box::new(grid.clone().split(Region::whole(&grid.shape)).map(|region| vec![region]));
+        };
+        // Where both hold only fill, there is nothing to compare.
+        let stored = self.stored.iter().cloned().flatten().map(|file| self.region_of(file));
+        let cells = occupied.into_iter().chain(stored).flat_map(|region| grid.touching(&region).indices());
+        Box::new(BTreeSet::from_iter(cells).into_iter().map(move |index| vec![grid.region(&index)]))
+    }
+}
+
+fn block_around(pixel: &[usize], lengths: &BlockLengths) -> Region {
+    let along = |(&at, lengths): (&usize, &Vec<usize>)| {
+        let mut ends = lengths.iter().scan(0, |end, length| {
+            *end += length;
+            Some(*end - length..*end)
+        });
+        ends.find(|block| block.contains(&at)).unwrap_or(at..at + 1)
+    };
+    pixel.iter().zip(lengths).map(along).collect()
+}

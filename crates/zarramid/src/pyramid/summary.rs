@@ -1,0 +1,48 @@
+//! The result of a write.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// What a job did.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The absolute path, or the URL, of what was written.
+    pub path: PathBuf,
+    /// The bytes of the pixels that were read.
+    pub pixel_bytes: u64,
+    /// How many chunk or shard files were stored.
+    pub files: u64,
+    /// The bytes in those files.
+    pub stored_bytes: u64,
+    /// Whether it resumed a write that was finished already, and so did nothing.
+    pub was_finished: bool,
+    /// Whether it only copied a store's files, as into an `.ozx`, and read no pixels.
+    pub was_copied: bool,
+    /// How many images or arrays it wrote; labels that went along with an image don't count.
+    pub written: u64,
+    /// How many pixels it corrected for illumination.
+    pub corrected: u64,
+    /// How many of those came out too high for their type.
+    pub clipped: u64,
+}
+
+impl Summary {
+    /// That of a job at `path` which was done in these parts.
+    pub(crate) fn of_parts(path: &Path, parts: impl IntoIterator<Item = Self>) -> Self {
+        parts.into_iter().fold(
+            Self { path: path.into(), was_finished: true, ..Self::default() },
+            |sum, part| Self {
+                pixel_bytes: sum.pixel_bytes + part.pixel_bytes,
+                files: sum.files + part.files,
+                stored_bytes: sum.stored_bytes + part.stored_bytes,
+                was_finished: sum.was_finished && part.was_finished,
+                written: sum.written + part.written,
+                corrected: sum.corrected + part.corrected,
+                clipped: sum.clipped + part.clipped,
+                ..sum
+            },
+        )
+    }
+}

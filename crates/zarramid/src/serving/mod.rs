@@ -1,8 +1,0 @@
-//! What `zarramid serve` and `zarramid view` hand out. It serves the command line, and is not a stable interface.
-
-mod folder;
-mod scene;
-mod volume;
-
-pub use folder::{File, Folder};
-pub use scene::Scene;

@@ -1,0 +1,130 @@
+//! A path or a URL, as users give it.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::local::Local;
+use super::location::Location;
+use super::remote::{Remote, StorageOptions, Url, is_known_scheme, split_scheme};
+use super::store::Store;
+use super::zip::Archive;
+use crate::base::{Error, Result, refuse};
+
+/// A path, or a URL such as `s3://bucket/image.ome.zarr` with the options to reach it.
+///
+/// Any path or string converts into one. It is shown without secrets, but serialised with them.
+///
+/// ```
+/// use zarramid::{Address, StorageOptions};
+///
+/// let options = StorageOptions::new([("endpoint", "https://storage.example"), ("anonymous", "true")])?;
+/// let address = Address::new("s3://bucket/image.ome.zarr/", &options)?;
+/// assert_eq!(address.to_string(), "s3://bucket/image.ome.zarr");
+/// # Ok::<(), zarramid::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    path: OsString,
+    options: StorageOptions,
+}
+
+impl Address {
+    /// Makes a path absolute. For a URL it looks for credentials, and fails without; it makes no request.
+    pub fn new(path: impl AsRef<Path>, options: &StorageOptions) -> Result<Self> {
+        Location::new(Self { path: path.as_ref().into(), options: options.clone() }).map(Self::from)
+    }
+
+    /// The path, or the URL as text.
+    pub fn path(&self) -> &Path {
+        self.path.as_ref()
+    }
+
+    /// Refuses any of `options` that is of no use for any of `paths`.
+    pub fn check_options(options: &StorageOptions, paths: &[impl AsRef<Path>]) -> Result<()> {
+        let urls = paths.iter().filter_map(|path| split_scheme(path.as_ref().to_str()?));
+        options.check_use(&Vec::from_iter(urls.map(|(scheme, _)| scheme).filter(|&scheme| scheme != "file")))
+    }
+
+    /// The store that it means, and its absolute path there.
+    fn locate(&self) -> Result<(Arc<dyn Store>, PathBuf)> {
+        let text = self.path.to_str().unwrap_or_default();
+        let path = match split_scheme(text) {
+            Some(("file", rest)) if cfg!(windows) && rest.get(2..3) == Some(":") => {
+                Path::new(rest.trim_start_matches('/'))
+            }
+            Some(("file", rest)) => Path::new(rest),
+            Some((scheme, rest)) => {
+                let url = Url::parse(scheme, rest)?;
+                return Ok((Arc::new(Remote::new(&url, &self.options)), url.text.into()));
+            }
+            None => self.path(),
+        };
+        if let Some((scheme, _)) = text.split_once(":/").filter(|(it, _)| is_known_scheme(it)) {
+            refuse!(
+                "the {scheme}:// address has lost a slash, as happens in pathlib.Path. Give it as a string"
+            );
+        }
+        if path.as_os_str().is_empty() {
+            refuse!("the path is empty. Give the name of a file or folder");
+        }
+        // Only a shell would expand it, and nobody means a folder of that name.
+        let at_home =
+            path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        let absolute = std::path::absolute(at_home.as_deref().unwrap_or(path))
+            .map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
+        let path = PathBuf::from_iter(absolute.components());
+        Ok((Archive::around(&path).map_or(Arc::new(Local) as _, |archive| archive as _), path))
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Address {
+    fn from(path: P) -> Self {
+        Self { path: path.as_ref().into(), options: StorageOptions::default() }
+    }
+}
+
+impl From<&Self> for Address {
+    fn from(address: &Self) -> Self {
+        address.clone()
+    }
+}
+
+impl From<&Location> for Address {
+    fn from(location: &Location) -> Self {
+        let options = location.store.remote().map(Remote::portable_options).unwrap_or_default();
+        Self { path: location.path().into(), options }
+    }
+}
+
+impl From<Location> for Address {
+    fn from(location: Location) -> Self {
+        Self::from(&location)
+    }
+}
+
+/// It looks for no credentials yet, since it may be in a process that has no use for them.
+impl TryFrom<Address> for Location {
+    type Error = Error;
+
+    fn try_from(address: Address) -> Result<Self> {
+        address.locate().map(|(store, path)| Self { store, path })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Location::try_from(self.clone())
+            .map_or_else(|_| "an invalid address".into(), |it| it.to_string())
+            .fmt(f)
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Address").field(&self.to_string()).finish()
+    }
+}

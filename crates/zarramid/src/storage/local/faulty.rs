@@ -1,0 +1,134 @@
+//! The local store, with operations that fail on cue.
+
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::store::Local;
+use crate::storage::store::{
+    EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Store, Writable,
+};
+
+#[derive(Clone)]
+pub(crate) struct Faulty {
+    /// The numbers of the operations that fail, counting from 0.
+    failing: Range<usize>,
+    count: Arc<AtomicUsize>,
+    has_links: bool,
+}
+
+impl Faulty {
+    pub fn new(failing: Range<usize>) -> Self {
+        Self { failing, count: Arc::default(), has_links: true }
+    }
+
+    /// As on exFAT.
+    pub fn without_links(self) -> Self {
+        Self { has_links: false, ..self }
+    }
+
+    /// How many operations have been asked for.
+    pub fn count(&self) -> usize {
+        self.count.load(Relaxed)
+    }
+
+    fn step(&self) -> io::Result<Local> {
+        let fails = self.failing.contains(&self.count.fetch_add(1, Relaxed));
+        if fails { Err(io::Error::other("injected")) } else { Ok(Local) }
+    }
+}
+
+impl Store for Faulty {
+    fn kind(&self, path: &Path) -> io::Result<Option<EntryKind>> {
+        self.step()?.kind(path)
+    }
+
+    fn stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
+        self.step()?.stamp(path)
+    }
+
+    fn identity(&self, path: &Path) -> io::Result<Option<u64>> {
+        self.step()?.identity(path)
+    }
+
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        self.step()?.list(path)
+    }
+
+    fn open(&self, path: &Path, reading: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
+        Ok(self.step()?.open(path, reading)?.map(|file| Box::new((self.clone(), file)) as _))
+    }
+
+    fn create(&self, path: &Path, workspace: &Path, _write_back: bool) -> io::Result<Box<dyn Writable>> {
+        Ok(Box::new((self.clone(), self.step()?.create(path, workspace, false)?, path.to_owned())))
+    }
+
+    fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        // A failing append may have written a part.
+        self.step()
+            .or_else(|error| Local.append(path, &bytes[..bytes.len() / 3]).and(Err(error)))?
+            .append(path, bytes)
+    }
+
+    fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
+        self.step()?.amend(path, old, offset, byte)
+    }
+
+    fn make_folder(&self, path: &Path) -> io::Result<()> {
+        self.step()?.make_folder(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.step()?.rename(from, to)
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if self.has_links { self.step()?.link(from, to) } else { Err(io::ErrorKind::Unsupported.into()) }
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.step()?.remove(path)
+    }
+
+    fn remove_if_empty(&self, path: &Path) -> bool {
+        self.step().is_ok_and(|local| local.remove_if_empty(path))
+    }
+
+    /// No power is lost here, so the wait is spared.
+    fn sync(&self, path: &Path) -> io::Result<()> {
+        self.step().and_then(|_| path.symlink_metadata()).map(drop)
+    }
+
+    fn lock(&self, path: &Path, access: LockMode) -> io::Result<LockAttempt> {
+        self.step()?.lock(path, access)
+    }
+}
+
+impl Readable for (Faulty, Box<dyn Readable>) {
+    fn len(&self) -> u64 {
+        self.1.len()
+    }
+
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.0.step().and_then(|_| self.1.read_at(offset, bytes))
+    }
+}
+
+impl Writable for (Faulty, Box<dyn Writable>, PathBuf) {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.0.step().and_then(|_| self.1.append(bytes))
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.0.step().map(drop)
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        // A failing rename may have made the folder.
+        let folder = self.2.parent().expect("a file is in a folder");
+        self.0.step().or_else(|error| Local.make_folder(folder).and(Err(error))).and_then(|_| self.1.finish())
+    }
+}

@@ -1,0 +1,70 @@
+//! What differs between operating systems about an open file.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+/// Opens a file for reading, without waiting for a writer if it is a pipe.
+pub(super) fn open(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+    match options.read(true).open(path) {
+        // A file server on this machine holds a lease, and gives it up if we wait.
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => File::open(path),
+        result => result,
+    }
+}
+
+/// False if a copy of the folder made of hard links may share the file.
+#[cfg_attr(not(unix), expect(unused_variables))]
+pub(super) fn has_one_name(file: &File) -> io::Result<bool> {
+    #[cfg(unix)]
+    return Ok(std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 1);
+    #[cfg(not(unix))]
+    Ok(false)
+}
+
+/// Closes a file and reports the error that dropping it would hide. NFS reports a full disk here.
+pub(super) fn close(file: File) -> io::Result<()> {
+    #[cfg(unix)]
+    // SAFETY: the descriptor was taken out of the `ServedFile`, so nothing else closes or uses it.
+    if unsafe { libc::close(std::os::fd::IntoRawFd::into_raw_fd(file)) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    #[cfg(not(unix))]
+    drop(file);
+    Ok(())
+}
+
+/// Sends a file's new pages to disk without waiting, so that a later sync has little left to do.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(super) fn start_write_back(file: &File) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open, and no memory is passed. A failure shows in the later sync.
+    unsafe {
+        libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
+    }
+}
+
+/// Waits until a file's bytes are on disk.
+pub(crate) fn flush(file: &File) -> io::Result<()> {
+    let result = file.sync_all();
+    // That asks macOS to empty the drive's own cache too, which network shares refuse.
+    #[cfg(unix)]
+    if result.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ENOTSUP)) {
+        // SAFETY: the descriptor is open, and no memory is passed.
+        let code = unsafe { libc::fsync(std::os::fd::AsRawFd::as_raw_fd(file)) };
+        return if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
+    }
+    result
+}
+
+/// Turns "no such file" into `None`.
+pub(crate) fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}

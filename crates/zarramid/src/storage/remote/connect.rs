@@ -1,0 +1,159 @@
+//! From completed options to a client of `object_store`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::aws::AmazonS3Builder;
+use object_store::azure::MicrosoftAzureBuilder;
+use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
+use object_store::http::HttpBuilder;
+use object_store::list::PaginatedListStore;
+use object_store::{
+    BackoffConfig, Certificate, ClientOptions, Error, HeaderMap, ObjectStore, Result, RetryConfig,
+    StaticCredentialProvider,
+};
+
+use super::options::{Key, StorageOptions};
+use super::transport::{Connector, LONGEST_PAUSE, PATIENCE};
+use super::url::Service;
+
+const TIMEOUT_SECONDS: u16 = 60;
+const RETRIES: u16 = 30;
+/// Where a container in Amazon's cloud is told to ask for its credentials.
+const CONTAINER_VARIABLES: [&str; 3] = [
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+];
+
+/// A client, and the same again if its server can list.
+pub(super) type Connection = (Arc<dyn ObjectStore>, Option<Arc<dyn PaginatedListStore>>);
+
+pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) -> Result<Connection> {
+    let bucket = origin.rsplit('/').next().unwrap_or_default();
+    let timeout = Duration::from_secs(options.number(Key::Timeout).unwrap_or(TIMEOUT_SECONDS).into());
+    let (connector, client) =
+        (Connector { timeout, unpacks: service == Service::Web }, client_options(options)?);
+    let server = options.get(Key::Endpoint).unwrap_or(origin);
+    if options.flag(Key::AllowHttp) == Some(false) && server.starts_with("http://") {
+        return Err(unusable(format!("{server} is not encrypted, and allow_http is false")));
+    }
+    let mut options = options.clone();
+    if options.flag(Key::VirtualHosted) == Some(true) && options.has(Key::Endpoint) {
+        options.set(Key::Endpoint, host_of_bucket(bucket, server)?);
+    }
+    let retry = RetryConfig {
+        backoff: BackoffConfig {
+            init_backoff: Duration::from_millis(50),
+            max_backoff: LONGEST_PAUSE,
+            base: 3.0,
+        },
+        max_retries: options.number(Key::Retries).unwrap_or(RETRIES).into(),
+        retry_timeout: PATIENCE.max(3 * timeout),
+    };
+    let settings = options.iter().filter_map(|(key, value)| Some((their_name(service, key)?, value)));
+
+    // The builders have these methods in common, but no trait.
+    macro_rules! built {
+        ($builder:expr) => {{
+            let mut builder =
+                $builder.with_client_options(client).with_retry(retry).with_http_connector(connector);
+            for (name, value) in settings {
+                builder = builder.with_config(name.parse()?, value);
+            }
+            let store = Arc::new(builder.build()?);
+            (store.clone() as _, Some(store as _))
+        }};
+    }
+    Ok(match service {
+        Service::S3 => {
+            let mut builder = AmazonS3Builder::new().with_bucket_name(bucket);
+            for name in
+                CONTAINER_VARIABLES.iter().filter(|_| options.flag(Key::InstanceCredentials) == Some(true))
+            {
+                if let Ok(value) = std::env::var(name) {
+                    builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
+                }
+            }
+            built!(builder)
+        }
+        Service::Google => {
+            let mut builder = GoogleCloudStorageBuilder::new().with_bucket_name(bucket);
+            if options.flag(Key::Anonymous) == Some(true) {
+                // Some of its requests ask for a token even then.
+                let none = GcpCredential { bearer: String::new() };
+                builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(none)));
+            }
+            built!(builder)
+        }
+        Service::Azure => built!(MicrosoftAzureBuilder::new().with_container_name(bucket)),
+        Service::Web => {
+            let url = options.get(Key::Query).map_or(origin.into(), |query| format!("{origin}?{query}"));
+            let builder = HttpBuilder::new().with_url(url).with_client_options(client).with_retry(retry);
+            (Arc::new(builder.with_http_connector(connector).build()?), None)
+        }
+    })
+}
+
+fn unusable(problem: String) -> Error {
+    Error::Generic { store: "the client", source: problem.into() }
+}
+
+/// With the bucket in the host's name, `object_store` takes an endpoint to have it there already.
+fn host_of_bucket(bucket: &str, endpoint: &str) -> Result<String> {
+    let (scheme, host) = endpoint.split_once("://").unwrap_or_default();
+    if reqwest::Url::parse(endpoint).is_ok_and(|url| url.domain().is_none()) {
+        return Err(unusable(format!(
+            "{} needs an endpoint with a name, not an IP address",
+            Key::VirtualHosted
+        )));
+    }
+    let host = host.strip_prefix(&format!("{bucket}.")).unwrap_or(host);
+    Ok(format!("{scheme}://{bucket}.{host}"))
+}
+
+fn client_options(options: &StorageOptions) -> Result<ClientOptions> {
+    let mut client = ClientOptions::new()
+        .with_user_agent(http::HeaderValue::from_static(concat!("zarramid/", env!("CARGO_PKG_VERSION"))))
+        .with_allow_http(options.flag(Key::AllowHttp).unwrap_or(true))
+        .with_timeout_disabled()
+        .with_connect_timeout(Duration::from_secs(15));
+    if let Some(authorization) = options.get(Key::Authorization) {
+        let value = authorization.parse().map_err(|_| unusable("authorization can't be sent".into()))?;
+        client = client.with_default_headers(HeaderMap::from_iter([(http::header::AUTHORIZATION, value)]));
+    }
+    if let Some(file) = options.get(Key::CaBundle) {
+        let bundle = std::fs::read(file).map_err(|cause| unusable(format!("ca_bundle {file}: {cause}")))?;
+        client = Certificate::from_pem_bundle(&bundle)?
+            .into_iter()
+            .fold(client, ClientOptions::with_root_certificate);
+    }
+    Ok(client)
+}
+
+/// What `object_store` calls an option, if it is to be handed on as it is.
+fn their_name(service: Service, key: Key) -> Option<String> {
+    Some(match key {
+        Key::Endpoint if service == Service::Google => "base_url".into(),
+        Key::ServiceAccount => "application_credentials".into(),
+        Key::Anonymous if service != Service::Web => "skip_signature".into(),
+        Key::RequesterPays => "request_payer".into(),
+        Key::Profile | Key::InstanceCredentials | Key::ConditionalWrites | Key::Anonymous => return None,
+        Key::Authorization | Key::Query | Key::AllowHttp | Key::CaBundle | Key::Timeout | Key::Retries => {
+            return None;
+        }
+        _ => key.to_string(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_virtual_host_has_the_bucket_once() {
+        for endpoint in ["https://s3.example.org:9", "https://scans.s3.example.org:9"] {
+            assert_eq!(host_of_bucket("scans", endpoint).unwrap(), "https://scans.s3.example.org:9");
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! `storage_options`: their names, and which servers take them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::url::Service::{self, Azure, Google, S3, Web};
+use super::url::{is_plain_name, is_server};
+use crate::base::{Result, refuse};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(clippy::enum_variant_names)]
+pub(super) enum Key {
+    Endpoint,
+    Region,
+    AccessKeyId,
+    SecretAccessKey,
+    SessionToken,
+    Profile,
+    RoleArn,
+    WebIdentityTokenFile,
+    VirtualHosted,
+    RequesterPays,
+    Encryption,
+    KmsKeyId,
+    ServiceAccount,
+    BearerToken,
+    AccountName,
+    AccountKey,
+    SasToken,
+    TenantId,
+    ClientId,
+    ClientSecret,
+    Authorization,
+    Query,
+    Anonymous,
+    InstanceCredentials,
+    ConditionalWrites,
+    AllowHttp,
+    CaBundle,
+    Timeout,
+    Retries,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Value {
+    Flag,
+    Number,
+    Name,
+    Server,
+    Text,
+    Secret,
+    /// Anything, such as a file's path.
+    Free,
+}
+
+/// An option: its names, of which the first is ours, what it takes, and whom it is for.
+type Entry = (Key, &'static [&'static str], Value, &'static [Service]);
+
+const BUCKETS: &[Service] = &[S3, Google, Azure];
+const ALL: &[Service] = &[S3, Google, Azure, Web];
+const ENTRIES: [Entry; 29] = [
+    (Key::Endpoint, &["endpoint", "endpoint_url"], Value::Server, BUCKETS),
+    (Key::Region, &["region", "region_name"], Value::Name, &[S3]),
+    (Key::AccessKeyId, &["access_key_id", "key"], Value::Secret, &[S3]),
+    (Key::SecretAccessKey, &["secret_access_key", "secret"], Value::Secret, &[S3]),
+    (Key::SessionToken, &["session_token", "token"], Value::Secret, &[S3]),
+    (Key::Profile, &["profile"], Value::Free, &[S3]),
+    (Key::RoleArn, &["role_arn"], Value::Text, &[S3]),
+    (Key::WebIdentityTokenFile, &["web_identity_token_file"], Value::Free, &[S3]),
+    (Key::VirtualHosted, &["virtual_hosted_style_request"], Value::Flag, &[S3]),
+    (Key::RequesterPays, &["requester_pays", "request_payer"], Value::Flag, &[S3]),
+    (Key::Encryption, &["server_side_encryption"], Value::Text, &[S3]),
+    (Key::KmsKeyId, &["sse_kms_key_id"], Value::Text, &[S3]),
+    (Key::ServiceAccount, &["service_account"], Value::Free, &[Google]),
+    (Key::BearerToken, &["bearer_token"], Value::Secret, &[Google, Azure]),
+    (Key::AccountName, &["account_name"], Value::Name, &[Azure]),
+    (Key::AccountKey, &["account_key"], Value::Secret, &[Azure]),
+    (Key::SasToken, &["sas_token"], Value::Secret, &[Azure]),
+    (Key::TenantId, &["tenant_id"], Value::Name, &[Azure]),
+    (Key::ClientId, &["client_id"], Value::Name, &[Azure]),
+    (Key::ClientSecret, &["client_secret"], Value::Secret, &[Azure]),
+    (Key::Authorization, &["authorization"], Value::Secret, &[Web]),
+    (Key::Query, &["query"], Value::Secret, &[Web]),
+    (Key::Anonymous, &["anonymous", "anon", "skip_signature"], Value::Flag, ALL),
+    (Key::InstanceCredentials, &["instance_credentials"], Value::Flag, BUCKETS),
+    (Key::ConditionalWrites, &["conditional_writes"], Value::Flag, BUCKETS),
+    (Key::AllowHttp, &["allow_http"], Value::Flag, ALL),
+    (Key::CaBundle, &["ca_bundle"], Value::Free, ALL),
+    (Key::Timeout, &["timeout"], Value::Number, ALL),
+    (Key::Retries, &["retries"], Value::Number, ALL),
+];
+
+impl Key {
+    fn entry(self) -> &'static Entry {
+        ENTRIES.iter().find(|entry| entry.0 == self).expect("every key has an entry")
+    }
+
+    /// `value` in the form in which it is kept. A refusal doesn't repeat it, as it may be a secret.
+    pub(super) fn checked(self, value: &str) -> Result<String> {
+        let (kind, value) = (self.entry().2, value.trim());
+        let wanted = match (kind, &*value.to_ascii_lowercase()) {
+            (Value::Flag, "true" | "1" | "yes") => return Ok("true".into()),
+            (Value::Flag, "false" | "0" | "no") => return Ok("false".into()),
+            (Value::Flag, _) => "true or false",
+            (Value::Number, _) if value.parse::<u16>().is_err() => "a whole number up to 65535",
+            (Value::Number, "0") if self == Self::Timeout => "at least 1",
+            (Value::Name, _) if !is_plain_name(value) => "a name of letters, digits and hyphens",
+            (Value::Server, _) if !is_server(value) => "a URL such as https://host:9000, without keys",
+            _ if self == Self::Encryption && !["AES256", "aws:kms", "aws:kms:dsse"].contains(&value) => {
+                "AES256, aws:kms or aws:kms:dsse"
+            }
+            (_, "") => "some text",
+            (Value::Text | Value::Secret, _) if !value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) => {
+                "one line of ASCII"
+            }
+            _ => return Ok(value.into()),
+        };
+        refuse!("the storage option {self} must be {wanted}. Correct it")
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.entry().1[0])
+    }
+}
+
+/// How to reach a bucket or a web server: its endpoint, credentials and the like. `docs/reference/buckets.md` lists them.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StorageOptions(BTreeMap<Key, String>);
+
+impl StorageOptions {
+    /// Takes names and values. An unknown name is refused, and so are two values for one option.
+    pub fn new(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Result<Self> {
+        let mut options = Self::default();
+        for (name, value) in pairs {
+            let name = name.as_ref();
+            let plain = name.strip_prefix("aws_").unwrap_or(name);
+            let Some(&(key, ..)) = ENTRIES.iter().find(|entry| entry.1.contains(&plain)) else {
+                let known = ENTRIES.map(|entry| entry.1[0]).join(", ");
+                // A secret in the wrong place doesn't look like a name.
+                let is_name = name.chars().all(|c| c.is_ascii_lowercase() || "_-".contains(c));
+                let name = if is_name { format!("{name:?}") } else { "of that name".into() };
+                refuse!("there is no storage option {name}. Use one of {known}");
+            };
+            let value = key.checked(value.as_ref())?;
+            if options.0.insert(key, value.clone()).is_some_and(|other| other != value) {
+                refuse!("the storage option {key} is given twice, with different values. Give it once");
+            }
+        }
+        Ok(options)
+    }
+
+    /// Refuses an option that none of the URLs with these `schemes` has a use for.
+    pub(crate) fn check_use(&self, schemes: &[&str]) -> Result<()> {
+        let services = Vec::from_iter(schemes.iter().filter_map(|scheme| Service::of(scheme)));
+        let is_unused = |key: &&Key| !key.entry().3.iter().any(|service| services.contains(service));
+        match (self.0.keys().find(is_unused), schemes) {
+            (None, _) => Ok(()),
+            (Some(_), []) => refuse!("storage options are for URLs, and none is given. Leave them out"),
+            (Some(key), [scheme, ..]) => {
+                refuse!("the storage option {key} does not apply to {scheme}:// addresses. Leave it out")
+            }
+        }
+    }
+
+    /// Those that `service` takes.
+    pub(super) fn meant_for(&self, service: Service) -> Self {
+        Self(self.0.clone().into_iter().filter(|(key, _)| key.entry().3.contains(&service)).collect())
+    }
+
+    pub(super) fn get(&self, key: Key) -> Option<&str> {
+        self.0.get(&key).map(String::as_str)
+    }
+
+    pub(super) fn has(&self, key: Key) -> bool {
+        self.0.contains_key(&key)
+    }
+
+    pub(super) fn flag(&self, key: Key) -> Option<bool> {
+        self.get(key).map(|value| value == "true")
+    }
+
+    pub(super) fn number(&self, key: Key) -> Option<u16> {
+        self.get(key)?.parse().ok()
+    }
+
+    pub(super) fn set(&mut self, key: Key, value: impl Into<String>) {
+        self.0.insert(key, value.into());
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Key, &str)> {
+        self.0.iter().map(|(key, value)| (*key, value.as_str()))
+    }
+
+    /// `text` without any of its secrets, which servers sometimes echo.
+    pub(super) fn scrub(&self, text: String) -> String {
+        let secrets = self.iter().filter(|(key, _)| key.entry().2 == Value::Secret);
+        let parts = secrets.flat_map(|(_, secret)| std::iter::once(secret).chain(secret.split(['&', ' '])));
+        parts.filter(|part| part.len() > 5).fold(text, |text, secret| text.replace(secret, "***"))
+    }
+}
+
+/// It shows the names alone.
+impl fmt::Debug for StorageOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}

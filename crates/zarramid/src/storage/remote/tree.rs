@@ -1,0 +1,157 @@
+//! Folders on a store that has none: all the objects whose keys begin alike.
+
+use std::io;
+use std::sync::Arc;
+
+use futures_util::future::{join, join_all, ready};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::list::PaginatedListOptions;
+use object_store::path::Path as Key;
+use object_store::{ObjectMeta, ObjectStoreExt};
+
+use super::client::Client;
+use super::download::Download;
+use super::upload::{PART_BYTES, complete};
+use crate::base::StoreError;
+use crate::storage::store::{EntryKind, ReadHint};
+
+/// Where nothing can be listed, a folder is what has one of these.
+const SIGNS_OF_A_FOLDER: [&str; 4] = ["zarr.json", ".zgroup", ".zarray", ".zattrs"];
+const COPIES_AT_ONCE: usize = 64;
+/// S3 copies no more in one request.
+const MOST_COPIED_BYTES: u64 = 5 << 30;
+
+pub(super) fn child(folder: &Key, relative: &str) -> io::Result<Key> {
+    Key::parse(format!("{folder}/{relative}")).map_err(io::Error::other)
+}
+
+impl Client {
+    pub async fn kind(&self, key: &Key) -> io::Result<Option<EntryKind>> {
+        let (object, is_folder) = join(self.head(key), self.is_folder(key)).await;
+        match (object, is_folder) {
+            (_, Ok(true)) => Ok(Some(EntryKind::Folder)),
+            (Ok(Some(_)), _) => Ok(Some(EntryKind::File)),
+            (object, is_folder) => is_folder.and(object).map(|_| None),
+        }
+    }
+
+    async fn is_folder(&self, key: &Key) -> io::Result<bool> {
+        let mut refusal = None;
+        if let Some(pages) = &self.pages {
+            let (prefix, mut page_token) = ((!key.is_root()).then(|| format!("{key}/")), None);
+            while refusal.is_none() {
+                let options = PaginatedListOptions { max_keys: Some(1), page_token, ..Default::default() };
+                match pages
+                    .list_paginated(prefix.as_deref(), options)
+                    .await
+                    .map_err(|error| self.explain(error))
+                {
+                    Ok(page) if key.is_root() || !page.result.objects.is_empty() => return Ok(true),
+                    Ok(page) if page.page_token.is_none() => return Ok(false),
+                    Ok(page) => page_token = page.page_token,
+                    // Public data is often not open to listing.
+                    Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                        (refusal, page_token) = (Some(error), None)
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        let signs =
+            join_all(SIGNS_OF_A_FOLDER.map(|name| async move { self.head(&child(key, name)?).await })).await;
+        if signs.iter().any(|sign| matches!(sign, Ok(Some(_)))) {
+            return Ok(true);
+        }
+        refusal.or(signs.into_iter().find_map(Result::err)).map_or(Ok(false), Err)
+    }
+
+    fn check_listable(&self) -> io::Result<()> {
+        let remedy = "Give its s3:// address if it has one, or download it first";
+        self.pages
+            .as_ref()
+            .map(drop)
+            .ok_or_else(|| StoreError::io(io::ErrorKind::Other, "a web server has no lists", remedy))
+    }
+
+    pub async fn names(&self, folder: &Key) -> io::Result<Vec<String>> {
+        self.check_listable()?;
+        let list =
+            self.objects.list_with_delimiter(Some(folder)).await.map_err(|error| self.explain(error))?;
+        let keys = list.objects.into_iter().map(|object| object.location).chain(list.common_prefixes);
+        // Some tools keep an empty object that stands for the folder itself.
+        let mut names = Vec::from_iter(
+            keys.filter(|key| key != folder).filter_map(|key| Some(key.filename()?.to_owned())),
+        );
+        names.sort_unstable();
+        names.dedup();
+        Ok(names)
+    }
+
+    /// The objects at any depth in `folder`, with their paths within it.
+    pub fn below<'a>(&'a self, folder: &'a Key) -> BoxStream<'a, io::Result<(String, ObjectMeta)>> {
+        if let Err(error) = self.check_listable() {
+            return stream::once(ready(Err(error))).boxed();
+        }
+        let named = move |object: ObjectMeta| {
+            let path = object.location.as_ref().strip_prefix(folder.as_ref()).unwrap_or_default();
+            let path = path.trim_start_matches('/').to_owned();
+            ready(Ok((!path.is_empty()).then_some((path, object))))
+        };
+        self.objects.list(Some(folder)).map_err(|error| self.explain(error)).try_filter_map(named).boxed()
+    }
+
+    /// Removes objects in `folder`, in any order.
+    pub async fn delete(&self, folder: &Key, keys: Vec<Key>) -> io::Result<()> {
+        let deletions = self.objects.delete_stream(stream::iter(keys).map(Ok).boxed());
+        self.change(folder, deletions.map(|result| self.present(result)).try_for_each(|_| ready(Ok(()))))
+            .await
+    }
+
+    /// Removes the objects in `folder` whose paths `is_meant`.
+    pub async fn delete_below(&self, folder: &Key, is_meant: impl Fn(&str) -> bool) -> io::Result<()> {
+        let keys = self
+            .below(folder)
+            .try_filter_map(|(path, object)| ready(Ok(is_meant(&path).then_some(object.location))));
+        let batches = keys.try_chunks(1000).map_err(|error| error.1);
+        batches.try_for_each_concurrent(8, |keys| self.delete(folder, keys)).await
+    }
+
+    /// Copies the objects in `from` whose paths `is_meant`, and returns the paths of the others.
+    pub async fn copy_below(
+        self: &Arc<Self>,
+        from: &Key,
+        to: &Key,
+        is_meant: impl Fn(&str) -> bool,
+    ) -> io::Result<Vec<String>> {
+        let mut others = Vec::new();
+        let meant = self.below(from).try_filter(|(path, _)| {
+            others.extend((!is_meant(path)).then(|| path.clone()));
+            ready(is_meant(path))
+        });
+        let copy = |(path, object): (String, ObjectMeta)| async move {
+            match object.size > MOST_COPIED_BYTES {
+                true => self.copy_in_parts(&object, &child(to, &path)?).await,
+                false => self.copy(&object.location, &child(to, &path)?).await,
+            }
+        };
+        meant.try_for_each_concurrent(COPIES_AT_ONCE, copy).await.map(|()| others)
+    }
+
+    pub async fn copy(&self, from: &Key, to: &Key) -> io::Result<()> {
+        self.change(to, async { self.objects.copy(from, to).await.map_err(|error| self.explain(error)) })
+            .await
+    }
+
+    /// Copies by way of this machine.
+    async fn copy_in_parts(self: &Arc<Self>, from: &ObjectMeta, to: &Key) -> io::Result<()> {
+        let file = Download::open(self.clone(), &from.location, ReadHint::Start(1)).await?;
+        let file = file.ok_or(io::ErrorKind::NotFound)?;
+        let mut upload = self.objects.put_multipart(to).await.map_err(|error| self.explain(error))?;
+        for start in (0..from.size).step_by(PART_BYTES) {
+            let part = file.fetch(start..from.size.min(start + PART_BYTES as u64)).await?;
+            upload.put_part(part.into()).await.map_err(|error| self.explain(error))?;
+        }
+        self.change(to, complete(self, to, &mut *upload, from.size)).await
+    }
+}

@@ -1,0 +1,6 @@
+//! Zip files.
+
+pub(crate) mod archive;
+mod cursor;
+
+pub(crate) use archive::Archive;

@@ -1,0 +1,30 @@
+//! Changing the user's own attributes of a stored image or plate.
+
+use serde_json::{Map, Value};
+
+use crate::base::{Error, Result, refuse};
+use crate::storage::{Address, Location};
+use crate::zarr::{Group, GroupLock, Node, foreign_attributes, json_bytes};
+
+/// Gives the image or plate at `path` the attributes `set`, and takes those that are `removed` from it.
+///
+/// Its other attributes stay, also if another process changes them meanwhile. The change is on disk when this returns.
+pub fn update_attrs(path: impl Into<Address>, set: Map<String, Value>, removed: &[String]) -> Result<()> {
+    let location = Location::to_write(path)?;
+    let touched = Map::from_iter(set.keys().chain(removed).map(|key| (key.clone(), Value::Null)));
+    let allowed = foreign_attributes(&touched);
+    if let Some(key) = touched.keys().find(|key| *key == "plate" || !allowed.contains_key(*key)) {
+        refuse!(
+            "{location}: the attribute {key:?} is NGFF's own, and can't be set this way. Use another key"
+        );
+    }
+    let GroupLock { session, .. } = &GroupLock::take(&location)?;
+    let node =
+        Node::read(&location)?.filter(|node| !node.is_array).ok_or_else(|| Error::absent(&location))?;
+    let mut group = Group::continuing(Some(&node), node.format);
+    group.attributes.retain(|key, _| !removed.contains(key));
+    group.attributes.extend(set);
+    let (_, document) = group.documents().pop().expect("a group's last document has its attributes");
+    session.replace(&node.main_document(), &json_bytes(&document), true)?;
+    session.refresh_consolidated()
+}

@@ -1,0 +1,121 @@
+//! A zip file that is already there: whether it may be replaced, and getting at what it holds.
+
+use std::hash::Hasher;
+
+use twox_hash::XxHash3_64;
+
+use super::contents::{in_pieces, is_document, kind_of, list};
+use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
+use crate::storage::Location;
+use crate::zarr::Node;
+
+const SAMPLED_FILES: usize = 64;
+
+/// Which file may be replaced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replacing {
+    Nothing,
+    /// A store of the same kind that has no labels, tables, wells or series which the new one lacks.
+    Alike,
+    /// Any of the same kind.
+    All,
+}
+
+/// Refuses a `file` that isn't named as such, or that is there and not to be replaced.
+pub(crate) fn claim(file: &Location, overwrite: bool) -> Result<()> {
+    if file.is_remote() {
+        refuse!(
+            "{file}: a zip file is written only to a disk. Write it there and upload it, or write a folder"
+        );
+    }
+    if !file.names_an_archive() {
+        refuse!("{file}: this is not the name of a zip file. Give one that ends in .ozx");
+    }
+    if file.path().exists() && !(overwrite && Node::read(file).is_ok_and(|node| node.is_some())) {
+        let remedy = if overwrite {
+            "It is no Zarr store, so it is not replaced"
+        } else {
+            "Replace it with overwrite"
+        };
+        return Err(Error::new(
+            ErrorKind::Exists,
+            format!("it is already there. {remedy}, or choose another path"),
+        )
+        .about(file));
+    }
+    Ok(())
+}
+
+pub(super) fn check_replacement(
+    new: &Node,
+    file: &Location,
+    replacing: Replacing,
+    monitor: &mut dyn Monitor,
+) -> Result<()> {
+    let taken = |problem: String| Err(Error::new(ErrorKind::Exists, problem).about(file));
+    let (old, own) = (Node::read(file)?.as_ref().and_then(kind_of), kind_of(new));
+    if old != own {
+        let [old, own] = [old, own].map(|kind| kind.unwrap_or("another Zarr store"));
+        return taken(format!("it holds {old}, and is not replaced by {own}. Choose another path"));
+    }
+    for (path, _) in list(file, "", 0, monitor)?
+        .iter()
+        .filter(|(path, _)| replacing == Replacing::Alike && is_document(path))
+    {
+        let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        if !new.location.join(folder).exists()?
+            && Node::read(&file.join(folder))?.is_some_and(|node| !node.is_array)
+        {
+            return taken(format!(
+                "it has {folder:?}, which would be lost. Remove the file first, or pack with `zarramid convert --children drop`"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Whether `file` holds `store`. Of the chunks that are older than it, only a sample is compared.
+pub(crate) fn has_same_contents(
+    store: &Location,
+    file: &Location,
+    monitor: &mut dyn Monitor,
+) -> Result<bool> {
+    let (ours, theirs) = (list(store, "", 0, monitor)?, list(file, "", 0, monitor)?);
+    if !ours.iter().map(|(path, _)| path).eq(theirs.iter().map(|(path, _)| path)) {
+        return Ok(false);
+    }
+    let mut hash = |file: Location| {
+        let mut hasher = XxHash3_64::new();
+        in_pieces(&file, |piece| {
+            hasher.write(piece);
+            monitor.listen()
+        })?;
+        Ok::<_, Error>(hasher.finish())
+    };
+    let step = ours.len().div_ceil(SAMPLED_FILES);
+    for (number, ((path, own), (_, packed))) in ours.iter().zip(&theirs).enumerate() {
+        let is_compared = is_document(path) || own.modified >= packed.modified || number % step == 0;
+        if is_compared && hash(store.join(path))? != hash(file.join(path))? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Copies the contents of `file` into the folder `store`, whose own folder exists; or `only_metadata`.
+pub(crate) fn unpack(
+    file: &Location,
+    store: &Location,
+    only_metadata: bool,
+    monitor: &mut dyn Monitor,
+) -> Result<()> {
+    let workspace = store.parent().unwrap_or_else(|| store.clone());
+    for (path, _) in
+        list(file, "", 0, monitor)?.iter().filter(|(path, _)| !only_metadata || is_document(path))
+    {
+        let mut copy = store.join(path).create(&workspace, false)?;
+        in_pieces(&file.join(path), |piece| copy.append(piece).and_then(|()| monitor.listen()))?;
+        copy.finish()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! Correcting what is stored: an image or a plate, in place or into a copy.
+
+use super::job::PlateJob;
+use super::source::PlateSource;
+use crate::base::{Monitor, Result, refuse};
+use crate::ops::Illumination;
+use crate::pyramid::{Options, Resume, Summary};
+use crate::storage::{Address, Location};
+use crate::workflows::convert::{Conversion, Original, Purpose, Recipe, convert_one};
+use crate::zarr::{Plate, Version, Well};
+
+/// Corrects the illumination of an image, or of these `wells` of a plate or all, field by field.
+///
+/// Without a `destination` it works in place: each image is replaced all at once, and running it again
+/// goes on where it was stopped. Channels that are corrected already stay as they are. Levels, chunks
+/// and codec default to those of each image, and its labels and tables are kept.
+pub fn correct_illumination(
+    target: impl Into<Address>,
+    destination: Option<&Address>,
+    wells: Option<&[Well]>,
+    illumination: Illumination,
+    options: Options,
+    monitor: &mut dyn Monitor,
+) -> Result<Summary> {
+    let target = Location::new(target)?;
+    if destination.is_none() {
+        options.refuse_any(&["version", "overwrite", "children"], "a correction in place")?;
+        if let Some(Resume::Job(_)) = options.resume {
+            refuse!("a correction in place always resumes, and needs no job name. Leave resume out");
+        }
+    }
+    let purpose = if destination.is_some() { Purpose::Copy } else { Purpose::InPlace };
+    let mut recipe = Recipe { purpose, illumination: Some(illumination), options };
+    let Some(plate) = Plate::find_wells(&target, wells)? else {
+        let original = Original::open(&target, None)?;
+        let own = original.location().unwrap_or(&target).clone();
+        return convert_one(
+            original,
+            &destination.map_or_else(|| Location::to_write(&own), Location::to_write)?,
+            &recipe,
+            monitor,
+        );
+    };
+    if let Some(destination) = destination {
+        recipe.options.version.get_or_insert(Version::of(&plate.node));
+        return PlateJob::by(PlateSource::stored(&plate)?, destination, recipe)?.run(monitor);
+    }
+    let (images, origin) = (plate.all_images()?, &target.to_string());
+    let open = &|number: usize| Ok((Original::open(&images[number], None)?, Location::new(&images[number])?));
+    Conversion { recipe: &recipe, origin, whole: &target, count: images.len(), open }.complete(monitor)
+}

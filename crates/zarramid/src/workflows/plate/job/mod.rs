@@ -1,0 +1,6 @@
+//! Writing a plate.
+
+mod scheduled;
+mod write;
+
+pub use write::PlateJob;

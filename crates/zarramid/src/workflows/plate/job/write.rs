@@ -1,0 +1,276 @@
+//! Checking and writing the wells of a plate.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::base::{Monitor, Result, refuse};
+use crate::formats::Source;
+use crate::ops::Illumination;
+use crate::pyramid::{Children, Options, Preview, Summary};
+use crate::storage::{Address, Location};
+use crate::workflows::convert::{Checked, Conversion, Original, Purpose, Recipe, report_clipping};
+use crate::workflows::open::Image;
+use crate::workflows::plate::destination::PlateDestination;
+use crate::workflows::plate::source::{Content, Kind, PlateSource, WellSource};
+use crate::zarr::{
+    AxisName, PerAxis, Plate, Subtree, Version, Well, WellMember, foreign_attributes, list_wells,
+};
+
+/// The list is rewritten whole, so doing that for each small well would take quadratic time.
+const LISTING_PAUSE: Duration = Duration::from_secs(1);
+
+/// Wells to write into a plate, which is made if need be. Its other wells stay as they are.
+#[must_use]
+pub struct PlateJob<'a> {
+    pub(super) source: PlateSource<'a>,
+    pub(super) destination: PlateDestination,
+    pub(super) recipe: Recipe,
+    /// For each image, the number of its well and its number there.
+    pub(super) images: Vec<(usize, usize)>,
+}
+
+/// The wells that are on their way onto the list.
+struct Backlog {
+    /// For each well, how many of its images are yet to be written.
+    unwritten: Vec<usize>,
+    unlisted: Vec<usize>,
+    last_listing: Instant,
+}
+
+impl<'a> PlateJob<'a> {
+    /// `name` and `attrs` of the `options` are the plate's, and the others are for each image.
+    pub fn new(
+        source: PlateSource<'a>,
+        destination: impl Into<Address>,
+        illumination: Option<Illumination>,
+        options: Options,
+    ) -> Result<Self> {
+        Self::by(source, destination, Recipe { purpose: Purpose::Convert, illumination, options })
+    }
+
+    pub(crate) fn by(
+        source: PlateSource<'a>,
+        destination: impl Into<Address>,
+        recipe: Recipe,
+    ) -> Result<Self> {
+        let location = Location::to_write(destination)?;
+        if source.kind == Kind::Stored
+            && location.path().ancestors().skip(1).any(|above| above == Path::new(&source.origin))
+        {
+            refuse!("{location}: it lies within the plate that is read. Write it beside that");
+        }
+        if source.has_lost_wells && location.path() != Path::new(&source.origin) {
+            refuse!("{}. Restore them, or choose the others with wells", source.notices.join(". "));
+        }
+        Self::claimed(source, PlateDestination::claim(location, &recipe.options)?, recipe)
+    }
+
+    pub(super) fn claimed(
+        mut source: PlateSource<'a>,
+        destination: PlateDestination,
+        mut recipe: Recipe,
+    ) -> Result<Self> {
+        let options = &mut recipe.options;
+        if source.kind == Kind::Microscope {
+            options.refuse_any(&["axes"], "a microscope's folder")?;
+            let names_z = match &options.scale {
+                Some(PerAxis::ByName(scales)) => scales.iter().any(|(axis, _)| *axis == AxisName::Z),
+                other => other.is_some(),
+            };
+            if let Some(problem) = source.unlike_spacing.as_ref().filter(|_| !names_z) {
+                refuse!(
+                    "{problem}, but an image has one scale. To store them plane by plane all the same, give the scale of z"
+                );
+            }
+        }
+        (options.version, options.name) = (Some(destination.version), None);
+        let attrs = options.attrs.take().unwrap_or_default();
+        if let Some(key) =
+            attrs.keys().find(|key| *key == "plate" || !foreign_attributes(&attrs).contains_key(*key))
+        {
+            refuse!("attrs can't set {key:?}, which describes the plate. Use another key");
+        }
+        source.extras.attributes.extend(attrs);
+        if let Some(Plate { layout, .. }) = &destination.earlier {
+            source.wells.iter_mut().for_each(|source| source.well = layout.spelled(&source.well));
+        }
+        let mut names = source.wells.iter().flat_map(|well| &well.images).map(|(member, _)| &member.path);
+        if destination.version != Version::V0_6
+            && source.version == Some(Version::V0_6)
+            && let Some(name) = names.find(|name| !name.chars().all(|c| c.is_ascii_alphanumeric()))
+        {
+            refuse!(
+                "{}: only version 0.6 lets a well's image be named {name:?}. Set version to 0.6",
+                source.origin
+            );
+        }
+        let wells = source.wells.iter().enumerate();
+        let images = wells
+            .flat_map(|(well, source)| (0..source.images.len()).map(move |image| (well, image)))
+            .collect();
+        Ok(Self { source, destination, recipe, images })
+    }
+
+    /// Checks all that can be checked, and then writes well after well. Each appears whole or not at all.
+    pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
+        let previews = self.check(&self.recipe, monitor)?;
+        let summary = self.write(&previews, monitor)?;
+        self.destination.copy_others(&self.source, &self.recipe.options)?;
+        report_clipping(&summary, monitor).map(|()| summary)
+    }
+
+    pub(super) fn image(&self, number: usize) -> (&Content<'a>, Location) {
+        let (well, image) = self.images[number];
+        let (well, (member, content)) =
+            (&self.source.wells[well].well, &self.source.wells[well].images[image]);
+        (content, member.within(&self.destination.location, well))
+    }
+
+    fn open(&self, number: usize) -> Result<(Original<'a>, Location)> {
+        let (content, destination) = self.image(number);
+        Ok((self.source.original(content, &destination, &self.recipe.options)?, destination))
+    }
+
+    pub(super) fn converting<T>(
+        &self,
+        recipe: &Recipe,
+        act: impl FnOnce(Conversion<'_, 'a>) -> Result<T>,
+    ) -> Result<T> {
+        let (origin, whole, count) = (&self.source.origin, &self.destination.location, self.images.len());
+        act(Conversion { recipe, origin, whole, count, open: &|number| self.open(number) })
+    }
+
+    /// Plans each image, and tells the user what they should know of the whole.
+    pub(super) fn check(&self, recipe: &Recipe, monitor: &mut dyn Monitor) -> Result<Vec<Option<Preview>>> {
+        let Checked { previews, .. } = self.converting(recipe, |conversion| {
+            let checked = conversion.check(monitor)?;
+            conversion.judge(&checked, monitor).map(|()| checked)
+        })?;
+        self.check_acquisitions()?;
+        self.check_copies()?;
+        let notices = self.unlike_wells(&previews)?.into_iter().chain(self.kept_images()?);
+        self.source.notices.iter().cloned().chain(notices).try_for_each(|notice| monitor.notice(&notice))?;
+        Ok(previews)
+    }
+
+    /// Refuses tables and other nodes of the plate and its wells that can't be copied.
+    fn check_copies(&self) -> Result<()> {
+        let PlateSource { extras, wells, others, .. } = &self.source;
+        let tables =
+            wells.iter().map(|well| &well.extras).chain([extras]).filter_map(|extras| extras.tables.clone());
+        let tables = tables.filter(|_| self.recipe.options.children != Some(Children::Drop));
+        let mut all = tables.map(|tables| Subtree::new(tables, String::new())).chain(others.iter().cloned());
+        all.try_for_each(|subtree| subtree.check(self.destination.version).map(drop))
+    }
+
+    /// What to say if the wells will differ in shape. A microscope's are not allowed to.
+    fn unlike_wells(&self, previews: &[Option<Preview>]) -> Result<Option<String>> {
+        let planned = previews.iter().zip(&self.images).filter_map(|(preview, &(well, _))| {
+            Some((&self.source.wells[well].well, preview.as_ref()?.shapes.clone()))
+        });
+        let other = self.destination.earlier.as_ref().and_then(|plate| {
+            let well = plate.wells().iter().find(|well| !self.source.wells().any(|own| own == *well))?;
+            let image = Image::open(plate.images(well).ok()?.first()?, None).ok()?;
+            Some((
+                well,
+                Vec::from_iter(image.levels().iter().map(|level| level.info().shape.as_slice().into())),
+            ))
+        });
+        let mut all = other.into_iter().chain(planned).filter(|_| self.source.kind != Kind::Stored);
+        let Some((first, shapes)) = all.next() else { return Ok(None) };
+        let Some((well, own)) = all.find(|(_, own)| *own != shapes) else { return Ok(None) };
+        let problem = format!(
+            "{}: the well {well} has the shape {:?} and {} levels, but {first} has {:?} and {}. Viewers lay out a plate by its first well",
+            self.destination.location,
+            own[0],
+            own.len(),
+            shapes[0],
+            shapes.len()
+        );
+        if self.source.kind == Kind::Microscope && !self.recipe.options.overwrite {
+            refuse!("{problem}, so write all wells from one folder and with the same options");
+        }
+        Ok(Some(problem))
+    }
+
+    /// In a plate of several acquisitions, each image has to say which it is of.
+    fn check_acquisitions(&self) -> Result<()> {
+        let Some(plate) =
+            self.destination.earlier.as_ref().filter(|plate| plate.layout.acquisitions().count() > 1)
+        else {
+            return Ok(());
+        };
+        for WellSource { well, images, .. } in &self.source.wells {
+            let listed = plate.group(well)?.as_ref().map(WellMember::all).transpose()?.unwrap_or_default();
+            let is_known = |new: &WellMember| {
+                new.rest.contains_key("acquisition") || listed.iter().any(|old| old.path == new.path)
+            };
+            if !images.iter().all(|(new, _)| is_known(new)) {
+                refuse!(
+                    "{}: it has several acquisitions, and the new images of {well} are of none. Write another plate, or add them with ngio",
+                    self.destination.location
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// What to say if an overwrite leaves images in its wells that it doesn't replace.
+    fn kept_images(&self) -> Result<Option<String>> {
+        let Some(plate) = self.destination.earlier.as_ref().filter(|_| self.recipe.options.overwrite) else {
+            return Ok(None);
+        };
+        let mut wells = Vec::<&Well>::new();
+        for source in &self.source.wells {
+            let members =
+                plate.group(&source.well)?.as_ref().map(WellMember::all).transpose()?.unwrap_or_default();
+            let is_replaced = |old: &WellMember| source.images.iter().any(|(new, _)| new.path == old.path);
+            wells.extend((!members.iter().all(is_replaced)).then_some(&source.well));
+        }
+        let root = &self.destination.location;
+        Ok((!wells.is_empty()).then(|| {
+            format!("{root}: these wells keep further images, which are not replaced: {}", list_wells(wells))
+        }))
+    }
+
+    fn write(&self, previews: &[Option<Preview>], monitor: &mut dyn Monitor) -> Result<Summary> {
+        let unwritten = self.source.wells.iter().map(|well| well.images.len()).collect();
+        let backlog = Mutex::new(Backlog { unwritten, unlisted: Vec::new(), last_listing: Instant::now() });
+        let done = |number: usize| {
+            let (well, mut backlog) = (self.images[number].0, backlog.lock());
+            backlog.unwritten[well] -= 1;
+            if backlog.unwritten[well] == 0 {
+                backlog.unlisted.push(well);
+            }
+            if backlog.last_listing.elapsed() > LISTING_PAUSE {
+                self.list(&backlog.unlisted)?;
+                (backlog.unlisted, backlog.last_listing) = (Vec::new(), Instant::now());
+            }
+            Ok(())
+        };
+        let written = self.converting(&self.recipe, |conversion| conversion.run(previews, 1, monitor, done));
+        let Backlog { unwritten, unlisted, .. } = backlog.into_inner();
+        let listed = self.list(&unlisted);
+        let summary =
+            written.map_err(|error| match unwritten.iter().filter(|&&count| count == 0).count() {
+                0 => error,
+                finished => error.noting(&format!(
+                    "{finished} of {} wells are finished, and resume skips them",
+                    unwritten.len()
+                )),
+            })?;
+        listed.map(|()| summary)
+    }
+
+    /// Lists the wells with these numbers.
+    pub(super) fn list(&self, wells: &[usize]) -> Result<()> {
+        let wells = Vec::from_iter(wells.iter().map(|&well| &self.source.wells[well]));
+        if wells.is_empty() {
+            Ok(())
+        } else {
+            self.destination.list(&self.source, &wells, &self.recipe.options)
+        }
+    }
+}

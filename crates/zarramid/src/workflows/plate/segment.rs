@@ -1,0 +1,44 @@
+//! Segmenting every image of a plate.
+
+use crate::base::{Monitor, Result};
+use crate::ops::BlockFunction;
+use crate::pyramid::{Options, Summary, plan_each, run_each};
+use crate::workflows::open::Image;
+use crate::workflows::segment::{Segmentation, preview_segment, segment};
+use crate::zarr::Plate;
+
+/// Runs [`segment`] on each image of `plate` in turn, once it has checked all. Each has its own ids, from 1.
+///
+/// Images that lack the channel, as those of another staining cycle may, are left out.
+pub fn segment_plate(
+    function: &dyn BlockFunction,
+    plate: &Plate,
+    name: &str,
+    settings: &Segmentation,
+    options: Options,
+    monitor: &mut dyn Monitor,
+) -> Result<Summary> {
+    let all = plate.all_images()?;
+    let has_channel = |number: usize| Ok(settings.channel_in(&Image::open(&all[number], None)?).is_ok());
+    let fits = plan_each(all.len(), &options, monitor, has_channel)?;
+    // If none has it, the first says so.
+    let is_kept = |number: &usize| fits[*number] || !fits.contains(&true);
+    let images = Vec::from_iter((0..all.len()).filter(is_kept).map(|number| &all[number]));
+    let open = |number: usize| Image::open(images[number], None);
+
+    let sizes = plan_each(images.len(), &options, monitor, |number| {
+        let preview = preview_segment(function, &open(number)?, name, settings, options.clone())?;
+        Ok(preview.map_or(0, |preview| preview.pixel_bytes))
+    })?;
+    if images.len() < all.len() {
+        let (path, left) = (plate.path().display(), all.len() - images.len());
+        monitor.notice(&format!(
+            "{path}: {left} of its {} images lack that channel, and get no labels",
+            all.len()
+        ))?;
+    }
+    let work = |number, monitor: &mut dyn Monitor| {
+        segment(function, &open(number)?, name, settings, options.clone(), monitor)
+    };
+    Ok(Summary::of_parts(plate.path(), run_each(&sizes, 1, monitor, work)?))
+}

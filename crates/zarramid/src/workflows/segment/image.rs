@@ -1,0 +1,81 @@
+//! Segmenting an image block by block, into labels whose ids are unique in the whole.
+//!
+//! Each block's labels are kept as they come. When all are there, objects are joined across the
+//! borders and numbered, and the blocks are written as a label image with their final ids.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::segmenter::{Renumber, Segmenter};
+use super::settings::Segmentation;
+use crate::base::{Fill, Monitor, Result, Scalar, default_budget};
+use crate::formats::InMemory;
+use crate::ops::{BlockFunction, Mapped};
+use crate::pyramid::{Job, Options, Preview, Resume, Summary};
+use crate::storage::Location;
+use crate::workflows::open::Image;
+use crate::zarr::{Attributes, Journal, LABELS, LabelDisplay, SEGMENTATION, check_label_name};
+
+/// Writes the label image `name` from what `function` returns for each block of `image`.
+///
+/// The ids are consecutive from 1, in the order in which the objects first appear. A write that is
+/// resumed calls the function only for the blocks that it lacks.
+pub fn segment(
+    function: &dyn BlockFunction,
+    image: &Image,
+    name: &str,
+    settings: &Segmentation,
+    options: Options,
+    monitor: &mut dyn Monitor,
+) -> Result<Summary> {
+    with_job(function, image, name, settings, options, |job| job.run(monitor))
+}
+
+/// Refuses what [`segment`] would before it calls the function. `None` if the labels are finished.
+pub(crate) fn preview_segment(
+    function: &dyn BlockFunction,
+    image: &Image,
+    name: &str,
+    settings: &Segmentation,
+    options: Options,
+) -> Result<Option<Preview>> {
+    with_job(function, image, name, settings, options, |job| job.preview())
+}
+
+/// Calls `act` with the job that makes and writes the labels.
+fn with_job<T>(
+    function: &dyn BlockFunction,
+    image: &Image,
+    name: &str,
+    settings: &Segmentation,
+    options: Options,
+    act: impl FnOnce(Job) -> Result<T>,
+) -> Result<T> {
+    check_label_name(name)?;
+    let destination = Location::new(image.address())?.join(LABELS).join(name);
+    let earlier = if options.resume.is_some() { Journal::of(&destination)? } else { None };
+    // The blocks that a write has kept were sized for its own budget.
+    let budget = earlier.and_then(|earlier| earlier.work.plan["budget"].as_u64());
+    let budget = budget.map_or(options.memory.unwrap_or_else(default_budget), |budget| budget as usize);
+    let segmenter =
+        Segmenter::new(function, image, settings, budget, options.resume == Some(Resume::Unnamed))?;
+    let Segmenter { labels, tiling, .. } = &segmenter;
+
+    let zero = Fill::new(settings.dtype, Scalar::Int(0))?;
+    let blank = InMemory::new(zero.repeated(&labels.shape)).described(labels.description.clone());
+    let mut source =
+        Mapped::new(Arc::new(Renumber(&segmenter)), Arc::new(blank), tiling.with_thin_halo(), None, None)?;
+    (source.info.origin, source.info.files) = (labels.origin.clone(), labels.files.clone());
+    source.info.array = labels.array.clone();
+    source.info.reader_memory += tiling.largest() * segmenter.input_bytes;
+
+    let mut recipe =
+        json!({"tiling": tiling, "level": settings.level, "channel": settings.channel_in(image)?});
+    if segmenter.follows_budget {
+        recipe["budget"] = budget.into();
+    }
+    let history = Attributes::from_iter([(SEGMENTATION.into(), segmenter.record.clone())]);
+    let job = Job::labels(source, image.address(), name, LabelDisplay::default(), options);
+    act(job.after(&segmenter, recipe, history))
+}

@@ -1,0 +1,56 @@
+//! Telling whether stored labels are those that a function gives, from at most two of its blocks.
+
+use std::collections::HashMap;
+
+use super::provisional::Provisional;
+use crate::base::{Buffer, Dims, Region, Result, Workers, with_type};
+use crate::ops::Tiling;
+use crate::pyramid::FinishedLevel;
+use crate::zarr::{ChunkReader, StoredArray};
+
+/// The blocks that own the pixels of `result` that tell the most.
+pub(super) fn telling_blocks(tiling: &Tiling, result: &FinishedLevel) -> Result<Vec<usize>> {
+    let owner = |pixel: &Dims| tiling.touching(&Region::new(pixel, &Dims::from_elem(1, pixel.len()))).pop();
+    let mut blocks = Vec::from_iter(result.telling_pixels()?.iter().filter_map(owner));
+    blocks.dedup();
+    blocks.extend(blocks.is_empty().then_some(0));
+    Ok(blocks)
+}
+
+/// Whether `stored` has the objects of `block` in the pixels that the block `number` owns.
+///
+/// Objects that the block tells apart have one id only if they are joined through others, which needs `stitch`.
+#[allow(clippy::useless_conversion)]
+pub(super) fn has_objects(
+    stored: &StoredArray,
+    (tiling, number): (&Tiling, usize),
+    block: &Provisional,
+    stitch: bool,
+    workers: &Workers,
+) -> Result<bool> {
+    let (mut reader, mut buffer) = (ChunkReader::new(stored), Buffer::default());
+    let mut ids = HashMap::from([(0_u32, 0_i128)]);
+    let inner = tiling.position(number).region;
+    for region in tiling.owned(number) {
+        reader.gather(&region, &mut buffer, || workers.check())?;
+        let mut own = region.clone().indices().map(|index| block.at(&index));
+        let mut is_same = |id: i128| {
+            own.next().is_some_and(|own| (own == 0) == (id == 0) && *ids.entry(own).or_insert(id) == id)
+        };
+        let fits = with_type!(stored.dtype, T =>
+            integer: bytemuck::cast_slice::<_, T>(&buffer).iter().all(|&id| is_same(id.into())),
+            float: unreachable!("ids can't be {}", std::any::type_name::<T>()));
+        if !fits {
+            return Ok(false);
+        }
+    }
+    // Only an object that reaches into the halo can have been joined to another.
+    let outside =
+        block.region.clone().without_all(tiling.owned(number)).into_iter().flat_map(Region::indices);
+    let is_cut = stitch && (block.region != inner || tiling.block().is_none());
+    outside.filter(|_| is_cut).for_each(|index| _ = ids.remove(&block.at(&index)));
+    let mut distinct = Vec::from_iter(ids.values());
+    distinct.sort_unstable();
+    distinct.dedup();
+    Ok(distinct.len() == ids.len())
+}

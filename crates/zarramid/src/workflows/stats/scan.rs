@@ -1,0 +1,151 @@
+//! One pass over a region of a source, in units of work that don't depend on the threads.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use crate::base::{
+    Buffer, Error, Grid, Monitor, Region, Result, Workers, default_budget, positive, refuse, with_workers,
+};
+use crate::formats::{Reader, Receiver, Source, check_current};
+use crate::kernels::{PixelNumber, Values, each_value};
+use crate::ops::shape_within;
+
+/// The size of a unit of work, unless one block of the source is larger. The last bits of float
+/// results depend on it.
+const UNIT_BYTES: usize = 4 << 20;
+
+/// Pixels of which to take statistics. Each method reads them anew, and holds a few blocks at a time.
+///
+/// ```
+/// use zarramid::{DType, InMemory, Scan, View};
+///
+/// let source = InMemory::new(View::new(&[1, 2, 3, 10], DType::UInt8, &[2, 2])?);
+/// let scan = Scan::new(&source, None, None)?;
+/// assert_eq!(scan.stats(None, false, &mut ())?.moments()[0].mean(), 4.0);
+/// assert_eq!(scan.percentiles(&[50.0], false, &mut ())?, [2.5]);
+/// # Ok::<(), zarramid::Error>(())
+/// ```
+pub struct Scan<'a> {
+    pub(super) source: &'a dyn Source,
+    pub(super) region: Region,
+    pub(super) threads: usize,
+    units: Grid,
+}
+
+impl<'a> Scan<'a> {
+    /// `region` of `source`, or else all of it, to be read on up to `threads` threads or else on every CPU.
+    pub fn new(source: &'a dyn Source, region: Option<Region>, threads: Option<usize>) -> Result<Self> {
+        let (info, origin) = (source.info(), &source.info().origin);
+        let region = region.unwrap_or_else(|| Region::whole(&info.shape));
+        if !region.is_within(&info.shape) {
+            refuse!("{origin}: {region} does not lie within its shape {:?}. Check the indices", info.shape);
+        }
+        // Beyond this, an exact sum may not fit in 128 bits.
+        if region.volume() > isize::MAX as usize {
+            refuse!("{origin}: {region} has too many pixels to count. Take a part of it");
+        }
+        let threads = threads.map(|threads| positive("threads", threads)).transpose()?;
+        let units = Grid::new(&info.shape, &shape_within(info, &info.block, UNIT_BYTES));
+        let threads = match units.touching(&region).volume() {
+            ..=1 => 1,
+            count => {
+                let affordable = default_budget() / info.reader_memory.saturating_add(2 * UNIT_BYTES);
+                threads.unwrap_or_else(|| info.reading_threads()).min(count).min(affordable).max(1)
+            }
+        };
+        Ok(Self { source, region, threads, units })
+    }
+
+    /// The number of the axis that `name` stands for: a name such as `c`, or a number, which counts
+    /// from the end if it is negative.
+    pub fn axis(&self, name: &str) -> Result<usize> {
+        let info = self.source.info();
+        let mut names: Vec<_> = info.description.axes.iter().map(|axis| axis.name.to_string()).collect();
+        if names.is_empty() {
+            names = info.dimension_names.clone().unwrap_or_default();
+        }
+        let rank = info.shape.len();
+        let axis = match name.parse::<isize>() {
+            Ok(number) => (if number < 0 { rank } else { 0 }).checked_add_signed(number),
+            Err(_) => names.iter().position(|known| known == name),
+        };
+        axis.filter(|&axis| axis < rank).ok_or_else(|| {
+            let or_name = if names.is_empty() { String::new() } else { format!(", or one of {names:?}") };
+            Error::invalid(format!("it has no axis {name}. Give a number below {rank}{or_name}"))
+                .about(&info.origin)
+        })
+    }
+
+    /// Runs `work` once on each thread. Between them they get every unit.
+    pub(super) fn run(
+        &self,
+        monitor: &mut dyn Monitor,
+        work: impl Fn(Shift) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let total = self.region.volume().saturating_mul(self.source.info().dtype.size());
+        let (cells, taken) = (&self.units.touching(&self.region), &AtomicUsize::new(0));
+        let done = with_workers(self.threads, total as u64, monitor, |workers| {
+            workers.on_every_thread(|_| {
+                work(Shift { scan: self, workers, cells, taken, reader: self.source.reader() })
+            })
+        });
+        check_current(self.source).and(done)
+    }
+
+    /// How many pixels `slot_of` puts in each of `slots`. Whole numbers add up alike in any order.
+    pub(super) fn tally<T: PixelNumber>(
+        &self,
+        slots: usize,
+        monitor: &mut dyn Monitor,
+        slot_of: impl Fn(T) -> Option<usize> + Sync,
+    ) -> Result<Vec<u64>> {
+        let total = Mutex::new(vec![0; slots]);
+        self.run(monitor, |mut shift| {
+            let (mut counts, mut buffer) = (vec![0; slots], Buffer::default());
+            let mut add = |value: T, times: usize| {
+                if let Some(slot) = slot_of(value) {
+                    counts[slot] += times as u64;
+                }
+            };
+            while let Some((_, unit)) = shift.take_unit() {
+                shift.read(&unit, &mut |_, pixels| {
+                    each_value(pixels, &mut buffer, |values| match values {
+                        Values::Run(run) => run.iter().for_each(|&value| add(value, 1)),
+                        Values::Repeated(value, times) => add(value, times),
+                    });
+                    Ok(())
+                })?;
+            }
+            total.lock().iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+            Ok(())
+        })?;
+        Ok(total.into_inner())
+    }
+}
+
+/// One thread's part in a pass.
+pub(super) struct Shift<'a> {
+    pub workers: &'a Workers,
+    scan: &'a Scan<'a>,
+    cells: &'a Region,
+    taken: &'a AtomicUsize,
+    reader: Box<dyn Reader + 'a>,
+}
+
+impl Shift<'_> {
+    /// The number and pixels of the first unit that no thread has yet.
+    pub fn take_unit(&self) -> Option<(usize, Region)> {
+        let (number, Scan { units, region, .. }) = (self.taken.fetch_add(1, Relaxed), self.scan);
+        (number < self.cells.volume())
+            .then(|| (number, units.region(&self.cells.nth(number)).intersect(region)))
+    }
+
+    pub fn read(&mut self, unit: &Region, receive: &mut Receiver) -> Result<()> {
+        let workers = self.workers;
+        self.reader.read(unit, &mut |piece, pixels| workers.check().and_then(|()| receive(piece, pixels)))?;
+        workers.advance(unit.volume().saturating_mul(self.scan.source.info().dtype.size()));
+        Ok(())
+    }
+}

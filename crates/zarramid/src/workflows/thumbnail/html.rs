@@ -1,0 +1,119 @@
+//! An image or a plate as a notebook shows it: its thumbnail, and a table of its levels.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytesize::ByteSize;
+use quick_xml::escape::escape;
+
+use super::options::ThumbnailOptions;
+use super::picture::Picture;
+use crate::base::{ErrorKind, Monitor, Result, volume, zip_with};
+use crate::formats::Source;
+use crate::workflows::open::{Array, Image};
+use crate::zarr::{AxisName, Color, Plate};
+
+/// Nobody has asked for this picture, so it may not take long.
+const MOST_PIXELS: usize = 1 << 28;
+
+impl Image {
+    /// Its thumbnail, channels and levels as a piece of HTML, in which all its own text is escaped.
+    pub fn to_html(&self, monitor: &mut dyn Monitor) -> Result<String> {
+        let picture = unless_slow(self, 1, |size| self.thumbnail(size, monitor), 384)?;
+        Ok(card(&picture, &self.path().display().to_string(), &details(self)))
+    }
+}
+
+impl Plate {
+    /// Its thumbnail, and its first image's channels and levels, as [`Image::to_html`] gives them.
+    pub fn to_html(&self, monitor: &mut dyn Monitor) -> Result<String> {
+        let wells = self.wells();
+        let mut text = format!(
+            "<p>{} wells in {} rows and {} columns</p>",
+            wells.len(),
+            self.rows().len(),
+            self.columns().len()
+        );
+        let first = wells.first().and_then(|well| Image::open(self.images(well).ok()?.first()?, None).ok());
+        let picture = first
+            .as_ref()
+            .map(|first| unless_slow(first, wells.len(), |size| self.thumbnail(size, monitor), 768));
+        text.extend(first.as_ref().map(details));
+        Ok(card(&picture.transpose()?.unwrap_or_default(), &self.path().display().to_string(), &text))
+    }
+}
+
+/// The picture of `count` images like `image`, or why there is none.
+fn unless_slow(
+    image: &Image,
+    count: usize,
+    draw: impl FnOnce(&ThumbnailOptions) -> Result<Picture>,
+    size: i64,
+) -> Result<String> {
+    let decoded = |level: &Array| {
+        let (shape, chunks) = (&level.info().shape, level.chunks());
+        let leading = shape.len().saturating_sub(2);
+        volume(&shape[leading..]).saturating_mul(volume(&zip_with(
+            &shape[..leading],
+            &chunks[..leading],
+            usize::min,
+        )))
+    };
+    if image.levels().last().map_or(0, decoded).saturating_mul(count) > MOST_PIXELS {
+        return Ok("<p>It has no small level. Call thumbnail() for a picture.</p>".into());
+    }
+    match draw(&ThumbnailOptions { size: Some(size), labels: true }) {
+        Ok(picture) => Ok(format!(
+            "<img alt=\"\" src=\"data:image/png;base64,{}\">",
+            BASE64_STANDARD.encode(picture.to_png())
+        )),
+        Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::External) => Err(error),
+        Err(error) => Ok(format!("<p>{}</p>", escape(error.to_string()))),
+    }
+}
+
+fn card(picture: &str, title: &str, details: &str) -> String {
+    // Notebooks would typeset what stands between dollar signs.
+    format!(
+        "<div class=\"tex2jax_ignore mathjax_ignore\" style=\"display:flex;flex-wrap:wrap;gap:1em;align-items:start\">\
+         {picture}<div><b>{}</b>{details}</div></div>",
+        escape(title)
+    )
+}
+
+fn details(image: &Image) -> String {
+    let (description, info) = (image.description(), image.info());
+    let names = description.channel_labels(&info.shape);
+    let channel = |(number, name): (usize, &String)| {
+        let color = description.channels.get(number).and_then(|channel| channel.color);
+        let color = color.unwrap_or(Color::default_for(number, names.len()));
+        format!("<span style=\"color:#{color};text-shadow:0 0 1px gray\">■</span> {}", escape(name))
+    };
+    let mut lines = vec![format!("{} {}", AxisName::spell(description.axis_names()), info.dtype)];
+    lines.extend(
+        description.label.is_none().then(|| Vec::from_iter(names.iter().enumerate().map(channel)).join(", ")),
+    );
+    let labels = image.label_names().unwrap_or_default();
+    lines.extend((!labels.is_empty()).then(|| format!("labels: {}", escape(labels.join(", ")))));
+    let rows = String::from_iter(image.levels().iter().enumerate().map(row));
+    let header = ["level", "shape", "chunks", "shards", "pixel size", "bytes"]
+        .map(|title| format!("<th>{title}</th>"));
+    format!("<p>{}</p><table><tr>{}</tr>{rows}</table>", lines.join("<br>"), header.concat())
+}
+
+fn row((number, level): (usize, &Array)) -> String {
+    let info = level.info();
+    let product = |shape: &[usize]| Vec::from_iter(shape.iter().map(usize::to_string)).join(" × ");
+    let space = info.description.axes.iter().filter(|axis| axis.name.is_space());
+    let sizes = Vec::from_iter(space.clone().map(|axis| (axis.scale as f32).to_string())).join(" × ");
+    let mut units = Vec::from_iter(space.filter_map(|axis| axis.unit.as_deref()));
+    units.dedup();
+    let cells = [
+        number.to_string(),
+        product(&info.shape),
+        product(&level.chunks()),
+        level.shards().map(product).unwrap_or_default(),
+        format!("{sizes} {}", units.join(", ")),
+        ByteSize(volume(&info.shape).saturating_mul(info.dtype.size()) as u64).to_string(),
+    ];
+    format!("<tr>{}</tr>", cells.map(|cell| format!("<td>{}</td>", escape(cell))).concat())
+}

@@ -1,0 +1,46 @@
+//! The options of a thumbnail.
+
+use super::composite::Composite;
+use super::picture::Picture;
+use crate::base::{Monitor, Result, refuse};
+use crate::workflows::open::Image;
+
+/// The longest side that may be asked for.
+const MAX_SIZE: i64 = 4096;
+
+/// What a thumbnail shows.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ThumbnailOptions {
+    /// The longer side of the image, or of a plate's grid, in pixels. Default: 512, or 1024 for a plate.
+    pub size: Option<i64>,
+    /// Whether the objects of its label images are outlined.
+    pub labels: bool,
+}
+
+impl Default for ThumbnailOptions {
+    fn default() -> Self {
+        Self { size: None, labels: true }
+    }
+}
+
+impl ThumbnailOptions {
+    pub(super) fn size_or(&self, usual: usize) -> Result<usize> {
+        match self.size {
+            None => Ok(usual),
+            Some(size @ 1..=MAX_SIZE) => Ok(size as usize),
+            Some(size) => refuse!("a thumbnail's size can't be {size}. Give from 1 to {MAX_SIZE} pixels"),
+        }
+    }
+}
+
+impl Image {
+    /// Its channels in their colours, from the middle plane of the first time point, with a scale bar.
+    pub fn thumbnail(&self, options: &ThumbnailOptions, monitor: &mut dyn Monitor) -> Result<Picture> {
+        let size = options.size_or(512)?;
+        let composite = Composite::read(self, size, options.labels, None, monitor)?;
+        let mut picture = composite.paint(&composite.windows());
+        picture.add_scale_bar(composite.metres_per_pixel);
+        Ok(picture)
+    }
+}

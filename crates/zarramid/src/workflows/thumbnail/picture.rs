@@ -1,0 +1,118 @@
+//! A picture to draw on, and its file.
+
+use font8x8::legacy::{BASIC_LEGACY, LATIN_LEGACY};
+
+use crate::base::{Error, ErrorKind, Result};
+use crate::storage::{Address, Location};
+
+/// The side of a letter, in pixels.
+pub(super) const LETTER: usize = 8;
+pub(super) const WHITE: [u8; 3] = [255; 3];
+const UNITS: [(&str, f64); 4] = [("m", 1.0), ("mm", 1e-3), ("µm", 1e-6), ("nm", 1e-9)];
+
+/// Pixels of red, green and blue.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Picture {
+    shape: [usize; 2],
+    pixels: Vec<[u8; 3]>,
+}
+
+fn zoom_for(width: usize) -> usize {
+    1 + width / 800
+}
+
+impl Picture {
+    pub(super) fn from_pixels(shape: [usize; 2], pixels: Vec<[u8; 3]>) -> Self {
+        Self { shape, pixels }
+    }
+
+    pub(super) fn filled(shape: [usize; 2], color: [u8; 3]) -> Self {
+        Self { shape, pixels: vec![color; shape[0] * shape[1]] }
+    }
+
+    /// Its height and its width.
+    pub fn shape(&self) -> [usize; 2] {
+        self.shape
+    }
+
+    /// Three bytes for each pixel, row by row.
+    pub fn bytes(&self) -> &[u8] {
+        self.pixels.as_flattened()
+    }
+
+    /// As a PNG file.
+    pub(super) fn to_png(&self) -> Vec<u8> {
+        let mut file = Vec::new();
+        let mut encoder = png::Encoder::new(&mut file, self.shape[1] as u32, self.shape[0] as u32);
+        encoder.set_color(png::ColorType::Rgb);
+        let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(self.bytes()));
+        written.expect("a picture has pixels, and memory takes any bytes");
+        file
+    }
+
+    /// Stores it as a PNG file, which appears whole. One that is there is replaced only with `overwrite`.
+    pub fn save(&self, path: impl Into<Address>, overwrite: bool) -> Result<()> {
+        let file = Location::to_write_file(path)?;
+        if !file.name().to_ascii_lowercase().ends_with(".png") {
+            return Err(Error::invalid("a thumbnail is a PNG. Give a name that ends in .png").about(file));
+        }
+        if !overwrite && file.exists()? {
+            let problem = "it is already there. Choose another path, or replace it with overwrite";
+            return Err(Error::new(ErrorKind::Exists, problem).about(file));
+        }
+        let folder = file.parent().unwrap_or_else(|| file.clone());
+        folder.make_folder().and_then(|()| file.write(&self.to_png(), &folder))
+    }
+
+    fn set(&mut self, [y, x]: [usize; 2], color: [u8; 3]) {
+        if y < self.shape[0] && x < self.shape[1] {
+            self.pixels[y * self.shape[1] + x] = color;
+        }
+    }
+
+    pub(super) fn paste(&mut self, [top, left]: [usize; 2], other: &Self) {
+        for (at, &color) in other.pixels.iter().enumerate() {
+            self.set([top + at / other.shape[1], left + at % other.shape[1]], color);
+        }
+    }
+
+    /// Writes in white, with each pixel of the font `zoom` times as large.
+    pub(super) fn write(&mut self, [top, left]: [usize; 2], text: &str, zoom: usize) {
+        for (number, letter) in text.chars().map(|letter| letter as usize).enumerate() {
+            let latin = || LATIN_LEGACY.get(letter.checked_sub(0xA0)?);
+            let rows = BASIC_LEGACY.get(letter).or_else(latin).unwrap_or(&BASIC_LEGACY[usize::from(b'?')]);
+            let side = LETTER * zoom;
+            for (y, x) in (0..side * side).map(|at| (at / side, at % side)) {
+                if rows[y / zoom] >> (x / zoom) & 1 == 1 {
+                    self.set([top + y, left + number * side + x], WHITE);
+                }
+            }
+        }
+    }
+
+    /// How much of the bottom of a picture of this width its scale bar takes.
+    pub(super) fn scale_bar_height(width: usize) -> usize {
+        3 * LETTER * zoom_for(width)
+    }
+
+    /// Draws a bar of a round length in the bottom right corner, if there is a scale and room for it.
+    pub(super) fn add_scale_bar(&mut self, metres_per_pixel: Option<f64>) {
+        let ([height, width], zoom) = (self.shape, zoom_for(self.shape[1]));
+        let margin = LETTER * zoom;
+        let Some(step) = metres_per_pixel.filter(|_| height >= 3 * margin && width >= 12 * margin) else {
+            return;
+        };
+        let most = step * width as f64 / 5.0;
+        let Some(&(unit, size)) = UNITS.iter().find(|(_, size)| *size <= most && most < size * 1e3) else {
+            return;
+        };
+        let round = [500, 200, 100, 50, 20, 10, 5, 2]
+            .into_iter()
+            .find(|&round| f64::from(round) * size <= most)
+            .unwrap_or(1);
+        let (length, text) = ((f64::from(round) * size / step).round() as usize, format!("{round} {unit}"));
+        let (text_width, right) = (text.chars().count() * margin, width - margin);
+        self.paste([height - margin, right - length], &Self::filled([3 * zoom, length.max(1)], WHITE));
+        self.write([height - 2 * margin - 2 * zoom, right - text_width], &text, zoom);
+    }
+}

@@ -1,0 +1,124 @@
+//! Collecting a report from many threads, in bounded memory, with a result that no timing changes.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+use super::report::{Problem, ProblemKind, Remark, Report};
+use crate::base::{Error, ErrorKind};
+use crate::storage::Location;
+use crate::zarr::DOCUMENTS;
+
+const MOST_LISTED: usize = 1000;
+
+/// The lowest entries, each with how often it came, and a count of the others.
+struct Lowest<T> {
+    kept: BTreeMap<T, u64>,
+    others: u64,
+}
+
+impl<T> Default for Lowest<T> {
+    fn default() -> Self {
+        Self { kept: BTreeMap::new(), others: 0 }
+    }
+}
+
+impl<T: Ord> Lowest<T> {
+    fn add(&mut self, entry: T) {
+        *self.kept.entry(entry).or_default() += 1;
+        if self.kept.len() > MOST_LISTED {
+            self.others += self.kept.pop_last().map_or(0, |(_, times)| times);
+        }
+    }
+
+    fn into_parts(self) -> (Vec<T>, u64) {
+        (self.kept.into_keys().collect(), self.others)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    problems: Mutex<Lowest<Problem>>,
+    notes: Mutex<Lowest<Remark>>,
+    repaired: Mutex<Lowest<Remark>>,
+    /// Notes on repairs that were tried in vain, which a second inspection would not find again.
+    setbacks: Mutex<Lowest<Remark>>,
+    chunks: AtomicU64,
+}
+
+impl Findings {
+    pub fn problem(&self, at: &Location, kind: ProblemKind, message: impl Into<String>) {
+        self.problems.lock().add(Problem { path: at.path().into(), kind, message: message.into() });
+    }
+
+    /// Records the error from reading the file or node `at`, against the very file that it names.
+    pub fn failure(&self, at: &Location, error: &Error) {
+        let kind = if is_damage(error) { ProblemKind::Damaged } else { ProblemKind::Unreadable };
+        let message = error.to_string();
+        let mut files = DOCUMENTS.into_iter().chain([""]).map(|name| at.join(name));
+        match files.find_map(|file| Some((message.strip_prefix(&format!("{file}: "))?, file))) {
+            Some((rest, file)) => self.problem(&file, kind, rest),
+            None => self.problem(at, kind, message),
+        }
+    }
+
+    pub fn note(&self, at: &Location, message: impl Into<String>) {
+        self.notes.lock().add(remark(at, message));
+    }
+
+    pub fn repaired(&self, at: &Location, message: &str) {
+        self.repaired.lock().add(remark(at, message));
+    }
+
+    pub fn repair_failed(&self, at: &Location, error: &Error) {
+        self.setbacks.lock().add(remark(at, format!("its repair failed: {error}")));
+    }
+
+    pub fn count_chunk(&self) {
+        self.chunks.fetch_add(1, Relaxed);
+    }
+
+    /// Forgets the state before a repair, and keeps what was done about it.
+    pub fn only_repairs(self) -> Self {
+        Self { repaired: self.repaired, setbacks: self.setbacks, ..Self::default() }
+    }
+
+    pub fn into_report(self) -> Report {
+        let (mut notes, (setbacks, more_setbacks)) =
+            (self.notes.into_inner(), self.setbacks.into_inner().into_parts());
+        setbacks.into_iter().for_each(|setback| notes.add(setback));
+        let (notes, more_notes) = notes.into_parts();
+        let (problems, more_problems) = self.problems.into_inner().into_parts();
+        let (repaired, more_repaired) = self.repaired.into_inner().into_parts();
+        let (more_notes, chunks) = (more_notes + more_setbacks, self.chunks.into_inner());
+        Report { problems, more_problems, notes, more_notes, repaired, more_repaired, chunks }
+    }
+}
+
+/// Whether the fault is in a file's bytes, and not in the way to them.
+pub(super) fn is_damage(error: &Error) -> bool {
+    error.kind() == ErrorKind::Format
+}
+
+fn remark(at: &Location, message: impl Into<String>) -> Remark {
+    Remark { path: at.path().into(), message: message.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_order_of_arrival_changes_nothing() {
+        let collect = |entries: Vec<usize>| {
+            let mut lowest = Lowest::default();
+            entries.into_iter().for_each(|entry| lowest.add(entry));
+            lowest.into_parts()
+        };
+        let entries = || (0..1500).chain([3, 1200]);
+        assert_eq!(collect(entries().collect()), ((0..1000).collect(), 501));
+        assert_eq!(collect(entries().rev().collect()), collect(entries().collect()));
+    }
+}

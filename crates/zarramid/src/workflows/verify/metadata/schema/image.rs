@@ -1,0 +1,75 @@
+//! Images and label images.
+
+use super::spaces;
+use crate::workflows::verify::metadata::edition::{Edition, own_version};
+use crate::workflows::verify::metadata::field::{Field, MANY};
+
+pub(super) fn multiscale(entry: &Field, edition: Edition) {
+    own_version(entry, edition);
+    entry.recommended("name").text();
+    entry.recommended("type");
+    entry.recommended("metadata");
+    for dataset in entry.required("datasets").items(1..=MANY) {
+        dataset.required("path").text();
+        let steps = dataset.required("coordinateTransformations");
+        if edition == Edition::V0_6 { spaces::placement(&steps) } else { transformations(&steps) }
+    }
+    if edition == Edition::V0_6 {
+        return spaces::multiscale(entry);
+    }
+    axes(&entry.required("axes"));
+    transformations(&entry.optional("coordinateTransformations"));
+}
+
+fn axes(axes: &Field) {
+    let listed = axes.distinct_items(2..=5);
+    for axis in &listed {
+        axis.required("name").text();
+        axis.optional("type").text();
+        axis.optional("unit").text();
+    }
+    let in_space = listed.iter().filter(|axis| axis.get("type").as_str() == Some("space")).count();
+    // To the schemas, an axis without a type may be one of space.
+    let untyped = listed.iter().filter(|axis| !axis.has("type")).count();
+    axes.must(listed.len() < 2 || (in_space + untyped >= 2 && in_space <= 3), "have 2 or 3 of type space");
+}
+
+fn transformations(list: &Field) {
+    let steps = list.items(1..=MANY);
+    for step in &steps {
+        let kind = step.required("type");
+        kind.one_of(&["scale", "translation"]);
+        if let Some(kind @ ("scale" | "translation")) = kind.as_str() {
+            step.required(kind).items(2..=MANY).iter().for_each(Field::number);
+        }
+    }
+    let scales = steps.iter().filter(|step| step.get("type").as_str() == Some("scale")).count();
+    list.must(steps.is_empty() || scales == 1, "have exactly one scale");
+}
+
+pub(super) fn omero(omero: &Field, edition: Edition) {
+    for channel in omero.required("channels").items(0..=MANY) {
+        let display =
+            |key| if edition == Edition::V0_4 { channel.required(key) } else { channel.optional(key) };
+        let window = display("window");
+        for bound in ["start", "end", "min", "max"] {
+            window.required(bound).number();
+        }
+        display("color").text();
+        channel.optional("label").text();
+        channel.optional("family").text();
+        channel.optional("active").boolean();
+    }
+}
+
+pub(super) fn label(label: &Field, edition: Edition) {
+    own_version(label, edition);
+    for color in label.recommended("colors").distinct_items(1..=MANY) {
+        color.required("label-value").number();
+        color.optional("rgba").items(4..=4).iter().for_each(|part| part.integer_in(0..=255));
+    }
+    for properties in label.optional("properties").distinct_items(1..=MANY) {
+        properties.required("label-value").integer();
+    }
+    label.optional("source").optional("image").text();
+}

@@ -1,0 +1,50 @@
+//! Plates and wells.
+
+use crate::workflows::verify::metadata::edition::{Edition, own_version};
+use crate::workflows::verify::metadata::field::{Field, MANY};
+
+const ALPHANUMERIC: &str = "be letters and digits";
+
+fn is_alphanumeric(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric())
+}
+
+pub(super) fn plate(plate: &Field, edition: Edition) {
+    own_version(plate, edition);
+    plate.recommended("name").text();
+    plate.optional("field_count").integer_in(1..=MANY);
+    for acquisition in plate.optional("acquisitions").items(0..=MANY) {
+        acquisition.required("id").integer_in(0..=MANY);
+        acquisition.recommended("name").text();
+        acquisition.recommended("maximumfieldcount").integer_in(1..=MANY);
+        acquisition.optional("description").text();
+        acquisition.optional("starttime").integer_in(0..=MANY);
+        acquisition.optional("endtime").integer_in(0..=MANY);
+    }
+    for line in ["rows", "columns"].into_iter().flat_map(|key| plate.required(key).distinct_items(1..=MANY)) {
+        line.required("name").text_that(ALPHANUMERIC, is_alphanumeric);
+    }
+    for well in plate.required("wells").distinct_items(1..=MANY) {
+        well.required("path").text_that("be two names of letters and digits, as in B/03", |path| {
+            path.split_once('/').is_some_and(|(row, column)| is_alphanumeric(row) && is_alphanumeric(column))
+        });
+        well.required("rowIndex").integer_in(0..=MANY);
+        well.required("columnIndex").integer_in(0..=MANY);
+    }
+}
+
+pub(super) fn well(well: &Field, edition: Edition) {
+    own_version(well, edition);
+    for image in well.required("images").distinct_items(1..=MANY) {
+        image.optional("acquisition").integer();
+        let path = image.required("path");
+        if edition < Edition::V0_6 {
+            path.text_that(ALPHANUMERIC, is_alphanumeric);
+            continue;
+        }
+        path.text_that("be a Zarr node's name, of letters, digits, '_', '.' and '-'", |name| {
+            let is_reserved = name.starts_with("__") || name.chars().all(|c| c == '.');
+            !is_reserved && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+        });
+    }
+}

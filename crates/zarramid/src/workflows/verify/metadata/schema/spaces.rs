@@ -1,0 +1,106 @@
+//! The coordinate systems of version 0.6, and the transformations between them.
+
+use crate::workflows::verify::metadata::field::{Field, MANY};
+
+pub(super) fn multiscale(entry: &Field) {
+    entry.required("coordinateSystems").items(1..=MANY).iter().for_each(system);
+    for step in entry.optional("coordinateTransformations").items(1..=MANY) {
+        transformation(&step);
+        ["input", "output"].into_iter().for_each(|end| step.required(end).required("name").text());
+    }
+}
+
+/// The one transformation that leads from a level's array to the image's own system.
+pub(super) fn placement(list: &Field) {
+    for step in list.items(1..=1) {
+        transformation(&step);
+        step.get("type").one_of(&["scale", "identity", "sequence"]);
+        if step.get("type").as_str() == Some("sequence") {
+            let parts = step.get("transformations").items(2..=2);
+            parts.iter().for_each(|part| part.get("type").one_of(&["scale", "translation"]));
+        }
+        reference(&step.required("input"), "path");
+        reference(&step.required("output"), "name");
+    }
+}
+
+pub(super) fn scene(scene: &Field) {
+    scene.optional("coordinateSystems").distinct_items(0..=MANY).iter().for_each(system);
+    for step in scene.required("coordinateTransformations").items(1..=MANY) {
+        transformation(&step);
+        for end in [step.required("input"), step.required("output")] {
+            reference(&end, "name");
+            let mut keys = end.value.and_then(|end| end.as_object()).into_iter().flat_map(|end| end.keys());
+            end.must(keys.all(|key| key == "name" || key == "path"), "have only a name and a path");
+        }
+    }
+}
+
+fn reference(end: &Field, needed: &str) {
+    end.required(needed);
+    end.optional("name").text();
+    end.optional("path").text();
+}
+
+fn system(system: &Field) {
+    let name = |named: &Field| named.required("name").text_that("be a name", |name| !name.is_empty());
+    name(system);
+    let axes = system.required("axes");
+    let listed = axes.distinct_items(1..=5);
+    for axis in &listed {
+        name(axis);
+        ["longName", "type", "unit"].into_iter().for_each(|key| axis.optional(key).text());
+        axis.optional("discrete").boolean();
+    }
+    let count = |kind| listed.iter().filter(|axis| axis.get("type").as_str() == Some(kind)).count();
+    let is_physical = (2..=3).contains(&count("space"));
+    let rule = "have either 2 or 3 of type space, or at least 2 of type array";
+    axes.must(listed.is_empty() || is_physical != (count("array") >= 2), rule);
+}
+
+fn transformation(step: &Field) {
+    step.optional("name").text();
+    let kind = step.required("type");
+    let numbers = |list: &Field| list.items(0..=MANY).iter().for_each(Field::number);
+    let axes = |list: Field, count| list.distinct_items(count).iter().for_each(|axis| axis.integer_in(0..=4));
+    match kind.as_str().unwrap_or_default() {
+        "identity" => {}
+        "mapAxis" => axes(step.required("mapAxis"), 2..=5),
+        "projectAxis" => {
+            let keys = ["droppedInputs", "createdOutputs"];
+            step.must(keys.iter().any(|key| step.has(key)), "have droppedInputs or createdOutputs");
+            keys.into_iter().for_each(|key| axes(step.optional(key), 1..=3));
+        }
+        "scale" => {
+            for factor in step.required("scale").items(0..=MANY) {
+                factor.is("be a number above 0", |factor| factor.as_f64().is_some_and(|factor| factor > 0.0));
+            }
+        }
+        "translation" => numbers(&step.required("translation")),
+        "affine" => matrix(step, "affine").items(0..=MANY).iter().for_each(numbers),
+        "rotation" => {
+            let rows = matrix(step, "rotation").items(2..=5);
+            rows.iter().flat_map(|row| row.items(rows.len()..=rows.len())).for_each(|entry| entry.number());
+        }
+        "bijection" => ["forward", "inverse"].into_iter().for_each(|way| transformation(&step.required(way))),
+        "sequence" => step.required("transformations").items(0..=MANY).iter().for_each(transformation),
+        "byDimension" => {
+            for part in step.required("transformations").items(0..=MANY) {
+                transformation(&part.required("transformation"));
+                ["inputAxes", "outputAxes"].into_iter().for_each(|key| numbers(&part.required(key)));
+            }
+        }
+        "displacements" | "coordinates" => {
+            step.required("path").text();
+            step.optional("interpolation").one_of(&["nearest", "linear", "cubic"]);
+        }
+        _ => kind.must(false, "name a kind of transformation"),
+    }
+}
+
+/// A matrix, which is either given in place or stored at a path.
+fn matrix<'a>(step: &Field<'a>, key: &str) -> Field<'a> {
+    step.must(step.has(key) != step.has("path"), &format!("have either {key} or path"));
+    step.optional("path").text();
+    step.optional(key)
+}

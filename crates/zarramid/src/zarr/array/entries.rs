@@ -1,0 +1,125 @@
+//! What an array's folder holds. It is listed and not probed, so absent chunks cost nothing.
+
+use std::vec;
+
+use super::manifest::{FileNumbers, lost_file_error};
+use super::stored::StoredArray;
+use crate::base::{Dims, Error, Result};
+use crate::storage::{EntryKind, FileStamp, Location};
+use crate::zarr::node::{DOCUMENTS, is_ignored};
+
+pub(crate) enum ArrayEntry {
+    /// The chunk or shard at this index of the grid of files.
+    Stored(Dims),
+    /// A file or folder that is no part of the array.
+    Stray(Location),
+    /// A folder that can't be listed.
+    Closed(Location, Error),
+}
+
+/// The entries of an array, depth first.
+pub(crate) struct ArrayEntries<'a> {
+    array: &'a StoredArray,
+    /// The folders on the way down: what the paths in each begin with, and the names still to come.
+    open: Vec<(String, vec::IntoIter<String>)>,
+}
+
+impl<'a> ArrayEntries<'a> {
+    pub fn of(array: &'a StoredArray) -> Self {
+        Self { array, open: vec![(String::new(), vec![String::new()].into_iter())] }
+    }
+
+    /// All its files at once. A web server has to be asked for each that there could be.
+    fn remote_paths(&self) -> Result<Vec<String>> {
+        let (array, folder, mut paths) = (self.array, &self.array.node.location, Vec::new());
+        if !folder.can_list() {
+            let indices = Vec::from_iter(array.file_grid().cells().indices());
+            let is_there = |key: &str| folder.join(key).is_file();
+            let found = folder.each(&indices, |index| {
+                let key = array.key(index);
+                Ok((is_there(&key)? || array.nested_key(index).map_or(Ok(false), |key| is_there(&key))?)
+                    .then_some(key))
+            })?;
+            return Ok(found.into_iter().flatten().collect());
+        }
+        let is_content = |path: &str| !DOCUMENTS.contains(&path) && !path.split('/').any(is_ignored);
+        // Some tools store an empty object for each folder.
+        let is_folder =
+            |path: &str| array.index_of(path).is_some_and(|index| index.len() < array.shape.len());
+        let take = |path: String, stamp: FileStamp| {
+            paths.extend((is_content(&path) && !(stamp.len == 0 && is_folder(&path))).then_some(path));
+            true
+        };
+        folder.walk(take).transpose().map(|_| paths)
+    }
+
+    /// The entry at `path`, unless that is a folder of the array, which is entered.
+    fn visit(&mut self, path: String) -> Option<ArrayEntry> {
+        let location = self.array.node.location.join(&path);
+        if path.is_empty() && location.is_remote() {
+            let paths = self.remote_paths().map(|paths| self.open.push((path, paths.into_iter())));
+            return paths.err().map(|error| ArrayEntry::Closed(location, error));
+        }
+        let prefix = match self.array.index_of(&path) {
+            _ if path.is_empty() => path,
+            Some(index) if index.len() == self.array.shape.len() => return Some(ArrayEntry::Stored(index)),
+            Some(_) if !location.is_remote() && !matches!(location.kind(), Ok(Some(EntryKind::File))) => {
+                path + "/"
+            }
+            _ => return Some(ArrayEntry::Stray(location)),
+        };
+        match location.list() {
+            Ok(mut names) => {
+                names.retain(|name| !DOCUMENTS.contains(&name.as_str()) && !is_ignored(name));
+                self.open.push((prefix, names.into_iter()));
+                None
+            }
+            Err(error) => Some(ArrayEntry::Closed(location, error)),
+        }
+    }
+}
+
+/// The numbers of the files that `array` has. `go_on` is asked for each.
+pub(crate) fn stored_files(array: &StoredArray, go_on: impl Fn() -> Result<()>) -> Result<FileNumbers> {
+    let (files, mut numbers) = (array.file_grid().cells(), FileNumbers::new());
+    for entry in ArrayEntries::of(array) {
+        go_on()?;
+        match entry {
+            ArrayEntry::Stored(index) => numbers.insert(files.position(&index)..files.position(&index) + 1),
+            ArrayEntry::Stray(_) => {}
+            ArrayEntry::Closed(_, error) => return Err(error),
+        }
+    }
+    Ok(numbers)
+}
+
+/// Fails if `array` lacks a file that its manifest lists. Where nothing may be listed, a read finds that out.
+pub(crate) fn check_complete(array: &StoredArray, go_on: impl Fn() -> Result<()>) -> Result<()> {
+    if array.manifest.is_none() || !array.node.location.can_list() {
+        return Ok(());
+    }
+    let stored = match stored_files(array, go_on) {
+        Err(error) if error.is_denial() => return Ok(()),
+        stored => stored?,
+    };
+    let first = array.lost_files(&stored).first().map(|run| array.file_grid().cells().nth(run.start));
+    first.map_or(Ok(()), |index| Err(lost_file_error(&array.file(&index))))
+}
+
+impl Iterator for ArrayEntries<'_> {
+    type Item = ArrayEntry;
+
+    fn next(&mut self) -> Option<ArrayEntry> {
+        loop {
+            let (prefix, names) = self.open.last_mut()?;
+            match names.next().map(|name| format!("{prefix}{name}")) {
+                None => drop(self.open.pop()),
+                Some(path) => {
+                    if let Some(entry) = self.visit(path) {
+                        return Some(entry);
+                    }
+                }
+            }
+        }
+    }
+}

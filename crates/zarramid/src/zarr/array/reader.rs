@@ -1,0 +1,132 @@
+//! Reading an array's chunks.
+
+use std::borrow::BorrowMut;
+use std::ops::Range;
+
+use super::shard::ShardIndex;
+use super::stored::{Sharding, StoredArray};
+use crate::base::{Buffer, Dims, Error, Region, Result, View, ViewMut, inverse, permuted};
+use crate::kernels::Decoder;
+use crate::storage::{Location, OpenFile, ReadHint};
+
+/// One thread's reader. It keeps the last shard open, with its index.
+pub(crate) struct ChunkReader<'a, D = Decoder> {
+    array: &'a StoredArray,
+    decoder: D,
+    shard_at: Option<Dims>,
+    shard: Option<(OpenFile, ShardIndex)>,
+}
+
+impl<'a> ChunkReader<'a> {
+    pub fn new(array: &'a StoredArray) -> Self {
+        Self::with_decoder(array, Decoder::default())
+    }
+
+    /// The most memory that a reader of `array` holds.
+    pub fn memory(array: &StoredArray) -> usize {
+        let download = usize::from(array.node.location.is_remote()) * Decoder::bound(array.chunk_bytes());
+        Decoder::memory(array.chunk_bytes()) + download
+    }
+}
+
+impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
+    pub fn with_decoder(array: &'a StoredArray, decoder: D) -> Self {
+        Self { array, decoder, shard_at: None, shard: None }
+    }
+
+    /// The whole chunk at `index`, with any part beyond the array's edge; fill if it isn't stored.
+    pub fn chunk(&mut self, index: &[usize]) -> Result<View<'_>> {
+        let array = self.array;
+        // Of the array's own type: `Fill::repeated` would make a bool a byte.
+        let fill = || View::strided(array.fill.bytes(), 0, array.dtype, &array.chunks, &vec![0; index.len()]);
+        self.stored(index)?.map_or_else(fill, Ok)
+    }
+
+    /// The whole chunk at `index`, if it is stored.
+    pub fn stored(&mut self, index: &[usize]) -> Result<Option<View<'_>>> {
+        let (array, pipeline) = (self.array, &self.array.pipeline);
+        if self.encoded(index)?.is_none() {
+            return Ok(None);
+        }
+        let pixels = self.decoder.borrow_mut().decode(&pipeline.steps, array.chunk_bytes());
+        let pixels = pixels.map_err(|problem| undecodable(&array.file(&array.place_of(index).0), problem))?;
+        let stored_shape: Dims = permuted(&array.chunks, &pipeline.axis_order);
+        let stored = View::dense(pixels, array.dtype, &stored_shape).with_byte_order(pipeline.byte_order);
+        Ok(Some(stored.permuted(&inverse(&pipeline.axis_order))))
+    }
+
+    /// The bytes that are stored for the chunk at `index`, if any are.
+    pub fn encoded(&mut self, index: &[usize]) -> Result<Option<&[u8]>> {
+        let array = self.array;
+        let Some(sharding) = &array.sharding else {
+            let file = array.open_file(index, ReadHint::Whole)?;
+            return file
+                .map(|file| fetch(array, &file, 0..file.len(), self.decoder.borrow_mut()))
+                .transpose();
+        };
+        let place = self.seek(sharding, index)?.zip(self.shard.as_ref());
+        place.map(|(bytes, (file, _))| fetch(array, file, bytes, self.decoder.borrow_mut())).transpose()
+    }
+
+    /// The pixels of `region`, put together in `buffer` as a plain view. `check` is asked before each chunk.
+    pub fn gather<'b>(
+        &mut self,
+        region: &Region,
+        buffer: &'b mut Buffer,
+        check: impl Fn() -> Result<()>,
+    ) -> Result<View<'b>> {
+        let (chunks, dtype) = (self.array.chunk_grid(), self.array.dtype);
+        let bytes = buffer.reset(region.volume() * dtype.size());
+        let mut gathered = ViewMut::dense(bytes, dtype, &region.shape);
+        for index in chunks.touching(region).indices() {
+            check()?;
+            let (chunk, pixels) = (chunks.region(&index), self.chunk(&index)?);
+            let part = chunk.intersect(region);
+            gathered.part(&part.relative_to(region)).copy_from(&pixels.part(&part.relative_to(&chunk)));
+        }
+        Ok(View::dense(bytes, dtype.numeric(), &region.shape))
+    }
+
+    /// Whether the chunk at `index` is stored. Only a shard's index is read.
+    pub fn is_stored(&mut self, index: &[usize]) -> Result<bool> {
+        match &self.array.sharding {
+            Some(sharding) => Ok(self.seek(sharding, index)?.is_some()),
+            None => Ok(self.array.open_file(index, ReadHint::Start(1))?.is_some()),
+        }
+    }
+
+    /// Opens the shard of the chunk at `index`, and returns where in it the chunk lies.
+    fn seek(&mut self, sharding: &Sharding, index: &[usize]) -> Result<Option<Range<u64>>> {
+        let array = self.array;
+        let (shard_at, slot) = array.place_of(index);
+        if self.shard_at.as_ref() != Some(&shard_at) {
+            self.shard = ShardIndex::open(array, &shard_at, sharding, self.decoder.borrow_mut())?;
+            self.shard_at = Some(shard_at);
+        }
+        Ok(self.shard.as_ref().and_then(|(_, index)| index.get(slot)))
+    }
+}
+
+pub(super) fn undecodable(file: &Location, problem: String) -> Error {
+    Error::damaged(file, format_args!("a chunk can't be decoded: {problem}"))
+}
+
+/// Reads one chunk's `bytes` of `file` into the decoder.
+pub(super) fn fetch<'d>(
+    array: &StoredArray,
+    file: &OpenFile,
+    bytes: Range<u64>,
+    decoder: &'d mut Decoder,
+) -> Result<&'d [u8]> {
+    let len = (bytes.end - bytes.start) as usize;
+    let most = if array.is_text { MAX_TEXT_BYTES } else { array.chunk_bytes() };
+    if bytes.end > file.len() || len > Decoder::bound(most) {
+        return Err(undecodable(&file.location, format!("it can't be {len} bytes long")));
+    }
+    let input = decoder.input(len);
+    file.read_at(bytes.start, input)?;
+    Ok(input)
+}
+
+/// The most that one chunk of strings may hold, and the most strings in an array.
+pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;

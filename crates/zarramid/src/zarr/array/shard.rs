@@ -1,0 +1,57 @@
+//! A shard's index: where in the file each of its chunks lies.
+
+use std::ops::Range;
+
+use super::stored::{Sharding, StoredArray};
+use crate::base::{ByteOrder, Error, Result};
+use crate::kernels::Decoder;
+use crate::storage::{OpenFile, ReadHint};
+
+const ABSENT: [u64; 2] = [u64::MAX; 2];
+
+/// An offset and a length for each chunk that the shard has room for, in C order.
+pub(crate) struct ShardIndex(Vec<[u64; 2]>);
+
+impl ShardIndex {
+    pub fn empty(slots: usize) -> Self {
+        Self(vec![ABSENT; slots])
+    }
+
+    pub fn set(&mut self, slot: usize, bytes: Range<u64>) {
+        self.0[slot] = [bytes.start, bytes.end - bytes.start];
+    }
+
+    pub fn get(&self, slot: usize) -> Option<Range<u64>> {
+        let entry @ [offset, len] = self.0[slot];
+        (entry != ABSENT).then(|| offset..offset.saturating_add(len))
+    }
+
+    /// The index as we store it, at the end of the shard.
+    pub fn encode(&self) -> Vec<u8> {
+        let entries: &[u8] = bytemuck::cast_slice(&self.0);
+        [entries, &crc_fast::crc32_iscsi(entries).to_le_bytes()].concat()
+    }
+
+    /// Opens the shard at `index` of the array's grid of files, if it is there, and reads its index.
+    pub(super) fn open(
+        array: &StoredArray,
+        index: &[usize],
+        sharding: &Sharding,
+        decoder: &mut Decoder,
+    ) -> Result<Option<(OpenFile, Self)>> {
+        let (location, slots) = (&array.file(index), array.slots().volume());
+        let len = 16 * slots + 4 * sharding.index.steps.len();
+        let first = if sharding.index_in_front { ReadHint::Start } else { ReadHint::End };
+        let Some(file) = array.open_file(index, first(len as u64))? else { return Ok(None) };
+        let damaged =
+            |problem: String| Error::damaged(location, format_args!("in the shard's index, {problem}"));
+        let at_end = file.len().checked_sub(len as u64).ok_or_else(|| damaged("bytes are missing".into()))?;
+        file.read_at(if sharding.index_in_front { 0 } else { at_end }, decoder.input(len))?;
+        let bytes = decoder.decode(&sharding.index.steps, 16 * slots).map_err(damaged)?;
+        let mut entries: Vec<[u64; 2]> = bytemuck::cast_slice(bytes).to_vec();
+        if sharding.index.byte_order == ByteOrder::Big {
+            entries.as_flattened_mut().iter_mut().for_each(|number| *number = number.swap_bytes());
+        }
+        Ok(Some((file, Self(entries))))
+    }
+}

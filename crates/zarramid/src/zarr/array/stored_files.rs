@@ -1,0 +1,76 @@
+//! What the manifest of an array says about its files.
+
+use serde_json::json;
+
+use super::manifest::{FileNumbers, MANIFEST, Manifest, lost_file_error};
+use super::stored::StoredArray;
+use crate::base::{Error, Result};
+use crate::storage::{Location, OpenFile, ReadHint};
+use crate::zarr::node::{Attributes, Node, ZarrFormat, read_json};
+
+impl StoredArray {
+    /// Whether its manifest lists the file at `index`.
+    pub fn lists(&self, index: &[usize]) -> bool {
+        let number = || self.file_grid().cells().position(index);
+        self.manifest.as_ref().is_some_and(|manifest| manifest.files().contains(&number()))
+    }
+
+    /// Opens the file at `index` of the grid of files; `None` if it stands for fill. A lost one is an error.
+    pub fn open_file(&self, index: &[usize], reading: ReadHint) -> Result<Option<OpenFile>> {
+        let file = self.file(index);
+        if let Some(found) = file.open_for(reading)? {
+            return Ok(Some(found));
+        }
+        if let Some(key) = self.nested_key(index) {
+            return self.node.location.join(&key).open_for(reading);
+        }
+        if !(self.is_shared || self.lists(index)) {
+            return Ok(None);
+        }
+        // A live write takes a file off the manifest before it removes that file.
+        let is_listed = self.lists(index) && self.reopened()?.is_none_or(|now| now.lists(index));
+        file.revalidate(&self.node.location);
+        match file.open_for(reading)? {
+            None if is_listed => Err(lost_file_error(&file)),
+            found => Ok(found),
+        }
+    }
+
+    fn reopened(&self) -> Result<Option<Self>> {
+        Node::read(&self.node.location)?.filter(|node| node.is_array).map(Self::new).transpose()
+    }
+
+    /// The numbers that its manifest lists and `stored` lacks.
+    pub fn lost_files(&self, stored: &FileNumbers) -> FileNumbers {
+        let count = self.file_grid().cells().volume();
+        let listed = self.manifest.iter().flat_map(|manifest| manifest.files().iter());
+        let within = listed.map(|run| run.start..run.end.min(count)).filter(|run| !run.is_empty());
+        within.flat_map(|run| Vec::from_iter(stored.gaps(&run))).collect()
+    }
+
+    /// The file that holds its attributes now, and its contents with the manifest as `change` leaves it.
+    /// `None` if that changes nothing. `change` gets `None` if there is no manifest.
+    pub fn with_manifest(
+        &self,
+        change: impl FnOnce(Option<FileNumbers>) -> Result<Option<FileNumbers>>,
+    ) -> Result<Option<(Location, Attributes)>> {
+        let is_inline = self.node.format == ZarrFormat::V3;
+        let (file, grid) = (self.node.attributes_file(), self.file_grid());
+        let mut document = read_json(&file)?.unwrap_or_default();
+        let attributes = match is_inline {
+            true => document.entry("attributes").or_insert(json!({})).as_object_mut(),
+            false => Some(&mut document),
+        };
+        let attributes = attributes.ok_or_else(|| Error::damaged(&file, "its attributes are no object"))?;
+        let files = change(Manifest::parse(attributes, &grid).map(|manifest| manifest.files().clone()))?;
+        let new = files.map(|files| Manifest::to_json(&files, &grid));
+        if new.as_ref() == attributes.get(MANIFEST) {
+            return Ok(None);
+        }
+        match new {
+            Some(new) => attributes.insert(MANIFEST.into(), new),
+            None => attributes.shift_remove(MANIFEST),
+        };
+        Ok(Some((file, document)))
+    }
+}

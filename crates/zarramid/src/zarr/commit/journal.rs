@@ -1,0 +1,118 @@
+//! The record of a write that is under way.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::private::PrivateDir;
+use super::resume_log::{FileSet, read_log};
+use super::staging::RunId;
+use crate::base::{Error, ErrorKind, Result};
+use crate::storage::Location;
+use crate::zarr::node::{json_bytes, read_json};
+
+/// The version of the private files' format.
+const VERSION: u64 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Journal {
+    /// Whether the pixels go into `new/`, because they replace stored ones.
+    pub staged: bool,
+    pub written: WrittenEntries,
+    pub work: WriteIdentity,
+}
+
+/// What a write has to share with an interrupted one in order to continue it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WriteIdentity {
+    /// The token of its first run.
+    pub id: RunId,
+    /// The name that the user gave it.
+    pub job: Option<String>,
+    /// All that decides its bytes, besides the pixels.
+    pub plan: Value,
+    /// For each source, a hash of its files' names, sizes and times, if it has files.
+    pub sources: Vec<Option<u64>>,
+    /// For each source, how many files its level 0 has room for.
+    pub files: Vec<usize>,
+    /// The files of its sources that were found damaged, and that those hashes leave out so that they can be restored.
+    #[serde(default)]
+    pub damaged: Vec<String>,
+    /// False if release 0.1.0 began it, whose plans have other defaults.
+    #[serde(default)]
+    pub has_safe_defaults: bool,
+}
+
+impl Journal {
+    pub fn new(staged: bool, written: WrittenEntries) -> Self {
+        Self { staged, written, work: WriteIdentity::default() }
+    }
+
+    /// That of the node's unfinished write. One that a loss of power has torn counts as none.
+    pub fn of(node: &Location) -> Result<Option<Self>> {
+        let file = PrivateDir::of(node).journal();
+        if read_json(&file).is_err_and(|error| error.kind() == ErrorKind::Format) {
+            Ok(None)
+        } else {
+            load_record(&file)
+        }
+    }
+
+    /// How many of level 0's files the log calls finished, and how many there are.
+    pub fn progress(&self, node: &Location) -> Result<(usize, usize)> {
+        let (all, mut finished) = (&self.work.files, vec![FileSet::default(); self.work.files.len()]);
+        read_log(node, |records| {
+            let known = records
+                .iter()
+                .filter(|record| all.get(record.output).is_some_and(|&files| record.file < files));
+            known.for_each(|record| finished[record.output].insert(record.file));
+            Ok(())
+        })?;
+        Ok((finished.iter().map(FileSet::count).sum(), all.iter().sum()))
+    }
+}
+
+/// Which entries of the node a write makes, besides its metadata.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum WrittenEntries {
+    /// These folders.
+    Folders(Vec<String>),
+    /// The chunks of an array.
+    Chunks,
+}
+
+impl WrittenEntries {
+    /// Whether an entry of an array's folder is a chunk, or a folder of chunks.
+    pub fn is_chunk(name: &str) -> bool {
+        let numbers = name.strip_prefix("c.").unwrap_or(name);
+        name == "c" || numbers.split('.').all(|number| number.parse::<u64>().is_ok())
+    }
+
+    /// Those entries, as far as they can be in `folder`.
+    pub fn entries(&self, folder: &Location) -> Result<Vec<String>> {
+        Ok(match self {
+            Self::Folders(names) => names.clone(),
+            Self::Chunks => folder.list()?.into_iter().filter(|name| Self::is_chunk(name)).collect(),
+        })
+    }
+}
+
+/// Stores one of the private records, with the format's version.
+pub(super) fn save_record(record: &impl Serialize, file: &Location, workspace: &Location) -> Result<()> {
+    let mut document = serde_json::to_value(record).expect("records have only string keys");
+    document["version"] = VERSION.into();
+    file.write(&json_bytes(&document), workspace)
+}
+
+/// Reads one of the private records, if it is there.
+pub(super) fn load_record<T: DeserializeOwned>(file: &Location) -> Result<Option<T>> {
+    let Some(document) = read_json(file)? else { return Ok(None) };
+    if document.get("version").and_then(Value::as_u64).is_some_and(|version| version > VERSION) {
+        return Err(Error::format(
+            file,
+            "a newer zarramid left this write unfinished. Upgrade, and run it again",
+        ));
+    }
+    serde_json::from_value(document.into()).map(Some).map_err(|cause| Error::damaged(file, cause))
+}

@@ -1,0 +1,76 @@
+//! What a write has left in a node, and clearing it away.
+
+use std::time::Duration;
+
+use super::intent::finish_pending_commit;
+use super::private::PrivateDir;
+use crate::base::Result;
+use crate::storage::Location;
+
+/// Why a node has a private folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WriteState {
+    /// A writer holds the lock.
+    Busy,
+    /// A mosaic is open, and has stored all its tiles.
+    Idle,
+    /// A write was interrupted. Its work is worth keeping.
+    Unfinished,
+    /// A commit was cut short.
+    CutShort,
+    /// A region write, an append or a mosaic was interrupted before the lower levels had followed.
+    Stale,
+    /// Nothing that matters.
+    Litter,
+}
+
+impl WriteState {
+    pub fn of(node: &Location) -> Result<Option<Self>> {
+        let private = PrivateDir::of(node);
+        // An image that is being appended to keeps an empty one.
+        if !node.can_list() || private.folder.list()?.is_empty() {
+            return Ok(None);
+        }
+        let is_stale = !private.stale_logs()?.is_empty();
+        let is_idle = || -> Result<bool> {
+            Ok(!is_stale && private.mosaic_sign().exists()? && !private.intent().exists()?)
+        };
+        Ok(Some(match () {
+            () if private.is_locked() => {
+                if is_idle()? {
+                    Self::Idle
+                } else {
+                    Self::Busy
+                }
+            }
+            () if private.intent().exists()? => Self::CutShort,
+            () if private.journal().exists()? => Self::Unfinished,
+            () if is_stale => Self::Stale,
+            () => Self::Litter,
+        }))
+    }
+
+    /// Whether a writer may have ended without a flush: a private folder is there, and nobody holds its lock.
+    pub fn is_deserted(node: &Location) -> bool {
+        let private = PrivateDir::of(node);
+        node.can_list() && private.folder.exists().unwrap_or(false) && !private.is_locked()
+    }
+
+    pub fn is_locked(self) -> bool {
+        matches!(self, Self::Busy | Self::Idle)
+    }
+
+    /// Finishes a commit that was cut short, and removes litter. Other writes stay as they are.
+    pub fn tidy(node: &Location) -> Result<()> {
+        finish_pending_commit(node)?;
+        if Self::of(node)? != Some(Self::Litter) {
+            PrivateDir::of(node).folder.remove_if_empty();
+            return Ok(());
+        }
+        let locked = PrivateDir::of(node).lock(Duration::ZERO)?;
+        if !locked.private.journal().exists()? {
+            locked.clear()?;
+        }
+        locked.release()
+    }
+}

@@ -1,0 +1,44 @@
+//! What is known about an image besides its pixels.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::axis::{Axis, AxisName};
+use super::channel::Channel;
+
+/// An image's own account of itself, whatever format it came from.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Description {
+    /// The image's name, if it stores one.
+    pub name: Option<String>,
+    /// One entry per axis, in the array's order; empty if the axes are unknown.
+    pub axes: Vec<Axis>,
+    /// One entry per channel; empty if nothing is known of them.
+    pub channels: Vec<Channel>,
+    /// If the pixels are label ids: the `colors` and `properties` of its `image-label` entry.
+    pub label: Option<Map<String, Value>>,
+    /// Attributes outside the NGFF specification.
+    pub attrs: Map<String, Value>,
+}
+
+impl Description {
+    /// The axes' names, in order.
+    pub fn axis_names(&self) -> Vec<AxisName> {
+        self.axes.iter().map(|axis| axis.name).collect()
+    }
+
+    pub(crate) fn position(&self, name: AxisName) -> Option<usize> {
+        self.axes.iter().position(|axis| axis.name == name)
+    }
+
+    /// The name with which each channel of an array of `shape` is stored.
+    pub(crate) fn channel_labels(&self, shape: &[usize]) -> Vec<String> {
+        let label = |index| self.channels.get(index).unwrap_or(&Channel::default()).label(index);
+        (0..self.channel_count(shape)).map(label).collect()
+    }
+
+    /// The length of the channel axis of an array of `shape`, or 1 if it has none.
+    pub(crate) fn channel_count(&self, shape: &[usize]) -> usize {
+        self.position(AxisName::C).map_or(1, |axis| shape[axis])
+    }
+}

@@ -1,0 +1,87 @@
+//! The `omero` entry: how viewers show each channel.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Number, Value, json};
+
+use super::channel::{Channel, Color};
+use crate::zarr::node::Attributes;
+
+/// Viewers slow down with every channel that is on, and few blend more than this.
+pub(crate) const MOST_ACTIVE: usize = 6;
+
+/// What a channel's pixels suggest for its contrast slider.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Contrast {
+    /// The slider's ends.
+    pub range: (f64, f64),
+    /// Where its handles start out.
+    pub window: (f64, f64),
+}
+
+/// A complete entry, with one channel per `contrasts`. `given` is as long, or empty.
+pub(crate) fn omero(given: &[Channel], contrasts: &[Contrast], middle_plane: usize) -> Value {
+    let channel = |(index, contrast): (usize, &Contrast)| {
+        let given = given.get(index).cloned().unwrap_or_default();
+        let (start, end) = given.window.unwrap_or(contrast.window);
+        let mut entry = json!({
+            "label": given.label(index),
+            "color": given.color.unwrap_or(Color::default_for(index, contrasts.len())).to_string(),
+            "window": {
+                "start": start,
+                "end": end,
+                "min": contrast.range.0.min(start),
+                "max": contrast.range.1.max(end),
+            },
+            "active": index < MOST_ACTIVE,
+            "coefficient": 1,
+            "family": "linear",
+            "inverted": false,
+        });
+        for (key, value) in given.extra {
+            match (key.as_str(), value) {
+                ("window", Value::Object(rest)) => {
+                    // The slider's ends hold for the window that came with them, or for one between them.
+                    let holds = |key: &str, value: &Value| match (key, value.as_f64()) {
+                        ("min", limit) => given.window.is_some() && limit.is_some_and(|limit| limit <= start),
+                        ("max", limit) => given.window.is_some() && limit.is_some_and(|limit| limit >= end),
+                        _ => true,
+                    };
+                    let kept = rest.into_iter().filter(|(key, value)| holds(key, value));
+                    kept.for_each(|(key, value)| entry["window"][key] = value);
+                }
+                (_, value) => entry[key] = value,
+            }
+        }
+        entry
+    };
+    json!({
+        "channels": Vec::from_iter(contrasts.iter().enumerate().map(channel)),
+        "rdefs": {"defaultT": 0, "defaultZ": middle_plane, "model": "color"},
+    })
+}
+
+/// What can be made of an entry's channels; none unless there are `count`.
+pub(super) fn parse_channels(omero: &Value, count: usize) -> Vec<Channel> {
+    // Some writers put numbers in quotes.
+    let number = |value: &Value| {
+        value.as_f64().or_else(|| value.as_str()?.parse().ok().filter(|it: &f64| it.is_finite()))
+    };
+    let channel = |entry: &Value| {
+        let mut extra: Attributes = entry.as_object().cloned().unwrap_or_default();
+        extra.retain(|key, _| !["label", "color", "window"].contains(&key.as_str()));
+        let mut window = entry["window"].as_object().cloned().unwrap_or_default();
+        window.retain(|key, _| key != "start" && key != "end");
+        extra.extend((!window.is_empty()).then(|| ("window".into(), window.into())));
+        Channel {
+            name: entry["label"]
+                .as_str()
+                .map(String::from)
+                .or(entry["label"].as_number().map(Number::to_string)),
+            color: entry["color"].as_str().and_then(|color| color.parse().ok()),
+            window: number(&entry["window"]["start"]).zip(number(&entry["window"]["end"])),
+            extra,
+        }
+    };
+    let entries = omero["channels"].as_array().filter(|entries| entries.len() == count);
+    entries.into_iter().flatten().map(channel).collect()
+}

@@ -1,0 +1,99 @@
+//! Consolidated metadata: a group's copy of the metadata below it, which readers trust over the originals.
+
+use serde_json::{Value, json};
+
+use super::documents::{DOCUMENTS, is_emptied};
+use super::json::{Attributes, json_bytes, read_json};
+use crate::base::Result;
+use crate::storage::{EntryKind, Location};
+
+/// Brings every consolidated copy of `node`'s metadata up to date: its own, and those of the groups above.
+///
+/// What `guard` returns for a group is held while its copy is made and stored.
+pub(crate) fn refresh_consolidated<G>(
+    node: &Location,
+    workspace: &Location,
+    guard: impl Fn(&Location) -> Result<G>,
+) -> Result<()> {
+    let mut groups = vec![node.clone()];
+    while let Some(outer) = groups.last().and_then(Location::parent) {
+        if !is_group(&outer)? {
+            break;
+        }
+        groups.push(outer);
+    }
+    for group in groups {
+        if holder(&group)?.is_none() {
+            continue;
+        }
+        let _guard = guard(&group)?;
+        let Some((file, mut document)) = holder(&group)? else { continue };
+        if file.name() == "zarr.json" {
+            document["consolidated_metadata"]["metadata"] = version_3_copies(&group)?.into();
+        } else {
+            let mut copies = Attributes::new();
+            collect(&group, "", &DOCUMENTS[..3], &mut copies)?;
+            document.insert("metadata".into(), copies.into());
+        }
+        file.write(&json_bytes(&document), workspace)?;
+    }
+    Ok(())
+}
+
+/// The file in which `group` keeps its copies, if it keeps any, and what that holds.
+fn holder(group: &Location) -> Result<Option<(Location, Attributes)>> {
+    let (new, old) = (group.join("zarr.json"), group.join(".zmetadata"));
+    let has_copies = |document: &Attributes| {
+        document.get("consolidated_metadata").is_some_and(|it| it["metadata"].is_object())
+    };
+    let found = match read_json(&new) {
+        Err(_) if is_emptied(group) => return Ok(None),
+        found => found?,
+    };
+    Ok(match found {
+        Some(document) => has_copies(&document).then_some((new, document)),
+        None => read_json(&old)?.map(|document| (old, document)),
+    })
+}
+
+fn is_group(location: &Location) -> Result<bool> {
+    let has = |name: &&str| match location.join(name).is_file() {
+        // A writer's rights may end at its own node.
+        Err(error) if error.is_denial() => Ok(false),
+        found => Ok(location.if_usable(found)? == Some(true)),
+    };
+    Ok(location.each(&["zarr.json", ".zgroup"], has)?.contains(&true))
+}
+
+/// Version 3 names each node by its path, leaves out the root, and keeps the tree flat.
+fn version_3_copies(group: &Location) -> Result<Attributes> {
+    let mut files = Attributes::new();
+    collect(group, "", &["zarr.json"], &mut files)?;
+    let flattened = |(file, mut document): (String, Value)| {
+        if document["node_type"] == "group" {
+            document["consolidated_metadata"] =
+                json!({"kind": "inline", "must_understand": false, "metadata": {}});
+        }
+        Some((file.strip_suffix("/zarr.json")?.to_owned(), document))
+    };
+    Ok(files.into_iter().filter_map(flattened).collect())
+}
+
+/// Gathers the metadata files of the node at `prefix`, and of all below it, by their paths.
+fn collect(root: &Location, prefix: &str, names: &[&str], files: &mut Attributes) -> Result<()> {
+    let mut has_children = false;
+    for name in names {
+        let path = format!("{prefix}{name}");
+        if let Some(document) = read_json(&root.join(&path))? {
+            has_children |=
+                *name == ".zgroup" || document.get("node_type").is_some_and(|kind| kind == "group");
+            files.insert(path, document.into());
+        }
+    }
+    for child in if has_children { root.join(prefix).list()? } else { Vec::new() } {
+        if root.join(prefix).join(&child).kind()? == Some(EntryKind::Folder) {
+            collect(root, &format!("{prefix}{child}/"), names, files)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,209 @@
+//! Arrays and groups, as far as their metadata files go.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::format::ZarrFormat;
+use super::json::{Attributes, json_bytes, read_stamped};
+use crate::base::{Error, Result};
+use crate::storage::{FileStamp, Location, OpenFile, is_left_by_desktop};
+
+/// The metadata files of a node, in the order of writing: what makes a node an image or an array is last.
+pub(crate) const DOCUMENTS: [&str; 4] = [".zgroup", ".zattrs", ".zarray", "zarr.json"];
+
+/// The folder in which a write keeps its own files.
+pub(crate) const PRIVATE_FOLDER: &str = ".zarramid";
+
+/// Whether a file is one that leaves a folder as good as empty.
+pub(crate) fn is_ignored(name: &str) -> bool {
+    [PRIVATE_FOLDER, ".zmetadata"].contains(&name) || is_left_by_desktop(name)
+}
+
+/// Whether a metadata file of the node has lost its contents, as a loss of power does to what isn't on disk yet.
+pub(crate) fn is_emptied(node: &Location) -> bool {
+    let is_blank = |file: OpenFile| {
+        let mut first = [0];
+        file.len() == 0 || file.read_at(0, &mut first).is_ok() && first == [0]
+    };
+    !node.is_remote()
+        && DOCUMENTS.iter().any(|name| node.join(name).open().is_ok_and(|file| file.is_some_and(is_blank)))
+}
+
+/// A metadata file: its name and contents.
+pub(crate) type Document = (&'static str, Value);
+
+/// Stores a node's metadata files.
+pub(crate) fn write_documents(node: &Location, documents: &[Document], workspace: &Location) -> Result<()> {
+    documents.iter().try_for_each(|(name, document)| node.join(name).write(&json_bytes(document), workspace))
+}
+
+/// The arrays and groups in `folder` that are not listed.
+pub(crate) fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+    let mut names = if folder.can_list() { folder.list()? } else { Vec::new() };
+    names.retain(|name| !is_listed(name));
+    let is_node =
+        |name: &String| Ok(folder.if_usable(Node::read(&folder.join(name)))?.flatten().map(|_| name.clone()));
+    Ok(folder.each(&names, is_node)?.into_iter().flatten().collect())
+}
+
+/// An array or group.
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub location: Location,
+    pub format: ZarrFormat,
+    pub is_array: bool,
+    /// The main document, without the attributes.
+    pub metadata: Attributes,
+    pub attributes: Attributes,
+    /// That of its main document, which every commit replaces.
+    stamp: Option<FileStamp>,
+}
+
+fn main_name(format: ZarrFormat, is_array: bool) -> &'static str {
+    match format {
+        ZarrFormat::V3 => "zarr.json",
+        ZarrFormat::V2 if is_array => ".zarray",
+        ZarrFormat::V2 => ".zattrs",
+    }
+}
+
+fn main_stamp(location: &Location, format: ZarrFormat, is_array: bool) -> Result<Option<FileStamp>> {
+    location.join(main_name(format, is_array)).stamp()
+}
+
+impl Node {
+    /// The node at `location`, if there is one. Version 3 wins where both are present.
+    pub fn read(location: &Location) -> Result<Option<Self>> {
+        let node = |format, is_array, metadata, attributes, stamp: Option<FileStamp>| {
+            let stamp = if stamp.is_some() { stamp } else { main_stamp(location, format, is_array)? };
+            Ok(Some(Self { location: location.clone(), format, is_array, metadata, attributes, stamp }))
+        };
+        let read = |names: &[&str]| location.each(names, |name| Ok(read_stamped(&location.join(name))));
+        let names = ["zarr.json", ".zattrs", ".zarray", ".zgroup"];
+        // Four requests take no longer than one.
+        let (first, rest) = names.split_at(if location.is_remote() { names.len() } else { 1 });
+        let mut found = read(first)?;
+        if let Some((mut metadata, stamp)) = found.remove(0)? {
+            let attributes = match metadata.shift_remove("attributes") {
+                Some(Value::Object(attributes)) => attributes,
+                _ => Attributes::new(),
+            };
+            return match metadata.get("node_type").and_then(Value::as_str) {
+                Some(kind @ ("array" | "group")) => {
+                    node(ZarrFormat::V3, kind == "array", metadata, attributes, stamp)
+                }
+                _ => Err(Error::damaged(
+                    location.join("zarr.json"),
+                    "its node_type is neither array nor group",
+                )),
+            };
+        }
+        found.extend(read(rest)?);
+        let attributes = found.remove(0)?;
+        if let Some((metadata, stamp)) = found.remove(0)? {
+            return node(ZarrFormat::V2, true, metadata, attributes.unwrap_or_default().0, stamp);
+        }
+        match (found.remove(0)?, attributes) {
+            (None, None) => Ok(None),
+            (metadata, attributes) => {
+                let (attributes, stamp) = attributes.unwrap_or_default();
+                node(ZarrFormat::V2, false, metadata.unwrap_or_default().0, attributes, stamp)
+            }
+        }
+    }
+
+    /// The same for a writer that is about to replace the metadata, to which [emptied](is_emptied) files are none.
+    pub fn read_unless_emptied(location: &Location) -> Result<Option<Self>> {
+        Self::read(location).or_else(|error| if is_emptied(location) { Ok(None) } else { Err(error) })
+    }
+
+    /// One that stands for a node whose metadata has been emptied.
+    pub fn stand_in(location: &Location, is_array: bool, attributes: Attributes) -> Result<Self> {
+        let format = if location.join("zarr.json").exists()? { ZarrFormat::V3 } else { ZarrFormat::V2 };
+        Ok(Self {
+            location: location.clone(),
+            format,
+            is_array,
+            metadata: Attributes::new(),
+            attributes,
+            stamp: None,
+        })
+    }
+
+    /// What changes with every commit of a group.
+    pub fn stamps(location: &Location) -> Result<Vec<Option<FileStamp>>> {
+        // Whatever fails here and matters fails again when the node is read.
+        location.each(&[ZarrFormat::V3, ZarrFormat::V2], |&format| {
+            Ok(main_stamp(location, format, false).unwrap_or(None))
+        })
+    }
+
+    /// The file that has an array's shape, or a group's attributes.
+    pub fn main_document(&self) -> Location {
+        self.location.join(main_name(self.format, self.is_array))
+    }
+
+    /// The file that has its attributes.
+    pub fn attributes_file(&self) -> Location {
+        self.location.join(main_name(self.format, false))
+    }
+
+    /// An array whose metadata isn't stored yet.
+    pub(crate) fn unstored_array(location: Location, format: ZarrFormat, mut metadata: Attributes) -> Self {
+        metadata.shift_remove("attributes");
+        Self { location, format, is_array: true, metadata, attributes: Attributes::new(), stamp: None }
+    }
+
+    /// Whether what is stored is still what was read.
+    pub fn is_current(&self) -> bool {
+        main_stamp(&self.location, self.format, self.is_array).is_ok_and(|stamp| stamp == self.stamp)
+    }
+
+    /// The same for those who ask often. In a bucket, it may miss what another process did in the last second.
+    pub fn is_latest(&self) -> bool {
+        self.main_document().recent_stamp().is_ok_and(|stamp| stamp == self.stamp)
+    }
+}
+
+/// A group's metadata, apart from where it lies.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Group {
+    pub format: ZarrFormat,
+    /// What the main document holds besides the attributes, such as consolidated metadata.
+    metadata: Attributes,
+    pub attributes: Attributes,
+}
+
+impl Group {
+    /// A group of `format` that keeps what it can of an existing one.
+    pub fn continuing(existing: Option<&Node>, format: ZarrFormat) -> Self {
+        let same_kind = existing.filter(|node| node.format == format && !node.is_array);
+        Self {
+            format,
+            metadata: same_kind.map(|node| node.metadata.clone()).unwrap_or_default(),
+            attributes: existing.map(|node| node.attributes.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// Takes on the extensions in the main document of `other`, if that is of its format.
+    pub fn extend_metadata(&mut self, other: &Node) {
+        let extensions = other.metadata.iter().filter(|(key, _)| *key != "consolidated_metadata");
+        self.metadata
+            .extend(extensions.filter(|_| other.format == self.format).map(|(k, v)| (k.clone(), v.clone())));
+    }
+
+    pub fn documents(self) -> Vec<Document> {
+        let mut main = Attributes::from_iter([("zarr_format".into(), json!(self.format as u8))]);
+        if self.format == ZarrFormat::V2 {
+            return vec![(".zgroup", main.into()), (".zattrs", self.attributes.into())];
+        }
+        main.extend([("node_type".into(), json!("group")), ("attributes".into(), self.attributes.into())]);
+        main.extend(self.metadata.into_iter().filter(|(_, value)| !value.is_null()));
+        vec![("zarr.json", main.into())]
+    }
+}
+
+/// `name` within the folder `prefix`, which may be empty.
+pub(crate) fn join_path(prefix: &str, name: &str) -> String {
+    [prefix, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
+}

@@ -1,0 +1,79 @@
+//! JSON files, as strictly as we write them and as loosely as others do.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::base::{Error, Result};
+use crate::storage::{FileStamp, Location};
+
+pub(crate) type Attributes = serde_json::Map<String, Value>;
+
+/// The largest metadata file that is read.
+const MAX_BYTES: u64 = 256 << 20;
+
+/// The object in a JSON file, if the file exists.
+pub(crate) fn read_json(location: &Location) -> Result<Option<Attributes>> {
+    Ok(read_stamped(location)?.map(|(object, _)| object))
+}
+
+/// The same, with the file's stamp if that came along.
+pub(super) fn read_stamped(location: &Location) -> Result<Option<(Attributes, Option<FileStamp>)>> {
+    let Some(file) = location.open()? else { return Ok(None) };
+    if file.len() > MAX_BYTES {
+        let problem =
+            format!("metadata of over {} MiB is not read. Move large attributes elsewhere", MAX_BYTES >> 20);
+        return Err(Error::format(location, problem));
+    }
+    let mut bytes = vec![0; file.len() as usize];
+    file.read_at(0, &mut bytes)?;
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    parse_json(text)
+        .map(|object| Some((object, file.stamp())))
+        .map_err(|cause| Error::damaged(location, format_args!("it is not a JSON object ({cause})")))
+}
+
+/// Parses JSON as Python writes it.
+pub(crate) fn parse_json<T: DeserializeOwned>(text: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(text).or_else(|_| serde_json::from_slice(&quote_non_finite(text)))
+}
+
+/// Python writes NaN and the infinities bare, which JSON forbids. Zarr's own spelling is in quotes.
+fn quote_non_finite(mut text: &[u8]) -> Vec<u8> {
+    let (mut out, mut in_string) = (Vec::with_capacity(text.len()), false);
+    while let Some(&byte) = text.first() {
+        let word =
+            ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| text.starts_with(word.as_bytes()));
+        let taken = match word.filter(|_| !in_string) {
+            Some(word) => {
+                out.extend(format!("{word:?}").bytes());
+                word.len()
+            }
+            None => {
+                in_string ^= byte == b'"';
+                let len = text.len().min(if byte == b'\\' { 2 } else { 1 });
+                out.extend(&text[..len]);
+                len
+            }
+        };
+        text = &text[taken..];
+    }
+    out
+}
+
+pub(crate) fn json_bytes(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec_pretty(value).expect("our documents have only string keys");
+    bytes.push(b'\n');
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_bare_words_are_quoted() {
+        let quoted = quote_non_finite(br#"{"NaN \" NaN": [NaN, -Infinity]}"#);
+        assert_eq!(quoted, br#"{"NaN \" NaN": ["NaN", "-Infinity"]}"#);
+    }
+}

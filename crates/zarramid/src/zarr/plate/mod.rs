@@ -1,0 +1,11 @@
+//! The NGFF model of a screening plate: rows, columns, wells and their images.
+
+mod handle;
+mod metadata;
+mod well;
+
+pub use handle::Plate;
+pub(crate) use handle::{is_unfinished_plate, plate_attributes};
+pub(crate) use metadata::{PlateLayout, WellMember};
+pub use well::Well;
+pub(crate) use well::{MAX_POSITION, list_wells, pick_wells};

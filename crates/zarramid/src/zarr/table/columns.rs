@@ -1,0 +1,85 @@
+//! A table's columns, whichever of ngio's back ends has stored it.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::anndata;
+use super::cells::{Cells, invalid, is_coordinate};
+use crate::base::{Error, Result};
+use crate::storage::Location;
+use crate::zarr::node::Node;
+
+pub(super) const CSV_FILE: &str = "table.csv";
+
+pub(super) struct Columns {
+    pub location: Location,
+    /// One for each row.
+    pub names: Vec<String>,
+    cells: HashMap<String, Vec<String>>,
+}
+
+impl Columns {
+    /// Reads the names of the rows, and at least the columns that are coordinates.
+    pub fn read(table: &Location) -> Result<Self> {
+        let csv = table.join(CSV_FILE);
+        let (location, cells) = if let Some(text) = csv.read()? {
+            (&csv, from_csv(&text).map_err(|cause| invalid(&csv, cause))?)
+        } else if let Some(rows) = Node::read(&table.join("obs"))? {
+            (table, anndata::read(table, &rows)?)
+        } else if let Some(json) = Node::read(&table.join("table"))? {
+            (table, from_json(json))
+        } else {
+            let problem = "it has no table.csv, and is not in AnnData or JSON form. Copy that file, or save it with ngio's backend=\"csv\"";
+            return Err(Error::format(table, problem));
+        };
+        let rows = cells.first().map_or(0, |(_, cells)| cells.len());
+        if let Some((column, _)) = cells.iter().find(|(_, cells)| cells.len() != rows) {
+            return Err(invalid(location, format_args!("its column {column:?} does not have {rows} rows")));
+        }
+        let key = Node::read(table)?.and_then(|node| node.attributes.get("index_key").cloned());
+        let stated = cells.iter().find(|(column, _)| key.as_ref().is_some_and(|key| key == column));
+        let names = match stated.or(cells.first().filter(|(column, _)| !is_coordinate(column))) {
+            Some((_, names)) => names.clone(),
+            None => (0..rows).map(|row| row.to_string()).collect(),
+        };
+        Ok(Self { location: location.clone(), names, cells: cells.into_iter().collect() })
+    }
+
+    pub fn has(&self, column: &str) -> bool {
+        self.cells.contains_key(column)
+    }
+
+    /// The number in a cell; `None` if it is empty.
+    pub fn number(&self, column: &str, row: usize) -> Result<Option<f64>> {
+        let missing = || invalid(&self.location, format_args!("it has no column {column}"));
+        let text = &self.cells.get(column).ok_or_else(missing)?[row];
+        match text.parse::<f64>() {
+            Ok(number) if number.is_finite() => Ok(Some(number)),
+            _ if matches!(text.as_str(), "" | "NaN" | "nan" | "null") => Ok(None),
+            _ => Err(invalid(
+                &self.location,
+                format_args!("in row {}, {column} is {text:?}, not a number", row + 1),
+            )),
+        }
+    }
+}
+
+fn from_csv(text: &[u8]) -> csv::Result<Cells> {
+    let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(text);
+    let mut columns = Cells::from_iter(reader.headers()?.iter().map(|name| (name.into(), Vec::new())));
+    for record in reader.byte_records() {
+        let record = record?;
+        columns
+            .iter_mut()
+            .zip(&record)
+            .for_each(|((_, cells), cell)| cells.push(String::from_utf8_lossy(cell).into()));
+    }
+    Ok(columns)
+}
+
+fn from_json(group: Node) -> Cells {
+    let text = |cell: &Value| cell.as_str().map_or_else(|| cell.to_string(), String::from);
+    let column = |(name, cells): (String, Value)| Some((name, cells.as_array()?.iter().map(text).collect()));
+    group.attributes.into_iter().filter_map(column).collect()
+}

@@ -1,0 +1,55 @@
+//! The `tables` group of an image: listing and removing its tables.
+
+use serde_json::Value;
+
+use crate::base::Result;
+use crate::storage::{EntryKind, Location};
+use crate::zarr::ngff::{LABELS, TABLES, plain_path};
+use crate::zarr::node::{Group, Node, json_bytes};
+
+/// The tables that have a row for each field of a well, and one for the whole.
+pub(crate) const FIELD_TABLE: &str = "FOV_ROI_table";
+pub(crate) const WELL_TABLE: &str = "well_ROI_table";
+pub(crate) const WELL_ROW: &str = "well_1";
+
+/// The names of the tables that are there: those that are listed, then any others.
+pub(crate) fn table_names(owner: &Location) -> Result<Vec<String>> {
+    let folder = owner.join(TABLES);
+    let listed = Node::read_unless_emptied(&folder)?
+        .and_then(|group| group.attributes.get(TABLES)?.as_array().cloned());
+    let listed = listed.unwrap_or_default();
+    let named = listed.iter().filter_map(Value::as_str).filter(|name| folder.descend(name).is_ok());
+    let mut names = if folder.can_list() { folder.list()? } else { named.map(String::from).collect() };
+    names.retain(|name| !name.starts_with('.'));
+    names = folder.only(EntryKind::Folder, names);
+    names.sort_by_key(|name| {
+        listed.iter().position(|own| Value::as_str(own) == Some(name)).unwrap_or(usize::MAX)
+    });
+    Ok(names)
+}
+
+/// Whether `table` describes the ids of the label image `labels`, as one of features or of masks does.
+pub(crate) fn describes_labels(table: &Location, labels: &str) -> Result<bool> {
+    let node = table.if_usable(Node::read(table))?.flatten();
+    let path = node.as_ref().and_then(|node| node.attributes.get("region")?["path"].as_str());
+    Ok(path.is_some_and(|path| plain_path(path).trim_start_matches("../") == format!("{LABELS}/{labels}")))
+}
+
+/// Takes these tables of `owner` off its list, and removes them.
+pub(crate) fn remove_tables(
+    owner: &Location,
+    names: &[String],
+    workspace: &Location,
+    sync: bool,
+) -> Result<()> {
+    let folder = owner.join(TABLES);
+    if let Some(node) = Node::read(&folder)? {
+        let mut group = Group::continuing(Some(&node), node.format);
+        let listed = group.attributes.get_mut(TABLES).and_then(Value::as_array_mut);
+        listed.into_iter().for_each(|listed| listed.retain(|name| !names.iter().any(|own| name == own)));
+        for (name, document) in group.documents() {
+            folder.join(name).write_durably(&json_bytes(&document), workspace, sync)?;
+        }
+    }
+    names.iter().try_for_each(|name| folder.descend(name)?.remove())
+}

@@ -1,0 +1,15 @@
+//! The tables of an image, as ngio and Fractal store them: groups within `tables/`, which lists them.
+
+mod anndata;
+mod cells;
+mod columns;
+mod group;
+mod new;
+mod rescale;
+mod rois;
+
+pub(crate) use group::{FIELD_TABLE, WELL_ROW, WELL_TABLE, describes_labels, remove_tables, table_names};
+pub(crate) use new::{NewRoi, NewTable, Tables};
+pub(crate) use rescale::Rescaling;
+pub use rois::Roi;
+pub(crate) use rois::{read_places, read_rois, roi_table_names};

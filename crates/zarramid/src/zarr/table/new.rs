@@ -1,0 +1,168 @@
+//! Tables that are written along with their image.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::columns::CSV_FILE;
+use super::rescale::Rescaling;
+use super::rois::{column_of, tidy};
+use crate::base::{Region, Result, Workers};
+use crate::storage::Location;
+use crate::zarr::ngff::{Axis, AxisName, Subtree, TABLES, Version};
+use crate::zarr::node::{Attributes, Group, write_documents};
+
+const INDEX: &str = "FieldIndex";
+
+#[derive(Clone)]
+pub(crate) enum NewTable {
+    Rois(Vec<NewRoi>),
+    /// A stored one, and how its regions change.
+    Copy(Location, Rescaling),
+}
+
+/// A region that spans all planes.
+#[derive(Clone)]
+pub(crate) struct NewRoi {
+    pub name: String,
+    /// In y and x; `None` for the whole image.
+    pub area: Option<Region>,
+    /// Its y and x on the microscope's stage, in micrometres.
+    pub stage: Option<[f64; 2]>,
+}
+
+impl NewRoi {
+    pub fn whole(name: &str) -> Self {
+        Self { name: name.into(), area: None, stage: None }
+    }
+}
+
+/// The group of tables as a commit is to leave it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tables {
+    group: Group,
+    version: Version,
+    new: Vec<(String, Body)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Body {
+    Csv(String),
+    Copy(Subtree, Rescaling),
+}
+
+impl Tables {
+    /// The `new` tables of an image with these axes and this shape, beside those `kept`. Their group has `attributes`.
+    pub fn plan(
+        new: &[(String, NewTable)],
+        (axes, shape): (&[Axis], &[usize]),
+        (attributes, kept): (Attributes, &[String]),
+        version: Version,
+    ) -> Self {
+        let mut group = Group::continuing(None, version.format());
+        let mut names = Vec::from_iter(new.iter().map(|table| &table.0).chain(kept));
+        let listed = attributes.get(TABLES).and_then(Value::as_array).cloned().unwrap_or_default();
+        names.sort_by_key(|&name| listed.iter().position(|own| own == name).unwrap_or(usize::MAX));
+        group.attributes = attributes;
+        group.attributes.insert(TABLES.into(), json!(names));
+        let body = |table: &NewTable| match table {
+            NewTable::Rois(rois) => Body::Csv(to_csv(rois, axes, shape)),
+            NewTable::Copy(from, rescaling) => {
+                Body::Copy(Subtree::new(from.clone(), String::new()), rescaling.clone())
+            }
+        };
+        Self { group, version, new: new.iter().map(|(name, table)| (name.clone(), body(table))).collect() }
+    }
+
+    /// The text of those that aren't copies.
+    pub fn texts(&self) -> Vec<&str> {
+        let texts =
+            self.new.iter().map(|(_, body)| if let Body::Csv(text) = body { Some(&**text) } else { None });
+        texts.flatten().collect()
+    }
+
+    /// Refuses those that can't be copied.
+    pub fn check(&self) -> Result<()> {
+        self.new.iter().try_for_each(|(_, body)| match body {
+            Body::Copy(subtree, _) => subtree.check(self.version).map(drop),
+            Body::Csv(_) => Ok(()),
+        })
+    }
+
+    /// The name of one that isn't a copy, and that `image` has with other contents.
+    pub fn differing_in(&self, image: &Location) -> Result<Option<&str>> {
+        for (name, body) in &self.new {
+            let stored = || image.join(TABLES).join(name).join(CSV_FILE).read();
+            if let Body::Csv(text) = body
+                && stored()?.is_some_and(|stored| stored != text.as_bytes())
+            {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Those that are copies, each with its place in `image` and its version.
+    pub fn copies(&self, image: &Location) -> impl Iterator<Item = (&Subtree, Location, Version)> {
+        self.new.iter().filter_map(|(name, body)| match body {
+            Body::Copy(subtree, _) => Some((subtree, image.join(TABLES).join(name), self.version)),
+            _ => None,
+        })
+    }
+
+    /// Stores them in `image`, which is the folder that stands for it until the commit.
+    pub fn stage(&self, image: &Location, workspace: &Location, workers: &Workers) -> Result<()> {
+        let (folder, format) = (image.join(TABLES), self.group.format);
+        folder.remove()?;
+        for (name, body) in &self.new {
+            let table = folder.join(name);
+            match body {
+                Body::Copy(subtree, rescaling) => {
+                    subtree.copy(&table, self.version, workspace, workers)?;
+                    rescaling.apply(&table, workspace)?;
+                }
+                Body::Csv(text) => {
+                    table.join(CSV_FILE).write(text.as_bytes(), workspace)?;
+                    let mut group = Group::continuing(None, format);
+                    let attributes = [
+                        ("type", "roi_table"),
+                        ("table_version", "1"),
+                        ("backend", "csv"),
+                        ("index_key", INDEX),
+                        ("index_type", "str"),
+                    ];
+                    group.attributes.extend(attributes.map(|(key, value)| (key.into(), Value::from(value))));
+                    write_documents(&table, &group.documents(), workspace)?;
+                }
+            }
+        }
+        write_documents(&folder, &self.group.clone().documents(), workspace)
+    }
+}
+
+fn to_csv(rois: &[NewRoi], axes: &[Axis], shape: &[usize]) -> String {
+    let row = |roi: &NewRoi| {
+        let (mut starts, mut lengths) = (Vec::new(), Vec::new());
+        for (name, side) in [(AxisName::X, Some(1)), (AxisName::Y, Some(0)), (AxisName::Z, None)] {
+            // Readers need z even where the image has none.
+            let at = axes.iter().position(|axis| axis.name == name);
+            let (column, step) = column_of(&at.map_or(name.into(), |at| axes[at].clone()));
+            let own = roi.area.as_ref().zip(side).map(|(area, side)| (area.start[side], area.shape[side]));
+            let (start, length) = own.unwrap_or((0, at.map_or(1, |at| shape[at])));
+            lengths.push((format!("len_{column}"), length as f64 * step));
+            starts.push((column, start as f64 * step));
+        }
+        let stage = roi
+            .stage
+            .map(|[y, x]| [("x_micrometer_original".into(), x), ("y_micrometer_original".into(), y)]);
+        starts.into_iter().chain(lengths).chain(stage.into_iter().flatten())
+    };
+    let header = rois
+        .iter()
+        .take(1)
+        .flat_map(row)
+        .fold(INDEX.to_owned(), |line, (column, _)| format!("{line},{column}"));
+    let lines = rois
+        .iter()
+        .map(|roi| row(roi).fold(roi.name.clone(), |line, (_, value)| format!("{line},{:?}", tidy(value))));
+    [header].into_iter().chain(lines).map(|line| line + "\n").collect()
+}

@@ -1,0 +1,108 @@
+//! Regions of interest. Their coordinates are micrometres, or seconds, from the image's first pixel.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::cells::invalid;
+use super::columns::Columns;
+use super::group::table_names;
+use crate::base::{Region, Result, refuse};
+use crate::storage::Location;
+use crate::zarr::ngff::{Axis, AxisName, TABLES, units};
+use crate::zarr::node::Node;
+
+/// A row of an ROI table.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Roi {
+    /// Unique within its table: a name that comes again gets `_2`, `_3` and so on.
+    pub name: String,
+    /// Its pixels, as far as the image has them. It spans any axis of which the table says nothing.
+    pub region: Region,
+}
+
+/// Where a row lies on each axis, if it says so: in pixels, but not rounded.
+pub(crate) type Place = Vec<Option<Range<f64>>>;
+
+/// The column that has the starts on `axis`, and the length of a pixel in that column's unit.
+pub(super) fn column_of(axis: &Axis) -> (String, f64) {
+    let unit = if axis.name == AxisName::T { "second" } else { "micrometer" };
+    let size = |unit: &str| units::parse(unit).map_or(1.0, |unit| unit.size);
+    (
+        format!("{}_{unit}", axis.name),
+        axis.scale.abs() * (size(axis.unit.as_deref().unwrap_or(unit)) / size(unit)),
+    )
+}
+
+/// A coordinate in twelve digits, which hide the noise of a product, and are far finer than a pixel.
+pub(super) fn tidy(number: f64) -> f64 {
+    format!("{number:.11e}").parse().unwrap_or(number) + 0.0
+}
+
+/// The names of those of the image's tables that have regions.
+pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
+    let with_regions = |name: &String| {
+        let table = image.join(TABLES).join(name);
+        Ok(match table
+            .if_usable(Node::read(&table))?
+            .flatten()
+            .and_then(|node| node.attributes.get("type").cloned())
+        {
+            Some(kind) => kind.as_str().is_some_and(|kind| kind.ends_with("roi_table")),
+            // Tables from before Fractal stated their type.
+            None => {
+                table.if_usable(Columns::read(&table))?.is_some_and(|columns| columns.has("len_x_micrometer"))
+            }
+        }
+        .then(|| name.clone()))
+    };
+    Ok(image.each(&table_names(image)?, with_regions)?.into_iter().flatten().collect())
+}
+
+/// The rows of the image's table `name`, on a level with these axes.
+pub(crate) fn read_places(image: &Location, name: &str, axes: &[Axis]) -> Result<Vec<(String, Place)>> {
+    let table = image.join(TABLES).descend(name)?;
+    if !table.exists()? {
+        let names = table_names(image)?;
+        refuse!(
+            "{image}: it has no table {name:?}, only {names:?}. Name one of those, or give blocks a shape"
+        );
+    }
+    let (columns, axes) =
+        (Columns::read(&table)?, Vec::from_iter(axes.iter().map(|axis| (axis.name, column_of(axis)))));
+    let mut counts = HashMap::<_, usize>::new();
+    let place = |(row, name)| {
+        let range = |(axis, (start, step)): &(AxisName, (String, f64))| {
+            if *axis < AxisName::Y && !columns.has(start) {
+                return Ok(None);
+            }
+            match (columns.number(start, row)?, columns.number(&format!("len_{start}"), row)?) {
+                (Some(start), Some(length)) => Ok(Some(start / step..(start + length) / step)),
+                _ if *axis < AxisName::Y => Ok(None),
+                _ => Err(invalid(
+                    &columns.location,
+                    format_args!("in row {}, {start} or its length is empty", row + 1),
+                )),
+            }
+        };
+        let name = match *counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
+            1 => String::clone(name),
+            count => format!("{name}_{count}"),
+        };
+        Ok((name, axes.iter().map(range).collect::<Result<_>>()?))
+    };
+    columns.names.iter().enumerate().map(place).collect()
+}
+
+/// The same in whole pixels of a level of `shape`.
+pub(crate) fn read_rois(image: &Location, name: &str, axes: &[Axis], shape: &[usize]) -> Result<Vec<Roi>> {
+    let pixels = |(range, &length): (Option<Range<f64>>, &usize)| {
+        let pixel = |position: f64| (position.round() as usize).min(length);
+        range.map_or(0..length, |range| pixel(range.start)..pixel(range.end))
+    };
+    let roi = |(name, place): (String, Place)| Roi {
+        name,
+        region: place.into_iter().zip(shape).map(pixels).collect(),
+    };
+    Ok(read_places(image, name, axes)?.into_iter().map(roi).collect())
+}
