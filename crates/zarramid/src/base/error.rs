@@ -206,3 +206,12 @@ pub(crate) fn positive(option: &str, value: impl TryInto<usize> + fmt::Display +
         _ => refuse!("{option} can't be {value}. Give a whole number of at least 1"),
     }
 }
+
+/// The value of `result`, or `None` if what was read is unusable. A failure of the storage stays an error,
+/// since it says nothing about the contents.
+pub(crate) fn if_usable<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Io => Err(error),
+        result => Ok(result.ok()),
+    }
+}

@@ -8,7 +8,7 @@ mod serialize;
 mod simd;
 
 pub use error::{Error, ErrorKind, Result};
-pub(crate) use error::{StoreError, positive, refuse};
+pub(crate) use error::{StoreError, if_usable, positive, refuse};
 pub use grid::{BlockLengths, Region};
 pub(crate) use grid::{Dims, Grid, gcd, halved, inverse, lcm, permuted, volume, zip_with};
 pub(crate) use pixel::{Buffer, Fill, Rows, ViewMut, to_f16, to_floats, with_type};

@@ -1,6 +1,7 @@
 //! The file formats that are read.
 
 mod choice;
+mod destination;
 mod input_file;
 mod npy;
 mod open;
@@ -14,6 +15,7 @@ pub(crate) mod yokogawa;
 mod zarr;
 
 pub(crate) use choice::SeriesChoice;
+pub(crate) use destination::zarr_destination;
 pub use open::open_source;
 pub(crate) use open::{Found, find, find_among, stored_image};
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo};

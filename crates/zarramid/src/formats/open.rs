@@ -73,10 +73,7 @@ fn look(location: &Location, wanted: SeriesChoice) -> Result<Vec<Found>> {
     let unread = |problem: &str| Err(Error::format(location, problem));
     match location.kind()? {
         None => stack::matching(location, wanted)?.ok_or_else(|| Error::absent(location)),
-        Some(EntryKind::File) if location.is_archived() => {
-            unread("only Zarr is read within a zip file. Unzip it first")
-        }
-        Some(EntryKind::File) if location.is_remote() && location.names_an_archive() => {
+        Some(EntryKind::File) if location.names_an_archive() => {
             unread("a zip file is read only from a disk. Download it first")
         }
         Some(EntryKind::File) => all_in_file(location, wanted),
@@ -84,9 +81,6 @@ fn look(location: &Location, wanted: SeriesChoice) -> Result<Vec<Found>> {
             Some(node) if node.is_array => alone(Found::Array(StoredArray::new(node)?.into())),
             Some(node) if is_image(&node) => alone(Found::Image(StoredImage::new(node)?.into())),
             Some(group) => in_group(&group, wanted),
-            None if location.is_archived() => {
-                unread("this is not a Zarr store in a zip file. Unzip it first")
-            }
             None => match (stack::in_folder(location, wanted)?, &*children(location)?) {
                 (Some(found), _) => Ok(found),
                 (None, []) => {

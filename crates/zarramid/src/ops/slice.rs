@@ -123,9 +123,9 @@ pub(crate) fn read_slices(
 /// The shape, in whole blocks of the source, of what one task reads.
 fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
     let mut shape: Dims = info.block.as_slice().into();
-    // There, each chunk is a wait of its own.
-    let is_distant = info.files.first().is_some_and(|file| file.is_remote());
-    let least = if is_distant { TASK_BYTES / 16 } else { TASK_BYTES };
+    // Where requests are slow, small tasks let more of them run at once.
+    let is_slow = info.files.first().is_some_and(|file| file.capabilities().concurrency > 1);
+    let least = if is_slow { TASK_BYTES / 16 } else { TASK_BYTES };
     for (axis, slice) in slices.iter().enumerate().rev() {
         let skips_blocks = slice.step > info.block[axis].max(info.efficient_read[axis]);
         let span = slice.index(slice.count - 1) + 1;

@@ -11,8 +11,8 @@ use super::plan::{
 };
 use super::preprocess::Preprocess;
 use crate::base::{DType, Result, Vectors, refuse};
-use crate::formats::{SharedSource, Source};
-use crate::storage::{Address, Location, Store};
+use crate::formats::{SharedSource, Source, zarr_destination};
+use crate::storage::{Address, Location, ReadStore};
 use crate::zarr::{Attributes, Journal, LABELS, LabelDisplay, NewTable, Subtree, ZarrFormat};
 
 /// Something to write. Nothing is touched until it is [run](Self::run).
@@ -20,7 +20,7 @@ use crate::zarr::{Attributes, Journal, LABELS, LabelDisplay, NewTable, Subtree, 
 pub struct Job<'a> {
     task: Task<'a>,
     path: Address,
-    pub(super) store: Option<Arc<dyn Store>>,
+    pub(super) store: Option<Arc<dyn ReadStore>>,
     /// Written along with an image.
     pub(super) dependents: Dependents<'a>,
     /// What is known of an image's pixels, for its record. By default that is for the source to say.
@@ -160,7 +160,7 @@ impl<'a> Job<'a> {
     }
 
     fn location(&self) -> Result<Location> {
-        let location = Location::to_write(&self.path)?;
+        let location = zarr_destination(&self.path)?;
         Ok(self.store.clone().map_or(location.clone(), |store| location.in_store(store)))
     }
 

@@ -1,5 +1,7 @@
 //! Threads and memory, from the options and what the plan needs.
 
+use std::path::Path;
+
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +10,7 @@ use super::job::Job;
 use super::plan::Planned;
 use crate::base::{Region, Result, default_budget, default_threads, positive, refuse};
 use crate::formats::Source;
-use crate::storage::{EntryKind, Location, PART_BYTES, UploadQueue};
+use crate::storage::{Location, PART_BYTES, UploadQueue};
 use crate::zarr::StagingDir;
 
 /// More uploads at a time than this would make none arrive sooner.
@@ -30,7 +32,7 @@ pub(super) struct Resources {
 impl Resources {
     pub fn new(planned: &Planned, job: &Job) -> Result<Self> {
         let (options, mut per_thread, mut cells) = (&job.options, 1, 1);
-        let is_uploaded = job.destination()?.is_remote();
+        let is_uploaded = job.destination()?.capabilities().part_bytes.is_some();
         for (output, feed) in planned.plan.outputs.iter().zip(&planned.feeds) {
             let (info, first) = (feed.source.info(), &output.pyramid.levels[0]);
             let whole = first.layout.bytes_of(&Region::whole(&info.shape));
@@ -55,9 +57,8 @@ impl Resources {
             divide_budget(per_thread, cells, options.memory, options.threads.or(Some(usual as i64)))?;
 
         let temp_dir = options.temp_dir.as_deref().map(Location::new).transpose()?;
-        if let Some(folder) = temp_dir
-            .as_ref()
-            .filter(|folder| folder.is_remote() || !matches!(folder.kind(), Ok(Some(EntryKind::Folder))))
+        if let Some(folder) =
+            temp_dir.as_ref().filter(|folder| !folder.local_path().is_some_and(Path::is_dir))
         {
             refuse!("{folder}: temp_dir is not a local folder. Create it, or leave the option out");
         }
@@ -69,7 +70,7 @@ impl Resources {
     /// The buffers of one process.
     pub fn memory(&self, site: &StagingDir) -> Memory {
         let folder = self.temp_dir.as_ref().unwrap_or(&site.workspace);
-        let folder = if folder.is_remote() { std::env::temp_dir() } else { folder.path().into() };
+        let folder = folder.local_path().map_or_else(std::env::temp_dir, Into::into);
         Memory::new(self.parking, folder, UploadQueue::new(self.sending))
     }
 

@@ -17,8 +17,9 @@ use crate::base::{
     BlockLengths, Error, ErrorKind, Monitor, ProgressRange, Result, Vectors, Workers, with_workers,
 };
 use crate::formats::{SharedSource, Source};
+use crate::storage::RunId;
 use crate::zarr::{
-    ArrayLayout, Contrast, Journal, LABELS, Node, NodeWrite, RunId, StagingDir, Subtree, Version, WriteState,
+    ArrayLayout, Contrast, Journal, LABELS, Node, NodeWrite, StagingDir, Subtree, Version, WriteState,
     contrast, finish_pending_commit,
 };
 

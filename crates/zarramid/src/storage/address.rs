@@ -8,9 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::local::Local;
-use super::location::Location;
 use super::remote::{Remote, StorageOptions, Url, is_known_scheme, split_scheme};
-use super::store::Store;
+use super::store::ReadStore;
 use super::zip::Archive;
 use crate::base::{Error, Result, refuse};
 
@@ -35,7 +34,13 @@ pub struct Address {
 impl Address {
     /// Makes a path absolute. For a URL it looks for credentials, and fails without; it makes no request.
     pub fn new(path: impl AsRef<Path>, options: &StorageOptions) -> Result<Self> {
-        Location::new(Self { path: path.as_ref().into(), options: options.clone() }).map(Self::from)
+        let (store, path) = Self { path: path.as_ref().into(), options: options.clone() }.locate()?;
+        store.check(&path).map_err(|error| error.about(path.display()))?;
+        Ok(Self::of(&*store, path))
+    }
+
+    pub(super) fn of(store: &dyn ReadStore, path: PathBuf) -> Self {
+        Self { path: path.into(), options: store.options() }
     }
 
     /// The path, or the URL as text.
@@ -50,7 +55,7 @@ impl Address {
     }
 
     /// The store that it means, and its absolute path there.
-    fn locate(&self) -> Result<(Arc<dyn Store>, PathBuf)> {
+    pub(super) fn locate(&self) -> Result<(Arc<dyn ReadStore>, PathBuf)> {
         let text = self.path.to_str().unwrap_or_default();
         let path = match split_scheme(text) {
             Some(("file", rest)) if cfg!(windows) && rest.get(2..3) == Some(":") => {
@@ -93,38 +98,19 @@ impl From<&Self> for Address {
     }
 }
 
-impl From<&Location> for Address {
-    fn from(location: &Location) -> Self {
-        let options = location.store.remote().map(Remote::portable_options).unwrap_or_default();
-        Self { path: location.path().into(), options }
-    }
-}
-
-impl From<Location> for Address {
-    fn from(location: Location) -> Self {
-        Self::from(&location)
-    }
-}
-
-/// It looks for no credentials yet, since it may be in a process that has no use for them.
-impl TryFrom<Address> for Location {
-    type Error = Error;
-
-    fn try_from(address: Address) -> Result<Self> {
-        address.locate().map(|(store, path)| Self { store, path })
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Address").field(&self.to_string()).finish()
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Location::try_from(self.clone())
-            .map_or_else(|_| "an invalid address".into(), |it| it.to_string())
-            .fmt(f)
+        self.locate().map_or_else(|_| "an invalid address".into(), |(_, path)| one_line(&path)).fmt(f)
     }
 }
 
-impl fmt::Debug for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Address").field(&self.to_string()).finish()
-    }
+/// `path` for a message, in which a line break would look like its end.
+pub(super) fn one_line(path: &Path) -> String {
+    path.to_string_lossy().replace('\n', "\\n")
 }

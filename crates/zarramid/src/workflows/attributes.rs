@@ -3,14 +3,15 @@
 use serde_json::{Map, Value};
 
 use crate::base::{Error, Result, refuse};
-use crate::storage::{Address, Location};
+use crate::formats::zarr_destination;
+use crate::storage::Address;
 use crate::zarr::{Group, GroupLock, Node, foreign_attributes, json_bytes};
 
 /// Gives the image or plate at `path` the attributes `set`, and takes those that are `removed` from it.
 ///
 /// Its other attributes stay, also if another process changes them meanwhile. The change is on disk when this returns.
 pub fn update_attrs(path: impl Into<Address>, set: Map<String, Value>, removed: &[String]) -> Result<()> {
-    let location = Location::to_write(path)?;
+    let location = zarr_destination(path)?;
     let touched = Map::from_iter(set.keys().chain(removed).map(|key| (key.clone(), Value::Null)));
     let allowed = foreign_attributes(&touched);
     if let Some(key) = touched.keys().find(|key| *key == "plate" || !allowed.contains_key(*key)) {

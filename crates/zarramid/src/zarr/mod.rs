@@ -12,9 +12,9 @@ pub(crate) use array::{
     Manifest, ShardIndex, StoredArray, Unread, check_complete, lost_file_error, stored_files,
 };
 pub(crate) use commit::{
-    AbandonedLog, Digest, ExistingNode, FileSet, GroupLock, Intent, Journal, Listing, LogRecord, Move,
-    NodeWrite, ResumeLog, RunId, StagingDir, WriteIdentity, WriteSession, WriteState, WrittenEntries,
-    busy_error, finish_pending_commit, is_committing, open_node, overwrite_waiting, read_log,
+    AbandonedLog, Digest, ExistingNode, FileSet, GroupLock, Intent, Journal, Listing, LogRecord, NodeWrite,
+    ResumeLog, StagingDir, WriteIdentity, WriteSession, WriteState, WrittenEntries, finish_pending_commit,
+    is_committing, open_node, read_log,
 };
 pub(crate) use ngff::{
     ABSENT, CORRECTED, Contrast, DatasetEntry, Downsampling, JOBS, LABELS, LAYOUT, LiveRecord, MEASUREMENT,
@@ -29,8 +29,7 @@ pub use ngff::{
 };
 pub use node::ZarrFormat;
 pub(crate) use node::{
-    Attributes, DOCUMENTS, Document, Group, Node, PRIVATE_FOLDER, is_emptied, is_ignored, join_path,
-    json_bytes, parse_json, read_json, unlisted,
+    Attributes, Document, Group, Node, is_emptied, join_path, json_bytes, parse_json, read_json, unlisted,
 };
 pub(crate) use plate::{
     MAX_POSITION, PlateLayout, WellMember, is_unfinished_plate, list_wells, pick_wells, plate_attributes,

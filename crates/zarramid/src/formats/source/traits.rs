@@ -131,7 +131,7 @@ impl SourceInfo {
         self.files
             .first()
             .filter(|_| !self.is_computed)
-            .map_or_else(default_threads, Location::reading_threads)
+            .map_or_else(default_threads, |file| default_threads().max(file.capabilities().concurrency))
     }
 
     /// An array with cheap random access and no metadata.

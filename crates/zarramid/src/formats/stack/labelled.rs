@@ -1,7 +1,7 @@
 //! Files with the labels that their names give them.
 
-use crate::storage::Location;
-use crate::zarr::{AxisName, is_ignored};
+use crate::storage::{Location, is_ignored};
+use crate::zarr::AxisName;
 
 /// What a part of a file's name stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -11,8 +11,7 @@ use super::{names, pattern};
 use crate::base::{Error, ErrorKind, Result, refuse};
 use crate::formats::choice::{SeriesChoice, SeriesSummary, choose};
 use crate::formats::open::{Found, all_in_file};
-use crate::storage::{EntryKind, Location};
-use crate::zarr::is_ignored;
+use crate::storage::{EntryKind, Location, is_ignored};
 
 /// The TIFFs of a folder, or else its PNGs; `None` if it has neither.
 pub(crate) fn in_folder(folder: &Location, wanted: SeriesChoice) -> Result<Option<Vec<Found>>> {

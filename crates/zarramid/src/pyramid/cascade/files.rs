@@ -123,7 +123,9 @@ impl<'a> Files<'a> {
     fn append(&self, draft: &mut Draft<'a>, bytes: &[u8]) -> Result<()> {
         draft.digest.iter_mut().for_each(|digest| digest.add(bytes));
         draft.len += bytes.len() as u64;
-        if !self.target.site.node.is_remote() || self.pyramid.levels[draft.key.0].layout.shards.is_none() {
+        if self.target.site.node.capabilities().part_bytes.is_none()
+            || self.pyramid.levels[draft.key.0].layout.shards.is_none()
+        {
             return self.write(draft, bytes);
         }
         let (due, rest) =
@@ -142,7 +144,7 @@ impl<'a> Files<'a> {
     fn write(&self, draft: &mut Draft, bytes: &[u8]) -> Result<()> {
         let Target { site, write_back, .. } = self.target;
         let create =
-            || self.location(&draft.key).create_through(&self.memory.uploads, &site.workspace, write_back);
+            || self.location(&draft.key).create_queued(&self.memory.uploads, &site.workspace, write_back);
         let file = draft.file.take().map_or_else(create, Ok)?;
         draft.file.insert(file).append(bytes)
     }
@@ -159,7 +161,7 @@ impl<'a> Files<'a> {
                 totals.bytes += draft.len;
             }
             None if self.target.finished.is_some() => {
-                self.location(&draft.key).remove_through(&self.memory.uploads)?
+                self.location(&draft.key).remove_queued(&self.memory.uploads)?
             }
             None => {}
         }

@@ -21,7 +21,7 @@ pub(super) fn claims(site: &StagingDir) -> Location {
 
 /// Whether `pixels` are those of the first attempt at this block. One that is read back has none.
 pub(super) fn claim(site: &StagingDir, output: usize, block: usize, pixels: Option<&View>) -> Result<bool> {
-    claims(site).join(&format!("{output}-{block}")).claim(&pixels.map_or(0, checksum).to_le_bytes())
+    claims(site).join(&format!("{output}-{block}")).write_once(&pixels.map_or(0, checksum).to_le_bytes())
 }
 
 /// Of the values in C order, however they lie in memory.

@@ -19,8 +19,8 @@ use crate::pyramid::local::{read_shape, tiers};
 use crate::pyramid::plan::{Feed, Output, Parent, Plan, Pyramid, generation};
 use crate::pyramid::run::{Pixels, Prepared, Run, begin, plan_unless_finished, prepare};
 use crate::pyramid::summary::Summary;
-use crate::storage::{Address, FileStamp};
-use crate::zarr::{ExistingNode, Journal, LABELS, NodeWrite, RunId, StagingDir, finish_pending_commit};
+use crate::storage::{Address, FileStamp, RunId};
+use crate::zarr::{ExistingNode, Journal, LABELS, NodeWrite, StagingDir, finish_pending_commit};
 
 /// A gather takes about as much as a block holds, within these bounds.
 const GATHER_BYTES: (usize, usize) = (8 << 20, 32 << 20);

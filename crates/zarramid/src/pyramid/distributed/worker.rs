@@ -55,8 +55,8 @@ impl Worker {
         parcels: &[&Fragment],
     ) -> Result<Vec<Fragment>> {
         let (_running, workers) = (self.enter()?, &self.local.workers);
-        // In a bucket that costs a request, and the process that has the lease is stopped by losing it.
-        if self.may_repeat || !self.site.node.is_remote() {
+        // The check costs a request. With global locks, the process that holds the lock is stopped by losing it.
+        if self.may_repeat || !self.site.node.capabilities().global_locks {
             self.site.check()?;
         }
         let (output, lane, me) = (id.0, &self.lanes[id.0], Owner::of(id));

@@ -17,16 +17,15 @@ use super::unflushed::Unflushed;
 use super::updater::Updater;
 use super::windows::Windows;
 use crate::base::{DType, Monitor, Region, Result, View, Workers, refuse, volume, with_workers};
-use crate::formats::stored_image;
+use crate::formats::{stored_image, zarr_destination};
 use crate::ops::{EmptySource, Slice, check_slices};
 use crate::pyramid::job::Job;
 use crate::pyramid::options::Options;
 use crate::pyramid::plan::{Empty, owner};
 use crate::pyramid::resume::history_in;
-use crate::storage::{Address, Location};
+use crate::storage::{Address, Location, PRIVATE_FOLDER};
 use crate::zarr::{
-    ABSENT, AxisName, CORRECTED, LabelDisplay, LiveRecord, PRIVATE_FOLDER, StoredImage, WriteSession,
-    WriteState,
+    ABSENT, AxisName, CORRECTED, LabelDisplay, LiveRecord, StoredImage, WriteSession, WriteState,
 };
 
 /// A stored image whose pixels can be changed, and whose lower levels follow at once.
@@ -117,7 +116,7 @@ impl LiveImage {
 
     /// Opens an image whose levels were made here, and repairs any that a killed writer has left stale.
     pub fn open(path: impl Into<Address>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
-        Self::at(Location::to_write(path)?, options, monitor)
+        Self::at(zarr_destination(path)?, options, monitor)
     }
 
     pub(super) fn at(location: Location, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
@@ -161,7 +160,7 @@ impl LiveImage {
     /// Refuses if its regions can't be written, as in a bucket.
     #[doc(hidden)]
     pub fn check_regions(&self) -> Result<()> {
-        if self.location.is_remote() {
+        if !self.location.capabilities().shared_locks {
             refuse!(
                 "{}: region writes and batches need a lock on each file, and an object store has none. \
                  Use write_image, append or a mosaic; or fill the image on a disk, and convert it",

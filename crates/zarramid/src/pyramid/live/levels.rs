@@ -36,7 +36,7 @@ impl Levels {
         }
         let marker = image.marker.clone().ok_or_else(|| refusal("another tool has made its levels"))?;
         let mut arrays = Vec::from_iter(image.levels.iter().map(|(_, array)| array.clone()));
-        arrays.iter_mut().for_each(|array| array.is_shared = !array.node.location.is_remote());
+        arrays.iter_mut().for_each(|array| array.is_shared = array.node.location.capabilities().shared_locks);
         arrays.iter().try_for_each(|array| ChunkWriter::codec_of(array).map(drop))?;
 
         let mut levels = Self { arrays, marker };

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::base::{Error, Result, Workers};
 use crate::formats::stored_image;
-use crate::storage::Location;
+use crate::storage::{Location, replace_and_sync_later};
 use crate::zarr::{
     Attributes, AxisName, Group, LABELS, LiveRecord, StoredImage, WriteSession, contrast, json_bytes,
     label_names, namespace_mut, omero, read_json,
@@ -36,7 +36,7 @@ pub(super) fn set_length(
             false => hasty.push((file, new)),
         }
     }
-    session.replace_in_haste(hasty)?;
+    replace_and_sync_later(hasty, session.workspace())?;
     drop(turn);
     if image.description.axes[0].name == AxisName::C && image.description.label.is_none() {
         return add_channels(image, length, session);

@@ -13,6 +13,7 @@ use super::patch::check_type;
 use super::queue::Queue;
 use super::settings::LiveOptions;
 use crate::base::{DType, Error, Monitor, Result, View, refuse};
+use crate::formats::zarr_destination;
 use crate::pyramid::job::Job;
 use crate::pyramid::options::Options;
 use crate::pyramid::plan::{Empty, Extent, check_area, hull};
@@ -82,7 +83,7 @@ impl Mosaic {
 
     /// Opens a mosaic to add more tiles, and repairs any levels that a kill has left stale.
     pub fn open(path: impl Into<Address>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
-        let mut mosaic = Self::untimed(Location::to_write(path)?, options, monitor)?;
+        let mut mosaic = Self::untimed(zarr_destination(path)?, options, monitor)?;
         let shared = mosaic.shared.clone();
         let timer =
             std::thread::Builder::new().name("zarramid-mosaic".into()).spawn(move || shared.keep_time());

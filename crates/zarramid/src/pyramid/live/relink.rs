@@ -15,10 +15,9 @@ use super::unflushed::{Unflushed, present, sync_files};
 use super::updater::Updater;
 use crate::base::{Dims, Error, ErrorKind, Result, Workers};
 use crate::pyramid::plan::{Extent, documents_of, hull, plan_canvas};
-use crate::storage::sync_folders;
+use crate::storage::{Move, sync_folders};
 use crate::zarr::{
-    ArrayEntries, ArrayEntry, Intent, MosaicRecord, Move, StoredArray, WriteSession, check_complete,
-    json_bytes,
+    ArrayEntries, ArrayEntry, Intent, MosaicRecord, StoredArray, WriteSession, check_complete, json_bytes,
 };
 
 /// Puts the mosaic on `extent`, or on as much more as it takes to lose no chunk.
@@ -61,7 +60,7 @@ pub(super) fn relink(
     for (number, (supply, old)) in supplies.iter().zip(&before.levels.arrays).enumerate() {
         let (new, kept) = (&mut levels.arrays[number], Vec::from_iter(&supply.kept));
         let link = |(to, from): &(&Dims, &Dims)| old.file(from).link(&new.file(to));
-        let is_linked = match staging.is_remote() {
+        let is_linked = match !staging.capabilities().atomic_rename {
             true => staging.each(&kept, |pair| workers.check().and_then(|()| link(pair)).map(|()| true))?,
             false => workers.map_in_order(kept.len(), |at| Ok(link(&kept[at]).is_ok()))?,
         };

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::updater::Updater;
 use crate::base::Result;
-use crate::storage::{Location, NewFile};
+use crate::storage::NewFile;
 use crate::zarr::{FileNumbers, FileRewrite, MANIFEST, StoredArray};
 
 /// The most files that are left on their way to disk while the work goes on.
@@ -27,8 +27,9 @@ impl<'a> FileReplacer<'a> {
         let Updater { levels, session, settings, .. } = *self.updater;
         let array = &levels.arrays[number];
         // A loss of power must not take the pixels that were there before.
-        let is_durable =
-            (settings.sync || number == 0) && !session.node().is_remote() && is_there(array, index)?;
+        let is_durable = (settings.sync || number == 0)
+            && session.node().capabilities().needs_sync
+            && is_there(array, index)?;
         Ok(FileRewrite::new(array, index, session.workspace(), is_durable))
     }
 
@@ -72,7 +73,7 @@ impl<'a> FileReplacer<'a> {
             location.remove()?;
         }
         // A writer that was killed may have made a folder and no file, so this is done in any case.
-        remove_with_empty_folders(&location, top)?;
+        location.remove_with_empty_folders(top)?;
         if is_edited { session.refresh_consolidated() } else { Ok(()) }
     }
 
@@ -102,14 +103,4 @@ fn is_there(array: &StoredArray, index: &[usize]) -> Result<bool> {
 
 fn finish_durably(mut file: NewFile) -> Result<()> {
     file.sync().and_then(|()| file.finish())
-}
-
-fn remove_with_empty_folders(file: &Location, top: &Location) -> Result<()> {
-    file.remove()?;
-    for folder in file.folders_within(top).filter(|folder| folder != top && !top.is_remote()) {
-        if !folder.remove_if_empty() && folder.exists()? {
-            break;
-        }
-    }
-    Ok(())
 }

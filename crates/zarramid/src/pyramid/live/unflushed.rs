@@ -113,7 +113,7 @@ pub(super) fn present(array: &StoredArray, files: &FileNumbers, workers: &Worker
 /// Waits until these `files` of `array`, or their absence, are on disk.
 pub(super) fn sync_files(array: &StoredArray, files: &FileNumbers, workers: &Workers) -> Result<()> {
     let folder = &array.node.location;
-    batches(array, files).filter(|_| !folder.is_remote()).try_for_each(|batch| {
+    batches(array, files).filter(|_| folder.capabilities().needs_sync).try_for_each(|batch| {
         workers.check()?;
         batch.par_iter().try_for_each(|(_, file)| file.sync_if_there())?;
         sync_folders(batch.iter().map(|(_, file)| file), folder)

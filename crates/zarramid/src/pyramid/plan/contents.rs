@@ -7,10 +7,10 @@ use super::destination::{documents_of, taken};
 use super::output::{ImagePlan, Output};
 use super::planned::Planned;
 use crate::base::Result;
-use crate::storage::Location;
+use crate::storage::{DOCUMENTS, Location, is_ignored};
 use crate::zarr::{
-    DOCUMENTS, LABELS, LiveRecord, StoredImage, Subtree, TABLES, Version, WrittenEntries, all_label_names,
-    is_ignored, join_path, namespace, subtrees, table_names,
+    LABELS, LiveRecord, StoredImage, Subtree, TABLES, Version, WrittenEntries, all_label_names, join_path,
+    namespace, subtrees, table_names,
 };
 
 /// The stored images that a new one has to do with.

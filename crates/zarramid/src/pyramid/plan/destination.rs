@@ -3,10 +3,10 @@
 use super::planned::Planned;
 use crate::base::{Error, ErrorKind, Result};
 use crate::pyramid::options::Options;
-use crate::storage::{FileStamp, Location};
+use crate::storage::{DOCUMENTS, FileStamp, Location, busy_error, is_ignored};
 use crate::zarr::{
-    DOCUMENTS, ExistingNode, Intent, Journal, Node, StoredImage, WriteState, WrittenEntries, ZarrFormat,
-    busy_error, is_ignored, is_numbered, join_path, namespace, plain_path,
+    ExistingNode, Intent, Journal, Node, StoredImage, WriteState, WrittenEntries, ZarrFormat, is_numbered,
+    join_path, namespace, plain_path,
 };
 
 /// A destination that the write may take.

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::parent::{Geometry, Parent};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, if_usable};
 use crate::formats::{SourceInfo, stored_image};
-use crate::storage::{FileStamp, Location};
-use crate::zarr::{DOCUMENTS, Node, StoredImage, all_label_names};
+use crate::storage::{DOCUMENTS, FileStamp, Location};
+use crate::zarr::{Node, StoredImage, all_label_names};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Precondition {
@@ -27,7 +27,7 @@ impl Precondition {
         let stamps = folder.each(&files, |file| match file.stamp() {
             // Where nothing may be listed, this is the answer for what is absent.
             Err(error) if error.is_denial() => Ok(None),
-            stamp => Ok(file.if_usable(stamp)?.flatten()),
+            stamp => Ok(if_usable(stamp)?.flatten()),
         })?;
         Ok(files
             .into_iter()

@@ -14,7 +14,7 @@ use super::replaced::{kept_factors, method_of};
 use super::steps::Steps;
 use super::storage::{Inherited, Storage};
 use super::tables::plan_tables;
-use crate::base::{Dims, ErrorKind, Result, refuse};
+use crate::base::{Dims, ErrorKind, Result, if_usable, refuse};
 use crate::formats::{Source, ZarrSource, stored_image};
 use crate::kernels::Method;
 use crate::pyramid::options::Options;
@@ -115,7 +115,7 @@ pub(super) fn follow_labels(
     adopt: bool,
     planned: &mut Planned,
 ) -> Result<()> {
-    let listed = old.node.location.if_usable(label_names(&old.node.location))?.unwrap_or_default();
+    let listed = if_usable(label_names(&old.node.location))?.unwrap_or_default();
     for name in names {
         let location = old.node.location.join(LABELS).descend(name)?;
         if !location.exists()? {

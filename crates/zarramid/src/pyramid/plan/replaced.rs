@@ -2,7 +2,7 @@
 
 use super::steps::Steps;
 use super::storage::Inherited;
-use crate::base::{DType, Dims, Fill, Result, Scalar, permuted};
+use crate::base::{DType, Dims, Fill, Result, Scalar, if_usable, permuted};
 use crate::formats::SourceInfo;
 use crate::kernels::Method;
 use crate::pyramid::options::{Factors, Options};
@@ -17,7 +17,7 @@ pub(super) fn overwritten(location: &Location, options: &Options) -> Result<Opti
         return Ok(None);
     }
     let image = Node::read(location).and_then(|node| node.filter(is_image).map(StoredImage::new).transpose());
-    Ok(location.if_usable(image)?.flatten())
+    Ok(if_usable(image)?.flatten())
 }
 
 /// An image that is replaced by itself, or by pixels with its axes and shape.

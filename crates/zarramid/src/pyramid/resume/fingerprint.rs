@@ -6,8 +6,7 @@ use twox_hash::XxHash3_64;
 
 use crate::base::{Result, Workers};
 use crate::formats::SourceInfo;
-use crate::storage::{EntryKind, FileStamp, Location};
-use crate::zarr::{DOCUMENTS, PRIVATE_FOLDER};
+use crate::storage::{DOCUMENTS, EntryKind, FileStamp, Location, PRIVATE_FOLDER};
 
 /// The files, and folders of files, that hold a source's pixels.
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,8 +45,9 @@ impl SourceFiles {
         (!files.is_empty()).then(|| Self { origin: origin.clone(), paths: files.clone(), series: *series })
     }
 
-    pub fn is_remote(&self) -> bool {
-        self.paths[0].is_remote()
+    /// By how much their modification times can be off, in nanoseconds.
+    pub fn time_error(&self) -> u64 {
+        self.paths[0].capabilities().time_error
     }
 
     /// Whether `file` is one of several that they are, or hold.

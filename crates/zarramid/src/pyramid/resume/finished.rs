@@ -6,10 +6,10 @@ use crate::base::{Error, ErrorKind, Result, refuse};
 use crate::pyramid::job::Job;
 use crate::pyramid::options::{Children, Options, Resume};
 use crate::pyramid::plan::{Level, Output, Plan, Planned};
-use crate::storage::Location;
+use crate::storage::{Location, busy_error, overwrite_waiting};
 use crate::zarr::{
     ABSENT, ArrayLayout, Attributes, CORRECTED, ExistingNode, FIELD_TABLE, JOBS, Journal, MEASUREMENT, Node,
-    RECORD, SEGMENTATION, WriteState, busy_error, is_emptied, overwrite_waiting,
+    RECORD, SEGMENTATION, WriteState, is_emptied,
 };
 
 fn applied(attributes: &Attributes) -> Vec<Value> {

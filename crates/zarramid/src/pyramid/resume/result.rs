@@ -11,9 +11,6 @@ use crate::zarr::{
     stored_files,
 };
 
-/// Times in a bucket are whole seconds.
-const REMOTE_SLACK: u64 = 2_000_000_000;
-
 /// The remedy for a computed source that can't be shown to be the same.
 pub(super) const NAME_IT: &str =
     "If it is the same job all the same, as with a model that isn't repeatable, say so with resume=\"NAME\"";
@@ -84,7 +81,7 @@ fn outdated_copy(plan: &Plan, node: &Location, workers: &Workers) -> Result<Opti
 fn age_of_source(feed: &Feed, result: &StoredArray, workers: &Workers) -> Result<Option<(u64, u64, u64)>> {
     let Some(files) = SourceFiles::of(feed.source.info()) else { return Ok(None) };
     let made = result.node.main_document().stamp()?.map_or(0, |stamp| stamp.modified);
-    let slack = if files.is_remote() || result.node.location.is_remote() { REMOTE_SLACK } else { 0 };
+    let slack = files.time_error().max(result.node.location.capabilities().time_error);
     Ok(Some((files.fingerprint(&[], workers)?.newest, made, slack)))
 }
 
@@ -103,7 +100,7 @@ fn survey_output(output: &Output, node: &Location, workers: &Workers) -> Result<
             return Err(lost_file_error(&array.file(&grid.nth(run.start))));
         }
         let mut files = FileNumbers::from_iter(Some(0..grid.volume()));
-        for file in stored.clone().into_iter().flatten().take_while(|_| !folder.is_remote()) {
+        for file in stored.clone().into_iter().flatten().take_while(|_| folder.capabilities().needs_sync) {
             workers.check()?;
             if array.file(&grid.nth(file)).stamp()?.is_some_and(|stamp| stamp.len == 0) {
                 [&mut files, &mut stored].into_iter().for_each(|numbers| numbers.remove(file..file + 1));

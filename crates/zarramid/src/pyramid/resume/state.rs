@@ -11,10 +11,10 @@ use super::result::NAME_IT;
 use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers, default_budget};
 use crate::pyramid::job::Job;
 use crate::pyramid::plan::{Level, Plan, Planned};
-use crate::storage::PART_BYTES;
+use crate::storage::{PART_BYTES, RunId};
 use crate::zarr::{
-    FileNumbers, FileSet, Journal, LogRecord, RECORD, RunId, StagingDir, Tables, WriteIdentity,
-    foreign_attributes, read_log,
+    FileNumbers, FileSet, Journal, LogRecord, RECORD, StagingDir, Tables, WriteIdentity, foreign_attributes,
+    read_log,
 };
 
 /// Fills in the journal's account of the work, and finds what of it is done. It changes no file.
@@ -224,7 +224,7 @@ fn intact_files(
         |level: &&Level| if level.layout.shards.is_some() { PART_BYTES } else { level.layout.chunk_bytes() };
     let at_once = (budget / 4 / firsts.iter().map(piece).fold(1, usize::max).min(PART_BYTES)).max(1);
     read_log(&site.node, |records| {
-        let verdicts: Vec<bool> = match site.node.is_remote() {
+        let verdicts: Vec<bool> = match site.node.capabilities().concurrency > 1 {
             true => {
                 let batches = records
                     .chunks(at_once)

@@ -8,9 +8,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::store::Local;
-use crate::storage::store::{
-    EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Store, Writable,
-};
+use crate::storage::store::{Capabilities, FileSystem, ListStore, ReadStore, WriteStore};
+use crate::storage::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Writable};
 
 #[derive(Clone)]
 pub(crate) struct Faulty {
@@ -41,72 +40,6 @@ impl Faulty {
     }
 }
 
-impl Store for Faulty {
-    fn kind(&self, path: &Path) -> io::Result<Option<EntryKind>> {
-        self.step()?.kind(path)
-    }
-
-    fn stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
-        self.step()?.stamp(path)
-    }
-
-    fn identity(&self, path: &Path) -> io::Result<Option<u64>> {
-        self.step()?.identity(path)
-    }
-
-    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        self.step()?.list(path)
-    }
-
-    fn open(&self, path: &Path, reading: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
-        Ok(self.step()?.open(path, reading)?.map(|file| Box::new((self.clone(), file)) as _))
-    }
-
-    fn create(&self, path: &Path, workspace: &Path, _write_back: bool) -> io::Result<Box<dyn Writable>> {
-        Ok(Box::new((self.clone(), self.step()?.create(path, workspace, false)?, path.to_owned())))
-    }
-
-    fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        // A failing append may have written a part.
-        self.step()
-            .or_else(|error| Local.append(path, &bytes[..bytes.len() / 3]).and(Err(error)))?
-            .append(path, bytes)
-    }
-
-    fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
-        self.step()?.amend(path, old, offset, byte)
-    }
-
-    fn make_folder(&self, path: &Path) -> io::Result<()> {
-        self.step()?.make_folder(path)
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.step()?.rename(from, to)
-    }
-
-    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        if self.has_links { self.step()?.link(from, to) } else { Err(io::ErrorKind::Unsupported.into()) }
-    }
-
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        self.step()?.remove(path)
-    }
-
-    fn remove_if_empty(&self, path: &Path) -> bool {
-        self.step().is_ok_and(|local| local.remove_if_empty(path))
-    }
-
-    /// No power is lost here, so the wait is spared.
-    fn sync(&self, path: &Path) -> io::Result<()> {
-        self.step().and_then(|_| path.symlink_metadata()).map(drop)
-    }
-
-    fn lock(&self, path: &Path, access: LockMode) -> io::Result<LockAttempt> {
-        self.step()?.lock(path, access)
-    }
-}
-
 impl Readable for (Faulty, Box<dyn Readable>) {
     fn len(&self) -> u64 {
         self.1.len()
@@ -130,5 +63,101 @@ impl Writable for (Faulty, Box<dyn Writable>, PathBuf) {
         // A failing rename may have made the folder.
         let folder = self.2.parent().expect("a file is in a folder");
         self.0.step().or_else(|error| Local.make_folder(folder).and(Err(error))).and_then(|_| self.1.finish())
+    }
+}
+
+impl ReadStore for Faulty {
+    fn capabilities(&self) -> Capabilities {
+        Local.capabilities()
+    }
+
+    fn as_list(&self) -> Option<&dyn ListStore> {
+        Some(self)
+    }
+
+    fn as_write(&self) -> Option<&dyn WriteStore> {
+        Some(self)
+    }
+
+    fn as_file_system(&self) -> Option<&dyn FileSystem> {
+        Some(self)
+    }
+
+    fn kind(&self, path: &Path) -> io::Result<Option<EntryKind>> {
+        self.step()?.kind(path)
+    }
+
+    fn stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
+        self.step()?.stamp(path)
+    }
+
+    fn open(&self, path: &Path, hint: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
+        Ok(self.step()?.open(path, hint)?.map(|file| Box::new((self.clone(), file)) as _))
+    }
+}
+
+impl ListStore for Faulty {
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        self.step()?.list(path)
+    }
+}
+
+impl WriteStore for Faulty {
+    fn create(&self, path: &Path, workspace: &Path, _write_back: bool) -> io::Result<Box<dyn Writable>> {
+        Ok(Box::new((self.clone(), self.step()?.create(path, workspace, false)?, path.to_owned())))
+    }
+
+    fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        // A failing append may have written a part.
+        self.step()
+            .or_else(|error| Local.append(path, &bytes[..bytes.len() / 3]).and(Err(error)))?
+            .append(path, bytes)
+    }
+
+    fn write_once(&self, path: &Path, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        self.step()?.write_once(path, bytes)
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        if self.has_links { self.step()?.link(from, to) } else { Err(io::ErrorKind::Unsupported.into()) }
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.step()?.rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.step()?.remove(path)
+    }
+
+    fn lock(&self, path: &Path, mode: LockMode) -> io::Result<LockAttempt> {
+        self.step()?.lock(path, mode)
+    }
+
+    fn is_locked(&self, path: &Path) -> io::Result<bool> {
+        self.step()?.is_locked(path)
+    }
+}
+
+impl FileSystem for Faulty {
+    fn make_folder(&self, path: &Path) -> io::Result<()> {
+        self.step()?.make_folder(path)
+    }
+
+    fn remove_if_empty(&self, path: &Path) -> bool {
+        self.step().is_ok_and(|local| local.remove_if_empty(path))
+    }
+
+    fn identity(&self, path: &Path) -> io::Result<Option<u64>> {
+        self.step()?.identity(path)
+    }
+
+    fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
+        self.step()?.amend(path, old, offset, byte)
+    }
+
+    /// No power is lost in a test, so this doesn't wait.
+    fn sync(&self, path: &Path) -> io::Result<()> {
+        self.step().and_then(|_| path.symlink_metadata()).map(drop)
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::system::present;
-use crate::storage::store::{LockAttempt, LockMode};
+use crate::storage::types::{LockAttempt, LockMode};
 
 pub(super) fn try_lock(path: &Path, access: LockMode) -> io::Result<LockAttempt> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
@@ -21,7 +21,7 @@ pub(super) fn try_lock(path: &Path, access: LockMode) -> io::Result<LockAttempt>
     }
 }
 
-fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+pub(crate) fn is_at(file: &File, path: &Path) -> io::Result<bool> {
     let Some(named) = present(same_file::Handle::from_path(path))? else { return Ok(false) };
     Ok(named == same_file::Handle::from_file(file.try_clone()?)?)
 }

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod faulty;
+mod files;
 mod lock;
 mod positioned;
 mod store;
@@ -9,6 +10,7 @@ mod system;
 
 #[cfg(test)]
 pub(crate) use faulty::Faulty;
+pub(crate) use lock::is_at;
 pub(crate) use positioned::{read_at, write_at};
 pub(crate) use store::Local;
 pub(crate) use system::{flush, present};

@@ -16,10 +16,10 @@ use twox_hash::XxHash3_64;
 use super::connect::connect;
 use super::lease::Leases;
 use super::options::{self, StorageOptions};
+use super::service::Service;
 use super::transport::{Failure, explained, watched};
-use super::url::Service;
 use crate::base::{default_threads, interrupt};
-use crate::storage::store::FileStamp;
+use crate::storage::types::FileStamp;
 
 /// Threads that sign, encrypt and send.
 const MOST_THREADS: usize = 8;

@@ -14,8 +14,8 @@ use object_store::{
 };
 
 use super::options::{Key, StorageOptions};
+use super::service::Service;
 use super::transport::{Connector, LONGEST_PAUSE, PATIENCE};
-use super::url::Service;
 
 const TIMEOUT_SECONDS: u16 = 60;
 const RETRIES: u16 = 30;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::client::{Client, stamp_of};
 use super::transport::{Failure, MOST_BYTES};
 use crate::base::StoreError;
-use crate::storage::store::{FileStamp, ReadHint, Readable};
+use crate::storage::types::{FileStamp, ReadHint, Readable};
 
 /// Small reads of a file that is read [`ReadHint::Scattered`] fetch this much, and so many such pieces are kept.
 const READ_AHEAD: u64 = 512 << 10;

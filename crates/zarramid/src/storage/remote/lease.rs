@@ -19,7 +19,7 @@ use super::client::Client;
 use super::lease_owner::LeaseOwner;
 use super::transport::{PATIENCE, ServerTime};
 use crate::base::{StoreError, random_u64};
-use crate::storage::store::LockAttempt;
+use crate::storage::types::LockAttempt;
 
 const BEAT: Duration = Duration::from_secs(2);
 const TERM: Duration = Duration::from_secs(20);

@@ -11,6 +11,7 @@ mod lease;
 mod lease_owner;
 mod options;
 mod running_log;
+mod service;
 mod store;
 mod transport;
 mod tree;
@@ -19,7 +20,8 @@ mod upload_queue;
 mod url;
 
 pub use options::StorageOptions;
-pub(crate) use store::{FOLDER_SIGN, Remote};
+pub(crate) use service::is_known_scheme;
+pub(crate) use store::Remote;
 pub(crate) use upload::PART_BYTES;
 pub(crate) use upload_queue::UploadQueue;
-pub(crate) use url::{Url, is_known_scheme, split_scheme};
+pub(crate) use url::{Url, split_scheme};

@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::url::Service::{self, Azure, Google, S3, Web};
-use super::url::{is_plain_name, is_server};
+use super::service::Service::{self, Azure, Google, S3, Web};
+use super::service::{is_plain_name, is_server};
 use crate::base::{Result, refuse};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -174,6 +174,11 @@ impl StorageOptions {
 
     pub(super) fn get(&self, key: Key) -> Option<&str> {
         self.0.get(&key).map(String::as_str)
+    }
+
+    /// Whether the same URL means the same file with both.
+    pub(crate) fn has_server_of(&self, other: &Self) -> bool {
+        [Key::Endpoint, Key::AccountName].iter().all(|&key| self.get(key) == other.get(key))
     }
 
     pub(super) fn has(&self, key: Key) -> bool {

@@ -1,34 +1,16 @@
 //! A log on a store that can't append. It is a series of objects, of which the last is rewritten as it grows.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use object_store::path::Path as Key;
 
 use super::client::Client;
-use super::upload_queue::{Ticket, UploadQueue};
-use crate::base::random_u64;
+use super::upload_queue::UploadQueue;
 
 const FULL_BYTES: usize = 64 << 10;
 /// Some stores take one write a second to an object.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-
-pub(super) struct RunningLog {
-    /// What the name of the last object ends in.
-    number: u64,
-    bytes: Vec<u8>,
-    /// Present if it has bytes that are yet to be sent.
-    unsent: Option<Ticket>,
-    is_sending: bool,
-    start: Instant,
-}
-
-impl Default for RunningLog {
-    fn default() -> Self {
-        let number = random_u64() / 2;
-        Self { number, bytes: Vec::new(), unsent: None, is_sending: false, start: Instant::now() }
-    }
-}
 
 /// Adds to the log whose objects' names begin with `chunk_key`. An uploads has one such log.
 pub(super) fn append(

@@ -1,7 +1,7 @@
 //! The store operations, as requests to a bucket or a web server.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::TryStreamExt;
@@ -12,18 +12,18 @@ use percent_encoding::percent_decode_str;
 
 use super::client::{Client, stamp_of};
 use super::download::Download;
-use super::options::{self, StorageOptions};
+use super::options::StorageOptions;
+use super::service::Service;
 use super::upload::{Errand, PART_BYTES, Upload};
 use super::upload_queue::UploadQueue;
-use super::url::{Service, Url};
-use super::{credentials, lease, running_log, tree};
-use crate::base::{Result, StoreError};
-use crate::storage::store::{
-    EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Store, Writable,
-};
+use super::url::Url;
+use super::{credentials, lease, running_log};
+use crate::base::{Error, Result, StoreError, refuse};
+use crate::storage::store::{Capabilities, ListStore, ObjectStorage, ReadStore, WriteStore};
+use crate::storage::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Writable};
 
-/// The file that stands for a folder whose mere existence says something.
-pub(crate) const FOLDER_SIGN: &str = ".open";
+/// How many requests it takes to keep a fast network busy.
+const CONCURRENT_REQUESTS: usize = 32;
 
 /// One bucket, or one web server. The paths that it takes are whole URLs.
 pub(crate) struct Remote {
@@ -34,51 +34,25 @@ pub(crate) struct Remote {
     completed: OnceLock<Result<StorageOptions, String>>,
 }
 
+async fn read(client: &Client, key: &Key) -> io::Result<Option<Vec<u8>>> {
+    client.present(async { client.objects.get(key).await?.bytes().await.map(Vec::from) }.await)
+}
+
 impl Remote {
-    pub(crate) fn new(url: &Url, options: &StorageOptions) -> Self {
+    pub fn new(url: &Url, options: &StorageOptions) -> Self {
         let mut given = options.meant_for(url.service);
         url.secrets.iter().for_each(|(key, secret)| given.set(key, secret));
         Self { service: url.service, origin: url.origin.clone(), given, completed: OnceLock::new() }
     }
 
     /// Its options with the credentials to use. Finding those makes no request.
-    pub(crate) fn completed(&self) -> Result<&StorageOptions, &String> {
+    fn completed(&self) -> Result<&StorageOptions, &String> {
         let complete = || credentials::complete(self.service, &self.given, &credentials::Actual);
         self.completed.get_or_init(|| complete().map_err(|error| error.to_string())).as_ref()
     }
 
-    /// The options for another process: those that were given, and where the bucket was found to be.
-    pub(crate) fn portable_options(&self) -> StorageOptions {
-        use options::Key::{AccountName, Endpoint, Region};
-        let (mut options, found) =
-            (self.given.clone(), self.completed().into_iter().flat_map(StorageOptions::iter));
-        found
-            .filter(|(key, _)| [Endpoint, Region, AccountName].contains(key))
-            .for_each(|(key, value)| options.set(key, value));
-        options
-    }
-
-    /// Whether the same URL means the same file in both.
-    pub(crate) fn has_server_of(&self, other: &Self) -> bool {
-        let (own, other) = (self.portable_options(), other.portable_options());
-        [options::Key::Endpoint, options::Key::AccountName].iter().all(|&key| own.get(key) == other.get(key))
-    }
-
-    pub(crate) fn is_web(&self) -> bool {
+    fn is_web(&self) -> bool {
         self.service == Service::Web
-    }
-
-    pub(crate) fn is_root(&self, path: &Path) -> bool {
-        path.as_os_str().len() <= self.origin.len()
-    }
-
-    /// The URL of what lies at `relative` in `folder`.
-    pub(crate) fn join(&self, folder: &Path, relative: &str) -> String {
-        let parts = relative.split('/').filter(|part| !["", "."].contains(part));
-        parts.fold(folder.display().to_string(), |url, part| match self.is_web() {
-            true => format!("{url}/{}", part.replace('%', "%25").replace('?', "%3F").replace('#', "%23")),
-            false => format!("{url}/{part}"),
-        })
     }
 
     fn key(&self, path: &Path) -> io::Result<Key> {
@@ -115,89 +89,45 @@ impl Remote {
         let (client, key, name) = (self.client()?, self.key(path)?, path.display().to_string());
         Ok(Box::new(Upload::new(Errand { client, key, name, uploads, run })))
     }
+}
 
-    /// Starts a file that is sent while its writer works on, for the run whose folder is `workspace`.
-    pub(crate) fn create_through(
-        &self,
-        uploads: &Arc<UploadQueue>,
-        path: &Path,
-        workspace: &Path,
-    ) -> io::Result<Box<dyn Writable>> {
-        self.upload(path, uploads.clone(), Some(tree::child(&self.key(workspace)?, FOLDER_SIGN)?))
+impl ReadStore for Remote {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            concurrency: CONCURRENT_REQUESTS,
+            part_bytes: Some(PART_BYTES),
+            needs_sync: false,
+            atomic_rename: false,
+            shared_locks: false,
+            global_locks: true,
+            folder_times: false,
+            // Times are whole seconds, by the server's clock.
+            time_error: 2_000_000_000,
+        }
     }
 
-    pub(crate) fn append_through(
-        &self,
-        uploads: &Arc<UploadQueue>,
-        path: &Path,
-        bytes: &[u8],
-    ) -> io::Result<()> {
-        running_log::append(uploads, self.client()?, (self.key(path)?, path.display().to_string()), bytes);
+    fn as_list(&self) -> Option<&dyn ListStore> {
+        (!self.is_web()).then_some(self)
+    }
+
+    fn as_write(&self) -> Option<&dyn WriteStore> {
+        (!self.is_web()).then_some(self)
+    }
+
+    fn check(&self, path: &Path) -> Result<()> {
+        self.completed().map_err(Error::invalid)?;
+        if path.ancestors().any(|path| path.extension().is_some_and(|it| it == "ozx")) {
+            refuse!(".ozx is neither read nor written in a bucket or on the web. Use it on a disk");
+        }
         Ok(())
     }
 
-    pub(crate) fn remove_through(&self, uploads: &Arc<UploadQueue>, path: &Path) -> io::Result<()> {
-        let (client, key, name) = (self.client()?, self.key(path)?, path.display().to_string());
-        let (ticket, uploads) = (uploads.admit(1), uploads.clone());
-        client.runtime.spawn(async move {
-            client.delete(&key, vec![key.clone()]).await.unwrap_or_else(|error| uploads.fail(&name, error));
-            drop(ticket);
-        });
-        Ok(())
+    fn parent<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        path.parent().filter(|_| path.as_os_str().len() > self.origin.len())
     }
 
-    pub(crate) fn recent_stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
-        self.ask(path, async |client, key| client.recent_stamp(&key).await)
-    }
-
-    pub(crate) fn is_locked(&self, path: &Path) -> io::Result<bool> {
-        self.ask(path, async |client, key| lease::is_held(client, &key).await)
-    }
-
-    /// Stores `bytes` unless the file is there, and returns what it then holds.
-    pub(crate) fn write_once(&self, path: &Path, bytes: &[u8]) -> io::Result<Vec<u8>> {
-        self.ask(path, async |client, key| {
-            let create = client.put_if(&key, bytes.to_vec().into(), PutMode::Create);
-            if create.await?.is_some() {
-                return Ok(bytes.into());
-            }
-            Ok(read(client, &key).await?.unwrap_or_default())
-        })
-    }
-
-    /// Shows `visit` each file at any depth in a folder, by its path there.
-    pub(crate) fn walk(
-        &self,
-        folder: &Path,
-        visit: &mut dyn FnMut(String, FileStamp) -> bool,
-    ) -> io::Result<()> {
-        self.ask(folder, async |client, key| {
-            let files = client.below(&key).map_ok(|(path, object)| visit(path, stamp_of(&object)));
-            files.try_all(ready).await.map(drop)
-        })
-    }
-
-    pub(crate) fn remove_below(&self, folder: &Path, is_meant: &dyn Fn(&str) -> bool) -> io::Result<()> {
-        self.ask(folder, async |client, key| client.delete_below(&key, is_meant).await)
-    }
-
-    pub(crate) fn copy_below(
-        &self,
-        from: &Path,
-        to: &Path,
-        is_meant: &dyn Fn(&str) -> bool,
-    ) -> io::Result<Vec<String>> {
-        self.ask(from, async |client, from| client.copy_below(&from, &self.key(to)?, is_meant).await)
-    }
-}
-
-async fn read(client: &Client, key: &Key) -> io::Result<Option<Vec<u8>>> {
-    client.present(async { client.objects.get(key).await?.bytes().await.map(Vec::from) }.await)
-}
-
-impl Store for Remote {
-    fn remote(&self) -> Option<&Remote> {
-        Some(self)
+    fn is_file(&self, path: &Path) -> io::Result<bool> {
+        Ok(self.stamp(path)?.is_some())
     }
 
     fn kind(&self, path: &Path) -> io::Result<Option<EntryKind>> {
@@ -208,17 +138,57 @@ impl Store for Remote {
         self.ask(path, async |client, key| client.stamp(&key).await)
     }
 
-    fn identity(&self, _: &Path) -> io::Result<Option<u64>> {
-        Ok(None)
-    }
-
-    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        self.ask(path, async |client, key| client.names(&key).await)
+    fn recent_stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
+        self.ask(path, async |client, key| client.recent_stamp(&key).await)
     }
 
     fn open(&self, path: &Path, reading: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
         let file = self.ask(path, async |client, key| Download::open(client.clone(), &key, reading).await)?;
         Ok(file.map(|file| Box::new(file) as _))
+    }
+
+    fn join(&self, folder: &Path, relative: &str) -> PathBuf {
+        let parts = relative.split('/').filter(|part| !["", "."].contains(part));
+        parts
+            .fold(folder.display().to_string(), |url, part| match self.is_web() {
+                true => format!("{url}/{}", part.replace('%', "%25").replace('?', "%3F").replace('#', "%23")),
+                false => format!("{url}/{part}"),
+            })
+            .into()
+    }
+
+    /// The options for another process: those that were given, and where the bucket was found to be.
+    fn options(&self) -> StorageOptions {
+        use super::options::Key::{AccountName, Endpoint, Region};
+        let (mut options, found) =
+            (self.given.clone(), self.completed().into_iter().flat_map(StorageOptions::iter));
+        found
+            .filter(|(key, _)| [Endpoint, Region, AccountName].contains(key))
+            .for_each(|(key, value)| options.set(key, value));
+        options
+    }
+}
+
+impl ListStore for Remote {
+    fn list(&self, path: &Path) -> io::Result<Vec<String>> {
+        self.ask(path, async |client, key| client.names(&key).await)
+    }
+
+    fn walk(
+        &self,
+        folder: &Path,
+        visit: &mut dyn FnMut(String, FileStamp) -> bool,
+    ) -> Option<io::Result<()>> {
+        Some(self.ask(folder, async |client, key| {
+            let files = client.below(&key).map_ok(|(path, object)| visit(path, stamp_of(&object)));
+            files.try_all(ready).await.map(drop)
+        }))
+    }
+}
+
+impl WriteStore for Remote {
+    fn as_object_store(&self) -> Option<&dyn ObjectStorage> {
+        Some(self)
     }
 
     fn create(&self, path: &Path, _workspace: &Path, _write_back: bool) -> io::Result<Box<dyn Writable>> {
@@ -233,12 +203,19 @@ impl Store for Remote {
         })
     }
 
-    fn amend(&self, _: &Path, _: &[u8], _: usize, _: u8) -> io::Result<bool> {
-        Ok(false)
+    fn write_once(&self, path: &Path, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        self.ask(path, async |client, key| {
+            let create = client.put_if(&key, bytes.to_vec().into(), PutMode::Create);
+            if create.await?.is_some() {
+                return Ok(bytes.into());
+            }
+            Ok(read(client, &key).await?.unwrap_or_default())
+        })
     }
 
-    fn make_folder(&self, _: &Path) -> io::Result<()> {
-        Ok(())
+    /// The server makes a copy.
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.ask(from, async |client, from| client.copy(&from, &self.key(to)?).await)
     }
 
     /// A folder takes many steps. The files at its top, which say what it is, come last.
@@ -255,11 +232,6 @@ impl Store for Remote {
         })
     }
 
-    /// The server makes a copy.
-    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.ask(from, async |client, from| client.copy(&from, &self.key(to)?).await)
-    }
-
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.ask(path, async |client, key| {
             let (file, below) =
@@ -268,16 +240,46 @@ impl Store for Remote {
         })
     }
 
-    fn remove_if_empty(&self, _: &Path) -> bool {
-        false
-    }
-
-    fn sync(&self, _: &Path) -> io::Result<()> {
-        Ok(())
-    }
-
     /// It keeps out all others, whatever the access. It covers the folder above the file's own.
     fn lock(&self, path: &Path, _: LockMode) -> io::Result<LockAttempt> {
         self.ask(path, async |client, key| lease::acquire(client, key).await)
+    }
+
+    fn is_locked(&self, path: &Path) -> io::Result<bool> {
+        self.ask(path, async |client, key| lease::is_held(client, &key).await)
+    }
+}
+
+impl ObjectStorage for Remote {
+    fn create_queued(
+        &self,
+        queue: &Arc<UploadQueue>,
+        path: &Path,
+        marker: &Path,
+    ) -> io::Result<Box<dyn Writable>> {
+        self.upload(path, queue.clone(), Some(self.key(marker)?))
+    }
+
+    fn append_queued(&self, uploads: &Arc<UploadQueue>, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        running_log::append(uploads, self.client()?, (self.key(path)?, path.display().to_string()), bytes);
+        Ok(())
+    }
+
+    fn remove_queued(&self, uploads: &Arc<UploadQueue>, path: &Path) -> io::Result<()> {
+        let (client, key, name) = (self.client()?, self.key(path)?, path.display().to_string());
+        let (ticket, uploads) = (uploads.admit(1), uploads.clone());
+        client.runtime.spawn(async move {
+            client.delete(&key, vec![key.clone()]).await.unwrap_or_else(|error| uploads.fail(&name, error));
+            drop(ticket);
+        });
+        Ok(())
+    }
+
+    fn remove_below(&self, folder: &Path, is_meant: &dyn Fn(&str) -> bool) -> io::Result<()> {
+        self.ask(folder, async |client, key| client.delete_below(&key, is_meant).await)
+    }
+
+    fn copy_below(&self, from: &Path, to: &Path, is_meant: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>> {
+        self.ask(from, async |client, from| client.copy_below(&from, &self.key(to)?, is_meant).await)
     }
 }

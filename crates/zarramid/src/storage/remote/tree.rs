@@ -13,8 +13,8 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 use super::client::Client;
 use super::download::Download;
 use super::upload::{PART_BYTES, complete};
-use crate::base::StoreError;
-use crate::storage::store::{EntryKind, ReadHint};
+use crate::base::Result;
+use crate::storage::types::{EntryKind, ReadHint};
 
 /// Where nothing can be listed, a folder is what has one of these.
 const SIGNS_OF_A_FOLDER: [&str; 4] = ["zarr.json", ".zgroup", ".zarray", ".zattrs"];
@@ -66,16 +66,7 @@ impl Client {
         refusal.or(signs.into_iter().find_map(Result::err)).map_or(Ok(false), Err)
     }
 
-    fn check_listable(&self) -> io::Result<()> {
-        let remedy = "Give its s3:// address if it has one, or download it first";
-        self.pages
-            .as_ref()
-            .map(drop)
-            .ok_or_else(|| StoreError::io(io::ErrorKind::Other, "a web server has no lists", remedy))
-    }
-
     pub async fn names(&self, folder: &Key) -> io::Result<Vec<String>> {
-        self.check_listable()?;
         let list =
             self.objects.list_with_delimiter(Some(folder)).await.map_err(|error| self.explain(error))?;
         let keys = list.objects.into_iter().map(|object| object.location).chain(list.common_prefixes);
@@ -90,9 +81,6 @@ impl Client {
 
     /// The objects at any depth in `folder`, with their paths within it.
     pub fn below<'a>(&'a self, folder: &'a Key) -> BoxStream<'a, io::Result<(String, ObjectMeta)>> {
-        if let Err(error) = self.check_listable() {
-            return stream::once(ready(Err(error))).boxed();
-        }
         let named = move |object: ObjectMeta| {
             let path = object.location.as_ref().strip_prefix(folder.as_ref()).unwrap_or_default();
             let path = path.trim_start_matches('/').to_owned();

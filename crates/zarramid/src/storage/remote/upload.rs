@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::client::Client;
 use super::upload_queue::{Ticket, UploadQueue};
 use crate::base::StoreError;
-use crate::storage::store::Writable;
+use crate::storage::types::Writable;
 
 /// Some stores want all parts but the last of one size, and none takes over 10,000.
 pub(crate) const PART_BYTES: usize = 8 << 20;

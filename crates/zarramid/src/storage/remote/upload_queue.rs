@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 
-use super::running_log::RunningLog;
-use crate::base::{Error, Result, StoreError, interrupt};
+use crate::base::{Error, Result, StoreError, interrupt, random_u64};
 
 const MOST_UPLOADS: usize = 96;
 const FIRST_WINDOW: usize = 32 << 20;
@@ -110,5 +109,22 @@ impl Drop for Ticket {
             state.failure.get_or_insert(("an upload".into(), io::Error::other("this is a bug in zarramid")));
         }
         self.uploads.changed.notify_all();
+    }
+}
+
+pub(super) struct RunningLog {
+    /// What the name of the last object ends in.
+    pub(super) number: u64,
+    pub(super) bytes: Vec<u8>,
+    /// Present if it has bytes that are yet to be sent.
+    pub(super) unsent: Option<Ticket>,
+    pub(super) is_sending: bool,
+    pub(super) start: Instant,
+}
+
+impl Default for RunningLog {
+    fn default() -> Self {
+        let number = random_u64() / 2;
+        Self { number, bytes: Vec::new(), unsent: None, is_sending: false, start: Instant::now() }
     }
 }

@@ -5,16 +5,8 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 
 use super::options::{Key, StorageOptions};
+use super::service::{Service, is_plain_name, is_server};
 use crate::base::{Result, refuse};
-
-/// The kind of server.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Service {
-    S3,
-    Google,
-    Azure,
-    Web,
-}
 
 /// A URL, taken apart.
 pub(crate) struct Url {
@@ -31,22 +23,6 @@ pub(crate) struct Url {
 pub(crate) fn split_scheme(text: &str) -> Option<(&str, &str)> {
     let is_scheme = |scheme: &str| scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric());
     text.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
-}
-
-pub(crate) fn is_known_scheme(scheme: &str) -> bool {
-    Service::of(scheme).is_some()
-}
-
-impl Service {
-    pub fn of(scheme: &str) -> Option<Self> {
-        Some(match &*scheme.to_ascii_lowercase() {
-            "s3" | "s3a" => Self::S3,
-            "gs" | "gcs" => Self::Google,
-            "az" | "azure" | "abfs" => Self::Azure,
-            "http" | "https" => Self::Web,
-            _ => return None,
-        })
-    }
 }
 
 impl Url {
@@ -101,19 +77,6 @@ impl Url {
         }
         Ok(Self { service, origin, text, secrets })
     }
-}
-
-/// Whether it can stand in a host name or a path as it is.
-pub(super) fn is_plain_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '$')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "$._-".contains(c))
-}
-
-/// Whether requests can be made to it, and it holds no secret.
-pub(super) fn is_server(url: &str) -> bool {
-    let is_valid =
-        url.parse::<http::Uri>().is_ok() && reqwest::Url::parse(url).is_ok_and(|url| url.has_host());
-    is_valid && ["http://", "https://"].iter().any(|it| url.starts_with(it)) && !url.contains(['@', '?', '#'])
 }
 
 #[cfg(test)]

@@ -11,9 +11,9 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::cursor::Cursor;
 use crate::storage::local::{Local, read_at};
-use crate::storage::store::{
-    EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Store, Writable, is_left_by_desktop,
-};
+use crate::storage::names::is_left_by_desktop;
+use crate::storage::store::{Capabilities, ListStore, ReadStore};
+use crate::storage::types::{EntryKind, FileStamp, ReadHint, Readable};
 
 /// A compressed entry is held whole.
 const MAX_INFLATED_BYTES: u64 = 2 << 30;
@@ -40,14 +40,14 @@ struct Index {
 /// The compressed entry that was read last, with its number. A shard is opened again for each slice.
 type LastInflated = Mutex<Option<(usize, Arc<[u8]>)>>;
 
-pub(crate) fn has_extension(path: &Path) -> bool {
+pub(crate) fn has_zip_extension(path: &Path) -> bool {
     path.extension().is_some_and(|own| ["ozx", "zip"].iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
 impl Archive {
     /// The one that `path` is, or lies in.
     pub fn around(path: &Path) -> Option<Arc<Self>> {
-        let path = path.ancestors().find(|path| has_extension(path) && path.is_file())?;
+        let path = path.ancestors().find(|path| has_zip_extension(path) && path.is_file())?;
         let (stamp, mut open) = (Local.stamp(path).ok()??, OPEN.lock());
         open.retain(|archive| archive.strong_count() > 0);
         let known =
@@ -220,11 +220,15 @@ impl Readable for Deflated {
     }
 }
 
-fn read_only<T>() -> io::Result<T> {
-    Err(io::Error::new(ErrorKind::ReadOnlyFilesystem, "a zip file is only read"))
-}
+impl ReadStore for Archive {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { needs_sync: false, ..Local.capabilities() }
+    }
 
-impl Store for Archive {
+    fn as_list(&self) -> Option<&dyn ListStore> {
+        Some(self)
+    }
+
     fn kind(&self, path: &Path) -> io::Result<Option<EntryKind>> {
         let Some((index, name)) = self.locate(path)? else { return Local.kind(path) };
         let is_folder = || name.is_empty() || index.children(&name).next().is_some();
@@ -241,61 +245,19 @@ impl Store for Archive {
         if self.kind(path)?.is_some() { Local.stamp(own) } else { Ok(None) }
     }
 
-    fn identity(&self, _: &Path) -> io::Result<Option<u64>> {
-        Ok(None)
+    fn open(&self, path: &Path, reading: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
+        let Some((index, name)) = self.locate(path)? else { return Local.open(path, reading) };
+        if reading == ReadHint::Scattered {
+            // A compressed entry would be held in memory whole, however little of it is wanted.
+            return Err(io::Error::new(ErrorKind::Unsupported, "it is in a zip file and is not Zarr"));
+        }
+        index.files.get(&name).map(|&number| index.open(number)).transpose()
     }
+}
 
+impl ListStore for Archive {
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         let Some((index, name)) = self.locate(path)? else { return Local.list(path) };
         Ok(index.children(&name).map(String::from).collect())
-    }
-
-    fn open(&self, path: &Path, reading: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
-        let Some((index, name)) = self.locate(path)? else { return Local.open(path, reading) };
-        index.files.get(&name).map(|&number| index.open(number)).transpose()
-    }
-
-    fn is_archive(&self) -> bool {
-        true
-    }
-
-    fn create(&self, _: &Path, _: &Path, _: bool) -> io::Result<Box<dyn Writable>> {
-        read_only()
-    }
-
-    fn append(&self, _: &Path, _: &[u8]) -> io::Result<()> {
-        read_only()
-    }
-
-    fn amend(&self, _: &Path, _: &[u8], _: usize, _: u8) -> io::Result<bool> {
-        read_only()
-    }
-
-    fn make_folder(&self, _: &Path) -> io::Result<()> {
-        read_only()
-    }
-
-    fn rename(&self, _: &Path, _: &Path) -> io::Result<()> {
-        read_only()
-    }
-
-    fn link(&self, _: &Path, _: &Path) -> io::Result<()> {
-        read_only()
-    }
-
-    fn remove(&self, _: &Path) -> io::Result<()> {
-        read_only()
-    }
-
-    fn remove_if_empty(&self, _: &Path) -> bool {
-        false
-    }
-
-    fn sync(&self, _: &Path) -> io::Result<()> {
-        read_only()
-    }
-
-    fn lock(&self, _: &Path, _: LockMode) -> io::Result<LockAttempt> {
-        read_only()
     }
 }

@@ -1,6 +1,8 @@
 //! Zip files.
 
-pub(crate) mod archive;
+mod archive;
 mod cursor;
+mod write;
 
-pub(crate) use archive::Archive;
+pub(crate) use archive::{Archive, has_zip_extension};
+pub(crate) use write::ZipFile;

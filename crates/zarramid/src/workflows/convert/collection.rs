@@ -8,11 +8,10 @@ use super::original::Original;
 use super::recipe::Recipe;
 use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
 use crate::pyramid::{Options, Summary};
-use crate::storage::{EntryKind, Location};
+use crate::storage::{DOCUMENTS, EntryKind, Location, is_ignored};
 use crate::zarr::{
-    Attributes, DOCUMENTS, Group, GroupLock, LAYOUT, Node, SERIES_INDEX, Subtree, Version,
-    foreign_attributes, is_ignored, is_image, is_plate, json_bytes, namespace, namespace_mut, plain_path,
-    series_paths, subtrees, unknown_ngff_keys,
+    Attributes, Group, GroupLock, LAYOUT, Node, SERIES_INDEX, Subtree, Version, foreign_attributes, is_image,
+    is_plate, json_bytes, namespace, namespace_mut, plain_path, series_paths, subtrees, unknown_ngff_keys,
 };
 
 /// Each image is a write of its own. The group's metadata comes last, so until then nobody takes it for whole.

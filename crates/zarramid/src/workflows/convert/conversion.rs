@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::original::Original;
 use super::recipe::{Channels, Purpose, Recipe, Step};
 use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
-use crate::formats::Source;
+use crate::formats::{Source, zarr_destination};
 use crate::ops::{ClipCounts, PriorCorrection};
 use crate::pyramid::{Job, Options, Preview, Summary, jobs_at_once, plan_each, run_each};
 use crate::storage::{Address, Location};
@@ -172,7 +172,7 @@ impl<'a> Job<'a> {
             .into_iter()
             .fold(Original::whole(source), |all, (name, source)| all.with_labels(name, source));
         let recipe = Recipe { purpose: Purpose::Convert, illumination: None, options };
-        recipe.job(original, &Location::to_write(destination)?, None)
+        recipe.job(original, &zarr_destination(destination)?, None)
     }
 }
 

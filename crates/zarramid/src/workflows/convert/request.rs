@@ -5,7 +5,7 @@ use super::original::Original;
 use super::recipe::{Purpose, Recipe};
 use super::{collection, single_file};
 use crate::base::{Error, Monitor, Result, refuse};
-use crate::formats::{SeriesChoice, find_among, open_source};
+use crate::formats::{SeriesChoice, find_among, open_source, zarr_destination};
 use crate::ops::Illumination;
 use crate::pyramid::{Options, Summary};
 use crate::storage::{Address, Location};
@@ -40,7 +40,7 @@ impl Import {
         let sources = self.sources.iter().map(Location::new).collect::<Result<Vec<_>>>()?;
         match Location::new(destination)? {
             file if file.names_an_archive() => single_file::write(self, &sources, &file, options, monitor),
-            folder => self.into_folder(&sources, &Location::to_write(folder)?, options, monitor),
+            folder => self.into_folder(&sources, &zarr_destination(folder)?, options, monitor),
         }
     }
 

@@ -38,7 +38,7 @@ pub(super) fn write(
             "{source}: it lies in the folder that the write of {file} works in. Move it, or choose another path"
         );
     }
-    let is_checked = resume.is_some() && file.is_archived();
+    let is_checked = resume.is_some() && file.exists()?;
 
     let picks = import.series.is_some()
         || import.wells.is_some()
@@ -87,7 +87,7 @@ pub(super) fn write(
             outcome => finished(file, outcome.is_ok_and(|summary| summary.was_finished)),
         };
     }
-    let unpacked = if file.is_archived() { pack::unpack(file, &store, false, monitor) } else { Ok(()) };
+    let unpacked = if file.exists()? { pack::unpack(file, &store, false, monitor) } else { Ok(()) };
     let written = unpacked
         .and_then(|()| import.into_folder(sources, &store, inner, &mut ProgressRange(monitor, 0..80)));
     if written.is_err() && (overwrite || !store.exists()?) {

@@ -9,8 +9,8 @@ use twox_hash::XxHash3_64;
 use crate::base::{Error, Monitor, Region, Result, random_u64, volume};
 use crate::formats::{Found, Reader, Source, SourceInfo, ZarrSource, check_current, find};
 use crate::ops::{Blocks, Slice, read_slices, shape_within};
-use crate::storage::{Address, Location};
-use crate::zarr::{DOCUMENTS, StoredArray, ZarrFormat};
+use crate::storage::{Address, DOCUMENTS, Location};
+use crate::zarr::{StoredArray, ZarrFormat};
 
 /// A Zarr array, or a level of an [`Image`](crate::Image). Its [`info`](Source::info) has its shape and type.
 #[derive(Clone)]
@@ -112,7 +112,9 @@ impl Array {
     #[doc(hidden)]
     pub fn revision(&self) -> Result<u64> {
         let files = match self.stored() {
-            Some(array) if array.node.location.is_remote() => vec![array.node.main_document()],
+            Some(array) if !array.node.location.capabilities().folder_times => {
+                vec![array.node.main_document()]
+            }
             Some(array) => DOCUMENTS.map(|name| array.node.location.join(name)).into(),
             None => self.info().files.clone(),
         };
@@ -124,7 +126,10 @@ impl Array {
     /// A number that changes whenever zarramid changes a pixel of it, and is otherwise the same in every process.
     #[doc(hidden)]
     pub fn state(&self) -> Result<u64> {
-        let folder = self.stored().map(|array| &array.node.location).filter(|folder| !folder.is_remote());
+        let folder = self
+            .stored()
+            .map(|array| &array.node.location)
+            .filter(|folder| folder.capabilities().folder_times);
         let changed = folder.map(Location::stamp).transpose()?.flatten().map(|stamp| stamp.modified);
         // Where times are whole seconds, a write that is yet to come may get the same one.
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

@@ -72,7 +72,7 @@ impl Image {
                 array,
                 Description { axes: dataset.axes, ..shared.clone() },
             ));
-            level.changes_unseen = is_mosaic && image.node.location.is_remote();
+            level.changes_unseen = is_mosaic && !image.node.location.capabilities().folder_times;
             level
         });
         Self {

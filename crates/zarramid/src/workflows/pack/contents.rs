@@ -1,13 +1,12 @@
 //! What a store that is to be packed, or has been, is and holds.
 
 use crate::base::{Error, ErrorKind, Monitor, Result};
-use crate::storage::{EntryKind, FileStamp, Location};
+use crate::storage::{DOCUMENTS, EntryKind, FileStamp, Location, PRIVATE_FOLDER, is_ignored};
 use crate::zarr::{
-    DOCUMENTS, LAYOUT, MANIFEST, Node, PRIVATE_FOLDER, Plate, StoredArray, ZarrFormat, check_complete,
-    is_ignored, is_image, is_plate, namespace, open_node, series_paths,
+    LAYOUT, MANIFEST, Node, Plate, StoredArray, ZarrFormat, check_complete, is_image, is_plate, namespace,
+    open_node, series_paths,
 };
 
-const PIECE_BYTES: u64 = 1 << 20;
 /// A link that leads back up would never end.
 const MAX_DEPTH: usize = 64;
 
@@ -89,15 +88,4 @@ pub(super) fn list(
         }
     }
     Ok(files)
-}
-
-pub(super) fn in_pieces(from: &Location, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let file = from.open()?.ok_or_else(|| Error::absent(from))?;
-    let mut buffer = vec![0; file.len().min(PIECE_BYTES) as usize];
-    for start in (0..file.len()).step_by(PIECE_BYTES as usize) {
-        let piece = &mut buffer[..(file.len() - start).min(PIECE_BYTES) as usize];
-        file.read_at(start, piece)?;
-        take(piece)?;
-    }
-    Ok(())
 }

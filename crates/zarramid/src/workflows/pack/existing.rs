@@ -4,9 +4,9 @@ use std::hash::Hasher;
 
 use twox_hash::XxHash3_64;
 
-use super::contents::{in_pieces, is_document, kind_of, list};
-use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
-use crate::storage::Location;
+use super::contents::{is_document, kind_of, list};
+use crate::base::{Error, ErrorKind, Monitor, Result};
+use crate::storage::{Location, ZipFile, in_pieces};
 use crate::zarr::Node;
 
 const SAMPLED_FILES: usize = 64;
@@ -23,14 +23,7 @@ pub(crate) enum Replacing {
 
 /// Refuses a `file` that isn't named as such, or that is there and not to be replaced.
 pub(crate) fn claim(file: &Location, overwrite: bool) -> Result<()> {
-    if file.is_remote() {
-        refuse!(
-            "{file}: a zip file is written only to a disk. Write it there and upload it, or write a folder"
-        );
-    }
-    if !file.names_an_archive() {
-        refuse!("{file}: this is not the name of a zip file. Give one that ends in .ozx");
-    }
+    ZipFile::check_destination(file)?;
     if file.path().exists() && !(overwrite && Node::read(file).is_ok_and(|node| node.is_some())) {
         let remedy = if overwrite {
             "It is no Zarr store, so it is not replaced"

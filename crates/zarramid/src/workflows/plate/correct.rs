@@ -3,6 +3,7 @@
 use super::job::PlateJob;
 use super::source::PlateSource;
 use crate::base::{Monitor, Result, refuse};
+use crate::formats::zarr_destination;
 use crate::ops::Illumination;
 use crate::pyramid::{Options, Resume, Summary};
 use crate::storage::{Address, Location};
@@ -36,7 +37,7 @@ pub fn correct_illumination(
         let own = original.location().unwrap_or(&target).clone();
         return convert_one(
             original,
-            &destination.map_or_else(|| Location::to_write(&own), Location::to_write)?,
+            &destination.map_or_else(|| zarr_destination(&own), zarr_destination)?,
             &recipe,
             monitor,
         );

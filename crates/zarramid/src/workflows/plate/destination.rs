@@ -159,11 +159,11 @@ impl PlateDestination {
         session.refresh_consolidated()
     }
 
-    /// The finished wells of this version that `layout` lacks. A bucket's lock holds everywhere, so it has none.
+    /// The finished wells of this version that `layout` lacks. With global locks there are none.
     fn unlisted_wells(&self, layout: &PlateLayout) -> Result<Vec<Well>> {
         let (root, mut found) = (&self.location, Vec::new());
         let listed = HashSet::<_>::from_iter(layout.wells.iter().map(Well::to_string));
-        for row in if root.is_remote() { Vec::new() } else { root.list()? } {
+        for row in if root.capabilities().global_locks { Vec::new() } else { root.list()? } {
             let paths = root.join(&row).list()?.into_iter().map(|column| format!("{row}/{column}"));
             for well in
                 paths.filter(|path| !listed.contains(path)).filter_map(|path| path.parse::<Well>().ok())

@@ -1,10 +1,9 @@
 //! The files within one folder, and no others.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::base::{Error, Result};
-use crate::storage::{Address, EntryKind, Location, OpenFile, ReadHint};
-use crate::zarr::PRIVATE_FOLDER;
+use crate::storage::{Address, EntryKind, Location, OpenFile, PRIVATE_FOLDER, ReadHint};
 
 /// A folder, a zip file or a place in a bucket.
 pub struct ServedFolder {
@@ -31,15 +30,14 @@ impl ServedFolder {
             }
             None => return Err(Error::absent(root)),
         }
-        let real = (!root.is_remote() && !root.is_archived()).then(|| root.path().canonicalize());
+        let real = root.local_path().map(Path::canonicalize);
         let real = real.transpose().map_err(|cause| Error::io(&root, "resolve it", cause))?;
         Ok(Self { root, real })
     }
 
     /// Its own name, with a folder's ending if it is a zip file, since readers go by that.
     pub fn name(&self) -> String {
-        let is_zip = self.root.is_archived() && self.root.names_an_archive();
-        self.root.name() + if is_zip { ".zarr" } else { "" }
+        self.root.name() + if self.root.names_an_archive() { ".zarr" } else { "" }
     }
 
     /// The file at `path`, unless there is none, or it is private, or lies outside. It is to be read `whole`, or in part.

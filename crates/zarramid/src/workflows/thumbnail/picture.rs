@@ -52,7 +52,7 @@ impl Picture {
 
     /// Stores it as a PNG file, which appears whole. One that is there is replaced only with `overwrite`.
     pub fn save(&self, path: impl Into<Address>, overwrite: bool) -> Result<()> {
-        let file = Location::to_write_file(path)?;
+        let file = Location::to_write(path)?;
         if !file.name().to_ascii_lowercase().ends_with(".png") {
             return Err(Error::invalid("a thumbnail is a PNG. Give a name that ends in .png").about(file));
         }

@@ -8,8 +8,7 @@ use parking_lot::Mutex;
 
 use super::report::{Problem, ProblemKind, Remark, Report};
 use crate::base::{Error, ErrorKind};
-use crate::storage::Location;
-use crate::zarr::DOCUMENTS;
+use crate::storage::{DOCUMENTS, Location};
 
 const MOST_LISTED: usize = 1000;
 

@@ -8,7 +8,8 @@ use super::options::VerifyOptions;
 use super::target::{CheckTarget, Obstacle, Pyramid};
 use crate::base::{ErrorKind, Monitor, Result};
 use crate::pyramid::{Factors, Job, Options, Shards};
-use crate::zarr::{DOCUMENTS, LABELS, PerAxis, ZarrFormat, label_names};
+use crate::storage::DOCUMENTS;
+use crate::zarr::{LABELS, PerAxis, ZarrFormat, label_names};
 
 type Image<'a> = (&'a CheckTarget, &'a Pyramid);
 

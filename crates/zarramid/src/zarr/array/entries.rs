@@ -5,8 +5,7 @@ use std::vec;
 use super::manifest::{FileNumbers, lost_file_error};
 use super::stored::StoredArray;
 use crate::base::{Dims, Error, Result};
-use crate::storage::{EntryKind, FileStamp, Location};
-use crate::zarr::node::{DOCUMENTS, is_ignored};
+use crate::storage::{DOCUMENTS, EntryKind, FileStamp, Location, is_ignored};
 
 pub(crate) enum ArrayEntry {
     /// The chunk or shard at this index of the grid of files.
@@ -22,17 +21,20 @@ pub(crate) struct ArrayEntries<'a> {
     array: &'a StoredArray,
     /// The folders on the way down: what the paths in each begin with, and the names still to come.
     open: Vec<(String, vec::IntoIter<String>)>,
+    /// Whether `open` has the paths of all files, and so no folders.
+    has_all_files: bool,
 }
 
 impl<'a> ArrayEntries<'a> {
     pub fn of(array: &'a StoredArray) -> Self {
-        Self { array, open: vec![(String::new(), vec![String::new()].into_iter())] }
+        Self { array, has_all_files: false, open: vec![(String::new(), vec![String::new()].into_iter())] }
     }
 
-    /// All its files at once. A web server has to be asked for each that there could be.
-    fn remote_paths(&self) -> Result<Vec<String>> {
+    /// The paths of all files, unless the folders have to be listed one by one.
+    fn all_paths(&self) -> Result<Option<Vec<String>>> {
         let (array, folder, mut paths) = (self.array, &self.array.node.location, Vec::new());
         if !folder.can_list() {
+            // Without a listing, each file that could exist has to be asked for.
             let indices = Vec::from_iter(array.file_grid().cells().indices());
             let is_there = |key: &str| folder.join(key).is_file();
             let found = folder.each(&indices, |index| {
@@ -40,7 +42,7 @@ impl<'a> ArrayEntries<'a> {
                 Ok((is_there(&key)? || array.nested_key(index).map_or(Ok(false), |key| is_there(&key))?)
                     .then_some(key))
             })?;
-            return Ok(found.into_iter().flatten().collect());
+            return Ok(Some(found.into_iter().flatten().collect()));
         }
         let is_content = |path: &str| !DOCUMENTS.contains(&path) && !path.split('/').any(is_ignored);
         // Some tools store an empty object for each folder.
@@ -50,20 +52,25 @@ impl<'a> ArrayEntries<'a> {
             paths.extend((is_content(&path) && !(stamp.len == 0 && is_folder(&path))).then_some(path));
             true
         };
-        folder.walk(take).transpose().map(|_| paths)
+        Ok(folder.walk(take).transpose()?.map(|()| paths))
     }
 
     /// The entry at `path`, unless that is a folder of the array, which is entered.
     fn visit(&mut self, path: String) -> Option<ArrayEntry> {
         let location = self.array.node.location.join(&path);
-        if path.is_empty() && location.is_remote() {
-            let paths = self.remote_paths().map(|paths| self.open.push((path, paths.into_iter())));
-            return paths.err().map(|error| ArrayEntry::Closed(location, error));
+        match path.is_empty().then(|| self.all_paths()) {
+            Some(Ok(Some(paths))) => {
+                self.has_all_files = true;
+                self.open.push((path, paths.into_iter()));
+                return None;
+            }
+            Some(Err(error)) => return Some(ArrayEntry::Closed(location, error)),
+            _ => {}
         }
         let prefix = match self.array.index_of(&path) {
             _ if path.is_empty() => path,
             Some(index) if index.len() == self.array.shape.len() => return Some(ArrayEntry::Stored(index)),
-            Some(_) if !location.is_remote() && !matches!(location.kind(), Ok(Some(EntryKind::File))) => {
+            Some(_) if !self.has_all_files && !matches!(location.kind(), Ok(Some(EntryKind::File))) => {
                 path + "/"
             }
             _ => return Some(ArrayEntry::Stray(location)),

@@ -24,7 +24,8 @@ impl<'a> ChunkReader<'a> {
 
     /// The most memory that a reader of `array` holds.
     pub fn memory(array: &StoredArray) -> usize {
-        let download = usize::from(array.node.location.is_remote()) * Decoder::bound(array.chunk_bytes());
+        let download = usize::from(array.node.location.capabilities().part_bytes.is_some())
+            * Decoder::bound(array.chunk_bytes());
         Decoder::memory(array.chunk_bytes()) + download
     }
 }

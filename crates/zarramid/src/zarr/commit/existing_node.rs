@@ -2,13 +2,12 @@
 
 use serde_json::json;
 
-use super::intent::finish_pending_commit;
 use super::journal::{Journal, WrittenEntries};
-use super::private::PrivateDir;
+use super::session::finish_pending_commit;
 use crate::base::{Error, ErrorKind, Result};
-use crate::storage::{EntryKind, Location};
+use crate::storage::{DOCUMENTS, EntryKind, Location, PRIVATE_FOLDER, PrivateDir, is_ignored};
 use crate::zarr::ngff::{LABELS, is_image, label_names};
-use crate::zarr::node::{Attributes, DOCUMENTS, Node, PRIVATE_FOLDER, is_emptied, is_ignored};
+use crate::zarr::node::{Attributes, Node, is_emptied};
 
 pub(crate) enum ExistingNode {
     /// Nothing, an empty folder, or this group, which holds at most labels.
@@ -28,8 +27,11 @@ impl ExistingNode {
             Some(EntryKind::File) => return Ok(Self::Other("a file")),
             Some(EntryKind::Folder) => {}
         }
-        // A write that has just taken its lock finds this, and is spared many requests.
-        if location.is_remote() && location.can_list() && location.list()? == [PRIVATE_FOLDER] {
+        // Where requests are slow, one listing spares many for a write that has just taken its lock.
+        if location.capabilities().concurrency > 1
+            && location.can_list()
+            && location.list()? == [PRIVATE_FOLDER]
+        {
             let is_begun = PrivateDir::of(location).journal().is_file()?;
             return Ok(if is_begun { Self::Unfinished(None) } else { Self::Vacant(None) });
         }

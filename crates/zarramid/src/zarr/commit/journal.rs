@@ -4,11 +4,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::private::PrivateDir;
 use super::resume_log::{FileSet, read_log};
-use super::staging::RunId;
 use crate::base::{Error, ErrorKind, Result};
-use crate::storage::Location;
+use crate::storage::{Location, PrivateDir, RunId};
 use crate::zarr::node::{json_bytes, read_json};
 
 /// The version of the private files' format.
@@ -98,11 +96,11 @@ impl WrittenEntries {
     }
 }
 
-/// Stores one of the private records, with the format's version.
-pub(super) fn save_record(record: &impl Serialize, file: &Location, workspace: &Location) -> Result<()> {
+/// One of the private records as it is stored, with the version of its format.
+pub(super) fn record_bytes(record: &impl Serialize) -> Vec<u8> {
     let mut document = serde_json::to_value(record).expect("records have only string keys");
     document["version"] = VERSION.into();
-    file.write(&json_bytes(&document), workspace)
+    json_bytes(&document)
 }
 
 /// Reads one of the private records, if it is there.

@@ -3,12 +3,12 @@
 use rayon::prelude::*;
 
 use super::intent::{CommitFailure, Intent};
-use super::journal::{Journal, WriteIdentity, save_record};
-use super::private::{BRIEF_WAIT, LockedDir, PrivateDir};
+use super::journal::{Journal, WriteIdentity, record_bytes};
 use super::resume_log::{FileSet, retain_records};
-use super::staging::{RunId, StagingDir};
+use super::session::lock_if_plate;
+use super::staging::StagingDir;
 use crate::base::{Error, Result, Workers};
-use crate::storage::{EntryKind, Location};
+use crate::storage::{BRIEF_WAIT, Location, LockedDir, PrivateDir, RunId, sync_tree};
 use crate::zarr::ngff::LABELS;
 use crate::zarr::node::{Document, write_documents};
 
@@ -25,8 +25,9 @@ impl NodeWrite {
     /// Locks the node, which is made if need be.
     pub fn open(node: &Location, token: RunId) -> Result<Self> {
         let ancestors = std::iter::successors(Some(node.clone()), Location::parent);
-        let made =
-            ancestors.take_while(|folder| !node.is_remote() && matches!(folder.kind(), Ok(None))).collect();
+        let made = ancestors
+            .take_while(|folder| node.local_path().is_some() && matches!(folder.kind(), Ok(None)))
+            .collect();
         node.make_folder()?;
         Ok(Self { locked: PrivateDir::of(node).lock(BRIEF_WAIT)?, made, journal: None, token })
     }
@@ -45,7 +46,7 @@ impl NodeWrite {
         self.journal = Some(journal.clone());
         let (workspace, file) = (self.site().workspace, self.locked.private.journal());
         let step = |&is_first: &bool| {
-            if is_first { workspace.mark_folder() } else { save_record(&journal, &file, &workspace) }
+            if is_first { workspace.mark_folder() } else { file.write(&record_bytes(&journal), &workspace) }
         };
         workspace.each(&[true, false], step).map(drop)
     }
@@ -60,7 +61,7 @@ impl NodeWrite {
         let workspace = self.site().workspace;
         let Some(journal) = &mut self.journal else { return Ok(()) };
         journal.work = work;
-        save_record(journal, &self.locked.private.journal(), &workspace)
+        self.locked.private.journal().write(&record_bytes(journal), &workspace)
     }
 
     /// Lets go of the lock, and leaves the write as it is.
@@ -108,7 +109,7 @@ impl NodeWrite {
     /// Waits until all that was written is on disk.
     pub fn sync(&self, workers: &Workers) -> Result<()> {
         let private = &self.locked.private;
-        if private.node.is_remote() {
+        if !private.node.capabilities().needs_sync {
             return Ok(());
         }
         sync_tree(&private.staged(), workers)?;
@@ -123,7 +124,7 @@ impl NodeWrite {
 
     /// Records the decision to commit, and carries it out.
     pub fn commit(self, intent: &Intent) -> Result<()> {
-        match intent.commit(&self.locked.private, &self.site().workspace) {
+        match intent.commit(&self.locked.private, &self.site().workspace, lock_if_plate) {
             Ok(()) => self.locked.conclude().and_then(|()| self.locked.release()),
             Err(CommitFailure::TakenBack(error)) => Err(self.fail(error)),
             Err(failure) => Err(failure.into_error()),
@@ -153,16 +154,4 @@ impl NodeWrite {
         self.made.iter().all(Location::remove_if_empty);
         Ok(is_kept)
     }
-}
-
-pub(super) fn sync_tree(location: &Location, workers: &Workers) -> Result<()> {
-    workers.check()?;
-    match location.kind()? {
-        None => return Ok(()),
-        Some(EntryKind::Folder) => {
-            location.list()?.par_iter().try_for_each(|name| sync_tree(&location.join(name), workers))?
-        }
-        Some(EntryKind::File) => {}
-    }
-    location.sync()
 }

@@ -10,13 +10,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use super::private::PrivateDir;
-use super::staging::{RunId, StagingDir};
+use super::staging::StagingDir;
 use crate::base::{Grid, Region, Result};
-use crate::storage::{Location, PART_BYTES, ReadHint, UploadQueue};
+use crate::storage::{LOG_PREFIX, Location, PART_BYTES, PrivateDir, ReadHint, RunId, UploadQueue};
 use crate::zarr::array::FileNumbers;
 
-pub(super) const LOG_PREFIX: &str = "done-";
 const RECORD_BYTES: usize = 32;
 const READ_BYTES: usize = 1 << 20;
 
@@ -67,7 +65,7 @@ impl LogRecord {
             return Ok(false);
         }
         let (mut digest, most) =
-            (Digest::default(), if location.is_remote() { PART_BYTES } else { READ_BYTES });
+            (Digest::default(), location.capabilities().part_bytes.unwrap_or(READ_BYTES));
         while digest.len < self.len {
             go_on()?;
             buffer.resize(most.min((self.len - digest.len) as usize), 0);
@@ -123,7 +121,7 @@ impl ResumeLog {
 
     pub fn flush(&self) -> Result<()> {
         let bytes = std::mem::take(&mut *self.unwritten.lock());
-        if bytes.is_empty() { Ok(()) } else { self.file.append_through(&self.uploads, &bytes) }
+        if bytes.is_empty() { Ok(()) } else { self.file.append_queued(&self.uploads, &bytes) }
     }
 }
 

@@ -7,16 +7,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::intent::{CommitFailure, Intent, finish_commit, finish_pending_commit};
-use super::node_write::sync_tree;
-use super::private::{
-    BRIEF_WAIT, LockedDir, PrivateDir, STALE, busy_error, long_wait, overwrite_waiting, pause,
-};
-use super::staging::RunId;
+use super::intent::{CommitFailure, Intent};
+use super::journal::load_record;
 use crate::base::{Error, ErrorKind, Region, Result, Workers};
-use crate::storage::{Location, LockAttempt, LockGuard, LockMode, NewFile, sync_folders};
+use crate::storage::{
+    BRIEF_WAIT, FileLock, LONG_WAIT, Location, LockMode, LockedDir, PrivateDir, RunId, STALE, busy_error,
+    overwrite_waiting, pause, sync_folders, sync_tree,
+};
 use crate::zarr::array::{FileNumbers, StoredArray};
-use crate::zarr::ngff::{Subtree, Version, above_labels, is_image};
+use crate::zarr::ngff::{Subtree, Version, above_labels, is_image, is_plate};
 use crate::zarr::node::{Node, json_bytes, refresh_consolidated};
 
 /// What the name of a log's lock begins with. Its writer holds that, as a sign of life.
@@ -33,13 +32,6 @@ pub(crate) struct WriteSession {
     owner: Option<Box<WriteSession>>,
     keeps_folder: AtomicBool,
     /// A forked child must leave the files of its parent alone.
-    process: u32,
-}
-
-/// A lock on one thing, whose file goes with it.
-pub(crate) struct FileLock {
-    file: Location,
-    _lock: Option<LockGuard>,
     process: u32,
 }
 
@@ -79,7 +71,7 @@ impl WriteSession {
         // Others hold the lock alone for a moment, to remove the folder.
         let is_taken =
             || [private.journal(), private.mosaic_sign()].iter().any(|sign| sign.exists().unwrap_or(true));
-        let may_wait = |waited| waited < BRIEF_WAIT || waited < long_wait(node) && !is_taken();
+        let may_wait = |waited| waited < BRIEF_WAIT || waited < private.patience() && !is_taken();
         // A mosaic that has labels leaves them alone.
         let image =
             above_labels(node).filter(|image| matches!(Node::read(image), Ok(Some(node)) if is_image(&node)));
@@ -184,34 +176,10 @@ impl WriteSession {
 
     /// Stores a metadata file, which is on disk before it takes the place of any other.
     pub fn replace(&self, file: &Location, document: &[u8], sync: bool) -> Result<()> {
-        let mut new = self.draft(file, document)?;
+        let mut new = file.create(self.workspace(), true)?;
+        new.append(document)?;
         new.sync().and_then(|()| new.finish())?;
         if sync { sync_folders([file], self.node()) } else { Ok(()) }
-    }
-
-    /// Stores metadata files without waiting for the disk, which another thread does just after.
-    pub fn replace_in_haste(&self, documents: Vec<(Location, Vec<u8>)>) -> Result<()> {
-        if self.node().is_remote() {
-            return documents.iter().try_for_each(|(file, document)| self.replace(file, document, false));
-        }
-        let mut replaced = Vec::new();
-        for (file, document) in documents {
-            // Freeing the old file may wait for the disk too, and is put off for as long as it is open.
-            let old = file.open()?;
-            self.draft(&file, &document)?.finish()?;
-            replaced.push((file, old));
-        }
-        if !replaced.is_empty() {
-            let sync = || replaced.into_iter().for_each(|(file, _old)| drop(file.sync()));
-            // Without the thread, the system flushes them in its own time.
-            drop(std::thread::Builder::new().spawn(sync));
-        }
-        Ok(())
-    }
-
-    fn draft(&self, file: &Location, document: &[u8]) -> Result<NewFile> {
-        let mut new = file.create(self.workspace(), true)?;
-        new.append(document).map(|()| new)
     }
 
     /// Copies `subtree` into the group, where it appears whole. What is there stays, unless `replace` is set.
@@ -224,9 +192,12 @@ impl WriteSession {
                 .iter()
                 .try_for_each(|(name, document)| self.replace(&to.join(name), &json_bytes(document), sync));
         }
-        // In a bucket a node arrives file by file, its metadata last.
-        let is_cut_short =
-            || Ok(to.is_remote() && Node::read(&subtree.from)?.is_some() && Node::read(&to)?.is_none());
+        // Without an atomic rename, a node arrives file by file, with its metadata last.
+        let is_cut_short = || {
+            Ok(!to.capabilities().atomic_rename
+                && Node::read(&subtree.from)?.is_some()
+                && Node::read(&to)?.is_none())
+        };
         if subtree.from.is_same(&to) || !replace && to.exists()? && !is_cut_short()? {
             return Ok(());
         }
@@ -270,7 +241,7 @@ impl WriteSession {
     pub fn abandoned(&self) -> Result<Vec<AbandonedLog>> {
         let mut found = Vec::new();
         for log in self.locked().private.stale_logs()? {
-            if log.is_remote() && self.is_shared() && log == self.log {
+            if self.is_shared() && log == self.log {
                 continue;
             }
             let Some(claim) = FileLock::take(sign_of_life(&log))? else { continue };
@@ -290,7 +261,7 @@ impl WriteSession {
     /// Swaps what is staged for what `intent` retires, and keeps the lock.
     pub fn commit(&self, intent: &Intent) -> Result<()> {
         let private = &self.locked().private;
-        intent.commit(private, self.workspace()).map_err(CommitFailure::into_error)?;
+        intent.commit(private, self.workspace(), lock_if_plate).map_err(CommitFailure::into_error)?;
         self.locked().clear().and_then(|()| private.mosaic_sign().append(&[]))
     }
 
@@ -316,13 +287,7 @@ impl Drop for WriteSession {
                 if self.keeps_folder.load(Relaxed) { locked.unlock() } else { locked.release() }
             })
         };
-        if private.node.is_remote() {
-            return drop(private.is_bare().and_then(|is_bare| if is_bare { Ok(()) } else { tidy(locked) }));
-        }
-        drop(locked);
-        if private.folder.exists().unwrap_or(false) {
-            let _ = private.clone().lock(Duration::ZERO).and_then(tidy);
-        }
+        let _ = locked.leave(tidy);
     }
 }
 
@@ -330,33 +295,46 @@ fn sign_of_life(log: &Location) -> Location {
     log.parent().unwrap_or_else(|| log.clone()).join(&log.name().replace(STALE, WRITER))
 }
 
-impl FileLock {
-    /// `None` if someone else has it.
-    fn take(file: Location) -> Result<Option<Self>> {
-        // In a bucket, a session is alone.
-        if file.is_remote() {
-            return Ok(Some(Self { file, _lock: None, process: std::process::id() }));
-        }
-        let lock = match file.lock(LockMode::Exclusive)? {
-            LockAttempt::Held(lock) => Some(lock),
-            LockAttempt::Unsupported => None,
-            LockAttempt::Busy => return Ok(None),
-        };
-        Ok(Some(Self { file, _lock: lock, process: std::process::id() }))
-    }
-}
-
-impl Drop for FileLock {
-    fn drop(&mut self) {
-        if self.process == std::process::id() && !self.file.is_remote() {
-            let _ = self.file.remove();
-        }
-    }
-}
-
 impl AbandonedLog {
     /// Says that its regions have been seen to.
     pub fn settle(self) -> Result<()> {
         self.log.remove()
     }
+}
+
+/// Writers of other wells replace the file that has both a plate's list and its consolidated metadata.
+pub(super) fn lock_if_plate(group: &Location) -> Result<Option<GroupLock>> {
+    match Node::read(group) {
+        Ok(Some(node)) if is_plate(&node) => GroupLock::take_if_possible(group),
+        _ => Ok(None),
+    }
+}
+
+/// Whether a commit of `node` is under way.
+pub(crate) fn is_committing(node: &Location) -> bool {
+    let private = PrivateDir::of(node);
+    private.intent().is_file().unwrap_or(false) && private.is_locked()
+}
+
+/// Finishes a commit of `node` that was cut short, or waits for one that is under way.
+pub(crate) fn finish_pending_commit(node: &Location) -> Result<()> {
+    let intent = PrivateDir::of(node).intent();
+    if !intent.is_file()? {
+        return Ok(());
+    }
+    // A mosaic keeps the lock after its commit.
+    let is_pending = || intent.is_file().unwrap_or(true);
+    match PrivateDir::of(node).lock_while(LockMode::Exclusive, |waited| waited < LONG_WAIT && is_pending()) {
+        Ok(locked) => finish_commit(&locked).and_then(|()| locked.release()),
+        Err(error) if matches!(error.kind(), ErrorKind::Exists | ErrorKind::NotFound) && !is_pending() => {
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Carries out the intent that is on record, if one is.
+pub(super) fn finish_commit(locked: &LockedDir) -> Result<()> {
+    let Some(intent) = load_record::<Intent>(&locked.private.intent())? else { return Ok(()) };
+    intent.carry_out(&locked.private, lock_if_plate).and_then(|()| locked.conclude())
 }

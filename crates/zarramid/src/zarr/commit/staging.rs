@@ -1,29 +1,11 @@
 //! Where one run of a write puts its files.
 
 use std::collections::HashMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::private::{BLOCK, PrivateDir};
-use crate::base::{Error, ErrorKind, Result, random_u64};
-use crate::storage::Location;
-
-/// Tells one run of a write from any other.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct RunId(u64);
-
-impl RunId {
-    pub fn new() -> Self {
-        Self(random_u64())
-    }
-}
-
-impl fmt::Display for RunId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
-}
+use crate::base::{Error, ErrorKind, Result};
+use crate::storage::{BLOCK, Location, PrivateDir, RunId};
 
 /// All that a task needs in order to store files, in any process.
 #[derive(Clone, Serialize, Deserialize)]

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::intent::finish_pending_commit;
-use super::private::PrivateDir;
+use super::session::finish_pending_commit;
 use crate::base::Result;
-use crate::storage::Location;
+use crate::storage::{Location, PrivateDir};
 
 /// Why a node has a private folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::version::{Version, is_image, namespace, namespace_mut};
 use crate::base::{Result, refuse};
-use crate::storage::Location;
-use crate::zarr::node::{Attributes, DOCUMENTS, Group, Node, unlisted};
+use crate::storage::{DOCUMENTS, Location};
+use crate::zarr::node::{Attributes, Group, Node, unlisted};
 
 /// The groups within an image that hold its label images, and its tables.
 pub(crate) const LABELS: &str = "labels";

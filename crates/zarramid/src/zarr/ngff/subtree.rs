@@ -10,10 +10,10 @@ use super::coordinates::listed_axes;
 use super::migrate::attributes_in_version;
 use super::stored::plain_path;
 use super::version::{Version, namespace};
-use crate::base::{Error, ErrorKind, Result, Workers};
-use crate::storage::{EntryKind, Location};
+use crate::base::{Error, ErrorKind, Result, Workers, if_usable};
+use crate::storage::{DOCUMENTS, EntryKind, Location, PRIVATE_FOLDER, is_ignored};
 use crate::zarr::array::{check_convertible, convert_array, copy_file};
-use crate::zarr::node::{DOCUMENTS, Document, Group, Node, PRIVATE_FOLDER, is_ignored, write_documents};
+use crate::zarr::node::{Document, Group, Node, write_documents};
 
 /// A link that leads back up would never end.
 const MAX_DEPTH: usize = 32;
@@ -135,7 +135,7 @@ impl Walk<'_> {
             None => return Err(Error::format(from, "it is a link that leads nowhere. Remove it")),
         }
         // A file that is no metadata, whatever its name, is copied like any other.
-        let (node, private) = (from.if_usable(Node::read(from))?.flatten(), from.join(PRIVATE_FOLDER));
+        let (node, private) = (if_usable(Node::read(from))?.flatten(), from.join(PRIVATE_FOLDER));
         if let Some(node) = node.as_ref().filter(|node| node.is_array) {
             if node.format != self.version.format() || !from.can_list() {
                 return (self.visit)(path, Step::Array(node, self.names.get(from.path()).map(Vec::as_slice)));

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::documents::{DOCUMENTS, is_emptied};
+use super::documents::is_emptied;
 use super::json::{Attributes, json_bytes, read_json};
-use crate::base::Result;
-use crate::storage::{EntryKind, Location};
+use crate::base::{Result, if_usable};
+use crate::storage::{DOCUMENTS, EntryKind, Location};
 
 /// Brings every consolidated copy of `node`'s metadata up to date: its own, and those of the groups above.
 ///
@@ -60,7 +60,7 @@ fn is_group(location: &Location) -> Result<bool> {
     let has = |name: &&str| match location.join(name).is_file() {
         // A writer's rights may end at its own node.
         Err(error) if error.is_denial() => Ok(false),
-        found => Ok(location.if_usable(found)? == Some(true)),
+        found => Ok(if_usable(found)? == Some(true)),
     };
     Ok(location.each(&["zarr.json", ".zgroup"], has)?.contains(&true))
 }

@@ -5,19 +5,8 @@ use serde_json::{Value, json};
 
 use super::format::ZarrFormat;
 use super::json::{Attributes, json_bytes, read_stamped};
-use crate::base::{Error, Result};
-use crate::storage::{FileStamp, Location, OpenFile, is_left_by_desktop};
-
-/// The metadata files of a node, in the order of writing: what makes a node an image or an array is last.
-pub(crate) const DOCUMENTS: [&str; 4] = [".zgroup", ".zattrs", ".zarray", "zarr.json"];
-
-/// The folder in which a write keeps its own files.
-pub(crate) const PRIVATE_FOLDER: &str = ".zarramid";
-
-/// Whether a file is one that leaves a folder as good as empty.
-pub(crate) fn is_ignored(name: &str) -> bool {
-    [PRIVATE_FOLDER, ".zmetadata"].contains(&name) || is_left_by_desktop(name)
-}
+use crate::base::{Error, Result, if_usable};
+use crate::storage::{DOCUMENTS, FileStamp, Location, OpenFile};
 
 /// Whether a metadata file of the node has lost its contents, as a loss of power does to what isn't on disk yet.
 pub(crate) fn is_emptied(node: &Location) -> bool {
@@ -25,7 +14,7 @@ pub(crate) fn is_emptied(node: &Location) -> bool {
         let mut first = [0];
         file.len() == 0 || file.read_at(0, &mut first).is_ok() && first == [0]
     };
-    !node.is_remote()
+    node.capabilities().needs_sync
         && DOCUMENTS.iter().any(|name| node.join(name).open().is_ok_and(|file| file.is_some_and(is_blank)))
 }
 
@@ -42,7 +31,7 @@ pub(crate) fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> R
     let mut names = if folder.can_list() { folder.list()? } else { Vec::new() };
     names.retain(|name| !is_listed(name));
     let is_node =
-        |name: &String| Ok(folder.if_usable(Node::read(&folder.join(name)))?.flatten().map(|_| name.clone()));
+        |name: &String| Ok(if_usable(Node::read(&folder.join(name)))?.flatten().map(|_| name.clone()));
     Ok(folder.each(&names, is_node)?.into_iter().flatten().collect())
 }
 
@@ -80,8 +69,8 @@ impl Node {
         };
         let read = |names: &[&str]| location.each(names, |name| Ok(read_stamped(&location.join(name))));
         let names = ["zarr.json", ".zattrs", ".zarray", ".zgroup"];
-        // Four requests take no longer than one.
-        let (first, rest) = names.split_at(if location.is_remote() { names.len() } else { 1 });
+        // Where requests run concurrently, four take no longer than one.
+        let (first, rest) = names.split_at(location.capabilities().concurrency.min(names.len()));
         let mut found = read(first)?;
         if let Some((mut metadata, stamp)) = found.remove(0)? {
             let attributes = match metadata.shift_remove("attributes") {

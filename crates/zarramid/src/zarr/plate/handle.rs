@@ -7,9 +7,9 @@ use serde_json::{Map, Value};
 use super::metadata::{PlateLayout, WellMember};
 use super::well::{Well, pick_wells};
 use crate::base::{Error, ErrorKind, Result, refuse};
-use crate::storage::{Address, EntryKind, Location};
+use crate::storage::{Address, DOCUMENTS, EntryKind, Location, is_ignored};
 use crate::zarr::ngff::{LAYOUT, TABLES, Version, foreign_attributes, is_image, is_plate, namespace};
-use crate::zarr::node::{DOCUMENTS, Node, is_ignored};
+use crate::zarr::node::Node;
 
 /// An OME-Zarr plate of any writer. Its wells are read only when they are asked for.
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::base::Result;
+use crate::base::{Result, if_usable};
 use crate::storage::{EntryKind, Location};
 use crate::zarr::ngff::{LABELS, TABLES, plain_path};
 use crate::zarr::node::{Group, Node, json_bytes};
@@ -30,7 +30,7 @@ pub(crate) fn table_names(owner: &Location) -> Result<Vec<String>> {
 
 /// Whether `table` describes the ids of the label image `labels`, as one of features or of masks does.
 pub(crate) fn describes_labels(table: &Location, labels: &str) -> Result<bool> {
-    let node = table.if_usable(Node::read(table))?.flatten();
+    let node = if_usable(Node::read(table))?.flatten();
     let path = node.as_ref().and_then(|node| node.attributes.get("region")?["path"].as_str());
     Ok(path.is_some_and(|path| plain_path(path).trim_start_matches("../") == format!("{LABELS}/{labels}")))
 }

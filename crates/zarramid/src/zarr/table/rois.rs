@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::cells::invalid;
 use super::columns::Columns;
 use super::group::table_names;
-use crate::base::{Region, Result, refuse};
+use crate::base::{Region, Result, if_usable, refuse};
 use crate::storage::Location;
 use crate::zarr::ngff::{Axis, AxisName, TABLES, units};
 use crate::zarr::node::Node;
@@ -43,16 +43,13 @@ pub(super) fn tidy(number: f64) -> f64 {
 pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
     let with_regions = |name: &String| {
         let table = image.join(TABLES).join(name);
-        Ok(match table
-            .if_usable(Node::read(&table))?
+        Ok(match if_usable(Node::read(&table))?
             .flatten()
             .and_then(|node| node.attributes.get("type").cloned())
         {
             Some(kind) => kind.as_str().is_some_and(|kind| kind.ends_with("roi_table")),
             // Tables from before Fractal stated their type.
-            None => {
-                table.if_usable(Columns::read(&table))?.is_some_and(|columns| columns.has("len_x_micrometer"))
-            }
+            None => if_usable(Columns::read(&table))?.is_some_and(|columns| columns.has("len_x_micrometer")),
         }
         .then(|| name.clone()))
     };

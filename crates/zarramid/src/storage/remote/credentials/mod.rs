@@ -7,7 +7,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use super::options::{Key, StorageOptions};
-use super::url::Service;
+use super::service::Service;
 use crate::base::{Error, Result, refuse};
 use crate::storage::local::present;
 use profile::Profile;

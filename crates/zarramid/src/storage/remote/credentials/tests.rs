@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use super::{Surroundings, complete};
 use crate::base::Result;
 use crate::storage::remote::options::StorageOptions;
-use crate::storage::remote::url::Service;
+use crate::storage::remote::service::Service;
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 

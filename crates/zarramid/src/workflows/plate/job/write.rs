@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::base::{Monitor, Result, refuse};
-use crate::formats::Source;
+use crate::formats::{Source, zarr_destination};
 use crate::ops::Illumination;
 use crate::pyramid::{Children, Options, Preview, Summary};
 use crate::storage::{Address, Location};
@@ -55,7 +55,7 @@ impl<'a> PlateJob<'a> {
         destination: impl Into<Address>,
         recipe: Recipe,
     ) -> Result<Self> {
-        let location = Location::to_write(destination)?;
+        let location = zarr_destination(destination)?;
         if source.kind == Kind::Stored
             && location.path().ancestors().skip(1).any(|above| above == Path::new(&source.origin))
         {

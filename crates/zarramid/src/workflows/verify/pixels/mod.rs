@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::findings::Findings;
 use super::options::VerifyOptions;
 use super::target::CheckTarget;
-use crate::base::{Monitor, Result, default_budget, refuse, with_workers};
+use crate::base::{Monitor, Result, default_budget, default_threads, refuse, with_workers};
 use crate::zarr::{ArrayEntries, ArrayEntry, ChunkReader};
 use chunk_checker::ChunkChecker;
 
@@ -59,7 +59,9 @@ fn threads(subjects: &[CheckTarget], options: &VerifyOptions) -> Result<usize> {
         refuse!("memory of {budget} is too little: these chunks need {needed}. Allow that much");
     }
     let arrays = subjects.iter().flat_map(CheckTarget::readable);
-    let usual = arrays.map(|(_, array)| array.node.location.reading_threads()).fold(1, usize::max);
+    let usual = arrays
+        .map(|(_, array)| array.node.location.capabilities().concurrency)
+        .fold(default_threads(), usize::max);
     let wanted = options.threads.map_or(usual, |threads| threads as usize);
     Ok(wanted.min(budget / per_thread).clamp(1, MOST_THREADS))
 }

@@ -7,11 +7,11 @@ use super::image::Level;
 use super::walk::Survey;
 use crate::base::{Dims, Result, volume, zip_with};
 use crate::kernels::{MAX_CHUNK_BYTES, MAX_WINDOW, Method};
-use crate::storage::Location;
+use crate::storage::{DOCUMENTS, Location};
 use crate::workflows::verify::metadata::list;
 use crate::workflows::verify::report::ProblemKind;
 use crate::workflows::verify::target::{CheckTarget, Condition, Obstacle, Pyramid};
-use crate::zarr::{Axis, DOCUMENTS, Downsampling, Node, StoredArray, parse_axes, transform};
+use crate::zarr::{Axis, Downsampling, Node, StoredArray, parse_axes, transform};
 
 impl Survey<'_> {
     /// The pyramid that a `multiscales` entry records, if its levels can be compared.

@@ -5,15 +5,13 @@ use std::path::PathBuf;
 
 use crate::base::{Result, Workers};
 use crate::pyramid::repair_live_image;
-use crate::storage::{EntryKind, Location};
+use crate::storage::{DOCUMENTS, EntryKind, Location, PRIVATE_FOLDER};
 use crate::workflows::verify::findings::{Findings, is_damage};
 use crate::workflows::verify::metadata::{Edition, topics};
 use crate::workflows::verify::options::VerifyOptions;
 use crate::workflows::verify::report::ProblemKind;
 use crate::workflows::verify::target::CheckTarget;
-use crate::zarr::{
-    DOCUMENTS, LABELS, Node, PRIVATE_FOLDER, WriteState, is_image, is_plate, is_unfinished_plate,
-};
+use crate::zarr::{LABELS, Node, WriteState, is_image, is_plate, is_unfinished_plate};
 
 /// Nodes below this are not visited, which bounds the stack.
 const MAX_DEPTH: usize = 64;

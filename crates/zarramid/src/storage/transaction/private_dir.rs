@@ -1,33 +1,30 @@
 //! The private folder of a node that is being written, and its lock.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::resume_log::LOG_PREFIX;
-use super::staging::RunId;
-use crate::base::{Error, ErrorKind, Result, interrupt};
-use crate::storage::{Location, LockAttempt, LockGuard, LockMode};
-use crate::zarr::node::PRIVATE_FOLDER;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Error, ErrorKind, Result, interrupt, random_u64};
+use crate::storage::location::Location;
+use crate::storage::names::PRIVATE_FOLDER;
+use crate::storage::types::{LockAttempt, LockGuard, LockMode};
 
 const LOCK: &str = "lock";
-pub(super) const BLOCK: &str = "block-";
+pub(crate) const BLOCK: &str = "block-";
 const RUN: &str = "run-";
 const ENDED: &str = "ended-";
-pub(super) const STALE: &str = "stale-";
+pub(crate) const STALE: &str = "stale-";
 
 /// Long enough for a reader that is only tidying up to let go of the lock.
-pub(super) const BRIEF_WAIT: Duration = Duration::from_millis(200);
+pub(crate) const BRIEF_WAIT: Duration = Duration::from_millis(200);
 /// Long enough for someone else's commit, which is only renames.
-pub(super) const LONG_WAIT: Duration = Duration::from_secs(10);
-
-/// How long to wait for a turn at metadata that many writers share. In a bucket each turn takes many requests.
-pub(super) fn long_wait(node: &Location) -> Duration {
-    if node.is_remote() { 30 * LONG_WAIT } else { LONG_WAIT }
-}
+pub(crate) const LONG_WAIT: Duration = Duration::from_secs(10);
 
 /// A node's private folder, which need not exist.
 #[derive(Clone)]
-pub(super) struct PrivateDir {
+pub(crate) struct PrivateDir {
     pub node: Location,
     pub folder: Location,
 }
@@ -96,6 +93,12 @@ impl PrivateDir {
         self.folder.join("old")
     }
 
+    /// How long to wait for the lock on metadata that many writers share.
+    pub fn patience(&self) -> Duration {
+        // Each holder makes many requests in turn.
+        if self.node.objects().is_some() { 30 * LONG_WAIT } else { LONG_WAIT }
+    }
+
     pub fn is_locked(&self) -> bool {
         self.folder.join(LOCK).is_locked()
     }
@@ -121,7 +124,7 @@ impl PrivateDir {
                 // The last holder removed the folder between our two steps.
                 Err(error)
                     if error.kind() == ErrorKind::NotFound
-                        && !self.node.is_remote()
+                        && self.node.local_path().is_some()
                         && may_wait(start.elapsed()) => {}
                 Ok(LockAttempt::Busy) => return Err(busy_error(&self.node)),
                 Err(error) => return Err(error),
@@ -132,7 +135,7 @@ impl PrivateDir {
 }
 
 /// Sleeps before another try at a lock: briefly at first, since most are held briefly.
-pub(super) fn pause(waiting_since: Instant) -> Result<()> {
+pub(crate) fn pause(waiting_since: Instant) -> Result<()> {
     std::thread::sleep(
         (waiting_since.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(5)),
     );
@@ -158,7 +161,7 @@ pub(crate) fn overwrite_waiting(node: &Location) -> Error {
 }
 
 /// A private folder that we hold. Only an exclusive holder may use its methods.
-pub(super) struct LockedDir {
+pub(crate) struct LockedDir {
     pub private: PrivateDir,
     /// Absent if the file system has no locks.
     pub lock: Option<LockGuard>,
@@ -169,8 +172,8 @@ impl LockedDir {
     pub fn end_runs(&self) -> Result<()> {
         for run in self.private.runs()? {
             let mut ended = self.private.folder.join(&run.name().replace(RUN, ENDED));
-            if run.is_remote() {
-                // There it ends by losing its mark.
+            if !run.capabilities().atomic_rename {
+                // Without renames, a run ends by losing its marker.
                 ended = run;
             } else if run.name().starts_with(RUN) {
                 // A deferred job that is computed again has the same token.
@@ -190,7 +193,7 @@ impl LockedDir {
 
     /// Clears up after a commit, whose levels are all new and so not stale.
     pub fn conclude(&self) -> Result<()> {
-        if !self.private.node.is_remote() {
+        if self.private.node.objects().is_none() {
             self.private.stale_logs()?.iter().try_for_each(Location::remove)?;
         }
         self.clear_but(|_| false)
@@ -211,9 +214,37 @@ impl LockedDir {
         Ok(())
     }
 
+    /// Gives up a shared lock. If no other writer has one, `tidy` gets the folder for itself.
+    pub fn leave(self, tidy: impl FnOnce(Self) -> Result<()>) -> Result<()> {
+        let private = self.private.clone();
+        if !private.node.capabilities().shared_locks {
+            return if private.is_bare()? { Ok(()) } else { tidy(self) };
+        }
+        drop(self);
+        if private.folder.exists()? { private.lock(Duration::ZERO).and_then(tidy) } else { Ok(()) }
+    }
+
     /// Lets go, and leaves the folder.
     pub fn unlock(self) -> Result<()> {
         // A lease removes its own file, and only while that is still its own.
-        if self.private.node.is_remote() { Ok(()) } else { self.private.folder.join(LOCK).remove() }
+        if self.private.node.objects().is_some() { Ok(()) } else { self.private.folder.join(LOCK).remove() }
     }
 }
+
+/// Tells one run of a write from any other.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RunId(u64);
+
+impl RunId {
+    pub fn new() -> Self {
+        Self(random_u64())
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+pub(crate) const LOG_PREFIX: &str = "done-";

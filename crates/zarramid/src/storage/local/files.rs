@@ -1,0 +1,120 @@
+//! Open files on a disk.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::positioned::read_at;
+use super::system::{close, flush, start_write_back};
+use crate::storage::types::{Readable, Writable};
+
+/// Beyond this many unfinished files, more are closed between writes: descriptors can be as few as 256.
+pub(super) const MOST_KEPT_OPEN: usize = 96;
+
+pub(super) static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
+
+/// Short pieces, such as the small chunks of a shard, are written together.
+const SHORT_BYTES: usize = 64 << 10;
+
+const RETRIES: usize = 16;
+
+/// Repeats a step that needs a folder, which another writer may remove just then for being empty.
+pub(super) fn despite_removals(step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    let is_raced = |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists);
+    (0..RETRIES).map(|_| step()).find(|result| !result.as_ref().is_err_and(is_raced)).unwrap_or_else(step)
+}
+
+/// Takes the step from `from` to `to`, whose folder is made if it is missing.
+pub(super) fn with_folder(from: &Path, to: &Path, step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    match (step(), to.parent()) {
+        (Err(error), Some(folder))
+            if error.kind() == ErrorKind::NotFound && from.symlink_metadata().is_ok() =>
+        {
+            despite_removals(|| fs::create_dir_all(folder).and_then(|()| step()))
+        }
+        (result, _) => result,
+    }
+}
+
+pub(super) struct Opened {
+    pub(super) file: File,
+    pub(super) len: u64,
+}
+
+impl Readable for Opened {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        read_at(&self.file, offset, bytes)
+    }
+}
+
+pub(super) struct Unfinished {
+    pub(super) file: Option<File>,
+    pub(super) waiting: Vec<u8>,
+    pub(super) keep_open: bool,
+    pub(super) write_back: bool,
+    pub(super) temporary: PathBuf,
+    /// Where it goes; `None` once it is there.
+    pub(super) path: Option<PathBuf>,
+}
+
+impl Unfinished {
+    /// The file, with all that was waiting in it.
+    fn take_file(&mut self) -> io::Result<File> {
+        let mut file =
+            self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)?;
+        file.write_all(&self.waiting)?;
+        self.waiting.clear();
+        Ok(file)
+    }
+}
+
+impl Writable for Unfinished {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.keep_open && !self.write_back && self.waiting.len() + bytes.len() <= SHORT_BYTES {
+            self.waiting.extend_from_slice(bytes);
+            return Ok(());
+        }
+        let mut file = self.take_file()?;
+        file.write_all(bytes)?;
+        if self.write_back {
+            start_write_back(&file);
+        }
+        if !self.keep_open {
+            return close(file);
+        }
+        self.file = Some(file);
+        Ok(())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        let file = self.take_file()?;
+        flush(&file).and_then(|()| close(file))
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        if self.file.is_some() || !self.waiting.is_empty() {
+            close(self.take_file()?)?;
+        }
+        self.path.as_ref().map_or(Ok(()), |path| {
+            with_folder(&self.temporary, path, || fs::rename(&self.temporary, path))
+        })?;
+        self.path = None;
+        Ok(())
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        UNFINISHED.fetch_sub(1, Relaxed);
+        if self.path.is_some() {
+            self.file = None;
+            let _ = fs::remove_file(&self.temporary);
+        }
+    }
+}

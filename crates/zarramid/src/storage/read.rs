@@ -1,0 +1,149 @@
+//! Reading and listing at a [`Location`].
+
+use std::io;
+
+use super::location::Location;
+use super::types::{EntryKind, FileStamp, ReadHint, Readable};
+use crate::base::{Error, Result, StoreError};
+
+impl Location {
+    pub fn kind(&self) -> Result<Option<EntryKind>> {
+        self.store.kind(&self.path).map_err(self.failed("look at it"))
+    }
+
+    pub fn exists(&self) -> Result<bool> {
+        Ok(self.kind()?.is_some())
+    }
+
+    pub fn is_file(&self) -> Result<bool> {
+        self.store.is_file(&self.path).map_err(self.failed("look at it"))
+    }
+
+    pub fn stamp(&self) -> Result<Option<FileStamp>> {
+        self.store.stamp(&self.path).map_err(self.failed("look at it"))
+    }
+
+    /// The stamp for a caller that asks often. It may be up to a second old.
+    pub fn recent_stamp(&self) -> Result<Option<FileStamp>> {
+        self.store.recent_stamp(&self.path).map_err(self.failed("look at it"))
+    }
+
+    /// A number that stays the same while a folder is changed, and differs once it is replaced, if the store has one.
+    pub fn identity(&self) -> Result<Option<u64>> {
+        self.store
+            .as_file_system()
+            .map_or(Ok(None), |disk| disk.identity(&self.path))
+            .map_err(self.failed("look at it"))
+    }
+
+    /// Whether folders can be listed. If not, only the files that metadata names can be found.
+    pub fn can_list(&self) -> bool {
+        self.store.as_list().is_some()
+    }
+
+    /// The names in this folder, sorted.
+    pub fn list(&self) -> Result<Vec<String>> {
+        let remedy = "Give its s3:// address if it has one, or download it first";
+        let refusal = || Err(StoreError::io(io::ErrorKind::Other, "a web server has no lists", remedy));
+        let mut names = self
+            .store
+            .as_list()
+            .map_or_else(refusal, |store| store.list(&self.path))
+            .map_err(self.failed("list it"))?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Calls `visit` with the relative path of each file at any depth, until it returns false.
+    /// `None` if the store has no such listing, so that folders have to be listed one by one.
+    pub fn walk(&self, mut visit: impl FnMut(String, FileStamp) -> bool) -> Option<Result<()>> {
+        Some(self.store.as_list()?.walk(&self.path, &mut visit)?.map_err(self.failed("list it")))
+    }
+
+    /// Those of `names` in this folder that are of this `kind`. One that can't be looked at counts as a file.
+    pub fn only(&self, kind: EntryKind, names: Vec<String>) -> Vec<String> {
+        let kinds = self.each(&names, |name| Ok(self.join(name).kind().ok().flatten())).unwrap_or_default();
+        names
+            .into_iter()
+            .zip(kinds)
+            .filter(|(_, own)| own.unwrap_or(EntryKind::File) == kind)
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    pub fn open(&self) -> Result<Option<OpenFile>> {
+        self.open_for(ReadHint::Whole)
+    }
+
+    pub fn open_for(&self, hint: ReadHint) -> Result<Option<OpenFile>> {
+        let file = self.store.open(&self.path, hint).map_err(self.failed("open it"))?;
+        Ok(file.map(|file| OpenFile { file, location: self.clone() }))
+    }
+
+    /// All the bytes of a small file.
+    pub fn read(&self) -> Result<Option<Vec<u8>>> {
+        let Some(file) = self.open()? else { return Ok(None) };
+        let mut bytes = vec![0; file.len() as usize];
+        file.read_at(0, &mut bytes)?;
+        Ok(Some(bytes))
+    }
+
+    /// Drops what this machine has cached about each folder from `top` down to this file.
+    pub fn revalidate(&self, top: &Self) {
+        let Some(disk) = self.store.as_file_system() else { return };
+        Vec::from_iter(self.folders_within(top))
+            .iter()
+            .rev()
+            .for_each(|folder| disk.revalidate(&folder.path));
+    }
+}
+
+/// A file that is open for reading.
+pub(crate) struct OpenFile {
+    pub(super) file: Box<dyn Readable>,
+    pub location: Location,
+}
+
+impl OpenFile {
+    pub fn len(&self) -> u64 {
+        self.file.len()
+    }
+
+    /// If that came along with it.
+    pub fn stamp(&self) -> Option<FileStamp> {
+        self.file.stamp()
+    }
+
+    /// Its bytes from the start on.
+    pub fn into_stream(self) -> impl io::Read {
+        FileStream(self, 0)
+    }
+
+    pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        self.file.read_at(offset, bytes).map_err(self.location.failed("read it"))
+    }
+}
+
+struct FileStream(OpenFile, u64);
+
+impl io::Read for FileStream {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let len = (self.0.len() - self.1).min(bytes.len() as u64);
+        self.0.file.read_at(self.1, &mut bytes[..len as usize])?;
+        self.1 += len;
+        Ok(len as usize)
+    }
+}
+
+const PIECE_BYTES: u64 = 1 << 20;
+
+pub(crate) fn in_pieces(from: &Location, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let file = from.open()?.ok_or_else(|| Error::absent(from))?;
+    let mut buffer = vec![0; file.len().min(PIECE_BYTES) as usize];
+    for start in (0..file.len()).step_by(PIECE_BYTES as usize) {
+        let piece = &mut buffer[..(file.len() - start).min(PIECE_BYTES) as usize];
+        file.read_at(start, piece)?;
+        take(piece)?;
+    }
+    Ok(())
+}

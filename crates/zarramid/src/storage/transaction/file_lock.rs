@@ -1,0 +1,36 @@
+//! A lock on one part of a node that several writers share.
+
+use crate::base::Result;
+use crate::storage::location::Location;
+use crate::storage::types::{LockAttempt, LockGuard, LockMode};
+
+/// A lock on one thing, whose file goes with it.
+pub(crate) struct FileLock {
+    file: Location,
+    _lock: Option<LockGuard>,
+    process: u32,
+}
+
+impl FileLock {
+    /// `None` if someone else has it.
+    pub fn take(file: Location) -> Result<Option<Self>> {
+        // Without shared locks, the holder of the node is alone.
+        if !file.capabilities().shared_locks {
+            return Ok(Some(Self { file, _lock: None, process: std::process::id() }));
+        }
+        let lock = match file.lock(LockMode::Exclusive)? {
+            LockAttempt::Held(lock) => Some(lock),
+            LockAttempt::Unsupported => None,
+            LockAttempt::Busy => return Ok(None),
+        };
+        Ok(Some(Self { file, _lock: lock, process: std::process::id() }))
+    }
+}
+
+impl Drop for FileLock {
+    fn drop(&mut self) {
+        if self.process == std::process::id() && self.file.capabilities().shared_locks {
+            let _ = self.file.remove();
+        }
+    }
+}

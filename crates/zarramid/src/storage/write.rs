@@ -1,0 +1,244 @@
+//! Writing, moving, removing and locking at a [`Location`].
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::location::Location;
+use super::remote::UploadQueue;
+use super::store::{ObjectStorage, WriteStore};
+use super::types::{EntryKind, LockAttempt, LockMode, Writable};
+use crate::base::{ErrorKind, Result, Workers};
+
+/// The file that stands for a marked folder in a store that has no folders.
+const FOLDER_MARKER: &str = ".open";
+
+impl Location {
+    /// Runs a write operation of the store on this path.
+    fn change<T>(
+        &self,
+        action: &'static str,
+        operation: impl FnOnce(&dyn WriteStore, &Path) -> io::Result<T>,
+    ) -> Result<T> {
+        let store = self.store.as_write().ok_or(io::ErrorKind::ReadOnlyFilesystem.into());
+        store.and_then(|store| operation(store, &self.path)).map_err(self.failed(action))
+    }
+
+    pub(super) fn objects(&self) -> Option<&dyn ObjectStorage> {
+        self.store.as_write()?.as_object_store()
+    }
+
+    /// Starts a file that appears, complete, once it is finished. See [`WriteStore::create`].
+    pub fn create(&self, workspace: &Self, write_back: bool) -> Result<NewFile> {
+        let file = self.change("write it", |store, path| store.create(path, &workspace.path, write_back))?;
+        Ok(NewFile { file, location: self.clone() })
+    }
+
+    /// As [`create`](Self::create), in a marked `workspace`. An upload is complete only once `queue` says so.
+    pub fn create_queued(
+        &self,
+        queue: &Arc<UploadQueue>,
+        workspace: &Self,
+        write_back: bool,
+    ) -> Result<NewFile> {
+        let Some(objects) = self.objects() else { return self.create(workspace, write_back) };
+        queue.check()?;
+        let file = objects.create_queued(queue, &self.path, &workspace.join(FOLDER_MARKER).path);
+        Ok(NewFile { file: file.map_err(self.failed("write it"))?, location: self.clone() })
+    }
+
+    /// Writes a whole file, which appears in one step.
+    pub fn write(&self, bytes: &[u8], workspace: &Self) -> Result<()> {
+        self.write_durably(bytes, workspace, false)
+    }
+
+    /// As [`write`](Self::write). With `sync`, the bytes are on disk before the file appears, and its name afterwards.
+    pub fn write_durably(&self, bytes: &[u8], workspace: &Self, sync: bool) -> Result<()> {
+        let mut file = self.create(workspace, sync)?;
+        file.append(bytes)?;
+        sync.then(|| file.sync()).transpose()?;
+        file.finish()?;
+        self.parent().filter(|_| sync).map_or(Ok(()), |folder| folder.sync())
+    }
+
+    pub fn append(&self, bytes: &[u8]) -> Result<()> {
+        self.change("write it", |store, path| store.append(path, bytes))
+    }
+
+    /// Adds to the one log of `queue`, which may be several files whose names start with this one's.
+    pub fn append_queued(&self, queue: &Arc<UploadQueue>, bytes: &[u8]) -> Result<()> {
+        let Some(objects) = self.objects() else { return self.append(bytes) };
+        objects.append_queued(queue, &self.path, bytes).map_err(self.failed("write it"))
+    }
+
+    /// Whether the first caller for this file gave these `bytes`. All callers give the same number of bytes.
+    pub fn write_once(&self, bytes: &[u8]) -> Result<bool> {
+        Ok(self.change("write it", |store, path| store.write_once(path, bytes))?.starts_with(bytes))
+    }
+
+    /// Changes one byte in place if the store can, and returns whether it did. See [`FileSystem::amend`].
+    pub fn amend(&self, old: &[u8], offset: usize, byte: u8) -> Result<bool> {
+        self.store
+            .as_file_system()
+            .map_or(Ok(false), |disk| disk.amend(&self.path, old, offset, byte))
+            .map_err(self.failed("write it"))
+    }
+
+    pub fn make_folder(&self) -> Result<()> {
+        self.change("create it", |_, path| {
+            self.store.as_file_system().map_or(Ok(()), |disk| disk.make_folder(path))
+        })
+    }
+
+    /// Creates a folder that [`is_marked`](Self::is_marked) even while it is empty.
+    pub fn mark_folder(&self) -> Result<()> {
+        if self.store.as_file_system().is_some() {
+            self.make_folder()
+        } else {
+            self.join(FOLDER_MARKER).write(&[], self)
+        }
+    }
+
+    pub fn is_marked(&self) -> Result<bool> {
+        if self.store.as_file_system().is_some() { self.exists() } else { self.join(FOLDER_MARKER).is_file() }
+    }
+
+    pub fn rename(&self, to: &Self) -> Result<()> {
+        self.change("move it", |store, path| store.rename(path, &to.path))
+    }
+
+    /// Copies a file without reading it. Not every file system can.
+    pub fn link(&self, to: &Self) -> Result<()> {
+        self.change("link it", |store, path| store.link(path, &to.path))
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        self.change("remove it", |store, path| store.remove(path))
+    }
+
+    pub fn remove_queued(&self, queue: &Arc<UploadQueue>) -> Result<()> {
+        let Some(objects) = self.objects() else { return self.remove() };
+        objects.remove_queued(queue, &self.path).map_err(self.failed("remove it"))
+    }
+
+    pub fn remove_if_empty(&self) -> bool {
+        self.store.as_file_system().is_some_and(|disk| disk.remove_if_empty(&self.path))
+    }
+
+    /// Removes a file, and the folders below `top` that this leaves empty.
+    pub fn remove_with_empty_folders(&self, top: &Self) -> Result<()> {
+        self.remove()?;
+        for folder in
+            self.folders_within(top).filter(|folder| folder != top && self.store.as_file_system().is_some())
+        {
+            if !folder.remove_if_empty() && folder.exists()? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the entries of this folder, except those whose names pass `is_kept`.
+    pub fn remove_all_but(&self, is_kept: impl Fn(&str) -> bool) -> Result<()> {
+        let Some(objects) = self.objects() else {
+            return self
+                .list()?
+                .iter()
+                .filter(|name| !is_kept(name))
+                .try_for_each(|name| self.join(name).remove());
+        };
+        objects
+            .remove_below(&self.path, &|path| !is_kept(path.split('/').next().unwrap_or(path)))
+            .map_err(self.failed("clear it"))
+    }
+
+    /// Waits until the bytes of a file, or the names in a folder, are on disk.
+    pub fn sync(&self) -> Result<()> {
+        self.store
+            .as_file_system()
+            .map_or(Ok(()), |disk| disk.sync(&self.path))
+            .map_err(self.failed("flush it to disk"))
+    }
+
+    pub fn sync_if_there(&self) -> Result<()> {
+        match self.sync() {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Sets the modification time of this folder to now, if it has one.
+    pub fn touch(&self) {
+        self.store.as_file_system().inspect(|disk| disk.touch(&self.path));
+    }
+
+    pub(super) fn lock(&self, mode: LockMode) -> Result<LockAttempt> {
+        self.change("lock it", |store, path| store.lock(path, mode))
+    }
+
+    pub(super) fn is_locked(&self) -> bool {
+        self.change("lock it", |store, path| store.is_locked(path)).unwrap_or(false)
+    }
+}
+
+/// A file that appears once it is finished.
+pub(crate) struct NewFile {
+    pub(super) file: Box<dyn Writable>,
+    pub location: Location,
+}
+
+impl NewFile {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.append(bytes).map_err(self.location.failed("write it"))
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        self.file.sync().map_err(self.location.failed("flush it to disk"))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.file.finish().map_err(self.location.failed("write it"))
+    }
+}
+
+/// Waits until the names of `files` are on disk, and those of their folders within `top`.
+pub(crate) fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Location>, top: &Location) -> Result<()> {
+    let folders = files.into_iter().flat_map(|file| file.folders_within(top));
+    let mut distinct = BTreeMap::new();
+    distinct.extend(folders.map(|folder| (folder.path.clone(), folder)));
+    // One that is gone was left empty.
+    distinct.values().try_for_each(Location::sync_if_there)
+}
+
+pub(crate) fn sync_tree(location: &Location, workers: &Workers) -> Result<()> {
+    workers.check()?;
+    match location.kind()? {
+        None => return Ok(()),
+        Some(EntryKind::Folder) => {
+            location.list()?.par_iter().try_for_each(|name| sync_tree(&location.join(name), workers))?
+        }
+        Some(EntryKind::File) => {}
+    }
+    location.sync()
+}
+
+/// Replaces small files without waiting for the disk. Another thread syncs them just afterwards.
+pub(crate) fn replace_and_sync_later(files: Vec<(Location, Vec<u8>)>, workspace: &Location) -> Result<()> {
+    let mut replaced = Vec::new();
+    for (file, bytes) in files {
+        // Freeing the old file may wait for the disk too, so it stays open until the sync.
+        let old = file.capabilities().needs_sync.then(|| file.open()).transpose()?;
+        let mut new = file.create(workspace, true)?;
+        new.append(&bytes).and_then(|()| new.finish())?;
+        replaced.extend(old.map(|old| (file, old)));
+    }
+    if !replaced.is_empty() {
+        let sync = || replaced.into_iter().for_each(|(file, _old)| drop(file.sync()));
+        // If no thread can be started, the system flushes them in its own time.
+        drop(std::thread::Builder::new().spawn(sync));
+    }
+    Ok(())
+}
