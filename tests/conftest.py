@@ -23,6 +23,15 @@ os.environ.update(
 )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks as slow every test that needs a server, a cluster or a process pool, and those of the docs."""
+    for item in items:
+        needs_processes = {"client", "endpoint", "place", "scheduler"} & set(item.fixturenames)
+        if needs_processes or item.path.name.startswith("test_docs"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public sample files, which are not part of the project."""

@@ -53,6 +53,7 @@ def test_quiet_says_nothing(npy, out):
     assert cli("convert", npy, out, "--axes", "czyx", "-q").stderr == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags", [["--nonsense"], ["--codec", "lzma"], ["--chunks", "y=1,2"], ["--axes", "yx"], []]
 )
@@ -61,11 +62,13 @@ def test_wrong_usage_exits_with_2(flags, npy, out):
     assert not out.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [[], ["convert"], ["pyramid"], ["info"]])
 def test_help_has_examples(words):
     assert "Examples:" in cli(*words, "--help").stdout
 
 
+@pytest.mark.slow
 def test_info(npy, out):
     zm.write_image(
         PIXELS, out, axes="czyx", channels=["\x1b[31m", "b"], levels=2, scale=0.5, labels={"ids": PIXELS[0]}
@@ -90,6 +93,7 @@ def test_a_result_that_cannot_be_printed_is_a_failure(npy):
         assert subprocess.run(command("info", npy, "--json"), stdout=full).returncode == 1
 
 
+@pytest.mark.slow
 def test_the_readmes_sample(tmp_path, out):
     subprocess.run([sys.executable, ROOT / "scripts/make_sample.py"], cwd=tmp_path, check=True)
     cli("convert", tmp_path / "sample.ome.tif", out)
@@ -101,6 +105,7 @@ def test_the_readmes_sample(tmp_path, out):
     ]
 
 
+@pytest.mark.slow
 def test_bash_completes_commands_and_flags():
     def completions(*words):
         ask = f"COMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}"
@@ -119,12 +124,14 @@ def test_bash_completes_commands_and_flags():
         assert others
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shell", ["zsh", "fish", "powershell", "elvish"])
 def test_other_shells_get_completions(shell):
     script = cli("completions", shell).stdout
     assert "flatfield" in script and "\\u00" not in script
 
 
+@pytest.mark.slow
 def test_the_package_needs_only_numpy_to_start():
     script = (
         "import sys, numpy; old = set(sys.modules); from zarramid import *; print(*set(sys.modules) - old)"
@@ -133,6 +140,7 @@ def test_the_package_needs_only_numpy_to_start():
     assert {name.split(".")[0] for name in loaded} - sys.stdlib_module_names <= {"numpy", "zarramid"}
 
 
+@pytest.mark.slow
 def test_the_command_starts_without_numpy():
     script = "import sys, zarramid.__main__; assert 'numpy' not in sys.modules; from zarramid import *; Image"
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -75,6 +75,7 @@ def test_a_failure_leaves_no_image_and_an_image_is_not_replaced(root, out, tmp_p
     assert stored_levels(out)[0].chunks == (4, 4)
 
 
+@pytest.mark.slow
 def test_a_scaler_makes_levels_for_an_image_and_its_labels(root, out):
     scaler, colors = Scaler(max_layer=2), [{"label-value": 1, "rgba": [9, 9, 9, 255]}]
     write_multiscale(scaler.local_mean(PIXELS), root)
@@ -98,6 +99,7 @@ def test_metadata_for_the_scripts_own_array(root, out):
     assert get_metadata(out)["omero"]["id"] == 1
 
 
+@pytest.mark.slow
 def test_a_plate(root, out):
     root.attrs["owner"] = "me"
     write_plate_metadata(root, ["A"], ["1", "2"], ["A/1", {"path": "A/2"}], field_count=1, name="screen")

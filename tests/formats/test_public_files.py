@@ -12,7 +12,7 @@ import zarramid as zm
 from helpers import DTYPES, stored_levels
 from tiffs import in_stored_order
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 QUICK = {"levels": 1, "codec": "blosc-lz4"}
 MICROMETERS = {"micron": 1, "um": 1, "\\u00B5m": 1, "µm": 1, "micrometer": 1, "nm": 1e-3, "nanometer": 1e-3}

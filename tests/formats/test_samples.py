@@ -8,6 +8,7 @@ import zarramid as zm
 from helpers import assert_levels, assert_same_bits, cli, stored_levels
 
 
+@pytest.mark.slow
 def test_a_mask_goes_in_as_labels(data, out):
     cli("convert", data / "stardist/img2d.tif", out, "--labels", f"nuclei={data / 'stardist/mask2d.tif'}")
     mask = tifffile.imread(data / "stardist/mask2d.tif")

@@ -96,6 +96,7 @@ ZARRS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ZARRS)
 def test_zarr_arrays_of_zarr_python(kind, expected, tmp_path, out):
     zarr.create_array(tmp_path / "in", data=PIXELS, **ZARRS[kind])
@@ -141,6 +142,7 @@ def test_an_arrays_dimension_names_are_its_axes(tmp_path, out):
     assert zm.write_image(zm.open_array(tmp_path / "in"), out).shape == (70, 5, 45)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compression", [None, "lzw", "zlib", "zstd", "packbits"])
 @pytest.mark.parametrize(
     "layout",
@@ -204,6 +206,7 @@ def test_a_tilde_expands_to_the_home_folder(tmp_path, monkeypatch):
     assert zm.write_image(noise((4, 4)), "~/image", memory=1e9).path == str(tmp_path / "image")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_a_sparse_array_gives_the_bytes_of_its_pixels(tmp_path, seed):
     rng = np.random.default_rng(seed)

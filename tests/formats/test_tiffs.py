@@ -26,6 +26,7 @@ def bytes_read():
     return int(Path("/proc/self/io").read_text().split()[1]) if sys.platform == "linux" else 0
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*does not say what its axes are")
 @pytest.mark.parametrize("seeds", [range(start, start + 50) for start in range(0, 400, 50)], ids=str)
 def test_generated_tiffs_match_and_are_read_once(seeds, tmp_path):
@@ -50,6 +51,7 @@ def test_generated_tiffs_match_and_are_read_once(seeds, tmp_path):
             assert image[...].tobytes() == expected.tobytes(), (seed, written.settings)
 
 
+@pytest.mark.slow
 def test_more_than_ten_thousand_pages_and_a_description_in_latin_1(tmp_path, out):
     pixels = noise((10_050, 2, 3))
     tifffile.imwrite(
@@ -128,6 +130,7 @@ def several(tmp_path):
     return tmp_path / "several.ome.tif"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
 def test_all_series_become_a_group(version, several, tmp_path, out):
     assert "2 images" in cli("convert", several, out, "--version", version).stderr
@@ -155,6 +158,7 @@ def test_all_series_become_a_group(version, several, tmp_path, out):
         assert "\x7f" not in cli("info", path).stdout
 
 
+@pytest.mark.slow
 def test_a_group_is_resumed_and_replaced_but_nothing_else_is(several, tmp_path, out):
     cli("convert", several, out / "0", "--series", 0)
     first = stamps(out / "0")
@@ -185,6 +189,7 @@ def test_a_vendor_file_is_refused_with_code_that_reads_it(name, start, reader, t
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["error", "docs"])
 def test_the_documented_code_converts_a_czi(source, tmp_path, monkeypatch):
     from pylibCZIrw import czi
@@ -197,7 +202,8 @@ def test_the_documented_code_converts_a_czi(source, tmp_path, monkeypatch):
         file.write_metadata(channel_names={0: "DAPI", 1: "GFP"}, scale_x=5e-7, scale_y=5e-7, scale_z=2e-6)
     with pytest.raises(zm.FormatError) as refusal:
         zm.open_image("scan.czi")
-    recipe = re.search(r"```python\n(.*?)```", (ROOT / "docs/formats.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs/reference/formats.md").read_text()
+    recipe = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     exec(recipe if source == "docs" else textwrap.dedent(str(refusal.value).split("Python:")[1]))
     image = zm.open_image("image.ome.zarr")
     assert_same_bits(image[0], pixels)
@@ -205,6 +211,7 @@ def test_the_documented_code_converts_a_czi(source, tmp_path, monkeypatch):
     assert [channel.name for channel in image.channels] == ["DAPI", "GFP"]
 
 
+@pytest.mark.slow
 def test_the_xml_of_another_writer_is_never_lost(several, tmp_path, out):
     xml = out / "OME/METADATA.ome.xml"
     xml.parent.mkdir(parents=True)

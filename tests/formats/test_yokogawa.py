@@ -38,6 +38,7 @@ def level_0(plate, well):
     return stored_levels(Path(plate, well, "0"))[0][...]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mlf", SAMPLES)
 def test_every_sample_as_ngio_and_the_models_see_it(mlf, data, tmp_path, out):
     import ngio
@@ -65,6 +66,7 @@ def test_every_sample_as_ngio_and_the_models_see_it(mlf, data, tmp_path, out):
         assert image.get_roi_as_numpy(whole).shape == expected.shape
 
 
+@pytest.mark.slow
 def test_the_samples_with_their_own_pixels(data, tmp_path):
     plate = zm.write_plate(data / "faim-ipa/CV8000", tmp_path / "tiff")
     (image,) = plate.wells["E03"]
@@ -81,6 +83,7 @@ def test_the_samples_with_their_own_pixels(data, tmp_path):
         np.testing.assert_array_equal(image[0, int(record["ZIndex"]) - 1, *folder.area(record)], expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_fields_in_any_order_with_gaps_and_overlaps(seed, tmp_path, out):
     chance, records = random.Random(seed), []

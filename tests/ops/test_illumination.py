@@ -46,6 +46,7 @@ def counting_opens(folder):
         events = events[16 + length :]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="opens are counted with inotify")
 def test_a_real_well_is_read_once_and_corrected_once_by_the_real_matrices(data, tmp_path, out):
     lists = data / "fractal-tasks-core/metadata_files"
@@ -71,6 +72,7 @@ def test_a_real_well_is_read_once_and_corrected_once_by_the_real_matrices(data, 
         np.testing.assert_array_equal(image[c, z, *folder.area(record)], formula(raw, flats[c], 110))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES[1:])
 def test_the_formula_in_every_type(dtype, out):
     raw, dark = noise((3, 40, 700), dtype), noise((40, 700), "float32", seed=3) / 3
@@ -84,6 +86,7 @@ def test_the_formula_in_every_type(dtype, out):
     )
 
 
+@pytest.mark.slow
 def test_all_three_ways_give_the_same_bytes_where_fields_overlap_or_are_missing(tmp_path):
     records = grid([(2, 3), (2, 4)], (2, 3), step=(9.5, 11))
     folder = make(tmp_path / "in", [record for number, record in enumerate(records) if number % 5])
@@ -124,6 +127,7 @@ def test_nothing_is_corrected_twice(tmp_path, out):
     assert zm.correct_illumination(plate, FLATS, in_place=True).corrected == 4 * 2 * 48 * 64
 
 
+@pytest.mark.slow
 def test_the_command(tmp_path, out):
     raw, flat, dark = (
         noise((2, *FIELD), "uint8") * 2,

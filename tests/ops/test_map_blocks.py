@@ -21,6 +21,7 @@ def blur(block):
     return ndimage.gaussian_filter(block, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blocks", [None, 16, (4, 13, 50), (20, 30), {"z": -1, "y": 7, "x": 64}])
 def test_a_filter_with_a_halo_equals_that_of_the_whole_also_in_place(blocks, out):
     image = zm.write_image(PIXELS, out, axes="zyx", scale=(2, 1, 1), levels=2, chunks=(2, 16, 16))

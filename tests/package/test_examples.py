@@ -4,9 +4,12 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import zarramid as zm
 from helpers import ROOT, files
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_examples_segment_alike_on_a_laptop_and_a_cluster(tmp_path):

@@ -101,6 +101,7 @@ def test_an_interrupted_write_is_compared_with_its_source(stores):
         assert_same_bits(zm.write_image(PLANE, stores / "killed-write", resume=True, **FLAT)[...], PLANE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
 def test_a_finished_write_is_left_alone_and_can_be_upgraded(version, stores, out):
     path, options = stores / f"image-{version}", {"version": version, "labels": {"ids": IDS}, **IMAGE}

@@ -129,6 +129,7 @@ def test_an_append_updates_consolidated_metadata(out, version):
     assert zarr.open_consolidated(out, mode="r")["0"].shape == (3, 4, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
 def test_images_in_one_consolidated_group_grow_concurrently(out):
     zarr.open_group(out, mode="w")

@@ -15,6 +15,8 @@ from helpers import assert_levels, files, noise
 from lazy import Counted, local_cluster
 from model import pyramid
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {"levels": 4, "chunks": 16, "shards": 32}
 
 

@@ -130,6 +130,7 @@ def test_every_kind_of_source_gives_the_same_bytes(axes, scheduler, tmp_path):
             assert files(tmp_path / str(number)) == files(first.path), type(source)
 
 
+@pytest.mark.slow
 def test_many_threads_never_tear_a_shard(tmp_path):
     pixels = noise((12, 12))
     for attempt in range(50):
@@ -138,6 +139,7 @@ def test_many_threads_never_tear_a_shard(tmp_path):
         assert_levels(path, pyramid(pixels, (2, 2), 3))
 
 
+@pytest.mark.slow
 def test_the_process_scheduler_starts_as_many_processes_as_threads(tmp_path, out):
     source = Counted(noise((40, 40)), 10, tmp_path)
     zm.write_image(source.array, out, scheduler="processes", threads=1)
@@ -287,6 +289,7 @@ class Peak(Callback):
         self.most = max(self.most, sum(parcel.__sizeof__() for parcel in held))
 
 
+@pytest.mark.slow
 def test_unaligned_blocks_keep_few_fragments_in_memory(out):
     source = da.map_blocks(
         lambda: np.broadcast_to(np.uint16(0), (1, 2000, 2000)),
@@ -333,6 +336,7 @@ def test_a_source_that_is_replaced_before_a_deferred_job_ends_fails_it(tmp_path,
         copy.compute()
 
 
+@pytest.mark.slow
 def test_query_planning(tmp_path):
     script = """
 import numpy as np, zarramid as zm

@@ -79,12 +79,14 @@ def check_random_case(pyramid, seed, dtype, method, folder, monkeypatch):
     assert files(folder / "portable") == files(folder / "best")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "method"), PAIRS)
 def test_random_cases_match_the_model(dtype, method, tmp_path, monkeypatch):
     for seed in range(2):
         check_random_case(model.pyramid, seed, dtype, method, tmp_path / str(seed), monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "method"), PAIRS)
 def test_random_cases_match_the_reference(dtype, method, reference, tmp_path, monkeypatch):
     for seed in range(2, 8):

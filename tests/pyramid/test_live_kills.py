@@ -13,6 +13,8 @@ import pytest
 import zarramid as zm
 from helpers import stored_levels
 
+pytestmark = pytest.mark.slow
+
 KILLS = int(os.environ.get("ZARRAMID_KILLS", 16))
 OPTIONS = {"chunks": 8, "threads": 2}
 

@@ -10,6 +10,8 @@ import model
 import zarramid as zm
 from helpers import DTYPES, assert_same_bits, chunk_files, ome
 
+pytestmark = pytest.mark.slow
+
 
 def choose_options(chance, axes):
     dtype = chance.choice(DTYPES)

@@ -24,6 +24,7 @@ def level_0(path):
     return {stamp for name, stamp in stamps(path).items() if name.startswith("0/c/")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
 def test_other_readers_find_each_tile_at_its_physical_position(out, version):
     scale, anchor = np.array([0.325, 0.1]), np.array([1000.1, -7.3])
@@ -50,6 +51,7 @@ def test_other_readers_find_each_tile_at_its_physical_position(out, version):
     assert (mosaic.bounds, mosaic.image.shape) == (((-300, 110), (-40, 224)), (2, 416, 272))
 
 
+@pytest.mark.slow
 def test_growth_neither_reads_nor_copies_level_0(out):
     with zm.create_mosaic(out, "uint16", chunks=8) as mosaic:
         mosaic.add(noise((8, 8)), y=0, x=0)

@@ -178,6 +178,7 @@ def write_stripes(image, number, barrier):
             image[y, x : x + 12] = STRIPED[y, x : x + 12]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("kind, shards", [("threads", None), ("threads", 16), ("fork", None), ("spawn", 16)])
 def test_four_writers_of_interleaved_stripes_keep_all_pixels(out, kind, shards):

@@ -63,6 +63,7 @@ def test_with_shards_only_the_open_ones_are_redone(scheduler, tmp_path, out):
     assert files(out) == clean(tmp_path, shards=(2, 20, 10))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["numpy", "unaligned", "array-like", "tiff", "deferred"])
 def test_any_source_can_finish_the_write(kind, tmp_path, out):
     interrupt(out)

@@ -49,6 +49,7 @@ STORED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", STORED)
 @pytest.mark.parametrize("what", ["image", "labels", "array", "well"])
 def test_a_source_that_differs_in_one_pixel_is_a_different_job(kind, what, tmp_path, out):
@@ -74,6 +75,7 @@ def test_a_source_that_differs_in_one_pixel_is_a_different_job(kind, what, tmp_p
     assert files(out) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dest", ["out.ome.zarr", "out.ozx"])
 def test_an_edit_anywhere_in_a_large_file_is_found(dest, tmp_path):
     pixels = np.lib.format.open_memmap(tmp_path / "in.npy", "w+", "uint8", (70, 1024, 1024))
@@ -95,6 +97,7 @@ def test_a_chunk_that_was_set_to_fill_is_an_edit(tmp_path, out):
         zm.segment(lambda block: block > 50, source, "ids", blocks=16, resume=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["tables/fields/table.csv", "tables/new/table.csv", "notes.txt", "0/README"])
 def test_a_copy_is_not_finished_once_its_source_has_gained_something(file, tmp_path, out):
     source = tmp_path / "in"

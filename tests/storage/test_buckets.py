@@ -21,6 +21,8 @@ from minio_server import KEY, SECRET
 from places import Bucket
 from proxy import CUTS, Proxy, at_random
 
+pytestmark = pytest.mark.slow
+
 PIXELS = noise((4, 64, 96))
 LAYOUT = {"axes": "zyx", "levels": 3, "chunks": (1, 16, 32)}
 #: One shard of this array is uploaded in three parts.

@@ -20,6 +20,8 @@ from lazy import Counted
 from model import pyramid
 from yokogawa import FIELD, grid, make
 
+pytestmark = pytest.mark.slow
+
 PIXELS = noise((4, 50, 70))
 LAYOUT = {"axes": "zyx", "levels": 3, "chunks": (2, 16, 32)}
 

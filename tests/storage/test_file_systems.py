@@ -65,6 +65,7 @@ WRITES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", WRITES)
 def test_a_write_that_has_returned_is_on_disk(write, run, tmp_path):
     zm.write_image(PIXELS, tmp_path / "old", **OPTIONS)

@@ -19,6 +19,8 @@ from helpers import ROOT, files, noise
 from lazy import Counted
 from yokogawa import FIELD, grid, make
 
+pytestmark = pytest.mark.slow
+
 KILLS = int(os.environ.get("ZARRAMID_KILLS", 16))
 PIXELS = noise((6, 96, 96))
 OPTIONS = {"axes": "zyx", "levels": 3, "factors": (2, 2, 2), "chunks": (1, 32, 32), "threads": 2}
@@ -137,7 +139,7 @@ def test_a_killed_plate_is_finished_by_running_it_again(job, tmp_path):
             assert files(path) == clean
 
 
-@pytest.mark.parametrize("script", ["examples/segment_nuclei.py", "docs/plates.md"])
+@pytest.mark.parametrize("script", ["examples/segment_nuclei.py", "docs/guides/plates.md"])
 def test_a_documented_script_can_be_killed_and_run_again(script, tmp_path):
     text, chance = (ROOT / script).read_text(), random.Random(script)
     (tmp_path / "script.py").write_text(

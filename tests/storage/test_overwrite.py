@@ -82,6 +82,7 @@ def test_nothing_else_is_ever_replaced(write, resume, dest, tmp_path):
     assert files(tmp_path) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_new", [True, False])
 def test_a_second_writer_is_refused_at_once(is_new, out):
     if not is_new:
@@ -147,6 +148,7 @@ TROUBLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("trouble", "message"), TROUBLES.values(), ids=TROUBLES)
 def test_a_failure_keeps_the_old_image_and_the_finished_work(trouble, message):
     def attempt(trouble):
@@ -209,6 +211,7 @@ def test_a_child_process_of_a_dead_writer_holds_no_lock(out):
         zm.write_image(PIXELS, out, overwrite=True)
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_end_a_commit_that_waits_for_a_lock(image, out):
     fcntl = pytest.importorskip("fcntl")
     script = "import sys, numpy as np, zarramid as zm; new = np.ones((40, 50), 'u2');"

@@ -105,6 +105,7 @@ def test_a_cluster_serves_no_old_pixels_after_a_region_write(client, out):
     assert reader.to_dask().name == zm.open_image(out).to_dask().name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separator", "./")
 def test_undeclared_keys_are_found_over_http_when_the_first_chunk_is_absent(separator, tmp_path, monkeypatch):
     pixels, keys = PIXELS.copy(), {"name": "v2", "separator": separator}

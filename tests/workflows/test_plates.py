@@ -75,6 +75,7 @@ def test_the_handle(folder, out):
         zm.open_plate(out / "B/03/0")
 
 
+@pytest.mark.slow
 def test_processes_add_wells_at_once(tmp_path, out):
     folder = make(tmp_path / "in", grid([(row, column) for row in (1, 2, 3) for column in (1, 2, 3, 4)]))
     writers = [subprocess.Popen(command("convert", folder, out, "-q", "--wells", it)) for it in folder.wells]
@@ -178,6 +179,7 @@ def test_info_and_verify(folder, out):
     assert "C/03/0/0" in cli("verify", out, code=1).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
 def test_a_stored_plate_is_converted_with_labels_and_tables(version, folder, tmp_path, out):
     import ngio
@@ -200,6 +202,7 @@ def test_a_stored_plate_is_converted_with_labels_and_tables(version, folder, tmp
     assert len(ngio.open_ome_zarr_container(out / "B/03/0").get_table("FOV_ROI_table").rois()) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "name",

@@ -22,6 +22,7 @@ OPTIONS["channels"] = [zm.Channel("DAPI", "0000FF"), zm.Channel("GFP", "12AB34")
 STORAGE = {"0.4": {"version": "0.4"}, "0.6": {"version": "0.6", "shards": (1, 48, 60), "checksum": False}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", STORAGE)
 @pytest.mark.parametrize(
     "change",
@@ -72,6 +73,7 @@ def test_an_image_keeps_its_own_coordinates_over_another(tmp_path, out):
     assert (image.scale, image.translation) == ((1, 1, 1), (0, 0, 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(64, 60), (401, 399)])
 @pytest.mark.parametrize(
     ("theirs", "ours"), [("nearest", "nearest"), ("local_mean", "mean"), ("resize", "mean")]
@@ -110,6 +112,7 @@ def test_labels_and_arrays_keep_their_storage(tmp_path, out):
         assert files(write(IDS, overwrite=True)) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["pyramid", "in place", "copy", "array"])
 @pytest.mark.parametrize("form", ["csv", "json", "anndata"])
 def test_a_new_pixel_size_leaves_regions_on_their_pixels(form, how, tmp_path, out):

@@ -32,6 +32,7 @@ def test_nuclei_are_stitched_as_on_the_whole_image(data, out):
     assert apart.max() == 125 > components(mask).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, "40MiB"])
 @pytest.mark.parametrize(
     "function", [components, lambda block: block > 0, lambda block: components(block) / 1]
@@ -59,6 +60,7 @@ def test_time_points_are_not_joined_and_planes_only_if_asked(out):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [components, with_corners])
 @pytest.mark.parametrize(
     ("shape", "blocks", "share"),

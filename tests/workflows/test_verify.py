@@ -65,6 +65,7 @@ def sound(request, out):
     return files(out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_our_output_is_ok_and_can_be_rebuilt(out, dtype):
     pixels = noise((2, 9, 33, 21), dtype)
@@ -78,6 +79,7 @@ def test_our_output_is_ok_and_can_be_rebuilt(out, dtype):
     assert_repaired(out, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("level", [1, 2])
 @pytest.mark.parametrize("kind", ["damaged", "missing", "stale"])
 def test_a_bad_lower_chunk_is_named_and_rebuilt(out, sound, kind, level):
@@ -112,6 +114,7 @@ def test_a_fault_does_not_hide_one_below_it(out):
     assert found(out) == [("missing", "1/c/0/0"), ("stale", "2/c/0/0")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("harm", "kind", "reason"),
     [(truncate, "damaged", "can't all be read"), (lambda file: file.unlink(), "missing", "level 0 has lost")],
@@ -254,6 +257,7 @@ def test_the_command(out):
     assert cli("verify", out, "--repair").stdout.startswith(f"repaired: {out}")
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_command_within_a_second(out):
     zm.write_array(np.ones((1, 1 << 23), "u1"), out, chunks=(1, 1 << 23), codec="gzip")
     edit_json(out / "zarr.json", lambda it: it.update(shape=[5000, 1 << 23]))

@@ -144,6 +144,7 @@ def variants(value):
             yield from ([*value[:at], item, *value[at + 1 :]] for item in variants(value[at]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["zarr.json", "0/zarr.json", "1/zarr.json"])
 def test_any_metadata_gets_a_report(out, name):
     zm.write_image(noise((9, 7)), out, chunks=2, shards=4, levels=3)

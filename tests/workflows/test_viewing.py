@@ -47,6 +47,7 @@ def ask(url, method="GET", **headers):
     return response
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, layout", [("a b#.ome.zarr", {"version": "0.4"}), ("a.ozx", {"shards": (1, 32, 64)})]
 )
@@ -175,6 +176,7 @@ def test_a_plate_is_viewed_by_the_well(out):
             assert_same_bits(pixels_of(state_of(url)["layers"][1]), PIXELS[1] + 1)
 
 
+@pytest.mark.slow
 def test_labels_keep_all_colours_and_take_their_images_units(out):
     image = zm.write_image(PIXELS[0], out, scale=0.5, units="um")
     zm.write_labels(PIXELS[0], image, "ids", colors={n: (1, 2, 3) for n in range(1, 9001)})
@@ -212,6 +214,7 @@ def patch(screen, color):
     return np.array([rows[0], rows[-1], columns[0], columns[-1]]) if len(rows) and len(columns) else None
 
 
+@pytest.mark.slow
 def test_the_viewer_draws_channels_and_labels_the_right_way_round(browser, tmp_path, out):
     pixels, ids = np.zeros((2, 600, 1200), "uint16"), np.zeros((600, 1200), "uint32")
     pixels[0, :300, :600], pixels[1, :300, 600:], ids[400:560, 900:1100] = 3000, 600, 7
@@ -238,6 +241,7 @@ def test_the_viewer_draws_channels_and_labels_the_right_way_round(browser, tmp_p
     assert [it for it in requested if not it.startswith((url, "blob:", "data:"))] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shards", [None, 512])
 def test_neuroglancer_reads_chunks_with_checksums(shards, browser, out):
     zm.write_image(np.full((512, 512), 3000, "uint16"), out, chunks=256, shards=shards)
@@ -273,6 +277,7 @@ class Card(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_a_notebook_shows_a_picture_and_levels_and_all_names_as_text(tmp_path):
     options = {"axes": "cyx", "levels": 2, "channels": [MARKUP, "b"]}
     image = zm.write_image(

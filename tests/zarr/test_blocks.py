@@ -94,6 +94,7 @@ def copy_and_measure(block, path):
     return zm.write_array(block.read(), path).stats().sum
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
 def test_child_processes_read_and_write_after_the_parent_did(array, tmp_path, method):
@@ -103,6 +104,7 @@ def test_child_processes_read_and_write_after_the_parent_did(array, tmp_path, me
         assert sum(pool.starmap_async(copy_and_measure, jobs).get(60)) == total
 
 
+@pytest.mark.slow
 def test_the_joblib_example(array, out):
     script = ROOT / "examples" / "variance_with_joblib.py"
     lines = subprocess.check_output([sys.executable, script, out, "2"], text=True, timeout=120).splitlines()
@@ -147,10 +149,10 @@ def test_to_xarray_keeps_coordinates_and_channels(tmp_path):
         image.to_dask(2)
 
 
-@pytest.mark.parametrize(("library", "ours"), [("dask", "_lazy"), ("xarray", "_labelled")])
-def test_a_missing_library_is_named_with_its_extra(out, monkeypatch, library, ours):
+@pytest.mark.parametrize("library", ["dask", "xarray"])
+def test_a_missing_library_is_named_with_its_extra(out, monkeypatch, library):
     image = zm.write_image(PIXELS[0], out)
     monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delitem(sys.modules, f"zarramid.{ours}", raising=False)
+    monkeypatch.delitem(sys.modules, "zarramid._zarr.dask_arrays", raising=False)
     with pytest.raises(ImportError, match=rf"zarramid\[{library}\]"):
         getattr(image, f"to_{library}")()

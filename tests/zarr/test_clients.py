@@ -50,6 +50,7 @@ def by_tensorstore(path, version):
     return tensorstore.open(spec).result().read().result()
 
 
+@pytest.mark.slow
 def test_zarr_python(image):
     assert_levels(image.path, LEVELS)
     assert_levels(f"{image.path}/labels/plain", LABEL_LEVELS)
@@ -60,6 +61,7 @@ def test_tensorstore(image):
         assert_same_bits(by_tensorstore(f"{image.path}/{number}", image.version), expected)
 
 
+@pytest.mark.slow
 def test_ome_zarr_py(image):
     if image.version == "0.6":
         pytest.skip("ome-zarr-py does not read 0.6")
@@ -110,6 +112,7 @@ def test_the_official_schemas(image, data):
     assert not is_valid("labels/plain", "strict_label")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
 @pytest.mark.parametrize(
     ("codec", "shuffle"),

@@ -23,6 +23,7 @@ def chunk(image, name="1/1"):
     return image / "0" / ("c" if (image / "zarr.json").exists() else "") / name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shards", [None, 32])
 @pytest.mark.parametrize("codec", ["blosc-zstd", "blosc-lz4", "zstd", "gzip", "none"])
 def test_every_flipped_bit_is_noticed(codec, shards, out):
@@ -184,6 +185,7 @@ UNFLUSHED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["open", "repair"])
 @pytest.mark.parametrize("kind", UNFLUSHED)
 def test_the_files_of_a_writer_that_was_killed_enter_the_manifest_later(kind, then, tmp_path):

@@ -25,6 +25,7 @@ def handle(request, tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_random_slices_equal_numpys(handle):
     rng = np.random.default_rng(0)
 

@@ -10,6 +10,7 @@ PIXELS = noise((2, 3, 40, 60))
 EXPECTED = {"left": np.s_[0:2, 0:3, 0:40, 0:30], "right": np.s_[0:2, 1:3, 10:40, 30:60]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
 @pytest.mark.parametrize("backend", [None, "csv", "json"])
 def test_the_tables_of_ngio(backend, version, tmp_path, out):

@@ -38,6 +38,7 @@ def assert_matches(stats, pixels, per=None, prefix=""):
         np.testing.assert_allclose(np.asarray(getattr(stats, name), float), expected, 1e-9, err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_type_matches_numpy(out, dtype):
     pixels = spread((5, 90, 101), dtype)
@@ -65,6 +66,7 @@ def test_every_type_matches_numpy(out, dtype):
             np.testing.assert_array_equal(actual, expected, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "mean"), [("float64", 1e9), ("int32", 10**9), ("int64", -(2**62)), ("uint64", 2**63)]
 )
@@ -77,6 +79,7 @@ def test_variance_is_accurate_when_the_mean_is_large(out, dtype, mean, chunk):
     assert zm.Stats.merge(block.stats() for block in array.blocks()).var == pytest.approx(exact, rel=1e-12)
 
 
+@pytest.mark.slow
 def test_threads_and_vectors_change_no_bit(out, monkeypatch):
     pixels = np.random.default_rng(2).normal(size=(40, 300, 300))
     stored(out, pixels, (3, 128, 300), codec="none")
@@ -89,6 +92,7 @@ def test_threads_and_vectors_change_no_bit(out, monkeypatch):
     assert_matches(array.stats(0), pixels, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("odd", [[np.nan], [np.inf], [-np.inf, np.inf], [np.inf, -np.nan], [1e300, -1e299]])
 def test_nan_and_infinities_behave_as_in_numpy(out, odd):

@@ -163,6 +163,7 @@ def commands(kind, it, copy, other, chance):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ZARRAMID_SEEDS", 6))))
 @pytest.mark.parametrize("kind", ["image", "plate"])
@@ -179,6 +180,7 @@ def test_random_unknown_nodes_and_attributes_survive_every_command(kind, seed, t
     assert zm.verify(store).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
 def test_unknown_nodes_and_attributes_survive_in_a_group_of_series(version, tmp_path, out):
     with tifffile.TiffWriter(tmp_path / "in.ome.tif") as file:
@@ -218,6 +220,7 @@ REWRITES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rewrite", REWRITES)
 @pytest.mark.parametrize(
     "other", [IDS + 7, IDS.astype("float32"), np.tile(IDS, 2)], ids=["same", "float", "larger"]
@@ -229,6 +232,7 @@ def test_a_listed_dataset_that_is_not_a_level_survives(other, rewrite, tmp_path,
     assert [it["path"] for it in ome(result)["multiscales"][1]["datasets"]] == ["deconvolved"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rewrite", REWRITES)
 def test_a_second_multiscales_entry_survives(rewrite, tmp_path, out):
     group = foreign(out, {"0": IDS})
@@ -242,6 +246,7 @@ def test_a_second_multiscales_entry_survives(rewrite, tmp_path, out):
     assert (kept["name"], kept["datasets"]) == ("smooth", second["datasets"]) and zm.verify(result).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rewrite", REWRITES)
 def test_labels_that_are_not_listed_survive(rewrite, tmp_path, out):
     zm.write_image(IDS, out, labels={"ids": IDS * 2}, version="0.4")
@@ -262,6 +267,7 @@ def leading_to(system, **transform):
     return {**transform, "input": {"name": "yx"}, "output": {"name": system}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "transforms",
     [

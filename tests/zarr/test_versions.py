@@ -15,6 +15,7 @@ PIXELS = noise((2, 20, 30))
 OPTIONS = {"axes": "cyx", "scale": 0.5, "translation": 3, "units": "um", "levels": 2, "channels": ["a", "b"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
 def test_convert_moves_a_whole_store_between_versions(version, tmp_path, out):
     def write(path, version):
@@ -230,6 +231,7 @@ def test_before_0_5_the_key_ome_is_an_ordinary_attribute(out):
     assert_same_bits(zm.open_image(out)[...], PIXELS[0])
 
 
+@pytest.mark.slow
 def test_labels_may_not_differ_in_case_alone(out):
     with pytest.raises(ValueError, match="its own name"):
         zm.write_image(PIXELS[0], out, labels={"Nuclei": PIXELS[0], "nuclei": PIXELS[1]})
