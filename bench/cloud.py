@@ -14,8 +14,8 @@ import numpy as np
 import obstore
 import zarr
 
-from tests.minio_server import KEY, SECRET, minio
-from tests.proxy import Proxy
+from tests.support.minio_server import KEY, SECRET, minio
+from tests.support.proxy import Proxy
 
 from . import check, inputs, markdown, measure
 from .workloads import LEVELS, WORKLOADS

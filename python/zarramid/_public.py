@@ -10,6 +10,7 @@ from zarramid._handles.mosaic import Mosaic, open_mosaic
 from zarramid._handles.plate import Plate, open_plate
 from zarramid._ops.block_function import Position
 from zarramid._ops.map_blocks import Mapped, map_blocks
+from zarramid._workflows.convert import convert
 from zarramid._workflows.create import create_image, create_labels, create_mosaic
 from zarramid._workflows.illumination import Correction, correct_illumination
 from zarramid._workflows.pack import pack
@@ -39,6 +40,7 @@ __all__ = [
     "Stats",
     "ZarramidError",
     "build_pyramid",
+    "convert",
     "correct_illumination",
     "create_image",
     "create_labels",

@@ -159,5 +159,5 @@ def test_resume_accepts_a_job_name_but_does_not_mistake_the_destination_for_one(
     zm.write_image(PIXELS + 1, out, axes="czyx")
     assert "new.zarr" in cli("convert", npy, out, *flags, "--resume", tmp_path / "new.zarr", code=2).stderr
     np.testing.assert_array_equal(zm.open_image(out)[...], PIXELS + 1)
-    cli("convert", "--resume", "again", npy, out, *flags)
+    cli("convert", "--resume=again", npy, out, *flags)
     assert "finished already" in cli("convert", npy, out, *flags, "--resume=again").stderr

@@ -285,8 +285,8 @@ class Peak(Callback):
     most = 0
 
     def _posttask(self, key, result, graph, state, worker):
-        held = [value for value in state["cache"].values() if type(value).__name__ == "Parcel"]
-        self.most = max(self.most, sum(parcel.__sizeof__() for parcel in held))
+        held = [value for value in state["cache"].values() if type(value).__name__ == "Fragment"]
+        self.most = max(self.most, sum(fragment.__sizeof__() for fragment in held))
 
 
 @pytest.mark.slow

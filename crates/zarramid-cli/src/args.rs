@@ -121,6 +121,16 @@ Examples:
   zarramid view s3://bucket/image.ome.zarr --storage-options anonymous=true")]
     View(ViewArgs),
 
+    /// List the file formats that are read
+    #[command(after_help = "\
+Examples:
+  zarramid formats
+  zarramid formats --json")]
+    Formats {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the script that lets a shell complete these commands and flags
     #[command(after_help = "\
 Examples:
@@ -153,7 +163,7 @@ impl Command {
             | Self::Verify(VerifyArgs { path, .. })
             | Self::Serve(ServeArgs { path, .. })
             | Self::View(ViewArgs { path, .. }) => vec![path],
-            Self::Completions { .. } => Vec::new(),
+            Self::Formats { .. } | Self::Completions { .. } => Vec::new(),
         }
     }
 }
@@ -178,7 +188,9 @@ pub struct ConvertArgs {
     /// Only these wells of a plate, such as B03,B04; the destination's other wells stay [default: all]
     #[arg(long, value_delimiter = ',', help_heading = "Source")]
     pub wells: Option<Vec<Well>>,
-
+    /// Print what was found and what would be written, and write nothing
+    #[arg(long, help_heading = "Running")]
+    pub dry_run: bool,
     #[command(flatten)]
     pub illumination: IlluminationFlags,
     #[command(flatten)]
@@ -272,7 +284,7 @@ pub struct VerifyArgs {
     pub memory: Option<usize>,
     /// The most threads to use [default: one per CPU]
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
-    pub threads: Option<i64>,
+    pub threads: Option<usize>,
     /// Show no progress bar
     #[arg(long, help_heading = "Running")]
     pub no_progress: bool,

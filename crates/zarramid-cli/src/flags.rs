@@ -1,13 +1,12 @@
 //! The flags that every writing command has, and how they become the engine's options.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Map, Value};
 use zarramid::{
-    AxisName, Channel, Children, Codec, Factors, Method, Options, PerAxis, Resume, Scalar, Shards, Shuffle,
-    Version, parse_memory,
+    AxisName, Channel, Children, Codec, EncodingOptions, Factors, Limits, MetadataOptions, Method, Options,
+    PerAxis, PyramidOptions, Resume, Scalar, Shards, Shuffle, Version, WriteOptions, parse_memory,
 };
 
 use crate::suggested::{CHILDREN, CODECS, METHODS, SHUFFLES, VERSIONS};
@@ -15,7 +14,7 @@ use crate::suggested::{CHILDREN, CODECS, METHODS, SHUFFLES, VERSIONS};
 /// An alias keeps clap from taking a list for a flag that is repeated.
 pub type AxisNames = Vec<AxisName>;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Flags {
     /// The distance between pixels [default: the source's, else 1]
     #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Metadata")]
@@ -38,10 +37,10 @@ pub struct Flags {
 
     /// How many levels, counting level 0 [default: until y and x are at most 256 and fit one chunk]
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Pyramid")]
-    levels: Option<i64>,
+    levels: Option<usize>,
     /// The factors of every step; repeat it to give each step its own [default: y and x by 2, and z once it is as fine]
     #[arg(long, value_name = "PER_AXIS", help_heading = "Pyramid")]
-    factors: Vec<PerAxis<i64>>,
+    factors: Vec<PerAxis<usize>>,
     /// mean, mode_nonzero, mode, max, min or nearest [default: mean, or mode_nonzero for labels]
     #[arg(long, value_parser = METHODS, hide_possible_values = true, help_heading = "Pyramid")]
     method: Option<Method>,
@@ -82,7 +81,7 @@ pub struct Flags {
     temp_dir: Option<PathBuf>,
     /// The most threads to use [default: one per CPU]
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
-    threads: Option<i64>,
+    threads: Option<usize>,
     /// Show no progress bar
     #[arg(long, help_heading = "Running")]
     pub no_progress: bool,
@@ -93,31 +92,30 @@ pub struct Flags {
 
 impl Flags {
     pub fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.scale = self.scale.clone();
-        options.translation = self.translation.clone();
-        options.units = self.units.clone();
-        options.name = self.name.clone();
-        options.channels = self.channels.clone();
-        options.attrs = self.attrs.clone();
-        options.levels = self.levels;
-        options.factors = match self.factors.as_slice() {
+        let Self { scale, translation, units, name, channels, attrs, levels, method, .. } = self.clone();
+        let Self { chunks, shards, codec, shuffle, resume, memory, threads, temp_dir, .. } = self.clone();
+        let factors = match self.factors.as_slice() {
             [] => None,
             [each] => Some(Factors::Each(each.clone())),
             steps => Some(Factors::Steps(steps.to_vec())),
         };
-        options.method = self.method;
-        options.chunks = self.chunks.clone();
-        options.shards = self.shards.clone();
-        options.codec = self.codec;
-        options.shuffle = self.shuffle;
-        options.resume = self.resume.clone().map(|job| job.map_or(Resume::Unnamed, Resume::Job));
-        options.checksum = (self.checksum || self.no_checksum).then_some(self.checksum);
-        options.sync = self.sync || !self.no_sync;
-        options.memory = self.memory;
-        options.temp_dir = self.temp_dir.clone();
-        options.threads = self.threads;
-        options
+        let checksum = (self.checksum || self.no_checksum).then_some(self.checksum);
+        let resume = resume.map(|job| job.map_or(Resume::Unnamed, Resume::Job));
+        Options {
+            metadata: MetadataOptions {
+                scale,
+                translation,
+                units,
+                name,
+                channels,
+                attrs,
+                ..Default::default()
+            },
+            pyramid: PyramidOptions { levels, factors, method, ..Default::default() },
+            encoding: EncodingOptions { chunks, shards, codec, shuffle, checksum, ..Default::default() },
+            write: WriteOptions { resume, sync: self.sync || !self.no_sync, temp_dir, ..Default::default() },
+            limits: Limits { memory, threads },
+        }
     }
 }
 
@@ -140,26 +138,12 @@ pub struct DestinationFlags {
 
 impl DestinationFlags {
     pub fn added_to(&self, mut options: Options) -> Options {
-        options.version = self.version;
-        options.fill_value = self.fill_value;
-        options.overwrite = self.overwrite;
-        options.children = self.children;
+        options.metadata.version = self.version;
+        options.encoding.fill_value = self.fill_value;
+        options.write.overwrite = self.overwrite;
+        options.write.children = self.children;
         options
     }
-}
-
-/// Turns `--resume JOB` into `--resume=JOB`, unless that word may be a path, which the flag must not swallow.
-pub fn with_job_attached(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-    let is_name =
-        |word: &str| !word.starts_with('-') && !word.contains(['.', '/', '\\']) && !Path::new(word).exists();
-    let mut words = Vec::<OsString>::new();
-    for word in args {
-        match (words.last_mut(), word.to_str()) {
-            (Some(flag), Some(job)) if flag == "--resume" && is_name(job) => flag.push(format!("={job}")),
-            _ => words.push(word),
-        }
-    }
-    words
 }
 
 pub fn axis_names(text: &str) -> zarramid::Result<AxisNames> {

@@ -5,6 +5,7 @@ mod args;
 mod bar;
 mod console;
 mod flags;
+mod formats;
 mod illumination;
 mod info;
 mod layout;
@@ -37,7 +38,7 @@ pub const EXIT_INTERRUPTED: u8 = 130;
 ///
 /// `python` is the interpreter that it runs in, if it does.
 pub fn run(args: impl IntoIterator<Item = OsString>, python: Option<&Path>, interrupted: fn() -> bool) -> u8 {
-    let cli = match Cli::try_parse_from(flags::with_job_attached(args)) {
+    let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();
@@ -70,6 +71,7 @@ fn execute(cli: Cli, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> R
         Command::Thumbnail(args) => thumbnail::thumbnail(&args, places, interrupted)?,
         Command::Pyramid(args) => write::pyramid(args, places, interrupted)?,
         Command::Info(args) => info::info(&args, places)?,
+        Command::Formats { json } => formats::formats(json)?,
         Command::Stats(args) => stats::stats(&args, places, interrupted)?,
         Command::Serve(args) => server::serve(&args, places, interrupted)?,
         Command::View(args) => server::view(&args, places, python, interrupted)?,

@@ -1,6 +1,6 @@
 //! The `thumbnail` command.
 
-use zarramid::{Image, Plate, Result, ThumbnailOptions};
+use zarramid::{Error, Image, Plate, Result, ThumbnailOptions};
 
 use crate::args::ThumbnailArgs;
 use crate::console::Console;
@@ -11,10 +11,10 @@ pub fn thumbnail(args: &ThumbnailArgs, places: &Places, interrupted: &dyn Fn() -
     (options.size, options.labels) = (args.size, !args.no_labels);
     let (path, out) = (&places.at(&args.path)?, places.at(&args.out)?);
     let picture = match Plate::find(path)? {
-        Some(plate) => {
-            zarramid::Error::if_given(args.series.is_some(), "--series", path, "a plate")?;
-            plate.thumbnail(&options, console)?
+        Some(_) if args.series.is_some() => {
+            return Err(Error::invalid("it is a plate, so --series does not apply. Leave it out").at(path));
         }
+        Some(plate) => plate.thumbnail(&options, console)?,
         None => Image::open(path, args.series)?.thumbnail(&options, console)?,
     };
     picture.save(out, args.overwrite)

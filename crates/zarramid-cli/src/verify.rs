@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use zarramid::{Remark, Report, Result, VerifyOptions};
+use zarramid::{Limits, Remark, Report, Result, VerifyOptions};
 
 use crate::args::VerifyArgs;
 use crate::console::Console;
@@ -13,9 +13,8 @@ use crate::terminal;
 
 /// Prints the report, and returns whether all is well.
 pub fn verify(args: &VerifyArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<bool> {
-    let mut options = VerifyOptions::default();
-    (options.repair, options.memory, options.threads) = (args.repair, args.memory, args.threads);
-    options.accept_missing = args.accept_missing;
+    let VerifyArgs { repair, accept_missing, memory, threads, .. } = *args;
+    let options = VerifyOptions { repair, accept_missing, limits: Limits { memory, threads } };
     let path = places.at(&args.path)?;
     let report = zarramid::verify(&path, &options, &mut Console::new(!args.no_progress, interrupted))?;
     terminal::result(if args.json {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use zarramid::{
-    Address, AxisName, Image, Import, Job, Monitor, Plate, Result, Source, Summary, correct_illumination,
+    Address, AxisName, Convert, Image, Job, Monitor, Plate, Result, Source, Summary, correct_illumination,
 };
 
 use crate::args::{ConvertArgs, CorrectArgs, PyramidArgs};
@@ -16,15 +16,23 @@ use crate::terminal;
 
 pub fn convert(args: ConvertArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
     let mut options = args.destination.added_to(args.flags.options());
-    options.axes = args.axes;
-    let mut import = Import::default();
-    import.illumination = args.illumination.is_given().then(|| args.illumination.read(places)).transpose()?;
-    (import.series, import.wells) = (args.series, args.wells);
-    import.sources = args.source.iter().map(|path| places.at(path)).collect::<Result<_>>()?;
-    import.labels =
-        args.labels.into_iter().map(|(name, path)| Ok((name, places.at(path)?))).collect::<Result<_>>()?;
+    options.metadata.axes = args.axes;
+    let request = Convert {
+        illumination: args.illumination.is_given().then(|| args.illumination.read(places)).transpose()?,
+        sources: args.source.iter().map(|path| places.at(path)).collect::<Result<_>>()?,
+        series: args.series,
+        wells: args.wells,
+        labels: args
+            .labels
+            .into_iter()
+            .map(|(name, path)| Ok((name, places.at(path)?)))
+            .collect::<Result<_>>()?,
+    };
     let dest = places.at(&args.dest)?;
-    run(&args.flags, places, interrupted, |monitor| import.run(dest, options, monitor))
+    if args.dry_run {
+        return terminal::result(request.plan(dest, options, &mut Console::new(false, interrupted))?);
+    }
+    run(&args.flags, places, interrupted, |monitor| request.plan(dest, options, monitor)?.run(monitor))
 }
 
 pub fn correct(args: CorrectArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {

@@ -5,10 +5,12 @@ use zarramid::ZarrFormat;
 use zarramid::distributed::{BlockLengths, Schedule};
 
 use crate::address::Address;
+use crate::distributed::DistributedJob;
 use crate::errors::{engine, raise};
-use crate::graph::Spread;
+use crate::illumination::Illumination;
 use crate::monitor::Monitor;
 use crate::options::{json_object, label_display, options};
+use crate::plate::wells;
 use crate::source::Source;
 
 /// Something to write.
@@ -41,12 +43,12 @@ impl Job {
         properties: &Bound<PyAny>,
         keywords: &Bound<PyDict>,
         is_bound: bool,
-        pending: Option<&Spread>,
+        pending: Option<&DistributedJob>,
     ) -> PyResult<Self> {
         let display = label_display(colors, properties)?;
-        let job = zarramid::Job::labels(source.0.clone(), &image.0, name, display, options(keywords)?);
-        Ok(Self(match pending {
-            _ if !is_bound => job.unbound(),
+        let make = if is_bound { zarramid::Job::labels } else { zarramid::Job::standalone_labels };
+        let job = make(source.0.clone(), &image.0, name, display, options(keywords)?);
+        Ok(Self(match pending.filter(|_| is_bound) {
             Some(image) => engine(py, || job.along_with(&image.0))?,
             None => job,
         }))
@@ -78,19 +80,19 @@ impl Job {
     }
 
     /// Plans the job as tasks that run "here", "elsewhere" or "later"; `None` if it is finished.
-    fn spread(
+    fn distribute(
         &self,
         py: Python,
         lengths: Vec<Option<BlockLengths>>,
         schedule: &str,
         monitor: &mut Monitor,
-    ) -> PyResult<Option<Spread>> {
+    ) -> PyResult<Option<DistributedJob>> {
         let schedule = match schedule {
             "here" => Schedule::Here,
             "later" => Schedule::Later,
             _ => Schedule::Elsewhere,
         };
-        Ok(engine(py, || self.0.distribute(&lengths, schedule, monitor))?.map(Spread))
+        Ok(engine(py, || self.0.distribute(&lengths, schedule, monitor))?.map(DistributedJob))
     }
 }
 
@@ -98,6 +100,50 @@ impl Job {
 pub fn update_attrs(py: Python, path: &Address, set: &Bound<PyAny>, removed: Vec<String>) -> PyResult<()> {
     let set = json_object(set)?;
     engine(py, || zarramid::update_attrs(&path.0, set, &removed))
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct ConvertRequest<'py> {
+    sources: Vec<PyRef<'py, Address>>,
+    series: Option<usize>,
+    wells: Option<Vec<String>>,
+    labels: Vec<(String, PyRef<'py, Address>)>,
+    illumination: Option<PyRef<'py, Illumination>>,
+}
+
+/// Plans a conversion, runs it unless this is a `dry_run`, and returns the plan as text.
+#[pyfunction]
+pub fn convert(
+    py: Python,
+    request: ConvertRequest,
+    dest: &Address,
+    keywords: &Bound<PyDict>,
+    dry_run: bool,
+    monitor: &mut Monitor,
+) -> PyResult<String> {
+    let request = zarramid::Convert {
+        sources: request.sources.iter().map(|source| source.0.clone()).collect(),
+        series: request.series,
+        wells: request.wells.as_deref().map(wells).transpose()?,
+        labels: request.labels.into_iter().map(|(name, path)| (name, path.0.clone())).collect(),
+        illumination: request.illumination.map(|illumination| illumination.0.clone()),
+    };
+    let options = options(keywords)?;
+    engine(py, || {
+        let plan = request.plan(&dest.0, options, monitor)?;
+        let text = plan.to_string();
+        if dry_run { Ok(text) } else { plan.run(monitor).map(|_| text) }
+    })
+}
+
+/// How many images are at `path`, or `None` if it is a plate.
+#[pyfunction]
+pub fn count_series(py: Python, path: &Address) -> PyResult<Option<usize>> {
+    Ok(match engine(py, || zarramid::open(&path.0, None))? {
+        zarramid::Opened::Images(images) => Some(images.len()),
+        _ => None,
+    })
 }
 
 #[pyfunction]

@@ -1,8 +1,8 @@
 //! `zarramid._core`: the glue between the Python package and the engine. `_core.pyi` is its stub.
 
 mod address;
+mod distributed;
 mod errors;
-mod graph;
 mod handles;
 mod illumination;
 mod job;
@@ -30,11 +30,11 @@ mod _core {
     #[pymodule_export]
     use crate::{
         address::Address,
+        distributed::{DistributedJob, Fragment, Worker},
         errors::{FormatError, IncompleteError, ZarramidError},
-        graph::{Parcel, Spread, Worker},
         handles::{Array, Blocks, Image},
         illumination::{Illumination, correct},
-        job::{Job, pack, update_attrs},
+        job::{Job, convert, count_series, pack, update_attrs},
         live::{LiveImage, Mosaic},
         monitor::Monitor,
         plate::{Plate, PlateJob, PlateSource},

@@ -7,7 +7,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyMapping, PyString};
 use serde_json::{Map, Value};
 use zarramid::{
-    AxisName, Channel, Factors, LabelDisplay, Options, PerAxis, Resume, Scalar, Shards, parse_memory,
+    AxisName, Channel, Factors, LabelDisplay, LevelOptions, Options, PerAxis, Resume, Scalar, Shards,
+    parse_memory,
 };
 
 use crate::errors::raise;
@@ -24,44 +25,48 @@ pub fn options(keywords: &Bound<PyDict>) -> PyResult<Options> {
 }
 
 fn set(options: &mut Options, key: &str, value: &Object) -> PyResult<()> {
+    let Options { metadata, pyramid, encoding, write, limits } = options;
     match key {
-        "axes" => options.axes = Some(axes(value)?),
-        "scale" => options.scale = Some(per_axis(value, |value| value.extract())?),
-        "translation" => options.translation = Some(per_axis(value, |value| value.extract())?),
+        "axes" => metadata.axes = Some(axes(value)?),
+        "scale" => metadata.scale = Some(per_axis(value, |value| value.extract())?),
+        "translation" => metadata.translation = Some(per_axis(value, |value| value.extract())?),
         "units" => {
             let unit = |value: &Object| Ok(value.extract::<Option<String>>()?.unwrap_or_default());
-            options.units = Some(per_axis(value, unit)?);
+            metadata.units = Some(per_axis(value, unit)?);
         }
-        "name" => options.name = Some(value.extract()?),
-        "channels" if value.is_instance_of::<PyString>() => options.channels = Some(vec![channel(value)?]),
-        "channels" => options.channels = Some(each(value, channel)?),
-        "attrs" => options.attrs = Some(json_object(value)?),
-        "levels" => options.levels = Some(integer(value)?),
-        "factors" => options.factors = Some(factors(value)?),
-        "method" => options.method = Some(parsed(value)?),
-        "chunks" => options.chunks = Some(per_axis(value, integer)?),
-        "shards" if value.is_instance_of::<PyString>() => options.shards = Some(parsed(value)?),
-        "shards" => options.shards = Some(Shards::Shape(per_axis(value, integer)?)),
-        "codec" => options.codec = Some(parsed(value)?),
-        "shuffle" => options.shuffle = Some(parsed(value)?),
-        "checksum" => options.checksum = Some(value.extract()?),
-        "separator" => options.separator = Some(value.extract()?),
-        "per_level" => options.per_level = Some(each(value, |level| self::options(level.cast()?))?),
-        "fill_value" => options.fill_value = Some(scalar(value)?),
-        "version" => options.version = Some(parsed(value)?),
-        "overwrite" => options.overwrite = value.extract()?,
-        "children" => options.children = Some(parsed(value)?),
-        "resume" if value.is_instance_of::<PyString>() => {
-            options.resume = Some(Resume::Job(value.extract()?))
-        }
-        "resume" => options.resume = value.extract::<bool>()?.then_some(Resume::Unnamed),
-        "sync" => options.sync = value.extract()?,
-        "memory" => options.memory = Some(parse_memory(value.str()?.to_str()?).map_err(raise)?),
-        "temp_dir" => options.temp_dir = Some(value.extract()?),
-        "threads" => options.threads = Some(integer(value)?),
+        "name" => metadata.name = Some(value.extract()?),
+        "channels" if value.is_instance_of::<PyString>() => metadata.channels = Some(vec![channel(value)?]),
+        "channels" => metadata.channels = Some(each(value, channel)?),
+        "attrs" => metadata.attrs = Some(json_object(value)?),
+        "version" => metadata.version = Some(parsed(value)?),
+        "levels" => pyramid.levels = Some(count(value)?),
+        "factors" => pyramid.factors = Some(factors(value)?),
+        "method" => pyramid.method = Some(parsed(value)?),
+        "per_level" => pyramid.per_level = Some(each(value, level_options)?),
+        "chunks" => encoding.chunks = Some(per_axis(value, integer)?),
+        "shards" if value.is_instance_of::<PyString>() => encoding.shards = Some(parsed(value)?),
+        "shards" => encoding.shards = Some(Shards::Shape(per_axis(value, integer)?)),
+        "codec" => encoding.codec = Some(parsed(value)?),
+        "shuffle" => encoding.shuffle = Some(parsed(value)?),
+        "checksum" => encoding.checksum = Some(value.extract()?),
+        "separator" => encoding.separator = Some(value.extract()?),
+        "fill_value" => encoding.fill_value = Some(scalar(value)?),
+        "overwrite" => write.overwrite = value.extract()?,
+        "children" => write.children = Some(parsed(value)?),
+        "resume" if value.is_instance_of::<PyString>() => write.resume = Some(Resume::Job(value.extract()?)),
+        "resume" => write.resume = value.extract::<bool>()?.then_some(Resume::Unnamed),
+        "sync" => write.sync = value.extract()?,
+        "temp_dir" => write.temp_dir = Some(value.extract()?),
+        "memory" => limits.memory = Some(parse_memory(value.str()?.to_str()?).map_err(raise)?),
+        "threads" => limits.threads = Some(count(value)?),
         _ => return Err(PyTypeError::new_err("there is no such option")),
     }
     Ok(())
+}
+
+fn level_options(keywords: &Object) -> PyResult<LevelOptions> {
+    let Options { metadata, encoding, .. } = options(keywords.cast()?)?;
+    Ok(LevelOptions { encoding, scale: metadata.scale, translation: metadata.translation })
 }
 
 /// Names the option in an error that came from converting its value.
@@ -96,6 +101,12 @@ pub fn integer(value: &Object) -> PyResult<i64> {
     }
 }
 
+fn count(value: &Object) -> PyResult<usize> {
+    integer(value)?
+        .try_into()
+        .map_err(|_| PyValueError::new_err("it can't be negative. Give a whole number of at least 1"))
+}
+
 fn each<T>(values: &Object, convert: impl Fn(&Object) -> PyResult<T>) -> PyResult<Vec<T>> {
     values.try_iter()?.map(|value| convert(&value?)).collect()
 }
@@ -126,9 +137,9 @@ pub fn per_axis<T>(value: &Object, convert: impl Fn(&Object) -> PyResult<T>) -> 
 fn factors(value: &Object) -> PyResult<Factors> {
     let is_sequence = is_collection(value) && value.cast::<PyMapping>().is_err();
     if is_sequence && each(value, |step| Ok(is_collection(step)))?.into_iter().all(|is_step| is_step) {
-        return each(value, |step| per_axis(step, integer)).map(Factors::Steps);
+        return each(value, |step| per_axis(step, count)).map(Factors::Steps);
     }
-    per_axis(value, integer).map(Factors::Each)
+    per_axis(value, count).map(Factors::Each)
 }
 
 fn channel(value: &Object) -> PyResult<Channel> {

@@ -19,7 +19,7 @@ use crate::plate::wells;
 use crate::source::Source;
 use crate::values::{dtype, spans};
 
-/// A `zarramid._function.Caller`.
+/// A `zarramid._ops.block_function.BlockCaller`.
 struct Function(Py<PyAny>);
 
 impl BlockFunction for Function {

@@ -86,7 +86,7 @@ impl Reader for &Function {
     }
 }
 
-/// `zarramid._traits.Traits`.
+/// `zarramid._formats.array_info.ArrayInfo`.
 #[derive(FromPyObject)]
 struct Traits<'py> {
     origin: String,

@@ -31,9 +31,7 @@ pub fn verify(
     keywords: &Bound<PyDict>,
     monitor: &mut Monitor,
 ) -> PyResult<Report> {
-    let (given, mut options) = (options(keywords)?, VerifyOptions::default());
-    (options.repair, options.memory, options.threads) = (repair, given.memory, given.threads);
-    options.accept_missing = accept_missing;
+    let options = VerifyOptions { repair, accept_missing, limits: options(keywords)?.limits };
     let report = engine(py, || zarramid::verify(&path.0, &options, monitor))?;
     let pairs = |remarks: Vec<Remark>| remarks.into_iter().map(|it| (it.path.into(), it.message)).collect();
     Ok(Report {

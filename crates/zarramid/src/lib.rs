@@ -13,7 +13,7 @@
 //! let pixels = [0, 2, 9, 4, 6, 9];
 //! let source = InMemory::new(View::new(&pixels, DType::UInt8, &[2, 3])?);
 //! let mut options = Options::default();
-//! options.levels = Some(2);
+//! options.pyramid.levels = Some(2);
 //! Job::image(source, &path, options).run(&mut ())?;
 //!
 //! let image = Image::open(&path, None)?;
@@ -43,18 +43,24 @@ mod pyramid;
 mod workflows;
 
 pub use base::{
-    ByteOrder, DType, Error, ErrorKind, Monitor, Region, Result, Scalar, View, interruptible, parse_memory,
+    ByteOrder, DType, Error, ErrorKind, Limits, Monitor, Region, Result, Scalar, View, interruptible,
+    parse_memory,
 };
-pub use formats::{InMemory, Reader, Receiver, Source, SourceInfo, open_source};
+pub use formats::{
+    FormatInfo, InMemory, PlateSource, Reader, Receiver, Source, SourceInfo, WellImage, formats, open_source,
+};
 pub use kernels::{Codec, Method, Moments, Shuffle, Stats};
 pub use ops::{
     Background, BlockFunction, BlockLayout, BlockPosition, Blocks, Illumination, Mapped, Slice, Tiling,
 };
-pub use pyramid::{Children, Factors, Job, LiveImage, LiveOptions, Mosaic, Options, Resume, Shards, Summary};
+pub use pyramid::{
+    Children, EncodingOptions, Factors, Job, LevelOptions, LiveImage, LiveOptions, MetadataOptions, Mosaic,
+    Options, Plan, PyramidOptions, Resume, Shards, Summary, WriteOptions,
+};
 pub use storage::{Address, StorageOptions};
 pub use workflows::{
-    Array, ChannelChoice, Image, Import, Picture, PlateJob, PlateSource, Problem, ProblemKind, Remark,
-    Report, Scan, Segmentation, ThumbnailOptions, VerifyOptions, WellImage, correct_illumination, pack,
+    Array, ChannelChoice, Convert, ConvertPlan, Image, Opened, Picture, PlateJob, Problem, ProblemKind,
+    Remark, Report, Scan, Segmentation, ThumbnailOptions, VerifyOptions, correct_illumination, open, pack,
     segment, segment_plate, update_attrs, verify,
 };
 pub use zarr::{

@@ -6,11 +6,11 @@ use zarramid::{Options, PlateJob, PlateSource};
 
 libfuzzer_sys::fuzz_target!(|bundle: &[u8]| {
     let folder = zarramid_fuzz::unbundle(bundle);
-    if let Ok(Some(plate)) = PlateSource::find(folder.path()) {
+    if let Ok(plate) = PlateSource::open(folder.path()) {
         let mut options = Options::default();
-        options.threads = Some(1);
+        options.limits.threads = Some(1);
         _ = PlateJob::new(plate, folder.path().join("out"), None, options)
-            .and_then(|job| job.share_out(&mut ()));
+            .and_then(|job| job.plan(&mut ()));
     }
     // The pattern stays within the folder.
     let pattern = std::fs::read_to_string(folder.path().join("pattern")).unwrap_or_default();

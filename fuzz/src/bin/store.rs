@@ -5,7 +5,7 @@
 libfuzzer_sys::fuzz_target!(|bundle: &[u8]| {
     let folder = zarramid_fuzz::unbundle(bundle);
     zarramid_fuzz::examine(folder.path());
-    let mut options = zarramid::VerifyOptions::default();
-    (options.threads, options.memory) = (Some(1), Some(256 << 20));
+    let limits = zarramid::Limits { threads: Some(1), memory: Some(256 << 20) };
+    let options = zarramid::VerifyOptions { limits, ..Default::default() };
     _ = zarramid::verify(folder.path(), &options, &mut ());
 });

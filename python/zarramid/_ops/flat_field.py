@@ -31,6 +31,12 @@ class FlatFields:
             {name: float(dark) if is_scalar(dark) else _load_frame(dark) for name, dark in darks.items()},
         )
 
+    @classmethod
+    def if_given(cls, flatfield: Mapping[str, SourceLike] | None, background: Background) -> Self | None:
+        if flatfield is None and not (is_scalar(background) and background == 0):
+            raise ValueError("background is part of a correction. Give flatfield too, or leave it out")
+        return None if flatfield is None else cls.of(flatfield, background)
+
     def read(self) -> _core.Illumination:
         return _core.Illumination(
             [(name, as_input(flat).source) for name, flat in self.flats.items()],

@@ -16,7 +16,7 @@ from zarramid._pyramid.dask_runner import PROGRESS_INTERVAL, DaskRunner, Delayed
 _FINISHED = "zarramid-finished-"
 
 #: Jobs from `defer`, by address and by dask key. An entry lives as long as its graph.
-_deferred: weakref.WeakValueDictionary[object, _core.Spread] = weakref.WeakValueDictionary()
+_deferred: weakref.WeakValueDictionary[object, _core.DistributedJob] = weakref.WeakValueDictionary()
 
 
 def defer(
@@ -30,7 +30,7 @@ def defer(
 
     If `after` is a `Delayed`, the commit waits for it.
     """
-    plan = job.spread(_lengths(inputs), "later", monitor)
+    plan = job.distribute(_lengths(inputs), "later", monitor)
     if plan is None:
         key = f"{_FINISHED}{uuid.uuid4().hex}"
         return Delayed(key, {key: Task(key, finish, job.address)})
@@ -48,7 +48,7 @@ def unless_finished(image: Any) -> Any:
     return image.compute(scheduler="synchronous") if is_finished else image
 
 
-def deferred(image: object) -> _core.Spread | None:
+def deferred(image: object) -> _core.DistributedJob | None:
     """The job that `defer` made for this address or `Delayed`, if there is one."""
     return _deferred.get(image.key if isinstance(image, Delayed) else image)
 
@@ -66,7 +66,7 @@ def run(
     runner = DaskRunner(scheduler, threads)
     # A resume may compute two blocks, to compare them with what is stored.
     with runner.as_default():
-        plan = job.spread(_lengths(inputs), "here" if runner.is_in_process else "elsewhere", monitor)
+        plan = job.distribute(_lengths(inputs), "here" if runner.is_in_process else "elsewhere", monitor)
     if plan is None:
         return
     try:
@@ -93,7 +93,7 @@ def run(
 class _ProgressPoller:
     """Reports progress when called. It skips calls, so that polling takes at most 5% of the time."""
 
-    def __init__(self, plan: _core.Spread, monitor: _core.Monitor) -> None:
+    def __init__(self, plan: _core.DistributedJob, monitor: _core.Monitor) -> None:
         self._spread, self._monitor, self._next = plan, monitor, 0.0
         self()
 
@@ -131,7 +131,7 @@ def _lengths(inputs: Sequence[Input]) -> list[Sequence[Sequence[int]] | None]:
 
 
 def _commit(
-    plan: _core.Spread, outcome: str, finish: Callable[[_core.Address], object], *_: object
+    plan: _core.DistributedJob, outcome: str, finish: Callable[[_core.Address], object], *_: object
 ) -> object:
     plan.finish(outcome)
     return finish(plan.address)

@@ -1,6 +1,6 @@
 """Builds the dask graph of a write: one layer of the engine's tasks on top of the sources' graphs.
 
-A task passes the pixels that it can't store yet to later tasks as fragments (`_core.Parcel`). A barrier is a
+A task passes the pixels that it can't store yet to later tasks as fragments (`_core.Fragment`). A barrier is a
 task that does nothing, and exists to control the order in which dask runs the others.
 """
 
@@ -19,7 +19,7 @@ from zarramid._ops.block_function import checked_block
 from zarramid._pyramid.dask_runner import DataNode, Delayed, HighLevelGraph, Task, TaskRef, flatten
 
 TaskId: TypeAlias = tuple[int, int, int, int]
-Fragments: TypeAlias = _core.Parcel | list[_core.Parcel]
+Fragments: TypeAlias = _core.Fragment | list[_core.Fragment]
 
 _KINDS = ("store", "gather", "shard")
 # Tasks per barrier, and barriers per chain. Dask would be slow to order one long chain.
@@ -33,7 +33,7 @@ class Graph:
     """The tasks that store all pixels. `outcome` refers to the result that the commit needs."""
 
     def __init__(
-        self, plan: _core.Spread, inputs: Sequence[Input], *, has_begun: bool, may_recompute: bool
+        self, plan: _core.DistributedJob, inputs: Sequence[Input], *, has_begun: bool, may_recompute: bool
     ) -> None:
         self._token, self._inputs = uuid.uuid4().hex, inputs
         # With dask's query planning, an array's keys don't start with `array.name`.
@@ -167,7 +167,7 @@ def _groups(tasks: list[TaskRef], size: int) -> Iterator[list[TaskRef]]:
     return (tasks[start : start + size] for start in range(0, len(tasks), size))
 
 
-def _begin(plan: _core.Spread) -> _core.Worker:
+def _begin(plan: _core.DistributedJob) -> _core.Worker:
     return plan.begin()
 
 
@@ -198,20 +198,20 @@ def _read_and_store(
 
 
 def _gather(
-    worker: _core.Worker, task: TaskId, receivers: list[TaskId], *fragments: _core.Parcel
+    worker: _core.Worker, task: TaskId, receivers: list[TaskId], *fragments: _core.Fragment
 ) -> Fragments:
     return _unwrapped(worker.run(task, receivers, None, fragments))
 
 
-def _unwrapped(fragments: list[_core.Parcel]) -> Fragments:
+def _unwrapped(fragments: list[_core.Fragment]) -> Fragments:
     return fragments if fragments[1:] else fragments[0]
 
 
-def _sum(*fragments: _core.Parcel) -> _core.Parcel:
-    return _core.Parcel.sum(fragments)
+def _sum(*fragments: _core.Fragment) -> _core.Fragment:
+    return _core.Fragment.sum(fragments)
 
 
-def _conclude(worker: _core.Worker, _barrier: None, *fragments: _core.Parcel) -> str:
+def _conclude(worker: _core.Worker, _barrier: None, *fragments: _core.Fragment) -> str:
     return worker.conclude(_sum(*fragments))
 
 

@@ -131,7 +131,7 @@ def _run_job(
     return result(job.address)
 
 
-def _deferred(image: Any) -> tuple[Any, _core.Spread | None, object]:
+def _deferred(image: Any) -> tuple[Any, _core.DistributedJob | None, object]:
     """Returns the image, the deferred job that will write it, and any `Delayed` that labels must await."""
     from zarramid._pyramid.dask_driver import deferred, unless_finished
 

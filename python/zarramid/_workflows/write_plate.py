@@ -24,7 +24,7 @@ from zarramid._base.types import (
     Wells,
 )
 from zarramid._handles.plate import Plate, open_plate
-from zarramid._ops.flat_field import FlatFields, is_scalar
+from zarramid._ops.flat_field import FlatFields
 from zarramid._storage.addresses import resolve_paths
 from zarramid._storage.destinations import as_address, version_for
 from zarramid._storage.zarr_groups import refresh
@@ -86,10 +86,8 @@ def write_plate(
     options, run_options = jobs.split_arguments(
         locals(), "source", "dest", "wells", "flatfield", "background"
     )
-    if flatfield is None and not (is_scalar(background) and background == 0):
-        raise ValueError("background is part of a correction. Give flatfield too, or leave it out")
     options["version"] = version_for(dest, version)
-    flats = None if flatfield is None else FlatFields.of(flatfield, background)
+    flats = FlatFields.if_given(flatfield, background)
     request = PlateRequest(as_address(dest), flats, options)
     sources = WellSources(source, jobs.well_names(wells), axes)
     job = _core.PlateJob(sources.source, request.path, request.illumination(), options)

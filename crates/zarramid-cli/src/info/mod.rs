@@ -4,9 +4,7 @@ mod plate;
 
 use bytesize::ByteSize;
 use serde_json::{Value, json};
-use zarramid::{
-    Address, Array, Axis, AxisName, Channel, Image, Plate, Result, Source, SourceInfo, open_source,
-};
+use zarramid::{Array, Axis, AxisName, Channel, Image, Opened, Result, Source, SourceInfo};
 
 use crate::args::InfoArgs;
 use crate::layout::{product, short, table};
@@ -36,51 +34,43 @@ impl Found {
     }
 }
 
-pub fn info(args: &InfoArgs, places: &Places) -> Result<()> {
-    let path = &places.at(&args.path)?;
-    let text = match Plate::find(path)? {
-        Some(plate) => {
-            zarramid::Error::if_given(args.series.is_some(), "--series", path, "a plate")?;
-            plate::describe(&plate, args.json)?
+impl Found {
+    fn of_array(array: Array, format: &str) -> Self {
+        let zarr = array.zarr_format().map(|version| format!("Zarr v{}", version as u8));
+        Self {
+            info: array.info().clone(),
+            image: None,
+            levels: Vec::from_iter(zarr.is_some().then_some(array)),
+            format: format!("{} array", zarr.unwrap_or(format.to_lowercase())),
+            labels: Vec::new(),
+            rois: Vec::new(),
         }
-        None => describe(path, args)?,
-    };
-    terminal::result(text)
+    }
+}
+
+pub fn info(args: &InfoArgs, places: &Places) -> Result<()> {
+    terminal::result(match zarramid::open(places.at(&args.path)?, args.series)? {
+        Opened::Images(all) => {
+            describe(&all.into_iter().map(Found::of).collect::<Result<Vec<_>>>()?, args.json)
+        }
+        Opened::Array(array, format) => describe(&[Found::of_array(array, format)], args.json),
+        Opened::Plate(plate) => plate::describe(&plate, args.json)?,
+        Opened::RawPlate(plate, format) => plate::describe_raw(&plate, format, args.json),
+    })
 }
 
 /// One image, or each series of several.
-fn describe(path: &Address, args: &InfoArgs) -> Result<String> {
-    let all = match args.series.is_none().then(|| Image::open_all(path)) {
-        Some(Ok(images)) => images.into_iter().map(Found::of).collect::<Result<_>>()?,
-        _ => vec![find(path, args.series)?],
-    };
+fn describe(all: &[Found], as_json: bool) -> String {
     all.iter()
         .flat_map(|found| &found.info.notices)
         .for_each(|notice| terminal::message(format_args!("note: {notice}")));
     let titled = |(number, found)| format!("Series {number}:\n{}", to_text(found));
-    Ok(match (&all[..], args.json) {
+    match (all, as_json) {
         ([only], true) => format!("{:#}", to_json(only)),
         ([only], false) => to_text(only),
         (_, true) => format!("{:#}", json!({"series": Value::from_iter(all.iter().map(to_json))})),
         (_, false) => Vec::from_iter(all.iter().enumerate().map(titled)).join("\n\n"),
-    })
-}
-
-fn find(path: &Address, series: Option<usize>) -> Result<Found> {
-    Ok(match (Image::open(path, series), Array::open(path)) {
-        (Ok(image), _) => Found::of(image)?,
-        (_, array) => Found {
-            info: open_source(path, series)?.info().clone(),
-            format: match array.as_ref().ok().and_then(Array::zarr_format) {
-                Some(format) => format!("Zarr v{} array", format as u8),
-                None => "numpy array".into(),
-            },
-            image: None,
-            levels: array.into_iter().collect(),
-            labels: Vec::new(),
-            rois: Vec::new(),
-        },
-    })
+    }
 }
 
 fn to_json(found: &Found) -> Value {

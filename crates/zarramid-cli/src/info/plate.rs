@@ -1,11 +1,31 @@
 //! What `info` says of a plate.
 
 use serde_json::{Map, Value, json};
-use zarramid::{Address, Plate, Result, Well};
+use zarramid::{Address, Image, Plate, PlateSource, Result, Well};
 
-use super::{find, to_json, to_text};
+use super::{Found, to_json, to_text};
 use crate::layout::{counted, table};
 use crate::terminal;
+
+/// The format and the wells of a plate that has not been converted yet.
+pub fn describe_raw(plate: &PlateSource, format: &str, as_json: bool) -> String {
+    let (format, wells) = (format!("{format} plate"), Vec::from_iter(plate.wells().cloned()));
+    if as_json {
+        return format!(
+            "{:#}",
+            json!({"format": format, "wells": Vec::from_iter(wells.iter().map(Well::to_string))})
+        );
+    }
+    let facts = [vec!["format".into(), format], vec!["wells".into(), wells.len().to_string()]];
+    Vec::from_iter([table(&[], facts.into_iter()), well_table(&wells)].into_iter().flatten()).join("\n\n")
+}
+
+fn well_table(wells: &[Well]) -> Option<String> {
+    let row = |wells: &[Well]| {
+        vec![wells[0].row().into(), Vec::from_iter(wells.iter().map(Well::column)).join(" ")]
+    };
+    table(&["row", "columns"], wells.chunk_by(|a, b| a.row() == b.row()).map(row))
+}
 
 /// Its wells, and its first image, by which viewers lay out all.
 pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
@@ -15,8 +35,10 @@ pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
     };
     let wells: Vec<(&Well, Vec<Address>)> = plate.wells().iter().map(images_of).collect();
     let first = wells.iter().flat_map(|(_, images)| images).next();
-    let (format, found) =
-        (format!("OME-Zarr {} plate", plate.version()), first.map(|path| find(path, None)).transpose()?);
+    let (format, found) = (
+        format!("OME-Zarr {} plate", plate.version()),
+        first.map(|path| Image::open(path, None).and_then(Found::of)).transpose()?,
+    );
     let within = |image: &Address| {
         let path = image.path().strip_prefix(plate.path()).unwrap_or(image.path());
         path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
@@ -49,13 +71,9 @@ pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
         ],
         ["wells".into(), format!("{}, with {images}", wells.len())],
     ];
-    let rows = plate
-        .wells()
-        .chunk_by(|a, b| a.row() == b.row())
-        .map(|wells| vec![wells[0].row().into(), Vec::from_iter(wells.iter().map(Well::column)).join(" ")]);
     let parts = [
         table(&[], facts.into_iter().filter(|[_, value]| !value.is_empty()).map(Vec::from)),
-        table(&["row", "columns"], rows),
+        well_table(plate.wells()),
         first
             .zip(found)
             .map(|(path, found)| format!("The first image, {}:\n{}", within(path), to_text(&found))),

@@ -6,6 +6,7 @@ use axum::body::Body;
 use axum::http::{Method, StatusCode, header, request::Parts};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
+use http_range_header::parse_range_header;
 use zarramid::serve::{ServedFile, ServedFolder};
 use zarramid::{Error, Result};
 
@@ -33,32 +34,23 @@ pub fn respond(
         }
     }
     let is_same = given(header::IF_RANGE).is_none_or(|known| Some(known) == tag.as_deref());
-    let range = match given(header::RANGE).filter(|_| is_same).and_then(|text| wanted(text, size)) {
-        None => 0..size,
-        Some(range) if range.is_empty() => {
-            let whole = [(header::CONTENT_RANGE, format!("bytes */{size}"))];
-            return Ok(Some((StatusCode::RANGE_NOT_SATISFIABLE, whole).into_response()));
-        }
-        Some(range) => {
-            let sent = format!("bytes {}-{}/{size}", range.start, range.end - 1);
-            response = response.status(StatusCode::PARTIAL_CONTENT).header(header::CONTENT_RANGE, sent);
-            range
-        }
-    };
+    // A header that isn't one valid range is ignored, as HTTP allows.
+    let ranges = given(header::RANGE).filter(|_| is_same).and_then(|text| parse_range_header(text).ok());
+    let range =
+        match ranges.filter(|ranges| ranges.len() == 1).map(|ranges| ranges.validate(size).ok()?.pop()) {
+            None => 0..size,
+            Some(None) => {
+                let whole = [(header::CONTENT_RANGE, format!("bytes */{size}"))];
+                return Ok(Some((StatusCode::RANGE_NOT_SATISFIABLE, whole).into_response()));
+            }
+            Some(Some(range)) => {
+                let sent = format!("bytes {}-{}/{size}", range.start(), range.end());
+                response = response.status(StatusCode::PARTIAL_CONTENT).header(header::CONTENT_RANGE, sent);
+                *range.start()..range.end() + 1
+            }
+        };
     let response = response.header(header::CONTENT_LENGTH, range.end - range.start);
     response.body(body(file.into(), range)).map(Some).map_err(Error::external)
-}
-
-/// The bytes that a `Range` header asks for. `None` unless it is one valid range, in which case all are sent.
-fn wanted(header: &str, size: u64) -> Option<Range<u64>> {
-    match header.trim().strip_prefix("bytes=")?.trim().split_once('-')? {
-        ("", count) => Some(size.saturating_sub(count.parse().ok()?)..size),
-        (first, "") => Some(first.parse().ok()?..size),
-        (first, last) => {
-            let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
-            (first <= last).then(|| first..last.saturating_add(1).min(size))
-        }
-    }
 }
 
 fn body(file: Arc<ServedFile>, range: Range<u64>) -> Body {

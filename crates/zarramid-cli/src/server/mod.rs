@@ -10,7 +10,9 @@ use std::{sync::Arc, time::Duration};
 use axum::extract::Request;
 use axum::http::{HeaderValue, Method, StatusCode, header, request::Parts};
 use axum::response::{IntoResponse, Response};
+use axum::{Router, routing::get};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use tower_http::cors::{Any, CorsLayer};
 use zarramid::serve::ServedFolder;
 use zarramid::{Error, ErrorKind, Result};
 
@@ -22,12 +24,8 @@ pub use viewer::view;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 /// Each may hold a piece of a file, or a chunk.
 const MOST_READS: usize = 16;
-const HEADERS: [(&str, &str); 7] = [
-    ("access-control-allow-origin", "*"),
-    ("access-control-allow-methods", "GET, HEAD, OPTIONS"),
-    ("access-control-allow-headers", "*"),
-    ("access-control-allow-private-network", "true"),
-    ("access-control-expose-headers", "Content-Range, Content-Length, Accept-Ranges, ETag"),
+const HEADERS: [(&str, &str); 3] = [
+    ("cache-control", "no-cache"),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "no-referrer"),
 ];
@@ -85,12 +83,25 @@ impl Server {
             true => "Serving to this machine only. Stop with Ctrl-C",
             false => "Serving to the network, unencrypted: whoever has the URL can read it. Stop with Ctrl-C",
         });
-        let shared = Arc::new((format!("/{}", self.secret), respond));
+        let respond = Arc::new(respond);
         let handle = move |request: Request| async move {
             let (request, _) = request.into_parts();
-            let answer = tokio::task::spawn_blocking(move || answer(&shared.0, &request, &shared.1)).await;
+            let answer = tokio::task::spawn_blocking(move || answer(&request, &*respond)).await;
             answer.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
         };
+        // A viewer on any site may read, since only the user knows the secret.
+        let cors = CorsLayer::new()
+            .allow_origin(Any)
+            .allow_headers(Any)
+            .allow_methods([Method::GET, Method::HEAD, Method::OPTIONS])
+            .allow_private_network(true)
+            .expose_headers([
+                header::CONTENT_RANGE,
+                header::CONTENT_LENGTH,
+                header::ACCEPT_RANGES,
+                header::ETAG,
+            ]);
+        let router = Router::new().nest_service(&format!("/{}", self.secret), get(handle).layer(cors));
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(2).max_blocking_threads(MOST_READS).enable_all().build();
         let runtime = runtime.map_err(Error::external)?;
@@ -98,7 +109,7 @@ impl Server {
         let listener = axum::serve::ListenerExt::tap_io(listener.map_err(Error::external)?, |socket| {
             drop(socket.set_nodelay(true))
         });
-        runtime.spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
+        runtime.spawn(axum::serve(listener, router).into_future());
         while !interrupted() {
             std::thread::sleep(Duration::from_millis(50));
         }
@@ -107,35 +118,18 @@ impl Server {
     }
 }
 
-fn answer(
-    secret: &str,
-    request: &Parts,
-    respond: impl Fn(&str, &Parts) -> Result<Option<Response>>,
-) -> Response {
-    let path = request
-        .uri
-        .path()
-        .strip_prefix(secret)
-        .and_then(|path| path.strip_prefix('/').or(path.is_empty().then_some("")));
-    let Some(path) = path.and_then(|path| percent_decode_str(path).decode_utf8().ok()) else {
-        return StatusCode::NOT_FOUND.into_response();
+fn answer(request: &Parts, respond: impl Fn(&str, &Parts) -> Result<Option<Response>>) -> Response {
+    let path = percent_decode_str(request.uri.path().strip_prefix('/').unwrap_or_default()).decode_utf8();
+    let mut response = match path.map_or(Ok(None), |path| respond(&path, request)) {
+        Ok(response) => response.unwrap_or_else(|| StatusCode::NOT_FOUND.into_response()),
+        Err(error) if error.kind() == ErrorKind::Invalid => StatusCode::FORBIDDEN.into_response(),
+        Err(error) => {
+            terminal::message(format_args!("error: {error}"));
+            StatusCode::INTERNAL_SERVER_ERROR.into_response()
+        }
     };
-    let mut response = match request.method {
-        Method::OPTIONS => StatusCode::NO_CONTENT.into_response(),
-        Method::GET | Method::HEAD => match respond(&path, request) {
-            Ok(response) => response.unwrap_or_else(|| StatusCode::NOT_FOUND.into_response()),
-            Err(error) if error.kind() == ErrorKind::Invalid => StatusCode::FORBIDDEN.into_response(),
-            Err(error) => {
-                terminal::message(format_args!("error: {error}"));
-                StatusCode::INTERNAL_SERVER_ERROR.into_response()
-            }
-        },
-        _ => (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, HEAD, OPTIONS")]).into_response(),
-    };
-    let headers = response.headers_mut();
-    headers.extend(
-        HEADERS.map(|(name, value)| (header::HeaderName::from_static(name), HeaderValue::from_static(value))),
-    );
-    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    let headers =
+        HEADERS.map(|(name, value)| (header::HeaderName::from_static(name), HeaderValue::from_static(value)));
+    response.headers_mut().extend(headers);
     response
 }

@@ -28,22 +28,67 @@ pub enum ErrorKind {
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// A failure, with a message fit to show to a user.
+/// A failure. It displays as a message for users: the path, what went wrong, and what to do about it.
 #[derive(Debug)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    /// The larger piece of work that failed, such as a well. It comes before the path.
+    context: Option<Box<str>>,
+    path: Option<Box<str>>,
+    reason: String,
     cause: Option<Cause>,
-    /// For [`ErrorKind::Format`]: the file that can't be used.
-    file: Option<String>,
 }
 
 /// The result of anything that can fail here.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), cause: None, file: None }
+    pub(crate) fn new(kind: ErrorKind, reason: impl Into<String>) -> Self {
+        Self { kind, context: None, path: None, reason: reason.into(), cause: None }
+    }
+
+    /// A file that is intact, but of a kind that we don't read. `problem` ends with its remedy.
+    pub(crate) fn format(path: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Format, problem.to_string()).at(path)
+    }
+
+    /// Names the file, folder or source that the error is about. If it names one already, this one is its context.
+    pub fn at(mut self, path: impl fmt::Display) -> Self {
+        if self.path.is_some() {
+            return self.context(path);
+        }
+        self.path = Some(path.to_string().into());
+        self
+    }
+
+    /// Puts the name of an option, or of a larger piece of work, in front of the message.
+    pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
+        match (&self.path, &self.context) {
+            (None, _) => self.reason = format!("{context}: {}", self.reason),
+            (_, None) => self.context = Some(context.to_string().into()),
+            (_, Some(inner)) => self.context = Some(format!("{context}: {inner}").into()),
+        }
+        self
+    }
+
+    /// The path, the URL or the name of the source that the error is about. It holds no secrets.
+    pub fn path(&self) -> Option<&str> {
+        self.path.as_deref()
+    }
+
+    /// What went wrong and what to do about it, without the path.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// The file that is damaged or can't be read, if the error is about one.
+    pub(crate) fn file(&self) -> Option<&str> {
+        self.path().filter(|_| self.kind == ErrorKind::Format)
+    }
+
+    /// The underlying error: an [`io::Error`], or what was given to [`Error::external`].
+    pub fn into_cause(self) -> Option<Cause> {
+        self.cause
     }
 
     /// An option or argument that is impossible. The message names the value, the cause and the remedy.
@@ -51,20 +96,8 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
-    /// Refuses an `option` that `is_given`, since what is at `path` is `what`.
-    #[doc(hidden)]
-    pub fn if_given(is_given: bool, option: &str, path: impl fmt::Display, what: &str) -> Result<()> {
-        let problem = || format!("{path}: it is {what}, so {option} does not apply. Leave it out");
-        if is_given { Err(Self::invalid(problem())) } else { Ok(()) }
-    }
-
     pub(crate) fn absent(path: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::NotFound, "it does not exist. Check the path").about(path)
-    }
-
-    /// A file that is fine, but not of a kind that we read. `problem` ends with its remedy.
-    pub(crate) fn format(path: impl fmt::Display, problem: impl fmt::Display) -> Self {
-        Self { file: Some(path.to_string()), ..Self::new(ErrorKind::Format, format!("{path}: {problem}")) }
+        Self::new(ErrorKind::NotFound, "it does not exist. Check the path").at(path)
     }
 
     /// A file that is truncated or corrupt.
@@ -100,8 +133,7 @@ impl Error {
             }
             _ => (ErrorKind::Io, "Check the storage and try again"),
         };
-        let message = format!("{path}: cannot {action}: {cause}. {remedy}");
-        Self { kind, message, cause: Some(cause.into()), file: None }
+        Self::new(kind, format!("cannot {action}: {cause}. {remedy}")).at(path).caused_by(cause.into())
     }
 
     /// The error with which a [`Monitor`](crate::Monitor) stops the work.
@@ -112,18 +144,16 @@ impl Error {
     /// Carries the caller's own error through the engine, unchanged.
     pub fn external(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
-        Self { kind: ErrorKind::External, message: cause.to_string(), cause: Some(cause), file: None }
+        Self::new(ErrorKind::External, cause.to_string()).caused_by(cause)
     }
 
-    /// Puts what the error is about in front of its message.
-    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
-        self.message = format!("{subject}: {}", self.message);
-        self
+    fn caused_by(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
     }
 
     /// Adds a sentence to its message.
     pub(crate) fn noting(mut self, sentence: &str) -> Self {
-        self.message = format!("{}. {sentence}", self.message);
+        self.reason = format!("{}. {sentence}", self.reason);
         self
     }
 
@@ -133,25 +163,16 @@ impl Error {
         cause.is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
     }
 
-    /// The file that is damaged or missing, if the error is about one.
-    pub(crate) fn file(&self) -> Option<&str> {
-        self.file.as_deref()
-    }
-
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
-    }
-
-    /// The underlying error: an [`io::Error`], or what was given to [`Error::external`].
-    pub fn into_cause(self) -> Option<Cause> {
-        self.cause
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        self.context.iter().chain(&self.path).try_for_each(|subject| write!(f, "{subject}: "))?;
+        f.write_str(&self.reason)
     }
 }
 
@@ -191,10 +212,13 @@ impl fmt::Display for StoreError {
 
 impl std::error::Error for StoreError {}
 
-/// Returns an [`ErrorKind::Invalid`] error with a formatted message.
+/// Returns an [`ErrorKind::Invalid`] error with a formatted reason, which may follow the path that it is about.
 macro_rules! refuse {
-    ($($message:tt)*) => {
-        return Err($crate::Error::invalid(format!($($message)*)))
+    ($reason:literal $($arguments:tt)*) => {
+        return Err($crate::Error::invalid(format!($reason $($arguments)*)))
+    };
+    ($path:expr, $($reason:tt)*) => {
+        return Err($crate::Error::invalid(format!($($reason)*)).at(&$path))
     };
 }
 pub(crate) use refuse;

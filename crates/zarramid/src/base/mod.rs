@@ -17,7 +17,7 @@ pub(crate) use runtime::{
     GLANCE, NoticeBuffer, ProgressRange, TaskQueue, Workers, default_budget, default_threads, interrupt,
     parallel_map, random_u64, with_workers,
 };
-pub use runtime::{Monitor, interruptible, parse_memory};
+pub use runtime::{Limits, Monitor, interruptible, parse_memory};
 pub(crate) use serialize::OTHER_VERSION;
 pub use serialize::{deserialize, serialize};
 pub(crate) use simd::{Vectors, prefetch};

@@ -60,7 +60,7 @@ pub(super) fn choose<T>(
         }
         SeriesChoice::Number(number) if number < count => return Ok(vec![candidates.swap_remove(number)]),
         SeriesChoice::Number(number) if count == 1 => {
-            refuse!("{origin}: it holds one image, so it has no series {number}. Leave that option out")
+            refuse!(origin, "it holds one image, so it has no series {number}. Leave that option out")
         }
         SeriesChoice::Number(number) => format!("it has no series {number}"),
         SeriesChoice::Only if count > 1 => format!("it holds {count} series"),
@@ -79,5 +79,5 @@ pub(super) fn choose<T>(
     if count > LISTED {
         _ = write!(list, "\n  and so on, up to {}", count - 1);
     }
-    refuse!("{origin}: {problem}. Pass series=N (--series N on the command line) to pick one of:{list}")
+    refuse!(origin, "{problem}. Pass series=N (--series N on the command line) to pick one of:{list}")
 }

@@ -22,7 +22,8 @@ pub(crate) fn zarr_destination(address: impl Into<Address>) -> Result<Location> 
         && location.kind()?.is_none()
     {
         refuse!(
-            "{location}: .{ending} files are not written, only Zarr folders. Give a name such as image.ome.zarr"
+            location,
+            ".{ending} files are not written, only Zarr folders. Give a name such as image.ome.zarr"
         );
     }
     Ok(location)

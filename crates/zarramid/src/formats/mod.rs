@@ -1,27 +1,41 @@
 //! The file formats that are read.
 
 mod choice;
+mod dataset;
 mod destination;
+mod format;
+mod input;
 mod input_file;
+mod list;
 mod npy;
 mod open;
+mod plate;
 mod png;
+mod raw;
+mod series;
 mod source;
 mod stack;
 mod tiff;
 mod tiles;
 mod unsupported;
-pub(crate) mod yokogawa;
+mod yokogawa;
 mod zarr;
 
 pub(crate) use choice::SeriesChoice;
+pub(crate) use dataset::Dataset;
 pub(crate) use destination::zarr_destination;
+pub use format::FormatInfo;
+pub use list::formats;
 pub use open::open_source;
-pub(crate) use open::{Found, find, find_among, stored_image};
+pub(crate) use open::{open_dataset, open_images, open_series, stored_image};
+pub(crate) use plate::{GroupExtras, PlateOrigin, WellContent, WellSource};
+pub use plate::{PlateSource, WellImage};
+pub(crate) use png::PictureFile;
+pub(crate) use series::Series;
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo};
 pub(crate) use source::{
     SharedSource, Transposed, as_plane, check_current, contract_error, read_checked, read_region,
     stored_order,
 };
-pub(crate) use tiles::{Field, Fields, plane_number};
+pub(crate) use tiles::{Field, Fields, plane_number, uncovered, visible_parts};
 pub(crate) use zarr::ZarrSource;

@@ -1,18 +1,21 @@
-//! Microscope makers' own formats, which other libraries read.
+//! The error for a path that no format recognises.
 
 use std::path::Path;
 
+use super::input::Input;
 use crate::base::Error;
+use crate::zarr::child_nodes;
 
-/// Each one's extension, which also names bioio's reader, and how its files begin.
-const FORMATS: [(&str, &[u8]); 3] =
+/// Microscope makers' formats that bioio reads: the extension, which also names its reader, and the signature.
+const BIOIO_FORMATS: [(&str, &[u8]); 3] =
     [("czi", b"ZISRAWFI"), ("nd2", b"\xDA\xCE\xBE\x0A"), ("lif", b"\x70\0\0\0")];
 
 /// The error that says how to convert a file that begins with `start`, if it is of such a format.
-pub(super) fn refusal(path: &Path, start: &[u8]) -> Option<Error> {
+fn bioio_recipe(path: &Path, start: &[u8]) -> Option<Error> {
     let is_named = |extension: &str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
-    let (format, _) =
-        FORMATS.iter().find(|(extension, signature)| start.starts_with(signature) || is_named(extension))?;
+    let (format, _) = BIOIO_FORMATS
+        .iter()
+        .find(|(extension, signature)| start.starts_with(signature) || is_named(extension))?;
     // A JSON string is a Python one too.
     let literal = serde_json::Value::from(path.to_string_lossy());
     let problem = format!(
@@ -26,4 +29,32 @@ pub(super) fn refusal(path: &Path, start: &[u8]) -> Option<Error> {
         format.to_uppercase()
     );
     Some(Error::format(path.display(), problem))
+}
+
+/// Says what `input` is, and what to give in its place. `known` has the names of all formats.
+pub(super) fn unsupported(input: &Input, known: &[&str]) -> Error {
+    let location = input.location();
+    let problem = match input {
+        Input::Missing(_) | Input::Several(_) => return Error::absent(location),
+        Input::File(..) if location.names_an_archive() => {
+            return Error::format(location, "a zip file is read only from a disk. Download it first");
+        }
+        Input::File(_, header) if header.is_empty() => "the file is empty",
+        Input::File(_, header) => match bioio_recipe(location.path(), header) {
+            Some(error) => return error,
+            None => "this kind of file is not read",
+        },
+        Input::Folder(..) => match child_nodes(location) {
+            Err(error) => return error,
+            Ok(stores) if stores.is_empty() => "this folder is not a Zarr store, and has no pictures",
+            Ok(stores) => {
+                let problem = format!(
+                    "this folder is not a Zarr store. Give one within it, such as {stores:?}; or if a write of \
+                     several series stopped here, run that again with --resume"
+                );
+                return Error::format(location, problem);
+            }
+        },
+    };
+    Error::format(location, format_args!("{problem}. Give one of these: {}", known.join(", ")))
 }

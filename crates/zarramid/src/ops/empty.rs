@@ -24,6 +24,6 @@ impl Source for EmptySource {
 
 impl Reader for &EmptySource {
     fn read(&mut self, _: &Region, _: &mut Receiver) -> Result<()> {
-        refuse!("{}: it has no pixels yet. Write some first", self.0.origin)
+        refuse!(self.0.origin, "it has no pixels yet. Write some first")
     }
 }

@@ -66,7 +66,7 @@ impl Reader for Converter<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
         let (info, mut plain, mut floats) = (self.info, Buffer::default(), Vec::new());
         let unfit =
-            |problem| Error::new(ErrorKind::Type, format!("these labels hold {problem}")).about(&info.origin);
+            |problem| Error::new(ErrorKind::Type, format!("these labels hold {problem}")).at(&info.origin);
         read_checked(&mut *self.inner, info, region, &mut |piece, pixels| {
             // Each piece is handed on whole, as who stores a chunk may depend on that.
             let (mut ids, shape) = (Vec::with_capacity(piece.volume()), piece.shape());

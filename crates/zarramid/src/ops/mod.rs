@@ -16,6 +16,6 @@ pub(crate) use illumination::{
     ChannelCorrection, ClipCounts, Corrected, PriorCorrection, record_corrections,
 };
 pub use map::{BlockFunction, BlockLayout, BlockPosition, Mapped, Tiling};
-pub(crate) use map::{Turnstile, spread, unfit};
+pub(crate) use map::{CallLimit, spread, unfit};
 pub use slice::Slice;
 pub(crate) use slice::{check_slices, read_slices, selected, spanned};

@@ -53,7 +53,7 @@ impl Slice {
 /// Refuses `slices` unless they are one for each axis of `shape`, and within it.
 pub(crate) fn check_slices(origin: impl std::fmt::Display, slices: &[Slice], shape: &[usize]) -> Result<()> {
     if slices.len() != shape.len() || !slices.iter().zip(shape).all(|(slice, &length)| slice.fits(length)) {
-        refuse!("{origin}: {slices:?} do not lie within its shape {shape:?}. Check the indices");
+        refuse!(origin, "{slices:?} do not lie within its shape {shape:?}. Check the indices");
     }
     Ok(())
 }
@@ -85,8 +85,8 @@ pub(crate) fn read_slices(
     check_slices(&info.origin, slices, &info.shape)?;
     if volume(&counts).saturating_mul(info.dtype.size()) != out.len() {
         refuse!(
-            "{}: {counts:?} pixels of {} are not {} bytes. Resize the output",
             info.origin,
+            "{counts:?} pixels of {} are not {} bytes. Resize the output",
             info.dtype,
             out.len()
         );

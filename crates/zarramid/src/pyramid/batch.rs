@@ -2,60 +2,31 @@
 
 use parking_lot::Mutex;
 
-use super::job::Job;
-use super::options::Options;
-use super::resources::{Resources, divide_budget};
-use super::resume::{Status, status};
-use crate::base::{Dims, Monitor, Result, Workers, default_threads, positive, with_workers};
-use crate::zarr::finish_pending_commit;
+use super::preview::Plan;
+use super::resources::divide_budget;
+use crate::base::{Limits, Monitor, Result, Workers, default_threads, positive, with_workers};
 
 /// Up to this size, an image can't keep many threads busy.
 const SMALL_BYTES: u64 = 32 << 20;
 /// What is true of one well tends to be true of hundreds.
 const MOST_NOTICES: usize = 5;
 
-/// What a job would do.
-#[derive(Clone)]
-pub(crate) struct Preview {
-    pub pixel_bytes: u64,
-    /// The shape of each level.
-    pub shapes: Vec<Dims>,
-    per_thread: usize,
-}
-
-impl Job<'_> {
-    /// Refuses it if running it would, as far as planning can tell. `None` if it looks finished, which a run confirms.
-    pub(crate) fn preview(&self) -> Result<Option<Preview>> {
-        finish_pending_commit(&self.destination()?)?;
-        let Status::Due(planned) = status(self)? else { return Ok(None) };
-        let levels = &planned.plan.outputs[0].pyramid.levels;
-        Ok(Some(Preview {
-            pixel_bytes: planned.plan.pixel_bytes(),
-            shapes: levels.iter().map(|level| level.layout.shape.clone()).collect(),
-            per_thread: Resources::new(&planned, self)?.per_thread,
-        }))
-    }
-}
-
 /// How many of these jobs are best run at once.
-pub(crate) fn jobs_at_once<'a>(
-    previews: impl Iterator<Item = &'a Preview>,
-    options: &Options,
-) -> Result<usize> {
+pub(crate) fn jobs_at_once<'a>(plans: impl Iterator<Item = &'a Plan>, limits: Limits) -> Result<usize> {
     let (mut count, mut per_thread) = (0, 1);
-    for preview in previews {
-        if preview.pixel_bytes > SMALL_BYTES {
+    for plan in plans {
+        if plan.pixel_bytes > SMALL_BYTES {
             return Ok(1);
         }
-        (count, per_thread) = (count + 1, per_thread.max(preview.per_thread));
+        (count, per_thread) = (count + 1, per_thread.max(plan.per_thread));
     }
-    Ok(divide_budget(per_thread, count, options.memory, options.threads)?.0)
+    Ok(divide_budget(per_thread, count, limits)?.0)
 }
 
 /// The results of `look` for each number below `count`. It reports no progress, but can be interrupted.
 pub(crate) fn plan_each<T: Send>(
     count: usize,
-    options: &Options,
+    limits: Limits,
     monitor: &mut dyn Monitor,
     look: impl Fn(usize) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
@@ -65,7 +36,7 @@ pub(crate) fn plan_each<T: Send>(
             self.0.listen()
         }
     }
-    let threads = options.threads.map_or(Ok(default_threads()), |threads| positive("threads", threads))?;
+    let threads = limits.threads.map_or(Ok(default_threads()), |threads| positive("threads", threads))?;
     with_workers(threads.min(count).max(1), 1, &mut Listening(monitor), |workers| {
         workers.map_in_order(count, &look)
     })

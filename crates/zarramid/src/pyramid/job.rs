@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::options::{Options, Resume};
+use super::options::{Options, PlanOptions, Resume, WriteOptions};
 use super::plan::{
     Binding, Dependents, Empty, Parent, Planned, plan_array, plan_empty, plan_image, plan_labels,
     plan_rebuild,
@@ -34,6 +34,8 @@ pub struct Job<'a> {
     pub(super) recipe: Option<Value>,
     pub(super) prelude: Option<&'a dyn Preprocess>,
     pub(super) options: Options,
+    /// If the destination holds only the metadata of a zip file: the folder that stands for that file, and the file.
+    pub(crate) packed: Option<(Location, Location)>,
     pub(super) vectors: Vectors,
 }
 
@@ -58,6 +60,7 @@ impl<'a> Job<'a> {
             binding: Binding::Stored,
             recipe: None,
             prelude: None,
+            packed: None,
             options,
             vectors: Vectors::detect(),
         }
@@ -93,13 +96,13 @@ impl<'a> Job<'a> {
     /// Makes a [`Job::image`] replace its own source. It continues an interrupted job of this `name` if
     /// that had the same plan, and else starts afresh.
     pub(crate) fn revising(mut self, name: &str) -> Self {
-        (self.options.overwrite, self.options.resume) = (true, Some(Resume::Job(name.into())));
+        (self.options.write.overwrite, self.options.write.resume) = (true, Some(Resume::Job(name.into())));
         Self { is_revision: true, ..self }
     }
 
     /// Makes it one of `sharers` jobs that run at once, each on one thread. One alone has all threads.
     pub(crate) fn among(mut self, sharers: usize) -> Self {
-        self.options.threads = if sharers > 1 { Some(1) } else { self.options.threads };
+        self.options.limits.threads = if sharers > 1 { Some(1) } else { self.options.limits.threads };
         Self { sharers, ..self }
     }
 
@@ -114,11 +117,15 @@ impl<'a> Job<'a> {
         Self::new(Task::Labels(Arc::new(source), name.into(), display), image, options)
     }
 
-    /// Makes a [`Job::labels`] take its axes, coordinates and levels from its own options, as an image
-    /// does. The group that it is for then need not hold an image.
-    #[doc(hidden)]
-    pub fn unbound(self) -> Self {
-        Self { binding: Binding::Free, ..self }
+    /// As [`Job::labels`], but with axes, coordinates and levels from its own options, so that `group` needs no image.
+    pub fn standalone_labels(
+        source: impl Source + 'a,
+        group: impl Into<Address>,
+        name: impl Into<String>,
+        display: LabelDisplay,
+        options: Options,
+    ) -> Self {
+        Self { binding: Binding::Free, ..Self::labels(source, group, name, display, options) }
     }
 
     pub(super) fn bound_to(self, parent: Parent) -> Self {
@@ -176,14 +183,14 @@ impl<'a> Job<'a> {
     /// Where the pixels of a finished destination are.
     pub(super) fn stored_result(&self) -> Result<Location> {
         let node = self.destination()?;
-        let Some((folder, file)) = &self.options.packed else { return Ok(node) };
+        let Some((folder, file)) = &self.packed else { return Ok(node) };
         Ok(file
             .join(&node.path().strip_prefix(folder.path()).expect("it lies in the folder").to_string_lossy()))
     }
 
     /// Whether it resumes a write that release 0.1.0 began.
     pub(super) fn continues_0_1(&self) -> Result<bool> {
-        let Options { resume, overwrite, .. } = &self.options;
+        let WriteOptions { resume, overwrite, .. } = &self.options.write;
         let is_continued = |Journal { work, staged, .. }: Journal| {
             !work.has_safe_defaults
                 && !work.files.is_empty()
@@ -195,7 +202,6 @@ impl<'a> Job<'a> {
     }
 
     /// The addresses of the stored label images that go along with a [copy](Self::copy).
-    #[doc(hidden)]
     pub fn carried_labels(&self) -> Vec<Address> {
         let carried =
             self.dependents.labels.iter().map(|(_, source)| source.info()).filter(|info| info.is_carried);
@@ -211,8 +217,9 @@ impl<'a> Job<'a> {
         own.into_iter().chain(self.dependents.labels.iter().map(|(_, source)| source)).collect()
     }
 
-    pub(super) fn plan(&self) -> Result<Planned<'a>> {
-        let options = &Options { has_defaults_of_0_1: self.continues_0_1()?, ..self.options.clone() };
+    pub(super) fn plan_write(&self) -> Result<Planned<'a>> {
+        let options =
+            &PlanOptions { has_defaults_of_0_1: self.continues_0_1()?, options: self.options.clone() };
         let location = &self.location()?;
         match &self.task {
             Task::Image(source) => plan_image(source, &self.dependents, location, options),

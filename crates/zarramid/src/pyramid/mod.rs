@@ -11,6 +11,7 @@ mod local;
 mod options;
 mod plan;
 mod preprocess;
+mod preview;
 mod resources;
 mod resume;
 mod run;
@@ -18,13 +19,17 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use batch::{Preview, jobs_at_once, plan_each, run_each};
+pub(crate) use batch::{jobs_at_once, plan_each, run_each};
 pub use distributed::{Block, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
 pub use job::Job;
 pub(crate) use live::repair_live_image;
 pub use live::{LiveImage, LiveOptions, Mosaic};
-pub use options::{Children, Factors, Options, Resume, Shards};
+pub use options::{
+    Children, EncodingOptions, Factors, LevelOptions, MetadataOptions, Options, PyramidOptions, Resume,
+    Shards, WriteOptions,
+};
 pub(crate) use plan::describe_source;
 pub(crate) use preprocess::Preprocess;
+pub use preview::Plan;
 pub(crate) use resume::{FinishedLevel, history_in};
 pub use summary::Summary;

@@ -1,20 +1,45 @@
 //! Options as the user gave them. Planning resolves them, once, for every front end.
 
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
-use crate::base::{Error, Result, Scalar, refuse};
+use crate::base::{Error, Limits, Result, Scalar, refuse};
 use crate::kernels::{Codec, Method, Shuffle};
-use crate::storage::Location;
 use crate::zarr::{AxisName, Channel, PerAxis, Version};
 
-/// How to write. Every field has a default; a job obeys the others or refuses them, and they win
-/// over what the source says. `docs/reference/options.md` has the defaults in full.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
+/// How to write. Every option has a default, and a job refuses those that don't apply to it.
+///
+/// ```
+/// use zarramid::{EncodingOptions, Options, PyramidOptions, Shards};
+///
+/// let options = Options {
+///     pyramid: PyramidOptions { levels: Some(4), ..Default::default() },
+///     encoding: EncodingOptions { shards: Some(Shards::Auto), ..Default::default() },
+///     ..Default::default()
+/// };
+/// ```
+///
+/// `docs/reference/options.md` has the defaults.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Options {
+    /// Axes, coordinates, channels and the version of OME-NGFF.
+    pub metadata: MetadataOptions,
+    /// Levels and downsampling.
+    pub pyramid: PyramidOptions,
+    /// Chunks, shards and compression.
+    pub encoding: EncodingOptions,
+    /// Overwriting, resuming and syncing.
+    pub write: WriteOptions,
+    /// Memory and threads.
+    pub limits: Limits,
+}
+
+/// What the metadata of an image says. Each option wins over what the source says.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct MetadataOptions {
     /// The source's axes.
     pub axes: Option<Vec<AxisName>>,
     /// The distance between pixels. A single value is for the space axes.
@@ -29,12 +54,26 @@ pub struct Options {
     pub channels: Option<Vec<Channel>>,
     /// Extra attributes.
     pub attrs: Option<Map<String, Value>>,
+    /// The version of OME-NGFF.
+    pub version: Option<Version>,
+}
+
+/// The levels of an image, and how each is made from the one above.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PyramidOptions {
     /// How many levels, counting level 0.
-    pub levels: Option<i64>,
+    pub levels: Option<usize>,
     /// How much each level is reduced from the one above.
     pub factors: Option<Factors>,
     /// How a window of pixels becomes one.
     pub method: Option<Method>,
+    /// One entry for each level of a new image, in place of the encoding and coordinates that follow from level 0.
+    pub per_level: Option<Vec<LevelOptions>>,
+}
+
+/// How pixels are cut into chunks and shards, and compressed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct EncodingOptions {
     /// The shape of a chunk; -1 is a whole axis. A single value is for the space axes.
     pub chunks: Option<PerAxis<i64>>,
     /// Whether to pack chunks into shards, and how many.
@@ -47,14 +86,13 @@ pub struct Options {
     pub checksum: Option<bool>,
     /// What stands between the numbers in a chunk's path: `/` or `.`.
     pub separator: Option<char>,
-    /// One entry for each level of a new image, whose chunks, shards, codec, shuffle, separator,
-    /// scale and translation replace those that would follow from level 0.
-    #[doc(hidden)]
-    pub per_level: Option<Vec<Options>>,
     /// The value of pixels that aren't stored. Chunks that hold nothing else are left out.
     pub fill_value: Option<Scalar>,
-    /// The version of OME-NGFF.
-    pub version: Option<Version>,
+}
+
+/// What happens to an existing or interrupted write, and when a write counts as done.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WriteOptions {
     /// Whether to replace a node of the same kind, or an unfinished write: all of it, or nothing.
     pub overwrite: bool,
     /// What an overwrite does with the image's labels and tables, or with the tables that describe a label image.
@@ -63,50 +101,47 @@ pub struct Options {
     pub resume: Option<Resume>,
     /// Whether the result is on disk when the job ends, as it is by default.
     pub sync: bool,
-    /// The budget for the engine's buffers, in bytes.
-    pub memory: Option<usize>,
     /// Where to spill pixels if the source's layout forces it.
     pub temp_dir: Option<PathBuf>,
-    /// The most threads to use.
-    pub threads: Option<i64>,
-    /// Whether it continues a write that release 0.1.0 began, whose defaults then hold.
-    pub(crate) has_defaults_of_0_1: bool,
-    /// Where the pixels of the destination are, if it holds only the metadata of this `.ozx` file.
-    pub(crate) packed: Option<(Location, Location)>,
 }
 
-impl Default for Options {
+impl Default for WriteOptions {
     fn default() -> Self {
-        Self {
-            axes: None,
-            scale: None,
-            translation: None,
-            units: None,
-            name: None,
-            channels: None,
-            attrs: None,
-            levels: None,
-            factors: None,
-            method: None,
-            chunks: None,
-            shards: None,
-            codec: None,
-            shuffle: None,
-            checksum: None,
-            separator: None,
-            per_level: None,
-            fill_value: None,
-            version: None,
-            overwrite: false,
-            children: None,
-            resume: None,
-            sync: true,
-            memory: None,
-            temp_dir: None,
-            threads: None,
-            has_defaults_of_0_1: false,
-            packed: None,
-        }
+        Self { overwrite: false, children: None, resume: None, sync: true, temp_dir: None }
+    }
+}
+
+/// The options of one level, for [`PyramidOptions::per_level`].
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LevelOptions {
+    /// Its chunks, shards and compression.
+    pub encoding: EncodingOptions,
+    /// The distance between its pixels.
+    pub scale: Option<PerAxis<f64>>,
+    /// The position of the centre of its first pixel.
+    pub translation: Option<PerAxis<f64>>,
+}
+
+/// The options of a job while it is planned.
+#[derive(Default)]
+pub(super) struct PlanOptions {
+    pub options: Options,
+    /// Whether it resumes a write that release 0.1.0 began, whose defaults then hold.
+    pub has_defaults_of_0_1: bool,
+}
+
+impl PlanOptions {
+    /// Only these options of `encoding`, with the same defaults.
+    pub fn with_only(&self, encoding: EncodingOptions) -> Self {
+        Self { options: Options { encoding, ..Options::default() }, ..*self }
+    }
+}
+
+impl Deref for PlanOptions {
+    type Target = Options;
+
+    fn deref(&self) -> &Options {
+        &self.options
     }
 }
 
@@ -114,9 +149,9 @@ impl Default for Options {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Factors {
     /// The same at every step.
-    Each(PerAxis<i64>),
+    Each(PerAxis<usize>),
     /// One per step, which also sets the number of levels.
-    Steps(Vec<PerAxis<i64>>),
+    Steps(Vec<PerAxis<usize>>),
 }
 
 /// The shape of a shard.
@@ -140,7 +175,7 @@ impl FromStr for Shards {
             shape => shape
                 .parse()
                 .map(Self::Shape)
-                .map_err(|error| error.about("shards are auto, none or a shape")),
+                .map_err(|error| error.context("shards are auto, none or a shape")),
         }
     }
 }
@@ -177,7 +212,7 @@ pub enum Resume {
 
 impl Options {
     pub(super) fn job_name(&self) -> Option<&str> {
-        match &self.resume {
+        match &self.write.resume {
             Some(Resume::Job(name)) => Some(name),
             _ => None,
         }
@@ -186,22 +221,22 @@ impl Options {
     /// Refuses the first of `names` that is set, since `what` has no use for it.
     pub(crate) fn refuse_any(&self, names: &[&str], what: &str) -> Result<()> {
         let set = [
-            ("axes", self.axes.is_some()),
-            ("scale", self.scale.is_some()),
-            ("translation", self.translation.is_some()),
-            ("units", self.units.is_some()),
-            ("name", self.name.is_some()),
-            ("channels", self.channels.is_some()),
-            ("levels", self.levels.is_some()),
-            ("factors", self.factors.is_some()),
-            ("method", self.method.is_some()),
-            ("per_level", self.per_level.is_some()),
-            ("fill_value", self.fill_value.is_some()),
-            ("version", self.version.is_some()),
-            ("overwrite", self.overwrite),
-            ("children", self.children.is_some()),
-            ("resume", self.resume.is_some()),
-            ("temp_dir", self.temp_dir.is_some()),
+            ("axes", self.metadata.axes.is_some()),
+            ("scale", self.metadata.scale.is_some()),
+            ("translation", self.metadata.translation.is_some()),
+            ("units", self.metadata.units.is_some()),
+            ("name", self.metadata.name.is_some()),
+            ("channels", self.metadata.channels.is_some()),
+            ("levels", self.pyramid.levels.is_some()),
+            ("factors", self.pyramid.factors.is_some()),
+            ("method", self.pyramid.method.is_some()),
+            ("per_level", self.pyramid.per_level.is_some()),
+            ("fill_value", self.encoding.fill_value.is_some()),
+            ("version", self.metadata.version.is_some()),
+            ("overwrite", self.write.overwrite),
+            ("children", self.write.children.is_some()),
+            ("resume", self.write.resume.is_some()),
+            ("temp_dir", self.write.temp_dir.is_some()),
         ];
         debug_assert!(names.iter().all(|name| set.iter().any(|(known, _)| known == name)));
         match set.iter().find(|(name, is_set)| *is_set && names.contains(name)) {

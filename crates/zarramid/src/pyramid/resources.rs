@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::cascade::{Cascade, Memory, TRANSPOSE_BYTES};
 use super::job::Job;
 use super::plan::Planned;
-use crate::base::{Region, Result, default_budget, default_threads, positive, refuse};
+use crate::base::{Limits, Region, Result, default_budget, default_threads, positive, refuse};
 use crate::formats::Source;
 use crate::storage::{Location, PART_BYTES, UploadQueue};
 use crate::zarr::StagingDir;
@@ -51,16 +51,19 @@ impl Resources {
         let waiting =
             planned.feeds.iter().map(|feed| feed.source.info().reading_threads()).min().unwrap_or(1);
         let usual = waiting
-            .min(options.memory.unwrap_or_else(default_budget) / 2 / per_thread)
+            .min(options.limits.memory.unwrap_or_else(default_budget) / 2 / per_thread)
             .max(default_threads());
-        let (threads, parking) =
-            divide_budget(per_thread, cells, options.memory, options.threads.or(Some(usual as i64)))?;
+        let (threads, parking) = divide_budget(
+            per_thread,
+            cells,
+            Limits { threads: options.limits.threads.or(Some(usual)), ..options.limits },
+        )?;
 
-        let temp_dir = options.temp_dir.as_deref().map(Location::new).transpose()?;
+        let temp_dir = options.write.temp_dir.as_deref().map(Location::new).transpose()?;
         if let Some(folder) =
             temp_dir.as_ref().filter(|folder| !folder.local_path().is_some_and(Path::is_dir))
         {
-            refuse!("{folder}: temp_dir is not a local folder. Create it, or leave the option out");
+            refuse!(folder, "temp_dir is not a local folder. Create it, or leave the option out");
         }
         let parking = (parking / job.sharers).saturating_sub(per_thread - per_thread / job.sharers);
         let sending = if is_uploaded { (parking / 2).min(MOST_SENDING) } else { 0 };
@@ -84,8 +87,7 @@ impl Resources {
 pub(crate) fn divide_budget(
     per_thread: usize,
     tasks: usize,
-    memory: Option<usize>,
-    threads: Option<i64>,
+    Limits { memory, threads }: Limits,
 ) -> Result<(usize, usize)> {
     let budget = memory.unwrap_or_else(default_budget);
     // The default budget is no reason to refuse a file; it then gets one thread.

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cascade::{Cascade, Files, Memory, Sample, Target, Tools, Totals};
+use super::cascade::{Cascade, FileTarget, Files, Memory, Sample, Tools, Totals};
 use super::job::Job;
 use super::live::repair_live_image;
 use super::local::pull;
-use super::plan::{Output, Plan, Planned, check_levels_replaceable};
+use super::plan::{Output, Planned, WritePlan, check_levels_replaceable};
 use super::resources::Resources;
 use super::resume::{
     ReadBack, ResumeState, Status, check_sources, check_unchanged, confirm, excusing, status, survey,
@@ -39,7 +39,7 @@ pub(super) enum Pixels<'a> {
 /// A write that has begun, and holds the lock.
 pub(super) struct Run {
     pub transaction: NodeWrite,
-    pub plan: Plan,
+    pub plan: WritePlan,
     pub resources: Resources,
     pub salvage: ResumeState,
     pub vectors: Vectors,
@@ -121,8 +121,8 @@ pub(super) fn plan_unless_finished<'a>(
             planned
         }
     };
-    if let Some((_, file)) = &job.options.packed {
-        return Err(Error::new(ErrorKind::Exists, "it lacks some of what this write would make").about(file));
+    if let Some((_, file)) = &job.packed {
+        return Err(Error::new(ErrorKind::Exists, "it lacks some of what this write would make").at(file));
     }
     Ok(Some(planned))
 }
@@ -275,7 +275,7 @@ impl Run {
         let sample = output.display.as_ref().map(|display| Sample::new(&pyramid.levels[0].layout, display));
         let files = Files::new(
             pyramid,
-            Target { site, output: number, write_back: self.plan.intent.sync, finished },
+            FileTarget { site, output: number, write_back: self.plan.intent.sync, finished },
             memory,
         );
         let tools = Tools {

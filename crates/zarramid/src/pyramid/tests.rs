@@ -8,8 +8,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::job::Job;
-use super::options::{Factors, Options, Shards};
-use crate::base::{Buffer, DType, Dims, ErrorKind, Grid, Region, Result, Vectors, View, volume};
+use super::options::{EncodingOptions, Factors, MetadataOptions, Options, PyramidOptions, Shards};
+use crate::base::{Buffer, DType, Dims, ErrorKind, Grid, Limits, Region, Result, Vectors, View, volume};
 use crate::formats::{InMemory, Reader, Receiver, Source, SourceInfo};
 use crate::kernels::Method;
 use crate::zarr::{AxisName, PerAxis};
@@ -116,36 +116,32 @@ proptest! {
         chunks in (1..5_usize, 5..24_usize, 9..70_usize).prop_map(<[usize; 3]>::from),
         per_shard in proptest::option::of([1..4_usize, 1..4, 1..4]),
         factors in [1..3_usize, 1..4, 1..4],
-        levels in 1..5_i64,
+        levels in 1_usize..5,
         method in proptest::sample::select(&Method::ALL),
         dtype in proptest::sample::select(&[DType::UInt8, DType::Int16, DType::UInt32, DType::Int64]),
-        threads in 1..5_i64,
+        threads in 1_usize..5,
         spills in any::<bool>(),
     ) {
         let bytes = pixels(&shape, dtype);
         let view = View::dense(&bytes, dtype, &shape);
-        let options = Options {
-            axes: Some(AxisName::parse_all("zyx")?),
-            chunks: Some(per_axis(chunks)),
-            shards: per_shard.map(|counts| Shards::Shape(per_axis((0..3).map(|axis| counts[axis] * chunks[axis])))),
-            factors: Some(Factors::Each(per_axis(factors))),
-            levels: Some(levels),
-            method: Some(method),
-            threads: Some(1),
-            ..Options::default()
-        };
+        let options = Options { metadata: MetadataOptions {
+axes: Some(AxisName::parse_all("zyx")?), ..Default::default() }, encoding: EncodingOptions {
+chunks: Some(per_axis(chunks)), shards: per_shard.map(|counts| Shards::Shape(per_axis((0..3).map(|axis| counts[axis] * chunks[axis])))), ..Default::default() }, pyramid: PyramidOptions {
+factors: Some(Factors::Each(PerAxis::InOrder(factors.into()))), levels: Some(levels), method: Some(method), ..Default::default() }, limits: Limits {
+threads: Some(1), ..Default::default() }, ..Options::default() };
         let folder = tempfile::tempdir()?;
         let mut plain = Job::image(InMemory::new(view.clone()), folder.path().join("plain"), options.clone());
         plain.vectors = Vectors::portable();
         plain.run(&mut ())?;
 
         let source = Blocks::new(view, &block);
-        let mut awkward = Job::image(&source, folder.path().join("awkward"), Options { threads: Some(threads), ..options });
+        let mut awkward = Job::image(&source, folder.path().join("awkward"), Options { limits: Limits {
+threads: Some(threads), ..options.limits }, ..options });
         if spills {
             // The least that is accepted leaves nothing for what has to wait.
-            awkward.options.memory = Some(64);
-            while awkward.preview().is_err() {
-                awkward.options.memory = awkward.options.memory.map(|memory| memory * 5 / 4);
+            awkward.options.limits.memory = Some(64);
+            while awkward.plan().is_err() {
+                awkward.options.limits.memory = awkward.options.limits.memory.map(|memory| memory * 5 / 4);
             }
         }
         awkward.run(&mut ())?;

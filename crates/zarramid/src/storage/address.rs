@@ -35,7 +35,7 @@ impl Address {
     /// Makes a path absolute. For a URL it looks for credentials, and fails without; it makes no request.
     pub fn new(path: impl AsRef<Path>, options: &StorageOptions) -> Result<Self> {
         let (store, path) = Self { path: path.as_ref().into(), options: options.clone() }.locate()?;
-        store.check(&path).map_err(|error| error.about(path.display()))?;
+        store.check(&path).map_err(|error| error.at(path.display()))?;
         Ok(Self::of(&*store, path))
     }
 

@@ -24,7 +24,7 @@ impl Location {
     /// The place that a user means by `address`. It stays the same if the working directory changes.
     pub fn new(address: impl Into<Address>) -> Result<Self> {
         let location = Self::try_from(address.into())?;
-        location.store.check(&location.path).map_err(|error| error.about(&location))?;
+        location.store.check(&location.path).map_err(|error| error.at(&location))?;
         Ok(location)
     }
 
@@ -32,11 +32,12 @@ impl Location {
     pub fn to_write(address: impl Into<Address>) -> Result<Self> {
         let location = Self::new(address)?;
         if !location.can_list() {
-            refuse!("{location}: a web server is only read. Write to a folder, or to s3://, gs:// or az://");
+            refuse!(location, "a web server is only read. Write to a folder, or to s3://, gs:// or az://");
         }
         if location.store.as_write().is_none() || location.names_an_archive() {
             refuse!(
-                "{location}: a zip file such as .ozx is not written to. Write a folder, and pack that with \
+                location,
+                "a zip file such as .ozx is not written to. Write a folder, and pack that with \
                  zarramid.pack or `zarramid convert FOLDER FILE.ozx`"
             );
         }

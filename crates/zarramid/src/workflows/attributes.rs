@@ -15,9 +15,7 @@ pub fn update_attrs(path: impl Into<Address>, set: Map<String, Value>, removed: 
     let touched = Map::from_iter(set.keys().chain(removed).map(|key| (key.clone(), Value::Null)));
     let allowed = foreign_attributes(&touched);
     if let Some(key) = touched.keys().find(|key| *key == "plate" || !allowed.contains_key(*key)) {
-        refuse!(
-            "{location}: the attribute {key:?} is NGFF's own, and can't be set this way. Use another key"
-        );
+        refuse!(location, "the attribute {key:?} is NGFF's own, and can't be set this way. Use another key");
     }
     let GroupLock { session, .. } = &GroupLock::take(&location)?;
     let node =

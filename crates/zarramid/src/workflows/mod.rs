@@ -12,12 +12,10 @@ mod thumbnail;
 mod verify;
 
 pub use attributes::update_attrs;
-pub use convert::Import;
-pub(crate) use convert::Original;
-pub use open::{Array, Image};
+pub use convert::{Convert, ConvertPlan};
+pub use open::{Array, Image, Opened, open};
 pub use pack::pack;
-pub(crate) use plate::{Content, Extras, Kind, WellSource};
-pub use plate::{PlateJob, PlateSource, WellImage, correct_illumination, segment_plate};
+pub use plate::{PlateJob, correct_illumination, segment_plate};
 pub use segment::{ChannelChoice, Segmentation, segment};
 pub use serve::{Scene, ServedFile, ServedFolder};
 pub use stats::{Digits, Scan, percentiles};

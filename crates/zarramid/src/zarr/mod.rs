@@ -9,7 +9,7 @@ mod table;
 
 pub(crate) use array::{
     ArrayEntries, ArrayEntry, ArrayLayout, ChunkReader, ChunkWriter, FileNumbers, FileRewrite, MANIFEST,
-    Manifest, ShardIndex, StoredArray, Unread, check_complete, lost_file_error, stored_files,
+    Manifest, ShardWriter, StoredArray, Unread, check_complete, lost_file_error, stored_files,
 };
 pub(crate) use commit::{
     AbandonedLog, Digest, ExistingNode, FileSet, GroupLock, Intent, Journal, Listing, LogRecord, NodeWrite,
@@ -29,7 +29,7 @@ pub use ngff::{
 };
 pub use node::ZarrFormat;
 pub(crate) use node::{
-    Attributes, Document, Group, Node, is_emptied, join_path, json_bytes, parse_json, read_json, unlisted,
+    Attributes, Document, Group, Node, child_nodes, is_emptied, join_path, json_bytes, parse_json, read_json,
 };
 pub(crate) use plate::{
     MAX_POSITION, PlateLayout, WellMember, is_unfinished_plate, list_wells, pick_wells, plate_attributes,

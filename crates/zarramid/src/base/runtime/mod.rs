@@ -1,7 +1,7 @@
 //! Threads, memory limits, progress and interruption.
 
 pub(crate) mod interrupt;
-mod memory;
+mod limits;
 mod monitor;
 mod parallel_map;
 mod process;
@@ -10,8 +10,8 @@ mod workers;
 
 pub(crate) use interrupt::GLANCE;
 pub use interrupt::interruptible;
-pub(crate) use memory::default_budget;
-pub use memory::parse_memory;
+pub(crate) use limits::default_budget;
+pub use limits::{Limits, parse_memory};
 pub use monitor::Monitor;
 pub(crate) use monitor::{NoticeBuffer, ProgressRange};
 pub(crate) use parallel_map::parallel_map;

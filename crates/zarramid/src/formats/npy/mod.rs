@@ -1,59 +1,63 @@
 //! Numpy's `.npy` files.
 
-use super::input_file::{EFFICIENT_RUN_BYTES, InputFile, PIECE_BYTES, RawPixels};
-use super::source::{Reader, Receiver, Source, SourceInfo};
-use crate::base::{Buffer, ByteOrder, DType, Error, Region, Result, volume};
+use std::sync::Arc;
 
-pub(super) const SIGNATURE: &[u8] = b"\x93NUMPY";
-const MAX_HEADER: usize = 1 << 20;
+use super::dataset::Dataset;
+use super::format::{Format, FormatInfo, OpenRequest};
+use super::input::Input;
+use super::input_file::InputFile;
+use super::raw::RawSource;
+use super::source::{Source, Transposed};
+use crate::base::{DType, Error, Result};
+use crate::zarr::Description;
 
-/// The file's pixels, with the axes in the order in which they are stored.
-pub(super) struct Npy {
-    file: InputFile,
-    offset: u64,
-    order: ByteOrder,
-    info: SourceInfo,
-    /// Whether the array's axes are the reverse of those in `info`.
-    pub is_fortran: bool,
+pub(crate) struct NpyFormat;
+
+impl Format for NpyFormat {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
+            name: "NumPy",
+            extensions: &["npy"],
+            description: "Arrays that numpy.save has written",
+            stacks: false,
+        }
+    }
+
+    fn recognizes(&self, input: &Input) -> Result<bool> {
+        Ok(input.header().starts_with(SIGNATURE))
+    }
+
+    fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
+        request.check_single(&input)?;
+        let (file, is_fortran) = open_npy(input.into_file()?)?;
+        let rank = file.info().shape.len();
+        let origins = (0..rank).map(|axis| Some(if is_fortran { rank - 1 - axis } else { axis }));
+        Ok(Dataset::Array(Arc::new(Transposed::new(file, origins, Description::default()))))
+    }
 }
 
-impl Npy {
-    pub fn new(file: InputFile) -> Result<Self> {
-        let mut start = [0; 12];
-        file.read_at(0, &mut start)?;
-        let (at, len) = match start {
-            [.., 1, _, a, b, _, _] => (10, u16::from_le_bytes([a, b]).into()),
-            [.., a, b, c, d] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
-        };
-        let mut header = vec![0; len.min(MAX_HEADER)];
-        file.read_at(at, &mut header)?;
-        let header = String::from_utf8_lossy(&header);
-        let (typestr, is_fortran, mut shape) =
-            parse_header(&header).ok_or_else(|| Error::damaged(&file, "its .npy header can't be read"))?;
-        let (dtype, order) = DType::from_typestr(typestr).map_err(|error| error.about(&file))?;
-        if is_fortran {
-            shape.reverse();
-        }
+const SIGNATURE: &[u8] = b"\x93NUMPY";
+const MAX_HEADER: usize = 1 << 20;
 
-        let offset = at + len as u64;
-        let needed = offset.saturating_add(volume(&shape).saturating_mul(dtype.size()) as u64);
-        if file.len < needed {
-            return Err(Error::damaged(
-                &file,
-                format_args!("it has {} bytes, but its pixels need {needed}", file.len),
-            ));
-        }
-        let mut info = SourceInfo::new(file.to_string(), &shape, dtype);
-        info.files = vec![file.location.clone()];
-        info.reader_memory = PIECE_BYTES.min(needed as usize);
-        // Short axes at the end make one run with those before them.
-        let mut run = EFFICIENT_RUN_BYTES / dtype.size();
-        for (efficient, &length) in info.efficient_read.iter_mut().zip(&shape).rev() {
-            *efficient = run;
-            run = run.div_ceil(length.max(1));
-        }
-        Ok(Self { file, offset, order, info, is_fortran })
+/// The pixels with their axes in the stored order, and whether the array has them in reverse.
+fn open_npy(file: InputFile) -> Result<(RawSource, bool)> {
+    let mut start = [0; 12];
+    file.read_at(0, &mut start)?;
+    let (at, len) = match start {
+        [.., 1, _, a, b, _, _] => (10, u16::from_le_bytes([a, b]).into()),
+        [.., a, b, c, d] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
+    };
+    let mut header = vec![0; len.min(MAX_HEADER)];
+    file.read_at(at, &mut header)?;
+    let header = String::from_utf8_lossy(&header);
+    let (typestr, is_fortran, mut shape) =
+        parse_header(&header).ok_or_else(|| Error::damaged(&file, "its .npy header can't be read"))?;
+    let (dtype, order) = DType::from_typestr(typestr).map_err(|error| error.at(&file))?;
+    if is_fortran {
+        shape.reverse();
     }
+
+    Ok((RawSource::new(file, at + len as u64, &shape, dtype, order)?, is_fortran))
 }
 
 /// The type string, whether it is in Fortran order, and the shape, from the header's Python dict.
@@ -67,26 +71,6 @@ fn parse_header(header: &str) -> Option<(&str, bool, Vec<usize>)> {
     let shape =
         lengths.filter(|length| !length.is_empty()).map(|length| length.trim_end_matches('L').parse().ok());
     Some((typestr, value("fortran_order")?.starts_with("True"), shape.collect::<Option<_>>()?))
-}
-
-impl Source for Npy {
-    fn info(&self) -> &SourceInfo {
-        &self.info
-    }
-
-    fn reader(&self) -> Box<dyn Reader + '_> {
-        let (shape, dtype) = (&self.info.shape, self.info.dtype);
-        Box::new((
-            RawPixels { file: &self.file, offset: self.offset, shape, dtype, order: self.order },
-            Buffer::default(),
-        ))
-    }
-}
-
-impl Reader for (RawPixels<'_>, Buffer) {
-    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        self.0.read(region, &mut self.1, receive)
-    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! PNG files.
 
 mod read;
+mod write;
 
-pub(crate) use read::{Png, SIGNATURE};
+pub(crate) use read::PngFormat;
+pub(crate) use write::PictureFile;

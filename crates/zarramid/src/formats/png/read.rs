@@ -3,17 +3,42 @@
 use std::io::Cursor;
 
 use crate::base::{Buffer, ByteOrder, DType, Error, Region, Result, View, volume};
+use crate::formats::dataset::Dataset;
+use crate::formats::format::{Format, FormatInfo, OpenRequest};
+use crate::formats::input::Input;
 use crate::formats::input_file::InputFile;
 use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
 use crate::zarr::{AxisName, Channel};
 
-pub(crate) const SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
+pub(crate) struct PngFormat;
+
+impl Format for PngFormat {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
+            name: "PNG",
+            extensions: &["png"],
+            description: "Grey, colour and palette pictures, with their stored values",
+            stacks: true,
+        }
+    }
+
+    fn recognizes(&self, input: &Input) -> Result<bool> {
+        Ok(input.header().starts_with(SIGNATURE))
+    }
+
+    fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
+        request.check_single(&input)?;
+        Ok(Dataset::images([Png::new(input.into_file()?)?]))
+    }
+}
+
+const SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 /// The signature and the first chunk, which has the size and the type.
 const HEADER_BYTES: u64 = 33;
 /// The most that Deflate makes of one byte.
 const MAX_RATIO: u64 = 1032;
 
-pub(crate) struct Png {
+struct Png {
     file: InputFile,
     info: SourceInfo,
     bits: usize,

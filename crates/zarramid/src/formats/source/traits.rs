@@ -32,7 +32,7 @@ pub(crate) fn check_current(source: &dyn Source) -> Result<()> {
     source
         .is_current()
         .then_some(())
-        .ok_or_else(|| Error::new(ErrorKind::Io, problem).about(&source.info().origin))
+        .ok_or_else(|| Error::new(ErrorKind::Io, problem).at(&source.info().origin))
 }
 
 /// References and smart pointers to a source are sources.

@@ -81,7 +81,7 @@ fn gap(origin: &Location, which: String) -> Error {
     let problem = format!(
         "there is no file {which}. Copy it there, or give a glob or a pattern for a part without gaps"
     );
-    Error::new(ErrorKind::NotFound, problem).about(origin)
+    Error::new(ErrorKind::NotFound, problem).at(origin)
 }
 
 #[derive(Debug, PartialEq)]

@@ -4,11 +4,11 @@
 //! a grid, and the [`stack`] reads them.
 
 mod file_grid;
+mod files;
 mod labelled;
 mod names;
 mod number;
 mod open;
 mod pattern;
-mod stack;
 
-pub(crate) use open::{in_folder, listed, matching};
+pub(crate) use open::StackFormat;

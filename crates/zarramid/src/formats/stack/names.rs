@@ -75,7 +75,8 @@ fn by_numbers(origin: &Location, files: &[Location]) -> Result<(Labelled, String
     }
     if let Some(other) = schemes.into_values().filter(|&other| other > 0).min() {
         refuse!(
-            "{origin}: its files are named in several ways, such as {:?} and {:?}. Give a glob for one kind, or \
+            origin,
+            "its files are named in several ways, such as {:?} and {:?}. Give a glob for one kind, or \
              such a name as a pattern, with {LEGEND}",
             within(&files[0]),
             within(&files[other])
@@ -107,7 +108,8 @@ fn by_numbers(origin: &Location, files: &[Location]) -> Result<(Labelled, String
     let pattern = format!("{}.{extension}", String::from_iter(texts[0].iter().enumerate().map(spelled)));
     if !is_clear {
         refuse!(
-            "{origin}: the numbers in its files' names are unclear. Give a pattern like {pattern:?}, with {LEGEND}"
+            origin,
+            "the numbers in its files' names are unclear. Give a pattern like {pattern:?}, with {LEGEND}"
         );
     }
     let keys = fields.iter().map(|&field| key(field).unwrap_or(Key::Unnamed)).collect();

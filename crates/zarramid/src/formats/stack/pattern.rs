@@ -27,7 +27,7 @@ pub(super) fn expand(location: &Location) -> Result<Option<Labelled>> {
     }
     let (mut keys, mut found) = (Vec::new(), vec![(top, Vec::<String>::new())]);
     for (depth, part) in parts.iter().enumerate() {
-        let (regex, own) = compile(part, &mut keys).map_err(|error| error.about(location))?;
+        let (regex, own) = compile(part, &mut keys).map_err(|error| error.at(location))?;
         let wanted = if depth + 1 == parts.len() { EntryKind::File } else { EntryKind::Folder };
         let mut next = Vec::new();
         for (folder, labels) in &found {

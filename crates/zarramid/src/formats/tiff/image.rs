@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::arrangement::Arrangement;
 use super::dialect;
 use super::page_reader::{OpenPage, PageReader};
-use super::series::{Planes, Series};
+use super::series::{Planes, TiffSeries};
 use super::structure::{Compression, Layout, Page, Predictor, TiffFile};
 use crate::base::{Result, volume};
 use crate::formats::choice::SeriesChoice;
-use crate::formats::input_file::{EFFICIENT_RUN_BYTES, InputFile};
+use crate::formats::input_file::InputFile;
+use crate::formats::raw::EFFICIENT_RUN_BYTES;
 use crate::formats::source::SourceInfo;
 use crate::storage::Location;
 
@@ -50,7 +51,7 @@ impl Tiff {
             .collect()
     }
 
-    fn new(file: Arc<TiffFile>, mut series: Series, number: usize) -> Result<Self> {
+    fn new(file: Arc<TiffFile>, mut series: TiffSeries, number: usize) -> Result<Self> {
         let OpenPage { layout, .. } = match series.model_file {
             0 => OpenPage::new(&file, series.model.directory)?,
             number => OpenPage::new(&TiffFile::open(&series.members[number - 1])?, series.model.directory)?,

@@ -10,6 +10,7 @@
 mod arrangement;
 mod decode;
 mod dialect;
+mod format;
 mod image;
 mod page_reader;
 mod reader;
@@ -18,5 +19,4 @@ mod structure;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use image::Tiff;
-pub(crate) use structure::has_signature;
+pub(crate) use format::TiffFormat;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::decode::Decoder;
 use super::structure::{Compression, Directory, Layout, Segment, SegmentTable, TiffFile, tag};
 use crate::base::{Buffer, DType, Dims, Region, Result, View};
-use crate::formats::input_file::{PIECE_BYTES, RawPixels};
+use crate::formats::raw::{PIECE_BYTES, RawPixels};
 use crate::formats::source::Receiver;
 
 /// A page that is ready to be read.

@@ -17,7 +17,7 @@ const MAX_NAMED_CHANNELS: usize = 1 << 16;
 /// Where a plane is stored.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Whereabouts {
-    /// 0 for the file that was opened, and from 1 on for [`Series::members`].
+    /// 0 for the file that was opened, and from 1 on for [`TiffSeries::members`].
     pub file: usize,
     pub place: Place,
 }
@@ -26,7 +26,7 @@ pub(super) struct Whereabouts {
 pub(super) enum Place {
     /// The offset of its page's directory.
     Directory(u64),
-    /// The offset of its raw pixels, which are laid out like those of [`Series::model`].
+    /// The offset of its raw pixels, which are laid out like those of [`TiffSeries::model`].
     Pixels(u64),
 }
 
@@ -56,7 +56,7 @@ impl Planes {
     }
 }
 
-pub(super) struct Series {
+pub(super) struct TiffSeries {
     /// A page with the size and type of all the others.
     pub model: Page,
     /// The number of the file that has `model`, as in a [`Whereabouts`].
@@ -72,7 +72,7 @@ pub(super) struct Series {
     pub notices: Vec<String>,
 }
 
-impl Series {
+impl TiffSeries {
     /// Pages like `model`, stacked along the given axes, slowest first.
     pub fn new(model: Page, stack: &[(AxisName, usize)], planes: Planes) -> Self {
         Self::with_page_axes(model, stack, PAGE_AXES, planes)
@@ -161,8 +161,8 @@ impl Series {
     }
 }
 
-impl From<&Series> for SeriesSummary {
-    fn from(series: &Series) -> Self {
+impl From<&TiffSeries> for SeriesSummary {
+    fn from(series: &TiffSeries) -> Self {
         let shape = series.arrangement.planes.shape.iter().copied();
         Self {
             name: series.description.name.clone(),

@@ -65,6 +65,13 @@ impl Fields {
         Ok((!fields.is_empty()).then_some(Self(fields)))
     }
 
+    /// The number and the area of each field that has some of `area` in a plane, in order.
+    pub fn touching(&self, plane: usize, area: &Region) -> Vec<(usize, Region)> {
+        let fields =
+            self.0.iter().enumerate().filter(|(_, field)| field.area.touches(area) && field.has(plane));
+        fields.map(|(number, field)| (number, field.area.clone())).collect()
+    }
+
     /// What an image's record needs of them, for [`stored`](Self::stored).
     pub fn history(&self) -> Attributes {
         let runs = |field: &Field| {
@@ -74,25 +81,5 @@ impl Fields {
         let absent =
             Attributes::from_iter(gappy.map(|field| (field.name.clone(), runs(field).join(" ").into())));
         (!absent.is_empty()).then(|| (ABSENT.into(), Value::Object(absent))).into_iter().collect()
-    }
-
-    /// The fields from `first` on that have any of `area` in a plane, with their numbers.
-    fn touching(&self, plane: usize, area: &Region, first: usize) -> impl Iterator<Item = (usize, &Field)> {
-        let fields = self.0.iter().enumerate().skip(first);
-        fields.filter(move |(_, field)| field.area.touches(area) && field.has(plane))
-    }
-
-    /// What of `area` in a plane is in no field from `first` on, as boxes.
-    pub fn uncovered(&self, plane: usize, area: &Region, first: usize) -> Vec<Region> {
-        area.clone().without_all(self.touching(plane, area, first).map(|(_, field)| &field.area))
-    }
-
-    /// The rest of `area`, as boxes, each with the number of the field that it came from.
-    pub fn covered(&self, plane: usize, area: &Region) -> impl Iterator<Item = (usize, Region)> {
-        self.touching(plane, area, 0).flat_map(move |(number, field)| {
-            self.uncovered(plane, &field.area.intersect(area), number + 1)
-                .into_iter()
-                .map(move |part| (number, part))
-        })
     }
 }

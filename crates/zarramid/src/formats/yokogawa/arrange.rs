@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::files::{Canvas, Shot, WellFiles};
 use super::records::{Record, Records};
 use super::setup::{Camera, Setup};
 use super::timing::Timing;
 use crate::base::{DType, Dims, Error, ErrorKind, Region, Result, volume};
-use crate::formats::tiles::{Field, Fields, plane_number};
+use crate::formats::tiles::{Field, Fields, TileFile, WellCanvas, WellFiles, plane_number};
 use crate::storage::Location;
 use crate::zarr::{Axis, AxisName, Channel, Description, Well};
 
@@ -70,7 +69,7 @@ pub(super) fn wells(
             format_args!("its records span an image of shape {shape:?}. Correct them"),
         ));
     }
-    let canvas = Arc::new(Canvas {
+    let canvas = Arc::new(WellCanvas {
         folder: folder.clone(),
         measurement: setup.identity.clone(),
         shape,
@@ -188,7 +187,7 @@ fn plane_spacing(list: &Location, placed: &[Placed], unlike_spacing: &mut Option
 
 /// The error is a problem with the list.
 fn well_files(
-    canvas: Arc<Canvas>,
+    canvas: Arc<WellCanvas>,
     well: &Well,
     mut images: Vec<Placed>,
     keys: &[ChannelKey],
@@ -209,7 +208,7 @@ fn well_files(
         });
         let index = [time, keys.partition_point(|key| *key < channel), usize::from(record.plane) - 1];
         let index = Dims::from_slice(&index[3 - leading..]);
-        shots.push(Shot {
+        shots.push(TileFile {
             plane: plane_number(&names, &canvas.shape, &index),
             field,
             index,

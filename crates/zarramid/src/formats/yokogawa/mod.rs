@@ -4,12 +4,10 @@
 //! channels are. From all of them, `arrange` makes one canvas for every well, which `files` then fills.
 
 mod arrange;
-mod files;
 mod open;
 mod records;
 mod setup;
 mod timing;
 mod xml;
 
-pub(crate) use files::WellFiles;
-pub(crate) use open::{list_at, read};
+pub(crate) use open::YokogawaFormat;

@@ -1,33 +1,53 @@
 //! Recognising a measurement, and reading its metadata.
 
 use super::arrange;
-use super::files::WellFiles;
 use super::records::Records;
-use super::setup::{self, Setup};
+use super::setup::{DETAIL, Setup};
 use crate::base::{Error, ErrorKind, Result};
-use crate::storage::{EntryKind, Location};
-use crate::workflows::{Content, Extras, Kind, PlateSource, WellSource};
+use crate::formats::dataset::Dataset;
+use crate::formats::format::{Format, FormatInfo, OpenRequest};
+use crate::formats::input::Input;
+use crate::formats::plate::{GroupExtras, PlateOrigin, PlateSource, WellContent, WellSource};
+use crate::formats::tiles::WellFiles;
+use crate::storage::Location;
 use crate::zarr::{PlateLayout, Well, WellMember, list_wells};
+
+pub(crate) struct YokogawaFormat;
+
+impl Format for YokogawaFormat {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
+            name: "Yokogawa CellVoyager",
+            extensions: &["mlf"],
+            description: "The folder of a plate measurement, or its MeasurementData.mlf",
+            stacks: false,
+        }
+    }
+
+    fn recognizes(&self, input: &Input) -> Result<bool> {
+        let Input::Folder(folder, _) = input else { return Ok(input.has_extension(self.info().extensions)) };
+        Ok(folder.join(LIST).exists()? || folder.join(DETAIL).exists()?)
+    }
+
+    fn is_plate(&self, _: &Input) -> bool {
+        true
+    }
+
+    fn open(&self, input: Input, _: OpenRequest) -> Result<Dataset> {
+        let list =
+            if let Input::Folder(folder, _) = &input { folder.join(LIST) } else { input.location().clone() };
+        if !list.exists()? {
+            let problem =
+                "it does not exist, and only it says what each image shows. Copy it from the microscope";
+            return Err(Error::new(ErrorKind::NotFound, problem).at(list));
+        }
+        read(&list).map(|plate| Dataset::Plate(plate.into()))
+    }
+}
 
 const LIST: &str = "MeasurementData.mlf";
 
-/// The list of images, if `location` is one or a folder that has one.
-pub(crate) fn list_at(location: &Location) -> Result<Option<Location>> {
-    Ok(match location.kind()? {
-        Some(EntryKind::File) => {
-            location.name().to_ascii_lowercase().ends_with(".mlf").then(|| location.clone())
-        }
-        Some(EntryKind::Folder) if location.join(LIST).exists()? => Some(location.join(LIST)),
-        Some(EntryKind::Folder) if location.join(setup::DETAIL).exists()? => {
-            let problem =
-                "it does not exist, and only it says what each image shows. Copy it from the microscope";
-            return Err(Error::new(ErrorKind::NotFound, problem).about(location.join(LIST)));
-        }
-        _ => None,
-    })
-}
-
-pub(crate) fn read(list: &Location) -> Result<PlateSource<'static>> {
+fn read(list: &Location) -> Result<PlateSource<'static>> {
     let folder = list.parent().unwrap_or_else(|| list.clone());
     let (setup, records) = (Setup::read(&folder, &list.name())?, Records::read(list)?);
     let (notices, mut size, mut unlike_spacing) =
@@ -35,24 +55,17 @@ pub(crate) fn read(list: &Location) -> Result<PlateSource<'static>> {
     let well = |(place, files): ([u16; 2], WellFiles)| {
         let [row, column] = place.map(usize::from);
         size = [size[0].max(row), size[1].max(column)];
-        let images = vec![(WellMember::numbered(0), Content::Fields(files))];
-        WellSource { well: Well::at(row, column), extras: Extras::default(), images }
+        let images = vec![(WellMember::numbered(0), WellContent::Fields(files))];
+        WellSource { well: Well::at(row, column), extras: GroupExtras::default(), images }
     };
     let wells =
         arrange::wells(list, &folder, &setup, records, &mut unlike_spacing)?.into_iter().map(well).collect();
     let mut layout = PlateLayout::of_size(size[0], size[1]);
     layout.rest.extend(setup.name.map(|name| ("name".into(), name.into())));
     Ok(PlateSource {
-        origin: folder.to_string(),
-        kind: Kind::Microscope,
-        version: None,
-        layout,
-        extras: Extras::default(),
-        wells,
-        others: Vec::new(),
         unlike_spacing,
-        has_lost_wells: false,
         notices,
+        ..PlateSource::new(folder.to_string(), PlateOrigin::Microscope, layout, wells)
     })
 }
 

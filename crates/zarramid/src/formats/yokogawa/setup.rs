@@ -44,7 +44,7 @@ impl Setup {
         if !detail.exists()? {
             let problem =
                 "it does not exist, and only it has the size of a pixel. Copy it from the microscope";
-            return Err(Error::new(ErrorKind::NotFound, problem).about(detail));
+            return Err(Error::new(ErrorKind::NotFound, problem).at(detail));
         }
         let (mut name, mut size, mut cameras, mut settings) = (None, [0; 2], BTreeMap::new(), None);
         let mut identity = String::new();

@@ -58,13 +58,11 @@ impl Stats {
     }
 
     /// Its bytes, for another process of the same release.
-    #[doc(hidden)]
     pub fn pack(&self) -> Result<Vec<u8>> {
         postcard::to_allocvec(self).map_err(Error::external)
     }
 
     /// The inverse of [`Stats::pack`].
-    #[doc(hidden)]
     pub fn unpack(bytes: &[u8]) -> Result<Self> {
         let is_sound = |stats: &Self| stats.first.checked_add(stats.rows.len()).is_some();
         postcard::from_bytes(bytes).ok().filter(is_sound).ok_or_else(|| {

@@ -9,7 +9,9 @@ use crate::base::{
     Buffer, DType, Dims, Error, ErrorKind, Grid, Region, Result, Vectors, View, ViewMut, halved, inverse,
     permuted, refuse, volume,
 };
-use crate::formats::{Field, Fields, Reader, Receiver, Source, SourceInfo, plane_number, read_checked};
+use crate::formats::{
+    Field, Fields, Reader, Receiver, Source, SourceInfo, plane_number, read_checked, visible_parts,
+};
 use crate::kernels::FlatFieldKernel;
 use crate::zarr::{AxisName, Description, FIELD_TABLE};
 
@@ -51,11 +53,11 @@ impl<'a> Corrected<'a> {
         let origin = &info.origin;
         if info.dtype == DType::Bool || description.label.is_some() {
             let problem = "masks and labels have no illumination to correct. Give the image itself";
-            return Err(Error::new(ErrorKind::Type, problem).about(origin));
+            return Err(Error::new(ErrorKind::Type, problem).at(origin));
         }
         let (Some(y), Some(x)) = (description.position(AxisName::Y), description.position(AxisName::X))
         else {
-            refuse!("{origin}: it lacks the axis y or x, so it has no fields to correct. Check its axes");
+            refuse!(origin, "it lacks the axis y or x, so it has no fields to correct. Check its axes");
         };
         let order: Dims =
             (0..info.shape.len()).filter(|&axis| axis != y && axis != x).chain([y, x]).collect();
@@ -94,7 +96,8 @@ impl<'a> Corrected<'a> {
         let (area, mut work) = (Region::from_iter(piece.ranges().skip(leading)), Vec::new());
         for index in Region::from_iter(piece.ranges().take(leading)).indices() {
             let Some(shading) = &self.shadings[channel_axis.map_or(0, |axis| index[axis])] else { continue };
-            for (number, part) in self.fields.covered(plane_number(&self.names, &self.shape, &index), &area) {
+            let fields = self.fields.touching(plane_number(&self.names, &self.shape, &index), &area);
+            for (number, part) in visible_parts(&area, &fields) {
                 work.push((part.in_plane(&index), &**shading, &self.fields.0[number]));
             }
         }

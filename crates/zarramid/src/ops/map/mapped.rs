@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::call_limit::CallLimit;
 use super::tiling::{BlockPosition, Tiling};
-use super::turnstile::Turnstile;
 use crate::base::{Buffer, DType, Error, ErrorKind, Fill, Grid, Region, Result, Scalar, View, refuse};
 use crate::formats::{Reader, Receiver, Source, SourceInfo, read_region};
 
@@ -28,7 +28,7 @@ pub struct Mapped<'a> {
     source: Arc<dyn Source + 'a>,
     function: Arc<dyn BlockFunction + 'a>,
     tiling: Tiling,
-    turnstile: Turnstile,
+    call_limit: CallLimit,
     pub(crate) info: SourceInfo,
 }
 
@@ -43,7 +43,7 @@ impl<'a> Mapped<'a> {
     ) -> Result<Self> {
         let from = source.info();
         if *tiling.shape != *from.shape {
-            refuse!("{}: these blocks are for the shape {:?}. Cut it again", from.origin, tiling.shape);
+            refuse!(from.origin, "these blocks are for the shape {:?}. Cut it again", tiling.shape);
         }
         let dtype = dtype.unwrap_or(from.dtype);
         let gap: Vec<usize> = (0..from.shape.len())
@@ -72,7 +72,7 @@ impl<'a> Mapped<'a> {
         info.description.label.take_if(|_| dtype.is_float());
         // Nor do the colours and properties of its ids hold for the result's.
         info.description.label.iter_mut().for_each(|label| label.clear());
-        Ok(Self { source, function, tiling, turnstile: Turnstile::new(concurrency)?, info })
+        Ok(Self { source, function, tiling, call_limit: CallLimit::new(concurrency)?, info })
     }
 }
 
@@ -114,7 +114,7 @@ struct MappedReader<'m> {
 impl MappedReader<'_> {
     /// The result for a block, without its halo.
     fn result(&mut self, position: &BlockPosition) -> Result<View<'_>> {
-        let (Mapped { source, function, turnstile, info, .. }, BlockPosition { region, outer, .. }) =
+        let (Mapped { source, function, call_limit, info, .. }, BlockPosition { region, outer, .. }) =
             (self.mapped, position);
         if self.held != Some(position.number) {
             self.held = None;
@@ -137,7 +137,7 @@ impl MappedReader<'_> {
                 self.held = Some(position.number);
                 Ok(())
             };
-            turnstile.pass(|| function.call(position, &pixels, &mut deliver))?;
+            call_limit.run(|| function.call(position, &pixels, &mut deliver))?;
             self.held
                 .ok_or_else(|| unfit(ErrorKind::Invalid, position, "nothing. Deliver a result".into()))?;
         }

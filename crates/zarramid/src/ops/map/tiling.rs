@@ -54,8 +54,8 @@ impl Tiling {
         let (shape, names) = (Dims::from(&*source.shape), source.description.axis_names());
         if shape.contains(&0) {
             refuse!(
-                "{}: its shape {shape:?} has an axis of length 0, so it has no blocks. Check the source",
-                source.origin
+                source.origin,
+                "its shape {shape:?} has an axis of length 0, so it has no blocks. Check the source"
             );
         }
         let lengths = |option: &str, given: &PerAxis<i64>, least: i64| -> Result<Dims> {
@@ -179,7 +179,6 @@ impl Tiling {
     }
 
     /// The lengths of the blocks along each axis, if they lie on one grid.
-    #[doc(hidden)]
     pub fn lengths(&self) -> Option<Vec<Vec<usize>>> {
         let regions = Vec::from_iter((0..self.count()).map(|number| self.position(number).region));
         let along = |axis: usize| {

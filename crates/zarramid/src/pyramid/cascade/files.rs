@@ -14,14 +14,14 @@ use super::sink::ChunkSink;
 use crate::base::{Dims, Region, Result, volume, zip_with};
 use crate::pyramid::plan::Pyramid;
 use crate::storage::{Location, NewFile, PART_BYTES};
-use crate::zarr::{Digest, FileNumbers, FileSet, LogRecord, ResumeLog, ShardIndex, StagingDir};
+use crate::zarr::{Digest, FileNumbers, FileSet, LogRecord, ResumeLog, ShardWriter, StagingDir};
 
 /// A file's level, and its index there.
 type FileKey = (usize, Dims);
 
 /// Where one output's files go, and how.
 #[derive(Clone, Copy)]
-pub(crate) struct Target<'a> {
+pub(crate) struct FileTarget<'a> {
     pub site: &'a StagingDir,
     pub output: usize,
     /// Whether files start on their way to disk at once.
@@ -61,7 +61,7 @@ impl Totals {
 
 pub(crate) struct Files<'a> {
     pyramid: &'a Pyramid,
-    target: Target<'a>,
+    target: FileTarget<'a>,
     memory: &'a Memory,
     log: ResumeLog,
     shards: Mutex<HashMap<FileKey, Arc<Mutex<Shard<'a>>>>>,
@@ -82,14 +82,14 @@ struct Draft<'a> {
 /// A shard that lacks some chunks. A chunk's turn is its place among those that lie within the array.
 struct Shard<'a> {
     draft: Draft<'a>,
-    index: ShardIndex,
+    writer: ShardWriter,
     turn: usize,
     /// Chunks that came early, by turn: their slot in the index, and their bytes.
     early: BTreeMap<usize, Option<(usize, Parked<'a>)>>,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(pyramid: &'a Pyramid, target: Target<'a>, memory: &'a Memory) -> Self {
+    pub fn new(pyramid: &'a Pyramid, target: FileTarget<'a>, memory: &'a Memory) -> Self {
         let (shards, totals) = Default::default();
         Self {
             pyramid,
@@ -142,7 +142,7 @@ impl<'a> Files<'a> {
     }
 
     fn write(&self, draft: &mut Draft, bytes: &[u8]) -> Result<()> {
-        let Target { site, write_back, .. } = self.target;
+        let FileTarget { site, write_back, .. } = self.target;
         let create =
             || self.location(&draft.key).create_queued(&self.memory.uploads, &site.workspace, write_back);
         let file = draft.file.take().map_or_else(create, Ok)?;
@@ -183,10 +183,10 @@ impl<'a> Files<'a> {
         let present = layout.chunk_grid().touching(&layout.file_grid().region(&key.1));
         let (turn, slot) = (present.position(index), Region::new(&present.start, per_shard).position(index));
         let empty = || {
-            let index = ShardIndex::empty(volume(per_shard));
+            let writer = ShardWriter::new(volume(per_shard));
             Arc::new(Mutex::new(Shard {
                 draft: Draft::new(key.clone()),
-                index,
+                writer,
                 turn: 0,
                 early: BTreeMap::new(),
             }))
@@ -199,10 +199,8 @@ impl<'a> Files<'a> {
             shard.early.insert(turn, encoded.map(park).transpose()?);
             return Ok(());
         }
-        let mut add = |slot: usize, bytes: &[u8]| {
-            shard.index.set(slot, shard.draft.len..shard.draft.len + bytes.len() as u64);
-            self.append(&mut shard.draft, bytes)
-        };
+        let mut add =
+            |slot: usize, bytes: &[u8]| self.append(&mut shard.draft, shard.writer.add(slot, bytes));
         encoded.map_or(Ok(()), |bytes| add(slot, bytes))?;
         shard.turn += 1;
         while let Some(next) = shard.early.remove(&shard.turn) {
@@ -213,8 +211,8 @@ impl<'a> Files<'a> {
             return Ok(());
         }
         self.shards.lock().remove(&key);
-        if shard.draft.len > 0 {
-            self.append(&mut shard.draft, &shard.index.encode())?;
+        if let Some(footer) = shard.writer.footer() {
+            self.append(&mut shard.draft, &footer)?;
         }
         self.finish(&mut shard.draft)
     }

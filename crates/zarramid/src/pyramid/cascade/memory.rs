@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 
 use super::spill::{Slot, Spill, size_class};
 use crate::base::{Buffer, Region, Result, View, ViewMut};
-use crate::kernels::Encoder;
 use crate::storage::UploadQueue;
+use crate::zarr::ChunkWriter;
 
 pub(crate) struct Memory {
     parking_limit: usize,
@@ -23,7 +23,7 @@ pub(crate) struct Memory {
     /// Files on their way to a bucket.
     pub uploads: Arc<UploadQueue>,
     /// Those that no thread is using.
-    pub(super) encoders: Mutex<Vec<Encoder>>,
+    pub(super) writers: Mutex<Vec<ChunkWriter>>,
 }
 
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Memory {
             state: Mutex::default(),
             spill: Spill::new(spill_folder),
             uploads,
-            encoders: Mutex::default(),
+            writers: Mutex::default(),
         }
     }
 

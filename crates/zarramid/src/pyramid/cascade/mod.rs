@@ -14,9 +14,10 @@ mod spill;
 use rayon::prelude::*;
 
 use super::plan::{Level, Pyramid};
-use crate::base::{Dims, Grid, Region, Result, Vectors, View, ViewMut, Workers, halved, volume};
+use crate::base::{Dims, Grid, Region, Result, Vectors, View, Workers, halved, volume};
 use crate::kernels::{Encoder, Following};
-pub(crate) use files::{Files, Target, Totals};
+use crate::zarr::ChunkWriter;
+pub(crate) use files::{FileTarget, Files, Totals};
 use memory::Lease;
 pub(crate) use memory::Memory;
 use pending::{Assembled, Pending};
@@ -203,39 +204,15 @@ impl<'a> Cascade<'a> {
         let (layout, Tools { sink, memory, workers, vectors, .. }) =
             (&self.pyramid.levels[number].layout, self.tools);
         let chunks = layout.chunk_grid();
-        let mut encoder = memory.encoders.lock().pop().unwrap_or_else(|| Encoder::new(vectors));
+        let mut writer = memory.writers.lock().pop().unwrap_or_else(|| ChunkWriter::new(vectors));
         let mut store = |index: Dims| {
             workers.check()?;
             let chunk = pixels.part(&chunks.region(&index).relative_to(region));
-            if chunk.holds_only(layout.fill.bytes()) {
-                return sink.store(number, &index, None);
-            }
-            let mut padded = None;
-            let chunk = if *chunk.shape() == *layout.chunks {
-                chunk
-            } else {
-                // A chunk at the edge is stored at full size, with fill beyond the array.
-                let bytes = padded.insert(memory.borrow(layout.chunk_bytes()));
-                let mut whole = ViewMut::dense(bytes, layout.dtype, &layout.chunks);
-                whole.copy_from(&layout.fill.repeated(&layout.chunks));
-                whole.part(&Region::whole(chunk.shape())).copy_from(&chunk);
-                View::dense(bytes, chunk.dtype(), &layout.chunks)
-            };
             let follow = &mut |bytes| follower.iter_mut().for_each(|follower| follower.follow(bytes));
-            sink.store(
-                number,
-                &index,
-                Some(encoder.encode_followed(
-                    &chunk,
-                    layout.codec,
-                    layout.shuffle,
-                    layout.checksum,
-                    follow,
-                )?),
-            )
+            sink.store(number, &index, writer.encode(layout.encoding(), &chunk, follow)?)
         };
         indices.filter(|index| sink.wants(number, index)).try_for_each(&mut store)?;
-        memory.encoders.lock().push(encoder);
+        memory.writers.lock().push(writer);
         Ok(())
     }
 

@@ -16,7 +16,7 @@ use crate::base::{
 use crate::formats::{Source, SourceInfo, open_source};
 use crate::pyramid::job::Job;
 use crate::pyramid::local::{read_shape, tiers};
-use crate::pyramid::plan::{Feed, Output, Parent, Plan, Pyramid, generation};
+use crate::pyramid::plan::{Feed, Output, Parent, Pyramid, WritePlan, generation};
 use crate::pyramid::run::{Pixels, Prepared, Run, begin, plan_unless_finished, prepare};
 use crate::pyramid::summary::Summary;
 use crate::storage::{Address, FileStamp, RunId};
@@ -41,7 +41,7 @@ pub enum Schedule {
 /// A planned job, and the means to end it.
 #[derive(Serialize, Deserialize)]
 pub struct DistributedJob {
-    plan: Plan,
+    plan: WritePlan,
     token: RunId,
     worker: Arc<Worker>,
     /// What the destination held when the plan was made.
@@ -53,7 +53,6 @@ pub struct DistributedJob {
     transaction: Mutex<Option<NodeWrite>>,
 }
 
-#[doc(hidden)]
 impl Job<'_> {
     /// Plans the job as tasks, and begins it unless that is for later; `None` if it is finished.
     ///
@@ -72,11 +71,7 @@ impl Job<'_> {
                 .as_ref()
                 .is_some_and(|lengths| *Blocks::of_lengths(lengths.clone()).shape() != *info.shape)
             {
-                refuse!(
-                    "{}: its blocks don't add up to its shape {:?}. Correct them",
-                    info.origin,
-                    info.shape
-                );
+                refuse!(info.origin, "its blocks don't add up to its shape {:?}. Correct them", info.shape);
             }
         }
         let begun = match schedule {
@@ -111,7 +106,7 @@ impl Job<'_> {
             token,
             worker: worker.into(),
             generation: generation(&node)?,
-            overwrite: self.options.overwrite,
+            overwrite: self.options.write.overwrite,
             parent: planned.parent,
             transaction: transaction.into(),
         }))
@@ -131,7 +126,8 @@ impl Job<'_> {
             .any(|path| destination.path().starts_with(node.join(path).path()))
         {
             refuse!(
-                "{destination}: the job that writes its image replaces it too. Give these labels to that job, in labels="
+                destination,
+                "the job that writes its image replaces it too. Give these labels to that job, in labels="
             );
         }
         Ok(self.bound_to(parent))
@@ -229,7 +225,7 @@ impl DistributedJob {
         };
         if is_taken || generation(node)? != self.generation {
             let problem = "it has been written since this job was made, by another or by this very job. Make the job again";
-            return Err(Error::new(ErrorKind::Exists, problem).about(node));
+            return Err(Error::new(ErrorKind::Exists, problem).at(node));
         }
         Ok(())
     }

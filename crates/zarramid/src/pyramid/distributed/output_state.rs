@@ -75,6 +75,6 @@ impl OutputState {
         } else {
             return Ok(());
         };
-        Err(Error::new(kind, format!("the block at {region} {problem}")).about(&self.origin))
+        Err(Error::new(kind, format!("the block at {region} {problem}")).at(&self.origin))
     }
 }

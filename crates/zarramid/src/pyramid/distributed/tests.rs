@@ -12,9 +12,11 @@ use super::worker::Worker;
 use crate::base::{DType, ErrorKind, Result, View, deserialize, serialize};
 use crate::formats::InMemory;
 use crate::pyramid::job::Job;
-use crate::pyramid::options::{Factors, Options, Shards};
+use crate::pyramid::options::{
+    EncodingOptions, Factors, LevelOptions, MetadataOptions, Options, PyramidOptions, Shards,
+};
 use crate::pyramid::tests::{files, per_axis, pixels};
-use crate::zarr::AxisName;
+use crate::zarr::{AxisName, PerAxis};
 
 /// Runs every task twice, as a scheduler may, and commits.
 pub(crate) fn run_tasks(spread: &DistributedJob, source: &View) -> Result<()> {
@@ -45,8 +47,11 @@ fn chunking() -> impl Strategy<Value = ([usize; 3], Option<[usize; 3]>)> {
 fn chunked((chunks, per_shard): ([usize; 3], Option<[usize; 3]>)) -> Options {
     let shards = |counts: [usize; 3]| Shards::Shape(per_axis((0..3).map(|axis| counts[axis] * chunks[axis])));
     Options {
-        chunks: Some(per_axis(chunks)),
-        shards: Some(per_shard.map_or(Shards::None, shards)),
+        encoding: EncodingOptions {
+            chunks: Some(per_axis(chunks)),
+            shards: Some(per_shard.map_or(Shards::None, shards)),
+            ..Default::default()
+        },
         ..Options::default()
     }
 }
@@ -69,13 +74,9 @@ proptest! {
         let shape: Vec<usize> = lengths.iter().map(|lengths| lengths.iter().sum()).collect();
         let bytes = pixels(&shape, DType::UInt16);
         let view = View::dense(&bytes, DType::UInt16, &shape);
-        let options = Options {
-            axes: Some(AxisName::parse_all("zyx")?),
-            factors: Some(Factors::Each(per_axis(factors))),
-            levels: Some(levels as i64),
-            per_level: others.map(|others| others.into_iter().take(levels).map(chunked).collect()),
-            ..chunked(first)
-        };
+        let options = Options { metadata: MetadataOptions {
+axes: Some(AxisName::parse_all("zyx")?), ..chunked(first).metadata.clone() }, pyramid: PyramidOptions {
+factors: Some(Factors::Each(PerAxis::InOrder(factors.into()))), levels: Some(levels), per_level: others.map(|others| others.into_iter().take(levels).map(|it| LevelOptions { encoding: chunked(it).encoding, ..Default::default() }).collect()), ..Default::default() }, ..chunked(first) };
         let folder = tempfile::tempdir()?;
         let job = |name| Job::image(InMemory::new(view.clone()), folder.path().join(name), options.clone());
         job("plain").run(&mut ())?;

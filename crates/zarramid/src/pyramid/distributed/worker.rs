@@ -14,7 +14,7 @@ use super::tasks::TaskId;
 use crate::base::{Region, Result, Vectors, View, Workers, refuse};
 use crate::formats::{InMemory, Source, Transposed};
 use crate::ops::FloatLabels;
-use crate::pyramid::cascade::{Cascade, ChunkSink, Files, Memory, Relay, Sample, Target, Tools};
+use crate::pyramid::cascade::{Cascade, ChunkSink, FileTarget, Files, Memory, Relay, Sample, Tools};
 use crate::pyramid::resources::Resources;
 use crate::pyramid::resume::ReadBack;
 use crate::pyramid::run::Stored;
@@ -64,7 +64,7 @@ impl Worker {
             (self.local.memory.get_or_init(|| self.resources.memory(&self.site)), lane.sample());
         let files = Files::new(
             &lane.pyramid,
-            Target { site: &self.site, output, write_back: self.sync, finished: lane.finished.as_ref() },
+            FileTarget { site: &self.site, output, write_back: self.sync, finished: lane.finished.as_ref() },
             memory,
         );
         let post = Post {
@@ -121,9 +121,9 @@ impl Worker {
         pixels.iter().try_for_each(|pixels| lane.check(number, pixels))?;
         if self.may_repeat && !claim(&self.site, output, number, pixels)? {
             refuse!(
-                "{}: the block at {} was computed again, as happens when a worker is lost, and came out differently. \
-The levels would not fit together. Make the computation repeatable (seed it), or run it again",
                 lane.origin,
+                "the block at {} was computed again, as happens when a worker is lost, and came out differently. \
+The levels would not fit together. Make the computation repeatable (seed it), or run it again",
                 lane.block(number).region
             );
         }

@@ -74,8 +74,8 @@ impl Canvas {
         if let Some(wanted) = wanted.filter(|wanted| !state.extent.contains(wanted)) {
             if is_pinned(self.session.node())? {
                 refuse!(
-                    "{}: it can't grow, since its labels or tables would no longer fit. Move those away, and make them again afterwards",
-                    self.session.node()
+                    self.session.node(),
+                    "it can't grow, since its labels or tables would no longer fit. Move those away, and make them again afterwards"
                 );
             }
             let chunks = &state.levels.first().chunks;

@@ -24,8 +24,8 @@ pub(super) fn supplies(
     let shifts = aligned_shifts(old, new, shift);
     if shifts.is_empty() {
         refuse!(
-            "{}: it is no longer stored as a mosaic's level 0 is. Convert the image",
-            old.first().node.location
+            old.first().node.location,
+            "it is no longer stored as a mosaic's level 0 is. Convert the image"
         );
     }
     let (mut supplies, mut stored) = (Vec::<ChunkReuse>::new(), stored.into_iter());

@@ -6,6 +6,7 @@ use super::buffers::{Buffers, ChunkId, Reductions, Scratch};
 use super::patch::Patch;
 use super::updater::Updater;
 use crate::base::{Buffer, Grid, Region, Result, View, ViewMut, zip_with};
+use crate::formats::uncovered;
 use crate::kernels::{Decoder, reduced};
 use crate::zarr::{ChunkReader, StoredArray};
 
@@ -107,7 +108,13 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
             region.shape[0] = array.chunks[0];
         }
         let is_covered = match input {
-            Input::Patches(patches) => touches.iter().any(|it| patches[it.piece].covering(&region).is_some()),
+            Input::Patches(patches) => {
+                let dense = touches.iter().map(|it| &patches[it.piece]).filter(|patch| patch.is_dense());
+                let (places, volume) =
+                    (dense.map(|patch| &patch.region), |place: &Region| place.intersect(&region).volume());
+                places.clone().map(volume).sum::<usize>() >= region.volume()
+                    && uncovered(&region, places).is_empty()
+            }
             Input::Above(regions, _) => {
                 touches.iter().map(|it| regions[it.piece].intersect(&region).volume()).sum::<usize>()
                     == region.volume()

@@ -39,7 +39,7 @@ use crate::zarr::{
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("movie.ome.zarr");
 /// let mut options = Options::default();
-/// options.axes = Some(AxisName::parse_all("tyx")?);
+/// options.metadata.axes = Some(AxisName::parse_all("tyx")?);
 /// let movie = LiveImage::create(&path, &[0, 2, 2], DType::UInt8, options, &mut ())?;
 /// movie.append(&View::new(&[1, 2, 3, 4], DType::UInt8, &[2, 2])?, &mut ())?;
 /// assert_eq!(Image::open(&path, None)?.info().shape, [1, 2, 2]);
@@ -49,7 +49,7 @@ pub struct LiveImage {
     location: Location,
     settings: Settings,
     /// Calls hold it for reading, so that a batch ends only between them.
-    batch: RwLock<Option<Batch>>,
+    batch: RwLock<Option<RegionBatch>>,
     windows: Mutex<Windows>,
     unflushed: Unflushed,
     /// Frames come one after another, so their buffers and the parsed metadata are worth keeping.
@@ -59,14 +59,14 @@ pub struct LiveImage {
     process: u32,
 }
 
-struct Batch {
+struct RegionBatch {
     session: WriteSession,
     depth: usize,
     /// The regions of level 0 that the lower levels have yet to follow.
     changed: Mutex<Vec<Region>>,
 }
 
-impl Batch {
+impl RegionBatch {
     fn defer(&self, patches: &[Patch]) -> Result<()> {
         let mut changed = self.changed.lock();
         self.session.mark_stale(patches.iter().map(|patch| &patch.region))?;
@@ -102,10 +102,10 @@ impl LiveImage {
         let axes = stored.description.axis_names().into_iter().zip(stored.first().shape.iter().copied());
         let (names, shape): (Vec<_>, Vec<_>) = axes.filter(|(name, _)| *name != AxisName::C).unzip();
         if shape.contains(&0) {
-            refuse!("{}: it has no frames to make labels for. Append one first", stored.node.location);
+            refuse!(stored.node.location, "it has no frames to make labels for. Append one first");
         }
         let source = EmptySource::new(&stored.node.location, &shape, dtype);
-        options.axes = Some(names);
+        options.metadata.axes = Some(names);
         Self::made_by(&Job::labels(source, image, name, display, options), monitor)
     }
 
@@ -158,13 +158,12 @@ impl LiveImage {
     }
 
     /// Refuses if its regions can't be written, as in a bucket.
-    #[doc(hidden)]
     pub fn check_regions(&self) -> Result<()> {
         if !self.location.capabilities().shared_locks {
             refuse!(
-                "{}: region writes and batches need a lock on each file, and an object store has none. \
-                 Use write_image, append or a mosaic; or fill the image on a disk, and convert it",
-                self.location
+                self.location,
+                "region writes and batches need a lock on each file, and an object store has none. \
+                 Use write_image, append or a mosaic; or fill the image on a disk, and convert it"
             );
         }
         Ok(())
@@ -185,11 +184,12 @@ impl LiveImage {
         check_type(location, levels.first().dtype, pixels)?;
         check_slices(location, slices, &levels.first().shape)?;
         if !slices.iter().map(|slice| &slice.count).eq(pixels.shape()) {
-            refuse!("{location}: pixels of shape {:?} don't fill {slices:?}. Check both", pixels.shape());
+            refuse!(location, "pixels of shape {:?} don't fill {slices:?}. Check both", pixels.shape());
         }
         if !session.can_lock() {
             refuse!(
-                "{location}: its file system has no locks, which region writes need. Mount it with locks (flock), or use write_image"
+                location,
+                "its file system has no locks, which region writes need. Mount it with locks (flock), or use write_image"
             );
         }
         if pixels.shape().contains(&0) {
@@ -281,18 +281,21 @@ impl LiveImage {
         let (location, first, axis) = (&self.location, levels.first(), image.description.axes[0].name);
         if !levels.can_grow() {
             refuse!(
-                "{location}: its first axis, {axis}, is reduced in the lower levels, so it can't grow. \
+                location,
+                "its first axis, {axis}, is reduced in the lower levels, so it can't grow. \
                  Create it with length 0 there, or build its pyramid with the factor 1 for {axis}"
             );
         }
         if history_in(&image.node.attributes).keys().any(|key| [CORRECTED, ABSENT].contains(&key.as_str())) {
             refuse!(
-                "{location}: its record of corrections and fields would not hold for new frames. Append to the raw image, or to a new one"
+                location,
+                "its record of corrections and fields would not hold for new frames. Append to the raw image, or to a new one"
             );
         }
         if owner(image)?.is_some() {
             refuse!(
-                "{location}: labels grow along with their image. Append to that, then write the labels' new region"
+                location,
+                "labels grow along with their image. Append to that, then write the labels' new region"
             );
         }
         check_type(location, first.dtype, frames)?;
@@ -300,11 +303,12 @@ impl LiveImage {
         let frames = if given.len() == frame.len() { frames.clone().with_axis(0) } else { frames.clone() };
         if frames.shape().get(1..) != Some(frame) {
             refuse!(
-                "{location}: its frames have shape {frame:?}, and the data has {given:?}. Give one frame, or a stack of them"
+                location,
+                "its frames have shape {frame:?}, and the data has {given:?}. Give one frame, or a stack of them"
             );
         }
         if volume(frame).saturating_mul(levels.length().saturating_add(frames.shape()[0])) > usize::MAX / 16 {
-            refuse!("{location}: it would have more pixels than can be counted. Check the data's shape");
+            refuse!(location, "it would have more pixels than can be counted. Check the data's shape");
         }
         Ok(frames)
     }
@@ -330,7 +334,8 @@ impl LiveImage {
         match &mut *self.batch.write() {
             Some(batch) => batch.depth += 1,
             none => {
-                *none = Some(Batch { session: self.begin(monitor)?, depth: 1, changed: Mutex::default() })
+                *none =
+                    Some(RegionBatch { session: self.begin(monitor)?, depth: 1, changed: Mutex::default() })
             }
         }
         Ok(())
@@ -343,7 +348,11 @@ impl LiveImage {
         batch.take_if(|batch| batch.depth == 0).map_or(Ok(()), |batch| self.finish(batch, monitor))
     }
 
-    fn finish(&self, Batch { session, changed, .. }: Batch, monitor: &mut dyn Monitor) -> Result<()> {
+    fn finish(
+        &self,
+        RegionBatch { session, changed, .. }: RegionBatch,
+        monitor: &mut dyn Monitor,
+    ) -> Result<()> {
         let (settings, (_, levels), buffers) =
             (self.settings, Levels::open(&self.location)?, &Buffers::default());
         with_workers(settings.threads, 1, monitor, |workers| {

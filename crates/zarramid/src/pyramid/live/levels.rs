@@ -7,7 +7,7 @@ use crate::formats::stored_image;
 use crate::kernels::MAX_WINDOW;
 use crate::pyramid::plan::Pyramid;
 use crate::storage::Location;
-use crate::zarr::{ChunkWriter, Downsampling, StoredArray, StoredImage, read_json};
+use crate::zarr::{Downsampling, StoredArray, StoredImage, read_json};
 
 #[derive(Clone)]
 pub(super) struct Levels {
@@ -28,7 +28,7 @@ impl Levels {
             let remedy =
                 "Give it new ones with build_pyramid (zarramid pyramid), which leaves level 0 as it is";
             Error::invalid(format!("it can't be written to, since {cause}. {remedy}"))
-                .about(&image.node.location)
+                .at(&image.node.location)
         };
         image.writable_version()?;
         if !image.missing.is_empty() {
@@ -37,7 +37,7 @@ impl Levels {
         let marker = image.marker.clone().ok_or_else(|| refusal("another tool has made its levels"))?;
         let mut arrays = Vec::from_iter(image.levels.iter().map(|(_, array)| array.clone()));
         arrays.iter_mut().for_each(|array| array.is_shared = array.node.location.capabilities().shared_locks);
-        arrays.iter().try_for_each(|array| ChunkWriter::codec_of(array).map(drop))?;
+        arrays.iter().try_for_each(|array| array.encoding().map(drop))?;
 
         let mut levels = Self { arrays, marker };
         // An append sets each level's length on its own, and level 0's counts.

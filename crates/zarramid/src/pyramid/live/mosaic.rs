@@ -135,7 +135,7 @@ impl Mosaic {
 
     /// Makes the canvas cover `area` now, so that no key or coordinate changes while tiles stay within it.
     pub fn set_reserve(&self, area: Area, monitor: &mut dyn Monitor) -> Result<()> {
-        self.admit(&area).map(drop).map_err(|error| error.about("reserve"))?;
+        self.admit(&area).map(drop).map_err(|error| error.context("reserve"))?;
         self.shared.store(&mut self.shared.canvas.lock(), None, Some(area), monitor)
     }
 
@@ -150,7 +150,8 @@ impl Mosaic {
         let Some(&[height, width]) = shape.strip_prefix(leading).filter(|plane| !plane.contains(&0)) else {
             let expected = String::from_iter(leading.iter().map(|length| format!("{length}, ")));
             refuse!(
-                "{location}: its tiles have shape [{expected}height, width], but this has {shape:?}. Check the tile"
+                location,
+                "its tiles have shape [{expected}height, width], but this has {shape:?}. Check the tile"
             );
         };
         let area = [(y, height), (x, width)]
@@ -176,8 +177,7 @@ impl Mosaic {
             return Err(closed(location, REOPEN));
         }
         for area in [area, &hull(&hull(area, status.bounds.as_ref()), status.reserve.as_ref())] {
-            check_area(area, &first.chunks, &first.shape, first.dtype)
-                .map_err(|error| error.about(location))?;
+            check_area(area, &first.chunks, &first.shape, first.dtype).map_err(|error| error.at(location))?;
         }
         Ok(status)
     }
@@ -185,8 +185,8 @@ impl Mosaic {
     fn check_process(&self) -> Result<()> {
         if self.process != std::process::id() {
             refuse!(
-                "{}: a mosaic has one writing process. Send the tiles to the one that opened it",
-                self.shared.location
+                self.shared.location,
+                "a mosaic has one writing process. Send the tiles to the one that opened it"
             );
         }
         Ok(())

@@ -152,7 +152,7 @@ impl<'a> Pass<'a> {
             chunks.iter().try_for_each(|touches| {
                 let (chunk, pixels) = (touches[0].chunk, composer.compose(touches, &self.input)?);
                 buffers.writers.with(|writer| {
-                    let encoded = writer.encode(array, &pixels.view(array))?;
+                    let encoded = writer.encode(array.encoding()?, &pixels.view(array), &mut |_| {})?;
                     self.keep_reduced(chunk, &pixels.view(array), encoded.filter(|_| takes_turns));
                     store(array.place_of(&array.chunk_grid().cells().nth(chunk)).1, encoded)
                 })?;
@@ -180,7 +180,9 @@ fn store(updater: &Updater, shelf: &FileReplacer, number: usize, chunk: usize, p
     updater.workers.check()?;
     let array = &updater.levels.arrays[number];
     let mut rewrite = shelf.begin(number, &array.chunk_grid().cells().nth(chunk))?;
-    updater.buffers.writers.with(|writer| rewrite.replace(0, writer.encode(array, &pixels.view(array))?))?;
+    updater.buffers.writers.with(|writer| {
+        rewrite.replace(0, writer.encode(array.encoding()?, &pixels.view(array), &mut |_| {})?)
+    })?;
     pixels.remember(updater.buffers, (number, chunk));
     shelf.publish(number, rewrite, false)
 }

@@ -34,6 +34,11 @@ impl<'a> Patch<'a> {
         Region::whole(&counts).indices().map(patch).collect()
     }
 
+    /// Whether it has every pixel of its box.
+    pub fn is_dense(&self) -> bool {
+        *self.pixels.shape() == *self.region.shape
+    }
+
     /// Its pixels for `region`, if it has every one of them.
     pub fn covering(&self, region: &Region) -> Option<View<'a>> {
         let part = selected(&self.slices, region);
@@ -55,5 +60,5 @@ pub(super) fn check_type(image: &Location, own: DType, pixels: &View) -> Result<
         return Ok(());
     }
     let problem = format!("it holds {own}, but these pixels are {}. Convert them first", pixels.dtype());
-    Err(Error::new(ErrorKind::Type, problem).about(image))
+    Err(Error::new(ErrorKind::Type, problem).at(image))
 }

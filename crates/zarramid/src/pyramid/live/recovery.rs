@@ -26,10 +26,11 @@ pub(super) fn complete_manifests(
     settings: Settings,
     monitor: &mut dyn Monitor,
 ) -> Result<()> {
-    let complete = |workers: &Workers| {
-        Unflushed::unlisted(session.node(), workers)?.flush(session, settings.sync, workers)
-    };
-    with_workers(settings.threads, 1, monitor, complete)
+    with_workers(settings.threads, 1, monitor, |workers| list_unlisted(session, settings, workers))
+}
+
+fn list_unlisted(session: &WriteSession, settings: Settings, workers: &Workers) -> Result<()> {
+    Unflushed::unlisted(session.node(), workers)?.flush(session, settings.sync, workers)
 }
 
 /// Does both for an image that nobody has open, on the threads of `workers`.
@@ -37,7 +38,7 @@ pub(crate) fn repair_live_image(image: &Location, workers: &Workers) -> Result<(
     let session = WriteSession::shared(image)?;
     let settings = Settings::new(&Levels::open(image)?.1, &LiveOptions::default())?;
     mend(session.abandoned()?, &session, settings, workers)?;
-    Unflushed::unlisted(image, workers)?.flush(&session, settings.sync, workers)
+    list_unlisted(&session, settings, workers)
 }
 
 fn mend(

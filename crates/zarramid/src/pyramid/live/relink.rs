@@ -52,7 +52,7 @@ pub(super) fn relink(
     {
         if session.node().join(path).exists()? {
             let problem = "a new level needs this path. Move away what is there";
-            return Err(Error::new(ErrorKind::Exists, problem).about(session.node().join(path)));
+            return Err(Error::new(ErrorKind::Exists, problem).at(session.node().join(path)));
         }
     }
 
@@ -117,7 +117,7 @@ fn stored_chunks(array: &StoredArray, workers: &Workers) -> Result<Vec<Dims>> {
             ArrayEntry::Stray(stray) => {
                 let problem =
                     "it is not a chunk, and would be deleted along with the old canvas. Move it away";
-                return Err(Error::new(ErrorKind::Exists, problem).about(stray));
+                return Err(Error::new(ErrorKind::Exists, problem).at(stray));
             }
             ArrayEntry::Closed(_, error) => return Err(error),
         }

@@ -1,22 +1,19 @@
 //! The options of a live image, and the threads and memory that they come to.
 
 use super::levels::Levels;
-use crate::base::{Monitor, Region, Result, Workers, with_workers};
+use crate::base::{Limits, Monitor, Region, Result, Workers, with_workers};
 use crate::kernels::Encoder;
 use crate::pyramid::options::Options;
 use crate::pyramid::resources::divide_budget;
-use crate::zarr::{ChunkReader, ChunkWriter};
+use crate::zarr::ChunkReader;
 
 /// How to work on an image that is open for writing.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LiveOptions {
     /// Whether pixels are on disk after a flush or a close, as they are by default.
     pub sync: bool,
-    /// The budget for buffers, in bytes.
-    pub memory: Option<usize>,
-    /// The most threads to use.
-    pub threads: Option<i64>,
+    /// Memory and threads.
+    pub limits: Limits,
 }
 
 impl Default for LiveOptions {
@@ -26,8 +23,8 @@ impl Default for LiveOptions {
 }
 
 impl From<&Options> for LiveOptions {
-    fn from(&Options { sync, memory, threads, .. }: &Options) -> Self {
-        Self { sync, memory, threads }
+    fn from(options: &Options) -> Self {
+        Self { sync: options.write.sync, limits: options.limits }
     }
 }
 
@@ -44,13 +41,13 @@ impl Settings {
     pub(super) fn new(levels: &Levels, options: &LiveOptions) -> Result<Self> {
         let mut per_thread = 1;
         for (number, array) in levels.arrays.iter().enumerate() {
-            let (codec, _) = ChunkWriter::codec_of(array)?;
+            let codec = array.encoding()?.codec;
             let chunk = array.chunk_bytes();
             let cell = levels.marker.steps.get(number).map_or(chunk, |factors| array.cell_bytes(factors));
             let buffers = 2 * ChunkReader::memory(array) + 3 * chunk + Encoder::memory(codec, chunk);
             per_thread = cell.saturating_mul(2).saturating_add(buffers).max(per_thread);
         }
-        let (threads, spare) = divide_budget(per_thread, usize::MAX, options.memory, options.threads)?;
+        let (threads, spare) = divide_budget(per_thread, usize::MAX, options.limits)?;
         Ok(Self { sync: options.sync, threads, spare })
     }
 

@@ -20,7 +20,8 @@ impl State {
         let (record, first) = (LiveRecord::of(&image)?, levels.first());
         let Some(mosaic) = record.mosaic.clone() else {
             refuse!(
-                "{location}: this image is not a mosaic. Open it as an image for writing, or create a mosaic"
+                location,
+                "this image is not a mosaic. Open it as an image for writing, or create a mosaic"
             );
         };
         if !mosaic.is_sound(first.shape.len()) {

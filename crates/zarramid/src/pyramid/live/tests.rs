@@ -7,15 +7,16 @@ use std::sync::Arc;
 use super::image::LiveImage;
 use super::mosaic::Mosaic;
 use super::settings::LiveOptions;
-use crate::base::{DType, Dims, Region, Result, View};
+use crate::base::{DType, Dims, Limits, Region, Result, View};
 use crate::formats::Source;
-use crate::pyramid::options::{Options, Shards};
+use crate::pyramid::options::{EncodingOptions, MetadataOptions, Options, PyramidOptions, Shards};
 use crate::pyramid::tests::{NEVER, State, files, has_private_folder, per_axis, restore, scratch};
 use crate::storage::{Faulty, Location};
 use crate::workflows::{Image, ProblemKind, VerifyOptions, verify};
 use crate::zarr::{AxisName, LabelDisplay};
 
-const ONE_THREAD: LiveOptions = LiveOptions { sync: false, memory: Some(1 << 30), threads: Some(1) };
+const ONE_THREAD: LiveOptions =
+    LiveOptions { sync: false, limits: Limits { memory: Some(1 << 30), threads: Some(1) } };
 
 /// The pixels of level 0 that aren't fill, by their physical position.
 type Picture = std::collections::BTreeMap<Vec<i64>, u8>;
@@ -34,7 +35,7 @@ fn picture(path: &Path) -> Picture {
 }
 
 fn problems(path: &Path) -> Vec<ProblemKind> {
-    let options = VerifyOptions { threads: Some(1), memory: ONE_THREAD.memory, ..VerifyOptions::default() };
+    let options = VerifyOptions { limits: ONE_THREAD.limits, ..VerifyOptions::default() };
     verify(path, &options, &mut ()).unwrap().problems.iter().map(|problem| problem.kind).collect()
 }
 
@@ -135,7 +136,11 @@ fn on_image(before: &dyn Fn(&Path), promise: Promise, change: impl Fn(&LiveImage
 
 fn sharded_plane(path: &Path) {
     let shards = Some(Shards::Shape(per_axis([2, 4])));
-    let options = Options { levels: Some(3), chunks: Some(per_axis([2, 2])), shards, ..Options::default() };
+    let options = Options {
+        pyramid: PyramidOptions { levels: Some(3), ..Default::default() },
+        encoding: EncodingOptions { chunks: Some(per_axis([2, 2])), shards, ..Default::default() },
+        ..Options::default()
+    };
     let image = LiveImage::create(path, &[4, 7], DType::UInt8, options, &mut ()).unwrap();
     image.write(&[(0..3).into(), (0..6).into()], &filled(&200, &[3, 6]), &mut ()).unwrap();
 }
@@ -161,8 +166,12 @@ fn a_batch_that_erases_survives_any_failure() {
 fn an_append_survives_any_failure() {
     let movie = |path: &Path| {
         let axes = AxisName::parse_all("tyx").ok();
-        let options =
-            Options { axes, levels: Some(2), chunks: Some(per_axis([2, 2, 2])), ..Options::default() };
+        let options = Options {
+            metadata: MetadataOptions { axes, ..Default::default() },
+            pyramid: PyramidOptions { levels: Some(2), ..Default::default() },
+            encoding: EncodingOptions { chunks: Some(per_axis([2, 2, 2])), ..Default::default() },
+            ..Options::default()
+        };
         let movie = LiveImage::create(path, &[0, 2, 3], DType::UInt8, options, &mut ()).unwrap();
         movie.append(&filled(&200, &[2, 3]), &mut ()).unwrap();
         LiveImage::create_labels(
@@ -180,7 +189,10 @@ fn an_append_survives_any_failure() {
 
 fn mosaic_of(places: &'static [[i64; 2]]) -> impl Fn(&Path) {
     move |path| {
-        let options = Options { chunks: Some(per_axis([2, 2])), ..Options::default() };
+        let options = Options {
+            encoding: EncodingOptions { chunks: Some(per_axis([2, 2])), ..Default::default() },
+            ..Options::default()
+        };
         let mosaic = Mosaic::create(path, DType::UInt8, &[], None, options, &mut ()).unwrap();
         for &place in places {
             mosaic.add(&filled(&200, &[2, 3]), place, &mut ()).and_then(|()| mosaic.flush(&mut ())).unwrap();

@@ -7,7 +7,7 @@ use super::planned::{Feed, Planned};
 use super::storage::{Inherited, Storage};
 use crate::base::{Dims, Result};
 use crate::formats::SharedSource;
-use crate::pyramid::options::Options;
+use crate::pyramid::options::PlanOptions;
 use crate::storage::Location;
 use crate::zarr::{AxisName, MANIFEST, StoredArray, StoredAxes, WrittenEntries, ZarrFormat};
 
@@ -15,7 +15,7 @@ pub(crate) fn plan_array<'a>(
     source: &SharedSource<'a>,
     location: &Location,
     format: ZarrFormat,
-    options: &Options,
+    options: &PlanOptions,
 ) -> Result<Planned<'a>> {
     let for_images = [
         "scale",
@@ -33,13 +33,13 @@ pub(crate) fn plan_array<'a>(
     options.refuse_any(&for_images, "a plain array")?;
     let info = source.info();
     check_source(info)?;
-    if let Some(names) = &options.axes {
+    if let Some(names) = &options.metadata.axes {
         check_names(names, &info.shape)?;
     }
-    let names = options.axes.clone().unwrap_or_else(|| info.description.axis_names());
+    let names = options.metadata.axes.clone().unwrap_or_else(|| info.description.axis_names());
     let axes = StoredAxes { names, rank: info.shape.len(), rearranged: false };
     let destination = Destination::claim(location, true, options)?;
-    let replaced = destination.replaced().filter(|_| options.overwrite && !options.has_defaults_of_0_1);
+    let replaced = destination.replaced().filter(|_| options.write.overwrite && !options.has_defaults_of_0_1);
     let old =
         replaced.and_then(|node| StoredArray::new(node.clone()).ok()).filter(|old| *old.shape == *info.shape);
     let storage = Storage {
@@ -59,7 +59,7 @@ pub(crate) fn plan_array<'a>(
     let mut attributes = destination.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
     attributes.retain(|key, _| key != "_ARRAY_DIMENSIONS" && key != MANIFEST);
     attributes.extend(info.description.attrs.clone());
-    attributes.extend(options.attrs.clone().unwrap_or_default());
+    attributes.extend(options.metadata.attrs.clone().unwrap_or_default());
     let mut planned = destination.begin(WrittenEntries::Chunks, format, options)?;
     planned.add(Output::array(layout, attributes), Feed::direct(source.clone()))?;
     Ok(planned)

@@ -13,7 +13,7 @@ use super::storage::{Inherited, Storage, endless};
 use crate::base::{DType, Dims, Region, Result, refuse, volume};
 use crate::formats::{SharedSource, stored_order};
 use crate::ops::EmptySource;
-use crate::pyramid::options::{Options, Shards};
+use crate::pyramid::options::{PlanOptions, Shards};
 use crate::storage::Location;
 use crate::zarr::{Area, AxisName, LiveRecord, MosaicRecord, StoredAxes};
 
@@ -33,19 +33,21 @@ pub(crate) fn plan_empty<'a>(
     empty: &Empty,
     dtype: DType,
     location: &Location,
-    options: &Options,
+    options: &PlanOptions,
 ) -> Result<Planned<'a>> {
     options.refuse_any(&["per_level", "resume", "temp_dir"], "an empty image")?;
     // Planning goes by a stand-in: one frame long, or a plane without end.
     let shape = match empty {
         Empty::Image { shape } if shape.iter().skip(1).any(|&length| length == 0) => {
             refuse!(
-                "{location}: the shape {shape:?} has a length of 0, but only the first axis can grow. Put that first"
+                location,
+                "the shape {shape:?} has a length of 0, but only the first axis can grow. Put that first"
             )
         }
         Empty::Mosaic { leading_shape, .. } if leading_shape.contains(&0) => {
             refuse!(
-                "{location}: leading_shape {leading_shape:?} has a length of 0, but a mosaic grows only in y and x. Give the full lengths"
+                location,
+                "leading_shape {leading_shape:?} has a length of 0, but a mosaic grows only in y and x. Give the full lengths"
             )
         }
         Empty::Image { shape } => shape.iter().map(|&length| length.max(1)).collect(),
@@ -63,7 +65,7 @@ pub(crate) fn plan_empty<'a>(
         Empty::Mosaic { reserve, .. } => Some(make_mosaic(&mut image, reserve.as_ref(), options)?),
     };
     if volume(&image.layout.shape).checked_mul(2 * dtype.size()).is_none() {
-        refuse!("{location}: the shape {shape:?} has more pixels than can be counted. Check it");
+        refuse!(location, "the shape {shape:?} has more pixels than can be counted. Check it");
     }
     let steps = mosaic.as_ref().map_or(&image.marker.steps, |mosaic| &mosaic.factors);
     if !steps.iter().all(|factors| image.marker.method.keeps(image.layout.fill, factors)) {
@@ -83,7 +85,7 @@ pub(crate) fn plan_empty<'a>(
 }
 
 /// Refuses axes that would not be stored as they are given, since the image is indexed as it is stored.
-fn check_axes(empty: &Empty, location: &Location, options: &Options) -> Result<()> {
+fn check_axes(empty: &Empty, location: &Location, options: &PlanOptions) -> Result<()> {
     let (rank, shape, ending): (_, _, &[AxisName]) = match empty {
         Empty::Image { shape } => (shape.len(), format!("the shape {shape:?}"), &[]),
         Empty::Mosaic { leading_shape: leading, .. } => (
@@ -97,17 +99,18 @@ fn check_axes(empty: &Empty, location: &Location, options: &Options) -> Result<(
         3 => "cyx, zyx or tyx",
         4 => "czyx, tcyx or tzyx",
         5 => "tczyx",
-        _ => refuse!("{location}: an image has 2 to 5 axes, and {shape} has {rank}. Change that shape"),
+        _ => refuse!(location, "an image has 2 to 5 axes, and {shape} has {rank}. Change that shape"),
     };
     let fits = |names: &Vec<AxisName>| {
         names.len() == rank && stored_order(names).is_sorted() && names.ends_with(ending)
     };
-    match &options.axes {
+    match &options.metadata.axes {
         None if rank == 3 || rank == 4 => {
-            refuse!("{location}: the axes of {shape} can't be guessed. Set axes to {example}")
+            refuse!(location, "the axes of {shape} can't be guessed. Set axes to {example}")
         }
         Some(names) if !fits(names) => refuse!(
-            "{location}: axes {:?} don't suit {shape}. Give them in the order in which they are stored, as in {example}",
+            location,
+            "axes {:?} don't suit {shape}. Give them in the order in which they are stored, as in {example}",
             AxisName::spell(names.iter().copied())
         ),
         _ => Ok(()),
@@ -115,14 +118,14 @@ fn check_axes(empty: &Empty, location: &Location, options: &Options) -> Result<(
 }
 
 /// Turns the plan for one frame into that for none, with room for any number.
-fn make_growing(image: &mut ImagePlan, options: &Options) -> Result<()> {
+fn make_growing(image: &mut ImagePlan, options: &PlanOptions) -> Result<()> {
     let (description, one_frame) = (&image.description, image.layout.shape.clone());
     let axes = StoredAxes::named(description.axis_names(), false);
-    let steps = Steps::new(&axes, &description.axes, &one_frame, options)?;
+    let steps = Steps::new(&axes, &description.axes, &one_frame, &options.pyramid)?;
     if steps.is_asked_to_reduce(0) {
         refuse!("the axis {} can grow, so it can't be reduced. Give it the factor 1", axes.names[0]);
     }
-    if axes.names[0] == AxisName::C && options.channels.is_some() {
+    if axes.names[0] == AxisName::C && options.metadata.channels.is_some() {
         refuse!(
             "channels that are yet to be appended can't be named. Create the image with all its channels"
         );
@@ -137,11 +140,11 @@ fn make_growing(image: &mut ImagePlan, options: &Options) -> Result<()> {
         inherited,
     };
     // By default a file holds one frame, so that no append has to rewrite one.
-    let chunks = storage(&one_frame, Inherited::default()).layout(&Options::default())?.chunks;
+    let chunks = storage(&one_frame, Inherited::default()).layout(&PlanOptions::default())?.chunks;
     let usual = Inherited { chunks: Some(chunks), ..Inherited::default() };
     let (all_frames, mut one_chunk) = (endless(&one_frame, &[0]), one_frame.clone());
     let mut layout = storage(&all_frames, usual.clone()).layout(options)?;
-    if options.shards == Some(Shards::Auto) {
+    if options.encoding.shards == Some(Shards::Auto) {
         one_chunk[0] = layout.chunks[0];
         layout = storage(&one_chunk, usual).layout(options)?;
     }
@@ -151,7 +154,7 @@ fn make_growing(image: &mut ImagePlan, options: &Options) -> Result<()> {
 }
 
 /// Turns the plan for a plane without end into that for a first canvas.
-fn make_mosaic(image: &mut ImagePlan, reserve: Option<&Area>, options: &Options) -> Result<MosaicRecord> {
+fn make_mosaic(image: &mut ImagePlan, reserve: Option<&Area>, options: &PlanOptions) -> Result<MosaicRecord> {
     let (description, layout) = (&image.description, &image.layout);
     let axes = StoredAxes::named(description.axis_names(), false);
     if layout.shards.is_some() {
@@ -159,13 +162,15 @@ fn make_mosaic(image: &mut ImagePlan, reserve: Option<&Area>, options: &Options)
             "a mosaic has no shards, since its chunks get new keys as it grows. Convert it when it is finished"
         );
     }
-    let (levels, factors) = Steps::new(&axes, &description.axes, &layout.shape, options)?.on_endless_plane();
+    let (levels, factors) =
+        Steps::new(&axes, &description.axes, &layout.shape, &options.pyramid)?.on_endless_plane();
     let plane = &description.axes[axes.rank - 2..];
     let anchor = [0, 1].map(|axis| plane[axis].translation);
     let mut record =
         MosaicRecord { origin: [0, 0], anchor, bounds: None, reserve: reserve.cloned(), factors, levels };
     let area = reserve.cloned().unwrap_or([0..1, 0..1]);
-    check_area(&area, &layout.chunks, &layout.shape, layout.dtype).map_err(|error| error.about("reserve"))?;
+    check_area(&area, &layout.chunks, &layout.shape, layout.dtype)
+        .map_err(|error| error.context("reserve"))?;
     let extent = Extent::around(&area, &layout.chunks, &record);
     lay_out(image, &extent, &mut record);
     Ok(record)

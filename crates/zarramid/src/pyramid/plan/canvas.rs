@@ -6,7 +6,7 @@ use super::output::{ImagePlan, Output};
 use super::rebuild::{over_kept_entries, over_level_0};
 use super::steps::{MAX_LEVELS, is_small};
 use crate::base::{DType, Dims, Region, Result, lcm, refuse, volume, zip_with};
-use crate::pyramid::options::Options;
+use crate::pyramid::options::{EncodingOptions, PlanOptions};
 use crate::zarr::{Area, LiveRecord, MosaicRecord, StoredImage};
 
 /// No pixel is further from (0, 0), so that every position is exact in a float.
@@ -144,7 +144,8 @@ pub(crate) fn plan_canvas(
     sampled: Vec<Option<u64>>,
     mut mosaic: MosaicRecord,
 ) -> Result<Output> {
-    let options = Options { separator: Some(stored.first().separator()), ..Options::default() };
+    let options = PlanOptions::default()
+        .with_only(EncodingOptions { separator: Some(stored.first().separator()), ..Default::default() });
     let mut image = over_level_0(stored, String::new(), stored.description.clone(), &options)?;
     for (at, axis) in image.description.axes[stored.first().shape.len() - 2..].iter().enumerate() {
         let offset = mosaic.origin[at] as f64 * axis.scale;

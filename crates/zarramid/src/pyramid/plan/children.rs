@@ -47,7 +47,8 @@ pub(super) fn keep_children(
     };
     if lengths(&old.description.axes, &old.first().shape) != lengths(&parent.levels[0].0, parent.shape()) {
         refuse!(
-            "{location}: its labels or tables would not fit the new image, which has shape {:?} in place of {:?}, \
+            location,
+            "its labels or tables would not fit the new image, which has shape {:?} in place of {:?}, \
              or other axes. Set {DROP} to remove them, or write elsewhere",
             parent.shape(),
             old.first().shape
@@ -55,7 +56,8 @@ pub(super) fn keep_children(
     }
     if changes_version {
         refuse!(
-            "{location}: its labels or tables would not fit the new image, which has version {} in place of {}. \
+            location,
+            "its labels or tables would not fit the new image, which has version {} in place of {}. \
              Convert it in place to that version first, or set {DROP} to remove them",
             parent.version,
             old.version

@@ -13,12 +13,13 @@ pub(super) fn check_source(info: &SourceInfo) -> Result<()> {
     let SourceInfo { origin, shape, block, efficient_read, description, .. } = info;
     if shape.contains(&0) {
         refuse!(
-            "{origin}: its shape {shape:?} has an axis of length 0, so there is nothing to write. Check the source"
+            origin,
+            "its shape {shape:?} has an axis of length 0, so there is nothing to write. Check the source"
         );
     }
     let axes = if description.axes.is_empty() { shape.len() } else { description.axes.len() };
     if [block.len(), efficient_read.len(), axes] != [shape.len(); 3] || block.contains(&0) {
-        refuse!("{origin}: its blocks or axes don't match its shape {shape:?}. Give one per axis");
+        refuse!(origin, "its blocks or axes don't match its shape {shape:?}. Give one per axis");
     }
     Ok(())
 }
@@ -44,8 +45,8 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
     let names = match (given, shape.len()) {
         (_, rank @ (0 | 1 | 6..)) => {
             refuse!(
-                "{}: an image has 2 to 5 axes, not {rank}. Reshape it, or write it as a plain array",
-                info.origin
+                info.origin,
+                "an image has 2 to 5 axes, not {rank}. Reshape it, or write it as a plain array"
             )
         }
         (Some(given), _) => given.to_vec(),
@@ -54,8 +55,8 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
         (_, rank) => {
             let examples = if rank == 3 { "zyx, cyx, tyx or yxc" } else { "czyx, tzyx, tcyx or zyxc" };
             refuse!(
-                "{}: the axes of shape {shape:?} can't be guessed. Set axes to one such as {examples}",
-                info.origin
+                info.origin,
+                "the axes of shape {shape:?} can't be guessed. Set axes to one such as {examples}"
             )
         }
     };
@@ -79,8 +80,8 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
 /// The axes and channels that `options` give to a source, in its own order.
 pub(crate) fn describe_source(info: &SourceInfo, options: &Options) -> Result<Description> {
     check_source(info)?;
-    let mut description = with_axes(info, options.axes.as_deref())?;
-    if let Some(given) = &options.channels {
+    let mut description = with_axes(info, options.metadata.axes.as_deref())?;
+    if let Some(given) = &options.metadata.channels {
         description.channels = channels(given, &description, description.channel_count(&info.shape))?;
     }
     Ok(description)
@@ -110,9 +111,10 @@ pub(super) fn apply(
     axes: &StoredAxes,
     options: &Options,
 ) -> Result<()> {
-    let scales = axes.resolve("scale", options.scale.as_ref(), AxisName::is_space)?;
-    let translations = axes.resolve("translation", options.translation.as_ref(), AxisName::is_space)?;
-    let units = axes.resolve("units", options.units.as_ref(), AxisName::is_space)?;
+    let scales = axes.resolve("scale", options.metadata.scale.as_ref(), AxisName::is_space)?;
+    let translations =
+        axes.resolve("translation", options.metadata.translation.as_ref(), AxisName::is_space)?;
+    let units = axes.resolve("units", options.metadata.units.as_ref(), AxisName::is_space)?;
     for (at, axis) in description.axes.iter_mut().enumerate() {
         axis.scale = scales[at].unwrap_or(axis.scale);
         axis.translation = translations[at].unwrap_or(axis.translation) + 0.0;
@@ -137,14 +139,14 @@ pub(super) fn apply(
         }
     }
 
-    if let Some(given) = &options.channels {
+    if let Some(given) = &options.metadata.channels {
         if description.label.is_some() {
             refuse!("the option channels does not apply to a label image. Leave it out");
         }
         description.channels = channels(given, description, description.channel_count(shape))?;
     }
-    description.name = options.name.clone().or(description.name.take());
-    if let Some(attrs) = &options.attrs {
+    description.name = options.metadata.name.clone().or(description.name.take());
+    if let Some(attrs) = &options.metadata.attrs {
         let allowed = foreign_attributes(attrs);
         if let Some(key) = attrs.keys().find(|key| !allowed.contains_key(*key)) {
             refuse!(
@@ -190,7 +192,7 @@ pub(super) fn as_ids<'a>(source: &SharedSource<'a>) -> Result<SharedSource<'a>> 
         info if !info.dtype.is_float() => Ok(source.clone()),
         info if info.is_blank => {
             let message = format!("labels must be integers or bool, not {}. Give another type", info.dtype);
-            Err(Error::new(ErrorKind::Type, message).about(&info.origin))
+            Err(Error::new(ErrorKind::Type, message).at(&info.origin))
         }
         _ => Ok(Arc::new(FloatLabels::new(source.clone()))),
     }

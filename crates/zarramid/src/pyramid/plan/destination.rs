@@ -16,7 +16,7 @@ pub(super) struct Destination {
 }
 
 pub(super) fn taken(location: &Location, problem: String) -> Error {
-    Error::new(ErrorKind::Exists, problem).about(location)
+    Error::new(ErrorKind::Exists, problem).at(location)
 }
 
 impl Destination {
@@ -30,7 +30,7 @@ impl Destination {
             ExistingNode::Other(what) => (*what, false),
         };
         // Whether a resume fits what is there can be told only from the whole plan.
-        let remedy = match (is_replaceable, options.overwrite || options.resume.is_some()) {
+        let remedy = match (is_replaceable, options.write.overwrite || options.write.resume.is_some()) {
             (true, true) => return Ok(Self { location: location.clone(), occupant }),
             _ if WriteState::of(location)?.is_some_and(WriteState::is_locked) => {
                 return Err(busy_error(location));
@@ -70,7 +70,7 @@ impl Destination {
         }
         match &self.occupant {
             // A resume only looks at a finished image, unless it then asks to replace it.
-            ExistingNode::Image(node) if !options.overwrite => {
+            ExistingNode::Image(node) if !options.write.overwrite => {
                 retire.extend(inside(&self.location, &level_paths(node)))
             }
             ExistingNode::Image(node) => retire.extend(level_folders(&self.location, &level_paths(node))?),
@@ -78,7 +78,7 @@ impl Destination {
             _ => {}
         }
         let staged = self.replaced().is_some();
-        let intent = Intent { retire, sync: staged || options.sync, ..Intent::default() };
+        let intent = Intent { retire, sync: staged || options.write.sync, ..Intent::default() };
         let inherited = self.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
         Ok(Planned::new(inherited, Journal::new(staged, written), intent))
     }

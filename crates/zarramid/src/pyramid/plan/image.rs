@@ -13,7 +13,7 @@ use super::resolve::{continued_group, resolve};
 use super::tables::{check_undescribed, describing, plan_tables};
 use crate::base::{Error, ErrorKind, Result, refuse};
 use crate::formats::{SharedSource, Source};
-use crate::pyramid::options::{Children, Options};
+use crate::pyramid::options::{Children, EncodingOptions, PlanOptions};
 use crate::storage::Location;
 use crate::zarr::{
     LABELS, LabelDisplay, Listing, LiveRecord, NewTable, StoredImage, Subtree, TABLES, WrittenEntries,
@@ -35,13 +35,13 @@ pub(crate) fn plan_image<'a>(
     source: &SharedSource<'a>,
     dependents: &Dependents<'a>,
     location: &Location,
-    options: &Options,
+    options: &PlanOptions,
 ) -> Result<Planned<'a>> {
     let old = overwritten(location, options)?;
     let resolved = resolve(source, old.as_ref(), options)?;
     let is_foreign = |old: &StoredImage| {
         let is_source = source.info().stored.as_ref().is_some_and(|it| it.node.location.is_same(location));
-        is_source && old.levels.len() > 1 && method_of(old).is_none() && options.method.is_none()
+        is_source && old.levels.len() > 1 && method_of(old).is_none() && options.pyramid.method.is_none()
     };
     let remade_by = old.as_ref().is_some_and(is_foreign).then_some(resolved.0.marker.method);
     let mut planned = place(resolved, None, old.as_ref(), dependents, location, options)?;
@@ -50,7 +50,7 @@ pub(crate) fn plan_image<'a>(
             "{location}: its lower levels are another tool's, and are made anew by the method {method}. Set method for another"
         ));
     }
-    planned.notices.splice(..0, axes_notice(source.info(), options.axes.as_deref()));
+    planned.notices.splice(..0, axes_notice(source.info(), options.metadata.axes.as_deref()));
     Ok(planned)
 }
 
@@ -61,14 +61,14 @@ pub(super) fn place<'a>(
     old: Option<&StoredImage>,
     dependents: &Dependents<'a>,
     location: &Location,
-    options: &Options,
+    options: &PlanOptions,
 ) -> Result<Planned<'a>> {
     let destination = Destination::claim(location, false, options)?;
     let holds_labels = above_labels(location).is_some()
         && destination.replaced().is_some_and(|old| namespace(&old.attributes).contains_key("image-label"));
     if holds_labels && image.description.label.is_none() {
         let problem = "a label image is already there. Replace it by writing labels, or choose another path";
-        return Err(Error::new(ErrorKind::Exists, problem).about(location));
+        return Err(Error::new(ErrorKind::Exists, problem).at(location));
     }
     image.group = continued_group(&destination, image.version);
     let names: Vec<String> = dependents.labels.iter().map(|(name, _)| name.clone()).collect();
@@ -77,7 +77,7 @@ pub(super) fn place<'a>(
     let mut planned = destination.begin(WrittenEntries::Folders(folders), image.version.format(), options)?;
 
     let (parent, info) = (Parent::planned(&image), feed.source.info());
-    let (source, drops_children) = (info.stored.clone(), options.children == Some(Children::Drop));
+    let (source, drops_children) = (info.stored.clone(), options.write.children == Some(Children::Drop));
     let is_alike = |old| {
         !info.is_blank
             && Replaced::matching(old, info, &image.description.axis_names(), &feed.origins).is_some()
@@ -110,7 +110,7 @@ pub(super) fn place<'a>(
         (None, _) => {
             if let Some(name) = label_names(location)?.iter().find(|name| names.contains(name)) {
                 let problem = "a label image is already there. Choose another name";
-                return Err(Error::new(ErrorKind::Exists, problem).about(location.join(LABELS).join(name)));
+                return Err(Error::new(ErrorKind::Exists, problem).at(location.join(LABELS).join(name)));
             }
         }
         (Some(_), None) => planned.plan.intent.retire.extend([LABELS, TABLES].map(String::from)),
@@ -122,7 +122,7 @@ pub(super) fn place<'a>(
                 |name: &String| is_source && name.contains('/') && names.contains(&name.replace('/', "_"));
             rewritten.extend(all_label_names(location)?.into_iter().filter(moved));
             // A rerun that only finds its work done replaces no ids.
-            for name in names.iter().filter(|_| options.overwrite) {
+            for name in names.iter().filter(|_| options.write.overwrite) {
                 check_undescribed(location, name, &describing(location, &tables, name)?)?;
             }
             keep_children(old, &parent, &rewritten, &tables, &mut planned)?
@@ -143,11 +143,11 @@ fn add_labels<'a>(
     Dependents { labels, .. }: &Dependents<'a>,
     parent: &Parent,
     location: &Location,
-    options: &Options,
+    options: &PlanOptions,
     planned: &mut Planned<'a>,
 ) -> Result<()> {
-    let Options { codec, shuffle, checksum, has_defaults_of_0_1, .. } = *options;
-    let own_options = Options { codec, shuffle, checksum, has_defaults_of_0_1, ..Options::default() };
+    let EncodingOptions { codec, shuffle, checksum, .. } = options.encoding;
+    let own_options = options.with_only(EncodingOptions { codec, shuffle, checksum, ..Default::default() });
     for (number, (name, source)) in labels.iter().enumerate() {
         check_label_name(name)?;
         // They would share a folder on macOS and Windows.
@@ -157,9 +157,10 @@ fn add_labels<'a>(
         let (path, info) = (join_path(LABELS, name), source.info());
         let place = location.join(&path);
         let stored = info.stored.as_deref().filter(|_| info.description.label.is_some());
-        let old = stored.filter(|stored| !has_defaults_of_0_1 && stored.node.location.is_same(&place));
+        let old =
+            stored.filter(|stored| !options.has_defaults_of_0_1 && stored.node.location.is_same(&place));
         let label = NewLabel { name, source, display: &LabelDisplay::default(), path, old };
-        let (label, feed) = label.resolve(parent, options.axes.as_deref(), &own_options)?;
+        let (label, feed) = label.resolve(parent, options.metadata.axes.as_deref(), &own_options)?;
         let origins = Origins {
             source: stored,
             is_copy: info.is_carried,

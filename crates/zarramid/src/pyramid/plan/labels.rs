@@ -18,7 +18,7 @@ use super::tables::{check_undescribed, describing};
 use crate::base::{Dims, Result, permuted, refuse, volume};
 use crate::formats::{SharedSource, Source, SourceInfo, Transposed, stored_image};
 use crate::kernels::Method;
-use crate::pyramid::options::{Children, Options};
+use crate::pyramid::options::{Children, PlanOptions};
 use crate::storage::Location;
 use crate::zarr::{
     Attributes, AxisName, Description, Downsampling, LABELS, LabelDisplay, Listing, StoredAxes, StoredImage,
@@ -52,12 +52,12 @@ impl<'a> NewLabel<'_, 'a> {
         self,
         parent: &Parent,
         like: Option<&[AxisName]>,
-        options: &Options,
+        options: &PlanOptions,
     ) -> Result<(ImagePlan, Feed<'a>)> {
         check_source(self.source.info())?;
         let source = &as_ids(self.source)?;
         let (info, dtype) = (source.info(), source.info().dtype.numeric());
-        let own = source_names(info, options.axes.as_deref(), like.unwrap_or(&parent.names()))?;
+        let own = source_names(info, options.metadata.axes.as_deref(), like.unwrap_or(&parent.names()))?;
         let mut names = parent.names();
         names.retain(|&name| name != AxisName::C || own.contains(&name));
         let origins: Vec<_> = names.iter().map(|name| own.iter().position(|own| own == name)).collect();
@@ -102,7 +102,7 @@ impl<'a> NewLabel<'_, 'a> {
         apply(&mut description, shape, &axes, options)?;
 
         let (version, steps) = (parent.version, parent.steps_for(&names, shape));
-        if options.version.is_some_and(|given| given != version) {
+        if options.metadata.version.is_some_and(|given| given != version) {
             refuse!("labels have the version of their image, {version}. Leave version out");
         }
         Parent::check_steps(&axes, &description.axes, shape, &steps, options)?;
@@ -123,12 +123,12 @@ impl<'a> NewLabel<'_, 'a> {
         let layout = storage.layout(options)?;
         let copied = info.stored.as_deref().filter(|_| info.is_carried && !options.has_defaults_of_0_1);
         let usual = replaced.map(|it| it.image).or(copied).and_then(|it| Some(it.marker.as_ref()?.method));
-        let marker = Downsampling { method: Method::for_labels(options.method, usual)?, steps };
+        let marker = Downsampling { method: Method::for_labels(options.pyramid.method, usual)?, steps };
         Ok((ImagePlan::new(self.path, description, version, marker, layout), feed))
     }
 
     /// The labels as an image in their own right.
-    fn resolve_alone(self, options: &Options) -> Result<(ImagePlan, Feed<'a>)> {
+    fn resolve_alone(self, options: &PlanOptions) -> Result<(ImagePlan, Feed<'a>)> {
         let info = self.source.info();
         let description = Description {
             name: Some(self.name.into()),
@@ -160,7 +160,7 @@ fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName
         names.retain(|&name| name != AxisName::C);
         names.drain(..names.len() - rank);
     }
-    check_names(&names, &info.shape).map_err(|error| error.about(&info.origin))?;
+    check_names(&names, &info.shape).map_err(|error| error.at(&info.origin))?;
     Ok(names)
 }
 
@@ -170,7 +170,7 @@ pub(crate) fn plan_labels<'a>(
     name: &str,
     display: &LabelDisplay,
     binding: &Binding,
-    options: &Options,
+    options: &PlanOptions,
 ) -> Result<Planned<'a>> {
     options.refuse_any(&["name", "channels"], "labels")?;
     if !matches!(binding, Binding::Free) {
@@ -205,9 +205,9 @@ pub(crate) fn plan_labels<'a>(
     let info = source.info();
     let stored = info.stored.as_deref().filter(|_| info.description.label.is_some());
     let keeps_ids = !info.is_computed && stored.is_some_and(|stored| stored.node.location.is_same(&location));
-    if destination.replaced().is_some() && options.overwrite && !keeps_ids {
+    if destination.replaced().is_some() && options.write.overwrite && !keeps_ids {
         let tables = describing(image, &table_names(image)?, name)?;
-        match options.children {
+        match options.write.children {
             Some(Children::Drop) => planned.plan.intent.obsolete_tables = tables,
             _ => check_undescribed(image, name, &tables)?,
         }

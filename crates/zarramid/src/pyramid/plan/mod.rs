@@ -34,5 +34,5 @@ pub(crate) use image::{Dependents, plan_image};
 pub(crate) use labels::{Binding, plan_labels};
 pub(crate) use output::{Display, Level, Output, Pyramid};
 pub(crate) use parent::Parent;
-pub(crate) use planned::{Feed, Plan, Planned};
+pub(crate) use planned::{Feed, Planned, WritePlan};
 pub(crate) use rebuild::{owner, plan_rebuild};

@@ -242,6 +242,15 @@ impl Output {
         }
     }
 
+    /// The names of its axes, if it has any.
+    pub fn axis_names(&self) -> Vec<String> {
+        let Record::Image(group, Version::V0_4) = &self.record else {
+            return self.pyramid.levels[0].layout.dimension_names.clone().unwrap_or_default();
+        };
+        let axes = group.attributes["multiscales"][0]["axes"].as_array().into_iter().flatten();
+        axes.filter_map(|axis| Some(axis["name"].as_str()?.into())).collect()
+    }
+
     /// Those of its own node.
     pub fn attributes_mut(&mut self) -> &mut Attributes {
         match &mut self.record {

@@ -3,7 +3,7 @@
 use super::output::ImagePlan;
 use super::steps::{Steps, effective};
 use crate::base::{Dims, Error, ErrorKind, Result, refuse, volume, zip_with};
-use crate::pyramid::options::Options;
+use crate::pyramid::options::{Options, PyramidOptions};
 use crate::zarr::{Axis, AxisName, StoredAxes, StoredImage, Version};
 
 /// Each level's coordinates and shape.
@@ -95,12 +95,12 @@ impl Parent {
         steps: &[Dims],
         options: &Options,
     ) -> Result<()> {
-        let levels = steps.len() as i64 + 1;
-        if options.levels.is_some_and(|given| given != levels) {
+        let levels = steps.len() + 1;
+        if options.pyramid.levels.is_some_and(|given| given != levels) {
             refuse!("labels have as many levels as their image, which has {levels}. Leave levels out");
         }
-        let options = Options { levels: Some(levels), ..options.clone() };
-        if options.factors.is_some() && Steps::new(axes, coordinates, shape, &options)?.all(shape)? != steps {
+        let asked = PyramidOptions { levels: Some(levels), ..options.pyramid.clone() };
+        if asked.factors.is_some() && Steps::new(axes, coordinates, shape, &asked)?.all(shape)? != steps {
             refuse!("labels have the factors of their image, {steps:?}. Leave factors out");
         }
         Ok(())

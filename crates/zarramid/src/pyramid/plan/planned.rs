@@ -15,7 +15,7 @@ use crate::zarr::{
 };
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Plan {
+pub(crate) struct WritePlan {
     /// The destination itself, then any label images within it. Those with a new level 0 come first.
     pub outputs: Vec<Output>,
     /// The destination's attributes when the plan was made.
@@ -34,7 +34,7 @@ pub(crate) struct Plan {
     pub intent: Intent,
 }
 
-impl Plan {
+impl WritePlan {
     /// The outputs that get a new level 0.
     pub fn fed(&self) -> impl Iterator<Item = &Output> {
         self.outputs.iter().take_while(|output| output.pyramid.levels[0].is_written)
@@ -82,7 +82,7 @@ impl<'a> Feed<'a> {
 
 /// A plan with what it takes to run it.
 pub(crate) struct Planned<'a> {
-    pub plan: Plan,
+    pub plan: WritePlan,
     /// One for each output.
     pub feeds: Vec<Feed<'a>>,
     pub notices: Vec<String>,
@@ -94,7 +94,7 @@ pub(crate) struct Planned<'a> {
 
 impl<'a> Planned<'a> {
     pub(super) fn new(inherited: Attributes, journal: Journal, intent: Intent) -> Self {
-        let plan = Plan {
+        let plan = WritePlan {
             outputs: Vec::new(),
             inherited,
             tables: None,

@@ -53,7 +53,7 @@ impl Precondition {
             }
             _ => return Ok(()),
         };
-        Err(Error::new(ErrorKind::Io, problem).about(subject))
+        Err(Error::new(ErrorKind::Io, problem).at(subject))
     }
 }
 

@@ -17,7 +17,7 @@ use super::tables::plan_tables;
 use crate::base::{Dims, ErrorKind, Result, if_usable, refuse};
 use crate::formats::{Source, ZarrSource, stored_image};
 use crate::kernels::Method;
-use crate::pyramid::options::Options;
+use crate::pyramid::options::{PlanOptions, PyramidOptions};
 use crate::storage::Location;
 use crate::zarr::{
     Axis, Channel, Description, Downsampling, Group, Intent, Journal, LABELS, LiveRecord, MosaicRecord,
@@ -25,7 +25,7 @@ use crate::zarr::{
     join_path, label_names, namespace_mut, plain_path,
 };
 
-pub(crate) fn plan_rebuild<'a>(location: &Location, options: &Options) -> Result<Planned<'a>> {
+pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Result<Planned<'a>> {
     options.refuse_any(
         &["axes", "fill_value", "version", "overwrite", "children", "per_level"],
         "a pyramid over a stored level 0",
@@ -39,7 +39,7 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &Options) -> Result
     let has_new_units =
         description.axes.iter().zip(&stored.description.axes).any(|(new, old)| new.unit != old.unit);
     if has_new_units && Systems::of(&stored.entries()[0]).is_some_and(|systems| systems.has_others()) {
-        refuse!("{location}: its further coordinate systems would not hold for other units. Leave units out");
+        refuse!(location, "its further coordinate systems would not hold for other units. Leave units out");
     }
     let mut image = over_level_0(&stored, String::new(), description, options)?;
     image.marker.steps = match owner(&stored)? {
@@ -52,7 +52,10 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &Options) -> Result
             // A pyramid of ours keeps its levels. Any other image is here to get the usual ones.
             let own = stored.marker.as_ref().filter(|marker| !marker.steps.is_empty());
             let kept = own.and_then(|own| kept_factors(&own.steps, &image.description.axes, shape, options));
-            let asked = Options { factors: kept.or(options.factors.clone()), ..options.clone() };
+            let asked = PyramidOptions {
+                factors: kept.or(options.pyramid.factors.clone()),
+                ..options.pyramid.clone()
+            };
             let rule = Steps::new(&axes, &image.description.axes, shape, &asked)?;
             let steps = rule.all(&image.layout.chunks)?;
             LiveRecord::edit(&mut stored, |record| follow_options(record, &rule, &steps, options))?;
@@ -61,7 +64,7 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &Options) -> Result
     };
     let is_complete = |channel: &Channel| channel.color.is_some() && channel.window.is_some();
     let channels = &stored.description.channels;
-    if options.channels.is_some() || channels.is_empty() || !channels.iter().all(is_complete) {
+    if options.metadata.channels.is_some() || channels.is_empty() || !channels.iter().all(is_complete) {
         let ome = namespace_mut(&mut image.group.attributes, image.version);
         ome.insert("omero".into(), omero_without_channels(&stored, image.version).into());
         if stored.description.label.is_some() && stored.omero().is_empty() {
@@ -86,13 +89,14 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &Options) -> Result
 }
 
 /// Makes a live image's record hold to the windows and levels that are asked for now.
-fn follow_options(record: &mut LiveRecord, rule: &Steps, steps: &[Dims], options: &Options) {
-    if options.channels.is_some() {
+fn follow_options(record: &mut LiveRecord, rule: &Steps, steps: &[Dims], options: &PlanOptions) {
+    if options.metadata.channels.is_some() {
         record.sampled.clear();
     }
     // A repair asks for the factors that a mosaic has, which is no reason to stop adding levels.
     let is_asked = |mosaic: &&mut MosaicRecord| {
-        options.levels.is_some() || options.factors.is_some() && !mosaic.steps().take(steps.len()).eq(steps)
+        options.pyramid.levels.is_some()
+            || options.pyramid.factors.is_some() && !mosaic.steps().take(steps.len()).eq(steps)
     };
     if let Some(mosaic) = record.mosaic.as_mut().filter(is_asked) {
         (mosaic.levels, mosaic.factors) = rule.on_endless_plane();
@@ -142,7 +146,7 @@ pub(super) fn follow_labels(
         }
         let has_moved = description.axes != label.description.axes;
         let steps = new.steps_for(&description.axis_names(), &label.first().shape);
-        let mut image = over_level_0(&label, join_path(LABELS, name), description, &Options::default())?;
+        let mut image = over_level_0(&label, join_path(LABELS, name), description, &PlanOptions::default())?;
         image.marker.steps = steps;
         let same_shapes =
             image.levels().iter().map(|level| &level.1).eq(label.levels.iter().map(|level| &level.1.shape));
@@ -159,14 +163,16 @@ pub(super) fn over_level_0(
     stored: &StoredImage,
     path: String,
     description: Description,
-    options: &Options,
+    options: &PlanOptions,
 ) -> Result<ImagePlan> {
     let (first, version) = (stored.first(), stored.writable_version()?);
     let own = method_of(stored).filter(|method| method.check(first.dtype).is_ok());
     let method = match description.label {
-        None => options.method.or(own).unwrap_or(Method::Mean),
-        Some(_) if first.dtype.is_float() => Method::for_labels(options.method, Some(Method::Nearest))?,
-        Some(_) => Method::for_labels(options.method, own.filter(|_| stored.marker.is_some()))?,
+        None => options.pyramid.method.or(own).unwrap_or(Method::Mean),
+        Some(_) if first.dtype.is_float() => {
+            Method::for_labels(options.pyramid.method, Some(Method::Nearest))?
+        }
+        Some(_) => Method::for_labels(options.pyramid.method, own.filter(|_| stored.marker.is_some()))?,
     };
     method.check(first.dtype)?;
     let storage = Storage {

@@ -5,15 +5,15 @@ use super::storage::Inherited;
 use crate::base::{DType, Dims, Fill, Result, Scalar, if_usable, permuted};
 use crate::formats::SourceInfo;
 use crate::kernels::Method;
-use crate::pyramid::options::{Factors, Options};
+use crate::pyramid::options::{Factors, Options, PlanOptions, PyramidOptions};
 use crate::storage::Location;
 use crate::zarr::{
     Axis, AxisName, Description, Node, PerAxis, StoredAxes, StoredImage, ZarrFormat, is_image,
 };
 
 /// The image at `location`, if one is there that can be read, and the write is to replace it.
-pub(super) fn overwritten(location: &Location, options: &Options) -> Result<Option<StoredImage>> {
-    if !options.overwrite || options.has_defaults_of_0_1 {
+pub(super) fn overwritten(location: &Location, options: &PlanOptions) -> Result<Option<StoredImage>> {
+    if !options.write.overwrite || options.has_defaults_of_0_1 {
         return Ok(None);
     }
     let image = Node::read(location).and_then(|node| node.filter(is_image).map(StoredImage::new).transpose());
@@ -107,13 +107,13 @@ pub(super) fn kept_factors(
     options: &Options,
 ) -> Option<Factors> {
     let stored = StoredAxes::named(axes.iter().map(|axis| axis.name).collect(), false);
-    let usual = Options { levels: Some(steps.len() as i64 + 1), ..Options::default() };
+    let usual = PyramidOptions { levels: Some(steps.len() + 1), ..Default::default() };
     let is_usual =
         || Steps::new(&stored, axes, shape, &usual).and_then(|it| it.all(shape)).is_ok_and(|it| it == steps);
-    let count = match options.levels {
-        _ if options.factors.is_some() => return None,
+    let count = match options.pyramid.levels {
+        _ if options.pyramid.factors.is_some() => return None,
         None => steps.len(),
-        Some(levels @ 1..=64) if !is_usual() => levels as usize - 1,
+        Some(levels @ 1..=64) if !is_usual() => levels - 1,
         Some(_) => return None,
     };
     let endless = steps.iter().chain(steps.last().into_iter().cycle());

@@ -11,7 +11,7 @@ use super::storage::{Inherited, Storage};
 use crate::base::{Dims, Result, permuted, refuse};
 use crate::formats::{SharedSource, Source, stored_order};
 use crate::kernels::Method;
-use crate::pyramid::options::Options;
+use crate::pyramid::options::{LevelOptions, MetadataOptions, Options, PlanOptions, PyramidOptions};
 use crate::zarr::{
     DatasetEntry, Description, Downsampling, Group, StoredAxes, StoredImage, Systems, Version,
     foreign_attributes,
@@ -23,13 +23,13 @@ use crate::zarr::{
 pub(super) fn resolve<'a>(
     source: &SharedSource<'a>,
     old: Option<&StoredImage>,
-    options: &Options,
+    options: &PlanOptions,
 ) -> Result<(ImagePlan, Feed<'a>)> {
     check_source(source.info())?;
     let source = &if source.info().description.label.is_some() { as_ids(source)? } else { source.clone() };
     let is_bare = source.info().description.axes.is_empty();
     let old_axes = old.filter(|old| is_bare && *old.first().shape == *source.info().shape);
-    let given_axes = options.axes.clone().or(old_axes.map(|old| old.description.axis_names()));
+    let given_axes = options.metadata.axes.clone().or(old_axes.map(|old| old.description.axis_names()));
     let mut description = with_axes(source.info(), given_axes.as_deref())?;
     let order = stored_order(&description.axis_names());
     description.axes = permuted(&description.axes, &order);
@@ -46,25 +46,28 @@ pub(super) fn resolve<'a>(
     );
     let copied = info.stored.as_deref().filter(|_| !info.is_computed && !options.has_defaults_of_0_1);
     let own_method = copied.and_then(|it| it.marker.as_ref()).map(|marker| marker.method);
-    let old_method = match old.filter(|_| options.method.is_none()) {
+    let old_method = match old.filter(|_| options.pyramid.method.is_none()) {
         Some(old) => method_of(old).map_or_else(|| method_in_levels(old), |method| Ok(Some(method)))?,
         None => None,
     };
     let usual_method = old_method.or(own_method).filter(|method| method.check(dtype).is_ok());
     let method = match description.label {
-        Some(_) => Method::for_labels(options.method, usual_method)?,
-        None => options.method.or(usual_method).unwrap_or(Method::Mean),
+        Some(_) => Method::for_labels(options.pyramid.method, usual_method)?,
+        None => options.pyramid.method.or(usual_method).unwrap_or(Method::Mean),
     };
     method.check(dtype)?;
     // No earlier version has a place for further coordinate systems.
     let has_systems = copied.and_then(|it| Systems::of(&it.entries()[0])).is_some_and(|it| it.has_others());
     let usual_version = old.map(|old| Version::of(&old.node)).or(has_systems.then_some(Version::V0_6));
-    let version = options.version.or(usual_version).unwrap_or_default();
+    let version = options.metadata.version.or(usual_version).unwrap_or_default();
     if let Some(axis) = description.axes.iter().find(|axis| version == Version::V0_6 && axis.scale < 0.0) {
         refuse!("{} runs backwards, which version 0.6 can't say. Set scale, or use version 0.5", axis.name);
     }
     let kept_factors = replaced.as_ref().and_then(|it| it.factors(&description.axes, &info.shape, options));
-    let asked = Options { factors: kept_factors.or(options.factors.clone()), ..options.clone() };
+    let asked = PyramidOptions {
+        factors: kept_factors.or(options.pyramid.factors.clone()),
+        ..options.pyramid.clone()
+    };
     let steps = Steps::new(&axes, &description.axes, &info.shape, &asked)?;
     let storage = Storage {
         format: version.format(),
@@ -78,14 +81,18 @@ pub(super) fn resolve<'a>(
     let layout = storage.layout(options)?;
     let marker = Downsampling { method, steps: steps.all(&layout.chunks)? };
     let mut image = ImagePlan::new(String::new(), description, version, marker, layout);
-    if let Some(per_level) = &options.per_level {
+    if let Some(per_level) = &options.pyramid.per_level {
         image.listed = listed_levels(&image, &storage, per_level)?;
     }
     Ok((image, feed))
 }
 
 /// Each level of `image` with its own options laid over it.
-fn listed_levels(image: &ImagePlan, storage: &Storage, per_level: &[Options]) -> Result<Vec<ListedLevel>> {
+fn listed_levels(
+    image: &ImagePlan,
+    storage: &Storage,
+    per_level: &[LevelOptions],
+) -> Result<Vec<ListedLevel>> {
     let (levels, first) = (image.levels(), &image.layout);
     if per_level.len() != levels.len() {
         refuse!(
@@ -94,7 +101,13 @@ fn listed_levels(image: &ImagePlan, storage: &Storage, per_level: &[Options]) ->
             levels.len()
         );
     }
-    let listed = |((dataset, shape), options): ((DatasetEntry, Dims), &Options)| {
+    let listed = |((dataset, shape), level): ((DatasetEntry, Dims), &LevelOptions)| {
+        let LevelOptions { encoding, scale, translation } = level.clone();
+        let metadata = MetadataOptions { scale, translation, ..Default::default() };
+        let options = &PlanOptions {
+            options: Options { metadata, encoding, ..Options::default() },
+            ..PlanOptions::default()
+        };
         let storage = Storage {
             shape: &shape,
             factors: storage.factors.clone(),
@@ -109,7 +122,7 @@ fn listed_levels(image: &ImagePlan, storage: &Storage, per_level: &[Options]) ->
             ..*storage
         };
         let layout = storage.layout(options)?;
-        let has_translation = options.translation.is_some() || options.scale.is_none();
+        let has_translation = options.metadata.translation.is_some() || options.metadata.scale.is_none();
         let mut description = Description { axes: dataset.axes, ..Description::default() };
         apply(&mut description, &shape, storage.axes, options)?;
         description.axes.iter_mut().filter(|_| !has_translation).for_each(|axis| axis.translation = 0.0);

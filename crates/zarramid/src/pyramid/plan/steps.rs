@@ -4,7 +4,7 @@ use std::f64::consts::SQRT_2;
 
 use crate::base::{Dims, Result, positive, refuse, volume, zip_with};
 use crate::kernels::MAX_WINDOW;
-use crate::pyramid::options::{Factors, Options};
+use crate::pyramid::options::{Factors, PyramidOptions};
 use crate::zarr::{Axis, AxisName, PerAxis, Quantity, StoredAxes, units};
 
 /// By default, levels go on until y and x are no longer than this.
@@ -46,9 +46,9 @@ impl<'a> Steps<'a> {
         axes: &'a StoredAxes,
         coordinates: &[Axis],
         shape: &'a [usize],
-        options: &Options,
+        options: &PyramidOptions,
     ) -> Result<Self> {
-        let parse = |given: &PerAxis<i64>| {
+        let parse = |given: &PerAxis<usize>| {
             let factors = axes.resolve("factors", Some(given), in_plane)?.into_iter();
             let factors: Dims =
                 factors.map(|factor| positive("a factor", factor.unwrap_or(1))).collect::<Result<_>>()?;

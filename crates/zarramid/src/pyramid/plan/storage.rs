@@ -2,7 +2,7 @@
 
 use crate::base::{DType, Dims, Fill, Result, Scalar, positive, refuse, volume, zip_with};
 use crate::kernels::{Codec, MAX_CHUNK_BYTES, Shuffle};
-use crate::pyramid::options::{Options, Shards};
+use crate::pyramid::options::{Options, PlanOptions, Shards};
 use crate::zarr::{ArrayLayout, AxisName, PerAxis, StoredArray, StoredAxes, ZarrFormat};
 
 const CHUNK_BYTES: usize = 2 << 20;
@@ -51,22 +51,22 @@ impl Inherited {
 }
 
 impl Storage<'_> {
-    pub fn layout(&self, options: &Options) -> Result<ArrayLayout> {
+    pub fn layout(&self, options: &PlanOptions) -> Result<ArrayLayout> {
         let (chunks, shards) = self.chunks_and_shards(options)?;
         let (usual_codec, usual_shuffle) =
-            self.inherited.compressor.filter(|_| options.codec.is_none()).unwrap_or_default();
-        let codec = options.codec.unwrap_or(usual_codec);
-        if options.shuffle.is_some_and(|shuffle| shuffle != Shuffle::None) && !codec.is_blosc() {
+            self.inherited.compressor.filter(|_| options.encoding.codec.is_none()).unwrap_or_default();
+        let codec = options.encoding.codec.unwrap_or(usual_codec);
+        if options.encoding.shuffle.is_some_and(|shuffle| shuffle != Shuffle::None) && !codec.is_blosc() {
             refuse!(
                 "only blosc shuffles, and the codec is {codec}. Leave shuffle out, or use blosc-zstd or blosc-lz4"
             );
         }
-        if options.checksum == Some(true) && self.format == ZarrFormat::V2 {
+        if options.encoding.checksum == Some(true) && self.format == ZarrFormat::V2 {
             refuse!(
                 "Zarr v2, which NGFF 0.4 uses, has no standard checksum. Leave checksum out, or write version 0.5 (Zarr v3)"
             );
         }
-        let separator = options.separator.or(self.inherited.separator).unwrap_or('/');
+        let separator = options.encoding.separator.or(self.inherited.separator).unwrap_or('/');
         if !matches!(separator, '/' | '.') {
             refuse!("the numbers of a key can't be separated by {separator:?}. Use \"/\" or \".\"");
         }
@@ -77,10 +77,18 @@ impl Storage<'_> {
             dtype: self.dtype,
             chunks,
             shards,
-            fill: Fill::new(self.dtype, options.fill_value.or(self.fill_value).unwrap_or(Scalar::Int(0)))?,
+            fill: Fill::new(
+                self.dtype,
+                options.encoding.fill_value.or(self.fill_value).unwrap_or(Scalar::Int(0)),
+            )?,
             codec,
-            shuffle: if codec.is_blosc() { options.shuffle.unwrap_or(usual_shuffle) } else { Shuffle::None },
+            shuffle: if codec.is_blosc() {
+                options.encoding.shuffle.unwrap_or(usual_shuffle)
+            } else {
+                Shuffle::None
+            },
             checksum: options
+                .encoding
                 .checksum
                 .or(self.inherited.checksum)
                 .unwrap_or(self.format == ZarrFormat::V3 && !options.has_defaults_of_0_1),
@@ -118,15 +126,15 @@ impl Storage<'_> {
 
     fn chunks_and_shards(&self, options: &Options) -> Result<(Dims, Option<Dims>)> {
         let usual_chunks = self.inherited.chunks.clone().unwrap_or_else(|| self.default_chunks());
-        let given_chunks = self.lengths("chunks", options.chunks.as_ref())?;
+        let given_chunks = self.lengths("chunks", options.encoding.chunks.as_ref())?;
         let mut chunks: Dims =
             given_chunks.iter().zip(usual_chunks).map(|(given, usual)| given.unwrap_or(usual)).collect();
-        if let Some(PerAxis::All(_)) = options.chunks {
+        if let Some(PerAxis::All(_)) = options.encoding.chunks {
             chunks = given_chunks.iter().map(|given| given.unwrap_or(1)).collect();
         }
         chunks = zip_with(&chunks, self.shape, usize::min);
 
-        let shards = match &options.shards {
+        let shards = match &options.encoding.shards {
             None => self
                 .inherited
                 .shards

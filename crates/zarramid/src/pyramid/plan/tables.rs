@@ -80,7 +80,8 @@ pub(super) fn describing(image: &Location, names: &[String], labels: &str) -> Re
 pub(super) fn check_undescribed(image: &Location, labels: &str, tables: &[String]) -> Result<()> {
     if !tables.is_empty() {
         refuse!(
-            "{image}: its tables {tables:?} describe the ids of the labels {labels:?}, and would be wrong for new \
+            image,
+            "its tables {tables:?} describe the ids of the labels {labels:?}, and would be wrong for new \
              ones. Set {DROP} to remove them, or give the new labels another name"
         );
     }

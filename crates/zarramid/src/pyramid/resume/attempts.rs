@@ -4,11 +4,11 @@
 //! written again for all.
 
 use crate::base::{Grid, Region};
-use crate::pyramid::plan::Plan;
+use crate::pyramid::plan::WritePlan;
 use crate::zarr::FileSet;
 
 /// Takes each file out of `salvage` that shares a place with an unfinished one of the `outputs`. It says whether any did.
-pub(super) fn align(plan: &Plan, outputs: &[usize], salvage: &mut ResumeState) -> bool {
+pub(super) fn align(plan: &WritePlan, outputs: &[usize], salvage: &mut ResumeState) -> bool {
     let grid = |&output: &usize| (output, plan.outputs[output].pyramid.levels[0].layout.file_grid());
     let grids = Vec::from_iter(outputs.iter().map(grid));
     let channel_axis = plan.outputs[0].display.as_ref().and_then(|display| display.channel_axis);

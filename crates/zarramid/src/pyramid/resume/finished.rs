@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::base::{Error, ErrorKind, Result, refuse};
 use crate::pyramid::job::Job;
 use crate::pyramid::options::{Children, Options, Resume};
-use crate::pyramid::plan::{Level, Output, Plan, Planned};
+use crate::pyramid::plan::{Level, Output, Planned, WritePlan};
 use crate::storage::{Location, busy_error, overwrite_waiting};
 use crate::zarr::{
     ABSENT, ArrayLayout, Attributes, CORRECTED, ExistingNode, FIELD_TABLE, JOBS, Journal, MEASUREMENT, Node,
@@ -27,8 +27,8 @@ pub(crate) fn history_in(attributes: &Attributes) -> Attributes {
 pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
     let Some(source) = job.sources().first().map(|source| source.info()) else { return Attributes::new() };
     // A named overwrite from no file is taken for a further step on the same pixels.
-    let is_step = job.options.overwrite && job.options.job_name().is_some() && source.files.is_empty();
-    let given = job.options.attrs.as_ref().filter(|attrs| attrs.contains_key(RECORD));
+    let is_step = job.options.write.overwrite && job.options.job_name().is_some() && source.files.is_empty();
+    let given = job.options.metadata.attrs.as_ref().filter(|attrs| attrs.contains_key(RECORD));
     let mut history = job.history.clone().unwrap_or_else(|| {
         let mut history =
             history_in(given.unwrap_or(if is_step { inherited } else { &source.description.attrs }));
@@ -36,10 +36,10 @@ pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
         history
     });
     // That entry belongs to the table of fields, and stays if that does.
-    let is_kept = job.options.children != Some(Children::Drop)
+    let is_kept = job.options.write.children != Some(Children::Drop)
         && job.dependents.tables.iter().all(|(name, _)| name != FIELD_TABLE);
     if let Some(absent) =
-        history_in(inherited).shift_remove(ABSENT).filter(|_| job.options.overwrite && is_kept)
+        history_in(inherited).shift_remove(ABSENT).filter(|_| job.options.write.overwrite && is_kept)
     {
         history.entry(ABSENT).or_insert(absent);
     }
@@ -57,9 +57,12 @@ pub(crate) enum Status<'a> {
 /// Plans the job, and tells from the metadata alone whether it resumes a write that is finished.
 pub(crate) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
     let (node, options) = (job.destination()?, &job.options);
-    if options.overwrite && options.resume == Some(Resume::Unnamed) || options.job_name() == Some("") {
+    if options.write.overwrite && options.write.resume == Some(Resume::Unnamed)
+        || options.job_name() == Some("")
+    {
         refuse!(
-            "{node}: to resume an overwrite, give the job a name, as in resume=\"flatfield\" (--resume=flatfield). \
+            node,
+            "to resume an overwrite, give the job a name, as in resume=\"flatfield\" (--resume=flatfield). \
              The commit records it, so that a rerun doesn't apply the job twice"
         );
     }
@@ -71,9 +74,9 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
     {
         return Ok(Status::Finished);
     }
-    let mut planned = job.plan()?;
+    let mut planned = job.plan_write()?;
     let plan = &mut planned.plan;
-    let is_over_result = plan.journal.staged && !options.overwrite;
+    let is_over_result = plan.journal.staged && !options.write.overwrite;
     if plan.fed().next().is_none() {
         return unless_overwritten(&node).map(|()| Status::Due(planned));
     }
@@ -88,7 +91,7 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
             let problem = format!(
                 "what is there is finished, but {how}. Choose another path, or replace it with overwrite"
             );
-            return unless_overwritten(&node).and(Err(Error::new(ErrorKind::Exists, problem).about(&node)));
+            return unless_overwritten(&node).and(Err(Error::new(ErrorKind::Exists, problem).at(&node)));
         }
         // Its pixels are rightly no longer the source's.
         if was_changed_since && !is_emptied(&node) {
@@ -96,16 +99,17 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
         }
     }
     // After a write without a name, nothing is known of the jobs that the pixels have been through.
-    if let Some(name) = options.job_name().filter(|_| options.overwrite) {
+    if let Some(name) = options.job_name().filter(|_| options.write.overwrite) {
         let own = (!job.is_revision).then(|| name.into());
         let jobs = Vec::from_iter(applied(&plan.inherited).into_iter().chain(own));
         record.extend((!jobs.is_empty()).then(|| (JOBS.into(), jobs.into())));
     }
     let is_from_array = job.sources().first().is_some_and(|source| source.info().files.is_empty());
-    let is_stated = options.attrs.as_ref().is_some_and(|attrs| attrs.contains_key(RECORD));
+    let is_stated = options.metadata.attrs.as_ref().is_some_and(|attrs| attrs.contains_key(RECORD));
     if stored.contains_key(CORRECTED) && !record.contains_key(CORRECTED) && is_from_array && !is_stated {
         refuse!(
-            "{node}: its illumination is corrected, and an array doesn't say whether its own is. If it is made from \
+            node,
+            "its illumination is corrected, and an array doesn't say whether its own is. If it is made from \
              the image, name the overwrite, as in resume=\"denoise\"; if it is raw, set attrs={{\"zarramid\": {{}}}}"
         );
     }
@@ -120,7 +124,7 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
 
 /// How the metadata at `node` differs from what `plan` would write with this `record_corrections`, in words.
 fn difference(
-    plan: &Plan,
+    plan: &WritePlan,
     record: &Attributes,
     was_changed_since: bool,
     options: &Options,
@@ -176,7 +180,8 @@ fn is_stored(output: &Output, with_windows: bool, options: &Options, node: &Loca
             planned.is_ok_and(|planned| stored.metadata == planned.node.metadata)
         };
         let is_alike = |stored: Node| {
-            is_as(&stored, level.layout.checksum) || options.checksum.is_none() && is_as(&stored, false)
+            is_as(&stored, level.layout.checksum)
+                || options.encoding.checksum.is_none() && is_as(&stored, false)
         };
         is_emptied(&location) || Node::read(&location).ok().flatten().is_some_and(is_alike)
     };

@@ -36,7 +36,7 @@ impl<'a> ReadBack<'a> {
                 pixels.part(&chunk.relative_to(piece)).copied_to(&mut theirs);
                 if *ours != *theirs {
                     refuse!(
-                        "{origin}: the pixels at {chunk} differ from those that the interrupted write stored. Make \
+                        origin, "the pixels at {chunk} differ from those that the interrupted write stored. Make \
                          the source repeatable, or start afresh with overwrite, in blocks that are whole chunks"
                     );
                 }

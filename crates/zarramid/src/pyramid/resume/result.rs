@@ -4,7 +4,7 @@ use super::compare::{Extent, FinishedLevel};
 use super::fingerprint::SourceFiles;
 use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers};
 use crate::pyramid::job::Job;
-use crate::pyramid::plan::{Feed, Level, Output, Plan, Planned};
+use crate::pyramid::plan::{Feed, Level, Output, Planned, WritePlan};
 use crate::storage::Location;
 use crate::zarr::{
     ArrayLayout, ChunkReader, FileNumbers, Node, StoredArray, check_complete, is_emptied, lost_file_error,
@@ -29,7 +29,7 @@ pub(crate) fn confirm(
         let problem = format!(
             "what is there is finished, but {problem}. Choose another path, or replace it with overwrite"
         );
-        Error::new(ErrorKind::Exists, problem).about(&node)
+        Error::new(ErrorKind::Exists, problem).at(&node)
     };
     for (number, (output, feed)) in planned.plan.fed().zip(&planned.feeds).enumerate() {
         let (finished, is_intact) = survey_output(output, &node, workers)?;
@@ -69,7 +69,7 @@ pub(crate) fn confirm(
 }
 
 /// One of the source's tables or other contents that `node` lacks, or has in an earlier state.
-fn outdated_copy(plan: &Plan, node: &Location, workers: &Workers) -> Result<Option<Location>> {
+fn outdated_copy(plan: &WritePlan, node: &Location, workers: &Workers) -> Result<Option<Location>> {
     let others = plan.copies.iter().map(|(copy, version)| (copy, node.join(&copy.to), *version));
     let tables = plan.tables.iter().flat_map(|tables| tables.copies(node));
     let mut each =

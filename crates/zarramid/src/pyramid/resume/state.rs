@@ -10,7 +10,7 @@ use super::finished::history;
 use super::result::NAME_IT;
 use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers, default_budget};
 use crate::pyramid::job::Job;
-use crate::pyramid::plan::{Level, Plan, Planned};
+use crate::pyramid::plan::{Level, Planned, WritePlan};
 use crate::storage::{PART_BYTES, RunId};
 use crate::zarr::{
     FileNumbers, FileSet, Journal, LogRecord, RECORD, StagingDir, Tables, WriteIdentity, foreign_attributes,
@@ -28,11 +28,11 @@ pub(crate) fn survey(
     let (node, options) = (&job.destination()?, &job.options);
     planned.plan.sources =
         planned.plan.fed().zip(&planned.feeds).map(|(_, feed)| SourceFiles::of(feed.source.info())).collect();
-    let hashes = |plan: &Plan, except: &[String]| -> Result<Vec<_>> {
+    let hashes = |plan: &WritePlan, except: &[String]| -> Result<Vec<_>> {
         let hash = |files: &SourceFiles| Ok(files.fingerprint(except, workers)?.hash);
         plan.sources.iter().map(|files| files.as_ref().map(hash).transpose()).collect()
     };
-    let earlier = if options.resume.is_some() { Journal::of(node)? } else { None };
+    let earlier = if options.write.resume.is_some() { Journal::of(node)? } else { None };
     let earlier = earlier.filter(|earlier| !earlier.work.files.is_empty());
     let damaged = earlier.as_ref().map(|earlier| earlier.work.damaged.clone()).unwrap_or_default();
     let mut work = WriteIdentity {
@@ -67,7 +67,7 @@ pub(crate) fn survey(
                 let problem = format!(
                     "the write that was interrupted there {difference}. Resume it as it was, or start afresh with overwrite and without resume"
                 );
-                return Err(Error::new(ErrorKind::Invalid, problem).about(node));
+                return Err(Error::new(ErrorKind::Invalid, problem).at(node));
             }
         }
     }
@@ -92,7 +92,7 @@ fn take_up(
     }
     let site = StagingDir::new(&job.destination()?, work.id, earlier.staged);
     let (mut salvage, mut stored) =
-        intact_files(plan, &site, options.memory.unwrap_or_else(default_budget), workers)?;
+        intact_files(plan, &site, options.limits.memory.unwrap_or_else(default_budget), workers)?;
     // The name is the user's word only for the job that had it, or for one that replaces nothing.
     let is_vouched_for = work.job.is_some() && (earlier.work.job.is_some() || !earlier.staged);
     for (number, (output, feed)) in plan.fed().zip(&planned.feeds).enumerate() {
@@ -205,7 +205,7 @@ fn first_difference(name: &str, before: &Value, now: &Value) -> String {
 
 /// Those of the logged files that are as they were written, and those among them that aren't left out as fill.
 fn intact_files(
-    plan: &Plan,
+    plan: &WritePlan,
     site: &StagingDir,
     budget: usize,
     workers: &Workers,

@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::{DType, View};
+use crate::base::{DType, Limits, View};
 use crate::formats::{InMemory, Source};
 use crate::pyramid::job::Job;
-use crate::pyramid::options::{Children, Options, Resume, Shards};
+use crate::pyramid::options::{
+    Children, EncodingOptions, MetadataOptions, Options, PyramidOptions, Resume, Shards, WriteOptions,
+};
 use crate::pyramid::tests::{NEVER, files, has_private_folder, per_axis, pixels, restore, scratch};
 use crate::storage::Faulty;
 use crate::workflows::{Array, Image};
@@ -24,8 +26,15 @@ fn run(make: &MakeJob, path: &Path, seed: u8, options: &Options, failing: Range<
     bytes.iter_mut().enumerate().skip(12).for_each(|(at, byte)| *byte = seed + at as u8);
     let is_faulty = !failing.is_empty();
     let (source, store) = (InMemory::new(View::dense(&bytes, DType::UInt8, &SHAPE)), Faulty::new(failing));
-    let mut job =
-        make(path, &source, Options { threads: Some(1), chunks: Some(per_axis([2, 3])), ..options.clone() });
+    let mut job = make(
+        path,
+        &source,
+        Options {
+            limits: Limits { threads: Some(1), ..options.limits },
+            encoding: EncodingOptions { chunks: Some(per_axis([2, 3])), ..options.encoding.clone() },
+            ..options.clone()
+        },
+    );
     job.store = Some(Arc::new(store.clone()));
     let result = job.run(&mut ());
     assert!(
@@ -36,7 +45,12 @@ fn run(make: &MakeJob, path: &Path, seed: u8, options: &Options, failing: Range<
 }
 
 fn image<'a>(path: &Path, source: &'a InMemory, options: Options) -> Job<'a> {
-    Job::image(source, path, Options { levels: Some(2), ..options }).with_labels("ids", source)
+    Job::image(
+        source,
+        path,
+        Options { pyramid: PyramidOptions { levels: Some(2), ..options.pyramid.clone() }, ..options },
+    )
+    .with_labels("ids", source)
 }
 
 fn labels<'a>(path: &Path, source: &'a InMemory, options: Options) -> Job<'a> {
@@ -74,7 +88,10 @@ fn seen_by_others(path: &Path) -> Vec<Vec<u8>> {
 
 /// `before` sets up the destination. With `is_resumed`, it is the resume of an interrupted run that fails.
 fn fail_every_operation(before: impl Fn(&Path), make: &MakeJob, options: Options, is_resumed: bool) {
-    let options = Options { resume: Some(Resume::Job("job".into())), ..options };
+    let options = Options {
+        write: WriteOptions { resume: Some(Resume::Job("job".into())), ..options.write.clone() },
+        ..options
+    };
     let (start, clean) = (scratch(), scratch());
     let [first, reference] = [&start, &clean].map(|root| root.path().join("node"));
     [&first, &reference].into_iter().for_each(|path| before(path));
@@ -111,7 +128,7 @@ fn old_image(path: &Path) {
 }
 
 fn overwrite() -> Options {
-    Options { overwrite: true, ..Options::default() }
+    Options { write: WriteOptions { overwrite: true, ..Default::default() }, ..Options::default() }
 }
 
 #[test]
@@ -121,7 +138,11 @@ fn a_new_image_survives_any_failure() {
 
 #[test]
 fn a_resumed_write_into_shards_survives_any_failure() {
-    let options = Options { shards: Some(Shards::Shape(per_axis([2, 6]))), sync: true, ..Options::default() };
+    let options = Options {
+        encoding: EncodingOptions { shards: Some(Shards::Shape(per_axis([2, 6]))), ..Default::default() },
+        write: WriteOptions { sync: true, ..Default::default() },
+        ..Options::default()
+    };
     fail_every_operation(|_| {}, &image, options, true);
 }
 
@@ -132,7 +153,11 @@ fn an_overwrite_survives_any_failure() {
 
 #[test]
 fn a_resumed_overwrite_in_another_format_survives_any_failure() {
-    let options = Options { version: Some(Version::V0_4), children: Some(Children::Drop), ..overwrite() };
+    let options = Options {
+        metadata: MetadataOptions { version: Some(Version::V0_4), ..overwrite().metadata.clone() },
+        write: WriteOptions { children: Some(Children::Drop), ..overwrite().write.clone() },
+        ..overwrite()
+    };
     fail_every_operation(old_image, &image, options, true);
 }
 

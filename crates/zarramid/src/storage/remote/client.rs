@@ -14,7 +14,7 @@ use tokio::runtime::Runtime;
 use twox_hash::XxHash3_64;
 
 use super::connect::connect;
-use super::lease::Leases;
+use super::held_leases::Leases;
 use super::options::{self, StorageOptions};
 use super::service::Service;
 use super::transport::{Failure, explained, watched};

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::pin::pin;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::{Either, select};
@@ -16,16 +16,13 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::client::Client;
+use super::held_leases::{BEAT, Lease, POLL};
 use super::lease_owner::LeaseOwner;
-use super::transport::{PATIENCE, ServerTime};
+use super::transport::ServerTime;
 use crate::base::{StoreError, random_u64};
 use crate::storage::types::LockAttempt;
 
-const BEAT: Duration = Duration::from_secs(2);
 const TERM: Duration = Duration::from_secs(20);
-/// For this long after a renewal, a change is sure to begin well within the term.
-const SAFE: Duration = Duration::from_secs(12);
-const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
@@ -42,23 +39,6 @@ struct Seen {
     age: Duration,
 }
 
-/// Those that this process holds.
-#[derive(Default)]
-pub(super) struct Leases {
-    held: Mutex<Vec<Weak<Lease>>>,
-    server_obeys: OnceLock<()>,
-}
-
-struct Lease {
-    key: Key,
-    /// The folder that it is for: the one above the file's own.
-    scope: Key,
-    id: u64,
-    /// When the last renewal was sent, by a clock that runs on while the machine sleeps. `None` once it is lost.
-    renewed: Mutex<Option<SystemTime>>,
-    released: Notify,
-}
-
 struct Guard {
     client: Arc<Client>,
     lease: Arc<Lease>,
@@ -66,46 +46,7 @@ struct Guard {
     process: u32,
 }
 
-impl Leases {
-    fn all(&self) -> Vec<Arc<Lease>> {
-        let mut held = self.held.lock();
-        held.retain(|lease| lease.strong_count() > 0);
-        held.iter().filter_map(Weak::upgrade).collect()
-    }
-
-    /// Waits until it is safe to change `chunk_key`, and fails if it never will be.
-    pub async fn confirm(&self, key: &Key) -> io::Result<()> {
-        for lease in self.all().into_iter().filter(|lease| key.prefix_matches(&lease.scope)) {
-            loop {
-                let renewed = *lease.renewed.lock();
-                match renewed.map(|time| time.elapsed().unwrap_or(SAFE)) {
-                    Some(age) if age < SAFE => break,
-                    Some(age) if age < PATIENCE => sleep(POLL).await,
-                    // After a long sleep of the machine, the next renewal is only now on its way.
-                    Some(_) if lease.is_renewed_within(2 * BEAT).await => break,
-                    _ => return Err(lost()),
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-fn lost() -> io::Error {
-    let problem = "the lock on it has run out, and another writer may have taken over";
-    StoreError::io(io::ErrorKind::Other, problem, "Check the network, and that only one process writes there")
-}
-
 impl Lease {
-    fn is_fresh(&self) -> bool {
-        self.renewed.lock().is_some_and(|time| time.elapsed().is_ok_and(|age| age < SAFE))
-    }
-
-    async fn is_renewed_within(&self, time: Duration) -> bool {
-        sleep(time).await;
-        self.is_fresh()
-    }
-
     fn contents(&self, beat: u64) -> PutPayload {
         let contents = Contents { id: self.id, beat, holder: LeaseOwner::this() };
         serde_json::to_vec(&contents).expect("it is only numbers").into()
@@ -236,7 +177,7 @@ fn no_conditions() -> io::Error {
 }
 
 fn unless_unimplemented(error: io::Error) -> io::Error {
-    if error.to_string().contains("answers 501") { no_conditions() } else { error }
+    if error.kind() == io::ErrorKind::Unsupported { no_conditions() } else { error }
 }
 
 impl Drop for Guard {

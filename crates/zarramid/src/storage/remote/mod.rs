@@ -7,6 +7,7 @@ mod client;
 mod connect;
 mod credentials;
 mod download;
+mod held_leases;
 mod lease;
 mod lease_owner;
 mod options;

@@ -287,6 +287,7 @@ pub(super) fn explained(error: &object_store::Error, scrub: impl Fn(String) -> S
             let kind = match status.map(|status| status.as_u16()) {
                 Some(401 | 403) => io::ErrorKind::PermissionDenied,
                 Some(404) => io::ErrorKind::NotFound,
+                Some(501) => io::ErrorKind::Unsupported,
                 _ => io::ErrorKind::Other,
             };
             (kind, problem.clone(), remedy.as_str())

@@ -62,16 +62,14 @@ impl Url {
                 path.split_once('?').is_some_and(|(_, query)| query.to_ascii_lowercase().contains(it))
             }) =>
             {
-                refuse!(
-                    "{origin}: a signed query goes only with https://. Leave it out, or give that address"
-                )
+                refuse!(origin, "a signed query goes only with https://. Leave it out, or give that address")
             }
             _ => {}
         }
         let mut text = origin.clone();
         for part in path.split('/').filter(|part| !["", "."].contains(part)) {
             if part == ".." || part.contains(|c: char| c.is_ascii_control()) {
-                refuse!("{origin}: the path {path:?} has \"..\" or a control character. Spell it out");
+                refuse!(origin, "the path {path:?} has \"..\" or a control character. Spell it out");
             }
             text.extend(["/", part]);
         }

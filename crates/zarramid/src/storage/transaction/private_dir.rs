@@ -150,14 +150,14 @@ pub(crate) fn busy_error(node: &Location) -> Error {
         }
         _ => "another process is writing it. Wait until that has ended, or write elsewhere",
     };
-    Error::new(ErrorKind::Exists, problem).about(node)
+    Error::new(ErrorKind::Exists, problem).at(node)
 }
 
 /// The refusal of a write that would discard the work of an interrupted overwrite.
 pub(crate) fn overwrite_waiting(node: &Location) -> Error {
     let problem = "an overwrite of it was interrupted, and its work is waiting. Finish that with overwrite and \
                    resume=NAME, or give it up by removing the folder .zarramid in there";
-    Error::new(ErrorKind::Exists, problem).about(node)
+    Error::new(ErrorKind::Exists, problem).at(node)
 }
 
 /// A private folder that we hold. Only an exclusive holder may use its methods.

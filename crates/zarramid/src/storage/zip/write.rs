@@ -24,11 +24,12 @@ impl ZipFile {
     pub fn check_destination(file: &Location) -> Result<()> {
         if !file.path().is_absolute() {
             refuse!(
-                "{file}: a zip file is written only to a disk. Write it there and upload it, or write a folder"
+                file,
+                "a zip file is written only to a disk. Write it there and upload it, or write a folder"
             );
         }
         if !file.names_an_archive() {
-            refuse!("{file}: this is not the name of a zip file. Give one that ends in .ozx");
+            refuse!(file, "this is not the name of a zip file. Give one that ends in .ozx");
         }
         Ok(())
     }

@@ -1,17 +1,18 @@
-//! Converting images with all that belongs to them, and correcting them on the way or in place.
+//! Converting whatever is at a path into an image, a group of series, a plate, or one zip file.
 //!
-//! An [`Original`] is opened, a [`Recipe`] makes a job of it, and a [`Conversion`] checks and runs any
-//! number of those as one piece of work.
+//! A [`Convert`] request is planned into a [`ConvertPlan`], which can be printed or run. Each series of the source
+//! becomes one [`Job`](crate::Job), and a [`Batch`] runs those.
 
-mod collection;
-mod conversion;
+mod batch;
 mod ome_xml;
-mod original;
-mod recipe;
+mod plan;
 mod request;
+mod series;
+mod series_group;
+mod settings;
 mod single_file;
 
-pub(crate) use conversion::{Checked, Conversion, convert_one, report_clipping};
-pub(crate) use original::Original;
-pub(crate) use recipe::{Purpose, Recipe};
-pub use request::Import;
+pub(crate) use batch::{Batch, report_clipping};
+pub use plan::ConvertPlan;
+pub use request::Convert;
+pub(crate) use settings::{ConvertMode, ConvertSettings};

@@ -1,22 +1,31 @@
-//! Converting whatever is at a path into what suits it: an image, a group of images, a plate or one file.
+//! A request to convert, and planning it into a folder.
 
-use super::conversion::convert_one;
-use super::original::Original;
-use super::recipe::{Purpose, Recipe};
-use super::{collection, single_file};
-use crate::base::{Error, Monitor, Result, refuse};
-use crate::formats::{SeriesChoice, find_among, open_source, zarr_destination};
+use super::batch::Batch;
+use super::plan::ConvertPlan;
+use super::series_group::{SeriesGroup, others, own_attributes};
+use super::settings::{ConvertMode, ConvertSettings};
+use crate::base::{Monitor, Result, refuse};
+use crate::formats::{Dataset, Series, SeriesChoice, open_dataset, open_source};
 use crate::ops::Illumination;
-use crate::pyramid::{Options, Summary};
+use crate::pyramid::{MetadataOptions, Options};
 use crate::storage::{Address, Location};
-use crate::workflows::plate::{PlateJob, PlateSource};
+use crate::workflows::plate::PlateJob;
 use crate::zarr::{Node, Well};
 
-/// What `zarramid convert` does. It keeps labels and tables, and writes all series of a file unless one is picked.
+/// A request to convert, as `zarramid convert` makes it. Labels and tables are kept, and all series are written
+/// unless one is picked.
+///
+/// ```no_run
+/// use zarramid::{Convert, Options};
+///
+/// let plan = Convert::new("slide").plan("slide.ome.zarr", Options::default(), &mut ())?;
+/// println!("{plan}");
+/// let summary = plan.run(&mut ())?;
+/// # Ok::<(), zarramid::Error>(())
+/// ```
 #[derive(Clone, Default)]
-#[non_exhaustive]
 #[must_use]
-pub struct Import {
+pub struct Convert {
     /// One path, or the files of a stack.
     pub sources: Vec<Address>,
     /// Only this image of several.
@@ -29,64 +38,85 @@ pub struct Import {
     pub illumination: Option<Illumination>,
 }
 
-impl Import {
-    /// Writes a folder, or one file if `destination` ends in `.ozx`.
-    pub fn run(
-        self,
-        destination: impl Into<Address>,
-        options: Options,
-        monitor: &mut dyn Monitor,
-    ) -> Result<Summary> {
-        let sources = self.sources.iter().map(Location::new).collect::<Result<Vec<_>>>()?;
-        match Location::new(destination)? {
-            file if file.names_an_archive() => single_file::write(self, &sources, &file, options, monitor),
-            folder => self.into_folder(&sources, &zarr_destination(folder)?, options, monitor),
-        }
+impl Convert {
+    /// A request for all that is at `source`.
+    pub fn new(source: impl Into<Address>) -> Self {
+        Self { sources: vec![source.into()], ..Self::default() }
     }
 
-    pub(super) fn into_folder(
+    pub(super) fn source_locations(&self) -> Result<Vec<Location>> {
+        self.sources.iter().map(Location::new).collect()
+    }
+
+    /// Plans the conversion into the folder `destination`. See [`ConvertSettings::packed`].
+    pub(super) fn plan_folder(
         self,
-        sources: &[Location],
-        destination: &Location,
+        destination: Location,
         options: Options,
+        packed: Option<(Location, Location)>,
         monitor: &mut dyn Monitor,
-    ) -> Result<Summary> {
-        let Some(origin) = sources.first() else { refuse!("there is no source. Give a path") };
-        if let Some(mut plate) = PlateSource::find(origin)?.filter(|_| sources.len() == 1) {
-            Error::if_given(self.series.is_some(), "--series", origin, "a plate")?;
-            Error::if_given(!self.labels.is_empty(), "--labels", origin, "a plate")?;
-            if let Some(wells) = &self.wells {
-                plate = plate.only(wells)?;
+    ) -> Result<ConvertPlan> {
+        // These options are for one image, so with them a file of several is refused with their list.
+        let wants_one = self.series.is_some() || !self.labels.is_empty() || options.metadata.name.is_some();
+        let sources = self.source_locations()?;
+        let (format, dataset) =
+            open_dataset(&sources, if wants_one { self.series.into() } else { SeriesChoice::All })?;
+        let origin = &sources[0];
+        let found = |what: &str| format!("{origin}: {}, {what}", format.name);
+        let mut settings = ConvertSettings {
+            packed,
+            ..ConvertSettings::new(ConvertMode::Convert, self.illumination, options)
+        };
+        let mut all = match (dataset, &self.wells) {
+            (Dataset::Plate(_), _) if self.series.is_some() || !self.labels.is_empty() => {
+                let option = if self.series.is_some() { "series" } else { "labels" };
+                refuse!(origin, "it is a plate, so {option} (--{option}) does not apply. Leave it out")
             }
-            return PlateJob::new(plate, destination, self.illumination, options)?.run(monitor);
+            (Dataset::Plate(plate), wells) => {
+                let found = found(&format!("a plate with {} wells", plate.wells().count()));
+                let job = PlateJob::by(
+                    if let Some(wells) = wells { plate.only(wells)? } else { *plate },
+                    destination,
+                    settings,
+                )?;
+                return Ok(ConvertPlan::new(found, job.plan(monitor)?, move |plans, monitor| {
+                    job.run_plans(plans, monitor)
+                }));
+            }
+            (_, Some(_)) => {
+                refuse!(origin, "it is not a plate, so wells (--wells) does not apply. Leave it out")
+            }
+            (dataset, None) => dataset.into_series(),
+        };
+        if all.len() > 1 {
+            let found = found(&format!("{} series", all.len()));
+            let group = SeriesGroup::new(origin, all, destination, settings)?;
+            let plans = group.batch().plan(monitor)?;
+            return Ok(ConvertPlan::new(found, plans, move |plans, monitor| group.write(plans, monitor)));
         }
-        let mut recipe = Recipe { purpose: Purpose::Convert, illumination: self.illumination, options };
-        // Those two are for one image, so with them several are refused with their list.
-        let wants_one = self.series.is_some() || !self.labels.is_empty() || recipe.options.name.is_some();
-        let found = find_among(sources, if wants_one { self.series.into() } else { SeriesChoice::All })?;
-        Error::if_given(self.wells.is_some(), "--wells", origin, "not a plate")?;
-        let mut originals = Vec::from_iter(found.into_iter().map(Original::found));
-        if originals.len() > 1 {
-            return collection::write(origin, &originals, destination, recipe, monitor);
-        }
-        let mut original = originals.remove(0);
-        let is_series = original.location().is_some_and(|image| image != origin);
-        if let Some(group) = is_series
-            .then(|| Node::read(origin))
-            .transpose()?
-            .flatten()
-            .filter(|_| !destination.path().starts_with(origin.path()))
-        {
-            // One image takes the place of the whole group.
-            original.surroundings = collection::others(&group, true)?;
-            let mut attrs = collection::own_attributes(&group);
-            attrs.retain(|key, _| !original.source.info().description.attrs.contains_key(key));
-            attrs.extend(recipe.options.attrs.take().unwrap_or_default());
-            recipe.options.attrs = Some(attrs);
+        let mut series = all.remove(0);
+        if !destination.path().starts_with(origin.path()) {
+            take_over_group(origin, &mut series, &mut settings.options.metadata)?;
         }
         for (name, path) in self.labels {
-            original = original.with_labels(name, open_source(path, None)?);
+            series = series.with_labels(name, open_source(path, None)?);
         }
-        convert_one(original, destination, &recipe, monitor)
+        let (name, all) = (series.source.info().origin.clone(), [(series, destination)]);
+        let plans = Batch::of(&all, &all[0].1, &name, &settings).plan(monitor)?;
+        Ok(ConvertPlan::new(found("one image"), plans, move |plans, monitor| {
+            Batch::of(&all, &all[0].1, &name, &settings).run_all(plans, monitor)
+        }))
     }
+}
+
+/// If `series` lies in a group at `origin`, gives it all else that the group holds, since it takes that group's place.
+fn take_over_group(origin: &Location, series: &mut Series, metadata: &mut MetadataOptions) -> Result<()> {
+    let is_in_group = series.location().is_some_and(|image| image != origin);
+    let Some(group) = is_in_group.then(|| Node::read(origin)).transpose()?.flatten() else { return Ok(()) };
+    series.surroundings = others(&group, true)?;
+    let mut attrs = own_attributes(&group);
+    attrs.retain(|key, _| !series.source.info().description.attrs.contains_key(key));
+    attrs.extend(metadata.attrs.take().unwrap_or_default());
+    metadata.attrs = Some(attrs);
+    Ok(())
 }

@@ -7,7 +7,9 @@ use serde_json::{Map, Value};
 use twox_hash::XxHash3_64;
 
 use crate::base::{Error, Monitor, Region, Result, random_u64, volume};
-use crate::formats::{Found, Reader, Source, SourceInfo, ZarrSource, check_current, find};
+use crate::formats::{
+    Dataset, FormatInfo, Reader, SeriesChoice, Source, SourceInfo, ZarrSource, check_current, open_images,
+};
 use crate::ops::{Blocks, Slice, read_slices, shape_within};
 use crate::storage::{Address, DOCUMENTS, Location};
 use crate::zarr::{StoredArray, ZarrFormat};
@@ -16,8 +18,8 @@ use crate::zarr::{StoredArray, ZarrFormat};
 #[derive(Clone)]
 pub struct Array {
     source: Arc<dyn Source>,
-    /// Absent for the pixels of a TIFF.
-    zarr: Option<Arc<ZarrSource>>,
+    /// Absent unless it is a Zarr array.
+    zarr: Option<Arc<StoredArray>>,
     /// Whether its pixels can change while no time that is quick to look up does, as a mosaic's in a bucket.
     pub(super) changes_unseen: bool,
 }
@@ -26,29 +28,34 @@ impl Array {
     /// Opens a Zarr v2 or v3 array.
     pub fn open(path: impl Into<Address>) -> Result<Self> {
         let location = Location::new(path)?;
-        let problem = match find(&location, None)? {
-            Found::Array(array) => return Ok(Self::of_zarr(ZarrSource::bare(*array))),
-            Found::Image(image) => {
+        let (FormatInfo { name, .. }, dataset) = open_images(&location, SeriesChoice::Only)?;
+        let is_array = matches!(dataset, Dataset::Array(_));
+        let source = dataset.into_series().remove(0).source;
+        let problem = match source.info() {
+            SourceInfo { stored: Some(image), .. } => {
                 format!("this is an image. Open it as one, or open its level {:?}", image.levels[0].0.path)
             }
-            Found::Picture(_, format) => format!("this is a {format}, not a Zarr array. Open it as an image"),
-            Found::Npy(_) => {
-                "this is a .npy file, not a Zarr array. Convert it, or load it with numpy".into()
-            }
+            SourceInfo { array: Some(_), .. } => return Ok(Self::of_plain(source)),
+            _ if is_array => format!("this is a {name} file, not a Zarr array. Convert it first"),
+            _ => format!("this is a {name}, not a Zarr array. Open it as an image"),
         };
         Err(Error::format(location, problem))
     }
 
+    /// The source of a [`Dataset::Array`].
+    pub(super) fn of_plain(source: Arc<dyn Source>) -> Self {
+        Self { zarr: source.info().array.clone(), ..source.into() }
+    }
+
     pub(super) fn of_zarr(source: ZarrSource) -> Self {
-        let source = Arc::new(source);
-        Self { zarr: Some(source.clone()), source, changes_unseen: false }
+        Self::of_plain(Arc::new(source))
     }
 
     fn stored(&self) -> Option<&StoredArray> {
-        self.zarr.as_ref().map(|source| &source.array)
+        self.zarr.as_deref()
     }
 
-    /// The shape in which it is best read: a Zarr array's chunks, or a TIFF's tiles, strips or planes.
+    /// The shape in which it is best read: a Zarr array's chunks, or a file's tiles, strips or planes.
     pub fn chunks(&self) -> Vec<usize> {
         let SourceInfo { shape, block, .. } = self.info();
         let mut chunks = block.clone();
@@ -63,12 +70,12 @@ impl Array {
         self.stored()?.shards()
     }
 
-    /// The version of Zarr, unless this is a TIFF.
+    /// The version of Zarr, if it is a Zarr array.
     pub fn zarr_format(&self) -> Option<ZarrFormat> {
         Some(self.stored()?.node.format)
     }
 
-    /// The names of its codecs, such as `blosc-zstd:1`, unless this is a TIFF.
+    /// The names of its codecs, such as `blosc-zstd:1`, if it is a Zarr array.
     pub fn codec(&self) -> Option<String> {
         let names = &self.stored()?.pipeline.names;
         Some(if names.is_empty() { "none".into() } else { names.join(" + ") })
@@ -92,7 +99,6 @@ impl Array {
     }
 
     /// The largest shape of whole shards, or else chunks, that is within `bytes`; at least one chunk.
-    #[doc(hidden)]
     pub fn block_shape_within(&self, bytes: usize) -> Vec<usize> {
         let fits = |shards: &&[usize]| volume(shards) <= bytes / self.info().dtype.size();
         shape_within(self.info(), self.shards().filter(fits).unwrap_or(&self.cuts()), bytes).to_vec()
@@ -109,7 +115,6 @@ impl Array {
     }
 
     /// A number that changes when the array is overwritten. It comes from the sizes and times of a few files.
-    #[doc(hidden)]
     pub fn revision(&self) -> Result<u64> {
         let files = match self.stored() {
             Some(array) if !array.node.location.capabilities().folder_times => {
@@ -124,7 +129,6 @@ impl Array {
     }
 
     /// A number that changes whenever zarramid changes a pixel of it, and is otherwise the same in every process.
-    #[doc(hidden)]
     pub fn state(&self) -> Result<u64> {
         let folder = self
             .stored()

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::array::Array;
 use crate::base::{Error, Region, Result, permuted};
 use crate::formats::{
-    Found, Reader, SeriesChoice, Source, SourceInfo, Transposed, ZarrSource, find, find_among, stored_order,
+    Dataset, FormatInfo, Reader, Series, SeriesChoice, Source, SourceInfo, Transposed, ZarrSource,
+    open_images, stored_order,
 };
 use crate::kernels::Method;
 use crate::storage::{Address, Location};
@@ -14,11 +15,11 @@ use crate::zarr::{
     Description, LABELS, LiveRecord, Node, RECORD, Roi, StoredImage, label_names, read_rois, roi_table_names,
 };
 
-/// An OME-Zarr image of any writer, a TIFF or a PNG. As a [`Source`] it is its level 0 with all its metadata.
+/// An image in any of the [`formats`](crate::formats()). As a [`Source`] it is its level 0 with all its metadata.
 #[derive(Clone)]
 pub struct Image {
     location: Location,
-    /// Absent for a TIFF.
+    /// Absent unless it is OME-Zarr.
     group: Option<Node>,
     whole: Array,
     levels: Vec<Array>,
@@ -30,7 +31,7 @@ pub struct Image {
 impl Image {
     /// Opens an image; `series` picks one of a file that holds several.
     ///
-    /// A TIFF is shown as it would be stored: with t first, then c, then its space axes.
+    /// An image that is not OME-Zarr is shown as it would be stored: with t first, then c, then its space axes.
     pub fn open(path: impl Into<Address>, series: Option<usize>) -> Result<Self> {
         Self::at(Location::new(path)?, series)
     }
@@ -38,26 +39,31 @@ impl Image {
     /// Opens each of the series at `path`.
     pub fn open_all(path: impl Into<Address>) -> Result<Vec<Self>> {
         let location = Location::new(path)?;
-        let all = find_among(std::slice::from_ref(&location), SeriesChoice::All)?;
-        all.into_iter().map(|found| Self::found(location.clone(), found)).collect()
+        Self::of_dataset(&location, open_images(&location, SeriesChoice::All)?)
     }
 
     fn at(location: Location, series: Option<usize>) -> Result<Self> {
-        Self::found(location.clone(), find(&location, series)?)
+        Ok(Self::of_dataset(&location, open_images(&location, series.into())?)?.remove(0))
     }
 
-    fn found(location: Location, found: Found) -> Result<Self> {
-        match found {
-            Found::Image(image) => Ok(Self::of_zarr(*image)),
-            Found::Picture(source, format) => Ok(Self::of_file(location, source, format)),
-            Found::Array(_) | Found::Npy(_) => Err(Error::format(
+    pub(super) fn of_dataset(
+        location: &Location,
+        (format, dataset): (FormatInfo, Dataset),
+    ) -> Result<Vec<Self>> {
+        let Dataset::Images(all) = dataset else {
+            return Err(Error::format(
                 location,
                 "this is a plain array, not an image. Open it as an array, or convert it",
-            )),
-        }
+            ));
+        };
+        let image = |series: Series<'static>| match series.stored {
+            Some(image) => Self::of_zarr(Arc::unwrap_or_clone(image), format.name),
+            None => Self::of_file(location.clone(), series.source, format.name),
+        };
+        Ok(all.into_iter().map(image).collect())
     }
 
-    fn of_zarr(image: StoredImage) -> Self {
+    fn of_zarr(image: StoredImage, format: &'static str) -> Self {
         let whole = Array::of_zarr(
             ZarrSource::level(image.first().clone(), image.description.clone())
                 .of_image(&image)
@@ -80,7 +86,7 @@ impl Image {
             levels: levels.collect(),
             group: Some(image.node),
             whole,
-            format: "OME-Zarr",
+            format,
             version: Some(image.version),
             method: image.marker.map(|marker| marker.method),
         }
@@ -119,7 +125,7 @@ impl Image {
         &self.info().description
     }
 
-    /// `OME-Zarr`, `TIFF`, `PNG` or `stack of files`.
+    /// The [name](FormatInfo::name) of its format.
     pub fn format(&self) -> &str {
         self.format
     }

@@ -11,7 +11,7 @@ use crate::zarr::{
 const MAX_DEPTH: usize = 64;
 
 /// Whether `store` can be packed as it is.
-pub(crate) fn is_ready(store: &Location) -> Result<bool> {
+pub(crate) fn is_packable(store: &Location) -> Result<bool> {
     Ok(root(store)?.is_some())
 }
 
@@ -79,7 +79,7 @@ pub(super) fn list(
         let (entry, path) = (folder.join(&name), format!("{prefix}{name}"));
         if name == PRIVATE_FOLDER && !entry.list()?.is_empty() {
             let problem = "a write is under way here, or was cut short. Finish it, or run verify with repair";
-            return Err(Error::new(ErrorKind::Incomplete, problem).about(folder));
+            return Err(Error::new(ErrorKind::Incomplete, problem).at(folder));
         }
         match entry.kind()? {
             _ if is_ignored(&name) => {}

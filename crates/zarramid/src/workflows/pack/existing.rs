@@ -22,7 +22,7 @@ pub(crate) enum Replacing {
 }
 
 /// Refuses a `file` that isn't named as such, or that is there and not to be replaced.
-pub(crate) fn claim(file: &Location, overwrite: bool) -> Result<()> {
+pub(crate) fn check_zip_destination(file: &Location, overwrite: bool) -> Result<()> {
     ZipFile::check_destination(file)?;
     if file.path().exists() && !(overwrite && Node::read(file).is_ok_and(|node| node.is_some())) {
         let remedy = if overwrite {
@@ -34,7 +34,7 @@ pub(crate) fn claim(file: &Location, overwrite: bool) -> Result<()> {
             ErrorKind::Exists,
             format!("it is already there. {remedy}, or choose another path"),
         )
-        .about(file));
+        .at(file));
     }
     Ok(())
 }
@@ -45,7 +45,7 @@ pub(super) fn check_replacement(
     replacing: Replacing,
     monitor: &mut dyn Monitor,
 ) -> Result<()> {
-    let taken = |problem: String| Err(Error::new(ErrorKind::Exists, problem).about(file));
+    let taken = |problem: String| Err(Error::new(ErrorKind::Exists, problem).at(file));
     let (old, own) = (Node::read(file)?.as_ref().and_then(kind_of), kind_of(new));
     if old != own {
         let [old, own] = [old, own].map(|kind| kind.unwrap_or("another Zarr store"));

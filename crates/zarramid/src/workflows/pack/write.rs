@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::contents::{check_arrays, check_members, is_document, list, root};
-use super::existing::{Replacing, check_replacement, claim};
+use super::existing::{Replacing, check_replacement, check_zip_destination};
 use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
 use crate::pyramid::Summary;
 use crate::storage::{Address, Location, ZipFile};
@@ -32,17 +32,18 @@ pub(crate) fn pack_into(
     replacing: Replacing,
     monitor: &mut dyn Monitor,
 ) -> Result<Summary> {
-    claim(file, replacing != Replacing::Nothing)?;
+    check_zip_destination(file, replacing != Replacing::Nothing)?;
     let Some(root) = root(store)? else {
         if !store.exists()? {
             return Err(Error::absent(store));
         }
         refuse!(
-            "{store}: only OME-Zarr of version 0.5 or later is packed as it is. Use `zarramid convert` for this"
+            store,
+            "only OME-Zarr of version 0.5 or later is packed as it is. Use `zarramid convert` for this"
         );
     };
     if file.path() != store.path() && file.path().starts_with(store.path()) {
-        refuse!("{file}: it would lie in the store that it holds. Choose another folder");
+        refuse!(file, "it would lie in the store that it holds. Choose another folder");
     }
     check_members(&root)?;
     if file.exists()? {
@@ -73,9 +74,7 @@ pub(crate) fn pack_into(
     let mut now = list(store, "", 0, monitor)?;
     [&mut now, &mut entries].into_iter().for_each(|all| all.sort_by(|a, b| a.0.cmp(&b.0)));
     if now != entries {
-        return Err(
-            Error::new(ErrorKind::Io, "it was changed while it was packed. Pack it again").about(store)
-        );
+        return Err(Error::new(ErrorKind::Io, "it was changed while it was packed. Pack it again").at(store));
     }
     let stored_bytes = zip.finish(replacing != Replacing::Nothing)?;
     monitor.progress(total, total)?;

@@ -1,13 +1,12 @@
 //! Correcting what is stored: an image or a plate, in place or into a copy.
 
 use super::job::PlateJob;
-use super::source::PlateSource;
 use crate::base::{Monitor, Result, refuse};
-use crate::formats::zarr_destination;
+use crate::formats::{PlateSource, open_series, zarr_destination};
 use crate::ops::Illumination;
 use crate::pyramid::{Options, Resume, Summary};
 use crate::storage::{Address, Location};
-use crate::workflows::convert::{Conversion, Original, Purpose, Recipe, convert_one};
+use crate::workflows::convert::{Batch, ConvertMode, ConvertSettings};
 use crate::zarr::{Plate, Version, Well};
 
 /// Corrects the illumination of an image, or of these `wells` of a plate or all, field by field.
@@ -26,27 +25,29 @@ pub fn correct_illumination(
     let target = Location::new(target)?;
     if destination.is_none() {
         options.refuse_any(&["version", "overwrite", "children"], "a correction in place")?;
-        if let Some(Resume::Job(_)) = options.resume {
+        if let Some(Resume::Job(_)) = options.write.resume {
             refuse!("a correction in place always resumes, and needs no job name. Leave resume out");
         }
     }
-    let purpose = if destination.is_some() { Purpose::Copy } else { Purpose::InPlace };
-    let mut recipe = Recipe { purpose, illumination: Some(illumination), options };
+    let mode = if destination.is_some() { ConvertMode::Copy } else { ConvertMode::InPlace };
+    let mut settings = ConvertSettings::new(mode, Some(illumination), options);
     let Some(plate) = Plate::find_wells(&target, wells)? else {
-        let original = Original::open(&target, None)?;
-        let own = original.location().unwrap_or(&target).clone();
-        return convert_one(
-            original,
-            &destination.map_or_else(|| zarr_destination(&own), zarr_destination)?,
-            &recipe,
-            monitor,
-        );
+        let series = open_series(&target, None)?;
+        let own = series.location().unwrap_or(&target).clone();
+        let destination = destination.map_or_else(|| zarr_destination(&own), zarr_destination)?;
+        let origin = series.source.info().origin.clone();
+        return Batch::of(&[(series, destination.clone())], &destination, &origin, &settings)
+            .complete(monitor);
     };
     if let Some(destination) = destination {
-        recipe.options.version.get_or_insert(Version::of(&plate.node));
-        return PlateJob::by(PlateSource::stored(&plate)?, destination, recipe)?.run(monitor);
+        settings.options.metadata.version.get_or_insert(Version::of(&plate.node));
+        return PlateJob::by(PlateSource::stored(&plate)?, destination, settings)?.run(monitor);
     }
     let (images, origin) = (plate.all_images()?, &target.to_string());
-    let open = &|number: usize| Ok((Original::open(&images[number], None)?, Location::new(&images[number])?));
-    Conversion { recipe: &recipe, origin, whole: &target, count: images.len(), open }.complete(monitor)
+    let open = |number: usize| {
+        let image = Location::new(&images[number])?;
+        Ok((open_series(&image, None)?, image))
+    };
+    Batch { settings: &settings, origin, whole: &target, count: images.len(), open: Box::new(open) }
+        .complete(monitor)
 }

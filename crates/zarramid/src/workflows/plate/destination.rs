@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::{Value, json};
 
-use super::source::{Extras, PlateSource, WellSource};
 use crate::base::{Error, ErrorKind, Result, refuse};
+use crate::formats::{GroupExtras, PlateSource, WellSource};
 use crate::pyramid::{Children, Options};
 use crate::storage::{EntryKind, Location};
 use crate::zarr::{
@@ -26,7 +26,8 @@ fn version_within(folder: &Location, depth: usize) -> Option<Version> {
 fn check_version(location: &Location, own: Version, given: Version) -> Result<()> {
     if own != given {
         refuse!(
-            "{location}: it is of version {own}, and can't hold wells of {given}. Leave version out, or write elsewhere"
+            location,
+            "it is of version {own}, and can't hold wells of {given}. Leave version out, or write elsewhere"
         );
     }
     Ok(())
@@ -68,7 +69,7 @@ impl PlateDestination {
             };
             let problem =
                 format!("{what} is already there. A plate replaces nothing else, so choose another path");
-            return Err(Error::new(ErrorKind::Exists, problem).about(location));
+            return Err(Error::new(ErrorKind::Exists, problem).at(location));
         }
         let node = read()?;
         let settled = node
@@ -77,7 +78,7 @@ impl PlateDestination {
             .map(Version::of)
             .or_else(|| version_within(&location, 3));
         let own = settled.or(node.as_ref().map(Version::of));
-        let version = options.version.or(own).unwrap_or_default();
+        let version = options.metadata.version.or(own).unwrap_or_default();
         // An empty group takes any version of its format.
         own.filter(|own| settled.is_some() || own.format() != version.format())
             .map_or(Ok(()), |own| check_version(&location, own, version))?;
@@ -93,8 +94,8 @@ impl PlateDestination {
             location,
             version,
             earlier: None,
-            name: options.name.clone(),
-            replaces_tables: options.overwrite.into(),
+            name: options.metadata.name.clone(),
+            replaces_tables: options.write.overwrite.into(),
         }
     }
 
@@ -112,8 +113,8 @@ impl PlateDestination {
         let mut most = layout.rest.get("field_count").and_then(Value::as_u64).unwrap_or(1);
         for WellSource { well, extras, images } in wells {
             let location = self.location.join(&well.to_string());
-            writer.update(&self.location.join(&well.row), &Extras::default(), |_| Ok(()))?;
-            writer.copy_tables(extras, &location, options.overwrite)?;
+            writer.update(&self.location.join(&well.row), &GroupExtras::default(), |_| Ok(()))?;
+            writer.copy_tables(extras, &location, options.write.overwrite)?;
             writer.update(&location, extras, |group| {
                 let mut members = Node::read_unless_emptied(&location)?
                     .as_ref()
@@ -153,7 +154,7 @@ impl PlateDestination {
             layout.widen(unlisted.iter().map(Well::row), unlisted.iter().map(Well::column));
             layout.wells.extend(unlisted);
         }
-        if options.sync && plate.is_none() {
+        if options.write.sync && plate.is_none() {
             self.location.parent().map_or(Ok(()), |folder| folder.sync())?;
         }
         session.refresh_consolidated()
@@ -191,10 +192,10 @@ impl PlateDestination {
         }
         let GroupLock { session, .. } = &GroupLock::take(&self.location)?;
         let drops = |other: &&Subtree| {
-            options.children == Some(Children::Drop) && other.to.split('/').any(|part| part == TABLES)
+            options.write.children == Some(Children::Drop) && other.to.split('/').any(|part| part == TABLES)
         };
         for other in source.others.iter().filter(|other| !drops(other)) {
-            session.install(other, self.version, options.overwrite, options.sync)?;
+            session.install(other, self.version, options.write.overwrite, options.write.sync)?;
         }
         session.refresh_consolidated()
     }
@@ -208,10 +209,10 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// Gives `owner` the tables of `extras` that it lacks. With `replace`, it gets the others anew too.
-    fn copy_tables(&self, extras: &Extras, owner: &Location, replace: bool) -> Result<()> {
+    fn copy_tables(&self, extras: &GroupExtras, owner: &Location, replace: bool) -> Result<()> {
         let source = extras.tables.as_ref().and_then(Location::parent);
         let Some(source) =
-            source.filter(|it| self.options.children != Some(Children::Drop) && !it.is_same(owner))
+            source.filter(|it| self.options.write.children != Some(Children::Drop) && !it.is_same(owner))
         else {
             return Ok(());
         };
@@ -219,12 +220,12 @@ impl Writer<'_> {
         let within = folder.path().strip_prefix(self.session.node().path()).expect("it lies in the plate");
         for name in table_names(&source)? {
             let table = Subtree::new(source.join(TABLES).join(&name), format!("{}/{name}", within.display()));
-            self.session.install(&table, self.version, replace, self.options.sync)?;
+            self.session.install(&table, self.version, replace, self.options.write.sync)?;
         }
         let mut attributes =
             Node::read(&source.join(TABLES))?.map(|group| group.attributes).unwrap_or_default();
         attributes.shift_remove(TABLES);
-        self.update(&folder, &Extras { attributes, ..Extras::default() }, |group| {
+        self.update(&folder, &GroupExtras { attributes, ..GroupExtras::default() }, |group| {
             group.attributes.insert(TABLES.into(), json!(table_names(owner)?));
             Ok(())
         })
@@ -234,10 +235,11 @@ impl Writer<'_> {
     fn update(
         &self,
         location: &Location,
-        extras: &Extras,
+        extras: &GroupExtras,
         change: impl FnOnce(&mut Group) -> Result<()>,
     ) -> Result<()> {
-        let (workspace, format, sync) = (self.session.workspace(), self.version.format(), self.options.sync);
+        let (workspace, format, sync) =
+            (self.session.workspace(), self.version.format(), self.options.write.sync);
         let old = Node::read_unless_emptied(location)?;
         let mut group = Group::continuing(old.as_ref(), format);
         change(&mut group)?;

@@ -7,10 +7,7 @@ mod correct;
 mod destination;
 mod job;
 mod segment;
-mod source;
 
 pub use correct::correct_illumination;
 pub use job::PlateJob;
 pub use segment::segment_plate;
-pub(crate) use source::{Content, Extras, Kind, WellSource};
-pub use source::{PlateSource, WellImage};

@@ -4,7 +4,7 @@ use crate::base::{Monitor, Result};
 use crate::ops::BlockFunction;
 use crate::pyramid::{Options, Summary, plan_each, run_each};
 use crate::workflows::open::Image;
-use crate::workflows::segment::{Segmentation, preview_segment, segment};
+use crate::workflows::segment::{Segmentation, plan_segment, segment};
 use crate::zarr::Plate;
 
 /// Runs [`segment`] on each image of `plate` in turn, once it has checked all. Each has its own ids, from 1.
@@ -20,15 +20,15 @@ pub fn segment_plate(
 ) -> Result<Summary> {
     let all = plate.all_images()?;
     let has_channel = |number: usize| Ok(settings.channel_in(&Image::open(&all[number], None)?).is_ok());
-    let fits = plan_each(all.len(), &options, monitor, has_channel)?;
+    let fits = plan_each(all.len(), options.limits, monitor, has_channel)?;
     // If none has it, the first says so.
     let is_kept = |number: &usize| fits[*number] || !fits.contains(&true);
     let images = Vec::from_iter((0..all.len()).filter(is_kept).map(|number| &all[number]));
     let open = |number: usize| Image::open(images[number], None);
 
-    let sizes = plan_each(images.len(), &options, monitor, |number| {
-        let preview = preview_segment(function, &open(number)?, name, settings, options.clone())?;
-        Ok(preview.map_or(0, |preview| preview.pixel_bytes))
+    let sizes = plan_each(images.len(), options.limits, monitor, |number| {
+        let plan = plan_segment(function, &open(number)?, name, settings, options.clone())?;
+        Ok(plan.map_or(0, |plan| plan.pixel_bytes))
     })?;
     if images.len() < all.len() {
         let (path, left) = (plate.path().display(), all.len() - images.len());

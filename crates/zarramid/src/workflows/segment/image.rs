@@ -12,7 +12,7 @@ use super::settings::Segmentation;
 use crate::base::{Fill, Monitor, Result, Scalar, default_budget};
 use crate::formats::InMemory;
 use crate::ops::{BlockFunction, Mapped};
-use crate::pyramid::{Job, Options, Preview, Resume, Summary};
+use crate::pyramid::{Job, Options, Plan, Resume, Summary};
 use crate::storage::Location;
 use crate::workflows::open::Image;
 use crate::zarr::{Attributes, Journal, LABELS, LabelDisplay, SEGMENTATION, check_label_name};
@@ -33,14 +33,14 @@ pub fn segment(
 }
 
 /// Refuses what [`segment`] would before it calls the function. `None` if the labels are finished.
-pub(crate) fn preview_segment(
+pub(crate) fn plan_segment(
     function: &dyn BlockFunction,
     image: &Image,
     name: &str,
     settings: &Segmentation,
     options: Options,
-) -> Result<Option<Preview>> {
-    with_job(function, image, name, settings, options, |job| job.preview())
+) -> Result<Option<Plan>> {
+    with_job(function, image, name, settings, options, |job| job.plan())
 }
 
 /// Calls `act` with the job that makes and writes the labels.
@@ -54,12 +54,13 @@ fn with_job<T>(
 ) -> Result<T> {
     check_label_name(name)?;
     let destination = Location::new(image.address())?.join(LABELS).join(name);
-    let earlier = if options.resume.is_some() { Journal::of(&destination)? } else { None };
+    let earlier = if options.write.resume.is_some() { Journal::of(&destination)? } else { None };
     // The blocks that a write has kept were sized for its own budget.
     let budget = earlier.and_then(|earlier| earlier.work.plan["budget"].as_u64());
-    let budget = budget.map_or(options.memory.unwrap_or_else(default_budget), |budget| budget as usize);
+    let budget =
+        budget.map_or(options.limits.memory.unwrap_or_else(default_budget), |budget| budget as usize);
     let segmenter =
-        Segmenter::new(function, image, settings, budget, options.resume == Some(Resume::Unnamed))?;
+        Segmenter::new(function, image, settings, budget, options.write.resume == Some(Resume::Unnamed))?;
     let Segmenter { labels, tiling, .. } = &segmenter;
 
     let zero = Fill::new(settings.dtype, Scalar::Int(0))?;

@@ -9,6 +9,6 @@ mod segmenter;
 mod settings;
 mod stitch;
 
-pub(crate) use image::preview_segment;
+pub(crate) use image::plan_segment;
 pub use image::segment;
 pub use settings::{ChannelChoice, Segmentation};

@@ -13,7 +13,7 @@ use super::settings::Segmentation;
 use super::stitch::{Numbering, Objects, joins};
 use crate::base::{Buffer, DType, Error, ErrorKind, Region, Result, View, Workers, refuse, with_type};
 use crate::formats::{Source, SourceInfo, check_current, read_region};
-use crate::ops::{BlockFunction, BlockLayout, BlockPosition, Tiling, Turnstile, spread, unfit};
+use crate::ops::{BlockFunction, BlockLayout, BlockPosition, CallLimit, Tiling, spread, unfit};
 use crate::pyramid::{FinishedLevel, Preprocess};
 use crate::storage::Location;
 use crate::workflows::open::{Array, Image};
@@ -37,7 +37,7 @@ pub(super) struct Segmenter<'a> {
     pub record: Value,
     /// Whether the function has to show that it gives the blocks that an earlier run has kept.
     compares: bool,
-    turnstile: Turnstile,
+    call_limit: CallLimit,
     /// Each block's file, and the objects' ids.
     done: OnceLock<(Vec<Location>, Numbering)>,
 }
@@ -52,7 +52,7 @@ impl<'a> Segmenter<'a> {
     ) -> Result<Self> {
         let (path, levels) = (image.path().display(), image.levels());
         let Some(level) = levels.get(settings.level) else {
-            refuse!("{path}: it has no level {}. Give one from 0 to {}", settings.level, levels.len() - 1);
+            refuse!(path, "it has no level {}. Give one from 0 to {}", settings.level, levels.len() - 1);
         };
         let info = level.info();
         let (channel_axis, count) =
@@ -127,7 +127,7 @@ impl<'a> Segmenter<'a> {
             channels,
             labels,
             tiling,
-            turnstile: Turnstile::new(settings.concurrency)?,
+            call_limit: CallLimit::new(settings.concurrency)?,
         })
     }
 
@@ -197,9 +197,9 @@ impl<'a> Segmenter<'a> {
             };
             if self.segment(number)? != earlier {
                 refuse!(
-                    "{}: the write that was interrupted there has other objects at {} than this function finds. If it is \
-                     the same job all the same, say so with resume=\"NAME\"; or start afresh with overwrite and without resume",
                     site.node,
+                    "the write that was interrupted there has other objects at {} than this function finds. If it is \
+                     the same job all the same, say so with resume=\"NAME\"; or start afresh with overwrite and without resume",
                     self.tiling.position(number).region
                 );
             }
@@ -221,7 +221,7 @@ impl<'a> Segmenter<'a> {
             Some(_) => position.clone(),
             None => BlockPosition { region: with_channels(&position.region), outer, ..position.clone() },
         };
-        self.turnstile.pass(|| {
+        self.call_limit.run(|| {
             self.function.call(
                 &given,
                 &View::dense(&buffer, info.dtype, given.outer.shape()),
@@ -261,8 +261,7 @@ impl Preprocess for Segmenter<'_> {
 
 fn reload(tiling: &Tiling, files: &[Location], number: usize) -> Result<Provisional> {
     let lost = || {
-        Error::new(ErrorKind::Io, "it has changed since it was written. Check the storage")
-            .about(&files[number])
+        Error::new(ErrorKind::Io, "it has changed since it was written. Check the storage").at(&files[number])
     };
     Provisional::load(&files[number], kept_region(tiling, number))?.ok_or_else(lost)
 }

@@ -45,14 +45,15 @@ impl Segmentation {
             Some(ChannelChoice::Number(number)) if *number < names.len() => Ok(Some(*number)),
             Some(ChannelChoice::Number(number)) => {
                 refuse!(
-                    "{path}: it has no channel {number}. Give one from 0 to {}",
+                    path,
+                    "it has no channel {number}. Give one from 0 to {}",
                     names.len().saturating_sub(1)
                 )
             }
             Some(ChannelChoice::Name(name)) => match names.iter().position(|own| own == name).or_else(|| {
                 image.description().channels.iter().position(|own| own.wavelength_id() == Some(name))
             }) {
-                None => refuse!("{path}: it has no channel {name:?}, only {names:?}. Name one of those"),
+                None => refuse!(path, "it has no channel {name:?}, only {names:?}. Name one of those"),
                 number => Ok(number),
             },
         }

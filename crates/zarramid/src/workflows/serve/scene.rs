@@ -114,7 +114,7 @@ fn choose(location: &Location, well: Option<&Well>, series: Option<usize>) -> Re
         let images = plate.images(&plate.wells()[0])?;
         match images.get(series.unwrap_or(0)) {
             Some(image) => Image::open(image, None),
-            None => refuse!("{location}: the well has {} images. Give a series below that", images.len()),
+            None => refuse!(location, "the well has {} images. Give a series below that", images.len()),
         }
     };
     match Plate::find_wells(location, well.map(std::slice::from_ref))? {
@@ -122,7 +122,8 @@ fn choose(location: &Location, well: Option<&Well>, series: Option<usize>) -> Re
         Some(plate) => {
             let example = plate.wells().first().map_or("B/03".into(), Well::to_string);
             refuse!(
-                "{location}: it is a plate, and one well is shown at a time. Name that, as in --well {example}"
+                location,
+                "it is a plate, and one well is shown at a time. Name that, as in --well {example}"
             )
         }
         None => Image::open(location, series).or_else(|error| {

@@ -78,7 +78,6 @@ impl Scan<'_> {
     }
 
     /// This region's part in one pass of [`percentiles`].
-    #[doc(hidden)]
     pub fn count_digits(&self, digits: &Digits, monitor: &mut dyn Monitor) -> Result<Vec<u64>> {
         if digits.width > WIDEST_DIGIT || digits.below >= u64::BITS {
             refuse!("a key has no digit of {} bits above {} more. Check both", digits.width, digits.below);

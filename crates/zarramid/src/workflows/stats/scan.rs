@@ -40,11 +40,11 @@ impl<'a> Scan<'a> {
         let (info, origin) = (source.info(), &source.info().origin);
         let region = region.unwrap_or_else(|| Region::whole(&info.shape));
         if !region.is_within(&info.shape) {
-            refuse!("{origin}: {region} does not lie within its shape {:?}. Check the indices", info.shape);
+            refuse!(origin, "{region} does not lie within its shape {:?}. Check the indices", info.shape);
         }
         // Beyond this, an exact sum may not fit in 128 bits.
         if region.volume() > isize::MAX as usize {
-            refuse!("{origin}: {region} has too many pixels to count. Take a part of it");
+            refuse!(origin, "{region} has too many pixels to count. Take a part of it");
         }
         let threads = threads.map(|threads| positive("threads", threads)).transpose()?;
         let units = Grid::new(&info.shape, &shape_within(info, &info.block, UNIT_BYTES));
@@ -74,7 +74,7 @@ impl<'a> Scan<'a> {
         axis.filter(|&axis| axis < rank).ok_or_else(|| {
             let or_name = if names.is_empty() { String::new() } else { format!(", or one of {names:?}") };
             Error::invalid(format!("it has no axis {name}. Give a number below {rank}{or_name}"))
-                .about(&info.origin)
+                .at(&info.origin)
         })
     }
 

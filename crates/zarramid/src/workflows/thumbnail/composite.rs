@@ -51,10 +51,7 @@ impl Composite {
     ) -> Result<Self> {
         let (info, description) = (image.info(), image.description());
         let Some(framing) = Framing::of(image, size) else {
-            refuse!(
-                "{}: it has no plane of pixels to show. Give an image that has some",
-                image.path().display()
-            );
+            refuse!(image.path().display(), "it has no plane of pixels to show. Give an image that has some");
         };
         let mut read = |image: &Image, pick| framing.read(image, pick, threads, monitor);
         let (ids, mut layers) = (Pick { channel: 0, is_middle: true, has_ids: true }, Vec::new());

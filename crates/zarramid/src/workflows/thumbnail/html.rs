@@ -1,14 +1,12 @@
 //! An image or a plate as a notebook shows it: its thumbnail, and a table of its levels.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use bytesize::ByteSize;
 use quick_xml::escape::escape;
 
 use super::options::ThumbnailOptions;
 use super::picture::Picture;
 use crate::base::{ErrorKind, Monitor, Result, volume, zip_with};
-use crate::formats::Source;
+use crate::formats::{PictureFile, Source};
 use crate::workflows::open::{Array, Image};
 use crate::zarr::{AxisName, Color, Plate};
 
@@ -63,8 +61,8 @@ fn unless_slow(
     }
     match draw(&ThumbnailOptions { size: Some(size), labels: true }) {
         Ok(picture) => Ok(format!(
-            "<img alt=\"\" src=\"data:image/png;base64,{}\">",
-            BASE64_STANDARD.encode(picture.to_png())
+            "<img alt=\"\" src=\"{}\">",
+            PictureFile::encode(picture.shape(), picture.bytes()).data_url()
         )),
         Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::External) => Err(error),
         Err(error) => Ok(format!("<p>{}</p>", escape(error.to_string()))),

@@ -2,7 +2,8 @@
 
 use font8x8::legacy::{BASIC_LEGACY, LATIN_LEGACY};
 
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::Result;
+use crate::formats::PictureFile;
 use crate::storage::{Address, Location};
 
 /// The side of a letter, in pixels.
@@ -40,28 +41,9 @@ impl Picture {
         self.pixels.as_flattened()
     }
 
-    /// As a PNG file.
-    pub(super) fn to_png(&self) -> Vec<u8> {
-        let mut file = Vec::new();
-        let mut encoder = png::Encoder::new(&mut file, self.shape[1] as u32, self.shape[0] as u32);
-        encoder.set_color(png::ColorType::Rgb);
-        let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(self.bytes()));
-        written.expect("a picture has pixels, and memory takes any bytes");
-        file
-    }
-
-    /// Stores it as a PNG file, which appears whole. One that is there is replaced only with `overwrite`.
+    /// Stores it as a picture file, which appears whole. An existing one is replaced only with `overwrite`.
     pub fn save(&self, path: impl Into<Address>, overwrite: bool) -> Result<()> {
-        let file = Location::to_write(path)?;
-        if !file.name().to_ascii_lowercase().ends_with(".png") {
-            return Err(Error::invalid("a thumbnail is a PNG. Give a name that ends in .png").about(file));
-        }
-        if !overwrite && file.exists()? {
-            let problem = "it is already there. Choose another path, or replace it with overwrite";
-            return Err(Error::new(ErrorKind::Exists, problem).about(file));
-        }
-        let folder = file.parent().unwrap_or_else(|| file.clone());
-        folder.make_folder().and_then(|()| file.write(&self.to_png(), &folder))
+        PictureFile::encode(self.shape, self.bytes()).save(&Location::to_write(path)?, overwrite)
     }
 
     fn set(&mut self, [y, x]: [usize; 2], color: [u8; 3]) {

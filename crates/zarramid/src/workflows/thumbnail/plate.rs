@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::composite::{Composite, Layer, Window, if_sound};
 use super::options::ThumbnailOptions;
 use super::picture::{LETTER, Picture};
-use crate::base::{Monitor, NoticeBuffer, Result, refuse};
-use crate::pyramid::{Options, plan_each};
+use crate::base::{Limits, Monitor, NoticeBuffer, Result, refuse};
+use crate::pyramid::plan_each;
 use crate::workflows::open::Image;
 use crate::zarr::{Plate, Well, percentile};
 
@@ -29,7 +29,7 @@ impl Plate {
             let Some(path) = self.images(well)?.into_iter().next() else { return Ok(None) };
             Composite::read(&Image::open(path, None)?, side, options.labels, Some(1), notices).map(Some)
         };
-        let drawn = plan_each(wells.len(), &Options::default(), monitor, |number| {
+        let drawn = plan_each(wells.len(), Limits::default(), monitor, |number| {
             let mut notices = NoticeBuffer::default();
             Ok((if_sound(draw(&wells[number], &mut notices), &mut notices)?.flatten(), notices.0))
         })?;
@@ -38,7 +38,7 @@ impl Plate {
         let shown = || composites.iter().flatten();
         let Some(cell) = shown().map(|well| well.shape).reduce(|a, b| [a[0].max(b[0]), a[1].max(b[1])])
         else {
-            refuse!("{}: the plate has no image to show. Write a well first", self.path().display());
+            refuse!(self.path().display(), "the plate has no image to show. Write a well first");
         };
 
         let zoom = if side >= 8 * LETTER { 2 } else { 1 };

@@ -1,7 +1,7 @@
 //! Checking what is stored, whoever wrote it, and mending what can be made again.
 //!
 //! The `survey` walks the nodes, judges their `metadata` and lists the arrays. Then `pixels` decodes
-//! those on all threads, and holds each level against the one above. `repair_live_image` acts on what they found.
+//! those on all threads, and holds each level against the one above. `repair` acts on what they found.
 
 mod findings;
 mod metadata;
@@ -30,7 +30,7 @@ pub fn verify(
     options: &VerifyOptions,
     monitor: &mut dyn Monitor,
 ) -> Result<Report> {
-    options.threads.map(|threads| positive("threads", threads)).transpose()?;
+    options.limits.threads.map(|threads| positive("threads", threads)).transpose()?;
     let root = Location::new(path)?;
     let options = &VerifyOptions { repair: options.repair || options.accept_missing, ..options.clone() };
     match root.kind()? {
@@ -38,7 +38,7 @@ pub fn verify(
         Some(EntryKind::File) => {
             return Err(Error::format(root, "this is a file. Give the folder of a Zarr array or group"));
         }
-        None => return Err(Error::new(ErrorKind::NotFound, "there is nothing. Check the path").about(root)),
+        None => return Err(Error::new(ErrorKind::NotFound, "there is nothing. Check the path").at(root)),
     }
 
     let mut findings = Findings::default();

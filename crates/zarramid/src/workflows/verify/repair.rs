@@ -6,8 +6,8 @@ use std::path::Path;
 use super::findings::Findings;
 use super::options::VerifyOptions;
 use super::target::{CheckTarget, Obstacle, Pyramid};
-use crate::base::{ErrorKind, Monitor, Result};
-use crate::pyramid::{Factors, Job, Options, Shards};
+use crate::base::{ErrorKind, Limits, Monitor, Result};
+use crate::pyramid::{Factors, Job, Options, PyramidOptions, Shards};
 use crate::storage::DOCUMENTS;
 use crate::zarr::{LABELS, PerAxis, ZarrFormat, label_names};
 
@@ -94,21 +94,28 @@ fn withdraw_unusable_levels((subject, pyramid): Image) -> Result<()> {
 fn as_recorded((subject, pyramid): Image, given: &VerifyOptions) -> Options {
     let per_axis = |values: &[usize]| PerAxis::named(&pyramid.axes, values);
     let mut options = Options {
-        // Images get the mean by default, and labels must not get it.
-        method: Some(pyramid.marker.method).filter(|method| !method.invents_values()),
-        factors: Some(Factors::Steps(pyramid.marker.steps.iter().map(|step| per_axis(step)).collect())),
-        memory: given.memory,
-        threads: given.threads,
+        pyramid: PyramidOptions {
+            // Images get the mean by default, and labels must not get it.
+            method: Some(pyramid.marker.method).filter(|method| !method.invents_values()),
+            factors: Some(Factors::Steps(
+                pyramid.marker.steps.iter().map(|step| PerAxis::named(&pyramid.axes, step)).collect(),
+            )),
+            ..Default::default()
+        },
+        limits: Limits { memory: given.limits.memory, threads: given.limits.threads },
         ..Options::default()
     };
     // Lower levels need not be stored as level 0 is.
     if let Some(model) = subject.level(1).or(subject.level(0)) {
-        options.chunks = Some(per_axis(&model.chunks));
-        options.shards = Some(model.shards().map_or(Shards::None, |shards| Shards::Shape(per_axis(shards))));
-        options.separator = Some(model.separator());
-        options.checksum = (model.node.format == ZarrFormat::V3).then(|| model.pipeline.has_checksum());
-        options.codec = model.pipeline.compressor.map(|(codec, _)| codec);
-        options.shuffle = model.pipeline.compressor.filter(|(codec, _)| codec.is_blosc()).map(|(_, how)| how);
+        options.encoding.chunks = Some(per_axis(&model.chunks));
+        options.encoding.shards =
+            Some(model.shards().map_or(Shards::None, |shards| Shards::Shape(per_axis(shards))));
+        options.encoding.separator = Some(model.separator());
+        options.encoding.checksum =
+            (model.node.format == ZarrFormat::V3).then(|| model.pipeline.has_checksum());
+        options.encoding.codec = model.pipeline.compressor.map(|(codec, _)| codec);
+        options.encoding.shuffle =
+            model.pipeline.compressor.filter(|(codec, _)| codec.is_blosc()).map(|(_, how)| how);
     }
     options
 }

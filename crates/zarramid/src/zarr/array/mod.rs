@@ -6,6 +6,7 @@ mod layout;
 mod manifest;
 mod pipeline;
 mod reader;
+mod rewrite;
 mod shard;
 mod stored;
 mod stored_files;
@@ -17,7 +18,8 @@ pub(crate) use entries::{ArrayEntries, ArrayEntry, check_complete, stored_files}
 pub(crate) use layout::ArrayLayout;
 pub(crate) use manifest::{FileNumbers, MANIFEST, Manifest, lost_file_error};
 pub(crate) use reader::ChunkReader;
-pub(crate) use shard::ShardIndex;
+pub(crate) use rewrite::FileRewrite;
+pub(crate) use shard::ShardWriter;
 pub(crate) use stored::{StoredArray, Unread};
 pub(crate) use text::TextArray;
-pub(crate) use writer::{ChunkWriter, FileRewrite};
+pub(crate) use writer::ChunkWriter;

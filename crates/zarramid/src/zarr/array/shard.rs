@@ -1,4 +1,4 @@
-//! A shard's index: where in the file each of its chunks lies.
+//! Shards: reading the index that says where each chunk lies, and assembling a new shard.
 
 use std::ops::Range;
 
@@ -13,23 +13,9 @@ const ABSENT: [u64; 2] = [u64::MAX; 2];
 pub(crate) struct ShardIndex(Vec<[u64; 2]>);
 
 impl ShardIndex {
-    pub fn empty(slots: usize) -> Self {
-        Self(vec![ABSENT; slots])
-    }
-
-    pub fn set(&mut self, slot: usize, bytes: Range<u64>) {
-        self.0[slot] = [bytes.start, bytes.end - bytes.start];
-    }
-
     pub fn get(&self, slot: usize) -> Option<Range<u64>> {
         let entry @ [offset, len] = self.0[slot];
         (entry != ABSENT).then(|| offset..offset.saturating_add(len))
-    }
-
-    /// The index as we store it, at the end of the shard.
-    pub fn encode(&self) -> Vec<u8> {
-        let entries: &[u8] = bytemuck::cast_slice(&self.0);
-        [entries, &crc_fast::crc32_iscsi(entries).to_le_bytes()].concat()
     }
 
     /// Opens the shard at `index` of the array's grid of files, if it is there, and reads its index.
@@ -53,5 +39,30 @@ impl ShardIndex {
             entries.as_flattened_mut().iter_mut().for_each(|number| *number = number.swap_bytes());
         }
         Ok(Some((file, Self(entries))))
+    }
+}
+
+/// Assembles a shard from encoded chunks, which are written one after another and followed by the index.
+pub(crate) struct ShardWriter {
+    index: ShardIndex,
+    len: u64,
+}
+
+impl ShardWriter {
+    pub fn new(slots: usize) -> Self {
+        Self { index: ShardIndex(vec![ABSENT; slots]), len: 0 }
+    }
+
+    /// Enters `chunk` in the index, and returns it for the caller to append to the file.
+    pub fn add<'c>(&mut self, slot: usize, chunk: &'c [u8]) -> &'c [u8] {
+        self.index.0[slot] = [self.len, chunk.len() as u64];
+        self.len += chunk.len() as u64;
+        chunk
+    }
+
+    /// The bytes that end the file. `None` if it has no chunks, and so is not to be stored.
+    pub fn footer(&self) -> Option<Vec<u8>> {
+        let entries: &[u8] = bytemuck::cast_slice(&self.index.0);
+        (self.len > 0).then(|| [entries, &crc_fast::crc32_iscsi(entries).to_le_bytes()].concat())
     }
 }

@@ -256,8 +256,8 @@ impl Metadata {
     fn version_2(&self, node: Node) -> Result<StoredArray, Unread> {
         let (document, shape) = (&self.document, self.shape()?);
         let typestr = document["dtype"].as_str().map_or_else(|| document["dtype"].to_string(), String::from);
-        let (dtype, byte_order) = DType::from_typestr(&typestr)
-            .map_err(|error| Unread::Unsupported(error.about(&self.location)))?;
+        let (dtype, byte_order) =
+            DType::from_typestr(&typestr).map_err(|error| Unread::Unsupported(error.at(&self.location)))?;
         let filters = document["filters"].as_array().into_iter().flatten();
         let mut pipeline =
             self.pipeline(filters.chain([&document["compressor"]]).filter(|c| !c.is_null()), shape.len())?;
@@ -316,7 +316,7 @@ impl Metadata {
         }
         let (document, shape) = (&self.document, self.shape()?);
         let dtype = DType::from_name(name_and_settings(&document["data_type"]).0);
-        let dtype = dtype.map_err(|error| Unread::Unsupported(error.about(&self.location)))?;
+        let dtype = dtype.map_err(|error| Unread::Unsupported(error.at(&self.location)))?;
         if document["storage_transformers"].as_array().is_some_and(|list| !list.is_empty()) {
             return Err(self.unsupported("storage transformers"));
         }

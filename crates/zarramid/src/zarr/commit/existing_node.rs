@@ -87,7 +87,7 @@ pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
     if node.as_ref().is_some_and(|node| node.is_array || is_image(node)) {
         return Ok(node);
     }
-    let incomplete = |problem: String| Err(Error::new(ErrorKind::Incomplete, problem).about(location));
+    let incomplete = |problem: String| Err(Error::new(ErrorKind::Incomplete, problem).at(location));
     if !location.can_list() {
         return Ok(node);
     }

@@ -41,6 +41,6 @@ impl StagingDir {
         }
         let problem = "this process doesn't see the write that was begun there. Either not all workers share \
                        that folder, or another write has taken over. Write to a disk or bucket that all of them share";
-        Err(Error::new(ErrorKind::Io, problem).about(&self.node))
+        Err(Error::new(ErrorKind::Io, problem).at(&self.node))
     }
 }

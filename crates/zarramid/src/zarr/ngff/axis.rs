@@ -48,7 +48,7 @@ impl AxisName {
     /// Parses letters such as `zyx` or `z,y,x`.
     pub fn parse_all(letters: &str) -> Result<Vec<Self>> {
         let names = letters.chars().filter(|c| !matches!(c, ',' | ' ')).map(|c| c.to_string().parse());
-        names.collect::<Result<_>>().map_err(|error| error.about(format_args!("axes {letters:?}")))
+        names.collect::<Result<_>>().map_err(|error| error.context(format_args!("axes {letters:?}")))
     }
 
     /// The letters of several axes, such as `zyx`.

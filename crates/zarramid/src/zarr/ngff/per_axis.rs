@@ -17,10 +17,15 @@ pub enum PerAxis<T> {
     ByName(Vec<(AxisName, T)>),
 }
 
-impl PerAxis<i64> {
+impl<T: TryFrom<usize>> PerAxis<T> {
     /// The lengths or factors of something that is stored, as the option that asks for them again.
     pub(crate) fn named(axes: &[AxisName], values: &[usize]) -> Self {
-        Self::ByName(axes.iter().zip(values).map(|(&axis, &value)| (axis, value as i64)).collect())
+        Self::ByName(
+            axes.iter()
+                .zip(values)
+                .filter_map(|(&axis, &value)| Some((axis, value.try_into().ok()?)))
+                .collect(),
+        )
     }
 }
 

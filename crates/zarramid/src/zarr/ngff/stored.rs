@@ -195,7 +195,7 @@ impl StoredImage {
                 self.version.parse().ok().filter(|&version| version != Version::V0_4).ok_or_else(|| {
                     let problem =
                         format!("an image of version {} can't be added to. Convert it first", self.version);
-                    Error::invalid(problem).about(&self.node.location)
+                    Error::invalid(problem).at(&self.node.location)
                 })
             }
         }

@@ -148,7 +148,7 @@ impl Walk<'_> {
         if names.iter().any(|name| name == PRIVATE_FOLDER) {
             if private.join("intent.json").exists()? {
                 let problem = "its commit is under way, or was cut short. Wait, or run verify with repair";
-                return Err(Error::new(ErrorKind::Incomplete, problem).about(from));
+                return Err(Error::new(ErrorKind::Incomplete, problem).at(from));
             }
             // A write that has never finished is nothing yet.
             names.retain(|name| {

@@ -196,3 +196,8 @@ impl Group {
 pub(crate) fn join_path(prefix: &str, name: &str) -> String {
     [prefix, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
 }
+
+/// The first few arrays and groups in a folder.
+pub(crate) fn child_nodes(folder: &Location) -> Result<Vec<String>> {
+    Ok(unlisted(folder, |_| false)?.into_iter().take(8).collect())
+}

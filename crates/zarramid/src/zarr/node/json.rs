@@ -1,5 +1,6 @@
 //! JSON files, as strictly as we write them and as loosely as others do.
 
+use encoding_rs::UTF_8;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -27,8 +28,10 @@ pub(super) fn read_stamped(location: &Location) -> Result<Option<(Attributes, Op
     }
     let mut bytes = vec![0; file.len() as usize];
     file.read_at(0, &mut bytes)?;
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    parse_json(text)
+    let (text, _, false) = UTF_8.decode(&bytes) else {
+        return Err(Error::damaged(location, "it is not a JSON object (it is not valid Unicode)"));
+    };
+    parse_json(text.as_bytes())
         .map(|object| Some((object, file.stamp())))
         .map_err(|cause| Error::damaged(location, format_args!("it is not a JSON object ({cause})")))
 }

@@ -6,6 +6,8 @@ mod format;
 mod json;
 
 pub(crate) use consolidated::refresh_consolidated;
-pub(crate) use documents::{Document, Group, Node, is_emptied, join_path, unlisted, write_documents};
+pub(crate) use documents::{
+    Document, Group, Node, child_nodes, is_emptied, join_path, unlisted, write_documents,
+};
 pub use format::ZarrFormat;
 pub(crate) use json::{Attributes, json_bytes, parse_json, read_json};

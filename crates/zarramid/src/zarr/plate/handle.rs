@@ -43,7 +43,7 @@ impl Plate {
                 pick_wells(&mut plate.layout.wells, |well| well, wells, location).map(|()| Some(plate))
             }
             None if location.exists()? => {
-                refuse!("{location}: it is not a plate, so it has no wells. Leave that option out")
+                refuse!(location, "it is not a plate, so it has no wells. Leave that option out")
             }
             None => Err(Error::absent(location)),
         }
@@ -58,7 +58,7 @@ impl Plate {
             None if is_unfinished_plate(location) => {
                 let problem = "this plate lists no finished well yet. Wait for its write, or run that again with \
                                resume=True (--resume)";
-                Err(Error::new(ErrorKind::Incomplete, problem).about(location))
+                Err(Error::new(ErrorKind::Incomplete, problem).at(location))
             }
             None => Ok(None),
         }

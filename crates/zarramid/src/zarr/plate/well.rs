@@ -107,11 +107,11 @@ pub(crate) fn pick_wells<T>(
     origin: impl fmt::Display,
 ) -> Result<()> {
     if wanted.is_empty() {
-        refuse!("{origin}: the list of wells is empty. Name some, or leave the option out for all");
+        refuse!(origin, "the list of wells is empty. Name some, or leave the option out for all");
     }
     if let Some(unknown) = wanted.iter().find(|wanted| !all.iter().any(|own| well(own) == *wanted)) {
         let known = list_wells(all.iter().map(well));
-        refuse!("{origin}: it has no images of a well {unknown}, only of {known}. Name some of those");
+        refuse!(origin, "it has no images of a well {unknown}, only of {known}. Name some of those");
     }
     all.retain(|own| wanted.contains(well(own)));
     Ok(())

@@ -6,11 +6,10 @@ use serde_json::Value;
 
 use super::anndata;
 use super::cells::{Cells, invalid, is_coordinate};
+use super::csv_file::{CSV_FILE, CsvFile};
 use crate::base::{Error, Result};
 use crate::storage::Location;
 use crate::zarr::node::Node;
-
-pub(super) const CSV_FILE: &str = "table.csv";
 
 pub(super) struct Columns {
     pub location: Location,
@@ -23,8 +22,8 @@ impl Columns {
     /// Reads the names of the rows, and at least the columns that are coordinates.
     pub fn read(table: &Location) -> Result<Self> {
         let csv = table.join(CSV_FILE);
-        let (location, cells) = if let Some(text) = csv.read()? {
-            (&csv, from_csv(&text).map_err(|cause| invalid(&csv, cause))?)
+        let (location, cells) = if let Some(file) = CsvFile::read(&csv)? {
+            (&csv, from_csv(&file))
         } else if let Some(rows) = Node::read(&table.join("obs"))? {
             (table, anndata::read(table, &rows)?)
         } else if let Some(json) = Node::read(&table.join("table"))? {
@@ -65,21 +64,15 @@ impl Columns {
     }
 }
 
-fn from_csv(text: &[u8]) -> csv::Result<Cells> {
-    let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(text);
-    let mut columns = Cells::from_iter(reader.headers()?.iter().map(|name| (name.into(), Vec::new())));
-    for record in reader.byte_records() {
-        let record = record?;
-        columns
-            .iter_mut()
-            .zip(&record)
-            .for_each(|((_, cells), cell)| cells.push(String::from_utf8_lossy(cell).into()));
-    }
-    Ok(columns)
-}
-
 fn from_json(group: Node) -> Cells {
     let text = |cell: &Value| cell.as_str().map_or_else(|| cell.to_string(), String::from);
     let column = |(name, cells): (String, Value)| Some((name, cells.as_array()?.iter().map(text).collect()));
     group.attributes.into_iter().filter_map(column).collect()
+}
+
+fn from_csv(file: &CsvFile) -> Cells {
+    let Some((header, rows)) = file.rows.split_first() else { return Cells::new() };
+    let text = |cell: &[u8]| String::from_utf8_lossy(cell.trim_ascii()).into_owned();
+    let column = |(at, name)| (text(name), rows.iter().map(|row| text(&row[at])).collect());
+    header.iter().enumerate().map(column).collect()
 }

@@ -3,6 +3,7 @@
 mod anndata;
 mod cells;
 mod columns;
+mod csv_file;
 mod group;
 mod new;
 mod rescale;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::columns::CSV_FILE;
+use super::csv_file::{CSV_FILE, CsvFile};
 use super::rescale::Rescaling;
 use super::rois::{column_of, tidy};
 use crate::base::{Region, Result, Workers};
@@ -156,13 +156,17 @@ fn to_csv(rois: &[NewRoi], axes: &[Axis], shape: &[usize]) -> String {
             .map(|[y, x]| [("x_micrometer_original".into(), x), ("y_micrometer_original".into(), y)]);
         starts.into_iter().chain(lengths).chain(stage.into_iter().flatten())
     };
-    let header = rois
-        .iter()
-        .take(1)
-        .flat_map(row)
-        .fold(INDEX.to_owned(), |line, (column, _)| format!("{line},{column}"));
-    let lines = rois
-        .iter()
-        .map(|roi| row(roi).fold(roi.name.clone(), |line, (_, value)| format!("{line},{:?}", tidy(value))));
-    [header].into_iter().chain(lines).map(|line| line + "\n").collect()
+    let header =
+        [INDEX.to_owned()].into_iter().chain(rois.iter().take(1).flat_map(row).map(|(column, _)| column));
+    let cells = |roi: &NewRoi| {
+        [roi.name.clone()]
+            .into_iter()
+            .chain(row(roi).map(|(_, value)| format!("{:?}", tidy(value))))
+            .collect()
+    };
+    let file = CsvFile {
+        rows: [header.collect()].into_iter().chain(rois.iter().map(cells)).collect(),
+        separator: b',',
+    };
+    String::from_utf8_lossy(&file.to_bytes()).into()
 }

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::anndata::{column_names, plain_array};
-use super::cells::invalid;
-use super::columns::CSV_FILE;
+use super::csv_file::{CSV_FILE, CsvFile};
 use super::rois::{column_of, tidy};
 use crate::base::{Buffer, Region, Result, to_floats};
 use crate::storage::Location;
@@ -44,8 +43,8 @@ impl Rescaling {
         let csv = table.join(CSV_FILE);
         if self.is_empty() {
             Ok(())
-        } else if let Some(text) = csv.read()? {
-            csv.write(&self.in_csv(&text).map_err(|cause| invalid(&csv, cause))?, workspace)
+        } else if let Some(file) = CsvFile::read(&csv)? {
+            csv.write(&self.in_csv(file).to_bytes(), workspace)
         } else if table.join("obs").exists()? {
             self.in_anndata(table, workspace)
         } else {
@@ -53,23 +52,18 @@ impl Rescaling {
         }
     }
 
-    fn in_csv(&self, text: &[u8]) -> csv::Result<Vec<u8>> {
-        let (mut reader, mut rescaled) = (csv::Reader::from_reader(text), Vec::new());
-        let mut writer = csv::Writer::from_writer(&mut rescaled);
-        let factors = Vec::from_iter(reader.headers()?.iter().map(|column| self.factor(column)));
-        writer.write_record(reader.headers()?)?;
-        for record in reader.byte_records() {
-            let cell = |(cell, factor): (&[u8], &Option<f64>)| {
-                let number = str::from_utf8(cell).ok().and_then(|cell| cell.trim().parse::<f64>().ok());
-                number
-                    .zip(*factor)
-                    .map_or(cell.to_vec(), |(number, factor)| format!("{:?}", tidy(number * factor)).into())
-            };
-            writer.write_record(record?.iter().zip(&factors).map(cell))?;
-        }
-        writer.flush()?;
-        drop(writer);
-        Ok(rescaled)
+    fn in_csv(&self, mut file: CsvFile) -> CsvFile {
+        let Some((header, rows)) = file.rows.split_first_mut() else { return file };
+        let factors =
+            Vec::from_iter(header.iter().map(|column| self.factor(&String::from_utf8_lossy(column))));
+        let cell = |(cell, factor): (&[u8], &Option<f64>)| {
+            let number = str::from_utf8(cell).ok().and_then(|cell| cell.trim().parse::<f64>().ok());
+            number
+                .zip(*factor)
+                .map_or(cell.to_vec(), |(number, factor)| format!("{:?}", tidy(number * factor)).into())
+        };
+        rows.iter_mut().for_each(|row| *row = row.iter().zip(&factors).map(cell).collect());
+        file
     }
 
     fn in_json(&self, node: &Node, workspace: &Location) -> Result<()> {

@@ -61,9 +61,7 @@ pub(crate) fn read_places(image: &Location, name: &str, axes: &[Axis]) -> Result
     let table = image.join(TABLES).descend(name)?;
     if !table.exists()? {
         let names = table_names(image)?;
-        refuse!(
-            "{image}: it has no table {name:?}, only {names:?}. Name one of those, or give blocks a shape"
-        );
+        refuse!(image, "it has no table {name:?}, only {names:?}. Name one of those, or give blocks a shape");
     }
     let (columns, axes) =
         (Columns::read(&table)?, Vec::from_iter(axes.iter().map(|axis| (axis.name, column_of(axis)))));

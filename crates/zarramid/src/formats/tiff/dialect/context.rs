@@ -1,11 +1,10 @@
 //! What all dialects are given, and how they report metadata that does not fit the pages.
 
-use super::{imagej, ome, shaped};
 use crate::base::{Error, Result};
 use crate::formats::choice::{SeriesChoice, SeriesSummary, choose};
 use crate::formats::tiff::page_reader::OpenPage;
 use crate::formats::tiff::series::Planes;
-use crate::formats::tiff::structure::{Directory, MAX_PLANES, Page, TiffFile, tag};
+use crate::formats::tiff::structure::{Directory, MAX_PLANES, Page, TiffFile};
 
 /// What every dialect starts from.
 pub(super) struct Context<'a> {
@@ -39,15 +38,6 @@ macro_rules! mismatch {
     };
 }
 pub(super) use mismatch;
-
-/// Tifffile puts its own description second if the user gives one.
-pub(super) fn description_of(directory: &Directory) -> Result<String> {
-    let first = directory.text(tag::IMAGE_DESCRIPTION)?;
-    if ome::recognizes(&first) || imagej::recognizes(&first) || first.starts_with("Aperio") {
-        return Ok(first);
-    }
-    Ok(directory.second_text(tag::IMAGE_DESCRIPTION)?.filter(|it| shaped::recognizes(it)).unwrap_or(first))
-}
 
 impl Context<'_> {
     /// The candidates that the user asked for.

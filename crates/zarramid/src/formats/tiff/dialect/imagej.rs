@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::context::{Context, Failure, one_page_each};
 use super::{imagej_extras, resolution};
 use crate::base::{Result, volume};
-use crate::formats::tiff::series::Series;
+use crate::formats::tiff::series::TiffSeries;
 use crate::formats::tiff::structure::{Page, tag};
 use crate::zarr::AxisName::{self, C, T, X, Y, Z};
 
@@ -32,7 +32,7 @@ pub(super) fn recognizes(description: &str) -> bool {
     description.starts_with("ImageJ=") || description.starts_with("SCIFIO=")
 }
 
-pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
+pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
     let (properties, pages) = (Properties::parse(&context.description), context.main_pages());
     let (model, stack) = (pages[0], stack(context, &properties, &pages));
     let lengths = stack.map(|(_, len)| len);
@@ -44,8 +44,11 @@ pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
         1 if count > 1 && images == Some(count) => context.back_to_back(&model, count)?,
         _ => one_page_each(&pages, count)?,
     };
-    let mut series =
-        if has_axes { Series::new(model, &stack, planes) } else { Series::guessed(model, count, planes) };
+    let mut series = if has_axes {
+        TiffSeries::new(model, &stack, planes)
+    } else {
+        TiffSeries::guessed(model, count, planes)
+    };
 
     calibrate(context, &properties, &mut series)?;
     let c = stack.iter().take_while(|(name, _)| *name != C).count();
@@ -76,7 +79,7 @@ fn stack(context: &Context, properties: &Properties, pages: &[Page]) -> [(AxisNa
     stack
 }
 
-fn calibrate(context: &Context, properties: &Properties, series: &mut Series) -> Result<()> {
+fn calibrate(context: &Context, properties: &Properties, series: &mut TiffSeries) -> Result<()> {
     let unit = properties.text("unit");
     let unit_of = |key| properties.text(key).or_else(|| unit.clone()).unwrap_or_default();
     if unit.is_none() && context.first.integer(tag::RESOLUTION_UNIT)? != Some(1) {

@@ -54,9 +54,8 @@ fn entries<'a>(mut bytes: &'a [u8], lengths: &[u64], order: ByteOrder) -> Vec<([
 }
 
 fn utf16(bytes: &[u8], order: ByteOrder) -> String {
-    String::from_utf16_lossy(
-        &bytes.chunks_exact(2).map(|unit| unsigned(unit, order) as u16).collect::<Vec<_>>(),
-    )
+    let encoding = if order == ByteOrder::Big { encoding_rs::UTF_16BE } else { encoding_rs::UTF_16LE };
+    encoding.decode_without_bom_handling(bytes).0.into()
 }
 
 /// Labels belong to planes. They name channels only if they change with the channel and nothing else.

@@ -13,11 +13,11 @@ mod plain;
 mod resolution;
 mod shaped;
 
-use super::series::Series;
-use super::structure::{Directory, Page, TiffFile};
+use super::series::TiffSeries;
+use super::structure::{Directory, Page, TiffFile, tag};
 use crate::base::Result;
 use crate::formats::choice::SeriesChoice;
-use context::{Context, Failure, description_of};
+use context::{Context, Failure};
 pub(crate) use ome::companion;
 
 /// The series that are `wanted`. A companion file's `description` replaces the file's own.
@@ -26,9 +26,9 @@ pub(super) fn select(
     pages: &[Page],
     description: Option<String>,
     wanted: SeriesChoice,
-) -> Result<Vec<Series>> {
+) -> Result<Vec<TiffSeries>> {
     let first = Directory::read(file, pages[0].directory)?;
-    let description = description.map_or_else(|| description_of(&first), Ok)?;
+    let description = description.map_or_else(|| main_description(&first), Ok)?;
     let context = Context { file, pages, description, first, wanted };
     let (dialect, outcome) = if ome::recognizes(&context.description) {
         ("OME", ome::select(&context))
@@ -46,9 +46,16 @@ pub(super) fn select(
         Err(Failure::Fatal(error)) => Err(error),
         Err(Failure::Mismatch(reason)) => {
             let notice = format!("its {dialect} metadata was ignored, because {reason}");
-            let mut series = plain::select(&context).map_err(|error| error.about(&notice))?;
+            let mut series = plain::select(&context).map_err(|error| error.context(&notice))?;
             series.iter_mut().for_each(|series| series.notices.insert(0, notice.clone()));
             Ok(series)
         }
     }
+}
+
+/// The description that decides the dialect of a file.
+fn main_description(directory: &Directory) -> Result<String> {
+    let first = directory.text(tag::IMAGE_DESCRIPTION)?;
+    let is_other = ome::recognizes(&first) || imagej::recognizes(&first) || first.starts_with("Aperio");
+    if is_other { Ok(first) } else { shaped::description_of(directory) }
 }

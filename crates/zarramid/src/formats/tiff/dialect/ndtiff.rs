@@ -10,7 +10,7 @@ use crate::base::ByteOrder::Little;
 use crate::base::{Result, volume};
 use crate::formats::choice::SeriesSummary;
 use crate::formats::tiff::page_reader::OpenPage;
-use crate::formats::tiff::series::{Place, Planes, Series, Whereabouts};
+use crate::formats::tiff::series::{Place, Planes, TiffSeries, Whereabouts};
 use crate::formats::tiff::structure::{MAX_PLANES, TiffFile, unsigned};
 use crate::zarr::AxisName::{self, C, T, X, Y, Z};
 use crate::zarr::Channel;
@@ -59,7 +59,7 @@ pub(super) fn recognizes(file: &TiffFile) -> bool {
     file.metadata(8, 4, "its header").is_ok_and(|word| unsigned(&word, file.order) == MAGIC)
 }
 
-pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
+pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
     let path = members::path_of(&context.file.path, INDEX)?;
     if !path.is_file()? {
         mismatch!("{INDEX} is not beside it");
@@ -104,7 +104,7 @@ fn ticks<'a>(entries: &'a [Entry]) -> [HashMap<&'a Coordinate, usize>; 3] {
     })
 }
 
-fn assemble(context: &Context, entries: &[Entry]) -> Result<Series, Failure> {
+fn assemble(context: &Context, entries: &[Entry]) -> Result<TiffSeries, Failure> {
     let (file, model, ticks) = (context.file, context.pages[0], ticks(entries));
     let lengths = ticks.each_ref().map(HashMap::len);
     let OpenPage { layout, table, .. } = OpenPage::new(file, model.directory)?;
@@ -137,7 +137,7 @@ fn assemble(context: &Context, entries: &[Entry]) -> Result<Series, Failure> {
         planes.insert(plane, Whereabouts { file: number, place: Place::Pixels(entry.offset) });
     }
     let stack = [0, 1, 2].map(|axis| (AXES[axis].0, lengths[axis]));
-    let mut series = Series { members: paths, ..Series::new(model, &stack, Planes::Listed(planes)) };
+    let mut series = TiffSeries { members: paths, ..TiffSeries::new(model, &stack, Planes::Listed(planes)) };
     series.note_missing_planes();
     resolution::apply(&context.first, &mut series)?;
     let mut channels = vec![Channel::default(); lengths[1]];

@@ -5,18 +5,18 @@ use std::collections::HashMap;
 use super::context::{Context, Failure};
 use super::resolution;
 use crate::base::Result;
-use crate::formats::tiff::series::{Planes, Series};
+use crate::formats::tiff::series::{Planes, TiffSeries};
 use crate::formats::tiff::structure::{Directory, Frame, Page, tag};
 use crate::zarr::AxisName;
 
-pub(super) fn select(context: &Context) -> Result<Vec<Series>> {
+pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>> {
     let mut stacks = stacks(&context.main_pages());
     if is_slide(context) {
         // The rest are the thumbnail, the lower levels, the label and the overview.
         stacks.truncate(1);
     }
     let levels = remove_lower_levels(&mut stacks);
-    let stacked = |pages: &Vec<Page>| Series::guessed(pages[0], pages.len(), Planes::of(pages));
+    let stacked = |pages: &Vec<Page>| TiffSeries::guessed(pages[0], pages.len(), Planes::of(pages));
     let chosen = context.choose(stacks, |pages| (&stacked(pages)).into())?;
     chosen.iter().map(|pages| completed(context, stacked(pages), levels)).collect()
 }
@@ -26,13 +26,13 @@ fn is_slide(context: &Context) -> bool {
 }
 
 /// `series` with what the tags say of it. That many pages were left out as lower `levels`.
-fn completed(context: &Context, mut series: Series, levels: usize) -> Result<Series> {
+fn completed(context: &Context, mut series: TiffSeries, levels: usize) -> Result<TiffSeries> {
     if let ([page], Some(planes)) = (context.pages, context.first.field(tag::METAMORPH_PLANES))
         && planes.count > 1
     {
         // MetaMorph's STK has one entry in this tag for each plane.
         match context.back_to_back(page, planes.count as usize) {
-            Ok(all) => series = Series::guessed(*page, planes.count as usize, all),
+            Ok(all) => series = TiffSeries::guessed(*page, planes.count as usize, all),
             Err(Failure::Mismatch(_)) => {
                 return Err(context.file.unsupported("a compressed or cut MetaMorph stack"));
             }

@@ -1,7 +1,7 @@
 //! The pixel size in TIFF's own resolution tags.
 
 use crate::base::Result;
-use crate::formats::tiff::series::Series;
+use crate::formats::tiff::series::TiffSeries;
 use crate::formats::tiff::structure::{Directory, tag};
 use crate::zarr::AxisName;
 
@@ -19,7 +19,7 @@ pub(super) fn pixel_size(directory: &Directory, unit: f64) -> Result<Option<[f64
 }
 
 /// Sets the pixel size from the tags, if they look like a measurement.
-pub(super) fn apply(directory: &Directory, series: &mut Series) -> Result<()> {
+pub(super) fn apply(directory: &Directory, series: &mut TiffSeries) -> Result<()> {
     let micrometers = match directory.integer(tag::RESOLUTION_UNIT)?.unwrap_or(2) {
         2 => MICROMETERS_PER_INCH,
         3 => 1e4,

@@ -3,13 +3,13 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::{Context, Failure, description_of, mismatch, one_page_each};
+use super::context::{Context, Failure, mismatch, one_page_each};
 use super::resolution;
 use crate::base::{Result, volume};
 use crate::formats::choice::SeriesChoice;
 use crate::formats::tiff::arrangement::Arrangement;
-use crate::formats::tiff::series::{PAGE_AXES, Planes, Series};
-use crate::formats::tiff::structure::{Directory, Page};
+use crate::formats::tiff::series::{PAGE_AXES, Planes, TiffSeries};
+use crate::formats::tiff::structure::{Directory, Page, tag};
 use crate::zarr::AxisName::{self, C, T, Z};
 use crate::zarr::parse_json;
 
@@ -47,20 +47,20 @@ pub(super) fn recognizes(description: &str) -> bool {
     description.starts_with("shape=(") || (description.starts_with('{') && description.contains("\"shape\":"))
 }
 
-pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
+pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
     let (mut all, mut rest) = (Vec::new(), &context.main_pages()[..]);
     while !rest.is_empty() {
         all.push(take_series(context, &mut rest)?);
     }
     // Writing a stack plane by plane, in a loop, describes each plane as an array of its own.
-    let is_loose_plane = |series: &Series| {
+    let is_loose_plane = |series: &TiffSeries| {
         series.arrangement.planes.cells().volume() == 1
             && series.description.name.is_none()
             && series.model.frame == all[0].model.frame
     };
     if !matches!(context.wanted, SeriesChoice::Number(_)) && all.len() > 1 && all.iter().all(is_loose_plane) {
         let pages: Vec<_> = all.iter().map(|series| series.model).collect();
-        let mut stack = Series::guessed(pages[0], pages.len(), Planes::of(&pages));
+        let mut stack = TiffSeries::guessed(pages[0], pages.len(), Planes::of(&pages));
         stack
             .notices
             .push(format!("its {} series are single planes of one size, and were stacked", pages.len()));
@@ -74,7 +74,7 @@ pub(super) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
 }
 
 /// Takes the pages of one array from the front of `pages`.
-fn take_series(context: &Context, pages: &mut &[Page]) -> Result<Series, Failure> {
+fn take_series(context: &Context, pages: &mut &[Page]) -> Result<TiffSeries, Failure> {
     let model = pages[0];
     let description = description_of(&Directory::read(context.file, model.directory)?)?;
     let Some(header) = Header::parse(&description) else {
@@ -108,12 +108,15 @@ fn take_series(context: &Context, pages: &mut &[Page]) -> Result<Series, Failure
     let mut series = match named {
         Some(Names { stack, page, guessed }) => {
             let stack: Vec<_> = stack.into_iter().zip(lengths).collect();
-            Series { axes_are_guessed: guessed, ..Series::with_page_axes(model, &stack, page, planes) }
+            TiffSeries {
+                axes_are_guessed: guessed,
+                ..TiffSeries::with_page_axes(model, &stack, page, planes)
+            }
         }
         None => {
             let notice =
                 format!("its shape {:?} has too many axes, so all pages form one stack", header.shape);
-            Series { notices: vec![notice], ..Series::guessed(model, count, planes) }
+            TiffSeries { notices: vec![notice], ..TiffSeries::guessed(model, count, planes) }
         }
     };
     series.description.name = header.name.as_str().filter(|name| !name.is_empty()).map(String::from);
@@ -150,6 +153,12 @@ fn name_axes(stack: &[char], page: [char; 3], has_samples: bool) -> Option<Names
         stack.iter().rev().map(|&letter| known(letter).or_else(|| spare.next())).collect::<Option<_>>()?;
     names.reverse();
     Some(Names { stack: names, page, guessed: stack.iter().any(|&letter| known(letter).is_none()) })
+}
+
+/// The description of a page. Tifffile puts its own second if the user gives one.
+pub(super) fn description_of(directory: &Directory) -> Result<String> {
+    let second = directory.second_text(tag::IMAGE_DESCRIPTION)?.filter(|text| recognizes(text));
+    second.map_or_else(|| directory.text(tag::IMAGE_DESCRIPTION), Ok)
 }
 
 #[cfg(test)]

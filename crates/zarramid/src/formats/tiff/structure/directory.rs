@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use encoding_rs::UTF_8;
+
 use super::file::{TiffFile, unsigned};
 use crate::base::Result;
 
@@ -131,34 +133,37 @@ impl<'a> Directory<'a> {
 
     /// The text of a tag; empty if it is absent.
     pub fn text(&self, tag: u16) -> Result<String> {
-        self.bytes(tag).map(decode_text)
+        self.bytes(tag).map(tag_text)
     }
 
     /// The same from the second field with that tag, if there is one.
     pub fn second_text(&self, tag: u16) -> Result<Option<String>> {
         let field = self.fields.iter().filter(|field| field.tag == tag && field.count > 0).nth(1);
-        field.map(|field| field.read(self.file, 0..field.count, <[u8]>::to_vec).map(decode_text)).transpose()
+        field.map(|field| field.read(self.file, 0..field.count, <[u8]>::to_vec).map(tag_text)).transpose()
     }
 
     /// The first text, from its first `limit` bytes.
     pub fn start_of_text(&self, tag: u16, limit: u64) -> Result<String> {
         let start = |field: Field| field.read(self.file, 0..field.count.min(limit), <[u8]>::to_vec);
-        self.field(tag).map_or(Ok(Vec::new()), start).map(decode_text)
+        self.field(tag).map_or(Ok(Vec::new()), start).map(tag_text)
     }
-}
-
-/// Text up to the first NUL. What isn't UTF-8 is taken as Latin-1, which gets `µ` right.
-pub fn decode_text(mut bytes: Vec<u8>) -> String {
-    bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()));
-    if bytes.starts_with("\u{FEFF}".as_bytes()) {
-        bytes.drain(..3);
-    }
-    String::from_utf8(bytes)
-        .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect())
 }
 
 /// The most pages in a file, and the most planes in an image.
 pub(crate) const MAX_PLANES: usize = 1 << 24;
+
+/// Text as writers store it: in Unicode, or else in Latin-1, as ImageJ does with `µ`.
+pub fn decode_text(bytes: &[u8]) -> String {
+    match UTF_8.decode(bytes) {
+        (text, _, false) => text.into(),
+        _ => encoding_rs::mem::decode_latin1(bytes).into(),
+    }
+}
+
+/// The text of a tag, which ends at the first NUL.
+fn tag_text(bytes: Vec<u8>) -> String {
+    decode_text(bytes.split(|&byte| byte == 0).next().unwrap_or_default())
+}
 
 #[cfg(test)]
 mod tests {
@@ -167,7 +172,7 @@ mod tests {
     #[test]
     fn text_may_be_utf8_or_latin1() {
         for bytes in [&b"\xC2\xB5m\0junk"[..], b"\xB5m", b"\xEF\xBB\xBF\xC2\xB5m"] {
-            assert_eq!(decode_text(bytes.to_vec()), "µm");
+            assert_eq!(tag_text(bytes.to_vec()), "µm");
         }
     }
 }

@@ -229,7 +229,7 @@ impl Search<'_> {
     fn default(&mut self, key: Key, value: Option<String>, origin: &str) -> Result<()> {
         if let Some(value) = value.filter(|_| !self.options.has(key)) {
             self.options
-                .set(key, key.checked(&value).map_err(|error| error.about(format_args!("in {origin}")))?);
+                .set(key, key.checked(&value).map_err(|error| error.context(format_args!("in {origin}")))?);
         }
         Ok(())
     }

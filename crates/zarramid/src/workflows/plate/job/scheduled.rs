@@ -1,34 +1,32 @@
-//! The steps of a plate's write that someone else schedules. They serve the Python package, and are not stable.
+//! The steps of writing a plate, for a caller that schedules the wells itself, as the Python package does with dask.
 
 use std::sync::Arc;
 
 use super::write::PlateJob;
 use crate::base::{Error, ErrorKind, Monitor, ProgressRange, Result};
+use crate::formats::{PlateSource, open_series};
 use crate::ops::Illumination;
 use crate::pyramid::{Job, Options, Summary};
 use crate::storage::{Address, Location};
-use crate::workflows::convert::{Conversion, Original, Purpose, Recipe, report_clipping};
+use crate::workflows::convert::{Batch, ConvertMode, ConvertSettings, report_clipping};
 use crate::workflows::plate::destination::PlateDestination;
-use crate::workflows::plate::source::PlateSource;
 use crate::zarr::{ExistingNode, Version, Well};
 
-#[doc(hidden)]
 impl<'a> PlateJob<'a> {
     /// Checks the job, and returns the number and the bytes of each well that has work left.
     pub fn share_out(&self, monitor: &mut dyn Monitor) -> Result<Vec<(usize, u64)>> {
         let mut sizes = vec![0; self.source.wells.len()];
-        let previews = self.check(&self.recipe, monitor)?;
-        for (number, (preview, &(well, _))) in previews.iter().zip(&self.images).enumerate() {
-            match preview {
-                Some(preview) => sizes[well] += preview.pixel_bytes,
+        let plans = self.check(&self.settings, monitor)?;
+        for (number, (plan, &(well, _))) in plans.iter().zip(&self.images).enumerate() {
+            match plan {
+                Some(plan) => sizes[well] += plan.pixel_bytes,
                 // Running it confirms that it is finished.
-                None => self.converting(&self.recipe, |conversion| {
-                    conversion
+                None => drop(
+                    self.batch(&self.settings)
                         .job(number, &Arc::default())?
                         .map(|job| job.run(&mut ProgressRange(monitor, 0..0)))
-                        .transpose()
-                        .map(drop)
-                })?,
+                        .transpose()?,
+                ),
             }
         }
         Ok(sizes.into_iter().enumerate().filter(|&(_, bytes)| bytes > 0).collect())
@@ -57,14 +55,16 @@ impl<'a> PlateJob<'a> {
         source.wells[0].well = well;
         let destination = PlateDestination::unchecked(
             Location::new(destination)?,
-            options.version.unwrap_or_default(),
+            options.metadata.version.unwrap_or_default(),
             &options,
         );
-        let job =
-            Self::claimed(source, destination, Recipe { purpose: Purpose::Convert, illumination, options })?;
-        job.converting(&job.recipe, |conversion| {
-            conversion.run(&conversion.check(monitor)?.previews, sharers, monitor, |_| Ok(()))
-        })
+        let job = Self::claimed(
+            source,
+            destination,
+            ConvertSettings::new(ConvertMode::Convert, illumination, options),
+        )?;
+        let batch = job.batch(&job.settings);
+        batch.run(&batch.plan_jobs(monitor)?.0, sharers, monitor, |_| Ok(()))
     }
 
     /// Lists those wells whose images are all there, but for the `listed` ones, and returns their numbers.
@@ -81,13 +81,12 @@ impl<'a> PlateJob<'a> {
 
     /// Checks the job, and returns one for each image, without the correction, with its bytes.
     pub fn raw_jobs(&self, monitor: &mut dyn Monitor) -> Result<Vec<(Job<'a>, u64)>> {
-        let recipe = Recipe { purpose: Purpose::ConvertRaw, ..self.recipe.clone() };
+        let settings = ConvertSettings { mode: ConvertMode::ConvertRaw, ..self.settings.clone() };
         let sizes =
-            self.check(&recipe, monitor)?.into_iter().map(|preview| preview.map_or(0, |it| it.pixel_bytes));
-        self.converting(&recipe, |conversion| {
-            let job = |(number, bytes)| Ok(conversion.job(number, &Arc::default())?.map(|job| (job, bytes)));
-            sizes.enumerate().map(job).filter_map(Result::transpose).collect()
-        })
+            self.check(&settings, monitor)?.into_iter().map(|plan| plan.map_or(0, |it| it.pixel_bytes));
+        let batch = self.batch(&settings);
+        let job = |(number, bytes)| Ok(batch.job(number, &Arc::default())?.map(|job| (job, bytes)));
+        sizes.enumerate().map(job).filter_map(Result::transpose).collect()
     }
 
     /// Lists all wells once these `parts` have written them. If they are `raw`, it corrects them first,
@@ -97,26 +96,25 @@ impl<'a> PlateJob<'a> {
         for image in (0..count).map(|number| self.image(number).1) {
             if !matches!(ExistingNode::of(&image)?, ExistingNode::Image(_)) {
                 let problem = "this process doesn't see what a worker wrote there. Write to a disk that all of them share";
-                return Err(Error::new(ErrorKind::Io, problem).about(image));
+                return Err(Error::new(ErrorKind::Io, problem).at(image));
             }
         }
-        if raw && self.recipe.illumination.is_some() {
-            let Options { channels, memory, temp_dir, threads, .. } = self.recipe.options.clone();
-            let options = Options { channels, memory, temp_dir, threads, ..Options::default() };
-            let recipe = &Recipe { purpose: Purpose::InPlace, options, ..self.recipe.clone() };
-            let open = &|number| {
+        if raw && self.settings.illumination.is_some() {
+            let (given, mut options) = (self.settings.options.clone(), Options::default());
+            (options.metadata.channels, options.write.temp_dir, options.limits) =
+                (given.metadata.channels, given.write.temp_dir, given.limits);
+            let settings = &ConvertSettings { mode: ConvertMode::InPlace, options, ..self.settings.clone() };
+            let open = |number| {
                 let (_, image) = self.image(number);
-                Ok((Original::open(&image, None)?, image))
+                Ok((open_series(&image, None)?, image))
             };
-            let conversion = Conversion { recipe, origin: &self.source.origin, whole: root, count, open };
-            let checked = conversion.check(&mut ())?;
-            conversion.judge(&checked, monitor)?;
-            parts.push(
-                conversion.run(&checked.previews, 1, &mut ProgressRange(monitor, 50..100), |_| Ok(()))?,
-            );
+            let batch =
+                Batch { settings, origin: &self.source.origin, whole: root, count, open: Box::new(open) };
+            let plans = batch.plan(&mut ProgressRange(monitor, 50..50))?;
+            parts.push(batch.run(&plans, 1, &mut ProgressRange(monitor, 50..100), |_| Ok(()))?);
         }
         self.list(&Vec::from_iter(0..self.source.wells.len()))?;
-        self.destination.copy_others(&self.source, &self.recipe.options)?;
+        self.destination.copy_others(&self.source, &self.settings.options)?;
         report_clipping(&Summary::of_parts(root.path(), parts), monitor)
     }
 }

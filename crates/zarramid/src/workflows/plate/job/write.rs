@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::base::{Monitor, Result, refuse};
-use crate::formats::{Source, zarr_destination};
+use crate::formats::{PlateOrigin, PlateSource, Series, Source, WellContent, WellSource, zarr_destination};
 use crate::ops::Illumination;
-use crate::pyramid::{Children, Options, Preview, Summary};
+use crate::pyramid::{Children, Options, Plan, Summary};
 use crate::storage::{Address, Location};
-use crate::workflows::convert::{Checked, Conversion, Original, Purpose, Recipe, report_clipping};
+use crate::workflows::convert::{Batch, ConvertMode, ConvertSettings, report_clipping};
 use crate::workflows::open::Image;
 use crate::workflows::plate::destination::PlateDestination;
-use crate::workflows::plate::source::{Content, Kind, PlateSource, WellSource};
 use crate::zarr::{
     AxisName, PerAxis, Plate, Subtree, Version, Well, WellMember, foreign_attributes, list_wells,
 };
@@ -26,7 +25,7 @@ const LISTING_PAUSE: Duration = Duration::from_secs(1);
 pub struct PlateJob<'a> {
     pub(super) source: PlateSource<'a>,
     pub(super) destination: PlateDestination,
-    pub(super) recipe: Recipe,
+    pub(super) settings: ConvertSettings,
     /// For each image, the number of its well and its number there.
     pub(super) images: Vec<(usize, usize)>,
 }
@@ -47,35 +46,35 @@ impl<'a> PlateJob<'a> {
         illumination: Option<Illumination>,
         options: Options,
     ) -> Result<Self> {
-        Self::by(source, destination, Recipe { purpose: Purpose::Convert, illumination, options })
+        Self::by(source, destination, ConvertSettings::new(ConvertMode::Convert, illumination, options))
     }
 
     pub(crate) fn by(
         source: PlateSource<'a>,
         destination: impl Into<Address>,
-        recipe: Recipe,
+        settings: ConvertSettings,
     ) -> Result<Self> {
         let location = zarr_destination(destination)?;
-        if source.kind == Kind::Stored
+        if source.kind == PlateOrigin::Stored
             && location.path().ancestors().skip(1).any(|above| above == Path::new(&source.origin))
         {
-            refuse!("{location}: it lies within the plate that is read. Write it beside that");
+            refuse!(location, "it lies within the plate that is read. Write it beside that");
         }
         if source.has_lost_wells && location.path() != Path::new(&source.origin) {
             refuse!("{}. Restore them, or choose the others with wells", source.notices.join(". "));
         }
-        Self::claimed(source, PlateDestination::claim(location, &recipe.options)?, recipe)
+        Self::claimed(source, PlateDestination::claim(location, &settings.options)?, settings)
     }
 
     pub(super) fn claimed(
         mut source: PlateSource<'a>,
         destination: PlateDestination,
-        mut recipe: Recipe,
+        mut settings: ConvertSettings,
     ) -> Result<Self> {
-        let options = &mut recipe.options;
-        if source.kind == Kind::Microscope {
+        let options = &mut settings.options;
+        if source.kind == PlateOrigin::Microscope {
             options.refuse_any(&["axes"], "a microscope's folder")?;
-            let names_z = match &options.scale {
+            let names_z = match &options.metadata.scale {
                 Some(PerAxis::ByName(scales)) => scales.iter().any(|(axis, _)| *axis == AxisName::Z),
                 other => other.is_some(),
             };
@@ -85,8 +84,8 @@ impl<'a> PlateJob<'a> {
                 );
             }
         }
-        (options.version, options.name) = (Some(destination.version), None);
-        let attrs = options.attrs.take().unwrap_or_default();
+        (options.metadata.version, options.metadata.name) = (Some(destination.version), None);
+        let attrs = options.metadata.attrs.take().unwrap_or_default();
         if let Some(key) =
             attrs.keys().find(|key| *key == "plate" || !foreign_attributes(&attrs).contains_key(*key))
         {
@@ -102,57 +101,67 @@ impl<'a> PlateJob<'a> {
             && let Some(name) = names.find(|name| !name.chars().all(|c| c.is_ascii_alphanumeric()))
         {
             refuse!(
-                "{}: only version 0.6 lets a well's image be named {name:?}. Set version to 0.6",
-                source.origin
+                source.origin,
+                "only version 0.6 lets a well's image be named {name:?}. Set version to 0.6"
             );
         }
         let wells = source.wells.iter().enumerate();
         let images = wells
             .flat_map(|(well, source)| (0..source.images.len()).map(move |image| (well, image)))
             .collect();
-        Ok(Self { source, destination, recipe, images })
+        Ok(Self { source, destination, settings, images })
     }
 
     /// Checks all that can be checked, and then writes well after well. Each appears whole or not at all.
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
-        let previews = self.check(&self.recipe, monitor)?;
-        let summary = self.write(&previews, monitor)?;
-        self.destination.copy_others(&self.source, &self.recipe.options)?;
+        self.run_plans(&self.plan(monitor)?, monitor)
+    }
+
+    /// Checks all that can be checked, and returns the plan of each image. It writes no pixels.
+    ///
+    /// `None` stands for an image that looks finished, if the job is resumed.
+    pub fn plan(&self, monitor: &mut dyn Monitor) -> Result<Vec<Option<Plan>>> {
+        self.check(&self.settings, monitor)
+    }
+
+    pub(crate) fn run_plans(&self, plans: &[Option<Plan>], monitor: &mut dyn Monitor) -> Result<Summary> {
+        let summary = self.write(plans, monitor)?;
+        self.destination.copy_others(&self.source, &self.settings.options)?;
         report_clipping(&summary, monitor).map(|()| summary)
     }
 
-    pub(super) fn image(&self, number: usize) -> (&Content<'a>, Location) {
+    pub(super) fn image(&self, number: usize) -> (&WellContent<'a>, Location) {
         let (well, image) = self.images[number];
         let (well, (member, content)) =
             (&self.source.wells[well].well, &self.source.wells[well].images[image]);
         (content, member.within(&self.destination.location, well))
     }
 
-    fn open(&self, number: usize) -> Result<(Original<'a>, Location)> {
+    fn open(&self, number: usize) -> Result<(Series<'a>, Location)> {
         let (content, destination) = self.image(number);
-        Ok((self.source.original(content, &destination, &self.recipe.options)?, destination))
+        let (options, is_listed) = (&self.settings.options, self.source.kind == PlateOrigin::Listed);
+        let series = content.open(options.encoding.fill_value)?;
+        let kept = (options.write.children != Some(Children::Drop)).then_some(&destination);
+        Ok((if is_listed { series.with_plain_tables(kept) } else { series }, destination))
     }
 
-    pub(super) fn converting<T>(
-        &self,
-        recipe: &Recipe,
-        act: impl FnOnce(Conversion<'_, 'a>) -> Result<T>,
-    ) -> Result<T> {
+    pub(super) fn batch<'r>(&'r self, settings: &'r ConvertSettings) -> Batch<'r, 'a> {
         let (origin, whole, count) = (&self.source.origin, &self.destination.location, self.images.len());
-        act(Conversion { recipe, origin, whole, count, open: &|number| self.open(number) })
+        Batch { settings, origin, whole, count, open: Box::new(|number| self.open(number)) }
     }
 
     /// Plans each image, and tells the user what they should know of the whole.
-    pub(super) fn check(&self, recipe: &Recipe, monitor: &mut dyn Monitor) -> Result<Vec<Option<Preview>>> {
-        let Checked { previews, .. } = self.converting(recipe, |conversion| {
-            let checked = conversion.check(monitor)?;
-            conversion.judge(&checked, monitor).map(|()| checked)
-        })?;
+    pub(super) fn check(
+        &self,
+        settings: &ConvertSettings,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Vec<Option<Plan>>> {
+        let plans = self.batch(settings).plan(monitor)?;
         self.check_acquisitions()?;
         self.check_copies()?;
-        let notices = self.unlike_wells(&previews)?.into_iter().chain(self.kept_images()?);
+        let notices = self.unlike_wells(&plans)?.into_iter().chain(self.kept_images()?);
         self.source.notices.iter().cloned().chain(notices).try_for_each(|notice| monitor.notice(&notice))?;
-        Ok(previews)
+        Ok(plans)
     }
 
     /// Refuses tables and other nodes of the plate and its wells that can't be copied.
@@ -160,25 +169,22 @@ impl<'a> PlateJob<'a> {
         let PlateSource { extras, wells, others, .. } = &self.source;
         let tables =
             wells.iter().map(|well| &well.extras).chain([extras]).filter_map(|extras| extras.tables.clone());
-        let tables = tables.filter(|_| self.recipe.options.children != Some(Children::Drop));
+        let tables = tables.filter(|_| self.settings.options.write.children != Some(Children::Drop));
         let mut all = tables.map(|tables| Subtree::new(tables, String::new())).chain(others.iter().cloned());
         all.try_for_each(|subtree| subtree.check(self.destination.version).map(drop))
     }
 
     /// What to say if the wells will differ in shape. A microscope's are not allowed to.
-    fn unlike_wells(&self, previews: &[Option<Preview>]) -> Result<Option<String>> {
-        let planned = previews.iter().zip(&self.images).filter_map(|(preview, &(well, _))| {
-            Some((&self.source.wells[well].well, preview.as_ref()?.shapes.clone()))
+    fn unlike_wells(&self, plans: &[Option<Plan>]) -> Result<Option<String>> {
+        let planned = plans.iter().zip(&self.images).filter_map(|(plan, &(well, _))| {
+            Some((&self.source.wells[well].well, plan.as_ref()?.shapes.clone()))
         });
         let other = self.destination.earlier.as_ref().and_then(|plate| {
             let well = plate.wells().iter().find(|well| !self.source.wells().any(|own| own == *well))?;
             let image = Image::open(plate.images(well).ok()?.first()?, None).ok()?;
-            Some((
-                well,
-                Vec::from_iter(image.levels().iter().map(|level| level.info().shape.as_slice().into())),
-            ))
+            Some((well, Vec::from_iter(image.levels().iter().map(|level| level.info().shape.clone()))))
         });
-        let mut all = other.into_iter().chain(planned).filter(|_| self.source.kind != Kind::Stored);
+        let mut all = other.into_iter().chain(planned).filter(|_| self.source.kind != PlateOrigin::Stored);
         let Some((first, shapes)) = all.next() else { return Ok(None) };
         let Some((well, own)) = all.find(|(_, own)| *own != shapes) else { return Ok(None) };
         let problem = format!(
@@ -189,7 +195,7 @@ impl<'a> PlateJob<'a> {
             shapes[0],
             shapes.len()
         );
-        if self.source.kind == Kind::Microscope && !self.recipe.options.overwrite {
+        if self.source.kind == PlateOrigin::Microscope && !self.settings.options.write.overwrite {
             refuse!("{problem}, so write all wells from one folder and with the same options");
         }
         Ok(Some(problem))
@@ -209,8 +215,8 @@ impl<'a> PlateJob<'a> {
             };
             if !images.iter().all(|(new, _)| is_known(new)) {
                 refuse!(
-                    "{}: it has several acquisitions, and the new images of {well} are of none. Write another plate, or add them with ngio",
-                    self.destination.location
+                    self.destination.location,
+                    "it has several acquisitions, and the new images of {well} are of none. Write another plate, or add them with ngio"
                 );
             }
         }
@@ -219,7 +225,8 @@ impl<'a> PlateJob<'a> {
 
     /// What to say if an overwrite leaves images in its wells that it doesn't replace.
     fn kept_images(&self) -> Result<Option<String>> {
-        let Some(plate) = self.destination.earlier.as_ref().filter(|_| self.recipe.options.overwrite) else {
+        let Some(plate) = self.destination.earlier.as_ref().filter(|_| self.settings.options.write.overwrite)
+        else {
             return Ok(None);
         };
         let mut wells = Vec::<&Well>::new();
@@ -235,7 +242,7 @@ impl<'a> PlateJob<'a> {
         }))
     }
 
-    fn write(&self, previews: &[Option<Preview>], monitor: &mut dyn Monitor) -> Result<Summary> {
+    fn write(&self, plans: &[Option<Plan>], monitor: &mut dyn Monitor) -> Result<Summary> {
         let unwritten = self.source.wells.iter().map(|well| well.images.len()).collect();
         let backlog = Mutex::new(Backlog { unwritten, unlisted: Vec::new(), last_listing: Instant::now() });
         let done = |number: usize| {
@@ -250,7 +257,7 @@ impl<'a> PlateJob<'a> {
             }
             Ok(())
         };
-        let written = self.converting(&self.recipe, |conversion| conversion.run(previews, 1, monitor, done));
+        let written = self.batch(&self.settings).run(plans, 1, monitor, done);
         let Backlog { unwritten, unlisted, .. } = backlog.into_inner();
         let listed = self.list(&unlisted);
         let summary =
@@ -270,7 +277,7 @@ impl<'a> PlateJob<'a> {
         if wells.is_empty() {
             Ok(())
         } else {
-            self.destination.list(&self.source, &wells, &self.recipe.options)
+            self.destination.list(&self.source, &wells, &self.settings.options)
         }
     }
 }

@@ -53,8 +53,8 @@ pub(super) fn check(
 /// As many threads as are wanted and fit the budget.
 fn threads(subjects: &[CheckTarget], options: &VerifyOptions) -> Result<usize> {
     let per_thread = subjects.iter().map(working_memory).fold(1, usize::max);
-    let budget = options.memory.unwrap_or_else(default_budget);
-    if per_thread > budget && options.memory.is_some() {
+    let budget = options.limits.memory.unwrap_or_else(default_budget);
+    if per_thread > budget && options.limits.memory.is_some() {
         let [budget, needed] = [budget, per_thread].map(|bytes| ByteSize(bytes as u64));
         refuse!("memory of {budget} is too little: these chunks need {needed}. Allow that much");
     }
@@ -62,7 +62,7 @@ fn threads(subjects: &[CheckTarget], options: &VerifyOptions) -> Result<usize> {
     let usual = arrays
         .map(|(_, array)| array.node.location.capabilities().concurrency)
         .fold(default_threads(), usize::max);
-    let wanted = options.threads.map_or(usual, |threads| threads as usize);
+    let wanted = options.limits.threads.unwrap_or(usual);
     Ok(wanted.min(budget / per_thread).clamp(1, MOST_THREADS))
 }
 

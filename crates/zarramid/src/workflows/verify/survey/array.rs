@@ -60,9 +60,7 @@ impl Survey<'_> {
                 Err(Unusable::Faulty)
             }
             Err(Unread::Unsupported(error)) => {
-                let message = error.to_string().replace(&format!("{location}: "), "");
-                let cause = message.split(". ").next().unwrap_or_default();
-                self.findings.note(&location, format!("its chunks were not checked: {cause}"));
+                self.findings.note(&location, format!("its chunks were not checked: {}", error.reason()));
                 Err(Unusable::Unread)
             }
         }

@@ -8,7 +8,7 @@ use super::files::Files;
 use super::xml::{Image, children, key, number};
 use crate::base::{Result, volume};
 use crate::formats::tiff::dialect::context::{Failure, mismatch};
-use crate::formats::tiff::series::{Place, Planes, Series, Whereabouts};
+use crate::formats::tiff::series::{Place, Planes, TiffSeries, Whereabouts};
 use crate::formats::tiff::structure::{Frame, MAX_PLANES};
 use crate::zarr::AxisName::{self, C, X, Y};
 
@@ -19,7 +19,7 @@ pub(super) fn assemble<'a>(
     image: &Image<'a>,
     mut files: Files<'a>,
     is_alone: bool,
-) -> Result<Series, Failure> {
+) -> Result<TiffSeries, Failure> {
     let mut runs: Vec<_> = children(image.pixels, "TiffData").collect();
     if runs.is_empty() {
         // `Pixels` has none of a `TiffData`'s attributes, so it stands for one that takes every page.
@@ -66,10 +66,10 @@ pub(super) fn assemble<'a>(
     let stranger = files.strangers.first().map(|name| {
  format!("its file {name:?} has another UUID than its metadata lists, so it may be of another image or renamed")
  });
-    let mut series = Series {
+    let mut series = TiffSeries {
         model_file,
         members: files.into_members(),
-        ..Series::new(model, &stack, Planes::Listed(planes))
+        ..TiffSeries::new(model, &stack, Planes::Listed(planes))
     };
     series.note_missing_planes();
     series.notices.extend(stranger);

@@ -8,7 +8,7 @@ use super::{metadata, planes};
 use crate::base::{Error, Result};
 use crate::formats::tiff::dialect::context::{Context, Failure, mismatch};
 use crate::formats::tiff::dialect::members;
-use crate::formats::tiff::series::Series;
+use crate::formats::tiff::series::TiffSeries;
 use crate::formats::tiff::structure::{Directory, Page, TiffFile, decode_text, tag};
 use crate::storage::Location;
 
@@ -19,7 +19,7 @@ pub(crate) fn recognizes(description: &str) -> bool {
 
 /// The first TIFF that a companion file names, and its text; `None` if `path` is no such file.
 pub(crate) fn companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
-    let text = decode_text(TiffFile::sidecar(path)?).trim_start_matches('\u{feff}').to_owned();
+    let text = decode_text(&TiffFile::sidecar(path)?);
     if !recognizes(&text) {
         return Ok(None);
     }
@@ -38,7 +38,7 @@ pub(crate) fn companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
     Ok(Some((first, text)))
 }
 
-pub(crate) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
+pub(crate) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
     let own = parse(&context.description)?;
     let uuid = own.root_element().attribute("UUID");
     let Some(name) = child(own.root_element(), "BinaryOnly").and_then(|link| link.attribute("MetadataFile"))
@@ -55,14 +55,18 @@ pub(crate) fn select(context: &Context) -> Result<Vec<Series>, Failure> {
             let first = Directory::read(&master, Page::scan(&master)?[0].directory)?;
             (first.text(tag::IMAGE_DESCRIPTION)?, Some(name))
         }
-        Err(_) => (decode_text(TiffFile::sidecar(&path)?), None),
+        Err(_) => (decode_text(&TiffFile::sidecar(&path)?), None),
     };
     let shared = parse(&text)?;
     let files = Files::new(context, shared.root_element(), uuid, home);
     select_in(context, shared.root_element(), files)
 }
 
-fn select_in<'a>(context: &Context, root: Node<'a, 'a>, files: Files<'a>) -> Result<Vec<Series>, Failure> {
+fn select_in<'a>(
+    context: &Context,
+    root: Node<'a, 'a>,
+    files: Files<'a>,
+) -> Result<Vec<TiffSeries>, Failure> {
     let mut images: Vec<_> = children(root, "Image").filter_map(Image::new).collect();
     let is_alone = images.len() == 1;
     if !is_alone {

@@ -1,9 +1,18 @@
-//! How much memory the engine may use.
+//! The limits on memory and threads.
 
 use std::fs;
 use std::path::Path;
 
 use crate::base::error::{Result, refuse};
+
+/// The memory and the threads that a piece of work may use.
+#[derive(Debug, Clone, Default, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// The budget for the engine's buffers, in bytes.
+    pub memory: Option<usize>,
+    /// The most threads to use.
+    pub threads: Option<usize>,
+}
 
 const USUAL_BUDGET: usize = 1 << 30;
 

@@ -6,10 +6,11 @@ use parking_lot::Mutex;
 
 use super::file_grid::FileGrid;
 use super::labelled::Key;
-use crate::base::{DType, Dims, Error, Region, Result, interrupt, lcm, refuse};
+use crate::base::{DType, Dims, Error, Fill, Region, Result, Scalar, interrupt, lcm, refuse};
 use crate::formats::choice::SeriesChoice;
-use crate::formats::open::all_in_file;
-use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
+use crate::formats::format::{Formats, OpenRequest};
+use crate::formats::source::{Receiver, Source, SourceInfo};
+use crate::formats::tiles::{TiledSource, Tiles};
 use crate::storage::Location;
 use crate::zarr::{Axis, AxisName, Channel, Description};
 
@@ -19,25 +20,29 @@ pub(super) struct Stack {
     /// The grid of files. Its axes come first, and a file's own follow.
     grid: Region,
     files: Vec<Location>,
-    info: SourceInfo,
+    /// The shape and the type of each file.
+    shape: Vec<usize>,
+    dtype: DType,
+    formats: Formats,
     /// By their numbers, the latest first.
     recent: Mutex<Vec<(usize, Arc<dyn Source>)>>,
 }
 
 impl Stack {
     /// Checks that all files are alike. Coordinates are those of the first.
-    pub fn new(
+    pub fn open(
         origin: &Location,
         mut lattice: FileGrid,
         name: Option<String>,
         series: usize,
-    ) -> Result<Self> {
+        formats: Formats,
+    ) -> Result<TiledSource<Self>> {
         lattice.axes.retain(|(_, labels)| labels.len() > 1);
         let FileGrid { axes, files, mut notices } = lattice;
-        let model = member(&files[0])?.info().clone();
+        let model = member(&files[0], formats)?.info().clone();
         let (mut block, mut reader_memory, mut channels) = (model.block.clone(), 0, Vec::new());
         let look = |file: &Location| {
-            let source = open(file, &model.shape, model.dtype)?;
+            let source = open(file, &model.shape, model.dtype, formats)?;
             let SourceInfo { block, reader_memory, description, .. } = source.info();
             Ok((block.clone(), *reader_memory, description.channels.first().cloned()))
         };
@@ -81,7 +86,9 @@ impl Stack {
             notices,
             ..SourceInfo::new(origin.to_string(), &[&grid.shape[..], &model.shape].concat(), model.dtype)
         };
-        Ok(Self { grid, files, info, recent: Mutex::default() })
+        let SourceInfo { shape, dtype, .. } = model;
+        let tiles = Self { grid, files, shape, dtype, formats, recent: Mutex::default() };
+        Ok(TiledSource { tiles, info, fill: Fill::new(dtype, Scalar::Int(0))? })
     }
 }
 
@@ -102,7 +109,8 @@ fn name_axes(origin: &Location, keys: &[Key], model: &SourceInfo) -> Result<(Vec
     }
     if model.description.axes.is_empty() || (1..taken.len()).any(|at| taken[..at].contains(&taken[at])) {
         refuse!(
-            "{origin}: each of its files has the axes {:?}, so they can't be stacked along one of those. Give a \
+            origin,
+            "each of its files has the axes {:?}, so they can't be stacked along one of those. Give a \
              pattern with another of {{t}}, {{c}}, {{z}} and {{s}} (series)",
             AxisName::spell(model.description.axis_names())
         );
@@ -110,9 +118,9 @@ fn name_axes(origin: &Location, keys: &[Key], model: &SourceInfo) -> Result<(Vec
     Ok((axes.into_iter().flatten().collect(), is_guess))
 }
 
-fn member(file: &Location) -> Result<Arc<dyn Source>> {
-    let mut all = all_in_file(file, SeriesChoice::All)?;
-    let source = all.swap_remove(0).into_source();
+fn member(file: &Location, formats: Formats) -> Result<Arc<dyn Source>> {
+    let mut all = OpenRequest { series: SeriesChoice::All, formats }.open_file(file)?;
+    let source = all.swap_remove(0).source;
     let problem = match (all.len(), source.info().files.len()) {
         (0, 1) => return Ok(source),
         (0, _) => "it belongs to a set of files, and others here don't",
@@ -122,8 +130,8 @@ fn member(file: &Location) -> Result<Arc<dyn Source>> {
 }
 
 /// Opens a file, which must have this shape and type.
-fn open(file: &Location, shape: &[usize], dtype: DType) -> Result<Arc<dyn Source>> {
-    let source = member(file)?;
+fn open(file: &Location, shape: &[usize], dtype: DType, formats: Formats) -> Result<Arc<dyn Source>> {
+    let source = member(file, formats)?;
     let own = source.info();
     if (&*own.shape, own.dtype) != (shape, dtype) {
         let problem = format!(
@@ -135,23 +143,13 @@ fn open(file: &Location, shape: &[usize], dtype: DType) -> Result<Arc<dyn Source
     Ok(source)
 }
 
-impl Source for Stack {
-    fn info(&self) -> &SourceInfo {
-        &self.info
-    }
-
-    fn reader(&self) -> Box<dyn Reader + '_> {
-        Box::new(self)
-    }
-}
-
 impl Stack {
     /// The file with this number. The last few stay open, since opening one walks all its pages.
     fn opened(&self, number: usize) -> Result<Arc<dyn Source>> {
         if let Some((_, source)) = self.recent.lock().iter().find(|(held, _)| *held == number) {
             return Ok(source.clone());
         }
-        let source = open(&self.files[number], &self.info.shape[self.grid.shape.len()..], self.info.dtype)?;
+        let source = open(&self.files[number], &self.shape, self.dtype, self.formats)?;
         let mut recent = self.recent.lock();
         recent.truncate(
             KEPT_OPEN.max(rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads())) - 1,
@@ -161,16 +159,16 @@ impl Stack {
     }
 }
 
-impl Reader for &Stack {
-    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        let leading = self.grid.shape.len();
-        let part = Region::from_iter(region.ranges().skip(leading));
-        for index in Region::from_iter(region.ranges().take(leading)).indices() {
-            self.opened(self.grid.position(&index))?.reader().read(&part, &mut |piece, pixels| {
-                let pixels = (0..leading).fold(pixels.clone(), |pixels, _| pixels.with_axis(0));
-                receive(&piece.in_plane(&index), &pixels)
-            })?;
-        }
-        Ok(())
+impl Tiles for Stack {
+    fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    fn touching(&self, index: &[usize], _: &Region) -> Vec<(usize, Region)> {
+        vec![(self.grid.position(index), Region::whole(&self.shape))]
+    }
+
+    fn reader(&self) -> impl FnMut(usize, &Region, &mut Receiver) -> Result<()> {
+        |number, part, receive| self.opened(number)?.reader().read(part, receive)
     }
 }

@@ -18,10 +18,10 @@ type Reduced<'py, T> = (Bound<'py, PyType>, (T,));
 type Block = (Vec<usize>, Spans);
 
 #[pyclass(frozen, weakref, module = "zarramid._core")]
-pub struct Spread(pub distributed::DistributedJob);
+pub struct DistributedJob(pub distributed::DistributedJob);
 
 #[pymethods]
-impl Spread {
+impl DistributedJob {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
         deserialize(packed).map(Self).map_err(raise)
@@ -85,31 +85,31 @@ impl Worker {
         id: TaskId,
         receivers: Vec<TaskId>,
         block: Option<NdArray>,
-        parcels: Vec<PyRef<Parcel>>,
-    ) -> PyResult<Vec<Parcel>> {
-        let parcels = borrowed(&parcels);
-        let run = || self.0.run(id, &receivers, block.as_ref().map(NdArray::view).transpose()?, &parcels);
-        Ok(engine(py, run)?.into_iter().map(Parcel).collect())
+        fragments: Vec<PyRef<Fragment>>,
+    ) -> PyResult<Vec<Fragment>> {
+        let fragments = borrowed(&fragments);
+        let run = || self.0.run(id, &receivers, block.as_ref().map(NdArray::view).transpose()?, &fragments);
+        Ok(engine(py, run)?.into_iter().map(Fragment).collect())
     }
 
     fn confirm(&self, py: Python, id: TaskId, block: NdArray) -> PyResult<()> {
         engine(py, || self.0.confirm(id, &block.view()?))
     }
 
-    fn conclude(&self, py: Python, sum: &Parcel) -> PyResult<String> {
+    fn conclude(&self, py: Python, sum: &Fragment) -> PyResult<String> {
         engine(py, || Ok(serialize(&self.0.conclude(&sum.0))))
     }
 }
 
 #[pyclass(frozen, module = "zarramid._core")]
-pub struct Parcel(distributed::Fragment);
+pub struct Fragment(distributed::Fragment);
 
-fn borrowed<'a>(parcels: &'a [PyRef<Parcel>]) -> Vec<&'a distributed::Fragment> {
-    parcels.iter().map(|parcel| &parcel.0).collect()
+fn borrowed<'a>(fragments: &'a [PyRef<Fragment>]) -> Vec<&'a distributed::Fragment> {
+    fragments.iter().map(|fragment| &fragment.0).collect()
 }
 
 #[pymethods]
-impl Parcel {
+impl Fragment {
     #[new]
     fn unpack(py: Python, packed: &[u8]) -> PyResult<Self> {
         engine(py, || distributed::Fragment::from_bytes(packed)).map(Self)
@@ -125,7 +125,7 @@ impl Parcel {
     }
 
     #[staticmethod]
-    fn sum(parcels: Vec<PyRef<Parcel>>) -> Self {
-        Self(distributed::Fragment::sum(&borrowed(&parcels)))
+    fn sum(fragments: Vec<PyRef<Fragment>>) -> Self {
+        Self(distributed::Fragment::sum(&borrowed(&fragments)))
     }
 }

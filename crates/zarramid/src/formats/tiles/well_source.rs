@@ -1,66 +1,35 @@
-//! A well's files as one image. Each is opened once, when its turn comes.
+//! Reading the files of a well as one image. Each file is opened once, when it is read.
 
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
-
-use crate::base::{Buffer, DType, Dims, Error, ErrorKind, Fill, Grid, Region, Result, Scalar, View};
-use crate::formats::open::in_file;
-use crate::formats::source::{Reader, Receiver, Source, SourceInfo, as_plane, read_region};
-use crate::formats::tiles::{Field, Fields, plane_number};
-use crate::pyramid::Options;
+use super::compositor::{TiledSource, Tiles, uncovered};
+use super::fields::{Field, plane_number};
+use super::well::{TileFile, WellCanvas, WellFiles};
+use crate::base::{Buffer, DType, Error, ErrorKind, Fill, Grid, Region, Result, Scalar, View};
+use crate::formats::choice::SeriesChoice;
+use crate::formats::format::{Formats, OpenRequest};
+use crate::formats::series::Series;
+use crate::formats::source::{Receiver, Source, SourceInfo, as_plane, read_region};
 use crate::storage::Location;
-use crate::workflows::Original;
-use crate::zarr::{Description, FIELD_TABLE, NewRoi, NewTable, WELL_ROW, WELL_TABLE};
+use crate::zarr::{Description, FIELD_TABLE, MEASUREMENT, NewRoi, NewTable, WELL_ROW, WELL_TABLE};
 
 /// Plain pixels are read in bands of this size, which are still in cache when they are copied into chunks.
 const BAND_BYTES: usize = 256 << 10;
 /// No picture's file is shorter.
 const SHORTEST_FILE: u64 = 60;
 
-/// What all wells share.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Canvas {
-    pub folder: Location,
-    pub measurement: String,
-    pub shape: Dims,
-    pub dtype: DType,
-    pub description: Description,
-}
-
-/// One file.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Shot {
-    pub field: usize,
-    /// Its plane, by number and by index.
-    pub plane: usize,
-    pub index: Dims,
-    pub file: Box<str>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct WellFiles {
-    pub(super) canvas: Arc<Canvas>,
-    pub(super) name: String,
-    pub(super) fields: Fields,
-    /// Where each field was on the stage.
-    pub(super) stages: Vec<[f64; 2]>,
-    /// By field, and then by plane.
-    pub(super) shots: Arc<[Shot]>,
-}
-
 impl WellFiles {
-    pub fn original(&self, options: &Options) -> Result<Original<'static>> {
-        let Canvas { folder, measurement, shape, dtype, description } = &*self.canvas;
+    pub fn open_series(&self, fill_value: Option<Scalar>, formats: Formats) -> Result<Series<'static>> {
+        let WellCanvas { folder, measurement, shape, dtype, description } = &*self.canvas;
         if let Some(hidden) = self.shots.iter().find(|shot| self.shown(shot).is_empty()) {
             let problem = format!(
                 "it lies wholly under later fields of the well {}, and would be lost. Take one of their records out of \
-                 the .mlf, or leave that well out with wells",
+                 the microscope's list, or leave that well out with wells",
                 self.name
             );
             return Err(Error::format(self.file(hidden), problem));
         }
-        let fill = Fill::new(*dtype, options.fill_value.unwrap_or(Scalar::Int(0)))?;
+        let fill = Fill::new(*dtype, fill_value.unwrap_or(Scalar::Int(0)))?;
         let reads = self.shots.iter().map(|shot| self.shown(shot));
         let info = SourceInfo {
             files: self.shots.iter().map(|shot| self.file(shot)).collect(),
@@ -72,10 +41,13 @@ impl WellFiles {
             description: Description { name: Some(self.name.clone()), ..description.clone() },
             ..SourceInfo::new(format!("the well {} in {folder}", self.name), shape, *dtype)
         };
-        let (source, files) =
-            (Arc::new(WellSource { files: self.clone(), fill, info, first: OnceLock::new() }), self.clone());
-        let mut original =
-            Original::of_fields(source, self.fields.clone(), measurement, move || files.check());
+        let (tiles, files) =
+            (WellTiles { files: self.clone(), formats, first: OnceLock::new() }, self.clone());
+        let mut series = Series::of(Arc::new(TiledSource { tiles, info, fill }));
+        series.record = self.fields.history();
+        series.record.insert(MEASUREMENT.into(), measurement.as_str().into());
+        series.fields = Some(self.fields.clone());
+        series.check = Some(Arc::new(move || files.check(formats)));
 
         let roi = |(Field { name, area, .. }, &stage): (&Field, _)| NewRoi {
             name: name.clone(),
@@ -83,20 +55,23 @@ impl WellFiles {
             stage: Some(stage),
         };
         let fields = self.fields.0.iter().zip(&self.stages).map(roi).collect();
-        original.tables = vec![
+        series.tables = vec![
             (FIELD_TABLE.into(), NewTable::Rois(fields)),
             (WELL_TABLE.into(), NewTable::Rois(vec![NewRoi::whole(WELL_ROW)])),
         ];
-        Ok(original)
+        Ok(series)
     }
 
     /// The pixels of the well that come from a file, as boxes.
-    fn shown(&self, Shot { field, plane, index, .. }: &Shot) -> Vec<Region> {
-        let boxes = self.fields.uncovered(*plane, &self.fields.0[*field].area, field + 1);
+    fn shown(&self, TileFile { field, plane, index, .. }: &TileFile) -> Vec<Region> {
+        let area = &self.fields.0[*field].area;
+        let touching = self.fields.touching(*plane, area);
+        let boxes =
+            uncovered(area, touching.iter().filter(|(other, _)| other > field).map(|(_, place)| place));
         boxes.iter().map(|area| area.in_plane(index)).collect()
     }
 
-    fn file(&self, shot: &Shot) -> Location {
+    fn file(&self, shot: &TileFile) -> Location {
         self.canvas.folder.join(&shot.file)
     }
 
@@ -105,7 +80,7 @@ impl WellFiles {
     }
 
     /// Refuses files that are missing, or whose length gives them away. No other file is opened.
-    fn check(&self) -> Result<()> {
+    fn check(&self, formats: Formats) -> Result<()> {
         let lengths = self.shots.iter().map(|shot| Ok(self.file(shot).stamp()?.map(|stamp| stamp.len)));
         let lengths: Vec<_> = lengths.collect::<Result<_>>()?;
         let mut missing = self.shots.iter().zip(&lengths).filter(|(_, length)| length.is_none());
@@ -118,106 +93,87 @@ impl WellFiles {
                 "it is listed for the well {}, but does not exist{others}. Copy it there, or take out its record, or pick other wells",
                 self.name
             );
-            return Err(Error::new(ErrorKind::NotFound, problem).about(self.file(shot)));
+            return Err(Error::new(ErrorKind::NotFound, problem).at(self.file(shot)));
         }
         let plain = self.field_bytes() as u64;
         let is_uncompressed =
             2 * lengths.iter().filter(|&&length| length >= Some(plain)).count() >= lengths.len();
         let least = if is_uncompressed { plain.max(SHORTEST_FILE) } else { SHORTEST_FILE };
         for (shot, _) in self.shots.iter().zip(lengths).filter(|(_, length)| *length < Some(least)) {
-            let picture = self.open(shot)?;
+            let picture = self.open(shot, formats)?;
             picture.reader().read(&Region::whole(&picture.info().shape), &mut |_, _| Ok(()))?;
         }
         Ok(())
     }
 
-    fn open(&self, shot: &Shot) -> Result<Arc<dyn Source>> {
+    fn open(&self, shot: &TileFile, formats: Formats) -> Result<Arc<dyn Source>> {
         let (file, wanted, dtype) =
             (self.file(shot), &self.fields.0[shot.field].area.shape, self.canvas.dtype);
-        let whole = in_file(&file, Some(0))
+        let whole = OpenRequest { series: SeriesChoice::Number(0), formats }
+            .open_file(&file)
             .map_err(|error| error.noting("Here, copy it from the microscope again"))?
-            .into_source();
+            .remove(0)
+            .source;
         let fits = |own: &SourceInfo| *own.shape == **wanted && [dtype, DType::UInt8].contains(&own.dtype);
         as_plane(whole.clone()).filter(|plane| fits(plane.info())).map(|plane| Arc::new(plane) as _).ok_or_else(|| {
             let SourceInfo { shape, dtype: own, .. } = whole.info();
-            let problem = format!("it has {shape:?} pixels of {own}, but the .mrf says {wanted:?} of {dtype}. Copy the microscope's own file");
+            let problem = format!("it has {shape:?} pixels of {own}, but the measurement's settings say {wanted:?} of {dtype}. Copy the microscope's own file");
             Error::format(file, problem)
         })
     }
 }
 
-struct WellSource {
+struct WellTiles {
     files: WellFiles,
-    fill: Fill,
-    info: SourceInfo,
+    formats: Formats,
     /// The type of the first file that was opened, and its number.
     first: OnceLock<(DType, usize)>,
 }
 
-impl Source for WellSource {
-    fn info(&self) -> &SourceInfo {
-        &self.info
+impl Tiles for WellTiles {
+    fn rank(&self) -> usize {
+        2
     }
 
-    fn occupied(&self) -> Option<Vec<Region>> {
-        self.info.reads.as_ref().map(|reads| reads.concat())
+    fn touching(&self, index: &[usize], area: &Region) -> Vec<(usize, Region)> {
+        let WellFiles { canvas, fields, shots, .. } = &self.files;
+        let plane = plane_number(&canvas.description.axis_names(), &canvas.shape, index);
+        let file = |field| shots.partition_point(|shot| (shot.field, shot.plane) < (field, plane));
+        fields.touching(plane, area).into_iter().map(|(field, place)| (file(field), place)).collect()
     }
 
-    fn reader(&self) -> Box<dyn Reader + '_> {
-        Box::new(WellReader { well: self, current: None, pixels: Buffer::default() })
+    fn reader(&self) -> impl FnMut(usize, &Region, &mut Receiver) -> Result<()> {
+        let mut reader = WellReader { well: self, current: None, pixels: Buffer::default() };
+        move |number, part, receive| reader.read_part(number, part, receive)
     }
 }
 
 struct WellReader<'a> {
-    well: &'a WellSource,
-    /// The shot that was read last, by its number.
-    current: Option<(usize, Picture)>,
+    well: &'a WellTiles,
+    /// The file that was read last, with its number.
+    current: Option<(usize, OpenTile)>,
     pixels: Buffer,
 }
 
-enum Picture {
+enum OpenTile {
     Open(Arc<dyn Source>),
     /// Its pixels are in the reader's buffer.
     Decoded,
 }
 
-impl Reader for WellReader<'_> {
-    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        let WellSource { files: WellFiles { fields, shots, .. }, fill, info, .. } = self.well;
-        let (leading, names) = (info.shape.len() - 2, info.description.axis_names());
-        let area = Region::from_iter(region.ranges().skip(leading));
-        for index in Region::from_iter(region.ranges().take(leading)).indices() {
-            let plane = plane_number(&names, &info.shape, &index);
-            for (field, part) in fields.covered(plane, &area) {
-                let (shot, whole) = (
-                    shots.partition_point(|shot| (shot.field, shot.plane) < (field, plane)),
-                    &fields.0[field].area,
-                );
-                self.read_part(shot, &part.relative_to(whole), &mut |piece, pixels| {
-                    let pixels = (0..leading).fold(pixels.clone(), |pixels, _| pixels.with_axis(0));
-                    receive(&piece.placed_in(whole).in_plane(&index), &pixels)
-                })?;
-            }
-            for gap in fields.uncovered(plane, &area, 0).iter().map(|gap| gap.in_plane(&index)) {
-                receive(&gap, &fill.repeated(&gap.shape))?;
-            }
-        }
-        Ok(())
-    }
-}
-
 impl WellReader<'_> {
     /// Reads `part` of a file, in that file's own coordinates.
     fn read_part(&mut self, number: usize, part: &Region, receive: &mut Receiver) -> Result<()> {
-        let WellSource { files, info: SourceInfo { dtype, .. }, .. } = self.well;
+        let WellTiles { files, formats, .. } = self.well;
+        let dtype = &files.canvas.dtype;
         let shot = &files.shots[number];
         let whole = Region::whole(&files.fields.0[shot.field].area.shape);
         let picture = match self.current.take().filter(|(held, _)| *held == number) {
             Some((_, picture)) => picture,
-            None => Picture::Open(files.open(shot)?),
+            None => OpenTile::Open(files.open(shot, formats)?),
         };
         let (_, picture) = self.current.insert((number, picture));
-        if let Picture::Open(source) = picture {
+        if let OpenTile::Open(source) = picture {
             let (info, mut reader) = (source.info(), source.reader());
             // Eight bits are widened, but one such file among others is not the camera's.
             let &(usual, other) = self.well.first.get_or_init(|| (info.dtype, number));
@@ -245,7 +201,7 @@ impl WellReader<'_> {
                 wide.iter_mut().zip(narrow).for_each(|(wide, narrow)| *wide = narrow.into());
             }
             drop(reader);
-            *picture = Picture::Decoded;
+            *picture = OpenTile::Decoded;
         }
         receive(part, &View::dense(&self.pixels, *dtype, &whole.shape).part(part))
     }

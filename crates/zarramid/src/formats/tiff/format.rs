@@ -1,0 +1,38 @@
+//! Recognising and opening a TIFF, or the companion file that describes a set of them.
+
+use encoding_rs::UTF_8;
+
+use super::image::Tiff;
+use super::structure::has_signature;
+use crate::base::{Error, Result};
+use crate::formats::dataset::Dataset;
+use crate::formats::format::{Format, FormatInfo, OpenRequest};
+use crate::formats::input::Input;
+
+pub(crate) struct TiffFormat;
+
+impl Format for TiffFormat {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
+            name: "TIFF",
+            extensions: &["tif", "tiff"],
+            description: "TIFF and BigTIFF, with the metadata of OME-TIFF, ImageJ, Micro-Manager or tifffile",
+            stacks: true,
+        }
+    }
+
+    fn recognizes(&self, input: &Input) -> Result<bool> {
+        let is_xml = || UTF_8.decode(input.header()).0.trim_start().starts_with('<');
+        Ok(has_signature(input.header()) || is_xml())
+    }
+
+    fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
+        if has_signature(input.header()) {
+            return Tiff::open(input.into_file()?, request.series).map(Dataset::images);
+        }
+        let problem = "this XML is not OME's. Give the image's own file";
+        Tiff::of_companion(input.location(), request.series)?
+            .map(Dataset::images)
+            .ok_or_else(|| Error::format(input.location(), problem))
+    }
+}

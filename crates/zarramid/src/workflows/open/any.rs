@@ -1,0 +1,40 @@
+//! Opening a path without knowing what it holds.
+
+use super::array::Array;
+use super::image::Image;
+use crate::base::{Result, refuse};
+use crate::formats::{Dataset, PlateSource, SeriesChoice, open_dataset};
+use crate::storage::{Address, Location};
+use crate::zarr::Plate;
+
+/// What [`open`] found.
+pub enum Opened {
+    /// One image, or each series of a file that holds several.
+    Images(Vec<Image>),
+    /// An array with no axes or coordinates, and the name of its format.
+    Array(Array, &'static str),
+    /// An OME-Zarr plate.
+    Plate(Box<Plate>),
+    /// A plate as a microscope wrote it, and the name of its format.
+    RawPlate(Box<PlateSource<'static>>, &'static str),
+}
+
+/// Opens whatever is at `path`, in any of the [`formats`](crate::formats()). `series` picks one image of several.
+pub fn open(path: impl Into<Address>, series: Option<usize>) -> Result<Opened> {
+    let location = Location::new(path)?;
+    let opened = match Plate::at(&location)? {
+        Some(plate) => Opened::Plate(plate.into()),
+        None => match open_dataset(
+            std::slice::from_ref(&location),
+            series.map_or(SeriesChoice::All, SeriesChoice::Number),
+        )? {
+            (format, Dataset::Array(source)) => Opened::Array(Array::of_plain(source), format.name),
+            (format, Dataset::Plate(plate)) => Opened::RawPlate(plate, format.name),
+            images => Opened::Images(Image::of_dataset(&location, images)?),
+        },
+    };
+    if series.is_some() && matches!(opened, Opened::Plate(_) | Opened::RawPlate(..)) {
+        refuse!(location, "it is a plate, so series (--series) does not apply. Leave it out");
+    }
+    Ok(opened)
+}

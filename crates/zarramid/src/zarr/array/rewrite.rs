@@ -1,0 +1,89 @@
+//! Replacing some of the chunks in a stored chunk or shard file.
+
+use super::reader::fetch;
+use super::shard::{ShardIndex, ShardWriter};
+use super::stored::StoredArray;
+use crate::base::{Dims, Error, Result};
+use crate::kernels::Decoder;
+use crate::storage::{Location, NewFile, OpenFile};
+
+/// Chunks that a shard keeps are written on in pieces of about this size.
+const COPY_BYTES: usize = 1 << 20;
+
+/// The next state of a chunk's or shard's file. Chunks that aren't replaced are kept, and not decoded.
+pub(crate) struct FileRewrite<'a> {
+    array: &'a StoredArray,
+    /// Its place in the array's grid of files.
+    pub file: Dims,
+    pub location: Location,
+    workspace: &'a Location,
+    /// Whether it will be synced, so that its bytes had better start on their way to disk.
+    pub is_durable: bool,
+    /// Opened when the first chunk is kept, so that a damaged shard can be replaced whole.
+    old: Option<Option<(OpenFile, ShardIndex)>>,
+    /// Begun with the first bytes.
+    new: Option<NewFile>,
+    shard: ShardWriter,
+    next_slot: usize,
+}
+
+impl<'a> FileRewrite<'a> {
+    pub fn new(array: &'a StoredArray, file: &[usize], workspace: &'a Location, is_durable: bool) -> Self {
+        let (location, shard) = (array.file(file), ShardWriter::new(array.slots().volume()));
+        Self {
+            array,
+            file: file.into(),
+            location,
+            workspace,
+            is_durable,
+            old: None,
+            new: None,
+            shard,
+            next_slot: 0,
+        }
+    }
+
+    /// Replaces or removes the chunk in `slot`, which must come after those replaced so far.
+    pub fn replace(&mut self, slot: usize, encoded: Option<&[u8]>) -> Result<()> {
+        self.keep_until(slot)?;
+        self.next_slot = slot + 1;
+        let Some(bytes) = encoded else { return Ok(()) };
+        let bytes = self.shard.add(slot, bytes);
+        self.append(bytes)
+    }
+
+    /// The new file, still to be finished; `None` if no chunk is left, so that there should be none.
+    pub fn into_file(mut self) -> Result<Option<NewFile>> {
+        self.keep_until(self.array.slots().volume())?;
+        if let Some(footer) = self.array.sharding.as_ref().and_then(|_| self.shard.footer()) {
+            self.append(&footer)?;
+        }
+        Ok(self.new)
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let file =
+            self.new.take().map_or_else(|| self.location.create(self.workspace, self.is_durable), Ok)?;
+
+        self.new.insert(file).append(bytes)
+    }
+
+    fn keep_until(&mut self, end: usize) -> Result<()> {
+        let (array, slots) = (self.array, self.next_slot..end);
+        let Some(sharding) = array.sharding.as_ref().filter(|_| !slots.is_empty()) else { return Ok(()) };
+        let (mut decoder, mut kept) = (Decoder::default(), Vec::new());
+        let open = || ShardIndex::open(array, &self.file, sharding, &mut decoder);
+        let old = self.old.take().map_or_else(open, Ok::<_, Error>)?;
+        if let Some((file, index)) = &old {
+            for (slot, bytes) in slots.filter_map(|slot| Some((slot, index.get(slot)?))) {
+                kept.extend_from_slice(self.shard.add(slot, fetch(array, file, bytes, &mut decoder)?));
+                if kept.len() >= COPY_BYTES {
+                    self.append(&kept)?;
+                    kept.clear();
+                }
+            }
+        }
+        self.old = Some(old);
+        if kept.is_empty() { Ok(()) } else { self.append(&kept) }
+    }
+}
