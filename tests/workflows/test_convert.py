@@ -56,7 +56,11 @@ def test_a_dry_run_writes_nothing_and_describes_each_image(source, name, tmp_pat
     )
 
     result = zm.convert(source, dest, levels=3)
-    image = {"series": lambda: result[0], "plate": lambda: result["B/03"]}.get(source.name, lambda: result)()
+    image = result
+    if source.name == "plate":
+        image = result.wells["B/03"][0]
+    elif source.name == "series":
+        image = result[0]
     for shape in (image.shape, image.levels[0].chunks, image.levels[-1].shape):
         assert " x ".join(map(str, shape)) in text
 

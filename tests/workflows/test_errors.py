@@ -144,7 +144,7 @@ def break_file(kind, path):
 def test_broken_files(kind, tmp_path, out):
     break_file(kind, tmp_path / "input")
     before, flags = files(tmp_path), ["--axes", "zyx", "--chunks", "1,20,20", "--resume"]
-    with pytest.raises(zm.FormatError, match=r"input.*\. (Give a TIFF|The file is damaged)"):
+    with pytest.raises(zm.FormatError, match=r"input.*\. (Give one of these: .*TIFF|The file is damaged)"):
         zm.write_image(tmp_path / "input", out, axes="zyx", chunks=(1, 20, 20))
     assert "input" in cli("convert", tmp_path / "input", out, *flags, code=1).stderr
     # If the damage is found only while reading pixels, the finished part of the write remains.

@@ -246,9 +246,11 @@ def test_refusals(given, options, error, words, out):
 
 def test_flags_that_do_not_apply_are_refused(folder, tmp_path, out):
     np.save(tmp_path / "a.npy", FLAT)
-    assert "--series does not apply" in cli("convert", folder, out, "--series", 0, code=2).stderr
-    assert "--labels does not apply" in cli("convert", folder, out, "--labels", "a=b", code=2).stderr
-    assert "--wells does not apply" in cli("convert", tmp_path / "a.npy", out, "--wells", "B3", code=2).stderr
+    assert "(--series) does not apply" in cli("convert", folder, out, "--series", 0, code=2).stderr
+    assert "(--labels) does not apply" in cli("convert", folder, out, "--labels", "a=b", code=2).stderr
+    assert (
+        "(--wells) does not apply" in cli("convert", tmp_path / "a.npy", out, "--wells", "B3", code=2).stderr
+    )
 
 
 @pytest.mark.parametrize("is_lazy", [False, True])

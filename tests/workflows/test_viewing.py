@@ -121,7 +121,7 @@ def test_ranges_and_cors(out):
             ask(f"{url}/0/c/9"),
             ask(file, "OPTIONS", Access_Control_Request_Headers="range"),
         ]
-        assert [it.status for it in answers] == [200, 404, 204]
+        assert [it.status for it in answers] == [200, 404, 200]
         assert {it.headers["Access-Control-Allow-Origin"] for it in answers} == {"*"}
         assert "Content-Range" in answers[0].headers["Access-Control-Expose-Headers"]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import zarramid as zm
-from helpers import cli, noise
+from helpers import cli, noise, write_table
 
 PIXELS = noise((2, 3, 40, 60))
 EXPECTED = {"left": np.s_[0:2, 0:3, 0:40, 0:30], "right": np.s_[0:2, 1:3, 10:40, 30:60]}
@@ -47,3 +47,21 @@ def test_a_table_of_fractal(data):
     assert [field[2:] for field in fields.values()] == [np.s_[0:2160, 0:2560], np.s_[2160:4320, 0:2560]]
     with pytest.raises(KeyError, match=r"no ROI table 'nuclei', only \['FOV_ROI_table'\]"):
         image.rois["nuclei"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_csv_table_as_a_spreadsheet_saves_it(separator, encoding, tmp_path, out):
+    zm.write_image(PIXELS[0, 0], out, units="um")
+    write_table(out, "fields", {"left": (0, 0, 40, 30), "größer": (10.0, 30, 30, 30)})
+    file = out / "tables/fields/table.csv"
+    file.write_bytes(file.read_text("utf-8").replace(",", separator).replace("\n", "\r\n").encode(encoding))
+    expected = [np.s_[0:40, 0:30], np.s_[10:40, 30:60]]
+    assert list(zm.open_image(out).rois["fields"].values()) == expected
+
+    copy = zm.convert(out, tmp_path / "copy", scale=2)
+    assert list(copy.rois["fields"].values()) == expected
+    text = (tmp_path / "copy/tables/fields/table.csv").read_text(
+        "cp1252" if encoding == "cp1252" else "utf-8"
+    )
+    assert f"größer{separator}20.0{separator}60.0" in text

@@ -13,6 +13,7 @@ use crate::errors::raise;
 /// As with numpy's own functions, other threads must not change it meanwhile.
 pub struct NdArray {
     buffer: PyUntypedBuffer,
+    rank: usize,
     dtype: DType,
     order: ByteOrder,
 }
@@ -23,13 +24,16 @@ impl<'py> FromPyObject<'_, 'py> for NdArray {
     fn extract(array: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let typestr = array.getattr("dtype")?.getattr("str")?;
         let (dtype, order) = DType::from_typestr(typestr.extract()?).map_err(raise)?;
-        Ok(Self { buffer: PyUntypedBuffer::get(&array)?, dtype, order })
+        // The buffer of an array without axes has no shape, which PyO3 refuses.
+        let rank = array.getattr("ndim")?.extract()?;
+        let array = if rank == 0 { array.call_method1("reshape", (1,))? } else { array.to_owned() };
+        Ok(Self { buffer: PyUntypedBuffer::get(&array)?, rank, dtype, order })
     }
 }
 
 impl NdArray {
     pub fn view(&self) -> zarramid::Result<View<'_>> {
-        let (shape, strides) = (self.buffer.shape(), self.buffer.strides());
+        let (shape, strides) = (&self.buffer.shape()[..self.rank], &self.buffer.strides()[..self.rank]);
         if self.buffer.len_bytes() == 0 {
             return View::new(&[], self.dtype, shape);
         }

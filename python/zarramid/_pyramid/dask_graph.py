@@ -1,7 +1,7 @@
 """Builds the dask graph of a write: one layer of the engine's tasks on top of the sources' graphs.
 
-A task passes the pixels that it can't store yet to later tasks as fragments (`_core.Fragment`). A barrier is a
-task that does nothing, and exists to control the order in which dask runs the others.
+A task passes the pixels that it can't store yet to later tasks as fragments (`_core.Fragment`). A barrier is
+a task that does nothing, and exists to control the order in which dask runs the others.
 """
 
 import uuid

@@ -152,7 +152,7 @@ impl Error {
     }
 
     /// Adds a sentence to its message.
-    pub(crate) fn noting(mut self, sentence: &str) -> Self {
+    pub(crate) fn with_note(mut self, sentence: &str) -> Self {
         self.reason = format!("{}. {sentence}", self.reason);
         self
     }

@@ -138,7 +138,7 @@ impl<'a> PlateSource<'a> {
         let picked = pick_wells(&mut self.wells, |source| &source.well, wells, &self.origin);
         // Those may say why a well has no images.
         picked
-            .map_err(|error| self.notices.iter().fold(error, |error, notice| error.noting(notice)))
+            .map_err(|error| self.notices.iter().fold(error, |error, notice| error.with_note(notice)))
             .map(|()| self)
     }
 

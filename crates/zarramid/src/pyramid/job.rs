@@ -18,7 +18,7 @@ use crate::zarr::{Attributes, Journal, LABELS, LabelDisplay, NewTable, Subtree, 
 /// Something to write. Nothing is touched until it is [run](Self::run).
 #[must_use]
 pub struct Job<'a> {
-    task: Task<'a>,
+    task: JobKind<'a>,
     path: Address,
     pub(super) store: Option<Arc<dyn ReadStore>>,
     /// Written along with an image.
@@ -32,14 +32,14 @@ pub struct Job<'a> {
     binding: Binding,
     /// If only what a prelude has made is resumed: all that decides that.
     pub(super) recipe: Option<Value>,
-    pub(super) prelude: Option<&'a dyn Preprocess>,
+    pub(super) preprocess: Option<&'a dyn Preprocess>,
     pub(super) options: Options,
     /// If the destination holds only the metadata of a zip file: the folder that stands for that file, and the file.
     pub(crate) packed: Option<(Location, Location)>,
     pub(super) vectors: Vectors,
 }
 
-enum Task<'a> {
+enum JobKind<'a> {
     Image(SharedSource<'a>),
     Labels(SharedSource<'a>, String, LabelDisplay),
     Array(SharedSource<'a>, ZarrFormat),
@@ -48,7 +48,7 @@ enum Task<'a> {
 }
 
 impl<'a> Job<'a> {
-    fn new(task: Task<'a>, path: impl Into<Address>, options: Options) -> Self {
+    fn new(task: JobKind<'a>, path: impl Into<Address>, options: Options) -> Self {
         Self {
             task,
             path: path.into(),
@@ -59,7 +59,7 @@ impl<'a> Job<'a> {
             sharers: 1,
             binding: Binding::Stored,
             recipe: None,
-            prelude: None,
+            preprocess: None,
             packed: None,
             options,
             vectors: Vectors::detect(),
@@ -68,7 +68,7 @@ impl<'a> Job<'a> {
 
     /// Writes `source` as a multiscale OME-Zarr image.
     pub fn image(source: impl Source + 'a, destination: impl Into<Address>, options: Options) -> Self {
-        Self::new(Task::Image(Arc::new(source)), destination, options)
+        Self::new(JobKind::Image(Arc::new(source)), destination, options)
     }
 
     /// Adds a label image to a [`Job::image`]. The two appear together.
@@ -114,7 +114,7 @@ impl<'a> Job<'a> {
         display: LabelDisplay,
         options: Options,
     ) -> Self {
-        Self::new(Task::Labels(Arc::new(source), name.into(), display), image, options)
+        Self::new(JobKind::Labels(Arc::new(source), name.into(), display), image, options)
     }
 
     /// As [`Job::labels`], but with axes, coordinates and levels from its own options, so that `group` needs no image.
@@ -139,12 +139,12 @@ impl<'a> Job<'a> {
         format: ZarrFormat,
         options: Options,
     ) -> Self {
-        Self::new(Task::Array(Arc::new(source), format), destination, options)
+        Self::new(JobKind::Array(Arc::new(source), format), destination, options)
     }
 
     /// Makes the lower levels of a stored image, and of its labels, from its level 0, which is untouched.
     pub fn pyramid(image: impl Into<Address>, options: Options) -> Self {
-        Self::new(Task::Pyramid, image, options)
+        Self::new(JobKind::Pyramid, image, options)
     }
 
     pub(super) fn empty(
@@ -153,12 +153,12 @@ impl<'a> Job<'a> {
         destination: impl Into<Address>,
         options: Options,
     ) -> Self {
-        Self::new(Task::Empty(empty, dtype), destination, options)
+        Self::new(JobKind::Empty(empty, dtype), destination, options)
     }
 
     /// Gives it a step under the lock that makes the source by `recipe`, and takes most of the time.
-    pub(crate) fn after(self, prelude: &'a dyn Preprocess, recipe: Value, history: Attributes) -> Self {
-        Self { prelude: Some(prelude), recipe: Some(recipe), history: Some(history), ..self }
+    pub(crate) fn after(self, preprocess: &'a dyn Preprocess, recipe: Value, history: Attributes) -> Self {
+        Self { preprocess: Some(preprocess), recipe: Some(recipe), history: Some(history), ..self }
     }
 
     /// Where it writes.
@@ -175,7 +175,7 @@ impl<'a> Job<'a> {
     pub(super) fn destination(&self) -> Result<Location> {
         let location = self.location()?;
         Ok(match &self.task {
-            Task::Labels(_, name, _) => location.join(LABELS).join(name),
+            JobKind::Labels(_, name, _) => location.join(LABELS).join(name),
             _ => location,
         })
     }
@@ -211,8 +211,8 @@ impl<'a> Job<'a> {
     /// The sources as they were given: one for each output that has a new level 0.
     pub(super) fn sources(&self) -> Vec<&SharedSource<'a>> {
         let own = match &self.task {
-            Task::Image(source) | Task::Labels(source, ..) | Task::Array(source, _) => Some(source),
-            Task::Pyramid | Task::Empty(..) => None,
+            JobKind::Image(source) | JobKind::Labels(source, ..) | JobKind::Array(source, _) => Some(source),
+            JobKind::Pyramid | JobKind::Empty(..) => None,
         };
         own.into_iter().chain(self.dependents.labels.iter().map(|(_, source)| source)).collect()
     }
@@ -222,16 +222,16 @@ impl<'a> Job<'a> {
             &PlanOptions { has_defaults_of_0_1: self.continues_0_1()?, options: self.options.clone() };
         let location = &self.location()?;
         match &self.task {
-            Task::Image(source) => plan_image(source, &self.dependents, location, options),
+            JobKind::Image(source) => plan_image(source, &self.dependents, location, options),
             _ if !self.dependents.labels.is_empty() => {
                 refuse!("labels can only be written along with an image. Give them their own job")
             }
-            Task::Labels(source, name, display) => {
+            JobKind::Labels(source, name, display) => {
                 plan_labels(source, location, name, display, &self.binding, options)
             }
-            Task::Array(source, format) => plan_array(source, location, *format, options),
-            Task::Pyramid => plan_rebuild(location, options),
-            Task::Empty(empty, dtype) => plan_empty(empty, *dtype, location, options),
+            JobKind::Array(source, format) => plan_array(source, location, *format, options),
+            JobKind::Pyramid => plan_rebuild(location, options),
+            JobKind::Empty(empty, dtype) => plan_empty(empty, *dtype, location, options),
         }
     }
 }

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use super::job::Job;
 use super::plan::Pyramid;
 use super::resources::Resources;
-use super::resume::{Status, status};
+use super::resume::{ResumeStatus, status};
 use crate::base::{DType, Result};
 use crate::kernels::{Codec, Method};
 use crate::zarr::{ZarrFormat, finish_pending_commit};
@@ -54,7 +54,7 @@ impl Job<'_> {
     pub fn plan(&self) -> Result<Option<Plan>> {
         let node = self.destination()?;
         finish_pending_commit(&node)?;
-        let Status::Due(planned) = status(self)? else { return Ok(None) };
+        let ResumeStatus::Due(planned) = status(self)? else { return Ok(None) };
         let (outputs, per_thread) = (&planned.plan.outputs, Resources::new(&planned, self)?.per_thread);
         let Pyramid { method, levels } = &outputs[0].pyramid;
         let first = &levels[0].layout;

@@ -71,8 +71,8 @@ impl Resources {
     }
 
     /// The buffers of one process.
-    pub fn memory(&self, site: &StagingDir) -> Memory {
-        let folder = self.temp_dir.as_ref().unwrap_or(&site.workspace);
+    pub fn memory(&self, staging_dir: &StagingDir) -> Memory {
+        let folder = self.temp_dir.as_ref().unwrap_or(&staging_dir.workspace);
         let folder = folder.local_path().map_or_else(std::env::temp_dir, Into::into);
         Memory::new(self.parking, folder, UploadQueue::new(self.sending))
     }

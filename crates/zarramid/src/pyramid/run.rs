@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cascade::{Cascade, FileTarget, Files, Memory, Sample, Tools, Totals};
+use super::cascade::{Cascade, FileSink, FileTarget, Memory, Sample, Tools, Totals};
 use super::job::Job;
 use super::live::repair_live_image;
 use super::local::pull;
 use super::plan::{Output, Planned, WritePlan, check_levels_replaceable};
 use super::resources::Resources;
 use super::resume::{
-    ReadBack, ResumeState, Status, check_sources, check_unchanged, confirm, excusing, status, survey,
+    ReadBack, ResumeState, ResumeStatus, check_sources, check_unchanged, confirm, excusing, status, survey,
     unless_overwritten,
 };
 use super::summary::Summary;
@@ -25,15 +25,15 @@ use crate::zarr::{
 
 /// What became of one output's pixels.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Stored {
+pub(super) struct OutputResult {
     pub contrasts: Vec<Contrast>,
     pub totals: Totals,
 }
 
 /// An output's pixels when its write is to be finished.
-pub(super) enum Pixels<'a> {
+pub(super) enum OutputPixels<'a> {
     Unread(SharedSource<'a>),
-    Stored(Stored),
+    Stored(OutputResult),
 }
 
 /// A write that has begun, and holds the lock.
@@ -41,7 +41,7 @@ pub(super) struct Run {
     pub transaction: NodeWrite,
     pub plan: WritePlan,
     pub resources: Resources,
-    pub salvage: ResumeState,
+    pub resume_state: ResumeState,
     pub vectors: Vectors,
 }
 
@@ -56,16 +56,16 @@ pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
     let Some((prepared, transaction)) = begin(job, &[], RunId::new(), monitor)? else {
         return Ok(Summary { path: job.address()?.path().into(), was_finished: true, ..Summary::default() });
     };
-    let Prepared { planned: Planned { plan, feeds, .. }, resources, salvage } = prepared;
-    let mut run = Run { transaction, plan, resources, salvage, vectors: job.vectors };
-    let pixels = feeds.into_iter().map(|feed| Pixels::Unread(feed.source)).collect();
-    let Some(prelude) = job.prelude else { return run.finish(pixels, monitor) };
+    let Prepared { planned: Planned { plan, feeds, .. }, resources, resume_state } = prepared;
+    let mut run = Run { transaction, plan, resources, resume_state, vectors: job.vectors };
+    let pixels = feeds.into_iter().map(|feed| OutputPixels::Unread(feed.source)).collect();
+    let Some(preprocess) = job.preprocess else { return run.finish(pixels, monitor) };
     // What the prelude makes may differ from run to run, and writing it again costs little.
-    run.salvage.clear();
+    run.resume_state.clear();
     run.plan.resumed.clear();
-    let (site, total) = (run.transaction.site(), run.plan.pixel_bytes());
+    let (staging_dir, total) = (run.transaction.staging_dir(), run.plan.pixel_bytes());
     let afresh = |workers: &Workers| {
-        prelude.run(&site, workers).and_then(|()| remove_levels(&run.plan.outputs[0], &site))
+        preprocess.run(&staging_dir, workers).and_then(|()| remove_levels(&run.plan.outputs[0], &staging_dir))
     };
     match with_workers(run.resources.threads, total, &mut ProgressRange(monitor, 0..95), afresh) {
         Ok(()) => run.finish(pixels, &mut ProgressRange(monitor, 95..100)),
@@ -74,16 +74,16 @@ pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
 }
 
 /// Removes whatever an earlier run has written of the output.
-fn remove_levels(output: &Output, site: &StagingDir) -> Result<()> {
+fn remove_levels(output: &Output, staging_dir: &StagingDir) -> Result<()> {
     let mut written = output.pyramid.levels.iter().filter(|level| level.is_written);
-    written.try_for_each(|level| site.target.join(&level.path).remove())
+    written.try_for_each(|level| staging_dir.target.join(&level.path).remove())
 }
 
 /// A job that is ready to begin.
 pub(super) struct Prepared<'a> {
     pub planned: Planned<'a>,
     pub resources: Resources,
-    pub salvage: ResumeState,
+    pub resume_state: ResumeState,
 }
 
 /// The job's plan; `None` if it resumes a write that is finished. `blocks` are those of its sources under dask.
@@ -94,9 +94,9 @@ pub(super) fn plan_unless_finished<'a>(
 ) -> Result<Option<Planned<'a>>> {
     let node = job.destination()?;
     let planned = match status(job)? {
-        Status::Finished => return Ok(None),
-        Status::Due(planned) => planned,
-        Status::Alike(mut planned) => {
+        ResumeStatus::Finished => return Ok(None),
+        ResumeStatus::Due(planned) => planned,
+        ResumeStatus::Alike(mut planned) => {
             let (threads, total) = (Resources::new(&planned, job)?.threads, planned.plan.pixel_bytes());
             match with_workers(threads, total, monitor, |workers| confirm(job, &planned, blocks, workers)) {
                 Ok(true) => return Ok(None),
@@ -137,12 +137,12 @@ pub(super) fn prepare<'a>(
 ) -> Result<Prepared<'a>> {
     let resources = Resources::new(&planned, job)?;
     let total = planned.plan.pixel_bytes();
-    let salvage = with_workers(resources.threads, total, monitor, |workers| {
+    let resume_state = with_workers(resources.threads, total, monitor, |workers| {
         check_sources(&planned, resources.read_limit(), workers)?;
         survey(&mut planned, job, blocks, token, workers)
     })?;
     planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
-    Ok(Prepared { planned, resources, salvage })
+    Ok(Prepared { planned, resources, resume_state })
 }
 
 /// Locks the destination and records the write, unless it is finished.
@@ -168,8 +168,8 @@ pub(super) fn begin<'a>(
     let mut transaction = NodeWrite::open(&node, token)?;
     let mut begin_locked = || {
         let planned = match status(job)? {
-            Status::Due(planned) => Some(planned),
-            Status::Alike(planned) if draft.is_confirmed => {
+            ResumeStatus::Due(planned) => Some(planned),
+            ResumeStatus::Alike(planned) if draft.is_confirmed => {
                 Some(Planned { notices: draft.notices.clone(), ..planned })
             }
             _ => plan_unless_finished(job, blocks, monitor)?,
@@ -188,7 +188,7 @@ pub(super) fn begin<'a>(
 
 impl Run {
     /// Stores the pixels that are still unread, one entry for each output, and commits.
-    pub fn finish(self, pixels: Vec<Pixels>, monitor: &mut dyn Monitor) -> Result<Summary> {
+    pub fn finish(self, pixels: Vec<OutputPixels>, monitor: &mut dyn Monitor) -> Result<Summary> {
         let total = self.plan.pixel_bytes();
         let staged =
             with_workers(self.resources.threads, total, monitor, |workers| self.stage(pixels, workers))
@@ -210,35 +210,37 @@ impl Run {
     }
 
     /// Does all that comes before the commit.
-    fn stage(&self, pixels: Vec<Pixels>, workers: &Workers) -> Result<Summary> {
-        let site = self.transaction.site();
+    fn stage(&self, pixels: Vec<OutputPixels>, workers: &Workers) -> Result<Summary> {
+        let staging_dir = self.transaction.staging_dir();
         // These come first, so that a failure among them doesn't come after hours.
         let staging = self.transaction.staging();
         if let Some(tables) = &self.plan.tables {
-            tables.stage(&staging, &site.workspace, workers)?;
+            tables.stage(&staging, &staging_dir.workspace, workers)?;
         }
         let copy = |(subtree, version): &(Subtree, Version)| {
             let place = staging.join(&subtree.to);
             (!subtree.is_shallow).then(|| place.remove()).transpose()?;
-            subtree.copy(&place, *version, &site.workspace, workers)
+            subtree.copy(&place, *version, &staging_dir.workspace, workers)
         };
         self.plan.copies.iter().try_for_each(copy)?;
-        let memory = self.resources.memory(&site);
+        let memory = self.resources.memory(&staging_dir);
         let store = |(number, pixels)| match pixels {
-            Pixels::Unread(source) => self.pull(number, &source, &memory, workers),
-            Pixels::Stored(stored) => Ok(stored),
+            OutputPixels::Unread(source) => self.pull(number, &source, &memory, workers),
+            OutputPixels::Stored(stored) => Ok(stored),
         };
-        let stored: Result<Vec<Stored>> = pixels.into_iter().enumerate().map(store).collect();
+        let stored: Result<Vec<OutputResult>> = pixels.into_iter().enumerate().map(store).collect();
         // After a failure too, since a resume has use for what is on its way.
         let sent = memory.uploads.wait();
         let stored = stored.and_then(|stored| sent.map(|()| stored))?;
 
         let mut outputs = self.plan.outputs.clone();
-        if let Some(node) = Node::read_unless_emptied(&site.node)? {
+        if let Some(node) = Node::read_unless_emptied(&staging_dir.node)? {
             outputs[0].absorb(&self.plan.inherited, node.attributes);
         }
-        let mut summary = Summary { path: site.node.path().into(), written: 1, ..Summary::default() };
-        for (number, (output, Stored { contrasts, mut totals })) in outputs.iter().zip(stored).enumerate() {
+        let mut summary = Summary { path: staging_dir.node.path().into(), written: 1, ..Summary::default() };
+        for (number, (output, OutputResult { contrasts, mut totals })) in
+            outputs.iter().zip(stored).enumerate()
+        {
             summary.files += totals.count();
             summary.stored_bytes += totals.bytes;
             self.plan.resumed.get(number).inspect(|files| totals.extend(0, files));
@@ -252,30 +254,36 @@ impl Run {
         Ok(summary)
     }
 
-    fn pull(&self, number: usize, source: &dyn Source, memory: &Memory, workers: &Workers) -> Result<Stored> {
-        let (output, site) = (&self.plan.outputs[number], &self.transaction.site());
-        let (pyramid, finished) = (&output.pyramid, self.salvage.get(number));
+    fn pull(
+        &self,
+        number: usize,
+        source: &dyn Source,
+        memory: &Memory,
+        workers: &Workers,
+    ) -> Result<OutputResult> {
+        let (output, staging_dir) = (&self.plan.outputs[number], &self.transaction.staging_dir());
+        let (pyramid, finished) = (&output.pyramid, self.resume_state.get(number));
         if source.info().is_blank {
             let ArrayLayout { shape, dtype, .. } = &pyramid.levels[0].layout;
             let channels = output
                 .display
                 .as_ref()
                 .map_or(0, |display| display.channel_axis.map_or(1, |axis| shape[axis]));
-            return Ok(Stored {
+            return Ok(OutputResult {
                 contrasts: vec![contrast(Vec::new(), *dtype); channels],
-                ..Stored::default()
+                ..OutputResult::default()
             });
         }
         let read_back =
-            finished.map(|finished| ReadBack::new(&pyramid.levels[0], site, finished)).transpose()?;
+            finished.map(|finished| ReadBack::new(&pyramid.levels[0], staging_dir, finished)).transpose()?;
         if !pyramid.levels[0].is_written {
             // Nothing is known of lower levels that an earlier run made from a stored level 0.
-            remove_levels(output, site)?;
+            remove_levels(output, staging_dir)?;
         }
         let sample = output.display.as_ref().map(|display| Sample::new(&pyramid.levels[0].layout, display));
-        let files = Files::new(
+        let files = FileSink::new(
             pyramid,
-            FileTarget { site, output: number, write_back: self.plan.intent.sync, finished },
+            FileTarget { staging_dir, output: number, write_back: self.plan.intent.sync, finished },
             memory,
         );
         let tools = Tools {
@@ -294,7 +302,7 @@ impl Run {
             &Cascade::new(pyramid, tools),
             workers,
         )?;
-        Ok(Stored {
+        Ok(OutputResult {
             contrasts: sample.map(Sample::into_contrasts).unwrap_or_default(),
             totals: files.totals(),
         })

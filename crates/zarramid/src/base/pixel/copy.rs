@@ -45,13 +45,13 @@ impl ViewMut<'_> {
         let mut axes = merged_axes(self.shape(), &from.strides, self.strides());
         // Where the destination's rows have gaps, each pixel is a row.
         let row =
-            axes.pop_if(|axis| axis.to == N as isize).unwrap_or(Axis { len: 1, from: N as isize, to: 0 });
+            axes.pop_if(|axis| axis.to == N as isize).unwrap_or(CopyAxis { len: 1, from: N as isize, to: 0 });
         // If the source runs fastest along another axis, go through the two in tiles.
         let fastest = (0..axes.len()).min_by_key(|&axis| axes[axis].from.unsigned_abs());
         let across = fastest.filter(|&axis| axes[axis].from.unsigned_abs() < row.from.unsigned_abs());
         let (across, tile) = match across {
             Some(axis) if row.from != N as isize => (axes.remove(axis), TILE),
-            _ => (axes.pop().unwrap_or(Axis { len: 1, from: 0, to: 0 }), row.len),
+            _ => (axes.pop().unwrap_or(CopyAxis { len: 1, from: 0, to: 0 }), row.len),
         };
 
         let mut copy_row = |source: usize, target: usize, len: usize| {
@@ -111,18 +111,18 @@ fn fetch_row(start: *const u8, len: usize) {
 }
 
 /// One loop of a copy: its length, and the stride at each end.
-struct Axis {
+struct CopyAxis {
     len: usize,
     from: isize,
     to: isize,
 }
 
 /// The fewest loops that make the copy: without axes of length 1, and with adjacent axes joined.
-fn merged_axes(shape: &[usize], from: &[isize], to: &[isize]) -> Vec<Axis> {
-    let mut axes: Vec<Axis> = Vec::with_capacity(shape.len());
+fn merged_axes(shape: &[usize], from: &[isize], to: &[isize]) -> Vec<CopyAxis> {
+    let mut axes: Vec<CopyAxis> = Vec::with_capacity(shape.len());
     for ((&len, &from), &to) in shape.iter().zip(from).zip(to).filter(|((len, _), _)| **len > 1) {
         let outer = axes.pop_if(|outer| (outer.from, outer.to) == (from * len as isize, to * len as isize));
-        axes.push(Axis { len: len * outer.map_or(1, |outer| outer.len), from, to });
+        axes.push(CopyAxis { len: len * outer.map_or(1, |outer| outer.len), from, to });
     }
     axes
 }

@@ -94,7 +94,7 @@ impl DType {
         TYPES.iter().find(|entry| (entry.2, entry.3) == (kind, size)).map(|entry| entry.0)
     }
 
-    /// Parses a numpy type string such as `<u2`, as `.npy` files and Zarr v2 also use them.
+    /// Parses a numpy type string such as `<u2`, which Zarr v2 uses too.
     pub fn from_typestr(typestr: &str) -> Result<(Self, ByteOrder)> {
         let order = if typestr.starts_with('>') { ByteOrder::Big } else { ByteOrder::Little };
         let mut rest = typestr.trim_start_matches(['<', '>', '|', '=']).chars();

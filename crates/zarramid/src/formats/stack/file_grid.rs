@@ -1,6 +1,6 @@
 //! Labelled files as a grid that has one file at each place.
 
-use super::labelled::{Key, Labelled};
+use super::labelled::{LabelledFiles, NameField};
 use super::number::{Number, natural};
 use crate::base::{Dims, Error, ErrorKind, Region, Result, gcd, refuse};
 use crate::storage::Location;
@@ -8,7 +8,7 @@ use crate::zarr::AxisName;
 
 pub(super) struct FileGrid {
     /// Slowest first, each with its labels in order.
-    pub axes: Vec<(Key, Vec<String>)>,
+    pub axes: Vec<(NameField, Vec<String>)>,
     /// In C order.
     pub files: Vec<Location>,
     pub notices: Vec<String>,
@@ -16,7 +16,7 @@ pub(super) struct FileGrid {
 
 impl FileGrid {
     /// Refuses a gap or a duplicate, by name.
-    pub fn of(origin: &Location, Labelled { keys, files, mut notices }: Labelled) -> Result<Self> {
+    pub fn of(origin: &Location, LabelledFiles { keys, files, mut notices }: LabelledFiles) -> Result<Self> {
         let mut order = Vec::from_iter(0..keys.len());
         order.sort_by_key(|&at| keys[at]);
         let mut axes = Vec::new();
@@ -29,19 +29,19 @@ impl FileGrid {
             };
             match numbering(&labels) {
                 // Channels and positions are often a choice from those that there are.
-                Numbering::Gap(before, missing) if keys[at] == Key::Axis(AxisName::C) => {
+                LabelSequence::Gap(before, missing) if keys[at] == NameField::Axis(AxisName::C) => {
                     notices.push(format!("{origin}: there is no channel {missing} after {}", labels[before]));
                 }
-                Numbering::Gap(before, missing) => {
+                LabelSequence::Gap(before, missing) => {
                     let before = example(&labels[before]).unwrap_or_default();
                     return Err(gap(origin, format!("with the number {missing}, after {before:?}")));
                 }
-                Numbering::Loose if labels.len() > 1 => notices.push(format!(
+                LabelSequence::Loose if labels.len() > 1 => notices.push(format!(
                     "{origin}: the numbers from {} to {} in its files' names are not consecutive, and give only their order",
                     labels[0],
                     labels[labels.len() - 1]
                 )),
-                Numbering::Whole | Numbering::Loose => {}
+                LabelSequence::Whole | LabelSequence::Loose => {}
             }
             axes.push((keys[at], labels));
         }
@@ -64,8 +64,8 @@ impl FileGrid {
         }
         let (whole, mut taken) = (Region::whole(&Dims::from_iter(ranks.iter().map(Vec::len))), placed.iter());
         if let Some(index) = whole.indices().find(|index| taken.next().is_none_or(|(own, _)| own != index)) {
-            let part = |((key, labels), &at): (&(Key, Vec<String>), &usize)| match key {
-                Key::Axis(name) => format!("{name}={}", labels[at]),
+            let part = |((key, labels), &at): (&(NameField, Vec<String>), &usize)| match key {
+                NameField::Axis(name) => format!("{name}={}", labels[at]),
                 _ => labels[at].clone(),
             };
             return Err(gap(
@@ -85,7 +85,7 @@ fn gap(origin: &Location, which: String) -> Error {
 }
 
 #[derive(Debug, PartialEq)]
-enum Numbering {
+enum LabelSequence {
     /// One after the other, or no numbers at all.
     Whole,
     /// After the label at this place, this number is missing.
@@ -94,14 +94,14 @@ enum Numbering {
     Loose,
 }
 
-fn numbering(labels: &[String]) -> Numbering {
+fn numbering(labels: &[String]) -> LabelSequence {
     let Some(numbers) = labels.iter().map(|label| Number::parse(label)).collect::<Option<Vec<_>>>() else {
-        return Numbering::Whole;
+        return LabelSequence::Whole;
     };
     let decimals = numbers.iter().map(Number::decimals).max().unwrap_or(0);
     let Some(numbers) = numbers.iter().map(|number| number.scaled(decimals)).collect::<Option<Vec<_>>>()
     else {
-        return Numbering::Loose;
+        return LabelSequence::Loose;
     };
     let steps = Vec::from_iter(numbers.windows(2).map(|pair| pair[1].abs_diff(pair[0]) as usize));
     let step = steps.iter().fold(0, |step, &next| gcd(step, next));
@@ -110,10 +110,10 @@ fn numbering(labels: &[String]) -> Numbering {
         || 2 * steps.iter().filter(|&&own| own == step).count() >= steps.len();
     match steps.iter().position(|&own| own != step) {
         Some(before) if is_count && decimals == 0 => {
-            Numbering::Gap(before, numbers[before].saturating_add_unsigned(step as u64))
+            LabelSequence::Gap(before, numbers[before].saturating_add_unsigned(step as u64))
         }
-        None if step <= 1 && decimals == 0 => Numbering::Whole,
-        _ => Numbering::Loose,
+        None if step <= 1 && decimals == 0 => LabelSequence::Whole,
+        _ => LabelSequence::Loose,
     }
 }
 
@@ -124,8 +124,11 @@ mod tests {
     #[test]
     fn a_gap_is_told_from_numbers_that_never_were_a_count() {
         let of = |numbers: &[u64]| numbering(&Vec::from_iter(numbers.iter().map(u64::to_string)));
-        assert_eq!([of(&[7]), of(&[3, 4, 5])], [Numbering::Whole, Numbering::Whole]);
-        assert_eq!([of(&[1, 2, 40]), of(&[0, 5, 15, 20])], [Numbering::Gap(1, 3), Numbering::Gap(1, 10)]);
-        assert_eq!([of(&[0, 5, 10]), of(&[1002, 1511, 2040])], [Numbering::Loose, Numbering::Loose]);
+        assert_eq!([of(&[7]), of(&[3, 4, 5])], [LabelSequence::Whole, LabelSequence::Whole]);
+        assert_eq!(
+            [of(&[1, 2, 40]), of(&[0, 5, 15, 20])],
+            [LabelSequence::Gap(1, 3), LabelSequence::Gap(1, 10)]
+        );
+        assert_eq!([of(&[0, 5, 10]), of(&[1002, 1511, 2040])], [LabelSequence::Loose, LabelSequence::Loose]);
     }
 }

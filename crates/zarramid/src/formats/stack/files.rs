@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::file_grid::FileGrid;
-use super::labelled::Key;
+use super::labelled::NameField;
 use crate::base::{DType, Dims, Error, Fill, Region, Result, Scalar, interrupt, lcm, refuse};
 use crate::formats::choice::SeriesChoice;
 use crate::formats::format::{Formats, OpenRequest};
@@ -93,10 +93,10 @@ impl Stack {
 }
 
 /// The axes for `keys` and then those of a file like `model`, and whether any is a guess.
-fn name_axes(origin: &Location, keys: &[Key], model: &SourceInfo) -> Result<(Vec<Axis>, bool)> {
+fn name_axes(origin: &Location, keys: &[NameField], model: &SourceInfo) -> Result<(Vec<Axis>, bool)> {
     let scaled =
         |name| model.dropped_axes.iter().find(|axis| axis.name == name).cloned().unwrap_or(Axis::from(name));
-    let named = |key: &Key| if let Key::Axis(name) = key { Some(scaled(*name)) } else { None };
+    let named = |key: &NameField| if let NameField::Axis(name) = key { Some(scaled(*name)) } else { None };
     let known = |axis: &Axis| (!model.axes_are_guessed || axis.name != AxisName::Z).then(|| axis.clone());
     let mut axes = Vec::from_iter(keys.iter().map(named).chain(model.description.axes.iter().map(known)));
     let (is_guess, mut taken) =

@@ -5,7 +5,7 @@ use crate::zarr::AxisName;
 
 /// What a part of a file's name stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Key {
+pub(super) enum NameField {
     Series,
     Axis(AxisName),
     /// An order, along an axis that has to be guessed.
@@ -13,8 +13,8 @@ pub(super) enum Key {
 }
 
 /// Files, each with a label for each key.
-pub(super) struct Labelled {
-    pub(super) keys: Vec<Key>,
+pub(super) struct LabelledFiles {
+    pub(super) keys: Vec<NameField>,
     pub(super) files: Vec<(Location, Vec<String>)>,
     pub(super) notices: Vec<String>,
 }

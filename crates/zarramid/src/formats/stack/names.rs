@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::labelled::{Key, Labelled};
+use super::labelled::{LabelledFiles, NameField};
 use super::number::{Number, split};
 use super::pattern;
 use crate::base::{Result, refuse};
@@ -22,21 +22,21 @@ const LEGEND: &str =
     "{t}, {c} or {z} for what tells the planes apart, {s} for positions, and * for whatever else differs";
 
 /// What a number stands for, going by the word before it. Some words count only if it is one of `several`.
-fn key_after(text: &str, several: bool) -> Option<Key> {
+fn key_after(text: &str, several: bool) -> Option<NameField> {
     let word = text.trim_end_matches(['_', '-', ' ', '=']).rsplit(|c: char| !c.is_alphabetic()).next()?;
     Some(match word.to_lowercase().as_str() {
-        "t" | "tp" | "tl" | "tm" | "time" | "timepoint" | "frame" => Key::Axis(AxisName::T),
-        "c" | "ch" | "chn" | "channel" | "w" => Key::Axis(AxisName::C),
-        "z" | "slice" | "plane" | "zstep" => Key::Axis(AxisName::Z),
-        "pos" | "position" | "series" | "stage" | "xy" | "tile" | "angle" => Key::Series,
-        "stack" | "cycle" if several => Key::Axis(AxisName::T),
-        "s" | "m" | "fld" | "field" if several => Key::Series,
+        "t" | "tp" | "tl" | "tm" | "time" | "timepoint" | "frame" => NameField::Axis(AxisName::T),
+        "c" | "ch" | "chn" | "channel" | "w" => NameField::Axis(AxisName::C),
+        "z" | "slice" | "plane" | "zstep" => NameField::Axis(AxisName::Z),
+        "pos" | "position" | "series" | "stage" | "xy" | "tile" | "angle" => NameField::Series,
+        "stack" | "cycle" if several => NameField::Axis(AxisName::T),
+        "s" | "m" | "fld" | "field" if several => NameField::Series,
         _ => return None,
     })
 }
 
 /// Labels `files`, which are in natural order, by what differs in their names.
-pub(super) fn label(origin: &Location, files: &[Location]) -> Result<Labelled> {
+pub(super) fn label(origin: &Location, files: &[Location]) -> Result<LabelledFiles> {
     let notice = |pattern: &str| {
         format!("{origin}: its files are read as {pattern:?}. If that is wrong, give a pattern")
     };
@@ -45,14 +45,14 @@ pub(super) fn label(origin: &Location, files: &[Location]) -> Result<Labelled> {
         let known = |&pattern: &&str| Some((pattern::label_all(pattern, files)?, pattern.into()));
         KNOWN.iter().filter(|_| is_one_folder).find_map(known).ok_or(refusal)
     })?;
-    if labelled.keys.iter().any(|key| ![Key::Unnamed, Key::Axis(AxisName::Z)].contains(key)) {
+    if labelled.keys.iter().any(|key| ![NameField::Unnamed, NameField::Axis(AxisName::Z)].contains(key)) {
         labelled.notices.push(notice(&pattern));
     }
     Ok(labelled)
 }
 
 /// The same if they differ only in numbers, or in all else; and the pattern that this comes to.
-fn by_numbers(origin: &Location, files: &[Location]) -> Result<(Labelled, String)> {
+fn by_numbers(origin: &Location, files: &[Location]) -> Result<(LabelledFiles, String)> {
     let top =
         files[0].path().ancestors().skip(1).find(|top| files.iter().all(|file| file.path().starts_with(top)));
     let within = |file: &Location| {
@@ -64,14 +64,14 @@ fn by_numbers(origin: &Location, files: &[Location]) -> Result<(Labelled, String
     let (texts, numbers): (Vec<_>, Vec<_>) = stems.iter().map(|stem| split(stem)).unzip();
     let labelled = |keys, labels: &dyn Fn(usize) -> Vec<String>| {
         let files = files.iter().enumerate().map(|(at, file)| (file.clone(), labels(at))).collect();
-        Labelled { keys, files, notices: Vec::new() }
+        LabelledFiles { keys, files, notices: Vec::new() }
     };
     let mut schemes = HashMap::new();
     for (number, texts) in texts.iter().enumerate() {
         schemes.entry(Vec::from_iter(texts.iter().map(|text| text.to_lowercase()))).or_insert(number);
     }
     if schemes.len() == files.len() {
-        return Ok((labelled(vec![Key::Unnamed], &|at| vec![at.to_string()]), String::new()));
+        return Ok((labelled(vec![NameField::Unnamed], &|at| vec![at.to_string()]), String::new()));
     }
     if let Some(other) = schemes.into_values().filter(|&other| other > 0).min() {
         refuse!(
@@ -99,7 +99,7 @@ fn by_numbers(origin: &Location, files: &[Location]) -> Result<(Labelled, String
     }
     let is_clear = varying.len() <= 1 || count(&fields) == files.len();
     let spelled = |(field, text): (usize, &&str)| match varying.contains(&field).then(|| key(field)) {
-        Some(Some(Key::Axis(name))) => format!("{text}{{{name}}}"),
+        Some(Some(NameField::Axis(name))) => format!("{text}{{{name}}}"),
         Some(Some(_)) => format!("{text}{{s}}"),
         Some(None) => format!("{text}{}", if is_clear { "*" } else { "{?}" }),
         None => format!("{text}{}", numbers[0].get(field).unwrap_or(&"")),
@@ -112,6 +112,6 @@ fn by_numbers(origin: &Location, files: &[Location]) -> Result<(Labelled, String
             "the numbers in its files' names are unclear. Give a pattern like {pattern:?}, with {LEGEND}"
         );
     }
-    let keys = fields.iter().map(|&field| key(field).unwrap_or(Key::Unnamed)).collect();
+    let keys = fields.iter().map(|&field| key(field).unwrap_or(NameField::Unnamed)).collect();
     Ok((labelled(keys, &|at| fields.iter().map(|&field| numbers[at][field].into()).collect()), pattern))
 }

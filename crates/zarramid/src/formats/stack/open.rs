@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::file_grid::FileGrid;
 use super::files::Stack;
-use super::labelled::{Key, Labelled, is_hidden};
+use super::labelled::{LabelledFiles, NameField, is_hidden};
 use super::names;
 use super::number::natural;
 use super::pattern::expand;
@@ -116,12 +116,12 @@ fn as_one_file(files: &[Location], request: OpenRequest) -> Result<Option<Datase
 
 fn stacked(
     origin: &Location,
-    Labelled { mut keys, files, notices }: Labelled,
+    LabelledFiles { mut keys, files, notices }: LabelledFiles,
     request: OpenRequest,
 ) -> Result<Dataset> {
     let (at, mut by_series) =
-        (keys.iter().position(|&key| key == Key::Series), BTreeMap::<_, (_, Vec<_>)>::new());
-    keys.retain(|&key| key != Key::Series);
+        (keys.iter().position(|&key| key == NameField::Series), BTreeMap::<_, (_, Vec<_>)>::new());
+    keys.retain(|&key| key != NameField::Series);
     for (file, mut labels) in files {
         let name = at.map(|at| labels.remove(at));
         by_series.entry(name.as_deref().map(natural)).or_insert((name, Vec::new())).1.push((file, labels));
@@ -130,7 +130,8 @@ fn stacked(
         |(name, _): &(Option<String>, _)| SeriesSummary { name: name.clone(), ..SeriesSummary::default() };
     let chosen = choose(origin, request.series, by_series.into_values().collect(), summary)?;
     let stack = |((name, files), number)| {
-        let lattice = FileGrid::of(origin, Labelled { keys: keys.clone(), files, notices: notices.clone() })?;
+        let lattice =
+            FileGrid::of(origin, LabelledFiles { keys: keys.clone(), files, notices: notices.clone() })?;
         Stack::open(origin, lattice, name, number, request.formats)
     };
     chosen

@@ -2,14 +2,14 @@
 
 use regex_lite::{Regex, escape};
 
-use super::labelled::{Key, Labelled, is_hidden};
+use super::labelled::{LabelledFiles, NameField, is_hidden};
 use super::number::natural;
 use crate::base::{Error, Result, refuse};
 use crate::storage::{EntryKind, Location};
 use crate::zarr::AxisName;
 
 /// The files that fit; `None` if the path has no such sign.
-pub(super) fn expand(location: &Location) -> Result<Option<Labelled>> {
+pub(super) fn expand(location: &Location) -> Result<Option<LabelledFiles>> {
     let is_plain = |part: &str| !part.contains(['*', '?', '[', '{']);
     // A folder that is there may have such a sign in its own name.
     if is_plain(&location.to_string()) || !location.can_list() {
@@ -41,7 +41,7 @@ pub(super) fn expand(location: &Location) -> Result<Option<Labelled>> {
         }
         found = next;
     }
-    Ok(Some(Labelled { keys, files: found, notices: Vec::new() }))
+    Ok(Some(LabelledFiles { keys, files: found, notices: Vec::new() }))
 }
 
 /// `labels` with those that `name` adds, if it fits and agrees with the ones that it repeats.
@@ -57,7 +57,7 @@ fn labels_in(name: &str, regex: &Regex, keys: &[usize], mut labels: Vec<String>)
 }
 
 /// The expression for one name, and for each of its groups the number in `keys`, which gets the new ones.
-fn compile(part: &str, keys: &mut Vec<Key>) -> Result<(Regex, Vec<usize>)> {
+fn compile(part: &str, keys: &mut Vec<NameField>) -> Result<(Regex, Vec<usize>)> {
     let is_tiff =
         |(_, extension): &(&str, &str)| ["tif", "tiff"].iter().any(|it| extension.eq_ignore_ascii_case(it));
     let (mut rest, end) =
@@ -92,13 +92,13 @@ fn compile(part: &str, keys: &mut Vec<Key>) -> Result<(Regex, Vec<usize>)> {
 /// What is between braces, as in `z` or `z:03d`: its key, and the group that takes its label.
 ///
 /// A number may have a sign if it comes after plain text. Right before another placeholder it needs a width.
-fn placeholder(inner: &str, follows_text: bool, is_followed: bool) -> Result<(Key, String)> {
+fn placeholder(inner: &str, follows_text: bool, is_followed: bool) -> Result<(NameField, String)> {
     let (name, format) = inner.split_once(':').unwrap_or((inner, ""));
     let (key, may_be_word) = match name {
-        "t" | "T" => (Key::Axis(AxisName::T), false),
-        "z" | "Z" => (Key::Axis(AxisName::Z), false),
-        "c" | "C" => (Key::Axis(AxisName::C), true),
-        "s" | "S" => (Key::Series, true),
+        "t" | "T" => (NameField::Axis(AxisName::T), false),
+        "z" | "Z" => (NameField::Axis(AxisName::Z), false),
+        "c" | "C" => (NameField::Axis(AxisName::C), true),
+        "s" | "S" => (NameField::Series, true),
         _ => refuse!(
             "it does not exist, and {{{inner}}} is no placeholder. Use {{t}}, {{c}}, {{z}}, or {{s}} for series"
         ),
@@ -119,9 +119,13 @@ fn placeholder(inner: &str, follows_text: bool, is_followed: bool) -> Result<(Ke
 }
 
 /// The labels that a `pattern` for one name gives to `files`, if all fit it.
-pub(super) fn label_all(pattern: &str, files: &[Location]) -> Option<Labelled> {
+pub(super) fn label_all(pattern: &str, files: &[Location]) -> Option<LabelledFiles> {
     let mut keys = Vec::new();
     let (regex, own) = compile(pattern, &mut keys).ok()?;
     let labelled = |file: &Location| Some((file.clone(), labels_in(&file.name(), &regex, &own, Vec::new())?));
-    Some(Labelled { keys, files: files.iter().map(labelled).collect::<Option<_>>()?, notices: Vec::new() })
+    Some(LabelledFiles {
+        keys,
+        files: files.iter().map(labelled).collect::<Option<_>>()?,
+        notices: Vec::new(),
+    })
 }

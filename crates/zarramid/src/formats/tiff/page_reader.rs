@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::decode::Decoder;
+use super::decode::SegmentDecoder;
 use super::structure::{Compression, Directory, Layout, Segment, SegmentTable, TiffFile, tag};
 use crate::base::{Buffer, DType, Dims, Region, Result, View};
 use crate::formats::raw::{PIECE_BYTES, RawPixels};
@@ -70,7 +70,7 @@ fn rows(region: &Region) -> Range<usize> {
 /// The buffers with which one thread reads pages.
 #[derive(Default)]
 pub(super) struct PageReader {
-    decoder: Decoder,
+    decoder: SegmentDecoder,
     band: Buffer,
 }
 
@@ -79,7 +79,7 @@ impl PageReader {
     pub fn memory(layout: &Layout) -> usize {
         let height = if layout.page.tiled { layout.segment[0] } else { layout.page.frame.height };
         let band = band_height(layout).min(height) * layout.row_bytes();
-        band + if layout.is_raw() { 0 } else { Decoder::memory(layout) }
+        band + if layout.is_raw() { 0 } else { SegmentDecoder::memory(layout) }
     }
 
     pub fn read(
@@ -197,7 +197,12 @@ impl PageReader {
                 if end == bottom.min(top + height) {
                     let held = column.band(top..end);
                     let view = View::dense(band, layout.dtype, &held.shape);
-                    hand_on(&held, &view.with_byte_order(Decoder::byte_order(layout)), region, receive)?;
+                    hand_on(
+                        &held,
+                        &view.with_byte_order(SegmentDecoder::byte_order(layout)),
+                        region,
+                        receive,
+                    )?;
                     top = end;
                 }
             }

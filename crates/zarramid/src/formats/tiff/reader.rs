@@ -2,7 +2,7 @@
 
 use super::image::Tiff;
 use super::page_reader::{OpenPage, PageReader, hand_on_zeros};
-use super::series::Place;
+use super::series::PlaneOffset;
 use super::structure::TiffFile;
 use crate::base::{Dims, Region, Result};
 use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
@@ -33,8 +33,8 @@ impl<'a> TiffReader<'a> {
             number => cached(&mut self.member, number, || TiffFile::open(&members[number - 1]))?,
         };
         match location.place {
-            Place::Pixels(offset) => self.pages.read_bare(file, layout, offset, region, receive),
-            Place::Directory(offset) => {
+            PlaneOffset::Pixels(offset) => self.pages.read_bare(file, layout, offset, region, receive),
+            PlaneOffset::Directory(offset) => {
                 let page = cached(&mut self.page, (location.file, offset), || OpenPage::new(file, offset))?;
                 if page.layout.page.frame != layout.page.frame {
                     return Err(file.damaged("it has changed since it was opened"));

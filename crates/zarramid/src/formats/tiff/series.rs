@@ -16,14 +16,14 @@ const MAX_NAMED_CHANNELS: usize = 1 << 16;
 
 /// Where a plane is stored.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Whereabouts {
+pub(super) struct PlaneLocation {
     /// 0 for the file that was opened, and from 1 on for [`TiffSeries::members`].
     pub file: usize,
-    pub place: Place,
+    pub place: PlaneOffset,
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Place {
+pub(super) enum PlaneOffset {
     /// The offset of its page's directory.
     Directory(u64),
     /// The offset of its raw pixels, which are laid out like those of [`TiffSeries::model`].
@@ -34,7 +34,7 @@ pub(super) enum Place {
 #[derive(Debug)]
 pub(super) enum Planes {
     /// By plane number. A plane that isn't listed was never recorded.
-    Listed(BTreeMap<usize, Whereabouts>),
+    Listed(BTreeMap<usize, PlaneLocation>),
     /// Raw and without gaps, from this one on.
     BackToBack(Segment),
 }
@@ -42,16 +42,17 @@ pub(super) enum Planes {
 impl Planes {
     /// Pages of the opened file, in order.
     pub fn of(pages: &[Page]) -> Self {
-        let location = |page: &Page| Whereabouts { file: 0, place: Place::Directory(page.directory) };
+        let location = |page: &Page| PlaneLocation { file: 0, place: PlaneOffset::Directory(page.directory) };
         Self::Listed(pages.iter().map(location).enumerate().collect())
     }
 
-    pub fn locate(&self, plane: usize) -> Option<Whereabouts> {
+    pub fn locate(&self, plane: usize) -> Option<PlaneLocation> {
         match self {
             Self::Listed(locations) => locations.get(&plane).copied(),
-            Self::BackToBack(first) => {
-                Some(Whereabouts { file: 0, place: Place::Pixels(first.offset + plane as u64 * first.len) })
-            }
+            Self::BackToBack(first) => Some(PlaneLocation {
+                file: 0,
+                place: PlaneOffset::Pixels(first.offset + plane as u64 * first.len),
+            }),
         }
     }
 }
@@ -59,7 +60,7 @@ impl Planes {
 pub(super) struct TiffSeries {
     /// A page with the size and type of all the others.
     pub model: Page,
-    /// The number of the file that has `model`, as in a [`Whereabouts`].
+    /// The number of the file that has `model`, as in a [`PlaneLocation`].
     pub model_file: usize,
     pub arrangement: Arrangement,
     pub planes: Planes,

@@ -111,7 +111,7 @@ impl WellFiles {
             (self.file(shot), &self.fields.0[shot.field].area.shape, self.canvas.dtype);
         let whole = OpenRequest { series: SeriesChoice::Number(0), formats }
             .open_file(&file)
-            .map_err(|error| error.noting("Here, copy it from the microscope again"))?
+            .map_err(|error| error.with_note("Here, copy it from the microscope again"))?
             .remove(0)
             .source;
         let fits = |own: &SourceInfo| *own.shape == **wanted && [dtype, DType::UInt8].contains(&own.dtype);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::records::{Record, Records};
+use super::records::{ImageRecord, Records};
 use super::setup::{Camera, Setup};
 use super::timing::Timing;
 use crate::base::{DType, Dims, Error, ErrorKind, Region, Result, volume};
@@ -19,7 +19,7 @@ type ChannelKey = (u16, usize);
 
 /// A record with its place among the channels and in time.
 struct Placed {
-    record: Record,
+    record: ImageRecord,
     channel: ChannelKey,
     time: usize,
 }
@@ -89,7 +89,7 @@ pub(super) fn wells(
 }
 
 /// The one that all acquired channels have, with the most bits of any.
-fn camera(setup: &Setup, records: &[Record]) -> Result<Camera> {
+fn camera(setup: &Setup, records: &[ImageRecord]) -> Result<Camera> {
     let mut found: Option<(u16, Camera)> = None;
     for channel in BTreeSet::from_iter(records.iter().map(|record| record.channel)) {
         let unknown = || {
@@ -117,8 +117,8 @@ fn camera(setup: &Setup, records: &[Record]) -> Result<Camera> {
 }
 
 /// Sorts the records into stacks. A channel that is acquired twice, by two actions, becomes two.
-fn place(mut records: Vec<Record>, timing: &Timing) -> Vec<Placed> {
-    let spot = |record: &Record| {
+fn place(mut records: Vec<ImageRecord>, timing: &Timing) -> Vec<Placed> {
+    let spot = |record: &ImageRecord| {
         (record.well, record.channel, record.site, timing.index(record.well, record.time_point))
     };
     records.sort_by_cached_key(|record| (spot(record), record.step, record.plane));
@@ -131,7 +131,7 @@ fn place(mut records: Vec<Record>, timing: &Timing) -> Vec<Placed> {
             .or_default()
             .extend(same_spot.iter().map(|record| record.step));
     }
-    let placed = |record: Record| {
+    let placed = |record: ImageRecord| {
         let earlier =
             steps.get(&(record.well, record.channel)).map_or(0, |steps| steps.range(..record.step).count());
         Placed { channel: (record.channel, earlier), time: spot(&record).3, record }

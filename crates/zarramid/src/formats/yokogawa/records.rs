@@ -14,7 +14,7 @@ const MAX_TRAVEL: f64 = 1.5e5;
 const PROJECTIONS: [&str; 5] = ["None", "Maximum", "Minimum", "Average", "Sum"];
 
 /// An image. All its numbers count from 1.
-pub(super) struct Record {
+pub(super) struct ImageRecord {
     /// The row and the column.
     pub well: [u16; 2],
     pub channel: u16,
@@ -34,7 +34,7 @@ pub(super) struct Record {
 }
 
 /// Whatever can be made of a record of an error.
-pub(super) struct Failure {
+pub(super) struct AcquisitionError {
     pub well: Option<[u16; 2]>,
     /// The timeline and the time point.
     pub moment: Option<(u16, u16)>,
@@ -46,8 +46,8 @@ pub(super) struct Failure {
 #[derive(Default)]
 pub(super) struct Records {
     /// There is at least one.
-    pub images: Vec<Record>,
-    pub failures: Vec<Failure>,
+    pub images: Vec<ImageRecord>,
+    pub failures: Vec<AcquisitionError>,
 }
 
 impl Records {
@@ -84,12 +84,12 @@ impl Records {
     }
 }
 
-fn image(element: &Element, list: &Location) -> Result<Record> {
+fn image(element: &Element, list: &Location) -> Result<ImageRecord> {
     if list.descend(element.text).is_err() {
         return Err(element.invalid("does not name a file inside the folder"));
     }
     let index = |key| Ok::<_, Error>(element.index(key)?.unwrap_or(1));
-    Ok(Record {
+    Ok(ImageRecord {
         well: well(element)?,
         channel: element.required("Ch", Element::index)?,
         step: (
@@ -110,9 +110,9 @@ fn image(element: &Element, list: &Location) -> Result<Record> {
     })
 }
 
-fn failure(element: &Element) -> Failure {
+fn failure(element: &Element) -> AcquisitionError {
     let index = |key| element.index(key).ok().flatten();
-    Failure {
+    AcquisitionError {
         well: well(element).ok(),
         moment: index("TimePoint").map(|time_point| (index("TimelineIndex").unwrap_or(1), time_point)),
         stage: index("FieldIndex").and(stage(element).ok()),

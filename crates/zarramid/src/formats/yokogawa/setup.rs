@@ -113,6 +113,6 @@ fn channels(settings: &Location) -> Result<BTreeMap<u16, Channel>> {
         }
         Ok(())
     });
-    read.map_err(|error| error.noting("Or move it away, to do without the channels' names and colours"))?;
+    read.map_err(|error| error.with_note("Or move it away, to do without the channels' names and colours"))?;
     Ok(channels)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::records::{Record, Records};
+use super::records::{ImageRecord, Records};
 
 pub(super) struct Timing {
     /// The time points that each well was due at, in order. Empty if nothing was imaged twice.
@@ -14,7 +14,7 @@ pub(super) struct Timing {
 impl Timing {
     pub fn of(Records { images, failures }: &Records) -> Self {
         let mut visits = HashMap::<_, BTreeMap<u16, Option<f64>>>::new();
-        for Record { well, channel, site, time_point, clock, .. } in images {
+        for ImageRecord { well, channel, site, time_point, clock, .. } in images {
             visits.entry((well, channel, site)).or_default().entry(*time_point).or_insert(*clock);
         }
         if visits.values().all(|times| times.len() == 1) {
@@ -26,7 +26,7 @@ impl Timing {
         for (timeline, time_point) in failures.iter().filter_map(|failure| failure.moment) {
             timelines.entry(timeline).or_default().insert(time_point);
         }
-        for Record { well, step: (timeline, ..), time_point, .. } in images {
+        for ImageRecord { well, step: (timeline, ..), time_point, .. } in images {
             timelines.entry(*timeline).or_default().insert(*time_point);
             wells.entry(*well).or_default().insert(*timeline);
         }

@@ -15,9 +15,9 @@ use crate::zarr::{
     series_paths,
 };
 
-pub(crate) struct ZarrStores;
+pub(crate) struct ZarrStoreFormat;
 
-impl Format for ZarrStores {
+impl Format for ZarrStoreFormat {
     fn info(&self) -> FormatInfo {
         FormatInfo {
             name: "OME-Zarr",

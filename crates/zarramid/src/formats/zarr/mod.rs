@@ -4,5 +4,5 @@ mod format;
 mod plate;
 mod source;
 
-pub(crate) use format::ZarrStores;
+pub(crate) use format::ZarrStoreFormat;
 pub(crate) use source::ZarrSource;

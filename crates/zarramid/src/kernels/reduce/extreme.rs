@@ -1,11 +1,11 @@
 //! The highest or lowest value.
 
 use super::float::Float;
-use super::windows::Rule;
+use super::windows::WindowKernel;
 
 pub(super) struct IntegerExtreme<const HIGHEST: bool>;
 
-impl<T: Ord + Copy, const HIGHEST: bool> Rule<T> for IntegerExtreme<HIGHEST> {
+impl<T: Ord + Copy, const HIGHEST: bool> WindowKernel<T> for IntegerExtreme<HIGHEST> {
     #[inline(always)]
     fn small<const N: usize>(window: [T; N]) -> T {
         window.into_iter().fold(window[0], if HIGHEST { T::max } else { T::min })
@@ -27,7 +27,7 @@ impl<const HIGHEST: bool> FloatExtreme<HIGHEST> {
     }
 }
 
-impl<T: Float, const HIGHEST: bool> Rule<T> for FloatExtreme<HIGHEST> {
+impl<T: Float, const HIGHEST: bool> WindowKernel<T> for FloatExtreme<HIGHEST> {
     #[inline(always)]
     fn small<const N: usize>(window: [T; N]) -> T {
         window.into_iter().fold(window[0], Self::pick)

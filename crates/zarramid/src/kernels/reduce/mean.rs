@@ -1,14 +1,14 @@
 //! The mean: exact for integers, and rounded once for floats.
 
 use super::float::Float;
-use super::windows::Rule;
+use super::windows::WindowKernel;
 
 pub(super) struct IntegerMean;
 
 /// `$small` holds the sum of eight pixels, and `$large` that of the largest window.
 macro_rules! integer_mean {
     ($($type:ty: $small:ty, $large:ty;)*) => {$(
-        impl Rule<$type> for IntegerMean {
+        impl WindowKernel<$type> for IntegerMean {
             #[inline(always)]
             fn small<const N: usize>(window: [$type; N]) -> $type {
                 let mut sum: $small = 0;
@@ -43,7 +43,7 @@ integer_mean! {
 
 pub(super) struct FloatMean;
 
-impl<T: Float> Rule<T> for FloatMean {
+impl<T: Float> WindowKernel<T> for FloatMean {
     #[inline(always)]
     fn small<const N: usize>(window: [T; N]) -> T {
         float_mean(window.into_iter(), N)

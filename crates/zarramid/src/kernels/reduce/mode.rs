@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::ops::Add;
 
-use super::windows::Rule;
+use super::windows::WindowKernel;
 
 /// With `SKIP_ZERO`, zeros get no votes.
 pub(super) struct Mode<const SKIP_ZERO: bool>;
 
-impl<T, const SKIP_ZERO: bool> Rule<T> for Mode<SKIP_ZERO>
+impl<T, const SKIP_ZERO: bool> WindowKernel<T> for Mode<SKIP_ZERO>
 where
     T: Ord + Copy + From<bool> + Add<Output = T>,
 {

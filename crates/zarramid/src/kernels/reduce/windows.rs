@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use crate::base::{Grid, Region, Rows, Vectors, View};
 
 /// What a method makes of one window's pixels, which come in C order.
-pub(super) trait Rule<T> {
+pub(super) trait WindowKernel<T> {
     /// For a window of 4 or 8 pixels. It has no branches, so that many windows go in one vector.
     fn small<const N: usize>(window: [T; N]) -> T;
 
@@ -13,7 +13,12 @@ pub(super) trait Rule<T> {
     fn any(window: impl Iterator<Item = T> + Clone, count: usize, scratch: &mut Vec<T>) -> T;
 }
 
-pub(super) fn apply<T: Pod, R: Rule<T>>(input: &View, factors: &[usize], vectors: Vectors, out: &mut [T]) {
+pub(super) fn apply<T: Pod, R: WindowKernel<T>>(
+    input: &View,
+    factors: &[usize],
+    vectors: Vectors,
+    out: &mut [T],
+) {
     let (leading, &[height, width]) = input.shape().split_last_chunk().expect("images have two axes or more");
     let (leading_factors, &[down, across]) = factors.split_last_chunk().expect("one factor per axis");
     let stacks = Grid::new(leading, leading_factors).split(Region::whole(leading));
@@ -42,7 +47,12 @@ pub(super) fn apply<T: Pod, R: Rule<T>>(input: &View, factors: &[usize], vectors
 
 /// Makes one output row from the input rows that its windows span.
 #[inline(always)]
-fn reduce_rows<T: Pod, R: Rule<T>>(rows: &[&[T]], across: usize, out: &mut [T], scratch: &mut Vec<T>) {
+fn reduce_rows<T: Pod, R: WindowKernel<T>>(
+    rows: &[&[T]],
+    across: usize,
+    out: &mut [T],
+    scratch: &mut Vec<T>,
+) {
     let width = rows[0].len();
     let pairs = |row: usize| &rows[row].as_chunks::<2>().0[..width / 2];
     let done = match (rows.len(), across) {
@@ -73,7 +83,7 @@ fn reduce_rows<T: Pod, R: Rule<T>>(rows: &[&[T]], across: usize, out: &mut [T], 
 
 /// The whole windows of a row, with loops and a divisor that the compiler knows. Returns how many.
 #[inline(always)]
-fn reduce_squares<T: Pod, R: Rule<T>, const SIDE: usize>(
+fn reduce_squares<T: Pod, R: WindowKernel<T>, const SIDE: usize>(
     rows: &[&[T]],
     out: &mut [T],
     scratch: &mut Vec<T>,

@@ -9,11 +9,11 @@ use crate::base::{DType, Scalar};
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Moments {
     pub(super) count: u64,
-    #[serde(with = "Packed")]
+    #[serde(with = "PackedMoments")]
     pub(super) min: Scalar,
-    #[serde(with = "Packed")]
+    #[serde(with = "PackedMoments")]
     pub(super) max: Scalar,
-    #[serde(with = "Packed")]
+    #[serde(with = "PackedMoments")]
     pub(super) sum: Scalar,
     /// The mean less `min`. It keeps the digits that a large mean would round away.
     pub(super) excess: f64,
@@ -23,7 +23,7 @@ pub struct Moments {
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Scalar")]
-enum Packed {
+enum PackedMoments {
     Int(i128),
     Float(f64),
 }

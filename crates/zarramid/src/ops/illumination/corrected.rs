@@ -28,14 +28,14 @@ pub(crate) struct ClipCounts {
 /// Pixels that are in no field, and channels without a shading, pass as they are.
 pub(crate) struct Corrected<'a> {
     source: Arc<dyn Source + 'a>,
-    shadings: Vec<Option<Arc<ChannelCorrection>>>,
+    corrections: Vec<Option<Arc<ChannelCorrection>>>,
     fields: Fields,
     /// The source's axes in the order in which they are worked on, which ends with y and x.
     order: Dims,
     /// The names and the lengths in that order.
     names: Vec<AxisName>,
     shape: Dims,
-    tally: Arc<ClipCounts>,
+    counts: Arc<ClipCounts>,
     vectors: Vectors,
     info: SourceInfo,
 }
@@ -45,9 +45,9 @@ impl<'a> Corrected<'a> {
     pub fn new(
         source: Arc<dyn Source + 'a>,
         description: &Description,
-        shadings: Vec<Option<Arc<ChannelCorrection>>>,
+        corrections: Vec<Option<Arc<ChannelCorrection>>>,
         fields: Option<Fields>,
-        tally: Arc<ClipCounts>,
+        counts: Arc<ClipCounts>,
     ) -> Result<Self> {
         let mut info = source.info().clone();
         let origin = &info.origin;
@@ -67,7 +67,7 @@ impl<'a> Corrected<'a> {
             absent: Vec::new(),
         };
         let fields = fields.unwrap_or(Fields(vec![whole]));
-        for ChannelCorrection { flat, dark, .. } in shadings.iter().flatten().map(Arc::as_ref) {
+        for ChannelCorrection { flat, dark, .. } in corrections.iter().flatten().map(Arc::as_ref) {
             let dark = if let Dark::Frame(frame) = dark { Some(&**frame) } else { None };
             for (frame, field) in [flat]
                 .into_iter()
@@ -82,11 +82,23 @@ impl<'a> Corrected<'a> {
         }
 
         // The old contrast says nothing of the new pixels.
-        let channels = info.description.channels.iter_mut().zip(&shadings);
-        channels.filter(|(_, shading)| shading.is_some()).for_each(|(channel, _)| channel.window = None);
+        let channels = info.description.channels.iter_mut().zip(&corrections);
+        channels
+            .filter(|(_, correction)| correction.is_some())
+            .for_each(|(channel, _)| channel.window = None);
         info.reader_memory += 2 * PIECE_BYTES.min(volume(&info.shape).saturating_mul(info.dtype.size()));
         let (names, shape) = (permuted(&description.axis_names(), &order), permuted(&info.shape, &order));
-        Ok(Self { source, shadings, fields, order, names, shape, tally, vectors: Vectors::detect(), info })
+        Ok(Self {
+            source,
+            corrections,
+            fields,
+            order,
+            names,
+            shape,
+            counts,
+            vectors: Vectors::detect(),
+            info,
+        })
     }
 
     /// For each plane of `piece`, the boxes that are to be corrected; with their shading and their field.
@@ -95,10 +107,12 @@ impl<'a> Corrected<'a> {
             (piece.shape.len() - 2, self.names.iter().position(|&name| name == AxisName::C));
         let (area, mut work) = (Region::from_iter(piece.ranges().skip(leading)), Vec::new());
         for index in Region::from_iter(piece.ranges().take(leading)).indices() {
-            let Some(shading) = &self.shadings[channel_axis.map_or(0, |axis| index[axis])] else { continue };
+            let Some(correction) = &self.corrections[channel_axis.map_or(0, |axis| index[axis])] else {
+                continue;
+            };
             let fields = self.fields.touching(plane_number(&self.names, &self.shape, &index), &area);
             for (number, part) in visible_parts(&area, &fields) {
-                work.push((part.in_plane(&index), &**shading, &self.fields.0[number]));
+                work.push((part.in_plane(&index), &**correction, &self.fields.0[number]));
             }
         }
         work
@@ -115,12 +129,12 @@ impl Source for Corrected<'_> {
     }
 
     fn occupied(&self) -> Option<Vec<Region>> {
-        let keeps_zero = |shading: &Arc<ChannelCorrection>| match &shading.dark {
+        let keeps_zero = |correction: &Arc<ChannelCorrection>| match &correction.dark {
             Dark::Level(level) => *level >= 0.0,
             Dark::Frame(frame) => frame.lowest >= 0.0,
         };
         let is_zero = self.info.fill_value?.to_f64().to_bits() == 0;
-        (is_zero && self.shadings.iter().flatten().all(keeps_zero)).then(|| self.source.occupied())?
+        (is_zero && self.corrections.iter().flatten().all(keeps_zero)).then(|| self.source.occupied())?
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {
@@ -170,7 +184,7 @@ impl Corrector<'_> {
             ViewMut::dense(out, dtype, &piece.shape).copy_from(&raw);
         }
         let mut clipped = 0;
-        for (part, shading, field) in work {
+        for (part, correction, field) in work {
             let [top, left] = [0, 1].map(|side| part.start[leading + side] - field.area.start[side]);
             let (first, [height, width]) =
                 (piece.position(&part.start), [0, 1].map(|side| part.shape[leading + side]));
@@ -184,9 +198,9 @@ impl Corrector<'_> {
                         clipped += kernel.correct(
                             #[inline(always)]
                             |x, flats: &mut _, darks: &mut _| {
-                                shading.values_at([top + row, left + x], flats, darks)
+                                correction.values_at([top + row, left + x], flats, darks)
                             },
-                            shading.flat.highest,
+                            correction.flat.highest,
                             dtype,
                             rows.get(row, bytes),
                             &mut out[..bytes],
@@ -195,8 +209,8 @@ impl Corrector<'_> {
                 },
             );
         }
-        of.tally.corrected.fetch_add(count as u64, Relaxed);
-        of.tally.clipped.fetch_add(clipped, Relaxed);
+        of.counts.corrected.fetch_add(count as u64, Relaxed);
+        of.counts.clipped.fetch_add(clipped, Relaxed);
         Some(View::dense(out, dtype, &piece.shape))
     }
 }

@@ -90,7 +90,7 @@ impl Illumination {
                 },
             ));
         }
-        let shading = |(number, (channel, flat)): (usize, &(String, Arc<dyn Source>))| {
+        let correction = |(number, (channel, flat)): (usize, &(String, Arc<dyn Source>))| {
             if names[..number].contains(&channel) {
                 refuse!("there are two flat fields for the channel {channel:?}. Give one");
             }
@@ -102,7 +102,7 @@ impl Illumination {
                 dark,
             }))
         };
-        flats.iter().enumerate().map(shading).collect::<Result<_>>().map(Self)
+        flats.iter().enumerate().map(correction).collect::<Result<_>>().map(Self)
     }
 
     /// For each channel of an image, the shading that names it: by its label, or else by Fractal's id.
@@ -136,14 +136,14 @@ impl Illumination {
     }
 }
 
-/// Takes out of `shadings` the channels that `history` lists as corrected, and adds the others to it.
+/// Takes out of `corrections` the channels that `history` lists as corrected, and adds the others to it.
 pub(crate) fn record_corrections(
-    shadings: &mut [Option<Arc<ChannelCorrection>>],
+    corrections: &mut [Option<Arc<ChannelCorrection>>],
     history: &mut Attributes,
 ) -> PriorCorrection {
     let mut entries = history.get(CORRECTED).and_then(Value::as_array).cloned().unwrap_or_default();
     let mut earlier = PriorCorrection::No;
-    for (index, slot) in shadings.iter_mut().enumerate() {
+    for (index, slot) in corrections.iter_mut().enumerate() {
         let Some(ChannelCorrection { flat, dark, .. }) = slot.as_deref() else { continue };
         let background = match dark {
             Dark::Level(level) => json!(level),

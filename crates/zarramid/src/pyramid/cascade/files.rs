@@ -22,7 +22,7 @@ type FileKey = (usize, Dims);
 /// Where one output's files go, and how.
 #[derive(Clone, Copy)]
 pub(crate) struct FileTarget<'a> {
-    pub site: &'a StagingDir,
+    pub staging_dir: &'a StagingDir,
     pub output: usize,
     /// Whether files start on their way to disk at once.
     pub write_back: bool,
@@ -59,7 +59,7 @@ impl Totals {
     }
 }
 
-pub(crate) struct Files<'a> {
+pub(crate) struct FileSink<'a> {
     pyramid: &'a Pyramid,
     target: FileTarget<'a>,
     memory: &'a Memory,
@@ -88,14 +88,14 @@ struct Shard<'a> {
     early: BTreeMap<usize, Option<(usize, Parked<'a>)>>,
 }
 
-impl<'a> Files<'a> {
+impl<'a> FileSink<'a> {
     pub fn new(pyramid: &'a Pyramid, target: FileTarget<'a>, memory: &'a Memory) -> Self {
         let (shards, totals) = Default::default();
         Self {
             pyramid,
             target,
             memory,
-            log: ResumeLog::new(target.site, memory.uploads.clone()),
+            log: ResumeLog::new(target.staging_dir, memory.uploads.clone()),
             shards,
             totals,
         }
@@ -112,7 +112,7 @@ impl<'a> Files<'a> {
 
     fn location(&self, (level, index): &FileKey) -> Location {
         let level = &self.pyramid.levels[*level];
-        self.target.site.target.join(&level.path).join(&level.layout.key(index))
+        self.target.staging_dir.target.join(&level.path).join(&level.layout.key(index))
     }
 
     fn park(&self, bytes: &[u8]) -> Result<Parked<'a>> {
@@ -123,7 +123,7 @@ impl<'a> Files<'a> {
     fn append(&self, draft: &mut Draft<'a>, bytes: &[u8]) -> Result<()> {
         draft.digest.iter_mut().for_each(|digest| digest.add(bytes));
         draft.len += bytes.len() as u64;
-        if self.target.site.node.capabilities().part_bytes.is_none()
+        if self.target.staging_dir.node.capabilities().part_bytes.is_none()
             || self.pyramid.levels[draft.key.0].layout.shards.is_none()
         {
             return self.write(draft, bytes);
@@ -142,9 +142,10 @@ impl<'a> Files<'a> {
     }
 
     fn write(&self, draft: &mut Draft, bytes: &[u8]) -> Result<()> {
-        let FileTarget { site, write_back, .. } = self.target;
-        let create =
-            || self.location(&draft.key).create_queued(&self.memory.uploads, &site.workspace, write_back);
+        let FileTarget { staging_dir, write_back, .. } = self.target;
+        let create = || {
+            self.location(&draft.key).create_queued(&self.memory.uploads, &staging_dir.workspace, write_back)
+        };
         let file = draft.file.take().map_or_else(create, Ok)?;
         draft.file.insert(file).append(bytes)
     }
@@ -224,7 +225,7 @@ impl Draft<'_> {
     }
 }
 
-impl ChunkSink for Files<'_> {
+impl ChunkSink for FileSink<'_> {
     fn wants(&self, level: usize, index: &[usize]) -> bool {
         let layout = &self.pyramid.levels[0].layout;
         let finished = self.target.finished.filter(|_| level == 0);

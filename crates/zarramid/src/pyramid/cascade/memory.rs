@@ -18,7 +18,7 @@ use crate::zarr::ChunkWriter;
 
 pub(crate) struct Memory {
     parking_limit: usize,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
     spill: Spill,
     /// Files on their way to a bucket.
     pub uploads: Arc<UploadQueue>,
@@ -27,7 +27,7 @@ pub(crate) struct Memory {
 }
 
 #[derive(Default)]
-struct State {
+struct PoolState {
     /// Buffers that are free, by capacity.
     idle: BTreeMap<usize, Vec<Buffer>>,
     idle_bytes: usize,
@@ -49,7 +49,7 @@ impl Memory {
     }
 
     /// A buffer to work with now.
-    pub fn borrow(&self, len: usize) -> Lease<'_> {
+    pub fn borrow(&self, len: usize) -> PooledBuffer<'_> {
         self.lease(len, false).expect("only parking is limited")
     }
 
@@ -61,7 +61,7 @@ impl Memory {
         })
     }
 
-    fn lease(&self, len: usize, is_parked: bool) -> Option<Lease<'_>> {
+    fn lease(&self, len: usize, is_parked: bool) -> Option<PooledBuffer<'_>> {
         let (size, mut evicted, mut state) = (size_class(len), Vec::new(), self.state.lock());
         if is_parked && state.parked_bytes + size > self.parking_limit {
             return None;
@@ -81,11 +81,11 @@ impl Memory {
         drop(evicted);
         buffer.reset(size);
         buffer.truncate(len);
-        Some(Lease { buffer, is_parked, memory: self })
+        Some(PooledBuffer { buffer, is_parked, memory: self })
     }
 }
 
-impl State {
+impl PoolState {
     fn counter(&mut self, is_parked: bool) -> &mut usize {
         if is_parked { &mut self.parked_bytes } else { &mut self.borrowed_bytes }
     }
@@ -102,13 +102,13 @@ impl State {
 }
 
 /// A buffer that goes back for reuse when it is dropped. It must not be grown.
-pub(crate) struct Lease<'a> {
+pub(crate) struct PooledBuffer<'a> {
     buffer: Buffer,
     is_parked: bool,
     memory: &'a Memory,
 }
 
-impl Deref for Lease<'_> {
+impl Deref for PooledBuffer<'_> {
     type Target = Buffer;
 
     fn deref(&self) -> &Buffer {
@@ -116,13 +116,13 @@ impl Deref for Lease<'_> {
     }
 }
 
-impl DerefMut for Lease<'_> {
+impl DerefMut for PooledBuffer<'_> {
     fn deref_mut(&mut self) -> &mut Buffer {
         &mut self.buffer
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for PooledBuffer<'_> {
     fn drop(&mut self) {
         let (size, mut state) = (self.buffer.capacity(), self.memory.state.lock());
         *state.counter(self.is_parked) -= size;
@@ -133,7 +133,7 @@ impl Drop for Lease<'_> {
 
 /// Bytes that wait, wherever there was room for them.
 pub(super) enum Parked<'a> {
-    InMemory(Lease<'a>),
+    InMemory(PooledBuffer<'a>),
     OnDisk(Slot<'a>, &'a Memory),
 }
 
@@ -166,7 +166,7 @@ impl<'a> Parked<'a> {
     }
 
     /// The bytes, in memory.
-    pub fn load(self) -> Result<Lease<'a>> {
+    pub fn load(self) -> Result<PooledBuffer<'a>> {
         match self {
             Self::InMemory(lease) => Ok(lease),
             Self::OnDisk(slot, memory) => {

@@ -17,9 +17,9 @@ use super::plan::{Level, Pyramid};
 use crate::base::{Dims, Grid, Region, Result, Vectors, View, Workers, halved, volume};
 use crate::kernels::{Encoder, Following};
 use crate::zarr::ChunkWriter;
-pub(crate) use files::{FileTarget, Files, Totals};
-use memory::Lease;
+pub(crate) use files::{FileSink, FileTarget, Totals};
 pub(crate) use memory::Memory;
+use memory::PooledBuffer;
 use pending::{Assembled, Pending};
 pub(crate) use sample::Sample;
 pub(crate) use sink::{ChunkSink, Relay};
@@ -150,7 +150,7 @@ impl<'a> Cascade<'a> {
     }
 
     /// `pixels` as the kernels need them: where they lie, or else in `copy`.
-    fn workable<'v>(&self, pixels: View<'v>, copy: &'v mut Option<Lease<'a>>) -> View<'v> {
+    fn workable<'v>(&self, pixels: View<'v>, copy: &'v mut Option<PooledBuffer<'a>>) -> View<'v> {
         match pixels.is_workable() {
             true => pixels,
             false => pixels.copied_to(
@@ -163,7 +163,7 @@ impl<'a> Cascade<'a> {
     fn finish(&self, number: usize, cell: &Region, ready: Ready<'a, '_>) -> Result<()> {
         let (level, Tools { memory, sample, vectors, .. }) = (&self.pyramid.levels[number], self.tools);
         let dtype = level.layout.dtype.numeric();
-        let mut own: Option<Lease> = None;
+        let mut own: Option<PooledBuffer> = None;
         let (pixels, stored) = match ready {
             Ready::Lent(pixels) => (self.workable(pixels, &mut own), Vec::new()),
             Ready::Assembled(whole) => {

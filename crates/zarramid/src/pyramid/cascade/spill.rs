@@ -13,11 +13,11 @@ use crate::storage::{read_at, write_at};
 
 pub(super) struct Spill {
     folder: PathBuf,
-    state: Mutex<State>,
+    state: Mutex<SpillState>,
 }
 
 #[derive(Default)]
-struct State {
+struct SpillState {
     /// It lasts while a slot is in use. Open for longer, it would keep its folder from being removed.
     file: Weak<File>,
     len: u64,
@@ -44,7 +44,7 @@ impl Spill {
             Some(file) => file,
             None => {
                 let file = Arc::new(tempfile::tempfile_in(&self.folder).map_err(|cause| self.failed(cause))?);
-                *state = State { file: Arc::downgrade(&file), ..State::default() };
+                *state = SpillState { file: Arc::downgrade(&file), ..SpillState::default() };
                 file
             }
         };

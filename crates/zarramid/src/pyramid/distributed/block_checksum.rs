@@ -15,13 +15,20 @@ use crate::zarr::StagingDir;
 const PART_BYTES: usize = 1 << 20;
 
 /// The folder that gets a file for each block.
-pub(super) fn claims(site: &StagingDir) -> Location {
-    site.workspace.join("blocks")
+pub(super) fn claims(staging_dir: &StagingDir) -> Location {
+    staging_dir.workspace.join("blocks")
 }
 
 /// Whether `pixels` are those of the first attempt at this block. One that is read back has none.
-pub(super) fn claim(site: &StagingDir, output: usize, block: usize, pixels: Option<&View>) -> Result<bool> {
-    claims(site).join(&format!("{output}-{block}")).write_once(&pixels.map_or(0, checksum).to_le_bytes())
+pub(super) fn claim(
+    staging_dir: &StagingDir,
+    output: usize,
+    block: usize,
+    pixels: Option<&View>,
+) -> Result<bool> {
+    claims(staging_dir)
+        .join(&format!("{output}-{block}"))
+        .write_once(&pixels.map_or(0, checksum).to_le_bytes())
 }
 
 /// Of the values in C order, however they lie in memory.

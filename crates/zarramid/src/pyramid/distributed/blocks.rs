@@ -8,14 +8,14 @@ use crate::base::{Dims, Region};
 
 /// Blocks are numbered in C order. Some may be empty.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Blocks {
+pub(super) struct SourceBlocks {
     /// For each axis, where each block starts, and where the last ends.
     edges: Vec<Vec<usize>>,
     /// The greatest length of a block on each axis.
     pub largest: Dims,
 }
 
-impl Blocks {
+impl SourceBlocks {
     fn new(edges: Vec<Vec<usize>>) -> Self {
         let longest = |edges: &Vec<usize>| edges.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
         Self { largest: edges.iter().map(longest).collect(), edges }
@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn empty_blocks_keep_their_number_and_hold_nothing() {
-        let blocks = Blocks::of_lengths([vec![0, 2, 0, 3, 0]]);
+        let blocks = SourceBlocks::of_lengths([vec![0, 2, 0, 3, 0]]);
         assert_eq!(Vec::from_iter(blocks.touching(&Region::whole(&[5]))), [1, 3]);
         assert_eq!(blocks.containing(&Region::new(&[2], &[3])), Some(3));
         assert_eq!(blocks.containing(&Region::new(&[1], &[2])), None);

@@ -29,7 +29,7 @@ pub(super) struct Chunk {
 
 /// What tasks have done for one output. It is passed on, once, until it reaches the commit.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Tally {
+pub(super) struct TaskTotals {
     pub totals: Totals,
     /// Values for the contrast windows, with their channel.
     pub sample: Vec<(usize, Vec<f64>)>,
@@ -69,7 +69,7 @@ pub struct Fragment {
     pub(super) pieces: Vec<Piece>,
     pub(super) chunks: Vec<Chunk>,
     /// By output.
-    pub(super) tallies: Vec<Tally>,
+    pub(super) tallies: Vec<TaskTotals>,
     #[serde(skip)]
     pub(super) home: Weak<Spares>,
 }
@@ -83,20 +83,20 @@ impl Drop for Fragment {
 }
 
 impl Fragment {
-    /// A parcel that only has the tallies of `parcels`.
-    pub fn sum(parcels: &[&Self]) -> Self {
+    /// A parcel that only has the tallies of `fragments`.
+    pub fn sum(fragments: &[&Self]) -> Self {
         let mut sum = Self::default();
-        for (output, tally) in parcels.iter().flat_map(|parcel| parcel.tallies.iter().enumerate()) {
-            sum.add(output, tally.clone());
+        for (output, counts) in fragments.iter().flat_map(|fragment| fragment.tallies.iter().enumerate()) {
+            sum.add(output, counts.clone());
         }
         sum
     }
 
-    pub(super) fn add(&mut self, output: usize, tally: Tally) {
-        self.tallies.resize_with(self.tallies.len().max(output + 1), Tally::default);
+    pub(super) fn add(&mut self, output: usize, counts: TaskTotals) {
+        self.tallies.resize_with(self.tallies.len().max(output + 1), TaskTotals::default);
         let total = &mut self.tallies[output];
-        total.totals.add(&tally.totals);
-        total.sample.extend(tally.sample);
+        total.totals.add(&counts.totals);
+        total.sample.extend(counts.sample);
     }
 
     /// About how many bytes it holds.
@@ -104,7 +104,7 @@ impl Fragment {
         let pixels = self.pieces.iter().map(|piece| piece.pixels.len());
         let encoded = self.chunks.iter().flat_map(|chunk| &chunk.encoded).map(Vec::len);
         let sampled =
-            self.tallies.iter().flat_map(|tally| &tally.sample).map(|(_, values)| size_of_val(&**values));
+            self.tallies.iter().flat_map(|counts| &counts.sample).map(|(_, values)| size_of_val(&**values));
         pixels.chain(encoded).chain(sampled).sum()
     }
 

@@ -6,10 +6,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::block_checksum::claims;
-use super::blocks::Blocks;
+use super::blocks::SourceBlocks;
 use super::output_state::OutputState;
 use super::tasks::{Task, tasks};
-use super::worker::{Local, Outcome, Worker};
+use super::worker::{Outcome, ProcessState, Worker};
 use crate::base::{
     BlockLengths, Dims, Error, ErrorKind, Grid, Monitor, Region, Result, Vectors, refuse, volume, zip_with,
 };
@@ -17,7 +17,7 @@ use crate::formats::{Source, SourceInfo, open_source};
 use crate::pyramid::job::Job;
 use crate::pyramid::local::{read_shape, tiers};
 use crate::pyramid::plan::{Feed, Output, Parent, Pyramid, WritePlan, generation};
-use crate::pyramid::run::{Pixels, Prepared, Run, begin, plan_unless_finished, prepare};
+use crate::pyramid::run::{OutputPixels, Prepared, Run, begin, plan_unless_finished, prepare};
 use crate::pyramid::summary::Summary;
 use crate::storage::{Address, FileStamp, RunId};
 use crate::zarr::{ExistingNode, Journal, LABELS, NodeWrite, StagingDir, finish_pending_commit};
@@ -69,7 +69,7 @@ impl Job<'_> {
             let info = source.info();
             if lengths
                 .as_ref()
-                .is_some_and(|lengths| *Blocks::of_lengths(lengths.clone()).shape() != *info.shape)
+                .is_some_and(|lengths| *SourceBlocks::of_lengths(lengths.clone()).shape() != *info.shape)
             {
                 refuse!(info.origin, "its blocks don't add up to its shape {:?}. Correct them", info.shape);
             }
@@ -84,22 +84,25 @@ impl Job<'_> {
             _ => begin(self, lengths, token, monitor)?
                 .map(|(prepared, transaction)| (prepared, Some(transaction))),
         };
-        let Some((Prepared { planned, resources, salvage }, transaction)) = begun else { return Ok(None) };
+        let Some((Prepared { planned, resources, resume_state }, transaction)) = begun else {
+            return Ok(None);
+        };
         let outputs = planned.plan.outputs.iter().zip(&planned.feeds).zip(sources.iter().zip(lengths));
-        let lanes = outputs.enumerate().map(|(number, ((output, feed), (source, lengths)))| OutputState {
-            finished: salvage.get(number).cloned(),
-            ..lane(output, feed, source.info(), lengths)
-        });
+        let output_states =
+            outputs.enumerate().map(|(number, ((output, feed), (source, lengths)))| OutputState {
+                finished: resume_state.get(number).cloned(),
+                ..output_state(output, feed, source.info(), lengths)
+            });
         let worker = Worker {
-            site: StagingDir::new(&node, token, planned.plan.journal.staged),
-            lanes: lanes.collect(),
+            staging_dir: StagingDir::new(&node, token, planned.plan.journal.staged),
+            output_states: output_states.collect(),
             resources,
             sync: planned.plan.intent.sync,
             may_repeat: schedule != Schedule::Here,
-            local: Local::default(),
+            local: ProcessState::default(),
         };
         if schedule == Schedule::Elsewhere {
-            claims(&worker.site).mark_folder()?;
+            claims(&worker.staging_dir).mark_folder()?;
         }
         Ok(Some(DistributedJob {
             plan: planned.plan,
@@ -114,7 +117,7 @@ impl Job<'_> {
 
     /// Makes a [`Job::labels`] fit the image that `image` is to write, unless that has been done.
     pub fn along_with(self, image: &DistributedJob) -> Result<Self> {
-        let (node, destination) = (&image.worker.site.node, self.destination()?);
+        let (node, destination) = (&image.worker.staging_dir.node, self.destination()?);
         let Some(parent) = image.parent.clone() else { return Ok(self) };
         if generation(node)? != image.generation {
             return Ok(self);
@@ -134,9 +137,14 @@ impl Job<'_> {
     }
 }
 
-fn lane(output: &Output, feed: &Feed, given: &SourceInfo, lengths: &Option<BlockLengths>) -> OutputState {
+fn output_state(
+    output: &Output,
+    feed: &Feed,
+    given: &SourceInfo,
+    lengths: &Option<BlockLengths>,
+) -> OutputState {
     let blocks = match feed.blocks(Some(lengths)) {
-        Some(lengths) => Blocks::of_lengths(lengths),
+        Some(lengths) => SourceBlocks::of_lengths(lengths),
         None => usual_blocks(&output.pyramid, feed.source.info()),
     };
     OutputState {
@@ -158,7 +166,7 @@ fn lane(output: &Output, feed: &Feed, given: &SourceInfo, lengths: &Option<Block
 }
 
 /// Whole blocks of the source, which are also whole cells of as many levels as their size allows.
-fn usual_blocks(pyramid: &Pyramid, source: &SourceInfo) -> Blocks {
+fn usual_blocks(pyramid: &Pyramid, source: &SourceInfo) -> SourceBlocks {
     let (shape, size) = (&source.shape, source.dtype.size());
     let limit = (volume(shape) * size / USUAL_BLOCKS.0).min(USUAL_BLOCKS.1);
     let fits = |block: &Dims| volume(&zip_with(block, shape, usize::min)) * size <= limit;
@@ -176,35 +184,40 @@ fn usual_blocks(pyramid: &Pyramid, source: &SourceInfo) -> Blocks {
             }
         }
     }
-    Blocks::regular(shape, &read_shape(&Grid::new(shape, &block), source, USUAL_BLOCKS.1))
+    SourceBlocks::regular(shape, &read_shape(&Grid::new(shape, &block), source, USUAL_BLOCKS.1))
 }
 
 impl DistributedJob {
     /// Where it writes.
     pub fn address(&self) -> Address {
-        Address::from(&self.worker.site.node)
+        Address::from(&self.worker.staging_dir.node)
     }
 
     /// Whether the job is yet to replace stored pixels.
     pub fn is_replacing(&self) -> Result<bool> {
-        Ok(self.plan.journal.staged && generation(&self.worker.site.node)? == self.generation)
+        Ok(self.plan.journal.staged && generation(&self.worker.staging_dir.node)? == self.generation)
     }
 
     /// Every task, each after those that it needs.
     pub fn tasks(&self) -> Vec<Task> {
-        self.worker.lanes.iter().enumerate().flat_map(|(output, lane)| tasks(output, lane)).collect()
+        self.worker
+            .output_states
+            .iter()
+            .enumerate()
+            .flat_map(|(output, output_state)| tasks(output, output_state))
+            .collect()
     }
 
     /// Begins the write unless that has been done, and returns what runs its tasks.
     pub fn begin(&self) -> Result<Arc<Worker>> {
-        let (_running, site) = (self.worker.enter()?, &self.worker.site);
-        if self.transaction.lock().is_none() && !claims(site).is_marked()? {
-            finish_pending_commit(&site.node)?;
-            let mut transaction = NodeWrite::open(&site.node, self.token)?;
+        let (_running, staging_dir) = (self.worker.enter()?, &self.worker.staging_dir);
+        if self.transaction.lock().is_none() && !claims(staging_dir).is_marked()? {
+            finish_pending_commit(&staging_dir.node)?;
+            let mut transaction = NodeWrite::open(&staging_dir.node, self.token)?;
             let begun = self
                 .check_destination()
                 .and_then(|()| self.plan.begin(&mut transaction))
-                .and_then(|()| claims(site).mark_folder());
+                .and_then(|()| claims(staging_dir).mark_folder());
             match begun {
                 Ok(()) => transaction.suspend()?,
                 Err(error) => return Err(transaction.fail(error)),
@@ -215,7 +228,7 @@ impl DistributedJob {
 
     /// Refuses a destination that is no longer what the plan was made for.
     fn check_destination(&self) -> Result<()> {
-        let (node, journal) = (&self.worker.site.node, &self.plan.journal);
+        let (node, journal) = (&self.worker.staging_dir.node, &self.plan.journal);
         let is_continued = journal.work.id != self.token;
         let is_taken = match ExistingNode::of(node)? {
             _ if is_continued => Journal::of(node)?.is_none_or(|earlier| earlier.work.id != journal.work.id),
@@ -232,39 +245,47 @@ impl DistributedJob {
 
     /// The bytes of the blocks that have been computed, about, and of all.
     pub fn progress(&self) -> Result<(u64, u64)> {
-        let Worker { site, lanes, local, may_repeat, .. } = &*self.worker;
-        let total = lanes.iter().map(|lane| (volume(&lane.blocks.shape()) * lane.dtype.size()) as u64).sum();
+        let Worker { staging_dir, output_states, local, may_repeat, .. } = &*self.worker;
+        let total = output_states
+            .iter()
+            .map(|output_state| (volume(&output_state.blocks.shape()) * output_state.dtype.size()) as u64)
+            .sum();
         if !may_repeat {
             return Ok((local.workers.done(), total));
         }
         let bytes = |name: &String| {
             let (output, block) = name.split_once('-')?;
-            let lane = lanes.get(output.parse::<usize>().ok()?)?;
-            Some((Region::volume(&lane.blocks.region(block.parse().ok()?)) * lane.dtype.size()) as u64)
+            let output_state = output_states.get(output.parse::<usize>().ok()?)?;
+            Some(
+                (Region::volume(&output_state.blocks.region(block.parse().ok()?)) * output_state.dtype.size())
+                    as u64,
+            )
         };
-        Ok((claims(site).list()?.iter().filter_map(bytes).sum(), total))
+        Ok((claims(staging_dir).list()?.iter().filter_map(bytes).sum(), total))
     }
 
     /// Commits, once every task has run.
     pub fn finish(&self, outcome: Outcome, monitor: &mut dyn Monitor) -> Result<Summary> {
-        let Worker { site, resources, .. } = &*self.worker;
+        let Worker { staging_dir, resources, .. } = &*self.worker;
         let _running = self.worker.enter()?;
         self.worker.wait_for_uploads()?;
         // Labels that only get new lower levels are read here.
         let kept = self.plan.outputs[outcome.0.len()..].iter().map(|output| {
-            open_source(site.node.join(&output.pyramid.levels[0].path), None).map(Pixels::Unread)
+            open_source(staging_dir.node.join(&output.pyramid.levels[0].path), None).map(OutputPixels::Unread)
         });
         let pixels = outcome
             .0
             .into_iter()
-            .map(|stored| Ok(Pixels::Stored(stored)))
+            .map(|stored| Ok(OutputPixels::Stored(stored)))
             .chain(kept)
             .collect::<Result<_>>()?;
         let held = self.transaction.lock().take();
-        let transaction =
-            held.map_or_else(|| NodeWrite::rejoin(&site.node, self.token, self.plan.journal.clone()), Ok)?;
+        let transaction = held.map_or_else(
+            || NodeWrite::rejoin(&staging_dir.node, self.token, self.plan.journal.clone()),
+            Ok,
+        )?;
         let (plan, resources) = (self.plan.clone(), resources.clone());
-        Run { transaction, plan, resources, salvage: Vec::new(), vectors: Vectors::detect() }
+        Run { transaction, plan, resources, resume_state: Vec::new(), vectors: Vectors::detect() }
             .finish(pixels, monitor)
     }
 
@@ -276,6 +297,6 @@ impl DistributedJob {
 
     #[cfg(test)]
     pub(super) fn lanes_mut(&mut self) -> &mut [OutputState] {
-        &mut Arc::get_mut(&mut self.worker).expect("no task has begun").lanes
+        &mut Arc::get_mut(&mut self.worker).expect("no task has begun").output_states
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::blocks::{Block, Blocks};
+use super::blocks::{Block, SourceBlocks};
 use super::routes::Routes;
 use crate::base::{DType, Error, ErrorKind, Result, View};
 use crate::pyramid::cascade::Sample;
@@ -14,7 +14,7 @@ use crate::zarr::FileSet;
 pub(super) struct OutputState {
     pub pyramid: Pyramid,
     /// With the axes in the stored order.
-    pub blocks: Blocks,
+    pub blocks: SourceBlocks,
     /// The source's name, type and number of axes, and for each stored axis the source's.
     pub origin: String,
     pub dtype: DType,

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::blocks::Blocks;
+use super::blocks::SourceBlocks;
 use crate::base::{Dims, Grid, Region, volume, zip_with};
 use crate::pyramid::plan::Pyramid;
 
@@ -22,7 +22,7 @@ pub(super) enum Owner {
 
 pub(super) struct Routes<'a> {
     pyramid: &'a Pyramid,
-    blocks: &'a Blocks,
+    blocks: &'a SourceBlocks,
     cells: Vec<Grid>,
     totals: Vec<Dims>,
     /// For each level: its tier, and that tier's parts as a grid over level 0.
@@ -31,7 +31,7 @@ pub(super) struct Routes<'a> {
 
 impl<'a> Routes<'a> {
     /// A gather takes at most `gather_bytes` of pixels, unless one cell has more.
-    pub fn new(pyramid: &'a Pyramid, blocks: &'a Blocks, gather_bytes: usize) -> Self {
+    pub fn new(pyramid: &'a Pyramid, blocks: &'a SourceBlocks, gather_bytes: usize) -> Self {
         let cells = pyramid.levels.iter().map(|level| level.cells()).collect();
         let mut routes = Self { pyramid, blocks, cells, totals: pyramid.totals(), gathers: Vec::new() };
         while routes.gathers.len() < pyramid.levels.len() {

@@ -43,8 +43,8 @@ pub struct Task {
 }
 
 /// The tasks of one output, each after those that it needs.
-pub(super) fn tasks(output: usize, lane: &OutputState) -> Vec<Task> {
-    let (blocks, tiers) = (&lane.blocks, tiers(&lane.pyramid));
+pub(super) fn tasks(output: usize, output_state: &OutputState) -> Vec<Task> {
+    let (blocks, tiers) = (&output_state.blocks, tiers(&output_state.pyramid));
     let mut order: Vec<usize> = blocks.touching(&Region::whole(&blocks.shape())).collect();
     order.sort_by_cached_key(|&block| turn(&tiers, &blocks.region(block).start));
 
@@ -52,7 +52,7 @@ pub(super) fn tasks(output: usize, lane: &OutputState) -> Vec<Task> {
     let mut receivers: BTreeMap<Owner, Vec<Owner>> =
         order.iter().map(|&block| (Owner::Block(block), Vec::new())).collect();
     let mut senders = BTreeMap::<Owner, Vec<Owner>>::new();
-    for (from, to) in lane.routes().edges() {
+    for (from, to) in output_state.routes().edges() {
         receivers.entry(from).or_default().push(to);
         receivers.entry(to).or_default();
         senders.entry(to).or_default().push(from);
@@ -62,7 +62,7 @@ pub(super) fn tasks(output: usize, lane: &OutputState) -> Vec<Task> {
     let task = |(owner, receivers): (Owner, Vec<Owner>)| Task {
         id: owner.id(output),
         block: match owner {
-            Owner::Block(number) if !lane.is_finished(number) => Some(lane.block(number)),
+            Owner::Block(number) if !output_state.is_finished(number) => Some(output_state.block(number)),
             _ => None,
         },
         receivers: receivers.iter().map(|to| to.id(output)).collect(),

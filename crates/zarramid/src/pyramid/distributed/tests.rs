@@ -23,15 +23,15 @@ pub(crate) fn run_tasks(spread: &DistributedJob, source: &View) -> Result<()> {
     let worker: Worker = deserialize(&serialize(&*spread.begin()?))?;
     let (mut mail, mut last) = (HashMap::<TaskId, Vec<Fragment>>::new(), Fragment::default());
     for task in spread.tasks() {
-        let parcels = mail.remove(&task.id).unwrap_or_default();
+        let fragments = mail.remove(&task.id).unwrap_or_default();
         let block = task.block.map(|block| source.part(&block.region));
-        let run = || worker.run(task.id, &task.receivers, block.clone(), &Vec::from_iter(&parcels));
+        let run = || worker.run(task.id, &task.receivers, block.clone(), &Vec::from_iter(&fragments));
         run()?;
-        for (number, parcel) in run()?.iter().enumerate() {
-            let parcel = Fragment::from_bytes(&parcel.to_bytes())?;
+        for (number, fragment) in run()?.iter().enumerate() {
+            let fragment = Fragment::from_bytes(&fragment.to_bytes())?;
             match task.receivers.get(number) {
-                Some(&receiver) => mail.entry(receiver).or_default().push(parcel),
-                None => last = Fragment::sum(&[&last, &parcel]),
+                Some(&receiver) => mail.entry(receiver).or_default().push(fragment),
+                None => last = Fragment::sum(&[&last, &fragment]),
             }
         }
     }

@@ -6,7 +6,7 @@ use super::patch::Patch;
 use super::recovery::{complete_manifests, recover};
 use super::relink::relink;
 use super::settings::{LiveOptions, Settings};
-use super::state::State;
+use super::state::MosaicState;
 use super::unflushed::Unflushed;
 use super::updater::Updater;
 use super::windows::Windows;
@@ -35,8 +35,8 @@ impl Canvas {
         location: &Location,
         options: &LiveOptions,
         monitor: &mut dyn Monitor,
-    ) -> Result<(Self, State)> {
-        let levels = State::read(location)?.levels;
+    ) -> Result<(Self, MosaicState)> {
+        let levels = MosaicState::read(location)?.levels;
         let settings = Settings::new(&levels, options)?;
         let buffers = Buffers::remembering(settings.spare / 4 / levels.first().chunk_bytes());
         let is_deserted = WriteState::is_deserted(location);
@@ -50,13 +50,13 @@ impl Canvas {
     }
 
     /// Starts a change, once all that the last one may have left undone is done.
-    fn begin(&mut self, monitor: &mut dyn Monitor) -> Result<State> {
+    fn begin(&mut self, monitor: &mut dyn Monitor) -> Result<MosaicState> {
         if !std::mem::replace(&mut self.is_sound, false) {
             self.buffers.forget();
             self.session.start_afresh()?;
             recover(&self.session, self.settings, monitor)?;
         }
-        State::read(self.session.node())
+        MosaicState::read(self.session.node())
     }
 
     /// Stores `tiles` in order, and makes room for them and for `reserve`. It returns the extent that it then has.
@@ -101,7 +101,7 @@ impl Canvas {
             let regions = || patches.iter().map(|patch| &patch.region);
             session.mark_stale(regions())?;
             settings.run(levels, regions(), monitor, |workers| {
-                Updater { levels, session, buffers, unflushed, settings, workers, takes_turns: false }
+                Updater { levels, session, buffers, unflushed, settings, workers, locks_files: false }
                     .write(&patches)
             })?;
             session.mark_fresh()?;
@@ -123,7 +123,7 @@ impl Canvas {
             self.describe(&state.image, state.mosaic, true)?;
         }
         self.flush(monitor)?;
-        let state = State::read(self.session.node())?;
+        let state = MosaicState::read(self.session.node())?;
         let chunks = &state.levels.first().chunks;
         let tight = state.mosaic.bounds.as_ref().map(|bounds| Extent::tight(bounds, chunks));
         if let Some(tight) = tight.filter(|tight| trim && *tight != state.extent) {
@@ -152,17 +152,17 @@ impl Canvas {
 
     fn move_to(
         &self,
-        state: &State,
+        state: &MosaicState,
         extent: &Extent,
         mosaic: MosaicRecord,
         monitor: &mut dyn Monitor,
-    ) -> Result<State> {
+    ) -> Result<MosaicState> {
         // Files are about to get other numbers.
         self.flush(monitor)?;
         self.buffers.forget();
         with_workers(self.settings.threads, 1, monitor, |workers| {
             relink(state, extent, mosaic, &self.session, self.settings, workers)
         })?;
-        State::read(self.session.node())
+        MosaicState::read(self.session.node())
     }
 }

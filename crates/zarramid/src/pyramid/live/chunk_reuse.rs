@@ -30,9 +30,9 @@ pub(super) fn supplies(
     }
     let (mut supplies, mut stored) = (Vec::<ChunkReuse>::new(), stored.into_iter());
     for (number, array) in new.arrays.iter().enumerate() {
-        let (chunks, mut supply) = (array.chunk_grid(), ChunkReuse::default());
+        let (chunks, mut reuse) = (array.chunk_grid(), ChunkReuse::default());
         if let Some(above) = supplies.last() {
-            let (finer, factors) = (&new.arrays[number - 1], &new.marker.steps[number - 1]);
+            let (finer, factors) = (&new.arrays[number - 1], &new.downsampling.steps[number - 1]);
             // A level that is kept changes only on the seams, and below what has changed there.
             let affected = match number < shifts.len() {
                 true => {
@@ -47,7 +47,7 @@ pub(super) fn supplies(
                 .map(region)
                 .flat_map(|chunk| affected.iter().map(move |it| it.intersect(&chunk)));
             for part in parts.chain(above.remade.iter().map(region)) {
-                supply.remade.extend(chunks.touching(&part.coarsened(factors)).indices());
+                reuse.remade.extend(chunks.touching(&part.coarsened(factors)).indices());
             }
         }
         if let Some(shift) = shifts.get(number) {
@@ -56,30 +56,30 @@ pub(super) fn supplies(
                 .into_iter()
                 .flatten()
                 .filter_map(|from| Some((shifted(&from, shift.chunks)?, from)));
-            supply.kept =
-                moved.filter(|(to, _)| chunks.cells().contains(to) && !supply.remade.contains(to)).collect();
+            reuse.kept =
+                moved.filter(|(to, _)| chunks.cells().contains(to) && !reuse.remade.contains(to)).collect();
         }
-        supplies.push(supply);
+        supplies.push(reuse);
     }
     Ok(supplies)
 }
 
 /// Where an old level begins in the new one, on y and x.
-struct Shift {
+struct ChunkOffset {
     pixels: [i64; 2],
     chunks: [i64; 2],
 }
 
 /// One for each level, from level 0 on, for as long as the old chunks are the new ones too.
-fn aligned_shifts(old: &Levels, new: &Levels, mut pixels: [i64; 2]) -> Vec<Shift> {
+fn aligned_shifts(old: &Levels, new: &Levels, mut pixels: [i64; 2]) -> Vec<ChunkOffset> {
     let shift = |(number, (before, after)): (usize, (&StoredArray, &StoredArray))| {
         if let Some(above) = number.checked_sub(1) {
-            let factors =
-                Some(&new.marker.steps[above]).filter(|&factors| *factors == old.marker.steps[above])?;
+            let factors = Some(&new.downsampling.steps[above])
+                .filter(|&factors| *factors == old.downsampling.steps[above])?;
             pixels = divided(pixels, factors)?;
         }
         let chunks = divided(pixels, &after.chunks).filter(|_| is_encoded_alike(before, after))?;
-        Some(Shift { pixels, chunks })
+        Some(ChunkOffset { pixels, chunks })
     };
     old.arrays.iter().zip(&new.arrays).enumerate().map_while(shift).collect()
 }

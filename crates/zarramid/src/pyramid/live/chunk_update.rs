@@ -11,7 +11,7 @@ use crate::kernels::{Decoder, reduced};
 use crate::zarr::{ChunkReader, StoredArray};
 
 /// Where a level's new pixels come from.
-pub(super) enum Input<'a> {
+pub(super) enum UpdateInput<'a> {
     /// The later wins.
     Patches(&'a [Patch<'a>]),
     /// These regions, which don't overlap, are reduced from the level above.
@@ -27,13 +27,13 @@ pub(super) struct Touch {
 }
 
 /// A whole chunk, with any part beyond the array's edge.
-pub(super) enum Pixels<'a> {
+pub(super) enum ChunkPixels<'a> {
     /// One patch has them all.
     Lent(View<'a>),
     Composed(Buffer),
 }
 
-impl Pixels<'_> {
+impl ChunkPixels<'_> {
     /// Leaves a chunk that has been stored to `buffers`.
     pub fn remember(self, buffers: &Buffers, id: ChunkId) {
         if let Self::Composed(pixels) = self {
@@ -73,49 +73,49 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
     }
 
     /// The new pixels of the one chunk that `touches` touch.
-    pub fn compose<'p>(&mut self, touches: &[Touch], input: &Input<'p>) -> Result<Pixels<'p>> {
+    pub fn compose<'p>(&mut self, touches: &[Touch], input: &UpdateInput<'p>) -> Result<ChunkPixels<'p>> {
         self.updater.workers.check()?;
         let (array, buffers) = (self.array, self.updater.buffers);
         let index = array.chunk_grid().cells().nth(touches[0].chunk);
         let whole = Region::new(&zip_with(&index, &array.chunks, |at, length| at * length), &array.chunks);
         let recalled = buffers.recall((self.number, touches[0].chunk));
-        if let (Input::Patches(patches), [.., last]) = (input, touches)
+        if let (UpdateInput::Patches(patches), [.., last]) = (input, touches)
             && let Some(pixels) = patches[last.piece].covering(&whole).filter(View::is_workable)
         {
             buffers.for_chunks.give(recalled);
-            return Ok(Pixels::Lent(pixels));
+            return Ok(ChunkPixels::Lent(pixels));
         }
 
         let mut pixels = recalled.map_or_else(|| self.load(&index, touches, input), Ok)?;
         let mut target = ViewMut::dense(&mut pixels, array.dtype, &array.chunks);
         for touch in touches {
             match input {
-                Input::Patches(patches) => patches[touch.piece].copy_into(&whole, &mut target),
-                Input::Above(regions, known) => {
+                UpdateInput::Patches(patches) => patches[touch.piece].copy_into(&whole, &mut target),
+                UpdateInput::Above(regions, known) => {
                     let part = regions[touch.piece].intersect(&whole);
                     self.reduce(&part, known, target.part(&part.relative_to(&whole)))?;
                 }
             }
         }
-        Ok(Pixels::Composed(pixels))
+        Ok(ChunkPixels::Composed(pixels))
     }
 
     /// What the chunk at `index` holds now, as far as `touches` leave any of that.
-    fn load(&mut self, index: &[usize], touches: &[Touch], input: &Input) -> Result<Buffer> {
+    fn load(&mut self, index: &[usize], touches: &[Touch], input: &UpdateInput) -> Result<Buffer> {
         let (array, mut region) = (self.array, self.array.chunk_grid().region(index));
-        if self.updater.takes_turns {
+        if self.updater.locks_files {
             // Frames may have been appended to the chunk since its length was read.
             region.shape[0] = array.chunks[0];
         }
         let is_covered = match input {
-            Input::Patches(patches) => {
+            UpdateInput::Patches(patches) => {
                 let dense = touches.iter().map(|it| &patches[it.piece]).filter(|patch| patch.is_dense());
                 let (places, volume) =
                     (dense.map(|patch| &patch.region), |place: &Region| place.intersect(&region).volume());
                 places.clone().map(volume).sum::<usize>() >= region.volume()
                     && uncovered(&region, places).is_empty()
             }
-            Input::Above(regions, _) => {
+            UpdateInput::Above(regions, _) => {
                 touches.iter().map(|it| regions[it.piece].intersect(&region).volume()).sum::<usize>()
                     == region.volume()
             }
@@ -131,8 +131,8 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
 
     /// Fills `target` with what the level above makes of `region`, one of its cells at a time.
     fn reduce(&mut self, region: &Region, known: &Reductions, mut target: ViewMut) -> Result<()> {
-        let Updater { levels, workers, takes_turns, .. } = *self.updater;
-        let (cells, factors) = (levels.cells(self.number - 1), &levels.marker.steps[self.number - 1]);
+        let Updater { levels, workers, locks_files, .. } = *self.updater;
+        let (cells, factors) = (levels.cells(self.number - 1), &levels.downsampling.steps[self.number - 1]);
         let pieces =
             Grid::new(&self.array.shape, &zip_with(&cells.cell, factors, |cell, factor| cell / factor));
         for cell in pieces.touching(region).indices() {
@@ -140,7 +140,7 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
             let piece = all.intersect(region);
             let mut target = target.part(&piece.relative_to(region));
             if let Some((hash, pixels)) = known.chunks.get(&pieces.cells().position(&cell))
-                && (!takes_turns || self.above.encoded(&cell)?.map(XxHash3_64::oneshot) == *hash)
+                && (!locks_files || self.above.encoded(&cell)?.map(XxHash3_64::oneshot) == *hash)
             {
                 let pixels = View::dense(pixels, self.array.dtype.numeric(), &all.shape);
                 target.copy_from(&pixels.part(&piece.relative_to(&all)));
@@ -148,7 +148,7 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
                 let source =
                     self.above
                         .gather(&piece.refined(factors, &cells.shape), self.gathered, || workers.check())?;
-                target.copy_from(&reduced(&source, factors, levels.marker.method, self.coarse));
+                target.copy_from(&reduced(&source, factors, levels.downsampling.method, self.coarse));
             }
         }
         Ok(())

@@ -217,7 +217,7 @@ impl LiveImage {
     pub fn append(&self, frames: &View, monitor: &mut dyn Monitor) -> Result<()> {
         let (batch, session, settings) = (self.batch.read(), &self.begin(monitor)?, self.settings);
         with_workers(settings.threads, 1, monitor, |workers| {
-            let turn = session.metadata_turn(workers)?;
+            let turn = session.lock_metadata(workers)?;
             let known = self
                 .after_last_append
                 .lock()
@@ -234,9 +234,9 @@ impl LiveImage {
 
             // Nobody else knows of files that begin beyond the length.
             let depths = || levels.arrays.iter().map(|array| array.file_grid().cell[0]);
-            let takes_turns = depths().any(|depth| !start.is_multiple_of(depth));
+            let locks_files = depths().any(|depth| !start.is_multiple_of(depth));
             let updater =
-                Updater { takes_turns, ..self.updater(&longer, session, &self.for_frames, workers) };
+                Updater { locks_files, ..self.updater(&longer, session, &self.for_frames, workers) };
             session.keep_folder();
             session.mark_stale([&patches[0].region])?;
             let deferring = batch.as_ref().filter(|_| depths().any(|depth| depth > 1));
@@ -267,7 +267,7 @@ impl LiveImage {
             unflushed: &self.unflushed,
             settings: self.settings,
             workers,
-            takes_turns: true,
+            locks_files: true,
         }
     }
 
@@ -319,7 +319,7 @@ impl LiveImage {
     }
 
     fn store_windows(&self, session: &WriteSession, workers: &Workers) -> Result<()> {
-        let _turn = session.metadata_turn(workers)?;
+        let _turn = session.lock_metadata(workers)?;
         let image = stored_image(&self.location)?;
         let mut windows = std::mem::take(&mut *self.windows.lock());
         if windows.is_empty() || LiveRecord::of(&image)?.sampled.is_empty() {

@@ -13,7 +13,7 @@ use crate::zarr::{Downsampling, StoredArray, StoredImage, read_json};
 pub(super) struct Levels {
     /// Finest first.
     pub arrays: Vec<StoredArray>,
-    pub marker: Downsampling,
+    pub downsampling: Downsampling,
 }
 
 impl Levels {
@@ -34,12 +34,13 @@ impl Levels {
         if !image.missing.is_empty() {
             return Err(refusal("some of its lower levels are missing"));
         }
-        let marker = image.marker.clone().ok_or_else(|| refusal("another tool has made its levels"))?;
+        let downsampling =
+            image.downsampling.clone().ok_or_else(|| refusal("another tool has made its levels"))?;
         let mut arrays = Vec::from_iter(image.levels.iter().map(|(_, array)| array.clone()));
         arrays.iter_mut().for_each(|array| array.is_shared = array.node.location.capabilities().shared_locks);
         arrays.iter().try_for_each(|array| array.encoding().map(drop))?;
 
-        let mut levels = Self { arrays, marker };
+        let mut levels = Self { arrays, downsampling };
         // An append sets each level's length on its own, and level 0's counts.
         if levels.can_grow() {
             levels.set_length(levels.length());
@@ -49,8 +50,8 @@ impl Levels {
                 && pair[1].shape == zip_with(&pair[0].shape, factors, usize::div_ceil)
                 && volume(factors) <= MAX_WINDOW
         };
-        let is_sound = levels.marker.method.check(levels.first().dtype).is_ok()
-            && levels.arrays.windows(2).zip(&levels.marker.steps).all(follows);
+        let is_sound = levels.downsampling.method.check(levels.first().dtype).is_ok()
+            && levels.arrays.windows(2).zip(&levels.downsampling.steps).all(follows);
         if is_sound { Ok(levels) } else { Err(refusal("its lower levels don't follow from level 0")) }
     }
 
@@ -60,7 +61,7 @@ impl Levels {
         let steps = pyramid.levels.iter().filter_map(|level| level.factors.clone()).collect();
         Ok(Self {
             arrays: arrays.collect::<Result<_>>()?,
-            marker: Downsampling { method: pyramid.method, steps },
+            downsampling: Downsampling { method: pyramid.method, steps },
         })
     }
 
@@ -70,7 +71,7 @@ impl Levels {
 
     /// Whether the first axis is left as it is on every level.
     pub fn can_grow(&self) -> bool {
-        self.marker.steps.iter().all(|factors| factors[0] == 1)
+        self.downsampling.steps.iter().all(|factors| factors[0] == 1)
     }
 
     /// That of the first axis.
@@ -102,6 +103,6 @@ impl Levels {
 
     /// The units of a level above the last that are whole chunks and whole windows.
     pub fn cells(&self, number: usize) -> Grid {
-        self.arrays[number].cell_grid(&self.marker.steps[number])
+        self.arrays[number].cell_grid(&self.downsampling.steps[number])
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn set_length(
     let own = image.levels.iter().filter(|(_, array)| array.shape[0] != length);
     let of_labels =
         labels.iter().flat_map(|label| &label.levels).filter(|(_, array)| array.shape[0] < length);
-    let (turn, mut hasty) = (session.arrays_turn(workers)?, Vec::new());
+    let (turn, mut hasty) = (session.lock_arrays(workers)?, Vec::new());
     for (_, array) in own.chain(of_labels) {
         let file = array.node.main_document();
         let mut document = read_json(&file)?.ok_or_else(|| Error::damaged(&file, "it has been removed"))?;

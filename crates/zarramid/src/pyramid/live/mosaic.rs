@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::canvas::Canvas;
 use super::lifecycle::{closed, create};
 use super::patch::check_type;
-use super::queue::Queue;
+use super::queue::TileQueue;
 use super::settings::LiveOptions;
 use crate::base::{DType, Error, Monitor, Result, View, refuse};
 use crate::formats::zarr_destination;
@@ -50,12 +50,12 @@ struct Shared {
     first: StoredArray,
     /// Absent once it is closed. Whoever needs both locks takes this one first.
     canvas: Mutex<Option<Canvas>>,
-    status: Mutex<Status>,
+    status: Mutex<MosaicStatus>,
     arrival: Condvar,
 }
 
-struct Status {
-    queue: Queue,
+struct MosaicStatus {
+    queue: TileQueue,
     /// Of all tiles, stored or not.
     bounds: Option<Area>,
     reserve: Option<Area>,
@@ -100,8 +100,8 @@ impl Mosaic {
     ) -> Result<Self> {
         let (canvas, state) = Canvas::open(&location, options, monitor)?;
         let first = state.levels.first().clone();
-        let status = Status {
-            queue: Queue::new(&first, canvas.settings.spare / 4),
+        let status = MosaicStatus {
+            queue: TileQueue::new(&first, canvas.settings.spare / 4),
             bounds: state.mosaic.bounds,
             reserve: state.mosaic.reserve,
             extent: state.extent,
@@ -169,7 +169,7 @@ impl Mosaic {
     }
 
     /// Its status, unless the mosaic can't take `area`.
-    fn admit(&self, area: &Area) -> Result<MutexGuard<'_, Status>> {
+    fn admit(&self, area: &Area) -> Result<MutexGuard<'_, MosaicStatus>> {
         let Shared { location, first, status, .. } = &*self.shared;
         self.check_process()?;
         let status = status.lock();

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use twox_hash::XxHash3_64;
 
 use super::buffers::Reductions;
-use super::chunk_update::{ChunkUpdate, Input, Pixels, Touch};
+use super::chunk_update::{ChunkPixels, ChunkUpdate, Touch, UpdateInput};
 use super::replace::FileReplacer;
 use super::updater::Updater;
 use crate::base::{Dims, Region, Result, TaskQueue, View};
@@ -19,10 +19,10 @@ const FEW: usize = 2;
 
 pub(super) struct Pass<'a> {
     updater: &'a Updater<'a>,
-    shelf: &'a FileReplacer<'a>,
+    replacer: &'a FileReplacer<'a>,
     number: usize,
     array: &'a StoredArray,
-    input: Input<'a>,
+    input: UpdateInput<'a>,
     /// Present if each chunk is to be reduced while it is at hand.
     factors: Option<&'a Dims>,
     reductions: Mutex<Reductions>,
@@ -31,26 +31,29 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub fn new(
         updater: &'a Updater<'a>,
-        shelf: &'a FileReplacer<'a>,
+        replacer: &'a FileReplacer<'a>,
         number: usize,
-        input: Input<'a>,
+        input: UpdateInput<'a>,
         reduces: bool,
     ) -> Self {
         let (levels, array) = (updater.levels, &updater.levels.arrays[number]);
         // A chunk can be reduced on its own only if it is whole windows.
-        let factors =
-            levels.marker.steps.get(number).filter(|_| reduces && levels.cells(number).cell == array.chunks);
+        let factors = levels
+            .downsampling
+            .steps
+            .get(number)
+            .filter(|_| reduces && levels.cells(number).cell == array.chunks);
         let reductions = Mutex::new(Reductions::within(updater.settings.spare / 4));
-        Self { updater, shelf, number, array, input, factors, reductions }
+        Self { updater, replacer, number, array, input, factors, reductions }
     }
 
     /// Rewrites the files, or leaves that to `tasks`, and returns what their chunks reduce to.
     pub fn run(mut self, tasks: &TaskQueue<'_, 'a>) -> Result<Reductions> {
-        let Self { updater, shelf, number, array, .. } = self;
+        let Self { updater, replacer, number, array, .. } = self;
         let (touches, threads) = (self.touches(), rayon::current_num_threads());
         let files = Vec::from_iter(touches.chunk_by(|a, b| a.file == b.file));
         updater.unflushed.add(number, files.iter().map(|touches| touches[0].file));
-        let is_own = !updater.takes_turns && array.sharding.is_none();
+        let is_own = !updater.locks_files && array.sharding.is_none();
         let is_small = files.len() <= FEW * threads
             && files.len().saturating_mul(array.chunk_bytes()) <= self.reductions.get_mut().room() / 2;
         let is_last = number + 1 == updater.levels.arrays.len();
@@ -59,7 +62,7 @@ impl<'a> Pass<'a> {
             let chunks: Vec<_> =
                 files.par_iter().map(|touches| self.compose_and_reduce(touches)).collect::<Result<_>>()?;
             for (chunk, pixels) in chunks {
-                tasks.add(move || store(updater, shelf, number, chunk, pixels));
+                tasks.add(move || store(updater, replacer, number, chunk, pixels));
             }
             return Ok(self.hand_over());
         }
@@ -70,14 +73,14 @@ impl<'a> Pass<'a> {
             true => files.iter().try_for_each(|touches| self.rewrite(touches, threads))?,
             false => files.iter().par_bridge().try_for_each(|touches| self.rewrite(touches, 1))?,
         }
-        shelf.settle().map(|()| self.hand_over())
+        replacer.settle().map(|()| self.hand_over())
     }
 
     /// By file, then in the order in which a shard holds its chunks.
     fn touches(&self) -> Vec<Touch> {
         let regions: Vec<&Region> = match &self.input {
-            Input::Patches(patches) => patches.iter().map(|patch| &patch.region).collect(),
-            Input::Above(regions, _) => regions.iter().collect(),
+            UpdateInput::Patches(patches) => patches.iter().map(|patch| &patch.region).collect(),
+            UpdateInput::Above(regions, _) => regions.iter().collect(),
         };
         let (files, chunks, mut touches) =
             (self.array.file_grid().cells(), self.array.chunk_grid(), Vec::new());
@@ -94,13 +97,13 @@ impl<'a> Pass<'a> {
 
     /// This level's reductions. Those of the level above have served.
     fn hand_over(&mut self) -> Reductions {
-        if let Input::Above(_, above) = &mut self.input {
+        if let UpdateInput::Above(_, above) = &mut self.input {
             self.updater.buffers.for_reductions.give(above.chunks.drain().map(|(_, (_, buffer))| buffer));
         }
         std::mem::take(self.reductions.get_mut())
     }
 
-    fn compose_and_reduce(&self, touches: &[Touch]) -> Result<(usize, Pixels<'a>)> {
+    fn compose_and_reduce(&self, touches: &[Touch]) -> Result<(usize, ChunkPixels<'a>)> {
         let pixels = self.updater.buffers.scratch.with(|scratch| {
             ChunkUpdate::new(self.updater, self.number, scratch).compose(touches, &self.input)
         })?;
@@ -110,16 +113,16 @@ impl<'a> Pass<'a> {
 
     /// Replaces the one file that `touches` are in, with its chunks shared among `threads`.
     fn rewrite(&self, touches: &[Touch], threads: usize) -> Result<()> {
-        let Updater { session, workers, takes_turns, settings, .. } = *self.updater;
+        let Updater { session, workers, locks_files, settings, .. } = *self.updater;
         let index = self.array.file_grid().cells().nth(touches[0].file);
         let name = || format!("{}-{}", self.number, self.array.key(&index).replace('/', "."));
-        let _turn = takes_turns.then(|| session.turn(&name(), workers)).transpose()?;
+        let _turn = locks_files.then(|| session.lock_part(&name(), workers)).transpose()?;
 
-        let mut rewrite = self.shelf.begin(self.number, &index)?;
+        let mut rewrite = self.replacer.begin(self.number, &index)?;
         let chunks = Vec::from_iter(touches.chunk_by(|a, b| a.chunk == b.chunk));
         if threads == 1 || chunks.len() == 1 {
             self.encode(&chunks, |slot, encoded| rewrite.replace(slot, encoded))?;
-            return self.shelf.publish(self.number, rewrite, takes_turns);
+            return self.replacer.publish(self.number, rewrite, locks_files);
         }
         let encode = |chunks| {
             let mut done = Vec::new();
@@ -137,7 +140,7 @@ impl<'a> Pass<'a> {
                 .flatten()
                 .try_for_each(|(slot, encoded)| rewrite.replace(*slot, encoded.as_deref()))?;
         }
-        self.shelf.publish(self.number, rewrite, takes_turns)
+        self.replacer.publish(self.number, rewrite, locks_files)
     }
 
     /// Hands `store` the slot and the new bytes of each of `chunks`, which are in one file.
@@ -146,14 +149,14 @@ impl<'a> Pass<'a> {
         chunks: &[&[Touch]],
         mut store: impl FnMut(usize, Option<&[u8]>) -> Result<()>,
     ) -> Result<()> {
-        let (&Updater { buffers, takes_turns, .. }, array) = (self.updater, self.array);
+        let (&Updater { buffers, locks_files, .. }, array) = (self.updater, self.array);
         buffers.scratch.with(|scratch| {
-            let mut composer = ChunkUpdate::new(self.updater, self.number, scratch);
+            let mut chunk_update = ChunkUpdate::new(self.updater, self.number, scratch);
             chunks.iter().try_for_each(|touches| {
-                let (chunk, pixels) = (touches[0].chunk, composer.compose(touches, &self.input)?);
+                let (chunk, pixels) = (touches[0].chunk, chunk_update.compose(touches, &self.input)?);
                 buffers.writers.with(|writer| {
                     let encoded = writer.encode(array.encoding()?, &pixels.view(array), &mut |_| {})?;
-                    self.keep_reduced(chunk, &pixels.view(array), encoded.filter(|_| takes_turns));
+                    self.keep_reduced(chunk, &pixels.view(array), encoded.filter(|_| locks_files));
                     store(array.place_of(&array.chunk_grid().cells().nth(chunk)).1, encoded)
                 })?;
                 pixels.remember(buffers, (self.number, chunk));
@@ -167,7 +170,7 @@ impl<'a> Pass<'a> {
         let region = chunks.region(&chunks.cells().nth(chunk));
         if self.reductions.lock().admits(region.coarsened(factors).volume() * self.array.dtype.size()) {
             let (mut buffer, method) =
-                (self.updater.buffers.for_reductions.take(), self.updater.levels.marker.method);
+                (self.updater.buffers.for_reductions.take(), self.updater.levels.downsampling.method);
             reduced(&pixels.part(&Region::whole(&region.shape)), factors, method, &mut buffer);
             let entry = (stored_as.map(XxHash3_64::oneshot), buffer);
             self.reductions.lock().chunks.insert(chunk, entry);
@@ -176,13 +179,19 @@ impl<'a> Pass<'a> {
 }
 
 /// Stores a chunk that is a file, and that nobody else writes.
-fn store(updater: &Updater, shelf: &FileReplacer, number: usize, chunk: usize, pixels: Pixels) -> Result<()> {
+fn store(
+    updater: &Updater,
+    replacer: &FileReplacer,
+    number: usize,
+    chunk: usize,
+    pixels: ChunkPixels,
+) -> Result<()> {
     updater.workers.check()?;
     let array = &updater.levels.arrays[number];
-    let mut rewrite = shelf.begin(number, &array.chunk_grid().cells().nth(chunk))?;
+    let mut rewrite = replacer.begin(number, &array.chunk_grid().cells().nth(chunk))?;
     updater.buffers.writers.with(|writer| {
         rewrite.replace(0, writer.encode(array.encoding()?, &pixels.view(array), &mut |_| {})?)
     })?;
     pixels.remember(updater.buffers, (number, chunk));
-    shelf.publish(number, rewrite, false)
+    replacer.publish(number, rewrite, false)
 }

@@ -24,7 +24,7 @@ pub(super) struct Tile {
 }
 
 /// Tiles stay here until they are stored, so a failure loses none.
-pub(super) struct Queue {
+pub(super) struct TileQueue {
     tiles: Vec<Arc<Tile>>,
     bytes: usize,
     most_bytes: usize,
@@ -36,7 +36,7 @@ pub(super) struct Queue {
     pub due: Option<Instant>,
 }
 
-impl Queue {
+impl TileQueue {
     pub fn new(first: &StoredArray, most_bytes: usize) -> Self {
         Self {
             tiles: Vec::new(),

@@ -55,9 +55,9 @@ fn mend(
         unflushed,
         settings,
         workers,
-        takes_turns: session.is_shared(),
+        locks_files: session.is_shared(),
     };
-    let turn = session.metadata_turn(workers)?;
+    let turn = session.lock_metadata(workers)?;
     let (image, levels) = Levels::open(session.node())?;
     let first = levels.first();
     let regions =

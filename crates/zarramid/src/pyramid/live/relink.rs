@@ -10,7 +10,7 @@ use super::buffers::Buffers;
 use super::chunk_reuse::{ChunkReuse, supplies};
 use super::levels::Levels;
 use super::settings::Settings;
-use super::state::State;
+use super::state::MosaicState;
 use super::unflushed::{Unflushed, present, sync_files};
 use super::updater::Updater;
 use crate::base::{Dims, Error, ErrorKind, Result, Workers};
@@ -22,7 +22,7 @@ use crate::zarr::{
 
 /// Puts the mosaic on `extent`, or on as much more as it takes to lose no chunk.
 pub(super) fn relink(
-    before: &State,
+    before: &MosaicState,
     extent: &Extent,
     mosaic: MosaicRecord,
     session: &WriteSession,
@@ -57,8 +57,8 @@ pub(super) fn relink(
     }
 
     let mut files = Vec::new();
-    for (number, (supply, old)) in supplies.iter().zip(&before.levels.arrays).enumerate() {
-        let (new, kept) = (&mut levels.arrays[number], Vec::from_iter(&supply.kept));
+    for (number, (reuse, old)) in supplies.iter().zip(&before.levels.arrays).enumerate() {
+        let (new, kept) = (&mut levels.arrays[number], Vec::from_iter(&reuse.kept));
         let link = |(to, from): &(&Dims, &Dims)| old.file(from).link(&new.file(to));
         let is_linked = match !staging.capabilities().atomic_rename {
             true => staging.each(&kept, |pair| workers.check().and_then(|()| link(pair)).map(|()| true))?,
@@ -80,17 +80,17 @@ pub(super) fn relink(
 
     let (buffers, unflushed) = (&Buffers::default(), &Unflushed::default());
     let updater =
-        Updater { levels: &levels, session, buffers, unflushed, settings, workers, takes_turns: false };
-    let remade = |(supply, array): (&ChunkReuse, &StoredArray)| {
-        supply.remade.iter().map(|index| array.chunk_grid().region(index)).collect()
+        Updater { levels: &levels, session, buffers, unflushed, settings, workers, locks_files: false };
+    let remade = |(reuse, array): (&ChunkReuse, &StoredArray)| {
+        reuse.remade.iter().map(|index| array.chunk_grid().region(index)).collect()
     };
     updater.remake(supplies.iter().zip(&levels.arrays).skip(1).map(remade))?;
 
     let mut manifests = Vec::new();
-    for (number, (supply, array)) in supplies.iter().zip(&levels.arrays).enumerate() {
+    for (number, (reuse, array)) in supplies.iter().zip(&levels.arrays).enumerate() {
         let (grid, mut listed) = (array.file_grid().cells(), present(array, &unflushed.of(number), workers)?);
         sync_files(array, &listed, workers)?;
-        listed.extend(supply.kept.keys().map(|index| grid.position(index)).map(|at| at..at + 1));
+        listed.extend(reuse.kept.keys().map(|index| grid.position(index)).map(|at| at..at + 1));
         manifests.push(listed);
     }
     for (path, documents) in output.documents(&[], &manifests) {

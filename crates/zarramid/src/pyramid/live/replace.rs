@@ -54,7 +54,7 @@ impl<'a> FileReplacer<'a> {
         let top = &array.node.location;
         let mut is_edited = false;
         if array.node.attributes.contains_key(MANIFEST) && (array.lists(index) || is_there(array, index)?) {
-            let (_turn, own) = (session.arrays_turn(workers)?, array.file_grid().cells().position(index));
+            let (_turn, own) = (session.lock_arrays(workers)?, array.file_grid().cells().position(index));
             // All that this writer has touched go at once, to spare an edit for each. Its flush lists them again.
             let without_touched = |mut listed: FileNumbers| {
                 if listed.contains(&own) {

@@ -43,7 +43,8 @@ impl Settings {
         for (number, array) in levels.arrays.iter().enumerate() {
             let codec = array.encoding()?.codec;
             let chunk = array.chunk_bytes();
-            let cell = levels.marker.steps.get(number).map_or(chunk, |factors| array.cell_bytes(factors));
+            let cell =
+                levels.downsampling.steps.get(number).map_or(chunk, |factors| array.cell_bytes(factors));
             let buffers = 2 * ChunkReader::memory(array) + 3 * chunk + Encoder::memory(codec, chunk);
             per_thread = cell.saturating_mul(2).saturating_add(buffers).max(per_thread);
         }

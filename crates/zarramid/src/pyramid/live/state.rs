@@ -6,7 +6,7 @@ use crate::pyramid::plan::Extent;
 use crate::storage::Location;
 use crate::zarr::{LiveRecord, MosaicRecord, StoredImage};
 
-pub(super) struct State {
+pub(super) struct MosaicState {
     pub image: StoredImage,
     pub levels: Levels,
     pub record: LiveRecord,
@@ -14,7 +14,7 @@ pub(super) struct State {
     pub extent: Extent,
 }
 
-impl State {
+impl MosaicState {
     pub fn read(location: &Location) -> Result<Self> {
         let (image, levels) = Levels::open(location)?;
         let (record, first) = (LiveRecord::of(&image)?, levels.first());

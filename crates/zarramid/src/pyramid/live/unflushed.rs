@@ -67,7 +67,7 @@ fn flush(changed: &[FileNumbers], session: &WriteSession, sync: bool, workers: &
     if sync {
         changed().try_for_each(|(array, files)| sync_files(array, files, workers))?;
     }
-    let (turn, mut is_edited) = (session.arrays_turn(workers)?, false);
+    let (turn, mut is_edited) = (session.lock_arrays(workers)?, false);
     for (array, files) in changed() {
         // Another writer may have removed a file since, but can't while this one has the turn.
         is_edited |= session.edit_manifest(array, |listed| {

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use super::chunk_update::Input;
+use super::chunk_update::UpdateInput;
 use super::pass::Pass;
 use super::patch::Patch;
 use super::replace::FileReplacer;
@@ -36,7 +36,7 @@ impl Updater<'_> {
 
     /// For each lower level, the regions that follow from `changed` ones of level 0.
     fn below(&self, changed: Vec<Region>) -> impl Iterator<Item = Vec<Region>> {
-        self.levels.marker.steps.iter().enumerate().scan(changed, |changed, (above, factors)| {
+        self.levels.downsampling.steps.iter().enumerate().scan(changed, |changed, (above, factors)| {
             let disjoint = merged(std::mem::take(changed), &self.levels.cells(above));
             changed.extend(disjoint.into_iter().map(|region| region.coarsened(factors)));
             Some(changed.clone())
@@ -44,17 +44,19 @@ impl Updater<'_> {
     }
 
     fn update(&self, patches: &[Patch], lower: impl Iterator<Item = Vec<Region>>) -> Result<()> {
-        let (shelf, mut lower) = (&FileReplacer::new(self), lower.peekable());
+        let (replacer, mut lower) = (&FileReplacer::new(self), lower.peekable());
         let stored = TaskQueue::run(|tasks| {
             let mut reductions =
-                Pass::new(self, shelf, 0, Input::Patches(patches), lower.peek().is_some()).run(tasks)?;
+                Pass::new(self, replacer, 0, UpdateInput::Patches(patches), lower.peek().is_some())
+                    .run(tasks)?;
             for (above, regions) in lower.enumerate() {
                 reductions =
-                    Pass::new(self, shelf, above + 1, Input::Above(regions, reductions), true).run(tasks)?;
+                    Pass::new(self, replacer, above + 1, UpdateInput::Above(regions, reductions), true)
+                        .run(tasks)?;
             }
             Ok(())
         });
-        let stored = stored.and_then(|()| shelf.settle());
+        let stored = stored.and_then(|()| replacer.settle());
         // The folders' times tell readers that pixels have changed.
         self.levels.arrays.iter().for_each(|array| array.node.location.touch());
         stored

@@ -15,5 +15,5 @@ pub(super) struct Updater<'a> {
     pub settings: Settings,
     pub workers: &'a Workers,
     /// Whether others may be writing the same files.
-    pub takes_turns: bool,
+    pub locks_files: bool,
 }

@@ -17,10 +17,10 @@ const FIRST_SAMPLE: u64 = 1 << 16;
 
 /// For each channel, what has been written since its window was last stored.
 #[derive(Default)]
-pub(super) struct Windows(Vec<Tally>);
+pub(super) struct Windows(Vec<ChannelSample>);
 
 #[derive(Default, Clone)]
-struct Tally {
+struct ChannelSample {
     pixels: u64,
     values: Vec<f64>,
     /// About how many of the pixels lie well outside the stored window.
@@ -43,7 +43,7 @@ impl Windows {
         };
 
         let highest = patches.iter().map(|patch| channel(patch, channels(patch) - 1)).max().unwrap_or(0);
-        self.0.resize(self.0.len().max(highest + 1), Tally::default());
+        self.0.resize(self.0.len().max(highest + 1), ChannelSample::default());
         let in_all: u64 = patches.iter().map(per_channel).fold(0, u64::saturating_add);
         for patch in patches {
             let Some(fewest) = (0..channels(patch)).filter_map(|n| earlier(channel(patch, n))).min() else {
@@ -58,29 +58,29 @@ impl Windows {
             sample.add(&Region::whole(shape), &patch.pixels);
             for (n, values) in sample.into_values().into_iter().enumerate() {
                 if let Some(earlier) = earlier(channel(patch, n)).filter(|_| !values.is_empty()) {
-                    let tally = &mut self.0[channel(patch, n)];
-                    tally.pixels = tally.pixels.saturating_add(per_channel(patch));
+                    let counts = &mut self.0[channel(patch, n)];
+                    counts.pixels = counts.pixels.saturating_add(per_channel(patch));
                     let window =
                         image.description.channels.get(channel(patch, n)).and_then(|stored| stored.window);
-                    tally.outside += window
+                    counts.outside += window
                         .map_or(0.0, |window| per_channel(patch) as f64 * share_outside(&values, window));
-                    tally.values.extend(values);
-                    tally.earlier = earlier;
+                    counts.values.extend(values);
+                    counts.earlier = earlier;
                 }
             }
         }
-        let is_due = |(channel, tally): (usize, &Tally)| {
+        let is_due = |(channel, counts): (usize, &ChannelSample)| {
             let earlier = earlier(channel).unwrap_or(0);
             // A writer may end without a close, so what would show is stored at once.
             let would_show =
-                tally.outside > 3.0 * PERCENTILES[0] / 100.0 * earlier.saturating_add(tally.pixels) as f64;
-            would_show || earlier == 0 && tally.pixels > 0 || tally.values.len() as u64 > 16 * SAMPLE
+                counts.outside > 3.0 * PERCENTILES[0] / 100.0 * earlier.saturating_add(counts.pixels) as f64;
+            would_show || earlier == 0 && counts.pixels > 0 || counts.values.len() as u64 > 16 * SAMPLE
         };
         self.0.iter().enumerate().any(is_due)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.iter().all(|tally| tally.pixels == 0)
+        self.0.iter().all(|counts| counts.pixels == 0)
     }
 
     /// Moves what it has seen into the `omero` entry among `ome`, and counts it in `record_corrections`.
@@ -88,14 +88,14 @@ impl Windows {
         let entries = ome.get_mut("omero").and_then(|omero| omero.get_mut("channels")?.as_array_mut());
         let windows =
             entries.into_iter().flatten().map(|entry| entry.get_mut("window").filter(|it| it.is_object()));
-        for ((tally, earlier), window) in
+        for ((counts, earlier), window) in
             std::mem::take(&mut self.0).into_iter().zip(&mut record.sampled).zip(windows)
         {
-            if let (Some(earlier), Some(window), 1..) = (earlier, window, tally.pixels)
-                && *earlier >= tally.earlier
+            if let (Some(earlier), Some(window), 1..) = (earlier, window, counts.pixels)
+                && *earlier >= counts.earlier
             {
-                let before = std::mem::replace(earlier, earlier.saturating_add(tally.pixels));
-                adjust(window, before, tally, dtype);
+                let before = std::mem::replace(earlier, earlier.saturating_add(counts.pixels));
+                adjust(window, before, counts, dtype);
             }
         }
     }
@@ -107,8 +107,13 @@ fn share_outside(values: &[f64], (start, end): (f64, f64)) -> f64 {
     values.iter().filter(|value| !near.contains(value)).count() as f64 / values.len() as f64
 }
 
-/// Changes a `window` that stands for `earlier` pixels, so that it stands for those of `tally` too.
-fn adjust(window: &mut Value, earlier: u64, Tally { pixels, mut values, .. }: Tally, dtype: DType) {
+/// Changes a `window` that stands for `earlier` pixels, so that it stands for those of `counts` too.
+fn adjust(
+    window: &mut Value,
+    earlier: u64,
+    ChannelSample { pixels, mut values, .. }: ChannelSample,
+    dtype: DType,
+) {
     let tail = PERCENTILES[0] * (1.0 + earlier as f64 / pixels as f64);
     let outliers =
         (tail < 100.0).then(|| (percentile(&mut values, tail), percentile(&mut values, 100.0 - tail)));

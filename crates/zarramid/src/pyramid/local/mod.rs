@@ -27,20 +27,20 @@ pub(super) fn pull(
     check_current(source)?;
     let info = source.info();
     let walk = Walk::new(pyramid, source, read_limit);
-    let lanes = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
-    let queue = Mutex::new(Queue { batches: Box::new(walk.batches()), lanes });
+    let output_states = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
+    let queue = Mutex::new(ReadQueue { batches: Box::new(walk.batches()), output_states });
     let listed = info.reads.as_ref().map(|reads| Mutex::new(walk.in_order(reads)));
-    let next = |lane| match &listed {
+    let next = |output_state| match &listed {
         Some(listed) => listed.lock().next(),
-        None => queue.lock().next(lane).map(|region| vec![region]),
+        None => queue.lock().next(output_state).map(|region| vec![region]),
     };
 
-    workers.on_every_thread(|lane| {
+    workers.on_every_thread(|output_state| {
         let mut puller = Puller { info, reader: source.reader(), cascade, workers };
         loop {
             // Help with cells that are complete before reading more: that frees memory.
             while rayon::yield_now() == Some(Yield::Executed) {}
-            let Some(regions) = next(lane) else { return Ok(()) };
+            let Some(regions) = next(output_state) else { return Ok(()) };
             for region in regions {
                 if let Some((level, coarse)) = walk.shortcut(&region) {
                     cascade.feed_fill(&region, level, &coarse)?;
@@ -113,20 +113,20 @@ impl Puller<'_, '_> {
 }
 
 /// Hands out reads. A thread keeps to its own batch, so threads rarely meet at a cell or shard.
-struct Queue<'a> {
+struct ReadQueue<'a> {
     batches: Box<dyn Iterator<Item = Reads<'a>> + Send + 'a>,
-    lanes: Vec<Option<Reads<'a>>>,
+    output_states: Vec<Option<Reads<'a>>>,
 }
 
-impl Queue<'_> {
-    fn next(&mut self, lane: usize) -> Option<Region> {
+impl ReadQueue<'_> {
+    fn next(&mut self, output_state: usize) -> Option<Region> {
         loop {
-            if let Some(read) = self.lanes[lane].as_mut().and_then(Iterator::next) {
+            if let Some(read) = self.output_states[output_state].as_mut().and_then(Iterator::next) {
                 return Some(read);
             }
-            self.lanes[lane] = self.batches.next();
-            if self.lanes[lane].is_none() {
-                return self.lanes.iter_mut().flatten().find_map(Iterator::next);
+            self.output_states[output_state] = self.batches.next();
+            if self.output_states[output_state].is_none() {
+                return self.output_states.iter_mut().flatten().find_map(Iterator::next);
             }
         }
     }

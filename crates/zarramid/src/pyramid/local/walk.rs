@@ -19,7 +19,7 @@ pub(super) type Reads<'a> = Box<dyn Iterator<Item = Region> + Send + 'a>;
 pub(super) struct Walk<'a> {
     tiers: Vec<Grid>,
     reads: Grid,
-    vacancy: Option<EmptyRegions<'a>>,
+    empty_regions: Option<EmptyRegions<'a>>,
 }
 
 impl<'a> Walk<'a> {
@@ -33,12 +33,12 @@ impl<'a> Walk<'a> {
             SourceInfo { reads: Some(_), .. } => (tiers, cells),
             info => (tiers, Grid::new(&cells.shape, &read_shape(&cells, info, read_limit))),
         };
-        Self { vacancy: EmptyRegions::of(source, pyramid, &tiers, &reads), tiers, reads }
+        Self { empty_regions: EmptyRegions::of(source, pyramid, &tiers, &reads), tiers, reads }
     }
 
     /// The level to feed with fill in place of making this read, and the region there.
     pub fn shortcut(&self, read: &Region) -> Option<(usize, Region)> {
-        self.vacancy.as_ref()?.shortcut(read)
+        self.empty_regions.as_ref()?.shortcut(read)
     }
 
     /// All reads in order, in batches that one thread can make without meeting the others.

@@ -56,7 +56,7 @@ pub(crate) fn plan_array<'a>(
         .then(|| axes.names.iter().map(AxisName::to_string).collect())
         .or(info.dimension_names.clone())
         .or(old.and_then(|old| old.dimension_names));
-    let mut attributes = destination.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
+    let mut attributes = destination.existing.node().map(|node| node.attributes.clone()).unwrap_or_default();
     attributes.retain(|key, _| key != "_ARRAY_DIMENSIONS" && key != MANIFEST);
     attributes.extend(info.description.attrs.clone());
     attributes.extend(options.metadata.attrs.clone().unwrap_or_default());

@@ -67,8 +67,8 @@ pub(crate) fn plan_empty<'a>(
     if volume(&image.layout.shape).checked_mul(2 * dtype.size()).is_none() {
         refuse!(location, "the shape {shape:?} has more pixels than can be counted. Check it");
     }
-    let steps = mosaic.as_ref().map_or(&image.marker.steps, |mosaic| &mosaic.factors);
-    if !steps.iter().all(|factors| image.marker.method.keeps(image.layout.fill, factors)) {
+    let steps = mosaic.as_ref().map_or(&image.downsampling.steps, |mosaic| &mosaic.factors);
+    if !steps.iter().all(|factors| image.downsampling.method.keeps(image.layout.fill, factors)) {
         let fill = image.layout.fill.value();
         refuse!(
             "the mean of a window of fill_value {fill} is rounded to another value. Use one such as 0, -1 or nan"

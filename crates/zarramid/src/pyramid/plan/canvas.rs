@@ -107,7 +107,7 @@ impl Extent {
         shape[..shape.len() - 2].iter().map(|&length| 0..length).chain(plane).collect()
     }
 
-    /// The inverse of [`Extent::region`].
+    /// The inverse of [`Coverage::region`].
     pub fn area(&self, region: &Region) -> Area {
         let (start, shape) = (in_plane(&region.start), in_plane(&region.shape));
         [0, 1].map(|axis| self.0[axis].start + start[axis]..self.0[axis].start + start[axis] + shape[axis])
@@ -124,7 +124,7 @@ pub(super) fn lay_out(image: &mut ImagePlan, extent: &Extent, record: &mut Mosai
         axis.translation = record.anchor[at] + record.origin[at] as f64 * axis.scale;
     }
 
-    let (mut shape, steps) = (layout.shape.clone(), &mut image.marker.steps);
+    let (mut shape, steps) = (layout.shape.clone(), &mut image.downsampling.steps);
     steps.clear();
     for factors in record.steps().take(MAX_LEVELS) {
         let reduced: Dims = image.growing.iter().copied().filter(|&axis| factors[axis] > 1).collect();

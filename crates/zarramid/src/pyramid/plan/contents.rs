@@ -117,7 +117,7 @@ fn strays(stored: &StoredImage) -> Result<Vec<Subtree>> {
 
 /// Has the commit put `copies` into `image`, in place of whatever has their paths.
 pub(super) fn add_copies(copies: Vec<Subtree>, image: &ImagePlan, planned: &mut Planned) -> Result<()> {
-    let levels = image.marker.steps.len() + 1;
+    let levels = image.downsampling.steps.len() + 1;
     for mut copy in copies {
         let top = copy.to.split('/').next().and_then(|top| top.parse::<usize>().ok());
         if top.is_some_and(|number| number < levels && copy.to == number.to_string()) {

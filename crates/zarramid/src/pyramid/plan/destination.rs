@@ -12,7 +12,7 @@ use crate::zarr::{
 /// A destination that the write may take.
 pub(super) struct Destination {
     pub location: Location,
-    pub occupant: ExistingNode,
+    pub existing: ExistingNode,
 }
 
 pub(super) fn taken(location: &Location, problem: String) -> Error {
@@ -21,9 +21,9 @@ pub(super) fn taken(location: &Location, problem: String) -> Error {
 
 impl Destination {
     pub fn claim(location: &Location, is_array: bool, options: &Options) -> Result<Self> {
-        let occupant = ExistingNode::of(location)?;
-        let (what, is_replaceable) = match &occupant {
-            ExistingNode::Vacant(_) => return Ok(Self { location: location.clone(), occupant }),
+        let existing = ExistingNode::of(location)?;
+        let (what, is_replaceable) = match &existing {
+            ExistingNode::Vacant(_) => return Ok(Self { location: location.clone(), existing }),
             ExistingNode::Unfinished(_) => ("an unfinished write", true),
             ExistingNode::Image(_) => ("an image", !is_array),
             ExistingNode::Array(_) => ("a Zarr array", is_array),
@@ -31,11 +31,11 @@ impl Destination {
         };
         // Whether a resume fits what is there can be told only from the whole plan.
         let remedy = match (is_replaceable, options.write.overwrite || options.write.resume.is_some()) {
-            (true, true) => return Ok(Self { location: location.clone(), occupant }),
+            (true, true) => return Ok(Self { location: location.clone(), existing }),
             _ if WriteState::of(location)?.is_some_and(WriteState::is_locked) => {
                 return Err(busy_error(location));
             }
-            (true, false) if matches!(occupant, ExistingNode::Unfinished(_)) => {
+            (true, false) if matches!(existing, ExistingNode::Unfinished(_)) => {
                 "Finish it with resume=True (--resume), or start afresh with overwrite"
             }
             (true, false) => "Choose another path, or replace it with overwrite",
@@ -48,7 +48,7 @@ impl Destination {
 
     /// The node whose pixels are replaced, if any are.
     pub fn replaced(&self) -> Option<&Node> {
-        match &self.occupant {
+        match &self.existing {
             ExistingNode::Image(node) | ExistingNode::Array(node) => Some(node),
             _ => None,
         }
@@ -62,13 +62,13 @@ impl Destination {
         options: &Options,
     ) -> Result<Planned<'a>> {
         let mut retire = Vec::new();
-        if let Some(node) = self.occupant.node() {
+        if let Some(node) = self.existing.node() {
             retire = documents_of("");
             if node.format != format {
                 retire.push(".zmetadata".into());
             }
         }
-        match &self.occupant {
+        match &self.existing {
             // A resume only looks at a finished image, unless it then asks to replace it.
             ExistingNode::Image(node) if !options.write.overwrite => {
                 retire.extend(inside(&self.location, &level_paths(node)))
@@ -79,7 +79,7 @@ impl Destination {
         }
         let staged = self.replaced().is_some();
         let intent = Intent { retire, sync: staged || options.write.sync, ..Intent::default() };
-        let inherited = self.occupant.node().map(|node| node.attributes.clone()).unwrap_or_default();
+        let inherited = self.existing.node().map(|node| node.attributes.clone()).unwrap_or_default();
         Ok(Planned::new(inherited, Journal::new(staged, written), intent))
     }
 }

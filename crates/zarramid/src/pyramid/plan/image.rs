@@ -43,7 +43,7 @@ pub(crate) fn plan_image<'a>(
         let is_source = source.info().stored.as_ref().is_some_and(|it| it.node.location.is_same(location));
         is_source && old.levels.len() > 1 && method_of(old).is_none() && options.pyramid.method.is_none()
     };
-    let remade_by = old.as_ref().is_some_and(is_foreign).then_some(resolved.0.marker.method);
+    let remade_by = old.as_ref().is_some_and(is_foreign).then_some(resolved.0.downsampling.method);
     let mut planned = place(resolved, None, old.as_ref(), dependents, location, options)?;
     if let Some(method) = remade_by {
         planned.notices.push(format!(

@@ -122,9 +122,10 @@ impl<'a> NewLabel<'_, 'a> {
         };
         let layout = storage.layout(options)?;
         let copied = info.stored.as_deref().filter(|_| info.is_carried && !options.has_defaults_of_0_1);
-        let usual = replaced.map(|it| it.image).or(copied).and_then(|it| Some(it.marker.as_ref()?.method));
-        let marker = Downsampling { method: Method::for_labels(options.pyramid.method, usual)?, steps };
-        Ok((ImagePlan::new(self.path, description, version, marker, layout), feed))
+        let usual =
+            replaced.map(|it| it.image).or(copied).and_then(|it| Some(it.downsampling.as_ref()?.method));
+        let downsampling = Downsampling { method: Method::for_labels(options.pyramid.method, usual)?, steps };
+        Ok((ImagePlan::new(self.path, description, version, downsampling, layout), feed))
     }
 
     /// The labels as an image in their own right.

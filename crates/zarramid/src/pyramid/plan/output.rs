@@ -61,7 +61,7 @@ pub(crate) struct Display {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-enum Record {
+enum OutputMetadata {
     Array(Attributes),
     Image(Group, Version),
 }
@@ -75,7 +75,7 @@ pub(crate) struct Output {
     pub display: Option<Display>,
     /// The attributes of each level's array, as far as any have some.
     pub level_attributes: Vec<Attributes>,
-    record: Record,
+    record: OutputMetadata,
 }
 
 /// Everything that decides an image.
@@ -84,7 +84,7 @@ pub(super) struct ImagePlan {
     pub path: String,
     pub description: Description,
     pub version: Version,
-    pub marker: Downsampling,
+    pub downsampling: Downsampling,
     /// Level 0's, from which the others' follow.
     pub layout: ArrayLayout,
     /// The group's metadata, apart from what is set here.
@@ -110,7 +110,7 @@ impl ImagePlan {
         path: String,
         description: Description,
         version: Version,
-        marker: Downsampling,
+        downsampling: Downsampling,
         layout: ArrayLayout,
     ) -> Self {
         let group = Group::continuing(None, version.format());
@@ -118,7 +118,7 @@ impl ImagePlan {
             path,
             description,
             version,
-            marker,
+            downsampling,
             layout,
             group,
             listed: Vec::new(),
@@ -129,11 +129,11 @@ impl ImagePlan {
 
     /// The levels' paths, shapes and coordinates.
     pub fn levels(&self) -> Vec<(DatasetEntry, Dims)> {
-        let (axes, method) = (&self.description.axes, self.marker.method);
+        let (axes, method) = (&self.description.axes, self.downsampling.method);
         let mut totals = vec![1.0; axes.len()];
         let mut levels =
             vec![(DatasetEntry { path: "0".into(), axes: axes.clone() }, self.layout.shape.clone())];
-        for (above, factors) in self.marker.steps.iter().enumerate() {
+        for (above, factors) in self.downsampling.steps.iter().enumerate() {
             totals.iter_mut().zip(factors).for_each(|(total, &factor)| *total *= factor as f64);
             let coarser = |(axis, &total): (&Axis, &f64)| {
                 let shift = if method == Method::Nearest { 0.0 } else { (total - 1.0) / 2.0 };
@@ -171,14 +171,15 @@ impl ImagePlan {
                     ..listed.layout.clone()
                 },
             ),
-            factors: self.marker.steps.get(number).cloned(),
+            factors: self.downsampling.steps.get(number).cloned(),
             is_written: number > 0 || kept.is_none(),
         });
-        let pyramid = Pyramid { method: self.marker.method, levels: levels.collect() };
+        let pyramid = Pyramid { method: self.downsampling.method, levels: levels.collect() };
 
         let description = self.description;
         let name = description.name.clone().unwrap_or_else(|| "image".into());
-        let mut multiscales = vec![Multiscale { name, datasets, marker: self.marker }.to_json(self.version)];
+        let mut multiscales =
+            vec![Multiscale { name, datasets, downsampling: self.downsampling }.to_json(self.version)];
         let is_bare = |listed: &ListedLevel| !listed.has_translation && self.version != Version::V0_6;
         for (number, _) in self.listed.iter().enumerate().filter(|(_, listed)| is_bare(listed)) {
             multiscales[0]["datasets"][number]["coordinateTransformations"].as_array_mut().map(Vec::pop);
@@ -213,7 +214,7 @@ impl ImagePlan {
             pyramid,
             display,
             level_attributes: self.level_attributes,
-            record: Record::Image(self.group, self.version),
+            record: OutputMetadata::Image(self.group, self.version),
         }
     }
 }
@@ -238,13 +239,13 @@ impl Output {
             pyramid,
             display: None,
             level_attributes: Vec::new(),
-            record: Record::Array(attributes),
+            record: OutputMetadata::Array(attributes),
         }
     }
 
     /// The names of its axes, if it has any.
     pub fn axis_names(&self) -> Vec<String> {
-        let Record::Image(group, Version::V0_4) = &self.record else {
+        let OutputMetadata::Image(group, Version::V0_4) = &self.record else {
             return self.pyramid.levels[0].layout.dimension_names.clone().unwrap_or_default();
         };
         let axes = group.attributes["multiscales"][0]["axes"].as_array().into_iter().flatten();
@@ -254,7 +255,9 @@ impl Output {
     /// Those of its own node.
     pub fn attributes_mut(&mut self) -> &mut Attributes {
         match &mut self.record {
-            Record::Array(attributes) | Record::Image(Group { attributes, .. }, _) => attributes,
+            OutputMetadata::Array(attributes) | OutputMetadata::Image(Group { attributes, .. }, _) => {
+                attributes
+            }
         }
     }
 
@@ -267,7 +270,8 @@ impl Output {
 
     /// Whether `stored` has all the attributes that it would write, as far as those don't depend on the pixels.
     pub fn is_described_by(&self, stored: &Attributes, with_windows: bool) -> bool {
-        let (Record::Array(planned) | Record::Image(Group { attributes: planned, .. }, _)) = &self.record;
+        let (OutputMetadata::Array(planned) | OutputMetadata::Image(Group { attributes: planned, .. }, _)) =
+            &self.record;
         let has_all = |planned: &Attributes, stored: &Attributes| {
             planned.iter().all(|(key, value)| {
                 matches!(key.as_str(), "ome" | "omero" | RECORD) || stored.get(key) == Some(value)
@@ -297,10 +301,10 @@ impl Output {
             (path.as_str(), layout.documents(attributes))
         });
         match self.record.clone() {
-            Record::Array(attributes) => {
+            OutputMetadata::Array(attributes) => {
                 vec![(&self.path, self.pyramid.levels[0].layout.documents(attributes))]
             }
-            Record::Image(mut group, version) => {
+            OutputMetadata::Image(mut group, version) => {
                 if let Some(Display { channels, middle_plane, .. }) = &self.display {
                     let entry = &mut namespace_mut(&mut group.attributes, version)["omero"];
                     if let Value::Object(given) =

@@ -24,7 +24,7 @@ impl Parent {
         Self {
             version: image.version,
             levels: image.levels().into_iter().map(|(dataset, shape)| (dataset.axes, shape)).collect(),
-            steps: image.marker.steps.clone(),
+            steps: image.downsampling.steps.clone(),
             chunks: image.layout.chunks.clone(),
             shards: image.layout.shards.clone(),
         }

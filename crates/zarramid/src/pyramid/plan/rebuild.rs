@@ -42,7 +42,7 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Re
         refuse!(location, "its further coordinate systems would not hold for other units. Leave units out");
     }
     let mut image = over_level_0(&stored, String::new(), description, options)?;
-    image.marker.steps = match owner(&stored)? {
+    image.downsampling.steps = match owner(&stored)? {
         Some(owner) => {
             let steps = owner.steps_for(&axes.names, shape);
             Parent::check_steps(&axes, &image.description.axes, shape, &steps, options)?;
@@ -50,7 +50,7 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Re
         }
         None => {
             // A pyramid of ours keeps its levels. Any other image is here to get the usual ones.
-            let own = stored.marker.as_ref().filter(|marker| !marker.steps.is_empty());
+            let own = stored.downsampling.as_ref().filter(|downsampling| !downsampling.steps.is_empty());
             let kept = own.and_then(|own| kept_factors(&own.steps, &image.description.axes, shape, options));
             let asked = PyramidOptions {
                 factors: kept.or(options.pyramid.factors.clone()),
@@ -147,10 +147,11 @@ pub(super) fn follow_labels(
         let has_moved = description.axes != label.description.axes;
         let steps = new.steps_for(&description.axis_names(), &label.first().shape);
         let mut image = over_level_0(&label, join_path(LABELS, name), description, &PlanOptions::default())?;
-        image.marker.steps = steps;
+        image.downsampling.steps = steps;
         let same_shapes =
             image.levels().iter().map(|level| &level.1).eq(label.levels.iter().map(|level| &level.1.shape));
-        let is_unlike = !same_shapes || label.marker.as_ref().map_or(adopt, |marker| *marker != image.marker);
+        let is_unlike = !same_shapes
+            || label.downsampling.as_ref().map_or(adopt, |downsampling| *downsampling != image.downsampling);
         if has_moved || is_unlike && listed.contains(name) {
             add(&label, image, planned)?;
         }
@@ -172,7 +173,7 @@ pub(super) fn over_level_0(
         Some(_) if first.dtype.is_float() => {
             Method::for_labels(options.pyramid.method, Some(Method::Nearest))?
         }
-        Some(_) => Method::for_labels(options.pyramid.method, own.filter(|_| stored.marker.is_some()))?,
+        Some(_) => Method::for_labels(options.pyramid.method, own.filter(|_| stored.downsampling.is_some()))?,
     };
     method.check(first.dtype)?;
     let storage = Storage {

@@ -93,9 +93,9 @@ impl<'i> Replaced<'i> {
 /// How the levels of `image` were made, if it says so in words of ours.
 pub(super) fn method_of(image: &StoredImage) -> Option<Method> {
     image
-        .marker
+        .downsampling
         .as_ref()
-        .map(|marker| marker.method)
+        .map(|downsampling| downsampling.method)
         .or_else(|| image.entries()[0]["type"].as_str()?.parse().ok())
 }
 

@@ -45,7 +45,7 @@ pub(super) fn resolve<'a>(
         replaced.as_ref().map(|it| it.image),
     );
     let copied = info.stored.as_deref().filter(|_| !info.is_computed && !options.has_defaults_of_0_1);
-    let own_method = copied.and_then(|it| it.marker.as_ref()).map(|marker| marker.method);
+    let own_method = copied.and_then(|it| it.downsampling.as_ref()).map(|downsampling| downsampling.method);
     let old_method = match old.filter(|_| options.pyramid.method.is_none()) {
         Some(old) => method_of(old).map_or_else(|| method_in_levels(old), |method| Ok(Some(method)))?,
         None => None,
@@ -79,8 +79,8 @@ pub(super) fn resolve<'a>(
         inherited: replaced.as_ref().map(|it| it.storage(version.format())).unwrap_or_default(),
     };
     let layout = storage.layout(options)?;
-    let marker = Downsampling { method, steps: steps.all(&layout.chunks)? };
-    let mut image = ImagePlan::new(String::new(), description, version, marker, layout);
+    let downsampling = Downsampling { method, steps: steps.all(&layout.chunks)? };
+    let mut image = ImagePlan::new(String::new(), description, version, downsampling, layout);
     if let Some(per_level) = &options.pyramid.per_level {
         image.listed = listed_levels(&image, &storage, per_level)?;
     }
@@ -133,7 +133,7 @@ fn listed_levels(
 
 /// The destination's group, without what described the image that it held.
 pub(super) fn continued_group(destination: &Destination, version: Version) -> Group {
-    let existing = destination.occupant.node();
+    let existing = destination.existing.node();
     let mut group = Group::continuing(existing, version.format());
     if existing.is_some_and(|node| destination.replaced().is_some() || node.format != version.format()) {
         group.attributes = foreign_attributes(&group.attributes);

@@ -16,11 +16,11 @@ pub(super) const MAX_LEVELS: usize = 64;
 pub(super) struct Steps<'a> {
     axes: &'a StoredAxes,
     shape: &'a [usize],
-    rule: Rule,
+    rule: FactorRule,
     levels: Option<usize>,
 }
 
-enum Rule {
+enum FactorRule {
     /// Y and x by 2, and z too once it is about as fine. This has their spacings, if all are lengths.
     Default(Option<[(usize, f64); 3]>),
     Each(Dims),
@@ -69,8 +69,8 @@ impl<'a> Steps<'a> {
 
         let mut levels = options.levels.map(|levels| positive("levels", levels)).transpose()?;
         let rule = match &options.factors {
-            None => Rule::Default(spacings()),
-            Some(Factors::Each(factors)) => Rule::Each(parse(factors)?),
+            None => FactorRule::Default(spacings()),
+            Some(Factors::Each(factors)) => FactorRule::Each(parse(factors)?),
             Some(Factors::Steps(steps)) => {
                 let (steps, implied) = (steps.iter().map(parse).collect::<Result<_>>()?, steps.len() + 1);
                 if let Some(levels) = levels.replace(implied).filter(|&levels| levels != implied) {
@@ -78,7 +78,7 @@ impl<'a> Steps<'a> {
                         "the list of factors makes {implied} levels, but levels is {levels}. Leave levels out"
                     );
                 }
-                Rule::Listed(steps)
+                FactorRule::Listed(steps)
             }
         };
         if let Some(levels) = levels.filter(|&levels| levels > MAX_LEVELS) {
@@ -90,11 +90,11 @@ impl<'a> Steps<'a> {
     /// The factors of step `number`, given the product of those before it.
     fn wanted(&self, number: usize, totals: &[usize]) -> Dims {
         match &self.rule {
-            Rule::Each(factors) => factors.clone(),
-            Rule::Listed(steps) => {
+            FactorRule::Each(factors) => factors.clone(),
+            FactorRule::Listed(steps) => {
                 steps.get(number).cloned().unwrap_or_else(|| Dims::from_elem(1, totals.len()))
             }
-            Rule::Default(spacings) => {
+            FactorRule::Default(spacings) => {
                 let spacings =
                     spacings.map(|spacings| spacings.map(|(axis, size)| size * totals[axis] as f64));
                 let z_is_fine = spacings.is_some_and(|[z, y, x]| z < SQRT_2 * y.min(x));
@@ -112,9 +112,9 @@ impl<'a> Steps<'a> {
     /// Whether the options themselves ask to reduce `axis`.
     pub fn is_asked_to_reduce(&self, axis: usize) -> bool {
         match &self.rule {
-            Rule::Default(_) => false,
-            Rule::Each(factors) => factors[axis] > 1,
-            Rule::Listed(steps) => steps.iter().any(|factors| factors[axis] > 1),
+            FactorRule::Default(_) => false,
+            FactorRule::Each(factors) => factors[axis] > 1,
+            FactorRule::Listed(steps) => steps.iter().any(|factors| factors[axis] > 1),
         }
     }
 

@@ -19,7 +19,7 @@ fn rescaled(image: &StoredImage, axes: &[Axis]) -> Result<Vec<(String, NewTable)
     let table = |name: String| {
         let remedy =
             "Its regions can't follow the new pixel size, so keep the old one, or move the table away";
-        read_places(location, &name, &image.description.axes).map_err(|error| error.noting(remedy))?;
+        read_places(location, &name, &image.description.axes).map_err(|error| error.with_note(remedy))?;
         Ok((name.clone(), NewTable::Copy(location.join(TABLES).join(&name), rescaling.clone())))
     };
     names.into_iter().map(table).collect()

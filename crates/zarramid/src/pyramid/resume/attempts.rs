@@ -7,14 +7,14 @@ use crate::base::{Grid, Region};
 use crate::pyramid::plan::WritePlan;
 use crate::zarr::FileSet;
 
-/// Takes each file out of `salvage` that shares a place with an unfinished one of the `outputs`. It says whether any did.
-pub(super) fn align(plan: &WritePlan, outputs: &[usize], salvage: &mut ResumeState) -> bool {
+/// Takes each file out of `resume_state` that shares a place with an unfinished one of the `outputs`. It says whether any did.
+pub(super) fn align(plan: &WritePlan, outputs: &[usize], resume_state: &mut ResumeState) -> bool {
     let grid = |&output: &usize| (output, plan.outputs[output].pyramid.levels[0].layout.file_grid());
     let grids = Vec::from_iter(outputs.iter().map(grid));
     let channel_axis = plan.outputs[0].display.as_ref().and_then(|display| display.channel_axis);
     let mut unfinished = Vec::new();
     for (at, (output, files)) in grids.iter().enumerate() {
-        let lacking = (0..files.cells().volume()).filter(|&file| !salvage[*output].contains(file));
+        let lacking = (0..files.cells().volume()).filter(|&file| !resume_state[*output].contains(file));
         unfinished.extend(lacking.map(|file| (at, file)));
     }
     let mut is_changed = false;
@@ -23,8 +23,8 @@ pub(super) fn align(plan: &WritePlan, outputs: &[usize], salvage: &mut ResumeSta
         for (at, (output, files)) in grids.iter().enumerate().filter(|&(at, _)| at != own) {
             for index in files.touching(&counterpart(&region, &grids[own].1, files, channel_axis)).indices() {
                 let file = files.cells().position(&index);
-                if salvage[*output].contains(file) {
-                    salvage[*output].remove(file);
+                if resume_state[*output].contains(file) {
+                    resume_state[*output].remove(file);
                     unfinished.push((at, file));
                     is_changed = true;
                 }

@@ -20,7 +20,7 @@ const GOLDEN: f64 = 0.618_033_988_749_895;
 
 /// How much of a source is compared.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Extent {
+pub(super) enum Coverage {
     /// For a source that is computed.
     TwoBlocks,
     Sample,
@@ -126,7 +126,7 @@ impl FinishedLevel {
         &self,
         source: &dyn Source,
         blocks: Option<&BlockLengths>,
-        extent: Extent,
+        extent: Coverage,
         workers: &Workers,
     ) -> Result<Option<Region>> {
         let (info, found) = (source.info(), Mutex::new(None));
@@ -152,7 +152,7 @@ impl FinishedLevel {
             while let Some(regions) = next() {
                 for region in regions.iter().filter(|region| self.has_any_of(region)) {
                     compare(&mut *reader, &mut stored, region, &mut buffer)?;
-                    workers.advance(if extent == Extent::Whole {
+                    workers.advance(if extent == Coverage::Whole {
                         region.volume() * info.dtype.size()
                     } else {
                         0
@@ -169,13 +169,13 @@ impl FinishedLevel {
         &self,
         source: &'a dyn Source,
         blocks: Option<&BlockLengths>,
-        extent: Extent,
+        extent: Coverage,
     ) -> Result<Box<dyn Iterator<Item = Vec<Region>> + Send + 'a>> {
         let (info, chunks) = (source.info(), self.array.chunk_grid());
         let has_blocks = volume(&info.block) > 1;
         let grid = match extent {
-            Extent::TwoBlocks if has_blocks => Grid::new(&info.shape, &info.block),
-            Extent::TwoBlocks => chunks,
+            Coverage::TwoBlocks if has_blocks => Grid::new(&info.shape, &info.block),
+            Coverage::TwoBlocks => chunks,
             _ => Grid::new(&info.shape, &read_shape(&chunks, info, LOADED_BYTES)),
         };
         let own = info
@@ -186,8 +186,8 @@ impl FinishedLevel {
         let pixels_each = own.unwrap_or(volume(&zip_with(&grid.cell, &info.shape, usize::min))).max(1);
         let is_small = volume(&info.shape).saturating_mul(info.dtype.size()) <= SAMPLE_BYTES;
         let mut pixels = match extent {
-            Extent::TwoBlocks => Vec::new(),
-            Extent::Sample if !is_small => {
+            Coverage::TwoBlocks => Vec::new(),
+            Coverage::Sample if !is_small => {
                 let count =
                     (SAMPLE_BYTES / info.dtype.size() / pixels_each).clamp(SAMPLE_READS.0, SAMPLE_READS.1);
                 let inside = |(step, file): (usize, usize)| {

@@ -85,14 +85,14 @@ fn of_tree(location: &Location, path: &str, except: &[String], workers: &Workers
     };
     match location.walk(add) {
         Some(Ok(())) => return workers.check().map(|()| all),
+        Some(Err(error)) if !error.is_denial() => return Err(error),
+        None if location.can_list() => {}
         // Of an array that can't be listed, only the metadata is known.
-        Some(Err(error)) if !location.can_list() || error.is_denial() => {
+        _ => {
             let each =
                 DOCUMENTS.map(|name| Fingerprint::of_file(name, location.join(name).stamp().unwrap_or(None)));
             return Ok(each.into_iter().fold(Fingerprint::default(), Fingerprint::and));
         }
-        Some(Err(error)) => return Err(error),
-        None => {}
     }
     // An array that is overwritten from itself has the write's own files in it.
     let names = location.list()?.into_par_iter().filter(|name| name != PRIVATE_FOLDER);

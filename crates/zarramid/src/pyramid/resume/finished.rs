@@ -47,7 +47,7 @@ pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
 }
 
 /// What is left of a job.
-pub(crate) enum Status<'a> {
+pub(crate) enum ResumeStatus<'a> {
     Due(Planned<'a>),
     /// What is there has the metadata of this plan. Whether it has its pixels is yet to be [confirmed](super::confirm).
     Alike(Planned<'a>),
@@ -55,7 +55,7 @@ pub(crate) enum Status<'a> {
 }
 
 /// Plans the job, and tells from the metadata alone whether it resumes a write that is finished.
-pub(crate) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
+pub(crate) fn status<'a>(job: &Job<'a>) -> Result<ResumeStatus<'a>> {
     let (node, options) = (job.destination()?, &job.options);
     if options.write.overwrite && options.write.resume == Some(Resume::Unnamed)
         || options.job_name() == Some("")
@@ -72,13 +72,13 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
         && !(job.sources().is_empty() || job.is_revision)
         && applied(&stored.attributes).contains(&name.into())
     {
-        return Ok(Status::Finished);
+        return Ok(ResumeStatus::Finished);
     }
     let mut planned = job.plan_write()?;
     let plan = &mut planned.plan;
     let is_over_result = plan.journal.staged && !options.write.overwrite;
     if plan.fed().next().is_none() {
-        return unless_overwritten(&node).map(|()| Status::Due(planned));
+        return unless_overwritten(&node).map(|()| ResumeStatus::Due(planned));
     }
     let (mut record, stored) = (history(job, &plan.inherited), history_in(&plan.inherited));
     let was_changed_since =
@@ -95,7 +95,7 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
         }
         // Its pixels are rightly no longer the source's.
         if was_changed_since && !is_emptied(&node) {
-            return Ok(Status::Finished);
+            return Ok(ResumeStatus::Finished);
         }
     }
     // After a write without a name, nothing is known of the jobs that the pixels have been through.
@@ -119,7 +119,7 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<Status<'a>> {
     let attributes = plan.outputs[0].attributes_mut();
     attributes.shift_remove(RECORD);
     attributes.extend((!record.is_empty()).then(|| (RECORD.into(), record.into())));
-    Ok(if is_over_result { Status::Alike(planned) } else { Status::Due(planned) })
+    Ok(if is_over_result { ResumeStatus::Alike(planned) } else { ResumeStatus::Due(planned) })
 }
 
 /// How the metadata at `node` differs from what `plan` would write with this `record_corrections`, in words.

@@ -14,7 +14,7 @@ mod tests;
 pub(crate) use attempts::ResumeState;
 pub(crate) use compare::FinishedLevel;
 pub(crate) use fingerprint::SourceFiles;
-pub(crate) use finished::{Status, history_in, status, unless_overwritten};
+pub(crate) use finished::{ResumeStatus, history_in, status, unless_overwritten};
 pub(crate) use read_back::ReadBack;
 pub(crate) use result::confirm;
 pub(crate) use sources::{check_sources, check_unchanged, excusing};

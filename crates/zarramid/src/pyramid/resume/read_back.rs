@@ -12,8 +12,8 @@ pub(crate) struct ReadBack<'a> {
 }
 
 impl<'a> ReadBack<'a> {
-    pub fn new(first: &Level, site: &StagingDir, finished: &'a FileSet) -> Result<Self> {
-        let stored = ZarrSource::bare(first.layout.stored_at(site.target.join(&first.path))?);
+    pub fn new(first: &Level, staging_dir: &StagingDir, finished: &'a FileSet) -> Result<Self> {
+        let stored = ZarrSource::bare(first.layout.stored_at(staging_dir.target.join(&first.path))?);
         Ok(Self { finished, files: first.layout.file_grid(), stored })
     }
 

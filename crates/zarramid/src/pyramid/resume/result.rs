@@ -1,6 +1,6 @@
 //! Whether a finished image, whose metadata is what a job would write, has that job's pixels too.
 
-use super::compare::{Extent, FinishedLevel};
+use super::compare::{Coverage, FinishedLevel};
 use super::fingerprint::SourceFiles;
 use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers};
 use crate::pyramid::job::Job;
@@ -41,17 +41,17 @@ pub(crate) fn confirm(
         }
         let age = age_of_source(feed, &finished.array, workers)?;
         if info.is_computed && age.is_some_and(|(newest, made, slack)| newest > made + slack) {
-            return Err(refusal(format!("was made before {} last changed", info.origin)).noting(NAME_IT));
+            return Err(refusal(format!("was made before {} last changed", info.origin)).with_note(NAME_IT));
         }
         let extent = match age {
-            _ if info.is_computed => Extent::TwoBlocks,
-            Some((newest, made, slack)) if newest + slack >= made => Extent::Whole,
+            _ if info.is_computed => Coverage::TwoBlocks,
+            Some((newest, made, slack)) if newest + slack >= made => Coverage::Whole,
             // What is about to be replaced must not be another job's.
-            _ if !is_intact => Extent::Whole,
-            _ => Extent::Sample,
+            _ if !is_intact => Coverage::Whole,
+            _ => Coverage::Sample,
         };
-        let difference = match job.prelude {
-            Some(prelude) => prelude.difference(&finished, workers),
+        let difference = match job.preprocess {
+            Some(preprocess) => preprocess.difference(&finished, workers),
             None => {
                 finished.difference(&*feed.source, feed.blocks(blocks.get(number)).as_ref(), extent, workers)
             }
@@ -59,7 +59,7 @@ pub(crate) fn confirm(
         if let Some(place) = difference? {
             let what = if info.is_computed { "this computation" } else { &info.origin };
             let error = refusal(format!("its pixels at {place} are not those of {what}"));
-            return Err(if info.is_computed { error.noting(NAME_IT) } else { error });
+            return Err(if info.is_computed { error.with_note(NAME_IT) } else { error });
         }
     }
     if is_whole && let Some(file) = outdated_copy(&planned.plan, &node, workers)? {

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::attempts::{ResumeState, align};
-use super::compare::{Extent, FinishedLevel};
+use super::compare::{Coverage, FinishedLevel};
 use super::fingerprint::SourceFiles;
 use super::finished::history;
 use super::result::NAME_IT;
@@ -48,11 +48,11 @@ pub(crate) fn survey(
         damaged,
         has_safe_defaults: !job.continues_0_1()?,
     };
-    let mut salvage = ResumeState::new();
+    let mut resume_state = ResumeState::new();
     if let Some(earlier) = earlier {
         match take_up(planned, job, blocks, (&earlier, &work), workers)? {
             Ok(finished) => {
-                (salvage, work.id) = (finished, earlier.work.id);
+                (resume_state, work.id) = (finished, earlier.work.id);
                 work.sources
                     .iter_mut()
                     .zip(earlier.work.sources)
@@ -75,7 +75,7 @@ pub(crate) fn survey(
         (work.sources, work.damaged) = (hashes(&planned.plan, &[])?, Vec::new());
     }
     planned.plan.journal.work = work;
-    Ok(salvage)
+    Ok(resume_state)
 }
 
 /// The finished files of the `earlier` write; or else how that differs from the `work` of this one, in words.
@@ -90,9 +90,9 @@ fn take_up(
     if let Some(difference) = difference(earlier, work, plan.journal.staged) {
         return Ok(Err(difference));
     }
-    let site = StagingDir::new(&job.destination()?, work.id, earlier.staged);
-    let (mut salvage, mut stored) =
-        intact_files(plan, &site, options.limits.memory.unwrap_or_else(default_budget), workers)?;
+    let staging_dir = StagingDir::new(&job.destination()?, work.id, earlier.staged);
+    let (mut resume_state, mut stored) =
+        intact_files(plan, &staging_dir, options.limits.memory.unwrap_or_else(default_budget), workers)?;
     // The name is the user's word only for the job that had it, or for one that replaces nothing.
     let is_vouched_for = work.job.is_some() && (earlier.work.job.is_some() || !earlier.staged);
     for (number, (output, feed)) in plan.fed().zip(&planned.feeds).enumerate() {
@@ -104,14 +104,14 @@ fn take_up(
                 return Ok(Err("read another source, or files whose size or time has changed since".into()));
             }
             // A prelude compares the blocks that it has kept.
-            (true, false) if is_vouched_for || job.prelude.is_some() => continue,
-            (true, false) => Extent::TwoBlocks,
-            (false, true) => Extent::Whole,
-            (false, false) => Extent::Sample,
+            (true, false) if is_vouched_for || job.preprocess.is_some() => continue,
+            (true, false) => Coverage::TwoBlocks,
+            (false, true) => Coverage::Whole,
+            (false, false) => Coverage::Sample,
         };
-        let array = first.layout.stored_at(site.target.join(&first.path))?;
+        let array = first.layout.stored_at(staging_dir.target.join(&first.path))?;
         let finished =
-            FinishedLevel { array, files: salvage[number].numbers(), stored: stored[number].clone() };
+            FinishedLevel { array, files: resume_state[number].numbers(), stored: stored[number].clone() };
         if let Some(place) =
             finished.difference(&*feed.source, feed.blocks(blocks.get(number)).as_ref(), extent, workers)?
         {
@@ -124,18 +124,18 @@ fn take_up(
             }));
         }
     }
-    let shared = Vec::from_iter((0..salvage.len()).filter(|&number| {
+    let shared = Vec::from_iter((0..resume_state.len()).filter(|&number| {
         planned.feeds[number].source.info().is_computed && blocks.get(number).is_some_and(Option::is_some)
     }));
-    if shared.len() > 1 && align(plan, &shared, &mut salvage) {
+    if shared.len() > 1 && align(plan, &shared, &mut resume_state) {
         stored
             .iter_mut()
-            .zip(&salvage)
+            .zip(&resume_state)
             .for_each(|(stored, finished)| *stored = &*stored & &finished.numbers());
-        plan.still_finished = Some(salvage.clone());
+        plan.still_finished = Some(resume_state.clone());
     }
     plan.resumed = stored;
-    Ok(Ok(salvage))
+    Ok(Ok(resume_state))
 }
 
 /// The plan without what may differ between runs: others' attributes, and the record of jobs.
@@ -206,7 +206,7 @@ fn first_difference(name: &str, before: &Value, now: &Value) -> String {
 /// Those of the logged files that are as they were written, and those among them that aren't left out as fill.
 fn intact_files(
     plan: &WritePlan,
-    site: &StagingDir,
+    staging_dir: &StagingDir,
     budget: usize,
     workers: &Workers,
 ) -> Result<(ResumeState, Vec<FileNumbers>)> {
@@ -215,30 +215,30 @@ fn intact_files(
         workers.check()?;
         let Some(level) = firsts.get(record.output) else { return Ok(false) };
         let files = level.layout.file_grid().cells();
-        let location = site.target.join(&level.path).join(&level.layout.key(&files.nth(record.file)));
+        let location = staging_dir.target.join(&level.path).join(&level.layout.key(&files.nth(record.file)));
         Ok(record.file < files.volume() && record.matches(&location, buffer, || workers.check())?)
     };
-    let (mut salvage, mut stored) =
+    let (mut resume_state, mut stored) =
         (vec![FileSet::default(); firsts.len()], vec![FileNumbers::new(); firsts.len()]);
     let piece =
         |level: &&Level| if level.layout.shards.is_some() { PART_BYTES } else { level.layout.chunk_bytes() };
     let at_once = (budget / 4 / firsts.iter().map(piece).fold(1, usize::max).min(PART_BYTES)).max(1);
-    read_log(&site.node, |records| {
-        let verdicts: Vec<bool> = match site.node.capabilities().concurrency > 1 {
+    read_log(&staging_dir.node, |records| {
+        let verdicts: Vec<bool> = match staging_dir.node.capabilities().concurrency > 1 {
             true => {
                 let batches = records
                     .chunks(at_once)
-                    .map(|batch| site.node.each(batch, |it| is_intact(&mut Vec::new(), it)));
+                    .map(|batch| staging_dir.node.each(batch, |it| is_intact(&mut Vec::new(), it)));
                 batches.collect::<Result<Vec<_>>>()?.concat()
             }
             false => records.par_iter().map_init(Vec::new, is_intact).collect::<Result<_>>()?,
         };
         let intact = records.iter().zip(verdicts).filter(|(_, is_intact)| *is_intact);
         for (record, _) in intact {
-            salvage[record.output].insert(record.file);
+            resume_state[record.output].insert(record.file);
             stored[record.output].extend(record.is_stored().then(|| record.file..record.file + 1));
         }
         Ok(())
     })?;
-    Ok((salvage, stored))
+    Ok((resume_state, stored))
 }

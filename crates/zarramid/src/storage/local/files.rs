@@ -38,12 +38,12 @@ pub(super) fn with_folder(from: &Path, to: &Path, step: impl Fn() -> io::Result<
     }
 }
 
-pub(super) struct Opened {
+pub(super) struct LocalFile {
     pub(super) file: File,
     pub(super) len: u64,
 }
 
-impl Readable for Opened {
+impl Readable for LocalFile {
     fn len(&self) -> u64 {
         self.len
     }
@@ -53,7 +53,7 @@ impl Readable for Opened {
     }
 }
 
-pub(super) struct Unfinished {
+pub(super) struct TempFile {
     pub(super) file: Option<File>,
     pub(super) waiting: Vec<u8>,
     pub(super) keep_open: bool,
@@ -63,7 +63,7 @@ pub(super) struct Unfinished {
     pub(super) path: Option<PathBuf>,
 }
 
-impl Unfinished {
+impl TempFile {
     /// The file, with all that was waiting in it.
     fn take_file(&mut self) -> io::Result<File> {
         let mut file =
@@ -74,7 +74,7 @@ impl Unfinished {
     }
 }
 
-impl Writable for Unfinished {
+impl Writable for TempFile {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         if self.keep_open && !self.write_back && self.waiting.len() + bytes.len() <= SHORT_BYTES {
             self.waiting.extend_from_slice(bytes);
@@ -109,7 +109,7 @@ impl Writable for Unfinished {
     }
 }
 
-impl Drop for Unfinished {
+impl Drop for TempFile {
     fn drop(&mut self) {
         UNFINISHED.fetch_sub(1, Relaxed);
         if self.path.is_some() {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::files::{MOST_KEPT_OPEN, Opened, UNFINISHED, Unfinished, despite_removals, with_folder};
+use super::files::{LocalFile, MOST_KEPT_OPEN, TempFile, UNFINISHED, despite_removals, with_folder};
 use super::lock::try_lock;
 use super::positioned::write_at;
 use super::system::{self, close, flush, has_one_name, present};
@@ -61,7 +61,7 @@ impl ReadStore for Local {
         let Some(file) = present(system::open(path))? else { return Ok(None) };
         match file.metadata()? {
             found if found.is_file() || found.is_dir() => {
-                Ok(Some(Box::new(Opened { len: found.len(), file })))
+                Ok(Some(Box::new(LocalFile { len: found.len(), file })))
             }
             _ => Err(io::Error::new(ErrorKind::InvalidData, "it is a pipe or a device")),
         }
@@ -80,7 +80,7 @@ impl WriteStore for Local {
         let temporary = workspace.join(format!("{:016x}.part", random_u64()));
         let file = File::options().append(true).create_new(true).open(&temporary)?;
         let keep_open = UNFINISHED.fetch_add(1, Relaxed) < MOST_KEPT_OPEN;
-        Ok(Box::new(Unfinished {
+        Ok(Box::new(TempFile {
             file: Some(file),
             waiting: Vec::new(),
             keep_open,

@@ -17,7 +17,7 @@ use super::connect::connect;
 use super::held_leases::Leases;
 use super::options::{self, StorageOptions};
 use super::service::Service;
-use super::transport::{Failure, explained, watched};
+use super::transport::{RequestFailure, explained, watched};
 use crate::base::{default_threads, interrupt};
 use crate::storage::types::FileStamp;
 
@@ -111,7 +111,7 @@ impl Client {
         // Some web servers refuse a HEAD, as for an address that is signed for GET, and some state no length for it.
         let is_useless = match &found {
             Ok(object) => object.size == 0,
-            Err(error) => Failure::behind(error)
+            Err(error) => RequestFailure::behind(error)
                 .and_then(|it| it.status)
                 .is_some_and(|it| [403, 405, 501].contains(&it.as_u16())),
         };

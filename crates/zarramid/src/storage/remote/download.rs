@@ -12,7 +12,7 @@ use object_store::{GetOptions, GetRange, ObjectMeta};
 use parking_lot::Mutex;
 
 use super::client::{Client, stamp_of};
-use super::transport::{Failure, MOST_BYTES};
+use super::transport::{MOST_BYTES, RequestFailure};
 use crate::base::StoreError;
 use crate::storage::types::{FileStamp, ReadHint, Readable};
 
@@ -101,7 +101,7 @@ impl Download {
 }
 
 fn lacks_range(error: &object_store::Error) -> bool {
-    let status = Failure::behind(error).and_then(|failure| failure.status);
+    let status = RequestFailure::behind(error).and_then(|failure| failure.status);
     matches!(error, object_store::Error::NotSupported { .. })
         || status == Some(StatusCode::RANGE_NOT_SATISFIABLE)
 }

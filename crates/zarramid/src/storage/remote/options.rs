@@ -45,7 +45,7 @@ pub(super) enum Key {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Value {
+enum ValueKind {
     Flag,
     Number,
     Name,
@@ -57,44 +57,44 @@ enum Value {
 }
 
 /// An option: its names, of which the first is ours, what it takes, and whom it is for.
-type Entry = (Key, &'static [&'static str], Value, &'static [Service]);
+type OptionSpec = (Key, &'static [&'static str], ValueKind, &'static [Service]);
 
 const BUCKETS: &[Service] = &[S3, Google, Azure];
 const ALL: &[Service] = &[S3, Google, Azure, Web];
-const ENTRIES: [Entry; 29] = [
-    (Key::Endpoint, &["endpoint", "endpoint_url"], Value::Server, BUCKETS),
-    (Key::Region, &["region", "region_name"], Value::Name, &[S3]),
-    (Key::AccessKeyId, &["access_key_id", "key"], Value::Secret, &[S3]),
-    (Key::SecretAccessKey, &["secret_access_key", "secret"], Value::Secret, &[S3]),
-    (Key::SessionToken, &["session_token", "token"], Value::Secret, &[S3]),
-    (Key::Profile, &["profile"], Value::Free, &[S3]),
-    (Key::RoleArn, &["role_arn"], Value::Text, &[S3]),
-    (Key::WebIdentityTokenFile, &["web_identity_token_file"], Value::Free, &[S3]),
-    (Key::VirtualHosted, &["virtual_hosted_style_request"], Value::Flag, &[S3]),
-    (Key::RequesterPays, &["requester_pays", "request_payer"], Value::Flag, &[S3]),
-    (Key::Encryption, &["server_side_encryption"], Value::Text, &[S3]),
-    (Key::KmsKeyId, &["sse_kms_key_id"], Value::Text, &[S3]),
-    (Key::ServiceAccount, &["service_account"], Value::Free, &[Google]),
-    (Key::BearerToken, &["bearer_token"], Value::Secret, &[Google, Azure]),
-    (Key::AccountName, &["account_name"], Value::Name, &[Azure]),
-    (Key::AccountKey, &["account_key"], Value::Secret, &[Azure]),
-    (Key::SasToken, &["sas_token"], Value::Secret, &[Azure]),
-    (Key::TenantId, &["tenant_id"], Value::Name, &[Azure]),
-    (Key::ClientId, &["client_id"], Value::Name, &[Azure]),
-    (Key::ClientSecret, &["client_secret"], Value::Secret, &[Azure]),
-    (Key::Authorization, &["authorization"], Value::Secret, &[Web]),
-    (Key::Query, &["query"], Value::Secret, &[Web]),
-    (Key::Anonymous, &["anonymous", "anon", "skip_signature"], Value::Flag, ALL),
-    (Key::InstanceCredentials, &["instance_credentials"], Value::Flag, BUCKETS),
-    (Key::ConditionalWrites, &["conditional_writes"], Value::Flag, BUCKETS),
-    (Key::AllowHttp, &["allow_http"], Value::Flag, ALL),
-    (Key::CaBundle, &["ca_bundle"], Value::Free, ALL),
-    (Key::Timeout, &["timeout"], Value::Number, ALL),
-    (Key::Retries, &["retries"], Value::Number, ALL),
+const ENTRIES: [OptionSpec; 29] = [
+    (Key::Endpoint, &["endpoint", "endpoint_url"], ValueKind::Server, BUCKETS),
+    (Key::Region, &["region", "region_name"], ValueKind::Name, &[S3]),
+    (Key::AccessKeyId, &["access_key_id", "key"], ValueKind::Secret, &[S3]),
+    (Key::SecretAccessKey, &["secret_access_key", "secret"], ValueKind::Secret, &[S3]),
+    (Key::SessionToken, &["session_token", "token"], ValueKind::Secret, &[S3]),
+    (Key::Profile, &["profile"], ValueKind::Free, &[S3]),
+    (Key::RoleArn, &["role_arn"], ValueKind::Text, &[S3]),
+    (Key::WebIdentityTokenFile, &["web_identity_token_file"], ValueKind::Free, &[S3]),
+    (Key::VirtualHosted, &["virtual_hosted_style_request"], ValueKind::Flag, &[S3]),
+    (Key::RequesterPays, &["requester_pays", "request_payer"], ValueKind::Flag, &[S3]),
+    (Key::Encryption, &["server_side_encryption"], ValueKind::Text, &[S3]),
+    (Key::KmsKeyId, &["sse_kms_key_id"], ValueKind::Text, &[S3]),
+    (Key::ServiceAccount, &["service_account"], ValueKind::Free, &[Google]),
+    (Key::BearerToken, &["bearer_token"], ValueKind::Secret, &[Google, Azure]),
+    (Key::AccountName, &["account_name"], ValueKind::Name, &[Azure]),
+    (Key::AccountKey, &["account_key"], ValueKind::Secret, &[Azure]),
+    (Key::SasToken, &["sas_token"], ValueKind::Secret, &[Azure]),
+    (Key::TenantId, &["tenant_id"], ValueKind::Name, &[Azure]),
+    (Key::ClientId, &["client_id"], ValueKind::Name, &[Azure]),
+    (Key::ClientSecret, &["client_secret"], ValueKind::Secret, &[Azure]),
+    (Key::Authorization, &["authorization"], ValueKind::Secret, &[Web]),
+    (Key::Query, &["query"], ValueKind::Secret, &[Web]),
+    (Key::Anonymous, &["anonymous", "anon", "skip_signature"], ValueKind::Flag, ALL),
+    (Key::InstanceCredentials, &["instance_credentials"], ValueKind::Flag, BUCKETS),
+    (Key::ConditionalWrites, &["conditional_writes"], ValueKind::Flag, BUCKETS),
+    (Key::AllowHttp, &["allow_http"], ValueKind::Flag, ALL),
+    (Key::CaBundle, &["ca_bundle"], ValueKind::Free, ALL),
+    (Key::Timeout, &["timeout"], ValueKind::Number, ALL),
+    (Key::Retries, &["retries"], ValueKind::Number, ALL),
 ];
 
 impl Key {
-    fn entry(self) -> &'static Entry {
+    fn entry(self) -> &'static OptionSpec {
         ENTRIES.iter().find(|entry| entry.0 == self).expect("every key has an entry")
     }
 
@@ -102,18 +102,20 @@ impl Key {
     pub(super) fn checked(self, value: &str) -> Result<String> {
         let (kind, value) = (self.entry().2, value.trim());
         let wanted = match (kind, &*value.to_ascii_lowercase()) {
-            (Value::Flag, "true" | "1" | "yes") => return Ok("true".into()),
-            (Value::Flag, "false" | "0" | "no") => return Ok("false".into()),
-            (Value::Flag, _) => "true or false",
-            (Value::Number, _) if value.parse::<u16>().is_err() => "a whole number up to 65535",
-            (Value::Number, "0") if self == Self::Timeout => "at least 1",
-            (Value::Name, _) if !is_plain_name(value) => "a name of letters, digits and hyphens",
-            (Value::Server, _) if !is_server(value) => "a URL such as https://host:9000, without keys",
+            (ValueKind::Flag, "true" | "1" | "yes") => return Ok("true".into()),
+            (ValueKind::Flag, "false" | "0" | "no") => return Ok("false".into()),
+            (ValueKind::Flag, _) => "true or false",
+            (ValueKind::Number, _) if value.parse::<u16>().is_err() => "a whole number up to 65535",
+            (ValueKind::Number, "0") if self == Self::Timeout => "at least 1",
+            (ValueKind::Name, _) if !is_plain_name(value) => "a name of letters, digits and hyphens",
+            (ValueKind::Server, _) if !is_server(value) => "a URL such as https://host:9000, without keys",
             _ if self == Self::Encryption && !["AES256", "aws:kms", "aws:kms:dsse"].contains(&value) => {
                 "AES256, aws:kms or aws:kms:dsse"
             }
             (_, "") => "some text",
-            (Value::Text | Value::Secret, _) if !value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) => {
+            (ValueKind::Text | ValueKind::Secret, _)
+                if !value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) =>
+            {
                 "one line of ASCII"
             }
             _ => return Ok(value.into()),
@@ -203,7 +205,7 @@ impl StorageOptions {
 
     /// `text` without any of its secrets, which servers sometimes echo.
     pub(super) fn scrub(&self, text: String) -> String {
-        let secrets = self.iter().filter(|(key, _)| key.entry().2 == Value::Secret);
+        let secrets = self.iter().filter(|(key, _)| key.entry().2 == ValueKind::Secret);
         let parts = secrets.flat_map(|(_, secret)| std::iter::once(secret).chain(secret.split(['&', ' '])));
         parts.filter(|part| part.len() > 5).fold(text, |text, secret| text.replace(secret, "***"))
     }

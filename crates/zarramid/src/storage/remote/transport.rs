@@ -91,7 +91,7 @@ impl Health {
 
 /// Why an attempt failed.
 #[derive(Debug, Clone)]
-pub(super) struct Failure {
+pub(super) struct RequestFailure {
     /// Absent if there was no answer.
     pub status: Option<StatusCode>,
     problem: String,
@@ -110,10 +110,10 @@ impl HttpService for Transport {
         };
         let result = match select(pin!(self.attempt(request)), pin!(given_up)).await {
             Either::Left((result, _)) => result,
-            Either::Right(_) => Err(Failure::unanswered(&host, "it was interrupted".into())),
+            Either::Right(_) => Err(RequestFailure::unanswered(&host, "it was interrupted".into())),
         };
         let mut health = self.health.lock();
-        let is_transient = result.as_ref().is_err_and(Failure::is_transient);
+        let is_transient = result.as_ref().is_err_and(RequestFailure::is_transient);
         if !is_transient {
             health.failing = None;
         }
@@ -124,10 +124,10 @@ impl HttpService for Transport {
 }
 
 impl Transport {
-    async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
+    async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, RequestFailure> {
         let host = host_of(&request);
-        let silent = |_| Failure::unanswered(&host, "it stays silent".into());
-        let broken = |error: HttpError| Failure::unanswered(&host, root_cause(&error).to_string());
+        let silent = |_| RequestFailure::unanswered(&host, "it stays silent".into());
+        let broken = |error: HttpError| RequestFailure::unanswered(&host, root_cause(&error).to_string());
         let (is_head, copies) = (request.method() == Method::HEAD, is_copy(&request));
         // S3 sends its status before it copies an object, or joins the parts of one.
         let joins = request.method() == Method::POST
@@ -157,23 +157,23 @@ impl Transport {
             bytes.extend_from_slice(&piece.map_err(broken)?);
             if bytes.len() as u64 > 8 * MOST_BYTES {
                 let problem = format!("{host} sends a long file without stating its length");
-                return Err(Failure {
+                return Err(RequestFailure {
                     status: Some(head.status),
                     problem,
                     remedy: "Download it first".into(),
                 });
             }
         }
-        if let Some(failure) = Failure::within_success(head.status, &bytes).filter(|_| may_fail_late) {
+        if let Some(failure) = RequestFailure::within_success(head.status, &bytes).filter(|_| may_fail_late) {
             return Err(failure);
         }
-        if let Some(failure) = Failure::of_answer(head.status, &head.headers, &bytes) {
+        if let Some(failure) = RequestFailure::of_answer(head.status, &head.headers, &bytes) {
             return Err(failure);
         }
         // Azure may answer before it has copied, and the original would be removed next.
         if copies && head.headers.get("x-ms-copy-status").is_some_and(|status| status == "pending") {
             let (problem, remedy) = (format!("{host} has not finished copying it"), "Try again later".into());
-            return Err(Failure { status: Some(head.status), problem, remedy });
+            return Err(RequestFailure { status: Some(head.status), problem, remedy });
         }
         if is_packed && head.status == StatusCode::OK {
             head.headers.remove(header::CONTENT_LENGTH);
@@ -192,13 +192,13 @@ fn is_copy(request: &HttpRequest) -> bool {
     request.headers().keys().any(|name| name.as_str().ends_with("-copy-source"))
 }
 
-fn unpacked(packed: &[u8], host: &str) -> Result<Vec<u8>, Failure> {
+fn unpacked(packed: &[u8], host: &str) -> Result<Vec<u8>, RequestFailure> {
     let mut bytes = Vec::new();
     match flate2::bufread::MultiGzDecoder::new(packed).take(MOST_BYTES + 1).read_to_end(&mut bytes) {
         Ok(len) if len as u64 <= MOST_BYTES => Ok(bytes),
         _ => {
             let problem = format!("{host} sends it with gzip, and that is damaged or unpacks to over 32 MiB");
-            Err(Failure { status: Some(StatusCode::OK), problem, remedy: "Download it first".into() })
+            Err(RequestFailure { status: Some(StatusCode::OK), problem, remedy: "Download it first".into() })
         }
     }
 }
@@ -222,7 +222,7 @@ fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
     causes(error).last().unwrap_or(error)
 }
 
-impl Failure {
+impl RequestFailure {
     /// The one behind an error of `object_store`, if there is one.
     pub fn behind(error: &object_store::Error) -> Option<&Self> {
         causes(error).find_map(|cause| cause.downcast_ref())
@@ -282,8 +282,8 @@ impl Failure {
 
 /// An error of `object_store` as the problem and remedy to show. `scrub` takes the secrets out.
 pub(super) fn explained(error: &object_store::Error, scrub: impl Fn(String) -> String) -> io::Error {
-    let (kind, problem, remedy) = match (Failure::behind(error), error) {
-        (Some(Failure { status, problem, remedy }), _) => {
+    let (kind, problem, remedy) = match (RequestFailure::behind(error), error) {
+        (Some(RequestFailure { status, problem, remedy }), _) => {
             let kind = match status.map(|status| status.as_u16()) {
                 Some(401 | 403) => io::ErrorKind::PermissionDenied,
                 Some(404) => io::ErrorKind::NotFound,
@@ -305,10 +305,10 @@ pub(super) fn explained(error: &object_store::Error, scrub: impl Fn(String) -> S
     StoreError::io(kind, scrub(problem), remedy)
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for RequestFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.problem)
     }
 }
 
-impl Error for Failure {}
+impl Error for RequestFailure {}

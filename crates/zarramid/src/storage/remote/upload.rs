@@ -31,10 +31,10 @@ pub(super) struct Upload {
     errand: Arc<Errand>,
     buffer: Vec<u8>,
     /// Present once the first part is on its way.
-    parts: Option<UnboundedSender<(Step, Ticket)>>,
+    parts: Option<UnboundedSender<(UploadStep, Ticket)>>,
 }
 
-enum Step {
+enum UploadStep {
     Part(Vec<u8>),
     Finish,
     Abort,
@@ -45,9 +45,9 @@ impl Upload {
         Self { errand: errand.into(), buffer: Vec::new(), parts: None }
     }
 
-    fn send(&mut self, step: Step) {
+    fn send(&mut self, step: UploadStep) {
         let errand = &self.errand;
-        let ticket = errand.uploads.admit(if let Step::Part(bytes) = &step { bytes.len() } else { 0 });
+        let ticket = errand.uploads.admit(if let UploadStep::Part(bytes) = &step { bytes.len() } else { 0 });
         let parts = self.parts.get_or_insert_with(|| {
             let (sender, steps) = unbounded_channel();
             errand.client.runtime.spawn(errand.clone().in_parts(steps));
@@ -59,7 +59,7 @@ impl Upload {
 
     fn send_buffer(&mut self) {
         let part = std::mem::take(&mut self.buffer);
-        self.send(Step::Part(part));
+        self.send(UploadStep::Part(part));
     }
 }
 
@@ -93,7 +93,7 @@ impl Writable for Upload {
             if !self.buffer.is_empty() {
                 self.send_buffer();
             }
-            self.send(Step::Finish);
+            self.send(UploadStep::Finish);
             self.parts = None;
         } else if errand.run.is_some() {
             let (ticket, bytes) =
@@ -116,7 +116,7 @@ impl Writable for Upload {
 impl Drop for Upload {
     fn drop(&mut self) {
         if self.parts.is_some() {
-            self.send(Step::Abort);
+            self.send(UploadStep::Abort);
         }
     }
 }
@@ -150,7 +150,7 @@ impl Errand {
         }
     }
 
-    async fn in_parts(self: Arc<Self>, mut steps: UnboundedReceiver<(Step, Ticket)>) {
+    async fn in_parts(self: Arc<Self>, mut steps: UnboundedReceiver<(UploadStep, Ticket)>) {
         let mut upload = match self.client.objects.put_multipart(&self.key).await {
             Ok(upload) => upload,
             Err(error) => return self.fail(self.client.explain(error)),
@@ -158,7 +158,7 @@ impl Errand {
         let (mut sending, mut len) = (JoinSet::new(), 0);
         let last = loop {
             let (bytes, ticket) = match steps.recv().await {
-                Some((Step::Part(bytes), ticket)) => (bytes, ticket),
+                Some((UploadStep::Part(bytes), ticket)) => (bytes, ticket),
                 last => break last,
             };
             len += bytes.len() as u64;
@@ -169,7 +169,7 @@ impl Errand {
                 sent.is_ok()
             });
         };
-        if matches!(last, Some((Step::Finish, _)))
+        if matches!(last, Some((UploadStep::Finish, _)))
             && sending.join_all().await.into_iter().all(|is_sent| is_sent)
         {
             match self.complete(&mut *upload, len).await {

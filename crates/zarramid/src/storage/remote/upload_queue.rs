@@ -18,7 +18,7 @@ const SLOW: Duration = Duration::from_secs(4);
 /// It bounds their bytes, and keeps the first failure. On a local disk it stays empty.
 pub(crate) struct UploadQueue {
     room: usize,
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     changed: Condvar,
     /// How many threads are waiting for it to empty.
     pub(super) waiters: watch::Sender<usize>,
@@ -26,7 +26,7 @@ pub(crate) struct UploadQueue {
 }
 
 #[derive(Default)]
-struct State {
+struct QueueState {
     /// The numbers of the tickets that are out.
     open: BTreeSet<u64>,
     issued: u64,
@@ -48,7 +48,7 @@ pub(super) struct Ticket {
 impl UploadQueue {
     /// One for `room` bytes, or for a single upload that is larger.
     pub fn new(room: usize) -> Arc<Self> {
-        let state = State { window: room.min(FIRST_WINDOW), ..State::default() }.into();
+        let state = QueueState { window: room.min(FIRST_WINDOW), ..QueueState::default() }.into();
         let waiters = watch::Sender::new(0);
         Arc::new(Self { room, state, changed: Condvar::new(), waiters, log: Mutex::default() })
     }
@@ -56,7 +56,7 @@ impl UploadQueue {
     /// Waits until there is room for `len` more bytes.
     pub(super) fn admit(self: &Arc<Self>, len: usize) -> Ticket {
         let mut state = self.state.lock();
-        let is_full = |state: &mut State| {
+        let is_full = |state: &mut QueueState| {
             len > 0
                 && state.bytes > 0
                 && (state.bytes + len > state.window || state.open.len() >= MOST_UPLOADS)
@@ -87,7 +87,8 @@ impl UploadQueue {
         let issued = state.issued;
         if !state.open.is_empty() {
             self.waiters.send_modify(|count| *count += 1);
-            let is_under_way = |state: &mut State| state.open.first().is_some_and(|&first| first < issued);
+            let is_under_way =
+                |state: &mut QueueState| state.open.first().is_some_and(|&first| first < issued);
             interrupt::wait_while(&self.changed, &mut state, is_under_way);
             self.waiters.send_modify(|count| *count -= 1);
         }

@@ -136,13 +136,16 @@ impl Index {
             CompressionMethod::STORE if len != entry.compressed_size() => {
                 Err(invalid("its entry has two lengths"))
             }
-            CompressionMethod::STORE => Ok(Box::new(Stored { file: self.file.clone(), start, len, crc })),
+            CompressionMethod::STORE => {
+                Ok(Box::new(StoredEntry { file: self.file.clone(), start, len, crc }))
+            }
             CompressionMethod::DEFLATE if len > MAX_INFLATED_BYTES => {
                 unsupported("is compressed and over 2 GiB")
             }
             CompressionMethod::DEFLATE => {
-                let packed = Stored { file: self.file.clone(), start, len: entry.compressed_size(), crc };
-                Ok(Box::new(Deflated {
+                let packed =
+                    StoredEntry { file: self.file.clone(), start, len: entry.compressed_size(), crc };
+                Ok(Box::new(DeflatedEntry {
                     packed,
                     number,
                     len,
@@ -161,14 +164,14 @@ fn check(bytes: &[u8], expected: u32) -> io::Result<()> {
     if crc.sum() == expected { Ok(()) } else { Err(invalid("the checksum of its zip entry is wrong")) }
 }
 
-struct Stored {
+struct StoredEntry {
     file: Arc<File>,
     start: u64,
     len: u64,
     crc: u32,
 }
 
-impl Readable for Stored {
+impl Readable for StoredEntry {
     fn len(&self) -> u64 {
         self.len
     }
@@ -183,21 +186,21 @@ impl Readable for Stored {
 }
 
 /// It is inflated only when it is read, so that its length can be refused first.
-struct Deflated {
+struct DeflatedEntry {
     /// With the checksum of the inflated bytes.
-    packed: Stored,
+    packed: StoredEntry,
     number: usize,
     len: u64,
     last: Arc<LastInflated>,
     bytes: OnceLock<Arc<[u8]>>,
 }
 
-impl Deflated {
+impl DeflatedEntry {
     fn inflate(&self) -> io::Result<Arc<[u8]>> {
         if let Some((_, bytes)) = self.last.lock().as_ref().filter(|(number, _)| *number == self.number) {
             return Ok(bytes.clone());
         }
-        let (Stored { file, start, len, crc }, mut bytes) = (&self.packed, Vec::new());
+        let (StoredEntry { file, start, len, crc }, mut bytes) = (&self.packed, Vec::new());
         let mut cursor = Cursor::new(file.clone());
         cursor.seek(SeekFrom::Start(*start))?;
         flate2::read::DeflateDecoder::new(cursor.take(*len))
@@ -209,7 +212,7 @@ impl Deflated {
     }
 }
 
-impl Readable for Deflated {
+impl Readable for DeflatedEntry {
     fn len(&self) -> u64 {
         self.len
     }

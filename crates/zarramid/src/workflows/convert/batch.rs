@@ -75,7 +75,7 @@ impl<'r, 'a> Batch<'r, 'a> {
         match error.kind() {
             _ if self.count == 1 => error,
             ErrorKind::Exists if resume.is_none() && !overwrite => {
-                error.noting("With resume, finished images are skipped")
+                error.with_note("With resume, finished images are skipped")
             }
             ErrorKind::Invalid
                 if !error.path().is_some_and(|path| Path::new(path).starts_with(destination.path())) =>
@@ -122,9 +122,9 @@ impl<'r, 'a> Batch<'r, 'a> {
     }
 
     /// The job for one series, unless there is nothing to do in place.
-    pub fn job(&self, number: usize, tally: &Arc<ClipCounts>) -> Result<Option<Job<'a>>> {
+    pub fn job(&self, number: usize, counts: &Arc<ClipCounts>) -> Result<Option<Job<'a>>> {
         let (series, destination) = (self.open)(number)?;
-        let job = self.settings.corrected_job(series, &destination, tally)?.0;
+        let job = self.settings.corrected_job(series, &destination, counts)?.0;
         if job.is_none() {
             // The run that corrected it may have been killed before it cleared up.
             WriteState::tidy(&destination)?;
@@ -145,10 +145,12 @@ impl<'r, 'a> Batch<'r, 'a> {
         let sizes = Vec::from_iter(plans.iter().map(|plan| plan.as_ref().map_or(0, |it| it.pixel_bytes)));
         let work = |number, monitor: &mut dyn Monitor| {
             // Even a job that is finished is run, since that clears away what a kill has left.
-            let tally = Arc::<ClipCounts>::default();
-            let summary =
-                self.job(number, &tally)?.map(|job| job.among(sharers * at_once).run(monitor)).transpose()?;
-            let [corrected, clipped] = [&tally.corrected, &tally.clipped].map(|count| count.load(Relaxed));
+            let counts = Arc::<ClipCounts>::default();
+            let summary = self
+                .job(number, &counts)?
+                .map(|job| job.among(sharers * at_once).run(monitor))
+                .transpose()?;
+            let [corrected, clipped] = [&counts.corrected, &counts.clipped].map(|count| count.load(Relaxed));
             done(number)?;
             // Pixels that were only compared with a finished image are no work of this run.
             Ok(summary.map(|it| if it.was_finished { it } else { Summary { corrected, clipped, ..it } }))

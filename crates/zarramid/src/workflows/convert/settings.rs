@@ -52,7 +52,7 @@ impl ConvertSettings {
         &self,
         mut series: Series<'a>,
         destination: &Location,
-        tally: &Arc<ClipCounts>,
+        counts: &Arc<ClipCounts>,
     ) -> Result<(Option<Job<'a>>, ChannelReport)> {
         let (source, stored, mut history) = (series.source.clone(), series.stored.clone(), series.history());
         let options = match (&stored, self.mode) {
@@ -66,20 +66,21 @@ impl ConvertSettings {
             _ => self.options.clone(),
         };
         let (description, shape) = (describe_source(source.info(), &options)?, &source.info().shape);
-        let mut shadings =
+        let mut corrections =
             self.illumination.as_ref().map_or(Ok(Vec::new()), |all| all.for_channels(&description, shape))?;
-        let named = shadings.iter().flatten().cloned().collect();
+        let named = corrections.iter().flatten().cloned().collect();
         let mut after = history.clone();
         let channels = ChannelReport {
             labels: description.channel_labels(shape),
             named,
-            earlier: record_corrections(&mut shadings, &mut after),
+            earlier: record_corrections(&mut corrections, &mut after),
         };
 
-        if shadings.iter().any(Option::is_some) {
+        if corrections.iter().any(Option::is_some) {
             let table = stored.as_ref().map(|stored| Fields::stored(stored, &history)).transpose()?.flatten();
             let fields = series.fields.take().or(table);
-            let corrected = Corrected::new(source.clone(), &description, shadings, fields, tally.clone())?;
+            let corrected =
+                Corrected::new(source.clone(), &description, corrections, fields, counts.clone())?;
             if self.mode != ConvertMode::ConvertRaw {
                 (series.source, history) = (Arc::new(corrected), after);
             }
@@ -137,7 +138,8 @@ fn stored_like(stored: &StoredImage, mut options: Options) -> Options {
                 .collect(),
         ));
     }
-    options.pyramid.method = options.pyramid.method.or(stored.marker.as_ref().map(|marker| marker.method));
+    options.pyramid.method =
+        options.pyramid.method.or(stored.downsampling.as_ref().map(|downsampling| downsampling.method));
     if options.encoding.chunks.is_none() {
         options.encoding.chunks = Some(per_axis(&first.chunks));
         let shards = first.shards().filter(|_| version != Version::V0_4);

@@ -14,7 +14,7 @@ use crate::ops::{Blocks, Slice, read_slices, shape_within};
 use crate::storage::{Address, DOCUMENTS, Location};
 use crate::zarr::{StoredArray, ZarrFormat};
 
-/// A Zarr array, or a level of an [`Image`](crate::Image). Its [`info`](Source::info) has its shape and type.
+/// A Zarr array, or a level of an [`OmeImage`](crate::Image). Its [`info`](Source::info) has its shape and type.
 #[derive(Clone)]
 pub struct Array {
     source: Arc<dyn Source>,

@@ -88,7 +88,7 @@ impl Image {
             whole,
             format,
             version: Some(image.version),
-            method: image.marker.map(|marker| marker.method),
+            method: image.downsampling.map(|downsampling| downsampling.method),
         }
     }
 

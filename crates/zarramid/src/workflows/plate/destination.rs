@@ -47,7 +47,7 @@ pub(super) struct PlateDestination {
 impl PlateDestination {
     /// Refuses anything but a plate, or room for one. The version defaults to that of what is there.
     pub fn claim(location: Location, options: &Options) -> Result<Self> {
-        let occupant = ExistingNode::of(&location)?;
+        let existing = ExistingNode::of(&location)?;
         let read = || {
             if location.kind()? == Some(EntryKind::Folder) {
                 Node::read_unless_emptied(&location)
@@ -57,12 +57,12 @@ impl PlateDestination {
         };
         let is_plate_now = || read().map(|node| node.as_ref().is_some_and(is_plate));
         // Another process may list its first well meanwhile, so this is asked again.
-        if !(matches!(occupant, ExistingNode::Vacant(_))
+        if !(matches!(existing, ExistingNode::Vacant(_))
             || is_plate_now()?
             || is_unfinished_plate(&location)
             || is_plate_now()?)
         {
-            let what = match occupant {
+            let what = match existing {
                 ExistingNode::Other(what) => what.replace("an image", "a plate"),
                 ExistingNode::Array(_) => "a Zarr array".into(),
                 _ => "an image".into(),

@@ -132,10 +132,14 @@ impl<'a> Segmenter<'a> {
     }
 
     /// Segments the blocks that no run has kept, and numbers the objects. Returns each block's file.
-    fn number_objects(&self, site: &StagingDir, workers: &Workers) -> Result<(Vec<Location>, Numbering)> {
-        let (tiling, kept) = (&self.tiling, site.kept_blocks()?);
+    fn number_objects(
+        &self,
+        staging_dir: &StagingDir,
+        workers: &Workers,
+    ) -> Result<(Vec<Location>, Numbering)> {
+        let (tiling, kept) = (&self.tiling, staging_dir.kept_blocks()?);
         if self.compares {
-            self.check_kept(&kept, site)?;
+            self.check_kept(&kept, staging_dir)?;
         }
         let block = |number: usize| {
             let earlier = kept.get(&number).into_iter().flatten().map(|file| {
@@ -144,8 +148,8 @@ impl<'a> Segmenter<'a> {
             });
             let earlier = earlier.filter_map(Result::transpose).next();
             let done = earlier.unwrap_or_else(|| {
-                let (block, file) = (self.segment(number)?, site.block_file(number));
-                block.save(&file, &site.workspace).map(|()| (file, block.firsts))
+                let (block, file) = (self.segment(number)?, staging_dir.block_file(number));
+                block.save(&file, &staging_dir.workspace).map(|()| (file, block.firsts))
             })?;
             workers.advance(tiling.position(number).region.volume() * self.labels.dtype.size());
             Ok(done)
@@ -184,11 +188,11 @@ impl<'a> Segmenter<'a> {
     }
 
     /// Refuses the blocks that earlier runs have `kept` unless the function gives the largest two of them again.
-    fn check_kept(&self, kept: &HashMap<usize, Vec<Location>>, site: &StagingDir) -> Result<()> {
+    fn check_kept(&self, kept: &HashMap<usize, Vec<Location>>, staging_dir: &StagingDir) -> Result<()> {
         let known = Vec::from_iter(kept.iter().filter(|(number, _)| **number < self.tiling.count()));
         let len =
             |&(&number, files): &(&usize, &Vec<Location>)| Ok((files[0].stamp()?.map(|it| it.len), number));
-        let mut sized = site.node.each(&known, len)?;
+        let mut sized = staging_dir.node.each(&known, len)?;
         sized.sort_unstable();
         for &(_, number) in sized.iter().rev().take(2) {
             let Some(earlier) = Provisional::load(&kept[&number][0], kept_region(&self.tiling, number))?
@@ -197,7 +201,7 @@ impl<'a> Segmenter<'a> {
             };
             if self.segment(number)? != earlier {
                 refuse!(
-                    site.node,
+                    staging_dir.node,
                     "the write that was interrupted there has other objects at {} than this function finds. If it is \
                      the same job all the same, say so with resume=\"NAME\"; or start afresh with overwrite and without resume",
                     self.tiling.position(number).region
@@ -236,8 +240,8 @@ impl<'a> Segmenter<'a> {
 }
 
 impl Preprocess for Segmenter<'_> {
-    fn run(&self, site: &StagingDir, workers: &Workers) -> Result<()> {
-        self.number_objects(site, workers).map(|done| _ = self.done.get_or_init(|| done))
+    fn run(&self, staging_dir: &StagingDir, workers: &Workers) -> Result<()> {
+        self.number_objects(staging_dir, workers).map(|done| _ = self.done.get_or_init(|| done))
     }
 
     fn difference(&self, result: &FinishedLevel, workers: &Workers) -> Result<Option<Region>> {

@@ -112,8 +112,8 @@ impl Volume {
             axes: self.axes(level).into_iter().map(|(_, axis)| axis).collect(),
         };
         let datasets = self.levels().into_iter().enumerate().map(dataset).collect();
-        let marker = Downsampling { method: Method::Nearest, steps: Vec::new() };
-        let entry = Multiscale { name: String::new(), datasets, marker }.to_json(Version::V0_5);
+        let downsampling = Downsampling { method: Method::Nearest, steps: Vec::new() };
+        let entry = Multiscale { name: String::new(), datasets, downsampling }.to_json(Version::V0_5);
         let entry = json!({"axes": entry["axes"], "datasets": entry["datasets"]});
         let attributes = json!({"ome": {"version": Version::V0_5, "multiscales": [entry]}});
         json_bytes(&json!({"zarr_format": 3, "node_type": "group", "attributes": attributes}))

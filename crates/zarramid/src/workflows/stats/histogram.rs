@@ -15,7 +15,7 @@ impl Scan<'_> {
         let count = edges.len() - 1;
         let bins = Bins { edges, per_unit: count as f64 / (edges[count] - edges[0]) };
         with_type!(self.source.info().dtype, T =>
-            self.tally(count, monitor, |value: T| bins.find(value.scalar().to_f64())))
+            self.counts(count, monitor, |value: T| bins.find(value.scalar().to_f64())))
     }
 }
 

@@ -83,7 +83,7 @@ impl Scan<'_> {
             refuse!("a key has no digit of {} bits above {} more. Check both", digits.width, digits.below);
         }
         with_type!(self.source.info().dtype, T =>
-            self.tally(digits.slots(), monitor, |value: T| digits.slot(value.key())))
+            self.counts(digits.slots(), monitor, |value: T| digits.slot(value.key())))
     }
 }
 

@@ -82,20 +82,20 @@ impl<'a> Scan<'a> {
     pub(super) fn run(
         &self,
         monitor: &mut dyn Monitor,
-        work: impl Fn(Shift) -> Result<()> + Sync,
+        work: impl Fn(ScanThread) -> Result<()> + Sync,
     ) -> Result<()> {
         let total = self.region.volume().saturating_mul(self.source.info().dtype.size());
         let (cells, taken) = (&self.units.touching(&self.region), &AtomicUsize::new(0));
         let done = with_workers(self.threads, total as u64, monitor, |workers| {
             workers.on_every_thread(|_| {
-                work(Shift { scan: self, workers, cells, taken, reader: self.source.reader() })
+                work(ScanThread { scan: self, workers, cells, taken, reader: self.source.reader() })
             })
         });
         check_current(self.source).and(done)
     }
 
     /// How many pixels `slot_of` puts in each of `slots`. Whole numbers add up alike in any order.
-    pub(super) fn tally<T: PixelNumber>(
+    pub(super) fn counts<T: PixelNumber>(
         &self,
         slots: usize,
         monitor: &mut dyn Monitor,
@@ -126,7 +126,7 @@ impl<'a> Scan<'a> {
 }
 
 /// One thread's part in a pass.
-pub(super) struct Shift<'a> {
+pub(super) struct ScanThread<'a> {
     pub workers: &'a Workers,
     scan: &'a Scan<'a>,
     cells: &'a Region,
@@ -134,7 +134,7 @@ pub(super) struct Shift<'a> {
     reader: Box<dyn Reader + 'a>,
 }
 
-impl Shift<'_> {
+impl ScanThread<'_> {
     /// The number and pixels of the first unit that no thread has yet.
     pub fn take_unit(&self) -> Option<(usize, Region)> {
         let (number, Scan { units, region, .. }) = (self.taken.fetch_add(1, Relaxed), self.scan);

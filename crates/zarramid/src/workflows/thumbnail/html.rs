@@ -22,7 +22,7 @@ impl Image {
 }
 
 impl Plate {
-    /// Its thumbnail, and its first image's channels and levels, as [`Image::to_html`] gives them.
+    /// Its thumbnail, and its first image's channels and levels, as [`OmeImage::to_html`] gives them.
     pub fn to_html(&self, monitor: &mut dyn Monitor) -> Result<String> {
         let wells = self.wells();
         let mut text = format!(

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use super::findings::Findings;
 use super::options::VerifyOptions;
-use super::target::{CheckTarget, Obstacle, Pyramid};
+use super::target::{CheckTarget, Obstacle, RecordedPyramid};
 use crate::base::{ErrorKind, Limits, Monitor, Result};
 use crate::pyramid::{Factors, Job, Options, PyramidOptions, Shards};
 use crate::storage::DOCUMENTS;
 use crate::zarr::{LABELS, PerAxis, ZarrFormat, label_names};
 
-type Image<'a> = (&'a CheckTarget, &'a Pyramid);
+type RepairTarget<'a> = (&'a CheckTarget, &'a RecordedPyramid);
 
 /// Rebuilds each pyramid that needs and allows it, and says whether there was any.
 pub(super) fn rebuild_all(
@@ -64,10 +64,10 @@ pub(super) fn explain_refusals(subjects: &[CheckTarget], findings: &Findings) {
 }
 
 /// The pyramids that need rebuilding, with their labels taken into account.
-fn faulty(subjects: &[CheckTarget]) -> Vec<Image<'_>> {
+fn faulty(subjects: &[CheckTarget]) -> Vec<RepairTarget<'_>> {
     let all = || subjects.iter().filter_map(|subject| Some((subject, subject.pyramid.as_ref()?)));
-    let by_path: HashMap<&Path, Image> = all().map(|image| (image.1.image.path(), image)).collect();
-    let faulty: Vec<Image> = all().filter(|(_, pyramid)| pyramid.condition.is_faulty()).collect();
+    let by_path: HashMap<&Path, RepairTarget> = all().map(|image| (image.1.image.path(), image)).collect();
+    let faulty: Vec<RepairTarget> = all().filter(|(_, pyramid)| pyramid.condition.is_faulty()).collect();
     for (subject, pyramid) in &faulty {
         // A rebuild also replaces the levels of each label image that aren't ours, or aren't all there.
         let is_safe = |name: &String| {
@@ -84,21 +84,21 @@ fn faulty(subjects: &[CheckTarget]) -> Vec<Image<'_>> {
 }
 
 /// Turns lower levels with bad metadata, which would keep the image from opening, into missing ones.
-fn withdraw_unusable_levels((subject, pyramid): Image) -> Result<()> {
+fn withdraw_unusable_levels((subject, pyramid): RepairTarget) -> Result<()> {
     let lower = pyramid.folders.iter().zip(&subject.levels).skip(1);
     let mut unusable = lower.filter(|(_, level)| level.is_none());
     unusable.try_for_each(|(folder, _)| DOCUMENTS.iter().try_for_each(|name| folder.join(name).remove()))
 }
 
 /// The options that make the levels as they were.
-fn as_recorded((subject, pyramid): Image, given: &VerifyOptions) -> Options {
+fn as_recorded((subject, pyramid): RepairTarget, given: &VerifyOptions) -> Options {
     let per_axis = |values: &[usize]| PerAxis::named(&pyramid.axes, values);
     let mut options = Options {
         pyramid: PyramidOptions {
             // Images get the mean by default, and labels must not get it.
-            method: Some(pyramid.marker.method).filter(|method| !method.invents_values()),
+            method: Some(pyramid.downsampling.method).filter(|method| !method.invents_values()),
             factors: Some(Factors::Steps(
-                pyramid.marker.steps.iter().map(|step| PerAxis::named(&pyramid.axes, step)).collect(),
+                pyramid.downsampling.steps.iter().map(|step| PerAxis::named(&pyramid.axes, step)).collect(),
             )),
             ..Default::default()
         },

@@ -13,15 +13,15 @@ use crate::zarr::{AxisName, Downsampling, StoredArray};
 pub(super) struct CheckTarget {
     /// Finest first, with `None` for each that is missing, unreadable or of the wrong shape.
     pub levels: Vec<Option<StoredArray>>,
-    pub pyramid: Option<Pyramid>,
+    pub pyramid: Option<RecordedPyramid>,
     /// The bytes of the pixels that its stored files cover.
     pub bytes: u64,
 }
 
-pub(super) struct Pyramid {
+pub(super) struct RecordedPyramid {
     pub image: Location,
     pub axes: Vec<AxisName>,
-    pub marker: Downsampling,
+    pub downsampling: Downsampling,
     /// Where each level belongs.
     pub folders: Vec<Location>,
     pub condition: Condition,

@@ -29,7 +29,7 @@ pub(crate) fn copy_file(
 
 fn convertible(node: &Node) -> Result<StoredArray> {
     let remedy = "To copy it as it is, give the version that its store has";
-    StoredArray::new(node.clone()).map_err(|error| error.noting(remedy))
+    StoredArray::new(node.clone()).map_err(|error| error.with_note(remedy))
 }
 
 /// Refuses an array that [`convert_array`] can't read.

@@ -51,7 +51,7 @@ impl CommitFailure {
     pub fn into_error(self) -> Error {
         match self {
             Self::TakenBack(error) => error,
-            Self::CutShort(error) => error.noting("Opening it then completes its commit"),
+            Self::CutShort(error) => error.with_note("Opening it then completes its commit"),
         }
     }
 }

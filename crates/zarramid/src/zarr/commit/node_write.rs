@@ -44,7 +44,7 @@ impl NodeWrite {
             }
         }
         self.journal = Some(journal.clone());
-        let (workspace, file) = (self.site().workspace, self.locked.private.journal());
+        let (workspace, file) = (self.staging_dir().workspace, self.locked.private.journal());
         let step = |&is_first: &bool| {
             if is_first { workspace.mark_folder() } else { file.write(&record_bytes(&journal), &workspace) }
         };
@@ -53,12 +53,12 @@ impl NodeWrite {
 
     /// Makes only these files of the earlier runs count as finished, for each source.
     pub fn keep_only(&self, files: &[FileSet]) -> Result<()> {
-        retain_records(&self.locked.private.node, files, &self.site().workspace)
+        retain_records(&self.locked.private.node, files, &self.staging_dir().workspace)
     }
 
     /// Replaces what the journal says of the work.
     pub fn record(&mut self, work: WriteIdentity) -> Result<()> {
-        let workspace = self.site().workspace;
+        let workspace = self.staging_dir().workspace;
         let Some(journal) = &mut self.journal else { return Ok(()) };
         journal.work = work;
         self.locked.private.journal().write(&record_bytes(journal), &workspace)
@@ -71,10 +71,10 @@ impl NodeWrite {
 
     /// Takes up a write that was suspended, in this process or another.
     pub fn rejoin(node: &Location, token: RunId, journal: Journal) -> Result<Self> {
-        let site = StagingDir::new(node, token, journal.staged);
-        site.check()?;
+        let staging_dir = StagingDir::new(node, token, journal.staged);
+        staging_dir.check()?;
         let transaction = Self { journal: Some(journal), ..Self::open(node, token)? };
-        site.check()?;
+        staging_dir.check()?;
         Ok(transaction)
     }
 
@@ -88,14 +88,14 @@ impl NodeWrite {
         self.locked.clear()
     }
 
-    pub fn site(&self) -> StagingDir {
+    pub fn staging_dir(&self) -> StagingDir {
         let is_staged = self.journal.as_ref().is_some_and(|journal| journal.staged);
         StagingDir::new(&self.locked.private.node, self.token, is_staged)
     }
 
     /// Holds the metadata of nodes, by their paths within this one, ready for the commit.
     pub fn stage(&self, nodes: &[(&str, Vec<Document>)]) -> Result<()> {
-        let (staging, workspace) = (self.staging(), self.site().workspace);
+        let (staging, workspace) = (self.staging(), self.staging_dir().workspace);
         staging
             .each(nodes, |(path, documents)| write_documents(&staging.join(path), documents, &workspace))
             .map(drop)
@@ -124,7 +124,7 @@ impl NodeWrite {
 
     /// Records the decision to commit, and carries it out.
     pub fn commit(self, intent: &Intent) -> Result<()> {
-        match intent.commit(&self.locked.private, &self.site().workspace, lock_if_plate) {
+        match intent.commit(&self.locked.private, &self.staging_dir().workspace, lock_if_plate) {
             Ok(()) => self.locked.conclude().and_then(|()| self.locked.release()),
             Err(CommitFailure::TakenBack(error)) => Err(self.fail(error)),
             Err(failure) => Err(failure.into_error()),
@@ -135,7 +135,9 @@ impl NodeWrite {
     pub fn fail(self, error: Error) -> Error {
         match self.end() {
             Ok(false) => error,
-            Ok(true) | Err(_) => error.noting("What is finished is kept: run it again with resume to go on"),
+            Ok(true) | Err(_) => {
+                error.with_note("What is finished is kept: run it again with resume to go on")
+            }
         }
     }
 

@@ -108,11 +108,11 @@ pub(crate) struct ResumeLog {
 }
 
 impl ResumeLog {
-    pub fn new(site: &StagingDir, uploads: Arc<UploadQueue>) -> Self {
+    pub fn new(staging_dir: &StagingDir, uploads: Arc<UploadQueue>) -> Self {
         // Processes on different machines may have the same id, and forked ones the same token.
         static PROCESS: LazyLock<RunId> = LazyLock::new(RunId::new);
         let name = format!("{LOG_PREFIX}{}-{}", *PROCESS, std::process::id());
-        Self { file: site.workspace.join(&name), uploads, unwritten: Mutex::default() }
+        Self { file: staging_dir.workspace.join(&name), uploads, unwritten: Mutex::default() }
     }
 
     pub fn add(&self, record: LogRecord) {

@@ -45,7 +45,7 @@ impl GroupLock {
     /// Waits for it.
     pub fn take(group: &Location) -> Result<Self> {
         let session = WriteSession::shared(group)?;
-        Ok(Self { _turn: session.metadata_turn(&Workers::default())?, session })
+        Ok(Self { _turn: session.lock_metadata(&Workers::default())?, session })
     }
 
     /// The same, but `None` if it can't be had, as when a writer has the group to itself.
@@ -142,7 +142,7 @@ impl WriteSession {
     }
 
     /// Waits until no other session has the thing called `name`.
-    pub fn turn(&self, name: &str, workers: &Workers) -> Result<FileLock> {
+    pub fn lock_part(&self, name: &str, workers: &Workers) -> Result<FileLock> {
         let (file, start) = (self.workspace().join(&format!("turn-{name}")), Instant::now());
         loop {
             if let Some(turn) = FileLock::take(file.clone())? {
@@ -154,17 +154,17 @@ impl WriteSession {
     }
 
     /// Waits for the right to read the node's metadata and replace it.
-    pub fn metadata_turn(&self, workers: &Workers) -> Result<FileLock> {
-        self.turn("metadata", workers)
+    pub fn lock_metadata(&self, workers: &Workers) -> Result<FileLock> {
+        self.lock_part("metadata", workers)
     }
 
     /// Waits for the right to read the metadata of the node's arrays and replace it. Its holder takes no other turn.
-    pub fn arrays_turn(&self, workers: &Workers) -> Result<FileLock> {
+    pub fn lock_arrays(&self, workers: &Workers) -> Result<FileLock> {
         // An append gives the labels its new length too.
-        self.owner.as_deref().unwrap_or(self).turn("arrays", workers)
+        self.owner.as_deref().unwrap_or(self).lock_part("arrays", workers)
     }
 
-    /// Stores the manifest of `array` as `change` leaves it, for the holder of the [`arrays_turn`](Self::arrays_turn).
+    /// Stores the manifest of `array` as `change` leaves it, for the holder of the [`lock_arrays`](Self::lock_arrays).
     pub fn edit_manifest(
         &self,
         array: &StoredArray,

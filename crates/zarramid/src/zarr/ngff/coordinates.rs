@@ -6,7 +6,7 @@ use super::axis::{Axis, AxisName};
 use super::units;
 
 /// What is wrong with the entry.
-type Problem = String;
+type TransformError = String;
 
 /// The entry's own list of axes: names in 0.3, objects from 0.4, and within a coordinate system from 0.6.
 pub(crate) fn listed_axes(entry: &Value) -> Option<&Vec<Value>> {
@@ -22,7 +22,7 @@ pub(super) fn own_system(entry: &Value) -> Option<usize> {
 }
 
 /// The axes of an entry whose arrays have `rank` of them, measured in pixels.
-pub(crate) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, Problem> {
+pub(crate) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, TransformError> {
     if !(2..=5).contains(&rank) {
         return Err(format!("its arrays have {rank} axes, not 2 to 5"));
     }
@@ -93,7 +93,7 @@ fn diagonal(matrix: &Value, rank: usize) -> Option<Vec<(f64, f64)>> {
 }
 
 /// Applies a list of transformations, in order, to the coordinates of `axes`.
-pub(crate) fn transform(axes: &mut [Axis], transformations: &Value) -> Result<(), Problem> {
+pub(crate) fn transform(axes: &mut [Axis], transformations: &Value) -> Result<(), TransformError> {
     for step in transformations.as_array().into_iter().flatten() {
         let kind = step["type"].as_str().unwrap_or_default();
         let numbers = || {
@@ -136,7 +136,7 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn letters(entry: Value, rank: usize) -> Result<String, Problem> {
+    fn letters(entry: Value, rank: usize) -> Result<String, TransformError> {
         Ok(AxisName::spell(parse_axes(&entry, rank)?.iter().map(|axis| axis.name)))
     }
 

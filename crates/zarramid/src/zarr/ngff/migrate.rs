@@ -68,8 +68,8 @@ fn in_other_form(entry: &Value, version: Version) -> Option<Value> {
     };
     let datasets: Vec<_> = entry["datasets"].as_array()?.iter().map(dataset).collect::<Option<_>>()?;
     datasets.first()?;
-    let marker = Downsampling { method: Method::Nearest, steps: Vec::new() };
-    let ours = Multiscale { name: String::new(), datasets, marker }.to_json(version);
+    let downsampling = Downsampling { method: Method::Nearest, steps: Vec::new() };
+    let ours = Multiscale { name: String::new(), datasets, downsampling }.to_json(version);
 
     let mut new = entry.as_object()?.clone();
     new.retain(|key, _| !["axes", "coordinateSystems", "coordinateTransformations"].contains(&key.as_str()));

@@ -43,7 +43,7 @@ impl Downsampling {
 pub(crate) struct Multiscale {
     pub name: String,
     pub datasets: Vec<DatasetEntry>,
-    pub marker: Downsampling,
+    pub downsampling: Downsampling,
 }
 
 impl Multiscale {
@@ -70,7 +70,7 @@ impl Multiscale {
         let step = |factors: &Dims| -> Attributes {
             axes.iter().zip(factors).map(|(axis, factor)| (axis.name.to_string(), json!(factor))).collect()
         };
-        let Downsampling { method, steps } = &self.marker;
+        let Downsampling { method, steps } = &self.downsampling;
         let (key, listed) = match Value::from_iter(axes.iter().map(axis)) {
             listed if version == Version::V0_6 => {
                 ("coordinateSystems", json!([{"name": OWN_SYSTEM, "axes": listed}]))

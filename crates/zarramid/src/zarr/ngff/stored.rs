@@ -25,7 +25,7 @@ pub(crate) struct StoredImage {
     pub levels: Vec<(DatasetEntry, StoredArray)>,
     /// The paths of lower levels that are listed, but not there.
     pub missing: Vec<String>,
-    pub marker: Option<Downsampling>,
+    pub downsampling: Option<Downsampling>,
     /// The datasets that are listed among the levels but are other pixels, as iohub lists every array.
     others: Vec<Value>,
 }
@@ -123,8 +123,8 @@ impl StoredImage {
         }
         let usual = if node.format == ZarrFormat::V2 { "0.4" } else { "0.5" };
         let version = ome["version"].as_str().or(entry["version"].as_str()).unwrap_or(usual).into();
-        let marker = Downsampling::parse(entry, &description.axes, levels.len());
-        Ok(Self { node, version, description, levels, missing, marker, others })
+        let downsampling = Downsampling::parse(entry, &description.axes, levels.len());
+        Ok(Self { node, version, description, levels, missing, downsampling, others })
     }
 
     /// What to tell users if lower levels are missing.
@@ -184,7 +184,7 @@ impl StoredImage {
     pub fn steps(&self) -> Vec<Dims> {
         let ratios =
             || self.levels.windows(2).map(|pair| shape_ratios(&pair[0].1.shape, &pair[1].1.shape)).collect();
-        self.marker.as_ref().map_or_else(ratios, |marker| marker.steps.clone())
+        self.downsampling.as_ref().map_or_else(ratios, |downsampling| downsampling.steps.clone())
     }
 
     /// The version in which we can add to this image. Those before 0.4 become 0.4.

@@ -105,7 +105,7 @@ fn converted_group(group: &Node, version: Version) -> Option<Vec<Document>> {
 }
 
 /// What a walk finds, and its path within the subtree.
-enum Step<'a> {
+enum SubtreeStep<'a> {
     File(&'a Location),
     /// A group whose metadata has to be written anew.
     Group(Vec<Document>),
@@ -113,15 +113,15 @@ enum Step<'a> {
     Array(&'a Node, Option<&'a [String]>),
 }
 
-struct Walk<'a> {
+struct SubtreeWalk<'a> {
     version: Version,
     names: HashMap<PathBuf, Vec<String>>,
     /// Whether the files of an array that stays as it is are of interest.
     enters_arrays: bool,
-    visit: &'a mut dyn FnMut(&str, Step) -> Result<()>,
+    visit: &'a mut dyn FnMut(&str, SubtreeStep) -> Result<()>,
 }
 
-impl Walk<'_> {
+impl SubtreeWalk<'_> {
     fn enter(&mut self, from: &Location, path: &str, depth: usize) -> Result<()> {
         match from.kind()? {
             Some(EntryKind::Folder) if depth > MAX_DEPTH => {
@@ -131,14 +131,17 @@ impl Walk<'_> {
                 ));
             }
             Some(EntryKind::Folder) => {}
-            Some(EntryKind::File) => return (self.visit)(path, Step::File(from)),
+            Some(EntryKind::File) => return (self.visit)(path, SubtreeStep::File(from)),
             None => return Err(Error::format(from, "it is a link that leads nowhere. Remove it")),
         }
         // A file that is no metadata, whatever its name, is copied like any other.
         let (node, private) = (if_usable(Node::read(from))?.flatten(), from.join(PRIVATE_FOLDER));
         if let Some(node) = node.as_ref().filter(|node| node.is_array) {
             if node.format != self.version.format() || !from.can_list() {
-                return (self.visit)(path, Step::Array(node, self.names.get(from.path()).map(Vec::as_slice)));
+                return (self.visit)(
+                    path,
+                    SubtreeStep::Array(node, self.names.get(from.path()).map(Vec::as_slice)),
+                );
             }
             if !self.enters_arrays {
                 return Ok(());
@@ -167,7 +170,7 @@ impl Walk<'_> {
         for name in names {
             self.enter(&from.join(&name), &plain_path(&format!("{path}/{name}")), depth + 1)?;
         }
-        documents.map_or(Ok(()), |documents| (self.visit)(path, Step::Group(documents)))
+        documents.map_or(Ok(()), |documents| (self.visit)(path, SubtreeStep::Group(documents)))
     }
 }
 
@@ -189,9 +192,9 @@ impl Subtree {
         &self,
         version: Version,
         enters_arrays: bool,
-        visit: &mut dyn FnMut(&str, Step) -> Result<()>,
+        visit: &mut dyn FnMut(&str, SubtreeStep) -> Result<()>,
     ) -> Result<()> {
-        Walk { version, names: self.names.clone(), enters_arrays, visit }.enter(&self.from, "", 0)
+        SubtreeWalk { version, names: self.names.clone(), enters_arrays, visit }.enter(&self.from, "", 0)
     }
 
     /// Refuses what can't be copied into `version`, going by the metadata, and says whether any of it then changes.
@@ -203,8 +206,8 @@ impl Subtree {
         }
         let mut changes = false;
         self.walk(version, false, &mut |_, step| {
-            changes |= !matches!(step, Step::File(_));
-            if let Step::Array(node, _) = step { check_convertible(node) } else { Ok(()) }
+            changes |= !matches!(step, SubtreeStep::File(_));
+            if let SubtreeStep::Array(node, _) = step { check_convertible(node) } else { Ok(()) }
         })?;
         Ok(changes)
     }
@@ -223,12 +226,12 @@ impl Subtree {
             Ok(is_older || own.len == copy.len && own.len <= MOST_COMPARED && from.read()? == to.read()?)
         };
         let mut found = None;
-        let mut visit = |path: &str, step: Step| {
+        let mut visit = |path: &str, step: SubtreeStep| {
             workers.check()?;
             let to = &place.join(path);
             match step {
                 _ if found.is_some() => {}
-                Step::File(from) => found = (!is_current(from, to)?).then(|| from.clone()),
+                SubtreeStep::File(from) => found = (!is_current(from, to)?).then(|| from.clone()),
                 _ => found = Node::read(to)?.is_none().then(|| self.from.join(path)),
             }
             Ok(())
@@ -252,9 +255,9 @@ impl Subtree {
             let to = &place.join(path);
             workers.check()?;
             match step {
-                Step::File(from) => copy_file(from, to, workspace, workers),
-                Step::Group(documents) => write_documents(to, &documents, workspace),
-                Step::Array(node, names) => {
+                SubtreeStep::File(from) => copy_file(from, to, workspace, workers),
+                SubtreeStep::Group(documents) => write_documents(to, &documents, workspace),
+                SubtreeStep::Array(node, names) => {
                     convert_array(node, names, (to, version.format()), workspace, workers)
                 }
             }

@@ -22,7 +22,7 @@ pub struct Roi {
 }
 
 /// Where a row lies on each axis, if it says so: in pixels, but not rounded.
-pub(crate) type Place = Vec<Option<Range<f64>>>;
+pub(crate) type RoiRanges = Vec<Option<Range<f64>>>;
 
 /// The column that has the starts on `axis`, and the length of a pixel in that column's unit.
 pub(super) fn column_of(axis: &Axis) -> (String, f64) {
@@ -57,7 +57,7 @@ pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
 }
 
 /// The rows of the image's table `name`, on a level with these axes.
-pub(crate) fn read_places(image: &Location, name: &str, axes: &[Axis]) -> Result<Vec<(String, Place)>> {
+pub(crate) fn read_places(image: &Location, name: &str, axes: &[Axis]) -> Result<Vec<(String, RoiRanges)>> {
     let table = image.join(TABLES).descend(name)?;
     if !table.exists()? {
         let names = table_names(image)?;
@@ -95,7 +95,7 @@ pub(crate) fn read_rois(image: &Location, name: &str, axes: &[Axis], shape: &[us
         let pixel = |position: f64| (position.round() as usize).min(length);
         range.map_or(0..length, |range| pixel(range.start)..pixel(range.end))
     };
-    let roi = |(name, place): (String, Place)| Roi {
+    let roi = |(name, place): (String, RoiRanges)| Roi {
         name,
         region: place.into_iter().zip(shape).map(pixels).collect(),
     };

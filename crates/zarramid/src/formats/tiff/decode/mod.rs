@@ -10,27 +10,27 @@ mod stream;
 use super::structure::{Compression, Layout, Predictor, Segment, TiffFile};
 use crate::base::{Buffer, ByteOrder, Result};
 use jpeg::Jpeg;
-use stream::Stream;
+use stream::SegmentStream;
 
 /// Decodes one segment after another, keeping its buffers and its decompressor.
 #[derive(Default)]
-pub(super) struct Decoder {
-    stream: Stream,
+pub(super) struct SegmentDecoder {
+    stream: SegmentStream,
     jpeg: Jpeg,
     /// One row, for the steps that can't work in place.
     row: Buffer,
 }
 
-impl Decoder {
+impl SegmentDecoder {
     /// The most bytes that decoding this layout takes, not counting the rows that it fills.
     pub fn memory(layout: &Layout) -> usize {
         match layout.compression {
             Compression::Jpeg => Jpeg::memory(layout),
-            _ => Stream::memory(layout) + layout.row_bytes(),
+            _ => SegmentStream::memory(layout) + layout.row_bytes(),
         }
     }
 
-    /// The byte order of the rows that [`Decoder::read_rows`] gives.
+    /// The byte order of the rows that [`SegmentDecoder::read_rows`] gives.
     pub fn byte_order(layout: &Layout) -> ByteOrder {
         let rebuilt = layout.is_packed() || layout.predictor == Predictor::FloatingPoint;
         if rebuilt { ByteOrder::Little } else { layout.order }

@@ -20,8 +20,8 @@ const MOST_IDLE_CALLS: usize = 8;
 
 /// The decompressed bytes of one segment after another.
 #[derive(Default)]
-pub(super) struct Stream {
-    codec: Codec,
+pub(super) struct SegmentStream {
+    codec: StreamCodec,
     input: Buffer,
     /// How much of `input` the codec has taken.
     taken: usize,
@@ -33,7 +33,7 @@ pub(super) struct Stream {
     ended: bool,
 }
 
-impl Stream {
+impl SegmentStream {
     pub fn memory(layout: &Layout) -> usize {
         /// The tables and buffers of any of the codecs.
         const STATE: usize = 512 << 10;
@@ -104,7 +104,7 @@ impl Stream {
 }
 
 #[derive(Default)]
-enum Codec {
+enum StreamCodec {
     #[default]
     Stored,
     Lzw {
@@ -116,7 +116,7 @@ enum Codec {
     PackBits(PackBits),
 }
 
-impl Codec {
+impl StreamCodec {
     /// Gets ready for a segment that starts with `head`, reusing its tables if it can.
     fn restart(&mut self, compression: Compression, head: &[u8]) -> io::Result<()> {
         // LZW opens with a clear code. Before TIFF 6 that was written low bit first.

@@ -7,7 +7,7 @@ use crate::formats::tiff::series::Planes;
 use crate::formats::tiff::structure::{Directory, MAX_PLANES, Page, TiffFile};
 
 /// What every dialect starts from.
-pub(super) struct Context<'a> {
+pub(super) struct DialectInput<'a> {
     pub(super) file: &'a TiffFile,
     /// At least one.
     pub(super) pages: &'a [Page],
@@ -19,13 +19,13 @@ pub(super) struct Context<'a> {
 }
 
 /// Why a dialect gave no image.
-pub(super) enum Failure {
+pub(super) enum DialectError {
     /// Its metadata is unusable, for the given reason, but the pages may be fine.
     Mismatch(String),
     Fatal(Error),
 }
 
-impl From<Error> for Failure {
+impl From<Error> for DialectError {
     fn from(error: Error) -> Self {
         Self::Fatal(error)
     }
@@ -34,12 +34,12 @@ impl From<Error> for Failure {
 /// Returns a [`CommitFailure::Mismatch`] with a formatted reason.
 macro_rules! mismatch {
     ($($reason:tt)*) => {
-        return Err(Failure::Mismatch(format!($($reason)*)))
+        return Err(DialectError::Mismatch(format!($($reason)*)))
     };
 }
 pub(super) use mismatch;
 
-impl Context<'_> {
+impl DialectInput<'_> {
     /// The candidates that the user asked for.
     pub(super) fn choose<T>(
         &self,
@@ -56,7 +56,7 @@ impl Context<'_> {
     }
 
     /// The planes of a stack in which only the first has a directory, and the rest follow its pixels.
-    pub(super) fn back_to_back(&self, page: &Page, count: usize) -> Result<Planes, Failure> {
+    pub(super) fn back_to_back(&self, page: &Page, count: usize) -> Result<Planes, DialectError> {
         let OpenPage { layout, table, .. } = OpenPage::new(self.file, page.directory)?;
         // A plane that was saved on its own often keeps its stack's description. Unlike a stack
         // that was cut short, it has nothing after it that could be another plane.
@@ -76,7 +76,7 @@ impl Context<'_> {
 }
 
 /// The planes of a stack with one page for each.
-pub(super) fn one_page_each(pages: &[Page], count: usize) -> Result<Planes, Failure> {
+pub(super) fn one_page_each(pages: &[Page], count: usize) -> Result<Planes, DialectError> {
     if pages.len() != count {
         mismatch!("it describes {count} planes, but the file has {}", pages.len());
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use super::context::{Context, Failure, one_page_each};
+use super::context::{DialectError, DialectInput, one_page_each};
 use super::{imagej_extras, resolution};
 use crate::base::{Result, volume};
 use crate::formats::tiff::series::TiffSeries;
@@ -32,7 +32,7 @@ pub(super) fn recognizes(description: &str) -> bool {
     description.starts_with("ImageJ=") || description.starts_with("SCIFIO=")
 }
 
-pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
+pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectError> {
     let (properties, pages) = (Properties::parse(&context.description), context.main_pages());
     let (model, stack) = (pages[0], stack(context, &properties, &pages));
     let lengths = stack.map(|(_, len)| len);
@@ -65,7 +65,7 @@ pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
 }
 
 /// How many pages there are along each axis, slowest first.
-fn stack(context: &Context, properties: &Properties, pages: &[Page]) -> [(AxisName, usize); 3] {
+fn stack(context: &DialectInput, properties: &Properties, pages: &[Page]) -> [(AxisName, usize); 3] {
     let [channels, slices, frames] =
         ["channels", "slices", "frames"].map(|key| properties.number::<usize>(key).unwrap_or(1).max(1));
     // Some exporters count the samples of an RGB page as channels.
@@ -79,7 +79,7 @@ fn stack(context: &Context, properties: &Properties, pages: &[Page]) -> [(AxisNa
     stack
 }
 
-fn calibrate(context: &Context, properties: &Properties, series: &mut TiffSeries) -> Result<()> {
+fn calibrate(context: &DialectInput, properties: &Properties, series: &mut TiffSeries) -> Result<()> {
     let unit = properties.text("unit");
     let unit_of = |key| properties.text(key).or_else(|| unit.clone()).unwrap_or_default();
     if unit.is_none() && context.first.integer(tag::RESOLUTION_UNIT)? != Some(1) {

@@ -17,7 +17,7 @@ use super::series::TiffSeries;
 use super::structure::{Directory, Page, TiffFile, tag};
 use crate::base::Result;
 use crate::formats::choice::SeriesChoice;
-use context::{Context, Failure};
+use context::{DialectError, DialectInput};
 pub(crate) use ome::companion;
 
 /// The series that are `wanted`. A companion file's `description` replaces the file's own.
@@ -29,7 +29,7 @@ pub(super) fn select(
 ) -> Result<Vec<TiffSeries>> {
     let first = Directory::read(file, pages[0].directory)?;
     let description = description.map_or_else(|| main_description(&first), Ok)?;
-    let context = Context { file, pages, description, first, wanted };
+    let context = DialectInput { file, pages, description, first, wanted };
     let (dialect, outcome) = if ome::recognizes(&context.description) {
         ("OME", ome::select(&context))
     } else if ndtiff::recognizes(file) {
@@ -43,8 +43,8 @@ pub(super) fn select(
     };
     match outcome {
         Ok(series) => Ok(series),
-        Err(Failure::Fatal(error)) => Err(error),
-        Err(Failure::Mismatch(reason)) => {
+        Err(DialectError::Fatal(error)) => Err(error),
+        Err(DialectError::Mismatch(reason)) => {
             let notice = format!("its {dialect} metadata was ignored, because {reason}");
             let mut series = plain::select(&context).map_err(|error| error.context(&notice))?;
             series.iter_mut().for_each(|series| series.notices.insert(0, notice.clone()));

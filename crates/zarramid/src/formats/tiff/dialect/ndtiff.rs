@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Deserialize;
 
-use super::context::{Context, Failure, mismatch};
+use super::context::{DialectError, DialectInput, mismatch};
 use super::{members, resolution};
 use crate::base::ByteOrder::Little;
 use crate::base::{Result, volume};
 use crate::formats::choice::SeriesSummary;
 use crate::formats::tiff::page_reader::OpenPage;
-use crate::formats::tiff::series::{Place, Planes, TiffSeries, Whereabouts};
+use crate::formats::tiff::series::{PlaneLocation, PlaneOffset, Planes, TiffSeries};
 use crate::formats::tiff::structure::{MAX_PLANES, TiffFile, unsigned};
 use crate::zarr::AxisName::{self, C, T, X, Y, Z};
 use crate::zarr::Channel;
@@ -28,7 +28,7 @@ enum Coordinate {
 }
 
 /// One plane in the index.
-struct Entry<'a> {
+struct IndexEntry<'a> {
     /// Along each of [`AXES`].
     coordinates: [Coordinate; 3],
     series: BTreeMap<String, Coordinate>,
@@ -38,7 +38,7 @@ struct Entry<'a> {
     height: usize,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> IndexEntry<'a> {
     /// Takes one entry from the front of `index`.
     fn take(index: &mut &'a [u8]) -> Option<Self> {
         let mut counted = || {
@@ -59,7 +59,7 @@ pub(super) fn recognizes(file: &TiffFile) -> bool {
     file.metadata(8, 4, "its header").is_ok_and(|word| unsigned(&word, file.order) == MAGIC)
 }
 
-pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
+pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectError> {
     let path = members::path_of(&context.file.path, INDEX)?;
     if !path.is_file()? {
         mismatch!("{INDEX} is not beside it");
@@ -68,7 +68,7 @@ pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
     let (mut rest, mut by_series) = (&index[..], BTreeMap::<_, Vec<_>>::new());
     // The index is allocated ahead of time, so zeros may follow its last entry.
     while rest.iter().take(4).any(|&byte| byte != 0) {
-        let Some(mut entry) = Entry::take(&mut rest) else { mismatch!("{INDEX} is damaged") };
+        let Some(mut entry) = IndexEntry::take(&mut rest) else { mismatch!("{INDEX} is damaged") };
         by_series.entry(std::mem::take(&mut entry.series)).or_default().push(entry);
     }
     if !by_series.values().flatten().any(|entry| members::is_own_name(&context.file.path, entry.file)) {
@@ -91,7 +91,7 @@ pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
 }
 
 /// The index of each coordinate on each axis: numbers in their order, names as they first appear.
-fn ticks<'a>(entries: &'a [Entry]) -> [HashMap<&'a Coordinate, usize>; 3] {
+fn ticks<'a>(entries: &'a [IndexEntry]) -> [HashMap<&'a Coordinate, usize>; 3] {
     [0, 1, 2].map(|axis| {
         let all = entries.iter().map(|entry| &entry.coordinates[axis]);
         let numbers: BTreeSet<_> = all.clone().filter(|at| matches!(at, Coordinate::Number(_))).collect();
@@ -104,7 +104,7 @@ fn ticks<'a>(entries: &'a [Entry]) -> [HashMap<&'a Coordinate, usize>; 3] {
     })
 }
 
-fn assemble(context: &Context, entries: &[Entry]) -> Result<TiffSeries, Failure> {
+fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries, DialectError> {
     let (file, model, ticks) = (context.file, context.pages[0], ticks(entries));
     let lengths = ticks.each_ref().map(HashMap::len);
     let OpenPage { layout, table, .. } = OpenPage::new(file, model.directory)?;
@@ -134,7 +134,7 @@ fn assemble(context: &Context, entries: &[Entry]) -> Result<TiffSeries, Failure>
         holder.require(entry.offset, first.len, "a plane")?;
         let plane =
             (0..3).fold(0, |plane, axis| plane * lengths[axis] + ticks[axis][&entry.coordinates[axis]]);
-        planes.insert(plane, Whereabouts { file: number, place: Place::Pixels(entry.offset) });
+        planes.insert(plane, PlaneLocation { file: number, place: PlaneOffset::Pixels(entry.offset) });
     }
     let stack = [0, 1, 2].map(|axis| (AXES[axis].0, lengths[axis]));
     let mut series = TiffSeries { members: paths, ..TiffSeries::new(model, &stack, Planes::Listed(planes)) };

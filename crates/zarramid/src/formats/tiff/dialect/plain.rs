@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::context::{Context, Failure};
+use super::context::{DialectError, DialectInput};
 use super::resolution;
 use crate::base::Result;
 use crate::formats::tiff::series::{Planes, TiffSeries};
 use crate::formats::tiff::structure::{Directory, Frame, Page, tag};
 use crate::zarr::AxisName;
 
-pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>> {
+pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>> {
     let mut stacks = stacks(&context.main_pages());
     if is_slide(context) {
         // The rest are the thumbnail, the lower levels, the label and the overview.
@@ -21,22 +21,22 @@ pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>> {
     chosen.iter().map(|pages| completed(context, stacked(pages), levels)).collect()
 }
 
-fn is_slide(context: &Context) -> bool {
+fn is_slide(context: &DialectInput) -> bool {
     context.description.starts_with("Aperio")
 }
 
 /// `series` with what the tags say of it. That many pages were left out as lower `levels`.
-fn completed(context: &Context, mut series: TiffSeries, levels: usize) -> Result<TiffSeries> {
+fn completed(context: &DialectInput, mut series: TiffSeries, levels: usize) -> Result<TiffSeries> {
     if let ([page], Some(planes)) = (context.pages, context.first.field(tag::METAMORPH_PLANES))
         && planes.count > 1
     {
         // MetaMorph's STK has one entry in this tag for each plane.
         match context.back_to_back(page, planes.count as usize) {
             Ok(all) => series = TiffSeries::guessed(*page, planes.count as usize, all),
-            Err(Failure::Mismatch(_)) => {
+            Err(DialectError::Mismatch(_)) => {
                 return Err(context.file.unsupported("a compressed or cut MetaMorph stack"));
             }
-            Err(Failure::Fatal(error)) => return Err(error),
+            Err(DialectError::Fatal(error)) => return Err(error),
         }
     }
     resolution::apply(&Directory::read(context.file, series.model.directory)?, &mut series)?;

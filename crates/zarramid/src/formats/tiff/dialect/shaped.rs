@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::{Context, Failure, mismatch, one_page_each};
+use super::context::{DialectError, DialectInput, mismatch, one_page_each};
 use super::resolution;
 use crate::base::{Result, volume};
 use crate::formats::choice::SeriesChoice;
@@ -47,7 +47,7 @@ pub(super) fn recognizes(description: &str) -> bool {
     description.starts_with("shape=(") || (description.starts_with('{') && description.contains("\"shape\":"))
 }
 
-pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
+pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectError> {
     let (mut all, mut rest) = (Vec::new(), &context.main_pages()[..]);
     while !rest.is_empty() {
         all.push(take_series(context, &mut rest)?);
@@ -74,7 +74,7 @@ pub(super) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
 }
 
 /// Takes the pages of one array from the front of `pages`.
-fn take_series(context: &Context, pages: &mut &[Page]) -> Result<TiffSeries, Failure> {
+fn take_series(context: &DialectInput, pages: &mut &[Page]) -> Result<TiffSeries, DialectError> {
     let model = pages[0];
     let description = description_of(&Directory::read(context.file, model.directory)?)?;
     let Some(header) = Header::parse(&description) else {
@@ -95,7 +95,7 @@ fn take_series(context: &Context, pages: &mut &[Page]) -> Result<TiffSeries, Fai
     let (planes, taken) =
         match (header.truncated == true && count > 1).then(|| context.back_to_back(&model, count)) {
             Some(Ok(planes)) => (planes, 1),
-            Some(Err(fatal @ Failure::Fatal(_))) => return Err(fatal),
+            Some(Err(fatal @ DialectError::Fatal(_))) => return Err(fatal),
             _ => (one_page_each(&pages[..count.clamp(1, pages.len())], count)?, count),
         };
     *pages = &pages[taken..];

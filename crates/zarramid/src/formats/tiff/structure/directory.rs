@@ -15,7 +15,7 @@ const READ_AHEAD: u64 = 512;
 
 /// A tag with a list of values.
 #[derive(Debug, Clone, Copy)]
-pub struct Field {
+pub struct TagEntry {
     tag: u16,
     kind: u16,
     pub count: u64,
@@ -23,7 +23,7 @@ pub struct Field {
     inline: [u8; 8],
 }
 
-impl Field {
+impl TagEntry {
     const RATIONAL: u16 = 5;
     const FLOAT: u16 = 11;
     const DOUBLE: u16 = 12;
@@ -71,7 +71,7 @@ impl Field {
 /// The fields of one page.
 pub struct Directory<'a> {
     pub file: &'a TiffFile,
-    fields: Vec<Field>,
+    fields: Vec<TagEntry>,
     /// The offset of the next directory, or 0 after the last.
     pub(super) next: u64,
 }
@@ -91,7 +91,8 @@ impl<'a> Directory<'a> {
         if next.end > bytes.len() {
             bytes = file.metadata(offset, next.end as u64, WHAT)?;
         }
-        let fields = bytes[entries].chunks_exact(entry_size).map(|entry| Field::parse(entry, file)).collect();
+        let fields =
+            bytes[entries].chunks_exact(entry_size).map(|entry| TagEntry::parse(entry, file)).collect();
         Ok(Self { file, fields, next: unsigned(&bytes[next], file.order) })
     }
 
@@ -100,7 +101,7 @@ impl<'a> Directory<'a> {
     }
 
     /// The first field with this tag that has any values.
-    pub fn field(&self, tag: u16) -> Option<Field> {
+    pub fn field(&self, tag: u16) -> Option<TagEntry> {
         self.fields.iter().find(|field| field.tag == tag && field.count > 0).copied()
     }
 
@@ -119,9 +120,9 @@ impl<'a> Directory<'a> {
         let Some(field) = self.field(tag) else { return Ok(None) };
         let number = |bytes: &[u8]| unsigned(bytes, self.file.order);
         field.read(self.file, 0..1, |bytes| match field.kind {
-            Field::RATIONAL => Some((number(&bytes[..4]) as f64, number(&bytes[4..]) as f64)),
-            Field::FLOAT => Some((f32::from_bits(number(bytes) as u32).into(), 1.0)),
-            Field::DOUBLE => Some((f64::from_bits(number(bytes)), 1.0)),
+            TagEntry::RATIONAL => Some((number(&bytes[..4]) as f64, number(&bytes[4..]) as f64)),
+            TagEntry::FLOAT => Some((f32::from_bits(number(bytes) as u32).into(), 1.0)),
+            TagEntry::DOUBLE => Some((f64::from_bits(number(bytes)), 1.0)),
             _ => None,
         })
     }
@@ -144,7 +145,7 @@ impl<'a> Directory<'a> {
 
     /// The first text, from its first `limit` bytes.
     pub fn start_of_text(&self, tag: u16, limit: u64) -> Result<String> {
-        let start = |field: Field| field.read(self.file, 0..field.count.min(limit), <[u8]>::to_vec);
+        let start = |field: TagEntry| field.read(self.file, 0..field.count.min(limit), <[u8]>::to_vec);
         self.field(tag).map_or(Ok(Vec::new()), start).map(tag_text)
     }
 }

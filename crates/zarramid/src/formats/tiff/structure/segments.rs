@@ -1,6 +1,6 @@
 //! Where a page's segments lie in the file.
 
-use super::directory::{Directory, Field};
+use super::directory::{Directory, TagEntry};
 use super::file::TiffFile;
 use super::layout::{Compression, Layout};
 use super::tag;
@@ -18,7 +18,7 @@ pub struct Segment {
 
 /// A window on a page's tables of offsets and byte counts.
 pub struct SegmentTable {
-    offsets: Field,
+    offsets: TagEntry,
     lengths: Lengths,
     count: u64,
     /// All that is needed of the last one, which some writers count as a whole strip.
@@ -28,7 +28,7 @@ pub struct SegmentTable {
 }
 
 enum Lengths {
-    Listed(Field),
+    Listed(TagEntry),
     /// Simple writers leave out the length of a page that is one uncompressed segment, or give 0.
     Implied(u64),
 }
@@ -37,7 +37,7 @@ impl SegmentTable {
     pub fn new(directory: &Directory, layout: &Layout) -> Result<Self> {
         let (file, count) = (directory.file, volume(&layout.segment_counts()) as u64);
         let [offsets, lengths] = fields(directory);
-        let complete = |field: Option<Field>| match field {
+        let complete = |field: Option<TagEntry>| match field {
             Some(field) if field.count >= count => Ok(field),
             _ => Err(file.damaged(format_args!(
                 "a page needs {count} strips or tiles, but lists {}",
@@ -105,7 +105,7 @@ impl SegmentTable {
     pub(super) fn check_last(directory: &Directory, offset: u64) -> Result<()> {
         if let [Some(offsets), Some(lengths)] = fields(directory) {
             let count = offsets.count.min(lengths.count);
-            let last = |field: Field| field.integers(directory.file, count - 1..count).map(|last| last[0]);
+            let last = |field: TagEntry| field.integers(directory.file, count - 1..count).map(|last| last[0]);
             let as_needed = || {
                 let mut table = Self::new(directory, &Layout::parse(directory, offset).ok()?).ok()?;
                 table.get(directory.file, usize::try_from(table.count).ok()? - 1).ok()
@@ -128,7 +128,7 @@ impl Segment {
 }
 
 /// The offsets and the byte counts. Some writers list tiles under the tags for strips.
-fn fields(directory: &Directory) -> [Option<Field>; 2] {
+fn fields(directory: &Directory) -> [Option<TagEntry>; 2] {
     [(tag::TILE_OFFSETS, tag::STRIP_OFFSETS), (tag::TILE_BYTE_COUNTS, tag::STRIP_BYTE_COUNTS)]
         .map(|(tiles, strips)| directory.field(tiles).or_else(|| directory.field(strips)))
 }

@@ -263,7 +263,7 @@ impl<'a> PlateJob<'a> {
         let summary =
             written.map_err(|error| match unwritten.iter().filter(|&&count| count == 0).count() {
                 0 => error,
-                finished => error.noting(&format!(
+                finished => error.with_note(&format!(
                     "{finished} of {} wells are finished, and resume skips them",
                     unwritten.len()
                 )),

@@ -1,6 +1,6 @@
 //! The versions of the NGFF specification that are checked.
 
-use super::field::Field;
+use super::field::JsonField;
 
 /// A version of NGFF, as far as its rules differ.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +31,7 @@ impl Edition {
 }
 
 /// In 0.4, each part states the version for itself.
-pub(super) fn own_version(part: &Field, edition: Edition) {
+pub(super) fn own_version(part: &JsonField, edition: Edition) {
     if edition == Edition::V0_4 {
         part.recommended("version").one_of(edition.spellings());
     }

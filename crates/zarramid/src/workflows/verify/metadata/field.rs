@@ -22,8 +22,8 @@ type Fault = (String, Demand, String);
 pub(super) struct Faults(RefCell<BTreeSet<Fault>>);
 
 impl Faults {
-    pub fn root<'a>(&'a self, document: &'a Value) -> Field<'a> {
-        Field { value: Some(document), place: String::new(), faults: self }
+    pub fn root<'a>(&'a self, document: &'a Value) -> JsonField<'a> {
+        JsonField { value: Some(document), place: String::new(), faults: self }
     }
 
     /// These faults, but for those at a place in which `others` has a firm one.
@@ -43,13 +43,13 @@ impl Faults {
 
 /// A place in a document. If nothing is there, it meets every demand, and so does all below it.
 #[derive(Clone)]
-pub(super) struct Field<'a> {
+pub(super) struct JsonField<'a> {
     pub value: Option<&'a Value>,
     place: String,
     faults: &'a Faults,
 }
 
-impl<'a> Field<'a> {
+impl<'a> JsonField<'a> {
     fn record(&self, demand: Demand, rule: &str) {
         self.faults.0.borrow_mut().insert((self.place.clone(), demand, rule.into()));
     }
@@ -171,7 +171,7 @@ impl<'a> Field<'a> {
     }
 }
 
-fn are_distinct(fields: &[Field]) -> bool {
+fn are_distinct(fields: &[JsonField]) -> bool {
     let mut seen = HashSet::new();
     fields.iter().filter_map(|field| field.value).all(|value| seen.insert(value))
 }

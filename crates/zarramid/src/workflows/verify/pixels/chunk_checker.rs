@@ -10,9 +10,9 @@ use crate::zarr::{ChunkReader, StoredArray};
 
 /// One thread's means to examine the stored files of one level.
 pub(super) struct ChunkChecker<'a> {
-    own: Level<'a>,
+    own: LevelReader<'a>,
     /// No listing shows a file that the next level lacks, so those that it is made from look for it.
-    below: Option<(Level<'a>, &'a [usize])>,
+    below: Option<(LevelReader<'a>, &'a [usize])>,
 }
 
 impl<'a> ChunkChecker<'a> {
@@ -25,9 +25,17 @@ impl<'a> ChunkChecker<'a> {
     ) -> Self {
         let level = |number, array| {
             let comparison = Comparison::new(subject, number, array, findings, workers);
-            Level { subject, number, array, reader: ChunkReader::new(array), comparison, findings, workers }
+            LevelReader {
+                subject,
+                number,
+                array,
+                reader: ChunkReader::new(array),
+                comparison,
+                findings,
+                workers,
+            }
         };
-        let factors = subject.pyramid.as_ref().and_then(|pyramid| pyramid.marker.steps.get(number));
+        let factors = subject.pyramid.as_ref().and_then(|pyramid| pyramid.downsampling.steps.get(number));
         let below = subject.level(number + 1).map(|array| level(number + 1, array));
         Self { own: level(number, array), below: below.zip(factors.map(|factors| &factors[..])) }
     }
@@ -65,7 +73,7 @@ fn is_first(array: &StoredArray, files: &Grid, file: &[usize], region: &Region) 
     !earlier.any(|other| matches!(array.file(&other).exists(), Ok(true)))
 }
 
-struct Level<'a> {
+struct LevelReader<'a> {
     subject: &'a CheckTarget,
     number: usize,
     array: &'a StoredArray,
@@ -75,7 +83,7 @@ struct Level<'a> {
     workers: &'a Workers,
 }
 
-impl Level<'_> {
+impl LevelReader<'_> {
     fn judge(&mut self, file: &[usize], is_listed: bool) -> Result<()> {
         let chunks = self.array.chunk_grid();
         let (mut failure, mut is_stale, mut has_gaps) = (None, false, false);

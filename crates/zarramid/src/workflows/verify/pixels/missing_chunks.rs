@@ -4,12 +4,12 @@ use super::reducer::same;
 use crate::base::{Dims, Grid, Region, Result, View, Workers, zip_with};
 use crate::workflows::verify::findings::Findings;
 use crate::workflows::verify::report::ProblemKind;
-use crate::workflows::verify::target::{CheckTarget, Obstacle, Pyramid};
+use crate::workflows::verify::target::{CheckTarget, Obstacle, RecordedPyramid};
 use crate::zarr::{ChunkReader, StoredArray};
 
 /// Asks a lower level whether chunks that are absent from level 0 once held pixels.
 pub(super) struct MissingChunks<'a> {
-    pyramid: &'a Pyramid,
+    pyramid: &'a RecordedPyramid,
     finest: &'a StoredArray,
     reader: ChunkReader<'a>,
     /// The pixels of level 0 that each of the lower level's stands for.
@@ -29,7 +29,7 @@ impl<'a> MissingChunks<'a> {
     ) -> Option<Self> {
         let (pyramid, finest) = (subject.pyramid.as_ref()?, subject.level(0)?);
         subject.readable().skip(1).take(2).find(|&(nearest, _)| nearest == number)?;
-        let steps = pyramid.marker.steps.iter().take(number).cloned();
+        let steps = pyramid.downsampling.steps.iter().take(number).cloned();
         let totals = steps.reduce(|totals, step| zip_with(&totals, &step, usize::saturating_mul))?;
         let (reader, windows) = (ChunkReader::new(finest), Grid::new(&finest.shape, &totals));
         Some(Self { pyramid, finest, reader, windows, is_next: number == 1, findings, workers })

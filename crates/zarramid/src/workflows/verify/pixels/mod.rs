@@ -73,7 +73,7 @@ const MOST_THREADS: usize = 1024;
 fn working_memory(subject: &CheckTarget) -> usize {
     let reader = subject.readable().map(|(_, array)| ChunkReader::memory(array)).fold(0, usize::max);
     let Some(pyramid) = &subject.pyramid else { return reader };
-    let steps = subject.levels.iter().zip(&pyramid.marker.steps);
+    let steps = subject.levels.iter().zip(&pyramid.downsampling.steps);
     let piece = steps.filter_map(|(above, step)| Some(above.as_ref()?.cell_bytes(step))).fold(0, usize::max);
     // Two levels are judged, each with a second opinion: that is four times a reader, copies and a reducer.
     4 * (2 * reader + 2 * piece + reader / 2)

@@ -19,10 +19,10 @@ pub(super) struct Reducer<'a> {
 impl<'a> Reducer<'a> {
     /// The reducer that makes level `number`, if there is a level above to go by.
     pub fn making(subject: &'a CheckTarget, number: usize, workers: &'a Workers) -> Option<Self> {
-        let (marker, step) = (&subject.pyramid.as_ref()?.marker, number.checked_sub(1)?);
-        let (above, factors) = (subject.level(step)?, marker.steps.get(step)?);
+        let (downsampling, step) = (&subject.pyramid.as_ref()?.downsampling, number.checked_sub(1)?);
+        let (above, factors) = (subject.level(step)?, downsampling.steps.get(step)?);
         let (reader, gathered, reduced) = (ChunkReader::new(above), Buffer::default(), Buffer::default());
-        Some(Self { above, factors, method: marker.method, workers, reader, gathered, reduced })
+        Some(Self { above, factors, method: downsampling.method, workers, reader, gathered, reduced })
     }
 
     pub fn pieces(&self, region: &Region) -> impl Iterator<Item = Region> + use<> {

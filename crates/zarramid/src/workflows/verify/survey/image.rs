@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::array::Unusable;
-use super::walk::{Context, Found, Survey};
+use super::walk::{NodeKind, ParentInfo, Survey};
 use crate::base::Result;
 use crate::storage::Location;
 use crate::workflows::verify::metadata::{Edition, list};
@@ -11,7 +11,7 @@ use crate::workflows::verify::report::ProblemKind;
 use crate::zarr::{Node, StoredArray, listed_axes};
 
 /// One of the datasets that a `multiscales` entry lists.
-pub(super) struct Level {
+pub(super) struct ListedArray {
     pub folder: Location,
     pub array: Result<StoredArray, Unusable>,
     /// False if another entry lists it too, and has it decoded.
@@ -24,7 +24,7 @@ impl Survey<'_> {
         node: &Node,
         ome: &Value,
         is_unfinished: bool,
-        context: &Context,
+        context: &ParentInfo,
     ) -> Result<()> {
         for (number, entry) in list(&ome["multiscales"]).iter().enumerate() {
             let (datasets, mut levels) = (list(&entry["datasets"]), Vec::new());
@@ -52,24 +52,24 @@ impl Survey<'_> {
         Ok(())
     }
 
-    fn level(&mut self, folder: Location) -> Result<Level> {
+    fn level(&mut self, folder: Location) -> Result<ListedArray> {
         let array = match self.look(&folder)? {
-            Found::Node(node, _) if node.is_array => self.open_array(*node),
-            Found::Broken(true) => Err(Unusable::Faulty),
-            Found::Broken(false) | Found::InFlux => Err(Unusable::Unread),
-            found @ (Found::Node(..) | Found::Nothing) => {
+            NodeKind::Node(node, _) if node.is_array => self.open_array(*node),
+            NodeKind::Broken(true) => Err(Unusable::Faulty),
+            NodeKind::Broken(false) | NodeKind::InFlux => Err(Unusable::Unread),
+            found @ (NodeKind::Node(..) | NodeKind::Nothing) => {
                 let message = "it is listed as a level, but there is no array. \
                                Restore it; a lower level can also be built again";
                 self.findings.problem(&folder, ProblemKind::Missing, message);
                 // A group in its place is somebody's, and not for a repair to remove.
-                let is_group = matches!(found, Found::Node(node, _) if !node.metadata.is_empty());
+                let is_group = matches!(found, NodeKind::Node(node, _) if !node.metadata.is_empty());
                 Err(if is_group { Unusable::Unread } else { Unusable::Faulty })
             }
         };
-        Ok(Level { is_new: self.is_new(&folder), folder, array })
+        Ok(ListedArray { is_new: self.is_new(&folder), folder, array })
     }
 
-    fn check_axes(&self, image: &Node, entry: &Value, arrays: &[&StoredArray], context: &Context) {
+    fn check_axes(&self, image: &Node, entry: &Value, arrays: &[&StoredArray], context: &ParentInfo) {
         let (axes, Some(first)) = (listed_axes(entry), arrays.first()) else { return };
         let rank = axes.map_or(first.shape.len(), Vec::len);
         if let Some(odd) = arrays.iter().find(|array| array.shape.len() != rank) {
@@ -113,7 +113,7 @@ impl Survey<'_> {
         }
     }
 
-    fn check_label(&self, label: &Node, levels: usize, arrays: &[&StoredArray], context: &Context) {
+    fn check_label(&self, label: &Node, levels: usize, arrays: &[&StoredArray], context: &ParentInfo) {
         let mut types = arrays.iter().map(|array| array.dtype);
         if let Some(dtype) = types.find(|&dtype| dtype.is_float() || dtype != dtype.numeric()) {
             self.breach(label, format!("labels must be integers, not {dtype}. Write them again as such"));

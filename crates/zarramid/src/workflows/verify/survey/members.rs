@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::walk::{Context, Found, Survey};
+use super::walk::{NodeKind, ParentInfo, Survey};
 use crate::base::Result;
 use crate::storage::{EntryKind, Location};
 use crate::workflows::verify::metadata::{self, list};
@@ -16,7 +16,7 @@ const WELL: Role = ("a well", "well");
 
 impl Survey<'_> {
     /// Checks a group and what it lists, and adds to `context` what it says about the nodes below.
-    pub(super) fn group(&mut self, node: &Node, is_unfinished: bool, context: &mut Context) -> Result<()> {
+    pub(super) fn group(&mut self, node: &Node, is_unfinished: bool, context: &mut ParentInfo) -> Result<()> {
         self.has_zarr_fields(node);
         context.edition = metadata::check(node, context.edition, &node.attributes_file(), self.findings);
         let ome = Value::Object(namespace(&node.attributes).clone());
@@ -73,7 +73,7 @@ impl Survey<'_> {
         group: &Node,
         paths: impl Iterator<Item = &'p str>,
         (role, key): Role,
-        context: &Context,
+        context: &ParentInfo,
     ) -> Result<()> {
         for path in paths {
             let Some(member) = self.resolve(group, path).filter(|member| self.is_new(member)) else {
@@ -81,8 +81,8 @@ impl Survey<'_> {
             };
             let found = self.look(&member)?;
             let is_other = match &found {
-                Found::Node(node, _) => node.is_array || !namespace(&node.attributes).contains_key(key),
-                other => matches!(other, Found::Nothing),
+                NodeKind::Node(node, _) => node.is_array || !namespace(&node.attributes).contains_key(key),
+                other => matches!(other, NodeKind::Nothing),
             };
             if is_other {
                 let state =
@@ -97,7 +97,7 @@ impl Survey<'_> {
         Ok(())
     }
 
-    fn acquisitions(&self, well: &Node, images: &[Value], context: &Context) {
+    fn acquisitions(&self, well: &Node, images: &[Value], context: &ParentInfo) {
         let Some(ids) = &context.acquisitions else { return };
         for (number, image) in images.iter().enumerate() {
             let is_known =

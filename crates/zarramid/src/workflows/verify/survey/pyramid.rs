@@ -3,19 +3,24 @@
 use serde_json::Value;
 
 use super::array::Unusable;
-use super::image::Level;
+use super::image::ListedArray;
 use super::walk::Survey;
 use crate::base::{Dims, Result, volume, zip_with};
 use crate::kernels::{MAX_CHUNK_BYTES, MAX_WINDOW, Method};
 use crate::storage::{DOCUMENTS, Location};
 use crate::workflows::verify::metadata::list;
 use crate::workflows::verify::report::ProblemKind;
-use crate::workflows::verify::target::{CheckTarget, Condition, Obstacle, Pyramid};
+use crate::workflows::verify::target::{CheckTarget, Condition, Obstacle, RecordedPyramid};
 use crate::zarr::{Axis, Downsampling, Node, StoredArray, parse_axes, transform};
 
 impl Survey<'_> {
     /// The pyramid that a `multiscales` entry records, if its levels can be compared.
-    pub(super) fn recorded(&self, image: &Node, entry: &Value, levels: &[Level]) -> Option<Pyramid> {
+    pub(super) fn recorded(
+        &self,
+        image: &Node,
+        entry: &Value,
+        levels: &[ListedArray],
+    ) -> Option<RecordedPyramid> {
         let finest =
             levels.first()?.array.as_ref().ok().filter(|_| entry["metadata"]["method"] == "zarramid")?;
         let datasets = list(&entry["datasets"]);
@@ -24,14 +29,15 @@ impl Survey<'_> {
         if datasets.len() != levels.len() || !levels.iter().all(|level| level.is_new) {
             return None;
         }
-        let is_workable = |(step, above): (&Dims, &Level)| {
+        let is_workable = |(step, above): (&Dims, &ListedArray)| {
             let above = above.array.as_ref().ok().filter(|above| above.shape.len() == step.len());
             volume(step) <= MAX_WINDOW && above.is_none_or(|above| above.cell_bytes(step) <= MAX_CHUNK_BYTES)
         };
-        let marker = Downsampling::parse(entry, &axes, levels.len()).filter(|marker| {
-            marker.method.check(finest.dtype).is_ok() && marker.steps.iter().zip(levels).all(is_workable)
+        let downsampling = Downsampling::parse(entry, &axes, levels.len()).filter(|downsampling| {
+            downsampling.method.check(finest.dtype).is_ok()
+                && downsampling.steps.iter().zip(levels).all(is_workable)
         });
-        let Some(marker) = marker else {
+        let Some(downsampling) = downsampling else {
             let message =
                 "its levels were not compared, since the recorded method or factors don't suit them";
             self.findings.note(&image.location, message);
@@ -40,15 +46,15 @@ impl Survey<'_> {
         let condition = Condition::default();
         let has_usual_paths =
             (1..datasets.len()).all(|number| datasets[number]["path"].as_str() == Some(&number.to_string()));
-        if !has_usual_paths || !has_usual_coordinates(datasets, &axes, &marker) {
+        if !has_usual_paths || !has_usual_coordinates(datasets, &axes, &downsampling) {
             condition.forbid_rebuild(Obstacle::OwnPlaces);
         }
         let (axes, folders) =
             (axes.iter().map(|axis| axis.name), levels.iter().map(|level| level.folder.clone()));
-        Some(Pyramid {
+        Some(RecordedPyramid {
             image: image.location.clone(),
             axes: axes.collect(),
-            marker,
+            downsampling,
             folders: folders.collect(),
             condition,
         })
@@ -57,15 +63,15 @@ impl Survey<'_> {
     /// Queues the levels that have the shape and type that level 0 gives them, and reports the others.
     pub(super) fn add_pyramid(
         &mut self,
-        pyramid: Pyramid,
-        levels: Vec<Level>,
+        pyramid: RecordedPyramid,
+        levels: Vec<ListedArray>,
         is_unfinished: bool,
     ) -> Result<()> {
         let mut arrays = levels.into_iter().map(|level| level.array);
         let Some(Ok(finest)) = arrays.next() else { return Ok(()) };
         let (mut shape, dtype) = (finest.shape.clone(), finest.dtype);
         let (mut levels, mut is_above_odd) = (vec![Some(finest)], false);
-        for (array, step) in arrays.zip(&pyramid.marker.steps) {
+        for (array, step) in arrays.zip(&pyramid.downsampling.steps) {
             shape = zip_with(&shape, step, usize::div_ceil);
             let odd = array.as_ref().ok().filter(|array| array.shape != shape || array.dtype != dtype);
             // A resized level 0 puts all the others out, which is one fault.
@@ -108,7 +114,7 @@ fn has_absent_files(array: &StoredArray) -> bool {
 }
 
 /// Whether each level lies where a rebuild would put it. Its writer may have been given other coordinates.
-fn has_usual_coordinates(datasets: &[Value], axes: &[Axis], marker: &Downsampling) -> bool {
+fn has_usual_coordinates(datasets: &[Value], axes: &[Axis], downsampling: &Downsampling) -> bool {
     let place = |dataset: &Value| {
         let mut axes = axes.to_vec();
         transform(&mut axes, &dataset["coordinateTransformations"]).ok().map(|()| axes)
@@ -116,12 +122,12 @@ fn has_usual_coordinates(datasets: &[Value], axes: &[Axis], marker: &Downsamplin
     let Some(levels) = datasets.iter().map(place).collect::<Option<Vec<_>>>() else { return false };
     let follows = |((above, below), &factor): ((&Axis, &Axis), &usize)| {
         let scale = above.scale * factor as f64;
-        let shift = if marker.method == Method::Nearest { 0.0 } else { (scale - above.scale) / 2.0 };
+        let shift = if downsampling.method == Method::Nearest { 0.0 } else { (scale - above.scale) / 2.0 };
         let is_near = |a: f64, b: f64| (a - b).abs() <= 1e-9 * (a.abs() + scale.abs());
         is_near(scale, below.scale) && is_near(above.translation + shift, below.translation)
     };
     levels
         .windows(2)
-        .zip(&marker.steps)
+        .zip(&downsampling.steps)
         .all(|(pair, step)| pair[0].iter().zip(&pair[1]).zip(step).all(follows))
 }

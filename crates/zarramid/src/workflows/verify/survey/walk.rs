@@ -30,7 +30,7 @@ pub(crate) struct Survey<'a> {
 
 /// What the groups above a node say about it.
 #[derive(Clone, Default)]
-pub(super) struct Context {
+pub(super) struct ParentInfo {
     pub(super) depth: usize,
     /// The version of the nearest group that states one.
     pub(super) edition: Option<Edition>,
@@ -44,7 +44,7 @@ pub(super) struct Context {
 }
 
 /// What a folder turns out to be.
-pub(super) enum Found {
+pub(super) enum NodeKind {
     /// A node, and whether a write of it is unfinished.
     Node(Box<Node>, bool),
     Nothing,
@@ -71,18 +71,23 @@ impl<'a> Survey<'a> {
         };
         survey.is_new(root);
         let found = survey.look(root)?;
-        let is_begun = !matches!(&found, Found::Node(node, _) if is_plate(node)) && is_unfinished_plate(root);
+        let is_begun =
+            !matches!(&found, NodeKind::Node(node, _) if is_plate(node)) && is_unfinished_plate(root);
         if is_begun {
             let message =
                 "this plate lists no finished well yet. Wait for its write, or run that again with resume";
             findings.problem(root, ProblemKind::Incomplete, message);
-        } else if let Found::Nothing = found {
+        } else if let NodeKind::Nothing = found {
             let message = "it has no zarr.json, .zgroup or .zarray. Check the path, or restore that file";
             findings.problem(root, ProblemKind::Missing, message);
         }
-        let is_plain_group =
-            !is_begun && matches!(&found, Found::Node(node, _) if !node.is_array && topics(node).is_empty());
-        survey.enter(root, found, &Context { plate_depth: is_begun.then_some(1), ..Context::default() })?;
+        let is_plain_group = !is_begun
+            && matches!(&found, NodeKind::Node(node, _) if !node.is_array && topics(node).is_empty());
+        survey.enter(
+            root,
+            found,
+            &ParentInfo { plate_depth: is_begun.then_some(1), ..ParentInfo::default() },
+        )?;
         if is_plain_group
             && root.list().is_ok_and(|names| names.iter().all(|name| DOCUMENTS.contains(&name.as_str())))
         {
@@ -102,23 +107,23 @@ impl<'a> Survey<'a> {
         self.visited.insert(location.path().canonicalize().unwrap_or_else(|_| location.path().into()))
     }
 
-    pub(super) fn look(&self, location: &Location) -> Result<Found> {
+    pub(super) fn look(&self, location: &Location) -> Result<NodeKind> {
         self.workers.check()?;
         let (leftover, node) = match self.leftover(location) {
-            Some(WriteState::Busy | WriteState::CutShort) => return Ok(Found::InFlux),
+            Some(WriteState::Busy | WriteState::CutShort) => return Ok(NodeKind::InFlux),
             leftover => (leftover, Node::read(location)),
         };
         let is_unfinished = leftover == Some(WriteState::Unfinished);
         Ok(match node {
             // An interrupted overwrite leaves the old image whole.
             Ok(Some(node)) if !is_unfinished || node.is_array || is_image(&node) => {
-                Found::Node(node.into(), is_unfinished)
+                NodeKind::Node(node.into(), is_unfinished)
             }
-            Ok(_) if is_unfinished => Found::InFlux,
-            Ok(_) => Found::Nothing,
+            Ok(_) if is_unfinished => NodeKind::InFlux,
+            Ok(_) => NodeKind::Nothing,
             Err(error) => {
                 self.findings.failure(location, &error);
-                Found::Broken(is_damage(&error))
+                NodeKind::Broken(is_damage(&error))
             }
         })
     }
@@ -177,25 +182,25 @@ impl<'a> Survey<'a> {
     }
 
     /// Checks what was found at `location`, and all that is below it.
-    pub(super) fn enter(&mut self, location: &Location, found: Found, context: &Context) -> Result<()> {
-        let mut context = Context { depth: context.depth + 1, ..context.clone() };
+    pub(super) fn enter(&mut self, location: &Location, found: NodeKind, context: &ParentInfo) -> Result<()> {
+        let mut context = ParentInfo { depth: context.depth + 1, ..context.clone() };
         match found {
             _ if context.depth > MAX_DEPTH => {
                 self.findings.note(location, "it is nested too deep to be checked. Verify it on its own");
                 return Ok(());
             }
-            Found::InFlux => return Ok(()),
-            Found::Node(node, _) if node.is_array => {
+            NodeKind::InFlux => return Ok(()),
+            NodeKind::Node(node, _) if node.is_array => {
                 return self.open_array(*node).map_or(Ok(()), |array| self.add_array(array));
             }
-            Found::Node(node, is_unfinished) => self.group(&node, is_unfinished, &mut context)?,
-            Found::Nothing | Found::Broken(_) => {}
+            NodeKind::Node(node, is_unfinished) => self.group(&node, is_unfinished, &mut context)?,
+            NodeKind::Nothing | NodeKind::Broken(_) => {}
         }
         self.unlisted(location, &context)
     }
 
     /// Visits the nodes in a folder that no metadata has led to.
-    fn unlisted(&mut self, folder: &Location, context: &Context) -> Result<()> {
+    fn unlisted(&mut self, folder: &Location, context: &ParentInfo) -> Result<()> {
         if !folder.can_list() {
             return Ok(());
         }
@@ -206,7 +211,7 @@ impl<'a> Survey<'a> {
             if matches!(child.kind(), Ok(Some(EntryKind::Folder))) && self.is_new(&child) {
                 match self.look(&child)? {
                     // The group of labels gets its metadata with the first that is finished.
-                    Found::Nothing if name == LABELS => {
+                    NodeKind::Nothing if name == LABELS => {
                         let is_finished =
                             |name: &String| matches!(Node::read(&child.join(name)), Ok(Some(_)));
                         if child.list().unwrap_or_default().iter().any(is_finished) {
@@ -214,16 +219,17 @@ impl<'a> Survey<'a> {
                                 "it has label images, but no metadata that lists them. Restore that file";
                             self.findings.problem(&child, ProblemKind::Missing, message);
                         }
-                        self.enter(&child, Found::Nothing, context)?;
+                        self.enter(&child, NodeKind::Nothing, context)?;
                     }
                     // Rows and wells get their metadata once a well is finished.
-                    Found::Nothing if context.plate_depth.is_none_or(|depth| context.depth > depth + 1) => {}
-                    Found::Node(node, false)
+                    NodeKind::Nothing
+                        if context.plate_depth.is_none_or(|depth| context.depth > depth + 1) => {}
+                    NodeKind::Node(node, false)
                         if is_image(&node) && context.plate_depth == Some(context.depth.wrapping_sub(2)) =>
                     {
                         let message = "the plate doesn't list this image. If its write was stopped, run that again with resume";
                         self.findings.note(&child, message);
-                        self.enter(&child, Found::Node(node, false), context)?;
+                        self.enter(&child, NodeKind::Node(node, false), context)?;
                     }
                     found => self.enter(&child, found, context)?,
                 }

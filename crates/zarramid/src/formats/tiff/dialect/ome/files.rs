@@ -8,15 +8,15 @@ use roxmltree::Node;
 
 use super::xml::child;
 use crate::base::Result;
-use crate::formats::tiff::dialect::context::{Context, Failure, mismatch};
+use crate::formats::tiff::dialect::context::{DialectError, DialectInput, mismatch};
 use crate::formats::tiff::dialect::members;
 use crate::formats::tiff::structure::{Directory, Page, TiffFile, tag};
 use crate::storage::Location;
 
 /// The files of a set. Each is scanned when it is first needed, and closed again.
 #[derive(Clone)]
-pub(super) struct Files<'a> {
-    pub context: &'a Context<'a>,
+pub(super) struct FileTable<'a> {
+    pub context: &'a DialectInput<'a>,
     /// What the document calls the opened file, which may have been renamed since.
     own_name: Option<&'a str>,
     own_uuid: Option<&'a str>,
@@ -28,9 +28,9 @@ pub(super) struct Files<'a> {
     pub strangers: Vec<&'a str>,
 }
 
-impl<'a> Files<'a> {
+impl<'a> FileTable<'a> {
     pub fn new(
-        context: &'a Context,
+        context: &'a DialectInput,
         root: Node<'a, 'a>,
         own_uuid: Option<&'a str>,
         home: Option<&'a str>,
@@ -56,7 +56,7 @@ impl<'a> Files<'a> {
     }
 
     /// The name of the file that `tiff_data` means, or `None` for the opened file.
-    fn name(&self, tiff_data: Node<'a, 'a>) -> Result<Option<&'a str>, Failure> {
+    fn name(&self, tiff_data: Node<'a, 'a>) -> Result<Option<&'a str>, DialectError> {
         let Some(link) = child(tiff_data, "UUID") else { return Ok(self.home) };
         match link.attribute("FileName") {
             Some(name) => Ok(Some(name).filter(|_| Some(name) != self.own_name)),
@@ -72,7 +72,7 @@ impl<'a> Files<'a> {
 
     /// Tells a file that was taken out of its set, and is read alone, from a set with a gap.
     /// For the former it names one of the files that `all` mean.
-    pub fn left_behind(&self, all: &[Node<'a, 'a>]) -> Result<Option<&'a str>, Failure> {
+    pub fn left_behind(&self, all: &[Node<'a, 'a>]) -> Result<Option<&'a str>, DialectError> {
         let (mut missing, mut has_own) = (None, false);
         for &tiff_data in all {
             match self.name(tiff_data)? {
@@ -85,7 +85,7 @@ impl<'a> Files<'a> {
     }
 
     /// The number and the pages of the file that `tiff_data` means.
-    pub fn resolve(&mut self, tiff_data: Node<'a, 'a>) -> Result<(usize, &[Page]), Failure> {
+    pub fn resolve(&mut self, tiff_data: Node<'a, 'a>) -> Result<(usize, &[Page]), DialectError> {
         let Some(name) = self.name(tiff_data)? else { return Ok((0, self.context.pages)) };
         let number = match self.numbers.entry(members::path_of(&self.context.file.path, name)?.path().into())
         {

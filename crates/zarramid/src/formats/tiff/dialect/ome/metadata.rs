@@ -2,7 +2,7 @@
 
 use roxmltree::Node;
 
-use super::xml::{Image, children, key, number};
+use super::xml::{OmeImage, children, key, number};
 use crate::formats::tiff::series::TiffSeries;
 use crate::zarr::AxisName::{C, T, X, Y, Z};
 use crate::zarr::{Channel, Color, units};
@@ -10,7 +10,7 @@ use crate::zarr::{Channel, Color, units};
 /// What early schemas gave a channel without a colour. Read literally, it is a transparent dark red.
 const OLD_DEFAULT_COLOR: i64 = i32::MIN as i64;
 
-pub(super) fn apply(image: &Image, series: &mut TiffSeries) {
+pub(super) fn apply(image: &OmeImage, series: &mut TiffSeries) {
     let pixels = image.pixels;
     series.description.name = image.name.map(String::from);
     series.set_channels(children(pixels, "Channel").map(channel).collect());

@@ -4,25 +4,25 @@ use std::collections::BTreeMap;
 
 use roxmltree::Node;
 
-use super::files::Files;
-use super::xml::{Image, children, key, number};
+use super::files::FileTable;
+use super::xml::{OmeImage, children, key, number};
 use crate::base::{Result, volume};
-use crate::formats::tiff::dialect::context::{Failure, mismatch};
-use crate::formats::tiff::series::{Place, Planes, TiffSeries, Whereabouts};
+use crate::formats::tiff::dialect::context::{DialectError, mismatch};
+use crate::formats::tiff::series::{PlaneLocation, PlaneOffset, Planes, TiffSeries};
 use crate::formats::tiff::structure::{Frame, MAX_PLANES};
 use crate::zarr::AxisName::{self, C, X, Y};
 
-type Stack = [(AxisName, usize); 3];
+type PlaneStack = [(AxisName, usize); 3];
 
 /// The image's pixels. `is_alone` says that no other image could own the pages that it leaves.
 pub(super) fn assemble<'a>(
-    image: &Image<'a>,
-    mut files: Files<'a>,
+    image: &OmeImage<'a>,
+    mut files: FileTable<'a>,
     is_alone: bool,
-) -> Result<TiffSeries, Failure> {
+) -> Result<TiffSeries, DialectError> {
     let mut runs: Vec<_> = children(image.pixels, "TiffData").collect();
     if runs.is_empty() {
-        // `Pixels` has none of a `TiffData`'s attributes, so it stands for one that takes every page.
+        // `ChunkPixels` has none of a `TiffData`'s attributes, so it stands for one that takes every page.
         runs.push(image.pixels);
     }
     if let Some(name) = files.left_behind(&runs)? {
@@ -55,7 +55,10 @@ pub(super) fn assemble<'a>(
             if page.frame != model.frame {
                 mismatch!("the pages of its image differ in size or type");
             }
-            if planes.insert(plane, Whereabouts { file, place: Place::Directory(page.directory) }).is_some() {
+            if planes
+                .insert(plane, PlaneLocation { file, place: PlaneOffset::Directory(page.directory) })
+                .is_some()
+            {
                 mismatch!("it lists plane {plane} twice");
             }
         }
@@ -88,7 +91,7 @@ pub(super) fn assemble<'a>(
 }
 
 /// How many pages there are along each axis, slowest first.
-fn stack(image: &Image, frame: Frame) -> Result<Stack, Failure> {
+fn stack(image: &OmeImage, frame: Frame) -> Result<PlaneStack, DialectError> {
     let Some(order) = image.stack_order() else { mismatch!("it has no valid DimensionOrder") };
     let (height, width, channels) = (image.size(Y), image.size(X), image.size(C));
     // Each sample should count as a channel, but some writers count an RGB page as one.
@@ -104,7 +107,7 @@ fn stack(image: &Image, frame: Frame) -> Result<Stack, Failure> {
 }
 
 /// The number of the plane at which a run of pages starts.
-fn first_plane(run: Node, stack: &Stack) -> Result<usize, Failure> {
+fn first_plane(run: Node, stack: &PlaneStack) -> Result<usize, DialectError> {
     stack.iter().try_fold(0, |plane, &(axis, len)| match number(run, &key("First", axis)).unwrap_or(0) {
         at if at < len => Ok(plane * len + at),
         at => mismatch!("it puts a plane at {axis} = {at}, on an axis of length {len}"),

@@ -2,11 +2,11 @@
 
 use roxmltree::Node;
 
-use super::files::Files;
-use super::xml::{Image, child, children, number, parse};
+use super::files::FileTable;
+use super::xml::{OmeImage, child, children, number, parse};
 use super::{metadata, planes};
 use crate::base::{Error, Result};
-use crate::formats::tiff::dialect::context::{Context, Failure, mismatch};
+use crate::formats::tiff::dialect::context::{DialectError, DialectInput, mismatch};
 use crate::formats::tiff::dialect::members;
 use crate::formats::tiff::series::TiffSeries;
 use crate::formats::tiff::structure::{Directory, Page, TiffFile, decode_text, tag};
@@ -24,8 +24,8 @@ pub(crate) fn companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
         return Ok(None);
     }
     let document = parse(&text).map_err(|failure| match failure {
-        Failure::Mismatch(reason) => Error::damaged(path, reason),
-        Failure::Fatal(error) => error,
+        DialectError::Mismatch(reason) => Error::damaged(path, reason),
+        DialectError::Fatal(error) => error,
     })?;
     let mut links = document.descendants().filter(|node| node.tag_name().name() == "UUID");
     let Some(name) = links.find_map(|link| link.attribute("FileName")) else {
@@ -38,12 +38,16 @@ pub(crate) fn companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
     Ok(Some((first, text)))
 }
 
-pub(crate) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
+pub(crate) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectError> {
     let own = parse(&context.description)?;
     let uuid = own.root_element().attribute("UUID");
     let Some(name) = child(own.root_element(), "BinaryOnly").and_then(|link| link.attribute("MetadataFile"))
     else {
-        return select_in(context, own.root_element(), Files::new(context, own.root_element(), uuid, None));
+        return select_in(
+            context,
+            own.root_element(),
+            FileTable::new(context, own.root_element(), uuid, None),
+        );
     };
     let path = members::path_of(&context.file.path, name)?;
     if !path.is_file()? {
@@ -58,16 +62,16 @@ pub(crate) fn select(context: &Context) -> Result<Vec<TiffSeries>, Failure> {
         Err(_) => (decode_text(&TiffFile::sidecar(&path)?), None),
     };
     let shared = parse(&text)?;
-    let files = Files::new(context, shared.root_element(), uuid, home);
+    let files = FileTable::new(context, shared.root_element(), uuid, home);
     select_in(context, shared.root_element(), files)
 }
 
 fn select_in<'a>(
-    context: &Context,
+    context: &DialectInput,
     root: Node<'a, 'a>,
-    files: Files<'a>,
-) -> Result<Vec<TiffSeries>, Failure> {
-    let mut images: Vec<_> = children(root, "Image").filter_map(Image::new).collect();
+    files: FileTable<'a>,
+) -> Result<Vec<TiffSeries>, DialectError> {
+    let mut images: Vec<_> = children(root, "Image").filter_map(OmeImage::new).collect();
     let is_alone = images.len() == 1;
     if !is_alone {
         images.retain(|image| children(image.pixels, "TiffData").any(has_planes));
@@ -78,19 +82,19 @@ fn select_in<'a>(
     let notice = missing
         .filter(|_| images.len() < listed)
         .map(|name| format!("the series in files that are missing, such as {name:?}, are left out"));
-    if !images.iter().all(Image::is_aside) {
+    if !images.iter().all(OmeImage::is_aside) {
         images.retain(|image| !image.is_aside());
     }
     if images.is_empty() {
         mismatch!("it lists no image that is stored in TIFF pages");
     }
-    let described = |image: &Image<'a>| {
+    let described = |image: &OmeImage<'a>| {
         let mut series = planes::assemble(image, files.clone(), is_alone)?;
         metadata::apply(image, &mut series);
         series.notices.extend(notice.clone());
         Ok(series)
     };
-    context.choose(images, Image::summary)?.iter().map(described).collect()
+    context.choose(images, OmeImage::summary)?.iter().map(described).collect()
 }
 
 /// Bio-Formats gives an image without planes a bare count of 0. Others give that with a page, and mean one.

@@ -5,7 +5,7 @@ use roxmltree::{Document, Node, ParsingOptions};
 
 use crate::base::Result;
 use crate::formats::choice::SeriesSummary;
-use crate::formats::tiff::dialect::context::{Failure, mismatch};
+use crate::formats::tiff::dialect::context::{DialectError, mismatch};
 use crate::zarr::AxisName::{self, C, T, X, Y, Z};
 
 /// Bounds the memory of a parsed document, with room for a million planes.
@@ -17,7 +17,7 @@ const MAX_XML_DEPTH: usize = 128;
 /// What converters call the pictures that come with a slide.
 const ASIDES: [&str; 5] = ["label image", "macro image", "overview image", "thumbnail image", "thumbnail"];
 
-pub(super) fn parse(text: &str) -> Result<Document<'_>, Failure> {
+pub(super) fn parse(text: &str) -> Result<Document<'_>, DialectError> {
     if is_too_deep(text) {
         mismatch!("its XML is nested over {MAX_XML_DEPTH} deep");
     }
@@ -61,13 +61,13 @@ pub(super) fn key(prefix: &str, axis: AxisName) -> String {
     format!("{prefix}{}", axis.letter().to_ascii_uppercase())
 }
 
-/// An `Image` element.
-pub(super) struct Image<'a> {
+/// An `OmeImage` element.
+pub(super) struct OmeImage<'a> {
     pub(super) name: Option<&'a str>,
     pub(super) pixels: Node<'a, 'a>,
 }
 
-impl<'a> Image<'a> {
+impl<'a> OmeImage<'a> {
     pub(super) fn new(element: Node<'a, 'a>) -> Option<Self> {
         Some(Self {
             name: element.attribute("Name").filter(|name| !name.is_empty()),

@@ -1,10 +1,10 @@
 //! The axes and transformations of a `multiscales` entry.
 
 use crate::workflows::verify::metadata::edition::Edition;
-use crate::workflows::verify::metadata::field::Field;
+use crate::workflows::verify::metadata::field::JsonField;
 use crate::zarr::units;
 
-pub(super) fn multiscale(entry: &Field, edition: Edition) {
+pub(super) fn multiscale(entry: &JsonField, edition: Edition) {
     entry.get("datasets").distinct_in("path");
     if edition == Edition::V0_6 {
         return with_systems(entry);
@@ -13,11 +13,11 @@ pub(super) fn multiscale(entry: &Field, edition: Edition) {
     let owners = entry.get("datasets").each().into_iter().chain([entry.clone()]);
     let lists: Vec<_> = owners.map(|owner| owner.get("coordinateTransformations")).collect();
     lists.iter().for_each(order);
-    lengths(lists.iter().flat_map(Field::each), rank);
+    lengths(lists.iter().flat_map(JsonField::each), rank);
 }
 
 /// From 0.6 on, the axes are those of the one coordinate system to which all levels lead.
-fn with_systems(entry: &Field) {
+fn with_systems(entry: &JsonField) {
     let systems = entry.get("coordinateSystems");
     systems.distinct_in("name");
     let (mut own_system, mut steps) = (None, Vec::new());
@@ -26,7 +26,7 @@ fn with_systems(entry: &Field) {
             let (input, output) = (step.get("input").get("path"), step.get("output").get("name"));
             let path = dataset.get("path").as_str();
             input.must(path.is_none() || input.as_str() == path, "be the dataset's own path");
-            let first: &Field = own_system.get_or_insert_with(|| output.clone());
+            let first: &JsonField = own_system.get_or_insert_with(|| output.clone());
             output.must(first.value.is_none() || output.value == first.value, "be the same for all datasets");
             order(&step.get("transformations"));
             steps.extend(step.get("transformations").each().into_iter().chain([step]));
@@ -39,7 +39,7 @@ fn with_systems(entry: &Field) {
 }
 
 /// Returns how many there are, if that is a possible number.
-fn axes(axes: &Field) -> Option<usize> {
+fn axes(axes: &JsonField) -> Option<usize> {
     axes.distinct_in("name");
     let listed = axes.each();
     let kinds: Vec<_> = listed.iter().map(|axis| axis.get("type").as_str()).collect();
@@ -69,18 +69,18 @@ fn axes(axes: &Field) -> Option<usize> {
     Some(listed.len()).filter(|rank| (2..=5).contains(rank))
 }
 
-fn order(list: &Field) {
+fn order(list: &JsonField) {
     let kinds: Vec<_> = list.each().iter().filter_map(|step| step.get("type").as_str()).collect();
     let holds = matches!(kinds[..], ["scale"] | ["scale", "translation"]);
     list.must(holds, "be a scale, and then at most one translation");
 }
 
 /// Only the first vector of the wrong length is reported, since the fault may be in the axes.
-fn lengths<'a>(steps: impl Iterator<Item = Field<'a>>, rank: Option<usize>) {
+fn lengths<'a>(steps: impl Iterator<Item = JsonField<'a>>, rank: Option<usize>) {
     let Some(rank) = rank else { return };
     let mut vectors = steps.flat_map(|step| [step.get("scale"), step.get("translation")]);
     let is_odd =
-        |vector: &Field| vector.value.and_then(|it| it.as_array()).is_some_and(|it| it.len() != rank);
+        |vector: &JsonField| vector.value.and_then(|it| it.as_array()).is_some_and(|it| it.len() != rank);
     if let Some(odd) = vectors.find(is_odd) {
         odd.must(false, &format!("have one number for each of the {rank} axes"));
     }

@@ -5,16 +5,16 @@ mod image;
 use serde_json::Value;
 
 use super::edition::Edition;
-use super::field::{Field, MANY, whole};
+use super::field::{JsonField, MANY, whole};
 
 /// Checks the part of a group's `attributes` that has the key `topic`.
-pub(super) fn check(attributes: &Field, topic: &str, edition: Edition) {
+pub(super) fn check(attributes: &JsonField, topic: &str, edition: Edition) {
     let ome = if attributes.has("ome") { attributes.get("ome") } else { attributes.clone() };
     let part = ome.get(topic);
     match topic {
         "multiscales" => part.each().iter().for_each(|entry| image::multiscale(entry, edition)),
         "image-label" => label(&part),
-        "labels" => part.items(0..=MANY).iter().for_each(Field::text),
+        "labels" => part.items(0..=MANY).iter().for_each(JsonField::text),
         "plate" => plate(&part),
         "well" => part.get("images").distinct_in("path"),
         "scene" => part.get("coordinateSystems").distinct_in("name"),
@@ -22,13 +22,13 @@ pub(super) fn check(attributes: &Field, topic: &str, edition: Edition) {
     }
 }
 
-fn label(label: &Field) {
+fn label(label: &JsonField) {
     let colors = label.get("colors");
     colors.distinct_in("label-value");
     colors.each().iter().for_each(|color| color.get("label-value").integer());
 }
 
-fn plate(plate: &Field) {
+fn plate(plate: &JsonField) {
     plate.get("acquisitions").distinct_in("id");
     plate.get("wells").distinct_in("path");
     let [rows, columns] = ["rows", "columns"].map(|key| {

@@ -2,9 +2,9 @@
 
 use super::spaces;
 use crate::workflows::verify::metadata::edition::{Edition, own_version};
-use crate::workflows::verify::metadata::field::{Field, MANY};
+use crate::workflows::verify::metadata::field::{JsonField, MANY};
 
-pub(super) fn multiscale(entry: &Field, edition: Edition) {
+pub(super) fn multiscale(entry: &JsonField, edition: Edition) {
     own_version(entry, edition);
     entry.recommended("name").text();
     entry.recommended("type");
@@ -21,7 +21,7 @@ pub(super) fn multiscale(entry: &Field, edition: Edition) {
     transformations(&entry.optional("coordinateTransformations"));
 }
 
-fn axes(axes: &Field) {
+fn axes(axes: &JsonField) {
     let listed = axes.distinct_items(2..=5);
     for axis in &listed {
         axis.required("name").text();
@@ -34,20 +34,20 @@ fn axes(axes: &Field) {
     axes.must(listed.len() < 2 || (in_space + untyped >= 2 && in_space <= 3), "have 2 or 3 of type space");
 }
 
-fn transformations(list: &Field) {
+fn transformations(list: &JsonField) {
     let steps = list.items(1..=MANY);
     for step in &steps {
         let kind = step.required("type");
         kind.one_of(&["scale", "translation"]);
         if let Some(kind @ ("scale" | "translation")) = kind.as_str() {
-            step.required(kind).items(2..=MANY).iter().for_each(Field::number);
+            step.required(kind).items(2..=MANY).iter().for_each(JsonField::number);
         }
     }
     let scales = steps.iter().filter(|step| step.get("type").as_str() == Some("scale")).count();
     list.must(steps.is_empty() || scales == 1, "have exactly one scale");
 }
 
-pub(super) fn omero(omero: &Field, edition: Edition) {
+pub(super) fn omero(omero: &JsonField, edition: Edition) {
     for channel in omero.required("channels").items(0..=MANY) {
         let display =
             |key| if edition == Edition::V0_4 { channel.required(key) } else { channel.optional(key) };
@@ -62,7 +62,7 @@ pub(super) fn omero(omero: &Field, edition: Edition) {
     }
 }
 
-pub(super) fn label(label: &Field, edition: Edition) {
+pub(super) fn label(label: &JsonField, edition: Edition) {
     own_version(label, edition);
     for color in label.recommended("colors").distinct_items(1..=MANY) {
         color.required("label-value").number();

@@ -6,10 +6,10 @@ mod plate;
 mod spaces;
 
 use super::edition::Edition;
-use super::field::{Field, MANY};
+use super::field::{JsonField, MANY};
 
 /// Checks the part of a group's `attributes` that has the key `topic`.
-pub(super) fn check(attributes: &Field, topic: &str, edition: Edition) {
+pub(super) fn check(attributes: &JsonField, topic: &str, edition: Edition) {
     // No schema covers the list of labels.
     if topic == "labels" {
         return;
@@ -29,7 +29,7 @@ pub(super) fn check(attributes: &Field, topic: &str, edition: Edition) {
         "plate" => plate::plate(&part, edition),
         "well" => plate::well(&part, edition),
         "scene" => spaces::scene(&part),
-        "series" => part.items(0..=MANY).iter().for_each(Field::text),
+        "series" => part.items(0..=MANY).iter().for_each(JsonField::text),
         _ => part.is("be 3", |layout| layout.as_f64() == Some(3.0)),
     }
 }

@@ -1,7 +1,7 @@
 //! Plates and wells.
 
 use crate::workflows::verify::metadata::edition::{Edition, own_version};
-use crate::workflows::verify::metadata::field::{Field, MANY};
+use crate::workflows::verify::metadata::field::{JsonField, MANY};
 
 const ALPHANUMERIC: &str = "be letters and digits";
 
@@ -9,7 +9,7 @@ fn is_alphanumeric(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric())
 }
 
-pub(super) fn plate(plate: &Field, edition: Edition) {
+pub(super) fn plate(plate: &JsonField, edition: Edition) {
     own_version(plate, edition);
     plate.recommended("name").text();
     plate.optional("field_count").integer_in(1..=MANY);
@@ -33,7 +33,7 @@ pub(super) fn plate(plate: &Field, edition: Edition) {
     }
 }
 
-pub(super) fn well(well: &Field, edition: Edition) {
+pub(super) fn well(well: &JsonField, edition: Edition) {
     own_version(well, edition);
     for image in well.required("images").distinct_items(1..=MANY) {
         image.optional("acquisition").integer();

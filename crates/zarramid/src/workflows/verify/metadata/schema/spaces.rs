@@ -1,8 +1,8 @@
 //! The coordinate systems of version 0.6, and the transformations between them.
 
-use crate::workflows::verify::metadata::field::{Field, MANY};
+use crate::workflows::verify::metadata::field::{JsonField, MANY};
 
-pub(super) fn multiscale(entry: &Field) {
+pub(super) fn multiscale(entry: &JsonField) {
     entry.required("coordinateSystems").items(1..=MANY).iter().for_each(system);
     for step in entry.optional("coordinateTransformations").items(1..=MANY) {
         transformation(&step);
@@ -11,7 +11,7 @@ pub(super) fn multiscale(entry: &Field) {
 }
 
 /// The one transformation that leads from a level's array to the image's own system.
-pub(super) fn placement(list: &Field) {
+pub(super) fn placement(list: &JsonField) {
     for step in list.items(1..=1) {
         transformation(&step);
         step.get("type").one_of(&["scale", "identity", "sequence"]);
@@ -24,7 +24,7 @@ pub(super) fn placement(list: &Field) {
     }
 }
 
-pub(super) fn scene(scene: &Field) {
+pub(super) fn scene(scene: &JsonField) {
     scene.optional("coordinateSystems").distinct_items(0..=MANY).iter().for_each(system);
     for step in scene.required("coordinateTransformations").items(1..=MANY) {
         transformation(&step);
@@ -36,14 +36,14 @@ pub(super) fn scene(scene: &Field) {
     }
 }
 
-fn reference(end: &Field, needed: &str) {
+fn reference(end: &JsonField, needed: &str) {
     end.required(needed);
     end.optional("name").text();
     end.optional("path").text();
 }
 
-fn system(system: &Field) {
-    let name = |named: &Field| named.required("name").text_that("be a name", |name| !name.is_empty());
+fn system(system: &JsonField) {
+    let name = |named: &JsonField| named.required("name").text_that("be a name", |name| !name.is_empty());
     name(system);
     let axes = system.required("axes");
     let listed = axes.distinct_items(1..=5);
@@ -58,11 +58,12 @@ fn system(system: &Field) {
     axes.must(listed.is_empty() || is_physical != (count("array") >= 2), rule);
 }
 
-fn transformation(step: &Field) {
+fn transformation(step: &JsonField) {
     step.optional("name").text();
     let kind = step.required("type");
-    let numbers = |list: &Field| list.items(0..=MANY).iter().for_each(Field::number);
-    let axes = |list: Field, count| list.distinct_items(count).iter().for_each(|axis| axis.integer_in(0..=4));
+    let numbers = |list: &JsonField| list.items(0..=MANY).iter().for_each(JsonField::number);
+    let axes =
+        |list: JsonField, count| list.distinct_items(count).iter().for_each(|axis| axis.integer_in(0..=4));
     match kind.as_str().unwrap_or_default() {
         "identity" => {}
         "mapAxis" => axes(step.required("mapAxis"), 2..=5),
@@ -99,7 +100,7 @@ fn transformation(step: &Field) {
 }
 
 /// A matrix, which is either given in place or stored at a path.
-fn matrix<'a>(step: &Field<'a>, key: &str) -> Field<'a> {
+fn matrix<'a>(step: &JsonField<'a>, key: &str) -> JsonField<'a> {
     step.must(step.has(key) != step.has("path"), &format!("have either {key} or path"));
     step.optional("path").text();
     step.optional(key)
