@@ -1,9 +1,32 @@
 //! Writes multiscale [OME-Zarr](https://ngff.openmicroscopy.org) images far larger than memory, in one pass.
 //!
-//! A [`Source`] is anything that can hand out its pixels piece by piece: a file from
-//! [`open_source`], pixels [`InMemory`], a stored [`Image`] or [`Array`], or a type of your own.
-//! A [`Job`] reads each block of it once, and makes every level of the pyramid from that as it
-//! goes, within a memory budget. The stored bytes depend on the pixels and the [`Options`] alone.
+//! # The model
+//!
+//! - A [`Source`] is an n-dimensional array whose pixels can be read region by region: a file from
+//!   [`open_source`], pixels [`InMemory`], a stored [`Image`] or [`Array`], or a type of your own.
+//! - A [`Job`] writes a source to a destination. It reads each block of the source once and builds every
+//!   level of the pyramid as it goes, within a memory budget. Nothing is written until [`Job::run`].
+//! - [`Options`] set the metadata, levels, chunks, compression and limits. Every option has a default.
+//!   The same pixels and options always give the same bytes.
+//! - [`Convert`] is what `zarramid convert` runs. It opens a file or folder, and plans a job for each image
+//!   in it, with its labels and tables.
+//!
+//! Long calls report progress to a [`Monitor`], which can also stop them. Pass `&mut ()` if you need neither.
+//!
+//! # Where to start
+//!
+//! | To | Use |
+//! |---|---|
+//! | Convert a file, a folder or a plate | [`Convert`] |
+//! | Write your own pixels | [`Job::image`], with [`InMemory`] or your own [`Source`] |
+//! | Read an OME-Zarr image | [`Image::open`] |
+//! | Write an image region by region | [`LiveImage`], or [`Mosaic`] for tiles |
+//! | Filter or segment block by block | [`Mapped`], [`segment`] |
+//! | Check a stored image | [`verify`] |
+//!
+//! # Example
+//!
+//! Write a 2 x 3 image with two levels, and read the smaller level back:
 //!
 //! ```
 //! use zarramid::{DType, Image, InMemory, Job, Options, Source, View};
@@ -25,7 +48,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// From low to high: each folder uses only those before it.
+// From low to high: each folder uses only those before it. The blank lines stop rustfmt from sorting them.
 mod base;
 
 mod kernels;
@@ -71,8 +94,9 @@ pub use zarr::{
 pub mod distributed {
     //! Running a job as tasks on your own scheduler, as the Python package does with dask.
     //!
-    //! [`Job::distribute`](crate::Job::distribute) gives a [`DistributedJob`]. A [`Worker`] runs each of its
-    //! [`Task`]s, in any process, and the scheduler passes the [`Fragment`]s that a task returns on to others.
+    //! [`Job::distribute`](crate::Job::distribute) returns a [`DistributedJob`]. A [`Worker`] runs its
+    //! [`Task`]s in any process. Your scheduler passes the [`Fragment`]s that each task returns to the tasks
+    //! that need them.
 
     pub use crate::base::{BlockLengths, deserialize, serialize};
     pub use crate::pyramid::{Block, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
@@ -80,7 +104,7 @@ pub mod distributed {
 }
 
 pub mod serve {
-    //! The contents for a web server that shows images: the files of a store, or a Neuroglancer scene.
+    //! What a web server needs to show images: the files of a store, or a Neuroglancer scene.
 
     pub use crate::workflows::{Scene, ServedFile, ServedFolder};
 }

@@ -1,24 +1,24 @@
-//! The one error type. Every message names the path or value, the cause and the remedy.
+//! The crate's error type. Every message names the path or value, the cause and the remedy.
 
 use std::{fmt, io};
 
-/// What kind of thing went wrong; front ends map it to an exception class or an exit code.
+/// The category of an [`Error`]. Front ends map it to an exception class or an exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// An option or argument can't be obeyed.
+    /// An option or argument is invalid.
     Invalid,
     /// The pixel type doesn't suit the operation.
     Type,
     /// The source doesn't exist.
     NotFound,
-    /// Something is in the destination's place.
+    /// The destination already exists.
     Exists,
-    /// A file is corrupt, truncated or of a kind that isn't read.
+    /// A file is corrupt, truncated or unsupported.
     Format,
-    /// The image's write never finished.
+    /// The image was never completely written.
     Incomplete,
-    /// The storage failed.
+    /// Reading from or writing to the storage failed.
     Io,
     /// The caller asked to stop.
     Interrupted,
@@ -28,18 +28,18 @@ pub enum ErrorKind {
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// A failure. It displays as a message for users: the path, what went wrong, and what to do about it.
+/// An error. It displays as a message for users: the path, what went wrong, and what to do about it.
 #[derive(Debug)]
 pub struct Error {
     kind: ErrorKind,
-    /// The larger piece of work that failed, such as a well. It comes before the path.
+    /// The larger operation that failed, such as writing a well. Displayed before the path.
     context: Option<Box<str>>,
     path: Option<Box<str>>,
     reason: String,
     cause: Option<Cause>,
 }
 
-/// The result of anything that can fail here.
+/// A `Result` whose error type defaults to [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
@@ -47,12 +47,12 @@ impl Error {
         Self { kind, context: None, path: None, reason: reason.into(), cause: None }
     }
 
-    /// A file that is intact, but of a kind that we don't read. `problem` ends with its remedy.
+    /// Creates the error for a valid but unsupported file. `problem` must end with a remedy.
     pub(crate) fn format(path: impl fmt::Display, problem: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Format, problem.to_string()).at(path)
     }
 
-    /// Names the file, folder or source that the error is about. If it names one already, this one is its context.
+    /// Sets the path that the error is about. If one is already set, `path` is displayed in front of it.
     pub fn at(mut self, path: impl fmt::Display) -> Self {
         if self.path.is_some() {
             return self.context(path);
@@ -61,7 +61,7 @@ impl Error {
         self
     }
 
-    /// Puts the name of an option, or of a larger piece of work, in front of the message.
+    /// Prefixes the message with the name of an option or of a larger operation.
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
         match (&self.path, &self.context) {
             (None, _) => self.reason = format!("{context}: {}", self.reason),
@@ -71,7 +71,7 @@ impl Error {
         self
     }
 
-    /// The path, the URL or the name of the source that the error is about. It holds no secrets.
+    /// The path, URL or source name that the error is about. It never contains credentials.
     pub fn path(&self) -> Option<&str> {
         self.path.as_deref()
     }
@@ -81,17 +81,17 @@ impl Error {
         &self.reason
     }
 
-    /// The file that is damaged or can't be read, if the error is about one.
+    /// Returns the path if the error is about a damaged or unsupported file.
     pub(crate) fn file(&self) -> Option<&str> {
         self.path().filter(|_| self.kind == ErrorKind::Format)
     }
 
-    /// The underlying error: an [`io::Error`], or what was given to [`Error::external`].
+    /// Returns the underlying error: an [`io::Error`], or the one passed to [`Error::external`].
     pub fn into_cause(self) -> Option<Cause> {
         self.cause
     }
 
-    /// An option or argument that is impossible. The message names the value, the cause and the remedy.
+    /// Creates the error for an invalid option or argument. `message` names the value, cause and remedy.
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
@@ -100,7 +100,7 @@ impl Error {
         Self::new(ErrorKind::NotFound, "it does not exist. Check the path").at(path)
     }
 
-    /// A file that is truncated or corrupt.
+    /// Creates the error for a truncated or corrupt file.
     pub(crate) fn damaged(path: impl fmt::Display, problem: impl fmt::Display) -> Self {
         Self::format(
             path,
@@ -108,18 +108,21 @@ impl Error {
         )
     }
 
-    /// A failed storage operation; `action` is a verb, as in "cannot read".
+    /// Wraps an I/O error and adds a remedy. `action` is a verb, such as "read" in "cannot read".
     pub(crate) fn io(path: impl fmt::Display, action: &str, cause: io::Error) -> Self {
         use io::ErrorKind as Os;
         let (kind, remedy) = match cause.kind() {
-            kind if StoreError::within(&cause).is_some() => {
+            kind if StoreError::remedy(&cause).is_some() => {
                 let kind = if kind == Os::NotFound { ErrorKind::NotFound } else { ErrorKind::Io };
-                (kind, StoreError::within(&cause).map_or("", |fault| &fault.remedy))
+                (kind, StoreError::remedy(&cause).unwrap_or_default())
             }
             Os::UnexpectedEof => return Self::damaged(path, "it ends too early"),
             Os::InvalidData => return Self::damaged(path, cause),
             Os::Unsupported if cause.raw_os_error().is_none() => {
-                return Self::format(path, format_args!("{cause}, which is not read. Unzip it first"));
+                return Self::format(
+                    path,
+                    format_args!("{cause}, which zarramid can't read. Unzip the file first"),
+                );
             }
             Os::NotFound => (ErrorKind::NotFound, "Check the path"),
             Os::PermissionDenied | Os::ReadOnlyFilesystem => {
@@ -136,12 +139,12 @@ impl Error {
         Self::new(kind, format!("cannot {action}: {cause}. {remedy}")).at(path).caused_by(cause.into())
     }
 
-    /// The error with which a [`Monitor`](crate::Monitor) stops the work.
+    /// Creates the error that a [`Monitor`](crate::Monitor) returns to stop the work.
     pub fn interrupted() -> Self {
         Self::new(ErrorKind::Interrupted, "interrupted")
     }
 
-    /// Carries the caller's own error through the engine, unchanged.
+    /// Wraps the caller's own error, so that it passes through the engine unchanged.
     pub fn external(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
         Self::new(ErrorKind::External, cause.to_string()).caused_by(cause)
@@ -151,19 +154,18 @@ impl Error {
         Self { cause: Some(cause), ..self }
     }
 
-    /// Adds a sentence to its message.
     pub(crate) fn with_note(mut self, sentence: &str) -> Self {
         self.reason = format!("{}. {sentence}", self.reason);
         self
     }
 
-    /// Whether the storage has denied us the right.
+    /// Whether the storage denied permission.
     pub fn is_denial(&self) -> bool {
         let cause = self.cause.as_ref().and_then(|cause| cause.downcast_ref::<io::Error>());
         cause.is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
     }
 
-    /// What kind of thing went wrong.
+    /// The category of the error.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -182,7 +184,7 @@ impl std::error::Error for Error {
     }
 }
 
-/// The failure of a store that knows the remedy. It travels within an [`io::Error`].
+/// A store's error together with its remedy, carried inside an [`io::Error`].
 #[derive(Debug, Clone)]
 pub(crate) struct StoreError {
     problem: String,
@@ -194,12 +196,12 @@ impl StoreError {
         io::Error::new(kind, Self { problem: problem.to_string(), remedy: remedy.into() })
     }
 
-    fn within(error: &io::Error) -> Option<&Self> {
-        error.get_ref()?.downcast_ref()
+    fn remedy(error: &io::Error) -> Option<&str> {
+        Some(&error.get_ref()?.downcast_ref::<Self>()?.remedy)
     }
 
     pub fn copy_of(error: &io::Error) -> io::Error {
-        let remedy = Self::within(error).map_or("Try again", |fault| &fault.remedy);
+        let remedy = Self::remedy(error).unwrap_or("Try again");
         Self::io(error.kind(), error, remedy)
     }
 }
@@ -212,7 +214,7 @@ impl fmt::Display for StoreError {
 
 impl std::error::Error for StoreError {}
 
-/// Returns an [`ErrorKind::Invalid`] error with a formatted reason, which may follow the path that it is about.
+/// Returns early with an [`ErrorKind::Invalid`] error. Takes an optional path, then `format!` arguments.
 macro_rules! refuse {
     ($reason:literal $($arguments:tt)*) => {
         return Err($crate::Error::invalid(format!($reason $($arguments)*)))
@@ -223,7 +225,7 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
-/// `value` as a count, which must be at least 1.
+/// Converts the value of `option` to a count, and fails unless it is at least 1.
 pub(crate) fn positive(option: &str, value: impl TryInto<usize> + fmt::Display + Copy) -> Result<usize> {
     match value.try_into() {
         Ok(count @ 1..) => Ok(count),
@@ -231,8 +233,7 @@ pub(crate) fn positive(option: &str, value: impl TryInto<usize> + fmt::Display +
     }
 }
 
-/// The value of `result`, or `None` if what was read is unusable. A failure of the storage stays an error,
-/// since it says nothing about the contents.
+/// Maps errors to `None`, except I/O errors, which say nothing about the contents.
 pub(crate) fn if_usable<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::Io => Err(error),

@@ -1,4 +1,6 @@
-//! Errors, grids, pixel buffers, threads and the memory budget.
+//! The building blocks that every other folder uses, including the error type.
+//!
+//! `grid` describes boxes of pixels, and `pixel` holds the pixels. `runtime` has threads, limits and Ctrl-C.
 
 mod error;
 mod grid;

@@ -7,7 +7,7 @@ use super::error::{Error, Result};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub(crate) const OTHER_VERSION: &str =
-    "the workers run another version of zarramid. Install the same one on all of them";
+    "the workers run another version of zarramid. Install the same version on the client and all workers";
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -15,13 +15,14 @@ struct Versioned<T> {
     value: T,
 }
 
-/// The form in which a value such as a [`DistributedJob`], [`Worker`] or [`Outcome`] goes to another process.
+/// Serializes a value, such as a [`Worker`](crate::distributed::Worker), for another process.
 pub fn serialize(value: &impl Serialize) -> String {
     serde_json::to_string(&Versioned { version: VERSION.into(), value }).expect("all keys are strings")
 }
 
-/// The inverse of [`serialize`].
+/// Parses the output of [`serialize`]. Fails if another version of zarramid wrote it.
 pub fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T> {
-    let packed = serde_json::from_str::<Versioned<T>>(text).ok().filter(|packed| packed.version == VERSION);
-    packed.map(|packed| packed.value).ok_or_else(|| Error::invalid(OTHER_VERSION))
+    let message =
+        serde_json::from_str::<Versioned<T>>(text).ok().filter(|message| message.version == VERSION);
+    message.map(|message| message.value).ok_or_else(|| Error::invalid(OTHER_VERSION))
 }

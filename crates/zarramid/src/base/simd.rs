@@ -1,13 +1,13 @@
-//! The choice of vector instructions, made at run time.
+//! Run-time selection of SIMD instructions.
 
 use fearless_simd::Level;
 
-/// The instructions that kernels may use. Results never depend on it.
+/// The SIMD instruction set that kernels may use. Results never depend on it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Vectors(Level);
 
 impl Vectors {
-    /// The best that this CPU has, unless `ZARRAMID_SIMD=portable` is set.
+    /// Returns the best instruction set of this CPU, unless `ZARRAMID_SIMD=portable` is set.
     pub fn detect() -> Self {
         match std::env::var_os("ZARRAMID_SIMD") {
             Some(choice) if choice == "portable" => Self::portable(),
@@ -15,18 +15,18 @@ impl Vectors {
         }
     }
 
-    /// What every CPU of this architecture has: SSE2, or NEON.
+    /// Returns the baseline of this architecture: SSE2 or NEON.
     pub fn portable() -> Self {
         Self(Level::baseline())
     }
 
-    /// For kernels that are written with explicit vectors.
+    /// The level to pass to `dispatch!`, for kernels with explicit SIMD code.
     pub fn level(self) -> Level {
         self.0
     }
 
-    /// Runs a plain loop that the compiler vectorises. It, and all that it calls, must be
-    /// `#[inline(always)]`, or it is compiled for the portable instructions alone.
+    /// Runs a loop that the compiler auto-vectorises. `kernel` and everything it calls must be
+    /// `#[inline(always)]`, or they are compiled only for the baseline instructions.
     #[inline(always)]
     pub fn run<R>(self, kernel: impl FnOnce() -> R) -> R {
         #[cfg(target_arch = "x86_64")]
@@ -43,8 +43,7 @@ impl Default for Vectors {
     }
 }
 
-/// Asks for `len` bytes to be brought into the first or second `LEVEL` of the cache. The CPU's own
-/// guesses end with each row or page.
+/// Prefetches `len` bytes into the L1 or L2 cache. Hardware prefetching stops at row and page ends.
 #[inline(always)]
 #[allow(unsafe_code, unused_variables)]
 pub(crate) fn prefetch<const LEVEL: u8>(start: *const u8, len: usize) {

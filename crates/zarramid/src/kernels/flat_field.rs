@@ -1,24 +1,25 @@
-//! The correction of one row. It is computed in float64 just as the formula is written, and rounded once.
+//! Flat-field correction of one row: `max(raw - dark, 0) / (flat / peak)`, computed in `f64` and rounded
+//! once.
 
 use crate::base::{DType, to_f16, to_floats, with_type};
 
-/// A row is worked on in stretches that stay in the first cache.
-const STRETCH: usize = 512;
-/// Added to a smaller number that isn't negative, it rounds that to even and leaves it in the low bits.
+/// Pixels per batch, few enough to stay in the L1 cache.
+const BATCH: usize = 512;
+/// Adding 2^52 to a smaller non-negative number rounds it to even and leaves the integer in the low bits.
 const ROUNDER: f64 = (1_u64 << 52) as f64;
 
-/// One thread's room for the operands.
-pub(crate) struct FlatFieldKernel([[f64; STRETCH]; 3]);
+/// One thread's scratch buffers for the raw, flat and dark values.
+pub(crate) struct FlatFieldKernel([[f64; BATCH]; 3]);
 
 impl FlatFieldKernel {
     pub fn new() -> Self {
-        Self([[0.0; STRETCH]; 3])
+        Self([[0.0; BATCH]; 3])
     }
 
     /// Corrects the row `raw` into `out`, and returns how many pixels were clipped.
     ///
-    /// `operands` fills in the flat field and the background from a position in the row on. `peak` is the
-    /// highest value of the flat field.
+    /// `operands` fills in the flat field and the background, starting at the given position in the row.
+    /// `peak` is the flat field's maximum.
     #[inline(always)]
     pub fn correct(
         &mut self,
@@ -28,13 +29,13 @@ impl FlatFieldKernel {
         raw: &[u8],
         out: &mut [u8],
     ) -> u64 {
-        let (bytes, mut clipped) = (STRETCH * dtype.size(), 0);
+        let (bytes, mut clipped) = (BATCH * dtype.size(), 0);
         for (number, (raw, out)) in raw.chunks(bytes).zip(out.chunks_mut(bytes)).enumerate() {
             let count = raw.len() / dtype.size();
             let [values, flats, darks] = &mut self.0;
             let (values, flats, darks) = (&mut values[..count], &mut flats[..count], &mut darks[..count]);
             to_floats(dtype, raw, values);
-            operands(number * STRETCH, flats, darks);
+            operands(number * BATCH, flats, darks);
             for ((value, flat), dark) in values.iter_mut().zip(&*flats).zip(&*darks) {
                 // Unlike `max`, this keeps a NaN.
                 let signal = if *value <= *dark { 0.0 } else { *value - dark };
@@ -46,7 +47,7 @@ impl FlatFieldKernel {
     }
 }
 
-/// Rounds `values`, which aren't negative, into pixels, and counts those that are too high for that.
+/// Rounds non-negative `values` to `dtype`, and returns how many were clipped to its maximum.
 #[inline(always)]
 #[allow(clippy::unnecessary_cast)]
 fn store(values: &[f64], dtype: DType, out: &mut [u8]) -> u64 {
@@ -56,7 +57,7 @@ fn store(values: &[f64], dtype: DType, out: &mut [u8]) -> u64 {
         DType::Float16 => convert(values, out, f64::next_up(half), |value| to_f16(float(value, half))),
         DType::Float32 => convert(values, out, f64::next_up(single), |value| float(value, single) as f32),
         DType::Float64 => convert(values, out, f64::INFINITY, |value| float(value, f64::MAX)),
-        // The highest integer is odd, so half a step above it is rounded up.
+        // An integer type's maximum is odd, so `MAX + 0.5` rounds up and counts as clipped.
         _ => with_type!(dtype, T =>
             integer: convert(values, out, T::MAX as f64 + 0.5, |value| match size_of::<T>() {
                 8 => value.round_ties_even() as T,

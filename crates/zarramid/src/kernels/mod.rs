@@ -1,4 +1,4 @@
-//! Pure functions on buffers: downsampling, codecs, statistics and flat-field correction.
+//! Pure functions on pixel buffers: downsampling (`reduce`), codecs, statistics and flat-field correction.
 
 mod codec;
 mod flat_field;

@@ -7,26 +7,27 @@ use crate::formats::SourceInfo;
 
 /// Regions that cover an array exactly once, along the borders of its chunks, in C order.
 ///
-/// Each is worked out when it is asked for, so their number costs neither time nor memory.
+/// Each region is computed on demand, so the number of blocks costs neither time nor memory.
 #[derive(Debug, Clone)]
 pub struct Blocks {
-    /// Its cells are shared out among the blocks.
+    /// The cells of this grid are distributed over the `len` blocks.
     grid: Grid,
     len: usize,
 }
 
 impl Blocks {
-    /// `count` blocks of `chunks`, or one per chunk if there aren't that many.
+    /// Divides an array into `count` blocks of whole `chunks`, or one per chunk if there are fewer chunks.
     pub(crate) fn counted(shape: &[usize], chunks: &[usize], count: usize) -> Result<Self> {
         let each = Self::of_cells(Grid::new(shape, chunks));
         Ok(Self { len: each.len.min(positive("count", count)?), ..each })
     }
 
-    /// Blocks of `block` pixels, rounded up to whole `chunks`.
+    /// Divides an array into blocks of shape `block`, rounded up to whole `chunks`.
     pub(crate) fn shaped(shape: &[usize], chunks: &[usize], block: &[usize]) -> Result<Self> {
         if block.len() != shape.len() || block.contains(&0) {
             refuse!(
-                "blocks of shape {block:?} can't cover {shape:?}. Give one length of at least 1 per axis"
+                "blocks of shape {block:?} can't cover an array of shape {shape:?}. \
+                 Give one length of at least 1 per axis"
             );
         }
         let rounded =
@@ -38,17 +39,17 @@ impl Blocks {
         Self { len: grid.cells().volume(), grid }
     }
 
-    /// How many there are.
+    /// The number of blocks.
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether there are none, as in an array without pixels.
+    /// Whether there are no blocks, as for an array without pixels.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The pixels of one block.
+    /// Returns the region of block `index`, or `None` if there is no such block.
     pub fn get(&self, index: usize) -> Option<Region> {
         if index >= self.len {
             return None;
@@ -56,13 +57,14 @@ impl Blocks {
         let (mut index, mut count) = (index, self.len);
         let cut = |&cells: &usize| {
             if count <= cells {
-                let range = share(index, count, cells);
+                let range = nth_part(index, count, cells);
                 (index, count) = (0, 1);
                 return range;
             }
-            // Too few cells on this axis: each gets some of the blocks, for later axes to tell apart.
+            // This axis has fewer cells than blocks, so each cell gets several blocks and later axes split
+            // it.
             let cell = (((index as u128 + 1) * cells as u128 - 1) / count as u128) as usize;
-            let blocks = share(cell, cells, count);
+            let blocks = nth_part(cell, cells, count);
             (index, count) = (index - blocks.start, blocks.len());
             cell..cell + 1
         };
@@ -70,13 +72,12 @@ impl Blocks {
     }
 }
 
-/// The `nth` of `parts` nearly equal parts of `0..total`.
-fn share(nth: usize, parts: usize, total: usize) -> Range<usize> {
+fn nth_part(nth: usize, parts: usize, total: usize) -> Range<usize> {
     let border = |n: usize| (n as u128 * total as u128 / parts as u128) as usize;
     border(nth)..border(nth + 1)
 }
 
-/// The largest shape of whole `chunks` within `bytes`, or else one chunk. The last axes grow first.
+/// Returns the largest shape of whole `chunks` that fits in `bytes`, or one chunk. The last axes grow first.
 pub(crate) fn shape_within(info: &SourceInfo, chunks: &[usize], bytes: usize) -> Dims {
     let mut shape: Dims = chunks.iter().zip(&info.shape).map(|(&chunk, &n)| chunk.min(n).max(1)).collect();
     for axis in (0..shape.len()).rev() {

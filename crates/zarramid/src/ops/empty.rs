@@ -1,9 +1,9 @@
-//! An array of which nothing is there yet.
+//! A source with a shape and a type, but no pixels.
 
 use crate::base::{DType, Region, Result, refuse};
 use crate::formats::{Reader, Receiver, Source, SourceInfo};
 
-/// It stands in for the source while an empty image is planned, and is never read.
+/// A placeholder for planning an empty image. It is never read.
 pub(crate) struct EmptySource(SourceInfo);
 
 impl EmptySource {
@@ -24,6 +24,6 @@ impl Source for EmptySource {
 
 impl Reader for &EmptySource {
     fn read(&mut self, _: &Region, _: &mut Receiver) -> Result<()> {
-        refuse!(self.0.origin, "it has no pixels yet. Write some first")
+        refuse!(self.0.origin, "the image has no pixels yet. Write some first")
     }
 }

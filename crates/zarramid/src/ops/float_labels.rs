@@ -1,14 +1,13 @@
-//! Label ids that are stored as floats, as many tools save them.
+//! Converting label ids that are stored as floats, as many programs save them.
 
 use crate::base::{
     Buffer, DType, Error, ErrorKind, Fill, Grid, Region, Result, Scalar, View, halved, to_floats,
 };
 use crate::formats::{Reader, Receiver, Source, SourceInfo, read_checked};
 
-/// The most pixels that are converted at a time.
 const PIECE_PIXELS: usize = 1 << 18;
 
-/// A source of floats as uint32. A value that is no such id is an error.
+/// Presents a source of floats as uint32. Reading fails on a value that uint32 can't hold exactly.
 pub(crate) struct FloatLabels<S> {
     inner: S,
     info: SourceInfo,
@@ -31,13 +30,14 @@ impl<S: Source> FloatLabels<S> {
     }
 }
 
-/// `value` as an id, or what is wrong with it.
+/// Converts `value` to a label id. The error text completes a sentence such as "the labels contain …".
 pub(crate) fn label_id(value: f64) -> Result<u32, String> {
     let id = value as u32;
     (f64::from(id) == value).then_some(id).ok_or_else(|| {
         let value = Scalar::Float(value);
         format!(
-            "the float {value}. Ids are integers from 0 to {}: round or threshold the pixels first",
+            "the float {value}. Label ids must be integers from 0 to {}. \
+             Round or threshold the pixels first",
             u32::MAX
         )
     })
@@ -53,29 +53,32 @@ impl<S: Source> Source for FloatLabels<S> {
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {
-        Box::new(Converter { inner: self.inner.reader(), info: self.inner.info() })
+        Box::new(FloatLabelsReader { inner: self.inner.reader(), info: self.inner.info() })
     }
 }
 
-struct Converter<'a> {
+struct FloatLabelsReader<'a> {
     inner: Box<dyn Reader + 'a>,
     info: &'a SourceInfo,
 }
 
-impl Reader for Converter<'_> {
+impl Reader for FloatLabelsReader<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
         let (info, mut plain, mut floats) = (self.info, Buffer::default(), Vec::new());
-        let unfit =
-            |problem| Error::new(ErrorKind::Type, format!("these labels hold {problem}")).at(&info.origin);
+        let not_an_id =
+            |problem| Error::new(ErrorKind::Type, format!("the labels contain {problem}")).at(&info.origin);
         read_checked(&mut *self.inner, info, region, &mut |piece, pixels| {
-            // Each piece is handed on whole, as who stores a chunk may depend on that.
+            // Pass each piece on whole, because its extent can decide which task stores a chunk.
             let (mut ids, shape) = (Vec::with_capacity(piece.volume()), piece.shape());
             let rows = Grid::new(shape, &halved(shape, 0..shape.len(), PIECE_PIXELS));
             for part in rows.split(Region::whole(shape)) {
                 pixels.part(&part).copied_to(&mut plain);
                 floats.resize(part.volume(), 0.0);
                 to_floats(info.dtype, &plain, &mut floats);
-                floats.iter().try_for_each(|&value| label_id(value).map(|id| ids.push(id))).map_err(unfit)?;
+                floats
+                    .iter()
+                    .try_for_each(|&value| label_id(value).map(|id| ids.push(id)))
+                    .map_err(not_an_id)?;
             }
             receive(piece, &View::dense(bytemuck::cast_slice(&ids), DType::UInt32, shape))
         })

@@ -1,4 +1,7 @@
-//! Sources that are computed from other sources.
+//! Operations on sources.
+//!
+//! `map`, `illumination` and `float_labels` wrap a source and compute pixels as they are read. `slice` reads
+//! part of a source, `blocks` divides an array into regions, and `empty` is a source without pixels.
 
 mod blocks;
 mod empty;

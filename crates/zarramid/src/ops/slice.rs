@@ -1,4 +1,4 @@
-//! Reading evenly spaced pixels straight into the caller's memory.
+//! Reading strided slices of a source directly into the caller's memory.
 
 use parking_lot::Mutex;
 
@@ -7,7 +7,7 @@ use crate::base::{
 };
 use crate::formats::{Reader, Source, SourceInfo};
 
-/// A task reads at least this many bytes, unless it would then read blocks that it has no use for.
+/// The minimum bytes per task, unless reaching it would mean reading blocks that aren't needed.
 const TASK_BYTES: usize = 512 << 10;
 
 /// The indices `start`, `start + step` and so on along one axis, `count` in all.
@@ -17,7 +17,7 @@ pub struct Slice {
     pub start: usize,
     /// The distance between indices; at least 1.
     pub step: usize,
-    /// How many indices there are.
+    /// The number of indices.
     pub count: usize,
 }
 
@@ -32,44 +32,43 @@ impl Slice {
         self.start + n * self.step
     }
 
-    /// How many of the indices are below `limit`.
-    fn below(self, limit: usize) -> usize {
+    fn count_below(self, limit: usize) -> usize {
         limit.saturating_sub(self.start).div_ceil(self.step).min(self.count)
     }
 
     fn fits(self, length: usize) -> bool {
-        self.step > 0 && self.below(length) == self.count
+        self.step > 0 && self.count_below(length) == self.count
     }
 
-    /// The counts at which the indices pass from one stretch of `length` to another, with both ends.
+    /// Splits `0..count` wherever the indices cross a multiple of `length`. The result includes both ends.
     pub(crate) fn borders(self, length: usize) -> Vec<usize> {
         let next = |&n: &usize| {
-            (n < self.count).then(|| self.below((self.index(n) / length + 1).saturating_mul(length)))
+            (n < self.count).then(|| self.count_below((self.index(n) / length + 1).saturating_mul(length)))
         };
         std::iter::successors(Some(0), next).collect()
     }
 }
 
-/// Refuses `slices` unless they are one for each axis of `shape`, and within it.
+/// Checks that there is one slice per axis of `shape`, and that each is in bounds.
 pub(crate) fn check_slices(origin: impl std::fmt::Display, slices: &[Slice], shape: &[usize]) -> Result<()> {
     if slices.len() != shape.len() || !slices.iter().zip(shape).all(|(slice, &length)| slice.fits(length)) {
-        refuse!(origin, "{slices:?} do not lie within its shape {shape:?}. Check the indices");
+        refuse!(origin, "{slices:?} do not lie within the shape {shape:?}. Check the indices");
     }
     Ok(())
 }
 
-/// The box of an array that holds `part` of what `slices` select from it.
+/// Maps `part` of the selection to its bounding box in the array.
 pub(crate) fn spanned(slices: &[Slice], part: &Region) -> Region {
     let ranges = part.ranges().zip(slices);
     ranges.map(|(range, slice)| slice.index(range.start)..slice.index(range.end - 1) + 1).collect()
 }
 
-/// The inverse of [`spanned`]: the part of what `slices` select that lies in `region`.
+/// The inverse of [`spanned`]: maps `region` of the array to the part of the selection inside it.
 pub(crate) fn selected(slices: &[Slice], region: &Region) -> Region {
     region
         .ranges()
         .zip(slices)
-        .map(|(range, slice)| slice.below(range.start)..slice.below(range.end))
+        .map(|(range, slice)| slice.count_below(range.start)..slice.count_below(range.end))
         .collect()
 }
 
@@ -86,7 +85,7 @@ pub(crate) fn read_slices(
     if volume(&counts).saturating_mul(info.dtype.size()) != out.len() {
         refuse!(
             info.origin,
-            "{counts:?} pixels of {} are not {} bytes. Resize the output",
+            "{counts:?} pixels of {} don't match an output buffer of {} bytes. Resize the buffer",
             info.dtype,
             out.len()
         );
@@ -103,11 +102,11 @@ pub(crate) fn read_slices(
     if tasks == 1 {
         return parts.try_for_each(|(part, out)| read_part(&mut *source.reader(), slices, &part, out));
     }
-    let usual =
+    let default =
         info.reading_threads().min(default_budget() / info.reader_memory.max(1)).max(default_threads());
     let parts = Mutex::new(parts);
     let next = || parts.lock().next();
-    with_workers(threads.unwrap_or(usual).clamp(1, tasks), total, monitor, |workers| {
+    with_workers(threads.unwrap_or(default).clamp(1, tasks), total, monitor, |workers| {
         workers.on_every_thread(|_| {
             let mut reader = source.reader();
             while let Some((part, out)) = next() {
@@ -120,12 +119,12 @@ pub(crate) fn read_slices(
     })
 }
 
-/// The shape, in whole blocks of the source, of what one task reads.
+/// Returns the shape that one task reads, which is a multiple of the source's block shape.
 fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
     let mut shape: Dims = info.block.as_slice().into();
-    // Where requests are slow, small tasks let more of them run at once.
+    // On a high-latency store, smaller tasks let more requests run at once.
     let is_slow = info.files.first().is_some_and(|file| file.capabilities().concurrency > 1);
-    let least = if is_slow { TASK_BYTES / 16 } else { TASK_BYTES };
+    let min_bytes = if is_slow { TASK_BYTES / 16 } else { TASK_BYTES };
     for (axis, slice) in slices.iter().enumerate().rev() {
         let skips_blocks = slice.step > info.block[axis].max(info.efficient_read[axis]);
         let span = slice.index(slice.count - 1) + 1;
@@ -133,7 +132,7 @@ fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
             let touched = slices.iter().zip(&shape).zip(&info.block);
             let touched: Dims =
                 touched.map(|((slice, &n), &block)| n.min((slice.count * slice.step).max(block))).collect();
-            if volume(&touched) * info.dtype.size() >= least {
+            if volume(&touched) * info.dtype.size() >= min_bytes {
                 return shape;
             }
             shape[axis] *= 2;
@@ -142,7 +141,7 @@ fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
     shape
 }
 
-/// Fills `out`, which is `part` of the result.
+/// Reads `part` of the selection into `out`.
 fn read_part(reader: &mut dyn Reader, slices: &[Slice], part: &Region, mut out: ViewMut) -> Result<()> {
     let steps: Dims = slices.iter().map(|slice| slice.step).collect();
     reader.read(&spanned(slices, part), &mut |piece, pixels| {

@@ -16,7 +16,7 @@ pub struct Region {
 }
 
 impl Region {
-    /// The box with its first pixel at `start`.
+    /// Creates the region of `shape` whose first pixel is at `start`.
     ///
     /// # Panics
     /// If `start` and `shape` differ in length.
@@ -25,7 +25,7 @@ impl Region {
         Self { start: start.into(), shape: shape.into() }
     }
 
-    /// The whole of an array of this shape.
+    /// Creates the region that covers a whole array of `shape`.
     pub fn whole(shape: &[usize]) -> Self {
         Self { start: Dims::from_elem(0, shape.len()), shape: shape.into() }
     }
@@ -40,7 +40,7 @@ impl Region {
         &self.shape
     }
 
-    /// The indices covered, axis by axis.
+    /// The range of indices on each axis.
     pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
         self.start.iter().zip(&self.shape).map(|(&start, &length)| start..start + length)
     }
@@ -53,7 +53,7 @@ impl Region {
         self.shape.contains(&0)
     }
 
-    /// Whether this is a part of an array of `shape`.
+    /// Whether the region lies inside an array of `shape`.
     pub(crate) fn is_within(&self, shape: &[usize]) -> bool {
         let fits = |((&start, &length), &limit): ((&usize, &usize), &usize)| {
             start <= limit && length <= limit - start
@@ -61,22 +61,22 @@ impl Region {
         self.shape.len() == shape.len() && self.start.iter().zip(&self.shape).zip(shape).all(fits)
     }
 
-    /// Whether it has this many axes, and ends that can be counted. One that was read from a file may not.
+    /// Whether the region has `rank` axes and no end overflows. Check this for a region read from a file.
     pub(crate) fn fits_rank(&self, rank: usize) -> bool {
         self.start.len() == rank && self.is_within(&vec![usize::MAX; rank])
     }
 
-    /// The common part, which may be empty.
+    /// Returns the intersection, which may be empty.
     pub(crate) fn intersect(&self, other: &Self) -> Self {
         self.ranges().zip(other.ranges()).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect()
     }
 
-    /// Whether the two have a pixel in common.
+    /// Whether the regions overlap.
     pub(crate) fn touches(&self, other: &Self) -> bool {
         self.ranges().zip(other.ranges()).all(|(a, b)| a.start.max(b.start) < a.end.min(b.end))
     }
 
-    /// What is left of it without `holes`, as boxes.
+    /// Subtracts `holes`, and returns the remainder as disjoint regions.
     pub(crate) fn without_all(self, holes: impl IntoIterator<Item = impl Borrow<Self>>) -> Vec<Self> {
         holes.into_iter().fold(vec![self], |boxes, hole| {
             boxes.into_iter().flat_map(|region| region.without(hole.borrow())).collect()
@@ -97,24 +97,23 @@ impl Region {
         boxes
     }
 
-    /// The smallest box that holds both.
+    /// Returns the bounding box of both regions.
     pub(crate) fn hull(&self, other: &Self) -> Self {
         self.ranges().zip(other.ranges()).map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect()
     }
 
-    /// This box within the plane at `index` of an array that has those axes in front.
+    /// Prepends one axis of length 1 for each element of `index`, positioned at that element.
     pub(crate) fn in_plane(&self, index: &[usize]) -> Self {
         index.iter().map(|&at| at..at + 1).chain(self.ranges()).collect()
     }
 
-    /// This box, but for `range` on one axis.
     pub(crate) fn with_range(&self, axis: usize, range: Range<usize>) -> Self {
         let mut changed = self.clone();
         (changed.start[axis], changed.shape[axis]) = (range.start, range.len());
         changed
     }
 
-    /// This box as seen from the first pixel of `outer`, which contains it.
+    /// Translates the region into coordinates relative to `outer`, which must contain it.
     pub(crate) fn relative_to(&self, outer: &Self) -> Self {
         Self { start: zip_with(&self.start, &outer.start, |a, b| a - b), shape: self.shape.clone() }
     }
@@ -124,7 +123,7 @@ impl Region {
         Self { start: zip_with(&self.start, &outer.start, |a, b| a + b), shape: self.shape.clone() }
     }
 
-    /// The windows of `factors` pixels that this box touches.
+    /// Returns the indices of the windows of shape `factors` that the region overlaps.
     pub(crate) fn coarsened(&self, factors: &[usize]) -> Self {
         let windows = |(range, &f): (Range<usize>, &usize)| match range.is_empty() {
             true => 0..0,
@@ -133,7 +132,7 @@ impl Region {
         self.ranges().zip(factors).map(windows).collect()
     }
 
-    /// The inverse of [`Region::coarsened`]: the pixels of these windows, in an array of `shape`.
+    /// The inverse of [`Region::coarsened`]: returns the pixels of these windows, clipped to `shape`.
     pub(crate) fn refined(&self, factors: &[usize], shape: &[usize]) -> Self {
         let pixels = |((range, &f), &length): ((Range<usize>, &usize), &usize)| {
             range.start.saturating_mul(f).min(length)..range.end.saturating_mul(f).min(length)
@@ -149,7 +148,7 @@ impl Region {
         Self { start: permuted(&self.start, order), shape: permuted(&self.shape, order) }
     }
 
-    /// The `n`th index of the box, in C order.
+    /// Returns the region's `n`th index in C order.
     pub(crate) fn nth(&self, mut n: usize) -> Dims {
         let mut index = self.start.clone();
         for (at, &length) in index.iter_mut().zip(&self.shape).rev() {
@@ -164,7 +163,7 @@ impl Region {
         self.ranges().zip(index).fold(0, |n, (range, at)| n * range.len() + (at - range.start))
     }
 
-    /// Every index of the box, in C order.
+    /// Iterates over the region's indices in C order.
     pub(crate) fn indices(self) -> impl Iterator<Item = Dims> + Send {
         (0..self.volume()).map(move |n| self.nth(n))
     }

@@ -1,11 +1,11 @@
-//! An array cut into equal cells.
+//! Regular grids over an array.
 
 use std::ops::Range;
 
 use super::dims::{Dims, zip_with};
 use super::region::Region;
 
-/// Cells of one shape, anchored at index 0. Those at the far edges are cut short.
+/// An array of `shape`, divided into equal cells from index 0 on. Cells at the far edges are clipped.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Grid {
     pub shape: Dims,
@@ -18,7 +18,6 @@ impl Grid {
         Self { shape: shape.into(), cell: cell.into() }
     }
 
-    /// The indices of all cells.
     pub fn cells(&self) -> Region {
         Region::whole(&zip_with(&self.shape, &self.cell, usize::div_ceil))
     }
@@ -37,11 +36,8 @@ impl Grid {
     /// The indices of the cells that lie wholly in `region`.
     pub fn within(&self, region: &Region) -> Region {
         let whole = |((range, &cell), &length): ((Range<usize>, &usize), &usize)| {
-            range.start.div_ceil(cell)..if range.end == length {
-                length.div_ceil(cell)
-            } else {
-                range.end / cell
-            }
+            let end = if range.end == length { length.div_ceil(cell) } else { range.end / cell };
+            range.start.div_ceil(cell)..end
         };
         region.ranges().zip(&self.cell).zip(&self.shape).map(whole).collect()
     }
@@ -57,7 +53,7 @@ impl Grid {
         axes.map(|((&at, &cell), &length)| at * cell..length.min((at * cell).saturating_add(cell))).collect()
     }
 
-    /// `region`, cut along the borders of the cells.
+    /// Splits `region` along the borders of the cells.
     pub fn split(self, region: Region) -> impl Iterator<Item = Region> + Send {
         self.touching(&region).indices().map(move |index| self.region(&index).intersect(&region))
     }

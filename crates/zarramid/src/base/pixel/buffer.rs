@@ -1,8 +1,8 @@
-//! Reusable bytes.
+//! A reusable byte buffer.
 
 use std::ops::{Deref, DerefMut};
 
-/// Bytes that are aligned for every pixel type. It only ever grows, so reuse costs nothing.
+/// A byte buffer that is aligned for every pixel type. Its allocation never shrinks, so reuse is free.
 #[derive(Debug, Default)]
 pub(crate) struct Buffer {
     words: Vec<u64>,
@@ -10,10 +10,10 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
-    /// Sets the length, and returns the bytes for overwriting: their contents are arbitrary.
+    /// Sets the length and returns the bytes to overwrite. Their contents are arbitrary.
     pub fn reset(&mut self, len: usize) -> &mut [u8] {
         if len > self.capacity() {
-            // Let go of the old allocation first, so that the two never count together.
+            // Free the old allocation first, to keep peak memory low.
             self.words = Vec::new();
             self.words = vec![0; len.div_ceil(8)];
         }
@@ -21,7 +21,6 @@ impl Buffer {
         self
     }
 
-    /// Adds `bytes` at the end.
     pub fn extend_from_slice(&mut self, bytes: &[u8]) {
         let (start, words) = (self.len, (self.len + bytes.len()).div_ceil(8));
         self.words.reserve_exact(words.saturating_sub(self.words.len()));
@@ -30,7 +29,6 @@ impl Buffer {
         self[start..].copy_from_slice(bytes);
     }
 
-    /// Keeps only the first `len` bytes.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }

@@ -1,4 +1,4 @@
-//! Copying between views: the one place where byte order, memory order and bools are put right.
+//! Copying between views. Only this code normalises byte order, memory order and bools.
 
 use super::buffer::Buffer;
 use super::dtype::{ByteOrder, DType};
@@ -7,16 +7,16 @@ use super::view_mut::ViewMut;
 use crate::base::grid::{Dims, volume};
 use crate::base::simd::prefetch;
 
-/// The side of the tiles in which a transposing copy goes, so that both ends stay in cache.
+/// The tile size of a transposing copy, chosen so that source and target stay in cache.
 const TILE: usize = 32;
-/// Rows of fewer bytes end before the CPU begins to fetch ahead, so it is told which come next.
+/// Shorter rows, in bytes, end before hardware prefetching starts, so the copy prefetches them itself.
 const SHORT_ROW: usize = 1024;
 const ROWS_AHEAD: isize = 16;
-/// Memory gives this much about as fast as a part of it, and the rest is usually the next chunk's.
-const STRETCH: usize = 512;
+/// Fetching this many bytes costs about as much as fewer, and the next chunk usually needs the rest.
+const PREFETCH_UNIT: usize = 512;
 
 impl ViewMut<'_> {
-    /// Overwrites every pixel with that of `from`, which has the same shape and pixel size.
+    /// Copies the pixels of `from`, which must have the same shape and pixel size.
     pub fn copy_from(&mut self, from: &View) {
         assert_eq!(self.shape(), from.shape(), "a copy needs equal shapes");
         if self.shape().contains(&0) {
@@ -41,12 +41,12 @@ impl ViewMut<'_> {
         verbatim: bool,
         convert: impl Fn([u8; N]) -> [u8; N],
     ) {
-        assert_eq!(self.pixel(), N, "a copy needs equal pixel sizes");
+        assert_eq!(self.pixel_size(), N, "a copy needs equal pixel sizes");
         let mut axes = merged_axes(self.shape(), &from.strides, self.strides());
-        // Where the destination's rows have gaps, each pixel is a row.
+        // If the target's rows aren't contiguous, treat each pixel as a row.
         let row =
             axes.pop_if(|axis| axis.to == N as isize).unwrap_or(CopyAxis { len: 1, from: N as isize, to: 0 });
-        // If the source runs fastest along another axis, go through the two in tiles.
+        // If the source's fastest axis is a different one, traverse both axes in tiles.
         let fastest = (0..axes.len()).min_by_key(|&axis| axes[axis].from.unsigned_abs());
         let across = fastest.filter(|&axis| axes[axis].from.unsigned_abs() < row.from.unsigned_abs());
         let (across, tile) = match across {
@@ -76,7 +76,7 @@ impl ViewMut<'_> {
             }
         };
 
-        let is_scattered = row.from == N as isize && row.len * N < SHORT_ROW;
+        let needs_prefetch = row.from == N as isize && row.len * N < SHORT_ROW;
         let to_next_plane = axes.last().map_or(0, |axis| axis.from - across.len as isize * across.from);
         let shape: Dims = axes.iter().map(|axis| axis.len).collect();
         let (from_strides, to_strides): (Strides, Strides) =
@@ -87,10 +87,10 @@ impl ViewMut<'_> {
             for x in (0..row.len).step_by(tile) {
                 for n in 0..across.len as isize {
                     let source = source.wrapping_add_signed(n * across.from + x as isize * row.from);
-                    if is_scattered {
+                    if needs_prefetch {
                         let wraps = n + ROWS_AHEAD >= across.len as isize;
                         let ahead = ROWS_AHEAD * across.from + if wraps { to_next_plane } else { 0 };
-                        fetch_row(
+                        prefetch_row(
                             from.bytes.as_ptr().wrapping_add(source).wrapping_offset(ahead),
                             row.len * N,
                         );
@@ -102,22 +102,23 @@ impl ViewMut<'_> {
     }
 }
 
-/// Asks for a short row, and for all of any stretch that begins in it.
+/// Prefetches a short row, and the whole of any `PREFETCH_UNIT` that begins in the row.
 #[inline(always)]
-fn fetch_row(start: *const u8, len: usize) {
-    let end = start.addr() % STRETCH + len;
-    let beyond = if end > STRETCH || end == len { end.next_multiple_of(STRETCH) - end } else { 0 };
+fn prefetch_row(start: *const u8, len: usize) {
+    let end = start.addr() % PREFETCH_UNIT + len;
+    let beyond =
+        if end > PREFETCH_UNIT || end == len { end.next_multiple_of(PREFETCH_UNIT) - end } else { 0 };
     prefetch::<2>(start, start.addr() % 64 + len + beyond);
 }
 
-/// One loop of a copy: its length, and the stride at each end.
+/// One loop of a copy: its length, and its strides in the source and the target.
 struct CopyAxis {
     len: usize,
     from: isize,
     to: isize,
 }
 
-/// The fewest loops that make the copy: without axes of length 1, and with adjacent axes joined.
+/// Returns the fewest loops that make the copy, by dropping axes of length 1 and merging contiguous ones.
 fn merged_axes(shape: &[usize], from: &[isize], to: &[isize]) -> Vec<CopyAxis> {
     let mut axes: Vec<CopyAxis> = Vec::with_capacity(shape.len());
     for ((&len, &from), &to) in shape.iter().zip(from).zip(to).filter(|((len, _), _)| **len > 1) {
@@ -128,7 +129,7 @@ fn merged_axes(shape: &[usize], from: &[isize], to: &[isize]) -> Vec<CopyAxis> {
 }
 
 impl View<'_> {
-    /// Its pixels, if they are little-endian and lie in C order without gaps.
+    /// Returns the pixels as one slice, if they are little-endian and C-contiguous.
     pub fn as_bytes(&self) -> Option<&[u8]> {
         let len = volume(&self.shape) * self.dtype.size();
         let is_dense =
@@ -136,13 +137,13 @@ impl View<'_> {
         self.bytes.get(self.offset..self.offset + len).filter(|_| is_dense)
     }
 
-    /// Whether it is faster to work on it where it lies than on a copy.
+    /// Whether processing the view in place is faster than copying it first.
     pub(crate) fn is_workable(&self) -> bool {
         let whole = volume(&self.shape) * self.dtype.size();
         self.is_plain() && self.runs().next().is_some_and(|run| run.len() >= SHORT_ROW.min(whole))
     }
 
-    /// A plain, dense copy of the pixels, made in `buffer`.
+    /// Copies the pixels into `buffer`, and returns a plain, dense view of the copy.
     pub(crate) fn copied_to<'b>(&self, buffer: &'b mut Buffer) -> View<'b> {
         let bytes = buffer.reset(volume(&self.shape) * self.dtype.size());
         ViewMut::dense(bytes, self.dtype, &self.shape).copy_from(self);

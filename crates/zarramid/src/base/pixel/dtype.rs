@@ -28,13 +28,13 @@ pub enum DType {
 /// The order of the bytes within a pixel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ByteOrder {
-    /// Least significant first: the order of every supported machine, and of all that we store.
+    /// Least significant byte first, as on every supported machine and in all that zarramid writes.
     Little,
-    /// Most significant first.
+    /// Most significant byte first.
     Big,
 }
 
-/// Each type with its name, numpy's letter for its kind, and its size; in the order of the enum.
+/// The name, numpy kind character and size of each type, in the order of the enum.
 const TYPES: [(DType, &str, char, usize); 12] = [
     (DType::Bool, "bool", 'b', 1),
     (DType::UInt8, "uint8", 'u', 1),
@@ -69,7 +69,7 @@ impl DType {
         self.kind() == 'f'
     }
 
-    /// The lowest and highest value, unless this is a float.
+    /// Returns the lowest and highest value, or `None` for a float type.
     pub(crate) fn integer_range(self) -> Option<(i128, i128)> {
         let values = 1_i128 << (8 * self.size());
         match self.kind() {
@@ -80,7 +80,7 @@ impl DType {
         }
     }
 
-    /// The type to compute in: a bool is the byte 0 or 1.
+    /// Returns the type to compute in: `UInt8` for `Bool`, otherwise `self`.
     pub(crate) fn numeric(self) -> Self {
         if self == Self::Bool { Self::UInt8 } else { self }
     }
@@ -89,7 +89,7 @@ impl DType {
         TYPES.iter().find(|entry| entry.1 == name).map(|entry| entry.0).ok_or_else(|| unsupported(name))
     }
 
-    /// The type of numpy's kind letter (`b`, `u`, `i` or `f`) and a size in bytes.
+    /// Looks up a type by numpy's kind character (`b`, `u`, `i` or `f`) and its size in bytes.
     pub(crate) fn from_kind(kind: char, size: usize) -> Option<Self> {
         TYPES.iter().find(|entry| (entry.2, entry.3) == (kind, size)).map(|entry| entry.0)
     }
@@ -121,7 +121,7 @@ impl fmt::Display for DType {
     }
 }
 
-/// Evaluates one expression for integers (bool as `u8`) and one for floats, with `$T` the Rust type.
+/// Evaluates an expression, or one each for integers and floats, with `$T` as the Rust type (`u8` for bool).
 macro_rules! with_type {
     ($dtype:expr, $T:ident => $any:expr) => {
         with_type!($dtype, $T => integer: $any, float: $any)

@@ -1,8 +1,8 @@
-//! Pixels of any type as float64.
+//! Converting pixels to `f64`.
 
 use super::dtype::{DType, with_type};
 
-/// Fills `floats` from as many aligned, little-endian pixels.
+/// Fills `floats` from the start of `pixels`, which must be aligned and little-endian.
 #[inline(always)]
 #[allow(clippy::useless_conversion)]
 pub(crate) fn to_floats(dtype: DType, pixels: &[u8], floats: &mut [f64]) {

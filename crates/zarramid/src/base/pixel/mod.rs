@@ -1,4 +1,7 @@
-//! Pixels in memory: their types, single values, strided views and the buffers behind them.
+//! Pixels in memory.
+//!
+//! `dtype` and `scalar` describe pixel types and single values. A [`View`] or [`ViewMut`] borrows an
+//! n-dimensional array, `copy` converts between their layouts, and a [`Buffer`] owns reusable bytes.
 
 mod buffer;
 mod copy;

@@ -20,7 +20,7 @@ pub enum Scalar {
 }
 
 impl Scalar {
-    /// The value of one little-endian pixel.
+    /// Reads one little-endian pixel.
     #[allow(clippy::useless_conversion)]
     pub(crate) fn read(dtype: DType, bytes: &[u8]) -> Self {
         with_type!(dtype, T =>
@@ -73,7 +73,7 @@ impl Fill {
         Self { dtype, bytes: (bits & (u64::MAX >> (64 - 8 * dtype.size()))).to_le_bytes() }
     }
 
-    /// `value` as a pixel. An integer type must hold it exactly; a float type rounds it.
+    /// Converts `value` to `dtype`. An integer type must hold it exactly; a float type rounds it.
     pub fn new(dtype: DType, value: Scalar) -> Result<Self> {
         if let Some((lowest, highest)) = dtype.integer_range() {
             return match value {
@@ -86,18 +86,16 @@ impl Fill {
                 ),
             };
         }
-        // Metadata can only say "NaN", which readers take for the positive quiet one.
+        // Metadata can only say "NaN", which readers take to be the positive quiet NaN.
         let float = if value.to_f64().is_nan() { f64::NAN } else { value.to_f64() };
-        let fill = Self::from_bits(
-            dtype,
-            match dtype {
-                DType::Float16 => to_f16(float).to_bits().into(),
-                DType::Float32 => (float as f32).to_bits().into(),
-                _ => float.to_bits(),
-            },
-        );
+        let bits = match dtype {
+            DType::Float16 => to_f16(float).to_bits().into(),
+            DType::Float32 => (float as f32).to_bits().into(),
+            _ => float.to_bits(),
+        };
+        let fill = Self::from_bits(dtype, bits);
         if float.is_finite() && !fill.value().to_f64().is_finite() {
-            refuse!("fill_value {value} is too large for {dtype}. Give a smaller one, or inf");
+            refuse!("fill_value {value} is too large for {dtype}. Give a smaller value, or inf");
         }
         Ok(fill)
     }
@@ -110,7 +108,7 @@ impl Fill {
         Scalar::read(self.dtype, self.bytes())
     }
 
-    /// A block of any shape that holds nothing but this value.
+    /// Returns a view of `shape` in which every pixel has this value.
     pub fn repeated(&self, shape: &[usize]) -> View<'_> {
         View::repeated(self.bytes(), self.dtype.numeric(), shape)
     }
@@ -119,7 +117,7 @@ impl Fill {
 /// Rounds once, to nearest even. `f16::from_f64` rounds twice on some CPUs and drops low bits on others.
 #[inline]
 pub(crate) fn to_f16(value: f64) -> f16 {
-    // Rounding to odd keeps, in the last bit of the f32, the fact that something was lost.
+    // Round to odd first, so that the last bit of the f32 records whether the value was inexact.
     let nearest = value as f32;
     let lost = f64::from(nearest) != value && nearest.is_finite();
     let toward_zero = nearest.to_bits() - u32::from(lost && f64::from(nearest).abs() > value.abs());

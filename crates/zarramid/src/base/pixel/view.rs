@@ -1,4 +1,4 @@
-//! A read-only look at pixels that lie anywhere in memory, in any order.
+//! Read-only strided views of pixels.
 
 use smallvec::SmallVec;
 
@@ -12,7 +12,7 @@ pub(super) type Strides = SmallVec<[isize; 5]>;
 #[derive(Debug, Clone)]
 pub struct View<'a> {
     pub(super) bytes: &'a [u8],
-    /// Where in `bytes` the first pixel is.
+    /// The position of the first pixel in `bytes`.
     pub(super) offset: usize,
     pub(super) shape: Dims,
     /// Bytes from one index to the next, per axis.
@@ -21,26 +21,28 @@ pub struct View<'a> {
     pub(super) order: ByteOrder,
 }
 
-/// The strides of C order.
-pub(super) fn dense_strides(shape: &[usize], pixel: usize) -> Strides {
-    (1..=shape.len()).map(|axis| volume(&shape[axis..]).saturating_mul(pixel) as isize).collect()
+pub(super) fn dense_strides(shape: &[usize], pixel_size: usize) -> Strides {
+    (1..=shape.len()).map(|axis| volume(&shape[axis..]).saturating_mul(pixel_size) as isize).collect()
 }
 
-/// Bytes from the first pixel to the one at `index`.
-pub(super) fn distance(index: &[usize], strides: &[isize]) -> isize {
+/// Returns the offset in bytes from the first pixel to the pixel at `index`.
+pub(super) fn byte_offset(index: &[usize], strides: &[isize]) -> isize {
     index.iter().zip(strides).map(|(&at, &stride)| at as isize * stride).sum()
 }
 
 impl<'a> View<'a> {
-    /// Little-endian pixels in C order.
+    /// Creates a view of little-endian pixels in C order.
     pub fn new(bytes: &'a [u8], dtype: DType, shape: &[usize]) -> Result<Self> {
         if volume(shape).saturating_mul(dtype.size()) != bytes.len() {
-            refuse!("{} bytes are not {dtype} pixels of shape {shape:?}. Check both", bytes.len());
+            refuse!(
+                "{} bytes are not {dtype} pixels of shape {shape:?}. Check the shape and type",
+                bytes.len()
+            );
         }
         Ok(Self::dense(bytes, dtype, shape))
     }
 
-    /// Pixels that start at `offset` and lie `strides` bytes apart, which may be zero or negative.
+    /// Creates a view that starts at byte `offset`. `strides` are in bytes, and may be zero or negative.
     pub fn strided(
         bytes: &'a [u8],
         offset: usize,
@@ -48,14 +50,16 @@ impl<'a> View<'a> {
         shape: &[usize],
         strides: &[isize],
     ) -> Result<Self> {
-        let reach = |toward: fn(i128, i128) -> i128| {
+        let extreme_offset = |pick: fn(i128, i128) -> i128| {
             let spans = shape.iter().zip(strides).map(|(&n, &stride)| (n as i128 - 1) * stride as i128);
-            spans.fold(offset as i128, |end, span| end.saturating_add(toward(span, 0)))
+            spans.fold(offset as i128, |end, span| end.saturating_add(pick(span, 0)))
         };
-        let inside = reach(i128::min) >= 0 && reach(i128::max) <= bytes.len() as i128 - dtype.size() as i128;
+        let inside = extreme_offset(i128::min) >= 0
+            && extreme_offset(i128::max) <= bytes.len() as i128 - dtype.size() as i128;
         if shape.len() != strides.len() || !(inside || shape.contains(&0)) {
             refuse!(
-                "shape {shape:?} with strides {strides:?} does not fit in {} bytes. Check both",
+                "shape {shape:?} with strides {strides:?} does not fit in {} bytes. \
+                 Check the strides and offset",
                 bytes.len()
             );
         }
@@ -69,12 +73,12 @@ impl<'a> View<'a> {
         })
     }
 
-    /// The same memory, read in the given byte order.
+    /// Reinterprets the pixels as having the given byte order.
     pub fn with_byte_order(self, order: ByteOrder) -> Self {
         Self { order: if self.dtype.size() == 1 { ByteOrder::Little } else { order }, ..self }
     }
 
-    /// [`View::new`] for callers that know that `bytes` is long enough.
+    /// Like [`View::new`], for callers that know that `bytes` is long enough.
     pub(crate) fn dense(bytes: &'a [u8], dtype: DType, shape: &[usize]) -> Self {
         debug_assert!(volume(shape) * dtype.size() <= bytes.len());
         let strides = dense_strides(shape, dtype.size());
@@ -99,14 +103,14 @@ impl<'a> View<'a> {
         self.dtype
     }
 
-    /// The part that `region` covers, counted from this view's first pixel.
+    /// Returns the subview at `region`, which is relative to this view's first pixel.
     pub(crate) fn part(&self, region: &Region) -> Self {
         debug_assert!(region.ranges().zip(&self.shape).all(|(range, &n)| range.end <= n));
-        let offset = self.offset.wrapping_add_signed(distance(&region.start, &self.strides));
+        let offset = self.offset.wrapping_add_signed(byte_offset(&region.start, &self.strides));
         Self { offset, shape: region.shape.clone(), strides: self.strides.clone(), ..*self }
     }
 
-    /// Every `steps`th pixel, from the first on.
+    /// Keeps every `steps[axis]`th pixel along each axis, starting with the first.
     pub(crate) fn stepped(&self, steps: &[usize]) -> Self {
         let axes = || self.shape.iter().zip(steps);
         let shape = axes().map(|(&n, &step)| n.div_ceil(step)).collect();
@@ -114,27 +118,26 @@ impl<'a> View<'a> {
         Self { shape, strides: strides.collect(), ..*self }
     }
 
-    /// The view whose axis `i` is this one's axis `order[i]`. Leaving an axis out keeps its first index.
+    /// Reorders the axes so that axis `i` is the old axis `order[i]`. An omitted axis is fixed at index 0.
     pub(crate) fn permuted(&self, order: &[usize]) -> Self {
         Self { shape: permuted(&self.shape, order), strides: permuted(&self.strides, order), ..*self }
     }
 
-    /// The view with a new axis of length 1 at position `axis`.
     pub(crate) fn with_axis(mut self, axis: usize) -> Self {
         self.shape.insert(axis, 1);
         self.strides.insert(axis, 0);
         self
     }
 
-    /// The axis along which pixels lie closest together, if any axis has more than one.
+    /// Returns the axis with the smallest stride, or `None` if the view only repeats one pixel.
     pub(crate) fn fastest_axis(&self) -> Option<usize> {
         let moving = (0..self.shape.len()).filter(|&axis| self.shape[axis] > 1 && self.strides[axis] != 0);
         moving.min_by_key(|&axis| self.strides[axis].unsigned_abs())
     }
 
-    /// Whether kernels can work on it where it lies: aligned rows of little-endian numbers.
+    /// Whether kernels can read the view in place: its rows are contiguous, aligned and little-endian.
     ///
-    /// A bool never is, since any non-zero byte may stand for true.
+    /// A view of bools is never plain, since any non-zero byte may stand for true.
     pub(crate) fn is_plain(&self) -> bool {
         let size = self.dtype.size();
         let axes = || self.shape.iter().zip(&self.strides);
@@ -145,17 +148,17 @@ impl<'a> View<'a> {
             && axes().next_back().is_none_or(|(&n, &stride)| n == 1 || stride == size as isize)
     }
 
-    /// The memory of a plain view from `index` on, and the bytes from there to the next row.
+    /// Returns the rows of a plain view, starting at the pixel `index`.
     pub(crate) fn rows_at(&self, index: &[usize]) -> Rows<'a> {
         let stride = self.strides.iter().rev().nth(1).copied().unwrap_or(0);
         Rows {
             bytes: self.bytes,
-            first: self.offset.wrapping_add_signed(distance(index, &self.strides)),
+            first: self.offset.wrapping_add_signed(byte_offset(index, &self.strides)),
             stride,
         }
     }
 
-    /// The bytes of a plain view in C order, in runs that are as long as its strides allow.
+    /// Iterates over the bytes of a plain view in C order, in the longest possible contiguous runs.
     pub(crate) fn runs(&self) -> impl Iterator<Item = &'a [u8]> {
         debug_assert!(self.is_plain());
         let (mut outer, mut len) = (self.shape.len(), self.dtype.size());
@@ -191,7 +194,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// The byte offset of every index of `shape`, in C order.
+/// Iterates over the byte offset of every index of `shape`, in C order.
 pub(super) fn offsets(
     first: usize,
     shape: &[usize],
@@ -200,7 +203,7 @@ pub(super) fn offsets(
     let (&inner, outer) = shape.split_last().unwrap_or((&1, &[]));
     let (step, strides) = (strides.last().copied().unwrap_or(0), Strides::from(strides));
     Region::whole(outer).indices().flat_map(move |index| {
-        let start = first.wrapping_add_signed(distance(&index, &strides));
+        let start = first.wrapping_add_signed(byte_offset(&index, &strides));
         (0..inner).map(move |n| start.wrapping_add_signed(n as isize * step))
     })
 }

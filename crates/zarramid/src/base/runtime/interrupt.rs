@@ -1,5 +1,6 @@
-//! Ctrl-C while a server fails or stays silent, or a lock is busy. No [`Monitor`](super::Monitor) is asked
-//! then, so those who wait look here to learn that they should give up.
+//! Noticing Ctrl-C while blocked on a failing or silent server, or on a busy lock.
+//!
+//! No [`Monitor`](super::Monitor) is called during such waits, so waiting threads poll here instead.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -8,45 +9,46 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::base::error::{Error, ErrorKind, Result};
 
-/// How often a thread that waits listens.
+/// How often a waiting thread polls for an interrupt.
 pub(crate) const GLANCE: Duration = Duration::from_millis(200);
 
-static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+static LAST_INTERRUPT: Mutex<Option<Instant>> = Mutex::new(None);
 
 thread_local! {
-    static LISTENER: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
-    static HAS_HEARD: Cell<bool> = const { Cell::new(false) };
+    static CALLBACK: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
+    static WAS_INTERRUPTED: Cell<bool> = const { Cell::new(false) };
     static MUST_FINISH: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `work`, and asks `is_interrupted` now and then while this thread waits for a server or for other threads.
+/// Runs `work`, and polls `is_interrupted` while this thread waits for a server or for other threads.
 ///
-/// Once that says yes, requests that fail are no longer repeated, and `work`'s error is an interruption.
+/// Once `is_interrupted` returns `true`, failed requests are no longer retried, and any error from `work`
+/// becomes [`ErrorKind::Interrupted`].
 pub fn interruptible<T>(is_interrupted: fn() -> bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let outer = (LISTENER.replace(Some(is_interrupted)), HAS_HEARD.replace(false));
+    let outer = (CALLBACK.replace(Some(is_interrupted)), WAS_INTERRUPTED.replace(false));
     let result = work();
-    LISTENER.set(outer.0);
-    let has_heard = HAS_HEARD.replace(outer.1);
+    CALLBACK.set(outer.0);
+    let was_interrupted = WAS_INTERRUPTED.replace(outer.1);
     result.map_err(|error| {
-        if has_heard && error.kind() != ErrorKind::Interrupted { Error::interrupted() } else { error }
+        if was_interrupted && error.kind() != ErrorKind::Interrupted { Error::interrupted() } else { error }
     })
 }
 
-/// For a thread that is waiting.
+/// Polls this thread's interrupt callback, and records an interrupt.
 pub(crate) fn listen() {
-    if !HAS_HEARD.get() && LISTENER.get().is_some_and(|is_interrupted| is_interrupted()) {
-        HAS_HEARD.set(true);
-        *LAST.lock() = Some(Instant::now());
+    if !WAS_INTERRUPTED.get() && CALLBACK.get().is_some_and(|is_interrupted| is_interrupted()) {
+        WAS_INTERRUPTED.set(true);
+        *LAST_INTERRUPT.lock() = Some(Instant::now());
     }
 }
 
-/// The same, for one that can stop waiting.
+/// Like [`listen`], but fails after an interrupt so that the caller stops waiting.
 pub(crate) fn check() -> Result<()> {
     listen();
-    if HAS_HEARD.get() && !MUST_FINISH.get() { Err(Error::interrupted()) } else { Ok(()) }
+    if WAS_INTERRUPTED.get() && !MUST_FINISH.get() { Err(Error::interrupted()) } else { Ok(()) }
 }
 
-/// Runs `work` that is not to be left half done: no [`check`] fails meanwhile.
+/// Runs `work` that must not be left half done: [`check`] never fails inside it.
 pub(crate) fn finishing<T>(work: impl FnOnce() -> T) -> T {
     let outer = MUST_FINISH.replace(true);
     let result = work();
@@ -54,19 +56,19 @@ pub(crate) fn finishing<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// [`Condvar::wait_while`], listening meanwhile.
+/// Like [`Condvar::wait_while`], but polls for interrupts while it waits.
 pub(crate) fn wait_while<T>(
     changed: &Condvar,
     state: &mut MutexGuard<T>,
     must_wait: impl Fn(&mut T) -> bool,
 ) {
     while changed.wait_while_for(state, &must_wait, GLANCE).timed_out() {
-        // The listener may take locks of its own, such as Python's.
+        // Unlocked, because the callback may take other locks, such as Python's GIL.
         MutexGuard::unlocked(state, listen);
     }
 }
 
-/// When any work of this process was last told to stop.
+/// Returns the time of the latest interrupt on any thread of this process.
 pub(crate) fn last() -> Option<Instant> {
-    *LAST.lock()
+    *LAST_INTERRUPT.lock()
 }

@@ -5,27 +5,27 @@ use std::path::Path;
 
 use crate::base::error::{Result, refuse};
 
-/// The memory and the threads that a piece of work may use.
+/// The memory and threads that an operation may use.
 #[derive(Debug, Clone, Default, Copy, PartialEq, Eq)]
 pub struct Limits {
     /// The budget for the engine's buffers, in bytes.
     pub memory: Option<usize>,
-    /// The most threads to use.
+    /// The maximum number of threads.
     pub threads: Option<usize>,
 }
 
-const USUAL_BUDGET: usize = 1 << 30;
+const DEFAULT_BUDGET: usize = 1 << 30;
 
 /// Parses a size such as `512MiB`, `2 GB` or `1000000`.
 pub fn parse_memory(text: &str) -> Result<usize> {
-    // Python spells a whole float with this ending.
+    // Python formats a whole float with a trailing ".0".
     match text.trim().trim_end_matches(".0").parse::<bytesize::ByteSize>() {
         Ok(size) => Ok(size.as_u64() as usize),
         Err(_) => refuse!("memory {text:?} is not a size. Give one such as 512MiB, or a number of bytes"),
     }
 }
 
-/// 1 GiB, or a quarter of what the machine or the process's control group allows, if that is less.
+/// Returns 1 GiB, or a quarter of the machine's memory or of the cgroup limit if that is less.
 pub(crate) fn default_budget() -> usize {
     let installed = fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
         let kibibytes =
@@ -34,10 +34,10 @@ pub(crate) fn default_budget() -> usize {
     });
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let allowed = installed.into_iter().chain(cgroup_limit(&groups, Path::new("/sys/fs/cgroup")));
-    allowed.fold(USUAL_BUDGET, |budget, allowed| budget.min(allowed / 4))
+    allowed.fold(DEFAULT_BUDGET, |budget, allowed| budget.min(allowed / 4))
 }
 
-/// The tightest limit of the process's groups and of those above them, which is where SLURM sets it.
+/// Returns the lowest memory limit of the process's cgroups and their ancestors, where SLURM sets it.
 fn cgroup_limit(groups: &str, mount: &Path) -> Option<usize> {
     let files = groups.lines().filter_map(|line| match line.splitn(3, ':').collect::<Vec<_>>()[..] {
         [_, "", group] => Some((mount.to_owned(), group, "memory.max")),

@@ -1,4 +1,7 @@
 //! Threads, memory limits, progress and interruption.
+//!
+//! `workers` runs CPU-bound work on a pool and reports to a `monitor`; `task_queue` orders a pool's tasks.
+//! `parallel_map` is for I/O-bound work. `interrupt` lets blocked threads notice Ctrl-C.
 
 pub(crate) mod interrupt;
 mod limits;

@@ -2,7 +2,7 @@
 
 use crate::base::error::Result;
 
-/// Follows a piece of work, always on the thread that started it. `()` is the monitor that does nothing.
+/// Receives progress and notices, always on the thread that started the work. Pass `&mut ()` to ignore them.
 pub trait Monitor {
     /// Called about twenty times a second with the bytes of source pixels read so far, and once more
     /// at the end. An error stops the work, which then fails with that error.
@@ -10,7 +10,7 @@ pub trait Monitor {
         Ok(())
     }
 
-    /// Called as often while there is no progress to report yet. An error stops the work.
+    /// Called in place of `progress` while there is none to report yet. An error stops the work.
     fn listen(&mut self) -> Result<()> {
         Ok(())
     }
@@ -23,7 +23,7 @@ pub trait Monitor {
 
 impl Monitor for () {}
 
-/// Keeps notices, for a thread that can't give them itself.
+/// Collects notices on a thread that has no access to the caller's monitor.
 #[derive(Default)]
 pub(crate) struct NoticeBuffer(pub Vec<String>);
 
@@ -34,7 +34,7 @@ impl Monitor for NoticeBuffer {
     }
 }
 
-/// Reports a step as these percent of the whole.
+/// Maps the progress of one step onto a range of the overall progress, given in percent.
 pub(crate) struct ProgressRange<'a>(pub &'a mut dyn Monitor, pub std::ops::Range<u64>);
 
 impl Monitor for ProgressRange<'_> {

@@ -1,4 +1,4 @@
-//! Steps that mostly wait, on threads of their own.
+//! Running I/O-bound steps on temporary threads.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,13 +7,13 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use super::interrupt::{self, GLANCE};
 use crate::base::error::Result;
 
-/// The results of `step` for all `items`, from up to `threads` threads with this one. A failure starts no more.
+/// Maps `items` on up to `threads` threads, including this one. After an error, no more items start.
 pub(crate) fn parallel_map<I: Sync, T: Send>(
     threads: usize,
     items: &[I],
     step: impl Fn(&I) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let (next, (sender, arrivals)) = (AtomicUsize::new(0), channel());
+    let (next, (sender, receiver)) = (AtomicUsize::new(0), channel());
     let (next, step) = (&next, &step);
     let work = move || {
         for number in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)) {
@@ -25,14 +25,14 @@ pub(crate) fn parallel_map<I: Sync, T: Send>(
     let mut results = Vec::with_capacity(items.len());
     std::thread::scope(|scope| {
         for _ in 1..items.len().min(threads) {
-            // If the system has no more threads, the others do the work.
+            // If a thread can't be spawned, the others do its share.
             let _ = std::thread::Builder::new().spawn_scoped(scope, work.clone());
         }
         work();
         drop(work);
-        // Only this thread hears Ctrl-C, and the others may be repeating a request.
+        // Only this thread can notice Ctrl-C, and the others may be retrying a request.
         loop {
-            match arrivals.recv_timeout(GLANCE) {
+            match receiver.recv_timeout(GLANCE) {
                 Ok(result) => results.push(result),
                 Err(RecvTimeoutError::Timeout) => interrupt::listen(),
                 Err(RecvTimeoutError::Disconnected) => break,

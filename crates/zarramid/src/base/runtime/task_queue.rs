@@ -1,4 +1,4 @@
-//! Tasks that a pool's threads take up in the order in which they were added.
+//! A first-in, first-out task queue on a rayon pool.
 
 use std::collections::VecDeque;
 
@@ -8,16 +8,16 @@ use crate::base::error::Result;
 
 type QueuedTask<'a> = Box<dyn FnOnce() -> Result<()> + Send + 'a>;
 
-/// Rayon's own order is the newest first. Where the long tasks come first, that would leave one for last.
+/// Starts tasks oldest first. Rayon starts the newest first, which would leave a long early task for last.
 pub(crate) struct TaskQueue<'s, 'a> {
     add: &'s dyn Fn(QueuedTask<'a>),
 }
 
 impl<'a> TaskQueue<'_, 'a> {
-    /// Runs `work` on this thread, which is one of a pool's, and waits for all tasks that it adds.
+    /// Runs `work` on this thread, which must belong to a pool, and waits for every task that it adds.
     pub fn run(work: impl FnOnce(&TaskQueue<'_, 'a>) -> Result<()>) -> Result<()> {
         let (tasks, failure) = (Mutex::new(VecDeque::<QueuedTask>::new()), Mutex::new(None));
-        let take_up_oldest = || {
+        let run_oldest = || {
             let task = tasks.lock().pop_front();
             if let Some(Err(error)) = task.map(|task| task()) {
                 failure.lock().get_or_insert(error);
@@ -26,7 +26,7 @@ impl<'a> TaskQueue<'_, 'a> {
         let result = rayon::in_place_scope(|scope| {
             let add = |task| {
                 tasks.lock().push_back(task);
-                scope.spawn(|_| take_up_oldest());
+                scope.spawn(|_| run_oldest());
             };
             work(&TaskQueue { add: &add })
         });

@@ -1,7 +1,7 @@
-//! Running work on a team of threads while the caller's thread reports and listens for Ctrl-C.
+//! Running work on a thread pool while the caller's thread reports progress and polls for Ctrl-C.
 //!
-//! Each piece of work gets its own threads, which end with it. So nothing is left that a `fork`
-//! could inherit half of, and concurrent calls can't block each other.
+//! Each call gets its own pool, which ends with the call. A `fork` therefore never inherits a pool without
+//! its threads, and concurrent calls can't block each other.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -16,14 +16,14 @@ use super::interrupt;
 use super::monitor::Monitor;
 use crate::base::error::{Error, ErrorKind, Result};
 
-const TICK: Duration = Duration::from_millis(50);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 
 thread_local! {
-    /// The `stopped` of the workers that this thread belongs to.
+    /// The stop flag of the pool that this thread belongs to.
     static STOPPED: OnceCell<Arc<AtomicBool>> = const { OnceCell::new() };
 }
 
-/// What the threads of one piece of work share.
+/// The state that a pool's threads share: progress, the stop flag and the first error.
 #[derive(Default)]
 pub(crate) struct Workers {
     done: AtomicU64,
@@ -32,7 +32,7 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
-    /// Fails if the work is to stop. Workers ask between any two steps.
+    /// Fails if the work has been stopped. Threads call this between steps.
     pub fn check(&self) -> Result<()> {
         if self.stopped.load(Relaxed) { Err(Error::interrupted()) } else { Ok(()) }
     }
@@ -50,14 +50,14 @@ impl Workers {
     }
 
     fn fail(&self, error: Error) {
-        // That a thread was told to stop says less than why.
+        // Prefer the error that caused the stop to the interruptions that follow from it.
         let mut first = self.first_error.lock();
         first.take_if(|first| first.kind() == ErrorKind::Interrupted);
         first.get_or_insert(error);
         self.stop();
     }
 
-    /// Makes a long call unless this thread's workers has stopped, and stops that at once if the call fails.
+    /// Runs a slow `call` unless this thread's pool has stopped. If `call` fails, stops the pool at once.
     pub fn unless_stopped<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
         let stopped = STOPPED.with(|stopped| stopped.get().cloned()).unwrap_or_default();
         if stopped.load(Relaxed) {
@@ -66,7 +66,7 @@ impl Workers {
         call().inspect_err(|_| stopped.store(true, Relaxed))
     }
 
-    /// The results of `work` for each number below `count`. Threads take the numbers in order.
+    /// Maps `0..count` through `work` in parallel. The numbers are started in ascending order.
     pub fn map_in_order<T: Send>(
         &self,
         count: usize,
@@ -85,7 +85,7 @@ impl Workers {
         Ok(results.into_inner().into_iter().flatten().collect())
     }
 
-    /// Runs `work` once on each thread, with the thread's number. The first failure stops the others.
+    /// Runs `work` once on each thread, with the thread's index. The first error stops the other threads.
     pub fn on_every_thread(&self, work: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
         rayon::broadcast(|thread| {
             let _guard = StopOnPanic(self);
@@ -117,19 +117,20 @@ pub(crate) fn with_workers<T: Send>(
         .thread_name(|n| format!("zarramid-{n}"))
         .start_handler(move |_| drop(STOPPED.with(|own| own.set(stopped.clone()))))
         .build();
-    let pool = pool
-        .map_err(|cause| Error::invalid(format!("cannot start {threads} threads: {cause}. Ask for fewer")))?;
+    let pool = pool.map_err(|cause| {
+        Error::invalid(format!("cannot start {threads} threads: {cause}. Use fewer threads"))
+    })?;
     let result = pool.in_place_scope(|scope| {
         scope.spawn(move |_| drop(sender.send(work(workers))));
         loop {
-            let heard = interrupt::check();
+            let polled = interrupt::check();
             if workers.check().is_ok() {
-                let reported = heard.and_then(|()| monitor.progress(workers.done().min(total), total));
+                let reported = polled.and_then(|()| monitor.progress(workers.done().min(total), total));
                 reported.unwrap_or_else(|error| workers.fail(error));
             }
-            match results.recv_timeout(TICK) {
+            match results.recv_timeout(PROGRESS_INTERVAL) {
                 Err(RecvTimeoutError::Timeout) => {}
-                // Without a result the work has panicked, which the scope passes on.
+                // A closed channel means that `work` panicked. The scope propagates the panic.
                 result => return result.unwrap_or_else(|_| Err(Error::interrupted())),
             }
         }

@@ -1,4 +1,4 @@
-//! Decoding the chunks of any writer, between two buffers that are reused.
+//! Decoding chunks from any Zarr writer, alternating between two reused buffers.
 
 use std::io::Read;
 
@@ -9,7 +9,7 @@ use super::native;
 use super::shuffle::unshuffle_all;
 use crate::base::{Buffer, Vectors};
 
-/// One thing that was done to a chunk's bytes.
+/// One bytes-to-bytes codec of a chunk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DecodeStep {
     Blosc,
@@ -17,13 +17,13 @@ pub(crate) enum DecodeStep {
     Gzip,
     Zlib,
     Bzip2,
-    /// Numcodecs' form: the decoded length, then one block.
+    /// LZ4 as numcodecs frames it: the decoded length, then one block.
     Lz4,
     /// A byte shuffle of elements of this size.
     Shuffle(usize),
-    /// Each little-endian integer of this size was replaced by its difference from the one before.
+    /// Delta coding of little-endian integers of this size.
     Delta(usize),
-    /// Four bytes were added, in front or at the end.
+    /// A four-byte checksum, before or after the data.
     Check {
         sum: Checksum,
         in_front: bool,
@@ -39,7 +39,7 @@ pub(crate) enum Checksum {
 }
 
 impl Checksum {
-    fn of(self, bytes: &[u8]) -> u32 {
+    fn compute(self, bytes: &[u8]) -> u32 {
         match self {
             Self::Crc32c => crc_fast::crc32_iscsi(bytes),
             Self::Crc32 => {
@@ -49,7 +49,7 @@ impl Checksum {
             }
             Self::Adler32 => adler2::adler32_slice(bytes),
             Self::Fletcher32 => {
-                // HDF5's variant: big-endian words, and sums that carry around, so never return to 0.
+                // HDF5's variant: big-endian words and end-around carry, so a sum never returns to 0.
                 let fold = |sum: u32| (sum & 0xffff) + (sum >> 16);
                 let words =
                     bytes.chunks(2).map(|pair| u16::from_be_bytes([pair[0], *pair.get(1).unwrap_or(&0)]));
@@ -74,22 +74,22 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    /// The most that `decoded` bytes can take up at any step, however badly they compress.
+    /// Returns the largest size that `decoded` bytes can have at any step, however badly they compress.
     pub fn bound(decoded: usize) -> usize {
         decoded + decoded / 4 + 4096
     }
 
-    /// The most memory that a decoder holds for chunks of `decoded` bytes.
     pub fn memory(decoded: usize) -> usize {
-        2 * Self::bound(decoded) + decoded.min(blosc::LARGEST_BLOCK)
+        2 * Self::bound(decoded) + decoded.min(blosc::MAX_READ_BLOCK)
     }
 
-    /// Room for `len` stored bytes.
+    /// Returns a buffer of `len` bytes to read the encoded chunk into.
     pub fn input(&mut self, len: usize) -> &mut [u8] {
         self.current.reset(len)
     }
 
-    /// Undoes `steps`, last first. The result must be `expected` bytes, and is aligned for any pixel.
+    /// Undoes `steps`, last first. The result must be `expected` bytes long, and is aligned for any pixel
+    /// type.
     pub fn decode(&mut self, steps: &[DecodeStep], expected: usize) -> Result<&[u8], String> {
         match self.decode_within(steps, expected)? {
             bytes if bytes.len() == expected => Ok(bytes),
@@ -97,43 +97,43 @@ impl Decoder {
         }
     }
 
-    /// The same for a result of any length up to about `most` bytes.
-    pub fn decode_within(&mut self, steps: &[DecodeStep], most: usize) -> Result<&[u8], String> {
+    /// Like [`decode`](Self::decode), but accepts a result of any length up to about `max_len` bytes.
+    pub fn decode_within(&mut self, steps: &[DecodeStep], max_len: usize) -> Result<&[u8], String> {
         let vectors = self.vectors;
         for &step in steps.iter().rev() {
-            let (input, out) = (&*self.current, self.spare.reset(Self::bound(most)));
+            let (input, out) = (&*self.current, self.spare.reset(Self::bound(max_len)));
             let len = match step {
                 DecodeStep::Blosc => {
                     FrameReader { vectors, zstd: &mut self.zstd, block: &mut self.block }.read(input, out)
                 }
                 DecodeStep::Zstd => self.zstd.get_or_insert_with(DCtx::create).decompress(out, input).ok(),
-                DecodeStep::Gzip => drain(flate2::bufread::MultiGzDecoder::new(input), out),
-                DecodeStep::Zlib => drain(flate2::bufread::ZlibDecoder::new(input), out),
-                DecodeStep::Bzip2 => drain(bzip2::bufread::MultiBzDecoder::new(input), out),
+                DecodeStep::Gzip => read_to_end(flate2::bufread::MultiGzDecoder::new(input), out),
+                DecodeStep::Zlib => read_to_end(flate2::bufread::ZlibDecoder::new(input), out),
+                DecodeStep::Bzip2 => read_to_end(bzip2::bufread::MultiBzDecoder::new(input), out),
                 DecodeStep::Lz4 => input.get(4..).and_then(|block| native::lz4_decompress(block, out)),
                 DecodeStep::Shuffle(size) => out.get_mut(..input.len()).map(|out| {
                     unshuffle_all(vectors, size, input, out);
                     out.len()
                 }),
                 DecodeStep::Delta(size) => {
-                    add_up(&mut self.current, size);
+                    undo_delta(&mut self.current, size);
                     continue;
                 }
                 DecodeStep::Check { sum, in_front } => {
-                    check(&mut self.current, sum, in_front)
+                    strip_checksum(&mut self.current, sum, in_front)
                         .ok_or_else(|| format!("its {sum:?} checksum is wrong"))?;
                     continue;
                 }
             };
-            self.spare
-                .truncate(len.ok_or_else(|| format!("it is not valid {step:?} data of the chunk's size"))?);
+            let len = len.ok_or_else(|| format!("it is not valid {step:?} data of the chunk's size"))?;
+            self.spare.truncate(len);
             std::mem::swap(&mut self.current, &mut self.spare);
         }
         Ok(&self.current)
     }
 }
 
-fn add_up(bytes: &mut [u8], size: usize) {
+fn undo_delta(bytes: &mut [u8], size: usize) {
     let mut sum = 0_u64;
     for number in bytes.chunks_exact_mut(size) {
         sum = sum.wrapping_add(number.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)));
@@ -141,19 +141,19 @@ fn add_up(bytes: &mut [u8], size: usize) {
     }
 }
 
-/// Verifies the checksum and takes it off.
-fn check(bytes: &mut Buffer, sum: Checksum, in_front: bool) -> Option<()> {
+/// Verifies and removes the checksum. Returns `None` if it is missing or wrong.
+fn strip_checksum(bytes: &mut Buffer, sum: Checksum, in_front: bool) -> Option<()> {
     let len = bytes.len().checked_sub(4)?;
     if in_front {
         bytes.rotate_left(4);
     }
-    let intact = bytes[len..] == sum.of(&bytes[..len]).to_le_bytes();
+    let intact = bytes[len..] == sum.compute(&bytes[..len]).to_le_bytes();
     bytes.truncate(len);
     intact.then_some(())
 }
 
-/// Reads a stream to its end, and returns its length if that is less than `out`'s.
-fn drain(mut stream: impl Read, out: &mut [u8]) -> Option<usize> {
+/// Reads all of `stream` into `out` and returns its length, or `None` if it fails or fills `out`.
+fn read_to_end(mut stream: impl Read, out: &mut [u8]) -> Option<usize> {
     let mut len = 0;
     while len < out.len() {
         match stream.read(&mut out[len..]).ok()? {

@@ -1,4 +1,7 @@
-//! Turning a chunk's pixels into stored bytes, and back.
+//! Compressing and decompressing chunks.
+//!
+//! `settings` names the codecs that can be written. [`Encoder`] and [`Decoder`] hold one thread's buffers.
+//! They use `blosc` and `shuffle` for blosc frames, and libraries for everything else.
 
 mod blosc;
 mod decode;

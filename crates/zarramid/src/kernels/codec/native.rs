@@ -28,14 +28,14 @@ pub(super) fn lz4_compress(input: &[u8], out: &mut [u8], acceleration: i32) -> O
 /// Decompresses one LZ4 block, and returns its length if it is valid and fits in `out`.
 pub(super) fn lz4_decompress(input: &[u8], out: &mut [u8]) -> Option<usize> {
     let len = input.len().try_into().ok()?;
-    // SAFETY: this entry point stays within the two lengths whatever the input holds.
+    // SAFETY: `LZ4_decompress_safe` stays within the two lengths for any input.
     let written = unsafe {
         lz4_sys::LZ4_decompress_safe(input.as_ptr().cast(), out.as_mut_ptr().cast(), len, clamped(out.len()))
     };
     written.try_into().ok()
 }
 
-/// Makes a blosc frame on this thread, and returns its length if it fits in `out`.
+/// Compresses into a blosc frame on this thread, and returns its length if it fits in `out`.
 pub(super) fn blosc_compress(
     input: &[u8],
     out: &mut [u8],
@@ -66,7 +66,7 @@ pub(super) fn blosc_compress(
 /// Decompresses a blosc frame on this thread, and returns its length if it is valid and fits in `out`.
 pub(super) fn blosc_decompress(input: &[u8], out: &mut [u8]) -> Option<usize> {
     let (from, mut len) = (input.as_ptr().cast(), 0);
-    // SAFETY: validation reads at most `input.len()` bytes, and vouches that decompression does too.
+    // SAFETY: validation reads at most `input.len()` bytes, and guarantees that decompression does too.
     let written = unsafe {
         if blosc_src::blosc_cbuffer_validate(from, input.len(), &mut len) != 0 || len > out.len() {
             return None;

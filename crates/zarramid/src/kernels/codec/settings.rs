@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Result, refuse};
 
-/// The largest chunk, in bytes: a blosc frame counts in 31 bits.
+/// The maximum chunk size in bytes. Lengths in a blosc frame have 31 bits.
 pub(crate) const MAX_CHUNK_BYTES: usize = (1 << 31) - (1 << 20);
 
 /// A compressor and its level. It parses from text such as `blosc-lz4:5`, `zstd` or `none`.
@@ -27,7 +27,7 @@ pub(crate) enum Compressor {
     None,
 }
 
-/// Each compressor with its name, default level, and lowest and highest level; in the order of the enum.
+/// The name, default level and level range of each compressor, in the order of the enum.
 const COMPRESSORS: [(Compressor, &str, i32, (i32, i32)); 5] = [
     (Compressor::BloscZstd, "blosc-zstd", 1, (0, 9)),
     (Compressor::BloscLz4, "blosc-lz4", 5, (0, 9)),
@@ -62,7 +62,9 @@ impl FromStr for Codec {
         match level.map_or(Ok(default), str::parse) {
             Ok(level) if (lowest..=highest).contains(&level) => Ok(Self { compressor, level }),
             _ => {
-                refuse!("codec {text:?} has no such level. Give a level from {lowest} to {highest}, or none")
+                refuse!(
+                    "codec {text:?} has no such level. Give a level from {lowest} to {highest}, or omit it"
+                )
             }
         }
     }
@@ -77,16 +79,16 @@ impl fmt::Display for Codec {
     }
 }
 
-/// How blosc regroups the pixels' bytes before it compresses them. The numbers are blosc's.
+/// How blosc reorders the pixels' bytes before compressing them. The discriminants match c-blosc's.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Shuffle {
-    /// Not at all.
+    /// No shuffle.
     None = 0,
-    /// All first bytes, then all second bytes, and so on.
+    /// The first byte of every pixel, then the second byte of every pixel, and so on.
     #[default]
     Byte = 1,
-    /// The same, bit by bit.
+    /// Like `Byte`, but bit by bit.
     Bit = 2,
 }
 
@@ -106,57 +108,6 @@ impl FromStr for Shuffle {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::{Buffer, DType, Region, Vectors, View};
-    use crate::kernels::codec::decode::{DecodeStep, Decoder};
-    use crate::kernels::codec::encode::Encoder;
-    use crate::kernels::codec::native;
-
-    /// Stretches of noise and of repeats, so that frames mix stored and compressed streams.
-    fn pixels(len: usize) -> Buffer {
-        let mut buffer = Buffer::default();
-        let mut state = 1_u64;
-        for (at, byte) in buffer.reset(len).iter_mut().enumerate() {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            *byte = if at % 2 == 1 && at % 100_000 > 20_000 { 7 } else { (state >> 56) as u8 };
-        }
-        buffer
-    }
-
-    #[test]
-    fn every_codec_round_trips_with_the_same_bytes_on_every_path() {
-        let codecs = ["blosc-zstd", "blosc-lz4", "blosc-lz4:0", "zstd:1", "gzip:1", "none"];
-        let cases =
-            [(DType::UInt8, 1, 5), (DType::UInt16, 9, 11), (DType::UInt32, 3, 70), (DType::UInt64, 90, 401)];
-        for (codec, (dtype, height, width)) in codecs.into_iter().flat_map(|c| cases.map(|case| (c, case))) {
-            let codec: Codec = codec.parse().unwrap();
-            let bytes = pixels(height * (width + 3) * dtype.size());
-            let view =
-                View::dense(&bytes, dtype, &[height, width + 3]).part(&Region::whole(&[height, width]));
-            let expected: Vec<u8> = view.runs().flatten().copied().collect();
-            for shuffle in [Shuffle::Byte, Shuffle::Bit, Shuffle::None] {
-                let encode =
-                    |vectors| Encoder::new(vectors).encode(&view, codec, shuffle, false).unwrap().to_vec();
-                let encoded = encode(Vectors::detect());
-                assert_eq!(encoded, encode(Vectors::portable()));
-                if codec.is_blosc() {
-                    let mut by_c_blosc = vec![0; expected.len()];
-                    native::blosc_decompress(&encoded, &mut by_c_blosc).unwrap();
-                    assert_eq!(by_c_blosc, expected, "{codec} {shuffle:?} {dtype}");
-                }
-                let steps = match codec.compressor {
-                    Compressor::BloscZstd | Compressor::BloscLz4 => vec![DecodeStep::Blosc],
-                    Compressor::Zstd => vec![DecodeStep::Zstd],
-                    Compressor::Gzip => vec![DecodeStep::Gzip],
-                    Compressor::None => vec![],
-                };
-                let mut decoder = Decoder::default();
-                decoder.input(encoded.len()).copy_from_slice(&encoded);
-                assert_eq!(decoder.decode(&steps, expected.len()).unwrap(), expected);
-                decoder.input(encoded.len() - 1).copy_from_slice(&encoded[..encoded.len() - 1]);
-                assert!(decoder.decode(&steps, expected.len()).is_err(), "a truncated {codec} chunk");
-            }
-        }
-    }
 
     #[test]
     fn levels_are_checked() {

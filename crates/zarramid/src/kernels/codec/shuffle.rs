@@ -1,4 +1,4 @@
-//! The byte shuffle: from pixels to planes of their first bytes, second bytes and so on.
+//! The byte shuffle, which splits pixels into byte planes: all first bytes, all second bytes, and so on.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u8x32, u16x16};
@@ -8,8 +8,8 @@ use crate::base::{Vectors, prefetch};
 /// Pixels per step of the vector loops.
 const LANES: usize = 32;
 
-/// Spreads `pixels` of `size` bytes over the `size` equal planes of `planes`, from index `at` on.
-/// Meanwhile as many bytes are fetched from `ahead`.
+/// Splits `pixels` of `size` bytes over the `size` equal planes in `planes`, starting at index `at` of each.
+/// Also prefetches as many bytes from `ahead`.
 pub(super) fn shuffle(
     vectors: Vectors,
     size: usize,
@@ -20,15 +20,21 @@ pub(super) fn shuffle(
 ) {
     match size {
         1 => planes[at..at + pixels.len()].copy_from_slice(pixels),
-        2 => dispatch!(vectors.level(), simd => spread::<_, 2>(simd, pixels, ahead, planes, at)),
-        4 => dispatch!(vectors.level(), simd => spread::<_, 4>(simd, pixels, ahead, planes, at)),
-        8 => dispatch!(vectors.level(), simd => spread::<_, 8>(simd, pixels, ahead, planes, at)),
+        2 => dispatch!(vectors.level(), simd => deinterleave::<_, 2>(simd, pixels, ahead, planes, at)),
+        4 => dispatch!(vectors.level(), simd => deinterleave::<_, 4>(simd, pixels, ahead, planes, at)),
+        8 => dispatch!(vectors.level(), simd => deinterleave::<_, 8>(simd, pixels, ahead, planes, at)),
         _ => unreachable!("no pixel type has {size} bytes"),
     }
 }
 
 #[inline(always)]
-fn spread<S: Simd, const N: usize>(simd: S, pixels: &[u8], ahead: *const u8, planes: &mut [u8], at: usize) {
+fn deinterleave<S: Simd, const N: usize>(
+    simd: S,
+    pixels: &[u8],
+    ahead: *const u8,
+    planes: &mut [u8],
+    at: usize,
+) {
     let (count, mut planes) = (pixels.len() / N, planes.chunks_exact_mut(planes.len() / N));
     let mut planes = [(); N].map(|()| &mut planes.next().expect("one plane per byte")[at..at + count]);
     for (step, group) in pixels.chunks_exact(N * LANES).enumerate() {
@@ -58,20 +64,20 @@ fn spread<S: Simd, const N: usize>(simd: S, pixels: &[u8], ahead: *const u8, pla
     }
 }
 
-/// Undoes the shuffle: `pixels` gets one byte from each of `planes` in turn.
+/// Undoes the shuffle by interleaving `planes` into `pixels`.
 pub(super) fn unshuffle(vectors: Vectors, planes: &[&[u8]], pixels: &mut [u8]) {
     match *planes {
-        [a, b] => dispatch!(vectors.level(), simd => weave(simd, [a, b], pixels)),
-        [a, b, c, d] => dispatch!(vectors.level(), simd => weave(simd, [a, b, c, d], pixels)),
+        [a, b] => dispatch!(vectors.level(), simd => interleave(simd, [a, b], pixels)),
+        [a, b, c, d] => dispatch!(vectors.level(), simd => interleave(simd, [a, b, c, d], pixels)),
         [a, b, c, d, e, f, g, h] => {
-            dispatch!(vectors.level(), simd => weave(simd, [a, b, c, d, e, f, g, h], pixels))
+            dispatch!(vectors.level(), simd => interleave(simd, [a, b, c, d, e, f, g, h], pixels))
         }
-        _ => weave_from(0, planes, pixels),
+        _ => interleave_from(0, planes, pixels),
     }
 }
 
 #[inline(always)]
-fn weave<S: Simd, const N: usize>(simd: S, planes: [&[u8]; N], pixels: &mut [u8]) {
+fn interleave<S: Simd, const N: usize>(simd: S, planes: [&[u8]; N], pixels: &mut [u8]) {
     let count = pixels.len() / N;
     for (step, group) in pixels.chunks_exact_mut(N * LANES).enumerate() {
         let mut vectors = [u8x32::splat(simd, 0); N];
@@ -89,10 +95,10 @@ fn weave<S: Simd, const N: usize>(simd: S, planes: [&[u8]; N], pixels: &mut [u8]
             vector.store_slice(bytes);
         }
     }
-    weave_from(count - count % LANES, &planes, pixels);
+    interleave_from(count - count % LANES, &planes, pixels);
 }
 
-fn weave_from(first: usize, planes: &[&[u8]], pixels: &mut [u8]) {
+fn interleave_from(first: usize, planes: &[&[u8]], pixels: &mut [u8]) {
     for (at, pixel) in pixels.chunks_exact_mut(planes.len()).enumerate().skip(first) {
         for (byte, plane) in pixel.iter_mut().zip(planes) {
             *byte = plane[at];
@@ -100,7 +106,7 @@ fn weave_from(first: usize, planes: &[&[u8]], pixels: &mut [u8]) {
     }
 }
 
-/// The same for a whole buffer of elements of `size` bytes. Bytes after the last whole one were left in place.
+/// Unshuffles a whole buffer of elements of `size` bytes. Trailing bytes are copied unchanged.
 pub(super) fn unshuffle_all(vectors: Vectors, size: usize, shuffled: &[u8], out: &mut [u8]) {
     let count = shuffled.len() / size;
     if count > 0 {

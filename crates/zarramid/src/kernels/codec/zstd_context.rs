@@ -2,12 +2,11 @@
 
 use zstd::zstd_safe::CCtx;
 
-/// A zstd context, made when it is first needed.
 #[derive(Default)]
 pub(super) struct ZstdContext(Option<CCtx<'static>>);
 
 impl ZstdContext {
-    /// Makes one zstd frame, and returns its length if it fits in `out`.
+    /// Compresses into one zstd frame, and returns its length if it fits in `out`.
     pub fn compress(&mut self, input: &[u8], out: &mut [u8], level: i32) -> Option<usize> {
         self.0.get_or_insert_with(CCtx::create).compress(out, input, level).ok()
     }

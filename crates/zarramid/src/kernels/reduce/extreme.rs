@@ -1,4 +1,4 @@
-//! The highest or lowest value.
+//! The `max` and `min` kernels.
 
 use super::float::Float;
 use super::windows::WindowKernel;

@@ -1,11 +1,11 @@
-//! What the methods need of the three float types.
+//! The operations that downsampling needs on the three float types.
 
 use half::f16;
 
 use crate::base::to_f16;
 
 pub(super) trait Float: Copy + Into<f64> {
-    /// The positive quiet NaN, which stands for every NaN that we compute.
+    /// The positive quiet NaN. Every NaN result is normalised to this.
     const NAN: Self;
 
     /// Rounds once, to nearest even.
@@ -13,7 +13,7 @@ pub(super) trait Float: Copy + Into<f64> {
 
     fn is_nan(self) -> bool;
 
-    /// The order of numbers, with -0 below +0.
+    /// Like `>`, but with -0 below +0.
     fn is_above(self, other: Self) -> bool;
 }
 

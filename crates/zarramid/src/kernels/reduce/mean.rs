@@ -1,4 +1,4 @@
-//! The mean: exact for integers, and rounded once for floats.
+//! The `mean` kernels: exact for integers, and rounded once for floats.
 
 use super::float::Float;
 use super::windows::WindowKernel;
@@ -15,7 +15,7 @@ macro_rules! integer_mean {
                 for pixel in window {
                     sum += <$small>::from(pixel);
                 }
-                // Just under a half is added, and the missing bit only if that rounds to even.
+                // Round half to even: add just under a half, plus 1 if the quotient is odd.
                 let shift = N.ilog2();
                 ((sum + (N as $small / 2 - 1) + ((sum >> shift) & 1)) >> shift) as $type
             }
@@ -57,7 +57,7 @@ impl<T: Float> WindowKernel<T> for FloatMean {
 
 #[inline(always)]
 fn float_mean<T: Float>(window: impl Iterator<Item = T>, count: usize) -> T {
-    // Adding to -0 changes nothing, not even the sign of a zero.
+    // -0 is the additive identity: it preserves even the sign of a zero.
     let mean = T::round_from(window.fold(-0.0, |sum, pixel| sum + pixel.into()) / count as f64);
     if mean.is_nan() { T::NAN } else { mean }
 }

@@ -14,13 +14,12 @@ use crate::base::{
     zip_with,
 };
 
-/// The most pixels in a window, so that sums of 32-bit pixels fit in 64 bits.
+/// The maximum number of pixels in a window, so that sums of 32-bit pixels fit in 64 bits.
 pub(crate) const MAX_WINDOW: usize = 1 << 30;
 
-/// Larger windows are not tried one by one.
-const MOST_TRIED: usize = 512;
+const MAX_TESTED_WINDOW: usize = 512;
 
-/// How a window of pixels becomes one.
+/// A downsampling method: how a window of pixels becomes one pixel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
@@ -47,7 +46,7 @@ impl Method {
         ["mean", "mode_nonzero", "mode", "max", "min", "nearest"][self as usize]
     }
 
-    /// Whether every window of `fill`, whole or cut short, gives that back. A float's mean may be rounded.
+    /// Whether every whole or partial window of `fill` reduces to `fill`. Rounding can change a float's mean.
     pub(crate) fn keeps(self, fill: Fill, factors: &[usize]) -> bool {
         let (mut window, mut result) = (Buffer::default(), Buffer::default());
         let mut is_kept = |last: Dims| {
@@ -55,29 +54,27 @@ impl Method {
             reduced(&fill.repeated(&shape).copied_to(&mut window), &shape, self, &mut result)
                 .holds_only(fill.bytes())
         };
-        // In a sum of f64, narrower floats add up exactly.
+        // Values that fit in an f32 add up exactly in an f64.
         let value = fill.value().to_f64();
         let is_exact = fill.repeated(&[]).dtype() != DType::Float64
             || value.is_nan()
             || f64::from(value as f32) == value;
         self != Self::Mean
             || is_exact
-            || volume(factors) <= MOST_TRIED && Region::whole(factors).indices().all(&mut is_kept)
+            || volume(factors) <= MAX_TESTED_WINDOW && Region::whole(factors).indices().all(&mut is_kept)
     }
 
-    /// Whether it can give a value that none of the window's pixels has.
+    /// Whether the result can be a value that no pixel of the window has.
     pub(crate) fn invents_values(self) -> bool {
         self == Self::Mean
     }
 
-    /// The method for labels: the one that is `given`, or else the `usual` one if that suits them.
-    pub(crate) fn for_labels(given: Option<Self>, usual: Option<Self>) -> Result<Self> {
+    /// Chooses the method for labels: `given`, else `default` if it preserves ids, else `ModeNonzero`.
+    pub(crate) fn for_labels(given: Option<Self>, default: Option<Self>) -> Result<Self> {
         if let Some(method) = given.filter(|method| method.invents_values()) {
-            refuse!(
-                "the {method} of label ids is an id of another object, or of none. Use mode_nonzero, mode or nearest"
-            );
+            refuse!("the {method} of label ids is not a meaningful id. Use mode_nonzero, mode or nearest");
         }
-        Ok(given.or(usual.filter(|method| !method.invents_values())).unwrap_or(Self::ModeNonzero))
+        Ok(given.or(default.filter(|method| !method.invents_values())).unwrap_or(Self::ModeNonzero))
     }
 
     pub(crate) fn check(self, dtype: DType) -> Result<()> {
@@ -107,8 +104,8 @@ impl fmt::Display for Method {
     }
 }
 
-/// Reduces a plain view of two or more axes into `out`, in C order. Windows start at its first pixel.
-pub(crate) fn reduce(input: &View, factors: &[usize], method: Method, vectors: Vectors, out: &mut [u8]) {
+/// Downsamples a plain view of two or more axes into `out`, in C order. Windows start at its first pixel.
+pub(super) fn reduce(input: &View, factors: &[usize], method: Method, vectors: Vectors, out: &mut [u8]) {
     let dtype = input.dtype();
     if method == Method::Nearest {
         let firsts = input.stepped(factors);
@@ -130,7 +127,7 @@ pub(crate) fn reduce(input: &View, factors: &[usize], method: Method, vectors: V
         })(input, factors, vectors, bytemuck::cast_slice_mut(out)));
 }
 
-/// The same, into `buffer`.
+/// Like [`reduce`], but writes into `buffer` and returns a view of the result.
 pub(crate) fn reduced<'b>(
     input: &View,
     factors: &[usize],
@@ -148,7 +145,7 @@ mod tests {
     use super::*;
     use bytemuck::Pod;
 
-    /// Reduces one window: alone, then among enough copies of itself to fill vectors, on each path.
+    /// Reduces one window through the scalar, SIMD and general code paths, and checks that they agree.
     fn window<T: Pod>(dtype: DType, method: Method, [a, b, c, d]: [T; 4]) -> T {
         let mut results = Vec::new();
         for (vectors, copies) in

@@ -1,15 +1,16 @@
-//! Making a level from the one above: each window of pixels becomes one pixel.
+//! Downsampling: each window of pixels becomes one pixel of the next level.
 //!
-//! `windows` walks the geometry, and each method is a [`windows::Rule`] that sees only values.
+//! `method` picks a kernel from `mean`, `mode` or `extreme`, and `windows` applies it to every window.
+//! `incremental` does this in steps, while a chunk is being encoded.
 
 mod extreme;
 mod float;
-mod following;
+mod incremental;
 mod mean;
 mod method;
 mod mode;
 mod windows;
 
-pub(crate) use following::Following;
+pub(crate) use incremental::Following;
 pub use method::Method;
 pub(crate) use method::{MAX_WINDOW, reduced};

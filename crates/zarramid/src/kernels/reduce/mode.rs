@@ -1,4 +1,4 @@
-//! The most frequent value, the lowest on a tie.
+//! The `mode` kernels: the most frequent value, or the lowest on a tie.
 
 use std::cmp::Reverse;
 use std::ops::Add;

@@ -1,19 +1,19 @@
-//! The walk over windows, shared by every method.
+//! The loop over windows, shared by every method.
 
 use bytemuck::Pod;
 
 use crate::base::{Grid, Region, Rows, Vectors, View};
 
-/// What a method makes of one window's pixels, which come in C order.
+/// Reduces the pixels of one window, given in C order, to one value.
 pub(super) trait WindowKernel<T> {
-    /// For a window of 4 or 8 pixels. It has no branches, so that many windows go in one vector.
+    /// Reduces a window of 4 or 8 pixels. Must be branch-free, so that the loop over windows vectorises.
     fn small<const N: usize>(window: [T; N]) -> T;
 
-    /// For any window of `count` pixels.
+    /// Reduces a window of any size, with `count` pixels.
     fn any(window: impl Iterator<Item = T> + Clone, count: usize, scratch: &mut Vec<T>) -> T;
 }
 
-pub(super) fn apply<T: Pod, R: WindowKernel<T>>(
+pub(super) fn apply<T: Pod, K: WindowKernel<T>>(
     input: &View,
     factors: &[usize],
     vectors: Vectors,
@@ -38,16 +38,16 @@ pub(super) fn apply<T: Pod, R: WindowKernel<T>>(
                             rows.push(plane.get::<T>(y, width));
                         }
                     }
-                    reduce_rows::<T, R>(&rows, across, out_row, &mut scratch);
+                    reduce_rows::<T, K>(&rows, across, out_row, &mut scratch);
                 }
             },
         );
     }
 }
 
-/// Makes one output row from the input rows that its windows span.
+/// Computes one output row from the input rows that its windows span.
 #[inline(always)]
-fn reduce_rows<T: Pod, R: WindowKernel<T>>(
+fn reduce_rows<T: Pod, K: WindowKernel<T>>(
     rows: &[&[T]],
     across: usize,
     out: &mut [T],
@@ -58,7 +58,7 @@ fn reduce_rows<T: Pod, R: WindowKernel<T>>(
     let done = match (rows.len(), across) {
         (2, 2) => {
             for ((out, a), b) in out.iter_mut().zip(pairs(0)).zip(pairs(1)) {
-                *out = R::small([a[0], a[1], b[0], b[1]]);
+                *out = K::small([a[0], a[1], b[0], b[1]]);
             }
             width / 2
         }
@@ -66,24 +66,24 @@ fn reduce_rows<T: Pod, R: WindowKernel<T>>(
             for ((((out, a), b), c), d) in
                 out.iter_mut().zip(pairs(0)).zip(pairs(1)).zip(pairs(2)).zip(pairs(3))
             {
-                *out = R::small([a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]]);
+                *out = K::small([a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]]);
             }
             width / 2
         }
-        (3, 3) => reduce_squares::<T, R, 3>(rows, out, scratch),
-        (4, 4) => reduce_squares::<T, R, 4>(rows, out, scratch),
+        (3, 3) => reduce_squares::<T, K, 3>(rows, out, scratch),
+        (4, 4) => reduce_squares::<T, K, 4>(rows, out, scratch),
         _ => 0,
     };
     for (x, out) in out.iter_mut().enumerate().skip(done) {
         let columns = x * across..width.min((x + 1) * across);
         let window = rows.iter().flat_map(|row| &row[columns.clone()]).copied();
-        *out = R::any(window, rows.len() * columns.len(), scratch);
+        *out = K::any(window, rows.len() * columns.len(), scratch);
     }
 }
 
-/// The whole windows of a row, with loops and a divisor that the compiler knows. Returns how many.
+/// Reduces a row's complete windows and counts them. A constant `SIDE` speeds up the loops and the division.
 #[inline(always)]
-fn reduce_squares<T: Pod, R: WindowKernel<T>, const SIDE: usize>(
+fn reduce_squares<T: Pod, K: WindowKernel<T>, const SIDE: usize>(
     rows: &[&[T]],
     out: &mut [T],
     scratch: &mut Vec<T>,
@@ -95,7 +95,7 @@ fn reduce_squares<T: Pod, R: WindowKernel<T>, const SIDE: usize>(
         for (pixels, row) in window.iter_mut().zip(rows) {
             *pixels = row[x];
         }
-        *out = R::any(window.as_flattened().iter().copied(), SIDE * SIDE, scratch);
+        *out = K::any(window.as_flattened().iter().copied(), SIDE * SIDE, scratch);
     }
     count
 }

@@ -1,17 +1,17 @@
-//! The moments of pixels that lie side by side, in one vectorised pass.
+//! Computing the moments of contiguous pixels in one vectorised pass.
 
 use super::moments::Moments;
 use super::number::PixelNumber;
 use super::values::Values;
 use crate::base::{Scalar, Vectors};
 
-/// Sums are kept apart in this many lanes on every CPU, so their rounding never depends on it.
+/// The number of partial sums. It is the same on every CPU, so rounding is too.
 const LANES: usize = 16;
-/// Values are measured from the first of their batch. Should that be an outlier, the variance
-/// loses about as many bits as this number has.
+/// Values are summed as deviations from the first of their batch, the pivot. If the pivot is an outlier, the
+/// variance loses about log2(`BATCH`) bits.
 const BATCH: usize = 4096;
 
-/// One thread's means to add values to [`Moments`].
+/// One thread's state for adding values to [`Moments`].
 pub(crate) struct MomentsKernel<T> {
     vectors: Vectors,
     skip_nan: bool,
@@ -26,34 +26,34 @@ impl<T: PixelNumber> MomentsKernel<T> {
     pub fn add(&mut self, values: Values<T>, total: &mut Moments) {
         match values {
             Values::Repeated(value, _) if self.skip_nan && value.is_nan() => {}
-            Values::Repeated(value, count) => total.absorb(&Moments::repeated(value.scalar(), count)),
+            Values::Repeated(value, count) => total.merge(&Moments::repeated(value.scalar(), count)),
             Values::Run(run) => run.chunks(BATCH).for_each(|batch| self.add_batch(batch, total)),
         }
     }
 
     fn add_batch<'a>(&'a mut self, mut batch: &'a [T], total: &mut Moments) {
-        let mut moments = of_finite(self.vectors, batch);
+        let mut moments = finite_moments(self.vectors, batch);
         if moments.is_none() && self.skip_nan {
             self.without_nan.clear();
             self.without_nan.extend(batch.iter().filter(|value| !value.is_nan()));
             batch = &self.without_nan;
-            moments = of_finite(self.vectors, batch);
+            moments = finite_moments(self.vectors, batch);
         }
         match moments {
-            Some(moments) => total.absorb(&moments),
+            Some(moments) => total.merge(&moments),
             None if batch.iter().any(|value| value.is_nan()) => {
-                total.absorb(&Moments::repeated(Scalar::Float(f64::NAN), batch.len()));
+                total.merge(&Moments::repeated(Scalar::Float(f64::NAN), batch.len()));
             }
-            None => batch.iter().for_each(|value| total.absorb(&Moments::repeated(value.scalar(), 1))),
+            None => batch.iter().for_each(|value| total.merge(&Moments::repeated(value.scalar(), 1))),
         }
     }
 }
 
-/// `None` if the batch is empty, or if any value or square in it is not finite.
-fn of_finite<T: PixelNumber>(vectors: Vectors, batch: &[T]) -> Option<Moments> {
+/// Returns the moments of `batch`, or `None` if it is empty or any value or square is not finite.
+fn finite_moments<T: PixelNumber>(vectors: Vectors, batch: &[T]) -> Option<Moments> {
     let pivot = *batch.first()?;
     let (groups, rest) = batch.as_chunks::<LANES>();
-    // The pivot fills the last group, since it changes nothing.
+    // Pad the last group with the pivot, which affects neither the sums nor the extremes.
     let mut last = [pivot; LANES];
     last[..rest.len()].copy_from_slice(rest);
     let mut lanes =
@@ -90,7 +90,7 @@ struct Lanes<T> {
 impl<T: PixelNumber> Lanes<T> {
     #[inline(always)]
     fn add(&mut self, groups: &[[T; LANES]], pivot: T) {
-        // Copies stay in registers, and storing them as whole arrays leads the compiler to vectors.
+        // Local copies stay in registers, and storing them as whole arrays makes the compiler vectorise.
         let Self { mut min, mut max, mut sums, mut squares } = *self;
         for group in groups {
             for lane in 0..LANES {

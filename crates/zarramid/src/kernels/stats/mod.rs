@@ -1,4 +1,7 @@
-//! Statistics of any source, in bounded memory and with the same bits for any number of threads.
+//! Statistics of pixels, with results that don't depend on the CPU or the number of threads.
+//!
+//! `values` turns a view into slices of numbers, and `kernel` adds those to [`Moments`]. [`Stats`], in
+//! `table`, holds the moments of a whole region or of each index along one axis.
 
 mod kernel;
 mod moments;

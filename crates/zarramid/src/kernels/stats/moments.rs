@@ -1,29 +1,29 @@
-//! The figures of a set of values, and how those of two sets combine.
+//! Summary statistics of a set of values, and how to merge those of two sets.
 
 use serde::{Deserialize, Serialize};
 
 use super::number::difference;
 use crate::base::{DType, Scalar};
 
-/// The count, extremes, sum and spread of some pixels. One NaN among them makes all but the count NaN.
+/// The count, minimum, maximum, sum and variance of some pixels. A NaN makes all but the count NaN.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Moments {
     pub(super) count: u64,
-    #[serde(with = "PackedMoments")]
+    #[serde(with = "ScalarDef")]
     pub(super) min: Scalar,
-    #[serde(with = "PackedMoments")]
+    #[serde(with = "ScalarDef")]
     pub(super) max: Scalar,
-    #[serde(with = "PackedMoments")]
+    #[serde(with = "ScalarDef")]
     pub(super) sum: Scalar,
-    /// The mean less `min`. It keeps the digits that a large mean would round away.
+    /// The mean minus `min`. This keeps the digits that a large mean would round away.
     pub(super) excess: f64,
-    /// The sum of the squared distances from the mean.
+    /// The sum of the squared deviations from the mean.
     pub(super) squares: f64,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Scalar")]
-enum PackedMoments {
+enum ScalarDef {
     Int(i128),
     Float(f64),
 }
@@ -35,7 +35,6 @@ impl Moments {
         Self { count: 0, min: none, max: none, sum, excess: 0.0, squares: 0.0 }
     }
 
-    /// Those of `value`, `count` times over.
     pub(super) fn repeated(value: Scalar, count: usize) -> Self {
         let sum = match value {
             Scalar::Int(value) => Scalar::Int(value * count as i128),
@@ -44,8 +43,8 @@ impl Moments {
         Self { count: count as u64, min: value, max: value, sum, excess: 0.0, squares: 0.0 }
     }
 
-    /// Takes in more values, by the update of Chan, Golub and LeVeque.
-    pub(super) fn absorb(&mut self, other: &Self) {
+    /// Merges in `other`, with the formula of Chan, Golub and LeVeque.
+    pub(super) fn merge(&mut self, other: &Self) {
         if other.count == 0 {
             return;
         }
@@ -64,16 +63,16 @@ impl Moments {
             (Scalar::Int(a), Scalar::Int(b)) => Scalar::Int(a.saturating_add(b)),
             (a, b) => Scalar::Float(a.to_f64() + b.to_f64()),
         };
-        let brings_nan = matches!(other.min, Scalar::Float(value) if value.is_nan());
-        if min_step < 0.0 || brings_nan {
+        let other_has_nan = matches!(other.min, Scalar::Float(value) if value.is_nan());
+        if min_step < 0.0 || other_has_nan {
             self.min = other.min;
         }
-        if max_step > 0.0 || brings_nan {
+        if max_step > 0.0 || other_has_nan {
             self.max = other.max;
         }
     }
 
-    /// How many values there are.
+    /// The number of values.
     pub fn count(&self) -> u64 {
         self.count
     }
@@ -103,12 +102,12 @@ impl Moments {
         if !(self.min.to_f64().is_finite() && self.max.to_f64().is_finite()) {
             return f64::NAN;
         }
-        // Finite values give NaN only by way of an overflow.
+        // With finite values, a NaN can only come from an overflow.
         let squares = if self.squares.is_nan() { f64::INFINITY } else { self.squares };
         squares / (self.count as f64 - ddof).max(0.0)
     }
 
-    /// The root of the [variance](Self::variance).
+    /// The standard deviation: the square root of the [variance](Self::variance).
     pub fn deviation(&self, ddof: f64) -> f64 {
         self.variance(ddof).sqrt()
     }

@@ -1,4 +1,4 @@
-//! What statistics need of each pixel type.
+//! The operations that statistics need on each pixel type.
 
 use half::f16;
 
@@ -10,10 +10,10 @@ pub(crate) trait PixelNumber: bytemuck::Pod + PartialOrd + Sync {
     /// `self - other`, rounded only after the subtraction.
     fn minus(self, other: Self) -> f64;
 
-    /// The sum of a batch, whose values lie `deviations` above `pivot` in all.
+    /// Returns the sum of `batch`, given the sum of its `deviations` from `pivot`.
     fn sum(batch: &[Self], pivot: Self, deviations: f64) -> Scalar;
 
-    /// Bits that sort as the values do. Every NaN has all of them set.
+    /// Returns an integer that sorts like the value. Every NaN maps to the type's highest key.
     fn key(self) -> u64;
 
     fn from_key(key: u64) -> Self;
@@ -44,7 +44,7 @@ macro_rules! integers {
             #[inline(always)]
             fn sum(batch: &[Self], pivot: Self, deviations: f64) -> Scalar {
                 Scalar::Int(match Self::BITS {
-                    // A batch of these stays far below 2^53, so nothing was rounded.
+                    // For these types `deviations` stays far below 2^53, so it is exact.
                     ..=32 => i128::from(pivot) * batch.len() as i128 + i128::from(deviations as i64),
                     _ => batch.iter().map(|&value| i128::from(value)).sum(),
                 })
@@ -97,7 +97,7 @@ macro_rules! floats {
 integers!(u8, u16, u32, u64, i8, i16, i32, i64);
 floats!(f16: u16, f32: u32, f64: u64);
 
-/// [`PixelNumber::minus`] for values whose type is known only at run time.
+/// Like [`PixelNumber::minus`], for values whose type is known only at run time.
 pub(crate) fn difference(a: Scalar, b: Scalar) -> f64 {
     match (a, b) {
         (Scalar::Int(a), Scalar::Int(b)) => a.saturating_sub(b) as f64,

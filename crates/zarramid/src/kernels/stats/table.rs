@@ -7,19 +7,18 @@ use serde::{Deserialize, Serialize};
 use super::moments::Moments;
 use crate::base::{DType, Error, Region, Result, refuse};
 
-/// What [`Scan::stats`](super::Scan::stats) finds. Those of an array's blocks merge into the whole array's.
+/// The result of [`Scan::stats`](crate::Scan::stats). Results for parts of an array can be merged.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Stats {
     dtype: DType,
     per: Option<usize>,
     skip_nan: bool,
-    /// The index along `per` that the first row is about, counted in the whole array.
+    /// The index along `per` of the first row, in the whole array's coordinates.
     first: usize,
     rows: Vec<Moments>,
 }
 
 impl Stats {
-    /// Rows for `region`, with nothing in them yet.
     pub(crate) fn empty(dtype: DType, region: &Region, per: Option<usize>, skip_nan: bool) -> Result<Self> {
         let (first, len) = per.map_or((0, 1), |axis| (region.start[axis], region.shape[axis]));
         let mut stats = Self { dtype, per, skip_nan, first, rows: Vec::new() };
@@ -32,40 +31,41 @@ impl Stats {
         self.dtype
     }
 
-    /// The axis that the figures run along, if any.
+    /// The axis whose indices each have their own statistics, if any.
     pub fn per(&self) -> Option<usize> {
         self.per
     }
 
-    /// The figures for each index along [`per`](Self::per), or else one entry for all pixels.
+    /// The moments of each index along [`per`](Self::per), or a single entry for all pixels.
     pub fn moments(&self) -> &[Moments] {
         &self.rows
     }
 
-    /// Takes in the figures of other pixels. Along `per`, each index is merged with its own.
+    /// Merges in the statistics of other pixels. Entries with the same index along `per` are combined.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         if (self.dtype, self.per, self.skip_nan) != (other.dtype, other.per, other.skip_nan) {
             refuse!(
-                "statistics of {} can't be merged with those of {}. Take all parts in the same way",
-                self.kind(),
-                other.kind()
+                "statistics of {} can't be merged with those of {}. \
+                 Compute all parts with the same options",
+                self.describe(),
+                other.describe()
             );
         }
         self.extend_to(other.indices())?;
         let rows = self.rows[other.first - self.first..].iter_mut();
-        rows.zip(&other.rows).for_each(|(row, more)| row.absorb(more));
+        rows.zip(&other.rows).for_each(|(row, more)| row.merge(more));
         Ok(())
     }
 
-    /// Its bytes, for another process of the same release.
+    /// Serializes the statistics for another process that runs the same version of zarramid.
     pub fn pack(&self) -> Result<Vec<u8>> {
         postcard::to_allocvec(self).map_err(Error::external)
     }
 
     /// The inverse of [`Stats::pack`].
     pub fn unpack(bytes: &[u8]) -> Result<Self> {
-        let is_sound = |stats: &Self| stats.first.checked_add(stats.rows.len()).is_some();
-        postcard::from_bytes(bytes).ok().filter(is_sound).ok_or_else(|| {
+        let is_valid = |stats: &Self| stats.first.checked_add(stats.rows.len()).is_some();
+        postcard::from_bytes(bytes).ok().filter(is_valid).ok_or_else(|| {
             Error::invalid("these statistics are damaged, or from another release. Compute them again")
         })
     }
@@ -81,7 +81,10 @@ impl Stats {
     fn extend_to(&mut self, indices: Range<usize>) -> Result<()> {
         let (first, end) = (indices.start.min(self.first), indices.end.max(self.indices().end));
         if self.rows.try_reserve(end - first - self.rows.len()).is_err() {
-            refuse!("figures for {} indices don't fit in memory. Choose a shorter axis for per", end - first);
+            refuse!(
+                "statistics for {} indices don't fit in memory. Choose a shorter axis for per",
+                end - first
+            );
         }
         self.rows.resize(end - first, Moments::empty(self.dtype));
         self.rows.rotate_right(self.first - first);
@@ -89,7 +92,7 @@ impl Stats {
         Ok(())
     }
 
-    fn kind(&self) -> String {
+    fn describe(&self) -> String {
         let per = self.per.map(|axis| format!(" per axis {axis}")).unwrap_or_default();
         format!("{}{per}{}", self.dtype, if self.skip_nan { " with skip_nan" } else { "" })
     }

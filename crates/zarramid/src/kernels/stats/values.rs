@@ -1,16 +1,16 @@
-//! The pixels of a view as numbers, whatever its layout.
+//! Reading a view of any layout as slices of numbers.
 
 use super::number::PixelNumber;
 use crate::base::{Buffer, Dims, Region, View, volume};
 
-/// Some pixels, without their positions.
+/// Pixel values without their positions.
 pub(crate) enum Values<'a, T> {
     Run(&'a [T]),
-    /// One value, and how often it occurs: what a chunk that isn't stored comes to.
+    /// A value and its count, as for a chunk that isn't stored.
     Repeated(T, usize),
 }
 
-/// Hands each pixel of `view` to `receive` once. `buffer` is for those that have to be copied.
+/// Passes each pixel of `view` to `receive` once. `buffer` is used if the pixels have to be copied.
 pub(crate) fn each_value<T: PixelNumber>(
     view: &View,
     buffer: &mut Buffer,

@@ -1,4 +1,4 @@
-//! A source with its illumination corrected, piece by piece as it is read.
+//! A source that corrects the illumination of another as it is read.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -15,24 +15,24 @@ use crate::formats::{
 use crate::kernels::FlatFieldKernel;
 use crate::zarr::{AxisName, Description, FIELD_TABLE};
 
-/// A larger piece is corrected in parts.
+/// Larger pieces are corrected in parts.
 const PIECE_BYTES: usize = 8 << 20;
 
-/// Counts pixels.
+/// The number of pixels that were corrected, and how many of them were clipped.
 #[derive(Default)]
 pub(crate) struct ClipCounts {
     pub corrected: AtomicU64,
     pub clipped: AtomicU64,
 }
 
-/// Pixels that are in no field, and channels without a shading, pass as they are.
+/// The corrected source. Pixels outside every field, and channels without a correction, are unchanged.
 pub(crate) struct Corrected<'a> {
     source: Arc<dyn Source + 'a>,
     corrections: Vec<Option<Arc<ChannelCorrection>>>,
     fields: Fields,
-    /// The source's axes in the order in which they are worked on, which ends with y and x.
+    /// The source's axes in processing order, which ends with y and x.
     order: Dims,
-    /// The names and the lengths in that order.
+    /// The axis names, permuted by `order` like `shape`.
     names: Vec<AxisName>,
     shape: Dims,
     counts: Arc<ClipCounts>,
@@ -41,7 +41,7 @@ pub(crate) struct Corrected<'a> {
 }
 
 impl<'a> Corrected<'a> {
-    /// `description` has the axes of `source`. Without `fields`, each whole plane is one.
+    /// Wraps `source`, whose axes are in `description`. Without `fields`, each whole plane is one field.
     pub fn new(
         source: Arc<dyn Source + 'a>,
         description: &Description,
@@ -57,7 +57,7 @@ impl<'a> Corrected<'a> {
         }
         let (Some(y), Some(x)) = (description.position(AxisName::Y), description.position(AxisName::X))
         else {
-            refuse!(origin, "it lacks the axis y or x, so it has no fields to correct. Check its axes");
+            refuse!(origin, "illumination correction needs the axes y and x. Check the image's axes");
         };
         let order: Dims =
             (0..info.shape.len()).filter(|&axis| axis != y && axis != x).chain([y, x]).collect();
@@ -68,20 +68,18 @@ impl<'a> Corrected<'a> {
         };
         let fields = fields.unwrap_or(Fields(vec![whole]));
         for ChannelCorrection { flat, dark, .. } in corrections.iter().flatten().map(Arc::as_ref) {
-            let dark = if let Dark::Frame(frame) = dark { Some(&**frame) } else { None };
-            for (frame, field) in [flat]
-                .into_iter()
-                .chain(dark)
-                .flat_map(|frame| fields.0.iter().map(move |field| (frame, field)))
-            {
-                frame.check_fits(&field.area.shape, || match field.name.as_str() {
-                    "" => format!("{origin}, which has no rows in a {FIELD_TABLE} and so is one field,"),
-                    name => format!("the field {name} of {origin}"),
-                })?;
+            let dark = if let Dark::Image(image) = dark { Some(&**image) } else { None };
+            for image in [flat].into_iter().chain(dark) {
+                for field in &fields.0 {
+                    image.check_fits(&field.area.shape, || match field.name.as_str() {
+                        "" => format!("{origin}, which has no rows in a {FIELD_TABLE} and so is one field,"),
+                        name => format!("the field {name} of {origin}"),
+                    })?;
+                }
             }
         }
 
-        // The old contrast says nothing of the new pixels.
+        // The source's contrast limits don't apply to corrected channels.
         let channels = info.description.channels.iter_mut().zip(&corrections);
         channels
             .filter(|(_, correction)| correction.is_some())
@@ -101,21 +99,21 @@ impl<'a> Corrected<'a> {
         })
     }
 
-    /// For each plane of `piece`, the boxes that are to be corrected; with their shading and their field.
-    fn work_in(&self, piece: &Region) -> Vec<(Region, &ChannelCorrection, &Field)> {
+    /// Lists the regions of `piece` to correct, plane by plane, each with its correction and its field.
+    fn regions_to_correct(&self, piece: &Region) -> Vec<(Region, &ChannelCorrection, &Field)> {
         let (leading, channel_axis) =
             (piece.shape.len() - 2, self.names.iter().position(|&name| name == AxisName::C));
-        let (area, mut work) = (Region::from_iter(piece.ranges().skip(leading)), Vec::new());
+        let (area, mut regions) = (Region::from_iter(piece.ranges().skip(leading)), Vec::new());
         for index in Region::from_iter(piece.ranges().take(leading)).indices() {
             let Some(correction) = &self.corrections[channel_axis.map_or(0, |axis| index[axis])] else {
                 continue;
             };
             let fields = self.fields.touching(plane_number(&self.names, &self.shape, &index), &area);
             for (number, part) in visible_parts(&area, &fields) {
-                work.push((part.in_plane(&index), &**correction, &self.fields.0[number]));
+                regions.push((part.in_plane(&index), &**correction, &self.fields.0[number]));
             }
         }
-        work
+        regions
     }
 }
 
@@ -131,7 +129,7 @@ impl Source for Corrected<'_> {
     fn occupied(&self) -> Option<Vec<Region>> {
         let keeps_zero = |correction: &Arc<ChannelCorrection>| match &correction.dark {
             Dark::Level(level) => *level >= 0.0,
-            Dark::Frame(frame) => frame.lowest >= 0.0,
+            Dark::Image(image) => image.lowest >= 0.0,
         };
         let is_zero = self.info.fill_value?.to_f64().to_bits() == 0;
         (is_zero && self.corrections.iter().flatten().all(keeps_zero)).then(|| self.source.occupied())?
@@ -139,7 +137,7 @@ impl Source for Corrected<'_> {
 
     fn reader(&self) -> Box<dyn Reader + '_> {
         let corrector = Corrector {
-            of: self,
+            corrected: self,
             kernel: FlatFieldKernel::new(),
             raw: Buffer::default(),
             out: Buffer::default(),
@@ -149,7 +147,7 @@ impl Source for Corrected<'_> {
 }
 
 struct Corrector<'a> {
-    of: &'a Corrected<'a>,
+    corrected: &'a Corrected<'a>,
     kernel: FlatFieldKernel,
     raw: Buffer,
     out: Buffer,
@@ -158,38 +156,44 @@ struct Corrector<'a> {
 impl Reader for (Box<dyn Reader + '_>, Corrector<'_>) {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
         let (inner, corrector) = self;
-        let Corrected { order, info, .. } = corrector.of;
-        let back = inverse(order);
+        let Corrected { order, info, .. } = corrector.corrected;
+        let inverse_order = inverse(order);
         read_checked(&mut **inner, info, region, &mut |piece, pixels| {
             let (piece, pixels) = (piece.permuted(order), pixels.permuted(order));
             let shape = halved(&piece.shape, 0..order.len(), PIECE_BYTES / info.dtype.size());
             Grid::new(&piece.shape, &shape).split(Region::whole(&piece.shape)).try_for_each(|part| {
                 let (raw, part) = (pixels.part(&part), part.placed_in(&piece));
-                receive(&part.permuted(&back), &corrector.correct(&part, &raw).unwrap_or(raw).permuted(&back))
+                receive(
+                    &part.permuted(&inverse_order),
+                    &corrector.correct(&part, &raw).unwrap_or(raw).permuted(&inverse_order),
+                )
             })
         })
     }
 }
 
 impl Corrector<'_> {
-    /// The corrected pixels of `piece`, unless none of them changes.
+    /// Returns the corrected pixels of `piece`, or `None` if no correction applies to it.
     fn correct(&mut self, piece: &Region, raw: &View) -> Option<View<'_>> {
-        let Self { of, kernel, .. } = self;
-        let (work, dtype, leading) = (of.work_in(piece), raw.dtype(), piece.shape.len() - 2);
-        let count =
-            Some(work.iter().map(|(part, ..)| part.volume()).sum::<usize>()).filter(|&count| count > 0)?;
+        let Self { corrected, kernel, .. } = self;
+        let (regions, dtype, leading) =
+            (corrected.regions_to_correct(piece), raw.dtype(), piece.shape.len() - 2);
+        let count: usize = regions.iter().map(|(part, ..)| part.volume()).sum();
+        if count == 0 {
+            return None;
+        }
         let raw = if raw.is_plain() { raw.clone() } else { raw.copied_to(&mut self.raw) };
         let out = self.out.reset(piece.volume() * dtype.size());
         if count < piece.volume() {
             ViewMut::dense(out, dtype, &piece.shape).copy_from(&raw);
         }
         let mut clipped = 0;
-        for (part, correction, field) in work {
+        for (part, correction, field) in regions {
             let [top, left] = [0, 1].map(|side| part.start[leading + side] - field.area.start[side]);
             let (first, [height, width]) =
                 (piece.position(&part.start), [0, 1].map(|side| part.shape[leading + side]));
             let rows = raw.rows_at(&part.relative_to(piece).start);
-            of.vectors.run(
+            corrected.vectors.run(
                 #[inline(always)]
                 || {
                     for row in 0..height {
@@ -209,8 +213,8 @@ impl Corrector<'_> {
                 },
             );
         }
-        of.counts.corrected.fetch_add(count as u64, Relaxed);
-        of.counts.clipped.fetch_add(clipped, Relaxed);
+        corrected.counts.corrected.fetch_add(count as u64, Relaxed);
+        corrected.counts.clipped.fetch_add(clipped, Relaxed);
         Some(View::dense(out, dtype, &piece.shape))
     }
 }

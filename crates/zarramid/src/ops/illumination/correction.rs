@@ -9,19 +9,18 @@ use crate::base::{Result, refuse};
 use crate::formats::Source;
 use crate::zarr::{Attributes, CORRECTED, Channel, Description};
 
-/// What the camera gives in the dark.
+/// The signal that the camera records without light.
 pub enum Background<'a> {
-    /// The same at every pixel.
+    /// One value for all pixels.
     Level(f64),
-    /// An image of a field's size.
+    /// A dark image with the size of one field of view.
     Image(Arc<dyn Source + 'a>),
 }
 
-/// The flat field and the background of each channel that is to be corrected. They are held in memory.
+/// The flat field and background of each channel to correct, held in memory.
 #[derive(Clone)]
 pub struct Illumination(Vec<Arc<ChannelCorrection>>);
 
-/// One channel's.
 pub(crate) struct ChannelCorrection {
     channel: String,
     pub(super) flat: CalibrationImage,
@@ -31,10 +30,10 @@ pub(crate) struct ChannelCorrection {
 #[derive(Clone)]
 pub(super) enum Dark {
     Level(f64),
-    Frame(Arc<CalibrationImage>),
+    Image(Arc<CalibrationImage>),
 }
 
-/// Whether any of the channels that are to be corrected have been already.
+/// Whether any channel to correct was corrected before, and if so with which calibration.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum PriorCorrection {
     #[default]
@@ -44,20 +43,20 @@ pub(crate) enum PriorCorrection {
 }
 
 impl ChannelCorrection {
-    /// Fills in the flat field and the background along a row, from the pixel `at` on.
+    /// Fills `flats` and `darks` along a row, starting at the pixel `at`.
     #[inline(always)]
     pub(super) fn values_at(&self, at: [usize; 2], flats: &mut [f64], darks: &mut [f64]) {
         self.flat.values_at(at, flats);
         match &self.dark {
             Dark::Level(level) => darks.fill(*level),
-            Dark::Frame(frame) => frame.values_at(at, darks),
+            Dark::Image(image) => image.values_at(at, darks),
         }
     }
 }
 
 impl Illumination {
-    /// Reads and checks a flat field for each named channel. A background without a name is for every
-    /// channel that has none of its own; the default is 0.
+    /// Reads and checks a flat field for each named channel. A background without a name applies to every
+    /// channel that has none of its own. The default background is 0.
     pub fn new(
         flats: &[(String, Arc<dyn Source + '_>)],
         backgrounds: &[(Option<String>, Background)],
@@ -70,7 +69,8 @@ impl Illumination {
         for (name, background) in backgrounds {
             if let Some(name) = name.as_ref().filter(|name| !names.contains(name)) {
                 refuse!(
-                    "there is a background for {name:?}, but flat fields only for {names:?}. Give it one too"
+                    "there is a background for {name:?}, but flat fields only for {names:?}. \
+                     Add a flat field for that channel"
                 );
             }
             if darks.iter().any(|(earlier, _)| *earlier == name.as_ref()) {
@@ -79,16 +79,14 @@ impl Illumination {
                     name.as_deref().unwrap_or("all channels")
                 );
             }
-            darks.push((
-                name.as_ref(),
-                match background {
-                    Background::Level(level) if level.is_finite() => Dark::Level(level + 0.0),
-                    Background::Level(level) => {
-                        refuse!("the background can't be {level}. Give a finite number")
-                    }
-                    Background::Image(image) => Dark::Frame(CalibrationImage::dark(&**image)?.into()),
-                },
-            ));
+            let dark = match background {
+                Background::Level(level) if level.is_finite() => Dark::Level(level + 0.0),
+                Background::Level(level) => {
+                    refuse!("the background can't be {level}. Give a finite number")
+                }
+                Background::Image(image) => Dark::Image(CalibrationImage::dark(&**image)?.into()),
+            };
+            darks.push((name.as_ref(), dark));
         }
         let correction = |(number, (channel, flat)): (usize, &(String, Arc<dyn Source>))| {
             if names[..number].contains(&channel) {
@@ -105,28 +103,28 @@ impl Illumination {
         flats.iter().enumerate().map(correction).collect::<Result<_>>().map(Self)
     }
 
-    /// For each channel of an image, the shading that names it: by its label, or else by Fractal's id.
+    /// Finds the correction for each channel of an image, by label or else by Fractal's `wavelength_id`.
     pub(crate) fn for_channels(
         &self,
         description: &Description,
         shape: &[usize],
     ) -> Result<Vec<Option<Arc<ChannelCorrection>>>> {
         let labels = description.channel_labels(shape);
-        let of = |(index, label): (usize, &String)| {
+        let find = |(index, label): (usize, &String)| {
             let id = description.channels.get(index).and_then(Channel::wavelength_id);
             let by_id = self.0.iter().find(|own| !labels.contains(&own.channel) && id == Some(&own.channel));
             match (self.0.iter().find(|own| own.channel == *label), by_id) {
                 (Some(_), Some(other)) => refuse!(
-                    "there are flat fields for {label:?} and {:?}, which are one channel. Give one",
+                    "there are flat fields for {label:?} and {:?}, which are one channel. Give only one",
                     other.channel
                 ),
                 (by_label, by_id) => Ok(by_label.or(by_id).cloned()),
             }
         };
-        labels.iter().enumerate().map(of).collect()
+        labels.iter().enumerate().map(find).collect()
     }
 
-    /// The first of its channels that is none of `found`.
+    /// Returns the name of the first channel whose correction is not in `found`.
     pub(crate) fn unmatched<'a>(
         &self,
         found: impl Iterator<Item = &'a Arc<ChannelCorrection>> + Clone,
@@ -136,27 +134,24 @@ impl Illumination {
     }
 }
 
-/// Takes out of `corrections` the channels that `history` lists as corrected, and adds the others to it.
+/// Clears the `corrections` that `history` lists as already applied, and records the others in `history`.
 pub(crate) fn record_corrections(
     corrections: &mut [Option<Arc<ChannelCorrection>>],
     history: &mut Attributes,
 ) -> PriorCorrection {
     let mut entries = history.get(CORRECTED).and_then(Value::as_array).cloned().unwrap_or_default();
-    let mut earlier = PriorCorrection::No;
+    let mut prior = PriorCorrection::No;
     for (index, slot) in corrections.iter_mut().enumerate() {
         let Some(ChannelCorrection { flat, dark, .. }) = slot.as_deref() else { continue };
         let background = match dark {
             Dark::Level(level) => json!(level),
-            Dark::Frame(frame) => json!(frame.digest),
+            Dark::Image(image) => json!(image.digest),
         };
         let entry = json!({"channel": index, "flatfield": flat.digest, "background": background});
         match entries.iter().find(|done| done["channel"] == index) {
             Some(done) => {
-                earlier = earlier.max(if *done == entry {
-                    PriorCorrection::Alike
-                } else {
-                    PriorCorrection::Otherwise
-                });
+                let found = if *done == entry { PriorCorrection::Alike } else { PriorCorrection::Otherwise };
+                prior = prior.max(found);
                 *slot = None;
             }
             None => entries.push(entry),
@@ -164,5 +159,5 @@ pub(crate) fn record_corrections(
     }
     entries.sort_by_key(|entry| entry["channel"].as_u64());
     history.extend((!entries.is_empty()).then(|| (CORRECTED.into(), entries.into())));
-    earlier
+    prior
 }

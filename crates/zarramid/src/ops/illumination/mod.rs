@@ -1,7 +1,8 @@
 //! Correcting uneven illumination: `max(raw - background, 0) / (flat / max(flat))`, field by field.
 //!
-//! The correction is a source that wraps another, so it costs no pass of its own and runs once for each
-//! pixel, however many levels there are. The image's record lists the channels that have had it.
+//! [`Illumination`] holds each channel's flat field and background, which `calibration` loads and checks.
+//! [`Corrected`] wraps a source and applies them, so the correction needs no extra pass and runs once per
+//! pixel. The image's attributes record which channels have been corrected.
 
 mod calibration;
 mod corrected;

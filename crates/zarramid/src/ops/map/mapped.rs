@@ -1,4 +1,4 @@
-//! A source whose pixels are a function of another's, block by block.
+//! A source that applies a function to each block of another source.
 
 use std::sync::Arc;
 
@@ -7,12 +7,13 @@ use super::tiling::{BlockPosition, Tiling};
 use crate::base::{Buffer, DType, Error, ErrorKind, Fill, Grid, Region, Result, Scalar, View, refuse};
 use crate::formats::{Reader, Receiver, Source, SourceInfo, read_region};
 
-/// Gaps between blocks are read in parts of this length on the last two axes.
+/// Gaps between blocks are read in pieces of this length on the last two axes.
 const GAP_SIDE: usize = 1024;
 
-/// What is done to each block.
+/// The function that [`Mapped`] applies to each block.
 pub trait BlockFunction: Send + Sync {
-    /// Takes a block with its halo, little-endian and in C order, and hands the result to `deliver` once.
+    /// Processes a block with its halo, little-endian and in C order, and passes the result to `deliver`
+    /// once.
     fn call(
         &self,
         position: &BlockPosition,
@@ -21,9 +22,9 @@ pub trait BlockFunction: Send + Sync {
     ) -> Result<()>;
 }
 
-/// A lazy source. A write calls the function once for each block, on several threads.
+/// A source that applies a [`BlockFunction`] lazily. A write calls it once per block, on several threads.
 ///
-/// Pixels that are in no block are the source's if the type stays the same, and else 0.
+/// Pixels outside every block keep the source's value if the type is unchanged, and are 0 otherwise.
 pub struct Mapped<'a> {
     source: Arc<dyn Source + 'a>,
     function: Arc<dyn BlockFunction + 'a>,
@@ -33,7 +34,8 @@ pub struct Mapped<'a> {
 }
 
 impl<'a> Mapped<'a> {
-    /// The results must be of `dtype`, by default the source's. At most `concurrency` calls run at once.
+    /// Wraps `source`. Results must be `dtype`, by default the source's. At most `concurrency` calls run at
+    /// once.
     pub fn new(
         function: Arc<dyn BlockFunction + 'a>,
         source: Arc<dyn Source + 'a>,
@@ -43,7 +45,11 @@ impl<'a> Mapped<'a> {
     ) -> Result<Self> {
         let from = source.info();
         if *tiling.shape != *from.shape {
-            refuse!(from.origin, "these blocks are for the shape {:?}. Cut it again", tiling.shape);
+            refuse!(
+                from.origin,
+                "the tiling is for another shape, {:?}. Make a tiling for this source",
+                tiling.shape
+            );
         }
         let dtype = dtype.unwrap_or(from.dtype);
         let gap: Vec<usize> = (0..from.shape.len())
@@ -59,7 +65,7 @@ impl<'a> Mapped<'a> {
             dtype,
             block: from.shape.clone(),
             reads: Some(reads.filter(|boxes| !boxes.is_empty()).collect()),
-            // Each side has its own copy of what it is given.
+            // The reader and the function each hold a copy of the input and of the output.
             reader_memory: tiling
                 .largest()
                 .saturating_mul(2 * (from.dtype.size() + dtype.size()))
@@ -67,10 +73,10 @@ impl<'a> Mapped<'a> {
             fill_value: from.fill_value.filter(|_| dtype == from.dtype),
             ..from.clone()
         };
-        // The source's contrast says nothing of the result's.
+        // The source's contrast limits don't apply to the result.
         info.description.channels.iter_mut().for_each(|channel| channel.window = None);
         info.description.label.take_if(|_| dtype.is_float());
-        // Nor do the colours and properties of its ids hold for the result's.
+        // Neither do the colours and properties of its label ids.
         info.description.label.iter_mut().for_each(|label| label.clear());
         Ok(Self { source, function, tiling, call_limit: CallLimit::new(concurrency)?, info })
     }
@@ -87,7 +93,7 @@ impl Source for Mapped<'_> {
             inner: self.source.reader(),
             input: Buffer::default(),
             output: Buffer::default(),
-            held: None,
+            cached_block: None,
         })
     }
 
@@ -96,7 +102,7 @@ impl Source for Mapped<'_> {
     }
 }
 
-/// The error for a result that isn't what it has to be.
+/// Creates the error for an invalid result. `problem` completes "the function returned …".
 pub(crate) fn unfit(kind: ErrorKind, position: &BlockPosition, problem: String) -> Error {
     let name = position.name.as_ref().map_or(String::new(), |name| format!(" {name:?}"));
     Error::new(kind, format!("for the block{name} at {}, the function returned {problem}", position.region))
@@ -107,22 +113,21 @@ struct MappedReader<'m> {
     inner: Box<dyn Reader + 'm>,
     input: Buffer,
     output: Buffer,
-    /// The block whose result is in `output`.
-    held: Option<usize>,
+    cached_block: Option<usize>,
 }
 
 impl MappedReader<'_> {
-    /// The result for a block, without its halo.
+    /// Returns the result for a block without its halo, and calls the function unless it is cached.
     fn result(&mut self, position: &BlockPosition) -> Result<View<'_>> {
         let (Mapped { source, function, call_limit, info, .. }, BlockPosition { region, outer, .. }) =
             (self.mapped, position);
-        if self.held != Some(position.number) {
-            self.held = None;
+        if self.cached_block != Some(position.number) {
+            self.cached_block = None;
             let pixels = read_region(&mut *self.inner, source.info(), outer, &mut self.input)?;
             let mut deliver = |result: &View| {
                 if result.shape() != outer.shape() {
                     let problem = format!(
-                        "shape {:?}. Return the shape that it is given, {:?}",
+                        "shape {:?}. Return the shape of its input, {:?}",
                         result.shape(),
                         outer.shape()
                     );
@@ -130,15 +135,15 @@ impl MappedReader<'_> {
                 }
                 if result.dtype() != info.dtype {
                     let problem =
-                        format!("{}, not {}. Return that type, or set dtype", result.dtype(), info.dtype);
+                        format!("{}, not {}. Convert the result, or set dtype", result.dtype(), info.dtype);
                     return Err(unfit(ErrorKind::Type, position, problem));
                 }
                 result.part(&region.relative_to(outer)).copied_to(&mut self.output);
-                self.held = Some(position.number);
+                self.cached_block = Some(position.number);
                 Ok(())
             };
             call_limit.run(|| function.call(position, &pixels, &mut deliver))?;
-            self.held
+            self.cached_block
                 .ok_or_else(|| unfit(ErrorKind::Invalid, position, "nothing. Deliver a result".into()))?;
         }
         Ok(View::dense(&self.output, info.dtype, &region.shape))

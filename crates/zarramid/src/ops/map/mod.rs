@@ -1,4 +1,7 @@
-//! A function of the user's, applied block by block.
+//! Applying a user's function to a source, block by block.
+//!
+//! [`Tiling`] defines the blocks and their halos. [`Mapped`] is the source that calls the function as it is
+//! read, and [`CallLimit`] bounds the number of concurrent calls.
 
 mod call_limit;
 mod mapped;

@@ -1,4 +1,4 @@
-//! The blocks that the user's function gets, and their halos.
+//! Dividing an array into the blocks, with halos, that a user's function receives.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,34 +7,34 @@ use crate::formats::SourceInfo;
 use crate::storage::{Address, Location};
 use crate::zarr::{AxisName, PerAxis, Roi, TABLES, read_rois};
 
-/// By default, blocks are whole blocks of the source, about this long on its last two axes.
-const USUAL_SIDE: usize = 1024;
+/// A default block is a multiple of the source's block shape, about this long on the last two axes.
+const DEFAULT_SIDE: usize = 1024;
 
-/// How an array is cut up.
+/// How to divide an array into blocks.
 #[derive(Debug, Clone, PartialEq)]
 pub enum BlockLayout {
-    /// Equal blocks; -1 is a whole axis. A single value is for every axis but t and c, and a short
-    /// sequence for the last axes. Other axes get 1.
+    /// Blocks of one shape, where -1 means the whole axis. A single value applies to every axis but t and c,
+    /// and a short sequence to the last axes. Other axes get 1.
     Shape(PerAxis<i64>),
-    /// The regions of the image's ROI table of this name, each with all channels and one time point.
+    /// The regions of an image's ROI table, by name. Each block has all channels and one time point.
     Table(Address, String),
 }
 
-/// Where a block lies.
+/// The position of a block in its array.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct BlockPosition {
-    /// Its number, in C order or in that of the table.
+    /// The block's number, in C order or in the order of the table.
     pub number: usize,
-    /// Its name in the table.
+    /// The block's name in the ROI table.
     pub name: Option<String>,
-    /// Its own pixels.
+    /// The block without its halo.
     pub region: Region,
-    /// Those with the halo, which is cut at the array's edge.
+    /// The block with its halo, clipped to the array.
     pub outer: Region,
 }
 
-/// An array's blocks. Where they overlap, the later one owns the pixels.
+/// The division of an array into blocks. Where blocks overlap, the later one owns the pixels.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Tiling {
     pub(crate) shape: Dims,
@@ -49,20 +49,20 @@ enum Cut {
 }
 
 impl Tiling {
-    /// Cuts `source` into `blocks`. A single value for `halo` is for every axis but t and c.
+    /// Divides `source` into `blocks`. A single value for `halo` applies to every axis but t and c.
     pub fn new(source: &SourceInfo, blocks: Option<&BlockLayout>, halo: &PerAxis<i64>) -> Result<Self> {
         let (shape, names) = (Dims::from(&*source.shape), source.description.axis_names());
         if shape.contains(&0) {
             refuse!(
                 source.origin,
-                "its shape {shape:?} has an axis of length 0, so it has no blocks. Check the source"
+                "the shape {shape:?} has an axis of length 0, so there are no blocks. Check the source"
             );
         }
-        let lengths = |option: &str, given: &PerAxis<i64>, least: i64| -> Result<Dims> {
-            let length = |(value, &whole): (Option<i64>, &usize)| match value.unwrap_or(least) {
+        let lengths = |option: &str, given: &PerAxis<i64>, min: i64| -> Result<Dims> {
+            let length = |(value, &whole): (Option<i64>, &usize)| match value.unwrap_or(min) {
                 -1 => Ok(whole),
-                value if value < least => {
-                    refuse!("a length in {option} can't be {value}. Give at least {least}")
+                value if value < min => {
+                    refuse!("a length in {option} can't be {value}. Give at least {min}")
                 }
                 value => Ok(whole.min(value as usize)),
             };
@@ -71,27 +71,27 @@ impl Tiling {
         let cut = match blocks {
             Some(BlockLayout::Shape(given)) => Cut::Regular(lengths("blocks", given, 1)?),
             Some(BlockLayout::Table(image, name)) => {
-                let one_time: Dims = names
+                let time_point: Dims = names
                     .iter()
                     .zip(&shape)
                     .map(|(&name, &n)| if name == AxisName::T { 1 } else { n })
                     .collect();
-                let in_time = |Roi { name, region }| {
-                    Grid::new(&shape, &one_time).split(region).map(move |part| (name.clone(), part))
+                let split_by_time = |Roi { name, region }| {
+                    Grid::new(&shape, &time_point).split(region).map(move |part| (name.clone(), part))
                 };
                 let image = Location::new(image)?;
                 let mut rois = read_rois(&image, name, &source.description.axes, &shape)?;
                 rois.retain(|roi| !roi.region.is_empty());
                 if rois.is_empty() {
-                    let problem = "none of its regions holds a pixel of the image. Correct the table";
+                    let problem = "no region in this table overlaps the image. Correct the table";
                     return Err(Error::format(image.join(TABLES).join(name), problem));
                 }
-                Cut::Listed(rois.into_iter().flat_map(in_time).collect())
+                Cut::Listed(rois.into_iter().flat_map(split_by_time).collect())
             }
             None => {
                 let mut block = Dims::from(&*source.block);
-                block.iter_mut().rev().take(2).for_each(|length| *length *= (USUAL_SIDE / *length).max(1));
-                // A source that is itself made in blocks keeps them.
+                block.iter_mut().rev().take(2).for_each(|length| *length *= (DEFAULT_SIDE / *length).max(1));
+                // A source that is itself computed in blocks keeps its block shape.
                 let own = source.reads.iter().flat_map(|reads| reads.iter().flatten()).next();
                 Cut::Regular(zip_with(own.map_or(&block, |first| &first.shape), &shape, usize::min))
             }
@@ -99,7 +99,7 @@ impl Tiling {
         Ok(Self { halo: lengths("halo", halo, 0)?, shape, cut })
     }
 
-    /// The shape of its blocks, if they are a grid.
+    /// The block shape, if the blocks form a regular grid.
     pub(crate) fn block(&self) -> Option<&Dims> {
         if let Cut::Regular(block) = &self.cut { Some(block) } else { None }
     }
@@ -122,7 +122,7 @@ impl Tiling {
         BlockPosition { number, name, outer: self.grown(&region, &self.halo), region }
     }
 
-    /// `region` with a margin, as far as the array goes.
+    /// Grows `region` by `margin` on every side, clipped to the array.
     pub(crate) fn grown(&self, region: &Region, margin: &[usize]) -> Region {
         let axes = region.ranges().zip(margin).zip(&self.shape);
         axes.map(|((range, &margin), &length)| {
@@ -131,7 +131,7 @@ impl Tiling {
         .collect()
     }
 
-    /// At most one pixel of the halo: what stitching needs.
+    /// The halo limited to one pixel per axis, which is all that stitching needs.
     pub(crate) fn reach(&self) -> Dims {
         self.halo.iter().map(|&halo| halo.min(1)).collect()
     }
@@ -140,7 +140,7 @@ impl Tiling {
         Self { halo: self.reach(), ..self.clone() }
     }
 
-    /// The most pixels in a block with its halo.
+    /// The number of pixels in the largest block, including its halo.
     pub(crate) fn largest(&self) -> usize {
         let with_halo = |block: &[usize]| {
             volume(&zip_with(&zip_with(block, &self.halo, |n, halo| n + 2 * halo), &self.shape, usize::min))
@@ -151,7 +151,7 @@ impl Tiling {
         }
     }
 
-    /// The blocks that hold any pixel of `region`, in order.
+    /// Returns the numbers of the blocks that overlap `region`, in ascending order.
     pub(crate) fn touching(&self, region: &Region) -> Vec<usize> {
         match &self.cut {
             Cut::Regular(block) => {
@@ -162,23 +162,23 @@ impl Tiling {
         }
     }
 
-    /// What of `region` is in no block from `first` on, as boxes.
+    /// Returns the parts of `region` that no block numbered `first` or higher covers.
     pub(super) fn uncovered(&self, region: Region, first: usize) -> Vec<Region> {
         let covering = self.touching(&region).into_iter().filter(|&number| number >= first);
         region.without_all(covering.map(|number| self.position(number).region))
     }
 
-    /// The pixels that a block owns, as boxes.
+    /// Returns the parts of a block that no later block covers.
     pub(crate) fn owned(&self, number: usize) -> Vec<Region> {
         self.uncovered(self.position(number).region, number + 1)
     }
 
-    /// The pixels that no block has, as boxes.
+    /// Returns the parts of `region` that no block covers.
     pub(super) fn gaps(&self, region: Region) -> Vec<Region> {
         if matches!(self.cut, Cut::Regular(_)) { Vec::new() } else { self.uncovered(region, 0) }
     }
 
-    /// The lengths of the blocks along each axis, if they lie on one grid.
+    /// Returns the block lengths along each axis, like dask's `chunks`, if the blocks lie on one grid.
     pub fn lengths(&self) -> Option<Vec<Vec<usize>>> {
         let regions = Vec::from_iter((0..self.count()).map(|number| self.position(number).region));
         let along = |axis: usize| {
@@ -196,7 +196,7 @@ impl Tiling {
     }
 }
 
-/// The value that an option gives to each axis, if any.
+/// Expands a per-axis option to one value per axis, with `None` for the axes that it doesn't cover.
 pub(crate) fn spread(
     option: &str,
     given: &PerAxis<i64>,
@@ -213,13 +213,14 @@ pub(crate) fn spread(
                 .collect())
         }
         PerAxis::InOrder(values) => {
-            refuse!("{option} has {} values for {rank} axes. Give at most one each", values.len())
+            refuse!("{option} has {} values for {rank} axes. Give at most one per axis", values.len())
         }
         PerAxis::ByName(values) => {
             if let Some((name, _)) = values.iter().find(|(name, _)| !names.contains(name)) {
                 let letters = AxisName::spell(names.iter().copied());
                 refuse!(
-                    "{option} names the axis {name}, but the source's axes are {letters:?}. Give a sequence"
+                    "{option} names the axis {name}, but the source's axes are {letters:?}. \
+                     Use those names, or give the values in axis order"
                 );
             }
             Ok(names

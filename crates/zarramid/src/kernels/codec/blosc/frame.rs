@@ -1,11 +1,11 @@
 //! The constants of the blosc frame format.
 
-pub(crate) const HEADER: usize = 16;
-pub(crate) const BLOCK: usize = 256 << 10;
-/// Readers take a block for a single stream if its planes are shorter than this.
-pub(super) const SHORTEST_PLANE: usize = 128;
+pub(crate) const HEADER_LEN: usize = 16;
+pub(crate) const MAX_WRITE_BLOCK: usize = 256 << 10;
+/// Readers treat a block as a single stream if its byte planes are shorter than this.
+pub(super) const MIN_PLANE: usize = 128;
 
-/// That of the frame, and that of the compressor's format.
+/// The versions of the frame format and of the compressor's format.
 pub(super) const VERSIONS: [u8; 2] = [2, 1];
 pub(super) const BYTE_SHUFFLED: u8 = 0x01;
 pub(super) const STORED: u8 = 0x02;

@@ -1,19 +1,19 @@
-//! An LZ4 block whose only matches are runs.
+//! Encoding an LZ4 block whose only matches are runs of one byte.
 //!
-//! A block is a row of sequences: a token with two lengths, bytes as they are, and the distance
-//! of a match. The last has no match. A length of 15 or more goes on in further bytes.
+//! A block is a series of sequences. Each is a token with two lengths, the literals, and a match offset. The
+//! last sequence has no match. A length of 15 or more continues in further bytes.
 
 use super::runs::Runs;
 
-const SHORTEST_MATCH: usize = 4;
-/// Copies of a fixed size need no call and no branch, and what is too much is written over.
-const WIDE: usize = 48;
+const MIN_MATCH: usize = 4;
+/// Short literals are copied with this fixed size, to avoid a call and a branch. The excess is overwritten.
+const FIXED_COPY: usize = 48;
 
-/// Returns the block's length, if it fits in `out` with a little to spare.
+/// Encodes `stream`, and returns the block's length if it fits in `out` with a few bytes to spare.
 pub(super) fn encode(stream: &[u8], runs: &Runs, out: &mut [u8]) -> Option<usize> {
     let (mut done, mut end) = (0, 0);
     for run in runs.iter() {
-        let matched = run.len() - SHORTEST_MATCH;
+        let matched = run.len() - MIN_MATCH;
         end = put_literals(out, end, &stream[done..], run.start - done, matched)?;
         *out.get_mut(end..)?.first_chunk_mut()? = 1_u16.to_le_bytes();
         end = put_length(out, end + 2, matched)?;
@@ -22,29 +22,29 @@ pub(super) fn encode(stream: &[u8], runs: &Runs, out: &mut [u8]) -> Option<usize
     put_literals(out, end, &stream[done..], stream.len() - done, 0)
 }
 
-/// Writes a token and the first `count` of `bytes`, and returns where they end.
+/// Writes a token and the first `count` of `bytes`, and returns the end position.
 #[inline(always)]
 fn put_literals(out: &mut [u8], at: usize, bytes: &[u8], count: usize, matched: usize) -> Option<usize> {
     *out.get_mut(at)? = (count.min(15) << 4 | matched.min(15)) as u8;
     let at = put_length(out, at + 1, count)?;
-    let room = out.get_mut(at..)?;
-    match (room.first_chunk_mut::<WIDE>(), bytes.first_chunk()) {
-        (Some(room), Some(bytes)) if count <= WIDE => *room = *bytes,
-        _ => room.get_mut(..count)?.copy_from_slice(&bytes[..count]),
+    let target = out.get_mut(at..)?;
+    match (target.first_chunk_mut::<FIXED_COPY>(), bytes.first_chunk()) {
+        (Some(target), Some(bytes)) if count <= FIXED_COPY => *target = *bytes,
+        _ => target.get_mut(..count)?.copy_from_slice(&bytes[..count]),
     }
     Some(at + count)
 }
 
-/// Writes what the token can't hold of `length`, and returns where that ends.
+/// Writes the part of `length` that doesn't fit in the token, and returns the end position.
 #[inline(always)]
 fn put_length(out: &mut [u8], at: usize, length: usize) -> Option<usize> {
     let rest = length.saturating_sub(15) as u32;
-    let (full, room) = ((rest / 255) as usize, out.get_mut(at..)?);
-    *room.first_chunk_mut()? = [255; 8];
+    let (full, target) = ((rest / 255) as usize, out.get_mut(at..)?);
+    *target.first_chunk_mut()? = [255; 8];
     if full > 8 {
-        room.get_mut(..full)?.fill(255);
+        target.get_mut(..full)?.fill(255);
     }
-    *room.get_mut(full)? = (rest % 255) as u8;
+    *target.get_mut(full)? = (rest % 255) as u8;
     Some(at + full + usize::from(length >= 15))
 }
 

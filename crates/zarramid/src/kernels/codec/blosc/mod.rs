@@ -1,11 +1,13 @@
-//! Our own writer and reader of standard blosc frames.
+//! A writer and a reader of standard blosc frames.
 //!
-//! C-blosc wants a chunk's pixels contiguous, and allocates buffers and a zstd context as it goes.
-//! These shuffle rows from wherever they lie into one cache-sized block, and reuse everything.
+//! C-blosc needs contiguous pixels, and allocates buffers and a zstd context as it goes. This code shuffles
+//! strided rows straight into one cache-sized block, and reuses every allocation.
 //!
-//! A frame is a 16-byte header, the offset of each block, and the blocks. A block is one stream
-//! per byte of the pixel; a stream is its length and its bytes, stored as they are if that length
-//! is their full one.
+//! A frame is a 16-byte header, the offset of each block, and the blocks. A block has one stream per byte of
+//! the pixel type. A stream is a length and the data, which is uncompressed if it has its full length.
+//!
+//! `write` and `read` handle frames. `stream` chooses how to compress each stream. For streams that are
+//! mostly runs of one byte, `runs` finds the runs, and `lz4` or `sequences` (for zstd) encodes them.
 
 mod frame;
 mod lz4;
@@ -17,7 +19,7 @@ mod stream;
 mod tests;
 mod write;
 
-pub(crate) use frame::{BLOCK, HEADER};
-pub(crate) use read::{FrameReader, LARGEST_BLOCK};
+pub(crate) use frame::{HEADER_LEN, MAX_WRITE_BLOCK};
+pub(crate) use read::{FrameReader, MAX_READ_BLOCK};
 pub(crate) use stream::StreamCompressor;
 pub(crate) use write::FrameWriter;

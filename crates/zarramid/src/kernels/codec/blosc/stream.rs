@@ -1,96 +1,103 @@
 //! Compressing one stream of a blosc frame: usually one byte of every pixel in a block.
 //!
-//! In microscopy, the low bytes are mostly shot noise and the high ones mostly constant. A search
-//! for repeats is wasted on both, so they are told apart first, at a small fraction of its cost.
+//! In microscopy, the low bytes are mostly shot noise and the high bytes mostly constant. A match search is
+//! wasted on both, so each stream is first classified, at a small fraction of that cost.
 
 use super::lz4;
 use super::runs::Runs;
-use super::sequences::{self, SequenceCoder};
+use super::sequences::{self, SequenceEncoder};
 use crate::base::Vectors;
 use crate::kernels::codec::native;
 use crate::kernels::codec::settings::{Codec, Compressor};
 use crate::kernels::codec::zstd_context::ZstdContext;
 
-/// Shorter streams aren't worth examining.
-const SHORTEST_EXAMINED: usize = 4 << 10;
-/// How far the look for long repeats strides.
-const STRIDE: i32 = 128;
+const MIN_CLASSIFIED: usize = 4 << 10;
+/// The LZ4 acceleration of the quick probe for long repeats.
+const PROBE_ACCELERATION: i32 = 128;
 
-/// How many places are looked at to tell what a stream is like.
-const SAMPLED: usize = 32 * 32;
+/// The number of positions that are sampled to classify a stream.
+const SAMPLES: usize = 32 * 32;
 
 #[derive(Default)]
 pub(crate) struct StreamCompressor {
     pub zstd: ZstdContext,
     runs: Runs,
-    sequences: SequenceCoder,
+    sequences: SequenceEncoder,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-enum Texture {
-    /// It has neither the short repeats of a few common values, nor long ones.
+enum StreamKind {
+    /// Has neither short repeats of a few common values nor long repeats.
     Noise,
-    /// Its runs alone take away most of it.
+    /// Encoding only the runs removes most of the bytes.
     Runs,
     Other,
 }
 
 impl StreamCompressor {
-    /// Compresses `stream` into `room`, if that makes it shorter. Levels mean what they do in c-blosc.
+    /// Compresses `stream` into `out`, and returns the length if it is shorter. Levels are c-blosc's.
     pub(super) fn compress(
         &mut self,
         codec: Codec,
         vectors: Vectors,
         stream: &[u8],
-        room: &mut [u8],
+        out: &mut [u8],
     ) -> Option<usize> {
         let is_lz4 = codec.compressor == Compressor::BloscLz4;
-        let is_hurried =
-            if is_lz4 { codec.level <= 5 } else { codec.level <= 1 && stream.len() <= sequences::LONGEST };
-        let texture = if is_hurried { self.examine(vectors, stream, room) } else { Texture::Other };
-        let len = match (texture, codec.level) {
-            (Texture::Noise, _) if is_lz4 => None,
-            (Texture::Runs, _) if is_lz4 => lz4::encode(stream, &self.runs, room),
-            (_, level) if is_lz4 => native::lz4_compress(stream, room, 10 - level),
-            (Texture::Noise, _) => self.sequences.encode(stream, std::iter::empty(), room),
-            (Texture::Runs, _) => self.sequences.encode(stream, self.runs.iter(), room),
-            (_, 9) => self.zstd.compress(stream, room, 22),
-            (_, level) => self.zstd.compress(stream, room, 2 * level - 1),
+        let is_fast_level = if is_lz4 {
+            codec.level <= 5
+        } else {
+            codec.level <= 1 && stream.len() <= sequences::MAX_ZSTD_BLOCK
+        };
+        let kind = if is_fast_level { self.classify(vectors, stream, out) } else { StreamKind::Other };
+        let len = match (kind, codec.level) {
+            (StreamKind::Noise, _) if is_lz4 => None,
+            (StreamKind::Runs, _) if is_lz4 => lz4::encode(stream, &self.runs, out),
+            (_, level) if is_lz4 => native::lz4_compress(stream, out, 10 - level),
+            (StreamKind::Noise, _) => self.sequences.encode(stream, std::iter::empty(), out),
+            (StreamKind::Runs, _) => self.sequences.encode(stream, self.runs.iter(), out),
+            (_, 9) => self.zstd.compress(stream, out, 22),
+            (_, level) => self.zstd.compress(stream, out, 2 * level - 1),
         };
         len.filter(|&len| len < stream.len())
     }
 
-    fn examine(&mut self, vectors: Vectors, stream: &[u8], scratch: &mut [u8]) -> Texture {
-        if stream.len() < SHORTEST_EXAMINED {
-            return Texture::Other;
+    fn classify(&mut self, vectors: Vectors, stream: &[u8], scratch: &mut [u8]) -> StreamKind {
+        if stream.len() < MIN_CLASSIFIED {
+            return StreamKind::Other;
         }
-        let equal = sample(stream, |first, second, _| first == second);
-        // Unless one pair in six is equal, four bytes in a row recur too rarely to save a hundredth.
-        if equal < SAMPLED / 6 {
-            // On a smooth slope they do all the same, since the steps between them are equal.
-            if sample(stream, |a, b, c| b.wrapping_sub(a) == c.wrapping_sub(b)) >= SAMPLED / 6 {
-                return Texture::Other;
+        let equal = count_samples(stream, |first, second, _| first == second);
+        // With fewer than 1 in 6 neighbours equal, four-byte matches are too rare to save 1%.
+        if equal < SAMPLES / 6 {
+            // A smooth gradient is the exception: its equal differences do produce matches.
+            if count_samples(stream, |a, b, c| b.wrapping_sub(a) == c.wrapping_sub(b)) >= SAMPLES / 6 {
+                return StreamKind::Other;
             }
             let worthwhile = (stream.len() - stream.len() / 64).min(scratch.len());
-            let has_long_repeats = native::lz4_compress(stream, &mut scratch[..worthwhile], STRIDE).is_some();
-            return if has_long_repeats { Texture::Other } else { Texture::Noise };
+            let has_long_repeats =
+                native::lz4_compress(stream, &mut scratch[..worthwhile], PROBE_ACCELERATION).is_some();
+            return if has_long_repeats { StreamKind::Other } else { StreamKind::Noise };
         }
-        if equal < SAMPLED * 3 / 4 {
-            return Texture::Other;
+        if equal < SAMPLES * 3 / 4 {
+            return StreamKind::Other;
         }
         self.runs.find(vectors, stream);
-        // So many runs are the terraces of a slope, in which a search finds whole rows again.
+        // Many short runs indicate a gradient, where a match search finds whole repeated rows.
         let are_few = self.runs.iter().len() <= stream.len() / 32;
-        if are_few && self.runs.savings() >= stream.len() * 3 / 4 { Texture::Runs } else { Texture::Other }
+        if are_few && self.runs.savings() >= stream.len() * 3 / 4 {
+            StreamKind::Runs
+        } else {
+            StreamKind::Other
+        }
     }
 }
 
-/// For how many of [`SAMPLED`] triples of neighbours, from all over the stream, `holds` is true.
+/// Counts how many of [`SAMPLES`] triples of adjacent bytes, spread over the stream, satisfy `predicate`.
 #[inline(always)]
-fn sample(stream: &[u8], holds: impl Fn(u8, u8, u8) -> bool) -> usize {
+fn count_samples(stream: &[u8], predicate: impl Fn(u8, u8, u8) -> bool) -> usize {
     let in_part = |part: &[u8]| {
         let part = &part[..34];
-        usize::from((0..32).map(|at| u8::from(holds(part[at], part[at + 1], part[at + 2]))).sum::<u8>())
+        usize::from((0..32).map(|at| u8::from(predicate(part[at], part[at + 1], part[at + 2]))).sum::<u8>())
     };
     stream.chunks_exact(stream.len() / 32).map(in_part).sum()
 }
@@ -104,29 +111,29 @@ mod tests {
         std::iter::successors(Some(1), next).map(|state| ((state >> 40) % values) as u8).take(len).collect()
     }
 
-    fn texture(stream: &[u8]) -> Texture {
-        StreamCompressor::default().examine(Vectors::detect(), stream, &mut vec![0; 256 << 10])
+    fn kind(stream: &[u8]) -> StreamKind {
+        StreamCompressor::default().classify(Vectors::detect(), stream, &mut vec![0; 256 << 10])
     }
 
     #[test]
     fn only_what_has_no_repeats_is_noise() {
         let len = 128 << 10;
-        assert_eq!(texture(&noise(len, 30)), Texture::Noise);
-        assert_eq!(texture(&noise(len, 4)), Texture::Other);
+        assert_eq!(kind(&noise(len, 30)), StreamKind::Noise);
+        assert_eq!(kind(&noise(len, 4)), StreamKind::Other);
         let doubled_rows: Vec<u8> = noise(len / 2, 256).chunks(1024).flat_map(|row| row.repeat(2)).collect();
-        assert_eq!(texture(&doubled_rows), Texture::Other);
+        assert_eq!(kind(&doubled_rows), StreamKind::Other);
         let climb =
             |height: &mut u8, step: u8| Some(std::mem::replace(height, height.wrapping_add(7 + step)));
-        assert_eq!(texture(&Vec::from_iter(noise(len, 2).into_iter().scan(0, climb))), Texture::Other);
-        assert_eq!(texture(&[noise(len - 5000, 256), vec![0; 5000]].concat()), Texture::Other);
+        assert_eq!(kind(&Vec::from_iter(noise(len, 2).into_iter().scan(0, climb))), StreamKind::Other);
+        assert_eq!(kind(&[noise(len - 5000, 256), vec![0; 5000]].concat()), StreamKind::Other);
     }
 
     #[test]
     fn only_long_runs_spare_the_search() {
         let stretched =
             |times| Vec::from_iter(noise(2000, 256).into_iter().flat_map(|byte| vec![byte; times]));
-        assert_eq!(texture(&stretched(40)), Texture::Runs);
-        assert_eq!(texture(&stretched(24)), Texture::Other);
-        assert_eq!(texture(&stretched(12)), Texture::Other);
+        assert_eq!(kind(&stretched(40)), StreamKind::Runs);
+        assert_eq!(kind(&stretched(24)), StreamKind::Other);
+        assert_eq!(kind(&stretched(12)), StreamKind::Other);
     }
 }

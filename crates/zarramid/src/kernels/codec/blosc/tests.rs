@@ -1,11 +1,11 @@
-//! Byte streams with runs, which the tests of each coder share.
+//! Test data shared by the run encoders, and the test of run detection.
 
 use proptest::prelude::*;
 
-use super::runs::{Runs, SHORTEST, TAIL};
+use super::runs::{MIN_RUN, Runs, TAIL};
 use crate::base::Vectors;
 
-/// Streams with runs of every length, short and long, that cross the words anywhere.
+/// Generates streams with short and long runs at any alignment.
 pub fn streams() -> impl Strategy<Value = Vec<u8>> {
     let run = (0..4_u8, prop_oneof![8 => 1..12_usize, 3 => 12..300_usize, 1 => 2000..2400_usize]);
     let noise = prop::collection::vec(any::<u8>(), 0..300);
@@ -26,7 +26,7 @@ proptest! {
     fn every_long_run_is_found_on_every_path(stream in streams()) {
         let (mut expected, mut at) = (Vec::new(), 0);
         for run in stream[..stream.len() - TAIL].chunk_by(u8::eq) {
-            expected.extend((run.len() > SHORTEST).then_some(at + 1..at + run.len()));
+            expected.extend((run.len() > MIN_RUN).then_some(at + 1..at + run.len()));
             at += run.len();
         }
         for vectors in [Vectors::detect(), Vectors::portable()] {

@@ -1,23 +1,23 @@
-//! Reducing pixels right after someone else has read them, which spares fetching them again.
+//! Downsampling pixels right after the encoder has read them, while they are still in cache.
 
 use super::method::{Method, reduce};
 use crate::base::{Region, Vectors, View, volume};
 
-/// Steps of this size outweigh the cost of a call, and are still in the second level of the cache.
+/// Bytes per step: enough to outweigh the cost of a call, and few enough to still be in the L2 cache.
 const STEP: usize = 64 << 10;
 
-/// A [`reduce`] in steps along the first axis that is longer than 1.
+/// Runs [`reduce`] in steps along the first axis that is longer than 1.
 pub(crate) struct Following<'a> {
     input: &'a View<'a>,
     factors: &'a [usize],
     method: Method,
     vectors: Vectors,
-    /// The part of the result that is yet to be made.
+    /// The part of the output that is not yet written.
     out: &'a mut [u8],
     axis: usize,
-    /// How far along that it is, and the bytes of one index there.
+    /// The number of indices along `axis` that have been reduced.
     done: usize,
-    layer: usize,
+    bytes_per_index: usize,
 }
 
 impl<'a> Following<'a> {
@@ -29,15 +29,16 @@ impl<'a> Following<'a> {
         out: &'a mut [u8],
     ) -> Self {
         let axis = input.shape().iter().position(|&len| len > 1).unwrap_or(0);
-        let layer = volume(&input.shape()[axis + 1..]) * input.dtype().size();
-        Self { input, factors, method, vectors, out, axis, done: 0, layer }
+        let bytes_per_index = volume(&input.shape()[axis + 1..]) * input.dtype().size();
+        Self { input, factors, method, vectors, out, axis, done: 0, bytes_per_index }
     }
 
-    /// Takes note that the first `bytes` of the input, in C order, have been read.
+    /// Reports that the first `bytes` of the input, in C order, have been read, and reduces them if
+    /// worthwhile.
     pub fn follow(&mut self, bytes: usize) {
-        if bytes >= self.done * self.layer + STEP {
+        if bytes >= self.done * self.bytes_per_index + STEP {
             let factor = self.factors[self.axis];
-            self.reduce_until(bytes / self.layer / factor * factor);
+            self.reduce_until(bytes / self.bytes_per_index / factor * factor);
         }
     }
 
