@@ -15,7 +15,7 @@ use crate::base::{Error, Result, refuse};
 
 /// A path, or a URL such as `s3://bucket/image.ome.zarr` with the options to reach it.
 ///
-/// Any path or string converts into one. It is shown without secrets, but serialised with them.
+/// Any path or string converts into one. `Display` hides secrets, but serialising includes them.
 ///
 /// ```
 /// use zarramid::{Address, StorageOptions};
@@ -32,7 +32,7 @@ pub struct Address {
 }
 
 impl Address {
-    /// Makes a path absolute. For a URL it looks for credentials, and fails without; it makes no request.
+    /// Makes a path absolute. For a URL, looks up credentials and fails if there are none. Sends no request.
     pub fn new(path: impl AsRef<Path>, options: &StorageOptions) -> Result<Self> {
         let (store, path) = Self { path: path.as_ref().into(), options: options.clone() }.locate()?;
         store.check(&path).map_err(|error| error.at(path.display()))?;
@@ -43,18 +43,20 @@ impl Address {
         Self { path: path.into(), options: store.options() }
     }
 
-    /// The path, or the URL as text.
+    /// Returns the path, or the URL as text.
     pub fn path(&self) -> &Path {
         self.path.as_ref()
     }
 
-    /// Refuses any of `options` that is of no use for any of `paths`.
+    /// Checks that each of `options` applies to at least one of `paths`.
     pub fn check_options(options: &StorageOptions, paths: &[impl AsRef<Path>]) -> Result<()> {
         let urls = paths.iter().filter_map(|path| split_scheme(path.as_ref().to_str()?));
-        options.check_use(&Vec::from_iter(urls.map(|(scheme, _)| scheme).filter(|&scheme| scheme != "file")))
+        options.check_applicable(&Vec::from_iter(
+            urls.map(|(scheme, _)| scheme).filter(|&scheme| scheme != "file"),
+        ))
     }
 
-    /// The store that it means, and its absolute path there.
+    /// Resolves the address to a store and an absolute path in that store.
     pub(super) fn locate(&self) -> Result<(Arc<dyn ReadStore>, PathBuf)> {
         let text = self.path.to_str().unwrap_or_default();
         let path = match split_scheme(text) {
@@ -76,13 +78,13 @@ impl Address {
         if path.as_os_str().is_empty() {
             refuse!("the path is empty. Give the name of a file or folder");
         }
-        // Only a shell would expand it, and nobody means a folder of that name.
-        let at_home =
+        // Expand `~` as a shell would: nobody means a folder of that name.
+        let expanded =
             path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-        let absolute = std::path::absolute(at_home.as_deref().unwrap_or(path))
+        let absolute = std::path::absolute(expanded.as_deref().unwrap_or(path))
             .map_err(|cause| Error::io(path.display(), "resolve it", cause))?;
         let path = PathBuf::from_iter(absolute.components());
-        Ok((Archive::around(&path).map_or(Arc::new(Local) as _, |archive| archive as _), path))
+        Ok((Archive::containing(&path).map_or(Arc::new(Local) as _, |archive| archive as _), path))
     }
 }
 
@@ -110,7 +112,7 @@ impl fmt::Display for Address {
     }
 }
 
-/// `path` for a message, in which a line break would look like its end.
+/// Formats `path` for a one-line message, with line breaks escaped.
 pub(super) fn one_line(path: &Path) -> String {
     path.to_string_lossy().replace('\n', "\\n")
 }

@@ -21,23 +21,26 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    /// The place that a user means by `address`. It stays the same if the working directory changes.
+    /// Resolves `address`. The result is absolute, so a later change of working directory has no effect.
     pub fn new(address: impl Into<Address>) -> Result<Self> {
         let location = Self::try_from(address.into())?;
         location.store.check(&location.path).map_err(|error| error.at(&location))?;
         Ok(location)
     }
 
-    /// As [`new`](Self::new), for a place that is to be written.
+    /// Like [`new`](Self::new), but fails if the store is read-only.
     pub fn to_write(address: impl Into<Address>) -> Result<Self> {
         let location = Self::new(address)?;
         if !location.can_list() {
-            refuse!(location, "a web server is only read. Write to a folder, or to s3://, gs:// or az://");
+            refuse!(
+                location,
+                "zarramid can only read from a web server. Write to a folder, or to s3://, gs:// or az://"
+            );
         }
         if location.store.as_write().is_none() || location.names_an_archive() {
             refuse!(
                 location,
-                "a zip file such as .ozx is not written to. Write a folder, and pack that with \
+                "a zip file such as .ozx is not written to directly. Write a folder, then pack it with \
                  zarramid.pack or `zarramid convert FOLDER FILE.ozx`"
             );
         }
@@ -48,17 +51,15 @@ impl Location {
         self.store.capabilities()
     }
 
-    /// Whether it has the name of a zip file, and is not a real folder.
+    /// Whether the path has a zip extension and is not a folder on disk.
     pub fn names_an_archive(&self) -> bool {
         has_zip_extension(&self.path) && !self.path.is_dir()
     }
 
-    /// The same path in another store.
     pub fn in_store(&self, store: Arc<dyn ReadStore>) -> Self {
         Self { store, path: self.path.clone() }
     }
 
-    /// Another absolute path in the same store.
     pub fn at(&self, path: PathBuf) -> Self {
         Self { store: self.store.clone(), path }
     }
@@ -67,12 +68,12 @@ impl Location {
         &self.path
     }
 
-    /// The path for the operating system's own calls, if those can reach it.
+    /// Returns the path if the store is a local file system.
     pub fn local_path(&self) -> Option<&Path> {
         self.store.as_file_system().map(|_| self.path())
     }
 
-    /// Whether the two are one file or folder, possibly through links.
+    /// Whether both locations are the same file or folder, possibly through links.
     pub fn is_same(&self, other: &Self) -> bool {
         self == other
             || self.path.is_absolute() && same_file::is_same_file(&self.path, &other.path).unwrap_or(false)
@@ -82,12 +83,12 @@ impl Location {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// The location at `relative`, a path that we made ourselves. The empty path is this location.
+    /// Joins a trusted relative path. An empty path gives this location.
     pub fn join(&self, relative: &str) -> Self {
         if relative.is_empty() { self.clone() } else { self.at(self.store.join(&self.path, relative)) }
     }
 
-    /// The location at `relative`, a path from a file, which must not lead outside this folder.
+    /// Joins an untrusted path, such as one read from metadata. Fails if it leads outside this folder.
     pub fn descend(&self, relative: &str) -> Result<Self> {
         let mut parts = Path::new(relative).components().filter(|part| *part != Component::CurDir).peekable();
         if parts.peek().is_none() || !parts.all(|part| matches!(part, Component::Normal(_))) {
@@ -103,13 +104,13 @@ impl Location {
         Some(self.at(self.store.parent(&self.path)?.into()))
     }
 
-    /// The folders that it lies in, innermost first, up to and including `top`.
+    /// Returns the ancestor folders, innermost first, up to and including `top`.
     pub fn folders_within(&self, top: &Self) -> impl Iterator<Item = Self> {
         std::iter::successors(self.parent(), Self::parent)
             .take_while(|folder| folder.path.starts_with(&top.path))
     }
 
-    /// Maps `items` with `step`, which makes requests to this store: as many at once as suits the store.
+    /// Maps `step` over `items`, with as many calls in parallel as suits this store.
     pub fn each<I: Sync, T: Send>(
         &self,
         items: &[I],
@@ -121,7 +122,7 @@ impl Location {
         }
     }
 
-    /// Turns the failure of an `action` here into an error that names the path.
+    /// Returns a function that adds this path and `action` to an I/O error.
     pub(super) fn failed(&self, action: &'static str) -> impl FnOnce(io::Error) -> Error {
         move |cause| Error::io(self, action, cause)
     }
@@ -139,7 +140,7 @@ impl From<Location> for Address {
     }
 }
 
-/// This looks for no credentials yet, since the process that unpickles a location may never use it.
+/// Doesn't look up credentials, since the process that unpickles a location may never use it.
 impl TryFrom<Address> for Location {
     type Error = Error;
 
@@ -150,7 +151,7 @@ impl TryFrom<Address> for Location {
 
 impl PartialEq for Location {
     fn eq(&self, other: &Self) -> bool {
-        self.path == other.path && self.store.options().has_server_of(&other.store.options())
+        self.path == other.path && self.store.options().has_same_server(&other.store.options())
     }
 }
 
@@ -189,7 +190,7 @@ mod tests {
     fn a_lock_excludes_others_until_it_is_dropped() {
         let folder = tempfile::tempdir().unwrap();
         let file = Location::new(folder.path()).unwrap().join("lock");
-        let lock = |access| file.lock(access).unwrap();
+        let lock = |mode| file.lock(mode).unwrap();
         let first = lock(LockMode::Exclusive);
         assert!(matches!((&first, lock(LockMode::Shared)), (LockAttempt::Held(_), LockAttempt::Busy)));
         drop(first);

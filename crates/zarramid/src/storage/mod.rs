@@ -1,7 +1,9 @@
-//! Where files live: a disk, a zip file, a bucket or a web server.
+//! File access on a disk, in a zip file, in a bucket or on a web server.
 //!
-//! A [`Location`] is a path in a store. Other folders use its methods and its [`Capabilities`], and never
-//! ask what kind of store it is in. A [`Transaction`] replaces the contents of a node all at once.
+//! Users give an [`Address`], which resolves to a [`Location`]: a path in a store. `local`, `zip` and
+//! `remote` implement the traits in `store`, and `read` and `write` wrap those traits as methods of
+//! `Location`. Other folders use these methods and the store's `Capabilities`, and never ask what kind of
+//! store they have. `transaction` locks a node and replaces its contents atomically.
 
 mod address;
 mod local;
@@ -26,8 +28,8 @@ pub use remote::StorageOptions;
 pub(crate) use remote::{PART_BYTES, UploadQueue};
 pub(crate) use store::ReadStore;
 pub(crate) use transaction::{
-    BLOCK, BRIEF_WAIT, FileLock, LOG_PREFIX, LONG_WAIT, LockedDir, Move, PrivateDir, RunId, STALE, Swap,
-    busy_error, overwrite_waiting, pause,
+    BLOCK_PREFIX, BRIEF_WAIT, FileLock, LOG_PREFIX, LONG_WAIT, LockedDir, Move, PrivateDir, RunId,
+    STALE_PREFIX, Swap, back_off, busy_error, overwrite_waiting,
 };
 pub(crate) use types::{EntryKind, FileStamp, LockMode, ReadHint};
 pub(crate) use write::{NewFile, replace_and_sync_later, sync_folders, sync_tree};

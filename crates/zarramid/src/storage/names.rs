@@ -1,20 +1,20 @@
 //! File names that have a fixed meaning in any store.
 
-/// Whether a file manager made a file of this name, and nobody meant to.
-pub(crate) fn is_left_by_desktop(name: &str) -> bool {
+/// Whether `name` is a hidden file that macOS or Windows adds to folders.
+pub(crate) fn is_os_metadata(name: &str) -> bool {
     name.starts_with("._")
         || [".DS_Store", "Thumbs.db", "desktop.ini", "__MACOSX"]
             .iter()
             .any(|it| name.eq_ignore_ascii_case(it))
 }
 
-/// The metadata files of a node, in the order of writing: what makes a node an image or an array is last.
+/// The metadata files of a node in write order. The file that defines an image or array comes last.
 pub(crate) const DOCUMENTS: [&str; 4] = [".zgroup", ".zattrs", ".zarray", "zarr.json"];
 
-/// The folder in which a write keeps its own files.
+/// The folder inside a node that holds a write's lock, journal and staged files.
 pub(crate) const PRIVATE_FOLDER: &str = ".zarramid";
 
-/// Whether a file is one that leaves a folder as good as empty.
+/// Whether a folder that holds only `name` still counts as empty.
 pub(crate) fn is_ignored(name: &str) -> bool {
-    [PRIVATE_FOLDER, ".zmetadata"].contains(&name) || is_left_by_desktop(name)
+    [PRIVATE_FOLDER, ".zmetadata"].contains(&name) || is_os_metadata(name)
 }

@@ -23,12 +23,12 @@ impl Location {
         self.store.stamp(&self.path).map_err(self.failed("look at it"))
     }
 
-    /// The stamp for a caller that asks often. It may be up to a second old.
+    /// Like [`stamp`](Self::stamp), but may return a cached value that is up to a second old.
     pub fn recent_stamp(&self) -> Result<Option<FileStamp>> {
         self.store.recent_stamp(&self.path).map_err(self.failed("look at it"))
     }
 
-    /// A number that stays the same while a folder is changed, and differs once it is replaced, if the store has one.
+    /// Returns an id that changes only when the folder is replaced, if the store has such ids.
     pub fn identity(&self) -> Result<Option<u64>> {
         self.store
             .as_file_system()
@@ -41,26 +41,27 @@ impl Location {
         self.store.as_list().is_some()
     }
 
-    /// The names in this folder, sorted.
+    /// Returns the sorted names in this folder.
     pub fn list(&self) -> Result<Vec<String>> {
         let remedy = "Give its s3:// address if it has one, or download it first";
-        let refusal = || Err(StoreError::io(io::ErrorKind::Other, "a web server has no lists", remedy));
+        let unsupported =
+            || Err(StoreError::io(io::ErrorKind::Other, "a web server can't list folders", remedy));
         let mut names = self
             .store
             .as_list()
-            .map_or_else(refusal, |store| store.list(&self.path))
+            .map_or_else(unsupported, |store| store.list(&self.path))
             .map_err(self.failed("list it"))?;
         names.sort_unstable();
         Ok(names)
     }
 
-    /// Calls `visit` with the relative path of each file at any depth, until it returns false.
-    /// `None` if the store has no such listing, so that folders have to be listed one by one.
+    /// Calls `visit` with the relative path of each file at any depth, until `visit` returns false. Returns
+    /// `None` if the store has no recursive listing.
     pub fn walk(&self, mut visit: impl FnMut(String, FileStamp) -> bool) -> Option<Result<()>> {
         Some(self.store.as_list()?.walk(&self.path, &mut visit)?.map_err(self.failed("list it")))
     }
 
-    /// Those of `names` in this folder that are of this `kind`. One that can't be looked at counts as a file.
+    /// Filters `names` in this folder by `kind`. An entry whose kind can't be read counts as a file.
     pub fn only(&self, kind: EntryKind, names: Vec<String>) -> Vec<String> {
         let kinds = self.each(&names, |name| Ok(self.join(name).kind().ok().flatten())).unwrap_or_default();
         names
@@ -80,7 +81,7 @@ impl Location {
         Ok(file.map(|file| OpenFile { file, location: self.clone() }))
     }
 
-    /// All the bytes of a small file.
+    /// Reads a whole file, which should be small.
     pub fn read(&self) -> Result<Option<Vec<u8>>> {
         let Some(file) = self.open()? else { return Ok(None) };
         let mut bytes = vec![0; file.len() as usize];
@@ -88,7 +89,7 @@ impl Location {
         Ok(Some(bytes))
     }
 
-    /// Drops what this machine has cached about each folder from `top` down to this file.
+    /// Drops this machine's cached listing of each folder from `top` down to this file.
     pub fn revalidate(&self, top: &Self) {
         let Some(disk) = self.store.as_file_system() else { return };
         Vec::from_iter(self.folders_within(top))
@@ -98,7 +99,6 @@ impl Location {
     }
 }
 
-/// A file that is open for reading.
 pub(crate) struct OpenFile {
     pub(super) file: Box<dyn Readable>,
     pub location: Location,
@@ -109,12 +109,11 @@ impl OpenFile {
         self.file.len()
     }
 
-    /// If that came along with it.
+    /// Returns the size and modification time, if the open call gave them.
     pub fn stamp(&self) -> Option<FileStamp> {
         self.file.stamp()
     }
 
-    /// Its bytes from the start on.
     pub fn into_stream(self) -> impl io::Read {
         FileStream(self, 0)
     }
@@ -137,6 +136,7 @@ impl io::Read for FileStream {
 
 const PIECE_BYTES: u64 = 1 << 20;
 
+/// Reads the file `from` and passes it to `take` in pieces of at most 1 MiB.
 pub(crate) fn in_pieces(from: &Location, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
     let file = from.open()?.ok_or_else(|| Error::absent(from))?;
     let mut buffer = vec![0; file.len().min(PIECE_BYTES) as usize];

@@ -22,19 +22,19 @@ use crate::base::Result;
 pub(crate) struct Capabilities {
     /// How many requests are worth making at the same time.
     pub concurrency: usize,
-    /// If files are sent and fetched through memory: the size of one part of a large file.
+    /// The part size for large files, if transfers are buffered in memory.
     pub part_bytes: Option<usize>,
-    /// Whether a finished file can still be lost with the power, until it has been synced.
+    /// Whether a power cut can lose a finished file that has not been synced.
     pub needs_sync: bool,
-    /// Whether a file or a folder moves in one step.
+    /// Whether renaming a file or folder is atomic.
     pub atomic_rename: bool,
     /// Whether writers can share a node, and lock its files one by one.
     pub shared_locks: bool,
-    /// Whether a lock is sure to hold on every machine, and to stop a writer that has lost it.
+    /// Whether a lock always holds across machines, and stops a writer that has lost it.
     pub global_locks: bool,
     /// Whether a folder has a modification time.
     pub folder_times: bool,
-    /// By how much a modification time can be off, in nanoseconds.
+    /// The maximum error of a modification time, in nanoseconds.
     pub time_error: u64,
 }
 
@@ -50,7 +50,7 @@ pub(crate) trait ReadStore: Send + Sync {
 
     fn stamp(&self, path: &Path) -> io::Result<Option<FileStamp>>;
 
-    /// The stamp for a caller that asks often. It may be up to a second old.
+    /// Like [`stamp`](Self::stamp), but may return a cached value that is up to a second old.
     fn recent_stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
         self.stamp(path)
     }
@@ -65,12 +65,12 @@ pub(crate) trait ReadStore: Send + Sync {
         path.parent()
     }
 
-    /// Fails if `path` can't be used, for example without credentials. It makes no request.
+    /// Fails if `path` can't be used, for example without credentials. Sends no request.
     fn check(&self, _path: &Path) -> Result<()> {
         Ok(())
     }
 
-    /// The options with which another process reaches this store.
+    /// Returns the options that another process needs to reach this store.
     fn options(&self) -> StorageOptions {
         StorageOptions::default()
     }
@@ -88,11 +88,11 @@ pub(crate) trait ReadStore: Send + Sync {
 
 /// Lists folders.
 pub(crate) trait ListStore {
-    /// The names in a folder, in any order.
+    /// Returns the names in a folder, in any order.
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
 
-    /// Calls `visit` with the relative path of each file at any depth, until it returns false.
-    /// `None` if the store has no such listing, so that folders have to be listed one by one.
+    /// Calls `visit` with the relative path of each file at any depth, until `visit` returns false. Returns
+    /// `None` if the store has no recursive listing.
     fn walk(
         &self,
         _folder: &Path,
@@ -104,14 +104,14 @@ pub(crate) trait ListStore {
 
 /// Writes, removes and locks files.
 pub(crate) trait WriteStore {
-    /// Starts a file that appears at `path`, complete, once it is finished. Until then it may be in the
-    /// folder `workspace`, which must exist. With `write_back`, its bytes start on their way to disk at once.
+    /// Starts a file that appears atomically at `path` when it is finished. Until then it may be kept in the
+    /// folder `workspace`, which must exist. With `write_back`, each write starts a flush to disk.
     fn create(&self, path: &Path, workspace: &Path, write_back: bool) -> io::Result<Box<dyn Writable>>;
 
-    /// Adds to the end of a small file, which is created if it is missing. Its folder must exist.
+    /// Appends to a small file, which is created if it is missing. Its folder must exist.
     fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()>;
 
-    /// Returns the contents of a file, which start with the `bytes` of the first caller.
+    /// Offers `bytes` for the file, and returns its contents, which start with the first caller's bytes.
     fn write_once(&self, path: &Path, bytes: &[u8]) -> io::Result<Vec<u8>>;
 
     /// Copies a file without reading it: as a hard link, or on the server.
@@ -120,7 +120,7 @@ pub(crate) trait WriteStore {
     /// Moves a file or a folder. See [`Capabilities::atomic_rename`].
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
-    /// Removes a file, or a folder with all that is in it. Links are removed, never followed.
+    /// Removes a file, or a folder recursively. Links are removed, never followed.
     fn remove(&self, path: &Path) -> io::Result<()>;
 
     /// Tries to lock a file, which is created if it is missing.
@@ -133,9 +133,9 @@ pub(crate) trait WriteStore {
     }
 }
 
-/// Works on many objects at once, or in the background, where each request is slow.
+/// Batched and background operations for object stores, where each request is slow.
 pub(crate) trait ObjectStorage: Sync {
-    /// Starts an upload that goes on in the background. It may replace an object only while `marker` exists.
+    /// Starts a background upload, which may replace an existing object only while `marker` exists.
     fn create_queued(
         &self,
         queue: &Arc<UploadQueue>,
@@ -143,7 +143,7 @@ pub(crate) trait ObjectStorage: Sync {
         marker: &Path,
     ) -> io::Result<Box<dyn Writable>>;
 
-    /// Adds to the queue's log: a series of objects whose names start with `path`.
+    /// Appends to the queue's log: a series of objects whose names start with `path`.
     fn append_queued(&self, queue: &Arc<UploadQueue>, path: &Path, bytes: &[u8]) -> io::Result<()>;
 
     fn remove_queued(&self, queue: &Arc<UploadQueue>, path: &Path) -> io::Result<()>;
@@ -155,25 +155,24 @@ pub(crate) trait ObjectStorage: Sync {
     fn copy_below(&self, from: &Path, to: &Path, filter: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>>;
 }
 
-/// Has real folders, and files that can be changed in place.
+/// Operations that need real folders, or files that can be changed in place.
 pub(crate) trait FileSystem {
-    /// Creates a folder and those above it.
+    /// Creates a folder and any missing parents.
     fn make_folder(&self, path: &Path) -> io::Result<()>;
 
-    /// Removes a folder if it is empty, and returns whether it did.
     fn remove_if_empty(&self, path: &Path) -> bool;
 
-    /// A number that stays the same while a folder is changed, and differs once it is replaced.
+    /// Returns an id that changes only when the folder is replaced.
     fn identity(&self, path: &Path) -> io::Result<Option<u64>>;
 
-    /// Changes one byte in place if the file holds `old` and has no other hard link, and returns whether it did.
-    /// A reader, or a loss of power, sees either the old file or the new one.
+    /// Changes one byte in place if the file's contents are `old` and it has no other hard link. Returns
+    /// whether it did. The change is atomic for readers and across a power cut.
     fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool>;
 
     /// Waits until the bytes of a file, or the names in a folder, are on disk.
     fn sync(&self, path: &Path) -> io::Result<()>;
 
-    /// Drops what this machine has cached about a folder on a file server.
+    /// Drops this machine's cached listing of a folder on a file server.
     fn revalidate(&self, _folder: &Path) {}
 
     /// Sets the modification time of a folder to now.

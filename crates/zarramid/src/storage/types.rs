@@ -1,4 +1,4 @@
-//! The values and open files that stores hand out.
+//! Types that appear in the store traits.
 
 use std::io;
 
@@ -10,38 +10,37 @@ pub(crate) enum EntryKind {
     Folder,
 }
 
-/// What tells one state of a file from another.
+/// A file's size and modification time, used to detect changes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct FileStamp {
     pub len: u64,
-    /// Nanoseconds since 1970. In a bucket, the fraction of a second stands for the contents.
+    /// Nanoseconds since 1970. For a remote file, the sub-second part is a hash of the ETag.
     pub modified: u64,
 }
 
-/// What is going to be read of a file, which a remote store fetches as it opens it.
+/// The expected access pattern, which tells a remote store what to prefetch on open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ReadHint {
     Whole,
-    /// So many bytes at its start, and then some ranges.
+    /// This many bytes at the start, followed by range reads.
     Start(u64),
+    /// This many bytes at the end, followed by range reads.
     End(u64),
-    /// Any parts, among them many small ones that lie close together.
+    /// Random access, with many small reads close together.
     Scattered,
 }
 
-/// Whom a lock keeps out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LockMode {
-    /// All other threads and processes.
+    /// Excludes all other threads and processes.
     Exclusive,
-    /// Only those that want it to themselves.
+    /// Excludes only exclusive holders.
     Shared,
 }
 
-/// A lock, which is held until this is dropped or the process dies.
+/// Holds a lock until the guard is dropped or the process dies.
 pub(crate) type LockGuard = Box<dyn Send + Sync>;
 
-/// What became of an attempt to lock.
 pub(crate) enum LockAttempt {
     Held(LockGuard),
     Busy,
@@ -49,11 +48,11 @@ pub(crate) enum LockAttempt {
     Unsupported,
 }
 
-/// A file as it was when it was opened.
+/// A file that is open for reading, in the version that was opened.
 pub(crate) trait Readable: Send + Sync {
     fn len(&self) -> u64;
 
-    /// If that came along with it.
+    /// Returns the size and modification time, if the open call gave them.
     fn stamp(&self) -> Option<FileStamp> {
         None
     }
@@ -61,11 +60,11 @@ pub(crate) trait Readable: Send + Sync {
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
 }
 
-/// A file being written. If it is dropped unfinished, it leaves nothing behind.
+/// A file being written. Dropping it unfinished discards it.
 pub(crate) trait Writable: Send {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()>;
 
-    /// Waits until its bytes so far are on disk.
+    /// Waits until the bytes written so far are on disk.
     fn sync(&mut self) -> io::Result<()>;
 
     fn finish(self: Box<Self>) -> io::Result<()>;

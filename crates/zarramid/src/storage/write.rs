@@ -13,12 +13,12 @@ use super::store::{ObjectStorage, WriteStore};
 use super::types::{EntryKind, LockAttempt, LockMode, Writable};
 use crate::base::{ErrorKind, Result, Workers};
 
-/// The file that stands for a marked folder in a store that has no folders.
+/// The object whose presence marks a folder, in a store without real folders.
 const FOLDER_MARKER: &str = ".open";
 
 impl Location {
     /// Runs a write operation of the store on this path.
-    fn change<T>(
+    fn with_write_store<T>(
         &self,
         action: &'static str,
         operation: impl FnOnce(&dyn WriteStore, &Path) -> io::Result<T>,
@@ -27,35 +27,37 @@ impl Location {
         store.and_then(|store| operation(store, &self.path)).map_err(self.failed(action))
     }
 
-    pub(super) fn objects(&self) -> Option<&dyn ObjectStorage> {
+    pub(super) fn object_store(&self) -> Option<&dyn ObjectStorage> {
         self.store.as_write()?.as_object_store()
     }
 
-    /// Starts a file that appears, complete, once it is finished. See [`WriteStore::create`].
+    /// Starts a file that appears atomically when it is finished. See [`WriteStore::create`].
     pub fn create(&self, workspace: &Self, write_back: bool) -> Result<NewFile> {
-        let file = self.change("write it", |store, path| store.create(path, &workspace.path, write_back))?;
+        let file =
+            self.with_write_store("write it", |store, path| store.create(path, &workspace.path, write_back))?;
         Ok(NewFile { file, location: self.clone() })
     }
 
-    /// As [`create`](Self::create), in a marked `workspace`. An upload is complete only once `queue` says so.
+    /// Like [`create`](Self::create), but a bucket uploads the file in the background: wait on `queue` for
+    /// it. `workspace` must be [marked](Self::mark_folder).
     pub fn create_queued(
         &self,
         queue: &Arc<UploadQueue>,
         workspace: &Self,
         write_back: bool,
     ) -> Result<NewFile> {
-        let Some(objects) = self.objects() else { return self.create(workspace, write_back) };
+        let Some(objects) = self.object_store() else { return self.create(workspace, write_back) };
         queue.check()?;
         let file = objects.create_queued(queue, &self.path, &workspace.join(FOLDER_MARKER).path);
         Ok(NewFile { file: file.map_err(self.failed("write it"))?, location: self.clone() })
     }
 
-    /// Writes a whole file, which appears in one step.
+    /// Writes a whole file atomically.
     pub fn write(&self, bytes: &[u8], workspace: &Self) -> Result<()> {
         self.write_durably(bytes, workspace, false)
     }
 
-    /// As [`write`](Self::write). With `sync`, the bytes are on disk before the file appears, and its name afterwards.
+    /// Like [`write`](Self::write). With `sync`, syncs the file before the rename and its folder afterwards.
     pub fn write_durably(&self, bytes: &[u8], workspace: &Self, sync: bool) -> Result<()> {
         let mut file = self.create(workspace, sync)?;
         file.append(bytes)?;
@@ -65,21 +67,22 @@ impl Location {
     }
 
     pub fn append(&self, bytes: &[u8]) -> Result<()> {
-        self.change("write it", |store, path| store.append(path, bytes))
+        self.with_write_store("write it", |store, path| store.append(path, bytes))
     }
 
-    /// Adds to the one log of `queue`, which may be several files whose names start with this one's.
+    /// Appends to the log of `queue`. In a bucket, the log is several objects with this name as their prefix.
     pub fn append_queued(&self, queue: &Arc<UploadQueue>, bytes: &[u8]) -> Result<()> {
-        let Some(objects) = self.objects() else { return self.append(bytes) };
+        let Some(objects) = self.object_store() else { return self.append(bytes) };
         objects.append_queued(queue, &self.path, bytes).map_err(self.failed("write it"))
     }
 
-    /// Whether the first caller for this file gave these `bytes`. All callers give the same number of bytes.
+    /// Stores `bytes` if this is the first call for the file, and returns whether the first call gave the
+    /// same bytes. All callers must give the same number of bytes.
     pub fn write_once(&self, bytes: &[u8]) -> Result<bool> {
-        Ok(self.change("write it", |store, path| store.write_once(path, bytes))?.starts_with(bytes))
+        Ok(self.with_write_store("write it", |store, path| store.write_once(path, bytes))?.starts_with(bytes))
     }
 
-    /// Changes one byte in place if the store can, and returns whether it did. See [`FileSystem::amend`].
+    /// Changes one byte in place if the store can, and returns whether it did. See `FileSystem::amend`.
     pub fn amend(&self, old: &[u8], offset: usize, byte: u8) -> Result<bool> {
         self.store
             .as_file_system()
@@ -88,12 +91,12 @@ impl Location {
     }
 
     pub fn make_folder(&self) -> Result<()> {
-        self.change("create it", |_, path| {
+        self.with_write_store("create it", |_, path| {
             self.store.as_file_system().map_or(Ok(()), |disk| disk.make_folder(path))
         })
     }
 
-    /// Creates a folder that [`is_marked`](Self::is_marked) even while it is empty.
+    /// Creates a folder that [`is_marked`](Self::is_marked) finds while it is empty, even in a bucket.
     pub fn mark_folder(&self) -> Result<()> {
         if self.store.as_file_system().is_some() {
             self.make_folder()
@@ -107,20 +110,20 @@ impl Location {
     }
 
     pub fn rename(&self, to: &Self) -> Result<()> {
-        self.change("move it", |store, path| store.rename(path, &to.path))
+        self.with_write_store("move it", |store, path| store.rename(path, &to.path))
     }
 
-    /// Copies a file without reading it. Not every file system can.
+    /// Copies a file as a hard link or on the server. Fails on file systems without hard links.
     pub fn link(&self, to: &Self) -> Result<()> {
-        self.change("link it", |store, path| store.link(path, &to.path))
+        self.with_write_store("link it", |store, path| store.link(path, &to.path))
     }
 
     pub fn remove(&self) -> Result<()> {
-        self.change("remove it", |store, path| store.remove(path))
+        self.with_write_store("remove it", |store, path| store.remove(path))
     }
 
     pub fn remove_queued(&self, queue: &Arc<UploadQueue>) -> Result<()> {
-        let Some(objects) = self.objects() else { return self.remove() };
+        let Some(objects) = self.object_store() else { return self.remove() };
         objects.remove_queued(queue, &self.path).map_err(self.failed("remove it"))
     }
 
@@ -131,9 +134,8 @@ impl Location {
     /// Removes a file, and the folders below `top` that this leaves empty.
     pub fn remove_with_empty_folders(&self, top: &Self) -> Result<()> {
         self.remove()?;
-        for folder in
-            self.folders_within(top).filter(|folder| folder != top && self.store.as_file_system().is_some())
-        {
+        let has_folders = self.store.as_file_system().is_some();
+        for folder in self.folders_within(top).filter(|folder| has_folders && folder != top) {
             if !folder.remove_if_empty() && folder.exists()? {
                 break;
             }
@@ -143,7 +145,7 @@ impl Location {
 
     /// Removes the entries of this folder, except those whose names pass `is_kept`.
     pub fn remove_all_but(&self, is_kept: impl Fn(&str) -> bool) -> Result<()> {
-        let Some(objects) = self.objects() else {
+        let Some(objects) = self.object_store() else {
             return self
                 .list()?
                 .iter()
@@ -176,15 +178,15 @@ impl Location {
     }
 
     pub(super) fn lock(&self, mode: LockMode) -> Result<LockAttempt> {
-        self.change("lock it", |store, path| store.lock(path, mode))
+        self.with_write_store("lock it", |store, path| store.lock(path, mode))
     }
 
     pub(super) fn is_locked(&self) -> bool {
-        self.change("lock it", |store, path| store.is_locked(path)).unwrap_or(false)
+        self.with_write_store("lock it", |store, path| store.is_locked(path)).unwrap_or(false)
     }
 }
 
-/// A file that appears once it is finished.
+/// A file being written, which appears atomically on [`finish`](Self::finish).
 pub(crate) struct NewFile {
     pub(super) file: Box<dyn Writable>,
     pub location: Location,
@@ -204,12 +206,11 @@ impl NewFile {
     }
 }
 
-/// Waits until the names of `files` are on disk, and those of their folders within `top`.
+/// Syncs the folders that contain `files`, up to and including `top`.
 pub(crate) fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Location>, top: &Location) -> Result<()> {
     let folders = files.into_iter().flat_map(|file| file.folders_within(top));
-    let mut distinct = BTreeMap::new();
-    distinct.extend(folders.map(|folder| (folder.path.clone(), folder)));
-    // One that is gone was left empty.
+    let distinct = BTreeMap::from_iter(folders.map(|folder| (folder.path.clone(), folder)));
+    // A folder may have been removed because it became empty.
     distinct.values().try_for_each(Location::sync_if_there)
 }
 
@@ -225,11 +226,11 @@ pub(crate) fn sync_tree(location: &Location, workers: &Workers) -> Result<()> {
     location.sync()
 }
 
-/// Replaces small files without waiting for the disk. Another thread syncs them just afterwards.
+/// Replaces small files without waiting for the disk. A background thread then syncs them.
 pub(crate) fn replace_and_sync_later(files: Vec<(Location, Vec<u8>)>, workspace: &Location) -> Result<()> {
     let mut replaced = Vec::new();
     for (file, bytes) in files {
-        // Freeing the old file may wait for the disk too, so it stays open until the sync.
+        // Freeing the old file's blocks can also wait for the disk, so keep it open until the sync.
         let old = file.capabilities().needs_sync.then(|| file.open()).transpose()?;
         let mut new = file.create(workspace, true)?;
         new.append(&bytes).and_then(|()| new.finish())?;
@@ -237,7 +238,7 @@ pub(crate) fn replace_and_sync_later(files: Vec<(Location, Vec<u8>)>, workspace:
     }
     if !replaced.is_empty() {
         let sync = || replaced.into_iter().for_each(|(file, _old)| drop(file.sync()));
-        // If no thread can be started, the system flushes them in its own time.
+        // If the thread can't be started, the operating system still flushes the files eventually.
         drop(std::thread::Builder::new().spawn(sync));
     }
     Ok(())

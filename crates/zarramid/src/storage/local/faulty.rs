@@ -1,4 +1,4 @@
-//! The local store, with operations that fail on cue.
+//! A local store for tests, which fails chosen operations.
 
 use std::io;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use crate::storage::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHin
 
 #[derive(Clone)]
 pub(crate) struct Faulty {
-    /// The numbers of the operations that fail, counting from 0.
+    /// The indices of the operations that fail.
     failing: Range<usize>,
     count: Arc<AtomicUsize>,
     has_links: bool,
@@ -24,12 +24,11 @@ impl Faulty {
         Self { failing, count: Arc::default(), has_links: true }
     }
 
-    /// As on exFAT.
+    /// Disables hard links, as on exFAT.
     pub fn without_links(self) -> Self {
         Self { has_links: false, ..self }
     }
 
-    /// How many operations have been asked for.
     pub fn count(&self) -> usize {
         self.count.load(Relaxed)
     }
@@ -156,7 +155,7 @@ impl FileSystem for Faulty {
         self.step()?.amend(path, old, offset, byte)
     }
 
-    /// No power is lost in a test, so this doesn't wait.
+    /// Skips the real sync, since tests don't lose power.
     fn sync(&self, path: &Path) -> io::Result<()> {
         self.step().and_then(|_| path.symlink_metadata()).map(drop)
     }

@@ -10,29 +10,33 @@ use super::positioned::read_at;
 use super::system::{close, flush, start_write_back};
 use crate::storage::types::{Readable, Writable};
 
-/// Beyond this many unfinished files, more are closed between writes: descriptors can be as few as 256.
-pub(super) const MOST_KEPT_OPEN: usize = 96;
+/// Further unfinished files are closed between writes, since the descriptor limit can be as low as 256.
+pub(super) const MAX_OPEN_FILES: usize = 96;
 
-pub(super) static UNFINISHED: AtomicUsize = AtomicUsize::new(0);
+pub(super) static UNFINISHED_FILES: AtomicUsize = AtomicUsize::new(0);
 
-/// Short pieces, such as the small chunks of a shard, are written together.
-const SHORT_BYTES: usize = 64 << 10;
+/// Small appends, such as the chunks of a shard, are buffered up to this size.
+const BUFFER_BYTES: usize = 64 << 10;
 
 const RETRIES: usize = 16;
 
-/// Repeats a step that needs a folder, which another writer may remove just then for being empty.
-pub(super) fn despite_removals(step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+/// Retries a step that needs a folder, since another writer may remove the folder while it is empty.
+pub(super) fn retry_if_raced(step: impl Fn() -> io::Result<()>) -> io::Result<()> {
     let is_raced = |error: &io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists);
     (0..RETRIES).map(|_| step()).find(|result| !result.as_ref().is_err_and(is_raced)).unwrap_or_else(step)
 }
 
-/// Takes the step from `from` to `to`, whose folder is made if it is missing.
-pub(super) fn with_folder(from: &Path, to: &Path, step: impl Fn() -> io::Result<()>) -> io::Result<()> {
+/// Runs `step`, a rename or link of `from` to `to`, and creates the parent of `to` if it is missing.
+pub(super) fn with_parent_folder(
+    from: &Path,
+    to: &Path,
+    step: impl Fn() -> io::Result<()>,
+) -> io::Result<()> {
     match (step(), to.parent()) {
         (Err(error), Some(folder))
             if error.kind() == ErrorKind::NotFound && from.symlink_metadata().is_ok() =>
         {
-            despite_removals(|| fs::create_dir_all(folder).and_then(|()| step()))
+            retry_if_raced(|| fs::create_dir_all(folder).and_then(|()| step()))
         }
         (result, _) => result,
     }
@@ -55,29 +59,29 @@ impl Readable for LocalFile {
 
 pub(super) struct TempFile {
     pub(super) file: Option<File>,
-    pub(super) waiting: Vec<u8>,
+    pub(super) buffer: Vec<u8>,
     pub(super) keep_open: bool,
     pub(super) write_back: bool,
     pub(super) temporary: PathBuf,
-    /// Where it goes; `None` once it is there.
+    /// The final path, or `None` once the file has been renamed to it.
     pub(super) path: Option<PathBuf>,
 }
 
 impl TempFile {
-    /// The file, with all that was waiting in it.
+    /// Takes or reopens the file, and writes the buffer to it.
     fn take_file(&mut self) -> io::Result<File> {
         let mut file =
             self.file.take().map_or_else(|| File::options().append(true).open(&self.temporary), Ok)?;
-        file.write_all(&self.waiting)?;
-        self.waiting.clear();
+        file.write_all(&self.buffer)?;
+        self.buffer.clear();
         Ok(file)
     }
 }
 
 impl Writable for TempFile {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if self.keep_open && !self.write_back && self.waiting.len() + bytes.len() <= SHORT_BYTES {
-            self.waiting.extend_from_slice(bytes);
+        if self.keep_open && !self.write_back && self.buffer.len() + bytes.len() <= BUFFER_BYTES {
+            self.buffer.extend_from_slice(bytes);
             return Ok(());
         }
         let mut file = self.take_file()?;
@@ -98,11 +102,11 @@ impl Writable for TempFile {
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        if self.file.is_some() || !self.waiting.is_empty() {
+        if self.file.is_some() || !self.buffer.is_empty() {
             close(self.take_file()?)?;
         }
         self.path.as_ref().map_or(Ok(()), |path| {
-            with_folder(&self.temporary, path, || fs::rename(&self.temporary, path))
+            with_parent_folder(&self.temporary, path, || fs::rename(&self.temporary, path))
         })?;
         self.path = None;
         Ok(())
@@ -111,7 +115,7 @@ impl Writable for TempFile {
 
 impl Drop for TempFile {
     fn drop(&mut self) {
-        UNFINISHED.fetch_sub(1, Relaxed);
+        UNFINISHED_FILES.fetch_sub(1, Relaxed);
         if self.path.is_some() {
             self.file = None;
             let _ = fs::remove_file(&self.temporary);

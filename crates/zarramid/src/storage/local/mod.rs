@@ -1,4 +1,4 @@
-//! The file system of this machine, and whatever is mounted in it.
+//! The store for this machine's file system, including network mounts. The traits are implemented in `store`.
 
 #[cfg(test)]
 mod faulty;
@@ -13,4 +13,4 @@ pub(crate) use faulty::Faulty;
 pub(crate) use lock::is_at;
 pub(crate) use positioned::{read_at, write_at};
 pub(crate) use store::Local;
-pub(crate) use system::{flush, present};
+pub(crate) use system::{flush, none_if_missing};

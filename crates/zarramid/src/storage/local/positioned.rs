@@ -1,4 +1,4 @@
-//! Reads and writes at an offset, which threads can make on one file without a lock.
+//! Positioned reads and writes, which let threads share a file without a lock.
 
 use std::fs::File;
 use std::io;
@@ -30,17 +30,17 @@ pub(crate) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()>
     })
 }
 
-/// Calls `transfer` with the count of bytes moved so far, until that reaches `len`.
+/// Calls `transfer` with the number of bytes done so far, until `len` bytes are done.
 #[cfg(windows)]
 fn repeat(
     len: usize,
-    stuck: io::ErrorKind,
+    zero_length_error: io::ErrorKind,
     mut transfer: impl FnMut(usize) -> io::Result<usize>,
 ) -> io::Result<()> {
     let mut done = 0;
     while done < len {
         match transfer(done)? {
-            0 => return Err(stuck.into()),
+            0 => return Err(zero_length_error.into()),
             moved => done += moved,
         }
     }

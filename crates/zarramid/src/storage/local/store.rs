@@ -1,4 +1,4 @@
-//! The store operations, as calls to the operating system.
+//! The store traits, implemented with system calls.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -6,10 +6,12 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::files::{LocalFile, MOST_KEPT_OPEN, TempFile, UNFINISHED, despite_removals, with_folder};
+use super::files::{
+    LocalFile, MAX_OPEN_FILES, TempFile, UNFINISHED_FILES, retry_if_raced, with_parent_folder,
+};
 use super::lock::try_lock;
 use super::positioned::write_at;
-use super::system::{self, close, flush, has_one_name, present};
+use super::system::{self, close, flush, has_single_link, none_if_missing};
 use crate::base::random_u64;
 use crate::storage::store::{Capabilities, FileSystem, ListStore, ReadStore, WriteStore};
 use crate::storage::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Writable};
@@ -48,17 +50,17 @@ impl ReadStore for Local {
     }
 
     fn kind(&self, path: &Path) -> io::Result<Option<EntryKind>> {
-        Ok(present(fs::metadata(path))?
+        Ok(none_if_missing(fs::metadata(path))?
             .map(|found| if found.is_dir() { EntryKind::Folder } else { EntryKind::File }))
     }
 
     fn stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
-        let Some(found) = present(fs::metadata(path))? else { return Ok(None) };
+        let Some(found) = none_if_missing(fs::metadata(path))? else { return Ok(None) };
         Ok(Some(FileStamp { len: found.len(), modified: nanoseconds(found.modified()?) }))
     }
 
     fn open(&self, path: &Path, _: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
-        let Some(file) = present(system::open(path))? else { return Ok(None) };
+        let Some(file) = none_if_missing(system::open(path))? else { return Ok(None) };
         match file.metadata()? {
             found if found.is_file() || found.is_dir() => {
                 Ok(Some(Box::new(LocalFile { len: found.len(), file })))
@@ -70,7 +72,7 @@ impl ReadStore for Local {
 
 impl ListStore for Local {
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        let entries = present(fs::read_dir(path))?.into_iter().flatten();
+        let entries = none_if_missing(fs::read_dir(path))?.into_iter().flatten();
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 }
@@ -79,10 +81,10 @@ impl WriteStore for Local {
     fn create(&self, path: &Path, workspace: &Path, write_back: bool) -> io::Result<Box<dyn Writable>> {
         let temporary = workspace.join(format!("{:016x}.part", random_u64()));
         let file = File::options().append(true).create_new(true).open(&temporary)?;
-        let keep_open = UNFINISHED.fetch_add(1, Relaxed) < MOST_KEPT_OPEN;
+        let keep_open = UNFINISHED_FILES.fetch_add(1, Relaxed) < MAX_OPEN_FILES;
         Ok(Box::new(TempFile {
             file: Some(file),
-            waiting: Vec::new(),
+            buffer: Vec::new(),
             keep_open,
             write_back,
             temporary,
@@ -101,20 +103,21 @@ impl WriteStore for Local {
     }
 
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        with_folder(from, to, || fs::hard_link(from, to))
+        with_parent_folder(from, to, || fs::hard_link(from, to))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        with_folder(from, to, || fs::rename(from, to))
+        with_parent_folder(from, to, || fs::rename(from, to))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        let Some(found) = present(path.symlink_metadata())? else { return Ok(()) };
-        present(if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }).map(drop)
+        let Some(found) = none_if_missing(path.symlink_metadata())? else { return Ok(()) };
+        none_if_missing(if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
+            .map(drop)
     }
 
-    fn lock(&self, path: &Path, access: LockMode) -> io::Result<LockAttempt> {
-        try_lock(path, access)
+    fn lock(&self, path: &Path, mode: LockMode) -> io::Result<LockAttempt> {
+        try_lock(path, mode)
     }
 
     fn is_locked(&self, path: &Path) -> io::Result<bool> {
@@ -124,7 +127,7 @@ impl WriteStore for Local {
 
 impl FileSystem for Local {
     fn make_folder(&self, path: &Path) -> io::Result<()> {
-        despite_removals(|| fs::create_dir_all(path))
+        retry_if_raced(|| fs::create_dir_all(path))
     }
 
     fn remove_if_empty(&self, path: &Path) -> bool {
@@ -132,27 +135,27 @@ impl FileSystem for Local {
     }
 
     fn identity(&self, path: &Path) -> io::Result<Option<u64>> {
-        let Some(found) = present(fs::metadata(path))? else { return Ok(None) };
+        let Some(found) = none_if_missing(fs::metadata(path))? else { return Ok(None) };
         let birth = found.created().ok().map(nanoseconds);
-        // An inode's number is soon used again.
+        // Inode numbers are soon reused, so combine the number with the creation time.
         #[cfg(unix)]
         let birth = Some(birth.unwrap_or(0) ^ std::os::unix::fs::MetadataExt::ino(&found).rotate_left(32));
         Ok(birth)
     }
 
     fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
-        // One who may replace a file need not have the right to write it.
+        // Permission to replace a file doesn't imply permission to write to it.
         let Ok(mut file) = File::options().read(true).write(true).open(path) else { return Ok(false) };
         let mut found = Vec::with_capacity(old.len() + 1);
         file.read_to_end(&mut found)?;
-        if found != old || !has_one_name(&file)? {
+        if found != old || !has_single_link(&file)? {
             return Ok(false);
         }
         write_at(&file, offset as u64, &[byte]).and_then(|()| close(file)).map(|()| true)
     }
 
     fn sync(&self, path: &Path) -> io::Result<()> {
-        // Windows flushes only what is open for writing, and has no way to flush a folder.
+        // Windows flushes only files that are open for writing, and can't flush a folder.
         if cfg!(windows) && path.is_dir() {
             return Ok(());
         }
@@ -163,13 +166,13 @@ impl FileSystem for Local {
         }
     }
 
-    /// NFS checks a folder with the server when it is opened, and then forgets the names that it found absent.
+    /// Opening a folder makes NFS check it with the server, and drop its cache of missing names.
     fn revalidate(&self, folder: &Path) {
         drop(fs::read_dir(folder));
     }
 
     fn touch(&self, folder: &Path) {
-        // The system's own time for a change is as coarse as a few milliseconds, but only an owner may set another.
+        // An explicit time is finer than the kernel's ticks, but only the folder's owner may set one.
         if File::open(folder).and_then(|folder| folder.set_modified(SystemTime::now())).is_err() {
             drop(tempfile::Builder::new().prefix("._").tempfile_in(folder));
         }

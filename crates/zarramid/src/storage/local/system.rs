@@ -1,4 +1,4 @@
-//! What differs between operating systems about an open file.
+//! File operations that differ between operating systems.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -11,15 +11,15 @@ pub(super) fn open(path: &Path) -> io::Result<File> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
     match options.read(true).open(path) {
-        // A file server on this machine holds a lease, and gives it up if we wait.
+        // A file server on this machine holds a lease on the file. A blocking open waits for its release.
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => File::open(path),
         result => result,
     }
 }
 
-/// False if a copy of the folder made of hard links may share the file.
+/// Returns false if the file may have other hard links, as in a backup made of links.
 #[cfg_attr(not(unix), expect(unused_variables))]
-pub(super) fn has_one_name(file: &File) -> io::Result<bool> {
+pub(super) fn has_single_link(file: &File) -> io::Result<bool> {
     #[cfg(unix)]
     return Ok(std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 1);
     #[cfg(not(unix))]
@@ -29,7 +29,7 @@ pub(super) fn has_one_name(file: &File) -> io::Result<bool> {
 /// Closes a file and reports the error that dropping it would hide. NFS reports a full disk here.
 pub(super) fn close(file: File) -> io::Result<()> {
     #[cfg(unix)]
-    // SAFETY: the descriptor was taken out of the `ServedFile`, so nothing else closes or uses it.
+    // SAFETY: the descriptor was taken out of the `File`, so nothing else closes or uses it.
     if unsafe { libc::close(std::os::fd::IntoRawFd::into_raw_fd(file)) } != 0 {
         return Err(io::Error::last_os_error());
     }
@@ -38,7 +38,7 @@ pub(super) fn close(file: File) -> io::Result<()> {
     Ok(())
 }
 
-/// Sends a file's new pages to disk without waiting, so that a later sync has little left to do.
+/// Starts flushing a file's dirty pages without waiting, so that a later sync has little left to do.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub(super) fn start_write_back(file: &File) {
     #[cfg(target_os = "linux")]
@@ -51,7 +51,7 @@ pub(super) fn start_write_back(file: &File) {
 /// Waits until a file's bytes are on disk.
 pub(crate) fn flush(file: &File) -> io::Result<()> {
     let result = file.sync_all();
-    // That asks macOS to empty the drive's own cache too, which network shares refuse.
+    // On macOS, `sync_all` also flushes the drive's cache, which network shares refuse.
     #[cfg(unix)]
     if result.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ENOTSUP)) {
         // SAFETY: the descriptor is open, and no memory is passed.
@@ -62,7 +62,7 @@ pub(crate) fn flush(file: &File) -> io::Result<()> {
 }
 
 /// Turns "no such file" into `None`.
-pub(crate) fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(crate) fn none_if_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),

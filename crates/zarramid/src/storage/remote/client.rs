@@ -1,4 +1,4 @@
-//! A connection to one bucket or server, which all of a process's handles share.
+//! The connection to one bucket or server, shared within a process.
 
 use std::collections::HashMap;
 use std::future::Future;
@@ -17,42 +17,42 @@ use super::connect::connect;
 use super::held_leases::Leases;
 use super::options::{self, StorageOptions};
 use super::service::Service;
-use super::transport::{RequestFailure, explained, watched};
+use super::transport::{RequestFailure, await_with_poll, to_io_error};
 use crate::base::{default_threads, interrupt};
 use crate::storage::types::FileStamp;
 
-/// Threads that sign, encrypt and send.
-const MOST_THREADS: usize = 8;
-/// How long a file's stamp is taken to hold, by those who ask often.
-const RECENT: Duration = Duration::from_secs(1);
+/// The limit on network threads, which sign, encrypt and send.
+const MAX_THREADS: usize = 8;
+/// How long [`Client::recent_stamp`] caches a stamp.
+const STAMP_TTL: Duration = Duration::from_secs(1);
 
-/// What one process has. Threads and sockets don't survive a `fork`, so a child adds its own to the chain.
-struct Hub {
+/// One process's runtime and clients. Threads and sockets don't survive `fork`, so a child adds its own.
+struct ClientPool {
     process: u32,
     runtime: OnceLock<io::Result<Runtime>>,
     clients: Mutex<HashMap<(String, StorageOptions), Arc<Client>>>,
-    child: OnceLock<Box<Hub>>,
+    child: OnceLock<Box<ClientPool>>,
 }
 
-impl Hub {
-    fn own() -> &'static Self {
-        static FIRST: OnceLock<Box<Hub>> = OnceLock::new();
+impl ClientPool {
+    fn current() -> &'static Self {
+        static FIRST: OnceLock<Box<ClientPool>> = OnceLock::new();
         let (process, mut link) = (std::process::id(), &FIRST);
         loop {
             let (runtime, clients, child) = Default::default();
-            let hub = link.get_or_init(|| Box::new(Hub { process, runtime, clients, child }));
-            if hub.process == process {
-                return hub;
+            let pool = link.get_or_init(|| Box::new(ClientPool { process, runtime, clients, child }));
+            if pool.process == process {
+                return pool;
             }
-            link = &hub.child;
+            link = &pool.child;
         }
     }
 }
 
 pub(super) struct Client {
     pub objects: Arc<dyn ObjectStore>,
-    /// Absent for a web server.
-    pub pages: Option<Arc<dyn PaginatedListStore>>,
+    /// `None` for a web server.
+    pub lister: Option<Arc<dyn PaginatedListStore>>,
     pub runtime: &'static Runtime,
     pub leases: Leases,
     options: StorageOptions,
@@ -61,44 +61,44 @@ pub(super) struct Client {
 
 impl Client {
     pub fn shared(service: Service, origin: &str, options: &StorageOptions) -> io::Result<Arc<Self>> {
-        let (hub, name) = (Hub::own(), (origin.to_owned(), options.clone()));
-        if let Some(client) = hub.clients.lock().get(&name) {
+        let (pool, name) = (ClientPool::current(), (origin.to_owned(), options.clone()));
+        if let Some(client) = pool.clients.lock().get(&name) {
             return Ok(client.clone());
         }
         let start = || {
             let mut builder = tokio::runtime::Builder::new_multi_thread();
-            builder.worker_threads(default_threads().min(MOST_THREADS)).thread_name("zarramid-net");
+            builder.worker_threads(default_threads().min(MAX_THREADS)).thread_name("zarramid-net");
             builder.enable_all().build()
         };
         let runtime =
-            hub.runtime.get_or_init(start).as_ref().map_err(|error| io::Error::other(error.to_string()))?;
-        let (objects, pages) = connect(service, origin, options)
-            .map_err(|error| explained(&error, |text| options.scrub(text)))?;
+            pool.runtime.get_or_init(start).as_ref().map_err(|error| io::Error::other(error.to_string()))?;
+        let (objects, lister) = connect(service, origin, options)
+            .map_err(|error| to_io_error(&error, |text| options.scrub(text)))?;
         let (leases, stamps) = Default::default();
-        let client = Self { objects, pages, runtime, leases, options: options.clone(), stamps };
-        Ok(hub.clients.lock().entry(name).or_insert(client.into()).clone())
+        let client = Self { objects, lister, runtime, leases, options: options.clone(), stamps };
+        Ok(pool.clients.lock().entry(name).or_insert(client.into()).clone())
     }
 
     pub fn wait<T>(&self, request: impl Future<Output = T>) -> T {
         // The runtime's own `block_on` would panic if the caller is itself asynchronous.
         let _context = self.runtime.enter();
-        pollster::block_on(tokio::task::unconstrained(watched(request, interrupt::listen)))
+        pollster::block_on(tokio::task::unconstrained(await_with_poll(request, interrupt::listen)))
     }
 
-    /// Whether the server checks the condition of a write. If not we do, just before, which leaves a gap.
-    pub fn has_conditions(&self) -> bool {
+    /// Whether the server enforces conditional writes. If not, `put_if` checks first, which can race.
+    pub fn has_conditional_writes(&self) -> bool {
         self.options.flag(options::Key::ConditionalWrites).unwrap_or(true)
     }
 
-    pub fn explain(&self, error: object_store::Error) -> io::Error {
-        explained(&error, |text| self.options.scrub(text))
+    pub fn io_error(&self, error: object_store::Error) -> io::Error {
+        to_io_error(&error, |text| self.options.scrub(text))
     }
 
     /// Turns "no such object" into `None`.
-    pub fn present<T>(&self, result: object_store::Result<T>) -> io::Result<Option<T>> {
+    pub fn none_if_missing<T>(&self, result: object_store::Result<T>) -> io::Result<Option<T>> {
         match result {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
-            other => other.map(Some).map_err(|error| self.explain(error)),
+            other => other.map(Some).map_err(|error| self.io_error(error)),
         }
     }
 
@@ -108,16 +108,16 @@ impl Client {
             return Ok(None);
         }
         let found = self.objects.head(key).await;
-        // Some web servers refuse a HEAD, as for an address that is signed for GET, and some state no length for it.
-        let is_useless = match &found {
+        // Fall back to GET: some web servers refuse HEAD, as for a URL signed for GET, or omit the length.
+        let needs_get = match &found {
             Ok(object) => object.size == 0,
-            Err(error) => RequestFailure::behind(error)
+            Err(error) => RequestFailure::find_in(error)
                 .and_then(|it| it.status)
                 .is_some_and(|it| [403, 405, 501].contains(&it.as_u16())),
         };
-        match is_useless && self.pages.is_none() {
-            true => self.present(self.objects.get(key).await.map(|file| file.meta)),
-            false => self.present(found),
+        match needs_get && self.lister.is_none() {
+            true => self.none_if_missing(self.objects.get(key).await.map(|file| file.meta)),
+            false => self.none_if_missing(found),
         }
     }
 
@@ -126,20 +126,20 @@ impl Client {
         Ok(self.head(key).await?.as_ref().map(stamp_of))
     }
 
-    /// The stamp that the file had a moment ago, unless this process has written since.
+    /// Returns a stamp up to [`STAMP_TTL`] old. Any write through this client clears the cache.
     pub async fn recent_stamp(&self, key: &Key) -> io::Result<Option<FileStamp>> {
-        let known = self.stamps.lock().get(key).copied().filter(|(when, _)| when.elapsed() < RECENT);
+        let known = self.stamps.lock().get(key).copied().filter(|(when, _)| when.elapsed() < STAMP_TTL);
         if let Some((_, stamp)) = known {
             return Ok(stamp);
         }
         let (now, stamp) = (Instant::now(), self.stamp(key).await?);
         let mut stamps = self.stamps.lock();
-        stamps.retain(|_, (when, _)| when.elapsed() < RECENT);
+        stamps.retain(|_, (when, _)| when.elapsed() < STAMP_TTL);
         stamps.insert(key.clone(), (now, stamp));
         Ok(stamp)
     }
 
-    /// Makes a request that changes `chunk_key`, unless a lease that covers it has been lost.
+    /// Sends a request that changes `key`, unless a lease that covers the key has been lost.
     pub async fn change<T>(&self, key: &Key, request: impl Future<Output = io::Result<T>>) -> io::Result<T> {
         self.leases.confirm(key).await?;
         let result = request.await;
@@ -151,7 +151,8 @@ impl Client {
         self.change(key, self.put_if(key, bytes, PutMode::Overwrite)).await.map(drop)
     }
 
-    /// `None` if the condition doesn't hold; or if it did, but the answer was lost and the request repeated.
+    /// Writes an object conditionally. Returns `None` if the condition fails, which also happens when a
+    /// successful request is retried because its response was lost.
     pub async fn put_if(
         &self,
         key: &Key,
@@ -160,7 +161,7 @@ impl Client {
     ) -> io::Result<Option<PutResult>> {
         use object_store::Error::{AlreadyExists, Precondition};
         let is_conditional = mode != PutMode::Overwrite;
-        if is_conditional && !self.has_conditions() {
+        if is_conditional && !self.has_conditional_writes() {
             let expected = if let PutMode::Update(version) = mode { Some(version.e_tag) } else { None };
             if self.head(key).await?.map(|object| object.e_tag) != expected {
                 return Ok(None);
@@ -169,12 +170,12 @@ impl Client {
         }
         match self.objects.put_opts(key, bytes, mode.into()).await {
             Err(AlreadyExists { .. } | Precondition { .. }) if is_conditional => Ok(None),
-            result => result.map(Some).map_err(|error| self.explain(error)),
+            result => result.map(Some).map_err(|error| self.io_error(error)),
         }
     }
 }
 
-/// Times come in whole seconds, so the tag goes in too.
+/// Modification times have whole seconds only, so a hash of the ETag fills the sub-second part.
 pub(super) fn stamp_of(object: &ObjectMeta) -> FileStamp {
     let tag = object.e_tag.as_deref().unwrap_or_default().trim_start_matches("W/").trim_matches('"');
     let seconds = object.last_modified.timestamp().max(0) as u64;

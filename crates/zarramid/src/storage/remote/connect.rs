@@ -1,4 +1,4 @@
-//! From completed options to a client of `object_store`.
+//! Builds an `object_store` client from resolved options.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,46 +15,46 @@ use object_store::{
 
 use super::options::{Key, StorageOptions};
 use super::service::Service;
-use super::transport::{Connector, LONGEST_PAUSE, PATIENCE};
+use super::transport::{Connector, MAX_BACKOFF, RETRY_TIMEOUT};
 
 const TIMEOUT_SECONDS: u16 = 60;
 const RETRIES: u16 = 30;
-/// Where a container in Amazon's cloud is told to ask for its credentials.
+/// The variables that tell an AWS container where to fetch its credentials.
 const CONTAINER_VARIABLES: [&str; 3] = [
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
 ];
 
-/// A client, and the same again if its server can list.
+/// A client, and its listing interface if the server can list.
 pub(super) type Connection = (Arc<dyn ObjectStore>, Option<Arc<dyn PaginatedListStore>>);
 
 pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) -> Result<Connection> {
     let bucket = origin.rsplit('/').next().unwrap_or_default();
     let timeout = Duration::from_secs(options.number(Key::Timeout).unwrap_or(TIMEOUT_SECONDS).into());
     let (connector, client) =
-        (Connector { timeout, unpacks: service == Service::Web }, client_options(options)?);
+        (Connector { timeout, decodes_gzip: service == Service::Web }, client_options(options)?);
     let server = options.get(Key::Endpoint).unwrap_or(origin);
     if options.flag(Key::AllowHttp) == Some(false) && server.starts_with("http://") {
-        return Err(unusable(format!("{server} is not encrypted, and allow_http is false")));
+        return Err(config_error(format!("{server} is not encrypted, and allow_http is false")));
     }
     let mut options = options.clone();
     if options.flag(Key::VirtualHosted) == Some(true) && options.has(Key::Endpoint) {
-        options.set(Key::Endpoint, host_of_bucket(bucket, server)?);
+        options.set(Key::Endpoint, virtual_hosted_endpoint(bucket, server)?);
     }
     let retry = RetryConfig {
         backoff: BackoffConfig {
             init_backoff: Duration::from_millis(50),
-            max_backoff: LONGEST_PAUSE,
+            max_backoff: MAX_BACKOFF,
             base: 3.0,
         },
         max_retries: options.number(Key::Retries).unwrap_or(RETRIES).into(),
-        retry_timeout: PATIENCE.max(3 * timeout),
+        retry_timeout: RETRY_TIMEOUT.max(3 * timeout),
     };
-    let settings = options.iter().filter_map(|(key, value)| Some((their_name(service, key)?, value)));
+    let settings = options.iter().filter_map(|(key, value)| Some((object_store_name(service, key)?, value)));
 
     // The builders have these methods in common, but no trait.
-    macro_rules! built {
+    macro_rules! build {
         ($builder:expr) => {{
             let mut builder =
                 $builder.with_client_options(client).with_retry(retry).with_http_connector(connector);
@@ -75,18 +75,18 @@ pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) 
                     builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
                 }
             }
-            built!(builder)
+            build!(builder)
         }
         Service::Google => {
             let mut builder = GoogleCloudStorageBuilder::new().with_bucket_name(bucket);
             if options.flag(Key::Anonymous) == Some(true) {
-                // Some of its requests ask for a token even then.
+                // Some Google requests fetch a token even when signing is off.
                 let none = GcpCredential { bearer: String::new() };
                 builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(none)));
             }
-            built!(builder)
+            build!(builder)
         }
-        Service::Azure => built!(MicrosoftAzureBuilder::new().with_container_name(bucket)),
+        Service::Azure => build!(MicrosoftAzureBuilder::new().with_container_name(bucket)),
         Service::Web => {
             let url = options.get(Key::Query).map_or(origin.into(), |query| format!("{origin}?{query}"));
             let builder = HttpBuilder::new().with_url(url).with_client_options(client).with_retry(retry);
@@ -95,15 +95,15 @@ pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) 
     })
 }
 
-fn unusable(problem: String) -> Error {
+fn config_error(problem: String) -> Error {
     Error::Generic { store: "the client", source: problem.into() }
 }
 
-/// With the bucket in the host's name, `object_store` takes an endpoint to have it there already.
-fn host_of_bucket(bucket: &str, endpoint: &str) -> Result<String> {
+/// Adds the bucket to the endpoint's host name, as `object_store` expects for virtual-hosted requests.
+fn virtual_hosted_endpoint(bucket: &str, endpoint: &str) -> Result<String> {
     let (scheme, host) = endpoint.split_once("://").unwrap_or_default();
     if reqwest::Url::parse(endpoint).is_ok_and(|url| url.domain().is_none()) {
-        return Err(unusable(format!(
+        return Err(config_error(format!(
             "{} needs an endpoint with a name, not an IP address",
             Key::VirtualHosted
         )));
@@ -119,11 +119,14 @@ fn client_options(options: &StorageOptions) -> Result<ClientOptions> {
         .with_timeout_disabled()
         .with_connect_timeout(Duration::from_secs(15));
     if let Some(authorization) = options.get(Key::Authorization) {
-        let value = authorization.parse().map_err(|_| unusable("authorization can't be sent".into()))?;
+        let value = authorization
+            .parse()
+            .map_err(|_| config_error("authorization is not a valid HTTP header value".into()))?;
         client = client.with_default_headers(HeaderMap::from_iter([(http::header::AUTHORIZATION, value)]));
     }
     if let Some(file) = options.get(Key::CaBundle) {
-        let bundle = std::fs::read(file).map_err(|cause| unusable(format!("ca_bundle {file}: {cause}")))?;
+        let bundle =
+            std::fs::read(file).map_err(|cause| config_error(format!("ca_bundle {file}: {cause}")))?;
         client = Certificate::from_pem_bundle(&bundle)?
             .into_iter()
             .fold(client, ClientOptions::with_root_certificate);
@@ -131,8 +134,8 @@ fn client_options(options: &StorageOptions) -> Result<ClientOptions> {
     Ok(client)
 }
 
-/// What `object_store` calls an option, if it is to be handed on as it is.
-fn their_name(service: Service, key: Key) -> Option<String> {
+/// Returns `object_store`'s name for an option, or `None` if the option is not passed through.
+fn object_store_name(service: Service, key: Key) -> Option<String> {
     Some(match key {
         Key::Endpoint if service == Service::Google => "base_url".into(),
         Key::ServiceAccount => "application_credentials".into(),
@@ -153,7 +156,7 @@ mod tests {
     #[test]
     fn a_virtual_host_has_the_bucket_once() {
         for endpoint in ["https://s3.example.org:9", "https://scans.s3.example.org:9"] {
-            assert_eq!(host_of_bucket("scans", endpoint).unwrap(), "https://scans.s3.example.org:9");
+            assert_eq!(virtual_hosted_endpoint("scans", endpoint).unwrap(), "https://scans.s3.example.org:9");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reading an object: whole, or by range.
+//! Reads an object, whole or by range.
 
 use std::collections::VecDeque;
 use std::io;
@@ -12,63 +12,64 @@ use object_store::{GetOptions, GetRange, ObjectMeta};
 use parking_lot::Mutex;
 
 use super::client::{Client, stamp_of};
-use super::transport::{MOST_BYTES, RequestFailure};
+use super::transport::{MAX_RESPONSE_BYTES, RequestFailure};
 use crate::base::StoreError;
 use crate::storage::types::{FileStamp, ReadHint, Readable};
 
-/// Small reads of a file that is read [`ReadHint::Scattered`] fetch this much, and so many such pieces are kept.
+/// With [`ReadHint::Scattered`], a small read fetches and caches this many bytes.
 const READ_AHEAD: u64 = 512 << 10;
-const MOST_KEPT: usize = 32;
+const MAX_CACHED_RANGES: usize = 32;
 
 pub(super) struct Download {
     client: Arc<Client>,
     object: ObjectMeta,
     reads_ahead: bool,
-    /// Pieces that have been fetched, with their offsets; the newest first.
-    kept: Mutex<VecDeque<(u64, Bytes)>>,
+    /// Fetched ranges with their offsets, newest first.
+    cache: Mutex<VecDeque<(u64, Bytes)>>,
 }
 
 impl Download {
-    /// Opens it with the request that fetches what is to be read first.
-    pub async fn open(client: Arc<Client>, key: &Key, reading: ReadHint) -> io::Result<Option<Self>> {
-        let range = match reading {
+    /// Opens an object, and prefetches the range that `hint` names in the same request.
+    pub async fn open(client: Arc<Client>, key: &Key, hint: ReadHint) -> io::Result<Option<Self>> {
+        let range = match hint {
             ReadHint::Whole => None,
-            ReadHint::Start(len) => Some(GetRange::Bounded(0..len.clamp(1, MOST_BYTES))),
-            ReadHint::End(len) => Some(GetRange::Suffix(len.clamp(1, MOST_BYTES))),
+            ReadHint::Start(len) => Some(GetRange::Bounded(0..len.clamp(1, MAX_RESPONSE_BYTES))),
+            ReadHint::End(len) => Some(GetRange::Suffix(len.clamp(1, MAX_RESPONSE_BYTES))),
             ReadHint::Scattered => Some(GetRange::Bounded(0..READ_AHEAD)),
         };
         let mut options = GetOptions { range, ..GetOptions::default() };
         let file = loop {
             match client.objects.get_opts(key, options.clone()).await {
-                // An empty file has no ranges, Azure has none from the end, and a simple web server none at all.
-                Err(error) if options.range.is_some() && lacks_range(&error) => {
-                    options = GetOptions { head: client.pages.is_some(), ..GetOptions::default() }
+                // Retry without a range: empty files, Azure (from the end) and simple web servers refuse one.
+                Err(error) if options.range.is_some() && is_range_refused(&error) => {
+                    options = GetOptions { head: client.lister.is_some(), ..GetOptions::default() }
                 }
-                result => break client.present(result)?,
+                result => break client.none_if_missing(result)?,
             }
         };
         let Some(file) = file else { return Ok(None) };
-        let (object, Range { start, end }, mut kept) =
+        let (object, Range { start, end }, mut cache) =
             (file.meta.clone(), file.range.clone(), VecDeque::new());
-        if !options.head && end - start <= MOST_BYTES {
-            kept.push_back((start, file.bytes().await.map_err(|error| client.explain(error))?));
+        if !options.head && end - start <= MAX_RESPONSE_BYTES {
+            cache.push_back((start, file.bytes().await.map_err(|error| client.io_error(error))?));
         }
-        let reads_ahead = reading == ReadHint::Scattered;
-        Ok(Some(Self { client, object, reads_ahead, kept: kept.into() }))
+        let reads_ahead = hint == ReadHint::Scattered;
+        Ok(Some(Self { client, object, reads_ahead, cache: cache.into() }))
     }
 
     pub async fn fetch(&self, range: Range<u64>) -> io::Result<Bytes> {
         let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
         let file = match self.client.objects.get_opts(&self.object.location, options).await {
             Err(object_store::Error::NotSupported { .. }) => {
-                let problem = "the server sends only whole files, and this one is too large for that";
+                let problem =
+                    "the server doesn't support range requests, and this file is too large to fetch whole";
                 return Err(StoreError::io(
                     io::ErrorKind::Other,
                     problem,
-                    "Use one that takes ranges, such as `zarramid serve`",
+                    "Use a server that supports them, such as `zarramid serve`",
                 ));
             }
-            result => result.map_err(|error| self.client.explain(error))?,
+            result => result.map_err(|error| self.client.io_error(error))?,
         };
         if (&file.meta.e_tag, file.meta.size) != (&self.object.e_tag, self.object.size) {
             return Err(StoreError::io(
@@ -77,31 +78,31 @@ impl Download {
                 "Open it again",
             ));
         }
-        file.bytes().await.map_err(|error| self.client.explain(error))
+        file.bytes().await.map_err(|error| self.client.io_error(error))
     }
 
-    /// Some bytes from `offset` on, of which `wanted` are needed.
-    fn from(&self, offset: u64, wanted: u64) -> io::Result<Bytes> {
+    /// Returns at least one byte from `offset`, from the cache or by fetching about `wanted` bytes.
+    fn bytes_at(&self, offset: u64, wanted: u64) -> io::Result<Bytes> {
         let within = |(start, bytes): &(u64, Bytes)| {
             Some(bytes.slice(offset.checked_sub(*start).filter(|&at| at < bytes.len() as u64)? as usize..))
         };
-        if let Some(bytes) = self.kept.lock().iter().find_map(within) {
+        if let Some(bytes) = self.cache.lock().iter().find_map(within) {
             return Ok(bytes);
         }
-        let is_kept = self.reads_ahead && wanted < READ_AHEAD;
-        let len = if is_kept { READ_AHEAD } else { wanted.min(MOST_BYTES) };
+        let should_cache = self.reads_ahead && wanted < READ_AHEAD;
+        let len = if should_cache { READ_AHEAD } else { wanted.min(MAX_RESPONSE_BYTES) };
         let bytes = self.client.wait(self.fetch(offset..(offset + len).min(self.len())))?;
-        if is_kept {
-            let mut kept = self.kept.lock();
-            kept.truncate(MOST_KEPT - 1);
-            kept.push_front((offset, bytes.clone()));
+        if should_cache {
+            let mut cache = self.cache.lock();
+            cache.truncate(MAX_CACHED_RANGES - 1);
+            cache.push_front((offset, bytes.clone()));
         }
         if bytes.is_empty() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(bytes) }
     }
 }
 
-fn lacks_range(error: &object_store::Error) -> bool {
-    let status = RequestFailure::behind(error).and_then(|failure| failure.status);
+fn is_range_refused(error: &object_store::Error) -> bool {
+    let status = RequestFailure::find_in(error).and_then(|failure| failure.status);
     matches!(error, object_store::Error::NotSupported { .. })
         || status == Some(StatusCode::RANGE_NOT_SATISFIABLE)
 }
@@ -120,7 +121,7 @@ impl Readable for Download {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         while !bytes.is_empty() {
-            let piece = self.from(offset, bytes.len() as u64)?;
+            let piece = self.bytes_at(offset, bytes.len() as u64)?;
             let (filled, rest) = bytes.split_at_mut(piece.len().min(bytes.len()));
             filled.copy_from_slice(&piece[..filled.len()]);
             (offset, bytes) = (offset + filled.len() as u64, rest);

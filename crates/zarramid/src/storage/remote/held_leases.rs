@@ -1,4 +1,4 @@
-//! The leases that this process holds, which are checked before each change that they cover.
+//! The leases that this process holds. Each write checks the leases that cover it.
 
 use std::io;
 use std::sync::{Arc, OnceLock, Weak};
@@ -9,29 +9,29 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::transport::PATIENCE;
+use super::transport::RETRY_TIMEOUT;
 use crate::base::StoreError;
 
-pub(super) const BEAT: Duration = Duration::from_secs(2);
+pub(super) const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// For this long after a renewal, a change is sure to begin well within the term.
-const SAFE: Duration = Duration::from_secs(12);
+/// For this long after a renewal, a write is sure to start well before the lease expires.
+const FRESH_FOR: Duration = Duration::from_secs(12);
 
-pub(super) const POLL: Duration = Duration::from_millis(100);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Those that this process holds.
 #[derive(Default)]
 pub(super) struct Leases {
     pub(super) held: Mutex<Vec<Weak<Lease>>>,
-    pub(super) server_obeys: OnceLock<()>,
+    /// Set once the server has been seen to enforce conditional writes.
+    pub(super) conditions_verified: OnceLock<()>,
 }
 
 pub(super) struct Lease {
     pub(super) key: Key,
-    /// The folder that it is for: the one above the file's own.
+    /// The folder that the lease covers: the parent of the lease file's folder.
     pub(super) scope: Key,
     pub(super) id: u64,
-    /// When the last renewal was sent, by a clock that runs on while the machine sleeps. `None` once it is lost.
+    /// When the last renewal was sent, or `None` once lost. Wall-clock time, which advances during sleep.
     pub(super) renewed: Mutex<Option<SystemTime>>,
     pub(super) released: Notify,
 }
@@ -43,17 +43,17 @@ impl Leases {
         held.iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// Waits until it is safe to change `chunk_key`, and fails if it never will be.
+    /// Waits until all leases that cover `key` are fresh. Fails if one is lost.
     pub async fn confirm(&self, key: &Key) -> io::Result<()> {
         for lease in self.all().into_iter().filter(|lease| key.prefix_matches(&lease.scope)) {
             loop {
                 let renewed = *lease.renewed.lock();
-                match renewed.map(|time| time.elapsed().unwrap_or(SAFE)) {
-                    Some(age) if age < SAFE => break,
-                    Some(age) if age < PATIENCE => sleep(POLL).await,
-                    // After a long sleep of the machine, the next renewal is only now on its way.
-                    Some(_) if lease.is_renewed_within(2 * BEAT).await => break,
-                    _ => return Err(lost()),
+                match renewed.map(|time| time.elapsed().unwrap_or(FRESH_FOR)) {
+                    Some(age) if age < FRESH_FOR => break,
+                    Some(age) if age < RETRY_TIMEOUT => sleep(POLL_INTERVAL).await,
+                    // The machine may have just woken up, so give the next renewal time to arrive.
+                    Some(_) if lease.is_renewed_within(2 * RENEWAL_INTERVAL).await => break,
+                    _ => return Err(lost_lease_error()),
                 }
             }
         }
@@ -61,14 +61,14 @@ impl Leases {
     }
 }
 
-fn lost() -> io::Error {
-    let problem = "the lock on it has run out, and another writer may have taken over";
+fn lost_lease_error() -> io::Error {
+    let problem = "the lock on it has expired, and another writer may have taken over";
     StoreError::io(io::ErrorKind::Other, problem, "Check the network, and that only one process writes there")
 }
 
 impl Lease {
     pub(super) fn is_fresh(&self) -> bool {
-        self.renewed.lock().is_some_and(|time| time.elapsed().is_ok_and(|age| age < SAFE))
+        self.renewed.lock().is_some_and(|time| time.elapsed().is_ok_and(|age| age < FRESH_FOR))
     }
 
     async fn is_renewed_within(&self, time: Duration) -> bool {

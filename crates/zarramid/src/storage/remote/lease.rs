@@ -1,5 +1,5 @@
-//! Locks on an object store. Its holder rewrites a small file every few seconds, on condition that nobody
-//! else has; one that has not been rewritten for a while, by the server's clock, is anyone's to take.
+//! Leases: locks in a bucket. The holder rewrites a small file every few seconds with a conditional put. Any
+//! writer may take over a lease that has not been renewed for [`LEASE_TERM`], by the server's clock.
 
 use std::io;
 use std::pin::pin;
@@ -16,54 +16,55 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::client::Client;
-use super::held_leases::{BEAT, Lease, POLL};
+use super::held_leases::{Lease, POLL_INTERVAL, RENEWAL_INTERVAL};
 use super::lease_owner::LeaseOwner;
 use super::transport::ServerTime;
 use crate::base::{StoreError, random_u64};
 use crate::storage::types::LockAttempt;
 
-const TERM: Duration = Duration::from_secs(20);
+const LEASE_TERM: Duration = Duration::from_secs(20);
 
 #[derive(Serialize, Deserialize)]
-struct Contents {
+struct LeaseRecord {
     id: u64,
-    /// It counts the renewals, so that each has its own tag.
+    /// Counts the renewals, so that each has a different ETag.
     beat: u64,
     holder: Option<LeaseOwner>,
 }
 
-/// A lease file as it was found.
-struct Seen {
+struct StoredLease {
     version: UpdateVersion,
-    contents: Option<Contents>,
+    contents: Option<LeaseRecord>,
     age: Duration,
 }
 
-struct Guard {
+struct LeaseGuard {
     client: Arc<Client>,
     lease: Arc<Lease>,
-    keeper: Option<JoinHandle<()>>,
+    renewal_task: Option<JoinHandle<()>>,
     process: u32,
 }
 
 impl Lease {
     fn contents(&self, beat: u64) -> PutPayload {
-        let contents = Contents { id: self.id, beat, holder: LeaseOwner::this() };
+        let contents = LeaseRecord { id: self.id, beat, holder: LeaseOwner::current() };
         serde_json::to_vec(&contents).expect("it is only numbers").into()
     }
 
-    /// The version of the file once it is ours; or what is there instead.
+    /// Writes the lease file. Returns its new version, or the current file if the condition failed.
     async fn write(
         &self,
         client: &Client,
         beat: u64,
         mode: PutMode,
-    ) -> io::Result<Result<UpdateVersion, Option<Seen>>> {
+    ) -> io::Result<Result<UpdateVersion, Option<StoredLease>>> {
         let sent = SystemTime::now();
         let version = match client.put_if(&self.key, self.contents(beat), mode).await? {
             Some(stored) => stored.into(),
-            None => match look(client, &self.key).await? {
-                Some(Seen { version, contents: Some(it), .. }) if (it.id, it.beat) == (self.id, beat) => {
+            None => match read_lease(client, &self.key).await? {
+                Some(StoredLease { version, contents: Some(it), .. })
+                    if (it.id, it.beat) == (self.id, beat) =>
+                {
                     version
                 }
                 other => return Ok(Err(other)),
@@ -73,13 +74,13 @@ impl Lease {
         Ok(Ok(version))
     }
 
-    /// Renews it until it is released or lost.
-    async fn keep(self: Arc<Self>, client: Arc<Client>, mut version: UpdateVersion) {
+    /// Renews the lease until it is released or lost.
+    async fn renew(self: Arc<Self>, client: Arc<Client>, mut version: UpdateVersion) {
         let mut is_released = false;
         for beat in 1.. {
             if !is_released {
                 is_released = matches!(
-                    select(pin!(self.released.notified()), pin!(sleep(BEAT))).await,
+                    select(pin!(self.released.notified()), pin!(sleep(RENEWAL_INTERVAL))).await,
                     Either::Left(_)
                 );
             }
@@ -88,8 +89,8 @@ impl Lease {
             }
             match self.write(&client, beat, PutMode::Update(version.clone())).await {
                 Ok(Ok(next)) => version = next,
-                // An earlier renewal arrived after all.
-                Ok(Err(Some(Seen { version: next, contents: Some(it), .. }))) if it.id == self.id => {
+                // An earlier renewal that seemed to fail did arrive.
+                Ok(Err(Some(StoredLease { version: next, contents: Some(it), .. }))) if it.id == self.id => {
                     version = next
                 }
                 Ok(Err(_)) => return *self.renewed.lock() = None,
@@ -100,29 +101,29 @@ impl Lease {
     }
 }
 
-async fn look(client: &Client, key: &Key) -> io::Result<Option<Seen>> {
-    let Some(file) = client.present(client.objects.get(key).await)? else { return Ok(None) };
+async fn read_lease(client: &Client, key: &Key) -> io::Result<Option<StoredLease>> {
+    let Some(file) = client.none_if_missing(client.objects.get(key).await)? else { return Ok(None) };
     let now = file.extensions.get::<Option<ServerTime>>().copied().flatten();
     let age =
         now.and_then(|now| now.0.duration_since(file.meta.last_modified.into()).ok()).unwrap_or_default();
     let version = UpdateVersion { e_tag: file.meta.e_tag.clone(), version: file.meta.version.clone() };
-    let bytes = file.bytes().await.map_err(|error| client.explain(error))?;
-    Ok(Some(Seen { version, contents: serde_json::from_slice(&bytes).ok(), age }))
+    let bytes = file.bytes().await.map_err(|error| client.io_error(error))?;
+    Ok(Some(StoredLease { version, contents: serde_json::from_slice(&bytes).ok(), age }))
 }
 
-impl Seen {
-    fn is_over(&self) -> bool {
-        self.age > TERM
+impl StoredLease {
+    fn is_expired(&self) -> bool {
+        self.age > LEASE_TERM
             || self.contents.as_ref().and_then(|it| it.holder.as_ref()).is_some_and(LeaseOwner::is_dead)
     }
 }
 
-/// Whether someone has the lease, as far as one look can tell.
+/// Whether the lease is held, judging by a single read.
 pub(super) async fn is_held(client: &Client, key: &Key) -> io::Result<bool> {
-    Ok(look(client, key).await?.is_some_and(|seen| !seen.is_over()))
+    Ok(read_lease(client, key).await?.is_some_and(|stored| !stored.is_expired()))
 }
 
-/// Takes the lease. If another has it, this waits to see whether that one is still alive.
+/// Tries to take the lease. If it is held, waits to see whether the holder still renews it.
 pub(super) async fn acquire(client: &Arc<Client>, key: Key) -> io::Result<LockAttempt> {
     if client.leases.all().iter().any(|lease| lease.key == key) {
         return Ok(LockAttempt::Busy);
@@ -132,63 +133,72 @@ pub(super) async fn acquire(client: &Arc<Client>, key: Key) -> io::Result<LockAt
     let lease = Arc::new(Lease { key, scope, id, renewed: Mutex::default(), released: Notify::new() });
     let mut mode = PutMode::Create;
     let version = loop {
-        mode = match lease.write(client, 0, mode).await.map_err(unless_unimplemented)? {
+        mode = match lease.write(client, 0, mode).await.map_err(explain_unsupported)? {
             Ok(version) => break version,
             Err(None) => return Ok(LockAttempt::Busy),
-            Err(Some(seen)) => match outwait(client, &lease.key, seen).await? {
+            Err(Some(stored)) => match wait_for_expiry(client, &lease.key, stored).await? {
                 Some(mode) => mode,
                 None => return Ok(LockAttempt::Busy),
             },
         };
     };
-    if client.has_conditions() && client.leases.server_obeys.get().is_none() {
+    // Some servers silently ignore conditions. Test once that creating an existing object fails.
+    if client.has_conditional_writes() && client.leases.conditions_verified.get().is_none() {
         if client.put_if(&lease.key, lease.contents(0), PutMode::Create).await?.is_some() {
-            return client.present(client.objects.delete(&lease.key).await).and(Err(no_conditions()));
+            return client
+                .none_if_missing(client.objects.delete(&lease.key).await)
+                .and(Err(no_conditional_writes_error()));
         }
-        let _ = client.leases.server_obeys.set(());
+        let _ = client.leases.conditions_verified.set(());
     }
     client.leases.held.lock().push(Arc::downgrade(&lease));
-    let keeper = client.runtime.spawn(lease.clone().keep(client.clone(), version));
-    let guard = Guard { client: client.clone(), lease, keeper: Some(keeper), process: std::process::id() };
+    let renewal_task = client.runtime.spawn(lease.clone().renew(client.clone(), version));
+    let guard = LeaseGuard {
+        client: client.clone(),
+        lease,
+        renewal_task: Some(renewal_task),
+        process: std::process::id(),
+    };
     Ok(LockAttempt::Held(Box::new(guard)))
 }
 
-/// Watches another's lease. Once that is over: the condition on which to take it. `None` if it is renewed.
-async fn outwait(client: &Client, key: &Key, mut seen: Seen) -> io::Result<Option<PutMode>> {
+/// Waits for a lease to expire and returns the put mode that takes it over, or `None` if it is renewed.
+async fn wait_for_expiry(client: &Client, key: &Key, mut stored: StoredLease) -> io::Result<Option<PutMode>> {
     let start = Instant::now();
-    while !seen.is_over() && start.elapsed() < TERM {
-        sleep(POLL).await;
-        seen = match look(client, key).await? {
+    while !stored.is_expired() && start.elapsed() < LEASE_TERM {
+        sleep(POLL_INTERVAL).await;
+        stored = match read_lease(client, key).await? {
             None => return Ok(Some(PutMode::Create)),
-            Some(next) if next.version != seen.version => return Ok(None),
+            Some(next) if next.version != stored.version => return Ok(None),
             Some(next) => next,
         };
     }
-    Ok(Some(PutMode::Update(seen.version)))
+    Ok(Some(PutMode::Update(stored.version)))
 }
 
-fn no_conditions() -> io::Error {
-    let problem = "this server doesn't honour conditional writes, so a second writer could not be kept out";
+fn no_conditional_writes_error() -> io::Error {
+    let problem =
+        "this server doesn't support conditional writes, so zarramid can't lock out a second writer";
     StoreError::io(
         io::ErrorKind::Other,
         problem,
-        "If you are sure that there is none, set the storage option conditional_writes to false",
+        "If no other process writes there, set the storage option conditional_writes to false",
     )
 }
 
-fn unless_unimplemented(error: io::Error) -> io::Error {
-    if error.kind() == io::ErrorKind::Unsupported { no_conditions() } else { error }
+fn explain_unsupported(error: io::Error) -> io::Error {
+    if error.kind() == io::ErrorKind::Unsupported { no_conditional_writes_error() } else { error }
 }
 
-impl Drop for Guard {
+impl Drop for LeaseGuard {
     fn drop(&mut self) {
-        let keeper = self.keeper.take();
+        let renewal_task = self.renewal_task.take();
         if self.process == std::process::id() {
             self.lease.released.notify_one();
-            keeper.map(|keeper| self.client.wait(keeper));
+            renewal_task.map(|renewal_task| self.client.wait(renewal_task));
         } else {
-            // It belongs to the parent's threads.
-            std::mem::forget(keeper);
+            // In a forked child, the task belongs to the parent's runtime.
+            std::mem::forget(renewal_task);
         }
     }
 }

@@ -1,18 +1,18 @@
-//! Telling that the holder of a lease is dead without waiting, which works if it ran on this machine.
+//! Detects that a lease's holder has died on this machine, without waiting for the lease to expire.
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct LeaseOwner {
-    /// Stands for one boot of one machine, and for the container, within which process ids are unique.
+    /// A hash of the boot id and the PID namespace, within which process ids are unique.
     machine: u64,
     process: u32,
 }
 
 impl LeaseOwner {
-    /// This process, on a system that has Linux's `/proc`.
-    pub fn this() -> Option<Self> {
+    /// Identifies this process. Returns `None` without Linux's `/proc`.
+    pub fn current() -> Option<Self> {
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
         let container = std::fs::read_link("/proc/self/ns/pid").ok()?;
         let machine = XxHash3_64::oneshot(format!("{boot}{}", container.display()).as_bytes());
@@ -20,12 +20,12 @@ impl LeaseOwner {
     }
 
     pub fn is_dead(&self) -> bool {
-        Self::this().is_some_and(|own| own.machine == self.machine) && !exists(self.process)
+        Self::current().is_some_and(|own| own.machine == self.machine) && !process_exists(self.process)
     }
 }
 
 #[allow(unsafe_code, unused_variables)]
-fn exists(process: u32) -> bool {
+fn process_exists(process: u32) -> bool {
     #[cfg(unix)]
     if let Ok(process @ 1..) = libc::pid_t::try_from(process) {
         // SAFETY: signal 0 is not sent; the call only checks. It sees processes that `/proc` may hide.

@@ -1,7 +1,10 @@
-//! Buckets and web servers, as a [`Store`].
+//! The store for buckets and web servers.
 //!
-//! They have no folders, no renames and no locks of their own, and each request takes long. So a folder
-//! is a common start of keys, a rename is a copy, a lock is a `lease`, and requests are made many at a time.
+//! These have no folders, renames or locks, and each request is slow. So a folder is a key prefix (`tree`), a
+//! rename is a copy, a lock is a `lease`, and many requests run at once (`upload_queue`).
+//!
+//! `store` implements the traits on top of a shared `client`. `connect` builds that client from the `options`
+//! and `credentials`, and `transport` sends each of its HTTP requests.
 
 mod client;
 mod connect;
@@ -10,8 +13,8 @@ mod download;
 mod held_leases;
 mod lease;
 mod lease_owner;
+mod object_log;
 mod options;
-mod running_log;
 mod service;
 mod store;
 mod transport;

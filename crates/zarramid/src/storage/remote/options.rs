@@ -1,4 +1,4 @@
-//! `storage_options`: their names, and which servers take them.
+//! The names and values of `storage_options`, and the services that each option applies to.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::service::Service::{self, Azure, Google, S3, Web};
-use super::service::{is_plain_name, is_server};
+use super::service::{is_plain_name, is_server_url};
 use crate::base::{Result, refuse};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -56,12 +56,12 @@ enum ValueKind {
     Free,
 }
 
-/// An option: its names, of which the first is ours, what it takes, and whom it is for.
+/// An option's key, names (the canonical name, then aliases), kind of value and services.
 type OptionSpec = (Key, &'static [&'static str], ValueKind, &'static [Service]);
 
 const BUCKETS: &[Service] = &[S3, Google, Azure];
 const ALL: &[Service] = &[S3, Google, Azure, Web];
-const ENTRIES: [OptionSpec; 29] = [
+const OPTION_SPECS: [OptionSpec; 29] = [
     (Key::Endpoint, &["endpoint", "endpoint_url"], ValueKind::Server, BUCKETS),
     (Key::Region, &["region", "region_name"], ValueKind::Name, &[S3]),
     (Key::AccessKeyId, &["access_key_id", "key"], ValueKind::Secret, &[S3]),
@@ -95,11 +95,11 @@ const ENTRIES: [OptionSpec; 29] = [
 
 impl Key {
     fn entry(self) -> &'static OptionSpec {
-        ENTRIES.iter().find(|entry| entry.0 == self).expect("every key has an entry")
+        OPTION_SPECS.iter().find(|entry| entry.0 == self).expect("every key has an entry")
     }
 
-    /// `value` in the form in which it is kept. A refusal doesn't repeat it, as it may be a secret.
-    pub(super) fn checked(self, value: &str) -> Result<String> {
+    /// Validates and normalises `value`. The error doesn't repeat the value, which may be a secret.
+    pub(super) fn parse_value(self, value: &str) -> Result<String> {
         let (kind, value) = (self.entry().2, value.trim());
         let wanted = match (kind, &*value.to_ascii_lowercase()) {
             (ValueKind::Flag, "true" | "1" | "yes") => return Ok("true".into()),
@@ -108,7 +108,9 @@ impl Key {
             (ValueKind::Number, _) if value.parse::<u16>().is_err() => "a whole number up to 65535",
             (ValueKind::Number, "0") if self == Self::Timeout => "at least 1",
             (ValueKind::Name, _) if !is_plain_name(value) => "a name of letters, digits and hyphens",
-            (ValueKind::Server, _) if !is_server(value) => "a URL such as https://host:9000, without keys",
+            (ValueKind::Server, _) if !is_server_url(value) => {
+                "a URL such as https://host:9000, without keys"
+            }
             _ if self == Self::Encryption && !["AES256", "aws:kms", "aws:kms:dsse"].contains(&value) => {
                 "AES256, aws:kms or aws:kms:dsse"
             }
@@ -130,25 +132,25 @@ impl fmt::Display for Key {
     }
 }
 
-/// How to reach a bucket or a web server: its endpoint, credentials and the like. `docs/reference/buckets.md` lists them.
+/// The endpoint, credentials and other settings for a URL. `docs/reference/buckets.md` lists them.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StorageOptions(BTreeMap<Key, String>);
 
 impl StorageOptions {
-    /// Takes names and values. An unknown name is refused, and so are two values for one option.
+    /// Parses pairs of name and value. Fails on an unknown name, or on two values for one option.
     pub fn new(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Result<Self> {
         let mut options = Self::default();
         for (name, value) in pairs {
             let name = name.as_ref();
             let plain = name.strip_prefix("aws_").unwrap_or(name);
-            let Some(&(key, ..)) = ENTRIES.iter().find(|entry| entry.1.contains(&plain)) else {
-                let known = ENTRIES.map(|entry| entry.1[0]).join(", ");
-                // A secret in the wrong place doesn't look like a name.
+            let Some(&(key, ..)) = OPTION_SPECS.iter().find(|entry| entry.1.contains(&plain)) else {
+                let known = OPTION_SPECS.map(|entry| entry.1[0]).join(", ");
+                // Repeat only what looks like a name, in case a secret was given in its place.
                 let is_name = name.chars().all(|c| c.is_ascii_lowercase() || "_-".contains(c));
                 let name = if is_name { format!("{name:?}") } else { "of that name".into() };
                 refuse!("there is no storage option {name}. Use one of {known}");
             };
-            let value = key.checked(value.as_ref())?;
+            let value = key.parse_value(value.as_ref())?;
             if options.0.insert(key, value.clone()).is_some_and(|other| other != value) {
                 refuse!("the storage option {key} is given twice, with different values. Give it once");
             }
@@ -156,21 +158,21 @@ impl StorageOptions {
         Ok(options)
     }
 
-    /// Refuses an option that none of the URLs with these `schemes` has a use for.
-    pub(crate) fn check_use(&self, schemes: &[&str]) -> Result<()> {
+    /// Checks that each option applies to at least one of the URL `schemes`.
+    pub(crate) fn check_applicable(&self, schemes: &[&str]) -> Result<()> {
         let services = Vec::from_iter(schemes.iter().filter_map(|scheme| Service::of(scheme)));
         let is_unused = |key: &&Key| !key.entry().3.iter().any(|service| services.contains(service));
         match (self.0.keys().find(is_unused), schemes) {
             (None, _) => Ok(()),
-            (Some(_), []) => refuse!("storage options are for URLs, and none is given. Leave them out"),
+            (Some(_), []) => refuse!("storage options are for URLs, but no URL was given. Leave them out"),
             (Some(key), [scheme, ..]) => {
                 refuse!("the storage option {key} does not apply to {scheme}:// addresses. Leave it out")
             }
         }
     }
 
-    /// Those that `service` takes.
-    pub(super) fn meant_for(&self, service: Service) -> Self {
+    /// Returns the options that apply to `service`.
+    pub(super) fn for_service(&self, service: Service) -> Self {
         Self(self.0.clone().into_iter().filter(|(key, _)| key.entry().3.contains(&service)).collect())
     }
 
@@ -178,8 +180,8 @@ impl StorageOptions {
         self.0.get(&key).map(String::as_str)
     }
 
-    /// Whether the same URL means the same file with both.
-    pub(crate) fn has_server_of(&self, other: &Self) -> bool {
+    /// Whether a URL names the same file under both sets of options.
+    pub(crate) fn has_same_server(&self, other: &Self) -> bool {
         [Key::Endpoint, Key::AccountName].iter().all(|&key| self.get(key) == other.get(key))
     }
 
@@ -203,7 +205,7 @@ impl StorageOptions {
         self.0.iter().map(|(key, value)| (*key, value.as_str()))
     }
 
-    /// `text` without any of its secrets, which servers sometimes echo.
+    /// Masks the secrets in `text`, since servers sometimes echo them.
     pub(super) fn scrub(&self, text: String) -> String {
         let secrets = self.iter().filter(|(key, _)| key.entry().2 == ValueKind::Secret);
         let parts = secrets.flat_map(|(_, secret)| std::iter::once(secret).chain(secret.split(['&', ' '])));
@@ -211,7 +213,7 @@ impl StorageOptions {
     }
 }
 
-/// It shows the names alone.
+/// Shows only the names, since values may be secret.
 impl fmt::Debug for StorageOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()

@@ -1,6 +1,5 @@
-//! The kinds of server, and the rules for their names.
+//! The supported services, and checks of bucket names and server URLs.
 
-/// The kind of server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Service {
     S3,
@@ -25,14 +24,14 @@ impl Service {
     }
 }
 
-/// Whether it can stand in a host name or a path as it is.
+/// Whether `name` can be used in a host name or a path without escaping.
 pub(super) fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '$')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "$._-".contains(c))
 }
 
-/// Whether requests can be made to it, and it holds no secret.
-pub(super) fn is_server(url: &str) -> bool {
+/// Whether `url` is a valid HTTP or HTTPS URL without a login, query or fragment.
+pub(super) fn is_server_url(url: &str) -> bool {
     let is_valid =
         url.parse::<http::Uri>().is_ok() && reqwest::Url::parse(url).is_ok_and(|url| url.has_host());
     is_valid && ["http://", "https://"].iter().any(|it| url.starts_with(it)) && !url.contains(['@', '?', '#'])

@@ -1,4 +1,4 @@
-//! The store operations, as requests to a bucket or a web server.
+//! The store traits, implemented with requests to a bucket or a web server.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,10 +14,10 @@ use super::client::{Client, stamp_of};
 use super::download::Download;
 use super::options::StorageOptions;
 use super::service::Service;
-use super::upload::{Errand, PART_BYTES, Upload};
+use super::upload::{PART_BYTES, Upload, UploadTarget};
 use super::upload_queue::UploadQueue;
 use super::url::Url;
-use super::{credentials, lease, running_log};
+use super::{credentials, lease, object_log};
 use crate::base::{Error, Result, StoreError, refuse};
 use crate::storage::store::{Capabilities, ListStore, ObjectStorage, ReadStore, WriteStore};
 use crate::storage::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Writable};
@@ -25,29 +25,29 @@ use crate::storage::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHin
 /// How many requests it takes to keep a fast network busy.
 const CONCURRENT_REQUESTS: usize = 32;
 
-/// One bucket, or one web server. The paths that it takes are whole URLs.
+/// One bucket or web server. Its paths are whole URLs.
 pub(crate) struct Remote {
     service: Service,
     origin: String,
     given: StorageOptions,
-    /// With what this process's surroundings add, or why that failed.
+    /// `given` plus the settings from this process's environment, or the error message.
     completed: OnceLock<Result<StorageOptions, String>>,
 }
 
 async fn read(client: &Client, key: &Key) -> io::Result<Option<Vec<u8>>> {
-    client.present(async { client.objects.get(key).await?.bytes().await.map(Vec::from) }.await)
+    client.none_if_missing(async { client.objects.get(key).await?.bytes().await.map(Vec::from) }.await)
 }
 
 impl Remote {
     pub fn new(url: &Url, options: &StorageOptions) -> Self {
-        let mut given = options.meant_for(url.service);
+        let mut given = options.for_service(url.service);
         url.secrets.iter().for_each(|(key, secret)| given.set(key, secret));
         Self { service: url.service, origin: url.origin.clone(), given, completed: OnceLock::new() }
     }
 
-    /// Its options with the credentials to use. Finding those makes no request.
+    /// Returns the options with credentials resolved. Sends no request.
     fn completed(&self) -> Result<&StorageOptions, &String> {
-        let complete = || credentials::complete(self.service, &self.given, &credentials::Actual);
+        let complete = || credentials::complete(self.service, &self.given, &credentials::ProcessEnvironment);
         self.completed.get_or_init(|| complete().map_err(|error| error.to_string())).as_ref()
     }
 
@@ -59,19 +59,20 @@ impl Remote {
         let url = path.to_string_lossy();
         let key = url.strip_prefix(&self.origin).ok_or(io::ErrorKind::CrossesDevices)?;
         let key = if self.is_web() { percent_decode_str(key).decode_utf8_lossy() } else { key.into() };
-        Key::parse(key)
-            .map_err(|cause| StoreError::io(io::ErrorKind::InvalidInput, cause, "Choose a plainer name"))
+        Key::parse(key).map_err(|cause| {
+            StoreError::io(io::ErrorKind::InvalidInput, cause, "Choose a name without special characters")
+        })
     }
 
     fn client(&self) -> io::Result<Arc<Client>> {
-        let options = self
-            .completed()
-            .map_err(|problem| StoreError::io(io::ErrorKind::Other, problem, "Each process needs its own"))?;
+        let options = self.completed().map_err(|problem| {
+            StoreError::io(io::ErrorKind::Other, problem, "Each process needs its own credentials")
+        })?;
         Client::shared(self.service, &self.origin, options)
     }
 
-    /// Makes requests about `path`, and waits for them.
-    fn ask<T>(
+    /// Runs `requests` with the key of `path`, and blocks until they finish.
+    fn request<T>(
         &self,
         path: &Path,
         requests: impl AsyncFnOnce(&Arc<Client>, Key) -> io::Result<T>,
@@ -83,11 +84,11 @@ impl Remote {
     fn upload(
         &self,
         path: &Path,
-        uploads: Arc<UploadQueue>,
-        run: Option<Key>,
+        queue: Arc<UploadQueue>,
+        run_marker: Option<Key>,
     ) -> io::Result<Box<dyn Writable>> {
         let (client, key, name) = (self.client()?, self.key(path)?, path.display().to_string());
-        Ok(Box::new(Upload::new(Errand { client, key, name, uploads, run })))
+        Ok(Box::new(Upload::new(UploadTarget { client, key, name, queue, run_marker })))
     }
 }
 
@@ -117,7 +118,9 @@ impl ReadStore for Remote {
     fn check(&self, path: &Path) -> Result<()> {
         self.completed().map_err(Error::invalid)?;
         if path.ancestors().any(|path| path.extension().is_some_and(|it| it == "ozx")) {
-            refuse!(".ozx is neither read nor written in a bucket or on the web. Use it on a disk");
+            refuse!(
+                "an .ozx file can't be read or written in a bucket or on the web. Use it on a local disk"
+            );
         }
         Ok(())
     }
@@ -131,19 +134,20 @@ impl ReadStore for Remote {
     }
 
     fn kind(&self, path: &Path) -> io::Result<Option<EntryKind>> {
-        self.ask(path, async |client, key| client.kind(&key).await)
+        self.request(path, async |client, key| client.kind(&key).await)
     }
 
     fn stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
-        self.ask(path, async |client, key| client.stamp(&key).await)
+        self.request(path, async |client, key| client.stamp(&key).await)
     }
 
     fn recent_stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
-        self.ask(path, async |client, key| client.recent_stamp(&key).await)
+        self.request(path, async |client, key| client.recent_stamp(&key).await)
     }
 
-    fn open(&self, path: &Path, reading: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
-        let file = self.ask(path, async |client, key| Download::open(client.clone(), &key, reading).await)?;
+    fn open(&self, path: &Path, hint: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
+        let file =
+            self.request(path, async |client, key| Download::open(client.clone(), &key, hint).await)?;
         Ok(file.map(|file| Box::new(file) as _))
     }
 
@@ -157,7 +161,7 @@ impl ReadStore for Remote {
             .into()
     }
 
-    /// The options for another process: those that were given, and where the bucket was found to be.
+    /// Returns the given options, plus the resolved endpoint, region and account name.
     fn options(&self) -> StorageOptions {
         use super::options::Key::{AccountName, Endpoint, Region};
         let (mut options, found) =
@@ -171,7 +175,7 @@ impl ReadStore for Remote {
 
 impl ListStore for Remote {
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
-        self.ask(path, async |client, key| client.names(&key).await)
+        self.request(path, async |client, key| client.names(&key).await)
     }
 
     fn walk(
@@ -179,8 +183,8 @@ impl ListStore for Remote {
         folder: &Path,
         visit: &mut dyn FnMut(String, FileStamp) -> bool,
     ) -> Option<io::Result<()>> {
-        Some(self.ask(folder, async |client, key| {
-            let files = client.below(&key).map_ok(|(path, object)| visit(path, stamp_of(&object)));
+        Some(self.request(folder, async |client, key| {
+            let files = client.list_below(&key).map_ok(|(path, object)| visit(path, stamp_of(&object)));
             files.try_all(ready).await.map(drop)
         }))
     }
@@ -195,16 +199,16 @@ impl WriteStore for Remote {
         self.upload(path, UploadQueue::new(2 * PART_BYTES), None)
     }
 
-    /// Only for a small file with one writer.
+    /// Rewrites the whole object, so the file must be small and have one writer.
     fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        self.ask(path, async |client, key| {
+        self.request(path, async |client, key| {
             let old = read(client, &key).await?.unwrap_or_default();
             client.put(&key, [&old, bytes].concat().into()).await
         })
     }
 
     fn write_once(&self, path: &Path, bytes: &[u8]) -> io::Result<Vec<u8>> {
-        self.ask(path, async |client, key| {
+        self.request(path, async |client, key| {
             let create = client.put_if(&key, bytes.to_vec().into(), PutMode::Create);
             if create.await?.is_some() {
                 return Ok(bytes.into());
@@ -213,14 +217,13 @@ impl WriteStore for Remote {
         })
     }
 
-    /// The server makes a copy.
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.ask(from, async |client, from| client.copy(&from, &self.key(to)?).await)
+        self.request(from, async |client, from| client.copy(&from, &self.key(to)?).await)
     }
 
-    /// A folder takes many steps. The files at its top, which say what it is, come last.
+    /// Not atomic. A folder's top-level files, which hold its metadata, are copied last.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.ask(from, async |client, from| {
+        self.request(from, async |client, from| {
             let to = self.key(to)?;
             if client.head(&from).await?.is_some() {
                 client.copy(&from, &to).await?;
@@ -233,20 +236,20 @@ impl WriteStore for Remote {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.ask(path, async |client, key| {
+        self.request(path, async |client, key| {
             let (file, below) =
                 join(client.delete(&key, vec![key.clone()]), client.delete_below(&key, |_| true)).await;
             file.and(below)
         })
     }
 
-    /// It keeps out all others, whatever the access. It covers the folder above the file's own.
+    /// Takes a lease, which is exclusive in either mode. It covers the parent of the lock file's folder.
     fn lock(&self, path: &Path, _: LockMode) -> io::Result<LockAttempt> {
-        self.ask(path, async |client, key| lease::acquire(client, key).await)
+        self.request(path, async |client, key| lease::acquire(client, key).await)
     }
 
     fn is_locked(&self, path: &Path) -> io::Result<bool> {
-        self.ask(path, async |client, key| lease::is_held(client, &key).await)
+        self.request(path, async |client, key| lease::is_held(client, &key).await)
     }
 }
 
@@ -260,26 +263,26 @@ impl ObjectStorage for Remote {
         self.upload(path, queue.clone(), Some(self.key(marker)?))
     }
 
-    fn append_queued(&self, uploads: &Arc<UploadQueue>, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        running_log::append(uploads, self.client()?, (self.key(path)?, path.display().to_string()), bytes);
+    fn append_queued(&self, queue: &Arc<UploadQueue>, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        object_log::append(queue, self.client()?, (self.key(path)?, path.display().to_string()), bytes);
         Ok(())
     }
 
-    fn remove_queued(&self, uploads: &Arc<UploadQueue>, path: &Path) -> io::Result<()> {
+    fn remove_queued(&self, queue: &Arc<UploadQueue>, path: &Path) -> io::Result<()> {
         let (client, key, name) = (self.client()?, self.key(path)?, path.display().to_string());
-        let (ticket, uploads) = (uploads.admit(1), uploads.clone());
+        let (permit, queue) = (queue.reserve(1), queue.clone());
         client.runtime.spawn(async move {
-            client.delete(&key, vec![key.clone()]).await.unwrap_or_else(|error| uploads.fail(&name, error));
-            drop(ticket);
+            client.delete(&key, vec![key.clone()]).await.unwrap_or_else(|error| queue.fail(&name, error));
+            drop(permit);
         });
         Ok(())
     }
 
-    fn remove_below(&self, folder: &Path, is_meant: &dyn Fn(&str) -> bool) -> io::Result<()> {
-        self.ask(folder, async |client, key| client.delete_below(&key, is_meant).await)
+    fn remove_below(&self, folder: &Path, filter: &dyn Fn(&str) -> bool) -> io::Result<()> {
+        self.request(folder, async |client, key| client.delete_below(&key, filter).await)
     }
 
-    fn copy_below(&self, from: &Path, to: &Path, is_meant: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>> {
-        self.ask(from, async |client, from| client.copy_below(&from, &self.key(to)?, is_meant).await)
+    fn copy_below(&self, from: &Path, to: &Path, filter: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>> {
+        self.request(from, async |client, from| client.copy_below(&from, &self.key(to)?, filter).await)
     }
 }

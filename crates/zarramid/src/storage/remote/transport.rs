@@ -1,7 +1,7 @@
-//! One attempt at a request: its time limits, whether another is worth making, and its failure in words.
+//! Sends one HTTP request: applies timeouts, decides whether to retry, and describes failures.
 //!
-//! `object_store` makes the retries. It would not repeat a request whose connection was cut, and all of
-//! ours may be repeated. Its messages hold whole URLs and answers, and so at times secrets.
+//! `object_store` runs the retries. By default it doesn't retry after a dropped connection, but all our
+//! requests are safe to repeat. Its messages are replaced, since their URLs and bodies can contain secrets.
 
 use std::error::Error;
 use std::fmt;
@@ -24,13 +24,14 @@ use parking_lot::Mutex;
 
 use crate::base::{GLANCE, StoreError, interrupt};
 
-/// An answer up to this size is taken in whole. Of a longer one, only the head is of use.
-pub(super) const MOST_BYTES: u64 = 32 << 20;
-/// How long a server may fail before requests are no longer repeated, and how long one that has never answered.
-pub(super) const PATIENCE: Duration = Duration::from_secs(60);
-const FIRST_PATIENCE: Duration = Duration::from_secs(1);
-/// The longest pause between attempts, and so about how long Ctrl-C may take.
-pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+/// Responses up to this size are buffered. Of a longer response, only the headers are used.
+pub(super) const MAX_RESPONSE_BYTES: u64 = 32 << 20;
+/// How long a server may keep failing before retries stop.
+pub(super) const RETRY_TIMEOUT: Duration = Duration::from_secs(60);
+/// Replaces [`RETRY_TIMEOUT`] for a server that has never answered.
+const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(1);
+/// The longest pause between attempts, and so roughly the longest delay of Ctrl-C.
+pub(super) const MAX_BACKOFF: Duration = Duration::from_secs(3);
 const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 
 /// The server's clock when it answered.
@@ -39,15 +40,15 @@ pub(super) struct ServerTime(pub SystemTime);
 
 #[derive(Debug, Clone)]
 pub(super) struct Connector {
-    /// The longest silence.
+    /// How long to wait for the server to send anything.
     pub timeout: Duration,
-    /// Whether a compressed answer stands for the file that it unpacks to, as it does in a browser.
-    pub unpacks: bool,
+    /// Whether to decode `Content-Encoding: gzip`, as a browser does.
+    pub decodes_gzip: bool,
 }
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // It fails only if the program has chosen another already, as it may for post-quantum key exchange.
+        // Fails only if the program has installed another provider, such as a post-quantum one.
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = ReqwestConnector::default().connect(options)?;
@@ -59,40 +60,42 @@ impl HttpConnector for Connector {
 struct Transport {
     client: HttpClient,
     settings: Connector,
-    health: Arc<Mutex<Health>>,
+    health: Arc<Mutex<ServerHealth>>,
 }
 
 #[derive(Debug, Default)]
-struct Health {
+struct ServerHealth {
     has_answered: bool,
-    /// The first and the last of the failures in a row.
+    /// The times of the first and last of the consecutive failures.
     failing: Option<(Instant, Instant)>,
 }
 
-impl Health {
-    /// Notes a failure, and says whether to try again. Tidying up after an outage is not to wait anew.
-    fn is_hopeful(&mut self) -> bool {
+impl ServerHealth {
+    /// Records a failure, and returns whether to retry. The timeout is shared, so cleanup doesn't wait again.
+    fn record_failure(&mut self) -> bool {
         let now = Instant::now();
         let since =
-            self.failing.filter(|(_, last)| now - *last < PATIENCE / 2).map_or(now, |(first, _)| first);
+            self.failing.filter(|(_, last)| now - *last < RETRY_TIMEOUT / 2).map_or(now, |(first, _)| first);
         self.failing = Some((since, now));
-        !self.is_called_off() && now - since < if self.has_answered { PATIENCE } else { FIRST_PATIENCE }
+        let timeout = if self.has_answered { RETRY_TIMEOUT } else { FIRST_CONTACT_TIMEOUT };
+        !self.is_interrupted() && now - since < timeout
     }
 
     /// Whether the user has just interrupted, or did so during these failures.
-    fn is_called_off(&self) -> bool {
+    fn is_interrupted(&self) -> bool {
         let is_ongoing = |at| {
-            self.failing
-                .is_some_and(|(first, last)| first <= at + 2 * LONGEST_PAUSE && last.elapsed() < PATIENCE / 2)
+            self.failing.is_some_and(|(first, last)| {
+                first <= at + 2 * MAX_BACKOFF && last.elapsed() < RETRY_TIMEOUT / 2
+            })
         };
-        interrupt::last().is_some_and(|at| at.elapsed() < 2 * LONGEST_PAUSE || is_ongoing(at))
+        interrupt::last().is_some_and(|at| at.elapsed() < 2 * MAX_BACKOFF || is_ongoing(at))
     }
 }
 
 /// Why an attempt failed.
 #[derive(Debug, Clone)]
 pub(super) struct RequestFailure {
-    /// Absent if there was no answer.
+    /// `None` if there was no response.
     pub status: Option<StatusCode>,
     problem: String,
     remedy: String,
@@ -102,13 +105,13 @@ pub(super) struct RequestFailure {
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (host, may_stop) = (host_of(&request), !is_copy(&request));
-        let given_up = async {
-            tokio::time::sleep(LONGEST_PAUSE).await;
-            while !(may_stop && self.health.lock().is_called_off()) {
+        let interrupted = async {
+            tokio::time::sleep(MAX_BACKOFF).await;
+            while !(may_stop && self.health.lock().is_interrupted()) {
                 tokio::time::sleep(GLANCE).await;
             }
         };
-        let result = match select(pin!(self.attempt(request)), pin!(given_up)).await {
+        let result = match select(pin!(self.attempt(request)), pin!(interrupted)).await {
             Either::Left((result, _)) => result,
             Either::Right(_) => Err(RequestFailure::unanswered(&host, "it was interrupted".into())),
         };
@@ -117,8 +120,11 @@ impl HttpService for Transport {
         if !is_transient {
             health.failing = None;
         }
-        let kind =
-            if is_transient && health.is_hopeful() { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
+        let kind = if is_transient && health.record_failure() {
+            HttpErrorKind::Request
+        } else {
+            HttpErrorKind::Unknown
+        };
         result.map_err(|failure| HttpError::new(kind, failure))
     }
 }
@@ -126,16 +132,16 @@ impl HttpService for Transport {
 impl Transport {
     async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, RequestFailure> {
         let host = host_of(&request);
-        let silent = |_| RequestFailure::unanswered(&host, "it stays silent".into());
+        let timed_out = |_| RequestFailure::unanswered(&host, "timed out".into());
         let broken = |error: HttpError| RequestFailure::unanswered(&host, root_cause(&error).to_string());
         let (is_head, copies) = (request.method() == Method::HEAD, is_copy(&request));
-        // S3 sends its status before it copies an object, or joins the parts of one.
-        let joins = request.method() == Method::POST
+        // S3 sends its status before it copies an object or completes a multipart upload.
+        let completes_upload = request.method() == Method::POST
             && request.uri().query().is_some_and(|query| query.contains("uploadId="));
-        let may_fail_late = joins || request.headers().contains_key("x-amz-copy-source");
+        let may_fail_late = completes_upload || request.headers().contains_key("x-amz-copy-source");
         let sending = Duration::from_secs(request.body().content_length() as u64 / SLOWEST_BYTES_PER_SECOND);
         let limit = self.settings.timeout * if copies { 10 } else { 1 } + sending;
-        let response = tokio::time::timeout(limit, self.client.execute(request)).await.map_err(silent)?;
+        let response = tokio::time::timeout(limit, self.client.execute(request)).await.map_err(timed_out)?;
         let response = response.map_err(|error| {
             self.health.lock().has_answered |= error.kind() != HttpErrorKind::Connect;
             broken(error)
@@ -145,17 +151,17 @@ impl Transport {
 
         let text = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         let date = text(header::DATE).and_then(|date| httpdate::parse_http_date(date).ok());
-        let stated = text(header::CONTENT_LENGTH).and_then(|len| len.parse::<u64>().ok());
-        let is_packed = self.settings.unpacks && text(header::CONTENT_ENCODING) == Some("gzip");
+        let content_length = text(header::CONTENT_LENGTH).and_then(|len| len.parse::<u64>().ok());
+        let is_gzip = self.settings.decodes_gzip && text(header::CONTENT_ENCODING) == Some("gzip");
         head.extensions.insert(date.map(ServerTime));
-        if stated.is_some_and(|len| len > MOST_BYTES) && head.status.is_success() {
+        if content_length.is_some_and(|len| len > MAX_RESPONSE_BYTES) && head.status.is_success() {
             return Ok(HttpResponse::from_parts(head, body));
         }
-        let capacity = stated.filter(|_| !is_head).unwrap_or(0).min(MOST_BYTES);
+        let capacity = content_length.filter(|_| !is_head).unwrap_or(0).min(MAX_RESPONSE_BYTES);
         let (mut stream, mut bytes) = (body.bytes_stream(), Vec::with_capacity(capacity as usize));
-        while let Some(piece) = tokio::time::timeout(limit, stream.next()).await.map_err(silent)? {
+        while let Some(piece) = tokio::time::timeout(limit, stream.next()).await.map_err(timed_out)? {
             bytes.extend_from_slice(&piece.map_err(broken)?);
-            if bytes.len() as u64 > 8 * MOST_BYTES {
+            if bytes.len() as u64 > 8 * MAX_RESPONSE_BYTES {
                 let problem = format!("{host} sends a long file without stating its length");
                 return Err(RequestFailure {
                     status: Some(head.status),
@@ -164,20 +170,22 @@ impl Transport {
                 });
             }
         }
-        if let Some(failure) = RequestFailure::within_success(head.status, &bytes).filter(|_| may_fail_late) {
+        if let Some(failure) =
+            RequestFailure::from_success_body(head.status, &bytes).filter(|_| may_fail_late)
+        {
             return Err(failure);
         }
-        if let Some(failure) = RequestFailure::of_answer(head.status, &head.headers, &bytes) {
+        if let Some(failure) = RequestFailure::from_response(head.status, &head.headers, &bytes) {
             return Err(failure);
         }
-        // Azure may answer before it has copied, and the original would be removed next.
+        // Azure may answer before the copy is done, and the caller would remove the source next.
         if copies && head.headers.get("x-ms-copy-status").is_some_and(|status| status == "pending") {
             let (problem, remedy) = (format!("{host} has not finished copying it"), "Try again later".into());
             return Err(RequestFailure { status: Some(head.status), problem, remedy });
         }
-        if is_packed && head.status == StatusCode::OK {
+        if is_gzip && head.status == StatusCode::OK {
             head.headers.remove(header::CONTENT_LENGTH);
-            bytes = if is_head { bytes } else { unpacked(&bytes, &host)? };
+            bytes = if is_head { bytes } else { gunzip(&bytes, &host)? };
         }
         head.headers.entry(header::CONTENT_LENGTH).or_insert(bytes.len().into());
         Ok(HttpResponse::from_parts(head, HttpResponseBody::from(bytes)))
@@ -192,24 +200,27 @@ fn is_copy(request: &HttpRequest) -> bool {
     request.headers().keys().any(|name| name.as_str().ends_with("-copy-source"))
 }
 
-fn unpacked(packed: &[u8], host: &str) -> Result<Vec<u8>, RequestFailure> {
+fn gunzip(compressed: &[u8], host: &str) -> Result<Vec<u8>, RequestFailure> {
     let mut bytes = Vec::new();
-    match flate2::bufread::MultiGzDecoder::new(packed).take(MOST_BYTES + 1).read_to_end(&mut bytes) {
-        Ok(len) if len as u64 <= MOST_BYTES => Ok(bytes),
+    match flate2::bufread::MultiGzDecoder::new(compressed)
+        .take(MAX_RESPONSE_BYTES + 1)
+        .read_to_end(&mut bytes)
+    {
+        Ok(len) if len as u64 <= MAX_RESPONSE_BYTES => Ok(bytes),
         _ => {
-            let problem = format!("{host} sends it with gzip, and that is damaged or unpacks to over 32 MiB");
+            let problem = format!("{host} sends it as gzip data that is damaged or unpacks to over 32 MiB");
             Err(RequestFailure { status: Some(StatusCode::OK), problem, remedy: "Download it first".into() })
         }
     }
 }
 
-/// Awaits `request`, and calls `glance` now and then.
-pub(super) async fn watched<T>(request: impl Future<Output = T>, glance: impl Fn()) -> T {
+/// Awaits `request`, and calls `poll` at regular intervals.
+pub(super) async fn await_with_poll<T>(request: impl Future<Output = T>, poll: impl Fn()) -> T {
     let mut request = pin!(request);
     loop {
         match tokio::time::timeout(GLANCE, &mut request).await {
             Ok(answer) => return answer,
-            Err(_) => glance(),
+            Err(_) => poll(),
         }
     }
 }
@@ -223,8 +234,7 @@ fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
 }
 
 impl RequestFailure {
-    /// The one behind an error of `object_store`, if there is one.
-    pub fn behind(error: &object_store::Error) -> Option<&Self> {
+    pub fn find_in(error: &object_store::Error) -> Option<&Self> {
         causes(error).find_map(|cause| cause.downcast_ref())
     }
 
@@ -233,21 +243,21 @@ impl RequestFailure {
         Self { status: None, problem, remedy: "Check the address and the network, and try again".into() }
     }
 
-    /// The failure of a request whose status says that it has succeeded, if its `body` lacks the result.
-    fn within_success(status: StatusCode, body: &[u8]) -> Option<Self> {
+    /// Detects a failure behind a success status: `body` holds an error, or lacks the result.
+    fn from_success_body(status: StatusCode, body: &[u8]) -> Option<Self> {
         let text = String::from_utf8_lossy(body);
         if !status.is_success() || text.contains("Result") && !text.contains("<Error>") {
             return None;
         }
-        let failure = Self::of_answer(StatusCode::SERVICE_UNAVAILABLE, &HeaderMap::new(), body)?;
+        let failure = Self::from_response(StatusCode::SERVICE_UNAVAILABLE, &HeaderMap::new(), body)?;
         let problem = failure
             .problem
             .replace(&StatusCode::SERVICE_UNAVAILABLE.to_string(), &format!("{status}, but has not done it"));
         Some(Self { problem, ..failure })
     }
 
-    /// `None` for the answers that `object_store` takes the right way. Only a 404 means that a file is absent.
-    fn of_answer(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
+    /// Describes an error response, unless `object_store` handles it correctly. Only a 404 means absent.
+    fn from_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
         if status.is_success() {
             return None;
         }
@@ -263,7 +273,9 @@ impl RequestFailure {
             (301 | 307 | 400, _, Some(region)) => {
                 format!("If its region is {region:.40}, set the storage option region")
             }
-            (401 | 403, ..) => "Check the credentials and their rights, which must include listing".into(),
+            (401 | 403, ..) => {
+                "Check the credentials and their permissions, which must include listing".into()
+            }
             (408 | 429 | 500 | 502..=504, ..) => "Try again later".into(),
             _ => "Check the address and the storage options".into(),
         };
@@ -280,9 +292,9 @@ impl RequestFailure {
     }
 }
 
-/// An error of `object_store` as the problem and remedy to show. `scrub` takes the secrets out.
-pub(super) fn explained(error: &object_store::Error, scrub: impl Fn(String) -> String) -> io::Error {
-    let (kind, problem, remedy) = match (RequestFailure::behind(error), error) {
+/// Converts an `object_store` error to a problem and a remedy for users. `scrub` masks secrets.
+pub(super) fn to_io_error(error: &object_store::Error, scrub: impl Fn(String) -> String) -> io::Error {
+    let (kind, problem, remedy) = match (RequestFailure::find_in(error), error) {
         (Some(RequestFailure { status, problem, remedy }), _) => {
             let kind = match status.map(|status| status.as_u16()) {
                 Some(401 | 403) => io::ErrorKind::PermissionDenied,
@@ -293,7 +305,7 @@ pub(super) fn explained(error: &object_store::Error, scrub: impl Fn(String) -> S
             (kind, problem.clone(), remedy.as_str())
         }
         (_, object_store::Error::NotFound { .. }) => {
-            (io::ErrorKind::NotFound, "it is not there".into(), "Check the path")
+            (io::ErrorKind::NotFound, "it doesn't exist".into(), "Check the path")
         }
         (_, object_store::Error::Precondition { .. }) => {
             (io::ErrorKind::Other, "it was replaced while it was in use".into(), "Try again")

@@ -1,4 +1,4 @@
-//! Writing an object: in one request, or in parts as its bytes come.
+//! Uploads an object, in one request or as a multipart upload.
 
 use std::io;
 use std::sync::Arc;
@@ -9,29 +9,28 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
 use super::client::Client;
-use super::upload_queue::{Ticket, UploadQueue};
+use super::upload_queue::{UploadPermit, UploadQueue};
 use crate::base::StoreError;
 use crate::storage::types::Writable;
 
-/// Some stores want all parts but the last of one size, and none takes over 10,000.
+/// Fixed, since some stores need equal parts (except the last). No store accepts over 10,000 parts.
 pub(crate) const PART_BYTES: usize = 8 << 20;
 
-/// Where an upload goes.
-pub(super) struct Errand {
+pub(super) struct UploadTarget {
     pub client: Arc<Client>,
     pub key: Key,
-    /// What messages call it.
+    /// The URL, for error messages.
     pub name: String,
-    pub uploads: Arc<UploadQueue>,
-    /// For one that nobody waits for: the file that is there for as long as its run is on.
-    pub run: Option<Key>,
+    pub queue: Arc<UploadQueue>,
+    /// For a background upload: the marker object that exists while its run is active.
+    pub run_marker: Option<Key>,
 }
 
 pub(super) struct Upload {
-    errand: Arc<Errand>,
+    target: Arc<UploadTarget>,
     buffer: Vec<u8>,
-    /// Present once the first part is on its way.
-    parts: Option<UnboundedSender<(UploadStep, Ticket)>>,
+    /// `Some` once the multipart upload has started.
+    parts: Option<UnboundedSender<(UploadStep, UploadPermit)>>,
 }
 
 enum UploadStep {
@@ -41,20 +40,20 @@ enum UploadStep {
 }
 
 impl Upload {
-    pub fn new(errand: Errand) -> Self {
-        Self { errand: errand.into(), buffer: Vec::new(), parts: None }
+    pub fn new(target: UploadTarget) -> Self {
+        Self { target: target.into(), buffer: Vec::new(), parts: None }
     }
 
     fn send(&mut self, step: UploadStep) {
-        let errand = &self.errand;
-        let ticket = errand.uploads.admit(if let UploadStep::Part(bytes) = &step { bytes.len() } else { 0 });
+        let target = &self.target;
+        let permit = target.queue.reserve(if let UploadStep::Part(bytes) = &step { bytes.len() } else { 0 });
         let parts = self.parts.get_or_insert_with(|| {
             let (sender, steps) = unbounded_channel();
-            errand.client.runtime.spawn(errand.clone().in_parts(steps));
+            target.client.runtime.spawn(target.clone().put_multipart(steps));
             sender
         });
-        // If nobody listens any more, the failure is in the uploads.
-        let _ = parts.send((step, ticket));
+        // If the upload task has ended, its failure is already in the queue.
+        let _ = parts.send((step, permit));
     }
 
     fn send_buffer(&mut self) {
@@ -81,13 +80,13 @@ impl Writable for Upload {
         Ok(())
     }
 
-    /// What a store has confirmed is safe.
+    /// Does nothing: an upload is durable once the store confirms it.
     fn sync(&mut self) -> io::Result<()> {
         Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        let errand = self.errand.clone();
+        let target = self.target.clone();
         self.buffer.shrink_to_fit();
         if self.parts.is_some() {
             if !self.buffer.is_empty() {
@@ -95,21 +94,21 @@ impl Writable for Upload {
             }
             self.send(UploadStep::Finish);
             self.parts = None;
-        } else if errand.run.is_some() {
-            let (ticket, bytes) =
-                (errand.uploads.admit(self.buffer.len().max(1)), std::mem::take(&mut self.buffer));
-            self.errand.client.runtime.spawn(async move {
-                errand.at_once(bytes.into()).await.unwrap_or_else(|error| errand.fail(error));
-                drop(ticket);
+        } else if target.run_marker.is_some() {
+            let (permit, bytes) =
+                (target.queue.reserve(self.buffer.len().max(1)), std::mem::take(&mut self.buffer));
+            self.target.client.runtime.spawn(async move {
+                target.put_whole(bytes.into()).await.unwrap_or_else(|error| target.fail(error));
+                drop(permit);
             });
         } else {
-            return errand
+            return target
                 .client
-                .wait(errand.client.put(&errand.key, std::mem::take(&mut self.buffer).into()));
+                .wait(target.client.put(&target.key, std::mem::take(&mut self.buffer).into()));
         }
-        let Errand { run: None, uploads, .. } = &*self.errand else { return Ok(()) };
-        uploads.wait().ok();
-        uploads.failure().map_or(Ok(()), |(_, error)| Err(error))
+        let UploadTarget { run_marker: None, queue, .. } = &*self.target else { return Ok(()) };
+        queue.wait().ok();
+        queue.failure().map_or(Ok(()), |(_, error)| Err(error))
     }
 }
 
@@ -121,82 +120,85 @@ impl Drop for Upload {
     }
 }
 
-impl Errand {
+impl UploadTarget {
     fn fail(&self, error: io::Error) {
-        self.uploads.fail(&self.name, error);
+        self.queue.fail(&self.name, error);
     }
 
-    /// A request may arrive long after its sender has been displaced. So it replaces nothing, unless the run is on.
-    async fn at_once(&self, bytes: PutPayload) -> io::Result<()> {
+    /// Uploads in one request. The request can arrive long after this writer has lost its lock, so it
+    /// replaces an existing object only after checking that the run is still active.
+    async fn put_whole(&self, bytes: PutPayload) -> io::Result<()> {
         let Self { client, key, .. } = self;
         let create = client.put_if(key, bytes.clone(), PutMode::Create);
-        if client.has_conditions() && client.change(key, create).await?.is_some() {
+        if client.has_conditional_writes() && client.change(key, create).await?.is_some() {
             return Ok(());
         }
-        if client.has_conditions() {
+        if client.has_conditional_writes() {
             self.check_run().await?;
         }
         client.put(key, bytes).await
     }
 
     async fn check_run(&self) -> io::Result<()> {
-        match &self.run {
-            Some(sign) if self.client.head(sign).await?.is_none() => Err(StoreError::io(
+        match &self.run_marker {
+            Some(marker) if self.client.head(marker).await?.is_none() => Err(StoreError::io(
                 io::ErrorKind::Other,
-                "another write has taken over",
-                "Let only one write there",
+                "another write has taken over this path",
+                "Run only one write there at a time",
             )),
             _ => Ok(()),
         }
     }
 
-    async fn in_parts(self: Arc<Self>, mut steps: UnboundedReceiver<(UploadStep, Ticket)>) {
+    async fn put_multipart(self: Arc<Self>, mut steps: UnboundedReceiver<(UploadStep, UploadPermit)>) {
         let mut upload = match self.client.objects.put_multipart(&self.key).await {
             Ok(upload) => upload,
-            Err(error) => return self.fail(self.client.explain(error)),
+            Err(error) => return self.fail(self.client.io_error(error)),
         };
         let (mut sending, mut len) = (JoinSet::new(), 0);
         let last = loop {
-            let (bytes, ticket) = match steps.recv().await {
-                Some((UploadStep::Part(bytes), ticket)) => (bytes, ticket),
+            let (bytes, permit) = match steps.recv().await {
+                Some((UploadStep::Part(bytes), permit)) => (bytes, permit),
                 last => break last,
             };
             len += bytes.len() as u64;
-            let (errand, part) = (self.clone(), upload.put_part(bytes.into()));
+            let (target, part) = (self.clone(), upload.put_part(bytes.into()));
             sending.spawn(async move {
-                let sent = part.await.map_err(|error| errand.fail(errand.client.explain(error)));
-                drop(ticket);
+                let sent = part.await.map_err(|error| target.fail(target.client.io_error(error)));
+                drop(permit);
                 sent.is_ok()
             });
         };
         if matches!(last, Some((UploadStep::Finish, _)))
             && sending.join_all().await.into_iter().all(|is_sent| is_sent)
         {
-            match self.complete(&mut *upload, len).await {
+            match self.complete_multipart(&mut *upload, len).await {
                 Ok(()) => return,
                 Err(error) => self.fail(error),
             }
         }
-        // The store would keep the parts, unseen.
+        // Otherwise the store keeps the uploaded parts, which no listing shows.
         let _ = upload.abort().await;
     }
 
-    async fn complete(&self, upload: &mut dyn MultipartUpload, len: u64) -> io::Result<()> {
+    async fn complete_multipart(&self, upload: &mut dyn MultipartUpload, len: u64) -> io::Result<()> {
         self.check_run().await?;
-        self.client.change(&self.key, complete(&self.client, &self.key, upload, len)).await
+        self.client.change(&self.key, complete_multipart(&self.client, &self.key, upload, len)).await
     }
 }
 
-pub(super) async fn complete(
+pub(super) async fn complete_multipart(
     client: &Client,
     key: &Key,
     upload: &mut dyn MultipartUpload,
     len: u64,
 ) -> io::Result<()> {
-    // If the answer is lost and the request repeated, the upload is no longer known.
-    match client.present(upload.complete().await)? {
+    // If the response was lost and the request retried, the server no longer knows the upload.
+    match client.none_if_missing(upload.complete().await)? {
         Some(_) => Ok(()),
         None if client.head(key).await?.is_some_and(|object| object.size == len) => Ok(()),
-        None => Err(StoreError::io(io::ErrorKind::Other, "the server has dropped its parts", "Try again")),
+        None => {
+            Err(StoreError::io(io::ErrorKind::Other, "the server discarded the uploaded parts", "Try again"))
+        }
     }
 }

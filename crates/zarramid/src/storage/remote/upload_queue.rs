@@ -1,4 +1,4 @@
-//! Uploads that are under way while their sender works on.
+//! Tracks background uploads, and limits the bytes in flight.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,62 +10,62 @@ use tokio::sync::watch;
 
 use crate::base::{Error, Result, StoreError, interrupt, random_u64};
 
-const MOST_UPLOADS: usize = 96;
-const FIRST_WINDOW: usize = 32 << 20;
-/// Uploads that take longer than this only get in each other's way, and in that of a lease's renewal.
-const SLOW: Duration = Duration::from_secs(4);
+const MAX_UPLOADS: usize = 96;
+const INITIAL_WINDOW: usize = 32 << 20;
+/// Slower uploads shrink the window, since they delay each other and lease renewals.
+const SLOW_UPLOAD: Duration = Duration::from_secs(4);
 
-/// It bounds their bytes, and keeps the first failure. On a local disk it stays empty.
+/// Limits the bytes of uploads in flight, and keeps the first failure. Stays empty for a local disk.
 pub(crate) struct UploadQueue {
-    room: usize,
+    max_bytes: usize,
     state: Mutex<QueueState>,
     changed: Condvar,
-    /// How many threads are waiting for it to empty.
+    /// The number of threads in [`wait`](Self::wait).
     pub(super) waiters: watch::Sender<usize>,
-    pub(super) log: Mutex<RunningLog>,
+    pub(super) log: Mutex<ObjectLog>,
 }
 
 #[derive(Default)]
 struct QueueState {
-    /// The numbers of the tickets that are out.
+    /// The numbers of the outstanding permits.
     open: BTreeSet<u64>,
     issued: u64,
     bytes: usize,
-    /// How many bytes may be under way: as many as the line carries in good time.
+    /// The current limit on `bytes`, which adapts to the speed of the connection.
     window: usize,
-    /// The file, and what went wrong.
+    /// The first failure, with the name of its file.
     failure: Option<(String, io::Error)>,
 }
 
-/// Stands for an upload until it is dropped.
-pub(super) struct Ticket {
-    uploads: Arc<UploadQueue>,
+/// Counts as an upload in flight until it is dropped.
+pub(super) struct UploadPermit {
+    queue: Arc<UploadQueue>,
     number: u64,
     len: usize,
     start: Instant,
 }
 
 impl UploadQueue {
-    /// One for `room` bytes, or for a single upload that is larger.
-    pub fn new(room: usize) -> Arc<Self> {
-        let state = QueueState { window: room.min(FIRST_WINDOW), ..QueueState::default() }.into();
+    /// Creates a queue that admits up to `max_bytes` at once, or a single larger upload.
+    pub fn new(max_bytes: usize) -> Arc<Self> {
+        let state = QueueState { window: max_bytes.min(INITIAL_WINDOW), ..QueueState::default() }.into();
         let waiters = watch::Sender::new(0);
-        Arc::new(Self { room, state, changed: Condvar::new(), waiters, log: Mutex::default() })
+        Arc::new(Self { max_bytes, state, changed: Condvar::new(), waiters, log: Mutex::default() })
     }
 
     /// Waits until there is room for `len` more bytes.
-    pub(super) fn admit(self: &Arc<Self>, len: usize) -> Ticket {
+    pub(super) fn reserve(self: &Arc<Self>, len: usize) -> UploadPermit {
         let mut state = self.state.lock();
         let is_full = |state: &mut QueueState| {
             len > 0
                 && state.bytes > 0
-                && (state.bytes + len > state.window || state.open.len() >= MOST_UPLOADS)
+                && (state.bytes + len > state.window || state.open.len() >= MAX_UPLOADS)
         };
         interrupt::wait_while(&self.changed, &mut state, is_full);
         let number = state.issued;
         (state.issued, state.bytes) = (number + 1, state.bytes + len);
         state.open.insert(number);
-        Ticket { uploads: self.clone(), number, len, start: Instant::now() }
+        UploadPermit { queue: self.clone(), number, len, start: Instant::now() }
     }
 
     pub(super) fn fail(&self, file: &str, error: io::Error) {
@@ -76,12 +76,11 @@ impl UploadQueue {
         self.state.lock().failure.as_ref().map(|(file, error)| (file.clone(), StoreError::copy_of(error)))
     }
 
-    /// Fails if an upload has.
     pub fn check(&self) -> Result<()> {
         self.failure().map_or(Ok(()), |(file, cause)| Err(Error::io(file, "write it", cause)))
     }
 
-    /// Waits until all that has been sent so far has arrived, or failed.
+    /// Waits until every upload started so far has finished or failed.
     pub fn wait(&self) -> Result<()> {
         let mut state = self.state.lock();
         let issued = state.issued;
@@ -97,33 +96,33 @@ impl UploadQueue {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for UploadPermit {
     fn drop(&mut self) {
-        let mut state = self.uploads.state.lock();
+        let mut state = self.queue.state.lock();
         state.open.remove(&self.number);
         state.bytes -= self.len;
-        state.window = match self.start.elapsed() < SLOW {
-            true => (state.window + self.len).min(self.uploads.room),
+        state.window = match self.start.elapsed() < SLOW_UPLOAD {
+            true => (state.window + self.len).min(self.queue.max_bytes),
             false => state.window.saturating_sub(self.len / 2),
         };
         if std::thread::panicking() {
             state.failure.get_or_insert(("an upload".into(), io::Error::other("this is a bug in zarramid")));
         }
-        self.uploads.changed.notify_all();
+        self.queue.changed.notify_all();
     }
 }
 
-pub(super) struct RunningLog {
-    /// What the name of the last object ends in.
+pub(super) struct ObjectLog {
+    /// The suffix of the last object's name.
     pub(super) number: u64,
     pub(super) bytes: Vec<u8>,
-    /// Present if it has bytes that are yet to be sent.
-    pub(super) unsent: Option<Ticket>,
+    /// `Some` while the log has unsent bytes.
+    pub(super) unsent: Option<UploadPermit>,
     pub(super) is_sending: bool,
     pub(super) start: Instant,
 }
 
-impl Default for RunningLog {
+impl Default for ObjectLog {
     fn default() -> Self {
         let number = random_u64() / 2;
         Self { number, bytes: Vec::new(), unsent: None, is_sending: false, start: Instant::now() }

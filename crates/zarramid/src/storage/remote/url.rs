@@ -5,24 +5,28 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 
 use super::options::{Key, StorageOptions};
-use super::service::{Service, is_plain_name, is_server};
+use super::service::{Service, is_plain_name, is_server_url};
 use crate::base::{Result, refuse};
 
-/// A URL, taken apart.
 pub(crate) struct Url {
     pub(super) service: Service,
     /// The scheme, and the bucket or host.
     pub(super) origin: String,
-    /// All of it but its secrets.
+    /// The normalised URL, without secrets.
     pub text: String,
-    /// Its password and query.
+    /// The login and the query string.
     pub(super) secrets: StorageOptions,
 }
 
-/// The scheme of what is written as a URL, and the rest. One letter is a Windows drive.
+/// Splits a URL into its scheme and the rest. A one-letter scheme is a Windows drive, and gives `None`.
 pub(crate) fn split_scheme(text: &str) -> Option<(&str, &str)> {
     let is_scheme = |scheme: &str| scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric());
     text.split_once("://").filter(|(scheme, _)| is_scheme(scheme))
+}
+
+fn has_signed_query(path: &str) -> bool {
+    let query = path.split_once('?').map_or("", |(_, query)| query).to_ascii_lowercase();
+    query.contains("signature=") || query.contains("sig=")
 }
 
 impl Url {
@@ -49,27 +53,30 @@ impl Url {
         }
         let origin = format!("{}://{host}", scheme.to_ascii_lowercase());
         match service {
-            Service::Web if !is_server(&origin) => {
+            Service::Web if !is_server_url(&origin) => {
                 refuse!("the {scheme}:// address has no valid host and port. Check it")
             }
             Service::Web => {}
-            // What stands there may be a key, so it is not repeated.
+            // The invalid name may contain a key, so the message doesn't repeat it.
             _ if !is_plain_name(host) => refuse!(
-                "the {scheme}:// address doesn't begin with a bucket's name. Write it as {scheme}://bucket/path, \
-                 and give keys and endpoint in storage_options"
+                "the {scheme}:// address doesn't begin with a bucket name. Write it as \
+                 {scheme}://bucket/path, and give keys and endpoint in storage_options"
             ),
-            _ if ["signature=", "sig="].iter().any(|it| {
-                path.split_once('?').is_some_and(|(_, query)| query.to_ascii_lowercase().contains(it))
-            }) =>
-            {
-                refuse!(origin, "a signed query goes only with https://. Leave it out, or give that address")
+            _ if has_signed_query(path) => {
+                refuse!(
+                    origin,
+                    "a signed query works only with https://. Remove the query, or give the https:// address"
+                )
             }
             _ => {}
         }
         let mut text = origin.clone();
         for part in path.split('/').filter(|part| !["", "."].contains(part)) {
             if part == ".." || part.contains(|c: char| c.is_ascii_control()) {
-                refuse!(origin, "the path {path:?} has \"..\" or a control character. Spell it out");
+                refuse!(
+                    origin,
+                    "the path {path:?} contains \"..\" or a control character. Give the path without them"
+                );
             }
             text.extend(["/", part]);
         }

@@ -4,7 +4,7 @@ use crate::base::Result;
 use crate::storage::location::Location;
 use crate::storage::types::{LockAttempt, LockGuard, LockMode};
 
-/// A lock on one thing, whose file goes with it.
+/// An exclusive lock, whose lock file is removed on drop.
 pub(crate) struct FileLock {
     file: Location,
     _lock: Option<LockGuard>,
@@ -12,9 +12,9 @@ pub(crate) struct FileLock {
 }
 
 impl FileLock {
-    /// `None` if someone else has it.
+    /// Tries to take the lock. Returns `None` if another writer holds it.
     pub fn take(file: Location) -> Result<Option<Self>> {
-        // Without shared locks, the holder of the node is alone.
+        // Without shared locks, the node's own lock already excludes other writers.
         if !file.capabilities().shared_locks {
             return Ok(Some(Self { file, _lock: None, process: std::process::id() }));
         }

@@ -1,7 +1,8 @@
-//! Locks, and replacing the contents of a node all at once.
+//! Locks, and atomic replacement of a node's contents.
 //!
 //! A writer locks the node's [`PrivateDir`], stages new files there, and records its intent. From then on any
-//! process can finish the [`Transaction`].
+//! process can finish the commit. `interface` defines its steps, `renames` implements them for disks and
+//! `copies` for buckets, and `select` chooses between the two.
 
 mod copies;
 mod file_lock;
@@ -13,6 +14,6 @@ mod select;
 pub(crate) use file_lock::FileLock;
 pub(crate) use interface::{Move, Swap};
 pub(crate) use private_dir::{
-    BLOCK, BRIEF_WAIT, LOG_PREFIX, LONG_WAIT, LockedDir, PrivateDir, RunId, STALE, busy_error,
-    overwrite_waiting, pause,
+    BLOCK_PREFIX, BRIEF_WAIT, LOG_PREFIX, LONG_WAIT, LockedDir, PrivateDir, RunId, STALE_PREFIX, back_off,
+    busy_error, overwrite_waiting,
 };

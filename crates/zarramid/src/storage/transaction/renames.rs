@@ -1,4 +1,4 @@
-//! The transaction of a disk: a series of renames, which can be undone until the old files are all out.
+//! The transaction for disks: a series of renames, which can be rolled back until all old files are out.
 
 use super::interface::{Move, Swap, Transaction};
 use super::private_dir::PrivateDir;
@@ -8,13 +8,13 @@ use crate::storage::names::DOCUMENTS;
 use crate::storage::types::EntryKind;
 use crate::storage::write::sync_folders;
 
-fn move_if_there(from: &Location, to: &Location) -> Result<()> {
+fn move_if_exists(from: &Location, to: &Location) -> Result<()> {
     if from.exists()? { from.rename(to) } else { Ok(()) }
 }
 
-pub(super) struct Renames;
+pub(super) struct RenameTransaction;
 
-impl Transaction for Renames {
+impl Transaction for RenameTransaction {
     fn record(&self, private: &PrivateDir, swap: Swap, intent: &[u8], workspace: &Location) -> Result<()> {
         // The bytes must be on disk before the file gets its name.
         let draft = workspace.join("intent.draft");
@@ -26,17 +26,17 @@ impl Transaction for Renames {
         if swap.sync { sync_folders([&private.intent()], &private.node) } else { Ok(()) }
     }
 
-    /// Nothing is moved in until this is done, so all that it finds in the node is old.
-    fn withdraw(&self, private: &PrivateDir, swap: Swap) -> Result<Location> {
+    /// No new file is published before this step ends, so everything it finds in the node is old.
+    fn retire_old(&self, private: &PrivateDir, swap: Swap) -> Result<Location> {
         let incoming = private.incoming();
         if incoming.exists()? {
             return Ok(incoming);
         }
-        for (path, place) in retired(private, swap) {
-            move_if_there(&private.node.descend(path)?, &place)?;
+        for (path, target) in retired(private, swap) {
+            move_if_exists(&private.node.descend(path)?, &target)?;
         }
         let moves = moves(private, swap)?;
-        moves.iter().try_for_each(|(from, to)| move_if_there(from, to))?;
+        moves.iter().try_for_each(|(from, to)| move_if_exists(from, to))?;
         if swap.sync && private.retired().exists()? {
             sync_folders(moves.iter().map(|(_, to)| to), &private.staged())?;
             [&private.retired(), &private.folder, &private.node].into_iter().try_for_each(Location::sync)?;
@@ -52,13 +52,13 @@ impl Transaction for Renames {
         let mut names = from.list()?;
         names.sort_by_key(|name| DOCUMENTS.iter().position(|document| document == name));
         for name in names {
-            let (new, place) = (from.join(&name), to.join(&name));
+            let (new, target) = (from.join(&name), to.join(&name));
             if sync && DOCUMENTS.contains(&name.as_str()) {
                 to.sync()?;
             }
-            match (new.kind()?, place.kind()?) {
-                (Some(EntryKind::Folder), Some(EntryKind::Folder)) => self.publish(&new, &place, sync)?,
-                _ => new.rename(&place)?,
+            match (new.kind()?, target.kind()?) {
+                (Some(EntryKind::Folder), Some(EntryKind::Folder)) => self.publish(&new, &target, sync)?,
+                _ => new.rename(&target)?,
             }
         }
         if sync { to.sync() } else { Ok(()) }
@@ -68,15 +68,15 @@ impl Transaction for Renames {
         if !private.staged().exists()? {
             return Ok(false);
         }
-        moves(private, swap)?.iter().try_for_each(|(from, to)| move_if_there(to, from))?;
-        for (path, place) in retired(private, swap).rev() {
-            move_if_there(&place, &private.node.descend(path)?)?;
+        moves(private, swap)?.iter().try_for_each(|(from, to)| move_if_exists(to, from))?;
+        for (path, target) in retired(private, swap).rev() {
+            move_if_exists(&target, &private.node.descend(path)?)?;
         }
         private.intent().remove().map(|()| true)
     }
 }
 
-/// Each path that is taken out, and where it goes.
+/// Returns each path to retire, with its destination in `old/`.
 fn retired<'a>(
     private: &PrivateDir,
     swap: Swap<'a>,
@@ -84,7 +84,7 @@ fn retired<'a>(
     swap.retire.iter().enumerate().map(|(number, path)| (path, private.retired().join(&number.to_string())))
 }
 
-/// Where each file that is kept comes from, and where it goes.
+/// Returns the source and destination of each file to keep.
 fn moves(private: &PrivateDir, swap: Swap) -> Result<Vec<(Location, Location)>> {
     let ends = |Move { retiree, from, to }: &Move| {
         Ok((private.retired().join(&retiree.to_string()).descend(from)?, private.staged().descend(to)?))

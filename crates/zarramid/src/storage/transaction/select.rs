@@ -1,13 +1,14 @@
-//! The choice of transaction for a store.
+//! Chooses the transaction for a store.
 
-use super::copies::Copies;
+use super::copies::CopyTransaction;
 use super::interface::Transaction;
-use super::renames::Renames;
+use super::renames::RenameTransaction;
 use crate::storage::location::Location;
 
 impl Location {
-    /// The way in which this store replaces files all at once.
     pub fn transaction(&self) -> Box<dyn Transaction + '_> {
-        self.objects().map_or(Box::new(Renames), |objects| Box::new(Copies(objects)) as Box<dyn Transaction>)
+        self.object_store().map_or(Box::new(RenameTransaction), |objects| {
+            Box::new(CopyTransaction(objects)) as Box<dyn Transaction>
+        })
     }
 }

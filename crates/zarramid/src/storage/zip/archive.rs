@@ -1,4 +1,4 @@
-//! A zip file as a folder that can only be read, as in `image.ozx/0/zarr.json`.
+//! A zip file as a read-only folder, as in `image.ozx/0/zarr.json`.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -11,15 +11,15 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::cursor::Cursor;
 use crate::storage::local::{Local, read_at};
-use crate::storage::names::is_left_by_desktop;
+use crate::storage::names::is_os_metadata;
 use crate::storage::store::{Capabilities, ListStore, ReadStore};
 use crate::storage::types::{EntryKind, FileStamp, ReadHint, Readable};
 
-/// A compressed entry is held whole.
+/// The size limit for a compressed entry, which is inflated into memory whole.
 const MAX_INFLATED_BYTES: u64 = 2 << 30;
 
-/// Those that are in use, so that one path after another doesn't read the index again.
-static OPEN: Mutex<Vec<Weak<Archive>>> = Mutex::new(Vec::new());
+/// The archives in use, so that locations in one archive share its index.
+static OPEN_ARCHIVES: Mutex<Vec<Weak<Archive>>> = Mutex::new(Vec::new());
 
 pub(crate) struct Archive {
     path: PathBuf,
@@ -30,14 +30,14 @@ pub(crate) struct Archive {
 struct Index {
     zip: ZipArchive<Cursor>,
     file: Arc<File>,
-    /// The number of each entry that is a file.
+    /// The entry index of each file, by name.
     files: BTreeMap<String, usize>,
-    /// The one folder that has them all, with its `/`. Their names here are without it.
+    /// The top folder with its `/`, if all files are in one. The keys of `files` omit this prefix.
     top: Option<String>,
     inflated: Arc<LastInflated>,
 }
 
-/// The compressed entry that was read last, with its number. A shard is opened again for each slice.
+/// The last inflated entry and its index, cached because a shard is reopened for each slice.
 type LastInflated = Mutex<Option<(usize, Arc<[u8]>)>>;
 
 pub(crate) fn has_zip_extension(path: &Path) -> bool {
@@ -45,10 +45,9 @@ pub(crate) fn has_zip_extension(path: &Path) -> bool {
 }
 
 impl Archive {
-    /// The one that `path` is, or lies in.
-    pub fn around(path: &Path) -> Option<Arc<Self>> {
+    pub fn containing(path: &Path) -> Option<Arc<Self>> {
         let path = path.ancestors().find(|path| has_zip_extension(path) && path.is_file())?;
-        let (stamp, mut open) = (Local.stamp(path).ok()??, OPEN.lock());
+        let (stamp, mut open) = (Local.stamp(path).ok()??, OPEN_ARCHIVES.lock());
         open.retain(|archive| archive.strong_count() > 0);
         let known =
             open.iter().filter_map(Weak::upgrade).find(|known| known.path == path && known.stamp == stamp);
@@ -59,14 +58,14 @@ impl Archive {
         })
     }
 
-    /// The index, and the name of `path` in it; `None` for what lies outside the archive.
+    /// Returns the index and the entry name of `path`, or `None` if `path` is outside the archive.
     fn locate(&self, path: &Path) -> io::Result<Option<(&Index, String)>> {
         let Ok(within) = path.strip_prefix(&self.path) else { return Ok(None) };
         let read = || Index::read(&self.path).map_err(|error| (error.kind(), error.to_string()));
         let index =
             self.index.get_or_init(read).as_ref().map_err(|(kind, text)| io::Error::new(*kind, &**text))?;
         let mut parts = Vec::from_iter(within.iter().map(|part| part.to_string_lossy()));
-        // The path may also be given as unzipping would make it.
+        // Also accept a path that includes the top folder, as it would after unzipping.
         let is_top = |first: &str| index.top.as_ref().is_some_and(|top| top.strip_suffix('/') == Some(first));
         if parts.first().is_some_and(|first| is_top(first) && !index.has(first)) {
             parts.remove(0);
@@ -90,14 +89,14 @@ impl Index {
             if !parts.clone().all(|part| matches!(part, Component::Normal(_))) {
                 return Err(invalid(format!("the entry {name:?} leads outside the zip file")));
             }
-            if !name.ends_with('/') && !name.split('/').any(is_left_by_desktop) {
+            if !name.ends_with('/') && !name.split('/').any(is_os_metadata) {
                 files.insert(
                     Vec::from_iter(parts.map(|part| part.as_os_str().to_string_lossy())).join("/"),
                     number,
                 );
             }
         }
-        // Most tools zip a folder with its name.
+        // Most zip programs store a folder's files under the folder's name.
         let top = files.keys().next().and_then(|first| Some(first[..=first.find('/')?].to_owned()));
         let top = top.filter(|top| files.keys().all(|name| name.starts_with(top)));
         if let Some(top) = &top {
@@ -115,7 +114,7 @@ impl Index {
         let mut from = prefix.clone();
         std::iter::from_fn(move || {
             let rest = self.files.range(from.clone()..).next()?.0.strip_prefix(&prefix)?;
-            // The least name after a file, or after all that is in a folder.
+            // Skip to the first name after this file, or after this folder's contents ('0' follows '/').
             let (child, next) = rest.split_once('/').map_or((rest, '\0'), |(child, _)| (child, '0'));
             from = format!("{prefix}{child}{next}");
             Some(child)
@@ -126,7 +125,7 @@ impl Index {
         let mut zip = self.zip.clone();
         let entry = zip.by_index_raw(number).map_err(invalid)?;
         let (len, crc) = (entry.size(), entry.crc32());
-        let start = entry.data_start().ok_or_else(|| invalid("its entry has no data"))?;
+        let start = entry.data_start().ok_or_else(|| invalid("its zip entry has no data"))?;
         if start.saturating_add(entry.compressed_size()) > self.file.metadata()?.len() {
             return Err(ErrorKind::UnexpectedEof.into());
         }
@@ -134,7 +133,7 @@ impl Index {
         match entry.compression() {
             _ if entry.encrypted() => unsupported("is encrypted"),
             CompressionMethod::STORE if len != entry.compressed_size() => {
-                Err(invalid("its entry has two lengths"))
+                Err(invalid("its zip entry states two different sizes"))
             }
             CompressionMethod::STORE => {
                 Ok(Box::new(StoredEntry { file: self.file.clone(), start, len, crc }))
@@ -143,22 +142,22 @@ impl Index {
                 unsupported("is compressed and over 2 GiB")
             }
             CompressionMethod::DEFLATE => {
-                let packed =
+                let compressed =
                     StoredEntry { file: self.file.clone(), start, len: entry.compressed_size(), crc };
                 Ok(Box::new(DeflatedEntry {
-                    packed,
+                    compressed,
                     number,
                     len,
                     last: self.inflated.clone(),
                     bytes: OnceLock::new(),
                 }))
             }
-            _ => unsupported("is compressed, and not with Deflate"),
+            _ => unsupported("uses a compression other than Deflate"),
         }
     }
 }
 
-fn check(bytes: &[u8], expected: u32) -> io::Result<()> {
+fn check_crc(bytes: &[u8], expected: u32) -> io::Result<()> {
     let mut crc = flate2::Crc::new();
     crc.update(bytes);
     if crc.sum() == expected { Ok(()) } else { Err(invalid("the checksum of its zip entry is wrong")) }
@@ -181,14 +180,14 @@ impl Readable for StoredEntry {
             return Err(ErrorKind::UnexpectedEof.into());
         }
         read_at(&self.file, self.start + offset, bytes)?;
-        if bytes.len() as u64 == self.len { check(bytes, self.crc) } else { Ok(()) }
+        if bytes.len() as u64 == self.len { check_crc(bytes, self.crc) } else { Ok(()) }
     }
 }
 
-/// It is inflated only when it is read, so that its length can be refused first.
+/// A compressed entry. It is inflated on the first read, so that callers can check its length first.
 struct DeflatedEntry {
-    /// With the checksum of the inflated bytes.
-    packed: StoredEntry,
+    /// The compressed bytes. Their `crc` is that of the inflated bytes.
+    compressed: StoredEntry,
     number: usize,
     len: u64,
     last: Arc<LastInflated>,
@@ -200,14 +199,14 @@ impl DeflatedEntry {
         if let Some((_, bytes)) = self.last.lock().as_ref().filter(|(number, _)| *number == self.number) {
             return Ok(bytes.clone());
         }
-        let (StoredEntry { file, start, len, crc }, mut bytes) = (&self.packed, Vec::new());
+        let (StoredEntry { file, start, len, crc }, mut bytes) = (&self.compressed, Vec::new());
         let mut cursor = Cursor::new(file.clone());
         cursor.seek(SeekFrom::Start(*start))?;
         flate2::read::DeflateDecoder::new(cursor.take(*len))
             .take(self.len)
             .read_to_end(&mut bytes)
             .map_err(invalid)?;
-        check(&bytes, *crc)?;
+        check_crc(&bytes, *crc)?;
         Ok(self.last.lock().insert((self.number, bytes.into())).1.clone())
     }
 }
@@ -242,16 +241,16 @@ impl ReadStore for Archive {
         })
     }
 
-    /// All that is in it changes when it does.
+    /// Every entry has the stamp of the zip file itself.
     fn stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
         let own = if path.starts_with(&self.path) { &self.path } else { path };
         if self.kind(path)?.is_some() { Local.stamp(own) } else { Ok(None) }
     }
 
-    fn open(&self, path: &Path, reading: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
-        let Some((index, name)) = self.locate(path)? else { return Local.open(path, reading) };
-        if reading == ReadHint::Scattered {
-            // A compressed entry would be held in memory whole, however little of it is wanted.
+    fn open(&self, path: &Path, hint: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
+        let Some((index, name)) = self.locate(path)? else { return Local.open(path, hint) };
+        if hint == ReadHint::Scattered {
+            // A compressed entry would be inflated whole, however little of it is read.
             return Err(io::Error::new(ErrorKind::Unsupported, "it is in a zip file and is not Zarr"));
         }
         index.files.get(&name).map(|&number| index.open(number)).transpose()

@@ -1,4 +1,4 @@
-//! Reading a shared file as a stream.
+//! A stream over a shared file.
 
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::storage::local::read_at;
 
-/// A buffered reader with a position of its own, which neither threads nor forks share.
+/// A buffered reader with its own position, which other threads and forked processes can't move.
 pub(super) struct Cursor(BufReader<Positioned>);
 
 struct Positioned(Arc<File>, u64);
@@ -17,7 +17,7 @@ impl Cursor {
     }
 }
 
-/// A clone begins at the start.
+/// A clone starts at offset 0.
 impl Clone for Cursor {
     fn clone(&self) -> Self {
         Self::new(self.0.get_ref().0.clone())

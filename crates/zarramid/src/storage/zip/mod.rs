@@ -1,4 +1,4 @@
-//! Zip files.
+//! Zip files such as `.ozx`. `archive` is a read-only store, and `write` packs files into a new zip file.
 
 mod archive;
 mod cursor;

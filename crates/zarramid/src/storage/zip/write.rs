@@ -1,4 +1,4 @@
-//! Writing a zip file, which appears whole or not at all.
+//! Writes a zip file atomically.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{BufWriter, Seek, Write};
@@ -13,28 +13,28 @@ use crate::storage::location::Location;
 use crate::storage::read::in_pieces;
 use crate::storage::transaction::busy_error;
 
-/// A zip file without compression that is being written. If it is dropped unfinished, nothing is left of it.
+/// An uncompressed zip file being written. Dropping it unfinished discards it.
 pub(crate) struct ZipFile {
     zip: ZipWriter<BufWriter<NamedTempFile>>,
     location: Location,
 }
 
 impl ZipFile {
-    /// Refuses a place where no zip file can be written.
+    /// Checks that `file` is a local path with a zip extension.
     pub fn check_destination(file: &Location) -> Result<()> {
         if !file.path().is_absolute() {
             refuse!(
                 file,
-                "a zip file is written only to a disk. Write it there and upload it, or write a folder"
+                "a zip file can only be written to a disk. Write it locally and upload it, or write a folder"
             );
         }
         if !file.names_an_archive() {
-            refuse!(file, "this is not the name of a zip file. Give one that ends in .ozx");
+            refuse!(file, "this is not the name of a zip file. Give a name that ends in .ozx");
         }
         Ok(())
     }
 
-    /// Starts the file under a temporary name, in place of whatever a killed run left under that name.
+    /// Starts the file under a temporary name, and overwrites what a killed run left under that name.
     pub fn create(location: &Location, comment: &str) -> Result<Self> {
         let folder = folder_of(location)?;
         folder.make_folder()?;
@@ -42,7 +42,7 @@ impl ZipFile {
         let failed = |cause| Error::io(part, "write it", cause);
         let file =
             File::options().write(true).create(true).truncate(false).open(part.path()).map_err(failed)?;
-        // The writer that held the lock until just now has given the file its final name.
+        // `is_at` is false if the previous lock holder has just renamed the file to its final name.
         if matches!(file.try_lock(), Err(TryLockError::WouldBlock))
             || !is_at(&file, part.path()).unwrap_or(false)
         {
@@ -52,7 +52,7 @@ impl ZipFile {
         let file = NamedTempFile::from_parts(file, TempPath::try_from_path(part.path()).map_err(failed)?);
         let mut zip = ZipWriter::new(BufWriter::new(file));
         zip.set_comment(comment).map_err(|cause| failed(cause.into()))?;
-        // This makes it zip64 at any size.
+        // Forces zip64 at any size.
         zip.set_raw_zip64_extensible_data_sector(Box::default());
         Ok(Self { zip, location: location.clone() })
     }
@@ -65,7 +65,7 @@ impl ZipFile {
         advance: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         let failed = |cause| Error::io(&self.location, "write it", cause);
-        // With a fixed time, the same store gives the same bytes.
+        // A fixed time makes the output reproducible.
         let stored = SimpleFileOptions::default()
             .compression_method(CompressionMethod::STORE)
             .last_modified_time(DateTime::DEFAULT);
@@ -75,7 +75,7 @@ impl ZipFile {
         })
     }
 
-    /// Syncs the file, gives it its name, and returns its length. An existing file is kept unless `replace` is set.
+    /// Syncs and renames the file, and returns its length. Keeps an existing file unless `replace` is set.
     pub fn finish(self, replace: bool) -> Result<u64> {
         let Self { zip, location } = self;
         let persist = || {
@@ -94,7 +94,7 @@ impl ZipFile {
     }
 }
 
-/// The folder on the disk. The parent of a zip file's own location is in that zip file's store.
+/// Returns the parent folder in the local store. `Location::parent` would stay in the zip store.
 fn folder_of(file: &Location) -> Result<Location> {
     Location::new(file.path().parent().unwrap_or(file.path()))
 }

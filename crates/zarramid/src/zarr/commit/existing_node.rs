@@ -1,4 +1,4 @@
-//! What is at a path: for a reader that wants to open it, and for a writer that wants its place.
+//! Finds out what a path holds, before it is opened or written.
 
 use serde_json::json;
 
@@ -10,13 +10,13 @@ use crate::zarr::ngff::{LABELS, is_image, label_names};
 use crate::zarr::node::{Attributes, Node, is_emptied};
 
 pub(crate) enum ExistingNode {
-    /// Nothing, an empty folder, or this group, which holds at most labels.
+    /// Nothing, an empty folder, or a group that holds at most labels.
     Vacant(Option<Node>),
-    /// A write of ours that never finished, perhaps into this empty group.
+    /// An unfinished write, with the empty group that it was writing into, if any.
     Unfinished(Option<Node>),
     Image(Node),
     Array(Node),
-    /// Something that is never replaced, in words.
+    /// Something that is never replaced, described for an error message.
     Other(&'static str),
 }
 
@@ -27,7 +27,7 @@ impl ExistingNode {
             Some(EntryKind::File) => return Ok(Self::Other("a file")),
             Some(EntryKind::Folder) => {}
         }
-        // Where requests are slow, one listing spares many for a write that has just taken its lock.
+        // Shortcut for slow stores: one listing recognises a node that holds only our private folder.
         if location.capabilities().concurrency > 1
             && location.can_list()
             && location.list()? == [PRIVATE_FOLDER]
@@ -41,7 +41,7 @@ impl ExistingNode {
             !(is_ignored(name) || DOCUMENTS.contains(&name.as_str()) || has_labels && name == LABELS)
         };
         let node = match Node::read(location) {
-            Err(_) if is_emptied(location) => emptied_node(location)?,
+            Err(_) if is_emptied(location) => infer_node(location)?,
             node => node?,
         };
         Ok(match node {
@@ -63,8 +63,8 @@ impl ExistingNode {
     }
 }
 
-/// The image or array that a folder with emptied metadata held, going by its other files.
-fn emptied_node(location: &Location) -> Result<Option<Node>> {
+/// Infers the image or array from the other files of a folder whose metadata file is empty.
+fn infer_node(location: &Location) -> Result<Option<Node>> {
     let has_document =
         |path: &str| DOCUMENTS.iter().any(|name| location.join(path).join(name).is_file().unwrap_or(false));
     let levels =
@@ -79,11 +79,11 @@ fn emptied_node(location: &Location) -> Result<Option<Node>> {
     (!has_document("0/0")).then(|| Node::stand_in(location, false, attributes)).transpose()
 }
 
-/// The array or group in a folder, if there is one. A commit that was cut short is finished first.
+/// Reads the array or group in a folder, if there is one. Finishes an interrupted commit first.
 pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
-    let settled = if location.can_list() { finish_pending_commit(location) } else { Ok(()) };
+    let pending_commit = if location.can_list() { finish_pending_commit(location) } else { Ok(()) };
     let node = Node::read(location)?;
-    // Metadata leaves first and arrives last, so a node that has it is whole, commit or no commit.
+    // A commit removes metadata first and publishes it last, so a node with metadata is complete.
     if node.as_ref().is_some_and(|node| node.is_array || is_image(node)) {
         return Ok(node);
     }
@@ -91,12 +91,13 @@ pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
     if !location.can_list() {
         return Ok(node);
     }
-    if let Err(error) = settled {
+    if let Err(error) = pending_commit {
         if error.kind() == ErrorKind::Exists {
-            return incomplete("its commit is under way. Wait until that has ended".into());
+            return incomplete("another process is finishing a write here. Try again when it is done".into());
         }
         return incomplete(format!(
-            "its last commit was cut short. Open it once with the right to write ({error})"
+            "its last write was cut short while it was being committed. Open it once with write \
+             permission to complete it ({error})"
         ));
     }
     let private = PrivateDir::of(location);
@@ -104,15 +105,16 @@ pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
         return Ok(node);
     }
     let blocks = private.kept_blocks()?.len();
-    let reached = match Journal::of(location)?.map(|journal| journal.progress(location)).transpose()? {
+    let position = match Journal::of(location)?.map(|journal| journal.progress(location)).transpose()? {
         Some((0, _)) if blocks > 0 => format!("{blocks} segmented blocks"),
         Some((done, all)) => format!("{}% ({done} of {all} files of level 0)", 100 * done / all.max(1)),
         None => "its start".into(),
     };
     incomplete(match private.is_locked() {
-        true => format!("it is still being written, and is at {reached}. Wait until that has ended"),
+        true => format!("it is still being written, and is at {position}. Wait for the write to finish"),
         false => format!(
-            "its write stopped at {reached}. Run that again with resume=True (--resume) to finish it, or with overwrite to start afresh"
+            "its write stopped at {position}. Run the write again with resume=True (--resume) to finish \
+             it, or with overwrite to start afresh"
         ),
     })
 }

@@ -20,23 +20,23 @@ pub(crate) struct Journal {
     pub work: WriteIdentity,
 }
 
-/// What a write has to share with an interrupted one in order to continue it.
+/// The values that must match for a write to resume an interrupted write.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct WriteIdentity {
-    /// The token of its first run.
+    /// The id of the write's first run.
     pub id: RunId,
-    /// The name that the user gave it.
+    /// The job name that the user gave with `resume`.
     pub job: Option<String>,
-    /// All that decides its bytes, besides the pixels.
+    /// Every setting that affects the stored bytes.
     pub plan: Value,
     /// For each source, a hash of its files' names, sizes and times, if it has files.
     pub sources: Vec<Option<u64>>,
-    /// For each source, how many files its level 0 has room for.
+    /// For each source, the number of files in the grid of its level 0.
     pub files: Vec<usize>,
-    /// The files of its sources that were found damaged, and that those hashes leave out so that they can be restored.
+    /// Source files that were found damaged. The hashes omit them, so that users can restore them.
     #[serde(default)]
     pub damaged: Vec<String>,
-    /// False if release 0.1.0 began it, whose plans have other defaults.
+    /// False if release 0.1.0, whose plans have other defaults, began the write.
     #[serde(default)]
     pub has_safe_defaults: bool,
 }
@@ -46,7 +46,7 @@ impl Journal {
         Self { staged, written, work: WriteIdentity::default() }
     }
 
-    /// That of the node's unfinished write. One that a loss of power has torn counts as none.
+    /// Reads the journal of the node's unfinished write. A journal torn by a power cut counts as missing.
     pub fn of(node: &Location) -> Result<Option<Self>> {
         let file = PrivateDir::of(node).journal();
         if read_json(&file).is_err_and(|error| error.kind() == ErrorKind::Format) {
@@ -56,7 +56,7 @@ impl Journal {
         }
     }
 
-    /// How many of level 0's files the log calls finished, and how many there are.
+    /// Returns the number of level-0 files that are logged as finished, and the total.
     pub fn progress(&self, node: &Location) -> Result<(usize, usize)> {
         let (all, mut finished) = (&self.work.files, vec![FileSet::default(); self.work.files.len()]);
         read_log(node, |records| {
@@ -70,11 +70,10 @@ impl Journal {
     }
 }
 
-/// Which entries of the node a write makes, besides its metadata.
+/// The entries that a write creates in the node, besides the metadata.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum WrittenEntries {
-    /// These folders.
     Folders(Vec<String>),
     /// The chunks of an array.
     Chunks,
@@ -87,7 +86,7 @@ impl WrittenEntries {
         name == "c" || numbers.split('.').all(|number| number.parse::<u64>().is_ok())
     }
 
-    /// Those entries, as far as they can be in `folder`.
+    /// Returns the names of the entries. For chunks, this lists `folder`.
     pub fn entries(&self, folder: &Location) -> Result<Vec<String>> {
         Ok(match self {
             Self::Folders(names) => names.clone(),
@@ -96,14 +95,14 @@ impl WrittenEntries {
     }
 }
 
-/// One of the private records as it is stored, with the version of its format.
+/// Serialises a journal or an intent, with the format version.
 pub(super) fn record_bytes(record: &impl Serialize) -> Vec<u8> {
     let mut document = serde_json::to_value(record).expect("records have only string keys");
     document["version"] = VERSION.into();
     json_bytes(&document)
 }
 
-/// Reads one of the private records, if it is there.
+/// Reads a journal or an intent. Returns `None` if the file is missing.
 pub(super) fn load_record<T: DeserializeOwned>(file: &Location) -> Result<Option<T>> {
     let Some(document) = read_json(file)? else { return Ok(None) };
     if document.get("version").and_then(Value::as_u64).is_some_and(|version| version > VERSION) {

@@ -1,7 +1,10 @@
-//! Making a write take effect all at once, or not at all.
+//! Makes a write take effect atomically, and lets an interrupted write be resumed.
 //!
-//! A write keeps its private files in `.zarramid/` inside the node, and removes them when it is done.
-//! `docs/reference/private-files.md` has their format.
+//! A [`NodeWrite`] writes a whole node: it takes the lock, records a [`Journal`], logs finished files in a
+//! [`ResumeLog`], and commits by recording and carrying out an [`Intent`]. A [`WriteSession`] changes an
+//! image in place instead. [`ExistingNode`] and [`WriteState`] tell what earlier writes have left.
+//!
+//! The private files are in `.zarramid/` inside the node. See `docs/reference/private-files.md`.
 
 mod existing_node;
 mod intent;

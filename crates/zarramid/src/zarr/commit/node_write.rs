@@ -12,51 +12,50 @@ use crate::storage::{BRIEF_WAIT, Location, LockedDir, PrivateDir, RunId, sync_tr
 use crate::zarr::ngff::LABELS;
 use crate::zarr::node::{Document, write_documents};
 
-/// The right to write a node. If it is dropped, the write stays unfinished.
+/// An exclusive write of a node. Dropping it leaves the write unfinished.
 pub(crate) struct NodeWrite {
     locked: LockedDir,
-    /// The folders that were made for it, innermost first.
-    made: Vec<Location>,
+    created_folders: Vec<Location>,
     journal: Option<Journal>,
-    token: RunId,
+    run_id: RunId,
 }
 
 impl NodeWrite {
-    /// Locks the node, which is made if need be.
-    pub fn open(node: &Location, token: RunId) -> Result<Self> {
+    /// Locks the node, and creates its folder if it is missing.
+    pub fn open(node: &Location, run_id: RunId) -> Result<Self> {
         let ancestors = std::iter::successors(Some(node.clone()), Location::parent);
-        let made = ancestors
+        let created_folders = ancestors
             .take_while(|folder| node.local_path().is_some() && matches!(folder.kind(), Ok(None)))
             .collect();
         node.make_folder()?;
-        Ok(Self { locked: PrivateDir::of(node).lock(BRIEF_WAIT)?, made, journal: None, token })
+        Ok(Self { locked: PrivateDir::of(node).lock(BRIEF_WAIT)?, created_folders, journal: None, run_id })
     }
 
-    /// Records this write. An earlier, unfinished one is continued if it has the same id, or else discarded.
+    /// Writes the journal. An earlier unfinished write is resumed if it has the same id, or else discarded.
     pub fn begin(&mut self, journal: Journal) -> Result<()> {
         let private = &self.locked.private;
-        if !private.is_bare()? {
+        if !private.has_only_lock()? {
             match Journal::of(&private.node)? {
                 Some(earlier) if earlier.work.id == journal.work.id => self.locked.end_runs()?,
-                // What a torn journal stood for is not known, but it must not be in this write's way.
+                // A torn journal doesn't say what was written, so clear the entries that this write needs.
                 None if private.journal().exists()? => self.discard(Some(&journal))?,
                 earlier => self.discard(earlier.as_ref())?,
             }
         }
         self.journal = Some(journal.clone());
         let (workspace, file) = (self.staging_dir().workspace, self.locked.private.journal());
+        // In a bucket, the two requests run in parallel.
         let step = |&is_first: &bool| {
             if is_first { workspace.mark_folder() } else { file.write(&record_bytes(&journal), &workspace) }
         };
         workspace.each(&[true, false], step).map(drop)
     }
 
-    /// Makes only these files of the earlier runs count as finished, for each source.
+    /// Drops all but `files`, one set for each source, from the logs of earlier runs.
     pub fn keep_only(&self, files: &[FileSet]) -> Result<()> {
         retain_records(&self.locked.private.node, files, &self.staging_dir().workspace)
     }
 
-    /// Replaces what the journal says of the work.
     pub fn record(&mut self, work: WriteIdentity) -> Result<()> {
         let workspace = self.staging_dir().workspace;
         let Some(journal) = &mut self.journal else { return Ok(()) };
@@ -64,18 +63,18 @@ impl NodeWrite {
         self.locked.private.journal().write(&record_bytes(journal), &workspace)
     }
 
-    /// Lets go of the lock, and leaves the write as it is.
+    /// Releases the lock, and leaves the write unfinished.
     pub fn suspend(self) -> Result<()> {
         self.locked.release()
     }
 
-    /// Takes up a write that was suspended, in this process or another.
-    pub fn rejoin(node: &Location, token: RunId, journal: Journal) -> Result<Self> {
-        let staging_dir = StagingDir::new(node, token, journal.staged);
+    /// Continues a suspended write, in this process or another.
+    pub fn rejoin(node: &Location, run_id: RunId, journal: Journal) -> Result<Self> {
+        let staging_dir = StagingDir::new(node, run_id, journal.staged);
         staging_dir.check()?;
-        let transaction = Self { journal: Some(journal), ..Self::open(node, token)? };
+        let write = Self { journal: Some(journal), ..Self::open(node, run_id)? };
         staging_dir.check()?;
-        Ok(transaction)
+        Ok(write)
     }
 
     fn discard(&self, journal: Option<&Journal>) -> Result<()> {
@@ -90,10 +89,10 @@ impl NodeWrite {
 
     pub fn staging_dir(&self) -> StagingDir {
         let is_staged = self.journal.as_ref().is_some_and(|journal| journal.staged);
-        StagingDir::new(&self.locked.private.node, self.token, is_staged)
+        StagingDir::new(&self.locked.private.node, self.run_id, is_staged)
     }
 
-    /// Holds the metadata of nodes, by their paths within this one, ready for the commit.
+    /// Stages the metadata files of `nodes`, whose paths are relative to this node.
     pub fn stage(&self, nodes: &[(&str, Vec<Document>)]) -> Result<()> {
         let (staging, workspace) = (self.staging(), self.staging_dir().workspace);
         staging
@@ -101,12 +100,12 @@ impl NodeWrite {
             .map(drop)
     }
 
-    /// The folder whose contents the commit moves into the node.
+    /// Returns the folder whose contents the commit moves into the node.
     pub fn staging(&self) -> Location {
         self.locked.private.staged()
     }
 
-    /// Waits until all that was written is on disk.
+    /// Waits until everything written is on disk.
     pub fn sync(&self, workers: &Workers) -> Result<()> {
         let private = &self.locked.private;
         if !private.node.capabilities().needs_sync {
@@ -117,31 +116,31 @@ impl NodeWrite {
             let entries = journal.written.entries(&private.node)?;
             entries.par_iter().try_for_each(|entry| sync_tree(&private.node.join(entry), workers))?;
         }
-        // An earlier run may have made the folder, too.
-        let made = self.made.iter().skip(1).chain([&private.node]);
-        made.filter_map(Location::parent).try_for_each(|folder| folder.sync())
+        // Always sync the node's parent, since an earlier run may have created the node's folder.
+        let created_folders = self.created_folders.iter().skip(1).chain([&private.node]);
+        created_folders.filter_map(Location::parent).try_for_each(|folder| folder.sync())
     }
 
-    /// Records the decision to commit, and carries it out.
     pub fn commit(self, intent: &Intent) -> Result<()> {
         match intent.commit(&self.locked.private, &self.staging_dir().workspace, lock_if_plate) {
-            Ok(()) => self.locked.conclude().and_then(|()| self.locked.release()),
-            Err(CommitFailure::TakenBack(error)) => Err(self.fail(error)),
+            Ok(()) => self.locked.clear_after_commit().and_then(|()| self.locked.release()),
+            Err(CommitFailure::RolledBack(error)) => Err(self.fail(error)),
             Err(failure) => Err(failure.into_error()),
         }
     }
 
-    /// Ends a write that failed with `error`, which is returned, and is the one to report.
+    /// Ends a failed write. Returns `error`, with a note if the write can be resumed.
     pub fn fail(self, error: Error) -> Error {
         match self.end() {
             Ok(false) => error,
             Ok(true) | Err(_) => {
-                error.with_note("What is finished is kept: run it again with resume to go on")
+                error.with_note("The finished part is kept: run it again with resume to continue")
             }
         }
     }
 
-    /// Stops this run, and says whether there is work to resume. If there isn't, it leaves no trace.
+    /// Ends this run, and returns whether there is work to resume. If not, removes all that the write
+    /// created.
     pub fn end(self) -> Result<bool> {
         let mut is_kept = false;
         if let Some(journal) = &self.journal {
@@ -153,7 +152,7 @@ impl NodeWrite {
             }
         }
         self.locked.release()?;
-        self.made.iter().all(Location::remove_if_empty);
+        self.created_folders.iter().all(Location::remove_if_empty);
         Ok(is_kept)
     }
 }

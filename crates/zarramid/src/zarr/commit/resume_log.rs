@@ -1,7 +1,7 @@
 //! The log of finished level-0 files, from which a write is resumed.
 //!
-//! Each process appends to a file of its own in its run's workspace. A record is only a claim: it
-//! counts if the file that it names still has that length and checksum.
+//! Each process appends to its own file in the run's workspace. A record is trusted only if the file that it
+//! names still has the recorded length and checksum.
 
 use std::hash::Hasher;
 use std::sync::{Arc, LazyLock};
@@ -18,7 +18,7 @@ use crate::zarr::array::FileNumbers;
 const RECORD_BYTES: usize = 32;
 const READ_BYTES: usize = 1 << 20;
 
-/// The length and checksum of a file's bytes so far. A length of 0 stands for no file.
+/// The running length and checksum of a file. A length of 0 means that no file was stored.
 #[derive(Default)]
 pub(crate) struct Digest {
     pub len: u64,
@@ -35,7 +35,7 @@ impl Digest {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct LogRecord {
     pub output: usize,
-    /// The file's place in its level's grid, in C order.
+    /// The file's index in its level's grid, in C order.
     pub file: usize,
     len: u64,
     checksum: u64,
@@ -46,7 +46,7 @@ impl LogRecord {
         Self { output, file, len: digest.len, checksum: digest.hasher.finish() }
     }
 
-    /// False for a file that holds only fill, and was left out.
+    /// Returns false for a file that was skipped because it holds only the fill value.
     pub fn is_stored(&self) -> bool {
         self.len > 0
     }
@@ -56,7 +56,7 @@ impl LogRecord {
         &self,
         location: &Location,
         buffer: &mut Vec<u8>,
-        go_on: impl Fn() -> Result<()>,
+        check_interrupt: impl Fn() -> Result<()>,
     ) -> Result<bool> {
         let Some(file) = location.open_for(ReadHint::Start(PART_BYTES as u64))? else {
             return Ok(self.len == 0);
@@ -64,11 +64,11 @@ impl LogRecord {
         if file.len() != self.len || self.len == 0 {
             return Ok(false);
         }
-        let (mut digest, most) =
+        let (mut digest, max_bytes) =
             (Digest::default(), location.capabilities().part_bytes.unwrap_or(READ_BYTES));
         while digest.len < self.len {
-            go_on()?;
-            buffer.resize(most.min((self.len - digest.len) as usize), 0);
+            check_interrupt()?;
+            buffer.resize(max_bytes.min((self.len - digest.len) as usize), 0);
             file.read_at(digest.len, buffer)?;
             digest.add(buffer);
         }
@@ -82,12 +82,12 @@ impl LogRecord {
         {
             field.copy_from_slice(&value.to_le_bytes());
         }
-        let seal = XxHash3_64::oneshot(&bytes[..28]) as u32;
-        bytes[28..].copy_from_slice(&seal.to_le_bytes());
+        let record_checksum = XxHash3_64::oneshot(&bytes[..28]) as u32;
+        bytes[28..].copy_from_slice(&record_checksum.to_le_bytes());
         bytes
     }
 
-    /// `None` for bytes that were torn, or zeroed by a loss of power.
+    /// Returns `None` for a record that was torn or zeroed by a power cut.
     fn decode(bytes: &[u8; RECORD_BYTES]) -> Option<Self> {
         let field = |number: usize| u64::from_le_bytes(bytes.as_chunks().0[number]);
         let record = Self {
@@ -100,19 +100,19 @@ impl LogRecord {
     }
 }
 
-/// Records that are appended in batches.
+/// This process's log file. Records are buffered until [`flush`](Self::flush).
 pub(crate) struct ResumeLog {
     file: Location,
-    uploads: Arc<UploadQueue>,
+    queue: Arc<UploadQueue>,
     unwritten: Mutex<Vec<u8>>,
 }
 
 impl ResumeLog {
-    pub fn new(staging_dir: &StagingDir, uploads: Arc<UploadQueue>) -> Self {
-        // Processes on different machines may have the same id, and forked ones the same token.
+    pub fn new(staging_dir: &StagingDir, queue: Arc<UploadQueue>) -> Self {
+        // Process ids can repeat across machines, and forked processes share the random id, so use both.
         static PROCESS: LazyLock<RunId> = LazyLock::new(RunId::new);
         let name = format!("{LOG_PREFIX}{}-{}", *PROCESS, std::process::id());
-        Self { file: staging_dir.workspace.join(&name), uploads, unwritten: Mutex::default() }
+        Self { file: staging_dir.workspace.join(&name), queue, unwritten: Mutex::default() }
     }
 
     pub fn add(&self, record: LogRecord) {
@@ -121,11 +121,10 @@ impl ResumeLog {
 
     pub fn flush(&self) -> Result<()> {
         let bytes = std::mem::take(&mut *self.unwritten.lock());
-        if bytes.is_empty() { Ok(()) } else { self.file.append_queued(&self.uploads, &bytes) }
+        if bytes.is_empty() { Ok(()) } else { self.file.append_queued(&self.queue, &bytes) }
     }
 }
 
-/// The log files of all runs of the node's unfinished write.
 fn log_files(node: &Location) -> Result<Vec<Location>> {
     let mut files = Vec::new();
     for run in PrivateDir::of(node).runs()? {
@@ -136,7 +135,7 @@ fn log_files(node: &Location) -> Result<Vec<Location>> {
     Ok(files)
 }
 
-/// Hands all records of the node's unfinished write to `take`, a batch at a time.
+/// Passes all records of the node's unfinished write to `take`, in batches.
 pub(crate) fn read_log(node: &Location, mut take: impl FnMut(Vec<LogRecord>) -> Result<()>) -> Result<()> {
     for location in log_files(node)? {
         let Some(file) = location.open()? else { continue };
@@ -149,13 +148,13 @@ pub(crate) fn read_log(node: &Location, mut take: impl FnMut(Vec<LogRecord>) -> 
     Ok(())
 }
 
-/// Takes all records out of the log of the node's unfinished write, but for those of the files that `stay`.
-pub(super) fn retain_records(node: &Location, stay: &[FileSet], workspace: &Location) -> Result<()> {
+/// Rewrites the log of the node's unfinished write with only the records of the files in `keep`.
+pub(super) fn retain_records(node: &Location, keep: &[FileSet], workspace: &Location) -> Result<()> {
     for location in log_files(node)? {
         let bytes = location.read()?.unwrap_or_default();
-        let stays =
-            |record: &LogRecord| stay.get(record.output).is_some_and(|files| files.contains(record.file));
-        let records = bytes.as_chunks().0.iter().filter_map(LogRecord::decode).filter(stays);
+        let is_kept =
+            |record: &LogRecord| keep.get(record.output).is_some_and(|files| files.contains(record.file));
+        let records = bytes.as_chunks().0.iter().filter_map(LogRecord::decode).filter(is_kept);
         location.write_durably(
             &Vec::from_iter(records.flat_map(|record| record.encode())),
             workspace,
@@ -165,7 +164,7 @@ pub(super) fn retain_records(node: &Location, stay: &[FileSet], workspace: &Loca
     Ok(())
 }
 
-/// Some of a level's files, by their place in its grid.
+/// A bit set of a level's files, by their index in its grid.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FileSet(Vec<u64>);
 
@@ -187,7 +186,7 @@ impl FileSet {
         self.0.get(file / 64).is_some_and(|word| word >> (file % 64) & 1 == 1)
     }
 
-    /// Whether it has every one of `files` that holds a pixel of `region`.
+    /// Whether the set contains every file of the grid `files` that overlaps `region`.
     pub fn covers(&self, files: &Grid, region: &Region) -> bool {
         let all = files.cells();
         files.touching(region).indices().all(|index| self.contains(all.position(&index)))

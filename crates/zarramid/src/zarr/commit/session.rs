@@ -1,7 +1,7 @@
-//! Changing an image in place, file by file.
+//! Locks and logs for changing an image in place, file by file.
 //!
-//! Such a writer logs a region before it touches level 0 there, and removes its log once the lower
-//! levels have followed. So a log whose writer is dead says what has to be made again.
+//! A writer logs a region before it changes level 0 there, and removes its log once the lower levels are up
+//! to date. So the log of a dead writer names the regions to downsample again.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,48 +11,48 @@ use super::intent::{CommitFailure, Intent};
 use super::journal::load_record;
 use crate::base::{Error, ErrorKind, Region, Result, Workers};
 use crate::storage::{
-    BRIEF_WAIT, FileLock, LONG_WAIT, Location, LockMode, LockedDir, PrivateDir, RunId, STALE, busy_error,
-    overwrite_waiting, pause, sync_folders, sync_tree,
+    BRIEF_WAIT, FileLock, LONG_WAIT, Location, LockMode, LockedDir, PrivateDir, RunId, STALE_PREFIX,
+    back_off, busy_error, overwrite_waiting, sync_folders, sync_tree,
 };
 use crate::zarr::array::{FileNumbers, StoredArray};
 use crate::zarr::ngff::{Subtree, Version, above_labels, is_image, is_plate};
 use crate::zarr::node::{Node, json_bytes, refresh_consolidated};
 
-/// What the name of a log's lock begins with. Its writer holds that, as a sign of life.
-const WRITER: &str = "writer-";
+/// The name prefix of a log's lock, which the log's writer holds to show that it is alive.
+const WRITER_PREFIX: &str = "writer-";
 
-/// The right to change an image in place: along with others, or alone.
+/// A shared or exclusive lock for changing an image in place.
 pub(crate) struct WriteSession {
-    /// Present until it is dropped.
+    /// `None` only during drop.
     locked: Option<LockedDir>,
     log: Location,
-    /// Present if it is shared.
-    life: Option<FileLock>,
-    /// For a label image: a share in its image, whose overwrite or new pyramid would change it too.
-    owner: Option<Box<WriteSession>>,
+    /// `Some` for a shared session.
+    writer_lock: Option<FileLock>,
+    /// For a label image: a shared session on its image, whose overwrite or rebuild would change the labels.
+    image_session: Option<Box<WriteSession>>,
     keeps_folder: AtomicBool,
-    /// A forked child must leave the files of its parent alone.
+    /// The creating process. A forked child must not remove its parent's files.
     process: u32,
 }
 
-/// The right to read the metadata of a group, such as a plate, that many writers share, and to replace it.
+/// A lock for updating the metadata of a group that many writers share, such as a plate.
 pub(crate) struct GroupLock {
-    _turn: FileLock,
+    _lock: FileLock,
     pub session: WriteSession,
 }
 
 impl GroupLock {
-    /// Waits for it.
     pub fn take(group: &Location) -> Result<Self> {
         let session = WriteSession::shared(group)?;
-        Ok(Self { _turn: session.lock_metadata(&Workers::default())?, session })
+        Ok(Self { _lock: session.lock_metadata(&Workers::default())?, session })
     }
 
-    /// The same, but `None` if it can't be had, as when a writer has the group to itself.
-    pub(super) fn take_if_possible(group: &Location) -> Result<Option<Self>> {
+    /// Like [`take`](Self::take), but returns `None` on failure, as when another writer has an exclusive
+    /// lock.
+    fn take_if_possible(group: &Location) -> Result<Option<Self>> {
         match Self::take(group) {
             Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
-            turn => Ok(turn.ok()),
+            lock => Ok(lock.ok()),
         }
     }
 }
@@ -61,33 +61,35 @@ impl GroupLock {
 pub(crate) struct AbandonedLog {
     pub regions: Vec<Region>,
     log: Location,
-    _claim: FileLock,
+    _writer_lock: FileLock,
 }
 
 impl WriteSession {
-    /// Keeps out whole-image writes and mosaics, but not other such sessions; in a bucket it waits for those.
+    /// Starts a session that excludes whole-image writes and mosaics. Other shared sessions may run alongside
+    /// it, except in a bucket, where it waits for them.
     pub fn shared(node: &Location) -> Result<Self> {
         let private = PrivateDir::of(node);
-        // Others hold the lock alone for a moment, to remove the folder.
-        let is_taken =
-            || [private.journal(), private.mosaic_sign()].iter().any(|sign| sign.exists().unwrap_or(true));
-        let may_wait = |waited| waited < BRIEF_WAIT || waited < private.patience() && !is_taken();
-        // A mosaic that has labels leaves them alone.
+        // Other sessions hold the exclusive lock briefly to remove the folder, so wait for those.
+        let is_held_for_long =
+            || [private.journal(), private.mosaic_marker()].iter().any(|file| file.exists().unwrap_or(true));
+        let may_wait = |waited| waited < BRIEF_WAIT || waited < private.lock_timeout() && !is_held_for_long();
+        // An open mosaic doesn't change its labels, so they need no lock on the image.
         let image =
             above_labels(node).filter(|image| matches!(Node::read(image), Ok(Some(node)) if is_image(&node)));
-        let owner =
+        let image_session =
             image.filter(|image| !PrivateDir::of(image).is_open_mosaic()).map(|image| Self::shared(&image));
-        let owner = owner.transpose()?.map(Box::new);
+        let image_session = image_session.transpose()?.map(Box::new);
         let mut session = Self::begin(node, LockMode::Shared, may_wait)?;
-        session.owner = owner;
+        session.image_session = image_session;
         if private.intent().exists()? {
             return Err(busy_error(node));
         }
-        session.life = Some(FileLock::take(sign_of_life(&session.log))?.ok_or_else(|| busy_error(node))?);
+        session.writer_lock =
+            Some(FileLock::take(writer_lock_file(&session.log))?.ok_or_else(|| busy_error(node))?);
         Ok(session)
     }
 
-    /// Keeps out all other writers, for a mosaic.
+    /// Starts a session that excludes all other writers, for a mosaic.
     pub fn exclusive(node: &Location) -> Result<Self> {
         let session = Self::begin(node, LockMode::Exclusive, |waited| waited < BRIEF_WAIT)?;
         if session.locked().private.journal().exists()? {
@@ -97,24 +99,24 @@ impl WriteSession {
         Ok(session)
     }
 
-    fn begin(node: &Location, access: LockMode, may_wait: impl Fn(Duration) -> bool) -> Result<Self> {
+    fn begin(node: &Location, mode: LockMode, may_wait: impl Fn(Duration) -> bool) -> Result<Self> {
         if !node.exists()? {
             return Err(Error::absent(node));
         }
         finish_pending_commit(node)?;
-        let locked = PrivateDir::of(node).lock_while(access, may_wait)?;
-        let log = locked.private.folder.join(&format!("{STALE}{}", RunId::new()));
+        let locked = PrivateDir::of(node).lock_while(mode, may_wait)?;
+        let log = locked.private.folder.join(&format!("{STALE_PREFIX}{}", RunId::new()));
         Ok(Self {
             locked: Some(locked),
             log,
-            life: None,
-            owner: None,
+            writer_lock: None,
+            image_session: None,
             keeps_folder: AtomicBool::new(false),
             process: std::process::id(),
         })
     }
 
-    /// Leaves the private folder, empty, for a session that is soon to follow. Removing it waits for the disk.
+    /// Keeps the empty private folder on drop for the next session, since removing it waits for the disk.
     pub fn keep_folder(&self) {
         self.keeps_folder.store(true, Relaxed);
     }
@@ -127,13 +129,13 @@ impl WriteSession {
         &self.locked().private.node
     }
 
-    /// Where files are until they are whole.
+    /// Returns the folder for unfinished files.
     pub fn workspace(&self) -> &Location {
         &self.locked().private.folder
     }
 
     pub fn is_shared(&self) -> bool {
-        self.life.is_some()
+        self.writer_lock.is_some()
     }
 
     /// Whether the file system has locks, without which writers can't take turns.
@@ -141,30 +143,30 @@ impl WriteSession {
         self.locked().lock.is_some()
     }
 
-    /// Waits until no other session has the thing called `name`.
+    /// Waits for the exclusive lock on the part called `name`.
     pub fn lock_part(&self, name: &str, workers: &Workers) -> Result<FileLock> {
         let (file, start) = (self.workspace().join(&format!("turn-{name}")), Instant::now());
         loop {
-            if let Some(turn) = FileLock::take(file.clone())? {
-                return Ok(turn);
+            if let Some(lock) = FileLock::take(file.clone())? {
+                return Ok(lock);
             }
             workers.check()?;
-            pause(start)?;
+            back_off(start)?;
         }
     }
 
-    /// Waits for the right to read the node's metadata and replace it.
     pub fn lock_metadata(&self, workers: &Workers) -> Result<FileLock> {
         self.lock_part("metadata", workers)
     }
 
-    /// Waits for the right to read the metadata of the node's arrays and replace it. Its holder takes no other turn.
+    /// Waits for the lock on the metadata of the node's arrays. The holder must take no further lock.
     pub fn lock_arrays(&self, workers: &Workers) -> Result<FileLock> {
-        // An append gives the labels its new length too.
-        self.owner.as_deref().unwrap_or(self).lock_part("arrays", workers)
+        // Labels use their image's lock, since an append to the image also resizes them.
+        self.image_session.as_deref().unwrap_or(self).lock_part("arrays", workers)
     }
 
-    /// Stores the manifest of `array` as `change` leaves it, for the holder of the [`lock_arrays`](Self::lock_arrays).
+    /// Applies `change` to the manifest of `array`, and returns whether a new manifest was stored. The caller
+    /// must hold [`lock_arrays`](Self::lock_arrays).
     pub fn edit_manifest(
         &self,
         array: &StoredArray,
@@ -174,7 +176,7 @@ impl WriteSession {
         self.replace(&file, &json_bytes(&document), false).map(|()| true)
     }
 
-    /// Stores a metadata file, which is on disk before it takes the place of any other.
+    /// Replaces a metadata file, and syncs the new bytes before the rename.
     pub fn replace(&self, file: &Location, document: &[u8], sync: bool) -> Result<()> {
         let mut new = file.create(self.workspace(), true)?;
         new.append(document)?;
@@ -182,7 +184,8 @@ impl WriteSession {
         if sync { sync_folders([file], self.node()) } else { Ok(()) }
     }
 
-    /// Copies `subtree` into the group, where it appears whole. What is there stays, unless `replace` is set.
+    /// Copies `subtree` into the group and renames it into place. Keeps an existing node unless `replace` is
+    /// set.
     pub fn install(&self, subtree: &Subtree, version: Version, replace: bool, sync: bool) -> Result<()> {
         let (workspace, to, workers) = (self.workspace(), self.node().join(&subtree.to), &Workers::default());
         if subtree.is_shallow {
@@ -214,95 +217,95 @@ impl WriteSession {
         old.remove()
     }
 
-    /// Brings up to date the copies of its metadata that groups hold.
+    /// Updates the consolidated metadata that includes this node.
     pub fn refresh_consolidated(&self) -> Result<()> {
-        // Writers of other images in such a group replace the same file. One that has the group to
-        // itself refreshes it when it is done.
-        let take_turn = |group: &Location| match group.path() == self.node().path() {
+        // Writers of other images in the group replace the same file. A writer with an exclusive lock on the
+        // group refreshes the file itself when it is done.
+        let lock_group = |group: &Location| match group.path() == self.node().path() {
             true => Ok(None),
             false => GroupLock::take_if_possible(group),
         };
-        refresh_consolidated(self.node(), self.workspace(), take_turn)
+        refresh_consolidated(self.node(), self.workspace(), lock_group)
     }
 
     /// Logs that these regions of level 0 are about to change.
     pub fn mark_stale<'a>(&self, regions: impl IntoIterator<Item = &'a Region>) -> Result<()> {
-        // Each begins a line, so that what a failed append has left spoils no other.
+        // Start each record on a new line, so that a torn append can't corrupt the next record.
         let line = |region| format!("\n{}", serde_json::to_string(region).expect("a region is only numbers"));
         self.log.append(String::from_iter(regions.into_iter().map(line)).as_bytes())
     }
 
-    /// Says that the lower levels have followed all that it has marked.
+    /// Removes the log, once the lower levels of all logged regions are up to date.
     pub fn mark_fresh(&self) -> Result<()> {
         self.log.remove()
     }
 
-    /// The logs that no living writer will see to. An exclusive session's own is among them.
+    /// Returns the logs that have no living writer, including an exclusive session's own log.
     pub fn abandoned(&self) -> Result<Vec<AbandonedLog>> {
         let mut found = Vec::new();
         for log in self.locked().private.stale_logs()? {
             if self.is_shared() && log == self.log {
                 continue;
             }
-            let Some(claim) = FileLock::take(sign_of_life(&log))? else { continue };
+            let Some(lock) = FileLock::take(writer_lock_file(&log))? else { continue };
             let Some(bytes) = log.read()? else { continue };
             let lines = bytes.split(|&byte| byte == b'\n');
             let regions = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
-            found.push(AbandonedLog { regions, log, _claim: claim });
+            found.push(AbandonedLog { regions, log, _writer_lock: lock });
         }
         Ok(found)
     }
 
-    /// The folder that an exclusive session fills for its [`commit`](Self::commit).
+    /// Returns the folder that an exclusive session fills for its [`commit`](Self::commit).
     pub fn staging(&self) -> Location {
         self.locked().private.staged()
     }
 
-    /// Swaps what is staged for what `intent` retires, and keeps the lock.
+    /// Commits the staged files as `intent` describes, and keeps the lock.
     pub fn commit(&self, intent: &Intent) -> Result<()> {
         let private = &self.locked().private;
         intent.commit(private, self.workspace(), lock_if_plate).map_err(CommitFailure::into_error)?;
-        self.locked().clear().and_then(|()| private.mosaic_sign().append(&[]))
+        self.locked().clear().and_then(|()| private.mosaic_marker().append(&[]))
     }
 
-    /// Finishes an exclusive session's commit that was cut short, and removes what it had begun to stage.
+    /// Finishes an exclusive session's interrupted commit, and removes any other staged files.
     pub fn start_afresh(&self) -> Result<()> {
         let locked = self.locked();
         finish_commit(locked).and_then(|()| locked.clear())?;
-        locked.private.mosaic_sign().append(&[])
+        locked.private.mosaic_marker().append(&[])
     }
 }
 
 impl Drop for WriteSession {
-    /// The last to leave removes the private folder. What it fails to remove is litter.
+    /// The last session removes the private folder. Errors are ignored, since leftover files are harmless.
     fn drop(&mut self) {
         let Some(locked) = self.locked.take().filter(|_| self.process == std::process::id()) else { return };
         let (private, can_lock) = (locked.private.clone(), locked.lock.is_some());
-        drop(self.life.take());
-        let tidy = |locked: LockedDir| {
+        drop(self.writer_lock.take());
+        let clean_up = |locked: LockedDir| {
             if can_lock && !private.journal().exists()? && !private.intent().exists()? {
                 locked.clear()?;
             }
-            private.mosaic_sign().remove().and_then(|()| {
+            private.mosaic_marker().remove().and_then(|()| {
                 if self.keeps_folder.load(Relaxed) { locked.unlock() } else { locked.release() }
             })
         };
-        let _ = locked.leave(tidy);
+        let _ = locked.release_shared(clean_up);
     }
 }
 
-fn sign_of_life(log: &Location) -> Location {
-    log.parent().unwrap_or_else(|| log.clone()).join(&log.name().replace(STALE, WRITER))
+fn writer_lock_file(log: &Location) -> Location {
+    log.parent().unwrap_or_else(|| log.clone()).join(&log.name().replace(STALE_PREFIX, WRITER_PREFIX))
 }
 
 impl AbandonedLog {
-    /// Says that its regions have been seen to.
+    /// Removes the log, once its regions are up to date.
     pub fn settle(self) -> Result<()> {
         self.log.remove()
     }
 }
 
-/// Writers of other wells replace the file that has both a plate's list and its consolidated metadata.
+/// Locks `group` if it is a plate, since writers of other wells replace the plate's metadata file too.
 pub(super) fn lock_if_plate(group: &Location) -> Result<Option<GroupLock>> {
     match Node::read(group) {
         Ok(Some(node)) if is_plate(&node) => GroupLock::take_if_possible(group),
@@ -316,7 +319,7 @@ pub(crate) fn is_committing(node: &Location) -> bool {
     private.intent().is_file().unwrap_or(false) && private.is_locked()
 }
 
-/// Finishes a commit of `node` that was cut short, or waits for one that is under way.
+/// Finishes an interrupted commit of `node`, or waits for a running commit.
 pub(crate) fn finish_pending_commit(node: &Location) -> Result<()> {
     let intent = PrivateDir::of(node).intent();
     if !intent.is_file()? {
@@ -333,8 +336,7 @@ pub(crate) fn finish_pending_commit(node: &Location) -> Result<()> {
     }
 }
 
-/// Carries out the intent that is on record, if one is.
-pub(super) fn finish_commit(locked: &LockedDir) -> Result<()> {
+fn finish_commit(locked: &LockedDir) -> Result<()> {
     let Some(intent) = load_record::<Intent>(&locked.private.intent())? else { return Ok(()) };
-    intent.carry_out(&locked.private, lock_if_plate).and_then(|()| locked.conclude())
+    intent.carry_out(&locked.private, lock_if_plate).and_then(|()| locked.clear_after_commit())
 }

@@ -1,4 +1,4 @@
-//! What a write has left in a node, and clearing it away.
+//! Inspects and cleans up the private folder that a write has left in a node.
 
 use std::time::Duration;
 
@@ -13,26 +13,26 @@ pub(crate) enum WriteState {
     Busy,
     /// A mosaic is open, and has stored all its tiles.
     Idle,
-    /// A write was interrupted. Its work is worth keeping.
+    /// A write was interrupted, and can be resumed.
     Unfinished,
-    /// A commit was cut short.
+    /// A commit was interrupted.
     CutShort,
-    /// A region write, an append or a mosaic was interrupted before the lower levels had followed.
+    /// A region write, an append or a mosaic was interrupted before it updated the lower levels.
     Stale,
-    /// Nothing that matters.
+    /// Only leftover files, which are safe to remove.
     Litter,
 }
 
 impl WriteState {
     pub fn of(node: &Location) -> Result<Option<Self>> {
         let private = PrivateDir::of(node);
-        // An image that is being appended to keeps an empty one.
+        // An image that is being appended to keeps an empty private folder.
         if !node.can_list() || private.folder.list()?.is_empty() {
             return Ok(None);
         }
         let is_stale = !private.stale_logs()?.is_empty();
         let is_idle = || -> Result<bool> {
-            Ok(!is_stale && private.mosaic_sign().exists()? && !private.intent().exists()?)
+            Ok(!is_stale && private.mosaic_marker().exists()? && !private.intent().exists()?)
         };
         Ok(Some(match () {
             () if private.is_locked() => {
@@ -49,7 +49,7 @@ impl WriteState {
         }))
     }
 
-    /// Whether a writer may have ended without a flush: a private folder is there, and nobody holds its lock.
+    /// Whether a writer may have ended without a flush: the private folder exists, but is not locked.
     pub fn is_deserted(node: &Location) -> bool {
         let private = PrivateDir::of(node);
         node.can_list() && private.folder.exists().unwrap_or(false) && !private.is_locked()
@@ -59,7 +59,7 @@ impl WriteState {
         matches!(self, Self::Busy | Self::Idle)
     }
 
-    /// Finishes a commit that was cut short, and removes litter. Other writes stay as they are.
+    /// Finishes an interrupted commit and removes leftover files. Leaves unfinished writes alone.
     pub fn tidy(node: &Location) -> Result<()> {
         finish_pending_commit(node)?;
         if Self::of(node)? != Some(Self::Litter) {

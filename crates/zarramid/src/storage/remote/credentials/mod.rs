@@ -1,4 +1,4 @@
-//! Which credentials, endpoint and region to use. It is a pure function, and never makes a request.
+//! Resolves the credentials, endpoint and region from options, variables and files. Sends no request.
 
 mod profile;
 #[cfg(test)]
@@ -9,26 +9,26 @@ use std::path::{Path, PathBuf};
 use super::options::{Key, StorageOptions};
 use super::service::Service;
 use crate::base::{Error, Result, refuse};
-use crate::storage::local::present;
+use crate::storage::local::none_if_missing;
 use profile::Profile;
 
-const OTHER_WAYS: &str =
+const OTHER_REMEDIES: &str =
     "Or set anonymous for public data, or instance_credentials on a machine in that cloud";
 
-/// Each way to sign in: the options that it needs, and their environment variables.
-type Way = &'static [(Key, &'static [&'static str])];
+/// An authentication method: the options that it needs, each with its environment variables.
+type AuthMethod = &'static [(Key, &'static [&'static str])];
 
-const AWS_KEYS: Way =
+const AWS_KEYS: AuthMethod =
     &[(Key::AccessKeyId, &["AWS_ACCESS_KEY_ID"]), (Key::SecretAccessKey, &["AWS_SECRET_ACCESS_KEY"])];
-const AWS_WAYS: &[Way] = &[
+const AWS_METHODS: &[AuthMethod] = &[
     AWS_KEYS,
     &[(Key::WebIdentityTokenFile, &["AWS_WEB_IDENTITY_TOKEN_FILE"]), (Key::RoleArn, &["AWS_ROLE_ARN"])],
 ];
-const GOOGLE_WAYS: &[Way] = &[
+const GOOGLE_METHODS: &[AuthMethod] = &[
     &[(Key::ServiceAccount, &["GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_SERVICE_ACCOUNT"])],
     &[(Key::BearerToken, &["GOOGLE_OAUTH_ACCESS_TOKEN"])],
 ];
-const AZURE_WAYS: &[Way] = &[
+const AZURE_METHODS: &[AuthMethod] = &[
     &[(Key::AccountKey, &["AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_KEY"])],
     &[(Key::SasToken, &["AZURE_STORAGE_SAS_TOKEN"])],
     &[(Key::BearerToken, &["AZURE_STORAGE_TOKEN"])],
@@ -39,20 +39,18 @@ const AZURE_WAYS: &[Way] = &[
     ],
 ];
 
-/// Where settings are looked for, besides the options.
-pub(super) trait Surroundings {
+/// Access to environment variables and configuration files, which tests replace.
+pub(super) trait Environment {
     fn variable(&self, name: &str) -> Option<String>;
 
     fn home(&self) -> Option<PathBuf>;
 
-    /// The text of a file, if it is there.
     fn text(&self, path: &Path) -> Result<Option<String>>;
 }
 
-/// Those of this process.
-pub(super) struct Actual;
+pub(super) struct ProcessEnvironment;
 
-impl Surroundings for Actual {
+impl Environment for ProcessEnvironment {
     fn variable(&self, name: &str) -> Option<String> {
         std::env::var(name).ok().filter(|value| !value.trim().is_empty())
     }
@@ -62,79 +60,80 @@ impl Surroundings for Actual {
     }
 
     fn text(&self, path: &Path) -> Result<Option<String>> {
-        let bytes = present(std::fs::read(path));
+        let bytes = none_if_missing(std::fs::read(path));
         let bytes = bytes.map_err(|cause| Error::io(path.display(), "read it", cause))?;
-        // PowerShell writes UTF-16, with a mark that says so.
+        // PowerShell writes UTF-16 with a byte order mark, which `decode` detects.
         Ok(bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
     }
 }
 
-/// `given` with all that the surroundings add. It has one way to sign in, unless it is `Anonymous` or has
-/// `InstanceCredentials`; so no client ever falls back on the cloud's metadata address unasked.
+/// Returns `given` plus the settings from the environment. The result has an authentication method unless it
+/// sets `Anonymous` or `InstanceCredentials`, so no client falls back to the cloud's metadata address unless
+/// the user asks for that.
 pub(super) fn complete(
     service: Service,
     given: &StorageOptions,
-    surroundings: &dyn Surroundings,
+    environment: &dyn Environment,
 ) -> Result<StorageOptions> {
-    let mut search = Search { options: given.clone(), surroundings };
-    let (is_signed_in, remedy) = match service {
-        Service::Web => (search.is_decided(&[&[(Key::Authorization, &[])]]).map(|_| true)?, ""),
+    let mut search = CredentialSearch { options: given.clone(), environment };
+    let (has_credentials, remedy) = match service {
+        Service::Web => (search.has_auth_method(&[&[(Key::Authorization, &[])]]).map(|_| true)?, ""),
         Service::S3 => (
-            search.amazon()?,
+            search.resolve_aws()?,
             "Give access_key_id and secret_access_key in storage_options, set AWS_ACCESS_KEY_ID and \
              AWS_SECRET_ACCESS_KEY, or make a profile in ~/.aws",
         ),
         Service::Google => (
-            search.google()?,
+            search.resolve_google()?,
             "Give service_account in storage_options, set GOOGLE_APPLICATION_CREDENTIALS, or run \
              `gcloud auth application-default login`",
         ),
         Service::Azure => (
-            search.azure()?,
+            search.resolve_azure()?,
             "Give account_key or sas_token in storage_options, or set AZURE_STORAGE_ACCOUNT_KEY",
         ),
     };
-    if !is_signed_in && given.flag(Key::InstanceCredentials) != Some(true) {
-        refuse!("there are no credentials for it. {remedy}. {OTHER_WAYS}");
+    if !has_credentials && given.flag(Key::InstanceCredentials) != Some(true) {
+        refuse!("there are no credentials for it. {remedy}. {OTHER_REMEDIES}");
     }
     Ok(search.options)
 }
 
-struct Search<'a> {
+struct CredentialSearch<'a> {
     options: StorageOptions,
-    surroundings: &'a dyn Surroundings,
+    environment: &'a dyn Environment,
 }
 
-impl Search<'_> {
-    fn amazon(&mut self) -> Result<bool> {
+impl CredentialSearch<'_> {
+    fn resolve_aws(&mut self) -> Result<bool> {
         let named = self.options.get(Key::Profile).map(String::from);
-        let wanted = named.clone().or_else(|| self.surroundings.variable("AWS_PROFILE"));
+        let wanted = named.clone().or_else(|| self.environment.variable("AWS_PROFILE"));
         let name = wanted.as_deref().unwrap_or("default");
         let profile = self.profile(name)?;
         let is_missing = wanted.is_some() && profile.is_none();
         let profile = profile.unwrap_or_default();
         let setting = |names: &[&str]| names.iter().find_map(|name| profile.get(*name).cloned());
 
-        self.fill(Key::Endpoint, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])?;
-        self.default(Key::Endpoint, setting(&["s3.endpoint_url", "endpoint_url"]), "~/.aws")?;
-        self.fill(Key::Region, &["AWS_REGION", "AWS_DEFAULT_REGION"])?;
-        self.default(Key::Region, setting(&["region"]), "~/.aws")?;
-        self.fill(Key::CaBundle, &["AWS_CA_BUNDLE"])?;
-        self.default(Key::CaBundle, setting(&["ca_bundle"]), "~/.aws")?;
+        self.set_from_variables(Key::Endpoint, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])?;
+        self.set_default(Key::Endpoint, setting(&["s3.endpoint_url", "endpoint_url"]), "~/.aws")?;
+        self.set_from_variables(Key::Region, &["AWS_REGION", "AWS_DEFAULT_REGION"])?;
+        self.set_default(Key::Region, setting(&["region"]), "~/.aws")?;
+        self.set_from_variables(Key::CaBundle, &["AWS_CA_BUNDLE"])?;
+        self.set_default(Key::CaBundle, setting(&["ca_bundle"]), "~/.aws")?;
 
         if self.options.has(Key::KmsKeyId)
             && !self.options.get(Key::Encryption).is_some_and(|it| it.contains("kms"))
         {
-            refuse!("sse_kms_key_id goes with server_side_encryption=aws:kms. Give that too");
+            refuse!("sse_kms_key_id goes with server_side_encryption=aws:kms. Give both");
         }
         if self.options.has(Key::SessionToken) && !self.options.has(Key::AccessKeyId) {
-            refuse!("session_token goes with access_key_id and secret_access_key. Give those too");
+            refuse!("session_token goes with access_key_id and secret_access_key. Give all three");
         }
-        if !(is_missing && named.is_some()) && self.is_decided(AWS_WAYS)? {
+        if !(is_missing && named.is_some()) && self.has_auth_method(AWS_METHODS)? {
             return Ok(true);
         }
-        if named.is_none() && self.take_from_variables(AWS_WAYS)? {
-            return self.fill(Key::SessionToken, &["AWS_SESSION_TOKEN"]).map(|()| true);
+        if named.is_none() && self.auth_from_variables(AWS_METHODS)? {
+            return self.set_from_variables(Key::SessionToken, &["AWS_SESSION_TOKEN"]).map(|()| true);
         }
         if is_missing {
             refuse!("there is no profile {name:?} in ~/.aws/credentials or ~/.aws/config. Check its name");
@@ -145,26 +144,27 @@ impl Search<'_> {
         let Some((id, secret)) = keys.filter(|_| !profile.contains_key("role_arn")) else {
             if is_indirect || profile.contains_key("credential_process") {
                 refuse!(
-                    "the profile {name:?} gets its keys from a role, a sign-on or a program, which is not supported. \
-                     Put them in the environment, with `aws configure export-credentials --format env`"
+                    "the profile {name:?} gets its keys from a role, single sign-on or a program, which is \
+                     not supported. Export the keys first, with \
+                     `aws configure export-credentials --format env`"
                 );
             }
             return Ok(false);
         };
-        self.default(Key::AccessKeyId, Some(id), "~/.aws")?;
-        self.default(Key::SecretAccessKey, Some(secret), "~/.aws")?;
-        self.default(Key::SessionToken, setting(&["aws_session_token"]), "~/.aws").map(|()| true)
+        self.set_default(Key::AccessKeyId, Some(id), "~/.aws")?;
+        self.set_default(Key::SecretAccessKey, Some(secret), "~/.aws")?;
+        self.set_default(Key::SessionToken, setting(&["aws_session_token"]), "~/.aws").map(|()| true)
     }
 
-    /// What the two files say of a profile. The credentials file wins.
+    /// Merges a profile from the AWS config and credentials files. The credentials file wins.
     fn profile(&self, name: &str) -> Result<Option<Profile>> {
         let mut merged = None::<Profile>;
         for (variable, file) in
             [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")]
         {
-            let usual = || Some(self.surroundings.home()?.join(".aws").join(file));
-            let path = self.surroundings.variable(variable).map(PathBuf::from).or_else(usual);
-            let text = path.map(|path| self.surroundings.text(&path)).transpose()?.flatten();
+            let usual = || Some(self.environment.home()?.join(".aws").join(file));
+            let path = self.environment.variable(variable).map(PathBuf::from).or_else(usual);
+            let text = path.map(|path| self.environment.text(&path)).transpose()?.flatten();
             if let Some(profile) = text.and_then(|text| profile::parse(&text, name)) {
                 merged.get_or_insert_default().extend(profile);
             }
@@ -172,39 +172,41 @@ impl Search<'_> {
         Ok(merged)
     }
 
-    fn google(&mut self) -> Result<bool> {
-        if self.is_decided(GOOGLE_WAYS)? || self.take_from_variables(GOOGLE_WAYS)? {
+    fn resolve_google(&mut self) -> Result<bool> {
+        if self.has_auth_method(GOOGLE_METHODS)? || self.auth_from_variables(GOOGLE_METHODS)? {
             return Ok(true);
         }
-        let settings = self.surroundings.variable("APPDATA").map(PathBuf::from);
-        let settings = settings.or_else(|| Some(self.surroundings.home()?.join(".config")));
+        let settings = self.environment.variable("APPDATA").map(PathBuf::from);
+        let settings = settings.or_else(|| Some(self.environment.home()?.join(".config")));
         let Some(file) = settings.map(|it| it.join("gcloud/application_default_credentials.json")) else {
             return Ok(false);
         };
-        let found = self.surroundings.text(&file)?.map(|_| file.display().to_string());
-        self.default(Key::ServiceAccount, found, "gcloud").map(|()| self.options.has(Key::ServiceAccount))
+        let found = self.environment.text(&file)?.map(|_| file.display().to_string());
+        self.set_default(Key::ServiceAccount, found, "gcloud").map(|()| self.options.has(Key::ServiceAccount))
     }
 
-    fn azure(&mut self) -> Result<bool> {
-        self.fill(Key::AccountName, &["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"])?;
-        self.fill(Key::Endpoint, &["AZURE_STORAGE_ENDPOINT"])?;
+    fn resolve_azure(&mut self) -> Result<bool> {
+        self.set_from_variables(Key::AccountName, &["AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"])?;
+        self.set_from_variables(Key::Endpoint, &["AZURE_STORAGE_ENDPOINT"])?;
         if !self.options.has(Key::AccountName) {
-            refuse!("its storage account is not known. Give account_name, or set AZURE_STORAGE_ACCOUNT_NAME");
+            refuse!(
+                "the Azure storage account is missing. Give account_name, or set AZURE_STORAGE_ACCOUNT_NAME"
+            );
         }
-        Ok(self.is_decided(AZURE_WAYS)? || self.take_from_variables(AZURE_WAYS)?)
+        Ok(self.has_auth_method(AZURE_METHODS)? || self.auth_from_variables(AZURE_METHODS)?)
     }
 
-    /// Whether the options themselves say how to sign in.
-    fn is_decided(&self, ways: &[Way]) -> Result<bool> {
+    /// Whether the options select an authentication method. Fails if they give part of one, or two.
+    fn has_auth_method(&self, methods: &[AuthMethod]) -> Result<bool> {
         let is_anonymous = self.options.flag(Key::Anonymous) == Some(true);
         let mut given = Vec::from_iter(is_anonymous.then_some(Key::Anonymous));
-        for way in ways {
-            let (present, absent): (Vec<_>, Vec<_>) =
-                way.iter().map(|&(key, _)| key).partition(|&key| self.options.has(key));
-            if let (Some(present), Some(absent)) = (present.first(), absent.first()) {
-                refuse!("the storage option {present} goes with {absent}. Give that too");
+        for method in methods {
+            let (set, absent): (Vec<_>, Vec<_>) =
+                method.iter().map(|&(key, _)| key).partition(|&key| self.options.has(key));
+            if let (Some(set), Some(absent)) = (set.first(), absent.first()) {
+                refuse!("the storage option {set} goes with {absent}. Give both");
             }
-            given.extend(present.first());
+            given.extend(set.first());
         }
         if let [first, second, ..] = given[..] {
             refuse!("the storage options {first} and {second} are two ways to sign in. Give only one");
@@ -212,24 +214,27 @@ impl Search<'_> {
         Ok(!given.is_empty())
     }
 
-    /// Takes the first of `ways` that the environment has.
-    fn take_from_variables(&mut self, ways: &[Way]) -> Result<bool> {
-        let is_set = |names: &[&str]| names.iter().any(|name| self.surroundings.variable(name).is_some());
-        let Some(way) = ways.iter().find(|way| is_set(way[0].1)) else { return Ok(false) };
-        if let Some((_, missing)) = way.iter().find(|(_, names)| !is_set(names)) {
-            refuse!("{} is set, but {} is not. Set both, or neither", way[0].1[0], missing[0]);
+    /// Uses the first of `methods` whose variables are set, and returns whether there was one.
+    fn auth_from_variables(&mut self, methods: &[AuthMethod]) -> Result<bool> {
+        let is_set = |names: &[&str]| names.iter().any(|name| self.environment.variable(name).is_some());
+        let Some(method) = methods.iter().find(|method| is_set(method[0].1)) else { return Ok(false) };
+        if let Some((_, missing)) = method.iter().find(|(_, names)| !is_set(names)) {
+            refuse!("{} is set, but {} is not. Set both, or neither", method[0].1[0], missing[0]);
         }
-        way.iter().try_for_each(|(key, names)| self.fill(*key, names)).map(|()| true)
+        method.iter().try_for_each(|(key, names)| self.set_from_variables(*key, names)).map(|()| true)
     }
 
-    fn fill(&mut self, key: Key, variables: &[&str]) -> Result<()> {
-        variables.iter().try_for_each(|name| self.default(key, self.surroundings.variable(name), name))
+    /// Sets `key` from the first of `variables` that is set, unless it has a value.
+    fn set_from_variables(&mut self, key: Key, variables: &[&str]) -> Result<()> {
+        variables.iter().try_for_each(|name| self.set_default(key, self.environment.variable(name), name))
     }
 
-    fn default(&mut self, key: Key, value: Option<String>, origin: &str) -> Result<()> {
+    fn set_default(&mut self, key: Key, value: Option<String>, origin: &str) -> Result<()> {
         if let Some(value) = value.filter(|_| !self.options.has(key)) {
-            self.options
-                .set(key, key.checked(&value).map_err(|error| error.context(format_args!("in {origin}")))?);
+            self.options.set(
+                key,
+                key.parse_value(&value).map_err(|error| error.context(format_args!("in {origin}")))?,
+            );
         }
         Ok(())
     }

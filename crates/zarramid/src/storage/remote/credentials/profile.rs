@@ -5,7 +5,7 @@ use std::collections::HashMap;
 /// The settings of one profile, by their names in lower case.
 pub(super) type Profile = HashMap<String, String>;
 
-/// The section `[name]` or `[profile name]` of such a file, if it has one.
+/// Parses the section `[name]` or `[profile name]`. Returns `None` if `text` has no such section.
 pub(super) fn parse(text: &str, name: &str) -> Option<Profile> {
     let (mut profile, mut is_inside, mut outer) = (None::<Profile>, false, None);
     for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']) {
@@ -21,9 +21,9 @@ pub(super) fn parse(text: &str, name: &str) -> Option<Profile> {
         let key = key.trim().to_ascii_lowercase();
         let value =
             [" #", " ;", "\t#"].iter().fold(value, |value, mark| value.split(mark).next().unwrap_or(""));
-        // A setting without a value opens a block, which is indented further.
+        // A setting without a value opens an indented block of nested settings.
         let key = match &outer {
-            Some((block, its_depth)) if depth > *its_depth => format!("{block}.{key}"),
+            Some((block, block_depth)) if depth > *block_depth => format!("{block}.{key}"),
             _ => {
                 outer = value.trim().is_empty().then(|| (key.clone(), depth));
                 key

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use super::{Surroundings, complete};
+use super::{Environment, complete};
 use crate::base::Result;
 use crate::storage::remote::options::StorageOptions;
 use crate::storage::remote::service::Service;
@@ -8,7 +8,7 @@ use crate::storage::remote::service::Service;
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
 /// Environment variables and files, by name.
-impl Surroundings for Pairs<'_> {
+impl Environment for Pairs<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         self.iter().find(|(own, _)| *own == name).map(|(_, value)| value.to_string())
     }
@@ -22,10 +22,9 @@ impl Surroundings for Pairs<'_> {
     }
 }
 
-/// The completed options in one line, or the refusal.
-fn choice(service: Service, given: Pairs, around: Pairs) -> String {
+fn resolve(service: Service, given: Pairs, environment: Pairs) -> String {
     let options =
-        StorageOptions::new(given.iter().copied()).and_then(|given| complete(service, &given, &around));
+        StorageOptions::new(given.iter().copied()).and_then(|given| complete(service, &given, &environment));
     options.map_or_else(
         |error| error.to_string(),
         |options| Vec::from_iter(options.iter().map(|(key, value)| format!("{key}={value}"))).join(" "),
@@ -50,7 +49,7 @@ const FILES: Pairs = &[
 #[test]
 fn options_come_before_variables_and_those_before_profiles() {
     let all = &[VARIABLES, FILES].concat();
-    let s3 = |given, around| choice(Service::S3, given, around);
+    let s3 = |given, environment| resolve(Service::S3, given, environment);
     assert_eq!(s3(&[("key", "own"), ("secret", "own!")], all), "access_key_id=own secret_access_key=own!");
     assert_eq!(s3(&[("anon", "True")], all), "anonymous=true");
     assert_eq!(s3(&[], all), "access_key_id=env secret_access_key=env! session_token=env?");
@@ -65,10 +64,11 @@ fn the_metadata_address_needs_consent() {
     let account: Pairs = &[("AZURE_STORAGE_ACCOUNT", "lab"), ("AWS_ENDPOINT_URL", "http://127.0.0.1:1")];
     for service in [Service::S3, Service::Google, Service::Azure] {
         for given in [&[][..], &[("anonymous", "false")], &[("instance_credentials", "false")]] {
-            assert!(choice(service, given, account).starts_with("there are no credentials"));
+            assert!(resolve(service, given, account).starts_with("there are no credentials"));
         }
         assert!(
-            choice(service, &[("instance_credentials", "1")], account).ends_with("instance_credentials=true")
+            resolve(service, &[("instance_credentials", "1")], account)
+                .ends_with("instance_credentials=true")
         );
     }
 }
@@ -86,8 +86,12 @@ fn half_a_way_to_sign_in_is_refused() {
         (Service::S3, &[], &[("AWS_ENDPOINT_URL", "host:9000")], "in AWS_ENDPOINT_URL: "),
         (Service::Azure, &[("account_name", "a"), ("client_id", "b")], &[], "goes with client_secret"),
     ];
-    for (service, given, around, expected) in cases {
-        assert!(choice(service, given, around).contains(expected), "{}", choice(service, given, around));
+    for (service, given, environment, expected) in cases {
+        assert!(
+            resolve(service, given, environment).contains(expected),
+            "{}",
+            resolve(service, given, environment)
+        );
     }
 }
 
@@ -95,12 +99,12 @@ fn half_a_way_to_sign_in_is_refused() {
 fn google_and_azure_have_their_usual_places() {
     let file = "~/.config/gcloud/application_default_credentials.json";
     assert_eq!(
-        choice(Service::Google, &[], &[(file, "{}")]).replace('\\', "/"),
+        resolve(Service::Google, &[], &[(file, "{}")]).replace('\\', "/"),
         format!("service_account={file}")
     );
     let named: Pairs = &[(file, "{}"), ("GOOGLE_APPLICATION_CREDENTIALS", "key.json")];
-    assert_eq!(choice(Service::Google, &[], named), "service_account=key.json");
+    assert_eq!(resolve(Service::Google, &[], named), "service_account=key.json");
     let azure: Pairs = &[("AZURE_STORAGE_ACCOUNT", "lab"), ("AZURE_STORAGE_KEY", "a2V5")];
-    assert_eq!(choice(Service::Azure, &[], azure), "account_name=lab account_key=a2V5");
-    assert_eq!(choice(Service::Azure, &[("sas_token", "sig=1")], azure), "account_name=lab sas_token=sig=1");
+    assert_eq!(resolve(Service::Azure, &[], azure), "account_name=lab account_key=a2V5");
+    assert_eq!(resolve(Service::Azure, &[("sas_token", "sig=1")], azure), "account_name=lab sas_token=sig=1");
 }
