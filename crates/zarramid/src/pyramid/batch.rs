@@ -1,4 +1,4 @@
-//! Many jobs as one: all are planned before any is begun, and small ones run side by side.
+//! Plans and runs a batch of jobs, with one progress report for all of them.
 
 use parking_lot::Mutex;
 
@@ -8,10 +8,10 @@ use crate::base::{Limits, Monitor, Result, Workers, default_threads, positive, w
 
 /// Up to this size, an image can't keep many threads busy.
 const SMALL_BYTES: u64 = 32 << 20;
-/// What is true of one well tends to be true of hundreds.
-const MOST_NOTICES: usize = 5;
+/// A notice about one well tends to repeat for hundreds.
+const MAX_NOTICES: usize = 5;
 
-/// How many of these jobs are best run at once.
+/// Returns how many of these jobs to run in parallel.
 pub(crate) fn jobs_at_once<'a>(plans: impl Iterator<Item = &'a Plan>, limits: Limits) -> Result<usize> {
     let (mut count, mut per_thread) = (0, 1);
     for plan in plans {
@@ -23,26 +23,26 @@ pub(crate) fn jobs_at_once<'a>(plans: impl Iterator<Item = &'a Plan>, limits: Li
     Ok(divide_budget(per_thread, count, limits)?.0)
 }
 
-/// The results of `look` for each number below `count`. It reports no progress, but can be interrupted.
+/// Calls `plan` in parallel for each index below `count`. Reports no progress, but can be interrupted.
 pub(crate) fn plan_each<T: Send>(
     count: usize,
     limits: Limits,
     monitor: &mut dyn Monitor,
-    look: impl Fn(usize) -> Result<T> + Sync,
+    plan: impl Fn(usize) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    struct Listening<'a>(&'a mut dyn Monitor);
-    impl Monitor for Listening<'_> {
+    struct InterruptOnly<'a>(&'a mut dyn Monitor);
+    impl Monitor for InterruptOnly<'_> {
         fn progress(&mut self, _: u64, _: u64) -> Result<()> {
             self.0.listen()
         }
     }
     let threads = limits.threads.map_or(Ok(default_threads()), |threads| positive("threads", threads))?;
-    with_workers(threads.min(count).max(1), 1, &mut Listening(monitor), |workers| {
-        workers.map_in_order(count, &look)
+    with_workers(threads.min(count).max(1), 1, &mut InterruptOnly(monitor), |workers| {
+        workers.map_in_order(count, &plan)
     })
 }
 
-/// Runs `work` for each of `sizes`, `at_once` at a time, and shows `monitor` one piece of work of their sum.
+/// Runs `work` for each index of `sizes`, `at_once` at a time. Progress is weighted by `sizes`.
 pub(crate) fn run_each<T: Send>(
     sizes: &[u64],
     at_once: usize,
@@ -50,47 +50,47 @@ pub(crate) fn run_each<T: Send>(
     work: impl Fn(usize, &mut dyn Monitor) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let (total, notices) = (sizes.iter().sum::<u64>().max(1), &Mutex::default());
-    let mut whole = Whole { monitor, notices, told: 0 };
-    let results = with_workers(at_once, total, &mut whole, |workers| {
+    let mut batch = BatchMonitor { monitor, notices, notice_count: 0 };
+    let results = with_workers(at_once, total, &mut batch, |workers| {
         workers.map_in_order(sizes.len(), |number| {
-            let mut part = Part { workers, notices, size: sizes[number], done: 0 };
+            let mut part = JobMonitor { workers, notices, size: sizes[number], done: 0 };
             let result = work(number, &mut part)?;
             workers.advance((part.size - part.done) as usize);
             Ok(result)
         })
     })?;
-    whole.progress(total, total)?;
-    if let Some(more @ 1..) = whole.told.checked_sub(MOST_NOTICES) {
+    batch.progress(total, total)?;
+    if let Some(more @ 1..) = batch.notice_count.checked_sub(MAX_NOTICES) {
         monitor.notice(&format!("{more} more notices are left out"))?;
     }
     Ok(results)
 }
 
-/// Passes on the parts' notices, from the caller's thread.
-struct Whole<'a> {
+/// Monitors the whole batch, and forwards the notices of its jobs on the caller's thread.
+struct BatchMonitor<'a> {
     monitor: &'a mut dyn Monitor,
     notices: &'a Mutex<Vec<String>>,
-    told: usize,
+    notice_count: usize,
 }
 
-impl Monitor for Whole<'_> {
+impl Monitor for BatchMonitor<'_> {
     fn progress(&mut self, done: u64, total: u64) -> Result<()> {
         let notices = std::mem::take(&mut *self.notices.lock());
-        let room = MOST_NOTICES.saturating_sub(self.told);
-        self.told += notices.len();
+        let room = MAX_NOTICES.saturating_sub(self.notice_count);
+        self.notice_count += notices.len();
         notices.iter().take(room).try_for_each(|notice| self.monitor.notice(notice))?;
         self.monitor.progress(done, total)
     }
 }
 
-struct Part<'a> {
+struct JobMonitor<'a> {
     workers: &'a Workers,
     notices: &'a Mutex<Vec<String>>,
     size: u64,
     done: u64,
 }
 
-impl Monitor for Part<'_> {
+impl Monitor for JobMonitor<'_> {
     fn progress(&mut self, done: u64, total: u64) -> Result<()> {
         let done =
             ((u128::from(self.size) * u128::from(done) / u128::from(total.max(1))) as u64).max(self.done);

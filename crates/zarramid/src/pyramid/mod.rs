@@ -1,6 +1,10 @@
-//! Writing: options are resolved into a `plan`, the `pull` driver reads the source in a good order,
-//! and the `cascade` turns what it reads into the files of every level. The `graph` driver does the
-//! same in tasks that someone else schedules, and `live` changes a stored image in place.
+//! Writes multiscale images.
+//!
+//! A `Job` holds a source, a destination and `Options`. `plan` resolves these into a plain value, and `run`
+//! locks the destination, stores the pixels and commits. `resume` finds the work that is already done.
+//!
+//! The `cascade` turns pixels into the files of every level. The `local` driver feeds it from threads, and
+//! the `distributed` driver from dask tasks. The `live` driver changes a stored image in place.
 
 mod batch;
 mod cascade;

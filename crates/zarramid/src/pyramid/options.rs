@@ -10,7 +10,7 @@ use crate::base::{Error, Limits, Result, Scalar, refuse};
 use crate::kernels::{Codec, Method, Shuffle};
 use crate::zarr::{AxisName, Channel, PerAxis, Version};
 
-/// How to write. Every option has a default, and a job refuses those that don't apply to it.
+/// The options of a write. Each has a default, and a job refuses options that don't apply to it.
 ///
 /// ```
 /// use zarramid::{EncodingOptions, Options, PyramidOptions, Shards};
@@ -37,7 +37,7 @@ pub struct Options {
     pub limits: Limits,
 }
 
-/// What the metadata of an image says. Each option wins over what the source says.
+/// The metadata of an image. Each option overrides the source's own value.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct MetadataOptions {
     /// The source's axes.
@@ -46,11 +46,12 @@ pub struct MetadataOptions {
     pub scale: Option<PerAxis<f64>>,
     /// The position of the first pixel's centre. A single value is for the space axes.
     pub translation: Option<PerAxis<f64>>,
-    /// The units of both, in any usual spelling; `pixel` or nothing for none. A single one is for the space axes.
+    /// The units of `scale` and `translation`, in any usual spelling; `pixel` or an empty string for no unit.
+    /// A single value is for the space axes.
     pub units: Option<PerAxis<String>>,
     /// The image's name.
     pub name: Option<String>,
-    /// One entry per channel. What an entry leaves open comes from the source, or gets a default.
+    /// One entry per channel. Unset fields come from the source, or get a default.
     pub channels: Option<Vec<Channel>>,
     /// Extra attributes.
     pub attrs: Option<Map<String, Value>>,
@@ -61,13 +62,13 @@ pub struct MetadataOptions {
 /// The levels of an image, and how each is made from the one above.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PyramidOptions {
-    /// How many levels, counting level 0.
+    /// The number of levels, including level 0.
     pub levels: Option<usize>,
     /// How much each level is reduced from the one above.
     pub factors: Option<Factors>,
-    /// How a window of pixels becomes one.
+    /// The downsampling method.
     pub method: Option<Method>,
-    /// One entry for each level of a new image, in place of the encoding and coordinates that follow from level 0.
+    /// One entry for each level of a new image. Overrides the encoding and coordinates derived from level 0.
     pub per_level: Option<Vec<LevelOptions>>,
 }
 
@@ -76,15 +77,15 @@ pub struct PyramidOptions {
 pub struct EncodingOptions {
     /// The shape of a chunk; -1 is a whole axis. A single value is for the space axes.
     pub chunks: Option<PerAxis<i64>>,
-    /// Whether to pack chunks into shards, and how many.
+    /// Whether to pack chunks into shards, and of what shape.
     pub shards: Option<Shards>,
     /// The compressor.
     pub codec: Option<Codec>,
     /// Blosc's shuffle.
     pub shuffle: Option<Shuffle>,
-    /// Whether each chunk ends in a CRC-32C, by which damage is noticed. Zarr v3 has one by default, and v2 none.
+    /// Whether each chunk ends in a CRC-32C, to detect damage. On by default in Zarr v3; v2 has none.
     pub checksum: Option<bool>,
-    /// What stands between the numbers in a chunk's path: `/` or `.`.
+    /// The separator in chunk keys: `/` or `.`.
     pub separator: Option<char>,
     /// The value of pixels that aren't stored. Chunks that hold nothing else are left out.
     pub fill_value: Option<Scalar>,
@@ -93,15 +94,15 @@ pub struct EncodingOptions {
 /// What happens to an existing or interrupted write, and when a write counts as done.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct WriteOptions {
-    /// Whether to replace a node of the same kind, or an unfinished write: all of it, or nothing.
+    /// Whether to replace a node of the same kind, or an unfinished write. The replacement is all or nothing.
     pub overwrite: bool,
-    /// What an overwrite does with the image's labels and tables, or with the tables that describe a label image.
+    /// What an overwrite does with the image's labels and tables, or with a label image's tables.
     pub children: Option<Children>,
     /// Whether to continue an interrupted write of the same plan, and to do nothing if it is finished.
     pub resume: Option<Resume>,
-    /// Whether the result is on disk when the job ends, as it is by default.
+    /// Whether to sync the result to disk before the job ends. On by default.
     pub sync: bool,
-    /// Where to spill pixels if the source's layout forces it.
+    /// The folder for pixels that have to wait and don't fit in memory.
     pub temp_dir: Option<PathBuf>,
 }
 
@@ -114,11 +115,11 @@ impl Default for WriteOptions {
 /// The options of one level, for [`PyramidOptions::per_level`].
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct LevelOptions {
-    /// Its chunks, shards and compression.
+    /// The level's chunks, shards and compression.
     pub encoding: EncodingOptions,
-    /// The distance between its pixels.
+    /// The distance between the level's pixels.
     pub scale: Option<PerAxis<f64>>,
-    /// The position of the centre of its first pixel.
+    /// The position of the centre of the level's first pixel.
     pub translation: Option<PerAxis<f64>>,
 }
 
@@ -126,13 +127,13 @@ pub struct LevelOptions {
 #[derive(Default)]
 pub(super) struct PlanOptions {
     pub options: Options,
-    /// Whether it resumes a write that release 0.1.0 began, whose defaults then hold.
+    /// Whether the job resumes a write that release 0.1.0 began, and so must use that release's defaults.
     pub has_defaults_of_0_1: bool,
 }
 
 impl PlanOptions {
-    /// Only these options of `encoding`, with the same defaults.
-    pub fn with_only(&self, encoding: EncodingOptions) -> Self {
+    /// Returns options in which only `encoding` is set. Keeps `has_defaults_of_0_1`.
+    pub fn with_only_encoding(&self, encoding: EncodingOptions) -> Self {
         Self { options: Options { encoding, ..Options::default() }, ..*self }
     }
 }
@@ -145,12 +146,12 @@ impl Deref for PlanOptions {
     }
 }
 
-/// The whole factors between levels. Axes without one get 1, and a single value is for y and x.
+/// The integer downsampling factors between levels. Omitted axes get 1, and a single value is for y and x.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Factors {
-    /// The same at every step.
+    /// One set of factors for every step.
     Each(PerAxis<usize>),
-    /// One per step, which also sets the number of levels.
+    /// One set of factors per step. This also sets the number of levels.
     Steps(Vec<PerAxis<usize>>),
 }
 
@@ -183,9 +184,9 @@ impl FromStr for Shards {
 /// What an overwrite does with the image's labels and tables.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Children {
-    /// They stay; the overwrite is refused if they would no longer fit.
+    /// Keeps them. The overwrite is refused if they would no longer fit the image.
     Keep,
-    /// They go with the old image.
+    /// Removes them along with the old image.
     Drop,
 }
 
@@ -204,9 +205,9 @@ impl FromStr for Children {
 /// How a rerun knows that its write is finished.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Resume {
-    /// The destination holds what the plan describes.
+    /// The write is finished if the destination holds what the plan describes.
     Unnamed,
-    /// The commit of an overwrite has recorded this name. An overwrite has no other way to tell.
+    /// Names the job. An overwrite needs a name, and is finished once its commit has recorded that name.
     Job(String),
 }
 
@@ -218,7 +219,7 @@ impl Options {
         }
     }
 
-    /// Refuses the first of `names` that is set, since `what` has no use for it.
+    /// Fails if any option in `names` is set. `what` names the kind of job in the message.
     pub(crate) fn refuse_any(&self, names: &[&str], what: &str) -> Result<()> {
         let set = [
             ("axes", self.metadata.axes.is_some()),

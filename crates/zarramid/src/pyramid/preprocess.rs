@@ -4,10 +4,10 @@ use super::resume::FinishedLevel;
 use crate::base::{Region, Result, Workers};
 use crate::zarr::StagingDir;
 
-/// A step that makes a job's source, and keeps its own work for a resume.
+/// Computes a job's source, and stores its intermediate results for a resume.
 pub(crate) trait Preprocess: Sync {
     fn run(&self, staging_dir: &StagingDir, workers: &Workers) -> Result<()>;
 
-    /// A place where it would give other pixels than `result` has, if it finds one on at most two blocks.
+    /// Recomputes at most two blocks, and returns a region where they differ from `result`, if any.
     fn difference(&self, result: &FinishedLevel, workers: &Workers) -> Result<Option<Region>>;
 }

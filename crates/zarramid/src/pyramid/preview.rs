@@ -1,4 +1,4 @@
-//! What a job would write, for users to look at before it runs.
+//! [`Plan`]: the public preview of a job, as `--dry-run` shows it.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -8,20 +8,20 @@ use bytesize::ByteSize;
 use super::job::Job;
 use super::plan::Pyramid;
 use super::resources::Resources;
-use super::resume::{ResumeStatus, status};
+use super::resume::{ResumeStatus, resume_status};
 use crate::base::{DType, Result};
 use crate::kernels::{Codec, Method};
 use crate::zarr::{ZarrFormat, finish_pending_commit};
 
-/// What a [`Job`] would write. It displays as a few lines for users.
+/// What a [`Job`] would write. `Display` gives a summary of a few lines.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Plan {
     /// The absolute path, or the URL, of the image or array.
     pub path: PathBuf,
-    /// Whether it replaces stored pixels.
+    /// Whether the job replaces stored pixels.
     pub replaces: bool,
-    /// The names of the axes, if it has any.
+    /// The names of the axes. Empty for an array without names.
     pub axes: Vec<String>,
     /// The pixel type.
     pub dtype: DType,
@@ -39,22 +39,22 @@ pub struct Plan {
     pub zarr_format: ZarrFormat,
     /// The paths, within the image, of the label images that are written too.
     pub labels: Vec<String>,
-    /// The bytes of the pixels that are read.
+    /// The uncompressed size of the pixels to read.
     pub pixel_bytes: u64,
-    /// What users should know, such as a guess that had to be made.
+    /// Notices for the user, such as a guess that had to be made.
     pub notices: Vec<String>,
-    /// The memory that each thread needs.
+    /// The bytes of memory that each thread needs.
     pub(super) per_thread: usize,
 }
 
 impl Job<'_> {
-    /// Works out what the job would write, and fails if it would be refused. It writes no pixels.
+    /// Plans the job without writing any pixels. Fails if the job would be refused.
     ///
-    /// `None` if the job resumes a write that looks finished. [`run`](Self::run) then confirms that.
+    /// Returns `None` if the job resumes a write that looks finished. [`run`](Self::run) verifies that.
     pub fn plan(&self) -> Result<Option<Plan>> {
         let node = self.destination()?;
         finish_pending_commit(&node)?;
-        let ResumeStatus::Due(planned) = status(self)? else { return Ok(None) };
+        let ResumeStatus::Pending(planned) = resume_status(self)? else { return Ok(None) };
         let (outputs, per_thread) = (&planned.plan.outputs, Resources::new(&planned, self)?.per_thread);
         let Pyramid { method, levels } = &outputs[0].pyramid;
         let first = &levels[0].layout;

@@ -1,4 +1,4 @@
-//! Threads and memory, from the options and what the plan needs.
+//! Divides a job's memory budget among threads, parked pixels and uploads.
 
 use std::path::Path;
 
@@ -13,25 +13,25 @@ use crate::formats::Source;
 use crate::storage::{Location, PART_BYTES, UploadQueue};
 use crate::zarr::StagingDir;
 
-/// More uploads at a time than this would make none arrive sooner.
-const MOST_SENDING: usize = 256 << 20;
+/// More bytes in flight than this don't make uploads faster.
+const MAX_UPLOAD_BYTES: usize = 256 << 20;
 
-/// How a job's memory budget is spent.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Resources {
     pub threads: usize,
-    /// The most that each of them works with.
+    /// The most bytes that one thread needs.
     pub per_thread: usize,
-    /// For pixels and chunks that have to wait.
+    /// Bytes for parked pixels and chunks.
     parking: usize,
-    /// For files on their way to a bucket.
+    /// Bytes for the upload queue.
     sending: usize,
     temp_dir: Option<Location>,
 }
 
 impl Resources {
     pub fn new(planned: &Planned, job: &Job) -> Result<Self> {
-        let (options, mut per_thread, mut cells) = (&job.options, 1, 1);
+        let options = &job.options;
+        let (mut per_thread, mut cells) = (1, 1);
         let is_uploaded = job.destination()?.capabilities().part_bytes.is_some();
         for (output, feed) in planned.plan.outputs.iter().zip(&planned.feeds) {
             let (info, first) = (feed.source.info(), &output.pyramid.levels[0]);
@@ -42,21 +42,21 @@ impl Resources {
             } else {
                 first.layout.chunk_bytes()
             };
-            let passing = reading + if is_uploaded { part } else { 0 };
-            per_thread = Cascade::working_memory(&output.pyramid).saturating_add(passing).max(per_thread);
+            let io_buffers = reading + if is_uploaded { part } else { 0 };
+            per_thread = Cascade::working_memory(&output.pyramid).saturating_add(io_buffers).max(per_thread);
             cells = first.cells().cells().volume().max(whole / TRANSPOSE_BYTES).max(cells);
             cells = info.reads.as_ref().map_or(0, |reads| reads.len()).max(cells);
         }
-        // Threads beyond the CPUs only wait for a server, and get no more than half of the budget.
-        let waiting =
+        // Threads beyond the number of CPUs only wait for a server, so they get at most half the budget.
+        let io_threads =
             planned.feeds.iter().map(|feed| feed.source.info().reading_threads()).min().unwrap_or(1);
-        let usual = waiting
+        let wanted_threads = io_threads
             .min(options.limits.memory.unwrap_or_else(default_budget) / 2 / per_thread)
             .max(default_threads());
         let (threads, parking) = divide_budget(
             per_thread,
             cells,
-            Limits { threads: options.limits.threads.or(Some(usual)), ..options.limits },
+            Limits { threads: options.limits.threads.or(Some(wanted_threads)), ..options.limits },
         )?;
 
         let temp_dir = options.write.temp_dir.as_deref().map(Location::new).transpose()?;
@@ -65,36 +65,37 @@ impl Resources {
         {
             refuse!(folder, "temp_dir is not a local folder. Create it, or leave the option out");
         }
-        let parking = (parking / job.sharers).saturating_sub(per_thread - per_thread / job.sharers);
-        let sending = if is_uploaded { (parking / 2).min(MOST_SENDING) } else { 0 };
+        let parking =
+            (parking / job.concurrent_jobs).saturating_sub(per_thread - per_thread / job.concurrent_jobs);
+        let sending = if is_uploaded { (parking / 2).min(MAX_UPLOAD_BYTES) } else { 0 };
         Ok(Self { threads, per_thread, parking: parking - sending, sending, temp_dir })
     }
 
-    /// The buffers of one process.
+    /// Creates the buffer pool and upload queue of one process.
     pub fn memory(&self, staging_dir: &StagingDir) -> Memory {
         let folder = self.temp_dir.as_ref().unwrap_or(&staging_dir.workspace);
         let folder = folder.local_path().map_or_else(std::env::temp_dir, Into::into);
         Memory::new(self.parking, folder, UploadQueue::new(self.sending))
     }
 
-    /// The most bytes that one read may leave waiting.
+    /// Returns the most bytes that one read may leave parked.
     pub fn read_limit(&self) -> usize {
         self.parking / self.threads / 2
     }
 }
 
-/// How many threads fit the budget and have one of `tasks` to do, and the bytes that they leave over.
+/// Returns the number of threads that fit the budget (at most `tasks`), and the bytes left over.
 pub(crate) fn divide_budget(
     per_thread: usize,
     tasks: usize,
     Limits { memory, threads }: Limits,
 ) -> Result<(usize, usize)> {
     let budget = memory.unwrap_or_else(default_budget);
-    // The default budget is no reason to refuse a file; it then gets one thread.
+    // Only an explicit budget is a reason to refuse. With the default, the job runs on one thread.
     if per_thread > budget && memory.is_some() {
         refuse!(
             "memory of {} is too little: these chunks, factors and source blocks need {}. \
-                 Allow that much, or use smaller chunks that are multiples of the factors",
+             Raise memory to at least that, or use smaller chunks that are multiples of the factors",
             ByteSize(budget as u64),
             ByteSize(per_thread as u64)
         );

@@ -1,4 +1,4 @@
-//! Running a job: plan, lock, pull each output through the cascade, commit.
+//! Runs a job: plans, locks, feeds each output through the cascade, and commits.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,8 +9,8 @@ use super::local::pull;
 use super::plan::{Output, Planned, WritePlan, check_levels_replaceable};
 use super::resources::Resources;
 use super::resume::{
-    ReadBack, ResumeState, ResumeStatus, check_sources, check_unchanged, confirm, excusing, status, survey,
-    unless_overwritten,
+    ReadBack, ResumeState, ResumeStatus, check_no_pending_overwrite, check_result, check_sources,
+    check_unchanged, find_resume_state, identity_without_damaged_file, resume_status,
 };
 use super::summary::Summary;
 use crate::base::{
@@ -23,14 +23,14 @@ use crate::zarr::{
     contrast, finish_pending_commit,
 };
 
-/// What became of one output's pixels.
+/// The contrast limits and file totals of an output whose pixels are stored.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct OutputResult {
     pub contrasts: Vec<Contrast>,
     pub totals: Totals,
 }
 
-/// An output's pixels when its write is to be finished.
+/// The state of an output's pixels when [`Run::finish`] is called.
 pub(super) enum OutputPixels<'a> {
     Unread(SharedSource<'a>),
     Stored(OutputResult),
@@ -46,140 +46,146 @@ pub(super) struct Run {
 }
 
 impl Job<'_> {
-    /// Runs the job. If it fails, it leaves nothing that a reader would take for an image.
+    /// Runs the job. A failed job leaves nothing that a reader would mistake for an image.
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
-        run(self, monitor)
+        let Some((prepared, transaction)) = begin(self, &[], RunId::new(), monitor)? else {
+            return Ok(Summary {
+                path: self.address()?.path().into(),
+                was_finished: true,
+                ..Summary::default()
+            });
+        };
+        let Prepared { planned: Planned { plan, feeds, .. }, resources, resume_state } = prepared;
+        let mut run = Run { transaction, plan, resources, resume_state, vectors: self.vectors };
+        let pixels = feeds.into_iter().map(|feed| OutputPixels::Unread(feed.source)).collect();
+        let Some(preprocess) = self.preprocess else { return run.finish(pixels, monitor) };
+        // Preprocessing may not be repeatable, and writing its result again costs little.
+        run.resume_state.clear();
+        run.plan.resumed.clear();
+        let (staging_dir, total) = (run.transaction.staging_dir(), run.plan.pixel_bytes());
+        let preprocess_step = |workers: &Workers| {
+            preprocess
+                .run(&staging_dir, workers)
+                .and_then(|()| remove_levels(&run.plan.outputs[0], &staging_dir))
+        };
+        match with_workers(run.resources.threads, total, &mut ProgressRange(monitor, 0..95), preprocess_step)
+        {
+            Ok(()) => run.finish(pixels, &mut ProgressRange(monitor, 95..100)),
+            Err(error) => Err(run.fail(error)),
+        }
     }
 }
 
-pub(super) fn run(job: &Job, monitor: &mut dyn Monitor) -> Result<Summary> {
-    let Some((prepared, transaction)) = begin(job, &[], RunId::new(), monitor)? else {
-        return Ok(Summary { path: job.address()?.path().into(), was_finished: true, ..Summary::default() });
-    };
-    let Prepared { planned: Planned { plan, feeds, .. }, resources, resume_state } = prepared;
-    let mut run = Run { transaction, plan, resources, resume_state, vectors: job.vectors };
-    let pixels = feeds.into_iter().map(|feed| OutputPixels::Unread(feed.source)).collect();
-    let Some(preprocess) = job.preprocess else { return run.finish(pixels, monitor) };
-    // What the prelude makes may differ from run to run, and writing it again costs little.
-    run.resume_state.clear();
-    run.plan.resumed.clear();
-    let (staging_dir, total) = (run.transaction.staging_dir(), run.plan.pixel_bytes());
-    let afresh = |workers: &Workers| {
-        preprocess.run(&staging_dir, workers).and_then(|()| remove_levels(&run.plan.outputs[0], &staging_dir))
-    };
-    match with_workers(run.resources.threads, total, &mut ProgressRange(monitor, 0..95), afresh) {
-        Ok(()) => run.finish(pixels, &mut ProgressRange(monitor, 95..100)),
-        Err(error) => Err(run.fail(error)),
-    }
-}
-
-/// Removes whatever an earlier run has written of the output.
+/// Removes the levels of `output` that an earlier run has written.
 fn remove_levels(output: &Output, staging_dir: &StagingDir) -> Result<()> {
     let mut written = output.pyramid.levels.iter().filter(|level| level.is_written);
     written.try_for_each(|level| staging_dir.target.join(&level.path).remove())
 }
 
-/// A job that is ready to begin.
 pub(super) struct Prepared<'a> {
     pub planned: Planned<'a>,
     pub resources: Resources,
     pub resume_state: ResumeState,
 }
 
-/// The job's plan; `None` if it resumes a write that is finished. `blocks` are those of its sources under dask.
+/// Plans the job, or returns `None` if it resumes a finished write.
+/// `blocks` has the dask block lengths of each source, and is empty for a local run.
 pub(super) fn plan_unless_finished<'a>(
     job: &Job<'a>,
     blocks: &[Option<BlockLengths>],
     monitor: &mut dyn Monitor,
 ) -> Result<Option<Planned<'a>>> {
     let node = job.destination()?;
-    let planned = match status(job)? {
+    let planned = match resume_status(job)? {
         ResumeStatus::Finished => return Ok(None),
-        ResumeStatus::Due(planned) => planned,
-        ResumeStatus::Alike(mut planned) => {
+        ResumeStatus::Pending(planned) => planned,
+        ResumeStatus::MetadataMatches(mut planned) => {
             let (threads, total) = (Resources::new(&planned, job)?.threads, planned.plan.pixel_bytes());
-            match with_workers(threads, total, monitor, |workers| confirm(job, &planned, blocks, workers)) {
+            match with_workers(threads, total, monitor, |workers| {
+                check_result(job, &planned, blocks, workers)
+            }) {
                 Ok(true) => return Ok(None),
                 Err(error) if error.kind() == ErrorKind::Exists => {
-                    return unless_overwritten(&node).and(Err(error));
+                    return check_no_pending_overwrite(&node).and(Err(error));
                 }
                 Err(error) => return Err(error),
-                // An earlier run may have begun to write it again too.
+                // A journal of this same job is from an earlier attempt to rewrite the result.
                 Ok(false)
                     if Journal::of(&node)?
                         .is_some_and(|earlier| earlier.work.job.as_deref() != job.options.job_name()) =>
                 {
-                    unless_overwritten(&node)?
+                    check_no_pending_overwrite(&node)?
                 }
                 Ok(false) => {}
             }
             check_levels_replaceable(&node)?;
             planned.notices.push(format!(
-                "{node}: some of its files are empty, as after a loss of power, so it is written again"
+                "{node}: some files are empty, probably after a power loss, so the image is written again"
             ));
-            planned.is_confirmed = true;
+            planned.rewrites_damaged_result = true;
             planned
         }
     };
     if let Some((_, file)) = &job.packed {
-        return Err(Error::new(ErrorKind::Exists, "it lacks some of what this write would make").at(file));
+        return Err(
+            Error::new(ErrorKind::Exists, "this zip file lacks some of what this write would make").at(file)
+        );
     }
     Ok(Some(planned))
 }
 
-/// Finds what of the job is done. It changes nothing.
+/// Checks the sources, and finds the work that an interrupted run has finished. Changes no file.
 pub(super) fn prepare<'a>(
     job: &Job<'a>,
     mut planned: Planned<'a>,
     blocks: &[Option<BlockLengths>],
-    token: RunId,
+    run_id: RunId,
     monitor: &mut dyn Monitor,
 ) -> Result<Prepared<'a>> {
     let resources = Resources::new(&planned, job)?;
     let total = planned.plan.pixel_bytes();
     let resume_state = with_workers(resources.threads, total, monitor, |workers| {
         check_sources(&planned, resources.read_limit(), workers)?;
-        survey(&mut planned, job, blocks, token, workers)
+        find_resume_state(&mut planned, job, blocks, run_id, workers)
     })?;
     planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
     Ok(Prepared { planned, resources, resume_state })
 }
 
-/// Locks the destination and records the write, unless it is finished.
+/// Locks the destination and writes the journal. Returns `None` if the job is already finished.
 pub(super) fn begin<'a>(
     job: &Job<'a>,
     blocks: &[Option<BlockLengths>],
-    token: RunId,
+    run_id: RunId,
     monitor: &mut dyn Monitor,
 ) -> Result<Option<(Prepared<'a>, NodeWrite)>> {
     let node = job.destination()?;
     finish_pending_commit(&node)?;
     if job.sources().is_empty() && WriteState::of(&node)? == Some(WriteState::Stale) {
-        // Level 0 may stay, with frames of a killed append. What can't be repaired is about to be made again.
+        // Level 0 is kept, so repair what a killed append left. If that fails, the rebuild covers it.
         let _ = with_workers(1, 1, monitor, |workers| Ok(repair_live_image(&node, workers)))?;
     }
-    // Planning first lets a refusal leave no trace. Only the plan made under the lock can be trusted.
+    // Plan before locking, so that a refusal leaves no trace. Only the plan made under the lock is used.
     let Some(draft) = plan_unless_finished(job, blocks, monitor)? else {
-        // The list of labels has a lock of its own.
+        // The labels group has its own lock.
         let list = node.parent().filter(|folder| folder.name() == LABELS).unwrap_or(node.join(LABELS));
         return [node, list].iter().try_for_each(WriteState::tidy).map(|()| None);
     };
     Resources::new(&draft, job)?;
-    let mut transaction = NodeWrite::open(&node, token)?;
+    let mut transaction = NodeWrite::open(&node, run_id)?;
     let mut begin_locked = || {
-        let planned = match status(job)? {
-            ResumeStatus::Due(planned) => Some(planned),
-            ResumeStatus::Alike(planned) if draft.is_confirmed => {
+        let planned = match resume_status(job)? {
+            ResumeStatus::Pending(planned) => Some(planned),
+            ResumeStatus::MetadataMatches(planned) if draft.rewrites_damaged_result => {
                 Some(Planned { notices: draft.notices.clone(), ..planned })
             }
             _ => plan_unless_finished(job, blocks, monitor)?,
         };
-        let prepared = planned.map(|planned| prepare(job, planned, blocks, token, monitor)).transpose()?;
+        let prepared = planned.map(|planned| prepare(job, planned, blocks, run_id, monitor)).transpose()?;
         prepared.iter().try_for_each(|prepared| prepared.planned.plan.begin(&mut transaction))?;
         Ok(prepared)
     };
-    let begun = begin_locked();
-    match begun {
+    match begin_locked() {
         Ok(Some(prepared)) => Ok(Some((prepared, transaction))),
         Ok(None) => transaction.suspend().map(|()| None),
         Err(error) => Err(transaction.fail(error)),
@@ -187,7 +193,7 @@ pub(super) fn begin<'a>(
 }
 
 impl Run {
-    /// Stores the pixels that are still unread, one entry for each output, and commits.
+    /// Stores the unread pixels and commits. `pixels` has one entry for each output.
     pub fn finish(self, pixels: Vec<OutputPixels>, monitor: &mut dyn Monitor) -> Result<Summary> {
         let total = self.plan.pixel_bytes();
         let staged =
@@ -201,26 +207,26 @@ impl Run {
         }
     }
 
-    /// Ends the run, and returns `error`. If that is about a file of a source, a resume allows for its repair.
+    /// Ends the run and returns `error`. If it blames a source file, a resume accepts a repaired one.
     fn fail(mut self, error: Error) -> Error {
-        if let Some(work) = excusing(&self.plan, &error) {
+        if let Some(work) = identity_without_damaged_file(&self.plan, &error) {
             let _ = self.transaction.record(work);
         }
         self.transaction.fail(error)
     }
 
-    /// Does all that comes before the commit.
+    /// Writes all pixels and metadata, ready for the commit.
     fn stage(&self, pixels: Vec<OutputPixels>, workers: &Workers) -> Result<Summary> {
         let staging_dir = self.transaction.staging_dir();
-        // These come first, so that a failure among them doesn't come after hours.
+        // Tables and copies come first, so that they don't fail after hours of work on the pixels.
         let staging = self.transaction.staging();
         if let Some(tables) = &self.plan.tables {
             tables.stage(&staging, &staging_dir.workspace, workers)?;
         }
         let copy = |(subtree, version): &(Subtree, Version)| {
-            let place = staging.join(&subtree.to);
-            (!subtree.is_shallow).then(|| place.remove()).transpose()?;
-            subtree.copy(&place, *version, &staging_dir.workspace, workers)
+            let target = staging.join(&subtree.to);
+            (!subtree.is_shallow).then(|| target.remove()).transpose()?;
+            subtree.copy(&target, *version, &staging_dir.workspace, workers)
         };
         self.plan.copies.iter().try_for_each(copy)?;
         let memory = self.resources.memory(&staging_dir);
@@ -229,13 +235,13 @@ impl Run {
             OutputPixels::Stored(stored) => Ok(stored),
         };
         let stored: Result<Vec<OutputResult>> = pixels.into_iter().enumerate().map(store).collect();
-        // After a failure too, since a resume has use for what is on its way.
-        let sent = memory.uploads.wait();
-        let stored = stored.and_then(|stored| sent.map(|()| stored))?;
+        // Wait even after a failure, since a resume can use the files in flight.
+        let uploaded = memory.uploads.wait();
+        let stored = stored.and_then(|stored| uploaded.map(|()| stored))?;
 
         let mut outputs = self.plan.outputs.clone();
         if let Some(node) = Node::read_unless_emptied(&staging_dir.node)? {
-            outputs[0].absorb(&self.plan.inherited, node.attributes);
+            outputs[0].adopt_changed_attributes(&self.plan.inherited, node.attributes);
         }
         let mut summary = Summary { path: staging_dir.node.path().into(), written: 1, ..Summary::default() };
         for (number, (output, OutputResult { contrasts, mut totals })) in
@@ -277,7 +283,7 @@ impl Run {
         let read_back =
             finished.map(|finished| ReadBack::new(&pyramid.levels[0], staging_dir, finished)).transpose()?;
         if !pyramid.levels[0].is_written {
-            // Nothing is known of lower levels that an earlier run made from a stored level 0.
+            // Lower levels aren't logged, so those of an earlier run can't be trusted.
             remove_levels(output, staging_dir)?;
         }
         let sample = output.display.as_ref().map(|display| Sample::new(&pyramid.levels[0].layout, display));

@@ -10,26 +10,26 @@ use serde::{Deserialize, Serialize};
 pub struct Summary {
     /// The absolute path, or the URL, of what was written.
     pub path: PathBuf,
-    /// The bytes of the pixels that were read.
+    /// The uncompressed size of the pixels that were read.
     pub pixel_bytes: u64,
     /// How many chunk or shard files were stored.
     pub files: u64,
-    /// The bytes in those files.
+    /// The total size of the stored files.
     pub stored_bytes: u64,
-    /// Whether it resumed a write that was finished already, and so did nothing.
+    /// Whether the job resumed a write that was already finished, and so did nothing.
     pub was_finished: bool,
-    /// Whether it only copied a store's files, as into an `.ozx`, and read no pixels.
+    /// Whether the job only copied a store's files, as into an `.ozx`, and read no pixels.
     pub was_copied: bool,
-    /// How many images or arrays it wrote; labels that went along with an image don't count.
+    /// How many images or arrays were written, not counting labels written along with an image.
     pub written: u64,
-    /// How many pixels it corrected for illumination.
+    /// How many pixels were corrected for illumination.
     pub corrected: u64,
-    /// How many of those came out too high for their type.
+    /// How many corrected pixels were clipped to the maximum of their type.
     pub clipped: u64,
 }
 
 impl Summary {
-    /// That of a job at `path` which was done in these parts.
+    /// Adds up the summaries of the parts of a job at `path`.
     pub(crate) fn of_parts(path: &Path, parts: impl IntoIterator<Item = Self>) -> Self {
         parts.into_iter().fold(
             Self { path: path.into(), was_finished: true, ..Self::default() },

@@ -1,4 +1,4 @@
-//! The engine as a whole, against sources that are as awkward as the contract allows.
+//! Tests of whole jobs, with the most awkward sources that `Source` allows, and helpers for other tests.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -8,19 +8,18 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::job::Job;
-use super::options::{EncodingOptions, Factors, MetadataOptions, Options, PyramidOptions, Shards};
-use crate::base::{Buffer, DType, Dims, ErrorKind, Grid, Limits, Region, Result, Vectors, View, volume};
+use super::options::{Factors, Options, Shards};
+use crate::base::{Buffer, DType, Dims, ErrorKind, Grid, Region, Result, Vectors, View, volume};
 use crate::formats::{InMemory, Reader, Receiver, Source, SourceInfo};
 use crate::kernels::Method;
 use crate::zarr::{AxisName, PerAxis};
 
-/// The failing operations of a store in which none fails.
+/// An empty range of operations, for a `Faulty` store that never fails.
 pub(super) const NEVER: std::ops::Range<usize> = 0..0;
 
-/// Files, by their paths.
+/// The contents of files, by relative path.
 pub(super) type State = BTreeMap<PathBuf, Vec<u8>>;
 
-/// Every file below `root`.
 pub(super) fn files(root: &Path) -> State {
     let (mut found, mut folders) = (BTreeMap::new(), vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {
@@ -53,7 +52,7 @@ pub(super) fn has_private_folder(folder: &Path) -> bool {
     folder.ends_with(".zarramid") || folders.into_iter().any(|folder| has_private_folder(&folder))
 }
 
-/// Few distinct values, with stretches of zeros that leave chunks out.
+/// Makes pixels with few distinct values, and with runs of zeros so that some chunks are left out.
 pub(super) fn pixels(shape: &[usize], dtype: DType) -> Buffer {
     let mut buffer = Buffer::default();
     for (at, byte) in buffer.reset(volume(shape) * dtype.size()).iter_mut().enumerate() {
@@ -62,7 +61,7 @@ pub(super) fn pixels(shape: &[usize], dtype: DType) -> Buffer {
     buffer
 }
 
-/// A source in blocks, which it hands on last first, and counts.
+/// A source that delivers its blocks in reverse order, and counts the reads of each.
 pub(super) struct Blocks<'a> {
     view: View<'a>,
     info: SourceInfo,
@@ -107,7 +106,9 @@ pub(super) fn per_axis(values: impl IntoIterator<Item = usize>) -> PerAxis<i64> 
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 150, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 150, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default()
+    })]
 
     #[test]
     fn each_block_is_read_once_and_the_bytes_never_change(
@@ -124,21 +125,25 @@ proptest! {
     ) {
         let bytes = pixels(&shape, dtype);
         let view = View::dense(&bytes, dtype, &shape);
-        let options = Options { metadata: MetadataOptions {
-axes: Some(AxisName::parse_all("zyx")?), ..Default::default() }, encoding: EncodingOptions {
-chunks: Some(per_axis(chunks)), shards: per_shard.map(|counts| Shards::Shape(per_axis((0..3).map(|axis| counts[axis] * chunks[axis])))), ..Default::default() }, pyramid: PyramidOptions {
-factors: Some(Factors::Each(PerAxis::InOrder(factors.into()))), levels: Some(levels), method: Some(method), ..Default::default() }, limits: Limits {
-threads: Some(1), ..Default::default() }, ..Options::default() };
+        let shards = per_shard.map(|counts| per_axis((0..3).map(|axis| counts[axis] * chunks[axis])));
+        let mut options = Options::default();
+        options.metadata.axes = Some(AxisName::parse_all("zyx")?);
+        options.encoding.chunks = Some(per_axis(chunks));
+        options.encoding.shards = shards.map(Shards::Shape);
+        options.pyramid.factors = Some(Factors::Each(PerAxis::InOrder(factors.into())));
+        options.pyramid.levels = Some(levels);
+        options.pyramid.method = Some(method);
+        options.limits.threads = Some(1);
         let folder = tempfile::tempdir()?;
         let mut plain = Job::image(InMemory::new(view.clone()), folder.path().join("plain"), options.clone());
         plain.vectors = Vectors::portable();
         plain.run(&mut ())?;
 
         let source = Blocks::new(view, &block);
-        let mut awkward = Job::image(&source, folder.path().join("awkward"), Options { limits: Limits {
-threads: Some(threads), ..options.limits }, ..options });
+        options.limits.threads = Some(threads);
+        let mut awkward = Job::image(&source, folder.path().join("awkward"), options);
         if spills {
-            // The least that is accepted leaves nothing for what has to wait.
+            // The smallest accepted budget leaves no memory for parking, which forces a spill.
             awkward.options.limits.memory = Some(64);
             while awkward.plan().is_err() {
                 awkward.options.limits.memory = awkward.options.limits.memory.map(|memory| memory * 5 / 4);

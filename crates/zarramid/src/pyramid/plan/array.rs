@@ -1,10 +1,10 @@
-//! Planning a plain array.
+//! Plans a plain Zarr array.
 
-use super::description::{check_names, check_source};
+use super::description::{check_axis_names, check_source};
 use super::destination::Destination;
+use super::layout::{InheritedEncoding, LayoutRequest};
 use super::output::Output;
 use super::planned::{Feed, Planned};
-use super::storage::{Inherited, Storage};
 use crate::base::{Dims, Result};
 use crate::formats::SharedSource;
 use crate::pyramid::options::PlanOptions;
@@ -34,7 +34,7 @@ pub(crate) fn plan_array<'a>(
     let info = source.info();
     check_source(info)?;
     if let Some(names) = &options.metadata.axes {
-        check_names(names, &info.shape)?;
+        check_axis_names(names, &info.shape)?;
     }
     let names = options.metadata.axes.clone().unwrap_or_else(|| info.description.axis_names());
     let axes = StoredAxes { names, rank: info.shape.len(), rearranged: false };
@@ -42,16 +42,16 @@ pub(crate) fn plan_array<'a>(
     let replaced = destination.replaced().filter(|_| options.write.overwrite && !options.has_defaults_of_0_1);
     let old =
         replaced.and_then(|node| StoredArray::new(node.clone()).ok()).filter(|old| *old.shape == *info.shape);
-    let storage = Storage {
+    let request = LayoutRequest {
         format,
         axes: &axes,
         shape: &info.shape,
         dtype: info.dtype,
         factors: Dims::from_elem(1, axes.rank),
         fill_value: info.fill_value,
-        inherited: old.as_ref().map(|old| Inherited::of(old, format)).unwrap_or_default(),
+        inherited: old.as_ref().map(|old| InheritedEncoding::of(old, format)).unwrap_or_default(),
     };
-    let mut layout = storage.layout(options)?;
+    let mut layout = request.layout(options)?;
     layout.dimension_names = (!axes.names.is_empty())
         .then(|| axes.names.iter().map(AxisName::to_string).collect())
         .or(info.dimension_names.clone())

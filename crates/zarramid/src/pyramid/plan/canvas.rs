@@ -1,33 +1,33 @@
-//! Planning a mosaic's canvas: which of its pixels the arrays cover, and with how many levels.
+//! Plans a mosaic's canvas: the area that its arrays cover, and its number of levels.
 
 use std::ops::Range;
 
 use super::output::{ImagePlan, Output};
-use super::rebuild::{over_kept_entries, over_level_0};
+use super::rebuild::{output_keeping_metadata, plan_from_level_0};
 use super::steps::{MAX_LEVELS, is_small};
 use crate::base::{DType, Dims, Region, Result, lcm, refuse, volume, zip_with};
 use crate::pyramid::options::{EncodingOptions, PlanOptions};
 use crate::zarr::{Area, LiveRecord, MosaicRecord, StoredImage};
 
-/// No pixel is further from (0, 0), so that every position is exact in a float.
-const FURTHEST: i64 = 1 << 44;
+/// The largest distance of a pixel from (0, 0). Keeps every position exact as an `f64`.
+const MAX_POSITION: i64 = 1 << 44;
 
-/// The area that level 0 covers. Its sides lie on whole chunks.
+/// The area that level 0 covers. Its edges lie on chunk boundaries.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Extent(pub Area);
 
-/// The y and x of a per-axis value.
+/// Returns the last two values: y and x.
 fn in_plane(values: &[usize]) -> [i64; 2] {
     [2, 1].map(|from_end| values[values.len() - from_end] as i64)
 }
 
-/// The smallest area that holds `area`, and `other` if there is one.
+/// Returns the bounding box of `area` and `other`.
 pub(crate) fn hull(area: &Area, other: Option<&Area>) -> Area {
     let other = other.unwrap_or(area);
     [0, 1].map(|axis| area[axis].start.min(other[axis].start)..area[axis].end.max(other[axis].end))
 }
 
-/// The y and x of each chunk that holds a part of `area`, counted from the mosaic's pixel (0, 0).
+/// Returns the y and x index of each chunk that overlaps `area`, counted from the mosaic's pixel (0, 0).
 pub(crate) fn chunks_under(area: &Area, chunks: &[usize]) -> impl Iterator<Item = [i64; 2]> + use<> {
     let (tight, lengths) = (Extent::tight(area, chunks).0, in_plane(chunks));
     let [rows, columns] =
@@ -35,19 +35,21 @@ pub(crate) fn chunks_under(area: &Area, chunks: &[usize]) -> impl Iterator<Item 
     rows.flat_map(move |y| columns.clone().map(move |x| [y, x]))
 }
 
-/// Refuses an area that is empty, or that no canvas can be made for.
+/// Checks that `area` is neither empty nor too large for a canvas.
 pub(crate) fn check_area(area: &Area, chunks: &[usize], shape: &[usize], dtype: DType) -> Result<()> {
     let [y, x] = area;
     if area.iter().any(Range::is_empty) {
         refuse!("the area of y {y:?} and x {x:?} is empty. Give each start below its end");
     }
-    // A canvas overshoots its tiles by less than this.
+    // A canvas extends past its tiles by less than this.
     let room = |axis: usize| {
         (area[axis].end.abs_diff(area[axis].start) as usize)
             .saturating_add(4 * in_plane(chunks)[axis] as usize)
     };
     let bytes = volume(&[&shape[..shape.len() - 2], &[4, room(0), 4, room(1), dtype.size()]].concat());
-    if area.iter().any(|range| range.start < -FURTHEST || range.end > FURTHEST) || bytes > usize::MAX / 2 {
+    if area.iter().any(|range| range.start < -MAX_POSITION || range.end > MAX_POSITION)
+        || bytes > usize::MAX / 2
+    {
         refuse!("no canvas can span y {y:?} and x {x:?}. Check that the positions are in pixels");
     }
     Ok(())
@@ -60,7 +62,7 @@ impl Extent {
         )
     }
 
-    /// The fewest chunks that hold `area`.
+    /// Returns the smallest extent of whole chunks that contains `area`.
     pub fn tight(area: &Area, chunks: &[usize]) -> Self {
         let side = |range: &Range<i64>, chunk: i64| {
             range.start.div_euclid(chunk) * chunk..((range.end - 1).div_euclid(chunk) + 1) * chunk
@@ -68,7 +70,7 @@ impl Extent {
         Self([0, 1].map(|axis| side(&area[axis], in_plane(chunks)[axis])))
     }
 
-    /// The same in whole windows, so that level 1 stays right when more is added.
+    /// Like [`Self::tight`], but in whole cells, so that level 1 stays valid when the canvas grows.
     pub fn around(area: &Area, chunks: &[usize], record: &MosaicRecord) -> Self {
         let cell = record.steps().next().map_or(chunks.into(), |factors| zip_with(chunks, factors, lcm));
         Self::tight(area, &cell)
@@ -78,10 +80,10 @@ impl Extent {
         hull(&self.0, Some(area)) == self.0
     }
 
-    /// This extent, moved out on each side where `wanted` passes it.
+    /// Returns this extent, enlarged on each side where `wanted` goes past it.
     ///
-    /// It goes half of `wanted` further than it must, so that all growth together is linear in the
-    /// tiles. And it moves by whole chunks of as many levels as that allows, which then stay as they are.
+    /// A side moves an extra half of the size of `wanted`, so that the total cost of growing is linear in the
+    /// number of tiles. It moves by whole chunks of as many levels as possible, which can then be reused.
     pub fn grown(&self, wanted: &Area, chunks: &[usize], record: &MosaicRecord) -> Self {
         Self([0, 1].map(|axis| {
             let (own, wanted) = (&self.0[axis], &wanted[axis]);
@@ -98,7 +100,7 @@ impl Extent {
         }))
     }
 
-    /// Where `area`, which it contains, is in a level 0 of `shape`.
+    /// Converts `area`, which must lie within the extent, to a region of a level 0 of `shape`.
     pub fn region(&self, area: &Area, shape: &[usize]) -> Region {
         let plane = area
             .iter()
@@ -107,15 +109,15 @@ impl Extent {
         shape[..shape.len() - 2].iter().map(|&length| 0..length).chain(plane).collect()
     }
 
-    /// The inverse of [`Coverage::region`].
+    /// The inverse of [`Self::region`].
     pub fn area(&self, region: &Region) -> Area {
         let (start, shape) = (in_plane(&region.start), in_plane(&region.shape));
         [0, 1].map(|axis| self.0[axis].start + start[axis]..self.0[axis].start + start[axis] + shape[axis])
     }
 }
 
-/// Gives `image` the shape, position and levels of `extent`, and `record_corrections` its origin.
-pub(super) fn lay_out(image: &mut ImagePlan, extent: &Extent, record: &mut MosaicRecord) {
+/// Sets the shape, position and levels of `image`, and the origin in `record`, from `extent`.
+pub(super) fn apply_extent(image: &mut ImagePlan, extent: &Extent, record: &mut MosaicRecord) {
     let (layout, plane) = (&mut image.layout, image.description.axes.len() - 2);
     layout.shape = extent.region(&extent.0, &layout.shape).shape;
     image.growing = Dims::from_slice(&[plane, plane + 1]);
@@ -128,7 +130,7 @@ pub(super) fn lay_out(image: &mut ImagePlan, extent: &Extent, record: &mut Mosai
     steps.clear();
     for factors in record.steps().take(MAX_LEVELS) {
         let reduced: Dims = image.growing.iter().copied().filter(|&axis| factors[axis] > 1).collect();
-        // There is always a level 1, or growth would have to read level 0 to make it.
+        // Always keep a level 1, or growing would have to read level 0 to make it.
         if record.levels.is_none() && !steps.is_empty() && is_small(&shape, &layout.chunks, &reduced) {
             break;
         }
@@ -137,28 +139,30 @@ pub(super) fn lay_out(image: &mut ImagePlan, extent: &Extent, record: &mut Mosai
     }
 }
 
-/// The stored mosaic as it is to be on `extent`.
+/// Plans the stored mosaic on the new canvas `extent`.
 pub(crate) fn plan_canvas(
     stored: &StoredImage,
     extent: &Extent,
     sampled: Vec<Option<u64>>,
     mut mosaic: MosaicRecord,
 ) -> Result<Output> {
-    let options = PlanOptions::default()
-        .with_only(EncodingOptions { separator: Some(stored.first().separator()), ..Default::default() });
-    let mut image = over_level_0(stored, String::new(), stored.description.clone(), &options)?;
+    let options = PlanOptions::default().with_only_encoding(EncodingOptions {
+        separator: Some(stored.first().separator()),
+        ..Default::default()
+    });
+    let mut image = plan_from_level_0(stored, String::new(), stored.description.clone(), &options)?;
     for (at, axis) in image.description.axes[stored.first().shape.len() - 2..].iter().enumerate() {
         let offset = mosaic.origin[at] as f64 * axis.scale;
-        // Someone may have given it other coordinates since.
+        // The coordinates may have been edited since the record was written.
         if mosaic.anchor[at] + offset != axis.translation {
             mosaic.anchor[at] = axis.translation - offset;
         }
     }
-    lay_out(&mut image, extent, &mut mosaic);
-    let mut output = over_kept_entries(stored, image, None, |entries| {
+    apply_extent(&mut image, extent, &mut mosaic);
+    let mut output = output_keeping_metadata(stored, image, None, |entries| {
         LiveRecord { sampled, mosaic: Some(mosaic) }.store(&mut entries[0]);
     });
-    // Whatever it has of channels stays as it is.
+    // Keep the stored channel metadata.
     output.display = None;
     Ok(output)
 }

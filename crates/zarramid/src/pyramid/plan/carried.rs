@@ -1,4 +1,4 @@
-//! What a stored image says beyond its description, and how a new image comes to say it too.
+//! Carries the metadata that a `Description` doesn't hold from a stored image over to a new one.
 
 use serde_json::{Value, json};
 
@@ -9,13 +9,13 @@ use crate::zarr::{
     unknown_ngff_keys,
 };
 
-/// The keys of an entry's `metadata` that say how its levels were made.
-const OF_THE_METHOD: [&str; 5] = ["method", "version", "args", "kwargs", "description"];
+/// The keys in the `metadata` of a `multiscales` entry that describe the downsampling.
+const METHOD_KEYS: [&str; 5] = ["method", "version", "args", "kwargs", "description"];
 
-/// Adds what `group` has under `ome`, and doesn't describe an image, to `attributes`.
+/// Copies the unknown keys in the `ome` namespace of `group` to `attributes`.
 pub(super) fn carry_unknown_keys(group: &Node, attributes: &mut Attributes, version: Version) {
     let unknown = unknown_ngff_keys(&group.attributes, &["multiscales", "omero", "image-label"]);
-    // Readers take an `ome` key for the sign of a later version, so 0.4 gets one only if it must.
+    // Readers take an `ome` key as the sign of a later version, so 0.4 gets one only if necessary.
     let stays_nested =
         group.format == ZarrFormat::V2 || unknown.keys().any(|key| group.attributes.contains_key(key));
     match version {
@@ -26,11 +26,11 @@ pub(super) fn carry_unknown_keys(group: &Node, attributes: &mut Attributes, vers
     }
 }
 
-/// The `omero` entry of `stored` without its channels, which are made from its description.
+/// Returns the `omero` entry of `stored` without its channels, which are rebuilt from the description.
 pub(super) fn omero_without_channels(stored: &StoredImage, version: Version) -> Attributes {
     let mut omero = stored.omero();
     let channels = omero.shift_remove("channels");
-    // Nobody can tell which of them belongs to which channel.
+    // These entries couldn't be matched to the image's channels, so keep them under another key.
     if let Some(channels) = channels.filter(|it| stored.description.channels.is_empty() && *it != json!([])) {
         omero.insert("unmatched_channels".into(), channels);
     }
@@ -40,17 +40,17 @@ pub(super) fn omero_without_channels(stored: &StoredImage, version: Version) -> 
     omero
 }
 
-/// A stored image whose metadata a new one takes over.
-pub(super) struct Carried<'i> {
+/// A stored image whose metadata is carried over to a new image.
+pub(super) struct CarriedMetadata<'i> {
     pub stored: &'i StoredImage,
-    /// Whether the new image takes its place, so that all keeps its form for the tool that wrote it.
+    /// Whether the new image replaces `stored`. If so, the metadata keeps the form that its writer gave it.
     pub is_in_place: bool,
-    /// Whether its other nodes will be beside the new image.
+    /// Whether the other nodes of `stored` will also be in the new image.
     pub has_nodes: bool,
 }
 
-impl Carried<'_> {
-    /// Gives `image` what it has outside its `multiscales`.
+impl CarriedMetadata<'_> {
+    /// Copies the metadata outside `multiscales` to `image`.
     pub fn apply(&self, image: &mut ImagePlan) {
         let (stored, version) = (self.stored, image.version);
         image.group.extend_metadata(&stored.node);
@@ -63,7 +63,7 @@ impl Carried<'_> {
         self.apply_to_arrays(image);
     }
 
-    /// Gives the arrays of `image` the attributes of its own, and its names for their dimensions.
+    /// Copies the level arrays' attributes and dimension names to `image`.
     pub fn apply_to_arrays(&self, image: &mut ImagePlan) {
         let (stored, version) = (self.stored, image.version);
         let has_same_axes = image.description.axis_names() == stored.description.axis_names();
@@ -79,7 +79,7 @@ impl Carried<'_> {
         }
     }
 
-    /// Where it has each of `axes`, if it has just those.
+    /// Returns the stored index of each of `axes`, or `None` if the stored image has different axes.
     fn positions(&self, axes: &[Axis]) -> Option<Vec<usize>> {
         let own = &self.stored.description;
         axes.iter()
@@ -88,7 +88,7 @@ impl Carried<'_> {
             .filter(|_| axes.len() == own.axes.len())
     }
 
-    /// The entries for `axes`, with its own names, types and orientations.
+    /// Returns the JSON entries for `axes`, with the stored names, types and orientations.
     fn axes(&self, axes: &[Axis]) -> Option<Vec<Value>> {
         let listed = self.stored.listed_axes()?;
         let entry = |(axis, at): (&Axis, usize)| {
@@ -109,8 +109,8 @@ impl Carried<'_> {
         Some(axes.iter().zip(self.positions(axes)?).map(entry).collect())
     }
 
-    /// Whether its further coordinate systems stay in force for an image with these `axes`.
-    pub fn keeps_systems(&self, axes: &[Axis], version: Version) -> bool {
+    /// Returns whether the stored image's additional coordinate systems are still valid with `axes`.
+    fn keeps_systems(&self, axes: &[Axis], version: Version) -> bool {
         let (old, own) = (&self.stored.entries()[0], &self.stored.description.axes);
         match Systems::of(old) {
             Some(systems) => {
@@ -124,15 +124,15 @@ impl Carried<'_> {
         }
     }
 
-    /// Adds to our new `entry`, whose level 0 has these `axes`, what its first one has besides its levels.
+    /// Copies all but the levels from the first stored `multiscales` entry to the new `entry`.
     pub fn amend(&self, entry: &mut Value, axes: &[Axis], version: Version) {
         let old = &self.stored.entries()[0];
-        let place = if version == Version::V0_6 { "/coordinateSystems/0/axes" } else { "/axes" };
-        if let Some((listed, ours)) = self.axes(axes).zip(entry.pointer_mut(place)) {
+        let pointer = if version == Version::V0_6 { "/coordinateSystems/0/axes" } else { "/axes" };
+        if let Some((listed, ours)) = self.axes(axes).zip(entry.pointer_mut(pointer)) {
             *ours = listed.into();
         }
         let metadata = old["metadata"].as_object().into_iter().flatten();
-        for (key, value) in metadata.filter(|(key, _)| !OF_THE_METHOD.contains(&key.as_str())) {
+        for (key, value) in metadata.filter(|(key, _)| !METHOD_KEYS.contains(&key.as_str())) {
             entry["metadata"][key] = value.clone();
         }
         match Systems::of(old) {
@@ -164,16 +164,14 @@ fn add_missing(old: &Value, new: &mut Value, except: &[&str]) {
     }
 }
 
-/// Takes the transformation that was chosen from `old` out of the levels of `entry`, and gives that all of them again.
+/// Restores the entry-level transformations of `old`, and divides the applied one out of each level.
 fn restore_targets(old: &Value, axes: &[Axis], entry: &mut Value) {
     let mut outer = Vec::from_iter(axes.iter().map(|axis| Axis::from(axis.name)));
-    transform(&mut outer, &entry_steps(old)).expect("the image was read with these");
+    transform(&mut outer, &entry_steps(old)).expect("the image was opened with these transformations");
     for dataset in entry["datasets"].as_array_mut().into_iter().flatten() {
-        let (steps, mut own) = (
-            &mut dataset["coordinateTransformations"],
-            Vec::from_iter(outer.iter().map(|it| Axis::from(it.name))),
-        );
-        transform(&mut own, steps).expect("they are ours");
+        let steps = &mut dataset["coordinateTransformations"];
+        let mut own = Vec::from_iter(outer.iter().map(|axis| Axis::from(axis.name)));
+        transform(&mut own, steps).expect("zarramid made these transformations");
         let inner = own.iter().zip(&outer).map(|(own, outer)| {
             (own.scale / outer.scale, (own.translation - outer.translation) / outer.scale + 0.0)
         });
@@ -184,9 +182,9 @@ fn restore_targets(old: &Value, axes: &[Axis], entry: &mut Value) {
     entry["coordinateTransformations"] = old["coordinateTransformations"].clone();
 }
 
-/// The further entries of `stored` in `version`, for when its levels are replaced.
+/// Returns the `multiscales` entries of `stored` after the first, converted to `version`.
 ///
-/// They lose any of those levels that they share, but for level 0 if that `has_same_shape`.
+/// Datasets that point at a replaced level are removed, except level 0 if `has_same_shape`.
 pub(super) fn further_entries(stored: &StoredImage, has_same_shape: bool, version: Version) -> Vec<Value> {
     let levels = stored.level_paths();
     let remapped = |mut entry: Value| {
@@ -194,10 +192,10 @@ pub(super) fn further_entries(stored: &StoredImage, has_same_shape: bool, versio
         datasets.retain_mut(|dataset| {
             let path = dataset["path"].as_str().map(plain_path);
             let level = levels.iter().position(|level| Some(level) == path.as_ref());
-            for place in
+            for pointer in
                 ["/path", "/coordinateTransformations/0/input/path"].into_iter().filter(|_| level == Some(0))
             {
-                dataset.pointer_mut(place).into_iter().for_each(|path| *path = json!("0"));
+                dataset.pointer_mut(pointer).into_iter().for_each(|path| *path = json!("0"));
             }
             level.is_none_or(|level| level == 0 && has_same_shape)
         });

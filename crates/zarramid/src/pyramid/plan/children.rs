@@ -1,9 +1,9 @@
-//! Planning for the labels and tables of an image that is replaced, or whose coordinates change.
+//! Plans to keep the labels and tables of an image that is replaced, or whose coordinates change.
 
 use super::destination::documents_of;
 use super::parent::Parent;
 use super::planned::Planned;
-use super::rebuild::follow_labels;
+use super::rebuild::rebuild_stale_labels;
 use super::tables::DROP;
 use crate::base::{Result, refuse};
 use crate::storage::Location;
@@ -11,7 +11,7 @@ use crate::zarr::{
     Axis, AxisName, LABELS, Node, StoredImage, TABLES, Version, all_label_names, is_emptied, join_path,
 };
 
-/// Plans for the labels and the `tables` of the image `old` to stay, except the labels named `rewritten`.
+/// Keeps the `tables` and the labels of `old`, except those in `rewritten`. Fails if they no longer fit.
 pub(super) fn keep_children(
     old: &Node,
     parent: &Parent,
@@ -31,7 +31,7 @@ pub(super) fn keep_children(
         return Ok(());
     }
     let is_lost = |image: &Location| is_emptied(image) || is_emptied(&image.join("0"));
-    // What a loss of power has emptied says nothing to compare with.
+    // Metadata that a power loss has emptied can't be compared.
     if is_lost(location) {
         return Ok(());
     }
@@ -63,5 +63,5 @@ pub(super) fn keep_children(
             old.version
         );
     }
-    follow_labels(&old, parent, &kept, false, planned)
+    rebuild_stale_labels(&old, parent, &kept, false, planned)
 }

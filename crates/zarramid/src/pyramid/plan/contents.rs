@@ -1,9 +1,9 @@
-//! Planning for all that an image holds besides its levels, so that a write removes only what it replaces.
+//! Plans what happens to an image's other nodes and metadata, so that a write removes only what it replaces.
 
 use serde_json::Value;
 
-use super::carried::{Carried, carry_unknown_keys, further_entries};
-use super::destination::{documents_of, taken};
+use super::carried::{CarriedMetadata, carry_unknown_keys, further_entries};
+use super::destination::{documents_of, exists_error};
 use super::output::{ImagePlan, Output};
 use super::planned::Planned;
 use crate::base::Result;
@@ -13,21 +13,20 @@ use crate::zarr::{
     namespace, subtrees, table_names,
 };
 
-/// The stored images that a new one has to do with.
+/// The stored images from which a new image takes metadata and child nodes.
 #[derive(Default)]
-pub(super) struct Origins<'i> {
-    /// That whose pixels it gets, or is computed from.
+pub(super) struct RelatedImages<'i> {
+    /// The image that the pixels are copied or computed from.
     pub source: Option<&'i StoredImage>,
-    /// Whether it is to hold all that the source holds.
+    /// Whether everything else in `source` is copied too.
     pub is_copy: bool,
-    /// That which it replaces, and whether it has that one's axes and shape.
+    /// The image that is replaced, and whether it has the new image's axes and shape.
     pub old: Option<(&'i StoredImage, bool)>,
-    /// Whether the labels and tables of those two are left out.
     pub drops_children: bool,
 }
 
-impl Origins<'_> {
-    /// The output for `image` at `location`. The commit gets the nodes that are to be copied or converted.
+impl RelatedImages<'_> {
+    /// Builds the output for `image`, and adds the nodes to copy or convert to `planned`.
     pub fn output(
         &self,
         mut image: ImagePlan,
@@ -41,8 +40,8 @@ impl Origins<'_> {
         // A label image's folder is replaced whole when it is written along with its image.
         let is_child = !image.path.is_empty();
 
-        let mut copies = copied.map(|source| self.others(source)).transpose()?.unwrap_or_default();
-        copies.extend(copied.map(strays).transpose()?.into_iter().flatten());
+        let mut copies = copied.map(|source| self.other_nodes(source)).transpose()?.unwrap_or_default();
+        copies.extend(copied.map(stray_files).transpose()?.into_iter().flatten());
         copies.retain(|copy| !location.path().starts_with(copy.from.path()));
         let mut entries = copied.map(|source| further_entries(source, true, version)).unwrap_or_default();
         if let Some((old, has_same_shape)) =
@@ -56,22 +55,23 @@ impl Origins<'_> {
             });
             entries.extend(own);
             if is_child || Version::of(&old.node) != version {
-                for other in self.others(old)? {
+                for other in self.other_nodes(old)? {
                     let is_replaced = copies.iter().any(|copy| copy.to == other.to);
                     copies.extend((!is_replaced && (is_child || other.check(version)?)).then_some(other));
                 }
             }
         }
         add_copies(copies, &image, planned)?;
-        // Labels that stay in their place belong to the same image.
+        // A label image that is replaced in place still belongs to the same image.
         let own_image =
             self.old.and_then(|(old, _)| namespace(&old.node.attributes).get("image-label")?.get("source"));
         if let (Some(label), Some(source)) = (&mut image.description.label, own_image) {
             label.entry("source").or_insert(source.clone());
         }
 
-        let template = self.source.or(self.old.filter(|(_, is_alike)| *is_alike).map(|(old, _)| old));
-        let carried = template.map(|stored| Carried {
+        let template =
+            self.source.or(self.old.filter(|(_, has_same_shape)| *has_same_shape).map(|(old, _)| old));
+        let carried = template.map(|stored| CarriedMetadata {
             stored,
             is_in_place: is_in_place(stored),
             has_nodes: self.is_copy && !self.drops_children || is_in_place(stored),
@@ -84,25 +84,25 @@ impl Origins<'_> {
         }))
     }
 
-    /// All that `stored` holds besides its levels, label images and tables.
-    fn others(&self, stored: &StoredImage) -> Result<Vec<Subtree>> {
-        let (location, mut taken) = (&stored.node.location, stored.level_paths());
+    /// Lists everything in `stored` besides its levels, label images and tables.
+    fn other_nodes(&self, stored: &StoredImage) -> Result<Vec<Subtree>> {
+        let (location, mut skipped) = (&stored.node.location, stored.level_paths());
         if self.drops_children {
-            taken.extend([LABELS, TABLES].map(String::from));
+            skipped.extend([LABELS, TABLES].map(String::from));
         } else {
-            taken.extend(all_label_names(location)?.iter().map(|name| join_path(LABELS, name)));
-            taken.extend(table_names(location)?.iter().map(|name| join_path(TABLES, name)));
-            // The two groups are gone through in any case, as they have metadata of their own making.
-            taken.extend([LABELS, TABLES].map(|group| join_path(group, DOCUMENTS[0])));
+            skipped.extend(all_label_names(location)?.iter().map(|name| join_path(LABELS, name)));
+            skipped.extend(table_names(location)?.iter().map(|name| join_path(TABLES, name)));
+            // Always descend into these two groups, since their own metadata is written anew.
+            skipped.extend([LABELS, TABLES].map(|group| join_path(group, DOCUMENTS[0])));
         }
-        let mut found = subtrees(&stored.node, &taken)?;
+        let mut found = subtrees(&stored.node, &skipped)?;
         found.retain(|subtree| !(subtree.is_shallow && [LABELS, TABLES].contains(&subtree.to.as_str())));
         Ok(found)
     }
 }
 
-/// The files in the folders of the levels of `stored` that are no chunks. They go into the new levels' folders.
-fn strays(stored: &StoredImage) -> Result<Vec<Subtree>> {
+/// Lists the non-chunk files in the level folders of `stored`, to be copied into the new level folders.
+fn stray_files(stored: &StoredImage) -> Result<Vec<Subtree>> {
     let mut found = Vec::new();
     for (number, (_, array)) in stored.levels.iter().enumerate().filter(|_| stored.node.location.can_list()) {
         let folder = &array.node.location;
@@ -115,7 +115,7 @@ fn strays(stored: &StoredImage) -> Result<Vec<Subtree>> {
     Ok(found)
 }
 
-/// Has the commit put `copies` into `image`, in place of whatever has their paths.
+/// Plans to copy `copies` into `image`, replacing whatever is at their paths.
 pub(super) fn add_copies(copies: Vec<Subtree>, image: &ImagePlan, planned: &mut Planned) -> Result<()> {
     let levels = image.downsampling.steps.len() + 1;
     for mut copy in copies {
@@ -124,8 +124,8 @@ pub(super) fn add_copies(copies: Vec<Subtree>, image: &ImagePlan, planned: &mut 
             if copy.is_shallow {
                 continue;
             }
-            let problem = "it is not one of its image's levels, but a new level needs its name. Rename it";
-            return Err(taken(&copy.from, problem.into()));
+            let problem = "a new level needs this name, but this is not one of the image's levels. Rename it";
+            return Err(exists_error(&copy.from, problem));
         }
         copy.check(image.version)?;
         copy.to = join_path(&image.path, &copy.to);

@@ -1,4 +1,4 @@
-//! Axes, coordinates and channels: the options, laid over what the source says.
+//! Resolves axes, coordinates and channels: the options override the source's description.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::ops::FloatLabels;
 use crate::pyramid::options::Options;
 use crate::zarr::{Axis, AxisName, Channel, Description, StoredAxes, foreign_attributes};
 
-/// Refuses a source without pixels, or one whose account of itself doesn't add up.
+/// Checks that the source has pixels, and that its blocks and axes match its shape.
 pub(super) fn check_source(info: &SourceInfo) -> Result<()> {
     let SourceInfo { origin, shape, block, efficient_read, description, .. } = info;
     if shape.contains(&0) {
@@ -24,8 +24,7 @@ pub(super) fn check_source(info: &SourceInfo) -> Result<()> {
     Ok(())
 }
 
-/// Refuses `names` unless they are one each for the axes of `shape`.
-pub(super) fn check_names(names: &[AxisName], shape: &[usize]) -> Result<()> {
+pub(super) fn check_axis_names(names: &[AxisName], shape: &[usize]) -> Result<()> {
     let letters = AxisName::spell(names.iter().copied());
     if names.len() != shape.len() {
         refuse!(
@@ -39,7 +38,7 @@ pub(super) fn check_names(names: &[AxisName], shape: &[usize]) -> Result<()> {
     Ok(())
 }
 
-/// The source's description, with the axes that an image needs, still in the source's order.
+/// Returns the source's description with every axis named, still in the source's axis order.
 pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result<Description> {
     let (shape, mut description) = (&info.shape, info.description.clone());
     let names = match (given, shape.len()) {
@@ -56,16 +55,16 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
             let examples = if rank == 3 { "zyx, cyx, tyx or yxc" } else { "czyx, tzyx, tcyx or zyxc" };
             refuse!(
                 info.origin,
-                "the axes of shape {shape:?} can't be guessed. Set axes to one such as {examples}"
+                "the axes of shape {shape:?} can't be guessed. Set axes, for example to {examples}"
             )
         }
     };
-    check_names(&names, shape)?;
+    check_axis_names(&names, shape)?;
     if names.iter().filter(|name| name.is_space()).count() < 2 {
         refuse!("axes {:?} have fewer than two of z, y and x. An image needs two", AxisName::spell(names));
     }
 
-    // What the source says of an axis holds only while that axis keeps its kind.
+    // The source's metadata for an axis applies only if the axis keeps its type (space, time or channel).
     if description.position(AxisName::C) != names.iter().position(|&name| name == AxisName::C) {
         description.channels.clear();
     }
@@ -77,7 +76,7 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
     Ok(description)
 }
 
-/// The axes and channels that `options` give to a source, in its own order.
+/// Returns the source's description with the `axes` and `channels` options applied, in the source's order.
 pub(crate) fn describe_source(info: &SourceInfo, options: &Options) -> Result<Description> {
     check_source(info)?;
     let mut description = with_axes(info, options.metadata.axes.as_deref())?;
@@ -87,17 +86,18 @@ pub(crate) fn describe_source(info: &SourceInfo, options: &Options) -> Result<De
     Ok(description)
 }
 
-/// What users should know if the axes are a guess, or if they have merely swapped the source's own.
+/// Returns a notice if the axes are guessed, or if `given` only permutes the source's axis names.
 pub(super) fn axes_notice(info: &SourceInfo, given: Option<&[AxisName]>) -> Option<String> {
     let (origin, own) = (&info.origin, info.description.axis_names());
     let letters = AxisName::spell(own.iter().copied());
     match (given, info.axes_are_guessed) {
         (None, true) => Some(format!(
-            "{origin} does not say what its axes are, so they are taken as {letters}. If that is wrong, set axes"
+            "{origin} does not say what its axes are, so they are taken as {letters}. If that is wrong, set \
+             axes"
         )),
         (Some(given), false) if given != own && given.iter().all(|name| own.contains(name)) => Some(format!(
-            "{origin} says that its axes are {letters}, but they are taken as {}. The option axes renames them, \
-             and doesn't reorder them; leave it out if the source is right",
+            "{origin} says that its axes are {letters}, but they are taken as {}. The option axes \
+             renames them, and doesn't reorder them; leave it out if the source is right",
             AxisName::spell(given.iter().copied())
         )),
         _ => None,
@@ -105,7 +105,7 @@ pub(super) fn axes_notice(info: &SourceInfo, given: Option<&[AxisName]>) -> Opti
 }
 
 /// Applies the options to a description whose axes, like `shape`, are in the stored order.
-pub(super) fn apply(
+pub(super) fn apply_metadata_options(
     description: &mut Description,
     shape: &[usize],
     axes: &StoredAxes,
@@ -118,7 +118,7 @@ pub(super) fn apply(
     for (at, axis) in description.axes.iter_mut().enumerate() {
         axis.scale = scales[at].unwrap_or(axis.scale);
         axis.translation = translations[at].unwrap_or(axis.translation) + 0.0;
-        // A file may run an axis backwards, and is taken at its word.
+        // A negative scale is accepted from a file, but not as an option.
         let has_room = (axis.scale * usize::MAX as f64).is_finite();
         if !(axis.scale.is_normal() && has_room && (axis.scale > 0.0 || scales[at].is_none())) {
             refuse!(
@@ -162,7 +162,7 @@ fn channels(given: &[Channel], source: &Description, count: usize) -> Result<Vec
     if given.len() != count {
         let letters = AxisName::spell(source.axis_names());
         refuse!(
-            "{} channels are named, but the image {letters:?} has {count}. Give one entry each",
+            "{} channels are named, but the image {letters:?} has {count}. Give one entry for each channel",
             given.len()
         );
     }
@@ -171,7 +171,8 @@ fn channels(given: &[Channel], source: &Description, count: usize) -> Result<Vec
             given.window.filter(|(start, end)| !(start < end && (end - start).is_finite()))
         {
             refuse!(
-                "channel {index} can't have the window ({start}, {end}). Give two finite numbers, the lower first"
+                "channel {index} can't have the window ({start}, {end}). Give two finite numbers, the lower \
+                 first"
             );
         }
         let (given, mut own) = (given.clone(), source.channels.get(index).cloned().unwrap_or_default());
@@ -186,8 +187,8 @@ fn channels(given: &[Channel], source: &Description, count: usize) -> Result<Vec
     given.iter().enumerate().map(channel).collect()
 }
 
-/// `source` in a type that label ids are stored in, but for bool.
-pub(super) fn as_ids<'a>(source: &SharedSource<'a>) -> Result<SharedSource<'a>> {
+/// Converts a floating-point `source` to integer label ids. Other types are returned unchanged.
+pub(super) fn as_label_ids<'a>(source: &SharedSource<'a>) -> Result<SharedSource<'a>> {
     match source.info() {
         info if !info.dtype.is_float() => Ok(source.clone()),
         info if info.is_blank => {

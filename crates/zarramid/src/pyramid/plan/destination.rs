@@ -1,4 +1,4 @@
-//! Whether a write may take its destination, and what it displaces there.
+//! Checks whether a write may use its destination, and lists what it replaces there.
 
 use super::planned::Planned;
 use crate::base::{Error, ErrorKind, Result};
@@ -9,13 +9,13 @@ use crate::zarr::{
     join_path, namespace, plain_path,
 };
 
-/// A destination that the write may take.
+/// A destination that the write is allowed to use.
 pub(super) struct Destination {
     pub location: Location,
     pub existing: ExistingNode,
 }
 
-pub(super) fn taken(location: &Location, problem: String) -> Error {
+pub(super) fn exists_error(location: &Location, problem: &str) -> Error {
     Error::new(ErrorKind::Exists, problem).at(location)
 }
 
@@ -29,7 +29,7 @@ impl Destination {
             ExistingNode::Array(_) => ("a Zarr array", is_array),
             ExistingNode::Other(what) => (*what, false),
         };
-        // Whether a resume fits what is there can be told only from the whole plan.
+        // A resume is compared with the existing node later, once the whole plan is known.
         let remedy = match (is_replaceable, options.write.overwrite || options.write.resume.is_some()) {
             (true, true) => return Ok(Self { location: location.clone(), existing }),
             _ if WriteState::of(location)?.is_some_and(WriteState::is_locked) => {
@@ -43,10 +43,9 @@ impl Destination {
                 "Overwrite replaces only its own kind, so choose another path, or remove it yourself"
             }
         };
-        Err(taken(location, format!("{what} is already there. {remedy}")))
+        Err(exists_error(location, &format!("{what} is already there. {remedy}")))
     }
 
-    /// The node whose pixels are replaced, if any are.
     pub fn replaced(&self) -> Option<&Node> {
         match &self.existing {
             ExistingNode::Image(node) | ExistingNode::Array(node) => Some(node),
@@ -54,7 +53,7 @@ impl Destination {
         }
     }
 
-    /// A plan, so far without outputs, that makes `written` and displaces the node's own metadata and pixels.
+    /// Starts a plan without outputs, which creates `written` and retires the node's old metadata and pixels.
     pub fn begin<'a>(
         &self,
         written: WrittenEntries,
@@ -69,7 +68,7 @@ impl Destination {
             }
         }
         match &self.existing {
-            // A resume only looks at a finished image, unless it then asks to replace it.
+            // A resume only reads a finished image. `check_levels_replaceable` runs if it must rewrite it.
             ExistingNode::Image(node) if !options.write.overwrite => {
                 retire.extend(inside(&self.location, &level_paths(node)))
             }
@@ -84,7 +83,7 @@ impl Destination {
     }
 }
 
-/// Refuses to replace the levels of the image at `location` if other files would go with them.
+/// Checks that replacing the levels of the image at `location` would delete no other files.
 pub(crate) fn check_levels_replaceable(location: &Location) -> Result<()> {
     match ExistingNode::of(location)? {
         ExistingNode::Image(node) => level_folders(location, &level_paths(&node)).map(drop),
@@ -92,7 +91,7 @@ pub(crate) fn check_levels_replaceable(location: &Location) -> Result<()> {
     }
 }
 
-/// What changes whenever the pixels at `location` are replaced; empty if there are none.
+/// Returns file stamps that change whenever the pixels at `location` are replaced; empty if there are none.
 pub(crate) fn generation(location: &Location) -> Result<Vec<FileStamp>> {
     let arrays = match ExistingNode::of(location)? {
         ExistingNode::Image(node) => {
@@ -105,8 +104,8 @@ pub(crate) fn generation(location: &Location) -> Result<Vec<FileStamp>> {
     Ok(location.each(&documents, Location::stamp)?.into_iter().flatten().collect())
 }
 
-/// Refuses a plan whose levels would land on something that it doesn't retire.
-pub(super) fn check_room(location: &Location, planned: &Planned) -> Result<()> {
+/// Checks that the path of each new level is free, or is retired by the plan.
+pub(super) fn check_level_paths_free(location: &Location, planned: &Planned) -> Result<()> {
     let plan = &planned.plan;
     let levels =
         plan.outputs.iter().flat_map(|output| &output.pyramid.levels).filter(|level| level.is_written);
@@ -116,18 +115,18 @@ pub(super) fn check_room(location: &Location, planned: &Planned) -> Result<()> {
         if !is_retired && location.join(&level.path).exists()? {
             let problem =
                 "a new level needs this path, but what is there is not one of the old levels. Move it away";
-            return Err(taken(&location.join(&level.path), problem.into()));
+            return Err(exists_error(&location.join(&level.path), problem));
         }
     }
     Ok(())
 }
 
-/// The metadata files of the node at `path`, in the order of withdrawal.
+/// Returns the paths of the metadata files of the node at `path`, in the order in which to remove them.
 pub(crate) fn documents_of(path: &str) -> Vec<String> {
     DOCUMENTS.iter().rev().map(|name| join_path(path, name)).collect()
 }
 
-/// The paths of an image's own levels, however broken the rest is.
+/// Returns the paths of an image's own levels, even if the rest of its metadata is invalid.
 fn level_paths(image: &Node) -> Vec<String> {
     if let Ok(image) = StoredImage::new(image.clone()) {
         return image.level_paths();
@@ -141,12 +140,11 @@ fn level_paths(image: &Node) -> Vec<String> {
         .collect()
 }
 
-/// Those of `paths` that stay within `image`.
 fn inside(image: &Location, paths: &[String]) -> Vec<String> {
     paths.iter().filter(|path| !path.starts_with('.') && image.descend(path).is_ok()).cloned().collect()
 }
 
-/// The folders that go with these `levels` of an image: those of their arrays, and groups that hold nothing else.
+/// Returns the folders to remove with `levels`: their arrays, or a group that holds nothing else.
 pub(super) fn level_folders(image: &Location, levels: &[String]) -> Result<Vec<String>> {
     let levels = inside(image, levels);
     let content = |path: &str| -> Result<Vec<String>> {
@@ -157,8 +155,8 @@ pub(super) fn level_folders(image: &Location, levels: &[String]) -> Result<Vec<S
     for level in &levels {
         if let Some(name) = content(level)?.iter().find(|name| !WrittenEntries::is_chunk(name)) {
             let problem =
-                "it is not a chunk, and would be deleted along with the level that it is in. Move it away";
-            return Err(taken(&image.join(level).join(name), problem.into()));
+                "it is not a chunk, but it is inside a level that would be deleted. Move it elsewhere";
+            return Err(exists_error(&image.join(level).join(name), problem));
         }
         let group = level.rsplit_once('/').map_or("", |(group, _)| group);
         let holds_only_levels =

@@ -1,20 +1,20 @@
-//! Planning a label image, which takes its geometry from the image that it belongs to.
+//! Plans a label image, which takes its geometry from the image that it belongs to.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::contents::Origins;
-use super::description::{apply, as_ids, check_names, check_source};
-use super::destination::{Destination, check_room};
+use super::contents::RelatedImages;
+use super::description::{apply_metadata_options, as_label_ids, check_axis_names, check_source};
+use super::destination::{Destination, check_level_paths_free};
+use super::layout::{InheritedEncoding, LayoutRequest};
 use super::output::ImagePlan;
 use super::parent::Parent;
 use super::planned::{Feed, Planned};
 use super::precondition::Precondition;
-use super::replaced::{Replaced, overwritten};
-use super::resolve::{continued_group, resolve};
-use super::storage::{Inherited, Storage};
-use super::tables::{check_undescribed, describing};
+use super::replaced::{ReplacedImage, overwritten_image};
+use super::resolve::{destination_group, resolve};
+use super::tables::{check_no_describing_tables, tables_describing};
 use crate::base::{Dims, Result, permuted, refuse, volume};
 use crate::formats::{SharedSource, Source, SourceInfo, Transposed, stored_image};
 use crate::kernels::Method;
@@ -26,38 +26,36 @@ use crate::zarr::{
 };
 
 /// Where a label image gets its geometry.
-pub(crate) enum Binding {
-    /// From the image that is stored.
+pub(crate) enum ParentSource {
     Stored,
     /// From an image that is yet to be written.
     Planned(Box<Parent>),
-    /// From its own options.
-    Free,
+    /// From the job's options.
+    Standalone,
 }
 
-/// Label pixels that are yet to be stored.
 pub(super) struct NewLabel<'n, 'a> {
     pub name: &'n str,
     pub source: &'n SharedSource<'a>,
     pub display: &'n LabelDisplay,
-    /// Within the destination.
+    /// Relative to the destination.
     pub path: String,
-    /// The label image that they replace.
     pub old: Option<&'n StoredImage>,
 }
 
 impl<'a> NewLabel<'_, 'a> {
-    /// `like` has the axes of the image's own source, if the two are written together.
+    /// Resolves the labels against `parent`. `image_axes` is the `axes` option of an image written with them.
     pub fn resolve(
         self,
         parent: &Parent,
-        like: Option<&[AxisName]>,
+        image_axes: Option<&[AxisName]>,
         options: &PlanOptions,
     ) -> Result<(ImagePlan, Feed<'a>)> {
         check_source(self.source.info())?;
-        let source = &as_ids(self.source)?;
+        let source = &as_label_ids(self.source)?;
         let (info, dtype) = (source.info(), source.info().dtype.numeric());
-        let own = source_names(info, options.metadata.axes.as_deref(), like.unwrap_or(&parent.names()))?;
+        let own =
+            source_names(info, options.metadata.axes.as_deref(), image_axes.unwrap_or(&parent.names()))?;
         let mut names = parent.names();
         names.retain(|&name| name != AxisName::C || own.contains(&name));
         let origins: Vec<_> = names.iter().map(|name| own.iter().position(|own| own == name)).collect();
@@ -65,7 +63,7 @@ impl<'a> NewLabel<'_, 'a> {
         let replaced = self
             .old
             .filter(|_| !info.is_blank)
-            .and_then(|old| Replaced::matching(old, feed.source.info(), &names, &feed.origins));
+            .and_then(|old| ReplacedImage::matching(old, feed.source.info(), &names, &feed.origins));
         let shape = &feed.source.info().shape;
 
         let (coordinates, level_shape) = &parent.levels[parent.nearest_level(&names, shape)];
@@ -74,8 +72,8 @@ impl<'a> NewLabel<'_, 'a> {
             let (shapes, letters) =
                 (Vec::from_iter(parent.levels.iter().map(|level| &level.1)), AxisName::spell(parent.names()));
             refuse!(
-                "the labels {:?} have shape {:?} ({}), which is that of no level of the image: {shapes:?} ({letters}). \
-                 Give them a level's shape, with c absent or of length 1",
+                "the labels {:?} have shape {:?} ({}), but the image's levels have the shapes {shapes:?} \
+                 ({letters}). Give them a level's shape, with c absent or of length 1",
                 self.name,
                 info.shape,
                 AxisName::spell(own)
@@ -99,7 +97,7 @@ impl<'a> NewLabel<'_, 'a> {
             }
         }
         let axes = StoredAxes::named(names.clone(), own != names);
-        apply(&mut description, shape, &axes, options)?;
+        apply_metadata_options(&mut description, shape, &axes, options)?;
 
         let (version, steps) = (parent.version, parent.steps_for(&names, shape));
         if options.metadata.version.is_some_and(|given| given != version) {
@@ -108,7 +106,7 @@ impl<'a> NewLabel<'_, 'a> {
         Parent::check_steps(&axes, &description.axes, shape, &steps, options)?;
         let chunks = Some(parent.project(&parent.chunks, &names));
         let shards = parent.shards.as_ref().map(|shards| parent.project(shards, &names));
-        let storage = Storage {
+        let request = LayoutRequest {
             format: version.format(),
             axes: &axes,
             shape,
@@ -116,11 +114,11 @@ impl<'a> NewLabel<'_, 'a> {
             factors: Dims::from_elem(1, shape.len()),
             fill_value: info.fill_value,
             inherited: match &replaced {
-                Some(replaced) => replaced.storage(version.format()),
-                None => Inherited { chunks, shards, ..Inherited::default() },
+                Some(replaced) => replaced.encoding(version.format()),
+                None => InheritedEncoding { chunks, shards, ..InheritedEncoding::default() },
             },
         };
-        let layout = storage.layout(options)?;
+        let layout = request.layout(options)?;
         let copied = info.stored.as_deref().filter(|_| info.is_carried && !options.has_defaults_of_0_1);
         let usual =
             replaced.map(|it| it.image).or(copied).and_then(|it| Some(it.downsampling.as_ref()?.method));
@@ -128,8 +126,7 @@ impl<'a> NewLabel<'_, 'a> {
         Ok((ImagePlan::new(self.path, description, version, downsampling, layout), feed))
     }
 
-    /// The labels as an image in their own right.
-    fn resolve_alone(self, options: &PlanOptions) -> Result<(ImagePlan, Feed<'a>)> {
+    fn resolve_standalone(self, options: &PlanOptions) -> Result<(ImagePlan, Feed<'a>)> {
         let info = self.source.info();
         let description = Description {
             name: Some(self.name.into()),
@@ -141,7 +138,7 @@ impl<'a> NewLabel<'_, 'a> {
         resolve(&described, self.old, options)
     }
 
-    /// The `image-label` entry.
+    /// Builds the `image-label` entry.
     fn entry(&self) -> Result<Attributes> {
         let mut entry = self.source.info().description.label.clone().unwrap_or_default();
         self.display.apply(&mut entry)?;
@@ -150,7 +147,7 @@ impl<'a> NewLabel<'_, 'a> {
     }
 }
 
-/// The axes of a label source: as given, or its own, or else the last of the image's, with c only if need be.
+/// Returns the axes of a label source: `given`, or its own, or the image's last axes (with c only if needed).
 fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName]) -> Result<Vec<AxisName>> {
     let (rank, mut names) = (info.shape.len(), image.to_vec());
     if let Some(given) = given {
@@ -161,7 +158,7 @@ fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName
         names.retain(|&name| name != AxisName::C);
         names.drain(..names.len() - rank);
     }
-    check_names(&names, &info.shape).map_err(|error| error.at(&info.origin))?;
+    check_axis_names(&names, &info.shape).map_err(|error| error.at(&info.origin))?;
     Ok(names)
 }
 
@@ -170,34 +167,34 @@ pub(crate) fn plan_labels<'a>(
     image: &Location,
     name: &str,
     display: &LabelDisplay,
-    binding: &Binding,
+    parent_source: &ParentSource,
     options: &PlanOptions,
 ) -> Result<Planned<'a>> {
     options.refuse_any(&["name", "channels"], "labels")?;
-    if !matches!(binding, Binding::Free) {
+    if !matches!(parent_source, ParentSource::Standalone) {
         options.refuse_any(&["scale", "translation", "units", "per_level"], "labels")?;
     }
     check_label_name(name)?;
     let location = image.join(LABELS).join(name);
-    let old = overwritten(&location, options)?;
+    let old = overwritten_image(&location, options)?;
     let label = NewLabel { name, source, display, path: String::new(), old: old.as_ref() };
-    let parent = match binding {
-        Binding::Stored => Some(Parent::stored(&stored_image(image)?)?),
-        Binding::Planned(parent) => Some(Parent::clone(parent)),
-        Binding::Free => None,
+    let parent = match parent_source {
+        ParentSource::Stored => Some(Parent::stored(&stored_image(image)?)?),
+        ParentSource::Planned(parent) => Some(Parent::clone(parent)),
+        ParentSource::Standalone => None,
     };
     let (mut label, feed) = match &parent {
         Some(parent) => label.resolve(parent, None, options)?,
-        None => label.resolve_alone(options)?,
+        None => label.resolve_standalone(options)?,
     };
 
     let version = label.version;
     let destination = Destination::claim(&location, false, options)?;
-    label.group = continued_group(&destination, version);
+    label.group = destination_group(&destination, version);
     let folders = label.levels().into_iter().map(|(dataset, _)| dataset.path).collect();
     let mut planned = destination.begin(WrittenEntries::Folders(folders), version.format(), options)?;
     planned.plan.intent.listing = Some(Listing::Itself(version));
-    let is_awaited = matches!(binding, Binding::Planned(_));
+    let is_awaited = matches!(parent_source, ParentSource::Planned(_));
     planned.plan.preconditions.extend(parent.map(|parent| Precondition::Image {
         image: image.clone(),
         levels: parent.levels,
@@ -207,17 +204,20 @@ pub(crate) fn plan_labels<'a>(
     let stored = info.stored.as_deref().filter(|_| info.description.label.is_some());
     let keeps_ids = !info.is_computed && stored.is_some_and(|stored| stored.node.location.is_same(&location));
     if destination.replaced().is_some() && options.write.overwrite && !keeps_ids {
-        let tables = describing(image, &table_names(image)?, name)?;
+        let tables = tables_describing(image, &table_names(image)?, name)?;
         match options.write.children {
             Some(Children::Drop) => planned.plan.intent.obsolete_tables = tables,
-            _ => check_undescribed(image, name, &tables)?,
+            _ => check_no_describing_tables(image, name, &tables)?,
         }
     }
     let is_alike = |old: &StoredImage| keeps_ids && old.first().shape == label.layout.shape;
-    let origins =
-        Origins { source: stored, old: old.as_ref().map(|old| (old, is_alike(old))), ..Origins::default() };
-    let output = origins.output(label, None, &location, &mut planned)?;
+    let related = RelatedImages {
+        source: stored,
+        old: old.as_ref().map(|old| (old, is_alike(old))),
+        ..RelatedImages::default()
+    };
+    let output = related.output(label, None, &location, &mut planned)?;
     planned.add(output, feed)?;
-    check_room(&location, &planned)?;
+    check_level_paths_free(&location, &planned)?;
     Ok(planned)
 }

@@ -1,80 +1,108 @@
-//! Telling from the pixels how another tool has made an image's lower levels.
+//! Detects from the pixels which method another tool used to make an image's lower levels.
 
-use crate::base::{Buffer, Dims, Region, Result, View, zip_with};
+use crate::base::{Buffer, DType, Dims, Region, Result, View, zip_with};
 use crate::kernels::{Method, reduced};
-use crate::zarr::{ChunkReader, StoredImage};
+use crate::zarr::{ChunkReader, StoredArray, StoredImage};
 
-/// This many patches of level 1 are looked at, along its diagonal, each this long on the last two axes.
+/// The number of patches compared along the diagonal of level 1, and their length on the last two axes.
 const PATCHES: usize = 7;
 const PATCH_SIDE: usize = 96;
-/// Larger chunks and windows are not worth a look.
-const MOST_CHUNK_BYTES: usize = 128 << 20;
-const MOST_FACTOR: usize = 4;
+/// Detection is skipped for larger chunks and factors.
+const MAX_CHUNK_BYTES: usize = 128 << 20;
+const MAX_FACTOR: usize = 4;
 
-/// The method that gives level 1 of `image` exactly, unless that is the mean or none of ours.
+/// Returns the method that reproduces level 1 of `image` exactly; `None` for the mean or an unknown method.
 ///
-/// `Nearest` stands for taking any one place in each window, as tools differ in which.
-pub(super) fn method_in_levels(image: &StoredImage) -> Result<Option<Method>> {
+/// `Nearest` stands for picking any one pixel of each window, since tools differ in which they pick.
+pub(super) fn detect_method(image: &StoredImage) -> Result<Option<Method>> {
     let ([(_, above), (_, below), ..], Some(factors)) = (&image.levels[..], image.steps().into_iter().next())
     else {
         return Ok(None);
     };
-    let rank = factors.len();
-    // A patch stays clear of the last window, so that it can be shifted by a whole one.
-    let room = Dims::from_iter((0..rank).map(|axis| match factors[axis] {
-        1 => above.shape[axis].min(below.shape[axis]),
-        factor => (above.shape[axis] / factor).saturating_sub(1).min(below.shape[axis]),
-    }));
-    let is_large = [above, below].iter().any(|level| level.chunk_bytes() > MOST_CHUNK_BYTES);
-    if is_large
-        || above.dtype != below.dtype
-        || room.contains(&0)
-        || factors.iter().any(|&it| it > MOST_FACTOR)
-    {
-        return Ok(None);
+    let Some(patches) = PatchGeometry::new(above, below, factors) else { return Ok(None) };
+    let (mut above_reader, mut below_reader) = (ChunkReader::new(above), ChunkReader::new(below));
+    let (mut input, mut expected) = (Buffer::default(), Buffer::default());
+    let mut matches = Vec::new();
+    for number in 0..PATCHES {
+        let (input_region, patch) = patches.regions(number);
+        above_reader.gather(&input_region, &mut input, || Ok(()))?;
+        below_reader.gather(&patch, &mut expected, || Ok(()))?;
+        let pixels = View::dense(&input, above.dtype.numeric(), &input_region.shape);
+        matches.extend(patches.matching_methods(&pixels, &expected, above.dtype));
     }
-    let shape =
-        Dims::from_iter((0..rank).map(|axis| room[axis].min(if axis + 2 < rank { 1 } else { PATCH_SIDE })));
-    let (windows, shifts) = (
-        zip_with(&shape, &factors, |n, f| n * f),
-        Dims::from_iter(factors.iter().map(|&f| f + usize::from(f > 1))),
-    );
-    let outer = zip_with(&windows, &shifts, |length, shifts| length + shifts - 1);
+    Ok(common_method(&matches))
+}
 
-    let (mut readers, [mut large, mut small]) =
-        ([above, below].map(ChunkReader::new), [(); 2].map(|()| Buffer::default()));
-    // For each patch that isn't the mean, the methods that give it.
-    let mut fitting: Vec<Vec<Method>> = Vec::new();
-    for patch in 0..PATCHES {
-        let start = zip_with(&room, &shape, |room, length| (room - length) * patch / (PATCHES - 1));
-        readers[0].gather(
-            &Region::new(&zip_with(&start, &factors, |at, f| at * f), &outer),
-            &mut large,
-            || Ok(()),
-        )?;
-        readers[1].gather(&Region::new(&start, &shape), &mut small, || Ok(()))?;
-        let (pixels, mut made) = (View::dense(&large, above.dtype.numeric(), &outer), Buffer::default());
-        let mut gives = |method: Method, shift: &[usize]| {
-            method.check(above.dtype).is_ok() && {
-                reduced(&pixels.part(&Region::new(shift, &windows)), &factors, method, &mut made);
-                *made == *small
+/// Where the compared patches lie in levels 0 and 1.
+struct PatchGeometry {
+    factors: Dims,
+    /// The part of level 1 that patches may cover.
+    bounds: Dims,
+    /// The shape of a patch in level 1.
+    shape: Dims,
+    /// The number of offsets to try for `Nearest`, per axis.
+    offsets: Dims,
+}
+
+impl PatchGeometry {
+    /// Returns `None` if the levels can't be compared, or only at too high a cost.
+    fn new(above: &StoredArray, below: &StoredArray, factors: Dims) -> Option<Self> {
+        let rank = factors.len();
+        // Leave out the last window, so that a patch can be shifted by a whole window.
+        let bounds = Dims::from_iter((0..rank).map(|axis| match factors[axis] {
+            1 => above.shape[axis].min(below.shape[axis]),
+            factor => (above.shape[axis] / factor).saturating_sub(1).min(below.shape[axis]),
+        }));
+        let is_costly = above.chunk_bytes().max(below.chunk_bytes()) > MAX_CHUNK_BYTES
+            || factors.iter().any(|&factor| factor > MAX_FACTOR);
+        if is_costly || above.dtype != below.dtype || bounds.contains(&0) {
+            return None;
+        }
+        let shape =
+            (0..rank).map(|axis| bounds[axis].min(if axis + 2 < rank { 1 } else { PATCH_SIDE })).collect();
+        let offsets = factors.iter().map(|&factor| factor + usize::from(factor > 1)).collect();
+        Some(Self { factors, bounds, shape, offsets })
+    }
+
+    fn to_level_0(&self, values: &[usize]) -> Dims {
+        zip_with(values, &self.factors, |value, factor| value * factor)
+    }
+
+    /// Returns the regions of patch `number` in level 0 (with room for every offset) and in level 1.
+    fn regions(&self, number: usize) -> (Region, Region) {
+        let start =
+            zip_with(&self.bounds, &self.shape, |bound, length| (bound - length) * number / (PATCHES - 1));
+        let padded =
+            zip_with(&self.to_level_0(&self.shape), &self.offsets, |length, offsets| length + offsets - 1);
+        (Region::new(&self.to_level_0(&start), &padded), Region::new(&start, &self.shape))
+    }
+
+    /// Returns the methods that reduce `pixels` to `expected`, or `None` if the mean does.
+    fn matching_methods(&self, pixels: &View, expected: &[u8], dtype: DType) -> Option<Vec<Method>> {
+        let (windows, mut result) = (self.to_level_0(&self.shape), Buffer::default());
+        let mut matches = |method: Method, offset: &[usize]| {
+            method.check(dtype).is_ok() && {
+                reduced(&pixels.part(&Region::new(offset, &windows)), &self.factors, method, &mut result);
+                *result == *expected
             }
         };
-        let origin = Dims::from_elem(0, rank);
-        if !gives(Method::Mean, &origin) {
-            let exact = [Method::Max, Method::Min, Method::ModeNonzero, Method::Mode];
-            let mut methods = Vec::from_iter(exact.into_iter().filter(|&method| gives(method, &origin)));
-            methods.extend(
-                Region::whole(&shifts)
-                    .indices()
-                    .any(|shift| gives(Method::Nearest, &shift))
-                    .then_some(Method::Nearest),
-            );
-            fitting.push(methods);
+        let origin = Dims::from_elem(0, self.factors.len());
+        if matches(Method::Mean, &origin) {
+            return None;
         }
+        let mut methods = vec![Method::Max, Method::Min, Method::ModeNonzero, Method::Mode];
+        methods.retain(|&method| matches(method, &origin));
+        if Region::whole(&self.offsets).indices().any(|offset| matches(Method::Nearest, &offset)) {
+            methods.push(Method::Nearest);
+        }
+        Some(methods)
     }
-    let count = |method| fitting.iter().filter(|methods| methods.contains(&method)).count();
-    let always = fitting.iter().flatten().copied().find(|&method| count(method) == fitting.len());
-    // Where a length is odd, the place that is taken moves on somewhere along it.
-    Ok(always.or((2 * count(Method::Nearest) > fitting.len()).then_some(Method::Nearest)))
+}
+
+/// Returns the first method that matches every patch, or else `Nearest` if it matches most of them.
+fn common_method(matches: &[Vec<Method>]) -> Option<Method> {
+    let count = |method| matches.iter().filter(|methods| methods.contains(&method)).count();
+    let unanimous = matches.iter().flatten().copied().find(|&method| count(method) == matches.len());
+    // Along an axis of odd length, the picked pixel shifts at some point, so one patch may not match.
+    unanimous.or((2 * count(Method::Nearest) > matches.len()).then_some(Method::Nearest))
 }

@@ -1,18 +1,23 @@
-//! The plan: every level's shape, chunks, codec and coordinates, and what the commit is to do.
+//! Planning: resolves a job into each level's shape, chunks, codec and coordinates, and the commit's steps.
 //!
-//! Planning looks at the destination's metadata but changes nothing, so a refusal leaves no trace.
-//! The plan itself is a plain value: with the same pixels it gives the same bytes, however it is run.
+//! Planning reads the destination's metadata but changes nothing, so a refusal leaves no trace.
+//! The plan is a plain value: with the same pixels it gives the same bytes under every driver.
+//!
+//! Each kind of job has an entry point (`image`, `labels`, `array`, `rebuild` and `empty`) that returns a
+//! `Planned`. `resolve` builds an `ImagePlan` from `description`, `steps` and `layout`, and `output` turns it
+//! into an `Output`. Most other files decide what happens to whatever the destination already holds.
 
 mod array;
-mod blank;
 mod canvas;
 mod carried;
 mod children;
 mod contents;
 mod description;
 mod destination;
+mod empty;
 mod image;
 mod labels;
+mod layout;
 mod method;
 mod output;
 mod parent;
@@ -22,16 +27,15 @@ mod rebuild;
 mod replaced;
 mod resolve;
 mod steps;
-mod storage;
 mod tables;
 
 pub(crate) use array::plan_array;
-pub(crate) use blank::{Empty, plan_empty};
 pub(crate) use canvas::{Extent, check_area, chunks_under, hull, plan_canvas};
 pub(crate) use description::describe_source;
 pub(crate) use destination::{check_levels_replaceable, documents_of, generation};
-pub(crate) use image::{Dependents, plan_image};
-pub(crate) use labels::{Binding, plan_labels};
+pub(crate) use empty::{Empty, plan_empty};
+pub(crate) use image::{Attachments, plan_image};
+pub(crate) use labels::{ParentSource, plan_labels};
 pub(crate) use output::{Display, Level, Output, Pyramid};
 pub(crate) use parent::Parent;
 pub(crate) use planned::{Feed, Planned, WritePlan};

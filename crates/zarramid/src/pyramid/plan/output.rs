@@ -1,9 +1,9 @@
-//! One image or array of a plan, and the metadata that it ends with.
+//! One image or array of a plan, with its levels and its final metadata.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::storage::{endless, resized};
+use super::layout::{resized, unbounded_shape};
 use crate::base::{Dims, Grid, lcm, zip_with};
 use crate::kernels::Method;
 use crate::zarr::{
@@ -14,17 +14,17 @@ use crate::zarr::{
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Level {
-    /// Within the destination.
+    /// Relative to the destination.
     pub path: String,
     pub layout: ArrayLayout,
-    /// To the next level; `None` for the last.
+    /// The downsampling factors to the next level; `None` for the last.
     pub factors: Option<Dims>,
     /// False for a level 0 that is already stored, and only read.
     pub is_written: bool,
 }
 
 impl Level {
-    /// The units in which the level is processed: whole chunks that are also whole windows.
+    /// Returns the grid of cells: the smallest boxes that are both whole chunks and whole windows.
     pub fn cells(&self) -> Grid {
         let ArrayLayout { shape, chunks, .. } = &self.layout;
         let cell =
@@ -40,7 +40,7 @@ pub(crate) struct Pyramid {
 }
 
 impl Pyramid {
-    /// For each level, how many pixels of level 0 one of its own stands for.
+    /// Returns each level's cumulative downsampling factors from level 0.
     pub fn totals(&self) -> Vec<Dims> {
         let mut totals = vec![Dims::from_elem(1, self.levels[0].layout.shape.len())];
         for (above, factors) in self.levels.iter().filter_map(|level| level.factors.as_ref()).enumerate() {
@@ -50,11 +50,11 @@ impl Pyramid {
     }
 }
 
-/// The `omero` entry, but for what only the pixels can tell.
+/// The `omero` display settings, without the contrast limits, which come from the pixels.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Display {
     pub channel_axis: Option<usize>,
-    /// Whether the fill value stands for what was never acquired, and so says nothing of the contrast.
+    /// Whether to leave fill pixels out of the contrast limits, because they were never acquired.
     pub skips_fill: bool,
     channels: Vec<Channel>,
     middle_plane: usize,
@@ -68,40 +68,40 @@ enum OutputMetadata {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Output {
-    /// Within the destination.
+    /// Relative to the destination.
     pub path: String,
     pub pyramid: Pyramid,
     /// Present if an `omero` entry is to be made from a sample of level 0.
     pub display: Option<Display>,
-    /// The attributes of each level's array, as far as any have some.
+    /// The attributes of each level's array. May be shorter than the list of levels.
     pub level_attributes: Vec<Attributes>,
     record: OutputMetadata,
 }
 
-/// Everything that decides an image.
+/// The resolved settings of an image, from which its [`Output`] is built.
 pub(super) struct ImagePlan {
-    /// Within the destination.
+    /// Relative to the destination.
     pub path: String,
     pub description: Description,
     pub version: Version,
     pub downsampling: Downsampling,
-    /// Level 0's, from which the others' follow.
+    /// The layout of level 0, from which the other levels' layouts are derived.
     pub layout: ArrayLayout,
-    /// The group's metadata, apart from what is set here.
+    /// The group metadata to which the image's own attributes are added.
     pub group: Group,
-    /// Every level, if each was given its own options.
-    pub listed: Vec<ListedLevel>,
+    /// One entry per level if the `per_level` option is set, and empty otherwise.
+    pub listed: Vec<CustomLevel>,
     /// The axes that can grow, on which chunks and shards aren't clamped.
     pub growing: Dims,
-    /// The attributes of each level's array, as far as any have some.
+    /// The attributes of each level's array. May be shorter than the list of levels.
     pub level_attributes: Vec<Attributes>,
 }
 
-/// A level that doesn't simply follow from level 0.
-pub(super) struct ListedLevel {
+/// A level with its own layout and coordinates.
+pub(super) struct CustomLevel {
     pub layout: ArrayLayout,
     pub axes: Vec<Axis>,
-    /// False if its transformations are to be a scale alone.
+    /// False if the level's coordinate transformations are only a scale.
     pub has_translation: bool,
 }
 
@@ -127,7 +127,6 @@ impl ImagePlan {
         }
     }
 
-    /// The levels' paths, shapes and coordinates.
     pub fn levels(&self) -> Vec<(DatasetEntry, Dims)> {
         let (axes, method) = (&self.description.axes, self.downsampling.method);
         let mut totals = vec![1.0; axes.len()];
@@ -153,7 +152,7 @@ impl ImagePlan {
         levels
     }
 
-    /// The output that keeps the level 0 at `kept`, if given; `amend` may change the `multiscales` list.
+    /// Builds the output. `kept` is the path of a stored level 0 to keep, and `amend` edits `multiscales`.
     pub fn into_output_with(mut self, kept: Option<&str>, amend: impl FnOnce(&mut Vec<Value>)) -> Output {
         let (mut datasets, shapes): (Vec<_>, Vec<_>) = self.levels().into_iter().unzip();
         if let Some(path) = kept {
@@ -164,7 +163,7 @@ impl ImagePlan {
             layout: self.listed.get(number).map_or_else(
                 || ArrayLayout {
                     shape: shape.clone(),
-                    ..resized(&self.layout, &endless(shape, &self.growing))
+                    ..resized(&self.layout, &unbounded_shape(shape, &self.growing))
                 },
                 |listed| ArrayLayout {
                     dimension_names: self.layout.dimension_names.clone(),
@@ -180,7 +179,7 @@ impl ImagePlan {
         let name = description.name.clone().unwrap_or_else(|| "image".into());
         let mut multiscales =
             vec![Multiscale { name, datasets, downsampling: self.downsampling }.to_json(self.version)];
-        let is_bare = |listed: &ListedLevel| !listed.has_translation && self.version != Version::V0_6;
+        let is_bare = |listed: &CustomLevel| !listed.has_translation && self.version != Version::V0_6;
         for (number, _) in self.listed.iter().enumerate().filter(|(_, listed)| is_bare(listed)) {
             multiscales[0]["datasets"][number]["coordinateTransformations"].as_array_mut().map(Vec::pop);
         }
@@ -219,7 +218,7 @@ impl ImagePlan {
     }
 }
 
-/// Adds what `ours` lacks from `others`, also within the `ome` namespace.
+/// Recursively adds the keys of `others` that are missing or null in `ours`.
 fn merge(ours: &mut Attributes, others: Attributes) {
     for (key, value) in others {
         match (ours.get_mut(&key), value) {
@@ -243,7 +242,7 @@ impl Output {
         }
     }
 
-    /// The names of its axes, if it has any.
+    /// Returns the names of the axes; empty for an array without names.
     pub fn axis_names(&self) -> Vec<String> {
         let OutputMetadata::Image(group, Version::V0_4) = &self.record else {
             return self.pyramid.levels[0].layout.dimension_names.clone().unwrap_or_default();
@@ -252,7 +251,6 @@ impl Output {
         axes.filter_map(|axis| Some(axis["name"].as_str()?.into())).collect()
     }
 
-    /// Those of its own node.
     pub fn attributes_mut(&mut self) -> &mut Attributes {
         match &mut self.record {
             OutputMetadata::Array(attributes) | OutputMetadata::Image(Group { attributes, .. }, _) => {
@@ -261,14 +259,14 @@ impl Output {
         }
     }
 
-    /// Takes on the attributes that someone else has set on its node, which had `before` and has `now`.
-    pub fn absorb(&mut self, before: &Attributes, now: Attributes) {
+    /// Adopts the attributes that someone else changed during the write, from `before` to `now`.
+    pub fn adopt_changed_attributes(&mut self, before: &Attributes, now: Attributes) {
         let is_theirs = |key: &String| !matches!(key.as_str(), "ome" | "multiscales");
         self.attributes_mut()
             .extend(now.into_iter().filter(|(key, value)| is_theirs(key) && before.get(key) != Some(value)));
     }
 
-    /// Whether `stored` has all the attributes that it would write, as far as those don't depend on the pixels.
+    /// Returns whether `stored` has all the planned attributes that don't depend on the pixels.
     pub fn is_described_by(&self, stored: &Attributes, with_windows: bool) -> bool {
         let (OutputMetadata::Array(planned) | OutputMetadata::Image(Group { attributes: planned, .. }, _)) =
             &self.record;
@@ -290,7 +288,7 @@ impl Output {
             && self.display.iter().flat_map(|display| display.channels.iter().enumerate()).all(has_channel)
     }
 
-    /// The metadata files of each of its nodes, by their path within the destination. Each level has these `files`.
+    /// Returns the path and metadata files of each node. `files` lists the stored files of each level.
     pub fn documents(&self, contrasts: &[Contrast], files: &[FileNumbers]) -> Vec<(&str, Vec<Document>)> {
         let written = self.pyramid.levels.iter().enumerate().filter(|(_, level)| level.is_written);
         let arrays = written.map(|(number, Level { path, layout, .. })| {

@@ -1,4 +1,4 @@
-//! What a label image takes from the image that it belongs to.
+//! The geometry that a label image takes from the image it belongs to.
 
 use super::output::ImagePlan;
 use super::steps::{Steps, effective};
@@ -9,7 +9,7 @@ use crate::zarr::{Axis, AxisName, StoredAxes, StoredImage, Version};
 /// Each level's coordinates and shape.
 pub(crate) type Geometry = Vec<(Vec<Axis>, Dims)>;
 
-/// What label images need to know of their image.
+/// The levels, chunks and shards of the image that labels belong to.
 #[derive(Clone)]
 pub(crate) struct Parent {
     pub version: Version,
@@ -55,7 +55,7 @@ impl Parent {
         self.levels[0].0.iter().map(|axis| axis.name).collect()
     }
 
-    /// Of each per-axis value of the image, those for the axes `names`; 1 for any that it lacks, and for c.
+    /// Picks the image's per-axis `values` for the axes `names`. Gives 1 for c, and for axes the image lacks.
     pub(super) fn project(&self, values: &[usize], names: &[AxisName]) -> Dims {
         let own = self.names();
         let value = |&name| {
@@ -64,7 +64,6 @@ impl Parent {
         names.iter().map(value).collect()
     }
 
-    /// The level that is nearest in size to labels of `shape`.
     pub(super) fn nearest_level(&self, names: &[AxisName], shape: &[usize]) -> usize {
         let distance = |level: &usize| {
             let own = self.project(&self.levels[*level].1, names);
@@ -73,7 +72,7 @@ impl Parent {
         (0..self.levels.len()).min_by_key(distance).unwrap_or(0)
     }
 
-    /// The steps that give labels of `shape` as many levels as the image: its own, then its last again.
+    /// Returns the steps that give labels of `shape` as many levels as the image. The last step may repeat.
     pub fn steps_for(&self, names: &[AxisName], shape: &[usize]) -> Vec<Dims> {
         let (first, mut shape) = (self.nearest_level(names, shape), Dims::from(shape));
         let step = |number: usize| {
@@ -87,7 +86,7 @@ impl Parent {
         (0..self.steps.len()).map(step).collect()
     }
 
-    /// Refuses `levels` and `factors` unless they ask for `steps`, which the image dictates.
+    /// Checks that the `levels` and `factors` options agree with `steps`, which come from the image.
     pub fn check_steps(
         axes: &StoredAxes,
         coordinates: &[Axis],

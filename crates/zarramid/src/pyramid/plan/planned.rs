@@ -16,17 +16,17 @@ use crate::zarr::{
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct WritePlan {
-    /// The destination itself, then any label images within it. Those with a new level 0 come first.
+    /// The destination itself, then any label images within it. Outputs with a new level 0 come first.
     pub outputs: Vec<Output>,
     /// The destination's attributes when the plan was made.
     pub inherited: Attributes,
     pub tables: Option<Tables>,
-    /// Other nodes and files that are copied in, each with the version that it is to have.
+    /// Other nodes and files to copy in, each with its target NGFF version.
     pub copies: Vec<(Subtree, Version)>,
     pub preconditions: Vec<Precondition>,
-    /// If a write is continued: for each output with a new level 0, the stored files of that level that stay.
+    /// On resume: for each output with a new level 0, the stored files of that level that are kept.
     pub resumed: Vec<FileNumbers>,
-    /// If some files that earlier runs have finished are to be written again: those that aren't.
+    /// On resume, if some finished files must be written again: the files that still count as finished.
     pub still_finished: Option<Vec<FileSet>>,
     /// For each output with a new level 0, the files of its source.
     pub sources: Vec<Option<SourceFiles>>,
@@ -35,34 +35,33 @@ pub(crate) struct WritePlan {
 }
 
 impl WritePlan {
-    /// The outputs that get a new level 0.
-    pub fn fed(&self) -> impl Iterator<Item = &Output> {
+    /// Returns the outputs that get a new level 0.
+    pub fn new_outputs(&self) -> impl Iterator<Item = &Output> {
         self.outputs.iter().take_while(|output| output.pyramid.levels[0].is_written)
     }
 
-    /// Records the write, as the one that `transaction` makes.
+    /// Writes the journal, and removes from the log any files that must be written again.
     pub fn begin(&self, transaction: &mut NodeWrite) -> Result<()> {
         transaction.begin(self.journal.clone())?;
         self.still_finished.as_ref().map_or(Ok(()), |files| transaction.keep_only(files))
     }
 
-    /// The bytes of the pixels that are read.
     pub fn pixel_bytes(&self) -> u64 {
         let firsts = self.outputs.iter().map(|output| &output.pyramid.levels[0].layout);
         firsts.map(|first| first.bytes_of(&Region::whole(&first.shape)) as u64).sum()
     }
 }
 
-/// An output's level 0.
+/// The source of an output's level 0.
 pub(crate) struct Feed<'a> {
-    /// With the axes in the stored order.
+    /// The source, transposed to the stored axis order.
     pub source: SharedSource<'a>,
-    /// For each stored axis, that of the source as it was given; `None` for a new one of length 1.
+    /// For each stored axis, its index in the original source; `None` for an added axis of length 1.
     pub origins: Vec<Option<usize>>,
 }
 
 impl<'a> Feed<'a> {
-    /// The lengths of the blocks of the source as it was `given`, on the stored axes.
+    /// Reorders the block lengths of the original source to the stored axes.
     pub fn blocks(&self, given: Option<&Option<BlockLengths>>) -> Option<BlockLengths> {
         let given = given?.as_ref()?;
         Some(self.origins.iter().map(|origin| origin.map_or(vec![1], |axis| given[axis].clone())).collect())
@@ -80,16 +79,16 @@ impl<'a> Feed<'a> {
     }
 }
 
-/// A plan with what it takes to run it.
+/// A [`WritePlan`] with its sources.
 pub(crate) struct Planned<'a> {
     pub plan: WritePlan,
     /// One for each output.
     pub feeds: Vec<Feed<'a>>,
     pub notices: Vec<String>,
-    /// If a new image is written: what labels need to know of it.
+    /// Set if a new image is written, for planning its labels.
     pub parent: Option<Parent>,
-    /// Whether it replaces a result that is known to be its own job's, and has been damaged.
-    pub is_confirmed: bool,
+    /// Whether the plan rewrites this same job's result, which was found to be damaged.
+    pub rewrites_damaged_result: bool,
 }
 
 impl<'a> Planned<'a> {
@@ -106,7 +105,7 @@ impl<'a> Planned<'a> {
             journal,
             intent,
         };
-        Self { plan, feeds: Vec::new(), notices: Vec::new(), parent: None, is_confirmed: false }
+        Self { plan, feeds: Vec::new(), notices: Vec::new(), parent: None, rewrites_damaged_result: false }
     }
 
     pub(super) fn add(&mut self, output: Output, feed: Feed<'a>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! What a plan takes for granted outside its own lock, and checks again just before the commit.
+//! Assumptions about files that the job's lock doesn't protect. They are checked just before the commit.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +10,11 @@ use crate::zarr::{Node, StoredImage, all_label_names};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Precondition {
-    /// A Zarr source isn't replaced while it is read, so this metadata file stays as it is.
+    /// This metadata file of a Zarr source is unchanged, so the source wasn't replaced while it was read.
     Source(Location, FileStamp),
-    /// The image that the labels are for has these levels, unless it `is_awaited` and not there yet.
+    /// The labels' image has these levels. With `is_awaited`, it may also not exist yet.
     Image { image: Location, levels: Geometry, is_awaited: bool },
-    /// An image whose levels change has no other labels than those that the plan knows of.
+    /// An image whose levels change has no label images besides these.
     Labels(Location, Vec<String>),
 }
 
@@ -25,7 +25,7 @@ impl Precondition {
             DOCUMENTS.into_iter().filter(|&name| name != ".zattrs").map(|name| folder.join(name)),
         );
         let stamps = folder.each(&files, |file| match file.stamp() {
-            // Where nothing may be listed, this is the answer for what is absent.
+            // A bucket that forbids listing answers "denied" for a missing file.
             Err(error) if error.is_denial() => Ok(None),
             stamp => Ok(if_usable(stamp)?.flatten()),
         })?;
@@ -44,12 +44,16 @@ impl Precondition {
             Self::Image { image, levels, is_awaited }
                 if levels_of(image)?.map_or(!is_awaited, |now| now != *levels) =>
             {
-                (image, "its levels changed while labels were written for it. Write those again")
+                (image, "its levels changed while labels were written for it. Write the labels again")
             }
             Self::Labels(image, known)
                 if all_label_names(image)?.iter().any(|name| !known.contains(name)) =>
             {
-                (image, "it got new labels meanwhile, which its new levels would not fit. Run this again")
+                (
+                    image,
+                    "the image got new labels during this write, and they don't fit its new levels. \
+                     Run the write again",
+                )
             }
             _ => return Ok(()),
         };
@@ -65,7 +69,7 @@ fn levels_of(image: &Location) -> Result<Option<Geometry>> {
 }
 
 impl Parent {
-    /// The condition that `old` gets no new labels meanwhile, if this image replaces it with other levels.
+    /// Returns the condition that `old` gets no new labels, if this image has different levels.
     pub(super) fn precondition_over(&self, old: &Node) -> Result<Option<Precondition>> {
         let before = StoredImage::new(old.clone()).and_then(|old| Self::stored(&old));
         if before.is_ok_and(|before| before.levels == self.levels) {

@@ -1,18 +1,18 @@
-//! Planning new lower levels for a level 0 that is already stored, and stays as it is.
+//! Plans new lower levels for a stored level 0, which is left unchanged.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::carried::{Carried, omero_without_channels};
-use super::description::{apply, check_source};
-use super::destination::{check_room, documents_of, level_folders};
+use super::carried::{CarriedMetadata, omero_without_channels};
+use super::description::{apply_metadata_options, check_source};
+use super::destination::{check_level_paths_free, documents_of, level_folders};
+use super::layout::{InheritedEncoding, LayoutRequest};
 use super::output::{ImagePlan, Output};
 use super::parent::Parent;
 use super::planned::{Feed, Planned};
-use super::replaced::{kept_factors, method_of};
+use super::replaced::{kept_factors, recorded_method};
 use super::steps::Steps;
-use super::storage::{Inherited, Storage};
 use super::tables::plan_tables;
 use crate::base::{Dims, ErrorKind, Result, if_usable, refuse};
 use crate::formats::{Source, ZarrSource, stored_image};
@@ -34,14 +34,17 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Re
     let (mut description, shape) = (stored.description.clone(), &stored.first().shape.clone());
     check_source(ZarrSource::bare(stored.first().clone()).info())?;
     let axes = StoredAxes::named(description.axis_names(), false);
-    apply(&mut description, shape, &axes, options)?;
+    apply_metadata_options(&mut description, shape, &axes, options)?;
 
     let has_new_units =
         description.axes.iter().zip(&stored.description.axes).any(|(new, old)| new.unit != old.unit);
     if has_new_units && Systems::of(&stored.entries()[0]).is_some_and(|systems| systems.has_others()) {
-        refuse!(location, "its further coordinate systems would not hold for other units. Leave units out");
+        refuse!(
+            location,
+            "its additional coordinate systems would not hold for other units. Leave units out"
+        );
     }
-    let mut image = over_level_0(&stored, String::new(), description, options)?;
+    let mut image = plan_from_level_0(&stored, String::new(), description, options)?;
     image.downsampling.steps = match owner(&stored)? {
         Some(owner) => {
             let steps = owner.steps_for(&axes.names, shape);
@@ -49,7 +52,7 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Re
             steps
         }
         None => {
-            // A pyramid of ours keeps its levels. Any other image is here to get the usual ones.
+            // A pyramid that zarramid wrote keeps its factors. Any other image gets the defaults.
             let own = stored.downsampling.as_ref().filter(|downsampling| !downsampling.steps.is_empty());
             let kept = own.and_then(|own| kept_factors(&own.steps, &image.description.axes, shape, options));
             let asked = PyramidOptions {
@@ -58,7 +61,7 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Re
             };
             let rule = Steps::new(&axes, &image.description.axes, shape, &asked)?;
             let steps = rule.all(&image.layout.chunks)?;
-            LiveRecord::edit(&mut stored, |record| follow_options(record, &rule, &steps, options))?;
+            LiveRecord::edit(&mut stored, |record| update_live_record(record, &rule, &steps, options))?;
             steps
         }
     };
@@ -70,7 +73,7 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Re
         if stored.description.label.is_some() && stored.omero().is_empty() {
             ome.shift_remove("omero");
         }
-        // One outside the namespace would hide the new channels, which are made from it.
+        // An `omero` key outside the `ome` namespace would hide the new channels, which are made from it.
         if image.version != Version::V0_4 {
             image.group.attributes.shift_remove("omero");
         }
@@ -80,43 +83,43 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Re
     let journal = Journal::new(true, WrittenEntries::Folders(Vec::new()));
     let mut planned =
         Planned::new(stored.node.attributes.clone(), journal, Intent { sync: true, ..Intent::default() });
-    add(&stored, image, &mut planned)?;
+    add_rebuilt_output(&stored, image, &mut planned)?;
     plan_tables(Vec::new(), None, (Some(location), Some(&stored)), &parent, &mut planned)?;
     planned.plan.preconditions.extend(parent.precondition_over(&stored.node)?);
-    follow_labels(&stored, &parent, &all_label_names(location)?, true, &mut planned)?;
-    check_room(location, &planned)?;
+    rebuild_stale_labels(&stored, &parent, &all_label_names(location)?, true, &mut planned)?;
+    check_level_paths_free(location, &planned)?;
     Ok(planned)
 }
 
-/// Makes a live image's record hold to the windows and levels that are asked for now.
-fn follow_options(record: &mut LiveRecord, rule: &Steps, steps: &[Dims], options: &PlanOptions) {
+/// Updates a live image's record to the channel windows and levels that the options ask for.
+fn update_live_record(record: &mut LiveRecord, rule: &Steps, steps: &[Dims], options: &PlanOptions) {
     if options.metadata.channels.is_some() {
         record.sampled.clear();
     }
-    // A repair asks for the factors that a mosaic has, which is no reason to stop adding levels.
+    // A repair passes the mosaic's own factors, and must not stop it from adding levels as it grows.
     let is_asked = |mosaic: &&mut MosaicRecord| {
         options.pyramid.levels.is_some()
             || options.pyramid.factors.is_some() && !mosaic.steps().take(steps.len()).eq(steps)
     };
     if let Some(mosaic) = record.mosaic.as_mut().filter(is_asked) {
-        (mosaic.levels, mosaic.factors) = rule.on_endless_plane();
+        (mosaic.levels, mosaic.factors) = rule.for_unbounded_plane();
     }
 }
 
-/// The image that `label` belongs to, if it is a label image that lies within one.
+/// Returns the image that `label` belongs to, if `label` is a label image inside one.
 pub(crate) fn owner(label: &StoredImage) -> Result<Option<Parent>> {
     let location = above_labels(&label.node.location).filter(|_| label.description.label.is_some());
     let image = location.and_then(|location| stored_image(&location).ok());
     image.as_ref().map(Parent::stored).transpose()
 }
 
-/// Plans new lower levels for those of the labels `names` that would no longer match their image,
-/// which changes from `old` to `new`. With `adopt`, also for those whose levels aren't ours.
-pub(super) fn follow_labels(
+/// Plans new lower levels for each label image in `names` that no longer matches its image, which
+/// changes from `old` to `new`. `rebuild_foreign` also rebuilds levels that another tool made.
+pub(super) fn rebuild_stale_labels(
     old: &StoredImage,
     new: &Parent,
     names: &[String],
-    adopt: bool,
+    rebuild_foreign: bool,
     planned: &mut Planned,
 ) -> Result<()> {
     let listed = if_usable(label_names(&old.node.location))?.unwrap_or_default();
@@ -146,28 +149,32 @@ pub(super) fn follow_labels(
         }
         let has_moved = description.axes != label.description.axes;
         let steps = new.steps_for(&description.axis_names(), &label.first().shape);
-        let mut image = over_level_0(&label, join_path(LABELS, name), description, &PlanOptions::default())?;
+        let mut image =
+            plan_from_level_0(&label, join_path(LABELS, name), description, &PlanOptions::default())?;
         image.downsampling.steps = steps;
         let same_shapes =
             image.levels().iter().map(|level| &level.1).eq(label.levels.iter().map(|level| &level.1.shape));
-        let is_unlike = !same_shapes
-            || label.downsampling.as_ref().map_or(adopt, |downsampling| *downsampling != image.downsampling);
-        if has_moved || is_unlike && listed.contains(name) {
-            add(&label, image, planned)?;
+        let has_other_levels = !same_shapes
+            || label
+                .downsampling
+                .as_ref()
+                .map_or(rebuild_foreign, |downsampling| *downsampling != image.downsampling);
+        if has_moved || has_other_levels && listed.contains(name) {
+            add_rebuilt_output(&label, image, planned)?;
         }
     }
     Ok(())
 }
 
-/// The image, so far of one level, whose level 0 is `stored`'s. Lower levels are stored as that is.
-pub(super) fn over_level_0(
+/// Starts the plan of an image with the level 0 of `stored`. Lower levels inherit its encoding.
+pub(super) fn plan_from_level_0(
     stored: &StoredImage,
     path: String,
     description: Description,
     options: &PlanOptions,
 ) -> Result<ImagePlan> {
     let (first, version) = (stored.first(), stored.writable_version()?);
-    let own = method_of(stored).filter(|method| method.check(first.dtype).is_ok());
+    let own = recorded_method(stored).filter(|method| method.check(first.dtype).is_ok());
     let method = match description.label {
         None => options.pyramid.method.or(own).unwrap_or(Method::Mean),
         Some(_) if first.dtype.is_float() => {
@@ -176,23 +183,23 @@ pub(super) fn over_level_0(
         Some(_) => Method::for_labels(options.pyramid.method, own.filter(|_| stored.downsampling.is_some()))?,
     };
     method.check(first.dtype)?;
-    let storage = Storage {
+    let request = LayoutRequest {
         format: version.format(),
         axes: &StoredAxes::named(description.axis_names(), false),
         shape: &first.shape,
         dtype: first.dtype,
         factors: Dims::from_elem(1, first.shape.len()),
         fill_value: Some(first.fill.value()),
-        inherited: Inherited::of(first, version.format()),
+        inherited: InheritedEncoding::of(first, version.format()),
     };
-    let layout = storage.layout(options)?;
+    let layout = request.layout(options)?;
     let image =
         ImagePlan::new(path, description, version, Downsampling { method, steps: Vec::new() }, layout);
     Ok(ImagePlan { group: Group::continuing(Some(&stored.node), version.format()), ..image })
 }
 
-/// Adds the output for `image`, and retires the old metadata and the lower levels that no other entry lists.
-fn add(stored: &StoredImage, image: ImagePlan, planned: &mut Planned) -> Result<()> {
+/// Adds the output for `image`. Retires the old metadata, and lower levels that no other entry lists.
+fn add_rebuilt_output(stored: &StoredImage, image: ImagePlan, planned: &mut Planned) -> Result<()> {
     let (further, first) = (stored.further_entries(), stored.levels[0].0.path.as_str());
     let datasets = further.iter().flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
     let needed = Vec::from_iter(
@@ -203,18 +210,18 @@ fn add(stored: &StoredImage, image: ImagePlan, planned: &mut Planned) -> Result<
     let folders = level_folders(&stored.node.location, &lower)?;
     planned.plan.intent.retire.extend(documents_of(&image.path));
     planned.plan.intent.retire.extend(folders.iter().map(|folder| join_path(&image.path, folder)));
-    let output = over_kept_entries(stored, image, Some(first), |_| {});
+    let output = output_keeping_metadata(stored, image, Some(first), |_| {});
     planned.add(output, Feed::direct(Arc::new(ZarrSource::bare(stored.first().clone()))))
 }
 
-/// The output for `image`, which takes the place of `stored` and keeps its level 0 at `kept`, if given.
-pub(super) fn over_kept_entries(
+/// Builds the output that replaces `stored` and keeps its metadata. `kept` is the path of a level 0 to keep.
+pub(super) fn output_keeping_metadata(
     stored: &StoredImage,
     mut image: ImagePlan,
     kept: Option<&str>,
     amend: impl FnOnce(&mut Vec<Value>),
 ) -> Output {
-    let carried = Carried { stored, is_in_place: true, has_nodes: true };
+    let carried = CarriedMetadata { stored, is_in_place: true, has_nodes: true };
     let (axes, version) = (image.description.axes.clone(), image.version);
     carried.apply_to_arrays(&mut image);
     image.into_output_with(kept, |entries| {

@@ -1,7 +1,7 @@
-//! What a new image takes from the one that it replaces, where neither its source nor an option says.
+//! Settings that a new image inherits from the image it replaces, unless its source or an option sets them.
 
+use super::layout::InheritedEncoding;
 use super::steps::Steps;
-use super::storage::Inherited;
 use crate::base::{DType, Dims, Fill, Result, Scalar, if_usable, permuted};
 use crate::formats::SourceInfo;
 use crate::kernels::Method;
@@ -11,8 +11,8 @@ use crate::zarr::{
     Axis, AxisName, Description, Node, PerAxis, StoredAxes, StoredImage, ZarrFormat, is_image,
 };
 
-/// The image at `location`, if one is there that can be read, and the write is to replace it.
-pub(super) fn overwritten(location: &Location, options: &PlanOptions) -> Result<Option<StoredImage>> {
+/// Returns the image at `location`, if the write overwrites it and it can be read.
+pub(super) fn overwritten_image(location: &Location, options: &PlanOptions) -> Result<Option<StoredImage>> {
     if !options.write.overwrite || options.has_defaults_of_0_1 {
         return Ok(None);
     }
@@ -21,14 +21,14 @@ pub(super) fn overwritten(location: &Location, options: &PlanOptions) -> Result<
 }
 
 /// An image that is replaced by itself, or by pixels with its axes and shape.
-pub(super) struct Replaced<'i> {
+pub(super) struct ReplacedImage<'i> {
     pub image: &'i StoredImage,
-    /// For each axis of the new image, its own.
+    /// For each axis of the new image, its index in the old one.
     order: Dims,
 }
 
-impl<'i> Replaced<'i> {
-    /// `source` has the axes `names`, each of which is that at `origins` of the source as it was given.
+impl<'i> ReplacedImage<'i> {
+    /// Returns `None` unless `image` matches `source`, whose axes are `names`. See `Feed` for `origins`.
     pub fn matching(
         image: &'i StoredImage,
         source: &SourceInfo,
@@ -51,14 +51,14 @@ impl<'i> Replaced<'i> {
         let old = &self.image.description;
         new.name = new.name.take().or(old.name.clone());
         for (axis, old) in new.axes.iter_mut().zip(self.order.iter().map(|&axis| &old.axes[axis])) {
-            // An OME-Zarr image states its coordinates even if they are the usual ones.
+            // An OME-Zarr source always states its coordinates, so its default values count as given.
             if source.stored.is_none() && *axis == axis.name.into() && axis.name == old.name {
                 *axis = old.clone();
             }
         }
         if self.has_axes(&new.axis_names()) {
             new.channels.resize_with(new.channels.len().max(old.channels.len()), Default::default);
-            // The old contrast says nothing of the new pixels.
+            // The old contrast limits don't apply to the new pixels.
             for (channel, old) in new.channels.iter_mut().zip(old.channels.clone()) {
                 (channel.name, channel.color) =
                     (channel.name.take().or(old.name), channel.color.or(old.color));
@@ -71,17 +71,17 @@ impl<'i> Replaced<'i> {
         permuted::<_, Vec<_>>(&self.image.description.axis_names(), &self.order) == names
     }
 
-    pub fn storage(&self, format: ZarrFormat) -> Inherited {
-        let own = Inherited::of(self.image.first(), format);
-        let turned = |lengths: Dims| permuted(&lengths, &self.order);
-        Inherited { chunks: own.chunks.map(turned), shards: own.shards.map(turned), ..own }
+    pub fn encoding(&self, format: ZarrFormat) -> InheritedEncoding {
+        let own = InheritedEncoding::of(self.image.first(), format);
+        let reordered = |lengths: Dims| permuted(&lengths, &self.order);
+        InheritedEncoding { chunks: own.chunks.map(reordered), shards: own.shards.map(reordered), ..own }
     }
 
     pub fn fill_value(&self, dtype: DType) -> Option<Scalar> {
         Some(self.image.first().fill.value()).filter(|&value| Fill::new(dtype, value).is_ok())
     }
 
-    /// The factors that keep its levels, as far as `options` leave those open.
+    /// Returns the factors that reproduce the old levels, unless `options` override them.
     pub fn factors(&self, axes: &[Axis], shape: &[usize], options: &Options) -> Option<Factors> {
         let names = Vec::from_iter(axes.iter().map(|axis| axis.name));
         let steps = Vec::from_iter(self.image.steps().iter().map(|step| permuted(step, &self.order)));
@@ -90,8 +90,8 @@ impl<'i> Replaced<'i> {
     }
 }
 
-/// How the levels of `image` were made, if it says so in words of ours.
-pub(super) fn method_of(image: &StoredImage) -> Option<Method> {
+/// Returns the downsampling method in the metadata of `image`, if zarramid knows its name.
+pub(super) fn recorded_method(image: &StoredImage) -> Option<Method> {
     image
         .downsampling
         .as_ref()
@@ -99,7 +99,8 @@ pub(super) fn method_of(image: &StoredImage) -> Option<Method> {
         .or_else(|| image.entries()[0]["type"].as_str()?.parse().ok())
 }
 
-/// The option that gives `steps` again, unless `options` have factors. With other `levels`, the last step repeats.
+/// Returns the `factors` option that reproduces `steps`, unless `options` have their own.
+/// If `options` ask for more levels, the last step repeats.
 pub(super) fn kept_factors(
     steps: &[Dims],
     axes: &[Axis],
@@ -116,6 +117,8 @@ pub(super) fn kept_factors(
         Some(levels @ 1..=64) if !is_usual() => levels - 1,
         Some(_) => return None,
     };
-    let endless = steps.iter().chain(steps.last().into_iter().cycle());
-    Some(Factors::Steps(endless.take(count).map(|step| PerAxis::named(&stored.names, step)).collect()))
+    let unbounded_shape = steps.iter().chain(steps.last().into_iter().cycle());
+    Some(Factors::Steps(
+        unbounded_shape.take(count).map(|step| PerAxis::named(&stored.names, step)).collect(),
+    ))
 }

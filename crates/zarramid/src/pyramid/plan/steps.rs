@@ -1,4 +1,4 @@
-//! How many levels there are, and the factors between them.
+//! Chooses the number of levels and the downsampling factors between them.
 
 use std::f64::consts::SQRT_2;
 
@@ -7,12 +7,12 @@ use crate::kernels::MAX_WINDOW;
 use crate::pyramid::options::{Factors, PyramidOptions};
 use crate::zarr::{Axis, AxisName, PerAxis, Quantity, StoredAxes, units};
 
-/// By default, levels go on until y and x are no longer than this.
+/// By default, levels are added until y and x are at most this long.
 const THUMBNAIL: usize = 256;
-/// Halving takes any axis down to one pixel in fewer.
+/// Enough levels to halve any axis down to one pixel.
 pub(super) const MAX_LEVELS: usize = 64;
 
-/// The factors that the options ask for, step by step.
+/// The rule that gives the downsampling factors of each step from one level to the next.
 pub(super) struct Steps<'a> {
     axes: &'a StoredAxes,
     shape: &'a [usize],
@@ -21,7 +21,8 @@ pub(super) struct Steps<'a> {
 }
 
 enum FactorRule {
-    /// Y and x by 2, and z too once it is about as fine. This has their spacings, if all are lengths.
+    /// Halves y and x, and z too once its spacing is about as fine.
+    /// Holds the index and spacing of z, y and x, if all three have units of length.
     Default(Option<[(usize, f64); 3]>),
     Each(Dims),
     Listed(Vec<Dims>),
@@ -31,12 +32,12 @@ fn in_plane(name: AxisName) -> bool {
     matches!(name, AxisName::Y | AxisName::X)
 }
 
-/// `factors` as they act on `shape`: an axis of length 1 is not reduced.
+/// Returns `factors` with 1 for each axis of length 1.
 pub(super) fn effective(factors: &[usize], shape: &[usize]) -> Dims {
     zip_with(factors, shape, |factor, length| if length == 1 { 1 } else { factor })
 }
 
-/// Whether a level of `shape` is the last by default, going by the axes of the plane that are `reduced`.
+/// Returns whether a level of `shape` is small enough on the `reduced` axes to be the last by default.
 pub(super) fn is_small(shape: &[usize], chunks: &[usize], reduced: &[usize]) -> bool {
     reduced.iter().all(|&axis| shape[axis] <= THUMBNAIL.min(chunks[axis]))
 }
@@ -54,7 +55,8 @@ impl<'a> Steps<'a> {
                 factors.map(|factor| positive("a factor", factor.unwrap_or(1))).collect::<Result<_>>()?;
             if volume(&factors) > MAX_WINDOW {
                 refuse!(
-                    "factors {factors:?} make windows of over {MAX_WINDOW} pixels. Reduce in more, smaller steps"
+                    "factors {factors:?} make windows of over {MAX_WINDOW} pixels. Reduce in more, smaller \
+                     steps"
                 );
             }
             Ok(factors)
@@ -87,7 +89,7 @@ impl<'a> Steps<'a> {
         Ok(Self { axes, shape, rule, levels })
     }
 
-    /// The factors of step `number`, given the product of those before it.
+    /// Returns the factors of step `number`. `totals` is the product of the earlier steps.
     fn wanted(&self, number: usize, totals: &[usize]) -> Dims {
         match &self.rule {
             FactorRule::Each(factors) => factors.clone(),
@@ -104,12 +106,11 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// The factors of the first step, whether or not it is taken. Default chunks are chosen to suit them.
+    /// Returns the factors of the first step, even if there is only one level. Default chunks depend on them.
     pub fn first(&self) -> Dims {
         effective(&self.wanted(0, &Dims::from_elem(1, self.shape.len())), self.shape)
     }
 
-    /// Whether the options themselves ask to reduce `axis`.
     pub fn is_asked_to_reduce(&self, axis: usize) -> bool {
         match &self.rule {
             FactorRule::Default(_) => false,
@@ -118,9 +119,9 @@ impl<'a> Steps<'a> {
         }
     }
 
-    /// The number of levels if it is fixed, and the factors of as many steps as there can ever be on
-    /// a plane without end. The last ones repeat.
-    pub fn on_endless_plane(&self) -> (Option<usize>, Vec<Dims>) {
+    /// Returns the number of levels, if fixed, and the factors of each step for a mosaic of unbounded size.
+    /// The last factors apply to all further steps.
+    pub fn for_unbounded_plane(&self) -> (Option<usize>, Vec<Dims>) {
         let plane = self.shape.len() - 2;
         let (mut shape, mut totals) = (Dims::from(self.shape), Dims::from_elem(1, self.shape.len()));
         let mut steps = Vec::new();
@@ -136,7 +137,7 @@ impl<'a> Steps<'a> {
         (self.levels, steps)
     }
 
-    /// The factors of every step. `chunks` decides when there are enough by default.
+    /// Returns the factors of every step. The default number of levels depends on `chunks`.
     pub fn all(&self, chunks: &[usize]) -> Result<Vec<Dims>> {
         let (mut shape, mut totals) = (Dims::from(self.shape), Dims::from_elem(1, self.shape.len()));
         let wanted = self.wanted(0, &totals);
@@ -144,15 +145,17 @@ impl<'a> Steps<'a> {
             (0..shape.len()).filter(|&axis| in_plane(self.axes.names[axis]) && wanted[axis] > 1).collect();
         if self.levels.is_none() && reduced.is_empty() {
             refuse!(
-                "factors {wanted:?} reduce neither y nor x, so there is no default number of levels. Set levels"
+                "factors {wanted:?} reduce neither y nor x, so there is no default number of levels. Set \
+                 levels"
             );
         }
         let mut steps = Vec::new();
         loop {
-            if self
-                .levels
-                .map_or_else(|| is_small(&shape, chunks, &reduced), |levels| levels == steps.len() + 1)
-            {
+            let is_last = match self.levels {
+                Some(levels) => levels == steps.len() + 1,
+                None => is_small(&shape, chunks, &reduced),
+            };
+            if is_last {
                 return Ok(steps);
             }
             let factors = effective(&self.wanted(steps.len(), &totals), &shape);

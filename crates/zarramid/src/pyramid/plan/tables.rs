@@ -1,4 +1,4 @@
-//! Planning the tables of an image that is copied or replaced, or whose coordinates change.
+//! Plans the tables of an image that is copied or replaced, or whose coordinates change.
 
 use super::destination::documents_of;
 use super::parent::Parent;
@@ -12,13 +12,13 @@ use crate::zarr::{
 
 pub(super) const DROP: &str = "children=\"drop\" (--children drop)";
 
-/// The ROI tables of `image` that have to change for their regions to stay on their pixels under `axes`.
+/// Returns the ROI tables of `image` that must be rescaled to cover the same pixels under `axes`.
 fn rescaled(image: &StoredImage, axes: &[Axis]) -> Result<Vec<(String, NewTable)>> {
     let (location, rescaling) = (&image.node.location, Rescaling::between(&image.description.axes, axes));
     let names = if rescaling.is_empty() { Vec::new() } else { roi_table_names(location)? };
     let table = |name: String| {
-        let remedy =
-            "Its regions can't follow the new pixel size, so keep the old one, or move the table away";
+        let remedy = "The table's regions can't be converted to the new pixel size. Keep the old pixel \
+                      size, or move the table elsewhere";
         read_places(location, &name, &image.description.axes).map_err(|error| error.with_note(remedy))?;
         Ok((name.clone(), NewTable::Copy(location.join(TABLES).join(&name), rescaling.clone())))
     };
@@ -29,9 +29,9 @@ fn tables_attributes(image: &Location) -> Result<Attributes> {
     Ok(Node::read_unless_emptied(&image.join(TABLES))?.map(|group| group.attributes).unwrap_or_default())
 }
 
-/// Plans the `new` tables, some of which may be those of `source`, beside those of the image that is `kept`.
+/// Plans the `new` tables, which may be copies from `source`, next to the tables of the image at `kept`.
 ///
-/// It returns the names of the tables that stay as they are.
+/// Returns the names of the tables that stay unchanged.
 pub(super) fn plan_tables(
     mut new: Vec<(String, NewTable)>,
     source: Option<&StoredImage>,
@@ -69,15 +69,15 @@ pub(super) fn plan_tables(
     Ok(staying)
 }
 
-/// Those of the tables `names` of `image` that describe the ids of its label image `labels`.
-pub(super) fn describing(image: &Location, names: &[String], labels: &str) -> Result<Vec<String>> {
+/// Returns the tables among `names` that describe the ids of the label image `labels`.
+pub(super) fn tables_describing(image: &Location, names: &[String], labels: &str) -> Result<Vec<String>> {
     let look =
         |name: &String| Ok(describes_labels(&image.join(TABLES).join(name), labels)?.then(|| name.clone()));
     Ok(image.each(names, look)?.into_iter().flatten().collect())
 }
 
-/// Refuses to give the label image `labels` other ids while there are `tables` that describe its old ones.
-pub(super) fn check_undescribed(image: &Location, labels: &str, tables: &[String]) -> Result<()> {
+/// Fails if any `tables` describe the ids of the label image `labels`, which are about to be replaced.
+pub(super) fn check_no_describing_tables(image: &Location, labels: &str, tables: &[String]) -> Result<()> {
     if !tables.is_empty() {
         refuse!(
             image,

@@ -1,4 +1,4 @@
-//! Comparing a source with pixels that are stored, to tell whether they are the same job's.
+//! Compares a source with stored pixels, to tell whether both belong to the same job.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -10,33 +10,31 @@ use crate::formats::{Reader, Source, read_checked, read_region};
 use crate::pyramid::local::read_shape;
 use crate::zarr::{ChunkReader, FileNumbers, StoredArray};
 
-/// A sample reads about this many bytes, in this many places at the least and at the most.
+/// The target size of a sample, and its minimum and maximum number of reads.
 const SAMPLE_BYTES: usize = 64 << 20;
 const SAMPLE_READS: (usize, usize) = (2, 64);
-/// A read up to this size is put together before it is compared, so that each stored chunk is decoded once.
+/// A read up to this size is assembled before it is compared, so that each stored chunk is decoded once.
 const LOADED_BYTES: usize = 32 << 20;
-/// The fractional multiples of this number spread evenly, however many there are.
+/// The golden ratio: the fractional parts of its multiples are evenly spread, for any count.
 const GOLDEN: f64 = 0.618_033_988_749_895;
 
 /// How much of a source is compared.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Coverage {
-    /// For a source that is computed.
+    /// For a computed source, where each block is expensive.
     TwoBlocks,
     Sample,
     Whole,
 }
 
-/// A level 0, as far as it is finished.
 pub(crate) struct FinishedLevel {
     pub array: StoredArray,
-    /// The files that count, and those of them that aren't left out as fill.
+    /// The finished files, and the subset that is stored (not omitted as all fill).
     pub(super) files: FileNumbers,
     pub(super) stored: FileNumbers,
 }
 
-/// `count` of `files`, evenly spread.
-fn spread(files: &FileNumbers, count: usize) -> impl Iterator<Item = usize> {
+fn evenly_spaced(files: &FileNumbers, count: usize) -> impl Iterator<Item = usize> {
     let (total, mut runs) = (files.iter().map(Range::len).sum::<usize>(), files.iter().peekable());
     let mut before = 0;
     (0..count).map_while(move |step| {
@@ -54,42 +52,42 @@ impl FinishedLevel {
         files.region(&files.cells().nth(file))
     }
 
-    /// Two pixels at which another computation is likely to show: some that aren't fill, in its largest files.
+    /// Picks two pixels where another computation is likely to differ: non-fill pixels of the largest files.
     pub fn telling_pixels(&self) -> Result<Vec<Dims>> {
         let (array, files) = (&self.array, self.array.file_grid().cells());
-        let candidates = Vec::from_iter(BTreeSet::from_iter(spread(&self.stored, SAMPLE_READS.1)));
+        let candidates = Vec::from_iter(BTreeSet::from_iter(evenly_spaced(&self.stored, SAMPLE_READS.1)));
         let len =
             |&file: &usize| Ok((array.file(&files.nth(file)).stamp()?.map_or(0, |stamp| stamp.len), file));
         let mut sized = array.node.location.each(&candidates, len)?;
         sized.sort_unstable();
         let (mut reader, mut pixels) = (ChunkReader::new(array), Vec::new());
-        for (third, &(_, file)) in (1..=2).zip(sized.iter().rev().take(2).cycle()) {
-            pixels.extend(self.pixel_in(file, third, &mut reader)?);
+        for (thirds, &(_, file)) in (1..=2).zip(sized.iter().rev().take(2).cycle()) {
+            pixels.extend(self.pixel_in(file, thirds, &mut reader)?);
         }
         let middle = |region: Region| region.ranges().map(|range| range.start + range.len() / 2).collect();
-        pixels.extend(spread(&self.files, 2 - pixels.len()).map(|file| middle(self.region_of(file))));
+        pixels.extend(evenly_spaced(&self.files, 2 - pixels.len()).map(|file| middle(self.region_of(file))));
         Ok(pixels)
     }
 
-    /// The pixel that is a `third` of the way through those of a file's that aren't fill, going by one of its chunks.
-    fn pixel_in(&self, file: usize, third: usize, reader: &mut ChunkReader) -> Result<Option<Dims>> {
+    /// Picks a non-fill pixel `thirds` thirds of the way through `file`. Looks at one stored chunk.
+    fn pixel_in(&self, file: usize, thirds: usize, reader: &mut ChunkReader) -> Result<Option<Dims>> {
         let (chunks, fill, mut buffer) = (self.array.chunk_grid(), self.array.fill, Buffer::default());
         let within = chunks.touching(&self.region_of(file));
         for step in 0..within.volume() {
-            let index = within.nth((within.volume() * third / 3 + step) % within.volume());
+            let index = within.nth((within.volume() * thirds / 3 + step) % within.volume());
             let (region, Some(chunk)) = (chunks.region(&index), reader.stored(&index)?) else { continue };
             chunk.part(&Region::whole(&region.shape)).copied_to(&mut buffer);
             let places = || {
                 buffer.chunks(self.array.dtype.size()).enumerate().filter(|(_, pixel)| *pixel != fill.bytes())
             };
-            if let Some((place, _)) = places().nth(places().count() * third / 3) {
+            if let Some((place, _)) = places().nth(places().count() * thirds / 3) {
                 return Ok(Some(region.nth(place)));
             }
         }
         Ok(None)
     }
 
-    /// Whether all of `region` is in files that count.
+    /// Returns whether all of `region` is in finished files.
     pub fn has_all_of(&self, region: &Region) -> bool {
         let files = self.array.file_grid();
         files.touching(region).indices().all(|index| self.files.contains(&files.cells().position(&index)))
@@ -100,7 +98,7 @@ impl FinishedLevel {
         files.touching(region).indices().any(|index| self.files.contains(&files.cells().position(&index)))
     }
 
-    /// The first chunk, of those that count, in which `pixels` at `piece` are others than are stored.
+    /// Returns the first finished part of `piece` where `pixels` differ from the stored pixels.
     fn difference_in(
         &self,
         piece: &Region,
@@ -121,16 +119,16 @@ impl FinishedLevel {
         Ok(None)
     }
 
-    /// A place where `source` has other pixels, if one is found. `blocks` are those that dask computes it in.
+    /// Returns a region where `source` differs from the stored pixels, if one is found. `blocks` are dask's.
     pub(super) fn difference(
         &self,
         source: &dyn Source,
         blocks: Option<&BlockLengths>,
-        extent: Coverage,
+        coverage: Coverage,
         workers: &Workers,
     ) -> Result<Option<Region>> {
         let (info, found) = (source.info(), Mutex::new(None));
-        let reads = Mutex::new(self.reads(source, blocks, extent)?);
+        let reads = Mutex::new(self.reads(source, blocks, coverage)?);
         let next = || if found.lock().is_some() { None } else { reads.lock().next() };
         let compare =
             |reader: &mut dyn Reader, stored: &mut ChunkReader, region: &Region, buffer: &mut Buffer| {
@@ -152,7 +150,7 @@ impl FinishedLevel {
             while let Some(regions) = next() {
                 for region in regions.iter().filter(|region| self.has_any_of(region)) {
                     compare(&mut *reader, &mut stored, region, &mut buffer)?;
-                    workers.advance(if extent == Coverage::Whole {
+                    workers.advance(if coverage == Coverage::Whole {
                         region.volume() * info.dtype.size()
                     } else {
                         0
@@ -164,16 +162,16 @@ impl FinishedLevel {
         Ok(found.into_inner())
     }
 
-    /// What to read of `source`. Each read is a few regions, and cuts through none of its blocks.
+    /// Chooses the reads of `source` to compare. Each is a few regions, and cuts through no source block.
     fn reads<'a>(
         &self,
         source: &'a dyn Source,
         blocks: Option<&BlockLengths>,
-        extent: Coverage,
+        coverage: Coverage,
     ) -> Result<Box<dyn Iterator<Item = Vec<Region>> + Send + 'a>> {
         let (info, chunks) = (source.info(), self.array.chunk_grid());
         let has_blocks = volume(&info.block) > 1;
-        let grid = match extent {
+        let grid = match coverage {
             Coverage::TwoBlocks if has_blocks => Grid::new(&info.shape, &info.block),
             Coverage::TwoBlocks => chunks,
             _ => Grid::new(&info.shape, &read_shape(&chunks, info, LOADED_BYTES)),
@@ -185,7 +183,7 @@ impl FinishedLevel {
             .map(|read| read.iter().map(Region::volume).sum());
         let pixels_each = own.unwrap_or(volume(&zip_with(&grid.cell, &info.shape, usize::min))).max(1);
         let is_small = volume(&info.shape).saturating_mul(info.dtype.size()) <= SAMPLE_BYTES;
-        let mut pixels = match extent {
+        let mut pixels = match coverage {
             Coverage::TwoBlocks => Vec::new(),
             Coverage::Sample if !is_small => {
                 let count =
@@ -194,7 +192,7 @@ impl FinishedLevel {
                     let region = self.region_of(file);
                     region.nth(((step as f64 * GOLDEN).fract() * region.volume() as f64) as usize)
                 };
-                spread(&self.files, count).enumerate().map(inside).collect()
+                evenly_spaced(&self.files, count).enumerate().map(inside).collect()
             }
             _ => return Ok(self.all_reads(source, grid)),
         };

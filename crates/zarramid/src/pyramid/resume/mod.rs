@@ -1,21 +1,25 @@
-//! Resuming: whether a write is finished already, what an interrupted one has stored, and using that.
+//! Resumes interrupted writes, and recognises finished ones.
+//!
+//! `status` and `result` decide whether a job is already finished, by its metadata and then by its pixels.
+//! `state` finds the files that an interrupted write has finished, and `read_back` reads them again.
+//! `compare`, `fingerprint` and `sources` make sure that the source is still the same.
 
-mod attempts;
 mod compare;
+mod consistency;
 mod fingerprint;
-mod finished;
 mod read_back;
 mod result;
 mod sources;
 mod state;
+mod status;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use attempts::ResumeState;
 pub(crate) use compare::FinishedLevel;
+pub(crate) use consistency::ResumeState;
 pub(crate) use fingerprint::SourceFiles;
-pub(crate) use finished::{ResumeStatus, history_in, status, unless_overwritten};
 pub(crate) use read_back::ReadBack;
-pub(crate) use result::confirm;
-pub(crate) use sources::{check_sources, check_unchanged, excusing};
-pub(crate) use state::survey;
+pub(crate) use result::check_result;
+pub(crate) use sources::{check_sources, check_unchanged, identity_without_damaged_file};
+pub(crate) use state::find_resume_state;
+pub(crate) use status::{ResumeStatus, check_no_pending_overwrite, history_in, resume_status};

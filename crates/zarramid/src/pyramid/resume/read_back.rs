@@ -1,4 +1,4 @@
-//! The finished files of level 0, as a source for the levels that follow from them.
+//! Reads the finished files of level 0 back, to make the lower levels from them.
 
 use crate::base::{Buffer, Grid, Region, Result, View, refuse};
 use crate::formats::{Reader, Source, ZarrSource};
@@ -17,7 +17,7 @@ impl<'a> ReadBack<'a> {
         Ok(Self { finished, files: first.layout.file_grid(), stored })
     }
 
-    /// Whether all of `region` is in finished files.
+    /// Returns whether all of `region` is in finished files.
     pub fn covers(&self, region: &Region) -> bool {
         self.finished.covers(&self.files, region)
     }
@@ -26,7 +26,7 @@ impl<'a> ReadBack<'a> {
         self.stored.reader()
     }
 
-    /// Refuses a piece of the source `origin` unless it agrees with the finished files that it reaches into.
+    /// Checks that `pixels`, read from the source `origin`, match the finished files that `piece` overlaps.
     pub fn check(&self, origin: &str, piece: &Region, pixels: &View) -> Result<()> {
         let (mut reader, mut ours, mut theirs) = (self.reader(), Buffer::default(), Buffer::default());
         let mut finished = self.files.clone().split(piece.clone()).filter(|part| self.covers(part));
@@ -36,8 +36,10 @@ impl<'a> ReadBack<'a> {
                 pixels.part(&chunk.relative_to(piece)).copied_to(&mut theirs);
                 if *ours != *theirs {
                     refuse!(
-                        origin, "the pixels at {chunk} differ from those that the interrupted write stored. Make \
-                         the source repeatable, or start afresh with overwrite, in blocks that are whole chunks"
+                        origin,
+                        "the pixels at {chunk} differ from those that the interrupted write stored. \
+                         Make the source repeatable, or start afresh with overwrite, in blocks that are \
+                         whole chunks"
                     );
                 }
                 Ok(())

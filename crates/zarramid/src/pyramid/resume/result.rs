@@ -1,4 +1,4 @@
-//! Whether a finished image, whose metadata is what a job would write, has that job's pixels too.
+//! Checks that a finished image, whose metadata matches a job, also has that job's pixels.
 
 use super::compare::{Coverage, FinishedLevel};
 use super::fingerprint::SourceFiles;
@@ -12,63 +12,69 @@ use crate::zarr::{
 };
 
 /// The remedy for a computed source that can't be shown to be the same.
-pub(super) const NAME_IT: &str =
-    "If it is the same job all the same, as with a model that isn't repeatable, say so with resume=\"NAME\"";
+pub(super) const NAME_THE_JOB: &str =
+    "If this is the same job and its results vary between runs, confirm that with resume=\"NAME\"";
 
-/// Refuses what is at the destination unless it is the result of `job`, and says whether that is whole.
+/// Fails unless the destination holds the result of `job`. Returns whether that result is intact.
 ///
-/// It isn't if a loss of power has emptied some of its files. The others are then compared.
-pub(crate) fn confirm(
+/// A result isn't intact if a power loss has emptied some files. Only the remaining files are then compared.
+pub(crate) fn check_result(
     job: &Job,
     planned: &Planned,
     blocks: &[Option<BlockLengths>],
     workers: &Workers,
 ) -> Result<bool> {
     let (node, mut is_whole) = (job.stored_result()?, true);
-    let refusal = |problem: String| {
-        let problem = format!(
-            "what is there is finished, but {problem}. Choose another path, or replace it with overwrite"
-        );
-        Error::new(ErrorKind::Exists, problem).at(&node)
-    };
-    for (number, (output, feed)) in planned.plan.fed().zip(&planned.feeds).enumerate() {
-        let (finished, is_intact) = survey_output(output, &node, workers)?;
+    for (number, (output, feed)) in planned.plan.new_outputs().zip(&planned.feeds).enumerate() {
+        let (finished, is_intact) = inspect_output(output, &node, workers)?;
         is_whole &= is_intact;
         let (info, is_named) = (feed.source.info(), job.options.job_name().is_some());
         info.array.iter().try_for_each(|array| check_complete(array, || workers.check()))?;
         if info.is_computed && is_named {
             continue;
         }
-        let age = age_of_source(feed, &finished.array, workers)?;
-        if info.is_computed && age.is_some_and(|(newest, made, slack)| newest > made + slack) {
-            return Err(refusal(format!("was made before {} last changed", info.origin)).with_note(NAME_IT));
+        let times = source_times(feed, &finished.array, workers)?;
+        if info.is_computed && times.is_some_and(SourceTimes::has_surely_changed) {
+            return Err(mismatch_error(&node, &format!("was made before {} last changed", info.origin))
+                .with_note(NAME_THE_JOB));
         }
-        let extent = match age {
+        let coverage = match times {
             _ if info.is_computed => Coverage::TwoBlocks,
-            Some((newest, made, slack)) if newest + slack >= made => Coverage::Whole,
-            // What is about to be replaced must not be another job's.
+            Some(times) if times.may_have_changed() => Coverage::Whole,
+            // A damaged result is about to be replaced, so make sure that it isn't another job's.
             _ if !is_intact => Coverage::Whole,
             _ => Coverage::Sample,
         };
         let difference = match job.preprocess {
             Some(preprocess) => preprocess.difference(&finished, workers),
-            None => {
-                finished.difference(&*feed.source, feed.blocks(blocks.get(number)).as_ref(), extent, workers)
-            }
+            None => finished.difference(
+                &*feed.source,
+                feed.blocks(blocks.get(number)).as_ref(),
+                coverage,
+                workers,
+            ),
         };
         if let Some(place) = difference? {
             let what = if info.is_computed { "this computation" } else { &info.origin };
-            let error = refusal(format!("its pixels at {place} are not those of {what}"));
-            return Err(if info.is_computed { error.with_note(NAME_IT) } else { error });
+            let error = mismatch_error(&node, &format!("its pixels at {place} are not those of {what}"));
+            return Err(if info.is_computed { error.with_note(NAME_THE_JOB) } else { error });
         }
     }
     if is_whole && let Some(file) = outdated_copy(&planned.plan, &node, workers)? {
-        return Err(refusal(format!("it lacks {file} as that is now")));
+        return Err(mismatch_error(&node, &format!("has no up-to-date copy of {file}")));
     }
     Ok(is_whole)
 }
 
-/// One of the source's tables or other contents that `node` lacks, or has in an earlier state.
+/// The error for a finished write at `node` that isn't this job's result.
+pub(super) fn mismatch_error(node: &Location, difference: &str) -> Error {
+    let problem = format!(
+        "the existing write is finished, but {difference}. Choose another path, or replace it with overwrite"
+    );
+    Error::new(ErrorKind::Exists, problem).at(node)
+}
+
+/// Returns a table or other file of the source that is missing or outdated in `node`, if any.
 fn outdated_copy(plan: &WritePlan, node: &Location, workers: &Workers) -> Result<Option<Location>> {
     let others = plan.copies.iter().map(|(copy, version)| (copy, node.join(&copy.to), *version));
     let tables = plan.tables.iter().flat_map(|tables| tables.copies(node));
@@ -77,16 +83,34 @@ fn outdated_copy(plan: &WritePlan, node: &Location, workers: &Workers) -> Result
     each.find_map(Result::transpose).transpose()
 }
 
-/// When the source's files last changed, when `result` was made, and by how much those times may be off.
-fn age_of_source(feed: &Feed, result: &StoredArray, workers: &Workers) -> Result<Option<(u64, u64, u64)>> {
-    let Some(files) = SourceFiles::of(feed.source.info()) else { return Ok(None) };
-    let made = result.node.main_document().stamp()?.map_or(0, |stamp| stamp.modified);
-    let slack = files.time_error().max(result.node.location.capabilities().time_error);
-    Ok(Some((files.fingerprint(&[], workers)?.newest, made, slack)))
+/// Times in nanoseconds that tell whether a source changed after its result was written.
+#[derive(Clone, Copy)]
+struct SourceTimes {
+    source_changed: u64,
+    result_written: u64,
+    uncertainty: u64,
 }
 
-/// The level 0 of `output`, and whether none of its files is emptied. One that is lost is an error.
-fn survey_output(output: &Output, node: &Location, workers: &Workers) -> Result<(FinishedLevel, bool)> {
+impl SourceTimes {
+    fn has_surely_changed(self) -> bool {
+        self.source_changed > self.result_written + self.uncertainty
+    }
+
+    fn may_have_changed(self) -> bool {
+        self.source_changed + self.uncertainty >= self.result_written
+    }
+}
+
+fn source_times(feed: &Feed, result: &StoredArray, workers: &Workers) -> Result<Option<SourceTimes>> {
+    let Some(files) = SourceFiles::of(feed.source.info()) else { return Ok(None) };
+    let result_written = result.node.main_document().stamp()?.map_or(0, |stamp| stamp.modified);
+    let uncertainty = files.time_error().max(result.node.location.capabilities().time_error);
+    let source_changed = files.fingerprint(&[], workers)?.newest;
+    Ok(Some(SourceTimes { source_changed, result_written, uncertainty }))
+}
+
+/// Returns level 0 of `output`, and whether the output has no emptied files. Fails if a file is missing.
+fn inspect_output(output: &Output, node: &Location, workers: &Workers) -> Result<(FinishedLevel, bool)> {
     let mut is_intact = !is_emptied(&node.join(&output.path));
     let mut levels = Vec::new();
     for level in &output.pyramid.levels {
@@ -116,7 +140,7 @@ fn survey_output(output: &Output, node: &Location, workers: &Workers) -> Result<
     Ok((levels.remove(0), is_intact))
 }
 
-/// The array of `level` as it is without checksums, if its files can't be read as `planned`.
+/// Returns the array of `level` without checksums (as 0.1.0 wrote it), if it can't be read as `planned`.
 fn without_checksum(level: &Level, planned: &StoredArray, stored: &FileNumbers) -> Option<StoredArray> {
     let file = planned.file_grid().region(&planned.file_grid().cells().nth(stored.first()?.start));
     let mut reader = ChunkReader::new(planned);

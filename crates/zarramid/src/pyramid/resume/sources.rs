@@ -7,12 +7,12 @@ use crate::pyramid::local::read_shape;
 use crate::pyramid::plan::{Planned, WritePlan};
 use crate::zarr::{WriteIdentity, check_complete};
 
-/// Fails for what would otherwise come up only once much of the work is done.
+/// Finds errors in the sources that would otherwise appear only after much of the work.
 pub(crate) fn check_sources(planned: &Planned, limit: usize, workers: &Workers) -> Result<()> {
     for (number, (output, feed)) in planned.plan.outputs.iter().zip(&planned.feeds).enumerate() {
         let info = feed.source.info();
         info.array.iter().try_for_each(|array| check_complete(array, || workers.check()))?;
-        // Labels come after their image.
+        // Labels are written after their image, so check now that their values convert to ids.
         if number > 0 && info.is_converted && !info.is_computed {
             let reads = Grid::new(&info.shape, &read_shape(&output.pyramid.levels[0].cells(), info, limit));
             let mut reader = feed.source.reader();
@@ -24,31 +24,32 @@ pub(crate) fn check_sources(planned: &Planned, limit: usize, workers: &Workers) 
     Ok(())
 }
 
-/// The files of each source that has any, with the hash that they had when this run began.
-fn known(plan: &WritePlan) -> impl Iterator<Item = (usize, &SourceFiles, u64)> {
+/// Returns the index and files of each source that has files, with their hash from the start of this run.
+fn hashed_sources(plan: &WritePlan) -> impl Iterator<Item = (usize, &SourceFiles, u64)> {
     let pairs = plan.sources.iter().zip(&plan.journal.work.sources).enumerate();
     pairs.filter_map(|(number, (files, hash))| Some((number, files.as_ref()?, (*hash)?)))
 }
 
-/// Fails if a source's files have changed since this run began. What was read may then be a mixture.
+/// Fails if a source's files changed during this run, since the pixels read may mix old and new.
 pub(crate) fn check_unchanged(plan: &WritePlan, workers: &Workers) -> Result<()> {
-    for (_, files, hash) in known(plan) {
+    for (_, files, hash) in hashed_sources(plan) {
         if files.fingerprint(&plan.journal.work.damaged, workers)?.hash != hash {
-            let problem = "it was changed while it was read. Wait until it is complete; if the change was to pixels \
-                           that were read already, start afresh with overwrite";
+            let problem = "it was changed while it was read. Wait until the source is complete. If pixels \
+                           that were already read have changed, start afresh with overwrite";
             return Err(Error::new(ErrorKind::Io, problem).at(&files.origin));
         }
     }
     Ok(())
 }
 
-/// The work as it is to be recorded if `error` is about one of a source's files, so that this may be restored.
-pub(crate) fn excusing(plan: &WritePlan, error: &Error) -> Option<WriteIdentity> {
+/// If `error` blames one of a source's files, returns a write identity whose hashes leave that file out.
+/// The user can then repair the file and resume.
+pub(crate) fn identity_without_damaged_file(plan: &WritePlan, error: &Error) -> Option<WriteIdentity> {
     let (workers, mut work) = (&Workers::default(), plan.journal.work.clone());
-    let file = error.file().filter(|file| known(plan).any(|(_, files, _)| files.has_part(file)))?;
+    let file = error.file().filter(|file| hashed_sources(plan).any(|(_, files, _)| files.has_file(file)))?;
     check_unchanged(plan, workers).ok()?;
     work.damaged.push(file.into());
-    for (number, files, _) in known(plan) {
+    for (number, files, _) in hashed_sources(plan) {
         work.sources[number] = Some(files.fingerprint(&work.damaged, workers).ok()?.hash);
     }
     Some(work)

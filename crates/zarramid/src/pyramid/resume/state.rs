@@ -1,13 +1,13 @@
-//! What an interrupted write of the same plan has stored.
+//! Finds the files that an interrupted write of the same plan has finished.
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::attempts::{ResumeState, align};
 use super::compare::{Coverage, FinishedLevel};
+use super::consistency::{ResumeState, invalidate_overlapping};
 use super::fingerprint::SourceFiles;
-use super::finished::history;
-use super::result::NAME_IT;
+use super::result::NAME_THE_JOB;
+use super::status::history;
 use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers, default_budget};
 use crate::pyramid::job::Job;
 use crate::pyramid::plan::{Level, Planned, WritePlan};
@@ -17,17 +17,21 @@ use crate::zarr::{
     read_log,
 };
 
-/// Fills in the journal's account of the work, and finds what of it is done. It changes no file.
-pub(crate) fn survey(
+/// Sets the write's identity in the planned journal, and returns the finished files. Changes no file.
+pub(crate) fn find_resume_state(
     planned: &mut Planned,
     job: &Job,
     blocks: &[Option<BlockLengths>],
-    token: RunId,
+    run_id: RunId,
     workers: &Workers,
 ) -> Result<ResumeState> {
     let (node, options) = (&job.destination()?, &job.options);
-    planned.plan.sources =
-        planned.plan.fed().zip(&planned.feeds).map(|(_, feed)| SourceFiles::of(feed.source.info())).collect();
+    planned.plan.sources = planned
+        .plan
+        .new_outputs()
+        .zip(&planned.feeds)
+        .map(|(_, feed)| SourceFiles::of(feed.source.info()))
+        .collect();
     let hashes = |plan: &WritePlan, except: &[String]| -> Result<Vec<_>> {
         let hash = |files: &SourceFiles| Ok(files.fingerprint(except, workers)?.hash);
         plan.sources.iter().map(|files| files.as_ref().map(hash).transpose()).collect()
@@ -36,13 +40,13 @@ pub(crate) fn survey(
     let earlier = earlier.filter(|earlier| !earlier.work.files.is_empty());
     let damaged = earlier.as_ref().map(|earlier| earlier.work.damaged.clone()).unwrap_or_default();
     let mut work = WriteIdentity {
-        id: token,
+        id: run_id,
         job: options.job_name().map(String::from),
-        plan: job.recipe.clone().unwrap_or_else(|| essence(planned, job)),
+        plan: job.preprocess_settings.clone().unwrap_or_else(|| comparable_plan(planned, job)),
         sources: hashes(&planned.plan, &damaged)?,
         files: planned
             .plan
-            .fed()
+            .new_outputs()
             .map(|output| output.pyramid.levels[0].layout.file_grid().cells().volume())
             .collect(),
         damaged,
@@ -50,7 +54,7 @@ pub(crate) fn survey(
     };
     let mut resume_state = ResumeState::new();
     if let Some(earlier) = earlier {
-        match take_up(planned, job, blocks, (&earlier, &work), workers)? {
+        match reuse_interrupted(planned, job, blocks, (&earlier, &work), workers)? {
             Ok(finished) => {
                 (resume_state, work.id) = (finished, earlier.work.id);
                 work.sources
@@ -58,28 +62,29 @@ pub(crate) fn survey(
                     .zip(earlier.work.sources)
                     .for_each(|(now, before)| *now = now.or(before));
             }
-            Err(_) if job.is_revision && earlier.work.job == work.job => {}
-            // Named jobs always ask to resume, so that is no word that an unnamed overwrite was the same job.
+            Err(_) if job.replaces_own_source && earlier.work.job == work.job => {}
+            // An overwrite resumes whenever it has a name, so that doesn't claim the unnamed one as its own.
             Err(_) if earlier.staged && earlier.work.job.is_none() => planned
                 .notices
-                .push(format!("{node}: an interrupted overwrite of it was another job, and is discarded")),
+                .push(format!("{node}: the interrupted overwrite here was another job, and is discarded")),
             Err(difference) => {
                 let problem = format!(
-                    "the write that was interrupted there {difference}. Resume it as it was, or start afresh with overwrite and without resume"
+                    "the interrupted write here {difference}. Resume it with its original source and \
+                     options, or start afresh with overwrite and without resume"
                 );
                 return Err(Error::new(ErrorKind::Invalid, problem).at(node));
             }
         }
     }
-    if work.id == token && !work.damaged.is_empty() {
+    if work.id == run_id && !work.damaged.is_empty() {
         (work.sources, work.damaged) = (hashes(&planned.plan, &[])?, Vec::new());
     }
     planned.plan.journal.work = work;
     Ok(resume_state)
 }
 
-/// The finished files of the `earlier` write; or else how that differs from the `work` of this one, in words.
-fn take_up(
+/// Returns the finished files of the `earlier` write, or a phrase that says how it differs from `work`.
+fn reuse_interrupted(
     planned: &mut Planned,
     job: &Job,
     blocks: &[Option<BlockLengths>],
@@ -87,23 +92,23 @@ fn take_up(
     workers: &Workers,
 ) -> Result<Result<ResumeState, String>> {
     let (plan, options) = (&mut planned.plan, &job.options);
-    if let Some(difference) = difference(earlier, work, plan.journal.staged) {
+    if let Some(difference) = describe_difference(earlier, work, plan.journal.staged) {
         return Ok(Err(difference));
     }
     let staging_dir = StagingDir::new(&job.destination()?, work.id, earlier.staged);
     let (mut resume_state, mut stored) =
         intact_files(plan, &staging_dir, options.limits.memory.unwrap_or_else(default_budget), workers)?;
-    // The name is the user's word only for the job that had it, or for one that replaces nothing.
+    // A name vouches for the pixels only if the earlier write had it too, or replaced nothing.
     let is_vouched_for = work.job.is_some() && (earlier.work.job.is_some() || !earlier.staged);
-    for (number, (output, feed)) in plan.fed().zip(&planned.feeds).enumerate() {
+    for (number, (output, feed)) in plan.new_outputs().zip(&planned.feeds).enumerate() {
         let (info, first) = (feed.source.info(), &output.pyramid.levels[0]);
         let has_changed =
             matches!((earlier.work.sources[number], work.sources[number]), (Some(a), Some(b)) if a != b);
-        let extent = match (info.is_computed, has_changed) {
+        let coverage = match (info.is_computed, has_changed) {
             (true, true) => {
                 return Ok(Err("read another source, or files whose size or time has changed since".into()));
             }
-            // A prelude compares the blocks that it has kept.
+            // Preprocessing compares its own stored blocks.
             (true, false) if is_vouched_for || job.preprocess.is_some() => continue,
             (true, false) => Coverage::TwoBlocks,
             (false, true) => Coverage::Whole,
@@ -113,10 +118,10 @@ fn take_up(
         let finished =
             FinishedLevel { array, files: resume_state[number].numbers(), stored: stored[number].clone() };
         if let Some(place) =
-            finished.difference(&*feed.source, feed.blocks(blocks.get(number)).as_ref(), extent, workers)?
+            finished.difference(&*feed.source, feed.blocks(blocks.get(number)).as_ref(), coverage, workers)?
         {
             return Ok(Err(match info.is_computed {
-                true => format!("has other pixels at {place} than this computation gives. {NAME_IT}"),
+                true => format!("has other pixels at {place} than this computation gives. {NAME_THE_JOB}"),
                 false => format!(
                     "read another source, or one that has changed since: {} has other pixels at {place}",
                     info.origin
@@ -127,7 +132,7 @@ fn take_up(
     let shared = Vec::from_iter((0..resume_state.len()).filter(|&number| {
         planned.feeds[number].source.info().is_computed && blocks.get(number).is_some_and(Option::is_some)
     }));
-    if shared.len() > 1 && align(plan, &shared, &mut resume_state) {
+    if shared.len() > 1 && invalidate_overlapping(plan, &shared, &mut resume_state) {
         stored
             .iter_mut()
             .zip(&resume_state)
@@ -138,10 +143,11 @@ fn take_up(
     Ok(Ok(resume_state))
 }
 
-/// The plan without what may differ between runs: others' attributes, and the record of jobs.
-fn essence(planned: &Planned, job: &Job) -> Value {
+/// Returns the plan as the journal stores it, without what may differ between runs: other tools'
+/// attributes and the list of applied jobs.
+fn comparable_plan(planned: &Planned, job: &Job) -> Value {
     let others = foreign_attributes(&planned.plan.inherited);
-    let outputs = planned.plan.fed().zip(&planned.feeds).map(|(output, feed)| {
+    let outputs = planned.plan.new_outputs().zip(&planned.feeds).map(|(output, feed)| {
         let mut output = output.clone();
         let attributes = std::mem::take(output.attributes_mut()).into_iter();
         let attributes =
@@ -159,10 +165,10 @@ fn essence(planned: &Planned, job: &Job) -> Value {
     outputs
 }
 
-/// How `earlier` differs from the work that is to continue it, in words.
-fn difference(earlier: &Journal, now: &WriteIdentity, is_staged: bool) -> Option<String> {
+/// Returns a phrase that says how the `earlier` write differs from this one, if it does.
+fn describe_difference(earlier: &Journal, now: &WriteIdentity, is_staged: bool) -> Option<String> {
     let before = &earlier.work;
-    // Release 0.1.0 took less of a source's metadata along, which changes no chunk.
+    // Release 0.1.0 copied less of a source's metadata. That affects no chunk, so ignore it.
     let of_pixels = |plan: &Value| {
         let mut plan = plan.clone();
         for output in plan.as_array_mut().into_iter().flatten().filter(|_| !before.has_safe_defaults) {
@@ -203,14 +209,14 @@ fn first_difference(name: &str, before: &Value, now: &Value) -> String {
     }
 }
 
-/// Those of the logged files that are as they were written, and those among them that aren't left out as fill.
+/// Returns the logged files that are intact, and the subset that is stored (not omitted as all fill).
 fn intact_files(
     plan: &WritePlan,
     staging_dir: &StagingDir,
     budget: usize,
     workers: &Workers,
 ) -> Result<(ResumeState, Vec<FileNumbers>)> {
-    let firsts = Vec::from_iter(plan.fed().map(|output| &output.pyramid.levels[0]));
+    let firsts = Vec::from_iter(plan.new_outputs().map(|output| &output.pyramid.levels[0]));
     let is_intact = |buffer: &mut Vec<u8>, record: &LogRecord| {
         workers.check()?;
         let Some(level) = firsts.get(record.output) else { return Ok(false) };

@@ -1,4 +1,4 @@
-//! Every operation of a write fails in turn: alone, and with all after it, as in a crash.
+//! Makes each store operation of a write fail in turn: alone, and with all later ones, as in a crash.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -17,10 +17,9 @@ use crate::zarr::{LabelDisplay, Version, ZarrFormat};
 
 const SHAPE: [usize; 2] = [4, 6];
 
-/// Makes the job for a path; its second argument is the source.
 type MakeJob = dyn for<'a> Fn(&Path, &'a InMemory<'a>, Options) -> Job<'a>;
 
-/// Runs the job on pixels made from `seed`, and returns how many operations it asked for.
+/// Runs the job on pixels made from `seed`. Returns the number of store operations, and whether it succeeded.
 fn run(make: &MakeJob, path: &Path, seed: u8, options: &Options, failing: Range<usize>) -> (usize, bool) {
     let mut bytes = pixels(&SHAPE, DType::UInt8);
     bytes.iter_mut().enumerate().skip(12).for_each(|(at, byte)| *byte = seed + at as u8);
@@ -48,7 +47,7 @@ fn image<'a>(path: &Path, source: &'a InMemory, options: Options) -> Job<'a> {
     Job::image(
         source,
         path,
-        Options { pyramid: PyramidOptions { levels: Some(2), ..options.pyramid.clone() }, ..options },
+        Options { pyramid: PyramidOptions { levels: Some(2), ..options.pyramid }, ..options },
     )
     .with_labels("ids", source)
 }
@@ -61,8 +60,8 @@ fn array<'a>(path: &Path, source: &'a InMemory, options: Options) -> Job<'a> {
     Job::array(source, path, ZarrFormat::V2, options)
 }
 
-/// The pixels of every level of all that a reader can open at `path`.
-fn seen(path: &Path) -> Vec<Vec<u8>> {
+/// Reads every level of the image, labels or array that can be opened at `path`.
+fn readable_pixels(path: &Path) -> Vec<Vec<u8>> {
     let mut images = Vec::from_iter(Image::open(path, None));
     if let Some(image) = images.first().cloned() {
         images.extend(image.label_names().unwrap().iter().map(|name| image.label(name).unwrap()));
@@ -77,26 +76,26 @@ fn seen(path: &Path) -> Vec<Vec<u8>> {
     images.iter().flat_map(Image::levels).cloned().chain(Array::open(path)).map(read).collect()
 }
 
-/// The same for a reader that can't write, and so can't finish a commit.
-fn seen_by_others(path: &Path) -> Vec<Vec<u8>> {
+/// Like `readable_pixels`, but for a reader that can't write, and so can't finish a commit.
+fn readable_pixels_read_only(path: &Path) -> Vec<Vec<u8>> {
     let copy = scratch();
     let is_private = |file: &PathBuf| file.iter().any(|name| name == ".zarramid");
     let public = files(path.parent().unwrap()).into_iter().filter(|(file, _)| !is_private(file));
     restore(&public.collect(), copy.path());
-    seen(&copy.path().join(path.file_name().unwrap()))
+    readable_pixels(&copy.path().join(path.file_name().unwrap()))
 }
 
-/// `before` sets up the destination. With `is_resumed`, it is the resume of an interrupted run that fails.
+/// `before` sets up the destination. With `is_resumed`, the failing run resumes an interrupted one.
 fn fail_every_operation(before: impl Fn(&Path), make: &MakeJob, options: Options, is_resumed: bool) {
     let options = Options {
-        write: WriteOptions { resume: Some(Resume::Job("job".into())), ..options.write.clone() },
+        write: WriteOptions { resume: Some(Resume::Job("job".into())), ..options.write },
         ..options
     };
     let (start, clean) = (scratch(), scratch());
     let [first, reference] = [&start, &clean].map(|root| root.path().join("node"));
     [&first, &reference].into_iter().for_each(|path| before(path));
-    let (old, (length, _)) = (seen(&first), run(make, &reference, 100, &options, NEVER));
-    let (new, bytes) = (seen(&reference), files(clean.path()));
+    let (old, (length, _)) = (readable_pixels(&first), run(make, &reference, 100, &options, NEVER));
+    let (new, bytes) = (readable_pixels(&reference), files(clean.path()));
     if is_resumed {
         let is_logged = || files(start.path()).keys().any(|file| file.to_str().unwrap().contains("done-"));
         assert!((0..length).any(|at| !run(make, &first, 100, &options, at..usize::MAX).1 && is_logged()));
@@ -109,11 +108,11 @@ fn fail_every_operation(before: impl Fn(&Path), make: &MakeJob, options: Options
         let path = &root.path().join("node");
         restore(&state, root.path());
         let (count, is_ok) = run(make, path, 100, &options, failing.clone());
-        let others = seen_by_others(path);
+        let others = readable_pixels_read_only(path);
         assert!(others == new || !is_ok && (others == old || others.is_empty()), "{failing:?}");
         // Opening finishes a commit, and so must a rerun that doesn't open first.
         if at % 2 == 0 {
-            assert!([&old, &new].contains(&&seen(path)), "{failing:?}");
+            assert!([&old, &new].contains(&&readable_pixels(path)), "{failing:?}");
         }
         run(make, path, 100, &options, NEVER);
         assert!(files(root.path()) == bytes && !has_private_folder(path), "{failing:?}");
@@ -140,7 +139,7 @@ fn a_new_image_survives_any_failure() {
 fn a_resumed_write_into_shards_survives_any_failure() {
     let options = Options {
         encoding: EncodingOptions { shards: Some(Shards::Shape(per_axis([2, 6]))), ..Default::default() },
-        write: WriteOptions { sync: true, ..Default::default() },
+
         ..Options::default()
     };
     fail_every_operation(|_| {}, &image, options, true);
@@ -154,8 +153,8 @@ fn an_overwrite_survives_any_failure() {
 #[test]
 fn a_resumed_overwrite_in_another_format_survives_any_failure() {
     let options = Options {
-        metadata: MetadataOptions { version: Some(Version::V0_4), ..overwrite().metadata.clone() },
-        write: WriteOptions { children: Some(Children::Drop), ..overwrite().write.clone() },
+        metadata: MetadataOptions { version: Some(Version::V0_4), ..Default::default() },
+        write: WriteOptions { children: Some(Children::Drop), ..overwrite().write },
         ..overwrite()
     };
     fail_every_operation(old_image, &image, options, true);

@@ -1,4 +1,4 @@
-//! Chunks, shards and the codec.
+//! Chooses an array's chunks, shards and codec.
 
 use crate::base::{DType, Dims, Fill, Result, Scalar, positive, refuse, volume, zip_with};
 use crate::kernels::{Codec, MAX_CHUNK_BYTES, Shuffle};
@@ -10,24 +10,24 @@ const SHARD_BYTES: usize = 256 << 20;
 /// The depth of a default chunk if z is reduced. Deeper ones would hold too many planes in memory.
 const VOLUME_DEPTH: usize = 16;
 /// Limits on a shard's index, which every reader fetches whole: for `auto`, and for any shard.
-const USUAL_CHUNKS_PER_SHARD: usize = 1 << 15;
+const AUTO_CHUNKS_PER_SHARD: usize = 1 << 15;
 const MAX_CHUNKS_PER_SHARD: usize = 1 << 24;
 
-/// An array that is to be stored, and what it is to have where the options are silent.
-pub(super) struct Storage<'a> {
+/// An array to be stored, with the values to use for options that aren't set.
+pub(super) struct LayoutRequest<'a> {
     pub format: ZarrFormat,
     pub axes: &'a StoredAxes,
     pub shape: &'a [usize],
     pub dtype: DType,
-    /// Those of the first step, which default chunks are a multiple of.
+    /// The factors of the first downsampling step. Default chunks are a multiple of them.
     pub factors: Dims,
     pub fill_value: Option<Scalar>,
-    pub inherited: Inherited,
+    pub inherited: InheritedEncoding,
 }
 
-/// What an array takes from another, such as the one that it replaces, in place of the defaults.
+/// Encoding settings from another array, such as the one being replaced. They override the defaults.
 #[derive(Clone, Default)]
-pub(super) struct Inherited {
+pub(super) struct InheritedEncoding {
     pub chunks: Option<Dims>,
     pub shards: Option<Dims>,
     pub compressor: Option<(Codec, Shuffle)>,
@@ -35,8 +35,8 @@ pub(super) struct Inherited {
     pub separator: Option<char>,
 }
 
-impl Inherited {
-    /// As much of how `array` is stored as holds in `format`.
+impl InheritedEncoding {
+    /// Returns the settings of `array` that remain valid in `format`.
     pub fn of(array: &StoredArray, format: ZarrFormat) -> Self {
         let is_same = array.node.format == format;
         Self {
@@ -50,25 +50,27 @@ impl Inherited {
     }
 }
 
-impl Storage<'_> {
+impl LayoutRequest<'_> {
     pub fn layout(&self, options: &PlanOptions) -> Result<ArrayLayout> {
         let (chunks, shards) = self.chunks_and_shards(options)?;
-        let (usual_codec, usual_shuffle) =
+        let (default_codec, default_shuffle) =
             self.inherited.compressor.filter(|_| options.encoding.codec.is_none()).unwrap_or_default();
-        let codec = options.encoding.codec.unwrap_or(usual_codec);
+        let codec = options.encoding.codec.unwrap_or(default_codec);
         if options.encoding.shuffle.is_some_and(|shuffle| shuffle != Shuffle::None) && !codec.is_blosc() {
             refuse!(
-                "only blosc shuffles, and the codec is {codec}. Leave shuffle out, or use blosc-zstd or blosc-lz4"
+                "only blosc codecs can shuffle, but the codec is {codec}. Leave shuffle out, or use \
+                 blosc-zstd or blosc-lz4"
             );
         }
         if options.encoding.checksum == Some(true) && self.format == ZarrFormat::V2 {
             refuse!(
-                "Zarr v2, which NGFF 0.4 uses, has no standard checksum. Leave checksum out, or write version 0.5 (Zarr v3)"
+                "Zarr v2, which NGFF 0.4 uses, has no standard checksum. Leave checksum out, or write \
+                 version 0.5 (Zarr v3)"
             );
         }
         let separator = options.encoding.separator.or(self.inherited.separator).unwrap_or('/');
         if !matches!(separator, '/' | '.') {
-            refuse!("the numbers of a key can't be separated by {separator:?}. Use \"/\" or \".\"");
+            refuse!("the separator in chunk keys can't be {separator:?}. Use \"/\" or \".\"");
         }
         let is_named = self.format == ZarrFormat::V3 && !self.axes.names.is_empty();
         let layout = ArrayLayout {
@@ -83,7 +85,7 @@ impl Storage<'_> {
             )?,
             codec,
             shuffle: if codec.is_blosc() {
-                options.encoding.shuffle.unwrap_or(usual_shuffle)
+                options.encoding.shuffle.unwrap_or(default_shuffle)
             } else {
                 Shuffle::None
             },
@@ -103,19 +105,21 @@ impl Storage<'_> {
         match layout.chunks_per_shard().map(|counts| volume(&counts)) {
             Some(_) if self.format == ZarrFormat::V2 => {
                 refuse!(
-                    "Zarr v2, which NGFF 0.4 uses, has no shards. Leave them out, or write version 0.5 (Zarr v3)"
+                    "Zarr v2, which NGFF 0.4 uses, has no shards. Leave them out, or write version 0.5 \
+                     (Zarr v3)"
                 )
             }
             Some(count) if count > MAX_CHUNKS_PER_SHARD => {
                 refuse!(
-                    "a shard would hold {count} chunks, over {MAX_CHUNKS_PER_SHARD}. Use larger chunks or smaller shards"
+                    "a shard would hold {count} chunks, over {MAX_CHUNKS_PER_SHARD}. Use larger chunks or \
+                     smaller shards"
                 )
             }
             _ => Ok(layout),
         }
     }
 
-    /// The lengths that an option gives, with -1 as a length that no axis exceeds.
+    /// Resolves a `chunks` or `shards` option to a length per axis. -1 becomes `usize::MAX`.
     fn lengths(&self, option: &str, given: Option<&PerAxis<i64>>) -> Result<Vec<Option<usize>>> {
         let length = |value| {
             if value == -1 { Ok(usize::MAX) } else { positive(&format!("a length in {option}"), value) }
@@ -125,10 +129,10 @@ impl Storage<'_> {
     }
 
     fn chunks_and_shards(&self, options: &Options) -> Result<(Dims, Option<Dims>)> {
-        let usual_chunks = self.inherited.chunks.clone().unwrap_or_else(|| self.default_chunks());
+        let default_chunks = self.inherited.chunks.clone().unwrap_or_else(|| self.default_chunks());
         let given_chunks = self.lengths("chunks", options.encoding.chunks.as_ref())?;
         let mut chunks: Dims =
-            given_chunks.iter().zip(usual_chunks).map(|(given, usual)| given.unwrap_or(usual)).collect();
+            given_chunks.iter().zip(default_chunks).map(|(given, usual)| given.unwrap_or(usual)).collect();
         if let Some(PerAxis::All(_)) = options.encoding.chunks {
             chunks = given_chunks.iter().map(|given| given.unwrap_or(1)).collect();
         }
@@ -150,10 +154,11 @@ impl Storage<'_> {
                         let chunk = chunks[axis];
                         if given_chunks[axis].is_some() {
                             refuse!(
-                                "a shard length of {shard} is not a whole number of chunks of {chunk}. Make it a multiple"
+                                "a shard length of {shard} is not a whole number of chunks of {chunk}. Make \
+                                 it a multiple"
                             );
                         }
-                        // A divisor that is a little shorter, or else the next longer one.
+                        // Divide the shard into slightly shorter chunks, or else the next longer ones.
                         let mut lengths = (chunk.div_ceil(4)..=chunk).rev().chain(chunk..shard);
                         chunks[axis] = lengths.find(|&length| shard.is_multiple_of(length)).unwrap_or(shard);
                     }
@@ -165,8 +170,8 @@ impl Storage<'_> {
         Ok((chunks, shards))
     }
 
-    /// The axes in the groups in which cells grow along them: the plane, then depth, then time.
-    /// Channels stay apart, as viewers fetch them one by one.
+    /// Returns the groups of axes along which chunks and shards grow, in order: the plane, depth, time.
+    /// Channels are left out, since viewers fetch them one by one.
     fn growth_order(&self) -> Vec<Dims> {
         if self.axes.names.iter().filter(|name| name.is_space()).count() < 2 {
             let plane = self.axes.rank.saturating_sub(2);
@@ -177,7 +182,7 @@ impl Storage<'_> {
         groups.map(|names| names.iter().filter_map(|&name| self.axes.position(name)).collect()).into()
     }
 
-    /// Doubles `cell`, shortest side first, while it has at most `pixels` and is within the array.
+    /// Doubles the shortest side of `cell` until it covers the array or would exceed `pixels`.
     fn grown(&self, mut cell: Dims, pixels: usize) -> Dims {
         for axes in self.growth_order() {
             let shortest = |cell: &Dims| {
@@ -201,7 +206,7 @@ impl Storage<'_> {
             smallest[z] = VOLUME_DEPTH;
         }
         let chunks = self.grown(smallest, CHUNK_BYTES / self.dtype.size());
-        // Whole windows, unless that would be far from the size that we are after.
+        // Round down to whole windows, unless one window is already longer than the chunk.
         let windows =
             zip_with(
                 &chunks,
@@ -216,12 +221,12 @@ impl Storage<'_> {
     fn auto_shards(&self, chunks: &Dims) -> Dims {
         self.grown(
             chunks.clone(),
-            (SHARD_BYTES / self.dtype.size()).min(USUAL_CHUNKS_PER_SHARD * volume(chunks)),
+            (SHARD_BYTES / self.dtype.size()).min(AUTO_CHUNKS_PER_SHARD * volume(chunks)),
         )
     }
 }
 
-/// `layout` for an array of `shape`: chunks are clamped to it, and shards to the whole chunks that cover it.
+/// Adapts `layout` to `shape`: clamps chunks to the shape, and shards to the whole chunks that cover it.
 pub(super) fn resized(layout: &ArrayLayout, shape: &[usize]) -> ArrayLayout {
     let chunks = zip_with(&layout.chunks, shape, usize::min);
     let covering = zip_with(shape, &chunks, usize::next_multiple_of);
@@ -233,8 +238,8 @@ pub(super) fn resized(layout: &ArrayLayout, shape: &[usize]) -> ArrayLayout {
     ArrayLayout { shape: shape.into(), chunks, shards, ..layout.clone() }
 }
 
-/// `shape` with a length that nothing is clamped to on the `growing` axes.
-pub(super) fn endless(shape: &[usize], growing: &[usize]) -> Dims {
+/// Returns `shape` with a huge length on the `growing` axes, so that chunks and shards aren't clamped there.
+pub(super) fn unbounded_shape(shape: &[usize], growing: &[usize]) -> Dims {
     shape
         .iter()
         .enumerate()

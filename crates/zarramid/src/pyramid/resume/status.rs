@@ -1,8 +1,9 @@
-//! Telling that a job has been done, so that a rerun does nothing.
+//! Decides from the metadata whether a job is already finished, so that a rerun does nothing.
 
 use serde_json::Value;
 
-use crate::base::{Error, ErrorKind, Result, refuse};
+use super::result::mismatch_error;
+use crate::base::{Error, Result, refuse};
 use crate::pyramid::job::Job;
 use crate::pyramid::options::{Children, Options, Resume};
 use crate::pyramid::plan::{Level, Output, Planned, WritePlan};
@@ -12,21 +13,21 @@ use crate::zarr::{
     RECORD, SEGMENTATION, WriteState, is_emptied,
 };
 
-fn applied(attributes: &Attributes) -> Vec<Value> {
+fn applied_jobs(attributes: &Attributes) -> Vec<Value> {
     attributes.get(RECORD).and_then(|record| record[JOBS].as_array()).cloned().unwrap_or_default()
 }
 
-/// The record in `attributes`, but for its jobs: what is known of the pixels, wherever they are stored.
+/// Returns the processing history in `attributes`: zarramid's record, without the list of applied jobs.
 pub(crate) fn history_in(attributes: &Attributes) -> Attributes {
     let mut record = attributes.get(RECORD).and_then(Value::as_object).cloned().unwrap_or_default();
     record.shift_remove(JOBS);
     record
 }
 
-/// What is known of the pixels that `job` writes over a node with the attributes `inherited`.
+/// Returns the processing history of the pixels that `job` writes over a node with attributes `inherited`.
 pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
     let Some(source) = job.sources().first().map(|source| source.info()) else { return Attributes::new() };
-    // A named overwrite from no file is taken for a further step on the same pixels.
+    // A named overwrite from an in-memory or computed source counts as a further step on the same pixels.
     let is_step = job.options.write.overwrite && job.options.job_name().is_some() && source.files.is_empty();
     let given = job.options.metadata.attrs.as_ref().filter(|attrs| attrs.contains_key(RECORD));
     let mut history = job.history.clone().unwrap_or_else(|| {
@@ -35,9 +36,9 @@ pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
         history.retain(|key, _| key != SEGMENTATION || !(source.is_computed || is_step));
         history
     });
-    // That entry belongs to the table of fields, and stays if that does.
+    // The list of absent planes belongs to the field table, and is kept if that table is.
     let is_kept = job.options.write.children != Some(Children::Drop)
-        && job.dependents.tables.iter().all(|(name, _)| name != FIELD_TABLE);
+        && job.attachments.tables.iter().all(|(name, _)| name != FIELD_TABLE);
     if let Some(absent) =
         history_in(inherited).shift_remove(ABSENT).filter(|_| job.options.write.overwrite && is_kept)
     {
@@ -46,16 +47,15 @@ pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
     history
 }
 
-/// What is left of a job.
 pub(crate) enum ResumeStatus<'a> {
-    Due(Planned<'a>),
-    /// What is there has the metadata of this plan. Whether it has its pixels is yet to be [confirmed](super::confirm).
-    Alike(Planned<'a>),
+    Pending(Planned<'a>),
+    /// The destination has this plan's metadata. [`super::check_result`] has yet to compare the pixels.
+    MetadataMatches(Planned<'a>),
     Finished,
 }
 
-/// Plans the job, and tells from the metadata alone whether it resumes a write that is finished.
-pub(crate) fn status<'a>(job: &Job<'a>) -> Result<ResumeStatus<'a>> {
+/// Plans the job, and decides from the metadata alone whether it resumes a finished write.
+pub(crate) fn resume_status<'a>(job: &Job<'a>) -> Result<ResumeStatus<'a>> {
     let (node, options) = (job.destination()?, &job.options);
     if options.write.overwrite && options.write.resume == Some(Resume::Unnamed)
         || options.job_name() == Some("")
@@ -66,42 +66,39 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<ResumeStatus<'a>> {
              The commit records it, so that a rerun doesn't apply the job twice"
         );
     }
-    // This comes before planning, since the source may be the image that the job has changed.
+    // Check this before planning, since the source may be the image that the job has changed.
     if let Some(name) = options.job_name()
         && let ExistingNode::Image(stored) | ExistingNode::Array(stored) = ExistingNode::of(&node)?
-        && !(job.sources().is_empty() || job.is_revision)
-        && applied(&stored.attributes).contains(&name.into())
+        && !(job.sources().is_empty() || job.replaces_own_source)
+        && applied_jobs(&stored.attributes).contains(&name.into())
     {
         return Ok(ResumeStatus::Finished);
     }
     let mut planned = job.plan_write()?;
     let plan = &mut planned.plan;
-    let is_over_result = plan.journal.staged && !options.write.overwrite;
-    if plan.fed().next().is_none() {
-        return unless_overwritten(&node).map(|()| ResumeStatus::Due(planned));
+    let resumes_finished_write = plan.journal.staged && !options.write.overwrite;
+    if plan.new_outputs().next().is_none() {
+        return check_no_pending_overwrite(&node).map(|()| ResumeStatus::Pending(planned));
     }
     let (mut record, stored) = (history(job, &plan.inherited), history_in(&plan.inherited));
     let was_changed_since =
-        !applied(&plan.inherited).is_empty() || stored.get(CORRECTED) != record.get(CORRECTED);
-    if is_over_result {
+        !applied_jobs(&plan.inherited).is_empty() || stored.get(CORRECTED) != record.get(CORRECTED);
+    if resumes_finished_write {
         if WriteState::of(&node)? == Some(WriteState::Busy) && Journal::of(&node)?.is_some() {
             return Err(busy_error(&node));
         }
-        if let Some(how) = difference(plan, &record, was_changed_since, options, &node)? {
-            let problem = format!(
-                "what is there is finished, but {how}. Choose another path, or replace it with overwrite"
-            );
-            return unless_overwritten(&node).and(Err(Error::new(ErrorKind::Exists, problem).at(&node)));
+        if let Some(how) = metadata_difference(plan, &record, was_changed_since, options, &node)? {
+            return check_no_pending_overwrite(&node).and(Err(mismatch_error(&node, &how)));
         }
-        // Its pixels are rightly no longer the source's.
+        // Later steps have changed the pixels, so they can't be compared with the source.
         if was_changed_since && !is_emptied(&node) {
             return Ok(ResumeStatus::Finished);
         }
     }
-    // After a write without a name, nothing is known of the jobs that the pixels have been through.
+    // Only a named overwrite keeps the list of applied jobs. Any other write resets it.
     if let Some(name) = options.job_name().filter(|_| options.write.overwrite) {
-        let own = (!job.is_revision).then(|| name.into());
-        let jobs = Vec::from_iter(applied(&plan.inherited).into_iter().chain(own));
+        let own = (!job.replaces_own_source).then(|| name.into());
+        let jobs = Vec::from_iter(applied_jobs(&plan.inherited).into_iter().chain(own));
         record.extend((!jobs.is_empty()).then(|| (JOBS.into(), jobs.into())));
     }
     let is_from_array = job.sources().first().is_some_and(|source| source.info().files.is_empty());
@@ -109,8 +106,9 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<ResumeStatus<'a>> {
     if stored.contains_key(CORRECTED) && !record.contains_key(CORRECTED) && is_from_array && !is_stated {
         refuse!(
             node,
-            "its illumination is corrected, and an array doesn't say whether its own is. If it is made from \
-             the image, name the overwrite, as in resume=\"denoise\"; if it is raw, set attrs={{\"zarramid\": {{}}}}"
+            "this image is corrected for illumination, but the new array doesn't say whether it is. If the \
+             array was computed from the image, name the overwrite, as in resume=\"denoise\". If the array \
+             is raw, set attrs={{\"zarramid\": {{}}}}"
         );
     }
     if let Some(display) = &mut plan.outputs[0].display {
@@ -119,11 +117,15 @@ pub(crate) fn status<'a>(job: &Job<'a>) -> Result<ResumeStatus<'a>> {
     let attributes = plan.outputs[0].attributes_mut();
     attributes.shift_remove(RECORD);
     attributes.extend((!record.is_empty()).then(|| (RECORD.into(), record.into())));
-    Ok(if is_over_result { ResumeStatus::Alike(planned) } else { ResumeStatus::Due(planned) })
+    Ok(if resumes_finished_write {
+        ResumeStatus::MetadataMatches(planned)
+    } else {
+        ResumeStatus::Pending(planned)
+    })
 }
 
-/// How the metadata at `node` differs from what `plan` would write with this `record_corrections`, in words.
-fn difference(
+/// Returns a phrase that says how the metadata at `node` differs from `plan` and its history `record`.
+fn metadata_difference(
     plan: &WritePlan,
     record: &Attributes,
     was_changed_since: bool,
@@ -145,43 +147,47 @@ fn difference(
     Ok(Some(match (other.map(|key| (key, stored.get(key))), table.transpose()?.flatten()) {
         (Some((MEASUREMENT, Some(own))), _) => format!("is from the measurement {own}"),
         (Some((SEGMENTATION, Some(own))), _) => format!("was segmented with other settings: {own}"),
-        (Some((ABSENT, _)), _) => "has other planes than the source has by now".into(),
-        (Some(_), _) => "is not what this write would make: its pixels have had other steps".into(),
-        (None, Some(table)) => format!("has other fields in its {table} than the source has by now"),
-        _ if plan.outputs.iter().all(|output| is_stored(output, !was_changed_since, options, node)) => {
+        (Some((ABSENT, _)), _) => "has different planes than the source now has".into(),
+        (Some(_), _) => "is not what this write would make: its pixels were processed differently".into(),
+        (None, Some(table)) => format!("has different fields in its {table} than the source now has"),
+        _ if plan
+            .outputs
+            .iter()
+            .all(|output| has_planned_metadata(output, !was_changed_since, options, node)) =>
+        {
             return Ok(None);
         }
         _ => "is not what this write would make: its levels or metadata differ".into(),
     }))
 }
 
-/// Refuses to go on if that would discard the work of an interrupted overwrite.
-pub(crate) fn unless_overwritten(node: &Location) -> Result<()> {
+/// Fails if continuing would discard the work of an interrupted overwrite.
+pub(crate) fn check_no_pending_overwrite(node: &Location) -> Result<()> {
     match Journal::of(node)? {
-        Some(earlier) if !earlier.work.files.is_empty() => Err(interrupted_overwrite(node)),
+        Some(earlier) if !earlier.work.files.is_empty() => Err(pending_overwrite_error(node)),
         _ => Ok(()),
     }
 }
 
-fn interrupted_overwrite(node: &Location) -> Error {
-    if WriteState::of(node).is_ok_and(|leftover| leftover == Some(WriteState::Busy)) {
+fn pending_overwrite_error(node: &Location) -> Error {
+    if WriteState::of(node).is_ok_and(|state| state == Some(WriteState::Busy)) {
         return busy_error(node);
     }
     overwrite_waiting(node)
 }
 
-/// Whether the node holds arrays and metadata as `output` would make them, as far as those aren't emptied.
-fn is_stored(output: &Output, with_windows: bool, options: &Options, node: &Location) -> bool {
+/// Returns whether the stored metadata matches `output`. Files emptied by a power loss count as matching.
+fn has_planned_metadata(output: &Output, with_windows: bool, options: &Options, node: &Location) -> bool {
     let same_level = |level: &Level| {
         let location = node.join(&level.path);
-        // What release 0.1.0 began has no checksums, and is finished all the same.
-        let is_as = |stored: &Node, checksum| {
+        // An image that release 0.1.0 began has no checksums, but still counts as finished.
+        let matches_layout = |stored: &Node, checksum| {
             let planned = ArrayLayout { checksum, ..level.layout.clone() }.stored_at(location.clone());
             planned.is_ok_and(|planned| stored.metadata == planned.node.metadata)
         };
         let is_alike = |stored: Node| {
-            is_as(&stored, level.layout.checksum)
-                || options.encoding.checksum.is_none() && is_as(&stored, false)
+            matches_layout(&stored, level.layout.checksum)
+                || options.encoding.checksum.is_none() && matches_layout(&stored, false)
         };
         is_emptied(&location) || Node::read(&location).ok().flatten().is_some_and(is_alike)
     };

@@ -1,15 +1,15 @@
-//! Planning an image or a mosaic that has no pixels yet.
+//! Plans an image or a mosaic that has no pixels yet.
 
 use std::sync::Arc;
 
-use super::canvas::{Extent, check_area, lay_out};
-use super::image::{Dependents, place};
+use super::canvas::{Extent, apply_extent, check_area};
+use super::image::{Attachments, plan_at_destination};
+use super::layout::{InheritedEncoding, LayoutRequest, unbounded_shape};
 use super::output::ImagePlan;
 use super::planned::Planned;
-use super::replaced::overwritten;
+use super::replaced::overwritten_image;
 use super::resolve::resolve;
 use super::steps::Steps;
-use super::storage::{Inherited, Storage, endless};
 use crate::base::{DType, Dims, Region, Result, refuse, volume};
 use crate::formats::{SharedSource, stored_order};
 use crate::ops::EmptySource;
@@ -17,7 +17,6 @@ use crate::pyramid::options::{PlanOptions, Shards};
 use crate::storage::Location;
 use crate::zarr::{Area, AxisName, LiveRecord, MosaicRecord, StoredAxes};
 
-/// What is to be made.
 pub(crate) enum Empty {
     /// If the first length is 0, that axis can grow.
     Image {
@@ -36,26 +35,28 @@ pub(crate) fn plan_empty<'a>(
     options: &PlanOptions,
 ) -> Result<Planned<'a>> {
     options.refuse_any(&["per_level", "resume", "temp_dir"], "an empty image")?;
-    // Planning goes by a stand-in: one frame long, or a plane without end.
-    let shape = match empty {
+    // Plan with a placeholder shape: one frame for a growing image, or an unbounded plane for a mosaic.
+    let shape: Dims = match empty {
         Empty::Image { shape } if shape.iter().skip(1).any(|&length| length == 0) => {
             refuse!(
                 location,
-                "the shape {shape:?} has a length of 0, but only the first axis can grow. Put that first"
+                "the shape {shape:?} has a length of 0, but only the first axis can grow. Put the growing \
+                 axis first"
             )
         }
         Empty::Mosaic { leading_shape, .. } if leading_shape.contains(&0) => {
             refuse!(
                 location,
-                "leading_shape {leading_shape:?} has a length of 0, but a mosaic grows only in y and x. Give the full lengths"
+                "leading_shape {leading_shape:?} has a length of 0, but a mosaic grows only in y and x. \
+                 Give the full lengths"
             )
         }
         Empty::Image { shape } => shape.iter().map(|&length| length.max(1)).collect(),
         Empty::Mosaic { leading_shape, .. } => {
-            [&leading_shape[..], &endless(&[0, 0], &[0, 1])].concat().into()
+            [&leading_shape[..], &unbounded_shape(&[0, 0], &[0, 1])].concat().into()
         }
     };
-    let shape: Dims = shape;
+
     check_axes(empty, location, options)?;
     let source: SharedSource = Arc::new(EmptySource::new(location, &shape, dtype));
     let (mut image, feed) = resolve(&source, None, options)?;
@@ -71,7 +72,8 @@ pub(crate) fn plan_empty<'a>(
     if !steps.iter().all(|factors| image.downsampling.method.keeps(image.layout.fill, factors)) {
         let fill = image.layout.fill.value();
         refuse!(
-            "the mean of a window of fill_value {fill} is rounded to another value. Use one such as 0, -1 or nan"
+            "the mean of a window of fill_value {fill} is rounded to another value, so empty areas would \
+             differ between levels. Use a fill_value such as 0, -1 or nan"
         );
     }
 
@@ -80,11 +82,11 @@ pub(crate) fn plan_empty<'a>(
     let sampled =
         (0..count).map(|at| channels.get(at).is_none_or(|given| given.window.is_none()).then_some(0));
     let record = LiveRecord { sampled: sampled.collect(), mosaic };
-    let old = overwritten(location, options)?;
-    place((image, feed), Some(record), old.as_ref(), &Dependents::default(), location, options)
+    let old = overwritten_image(location, options)?;
+    plan_at_destination((image, feed), Some(record), old.as_ref(), &Attachments::default(), location, options)
 }
 
-/// Refuses axes that would not be stored as they are given, since the image is indexed as it is stored.
+/// Checks that the axes are given in the stored order, since a live image is indexed in that order.
 fn check_axes(empty: &Empty, location: &Location, options: &PlanOptions) -> Result<()> {
     let (rank, shape, ending): (_, _, &[AxisName]) = match empty {
         Empty::Image { shape } => (shape.len(), format!("the shape {shape:?}"), &[]),
@@ -110,14 +112,15 @@ fn check_axes(empty: &Empty, location: &Location, options: &PlanOptions) -> Resu
         }
         Some(names) if !fits(names) => refuse!(
             location,
-            "axes {:?} don't suit {shape}. Give them in the order in which they are stored, as in {example}",
+            "axes {:?} don't fit {shape}. Give them in the order in which they are stored, \
+             as in {example}",
             AxisName::spell(names.iter().copied())
         ),
         _ => Ok(()),
     }
 }
 
-/// Turns the plan for one frame into that for none, with room for any number.
+/// Turns the plan for one frame into a plan for zero frames, with a first axis that can grow.
 fn make_growing(image: &mut ImagePlan, options: &PlanOptions) -> Result<()> {
     let (description, one_frame) = (&image.description, image.layout.shape.clone());
     let axes = StoredAxes::named(description.axis_names(), false);
@@ -130,7 +133,7 @@ fn make_growing(image: &mut ImagePlan, options: &PlanOptions) -> Result<()> {
             "channels that are yet to be appended can't be named. Create the image with all its channels"
         );
     }
-    let storage = |shape, inherited| Storage {
+    let request = |shape, inherited| LayoutRequest {
         format: image.layout.format,
         axes: &axes,
         shape,
@@ -140,30 +143,31 @@ fn make_growing(image: &mut ImagePlan, options: &PlanOptions) -> Result<()> {
         inherited,
     };
     // By default a file holds one frame, so that no append has to rewrite one.
-    let chunks = storage(&one_frame, Inherited::default()).layout(&PlanOptions::default())?.chunks;
-    let usual = Inherited { chunks: Some(chunks), ..Inherited::default() };
-    let (all_frames, mut one_chunk) = (endless(&one_frame, &[0]), one_frame.clone());
-    let mut layout = storage(&all_frames, usual.clone()).layout(options)?;
+    let chunks = request(&one_frame, InheritedEncoding::default()).layout(&PlanOptions::default())?.chunks;
+    let usual = InheritedEncoding { chunks: Some(chunks), ..InheritedEncoding::default() };
+    let (all_frames, mut one_chunk) = (unbounded_shape(&one_frame, &[0]), one_frame.clone());
+    let mut layout = request(&all_frames, usual.clone()).layout(options)?;
     if options.encoding.shards == Some(Shards::Auto) {
         one_chunk[0] = layout.chunks[0];
-        layout = storage(&one_chunk, usual).layout(options)?;
+        layout = request(&one_chunk, usual).layout(options)?;
     }
     layout.shape = Region::whole(&one_frame).with_range(0, 0..0).shape;
     (image.layout, image.growing) = (layout, Dims::from_elem(0, 1));
     Ok(())
 }
 
-/// Turns the plan for a plane without end into that for a first canvas.
+/// Turns the plan for an unbounded plane into the plan for a mosaic's first canvas.
 fn make_mosaic(image: &mut ImagePlan, reserve: Option<&Area>, options: &PlanOptions) -> Result<MosaicRecord> {
     let (description, layout) = (&image.description, &image.layout);
     let axes = StoredAxes::named(description.axis_names(), false);
     if layout.shards.is_some() {
         refuse!(
-            "a mosaic has no shards, since its chunks get new keys as it grows. Convert it when it is finished"
+            "a mosaic has no shards, since its chunks get new keys as it grows. Convert it when it is \
+             finished"
         );
     }
     let (levels, factors) =
-        Steps::new(&axes, &description.axes, &layout.shape, &options.pyramid)?.on_endless_plane();
+        Steps::new(&axes, &description.axes, &layout.shape, &options.pyramid)?.for_unbounded_plane();
     let plane = &description.axes[axes.rank - 2..];
     let anchor = [0, 1].map(|axis| plane[axis].translation);
     let mut record =
@@ -172,6 +176,6 @@ fn make_mosaic(image: &mut ImagePlan, reserve: Option<&Area>, options: &PlanOpti
     check_area(&area, &layout.chunks, &layout.shape, layout.dtype)
         .map_err(|error| error.context("reserve"))?;
     let extent = Extent::around(&area, &layout.chunks, &record);
-    lay_out(image, &extent, &mut record);
+    apply_extent(image, &extent, &mut record);
     Ok(record)
 }
