@@ -1,4 +1,7 @@
-//! Zarr v2 and v3: the arrays that we write, and the arrays and groups of any writer.
+//! Zarr v2 and v3, and the OME-NGFF metadata on top of them.
+//!
+//! `node` reads and writes metadata files, and `array` chunks and shards. `ngff`, `plate` and `table` model
+//! images, plates and tables. `commit` makes the write of a node safe against crashes.
 
 mod array;
 mod commit;
@@ -8,8 +11,8 @@ mod plate;
 mod table;
 
 pub(crate) use array::{
-    ArrayEntries, ArrayEntry, ArrayLayout, ChunkReader, ChunkWriter, FileNumbers, FileRewrite, MANIFEST,
-    Manifest, ShardWriter, StoredArray, Unread, check_complete, lost_file_error, stored_files,
+    ArrayEntries, ArrayEntry, ArrayError, ArrayLayout, ChunkReader, ChunkWriter, FileNumbers, FileRewrite,
+    MANIFEST, Manifest, ShardWriter, StoredArray, check_complete, lost_file_error, stored_files,
 };
 pub(crate) use commit::{
     AbandonedLog, Digest, ExistingNode, FileSet, GroupLock, Intent, Journal, Listing, LogRecord, NodeWrite,

@@ -1,4 +1,4 @@
-//! Collecting a report from many threads, in bounded memory, with a result that no timing changes.
+//! Collects a report from many threads, in bounded memory. The result doesn't depend on timing.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
@@ -10,24 +10,24 @@ use super::report::{Problem, ProblemKind, Remark, Report};
 use crate::base::{Error, ErrorKind};
 use crate::storage::{DOCUMENTS, Location};
 
-const MOST_LISTED: usize = 1000;
+const MAX_LISTED: usize = 1000;
 
-/// The lowest entries, each with how often it came, and a count of the others.
-struct Lowest<T> {
+/// Keeps the [`MAX_LISTED`] smallest entries with their counts, and only counts the others.
+struct BoundedSet<T> {
     kept: BTreeMap<T, u64>,
     others: u64,
 }
 
-impl<T> Default for Lowest<T> {
+impl<T> Default for BoundedSet<T> {
     fn default() -> Self {
         Self { kept: BTreeMap::new(), others: 0 }
     }
 }
 
-impl<T: Ord> Lowest<T> {
+impl<T: Ord> BoundedSet<T> {
     fn add(&mut self, entry: T) {
         *self.kept.entry(entry).or_default() += 1;
-        if self.kept.len() > MOST_LISTED {
+        if self.kept.len() > MAX_LISTED {
             self.others += self.kept.pop_last().map_or(0, |(_, times)| times);
         }
     }
@@ -39,11 +39,11 @@ impl<T: Ord> Lowest<T> {
 
 #[derive(Default)]
 pub(super) struct Findings {
-    problems: Mutex<Lowest<Problem>>,
-    notes: Mutex<Lowest<Remark>>,
-    repaired: Mutex<Lowest<Remark>>,
-    /// Notes on repairs that were tried in vain, which a second inspection would not find again.
-    setbacks: Mutex<Lowest<Remark>>,
+    problems: Mutex<BoundedSet<Problem>>,
+    notes: Mutex<BoundedSet<Remark>>,
+    repaired: Mutex<BoundedSet<Remark>>,
+    /// Notes on failed repairs. Kept apart, since the check after a repair wouldn't find them again.
+    failed_repairs: Mutex<BoundedSet<Remark>>,
     chunks: AtomicU64,
 }
 
@@ -52,7 +52,7 @@ impl Findings {
         self.problems.lock().add(Problem { path: at.path().into(), kind, message: message.into() });
     }
 
-    /// Records the error from reading the file or node `at`, against the very file that it names.
+    /// Records an error from reading `at`. If the error names a metadata file in `at`, uses that path.
     pub fn failure(&self, at: &Location, error: &Error) {
         let kind = if is_damage(error) { ProblemKind::Damaged } else { ProblemKind::Unreadable };
         let message = error.to_string();
@@ -72,31 +72,31 @@ impl Findings {
     }
 
     pub fn repair_failed(&self, at: &Location, error: &Error) {
-        self.setbacks.lock().add(remark(at, format!("its repair failed: {error}")));
+        self.failed_repairs.lock().add(remark(at, format!("the repair failed: {error}")));
     }
 
     pub fn count_chunk(&self) {
         self.chunks.fetch_add(1, Relaxed);
     }
 
-    /// Forgets the state before a repair, and keeps what was done about it.
+    /// Drops the findings from before a repair, and keeps the record of the repair itself.
     pub fn only_repairs(self) -> Self {
-        Self { repaired: self.repaired, setbacks: self.setbacks, ..Self::default() }
+        Self { repaired: self.repaired, failed_repairs: self.failed_repairs, ..Self::default() }
     }
 
     pub fn into_report(self) -> Report {
-        let (mut notes, (setbacks, more_setbacks)) =
-            (self.notes.into_inner(), self.setbacks.into_inner().into_parts());
-        setbacks.into_iter().for_each(|setback| notes.add(setback));
+        let mut notes = self.notes.into_inner();
+        let (failed_repairs, more_failed) = self.failed_repairs.into_inner().into_parts();
+        failed_repairs.into_iter().for_each(|note| notes.add(note));
         let (notes, more_notes) = notes.into_parts();
         let (problems, more_problems) = self.problems.into_inner().into_parts();
         let (repaired, more_repaired) = self.repaired.into_inner().into_parts();
-        let (more_notes, chunks) = (more_notes + more_setbacks, self.chunks.into_inner());
+        let (more_notes, chunks) = (more_notes + more_failed, self.chunks.into_inner());
         Report { problems, more_problems, notes, more_notes, repaired, more_repaired, chunks }
     }
 }
 
-/// Whether the fault is in a file's bytes, and not in the way to them.
+/// Whether `error` is about a file's contents, rather than about access to the file.
 pub(super) fn is_damage(error: &Error) -> bool {
     error.kind() == ErrorKind::Format
 }
@@ -112,9 +112,9 @@ mod tests {
     #[test]
     fn the_order_of_arrival_changes_nothing() {
         let collect = |entries: Vec<usize>| {
-            let mut lowest = Lowest::default();
-            entries.into_iter().for_each(|entry| lowest.add(entry));
-            lowest.into_parts()
+            let mut set = BoundedSet::default();
+            entries.into_iter().for_each(|entry| set.add(entry));
+            set.into_parts()
         };
         let entries = || (0..1500).chain([3, 1200]);
         assert_eq!(collect(entries().collect()), ((0..1000).collect(), 501));

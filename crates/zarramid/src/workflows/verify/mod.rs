@@ -1,7 +1,8 @@
-//! Checking what is stored, whoever wrote it, and mending what can be made again.
+//! Checking stored Zarr data from any writer, and repairing what can be rebuilt.
 //!
-//! The `survey` walks the nodes, judges their `metadata` and lists the arrays. Then `pixels` decodes
-//! those on all threads, and holds each level against the one above. `repair` acts on what they found.
+//! `survey` walks the nodes, checks their `metadata`, and lists the arrays as `CheckTarget`s. `pixels`
+//! decodes those in parallel and compares each level with the one above. `repair` then rebuilds bad levels.
+//! All three record their results in `Findings`, which becomes the `Report`.
 
 mod findings;
 mod metadata;
@@ -20,11 +21,12 @@ pub use report::{Problem, ProblemKind, Remark, Report};
 use survey::Survey;
 use target::CheckTarget;
 
-/// Checks the array or group at `path`, and all below it: the metadata against the NGFF rules, that
-/// every stored chunk decodes, that our levels follow from each other, and that no write left anything.
+/// Verifies the array or group at `path` and everything below it. Checks that the metadata follows the NGFF
+/// rules, that every stored chunk decodes, that the levels which zarramid made match each other, and that no
+/// write is unfinished.
 ///
-/// Nothing is changed unless `options` ask for repair. What is wrong with the data is in the report;
-/// an error means that the check itself could not be made.
+/// Changes nothing unless `options` ask for repair. Problems with the data are in the report. An error means
+/// that the check itself could not run.
 pub fn verify(
     path: impl Into<Address>,
     options: &VerifyOptions,
@@ -38,17 +40,17 @@ pub fn verify(
         Some(EntryKind::File) => {
             return Err(Error::format(root, "this is a file. Give the folder of a Zarr array or group"));
         }
-        None => return Err(Error::new(ErrorKind::NotFound, "there is nothing. Check the path").at(root)),
+        None => return Err(Error::new(ErrorKind::NotFound, "nothing exists here. Check the path").at(root)),
     }
 
     let mut findings = Findings::default();
-    let mut subjects = inspect(&root, options, &findings, monitor)?;
-    if options.repair && repair::rebuild_all(&subjects, options, &findings, monitor)? {
+    let mut targets = inspect(&root, options, &findings, monitor)?;
+    if options.repair && repair::rebuild_all(&targets, options, &findings, monitor)? {
         findings = findings.only_repairs();
-        subjects = inspect(&root, options, &findings, monitor)?;
+        targets = inspect(&root, options, &findings, monitor)?;
     }
     if options.repair {
-        repair::explain_refusals(&subjects, &findings);
+        repair::explain_refusals(&targets, &findings);
     }
     Ok(findings.into_report())
 }
@@ -59,8 +61,8 @@ fn inspect(
     findings: &Findings,
     monitor: &mut dyn Monitor,
 ) -> Result<Vec<CheckTarget>> {
-    // The total is not known yet, and monitors divide by it.
-    let subjects = with_workers(1, 1, monitor, |workers| Survey::of(root, options, findings, workers))?;
-    pixels::check(&subjects, options, findings, monitor)?;
-    Ok(subjects)
+    // The total isn't known yet. Use 1, since monitors divide by it.
+    let targets = with_workers(1, 1, monitor, |workers| Survey::run(root, options, findings, workers))?;
+    pixels::check(&targets, options, findings, monitor)?;
+    Ok(targets)
 }

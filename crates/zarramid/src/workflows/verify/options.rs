@@ -2,12 +2,12 @@
 
 use crate::base::Limits;
 
-/// How to [`verify`].
+/// Options for [`verify`](crate::verify).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct VerifyOptions {
-    /// Whether to finish commits that were cut short, and to rebuild bad lower levels of our own making.
+    /// Whether to finish interrupted commits, and rebuild bad lower levels that zarramid made.
     pub repair: bool,
-    /// Whether files that are missing from level 0 were removed on purpose, and stand for fill. It implies `repair`.
+    /// Whether to treat files missing from level 0 as removed on purpose. Implies `repair`.
     pub accept_missing: bool,
     /// Memory and threads.
     pub limits: Limits,

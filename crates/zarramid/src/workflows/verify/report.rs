@@ -1,4 +1,4 @@
-//! What a check tells its caller.
+//! The report that `verify` returns.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -7,15 +7,15 @@ use std::path::PathBuf;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
-    /// What is wrong; after a repair, what still is.
+    /// The problems found. After a repair, only those that remain.
     pub problems: Vec<Problem>,
     /// How many problems there are besides those listed.
     pub more_problems: u64,
-    /// What the specification only recommends, and what could not be checked or repaired.
+    /// Unmet recommendations of the specification, and what could not be checked or repaired.
     pub notes: Vec<Remark>,
     /// How many notes there are besides those listed.
     pub more_notes: u64,
-    /// What a repair did.
+    /// The repairs that were made.
     pub repaired: Vec<Remark>,
     /// How many repairs there were besides those listed.
     pub more_repaired: u64,
@@ -30,29 +30,29 @@ impl Report {
     }
 }
 
-/// Something that is wrong with one file or node.
+/// A problem with one file or node.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Problem {
     /// The absolute path of the file or node.
     pub path: PathBuf,
-    /// What kind of thing is wrong.
+    /// The kind of problem.
     pub kind: ProblemKind,
     /// The cause and the remedy.
     pub message: String,
 }
 
-/// Something to know about one file or node.
+/// A note about one file or node.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Remark {
     /// The absolute path of the file or node.
     pub path: PathBuf,
-    /// What there is to know.
+    /// The text of the note.
     pub message: String,
 }
 
-/// What kind of thing is wrong.
+/// The kind of a [`Problem`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum ProblemKind {
@@ -64,9 +64,9 @@ pub enum ProblemKind {
     Damaged,
     /// The storage fails, or refuses access.
     Unreadable,
-    /// A node that is listed, or a chunk that another level shows to have pixels, is not there.
+    /// A listed node is absent, or a chunk for which another level shows pixels.
     Missing,
-    /// A level doesn't follow from the one above.
+    /// A level doesn't match the one above.
     Stale,
     /// A write is under way or was interrupted, or its commit was cut short.
     Incomplete,

@@ -1,4 +1,4 @@
-//! What the survey hands on: the arrays to decode, and what a repair has to know about them.
+//! The output of the survey: the arrays to decode, and what a repair needs to know about them.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,12 +9,12 @@ use crate::base::Region;
 use crate::storage::Location;
 use crate::zarr::{AxisName, Downsampling, StoredArray};
 
-/// One array, or all the levels of an image that has our marker.
+/// One array, or all levels of an image whose downsampling zarramid has recorded.
 pub(super) struct CheckTarget {
     /// Finest first, with `None` for each that is missing, unreadable or of the wrong shape.
     pub levels: Vec<Option<StoredArray>>,
     pub pyramid: Option<RecordedPyramid>,
-    /// The bytes of the pixels that its stored files cover.
+    /// The decoded size of the stored files, for progress.
     pub bytes: u64,
 }
 
@@ -22,51 +22,51 @@ pub(super) struct RecordedPyramid {
     pub image: Location,
     pub axes: Vec<AxisName>,
     pub downsampling: Downsampling,
-    /// Where each level belongs.
+    /// The folder of each level.
     pub folders: Vec<Location>,
-    pub condition: Condition,
+    pub rebuild: RebuildState,
 }
 
 /// Whether a pyramid's lower levels need rebuilding, and whether that is safe.
 #[derive(Default)]
-pub(super) struct Condition {
-    is_faulty: AtomicBool,
+pub(super) struct RebuildState {
+    is_needed: AtomicBool,
     is_loss_accepted: AtomicBool,
     obstacle: Mutex<Option<Obstacle>>,
 }
 
-/// Why lower levels may not be rebuilt, the gravest first.
+/// A reason not to rebuild lower levels. The most serious comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Obstacle {
     DamagedPixels,
     LostPixels,
     UnfinishedWrite,
-    Unread,
+    Unchecked,
     StrayFiles,
-    OwnPlaces,
+    CustomPlacement,
     Labels,
 }
 
-impl Condition {
-    pub fn needs_rebuild(&self) {
-        self.is_faulty.store(true, Relaxed);
+impl RebuildState {
+    pub fn request(&self) {
+        self.is_needed.store(true, Relaxed);
     }
 
-    /// Lets a rebuild go ahead though lower levels show pixels that level 0 lacks.
+    /// Allows a rebuild even if lower levels show pixels that level 0 lacks.
     pub fn accept_loss(&self) {
         self.is_loss_accepted.store(true, Relaxed);
     }
 
-    pub fn forbid_rebuild(&self, obstacle: Obstacle) {
+    pub fn forbid(&self, obstacle: Obstacle) {
         if obstacle == Obstacle::LostPixels && self.is_loss_accepted.load(Relaxed) {
             return;
         }
-        let mut gravest = self.obstacle.lock();
-        *gravest = Some(gravest.map_or(obstacle, |known| known.min(obstacle)));
+        let mut most_serious = self.obstacle.lock();
+        *most_serious = Some(most_serious.map_or(obstacle, |known| known.min(obstacle)));
     }
 
-    pub fn is_faulty(&self) -> bool {
-        self.is_faulty.load(Relaxed)
+    pub fn is_needed(&self) -> bool {
+        self.is_needed.load(Relaxed)
     }
 
     pub fn obstacle(&self) -> Option<Obstacle> {
@@ -79,7 +79,7 @@ impl CheckTarget {
         self.levels.get(number)?.as_ref()
     }
 
-    /// The levels that can be read, with their numbers.
+    /// Returns the readable levels with their numbers.
     pub fn readable(&self) -> impl Iterator<Item = (usize, &StoredArray)> {
         self.levels.iter().enumerate().filter_map(|(number, level)| Some((number, level.as_ref()?)))
     }

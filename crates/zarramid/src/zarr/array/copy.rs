@@ -1,4 +1,4 @@
-//! Copying a file, and writing an array anew in either Zarr format.
+//! Copying files, and rewriting arrays in either Zarr format.
 
 use super::layout::ArrayLayout;
 use super::reader::ChunkReader;
@@ -27,17 +27,17 @@ pub(crate) fn copy_file(
     copy.finish()
 }
 
-fn convertible(node: &Node) -> Result<StoredArray> {
-    let remedy = "To copy it as it is, give the version that its store has";
+fn open_for_conversion(node: &Node) -> Result<StoredArray> {
+    let remedy = "To copy it unchanged, write the same version as the source has";
     StoredArray::new(node.clone()).map_err(|error| error.with_note(remedy))
 }
 
-/// Refuses an array that [`convert_array`] can't read.
+/// Checks that [`convert_array`] can read the array.
 pub(crate) fn check_convertible(node: &Node) -> Result<()> {
-    if TextArray::read(node)?.is_some() { Ok(()) } else { convertible(node).map(drop) }
+    if TextArray::read(node)?.is_some() { Ok(()) } else { open_for_conversion(node).map(drop) }
 }
 
-/// How `array` is stored in `format`: as nearly as it is now as we can write.
+/// Returns the unsharded layout in `format` that is closest to how `array` is stored now.
 fn layout_like(array: &StoredArray, format: ZarrFormat) -> ArrayLayout {
     let (codec, shuffle) = array.pipeline.compressor.unwrap_or_default();
     ArrayLayout {
@@ -55,7 +55,7 @@ fn layout_like(array: &StoredArray, format: ZarrFormat) -> ArrayLayout {
     }
 }
 
-/// Writes the array `node` at `to`, with the same contents. `names` are for dimensions that have none.
+/// Copies the array `node` to `to` in `format`. `names` are used if it has no dimension names.
 pub(crate) fn convert_array(
     node: &Node,
     names: Option<&[String]>,
@@ -69,7 +69,7 @@ pub(crate) fn convert_array(
         }
         return write_documents(to, &text.documents(format, node.attributes.clone()), workspace);
     }
-    let array = convertible(node)?;
+    let array = open_for_conversion(node)?;
     let mut layout = layout_like(&array, format);
     let names = names.filter(|names| format == ZarrFormat::V3 && names.len() == array.shape.len());
     layout.dimension_names = layout.dimension_names.or(names.map(Vec::from));
@@ -85,7 +85,7 @@ pub(crate) fn convert_array(
     write_documents(to, &layout.documents(array.attributes()), workspace)
 }
 
-/// Replaces a small array that isn't empty with these `values`, in C order, as float64.
+/// Replaces a small, non-empty array with a float64 array of `values`, given in C order.
 pub(crate) fn write_floats(array: &StoredArray, values: &[f64], workspace: &Location) -> Result<()> {
     let (dtype, to) = (DType::Float64, &array.node.location);
     let layout = ArrayLayout {

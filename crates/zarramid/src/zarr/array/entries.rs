@@ -1,4 +1,4 @@
-//! What an array's folder holds. It is listed and not probed, so absent chunks cost nothing.
+//! Listing the files in an array's folder. Unlike probing each key, this costs nothing for absent chunks.
 
 use std::vec;
 
@@ -8,38 +8,38 @@ use crate::base::{Dims, Error, Result};
 use crate::storage::{DOCUMENTS, EntryKind, FileStamp, Location, is_ignored};
 
 pub(crate) enum ArrayEntry {
-    /// The chunk or shard at this index of the grid of files.
+    /// The chunk or shard at this index of the file grid.
     Stored(Dims),
-    /// A file or folder that is no part of the array.
+    /// A file or folder that doesn't belong to the array.
     Stray(Location),
     /// A folder that can't be listed.
     Closed(Location, Error),
 }
 
-/// The entries of an array, depth first.
+/// An iterator over the entries of an array, depth first.
 pub(crate) struct ArrayEntries<'a> {
     array: &'a StoredArray,
-    /// The folders on the way down: what the paths in each begin with, and the names still to come.
-    open: Vec<(String, vec::IntoIter<String>)>,
-    /// Whether `open` has the paths of all files, and so no folders.
+    /// The folders being listed: the path prefix of each, and its remaining names.
+    stack: Vec<(String, vec::IntoIter<String>)>,
+    /// Whether `stack` holds a recursive listing, which has only files.
     has_all_files: bool,
 }
 
 impl<'a> ArrayEntries<'a> {
     pub fn of(array: &'a StoredArray) -> Self {
-        Self { array, has_all_files: false, open: vec![(String::new(), vec![String::new()].into_iter())] }
+        Self { array, has_all_files: false, stack: vec![(String::new(), vec![String::new()].into_iter())] }
     }
 
-    /// The paths of all files, unless the folders have to be listed one by one.
+    /// Returns the paths of all files, or `None` if the store has to be listed folder by folder.
     fn all_paths(&self) -> Result<Option<Vec<String>>> {
         let (array, folder, mut paths) = (self.array, &self.array.node.location, Vec::new());
         if !folder.can_list() {
-            // Without a listing, each file that could exist has to be asked for.
+            // Without a listing, every possible key has to be probed.
             let indices = Vec::from_iter(array.file_grid().cells().indices());
-            let is_there = |key: &str| folder.join(key).is_file();
+            let exists = |key: &str| folder.join(key).is_file();
             let found = folder.each(&indices, |index| {
                 let key = array.key(index);
-                Ok((is_there(&key)? || array.nested_key(index).map_or(Ok(false), |key| is_there(&key))?)
+                Ok((exists(&key)? || array.nested_key(index).map_or(Ok(false), |key| exists(&key))?)
                     .then_some(key))
             })?;
             return Ok(Some(found.into_iter().flatten().collect()));
@@ -55,13 +55,13 @@ impl<'a> ArrayEntries<'a> {
         Ok(folder.walk(take).transpose()?.map(|()| paths))
     }
 
-    /// The entry at `path`, unless that is a folder of the array, which is entered.
+    /// Classifies `path`. If it is a folder of chunks, pushes it on the stack and returns `None`.
     fn visit(&mut self, path: String) -> Option<ArrayEntry> {
         let location = self.array.node.location.join(&path);
         match path.is_empty().then(|| self.all_paths()) {
             Some(Ok(Some(paths))) => {
                 self.has_all_files = true;
-                self.open.push((path, paths.into_iter()));
+                self.stack.push((path, paths.into_iter()));
                 return None;
             }
             Some(Err(error)) => return Some(ArrayEntry::Closed(location, error)),
@@ -78,7 +78,7 @@ impl<'a> ArrayEntries<'a> {
         match location.list() {
             Ok(mut names) => {
                 names.retain(|name| !DOCUMENTS.contains(&name.as_str()) && !is_ignored(name));
-                self.open.push((prefix, names.into_iter()));
+                self.stack.push((prefix, names.into_iter()));
                 None
             }
             Err(error) => Some(ArrayEntry::Closed(location, error)),
@@ -86,11 +86,11 @@ impl<'a> ArrayEntries<'a> {
     }
 }
 
-/// The numbers of the files that `array` has. `go_on` is asked for each.
-pub(crate) fn stored_files(array: &StoredArray, go_on: impl Fn() -> Result<()>) -> Result<FileNumbers> {
+/// Returns the files that `array` has. Calls `check` for each, to allow cancelling.
+pub(crate) fn stored_files(array: &StoredArray, check: impl Fn() -> Result<()>) -> Result<FileNumbers> {
     let (files, mut numbers) = (array.file_grid().cells(), FileNumbers::new());
     for entry in ArrayEntries::of(array) {
-        go_on()?;
+        check()?;
         match entry {
             ArrayEntry::Stored(index) => numbers.insert(files.position(&index)..files.position(&index) + 1),
             ArrayEntry::Stray(_) => {}
@@ -100,12 +100,12 @@ pub(crate) fn stored_files(array: &StoredArray, go_on: impl Fn() -> Result<()>) 
     Ok(numbers)
 }
 
-/// Fails if `array` lacks a file that its manifest lists. Where nothing may be listed, a read finds that out.
-pub(crate) fn check_complete(array: &StoredArray, go_on: impl Fn() -> Result<()>) -> Result<()> {
+/// Checks that all files in the manifest exist. If the store can't be listed, reads detect a loss instead.
+pub(crate) fn check_complete(array: &StoredArray, check: impl Fn() -> Result<()>) -> Result<()> {
     if array.manifest.is_none() || !array.node.location.can_list() {
         return Ok(());
     }
-    let stored = match stored_files(array, go_on) {
+    let stored = match stored_files(array, check) {
         Err(error) if error.is_denial() => return Ok(()),
         stored => stored?,
     };
@@ -118,9 +118,9 @@ impl Iterator for ArrayEntries<'_> {
 
     fn next(&mut self) -> Option<ArrayEntry> {
         loop {
-            let (prefix, names) = self.open.last_mut()?;
+            let (prefix, names) = self.stack.last_mut()?;
             match names.next().map(|name| format!("{prefix}{name}")) {
-                None => drop(self.open.pop()),
+                None => drop(self.stack.pop()),
                 Some(path) => {
                     if let Some(entry) = self.visit(path) {
                         return Some(entry);

@@ -1,4 +1,4 @@
-//! An array as we write it.
+//! The layout and the metadata of an array that zarramid writes.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ pub(crate) struct ArrayLayout {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub checksum: bool,
     pub dimension_names: Option<Vec<String>>,
-    /// What stands between the numbers of a key.
+    /// The separator in chunk keys.
     pub separator: char,
 }
 
@@ -39,7 +39,7 @@ impl ArrayLayout {
         Grid::new(&self.shape, self.shards.as_ref().unwrap_or(&self.chunks))
     }
 
-    /// The chunks that a shard has room for, if there are shards.
+    /// The number of chunks per shard on each axis, if there are shards.
     pub fn chunks_per_shard(&self) -> Option<Dims> {
         self.shards.as_ref().map(|shards| zip_with(shards, &self.chunks, |shard, chunk| shard / chunk))
     }
@@ -57,7 +57,7 @@ impl ArrayLayout {
         chunk_key(self.format == ZarrFormat::V3, self.separator, index)
     }
 
-    /// The array at `location` as a reader will find it, once it has its metadata.
+    /// Returns the array at `location` as a reader will see it once its metadata is written.
     pub fn stored_at(&self, location: Location) -> Result<StoredArray> {
         let Some((_, Value::Object(metadata))) = self.documents(Attributes::new()).pop() else {
             unreachable!("an array's last document is an object")
@@ -67,20 +67,20 @@ impl ArrayLayout {
 
     pub fn documents(&self, mut attributes: Attributes) -> Vec<Document> {
         if self.format == ZarrFormat::V3 {
-            return vec![("zarr.json", self.version_3(attributes))];
+            return vec![("zarr.json", self.v3_document(attributes))];
         }
         if let Some(names) = &self.dimension_names {
             attributes.insert("_ARRAY_DIMENSIONS".into(), json!(names));
         }
         let attributes = (!attributes.is_empty()).then(|| (".zattrs", attributes.into()));
-        attributes.into_iter().chain([(".zarray", self.version_2())]).collect()
+        attributes.into_iter().chain([(".zarray", self.v2_document())]).collect()
     }
 
     fn blosc_name(&self) -> &str {
         if self.codec.compressor == Compressor::BloscLz4 { "lz4" } else { "zstd" }
     }
 
-    fn version_2(&self) -> Value {
+    fn v2_document(&self) -> Value {
         let level = self.codec.level;
         let compressor = match self.codec.compressor {
             Compressor::BloscLz4 | Compressor::BloscZstd => json!({
@@ -104,7 +104,7 @@ impl ArrayLayout {
         })
     }
 
-    fn version_3(&self, attributes: Attributes) -> Value {
+    fn v3_document(&self, attributes: Attributes) -> Value {
         let named = |name: &str, configuration: Value| json!({"name": name, "configuration": configuration});
         let bytes = || named("bytes", json!({"endian": "little"}));
         let level = self.codec.level;

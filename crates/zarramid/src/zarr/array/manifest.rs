@@ -1,7 +1,7 @@
 //! A level's manifest: which of its chunk or shard files are stored.
 //!
-//! A file that holds only fill is left out, so Zarr itself can't tell a lost file from an empty one. The
-//! manifest can. It promises only that the files which it lists are there: any other may be there too.
+//! Files that hold only the fill value aren't stored, so Zarr can't tell a lost file from an empty one. The
+//! manifest can. Every file that it lists must exist, but unlisted files may exist too.
 
 use std::sync::OnceLock;
 
@@ -14,30 +14,30 @@ use crate::base::{Error, Grid};
 use crate::storage::Location;
 use crate::zarr::node::Attributes;
 
-/// The array's attribute that holds it.
+/// The array attribute that holds the manifest.
 pub(crate) const MANIFEST: &str = "zarramid.manifest";
 const VERSION: u64 = 1;
-/// Room for millions of runs. A manifest with more lists nothing.
-const MOST_BYTES: u64 = 8 << 20;
+/// The limit on the decompressed size, enough for millions of runs. A larger manifest counts as empty.
+const MAX_BYTES: u64 = 8 << 20;
 
-/// Some of an array's files, by their place in its grid in C order.
+/// A set of an array's files, numbered in C order of the file grid.
 pub(crate) type FileNumbers = RangeSet<usize>;
 
 pub(crate) struct Manifest {
     encoded: String,
-    /// Decoded when a file turns out to be absent. One that can't be decoded lists nothing.
+    /// Decoded on first use. A manifest that can't be decoded counts as empty.
     files: OnceLock<FileNumbers>,
 }
 
 impl Manifest {
-    /// The one in `attributes`, unless it is for another grid, as after another tool has rechunked the array.
+    /// Reads the manifest in `attributes`. Ignores one for another grid, as left by a tool that rechunks.
     pub(super) fn parse(attributes: &Attributes, grid: &Grid) -> Option<Self> {
         let entry = attributes.get(MANIFEST)?;
         let fits = entry["version"] == VERSION && entry["grid"] == grid_entry(grid);
         Some(Self { encoded: entry["files"].as_str().filter(|_| fits)?.into(), files: OnceLock::new() })
     }
 
-    /// The attribute that lists these `files` of `grid`.
+    /// Encodes `files` as the attribute's value: run lengths, compressed and in base64.
     pub fn to_json(files: &FileNumbers, grid: &Grid) -> Value {
         let mut last = 0;
         let edges = files.iter().flat_map(|run| [run.start, run.end]);
@@ -52,7 +52,7 @@ impl Manifest {
     }
 }
 
-/// All that decides a file's number. The first length doesn't, so an append leaves the manifest true.
+/// Describes what determines the file numbers. The first axis's length doesn't, so appends stay valid.
 fn grid_entry(grid: &Grid) -> String {
     format!("{:?} in {:?}", &grid.cell[..], grid.shape.get(1..).unwrap_or_default())
 }
@@ -60,7 +60,7 @@ fn grid_entry(grid: &Grid) -> String {
 fn decode(encoded: &str) -> Option<FileNumbers> {
     use std::io::Read;
     let (packed, mut bytes) = (BASE64_STANDARD.decode(encoded).ok()?, Vec::new());
-    zstd::Decoder::new(&*packed).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
+    zstd::Decoder::new(&*packed).ok()?.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
     let lengths: Vec<usize> = postcard::from_bytes(&bytes).ok()?;
     let mut end = 0_usize;
     let run = |&[absent, stored]: &[usize; 2]| {
@@ -71,12 +71,12 @@ fn decode(encoded: &str) -> Option<FileNumbers> {
     lengths.as_chunks().0.iter().map(run).collect()
 }
 
-/// The error for a file that a manifest lists, and that is absent.
+/// The error for a missing file that the manifest lists.
 pub(crate) fn lost_file_error(file: &Location) -> Error {
     Error::format(
         file,
-        "it held pixels, and is missing. Restore it, or copy the image again. If it was removed on purpose, \
-         accept that with `zarramid verify IMAGE --accept-missing`",
+        "this file held pixels and is missing. Restore it, or copy the image again. If it was removed on \
+         purpose, run `zarramid verify IMAGE --accept-missing`",
     )
 }
 

@@ -1,4 +1,8 @@
-//! Zarr arrays: their layout, and reading and writing their chunks and shards.
+//! Zarr arrays.
+//!
+//! `ArrayLayout` describes an array to be written, and `StoredArray` an existing one, from any writer.
+//! `ChunkReader`, `ChunkWriter` and `ShardWriter` convert between pixels and stored bytes. `ArrayEntries`
+//! lists the files that exist, and the `Manifest` those that should.
 
 mod copy;
 mod entries;
@@ -9,7 +13,7 @@ mod reader;
 mod rewrite;
 mod shard;
 mod stored;
-mod stored_files;
+mod stored_manifest;
 mod text;
 mod writer;
 
@@ -20,6 +24,6 @@ pub(crate) use manifest::{FileNumbers, MANIFEST, Manifest, lost_file_error};
 pub(crate) use reader::ChunkReader;
 pub(crate) use rewrite::FileRewrite;
 pub(crate) use shard::ShardWriter;
-pub(crate) use stored::{StoredArray, Unread};
+pub(crate) use stored::{ArrayError, StoredArray};
 pub(crate) use text::TextArray;
 pub(crate) use writer::ChunkWriter;

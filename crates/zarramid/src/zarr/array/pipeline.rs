@@ -1,34 +1,34 @@
-//! What an array's metadata says was done to its chunks.
+//! Parsing an array's list of codecs.
 
 use serde_json::Value;
 
 use crate::base::{ByteOrder, DType, Dims, permuted};
 use crate::kernels::{Checksum, Codec, DecodeStep, Shuffle};
 
-/// The checksum that we write.
+/// The checksum that zarramid writes.
 pub(super) const CRC32C: DecodeStep = DecodeStep::Check { sum: Checksum::Crc32c, in_front: false };
 
-/// The way from a chunk's pixels to its stored bytes.
+/// The codec pipeline, which leads from a chunk's pixels to its stored bytes.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Pipeline {
     /// The array's axes in the order in which they are stored, slowest first.
     pub axis_order: Dims,
     pub byte_order: ByteOrder,
     pub steps: Vec<DecodeStep>,
-    /// The codecs' names, for people.
+    /// The codecs' names, for display.
     pub names: Vec<String>,
-    /// The compressor, if it is one that we also write.
+    /// The compressor, if zarramid can also write it.
     pub compressor: Option<(Codec, Shuffle)>,
 }
 
-/// A codec's name and settings. Version 3 nests the settings; version 2 has them beside the name.
+/// Returns a codec's name and settings. Zarr v3 nests the settings, and v2 puts them beside the name.
 pub(super) fn name_and_settings(codec: &Value) -> (&str, &Value) {
     let name = codec.as_str().or(codec["name"].as_str()).or(codec["id"].as_str()).unwrap_or("unnamed");
     (name.trim_start_matches("numcodecs."), codec.get("configuration").unwrap_or(codec))
 }
 
 impl Pipeline {
-    /// Parses codecs of either version. The error is the name of one that isn't read.
+    /// Parses codecs of either format. The error is the name of an unsupported codec.
     pub fn parse<'a>(codecs: impl IntoIterator<Item = &'a Value>, rank: usize) -> Result<Self, String> {
         let mut pipeline = Self {
             axis_order: (0..rank).collect(),
@@ -43,7 +43,6 @@ impl Pipeline {
         Ok(pipeline)
     }
 
-    /// Whether a chunk that has been damaged is sure to be noticed.
     pub fn has_checksum(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, DecodeStep::Check { .. }))
     }
@@ -54,7 +53,7 @@ impl Pipeline {
             DecodeStep::Check { sum, in_front }
         };
         let step = match name {
-            // Differences are added up in the order and the form in which the numbers are stored.
+            // Delta is undone on the stored bytes, so they can't be transposed or swapped after it.
             "transpose" | "bytes"
                 if self.steps.iter().any(|step| matches!(step, DecodeStep::Delta(_)))
                     && (name == "transpose" || settings["endian"] == "big") =>
@@ -67,9 +66,9 @@ impl Pipeline {
                     if settings["endian"] == "big" { ByteOrder::Big } else { ByteOrder::Little };
                 return Some(());
             }
-            // It only drops precision, so there is nothing to undo.
+            // Bit rounding only drops precision, so there is nothing to undo.
             "bitround" => return Some(()),
-            // It is how strings become bytes, which only a `TextArray` undoes.
+            // `TextArray` decodes the strings itself.
             "vlen-utf8" => return Some(()),
             "blosc" if settings["cname"] == "snappy" => return None,
             "blosc" => DecodeStep::Blosc,

@@ -9,11 +9,14 @@ use crate::base::{Buffer, Dims, Error, Region, Result, View, ViewMut, inverse, p
 use crate::kernels::Decoder;
 use crate::storage::{Location, OpenFile, ReadHint};
 
-/// One thread's reader. It keeps the last shard open, with its index.
+/// The largest decoded size of a chunk of strings.
+pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;
+
+/// A chunk reader for one thread. Keeps the last shard open, along with its index.
 pub(crate) struct ChunkReader<'a, D = Decoder> {
     array: &'a StoredArray,
     decoder: D,
-    shard_at: Option<Dims>,
+    shard_position: Option<Dims>,
     shard: Option<(OpenFile, ShardIndex)>,
 }
 
@@ -22,7 +25,7 @@ impl<'a> ChunkReader<'a> {
         Self::with_decoder(array, Decoder::default())
     }
 
-    /// The most memory that a reader of `array` holds.
+    /// An upper bound on the memory that a reader of `array` uses.
     pub fn memory(array: &StoredArray) -> usize {
         let download = usize::from(array.node.location.capabilities().part_bytes.is_some())
             * Decoder::bound(array.chunk_bytes());
@@ -32,18 +35,18 @@ impl<'a> ChunkReader<'a> {
 
 impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
     pub fn with_decoder(array: &'a StoredArray, decoder: D) -> Self {
-        Self { array, decoder, shard_at: None, shard: None }
+        Self { array, decoder, shard_position: None, shard: None }
     }
 
-    /// The whole chunk at `index`, with any part beyond the array's edge; fill if it isn't stored.
+    /// Decodes the chunk at `index`, including any padding. An absent chunk reads as the fill value.
     pub fn chunk(&mut self, index: &[usize]) -> Result<View<'_>> {
         let array = self.array;
-        // Of the array's own type: `Fill::repeated` would make a bool a byte.
+        // `Fill::repeated` would turn bool into uint8, and the view must have the array's type.
         let fill = || View::strided(array.fill.bytes(), 0, array.dtype, &array.chunks, &vec![0; index.len()]);
         self.stored(index)?.map_or_else(fill, Ok)
     }
 
-    /// The whole chunk at `index`, if it is stored.
+    /// Like [`Self::chunk`], but returns `None` if the chunk isn't stored.
     pub fn stored(&mut self, index: &[usize]) -> Result<Option<View<'_>>> {
         let (array, pipeline) = (self.array, &self.array.pipeline);
         if self.encoded(index)?.is_none() {
@@ -56,7 +59,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
         Ok(Some(stored.permuted(&inverse(&pipeline.axis_order))))
     }
 
-    /// The bytes that are stored for the chunk at `index`, if any are.
+    /// Reads the encoded bytes of the chunk at `index`, if it is stored.
     pub fn encoded(&mut self, index: &[usize]) -> Result<Option<&[u8]>> {
         let array = self.array;
         let Some(sharding) = &array.sharding else {
@@ -69,7 +72,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
         place.map(|(bytes, (file, _))| fetch(array, file, bytes, self.decoder.borrow_mut())).transpose()
     }
 
-    /// The pixels of `region`, put together in `buffer` as a plain view. `check` is asked before each chunk.
+    /// Reads `region` into `buffer`, in C order. Calls `check` before each chunk, to allow cancelling.
     pub fn gather<'b>(
         &mut self,
         region: &Region,
@@ -96,13 +99,13 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
         }
     }
 
-    /// Opens the shard of the chunk at `index`, and returns where in it the chunk lies.
+    /// Opens the shard that holds the chunk at `index`, and returns the chunk's byte range.
     fn seek(&mut self, sharding: &Sharding, index: &[usize]) -> Result<Option<Range<u64>>> {
         let array = self.array;
-        let (shard_at, slot) = array.place_of(index);
-        if self.shard_at.as_ref() != Some(&shard_at) {
-            self.shard = ShardIndex::open(array, &shard_at, sharding, self.decoder.borrow_mut())?;
-            self.shard_at = Some(shard_at);
+        let (shard_position, slot) = array.place_of(index);
+        if self.shard_position.as_ref() != Some(&shard_position) {
+            self.shard = ShardIndex::open(array, &shard_position, sharding, self.decoder.borrow_mut())?;
+            self.shard_position = Some(shard_position);
         }
         Ok(self.shard.as_ref().and_then(|(_, index)| index.get(slot)))
     }
@@ -120,14 +123,11 @@ pub(super) fn fetch<'d>(
     decoder: &'d mut Decoder,
 ) -> Result<&'d [u8]> {
     let len = (bytes.end - bytes.start) as usize;
-    let most = if array.is_text { MAX_TEXT_BYTES } else { array.chunk_bytes() };
-    if bytes.end > file.len() || len > Decoder::bound(most) {
-        return Err(undecodable(&file.location, format!("it can't be {len} bytes long")));
+    let max_bytes = if array.is_text { MAX_TEXT_BYTES } else { array.chunk_bytes() };
+    if bytes.end > file.len() || len > Decoder::bound(max_bytes) {
+        return Err(undecodable(&file.location, format!("its length of {len} bytes is impossible")));
     }
     let input = decoder.input(len);
     file.read_at(bytes.start, input)?;
     Ok(input)
 }
-
-/// The most that one chunk of strings may hold, and the most strings in an array.
-pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;

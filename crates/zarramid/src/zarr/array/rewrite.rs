@@ -7,21 +7,21 @@ use crate::base::{Dims, Error, Result};
 use crate::kernels::Decoder;
 use crate::storage::{Location, NewFile, OpenFile};
 
-/// Chunks that a shard keeps are written on in pieces of about this size.
+/// The chunks that a shard keeps are copied in batches of about this size.
 const COPY_BYTES: usize = 1 << 20;
 
-/// The next state of a chunk's or shard's file. Chunks that aren't replaced are kept, and not decoded.
+/// A new version of a chunk or shard file. Chunks that aren't replaced are copied without decoding.
 pub(crate) struct FileRewrite<'a> {
     array: &'a StoredArray,
-    /// Its place in the array's grid of files.
+    /// The file's index in the file grid.
     pub file: Dims,
     pub location: Location,
     workspace: &'a Location,
-    /// Whether it will be synced, so that its bytes had better start on their way to disk.
+    /// Whether the file will be synced, in which case writeback should start early.
     pub is_durable: bool,
-    /// Opened when the first chunk is kept, so that a damaged shard can be replaced whole.
+    /// The old shard. Opened only when a chunk is kept, so that a damaged shard can be replaced whole.
     old: Option<Option<(OpenFile, ShardIndex)>>,
-    /// Begun with the first bytes.
+    /// Created on the first write.
     new: Option<NewFile>,
     shard: ShardWriter,
     next_slot: usize,
@@ -52,7 +52,7 @@ impl<'a> FileRewrite<'a> {
         self.append(bytes)
     }
 
-    /// The new file, still to be finished; `None` if no chunk is left, so that there should be none.
+    /// Returns the new file for the caller to finish, or `None` if no chunk is left.
     pub fn into_file(mut self) -> Result<Option<NewFile>> {
         self.keep_until(self.array.slots().volume())?;
         if let Some(footer) = self.array.sharding.as_ref().and_then(|_| self.shard.footer()) {
@@ -64,7 +64,6 @@ impl<'a> FileRewrite<'a> {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         let file =
             self.new.take().map_or_else(|| self.location.create(self.workspace, self.is_durable), Ok)?;
-
         self.new.insert(file).append(bytes)
     }
 

@@ -1,4 +1,4 @@
-//! Shards: reading the index that says where each chunk lies, and assembling a new shard.
+//! Reading a shard's index, and assembling a new shard.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::storage::{OpenFile, ReadHint};
 
 const ABSENT: [u64; 2] = [u64::MAX; 2];
 
-/// An offset and a length for each chunk that the shard has room for, in C order.
+/// The offset and length of each chunk slot of a shard, in C order.
 pub(crate) struct ShardIndex(Vec<[u64; 2]>);
 
 impl ShardIndex {
@@ -18,7 +18,7 @@ impl ShardIndex {
         (entry != ABSENT).then(|| offset..offset.saturating_add(len))
     }
 
-    /// Opens the shard at `index` of the array's grid of files, if it is there, and reads its index.
+    /// Opens the shard at `index` of the file grid and reads its index. Returns `None` if it isn't stored.
     pub(super) fn open(
         array: &StoredArray,
         index: &[usize],
@@ -27,8 +27,8 @@ impl ShardIndex {
     ) -> Result<Option<(OpenFile, Self)>> {
         let (location, slots) = (&array.file(index), array.slots().volume());
         let len = 16 * slots + 4 * sharding.index.steps.len();
-        let first = if sharding.index_in_front { ReadHint::Start } else { ReadHint::End };
-        let Some(file) = array.open_file(index, first(len as u64))? else { return Ok(None) };
+        let hint = if sharding.index_in_front { ReadHint::Start } else { ReadHint::End };
+        let Some(file) = array.open_file(index, hint(len as u64))? else { return Ok(None) };
         let damaged =
             |problem: String| Error::damaged(location, format_args!("in the shard's index, {problem}"));
         let at_end = file.len().checked_sub(len as u64).ok_or_else(|| damaged("bytes are missing".into()))?;
@@ -53,14 +53,14 @@ impl ShardWriter {
         Self { index: ShardIndex(vec![ABSENT; slots]), len: 0 }
     }
 
-    /// Enters `chunk` in the index, and returns it for the caller to append to the file.
+    /// Records `chunk` in the index, and returns it for the caller to append to the file.
     pub fn add<'c>(&mut self, slot: usize, chunk: &'c [u8]) -> &'c [u8] {
         self.index.0[slot] = [self.len, chunk.len() as u64];
         self.len += chunk.len() as u64;
         chunk
     }
 
-    /// The bytes that end the file. `None` if it has no chunks, and so is not to be stored.
+    /// Returns the index and its checksum, or `None` if the shard is empty and shouldn't be stored.
     pub fn footer(&self) -> Option<Vec<u8>> {
         let entries: &[u8] = bytemuck::cast_slice(&self.index.0);
         (self.len > 0).then(|| [entries, &crc_fast::crc32_iscsi(entries).to_le_bytes()].concat())

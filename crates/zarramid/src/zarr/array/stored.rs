@@ -1,4 +1,4 @@
-//! An array of any writer, as its metadata describes it.
+//! Parsing the metadata of an existing array, from any writer.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -36,28 +36,28 @@ pub(crate) struct Sharding {
     pub index_in_front: bool,
 }
 
-/// An array that can be read.
+/// An existing array that zarramid can read.
 #[derive(Clone)]
 pub(crate) struct StoredArray {
     pub node: Node,
     pub shape: Dims,
     pub dtype: DType,
-    /// The unit of decoding; within shards, if there are any.
+    /// The chunk shape. With sharding, this is the shape of the inner chunks.
     pub chunks: Dims,
     pub sharding: Option<Sharding>,
     pub pipeline: Pipeline,
     pub fill: Fill,
     pub dimension_names: Option<Vec<String>>,
-    /// Whether keys start with `c`, and what stands between their numbers.
+    /// Whether chunk keys start with `c`, and their separator.
     keys: (bool, char),
-    /// Whether its keys may have `/` after all. A web server can't be asked which files it has.
+    /// Whether the separator may really be `/`. A web server can't be listed to find out.
     may_be_nested: bool,
     pub manifest: Option<Arc<Manifest>>,
-    /// Whether other machines may be adding files, so that this one's cache can't be trusted to know them.
+    /// Whether other machines may be adding files, so that a cached "not found" can't be trusted.
     pub is_shared: bool,
-    /// Files that have yet to be moved to their keys, and where they are until then.
+    /// The current locations of files that have yet to be moved to their keys.
     pub elsewhere: Arc<HashMap<Dims, Location>>,
-    /// Whether it stands for an array of strings, whose chunks have no fixed size.
+    /// Whether the array really holds strings, whose chunks have no fixed size.
     pub(super) is_text: bool,
 }
 
@@ -67,11 +67,11 @@ impl fmt::Debug for StoredArray {
     }
 }
 
-/// Why an array is not read.
-pub(crate) enum Unread {
-    /// Its metadata is wrong, or can't be got at.
-    Faulty(Error),
-    /// For all we know it is sound, but it uses something that we lack.
+/// Why an array can't be opened.
+pub(crate) enum ArrayError {
+    /// The metadata is invalid or inaccessible.
+    Invalid(Error),
+    /// The array may be valid, but uses a feature that zarramid lacks.
     Unsupported(Error),
 }
 
@@ -83,43 +83,43 @@ pub(super) fn chunk_key(prefixed: bool, separator: char, index: &[usize]) -> Str
 
 impl StoredArray {
     pub fn new(node: Node) -> Result<Self> {
-        Self::parse(node).map_err(|(Unread::Faulty(error) | Unread::Unsupported(error))| error)
+        Self::parse(node).map_err(|(ArrayError::Invalid(error) | ArrayError::Unsupported(error))| error)
     }
 
-    pub fn parse(node: Node) -> Result<Self, Unread> {
-        let metadata = Metadata { document: node.metadata.clone().into(), location: node.location.clone() };
+    pub fn parse(node: Node) -> Result<Self, ArrayError> {
+        let parser = ArrayParser { document: node.metadata.clone().into(), location: node.location.clone() };
         let mut array = match node.format {
-            ZarrFormat::V2 => metadata.version_2(node)?,
-            ZarrFormat::V3 => metadata.version_3(node)?,
+            ZarrFormat::V2 => parser.parse_v2(node)?,
+            ZarrFormat::V3 => parser.parse_v3(node)?,
         };
         if array.chunk_bytes() > MAX_CHUNK_BYTES {
-            return Err(metadata.unsupported(format_args!("chunks of 2 GiB or more, {:?},", array.chunks)));
+            return Err(parser.unsupported(format_args!("chunks of 2 GiB or more, {:?},", array.chunks)));
         }
         if volume(&array.shape).checked_mul(2 * array.dtype.size()).is_none() {
-            return Err(metadata.bad("shape"));
+            return Err(parser.invalid("shape"));
         }
         array.manifest = Manifest::parse(&array.node.attributes, &array.file_grid()).map(Arc::new);
         Ok(array)
     }
 
-    /// Its attributes, without the manifest, which holds for its own files alone.
+    /// Returns the attributes without the manifest, which must not be copied to another array.
     pub fn attributes(&self) -> Attributes {
         let mut attributes = self.node.attributes.clone();
         attributes.shift_remove(MANIFEST);
         attributes
     }
 
-    /// The other key that the file at `index` may have, if that isn't known.
+    /// Returns the `/`-separated key of the file at `index`, if the separator is uncertain.
     pub fn nested_key(&self, index: &[usize]) -> Option<String> {
         self.may_be_nested.then(|| chunk_key(false, '/', index))
     }
 
-    /// The file at `index` of the grid of shards, or else of chunks.
+    /// The location of the file at `index` of the [file grid](Self::file_grid).
     pub fn file(&self, index: &[usize]) -> Location {
         self.elsewhere.get(index).cloned().unwrap_or_else(|| self.node.location.join(&self.key(index)))
     }
 
-    /// That file's path within the array.
+    /// The path within the array of the file at `index`.
     pub fn key(&self, index: &[usize]) -> String {
         chunk_key(self.keys.0, self.keys.1, index)
     }
@@ -128,7 +128,7 @@ impl StoredArray {
         volume(&self.chunks).saturating_mul(self.dtype.size())
     }
 
-    /// The index of the file at `path` within the array, or its first numbers if that is a folder of such.
+    /// The inverse of [`Self::key`]. For a folder of chunks, returns the leading part of the index.
     pub fn index_of(&self, path: &str) -> Option<Dims> {
         let ((prefixed, separator), files) = (self.keys, self.file_grid().cells());
         let numbers = path.split(separator).skip(usize::from(prefixed || self.shape.is_empty()));
@@ -150,25 +150,25 @@ impl StoredArray {
         Grid::new(&self.shape, self.shards().unwrap_or(&self.chunks))
     }
 
-    /// The grid of units that are whole chunks and whole windows of `factors`.
+    /// The grid of cells: the smallest boxes that are both whole chunks and whole windows of `factors`.
     pub fn cell_grid(&self, factors: &[usize]) -> Grid {
         Grid::new(&self.shape, &zip_with(&self.chunks, factors, lcm))
     }
 
-    /// The most bytes of pixels in one of those.
+    /// The size in bytes of the largest cell.
     pub fn cell_bytes(&self, factors: &[usize]) -> usize {
         volume(&zip_with(&self.cell_grid(factors).cell, &self.shape, usize::min))
             .saturating_mul(self.dtype.size())
     }
 
-    /// The places that a file has for chunks.
+    /// The chunk slots of one file. Without sharding, there is one.
     pub fn slots(&self) -> Region {
         Region::whole(&zip_with(self.shards().unwrap_or(&self.chunks), &self.chunks, |file, chunk| {
             file / chunk
         }))
     }
 
-    /// The index of the file that holds the chunk at `index`, and the number of its place there.
+    /// Returns the file index and the slot of the chunk at `index`.
     pub fn place_of(&self, index: &[usize]) -> (Dims, usize) {
         let slots = self.slots();
         let slot = slots.position(&zip_with(index, &slots.shape, |at, count| at % count));
@@ -180,48 +180,49 @@ impl StoredArray {
     }
 }
 
-struct Metadata {
+struct ArrayParser {
     document: Value,
     location: Location,
 }
 
-impl Metadata {
-    fn bad(&self, field: &str) -> Unread {
-        Unread::Faulty(Error::damaged(
+impl ArrayParser {
+    fn invalid(&self, field: &str) -> ArrayError {
+        ArrayError::Invalid(Error::damaged(
             &self.location,
             format_args!("the array's {field} is missing or not valid"),
         ))
     }
 
-    fn unsupported(&self, what: impl fmt::Display) -> Unread {
-        let problem =
-            format!("arrays with {what} are not read. Open it with zarr-python, and pass that array instead");
-        Unread::Unsupported(Error::format(&self.location, problem))
+    fn unsupported(&self, what: impl fmt::Display) -> ArrayError {
+        let problem = format!(
+            "arrays with {what} are not read. Open the array with zarr-python, and pass that instead"
+        );
+        ArrayError::Unsupported(Error::format(&self.location, problem))
     }
 
-    fn shape(&self) -> Result<Dims, Unread> {
+    fn shape(&self) -> Result<Dims, ArrayError> {
         let shape = serde_json::from_value::<Dims>(self.document["shape"].clone()).ok();
-        match shape.ok_or_else(|| self.bad("shape"))? {
+        match shape.ok_or_else(|| self.invalid("shape"))? {
             shape if shape.len() > MAX_RANK => Err(self.unsupported(format_args!("over {MAX_RANK} axes"))),
             shape => Ok(shape),
         }
     }
 
-    /// The shape of a chunk or shard of an array of `shape`.
-    fn cell(&self, value: &Value, shape: &[usize]) -> Result<Dims, Unread> {
+    /// Parses the chunk or shard shape of an array of `shape`.
+    fn chunk_shape(&self, value: &Value, shape: &[usize]) -> Result<Dims, ArrayError> {
         let cell =
             serde_json::from_value::<Dims>(value.clone()).ok().filter(|cell| cell.len() == shape.len());
-        // Some writers give an empty axis empty chunks.
+        // Some writers give an empty axis a chunk length of 0.
         let cell = cell
             .map(|cell| zip_with(&cell, shape, |cell, length| if length == 0 { cell.max(1) } else { cell }));
-        cell.filter(|cell| !cell.contains(&0)).ok_or_else(|| self.bad("chunk shape"))
+        cell.filter(|cell| !cell.contains(&0)).ok_or_else(|| self.invalid("chunk shape"))
     }
 
     fn pipeline<'a>(
         &self,
         codecs: impl IntoIterator<Item = &'a Value>,
         rank: usize,
-    ) -> Result<Pipeline, Unread> {
+    ) -> Result<Pipeline, ArrayError> {
         Pipeline::parse(codecs, rank).map_err(|name| match name.as_str() {
             "sharding_indexed" => {
                 self.unsupported("shards within shards, or other codecs around their shards,")
@@ -232,7 +233,7 @@ impl Metadata {
         })
     }
 
-    fn fill(&self, dtype: DType) -> Result<Fill, Unread> {
+    fn fill(&self, dtype: DType) -> Result<Fill, ArrayError> {
         let value = match &self.document["fill_value"] {
             Value::Null => Some(Scalar::Int(0)),
             Value::String(text) => match text.strip_prefix("0x").map(|hex| u64::from_str_radix(hex, 16)) {
@@ -241,23 +242,23 @@ impl Metadata {
             },
             other => other.to_string().parse().ok(),
         };
-        value.and_then(|value| Fill::new(dtype, value).ok()).ok_or_else(|| self.bad("fill_value"))
+        value.and_then(|value| Fill::new(dtype, value).ok()).ok_or_else(|| self.invalid("fill_value"))
     }
 
-    fn separator(&self, value: &Value, default: char) -> Result<char, Unread> {
+    fn separator(&self, value: &Value, default: char) -> Result<char, ArrayError> {
         match value.as_str() {
             None => Ok(default),
             Some("/") => Ok('/'),
             Some(".") => Ok('.'),
-            Some(_) => Err(self.bad("key separator")),
+            Some(_) => Err(self.invalid("key separator")),
         }
     }
 
-    fn version_2(&self, node: Node) -> Result<StoredArray, Unread> {
+    fn parse_v2(&self, node: Node) -> Result<StoredArray, ArrayError> {
         let (document, shape) = (&self.document, self.shape()?);
         let typestr = document["dtype"].as_str().map_or_else(|| document["dtype"].to_string(), String::from);
-        let (dtype, byte_order) =
-            DType::from_typestr(&typestr).map_err(|error| Unread::Unsupported(error.at(&self.location)))?;
+        let (dtype, byte_order) = DType::from_typestr(&typestr)
+            .map_err(|error| ArrayError::Unsupported(error.at(&self.location)))?;
         let filters = document["filters"].as_array().into_iter().flatten();
         let mut pipeline =
             self.pipeline(filters.chain([&document["compressor"]]).filter(|c| !c.is_null()), shape.len())?;
@@ -265,18 +266,18 @@ impl Metadata {
         if document["order"] == "F" {
             pipeline.axis_order.reverse();
         }
-        // Nested keys are older than the field that announces them.
+        // Nested keys were in use before `dimension_separator` existed.
         let separator = &document["dimension_separator"];
         let nested = if separator.is_null() {
-            self.is_nested(shape.len()).map_err(Unread::Faulty)?
+            self.is_nested(shape.len()).map_err(ArrayError::Invalid)?
         } else {
             Some(false)
         };
         Ok(StoredArray {
-            chunks: self.cell(&document["chunks"], &shape)?,
+            chunks: self.chunk_shape(&document["chunks"], &shape)?,
             sharding: None,
             fill: self.fill(dtype)?,
-            dimension_names: names(node.attributes.get("_ARRAY_DIMENSIONS"), shape.len()),
+            dimension_names: parse_dimension_names(node.attributes.get("_ARRAY_DIMENSIONS"), shape.len()),
             keys: (false, self.separator(separator, if nested == Some(true) { '/' } else { '.' })?),
             may_be_nested: nested.is_none(),
             manifest: None,
@@ -290,38 +291,38 @@ impl Metadata {
         })
     }
 
-    /// `None` if that can't be told.
+    /// Guesses from the stored files whether keys use `/`. Returns `None` if the files don't tell.
     fn is_nested(&self, rank: usize) -> Result<Option<bool>> {
         let has_first =
             |separator| self.location.join(&chunk_key(false, separator, &vec![0; rank])).is_file();
         if rank < 2 || has_first('.')? {
             return Ok(Some(false));
         }
-        // The first chunk may be all fill, and not stored.
+        // The first chunk may hold only the fill value, and so be absent.
         match self.location.can_list() {
             true => Ok(Some(self.location.list()?.iter().any(|name| name.parse::<usize>().is_ok()))),
             false => Ok(has_first('/')?.then_some(true)),
         }
     }
 
-    fn version_3(&self, node: Node) -> Result<StoredArray, Unread> {
-        let is_binding = |(name, value): &(&String, &Value)| {
+    fn parse_v3(&self, node: Node) -> Result<StoredArray, ArrayError> {
+        let is_required_extension = |(name, value): &(&String, &Value)| {
             !V3_FIELDS.contains(&name.as_str()) && value["must_understand"] != false
         };
-        if let Some((name, _)) = node.metadata.iter().find(is_binding) {
+        if let Some((name, _)) = node.metadata.iter().find(is_required_extension) {
             return Err(self.unsupported(format_args!("the extension {name:?}")));
         }
         if self.document["zarr_format"] != 3 {
-            return Err(self.bad("zarr_format"));
+            return Err(self.invalid("zarr_format"));
         }
         let (document, shape) = (&self.document, self.shape()?);
         let dtype = DType::from_name(name_and_settings(&document["data_type"]).0);
-        let dtype = dtype.map_err(|error| Unread::Unsupported(error.at(&self.location)))?;
+        let dtype = dtype.map_err(|error| ArrayError::Unsupported(error.at(&self.location)))?;
         if document["storage_transformers"].as_array().is_some_and(|list| !list.is_empty()) {
             return Err(self.unsupported("storage transformers"));
         }
         let file_shape = match name_and_settings(&document["chunk_grid"]) {
-            ("regular", settings) => self.cell(&settings["chunk_shape"], &shape)?,
+            ("regular", settings) => self.chunk_shape(&settings["chunk_shape"], &shape)?,
             (other, _) => return Err(self.unsupported(format_args!("a {other:?} chunk grid"))),
         };
         let keys = match name_and_settings(&document["chunk_key_encoding"]) {
@@ -329,11 +330,11 @@ impl Metadata {
             ("v2", settings) => (false, self.separator(&settings["separator"], '.')?),
             (other, _) => return Err(self.unsupported(format_args!("{other:?} chunk keys"))),
         };
-        let list = |codecs| Value::as_array(codecs).ok_or_else(|| self.bad("list of codecs"));
+        let list = |codecs| Value::as_array(codecs).ok_or_else(|| self.invalid("list of codecs"));
         let (chunks, codecs, sharding) = match list(&document["codecs"])?.as_slice() {
             [only] if name_and_settings(only).0 == "sharding_indexed" => {
                 let settings = name_and_settings(only).1;
-                let chunks = self.cell(&settings["chunk_shape"], &shape)?;
+                let chunks = self.chunk_shape(&settings["chunk_shape"], &shape)?;
                 let sharding = self.sharding(settings, file_shape, &chunks)?;
                 (chunks, list(&settings["codecs"])?.as_slice(), Some(sharding))
             }
@@ -342,7 +343,7 @@ impl Metadata {
         Ok(StoredArray {
             pipeline: self.pipeline(codecs, shape.len())?,
             fill: self.fill(dtype)?,
-            dimension_names: names(document.get("dimension_names"), shape.len()),
+            dimension_names: parse_dimension_names(document.get("dimension_names"), shape.len()),
             may_be_nested: false,
             manifest: None,
             is_shared: false,
@@ -357,12 +358,12 @@ impl Metadata {
         })
     }
 
-    fn sharding(&self, settings: &Value, shape: Dims, chunks: &[usize]) -> Result<Sharding, Unread> {
+    fn sharding(&self, settings: &Value, shape: Dims, chunks: &[usize]) -> Result<Sharding, ArrayError> {
         let whole_chunks = shape.iter().zip(chunks).all(|(shard, &chunk)| shard.is_multiple_of(chunk));
         if !whole_chunks || volume(&zip_with(&shape, chunks, usize::div_ceil)) > MAX_CHUNKS_PER_SHARD {
-            return Err(self.bad("shard shape"));
+            return Err(self.invalid("shard shape"));
         }
-        let codecs = settings["index_codecs"].as_array().ok_or_else(|| self.bad("shard index"))?;
+        let codecs = settings["index_codecs"].as_array().ok_or_else(|| self.invalid("shard index"))?;
         let index = self.pipeline(codecs, shape.len() + 1)?;
         if !index.axis_order.is_sorted()
             || !index.steps.iter().all(|step| matches!(step, DecodeStep::Check { .. }))
@@ -373,7 +374,7 @@ impl Metadata {
     }
 }
 
-/// The axes' names, if each has one.
-fn names(value: Option<&Value>, rank: usize) -> Option<Vec<String>> {
+/// Parses dimension names. Returns `None` unless every axis has one.
+fn parse_dimension_names(value: Option<&Value>, rank: usize) -> Option<Vec<String>> {
     serde_json::from_value::<Vec<String>>(value?.clone()).ok().filter(|names| names.len() == rank)
 }

@@ -1,4 +1,4 @@
-//! Lists of strings, in which tables keep their names.
+//! Arrays of strings, which AnnData tables use for the names of rows and columns.
 
 use serde_json::{Value, json};
 
@@ -18,17 +18,17 @@ pub(crate) struct TextArray {
 }
 
 #[derive(Clone, Copy)]
-enum Spelling {
-    /// A count, then each string's length and its UTF-8.
-    Counted,
-    /// This many bytes of UTF-32 each, padded with zeros.
-    Padded(usize),
+enum StringEncoding {
+    /// `vlen-utf8`: a count, then the length and the bytes of each string.
+    VariableLength,
+    /// UTF-32, padded with zeros to this many bytes per string.
+    FixedLength(usize),
 }
 
 impl TextArray {
-    /// Reads all of an array, if it is one of strings.
+    /// Reads a whole array, or returns `None` if it doesn't hold strings.
     pub fn read(node: &Node) -> Result<Option<Self>> {
-        let Some(spelling) = spelling(&node.metadata) else { return Ok(None) };
+        let Some(encoding) = string_encoding(&node.metadata) else { return Ok(None) };
         let mut node = node.clone();
         let (field, bytes) =
             if node.format == ZarrFormat::V2 { ("dtype", "|u1") } else { ("data_type", "uint8") };
@@ -43,7 +43,7 @@ impl TextArray {
         let (chunks, mut reader, mut strings) = (array.chunk_grid(), ChunkReader::new(&array), Vec::new());
         for index in chunks.cells().indices() {
             let mut chunk = match reader.encoded(&index)? {
-                Some(encoded) => decode(&array, encoded, spelling)
+                Some(encoded) => decode(&array, encoded, encoding)
                     .map_err(|problem| undecodable(&array.file(&array.place_of(&index).0), problem))?,
                 None => Vec::new(),
             };
@@ -53,7 +53,7 @@ impl TextArray {
         Ok(Some(Self { shape: array.shape.clone(), strings }))
     }
 
-    /// The key and the bytes of one plain chunk that holds all of it, unless it is empty.
+    /// Encodes all strings as one uncompressed chunk, with its key. Returns `None` if there are none.
     pub(super) fn chunk(&self, format: ZarrFormat) -> Option<(String, Vec<u8>)> {
         let mut bytes = Vec::from((self.strings.len() as u32).to_le_bytes());
         for string in &self.strings {
@@ -63,7 +63,7 @@ impl TextArray {
         (!self.strings.is_empty()).then_some((key, bytes))
     }
 
-    /// The metadata that goes with that [`chunk`](Self::chunk).
+    /// Returns the metadata that matches [`Self::chunk`].
     pub(super) fn documents(&self, format: ZarrFormat, attributes: Attributes) -> Vec<Document> {
         let chunks = Vec::from_iter(self.shape.iter().map(|&length| length.max(1)));
         if format == ZarrFormat::V2 {
@@ -83,32 +83,35 @@ impl TextArray {
     }
 }
 
-fn spelling(metadata: &Attributes) -> Option<Spelling> {
+fn string_encoding(metadata: &Attributes) -> Option<StringEncoding> {
     let (name, settings) = name_and_settings(metadata.get("data_type").or(metadata.get("dtype"))?);
     let width = match name {
-        "string" => return Some(Spelling::Counted),
-        "|O" => return (metadata.get("filters")?[0]["id"] == "vlen-utf8").then_some(Spelling::Counted),
+        "string" => return Some(StringEncoding::VariableLength),
+        "|O" => {
+            return (metadata.get("filters")?[0]["id"] == "vlen-utf8")
+                .then_some(StringEncoding::VariableLength);
+        }
         "fixed_length_utf32" => settings["length_bytes"].as_u64()? as usize,
         _ => name.strip_prefix("<U")?.parse::<usize>().ok()?.checked_mul(4)?,
     };
-    Some(Spelling::Padded(width.max(4)))
+    Some(StringEncoding::FixedLength(width.max(4)))
 }
 
-fn decode(array: &StoredArray, encoded: &[u8], spelling: Spelling) -> Result<Vec<String>, String> {
-    // The decoded size is not known, and is nearly always small.
-    let within = |most| {
+fn decode(array: &StoredArray, encoded: &[u8], encoding: StringEncoding) -> Result<Vec<String>, String> {
+    // The decoded size is unknown but nearly always small, so try a small buffer first.
+    let within = |max_bytes| {
         let mut decoder = Decoder::default();
         decoder.input(encoded.len()).copy_from_slice(encoded);
-        let bytes = decoder.decode_within(&array.pipeline.steps, most)?;
-        split(bytes, spelling).ok_or_else(|| "it is not a list of strings".into())
+        let bytes = decoder.decode_within(&array.pipeline.steps, max_bytes)?;
+        split(bytes, encoding).ok_or_else(|| "it is not a list of strings".into())
     };
     within(1 << 20).or_else(|_: String| within(MAX_TEXT_BYTES))
 }
 
-fn split(mut bytes: &[u8], spelling: Spelling) -> Option<Vec<String>> {
+fn split(mut bytes: &[u8], encoding: StringEncoding) -> Option<Vec<String>> {
     let number = |bytes: &mut &[u8]| Some(u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?));
-    match spelling {
-        Spelling::Counted => {
+    match encoding {
+        StringEncoding::VariableLength => {
             let count = number(&mut bytes)?;
             let mut string = || {
                 let len = number(&mut bytes)? as usize;
@@ -116,7 +119,7 @@ fn split(mut bytes: &[u8], spelling: Spelling) -> Option<Vec<String>> {
             };
             (0..count).map(|_| string()).collect()
         }
-        Spelling::Padded(width) => {
+        StringEncoding::FixedLength(width) => {
             let string = |mut bytes: &[u8]| {
                 let codes = std::iter::from_fn(|| number(&mut bytes)).take_while(|&code| code != 0);
                 codes.map(char::from_u32).collect::<Option<String>>()

@@ -1,4 +1,4 @@
-//! The one chunk writer: it pads a chunk, leaves it out if it holds only the fill value, and encodes it.
+//! Encoding chunks. Every write of an image goes through `ChunkWriter`.
 
 use super::layout::ArrayLayout;
 use super::pipeline::{CRC32C, Pipeline};
@@ -14,7 +14,7 @@ pub(crate) struct ChunkEncoding<'a> {
     pub codec: Codec,
     shuffle: Shuffle,
     checksum: bool,
-    /// For an array that is stored already, which may have its axes or its bytes in another order.
+    /// Set for an existing array, whose axis order or byte order may differ from the usual one.
     pipeline: Option<&'a Pipeline>,
 }
 
@@ -26,11 +26,11 @@ impl ArrayLayout {
 }
 
 impl StoredArray {
-    /// The encoding that its metadata states, unless that is one that we only read.
+    /// Returns the encoding that the metadata states, or an error if zarramid can only read it.
     pub fn encoding(&self) -> Result<ChunkEncoding<'_>> {
         let pipeline = &self.pipeline;
         let codec = match pipeline.steps.strip_suffix(&[CRC32C]).unwrap_or(&pipeline.steps) {
-            // A blosc frame names its own compressor, so it may be another than the array's.
+            // Each blosc frame names its compressor, so it may differ from the one in the metadata.
             [DecodeStep::Blosc] => Some(pipeline.compressor.unwrap_or_default()),
             [] | [DecodeStep::Zstd | DecodeStep::Gzip] => pipeline.compressor,
             _ => None,
@@ -40,8 +40,10 @@ impl StoredArray {
             !sharding.index_in_front && index.steps == [CRC32C] && index.byte_order == ByteOrder::Little
         });
         let (codec, shuffle) = codec.filter(|_| has_usual_index).ok_or_else(|| {
-            let form = if has_usual_index { pipeline.names.join(" + ") } else { "such a shard index".into() };
-            let problem = format!("an array with {form} is read, but not written. Convert the image first");
+            let form =
+                if has_usual_index { pipeline.names.join(" + ") } else { "this kind of shard index".into() };
+            let problem =
+                format!("an array with {form} can be read, but not written. Convert the image first");
             Error::invalid(problem).at(&self.node.location)
         })?;
         let (shape, fill, checksum) = (&self.chunks, self.fill, pipeline.has_checksum());
@@ -49,7 +51,7 @@ impl StoredArray {
     }
 }
 
-/// One thread's encoder, with the buffers that it reuses.
+/// A chunk encoder with reusable buffers, for one thread.
 pub(crate) struct ChunkWriter {
     encoder: Encoder,
     padded: Buffer,
@@ -67,9 +69,9 @@ impl ChunkWriter {
         Self { encoder: Encoder::new(vectors), padded: Buffer::default(), reordered: Buffer::default() }
     }
 
-    /// The bytes to store for `chunk`, or `None` if it holds only the fill value. It may end at the array's edge.
+    /// Pads and encodes `chunk`. Returns `None` if it holds only the fill value.
     ///
-    /// Some codecs tell `on_read` how many bytes they have read so far, while those are still in cache.
+    /// Some codecs call `on_read` with the number of bytes read so far, while those are still in cache.
     pub fn encode<'a>(
         &'a mut self,
         encoding: ChunkEncoding,
@@ -82,7 +84,7 @@ impl ChunkWriter {
         }
         let mut chunk = chunk.clone();
         if chunk.shape() != shape {
-            // Zarr stores a chunk at the edge at full size.
+            // Zarr stores edge chunks at full size.
             let (dtype, bytes) = (chunk.dtype(), self.padded.reset(volume(shape) * chunk.dtype().size()));
             let mut whole = ViewMut::dense(bytes, dtype, shape);
             whole.copy_from(&fill.repeated(shape));

@@ -1,4 +1,4 @@
-//! The five axes.
+//! The five NGFF axes and their physical coordinates.
 
 use std::fmt;
 use std::str::FromStr;
@@ -18,9 +18,9 @@ pub enum AxisName {
     C,
     /// Depth.
     Z,
-    /// Down.
+    /// Vertical.
     Y,
-    /// Across.
+    /// Horizontal.
     X,
 }
 
@@ -51,7 +51,7 @@ impl AxisName {
         names.collect::<Result<_>>().map_err(|error| error.context(format_args!("axes {letters:?}")))
     }
 
-    /// The letters of several axes, such as `zyx`.
+    /// Joins the letters of several axes, as in `zyx`.
     pub fn spell(names: impl IntoIterator<Item = Self>) -> String {
         names.into_iter().map(Self::letter).collect()
     }
@@ -87,12 +87,12 @@ pub struct Axis {
     pub scale: f64,
     /// The position of the first pixel's centre.
     pub translation: f64,
-    /// The unit of both, by its NGFF name.
+    /// The NGFF name of the unit of `scale` and `translation`.
     pub unit: Option<String>,
 }
 
 impl Axis {
-    /// Sets the unit from any usual spelling, such as `um`; `pixel` or nothing for none.
+    /// Sets the unit from any common spelling, such as `um`. `pixel` or an empty string clears it.
     pub fn set_unit(&mut self, text: &str) -> Result<()> {
         let name = self.name;
         self.unit = match (units::parse(text), name) {
@@ -113,7 +113,7 @@ impl Axis {
 }
 
 impl From<AxisName> for Axis {
-    /// An axis that is measured in pixels.
+    /// Creates an axis that is measured in pixels.
     fn from(name: AxisName) -> Self {
         Self { name, scale: 1.0, translation: 0.0, unit: None }
     }

@@ -1,4 +1,4 @@
-//! How a channel is shown.
+//! Channel names, colours and display settings.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Result, refuse};
 
-/// A channel's name and display settings. What is missing gets a default when it is written.
+/// A channel's name and display settings. Missing values get defaults when the image is written.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Channel {
     /// The name.
@@ -16,23 +16,23 @@ pub struct Channel {
     pub color: Option<Color>,
     /// The values shown as black and as full colour.
     pub window: Option<(f64, f64)>,
-    /// Its other `omero` keys, such as `wavelength_id`, which are passed on as they are.
+    /// Other `omero` keys, such as `wavelength_id`, which are passed on unchanged.
     pub extra: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Channel {
-    /// What Fractal and ngio call it, such as `A01_C01`.
+    /// The channel's id in Fractal and ngio, such as `A01_C01`.
     pub(crate) fn wavelength_id(&self) -> Option<&str> {
         self.extra.get("wavelength_id")?.as_str()
     }
 
-    /// The name with which it is stored, as the channel at `index`.
+    /// Returns the name to store: the channel's own, or one made from `index`.
     pub(crate) fn label(&self, index: usize) -> String {
         self.name.clone().unwrap_or_else(|| format!("channel {index}"))
     }
 }
 
-/// Red, green and blue. It parses from `RRGGBB`, `#RRGGBB`, `#RGB` or a basic name.
+/// Red, green and blue. Parses from `RRGGBB`, `#RRGGBB`, `#RGB` or a basic colour name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Color(pub [u8; 3]);
 
@@ -56,7 +56,7 @@ impl Color {
         Self([red, green, blue])
     }
 
-    /// White for a lone channel; otherwise colours that add up well and suit colour-blind eyes.
+    /// Returns white for a single channel, or else colours that blend well and suit colour-blind viewers.
     pub(crate) fn default_for(channel: usize, channels: usize) -> Self {
         let cycle: &[u32] = match channels {
             1 => &[0xFFFFFF],

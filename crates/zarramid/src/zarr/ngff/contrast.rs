@@ -11,7 +11,7 @@ pub(crate) fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast {
     }
     let [lowest, start, end, highest] =
         [0.0, PERCENTILES[0], PERCENTILES[1], 100.0].map(|percent| percentile(&mut values, percent));
-    // Viewers divide by the window's width, so that of a sparse or constant channel is opened up.
+    // Viewers divide by the window's width, so widen it for a sparse or constant channel.
     let range =
         dtype.integer_range().map_or((lowest, highest), |(lowest, highest)| (lowest as f64, highest as f64));
     let nudge = (start.abs() * f64::EPSILON).max(1.0);
@@ -24,12 +24,12 @@ pub(crate) fn contrast(mut values: Vec<f64>, dtype: DType) -> Contrast {
     Contrast { range, window }
 }
 
-/// Interpolates linearly between the two nearest ranks, as numpy does.
+/// Computes a percentile, interpolating linearly between the two nearest ranks as numpy does.
 pub(crate) fn percentile(values: &mut [f64], percent: f64) -> f64 {
     let rank = percent / 100.0 * (values.len() - 1) as f64;
     let (_, &mut below, above) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
     let above = above.iter().copied().min_by(f64::total_cmp).unwrap_or(below);
-    // Halves can't overflow when they are subtracted.
+    // Halving first keeps the subtraction from overflowing.
     below + (above / 2.0 - below / 2.0) * rank.fract() * 2.0
 }
 

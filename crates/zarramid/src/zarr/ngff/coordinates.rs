@@ -5,23 +5,23 @@ use serde_json::Value;
 use super::axis::{Axis, AxisName};
 use super::units;
 
-/// What is wrong with the entry.
+/// A description of what is wrong with the entry.
 type TransformError = String;
 
-/// The entry's own list of axes: names in 0.3, objects from 0.4, and within a coordinate system from 0.6.
+/// Returns the entry's axes: names in 0.3, objects from 0.4, and part of a coordinate system from 0.6.
 pub(crate) fn listed_axes(entry: &Value) -> Option<&Vec<Value>> {
-    own_system(entry).map_or(entry, |own| &entry["coordinateSystems"][own])["axes"].as_array()
+    level_system(entry).map_or(entry, |index| &entry["coordinateSystems"][index])["axes"].as_array()
 }
 
-/// The number of the coordinate system that the entry's levels lead to, from 0.6 on.
-pub(super) fn own_system(entry: &Value) -> Option<usize> {
+/// Returns the index of the coordinate system that the entry's levels map to, from 0.6 on.
+pub(super) fn level_system(entry: &Value) -> Option<usize> {
     let output = &entry["datasets"][0]["coordinateTransformations"][0]["output"];
     let systems = entry["coordinateSystems"].as_array()?;
     let named = systems.iter().position(|system| system["name"] == *output.get("name").unwrap_or(output));
-    Some(named.unwrap_or(0)).filter(|&own| systems.get(own).is_some_and(Value::is_object))
+    Some(named.unwrap_or(0)).filter(|&index| systems.get(index).is_some_and(Value::is_object))
 }
 
-/// The axes of an entry whose arrays have `rank` of them, measured in pixels.
+/// Parses the axes of an entry whose arrays have `rank` dimensions, with scale 1 and no translation.
 pub(crate) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, TransformError> {
     if !(2..=5).contains(&rank) {
         return Err(format!("its arrays have {rank} axes, not 2 to 5"));
@@ -35,7 +35,7 @@ pub(crate) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, Transf
 
     let by_name = |axis: &Value| axis.get("name").unwrap_or(axis).as_str()?.parse::<AxisName>().ok();
     let mut names: Vec<Option<AxisName>> = listed.iter().map(by_name).collect();
-    // An axis of another name takes the last free one that suits its type.
+    // An axis with an unknown name gets the last unused name that suits its type.
     for (at, axis) in listed.iter().enumerate().rev() {
         let candidates = match axis["type"].as_str() {
             Some("space") => &AxisName::ALL[2..],
@@ -54,32 +54,32 @@ pub(crate) fn parse_axes(entry: &Value, rank: usize) -> Result<Vec<Axis>, Transf
     listed.iter().enumerate().map(axis).collect()
 }
 
-/// The name of the coordinate system at one `end` of a transformation, where it has one.
+/// Returns the name of the coordinate system at one `end` of a transformation: "input" or "output".
 fn system_at<'a>(step: &'a Value, end: &str) -> Option<&'a str> {
     step[end].get("name").unwrap_or(&step[end]).as_str()
 }
 
-/// Whether the entry's own transformations each lead to a coordinate system, as spatialdata's do before 0.6.
+/// Whether the entry's transformations name a target system before 0.6, as spatialdata's do.
 pub(crate) fn has_named_targets(entry: &Value) -> bool {
     let mut steps = entry["coordinateTransformations"].as_array().into_iter().flatten();
     entry.get("coordinateSystems").is_none() && steps.any(|step| system_at(step, "output").is_some())
 }
 
-/// Those of the entry's own transformations that apply to each of its levels.
+/// Returns the entry-wide transformations that apply to every level.
 pub(crate) fn entry_steps(entry: &Value) -> Value {
     let steps = entry["coordinateTransformations"].as_array().map_or(&[][..], Vec::as_slice);
-    // From 0.6 on they lead to further systems, and not to that of the levels.
+    // From 0.6 on, they lead to extra coordinate systems and don't apply to the levels.
     if entry.get("coordinateSystems").is_some() {
         return Value::Null;
     }
     let Some(first) = steps.first().filter(|_| has_named_targets(entry)) else { return steps.into() };
-    // Each is an alternative to the others, and "global" is the one that viewers show.
+    // The transformations are alternatives, and viewers show the one to "global".
     let from_pixels = || steps.iter().filter(|step| system_at(step, "input") == system_at(first, "input"));
     let chosen = from_pixels().find(|step| system_at(step, "output") == Some("global")).unwrap_or(first);
     vec![chosen.clone()].into()
 }
 
-/// The scale and the translation on each of `rank` axes, if that is all that an affine matrix does.
+/// Returns each axis's scale and translation, or `None` if the affine matrix does more than that.
 fn diagonal(matrix: &Value, rank: usize) -> Option<Vec<(f64, f64)>> {
     let rows: Vec<Vec<f64>> = serde_json::from_value(matrix.clone()).ok()?;
     let is_diagonal = |(at, row): (usize, &Vec<f64>)| {

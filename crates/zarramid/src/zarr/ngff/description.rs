@@ -6,16 +6,16 @@ use serde_json::{Map, Value};
 use super::axis::{Axis, AxisName};
 use super::channel::Channel;
 
-/// An image's own account of itself, whatever format it came from.
+/// An image's metadata, independent of the format that it came from.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Description {
     /// The image's name, if it stores one.
     pub name: Option<String>,
     /// One entry per axis, in the array's order; empty if the axes are unknown.
     pub axes: Vec<Axis>,
-    /// One entry per channel; empty if nothing is known of them.
+    /// One entry per channel; empty if the channels are unknown.
     pub channels: Vec<Channel>,
-    /// If the pixels are label ids: the `colors` and `properties` of its `image-label` entry.
+    /// For a label image, the `colors` and `properties` of its `image-label` entry.
     pub label: Option<Map<String, Value>>,
     /// Attributes outside the NGFF specification.
     pub attrs: Map<String, Value>,
@@ -31,7 +31,7 @@ impl Description {
         self.axes.iter().position(|axis| axis.name == name)
     }
 
-    /// The name with which each channel of an array of `shape` is stored.
+    /// Returns the name to store for each channel of an array of `shape`.
     pub(crate) fn channel_labels(&self, shape: &[usize]) -> Vec<String> {
         let label = |index| self.channels.get(index).unwrap_or(&Channel::default()).label(index);
         (0..self.channel_count(shape)).map(label).collect()

@@ -1,4 +1,4 @@
-//! Label images: their entry, and the group that lists them.
+//! Label images: the `image-label` entry, and the `labels` group that lists them.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::zarr::node::{Attributes, Group, Node, unlisted};
 pub(crate) const LABELS: &str = "labels";
 pub(crate) const TABLES: &str = "tables";
 
-/// What is to be said of single label ids.
+/// Colours and properties of individual label ids.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct LabelDisplay {
     /// Red, green, blue and opacity, by id.
@@ -23,7 +23,7 @@ pub struct LabelDisplay {
 }
 
 impl LabelDisplay {
-    /// Sets `colors` and `properties` in an `image-label` entry, each only if there are any.
+    /// Sets `colors` and `properties` in an `image-label` entry, skipping either if it is empty.
     pub(crate) fn apply(&self, entry: &mut Attributes) -> Result<()> {
         let row = |id: i128, fields: Attributes| {
             let Some(id) = serde_json::Number::from_i128(id) else {
@@ -48,7 +48,7 @@ impl LabelDisplay {
     }
 }
 
-/// Refuses a name that can't be a label image's folder.
+/// Checks that `name` can be the folder name of a label image.
 pub fn check_label_name(name: &str) -> Result<()> {
     let is_reserved = name.starts_with('.') || name.starts_with("__") || DOCUMENTS.contains(&name);
     let leads_elsewhere = |c| matches!(c, '/' | '\\') || cfg!(windows) && c == ':';
@@ -58,26 +58,26 @@ pub fn check_label_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-fn listed(attributes: &Attributes) -> Vec<String> {
+fn listed_names(attributes: &Attributes) -> Vec<String> {
     let names = namespace(attributes).get(LABELS).and_then(Value::as_array).into_iter().flatten();
     names.filter_map(Value::as_str).map(String::from).collect()
 }
 
-/// Where its image would be, if `node` lies where label images do.
+/// Returns the parent image's location, if `node` is in a `labels` folder.
 pub(crate) fn above_labels(node: &Location) -> Option<Location> {
     node.parent().filter(|folder| folder.name() == LABELS)?.parent()
 }
 
-/// The names of an image's label images.
+/// Returns the names of the label images that `image` lists.
 pub(crate) fn label_names(image: &Location) -> Result<Vec<String>> {
-    Ok(Node::read(&image.join(LABELS))?.map(|group| listed(&group.attributes)).unwrap_or_default())
+    Ok(Node::read(&image.join(LABELS))?.map(|group| listed_names(&group.attributes)).unwrap_or_default())
 }
 
-/// The same, followed by the images that lie among them without being listed.
+/// Like [`label_names`], followed by any unlisted images in the `labels` folder.
 pub(crate) fn all_label_names(image: &Location) -> Result<Vec<String>> {
     let labels = image.join(LABELS);
     let mut names =
-        Node::read_unless_emptied(&labels)?.map(|group| listed(&group.attributes)).unwrap_or_default();
+        Node::read_unless_emptied(&labels)?.map(|group| listed_names(&group.attributes)).unwrap_or_default();
     names.extend(unlisted_images(&labels, &names)?.into_iter().map(|node| node.location.name()));
     Ok(names)
 }
@@ -89,9 +89,9 @@ fn unlisted_images(labels: &Location, listed: &[String]) -> Result<Vec<Node>> {
     Ok(nodes.into_iter().flatten().filter(is_image).collect())
 }
 
-/// The label images in the group `labels` that were written here, and that its list lacks.
+/// Returns the label images in the group `labels` that zarramid wrote, but that its list lacks.
 pub(crate) fn own_unlisted_labels(labels: &Location) -> Result<Vec<String>> {
-    let listed = Node::read(labels)?.map(|group| listed(&group.attributes)).unwrap_or_default();
+    let listed = Node::read(labels)?.map(|group| listed_names(&group.attributes)).unwrap_or_default();
     let is_own =
         |node: &Node| namespace(&node.attributes)["multiscales"][0]["metadata"]["method"] == "zarramid";
     Ok(unlisted_images(labels, &listed)?
@@ -101,7 +101,7 @@ pub(crate) fn own_unlisted_labels(labels: &Location) -> Result<Vec<String>> {
         .collect())
 }
 
-/// What an image's group of labels has besides its list.
+/// Returns the attributes of an image's `labels` group, other than the list.
 pub(crate) fn labels_attributes(image: &Location) -> Result<Attributes> {
     let group = Node::read_unless_emptied(&image.join(LABELS))?;
     let mut attributes = group.map(|group| group.attributes).unwrap_or_default();
@@ -109,16 +109,16 @@ pub(crate) fn labels_attributes(image: &Location) -> Result<Attributes> {
     Ok(attributes)
 }
 
-/// Whether an image lists `node` among its labels, which then need not say so themselves.
+/// Whether a parent image lists `node` as a label image, which holds even without an `image-label` entry.
 pub(super) fn is_listed_label(node: &Location) -> Result<bool> {
     let Some(image) = above_labels(node) else { return Ok(false) };
     Ok(label_names(&image)?.contains(&node.name()))
 }
 
-/// The labels group, with `names` added to its list.
+/// Returns the `labels` group with `names` added to its list.
 pub(crate) fn with_labels(existing: Option<&Node>, names: &[String], version: Version) -> Group {
     let mut group = Group::continuing(existing, version.format());
-    let mut all = listed(&group.attributes);
+    let mut all = listed_names(&group.attributes);
     for name in names {
         if !all.contains(name) {
             all.push(name.clone());

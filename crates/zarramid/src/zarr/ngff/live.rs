@@ -1,6 +1,6 @@
-//! What an image that is written bit by bit has to remember.
+//! The state that live writes (regions, appends and mosaics) keep in an image's metadata.
 //!
-//! It lies in the `multiscales` entry, so a copy or an overwrite leaves it behind with the old pixels.
+//! The state is part of the `multiscales` entry, so a copy or an overwrite drops it.
 
 use std::ops::Range;
 
@@ -15,12 +15,12 @@ use crate::kernels::MAX_WINDOW;
 const KEY: &str = "zarramid";
 const VERSION: u64 = 1;
 
-/// A rectangle in a mosaic's own pixels: its y, then its x.
+/// A rectangle in mosaic pixel coordinates, as ranges of y and x.
 pub type Area = [Range<i64>; 2];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LiveRecord {
-    /// For each channel, how many written pixels its window stands for; nothing if the window was given.
+    /// For each channel, the number of pixels behind its contrast window; `None` if the window was given.
     #[serde(default)]
     pub sampled: Vec<Option<u64>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -29,32 +29,32 @@ pub(crate) struct LiveRecord {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct MosaicRecord {
-    /// The mosaic's pixel that is the first of level 0.
+    /// The mosaic coordinates of the first pixel of level 0.
     pub origin: [i64; 2],
-    /// The physical position of its pixel (0, 0). Each translation follows from it, so none drifts.
+    /// The physical position of mosaic pixel (0, 0). Translations are derived from it, so they don't drift.
     pub anchor: [f64; 2],
-    /// It holds every tile.
+    /// The bounding box of all tiles.
     pub bounds: Option<Area>,
     pub reserve: Option<Area>,
-    /// The factors of each step, there or yet to come. The last ones repeat.
+    /// The factors of each step, including future ones. The last entry repeats.
     pub factors: Vec<Dims>,
     /// The number of levels, unless it grows with the canvas.
     pub levels: Option<usize>,
 }
 
 impl LiveRecord {
-    /// An empty one, if the image has none.
+    /// Reads the record of `image`, or returns an empty record if it has none.
     pub fn of(image: &StoredImage) -> Result<Self> {
         let location = &image.node.location;
         let Some(record) = image.entries()[0].get(KEY) else { return Ok(Self::default()) };
         if record["version"].as_u64().is_some_and(|version| version > VERSION) {
-            return Err(Error::format(location, "a newer zarramid has made it. Upgrade to write to it"));
+            return Err(Error::format(location, "a newer zarramid made this image. Upgrade to write to it"));
         }
         Self::deserialize(record)
             .map_err(|cause| Error::damaged(location, format_args!("in its {KEY:?} entry, {cause}")))
     }
 
-    /// Changes the one that `image` has, if it has any, in memory.
+    /// Changes the record of `image` in memory. Does nothing if there is no record.
     pub fn edit(image: &mut StoredImage, change: impl FnOnce(&mut Self)) -> Result<()> {
         let mut record = Self::of(image)?;
         if record != Self::default() {
@@ -65,7 +65,7 @@ impl LiveRecord {
         Ok(())
     }
 
-    /// Puts it into a `multiscales` entry.
+    /// Writes the record into a `multiscales` entry.
     pub fn store(&self, entry: &mut Value) {
         entry[KEY] = serde_json::to_value(self).expect("it has only string keys");
         entry[KEY]["version"] = VERSION.into();
@@ -73,7 +73,7 @@ impl LiveRecord {
 }
 
 impl MosaicRecord {
-    /// Whether it can be that of an image with `rank` axes.
+    /// Whether the record is valid for an image with `rank` axes.
     pub fn is_sound(&self, rank: usize) -> bool {
         let areas = self.bounds.iter().chain(&self.reserve).flatten();
         let mut positions = areas.flat_map(|range| [range.start, range.end]).chain(self.origin);
@@ -81,7 +81,7 @@ impl MosaicRecord {
         positions.all(|at| at.unsigned_abs() < 1 << 52) && self.factors.iter().all(is_step)
     }
 
-    /// The factors of its steps, without end unless the number of levels is fixed.
+    /// Returns the factors of each step. The iterator is endless unless the number of levels is fixed.
     pub fn steps(&self) -> impl Iterator<Item = &Dims> {
         let endless = self.factors.iter().chain(self.factors.last().into_iter().cycle());
         endless.take(self.levels.map_or(usize::MAX, |levels| levels.saturating_sub(1)))

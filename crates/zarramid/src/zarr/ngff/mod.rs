@@ -1,4 +1,7 @@
-//! OME-NGFF metadata: what an image says about itself, and its JSON in each version.
+//! OME-NGFF image metadata.
+//!
+//! `Description` holds an image's axes and channels, whatever its format. `StoredImage` parses any version,
+//! `multiscale` and `omero` write the JSON, and `migrate` and `subtree` convert it between versions.
 
 mod axis;
 mod channel;

@@ -1,4 +1,4 @@
-//! The `multiscales` entry that we write.
+//! The `multiscales` entry that zarramid writes.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,8 +9,8 @@ use crate::base::Dims;
 use crate::kernels::Method;
 use crate::zarr::node::Attributes;
 
-/// What the coordinate system of the levels is called, from 0.6 on.
-const OWN_SYSTEM: &str = "intrinsic";
+/// The name of the levels' coordinate system, from 0.6 on.
+const LEVEL_SYSTEM: &str = "intrinsic";
 
 /// One level: its path within the image, and its coordinates.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub(crate) struct DatasetEntry {
     pub axes: Vec<Axis>,
 }
 
-/// Our word that each level follows from the one above by `method` and the step's factors.
+/// The marker in `multiscales` that records how zarramid made each level from the one above.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Downsampling {
     pub method: Method,
@@ -27,7 +27,7 @@ pub(crate) struct Downsampling {
 }
 
 impl Downsampling {
-    /// The marker in a `multiscales` entry, if it has one that suits its axes and number of levels.
+    /// Parses the marker. Returns `None` if there is none, or if it doesn't fit the axes and levels.
     pub fn parse(entry: &Value, axes: &[Axis], levels: usize) -> Option<Self> {
         let kwargs =
             entry.get("metadata").filter(|metadata| metadata["method"] == "zarramid")?.get("kwargs")?;
@@ -59,9 +59,12 @@ impl Multiscale {
         let dataset = |DatasetEntry { path, axes }: &DatasetEntry| {
             let (scale, translation): (Vec<_>, Vec<_>) =
                 axes.iter().map(|axis| (axis.scale, axis.translation)).unzip();
-            let mut steps = json!([{"type": "scale", "scale": scale}, {"type": "translation", "translation": translation}]);
+            let mut steps = json!([
+                {"type": "scale", "scale": scale},
+                {"type": "translation", "translation": translation},
+            ]);
             if version == Version::V0_6 {
-                let (input, output) = (json!({"path": path}), json!({"name": OWN_SYSTEM}));
+                let (input, output) = (json!({"path": path}), json!({"name": LEVEL_SYSTEM}));
                 steps =
                     json!([{"type": "sequence", "input": input, "output": output, "transformations": steps}]);
             }
@@ -73,7 +76,7 @@ impl Multiscale {
         let Downsampling { method, steps } = &self.downsampling;
         let (key, listed) = match Value::from_iter(axes.iter().map(axis)) {
             listed if version == Version::V0_6 => {
-                ("coordinateSystems", json!([{"name": OWN_SYSTEM, "axes": listed}]))
+                ("coordinateSystems", json!([{"name": LEVEL_SYSTEM, "axes": listed}]))
             }
             listed => ("axes", listed),
         };

@@ -6,19 +6,19 @@ use serde_json::{Number, Value, json};
 use super::channel::{Channel, Color};
 use crate::zarr::node::Attributes;
 
-/// Viewers slow down with every channel that is on, and few blend more than this.
+/// How many channels are switched on. Each one slows viewers down, and few can blend more.
 pub(crate) const MOST_ACTIVE: usize = 6;
 
-/// What a channel's pixels suggest for its contrast slider.
+/// The settings of a channel's contrast slider, derived from its pixels.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Contrast {
     /// The slider's ends.
     pub range: (f64, f64),
-    /// Where its handles start out.
+    /// The initial positions of the slider's handles.
     pub window: (f64, f64),
 }
 
-/// A complete entry, with one channel per `contrasts`. `given` is as long, or empty.
+/// Builds the `omero` entry, with one channel per contrast. `given` has the same length, or is empty.
 pub(crate) fn omero(given: &[Channel], contrasts: &[Contrast], middle_plane: usize) -> Value {
     let channel = |(index, contrast): (usize, &Contrast)| {
         let given = given.get(index).cloned().unwrap_or_default();
@@ -40,13 +40,13 @@ pub(crate) fn omero(given: &[Channel], contrasts: &[Contrast], middle_plane: usi
         for (key, value) in given.extra {
             match (key.as_str(), value) {
                 ("window", Value::Object(rest)) => {
-                    // The slider's ends hold for the window that came with them, or for one between them.
-                    let holds = |key: &str, value: &Value| match (key, value.as_f64()) {
+                    // Keep a given min or max only if a window was given too, and lies within it.
+                    let is_kept = |key: &str, value: &Value| match (key, value.as_f64()) {
                         ("min", limit) => given.window.is_some() && limit.is_some_and(|limit| limit <= start),
                         ("max", limit) => given.window.is_some() && limit.is_some_and(|limit| limit >= end),
                         _ => true,
                     };
-                    let kept = rest.into_iter().filter(|(key, value)| holds(key, value));
+                    let kept = rest.into_iter().filter(|(key, value)| is_kept(key, value));
                     kept.for_each(|(key, value)| entry["window"][key] = value);
                 }
                 (_, value) => entry[key] = value,
@@ -60,7 +60,7 @@ pub(crate) fn omero(given: &[Channel], contrasts: &[Contrast], middle_plane: usi
     })
 }
 
-/// What can be made of an entry's channels; none unless there are `count`.
+/// Parses the channels of an `omero` entry. Returns none unless there are exactly `count`.
 pub(super) fn parse_channels(omero: &Value, count: usize) -> Vec<Channel> {
     // Some writers put numbers in quotes.
     let number = |value: &Value| {

@@ -6,19 +6,19 @@ use std::str::FromStr;
 use super::axis::AxisName;
 use crate::base::{Error, Result, refuse};
 
-/// A value for each axis. It parses from `2`, `1,2,2` or `y=2,x=2`.
+/// A value for each axis. Parses from `2`, `1,2,2` or `y=2,x=2`.
 #[derive(Debug, Clone, PartialEq)]
 pub enum PerAxis<T> {
-    /// One value for the axes that the option is mostly about; each option says which.
+    /// A single value. Each option documents the axes that it applies to.
     All(T),
-    /// One value per axis. It is refused if the source's axes aren't in the stored order.
+    /// One value per axis. Not allowed if the source's axes differ from the stored order.
     InOrder(Vec<T>),
     /// Values for some of the axes.
     ByName(Vec<(AxisName, T)>),
 }
 
 impl<T: TryFrom<usize>> PerAxis<T> {
-    /// The lengths or factors of something that is stored, as the option that asks for them again.
+    /// Builds the option that reproduces stored lengths or factors.
     pub(crate) fn named(axes: &[AxisName], values: &[usize]) -> Self {
         Self::ByName(
             axes.iter()
@@ -70,7 +70,7 @@ impl StoredAxes {
         self.names.iter().position(|&own| own == name)
     }
 
-    /// Each axis's value of `option`, if it has one. A single value goes to the axes that `usual` accepts.
+    /// Returns the value of `option` for each axis. A single value goes to the axes that `usual` accepts.
     pub fn resolve<T: Clone>(
         &self,
         option: &str,
@@ -93,7 +93,8 @@ impl StoredAxes {
             Some(PerAxis::InOrder(list)) if list.len() != self.rank => {
                 let (given, rank) = (list.len(), self.rank);
                 refuse!(
-                    "{option} has {given} values for {rank} axes {letters:?}. Give one per axis, or name the axes"
+                    "{option} has {given} values for {rank} axes {letters:?}. \
+                     Give one per axis, or name the axes"
                 )
             }
             Some(PerAxis::InOrder(list)) => values = list.iter().cloned().map(Some).collect(),
@@ -101,7 +102,8 @@ impl StoredAxes {
                 for (name, value) in pairs {
                     let Some(axis) = self.position(*name) else {
                         refuse!(
-                            "{option} names the axis {name}, but the axes are {letters:?}. Leave it out, or set axes"
+                            "{option} names the axis {name}, but the axes are {letters:?}. \
+                             Leave it out, or set axes"
                         );
                     };
                     if values[axis].replace(value.clone()).is_some() {

@@ -1,12 +1,12 @@
-//! The entries of an image's record, which says what has made its pixels what they are.
+//! The keys of an image's `zarramid` attribute, which records how its pixels were made.
 
-/// The names of the overwrites that are applied.
+/// The job names of the overwrites that have been applied.
 pub(crate) const JOBS: &str = "jobs";
 /// The channels whose illumination is corrected.
 pub(crate) const CORRECTED: &str = "illumination";
 /// The settings with which `segment` made these labels.
 pub(crate) const SEGMENTATION: &str = "segmentation";
-/// The planes that its fields lack. A table can't say that.
+/// The planes that the image's fields lack, which an ROI table can't express.
 pub(crate) const ABSENT: &str = "absent";
-/// The microscope's run that it is a well of. Its fill was then never acquired.
+/// The microscope run that the well is from. If set, pixels with the fill value were never acquired.
 pub(crate) const MEASUREMENT: &str = "measurement";

@@ -6,11 +6,12 @@ use super::version::namespace;
 use crate::base::Result;
 use crate::zarr::node::Node;
 
-/// The key that marks such a group, and the group within it that lists its images.
+/// The attribute that marks the layout.
 pub(crate) const LAYOUT: &str = "bioformats2raw.layout";
+/// The subgroup that lists the images.
 pub(crate) const SERIES_INDEX: &str = "OME";
 
-/// The paths of its images, in order, if `group` is of that layout.
+/// Returns the paths of the images in order, or `None` if `group` doesn't have this layout.
 pub(crate) fn series_paths(group: &Node) -> Result<Option<Vec<String>>> {
     if !namespace(&group.attributes).contains_key(LAYOUT) {
         return Ok(None);
@@ -29,7 +30,7 @@ pub(crate) fn series_paths(group: &Node) -> Result<Option<Vec<String>>> {
         return Ok(Some(paths));
     }
     let names = group.location.list()?;
-    // One that is missing before the last is then named when it is opened.
+    // Gaps in the numbering are included, so that opening them reports the missing image.
     let last = names
         .iter()
         .filter_map(|name| name.parse::<usize>().ok())

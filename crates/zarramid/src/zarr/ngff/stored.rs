@@ -1,4 +1,4 @@
-//! An OME-Zarr image of any writer and version, as its metadata describes it.
+//! Parsing the metadata of an existing OME-Zarr image, from any writer and in any version.
 
 use std::fmt;
 
@@ -18,16 +18,16 @@ use crate::zarr::node::{Attributes, Node, ZarrFormat};
 #[derive(Clone)]
 pub(crate) struct StoredImage {
     pub node: Node,
-    /// As it is stated; it may be one that we don't write.
+    /// The stated version, which may be one that zarramid can't write.
     pub version: String,
     pub description: Description,
     /// Finest first; there is at least one.
     pub levels: Vec<(DatasetEntry, StoredArray)>,
-    /// The paths of lower levels that are listed, but not there.
+    /// The paths of lower levels that are listed but don't exist.
     pub missing: Vec<String>,
     pub downsampling: Option<Downsampling>,
-    /// The datasets that are listed among the levels but are other pixels, as iohub lists every array.
-    others: Vec<Value>,
+    /// Listed datasets that aren't levels of this image. iohub, for example, lists every array.
+    non_levels: Vec<Value>,
 }
 
 impl fmt::Debug for StoredImage {
@@ -41,18 +41,18 @@ impl StoredImage {
     pub fn new(node: Node) -> Result<Self> {
         let invalid = |problem: String| {
             let problem = format!(
-                "it is not a valid OME-Zarr image: {problem}. Correct it, or open a level as an array"
+                "this is not a valid OME-Zarr image: {problem}. Correct it, or open a level as an array"
             );
             Error::format(&node.location, problem)
         };
         let ome = Value::Object(namespace(&node.attributes).clone());
         let entry = &ome["multiscales"][0];
-        let own_steps = entry["metadata"]["kwargs"]["factors"]
+        let recorded_steps = entry["metadata"]["kwargs"]["factors"]
             .as_array()
             .filter(|_| entry["metadata"]["method"] == "zarramid");
 
         let mut levels: Vec<(DatasetEntry, StoredArray)> = Vec::new();
-        let (mut missing, mut others) = (Vec::new(), Vec::new());
+        let (mut missing, mut non_levels) = (Vec::new(), Vec::new());
         let read = |&dataset: &_| {
             let dataset: &Value = dataset;
             let path =
@@ -61,15 +61,15 @@ impl StoredImage {
         };
         let datasets: Vec<&Value> = entry["datasets"].as_array().into_iter().flatten().collect();
         for (dataset, path, array) in node.location.each(&datasets, read)? {
-            let is_sure = levels.is_empty()
-                || own_steps.is_some_and(|steps| levels.len() + missing.len() <= steps.len());
-            let is_unlike = |array: &Node| {
+            let is_known_level = levels.is_empty()
+                || recorded_steps.is_some_and(|steps| levels.len() + missing.len() <= steps.len());
+            let is_incompatible = |array: &Node| {
                 StoredArray::new(array.clone())
                     .map_or(true, |array| array.shape.len() != levels[0].1.shape.len())
             };
             let array = match array {
-                Some(array) if !is_sure && !is_numbered(path) && is_unlike(&array) => {
-                    others.push(dataset.clone());
+                Some(array) if !is_known_level && !is_numbered(path) && is_incompatible(&array) => {
+                    non_levels.push(dataset.clone());
                     continue;
                 }
                 Some(array) => StoredArray::new(array)?,
@@ -85,7 +85,7 @@ impl StoredImage {
                     return Err(invalid("its levels differ in their number of axes".into()));
                 }
                 (Some(steps), _) => transform(&mut axes, steps).map_err(invalid)?,
-                // Before 0.4, only the shapes tell the scale.
+                // Before 0.4, the scale has to be inferred from the shapes.
                 (None, first) => {
                     let ratios =
                         shape_ratios(first.map_or(&array.shape, |(_, first)| &first.shape), &array.shape);
@@ -95,7 +95,9 @@ impl StoredImage {
             transform(&mut axes, &entry_steps(entry)).map_err(invalid)?;
             let level = (DatasetEntry { path: path.into(), axes }, array);
             match levels.last() {
-                Some(above) if !is_sure && !is_reduction(above, &level) => others.push(dataset.clone()),
+                Some(above) if !is_known_level && !is_reduction(above, &level) => {
+                    non_levels.push(dataset.clone())
+                }
                 _ => levels.push(level),
             }
         }
@@ -124,10 +126,10 @@ impl StoredImage {
         let usual = if node.format == ZarrFormat::V2 { "0.4" } else { "0.5" };
         let version = ome["version"].as_str().or(entry["version"].as_str()).unwrap_or(usual).into();
         let downsampling = Downsampling::parse(entry, &description.axes, levels.len());
-        Ok(Self { node, version, description, levels, missing, downsampling, others })
+        Ok(Self { node, version, description, levels, missing, downsampling, non_levels })
     }
 
-    /// What to tell users if lower levels are missing.
+    /// Returns a warning if lower levels are missing.
     pub fn gap(&self) -> Option<String> {
         let Self { node, missing, .. } = self;
         (!missing.is_empty()).then(|| {
@@ -139,7 +141,7 @@ impl StoredImage {
         &self.levels[0].1
     }
 
-    /// Its `multiscales` entries; there is at least one.
+    /// The image's `multiscales` entries. There is at least one.
     pub fn entries(&self) -> &[Value] {
         namespace(&self.node.attributes)
             .get("multiscales")
@@ -147,10 +149,10 @@ impl StoredImage {
             .map_or(&[], Vec::as_slice)
     }
 
-    /// Those besides the first, and one for each array that the first lists but that is no level.
+    /// Returns the entries after the first, plus a new one for each listed dataset that isn't a level.
     pub fn further_entries(&self) -> Vec<Value> {
         let (first, rest) = self.entries().split_first().expect("an image has an entry");
-        let alone = |dataset: &Value| {
+        let own_entry = |dataset: &Value| {
             let mut entry = first.as_object().cloned().unwrap_or_default();
             entry.retain(|key, _| {
                 ["axes", "coordinateSystems", "coordinateTransformations", "version"].contains(&key.as_str())
@@ -161,10 +163,10 @@ impl StoredImage {
             ]);
             Value::Object(entry)
         };
-        rest.iter().cloned().chain(self.others.iter().map(alone)).collect()
+        rest.iter().cloned().chain(self.non_levels.iter().map(own_entry)).collect()
     }
 
-    /// The paths of its levels, there or not, without any `./` or final slash.
+    /// Returns the normalised paths of all levels, including missing ones.
     pub fn level_paths(&self) -> Vec<String> {
         self.levels
             .iter()
@@ -174,20 +176,20 @@ impl StoredImage {
             .collect()
     }
 
-    /// Its `omero` entry, wherever it has that.
+    /// Returns the `omero` entry, merged from inside and outside the `ome` attribute.
     pub fn omero(&self) -> Attributes {
         let places = [namespace(&self.node.attributes), &self.node.attributes];
         places.into_iter().filter_map(|place| place.get("omero")?.as_object().cloned()).flatten().collect()
     }
 
-    /// The factors from each level to the next: the marker's, or else the rounded ratios of the shapes.
+    /// Returns the factors between levels: the recorded ones, or else the rounded ratios of the shapes.
     pub fn steps(&self) -> Vec<Dims> {
         let ratios =
             || self.levels.windows(2).map(|pair| shape_ratios(&pair[0].1.shape, &pair[1].1.shape)).collect();
         self.downsampling.as_ref().map_or_else(ratios, |downsampling| downsampling.steps.clone())
     }
 
-    /// The version in which we can add to this image. Those before 0.4 become 0.4.
+    /// Returns the version in which to add to this image. Versions before 0.4 become 0.4.
     pub fn writable_version(&self) -> Result<Version> {
         match self.node.format {
             ZarrFormat::V2 => Ok(Version::V0_4),
@@ -201,23 +203,24 @@ impl StoredImage {
         }
     }
 
-    /// The axes as the image lists them, if it does so in the form of 0.4 and later.
+    /// Returns the JSON of the axes, if they are objects as in 0.4 and later.
     pub fn listed_axes(&self) -> Option<Vec<Value>> {
         let listed = listed_axes(self.entries().first()?)?;
         listed.iter().all(|axis| axis["name"].is_string()).then(|| listed.clone())
     }
 }
 
+/// Normalises a relative path by dropping empty and `.` components.
 pub(crate) fn plain_path(path: &str) -> String {
     Vec::from_iter(path.split('/').filter(|part| !["", "."].contains(part))).join("/")
 }
 
-/// Whether a path is like those that writers give to levels: `1`, `s1` or `scale1/image`.
+/// Whether `path` looks like that of a level, such as `1`, `s1` or `scale1/image`.
 pub(crate) fn is_numbered(path: &str) -> bool {
     path.split('/').any(|part| part.ends_with(|c: char| c.is_ascii_digit()))
 }
 
-/// Whether `below` is a lower level of `above`, and not other pixels such as a deconvolution or a projection.
+/// Whether `below` is a lower level of `above`, rather than a deconvolution or a projection, for example.
 fn is_reduction(
     (above, fine): &(DatasetEntry, StoredArray),
     (below, coarse): &(DatasetEntry, StoredArray),
@@ -226,15 +229,15 @@ fn is_reduction(
     let is_coarser = |above: &Axis, below: &Axis| below.scale.abs() > above.scale.abs();
     let is_no_larger =
         axes().all(|((axis, _), (fine, coarse))| coarse == fine || coarse < fine && axis.name != AxisName::C);
-    let says_so = axes()
+    let has_coarser_scale = axes()
         .any(|((above, below), (fine, coarse))| is_coarser(above, below) && (coarse < fine || *fine == 1));
     // Some writers give every level the same scale.
-    let looks_so = is_numbered(&below.path)
+    let looks_like_level = is_numbered(&below.path)
         && axes().rev().take(2).all(|(_, (fine, coarse))| coarse < fine || *fine == 1);
-    is_no_larger && (says_so || looks_so)
+    is_no_larger && (has_coarser_scale || looks_like_level)
 }
 
-/// The whole factors that lead from `fine` to `coarse`, whether their writer rounded up or down.
+/// Returns the integer factors from `fine` to `coarse`, whether the writer rounded up or down.
 fn shape_ratios(fine: &[usize], coarse: &[usize]) -> Dims {
     zip_with(fine, coarse, |fine, coarse| {
         let halved = fine > 1 && (fine / 2..=fine.div_ceil(2)).contains(&coarse);

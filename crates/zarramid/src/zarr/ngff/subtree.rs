@@ -1,4 +1,4 @@
-//! Copying what a store holds besides the pixels that we convert: any nodes and files, into any version.
+//! Copying the nodes and files that a store holds besides the converted pixels, into any NGFF version.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,30 +15,30 @@ use crate::storage::{DOCUMENTS, EntryKind, Location, PRIVATE_FOLDER, is_ignored}
 use crate::zarr::array::{check_convertible, convert_array, copy_file};
 use crate::zarr::node::{Document, Group, Node, write_documents};
 
-/// A link that leads back up would never end.
+/// Guards against symbolic links that form a loop.
 const MAX_DEPTH: usize = 32;
-/// A larger file that is newer than its copy is taken for changed, unread.
-const MOST_COMPARED: u64 = 64 << 20;
+/// A file above this size that is newer than its copy counts as changed, without being compared.
+const MAX_COMPARED_BYTES: u64 = 64 << 20;
 
-/// A file, or a folder with all that is in it.
+/// A file, or a folder with all its contents.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Subtree {
     pub from: Location,
-    /// Its path within the destination.
+    /// The path within the destination.
     pub to: String,
-    /// Whether it is only a group's own metadata.
+    /// Whether to copy only the group's own metadata, without its children.
     pub is_shallow: bool,
-    /// The names of the axes of arrays that a group above lists as levels.
+    /// The axis names of arrays that an enclosing group lists as levels, by path.
     names: HashMap<PathBuf, Vec<String>>,
 }
 
-/// All that the group `root` holds besides its own metadata and the `taken` paths.
+/// Returns everything in the group `root` except its own metadata and the `taken` paths.
 pub(crate) fn subtrees(root: &Node, taken: &[String]) -> Result<Vec<Subtree>> {
     let (names, mut found) = (axis_names(root), Vec::new());
     if root.location.can_list() {
         collect(&root.location, "", taken, &mut found)?;
     } else {
-        // On a web server, only what the metadata names can be found.
+        // A web server can't be listed, so only the levels in the metadata can be found.
         let listed = level_paths(root).map(|(path, _)| path).filter(|path| !taken.contains(path));
         for path in listed {
             let from = root.location.descend(&path)?;
@@ -75,7 +75,7 @@ fn collect(folder: &Location, prefix: &str, taken: &[String], found: &mut Vec<Su
     Ok(())
 }
 
-/// The path of each array that a `multiscales` entry of `group` lists, with that entry.
+/// Returns the path of each level of `group`, with the `multiscales` entry that lists it.
 fn level_paths(group: &Node) -> impl Iterator<Item = (String, &Value)> {
     let entries =
         namespace(&group.attributes).get("multiscales").and_then(Value::as_array).into_iter().flatten();
@@ -93,7 +93,7 @@ fn axis_names(group: &Node) -> HashMap<PathBuf, Vec<String>> {
     level_paths(group).filter_map(named).collect()
 }
 
-/// The metadata of `group` in `version`; `None` if its files serve as they are.
+/// Converts the metadata of `group` to `version`. Returns `None` if its files can be copied unchanged.
 fn converted_group(group: &Node, version: Version) -> Option<Vec<Document>> {
     let attributes = attributes_in_version(group, version);
     (attributes.is_some() || group.format != version.format()).then(|| {
@@ -104,21 +104,21 @@ fn converted_group(group: &Node, version: Version) -> Option<Vec<Document>> {
     })
 }
 
-/// What a walk finds, and its path within the subtree.
-enum SubtreeStep<'a> {
+/// An item that a walk passes to its visitor.
+enum SubtreeItem<'a> {
     File(&'a Location),
-    /// A group whose metadata has to be written anew.
+    /// A group whose metadata has to be rewritten.
     Group(Vec<Document>),
-    /// An array that has to be written anew, and the names of its axes.
+    /// An array that has to be rewritten, and the names of its axes.
     Array(&'a Node, Option<&'a [String]>),
 }
 
 struct SubtreeWalk<'a> {
     version: Version,
     names: HashMap<PathBuf, Vec<String>>,
-    /// Whether the files of an array that stays as it is are of interest.
+    /// Whether to visit the files of arrays that need no rewriting.
     enters_arrays: bool,
-    visit: &'a mut dyn FnMut(&str, SubtreeStep) -> Result<()>,
+    visit: &'a mut dyn FnMut(&str, SubtreeItem) -> Result<()>,
 }
 
 impl SubtreeWalk<'_> {
@@ -127,20 +127,20 @@ impl SubtreeWalk<'_> {
             Some(EntryKind::Folder) if depth > MAX_DEPTH => {
                 return Err(Error::format(
                     from,
-                    "it is nested too deep to be copied. Look for a link that loops",
+                    "this folder is nested too deep to be copied. Look for a link that loops",
                 ));
             }
             Some(EntryKind::Folder) => {}
-            Some(EntryKind::File) => return (self.visit)(path, SubtreeStep::File(from)),
-            None => return Err(Error::format(from, "it is a link that leads nowhere. Remove it")),
+            Some(EntryKind::File) => return (self.visit)(path, SubtreeItem::File(from)),
+            None => return Err(Error::format(from, "this link leads nowhere. Remove it")),
         }
-        // A file that is no metadata, whatever its name, is copied like any other.
+        // A file that has a metadata file's name but can't be parsed is copied like any other.
         let (node, private) = (if_usable(Node::read(from))?.flatten(), from.join(PRIVATE_FOLDER));
         if let Some(node) = node.as_ref().filter(|node| node.is_array) {
             if node.format != self.version.format() || !from.can_list() {
                 return (self.visit)(
                     path,
-                    SubtreeStep::Array(node, self.names.get(from.path()).map(Vec::as_slice)),
+                    SubtreeItem::Array(node, self.names.get(from.path()).map(Vec::as_slice)),
                 );
             }
             if !self.enters_arrays {
@@ -150,10 +150,10 @@ impl SubtreeWalk<'_> {
         let mut names = from.list()?;
         if names.iter().any(|name| name == PRIVATE_FOLDER) {
             if private.join("intent.json").exists()? {
-                let problem = "its commit is under way, or was cut short. Wait, or run verify with repair";
+                let problem = "a commit here is under way, or was cut short. Wait, or run verify with repair";
                 return Err(Error::new(ErrorKind::Incomplete, problem).at(from));
             }
-            // A write that has never finished is nothing yet.
+            // Skip the private folder, and everything else too if the node's first write never finished.
             names.retain(|name| {
                 name != PRIVATE_FOLDER
                     && (node.is_some() || !private.join("journal.json").exists().unwrap_or(true))
@@ -165,12 +165,12 @@ impl SubtreeWalk<'_> {
         names.retain(|name| {
             documents.is_none() || !DOCUMENTS.contains(&name.as_str()) && name != ".zmetadata"
         });
-        // A node's metadata comes last.
+        // Copy a node's metadata last, so that a partial copy doesn't look complete.
         names.sort_by_key(|name| DOCUMENTS.iter().position(|document| document == name));
         for name in names {
             self.enter(&from.join(&name), &plain_path(&format!("{path}/{name}")), depth + 1)?;
         }
-        documents.map_or(Ok(()), |documents| (self.visit)(path, SubtreeStep::Group(documents)))
+        documents.map_or(Ok(()), |documents| (self.visit)(path, SubtreeItem::Group(documents)))
     }
 }
 
@@ -179,7 +179,7 @@ impl Subtree {
         Self { from, to, is_shallow: false, names: HashMap::new() }
     }
 
-    /// The metadata of the group at its top, in `version`.
+    /// Returns the metadata of the subtree's top group, converted to `version`.
     pub fn documents(&self, version: Version) -> Result<Vec<Document>> {
         let in_version = |group: Node| {
             converted_group(&group, version)
@@ -192,12 +192,12 @@ impl Subtree {
         &self,
         version: Version,
         enters_arrays: bool,
-        visit: &mut dyn FnMut(&str, SubtreeStep) -> Result<()>,
+        visit: &mut dyn FnMut(&str, SubtreeItem) -> Result<()>,
     ) -> Result<()> {
         SubtreeWalk { version, names: self.names.clone(), enters_arrays, visit }.enter(&self.from, "", 0)
     }
 
-    /// Refuses what can't be copied into `version`, going by the metadata, and says whether any of it then changes.
+    /// Checks from the metadata that a copy into `version` is possible. Returns whether it converts anything.
     pub fn check(&self, version: Version) -> Result<bool> {
         if self.is_shallow {
             return Ok(
@@ -205,14 +205,14 @@ impl Subtree {
             );
         }
         let mut changes = false;
-        self.walk(version, false, &mut |_, step| {
-            changes |= !matches!(step, SubtreeStep::File(_));
-            if let SubtreeStep::Array(node, _) = step { check_convertible(node) } else { Ok(()) }
+        self.walk(version, false, &mut |_, item| {
+            changes |= !matches!(item, SubtreeItem::File(_));
+            if let SubtreeItem::Array(node, _) = item { check_convertible(node) } else { Ok(()) }
         })?;
         Ok(changes)
     }
 
-    /// A file or node of it that its copy at `place` lacks, or that has changed since that was made.
+    /// Returns a file or node that is missing from the copy at `place`, or has changed since it was copied.
     pub fn outdated_in(
         &self,
         place: &Location,
@@ -220,18 +220,19 @@ impl Subtree {
         workers: &Workers,
     ) -> Result<Option<Location>> {
         let is_current = |from: &Location, to: &Location| -> Result<bool> {
-            let (Some(own), Some(copy)) = (from.stamp()?, to.stamp()?) else { return Ok(false) };
-            // The copy itself may have been edited since, which leaves it the newer one.
-            let is_older = own.modified <= copy.modified && (copy.len > 0 || own.len == 0);
-            Ok(is_older || own.len == copy.len && own.len <= MOST_COMPARED && from.read()? == to.read()?)
+            let (Some(source), Some(copy)) = (from.stamp()?, to.stamp()?) else { return Ok(false) };
+            // A copy that was edited afterwards is newer than its source, and counts as current.
+            let is_older = source.modified <= copy.modified && (copy.len > 0 || source.len == 0);
+            Ok(is_older
+                || source.len == copy.len && source.len <= MAX_COMPARED_BYTES && from.read()? == to.read()?)
         };
         let mut found = None;
-        let mut visit = |path: &str, step: SubtreeStep| {
+        let mut visit = |path: &str, item: SubtreeItem| {
             workers.check()?;
             let to = &place.join(path);
-            match step {
+            match item {
                 _ if found.is_some() => {}
-                SubtreeStep::File(from) => found = (!is_current(from, to)?).then(|| from.clone()),
+                SubtreeItem::File(from) => found = (!is_current(from, to)?).then(|| from.clone()),
                 _ => found = Node::read(to)?.is_none().then(|| self.from.join(path)),
             }
             Ok(())
@@ -240,7 +241,7 @@ impl Subtree {
         Ok(found)
     }
 
-    /// Copies it to `place`, where nothing is yet. Nodes of another version are written anew, with the same contents.
+    /// Copies the subtree to the unused `place`, and converts nodes of another version.
     pub fn copy(
         &self,
         place: &Location,
@@ -251,13 +252,13 @@ impl Subtree {
         if self.is_shallow {
             return write_documents(place, &self.documents(version)?, workspace);
         }
-        self.walk(version, true, &mut |path, step| {
+        self.walk(version, true, &mut |path, item| {
             let to = &place.join(path);
             workers.check()?;
-            match step {
-                SubtreeStep::File(from) => copy_file(from, to, workspace, workers),
-                SubtreeStep::Group(documents) => write_documents(to, &documents, workspace),
-                SubtreeStep::Array(node, names) => {
+            match item {
+                SubtreeItem::File(from) => copy_file(from, to, workspace, workers),
+                SubtreeItem::Group(documents) => write_documents(to, &documents, workspace),
+                SubtreeItem::Array(node, names) => {
                     convert_array(node, names, (to, version.format()), workspace, workers)
                 }
             }

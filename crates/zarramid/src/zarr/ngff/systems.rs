@@ -1,29 +1,29 @@
-//! The further coordinate systems that an image may have from 0.6 on, and the transformations to them.
+//! The extra coordinate systems that an image may have from 0.6 on, and the transformations to them.
 
 use serde_json::Value;
 
-use super::coordinates::own_system;
+use super::coordinates::level_system;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Systems {
     all: Vec<Value>,
-    /// The number of the one that the levels lead to.
-    own: usize,
+    /// The index in `all` of the system that the levels map to.
+    level_system: usize,
     transformations: Option<Value>,
 }
 
 impl Systems {
-    /// Those of a `multiscales` entry, if it has any.
+    /// Reads the coordinate systems of a `multiscales` entry, if it has any.
     pub fn of(entry: &Value) -> Option<Self> {
-        let (all, own) = (entry["coordinateSystems"].as_array()?.clone(), own_system(entry)?);
-        Some(Self { all, own, transformations: entry.get("coordinateTransformations").cloned() })
+        let (all, level_system) = (entry["coordinateSystems"].as_array()?.clone(), level_system(entry)?);
+        Some(Self { all, level_system, transformations: entry.get("coordinateTransformations").cloned() })
     }
 
     pub fn has_others(&self) -> bool {
         self.all.len() > 1 || self.transformations.is_some()
     }
 
-    /// Whether all that they need is in the entry, and not in a label image or an array such as a field of displacements.
+    /// Whether no transformation refers to another node, such as a label image or a displacement field.
     pub fn stand_alone(&self) -> bool {
         fn names_a_path(value: &Value) -> bool {
             match value {
@@ -35,10 +35,10 @@ impl Systems {
         !self.transformations.iter().any(names_a_path)
     }
 
-    /// Puts them into a new entry of ours, whose levels then lead to the same system as the old ones.
+    /// Copies the systems into a new `entry`, and maps its levels to the same system as the old levels.
     pub fn restore(&self, entry: &mut Value) {
-        let (mut all, name) = (self.all.clone(), &self.all[self.own]["name"]);
-        all[self.own]["axes"] = entry["coordinateSystems"][0]["axes"].take();
+        let (mut all, name) = (self.all.clone(), &self.all[self.level_system]["name"]);
+        all[self.level_system]["axes"] = entry["coordinateSystems"][0]["axes"].take();
         entry["coordinateSystems"] = all.into();
         for dataset in entry["datasets"].as_array_mut().into_iter().flatten() {
             dataset["coordinateTransformations"][0]["output"]["name"] = name.clone();

@@ -61,12 +61,12 @@ pub(crate) struct Unit {
     pub size: f64,
 }
 
-/// Whether `text` says that there is no unit.
+/// Whether `text` means "no unit".
 pub(crate) fn is_none(text: &str) -> bool {
     ["", "pixel", "pixels", "px", "frame", "frames", "none"].contains(&text.trim().to_lowercase().as_str())
 }
 
-/// The unit that `text` spells, by name or symbol.
+/// Parses a unit's name or symbol.
 pub(crate) fn parse(text: &str) -> Option<Unit> {
     let symbol = text.trim().replace(['µ', 'μ'], "u");
     let word = symbol.to_lowercase().replace("metre", "meter");
@@ -84,7 +84,7 @@ pub(crate) fn parse(text: &str) -> Option<Unit> {
     other.map(|&(name, _, quantity, size)| Unit { name: name.into(), quantity, size })
 }
 
-/// The NGFF name for a unit found in a file. One that we don't know is kept as it is.
+/// Returns the NGFF name of a unit found in a file. An unknown unit is kept as it is.
 pub(crate) fn normalized(text: &str) -> Option<String> {
     (!is_none(text)).then(|| parse(text).map_or_else(|| text.trim().to_owned(), |unit| unit.name))
 }

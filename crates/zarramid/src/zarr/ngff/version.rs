@@ -1,4 +1,4 @@
-//! The versions that we write, and where in a group's attributes each keeps its metadata.
+//! The NGFF versions that zarramid writes, and where each keeps its metadata in a group's attributes.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,9 +10,9 @@ use crate::base::{Error, Result, refuse};
 use crate::zarr::node::{Attributes, Node, ZarrFormat};
 
 /// The attributes that describe an image: `ome` from version 0.5 on, and the others before.
-const OURS: [&str; 4] = ["ome", "multiscales", "omero", "image-label"];
+const IMAGE_KEYS: [&str; 4] = ["ome", "multiscales", "omero", "image-label"];
 
-/// The attribute in which we record what has made an image's pixels what they are.
+/// The attribute in which zarramid records how an image's pixels were made.
 pub(crate) const RECORD: &str = "zarramid";
 
 /// A version of OME-NGFF that can be written.
@@ -32,7 +32,7 @@ pub enum Version {
 }
 
 impl Version {
-    /// The one that is nearest to that of a stored group.
+    /// Returns the writable version that is closest to a stored group's.
     pub(crate) fn of(group: &Node) -> Self {
         let stated = namespace(&group.attributes).get("version").and_then(Value::as_str);
         match group.format {
@@ -70,15 +70,15 @@ impl fmt::Display for Version {
     }
 }
 
-/// The part of a group's attributes that holds its NGFF metadata.
+/// Returns the object that holds a group's NGFF metadata: `ome` from 0.5 on, or else all its attributes.
 pub(crate) fn namespace(attributes: &Attributes) -> &Attributes {
-    // Before 0.5, "ome" was anybody's key.
-    let is_ours =
+    // Before 0.5, "ome" was not reserved, and may hold something else.
+    let is_ngff =
         |ome: &&Attributes| ome.contains_key("multiscales") || !attributes.contains_key("multiscales");
-    attributes.get("ome").and_then(Value::as_object).filter(is_ours).unwrap_or(attributes)
+    attributes.get("ome").and_then(Value::as_object).filter(is_ngff).unwrap_or(attributes)
 }
 
-/// The part of a group's attributes in which `version` keeps its metadata, made if need be.
+/// Returns the object in which `version` keeps its metadata, and creates it if needed.
 pub(crate) fn namespace_mut(attributes: &mut Attributes, version: Version) -> &mut Attributes {
     if version == Version::V0_4 {
         return attributes;
@@ -91,12 +91,12 @@ pub(crate) fn namespace_mut(attributes: &mut Attributes, version: Version) -> &m
     ome
 }
 
-/// The attributes that don't describe the image.
+/// Returns the attributes that aren't NGFF image metadata.
 pub(crate) fn foreign_attributes(attributes: &Attributes) -> Attributes {
-    attributes.clone().into_iter().filter(|(key, _)| !OURS.contains(&key.as_str())).collect()
+    attributes.clone().into_iter().filter(|(key, _)| !IMAGE_KEYS.contains(&key.as_str())).collect()
 }
 
-/// What a group has under `ome` besides the version and the `known` keys.
+/// Returns the entries under `ome`, other than the version and the `known` keys.
 pub(crate) fn unknown_ngff_keys(attributes: &Attributes, known: &[&str]) -> Attributes {
     let mut ome = attributes.get("ome").and_then(Value::as_object).cloned().unwrap_or_default();
     if ome.keys().any(|key| known.contains(&key.as_str())) {

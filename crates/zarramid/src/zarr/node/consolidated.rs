@@ -1,4 +1,4 @@
-//! Consolidated metadata: a group's copy of the metadata below it, which readers trust over the originals.
+//! Consolidated metadata: a group's copy of the metadata below it. Readers prefer it to the original files.
 
 use serde_json::{Value, json};
 
@@ -7,9 +7,9 @@ use super::json::{Attributes, json_bytes, read_json};
 use crate::base::{Result, if_usable};
 use crate::storage::{DOCUMENTS, EntryKind, Location};
 
-/// Brings every consolidated copy of `node`'s metadata up to date: its own, and those of the groups above.
+/// Updates the consolidated metadata of `node` and of the groups above it.
 ///
-/// What `guard` returns for a group is held while its copy is made and stored.
+/// The value that `guard` returns for a group is held while that group is updated.
 pub(crate) fn refresh_consolidated<G>(
     node: &Location,
     workspace: &Location,
@@ -23,13 +23,13 @@ pub(crate) fn refresh_consolidated<G>(
         groups.push(outer);
     }
     for group in groups {
-        if holder(&group)?.is_none() {
+        if read_consolidated(&group)?.is_none() {
             continue;
         }
         let _guard = guard(&group)?;
-        let Some((file, mut document)) = holder(&group)? else { continue };
+        let Some((file, mut document)) = read_consolidated(&group)? else { continue };
         if file.name() == "zarr.json" {
-            document["consolidated_metadata"]["metadata"] = version_3_copies(&group)?.into();
+            document["consolidated_metadata"]["metadata"] = collect_v3(&group)?.into();
         } else {
             let mut copies = Attributes::new();
             collect(&group, "", &DOCUMENTS[..3], &mut copies)?;
@@ -40,33 +40,33 @@ pub(crate) fn refresh_consolidated<G>(
     Ok(())
 }
 
-/// The file in which `group` keeps its copies, if it keeps any, and what that holds.
-fn holder(group: &Location) -> Result<Option<(Location, Attributes)>> {
-    let (new, old) = (group.join("zarr.json"), group.join(".zmetadata"));
+/// Returns the file that holds the consolidated metadata of `group`, if any, and its contents.
+fn read_consolidated(group: &Location) -> Result<Option<(Location, Attributes)>> {
+    let (v3_file, v2_file) = (group.join("zarr.json"), group.join(".zmetadata"));
     let has_copies = |document: &Attributes| {
         document.get("consolidated_metadata").is_some_and(|it| it["metadata"].is_object())
     };
-    let found = match read_json(&new) {
+    let found = match read_json(&v3_file) {
         Err(_) if is_emptied(group) => return Ok(None),
         found => found?,
     };
     Ok(match found {
-        Some(document) => has_copies(&document).then_some((new, document)),
-        None => read_json(&old)?.map(|document| (old, document)),
+        Some(document) => has_copies(&document).then_some((v3_file, document)),
+        None => read_json(&v2_file)?.map(|document| (v2_file, document)),
     })
 }
 
 fn is_group(location: &Location) -> Result<bool> {
     let has = |name: &&str| match location.join(name).is_file() {
-        // A writer's rights may end at its own node.
+        // A writer may have no access to anything above its own node.
         Err(error) if error.is_denial() => Ok(false),
         found => Ok(if_usable(found)? == Some(true)),
     };
     Ok(location.each(&["zarr.json", ".zgroup"], has)?.contains(&true))
 }
 
-/// Version 3 names each node by its path, leaves out the root, and keeps the tree flat.
-fn version_3_copies(group: &Location) -> Result<Attributes> {
+/// Collects the entries for Zarr v3, which are flat, keyed by node path, and exclude the root.
+fn collect_v3(group: &Location) -> Result<Attributes> {
     let mut files = Attributes::new();
     collect(group, "", &["zarr.json"], &mut files)?;
     let flattened = |(file, mut document): (String, Value)| {
@@ -79,7 +79,7 @@ fn version_3_copies(group: &Location) -> Result<Attributes> {
     Ok(files.into_iter().filter_map(flattened).collect())
 }
 
-/// Gathers the metadata files of the node at `prefix`, and of all below it, by their paths.
+/// Adds the metadata files of the node at `prefix` and of its descendants to `files`, keyed by path.
 fn collect(root: &Location, prefix: &str, names: &[&str], files: &mut Attributes) -> Result<()> {
     let mut has_children = false;
     for name in names {

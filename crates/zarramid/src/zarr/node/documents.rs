@@ -1,4 +1,4 @@
-//! Arrays and groups, as far as their metadata files go.
+//! The metadata documents of arrays and groups.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use super::json::{Attributes, json_bytes, read_stamped};
 use crate::base::{Error, Result, if_usable};
 use crate::storage::{DOCUMENTS, FileStamp, Location, OpenFile};
 
-/// Whether a metadata file of the node has lost its contents, as a loss of power does to what isn't on disk yet.
+/// Whether a metadata file of `node` is empty or zeroed, as a power loss can leave an unsynced file.
 pub(crate) fn is_emptied(node: &Location) -> bool {
     let is_blank = |file: OpenFile| {
         let mut first = [0];
@@ -21,12 +21,12 @@ pub(crate) fn is_emptied(node: &Location) -> bool {
 /// A metadata file: its name and contents.
 pub(crate) type Document = (&'static str, Value);
 
-/// Stores a node's metadata files.
+/// Writes a node's metadata files.
 pub(crate) fn write_documents(node: &Location, documents: &[Document], workspace: &Location) -> Result<()> {
     documents.iter().try_for_each(|(name, document)| node.join(name).write(&json_bytes(document), workspace))
 }
 
-/// The arrays and groups in `folder` that are not listed.
+/// Returns the names of the arrays and groups in `folder` for which `is_listed` is false.
 pub(crate) fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
     let mut names = if folder.can_list() { folder.list()? } else { Vec::new() };
     names.retain(|name| !is_listed(name));
@@ -35,7 +35,7 @@ pub(crate) fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> R
     Ok(folder.each(&names, is_node)?.into_iter().flatten().collect())
 }
 
-/// An array or group.
+/// The metadata of a stored array or group.
 #[derive(Clone)]
 pub(crate) struct Node {
     pub location: Location,
@@ -44,7 +44,7 @@ pub(crate) struct Node {
     /// The main document, without the attributes.
     pub metadata: Attributes,
     pub attributes: Attributes,
-    /// That of its main document, which every commit replaces.
+    /// The stamp of the main document, which every commit replaces.
     stamp: Option<FileStamp>,
 }
 
@@ -61,7 +61,7 @@ fn main_stamp(location: &Location, format: ZarrFormat, is_array: bool) -> Result
 }
 
 impl Node {
-    /// The node at `location`, if there is one. Version 3 wins where both are present.
+    /// Reads the node at `location`, if there is one. Prefers Zarr v3 if both formats are present.
     pub fn read(location: &Location) -> Result<Option<Self>> {
         let node = |format, is_array, metadata, attributes, stamp: Option<FileStamp>| {
             let stamp = if stamp.is_some() { stamp } else { main_stamp(location, format, is_array)? };
@@ -69,7 +69,7 @@ impl Node {
         };
         let read = |names: &[&str]| location.each(names, |name| Ok(read_stamped(&location.join(name))));
         let names = ["zarr.json", ".zattrs", ".zarray", ".zgroup"];
-        // Where requests run concurrently, four take no longer than one.
+        // With concurrent requests, reading all four files takes no longer than reading one.
         let (first, rest) = names.split_at(location.capabilities().concurrency.min(names.len()));
         let mut found = read(first)?;
         if let Some((mut metadata, stamp)) = found.remove(0)? {
@@ -81,10 +81,7 @@ impl Node {
                 Some(kind @ ("array" | "group")) => {
                     node(ZarrFormat::V3, kind == "array", metadata, attributes, stamp)
                 }
-                _ => Err(Error::damaged(
-                    location.join("zarr.json"),
-                    "its node_type is neither array nor group",
-                )),
+                _ => Err(Error::damaged(location.join("zarr.json"), "node_type is neither array nor group")),
             };
         }
         found.extend(read(rest)?);
@@ -101,12 +98,12 @@ impl Node {
         }
     }
 
-    /// The same for a writer that is about to replace the metadata, to which [emptied](is_emptied) files are none.
+    /// Like [`Self::read`], but treats an [emptied](is_emptied) node as absent, for writers that replace it.
     pub fn read_unless_emptied(location: &Location) -> Result<Option<Self>> {
         Self::read(location).or_else(|error| if is_emptied(location) { Ok(None) } else { Err(error) })
     }
 
-    /// One that stands for a node whose metadata has been emptied.
+    /// Returns a placeholder for a node whose metadata has been [emptied](is_emptied).
     pub fn stand_in(location: &Location, is_array: bool, attributes: Attributes) -> Result<Self> {
         let format = if location.join("zarr.json").exists()? { ZarrFormat::V3 } else { ZarrFormat::V2 };
         Ok(Self {
@@ -119,52 +116,51 @@ impl Node {
         })
     }
 
-    /// What changes with every commit of a group.
+    /// Returns the stamps of a group's main document in both formats. Every commit changes one of them.
     pub fn stamps(location: &Location) -> Result<Vec<Option<FileStamp>>> {
-        // Whatever fails here and matters fails again when the node is read.
+        // An error that matters comes up again when the node is read.
         location.each(&[ZarrFormat::V3, ZarrFormat::V2], |&format| {
             Ok(main_stamp(location, format, false).unwrap_or(None))
         })
     }
 
-    /// The file that has an array's shape, or a group's attributes.
+    /// The file that holds an array's shape, or a group's attributes.
     pub fn main_document(&self) -> Location {
         self.location.join(main_name(self.format, self.is_array))
     }
 
-    /// The file that has its attributes.
     pub fn attributes_file(&self) -> Location {
         self.location.join(main_name(self.format, false))
     }
 
-    /// An array whose metadata isn't stored yet.
+    /// Creates an array node from metadata that isn't stored yet.
     pub(crate) fn unstored_array(location: Location, format: ZarrFormat, mut metadata: Attributes) -> Self {
         metadata.shift_remove("attributes");
         Self { location, format, is_array: true, metadata, attributes: Attributes::new(), stamp: None }
     }
 
-    /// Whether what is stored is still what was read.
+    /// Whether the main document is unchanged since it was read.
     pub fn is_current(&self) -> bool {
         main_stamp(&self.location, self.format, self.is_array).is_ok_and(|stamp| stamp == self.stamp)
     }
 
-    /// The same for those who ask often. In a bucket, it may miss what another process did in the last second.
+    /// A cheaper [`Self::is_current`]. In a bucket, it may miss another process's change in the last second.
     pub fn is_latest(&self) -> bool {
         self.main_document().recent_stamp().is_ok_and(|stamp| stamp == self.stamp)
     }
 }
 
-/// A group's metadata, apart from where it lies.
+/// The metadata of a group that is to be written.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Group {
     pub format: ZarrFormat,
-    /// What the main document holds besides the attributes, such as consolidated metadata.
+    /// The other fields of the main document, such as consolidated metadata.
     metadata: Attributes,
     pub attributes: Attributes,
 }
 
 impl Group {
-    /// A group of `format` that keeps what it can of an existing one.
+    /// Creates a group with the attributes of `existing`, and its other fields if it is a group of `format`.
     pub fn continuing(existing: Option<&Node>, format: ZarrFormat) -> Self {
         let same_kind = existing.filter(|node| node.format == format && !node.is_array);
         Self {
@@ -174,7 +170,7 @@ impl Group {
         }
     }
 
-    /// Takes on the extensions in the main document of `other`, if that is of its format.
+    /// Copies the extension fields from the main document of `other`, if both have the same format.
     pub fn extend_metadata(&mut self, other: &Node) {
         let extensions = other.metadata.iter().filter(|(key, _)| *key != "consolidated_metadata");
         self.metadata
@@ -192,12 +188,12 @@ impl Group {
     }
 }
 
-/// `name` within the folder `prefix`, which may be empty.
+/// Joins `prefix` and `name` with a slash. Either may be empty.
 pub(crate) fn join_path(prefix: &str, name: &str) -> String {
     [prefix, name].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
 }
 
-/// The first few arrays and groups in a folder.
+/// Returns the names of up to 8 arrays and groups in `folder`, for messages.
 pub(crate) fn child_nodes(folder: &Location) -> Result<Vec<String>> {
     Ok(unlisted(folder, |_| false)?.into_iter().take(8).collect())
 }

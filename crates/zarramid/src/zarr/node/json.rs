@@ -1,4 +1,4 @@
-//! JSON files, as strictly as we write them and as loosely as others do.
+//! JSON files. Writing is strict, and reading accepts what other tools write.
 
 use encoding_rs::UTF_8;
 use serde::Serialize;
@@ -13,12 +13,12 @@ pub(crate) type Attributes = serde_json::Map<String, Value>;
 /// The largest metadata file that is read.
 const MAX_BYTES: u64 = 256 << 20;
 
-/// The object in a JSON file, if the file exists.
+/// Reads the object in a JSON file, or returns `None` if the file doesn't exist.
 pub(crate) fn read_json(location: &Location) -> Result<Option<Attributes>> {
     Ok(read_stamped(location)?.map(|(object, _)| object))
 }
 
-/// The same, with the file's stamp if that came along.
+/// Like [`read_json`], but also returns the file's size and modification time if the open call gave them.
 pub(super) fn read_stamped(location: &Location) -> Result<Option<(Attributes, Option<FileStamp>)>> {
     let Some(file) = location.open()? else { return Ok(None) };
     if file.len() > MAX_BYTES {
@@ -36,12 +36,12 @@ pub(super) fn read_stamped(location: &Location) -> Result<Option<(Attributes, Op
         .map_err(|cause| Error::damaged(location, format_args!("it is not a JSON object ({cause})")))
 }
 
-/// Parses JSON as Python writes it.
+/// Parses JSON, and also accepts the bare `NaN` and `Infinity` that Python writes.
 pub(crate) fn parse_json<T: DeserializeOwned>(text: &[u8]) -> serde_json::Result<T> {
     serde_json::from_slice(text).or_else(|_| serde_json::from_slice(&quote_non_finite(text)))
 }
 
-/// Python writes NaN and the infinities bare, which JSON forbids. Zarr's own spelling is in quotes.
+/// Puts quotes around bare `NaN`, `Infinity` and `-Infinity`, which is how Zarr spells them.
 fn quote_non_finite(mut text: &[u8]) -> Vec<u8> {
     let (mut out, mut in_string) = (Vec::with_capacity(text.len()), false);
     while let Some(&byte) = text.first() {

@@ -1,4 +1,4 @@
-//! The metadata files of arrays and groups.
+//! The metadata files of arrays and groups, in both Zarr formats, and their consolidated copies.
 
 mod consolidated;
 mod documents;

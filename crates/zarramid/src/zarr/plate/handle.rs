@@ -11,7 +11,7 @@ use crate::storage::{Address, DOCUMENTS, EntryKind, Location, is_ignored};
 use crate::zarr::ngff::{LAYOUT, TABLES, Version, foreign_attributes, is_image, is_plate, namespace};
 use crate::zarr::node::Node;
 
-/// An OME-Zarr plate of any writer. Its wells are read only when they are asked for.
+/// An OME-Zarr plate from any writer. Wells are read on demand.
 #[derive(Clone)]
 pub struct Plate {
     pub(crate) node: Node,
@@ -25,16 +25,17 @@ impl Plate {
         if !location.exists()? {
             return Err(Error::absent(location));
         }
-        let problem = "this is not an OME-Zarr plate. Open it as an image, or convert it if it is a microscope's folder";
+        let problem = "this is not an OME-Zarr plate. Open it as an image, or convert it if it is a \
+                       microscope's folder";
         Self::at(&location)?.ok_or_else(|| Error::format(location, problem))
     }
 
-    /// The same, but `None` if something else or nothing is there.
+    /// Like [`Self::open`], but returns `None` if there is no plate at `path`.
     pub fn find(path: impl Into<Address>) -> Result<Option<Self>> {
         Self::at(&Location::new(path)?)
     }
 
-    /// The same, with only these `wells` if there are any. Nothing but a plate can have them.
+    /// Like [`Self::find`], but keeps only `wells`, if given. In that case, `path` must be a plate.
     pub fn find_wells(path: impl Into<Address>, wells: Option<&[Well]>) -> Result<Option<Self>> {
         let Some(wells) = wells else { return Self::find(path) };
         let location = Location::new(path)?;
@@ -43,7 +44,7 @@ impl Plate {
                 pick_wells(&mut plate.layout.wells, |well| well, wells, location).map(|()| Some(plate))
             }
             None if location.exists()? => {
-                refuse!(location, "it is not a plate, so it has no wells. Leave that option out")
+                refuse!(location, "this is not a plate, so it has no wells. Leave out the wells option")
             }
             None => Err(Error::absent(location)),
         }
@@ -56,62 +57,62 @@ impl Plate {
         match Node::read(location)?.filter(is_plate) {
             Some(node) => Ok(Some(Self { layout: PlateLayout::parse(&node)?, node })),
             None if is_unfinished_plate(location) => {
-                let problem = "this plate lists no finished well yet. Wait for its write, or run that again with \
-                               resume=True (--resume)";
+                let problem = "this plate lists no finished well yet. Wait for the write, or run it again \
+                               with resume=True (--resume)";
                 Err(Error::new(ErrorKind::Incomplete, problem).at(location))
             }
             None => Ok(None),
         }
     }
 
-    /// Its absolute path, or its URL.
+    /// The plate's absolute path or URL.
     pub fn path(&self) -> &Path {
         self.node.location.path()
     }
 
-    /// The same, with the options that reach it.
+    /// The plate's path with its storage options.
     pub fn address(&self) -> Address {
         Address::from(&self.node.location)
     }
 
-    /// Its name, if it has one.
+    /// The plate's name, if it has one.
     pub fn name(&self) -> Option<&str> {
         self.layout.rest.get("name")?.as_str()
     }
 
-    /// The version of OME-NGFF that it states.
+    /// The OME-NGFF version that the plate states.
     pub fn version(&self) -> String {
         let ome = namespace(&self.node.attributes);
         let stated = ome.get("version").or(ome["plate"].get("version")).and_then(Value::as_str);
         stated.map_or_else(|| Version::of(&self.node).to_string(), String::from)
     }
 
-    /// Its attributes outside the NGFF specification.
+    /// The plate's attributes outside the NGFF specification.
     pub fn attrs(&self) -> Map<String, Value> {
         plate_attributes(&self.node)
     }
 
-    /// The names of its rows, with or without wells.
+    /// The names of all rows, including those without wells.
     pub fn rows(&self) -> &[String] {
         &self.layout.rows
     }
 
-    /// The names of its columns, with or without wells.
+    /// The names of all columns, including those without wells.
     pub fn columns(&self) -> &[String] {
         &self.layout.columns
     }
 
-    /// The wells that it lists.
+    /// The wells that the plate lists.
     pub fn wells(&self) -> &[Well] {
         &self.layout.wells
     }
 
-    /// The same, each by the names that its row and its column have in their lists.
+    /// Like [`Self::wells`], but spelled as in [`Self::rows`] and [`Self::columns`].
     pub(crate) fn places(&self) -> Vec<Well> {
         self.wells().iter().map(|well| self.layout.spelled(well)).collect()
     }
 
-    /// The images of one of its [`wells`](Self::wells).
+    /// Returns the images of one of the plate's [`wells`](Self::wells).
     pub fn images(&self, well: &Well) -> Result<Vec<Address>> {
         let location = self.node.location.join(&well.to_string());
         let problem = "the plate lists this well, but it is missing. Write it again, or take it off the list";
@@ -122,7 +123,7 @@ impl Plate {
             .collect())
     }
 
-    /// All images, well by well.
+    /// Returns all images, well by well.
     pub(crate) fn all_images(&self) -> Result<Vec<Address>> {
         Ok(self.node.location.each(self.wells(), |well| self.images(well))?.concat())
     }
@@ -131,13 +132,13 @@ impl Plate {
         Node::read(&self.node.location.join(&well.to_string()))
     }
 
-    /// False once its list has changed, so that opening it again would show more.
+    /// Whether the plate's metadata is unchanged since it was opened. If not, reopening may show more wells.
     pub fn is_latest(&self) -> bool {
         self.node.is_latest()
     }
 }
 
-/// The attributes of a plate or a well that don't describe it.
+/// Returns the attributes of a plate or well that aren't NGFF metadata.
 pub(crate) fn plate_attributes(node: &Node) -> Map<String, Value> {
     let mut attributes = foreign_attributes(&node.attributes);
     attributes.retain(|key, _| !["plate", "well", LAYOUT].contains(&key.as_str()));
@@ -146,7 +147,7 @@ pub(crate) fn plate_attributes(node: &Node) -> Map<String, Value> {
     attributes
 }
 
-/// Whether a folder holds only what the write of a plate makes before it has listed a well.
+/// Whether a folder looks like a plate whose write hasn't listed its first well yet.
 pub(crate) fn is_unfinished_plate(location: &Location) -> bool {
     let content = |folder: &Location| {
         let mut names = folder.list().ok()?;

@@ -1,11 +1,11 @@
-//! The `plate` and `well` entries.
+//! The `plate` and `well` entries of the NGFF metadata.
 
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::well::{Well, column_name, rank, row_name};
+use super::well::{Well, column_name, row_name, sort_key};
 use crate::base::{Error, Result};
 use crate::storage::Location;
 use crate::zarr::ngff::{Version, namespace};
@@ -17,9 +17,9 @@ pub(crate) struct PlateLayout {
     pub rows: Vec<String>,
     pub columns: Vec<String>,
     pub wells: Vec<Well>,
-    /// Its name, its acquisitions and whatever else it has.
+    /// All other fields, such as the name and the acquisitions.
     pub rest: Attributes,
-    /// What the entries of its rows, columns and wells have besides, by their list and their name or path.
+    /// Extra fields of single rows, columns and wells, keyed by the list's name and the item's name or path.
     details: Attributes,
 }
 
@@ -28,7 +28,7 @@ fn entries<'a>(entry: &'a Attributes, key: &str) -> impl Iterator<Item = &'a Val
 }
 
 impl PlateLayout {
-    /// The usual names, and no wells.
+    /// Creates a plate with rows A, B, ..., columns 01, 02, ..., and no wells.
     pub fn of_size(rows: usize, columns: usize) -> Self {
         Self {
             rows: (1..=rows).map(row_name).collect(),
@@ -62,28 +62,29 @@ impl PlateLayout {
         layout.widen(wells.iter().map(Well::row), wells.iter().map(Well::column));
         for (list, id) in [("rows", "name"), ("columns", "name"), ("wells", "path")] {
             for entry in entries(&rest, list) {
-                let mut more = entry.as_object().cloned().unwrap_or_default();
-                more.retain(|key, _| ![id, "rowIndex", "columnIndex"].contains(&key.as_str()));
+                let mut extra = entry.as_object().cloned().unwrap_or_default();
+                extra.retain(|key, _| ![id, "rowIndex", "columnIndex"].contains(&key.as_str()));
                 layout
                     .details
-                    .extend((!more.is_empty()).then(|| (format!("{list} {}", entry[id]), more.into())));
+                    .extend((!extra.is_empty()).then(|| (format!("{list} {}", entry[id]), extra.into())));
             }
         }
         rest.retain(|key, _| !["rows", "columns", "wells", "version"].contains(&key.as_str()));
         Ok(Self { wells, rest, ..layout })
     }
 
-    /// The same without its wells.
+    /// Returns a copy without wells.
     pub fn emptied(&self) -> Self {
         Self { wells: Vec::new(), ..self.clone() }
     }
 
-    /// Adds the rows and the columns that it lacks, each at its place.
+    /// Inserts any missing rows and columns, in sorted order.
     pub fn widen<'a>(&mut self, rows: impl Iterator<Item = &'a str>, columns: impl Iterator<Item = &'a str>) {
-        fn add<'a>(names: &mut Vec<String>, more: impl Iterator<Item = &'a str>) {
-            for name in more {
-                if place(names, name).is_none() {
-                    names.insert(names.partition_point(|own| rank(own) < rank(name)), name.into());
+        fn add<'a>(names: &mut Vec<String>, extra: impl Iterator<Item = &'a str>) {
+            for name in extra {
+                if position_of(names, name).is_none() {
+                    names
+                        .insert(names.partition_point(|known| sort_key(known) < sort_key(name)), name.into());
                 }
             }
         }
@@ -91,7 +92,7 @@ impl PlateLayout {
         add(&mut self.columns, columns);
     }
 
-    /// Adds what it lacks of `other`'s rows, columns, acquisitions and further entries.
+    /// Merges in the rows, columns, acquisitions and other fields of `other`, but not its wells.
     pub fn take_in(&mut self, other: &Self) {
         if self.rows.is_empty() {
             (self.rows, self.columns) = (other.rows.clone(), other.columns.clone());
@@ -99,7 +100,10 @@ impl PlateLayout {
         self.widen(other.rows.iter().map(String::as_str), other.columns.iter().map(String::as_str));
         let mut all = Vec::from_iter(self.acquisitions().cloned());
         all.extend(
-            other.acquisitions().filter(|new| self.acquisitions().all(|own| own["id"] != new["id"])).cloned(),
+            other
+                .acquisitions()
+                .filter(|new| self.acquisitions().all(|known| known["id"] != new["id"]))
+                .cloned(),
         );
         self.details.extend(other.details.clone());
         for (key, value) in &other.rest {
@@ -112,17 +116,17 @@ impl PlateLayout {
         entries(&self.rest, "acquisitions")
     }
 
-    /// `well` as this plate spells it.
+    /// Returns `well` with the row and column names that this plate uses.
     pub fn spelled(&self, well: &Well) -> Well {
         let spelled =
-            |names: &[String], name: &String| place(names, name).map_or(name, |at| &names[at]).clone();
+            |names: &[String], name: &String| position_of(names, name).map_or(name, |at| &names[at]).clone();
         Well { row: spelled(&self.rows, &well.row), column: spelled(&self.columns, &well.column) }
     }
 
     pub fn to_json(&self, version: Version) -> Value {
         let named = |names: &[String]| Value::from_iter(names.iter().map(|name| json!({"name": name})));
         let placed = |well: &Well| {
-            (place(&self.rows, &well.row), place(&self.columns, &well.column), well.to_string())
+            (position_of(&self.rows, &well.row), position_of(&self.columns, &well.column), well.to_string())
         };
         let mut wells = Vec::from_iter(self.wells.iter().map(placed));
         wells.sort_unstable();
@@ -135,25 +139,28 @@ impl PlateLayout {
             (named(&self.rows), named(&self.columns), wells.collect());
         for (list, id) in [("rows", "name"), ("columns", "name"), ("wells", "path")] {
             for item in entry[list].as_array_mut().into_iter().flatten() {
-                let more = self.details.get(&format!("{list} {}", item[id])).and_then(Value::as_object);
-                more.into_iter().flatten().for_each(|(key, value)| item[key] = value.clone());
+                let extra = self.details.get(&format!("{list} {}", item[id])).and_then(Value::as_object);
+                extra.into_iter().flatten().for_each(|(key, value)| item[key] = value.clone());
             }
         }
-        // Some readers of later versions still look for it here.
+        // Some readers look for the version here even after 0.4.
         entry["version"] = json!(version);
         entry
     }
 }
 
-fn place(names: &[String], name: &str) -> Option<usize> {
-    names.iter().position(|own| own == name).or_else(|| names.iter().position(|own| rank(own) == rank(name)))
+fn position_of(names: &[String], name: &str) -> Option<usize> {
+    names
+        .iter()
+        .position(|known| known == name)
+        .or_else(|| names.iter().position(|known| sort_key(known) == sort_key(name)))
 }
 
 /// An entry of a well's list of images.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct WellMember {
     pub path: String,
-    /// Its acquisition and whatever else it has.
+    /// All other fields, such as the acquisition.
     #[serde(flatten)]
     pub rest: Attributes,
 }
@@ -163,7 +170,7 @@ impl WellMember {
         Self { path: number.to_string(), rest: Attributes::new() }
     }
 
-    /// Those that a well's group lists, which all lie within it.
+    /// Returns the images that a well lists. Fails if a path leads outside the well.
     pub fn all(well: &Node) -> Result<Vec<Self>> {
         let entry = namespace(&well.attributes).get("well").and_then(Value::as_object);
         let member = |entry: &Value| {

@@ -1,4 +1,6 @@
-//! The NGFF model of a screening plate: rows, columns, wells and their images.
+//! The NGFF model of a screening plate.
+//!
+//! `Plate` is the public handle, `metadata` parses and writes the JSON, and `well` has the names of wells.
 
 mod handle;
 mod metadata;

@@ -7,19 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Result, refuse};
 
-/// Row ZZ and this column are far beyond any plate's.
+/// The largest row (ZZ) or column number, far beyond any real plate's.
 pub(crate) const MAX_POSITION: usize = 26 * 27;
 /// How many wells a message lists.
-const LISTED: usize = 12;
+const MAX_LISTED: usize = 12;
 
-/// A well, by the names of its row and its column. It parses from `B/03`, `B03` or `b3`, which are equal.
+/// A well, named by its row and column. Parses from `B/03`, `B03` or `b3`, which all compare equal.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Well {
     pub(crate) row: String,
     pub(super) column: String,
 }
 
-/// A, B, and so on to Z, AA and AB, for rows from 1.
+/// Returns A, B, ..., Z, AA, AB, ... for rows counted from 1.
 pub(super) fn row_name(row: usize) -> String {
     let letter = char::from(b'A' + ((row - 1) % 26) as u8);
     if row > 26 { format!("{}{letter}", row_name((row - 1) / 26)) } else { letter.into() }
@@ -29,29 +29,29 @@ pub(super) fn column_name(column: usize) -> String {
     format!("{column:02}")
 }
 
-/// What is equal for all spellings of a row or column, and sorts them as they lie.
-pub(super) fn rank(name: &str) -> (usize, String) {
+/// A sort key for row and column names that ignores case and leading zeros.
+pub(super) fn sort_key(name: &str) -> (usize, String) {
     let plain = name.trim_start_matches('0').to_ascii_uppercase();
     (plain.len(), plain)
 }
 
 impl Well {
-    /// Both count from 1.
+    /// Creates a well from row and column numbers, counted from 1.
     pub(crate) fn at(row: usize, column: usize) -> Self {
         Self { row: row_name(row), column: column_name(column) }
     }
 
-    /// The name of its row.
+    /// The row's name.
     pub fn row(&self) -> &str {
         &self.row
     }
 
-    /// The name of its column.
+    /// The column's name.
     pub fn column(&self) -> &str {
         &self.column
     }
 
-    /// The inverse of [`at`](Self::at), if its names are letters and a number.
+    /// The inverse of [`Self::at`]. Returns `None` unless the row is letters and the column a number.
     pub(crate) fn position(&self) -> Option<(usize, usize)> {
         let row = (1..=MAX_POSITION).find(|&row| self.row.eq_ignore_ascii_case(&row_name(row)))?;
         Some((row, self.column.parse().ok().filter(|column| (1..=MAX_POSITION).contains(column))?))
@@ -90,16 +90,16 @@ impl fmt::Display for Well {
     }
 }
 
-/// Some wells, for a message.
+/// Formats wells for a message, and shortens a long list.
 pub(crate) fn list_wells<'a>(wells: impl IntoIterator<Item = &'a Well>) -> String {
     let names = Vec::from_iter(wells.into_iter().map(Well::to_string));
-    match names.len().checked_sub(LISTED) {
-        Some(more @ 1..) => format!("{} and {more} more", names[..LISTED].join(", ")),
+    match names.len().checked_sub(MAX_LISTED) {
+        Some(more @ 1..) => format!("{} and {more} more", names[..MAX_LISTED].join(", ")),
         _ => names.join(", "),
     }
 }
 
-/// Keeps those of `all` whose well is `wanted`. One that `origin` lacks is refused.
+/// Keeps the items of `all` whose well is `wanted`. Fails, naming `origin`, if a wanted well is absent.
 pub(crate) fn pick_wells<T>(
     all: &mut Vec<T>,
     well: fn(&T) -> &Well,
@@ -111,7 +111,7 @@ pub(crate) fn pick_wells<T>(
     }
     if let Some(unknown) = wanted.iter().find(|wanted| !all.iter().any(|own| well(own) == *wanted)) {
         let known = list_wells(all.iter().map(well));
-        refuse!(origin, "it has no images of a well {unknown}, only of {known}. Name some of those");
+        refuse!(origin, "there are no images of a well {unknown}, only of {known}. Choose from those");
     }
     all.retain(|own| wanted.contains(well(own)));
     Ok(())
@@ -124,7 +124,11 @@ mod tests {
     #[test]
     fn rows_go_on_after_z() {
         assert_eq!([1, 26, 27, 32, 53, MAX_POSITION].map(row_name), ["A", "Z", "AA", "AF", "BA", "ZZ"]);
-        assert!(rank("Z") < rank("AA") && rank("09") < rank("10") && rank("3") == rank("03"));
+        assert!(
+            sort_key("Z") < sort_key("AA")
+                && sort_key("09") < sort_key("10")
+                && sort_key("3") == sort_key("03")
+        );
     }
 
     #[test]

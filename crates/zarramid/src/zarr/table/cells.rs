@@ -1,14 +1,14 @@
-//! The cells of a table as text, whichever way it is stored.
+//! A table's cells as text, independent of how the table is stored.
 
 use std::fmt::Display;
 
 use crate::base::Error;
 use crate::storage::Location;
 
-/// Each column's cells, as text, in the order of the table.
+/// The name and the cells of each column, in the table's order.
 pub(super) type Cells = Vec<(String, Vec<String>)>;
 
-/// Whether a column says where a region is.
+/// Whether a column holds the start or the length of a region.
 pub(super) fn is_coordinate(column: &str) -> bool {
     column.ends_with("_micrometer") || column.ends_with("t_second")
 }

@@ -1,4 +1,4 @@
-//! A table's columns, whichever of ngio's back ends has stored it.
+//! Reading a table's columns from ngio's CSV, AnnData and JSON backends.
 
 use std::collections::HashMap;
 
@@ -13,13 +13,13 @@ use crate::zarr::node::Node;
 
 pub(super) struct Columns {
     pub location: Location,
-    /// One for each row.
+    /// The row names.
     pub names: Vec<String>,
     cells: HashMap<String, Vec<String>>,
 }
 
 impl Columns {
-    /// Reads the names of the rows, and at least the columns that are coordinates.
+    /// Reads the row names, and at least the coordinate columns.
     pub fn read(table: &Location) -> Result<Self> {
         let csv = table.join(CSV_FILE);
         let (location, cells) = if let Some(file) = CsvFile::read(&csv)? {
@@ -29,7 +29,8 @@ impl Columns {
         } else if let Some(json) = Node::read(&table.join("table"))? {
             (table, from_json(json))
         } else {
-            let problem = "it has no table.csv, and is not in AnnData or JSON form. Copy that file, or save it with ngio's backend=\"csv\"";
+            let problem = "this table has no table.csv, and is not in AnnData or JSON form. Restore that \
+                           file, or save the table with ngio's backend=\"csv\"";
             return Err(Error::format(table, problem));
         };
         let rows = cells.first().map_or(0, |(_, cells)| cells.len());
@@ -49,7 +50,7 @@ impl Columns {
         self.cells.contains_key(column)
     }
 
-    /// The number in a cell; `None` if it is empty.
+    /// Parses a cell as a number. Returns `None` if the cell is empty.
     pub fn number(&self, column: &str, row: usize) -> Result<Option<f64>> {
         let missing = || invalid(&self.location, format_args!("it has no column {column}"));
         let text = &self.cells.get(column).ok_or_else(missing)?[row];

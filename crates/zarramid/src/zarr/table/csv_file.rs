@@ -13,13 +13,13 @@ pub(super) const CSV_FILE: &str = "table.csv";
 
 /// The rows of a CSV file, the header first.
 pub(super) struct CsvFile {
-    /// Cells stay bytes, so that a file in another encoding than UTF-8 is written back unchanged.
+    /// Cells are kept as bytes, so that a file that isn't UTF-8 is written back unchanged.
     pub rows: Vec<ByteRecord>,
     pub separator: u8,
 }
 
 impl CsvFile {
-    /// Reads `file`, if it exists, with whichever of `,`, `;` and tab separates its cells.
+    /// Reads `file` if it exists, and detects whether `,`, `;` or tab is the separator.
     pub fn read(file: &Location) -> Result<Option<Self>> {
         let Some(opened) = file.open()? else { return Ok(None) };
         let mut decoded =

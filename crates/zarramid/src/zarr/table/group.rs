@@ -7,12 +7,13 @@ use crate::storage::{EntryKind, Location};
 use crate::zarr::ngff::{LABELS, TABLES, plain_path};
 use crate::zarr::node::{Group, Node, json_bytes};
 
-/// The tables that have a row for each field of a well, and one for the whole.
+/// The ROI table with a row for each field of a well.
 pub(crate) const FIELD_TABLE: &str = "FOV_ROI_table";
+/// The ROI table with a single row, [`WELL_ROW`], for the whole well.
 pub(crate) const WELL_TABLE: &str = "well_ROI_table";
 pub(crate) const WELL_ROW: &str = "well_1";
 
-/// The names of the tables that are there: those that are listed, then any others.
+/// Returns the names of the existing tables, listed ones first.
 pub(crate) fn table_names(owner: &Location) -> Result<Vec<String>> {
     let folder = owner.join(TABLES);
     let listed = Node::read_unless_emptied(&folder)?
@@ -28,14 +29,14 @@ pub(crate) fn table_names(owner: &Location) -> Result<Vec<String>> {
     Ok(names)
 }
 
-/// Whether `table` describes the ids of the label image `labels`, as one of features or of masks does.
+/// Whether `table` refers to the label image `labels`, as feature and masking tables do.
 pub(crate) fn describes_labels(table: &Location, labels: &str) -> Result<bool> {
     let node = if_usable(Node::read(table))?.flatten();
     let path = node.as_ref().and_then(|node| node.attributes.get("region")?["path"].as_str());
     Ok(path.is_some_and(|path| plain_path(path).trim_start_matches("../") == format!("{LABELS}/{labels}")))
 }
 
-/// Takes these tables of `owner` off its list, and removes them.
+/// Unlists and removes the named tables of `owner`.
 pub(crate) fn remove_tables(
     owner: &Location,
     names: &[String],

@@ -1,4 +1,7 @@
-//! The tables of an image, as ngio and Fractal store them: groups within `tables/`, which lists them.
+//! An image's tables, as ngio and Fractal store them: groups within `tables/`, which lists them.
+//!
+//! `columns` reads a table from CSV, JSON or AnnData, and `rois` turns its rows into regions. `new` writes
+//! and copies tables, and `rescale` adapts the copies to a new pixel size.
 
 mod anndata;
 mod cells;

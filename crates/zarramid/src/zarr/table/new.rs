@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::csv_file::{CSV_FILE, CsvFile};
 use super::rescale::Rescaling;
-use super::rois::{column_of, tidy};
+use super::rois::{axis_column, round_coordinate};
 use crate::base::{Region, Result, Workers};
 use crate::storage::Location;
 use crate::zarr::ngff::{Axis, AxisName, Subtree, TABLES, Version};
@@ -16,7 +16,7 @@ const INDEX: &str = "FieldIndex";
 #[derive(Clone)]
 pub(crate) enum NewTable {
     Rois(Vec<NewRoi>),
-    /// A stored one, and how its regions change.
+    /// A copy of a stored table, with its regions rescaled.
     Copy(Location, Rescaling),
 }
 
@@ -24,9 +24,9 @@ pub(crate) enum NewTable {
 #[derive(Clone)]
 pub(crate) struct NewRoi {
     pub name: String,
-    /// In y and x; `None` for the whole image.
+    /// The extent in y and x, or `None` for the whole image.
     pub area: Option<Region>,
-    /// Its y and x on the microscope's stage, in micrometres.
+    /// The y and x position on the microscope's stage, in micrometres.
     pub stage: Option<[f64; 2]>,
 }
 
@@ -36,22 +36,22 @@ impl NewRoi {
     }
 }
 
-/// The group of tables as a commit is to leave it.
+/// The planned contents of the `tables` group after a commit.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Tables {
     group: Group,
     version: Version,
-    new: Vec<(String, Body)>,
+    new: Vec<(String, TableContent)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Body {
+enum TableContent {
     Csv(String),
     Copy(Subtree, Rescaling),
 }
 
 impl Tables {
-    /// The `new` tables of an image with these axes and this shape, beside those `kept`. Their group has `attributes`.
+    /// Plans a group with `attributes`, the `new` tables and the `kept` ones, for an image of `shape`.
     pub fn plan(
         new: &[(String, NewTable)],
         (axes, shape): (&[Axis], &[usize]),
@@ -64,35 +64,37 @@ impl Tables {
         names.sort_by_key(|&name| listed.iter().position(|own| own == name).unwrap_or(usize::MAX));
         group.attributes = attributes;
         group.attributes.insert(TABLES.into(), json!(names));
-        let body = |table: &NewTable| match table {
-            NewTable::Rois(rois) => Body::Csv(to_csv(rois, axes, shape)),
+        let content = |table: &NewTable| match table {
+            NewTable::Rois(rois) => TableContent::Csv(to_csv(rois, axes, shape)),
             NewTable::Copy(from, rescaling) => {
-                Body::Copy(Subtree::new(from.clone(), String::new()), rescaling.clone())
+                TableContent::Copy(Subtree::new(from.clone(), String::new()), rescaling.clone())
             }
         };
-        Self { group, version, new: new.iter().map(|(name, table)| (name.clone(), body(table))).collect() }
+        Self { group, version, new: new.iter().map(|(name, table)| (name.clone(), content(table))).collect() }
     }
 
-    /// The text of those that aren't copies.
+    /// Returns the CSV text of the generated tables.
     pub fn texts(&self) -> Vec<&str> {
-        let texts =
-            self.new.iter().map(|(_, body)| if let Body::Csv(text) = body { Some(&**text) } else { None });
-        texts.flatten().collect()
+        let texts = self.new.iter().filter_map(|(_, content)| match content {
+            TableContent::Csv(text) => Some(text.as_str()),
+            TableContent::Copy(..) => None,
+        });
+        texts.collect()
     }
 
-    /// Refuses those that can't be copied.
+    /// Checks that the copied tables can be converted.
     pub fn check(&self) -> Result<()> {
-        self.new.iter().try_for_each(|(_, body)| match body {
-            Body::Copy(subtree, _) => subtree.check(self.version).map(drop),
-            Body::Csv(_) => Ok(()),
+        self.new.iter().try_for_each(|(_, content)| match content {
+            TableContent::Copy(subtree, _) => subtree.check(self.version).map(drop),
+            TableContent::Csv(_) => Ok(()),
         })
     }
 
-    /// The name of one that isn't a copy, and that `image` has with other contents.
+    /// Returns the name of a generated table that `image` has with different contents.
     pub fn differing_in(&self, image: &Location) -> Result<Option<&str>> {
-        for (name, body) in &self.new {
+        for (name, content) in &self.new {
             let stored = || image.join(TABLES).join(name).join(CSV_FILE).read();
-            if let Body::Csv(text) = body
+            if let TableContent::Csv(text) = content
                 && stored()?.is_some_and(|stored| stored != text.as_bytes())
             {
                 return Ok(Some(name));
@@ -101,26 +103,26 @@ impl Tables {
         Ok(None)
     }
 
-    /// Those that are copies, each with its place in `image` and its version.
+    /// Returns each copied table, with its destination in `image` and its version.
     pub fn copies(&self, image: &Location) -> impl Iterator<Item = (&Subtree, Location, Version)> {
-        self.new.iter().filter_map(|(name, body)| match body {
-            Body::Copy(subtree, _) => Some((subtree, image.join(TABLES).join(name), self.version)),
+        self.new.iter().filter_map(|(name, content)| match content {
+            TableContent::Copy(subtree, _) => Some((subtree, image.join(TABLES).join(name), self.version)),
             _ => None,
         })
     }
 
-    /// Stores them in `image`, which is the folder that stands for it until the commit.
+    /// Writes the tables into `image`, the staging folder that the commit moves into place.
     pub fn stage(&self, image: &Location, workspace: &Location, workers: &Workers) -> Result<()> {
         let (folder, format) = (image.join(TABLES), self.group.format);
         folder.remove()?;
-        for (name, body) in &self.new {
+        for (name, content) in &self.new {
             let table = folder.join(name);
-            match body {
-                Body::Copy(subtree, rescaling) => {
+            match content {
+                TableContent::Copy(subtree, rescaling) => {
                     subtree.copy(&table, self.version, workspace, workers)?;
                     rescaling.apply(&table, workspace)?;
                 }
-                Body::Csv(text) => {
+                TableContent::Csv(text) => {
                     table.join(CSV_FILE).write(text.as_bytes(), workspace)?;
                     let mut group = Group::continuing(None, format);
                     let attributes = [
@@ -143,9 +145,9 @@ fn to_csv(rois: &[NewRoi], axes: &[Axis], shape: &[usize]) -> String {
     let row = |roi: &NewRoi| {
         let (mut starts, mut lengths) = (Vec::new(), Vec::new());
         for (name, side) in [(AxisName::X, Some(1)), (AxisName::Y, Some(0)), (AxisName::Z, None)] {
-            // Readers need z even where the image has none.
+            // Readers need z columns even if the image has no z axis.
             let at = axes.iter().position(|axis| axis.name == name);
-            let (column, step) = column_of(&at.map_or(name.into(), |at| axes[at].clone()));
+            let (column, step) = axis_column(&at.map_or(name.into(), |at| axes[at].clone()));
             let own = roi.area.as_ref().zip(side).map(|(area, side)| (area.start[side], area.shape[side]));
             let (start, length) = own.unwrap_or((0, at.map_or(1, |at| shape[at])));
             lengths.push((format!("len_{column}"), length as f64 * step));
@@ -161,7 +163,7 @@ fn to_csv(rois: &[NewRoi], axes: &[Axis], shape: &[usize]) -> String {
     let cells = |roi: &NewRoi| {
         [roi.name.clone()]
             .into_iter()
-            .chain(row(roi).map(|(_, value)| format!("{:?}", tidy(value))))
+            .chain(row(roi).map(|(_, value)| format!("{:?}", round_coordinate(value))))
             .collect()
     };
     let file = CsvFile {

@@ -1,4 +1,4 @@
-//! Regions of interest. Their coordinates are micrometres, or seconds, from the image's first pixel.
+//! ROI tables. Coordinates are in micrometres or seconds, relative to the image's first pixel.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -15,17 +15,17 @@ use crate::zarr::node::Node;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Roi {
-    /// Unique within its table: a name that comes again gets `_2`, `_3` and so on.
+    /// Unique within the table: a repeated name gets the suffix `_2`, `_3` and so on.
     pub name: String,
-    /// Its pixels, as far as the image has them. It spans any axis of which the table says nothing.
+    /// The pixels, clipped to the image. Spans any axis that the table doesn't mention.
     pub region: Region,
 }
 
-/// Where a row lies on each axis, if it says so: in pixels, but not rounded.
+/// A row's range on each axis that it specifies, in fractional pixels.
 pub(crate) type RoiRanges = Vec<Option<Range<f64>>>;
 
-/// The column that has the starts on `axis`, and the length of a pixel in that column's unit.
-pub(super) fn column_of(axis: &Axis) -> (String, f64) {
+/// Returns the name of the column of starts on `axis`, and the pixel size in that column's unit.
+pub(super) fn axis_column(axis: &Axis) -> (String, f64) {
     let unit = if axis.name == AxisName::T { "second" } else { "micrometer" };
     let size = |unit: &str| units::parse(unit).map_or(1.0, |unit| unit.size);
     (
@@ -34,37 +34,38 @@ pub(super) fn column_of(axis: &Axis) -> (String, f64) {
     )
 }
 
-/// A coordinate in twelve digits, which hide the noise of a product, and are far finer than a pixel.
-pub(super) fn tidy(number: f64) -> f64 {
+/// Rounds to 12 significant digits, which hides floating-point noise and is far finer than a pixel.
+pub(super) fn round_coordinate(number: f64) -> f64 {
     format!("{number:.11e}").parse().unwrap_or(number) + 0.0
 }
 
-/// The names of those of the image's tables that have regions.
+/// Returns the names of the image's ROI tables.
 pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
-    let with_regions = |name: &String| {
+    let keep_if_roi_table = |name: &String| {
         let table = image.join(TABLES).join(name);
-        Ok(match if_usable(Node::read(&table))?
-            .flatten()
-            .and_then(|node| node.attributes.get("type").cloned())
-        {
+        let node = if_usable(Node::read(&table))?.flatten();
+        let has_rois = match node.as_ref().and_then(|node| node.attributes.get("type")) {
             Some(kind) => kind.as_str().is_some_and(|kind| kind.ends_with("roi_table")),
-            // Tables from before Fractal stated their type.
+            // Older Fractal tables don't state their type.
             None => if_usable(Columns::read(&table))?.is_some_and(|columns| columns.has("len_x_micrometer")),
-        }
-        .then(|| name.clone()))
+        };
+        Ok(has_rois.then(|| name.clone()))
     };
-    Ok(image.each(&table_names(image)?, with_regions)?.into_iter().flatten().collect())
+    Ok(image.each(&table_names(image)?, keep_if_roi_table)?.into_iter().flatten().collect())
 }
 
-/// The rows of the image's table `name`, on a level with these axes.
+/// Reads the rows of the table `name`, in fractional pixels of a level with these `axes`.
 pub(crate) fn read_places(image: &Location, name: &str, axes: &[Axis]) -> Result<Vec<(String, RoiRanges)>> {
     let table = image.join(TABLES).descend(name)?;
     if !table.exists()? {
         let names = table_names(image)?;
-        refuse!(image, "it has no table {name:?}, only {names:?}. Name one of those, or give blocks a shape");
+        refuse!(
+            image,
+            "it has no table {name:?}, only {names:?}. Choose one of those, or give blocks a shape"
+        );
     }
     let (columns, axes) =
-        (Columns::read(&table)?, Vec::from_iter(axes.iter().map(|axis| (axis.name, column_of(axis)))));
+        (Columns::read(&table)?, Vec::from_iter(axes.iter().map(|axis| (axis.name, axis_column(axis)))));
     let mut counts = HashMap::<_, usize>::new();
     let place = |(row, name)| {
         let range = |(axis, (start, step)): &(AxisName, (String, f64))| {
@@ -89,7 +90,7 @@ pub(crate) fn read_places(image: &Location, name: &str, axes: &[Axis]) -> Result
     columns.names.iter().enumerate().map(place).collect()
 }
 
-/// The same in whole pixels of a level of `shape`.
+/// Like [`read_places`], but rounds to whole pixels and clips to `shape`.
 pub(crate) fn read_rois(image: &Location, name: &str, axes: &[Axis], shape: &[usize]) -> Result<Vec<Roi>> {
     let pixels = |(range, &length): (Option<Range<f64>>, &usize)| {
         let pixel = |position: f64| (position.round() as usize).min(length);

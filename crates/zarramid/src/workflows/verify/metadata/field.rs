@@ -1,4 +1,4 @@
-//! The words in which the rules are written: a place in a document, and demands on what is there.
+//! A small vocabulary for writing validation rules on the fields of a JSON document.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
@@ -6,78 +6,78 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-/// The upper end of a count that has none.
+/// The upper bound of an unlimited count.
 pub(super) const MANY: usize = usize::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Demand {
+pub(super) enum Severity {
     Must,
     Should,
 }
 
-/// The place, how firm the rule is, and the rule as it goes on after "must" or "should".
-type Fault = (String, Demand, String);
+/// The field's path, the severity, and the text that follows "must" or "should" in the message.
+type Violation = (String, Severity, String);
 
 #[derive(Default)]
-pub(super) struct Faults(RefCell<BTreeSet<Fault>>);
+pub(super) struct Violations(RefCell<BTreeSet<Violation>>);
 
-impl Faults {
+impl Violations {
     pub fn root<'a>(&'a self, document: &'a Value) -> JsonField<'a> {
-        JsonField { value: Some(document), place: String::new(), faults: self }
+        JsonField { value: Some(document), path: String::new(), violations: self }
     }
 
-    /// These faults, but for those at a place in which `others` has a firm one.
-    pub fn beyond(mut self, others: &Self) -> Self {
+    /// Drops the violations of fields at or below which `others` already has a "must" violation.
+    pub fn without_those_in(mut self, others: &Self) -> Self {
         let others = others.0.borrow();
-        self.0.get_mut().retain(|(place, ..)| {
-            let from_here = others.range((place.clone(), Demand::Must, String::new())..);
-            !from_here.take_while(|other| other.0.starts_with(place)).any(|other| other.1 == Demand::Must)
+        self.0.get_mut().retain(|(path, ..)| {
+            let from_here = others.range((path.clone(), Severity::Must, String::new())..);
+            !from_here.take_while(|other| other.0.starts_with(path)).any(|other| other.1 == Severity::Must)
         });
         self
     }
 
-    pub fn into_sorted(self) -> BTreeSet<Fault> {
+    pub fn into_sorted(self) -> BTreeSet<Violation> {
         self.0.into_inner()
     }
 }
 
-/// A place in a document. If nothing is there, it meets every demand, and so does all below it.
+/// A field of a document. An absent field passes every check, and so do its children.
 #[derive(Clone)]
 pub(super) struct JsonField<'a> {
     pub value: Option<&'a Value>,
-    place: String,
-    faults: &'a Faults,
+    path: String,
+    violations: &'a Violations,
 }
 
 impl<'a> JsonField<'a> {
-    fn record(&self, demand: Demand, rule: &str) {
-        self.faults.0.borrow_mut().insert((self.place.clone(), demand, rule.into()));
+    fn record(&self, severity: Severity, rule: &str) {
+        self.violations.0.borrow_mut().insert((self.path.clone(), severity, rule.into()));
     }
 
     pub fn must(&self, holds: bool, rule: &str) {
         if !holds && self.value.is_some() {
-            self.record(Demand::Must, rule);
+            self.record(Severity::Must, rule);
         }
     }
 
     pub fn should(&self, holds: bool, rule: &str) {
         if !holds && self.value.is_some() {
-            self.record(Demand::Should, rule);
+            self.record(Severity::Should, rule);
         }
     }
 
-    /// What is under `chunk_key`, with no demand on either.
+    /// Returns the child `key`, without checking anything.
     pub fn get(&self, key: &str) -> Self {
-        let place = if self.place.is_empty() { key.into() } else { format!("{}.{key}", self.place) };
-        Self { value: self.value.and_then(|value| value.get(key)), place, faults: self.faults }
+        let path = if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) };
+        Self { value: self.value.and_then(|value| value.get(key)), path, violations: self.violations }
     }
 
-    /// The items, if this is a list.
+    /// Returns the items, or none if this isn't a list.
     pub fn each(&self) -> Vec<Self> {
         let item = |(at, value)| Self {
             value: Some(value),
-            place: format!("{}[{at}]", self.place),
-            faults: self.faults,
+            path: format!("{}[{at}]", self.path),
+            violations: self.violations,
         };
         self.value.map_or(&[][..], list).iter().enumerate().map(item).collect()
     }
@@ -90,25 +90,25 @@ impl<'a> JsonField<'a> {
         self.value.is_some_and(|value| value.get(key).is_some())
     }
 
-    /// What is under `chunk_key` of what must be an object.
+    /// Checks that this is an object, and returns its child `key`.
     pub fn optional(&self, key: &str) -> Self {
         self.is("be an object", Value::is_object);
         self.get(key)
     }
 
     pub fn required(&self, key: &str) -> Self {
-        self.wanted(key, Demand::Must)
+        self.expected(key, Severity::Must)
     }
 
-    /// A key that only the strict schemas require.
+    /// Returns the child `key`, which only the strict schemas require.
     pub fn recommended(&self, key: &str) -> Self {
-        self.wanted(key, Demand::Should)
+        self.expected(key, Severity::Should)
     }
 
-    fn wanted(&self, key: &str, demand: Demand) -> Self {
+    fn expected(&self, key: &str, severity: Severity) -> Self {
         let field = self.optional(key);
         if field.value.is_none() && self.value.is_some_and(Value::is_object) {
-            field.record(demand, "be given");
+            field.record(severity, "be given");
         }
         field
     }
@@ -143,28 +143,27 @@ impl<'a> JsonField<'a> {
 
     pub fn integer_in(&self, range: RangeInclusive<usize>) {
         let fits = |value: &Value| whole(value).is_some_and(|n| n >= 0.0 && range.contains(&(n as usize)));
-        self.is(&format!("be a whole number, {}", spell(&range)), fits);
+        self.is(&format!("be a whole number, {}", describe_range(&range)), fits);
     }
 
-    /// The items of what must be a list of this length.
+    /// Checks that this is a list with a length in `count`, and returns its items.
     pub fn items(&self, count: RangeInclusive<usize>) -> Vec<Self> {
         match self.value.and_then(Value::as_array) {
-            Some(list) => {
-                self.must(count.contains(&list.len()), &format!("have a length of {}", spell(&count)))
-            }
+            Some(list) => self
+                .must(count.contains(&list.len()), &format!("have a length of {}", describe_range(&count))),
             None => self.must(false, "be a list"),
         }
         self.each()
     }
 
-    /// [`items`](Self::items), no two of which may be equal.
+    /// Like [`Self::items`], but also checks that no two items are equal.
     pub fn distinct_items(&self, count: RangeInclusive<usize>) -> Vec<Self> {
         let items = self.items(count);
         self.must(are_distinct(&items), "not repeat an entry");
         items
     }
 
-    /// No two items may have the same value under `chunk_key`.
+    /// Checks that no two items have the same value for `key`.
     pub fn distinct_in(&self, key: &str) {
         let values: Vec<_> = self.each().iter().map(|item| item.get(key)).collect();
         self.must(are_distinct(&values), &format!("not have the same {key} twice"));
@@ -176,20 +175,20 @@ fn are_distinct(fields: &[JsonField]) -> bool {
     fields.iter().filter_map(|field| field.value).all(|value| seen.insert(value))
 }
 
-/// JSON Schema takes 1.0 for an integer.
+/// Returns the value if it is a whole number. JSON Schema counts 1.0 as an integer.
 pub(super) fn whole(value: &Value) -> Option<f64> {
     value.as_f64().filter(|number| number.fract() == 0.0)
 }
 
-fn spell(range: &RangeInclusive<usize>) -> String {
+fn describe_range(range: &RangeInclusive<usize>) -> String {
     match (*range.start(), *range.end()) {
-        (least, MANY) => format!("at least {least}"),
-        (least, most) if least == most => least.to_string(),
-        (least, most) => format!("{least} to {most}"),
+        (min, MANY) => format!("at least {min}"),
+        (min, max) if min == max => min.to_string(),
+        (min, max) => format!("{min} to {max}"),
     }
 }
 
-/// The items of what should be a list.
+/// Returns the items of a JSON array, or none for any other value.
 pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -1,10 +1,12 @@
-//! Judging one group's NGFF metadata by itself, in two layers: what the `schema`s demand, and what only
-//! the specification's `prose` does. Rules that take other nodes to check are in the survey.
+//! Validates the NGFF metadata of a single group.
+//!
+//! `schema` has the rules of the JSON schemas, and `prose` those that only the specification's text states.
+//! Both are written with `field`. Rules that involve other nodes are in the survey.
 
-mod edition;
 mod field;
 mod prose;
 mod schema;
+mod spec_version;
 #[cfg(test)]
 mod suites;
 
@@ -14,94 +16,93 @@ use super::findings::Findings;
 use super::report::ProblemKind;
 use crate::storage::Location;
 use crate::zarr::{Node, ZarrFormat, namespace};
-pub(crate) use edition::Edition;
-pub(crate) use field::list;
-use field::{Demand, Faults};
+pub(super) use field::list;
+use field::{Severity, Violations};
+pub(super) use spec_version::SpecVersion;
 
-/// The keys that say what a group is. One group may have several.
-const TOPICS: [&str; 7] =
+/// The keys that make a group an NGFF node. One group may have several.
+const SECTIONS: [&str; 7] =
     ["multiscales", "image-label", "plate", "well", "bioformats2raw.layout", "series", "scene"];
 
-/// What a group's metadata is about. With none, it is a plain Zarr group.
-pub(super) fn topics(node: &Node) -> Vec<&'static str> {
+/// Returns the NGFF sections that a group has. A plain Zarr group has none.
+pub(super) fn sections(node: &Node) -> Vec<&'static str> {
     let (ome, name) = (namespace(&node.attributes), node.location.name());
     // Other conventions use these two words as well.
-    let is_ngff = |topic: &&str| match *topic {
+    let is_ngff = |section: &&str| match *section {
         "series" => name == "OME",
         "scene" => node.attributes.contains_key("ome"),
         _ => true,
     };
-    let mut topics: Vec<&str> =
-        TOPICS.into_iter().filter(|&topic| ome.contains_key(topic)).filter(is_ngff).collect();
+    let mut sections: Vec<&str> =
+        SECTIONS.into_iter().filter(|&section| ome.contains_key(section)).filter(is_ngff).collect();
     if name == "labels" && ome.contains_key("labels") {
-        topics.push("labels");
+        sections.push("labels");
     }
-    topics
+    sections
 }
 
-/// Reports the faults in a group's metadata against `file`, and returns the version that it is of.
+/// Reports the violations in a group's metadata against `file`, and returns the group's version.
 pub(super) fn check(
     node: &Node,
-    inherited: Option<Edition>,
+    inherited: Option<SpecVersion>,
     file: &Location,
     findings: &Findings,
-) -> Option<Edition> {
-    let topics = topics(node);
-    if topics.is_empty() {
+) -> Option<SpecVersion> {
+    let sections = sections(node);
+    if sections.is_empty() {
         return inherited;
     }
     let attributes = Value::Object(node.attributes.clone());
     let stated =
-        stated_version(&attributes, &topics).or(predates_0_4(&attributes).then_some("0.3 or before"));
-    let usual = if node.format == ZarrFormat::V2 { Edition::V0_4 } else { Edition::V0_5 };
-    let edition = stated.and_then(Edition::named).or(inherited).unwrap_or(usual);
-    if edition == Edition::Other {
+        stated_version(&attributes, &sections).or(predates_0_4(&attributes).then_some("0.3 or before"));
+    let usual = if node.format == ZarrFormat::V2 { SpecVersion::V0_4 } else { SpecVersion::V0_5 };
+    let spec = stated.and_then(SpecVersion::named).or(inherited).unwrap_or(usual);
+    if spec == SpecVersion::Other {
         if let Some(version) = stated {
             findings.note(
                 file,
-                format!("there is no schema here for version {version}, so only its arrays are checked"),
+                format!("zarramid has no schema for version {version}, so only the arrays are checked"),
             );
         }
-        return Some(edition);
+        return Some(spec);
     }
-    if (edition == Edition::V0_4) != (node.format == ZarrFormat::V2) {
-        let fault =
-            format!("version {} can't be stored in Zarr v{}", edition.spellings()[0], node.format as u8);
+    if (spec == SpecVersion::V0_4) != (node.format == ZarrFormat::V2) {
+        let fault = format!("version {} can't be stored in Zarr v{}", spec.spellings()[0], node.format as u8);
         findings.problem(file, ProblemKind::Spec, format!("{fault}. Correct the version, or convert it"));
     }
 
     let is_ours = namespace(&node.attributes)
         .get("multiscales")
         .is_some_and(|all| all[0]["metadata"]["method"] == "zarramid");
-    let (schema, prose) = judge(&attributes, &topics, edition);
-    for (kind, faults) in [(ProblemKind::Schema, schema), (ProblemKind::Spec, prose)] {
-        for (place, demand, rule) in faults.into_sorted() {
-            match demand {
-                Demand::Must => {
-                    findings.problem(file, kind, format!("{place} must {rule}. Correct the metadata"))
+    let (schema, prose) = validate(&attributes, &sections, spec);
+    for (kind, violations) in [(ProblemKind::Schema, schema), (ProblemKind::Spec, prose)] {
+        for (path, severity, rule) in violations.into_sorted() {
+            match severity {
+                Severity::Must => {
+                    findings.problem(file, kind, format!("{path} must {rule}. Correct the metadata"))
                 }
-                // Ours have colours only on request, and a plate would have this note for each well.
-                Demand::Should if is_ours && place.to_string().ends_with("colors") => {}
-                Demand::Should => findings.note(file, format!("{place} should {rule}")),
+                // zarramid writes label colours only on request, and a plate would get this note per well.
+                Severity::Should if is_ours && path.ends_with("colors") => {}
+                Severity::Should => findings.note(file, format!("{path} should {rule}")),
             }
         }
     }
-    Some(edition)
+    Some(spec)
 }
 
-/// The faults that each layer finds. The prose says nothing on a field that the schema has rejected.
-fn judge(attributes: &Value, topics: &[&str], edition: Edition) -> (Faults, Faults) {
-    let (schema, prose) = (Faults::default(), Faults::default());
-    for topic in topics {
-        schema::check(&schema.root(attributes), topic, edition);
-        prose::check(&prose.root(attributes), topic, edition);
+/// Returns the schema violations, and the prose violations of fields that the schema accepts.
+fn validate(attributes: &Value, sections: &[&str], spec: SpecVersion) -> (Violations, Violations) {
+    let (schema, prose) = (Violations::default(), Violations::default());
+    for section in sections {
+        schema::check(&schema.root(attributes), section, spec);
+        prose::check(&prose.root(attributes), section, spec);
     }
-    let prose = prose.beyond(&schema);
+    let prose = prose.without_those_in(&schema);
     (schema, prose)
 }
 
-fn stated_version<'a>(attributes: &'a Value, topics: &[&str]) -> Option<&'a str> {
-    let entries = topics.iter().map(|&topic| attributes[topic].get(0).unwrap_or(&attributes[topic]));
+fn stated_version<'a>(attributes: &'a Value, sections: &[&str]) -> Option<&'a str> {
+    let entries = sections.iter().map(|&section| attributes[section].get(0).unwrap_or(&attributes[section]));
     [&attributes["ome"]].into_iter().chain(entries).find_map(|entry| entry["version"].as_str())
 }
 

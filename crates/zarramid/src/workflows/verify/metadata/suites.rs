@@ -1,4 +1,4 @@
-//! The specification's own test suites, which are found through `ZARRAMID_TEST_DATA`.
+//! Runs the specification's own test suites, which are found through `ZARRAMID_TEST_DATA`.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,17 +7,17 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::edition::Edition;
-use super::field::{Demand, Faults, list};
-use super::judge;
+use super::field::{Severity, Violations, list};
+use super::spec_version::SpecVersion;
+use super::validate;
 
 const DOCS: &str = include_str!("../../../../../../docs/reference/verify.md");
 
 struct Case {
-    /// The version and the case's name, as the docs have them.
+    /// The version and the case's name, as written in the docs.
     name: String,
-    edition: Edition,
-    topic: &'static str,
+    spec: SpecVersion,
+    section: &'static str,
     is_strict: bool,
     /// Null if the file is not JSON.
     attributes: Value,
@@ -27,20 +27,20 @@ struct Case {
 impl Case {
     /// Whether the schema layer accepts it, and whether the prose layer does.
     fn verdicts(&self) -> (bool, bool) {
-        let accepts = |faults: Faults, is_strict: bool| {
-            faults.into_sorted().iter().all(|fault| fault.1 == Demand::Should && !is_strict)
+        let accepts = |violations: Violations, is_strict: bool| {
+            violations.into_sorted().iter().all(|fault| fault.1 == Severity::Should && !is_strict)
         };
-        let (schema, prose) = judge(&self.attributes, &[self.topic], self.edition);
+        let (schema, prose) = validate(&self.attributes, &[self.section], self.spec);
         (accepts(schema, self.is_strict), accepts(prose, false))
     }
 }
 
-fn topic(suite: &str) -> &'static str {
-    let topics = [("label", "image-label"), ("plate", "plate"), ("well", "well"), ("scene", "scene")];
-    topics.into_iter().find(|(word, _)| suite.contains(word)).map_or("multiscales", |(_, topic)| topic)
+fn section(suite: &str) -> &'static str {
+    let sections = [("label", "image-label"), ("plate", "plate"), ("well", "well"), ("scene", "scene")];
+    sections.into_iter().find(|(word, _)| suite.contains(word)).map_or("multiscales", |(_, section)| section)
 }
 
-/// Every JSON file below `folder`, by its path from `root`.
+/// Reads every JSON file below `folder`, with its path relative to `root`.
 fn documents(root: &Path, folder: &Path) -> Vec<(String, Value)> {
     let read = |path: PathBuf| match path.is_dir() {
         true => documents(root, &path),
@@ -62,16 +62,16 @@ fn cases() -> Option<Vec<Case>> {
     };
     let mut cases = Vec::new();
     for version in ["0.4", "0.5", "0.6rc0"] {
-        let (root, edition) =
-            (Path::new(&data).join("ngff-spec").join(version).join("tests"), Edition::named(version)?);
+        let (root, spec) =
+            (Path::new(&data).join("ngff-spec").join(version).join("tests"), SpecVersion::named(version)?);
         for (file, document) in documents(&root, &root) {
             let mut add = |name: &str, suite: &str, attributes: &Value, is_valid| {
-                let (name, topic, attributes) =
-                    (format!("{version} {name}"), topic(suite), attributes.clone());
+                let (name, section, attributes) =
+                    (format!("{version} {name}"), section(suite), attributes.clone());
                 cases.push(Case {
                     name,
-                    edition,
-                    topic,
+                    spec,
+                    section,
                     is_strict: file.contains("strict"),
                     attributes,
                     is_valid,
@@ -92,7 +92,7 @@ fn cases() -> Option<Vec<Case>> {
     Some(cases)
 }
 
-/// The cases in the table under a heading of the docs.
+/// Returns the cases in the table under `heading` in the docs.
 fn documented(heading: &str) -> BTreeSet<String> {
     let section =
         DOCS.split("\n#").find(|section| section.lines().next().unwrap().ends_with(heading)).unwrap();
@@ -107,8 +107,8 @@ fn documented(heading: &str) -> BTreeSet<String> {
 #[test]
 fn the_suites_get_their_verdicts_but_for_the_documented_cases() {
     let Some(cases) = cases() else { return };
-    let count = |edition| cases.iter().filter(|case| case.edition == edition).count();
-    assert_eq!([Edition::V0_4, Edition::V0_5, Edition::V0_6].map(count), [92, 86, 228]);
+    let count = |spec| cases.iter().filter(|case| case.spec == spec).count();
+    assert_eq!([SpecVersion::V0_4, SpecVersion::V0_5, SpecVersion::V0_6].map(count), [92, 86, 228]);
     let named = |test: fn(bool, (bool, bool)) -> bool| -> BTreeSet<_> {
         cases
             .iter()

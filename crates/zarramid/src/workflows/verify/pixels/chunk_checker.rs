@@ -1,4 +1,4 @@
-//! The verdict on one file: at most one problem, however many of its chunks are bad.
+//! Checks one stored file, and reports at most one problem however many of its chunks are bad.
 
 use super::comparison::Comparison;
 use crate::base::{Error, Grid, Region, Result, Workers};
@@ -8,25 +8,26 @@ use crate::workflows::verify::report::ProblemKind;
 use crate::workflows::verify::target::{CheckTarget, Obstacle, bytes_of};
 use crate::zarr::{ChunkReader, StoredArray};
 
-/// One thread's means to examine the stored files of one level.
+/// Checks the stored files of one level, on one thread.
 pub(super) struct ChunkChecker<'a> {
-    own: LevelReader<'a>,
-    /// No listing shows a file that the next level lacks, so those that it is made from look for it.
-    below: Option<(LevelReader<'a>, &'a [usize])>,
+    level: LevelChecker<'a>,
+    /// The next level and its factors. Its absent files aren't in any listing, so their sources look for
+    /// them.
+    below: Option<(LevelChecker<'a>, &'a [usize])>,
 }
 
 impl<'a> ChunkChecker<'a> {
     pub fn new(
-        subject: &'a CheckTarget,
+        target: &'a CheckTarget,
         number: usize,
         array: &'a StoredArray,
         findings: &'a Findings,
         workers: &'a Workers,
     ) -> Self {
-        let level = |number, array| {
-            let comparison = Comparison::new(subject, number, array, findings, workers);
-            LevelReader {
-                subject,
+        let checker = |number, array| {
+            let comparison = Comparison::new(target, number, array, findings, workers);
+            LevelChecker {
+                target,
                 number,
                 array,
                 reader: ChunkReader::new(array),
@@ -35,32 +36,32 @@ impl<'a> ChunkChecker<'a> {
                 workers,
             }
         };
-        let factors = subject.pyramid.as_ref().and_then(|pyramid| pyramid.downsampling.steps.get(number));
-        let below = subject.level(number + 1).map(|array| level(number + 1, array));
-        Self { own: level(number, array), below: below.zip(factors.map(|factors| &factors[..])) }
+        let factors = target.pyramid.as_ref().and_then(|pyramid| pyramid.downsampling.steps.get(number));
+        let below = target.level(number + 1).map(|array| checker(number + 1, array));
+        Self { level: checker(number, array), below: below.zip(factors.map(|factors| &factors[..])) }
     }
 
-    pub fn examine(&mut self, file: &[usize]) -> Result<()> {
-        let (array, files) = (self.own.array, self.own.array.file_grid());
+    pub fn check_file(&mut self, file: &[usize]) -> Result<()> {
+        let (array, files) = (self.level.array, self.level.array.file_grid());
         let location = array.file(file);
         match location.kind() {
-            Ok(Some(EntryKind::File)) => self.own.judge(file, true)?,
-            Ok(_) => {
-                self.own.report_failure(file, &Error::damaged(location, "it is a folder or a broken link"))
-            }
-            Err(error) => self.own.report_failure(file, &error),
+            Ok(Some(EntryKind::File)) => self.level.check_file(file, true)?,
+            Ok(_) => self
+                .level
+                .report_failure(file, &Error::damaged(location, "this is a folder or a broken link")),
+            Err(error) => self.level.report_failure(file, &error),
         }
         let Some((below, factors)) = &mut self.below else { return Ok(()) };
         let lower_files = below.array.file_grid();
         for lower in lower_files.touching(&files.region(file).coarsened(factors)).indices() {
-            self.own.workers.check()?;
+            self.level.workers.check()?;
             let source = lower_files.region(&lower).refined(factors, &array.shape);
-            // The survey has reported those that the manifest lists.
+            // The survey has already reported missing files that the manifest lists.
             if !below.array.lists(&lower)
                 && matches!(below.array.file(&lower).exists(), Ok(false))
-                && is_first(array, &files, file, &source)
+                && is_first_stored(array, &files, file, &source)
             {
-                below.judge(&lower, false)?;
+                below.check_file(&lower, false)?;
             }
         }
         Ok(())
@@ -68,13 +69,13 @@ impl<'a> ChunkChecker<'a> {
 }
 
 /// Whether no stored file in `region` comes before `file`.
-fn is_first(array: &StoredArray, files: &Grid, file: &[usize], region: &Region) -> bool {
+fn is_first_stored(array: &StoredArray, files: &Grid, file: &[usize], region: &Region) -> bool {
     let mut earlier = files.touching(region).indices().take_while(|other| **other != *file);
     !earlier.any(|other| matches!(array.file(&other).exists(), Ok(true)))
 }
 
-struct LevelReader<'a> {
-    subject: &'a CheckTarget,
+struct LevelChecker<'a> {
+    target: &'a CheckTarget,
     number: usize,
     array: &'a StoredArray,
     reader: ChunkReader<'a>,
@@ -83,14 +84,14 @@ struct LevelReader<'a> {
     workers: &'a Workers,
 }
 
-impl LevelReader<'_> {
-    fn judge(&mut self, file: &[usize], is_listed: bool) -> Result<()> {
+impl LevelChecker<'_> {
+    fn check_file(&mut self, file: &[usize], is_stored: bool) -> Result<()> {
         let chunks = self.array.chunk_grid();
         let (mut failure, mut is_stale, mut has_gaps) = (None, false, false);
         for index in chunks.touching(&self.array.file_grid().region(file)).indices() {
             self.workers.check()?;
             let region = chunks.region(&index);
-            self.workers.advance(if is_listed { bytes_of(self.array, &region) } else { 0 });
+            self.workers.advance(if is_stored { bytes_of(self.array, &region) } else { 0 });
             match self.reader.stored(&index) {
                 Ok(None) => has_gaps |= self.comparison.is_at_fault(&region, None)?,
                 Ok(pixels) => {
@@ -99,7 +100,7 @@ impl LevelReader<'_> {
                 }
                 Err(error) => {
                     failure.get_or_insert(error);
-                    // The rest of a shard may still show a loss, unless its index is what failed.
+                    // Other chunks of the shard may still reveal a loss, unless its index is damaged.
                     if self.reader.is_stored(&index).is_err() {
                         break;
                     }
@@ -108,15 +109,15 @@ impl LevelReader<'_> {
         }
         match failure {
             Some(error) => self.report_failure(file, &error),
-            None if is_stale => {
-                self.report_mismatch(file, ProblemKind::Stale, "its pixels don't follow from")
-            }
-            None if has_gaps && is_listed => {
+            None if is_stale => self.report_mismatch(file, ProblemKind::Stale, "its pixels don't match"),
+            None if has_gaps && is_stored => {
                 self.report_mismatch(file, ProblemKind::Missing, "it lacks chunks that have pixels in")
             }
-            None if has_gaps => {
-                self.report_mismatch(file, ProblemKind::Missing, "it is absent, yet has pixels in")
-            }
+            None if has_gaps => self.report_mismatch(
+                file,
+                ProblemKind::Missing,
+                "this file is absent, but its region has pixels in",
+            ),
             None => {}
         }
         Ok(())
@@ -124,11 +125,11 @@ impl LevelReader<'_> {
 
     fn report_failure(&self, file: &[usize], error: &Error) {
         self.findings.failure(&self.array.file(file), error);
-        let Some(pyramid) = &self.subject.pyramid else { return };
+        let Some(pyramid) = &self.target.pyramid else { return };
         match self.number {
-            0 => pyramid.condition.forbid_rebuild(Obstacle::DamagedPixels),
-            _ if is_damage(error) => pyramid.condition.needs_rebuild(),
-            _ => pyramid.condition.forbid_rebuild(Obstacle::Unread),
+            0 => pyramid.rebuild.forbid(Obstacle::DamagedPixels),
+            _ if is_damage(error) => pyramid.rebuild.request(),
+            _ => pyramid.rebuild.forbid(Obstacle::Unchecked),
         }
     }
 
@@ -139,6 +140,6 @@ impl LevelReader<'_> {
              If level 0 is right, verify with repair"
         );
         self.findings.problem(&self.array.file(file), kind, message);
-        self.subject.pyramid.iter().for_each(|pyramid| pyramid.condition.needs_rebuild());
+        self.target.pyramid.iter().for_each(|pyramid| pyramid.rebuild.request());
     }
 }

@@ -1,13 +1,13 @@
-//! What a level should hold, going by the one above.
+//! Computes what a level should hold, from the level above.
 
 use crate::base::{Buffer, Dims, Grid, Region, Result, View, Workers, lcm, zip_with};
 use crate::kernels::{Method, reduced};
 use crate::workflows::verify::target::CheckTarget;
 use crate::zarr::{ChunkReader, StoredArray};
 
-/// Reduces the level above piece by piece. A piece comes from whole chunks and whole windows.
+/// Downsamples the level above, in pieces that each come from whole chunks and whole windows.
 pub(super) struct Reducer<'a> {
-    pub above: &'a StoredArray,
+    above: &'a StoredArray,
     factors: &'a [usize],
     method: Method,
     workers: &'a Workers,
@@ -17,10 +17,10 @@ pub(super) struct Reducer<'a> {
 }
 
 impl<'a> Reducer<'a> {
-    /// The reducer that makes level `number`, if there is a level above to go by.
-    pub fn making(subject: &'a CheckTarget, number: usize, workers: &'a Workers) -> Option<Self> {
-        let (downsampling, step) = (&subject.pyramid.as_ref()?.downsampling, number.checked_sub(1)?);
-        let (above, factors) = (subject.level(step)?, downsampling.steps.get(step)?);
+    /// Returns the reducer for level `number`, or `None` if the level above isn't readable.
+    pub fn for_level(target: &'a CheckTarget, number: usize, workers: &'a Workers) -> Option<Self> {
+        let (downsampling, step) = (&target.pyramid.as_ref()?.downsampling, number.checked_sub(1)?);
+        let (above, factors) = (target.level(step)?, downsampling.steps.get(step)?);
         let (reader, gathered, reduced) = (ChunkReader::new(above), Buffer::default(), Buffer::default());
         Some(Self { above, factors, method: downsampling.method, workers, reader, gathered, reduced })
     }
@@ -31,13 +31,13 @@ impl<'a> Reducer<'a> {
         Grid::new(&shape, &piece).split(region.clone())
     }
 
-    /// The pixels above that `region` is made from.
+    /// The region of the level above that `region` is made from.
     pub fn source(&self, region: &Region) -> Region {
         region.refined(self.factors, &self.above.shape)
     }
 
-    /// The chunks above that `region` is made from.
-    pub fn source_chunks(&self, region: &Region) -> impl Iterator<Item = Dims> + use<> {
+    /// The chunks of the level above that `region` is made from.
+    fn source_chunks(&self, region: &Region) -> impl Iterator<Item = Dims> + use<> {
         self.above.chunk_grid().touching(&self.source(region)).indices()
     }
 
@@ -52,8 +52,9 @@ impl<'a> Reducer<'a> {
         Ok(false)
     }
 
-    /// What `piece` should hold, unless a chunk above can't be read; that is reported with its own file.
-    pub fn predict(&mut self, piece: &Region) -> Result<Option<View<'_>>> {
+    /// Computes the pixels of `piece`. Returns `None` if a chunk above is unreadable, which its own check
+    /// reports.
+    pub fn expected_pixels(&mut self, piece: &Region) -> Result<Option<View<'_>>> {
         let Ok(input) = self.reader.gather(&self.source(piece), &mut self.gathered, || self.workers.check())
         else {
             return self.workers.check().map(|()| None);
@@ -63,7 +64,7 @@ impl<'a> Reducer<'a> {
 }
 
 /// Whether two plain views of one shape hold the same bits.
-pub(super) fn same(a: &View, b: &View) -> bool {
+pub(super) fn same_bits(a: &View, b: &View) -> bool {
     let row = a.shape().last().map_or(1, |&width| width.max(1)) * a.dtype().size();
     a.runs().flat_map(|run| run.chunks(row)).eq(b.runs().flat_map(|run| run.chunks(row)))
 }

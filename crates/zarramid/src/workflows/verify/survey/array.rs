@@ -1,4 +1,4 @@
-//! An array's own metadata, and the files in its folder.
+//! Checks an array's own metadata, and the files in its folder.
 
 use std::ops::Range;
 
@@ -8,22 +8,22 @@ use crate::storage::ReadHint;
 use crate::workflows::verify::report::ProblemKind;
 use crate::workflows::verify::target::{CheckTarget, Obstacle, bytes_of};
 use crate::zarr::{
-    ArrayEntries, ArrayEntry, Attributes, FileNumbers, Node, StoredArray, Unread, WriteSession, ZarrFormat,
-    stored_files,
+    ArrayEntries, ArrayEntry, ArrayError, Attributes, FileNumbers, Node, StoredArray, WriteSession,
+    ZarrFormat, stored_files,
 };
 
-/// Why an array's chunks are not checked. It has been reported.
+/// Why an array's chunks are not checked. The reason has already been reported.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Unusable {
-    /// Its metadata is missing or damaged.
-    Faulty,
-    /// It may well be sound.
-    Unread,
+    /// The metadata is missing or damaged.
+    Invalid,
+    /// The array may be valid, but can't be read now or by zarramid.
+    Unchecked,
 }
 
 impl Survey<'_> {
-    /// Whether a node's main document has what Zarr requires of it. Our readers are more lenient.
-    pub(super) fn has_zarr_fields(&self, node: &Node) -> bool {
+    /// Checks the fields that Zarr requires, and returns whether they are fine. `Node::read` is more lenient.
+    pub(super) fn check_zarr_fields(&self, node: &Node) -> bool {
         let (file, fields): (_, &[&str]) = match (node.format, node.is_array) {
             (ZarrFormat::V2, false) => (".zgroup", &[]),
             (ZarrFormat::V2, true) => (".zarray", &["shape", "chunks", "dtype"]),
@@ -34,7 +34,7 @@ impl Survey<'_> {
         };
         let (file, format) = (node.location.join(file), node.format as u8);
         let (kind, fault) = match fields.iter().find(|&&field| !node.metadata.contains_key(field)) {
-            _ if matches!(file.exists(), Ok(false)) => (ProblemKind::Missing, "it is absent".into()),
+            _ if matches!(file.exists(), Ok(false)) => (ProblemKind::Missing, "this file is absent".into()),
             Some(field) => (ProblemKind::Damaged, format!("it has no {field}")),
             None if node.metadata.get("zarr_format").is_some_and(|stated| stated == format) => return true,
             None => (ProblemKind::Damaged, format!("its zarr_format is not {format}")),
@@ -49,19 +49,19 @@ impl Survey<'_> {
 
     pub(super) fn open_array(&self, node: Node) -> Result<StoredArray, Unusable> {
         let location = node.location.clone();
-        match self.has_zarr_fields(&node).then(|| StoredArray::parse(node)).ok_or(Unusable::Faulty)? {
+        match self.check_zarr_fields(&node).then(|| StoredArray::parse(node)).ok_or(Unusable::Invalid)? {
             Ok(mut array) => {
-                // A plate has tens of thousands of arrays, and their documents have served.
+                // Free the parsed documents, since a plate has tens of thousands of arrays.
                 (array.node.metadata, array.node.attributes) = (Attributes::new(), Attributes::new());
                 Ok(array)
             }
-            Err(Unread::Faulty(error)) => {
+            Err(ArrayError::Invalid(error)) => {
                 self.findings.failure(&location, &error);
-                Err(Unusable::Faulty)
+                Err(Unusable::Invalid)
             }
-            Err(Unread::Unsupported(error)) => {
+            Err(ArrayError::Unsupported(error)) => {
                 self.findings.note(&location, format!("its chunks were not checked: {}", error.reason()));
-                Err(Unusable::Unread)
+                Err(Unusable::Unchecked)
             }
         }
     }
@@ -70,34 +70,33 @@ impl Survey<'_> {
         self.add(CheckTarget { levels: vec![Some(array)], pyramid: None, bytes: 0 })
     }
 
-    /// Makes the manifest of a subject's first array list just the files that are there. Lower levels are rebuilt.
-    fn accept_missing(&self, subject: &mut CheckTarget) -> Result<()> {
-        let is_ours = |array: &&mut StoredArray| array.manifest.is_some() || subject.pyramid.is_some();
-        let Some(array) = subject.levels[0].as_mut().filter(is_ours) else { return Ok(()) };
+    /// Rewrites the manifest of level 0 to list only the files that exist. Lower levels are rebuilt later.
+    fn accept_missing(&self, target: &mut CheckTarget) -> Result<()> {
+        let is_ours = |array: &&mut StoredArray| array.manifest.is_some() || target.pyramid.is_some();
+        let Some(array) = target.levels[0].as_mut().filter(is_ours) else { return Ok(()) };
         let folder = array.node.location.clone();
-        let image = subject.pyramid.as_ref().map(|pyramid| pyramid.image.clone()).or(folder.parent());
+        let image = target.pyramid.as_ref().map(|pyramid| pyramid.image.clone()).or(folder.parent());
         let session = WriteSession::exclusive(image.as_ref().unwrap_or(&folder))?;
         let stored = stored_files(array, || self.workers.check())?;
         let count: usize = array.lost_files(&stored).iter().map(Range::len).sum();
         if session.edit_manifest(array, |_| Ok(Some(stored)))? {
             folder.sync().and_then(|()| session.refresh_consolidated())?;
-            let done =
-                format!("its manifest now lists the files that are there, without {count} missing ones");
+            let done = format!("its manifest now lists the files that exist, without {count} missing ones");
             self.findings.repaired(&folder, &done);
         }
         *array = StoredArray::new(Node::read(&folder)?.ok_or_else(|| Error::absent(&folder))?)?;
-        subject.pyramid.iter().for_each(|pyramid| pyramid.condition.accept_loss());
+        target.pyramid.iter().for_each(|pyramid| pyramid.rebuild.accept_loss());
         Ok(())
     }
 
-    /// Measures a subject, reports what doesn't belong in its folders, and queues it for decoding.
-    pub(super) fn add(&mut self, mut subject: CheckTarget) -> Result<()> {
+    /// Queues a target for decoding, after measuring it and reporting stray and missing files.
+    pub(super) fn add(&mut self, mut target: CheckTarget) -> Result<()> {
         if self.accepts_missing {
-            self.accept_missing(&mut subject)?;
+            self.accept_missing(&mut target)?;
         }
         let mut bytes = 0_u64;
-        let forbid = |obstacle| subject.pyramid.iter().for_each(|it| it.condition.forbid_rebuild(obstacle));
-        for (number, array) in subject.readable() {
+        let forbid = |obstacle| target.pyramid.iter().for_each(|it| it.rebuild.forbid(obstacle));
+        for (number, array) in target.readable() {
             let (files, mut stored) = (array.file_grid(), FileNumbers::new());
             for entry in ArrayEntries::of(array) {
                 self.workers.check()?;
@@ -108,7 +107,7 @@ impl Survey<'_> {
                         bytes = bytes.saturating_add(bytes_of(array, &files.region(&index)) as u64)
                     }
                     ArrayEntry::Stray(stray) => {
-                        let message = "it is in an array's folder, but none of its chunks. Move or remove it";
+                        let message = "this is in an array's folder, but is not a chunk. Move or remove it";
                         self.findings.problem(&stray, ProblemKind::Leftover, message);
                         if number > 0 {
                             forbid(Obstacle::StrayFiles);
@@ -116,7 +115,7 @@ impl Survey<'_> {
                     }
                     ArrayEntry::Closed(folder, error) => {
                         self.findings.failure(&folder, &error);
-                        forbid(Obstacle::Unread);
+                        forbid(Obstacle::Unchecked);
                         stored.insert(0..usize::MAX);
                     }
                 }
@@ -132,15 +131,15 @@ impl Survey<'_> {
                         ProblemKind::Missing,
                         message.replace(&format!("{file}: "), ""),
                     );
-                    subject.pyramid.iter().for_each(|pyramid| pyramid.condition.needs_rebuild());
+                    target.pyramid.iter().for_each(|pyramid| pyramid.rebuild.request());
                     if number == 0 {
                         forbid(Obstacle::LostPixels);
                     }
                 }
             }
         }
-        subject.bytes = bytes;
-        self.subjects.push(subject);
+        target.bytes = bytes;
+        self.targets.push(target);
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! An image's metadata against the arrays that it lists.
+//! Checks an image's metadata against the arrays that it lists.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use super::array::Unusable;
 use super::walk::{NodeKind, ParentInfo, Survey};
 use crate::base::Result;
 use crate::storage::Location;
-use crate::workflows::verify::metadata::{Edition, list};
+use crate::workflows::verify::metadata::{SpecVersion, list};
 use crate::workflows::verify::report::ProblemKind;
 use crate::zarr::{Node, StoredArray, listed_axes};
 
@@ -14,12 +14,12 @@ use crate::zarr::{Node, StoredArray, listed_axes};
 pub(super) struct ListedArray {
     pub folder: Location,
     pub array: Result<StoredArray, Unusable>,
-    /// False if another entry lists it too, and has it decoded.
+    /// False if an earlier entry lists the array too, and has already queued it.
     pub is_new: bool,
 }
 
 impl Survey<'_> {
-    pub(super) fn image(
+    pub(super) fn check_image(
         &mut self,
         node: &Node,
         ome: &Value,
@@ -30,7 +30,7 @@ impl Survey<'_> {
             let (datasets, mut levels) = (list(&entry["datasets"]), Vec::new());
             for path in datasets.iter().filter_map(|dataset| dataset["path"].as_str()) {
                 if let Some(folder) = self.resolve(node, path) {
-                    levels.push(self.level(folder)?);
+                    levels.push(self.open_level(folder)?);
                 }
             }
             let arrays: Vec<_> = levels.iter().filter_map(|level| level.array.as_ref().ok()).collect();
@@ -38,8 +38,8 @@ impl Survey<'_> {
             if number == 0 && (context.is_label || ome.get("image-label").is_some()) {
                 self.check_label(node, datasets.len(), &arrays, context);
             }
-            // Only the first entry is ever ours, or rebuilt.
-            match (number == 0).then(|| self.recorded(node, entry, &levels)).flatten() {
+            // zarramid only writes and rebuilds the first entry.
+            match (number == 0).then(|| self.recorded_pyramid(node, entry, &levels)).flatten() {
                 Some(pyramid) => self.add_pyramid(pyramid, levels, is_unfinished)?,
                 None => {
                     self.check_order(node, &arrays);
@@ -52,45 +52,45 @@ impl Survey<'_> {
         Ok(())
     }
 
-    fn level(&mut self, folder: Location) -> Result<ListedArray> {
-        let array = match self.look(&folder)? {
+    fn open_level(&mut self, folder: Location) -> Result<ListedArray> {
+        let array = match self.read_node(&folder)? {
             NodeKind::Node(node, _) if node.is_array => self.open_array(*node),
-            NodeKind::Broken(true) => Err(Unusable::Faulty),
-            NodeKind::Broken(false) | NodeKind::InFlux => Err(Unusable::Unread),
+            NodeKind::Unreadable { is_damaged: true } => Err(Unusable::Invalid),
+            NodeKind::Unreadable { is_damaged: false } | NodeKind::BeingWritten => Err(Unusable::Unchecked),
             found @ (NodeKind::Node(..) | NodeKind::Nothing) => {
-                let message = "it is listed as a level, but there is no array. \
-                               Restore it; a lower level can also be built again";
+                let message = "this is listed as a level, but there is no array. \
+                               Restore it or, for a lower level, build the pyramid again";
                 self.findings.problem(&folder, ProblemKind::Missing, message);
-                // A group in its place is somebody's, and not for a repair to remove.
+                // A group in the level's place is someone's data, which a repair must not remove.
                 let is_group = matches!(found, NodeKind::Node(node, _) if !node.metadata.is_empty());
-                Err(if is_group { Unusable::Unread } else { Unusable::Faulty })
+                Err(if is_group { Unusable::Unchecked } else { Unusable::Invalid })
             }
         };
-        Ok(ListedArray { is_new: self.is_new(&folder), folder, array })
+        Ok(ListedArray { is_new: self.mark_visited(&folder), folder, array })
     }
 
     fn check_axes(&self, image: &Node, entry: &Value, arrays: &[&StoredArray], context: &ParentInfo) {
         let (axes, Some(first)) = (listed_axes(entry), arrays.first()) else { return };
         let rank = axes.map_or(first.shape.len(), Vec::len);
-        if let Some(odd) = arrays.iter().find(|array| array.shape.len() != rank) {
-            let (name, own) = (odd.node.location.name(), odd.shape.len());
+        if let Some(wrong) = arrays.iter().find(|array| array.shape.len() != rank) {
+            let (name, own) = (wrong.node.location.name(), wrong.shape.len());
             let fault = format!("the image has {rank} axes, but its level {name:?} has {own}");
-            return self.breach(image, format!("{fault}. Correct the axes, or the level"));
+            return self.report_violation(image, format!("{fault}. Correct the axes, or the level"));
         }
         let names: Option<Vec<_>> =
             axes.and_then(|axes| axes.iter().map(|axis| axis["name"].as_str()).collect());
-        let Some(names) = names.filter(|_| context.edition == Some(Edition::V0_5)) else { return };
+        let Some(names) = names.filter(|_| context.spec == Some(SpecVersion::V0_5)) else { return };
         let is_wrong = |array: &StoredArray| array.dimension_names.as_ref().is_some_and(|own| *own != names);
-        // Where all the levels disagree with the axes, that is one fault.
+        // If all levels disagree with the axes, report that once.
         if arrays.len() > 1 && arrays.iter().all(|array| is_wrong(array)) {
-            return self.breach(
+            return self.report_violation(
                 image,
                 format!("its axes, {names:?}, must be its levels' dimension_names. Correct either"),
             );
         }
         for array in arrays {
             if is_wrong(array) {
-                self.breach(
+                self.report_violation(
                     &array.node,
                     format!("dimension_names must be the image's axes, {names:?}. Correct it"),
                 );
@@ -109,18 +109,24 @@ impl Survey<'_> {
         };
         if let Some([above, below]) = arrays.windows(2).find(grows) {
             let shapes = format!("{:?} comes before {:?}", above.shape, below.shape);
-            self.breach(image, format!("datasets must go from large to small, but {shapes}. Reorder them"));
+            self.report_violation(
+                image,
+                format!("datasets must go from large to small, but {shapes}. Reorder them"),
+            );
         }
     }
 
     fn check_label(&self, label: &Node, levels: usize, arrays: &[&StoredArray], context: &ParentInfo) {
         let mut types = arrays.iter().map(|array| array.dtype);
         if let Some(dtype) = types.find(|&dtype| dtype.is_float() || dtype != dtype.numeric()) {
-            self.breach(label, format!("labels must be integers, not {dtype}. Write them again as such"));
+            self.report_violation(
+                label,
+                format!("labels must be integers, not {dtype}. Write them again with an integer type"),
+            );
         }
         if let Some(wanted) = context.image_levels.filter(|&wanted| wanted != levels && levels > 0) {
             let fault = format!("labels must have as many levels as their image, {wanted}, not {levels}");
-            self.breach(label, format!("{fault}. Run `zarramid pyramid` on the image"));
+            self.report_violation(label, format!("{fault}. Run `zarramid pyramid` on the image"));
         }
     }
 }

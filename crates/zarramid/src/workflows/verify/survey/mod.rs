@@ -1,4 +1,6 @@
-//! The walk over the nodes. It reads metadata and lists folders, but decodes no pixels.
+//! The first pass of `verify`, which reads metadata and lists folders but decodes no pixels.
+//!
+//! `walk` defines `Survey` and visits the nodes. The other files add its checks for each kind of node.
 
 mod array;
 mod image;
@@ -6,4 +8,4 @@ mod members;
 mod pyramid;
 mod walk;
 
-pub(crate) use walk::Survey;
+pub(super) use walk::Survey;

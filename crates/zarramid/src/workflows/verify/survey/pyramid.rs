@@ -1,4 +1,4 @@
-//! Images that have our marker: what it promises, and which levels can be held to that.
+//! Checks the shapes of a pyramid whose downsampling zarramid has recorded.
 
 use serde_json::Value;
 
@@ -10,12 +10,12 @@ use crate::kernels::{MAX_CHUNK_BYTES, MAX_WINDOW, Method};
 use crate::storage::{DOCUMENTS, Location};
 use crate::workflows::verify::metadata::list;
 use crate::workflows::verify::report::ProblemKind;
-use crate::workflows::verify::target::{CheckTarget, Condition, Obstacle, RecordedPyramid};
+use crate::workflows::verify::target::{CheckTarget, Obstacle, RebuildState, RecordedPyramid};
 use crate::zarr::{Axis, Downsampling, Node, StoredArray, parse_axes, transform};
 
 impl Survey<'_> {
-    /// The pyramid that a `multiscales` entry records, if its levels can be compared.
-    pub(super) fn recorded(
+    /// Returns the pyramid that a `multiscales` entry records, if its levels can be compared.
+    pub(super) fn recorded_pyramid(
         &self,
         image: &Node,
         entry: &Value,
@@ -24,7 +24,7 @@ impl Survey<'_> {
         let finest =
             levels.first()?.array.as_ref().ok().filter(|_| entry["metadata"]["method"] == "zarramid")?;
         let datasets = list(&entry["datasets"]);
-        // Whatever else is wrong with the axes or paths has been reported.
+        // Any other problem with the axes or paths has already been reported.
         let axes = parse_axes(entry, finest.shape.len()).ok()?;
         if datasets.len() != levels.len() || !levels.iter().all(|level| level.is_new) {
             return None;
@@ -43,11 +43,11 @@ impl Survey<'_> {
             self.findings.note(&image.location, message);
             return None;
         };
-        let condition = Condition::default();
+        let rebuild = RebuildState::default();
         let has_usual_paths =
             (1..datasets.len()).all(|number| datasets[number]["path"].as_str() == Some(&number.to_string()));
         if !has_usual_paths || !has_usual_coordinates(datasets, &axes, &downsampling) {
-            condition.forbid_rebuild(Obstacle::OwnPlaces);
+            rebuild.forbid(Obstacle::CustomPlacement);
         }
         let (axes, folders) =
             (axes.iter().map(|axis| axis.name), levels.iter().map(|level| level.folder.clone()));
@@ -56,11 +56,11 @@ impl Survey<'_> {
             axes: axes.collect(),
             downsampling,
             folders: folders.collect(),
-            condition,
+            rebuild,
         })
     }
 
-    /// Queues the levels that have the shape and type that level 0 gives them, and reports the others.
+    /// Queues the levels whose shape and type follow from level 0, and reports the others.
     pub(super) fn add_pyramid(
         &mut self,
         pyramid: RecordedPyramid,
@@ -70,40 +70,41 @@ impl Survey<'_> {
         let mut arrays = levels.into_iter().map(|level| level.array);
         let Some(Ok(finest)) = arrays.next() else { return Ok(()) };
         let (mut shape, dtype) = (finest.shape.clone(), finest.dtype);
-        let (mut levels, mut is_above_odd) = (vec![Some(finest)], false);
+        let (mut levels, mut is_above_wrong) = (vec![Some(finest)], false);
         for (array, step) in arrays.zip(&pyramid.downsampling.steps) {
             shape = zip_with(&shape, step, usize::div_ceil);
-            let odd = array.as_ref().ok().filter(|array| array.shape != shape || array.dtype != dtype);
-            // A resized level 0 puts all the others out, which is one fault.
-            if let Some(odd) = odd.filter(|_| !is_above_odd) {
+            let wrong = array.as_ref().ok().filter(|array| array.shape != shape || array.dtype != dtype);
+            // Resizing level 0 makes all other levels wrong, so report only the first.
+            if let Some(wrong) = wrong.filter(|_| !is_above_wrong) {
                 let message = format!(
-                    "it is {:?} {}, but level 0 makes it {shape:?} {dtype}. If level 0 is right, build the pyramid again",
-                    odd.shape, odd.dtype
+                    "this level is {:?} {}, but level 0 makes it {shape:?} {dtype}. If level 0 is right, \
+                     build the pyramid again",
+                    wrong.shape, wrong.dtype
                 );
-                self.findings.problem(&odd.node.location, ProblemKind::Stale, message);
+                self.findings.problem(&wrong.node.location, ProblemKind::Stale, message);
             }
-            if odd.is_some_and(|odd| volume(&odd.shape) > volume(&shape)) {
-                pyramid.condition.forbid_rebuild(Obstacle::LostPixels);
+            if wrong.is_some_and(|wrong| volume(&wrong.shape) > volume(&shape)) {
+                pyramid.rebuild.forbid(Obstacle::LostPixels);
             }
-            is_above_odd = odd.is_some();
+            is_above_wrong = wrong.is_some();
             match &array {
-                Err(Unusable::Unread) => pyramid.condition.forbid_rebuild(Obstacle::Unread),
-                Ok(_) if !is_above_odd => {}
-                _ => pyramid.condition.needs_rebuild(),
+                Err(Unusable::Unchecked) => pyramid.rebuild.forbid(Obstacle::Unchecked),
+                Ok(_) if !is_above_wrong => {}
+                _ => pyramid.rebuild.request(),
             }
-            levels.push(array.ok().filter(|_| !is_above_odd));
+            levels.push(array.ok().filter(|_| !is_above_wrong));
         }
-        // Files that can't be compared may be all that shows a loss in level 0.
+        // The files of an unusable level may be the only evidence that level 0 has lost chunks.
         let mut unusable =
             levels.iter().zip(&pyramid.folders).skip(1).take_while(|(level, _)| level.is_none());
         let has_files = |folder: &Location| {
             folder.list().is_ok_and(|names| names.iter().any(|name| !DOCUMENTS.contains(&name.as_str())))
         };
         if unusable.any(|(_, folder)| has_files(folder)) && levels[0].as_ref().is_some_and(has_absent_files) {
-            pyramid.condition.forbid_rebuild(Obstacle::Unread);
+            pyramid.rebuild.forbid(Obstacle::Unchecked);
         }
         if is_unfinished {
-            pyramid.condition.forbid_rebuild(Obstacle::UnfinishedWrite);
+            pyramid.rebuild.forbid(Obstacle::UnfinishedWrite);
         }
         self.add(CheckTarget { levels, pyramid: Some(pyramid), bytes: 0 })
     }
@@ -113,13 +114,13 @@ fn has_absent_files(array: &StoredArray) -> bool {
     array.file_grid().cells().indices().any(|index| !matches!(array.file(&index).exists(), Ok(true)))
 }
 
-/// Whether each level lies where a rebuild would put it. Its writer may have been given other coordinates.
+/// Whether each level has the coordinates that a rebuild would give it, rather than custom ones.
 fn has_usual_coordinates(datasets: &[Value], axes: &[Axis], downsampling: &Downsampling) -> bool {
-    let place = |dataset: &Value| {
+    let level_axes = |dataset: &Value| {
         let mut axes = axes.to_vec();
         transform(&mut axes, &dataset["coordinateTransformations"]).ok().map(|()| axes)
     };
-    let Some(levels) = datasets.iter().map(place).collect::<Option<Vec<_>>>() else { return false };
+    let Some(levels) = datasets.iter().map(level_axes).collect::<Option<Vec<_>>>() else { return false };
     let follows = |((above, below), &factor): ((&Axis, &Axis), &usize)| {
         let scale = above.scale * factor as f64;
         let shift = if downsampling.method == Method::Nearest { 0.0 } else { (scale - above.scale) / 2.0 };

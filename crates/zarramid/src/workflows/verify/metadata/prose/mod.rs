@@ -1,34 +1,34 @@
-//! The rules that only the specification's text has. A value of the wrong type is the schema's to report.
+//! The rules that only the specification's text states. Values of the wrong type are left to the schema.
 
 mod image;
 
 use serde_json::Value;
 
-use super::edition::Edition;
 use super::field::{JsonField, MANY, whole};
+use super::spec_version::SpecVersion;
 
-/// Checks the part of a group's `attributes` that has the key `topic`.
-pub(super) fn check(attributes: &JsonField, topic: &str, edition: Edition) {
+/// Checks one `section` of a group's `attributes`.
+pub(super) fn check(attributes: &JsonField, section: &str, spec: SpecVersion) {
     let ome = if attributes.has("ome") { attributes.get("ome") } else { attributes.clone() };
-    let part = ome.get(topic);
-    match topic {
-        "multiscales" => part.each().iter().for_each(|entry| image::multiscale(entry, edition)),
-        "image-label" => label(&part),
+    let part = ome.get(section);
+    match section {
+        "multiscales" => part.each().iter().for_each(|entry| image::check_multiscale(entry, spec)),
+        "image-label" => check_label(&part),
         "labels" => part.items(0..=MANY).iter().for_each(JsonField::text),
-        "plate" => plate(&part),
+        "plate" => check_plate(&part),
         "well" => part.get("images").distinct_in("path"),
         "scene" => part.get("coordinateSystems").distinct_in("name"),
         _ => {}
     }
 }
 
-fn label(label: &JsonField) {
+fn check_label(label: &JsonField) {
     let colors = label.get("colors");
     colors.distinct_in("label-value");
     colors.each().iter().for_each(|color| color.get("label-value").integer());
 }
 
-fn plate(plate: &JsonField) {
+fn check_plate(plate: &JsonField) {
     plate.get("acquisitions").distinct_in("id");
     plate.get("wells").distinct_in("path");
     let [rows, columns] = ["rows", "columns"].map(|key| {

@@ -1,27 +1,31 @@
-//! Images and label images.
+//! Schema rules for images and label images.
 
-use super::spaces;
-use crate::workflows::verify::metadata::edition::{Edition, own_version};
+use super::coordinate_systems;
 use crate::workflows::verify::metadata::field::{JsonField, MANY};
+use crate::workflows::verify::metadata::spec_version::{SpecVersion, check_section_version};
 
-pub(super) fn multiscale(entry: &JsonField, edition: Edition) {
-    own_version(entry, edition);
+pub(super) fn check_multiscale(entry: &JsonField, spec: SpecVersion) {
+    check_section_version(entry, spec);
     entry.recommended("name").text();
     entry.recommended("type");
     entry.recommended("metadata");
     for dataset in entry.required("datasets").items(1..=MANY) {
         dataset.required("path").text();
         let steps = dataset.required("coordinateTransformations");
-        if edition == Edition::V0_6 { spaces::placement(&steps) } else { transformations(&steps) }
+        if spec == SpecVersion::V0_6 {
+            coordinate_systems::check_level_transformation(&steps)
+        } else {
+            check_transformations(&steps)
+        }
     }
-    if edition == Edition::V0_6 {
-        return spaces::multiscale(entry);
+    if spec == SpecVersion::V0_6 {
+        return coordinate_systems::check_multiscale(entry);
     }
-    axes(&entry.required("axes"));
-    transformations(&entry.optional("coordinateTransformations"));
+    check_axes(&entry.required("axes"));
+    check_transformations(&entry.optional("coordinateTransformations"));
 }
 
-fn axes(axes: &JsonField) {
+fn check_axes(axes: &JsonField) {
     let listed = axes.distinct_items(2..=5);
     for axis in &listed {
         axis.required("name").text();
@@ -29,12 +33,12 @@ fn axes(axes: &JsonField) {
         axis.optional("unit").text();
     }
     let in_space = listed.iter().filter(|axis| axis.get("type").as_str() == Some("space")).count();
-    // To the schemas, an axis without a type may be one of space.
+    // The schemas allow an axis without a type to count as a space axis.
     let untyped = listed.iter().filter(|axis| !axis.has("type")).count();
     axes.must(listed.len() < 2 || (in_space + untyped >= 2 && in_space <= 3), "have 2 or 3 of type space");
 }
 
-fn transformations(list: &JsonField) {
+fn check_transformations(list: &JsonField) {
     let steps = list.items(1..=MANY);
     for step in &steps {
         let kind = step.required("type");
@@ -47,10 +51,10 @@ fn transformations(list: &JsonField) {
     list.must(steps.is_empty() || scales == 1, "have exactly one scale");
 }
 
-pub(super) fn omero(omero: &JsonField, edition: Edition) {
+pub(super) fn check_omero(omero: &JsonField, spec: SpecVersion) {
     for channel in omero.required("channels").items(0..=MANY) {
         let display =
-            |key| if edition == Edition::V0_4 { channel.required(key) } else { channel.optional(key) };
+            |key| if spec == SpecVersion::V0_4 { channel.required(key) } else { channel.optional(key) };
         let window = display("window");
         for bound in ["start", "end", "min", "max"] {
             window.required(bound).number();
@@ -62,8 +66,8 @@ pub(super) fn omero(omero: &JsonField, edition: Edition) {
     }
 }
 
-pub(super) fn label(label: &JsonField, edition: Edition) {
-    own_version(label, edition);
+pub(super) fn check_label(label: &JsonField, spec: SpecVersion) {
+    check_section_version(label, spec);
     for color in label.recommended("colors").distinct_items(1..=MANY) {
         color.required("label-value").number();
         color.optional("rgba").items(4..=4).iter().for_each(|part| part.integer_in(0..=255));

@@ -1,34 +1,33 @@
-//! The rules that the JSON schemas of versions 0.4 to 0.6 express. What only the strict ones ask for is
-//! a recommendation.
+//! The rules in the JSON schemas of versions 0.4 to 0.6. Those of the strict schemas are recommendations.
 
+mod coordinate_systems;
 mod image;
 mod plate;
-mod spaces;
 
-use super::edition::Edition;
 use super::field::{JsonField, MANY};
+use super::spec_version::SpecVersion;
 
-/// Checks the part of a group's `attributes` that has the key `topic`.
-pub(super) fn check(attributes: &JsonField, topic: &str, edition: Edition) {
+/// Checks one `section` of a group's `attributes`.
+pub(super) fn check(attributes: &JsonField, section: &str, spec: SpecVersion) {
     // No schema covers the list of labels.
-    if topic == "labels" {
+    if section == "labels" {
         return;
     }
-    let is_0_4 = edition == Edition::V0_4;
+    let is_0_4 = spec == SpecVersion::V0_4;
     let ome = if is_0_4 { attributes.clone() } else { attributes.required("ome") };
     if !is_0_4 {
-        ome.required("version").one_of(edition.spellings());
+        ome.required("version").one_of(spec.spellings());
     }
-    let part = ome.required(topic);
-    match topic {
+    let part = ome.required(section);
+    match section {
         "multiscales" => {
-            part.distinct_items(1..=MANY).iter().for_each(|entry| image::multiscale(entry, edition));
-            image::omero(&ome.optional("omero"), edition);
+            part.distinct_items(1..=MANY).iter().for_each(|entry| image::check_multiscale(entry, spec));
+            image::check_omero(&ome.optional("omero"), spec);
         }
-        "image-label" => image::label(&part, edition),
-        "plate" => plate::plate(&part, edition),
-        "well" => plate::well(&part, edition),
-        "scene" => spaces::scene(&part),
+        "image-label" => image::check_label(&part, spec),
+        "plate" => plate::check_plate(&part, spec),
+        "well" => plate::check_well(&part, spec),
+        "scene" => coordinate_systems::check_scene(&part),
         "series" => part.items(0..=MANY).iter().for_each(JsonField::text),
         _ => part.is("be 3", |layout| layout.as_f64() == Some(3.0)),
     }

@@ -1,7 +1,7 @@
-//! Plates and wells.
+//! Schema rules for plates and wells.
 
-use crate::workflows::verify::metadata::edition::{Edition, own_version};
 use crate::workflows::verify::metadata::field::{JsonField, MANY};
+use crate::workflows::verify::metadata::spec_version::{SpecVersion, check_section_version};
 
 const ALPHANUMERIC: &str = "be letters and digits";
 
@@ -9,8 +9,8 @@ fn is_alphanumeric(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric())
 }
 
-pub(super) fn plate(plate: &JsonField, edition: Edition) {
-    own_version(plate, edition);
+pub(super) fn check_plate(plate: &JsonField, spec: SpecVersion) {
+    check_section_version(plate, spec);
     plate.recommended("name").text();
     plate.optional("field_count").integer_in(1..=MANY);
     for acquisition in plate.optional("acquisitions").items(0..=MANY) {
@@ -33,12 +33,12 @@ pub(super) fn plate(plate: &JsonField, edition: Edition) {
     }
 }
 
-pub(super) fn well(well: &JsonField, edition: Edition) {
-    own_version(well, edition);
+pub(super) fn check_well(well: &JsonField, spec: SpecVersion) {
+    check_section_version(well, spec);
     for image in well.required("images").distinct_items(1..=MANY) {
         image.optional("acquisition").integer();
         let path = image.required("path");
-        if edition < Edition::V0_6 {
+        if spec < SpecVersion::V0_6 {
             path.text_that(ALPHANUMERIC, is_alphanumeric);
             continue;
         }

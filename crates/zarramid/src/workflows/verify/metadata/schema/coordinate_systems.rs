@@ -1,48 +1,48 @@
-//! The coordinate systems of version 0.6, and the transformations between them.
+//! Schema rules for the coordinate systems of version 0.6, and the transformations between them.
 
 use crate::workflows::verify::metadata::field::{JsonField, MANY};
 
-pub(super) fn multiscale(entry: &JsonField) {
-    entry.required("coordinateSystems").items(1..=MANY).iter().for_each(system);
+pub(super) fn check_multiscale(entry: &JsonField) {
+    entry.required("coordinateSystems").items(1..=MANY).iter().for_each(check_system);
     for step in entry.optional("coordinateTransformations").items(1..=MANY) {
-        transformation(&step);
+        check_transformation(&step);
         ["input", "output"].into_iter().for_each(|end| step.required(end).required("name").text());
     }
 }
 
-/// The one transformation that leads from a level's array to the image's own system.
-pub(super) fn placement(list: &JsonField) {
+/// Checks the single transformation from a level's array to the image's coordinate system.
+pub(super) fn check_level_transformation(list: &JsonField) {
     for step in list.items(1..=1) {
-        transformation(&step);
+        check_transformation(&step);
         step.get("type").one_of(&["scale", "identity", "sequence"]);
         if step.get("type").as_str() == Some("sequence") {
             let parts = step.get("transformations").items(2..=2);
             parts.iter().for_each(|part| part.get("type").one_of(&["scale", "translation"]));
         }
-        reference(&step.required("input"), "path");
-        reference(&step.required("output"), "name");
+        check_reference(&step.required("input"), "path");
+        check_reference(&step.required("output"), "name");
     }
 }
 
-pub(super) fn scene(scene: &JsonField) {
-    scene.optional("coordinateSystems").distinct_items(0..=MANY).iter().for_each(system);
+pub(super) fn check_scene(scene: &JsonField) {
+    scene.optional("coordinateSystems").distinct_items(0..=MANY).iter().for_each(check_system);
     for step in scene.required("coordinateTransformations").items(1..=MANY) {
-        transformation(&step);
+        check_transformation(&step);
         for end in [step.required("input"), step.required("output")] {
-            reference(&end, "name");
+            check_reference(&end, "name");
             let mut keys = end.value.and_then(|end| end.as_object()).into_iter().flat_map(|end| end.keys());
             end.must(keys.all(|key| key == "name" || key == "path"), "have only a name and a path");
         }
     }
 }
 
-fn reference(end: &JsonField, needed: &str) {
+fn check_reference(end: &JsonField, needed: &str) {
     end.required(needed);
     end.optional("name").text();
     end.optional("path").text();
 }
 
-fn system(system: &JsonField) {
+fn check_system(system: &JsonField) {
     let name = |named: &JsonField| named.required("name").text_that("be a name", |name| !name.is_empty());
     name(system);
     let axes = system.required("axes");
@@ -58,7 +58,7 @@ fn system(system: &JsonField) {
     axes.must(listed.is_empty() || is_physical != (count("array") >= 2), rule);
 }
 
-fn transformation(step: &JsonField) {
+fn check_transformation(step: &JsonField) {
     step.optional("name").text();
     let kind = step.required("type");
     let numbers = |list: &JsonField| list.items(0..=MANY).iter().for_each(JsonField::number);
@@ -83,11 +83,13 @@ fn transformation(step: &JsonField) {
             let rows = matrix(step, "rotation").items(2..=5);
             rows.iter().flat_map(|row| row.items(rows.len()..=rows.len())).for_each(|entry| entry.number());
         }
-        "bijection" => ["forward", "inverse"].into_iter().for_each(|way| transformation(&step.required(way))),
-        "sequence" => step.required("transformations").items(0..=MANY).iter().for_each(transformation),
+        "bijection" => {
+            ["forward", "inverse"].into_iter().for_each(|way| check_transformation(&step.required(way)))
+        }
+        "sequence" => step.required("transformations").items(0..=MANY).iter().for_each(check_transformation),
         "byDimension" => {
             for part in step.required("transformations").items(0..=MANY) {
-                transformation(&part.required("transformation"));
+                check_transformation(&part.required("transformation"));
                 ["inputAxes", "outputAxes"].into_iter().for_each(|key| numbers(&part.required(key)));
             }
         }
@@ -99,7 +101,7 @@ fn transformation(step: &JsonField) {
     }
 }
 
-/// A matrix, which is either given in place or stored at a path.
+/// Checks that a matrix is given either inline or as a path, and returns the inline field.
 fn matrix<'a>(step: &JsonField<'a>, key: &str) -> JsonField<'a> {
     step.must(step.has(key) != step.has("path"), &format!("have either {key} or path"));
     step.optional("path").text();

@@ -1,4 +1,4 @@
-//! What the manifest of an array says about its files.
+//! The methods of `StoredArray` that use its manifest.
 
 use serde_json::json;
 
@@ -9,28 +9,28 @@ use crate::storage::{Location, OpenFile, ReadHint};
 use crate::zarr::node::{Attributes, Node, ZarrFormat, read_json};
 
 impl StoredArray {
-    /// Whether its manifest lists the file at `index`.
+    /// Whether the manifest lists the file at `index`.
     pub fn lists(&self, index: &[usize]) -> bool {
         let number = || self.file_grid().cells().position(index);
         self.manifest.as_ref().is_some_and(|manifest| manifest.files().contains(&number()))
     }
 
-    /// Opens the file at `index` of the grid of files; `None` if it stands for fill. A lost one is an error.
-    pub fn open_file(&self, index: &[usize], reading: ReadHint) -> Result<Option<OpenFile>> {
+    /// Opens the file at `index`. An absent file gives `None`, or an error if the manifest lists it.
+    pub fn open_file(&self, index: &[usize], hint: ReadHint) -> Result<Option<OpenFile>> {
         let file = self.file(index);
-        if let Some(found) = file.open_for(reading)? {
+        if let Some(found) = file.open_for(hint)? {
             return Ok(Some(found));
         }
         if let Some(key) = self.nested_key(index) {
-            return self.node.location.join(&key).open_for(reading);
+            return self.node.location.join(&key).open_for(hint);
         }
         if !(self.is_shared || self.lists(index)) {
             return Ok(None);
         }
-        // A live write takes a file off the manifest before it removes that file.
+        // A live write unlists a file before it removes it, so check the current manifest.
         let is_listed = self.lists(index) && self.reopened()?.is_none_or(|now| now.lists(index));
         file.revalidate(&self.node.location);
-        match file.open_for(reading)? {
+        match file.open_for(hint)? {
             None if is_listed => Err(lost_file_error(&file)),
             found => Ok(found),
         }
@@ -40,7 +40,7 @@ impl StoredArray {
         Node::read(&self.node.location)?.filter(|node| node.is_array).map(Self::new).transpose()
     }
 
-    /// The numbers that its manifest lists and `stored` lacks.
+    /// Returns the files that the manifest lists but that are not in `stored`.
     pub fn lost_files(&self, stored: &FileNumbers) -> FileNumbers {
         let count = self.file_grid().cells().volume();
         let listed = self.manifest.iter().flat_map(|manifest| manifest.files().iter());
@@ -48,8 +48,8 @@ impl StoredArray {
         within.flat_map(|run| Vec::from_iter(stored.gaps(&run))).collect()
     }
 
-    /// The file that holds its attributes now, and its contents with the manifest as `change` leaves it.
-    /// `None` if that changes nothing. `change` gets `None` if there is no manifest.
+    /// Applies `change` to the stored manifest (`None` if there is none), without writing anything. Returns
+    /// the attributes file and its new contents, or `None` if nothing changed.
     pub fn with_manifest(
         &self,
         change: impl FnOnce(Option<FileNumbers>) -> Result<Option<FileNumbers>>,
@@ -61,7 +61,8 @@ impl StoredArray {
             true => document.entry("attributes").or_insert(json!({})).as_object_mut(),
             false => Some(&mut document),
         };
-        let attributes = attributes.ok_or_else(|| Error::damaged(&file, "its attributes are no object"))?;
+        let attributes =
+            attributes.ok_or_else(|| Error::damaged(&file, "the attributes are not a JSON object"))?;
         let files = change(Manifest::parse(attributes, &grid).map(|manifest| manifest.files().clone()))?;
         let new = files.map(|files| Manifest::to_json(&files, &grid));
         if new.as_ref() == attributes.get(MANIFEST) {

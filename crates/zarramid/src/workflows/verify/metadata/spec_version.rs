@@ -2,17 +2,17 @@
 
 use super::field::JsonField;
 
-/// A version of NGFF, as far as its rules differ.
+/// An NGFF version with its own set of rules.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Edition {
-    /// One for which there are no rules here.
+pub(crate) enum SpecVersion {
+    /// A version whose rules aren't implemented.
     Other,
     V0_4,
     V0_5,
     V0_6,
 }
 
-impl Edition {
+impl SpecVersion {
     pub(super) fn spellings(self) -> &'static [&'static str] {
         match self {
             Self::Other => &[],
@@ -22,7 +22,7 @@ impl Edition {
         }
     }
 
-    /// `None` if `version` is not even a number.
+    /// Parses a stated version. Returns `None` if it doesn't start with a digit.
     pub(super) fn named(version: &str) -> Option<Self> {
         let known =
             [Self::V0_4, Self::V0_5, Self::V0_6].into_iter().find(|it| it.spellings().contains(&version));
@@ -30,9 +30,9 @@ impl Edition {
     }
 }
 
-/// In 0.4, each part states the version for itself.
-pub(super) fn own_version(part: &JsonField, edition: Edition) {
-    if edition == Edition::V0_4 {
-        part.recommended("version").one_of(edition.spellings());
+/// Checks the `version` field that each section has in 0.4.
+pub(super) fn check_section_version(part: &JsonField, spec: SpecVersion) {
+    if spec == SpecVersion::V0_4 {
+        part.recommended("version").one_of(spec.spellings());
     }
 }
