@@ -1,7 +1,7 @@
-//! Storing encoded chunks: each as a file, or appended to its shard.
+//! Stores encoded chunks, each as a file or appended to its shard.
 //!
-//! A shard holds its chunks in C order, whatever order they are made in. One that is made before
-//! its turn waits, encoded; the others go straight to the file, so a shard is never in memory whole.
+//! A shard holds its chunks in C order, whatever order they arrive in. A chunk that arrives early is parked.
+//! The others go straight to the file, so a whole shard is never in memory.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::pyramid::plan::Pyramid;
 use crate::storage::{Location, NewFile, PART_BYTES};
 use crate::zarr::{Digest, FileNumbers, FileSet, LogRecord, ResumeLog, ShardWriter, StagingDir};
 
-/// A file's level, and its index there.
+/// A file's level, and its index in that level's grid.
 type FileKey = (usize, Dims);
 
 /// Where one output's files go, and how.
@@ -24,16 +24,16 @@ type FileKey = (usize, Dims);
 pub(crate) struct FileTarget<'a> {
     pub staging_dir: &'a StagingDir,
     pub output: usize,
-    /// Whether files start on their way to disk at once.
+    /// Whether to start writing each file to disk at once, ahead of the final sync.
     pub write_back: bool,
-    /// If a write is continued: the files of level 0 that stay. Any other may be there, and wrong.
+    /// In a resumed write, the files of level 0 to keep. Any other file may exist with wrong contents.
     pub finished: Option<&'a FileSet>,
 }
 
 /// The files that have been stored for one output.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
-    /// For each level.
+    /// The stored files of each level.
     pub files: Vec<FileNumbers>,
     pub bytes: u64,
 }
@@ -44,7 +44,6 @@ impl Totals {
         &mut self.files[number]
     }
 
-    /// Adds `files` to those of a level.
     pub fn extend(&mut self, level: usize, files: &FileNumbers) {
         self.level(level).extend(files.iter().cloned());
     }
@@ -64,41 +63,36 @@ pub(crate) struct FileSink<'a> {
     target: FileTarget<'a>,
     memory: &'a Memory,
     log: ResumeLog,
-    shards: Mutex<HashMap<FileKey, Arc<Mutex<Shard<'a>>>>>,
+    shards: Mutex<HashMap<FileKey, Arc<Mutex<OpenShard<'a>>>>>,
     totals: Mutex<Totals>,
 }
 
-/// A file that is being written. It is begun with the first bytes, so one of only fill never is.
-struct Draft<'a> {
+/// A file that is being written. It is created with its first bytes, so a file of only fill is never created.
+struct FileDraft<'a> {
     key: FileKey,
     file: Option<NewFile>,
     len: u64,
-    /// For a shard in a bucket: the bytes that don't make a whole part yet. Any number of shards may be open.
-    held: Vec<Parked<'a>>,
-    /// Kept for level 0 alone.
+    /// For a shard in a bucket, the bytes that don't fill an upload part yet. They are parked because any
+    /// number of shards may be open.
+    tail: Vec<Parked<'a>>,
+    /// The checksum for the resume log. Only level 0 has one.
     digest: Option<Digest>,
 }
 
-/// A shard that lacks some chunks. A chunk's turn is its place among those that lie within the array.
-struct Shard<'a> {
-    draft: Draft<'a>,
+/// A shard that lacks some chunks. A chunk's *rank* is its C-order position among the shard's chunks that lie
+/// within the array.
+struct OpenShard<'a> {
+    draft: FileDraft<'a>,
     writer: ShardWriter,
-    turn: usize,
-    /// Chunks that came early, by turn: their slot in the index, and their bytes.
+    next_rank: usize,
+    /// Chunks that arrived early, by rank: the slot in the shard index and the bytes, or `None` for fill.
     early: BTreeMap<usize, Option<(usize, Parked<'a>)>>,
 }
 
 impl<'a> FileSink<'a> {
     pub fn new(pyramid: &'a Pyramid, target: FileTarget<'a>, memory: &'a Memory) -> Self {
-        let (shards, totals) = Default::default();
-        Self {
-            pyramid,
-            target,
-            memory,
-            log: ResumeLog::new(target.staging_dir, memory.uploads.clone()),
-            shards,
-            totals,
-        }
+        let log = ResumeLog::new(target.staging_dir, memory.uploads.clone());
+        Self { pyramid, target, memory, log, shards: Mutex::default(), totals: Mutex::default() }
     }
 
     pub fn totals(&self) -> Totals {
@@ -120,28 +114,28 @@ impl<'a> FileSink<'a> {
         parked.set(bytes).map(|()| parked)
     }
 
-    fn append(&self, draft: &mut Draft<'a>, bytes: &[u8]) -> Result<()> {
+    fn append(&self, draft: &mut FileDraft<'a>, bytes: &[u8]) -> Result<()> {
         draft.digest.iter_mut().for_each(|digest| digest.add(bytes));
         draft.len += bytes.len() as u64;
-        if self.target.staging_dir.node.capabilities().part_bytes.is_none()
-            || self.pyramid.levels[draft.key.0].layout.shards.is_none()
-        {
+        let uploads_in_parts = self.target.staging_dir.node.capabilities().part_bytes.is_some();
+        let is_shard = self.pyramid.levels[draft.key.0].layout.shards.is_some();
+        if !(uploads_in_parts && is_shard) {
             return self.write(draft, bytes);
         }
-        let (due, rest) =
-            bytes.split_at(bytes.len().saturating_sub((draft.len % PART_BYTES as u64) as usize));
-        if !due.is_empty() {
-            self.write_held(draft).and_then(|()| self.write(draft, due))?;
+        let tail_len = (draft.len % PART_BYTES as u64) as usize;
+        let (whole_parts, rest) = bytes.split_at(bytes.len().saturating_sub(tail_len));
+        if !whole_parts.is_empty() {
+            self.write_tail(draft).and_then(|()| self.write(draft, whole_parts))?;
         }
-        draft.held.extend((!rest.is_empty()).then(|| self.park(rest)).transpose()?);
+        draft.tail.extend((!rest.is_empty()).then(|| self.park(rest)).transpose()?);
         Ok(())
     }
 
-    fn write_held(&self, draft: &mut Draft) -> Result<()> {
-        std::mem::take(&mut draft.held).into_iter().try_for_each(|held| self.write(draft, &held.load()?))
+    fn write_tail(&self, draft: &mut FileDraft) -> Result<()> {
+        std::mem::take(&mut draft.tail).into_iter().try_for_each(|bytes| self.write(draft, &bytes.load()?))
     }
 
-    fn write(&self, draft: &mut Draft, bytes: &[u8]) -> Result<()> {
+    fn write(&self, draft: &mut FileDraft, bytes: &[u8]) -> Result<()> {
         let FileTarget { staging_dir, write_back, .. } = self.target;
         let create = || {
             self.location(&draft.key).create_queued(&self.memory.uploads, &staging_dir.workspace, write_back)
@@ -150,8 +144,8 @@ impl<'a> FileSink<'a> {
         draft.file.insert(file).append(bytes)
     }
 
-    fn finish(&self, draft: &mut Draft) -> Result<()> {
-        self.write_held(draft)?;
+    fn finish(&self, draft: &mut FileDraft) -> Result<()> {
+        self.write_tail(draft)?;
         let (level, index) = &draft.key;
         let number = self.pyramid.levels[*level].layout.file_grid().cells().position(index);
         match draft.file.take() {
@@ -182,33 +176,33 @@ impl<'a> FileSink<'a> {
         let layout = &self.pyramid.levels[level].layout;
         let key = (level, zip_with(index, per_shard, |at, count| at / count));
         let present = layout.chunk_grid().touching(&layout.file_grid().region(&key.1));
-        let (turn, slot) = (present.position(index), Region::new(&present.start, per_shard).position(index));
+        let (rank, slot) = (present.position(index), Region::new(&present.start, per_shard).position(index));
         let empty = || {
             let writer = ShardWriter::new(volume(per_shard));
-            Arc::new(Mutex::new(Shard {
-                draft: Draft::new(key.clone()),
+            Arc::new(Mutex::new(OpenShard {
+                draft: FileDraft::new(key.clone()),
                 writer,
-                turn: 0,
+                next_rank: 0,
                 early: BTreeMap::new(),
             }))
         };
         let shard = self.shards.lock().entry(key.clone()).or_insert_with(empty).clone();
         let shard = &mut *shard.lock();
 
-        if turn != shard.turn {
+        if rank != shard.next_rank {
             let park = |bytes| self.park(bytes).map(|parked| (slot, parked));
-            shard.early.insert(turn, encoded.map(park).transpose()?);
+            shard.early.insert(rank, encoded.map(park).transpose()?);
             return Ok(());
         }
         let mut add =
             |slot: usize, bytes: &[u8]| self.append(&mut shard.draft, shard.writer.add(slot, bytes));
         encoded.map_or(Ok(()), |bytes| add(slot, bytes))?;
-        shard.turn += 1;
-        while let Some(next) = shard.early.remove(&shard.turn) {
+        shard.next_rank += 1;
+        while let Some(next) = shard.early.remove(&shard.next_rank) {
             next.map_or(Ok(()), |(slot, parked)| add(slot, &parked.load()?))?;
-            shard.turn += 1;
+            shard.next_rank += 1;
         }
-        if shard.turn < present.volume() {
+        if shard.next_rank < present.volume() {
             return Ok(());
         }
         self.shards.lock().remove(&key);
@@ -219,9 +213,9 @@ impl<'a> FileSink<'a> {
     }
 }
 
-impl Draft<'_> {
+impl FileDraft<'_> {
     fn new(key: FileKey) -> Self {
-        Self { digest: (key.0 == 0).then(Digest::default), key, file: None, len: 0, held: Vec::new() }
+        Self { digest: (key.0 == 0).then(Digest::default), key, file: None, len: 0, tail: Vec::new() }
     }
 }
 
@@ -237,7 +231,7 @@ impl ChunkSink for FileSink<'_> {
         if let Some(per_shard) = self.pyramid.levels[level].layout.chunks_per_shard() {
             return self.add_to_shard(level, index, &per_shard, encoded);
         }
-        let mut draft = Draft::new((level, index.into()));
+        let mut draft = FileDraft::new((level, index.into()));
         encoded.map_or(Ok(()), |bytes| self.append(&mut draft, bytes))?;
         self.finish(&mut draft)
     }

@@ -1,8 +1,8 @@
 //! The memory budget, and the buffers that are reused within it.
 //!
-//! There are two kinds of buffer. *Borrowed* ones are what a thread works with at the moment;
-//! their share is set aside beforehand. *Parked* ones wait for more pixels or for their turn, and
-//! how many there are depends on the source. Those that exceed their share go to disk instead.
+//! There are two kinds of buffer. A *borrowed* buffer is in use by a thread, and the budget reserves room for
+//! these beforehand. A *parked* buffer holds an incomplete cell or a chunk that came early for its shard. How
+//! many are parked depends on the source, so those beyond the limit go to disk.
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::spill::{Slot, Spill, size_class};
+use super::spill::{SpillFile, SpillSlot, size_class};
 use crate::base::{Buffer, Region, Result, View, ViewMut};
 use crate::storage::UploadQueue;
 use crate::zarr::ChunkWriter;
@@ -19,10 +19,10 @@ use crate::zarr::ChunkWriter;
 pub(crate) struct Memory {
     parking_limit: usize,
     state: Mutex<PoolState>,
-    spill: Spill,
-    /// Files on their way to a bucket.
+    spill: SpillFile,
+    /// Files that are being uploaded to a bucket.
     pub uploads: Arc<UploadQueue>,
-    /// Those that no thread is using.
+    /// Idle chunk writers.
     pub(super) writers: Mutex<Vec<ChunkWriter>>,
 }
 
@@ -32,7 +32,7 @@ struct PoolState {
     idle: BTreeMap<usize, Vec<Buffer>>,
     idle_bytes: usize,
     borrowed_bytes: usize,
-    most_borrowed: usize,
+    peak_borrowed: usize,
     parked_bytes: usize,
 }
 
@@ -42,41 +42,41 @@ impl Memory {
         Self {
             parking_limit,
             state: Mutex::default(),
-            spill: Spill::new(spill_folder),
+            spill: SpillFile::new(spill_folder),
             uploads,
             writers: Mutex::default(),
         }
     }
 
-    /// A buffer to work with now.
+    /// Borrows a buffer of `len` bytes for immediate use.
     pub fn borrow(&self, len: usize) -> PooledBuffer<'_> {
-        self.lease(len, false).expect("only parking is limited")
+        self.acquire(len, false).expect("only parking is limited")
     }
 
-    /// Room for `len` bytes that have to wait.
+    /// Reserves `len` bytes for data that has to wait: in memory up to the limit, and on disk beyond it.
     pub(super) fn park(&self, len: usize) -> Result<Parked<'_>> {
-        Ok(match self.lease(len, true) {
-            Some(lease) => Parked::InMemory(lease),
+        Ok(match self.acquire(len, true) {
+            Some(buffer) => Parked::InMemory(buffer),
             None => Parked::OnDisk(self.spill.reserve(len)?, self),
         })
     }
 
-    fn lease(&self, len: usize, is_parked: bool) -> Option<PooledBuffer<'_>> {
+    fn acquire(&self, len: usize, is_parked: bool) -> Option<PooledBuffer<'_>> {
         let (size, mut evicted, mut state) = (size_class(len), Vec::new(), self.state.lock());
         if is_parked && state.parked_bytes + size > self.parking_limit {
             return None;
         }
         *state.counter(is_parked) += size;
-        state.most_borrowed = state.most_borrowed.max(state.borrowed_bytes);
+        state.peak_borrowed = state.peak_borrowed.max(state.borrowed_bytes);
         let mut buffer = state.take_idle(size).unwrap_or_default();
-        // Idle buffers of other sizes make way for a new one.
+        // Free idle buffers of other sizes to stay within the budget.
         while state.parked_bytes + state.borrowed_bytes + state.idle_bytes
-            > self.parking_limit + state.most_borrowed
+            > self.parking_limit + state.peak_borrowed
         {
             let Some(&largest) = state.idle.keys().next_back() else { break };
             evicted.extend(state.take_idle(largest));
         }
-        // Freeing and allocating take long enough for other threads to queue up.
+        // Unlock first, since freeing and allocating are slow enough to block other threads.
         drop(state);
         drop(evicted);
         buffer.reset(size);
@@ -101,7 +101,7 @@ impl PoolState {
     }
 }
 
-/// A buffer that goes back for reuse when it is dropped. It must not be grown.
+/// A buffer that returns to the pool on drop. It must not be grown.
 pub(crate) struct PooledBuffer<'a> {
     buffer: Buffer,
     is_parked: bool,
@@ -131,27 +131,27 @@ impl Drop for PooledBuffer<'_> {
     }
 }
 
-/// Bytes that wait, wherever there was room for them.
+/// Bytes that are set aside, in memory or in the spill file.
 pub(super) enum Parked<'a> {
     InMemory(PooledBuffer<'a>),
-    OnDisk(Slot<'a>, &'a Memory),
+    OnDisk(SpillSlot<'a>, &'a Memory),
 }
 
 impl<'a> Parked<'a> {
-    /// Sets all the bytes.
+    /// Overwrites all the bytes.
     pub fn set(&mut self, bytes: &[u8]) -> Result<()> {
         match self {
-            Self::InMemory(lease) => lease.copy_from_slice(bytes),
+            Self::InMemory(buffer) => buffer.copy_from_slice(bytes),
             Self::OnDisk(slot, _) => slot.write(0, bytes)?,
         }
         Ok(())
     }
 
-    /// Sets `part` of the dense array of `shape` that the bytes stand for.
+    /// Copies `pixels` into `part`, treating the bytes as a dense array of `shape`.
     pub fn paste(&mut self, shape: &[usize], part: &Region, pixels: &View) -> Result<()> {
         let dtype = pixels.dtype();
         match self {
-            Self::InMemory(lease) => ViewMut::dense(lease, dtype, shape).part(part).copy_from(pixels),
+            Self::InMemory(buffer) => ViewMut::dense(buffer, dtype, shape).part(part).copy_from(pixels),
             Self::OnDisk(slot, memory) => {
                 let span = ViewMut::span(shape, dtype, part);
                 let mut bytes = memory.borrow(span.len());
@@ -165,10 +165,10 @@ impl<'a> Parked<'a> {
         Ok(())
     }
 
-    /// The bytes, in memory.
+    /// Returns the bytes, reading them from the spill file if needed.
     pub fn load(self) -> Result<PooledBuffer<'a>> {
         match self {
-            Self::InMemory(lease) => Ok(lease),
+            Self::InMemory(buffer) => Ok(buffer),
             Self::OnDisk(slot, memory) => {
                 let mut bytes = memory.borrow(slot.len());
                 slot.read(0, &mut bytes)?;
@@ -193,6 +193,6 @@ mod tests {
         drop(first);
         assert!(matches!(memory.park(500).unwrap(), Parked::InMemory(_)));
         let state = memory.state.lock();
-        assert!(state.idle_bytes <= 1024 + state.most_borrowed);
+        assert!(state.idle_bytes <= 1024 + state.peak_borrowed);
     }
 }

@@ -1,4 +1,4 @@
-//! The cells of one level that have some of their pixels.
+//! The incomplete cells of one level.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,38 +9,39 @@ use super::memory::{Memory, Parked};
 use crate::base::{Dims, Region, Result, View};
 
 #[derive(Default)]
-struct Partial<'a> {
+struct PartialCell<'a> {
     pixels: Option<Parked<'a>>,
-    arrived: usize,
+    pixel_count: usize,
     stored: Vec<Region>,
 }
 
-/// A cell that was put together from parts.
-pub(super) struct Assembled<'a> {
+/// A complete cell that was assembled from parts.
+pub(super) struct AssembledCell<'a> {
     pub pixels: Parked<'a>,
-    /// The indices of its chunks that are stored already.
+    /// The indices of the cell's chunks that are already stored.
     pub stored: Vec<Region>,
 }
 
-pub(super) struct Pending<'a> {
-    /// By the cell's first pixel. Each has its own lock, so threads copy into different cells at once.
-    cells: Mutex<HashMap<Dims, Arc<Mutex<Partial<'a>>>>>,
+pub(super) struct PendingCells<'a> {
+    /// Keyed by first pixel. Each cell has its own lock, so threads can fill different cells at once.
+    cells: Mutex<HashMap<Dims, Arc<Mutex<PartialCell<'a>>>>>,
     memory: &'a Memory,
 }
 
-impl<'a> Pending<'a> {
+impl<'a> PendingCells<'a> {
     pub fn new(memory: &'a Memory) -> Self {
         Self { cells: Mutex::default(), memory }
     }
 
-    /// Adds `part` of `cell`, of which the chunks `stored` are stored, and returns the cell if that completes it.
+    /// Adds `part` of `cell`, and returns the cell if it is now complete. `stored` gives the indices of the
+    /// chunks in `part` that are already stored.
     pub fn add(
         &self,
         cell: &Region,
         part: &Region,
         pixels: &View,
         stored: Option<Region>,
-    ) -> Result<Option<Assembled<'a>>> {
+    ) -> Result<Option<AssembledCell<'a>>> {
         let partial = self.cells.lock().entry(cell.start.clone()).or_default().clone();
         let mut partial = partial.lock();
         let mut whole = match partial.pixels.take() {
@@ -48,14 +49,14 @@ impl<'a> Pending<'a> {
             None => self.memory.park(cell.volume() * pixels.dtype().size())?,
         };
         whole.paste(&cell.shape, &part.relative_to(cell), pixels)?;
-        partial.arrived += part.volume();
+        partial.pixel_count += part.volume();
         partial.stored.extend(stored);
-        if partial.arrived < cell.volume() {
+        if partial.pixel_count < cell.volume() {
             partial.pixels = Some(whole);
             return Ok(None);
         }
         self.cells.lock().remove(&cell.start);
-        Ok(Some(Assembled { pixels: whole, stored: std::mem::take(&mut partial.stored) }))
+        Ok(Some(AssembledCell { pixels: whole, stored: std::mem::take(&mut partial.stored) }))
     }
 
     pub fn is_empty(&self) -> bool {

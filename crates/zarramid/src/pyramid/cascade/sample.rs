@@ -1,6 +1,6 @@
-//! The sample of level 0 from which contrast windows are made.
+//! A sample of level 0, from which the contrast windows are computed.
 //!
-//! It is a lattice that depends on the shape alone, so the windows are the same however the pixels arrive.
+//! The sample is a lattice fixed by the shape, so the order in which pixels arrive doesn't matter.
 
 use parking_lot::Mutex;
 
@@ -8,17 +8,17 @@ use crate::base::{Buffer, DType, Dims, Grid, Region, View, volume, with_type, zi
 use crate::pyramid::plan::Display;
 use crate::zarr::{ArrayLayout, Contrast, contrast};
 
-/// The most pixels that are sampled: in one channel, and in all together.
-const PER_CHANNEL: usize = 1 << 17;
-const IN_ALL: usize = 1 << 20;
+/// The most pixels to sample in one channel, and in all channels together.
+const MAX_PER_CHANNEL: usize = 1 << 17;
+const MAX_TOTAL: usize = 1 << 20;
 
 pub(crate) struct Sample {
     dtype: DType,
     channel_axis: Option<usize>,
-    /// Along each axis, every `steps`th pixel is taken, starting at `firsts`.
+    /// Along each axis, every `steps`th pixel is taken, starting at `offsets`.
     steps: Dims,
-    firsts: Dims,
-    /// A value that is left out.
+    offsets: Dims,
+    /// The fill value, if it is left out of the sample.
     skipped: Option<f64>,
     /// The finite values of each channel, in no particular order.
     values: Mutex<Vec<Vec<f64>>>,
@@ -27,10 +27,10 @@ pub(crate) struct Sample {
 impl Sample {
     pub fn new(level: &ArrayLayout, display: &Display) -> Self {
         let skipped = display.skips_fill.then(|| level.fill.value().to_f64());
-        Self { skipped, ..Self::of_shape(&level.shape, level.dtype, display.channel_axis, PER_CHANNEL) }
+        Self { skipped, ..Self::of_shape(&level.shape, level.dtype, display.channel_axis, MAX_PER_CHANNEL) }
     }
 
-    /// It takes at most `per_channel` pixels of each channel.
+    /// Creates a sample of at most `per_channel` pixels of each channel.
     pub fn of_shape(shape: &[usize], dtype: DType, channel_axis: Option<usize>, per_channel: usize) -> Self {
         let channels = channel_axis.map_or(1, |axis| shape[axis]);
         let mut lengths = Dims::from(shape);
@@ -38,28 +38,28 @@ impl Sample {
         let mut steps = Dims::from_elem(1, shape.len());
         loop {
             let counts = zip_with(&lengths, &steps, usize::div_ceil);
-            if volume(&counts) <= (IN_ALL / channels).clamp(1, per_channel) {
+            if volume(&counts) <= (MAX_TOTAL / channels).clamp(1, per_channel) {
                 break;
             }
-            // Odd steps don't fall in with the even patterns of sensors and scanners.
+            // Odd steps avoid aliasing with the even patterns of sensors and scanners.
             let densest = (0..counts.len()).max_by_key(|&axis| counts[axis]).expect("an image has axes");
             steps[densest] = (steps[densest] + steps[densest] / 8 + 1) | 1;
         }
-        let firsts = zip_with(&lengths, &steps, |length, step| (length - 1) % step / 2);
+        let offsets = zip_with(&lengths, &steps, |length, step| (length - 1) % step / 2);
         Self {
             dtype,
             channel_axis,
             steps,
-            firsts,
+            offsets,
             skipped: None,
             values: Mutex::new(vec![Vec::new(); channels]),
         }
     }
 
-    /// Takes what it needs of `region` of level 0.
+    /// Adds the lattice points that lie in `region` of level 0.
     #[allow(clippy::useless_conversion)]
     pub fn add(&self, region: &Region, pixels: &View) {
-        let lattice = region.ranges().zip(&self.steps).zip(&self.firsts);
+        let lattice = region.ranges().zip(&self.steps).zip(&self.offsets);
         let from_first: Region = lattice
             .map(|((range, &step), &first)| {
                 first + range.start.saturating_sub(first).next_multiple_of(step)..range.end
@@ -74,20 +74,23 @@ impl Sample {
             pixels.part(&part.relative_to(region)).stepped(&self.steps).copied_to(&mut buffer);
             let values = &mut self.values.lock()[self.channel_axis.map_or(0, |axis| part.start[axis])];
             with_type!(self.dtype, T =>
-            integer: values.extend(bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| value as f64)),
-            float: {
-                let all = bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| f64::from(value));
-                values.extend(all.filter(|value| value.is_finite()));
-            });
+                integer: {
+                    values.extend(bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| value as f64))
+                },
+                float: {
+                    let all = bytemuck::cast_slice::<_, T>(&buffer).iter().map(|&value| f64::from(value));
+                    values.extend(all.filter(|value| value.is_finite()));
+                }
+            );
         }
     }
 
-    /// Adds what another sample of the same image took.
+    /// Adds values from another sample of the same image.
     pub fn extend(&self, channel: usize, values: &[f64]) {
         self.values.lock()[channel].extend_from_slice(values);
     }
 
-    /// What it took, by channel.
+    /// Returns the sampled values of each channel.
     pub fn into_values(self) -> Vec<Vec<f64>> {
         let mut all = self.values.into_inner();
         all.iter_mut().for_each(|values| values.retain(|&value| Some(value) != self.skipped));
@@ -107,9 +110,9 @@ mod tests {
     #[test]
     fn the_lattice_is_bounded_and_keeps_every_channel() {
         let shape = [3, 1000, 50_000, 50_000];
-        let sample = Sample::of_shape(&shape, DType::UInt8, Some(0), PER_CHANNEL);
+        let sample = Sample::of_shape(&shape, DType::UInt8, Some(0), MAX_PER_CHANNEL);
         let counts = zip_with(&shape, &sample.steps, usize::div_ceil);
         assert_eq!(counts[0], 3);
-        assert!((PER_CHANNEL / 2..=PER_CHANNEL).contains(&volume(&counts[1..])));
+        assert!((MAX_PER_CHANNEL / 2..=MAX_PER_CHANNEL).contains(&volume(&counts[1..])));
     }
 }

@@ -1,23 +1,24 @@
-//! Where a cascade sends its chunks, and the pixels that another cascade completes.
+//! The outputs of a cascade: encoded chunks, and pixels for other cascades.
 
 use crate::base::{Region, Result, View};
 
-/// Where encoded chunks go.
+/// Receives encoded chunks.
 pub(crate) trait ChunkSink: Sync {
-    /// False for a chunk that is stored already.
+    /// Returns false for a chunk that an interrupted write has already stored.
     fn wants(&self, level: usize, index: &[usize]) -> bool;
 
-    /// Takes the chunk at `index` of a level: its stored bytes, or `None` if it holds only fill.
+    /// Stores the chunk at `index` of a level. `encoded` is `None` if it holds only the fill value.
     fn store(&self, level: usize, index: &[usize], encoded: Option<&[u8]>) -> Result<()>;
 
-    /// Records which files are finished, for a resume to find.
+    /// Logs the finished files, so that a resumed write can skip them.
     fn flush(&self) -> Result<()>;
 }
 
-/// Takes the pixels of cells that another cascade is to complete.
+/// Forwards the pixels of cells that another task's cascade completes.
 pub(crate) trait Relay: Sync {
-    fn is_own(&self, level: usize, cell: &Region) -> bool;
+    /// Whether this cascade completes `cell`.
+    fn owns_cell(&self, level: usize, cell: &Region) -> bool;
 
-    /// Takes `part` of a cell that is not this cascade's own, as a plain view.
-    fn take(&self, level: usize, cell: &Region, part: &Region, pixels: &View);
+    /// Sends `part` of a cell to the task that owns the cell.
+    fn send(&self, level: usize, cell: &Region, part: &Region, pixels: &View);
 }

@@ -1,8 +1,8 @@
-//! Keeping to one attempt at each block.
+//! Detects a block that is computed twice with different results.
 //!
-//! A scheduler computes a block again if a worker is lost. If it then comes out differently, files
-//! from the two attempts would not fit together. So each attempt records a checksum before it stores
-//! anything, and only those that match the first go on.
+//! A scheduler computes a block again if a worker is lost. If the pixels then differ, files from the two
+//! attempts would not fit together. So each attempt records a checksum before it stores anything, and
+//! continues only if that matches the first attempt's.
 
 use std::hash::Hasher;
 
@@ -14,24 +14,25 @@ use crate::zarr::StagingDir;
 
 const PART_BYTES: usize = 1 << 20;
 
-/// The folder that gets a file for each block.
-pub(super) fn claims(staging_dir: &StagingDir) -> Location {
+/// Returns the folder that holds one checksum file for each block.
+pub(super) fn checksum_folder(staging_dir: &StagingDir) -> Location {
     staging_dir.workspace.join("blocks")
 }
 
-/// Whether `pixels` are those of the first attempt at this block. One that is read back has none.
-pub(super) fn claim(
+/// Records a block's checksum, and returns whether it matches the first attempt's. `pixels` is `None` for a
+/// block that is read back from finished files.
+pub(super) fn record_checksum(
     staging_dir: &StagingDir,
     output: usize,
     block: usize,
     pixels: Option<&View>,
 ) -> Result<bool> {
-    claims(staging_dir)
+    checksum_folder(staging_dir)
         .join(&format!("{output}-{block}"))
         .write_once(&pixels.map_or(0, checksum).to_le_bytes())
 }
 
-/// Of the values in C order, however they lie in memory.
+/// Hashes the values in C order, whatever their layout in memory.
 fn checksum(pixels: &View) -> u64 {
     let (mut hasher, mut copy, mut shape) =
         (XxHash3_64::new(), Buffer::default(), Dims::from(pixels.shape()));

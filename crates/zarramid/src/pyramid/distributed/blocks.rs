@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Dims, Region};
 
-/// Blocks are numbered in C order. Some may be empty.
+/// The blocks of a source, numbered in C order. Some may be empty.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct SourceBlocks {
     /// For each axis, where each block starts, and where the last ends.
@@ -39,19 +39,19 @@ impl SourceBlocks {
         self.edges.iter().map(|edges| edges[edges.len() - 1]).collect()
     }
 
-    fn all(&self) -> Region {
+    fn all_indices(&self) -> Region {
         self.edges.iter().map(|edges| 0..edges.len() - 1).collect()
     }
 
     pub fn index(&self, number: usize) -> Dims {
-        self.all().nth(number)
+        self.all_indices().nth(number)
     }
 
     pub fn region(&self, number: usize) -> Region {
         self.edges.iter().zip(self.index(number)).map(|(edges, at)| edges[at]..edges[at + 1]).collect()
     }
 
-    fn spanned(&self, region: &Region) -> Region {
+    fn index_ranges(&self, region: &Region) -> Region {
         let span = |(edges, range): (&Vec<usize>, Range<usize>)| {
             edges.partition_point(|&edge| edge <= range.start) - 1
                 ..edges.partition_point(|&edge| edge < range.end)
@@ -59,25 +59,25 @@ impl SourceBlocks {
         self.edges.iter().zip(region.ranges()).map(span).collect()
     }
 
-    /// The blocks that hold any pixel of `region`.
+    /// Returns the numbers of the blocks that hold any pixel of `region`.
     pub fn touching(&self, region: &Region) -> impl Iterator<Item = usize> {
-        let all = self.all();
-        let numbers = self.spanned(region).indices().map(move |index| all.position(&index));
+        let all = self.all_indices();
+        let numbers = self.index_ranges(region).indices().map(move |index| all.position(&index));
         numbers.filter(|&number| !self.region(number).is_empty())
     }
 
-    /// The block that holds all of `region`, if one does.
+    /// Returns the number of the block that holds all of `region`, if one does.
     pub fn containing(&self, region: &Region) -> Option<usize> {
-        let spanned = self.spanned(region);
-        (spanned.volume() == 1).then(|| self.all().position(&spanned.start))
+        let index_ranges = self.index_ranges(region);
+        (index_ranges.volume() == 1).then(|| self.all_indices().position(&index_ranges.start))
     }
 }
 
-/// A block in the source's own order of axes.
+/// The part of a source that one [`Task`](super::Task) takes. Its axes are in the source's own order.
 pub struct Block {
-    /// Its place among the blocks.
+    /// The block's index on each axis, in the grid of blocks.
     pub index: Vec<usize>,
-    /// Its pixels.
+    /// The pixels of the source that the block covers.
     pub region: Region,
 }
 

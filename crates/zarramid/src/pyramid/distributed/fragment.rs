@@ -1,4 +1,4 @@
-//! What one task hands to another.
+//! The data that one task sends to another.
 
 use std::collections::VecDeque;
 use std::sync::Weak;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Dims, Error, OTHER_VERSION, Region, Result};
 use crate::pyramid::cascade::Totals;
 
-/// Part of a cell.
+/// The pixels of part of a cell.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Piece {
     pub level: usize,
@@ -18,102 +18,112 @@ pub(super) struct Piece {
     pub pixels: Vec<u8>,
 }
 
-/// An encoded chunk on the way to its shard; `None` if it holds only fill.
+/// An encoded chunk for the task that owns its shard. `encoded` is `None` if it holds only the fill value.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Chunk {
+pub(super) struct EncodedChunk {
     pub level: usize,
     pub index: Dims,
     #[serde(with = "serde_bytes")]
     pub encoded: Option<Vec<u8>>,
 }
 
-/// What tasks have done for one output. It is passed on, once, until it reaches the commit.
+/// What tasks have stored and sampled for one output. Each task forwards it to exactly one receiver, so that
+/// the commit counts it once.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct TaskTotals {
     pub totals: Totals,
-    /// Values for the contrast windows, with their channel.
+    /// Sampled values for the contrast windows, each list with its channel.
     pub sample: Vec<(usize, Vec<f64>)>,
 }
 
-/// The buffers of parcels that are done with. New memory would cost more than the copy into it.
+/// Pixel buffers of dropped fragments, kept because fresh memory costs more than the copy into it.
 #[derive(Default)]
-pub(super) struct Spares(Mutex<VecDeque<Vec<u8>>>);
+pub(super) struct FragmentBuffers(Mutex<VecDeque<Vec<u8>>>);
 
-impl Spares {
-    const MOST_BYTES: usize = 16 << 20;
-    /// The allocator reuses smaller ones well.
-    const LEAST_LEN: usize = 64 << 10;
+impl FragmentBuffers {
+    const MAX_BYTES: usize = 16 << 20;
+    /// The allocator already reuses smaller buffers well.
+    const MIN_CAPACITY: usize = 64 << 10;
 
-    /// An empty buffer with room for `len` bytes.
+    /// Returns an empty buffer with room for `len` bytes.
     pub fn take(&self, len: usize) -> Vec<u8> {
-        let mut spares = self.0.lock();
-        let fitting = spares.iter().rposition(|spare| (len..=len + len / 8).contains(&spare.capacity()));
-        fitting.and_then(|at| spares.remove(at)).unwrap_or_else(|| Vec::with_capacity(len))
+        let mut pool = self.0.lock();
+        let fitting = pool.iter().rposition(|buffer| (len..=len + len / 8).contains(&buffer.capacity()));
+        fitting.and_then(|at| pool.remove(at)).unwrap_or_else(|| Vec::with_capacity(len))
     }
 
     fn keep(&self, buffers: impl Iterator<Item = Vec<u8>>) {
-        let mut spares = self.0.lock();
-        for mut buffer in buffers.filter(|buffer| buffer.capacity() >= Self::LEAST_LEN) {
+        let mut pool = self.0.lock();
+        for mut buffer in buffers.filter(|buffer| buffer.capacity() >= Self::MIN_CAPACITY) {
             buffer.clear();
-            spares.push_back(buffer);
+            pool.push_back(buffer);
         }
-        while spares.iter().map(Vec::capacity).sum::<usize>() > Self::MOST_BYTES {
-            spares.pop_front();
+        while pool.iter().map(Vec::capacity).sum::<usize>() > Self::MAX_BYTES {
+            pool.pop_front();
         }
     }
 }
 
-/// Copies of all that a task leaves to one other task.
+/// The data that one task sends to one other task: pixels, encoded chunks, and a record of the stored files.
+///
+/// [`Worker::run`](super::Worker::run) returns fragments, and takes those of earlier tasks. A fragment owns
+/// its data. The default fragment is empty.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Fragment {
     pub(super) pieces: Vec<Piece>,
-    pub(super) chunks: Vec<Chunk>,
-    /// By output.
-    pub(super) tallies: Vec<TaskTotals>,
+    pub(super) chunks: Vec<EncodedChunk>,
+    /// One entry for each output.
+    pub(super) task_totals: Vec<TaskTotals>,
     #[serde(skip)]
-    pub(super) home: Weak<Spares>,
+    pub(super) buffer_pool: Weak<FragmentBuffers>,
 }
 
 impl Drop for Fragment {
     fn drop(&mut self) {
-        if let Some(spares) = self.home.upgrade() {
-            spares.keep(self.pieces.drain(..).map(|piece| piece.pixels));
+        if let Some(pool) = self.buffer_pool.upgrade() {
+            pool.keep(self.pieces.drain(..).map(|piece| piece.pixels));
         }
     }
 }
 
 impl Fragment {
-    /// A parcel that only has the tallies of `fragments`.
+    /// Combines the records of stored files in `fragments`, and leaves out any pixels and chunks.
+    ///
+    /// Use it on the fragments of the tasks without receivers, each exactly once. Sums can be summed again.
     pub fn sum(fragments: &[&Self]) -> Self {
         let mut sum = Self::default();
-        for (output, counts) in fragments.iter().flat_map(|fragment| fragment.tallies.iter().enumerate()) {
+        for (output, counts) in fragments.iter().flat_map(|fragment| fragment.task_totals.iter().enumerate())
+        {
             sum.add(output, counts.clone());
         }
         sum
     }
 
     pub(super) fn add(&mut self, output: usize, counts: TaskTotals) {
-        self.tallies.resize_with(self.tallies.len().max(output + 1), TaskTotals::default);
-        let total = &mut self.tallies[output];
+        self.task_totals.resize_with(self.task_totals.len().max(output + 1), TaskTotals::default);
+        let total = &mut self.task_totals[output];
         total.totals.add(&counts.totals);
         total.sample.extend(counts.sample);
     }
 
-    /// About how many bytes it holds.
+    /// Returns its approximate size in bytes.
     pub fn size(&self) -> usize {
         let pixels = self.pieces.iter().map(|piece| piece.pixels.len());
         let encoded = self.chunks.iter().flat_map(|chunk| &chunk.encoded).map(Vec::len);
-        let sampled =
-            self.tallies.iter().flat_map(|counts| &counts.sample).map(|(_, values)| size_of_val(&**values));
+        let sampled = self
+            .task_totals
+            .iter()
+            .flat_map(|counts| &counts.sample)
+            .map(|(_, values)| size_of_val(&**values));
         pixels.chain(encoded).chain(sampled).sum()
     }
 
-    /// The form in which it goes to another process.
+    /// Serializes the fragment for another process that runs the same version of zarramid.
     pub fn to_bytes(&self) -> Vec<u8> {
         postcard::to_extend(self, Vec::with_capacity(self.size() + 1024)).expect("a vector can grow")
     }
 
-    /// The inverse of [`Fragment::to_bytes`].
+    /// Deserializes the result of [`Fragment::to_bytes`].
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         postcard::from_bytes(bytes).map_err(|_| Error::invalid(OTHER_VERSION))
     }

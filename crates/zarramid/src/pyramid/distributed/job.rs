@@ -1,17 +1,17 @@
-//! A job that is spread over tasks: its beginning and its end.
+//! Plans, begins and commits a distributed job.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::block_checksum::claims;
+use super::block_checksum::checksum_folder;
 use super::blocks::SourceBlocks;
 use super::output_state::OutputState;
 use super::tasks::{Task, tasks};
 use super::worker::{Outcome, ProcessState, Worker};
 use crate::base::{
-    BlockLengths, Dims, Error, ErrorKind, Grid, Monitor, Region, Result, Vectors, refuse, volume, zip_with,
+    BlockLengths, Dims, Error, ErrorKind, Grid, Monitor, Result, Vectors, refuse, volume, zip_with,
 };
 use crate::formats::{Source, SourceInfo, open_source};
 use crate::pyramid::job::Job;
@@ -22,29 +22,83 @@ use crate::pyramid::summary::Summary;
 use crate::storage::{Address, FileStamp, RunId};
 use crate::zarr::{ExistingNode, Journal, LABELS, NodeWrite, StagingDir, finish_pending_commit};
 
-/// A gather takes about as much as a block holds, within these bounds.
-const GATHER_BYTES: (usize, usize) = (8 << 20, 32 << 20);
-/// A source without blocks of its own is cut into about this many, of at most this size.
-const USUAL_BLOCKS: (usize, usize) = (64, 32 << 20);
+/// The bounds on a gather task's pixels, in bytes. Within them, it takes about as much as one source block.
+const MIN_GATHER_BYTES: usize = 8 << 20;
+const MAX_GATHER_BYTES: usize = 32 << 20;
+/// If the caller gives no blocks, a source is cut into about this many, of at most this size.
+const DEFAULT_BLOCK_COUNT: usize = 64;
+const MAX_DEFAULT_BLOCK_BYTES: usize = 32 << 20;
 
 /// When and where the tasks run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Schedule {
-    /// Now, in this process, each once.
+    /// Now, in this process, and each task exactly once. The job holds the destination's lock until it ends.
     Here,
-    /// Now, anywhere.
+    /// Now, in any process that can reach the destination. Tasks may be retried. The job holds the
+    /// destination's lock until it ends.
     Elsewhere,
-    /// Some time, anywhere. Nothing is touched until [`DistributedJob::begin`], and no lock is held between tasks.
+    /// Later, in any process that can reach the destination. Tasks may be retried. The write starts only with
+    /// [`DistributedJob::begin`], and no lock is held between tasks.
     Later,
 }
 
-/// A planned job, and the means to end it.
+/// A job that is planned as tasks for your own scheduler. [`Job::distribute`] creates one.
+///
+/// 1. Get the [`Worker`] from [`begin`](Self::begin), and the list of [`tasks`](Self::tasks).
+/// 2. Call [`Worker::run`] for each task, once all tasks that name it in their [`receivers`](Task::receivers)
+///    have run. Give it the pixels of its [`block`](Task::block), if any, and the fragments from those tasks.
+/// 3. Combine the fragments of the tasks without receivers, with [`Fragment::sum`](super::Fragment::sum).
+/// 4. Pass the sum to [`Worker::conclude`], and its result to [`finish`](Self::finish).
+///
+/// If a task fails for good, call [`abandon`](Self::abandon). The stored bytes are the same as from
+/// [`Job::run`].
+///
+/// To send the job, the worker or the [`Outcome`] to another process, use
+/// [`serialize`](crate::distributed::serialize). All processes need the same version of zarramid. The lock is
+/// not sent along, so a job that holds it must be finished in the process that planned it.
+///
+/// ```
+/// use std::collections::HashMap;
+///
+/// use zarramid::distributed::{Fragment, Schedule, TaskId};
+/// use zarramid::{DType, InMemory, Job, Options, View};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("image.ome.zarr");
+/// let pixels = [7_u8; 4 * 6];
+/// let source = InMemory::new(View::new(&pixels, DType::UInt8, &[4, 6])?);
+/// // Two blocks, each of two whole rows.
+/// let lengths = vec![vec![2, 2], vec![6]];
+/// let job = Job::image(source, &path, Options::default())
+///     .distribute(&[Some(lengths)], Schedule::Here, &mut ())?
+///     .expect("only a resumed job can be finished already");
+///
+/// let worker = job.begin()?;
+/// let mut inboxes = HashMap::<TaskId, Vec<Fragment>>::new();
+/// let mut sum = Fragment::default();
+/// for task in job.tasks() {
+///     let block = task.block.map(|block| {
+///         let rows = block.region.ranges().next().unwrap();
+///         View::new(&pixels[rows.start * 6..rows.end * 6], DType::UInt8, block.region.shape())
+///     });
+///     let inbox = inboxes.remove(&task.id).unwrap_or_default();
+///     let fragments = worker.run(task.id, &task.receivers, block.transpose()?, &Vec::from_iter(&inbox))?;
+///     if task.receivers.is_empty() {
+///         sum = Fragment::sum(&[&sum, &fragments[0]]);
+///     }
+///     for (receiver, fragment) in task.receivers.into_iter().zip(fragments) {
+///         inboxes.entry(receiver).or_default().push(fragment);
+///     }
+/// }
+/// job.finish(worker.conclude(&sum), &mut ())?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Serialize, Deserialize)]
 pub struct DistributedJob {
     plan: WritePlan,
     token: RunId,
     worker: Arc<Worker>,
-    /// What the destination held when the plan was made.
+    /// The destination's file stamps at planning time, which show whether it has been written since.
     generation: Vec<FileStamp>,
     overwrite: bool,
     #[serde(skip)]
@@ -54,9 +108,18 @@ pub struct DistributedJob {
 }
 
 impl Job<'_> {
-    /// Plans the job as tasks, and begins it unless that is for later; `None` if it is finished.
+    /// Plans the job as tasks for your own scheduler. [`DistributedJob`] shows how to run them.
     ///
-    /// `lengths` has an entry for the source and for each of its labels; `None` leaves the blocks to us.
+    /// Unless `schedule` is [`Schedule::Later`], this also locks the destination and begins the write.
+    /// Returns `None` if the job resumes a write that is already finished.
+    ///
+    /// `lengths` has one entry for the source, and then one for each label image that is written with it. An
+    /// entry gives the lengths of the blocks along each of that source's axes. With `None`, zarramid chooses
+    /// the blocks.
+    ///
+    /// # Panics
+    ///
+    /// Panics if `lengths` has the wrong number of entries.
     pub fn distribute(
         &self,
         lengths: &[Option<BlockLengths>],
@@ -71,7 +134,11 @@ impl Job<'_> {
                 .as_ref()
                 .is_some_and(|lengths| *SourceBlocks::of_lengths(lengths.clone()).shape() != *info.shape)
             {
-                refuse!(info.origin, "its blocks don't add up to its shape {:?}. Correct them", info.shape);
+                refuse!(
+                    info.origin,
+                    "the block lengths don't add up to the shape {:?}. Correct them",
+                    info.shape
+                );
             }
         }
         let begun = match schedule {
@@ -91,7 +158,7 @@ impl Job<'_> {
         let output_states =
             outputs.enumerate().map(|(number, ((output, feed), (source, lengths)))| OutputState {
                 finished: resume_state.get(number).cloned(),
-                ..output_state(output, feed, source.info(), lengths)
+                ..plan_output(output, feed, source.info(), lengths)
             });
         let worker = Worker {
             staging_dir: StagingDir::new(&node, token, planned.plan.journal.staged),
@@ -102,7 +169,7 @@ impl Job<'_> {
             local: ProcessState::default(),
         };
         if schedule == Schedule::Elsewhere {
-            claims(&worker.staging_dir).mark_folder()?;
+            checksum_folder(&worker.staging_dir).mark_folder()?;
         }
         Ok(Some(DistributedJob {
             plan: planned.plan,
@@ -115,29 +182,30 @@ impl Job<'_> {
         }))
     }
 
-    /// Makes a [`Job::labels`] fit the image that `image` is to write, unless that has been done.
+    /// Makes a [`Job::labels`] job plan against the image that the job `image` is going to write.
+    ///
+    /// If that image has been written in the meantime, this job is returned unchanged.
     pub fn along_with(self, image: &DistributedJob) -> Result<Self> {
         let (node, destination) = (&image.worker.staging_dir.node, self.destination()?);
         let Some(parent) = image.parent.clone() else { return Ok(self) };
         if generation(node)? != image.generation {
             return Ok(self);
         }
-        let displaced =
-            image.plan.intent.retire.iter().chain(image.plan.outputs[1..].iter().map(|output| &output.path));
-        if displaced
-            .filter(|path| path.starts_with(LABELS))
-            .any(|path| destination.path().starts_with(node.join(path).path()))
-        {
+        let outputs = image.plan.outputs[1..].iter().map(|output| &output.path);
+        let mut replaced_labels =
+            image.plan.intent.retire.iter().chain(outputs).filter(|path| path.starts_with(LABELS));
+        if replaced_labels.any(|path| destination.path().starts_with(node.join(path).path())) {
             refuse!(
                 destination,
-                "the job that writes its image replaces it too. Give these labels to that job, in labels="
+                "the job that writes the image would replace these labels. \
+                 Pass them to that job instead, with labels="
             );
         }
         Ok(self.bound_to(parent))
     }
 }
 
-fn output_state(
+fn plan_output(
     output: &Output,
     feed: &Feed,
     given: &SourceInfo,
@@ -145,13 +213,13 @@ fn output_state(
 ) -> OutputState {
     let blocks = match feed.blocks(Some(lengths)) {
         Some(lengths) => SourceBlocks::of_lengths(lengths),
-        None => usual_blocks(&output.pyramid, feed.source.info()),
+        None => default_blocks(&output.pyramid, feed.source.info()),
     };
     OutputState {
         pyramid: output.pyramid.clone(),
         gather_bytes: volume(&blocks.largest)
             .saturating_mul(given.dtype.size())
-            .clamp(GATHER_BYTES.0, GATHER_BYTES.1),
+            .clamp(MIN_GATHER_BYTES, MAX_GATHER_BYTES),
         blocks,
         origin: match output.path.as_str() {
             "" => given.origin.clone(),
@@ -165,10 +233,10 @@ fn output_state(
     }
 }
 
-/// Whole blocks of the source, which are also whole cells of as many levels as their size allows.
-fn usual_blocks(pyramid: &Pyramid, source: &SourceInfo) -> SourceBlocks {
+/// Chooses task blocks that are whole source blocks, and whole cells of as many levels as their size allows.
+fn default_blocks(pyramid: &Pyramid, source: &SourceInfo) -> SourceBlocks {
     let (shape, size) = (&source.shape, source.dtype.size());
-    let limit = (volume(shape) * size / USUAL_BLOCKS.0).min(USUAL_BLOCKS.1);
+    let limit = (volume(shape) * size / DEFAULT_BLOCK_COUNT).min(MAX_DEFAULT_BLOCK_BYTES);
     let fits = |block: &Dims| volume(&zip_with(block, shape, usize::min)) * size <= limit;
     let mut block = tiers(pyramid)
         .into_iter()
@@ -184,40 +252,43 @@ fn usual_blocks(pyramid: &Pyramid, source: &SourceInfo) -> SourceBlocks {
             }
         }
     }
-    SourceBlocks::regular(shape, &read_shape(&Grid::new(shape, &block), source, USUAL_BLOCKS.1))
+    SourceBlocks::regular(shape, &read_shape(&Grid::new(shape, &block), source, MAX_DEFAULT_BLOCK_BYTES))
 }
 
 impl DistributedJob {
-    /// Where it writes.
+    /// Returns the address of the destination.
     pub fn address(&self) -> Address {
         Address::from(&self.worker.staging_dir.node)
     }
 
-    /// Whether the job is yet to replace stored pixels.
+    /// Returns whether the job replaces stored pixels, and has not committed yet.
     pub fn is_replacing(&self) -> Result<bool> {
         Ok(self.plan.journal.staged && generation(&self.worker.staging_dir.node)? == self.generation)
     }
 
-    /// Every task, each after those that it needs.
+    /// Returns all tasks. Each comes after the tasks that send it fragments.
     pub fn tasks(&self) -> Vec<Task> {
         self.worker
             .output_states
             .iter()
             .enumerate()
-            .flat_map(|(output, output_state)| tasks(output, output_state))
+            .flat_map(|(output, state)| tasks(output, state))
             .collect()
     }
 
-    /// Begins the write unless that has been done, and returns what runs its tasks.
+    /// Returns the [`Worker`] that runs the tasks. It may be called any number of times.
+    ///
+    /// With [`Schedule::Later`], the first call begins the write. It fails with [`ErrorKind::Exists`] if the
+    /// destination has been written since the job was planned.
     pub fn begin(&self) -> Result<Arc<Worker>> {
         let (_running, staging_dir) = (self.worker.enter()?, &self.worker.staging_dir);
-        if self.transaction.lock().is_none() && !claims(staging_dir).is_marked()? {
+        if self.transaction.lock().is_none() && !checksum_folder(staging_dir).is_marked()? {
             finish_pending_commit(&staging_dir.node)?;
             let mut transaction = NodeWrite::open(&staging_dir.node, self.token)?;
             let begun = self
                 .check_destination()
                 .and_then(|()| self.plan.begin(&mut transaction))
-                .and_then(|()| claims(staging_dir).mark_folder());
+                .and_then(|()| checksum_folder(staging_dir).mark_folder());
             match begun {
                 Ok(()) => transaction.suspend()?,
                 Err(error) => return Err(transaction.fail(error)),
@@ -226,50 +297,51 @@ impl DistributedJob {
         Ok(self.worker.clone())
     }
 
-    /// Refuses a destination that is no longer what the plan was made for.
+    /// Checks that the destination has not changed since the job was planned.
     fn check_destination(&self) -> Result<()> {
         let (node, journal) = (&self.worker.staging_dir.node, &self.plan.journal);
-        let is_continued = journal.work.id != self.token;
+        let is_resumed = journal.work.id != self.token;
         let is_taken = match ExistingNode::of(node)? {
-            _ if is_continued => Journal::of(node)?.is_none_or(|earlier| earlier.work.id != journal.work.id),
+            _ if is_resumed => Journal::of(node)?.is_none_or(|earlier| earlier.work.id != journal.work.id),
             ExistingNode::Unfinished(_) => !self.overwrite,
             _ if journal.staged => false,
             _ => journal.written.entries(node)?.iter().any(|entry| node.join(entry).exists().unwrap_or(true)),
         };
         if is_taken || generation(node)? != self.generation {
-            let problem = "it has been written since this job was made, by another or by this very job. Make the job again";
+            let problem = "this path has been written to since this job was made, by another writer or by \
+                           an earlier run of this job. Make the job again";
             return Err(Error::new(ErrorKind::Exists, problem).at(node));
         }
         Ok(())
     }
 
-    /// The bytes of the blocks that have been computed, about, and of all.
+    /// Returns the approximate bytes of the source blocks that tasks have taken so far, and the bytes of all.
+    ///
+    /// Unless the schedule is [`Schedule::Here`], each call lists a folder in the destination.
     pub fn progress(&self) -> Result<(u64, u64)> {
         let Worker { staging_dir, output_states, local, may_repeat, .. } = &*self.worker;
         let total = output_states
             .iter()
-            .map(|output_state| (volume(&output_state.blocks.shape()) * output_state.dtype.size()) as u64)
+            .map(|state| (volume(&state.blocks.shape()) * state.dtype.size()) as u64)
             .sum();
         if !may_repeat {
             return Ok((local.workers.done(), total));
         }
         let bytes = |name: &String| {
             let (output, block) = name.split_once('-')?;
-            let output_state = output_states.get(output.parse::<usize>().ok()?)?;
-            Some(
-                (Region::volume(&output_state.blocks.region(block.parse().ok()?)) * output_state.dtype.size())
-                    as u64,
-            )
+            let state = output_states.get(output.parse::<usize>().ok()?)?;
+            Some((state.blocks.region(block.parse().ok()?).volume() * state.dtype.size()) as u64)
         };
-        Ok((claims(staging_dir).list()?.iter().filter_map(bytes).sum(), total))
+        Ok((checksum_folder(staging_dir).list()?.iter().filter_map(bytes).sum(), total))
     }
 
-    /// Commits, once every task has run.
+    /// Writes the metadata and commits. Call it once every task has run, with the result of
+    /// [`Worker::conclude`].
     pub fn finish(&self, outcome: Outcome, monitor: &mut dyn Monitor) -> Result<Summary> {
         let Worker { staging_dir, resources, .. } = &*self.worker;
         let _running = self.worker.enter()?;
         self.worker.wait_for_uploads()?;
-        // Labels that only get new lower levels are read here.
+        // Label images that only get new lower levels have no tasks, so they are read here.
         let kept = self.plan.outputs[outcome.0.len()..].iter().map(|output| {
             open_source(staging_dir.node.join(&output.pyramid.levels[0].path), None).map(OutputPixels::Unread)
         });
@@ -289,14 +361,17 @@ impl DistributedJob {
             .finish(pixels, monitor)
     }
 
-    /// Ends a write that failed, and says whether there is work to resume. Tasks that are still running can store no more.
+    /// Ends a write that failed, and returns whether it left work that a resumed job can continue.
+    ///
+    /// Tasks that are still running can store nothing more. With [`Schedule::Later`] the job holds no lock,
+    /// so this only stops the tasks that share its [`Worker`], and returns `false`.
     pub fn abandon(&self) -> Result<bool> {
         self.worker.stop();
         self.transaction.lock().take().map_or(Ok(false), |transaction| transaction.end())
     }
 
     #[cfg(test)]
-    pub(super) fn lanes_mut(&mut self) -> &mut [OutputState] {
+    pub(super) fn output_states_mut(&mut self) -> &mut [OutputState] {
         &mut Arc::get_mut(&mut self.worker).expect("no task has begun").output_states
     }
 }

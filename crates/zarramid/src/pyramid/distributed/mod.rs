@@ -1,8 +1,11 @@
-//! The graph driver: a job as tasks that someone else schedules, on one machine or many.
+//! The distributed driver: a job as tasks that an outside scheduler runs, on one machine or many.
 //!
-//! There is a task for each block of the source. It runs a cascade, stores the files that it covers
-//! whole, and hands on the rest in [`Fragment`]s: borders, reduced pixels, and encoded chunks of shared
-//! shards. Further tasks gather those. This serves the Python package, and is not a stable interface.
+//! Each block of the source has a task. It runs a cascade, stores the files that the block covers, and passes
+//! the rest to other tasks in [`Fragment`]s: borders, downsampled pixels, and encoded chunks of shared
+//! shards.
+//!
+//! `job` plans, begins and commits the write, and [`DistributedJob`] shows how to drive it. `routes` decides
+//! which task owns each cell and shard, `tasks` lists the tasks, and `worker` runs one.
 
 mod block_checksum;
 mod blocks;

@@ -1,4 +1,4 @@
-//! One output as its tasks see it.
+//! What tasks need to know about one output.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,20 +9,22 @@ use crate::pyramid::cascade::Sample;
 use crate::pyramid::plan::{Display, Pyramid};
 use crate::zarr::FileSet;
 
-/// One output, and the source that it is made from.
+/// One output (the image or one of its label images), and the source that it is made from.
 #[derive(Serialize, Deserialize)]
 pub(super) struct OutputState {
     pub pyramid: Pyramid,
-    /// With the axes in the stored order.
+    /// The source's blocks, with the axes in the stored order.
     pub blocks: SourceBlocks,
-    /// The source's name, type and number of axes, and for each stored axis the source's.
+    /// The source's name, for error messages.
     pub origin: String,
+    /// The source's type and number of axes.
     pub dtype: DType,
     pub rank: usize,
+    /// For each stored axis, the source's axis, if it has one.
     pub origins: Vec<Option<usize>>,
     pub display: Option<Display>,
     pub gather_bytes: usize,
-    /// If a write is continued: the files of level 0 that stay.
+    /// In a resumed write, the files of level 0 to keep.
     pub finished: Option<FileSet>,
 }
 
@@ -41,7 +43,7 @@ impl OutputState {
         }
     }
 
-    /// Whether the block is all in finished files, and so need not be computed.
+    /// Whether the block lies entirely in finished files, and so need not be computed.
     pub fn is_finished(&self, number: usize) -> bool {
         let files = self.pyramid.levels[0].layout.file_grid();
         self.finished.as_ref().is_some_and(|finished| finished.covers(&files, &self.blocks.region(number)))
@@ -51,27 +53,16 @@ impl OutputState {
         self.display.as_ref().map(|display| Sample::new(&self.pyramid.levels[0].layout, display))
     }
 
-    /// Refuses pixels that aren't what the source said that this block would be.
+    /// Checks that `pixels` have the shape and type that the source declared for this block.
     pub fn check(&self, number: usize, pixels: &View) -> Result<()> {
         let Block { region, .. } = self.block(number);
-        let (kind, problem) = if pixels.shape() != region.shape() {
-            (
-                ErrorKind::Invalid,
-                format!(
-                    "has shape {:?}, not {:?}. Return that shape, or declare the chunks that it has",
-                    pixels.shape(),
-                    region.shape()
-                ),
-            )
-        } else if pixels.dtype() != self.dtype {
-            (
-                ErrorKind::Type,
-                format!(
-                    "is {}, not {}. Return that type, or declare the dtype that it has",
-                    pixels.dtype(),
-                    self.dtype
-                ),
-            )
+        let (shape, dtype) = (pixels.shape(), pixels.dtype());
+        let (kind, problem) = if shape != region.shape() {
+            let remedy = "Return blocks of the declared shape, or correct the declared chunks";
+            (ErrorKind::Invalid, format!("has shape {shape:?}, not {:?}. {remedy}", region.shape()))
+        } else if dtype != self.dtype {
+            let remedy = "Return blocks of the declared type, or correct the declared dtype";
+            (ErrorKind::Type, format!("is {dtype}, not {}. {remedy}", self.dtype))
         } else {
             return Ok(());
         };

@@ -1,8 +1,8 @@
-//! Which task owns each cell and each shard. This is geometry alone, so every worker works it out alike.
+//! Decides which task owns each cell and each shard. That depends only on geometry, so all workers agree.
 //!
-//! What follows from one block alone is that block's. Other cells go to *gathers*, which come in
-//! tiers: each tier takes a few levels, and cuts them into parts of a bounded size. A shard that no
-//! one such task can fill gets a task of its own.
+//! A cell or shard that depends on one block alone belongs to that block's task. Other cells go to *gather*
+//! tasks, which come in tiers: each tier takes a few levels, and cuts them into parts of a bounded size. A
+//! shard that no single one of these tasks can fill gets a task of its own.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use super::blocks::SourceBlocks;
 use crate::base::{Dims, Grid, Region, volume, zip_with};
 use crate::pyramid::plan::Pyramid;
 
-/// A task within one output. Each needs only tasks that sort before it.
+/// A task within one output. Each task depends only on tasks that sort before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) enum Owner {
     Block(usize),
@@ -24,16 +24,18 @@ pub(super) struct Routes<'a> {
     pyramid: &'a Pyramid,
     blocks: &'a SourceBlocks,
     cells: Vec<Grid>,
-    totals: Vec<Dims>,
+    /// For each level, its downsampling factors from level 0.
+    total_factors: Vec<Dims>,
     /// For each level: its tier, and that tier's parts as a grid over level 0.
     gathers: Vec<(usize, Grid)>,
 }
 
 impl<'a> Routes<'a> {
-    /// A gather takes at most `gather_bytes` of pixels, unless one cell has more.
+    /// Plans the gather tasks. Each takes at most `gather_bytes` of pixels, unless one cell is larger.
     pub fn new(pyramid: &'a Pyramid, blocks: &'a SourceBlocks, gather_bytes: usize) -> Self {
         let cells = pyramid.levels.iter().map(|level| level.cells()).collect();
-        let mut routes = Self { pyramid, blocks, cells, totals: pyramid.totals(), gathers: Vec::new() };
+        let mut routes =
+            Self { pyramid, blocks, cells, total_factors: pyramid.totals(), gathers: Vec::new() };
         while routes.gathers.len() < pyramid.levels.len() {
             let tier = routes.gathers.last().map_or(0, |(tier, _)| tier + 1);
             let (last, parts) = routes.tier_from(routes.gathers.len(), gather_bytes);
@@ -42,18 +44,19 @@ impl<'a> Routes<'a> {
         routes
     }
 
-    /// The last level of the tier that starts with `first`, and its parts.
+    /// Returns the last level of the tier that starts at level `first`, and the grid of the tier's parts.
     fn tier_from(&self, first: usize, limit: usize) -> (usize, Grid) {
         let (shape, size) = (&self.cells[0].shape, self.pyramid.levels[0].layout.dtype.size());
         let covered = |level: usize| {
             zip_with(
-                &zip_with(&self.cells[level].cell, &self.totals[level], usize::saturating_mul),
+                &zip_with(&self.cells[level].cell, &self.total_factors[level], usize::saturating_mul),
                 shape,
                 usize::min,
             )
         };
-        let fits =
-            |part: &Dims| volume(&zip_with(part, &self.totals[first], usize::div_ceil)) <= limit / size;
+        let fits = |part: &Dims| {
+            volume(&zip_with(part, &self.total_factors[first], usize::div_ceil)) <= limit / size
+        };
         let (mut last, mut part) = (first, covered(first));
         for next in (first + 1..self.cells.len()).map(covered) {
             let nests = (0..shape.len())
@@ -63,7 +66,7 @@ impl<'a> Routes<'a> {
             }
             (last, part) = (last + 1, next);
         }
-        // Growing to a block's length makes fewer tasks, and nothing waits much longer for it.
+        // Parts as long as a block make fewer tasks, and hardly delay any of them.
         for (axis, &block) in self.blocks.largest.iter().enumerate().rev() {
             while part[axis] < block {
                 let mut longer = part.clone();
@@ -77,7 +80,7 @@ impl<'a> Routes<'a> {
         (last, Grid::new(shape, &part))
     }
 
-    /// The one task that owns all cells that `region` of `level` touches, if there is one.
+    /// Returns the task that owns all cells that `region` of `level` touches, if a single task does.
     fn common_owner(&self, level: usize, region: &Region) -> Option<Owner> {
         let whole_cells =
             |level: usize, region: &Region| self.cells[level].covered_by(&self.cells[level].touching(region));
@@ -90,7 +93,7 @@ impl<'a> Routes<'a> {
             return Some(Owner::Block(block));
         }
         let (tier, parts) = &self.gathers[level];
-        let touched = parts.touching(&region.refined(&self.totals[level], &parts.shape));
+        let touched = parts.touching(&region.refined(&self.total_factors[level], &parts.shape));
         (touched.volume() == 1)
             .then(|| Owner::Gather { tier: *tier, part: parts.cells().position(&touched.start) })
     }
@@ -99,18 +102,18 @@ impl<'a> Routes<'a> {
         self.common_owner(level, cell).expect("a tier's parts are whole cells")
     }
 
-    /// The owner of the shard that holds the chunk at `index`, if the level has shards.
+    /// Returns the owner of the shard that holds the chunk at `index`, if the level has shards.
     pub fn shard_owner(&self, level: usize, index: &[usize]) -> Option<Owner> {
         let layout = &self.pyramid.levels[level].layout;
         let (shards, at) =
             (layout.file_grid(), zip_with(index, &layout.chunks_per_shard()?, |at, count| at / count));
         let own_task = || Owner::Shard { level, number: shards.cells().position(&at) };
-        // One of level 0 doesn't wait for a gather, so that a kill costs only the shards that are open.
+        // A shard of level 0 never waits for a gather task, so that a kill loses only the open shards.
         let owner = self.common_owner(level, &shards.region(&at));
         Some(owner.filter(|owner| level > 0 || matches!(owner, Owner::Block(_))).unwrap_or_else(own_task))
     }
 
-    /// Every pair of a task and another that it may hand something to.
+    /// Returns every (sender, receiver) pair of tasks.
     pub fn edges(&self) -> BTreeSet<(Owner, Owner)> {
         let mut edges = BTreeSet::new();
         for (number, (level, cells)) in self.pyramid.levels.iter().zip(&self.cells).enumerate() {

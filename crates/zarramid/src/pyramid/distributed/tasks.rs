@@ -1,4 +1,4 @@
-//! The tasks of a write, and the order in which they are best run.
+//! The tasks of a distributed job, and the order in which they are best run.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,9 +6,14 @@ use super::blocks::Block;
 use super::output_state::OutputState;
 use super::routes::Owner;
 use crate::base::Region;
-use crate::pyramid::local::{tiers, turn};
+use crate::pyramid::local::{tiers, walk_order};
 
-/// Names a task: its output, its kind, and two numbers that tell it from others of that kind.
+/// Identifies a task within its job, as `(output, kind, group, number)`.
+///
+/// `output` is the index of the task's source in the `lengths` given to
+/// [`Job::distribute`](crate::Job::distribute). `kind` is 0 for a task that stores a block, 1 for one that
+/// gathers pixels from other tasks, and 2 for one that assembles a shard. The last two numbers only tell
+/// tasks of one kind apart.
 pub type TaskId = (usize, u8, usize, usize);
 
 impl Owner {
@@ -20,49 +25,53 @@ impl Owner {
         }
     }
 
-    pub(super) fn of((_, kind, rank, number): TaskId) -> Self {
+    pub(super) fn from_id((_, kind, group, number): TaskId) -> Self {
         match kind {
             0 => Self::Block(number),
-            1 => Self::Gather { tier: rank, part: number },
-            _ => Self::Shard { level: rank, number },
+            1 => Self::Gather { tier: group, part: number },
+            _ => Self::Shard { level: group, number },
         }
     }
 }
 
 /// One call of [`Worker::run`](super::Worker::run).
 pub struct Task {
-    /// Its name.
+    /// The task's id.
     pub id: TaskId,
-    /// The block that it takes, unless it takes parcels, or reads back what an interrupted write has stored.
+    /// The block of the source whose pixels the task needs. It is `None` if the task takes only fragments, or
+    /// reads its block back from the files of an interrupted write.
     pub block: Option<Block>,
-    /// The tasks that it makes a parcel for. With none, it makes one for [`Worker::conclude`](super::Worker::conclude).
+    /// The tasks that each get one fragment from this task, in the order in which `run` returns them. If
+    /// there are none, the task returns one fragment for [`Worker::conclude`](super::Worker::conclude).
     pub receivers: Vec<TaskId>,
-    /// For tasks that set the pace: when it is due, from 0 to 1. Running those in this order, each
-    /// with what it needs, reaches every block and keeps few parcels waiting.
+    /// A priority from 0 (first) to 1 (last), which only some tasks have.
+    ///
+    /// Running those tasks in this order, each right after the tasks that it needs, reads every block and
+    /// keeps few fragments in memory. Any other order stores the same bytes.
     pub due: Option<f64>,
 }
 
-/// The tasks of one output, each after those that it needs.
-pub(super) fn tasks(output: usize, output_state: &OutputState) -> Vec<Task> {
-    let (blocks, tiers) = (&output_state.blocks, tiers(&output_state.pyramid));
+/// Returns the tasks of one output. Each comes after the tasks that send it fragments.
+pub(super) fn tasks(output: usize, state: &OutputState) -> Vec<Task> {
+    let (blocks, tiers) = (&state.blocks, tiers(&state.pyramid));
     let mut order: Vec<usize> = blocks.touching(&Region::whole(&blocks.shape())).collect();
-    order.sort_by_cached_key(|&block| turn(&tiers, &blocks.region(block).start));
+    order.sort_by_cached_key(|&block| walk_order(&tiers, &blocks.region(block).start));
 
     let ranks: HashMap<usize, usize> = order.iter().enumerate().map(|(rank, &block)| (block, rank)).collect();
     let mut receivers: BTreeMap<Owner, Vec<Owner>> =
         order.iter().map(|&block| (Owner::Block(block), Vec::new())).collect();
     let mut senders = BTreeMap::<Owner, Vec<Owner>>::new();
-    for (from, to) in output_state.routes().edges() {
+    for (from, to) in state.routes().edges() {
         receivers.entry(from).or_default().push(to);
         receivers.entry(to).or_default();
         senders.entry(to).or_default().push(from);
     }
-    let due = pacemakers(&senders, &ranks);
+    let due = pacing_tasks(&senders, &ranks);
 
     let task = |(owner, receivers): (Owner, Vec<Owner>)| Task {
         id: owner.id(output),
         block: match owner {
-            Owner::Block(number) if !output_state.is_finished(number) => Some(output_state.block(number)),
+            Owner::Block(number) if !state.is_finished(number) => Some(state.block(number)),
             _ => None,
         },
         receivers: receivers.iter().map(|to| to.id(output)).collect(),
@@ -71,8 +80,11 @@ pub(super) fn tasks(output: usize, output_state: &OutputState) -> Vec<Task> {
     receivers.into_iter().map(task).collect()
 }
 
-/// Small tasks that together reach every block, each with the rank of its last block.
-fn pacemakers(senders: &BTreeMap<Owner, Vec<Owner>>, ranks: &HashMap<usize, usize>) -> HashMap<Owner, usize> {
+/// Picks tasks whose inputs together cover every block, each with the walk rank of its last block.
+fn pacing_tasks(
+    senders: &BTreeMap<Owner, Vec<Owner>>,
+    ranks: &HashMap<usize, usize>,
+) -> HashMap<Owner, usize> {
     let rank = |sender: &Owner| if let Owner::Block(block) = sender { Some(ranks[block]) } else { None };
     let fed_by_blocks = senders
         .iter()

@@ -1,4 +1,4 @@
-//! The buffers that an updater works with, and what it keeps to spare itself decoding.
+//! The reusable buffers of an updater, and its caches of decoded and downsampled chunks.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -9,14 +9,14 @@ use crate::kernels::Decoder;
 use crate::zarr::ChunkWriter;
 
 /// Enough for a tile's chunks on every level, twice over.
-const MOST_RECENT: usize = 32;
-const MOST_SPARE: usize = 16;
-const MOST_REDUCED_BYTES: usize = 64 << 20;
+const MAX_CACHED_CHUNKS: usize = 32;
+const MAX_IDLE: usize = 16;
+const MAX_REDUCED_BYTES: usize = 64 << 20;
 
-/// A chunk's level, and its place in that level's grid.
+/// A chunk's level, and its number in that level's grid.
 pub(super) type ChunkId = (usize, usize);
 
-/// Things that no thread is using.
+/// Idle values, kept for reuse.
 #[derive(Default)]
 pub(super) struct Pool<T>(Mutex<Vec<T>>);
 
@@ -25,21 +25,21 @@ impl<T: Default> Pool<T> {
         self.0.lock().pop().unwrap_or_default()
     }
 
-    pub fn give(&self, things: impl IntoIterator<Item = T>) {
-        let mut spare = self.0.lock();
-        let room = MOST_SPARE.max(rayon::current_num_threads()).saturating_sub(spare.len());
-        spare.extend(things.into_iter().take(room));
+    pub fn give(&self, values: impl IntoIterator<Item = T>) {
+        let mut idle = self.0.lock();
+        let room = MAX_IDLE.max(rayon::current_num_threads()).saturating_sub(idle.len());
+        idle.extend(values.into_iter().take(room));
     }
 
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-        let mut thing = self.take();
-        let result = work(&mut thing);
-        self.give([thing]);
+        let mut value = self.take();
+        let result = work(&mut value);
+        self.give([value]);
         result
     }
 }
 
-/// What it takes to put a chunk's pixels together.
+/// The decoders and buffers that computing one chunk needs.
 #[derive(Default)]
 pub(super) struct Scratch {
     pub own: Decoder,
@@ -54,59 +54,59 @@ pub(super) struct Buffers {
     pub writers: Pool<ChunkWriter>,
     pub for_chunks: Pool<Buffer>,
     pub for_reductions: Pool<Buffer>,
-    /// The chunks that were stored last, oldest first.
-    recent: Mutex<VecDeque<(ChunkId, Buffer)>>,
-    most_recent: usize,
+    /// The decoded pixels of the most recently stored chunks, oldest first.
+    cached: Mutex<VecDeque<(ChunkId, Buffer)>>,
+    max_cached: usize,
 }
 
 impl Buffers {
-    /// One that keeps up to this many chunks, for a writer that has the image to itself.
-    pub fn remembering(chunks: usize) -> Self {
-        Self { most_recent: chunks.min(MOST_RECENT), ..Self::default() }
+    /// Creates buffers that cache up to `chunks` chunks. Only an image's sole writer may cache.
+    pub fn with_cache(chunks: usize) -> Self {
+        Self { max_cached: chunks.min(MAX_CACHED_CHUNKS), ..Self::default() }
     }
 
-    /// Takes a chunk out of those that are kept.
-    pub fn recall(&self, id: ChunkId) -> Option<Buffer> {
-        let mut recent = self.recent.lock();
-        recent
+    /// Removes a chunk from the cache, and returns it.
+    pub fn take_cached(&self, id: ChunkId) -> Option<Buffer> {
+        let mut cached = self.cached.lock();
+        cached
             .iter()
             .position(|(kept, _)| *kept == id)
-            .and_then(|at| recent.remove(at))
+            .and_then(|at| cached.remove(at))
             .map(|(_, pixels)| pixels)
     }
 
-    pub fn remember(&self, id: ChunkId, pixels: Buffer) {
-        let mut recent = self.recent.lock();
-        recent.push_back((id, pixels));
-        if recent.len() > self.most_recent {
-            self.for_chunks.give(recent.pop_front().map(|(_, pixels)| pixels));
+    pub fn cache(&self, id: ChunkId, pixels: Buffer) {
+        let mut cached = self.cached.lock();
+        cached.push_back((id, pixels));
+        if cached.len() > self.max_cached {
+            self.for_chunks.give(cached.pop_front().map(|(_, pixels)| pixels));
         }
     }
 
-    pub fn forget(&self) {
-        self.recent.lock().clear();
+    pub fn clear_cache(&self) {
+        self.cached.lock().clear();
     }
 }
 
-/// What the new chunks of one level reduce to, as far as there is room.
+/// The downsampled pixels of one level's new chunks, up to a limit in bytes.
 #[derive(Default)]
 pub(super) struct Reductions {
-    /// By the chunk's place in its grid. Where others may write it too, with a hash of its stored bytes.
+    /// Keyed by chunk number. If there may be other writers, each has a hash of the chunk's stored bytes.
     pub chunks: HashMap<usize, (Option<u64>, Buffer)>,
     room: usize,
 }
 
 impl Reductions {
-    pub fn within(bytes: usize) -> Self {
-        Self { chunks: HashMap::new(), room: bytes.min(MOST_REDUCED_BYTES) }
+    pub fn with_limit(bytes: usize) -> Self {
+        Self { chunks: HashMap::new(), room: bytes.min(MAX_REDUCED_BYTES) }
     }
 
     pub fn room(&self) -> usize {
         self.room
     }
 
-    /// Sets aside room for one, if there is any.
-    pub fn admits(&mut self, bytes: usize) -> bool {
+    /// Reserves `bytes` if there is room, and returns whether there was.
+    pub fn try_reserve(&mut self, bytes: usize) -> bool {
         self.room.checked_sub(bytes).map(|left| self.room = left).is_some()
     }
 }

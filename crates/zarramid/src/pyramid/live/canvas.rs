@@ -1,6 +1,7 @@
-//! A mosaic's stored image, and putting tiles on it.
+//! The stored image of a mosaic: writes tiles to it, and grows and trims it.
 
 use super::buffers::Buffers;
+use super::contrast::ContrastWindows;
 use super::metadata::edit_group;
 use super::patch::Patch;
 use super::recovery::{complete_manifests, recover};
@@ -9,7 +10,6 @@ use super::settings::{LiveOptions, Settings};
 use super::state::MosaicState;
 use super::unflushed::Unflushed;
 use super::updater::Updater;
-use super::windows::Windows;
 use crate::base::{Monitor, Result, View, refuse, with_workers};
 use crate::pyramid::plan::{Extent, hull};
 use crate::storage::Location;
@@ -20,13 +20,13 @@ pub(super) struct Canvas {
     pub settings: Settings,
     buffers: Buffers,
     unflushed: Unflushed,
-    windows: Windows,
-    /// False from the start of a change to its end, and so after one that has failed.
-    is_sound: bool,
+    windows: ContrastWindows,
+    /// False while a change is under way, and so also after one has failed.
+    is_clean: bool,
 }
 
-/// Whether something lies in the mosaic that would be out of place on another canvas.
-fn is_pinned(location: &Location) -> Result<bool> {
+/// Whether the mosaic has labels or tables, whose coordinates would be wrong on another canvas.
+fn has_labels_or_tables(location: &Location) -> Result<bool> {
     Ok(location.join(LABELS).exists()? || location.join(TABLES).exists()?)
 }
 
@@ -38,28 +38,30 @@ impl Canvas {
     ) -> Result<(Self, MosaicState)> {
         let levels = MosaicState::read(location)?.levels;
         let settings = Settings::new(&levels, options)?;
-        let buffers = Buffers::remembering(settings.spare / 4 / levels.first().chunk_bytes());
+        let buffers = Buffers::with_cache(settings.spare_bytes / 4 / levels.first().chunk_bytes());
         let is_deserted = WriteState::is_deserted(location);
         let session = WriteSession::exclusive(location)?;
         let (unflushed, windows) = Default::default();
-        let mut canvas = Self { session, settings, buffers, unflushed, windows, is_sound: false };
+        let mut canvas = Self { session, settings, buffers, unflushed, windows, is_clean: false };
         let state = canvas.begin(monitor)?;
-        is_deserted.then(|| complete_manifests(&canvas.session, settings, monitor)).transpose()?;
-        canvas.is_sound = true;
+        if is_deserted {
+            complete_manifests(&canvas.session, settings, monitor)?;
+        }
+        canvas.is_clean = true;
         Ok((canvas, state))
     }
 
-    /// Starts a change, once all that the last one may have left undone is done.
+    /// Starts a change. If the last change failed, it recovers from that first.
     fn begin(&mut self, monitor: &mut dyn Monitor) -> Result<MosaicState> {
-        if !std::mem::replace(&mut self.is_sound, false) {
-            self.buffers.forget();
+        if !std::mem::replace(&mut self.is_clean, false) {
+            self.buffers.clear_cache();
             self.session.start_afresh()?;
             recover(&self.session, self.settings, monitor)?;
         }
         MosaicState::read(self.session.node())
     }
 
-    /// Stores `tiles` in order, and makes room for them and for `reserve`. It returns the extent that it then has.
+    /// Grows the canvas to hold `tiles` and `reserve`, and stores the tiles in order. Returns the new extent.
     pub fn store(
         &mut self,
         tiles: &[(&Area, View)],
@@ -72,10 +74,11 @@ impl Canvas {
         mosaic.reserve = reserve.cloned();
         let wanted = mosaic.bounds.as_ref().or(reserve).map(|area| hull(area, reserve));
         if let Some(wanted) = wanted.filter(|wanted| !state.extent.contains(wanted)) {
-            if is_pinned(self.session.node())? {
+            if has_labels_or_tables(self.session.node())? {
                 refuse!(
                     self.session.node(),
-                    "it can't grow, since its labels or tables would no longer fit. Move those away, and make them again afterwards"
+                    "the mosaic can't grow, since its labels or tables would no longer fit. \
+                     Move them away, and make them again afterwards"
                 );
             }
             let chunks = &state.levels.first().chunks;
@@ -91,10 +94,10 @@ impl Canvas {
         let place = |area| state.extent.region(area, &levels.first().shape);
         let patches =
             Vec::from_iter(tiles.iter().map(|(area, pixels)| Patch::new(place(area), pixels.clone())));
-        // The bounds come first, so that they hold every stored tile whenever the work ends.
-        let is_due = self.windows.observe(&state.image, &state.record, &patches);
-        if is_due || mosaic != state.mosaic {
-            self.describe(&state.image, mosaic, is_due)?;
+        // Store the bounds first, so that they cover every stored tile even after a crash.
+        let are_windows_due = self.windows.observe(&state.image, &state.record, &patches);
+        if are_windows_due || mosaic != state.mosaic {
+            self.store_metadata(&state.image, mosaic, are_windows_due)?;
         }
         if !patches.is_empty() {
             let Self { session, buffers, unflushed, .. } = &*self;
@@ -106,21 +109,21 @@ impl Canvas {
             })?;
             session.mark_fresh()?;
         }
-        self.is_sound = true;
+        self.is_clean = true;
         Ok(state.extent)
     }
 
-    /// Lists what it has stored in the manifests, and with `sync` waits until that is on disk.
+    /// Adds the stored files to the manifests, and with `sync` waits until they are on disk.
     pub fn flush(&self, monitor: &mut dyn Monitor) -> Result<()> {
         let Settings { sync, threads, .. } = self.settings;
         with_workers(threads, 1, monitor, |workers| self.unflushed.flush(&self.session, sync, workers))
     }
 
-    /// Stores the last of the contrast windows. With `trim`, it cuts the canvas down to the chunks of its tiles.
+    /// Stores the contrast windows and flushes. With `trim`, shrinks the canvas to its tiles' chunks.
     pub fn finish(&mut self, trim: bool, monitor: &mut dyn Monitor) -> Result<()> {
         let state = self.begin(monitor)?;
         if !self.windows.is_empty() {
-            self.describe(&state.image, state.mosaic, true)?;
+            self.store_metadata(&state.image, state.mosaic, true)?;
         }
         self.flush(monitor)?;
         let state = MosaicState::read(self.session.node())?;
@@ -128,20 +131,25 @@ impl Canvas {
         let tight = state.mosaic.bounds.as_ref().map(|bounds| Extent::tight(bounds, chunks));
         if let Some(tight) = tight.filter(|tight| trim && *tight != state.extent) {
             let node = self.session.node();
-            if is_pinned(node)? {
+            if has_labels_or_tables(node)? {
                 monitor.notice(&format!(
-                    "{node}: it is not trimmed, since its labels or tables would no longer fit"
+                    "{node}: the mosaic is not trimmed, since its labels or tables would no longer fit"
                 ))?;
             } else {
                 let mosaic = MosaicRecord { reserve: None, ..state.mosaic.clone() };
                 self.move_to(&state, &tight, mosaic, monitor)?;
             }
         }
-        self.is_sound = true;
+        self.is_clean = true;
         Ok(())
     }
 
-    fn describe(&mut self, image: &StoredImage, mosaic: MosaicRecord, with_windows: bool) -> Result<()> {
+    fn store_metadata(
+        &mut self,
+        image: &StoredImage,
+        mosaic: MosaicRecord,
+        with_windows: bool,
+    ) -> Result<()> {
         edit_group(image, &self.session, |ome, record| {
             record.mosaic = Some(mosaic);
             if with_windows {
@@ -157,9 +165,9 @@ impl Canvas {
         mosaic: MosaicRecord,
         monitor: &mut dyn Monitor,
     ) -> Result<MosaicState> {
-        // Files are about to get other numbers.
+        // Flush first, since the files get new numbers on the new canvas.
         self.flush(monitor)?;
-        self.buffers.forget();
+        self.buffers.clear_cache();
         with_workers(self.settings.threads, 1, monitor, |workers| {
             relink(state, extent, mosaic, &self.session, self.settings, workers)
         })?;

@@ -1,4 +1,4 @@
-//! Which chunks of a mosaic stay as they are on another canvas, and which have to be made again.
+//! Decides which chunks of a mosaic can be reused on a new canvas, and which have to be recomputed.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,16 +6,17 @@ use super::levels::Levels;
 use crate::base::{Dims, Region, Result, refuse};
 use crate::zarr::StoredArray;
 
-/// How one level of the new canvas gets its chunks. Any other holds only fill.
+/// How one level of the new canvas gets its chunks. All other chunks hold only the fill value.
 #[derive(Default)]
 pub(super) struct ChunkReuse {
-    /// The old index of each chunk that is kept, by its new one.
+    /// Maps the new index of each reused chunk to its old index.
     pub kept: HashMap<Dims, Dims>,
-    pub remade: BTreeSet<Dims>,
+    pub recomputed: BTreeSet<Dims>,
 }
 
-/// One for each of the `new` levels. The `old` ones have `stored` chunks, and begin `shift` pixels into them.
-pub(super) fn supplies(
+/// Plans each of the `new` levels. `stored` lists the chunks of each `old` level, and `shift` is the y and x
+/// of the old canvas's origin on the new one.
+pub(super) fn plan_reuse(
     old: &Levels,
     stored: Vec<Vec<Dims>>,
     new: &Levels,
@@ -25,15 +26,15 @@ pub(super) fn supplies(
     if shifts.is_empty() {
         refuse!(
             old.first().node.location,
-            "it is no longer stored as a mosaic's level 0 is. Convert the image"
+            "level 0 is no longer stored in the way that a mosaic needs. Convert the image"
         );
     }
-    let (mut supplies, mut stored) = (Vec::<ChunkReuse>::new(), stored.into_iter());
+    let (mut plans, mut stored) = (Vec::<ChunkReuse>::new(), stored.into_iter());
     for (number, array) in new.arrays.iter().enumerate() {
         let (chunks, mut reuse) = (array.chunk_grid(), ChunkReuse::default());
-        if let Some(above) = supplies.last() {
+        if let Some(above) = plans.last() {
             let (finer, factors) = (&new.arrays[number - 1], &new.downsampling.steps[number - 1]);
-            // A level that is kept changes only on the seams, and below what has changed there.
+            // A reused level changes only at the seams, and where the level above was recomputed.
             let affected = match number < shifts.len() {
                 true => {
                     seams(&old.arrays[number - 1].shape, shifts[number - 1].pixels, &finer.shape, factors)
@@ -46,8 +47,8 @@ pub(super) fn supplies(
                 .keys()
                 .map(region)
                 .flat_map(|chunk| affected.iter().map(move |it| it.intersect(&chunk)));
-            for part in parts.chain(above.remade.iter().map(region)) {
-                reuse.remade.extend(chunks.touching(&part.coarsened(factors)).indices());
+            for part in parts.chain(above.recomputed.iter().map(region)) {
+                reuse.recomputed.extend(chunks.touching(&part.coarsened(factors)).indices());
             }
         }
         if let Some(shift) = shifts.get(number) {
@@ -56,21 +57,22 @@ pub(super) fn supplies(
                 .into_iter()
                 .flatten()
                 .filter_map(|from| Some((shifted(&from, shift.chunks)?, from)));
-            reuse.kept =
-                moved.filter(|(to, _)| chunks.cells().contains(to) && !reuse.remade.contains(to)).collect();
+            reuse.kept = moved
+                .filter(|(to, _)| chunks.cells().contains(to) && !reuse.recomputed.contains(to))
+                .collect();
         }
-        supplies.push(reuse);
+        plans.push(reuse);
     }
-    Ok(supplies)
+    Ok(plans)
 }
 
-/// Where an old level begins in the new one, on y and x.
+/// The y and x of an old level's origin in the new level.
 struct ChunkOffset {
     pixels: [i64; 2],
     chunks: [i64; 2],
 }
 
-/// One for each level, from level 0 on, for as long as the old chunks are the new ones too.
+/// Returns the offset of each level from level 0 on, up to the first whose old chunks can't be reused.
 fn aligned_shifts(old: &Levels, new: &Levels, mut pixels: [i64; 2]) -> Vec<ChunkOffset> {
     let shift = |(number, (before, after)): (usize, (&StoredArray, &StoredArray))| {
         if let Some(above) = number.checked_sub(1) {
@@ -88,7 +90,7 @@ fn is_encoded_alike(a: &StoredArray, b: &StoredArray) -> bool {
     (&a.chunks, &a.sharding, &a.pipeline, a.fill) == (&b.chunks, &b.sharding, &b.pipeline, b.fill)
 }
 
-/// `shift` in units of the y and x of `lengths`, if it is a whole number of those.
+/// Divides `shift` by the y and x of `lengths`, if that leaves no remainder.
 fn divided(shift: [i64; 2], lengths: &[usize]) -> Option<[i64; 2]> {
     let lengths = &lengths[lengths.len() - 2..];
     let part =
@@ -104,7 +106,8 @@ fn shifted(index: &[usize], shift: [i64; 2]) -> Option<Dims> {
     index.iter().enumerate().map(moved).collect()
 }
 
-/// The windows of a level that the far edge cuts short on one canvas and not on the other, which changes their value.
+/// Returns the downsampling windows that the far edge cuts short on only one of the two canvases, which
+/// changes their value.
 fn seams(old_shape: &[usize], shift: [i64; 2], shape: &[usize], factors: &[usize]) -> Vec<Region> {
     let (plane, mut seams) = (shape.len() - 2, Vec::new());
     for axis in [plane, plane + 1] {

@@ -1,4 +1,4 @@
-//! Putting a chunk's new pixels together: from its old ones, and from patches or the level above.
+//! Computes a chunk's new pixels from its old ones, and from patches or the level above.
 
 use twox_hash::XxHash3_64;
 
@@ -12,44 +12,44 @@ use crate::zarr::{ChunkReader, StoredArray};
 
 /// Where a level's new pixels come from.
 pub(super) enum UpdateInput<'a> {
-    /// The later wins.
+    /// Patches of level 0. Where they overlap, the later one wins.
     Patches(&'a [Patch<'a>]),
-    /// These regions, which don't overlap, are reduced from the level above.
+    /// Disjoint regions to downsample from the level above, and that level's chunks that are already reduced.
     Above(Vec<Region>, Reductions),
 }
 
-/// A patch or region that touches a chunk. Files and chunks go by their place in their grid.
+/// An overlap of a patch or region (number `piece`) with a chunk. Files and chunks are numbered in C order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Touch {
+pub(super) struct ChunkOverlap {
     pub file: usize,
     pub chunk: usize,
     pub piece: usize,
 }
 
-/// A whole chunk, with any part beyond the array's edge.
+/// The pixels of a whole chunk, including any padding beyond the array's edge.
 pub(super) enum ChunkPixels<'a> {
-    /// One patch has them all.
-    Lent(View<'a>),
+    /// One patch covers the whole chunk.
+    Borrowed(View<'a>),
     Composed(Buffer),
 }
 
 impl ChunkPixels<'_> {
-    /// Leaves a chunk that has been stored to `buffers`.
-    pub fn remember(self, buffers: &Buffers, id: ChunkId) {
+    /// Puts a stored chunk in the cache of `buffers`.
+    pub fn cache(self, buffers: &Buffers, id: ChunkId) {
         if let Self::Composed(pixels) = self {
-            buffers.remember(id, pixels);
+            buffers.cache(id, pixels);
         }
     }
 
     pub fn view(&self, array: &StoredArray) -> View<'_> {
         match self {
-            Self::Lent(pixels) => pixels.clone(),
+            Self::Borrowed(pixels) => pixels.clone(),
             Self::Composed(pixels) => View::dense(pixels, array.dtype.numeric(), &array.chunks),
         }
     }
 }
 
-/// One thread's means to compose the chunks of one file. It reads shards as they are when it first needs them.
+/// One thread's readers and buffers for the chunks of one file. It reads each shard as it is on first use.
 pub(super) struct ChunkUpdate<'a, 'k> {
     updater: &'a Updater<'a>,
     number: usize,
@@ -72,36 +72,40 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
         Self { updater, number, array, own, above, gathered, coarse }
     }
 
-    /// The new pixels of the one chunk that `touches` touch.
-    pub fn compose<'p>(&mut self, touches: &[Touch], input: &UpdateInput<'p>) -> Result<ChunkPixels<'p>> {
+    /// Returns the new pixels of the chunk that all `overlaps` are in.
+    pub fn compose<'p>(
+        &mut self,
+        overlaps: &[ChunkOverlap],
+        input: &UpdateInput<'p>,
+    ) -> Result<ChunkPixels<'p>> {
         self.updater.workers.check()?;
         let (array, buffers) = (self.array, self.updater.buffers);
-        let index = array.chunk_grid().cells().nth(touches[0].chunk);
+        let index = array.chunk_grid().cells().nth(overlaps[0].chunk);
         let whole = Region::new(&zip_with(&index, &array.chunks, |at, length| at * length), &array.chunks);
-        let recalled = buffers.recall((self.number, touches[0].chunk));
-        if let (UpdateInput::Patches(patches), [.., last]) = (input, touches)
+        let cached = buffers.take_cached((self.number, overlaps[0].chunk));
+        if let (UpdateInput::Patches(patches), [.., last]) = (input, overlaps)
             && let Some(pixels) = patches[last.piece].covering(&whole).filter(View::is_workable)
         {
-            buffers.for_chunks.give(recalled);
-            return Ok(ChunkPixels::Lent(pixels));
+            buffers.for_chunks.give(cached);
+            return Ok(ChunkPixels::Borrowed(pixels));
         }
 
-        let mut pixels = recalled.map_or_else(|| self.load(&index, touches, input), Ok)?;
+        let mut pixels = cached.map_or_else(|| self.load(&index, overlaps, input), Ok)?;
         let mut target = ViewMut::dense(&mut pixels, array.dtype, &array.chunks);
-        for touch in touches {
+        for overlap in overlaps {
             match input {
-                UpdateInput::Patches(patches) => patches[touch.piece].copy_into(&whole, &mut target),
-                UpdateInput::Above(regions, known) => {
-                    let part = regions[touch.piece].intersect(&whole);
-                    self.reduce(&part, known, target.part(&part.relative_to(&whole)))?;
+                UpdateInput::Patches(patches) => patches[overlap.piece].copy_into(&whole, &mut target),
+                UpdateInput::Above(regions, reductions) => {
+                    let part = regions[overlap.piece].intersect(&whole);
+                    self.reduce(&part, reductions, target.part(&part.relative_to(&whole)))?;
                 }
             }
         }
         Ok(ChunkPixels::Composed(pixels))
     }
 
-    /// What the chunk at `index` holds now, as far as `touches` leave any of that.
-    fn load(&mut self, index: &[usize], touches: &[Touch], input: &UpdateInput) -> Result<Buffer> {
+    /// Returns the current pixels of the chunk at `index`. It skips the read if `overlaps` replace them all.
+    fn load(&mut self, index: &[usize], overlaps: &[ChunkOverlap], input: &UpdateInput) -> Result<Buffer> {
         let (array, mut region) = (self.array, self.array.chunk_grid().region(index));
         if self.updater.locks_files {
             // Frames may have been appended to the chunk since its length was read.
@@ -109,14 +113,18 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
         }
         let is_covered = match input {
             UpdateInput::Patches(patches) => {
-                let dense = touches.iter().map(|it| &patches[it.piece]).filter(|patch| patch.is_dense());
-                let (places, volume) =
-                    (dense.map(|patch| &patch.region), |place: &Region| place.intersect(&region).volume());
-                places.clone().map(volume).sum::<usize>() >= region.volume()
-                    && uncovered(&region, places).is_empty()
+                let dense =
+                    overlaps.iter().map(|overlap| &patches[overlap.piece]).filter(|patch| patch.is_dense());
+                let (boxes, volume) =
+                    (dense.map(|patch| &patch.region), |patch: &Region| patch.intersect(&region).volume());
+                boxes.clone().map(volume).sum::<usize>() >= region.volume()
+                    && uncovered(&region, boxes).is_empty()
             }
             UpdateInput::Above(regions, _) => {
-                touches.iter().map(|it| regions[it.piece].intersect(&region).volume()).sum::<usize>()
+                overlaps
+                    .iter()
+                    .map(|overlap| regions[overlap.piece].intersect(&region).volume())
+                    .sum::<usize>()
                     == region.volume()
             }
         };
@@ -129,8 +137,8 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
         Ok(buffer)
     }
 
-    /// Fills `target` with what the level above makes of `region`, one of its cells at a time.
-    fn reduce(&mut self, region: &Region, known: &Reductions, mut target: ViewMut) -> Result<()> {
+    /// Fills `target` with `region`, downsampled from the level above one cell at a time.
+    fn reduce(&mut self, region: &Region, reductions: &Reductions, mut target: ViewMut) -> Result<()> {
         let Updater { levels, workers, locks_files, .. } = *self.updater;
         let (cells, factors) = (levels.cells(self.number - 1), &levels.downsampling.steps[self.number - 1]);
         let pieces =
@@ -139,7 +147,7 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
             let all = pieces.region(&cell);
             let piece = all.intersect(region);
             let mut target = target.part(&piece.relative_to(region));
-            if let Some((hash, pixels)) = known.chunks.get(&pieces.cells().position(&cell))
+            if let Some((hash, pixels)) = reductions.chunks.get(&pieces.cells().position(&cell))
                 && (!locks_files || self.above.encoded(&cell)?.map(XxHash3_64::oneshot) == *hash)
             {
                 let pixels = View::dense(pixels, self.array.dtype.numeric(), &all.shape);

@@ -7,15 +7,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::{Mutex, RwLock};
 
 use super::buffers::Buffers;
+use super::contrast::ContrastWindows;
 use super::levels::Levels;
-use super::lifecycle::{closed, create};
+use super::lifecycle::{closed_error, create};
 use super::metadata::{edit_group, set_length};
 use super::patch::{Patch, check_type};
 use super::recovery::{complete_manifests, recover};
 use super::settings::{LiveOptions, Settings};
 use super::unflushed::Unflushed;
 use super::updater::Updater;
-use super::windows::Windows;
 use crate::base::{DType, Monitor, Region, Result, View, Workers, refuse, volume, with_workers};
 use crate::formats::{stored_image, zarr_destination};
 use crate::ops::{EmptySource, Slice, check_slices};
@@ -28,10 +28,10 @@ use crate::zarr::{
     ABSENT, AxisName, CORRECTED, LabelDisplay, LiveRecord, StoredImage, WriteSession, WriteState,
 };
 
-/// A stored image whose pixels can be changed, and whose lower levels follow at once.
+/// A stored image whose pixels can be changed. Each change updates the lower levels too.
 ///
-/// Any number of threads and processes may write to one image, each with its own handle or not. It
-/// is locked only during a call or a batch, and each call works on the image as it is by then.
+/// Any number of threads and processes may write to one image, through one handle or several. The image is
+/// locked only during a call or a batch, and each call works on its current state.
 ///
 /// ```
 /// use zarramid::{AxisName, DType, Image, LiveImage, Options, Source, View};
@@ -48,12 +48,12 @@ use crate::zarr::{
 pub struct LiveImage {
     location: Location,
     settings: Settings,
-    /// Calls hold it for reading, so that a batch ends only between them.
+    /// Each write holds a read lock, so that a batch can end only between writes.
     batch: RwLock<Option<RegionBatch>>,
-    windows: Mutex<Windows>,
+    windows: Mutex<ContrastWindows>,
     unflushed: Unflushed,
-    /// Frames come one after another, so their buffers and the parsed metadata are worth keeping.
-    for_frames: Buffers,
+    /// Buffers and parsed metadata that are kept between appends, since those come in quick succession.
+    append_buffers: Buffers,
     after_last_append: Mutex<Option<(StoredImage, Levels)>>,
     is_closed: AtomicBool,
     process: u32,
@@ -62,7 +62,7 @@ pub struct LiveImage {
 struct RegionBatch {
     session: WriteSession,
     depth: usize,
-    /// The regions of level 0 that the lower levels have yet to follow.
+    /// The changed regions of level 0 for which the lower levels are still stale.
     changed: Mutex<Vec<Region>>,
 }
 
@@ -76,7 +76,9 @@ impl RegionBatch {
 }
 
 impl LiveImage {
-    /// Makes an image that holds only its fill value. A first axis of length 0 can grow, and is not reduced.
+    /// Creates an image that holds only its fill value.
+    ///
+    /// A first axis of length 0 is not downsampled, so that frames can be [appended](Self::append).
     pub fn create(
         path: impl Into<Address>,
         shape: &[usize],
@@ -84,10 +86,10 @@ impl LiveImage {
         options: Options,
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
-        Self::made_by(&Job::empty(Empty::Image { shape: shape.into() }, dtype, path, options), monitor)
+        Self::from_job(&Job::empty(Empty::Image { shape: shape.into() }, dtype, path, options), monitor)
     }
 
-    /// Makes the label image `name` of a stored image, with the shape of its level 0 and no labels yet.
+    /// Creates the empty label image `name` in a stored image, with that image's shape but no channel axis.
     pub fn create_labels(
         image: impl Into<Address>,
         name: &str,
@@ -102,19 +104,19 @@ impl LiveImage {
         let axes = stored.description.axis_names().into_iter().zip(stored.first().shape.iter().copied());
         let (names, shape): (Vec<_>, Vec<_>) = axes.filter(|(name, _)| *name != AxisName::C).unzip();
         if shape.contains(&0) {
-            refuse!(stored.node.location, "it has no frames to make labels for. Append one first");
+            refuse!(stored.node.location, "the image has no frames to make labels for. Append one first");
         }
         let source = EmptySource::new(&stored.node.location, &shape, dtype);
         options.metadata.axes = Some(names);
-        Self::made_by(&Job::labels(source, image, name, display, options), monitor)
+        Self::from_job(&Job::labels(source, image, name, display, options), monitor)
     }
 
-    fn made_by(job: &Job, monitor: &mut dyn Monitor) -> Result<Self> {
+    fn from_job(job: &Job, monitor: &mut dyn Monitor) -> Result<Self> {
         let (path, options) = create(job, monitor)?;
         Self::open(path, &options, monitor)
     }
 
-    /// Opens an image whose levels were made here, and repairs any that a killed writer has left stale.
+    /// Opens an image whose levels zarramid made, and repairs any that a killed writer has left stale.
     pub fn open(path: impl Into<Address>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
         Self::at(zarr_destination(path)?, options, monitor)
     }
@@ -128,36 +130,38 @@ impl LiveImage {
             batch: RwLock::default(),
             windows: Mutex::default(),
             unflushed: Unflushed::default(),
-            for_frames: Buffers::default(),
+            append_buffers: Buffers::default(),
             after_last_append: Mutex::default(),
             is_closed: AtomicBool::new(false),
             process: std::process::id(),
         };
         let is_deserted = WriteState::is_deserted(&image.location);
-        let session = image.begin(monitor)?;
-        is_deserted.then(|| complete_manifests(&session, image.settings, monitor)).transpose()?;
+        let session = image.open_session(monitor)?;
+        if is_deserted {
+            complete_manifests(&session, image.settings, monitor)?;
+        }
         Ok(image)
     }
 
-    /// Its absolute path, or its URL.
+    /// Returns the image's absolute path or URL.
     pub fn path(&self) -> &Path {
         self.location.path()
     }
 
-    /// The same, with the options that reach it.
+    /// Returns the image's path or URL together with its storage options.
     pub fn address(&self) -> Address {
         Address::from(&self.location)
     }
 
-    fn begin(&self, monitor: &mut dyn Monitor) -> Result<WriteSession> {
+    fn open_session(&self, monitor: &mut dyn Monitor) -> Result<WriteSession> {
         if self.is_closed.load(Relaxed) {
-            return Err(closed(&self.location, "Open it for writing again"));
+            return Err(closed_error(&self.location, "Open it for writing again"));
         }
         let session = WriteSession::shared(&self.location)?;
         recover(&session, self.settings, monitor).map(|()| session)
     }
 
-    /// Refuses if its regions can't be written, as in a bucket.
+    /// Checks that the store supports region writes. Object stores don't.
     pub fn check_regions(&self) -> Result<()> {
         if !self.location.capabilities().shared_locks {
             refuse!(
@@ -169,39 +173,44 @@ impl LiveImage {
         Ok(())
     }
 
-    /// Puts `pixels` in the places of level 0 that one slice per axis selects.
+    /// Writes `pixels` to the part of level 0 that `slices` select, with one slice for each axis.
     ///
-    /// Only the files that hold such places are rewritten, on every level.
+    /// On every level, only the files that hold changed pixels are rewritten.
     pub fn write(&self, slices: &[Slice], pixels: &View, monitor: &mut dyn Monitor) -> Result<()> {
         self.check_regions()?;
-        let (batch, own) = (self.batch.read(), &mut None);
+        let (batch, own_session) = (self.batch.read(), &mut None);
         let session = match &*batch {
             Some(batch) => &batch.session,
-            None => own.insert(self.begin(monitor)?),
+            None => own_session.insert(self.open_session(monitor)?),
         };
-        let (location, settings, (image, levels)) =
-            (&self.location, self.settings, Levels::open(&self.location)?);
+        let (location, settings) = (&self.location, self.settings);
+        let (image, levels) = Levels::open(location)?;
         check_type(location, levels.first().dtype, pixels)?;
         check_slices(location, slices, &levels.first().shape)?;
         if !slices.iter().map(|slice| &slice.count).eq(pixels.shape()) {
-            refuse!(location, "pixels of shape {:?} don't fill {slices:?}. Check both", pixels.shape());
+            refuse!(
+                location,
+                "pixels of shape {:?} don't fit the selection {slices:?}. Check the shape and the slices",
+                pixels.shape()
+            );
         }
         if !session.can_lock() {
             refuse!(
                 location,
-                "its file system has no locks, which region writes need. Mount it with locks (flock), or use write_image"
+                "region writes need file locks, and this file system has none. \
+                 Mount it with locks (flock), or use write_image"
             );
         }
         if pixels.shape().contains(&0) {
             return Ok(());
         }
 
-        let (patches, buffers) = (Patch::cut(slices, pixels, &levels.first().chunks), &Buffers::default());
+        let (patches, buffers) = (Patch::split(slices, pixels, &levels.first().chunks), &Buffers::default());
         let regions = || patches.iter().map(|patch| &patch.region);
         settings.run(&levels, regions(), monitor, |workers| {
             let updater = self.updater(&levels, session, buffers, workers);
             match &*batch {
-                Some(batch) => batch.defer(&patches).and_then(|()| updater.paste(&patches))?,
+                Some(batch) => batch.defer(&patches).and_then(|()| updater.write_level_0(&patches))?,
                 None => {
                     session.mark_stale(regions())?;
                     updater.write(&patches).and_then(|()| session.mark_fresh())?;
@@ -211,20 +220,20 @@ impl LiveImage {
         })
     }
 
-    /// Adds `frames` at the end of the first axis, which must not be reduced. A single frame may lack that axis.
+    /// Appends `frames` along the first axis, which must not be downsampled. One frame may omit that axis.
     ///
-    /// The image's labels get the new length too, with fill. It happens whole or not at all.
+    /// The image's labels grow too, and hold the fill value in the new frames. An append is atomic.
     pub fn append(&self, frames: &View, monitor: &mut dyn Monitor) -> Result<()> {
-        let (batch, session, settings) = (self.batch.read(), &self.begin(monitor)?, self.settings);
+        let (batch, session, settings) = (self.batch.read(), &self.open_session(monitor)?, self.settings);
         with_workers(settings.threads, 1, monitor, |workers| {
-            let turn = session.lock_metadata(workers)?;
-            let known = self
+            let lock = session.lock_metadata(workers)?;
+            let cached = self
                 .after_last_append
                 .lock()
                 .take()
                 .filter(|(image, levels)| image.node.is_current() && levels.has_stored_length());
-            let (image, levels) = known.map_or_else(|| Levels::open(&self.location), Ok)?;
-            let frames = self.checked_frames(&image, &levels, frames)?;
+            let (image, levels) = cached.map_or_else(|| Levels::open(&self.location), Ok)?;
+            let frames = self.check_frames(&image, &levels, frames)?;
             let start = levels.length();
             let longer = levels.with_length(start + frames.shape()[0]);
             let patches = [Patch::new(longer.frames_from(start), frames)];
@@ -232,23 +241,29 @@ impl LiveImage {
                 return Ok(());
             }
 
-            // Nobody else knows of files that begin beyond the length.
+            // Files that start beyond the current length need no lock, since no other writer can reach them.
             let depths = || levels.arrays.iter().map(|array| array.file_grid().cell[0]);
             let locks_files = depths().any(|depth| !start.is_multiple_of(depth));
             let updater =
-                Updater { locks_files, ..self.updater(&longer, session, &self.for_frames, workers) };
+                Updater { locks_files, ..self.updater(&longer, session, &self.append_buffers, workers) };
             session.keep_folder();
             session.mark_stale([&patches[0].region])?;
             let deferring = batch.as_ref().filter(|_| depths().any(|depth| depth > 1));
             let (stored, are_windows_due) = rayon::join(
-                || if deferring.is_some() { updater.paste(&patches) } else { updater.write(&patches) },
+                || {
+                    if deferring.is_some() {
+                        updater.write_level_0(&patches)
+                    } else {
+                        updater.write(&patches)
+                    }
+                },
                 || self.observe(&image, &patches),
             );
             stored.and_then(|()| set_length(&image, longer.length(), session, settings.sync, workers))?;
             deferring.map_or(Ok(()), |batch| batch.defer(&patches))?;
             session.mark_fresh()?;
             *self.after_last_append.lock() = Some((image, longer));
-            drop(turn);
+            drop(lock);
             if are_windows_due? { self.store_windows(session, workers) } else { Ok(()) }
         })
     }
@@ -271,31 +286,27 @@ impl LiveImage {
         }
     }
 
-    /// `frames` with the first axis, unless they can't be appended.
-    fn checked_frames<'a>(
-        &self,
-        image: &StoredImage,
-        levels: &Levels,
-        frames: &View<'a>,
-    ) -> Result<View<'a>> {
+    /// Checks that `frames` can be appended, and adds the first axis if they lack it.
+    fn check_frames<'a>(&self, image: &StoredImage, levels: &Levels, frames: &View<'a>) -> Result<View<'a>> {
         let (location, first, axis) = (&self.location, levels.first(), image.description.axes[0].name);
         if !levels.can_grow() {
             refuse!(
                 location,
-                "its first axis, {axis}, is reduced in the lower levels, so it can't grow. \
-                 Create it with length 0 there, or build its pyramid with the factor 1 for {axis}"
+                "the first axis, {axis}, is reduced in the lower levels, so it can't grow. Create the \
+                 image with length 0 on that axis, or build its pyramid with the factor 1 for {axis}"
             );
         }
         if history_in(&image.node.attributes).keys().any(|key| [CORRECTED, ABSENT].contains(&key.as_str())) {
             refuse!(
                 location,
-                "its record of corrections and fields would not hold for new frames. Append to the raw image, or to a new one"
+                "this image records an illumination correction or missing planes, and that record would \
+                 be wrong for new frames. Append to the raw image, or to a new one"
             );
         }
         if owner(image)?.is_some() {
             refuse!(
                 location,
-                "labels grow along with their image. Append to that, then write the labels' new region"
+                "labels grow along with their image. Append to the image, then write the labels' new frames"
             );
         }
         check_type(location, first.dtype, frames)?;
@@ -304,22 +315,23 @@ impl LiveImage {
         if frames.shape().get(1..) != Some(frame) {
             refuse!(
                 location,
-                "its frames have shape {frame:?}, and the data has {given:?}. Give one frame, or a stack of them"
+                "the image's frames have shape {frame:?}, and the data has {given:?}. \
+                 Give one frame, or a stack of frames"
             );
         }
         if volume(frame).saturating_mul(levels.length().saturating_add(frames.shape()[0])) > usize::MAX / 16 {
-            refuse!(location, "it would have more pixels than can be counted. Check the data's shape");
+            refuse!(location, "the image would have more pixels than can be counted. Check the data's shape");
         }
         Ok(frames)
     }
 
-    /// Samples `patches` for the contrast windows, and says whether those are now worth storing.
+    /// Samples `patches` for the contrast windows, and returns whether the windows should be stored now.
     fn observe(&self, image: &StoredImage, patches: &[Patch]) -> Result<bool> {
         Ok(self.windows.lock().observe(image, &LiveRecord::of(image)?, patches))
     }
 
     fn store_windows(&self, session: &WriteSession, workers: &Workers) -> Result<()> {
-        let _turn = session.lock_metadata(workers)?;
+        let _lock = session.lock_metadata(workers)?;
         let image = stored_image(&self.location)?;
         let mut windows = std::mem::take(&mut *self.windows.lock());
         if windows.is_empty() || LiveRecord::of(&image)?.sampled.is_empty() {
@@ -328,36 +340,36 @@ impl LiveImage {
         edit_group(&image, session, |ome, record| windows.apply(ome, record, image.first().dtype))
     }
 
-    /// From now until the matching [`end_batch`](Self::end_batch), writes change level 0 alone.
+    /// Starts a batch: until the matching [`end_batch`](Self::end_batch), writes change only level 0.
     pub fn begin_batch(&self, monitor: &mut dyn Monitor) -> Result<()> {
         self.check_regions()?;
         match &mut *self.batch.write() {
             Some(batch) => batch.depth += 1,
             none => {
-                *none =
-                    Some(RegionBatch { session: self.begin(monitor)?, depth: 1, changed: Mutex::default() })
+                *none = Some(RegionBatch {
+                    session: self.open_session(monitor)?,
+                    depth: 1,
+                    changed: Mutex::default(),
+                })
             }
         }
         Ok(())
     }
 
-    /// Ends a batch. The outermost makes the lower levels follow, and rewrites each of their files once.
+    /// Ends a batch. The outermost one updates the lower levels, and rewrites each changed file once.
     pub fn end_batch(&self, monitor: &mut dyn Monitor) -> Result<()> {
         let mut batch = self.batch.write();
         batch.iter_mut().for_each(|batch| batch.depth -= 1);
-        batch.take_if(|batch| batch.depth == 0).map_or(Ok(()), |batch| self.finish(batch, monitor))
+        batch.take_if(|batch| batch.depth == 0).map_or(Ok(()), |batch| self.finish_batch(batch, monitor))
     }
 
-    fn finish(
-        &self,
-        RegionBatch { session, changed, .. }: RegionBatch,
-        monitor: &mut dyn Monitor,
-    ) -> Result<()> {
-        let (settings, (_, levels), buffers) =
-            (self.settings, Levels::open(&self.location)?, &Buffers::default());
+    fn finish_batch(&self, batch: RegionBatch, monitor: &mut dyn Monitor) -> Result<()> {
+        let RegionBatch { session, changed, .. } = batch;
+        let (_, levels) = Levels::open(&self.location)?;
+        let (settings, buffers) = (self.settings, &Buffers::default());
         with_workers(settings.threads, 1, monitor, |workers| {
             let updater = self.updater(&levels, &session, buffers, workers);
-            updater.refresh(changed.into_inner()).and_then(|()| session.mark_fresh())
+            updater.update_lower_levels(changed.into_inner()).and_then(|()| session.mark_fresh())
         })
     }
 
@@ -366,7 +378,7 @@ impl LiveImage {
         if self.unflushed.is_empty() && self.windows.lock().is_empty() {
             return Ok(());
         }
-        let (session, Settings { sync, threads, .. }) = (&self.begin(monitor)?, self.settings);
+        let (session, Settings { sync, threads, .. }) = (&self.open_session(monitor)?, self.settings);
         with_workers(threads, 1, monitor, |workers| {
             self.store_windows(session, workers)?;
             self.unflushed.flush(session, sync, workers)?;
@@ -377,12 +389,12 @@ impl LiveImage {
     /// Ends any batch, and flushes. Dropping the handle does so too, but can't report a failure.
     pub fn close(&self, monitor: &mut dyn Monitor) -> Result<()> {
         let mut batch = self.batch.write();
-        batch.take().map_or(Ok(()), |batch| self.finish(batch, monitor))?;
+        batch.take().map_or(Ok(()), |batch| self.finish_batch(batch, monitor))?;
         if !self.is_closed.load(Relaxed) {
             self.flush(monitor)?;
         }
         if !self.is_closed.swap(true, Relaxed) {
-            // Appends leave it there.
+            // Appends leave the private folder in place.
             self.location.join(PRIVATE_FOLDER).remove_if_empty();
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! The levels of a stored image whose pyramid is ours, and so can be kept up to date.
+//! The levels of a stored image whose pyramid zarramid made, and so can keep up to date.
 
 use serde_json::json;
 
@@ -17,7 +17,7 @@ pub(super) struct Levels {
 }
 
 impl Levels {
-    /// The image at `location` as it is now.
+    /// Reads the current metadata of the image at `location`.
     pub fn open(location: &Location) -> Result<(StoredImage, Self)> {
         let image = stored_image(location)?;
         Self::of(&image).map(|levels| (image, levels))
@@ -26,8 +26,8 @@ impl Levels {
     fn of(image: &StoredImage) -> Result<Self> {
         let refusal = |cause: &str| {
             let remedy =
-                "Give it new ones with build_pyramid (zarramid pyramid), which leaves level 0 as it is";
-            Error::invalid(format!("it can't be written to, since {cause}. {remedy}"))
+                "Rebuild the lower levels with build_pyramid (zarramid pyramid), which keeps level 0";
+            Error::invalid(format!("this image can't be written to, since {cause}. {remedy}"))
                 .at(&image.node.location)
         };
         image.writable_version()?;
@@ -41,21 +41,21 @@ impl Levels {
         arrays.iter().try_for_each(|array| array.encoding().map(drop))?;
 
         let mut levels = Self { arrays, downsampling };
-        // An append sets each level's length on its own, and level 0's counts.
+        // An append sets the levels' lengths one by one, so they may differ. Level 0 has the true length.
         if levels.can_grow() {
             levels.set_length(levels.length());
         }
-        let follows = |(pair, factors): (&[StoredArray], &Dims)| {
+        let is_downsampled = |(pair, factors): (&[StoredArray], &Dims)| {
             pair[1].dtype == pair[0].dtype
                 && pair[1].shape == zip_with(&pair[0].shape, factors, usize::div_ceil)
                 && volume(factors) <= MAX_WINDOW
         };
-        let is_sound = levels.downsampling.method.check(levels.first().dtype).is_ok()
-            && levels.arrays.windows(2).zip(&levels.downsampling.steps).all(follows);
-        if is_sound { Ok(levels) } else { Err(refusal("its lower levels don't follow from level 0")) }
+        let is_consistent = levels.downsampling.method.check(levels.first().dtype).is_ok()
+            && levels.arrays.windows(2).zip(&levels.downsampling.steps).all(is_downsampled);
+        if is_consistent { Ok(levels) } else { Err(refusal("its lower levels don't match level 0")) }
     }
 
-    /// Those that `pyramid` is to have in `folder`.
+    /// Returns the levels that `pyramid` will have once it is stored in `folder`.
     pub fn planned(pyramid: &Pyramid, folder: &Location) -> Result<Self> {
         let arrays = pyramid.levels.iter().map(|level| level.layout.stored_at(folder.join(&level.path)));
         let steps = pyramid.levels.iter().filter_map(|level| level.factors.clone()).collect();
@@ -69,23 +69,23 @@ impl Levels {
         &self.arrays[0]
     }
 
-    /// Whether the first axis is left as it is on every level.
+    /// Whether no level downsamples the first axis.
     pub fn can_grow(&self) -> bool {
         self.downsampling.steps.iter().all(|factors| factors[0] == 1)
     }
 
-    /// That of the first axis.
+    /// Returns the length of the first axis.
     pub fn length(&self) -> usize {
         self.first().shape[0]
     }
 
-    /// Whether level 0 has that length in the store too.
+    /// Whether the stored metadata of level 0 still has this shape.
     pub fn has_stored_length(&self) -> bool {
         let stored = read_json(&self.first().node.main_document()).ok().flatten();
         stored.is_some_and(|stored| stored.get("shape") == Some(&json!(self.first().shape)))
     }
 
-    /// The same levels, as if their first axis had this length.
+    /// Returns a copy whose first axis has this length.
     pub fn with_length(&self, length: usize) -> Self {
         let mut levels = self.clone();
         levels.set_length(length);
@@ -96,12 +96,12 @@ impl Levels {
         self.arrays.iter_mut().for_each(|array| array.shape[0] = length);
     }
 
-    /// The whole frames from `start` on.
+    /// Returns the region of all frames from `start` on.
     pub fn frames_from(&self, start: usize) -> Region {
         Region::whole(&self.first().shape).with_range(0, start..self.length())
     }
 
-    /// The units of a level above the last that are whole chunks and whole windows.
+    /// Returns the grid of cells of a level, which must not be the last.
     pub fn cells(&self, number: usize) -> Grid {
         self.arrays[number].cell_grid(&self.downsampling.steps[number])
     }

@@ -1,4 +1,4 @@
-//! Changing a stored image's metadata: the length of its first axis, and its group's attributes.
+//! Edits a stored image's metadata: the length of its first axis, and its group's attributes.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::zarr::{
     label_names, namespace_mut, omero, read_json,
 };
 
-/// Gives an image and its labels another `length`. Level 0's comes first, and the rest follow it.
+/// Sets the length of the first axis of an image and its labels. Level 0 is changed first.
 pub(super) fn set_length(
     image: &StoredImage,
     length: usize,
@@ -18,33 +18,34 @@ pub(super) fn set_length(
     sync: bool,
     workers: &Workers,
 ) -> Result<()> {
-    let labels = followers(image)?;
+    let labels = growing_labels(image)?;
     let own = image.levels.iter().filter(|(_, array)| array.shape[0] != length);
     let of_labels =
         labels.iter().flat_map(|label| &label.levels).filter(|(_, array)| array.shape[0] < length);
-    let (turn, mut hasty) = (session.lock_arrays(workers)?, Vec::new());
+    let (lock, mut unsynced) = (session.lock_arrays(workers)?, Vec::new());
     for (_, array) in own.chain(of_labels) {
         let file = array.node.main_document();
-        let mut document = read_json(&file)?.ok_or_else(|| Error::damaged(&file, "it has been removed"))?;
+        let mut document =
+            read_json(&file)?.ok_or_else(|| Error::damaged(&file, "this metadata file has been removed"))?;
         let old = json_bytes(&document);
         document.insert("shape".into(), json!([&[length], &array.shape[1..]].concat()));
         let new = json_bytes(&document);
-        match hasty.is_empty() && amend(&file, &old, &new)? {
+        match unsynced.is_empty() && amend(&file, &old, &new)? {
             true => {}
-            // A loss of power must not empty the file that the earlier frames need.
+            // Sync first, or a power loss could empty the metadata that the earlier frames need.
             false if sync => session.replace(&file, &new, false)?,
-            false => hasty.push((file, new)),
+            false => unsynced.push((file, new)),
         }
     }
-    replace_and_sync_later(hasty, session.workspace())?;
-    drop(turn);
+    replace_and_sync_later(unsynced, session.workspace())?;
+    drop(lock);
     if image.description.axes[0].name == AxisName::C && image.description.label.is_none() {
         return add_channels(image, length, session);
     }
     session.refresh_consolidated()
 }
 
-/// Turns `old` into `new` in place if one digit does that, as for nine frames in ten, and says whether it did.
+/// Patches the file in place if only one byte changes, as in nine of ten appends. Returns whether it did.
 fn amend(file: &Location, old: &[u8], new: &[u8]) -> Result<bool> {
     match Vec::from_iter((0..old.len()).filter(|&at| new.get(at) != Some(&old[at])).take(2))[..] {
         [at] if old.len() == new.len() => file.amend(old, at, new[at]),
@@ -52,8 +53,8 @@ fn amend(file: &Location, old: &[u8], new: &[u8]) -> Result<bool> {
     }
 }
 
-/// The label images that grow along with `image`.
-pub(super) fn followers(image: &StoredImage) -> Result<Vec<StoredImage>> {
+/// Returns the label images that grow along with `image`.
+pub(super) fn growing_labels(image: &StoredImage) -> Result<Vec<StoredImage>> {
     let (location, axis) = (&image.node.location, image.description.axes[0].name);
     let mut labels = Vec::new();
     for name in if axis == AxisName::C { Vec::new() } else { label_names(location)? } {
@@ -64,21 +65,21 @@ pub(super) fn followers(image: &StoredImage) -> Result<Vec<StoredImage>> {
     Ok(labels)
 }
 
-/// Gives `omero` an entry for each of `count` channels, with a window that follows its pixels if it is new.
+/// Extends `omero` to `count` channels. The windows of the new channels follow the pixels that are written.
 fn add_channels(image: &StoredImage, count: usize, session: &WriteSession) -> Result<()> {
-    let usual = omero(&[], &vec![contrast(Vec::new(), image.first().dtype); count], 0);
+    let defaults = omero(&[], &vec![contrast(Vec::new(), image.first().dtype); count], 0);
     edit_group(image, session, |ome, LiveRecord { sampled, .. }| {
         let Some(Value::Array(entries)) = ome.get_mut("omero").and_then(|omero| omero.get_mut("channels"))
         else {
             return;
         };
         sampled.resize(entries.len(), None);
-        entries.extend((entries.len()..count).map(|channel| usual["channels"][channel].clone()));
+        entries.extend((entries.len()..count).map(|channel| defaults["channels"][channel].clone()));
         sampled.resize(entries.len(), Some(0));
     })
 }
 
-/// Replaces the metadata of `image`, once `change` has had its NGFF part and its record.
+/// Applies `change` to the NGFF attributes and the live record of `image`, and stores the result.
 pub(super) fn edit_group(
     image: &StoredImage,
     session: &WriteSession,

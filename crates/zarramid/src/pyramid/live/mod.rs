@@ -1,13 +1,17 @@
-//! The push driver: changing a stored image in place, as its pixels arrive.
+//! The live driver: changes a stored image in place, as its pixels arrive.
 //!
-//! A write puts its `patch`es into level 0, and the `updater` makes what follows from them, in
-//! a `pass` for each level. An `image` takes regions and frames, from many writers at once. A `mosaic`
-//! has one writer, which buffers tiles for its `canvas`, and makes room for them with a `relink`.
+//! There are two handles. `image` takes regions and frames, from many writers at once. `mosaic` has one
+//! writer: it collects tiles in a `queue` and stores them on its `canvas`, which grows through `relink`.
+//!
+//! Both turn pixels into `patch`es of level 0 for the `updater`, which runs one `pass` for each level. A pass
+//! computes each chunk in `chunk_update`, and swaps the files in `replace`. The changed regions are logged
+//! first, so that `recovery` can finish the work of a killed writer.
 
 mod buffers;
 mod canvas;
 mod chunk_reuse;
 mod chunk_update;
+mod contrast;
 mod image;
 mod levels;
 mod lifecycle;
@@ -26,7 +30,6 @@ mod tests;
 mod unflushed;
 mod update;
 mod updater;
-mod windows;
 
 pub use image::LiveImage;
 pub use mosaic::Mosaic;

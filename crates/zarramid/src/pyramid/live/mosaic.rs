@@ -1,4 +1,4 @@
-//! A mosaic that takes tiles: the calls, and the thread that sees to it that none waits long.
+//! The public handle of a mosaic, and the timer thread that stores queued tiles.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::canvas::Canvas;
-use super::lifecycle::{closed, create};
+use super::lifecycle::{closed_error, create};
 use super::patch::check_type;
 use super::queue::TileQueue;
 use super::settings::LiveOptions;
@@ -22,7 +22,7 @@ use crate::zarr::{Area, StoredArray};
 
 /// An image that takes tiles at any position, and grows in every direction to hold them.
 ///
-/// It keeps other writers out until it is closed or dropped. Dropping stores what is waiting, but
+/// A mosaic locks out other writers until it is closed or dropped. Dropping it stores the waiting tiles, but
 /// doesn't trim, and can't report a failure.
 ///
 /// ```
@@ -46,28 +46,29 @@ pub struct Mosaic {
 
 struct Shared {
     location: Location,
-    /// For its type, chunks and leading axes, which stay.
+    /// Level 0 as it was on opening. Only its type, chunks and leading axes are used, which never change.
     first: StoredArray,
-    /// Absent once it is closed. Whoever needs both locks takes this one first.
+    /// `None` once the mosaic is closed. To hold both locks, take this one before `status`.
     canvas: Mutex<Option<Canvas>>,
     status: Mutex<MosaicStatus>,
-    arrival: Condvar,
+    wake_timer: Condvar,
 }
 
 struct MosaicStatus {
     queue: TileQueue,
-    /// Of all tiles, stored or not.
+    /// The bounding box of all tiles, stored or queued.
     bounds: Option<Area>,
     reserve: Option<Area>,
     extent: Extent,
-    /// Whether tiles are refused, which they are from the start of a close.
+    /// Whether new tiles are refused. It is set as soon as a close starts.
     is_closed: bool,
-    /// Whether the timer is to end.
-    is_over: bool,
+    stop_timer: bool,
 }
 
 impl Mosaic {
-    /// Makes an empty mosaic, whose tiles have `leading_shape` before y and x. Its canvas covers `reserve` from the start.
+    /// Creates an empty mosaic, whose tiles have the axes `leading_shape` before y and x.
+    ///
+    /// The canvas covers `reserve` from the start.
     pub fn create(
         path: impl Into<Address>,
         dtype: DType,
@@ -81,19 +82,21 @@ impl Mosaic {
         Self::open(path, &options, monitor)
     }
 
-    /// Opens a mosaic to add more tiles, and repairs any levels that a kill has left stale.
+    /// Opens a mosaic to add more tiles, and repairs any levels that a killed writer has left stale.
     pub fn open(path: impl Into<Address>, options: &LiveOptions, monitor: &mut dyn Monitor) -> Result<Self> {
-        let mut mosaic = Self::untimed(zarr_destination(path)?, options, monitor)?;
+        let mut mosaic = Self::open_without_timer(zarr_destination(path)?, options, monitor)?;
         let shared = mosaic.shared.clone();
         let timer =
-            std::thread::Builder::new().name("zarramid-mosaic".into()).spawn(move || shared.keep_time());
+            std::thread::Builder::new().name("zarramid-mosaic".into()).spawn(move || shared.run_timer());
         mosaic.timer =
-            Some(timer.map_err(|cause| Error::io(&mosaic.shared.location, "start its thread", cause))?);
+            Some(timer.map_err(|cause| {
+                Error::io(&mosaic.shared.location, "start the mosaic's timer thread", cause)
+            })?);
         Ok(mosaic)
     }
 
-    /// One whose tiles wait until there are enough, however long that takes.
-    pub(super) fn untimed(
+    /// Opens a mosaic without a timer thread, so tiles wait until the queue is full or flushed.
+    pub(super) fn open_without_timer(
         location: Location,
         options: &LiveOptions,
         monitor: &mut dyn Monitor,
@@ -101,80 +104,81 @@ impl Mosaic {
         let (canvas, state) = Canvas::open(&location, options, monitor)?;
         let first = state.levels.first().clone();
         let status = MosaicStatus {
-            queue: TileQueue::new(&first, canvas.settings.spare / 4),
+            queue: TileQueue::new(&first, canvas.settings.spare_bytes / 4),
             bounds: state.mosaic.bounds,
             reserve: state.mosaic.reserve,
             extent: state.extent,
             is_closed: false,
-            is_over: false,
+            stop_timer: false,
         };
         let (canvas, status) = (Mutex::new(Some(canvas)), Mutex::new(status));
-        let shared = Arc::new(Shared { location, first, canvas, status, arrival: Condvar::new() });
+        let shared = Arc::new(Shared { location, first, canvas, status, wake_timer: Condvar::new() });
         Ok(Self { shared, timer: None, process: std::process::id() })
     }
 
-    /// Its absolute path, or its URL.
+    /// Returns the mosaic's absolute path or URL.
     pub fn path(&self) -> &Path {
         self.shared.location.path()
     }
 
-    /// The same, with the options that reach it.
+    /// Returns the mosaic's path or URL together with its storage options.
     pub fn address(&self) -> Address {
         Address::from(&self.shared.location)
     }
 
-    /// The smallest area that holds every tile, if there is any.
+    /// Returns the smallest area that holds every tile, or `None` if there are no tiles.
     pub fn bounds(&self) -> Option<Area> {
         self.shared.status.lock().bounds.clone()
     }
 
-    /// The area that is set aside, if one is.
+    /// Returns the reserved area, if there is one.
     pub fn reserve(&self) -> Option<Area> {
         self.shared.status.lock().reserve.clone()
     }
 
-    /// Makes the canvas cover `area` now, so that no key or coordinate changes while tiles stay within it.
+    /// Grows the canvas to cover `area` now, so that tiles within it change no chunk key or coordinate.
     pub fn set_reserve(&self, area: Area, monitor: &mut dyn Monitor) -> Result<()> {
-        self.admit(&area).map(drop).map_err(|error| error.context("reserve"))?;
+        self.check_can_add(&area).map(drop).map_err(|error| error.context("reserve"))?;
         self.shared.store(&mut self.shared.canvas.lock(), None, Some(area), monitor)
     }
 
-    /// Puts `tile` with its first pixel at `y` and `x`, over whatever is there.
+    /// Places `tile` with its first pixel at `y` and `x`, over any earlier tiles.
     ///
-    /// It may wait in a copy for up to a second. If storing fails meanwhile, those that wait go on
-    /// waiting, and the next call tries again. A tile whose own call fails has to be added again.
+    /// The tile may be copied and queued for up to a second. If storing the queue fails, its tiles stay
+    /// queued, and the next call tries again. If this call itself fails, add the tile again.
     pub fn add(&self, tile: &View, [y, x]: [i64; 2], monitor: &mut dyn Monitor) -> Result<()> {
-        let Shared { location, first, canvas, arrival, .. } = &*self.shared;
+        let Shared { location, first, canvas, wake_timer, .. } = &*self.shared;
         check_type(location, first.dtype, tile)?;
         let (leading, shape) = (&first.shape[..first.shape.len() - 2], tile.shape());
         let Some(&[height, width]) = shape.strip_prefix(leading).filter(|plane| !plane.contains(&0)) else {
             let expected = String::from_iter(leading.iter().map(|length| format!("{length}, ")));
             refuse!(
                 location,
-                "its tiles have shape [{expected}height, width], but this has {shape:?}. Check the tile"
+                "the mosaic's tiles have shape [{expected}height, width], but this has {shape:?}. \
+                 Check the tile's shape"
             );
         };
         let area = [(y, height), (x, width)]
             .map(|(start, length)| start..start.saturating_add_unsigned(length as u64));
 
-        let mut status = self.admit(&area)?;
-        // Growth may be refused or take long, so no tile waits for it.
+        let mut status = self.check_can_add(&area)?;
+        // Growing may fail or take long, so a tile outside the canvas is never queued.
         if !(status.extent.contains(&area) && status.queue.offer(&area, tile)) {
             drop(status);
             return self.shared.store(&mut canvas.lock(), Some((&area, tile.clone())), None, monitor);
         }
         status.bounds = Some(hull(&area, status.bounds.as_ref()));
-        arrival.notify_one();
+        wake_timer.notify_one();
         Ok(())
     }
 
-    /// Its status, unless the mosaic can't take `area`.
-    fn admit(&self, area: &Area) -> Result<MutexGuard<'_, MosaicStatus>> {
+    /// Checks that the mosaic is open and can hold `area`, and returns its locked status.
+    fn check_can_add(&self, area: &Area) -> Result<MutexGuard<'_, MosaicStatus>> {
         let Shared { location, first, status, .. } = &*self.shared;
         self.check_process()?;
         let status = status.lock();
         if status.is_closed {
-            return Err(closed(location, REOPEN));
+            return Err(closed_error(location, REOPEN));
         }
         for area in [area, &hull(&hull(area, status.bounds.as_ref()), status.reserve.as_ref())] {
             check_area(area, &first.chunks, &first.shape, first.dtype).map_err(|error| error.at(location))?;
@@ -186,13 +190,13 @@ impl Mosaic {
         if self.process != std::process::id() {
             refuse!(
                 self.shared.location,
-                "a mosaic has one writing process. Send the tiles to the one that opened it"
+                "a mosaic has one writing process. Send the tiles to the process that opened it"
             );
         }
         Ok(())
     }
 
-    /// Stores every tile that has been added, on every level, and waits until that is on disk.
+    /// Stores all added tiles on every level, and waits until they are on disk.
     pub fn flush(&self, monitor: &mut dyn Monitor) -> Result<()> {
         self.check_process()?;
         let mut canvas = self.shared.canvas.lock();
@@ -202,9 +206,9 @@ impl Mosaic {
         canvas.iter().try_for_each(|canvas| canvas.flush(monitor))
     }
 
-    /// Flushes, and lets other writers in. With `trim`, the canvas shrinks to the chunks that its tiles touch.
+    /// Flushes, and releases the lock. With `trim`, the canvas shrinks to the chunks that the tiles touch.
     ///
-    /// If it fails, the mosaic stays open, and keeps the tiles that aren't stored.
+    /// If closing fails, the mosaic stays open, and keeps the tiles that aren't stored.
     pub fn close(&self, trim: bool, monitor: &mut dyn Monitor) -> Result<()> {
         self.check_process()?;
         let (shared, mut canvas) = (&self.shared, self.shared.canvas.lock());
@@ -216,14 +220,14 @@ impl Mosaic {
         let closed =
             stored.and_then(|()| canvas.iter_mut().try_for_each(|canvas| canvas.finish(trim, monitor)));
         shared.status.lock().is_closed = closed.is_ok();
-        closed.map(|()| shared.end(&mut canvas))
+        closed.map(|()| shared.release(&mut canvas))
     }
 }
 
 const REOPEN: &str = "Open it again to add more tiles";
 
 impl Shared {
-    /// Stores the tiles that are waiting, and then `last`.
+    /// Stores the queued tiles, and then `last`.
     fn store(
         &self,
         canvas: &mut Option<Canvas>,
@@ -231,42 +235,42 @@ impl Shared {
         reserve: Option<Area>,
         monitor: &mut dyn Monitor,
     ) -> Result<()> {
-        let canvas = canvas.as_mut().ok_or_else(|| closed(&self.location, REOPEN))?;
+        let canvas = canvas.as_mut().ok_or_else(|| closed_error(&self.location, REOPEN))?;
         let (waiting, reserve) = {
             let mut status = self.status.lock();
-            (status.queue.take_up(), reserve.or(status.reserve.clone()))
+            (status.queue.start_storing(), reserve.or(status.reserve.clone()))
         };
-        let (dtype, also) = (self.first.dtype.numeric(), last.as_ref().map(|(area, _)| *area));
+        let (dtype, unqueued) = (self.first.dtype.numeric(), last.as_ref().map(|(area, _)| *area));
         let copies = waiting.iter().map(|tile| (&tile.area, View::dense(&tile.pixels, dtype, &tile.shape)));
         let (tiles, start) = (Vec::from_iter(copies.chain(last)), Instant::now());
         let stored = canvas.store(&tiles, reserve.as_ref(), monitor);
 
         let status = &mut *self.status.lock();
         let extent = stored.inspect_err(|_| {
-            status.queue.failed();
-            self.arrival.notify_one();
+            status.queue.mark_failed();
+            self.wake_timer.notify_one();
         })?;
-        status.queue.stored(waiting.len(), also, start.elapsed());
-        status.bounds = also.map(|area| hull(area, status.bounds.as_ref())).or(status.bounds.take());
+        status.queue.mark_stored(waiting.len(), unqueued, start.elapsed());
+        status.bounds = unqueued.map(|area| hull(area, status.bounds.as_ref())).or(status.bounds.take());
         (status.extent, status.reserve) = (extent, reserve);
         Ok(())
     }
 
-    /// Lets go of the image, and ends the timer.
-    fn end(&self, canvas: &mut Option<Canvas>) {
+    /// Releases the image's lock, and stops the timer thread.
+    fn release(&self, canvas: &mut Option<Canvas>) {
         *canvas = None;
-        self.status.lock().is_over = true;
-        self.arrival.notify_one();
+        self.status.lock().stop_timer = true;
+        self.wake_timer.notify_one();
     }
 
-    /// Stores tiles as they fall due, until the mosaic is closed.
-    fn keep_time(&self) {
+    /// Stores the queue whenever it is due, until the mosaic is closed.
+    fn run_timer(&self) {
         let mut status = self.status.lock();
-        while !status.is_over {
+        while !status.stop_timer {
             match status.queue.due {
-                None => self.arrival.wait(&mut status),
-                Some(due) if Instant::now() < due => drop(self.arrival.wait_until(&mut status, due)),
-                // A failure comes up again when a caller next stores.
+                None => self.wake_timer.wait(&mut status),
+                Some(due) if Instant::now() < due => drop(self.wake_timer.wait_until(&mut status, due)),
+                // The error can be dropped, since the next caller retries and gets its own.
                 Some(_) => MutexGuard::unlocked(&mut status, || {
                     drop(self.store(&mut self.canvas.lock(), None, None, &mut ()))
                 }),
@@ -278,11 +282,11 @@ impl Shared {
 impl Drop for Mosaic {
     fn drop(&mut self) {
         if self.check_process().is_err() {
-            // The thread is the parent's.
+            // In a forked child, the timer thread doesn't exist and can't be joined.
             return std::mem::forget(self.timer.take());
         }
         let _ = self.close(false, &mut ());
-        self.shared.end(&mut self.shared.canvas.lock());
+        self.shared.release(&mut self.shared.canvas.lock());
         self.timer.take().map(JoinHandle::join);
     }
 }

@@ -1,13 +1,13 @@
-//! Pixels on their way into level 0.
+//! Pixels to be written into level 0.
 
 use crate::base::{DType, Dims, Error, ErrorKind, Region, Result, View, ViewMut};
 use crate::ops::{Slice, selected, spanned};
 use crate::storage::Location;
 
-/// Pixels, and the evenly spaced places that they go to.
+/// Pixels, and the evenly spaced positions in level 0 that they go to.
 pub(super) struct Patch<'a> {
     pub slices: Vec<Slice>,
-    /// The box that holds those places.
+    /// The bounding box of those positions.
     pub region: Region,
     pub pixels: View<'a>,
 }
@@ -17,8 +17,8 @@ impl<'a> Patch<'a> {
         Self { slices: region.ranges().map(Slice::from).collect(), region, pixels }
     }
 
-    /// `pixels` in as few patches as it takes for each to have a pixel in every chunk that its box touches.
-    pub fn cut(slices: &[Slice], pixels: &View<'a>, chunks: &[usize]) -> Vec<Self> {
+    /// Splits `pixels` into the fewest patches that each have a pixel in every chunk that their box touches.
+    pub fn split(slices: &[Slice], pixels: &View<'a>, chunks: &[usize]) -> Vec<Self> {
         let borders = |(slice, &chunk): (&Slice, &usize)| {
             if slice.step > chunk { slice.borders(chunk) } else { vec![0, slice.count] }
         };
@@ -27,25 +27,25 @@ impl<'a> Patch<'a> {
         let patch = |index: Dims| {
             let part: Region = index.iter().zip(&borders).map(|(&n, at)| at[n]..at[n + 1]).collect();
             let region = spanned(slices, &part);
-            let own =
+            let slice =
                 |axis: usize| Slice { start: region.start[axis], count: part.shape[axis], ..slices[axis] };
-            Self { slices: (0..slices.len()).map(own).collect(), pixels: pixels.part(&part), region }
+            Self { slices: (0..slices.len()).map(slice).collect(), pixels: pixels.part(&part), region }
         };
         Region::whole(&counts).indices().map(patch).collect()
     }
 
-    /// Whether it has every pixel of its box.
+    /// Whether the patch has every pixel of its bounding box.
     pub fn is_dense(&self) -> bool {
         *self.pixels.shape() == *self.region.shape
     }
 
-    /// Its pixels for `region`, if it has every one of them.
+    /// Returns the patch's pixels in `region`, if it has all of them.
     pub fn covering(&self, region: &Region) -> Option<View<'a>> {
         let part = selected(&self.slices, region);
         (part.shape == region.shape).then(|| self.pixels.part(&part))
     }
 
-    /// Copies the pixels that it has for `chunk` into `target`, which stands for that region.
+    /// Copies the patch's pixels in the region `chunk` into `target`, which holds that region.
     pub fn copy_into(&self, chunk: &Region, target: &mut ViewMut) {
         let part = selected(&self.slices, chunk);
         let steps: Dims = self.slices.iter().map(|slice| slice.step).collect();
@@ -54,11 +54,12 @@ impl<'a> Patch<'a> {
     }
 }
 
-/// Refuses `pixels` unless they are of the image's `own` type.
-pub(super) fn check_type(image: &Location, own: DType, pixels: &View) -> Result<()> {
-    if pixels.dtype() == own {
+/// Checks that `pixels` have the image's type, `dtype`.
+pub(super) fn check_type(image: &Location, dtype: DType, pixels: &View) -> Result<()> {
+    let given = pixels.dtype();
+    if given == dtype {
         return Ok(());
     }
-    let problem = format!("it holds {own}, but these pixels are {}. Convert them first", pixels.dtype());
+    let problem = format!("the image holds {dtype}, but these pixels are {given}. Convert them first");
     Err(Error::new(ErrorKind::Type, problem).at(image))
 }

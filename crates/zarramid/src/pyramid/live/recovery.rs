@@ -1,4 +1,4 @@
-//! Finishing what a writer that failed or was killed has left undone.
+//! Finishes the work of a writer that failed or was killed.
 
 use super::buffers::Buffers;
 use super::levels::Levels;
@@ -11,37 +11,37 @@ use crate::base::{Monitor, Region, Result, Workers, with_workers};
 use crate::storage::Location;
 use crate::zarr::{AbandonedLog, WriteSession};
 
-/// Brings the lower levels up to date wherever a dead writer's log says that they may not be.
+/// Updates the lower levels in every region that a dead writer's log marks as stale.
 pub(super) fn recover(session: &WriteSession, settings: Settings, monitor: &mut dyn Monitor) -> Result<()> {
     let logs = session.abandoned()?;
     if logs.is_empty() {
         return Ok(());
     }
-    with_workers(settings.threads, 1, monitor, |workers| mend(logs, session, settings, workers))
+    with_workers(settings.threads, 1, monitor, |workers| replay_logs(logs, session, settings, workers))
 }
 
-/// Enters the files of a writer that ended without a flush in the manifests.
+/// Adds to the manifests the files of a writer that ended without a flush.
 pub(super) fn complete_manifests(
     session: &WriteSession,
     settings: Settings,
     monitor: &mut dyn Monitor,
 ) -> Result<()> {
-    with_workers(settings.threads, 1, monitor, |workers| list_unlisted(session, settings, workers))
+    with_workers(settings.threads, 1, monitor, |workers| add_unlisted_files(session, settings, workers))
 }
 
-fn list_unlisted(session: &WriteSession, settings: Settings, workers: &Workers) -> Result<()> {
+fn add_unlisted_files(session: &WriteSession, settings: Settings, workers: &Workers) -> Result<()> {
     Unflushed::unlisted(session.node(), workers)?.flush(session, settings.sync, workers)
 }
 
-/// Does both for an image that nobody has open, on the threads of `workers`.
+/// Does the work of [`recover`] and [`complete_manifests`] for an image that is not open.
 pub(crate) fn repair_live_image(image: &Location, workers: &Workers) -> Result<()> {
     let session = WriteSession::shared(image)?;
     let settings = Settings::new(&Levels::open(image)?.1, &LiveOptions::default())?;
-    mend(session.abandoned()?, &session, settings, workers)?;
-    list_unlisted(&session, settings, workers)
+    replay_logs(session.abandoned()?, &session, settings, workers)?;
+    add_unlisted_files(&session, settings, workers)
 }
 
-fn mend(
+fn replay_logs(
     logs: Vec<AbandonedLog>,
     session: &WriteSession,
     settings: Settings,
@@ -57,23 +57,23 @@ fn mend(
         workers,
         locks_files: session.is_shared(),
     };
-    let turn = session.lock_metadata(workers)?;
+    let lock = session.lock_metadata(workers)?;
     let (image, levels) = Levels::open(session.node())?;
     let first = levels.first();
     let regions =
         logs.iter().flat_map(|log| &log.regions).filter(|region| region.fits_rank(first.shape.len()));
 
-    // An append counts once level 0 has its length. Frames beyond that are taken out again.
-    let reach = regions.clone().map(|region| region.start[0] + region.shape[0]).max().unwrap_or(0);
-    let longer = levels.with_length(reach);
+    // An append is committed once level 0 has the new length. Frames beyond that length are erased.
+    let logged_length = regions.clone().map(|region| region.start[0] + region.shape[0]).max().unwrap_or(0);
+    let longer = levels.with_length(logged_length);
     if levels.can_grow() {
-        if reach > levels.length() {
+        if logged_length > levels.length() {
             let frames = longer.frames_from(levels.length());
             updater(&longer).write(&[Patch::new(frames.clone(), first.fill.repeated(&frames.shape))])?;
         }
         set_length(&image, levels.length(), session, settings.sync, workers)?;
     }
-    drop(turn);
+    drop(lock);
 
     let whole = Region::whole(&first.shape);
     let changed = Vec::from_iter(regions.map(|region| region.intersect(&whole)).filter(|it| !it.is_empty()));
@@ -81,7 +81,7 @@ fn mend(
     for region in &changed {
         unflushed.add(0, files.touching(region).indices().map(|index| files.cells().position(&index)));
     }
-    updater(&levels).refresh(changed)?;
+    updater(&levels).update_lower_levels(changed)?;
     unflushed.flush(session, settings.sync, workers)?;
     logs.into_iter().try_for_each(AbandonedLog::settle)
 }

@@ -1,17 +1,17 @@
-//! Moving a mosaic onto another canvas, all at once.
+//! Moves a mosaic onto a new canvas, in one commit.
 //!
-//! A level whose chunks still line up gets them as links under their new keys. The others are made
-//! again, but only where the level above has chunks, so empty canvas costs nothing.
+//! If a level's chunks still line up, they are linked under their new keys. Other levels are recomputed, but
+//! only where the level above has chunks, so empty canvas costs nothing.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::buffers::Buffers;
-use super::chunk_reuse::{ChunkReuse, supplies};
+use super::chunk_reuse::{ChunkReuse, plan_reuse};
 use super::levels::Levels;
 use super::settings::Settings;
 use super::state::MosaicState;
-use super::unflushed::{Unflushed, present, sync_files};
+use super::unflushed::{Unflushed, existing_files, sync_files};
 use super::updater::Updater;
 use crate::base::{Dims, Error, ErrorKind, Result, Workers};
 use crate::pyramid::plan::{Extent, documents_of, hull, plan_canvas};
@@ -20,7 +20,7 @@ use crate::zarr::{
     ArrayEntries, ArrayEntry, Intent, MosaicRecord, StoredArray, WriteSession, check_complete, json_bytes,
 };
 
-/// Puts the mosaic on `extent`, or on as much more as it takes to lose no chunk.
+/// Moves the mosaic to a canvas of `extent`, enlarged if needed to keep every stored chunk.
 pub(super) fn relink(
     before: &MosaicState,
     extent: &Extent,
@@ -35,15 +35,11 @@ pub(super) fn relink(
     let areas = stored[0].iter().map(|index| before.extent.area(&chunks.region(index)));
     let extent = &Extent(areas.fold(extent.0.clone(), |all, area| hull(&area, Some(&all))));
 
-    let (output, staging) =
-        (plan_canvas(&before.image, extent, before.record.sampled.clone(), mosaic)?, session.staging());
+    let output = plan_canvas(&before.image, extent, before.record.sampled.clone(), mosaic)?;
+    let staging = session.staging();
     let mut levels = Levels::planned(&output.pyramid, &staging)?;
-    let supplies = supplies(
-        &before.levels,
-        stored,
-        &levels,
-        [0, 1].map(|axis| before.extent.0[axis].start - extent.0[axis].start),
-    )?;
+    let shift = [0, 1].map(|axis| before.extent.0[axis].start - extent.0[axis].start);
+    let plans = plan_reuse(&before.levels, stored, &levels, shift)?;
     let mut intent = Intent { retire: documents_of(""), sync: true, ..Intent::default() };
     let first_level = intent.retire.len();
     intent.retire.extend(before.image.levels.iter().map(|(dataset, _)| dataset.path.clone()));
@@ -51,18 +47,19 @@ pub(super) fn relink(
         output.pyramid.levels.iter().map(|level| &level.path).filter(|path| !intent.retire.contains(path))
     {
         if session.node().join(path).exists()? {
-            let problem = "a new level needs this path. Move away what is there";
+            let problem = "a new level needs this path, but something is already here. Move it away";
             return Err(Error::new(ErrorKind::Exists, problem).at(session.node().join(path)));
         }
     }
 
     let mut files = Vec::new();
-    for (number, (reuse, old)) in supplies.iter().zip(&before.levels.arrays).enumerate() {
+    for (number, (reuse, old)) in plans.iter().zip(&before.levels.arrays).enumerate() {
         let (new, kept) = (&mut levels.arrays[number], Vec::from_iter(&reuse.kept));
         let link = |(to, from): &(&Dims, &Dims)| old.file(from).link(&new.file(to));
-        let is_linked = match !staging.capabilities().atomic_rename {
-            true => staging.each(&kept, |pair| workers.check().and_then(|()| link(pair)).map(|()| true))?,
-            false => workers.map_in_order(kept.len(), |at| Ok(link(&kept[at]).is_ok()))?,
+        let is_linked = if staging.capabilities().atomic_rename {
+            workers.map_in_order(kept.len(), |at| Ok(link(&kept[at]).is_ok()))?
+        } else {
+            staging.each(&kept, |pair| workers.check().and_then(|()| link(pair)).map(|()| true))?
         };
         let mut elsewhere = HashMap::new();
         for ((to, from), is_linked) in kept.into_iter().zip(is_linked) {
@@ -70,7 +67,7 @@ pub(super) fn relink(
                 files.push(new.file(to));
                 continue;
             }
-            // Without links, the commit renames the file.
+            // The file couldn't be linked, so the commit renames it.
             let path = format!("{}/{}", output.pyramid.levels[number].path, new.key(to));
             intent.moves.push(Move { retiree: first_level + number, from: old.key(from), to: path });
             elsewhere.insert(to.clone(), old.file(from));
@@ -81,14 +78,15 @@ pub(super) fn relink(
     let (buffers, unflushed) = (&Buffers::default(), &Unflushed::default());
     let updater =
         Updater { levels: &levels, session, buffers, unflushed, settings, workers, locks_files: false };
-    let remade = |(reuse, array): (&ChunkReuse, &StoredArray)| {
-        reuse.remade.iter().map(|index| array.chunk_grid().region(index)).collect()
+    let recomputed = |(reuse, array): (&ChunkReuse, &StoredArray)| {
+        reuse.recomputed.iter().map(|index| array.chunk_grid().region(index)).collect()
     };
-    updater.remake(supplies.iter().zip(&levels.arrays).skip(1).map(remade))?;
+    updater.recompute(plans.iter().zip(&levels.arrays).skip(1).map(recomputed))?;
 
     let mut manifests = Vec::new();
-    for (number, (reuse, array)) in supplies.iter().zip(&levels.arrays).enumerate() {
-        let (grid, mut listed) = (array.file_grid().cells(), present(array, &unflushed.of(number), workers)?);
+    for (number, (reuse, array)) in plans.iter().zip(&levels.arrays).enumerate() {
+        let (grid, mut listed) =
+            (array.file_grid().cells(), existing_files(array, &unflushed.of_level(number), workers)?);
         sync_files(array, &listed, workers)?;
         listed.extend(reuse.kept.keys().map(|index| grid.position(index)).map(|at| at..at + 1));
         manifests.push(listed);
@@ -105,18 +103,18 @@ pub(super) fn relink(
 }
 
 fn stored_chunks(array: &StoredArray, workers: &Workers) -> Result<Vec<Dims>> {
-    // The new manifest would hide a loss.
+    // Check for lost files now, since the new manifest would hide them.
     check_complete(array, || workers.check())?;
     let mut indices = Vec::new();
     for entry in ArrayEntries::of(array) {
         workers.check()?;
         match entry {
             ArrayEntry::Stored(index) => indices.push(index),
-            // macOS and NFS leave such files beside others.
+            // macOS and NFS leave hidden files of their own.
             ArrayEntry::Stray(stray) if stray.name().starts_with('.') => {}
             ArrayEntry::Stray(stray) => {
                 let problem =
-                    "it is not a chunk, and would be deleted along with the old canvas. Move it away";
+                    "it is not a chunk, and would be deleted when the mosaic is resized. Move it away";
                 return Err(Error::new(ErrorKind::Exists, problem).at(stray));
             }
             ArrayEntry::Closed(_, error) => return Err(error),

@@ -1,4 +1,4 @@
-//! Putting rewritten files in their places.
+//! Moves rewritten files into place.
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -8,83 +8,85 @@ use crate::base::Result;
 use crate::storage::NewFile;
 use crate::zarr::{FileNumbers, FileRewrite, MANIFEST, StoredArray};
 
-/// The most files that are left on their way to disk while the work goes on.
-const MOST_SETTLING: usize = 32;
+/// The most files that may wait for their sync while the work goes on.
+const MAX_PENDING: usize = 32;
 
 pub(super) struct FileReplacer<'a> {
     updater: &'a Updater<'a>,
-    /// Files that have to be on disk before they take their place.
-    settling: Mutex<Vec<NewFile>>,
+    /// Files that must be synced before they replace the old ones.
+    pending: Mutex<Vec<NewFile>>,
 }
 
 impl<'a> FileReplacer<'a> {
     pub fn new(updater: &'a Updater<'a>) -> Self {
-        Self { updater, settling: Mutex::default() }
+        Self { updater, pending: Mutex::default() }
     }
 
-    /// Starts the next state of the file at `index` of a level.
+    /// Starts to rewrite the file at `index` of a level.
     pub fn begin(&self, number: usize, index: &[usize]) -> Result<FileRewrite<'a>> {
         let Updater { levels, session, settings, .. } = *self.updater;
         let array = &levels.arrays[number];
-        // A loss of power must not take the pixels that were there before.
+        // A file that replaces another is synced first, so that a power loss can't destroy the old pixels.
         let is_durable = (settings.sync || number == 0)
             && session.node().capabilities().needs_sync
-            && is_there(array, index)?;
+            && file_exists(array, index)?;
         Ok(FileRewrite::new(array, index, session.workspace(), is_durable))
     }
 
-    /// Replaces or removes the file. Unless that is needed `at_once`, it may be left to [settle](Self::settle).
+    /// Replaces or removes the file. Without `at_once`, that may wait for [`Self::finish_pending`].
     pub fn publish(&self, number: usize, rewrite: FileRewrite, at_once: bool) -> Result<()> {
         let (index, is_durable) = (rewrite.file.clone(), rewrite.is_durable);
         match rewrite.into_file()? {
             Some(file) if !is_durable => file.finish(),
             Some(file) if at_once => finish_durably(file),
             Some(file) => {
-                self.settling.lock().push(file);
-                self.settle_all_but(MOST_SETTLING)
+                self.pending.lock().push(file);
+                self.finish_all_but(MAX_PENDING)
             }
             None => self.remove(number, &index),
         }
     }
 
-    /// Removes a file that is left with only fill, once its level's manifest no longer lists it.
+    /// Removes a file that would hold only the fill value, after taking it out of its level's manifest.
     fn remove(&self, number: usize, index: &[usize]) -> Result<()> {
         let Updater { levels, session, unflushed, settings, workers, .. } = *self.updater;
         let (array, location) = (&levels.arrays[number], levels.arrays[number].file(index));
-        let top = &array.node.location;
+        let folder = &array.node.location;
         let mut is_edited = false;
-        if array.node.attributes.contains_key(MANIFEST) && (array.lists(index) || is_there(array, index)?) {
-            let (_turn, own) = (session.lock_arrays(workers)?, array.file_grid().cells().position(index));
-            // All that this writer has touched go at once, to spare an edit for each. Its flush lists them again.
+        if array.node.attributes.contains_key(MANIFEST) && (array.lists(index) || file_exists(array, index)?)
+        {
+            let (_lock, file_number) =
+                (session.lock_arrays(workers)?, array.file_grid().cells().position(index));
+            // Unlist all of this writer's changed files in one edit. The next flush lists those that exist.
             let without_touched = |mut listed: FileNumbers| {
-                if listed.contains(&own) {
+                if listed.contains(&file_number) {
                     unflushed
-                        .of(number)
+                        .of_level(number)
                         .into_iter()
-                        .chain(Some(own..own + 1))
+                        .chain(Some(file_number..file_number + 1))
                         .for_each(|run| listed.remove(run));
                 }
                 listed
             };
             is_edited = session.edit_manifest(array, |listed| Ok(listed.map(without_touched)))?;
             if is_edited && settings.sync {
-                top.sync()?;
+                folder.sync()?;
             }
             location.remove()?;
         }
-        // A writer that was killed may have made a folder and no file, so this is done in any case.
-        location.remove_with_empty_folders(top)?;
+        // A killed writer may have left an empty folder, so this runs even if there was no file.
+        location.remove_with_empty_folders(folder)?;
         if is_edited { session.refresh_consolidated() } else { Ok(()) }
     }
 
-    /// Waits until all that was published is in its place.
-    pub fn settle(&self) -> Result<()> {
-        self.settle_all_but(0)
+    /// Syncs all published files that are still waiting, and moves them into place.
+    pub fn finish_pending(&self) -> Result<()> {
+        self.finish_all_but(0)
     }
 
-    fn settle_all_but(&self, newest: usize) -> Result<()> {
+    fn finish_all_but(&self, newest: usize) -> Result<()> {
         let due = {
-            let mut files = self.settling.lock();
+            let mut files = self.pending.lock();
             let count = files.len().saturating_sub(newest);
             Vec::from_iter(files.drain(..count))
         };
@@ -92,7 +94,7 @@ impl<'a> FileReplacer<'a> {
     }
 }
 
-fn is_there(array: &StoredArray, index: &[usize]) -> Result<bool> {
+fn file_exists(array: &StoredArray, index: &[usize]) -> Result<bool> {
     let file = array.file(index);
     Ok(file.is_file()?
         || array.is_shared && {

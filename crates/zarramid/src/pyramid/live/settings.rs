@@ -1,4 +1,4 @@
-//! The options of a live image, and the threads and memory that they come to.
+//! The options of a live image, and the threads and memory that they resolve to.
 
 use super::levels::Levels;
 use crate::base::{Limits, Monitor, Region, Result, Workers, with_workers};
@@ -7,12 +7,12 @@ use crate::pyramid::options::Options;
 use crate::pyramid::resources::divide_budget;
 use crate::zarr::ChunkReader;
 
-/// How to work on an image that is open for writing.
+/// Options for an image or mosaic that is open for writing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LiveOptions {
-    /// Whether pixels are on disk after a flush or a close, as they are by default.
+    /// Whether a flush or a close waits until the pixels are on disk. The default is `true`.
     pub sync: bool,
-    /// Memory and threads.
+    /// The limits on memory and threads.
     pub limits: Limits,
 }
 
@@ -28,13 +28,13 @@ impl From<&Options> for LiveOptions {
     }
 }
 
-/// Those options, resolved for an image.
+/// [`LiveOptions`], resolved for one image.
 #[derive(Clone, Copy)]
 pub(super) struct Settings {
     pub(super) sync: bool,
     pub(super) threads: usize,
-    /// The bytes that the threads leave over, for all that waits or is kept.
-    pub(super) spare: usize,
+    /// The part of the memory budget that the threads leave for queues and caches.
+    pub(super) spare_bytes: usize,
 }
 
 impl Settings {
@@ -48,11 +48,11 @@ impl Settings {
             let buffers = 2 * ChunkReader::memory(array) + 3 * chunk + Encoder::memory(codec, chunk);
             per_thread = cell.saturating_mul(2).saturating_add(buffers).max(per_thread);
         }
-        let (threads, spare) = divide_budget(per_thread, usize::MAX, options.limits)?;
-        Ok(Self { sync: options.sync, threads, spare })
+        let (threads, spare_bytes) = divide_budget(per_thread, usize::MAX, options.limits)?;
+        Ok(Self { sync: options.sync, threads, spare_bytes })
     }
 
-    /// Runs `work` on as many threads as there is use for, if `regions` of level 0 are what changes.
+    /// Runs `work` with at most one thread for each chunk that `regions` of level 0 touch.
     pub(super) fn run<'a, T: Send>(
         &self,
         levels: &Levels,

@@ -1,4 +1,4 @@
-//! A mosaic as it is stored.
+//! The stored state of a mosaic.
 
 use super::levels::Levels;
 use crate::base::{Error, Result, refuse};
@@ -25,7 +25,7 @@ impl MosaicState {
             );
         };
         if !mosaic.is_sound(first.shape.len()) {
-            return Err(Error::damaged(location, "its account of the mosaic doesn't add up"));
+            return Err(Error::damaged(location, "the mosaic's metadata is inconsistent"));
         }
         Ok(Self { extent: Extent::of(&mosaic, &first.shape), image, levels, record, mosaic })
     }

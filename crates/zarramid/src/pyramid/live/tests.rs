@@ -1,4 +1,4 @@
-//! Every operation of a change in place fails in turn: alone, and with all after it, as in a crash.
+//! Fails each storage operation of a live write: once alone, and once with all later ones, as in a crash.
 
 use std::ops::Range;
 use std::path::Path;
@@ -19,9 +19,9 @@ const ONE_THREAD: LiveOptions =
     LiveOptions { sync: false, limits: Limits { memory: Some(1 << 30), threads: Some(1) } };
 
 /// The pixels of level 0 that aren't fill, by their physical position.
-type Picture = std::collections::BTreeMap<Vec<i64>, u8>;
+type PixelsByPosition = std::collections::BTreeMap<Vec<i64>, u8>;
 
-fn picture(path: &Path) -> Picture {
+fn read_pixels(path: &Path) -> PixelsByPosition {
     let image = Image::open(path, None).unwrap();
     let whole = Region::whole(&image.info().shape);
     let mut pixels = vec![0; whole.volume()];
@@ -43,26 +43,26 @@ fn filled(value: &'static u8, shape: &[usize]) -> View<'static> {
     View::strided(std::slice::from_ref(value), 0, DType::UInt8, shape, &vec![0; shape.len()]).unwrap()
 }
 
-/// What a change promises of level 0 if it is cut short.
+/// What a change guarantees about level 0 if it is interrupted.
 #[derive(PartialEq)]
-enum Promise {
-    /// It is as before, or as after.
+enum Atomicity {
+    /// The whole level is either old or new.
     Whole,
-    /// Each pixel is.
+    /// Each pixel is either old or new.
     ByPixel,
 }
 
 struct Scenario<'a> {
     before: &'a dyn Fn(&Path),
     change: &'a dyn Fn(Location) -> Result<()>,
-    /// Opens it for writing, which repairs it.
+    /// Opens the image for writing, which repairs it.
     reopen: &'a dyn Fn(Location),
-    promise: Promise,
+    atomicity: Atomicity,
     has_links: bool,
 }
 
 impl Scenario<'_> {
-    /// How many operations the change asked for, and whether it succeeded.
+    /// Returns how many storage operations the change made, and whether it succeeded.
     fn run(&self, path: &Path, failing: Range<usize>) -> (usize, bool) {
         let (is_faulty, store) = (!failing.is_empty(), Faulty::new(failing));
         let store = if self.has_links { store } else { store.without_links() };
@@ -78,9 +78,9 @@ impl Scenario<'_> {
         let start = scratch();
         let first = &start.path().join("node");
         (self.before)(first);
-        let (old, state) = (picture(first), files(start.path()));
+        let (old, state) = (read_pixels(first), files(start.path()));
         self.run(first, NEVER);
-        let (new, expected) = (picture(first), chunk_files(first));
+        let (new, expected) = (read_pixels(first), chunk_files(first));
         assert_ne!(state, files(start.path()));
 
         let mut stale = 0;
@@ -89,9 +89,9 @@ impl Scenario<'_> {
             let path = &root.path().join("node");
             restore(&state, root.path());
             let (count, is_ok) = self.run(path, failing.clone());
-            let seen = picture(path);
+            let seen = read_pixels(path);
             let is_either = |at| [old.get(at), new.get(at)].contains(&seen.get(at));
-            let is_mixed = self.promise == Promise::ByPixel
+            let is_mixed = self.atomicity == Atomicity::ByPixel
                 && old.keys().chain(new.keys()).chain(seen.keys()).all(is_either);
             assert!(seen == new || !is_ok && (seen == old || is_mixed), "{failing:?}");
             stale += usize::from(problems(path).contains(&ProblemKind::Stale));
@@ -102,7 +102,7 @@ impl Scenario<'_> {
                 "{failing:?}: {:?}",
                 problems(path)
             );
-            assert_eq!(picture(path), seen, "{failing:?}");
+            assert_eq!(read_pixels(path), seen, "{failing:?}");
             if seen != new || old == new {
                 self.run(path, NEVER);
             }
@@ -114,7 +114,7 @@ impl Scenario<'_> {
     }
 }
 
-/// All but the group's own metadata, whose count of sampled pixels a repeat raises.
+/// Returns all files but the group's metadata, whose count of sampled pixels grows when a change is repeated.
 fn chunk_files(path: &Path) -> State {
     files(path).into_iter().filter(|(file, _)| file != Path::new("zarr.json")).collect()
 }
@@ -124,14 +124,14 @@ fn open_image(location: Location) -> Result<LiveImage> {
 }
 
 fn open_mosaic(location: Location) -> Result<Mosaic> {
-    Mosaic::untimed(location, &ONE_THREAD, &mut ())
+    Mosaic::open_without_timer(location, &ONE_THREAD, &mut ())
 }
 
-fn on_image(before: &dyn Fn(&Path), promise: Promise, change: impl Fn(&LiveImage) -> Result<()>) {
+fn on_image(before: &dyn Fn(&Path), atomicity: Atomicity, change: impl Fn(&LiveImage) -> Result<()>) {
     let change =
         &|location| open_image(location).and_then(|image| change(&image).and_then(|()| image.close(&mut ())));
     let reopen = &|location| drop(open_image(location).unwrap());
-    Scenario { before, change, reopen, promise, has_links: true }.fail_every_operation();
+    Scenario { before, change, reopen, atomicity, has_links: true }.fail_every_operation();
 }
 
 fn sharded_plane(path: &Path) {
@@ -147,14 +147,14 @@ fn sharded_plane(path: &Path) {
 
 #[test]
 fn a_region_write_survives_any_failure() {
-    on_image(&sharded_plane, Promise::ByPixel, |image| {
+    on_image(&sharded_plane, Atomicity::ByPixel, |image| {
         image.write(&[(1..4).into(), (3..5).into()], &filled(&90, &[3, 2]), &mut ())
     });
 }
 
 #[test]
 fn a_batch_that_erases_survives_any_failure() {
-    on_image(&sharded_plane, Promise::ByPixel, |image| {
+    on_image(&sharded_plane, Atomicity::ByPixel, |image| {
         image.begin_batch(&mut ())?;
         image.write(&[(0..2).into(), (4..7).into()], &filled(&0, &[2, 3]), &mut ())?;
         image.write(&[(3..4).into(), (0..1).into()], &filled(&90, &[1, 1]), &mut ())?;
@@ -184,7 +184,7 @@ fn an_append_survives_any_failure() {
         )
         .unwrap();
     };
-    on_image(&movie, Promise::Whole, |movie| movie.append(&filled(&90, &[2, 2, 3]), &mut ()));
+    on_image(&movie, Atomicity::Whole, |movie| movie.append(&filled(&90, &[2, 2, 3]), &mut ()));
 }
 
 fn mosaic_of(places: &'static [[i64; 2]]) -> impl Fn(&Path) {
@@ -203,7 +203,7 @@ fn mosaic_of(places: &'static [[i64; 2]]) -> impl Fn(&Path) {
 fn on_mosaic(before: &dyn Fn(&Path), has_links: bool, change: impl Fn(&Mosaic) -> Result<()>) {
     let change = &|location| open_mosaic(location).and_then(|mosaic| change(&mosaic));
     let reopen = &|location| drop(open_mosaic(location).unwrap());
-    Scenario { before, change, reopen, promise: Promise::ByPixel, has_links }.fail_every_operation();
+    Scenario { before, change, reopen, atomicity: Atomicity::ByPixel, has_links }.fail_every_operation();
 }
 
 fn grow(mosaic: &Mosaic) -> Result<()> {
@@ -242,7 +242,9 @@ fn tiles_outlast_a_failure_and_are_stored_by_the_next_flush() {
         if mosaic.add(&filled(&90, &[1, 1]), [0, -1], &mut ()).is_ok() {
             mosaic.flush(&mut ()).or_else(|_| mosaic.flush(&mut ())).unwrap();
             assert!(
-                picture(path).len() == 7 && picture(path)[&vec![0, -1]] == 90 && problems(path).is_empty(),
+                read_pixels(path).len() == 7
+                    && read_pixels(path)[&vec![0, -1]] == 90
+                    && problems(path).is_empty(),
                 "{at}"
             );
         }

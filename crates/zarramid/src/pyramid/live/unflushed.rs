@@ -1,16 +1,16 @@
-//! The files that a live writer has changed, until they are on disk and in their level's manifest.
+//! Tracks the files that a live writer has changed, until they are on disk and in their level's manifest.
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::levels::Levels;
-use super::metadata::followers;
+use super::metadata::growing_labels;
 use crate::base::{Result, Workers};
 use crate::storage::{Location, sync_folders};
 use crate::zarr::{FileNumbers, StoredArray, WriteSession, stored_files};
 
 /// Files are flushed this many at a time, which bounds the list of their paths.
-const BATCH: usize = 4096;
+const BATCH_FILES: usize = 4096;
 
 /// For each level, the files that were written or removed.
 #[derive(Default)]
@@ -24,7 +24,7 @@ impl Unflushed {
         levels[level].extend(files.into_iter().map(|number| number..number + 1));
     }
 
-    /// The files of the image that its manifests lack, as after a writer has ended without a flush.
+    /// Finds the stored files that the manifests lack, as happens when a writer ends without a flush.
     pub fn unlisted(image: &Location, workers: &Workers) -> Result<Self> {
         let unlisted = |array: &StoredArray| match &array.manifest {
             Some(manifest) => {
@@ -37,8 +37,7 @@ impl Unflushed {
         Ok(Self(Mutex::new(Levels::open(image)?.1.arrays.iter().map(unlisted).collect::<Result<_>>()?)))
     }
 
-    /// Those of one level.
-    pub fn of(&self, level: usize) -> FileNumbers {
+    pub fn of_level(&self, level: usize) -> FileNumbers {
         self.0.lock().get(level).cloned().unwrap_or_default()
     }
 
@@ -46,7 +45,7 @@ impl Unflushed {
         self.0.lock().iter().all(FileNumbers::is_empty)
     }
 
-    /// Lists the files in the manifests. With `sync`, they and the metadata are on disk when it returns.
+    /// Adds the files to the manifests. With `sync`, it waits until they and the metadata are on disk.
     pub fn flush(&self, session: &WriteSession, sync: bool, workers: &Workers) -> Result<()> {
         let changed = std::mem::take(&mut *self.0.lock());
         flush(&changed, session, sync, workers).inspect_err(|_| {
@@ -67,40 +66,44 @@ fn flush(changed: &[FileNumbers], session: &WriteSession, sync: bool, workers: &
     if sync {
         changed().try_for_each(|(array, files)| sync_files(array, files, workers))?;
     }
-    let (turn, mut is_edited) = (session.lock_arrays(workers)?, false);
+    let (lock, mut is_edited) = (session.lock_arrays(workers)?, false);
     for (array, files) in changed() {
-        // Another writer may have removed a file since, but can't while this one has the turn.
+        // Another writer may have removed a file meanwhile, but can't while this lock is held.
         is_edited |= session.edit_manifest(array, |listed| {
-            listed.map(|listed| Ok(&listed | &present(array, files, workers)?)).transpose()
+            listed.map(|listed| Ok(&listed | &existing_files(array, files, workers)?)).transpose()
         })?;
     }
-    drop(turn);
+    drop(lock);
     if is_edited {
         session.refresh_consolidated()?;
     }
     if !sync {
         return Ok(());
     }
-    let labels = followers(&image)?;
+    let labels = growing_labels(&image)?;
     let arrays = labels.iter().chain([&image]).flat_map(|image| &image.levels);
     let documents = Vec::from_iter(arrays.map(|(_, array)| array.node.main_document()));
     documents.par_iter().try_for_each(Location::sync)?;
     sync_folders(&documents, session.node())
 }
 
-/// Those of `files` that lie in the grid of `array`, which may have been replaced since, in batches.
+/// Returns the locations of `files` in batches, skipping any that a replaced `array` no longer has.
 fn batches(array: &StoredArray, files: &FileNumbers) -> impl Iterator<Item = Vec<(usize, Location)>> {
     let grid = array.file_grid().cells();
     let (count, mut numbers) = (grid.volume(), files.iter().cloned().flatten());
     std::iter::from_fn(move || {
-        let batch = numbers.by_ref().take_while(|&number| number < count).take(BATCH);
+        let batch = numbers.by_ref().take_while(|&number| number < count).take(BATCH_FILES);
         Some(Vec::from_iter(batch.map(|number| (number, array.file(&grid.nth(number))))))
             .filter(|batch| !batch.is_empty())
     })
 }
 
-/// Those of `files` that `array` has.
-pub(super) fn present(array: &StoredArray, files: &FileNumbers, workers: &Workers) -> Result<FileNumbers> {
+/// Returns the subset of `files` that exist in `array`.
+pub(super) fn existing_files(
+    array: &StoredArray,
+    files: &FileNumbers,
+    workers: &Workers,
+) -> Result<FileNumbers> {
     let mut found = FileNumbers::new();
     for batch in batches(array, files) {
         workers.check()?;
@@ -110,7 +113,7 @@ pub(super) fn present(array: &StoredArray, files: &FileNumbers, workers: &Worker
     Ok(found)
 }
 
-/// Waits until these `files` of `array`, or their absence, are on disk.
+/// Waits until `files` of `array`, or their removal, are on disk.
 pub(super) fn sync_files(array: &StoredArray, files: &FileNumbers, workers: &Workers) -> Result<()> {
     let folder = &array.node.location;
     batches(array, files).filter(|_| folder.capabilities().needs_sync).try_for_each(|batch| {

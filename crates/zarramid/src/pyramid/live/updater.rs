@@ -1,4 +1,4 @@
-//! What all steps of one change to a live image share.
+//! The state that all steps of one change to a live image share. Its methods are in `update`.
 
 use super::buffers::Buffers;
 use super::levels::Levels;
@@ -14,6 +14,6 @@ pub(super) struct Updater<'a> {
     pub unflushed: &'a Unflushed,
     pub settings: Settings,
     pub workers: &'a Workers,
-    /// Whether others may be writing the same files.
+    /// Whether to lock each file, because others may be writing it too.
     pub locks_files: bool,
 }

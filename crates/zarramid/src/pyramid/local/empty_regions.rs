@@ -1,4 +1,4 @@
-//! The parts of a sparse source that hold only fill, and so need neither reading nor reducing.
+//! The parts of a sparse source that hold only the fill value, and so need no reading or downsampling.
 
 use std::collections::HashSet;
 
@@ -6,19 +6,19 @@ use crate::base::{Fill, Grid, Region};
 use crate::formats::Source;
 use crate::pyramid::plan::Pyramid;
 
-/// The most cells that one thread is given to fill at a time.
-const MOST_CELLS: usize = 64;
+/// The most cells that one thread fills at a time.
+const MAX_CELLS: usize = 64;
 
 pub(super) struct EmptyRegions<'a> {
     pyramid: &'a Pyramid,
     tiers: Vec<Grid>,
     reads: Grid,
-    /// The nodes of the walk's tree, on all of its tiers, that have other pixels.
+    /// The nodes of the walk's tree, on all tiers, that may hold values other than the fill value.
     occupied: HashSet<Region>,
 }
 
 impl<'a> EmptyRegions<'a> {
-    /// `None` unless the source is sparse, and its fill is the same on every level of `pyramid`.
+    /// Returns `None` unless the source is sparse, and every level of `pyramid` keeps its fill value.
     pub fn of(source: &dyn Source, pyramid: &'a Pyramid, tiers: &[Grid], reads: &Grid) -> Option<Self> {
         let fill = Fill::new(pyramid.levels[0].layout.dtype, source.info().fill_value?).ok()?;
         let keeps_fill = pyramid.levels.iter().all(|level| {
@@ -34,22 +34,22 @@ impl<'a> EmptyRegions<'a> {
         Some(Self { pyramid, tiers: tiers.into(), reads: reads.clone(), occupied })
     }
 
-    /// If `node` is vacant: the lowest level that it can be fed to, and its region there. On the levels
-    /// above, it is whole files that are left out.
-    pub fn shortcut(&self, node: &Region) -> Option<(usize, Region)> {
+    /// If `node` is empty, returns the coarsest level that it can be fed to, and its region on that level. On
+    /// each finer level the node is whole files, which are not stored.
+    pub fn fill_shortcut(&self, node: &Region) -> Option<(usize, Region)> {
         let is_whole = |grid: &Grid, region: &Region| grid.covered_by(&grid.touching(region)) == *region;
         let is_node = self.tiers.iter().any(|tier| is_whole(tier, node) && tier.touching(node).volume() == 1);
         if !is_node || self.occupied.contains(node) || !is_whole(&self.reads, node) {
             return None;
         }
-        let mut lowest = (0, node.clone());
+        let mut coarsest = (0, node.clone());
         for level in &self.pyramid.levels {
             let is_left_out =
-                [level.cells(), level.layout.file_grid()].iter().all(|grid| is_whole(grid, &lowest.1));
+                [level.cells(), level.layout.file_grid()].iter().all(|grid| is_whole(grid, &coarsest.1));
             let Some(factors) = level.factors.as_ref().filter(|_| is_left_out) else { break };
-            lowest = (lowest.0 + 1, lowest.1.coarsened(factors));
+            coarsest = (coarsest.0 + 1, coarsest.1.coarsened(factors));
         }
-        let cells = self.pyramid.levels[lowest.0].cells().touching(&lowest.1).volume();
-        (cells <= MOST_CELLS).then_some(lowest)
+        let cells = self.pyramid.levels[coarsest.0].cells().touching(&coarsest.1).volume();
+        (cells <= MAX_CELLS).then_some(coarsest)
     }
 }

@@ -1,4 +1,7 @@
-//! The pull driver: reads a source once, on several threads, and feeds the cascade.
+//! The local driver: reads a source once, on several threads, and feeds the cascade.
+//!
+//! `walk` decides what to read and in which order. `empty_regions` lets it skip the parts of a sparse source
+//! that hold only the fill value.
 
 mod empty_regions;
 mod walk;
@@ -12,10 +15,10 @@ use super::resume::ReadBack;
 use crate::base::{Grid, Region, Result, View, Workers, zip_with};
 use crate::formats::{Reader, Receiver, Source, SourceInfo, check_current, contract_error, read_checked};
 use walk::{Reads, Walk};
-pub(crate) use walk::{read_shape, tiers, turn};
+pub(crate) use walk::{read_shape, tiers, walk_order};
 
-/// Feeds all of `source` to `cascade`, on each of `workers`'s threads. One read should leave at most
-/// `read_limit` bytes waiting.
+/// Feeds all of `source` to `cascade`, on every thread of `workers`. Reads are sized so that each leaves at
+/// most `read_limit` bytes waiting.
 pub(super) fn pull(
     source: &dyn Source,
     pyramid: &Pyramid,
@@ -27,31 +30,31 @@ pub(super) fn pull(
     check_current(source)?;
     let info = source.info();
     let walk = Walk::new(pyramid, source, read_limit);
-    let output_states = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
-    let queue = Mutex::new(ReadQueue { batches: Box::new(walk.batches()), output_states });
-    let listed = info.reads.as_ref().map(|reads| Mutex::new(walk.in_order(reads)));
-    let next = |output_state| match &listed {
+    let by_thread = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
+    let queue = Mutex::new(ReadQueue { batches: Box::new(walk.batches()), by_thread });
+    let listed = info.reads.as_ref().map(|reads| Mutex::new(walk.sort_listed_reads(reads)));
+    let next = |thread| match &listed {
         Some(listed) => listed.lock().next(),
-        None => queue.lock().next(output_state).map(|region| vec![region]),
+        None => queue.lock().next(thread).map(|region| vec![region]),
     };
 
-    workers.on_every_thread(|output_state| {
-        let mut puller = Puller { info, reader: source.reader(), cascade, workers };
+    workers.on_every_thread(|thread| {
+        let mut reader = ThreadReader { info, reader: source.reader(), cascade, workers };
         loop {
-            // Help with cells that are complete before reading more: that frees memory.
+            // Help to process complete cells before reading more, since that frees memory.
             while rayon::yield_now() == Some(Yield::Executed) {}
-            let Some(regions) = next(output_state) else { return Ok(()) };
+            let Some(regions) = next(thread) else { return Ok(()) };
             for region in regions {
-                if let Some((level, coarse)) = walk.shortcut(&region) {
+                if let Some((level, coarse)) = walk.fill_shortcut(&region) {
                     cascade.feed_fill(&region, level, &coarse)?;
                     workers.advance(pyramid.levels[0].layout.bytes_of(&region));
                     continue;
                 }
-                cascade.logging(|| match read_back {
+                cascade.run_and_flush(|| match read_back {
                     Some(read_back) => {
-                        puller.resume(&region, &pyramid.levels[0].layout.chunk_grid(), read_back)
+                        reader.resume(&region, &pyramid.levels[0].layout.chunk_grid(), read_back)
                     }
-                    None => puller.read(&region, &mut |piece, pixels| feed(cascade, workers, piece, pixels)),
+                    None => reader.read(&region, &mut |piece, pixels| feed(cascade, workers, piece, pixels)),
                 })?;
             }
         }
@@ -70,15 +73,15 @@ fn feed(cascade: &Cascade, workers: &Workers, piece: &Region, pixels: &View) -> 
     Ok(())
 }
 
-/// One thread's share of the reading.
-struct Puller<'a, 'c> {
+/// One thread's reader, and the cascade that it feeds.
+struct ThreadReader<'a, 'c> {
     info: &'a SourceInfo,
     reader: Box<dyn Reader + 'a>,
     cascade: &'a Cascade<'c>,
     workers: &'a Workers,
 }
 
-impl Puller<'_, '_> {
+impl ThreadReader<'_, '_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
         read_checked(&mut *self.reader, self.info, region, receive)
     }
@@ -112,21 +115,22 @@ impl Puller<'_, '_> {
     }
 }
 
-/// Hands out reads. A thread keeps to its own batch, so threads rarely meet at a cell or shard.
+/// Hands out reads. Each thread works through its own batch, so threads rarely share a cell or shard.
 struct ReadQueue<'a> {
     batches: Box<dyn Iterator<Item = Reads<'a>> + Send + 'a>,
-    output_states: Vec<Option<Reads<'a>>>,
+    by_thread: Vec<Option<Reads<'a>>>,
 }
 
 impl ReadQueue<'_> {
-    fn next(&mut self, output_state: usize) -> Option<Region> {
+    fn next(&mut self, thread: usize) -> Option<Region> {
         loop {
-            if let Some(read) = self.output_states[output_state].as_mut().and_then(Iterator::next) {
+            if let Some(read) = self.by_thread[thread].as_mut().and_then(Iterator::next) {
                 return Some(read);
             }
-            self.output_states[output_state] = self.batches.next();
-            if self.output_states[output_state].is_none() {
-                return self.output_states.iter_mut().flatten().find_map(Iterator::next);
+            self.by_thread[thread] = self.batches.next();
+            if self.by_thread[thread].is_none() {
+                // No batch is left, so take a read from another thread's batch.
+                return self.by_thread.iter_mut().flatten().find_map(Iterator::next);
             }
         }
     }

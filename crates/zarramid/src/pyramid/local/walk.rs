@@ -1,8 +1,8 @@
-//! What to read, and in which order. This is geometry alone: any order gives the same bytes.
+//! Decides what to read, and in which order. The order affects memory use, but never the stored bytes.
 //!
-//! The cells of all levels form a tree over level 0. Walking it depth first keeps only a few cells
-//! per level waiting. Reads are whole blocks of the source, and each is made when the walk reaches
-//! the cell that holds its first pixel.
+//! The cells of all levels form a tree over level 0, whose layers are called *tiers*. A depth-first walk
+//! keeps only a few cells per level incomplete. Reads are whole blocks of the source, and each is made when
+//! the walk reaches the cell that holds its first pixel.
 
 use std::collections::HashMap;
 
@@ -11,8 +11,8 @@ use crate::base::{Dims, Grid, Region, lcm, volume, zip_with};
 use crate::formats::{Source, SourceInfo};
 use crate::pyramid::plan::{Level, Pyramid};
 
-/// A read that spans several cells is cut down to about this, so that threads share its cells.
-const LARGE_READ: usize = 32 << 20;
+/// A read that spans several cells is limited to about this many bytes, so that threads share the cells.
+const LARGE_READ_BYTES: usize = 32 << 20;
 
 pub(super) type Reads<'a> = Box<dyn Iterator<Item = Region> + Send + 'a>;
 
@@ -23,12 +23,11 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// A part of a sparse source that holds only fill is one read, which has a [shortcut](Self::shortcut).
     pub fn new(pyramid: &'a Pyramid, source: &dyn Source, read_limit: usize) -> Self {
         let (cells, tiers) = (pyramid.levels[0].cells(), tiers(pyramid));
         let (tiers, reads) = match source.info() {
-            SourceInfo { reads: Some(own), .. } if cut_cells(own, &cells) => {
-                (flattened(pyramid, tiers), cells)
+            SourceInfo { reads: Some(listed), .. } if any_cuts_cells(listed, &cells) => {
+                (limit_planes(pyramid, tiers), cells)
             }
             SourceInfo { reads: Some(_), .. } => (tiers, cells),
             info => (tiers, Grid::new(&cells.shape, &read_shape(&cells, info, read_limit))),
@@ -36,12 +35,12 @@ impl<'a> Walk<'a> {
         Self { empty_regions: EmptyRegions::of(source, pyramid, &tiers, &reads), tiers, reads }
     }
 
-    /// The level to feed with fill in place of making this read, and the region there.
-    pub fn shortcut(&self, read: &Region) -> Option<(usize, Region)> {
-        self.empty_regions.as_ref()?.shortcut(read)
+    /// If `read` is an empty part of a sparse source, returns the level and region to feed with fill instead.
+    pub fn fill_shortcut(&self, read: &Region) -> Option<(usize, Region)> {
+        self.empty_regions.as_ref()?.fill_shortcut(read)
     }
 
-    /// All reads in order, in batches that one thread can make without meeting the others.
+    /// Returns all reads in order, in batches that one thread can make without sharing cells with the others.
     pub fn batches(&self) -> impl Iterator<Item = Reads<'_>> + Send {
         let whole = Region::whole(&self.reads.shape);
         let depth = self.tiers.len().saturating_sub(2);
@@ -58,18 +57,22 @@ impl<'a> Walk<'a> {
         batches
     }
 
-    /// A source's own reads, each when the walk reaches its first pixel; and cell by cell, what they leave out.
-    pub fn in_order<'s>(&'s self, reads: &'s [Vec<Region>]) -> impl Iterator<Item = Vec<Region>> + Send {
-        let turn = |regions: &Vec<Region>| regions.first().map(|first| turn(&self.tiers, &first.start));
-        let mut own = Vec::from_iter(reads);
-        own.sort_by_cached_key(|regions| turn(regions));
-        let (mut own, mut gaps) = (own.into_iter().cloned().peekable(), self.gaps(reads).peekable());
+    /// Sorts the reads that a source lists into walk order, and adds reads for the gaps between them.
+    pub fn sort_listed_reads<'s>(
+        &'s self,
+        reads: &'s [Vec<Region>],
+    ) -> impl Iterator<Item = Vec<Region>> + Send {
+        let key = |regions: &Vec<Region>| regions.first().map(|first| walk_order(&self.tiers, &first.start));
+        let mut listed = Vec::from_iter(reads);
+        listed.sort_by_cached_key(|regions| key(regions));
+        let (mut listed, mut gaps) = (listed.into_iter().cloned().peekable(), self.gaps(reads).peekable());
         std::iter::from_fn(move || {
-            let is_due = |read: &Vec<Region>| gaps.peek().is_none_or(|gap| turn(read) <= turn(gap));
-            own.next_if(is_due).or_else(|| gaps.next())
+            let is_next = |read: &Vec<Region>| gaps.peek().is_none_or(|gap| key(read) <= key(gap));
+            listed.next_if(is_next).or_else(|| gaps.next())
         })
     }
 
+    /// Returns the pixels that `reads` leave out, cell by cell in walk order.
     fn gaps<'s>(&'s self, reads: &'s [Vec<Region>]) -> impl Iterator<Item = Vec<Region>> + Send {
         let (cells, whole) = (&self.reads, Region::whole(&self.reads.shape));
         let has_gaps = reads.iter().flatten().map(Region::volume).sum::<usize>() < whole.volume();
@@ -89,10 +92,10 @@ impl<'a> Walk<'a> {
             .filter(|rest| !rest.is_empty())
     }
 
-    /// The reads that start in `node`, which is a cell of the tier before `tier`.
+    /// Returns the reads that start in `node`, which is a cell of the tier before `tier`.
     fn reads_in(&self, node: Region, tier: usize) -> Reads<'_> {
         let starting_in = |leaf: Region| -> Reads {
-            match self.shortcut(&leaf) {
+            match self.fill_shortcut(&leaf) {
                 Some(_) => Box::new(std::iter::once(leaf)),
                 None => {
                     Box::new(self.reads.starting_in(&leaf).indices().map(|index| self.reads.region(&index)))
@@ -102,10 +105,10 @@ impl<'a> Walk<'a> {
         Box::new(self.leaves(&self.tiers[tier..], node).flat_map(starting_in))
     }
 
-    /// The cells of the last of `tiers` that lie in `node`, depth first. A vacant node stays whole.
+    /// Returns the cells of the last of `tiers` that lie in `node`, depth first. An empty node is not split.
     fn leaves<'s>(&'s self, tiers: &'s [Grid], node: Region) -> Reads<'s> {
         match tiers {
-            [tier, finer @ ..] if self.shortcut(&node).is_none() => {
+            [tier, finer @ ..] if self.fill_shortcut(&node).is_none() => {
                 Box::new(tier.clone().split(node).flat_map(move |child| self.leaves(finer, child)))
             }
             _ => Box::new(std::iter::once(node)),
@@ -113,13 +116,13 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// Ever finer grids over level 0, each nested in the one before; the last is that of the cells.
+/// Returns ever finer grids over level 0, each nested in the one before. The last is the cell grid.
 pub(crate) fn tiers(pyramid: &Pyramid) -> Vec<Grid> {
     let cells = pyramid.levels[0].cells();
     let mut tiers = vec![cells.clone()];
     for (level, totals) in pyramid.levels.iter().zip(pyramid.totals()) {
         let covered =
-            zip_with(&zip_with(&unit(level), &totals, usize::saturating_mul), &cells.shape, usize::min);
+            zip_with(&zip_with(&work_unit(level), &totals, usize::saturating_mul), &cells.shape, usize::min);
         let tier = Grid::new(&cells.shape, &zip_with(&covered, &tiers[0].cell, usize::next_multiple_of));
         if tier != tiers[0] {
             tiers.insert(0, tier);
@@ -128,32 +131,32 @@ pub(crate) fn tiers(pyramid: &Pyramid) -> Vec<Grid> {
     tiers
 }
 
-/// What of a level is finished before more is begun: a cell, or whole shards, so that few are open.
-fn unit(level: &Level) -> Dims {
+/// Returns the shape that the walk finishes before it moves on: a cell, or whole shards so that few are open.
+fn work_unit(level: &Level) -> Dims {
     match &level.layout.shards {
         Some(shards) if level.is_written => zip_with(shards, &level.cells().cell, lcm),
         _ => level.cells().cell,
     }
 }
 
-/// Whether any of `reads` begins within a cell, on the last two axes.
-fn cut_cells(reads: &[Vec<Region>], cells: &Grid) -> bool {
+/// Whether any of `reads` starts inside a cell, on the last two axes.
+fn any_cuts_cells(reads: &[Vec<Region>], cells: &Grid) -> bool {
     let cuts =
         |read: &Region| read.start.iter().zip(&cells.cell).rev().take(2).any(|(at, cell)| at % cell != 0);
     reads.iter().flatten().any(cuts)
 }
 
-/// `tiers` for reads that cut cells, with as many planes in work at once as leaves the least waiting.
+/// Limits the planes that `tiers` span to the number that parks the fewest pixels, for reads that cut cells.
 ///
-/// Each of those planes has a seam of open cells. With fewer, each level that spans more planes has a
-/// whole layer of open cells instead, which is the smaller the coarser it is.
-fn flattened(pyramid: &Pyramid, mut tiers: Vec<Grid>) -> Vec<Grid> {
+/// Each plane in progress has a seam of incomplete cells. With fewer planes, each level that spans more of
+/// them has a whole layer of incomplete cells instead, which is smaller on coarser levels.
+fn limit_planes(pyramid: &Pyramid, mut tiers: Vec<Grid>) -> Vec<Grid> {
     let Grid { shape, cell } = pyramid.levels[0].cells();
     let Some(y) = shape.len().checked_sub(2) else { return tiers };
     let seam = (shape[y] * cell[y + 1]).saturating_add(shape[y + 1] * cell[y]);
     let waiting = |planes: &Dims| {
         let layers = pyramid.levels.iter().zip(pyramid.totals()).map(|(level, totals)| {
-            let depth = zip_with(&unit(level)[..y], &level.layout.shape[..y], usize::min);
+            let depth = zip_with(&work_unit(level)[..y], &level.layout.shape[..y], usize::min);
             let is_deeper =
                 (0..y).any(|axis| depth[axis].saturating_mul(totals[axis]).min(shape[axis]) > planes[axis]);
             if is_deeper { volume(&depth).saturating_mul(volume(&level.layout.shape[y..])) } else { 0 }
@@ -163,26 +166,27 @@ fn flattened(pyramid: &Pyramid, mut tiers: Vec<Grid>) -> Vec<Grid> {
     let depths = tiers.iter().map(|tier| Dims::from_slice(&tier.cell[..y]));
     let planes = depths.min_by_key(waiting).expect("there is a tier");
     for tier in &mut tiers {
-        tier.cell.iter_mut().zip(&planes).for_each(|(own, &most)| *own = most.min(*own));
+        tier.cell.iter_mut().zip(&planes).for_each(|(length, &most)| *length = most.min(*length));
     }
     tiers.dedup();
     tiers
 }
 
-/// What sorts pixels in the order in which the walk reaches their cells.
-pub(crate) fn turn(tiers: &[Grid], pixel: &[usize]) -> Dims {
+/// Returns a key that sorts pixels in the order in which the walk reaches their cells.
+pub(crate) fn walk_order(tiers: &[Grid], pixel: &[usize]) -> Dims {
     tiers.iter().flat_map(|tier| pixel.iter().zip(&tier.cell).map(|(at, cell)| at / cell)).collect()
 }
 
-/// Whole blocks that cover about one cell; more if the source needs that for speed, and less if it is large.
+/// Returns the shape of a read: whole source blocks that cover about one cell. It is larger if the source
+/// needs that for speed, and smaller if it would take too much memory.
 pub(crate) fn read_shape(cells: &Grid, source: &SourceInfo, limit: usize) -> Dims {
     let bytes =
         |shape: &Dims| volume(&zip_with(shape, &cells.shape, usize::min)).saturating_mul(source.dtype.size());
     let (wanted, limit, largest) = if source.reads_whole {
-        let limit = limit.max(bytes(&cells.cell)).min(LARGE_READ / 2).min(bytes(&cells.shape) / 4);
+        let limit = limit.max(bytes(&cells.cell)).min(LARGE_READ_BYTES / 2).min(bytes(&cells.shape) / 4);
         (zip_with(&cells.cell, &source.efficient_read, usize::max), limit, limit)
     } else {
-        (cells.cell.clone(), limit, LARGE_READ.min(limit).max(bytes(&cells.cell)))
+        (cells.cell.clone(), limit, LARGE_READ_BYTES.min(limit).max(bytes(&cells.cell)))
     };
     let mut shape = zip_with(&wanted, &source.block, usize::next_multiple_of);
     for (axis, &block) in source.block.iter().enumerate() {

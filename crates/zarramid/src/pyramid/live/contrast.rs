@@ -1,7 +1,7 @@
-//! Contrast windows that follow what is written, and know nothing of the fill around it.
+//! Keeps the contrast windows up to date with the written pixels, ignoring the fill around them.
 //!
-//! The first pixels set a channel's window. Later ones widen it, if enough of them lie outside to move
-//! the percentiles of all together. That needs only a count of the earlier ones, so any writer can do it.
+//! The first pixels set a channel's window. Later pixels widen it, if enough of them lie outside it to move
+//! the overall percentiles. That needs only the count of earlier pixels, so any writer can do it.
 
 use serde_json::{Value, json};
 
@@ -10,14 +10,14 @@ use crate::base::{DType, Region, volume};
 use crate::pyramid::cascade::Sample;
 use crate::zarr::{Attributes, AxisName, LiveRecord, PERCENTILES, StoredImage, contrast, percentile};
 
-/// About how many pixels of a channel are looked at for as many as its window stands for.
-const SAMPLE: u64 = 1 << 13;
-/// The first pixels decide the most, since later ones only widen it.
-const FIRST_SAMPLE: u64 = 1 << 16;
+/// The approximate sample size for a write that has as many pixels as the channel's window already covers.
+const SAMPLE_SIZE: u64 = 1 << 13;
+/// The sample size for a channel's first pixels. They matter most, since later ones only widen the window.
+const FIRST_SAMPLE_SIZE: u64 = 1 << 16;
 
-/// For each channel, what has been written since its window was last stored.
+/// For each channel, a sample of the pixels written since its window was last stored.
 #[derive(Default)]
-pub(super) struct Windows(Vec<ChannelSample>);
+pub(super) struct ContrastWindows(Vec<ChannelSample>);
 
 #[derive(Default, Clone)]
 struct ChannelSample {
@@ -25,36 +25,34 @@ struct ChannelSample {
     values: Vec<f64>,
     /// About how many of the pixels lie well outside the stored window.
     outside: f64,
-    /// The count that was stored meanwhile. A lower one is that of another image, which has taken its place.
+    /// The stored pixel count at sampling time. A lower count later means that the image was replaced.
     earlier: u64,
 }
 
-impl Windows {
-    /// Samples `patches`, and says whether the windows are now worth storing.
+impl ContrastWindows {
+    /// Samples `patches`, and returns whether the windows should be stored now.
     pub fn observe(&mut self, image: &StoredImage, record: &LiveRecord, patches: &[Patch]) -> bool {
         let axis = image.description.position(AxisName::C);
         let channels = |patch: &Patch| axis.map_or(1, |axis| patch.slices[axis].count);
         let channel = |patch: &Patch, n| axis.map_or(0, |axis| patch.slices[axis].index(n));
         let per_channel = |patch: &Patch| (volume(patch.pixels.shape()) / channels(patch)) as u64;
         let stored = image.description.channel_count(&image.first().shape);
-        // A channel that is being appended has seen nothing yet.
+        // A channel that is being appended has no earlier pixels.
         let earlier = |channel: usize| {
             if channel < stored { record.sampled.get(channel).copied().flatten() } else { Some(0) }
         };
 
         let highest = patches.iter().map(|patch| channel(patch, channels(patch) - 1)).max().unwrap_or(0);
         self.0.resize(self.0.len().max(highest + 1), ChannelSample::default());
-        let in_all: u64 = patches.iter().map(per_channel).fold(0, u64::saturating_add);
+        let total: u64 = patches.iter().map(per_channel).fold(0, u64::saturating_add);
         for patch in patches {
             let Some(fewest) = (0..channels(patch)).filter_map(|n| earlier(channel(patch, n))).min() else {
                 continue;
             };
-            let share = per_channel(patch) as f64 / fewest.max(in_all) as f64;
-            let (shape, most) = (
-                patch.pixels.shape(),
-                (if fewest == 0 { FIRST_SAMPLE } else { SAMPLE } as f64 * share).ceil() as usize,
-            );
-            let sample = Sample::of_shape(shape, image.first().dtype, axis, most);
+            let share = per_channel(patch) as f64 / fewest.max(total) as f64;
+            let full_size = if fewest == 0 { FIRST_SAMPLE_SIZE } else { SAMPLE_SIZE };
+            let (shape, size) = (patch.pixels.shape(), (full_size as f64 * share).ceil() as usize);
+            let sample = Sample::of_shape(shape, image.first().dtype, axis, size);
             sample.add(&Region::whole(shape), &patch.pixels);
             for (n, values) in sample.into_values().into_iter().enumerate() {
                 if let Some(earlier) = earlier(channel(patch, n)).filter(|_| !values.is_empty()) {
@@ -63,7 +61,7 @@ impl Windows {
                     let window =
                         image.description.channels.get(channel(patch, n)).and_then(|stored| stored.window);
                     counts.outside += window
-                        .map_or(0.0, |window| per_channel(patch) as f64 * share_outside(&values, window));
+                        .map_or(0.0, |window| per_channel(patch) as f64 * fraction_outside(&values, window));
                     counts.values.extend(values);
                     counts.earlier = earlier;
                 }
@@ -71,10 +69,10 @@ impl Windows {
         }
         let is_due = |(channel, counts): (usize, &ChannelSample)| {
             let earlier = earlier(channel).unwrap_or(0);
-            // A writer may end without a close, so what would show is stored at once.
-            let would_show =
+            // A writer may end without a close, so a visible change is stored at once.
+            let is_visible =
                 counts.outside > 3.0 * PERCENTILES[0] / 100.0 * earlier.saturating_add(counts.pixels) as f64;
-            would_show || earlier == 0 && counts.pixels > 0 || counts.values.len() as u64 > 16 * SAMPLE
+            is_visible || earlier == 0 && counts.pixels > 0 || counts.values.len() as u64 > 16 * SAMPLE_SIZE
         };
         self.0.iter().enumerate().any(is_due)
     }
@@ -83,7 +81,7 @@ impl Windows {
         self.0.iter().all(|counts| counts.pixels == 0)
     }
 
-    /// Moves what it has seen into the `omero` entry among `ome`, and counts it in `record_corrections`.
+    /// Drains the samples into the `omero` windows in `ome`, and adds their pixel counts to `record`.
     pub fn apply(&mut self, ome: &mut Attributes, record: &mut LiveRecord, dtype: DType) {
         let entries = ome.get_mut("omero").and_then(|omero| omero.get_mut("channels")?.as_array_mut());
         let windows =
@@ -101,19 +99,15 @@ impl Windows {
     }
 }
 
-/// The share of `values` that are beyond `window` by more than a twentieth of its width.
-fn share_outside(values: &[f64], (start, end): (f64, f64)) -> f64 {
+/// Returns the fraction of `values` that lie outside `window` by more than a twentieth of its width.
+fn fraction_outside(values: &[f64], (start, end): (f64, f64)) -> f64 {
     let near = start - (end - start) / 20.0..=end + (end - start) / 20.0;
     values.iter().filter(|value| !near.contains(value)).count() as f64 / values.len() as f64
 }
 
-/// Changes a `window` that stands for `earlier` pixels, so that it stands for those of `counts` too.
-fn adjust(
-    window: &mut Value,
-    earlier: u64,
-    ChannelSample { pixels, mut values, .. }: ChannelSample,
-    dtype: DType,
-) {
+/// Adjusts a `window` that covers `earlier` pixels, so that it covers the pixels of `sample` too.
+fn adjust(window: &mut Value, earlier: u64, sample: ChannelSample, dtype: DType) {
+    let ChannelSample { pixels, mut values, .. } = sample;
     let tail = PERCENTILES[0] * (1.0 + earlier as f64 / pixels as f64);
     let outliers =
         (tail < 100.0).then(|| (percentile(&mut values, tail), percentile(&mut values, 100.0 - tail)));
