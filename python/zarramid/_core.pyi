@@ -13,9 +13,14 @@ _TaskId: TypeAlias = tuple[int, int, int, int]
 _Area: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 _Block: TypeAlias = tuple[list[int], list[tuple[int, int]]]
 
-class ZarramidError(Exception): ...
-class FormatError(ZarramidError): ...
-class IncompleteError(ZarramidError): ...
+class ZarramidError(Exception):
+    """The base class of zarramid's own exceptions."""
+
+class FormatError(ZarramidError):
+    """A file is corrupt or truncated, or its format is not supported."""
+
+class IncompleteError(ZarramidError):
+    """The write of an image was never finished."""
 
 def verify(
     path: Address, repair: bool, accept_missing: bool, keywords: dict[str, Any], monitor: Monitor

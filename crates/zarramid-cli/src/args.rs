@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
 use zarramid::{Well, parse_memory};
 
-use crate::flags::{AxisNames, DestinationFlags, Flags, axis_names, named_path};
+use crate::flags::{AxisNames, DestinationFlags, WriteFlags, axis_names, named_path};
 use crate::illumination::IlluminationFlags;
 
 #[derive(Parser)]
@@ -23,8 +23,8 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 130 interrupted.")]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// For s3://, gs://, az:// and https:// addresses, such as endpoint=URL, region=NAME, profile=NAME or
-    /// anonymous=true. Keys are best kept in the environment or in ~/.aws
+    /// Settings for s3://, gs://, az:// and https:// addresses, such as endpoint=URL, region=NAME,
+    /// profile=NAME or anonymous=true. Keep access keys in the environment or in ~/.aws instead
     #[arg(
         long,
         global = true,
@@ -37,9 +37,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Convert a TIFF, PNG, .npy file, Zarr store or Yokogawa plate to OME-Zarr
+    /// Convert an image, an array or a plate to OME-Zarr
     #[command(after_help = "\
-Per-axis values are a list in the stored order (1,1024,1024), named (z=2,y=0.325,x=0.325), or one value.
+Run `zarramid formats` to see which formats are read.
+
+PER_AXIS is one value for all axes, a list in the stored axis order (1,1024,1024), or values by axis name \
+(z=2,y=0.325,x=0.325).
 
 Examples:
   zarramid convert stack.ome.tif stack.ome.zarr
@@ -52,20 +55,21 @@ Examples:
   zarramid convert measurement/ plate.ome.zarr --wells B03,B04 --resume")]
     Convert(ConvertArgs),
 
-    /// Correct the illumination of an image or a plate, field by field
+    /// Correct uneven illumination in an image or a plate, field by field
     #[command(after_help = "\
-Each pixel becomes max(raw - background, 0) / (flat / max(flat)), rounded and clipped to its type. A channel \
-is never corrected twice, so a run in place that was stopped is simply run again. Levels, chunks and codec \
-default to each image's own.
+Each pixel becomes max(raw - background, 0) / (flat / max(flat)), rounded and clipped to the pixel type. A \
+channel is never corrected twice, so if a correction in place is interrupted, run the same command again. \
+Levels, chunks and compression stay as they are unless you set them.
 
 Examples:
   zarramid correct plate.ome.zarr --flatfield DAPI=dapi.png --flatfield GFP=gfp.png --in-place
   zarramid correct raw.ome.zarr --flatfield DAPI=dapi.tif --background 110 --dest even.ome.zarr")]
     Correct(CorrectArgs),
 
-    /// Add or rebuild the lower levels of an OME-Zarr image and its labels; level 0 is untouched
+    /// Add or rebuild the lower-resolution levels of an OME-Zarr image and its labels
     #[command(after_help = "\
-Lower levels are stored as level 0 is, unless flags say otherwise.
+The full-resolution level (level 0) is not changed. The other levels get its chunks and compression unless \
+you set them.
 
 Examples:
   zarramid pyramid image.ome.zarr
@@ -81,7 +85,7 @@ Examples:
 
     /// Print the count, range, sum, mean and standard deviation of each channel
     #[command(after_help = "\
-An image is read at level 0. For another level, give that level's own path.
+Statistics are taken at full resolution (level 0). For another level, add its number to the path.
 
 Examples:
   zarramid stats stack.ome.zarr
@@ -97,23 +101,23 @@ Examples:
   zarramid verify plate.ome.zarr --repair --json")]
     Verify(VerifyArgs),
 
-    /// Draw an image's channels in their colours, or a plate as a grid, into a PNG
+    /// Save a small colour picture of an image, or of a plate's wells, as a PNG file
     #[command(after_help = "\
 Examples:
   zarramid thumbnail image.ome.zarr image.png
   zarramid thumbnail plate.ome.zarr plate.png --size 2048 --no-labels")]
     Thumbnail(ThumbnailArgs),
 
-    /// Serve a store over HTTP, read-only, for napari, vizarr or Neuroglancer; prints its URL
+    /// Serve a Zarr store read-only to napari, vizarr or Neuroglancer, and print its URL
     #[command(after_help = "\
 Examples:
   zarramid serve image.ome.zarr
   zarramid serve plate.ome.zarr --port 8000")]
     Serve(ServeArgs),
 
-    /// Open an image or a well in Neuroglancer, which needs no internet; prints its URL
+    /// Show an image or a well in your browser with Neuroglancer, without needing the internet
     #[command(after_help = "\
-Neuroglancer comes with: pip install \"zarramid[view]\"
+Install Neuroglancer with: pip install \"zarramid[view]\"
 
 Examples:
   zarramid view image.ome.zarr
@@ -121,7 +125,7 @@ Examples:
   zarramid view s3://bucket/image.ome.zarr --storage-options anonymous=true")]
     View(ViewArgs),
 
-    /// List the file formats that are read
+    /// List the file formats that zarramid reads
     #[command(after_help = "\
 Examples:
   zarramid formats
@@ -131,19 +135,19 @@ Examples:
         #[arg(long)]
         json: bool,
     },
-    /// Print the script that lets a shell complete these commands and flags
+    /// Print a script that adds tab completion for zarramid to your shell
     #[command(after_help = "\
 Examples:
   zarramid completions bash > ~/.local/share/bash-completion/completions/zarramid
   zarramid completions fish > ~/.config/fish/completions/zarramid.fish")]
     Completions {
-        /// The shell that is to read it
+        /// The shell that you use
         shell: Shell,
     },
 }
 
 impl Command {
-    /// All the paths and URLs that it was given.
+    /// Returns every path and URL among the arguments.
     pub fn paths(&self) -> Vec<&Path> {
         match self {
             Self::Convert(args) => {
@@ -170,25 +174,26 @@ impl Command {
 
 #[derive(Args)]
 pub struct ConvertArgs {
-    /// A file, a store, a microscope's folder, or pictures to stack: a folder, files, or a pattern with {t}, {c}, {z}
+    /// The image or plate to convert (see `zarramid formats`). To stack many files into one image, give
+    /// their folder, the files, or a pattern with {t}, {c} and {z}
     #[arg(required = true)]
     pub source: Vec<PathBuf>,
-    /// The OME-Zarr folder or URL to write, or one file if it ends in .ozx
+    /// The OME-Zarr folder or URL to write. A name that ends in .ozx gives a single zip file
     pub dest: PathBuf,
 
-    /// Which image to take from a file that holds several, from 0 [default: all, as a group]
+    /// Which image to convert if the file holds several, counting from 0 [default: all, in one group]
     #[arg(long, value_name = "N", help_heading = "Source")]
     pub series: Option<usize>,
-    /// The source's axes, from tczyx [default: its own]
+    /// The order of the source's axes, as letters from tczyx, such as zyx [default: read from the source]
     #[arg(long, value_parser = axis_names, help_heading = "Source")]
     pub axes: Option<AxisNames>,
-    /// Also write FILE as the label image NAME; repeat for more
+    /// Add the segmentation in FILE as a label image called NAME. Can be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = named_path, help_heading = "Source")]
     pub labels: Vec<(String, PathBuf)>,
-    /// Only these wells of a plate, such as B03,B04; the destination's other wells stay [default: all]
+    /// Convert only these wells, such as B03,B04. Other wells in the destination are kept [default: all]
     #[arg(long, value_delimiter = ',', help_heading = "Source")]
     pub wells: Option<Vec<Well>>,
-    /// Print what was found and what would be written, and write nothing
+    /// Show what would be written, without writing anything
     #[arg(long, help_heading = "Running")]
     pub dry_run: bool,
     #[command(flatten)]
@@ -196,30 +201,30 @@ pub struct ConvertArgs {
     #[command(flatten)]
     pub destination: DestinationFlags,
     #[command(flatten)]
-    pub flags: Flags,
+    pub flags: WriteFlags,
 }
 
 #[derive(Args)]
 #[command(mut_arg("flatfield", |flag| flag.required(true)))]
 #[command(group(clap::ArgGroup::new("place").required(true)))]
 pub struct CorrectArgs {
-    /// An OME-Zarr image or plate; with --dest, any source of convert but a microscope's folder
+    /// An OME-Zarr image or plate. With --dest, an image in any format (see `zarramid formats`)
     pub path: PathBuf,
-    /// Only these wells of a plate, such as B03,B04 [default: all]
+    /// Correct only these wells of a plate, such as B03,B04 [default: all]
     #[arg(long, value_delimiter = ',')]
     pub wells: Option<Vec<Well>>,
     #[command(flatten)]
     pub illumination: IlluminationFlags,
-    /// Write a corrected copy there
+    /// Write a corrected copy to this path
     #[arg(long, group = "place", help_heading = "Destination")]
     pub dest: Option<PathBuf>,
-    /// Replace each image: all of it, or nothing. Its labels and tables are kept
+    /// Replace each image with its corrected version, once that is complete. Labels and tables are kept
     #[arg(long, group = "place", help_heading = "Destination")]
     pub in_place: bool,
     #[command(flatten)]
     pub destination: DestinationFlags,
     #[command(flatten)]
-    pub flags: Flags,
+    pub flags: WriteFlags,
 }
 
 #[derive(Args)]
@@ -227,14 +232,14 @@ pub struct PyramidArgs {
     /// The OME-Zarr image
     pub image: PathBuf,
     #[command(flatten)]
-    pub flags: Flags,
+    pub flags: WriteFlags,
 }
 
 #[derive(Args)]
 pub struct InfoArgs {
-    /// An OME-Zarr image or plate, a Zarr array, a TIFF, a PNG or a .npy file
+    /// An image, an array or a plate (see `zarramid formats`)
     pub path: PathBuf,
-    /// Which image to show of a file that holds several, from 0
+    /// Which image to show if the file holds several, counting from 0
     #[arg(long, value_name = "N")]
     pub series: Option<usize>,
     /// Print JSON
@@ -244,75 +249,78 @@ pub struct InfoArgs {
 
 #[derive(Args)]
 pub struct StatsArgs {
-    /// An OME-Zarr image, a Zarr array, a TIFF, a PNG or a .npy file
+    /// An image or an array (see `zarramid formats`)
     pub path: PathBuf,
-    /// Which image to read of a file that holds several, from 0
+    /// Which image to read if the file holds several, counting from 0
     #[arg(long, value_name = "N")]
     pub series: Option<usize>,
-    /// One row for each index along this axis, by letter or number [default: c, if there is one]
+    /// Print one row per position along this axis, given by letter or number [default: c, if there is one]
     #[arg(long, value_name = "AXIS", allow_negative_numbers = true)]
     pub per: Option<String>,
-    /// Leave out pixels that are NaN
+    /// Ignore pixels that are NaN (not a number)
     #[arg(long)]
     pub skip_nan: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// The most threads to use [default: one per CPU]
+    /// The maximum number of threads [default: one per CPU]
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
     pub threads: Option<usize>,
-    /// Show no progress bar
+    /// Hide the progress bar
     #[arg(long, help_heading = "Running")]
     pub no_progress: bool,
 }
 
 #[derive(Args)]
 pub struct VerifyArgs {
-    /// A Zarr array or group, of any writer; all that is below it is checked too
+    /// A Zarr array or group, written by any program. Everything inside it is checked too
     pub path: PathBuf,
-    /// Finish commits that were cut short, and rebuild bad lower levels; level 0 is untouched
+    /// Complete writes that were interrupted in their last step, and rebuild damaged lower-resolution
+    /// levels. Level 0 is not changed
     #[arg(long)]
     pub repair: bool,
-    /// Take files that are missing from level 0 as removed on purpose, and repair. They then read as the fill value
+    /// Repair, and accept that files missing from level 0 were removed on purpose. Their pixels then read
+    /// as the fill value
     #[arg(long)]
     pub accept_missing: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// The budget for buffers, such as 512MiB [default: 1GiB, or a quarter of what is allowed]
+    /// How much memory to use for pixels, such as 512MiB [default: 1GiB, or a quarter of the machine's or
+    /// job's memory if that is less]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = "Running")]
     pub memory: Option<usize>,
-    /// The most threads to use [default: one per CPU]
+    /// The maximum number of threads [default: one per CPU]
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
     pub threads: Option<usize>,
-    /// Show no progress bar
+    /// Hide the progress bar
     #[arg(long, help_heading = "Running")]
     pub no_progress: bool,
 }
 
 #[derive(Args)]
 pub struct ThumbnailArgs {
-    /// An OME-Zarr image or plate, a TIFF or a PNG
+    /// An image (see `zarramid formats`) or an OME-Zarr plate
     pub path: PathBuf,
     /// The PNG file to write
     pub out: PathBuf,
-    /// Which image to show of a file that holds several, from 0
+    /// Which image to show if the file holds several, counting from 0
     #[arg(long, value_name = "N")]
     pub series: Option<usize>,
     /// The longer side of the image, or of the plate's grid [default: 512, or 1024 for a plate]
     #[arg(long, value_name = "PIXELS", allow_negative_numbers = true)]
     pub size: Option<i64>,
-    /// Don't outline the objects of its label images
+    /// Don't outline the objects of label images
     #[arg(long)]
     pub no_labels: bool,
-    /// Replace a file that is there
+    /// Replace the output file if it exists
     #[arg(long)]
     pub overwrite: bool,
 }
 
 #[derive(Args)]
 pub struct ServeArgs {
-    /// A folder, an .ozx file or a place in a bucket; nothing outside it is served
+    /// A Zarr folder, an .ozx file or a URL in a bucket. Nothing outside it is served
     pub path: PathBuf,
     #[command(flatten)]
     pub server: ServerFlags,
@@ -320,18 +328,18 @@ pub struct ServeArgs {
 
 #[derive(Args)]
 pub struct ViewArgs {
-    /// An OME-Zarr image, well or plate, a TIFF or a PNG
+    /// An image (see `zarramid formats`), or an OME-Zarr well or plate
     pub path: PathBuf,
     /// Which well of a plate to show, such as B03
     #[arg(long)]
     pub well: Option<Well>,
-    /// Which image to show of a file or a well that holds several, from 0
+    /// Which image to show if the file or well holds several, counting from 0
     #[arg(long, value_name = "N")]
     pub series: Option<usize>,
-    /// Only print the URL, as it does anyway if the output is not a terminal
+    /// Print the URL without opening a browser. This is the default if the output is not a terminal
     #[arg(long)]
     pub no_browser: bool,
-    /// The folder of Neuroglancer's index.html [default: in the Python package neuroglancer]
+    /// The folder that holds Neuroglancer's index.html [default: found in the Python package neuroglancer]
     #[arg(long, value_name = "FOLDER")]
     pub client: Option<PathBuf>,
     #[command(flatten)]
@@ -340,10 +348,10 @@ pub struct ViewArgs {
 
 #[derive(Args)]
 pub struct ServerFlags {
-    /// The port to listen on [default: any that is free]
+    /// The port to listen on [default: any free port]
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     pub port: u16,
-    /// The address to listen on; 0.0.0.0 lets other machines in
+    /// The address to listen on. Use 0.0.0.0 to let other computers connect
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = host)]
     pub host: IpAddr,
 }

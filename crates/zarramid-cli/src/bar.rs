@@ -9,21 +9,21 @@ const TEMPLATE: &str = "{bar:24} {percent:>3}%  {bytes} of {total_bytes}  {bytes
 /// Work that takes less than this shows no bar.
 const DELAY: Duration = Duration::from_millis(200);
 
-/// A bar with the rate and the time left. It disappears when it is dropped.
+/// A progress bar with the rate and the time left. Dropping it clears it.
 pub struct Bar {
     bar: ProgressBar,
-    /// Where it is drawn once the delay has passed.
+    /// Holds the draw target until [`DELAY`] has passed.
     target: Option<ProgressDrawTarget>,
     started: Instant,
 }
 
 impl Bar {
-    /// A bar on standard error, if that is a terminal.
+    /// Makes a bar on standard error, which shows only if that is a terminal.
     pub(crate) fn on_terminal() -> Self {
         Self::new(ProgressDrawTarget::stderr())
     }
 
-    /// A bar for any stream that understands a carriage return, such as a notebook's.
+    /// Makes a bar for any stream that understands a carriage return, such as a notebook's output.
     pub fn writing_to(write: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self::new(ProgressDrawTarget::term_like_with_hz(Box::new(OneLine(write)), 10))
     }
@@ -34,7 +34,7 @@ impl Bar {
         Self { bar: ProgressBar::hidden().with_style(style), target: Some(target), started: Instant::now() }
     }
 
-    /// Shows that `done` of `total` bytes are done.
+    /// Sets the progress, in bytes.
     pub fn set(&mut self, done: u64, total: u64) {
         if let Some(target) = self.target.take_if(|_| self.started.elapsed() > DELAY) {
             self.bar.set_draw_target(target);
@@ -50,7 +50,7 @@ impl Drop for Bar {
     }
 }
 
-/// A terminal of one line.
+/// Adapts a write function to indicatif, as a terminal with a single line.
 struct OneLine<W>(W);
 
 impl<W> fmt::Debug for OneLine<W> {

@@ -28,7 +28,7 @@ impl Monitor for Console<'_> {
     }
 
     fn notice(&mut self, message: &str) -> Result<()> {
-        terminal::message(format_args!("note: {message}"));
+        terminal::print_message(format_args!("note: {message}"));
         Ok(())
     }
 }

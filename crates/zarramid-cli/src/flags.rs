@@ -1,4 +1,4 @@
-//! The flags that every writing command has, and how they become the engine's options.
+//! The flags shared by the writing commands, and their conversion to the engine's options.
 
 use std::path::PathBuf;
 
@@ -11,86 +11,94 @@ use zarramid::{
 
 use crate::suggested::{CHILDREN, CODECS, METHODS, SHUFFLES, VERSIONS};
 
-/// An alias keeps clap from taking a list for a flag that is repeated.
+/// With a plain `Vec`, clap would expect the flag to be repeated.
 pub type AxisNames = Vec<AxisName>;
 
 #[derive(Args, Clone)]
-pub struct Flags {
-    /// The distance between pixels [default: the source's, else 1]
+pub struct WriteFlags {
+    /// The pixel size, and the step between planes or time points [default: from the source, or 1]
     #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Metadata")]
     scale: Option<PerAxis<f64>>,
-    /// The position of the first pixel's centre [default: the source's, else 0]
+    /// The position of the first pixel's centre [default: from the source, or 0]
     #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Metadata")]
     translation: Option<PerAxis<f64>>,
-    /// Their units, such as um or t=s,z=um,y=nm,x=nm [default: the source's]
+    /// The units of scale and translation, such as um or t=s,z=um,y=nm,x=nm [default: from the source]
     #[arg(long, value_name = "PER_AXIS", help_heading = "Metadata")]
     units: Option<PerAxis<String>>,
-    /// The image's name [default: the source's, else "image"]
+    /// The image's name [default: from the source, or "image"]
     #[arg(long, help_heading = "Metadata")]
     name: Option<String>,
-    /// Each channel as NAME, NAME:COLOUR or NAME:COLOUR:START:END, such as DAPI:blue,GFP:00FF00:100:4000
+    /// The channels, each as NAME, NAME:COLOUR or NAME:COLOUR:START:END, where START and END are the
+    /// display range. Example: DAPI:blue,GFP:00FF00:100:4000
     #[arg(long, value_delimiter = ',', value_parser = channel, help_heading = "Metadata")]
     channels: Option<Vec<Channel>>,
-    /// Extra attributes, as a JSON object
+    /// Extra metadata to store with the image, as a JSON object
     #[arg(long, value_name = "JSON", value_parser = json_object, help_heading = "Metadata")]
     attrs: Option<Map<String, Value>>,
 
-    /// How many levels, counting level 0 [default: until y and x are at most 256 and fit one chunk]
+    /// The number of resolution levels, including full resolution [default: until y and x are at most 256
+    /// and fit in one chunk]
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Pyramid")]
     levels: Option<usize>,
-    /// The factors of every step; repeat it to give each step its own [default: y and x by 2, and z once it is as fine]
+    /// How much each level shrinks. Repeat the flag to set each step separately [default: y and x by 2,
+    /// and z too once pixels are as wide as they are deep]
     #[arg(long, value_name = "PER_AXIS", help_heading = "Pyramid")]
     factors: Vec<PerAxis<usize>>,
-    /// mean, mode_nonzero, mode, max, min or nearest [default: mean, or mode_nonzero for labels]
+    /// How pixels are combined into the next level: mean, mode_nonzero, mode, max, min or nearest
+    /// [default: mean, or mode_nonzero for labels]
     #[arg(long, value_parser = METHODS, hide_possible_values = true, help_heading = "Pyramid")]
     method: Option<Method>,
 
-    /// The shape of a chunk; -1 is a whole axis [default: about 2 MiB]
+    /// The shape of the chunks that the image is stored in. Use -1 for a whole axis [default: about 2 MiB]
     #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Storage")]
     chunks: Option<PerAxis<i64>>,
-    /// The shape of a shard, or auto for about 256 MiB, or none [default: none]
+    /// Group chunks into fewer, larger files (shards): a shape, auto for about 256 MiB, or none
+    /// [default: none]
     #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Storage")]
     shards: Option<Shards>,
-    /// blosc-zstd, blosc-lz4, zstd, gzip or none, with an optional level [default: blosc-zstd:1]
+    /// The compression: blosc-zstd, blosc-lz4, zstd, gzip or none, optionally with :LEVEL
+    /// [default: blosc-zstd:1]
     #[arg(long, value_parser = CODECS, hide_possible_values = true, help_heading = "Storage")]
     codec: Option<Codec>,
-    /// Blosc's shuffle: byte, bit or none [default: byte]
+    /// How Blosc rearranges the data before compressing it: byte, bit or none [default: byte]
     #[arg(long, value_parser = SHUFFLES, hide_possible_values = true, help_heading = "Storage")]
     shuffle: Option<Shuffle>,
-    /// End each chunk in a checksum, by which damage is noticed [default: in Zarr v3]
+    /// Store a checksum with each chunk, so that damage is detected [default: on for Zarr v3]
     #[arg(long, overrides_with = "no_checksum", help_heading = "Storage")]
     checksum: bool,
-    /// Leave the checksum out
+    /// Don't store checksums
     #[arg(long, help_heading = "Storage")]
     no_checksum: bool,
 
-    /// Continue an interrupted write, or do nothing if it is finished. With --overwrite, name the job
+    /// Continue an interrupted write, or do nothing if it is finished. To resume an overwrite, give the
+    /// job any name and use that name each time
     #[arg(long, value_name = "JOB", require_equals = true, help_heading = "Running")]
     resume: Option<Option<String>>,
-    /// Don't exit until the result is on disk [default]
+    /// Wait until the result is safely on disk before exiting [default]
     #[arg(long, overrides_with = "no_sync", help_heading = "Running")]
     sync: bool,
-    /// Don't wait for the disk, for scratch output. A loss of power can then damage the result
+    /// Don't wait for the disk. Use it for scratch output only, since a power cut can damage the result
     #[arg(long, help_heading = "Running")]
     no_sync: bool,
-    /// The budget for buffers, such as 512MiB [default: 1GiB, or a quarter of what is allowed]
+    /// How much memory to use for pixels, such as 512MiB [default: 1GiB, or a quarter of the machine's or
+    /// job's memory if that is less]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = "Running")]
     memory: Option<usize>,
-    /// Where to spill if the source's layout forces it [default: inside the destination]
+    /// The folder for temporary files, if pixels don't fit in memory [default: inside the destination]
     #[arg(long, value_name = "FOLDER", help_heading = "Running")]
     temp_dir: Option<PathBuf>,
-    /// The most threads to use [default: one per CPU]
+    /// The maximum number of threads [default: one per CPU]
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
     threads: Option<usize>,
-    /// Show no progress bar
+    /// Hide the progress bar
     #[arg(long, help_heading = "Running")]
     pub no_progress: bool,
-    /// Show neither a progress bar nor a summary
+    /// Hide the progress bar and the summary
     #[arg(long, short, help_heading = "Running")]
     pub quiet: bool,
 }
 
-impl Flags {
+impl WriteFlags {
     pub fn options(&self) -> Options {
         let Self { scale, translation, units, name, channels, attrs, levels, method, .. } = self.clone();
         let Self { chunks, shards, codec, shuffle, resume, memory, threads, temp_dir, .. } = self.clone();
@@ -119,25 +127,26 @@ impl Flags {
     }
 }
 
-/// Those of the commands that can make a new image.
+/// The flags of the commands that can create a new image.
 #[derive(Args)]
 pub struct DestinationFlags {
     /// The OME-NGFF version: 0.5 or 0.6 (Zarr v3), or 0.4 (Zarr v2) [default: 0.5]
     #[arg(long, value_parser = VERSIONS, hide_possible_values = true, help_heading = "Destination")]
     version: Option<Version>,
-    /// The value of pixels that aren't stored [default: the source's, else 0]
+    /// The value of pixels that aren't stored [default: from the source, or 0]
     #[arg(long, value_name = "NUMBER", allow_hyphen_values = true, help_heading = "Destination")]
     fill_value: Option<Scalar>,
-    /// Replace an image that is there: all of it, or nothing. It may be the source
+    /// Replace an existing image, which may be the source. The old image stays until the new one is complete
     #[arg(long, help_heading = "Destination")]
     overwrite: bool,
-    /// Whether an overwrite keeps the image's labels and tables [default: keep]
-    #[arg(long, value_name = "keep|drop", value_parser = CHILDREN, hide_possible_values = true, help_heading = "Destination")]
+    /// Whether overwriting an image keeps its labels and tables [default: keep]
+    #[arg(long, value_name = "keep|drop", value_parser = CHILDREN, hide_possible_values = true)]
+    #[arg(help_heading = "Destination")]
     children: Option<Children>,
 }
 
 impl DestinationFlags {
-    pub fn added_to(&self, mut options: Options) -> Options {
+    pub fn apply_to(&self, mut options: Options) -> Options {
         options.metadata.version = self.version;
         options.encoding.fill_value = self.fill_value;
         options.write.overwrite = self.overwrite;

@@ -3,16 +3,22 @@
 use serde_json::{Value, json};
 use zarramid::{FormatInfo, Result};
 
-use crate::layout::table;
 use crate::terminal;
+use crate::text::table;
 
 pub fn formats(as_json: bool) -> Result<()> {
-    let to_json = |FormatInfo { name, extensions, description, .. }| json!({"name": name, "extensions": extensions, "description": description});
+    let to_json = |FormatInfo { name, extensions, description, .. }| {
+        json!({
+            "name": name,
+            "extensions": extensions,
+            "description": description,
+        })
+    };
     let to_row = |FormatInfo { name, extensions, description, .. }| {
         let extensions = Vec::from_iter(extensions.iter().map(|extension| format!(".{extension}")));
         vec![name.into(), extensions.join(" "), description.into()]
     };
-    terminal::result(match as_json {
+    terminal::print_result(match as_json {
         true => format!("{:#}", Value::from_iter(zarramid::formats().map(to_json))),
         false => table(&["format", "extensions", "what is read"], zarramid::formats().map(to_row))
             .unwrap_or_default(),

@@ -1,19 +1,19 @@
-//! The flags that say how illumination is corrected.
+//! The flags for illumination correction.
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use zarramid::{Background, Illumination, Result, open_source};
 
+use crate::addresses::Addresses;
 use crate::flags::named_path;
-use crate::places::Places;
 
 #[derive(Args)]
 pub struct IlluminationFlags {
-    /// Correct the channel of that name with this flat field, a TIFF, PNG or .npy file; repeat for more
+    /// Correct CHANNEL with the flat-field image in FILE (see `zarramid formats`). Can be repeated
     #[arg(long, value_name = "CHANNEL=FILE", value_parser = named_path, help_heading = "Illumination")]
     flatfield: Vec<(String, PathBuf)>,
-    /// What to subtract first: a number or a dark image, for all channels or for one [default: 0]
+    /// The background to subtract first: a number or a dark image, for all channels or for one [default: 0]
     #[arg(long, value_name = "[CHANNEL=]NUMBER|FILE", requires = "flatfield", allow_negative_numbers = true)]
     #[arg(help_heading = "Illumination")]
     background: Vec<String>,
@@ -29,17 +29,18 @@ impl IlluminationFlags {
         self.flatfield.iter().map(|(_, path)| path.as_path()).chain(darks)
     }
 
-    pub fn read(&self, places: &Places) -> Result<Illumination> {
-        let flat =
-            |(channel, path): &(String, PathBuf)| Ok((channel.clone(), open_source(places.at(path)?, None)?));
+    pub fn read(&self, addresses: &Addresses) -> Result<Illumination> {
+        let flat = |(channel, path): &(String, PathBuf)| {
+            Ok((channel.clone(), open_source(addresses.resolve(path)?, None)?))
+        };
         let flats = self.flatfield.iter().map(flat).collect::<Result<Vec<_>>>()?;
         let backgrounds =
-            self.background.iter().map(|text| background(text, places)).collect::<Result<Vec<_>>>()?;
+            self.background.iter().map(|text| background(text, addresses)).collect::<Result<Vec<_>>>()?;
         Illumination::new(&flats, &backgrounds)
     }
 }
 
-/// A background's channel, if it names one, and the rest.
+/// Splits `[CHANNEL=]VALUE`. An existing path or a URL is not split, even if it contains `=`.
 fn split(text: &str) -> (Option<String>, &str) {
     match text.split_once('=') {
         Some((channel, value)) if !Path::new(text).exists() && !channel.contains("://") => {
@@ -49,10 +50,10 @@ fn split(text: &str) -> (Option<String>, &str) {
     }
 }
 
-fn background(text: &str, places: &Places) -> Result<(Option<String>, Background<'static>)> {
+fn background(text: &str, addresses: &Addresses) -> Result<(Option<String>, Background<'static>)> {
     let (channel, value) = split(text);
     Ok(match value.parse() {
         Ok(level) => (channel, Background::Level(level)),
-        Err(_) => (channel, Background::Image(open_source(places.at(value)?, None)?)),
+        Err(_) => (channel, Background::Image(open_source(addresses.resolve(value)?, None)?)),
     })
 }

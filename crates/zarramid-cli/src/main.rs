@@ -1,4 +1,4 @@
-//! The `zarramid` command as a program of its own. The Python package installs the same command.
+//! The standalone `zarramid` binary. The Python package installs the same command.
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 fn main() -> ExitCode {
-    // A second Ctrl-C doesn't wait. Without a handler the first doesn't either, and nothing is lost.
+    // A second Ctrl-C exits at once. If the handler can't be set, so does the first, which loses no data.
     let _ = ctrlc::set_handler(|| {
         if INTERRUPTED.swap(true, Relaxed) {
             std::process::exit(zarramid_cli::EXIT_INTERRUPTED.into());
@@ -16,7 +16,7 @@ fn main() -> ExitCode {
     zarramid_cli::run(std::env::args_os(), None, || INTERRUPTED.load(Relaxed)).into()
 }
 
-/// Turns the signal that would end the process into an error that can be reported.
+/// Makes a write beyond the file size limit return an error instead of killing the process.
 #[allow(unsafe_code)]
 fn survive_file_size_limit() {
     #[cfg(unix)]

@@ -1,4 +1,4 @@
-//! The values that a shell offers for a flag. The engine alone decides what is accepted.
+//! The flag values that shell completion offers. The engine's parsers decide which values are valid.
 
 use std::{ffi::OsStr, marker::PhantomData, str::FromStr};
 

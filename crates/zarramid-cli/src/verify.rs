@@ -5,19 +5,19 @@ use std::path::Path;
 use serde_json::{Value, json};
 use zarramid::{Limits, Remark, Report, Result, VerifyOptions};
 
+use crate::addresses::Addresses;
 use crate::args::VerifyArgs;
 use crate::console::Console;
-use crate::layout::counted;
-use crate::places::Places;
 use crate::terminal;
+use crate::text::pluralize;
 
-/// Prints the report, and returns whether all is well.
-pub fn verify(args: &VerifyArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<bool> {
+/// Prints the report, and returns whether it has no problems.
+pub fn verify(args: &VerifyArgs, addresses: &Addresses, interrupted: &dyn Fn() -> bool) -> Result<bool> {
     let VerifyArgs { repair, accept_missing, memory, threads, .. } = *args;
     let options = VerifyOptions { repair, accept_missing, limits: Limits { memory, threads } };
-    let path = places.at(&args.path)?;
+    let path = addresses.resolve(&args.path)?;
     let report = zarramid::verify(&path, &options, &mut Console::new(!args.no_progress, interrupted))?;
-    terminal::result(if args.json {
+    terminal::print_result(if args.json {
         format!("{:#}", to_json(&report))
     } else {
         to_text(path.path(), &report)
@@ -46,10 +46,10 @@ fn to_json(report: &Report) -> Value {
     })
 }
 
-/// One line for each finding. What matters most comes last, where it stays in view.
+/// Formats one finding per line. Problems come last, where they stay in view.
 fn to_text(path: &Path, report: &Report) -> String {
     let line = |label: &str, path: &Path, message: &str| format!("{label}: {}: {message}", path.display());
-    let rest = |count: u64, noun: &str| (count > 0).then(|| format!("... and {}", counted(count, noun)));
+    let rest = |count: u64, noun: &str| (count > 0).then(|| format!("... and {}", pluralize(count, noun)));
     let mut lines = Vec::from_iter(report.notes.iter().map(|it| line("note", &it.path, &it.message)));
     lines.extend(rest(report.more_notes, "more note"));
     lines.extend(report.repaired.iter().map(|it| line("repaired", &it.path, &it.message)));
@@ -57,7 +57,7 @@ fn to_text(path: &Path, report: &Report) -> String {
     lines.extend(report.problems.iter().map(|it| line(it.kind.name(), &it.path, &it.message)));
     lines.extend(rest(report.more_problems, "more problem"));
     let problems = report.problems.len() as u64 + report.more_problems;
-    let verdict = if report.ok() { "ok".into() } else { counted(problems, "problem") };
-    lines.push(format!("{}: {verdict}; {} decoded", path.display(), counted(report.chunks, "chunk")));
+    let verdict = if report.ok() { "ok".into() } else { pluralize(problems, "problem") };
+    lines.push(format!("{}: {verdict}; {} decoded", path.display(), pluralize(report.chunks, "chunk")));
     lines.join("\n")
 }

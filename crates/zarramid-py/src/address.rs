@@ -8,11 +8,11 @@ use pyo3::prelude::*;
 use zarramid::StorageOptions;
 use zarramid::distributed::{deserialize, serialize};
 
-use crate::errors::raise;
+use crate::errors::to_py_err;
 
 type Pairs = Vec<(String, String)>;
 
-/// An absolute path or a URL. It is pickled with its secrets, and shown without.
+/// An absolute path or a URL. Pickles include its secrets, but `str` and `repr` don't.
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Address(pub zarramid::Address);
 
@@ -20,7 +20,7 @@ pub struct Address(pub zarramid::Address);
 impl Address {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        deserialize(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(to_py_err)
     }
 
     fn __getnewargs__(&self) -> (String,) {
@@ -32,15 +32,15 @@ impl Address {
         StorageOptions::new(options)
             .and_then(|options| zarramid::Address::new(path, &options))
             .map(Self)
-            .map_err(raise)
+            .map_err(to_py_err)
     }
 
-    /// Refuses options that none of `paths` has a use for.
+    /// Raises an error if the options apply to none of `paths`.
     #[staticmethod]
     fn check_options(options: Pairs, paths: Vec<PathBuf>) -> PyResult<()> {
         StorageOptions::new(options)
             .and_then(|options| zarramid::Address::check_options(&options, &paths))
-            .map_err(raise)
+            .map_err(to_py_err)
     }
 
     #[getter]

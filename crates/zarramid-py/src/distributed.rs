@@ -1,4 +1,4 @@
-//! The graph driver's parts, as objects that dask can hold and pickle.
+//! The parts of the distributed driver, as objects that dask can hold and pickle.
 
 use std::sync::Arc;
 
@@ -7,12 +7,12 @@ use pyo3::types::{PyBytes, PyType};
 use zarramid::distributed::{self, TaskId, deserialize, serialize};
 
 use crate::address::Address;
-use crate::errors::{engine, raise};
+use crate::errors::{call_engine, to_py_err};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::values::{Spans, spans};
 
-/// What `__reduce__` returns: a class, and the one argument that makes the object again.
+/// The result of `__reduce__`: a class, and the one argument of its constructor.
 type Reduced<'py, T> = (Bound<'py, PyType>, (T,));
 /// A block's index, and its start and stop on each axis.
 type Block = (Vec<usize>, Spans);
@@ -24,7 +24,7 @@ pub struct DistributedJob(pub distributed::DistributedJob);
 impl DistributedJob {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        deserialize(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(to_py_err)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py, String> {
@@ -37,31 +37,31 @@ impl DistributedJob {
     }
 
     fn is_replacing(&self, py: Python) -> PyResult<bool> {
-        engine(py, || self.0.is_replacing())
+        call_engine(py, || self.0.is_replacing())
     }
 
-    /// Each task's id, block, receivers, and when it is due.
+    /// Returns each task's id, block, receivers and place in the preferred order.
     #[allow(clippy::type_complexity)]
     fn tasks(&self, py: Python) -> PyResult<Vec<(TaskId, Option<Block>, Vec<TaskId>, Option<f64>)>> {
         let block = |block: distributed::Block| (block.index, spans(&block.region));
-        let tasks = engine(py, || Ok(self.0.tasks()))?.into_iter();
+        let tasks = call_engine(py, || Ok(self.0.tasks()))?.into_iter();
         Ok(tasks.map(|task| (task.id, task.block.map(block), task.receivers, task.due)).collect())
     }
 
     fn begin(&self, py: Python) -> PyResult<Worker> {
-        engine(py, || self.0.begin()).map(Worker)
+        call_engine(py, || self.0.begin()).map(Worker)
     }
 
     fn progress(&self, py: Python) -> PyResult<(u64, u64)> {
-        engine(py, || self.0.progress())
+        call_engine(py, || self.0.progress())
     }
 
     fn finish(&self, py: Python, outcome: &str) -> PyResult<()> {
-        engine(py, || self.0.finish(deserialize(outcome)?, &mut Monitor::default())).map(drop)
+        call_engine(py, || self.0.finish(deserialize(outcome)?, &mut Monitor::default())).map(drop)
     }
 
     fn abandon(&self, py: Python) -> PyResult<bool> {
-        engine(py, || self.0.abandon())
+        call_engine(py, || self.0.abandon())
     }
 }
 
@@ -72,7 +72,7 @@ pub struct Worker(Arc<distributed::Worker>);
 impl Worker {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        deserialize(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(to_py_err)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py, String> {
@@ -89,15 +89,15 @@ impl Worker {
     ) -> PyResult<Vec<Fragment>> {
         let fragments = borrowed(&fragments);
         let run = || self.0.run(id, &receivers, block.as_ref().map(NdArray::view).transpose()?, &fragments);
-        Ok(engine(py, run)?.into_iter().map(Fragment).collect())
+        Ok(call_engine(py, run)?.into_iter().map(Fragment).collect())
     }
 
     fn confirm(&self, py: Python, id: TaskId, block: NdArray) -> PyResult<()> {
-        engine(py, || self.0.confirm(id, &block.view()?))
+        call_engine(py, || self.0.confirm(id, &block.view()?))
     }
 
     fn conclude(&self, py: Python, sum: &Fragment) -> PyResult<String> {
-        engine(py, || Ok(serialize(&self.0.conclude(&sum.0))))
+        call_engine(py, || Ok(serialize(&self.0.conclude(&sum.0))))
     }
 }
 
@@ -112,14 +112,14 @@ fn borrowed<'a>(fragments: &'a [PyRef<Fragment>]) -> Vec<&'a distributed::Fragme
 impl Fragment {
     #[new]
     fn unpack(py: Python, packed: &[u8]) -> PyResult<Self> {
-        engine(py, || distributed::Fragment::from_bytes(packed)).map(Self)
+        call_engine(py, || distributed::Fragment::from_bytes(packed)).map(Self)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py, Bound<'py, PyBytes>> {
         (py.get_type::<Self>(), (PyBytes::new(py, &py.detach(|| self.0.to_bytes())),))
     }
 
-    /// Dask places tasks, and spills, by this.
+    /// Dask uses this size to place tasks and to decide what to spill.
     fn __sizeof__(&self) -> usize {
         self.0.size()
     }

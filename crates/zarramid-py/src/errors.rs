@@ -1,4 +1,4 @@
-//! The one place where the engine's errors become Python's.
+//! Converts the engine's errors and panics to Python exceptions.
 
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
@@ -12,16 +12,17 @@ use zarramid::{Error, ErrorKind};
 
 use crate::signals;
 
-create_exception!(zarramid, ZarramidError, PyException, "The base of the errors that no built-in one fits.");
+create_exception!(zarramid, ZarramidError, PyException, "The base class of zarramid's own exceptions.");
 create_exception!(
     zarramid,
     FormatError,
     ZarramidError,
-    "A file is corrupt, truncated or of a kind that isn't read."
+    "A file is corrupt or truncated, or its format is not supported."
 );
-create_exception!(zarramid, IncompleteError, ZarramidError, "The image's write never finished.");
+create_exception!(zarramid, IncompleteError, ZarramidError, "The write of an image was never finished.");
 
-pub fn raise(error: Error) -> PyErr {
+/// Converts an engine error. An exception raised by the user's own code is passed through unchanged.
+pub fn to_py_err(error: Error) -> PyErr {
     let (kind, is_denial, message) = (error.kind(), error.is_denial(), error.to_string());
     let cause = match error.into_cause().map(|cause| cause.downcast::<PyErr>()) {
         Some(Ok(raised_by_user)) => return *raised_by_user,
@@ -36,7 +37,7 @@ pub fn raise(error: Error) -> PyErr {
         (ErrorKind::Format, _) => FormatError::new_err(message),
         (ErrorKind::Incomplete, _) => IncompleteError::new_err(message),
         (ErrorKind::Interrupted, _) => PyKeyboardInterrupt::new_err(message),
-        // With a number, Python picks the subclass, such as PermissionError.
+        // Given an errno, Python picks the subclass, such as PermissionError.
         (ErrorKind::Io, Some(errno)) => PyOSError::new_err((errno, message)),
         (ErrorKind::Io, None) if is_denial => PyPermissionError::new_err(message),
         (ErrorKind::Io, None) => PyOSError::new_err(message),
@@ -44,12 +45,12 @@ pub fn raise(error: Error) -> PyErr {
     }
 }
 
-/// Runs the engine without the GIL.
-pub fn engine<T: Send>(py: Python, work: impl FnOnce() -> zarramid::Result<T> + Send) -> PyResult<T> {
+/// Runs `work` without the GIL, and turns its errors, panics and Ctrl-C into exceptions.
+pub fn call_engine<T: Send>(py: Python, work: impl FnOnce() -> zarramid::Result<T> + Send) -> PyResult<T> {
     let work = || zarramid::interruptible(signals::is_interrupted, work);
     let outcome = py.detach(|| panic::catch_unwind(AssertUnwindSafe(work)));
     match signals::take_raised().map_or(Ok(outcome), Err)? {
-        Ok(result) => result.map_err(raise),
+        Ok(result) => result.map_err(to_py_err),
         Err(panic) => {
             let reason =
                 panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());

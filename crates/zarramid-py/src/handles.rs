@@ -7,7 +7,7 @@ use serde_json::Value;
 use zarramid::{Scalar, Source as _};
 
 use crate::address::Address;
-use crate::errors::{engine, raise};
+use crate::errors::{call_engine, to_py_err};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::source::Source;
@@ -21,7 +21,7 @@ pub struct Array(pub zarramid::Array);
 impl Array {
     #[new]
     fn open(py: Python, path: &Address) -> PyResult<Self> {
-        engine(py, || zarramid::Array::open(&path.0)).map(Self)
+        call_engine(py, || zarramid::Array::open(&path.0)).map(Self)
     }
 
     #[getter]
@@ -71,7 +71,7 @@ impl Array {
         Value::from(self.0.attrs()).to_string()
     }
 
-    /// Fills `out` with the pixels that a start, step and count per axis select.
+    /// Fills `out` with the pixels selected by a start, step and count per axis.
     fn read(
         &self,
         py: Python,
@@ -80,27 +80,27 @@ impl Array {
         threads: Option<usize>,
     ) -> PyResult<()> {
         let out = out.bytes_mut()?;
-        engine(py, || self.0.read(&slices(places), out, threads, &mut Monitor::default()))
+        call_engine(py, || self.0.read(&slices(places), out, threads, &mut Monitor::default()))
     }
 
     fn blocks_by_count(&self, count: usize) -> PyResult<Blocks> {
-        self.0.blocks_by_count(count).map(Blocks).map_err(raise)
+        self.0.blocks_by_count(count).map(Blocks).map_err(to_py_err)
     }
 
     fn blocks_by_shape(&self, shape: Vec<usize>) -> PyResult<Blocks> {
-        self.0.blocks_by_shape(&shape).map(Blocks).map_err(raise)
+        self.0.blocks_by_shape(&shape).map(Blocks).map_err(to_py_err)
     }
 
     fn block_shape_within(&self, bytes: usize) -> Vec<usize> {
-        self.0.block_shape_within(bytes)
+        self.0.largest_block_shape(bytes)
     }
 
     fn state(&self, py: Python) -> PyResult<u64> {
-        engine(py, || self.0.state())
+        call_engine(py, || self.0.content_token())
     }
 
     fn revision(&self, py: Python) -> PyResult<u64> {
-        engine(py, || self.0.revision())
+        call_engine(py, || self.0.overwrite_token())
     }
 
     fn source(&self) -> Source {
@@ -118,7 +118,7 @@ impl Blocks {
         self.0.len()
     }
 
-    /// The start and end of a block on each axis.
+    /// Returns the start and stop of a block on each axis.
     fn spans(&self, index: usize) -> PyResult<Spans> {
         let block = self.0.get(index).ok_or_else(|| PyIndexError::new_err(index))?;
         Ok(spans(&block))
@@ -135,7 +135,7 @@ pub struct Image(zarramid::Image);
 impl Image {
     #[new]
     fn open(py: Python, path: &Address, series: Option<usize>) -> PyResult<Self> {
-        engine(py, || zarramid::Image::open(&path.0, series)).map(Self)
+        call_engine(py, || zarramid::Image::open(&path.0, series)).map(Self)
     }
 
     #[getter]
@@ -182,23 +182,26 @@ impl Image {
     }
 
     fn label_names(&self, py: Python) -> PyResult<Vec<String>> {
-        engine(py, || self.0.label_names())
+        call_engine(py, || self.0.label_names())
     }
 
     fn label(&self, py: Python, name: &str) -> PyResult<Self> {
-        engine(py, || self.0.label(name)).map(Self)
+        call_engine(py, || self.0.label(name)).map(Self)
     }
 
     fn roi_table_names(&self, py: Python) -> PyResult<Vec<String>> {
-        engine(py, || self.0.roi_table_names())
+        call_engine(py, || self.0.roi_table_names())
     }
 
     fn rois(&self, py: Python, table: &str) -> PyResult<Vec<(String, Spans)>> {
-        Ok(engine(py, || self.0.rois(table))?.into_iter().map(|roi| (roi.name, spans(&roi.region))).collect())
+        Ok(call_engine(py, || self.0.rois(table))?
+            .into_iter()
+            .map(|roi| (roi.name, spans(&roi.region)))
+            .collect())
     }
 
     fn html(&self, py: Python) -> PyResult<String> {
-        engine(py, || self.0.to_html(&mut Monitor::default()))
+        call_engine(py, || self.0.to_html(&mut Monitor::default()))
     }
 
     fn thumbnail<'py>(&self, py: Python<'py>, size: Option<i64>, labels: bool) -> PyResult<Rgb<'py>> {

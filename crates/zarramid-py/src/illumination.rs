@@ -1,4 +1,4 @@
-//! Flat fields, and correcting with them.
+//! Illumination correction.
 
 use std::ffi::OsString;
 
@@ -6,14 +6,14 @@ use pyo3::{prelude::*, types::PyDict};
 use zarramid::{Background, correct_illumination};
 
 use crate::address::Address;
-use crate::errors::engine;
+use crate::errors::call_engine;
 use crate::monitor::Monitor;
 use crate::options::options;
 use crate::plate::wells;
 use crate::source::Source;
 
 #[derive(FromPyObject)]
-enum Dark<'py> {
+enum BackgroundInput<'py> {
     Image(PyRef<'py, Source>),
     Level(f64),
 }
@@ -27,14 +27,14 @@ impl Illumination {
     fn read(
         py: Python,
         flats: Vec<(String, PyRef<Source>)>,
-        darks: Vec<(Option<String>, Dark)>,
+        darks: Vec<(Option<String>, BackgroundInput)>,
     ) -> PyResult<Self> {
         let flats = Vec::from_iter(flats.into_iter().map(|(channel, flat)| (channel, flat.0.clone())));
         let darks = Vec::from_iter(darks.into_iter().map(|(channel, dark)| match dark {
-            Dark::Image(image) => (channel, Background::Image(image.0.clone())),
-            Dark::Level(level) => (channel, Background::Level(level)),
+            BackgroundInput::Image(image) => (channel, Background::Image(image.0.clone())),
+            BackgroundInput::Level(level) => (channel, Background::Level(level)),
         }));
-        engine(py, || zarramid::Illumination::new(&flats, &darks)).map(Self)
+        call_engine(py, || zarramid::Illumination::new(&flats, &darks)).map(Self)
     }
 }
 
@@ -51,7 +51,7 @@ pub fn correct(
 ) -> PyResult<(OsString, u64, u64)> {
     let (wells, options) = (names.as_deref().map(wells).transpose()?, options(keywords)?);
     let (dest, illumination) = (dest.map(|dest| &dest.0), illumination.0.clone());
-    let summary = engine(py, || {
+    let summary = call_engine(py, || {
         correct_illumination(&target.0, dest, wells.as_deref(), illumination, options, monitor)
     })?;
     Ok((summary.path.into(), summary.corrected, summary.clipped))

@@ -1,4 +1,4 @@
-//! The engine's jobs.
+//! Jobs, and the functions that convert, pack and set attributes.
 
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::ZarrFormat;
@@ -6,14 +6,14 @@ use zarramid::distributed::{BlockLengths, Schedule};
 
 use crate::address::Address;
 use crate::distributed::DistributedJob;
-use crate::errors::{engine, raise};
+use crate::errors::{call_engine, to_py_err};
 use crate::illumination::Illumination;
 use crate::monitor::Monitor;
 use crate::options::{json_object, label_display, options};
 use crate::plate::wells;
 use crate::source::Source;
 
-/// Something to write.
+/// A write of an image, a label image, an array or a pyramid.
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Job(pub zarramid::Job<'static>);
 
@@ -29,7 +29,7 @@ impl Job {
     ) -> PyResult<Self> {
         let labels = labels.into_iter().map(|(name, source)| (name, source.0.clone())).collect();
         let options = options(keywords)?;
-        engine(py, || zarramid::Job::copy(source.0.clone(), labels, &path.0, options)).map(Self)
+        call_engine(py, || zarramid::Job::copy(source.0.clone(), labels, &path.0, options)).map(Self)
     }
 
     #[staticmethod]
@@ -49,14 +49,14 @@ impl Job {
         let make = if is_bound { zarramid::Job::labels } else { zarramid::Job::standalone_labels };
         let job = make(source.0.clone(), &image.0, name, display, options(keywords)?);
         Ok(Self(match pending.filter(|_| is_bound) {
-            Some(image) => engine(py, || job.along_with(&image.0))?,
+            Some(image) => call_engine(py, || job.along_with(&image.0))?,
             None => job,
         }))
     }
 
     #[staticmethod]
     fn array(source: &Source, path: &Address, zarr_format: i64, keywords: &Bound<PyDict>) -> PyResult<Self> {
-        let format = ZarrFormat::try_from(zarr_format).map_err(raise)?;
+        let format = ZarrFormat::try_from(zarr_format).map_err(to_py_err)?;
         Ok(Self(zarramid::Job::array(source.0.clone(), &path.0, format, options(keywords)?)))
     }
 
@@ -67,7 +67,7 @@ impl Job {
 
     #[getter]
     fn address(&self) -> PyResult<Address> {
-        self.0.address().map(Address).map_err(raise)
+        self.0.address().map(Address).map_err(to_py_err)
     }
 
     #[getter]
@@ -76,10 +76,10 @@ impl Job {
     }
 
     fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<()> {
-        engine(py, || self.0.run(monitor)).map(drop)
+        call_engine(py, || self.0.run(monitor)).map(drop)
     }
 
-    /// Plans the job as tasks that run "here", "elsewhere" or "later"; `None` if it is finished.
+    /// Plans the job as tasks that run "here", "elsewhere" or "later". Returns `None` if it is finished.
     fn distribute(
         &self,
         py: Python,
@@ -92,14 +92,14 @@ impl Job {
             "later" => Schedule::Later,
             _ => Schedule::Elsewhere,
         };
-        Ok(engine(py, || self.0.distribute(&lengths, schedule, monitor))?.map(DistributedJob))
+        Ok(call_engine(py, || self.0.distribute(&lengths, schedule, monitor))?.map(DistributedJob))
     }
 }
 
 #[pyfunction]
 pub fn update_attrs(py: Python, path: &Address, set: &Bound<PyAny>, removed: Vec<String>) -> PyResult<()> {
     let set = json_object(set)?;
-    engine(py, || zarramid::update_attrs(&path.0, set, &removed))
+    call_engine(py, || zarramid::update_attrs(&path.0, set, &removed))
 }
 
 #[derive(FromPyObject)]
@@ -130,17 +130,17 @@ pub fn convert(
         illumination: request.illumination.map(|illumination| illumination.0.clone()),
     };
     let options = options(keywords)?;
-    engine(py, || {
+    call_engine(py, || {
         let plan = request.plan(&dest.0, options, monitor)?;
         let text = plan.to_string();
         if dry_run { Ok(text) } else { plan.run(monitor).map(|_| text) }
     })
 }
 
-/// How many images are at `path`, or `None` if it is a plate.
+/// Returns the number of images at `path`, or `None` for a plate or a plain array.
 #[pyfunction]
 pub fn count_series(py: Python, path: &Address) -> PyResult<Option<usize>> {
-    Ok(match engine(py, || zarramid::open(&path.0, None))? {
+    Ok(match call_engine(py, || zarramid::open(&path.0, None))? {
         zarramid::Opened::Images(images) => Some(images.len()),
         _ => None,
     })
@@ -154,5 +154,5 @@ pub fn pack(
     overwrite: bool,
     monitor: &mut Monitor,
 ) -> PyResult<()> {
-    engine(py, || zarramid::pack(&store.0, &file.0, overwrite, monitor)).map(drop)
+    call_engine(py, || zarramid::pack(&store.0, &file.0, overwrite, monitor)).map(drop)
 }

@@ -1,6 +1,7 @@
 //! `zarramid._core`: the glue between the Python package and the engine. `_core.pyi` is its stub.
 
 mod address;
+mod block_function;
 mod distributed;
 mod errors;
 mod handles;
@@ -11,7 +12,6 @@ mod monitor;
 mod ndarray;
 mod options;
 mod plate;
-mod process;
 mod signals;
 mod source;
 mod stats;
@@ -30,6 +30,7 @@ mod _core {
     #[pymodule_export]
     use crate::{
         address::Address,
+        block_function::{Tiling, segment},
         distributed::{DistributedJob, Fragment, Worker},
         errors::{FormatError, IncompleteError, ZarramidError},
         handles::{Array, Blocks, Image},
@@ -38,7 +39,6 @@ mod _core {
         live::{LiveImage, Mosaic},
         monitor::Monitor,
         plate::{Plate, PlateJob, PlateSource},
-        process::{Tiling, segment},
         source::Source,
         stats::{Scan, Stats, percentiles},
         verify::verify,
@@ -49,7 +49,7 @@ mod _core {
 
     #[pyfunction]
     fn check_label_name(name: &str) -> PyResult<()> {
-        zarramid::check_label_name(name).map_err(crate::errors::raise)
+        zarramid::check_label_name(name).map_err(crate::errors::to_py_err)
     }
 
     /// Runs the command line and returns its exit code.
@@ -57,7 +57,7 @@ mod _core {
     fn main(py: Python, args: Vec<OsString>, python: Option<PathBuf>) -> u8 {
         py.detach(|| {
             let code = zarramid_cli::run(args, python.as_deref(), crate::signals::is_interrupted);
-            // The exit code has said it.
+            // The exit code already reports the interrupt.
             crate::signals::take_raised();
             code
         })

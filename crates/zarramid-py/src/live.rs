@@ -6,7 +6,7 @@ use pyo3::{exceptions::PyRuntimeError, prelude::*, types::PyDict};
 use zarramid::{Area, LiveOptions};
 
 use crate::address::Address;
-use crate::errors::{engine, raise};
+use crate::errors::{call_engine, to_py_err};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::options::{label_display, options};
@@ -28,12 +28,12 @@ fn live_options(keywords: &Bound<PyDict>) -> PyResult<LiveOptions> {
 }
 
 thread_local! {
-    /// The addresses of the handles that this thread is inside a call of.
+    /// The memory addresses of the handles that have a call in progress on this thread.
     static ENTERED: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Runs a method of `handle`. A signal's handler runs within such a call, and would wait for it for ever.
-fn once_at_a_time<H>(
+/// Runs a method of `handle`, and rejects re-entry from a signal handler, which would deadlock.
+fn call_without_reentry<H>(
     py: Python,
     handle: &H,
     work: impl FnOnce() -> zarramid::Result<()> + Send,
@@ -41,12 +41,12 @@ fn once_at_a_time<H>(
     let address = std::ptr::from_ref(handle).addr();
     if ENTERED.with_borrow(|entered| entered.contains(&address)) {
         return Err(PyRuntimeError::new_err(
-            "a signal's handler can't use an image or mosaic in the middle of another of its calls. \
-             Raise there, as sys.exit() does, and let a `with` block close it",
+            "a signal's handler can't use an image or mosaic while another call on it is running. \
+             Raise an exception in the handler, as sys.exit() does, and let a `with` block close it",
         ));
     }
     ENTERED.with_borrow_mut(|entered| entered.push(address));
-    let result = engine(py, work);
+    let result = call_engine(py, work);
     ENTERED.with_borrow_mut(Vec::pop);
     result
 }
@@ -59,7 +59,7 @@ impl LiveImage {
     #[new]
     fn open(py: Python, path: &Address, keywords: &Bound<PyDict>) -> PyResult<Self> {
         let options = live_options(keywords)?;
-        engine(py, || zarramid::LiveImage::open(&path.0, &options, &mut Monitor::default())).map(Self)
+        call_engine(py, || zarramid::LiveImage::open(&path.0, &options, &mut Monitor::default())).map(Self)
     }
 
     #[staticmethod]
@@ -72,7 +72,7 @@ impl LiveImage {
         monitor: &mut Monitor,
     ) -> PyResult<Self> {
         let (dtype, options) = (dtype(typestr)?, options(keywords)?);
-        engine(py, || zarramid::LiveImage::create(&path.0, &shape, dtype, options, monitor)).map(Self)
+        call_engine(py, || zarramid::LiveImage::create(&path.0, &shape, dtype, options, monitor)).map(Self)
     }
 
     #[staticmethod]
@@ -87,7 +87,7 @@ impl LiveImage {
     ) -> PyResult<Self> {
         let (dtype, display, options) =
             (dtype(typestr)?, label_display(colors, properties)?, options(keywords)?);
-        engine(keywords.py(), || {
+        call_engine(keywords.py(), || {
             zarramid::LiveImage::create_labels(&image.0, name, dtype, display, options, monitor)
         })
         .map(Self)
@@ -98,33 +98,35 @@ impl LiveImage {
         Address(self.0.address())
     }
 
-    /// Puts `pixels` where a start, step and count per axis say.
+    /// Writes `pixels` to the region given by a start, step and count per axis.
     fn write(&self, py: Python, places: Vec<[usize; 3]>, pixels: NdArray) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.write(&slices(places), &pixels.view()?, &mut Monitor::default()))
+        call_without_reentry(py, self, || {
+            self.0.write(&slices(places), &pixels.view()?, &mut Monitor::default())
+        })
     }
 
     fn append(&self, py: Python, frames: NdArray) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.append(&frames.view()?, &mut Monitor::default()))
+        call_without_reentry(py, self, || self.0.append(&frames.view()?, &mut Monitor::default()))
     }
 
     fn check_regions(&self) -> PyResult<()> {
-        self.0.check_regions().map_err(raise)
+        self.0.check_regions().map_err(to_py_err)
     }
 
     fn begin_batch(&self, py: Python) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.begin_batch(&mut Monitor::default()))
+        call_without_reentry(py, self, || self.0.begin_batch(&mut Monitor::default()))
     }
 
     fn end_batch(&self, py: Python) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.end_batch(&mut Monitor::default()))
+        call_without_reentry(py, self, || self.0.end_batch(&mut Monitor::default()))
     }
 
     fn flush(&self, py: Python) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.flush(&mut Monitor::default()))
+        call_without_reentry(py, self, || self.0.flush(&mut Monitor::default()))
     }
 
     fn close(&self, py: Python) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.close(&mut Monitor::default()))
+        call_without_reentry(py, self, || self.0.close(&mut Monitor::default()))
     }
 }
 
@@ -136,7 +138,7 @@ impl Mosaic {
     #[new]
     fn open(py: Python, path: &Address, keywords: &Bound<PyDict>) -> PyResult<Self> {
         let options = live_options(keywords)?;
-        engine(py, || zarramid::Mosaic::open(&path.0, &options, &mut Monitor::default())).map(Self)
+        call_engine(py, || zarramid::Mosaic::open(&path.0, &options, &mut Monitor::default())).map(Self)
     }
 
     #[staticmethod]
@@ -149,7 +151,7 @@ impl Mosaic {
         monitor: &mut Monitor,
     ) -> PyResult<Self> {
         let (dtype, reserve, options) = (dtype(typestr)?, reserve.map(area), options(keywords)?);
-        engine(keywords.py(), || {
+        call_engine(keywords.py(), || {
             zarramid::Mosaic::create(&path.0, dtype, &leading_shape, reserve, options, monitor)
         })
         .map(Self)
@@ -171,18 +173,18 @@ impl Mosaic {
     }
 
     fn set_reserve(&self, py: Python, reserve: Sides) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.set_reserve(area(reserve), &mut Monitor::default()))
+        call_without_reentry(py, self, || self.0.set_reserve(area(reserve), &mut Monitor::default()))
     }
 
     fn add(&self, py: Python, tile: NdArray, y: i64, x: i64) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.add(&tile.view()?, [y, x], &mut Monitor::default()))
+        call_without_reentry(py, self, || self.0.add(&tile.view()?, [y, x], &mut Monitor::default()))
     }
 
     fn flush(&self, py: Python) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.flush(&mut Monitor::default()))
+        call_without_reentry(py, self, || self.0.flush(&mut Monitor::default()))
     }
 
     fn close(&self, py: Python, trim: bool, monitor: &mut Monitor) -> PyResult<()> {
-        once_at_a_time(py, self, || self.0.close(trim, monitor))
+        call_without_reentry(py, self, || self.0.close(trim, monitor))
     }
 }

@@ -4,9 +4,9 @@ use pyo3::prelude::*;
 use zarramid::Error;
 use zarramid_cli::Bar;
 
-use crate::{errors::raise, signals};
+use crate::{errors::to_py_err, signals};
 
-/// Listens for Ctrl-C, and reports to whatever it is given.
+/// Listens for Ctrl-C, and passes progress and notices to Python callables.
 #[pyclass(module = "zarramid._core")]
 #[derive(Default)]
 pub struct Monitor {
@@ -16,28 +16,28 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// One that turns notices into warnings.
-    pub fn warning(py: Python) -> PyResult<Self> {
+    /// Makes a monitor that turns notices into Python warnings.
+    pub fn with_warnings(py: Python) -> PyResult<Self> {
         Ok(Self { warn: Some(py.import("warnings")?.getattr("warn")?.unbind()), ..Self::default() })
     }
 }
 
 #[pymethods]
 impl Monitor {
-    /// `draw` takes the text of a bar, `callback` the progress, and `warn` a notice.
+    /// `draw` receives the text of the progress bar, `callback` the progress, and `warn` each notice.
     #[new]
     fn new(draw: Option<Py<PyAny>>, callback: Option<Py<PyAny>>, warn: Py<PyAny>) -> Self {
-        // A bar that can't be drawn is no reason to stop the work.
+        // Errors from drawing the bar are ignored, so that they don't stop the work.
         let bar =
             draw.map(|draw| Bar::writing_to(move |text| Python::attach(|py| drop(draw.call1(py, (text,))))));
         Self { bar, callback, warn: Some(warn) }
     }
 
     fn report(&mut self, done: u64, total: u64) -> PyResult<()> {
-        zarramid::Monitor::progress(self, done, total).map_err(raise)
+        zarramid::Monitor::progress(self, done, total).map_err(to_py_err)
     }
 
-    /// Takes the bar away.
+    /// Removes the progress bar.
     fn close(&mut self) {
         self.bar = None;
     }

@@ -1,4 +1,4 @@
-//! Python's keywords as the engine's options. Only their types are checked here.
+//! Converts Python keyword arguments to the engine's options. The engine validates the values.
 
 use std::{collections::BTreeMap, str::FromStr};
 
@@ -11,7 +11,7 @@ use zarramid::{
     parse_memory,
 };
 
-use crate::errors::raise;
+use crate::errors::to_py_err;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -19,7 +19,7 @@ pub fn options(keywords: &Bound<PyDict>) -> PyResult<Options> {
     let mut options = Options::default();
     for (key, value) in keywords.iter().filter(|(_, value)| !value.is_none()) {
         let key: String = key.extract()?;
-        set(&mut options, &key, &value).map_err(|error| explain(&key, &value, error))?;
+        set(&mut options, &key, &value).map_err(|error| with_option_name(&key, &value, error))?;
     }
     Ok(options)
 }
@@ -57,7 +57,7 @@ fn set(options: &mut Options, key: &str, value: &Object) -> PyResult<()> {
         "resume" => write.resume = value.extract::<bool>()?.then_some(Resume::Unnamed),
         "sync" => write.sync = value.extract()?,
         "temp_dir" => write.temp_dir = Some(value.extract()?),
-        "memory" => limits.memory = Some(parse_memory(value.str()?.to_str()?).map_err(raise)?),
+        "memory" => limits.memory = Some(parse_memory(value.str()?.to_str()?).map_err(to_py_err)?),
         "threads" => limits.threads = Some(count(value)?),
         _ => return Err(PyTypeError::new_err("there is no such option")),
     }
@@ -69,8 +69,8 @@ fn level_options(keywords: &Object) -> PyResult<LevelOptions> {
     Ok(LevelOptions { encoding, scale: metadata.scale, translation: metadata.translation })
 }
 
-/// Names the option in an error that came from converting its value.
-pub fn explain(key: &str, value: &Object, error: PyErr) -> PyErr {
+/// Prefixes a conversion error with the option's name and value.
+pub fn with_option_name(key: &str, value: &Object, error: PyErr) -> PyErr {
     let py = value.py();
     let shown = value
         .repr()
@@ -84,7 +84,7 @@ pub fn explain(key: &str, value: &Object, error: PyErr) -> PyErr {
 }
 
 fn parsed<T: FromStr<Err = zarramid::Error>>(value: &Object) -> PyResult<T> {
-    value.extract::<&str>()?.parse().map_err(raise)
+    value.extract::<&str>()?.parse().map_err(to_py_err)
 }
 
 pub fn scalar(value: &Object) -> PyResult<Scalar> {
@@ -104,7 +104,7 @@ pub fn integer(value: &Object) -> PyResult<i64> {
 fn count(value: &Object) -> PyResult<usize> {
     integer(value)?
         .try_into()
-        .map_err(|_| PyValueError::new_err("it can't be negative. Give a whole number of at least 1"))
+        .map_err(|_| PyValueError::new_err("this can't be negative. Give a whole number of at least 1"))
 }
 
 fn each<T>(values: &Object, convert: impl Fn(&Object) -> PyResult<T>) -> PyResult<Vec<T>> {
@@ -117,7 +117,7 @@ fn is_collection(value: &Object) -> bool {
 
 pub fn axes(value: &Object) -> PyResult<Vec<AxisName>> {
     match value.extract::<&str>() {
-        Ok(letters) => AxisName::parse_all(letters).map_err(raise),
+        Ok(letters) => AxisName::parse_all(letters).map_err(to_py_err),
         Err(_) => each(value, parsed),
     }
 }
@@ -164,7 +164,7 @@ pub fn json_object(value: &Object) -> PyResult<Map<String, Value>> {
         .map_err(|_| PyTypeError::new_err("this takes a mapping of JSON values"))
 }
 
-/// Mappings from label ids to RGB or RGBA colours, and to properties.
+/// Converts mappings from label ids to RGB or RGBA colours, and to properties.
 pub fn label_display(colors: &Object, properties: &Object) -> PyResult<LabelDisplay> {
     fn by_id<T>(
         key: &str,
@@ -173,7 +173,7 @@ pub fn label_display(colors: &Object, properties: &Object) -> PyResult<LabelDisp
     ) -> PyResult<BTreeMap<i128, T>> {
         let pair = |item: &Object| Ok((item.get_item(0)?.extract()?, convert(&item.get_item(1)?)?));
         let pairs = || each(mapping.cast::<PyMapping>()?.items()?.as_any(), pair);
-        pairs().map(BTreeMap::from_iter).map_err(|error| explain(key, mapping, error))
+        pairs().map(BTreeMap::from_iter).map_err(|error| with_option_name(key, mapping, error))
     }
     let rgba = |color: &Object| match color.is_instance_of::<PyString>() {
         true => parsed(color).map(|zarramid::Color([red, green, blue])| [red, green, blue, 255]),

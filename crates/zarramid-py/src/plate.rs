@@ -1,4 +1,4 @@
-//! Plates: stored ones, and writing them.
+//! Reading and writing plates.
 
 use pyo3::{prelude::*, types::PyDict};
 use serde_json::Value;
@@ -6,7 +6,7 @@ use zarramid::distributed::{deserialize, serialize};
 use zarramid::{Well, WellImage};
 
 use crate::address::Address;
-use crate::errors::{engine, raise};
+use crate::errors::{call_engine, to_py_err};
 use crate::illumination::Illumination;
 use crate::job::Job;
 use crate::monitor::Monitor;
@@ -15,7 +15,7 @@ use crate::source::Source;
 use crate::thumbnail::{Rgb, thumbnail};
 
 pub fn wells(names: &[String]) -> PyResult<Vec<Well>> {
-    names.iter().map(|name| name.parse().map_err(raise)).collect()
+    names.iter().map(|name| name.parse().map_err(to_py_err)).collect()
 }
 
 #[pyclass(frozen, module = "zarramid._core")]
@@ -25,7 +25,7 @@ pub struct Plate(zarramid::Plate);
 impl Plate {
     #[new]
     fn open(py: Python, path: &Address) -> PyResult<Self> {
-        engine(py, || zarramid::Plate::open(&path.0)).map(Self)
+        call_engine(py, || zarramid::Plate::open(&path.0)).map(Self)
     }
 
     #[getter]
@@ -73,12 +73,12 @@ impl Plate {
     }
 
     fn images(&self, py: Python, well: &str) -> PyResult<Option<Vec<Address>>> {
-        let images = engine(py, || self.listed(well).map(|well| self.0.images(well)).transpose())?;
+        let images = call_engine(py, || self.listed(well).map(|well| self.0.images(well)).transpose())?;
         Ok(images.map(|images| images.into_iter().map(Address).collect()))
     }
 
     fn html(&self, py: Python) -> PyResult<String> {
-        engine(py, || self.0.to_html(&mut Monitor::default()))
+        call_engine(py, || self.0.to_html(&mut Monitor::default()))
     }
 
     fn thumbnail<'py>(&self, py: Python<'py>, size: Option<i64>, labels: bool) -> PyResult<Rgb<'py>> {
@@ -94,7 +94,7 @@ impl Plate {
 }
 
 #[derive(FromPyObject)]
-enum Given<'py> {
+enum WellInput<'py> {
     Pixels(PyRef<'py, Source>),
     Path(PyRef<'py, Address>),
 }
@@ -106,35 +106,35 @@ pub struct PlateSource(zarramid::PlateSource<'static>);
 impl PlateSource {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        deserialize(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(to_py_err)
     }
 
-    /// Only one that was opened from a path is pickled.
+    /// Only a source that was opened from a path can be pickled.
     fn __getnewargs__(&self) -> (String,) {
         (serialize(&self.0),)
     }
 
     #[staticmethod]
     fn open(py: Python, path: &Address) -> PyResult<Self> {
-        engine(py, || zarramid::PlateSource::open(&path.0)).map(Self)
+        call_engine(py, || zarramid::PlateSource::open(&path.0)).map(Self)
     }
 
     #[staticmethod]
-    fn of_wells(names: Vec<String>, images: Vec<Vec<Given>>) -> PyResult<Self> {
+    fn of_wells(names: Vec<String>, images: Vec<Vec<WellInput>>) -> PyResult<Self> {
         let image = |given| match given {
-            Given::Pixels(source) => WellImage::Pixels(source.0.clone()),
-            Given::Path(path) => WellImage::Path(path.0.clone()),
+            WellInput::Pixels(source) => WellImage::Pixels(source.0.clone()),
+            WellInput::Path(path) => WellImage::Path(path.0.clone()),
         };
         let images = images.into_iter().map(|images| images.into_iter().map(image).collect());
-        zarramid::PlateSource::of_wells(wells(&names)?.into_iter().zip(images)).map(Self).map_err(raise)
+        zarramid::PlateSource::of_wells(wells(&names)?.into_iter().zip(images)).map(Self).map_err(to_py_err)
     }
 
-    /// Only these wells, and the numbers that they had.
+    /// Returns a source with only the named wells, and their indices in this source.
     fn only(&self, names: Vec<String>) -> PyResult<(Self, Vec<usize>)> {
         let wanted = wells(&names)?;
         let numbers =
             self.0.wells().enumerate().filter(|(_, well)| wanted.contains(well)).map(|(number, _)| number);
-        Ok((Self(self.0.clone().only(&wanted).map_err(raise)?), numbers.collect()))
+        Ok((Self(self.0.clone().only(&wanted).map_err(to_py_err)?), numbers.collect()))
     }
 
     fn part(&self, number: usize) -> Self {
@@ -156,15 +156,16 @@ impl PlateJob {
         keywords: &Bound<PyDict>,
     ) -> PyResult<Self> {
         let (illumination, options) = (illumination.map(|it| it.0.clone()), options(keywords)?);
-        engine(py, || zarramid::PlateJob::new(source.0.clone(), &path.0, illumination, options)).map(Self)
+        call_engine(py, || zarramid::PlateJob::new(source.0.clone(), &path.0, illumination, options))
+            .map(Self)
     }
 
     fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<()> {
-        engine(py, || self.0.run(monitor)).map(drop)
+        call_engine(py, || self.0.run(monitor)).map(drop)
     }
 
     fn share_out(&self, py: Python, monitor: &mut Monitor) -> PyResult<Vec<(usize, u64)>> {
-        engine(py, || self.0.share_out(monitor))
+        call_engine(py, || self.0.pending_wells(monitor))
     }
 
     #[getter]
@@ -176,7 +177,7 @@ impl PlateJob {
         self.0.well(number).to_string()
     }
 
-    /// `place` is the plate's path and the well's name. It returns what `conclude` takes.
+    /// `place` is the plate's path and the well's name. Returns a serialized summary for `conclude`.
     #[staticmethod]
     fn run_part(
         py: Python,
@@ -199,27 +200,23 @@ impl PlateJob {
                 monitor,
             )
         };
-        Ok(serialize(&engine(py, run)?))
+        Ok(serialize(&call_engine(py, run)?))
     }
 
     fn list_written(&self, py: Python, listed: Vec<usize>) -> PyResult<Vec<usize>> {
-        engine(py, || self.0.list_written(&listed))
+        call_engine(py, || self.0.register_finished_wells(&listed))
     }
 
     fn raw_jobs(&self, py: Python, monitor: &mut Monitor) -> PyResult<Vec<(Job, u64)>> {
-        Ok(engine(py, || self.0.raw_jobs(monitor))?
+        Ok(call_engine(py, || self.0.uncorrected_jobs(monitor))?
             .into_iter()
             .map(|(job, bytes)| (Job(job), bytes))
             .collect())
     }
 
     fn conclude(&self, py: Python, parts: Vec<String>, raw: bool, monitor: &mut Monitor) -> PyResult<()> {
-        engine(py, || {
-            self.0.conclude(
-                parts.iter().map(|part| deserialize(part)).collect::<Result<_, _>>()?,
-                raw,
-                monitor,
-            )
-        })
+        let parts =
+            parts.iter().map(|part| deserialize(part)).collect::<Result<_, _>>().map_err(to_py_err)?;
+        call_engine(py, || self.0.finish(parts, raw, monitor))
     }
 }

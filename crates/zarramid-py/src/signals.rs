@@ -1,20 +1,20 @@
-//! Python's signal handlers, which run only when they are asked to.
+//! Runs Python's signal handlers, which wait until native code polls for them.
 
 use std::cell::RefCell;
 
 use pyo3::prelude::*;
 
 thread_local! {
-    /// What a handler raised where it could not be passed on.
+    /// An exception from a signal handler, kept until it can be returned to Python.
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
-/// Runs the handlers that are due, and fails with what one has raised.
+/// Runs pending signal handlers, and returns the exception if one raised.
 pub fn check(py: Python) -> PyResult<()> {
     take_raised().map_or_else(|| py.check_signals(), Err)
 }
 
-/// The same, but the error is kept for later.
+/// Like [`check`], but keeps the exception for [`take_raised`].
 pub fn is_interrupted() -> bool {
     Python::attach(check).map_err(|error| RAISED.set(Some(error))).is_err()
 }

@@ -1,4 +1,4 @@
-//! Python's objects as the engine's sources.
+//! Wraps Python objects as sources for the engine.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use serde_json::json;
 use zarramid::{Axis, AxisName, Channel, Error, InMemory, Reader, Receiver, Region, Source as _, SourceInfo};
 
 use crate::address::Address;
-use crate::errors::{engine, raise};
+use crate::errors::{call_engine, to_py_err};
 use crate::handles::Array;
 use crate::ndarray::NdArray;
 use crate::options::{json_object, scalar};
@@ -21,33 +21,33 @@ pub struct Source(pub Arc<dyn zarramid::Source>);
 impl Source {
     #[staticmethod]
     fn from_path(py: Python, path: &Address, series: Option<usize>) -> PyResult<Self> {
-        engine(py, || zarramid::open_source(&path.0, series)).map(Self)
+        call_engine(py, || zarramid::open_source(&path.0, series)).map(Self)
     }
 
     #[staticmethod]
     fn from_numpy(array: NdArray) -> PyResult<Self> {
-        let info = InMemory::new(array.view().map_err(raise)?).info().clone();
-        Ok(Self(Arc::new(Numpy { array, info })))
+        let info = InMemory::new(array.view().map_err(to_py_err)?).info().clone();
+        Ok(Self(Arc::new(NumpySource { array, info })))
     }
 
     /// `read` takes a start and a stop for each axis, and returns a numpy array.
     #[staticmethod]
-    fn from_function(read: Py<PyAny>, traits: Traits) -> PyResult<Self> {
-        Ok(Self(Arc::new(Function { read, info: traits.into_info()? })))
+    fn from_function(read: Py<PyAny>, traits: ArrayInfo) -> PyResult<Self> {
+        Ok(Self(Arc::new(FunctionSource { read, info: traits.into_info()? })))
     }
 
-    /// The same pixels, to be sliced.
+    /// Wraps the source in an `Array`, so that it can be sliced.
     fn array(&self) -> Array {
         Array(self.0.clone().into())
     }
 }
 
-struct Numpy {
+struct NumpySource {
     array: NdArray,
     info: SourceInfo,
 }
 
-impl zarramid::Source for Numpy {
+impl zarramid::Source for NumpySource {
     fn info(&self) -> &SourceInfo {
         &self.info
     }
@@ -57,18 +57,18 @@ impl zarramid::Source for Numpy {
     }
 }
 
-impl Reader for &Numpy {
+impl Reader for &NumpySource {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> zarramid::Result<()> {
         (&self.array.view()?).read(region, receive)
     }
 }
 
-struct Function {
+struct FunctionSource {
     read: Py<PyAny>,
     info: SourceInfo,
 }
 
-impl zarramid::Source for Function {
+impl zarramid::Source for FunctionSource {
     fn info(&self) -> &SourceInfo {
         &self.info
     }
@@ -78,17 +78,17 @@ impl zarramid::Source for Function {
     }
 }
 
-impl Reader for &Function {
+impl Reader for &FunctionSource {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> zarramid::Result<()> {
         let array: NdArray = Python::attach(|py| self.read.call1(py, (spans(region),))?.extract(py))
             .map_err(Error::external)?;
-        array.lend(|pixels| receive(region, pixels))
+        receive(region, &array.view()?)
     }
 }
 
-/// `zarramid._formats.array_info.ArrayInfo`.
+/// Mirrors `zarramid._formats.array_info.ArrayInfo`.
 #[derive(FromPyObject)]
-struct Traits<'py> {
+struct ArrayInfo<'py> {
     origin: String,
     shape: Vec<usize>,
     typestr: String,
@@ -103,7 +103,7 @@ struct Traits<'py> {
     notices: Vec<String>,
 }
 
-impl Traits<'_> {
+impl ArrayInfo<'_> {
     fn into_info(self) -> PyResult<SourceInfo> {
         let dtype = dtype(&self.typestr)?;
         let mut info = SourceInfo::new(self.origin, &self.shape, dtype);
@@ -118,7 +118,7 @@ impl Traits<'_> {
                     chunks.iter().fold(dtype.size(), |bytes, &length| bytes.saturating_mul(length));
                 info.block = chunks;
             }
-            // Such objects mostly keep rows, and planes, together.
+            // Without known chunks, assume that whole rows and planes are cheapest to read.
             None => {
                 let (rank, long_axes) =
                     (self.shape.len(), self.shape.iter().filter(|&&length| length > 1).count());
@@ -127,10 +127,10 @@ impl Traits<'_> {
             }
         }
         for (name, scale, translation, unit) in self.axes {
-            let mut axis = Axis { scale, translation, ..name.parse::<AxisName>().map_err(raise)?.into() };
+            let mut axis = Axis { scale, translation, ..name.parse::<AxisName>().map_err(to_py_err)?.into() };
             if let Some(unit) = unit.filter(|unit| axis.set_unit(unit).is_err()) {
                 info.notices.push(format!(
-                    "{}: the unit {unit:?} of {name} is not one of NGFF's, so it is kept only in the \
+                    "{}: the unit {unit:?} of {name} is not an OME-NGFF unit, so it is kept only in the \
                      attribute \"coordinates\". Set units",
                     info.origin
                 ));

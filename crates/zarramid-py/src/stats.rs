@@ -5,7 +5,7 @@ use zarramid::distributed::Digits;
 use zarramid::distributed::{deserialize, serialize};
 use zarramid::{Error, Moments, Region};
 
-use crate::errors::{engine, raise};
+use crate::errors::{call_engine, to_py_err};
 use crate::handles::Array;
 use crate::monitor::Monitor;
 use crate::values::{Spans, dtype, number};
@@ -24,7 +24,7 @@ impl Scan {
         work: impl FnOnce(&zarramid::Scan, &mut Monitor) -> zarramid::Result<T> + Send,
     ) -> PyResult<T> {
         let scan = || zarramid::Scan::new(&self.array, self.region.clone(), self.threads);
-        engine(py, || work(&scan()?, &mut Monitor::default()))
+        call_engine(py, || work(&scan()?, &mut Monitor::default()))
     }
 }
 
@@ -48,7 +48,7 @@ impl Scan {
     }
 
     fn count_digits(&self, py: Python, digits: &str) -> PyResult<Vec<u64>> {
-        let digits: Digits = deserialize(digits).map_err(raise)?;
+        let digits: Digits = deserialize(digits).map_err(to_py_err)?;
         self.run(py, |scan, monitor| scan.count_digits(&digits, monitor))
     }
 }
@@ -64,10 +64,10 @@ pub fn percentiles(
     let count = |digits: &Digits| {
         count.call1((serialize(digits),)).and_then(|counts| counts.extract()).map_err(Error::external)
     };
-    zarramid::distributed::percentiles(dtype(typestr)?, &percents, skip_nan, count).map_err(raise)
+    zarramid::distributed::percentiles(dtype(typestr)?, &percents, skip_nan, count).map_err(to_py_err)
 }
 
-/// Each figure is a list, with one entry for each index along `per`, or else with one.
+/// Each statistic is a list with one entry per index along `per`, or a single entry without `per`.
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Stats(zarramid::Stats);
 
@@ -81,16 +81,16 @@ impl Stats {
 impl Stats {
     #[new]
     fn unpack(packed: &[u8]) -> PyResult<Self> {
-        zarramid::Stats::unpack(packed).map(Self).map_err(raise)
+        zarramid::Stats::unpack(packed).map(Self).map_err(to_py_err)
     }
 
     fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
-        Ok((self.0.pack().map_err(raise)?,))
+        Ok((self.0.pack().map_err(to_py_err)?,))
     }
 
     fn merged(&self, others: Vec<PyRef<Self>>) -> PyResult<Self> {
         let mut total = self.0.clone();
-        others.iter().try_for_each(|other| total.merge(&other.0)).map_err(raise)?;
+        others.iter().try_for_each(|other| total.merge(&other.0)).map_err(to_py_err)?;
         Ok(Self(total))
     }
 

@@ -1,9 +1,9 @@
-//! Thumbnails, in the form in which Python takes them.
+//! Thumbnails as shapes and bytes for Python.
 
 use pyo3::{prelude::*, types::PyByteArray};
 use zarramid::{Picture, ThumbnailOptions};
 
-use crate::errors::engine;
+use crate::errors::call_engine;
 use crate::monitor::Monitor;
 
 /// A height and a width, and three bytes for each pixel.
@@ -17,7 +17,7 @@ pub fn thumbnail(
 ) -> PyResult<Rgb<'_>> {
     let mut options = ThumbnailOptions::default();
     (options.size, options.labels) = (size, labels);
-    let mut monitor = Monitor::warning(py)?;
-    let picture = engine(py, || draw(&options, &mut monitor))?;
+    let mut monitor = Monitor::with_warnings(py)?;
+    let picture = call_engine(py, || draw(&options, &mut monitor))?;
     Ok((picture.shape(), PyByteArray::new(py, picture.bytes())))
 }

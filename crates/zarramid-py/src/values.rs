@@ -1,9 +1,9 @@
-//! The engine's small values, to and from the forms in which Python has them.
+//! Converts small engine values to and from Python's types.
 
 use pyo3::{IntoPyObjectExt, prelude::*};
 use zarramid::{DType, Region, Scalar, Slice};
 
-use crate::errors::raise;
+use crate::errors::to_py_err;
 
 /// A region's start and stop on each axis.
 pub type Spans = Vec<(usize, usize)>;
@@ -12,17 +12,17 @@ pub fn spans(region: &Region) -> Spans {
     region.ranges().map(|range| (range.start, range.end)).collect()
 }
 
-/// One for each start, step and count.
+/// Converts `[start, step, count]` triples to slices.
 pub fn slices(triples: Vec<[usize; 3]>) -> Vec<Slice> {
     triples.into_iter().map(|[start, step, count]| Slice { start, step, count }).collect()
 }
 
-/// The type that a numpy typestr names, in either byte order.
+/// Parses a numpy typestr, ignoring its byte order.
 pub fn dtype(typestr: &str) -> PyResult<DType> {
-    Ok(DType::from_typestr(typestr).map_err(raise)?.0)
+    Ok(DType::from_typestr(typestr).map_err(to_py_err)?.0)
 }
 
-/// An int of any size, or a float.
+/// Converts a scalar to a Python int of any size, or a float.
 pub fn number(py: Python, value: Scalar) -> PyResult<Py<PyAny>> {
     match value {
         Scalar::Int(value) => value.into_py_any(py),

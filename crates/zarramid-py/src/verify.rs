@@ -1,4 +1,4 @@
-//! The engine's check of what is stored.
+//! The `verify` function.
 
 use std::ffi::OsString;
 
@@ -6,7 +6,7 @@ use pyo3::{prelude::*, types::PyDict};
 use zarramid::{Remark, VerifyOptions};
 
 use crate::address::Address;
-use crate::errors::engine;
+use crate::errors::call_engine;
 use crate::monitor::Monitor;
 use crate::options::options;
 
@@ -32,7 +32,7 @@ pub fn verify(
     monitor: &mut Monitor,
 ) -> PyResult<Report> {
     let options = VerifyOptions { repair, accept_missing, limits: options(keywords)?.limits };
-    let report = engine(py, || zarramid::verify(&path.0, &options, monitor))?;
+    let report = call_engine(py, || zarramid::verify(&path.0, &options, monitor))?;
     let pairs = |remarks: Vec<Remark>| remarks.into_iter().map(|it| (it.path.into(), it.message)).collect();
     Ok(Report {
         problems: report

@@ -6,13 +6,13 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 use zarramid::{Array, Axis, AxisName, Channel, Image, Opened, Result, Source, SourceInfo};
 
+use crate::addresses::Addresses;
 use crate::args::InfoArgs;
-use crate::layout::{product, short, table};
-use crate::places::Places;
 use crate::terminal;
+use crate::text::{format_number, format_shape, table};
 
-/// What is at a path, with as much as is known of it.
-struct Found {
+/// What `info` prints about one image or array.
+struct Details {
     format: String,
     info: SourceInfo,
     image: Option<Image>,
@@ -21,7 +21,7 @@ struct Found {
     rois: Vec<String>,
 }
 
-impl Found {
+impl Details {
     fn of(image: Image) -> Result<Self> {
         Ok(Self {
             format: image.version().map_or(image.format().into(), |version| format!("OME-Zarr {version}")),
@@ -32,9 +32,7 @@ impl Found {
             image: Some(image),
         })
     }
-}
 
-impl Found {
     fn of_array(array: Array, format: &str) -> Self {
         let zarr = array.zarr_format().map(|version| format!("Zarr v{}", version as u8));
         Self {
@@ -48,23 +46,23 @@ impl Found {
     }
 }
 
-pub fn info(args: &InfoArgs, places: &Places) -> Result<()> {
-    terminal::result(match zarramid::open(places.at(&args.path)?, args.series)? {
+pub fn info(args: &InfoArgs, addresses: &Addresses) -> Result<()> {
+    terminal::print_result(match zarramid::open(addresses.resolve(&args.path)?, args.series)? {
         Opened::Images(all) => {
-            describe(&all.into_iter().map(Found::of).collect::<Result<Vec<_>>>()?, args.json)
+            describe(&all.into_iter().map(Details::of).collect::<Result<Vec<_>>>()?, args.json)
         }
-        Opened::Array(array, format) => describe(&[Found::of_array(array, format)], args.json),
+        Opened::Array(array, format) => describe(&[Details::of_array(array, format)], args.json),
         Opened::Plate(plate) => plate::describe(&plate, args.json)?,
         Opened::RawPlate(plate, format) => plate::describe_raw(&plate, format, args.json),
     })
 }
 
-/// One image, or each series of several.
-fn describe(all: &[Found], as_json: bool) -> String {
+/// Describes one image, or every series of a file.
+fn describe(all: &[Details], as_json: bool) -> String {
     all.iter()
-        .flat_map(|found| &found.info.notices)
-        .for_each(|notice| terminal::message(format_args!("note: {notice}")));
-    let titled = |(number, found)| format!("Series {number}:\n{}", to_text(found));
+        .flat_map(|details| &details.info.notices)
+        .for_each(|notice| terminal::print_message(format_args!("note: {notice}")));
+    let titled = |(number, details)| format!("Series {number}:\n{}", to_text(details));
     match (all, as_json) {
         ([only], true) => format!("{:#}", to_json(only)),
         ([only], false) => to_text(only),
@@ -73,7 +71,7 @@ fn describe(all: &[Found], as_json: bool) -> String {
     }
 }
 
-fn to_json(found: &Found) -> Value {
+fn to_json(details: &Details) -> Value {
     let coordinates = |info: &SourceInfo, value: fn(&Axis) -> Value| {
         Value::from_iter(info.description.axes.iter().map(value))
     };
@@ -87,11 +85,14 @@ fn to_json(found: &Found) -> Value {
             "translation": coordinates(array.info(), |axis| json!(axis.translation)),
         })
     };
-    let channel = |channel: &Channel| json!({"name": channel.name, "color": channel.color.map(|color| color.to_string()), "window": channel.window});
-    let (info, image) = (&found.info, found.image.as_ref());
+    let channel = |channel: &Channel| {
+        let color = channel.color.map(|color| color.to_string());
+        json!({"name": channel.name, "color": color, "window": channel.window})
+    };
+    let (info, image) = (&details.info, details.image.as_ref());
     json!({
         "path": image.map_or(info.origin.clone(), |image| image.path().display().to_string()),
-        "format": found.format,
+        "format": details.format,
         "version": image.and_then(Image::version),
         "name": info.description.name,
         "axes": AxisName::spell(info.description.axis_names()),
@@ -102,28 +103,33 @@ fn to_json(found: &Found) -> Value {
         "units": coordinates(info, |axis| json!(axis.unit)),
         "method": image.and_then(Image::method),
         "channels": Value::from_iter(info.description.channels.iter().map(channel)),
-        "levels": Value::from_iter(found.levels.iter().map(level)),
-        "labels": found.labels,
-    "rois": found.rois,
+        "levels": Value::from_iter(details.levels.iter().map(level)),
+        "labels": details.labels,
+        "rois": details.rois,
     })
 }
 
-fn to_text(found: &Found) -> String {
-    let (info, description) = (&found.info, &found.info.description);
+fn to_text(details: &Details) -> String {
+    let (info, description) = (&details.info, &details.info.description);
     let bytes = info
         .shape
         .iter()
         .fold(info.dtype.size() as u64, |bytes, &length| bytes.saturating_mul(length as u64));
     let mut facts = vec![
-        ("format", found.format.clone()),
+        ("format", details.format.clone()),
         ("name", description.name.clone().unwrap_or_default()),
-        ("pixels", format!("{} {} ({})", product(&info.shape), info.dtype, ByteSize(bytes))),
+        ("pixels", format!("{} {} ({})", format_shape(&info.shape), info.dtype, ByteSize(bytes))),
         (
             "method",
-            found.image.as_ref().and_then(Image::method).map(|method| method.to_string()).unwrap_or_default(),
+            details
+                .image
+                .as_ref()
+                .and_then(Image::method)
+                .map(|method| method.to_string())
+                .unwrap_or_default(),
         ),
-        ("labels", found.labels.join(", ")),
-        ("ROI tables", found.rois.join(", ")),
+        ("labels", details.labels.join(", ")),
+        ("ROI tables", details.rois.join(", ")),
     ];
     facts.retain(|(_, value)| !value.is_empty());
 
@@ -136,20 +142,27 @@ fn to_text(found: &Found) -> String {
         vec![
             name,
             length.to_string(),
-            short(axis.scale),
-            short(axis.translation),
+            format_number(axis.scale),
+            format_number(axis.translation),
             axis.unit.clone().unwrap_or_default(),
         ]
     };
     let channel = |(index, channel): (usize, &Channel)| {
-        let window = channel.window.map(|(start, end)| format!("{} to {}", short(start), short(end)));
+        let window =
+            channel.window.map(|(start, end)| format!("{} to {}", format_number(start), format_number(end)));
         let fields = [channel.name.clone(), channel.color.map(|color| color.to_string()), window];
         [index.to_string()].into_iter().chain(fields.map(Option::unwrap_or_default)).collect()
     };
     let level = |(index, array): (usize, &Array)| {
         let (shards, codec) =
-            (array.shards().map(product).unwrap_or_default(), array.codec().unwrap_or_default());
-        vec![index.to_string(), product(&array.info().shape), product(&array.chunks()), shards, codec]
+            (array.shards().map(format_shape).unwrap_or_default(), array.codec().unwrap_or_default());
+        vec![
+            index.to_string(),
+            format_shape(&array.info().shape),
+            format_shape(&array.chunks()),
+            shards,
+            codec,
+        ]
     };
     let tables = [
         table(&[], facts.into_iter().map(|(key, value)| vec![key.into(), value])),
@@ -158,7 +171,7 @@ fn to_text(found: &Found) -> String {
             description.axes.iter().zip(&info.shape).map(axis),
         ),
         table(&["channel", "name", "colour", "window"], description.channels.iter().enumerate().map(channel)),
-        table(&["level", "shape", "chunks", "shards", "codec"], found.levels.iter().enumerate().map(level)),
+        table(&["level", "shape", "chunks", "shards", "codec"], details.levels.iter().enumerate().map(level)),
     ];
     tables.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }

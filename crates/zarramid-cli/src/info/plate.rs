@@ -1,13 +1,13 @@
-//! What `info` says of a plate.
+//! The output of `info` for a plate.
 
 use serde_json::{Map, Value, json};
 use zarramid::{Address, Image, Plate, PlateSource, Result, Well};
 
-use super::{Found, to_json, to_text};
-use crate::layout::{counted, table};
+use super::{Details, to_json, to_text};
 use crate::terminal;
+use crate::text::{pluralize, table};
 
-/// The format and the wells of a plate that has not been converted yet.
+/// Describes a plate in a microscope's own format.
 pub fn describe_raw(plate: &PlateSource, format: &str, as_json: bool) -> String {
     let (format, wells) = (format!("{format} plate"), Vec::from_iter(plate.wells().cloned()));
     if as_json {
@@ -27,17 +27,18 @@ fn well_table(wells: &[Well]) -> Option<String> {
     table(&["row", "columns"], wells.chunk_by(|a, b| a.row() == b.row()).map(row))
 }
 
-/// Its wells, and its first image, by which viewers lay out all.
+/// Describes an OME-Zarr plate and its first image, which viewers use to lay out every well.
 pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
     let images_of = |well| {
-        let images = plate.images(well).inspect_err(|error| terminal::message(format_args!("note: {error}")));
+        let images =
+            plate.images(well).inspect_err(|error| terminal::print_message(format_args!("note: {error}")));
         (well, images.unwrap_or_default())
     };
     let wells: Vec<(&Well, Vec<Address>)> = plate.wells().iter().map(images_of).collect();
     let first = wells.iter().flat_map(|(_, images)| images).next();
-    let (format, found) = (
+    let (format, details) = (
         format!("OME-Zarr {} plate", plate.version()),
-        first.map(|path| Image::open(path, None).and_then(Found::of)).transpose()?,
+        first.map(|path| Image::open(path, None).and_then(Details::of)).transpose()?,
     );
     let within = |image: &Address| {
         let path = image.path().strip_prefix(plate.path()).unwrap_or(image.path());
@@ -55,12 +56,12 @@ pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
             "rows": plate.rows(),
             "columns": plate.columns(),
             "wells": Map::from_iter(wells.iter().map(listed)),
-            "first_image": found.as_ref().map(to_json),
+            "first_image": details.as_ref().map(to_json),
         });
         return Ok(format!("{all:#}"));
     }
 
-    let count = |count: usize, noun| counted(count as u64, noun);
+    let count = |count: usize, noun| pluralize(count as u64, noun);
     let images = count(wells.iter().map(|(_, images)| images.len()).sum(), "image");
     let facts = [
         ["format".into(), format],
@@ -75,8 +76,8 @@ pub fn describe(plate: &Plate, as_json: bool) -> Result<String> {
         table(&[], facts.into_iter().filter(|[_, value]| !value.is_empty()).map(Vec::from)),
         well_table(plate.wells()),
         first
-            .zip(found)
-            .map(|(path, found)| format!("The first image, {}:\n{}", within(path), to_text(&found))),
+            .zip(details)
+            .map(|(path, details)| format!("The first image, {}:\n{}", within(path), to_text(&details))),
     ];
     Ok(Vec::from_iter(parts.into_iter().flatten()).join("\n\n"))
 }

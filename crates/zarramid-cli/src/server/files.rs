@@ -12,12 +12,13 @@ use zarramid::{Error, Result};
 
 const PIECE_BYTES: u64 = 4 << 20;
 
-/// `None` if there is no such file. Only those of a `program` are sent as what a browser would run.
+/// Answers a request for a file, or returns `None` if there is no such file.
+/// Only the viewer's own files (`is_viewer`) get content types that a browser would execute.
 pub fn respond(
     folder: &ServedFolder,
     path: &str,
     request: &Parts,
-    is_program: bool,
+    is_viewer: bool,
 ) -> Result<Option<Response>> {
     let given = |name| request.headers.get(name).and_then(|value| value.to_str().ok());
     let is_whole =
@@ -26,7 +27,7 @@ pub fn respond(
     let (size, tag) = (file.size(), file.tag.as_ref().map(|tag| format!("\"{tag}\"")));
     let mut response = Response::builder()
         .header(header::ACCEPT_RANGES, "bytes")
-        .header(header::CONTENT_TYPE, content_type(path, is_program));
+        .header(header::CONTENT_TYPE, content_type(path, is_viewer));
     if let Some(tag) = &tag {
         response = response.header(header::ETAG, tag);
         if given(header::IF_NONE_MATCH) == Some(tag) {
@@ -66,13 +67,13 @@ fn body(file: Arc<ServedFile>, range: Range<u64>) -> Body {
     }))
 }
 
-fn content_type(path: &str, is_program: bool) -> &'static str {
+fn content_type(path: &str, is_viewer: bool) -> &'static str {
     match path.rsplit('.').next().unwrap_or_default() {
         "json" | "zattrs" | "zarray" | "zgroup" | "zmetadata" => "application/json",
-        "html" if is_program => "text/html; charset=utf-8",
-        "js" if is_program => "text/javascript",
-        "css" if is_program => "text/css",
-        "wasm" if is_program => "application/wasm",
+        "html" if is_viewer => "text/html; charset=utf-8",
+        "js" if is_viewer => "text/javascript",
+        "css" if is_viewer => "text/css",
+        "wasm" if is_viewer => "application/wasm",
         _ => "application/octet-stream",
     }
 }

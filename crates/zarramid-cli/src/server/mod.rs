@@ -1,4 +1,4 @@
-//! The web server of `serve` and `view`. It only reads, and answers only below a path that can't be guessed.
+//! The web server of `serve` and `view`. It is read-only, and answers only below a secret random path.
 
 mod files;
 mod viewer;
@@ -16,25 +16,25 @@ use tower_http::cors::{Any, CorsLayer};
 use zarramid::serve::ServedFolder;
 use zarramid::{Error, ErrorKind, Result};
 
+use crate::addresses::Addresses;
 use crate::args::{ServeArgs, ServerFlags};
-use crate::places::Places;
 use crate::terminal;
 pub use viewer::view;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~');
-/// Each may hold a piece of a file, or a chunk.
-const MOST_READS: usize = 16;
+/// Limits memory, since each read may hold a piece of a file or a chunk.
+const MAX_READS: usize = 16;
 const HEADERS: [(&str, &str); 3] = [
     ("cache-control", "no-cache"),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "no-referrer"),
 ];
 
-pub fn serve(args: &ServeArgs, places: &Places, interrupted: &dyn Fn() -> bool) -> Result<()> {
-    let folder = ServedFolder::open(places.at(&args.path)?)?;
+pub fn serve(args: &ServeArgs, addresses: &Addresses, interrupted: &dyn Fn() -> bool) -> Result<()> {
+    let folder = ServedFolder::open(addresses.resolve(&args.path)?)?;
     let name = Some(folder.name()).filter(|name| !name.is_empty()).unwrap_or("data".into());
     let server = Server::bind(&args.server)?;
-    terminal::result(format_args!("{}/{}", server.url(), utf8_percent_encode(&name, RESERVED)))?;
+    terminal::print_result(format_args!("{}/{}", server.url(), utf8_percent_encode(&name, RESERVED)))?;
     server.run(interrupted, move |path, request| {
         let within = path.strip_prefix(&name).and_then(|path| path.strip_prefix('/'));
         within.map_or(Ok(None), |path| files::respond(&folder, path, request, false))
@@ -73,15 +73,17 @@ impl Server {
         format!("http://{address}/{}", self.secret)
     }
 
-    /// Answers until Ctrl-C. `respond` gets the path after the secret, and may block.
+    /// Serves until Ctrl-C. `respond` gets the path after the secret, and may block.
     fn run(
         self,
         interrupted: &dyn Fn() -> bool,
         respond: impl Fn(&str, &Parts) -> Result<Option<Response>> + Send + Sync + 'static,
     ) -> Result<()> {
-        terminal::message(match self.address.ip().is_loopback() {
+        terminal::print_message(match self.address.ip().is_loopback() {
             true => "Serving to this machine only. Stop with Ctrl-C",
-            false => "Serving to the network, unencrypted: whoever has the URL can read it. Stop with Ctrl-C",
+            false => {
+                "Serving to the network, unencrypted: anyone with the URL can read the data. Stop with Ctrl-C"
+            }
         });
         let respond = Arc::new(respond);
         let handle = move |request: Request| async move {
@@ -103,7 +105,7 @@ impl Server {
             ]);
         let router = Router::new().nest_service(&format!("/{}", self.secret), get(handle).layer(cors));
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.worker_threads(2).max_blocking_threads(MOST_READS).enable_all().build();
+        let runtime = builder.worker_threads(2).max_blocking_threads(MAX_READS).enable_all().build();
         let runtime = runtime.map_err(Error::external)?;
         let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(self.listener) });
         let listener = axum::serve::ListenerExt::tap_io(listener.map_err(Error::external)?, |socket| {
@@ -124,7 +126,7 @@ fn answer(request: &Parts, respond: impl Fn(&str, &Parts) -> Result<Option<Respo
         Ok(response) => response.unwrap_or_else(|| StatusCode::NOT_FOUND.into_response()),
         Err(error) if error.kind() == ErrorKind::Invalid => StatusCode::FORBIDDEN.into_response(),
         Err(error) => {
-            terminal::message(format_args!("error: {error}"));
+            terminal::print_message(format_args!("error: {error}"));
             StatusCode::INTERNAL_SERVER_ERROR.into_response()
         }
     };

@@ -1,4 +1,4 @@
-//! The `view` command: Neuroglancer's own files, and a scene for it.
+//! The `view` command, which serves Neuroglancer and a scene for it.
 
 use std::convert::Infallible;
 use std::io::{self, IsTerminal};
@@ -13,44 +13,46 @@ use zarramid::serve::{Scene, ServedFolder};
 use zarramid::{Error, Result};
 
 use super::{Server, files};
+use crate::addresses::Addresses;
 use crate::args::ViewArgs;
 use crate::console::Console;
-use crate::places::Places;
 use crate::terminal;
 
-/// Finds the package without importing it, and not in the working directory.
-const FIND_PACKAGE: &str = "import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; print(u.find_spec('neuroglancer').submodule_search_locations[0])";
+/// Prints the package's folder without importing it, ignoring the working directory.
+const FIND_PACKAGE: &str = "import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u; \
+                            print(u.find_spec('neuroglancer').submodule_search_locations[0])";
 
 pub fn view(
     args: &ViewArgs,
-    places: &Places,
+    addresses: &Addresses,
     python: Option<&Path>,
     interrupted: &dyn Fn() -> bool,
 ) -> Result<()> {
     let console = &mut Console::new(false, interrupted);
-    let scene = Scene::open(places.at(&args.path)?, args.well.as_ref(), args.series, console)?;
+    let scene = Scene::open(addresses.resolve(&args.path)?, args.well.as_ref(), args.series, console)?;
     let client = args.client.clone().or_else(|| installed_client(python));
     let Some(client) = client.filter(|folder| folder.join("index.html").is_file()) else {
         let place =
             args.client.as_ref().map(|folder| format!(" in {}", folder.display())).unwrap_or_default();
         return Err(Error::external(format!(
-            "Neuroglancer was not found{place}. Run: pip install \"zarramid[view]\", or give its index.html's folder with --client",
+            "Neuroglancer was not found{place}. Install it with pip install \"zarramid[view]\", or use \
+             --client to give the folder of its index.html",
         )));
     };
     let (client, server) = (ServedFolder::open(client)?, Server::bind(&args.server)?);
     let (url, own_host, secret) =
         (format!("{}/", server.url()), server.address.to_string(), server.secret.clone());
-    terminal::result(&url)?;
+    terminal::print_result(&url)?;
     if !args.no_browser && io::stdout().is_terminal() && open::that_detached(&url).is_err() {
-        terminal::message("No browser could be started. Open that URL in one");
+        terminal::print_message("No browser could be started. Open the URL above in your browser");
     }
-    // A tunnel may lead here from another port.
+    // Use the Host header, since a tunnel may forward from another port.
     let root = move |request: &Parts| {
         let host = request.headers.get(header::HOST).and_then(|host| host.to_str().ok());
         format!("http://{}/{secret}", host.unwrap_or(&own_host))
     };
     server.run(interrupted, move |path, request| match path.split_once('/').unwrap_or((path, "")) {
-        // A state can be too long for a header, so the viewer is told where to fetch it.
+        // The state can be too long for a redirect header, so the viewer fetches it from a URL.
         ("", "") => {
             Ok(Some(Redirect::to(&format!("{0}/v/scene/#!{0}/state.json", root(request))).into_response()))
         }
@@ -59,7 +61,7 @@ pub fn view(
             Ok(Some(([(header::CONTENT_TYPE, "application/json")], state).into_response()))
         }
         ("data", path) => Ok(scene.file(path)?.map(IntoResponse::into_response)),
-        // The client from the Python package wants to be at such a path, and complains unless this stays open.
+        // The Python package's client expects an event stream, and shows an error unless it stays open.
         ("events", _) => {
             let silence = stream::iter([Ok::<_, Infallible>(":\n\n")]).chain(stream::pending());
             Ok(Some(
@@ -76,7 +78,7 @@ pub fn view(
     })
 }
 
-/// The client in the `neuroglancer` package of this Python, or else of the usual one.
+/// Finds the client in the `neuroglancer` package of `python`, or else of the Python on the `PATH`.
 fn installed_client(python: Option<&Path>) -> Option<PathBuf> {
     let pythons =
         python.map_or_else(|| vec![Path::new("python3"), Path::new("python")], |python| vec![python]);

@@ -7,15 +7,16 @@ use crate::formats::zarr_destination;
 use crate::storage::Address;
 use crate::zarr::{Group, GroupLock, Node, foreign_attributes, json_bytes};
 
-/// Gives the image or plate at `path` the attributes `set`, and takes those that are `removed` from it.
+/// Adds the attributes in `set` to the image or plate at `path`, and deletes the keys in `removed`.
 ///
-/// Its other attributes stay, also if another process changes them meanwhile. The change is on disk when this returns.
+/// Other attributes are kept, even if another process changes them at the same time. The change is on
+/// disk when this function returns.
 pub fn update_attrs(path: impl Into<Address>, set: Map<String, Value>, removed: &[String]) -> Result<()> {
     let location = zarr_destination(path)?;
     let touched = Map::from_iter(set.keys().chain(removed).map(|key| (key.clone(), Value::Null)));
     let allowed = foreign_attributes(&touched);
     if let Some(key) = touched.keys().find(|key| *key == "plate" || !allowed.contains_key(*key)) {
-        refuse!(location, "the attribute {key:?} is NGFF's own, and can't be set this way. Use another key");
+        refuse!(location, "the attribute {key:?} is reserved for OME-NGFF metadata. Use another key");
     }
     let GroupLock { session, .. } = &GroupLock::take(&location)?;
     let node =

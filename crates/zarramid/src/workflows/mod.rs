@@ -1,4 +1,7 @@
-//! What users ask for: convert, segment, correct, verify, and so on.
+//! The operations that users ask for, each built from the folders below this one.
+//!
+//! `open` gives handles for reading. `convert`, `plate`, `segment`, `pack` and `attributes` write.
+//! `stats`, `thumbnail`, `serve` and `verify` inspect what is stored.
 
 mod attributes;
 mod convert;

@@ -1,7 +1,8 @@
-//! Converting whatever is at a path into an image, a group of series, a plate, or one zip file.
+//! Converts a source into an image, a group of series, a plate, or one zip file.
 //!
-//! A [`Convert`] request is planned into a [`ConvertPlan`], which can be printed or run. Each series of the source
-//! becomes one [`Job`](crate::Job), and a [`Batch`] runs those.
+//! A [`Convert`] request (`request`) is planned into a [`ConvertPlan`] (`plan`), which can be printed or run.
+//! `settings` makes one [`Job`](crate::Job) from each series, and a [`Batch`] runs the jobs. `series_group`
+//! adds the group around several series, and `single_file` handles `.ozx` destinations.
 
 mod batch;
 mod ome_xml;

@@ -1,4 +1,4 @@
-//! The least OME-XML that describes stored images. Some viewers find a group's series only through it.
+//! Minimal OME-XML for stored images. Some viewers need it to find the series of a group.
 
 use std::fmt::Write;
 
@@ -15,12 +15,13 @@ const HEAD: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 
 pub(super) const OME_XML: &str = "METADATA.ome.xml";
 
-pub(super) fn is_ours(xml: &[u8]) -> bool {
+/// Returns whether [`generate`] wrote `xml`.
+pub(super) fn is_generated(xml: &[u8]) -> bool {
     xml.starts_with(HEAD.as_bytes())
 }
 
-/// `None` if OME has no name for the type of some image.
-pub(super) fn describe(images: impl Iterator<Item = Location>) -> Result<Option<Vec<u8>>> {
+/// Returns the OME-XML for `images`, or `None` if OME has no name for one of their pixel types.
+pub(super) fn generate(images: impl Iterator<Item = Location>) -> Result<Option<Vec<u8>>> {
     let mut xml = String::from(HEAD);
     let text = |text: &str| {
         escape(text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " "))
@@ -54,7 +55,8 @@ pub(super) fn describe(images: impl Iterator<Item = Location>) -> Result<Option<
             let (name, color) = (text(&channel.label(index)), i32::from_be_bytes([red, green, blue, 255]));
             _ = writeln!(
                 xml,
-                "      <Channel ID=\"Channel:{number}:{index}\" Name=\"{name}\" Color=\"{color}\" SamplesPerPixel=\"1\"/>"
+                "      <Channel ID=\"Channel:{number}:{index}\" Name=\"{name}\" Color=\"{color}\" \
+                 SamplesPerPixel=\"1\"/>"
             );
         }
         xml += "      <MetadataOnly/>\n    </Pixels>\n  </Image>\n";

@@ -7,37 +7,36 @@ use bytesize::ByteSize;
 use crate::base::{Monitor, Result};
 use crate::pyramid::{Plan, Summary};
 
-/// How many images a printed plan describes.
-const DESCRIBED: usize = 8;
+/// The most images that a printed plan describes in full.
+const MAX_DESCRIBED: usize = 8;
 
 type RunPlans = dyn FnOnce(&[Option<Plan>], &mut dyn Monitor) -> Result<Summary>;
 
-/// What a [`Convert`](crate::Convert) request found, and what it would write. It displays as text for users.
+/// What a [`Convert`](crate::Convert) request found and would write. `Display` describes it for users.
 #[must_use]
 pub struct ConvertPlan {
-    /// What the source is.
-    pub(super) found: String,
+    pub(super) source_summary: String,
     pub(super) images: Vec<Option<Plan>>,
-    /// What happens besides writing those images.
-    pub(super) afterwards: Option<String>,
+    /// A description of any work besides writing the images, such as packing them.
+    pub(super) final_step: Option<String>,
     pub(super) run: Box<RunPlans>,
 }
 
 impl ConvertPlan {
     pub(super) fn new(
-        found: String,
+        source_summary: String,
         images: Vec<Option<Plan>>,
         run: impl FnOnce(&[Option<Plan>], &mut dyn Monitor) -> Result<Summary> + 'static,
     ) -> Self {
-        Self { found, images, afterwards: None, run: Box::new(run) }
+        Self { source_summary, images, final_step: None, run: Box::new(run) }
     }
 
-    /// The images that would be written. Those that a resumed conversion has finished are left out.
+    /// Returns the plans of the images to write, without those that an earlier run has finished.
     pub fn images(&self) -> impl Iterator<Item = &Plan> {
         self.images.iter().flatten()
     }
 
-    /// Writes them. Each appears whole or not at all.
+    /// Runs the conversion. Each image is committed atomically.
     pub fn run(self, monitor: &mut dyn Monitor) -> Result<Summary> {
         (self.run)(&self.images, monitor)
     }
@@ -45,21 +44,17 @@ impl ConvertPlan {
 
 impl fmt::Display for ConvertPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Found {}", self.found)?;
-        self.images().take(DESCRIBED).try_for_each(|image| write!(f, "\nWould write {image}"))?;
-        let due = self.images().count();
-        if due > DESCRIBED {
+        write!(f, "Found {}", self.source_summary)?;
+        self.images().take(MAX_DESCRIBED).try_for_each(|image| write!(f, "\nWould write {image}"))?;
+        let pending = self.images().count();
+        if pending > MAX_DESCRIBED {
             let size = ByteSize(self.images().map(|image| image.pixel_bytes).sum());
-            write!(f, "\nWould write {} more images, with {size} to read in all", due - DESCRIBED)?;
+            write!(f, "\nWould write {} more images, with {size} to read in all", pending - MAX_DESCRIBED)?;
         }
-        if due < self.images.len() {
-            write!(
-                f,
-                "\nLooks finished already: {} of {} images",
-                self.images.len() - due,
-                self.images.len()
-            )?;
+        if pending < self.images.len() {
+            let total = self.images.len();
+            write!(f, "\nLooks finished already: {} of {total} images", total - pending)?;
         }
-        self.afterwards.iter().try_for_each(|step| write!(f, "\nWould {step}"))
+        self.final_step.iter().try_for_each(|step| write!(f, "\nWould {step}"))
     }
 }

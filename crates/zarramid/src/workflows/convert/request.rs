@@ -1,8 +1,8 @@
-//! A request to convert, and planning it into a folder.
+//! The [`Convert`] request, and its planning for a destination that is a folder.
 
 use super::batch::Batch;
 use super::plan::ConvertPlan;
-use super::series_group::{SeriesGroup, others, own_attributes};
+use super::series_group::{SeriesGroup, find_other_nodes, user_attributes};
 use super::settings::{ConvertMode, ConvertSettings};
 use crate::base::{Monitor, Result, refuse};
 use crate::formats::{Dataset, Series, SeriesChoice, open_dataset, open_source};
@@ -12,8 +12,9 @@ use crate::storage::{Address, Location};
 use crate::workflows::plate::PlateJob;
 use crate::zarr::{Node, Well};
 
-/// A request to convert, as `zarramid convert` makes it. Labels and tables are kept, and all series are written
-/// unless one is picked.
+/// A request to convert a source to OME-Zarr, as `zarramid convert` does.
+///
+/// Labels and tables are kept. All series are written unless `series` selects one.
 ///
 /// ```no_run
 /// use zarramid::{Convert, Options};
@@ -28,18 +29,18 @@ use crate::zarr::{Node, Well};
 pub struct Convert {
     /// One path, or the files of a stack.
     pub sources: Vec<Address>,
-    /// Only this image of several.
+    /// The index of the one image to convert, if the source holds several.
     pub series: Option<usize>,
-    /// Only these wells of a plate.
+    /// The wells to convert, if the source is a plate. Default: all.
     pub wells: Option<Vec<Well>>,
-    /// Label images to add to one image, by name.
+    /// The names and paths of label images to add. The source must be a single image.
     pub labels: Vec<(String, Address)>,
-    /// A correction to make on the way.
+    /// An illumination correction to apply while converting.
     pub illumination: Option<Illumination>,
 }
 
 impl Convert {
-    /// A request for all that is at `source`.
+    /// Makes a request to convert everything at `source`.
     pub fn new(source: impl Into<Address>) -> Self {
         Self { sources: vec![source.into()], ..Self::default() }
     }
@@ -56,7 +57,7 @@ impl Convert {
         packed: Option<(Location, Location)>,
         monitor: &mut dyn Monitor,
     ) -> Result<ConvertPlan> {
-        // These options are for one image, so with them a file of several is refused with their list.
+        // These options apply to a single image, so opening a file with several series must fail.
         let wants_one = self.series.is_some() || !self.labels.is_empty() || options.metadata.name.is_some();
         let sources = self.source_locations()?;
         let (format, dataset) =
@@ -70,21 +71,18 @@ impl Convert {
         let mut all = match (dataset, &self.wells) {
             (Dataset::Plate(_), _) if self.series.is_some() || !self.labels.is_empty() => {
                 let option = if self.series.is_some() { "series" } else { "labels" };
-                refuse!(origin, "it is a plate, so {option} (--{option}) does not apply. Leave it out")
+                refuse!(origin, "this is a plate, so {option} (--{option}) does not apply. Leave it out")
             }
             (Dataset::Plate(plate), wells) => {
                 let found = found(&format!("a plate with {} wells", plate.wells().count()));
-                let job = PlateJob::by(
-                    if let Some(wells) = wells { plate.only(wells)? } else { *plate },
-                    destination,
-                    settings,
-                )?;
+                let plate = if let Some(wells) = wells { plate.only(wells)? } else { *plate };
+                let job = PlateJob::with_settings(plate, destination, settings)?;
                 return Ok(ConvertPlan::new(found, job.plan(monitor)?, move |plans, monitor| {
                     job.run_plans(plans, monitor)
                 }));
             }
             (_, Some(_)) => {
-                refuse!(origin, "it is not a plate, so wells (--wells) does not apply. Leave it out")
+                refuse!(origin, "this is not a plate, so wells (--wells) does not apply. Leave it out")
             }
             (dataset, None) => dataset.into_series(),
         };
@@ -96,7 +94,7 @@ impl Convert {
         }
         let mut series = all.remove(0);
         if !destination.path().starts_with(origin.path()) {
-            take_over_group(origin, &mut series, &mut settings.options.metadata)?;
+            inherit_from_group(origin, &mut series, &mut settings.options.metadata)?;
         }
         for (name, path) in self.labels {
             series = series.with_labels(name, open_source(path, None)?);
@@ -109,12 +107,13 @@ impl Convert {
     }
 }
 
-/// If `series` lies in a group at `origin`, gives it all else that the group holds, since it takes that group's place.
-fn take_over_group(origin: &Location, series: &mut Series, metadata: &mut MetadataOptions) -> Result<()> {
+/// If `series` comes from a group at `origin`, gives it the group's other nodes and attributes.
+/// The converted image stands in for the whole group, so they would be lost otherwise.
+fn inherit_from_group(origin: &Location, series: &mut Series, metadata: &mut MetadataOptions) -> Result<()> {
     let is_in_group = series.location().is_some_and(|image| image != origin);
     let Some(group) = is_in_group.then(|| Node::read(origin)).transpose()?.flatten() else { return Ok(()) };
-    series.surroundings = others(&group, true)?;
-    let mut attrs = own_attributes(&group);
+    series.surroundings = find_other_nodes(&group, true)?;
+    let mut attrs = user_attributes(&group);
     attrs.retain(|key, _| !series.source.info().description.attrs.contains_key(key));
     attrs.extend(metadata.attrs.take().unwrap_or_default());
     metadata.attrs = Some(attrs);

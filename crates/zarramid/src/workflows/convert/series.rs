@@ -1,4 +1,4 @@
-//! The labels, tables and history that go along with a series when it is converted.
+//! The labels, tables and processing history that are converted along with a series.
 
 use std::sync::Arc;
 
@@ -11,8 +11,8 @@ use crate::zarr::{
     WELL_ROW, WELL_TABLE, all_label_names, read_rois, table_names,
 };
 
-/// Whether a label image has other coordinates than each level of its image, by more than rounding explains.
-fn lies_apart(label: &StoredImage, image: &StoredImage) -> bool {
+/// Returns whether the coordinates of `label` match no level of `image`, allowing for rounding.
+fn is_misaligned(label: &StoredImage, image: &StoredImage) -> bool {
     let fits = |level: &DatasetEntry| {
         let pairs = label
             .description
@@ -28,26 +28,27 @@ fn lies_apart(label: &StoredImage, image: &StoredImage) -> bool {
 }
 
 impl Series<'_> {
-    /// Gives it tables in which it is one field, but for those that it has, or that say more in a `kept` image.
-    pub(crate) fn with_plain_tables(mut self, kept: Option<&Location>) -> Self {
+    /// Adds field and well tables with one ROI that covers the whole image.
+    ///
+    /// A table is skipped if the series has its own, or if the `kept` destination has a more detailed one.
+    pub(crate) fn with_default_tables(mut self, kept: Option<&Location>) -> Self {
         let has = |image: &Location, table| image.join(TABLES).join(table).exists().unwrap_or(true);
-        let is_plain = |image: &Location, table| -> Result<bool> {
+        let is_default = |image: &Location, table| -> Result<bool> {
             let old = stored_image(image)?;
             let (shape, axes) = (&old.first().shape, &old.description.axes);
-            Ok(
-                matches!(&*read_rois(image, table, axes, shape)?, [only] if only.region == Region::whole(shape)),
-            )
+            let rois = read_rois(image, table, axes, shape)?;
+            Ok(matches!(&*rois, [only] if only.region == Region::whole(shape)))
         };
         for (table, row) in [(FIELD_TABLE, "FOV_1"), (WELL_TABLE, WELL_ROW)] {
-            let says_more = |image| has(image, table) && !is_plain(image, table).unwrap_or(false);
-            if !self.location().is_some_and(|own| has(own, table)) && !kept.is_some_and(says_more) {
+            let has_detailed = |image| has(image, table) && !is_default(image, table).unwrap_or(false);
+            if !self.location().is_some_and(|own| has(own, table)) && !kept.is_some_and(has_detailed) {
                 self.tables.push((table.into(), NewTable::Rois(vec![NewRoi::whole(row)])));
             }
         }
         self
     }
 
-    /// What is known of its pixels.
+    /// Returns the record of how the pixels were processed.
     pub(super) fn history(&self) -> Attributes {
         if self.record.is_empty() {
             history_in(&self.source.info().description.attrs)
@@ -56,13 +57,13 @@ impl Series<'_> {
         }
     }
 
-    /// Takes along the labels and the tables that `stored` has.
-    pub(super) fn carry_children(&mut self, stored: &StoredImage) -> Result<()> {
+    /// Adds the labels and tables of `stored`, so that they are copied.
+    pub(super) fn add_stored_children(&mut self, stored: &StoredImage) -> Result<()> {
         let image = &stored.node.location;
         let given = Vec::from_iter(self.labels.iter().map(|(name, _)| name.clone()));
         for name in all_label_names(image)? {
             let location = image.join(LABELS).descend(&name)?;
-            // Others may keep label images in groups of their own.
+            // Other tools may nest label images in subgroups.
             let name = name.replace('/', "_");
             if given.contains(&name) {
                 continue;
@@ -72,12 +73,13 @@ impl Series<'_> {
                 if stored.first().manifest.is_none() {
                     continue;
                 }
-                let problem = "it is on its image's list of labels, and is missing. Restore it; or, if it was \
-                               removed on mode, take it off that list, which is an attribute of the folder above";
+                let problem = "this label image is missing, but its image still lists it. Restore it. If it \
+                               was removed on purpose, take it off that list, in the attributes of the \
+                               labels folder";
                 return Err(Error::format(location, problem));
             }
             let label = stored_image(&location)?;
-            let label = ZarrSource::whole(&label).carried(lies_apart(&label, stored));
+            let label = ZarrSource::whole(&label).carried(is_misaligned(&label, stored));
             self.labels.push((name, Arc::new(label)));
         }
         let names = table_names(image)?;

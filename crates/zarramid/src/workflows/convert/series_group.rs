@@ -1,4 +1,4 @@
-//! All series of a source, as a group in the bioformats2raw layout.
+//! Writes all series of a source as a group in the bioformats2raw layout.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use crate::zarr::{
     is_plate, json_bytes, namespace, namespace_mut, plain_path, series_paths, subtrees, unknown_ngff_keys,
 };
 
-/// Series to write into one group. Each is a write of its own, and the group's metadata comes last.
+/// A group of series to write. Each series is committed separately, and the group's metadata comes last.
 pub(super) struct SeriesGroup {
     origin: Location,
     name: String,
@@ -22,15 +22,16 @@ pub(super) struct SeriesGroup {
     series: Vec<(Series<'static>, Location)>,
     settings: ConvertSettings,
     version: Version,
-    /// The group that the series come from, if they come from one, and all else that it holds.
+    /// The group that holds the source series, if there is one.
     source: Option<Node>,
-    others: Vec<Subtree>,
-    /// The group that is at the destination already.
-    earlier: Option<Node>,
+    /// The nodes of `source` that are not series.
+    other_nodes: Vec<Subtree>,
+    /// The group that is already at the destination.
+    existing: Option<Node>,
 }
 
 impl SeriesGroup {
-    /// Refuses a destination that holds anything else.
+    /// Fails if the destination `root` holds anything that doesn't belong to this group.
     pub fn new(
         origin: &Location,
         all_series: Vec<Series<'static>>,
@@ -39,28 +40,24 @@ impl SeriesGroup {
     ) -> Result<Self> {
         let count = all_series.len();
         let paths = Vec::from_iter((0..count).map(|number| number.to_string()));
-        let source = Node::read(origin)?.filter(is_collection);
-        let mut others = source.as_ref().map(|group| others(group, false)).transpose()?.unwrap_or_default();
-        others.retain(|other| !root.path().starts_with(other.from.path()));
-        if let Some(other) = others.iter().find(|other| paths.contains(&other.to)) {
-            refuse!(
-                other.from,
-                "it is not one of its group's series, but a series needs its name. Rename it"
-            );
+        let source = Node::read(origin)?.filter(is_series_group);
+        let mut other_nodes =
+            source.as_ref().map(|group| find_other_nodes(group, false)).transpose()?.unwrap_or_default();
+        other_nodes.retain(|other| !root.path().starts_with(other.from.path()));
+        if let Some(other) = other_nodes.iter().find(|other| paths.contains(&other.to)) {
+            refuse!(other.from, "this is not a series, but a converted series needs its name. Rename it");
         }
-        let earlier = claim(&root, &paths, &others)?;
-        let version = *settings
-            .options
-            .metadata
-            .version
-            .get_or_insert(earlier.as_ref().map(Version::of).unwrap_or_default());
-        if earlier.as_ref().is_some_and(|group| group.format != version.format()) {
+        let existing = check_destination(&root, &paths, &other_nodes)?;
+        let default_version = existing.as_ref().map(Version::of).unwrap_or_default();
+        let version = *settings.options.metadata.version.get_or_insert(default_version);
+        if existing.as_ref().is_some_and(|group| group.format != version.format()) {
             refuse!(
                 root,
-                "it is of another Zarr format than version {version}. Leave version out, or write elsewhere"
+                "the group here has a different Zarr format than version {version} needs. Leave version out, \
+                 or choose another path"
             );
         }
-        others.iter().try_for_each(|other| other.check(version).map(drop))?;
+        other_nodes.iter().try_for_each(|other| other.check(version).map(drop))?;
         let series = all_series.into_iter().zip(paths.iter().map(|path| root.join(path))).collect();
         Ok(Self {
             origin: origin.clone(),
@@ -70,8 +67,8 @@ impl SeriesGroup {
             settings,
             version,
             source,
-            others,
-            earlier,
+            other_nodes,
+            existing,
         })
     }
 
@@ -81,41 +78,42 @@ impl SeriesGroup {
 
     pub fn write(self, plans: &[Option<Plan>], monitor: &mut dyn Monitor) -> Result<Summary> {
         let summary = self.batch().run_all(plans, monitor)?;
-        let Self { origin, root, series, settings, version, source, others, earlier, .. } = self;
+        let Self { origin, root, series, settings, version, source, other_nodes, existing, .. } = self;
         let (root, index) = (&root, root.join(SERIES_INDEX));
         let paths = Vec::from_iter(series.iter().map(|(_, image)| image.name()));
-        if summary.was_finished && earlier.as_ref().is_some_and(is_collection) {
+        if summary.was_finished && existing.as_ref().is_some_and(is_series_group) {
             return Ok(summary);
         }
 
-        // Another writer's may be the only account of the acquisition.
-        let xml = match origin.join(SERIES_INDEX).join(OME_XML).read()?.filter(|xml| !ome_xml::is_ours(xml)) {
-            Some(xml) => {
-                let MetadataOptions { axes, scale, units, channels, .. } = &settings.options.metadata;
-                if axes.is_some() || scale.is_some() || units.is_some() || channels.is_some() {
-                    monitor.notice(&format!(
-                        "{}: it is kept as it is, without the new coordinates and channels",
-                        index.join(OME_XML)
-                    ))?;
+        // OME-XML from another writer may be the only record of the acquisition, so keep it.
+        let xml =
+            match origin.join(SERIES_INDEX).join(OME_XML).read()?.filter(|xml| !ome_xml::is_generated(xml)) {
+                Some(xml) => {
+                    let MetadataOptions { axes, scale, units, channels, .. } = &settings.options.metadata;
+                    if axes.is_some() || scale.is_some() || units.is_some() || channels.is_some() {
+                        monitor.notice(&format!(
+                            "{}: this file is kept as it is, without the new coordinates and channels",
+                            index.join(OME_XML)
+                        ))?;
+                    }
+                    Some(xml)
                 }
-                Some(xml)
-            }
-            None => ome_xml::describe(paths.iter().map(|path| root.join(path)))?,
-        };
+                None => ome_xml::generate(paths.iter().map(|path| root.join(path)))?,
+            };
         let GroupLock { session, .. } = &GroupLock::take(root)?;
-        let sync = settings.options.write.sync || earlier.is_some();
+        let sync = settings.options.write.sync || existing.is_some();
         let store = |file: Location, bytes: &[u8]| match file.read()? {
             Some(old) if old == bytes => Ok(()),
             _ => session.replace(&file, bytes, sync),
         };
-        let mark = |location: &Location, key: &str, value: Value, from: Option<Node>| {
+        let write_group = |location: &Location, key: &str, value: Value, from: Option<Node>| {
             let mut group =
                 Group::continuing(Node::read_unless_emptied(location)?.as_ref(), version.format());
             namespace_mut(&mut group.attributes, version).insert(key.into(), value);
             if let Some(from) = from {
                 let unknown = unknown_ngff_keys(&from.attributes, &[key]);
                 namespace_mut(&mut group.attributes, version).extend(unknown);
-                group.attributes.extend(own_attributes(&from).into_iter().filter(|(own, _)| own != key));
+                group.attributes.extend(user_attributes(&from).into_iter().filter(|(own, _)| own != key));
             }
             group
                 .documents()
@@ -123,49 +121,53 @@ impl SeriesGroup {
                 .try_for_each(|(name, document)| store(location.join(name), &json_bytes(document)))
         };
         xml.map_or_else(|| index.join(OME_XML).remove(), |xml| store(index.join(OME_XML), &xml))?;
-        others
+        other_nodes
             .iter()
             .try_for_each(|other| session.install(other, version, settings.options.write.overwrite, sync))?;
         let own_index =
             source.as_ref().map(|_| Node::read(&origin.join(SERIES_INDEX))).transpose()?.flatten();
-        mark(&index, "series", json!(paths), own_index)?;
-        mark(root, LAYOUT, json!(3), source)?;
-        sync.then(|| root.parent().map(|folder| folder.sync())).flatten().transpose()?;
+        write_group(&index, "series", json!(paths), own_index)?;
+        write_group(root, LAYOUT, json!(3), source)?;
+        if sync && let Some(parent) = root.parent() {
+            parent.sync()?;
+        }
         session.refresh_consolidated().map(|()| summary)
     }
 }
 
-/// All that a `group` of series holds besides its images. Its OME-XML and its list count only `with_index`.
-pub(super) fn others(group: &Node, with_index: bool) -> Result<Vec<Subtree>> {
+/// Returns everything in a `group` of series except the images.
+/// `with_index` includes the `OME` folder, if its XML comes from another writer.
+pub(super) fn find_other_nodes(group: &Node, with_index: bool) -> Result<Vec<Subtree>> {
     let xml =
         Subtree::new(group.location.join(SERIES_INDEX).join(OME_XML), format!("{SERIES_INDEX}/{OME_XML}"));
-    let mut taken = Vec::from_iter(series_paths(group)?.iter().flatten().map(|path| plain_path(path)));
-    taken.push(xml.to.clone());
-    let mut found = subtrees(group, &taken)?;
-    let has_own_xml = with_index && xml.from.read()?.is_some_and(|xml| !ome_xml::is_ours(&xml));
+    let mut excluded = Vec::from_iter(series_paths(group)?.iter().flatten().map(|path| plain_path(path)));
+    excluded.push(xml.to.clone());
+    let mut found = subtrees(group, &excluded)?;
+    let has_own_xml = with_index && xml.from.read()?.is_some_and(|xml| !ome_xml::is_generated(&xml));
     found.retain(|other| has_own_xml || other.to != SERIES_INDEX);
     found.extend(has_own_xml.then_some(xml));
     Ok(found)
 }
 
-/// The attributes of a group of series that don't describe it.
-pub(super) fn own_attributes(group: &Node) -> Attributes {
+/// Returns the attributes of a group of series, without those that define the layout.
+pub(super) fn user_attributes(group: &Node) -> Attributes {
     let mut attributes = foreign_attributes(&group.attributes);
     attributes.shift_remove(LAYOUT);
     attributes
 }
 
-fn is_collection(group: &Node) -> bool {
+fn is_series_group(group: &Node) -> bool {
     namespace(&group.attributes).contains_key(LAYOUT)
 }
 
-/// The group that is there, if any. Anything is refused that holds more than the images at `paths`, their list and the `others`.
-fn claim(root: &Location, paths: &[String], others: &[Subtree]) -> Result<Option<Node>> {
+/// Returns the existing group at `root`, if any.
+/// Fails if `root` holds anything but the images at `paths`, the `OME` folder and `other_nodes`.
+fn check_destination(root: &Location, paths: &[String], other_nodes: &[Subtree]) -> Result<Option<Node>> {
     let is_own = |name: &String| {
         let is_folder = || !matches!(root.join(name).kind(), Ok(Some(EntryKind::File)));
         DOCUMENTS.contains(&name.as_str())
             || is_ignored(name)
-            || others.iter().any(|other| other.to.split('/').next() == Some(name))
+            || other_nodes.iter().any(|other| other.to.split('/').next() == Some(name))
             || (name == SERIES_INDEX || paths.contains(name)) && is_folder()
     };
     let group = if root.kind()? == Some(EntryKind::Folder) { Node::read_unless_emptied(root)? } else { None };
@@ -181,18 +183,18 @@ fn claim(root: &Location, paths: &[String], others: &[Subtree]) -> Result<Option
         }
         (_, Some(other)) => format!("a folder with {other:?}"),
         (_, None)
-            if !group.as_ref().is_some_and(is_collection)
+            if !group.as_ref().is_some_and(is_series_group)
                 && root
                     .join(SERIES_INDEX)
                     .join(OME_XML)
                     .read()?
-                    .is_some_and(|xml| !ome_xml::is_ours(&xml)) =>
+                    .is_some_and(|xml| !ome_xml::is_generated(&xml)) =>
         {
             format!("a folder with a {OME_XML} of its own")
         }
         (_, None) => return Ok(group),
     };
     let problem =
-        format!("{what} is already there, which {} series don't replace. Choose another path", paths.len());
+        format!("{what} is already there, and {} series don't replace it. Choose another path", paths.len());
     Err(Error::new(ErrorKind::Exists, problem).at(root))
 }

@@ -1,4 +1,4 @@
-//! Making the job that writes one series, with or without a correction.
+//! Builds the job that writes one series, with or without illumination correction.
 
 use std::sync::Arc;
 
@@ -11,35 +11,35 @@ use crate::pyramid::{Children, Factors, Job, Options, Shards, describe_source};
 use crate::storage::{Address, Location};
 use crate::zarr::{Attributes, PerAxis, StoredImage, Version, table_names};
 
-/// The name in the journal of a correction in place.
+/// The name under which the journal records a correction in place.
 const CORRECTION: &str = "illumination";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ConvertMode {
     Convert,
-    /// The correction is checked, but left to a second pass.
+    /// Checks the correction, but leaves it to a second pass.
     ConvertRaw,
-    /// A corrected copy, which is stored as the series is.
+    /// Writes a corrected copy, with the source's levels and encoding.
     Copy,
     InPlace,
 }
 
-/// What is done with each series.
+/// The settings that apply to every series of a conversion.
 #[derive(Clone)]
 pub(crate) struct ConvertSettings {
     pub mode: ConvertMode,
     pub illumination: Option<Illumination>,
     pub options: Options,
-    /// If the destination holds only the metadata of a zip file: the folder that stands for that file, and the file.
+    /// Set while a zip file is compared: the folder with its unpacked metadata, and the zip file itself.
     pub packed: Option<(Location, Location)>,
 }
 
-/// The channels of one series, as far as they matter to the correction.
+/// How the channels of one series relate to the illumination correction.
 pub(crate) struct ChannelReport {
     pub labels: Vec<String>,
-    /// Those of the illumination that it has, whether or not they are corrected already.
-    pub named: Vec<Arc<ChannelCorrection>>,
-    pub earlier: PriorCorrection,
+    /// The corrections that match one of the channels, including channels that are already corrected.
+    pub matched: Vec<Arc<ChannelCorrection>>,
+    pub prior: PriorCorrection,
 }
 
 impl ConvertSettings {
@@ -47,7 +47,8 @@ impl ConvertSettings {
         Self { mode, illumination, options, packed: None }
     }
 
-    /// The job for one series, unless there is nothing to change in place, and what was found of its channels.
+    /// Returns the job for one series and a report on its channels.
+    /// There is no job if a correction in place has nothing to change.
     pub(super) fn corrected_job<'a>(
         &self,
         mut series: Series<'a>,
@@ -57,10 +58,11 @@ impl ConvertSettings {
         let (source, stored, mut history) = (series.source.clone(), series.stored.clone(), series.history());
         let options = match (&stored, self.mode) {
             (Some(stored), ConvertMode::Copy | ConvertMode::InPlace) => {
-                stored_like(stored, self.options.clone())
+                inherit_options(stored, self.options.clone())
             }
             (None, ConvertMode::InPlace) => {
-                let problem = "only OME-Zarr is corrected in place. Give dest (--dest) for a corrected copy";
+                let problem =
+                    "only OME-Zarr can be corrected in place. Set dest (--dest) to write a corrected copy";
                 return Err(Error::invalid(problem).at(&source.info().origin));
             }
             _ => self.options.clone(),
@@ -68,12 +70,12 @@ impl ConvertSettings {
         let (description, shape) = (describe_source(source.info(), &options)?, &source.info().shape);
         let mut corrections =
             self.illumination.as_ref().map_or(Ok(Vec::new()), |all| all.for_channels(&description, shape))?;
-        let named = corrections.iter().flatten().cloned().collect();
+        let matched = corrections.iter().flatten().cloned().collect();
         let mut after = history.clone();
         let channels = ChannelReport {
             labels: description.channel_labels(shape),
-            named,
-            earlier: record_corrections(&mut corrections, &mut after),
+            matched,
+            prior: record_corrections(&mut corrections, &mut after),
         };
 
         if corrections.iter().any(Option::is_some) {
@@ -92,7 +94,7 @@ impl ConvertSettings {
         Ok((Some(if self.mode == ConvertMode::InPlace { job.revising(CORRECTION) } else { job }), channels))
     }
 
-    /// The job that writes `series` as it is. `history` is for its record, if its source can't say that.
+    /// Returns the job that writes `series` unchanged. `history` overrides the source's processing history.
     pub(super) fn job<'a>(
         self,
         mut series: Series<'a>,
@@ -100,15 +102,17 @@ impl ConvertSettings {
         history: Option<Attributes>,
     ) -> Result<Job<'a>> {
         let (options, stored) = (self.options, series.stored.clone());
-        if let Some(stored) = stored.as_ref().filter(|stored| needs_carrying(stored, destination, &options)) {
+        if let Some(stored) =
+            stored.as_ref().filter(|stored| must_copy_children(stored, destination, &options))
+        {
             if !stored.node.location.can_list() && !table_names(&stored.node.location)?.is_empty() {
                 refuse!(
                     stored.node.location,
-                    "its tables can't be copied, since a web server has no lists. Give its s3:// address, or set \
-                     children=\"drop\" (--children drop) to go without its labels and tables"
+                    "the tables can't be copied, since a web server can't list their files. Use the image's \
+                     s3:// address, or set children=\"drop\" (--children drop) to skip labels and tables"
                 );
             }
-            series.carry_children(stored)?;
+            series.add_stored_children(stored)?;
         }
         let mut job = Job::image(series.source, destination, options).with_tables(series.tables, history);
         job.packed = self.packed;
@@ -117,34 +121,29 @@ impl ConvertSettings {
     }
 }
 
-/// Whether its labels and tables have to be written again. An overwrite of itself leaves them where they are.
-fn needs_carrying(stored: &StoredImage, destination: &Location, options: &Options) -> bool {
+/// Returns whether labels and tables must be rewritten. An image that overwrites itself keeps them in place.
+fn must_copy_children(stored: &StoredImage, destination: &Location, options: &Options) -> bool {
     let stays = stored.node.location.is_same(destination)
         && options.metadata.version.is_none_or(|version| version == Version::of(&stored.node));
     !stays && options.write.children != Some(Children::Drop)
 }
 
-/// `options`, with the levels and the storage of `stored` where they are silent.
-fn stored_like(stored: &StoredImage, mut options: Options) -> Options {
+/// Fills the unset pyramid and encoding options with those of `stored`.
+fn inherit_options(stored: &StoredImage, mut options: Options) -> Options {
     let first = stored.first();
-    let per_axis = |values: &[usize]| PerAxis::named(&stored.description.axis_names(), values);
+    let names = stored.description.axis_names();
     let version = *options.metadata.version.get_or_insert(Version::of(&stored.node));
     if options.pyramid.levels.is_none() && options.pyramid.factors.is_none() {
-        options.pyramid.factors = Some(Factors::Steps(
-            stored
-                .steps()
-                .iter()
-                .map(|step| PerAxis::named(&stored.description.axis_names(), step))
-                .collect(),
-        ));
+        let steps = stored.steps().iter().map(|step| PerAxis::named(&names, step)).collect();
+        options.pyramid.factors = Some(Factors::Steps(steps));
     }
     options.pyramid.method =
         options.pyramid.method.or(stored.downsampling.as_ref().map(|downsampling| downsampling.method));
     if options.encoding.chunks.is_none() {
-        options.encoding.chunks = Some(per_axis(&first.chunks));
+        options.encoding.chunks = Some(PerAxis::named(&names, &first.chunks));
         let shards = first.shards().filter(|_| version != Version::V0_4);
         options.encoding.shards =
-            options.encoding.shards.or(shards.map(|shards| Shards::Shape(per_axis(shards))));
+            options.encoding.shards.or(shards.map(|shards| Shards::Shape(PerAxis::named(&names, shards))));
     }
     if let (None, Some((codec, shuffle))) = (options.encoding.codec, first.pipeline.compressor) {
         (options.encoding.codec, options.encoding.shuffle) =
@@ -154,7 +153,9 @@ fn stored_like(stored: &StoredImage, mut options: Options) -> Options {
 }
 
 impl<'a> Job<'a> {
-    /// As [`Job::image`] with these `labels`. An OME-Zarr image takes along all else that it holds, as its labels and tables.
+    /// Like [`Job::image`], but also writes `labels`.
+    ///
+    /// If `source` is an OME-Zarr image, its own labels, tables and other nodes are copied too.
     pub fn copy(
         source: Arc<dyn Source + 'a>,
         labels: Vec<(String, Arc<dyn Source + 'a>)>,

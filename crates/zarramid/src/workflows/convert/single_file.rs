@@ -1,6 +1,6 @@
-//! Converting into one `.ozx` file. What can't be packed as it is goes through a folder beside that file.
+//! Converts into one `.ozx` file. A source that can't be packed directly goes through a work folder.
 //!
-//! An overwrite unpacks the old file there first, so that it keeps and refuses just what it would in a folder.
+//! An overwrite unpacks the old file into the work folder, so that it behaves like overwriting a folder.
 
 use super::plan::ConvertPlan;
 use super::request::Convert;
@@ -9,17 +9,17 @@ use crate::formats::zarr_destination;
 use crate::pyramid::{Children, Options, Resume, Summary, WriteOptions};
 use crate::storage::{Address, Location};
 use crate::workflows::pack::{
-    Replacing, check_zip_destination, has_same_contents, is_packable, pack, pack_into, unpack,
+    ReplacePolicy, check_zip_destination, has_same_contents, is_packable, pack, pack_into, unpack,
 };
 use crate::zarr::Version;
 
-/// A file that marks that folder as our own.
-const SIGN: &str = "being-packed";
+/// The file that marks a work folder as created by zarramid.
+const MARKER: &str = "being-packed";
 
 impl Convert {
-    /// Opens the source, and works out what is to be written: a folder, or one file if `destination` ends in `.ozx`.
+    /// Opens the source and plans the conversion. The result is one zip file if `destination` ends in `.ozx`.
     ///
-    /// It fails if the conversion would be refused, and writes no pixels.
+    /// Invalid options and occupied destinations are reported here. No pixels are written.
     pub fn plan(
         self,
         destination: impl Into<Address>,
@@ -42,10 +42,10 @@ fn plan_zip(
     let WriteOptions { overwrite, children, resume, sync, .. } = options.write.clone();
     let sources = request.source_locations()?;
     if options.metadata.version == Some(Version::V0_4) {
-        refuse!(file, "an .ozx file holds version 0.5 or later. Leave version out");
+        refuse!(file, "an .ozx file needs version 0.5 or later. Leave version out");
     }
     if overwrite && resume.is_some() {
-        refuse!(file, "it can't record that an overwrite is done, so that is not resumed. Leave resume out");
+        refuse!(file, "overwriting an .ozx file can't be resumed. Leave resume out");
     }
     check_zip_destination(&file, overwrite || resume.is_some())?;
     let folder = Location::new(file.path().with_file_name(format!("{}.unpacked", file.name())))?;
@@ -55,33 +55,37 @@ fn plan_zip(
     {
         refuse!(
             source,
-            "it lies in the folder that the write of {file} works in. Move it, or choose another path"
+            "this source is inside the temporary folder that writing {file} works in. Move the source, or \
+             choose another path"
         );
     }
-    let is_checked = resume.is_some() && file.exists()?;
+    let only_compares = resume.is_some() && file.exists()?;
 
-    let picks = request.series.is_some()
+    let selects_or_adds = request.series.is_some()
         || request.wells.is_some()
         || !labels.is_empty()
         || request.illumination.is_some();
     let drops = children.filter(|&children| overwrite && children == Children::Drop);
     let write = WriteOptions { overwrite, children: drops, resume: resume.clone(), sync, temp_dir: None };
-    let found = sources.first().map(Location::to_string).unwrap_or_default();
+    let source_summary = sources.first().map(Location::to_string).unwrap_or_default();
     if let [store] = &sources[..]
-        && !picks
+        && !selects_or_adds
         && options == (Options { write, limits: options.limits, ..Options::default() })
         && is_packable(store)?
     {
-        let (store, afterwards) = (store.clone(), Some(format!("pack it as it is into {file}")));
-        let run = move |_: &[_], monitor: &mut dyn Monitor| match (is_checked, drops) {
-            (true, _) => finished(&file, has_same_contents(&store, &file, monitor)?),
-            (false, Some(_)) => pack_into(&store, &file, Replacing::All, monitor),
+        let (store, final_step) = (store.clone(), Some(format!("pack it as it is into {file}")));
+        let run = move |_: &[_], monitor: &mut dyn Monitor| match (only_compares, drops) {
+            (true, _) => resumed_outcome(&file, has_same_contents(&store, &file, monitor)?),
+            (false, Some(_)) => pack_into(&store, &file, ReplacePolicy::IfSameKind, monitor),
             (false, None) => pack(&store, &file, overwrite, monitor),
         };
-        return Ok(ConvertPlan { afterwards, ..ConvertPlan::new(found, Vec::new(), run) });
+        return Ok(ConvertPlan { final_step, ..ConvertPlan::new(source_summary, Vec::new(), run) });
     }
-    if folder.exists()? && !(folder.join(SIGN).exists()? && (overwrite || resume.is_some())) {
-        refuse!(folder, "it is in the way. If an earlier run left it, go on with resume; else move it away");
+    if folder.exists()? && !(folder.join(MARKER).exists()? && (overwrite || resume.is_some())) {
+        refuse!(
+            folder,
+            "this folder is in the way. If an interrupted run left it, continue with resume. Otherwise move it"
+        );
     }
     let write = WriteOptions {
         resume: (!overwrite).then_some(Resume::Unnamed),
@@ -90,33 +94,38 @@ fn plan_zip(
     };
     let (options, zip) =
         (Options { write, ..options }, ZipTarget { store: folder.join("store"), folder, file, overwrite });
-    // What is written over an existing file depends on its contents, so that is planned once they are unpacked.
+    // An overwrite depends on the existing file's contents, so it is planned only after unpacking.
     let file = &zip.file;
-    let (afterwards, plan) = if is_checked {
+    let (final_step, plan) = if only_compares {
         (
             format!("compare it with {file}"),
-            ConvertPlan::new(found, Vec::new(), move |_, monitor| zip.compare(request, options, monitor)),
+            ConvertPlan::new(source_summary, Vec::new(), move |_, monitor| {
+                zip.compare(request, options, monitor)
+            }),
         )
     } else if file.exists()? || overwrite && zip.folder.exists()? {
-        let afterwards = format!("unpack {file}, write over its contents, and pack them again");
+        let final_step = format!("unpack {file}, write over its contents, and pack them again");
         let convert = |store: &Location, monitor: &mut dyn Monitor| {
             request.plan_folder(store.clone(), options, None, monitor)?.run(monitor)
         };
-        (afterwards, ConvertPlan::new(found, Vec::new(), move |_, monitor| zip.write(convert, monitor)))
+        (
+            final_step,
+            ConvertPlan::new(source_summary, Vec::new(), move |_, monitor| zip.write(convert, monitor)),
+        )
     } else {
-        let ConvertPlan { found, images, run, .. } =
+        let ConvertPlan { source_summary, images, run, .. } =
             request.plan_folder(zip.store.clone(), options, None, monitor)?;
         (
             format!("pack that folder into {file}, and remove it"),
-            ConvertPlan::new(found, images, move |plans, monitor| {
+            ConvertPlan::new(source_summary, images, move |plans, monitor| {
                 zip.write(|_, monitor| run(plans, monitor), monitor)
             }),
         )
     };
-    Ok(ConvertPlan { afterwards: Some(afterwards), ..plan })
+    Ok(ConvertPlan { final_step: Some(final_step), ..plan })
 }
 
-/// A zip file, and the folder beside it in which its contents are written first.
+/// A zip file, and the work folder beside it where its contents (`store`) are written first.
 struct ZipTarget {
     file: Location,
     folder: Location,
@@ -126,7 +135,7 @@ struct ZipTarget {
 
 impl ZipTarget {
     fn make_folder(&self) -> Result<()> {
-        self.folder.make_folder().and_then(|()| self.folder.join(SIGN).append(&[]))
+        self.folder.make_folder().and_then(|()| self.folder.join(MARKER).append(&[]))
     }
 
     /// Checks that the existing file is what `request` would write.
@@ -139,11 +148,11 @@ impl ZipTarget {
         folder.remove()?;
         match outcome {
             Err(error) if error.kind() != ErrorKind::Exists => Err(error),
-            outcome => finished(file, outcome.is_ok_and(|summary| summary.was_finished)),
+            outcome => resumed_outcome(file, outcome.is_ok_and(|summary| summary.was_finished)),
         }
     }
 
-    /// Unpacks an existing file, lets `convert` write the store, and packs that.
+    /// Unpacks the file if it exists, lets `convert` write the store, and packs the result.
     fn write(
         &self,
         convert: impl FnOnce(&Location, &mut dyn Monitor) -> Result<Summary>,
@@ -159,16 +168,18 @@ impl ZipTarget {
         if written.is_err() && (*overwrite || !store.exists()?) {
             folder.remove()?;
         }
-        let (written, replacing) = (written?, if *overwrite { Replacing::All } else { Replacing::Nothing });
+        let (written, policy) =
+            (written?, if *overwrite { ReplacePolicy::IfSameKind } else { ReplacePolicy::Never });
         let Summary { path, files, stored_bytes, .. } =
-            pack_into(store, file, replacing, &mut ProgressRange(monitor, 80..100))?;
+            pack_into(store, file, policy, &mut ProgressRange(monitor, 80..100))?;
         folder.remove().map(|()| Summary { path, files, stored_bytes, was_finished: false, ..written })
     }
 }
 
-/// The end of a resumed write whose file is there.
-fn finished(file: &Location, is_same: bool) -> Result<Summary> {
-    let problem = "it is finished, but is not what this write would make. Choose another path, or replace it with overwrite";
+/// Returns the outcome of a resumed write whose `file` already exists.
+fn resumed_outcome(file: &Location, is_same: bool) -> Result<Summary> {
+    let problem = "this file is finished, but is not what this write would make. Choose another path, or \
+                   replace it with overwrite";
     let summary = Summary { path: file.path().into(), was_finished: true, ..Summary::default() };
     if is_same { Ok(summary) } else { Err(Error::new(ErrorKind::Exists, problem).at(file)) }
 }

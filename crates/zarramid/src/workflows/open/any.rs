@@ -11,15 +11,17 @@ use crate::zarr::Plate;
 pub enum Opened {
     /// One image, or each series of a file that holds several.
     Images(Vec<Image>),
-    /// An array with no axes or coordinates, and the name of its format.
+    /// An array without axes or coordinates, and the name of its format.
     Array(Array, &'static str),
     /// An OME-Zarr plate.
     Plate(Box<Plate>),
-    /// A plate as a microscope wrote it, and the name of its format.
+    /// A plate in a microscope's own format, and the name of that format.
     RawPlate(Box<PlateSource<'static>>, &'static str),
 }
 
-/// Opens whatever is at `path`, in any of the [`formats`](crate::formats()). `series` picks one image of several.
+/// Opens the image, array or plate at `path`, in any of the [`formats`](crate::formats()).
+///
+/// `series` selects one image of a file that holds several.
 pub fn open(path: impl Into<Address>, series: Option<usize>) -> Result<Opened> {
     let location = Location::new(path)?;
     let opened = match Plate::at(&location)? {
@@ -28,13 +30,13 @@ pub fn open(path: impl Into<Address>, series: Option<usize>) -> Result<Opened> {
             std::slice::from_ref(&location),
             series.map_or(SeriesChoice::All, SeriesChoice::Number),
         )? {
-            (format, Dataset::Array(source)) => Opened::Array(Array::of_plain(source), format.name),
+            (format, Dataset::Array(source)) => Opened::Array(Array::from_array_source(source), format.name),
             (format, Dataset::Plate(plate)) => Opened::RawPlate(plate, format.name),
-            images => Opened::Images(Image::of_dataset(&location, images)?),
+            images => Opened::Images(Image::from_dataset(&location, images)?),
         },
     };
     if series.is_some() && matches!(opened, Opened::Plate(_) | Opened::RawPlate(..)) {
-        refuse!(location, "it is a plate, so series (--series) does not apply. Leave it out");
+        refuse!(location, "this is a plate, so series (--series) does not apply. Leave it out");
     }
     Ok(opened)
 }

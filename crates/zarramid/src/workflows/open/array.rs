@@ -14,14 +14,14 @@ use crate::ops::{Blocks, Slice, read_slices, shape_within};
 use crate::storage::{Address, DOCUMENTS, Location};
 use crate::zarr::{StoredArray, ZarrFormat};
 
-/// A Zarr array, or a level of an [`OmeImage`](crate::Image). Its [`info`](Source::info) has its shape and type.
+/// A Zarr array, or one level of an [`Image`](crate::Image). [`info`](Source::info) gives its shape and type.
 #[derive(Clone)]
 pub struct Array {
     source: Arc<dyn Source>,
-    /// Absent unless it is a Zarr array.
+    /// `None` for other formats.
     zarr: Option<Arc<StoredArray>>,
-    /// Whether its pixels can change while no time that is quick to look up does, as a mosaic's in a bucket.
-    pub(super) changes_unseen: bool,
+    /// Whether pixels can change without updating any folder or metadata time, as in a mosaic in a bucket.
+    pub(super) has_untracked_changes: bool,
 }
 
 impl Array {
@@ -33,29 +33,32 @@ impl Array {
         let source = dataset.into_series().remove(0).source;
         let problem = match source.info() {
             SourceInfo { stored: Some(image), .. } => {
-                format!("this is an image. Open it as one, or open its level {:?}", image.levels[0].0.path)
+                format!(
+                    "this is an image, not an array. Open it as an image, or open its level {:?}",
+                    image.levels[0].0.path
+                )
             }
-            SourceInfo { array: Some(_), .. } => return Ok(Self::of_plain(source)),
+            SourceInfo { array: Some(_), .. } => return Ok(Self::from_array_source(source)),
             _ if is_array => format!("this is a {name} file, not a Zarr array. Convert it first"),
             _ => format!("this is a {name}, not a Zarr array. Open it as an image"),
         };
         Err(Error::format(location, problem))
     }
 
-    /// The source of a [`Dataset::Array`].
-    pub(super) fn of_plain(source: Arc<dyn Source>) -> Self {
+    /// Wraps the source of a [`Dataset::Array`].
+    pub(super) fn from_array_source(source: Arc<dyn Source>) -> Self {
         Self { zarr: source.info().array.clone(), ..source.into() }
     }
 
-    pub(super) fn of_zarr(source: ZarrSource) -> Self {
-        Self::of_plain(Arc::new(source))
+    pub(super) fn from_zarr(source: ZarrSource) -> Self {
+        Self::from_array_source(Arc::new(source))
     }
 
     fn stored(&self) -> Option<&StoredArray> {
         self.zarr.as_deref()
     }
 
-    /// The shape in which it is best read: a Zarr array's chunks, or a file's tiles, strips or planes.
+    /// Returns the best shape to read in: a Zarr array's chunks, or a file's tiles, strips or planes.
     pub fn chunks(&self) -> Vec<usize> {
         let SourceInfo { shape, block, .. } = self.info();
         let mut chunks = block.clone();
@@ -65,57 +68,63 @@ impl Array {
         chunks
     }
 
-    /// The shape of its shards, if it has any.
+    /// Returns the shard shape, if the array is sharded.
     pub fn shards(&self) -> Option<&[usize]> {
         self.stored()?.shards()
     }
 
-    /// The version of Zarr, if it is a Zarr array.
+    /// Returns the Zarr version, or `None` for other formats.
     pub fn zarr_format(&self) -> Option<ZarrFormat> {
         Some(self.stored()?.node.format)
     }
 
-    /// The names of its codecs, such as `blosc-zstd:1`, if it is a Zarr array.
+    /// Returns the codec names, such as `blosc-zstd:1`, or `None` if this is not a Zarr array.
     pub fn codec(&self) -> Option<String> {
         let names = &self.stored()?.pipeline.names;
         Some(if names.is_empty() { "none".into() } else { names.join(" + ") })
     }
 
-    /// The array's own attributes.
+    /// Returns the array's attributes.
     pub fn attrs(&self) -> Map<String, Value> {
         self.stored().map(StoredArray::attributes).unwrap_or_default()
     }
 
-    /// `count` blocks of whole chunks, or one per chunk if there aren't that many.
+    /// Splits the array into `count` blocks of whole chunks, or one block per chunk if it has fewer chunks.
     ///
-    /// The first axis is cut, and further axes only where it has too few chunks.
+    /// The first axis is split first. Later axes are split only if the earlier ones have too few chunks.
     pub fn blocks_by_count(&self, count: usize) -> Result<Blocks> {
-        Blocks::counted(&self.info().shape, &self.cuts(), count)
+        Blocks::counted(&self.info().shape, &self.nonzero_chunks(), count)
     }
 
-    /// Blocks of `shape`, rounded up to whole chunks.
+    /// Splits the array into blocks of `shape`, rounded up to whole chunks.
     pub fn blocks_by_shape(&self, shape: &[usize]) -> Result<Blocks> {
-        Blocks::shaped(&self.info().shape, &self.cuts(), shape)
+        Blocks::shaped(&self.info().shape, &self.nonzero_chunks(), shape)
     }
 
-    /// The largest shape of whole shards, or else chunks, that is within `bytes`; at least one chunk.
-    pub fn block_shape_within(&self, bytes: usize) -> Vec<usize> {
+    /// Returns the largest block shape that fits in `bytes`, for reading the array piece by piece.
+    ///
+    /// The block consists of whole shards if one fits, or else of whole chunks. It is at least one chunk.
+    pub fn largest_block_shape(&self, bytes: usize) -> Vec<usize> {
         let fits = |shards: &&[usize]| volume(shards) <= bytes / self.info().dtype.size();
-        shape_within(self.info(), self.shards().filter(fits).unwrap_or(&self.cuts()), bytes).to_vec()
+        shape_within(self.info(), self.shards().filter(fits).unwrap_or(&self.nonzero_chunks()), bytes)
+            .to_vec()
     }
 
-    /// Its chunks, which have a length even on an empty axis.
-    fn cuts(&self) -> Vec<usize> {
+    /// Returns the chunk shape, with length 1 on empty axes.
+    fn nonzero_chunks(&self) -> Vec<usize> {
         self.chunks().into_iter().map(|length| length.max(1)).collect()
     }
 
-    /// False once it has been replaced or has grown.
+    /// Returns `false` if the array was replaced or has grown since it was opened.
     pub fn is_latest(&self) -> bool {
         self.stored().map_or_else(|| self.is_current(), |array| array.node.is_latest())
     }
 
-    /// A number that changes when the array is overwritten. It comes from the sizes and times of a few files.
-    pub fn revision(&self) -> Result<u64> {
+    /// Returns a number that changes when the array is overwritten.
+    ///
+    /// Compare the values from before and after a long read to detect a replacement. The number is a hash of
+    /// the sizes and times of a few files. To notice region writes too, use [`Self::content_token`].
+    pub fn overwrite_token(&self) -> Result<u64> {
         let files = match self.stored() {
             Some(array) if !array.node.location.capabilities().folder_times => {
                 vec![array.node.main_document()]
@@ -128,29 +137,32 @@ impl Array {
         Ok(XxHash3_64::oneshot(format!("{stamps:?}").as_bytes()))
     }
 
-    /// A number that changes whenever zarramid changes a pixel of it, and is otherwise the same in every process.
-    pub fn state(&self) -> Result<u64> {
+    /// Returns a number that changes whenever zarramid changes a pixel, for use as a cache key.
+    ///
+    /// Every process gets the same number for an unchanged array. If the store's timestamps can't rule out a
+    /// change, the number is random, so that nothing is cached.
+    pub fn content_token(&self) -> Result<u64> {
         let folder = self
             .stored()
             .map(|array| &array.node.location)
             .filter(|folder| folder.capabilities().folder_times);
         let changed = folder.map(Location::stamp).transpose()?.flatten().map(|stamp| stamp.modified);
-        // Where times are whole seconds, a write that is yet to come may get the same one.
+        // If timestamps are whole seconds, a later write may get the same timestamp.
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let is_ambiguous = changed
             .map(Duration::from_nanos)
             .is_some_and(|time| time.subsec_nanos() == 0 && time.abs_diff(now) < Duration::from_secs(3));
-        if is_ambiguous || self.changes_unseen {
+        if is_ambiguous || self.has_untracked_changes {
             return Ok(random_u64());
         }
         Ok(XxHash3_64::oneshot(
-            format!("{} {changed:?} {:?}", self.revision()?, self.info().shape).as_bytes(),
+            format!("{} {changed:?} {:?}", self.overwrite_token()?, self.info().shape).as_bytes(),
         ))
     }
 
     /// Decodes the pixels that one slice per axis selects into `out`, little-endian and in C order.
     ///
-    /// Only the chunks that hold such pixels are read, on `threads` threads or else on every CPU.
+    /// Only chunks with selected pixels are read. `threads` defaults to one per CPU.
     pub fn read(
         &self,
         slices: &[Slice],
@@ -163,10 +175,10 @@ impl Array {
     }
 }
 
-/// Any source can be sliced.
+/// Wraps any source, so that it can be read with slices.
 impl From<Arc<dyn Source>> for Array {
     fn from(source: Arc<dyn Source>) -> Self {
-        Self { source, zarr: None, changes_unseen: false }
+        Self { source, zarr: None, has_untracked_changes: false }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Handles to stored images and arrays, and reading from them.
+//! Read-only handles: [`Image`], [`Array`], and [`open`] for a path whose contents are unknown.
 
 mod any;
 mod array;

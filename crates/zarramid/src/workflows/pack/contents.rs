@@ -1,4 +1,4 @@
-//! What a store that is to be packed, or has been, is and holds.
+//! Lists and checks the contents of a store, before or after packing.
 
 use crate::base::{Error, ErrorKind, Monitor, Result};
 use crate::storage::{DOCUMENTS, EntryKind, FileStamp, Location, PRIVATE_FOLDER, is_ignored};
@@ -7,15 +7,16 @@ use crate::zarr::{
     open_node, series_paths,
 };
 
-/// A link that leads back up would never end.
+/// Stops the listing if a symbolic link forms a loop.
 const MAX_DEPTH: usize = 64;
 
-/// Whether `store` can be packed as it is.
+/// Returns whether `store` can be packed without conversion.
 pub(crate) fn is_packable(store: &Location) -> Result<bool> {
-    Ok(root(store)?.is_some())
+    Ok(packable_root(store)?.is_some())
 }
 
-pub(super) fn root(store: &Location) -> Result<Option<Node>> {
+/// Returns the root node, if `store` is an image, plate or group of series of version 0.5 or later.
+pub(super) fn packable_root(store: &Location) -> Result<Option<Node>> {
     let node = if store.kind()? == Some(EntryKind::Folder) { open_node(store)? } else { None };
     let has_version =
         |node: &Node| node.format == ZarrFormat::V3 && namespace(&node.attributes).contains_key("version");
@@ -35,7 +36,7 @@ pub(super) fn is_document(path: &str) -> bool {
     DOCUMENTS.contains(&path.rsplit('/').next().unwrap_or(path))
 }
 
-/// Refuses a plate or a group of series that lacks an image which it lists.
+/// Checks that every image listed by a plate or a group of series exists.
 pub(super) fn check_members(root: &Node) -> Result<()> {
     let images = match Plate::find(&root.location)? {
         Some(plate) => plate.all_images()?.iter().map(Location::new).collect::<Result<Vec<_>>>()?,
@@ -48,7 +49,7 @@ pub(super) fn check_members(root: &Node) -> Result<()> {
     images.iter().try_for_each(|image| Node::read(image)?.map(drop).ok_or_else(|| Error::absent(image)))
 }
 
-/// Refuses a store, which has these `files`, if one of its arrays has lost some.
+/// Checks that no array among the store's `files` has lost chunks.
 pub(super) fn check_arrays(
     store: &Location,
     files: &[(String, FileStamp)],
@@ -63,8 +64,8 @@ pub(super) fn check_arrays(
     Ok(())
 }
 
-/// All files below `folder`, by their names after `prefix`.
-pub(super) fn list(
+/// Lists the files below `folder` recursively, with `prefix` before each relative path.
+pub(super) fn list_files(
     folder: &Location,
     prefix: &str,
     depth: usize,
@@ -72,18 +73,21 @@ pub(super) fn list(
 ) -> Result<Vec<(String, FileStamp)>> {
     monitor.listen()?;
     if depth > MAX_DEPTH {
-        return Err(Error::format(folder, "it is nested too deep to be packed. Look for a link that loops"));
+        let problem = "folders are nested too deeply to be packed. Look for a link that loops";
+        return Err(Error::format(folder, problem));
     }
     let mut files = Vec::new();
     for name in folder.list()? {
         let (entry, path) = (folder.join(&name), format!("{prefix}{name}"));
         if name == PRIVATE_FOLDER && !entry.list()?.is_empty() {
-            let problem = "a write is under way here, or was cut short. Finish it, or run verify with repair";
+            let problem = "a write is running here, or was interrupted. Finish it, or run verify with repair";
             return Err(Error::new(ErrorKind::Incomplete, problem).at(folder));
         }
         match entry.kind()? {
             _ if is_ignored(&name) => {}
-            Some(EntryKind::Folder) => files.extend(list(&entry, &format!("{path}/"), depth + 1, monitor)?),
+            Some(EntryKind::Folder) => {
+                files.extend(list_files(&entry, &format!("{path}/"), depth + 1, monitor)?)
+            }
             _ => files.push((path, entry.stamp()?.ok_or_else(|| Error::absent(&entry))?)),
         }
     }

@@ -1,40 +1,36 @@
-//! A zip file that is already there: whether it may be replaced, and getting at what it holds.
+//! Checks, compares and unpacks a zip file that already exists.
 
 use std::hash::Hasher;
 
 use twox_hash::XxHash3_64;
 
-use super::contents::{is_document, kind_of, list};
+use super::contents::{is_document, kind_of, list_files};
 use crate::base::{Error, ErrorKind, Monitor, Result};
 use crate::storage::{Location, ZipFile, in_pieces};
 use crate::zarr::Node;
 
 const SAMPLED_FILES: usize = 64;
 
-/// Which file may be replaced.
+/// When an existing zip file may be replaced.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Replacing {
-    Nothing,
-    /// A store of the same kind that has no labels, tables, wells or series which the new one lacks.
-    Alike,
-    /// Any of the same kind.
-    All,
+pub(crate) enum ReplacePolicy {
+    Never,
+    /// If it holds the same kind of store, and no labels, tables, wells or series would be lost.
+    IfNothingLost,
+    /// If it holds the same kind of store.
+    IfSameKind,
 }
 
-/// Refuses a `file` that isn't named as such, or that is there and not to be replaced.
+/// Checks that `file` is a valid zip destination, and that it is absent or may be overwritten.
 pub(crate) fn check_zip_destination(file: &Location, overwrite: bool) -> Result<()> {
     ZipFile::check_destination(file)?;
     if file.path().exists() && !(overwrite && Node::read(file).is_ok_and(|node| node.is_some())) {
         let remedy = if overwrite {
-            "It is no Zarr store, so it is not replaced"
+            "It holds no Zarr store, so it is not replaced. Choose another path"
         } else {
-            "Replace it with overwrite"
+            "Replace it with overwrite, or choose another path"
         };
-        return Err(Error::new(
-            ErrorKind::Exists,
-            format!("it is already there. {remedy}, or choose another path"),
-        )
-        .at(file));
+        return Err(Error::new(ErrorKind::Exists, format!("a file is already there. {remedy}")).at(file));
     }
     Ok(())
 }
@@ -42,38 +38,39 @@ pub(crate) fn check_zip_destination(file: &Location, overwrite: bool) -> Result<
 pub(super) fn check_replacement(
     new: &Node,
     file: &Location,
-    replacing: Replacing,
+    policy: ReplacePolicy,
     monitor: &mut dyn Monitor,
 ) -> Result<()> {
-    let taken = |problem: String| Err(Error::new(ErrorKind::Exists, problem).at(file));
+    let fail = |problem: String| Err(Error::new(ErrorKind::Exists, problem).at(file));
     let (old, own) = (Node::read(file)?.as_ref().and_then(kind_of), kind_of(new));
     if old != own {
         let [old, own] = [old, own].map(|kind| kind.unwrap_or("another Zarr store"));
-        return taken(format!("it holds {old}, and is not replaced by {own}. Choose another path"));
+        return fail(format!("this file holds {old}, which can't be replaced by {own}. Choose another path"));
     }
-    for (path, _) in list(file, "", 0, monitor)?
+    for (path, _) in list_files(file, "", 0, monitor)?
         .iter()
-        .filter(|(path, _)| replacing == Replacing::Alike && is_document(path))
+        .filter(|(path, _)| policy == ReplacePolicy::IfNothingLost && is_document(path))
     {
         let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
         if !new.location.join(folder).exists()?
             && Node::read(&file.join(folder))?.is_some_and(|node| !node.is_array)
         {
-            return taken(format!(
-                "it has {folder:?}, which would be lost. Remove the file first, or pack with `zarramid convert --children drop`"
+            return fail(format!(
+                "this file has {folder:?}, which would be lost. Remove the file first, or pack with \
+                 `zarramid convert --children drop`"
             ));
         }
     }
     Ok(())
 }
 
-/// Whether `file` holds `store`. Of the chunks that are older than it, only a sample is compared.
+/// Returns whether `file` has the same contents as `store`. Chunks older than `file` are only sampled.
 pub(crate) fn has_same_contents(
     store: &Location,
     file: &Location,
     monitor: &mut dyn Monitor,
 ) -> Result<bool> {
-    let (ours, theirs) = (list(store, "", 0, monitor)?, list(file, "", 0, monitor)?);
+    let (ours, theirs) = (list_files(store, "", 0, monitor)?, list_files(file, "", 0, monitor)?);
     if !ours.iter().map(|(path, _)| path).eq(theirs.iter().map(|(path, _)| path)) {
         return Ok(false);
     }
@@ -95,7 +92,7 @@ pub(crate) fn has_same_contents(
     Ok(true)
 }
 
-/// Copies the contents of `file` into the folder `store`, whose own folder exists; or `only_metadata`.
+/// Extracts `file`, or only its metadata, into the folder `store`, whose parent must exist.
 pub(crate) fn unpack(
     file: &Location,
     store: &Location,
@@ -104,7 +101,7 @@ pub(crate) fn unpack(
 ) -> Result<()> {
     let workspace = store.parent().unwrap_or_else(|| store.clone());
     for (path, _) in
-        list(file, "", 0, monitor)?.iter().filter(|(path, _)| !only_metadata || is_document(path))
+        list_files(file, "", 0, monitor)?.iter().filter(|(path, _)| !only_metadata || is_document(path))
     {
         let mut copy = store.join(path).create(&workspace, false)?;
         in_pieces(&file.join(path), |piece| copy.append(piece).and_then(|()| monitor.listen()))?;

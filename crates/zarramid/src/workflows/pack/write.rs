@@ -4,53 +4,55 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::contents::{check_arrays, check_members, is_document, list, root};
-use super::existing::{Replacing, check_replacement, check_zip_destination};
+use super::contents::{check_arrays, check_members, is_document, list_files, packable_root};
+use super::existing::{ReplacePolicy, check_replacement, check_zip_destination};
 use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
 use crate::pyramid::Summary;
 use crate::storage::{Address, Location, ZipFile};
 use crate::zarr::namespace;
 
-const TICK: Duration = Duration::from_millis(100);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Packs an OME-Zarr image, plate or group of series of version 0.5 or later into one `.ozx` file, byte for byte.
+/// Packs an OME-Zarr image, plate or group of series into one `.ozx` file, without re-encoding.
 ///
-/// The file is on disk before it appears, whole. One that is there is replaced only with `overwrite`.
+/// The store must be of version 0.5 or later. The file is synced to disk and then appears atomically. An
+/// existing file is replaced only with `overwrite`.
 pub fn pack(
     store: impl Into<Address>,
     file: impl Into<Address>,
     overwrite: bool,
     monitor: &mut dyn Monitor,
 ) -> Result<Summary> {
-    let replacing = if overwrite { Replacing::Alike } else { Replacing::Nothing };
-    pack_into(&Location::new(store)?, &Location::new(file)?, replacing, monitor)
+    let policy = if overwrite { ReplacePolicy::IfNothingLost } else { ReplacePolicy::Never };
+    pack_into(&Location::new(store)?, &Location::new(file)?, policy, monitor)
 }
 
 pub(crate) fn pack_into(
     store: &Location,
     file: &Location,
-    replacing: Replacing,
+    policy: ReplacePolicy,
     monitor: &mut dyn Monitor,
 ) -> Result<Summary> {
-    check_zip_destination(file, replacing != Replacing::Nothing)?;
-    let Some(root) = root(store)? else {
+    check_zip_destination(file, policy != ReplacePolicy::Never)?;
+    let Some(root) = packable_root(store)? else {
         if !store.exists()? {
             return Err(Error::absent(store));
         }
         refuse!(
             store,
-            "only OME-Zarr of version 0.5 or later is packed as it is. Use `zarramid convert` for this"
+            "only OME-Zarr of version 0.5 or later can be packed directly. Use `zarramid convert` instead"
         );
     };
     if file.path() != store.path() && file.path().starts_with(store.path()) {
-        refuse!(file, "it would lie in the store that it holds. Choose another folder");
+        refuse!(file, "the file can't be inside the store that is packed. Choose another folder");
     }
     check_members(&root)?;
     if file.exists()? {
-        check_replacement(&root, file, replacing, monitor)?;
+        check_replacement(&root, file, policy, monitor)?;
     }
-    let mut entries = list(store, "", 0, monitor)?;
+    let mut entries = list_files(store, "", 0, monitor)?;
     check_arrays(store, &entries, monitor)?;
+    // Metadata comes first, from the root down.
     entries.sort_by_cached_key(
         |(name, _)| if is_document(name) { name.matches('/').count() } else { usize::MAX },
     );
@@ -63,7 +65,7 @@ pub(crate) fn pack_into(
     for (name, _) in &entries {
         zip.add(name, &store.join(name), &mut |bytes| {
             done += bytes;
-            if reported.elapsed() > TICK {
+            if reported.elapsed() > PROGRESS_INTERVAL {
                 reported = Instant::now();
                 monitor.progress(done.min(total), total)?;
             }
@@ -71,12 +73,13 @@ pub(crate) fn pack_into(
         })?;
     }
 
-    let mut now = list(store, "", 0, monitor)?;
+    let mut now = list_files(store, "", 0, monitor)?;
     [&mut now, &mut entries].into_iter().for_each(|all| all.sort_by(|a, b| a.0.cmp(&b.0)));
     if now != entries {
-        return Err(Error::new(ErrorKind::Io, "it was changed while it was packed. Pack it again").at(store));
+        let problem = "the store changed while it was being packed. Pack it again";
+        return Err(Error::new(ErrorKind::Io, problem).at(store));
     }
-    let stored_bytes = zip.finish(replacing != Replacing::Nothing)?;
+    let stored_bytes = zip.finish(policy != ReplacePolicy::Never)?;
     monitor.progress(total, total)?;
     Ok(Summary {
         path: file.path().into(),

@@ -1,4 +1,4 @@
-//! Correcting what is stored: an image or a plate, in place or into a copy.
+//! Illumination correction of a stored image or plate, in place or into a copy.
 
 use super::job::PlateJob;
 use crate::base::{Monitor, Result, refuse};
@@ -9,11 +9,11 @@ use crate::storage::{Address, Location};
 use crate::workflows::convert::{Batch, ConvertMode, ConvertSettings};
 use crate::zarr::{Plate, Version, Well};
 
-/// Corrects the illumination of an image, or of these `wells` of a plate or all, field by field.
+/// Corrects the illumination of an image or a plate, field by field. `wells` limits it to some wells.
 ///
-/// Without a `destination` it works in place: each image is replaced all at once, and running it again
-/// goes on where it was stopped. Channels that are corrected already stay as they are. Levels, chunks
-/// and codec default to those of each image, and its labels and tables are kept.
+/// Without a `destination`, each image is replaced atomically in place, and a second call continues an
+/// interrupted one. Channels that are already corrected are unchanged. Levels, chunks and codec default to
+/// those of each image, and labels and tables are kept.
 pub fn correct_illumination(
     target: impl Into<Address>,
     destination: Option<&Address>,
@@ -37,17 +37,17 @@ pub fn correct_illumination(
         let destination = destination.map_or_else(|| zarr_destination(&own), zarr_destination)?;
         let origin = series.source.info().origin.clone();
         return Batch::of(&[(series, destination.clone())], &destination, &origin, &settings)
-            .complete(monitor);
+            .plan_and_run(monitor);
     };
     if let Some(destination) = destination {
         settings.options.metadata.version.get_or_insert(Version::of(&plate.node));
-        return PlateJob::by(PlateSource::stored(&plate)?, destination, settings)?.run(monitor);
+        return PlateJob::with_settings(PlateSource::stored(&plate)?, destination, settings)?.run(monitor);
     }
     let (images, origin) = (plate.all_images()?, &target.to_string());
     let open = |number: usize| {
         let image = Location::new(&images[number])?;
         Ok((open_series(&image, None)?, image))
     };
-    Batch { settings: &settings, origin, whole: &target, count: images.len(), open: Box::new(open) }
-        .complete(monitor)
+    Batch { settings: &settings, origin, root: &target, count: images.len(), open: Box::new(open) }
+        .plan_and_run(monitor)
 }

@@ -1,4 +1,4 @@
-//! The plate that wells are added to, and its list of them.
+//! The plate that wells are written into, and updates of its list of wells.
 
 use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
@@ -15,7 +15,7 @@ use crate::zarr::{
     WriteSession, is_image, is_plate, is_unfinished_plate, json_bytes, namespace, namespace_mut, table_names,
 };
 
-/// The version of the first image in a plate that is begun.
+/// Returns the version of the first image `depth` folders down, for a plate without metadata yet.
 fn version_within(folder: &Location, depth: usize) -> Option<Version> {
     match depth {
         0 => Node::read(folder).ok()?.filter(is_image).as_ref().map(Version::of),
@@ -27,7 +27,8 @@ fn check_version(location: &Location, own: Version, given: Version) -> Result<()
     if own != given {
         refuse!(
             location,
-            "it is of version {own}, and can't hold wells of {given}. Leave version out, or write elsewhere"
+            "this plate has version {own}, and can't hold wells of version {given}. Leave version out, or \
+             choose another path"
         );
     }
     Ok(())
@@ -36,18 +37,18 @@ fn check_version(location: &Location, own: Version, given: Version) -> Result<()
 pub(super) struct PlateDestination {
     pub location: Location,
     pub version: Version,
-    /// What was there when it was claimed.
-    pub earlier: Option<Plate>,
-    /// The name that the plate is to get, whether or not it has one.
+    /// The plate that was at `location` when this was opened.
+    pub existing: Option<Plate>,
+    /// A name that replaces the plate's current name.
     pub name: Option<String>,
-    /// Whether the plate's own tables are yet to be replaced.
+    /// Whether the plate-level tables still have to be replaced.
     replaces_tables: AtomicBool,
 }
 
 impl PlateDestination {
-    /// Refuses anything but a plate, or room for one. The version defaults to that of what is there.
-    pub fn claim(location: Location, options: &Options) -> Result<Self> {
-        let existing = ExistingNode::of(&location)?;
+    /// Checks that `location` is vacant or holds a plate. The version defaults to that of the existing data.
+    pub fn open(location: Location, options: &Options) -> Result<Self> {
+        let found = ExistingNode::of(&location)?;
         let read = || {
             if location.kind()? == Some(EntryKind::Folder) {
                 Node::read_unless_emptied(&location)
@@ -56,13 +57,13 @@ impl PlateDestination {
             }
         };
         let is_plate_now = || read().map(|node| node.as_ref().is_some_and(is_plate));
-        // Another process may list its first well meanwhile, so this is asked again.
-        if !(matches!(existing, ExistingNode::Vacant(_))
+        // Check twice, since another process may add the plate's first well in between.
+        if !(matches!(found, ExistingNode::Vacant(_))
             || is_plate_now()?
             || is_unfinished_plate(&location)
             || is_plate_now()?)
         {
-            let what = match existing {
+            let what = match found {
                 ExistingNode::Other(what) => what.replace("an image", "a plate"),
                 ExistingNode::Array(_) => "a Zarr array".into(),
                 _ => "an image".into(),
@@ -72,37 +73,42 @@ impl PlateDestination {
             return Err(Error::new(ErrorKind::Exists, problem).at(location));
         }
         let node = read()?;
-        let settled = node
+        let stored_version = node
             .as_ref()
             .filter(|node| is_plate(node))
             .map(Version::of)
             .or_else(|| version_within(&location, 3));
-        let own = settled.or(node.as_ref().map(Version::of));
+        let own = stored_version.or(node.as_ref().map(Version::of));
         let version = options.metadata.version.or(own).unwrap_or_default();
         // An empty group takes any version of its format.
-        own.filter(|own| settled.is_some() || own.format() != version.format())
+        own.filter(|own| stored_version.is_some() || own.format() != version.format())
             .map_or(Ok(()), |own| check_version(&location, own, version))?;
-        let earlier = node
+        let existing = node
             .filter(is_plate)
             .map(|node| Ok::<_, Error>(Plate { layout: PlateLayout::parse(&node)?, node }));
-        Ok(Self { earlier: earlier.transpose()?, ..Self::unchecked(location, version, options) })
+        Ok(Self { existing: existing.transpose()?, ..Self::unchecked(location, version, options) })
     }
 
-    /// One that another process has claimed.
+    /// Skips the checks of [`Self::open`], for a worker whose scheduler has already made them.
     pub fn unchecked(location: Location, version: Version, options: &Options) -> Self {
         Self {
             location,
             version,
-            earlier: None,
+            existing: None,
             name: options.metadata.name.clone(),
             replaces_tables: options.write.overwrite.into(),
         }
     }
 
-    /// Adds `wells`, whose images are all there, to the list, and any others that are there and have dropped off it.
-    pub fn list(&self, source: &PlateSource, wells: &[&WellSource], options: &Options) -> Result<()> {
+    /// Adds the finished `wells` to the plate's metadata, along with finished wells that its list has lost.
+    pub fn register_wells(
+        &self,
+        source: &PlateSource,
+        wells: &[&WellSource],
+        options: &Options,
+    ) -> Result<()> {
         let GroupLock { session, .. } = &GroupLock::take(&self.location)?;
-        let writer = Writer { session, version: self.version, options };
+        let writer = GroupWriter { session, version: self.version, options };
         let plate = Node::read_unless_emptied(&self.location)?.filter(is_plate);
         plate.iter().try_for_each(|plate| check_version(&self.location, Version::of(plate), self.version))?;
         let mut layout = plate.as_ref().map_or_else(|| Ok(PlateLayout::default()), PlateLayout::parse)?;
@@ -110,7 +116,7 @@ impl PlateDestination {
         layout.rest.extend(self.name.clone().map(|name| ("name".into(), name.into())));
         layout.rest.entry("name").or_insert("plate".into());
 
-        let mut most = layout.rest.get("field_count").and_then(Value::as_u64).unwrap_or(1);
+        let mut field_count = layout.rest.get("field_count").and_then(Value::as_u64).unwrap_or(1);
         for WellSource { well, extras, images } in wells {
             let location = self.location.join(&well.to_string());
             writer.update(&self.location.join(&well.row), &GroupExtras::default(), |_| Ok(()))?;
@@ -127,7 +133,7 @@ impl PlateDestination {
                         None => members.push(new.clone()),
                     }
                 }
-                most = most.max(members.len() as u64);
+                field_count = field_count.max(members.len() as u64);
                 let old = namespace(&group.attributes).get("well").and_then(Value::as_object);
                 let mut entry = old.cloned().unwrap_or_default();
                 entry.extend([("images".into(), json!(members)), ("version".into(), json!(self.version))]);
@@ -137,10 +143,10 @@ impl PlateDestination {
             })?;
             layout.wells.push(well.clone());
         }
-        layout.rest.insert("field_count".into(), most.into());
+        layout.rest.insert("field_count".into(), field_count.into());
         writer.copy_tables(&source.extras, &self.location, self.replaces_tables.swap(false, Relaxed))?;
-        // Where locks are missing, or stay on one machine, this list may have replaced a newer one. Whoever
-        // writes last finds the wells of all, since each is whole before its writer turns to the list.
+        // Without global locks, this list may replace a newer one. Each well is complete before it is listed,
+        // so the last writer finds every well by scanning the folders.
         loop {
             writer.update(&self.location, &source.extras, |group| {
                 namespace_mut(&mut group.attributes, self.version)
@@ -160,11 +166,14 @@ impl PlateDestination {
         session.refresh_consolidated()
     }
 
-    /// The finished wells of this version that `layout` lacks. With global locks there are none.
+    /// Finds finished wells of this version that `layout` lacks. With global locks there can't be any.
     fn unlisted_wells(&self, layout: &PlateLayout) -> Result<Vec<Well>> {
         let (root, mut found) = (&self.location, Vec::new());
+        if root.capabilities().global_locks {
+            return Ok(found);
+        }
         let listed = HashSet::<_>::from_iter(layout.wells.iter().map(Well::to_string));
-        for row in if root.capabilities().global_locks { Vec::new() } else { root.list()? } {
+        for row in root.list()? {
             let paths = root.join(&row).list()?.into_iter().map(|column| format!("{row}/{column}"));
             for well in
                 paths.filter(|path| !listed.contains(path)).filter_map(|path| path.parse::<Well>().ok())
@@ -176,17 +185,16 @@ impl PlateDestination {
                             .iter()
                             .all(|image| matches!(Node::read(&image.within(root, &well)), Ok(Some(_))))
                 });
-                found.extend(
-                    (has_images && Version::of(&group) == self.version && !layout.wells.contains(&well))
-                        .then_some(well),
-                );
+                if has_images && Version::of(&group) == self.version && !layout.wells.contains(&well) {
+                    found.push(well);
+                }
             }
         }
         Ok(found)
     }
 
-    /// Copies in all that `source` holds besides its images and tables.
-    pub fn copy_others(&self, source: &PlateSource, options: &Options) -> Result<()> {
+    /// Copies the nodes of `source` that are neither images nor tables.
+    pub fn copy_other_nodes(&self, source: &PlateSource, options: &Options) -> Result<()> {
         if source.others.is_empty() {
             return Ok(());
         }
@@ -201,14 +209,15 @@ impl PlateDestination {
     }
 }
 
-struct Writer<'a> {
+/// Writes the groups of a plate while its lock is held.
+struct GroupWriter<'a> {
     session: &'a WriteSession,
     version: Version,
     options: &'a Options,
 }
 
-impl Writer<'_> {
-    /// Gives `owner` the tables of `extras` that it lacks. With `replace`, it gets the others anew too.
+impl GroupWriter<'_> {
+    /// Copies the tables of `extras` into `owner`. Existing tables are kept unless `replace` is set.
     fn copy_tables(&self, extras: &GroupExtras, owner: &Location, replace: bool) -> Result<()> {
         let source = extras.tables.as_ref().and_then(Location::parent);
         let Some(source) =
@@ -231,7 +240,7 @@ impl Writer<'_> {
         })
     }
 
-    /// Makes or changes a group. One that stays the same is not touched.
+    /// Creates or updates a group. Nothing is written if its attributes don't change.
     fn update(
         &self,
         location: &Location,

@@ -1,7 +1,7 @@
-//! Screening plates: a group of rows, with a group for each well, which lists that well's images.
+//! Writes, corrects and segments screening plates.
 //!
-//! Each image is a write of its own, with its own lock, journal and commit. The plate lists a well
-//! once all its images are there, so any number of processes can add wells, and a kill loses none.
+//! `job` writes each image with its own lock, journal and commit. `destination` lists a well in the plate
+//! once all its images exist, so any number of processes can add wells, and a killed one loses none.
 
 mod correct;
 mod destination;

@@ -7,9 +7,9 @@ use crate::workflows::open::Image;
 use crate::workflows::segment::{Segmentation, plan_segment, segment};
 use crate::zarr::Plate;
 
-/// Runs [`segment`] on each image of `plate` in turn, once it has checked all. Each has its own ids, from 1.
+/// Checks every image of `plate`, and then runs [`segment`] on each. Ids start from 1 in each image.
 ///
-/// Images that lack the channel, as those of another staining cycle may, are left out.
+/// Images without the chosen channel, such as those of another staining cycle, are skipped.
 pub fn segment_plate(
     function: &dyn BlockFunction,
     plate: &Plate,
@@ -21,7 +21,7 @@ pub fn segment_plate(
     let all = plate.all_images()?;
     let has_channel = |number: usize| Ok(settings.channel_in(&Image::open(&all[number], None)?).is_ok());
     let fits = plan_each(all.len(), options.limits, monitor, has_channel)?;
-    // If none has it, the first says so.
+    // If no image has the channel, keep them all, so that planning the first reports the error.
     let is_kept = |number: &usize| fits[*number] || !fits.contains(&true);
     let images = Vec::from_iter((0..all.len()).filter(is_kept).map(|number| &all[number]));
     let open = |number: usize| Image::open(images[number], None);
@@ -33,7 +33,7 @@ pub fn segment_plate(
     if images.len() < all.len() {
         let (path, left) = (plate.path().display(), all.len() - images.len());
         monitor.notice(&format!(
-            "{path}: {left} of its {} images lack that channel, and get no labels",
+            "{path}: {left} of its {} images lack the chosen channel, and get no labels",
             all.len()
         ))?;
     }

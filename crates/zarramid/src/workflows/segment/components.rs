@@ -1,18 +1,18 @@
-//! The objects of a mask.
+//! Connected components of a boolean mask.
 
 use crate::base::volume;
 
-/// For each pixel of a `mask` of `shape`, 0 or the number of its connected component. Pixels that share a face are connected.
+/// Returns the component number of each pixel, or 0 for the background. Pixels that share a face connect.
 pub(super) fn components(mask: &[u8], shape: &[usize]) -> Vec<u32> {
     let strides = Vec::from_iter((0..shape.len()).map(|axis| volume(&shape[axis + 1..])));
-    // Each set of numbers is a tree, whose root is its lowest.
+    // A union-find, in which the root of each set is its lowest number.
     let (mut ids, mut parents) = (vec![0_u32; mask.len()], vec![0_u32]);
-    for place in (0..mask.len()).filter(|&place| mask[place] != 0) {
+    for pixel_index in (0..mask.len()).filter(|&pixel_index| mask[pixel_index] != 0) {
         let mut own = 0;
         for (&stride, &length) in strides.iter().zip(shape) {
-            let before = if place >= stride { ids[place - stride] } else { 0 };
-            if before != 0 && before != own && place / stride % length > 0 {
-                let other = root(&mut parents, before);
+            let before = if pixel_index >= stride { ids[pixel_index - stride] } else { 0 };
+            if before != 0 && before != own && pixel_index / stride % length > 0 {
+                let other = find_root(&mut parents, before);
                 if own != 0 {
                     parents[own.max(other) as usize] = own.min(other);
                 }
@@ -23,13 +23,13 @@ pub(super) fn components(mask: &[u8], shape: &[usize]) -> Vec<u32> {
             own = parents.len() as u32;
             parents.push(own);
         }
-        ids[place] = own;
+        ids[pixel_index] = own;
     }
-    ids.iter_mut().for_each(|id| *id = root(&mut parents, *id));
+    ids.iter_mut().for_each(|id| *id = find_root(&mut parents, *id));
     ids
 }
 
-fn root(parents: &mut [u32], mut id: u32) -> u32 {
+fn find_root(parents: &mut [u32], mut id: u32) -> u32 {
     while parents[id as usize] != id {
         parents[id as usize] = parents[parents[id as usize] as usize];
         id = parents[id as usize];

@@ -1,7 +1,4 @@
-//! Segmenting an image block by block, into labels whose ids are unique in the whole.
-//!
-//! Each block's labels are kept as they come. When all are there, objects are joined across the
-//! borders and numbered, and the blocks are written as a label image with their final ids.
+//! The entry points of a segmentation, and the job that writes its labels.
 
 use std::sync::Arc;
 
@@ -17,10 +14,10 @@ use crate::storage::Location;
 use crate::workflows::open::Image;
 use crate::zarr::{Attributes, Journal, LABELS, LabelDisplay, SEGMENTATION, check_label_name};
 
-/// Writes the label image `name` from what `function` returns for each block of `image`.
+/// Calls `function` on each block of `image`, and writes the results as the label image `name`.
 ///
-/// The ids are consecutive from 1, in the order in which the objects first appear. A write that is
-/// resumed calls the function only for the blocks that it lacks.
+/// Ids are consecutive from 1, in the order in which the objects first appear. A resumed write calls the
+/// function only for the missing blocks.
 pub fn segment(
     function: &dyn BlockFunction,
     image: &Image,
@@ -32,7 +29,7 @@ pub fn segment(
     with_job(function, image, name, settings, options, |job| job.run(monitor))
 }
 
-/// Refuses what [`segment`] would before it calls the function. `None` if the labels are finished.
+/// Makes the checks of [`segment`] without running it. Returns `None` if the labels are finished.
 pub(crate) fn plan_segment(
     function: &dyn BlockFunction,
     image: &Image,
@@ -55,7 +52,7 @@ fn with_job<T>(
     check_label_name(name)?;
     let destination = Location::new(image.address())?.join(LABELS).join(name);
     let earlier = if options.write.resume.is_some() { Journal::of(&destination)? } else { None };
-    // The blocks that a write has kept were sized for its own budget.
+    // The saved blocks of an interrupted run were sized for that run's budget.
     let budget = earlier.and_then(|earlier| earlier.work.plan["budget"].as_u64());
     let budget =
         budget.map_or(options.limits.memory.unwrap_or_else(default_budget), |budget| budget as usize);
@@ -71,12 +68,12 @@ fn with_job<T>(
     source.info.array = labels.array.clone();
     source.info.reader_memory += tiling.largest() * segmenter.input_bytes;
 
-    let mut recipe =
+    let mut plan_entries =
         json!({"tiling": tiling, "level": settings.level, "channel": settings.channel_in(image)?});
-    if segmenter.follows_budget {
-        recipe["budget"] = budget.into();
+    if segmenter.depends_on_budget {
+        plan_entries["budget"] = budget.into();
     }
     let history = Attributes::from_iter([(SEGMENTATION.into(), segmenter.record.clone())]);
     let job = Job::labels(source, image.address(), name, LabelDisplay::default(), options);
-    act(job.after(&segmenter, recipe, history))
+    act(job.after(&segmenter, plan_entries, history))
 }

@@ -1,10 +1,13 @@
-//! Running the user's function on an image, block by block: as a lazy source, or to segment it.
+//! Segments an image block by block, into labels whose ids are unique across the image.
+//!
+//! `image` builds the job. Before that job writes, `segmenter` calls the user's function and saves the
+//! `block_labels`, and `stitch` joins and numbers the objects. `compare` checks a resumed write.
 
+mod block_labels;
+mod compare;
 mod components;
 mod defaults;
 mod image;
-mod provisional;
-mod rerun;
 mod segmenter;
 mod settings;
 mod stitch;

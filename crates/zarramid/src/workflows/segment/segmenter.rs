@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::defaults::{leaves_depth_open, tiling};
-use super::provisional::{Provisional, kept_region};
-use super::rerun::{has_objects, telling_blocks};
+use super::block_labels::{BlockLabels, saved_region};
+use super::compare::{has_same_objects, sample_blocks};
+use super::defaults::{is_depth_unset, tiling};
 use super::settings::Segmentation;
-use super::stitch::{Numbering, Objects, joins};
+use super::stitch::{Numbering, ObjectSets, matching_objects};
 use crate::base::{Buffer, DType, Error, ErrorKind, Region, Result, View, Workers, refuse, with_type};
 use crate::formats::{Source, SourceInfo, check_current, read_region};
 use crate::ops::{BlockFunction, BlockLayout, BlockPosition, CallLimit, Tiling, spread, unfit};
@@ -31,14 +31,14 @@ pub(super) struct Segmenter<'a> {
     stitch: bool,
     /// The memory that the function's input takes for each pixel of a block.
     pub input_bytes: usize,
-    /// Whether its blocks would be others with another budget.
-    pub follows_budget: bool,
-    /// Its settings, as the labels record them.
+    /// Whether the block shape depends on the memory budget.
+    pub depends_on_budget: bool,
+    /// The settings, as recorded in the label image's attributes.
     pub record: Value,
-    /// Whether the function has to show that it gives the blocks that an earlier run has kept.
-    compares: bool,
+    /// Whether the function must reproduce saved blocks of an earlier run before they are reused.
+    checks_saved_blocks: bool,
     call_limit: CallLimit,
-    /// Each block's file, and the objects' ids.
+    /// Each block's file, and the final ids. Set by [`Preprocess::run`].
     done: OnceLock<(Vec<Location>, Numbering)>,
 }
 
@@ -48,11 +48,16 @@ impl<'a> Segmenter<'a> {
         image: &'a Image,
         settings: &'a Segmentation,
         budget: usize,
-        compares: bool,
+        checks_saved_blocks: bool,
     ) -> Result<Self> {
         let (path, levels) = (image.path().display(), image.levels());
         let Some(level) = levels.get(settings.level) else {
-            refuse!(path, "it has no level {}. Give one from 0 to {}", settings.level, levels.len() - 1);
+            refuse!(
+                path,
+                "the image has no level {}. Give one from 0 to {}",
+                settings.level,
+                levels.len() - 1
+            );
         };
         let info = level.info();
         let (channel_axis, count) =
@@ -61,7 +66,7 @@ impl<'a> Segmenter<'a> {
         if settings.dtype.is_float() || settings.dtype == DType::Bool {
             return Err(Error::new(
                 ErrorKind::Type,
-                format!("ids can't be {}. Set dtype to an integer type", settings.dtype),
+                format!("label ids can't be {}. Set dtype to an integer type", settings.dtype),
             ));
         }
 
@@ -75,7 +80,7 @@ impl<'a> Segmenter<'a> {
             labels.shape.remove(axis);
             labels.block.remove(axis);
             labels.description.axes.remove(axis);
-            // They may have a value for c, which is never cut.
+            // Drop any block length or halo given for c, which is never split.
             let shape = blocks
                 .iter_mut()
                 .filter_map(|blocks| if let BlockLayout::Shape(shape) = blocks { Some(shape) } else { None });
@@ -89,36 +94,38 @@ impl<'a> Segmenter<'a> {
         }
         let channels = channel.map_or(0..count, |channel| channel..channel + 1);
         let input_bytes = 2 * channels.len() * info.dtype.size();
-        // A third of the budget lets two threads work. The ids are there four times over.
-        let most_pixels = budget / 3 / (input_bytes + 4 * settings.dtype.size().max(4));
-        let tiling = tiling(&labels, blocks.as_ref(), halo.as_ref(), most_pixels)?;
+        // A third of the budget per block lets two threads work. A block holds four copies of its ids.
+        let max_pixels = budget / 3 / (input_bytes + 4 * settings.dtype.size().max(4));
+        let tiling = tiling(&labels, blocks.as_ref(), halo.as_ref(), max_pixels)?;
         let (is_table, has_halo) = (tiling.block().is_none(), tiling.halo.iter().any(|&halo| halo > 0));
         let stitch = settings.stitch.unwrap_or(!is_table && (has_halo || halo.is_none()));
         if stitch && !has_halo && (is_table || halo.is_some()) {
             refuse!(
-                "blocks can be stitched only where they overlap. Set halo to at least 1; an object's size is best"
+                "stitching needs blocks that overlap. Set halo to at least 1, and ideally to the size of an \
+                 object"
             );
         }
         let names = labels.description.axis_names();
         let per_axis =
             |option, given: &PerAxis<i64>| spread(option, given, &names, names.len()).map(Value::from);
+        let recorded_blocks = match &blocks {
+            Some(BlockLayout::Shape(shape)) => per_axis("blocks", shape)?,
+            Some(BlockLayout::Table(_, name)) => name.as_str().into(),
+            None => Value::Null,
+        };
         let record = json!({
-        "level": settings.level,
-        "channel": channel,
-        "blocks": match &blocks {
-        Some(BlockLayout::Shape(shape)) => per_axis("blocks", shape)?,
-        Some(BlockLayout::Table(_, name)) => name.as_str().into(),
-        None => Value::Null,
-        },
-        "halo": halo.as_ref().map(|halo| per_axis("halo", halo)).transpose()?,
-        "stitch": stitch,
+            "level": settings.level,
+            "channel": channel,
+            "blocks": recorded_blocks,
+            "halo": halo.as_ref().map(|halo| per_axis("halo", halo)).transpose()?,
+            "stitch": stitch,
         });
         Ok(Self {
-            follows_budget: leaves_depth_open(blocks.as_ref(), &labels),
+            depends_on_budget: is_depth_unset(blocks.as_ref(), &labels),
             stitch,
             input_bytes,
             record,
-            compares,
+            checks_saved_blocks,
             done: OnceLock::new(),
             function,
             settings,
@@ -131,30 +138,30 @@ impl<'a> Segmenter<'a> {
         })
     }
 
-    /// Segments the blocks that no run has kept, and numbers the objects. Returns each block's file.
+    /// Segments the blocks that aren't saved yet, and numbers the objects. Also returns each block's file.
     fn number_objects(
         &self,
         staging_dir: &StagingDir,
         workers: &Workers,
     ) -> Result<(Vec<Location>, Numbering)> {
-        let (tiling, kept) = (&self.tiling, staging_dir.kept_blocks()?);
-        if self.compares {
-            self.check_kept(&kept, staging_dir)?;
+        let (tiling, saved) = (&self.tiling, staging_dir.kept_blocks()?);
+        if self.checks_saved_blocks {
+            self.check_saved_blocks(&saved, staging_dir)?;
         }
         let block = |number: usize| {
-            let earlier = kept.get(&number).into_iter().flatten().map(|file| {
-                Ok(Provisional::load(file, kept_region(tiling, number))?
-                    .map(|block| (file.clone(), block.firsts)))
+            let earlier = saved.get(&number).into_iter().flatten().map(|file| {
+                Ok(BlockLabels::load(file, saved_region(tiling, number))?
+                    .map(|block| (file.clone(), block.first_pixels)))
             });
             let earlier = earlier.filter_map(Result::transpose).next();
             let done = earlier.unwrap_or_else(|| {
                 let (block, file) = (self.segment(number)?, staging_dir.block_file(number));
-                block.save(&file, &staging_dir.workspace).map(|()| (file, block.firsts))
+                block.save(&file, &staging_dir.workspace).map(|()| (file, block.first_pixels))
             })?;
             workers.advance(tiling.position(number).region.volume() * self.labels.dtype.size());
             Ok(done)
         };
-        let (files, firsts): (Vec<_>, Vec<_>) =
+        let (files, first_pixels): (Vec<_>, Vec<_>) =
             workers.map_in_order(tiling.count(), block)?.into_iter().unzip();
         check_current(self.level)?;
 
@@ -162,13 +169,13 @@ impl<'a> Segmenter<'a> {
             workers.check()?;
             let (ours, mut found) = (reload(tiling, &files, a)?, Vec::new());
             for b in tiling.touching(&ours.region).into_iter().filter(|&b| b > a) {
-                let pairs = joins(tiling, (a, &ours), (b, &reload(tiling, &files, b)?));
+                let pairs = matching_objects(tiling, (a, &ours), (b, &reload(tiling, &files, b)?));
                 found.extend(pairs.into_iter().map(|(ours, theirs)| [(a, ours), (b, theirs)]));
             }
             Ok(found)
         };
         let stitched = 0..if self.stitch { tiling.count() } else { 0 };
-        let mut objects = Objects::new(firsts);
+        let mut objects = ObjectSets::new(first_pixels);
         stitched
             .into_par_iter()
             .map(stitch)
@@ -180,30 +187,34 @@ impl<'a> Segmenter<'a> {
         let (numbering, dtype) = (objects.number(), self.settings.dtype);
         if dtype.integer_range().is_some_and(|(_, highest)| i128::from(numbering.count) > highest) {
             refuse!(
-                "there are {} objects, and ids of {dtype} don't go that high. Set a larger dtype",
+                "there are {} objects, which is too many for ids of {dtype}. Set a larger dtype",
                 numbering.count
             );
         }
         Ok((files, numbering))
     }
 
-    /// Refuses the blocks that earlier runs have `kept` unless the function gives the largest two of them again.
-    fn check_kept(&self, kept: &HashMap<usize, Vec<Location>>, staging_dir: &StagingDir) -> Result<()> {
-        let known = Vec::from_iter(kept.iter().filter(|(number, _)| **number < self.tiling.count()));
+    /// Checks that the function reproduces the two largest blocks that earlier runs saved.
+    fn check_saved_blocks(
+        &self,
+        saved: &HashMap<usize, Vec<Location>>,
+        staging_dir: &StagingDir,
+    ) -> Result<()> {
+        let known = Vec::from_iter(saved.iter().filter(|(number, _)| **number < self.tiling.count()));
         let len =
             |&(&number, files): &(&usize, &Vec<Location>)| Ok((files[0].stamp()?.map(|it| it.len), number));
         let mut sized = staging_dir.node.each(&known, len)?;
         sized.sort_unstable();
         for &(_, number) in sized.iter().rev().take(2) {
-            let Some(earlier) = Provisional::load(&kept[&number][0], kept_region(&self.tiling, number))?
+            let Some(earlier) = BlockLabels::load(&saved[&number][0], saved_region(&self.tiling, number))?
             else {
                 continue;
             };
             if self.segment(number)? != earlier {
                 refuse!(
                     staging_dir.node,
-                    "the write that was interrupted there has other objects at {} than this function finds. If it is \
-                     the same job all the same, say so with resume=\"NAME\"; or start afresh with overwrite and without resume",
+                    "the interrupted write found different objects at {} than this function does. To continue \
+                     it anyway, pass resume=\"NAME\". To start again, use overwrite without resume",
                     self.tiling.position(number).region
                 );
             }
@@ -212,7 +223,7 @@ impl<'a> Segmenter<'a> {
     }
 
     /// Calls the function for a block.
-    fn segment(&self, number: usize) -> Result<Provisional> {
+    fn segment(&self, number: usize) -> Result<BlockLabels> {
         let (position, mut buffer, mut result) = (self.tiling.position(number), Buffer::default(), None);
         let with_channels = |region: &Region| {
             let mut ranges = Vec::from_iter(region.ranges());
@@ -230,12 +241,12 @@ impl<'a> Segmenter<'a> {
                 &given,
                 &View::dense(&buffer, info.dtype, given.outer.shape()),
                 &mut |labels| {
-                    result = Some(Provisional::new(&self.tiling, &position, labels)?);
+                    result = Some(BlockLabels::new(&self.tiling, &position, labels)?);
                     Ok(())
                 },
             )
         })?;
-        result.ok_or_else(|| unfit(ErrorKind::Invalid, &position, "nothing. Deliver labels".into()))
+        result.ok_or_else(|| unfit(ErrorKind::Invalid, &position, "nothing. Return labels".into()))
     }
 }
 
@@ -245,10 +256,10 @@ impl Preprocess for Segmenter<'_> {
     }
 
     fn difference(&self, result: &FinishedLevel, workers: &Workers) -> Result<Option<Region>> {
-        for number in telling_blocks(&self.tiling, result)? {
+        for number in sample_blocks(&self.tiling, result)? {
             let region = self.tiling.position(number).region;
             if result.has_all_of(&region)
-                && !has_objects(
+                && !has_same_objects(
                     &result.array,
                     (&self.tiling, number),
                     &self.segment(number)?,
@@ -263,14 +274,15 @@ impl Preprocess for Segmenter<'_> {
     }
 }
 
-fn reload(tiling: &Tiling, files: &[Location], number: usize) -> Result<Provisional> {
+fn reload(tiling: &Tiling, files: &[Location], number: usize) -> Result<BlockLabels> {
     let lost = || {
-        Error::new(ErrorKind::Io, "it has changed since it was written. Check the storage").at(&files[number])
+        let problem = "this temporary file is missing or has changed since it was written. Check the storage";
+        Error::new(ErrorKind::Io, problem).at(&files[number])
     };
-    Provisional::load(&files[number], kept_region(tiling, number))?.ok_or_else(lost)
+    BlockLabels::load(&files[number], saved_region(tiling, number))?.ok_or_else(lost)
 }
 
-/// Gives each block with its final ids, once those are known.
+/// A block function that returns each saved block with its final ids.
 pub(super) struct Renumber<'a>(pub &'a Segmenter<'a>);
 
 impl BlockFunction for Renumber<'_> {
@@ -285,7 +297,10 @@ impl BlockFunction for Renumber<'_> {
         let (block, dtype) = (reload(&self.0.tiling, files, position.number)?, blank.dtype());
         let ids = block.ids.iter().map(|&own| numbering.id(position.number, own));
         with_type!(dtype, T =>
-            integer: deliver(&View::dense(bytemuck::cast_slice(&Vec::from_iter(ids.map(|id| id as T))), dtype, &block.region.shape)),
+            integer: {
+                let ids = Vec::from_iter(ids.map(|id| id as T));
+                deliver(&View::dense(bytemuck::cast_slice(&ids), dtype, &block.region.shape))
+            },
             float: unreachable!("ids can't be {}", std::any::type_name::<T>()))
     }
 }

@@ -6,38 +6,41 @@ use crate::ops::BlockLayout;
 use crate::workflows::open::Image;
 use crate::zarr::PerAxis;
 
-/// What is segmented, and in which blocks.
+/// The settings of [`segment`](crate::segment): which pixels the function gets, and in which blocks.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Segmentation {
-    /// The one channel that the function gets, without the c axis. By default it gets all.
+    /// The channel to pass to the function, without the c axis. Default: all channels.
     pub channel: Option<ChannelChoice>,
-    /// The level that the function gets, and that the labels start at.
+    /// The level to segment. The label image starts at this resolution.
     pub level: usize,
-    /// On the image's axes without c. A table is the image's own, whatever path it is given with.
-    /// By default, and on axes that a mapping leaves out, they reach through z as far as the memory budget allows.
+    /// The blocks, on the image's axes without c. A table is always read from the segmented image.
+    ///
+    /// If no length is given for z, blocks span as much of z as the memory budget allows.
     pub blocks: Option<BlockLayout>,
-    /// On the image's axes without c. By default 32 on each axis that is cut into blocks longer than 1, and none for a table.
+    /// The overlap between blocks, on the image's axes without c.
+    ///
+    /// Default: 32 on each axis that is split into blocks longer than 1, and 0 for blocks from a table.
     pub halo: Option<PerAxis<i64>>,
-    /// Whether an object that crosses a border gets one id. By default it does if there is a halo, and no table.
+    /// Whether an object that crosses a block border gets one id. Default: yes, with a halo and no table.
     pub stitch: Option<bool>,
     /// The type of the stored ids.
     pub dtype: DType,
-    /// The most calls that run at once.
+    /// The most calls of the function that run at once.
     pub concurrency: Option<i64>,
 }
 
 /// One of an image's channels.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ChannelChoice {
-    /// From 0.
+    /// The channel's index, from 0.
     Number(usize),
-    /// Its label, or else its `wavelength_id`.
+    /// The channel's label, or else its `wavelength_id`.
     Name(String),
 }
 
 impl Segmentation {
-    /// The number of its channel, if it has one, in `image`.
+    /// Returns the index of the chosen channel in `image`, or `None` if all channels are used.
     pub(crate) fn channel_in(&self, image: &Image) -> Result<Option<usize>> {
         let (path, names) = (image.path().display(), image.description().channel_labels(&image.info().shape));
         match &self.channel {
@@ -46,16 +49,20 @@ impl Segmentation {
             Some(ChannelChoice::Number(number)) => {
                 refuse!(
                     path,
-                    "it has no channel {number}. Give one from 0 to {}",
+                    "the image has no channel {number}. Give one from 0 to {}",
                     names.len().saturating_sub(1)
                 )
             }
-            Some(ChannelChoice::Name(name)) => match names.iter().position(|own| own == name).or_else(|| {
-                image.description().channels.iter().position(|own| own.wavelength_id() == Some(name))
-            }) {
-                None => refuse!(path, "it has no channel {name:?}, only {names:?}. Name one of those"),
-                number => Ok(number),
-            },
+            Some(ChannelChoice::Name(name)) => {
+                let channels = &image.description().channels;
+                let by_wavelength = || channels.iter().position(|own| own.wavelength_id() == Some(name));
+                match names.iter().position(|own| own == name).or_else(by_wavelength) {
+                    None => {
+                        refuse!(path, "the image has no channel {name:?}, only {names:?}. Name one of those")
+                    }
+                    number => Ok(number),
+                }
+            }
         }
     }
 }

@@ -1,17 +1,19 @@
-//! From each block's own objects to those of the whole image.
+//! Joins objects across block borders, and gives them their final ids.
 
 use std::collections::BTreeSet;
 
-use super::provisional::{NOWHERE, Provisional};
+use super::block_labels::{BlockLabels, HALO_ONLY};
 use crate::base::{Dims, Region};
 use crate::ops::Tiling;
 
-/// The pairs of objects of two blocks that are one: those with two adjacent pixels, one on each side of
-/// the border, to which both blocks gave one label. Pixels that meet at a corner are adjacent.
-pub(super) fn joins(
+/// Returns the pairs of objects, one from each block, that are parts of the same object.
+///
+/// That is the case if each block gave one label to the same two adjacent pixels, one on each side of the
+/// border. Diagonal pixels are adjacent.
+pub(super) fn matching_objects(
     tiling: &Tiling,
-    (a, ours): (usize, &Provisional),
-    (b, theirs): (usize, &Provisional),
+    (a, ours): (usize, &BlockLabels),
+    (b, theirs): (usize, &BlockLabels),
 ) -> BTreeSet<(u32, u32)> {
     let (mut pairs, reach) = (BTreeSet::new(), tiling.reach());
     let beyond = tiling.owned(b);
@@ -29,11 +31,11 @@ pub(super) fn joins(
     pairs
 }
 
-/// All blocks' objects, in sets that are one object each.
-pub(super) struct Objects {
-    /// Where each block's objects start among all.
+/// A union-find over the objects of all blocks.
+pub(super) struct ObjectSets {
+    /// For each block, the index of its first object.
     starts: Vec<usize>,
-    firsts: Vec<u64>,
+    first_pixels: Vec<u64>,
     /// Each set is a tree whose root has the earliest first pixel.
     parents: Vec<usize>,
 }
@@ -45,15 +47,15 @@ pub(super) struct Numbering {
     pub count: u64,
 }
 
-impl Objects {
-    /// From the first pixels of each block's objects.
+impl ObjectSets {
+    /// Takes the first pixels of each block's objects.
     pub fn new(blocks: Vec<Vec<u64>>) -> Self {
         let starts = blocks
             .iter()
-            .scan(0, |next, firsts| Some(std::mem::replace(next, *next + firsts.len())))
+            .scan(0, |next, first_pixels| Some(std::mem::replace(next, *next + first_pixels.len())))
             .collect();
-        let firsts = blocks.concat();
-        Self { starts, parents: (0..firsts.len()).collect(), firsts }
+        let first_pixels = blocks.concat();
+        Self { starts, parents: (0..first_pixels.len()).collect(), first_pixels }
     }
 
     fn root(&mut self, mut object: usize) -> usize {
@@ -64,19 +66,20 @@ impl Objects {
         object
     }
 
-    /// Makes one of two objects, each given by its block and its number there.
+    /// Merges two objects, each given as its block and its number in that block.
     pub fn join(&mut self, objects: [(usize, u32); 2]) {
         let mut roots = objects.map(|(block, id)| self.root(self.starts[block] + id as usize - 1));
-        roots.sort_by_key(|&root| self.firsts[root]);
+        roots.sort_by_key(|&root| self.first_pixels[root]);
         self.parents[roots[1]] = roots[0];
     }
 
     /// Numbers the objects from 1, as they first appear in C order.
     pub fn number(mut self) -> Numbering {
-        let all = 0..self.firsts.len();
-        let mut roots =
-            Vec::from_iter(all.clone().filter(|&at| self.parents[at] == at && self.firsts[at] != NOWHERE));
-        roots.sort_unstable_by_key(|&root| self.firsts[root]);
+        let all = 0..self.first_pixels.len();
+        let mut roots = Vec::from_iter(
+            all.clone().filter(|&at| self.parents[at] == at && self.first_pixels[at] != HALO_ONLY),
+        );
+        roots.sort_unstable_by_key(|&root| self.first_pixels[root]);
         let mut ids = vec![0; all.len()];
         roots.iter().zip(1..).for_each(|(&root, id)| ids[root] = id);
         all.for_each(|object| ids[object] = ids[self.root(object)]);

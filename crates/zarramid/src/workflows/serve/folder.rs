@@ -1,26 +1,26 @@
-//! The files within one folder, and no others.
+//! Serves the files inside one folder, and nothing outside it.
 
 use std::path::{Path, PathBuf};
 
 use crate::base::{Error, Result};
 use crate::storage::{Address, EntryKind, Location, OpenFile, PRIVATE_FOLDER, ReadHint};
 
-/// A folder, a zip file or a place in a bucket.
+/// A folder, zip file or bucket prefix whose files are served.
 pub struct ServedFolder {
     root: Location,
-    /// Where it really is, if there may be links in it.
-    real: Option<PathBuf>,
+    /// The canonical path of a local folder, to detect symbolic links that lead out of it.
+    canonical: Option<PathBuf>,
 }
 
-/// One of its files, as it was when it was opened.
+/// An open file of a [`ServedFolder`].
 pub struct ServedFile {
     file: OpenFile,
-    /// What changes when the file does.
+    /// A value for the `ETag` header, made from the file's size and modification time.
     pub tag: Option<String>,
 }
 
 impl ServedFolder {
-    /// Refuses anything but a folder.
+    /// Opens the folder at `address`. Fails if it is missing or is a file.
     pub fn open(address: impl Into<Address>) -> Result<Self> {
         let root = Location::new(address)?;
         match root.kind()? {
@@ -30,31 +30,36 @@ impl ServedFolder {
             }
             None => return Err(Error::absent(root)),
         }
-        let real = root.local_path().map(Path::canonicalize);
-        let real = real.transpose().map_err(|cause| Error::io(&root, "resolve it", cause))?;
-        Ok(Self { root, real })
+        let canonical = root.local_path().map(Path::canonicalize);
+        let canonical = canonical.transpose().map_err(|cause| Error::io(&root, "resolve it", cause))?;
+        Ok(Self { root, canonical })
     }
 
-    /// Its own name, with a folder's ending if it is a zip file, since readers go by that.
+    /// Returns the name to use in URLs. A zip file gets `.zarr` appended, since viewers go by the extension.
     pub fn name(&self) -> String {
         self.root.name() + if self.root.names_an_archive() { ".zarr" } else { "" }
     }
 
-    /// The file at `path`, unless there is none, or it is private, or lies outside. It is to be read `whole`, or in part.
+    /// Opens the file at `path`. `whole` is a hint that all of it will be read.
+    ///
+    /// Returns `None` if the file is missing or private, and fails if a link leads out of the folder.
     pub fn file(&self, path: &str, whole: bool) -> Result<Option<ServedFile>> {
-        let is_barred =
+        let is_forbidden =
             |part: &str| part.eq_ignore_ascii_case(PRIVATE_FOLDER) || part.contains(char::is_control);
-        let Some(mut file) = self.root.descend(path).ok().filter(|_| !path.split(['/', '\\']).any(is_barred))
+        let Some(mut file) =
+            self.root.descend(path).ok().filter(|_| !path.split(['/', '\\']).any(is_forbidden))
         else {
             return Ok(None);
         };
-        if let Some(root) = &self.real {
+        if let Some(root) = &self.canonical {
             match file.path().canonicalize() {
-                // A pipe or a device would never end.
-                Ok(real) if real.starts_with(root) && real.is_file() => file = self.root.at(real),
-                // A viewer would take "absent" for a blank chunk.
-                Ok(real) if !real.starts_with(root) => {
-                    return Err(Error::invalid("it lies outside what is served"));
+                // Regular files only, since reading a pipe or a device might never end.
+                Ok(canonical) if canonical.starts_with(root) && canonical.is_file() => {
+                    file = self.root.at(canonical)
+                }
+                // Not `None`, which a viewer would show as a blank chunk.
+                Ok(canonical) if !canonical.starts_with(root) => {
+                    return Err(Error::invalid("this path is outside the served folder"));
                 }
                 Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => {
                     return Err(Error::io(file, "open it", cause));
@@ -74,12 +79,12 @@ impl ServedFolder {
 }
 
 impl ServedFile {
-    /// Its length in bytes.
+    /// Returns the length in bytes.
     pub fn size(&self) -> u64 {
         self.file.len()
     }
 
-    /// `len` of its bytes, from `offset` on.
+    /// Reads `len` bytes from `offset`.
     pub fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; len];
         self.file.read_at(offset, &mut bytes).map(|()| bytes)

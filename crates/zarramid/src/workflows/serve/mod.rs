@@ -1,4 +1,6 @@
-//! What `zarramid serve` and `zarramid view` hand out. It serves the command line, and is not a stable interface.
+//! The contents that `zarramid serve` and `zarramid view` send. The HTTP server is in the command-line crate.
+//!
+//! `folder` gives stored files unchanged. `scene` makes a Neuroglancer state, with a `volume` for each layer.
 
 mod folder;
 mod scene;

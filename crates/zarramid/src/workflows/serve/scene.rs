@@ -1,4 +1,4 @@
-//! An image as Neuroglancer is to show it: a layer for each channel, and one for each label image.
+//! A Neuroglancer scene, with a layer for each channel and each label image.
 
 use serde_json::{Map, Value, json};
 
@@ -10,26 +10,34 @@ use crate::workflows::open::Image;
 use crate::workflows::thumbnail::{Composite, Window};
 use crate::zarr::{Axis, AxisName, Color, Plate, Quantity, Well, units};
 
-/// How many pixels of the screen the image is to span at first.
-const SPAN: f64 = 600.0;
-const SHADER: &str = "#uicontrol invlerp contrast\n#uicontrol vec3 color color\nvoid main() {\n  emitRGB(color * contrast());\n}\n";
+/// The initial size of the image on screen, in pixels.
+const SCREEN_SIZE: f64 = 600.0;
+const SHADER: &str = "\
+#uicontrol invlerp contrast
+#uicontrol vec3 color color
+void main() {
+  emitRGB(color * contrast());
+}
+";
 
-/// The viewer's first state, and the files that it then asks for.
+/// Neuroglancer's initial state for an image, and the Zarr files that the viewer then requests.
 pub struct Scene {
     image: Image,
-    /// Each with its part of the state.
+    /// Each layer's pixels, and its entry in the state.
     layers: Vec<(Volume, Value)>,
 }
 
 impl Scene {
-    /// That of an image, or of a well: by its own path, or by a plate's and `well`. `series` picks among several.
+    /// Opens the scene of an image or a well. `series` selects one image of several.
+    ///
+    /// A well is given either by its own path, or by its plate's path and `well`.
     pub fn open(
         address: impl Into<Address>,
         well: Option<&Well>,
         series: Option<usize>,
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
-        let image = choose(&Location::new(address)?, well, series)?;
+        let image = choose_image(&Location::new(address)?, well, series)?;
         let (description, info) = (image.description(), image.info());
         let composite = Composite::read(&image, 256, false, None, monitor)?;
         let mut layers = Vec::new();
@@ -38,10 +46,11 @@ impl Scene {
         for (channel, name) in names.iter().enumerate() {
             let own = description.channels.get(channel).cloned().unwrap_or_default();
             let shown = composite.layers.iter().find(|layer| layer.channel == channel);
-            let volume = Volume { image: image.clone(), channel, has_ids: false, frame: Vec::new() };
-            let mut controls = json!({"color": format!("#{}", own.color.unwrap_or(Color::default_for(channel, names.len())))});
+            let volume = Volume { image: image.clone(), channel, is_label: false, fallback_axes: Vec::new() };
+            let color = own.color.unwrap_or(Color::default_for(channel, names.len()));
+            let mut controls = json!({"color": format!("#{color}")});
             if let Some(window) = shown.map(|layer| layer.window).or(own.window) {
-                controls["contrast"] = json!({"range": range(window, volume.dtype())});
+                controls["contrast"] = json!({"range": contrast_range(window, volume.dtype())});
             }
             let layer = json!({
                 "type": "image", "name": name, "visible": shown.is_some(), "opacity": 1, "blend": "additive",
@@ -50,15 +59,11 @@ impl Scene {
             layers.push((volume, layer));
         }
         if description.label.is_some() {
-            layers.push(objects(
-                description.name.as_deref().unwrap_or("labels"),
-                image.clone(),
-                &image,
-                1.0,
-            )?);
+            let name = description.name.as_deref().unwrap_or("labels");
+            layers.push(label_layer(name, image.clone(), &image, 1.0)?);
         }
         for name in image.label_names()? {
-            match image.label(&name).and_then(|labels| objects(&name, labels, &image, 0.35)) {
+            match image.label(&name).and_then(|labels| label_layer(&name, labels, &image, 0.35)) {
                 Ok(layer) => layers.push(layer),
                 Err(error) => monitor.notice(&format!("{error}. It is not shown"))?,
             }
@@ -66,7 +71,7 @@ impl Scene {
         Ok(Self { image, layers })
     }
 
-    /// The viewer's state as JSON, if its [`file`](Self::file)s are at `url`.
+    /// Returns the viewer's state as JSON. `url` is where [`file`](Self::file) is served.
     pub fn state(&self, url: &str) -> String {
         let first = &self.image.levels()[0];
         // The viewer draws its first dimension to the right, and its second downwards.
@@ -78,20 +83,24 @@ impl Scene {
                 + if axis.name == AxisName::T { 0.0 } else { (length(*number) / 2.0).floor() }
         });
         let space = Vec::from_iter(axes.iter().filter(|(_, axis)| axis.name.is_space()));
-        let finest = space.iter().map(|(_, axis)| step(axis).0).fold(f64::MAX, f64::min);
-        let extent =
-            space.iter().take(2).map(|(number, axis)| length(*number) * step(axis).0).fold(0.0, f64::max);
+        let finest = space.iter().map(|(_, axis)| pixel_size(axis).0).fold(f64::MAX, f64::min);
+        let extent = space
+            .iter()
+            .take(2)
+            .map(|(number, axis)| length(*number) * pixel_size(axis).0)
+            .fold(0.0, f64::max);
         let layers = self.layers.iter().enumerate().map(|(number, (_, layer))| {
             let mut layer = layer.clone();
             layer["source"] = format!("zarr3://{url}/{number}/").into();
             layer
         });
+        let dimensions = axes.iter().map(|(_, axis)| (axis.name.to_string(), json!(pixel_size(axis))));
         let state = json!({
             "title": self.image.description().name.as_deref().unwrap_or("image"),
-            "dimensions": Map::from_iter(axes.iter().map(|(_, axis)| (axis.name.to_string(), json!(step(axis))))),
+            "dimensions": Map::from_iter(dimensions),
             "displayDimensions": Vec::from_iter(space.iter().map(|(_, axis)| axis.name)),
             "position": Vec::from_iter(position),
-            "crossSectionScale": extent / finest / SPAN,
+            "crossSectionScale": extent / finest / SCREEN_SIZE,
             "crossSectionBackgroundColor": "#000000",
             "showAxisLines": false,
             "layout": "xy",
@@ -100,7 +109,7 @@ impl Scene {
         state.to_string()
     }
 
-    /// The file at `path`, if there is one.
+    /// Generates the file at `path`, or returns `None` if the scene has no such file.
     pub fn file(&self, path: &str) -> Result<Option<Vec<u8>>> {
         let found = path
             .split_once('/')
@@ -109,12 +118,12 @@ impl Scene {
     }
 }
 
-fn choose(location: &Location, well: Option<&Well>, series: Option<usize>) -> Result<Image> {
+fn choose_image(location: &Location, well: Option<&Well>, series: Option<usize>) -> Result<Image> {
     let of_well = |plate: Plate| {
         let images = plate.images(&plate.wells()[0])?;
         match images.get(series.unwrap_or(0)) {
             Some(image) => Image::open(image, None),
-            None => refuse!(location, "the well has {} images. Give a series below that", images.len()),
+            None => refuse!(location, "the well has {} images. Give a lower series number", images.len()),
         }
     };
     match Plate::find_wells(location, well.map(std::slice::from_ref))? {
@@ -123,7 +132,7 @@ fn choose(location: &Location, well: Option<&Well>, series: Option<usize>) -> Re
             let example = plate.wells().first().map_or("B/03".into(), Well::to_string);
             refuse!(
                 location,
-                "it is a plate, and one well is shown at a time. Name that, as in --well {example}"
+                "this is a plate, and one well is shown at a time. Choose one, as in --well {example}"
             )
         }
         None => Image::open(location, series).or_else(|error| {
@@ -136,12 +145,12 @@ fn choose(location: &Location, well: Option<&Well>, series: Option<usize>) -> Re
     }
 }
 
-fn objects(name: &str, labels: Image, image: &Image, opacity: f64) -> Result<(Volume, Value)> {
+fn label_layer(name: &str, labels: Image, image: &Image, opacity: f64) -> Result<(Volume, Value)> {
     let dtype = labels.info().dtype;
     if dtype.integer_range().is_none() {
         return Err(Error::format(
             labels.path().display(),
-            format_args!("labels of {dtype} have no ids. Convert them"),
+            format_args!("labels of {dtype} can't be shown. Convert them to an integer type"),
         ));
     }
     let color = |entry: &Value| {
@@ -155,19 +164,22 @@ fn objects(name: &str, labels: Image, image: &Image, opacity: f64) -> Result<(Vo
     let colors = Map::from_iter(listed.into_iter().flatten().filter_map(color));
     let layer =
         json!({"type": "segmentation", "name": name, "selectedAlpha": opacity, "segmentColors": colors});
-    Ok((Volume { image: labels, channel: 0, has_ids: true, frame: image.description().axes.clone() }, layer))
+    Ok((
+        Volume { image: labels, channel: 0, is_label: true, fallback_axes: image.description().axes.clone() },
+        layer,
+    ))
 }
 
-/// The size of a pixel, in metres, seconds or no unit.
-fn step(axis: &Axis) -> (f64, &'static str) {
+/// Returns the pixel size along `axis` and its unit: metres, seconds or none.
+fn pixel_size(axis: &Axis) -> (f64, &'static str) {
     match axis.unit.as_deref().and_then(units::parse) {
         Some(unit) => (axis.scale * unit.size, if unit.quantity == Quantity::Length { "m" } else { "s" }),
         None => (axis.scale, ""),
     }
 }
 
-/// A window in values of `dtype`, since the viewer takes no others.
-fn range((start, end): Window, dtype: DType) -> Value {
+/// Converts a contrast window to values that `dtype` can hold, since the viewer accepts no others.
+fn contrast_range((start, end): Window, dtype: DType) -> Value {
     match dtype.integer_range() {
         Some((lowest, highest)) => {
             let start = (start.floor() as i128).clamp(lowest, highest - 1);

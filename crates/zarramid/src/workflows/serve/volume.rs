@@ -1,6 +1,6 @@
-//! One channel of any image, as an OME-Zarr that is made as it is asked for.
+//! One channel of any image, presented as an OME-Zarr image whose files are generated on request.
 //!
-//! So a viewer meets one version, one codec and only the types that it has, whatever is stored.
+//! The viewer thus sees one version, one codec and only pixel types that it supports, whatever is stored.
 
 use serde_json::json;
 
@@ -14,37 +14,40 @@ use crate::zarr::{
     json_bytes, units,
 };
 
-/// The bounds of a chunk's sides, which a graphics card has to hold, and of its pixels.
-const SIDES: (usize, usize) = (256, 1024);
-const MOST_PIXELS: usize = 4 << 20;
+/// Limits on the shape of a chunk, which has to fit on a graphics card.
+const MIN_SIDE: usize = 256;
+const MAX_SIDE: usize = 1024;
+const MAX_PIXELS: usize = 4 << 20;
 
 pub(super) struct Volume {
     pub image: Image,
     pub channel: usize,
-    pub has_ids: bool,
-    /// Those of the scene's image, whose units stand in for any that its labels lack.
-    pub frame: Vec<Axis>,
+    pub is_label: bool,
+    /// The axes of the scene's image, which supply any units that a label image lacks.
+    pub fallback_axes: Vec<Axis>,
 }
 
 impl Volume {
-    /// The type that it is shown in.
+    /// Returns the pixel type that is sent to the viewer.
     pub fn dtype(&self) -> DType {
         match self.image.info().dtype {
             DType::Bool => DType::UInt8,
-            DType::Int8 if self.has_ids => DType::UInt8,
-            DType::Int16 if self.has_ids => DType::UInt16,
-            DType::Int32 if self.has_ids => DType::UInt32,
-            DType::Int64 | DType::UInt64 if self.has_ids => DType::UInt64,
+            DType::Int8 if self.is_label => DType::UInt8,
+            DType::Int16 if self.is_label => DType::UInt16,
+            DType::Int32 if self.is_label => DType::UInt32,
+            DType::Int64 | DType::UInt64 if self.is_label => DType::UInt64,
             DType::Int64 | DType::UInt64 | DType::Float16 | DType::Float64 => DType::Float32,
             other => other,
         }
     }
 
-    /// The axes of a level but for c, each with its number there.
+    /// Returns the axes of `level` except c, each with its index in the level.
     pub fn axes(&self, level: &Array) -> Vec<(usize, Axis)> {
         let shown = |mut axis: Axis| {
-            let framed = || self.frame.iter().find(|other| other.name == axis.name)?.unit.as_deref();
-            axis.unit = axis.unit.as_deref().or_else(framed).and_then(units::parse).map(|unit| unit.name);
+            let fallback_unit =
+                || self.fallback_axes.iter().find(|other| other.name == axis.name)?.unit.as_deref();
+            axis.unit =
+                axis.unit.as_deref().or_else(fallback_unit).and_then(units::parse).map(|unit| unit.name);
             axis.scale = Some(axis.scale.abs()).filter(|scale| scale.is_normal()).unwrap_or(1.0);
             axis
         };
@@ -52,7 +55,7 @@ impl Volume {
         axes.filter(|(_, axis)| axis.name != AxisName::C).collect()
     }
 
-    /// The levels that have this channel.
+    /// Returns the levels that have the same channels and pixel type as level 0.
     fn levels(&self) -> Vec<&Array> {
         let channels = |level: &Array| level.info().description.channel_count(&level.info().shape);
         let all = self.image.levels();
@@ -67,13 +70,13 @@ impl Volume {
         let side =
             |((number, axis), &length): (&(usize, Axis), &usize)| match (axis.name, stored[*number].max(1)) {
                 (AxisName::T, _) => 1,
-                (AxisName::Z, own) => own.min(SIDES.0),
-                (_, own) => SIDES.0.next_multiple_of(own).min(SIDES.1).min(length).max(1),
+                (AxisName::Z, own) => own.min(MIN_SIDE),
+                (_, own) => MIN_SIDE.next_multiple_of(own).min(MAX_SIDE).min(length).max(1),
             };
         let chunks: Dims = axes.iter().zip(&shape).map(side).collect();
         ArrayLayout {
             format: ZarrFormat::V3,
-            chunks: halved(&chunks, 0..chunks.len(), MOST_PIXELS),
+            chunks: halved(&chunks, 0..chunks.len(), MAX_PIXELS),
             shape,
             dtype: self.dtype(),
             shards: None,
@@ -86,7 +89,7 @@ impl Volume {
         }
     }
 
-    /// The file at `path`, if it has one.
+    /// Generates the file at `path`, or returns `None` if the volume has no such file.
     pub fn file(&self, path: &str) -> Result<Option<Vec<u8>>> {
         if path == "zarr.json" {
             return Ok(Some(self.group()));

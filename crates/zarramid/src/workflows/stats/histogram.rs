@@ -5,12 +5,12 @@ use crate::base::{Monitor, Result, refuse, with_type};
 use crate::kernels::PixelNumber;
 
 impl Scan<'_> {
-    /// How many pixels lie from each of `edges` up to the next. Only the last bin includes its upper edge.
+    /// Counts the pixels between each pair of consecutive `edges`. Only the last bin includes its upper edge.
     ///
     /// Pixels are compared as float64. NaN is in no bin.
     pub fn histogram(&self, edges: &[f64], monitor: &mut dyn Monitor) -> Result<Vec<u64>> {
         if edges.len() < 2 || !edges.is_sorted() {
-            refuse!("{edges:?} are not the edges of bins. Give two or more numbers, in ascending order");
+            refuse!("{edges:?} are not valid bin edges. Give two or more numbers, in ascending order");
         }
         let count = edges.len() - 1;
         let bins = Bins { edges, per_unit: count as f64 / (edges[count] - edges[0]) };
@@ -31,7 +31,7 @@ impl Bins<'_> {
         if !(edges[0]..=edges[last + 1]).contains(&value) {
             return None;
         }
-        // The guess is nearly always right for equal bins, but the edges decide.
+        // For equal bins the guess is right except for rounding. Otherwise, search the edges.
         let guess = (((value - edges[0]) * self.per_unit) as usize).min(last);
         let is_right = (edges[guess]..edges[guess + 1]).contains(&value);
         Some(if is_right { guess } else { edges[1..=last].partition_point(|&edge| edge <= value) })

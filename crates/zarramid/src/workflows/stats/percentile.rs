@@ -1,7 +1,7 @@
 //! Exact percentiles in bounded memory, by radix selection.
 //!
-//! Each pixel has a key that sorts as its value does. A pass counts the next digit of the keys that
-//! begin as a wanted one does, which settles that digit of it.
+//! Each pixel maps to an integer key with the same order as its value. Each pass over the pixels counts the
+//! next digit of the keys that share a wanted key's known prefix, which determines that digit.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,19 +9,19 @@ use super::scan::Scan;
 use crate::base::{DType, Error, ErrorKind, Monitor, Result, refuse, with_type};
 use crate::kernels::{PixelNumber, difference};
 
-/// A digit has as many bits as keep a pass within `MOST_COUNTERS`, between these limits.
-const NARROWEST_DIGIT: u32 = 4;
-const WIDEST_DIGIT: u32 = 16;
-const MOST_COUNTERS: usize = 1 << 18;
+/// A digit has as many bits as `MAX_COUNTERS` allows, within these limits.
+const MIN_DIGIT_BITS: u32 = 4;
+const MAX_DIGIT_BITS: u32 = 16;
+const MAX_COUNTERS: usize = 1 << 18;
 
 /// What one pass of [`percentiles`] has to count.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Digits {
-    /// The beginnings of the keys that matter, ascending.
+    /// The known leading bits of the wanted keys, in ascending order.
     prefixes: Vec<u64>,
-    /// The bits of the digit that follows them.
+    /// The number of bits in the digit after the prefix.
     width: u32,
-    /// The bits of a key after that digit.
+    /// The number of bits after that digit.
     below: u32,
 }
 
@@ -29,8 +29,8 @@ impl Digits {
     fn after(mut prefixes: Vec<u64>, unknown: u32) -> Self {
         prefixes.sort_unstable();
         prefixes.dedup();
-        let affordable = (MOST_COUNTERS / prefixes.len().max(1)).max(1).ilog2();
-        let width = affordable.clamp(NARROWEST_DIGIT, WIDEST_DIGIT).min(unknown);
+        let affordable = (MAX_COUNTERS / prefixes.len().max(1)).max(1).ilog2();
+        let width = affordable.clamp(MIN_DIGIT_BITS, MAX_DIGIT_BITS).min(unknown);
         Self { prefixes, width, below: unknown - width }
     }
 
@@ -45,13 +45,13 @@ impl Digits {
         self.prefixes.len() << self.width
     }
 
-    /// `wanted` with one more digit; `None` if the counts contradict those of the pass before.
-    fn narrow(&self, wanted: Wanted, counts: &[u64]) -> Option<Wanted> {
+    /// Extends `wanted` by one digit. Returns `None` if `counts` contradict the previous pass.
+    fn narrow(&self, wanted: PartialKey, counts: &[u64]) -> Option<PartialKey> {
         let row = self.prefixes.binary_search(&wanted.prefix).ok()?;
         let mut rank = wanted.rank;
         for (digit, &count) in (0..).zip(counts.chunks(1 << self.width).nth(row)?) {
             if rank < count {
-                return Some(Wanted { prefix: (wanted.prefix << self.width) | digit, rank });
+                return Some(PartialKey { prefix: (wanted.prefix << self.width) | digit, rank });
             }
             rank -= count;
         }
@@ -59,15 +59,15 @@ impl Digits {
     }
 }
 
-/// A key, as far as it is known: its beginning, and its rank among the keys that begin so.
+/// A partly known key: its prefix, and its rank among the keys with that prefix.
 #[derive(Clone, Copy)]
-struct Wanted {
+struct PartialKey {
     prefix: u64,
     rank: u64,
 }
 
 impl Scan<'_> {
-    /// The values below which these percentages of the pixels lie, interpolated as by numpy's default.
+    /// Returns the exact percentiles for `percents` from 0 to 100, interpolated linearly as in numpy.
     pub fn percentiles(
         &self,
         percents: &[f64],
@@ -77,9 +77,9 @@ impl Scan<'_> {
         percentiles(self.source.info().dtype, percents, skip_nan, |digits| self.count_digits(digits, monitor))
     }
 
-    /// This region's part in one pass of [`percentiles`].
+    /// Returns this region's counts for one pass of [`percentiles`].
     pub fn count_digits(&self, digits: &Digits, monitor: &mut dyn Monitor) -> Result<Vec<u64>> {
-        if digits.width > WIDEST_DIGIT || digits.below >= u64::BITS {
+        if digits.width > MAX_DIGIT_BITS || digits.below >= u64::BITS {
             refuse!("a key has no digit of {} bits above {} more. Check both", digits.width, digits.below);
         }
         with_type!(self.source.info().dtype, T =>
@@ -87,7 +87,9 @@ impl Scan<'_> {
     }
 }
 
-/// [`Scan::percentiles`] of pixels that are spread out: `count` sums [`Scan::count_digits`] over them.
+/// Like [`Scan::percentiles`], for pixels that are split among several scans or processes.
+///
+/// `count` is called once per pass, and must return the sum of [`Scan::count_digits`] over all scans.
 pub fn percentiles(
     dtype: DType,
     percents: &[f64],
@@ -99,7 +101,7 @@ pub fn percentiles(
     }
     let mut digits = Digits::after(vec![0], 8 * dtype.size() as u32);
     let mut counts = count(&digits)?;
-    // No number's key begins with as many ones as that of NaN.
+    // NaN's key is above every number's, so the last counter holds only NaNs.
     let nans = if dtype.is_float() { counts.pop().unwrap_or(0) } else { 0 };
     let pixels = counts.iter().fold(0_u64, |sum, &count| sum.saturating_add(count));
     let Some(last) = pixels.checked_sub(1).filter(|_| (skip_nan || nans == 0) && !percents.is_empty()) else {
@@ -108,10 +110,10 @@ pub fn percentiles(
 
     let positions: Vec<f64> = percents.iter().map(|percent| last as f64 * (percent / 100.0)).collect();
     let neighbours = positions.iter().flat_map(|&at| [at as u64, (at as u64).saturating_add(1)]);
-    let mut keys: Vec<_> = neighbours.map(|rank| Wanted { prefix: 0, rank: rank.min(last) }).collect();
+    let mut keys: Vec<_> = neighbours.map(|rank| PartialKey { prefix: 0, rank: rank.min(last) }).collect();
     loop {
         for key in &mut keys {
-            *key = digits.narrow(*key, &counts).ok_or_else(changed)?;
+            *key = digits.narrow(*key, &counts).ok_or_else(pixels_changed)?;
         }
         if digits.below == 0 {
             break;
@@ -120,16 +122,17 @@ pub fn percentiles(
         counts = count(&digits)?;
     }
 
-    let value = |key: Wanted| with_type!(dtype, T => T::from_key(key.prefix).scalar());
-    let interpolate = |(&[low, high], position): (&[Wanted; 2], f64)| {
+    let value = |key: PartialKey| with_type!(dtype, T => T::from_key(key.prefix).scalar());
+    let interpolate = |(&[low, high], position): (&[PartialKey; 2], f64)| {
         let (low, high, weight) = (value(low), value(high), position.fract());
         let gap = difference(high, low);
-        // From the nearer end, so that it rounds as in numpy.
+        // Interpolate from the nearer end, to round as numpy does.
         if weight < 0.5 { low.to_f64() + gap * weight } else { high.to_f64() - gap * (1.0 - weight) }
     };
     Ok(keys.as_chunks().0.iter().zip(positions).map(interpolate).collect())
 }
 
-fn changed() -> Error {
-    Error::new(ErrorKind::Io, "the pixels changed between two passes. Try again when nothing writes to them")
+fn pixels_changed() -> Error {
+    let problem = "the pixels changed while they were being read. Try again when nothing writes to them";
+    Error::new(ErrorKind::Io, problem)
 }

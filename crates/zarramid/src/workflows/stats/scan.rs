@@ -1,4 +1,4 @@
-//! One pass over a region of a source, in units of work that don't depend on the threads.
+//! A parallel pass over a region of a source, in units of work that don't depend on the thread count.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +16,7 @@ use crate::ops::shape_within;
 /// results depend on it.
 const UNIT_BYTES: usize = 4 << 20;
 
-/// Pixels of which to take statistics. Each method reads them anew, and holds a few blocks at a time.
+/// A region of a source to compute statistics on. Each method reads it again, a few blocks at a time.
 ///
 /// ```
 /// use zarramid::{DType, InMemory, Scan, View};
@@ -35,16 +35,16 @@ pub struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    /// `region` of `source`, or else all of it, to be read on up to `threads` threads or else on every CPU.
+    /// Makes a scan of `region`, which defaults to the whole source. `threads` defaults to one per CPU.
     pub fn new(source: &'a dyn Source, region: Option<Region>, threads: Option<usize>) -> Result<Self> {
         let (info, origin) = (source.info(), &source.info().origin);
         let region = region.unwrap_or_else(|| Region::whole(&info.shape));
         if !region.is_within(&info.shape) {
-            refuse!(origin, "{region} does not lie within its shape {:?}. Check the indices", info.shape);
+            refuse!(origin, "{region} is outside the shape {:?}. Check the indices", info.shape);
         }
         // Beyond this, an exact sum may not fit in 128 bits.
         if region.volume() > isize::MAX as usize {
-            refuse!(origin, "{region} has too many pixels to count. Take a part of it");
+            refuse!(origin, "{region} has too many pixels to count. Choose a smaller region");
         }
         let threads = threads.map(|threads| positive("threads", threads)).transpose()?;
         let units = Grid::new(&info.shape, &shape_within(info, &info.block, UNIT_BYTES));
@@ -58,8 +58,8 @@ impl<'a> Scan<'a> {
         Ok(Self { source, region, threads, units })
     }
 
-    /// The number of the axis that `name` stands for: a name such as `c`, or a number, which counts
-    /// from the end if it is negative.
+    /// Returns the index of an axis, given by a name such as `c` or by a number. Negative numbers count
+    /// from the end.
     pub fn axis(&self, name: &str) -> Result<usize> {
         let info = self.source.info();
         let mut names: Vec<_> = info.description.axes.iter().map(|axis| axis.name.to_string()).collect();
@@ -73,28 +73,28 @@ impl<'a> Scan<'a> {
         };
         axis.filter(|&axis| axis < rank).ok_or_else(|| {
             let or_name = if names.is_empty() { String::new() } else { format!(", or one of {names:?}") };
-            Error::invalid(format!("it has no axis {name}. Give a number below {rank}{or_name}"))
+            Error::invalid(format!("there is no axis {name}. Give a number below {rank}{or_name}"))
                 .at(&info.origin)
         })
     }
 
-    /// Runs `work` once on each thread. Between them they get every unit.
+    /// Runs `work` once on each thread. The threads take units from a shared counter.
     pub(super) fn run(
         &self,
         monitor: &mut dyn Monitor,
         work: impl Fn(ScanThread) -> Result<()> + Sync,
     ) -> Result<()> {
         let total = self.region.volume().saturating_mul(self.source.info().dtype.size());
-        let (cells, taken) = (&self.units.touching(&self.region), &AtomicUsize::new(0));
+        let (cells, next_unit) = (&self.units.touching(&self.region), &AtomicUsize::new(0));
         let done = with_workers(self.threads, total as u64, monitor, |workers| {
             workers.on_every_thread(|_| {
-                work(ScanThread { scan: self, workers, cells, taken, reader: self.source.reader() })
+                work(ScanThread { scan: self, workers, cells, next_unit, reader: self.source.reader() })
             })
         });
         check_current(self.source).and(done)
     }
 
-    /// How many pixels `slot_of` puts in each of `slots`. Whole numbers add up alike in any order.
+    /// Counts the pixels that `slot_of` assigns to each slot.
     pub(super) fn counts<T: PixelNumber>(
         &self,
         slots: usize,
@@ -102,15 +102,15 @@ impl<'a> Scan<'a> {
         slot_of: impl Fn(T) -> Option<usize> + Sync,
     ) -> Result<Vec<u64>> {
         let total = Mutex::new(vec![0; slots]);
-        self.run(monitor, |mut shift| {
+        self.run(monitor, |mut thread| {
             let (mut counts, mut buffer) = (vec![0; slots], Buffer::default());
             let mut add = |value: T, times: usize| {
                 if let Some(slot) = slot_of(value) {
                     counts[slot] += times as u64;
                 }
             };
-            while let Some((_, unit)) = shift.take_unit() {
-                shift.read(&unit, &mut |_, pixels| {
+            while let Some((_, unit)) = thread.take_unit() {
+                thread.read(&unit, &mut |_, pixels| {
                     each_value(pixels, &mut buffer, |values| match values {
                         Values::Run(run) => run.iter().for_each(|&value| add(value, 1)),
                         Values::Repeated(value, times) => add(value, times),
@@ -125,19 +125,19 @@ impl<'a> Scan<'a> {
     }
 }
 
-/// One thread's part in a pass.
+/// The state of one thread during a pass.
 pub(super) struct ScanThread<'a> {
     pub workers: &'a Workers,
     scan: &'a Scan<'a>,
     cells: &'a Region,
-    taken: &'a AtomicUsize,
+    next_unit: &'a AtomicUsize,
     reader: Box<dyn Reader + 'a>,
 }
 
 impl ScanThread<'_> {
-    /// The number and pixels of the first unit that no thread has yet.
+    /// Takes the next unit of work, and returns its index and region.
     pub fn take_unit(&self) -> Option<(usize, Region)> {
-        let (number, Scan { units, region, .. }) = (self.taken.fetch_add(1, Relaxed), self.scan);
+        let (number, Scan { units, region, .. }) = (self.next_unit.fetch_add(1, Relaxed), self.scan);
         (number < self.cells.volume())
             .then(|| (number, units.region(&self.cells.nth(number)).intersect(region)))
     }

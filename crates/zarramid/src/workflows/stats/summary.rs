@@ -1,4 +1,4 @@
-//! Taking the moments of each unit, and merging them in the order of the units.
+//! Computes the moments of each unit of work, and merges them in a fixed order so that results are repeatable.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,13 +9,13 @@ use super::scan::Scan;
 use crate::base::{Buffer, Monitor, Region, Result, Workers, with_type};
 use crate::kernels::{MomentsKernel, PixelNumber, Stats, each_value};
 
-/// How many results each thread may leave waiting for a slow unit before them.
-const LEAD: usize = 8;
-/// How often a thread that waits looks whether the work has stopped.
-const PATIENCE: Duration = Duration::from_millis(20);
+/// How many results per thread may wait for an earlier, slower unit.
+const MAX_PENDING_PER_THREAD: usize = 8;
+/// How often a waiting thread checks whether the work was stopped.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 impl Scan<'_> {
-    /// The count, extremes, sum, mean and variance: of all pixels, or for each index along axis `per`.
+    /// Returns the count, min, max, sum, mean and variance of all pixels, or per index along axis `per`.
     pub fn stats(&self, per: Option<usize>, skip_nan: bool, monitor: &mut dyn Monitor) -> Result<Stats> {
         let per = per.map(|axis| self.axis(&axis.to_string())).transpose()?;
         with_type!(self.source.info().dtype, T => self.stats_of::<T>(per, skip_nan, monitor))
@@ -28,19 +28,19 @@ impl Scan<'_> {
         monitor: &mut dyn Monitor,
     ) -> Result<Stats> {
         let empty = |region: &Region| Stats::empty(self.source.info().dtype, region, per, skip_nan);
-        let merger = Merger::new(empty(&self.region)?, LEAD * self.threads);
-        self.run(monitor, |mut shift| {
+        let merger = Merger::new(empty(&self.region)?, MAX_PENDING_PER_THREAD * self.threads);
+        self.run(monitor, |mut thread| {
             let (mut kernel, mut buffer) = (MomentsKernel::<T>::new(skip_nan), Buffer::default());
-            while let Some((number, unit)) = shift.take_unit() {
+            while let Some((number, unit)) = thread.take_unit() {
                 let mut stats = empty(&unit)?;
-                shift.read(&unit, &mut |piece, pixels| {
+                thread.read(&unit, &mut |piece, pixels| {
                     for (index, layer) in layers(piece, per) {
                         let row = stats.row(index);
                         each_value(&pixels.part(&layer), &mut buffer, |values| kernel.add(values, row));
                     }
                     Ok(())
                 })?;
-                merger.add(number, stats, shift.workers)?;
+                merger.add(number, stats, thread.workers)?;
             }
             Ok(())
         })?;
@@ -48,7 +48,7 @@ impl Scan<'_> {
     }
 }
 
-/// Each index that `piece` has along `per`, with the part of the piece that lies there.
+/// Splits `piece` along axis `per`, and yields each index with its region relative to the piece.
 fn layers(piece: &Region, per: Option<usize>) -> impl Iterator<Item = (usize, Region)> {
     let (first, len) = per.map_or((0, 1), |axis| (piece.start[axis], piece.shape[axis]));
     (0..len).map(move |offset| {
@@ -60,34 +60,34 @@ fn layers(piece: &Region, per: Option<usize>) -> impl Iterator<Item = (usize, Re
     })
 }
 
-/// Merges numbered results in the order of their numbers, however they arrive.
+/// Merges numbered results in order, whatever order they arrive in.
 struct Merger {
-    state: Mutex<Merged>,
+    state: Mutex<MergeState>,
     advanced: Condvar,
-    most_early: usize,
+    max_pending: usize,
 }
 
-struct Merged {
+struct MergeState {
     total: Stats,
     next: usize,
-    early: BTreeMap<usize, Stats>,
+    pending: BTreeMap<usize, Stats>,
 }
 
 impl Merger {
-    fn new(total: Stats, most_early: usize) -> Self {
-        let state = Mutex::new(Merged { total, next: 0, early: BTreeMap::new() });
-        Self { state, advanced: Condvar::new(), most_early }
+    fn new(total: Stats, max_pending: usize) -> Self {
+        let state = Mutex::new(MergeState { total, next: 0, pending: BTreeMap::new() });
+        Self { state, advanced: Condvar::new(), max_pending }
     }
 
     fn add(&self, number: usize, stats: Stats, workers: &Workers) -> Result<()> {
         let mut state = self.state.lock();
-        while number - state.next > self.most_early {
+        while number - state.next > self.max_pending {
             workers.check()?;
-            self.advanced.wait_for(&mut state, PATIENCE);
+            self.advanced.wait_for(&mut state, POLL_INTERVAL);
         }
-        let Merged { total, next, early } = &mut *state;
-        early.insert(number, stats);
-        while let Some(stats) = early.remove(next) {
+        let MergeState { total, next, pending } = &mut *state;
+        pending.insert(number, stats);
+        while let Some(stats) = pending.remove(next) {
             total.merge(&stats)?;
             *next += 1;
         }

@@ -1,13 +1,13 @@
 //! An image's channels and labels, blended into one picture.
 
 use super::picture::Picture;
-use super::plane::{Framing, Pick};
+use super::plane::{Framing, PlaneChoice};
 use crate::base::{ErrorKind, Monitor, Result, refuse};
 use crate::formats::Source;
 use crate::workflows::open::Image;
 use crate::zarr::{Channel, Color, MOST_ACTIVE, contrast};
 
-/// The colours of the outlines, label image by label image.
+/// The outline colour of each label image, in turn.
 const OUTLINES: [[u8; 3]; 4] = [[255, 255, 0], [0, 255, 255], [255, 128, 0], [255, 255, 255]];
 
 /// The values that are shown as black and as full colour.
@@ -24,7 +24,7 @@ pub(crate) struct Composite {
 
 pub(crate) struct Layer {
     pub channel: usize,
-    /// With the number of earlier channels that have it too.
+    /// The channel's name, and how many earlier channels have the same name.
     pub name: (String, usize),
     color: Color,
     pub window: Window,
@@ -51,10 +51,10 @@ impl Composite {
     ) -> Result<Self> {
         let (info, description) = (image.info(), image.description());
         let Some(framing) = Framing::of(image, size) else {
-            refuse!(image.path().display(), "it has no plane of pixels to show. Give an image that has some");
+            refuse!(image.path().display(), "the image has no plane of pixels to show. Choose another image");
         };
-        let mut read = |image: &Image, pick| framing.read(image, pick, threads, monitor);
-        let (ids, mut layers) = (Pick { channel: 0, is_middle: true, has_ids: true }, Vec::new());
+        let mut read = |image: &Image, choice| framing.read(image, choice, threads, monitor);
+        let (ids, mut layers) = (PlaneChoice { channel: 0, is_middle: true, is_label: true }, Vec::new());
         let objects = if description.label.is_some() { read(image, ids)? } else { None };
 
         let names = description.channel_labels(&info.shape);
@@ -65,11 +65,11 @@ impl Composite {
         let mut shown = Vec::from_iter((0..names.len()).map(channel).filter(is_on).take(MOST_ACTIVE));
         shown.extend(shown.is_empty().then(|| channel(0)));
         for (index, channel) in shown.into_iter().filter(|_| objects.is_none()) {
-            let pick = Pick { channel: index, has_ids: false, ..ids };
-            let mut values = read(image, pick)?.unwrap_or_default();
+            let choice = PlaneChoice { channel: index, is_label: false, ..ids };
+            let mut values = read(image, choice)?.unwrap_or_default();
             if is_blank(&values) {
-                // It may have been acquired in fewer planes than the others.
-                values = read(image, Pick { is_middle: false, ..pick })?.unwrap_or_default();
+                // This channel may have been acquired in fewer planes than the others.
+                values = read(image, PlaneChoice { is_middle: false, ..choice })?.unwrap_or_default();
             }
             let own = || {
                 contrast(values.iter().copied().filter(|value| value.is_finite()).collect(), info.dtype)
@@ -84,7 +84,7 @@ impl Composite {
         let mut outlined = Vec::new();
         for name in if labels { image.label_names()? } else { Vec::new() } {
             let found = image.label(&name).and_then(|labels| framing.read(&labels, ids, threads, monitor));
-            outlined.extend(if_sound(found, monitor)?.flatten());
+            outlined.extend(skip_if_damaged(found, monitor)?.flatten());
         }
         Ok(Self {
             shape: framing.shape,
@@ -99,7 +99,7 @@ impl Composite {
         self.layers.iter().map(|layer| layer.window).collect()
     }
 
-    /// The picture, with a window for each layer.
+    /// Draws the picture, with one contrast window per layer.
     pub fn paint(&self, windows: &[Window]) -> Picture {
         let [height, width] = self.shape;
         let pixel = |at: usize| {
@@ -129,14 +129,14 @@ impl Composite {
     }
 }
 
-/// A bright colour that is unlike those of the next ids; black for the background.
+/// Returns a bright colour that differs from those of nearby ids, or black for the background.
 fn color_of(id: f64) -> [f64; 3] {
     let bytes = (id as i64).wrapping_mul(0x9E37_79B9_7F4A_7C15_u64 as i64).to_be_bytes();
     [0, 1, 2].map(|part| if id == 0.0 { 0.0 } else { 64.0 + 0.75 * f64::from(bytes[part]) })
 }
 
-/// A part that is absent or damaged is left out of the picture, with a notice.
-pub(crate) fn if_sound<T>(part: Result<T>, monitor: &mut dyn Monitor) -> Result<Option<T>> {
+/// Turns the error for a missing or damaged part into a notice, so that the rest is still drawn.
+pub(crate) fn skip_if_damaged<T>(part: Result<T>, monitor: &mut dyn Monitor) -> Result<Option<T>> {
     match part {
         Err(error)
             if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Format | ErrorKind::Incomplete) =>

@@ -1,4 +1,4 @@
-//! An image or a plate as a notebook shows it: its thumbnail, and a table of its levels.
+//! The HTML that a notebook shows for an image or a plate: a thumbnail and a table of levels.
 
 use bytesize::ByteSize;
 use quick_xml::escape::escape;
@@ -10,19 +10,19 @@ use crate::formats::{PictureFile, Source};
 use crate::workflows::open::{Array, Image};
 use crate::zarr::{AxisName, Color, Plate};
 
-/// Nobody has asked for this picture, so it may not take long.
-const MOST_PIXELS: usize = 1 << 28;
+/// Notebooks draw the thumbnail without being asked, so it is skipped if it needs more pixels than this.
+const MAX_PIXELS: usize = 1 << 28;
 
 impl Image {
-    /// Its thumbnail, channels and levels as a piece of HTML, in which all its own text is escaped.
+    /// Returns HTML with the thumbnail, channels and levels. All text from the image is escaped.
     pub fn to_html(&self, monitor: &mut dyn Monitor) -> Result<String> {
-        let picture = unless_slow(self, 1, |size| self.thumbnail(size, monitor), 384)?;
+        let picture = preview_html(self, 1, |size| self.thumbnail(size, monitor), 384)?;
         Ok(card(&picture, &self.path().display().to_string(), &details(self)))
     }
 }
 
 impl Plate {
-    /// Its thumbnail, and its first image's channels and levels, as [`OmeImage::to_html`] gives them.
+    /// Like [`Image::to_html`], with the plate's thumbnail and the channels and levels of its first image.
     pub fn to_html(&self, monitor: &mut dyn Monitor) -> Result<String> {
         let wells = self.wells();
         let mut text = format!(
@@ -34,14 +34,14 @@ impl Plate {
         let first = wells.first().and_then(|well| Image::open(self.images(well).ok()?.first()?, None).ok());
         let picture = first
             .as_ref()
-            .map(|first| unless_slow(first, wells.len(), |size| self.thumbnail(size, monitor), 768));
+            .map(|first| preview_html(first, wells.len(), |size| self.thumbnail(size, monitor), 768));
         text.extend(first.as_ref().map(details));
         Ok(card(&picture.transpose()?.unwrap_or_default(), &self.path().display().to_string(), &text))
     }
 }
 
-/// The picture of `count` images like `image`, or why there is none.
-fn unless_slow(
+/// Returns the `<img>` element for `count` images like `image`, or a paragraph that says why there is none.
+fn preview_html(
     image: &Image,
     count: usize,
     draw: impl FnOnce(&ThumbnailOptions) -> Result<Picture>,
@@ -56,8 +56,8 @@ fn unless_slow(
             usize::min,
         )))
     };
-    if image.levels().last().map_or(0, decoded).saturating_mul(count) > MOST_PIXELS {
-        return Ok("<p>It has no small level. Call thumbnail() for a picture.</p>".into());
+    if image.levels().last().map_or(0, decoded).saturating_mul(count) > MAX_PIXELS {
+        return Ok("<p>There is no small level to preview. Call thumbnail() for a picture.</p>".into());
     }
     match draw(&ThumbnailOptions { size: Some(size), labels: true }) {
         Ok(picture) => Ok(format!(
@@ -70,9 +70,10 @@ fn unless_slow(
 }
 
 fn card(picture: &str, title: &str, details: &str) -> String {
-    // Notebooks would typeset what stands between dollar signs.
+    // The classes stop notebooks from typesetting text between dollar signs as maths.
     format!(
-        "<div class=\"tex2jax_ignore mathjax_ignore\" style=\"display:flex;flex-wrap:wrap;gap:1em;align-items:start\">\
+        "<div class=\"tex2jax_ignore mathjax_ignore\" \
+         style=\"display:flex;flex-wrap:wrap;gap:1em;align-items:start\">\
          {picture}<div><b>{}</b>{details}</div></div>",
         escape(title)
     )

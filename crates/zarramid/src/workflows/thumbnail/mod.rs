@@ -1,4 +1,7 @@
-//! Small colour pictures of images and plates, to judge them by eye.
+//! Small colour pictures of images and plates.
+//!
+//! `plane` reads one channel at the picture's size, and `composite` blends the channels and labels into a
+//! `picture`. `plate` puts composites in a grid, and `html` wraps a thumbnail for notebooks.
 
 mod composite;
 mod html;

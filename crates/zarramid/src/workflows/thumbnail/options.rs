@@ -1,11 +1,10 @@
-//! The options of a thumbnail.
+//! The options of a thumbnail, and the thumbnail of a single image.
 
 use super::composite::Composite;
 use super::picture::Picture;
 use crate::base::{Monitor, Result, refuse};
 use crate::workflows::open::Image;
 
-/// The longest side that may be asked for.
 const MAX_SIZE: i64 = 4096;
 
 /// What a thumbnail shows.
@@ -14,7 +13,7 @@ const MAX_SIZE: i64 = 4096;
 pub struct ThumbnailOptions {
     /// The longer side of the image, or of a plate's grid, in pixels. Default: 512, or 1024 for a plate.
     pub size: Option<i64>,
-    /// Whether the objects of its label images are outlined.
+    /// Whether to outline the objects of the label images.
     pub labels: bool,
 }
 
@@ -25,9 +24,9 @@ impl Default for ThumbnailOptions {
 }
 
 impl ThumbnailOptions {
-    pub(super) fn size_or(&self, usual: usize) -> Result<usize> {
+    pub(super) fn size_or(&self, default: usize) -> Result<usize> {
         match self.size {
-            None => Ok(usual),
+            None => Ok(default),
             Some(size @ 1..=MAX_SIZE) => Ok(size as usize),
             Some(size) => refuse!("a thumbnail's size can't be {size}. Give from 1 to {MAX_SIZE} pixels"),
         }
@@ -35,7 +34,7 @@ impl ThumbnailOptions {
 }
 
 impl Image {
-    /// Its channels in their colours, from the middle plane of the first time point, with a scale bar.
+    /// Draws the channels in their colours, with a scale bar, at the middle plane of the first time point.
     pub fn thumbnail(&self, options: &ThumbnailOptions, monitor: &mut dyn Monitor) -> Result<Picture> {
         let size = options.size_or(512)?;
         let composite = Composite::read(self, size, options.labels, None, monitor)?;

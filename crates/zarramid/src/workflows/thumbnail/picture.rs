@@ -1,4 +1,4 @@
-//! A picture to draw on, and its file.
+//! An RGB picture, with simple drawing and saving.
 
 use font8x8::legacy::{BASIC_LEGACY, LATIN_LEGACY};
 
@@ -7,11 +7,11 @@ use crate::formats::PictureFile;
 use crate::storage::{Address, Location};
 
 /// The side of a letter, in pixels.
-pub(super) const LETTER: usize = 8;
+pub(super) const GLYPH_SIZE: usize = 8;
 pub(super) const WHITE: [u8; 3] = [255; 3];
 const UNITS: [(&str, f64); 4] = [("m", 1.0), ("mm", 1e-3), ("µm", 1e-6), ("nm", 1e-9)];
 
-/// Pixels of red, green and blue.
+/// An 8-bit RGB picture, such as a thumbnail.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Picture {
     shape: [usize; 2],
@@ -31,17 +31,17 @@ impl Picture {
         Self { shape, pixels: vec![color; shape[0] * shape[1]] }
     }
 
-    /// Its height and its width.
+    /// Returns the height and the width.
     pub fn shape(&self) -> [usize; 2] {
         self.shape
     }
 
-    /// Three bytes for each pixel, row by row.
+    /// Returns three bytes per pixel, row by row.
     pub fn bytes(&self) -> &[u8] {
         self.pixels.as_flattened()
     }
 
-    /// Stores it as a picture file, which appears whole. An existing one is replaced only with `overwrite`.
+    /// Saves the picture to a file, atomically. An existing file is replaced only with `overwrite`.
     pub fn save(&self, path: impl Into<Address>, overwrite: bool) -> Result<()> {
         PictureFile::encode(self.shape, self.bytes()).save(&Location::to_write(path)?, overwrite)
     }
@@ -58,12 +58,12 @@ impl Picture {
         }
     }
 
-    /// Writes in white, with each pixel of the font `zoom` times as large.
-    pub(super) fn write(&mut self, [top, left]: [usize; 2], text: &str, zoom: usize) {
+    /// Draws white text, enlarged `zoom` times.
+    pub(super) fn draw_text(&mut self, [top, left]: [usize; 2], text: &str, zoom: usize) {
         for (number, letter) in text.chars().map(|letter| letter as usize).enumerate() {
             let latin = || LATIN_LEGACY.get(letter.checked_sub(0xA0)?);
             let rows = BASIC_LEGACY.get(letter).or_else(latin).unwrap_or(&BASIC_LEGACY[usize::from(b'?')]);
-            let side = LETTER * zoom;
+            let side = GLYPH_SIZE * zoom;
             for (y, x) in (0..side * side).map(|at| (at / side, at % side)) {
                 if rows[y / zoom] >> (x / zoom) & 1 == 1 {
                     self.set([top + y, left + number * side + x], WHITE);
@@ -72,15 +72,15 @@ impl Picture {
         }
     }
 
-    /// How much of the bottom of a picture of this width its scale bar takes.
+    /// Returns the height that the scale bar needs in a picture of this width.
     pub(super) fn scale_bar_height(width: usize) -> usize {
-        3 * LETTER * zoom_for(width)
+        3 * GLYPH_SIZE * zoom_for(width)
     }
 
     /// Draws a bar of a round length in the bottom right corner, if there is a scale and room for it.
     pub(super) fn add_scale_bar(&mut self, metres_per_pixel: Option<f64>) {
         let ([height, width], zoom) = (self.shape, zoom_for(self.shape[1]));
-        let margin = LETTER * zoom;
+        let margin = GLYPH_SIZE * zoom;
         let Some(step) = metres_per_pixel.filter(|_| height >= 3 * margin && width >= 12 * margin) else {
             return;
         };
@@ -95,6 +95,6 @@ impl Picture {
         let (length, text) = ((f64::from(round) * size / step).round() as usize, format!("{round} {unit}"));
         let (text_width, right) = (text.chars().count() * margin, width - margin);
         self.paste([height - margin, right - length], &Self::filled([3 * zoom, length.max(1)], WHITE));
-        self.write([height - 2 * margin - 2 * zoom, right - text_width], &text, zoom);
+        self.draw_text([height - 2 * margin - 2 * zoom, right - text_width], &text, zoom);
     }
 }

@@ -8,30 +8,30 @@ use crate::ops::Slice;
 use crate::workflows::open::{Array, Image};
 use crate::zarr::{Axis, AxisName, units};
 
-/// At most this many pixels on each side are averaged into one. Of a larger level, some are skipped.
-const MOST_AVERAGED: usize = 4;
+/// The most pixels per axis that are averaged into one. Larger levels are read with a step.
+const MAX_AVERAGED: usize = 4;
 
-/// Which of an image's axes run down and across a picture, and the size of that.
+/// How an image maps onto a picture: the axes that run down and across, and the picture's shape.
 pub(super) struct Framing {
     sides: [AxisName; 2],
-    /// The framed image's, each with its length.
+    /// The axes of the framed image, each with its length.
     axes: Vec<(Axis, usize)>,
     pub shape: [usize; 2],
     pub metres_per_pixel: Option<f64>,
 }
 
-/// What is read of the other axes.
+/// Which plane to read, and how to shrink it.
 #[derive(Clone, Copy)]
-pub(super) struct Pick {
+pub(super) struct PlaneChoice {
     pub channel: usize,
-    /// The middle of the stack, or else its first plane.
+    /// Whether to read the middle z plane instead of the first.
     pub is_middle: bool,
-    /// Ids are not averaged.
-    pub has_ids: bool,
+    /// Whether the pixels are label ids, which must not be averaged.
+    pub is_label: bool,
 }
 
 impl Framing {
-    /// The longer side gets `size` pixels, which are square in space.
+    /// Fits `image` into a picture whose longer side has `size` pixels, keeping the physical aspect ratio.
     pub fn of(image: &Image, size: usize) -> Option<Self> {
         let (description, lengths) = (image.description(), &image.info().shape);
         let mut names = Vec::from_iter(description.axis_names().into_iter().filter(|name| name.is_space()));
@@ -52,7 +52,7 @@ impl Framing {
         (!lengths.contains(&0)).then_some(Self { sides, axes, shape, metres_per_pixel: units.map(|_| step) })
     }
 
-    /// Where `image` lies along an axis, if the framed image reaches from 0 to 1.
+    /// Returns the range that `image` covers along an axis, where the framed image covers 0 to 1.
     fn span(&self, image: &Image, name: AxisName) -> Range<f64> {
         let found =
             image.description().position(name).zip(self.axes.iter().find(|(axis, _)| axis.name == name));
@@ -73,11 +73,11 @@ impl Framing {
         }
     }
 
-    /// The pixels of `image`, which may be the framed image's labels, row by row.
+    /// Reads a plane of `image`, row by row. `image` is the framed image or one of its label images.
     pub fn read(
         &self,
         image: &Image,
-        pick: Pick,
+        choice: PlaneChoice,
         threads: Option<usize>,
         monitor: &mut dyn Monitor,
     ) -> Result<Option<Vec<f64>>> {
@@ -105,11 +105,11 @@ impl Framing {
         let slice =
             |(name, &length): (&AxisName, &usize)| match self.sides.iter().position(|side| side == name) {
                 Some(side) => {
-                    let step = length.div_ceil((lengths[side].ceil() as usize).saturating_mul(MOST_AVERAGED));
+                    let step = length.div_ceil((lengths[side].ceil() as usize).saturating_mul(MAX_AVERAGED));
                     Slice { start: 0, step, count: length.div_ceil(step) }
                 }
-                None if *name == AxisName::C => (pick.channel..pick.channel + 1).into(),
-                None if *name == AxisName::Z && pick.is_middle => {
+                None if *name == AxisName::C => (choice.channel..choice.channel + 1).into(),
+                None if *name == AxisName::Z && choice.is_middle => {
                     let plane = ((depth * length as f64) as usize).min(length - 1);
                     (plane..plane + 1).into()
                 }
@@ -120,17 +120,16 @@ impl Framing {
         level.read(&slices, pixels.reset(counts[0] * counts[1] * dtype.size()), threads, monitor)?;
 
         let strides = if down < across { [counts[1], 1] } else { [1, counts[0]] };
-        let window = |side: usize, at: usize| {
-            let [start, middle, end] = [0.0, 0.5, 1.0]
-                .map(|part| (at as f64 + part - starts[side]) * counts[side] as f64 / lengths[side]);
-            let (start, end) = (start as usize, (end as usize).min(counts[side]));
-            let one = middle as usize..middle as usize + 1;
-            (0.0..counts[side] as f64).contains(&middle).then_some(if pick.has_ids || end <= start + 1 {
-                one
-            } else {
-                start..end
-            })
-        };
+        let window =
+            |side: usize, at: usize| {
+                let [start, middle, end] = [0.0, 0.5, 1.0]
+                    .map(|part| (at as f64 + part - starts[side]) * counts[side] as f64 / lengths[side]);
+                let (start, end) = (start as usize, (end as usize).min(counts[side]));
+                let one = middle as usize..middle as usize + 1;
+                (0.0..counts[side] as f64)
+                    .contains(&middle)
+                    .then_some(if choice.is_label || end <= start + 1 { one } else { start..end })
+            };
         let value = |at: usize| {
             let Some((rows, columns)) = window(0, at / self.shape[1]).zip(window(1, at % self.shape[1]))
             else {

@@ -1,4 +1,4 @@
-//! Writing a plate.
+//! [`PlateJob`]: `write` runs it in this process, and `scheduled` has the steps for an outside scheduler.
 
 mod scheduled;
 mod write;

@@ -1,4 +1,4 @@
-//! The steps of writing a plate, for a caller that schedules the wells itself, as the Python package does with dask.
+//! The steps of writing a plate, for callers that schedule the work themselves, as Python does with dask.
 
 use std::sync::Arc;
 
@@ -13,93 +13,108 @@ use crate::workflows::plate::destination::PlateDestination;
 use crate::zarr::{ExistingNode, Version, Well};
 
 impl<'a> PlateJob<'a> {
-    /// Checks the job, and returns the number and the bytes of each well that has work left.
-    pub fn share_out(&self, monitor: &mut dyn Monitor) -> Result<Vec<(usize, u64)>> {
+    /// Checks the job, and returns the index and the pixel bytes of each well that still has to be written.
+    ///
+    /// This is the first step of writing a plate on your own scheduler:
+    ///
+    /// 1. Call `pending_wells`.
+    /// 2. For each index, call [`run_part`](Self::run_part) in any process.
+    /// 3. Meanwhile, call [`register_finished_wells`](Self::register_finished_wells) to list wells early.
+    /// 4. Pass the summaries to [`finish`](Self::finish).
+    pub fn pending_wells(&self, monitor: &mut dyn Monitor) -> Result<Vec<(usize, u64)>> {
         let mut sizes = vec![0; self.source.wells.len()];
-        let plans = self.check(&self.settings, monitor)?;
+        let plans = self.plan_with(&self.settings, monitor)?;
         for (number, (plan, &(well, _))) in plans.iter().zip(&self.images).enumerate() {
             match plan {
                 Some(plan) => sizes[well] += plan.pixel_bytes,
-                // Running it confirms that it is finished.
-                None => drop(
-                    self.batch(&self.settings)
-                        .job(number, &Arc::default())?
-                        .map(|job| job.run(&mut ProgressRange(monitor, 0..0)))
-                        .transpose()?,
-                ),
+                None => {
+                    // Running the job confirms that the image is finished.
+                    if let Some(job) = self.batch(&self.settings).job(number, &Arc::default())? {
+                        job.run(&mut ProgressRange(monitor, 0..0))?;
+                    }
+                }
             }
         }
         Ok(sizes.into_iter().enumerate().filter(|&(_, bytes)| bytes > 0).collect())
     }
 
-    /// The version that its parts are to be given.
+    /// Returns the plate's version. Set it in the options of [`run_part`](Self::run_part).
     pub fn version(&self) -> Version {
         self.destination.version
     }
 
-    /// The well with this number, as the plate spells it.
+    /// Returns the well at index `number`, spelled as in the destination plate.
     pub fn well(&self, number: usize) -> &Well {
         &self.source.wells[number].well
     }
 
-    /// Writes the one well of `source` as `well` of a job that has been checked, and doesn't list it.
-    /// It is one of `sharers` in this process.
+    /// Writes one well of a job that [`pending_wells`](Self::pending_wells) has checked, without listing it.
+    ///
+    /// Get `source` from [`PlateSource::part`], and `well` from [`well`](Self::well). `concurrent_batches` is
+    /// the number of these calls that run at once in this process and share its memory budget.
     pub fn run_part(
         mut source: PlateSource<'a>,
         (destination, well): (&Address, Well),
         illumination: Option<Illumination>,
         options: Options,
-        sharers: usize,
+        concurrent_batches: usize,
         monitor: &mut dyn Monitor,
     ) -> Result<Summary> {
         source.wells[0].well = well;
-        let destination = PlateDestination::unchecked(
-            Location::new(destination)?,
-            options.metadata.version.unwrap_or_default(),
-            &options,
-        );
-        let job = Self::claimed(
-            source,
-            destination,
-            ConvertSettings::new(ConvertMode::Convert, illumination, options),
-        )?;
+        let version = options.metadata.version.unwrap_or_default();
+        let destination = PlateDestination::unchecked(Location::new(destination)?, version, &options);
+        let settings = ConvertSettings::new(ConvertMode::Convert, illumination, options);
+        let job = Self::with_destination(source, destination, settings)?;
         let batch = job.batch(&job.settings);
-        batch.run(&batch.plan_jobs(monitor)?.0, sharers, monitor, |_| Ok(()))
+        batch.run(&batch.plan_jobs(monitor)?.0, concurrent_batches, monitor, |_| Ok(()))
     }
 
-    /// Lists those wells whose images are all there, but for the `listed` ones, and returns their numbers.
-    pub fn list_written(&self, listed: &[usize]) -> Result<Vec<usize>> {
-        let mut is_due = vec![true; self.source.wells.len()];
-        listed.iter().for_each(|&well| is_due[well] = false);
+    /// Adds the wells whose images all exist to the plate's list, and returns their indices.
+    ///
+    /// `listed` holds the indices that earlier calls returned. Those wells are skipped.
+    pub fn register_finished_wells(&self, listed: &[usize]) -> Result<Vec<usize>> {
+        let mut should_list = vec![true; self.source.wells.len()];
+        listed.iter().for_each(|&well| should_list[well] = false);
         for (number, &(well, _)) in self.images.iter().enumerate() {
-            is_due[well] =
-                is_due[well] && matches!(ExistingNode::of(&self.image(number).1)?, ExistingNode::Image(_));
+            should_list[well] = should_list[well]
+                && matches!(ExistingNode::of(&self.image(number).1)?, ExistingNode::Image(_));
         }
-        let due = Vec::from_iter((0..is_due.len()).filter(|&well| is_due[well]));
-        self.list(&due).map(|()| due)
+        let finished = Vec::from_iter((0..should_list.len()).filter(|&well| should_list[well]));
+        self.register_wells(&finished).map(|()| finished)
     }
 
-    /// Checks the job, and returns one for each image, without the correction, with its bytes.
-    pub fn raw_jobs(&self, monitor: &mut dyn Monitor) -> Result<Vec<(Job<'a>, u64)>> {
+    /// Checks the job, and returns a [`Job`] and the pixel bytes for each image.
+    ///
+    /// Use this instead of [`pending_wells`](Self::pending_wells) to schedule each image yourself. The jobs
+    /// don't correct the illumination, so call [`finish`](Self::finish) with `uncorrected` afterwards.
+    pub fn uncorrected_jobs(&self, monitor: &mut dyn Monitor) -> Result<Vec<(Job<'a>, u64)>> {
         let settings = ConvertSettings { mode: ConvertMode::ConvertRaw, ..self.settings.clone() };
         let sizes =
-            self.check(&settings, monitor)?.into_iter().map(|plan| plan.map_or(0, |it| it.pixel_bytes));
+            self.plan_with(&settings, monitor)?.into_iter().map(|plan| plan.map_or(0, |it| it.pixel_bytes));
         let batch = self.batch(&settings);
         let job = |(number, bytes)| Ok(batch.job(number, &Arc::default())?.map(|job| (job, bytes)));
         sizes.enumerate().map(job).filter_map(Result::transpose).collect()
     }
 
-    /// Lists all wells once these `parts` have written them. If they are `raw`, it corrects them first,
-    /// as the second half of the progress.
-    pub fn conclude(&self, mut parts: Vec<Summary>, raw: bool, monitor: &mut dyn Monitor) -> Result<()> {
+    /// Completes the plate once every image is written: lists all wells and copies the source's other nodes.
+    ///
+    /// `parts` are the summaries from [`run_part`](Self::run_part). With `uncorrected`, the illumination is
+    /// first corrected in place, which is reported as the second half of the progress.
+    pub fn finish(
+        &self,
+        mut parts: Vec<Summary>,
+        uncorrected: bool,
+        monitor: &mut dyn Monitor,
+    ) -> Result<()> {
         let (root, count) = (&self.destination.location, self.images.len());
         for image in (0..count).map(|number| self.image(number).1) {
             if !matches!(ExistingNode::of(&image)?, ExistingNode::Image(_)) {
-                let problem = "this process doesn't see what a worker wrote there. Write to a disk that all of them share";
+                let problem = "a worker wrote this image, but this process doesn't see it. Write to a disk \
+                               that all workers share";
                 return Err(Error::new(ErrorKind::Io, problem).at(image));
             }
         }
-        if raw && self.settings.illumination.is_some() {
+        if uncorrected && self.settings.illumination.is_some() {
             let (given, mut options) = (self.settings.options.clone(), Options::default());
             (options.metadata.channels, options.write.temp_dir, options.limits) =
                 (given.metadata.channels, given.write.temp_dir, given.limits);
@@ -108,13 +123,12 @@ impl<'a> PlateJob<'a> {
                 let (_, image) = self.image(number);
                 Ok((open_series(&image, None)?, image))
             };
-            let batch =
-                Batch { settings, origin: &self.source.origin, whole: root, count, open: Box::new(open) };
+            let batch = Batch { settings, origin: &self.source.origin, root, count, open: Box::new(open) };
             let plans = batch.plan(&mut ProgressRange(monitor, 50..50))?;
             parts.push(batch.run(&plans, 1, &mut ProgressRange(monitor, 50..100), |_| Ok(()))?);
         }
-        self.list(&Vec::from_iter(0..self.source.wells.len()))?;
-        self.destination.copy_others(&self.source, &self.settings.options)?;
+        self.register_wells(&Vec::from_iter(0..self.source.wells.len()))?;
+        self.destination.copy_other_nodes(&self.source, &self.settings.options)?;
         report_clipping(&Summary::of_parts(root.path(), parts), monitor)
     }
 }

@@ -17,39 +17,45 @@ use crate::zarr::{
     AxisName, PerAxis, Plate, Subtree, Version, Well, WellMember, foreign_attributes, list_wells,
 };
 
-/// The list is rewritten whole, so doing that for each small well would take quadratic time.
-const LISTING_PAUSE: Duration = Duration::from_secs(1);
+/// The plate's list of wells is rewritten whole, so updating it after every well would take quadratic time.
+const LISTING_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Wells to write into a plate, which is made if need be. Its other wells stay as they are.
+/// A job that writes wells into a new or existing plate. The plate's other wells are kept.
 #[must_use]
 pub struct PlateJob<'a> {
     pub(super) source: PlateSource<'a>,
     pub(super) destination: PlateDestination,
     pub(super) settings: ConvertSettings,
-    /// For each image, the number of its well and its number there.
+    /// For each image, the index of its well and its index within the well.
     pub(super) images: Vec<(usize, usize)>,
 }
 
-/// The wells that are on their way onto the list.
+/// Tracks which wells are finished but not yet in the plate's list.
 struct Backlog {
-    /// For each well, how many of its images are yet to be written.
+    /// For each well, the number of images still to write.
     unwritten: Vec<usize>,
     unlisted: Vec<usize>,
     last_listing: Instant,
 }
 
 impl<'a> PlateJob<'a> {
-    /// `name` and `attrs` of the `options` are the plate's, and the others are for each image.
+    /// Makes a job that writes `source` into the plate at `destination`.
+    ///
+    /// The options `name` and `attrs` apply to the plate. All others apply to each image.
     pub fn new(
         source: PlateSource<'a>,
         destination: impl Into<Address>,
         illumination: Option<Illumination>,
         options: Options,
     ) -> Result<Self> {
-        Self::by(source, destination, ConvertSettings::new(ConvertMode::Convert, illumination, options))
+        Self::with_settings(
+            source,
+            destination,
+            ConvertSettings::new(ConvertMode::Convert, illumination, options),
+        )
     }
 
-    pub(crate) fn by(
+    pub(crate) fn with_settings(
         source: PlateSource<'a>,
         destination: impl Into<Address>,
         settings: ConvertSettings,
@@ -58,15 +64,15 @@ impl<'a> PlateJob<'a> {
         if source.kind == PlateOrigin::Stored
             && location.path().ancestors().skip(1).any(|above| above == Path::new(&source.origin))
         {
-            refuse!(location, "it lies within the plate that is read. Write it beside that");
+            refuse!(location, "the destination is inside the source plate. Choose a path outside it");
         }
         if source.has_lost_wells && location.path() != Path::new(&source.origin) {
             refuse!("{}. Restore them, or choose the others with wells", source.notices.join(". "));
         }
-        Self::claimed(source, PlateDestination::claim(location, &settings.options)?, settings)
+        Self::with_destination(source, PlateDestination::open(location, &settings.options)?, settings)
     }
 
-    pub(super) fn claimed(
+    pub(super) fn with_destination(
         mut source: PlateSource<'a>,
         destination: PlateDestination,
         mut settings: ConvertSettings,
@@ -80,7 +86,8 @@ impl<'a> PlateJob<'a> {
             };
             if let Some(problem) = source.unlike_spacing.as_ref().filter(|_| !names_z) {
                 refuse!(
-                    "{problem}, but an image has one scale. To store them plane by plane all the same, give the scale of z"
+                    "{problem}, but an image has only one scale. To store the planes anyway, set the \
+                     scale of z"
                 );
             }
         }
@@ -89,10 +96,10 @@ impl<'a> PlateJob<'a> {
         if let Some(key) =
             attrs.keys().find(|key| *key == "plate" || !foreign_attributes(&attrs).contains_key(*key))
         {
-            refuse!("attrs can't set {key:?}, which describes the plate. Use another key");
+            refuse!("attrs can't set {key:?}, which is reserved for the plate's metadata. Use another key");
         }
         source.extras.attributes.extend(attrs);
-        if let Some(Plate { layout, .. }) = &destination.earlier {
+        if let Some(Plate { layout, .. }) = &destination.existing {
             source.wells.iter_mut().for_each(|source| source.well = layout.spelled(&source.well));
         }
         let mut names = source.wells.iter().flat_map(|well| &well.images).map(|(member, _)| &member.path);
@@ -102,7 +109,7 @@ impl<'a> PlateJob<'a> {
         {
             refuse!(
                 source.origin,
-                "only version 0.6 lets a well's image be named {name:?}. Set version to 0.6"
+                "only version 0.6 allows an image in a well to be named {name:?}. Set version to 0.6"
             );
         }
         let wells = source.wells.iter().enumerate();
@@ -112,28 +119,28 @@ impl<'a> PlateJob<'a> {
         Ok(Self { source, destination, settings, images })
     }
 
-    /// Checks all that can be checked, and then writes well after well. Each appears whole or not at all.
+    /// Plans the job, and then writes the wells. A well is listed only once all its images are complete.
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
         self.run_plans(&self.plan(monitor)?, monitor)
     }
 
-    /// Checks all that can be checked, and returns the plan of each image. It writes no pixels.
+    /// Checks the job, and returns the plan of each image, without writing pixels.
     ///
-    /// `None` stands for an image that looks finished, if the job is resumed.
+    /// When resuming, an image that looks finished gets `None`.
     pub fn plan(&self, monitor: &mut dyn Monitor) -> Result<Vec<Option<Plan>>> {
-        self.check(&self.settings, monitor)
+        self.plan_with(&self.settings, monitor)
     }
 
     pub(crate) fn run_plans(&self, plans: &[Option<Plan>], monitor: &mut dyn Monitor) -> Result<Summary> {
         let summary = self.write(plans, monitor)?;
-        self.destination.copy_others(&self.source, &self.settings.options)?;
+        self.destination.copy_other_nodes(&self.source, &self.settings.options)?;
         report_clipping(&summary, monitor).map(|()| summary)
     }
 
     pub(super) fn image(&self, number: usize) -> (&WellContent<'a>, Location) {
         let (well, image) = self.images[number];
-        let (well, (member, content)) =
-            (&self.source.wells[well].well, &self.source.wells[well].images[image]);
+        let WellSource { well, images, .. } = &self.source.wells[well];
+        let (member, content) = &images[image];
         (content, member.within(&self.destination.location, well))
     }
 
@@ -142,16 +149,16 @@ impl<'a> PlateJob<'a> {
         let (options, is_listed) = (&self.settings.options, self.source.kind == PlateOrigin::Listed);
         let series = content.open(options.encoding.fill_value)?;
         let kept = (options.write.children != Some(Children::Drop)).then_some(&destination);
-        Ok((if is_listed { series.with_plain_tables(kept) } else { series }, destination))
+        Ok((if is_listed { series.with_default_tables(kept) } else { series }, destination))
     }
 
     pub(super) fn batch<'r>(&'r self, settings: &'r ConvertSettings) -> Batch<'r, 'a> {
-        let (origin, whole, count) = (&self.source.origin, &self.destination.location, self.images.len());
-        Batch { settings, origin, whole, count, open: Box::new(|number| self.open(number)) }
+        let (origin, root, count) = (&self.source.origin, &self.destination.location, self.images.len());
+        Batch { settings, origin, root, count, open: Box::new(|number| self.open(number)) }
     }
 
-    /// Plans each image, and tells the user what they should know of the whole.
-    pub(super) fn check(
+    /// Plans each image, checks the plate as a whole, and sends the notices.
+    pub(super) fn plan_with(
         &self,
         settings: &ConvertSettings,
         monitor: &mut dyn Monitor,
@@ -159,12 +166,12 @@ impl<'a> PlateJob<'a> {
         let plans = self.batch(settings).plan(monitor)?;
         self.check_acquisitions()?;
         self.check_copies()?;
-        let notices = self.unlike_wells(&plans)?.into_iter().chain(self.kept_images()?);
+        let notices = self.check_shapes(&plans)?.into_iter().chain(self.kept_images_notice()?);
         self.source.notices.iter().cloned().chain(notices).try_for_each(|notice| monitor.notice(&notice))?;
         Ok(plans)
     }
 
-    /// Refuses tables and other nodes of the plate and its wells that can't be copied.
+    /// Checks that the tables and other nodes of the plate and its wells can be copied.
     fn check_copies(&self) -> Result<()> {
         let PlateSource { extras, wells, others, .. } = &self.source;
         let tables =
@@ -174,12 +181,13 @@ impl<'a> PlateJob<'a> {
         all.try_for_each(|subtree| subtree.check(self.destination.version).map(drop))
     }
 
-    /// What to say if the wells will differ in shape. A microscope's are not allowed to.
-    fn unlike_wells(&self, plans: &[Option<Plan>]) -> Result<Option<String>> {
+    /// Returns a notice if the wells will differ in shape. For a microscope's folder, that is an error
+    /// unless the job overwrites.
+    fn check_shapes(&self, plans: &[Option<Plan>]) -> Result<Option<String>> {
         let planned = plans.iter().zip(&self.images).filter_map(|(plan, &(well, _))| {
             Some((&self.source.wells[well].well, plan.as_ref()?.shapes.clone()))
         });
-        let other = self.destination.earlier.as_ref().and_then(|plate| {
+        let other = self.destination.existing.as_ref().and_then(|plate| {
             let well = plate.wells().iter().find(|well| !self.source.wells().any(|own| own == *well))?;
             let image = Image::open(plate.images(well).ok()?.first()?, None).ok()?;
             Some((well, Vec::from_iter(image.levels().iter().map(|level| level.info().shape.clone()))))
@@ -188,7 +196,8 @@ impl<'a> PlateJob<'a> {
         let Some((first, shapes)) = all.next() else { return Ok(None) };
         let Some((well, own)) = all.find(|(_, own)| *own != shapes) else { return Ok(None) };
         let problem = format!(
-            "{}: the well {well} has the shape {:?} and {} levels, but {first} has {:?} and {}. Viewers lay out a plate by its first well",
+            "{}: the well {well} has the shape {:?} and {} levels, but {first} has {:?} and {}. Viewers lay \
+             out a plate by its first well",
             self.destination.location,
             own[0],
             own.len(),
@@ -201,10 +210,10 @@ impl<'a> PlateJob<'a> {
         Ok(Some(problem))
     }
 
-    /// In a plate of several acquisitions, each image has to say which it is of.
+    /// Checks that each new image names its acquisition, if the plate has several.
     fn check_acquisitions(&self) -> Result<()> {
         let Some(plate) =
-            self.destination.earlier.as_ref().filter(|plate| plate.layout.acquisitions().count() > 1)
+            self.destination.existing.as_ref().filter(|plate| plate.layout.acquisitions().count() > 1)
         else {
             return Ok(());
         };
@@ -216,16 +225,18 @@ impl<'a> PlateJob<'a> {
             if !images.iter().all(|(new, _)| is_known(new)) {
                 refuse!(
                     self.destination.location,
-                    "it has several acquisitions, and the new images of {well} are of none. Write another plate, or add them with ngio"
+                    "this plate has several acquisitions, and the new images of {well} belong to none of \
+                     them. Write another plate, or add the images with ngio"
                 );
             }
         }
         Ok(())
     }
 
-    /// What to say if an overwrite leaves images in its wells that it doesn't replace.
-    fn kept_images(&self) -> Result<Option<String>> {
-        let Some(plate) = self.destination.earlier.as_ref().filter(|_| self.settings.options.write.overwrite)
+    /// Returns a notice if an overwritten well keeps images that the source doesn't replace.
+    fn kept_images_notice(&self) -> Result<Option<String>> {
+        let Some(plate) =
+            self.destination.existing.as_ref().filter(|_| self.settings.options.write.overwrite)
         else {
             return Ok(None);
         };
@@ -251,15 +262,15 @@ impl<'a> PlateJob<'a> {
             if backlog.unwritten[well] == 0 {
                 backlog.unlisted.push(well);
             }
-            if backlog.last_listing.elapsed() > LISTING_PAUSE {
-                self.list(&backlog.unlisted)?;
+            if backlog.last_listing.elapsed() > LISTING_INTERVAL {
+                self.register_wells(&backlog.unlisted)?;
                 (backlog.unlisted, backlog.last_listing) = (Vec::new(), Instant::now());
             }
             Ok(())
         };
         let written = self.batch(&self.settings).run(plans, 1, monitor, done);
         let Backlog { unwritten, unlisted, .. } = backlog.into_inner();
-        let listed = self.list(&unlisted);
+        let listed = self.register_wells(&unlisted);
         let summary =
             written.map_err(|error| match unwritten.iter().filter(|&&count| count == 0).count() {
                 0 => error,
@@ -271,13 +282,13 @@ impl<'a> PlateJob<'a> {
         listed.map(|()| summary)
     }
 
-    /// Lists the wells with these numbers.
-    pub(super) fn list(&self, wells: &[usize]) -> Result<()> {
+    /// Adds the wells with these indices to the plate's list.
+    pub(super) fn register_wells(&self, wells: &[usize]) -> Result<()> {
         let wells = Vec::from_iter(wells.iter().map(|&well| &self.source.wells[well]));
         if wells.is_empty() {
             Ok(())
         } else {
-            self.destination.list(&self.source, &wells, &self.settings.options)
+            self.destination.register_wells(&self.source, &wells, &self.settings.options)
         }
     }
 }

@@ -1,10 +1,10 @@
-//! Numbers and tables as text.
+//! Formats numbers and tables as text.
 
 use crate::terminal;
 
-/// Aligned columns, without those that are empty; nothing if there are no rows.
+/// Aligns `rows` in columns, and drops empty columns. Returns `None` if there are no rows.
 pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
-    let one_line = |cell: String| terminal::plain(cell).replace('\n', " ");
+    let one_line = |cell: String| terminal::escape_controls(cell).replace('\n', " ");
     let mut rows: Vec<Vec<String>> = rows.map(|row| row.into_iter().map(one_line).collect()).collect();
     let columns: Vec<usize> =
         (0..rows.first()?.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
@@ -20,16 +20,16 @@ pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option
     Some(rows.iter().map(line).collect::<Vec<_>>().join("\n"))
 }
 
-/// A number to six significant digits.
-pub fn short(number: f64) -> String {
+/// Formats a number with up to six significant digits.
+pub fn format_number(number: f64) -> String {
     format!("{number:.5e}").parse::<f64>().unwrap_or(number).to_string()
 }
 
-/// A shape, such as `3 x 512 x 512`.
-pub fn product(shape: &[usize]) -> String {
+/// Formats a shape as `3 x 512 x 512`.
+pub fn format_shape(shape: &[usize]) -> String {
     shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ")
 }
 
-pub fn counted(count: u64, noun: &str) -> String {
+pub fn pluralize(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

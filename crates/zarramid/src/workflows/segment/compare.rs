@@ -1,15 +1,15 @@
-//! Telling whether stored labels are those that a function gives, from at most two of its blocks.
+//! Checks whether stored labels came from a given function, by running it on at most two blocks.
 
 use std::collections::HashMap;
 
-use super::provisional::Provisional;
+use super::block_labels::BlockLabels;
 use crate::base::{Buffer, Dims, Region, Result, Workers, with_type};
 use crate::ops::Tiling;
 use crate::pyramid::FinishedLevel;
 use crate::zarr::{ChunkReader, StoredArray};
 
-/// The blocks that own the pixels of `result` that tell the most.
-pub(super) fn telling_blocks(tiling: &Tiling, result: &FinishedLevel) -> Result<Vec<usize>> {
+/// Chooses the blocks to compare: those that own the sample pixels of `result`.
+pub(super) fn sample_blocks(tiling: &Tiling, result: &FinishedLevel) -> Result<Vec<usize>> {
     let owner = |pixel: &Dims| tiling.touching(&Region::new(pixel, &Dims::from_elem(1, pixel.len()))).pop();
     let mut blocks = Vec::from_iter(result.telling_pixels()?.iter().filter_map(owner));
     blocks.dedup();
@@ -17,14 +17,14 @@ pub(super) fn telling_blocks(tiling: &Tiling, result: &FinishedLevel) -> Result<
     Ok(blocks)
 }
 
-/// Whether `stored` has the objects of `block` in the pixels that the block `number` owns.
+/// Returns whether `stored` and `block` have the same objects in the pixels that block `number` owns.
 ///
-/// Objects that the block tells apart have one id only if they are joined through others, which needs `stitch`.
+/// With `stitch`, separate objects of the block may share a stored id, since other blocks can join them.
 #[allow(clippy::useless_conversion)]
-pub(super) fn has_objects(
+pub(super) fn has_same_objects(
     stored: &StoredArray,
     (tiling, number): (&Tiling, usize),
-    block: &Provisional,
+    block: &BlockLabels,
     stitch: bool,
     workers: &Workers,
 ) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! The user's function on blocks.
+//! Running a Python function on blocks, for `map_blocks` and `segment`.
 
 use std::sync::Arc;
 
@@ -11,18 +11,18 @@ use zarramid::{
 };
 
 use crate::address::Address;
-use crate::errors::{engine, raise};
+use crate::errors::{call_engine, to_py_err};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
-use crate::options::{explain, integer, options, per_axis};
+use crate::options::{integer, options, per_axis, with_option_name};
 use crate::plate::wells;
 use crate::source::Source;
 use crate::values::{dtype, spans};
 
-/// A `zarramid._ops.block_function.BlockCaller`.
-struct Function(Py<PyAny>);
+/// Wraps a `zarramid._ops.block_function.BlockCaller`.
+struct PyBlockFunction(Py<PyAny>);
 
-impl BlockFunction for Function {
+impl BlockFunction for PyBlockFunction {
     fn call(
         &self,
         position: &BlockPosition,
@@ -35,12 +35,12 @@ impl BlockFunction for Function {
             self.0.call1(py, (bytes, pixels.dtype().name(), pixels.shape(), place))?.extract(py)
         };
         let result: NdArray = Python::attach(call).map_err(Error::external)?;
-        result.lend(deliver)
+        deliver(&result.view()?)
     }
 }
 
 fn lengths(option: &str, given: &Bound<PyAny>) -> PyResult<zarramid::PerAxis<i64>> {
-    per_axis(given, integer).map_err(|error| explain(option, given, error))
+    per_axis(given, integer).map_err(|error| with_option_name(option, given, error))
 }
 
 fn blocks(given: &Bound<PyAny>, image: Option<&Address>) -> PyResult<Option<BlockLayout>> {
@@ -58,14 +58,14 @@ pub struct Tiling(zarramid::Tiling);
 impl Tiling {
     #[new]
     fn unpack(packed: &str) -> PyResult<Self> {
-        deserialize(packed).map(Self).map_err(raise)
+        deserialize(packed).map(Self).map_err(to_py_err)
     }
 
     fn __getnewargs__(&self) -> (String,) {
         (serialize(&self.0),)
     }
 
-    /// `image` has the table, if `shape_or_table` names one.
+    /// If `shape_or_table` names an ROI table, that table is read from `image`.
     #[staticmethod]
     fn of(
         py: Python,
@@ -75,7 +75,7 @@ impl Tiling {
         halo: &Bound<PyAny>,
     ) -> PyResult<Self> {
         let (blocks, halo) = (blocks(shape_or_table, image)?, lengths("halo", halo)?);
-        engine(py, || zarramid::Tiling::new(source.0.info(), blocks.as_ref(), &halo)).map(Self)
+        call_engine(py, || zarramid::Tiling::new(source.0.info(), blocks.as_ref(), &halo)).map(Self)
     }
 
     fn lengths(&self) -> Option<Vec<Vec<usize>>> {
@@ -90,9 +90,14 @@ impl Tiling {
         concurrency: Option<i64>,
     ) -> PyResult<Source> {
         let dtype = typestr.map(dtype).transpose()?;
-        let mapped =
-            Mapped::new(Arc::new(Function(caller)), source.0.clone(), self.0.clone(), dtype, concurrency);
-        Ok(Source(Arc::new(mapped.map_err(raise)?)))
+        let mapped = Mapped::new(
+            Arc::new(PyBlockFunction(caller)),
+            source.0.clone(),
+            self.0.clone(),
+            dtype,
+            concurrency,
+        );
+        Ok(Source(Arc::new(mapped.map_err(to_py_err)?)))
     }
 }
 
@@ -109,7 +114,7 @@ pub struct Settings<'py> {
     concurrency: Option<i64>,
 }
 
-/// Segments the image or the plate at `path`, and says whether that was a plate.
+/// Segments the image or plate at `path`, and returns whether it was a plate.
 #[pyfunction]
 pub fn segment(
     py: Python,
@@ -129,11 +134,11 @@ pub fn segment(
     settings.blocks = blocks(&given.blocks, Some(path))?;
     settings.halo = (!given.halo.is_none()).then(|| lengths("halo", &given.halo)).transpose()?;
     (settings.dtype, settings.concurrency) = (dtype(&given.typestr)?, given.concurrency);
-    let (function, wells) = (&Function(caller), given.wells.as_deref().map(wells).transpose()?);
+    let (function, wells) = (&PyBlockFunction(caller), given.wells.as_deref().map(wells).transpose()?);
     let run = || match Plate::find_wells(&path.0, wells.as_deref())? {
         Some(plate) => segment_plate(function, &plate, name, &settings, options, monitor).map(|_| true),
         None => zarramid::segment(function, &Image::open(&path.0, None)?, name, &settings, options, monitor)
             .map(|_| false),
     };
-    engine(py, run)
+    call_engine(py, run)
 }
