@@ -95,7 +95,6 @@ fn remove_unusable_metadata((target, pyramid): RepairTarget) -> Result<()> {
     unusable.try_for_each(|(folder, _)| DOCUMENTS.iter().try_for_each(|name| folder.join(name).remove()))
 }
 
-/// Returns the options that reproduce the existing levels.
 fn rebuild_options((target, pyramid): RepairTarget, given: &VerifyOptions) -> Options {
     let per_axis = |values: &[usize]| PerAxis::named(&pyramid.axes, values);
     let mut options = Options {

@@ -22,7 +22,6 @@ pub(super) struct RecordedPyramid {
     pub image: Location,
     pub axes: Vec<AxisName>,
     pub downsampling: Downsampling,
-    /// The folder of each level.
     pub folders: Vec<Location>,
     pub rebuild: RebuildState,
 }

@@ -32,7 +32,6 @@ fn open_for_conversion(node: &Node) -> Result<StoredArray> {
     StoredArray::new(node.clone()).map_err(|error| error.with_note(remedy))
 }
 
-/// Checks that [`convert_array`] can read the array.
 pub(crate) fn check_convertible(node: &Node) -> Result<()> {
     if TextArray::read(node)?.is_some() { Ok(()) } else { open_for_conversion(node).map(drop) }
 }

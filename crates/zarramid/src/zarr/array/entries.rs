@@ -10,7 +10,6 @@ use crate::storage::{DOCUMENTS, EntryKind, FileStamp, Location, is_ignored};
 pub(crate) enum ArrayEntry {
     /// The chunk or shard at this index of the file grid.
     Stored(Dims),
-    /// A file or folder that doesn't belong to the array.
     Stray(Location),
     /// A folder that can't be listed.
     Closed(Location, Error),

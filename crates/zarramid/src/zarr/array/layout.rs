@@ -25,7 +25,6 @@ pub(crate) struct ArrayLayout {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub checksum: bool,
     pub dimension_names: Option<Vec<String>>,
-    /// The separator in chunk keys.
     pub separator: char,
 }
 
@@ -39,7 +38,6 @@ impl ArrayLayout {
         Grid::new(&self.shape, self.shards.as_ref().unwrap_or(&self.chunks))
     }
 
-    /// The number of chunks per shard on each axis, if there are shards.
     pub fn chunks_per_shard(&self) -> Option<Dims> {
         self.shards.as_ref().map(|shards| zip_with(shards, &self.chunks, |shard, chunk| shard / chunk))
     }

@@ -71,7 +71,6 @@ fn decode(encoded: &str) -> Option<FileNumbers> {
     lengths.as_chunks().0.iter().map(run).collect()
 }
 
-/// The error for a missing file that the manifest lists.
 pub(crate) fn lost_file_error(file: &Location) -> Error {
     Error::format(
         file,

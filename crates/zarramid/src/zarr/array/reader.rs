@@ -9,7 +9,6 @@ use crate::base::{Buffer, Dims, Error, Region, Result, View, ViewMut, inverse, p
 use crate::kernels::Decoder;
 use crate::storage::{Location, OpenFile, ReadHint};
 
-/// The largest decoded size of a chunk of strings.
 pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;
 
 /// A chunk reader for one thread. Keeps the last shard open, along with its index.

@@ -21,7 +21,6 @@ pub(crate) struct FileRewrite<'a> {
     pub is_durable: bool,
     /// The old shard. Opened only when a chunk is kept, so that a damaged shard can be replaced whole.
     old: Option<Option<(OpenFile, ShardIndex)>>,
-    /// Created on the first write.
     new: Option<NewFile>,
     shard: ShardWriter,
     next_slot: usize,

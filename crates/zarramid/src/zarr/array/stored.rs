@@ -28,7 +28,6 @@ const V3_FIELDS: [&str; 10] = [
     "dimension_names",
 ];
 
-/// How chunks are packed into shards.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Sharding {
     pub shape: Dims,
@@ -36,7 +35,6 @@ pub(crate) struct Sharding {
     pub index_in_front: bool,
 }
 
-/// An existing array that zarramid can read.
 #[derive(Clone)]
 pub(crate) struct StoredArray {
     pub node: Node,

@@ -115,7 +115,6 @@ pub(super) fn is_listed_label(node: &Location) -> Result<bool> {
     Ok(label_names(&image)?.contains(&node.name()))
 }
 
-/// Returns the `labels` group with `names` added to its list.
 pub(crate) fn with_labels(existing: Option<&Node>, names: &[String], version: Version) -> Group {
     let mut group = Group::continuing(existing, version.format());
     let mut all = listed_names(&group.attributes);

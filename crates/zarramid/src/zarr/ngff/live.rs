@@ -65,7 +65,6 @@ impl LiveRecord {
         Ok(())
     }
 
-    /// Writes the record into a `multiscales` entry.
     pub fn store(&self, entry: &mut Value) {
         entry[KEY] = serde_json::to_value(self).expect("it has only string keys");
         entry[KEY]["version"] = VERSION.into();

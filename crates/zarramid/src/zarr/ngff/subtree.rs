@@ -104,7 +104,6 @@ fn converted_group(group: &Node, version: Version) -> Option<Vec<Document>> {
     })
 }
 
-/// An item that a walk passes to its visitor.
 enum SubtreeItem<'a> {
     File(&'a Location),
     /// A group whose metadata has to be rewritten.

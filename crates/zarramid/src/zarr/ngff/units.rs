@@ -26,7 +26,6 @@ const PREFIXES: [(&str, &str, i32); 20] = [
     ("yotta", "Y", 24),
 ];
 
-/// What a unit measures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Quantity {
     Length,

@@ -21,7 +21,6 @@ pub(crate) fn is_emptied(node: &Location) -> bool {
 /// A metadata file: its name and contents.
 pub(crate) type Document = (&'static str, Value);
 
-/// Writes a node's metadata files.
 pub(crate) fn write_documents(node: &Location, documents: &[Document], workspace: &Location) -> Result<()> {
     documents.iter().try_for_each(|(name, document)| node.join(name).write(&json_bytes(document), workspace))
 }

@@ -123,7 +123,6 @@ impl Plate {
             .collect())
     }
 
-    /// Returns all images, well by well.
     pub(crate) fn all_images(&self) -> Result<Vec<Address>> {
         Ok(self.node.location.each(self.wells(), |well| self.images(well))?.concat())
     }

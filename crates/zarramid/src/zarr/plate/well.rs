@@ -9,7 +9,6 @@ use crate::base::{Error, Result, refuse};
 
 /// The largest row (ZZ) or column number, far beyond any real plate's.
 pub(crate) const MAX_POSITION: usize = 26 * 27;
-/// How many wells a message lists.
 const MAX_LISTED: usize = 12;
 
 /// A well, named by its row and column. Parses from `B/03`, `B03` or `b3`, which all compare equal.

@@ -37,7 +37,6 @@ fn read_index(frame: &Node) -> Result<(String, Vec<String>)> {
     Ok((name.into(), read_column(&frame.location.descend(name)?)?))
 }
 
-/// Reads the names of the columns of `X`.
 pub(super) fn column_names(table: &Location) -> Result<Vec<String>> {
     Ok(Node::read(&table.join("var"))?.as_ref().map(read_index).transpose()?.unwrap_or_default().1)
 }

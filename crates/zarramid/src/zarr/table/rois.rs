@@ -39,7 +39,6 @@ pub(super) fn round_coordinate(number: f64) -> f64 {
     format!("{number:.11e}").parse().unwrap_or(number) + 0.0
 }
 
-/// Returns the names of the image's ROI tables.
 pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
     let keep_if_roi_table = |name: &String| {
         let table = image.join(TABLES).join(name);

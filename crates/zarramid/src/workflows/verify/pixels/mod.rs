@@ -69,7 +69,6 @@ fn thread_count(targets: &[CheckTarget], options: &VerifyOptions) -> Result<usiz
     Ok(wanted.min(budget / per_thread).clamp(1, MAX_THREADS))
 }
 
-/// An upper bound on the memory that one thread uses for `target`.
 fn working_memory(target: &CheckTarget) -> usize {
     let reader = target.readable().map(|(_, array)| ChunkReader::memory(array)).fold(0, usize::max);
     let Some(pyramid) = &target.pyramid else { return reader };

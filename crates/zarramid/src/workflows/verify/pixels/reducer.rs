@@ -36,7 +36,6 @@ impl<'a> Reducer<'a> {
         region.refined(self.factors, &self.above.shape)
     }
 
-    /// The chunks of the level above that `region` is made from.
     fn source_chunks(&self, region: &Region) -> impl Iterator<Item = Dims> + use<> {
         self.above.chunk_grid().touching(&self.source(region)).indices()
     }

@@ -15,7 +15,6 @@ use crate::zarr::{
 /// Why an array's chunks are not checked. The reason has already been reported.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Unusable {
-    /// The metadata is missing or damaged.
     Invalid,
     /// The array may be valid, but can't be read now or by zarramid.
     Unchecked,

@@ -34,10 +34,8 @@ pub(super) struct ParentInfo {
     pub(super) depth: usize,
     /// The version of the nearest group that states one.
     pub(super) spec: Option<SpecVersion>,
-    /// The number of levels of the enclosing image.
     pub(super) image_levels: Option<usize>,
     pub(super) is_label: bool,
-    /// The depth of the enclosing plate.
     pub(super) plate_depth: Option<usize>,
     /// The acquisition ids of the enclosing plate.
     pub(super) acquisitions: Option<Vec<u64>>,
@@ -57,7 +55,6 @@ pub(super) enum NodeKind {
 }
 
 impl<'a> Survey<'a> {
-    /// Walks everything below `root`, and returns the arrays to decode.
     pub fn run(
         root: &Location,
         options: &VerifyOptions,
