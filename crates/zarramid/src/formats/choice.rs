@@ -1,4 +1,4 @@
-//! Picks one of a source's series, or tells the user what there is to pick from.
+//! Picks the requested series of a dataset, or lists the choices in an error.
 
 use std::fmt::{Display, Write};
 
@@ -6,10 +6,9 @@ use super::source::SourceInfo;
 use crate::base::{Error, Result, refuse};
 use crate::zarr::AxisName;
 
-/// How many series a message lists.
-const LISTED: usize = 20;
+/// The most series that an error lists.
+const MAX_LISTED: usize = 20;
 
-/// What a user needs to tell one series from another.
 #[derive(Default)]
 pub(super) struct SeriesSummary {
     pub name: Option<String>,
@@ -27,7 +26,7 @@ impl From<&SourceInfo> for SeriesSummary {
 /// Which of a source's series to open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum SeriesChoice {
-    /// There must be only one.
+    /// The only series. It is an error if there are several.
     Only,
     Number(usize),
     All,
@@ -40,13 +39,12 @@ impl From<Option<usize>> for SeriesChoice {
 }
 
 impl SeriesChoice {
-    /// The number of the first that is chosen.
     pub(super) fn first(self) -> usize {
         if let Self::Number(number) = self { number } else { 0 }
     }
 }
 
-/// The candidates that are `wanted`; there is at least one.
+/// Returns the `wanted` candidates, of which there is at least one.
 pub(super) fn choose<T>(
     origin: impl Display,
     wanted: SeriesChoice,
@@ -67,7 +65,7 @@ pub(super) fn choose<T>(
         SeriesChoice::Only | SeriesChoice::All => return Ok(candidates),
     };
     let mut list = String::new();
-    for (number, candidate) in candidates.iter().take(LISTED).enumerate() {
+    for (number, candidate) in candidates.iter().take(MAX_LISTED).enumerate() {
         let SeriesSummary { name, axes, dtype } = summarize(candidate);
         let (letters, shape): (Vec<_>, Vec<_>) = axes.into_iter().unzip();
         // Quoting keeps a file's control characters away from the terminal.
@@ -76,7 +74,7 @@ pub(super) fn choose<T>(
         let pixels = if shape.is_empty() { String::new() } else { format!("{letters} {shape:?}, {dtype}") };
         _ = write!(list, "\n  {number}: {}", format!("{name}{pixels}").trim_end_matches(", "));
     }
-    if count > LISTED {
+    if count > MAX_LISTED {
         _ = write!(list, "\n  and so on, up to {}", count - 1);
     }
     refuse!(origin, "{problem}. Pass series=N (--series N on the command line) to pick one of:{list}")

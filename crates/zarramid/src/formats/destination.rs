@@ -1,29 +1,29 @@
-//! Refusing a destination whose name asks for another format than Zarr.
+//! Rejects a destination whose extension names a format other than Zarr.
 
 use crate::base::{Result, refuse};
 use crate::storage::{Address, Location};
 
-/// Whoever gives a destination one of these endings expects a file of that format.
-const FILE_ENDINGS: [&str; 45] = [
+/// A user who gives a destination one of these extensions expects a file of that format.
+const FILE_EXTENSIONS: [&str; 45] = [
     "avi", "bmp", "btf", "csv", "czi", "dcm", "dv", "gif", "gz", "h5", "hdf", "hdf5", "ims", "jp2", "jpeg",
     "jpg", "json", "lif", "lsm", "mat", "mp4", "mrc", "n5", "nc", "nd2", "ndpi", "nii", "npy", "npz", "nrrd",
     "oib", "oif", "oir", "parquet", "png", "qptiff", "scn", "stk", "svs", "tar", "tf2", "tf8", "tif", "tiff",
     "vsi",
 ];
 
-/// The location of a Zarr store that is to be written.
+/// Returns the location of a Zarr store to write, after checking its extension.
 pub(crate) fn zarr_destination(address: impl Into<Address>) -> Result<Location> {
     let location = Location::to_write(address)?;
     let name = location.name().to_ascii_lowercase();
-    let ending =
-        name.rsplit_once('.').map(|(_, ending)| ending).filter(|ending| FILE_ENDINGS.contains(ending));
+    let extension = name.rsplit_once('.').map(|(_, extension)| extension);
     // An existing folder with such a name can still be added to, and an existing file gets its own error.
-    if let Some(ending) = ending
+    if let Some(extension) = extension
+        && FILE_EXTENSIONS.contains(&extension)
         && location.kind()?.is_none()
     {
         refuse!(
             location,
-            ".{ending} files are not written, only Zarr folders. Give a name such as image.ome.zarr"
+            ".{extension} files are not written, only Zarr folders. Give a name such as image.ome.zarr"
         );
     }
     Ok(location)

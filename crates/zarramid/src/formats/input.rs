@@ -1,22 +1,22 @@
-//! A path that has been looked at once, so that each format can tell whether it is its own.
+//! A path that is inspected once, and then offered to each format.
 
 use super::input_file::InputFile;
 use crate::base::{Error, Result};
 use crate::storage::{EntryKind, Location};
 use crate::zarr::{Node, open_node};
 
-/// How many bytes at the start of a file are read for the formats to look at.
+/// How many bytes at the start of a file are read to recognise its format.
 const HEADER_BYTES: u64 = 1024;
 
-/// What a user gave as a source.
+/// The path or paths that a user gave as a source.
 pub(crate) enum Input {
-    /// An open file, and its first bytes: [`HEADER_BYTES`] of them, or all if it is shorter.
+    /// An open file, and up to [`HEADER_BYTES`] of its first bytes.
     File(InputFile, Vec<u8>),
     /// A folder, with its metadata if it is a Zarr array or group.
     Folder(Location, Option<Box<Node>>),
     /// A path that doesn't exist, and so may be a glob or a pattern.
     Missing(Location),
-    /// Several paths, as a shell makes of a glob.
+    /// Several paths, such as a glob that the shell has expanded.
     Several(Vec<Location>),
 }
 
@@ -36,7 +36,7 @@ impl Input {
         Ok(Self::File(file, header))
     }
 
-    /// Its path, or the first of several.
+    /// Returns the path, or the first of several.
     pub fn location(&self) -> &Location {
         match self {
             Self::File(InputFile { location, .. }, _)
@@ -46,17 +46,16 @@ impl Input {
         }
     }
 
-    /// The first bytes of a file. Anything else has none.
+    /// Returns the first bytes of a file, or none for any other input.
     pub fn header(&self) -> &[u8] {
         if let Self::File(_, header) = self { header } else { &[] }
     }
 
-    /// Whether it is a file with one of these extensions, in any letter case.
+    /// Checks whether this is a file with one of `extensions`, ignoring case.
     pub fn has_extension(&self, extensions: &[&str]) -> bool {
         matches!(self, Self::File(file, _) if has_extension(&file.location.name(), extensions))
     }
 
-    /// The open file, for a format that has recognised one.
     pub fn into_file(self) -> Result<InputFile> {
         match self {
             Self::File(file, _) => Ok(file),
@@ -66,5 +65,6 @@ impl Input {
 }
 
 pub(super) fn has_extension(name: &str, extensions: &[&str]) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, own)| extensions.iter().any(|it| own.eq_ignore_ascii_case(it)))
+    let Some((_, actual)) = name.rsplit_once('.') else { return false };
+    extensions.iter().any(|extension| actual.eq_ignore_ascii_case(extension))
 }

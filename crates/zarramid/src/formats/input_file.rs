@@ -18,7 +18,6 @@ impl InputFile {
         Ok(Self { len: file.len(), file, location: location.clone() })
     }
 
-    /// Fills `bytes` from `offset` on.
     pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         self.file.read_at(offset, bytes)
     }

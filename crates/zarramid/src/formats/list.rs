@@ -1,8 +1,8 @@
-//! The one list of formats.
+//! The list of supported formats.
 
 use super::format::{FormatInfo, Formats};
 
-/// Each format that is read. The first one that recognises a path opens it.
+/// The order matters: the first format that recognises a path opens it.
 pub(super) const FORMATS: Formats = &[
     &super::zarr::ZarrStoreFormat,
     &super::yokogawa::YokogawaFormat,
@@ -12,7 +12,7 @@ pub(super) const FORMATS: Formats = &[
     &super::stack::StackFormat,
 ];
 
-/// The formats that are read.
+/// Returns the formats that zarramid reads.
 pub fn formats() -> impl Iterator<Item = FormatInfo> {
     FORMATS.iter().map(|format| format.info())
 }

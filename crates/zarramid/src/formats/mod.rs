@@ -1,4 +1,8 @@
-//! The file formats that are read.
+//! Reads file formats as [`Source`]s of pixels.
+//!
+//! `open` inspects a path once (`input`), and offers it to each `Format` in the `list`. The first to
+//! recognise it returns a [`Dataset`]: image series, a plain array or a plate. Each format has a folder.
+//! They share `source` (the traits), `raw` (uncompressed pixels) and `tiles` (images made of many files).
 
 mod choice;
 mod dataset;

@@ -1,4 +1,4 @@
-//! Opening a path with the format that recognises it.
+//! Opens a path with the format that recognises it.
 
 use std::sync::Arc;
 
@@ -14,10 +14,10 @@ use crate::base::{Error, Result, Scalar, refuse};
 use crate::storage::{Address, Location};
 use crate::zarr::{Node, StoredImage, is_committing, is_image, is_plate, namespace};
 
-/// How often a path is opened again because a commit changed it meanwhile.
+/// How many times opening is retried if a concurrent commit changes the path.
 const RETRIES: usize = 3;
 
-/// Opens level 0 of an image, or an array, in any of the [`formats`](crate::formats()), with its axes in their own order.
+/// Opens an array, or level 0 of an image, in any of the [`formats`](crate::formats()). Axes keep their order.
 ///
 /// `series` picks one image of a file that holds several.
 pub fn open_source(path: impl Into<Address>, series: Option<usize>) -> Result<Arc<dyn Source>> {
@@ -29,7 +29,7 @@ pub(crate) fn open_series(location: &Location, series: Option<usize>) -> Result<
     Ok(open_images(location, series.into())?.1.into_series().remove(0))
 }
 
-/// As [`open_dataset`], but a plate is refused without being read.
+/// Like [`open_dataset`], but rejects a plate without reading it.
 pub(crate) fn open_images(location: &Location, series: SeriesChoice) -> Result<(FormatInfo, Dataset)> {
     let request = OpenRequest { series, formats: FORMATS };
     with_input(location, |input| {
@@ -41,7 +41,7 @@ pub(crate) fn open_images(location: &Location, series: SeriesChoice) -> Result<(
     })
 }
 
-/// Opens what is at one path, or the stack that the files at several paths make up.
+/// Opens the dataset at one path, or several files as a stack.
 pub(crate) fn open_dataset(paths: &[Location], series: SeriesChoice) -> Result<(FormatInfo, Dataset)> {
     let request = OpenRequest { series, formats: FORMATS };
     let open = |input| {
@@ -55,21 +55,18 @@ pub(crate) fn open_dataset(paths: &[Location], series: SeriesChoice) -> Result<(
     }
 }
 
-/// The OME-Zarr image at `location`, to which something is to be added.
+/// Opens an existing OME-Zarr image, and fails for anything else.
 pub(crate) fn stored_image(location: &Location) -> Result<StoredImage> {
     with_input(location, |input| match input {
         Input::Folder(_, Some(node)) if !node.is_array && is_image(&node) => StoredImage::new(*node),
-        // If no format can open it, that says more.
+        // Prefer the error from opening the path, which is more specific.
         _ => open_images(location, SeriesChoice::Only).and_then(|_| {
-            Err(Error::format(
-                location,
-                "this is not an OME-Zarr image. Convert it, or write it as an image, first",
-            ))
+            Err(Error::format(location, "this is not an OME-Zarr image. Convert it to OME-Zarr first"))
         }),
     })
 }
 
-/// Calls `open` with what is at `location`, and again if a commit came in between, as when a mosaic grows.
+/// Calls `open` on `location`, and retries if a commit ran meanwhile, as when a mosaic grows.
 fn with_input<T>(location: &Location, open: impl Fn(Input) -> Result<T>) -> Result<T> {
     for _ in 0..RETRIES {
         let before = Node::stamps(location)?;
@@ -99,31 +96,29 @@ impl PlateSource<'static> {
     pub fn open(path: impl Into<Address>) -> Result<Self> {
         let location = Location::new(path)?;
         let request = OpenRequest { series: SeriesChoice::All, formats: FORMATS };
-        let problem = "this is neither an OME-Zarr plate nor a microscope's folder with its MeasurementData.mlf. Give one of \
-                       those, or a mapping from wells to their images";
         let input = Input::at(&location)?;
         if let Input::Missing(_) = input {
             return Err(Error::absent(location));
         }
-        match request
-            .format_of(&input)?
-            .filter(|format| format.is_plate(&input))
-            .map(|it| it.open(input, request))
-            .transpose()?
-        {
+        let format = request.format_of(&input)?.filter(|format| format.is_plate(&input));
+        match format.map(|format| format.open(input, request)).transpose()? {
             Some(Dataset::Plate(plate)) => Ok(*plate),
-            _ => Err(Error::format(location, problem)),
+            _ => Err(Error::format(
+                location,
+                "this is neither an OME-Zarr plate nor a microscope's folder with its MeasurementData.mlf. \
+                 Give one of those, or a mapping from wells to their images",
+            )),
         }
     }
 }
 
 impl<'a> WellContent<'a> {
-    /// Opens the image. Where no field covers it, it has `fill_value`.
+    /// Opens the image. Pixels that no field covers get `fill_value`.
     pub fn open(&self, fill_value: Option<Scalar>) -> Result<Series<'a>> {
         match self {
             Self::Path(path) => open_series(path, None),
             Self::Fields(files) => files.open_series(fill_value, FORMATS),
-            Self::Pixels(source) => Ok(Series::of(source.clone())),
+            Self::Pixels(source) => Ok(Series::new(source.clone())),
         }
     }
 }

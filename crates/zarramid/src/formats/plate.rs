@@ -13,28 +13,28 @@ use crate::zarr::{Attributes, PlateLayout, Subtree, Version, Well, WellMember, p
 
 /// One of a well's images, for [`PlateSource::of_wells`].
 pub enum WellImage<'a> {
-    /// A file or a store, which is opened when its turn comes. An OME-Zarr image keeps its labels and tables.
+    /// A file or a store, opened when its well is written. An OME-Zarr image keeps its labels and tables.
     Path(Address),
-    /// Any pixels.
+    /// Any source of pixels.
     Pixels(Arc<dyn Source + 'a>),
 }
 
-/// The wells of a microscope's folder or of a stored plate, or any images by their wells.
+/// A plate to convert: a microscope's folder, an OME-Zarr plate, or images listed by well.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PlateSource<'a> {
     pub(crate) origin: String,
     pub(crate) kind: PlateOrigin,
-    /// That of a stored plate.
+    /// The NGFF version, if the source is an OME-Zarr plate.
     pub(crate) version: Option<Version>,
-    /// Without wells.
+    /// The plate's metadata, with an empty list of wells.
     pub(crate) layout: PlateLayout,
     pub(crate) extras: GroupExtras,
     pub(crate) wells: Vec<WellSource<'a>>,
-    /// All that a stored plate holds besides its images and tables.
+    /// Everything that an OME-Zarr plate holds besides its images and tables.
     pub(crate) others: Vec<Subtree>,
-    /// If a microscope's stacks differ in the distance of their planes: how.
+    /// A description of the mismatch, if the microscope's stacks differ in z spacing.
     pub(crate) unlike_spacing: Option<String>,
-    /// Whether a plate that was written here lists wells that it lacks, and all its wells are asked for.
+    /// Whether all wells are requested of a plate that zarramid wrote, and some listed wells are missing.
     pub(crate) has_lost_wells: bool,
     pub(crate) notices: Vec<String>,
 }
@@ -46,12 +46,13 @@ pub(crate) enum PlateOrigin {
     Listed,
 }
 
-/// What the group of a plate or a well has besides its entry and its members.
+/// The extra metadata and tables of a plate's or a well's group, which a copy keeps.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct GroupExtras {
     pub attributes: Attributes,
-    /// What it has among its NGFF metadata, and within its `well` entry, that means nothing to us.
+    /// Unknown keys in the NGFF metadata.
     pub ngff: Attributes,
+    /// Unknown keys in the `well` entry.
     pub entry: Attributes,
     pub tables: Option<Location>,
 }
@@ -78,22 +79,21 @@ impl<'a> PlateSource<'a> {
         layout: PlateLayout,
         wells: Vec<WellSource<'a>>,
     ) -> Self {
-        let (extras, others, notices) = Default::default();
         Self {
             origin,
             kind,
             version: None,
             layout,
-            extras,
+            extras: GroupExtras::default(),
             wells,
-            others,
+            others: Vec::new(),
             unlike_spacing: None,
             has_lost_wells: false,
-            notices,
+            notices: Vec::new(),
         }
     }
 
-    /// Any images, by their wells. The plate reaches from row A and column 01 to the furthest of them.
+    /// Makes a plate of images listed by well. It spans from A/01 to the last row and column in use.
     pub fn of_wells(given: impl IntoIterator<Item = (Well, Vec<WellImage<'a>>)>) -> Result<Self> {
         let (mut wells, mut size) = (Vec::<WellSource>::new(), (0, 0));
         for (well, images) in given {
@@ -109,13 +109,11 @@ impl<'a> PlateSource<'a> {
                 refuse!("the well {well} is named twice. Give it one list of all its images");
             }
             let content = |(number, image)| {
-                Ok((
-                    WellMember::numbered(number),
-                    match image {
-                        WellImage::Path(path) => WellContent::Path(Location::new(&path)?),
-                        WellImage::Pixels(source) => WellContent::Pixels(source),
-                    },
-                ))
+                let content = match image {
+                    WellImage::Path(path) => WellContent::Path(Location::new(&path)?),
+                    WellImage::Pixels(source) => WellContent::Pixels(source),
+                };
+                Ok((WellMember::numbered(number), content))
             };
             let images = images.into_iter().enumerate().map(content).collect::<Result<_>>()?;
             wells.push(WellSource { well: Well::at(row, column), extras: GroupExtras::default(), images });
@@ -129,26 +127,26 @@ impl<'a> PlateSource<'a> {
         Ok(Self::new("the source".into(), PlateOrigin::Listed, PlateLayout::of_size(size.0, size.1), wells))
     }
 
-    /// Only these of its wells. Their shape is still that of all.
+    /// Keeps only `wells`. Their images keep the shape that was worked out for the whole plate.
     pub fn only(mut self, wells: &[Well]) -> Result<Self> {
         for well in Vec::from_iter(self.wells().filter(|well| !wells.contains(well)).map(Well::to_string)) {
             self.others.retain(|other| !Path::new(&other.to).starts_with(&well));
         }
         self.has_lost_wells = false;
         let picked = pick_wells(&mut self.wells, |source| &source.well, wells, &self.origin);
-        // Those may say why a well has no images.
+        // The notices may explain why a well has no images.
         picked
             .map_err(|error| self.notices.iter().fold(error, |error, notice| error.with_note(notice)))
             .map(|()| self)
     }
 
-    /// Its wells.
+    /// Returns the wells.
     pub fn wells(&self) -> impl Iterator<Item = &Well> {
         self.wells.iter().map(|source| &source.well)
     }
 
-    /// The well with this number on its own, for [`PlateJob::run_part`](crate::PlateJob::run_part).
-    /// It can be serialised unless it holds a [`WellImage::Pixels`].
+    /// Returns only the well at index `number`, for [`PlateJob::run_part`](crate::PlateJob::run_part).
+    /// The result can be serialised unless it holds a [`WellImage::Pixels`].
     pub fn part(&self, number: usize) -> Self {
         let part =
             Self::new(self.origin.clone(), self.kind, self.layout.clone(), vec![self.wells[number].clone()]);

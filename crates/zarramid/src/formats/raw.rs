@@ -4,13 +4,13 @@ use super::input_file::InputFile;
 use super::source::{Reader, Receiver, Source, SourceInfo};
 use crate::base::{Buffer, ByteOrder, DType, Dims, Error, Grid, Region, Result, View, volume};
 
-/// About how much a file's reader hands on at once: little enough to stay in cache.
+/// The approximate size of the pieces that a reader delivers: small enough to stay in cache.
 pub(super) const PIECE_BYTES: usize = 4 << 20;
 
-/// A stretch of a file that is long enough for the cost of a system call not to matter.
+/// The shortest contiguous read for which the cost of a system call is negligible.
 pub(super) const EFFICIENT_RUN_BYTES: usize = 8 << 10;
 
-/// Uncompressed pixels in C order, somewhere in a file.
+/// Uncompressed pixels in C order, at an offset in a file.
 pub(super) struct RawPixels<'a> {
     pub file: &'a InputFile,
     pub offset: u64,
@@ -20,7 +20,7 @@ pub(super) struct RawPixels<'a> {
 }
 
 impl RawPixels<'_> {
-    /// Hands on `region` in pieces of at most [`PIECE_BYTES`], reading no byte outside it.
+    /// Delivers `region` in pieces of at most [`PIECE_BYTES`], and reads no byte outside it.
     pub fn read(&self, region: &Region, buffer: &mut Buffer, receive: &mut Receiver) -> Result<()> {
         let mut room = PIECE_BYTES / self.dtype.size();
         let mut piece_shape = region.shape.clone();
@@ -36,14 +36,14 @@ impl RawPixels<'_> {
         Ok(())
     }
 
-    /// Reads `piece` with one call for each stretch of it that is contiguous in the file.
+    /// Reads `piece`, with one call for each contiguous run in the file.
     fn fill(&self, piece: &Region, bytes: &mut [u8]) -> Result<()> {
         let inner = (0..self.shape.len()).rfind(|&axis| piece.shape[axis] != self.shape[axis]).unwrap_or(0);
         let run = volume(&piece.shape[inner..]) * self.dtype.size();
-        let firsts: Dims =
+        let run_counts: Dims =
             (0..self.shape.len()).map(|axis| if axis < inner { piece.shape[axis] } else { 1 }).collect();
-        let whole = Region::whole(self.shape);
-        for (index, bytes) in Region::new(&piece.start, &firsts).indices().zip(bytes.chunks_exact_mut(run)) {
+        let (whole, run_starts) = (Region::whole(self.shape), Region::new(&piece.start, &run_counts));
+        for (index, bytes) in run_starts.indices().zip(bytes.chunks_exact_mut(run)) {
             self.file.read_at(self.offset + (whole.position(&index) * self.dtype.size()) as u64, bytes)?;
         }
         Ok(())
@@ -55,7 +55,7 @@ pub(super) struct RawSource {
     file: InputFile,
     offset: u64,
     order: ByteOrder,
-    /// A format adds what its header says, such as the description.
+    /// The format fills in what its header says, such as the description.
     pub info: SourceInfo,
 }
 
@@ -78,7 +78,7 @@ impl RawSource {
         let mut info = SourceInfo::new(file.to_string(), shape, dtype);
         info.files = vec![file.location.clone()];
         info.reader_memory = PIECE_BYTES.min(needed as usize);
-        // Short axes at the end make one run with those before them.
+        // If the last axes are short, an efficient run extends into the axes before them.
         let mut run = EFFICIENT_RUN_BYTES / dtype.size();
         for (efficient, &length) in info.efficient_read.iter_mut().zip(shape).rev() {
             *efficient = run;
@@ -95,15 +95,18 @@ impl Source for RawSource {
 
     fn reader(&self) -> Box<dyn Reader + '_> {
         let (shape, dtype) = (&self.info.shape, self.info.dtype);
-        Box::new((
-            RawPixels { file: &self.file, offset: self.offset, shape, dtype, order: self.order },
-            Buffer::default(),
-        ))
+        let pixels = RawPixels { file: &self.file, offset: self.offset, shape, dtype, order: self.order };
+        Box::new(RawReader { pixels, buffer: Buffer::default() })
     }
 }
 
-impl Reader for (RawPixels<'_>, Buffer) {
+struct RawReader<'a> {
+    pixels: RawPixels<'a>,
+    buffer: Buffer,
+}
+
+impl Reader for RawReader<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        self.0.read(region, &mut self.1, receive)
+        self.pixels.read(region, &mut self.buffer, receive)
     }
 }

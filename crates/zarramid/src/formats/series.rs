@@ -8,32 +8,32 @@ use crate::base::Result;
 use crate::storage::Location;
 use crate::zarr::{Attributes, NewTable, StoredImage, Subtree};
 
-/// One image of a dataset: its pixels, and whatever goes along with them.
+/// One image of a dataset, with its labels, tables and provenance.
 #[derive(Clone)]
 pub(crate) struct Series<'a> {
     pub source: SharedSource<'a>,
     pub labels: Vec<(String, SharedSource<'a>)>,
     pub tables: Vec<(String, NewTable)>,
-    /// If it is put together from fields now. A stored image has a table of them.
+    /// The fields, if the image is stitched as it is read. An OME-Zarr image has them in a table.
     pub fields: Option<Fields>,
-    /// What is known of its pixels, if its source can't say that.
+    /// History attributes to store with the image, such as the measurement that it came from.
     pub record: Attributes,
+    /// The OME-Zarr image that the pixels come from unchanged, if any.
     pub stored: Option<Arc<StoredImage>>,
-    /// What the group that it is a series of holds besides its images.
+    /// Everything but the images in the group that this series belongs to.
     pub surroundings: Vec<Subtree>,
-    /// Checks files that are opened only when they are read.
+    /// A check to run before writing, for files that aren't opened until they are read.
     pub check: Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
 }
 
 impl<'a> Series<'a> {
-    /// Any pixels, with all that belongs to them if they are those of an OME-Zarr image.
+    /// Like [`new`](Self::new), but links to the OME-Zarr image that `source` reads, if any.
     pub fn whole(source: Arc<dyn Source + 'a>) -> Self {
         let info = source.info();
-        Self { stored: info.stored.clone().filter(|_| !info.is_computed), ..Self::of(source) }
+        Self { stored: info.stored.clone().filter(|_| !info.is_computed), ..Self::new(source) }
     }
 
-    /// Any pixels, on their own.
-    pub fn of(source: SharedSource<'a>) -> Self {
+    pub fn new(source: SharedSource<'a>) -> Self {
         Self {
             source,
             labels: Vec::new(),
@@ -46,14 +46,14 @@ impl<'a> Series<'a> {
         }
     }
 
-    /// Adds a label image, in place of any of its own with that name.
+    /// Adds a label image, which replaces any stored one with that name.
     pub fn with_labels(mut self, name: impl Into<String>, source: impl Source + 'a) -> Self {
         self.labels.push((name.into(), Arc::new(source)));
         self
     }
 
-    /// Where it is, if it is an OME-Zarr image.
-    pub(crate) fn location(&self) -> Option<&Location> {
+    /// Returns the path, if this is an OME-Zarr image.
+    pub fn location(&self) -> Option<&Location> {
         self.stored.as_ref().map(|stored| &stored.node.location)
     }
 }

@@ -1,4 +1,4 @@
-//! Numpy's `.npy` files.
+//! NumPy's `.npy` files.
 
 use std::sync::Arc;
 
@@ -11,6 +11,9 @@ use super::source::{Source, Transposed};
 use crate::base::{DType, Error, Result};
 use crate::zarr::Description;
 
+const SIGNATURE: &[u8] = b"\x93NUMPY";
+const MAX_HEADER_BYTES: usize = 1 << 20;
+
 pub(crate) struct NpyFormat;
 
 impl Format for NpyFormat {
@@ -18,7 +21,7 @@ impl Format for NpyFormat {
         FormatInfo {
             name: "NumPy",
             extensions: &["npy"],
-            description: "Arrays that numpy.save has written",
+            description: "Arrays written by numpy.save",
             stacks: false,
         }
     }
@@ -36,18 +39,16 @@ impl Format for NpyFormat {
     }
 }
 
-const SIGNATURE: &[u8] = b"\x93NUMPY";
-const MAX_HEADER: usize = 1 << 20;
-
-/// The pixels with their axes in the stored order, and whether the array has them in reverse.
+/// Returns the pixels in the file's axis order, and whether that is Fortran order (the axes reversed).
 fn open_npy(file: InputFile) -> Result<(RawSource, bool)> {
     let mut start = [0; 12];
     file.read_at(0, &mut start)?;
+    // The header's length has two bytes in version 1, and four in later versions.
     let (at, len) = match start {
         [.., 1, _, a, b, _, _] => (10, u16::from_le_bytes([a, b]).into()),
         [.., a, b, c, d] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
     };
-    let mut header = vec![0; len.min(MAX_HEADER)];
+    let mut header = vec![0; len.min(MAX_HEADER_BYTES)];
     file.read_at(at, &mut header)?;
     let header = String::from_utf8_lossy(&header);
     let (typestr, is_fortran, mut shape) =
@@ -56,11 +57,10 @@ fn open_npy(file: InputFile) -> Result<(RawSource, bool)> {
     if is_fortran {
         shape.reverse();
     }
-
     Ok((RawSource::new(file, at + len as u64, &shape, dtype, order)?, is_fortran))
 }
 
-/// The type string, whether it is in Fortran order, and the shape, from the header's Python dict.
+/// Parses the header's Python dict into the type string, the Fortran-order flag and the shape.
 fn parse_header(header: &str) -> Option<(&str, bool, Vec<usize>)> {
     let value = |key: &str| Some(header.split_once(key)?.1.split_once(':')?.1.trim_start());
     let typestr = match value("descr")? {

@@ -1,4 +1,4 @@
-//! PNG files.
+//! Reads PNG files as sources, and writes thumbnails.
 
 mod read;
 mod write;

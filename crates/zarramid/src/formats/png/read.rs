@@ -1,4 +1,4 @@
-//! PNG files. Stored values are kept: a palette's indices stay indices, and few bits stay small numbers.
+//! Reads PNG files. Stored values are kept: palettes aren't applied, and low bit depths aren't scaled.
 
 use std::io::Cursor;
 
@@ -33,9 +33,9 @@ impl Format for PngFormat {
 }
 
 const SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
-/// The signature and the first chunk, which has the size and the type.
+/// The size of the signature and the IHDR chunk, which has the shape and the type.
 const HEADER_BYTES: u64 = 33;
-/// The most that Deflate makes of one byte.
+/// Deflate's highest compression ratio.
 const MAX_RATIO: u64 = 1032;
 
 struct Png {
@@ -46,7 +46,7 @@ struct Png {
 }
 
 impl Png {
-    pub fn new(file: InputFile) -> Result<Self> {
+    fn new(file: InputFile) -> Result<Self> {
         let mut header = [0; HEADER_BYTES as usize];
         file.read_at(0, &mut header)?;
         let mut decoder = png::Decoder::new(Cursor::new(header));
@@ -112,7 +112,7 @@ impl Png {
     }
 }
 
-/// An animation says how many it has before its first pixels.
+/// Returns the frame count from an animation's acTL chunk, which precedes the pixels, or else 1.
 fn count_frames(file: &InputFile) -> Result<u32> {
     let (mut at, mut chunk) = (HEADER_BYTES, [0; 12]);
     while at + 12 <= file.len {
@@ -148,11 +148,12 @@ struct PngReader<'a> {
 
 impl Reader for PngReader<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        let (SourceInfo { shape, dtype, .. }, mut fresh) = (&self.png.info, Buffer::default());
+        let mut decoded = Buffer::default();
         if self.pixels.is_none() {
-            self.png.decode(&mut fresh)?;
+            self.png.decode(&mut decoded)?;
         }
-        let whole = View::dense(self.pixels.get_or_insert(fresh), *dtype, shape);
+        let SourceInfo { shape, dtype, .. } = &self.png.info;
+        let whole = View::dense(self.pixels.get_or_insert(decoded), *dtype, shape);
         receive(region, &whole.with_byte_order(ByteOrder::Big).part(region))
     }
 }

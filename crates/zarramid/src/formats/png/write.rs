@@ -1,4 +1,4 @@
-//! Storing a small colour picture.
+//! Writes RGB thumbnails as PNG.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -7,7 +7,7 @@ use crate::base::{Error, ErrorKind, Result, refuse};
 use crate::formats::input::has_extension;
 use crate::storage::Location;
 
-/// Pixels of red, green and blue, as a file that any program shows.
+/// An RGB picture, encoded as a PNG file.
 pub(crate) struct PictureFile(Vec<u8>);
 
 impl PictureFile {
@@ -16,11 +16,10 @@ impl PictureFile {
         let mut encoder = png::Encoder::new(&mut file, width as u32, height as u32);
         encoder.set_color(png::ColorType::Rgb);
         let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(rgb));
-        written.expect("a picture has pixels, and memory takes any bytes");
+        written.expect("the picture is not empty, and writing to a Vec can't fail");
         Self(file)
     }
 
-    /// The URL that embeds it in a web page.
     pub fn data_url(&self) -> String {
         format!("data:image/png;base64,{}", BASE64_STANDARD.encode(&self.0))
     }

@@ -1,9 +1,9 @@
-//! Holding a source that isn't ours to what it says of itself.
+//! Reads that check a source's pieces against its `SourceInfo`, since users can implement `Source`.
 
 use super::traits::{Reader, Receiver, SourceInfo};
 use crate::base::{Buffer, Error, Region, Result, View, ViewMut};
 
-/// Reads `region`, and refuses pieces that don't make it up.
+/// Reads `region`, and fails unless the pieces have the right type, lie within it and add up to its size.
 pub(crate) fn read_checked(
     reader: &mut dyn Reader,
     info: &SourceInfo,
@@ -41,7 +41,6 @@ pub(crate) fn contract_error(info: &SourceInfo, delivered: String) -> Error {
     ))
 }
 
-/// Reads `region` whole into `buffer`.
 pub(crate) fn read_region<'b>(
     reader: &mut dyn Reader,
     source: &SourceInfo,

@@ -6,14 +6,14 @@ use crate::zarr::Description;
 
 const CACHE_LINE: usize = 64;
 
-/// A source over borrowed pixels. The engine reads them where they lie, and never copies them whole.
+/// A source over borrowed pixels. The engine reads them in place, and never copies the whole array.
 pub struct InMemory<'a> {
     view: View<'a>,
     info: SourceInfo,
 }
 
 impl<'a> InMemory<'a> {
-    /// A source without metadata.
+    /// Makes a source without metadata.
     pub fn new(view: View<'a>) -> Self {
         let mut info = SourceInfo::new("the array", view.shape(), view.dtype());
         if let Some(axis) = view.fastest_axis() {
@@ -22,7 +22,7 @@ impl<'a> InMemory<'a> {
         Self { view, info }
     }
 
-    /// Gives the pixels axes, coordinates or channels.
+    /// Sets the axes, coordinates and channels.
     pub fn described(mut self, description: Description) -> Self {
         self.info.description = description;
         self

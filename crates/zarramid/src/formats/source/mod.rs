@@ -1,4 +1,7 @@
-//! Where pixels come from. A [`Source`] describes an array, and its [`Reader`]s hand it out in pieces.
+//! A [`Source`] describes an array, and its [`Reader`]s deliver the pixels in pieces.
+//!
+//! `traits` defines both, and `contract` has reads that check what a reader delivers. [`InMemory`] and
+//! [`Transposed`] are sources that belong to no format.
 
 mod contract;
 mod memory;

@@ -1,4 +1,4 @@
-//! The [`Source`] and [`Reader`] traits, and what a source says about itself.
+//! The [`Source`] and [`Reader`] traits, and [`SourceInfo`].
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -9,18 +9,18 @@ use crate::zarr::{Axis, Description, StoredArray, StoredImage};
 
 /// An array that can be read piece by piece, from several threads.
 pub trait Source: Send + Sync {
-    /// Its shape, type, layout and metadata.
+    /// Returns the shape, type, layout and metadata.
     fn info(&self) -> &SourceInfo;
 
-    /// A reader for one thread, which keeps its buffers from one read to the next.
+    /// Returns a reader for one thread, which reuses its buffers between reads.
     fn reader(&self) -> Box<dyn Reader + '_>;
 
-    /// False once it has been replaced or removed. What was read from it since can't be trusted.
+    /// Returns false once the source has been replaced or removed. Reads since then can't be trusted.
     fn is_current(&self) -> bool {
         true
     }
 
-    /// If most of it is known to be its [`fill_value`](SourceInfo::fill_value): regions that hold all the rest.
+    /// For a sparse source, returns regions outside which every pixel is [`SourceInfo::fill_value`].
     fn occupied(&self) -> Option<Vec<Region>> {
         None
     }
@@ -28,11 +28,11 @@ pub trait Source: Send + Sync {
 
 /// Fails unless `source` [is current](Source::is_current).
 pub(crate) fn check_current(source: &dyn Source) -> Result<()> {
+    if source.is_current() {
+        return Ok(());
+    }
     let problem = "it was replaced or removed after it was opened. Open it again";
-    source
-        .is_current()
-        .then_some(())
-        .ok_or_else(|| Error::new(ErrorKind::Io, problem).at(&source.info().origin))
+    Err(Error::new(ErrorKind::Io, problem).at(&source.info().origin))
 }
 
 /// References and smart pointers to a source are sources.
@@ -54,12 +54,12 @@ impl<P: Deref<Target: Source> + Send + Sync> Source for P {
     }
 }
 
-/// Takes a piece of an array: where it lies in the whole, and its pixels.
+/// A callback that takes one piece of an array: its region in the whole, and its pixels.
 pub type Receiver<'a> = dyn FnMut(&Region, &View) -> Result<()> + 'a;
 
 /// One thread's access to a [`Source`].
 pub trait Reader {
-    /// Hands `region` to `receive` in pieces that cover it exactly once, in any order.
+    /// Passes `region` to `receive` in pieces that cover it exactly once, in any order.
     ///
     /// The reader picks the pieces, so it can lend pixels just as it decodes them, and need
     /// never hold a large region whole. `region` is in bounds and not empty.
@@ -70,63 +70,63 @@ pub trait Reader {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct SourceInfo {
-    /// What to call the source in messages; a file's path.
+    /// The source's name in messages, such as a file's path.
     pub origin: String,
-    /// The files, or folders of files, that hold its pixels. A write is not resumed if they have changed.
+    /// The files or folders that hold the pixels. A write is not resumed if they have changed.
     pub(crate) files: Vec<Location>,
-    /// Whether reading it runs someone's code, so that its pixels depend on more than those files, and may cost much.
+    /// Whether reading runs user code, so that it may be slow, and may depend on more than the files.
     pub is_computed: bool,
-    /// Which image of those files it is.
+    /// The number of this image among the series of its files.
     pub series: usize,
     /// The length on each axis.
     pub shape: Vec<usize>,
     /// The pixel type.
     pub dtype: DType,
-    /// The shape of the blocks in which it is stored or computed. The engine's reads never cut
-    /// through one, so each is decoded once. All ones if any region is cheap to read.
+    /// The shape of the blocks in which the source is stored or computed. The engine's reads never cut
+    /// through a block, so each is decoded once. All ones if any region is cheap to read.
     pub block: Vec<usize>,
-    /// If its blocks aren't a grid: reads that don't overlap. Each is a few regions, which one reader is
-    /// asked for in a row. What they leave out is read in any parts.
+    /// Non-overlapping reads, for a source whose blocks aren't a grid. Each read is a few regions, which
+    /// one reader gets in a row. Pixels outside these regions may be read in any pieces.
     pub reads: Option<Arc<[Vec<Region>]>>,
     /// The smallest shape that is read at full speed. Reads grow to it if memory allows.
     pub efficient_read: Vec<usize>,
-    /// Whether a reader holds all of a read at once, so that reads are better kept small.
+    /// Whether a reader holds a whole read in memory, so that reads should be kept small.
     pub reads_whole: bool,
     /// The most memory that one reader holds, in bytes.
     pub reader_memory: usize,
-    /// The value of pixels that aren't stored, if it has one.
+    /// The value of pixels that aren't stored.
     pub fill_value: Option<Scalar>,
-    /// Its axes, coordinates and channels, as far as it knows them.
+    /// The axes, coordinates and channels, as far as they are known.
     pub description: Description,
-    /// What a plain array calls its dimensions, whether or not those are an image's axes.
+    /// The dimension names of a plain array, which need not be image axes.
     pub dimension_names: Option<Vec<String>>,
     /// Whether `description.axes` is only a guess, which users should be told about.
     pub axes_are_guessed: bool,
-    /// Anything else that users should be told, such as metadata that had to be left out.
+    /// Other notices for users, such as metadata that had to be left out.
     pub notices: Vec<String>,
-    /// Whether it holds only the fill value of what it is written to, so that nothing has to be read.
+    /// Whether every pixel is the destination's fill value, so that nothing has to be read.
     pub(crate) is_blank: bool,
-    /// Whether it is a stored label image that goes along with its image, and so fits it whatever its shape.
+    /// Whether this is a stored label image that is copied with its image, and so may have any shape.
     pub(crate) is_carried: bool,
-    /// Whether such labels have coordinates that don't follow from their image's.
+    /// Whether such a label image has its own coordinates, which don't follow from its image's.
     pub(crate) lies_apart: bool,
-    /// Axes of length 1 that its file has a scale for, though it lacks them.
+    /// Axes of length 1 that were left out of `shape`, but have a scale in the file.
     pub(crate) dropped_axes: Vec<Axis>,
-    /// Whether it is label ids made from floats, any of which may turn out to be no id.
+    /// Whether the pixels are label ids converted from floats, so that a read may fail on an invalid id.
     pub(crate) is_converted: bool,
-    /// The Zarr array that its pixels are, or are computed from.
+    /// The Zarr array that the pixels are read or computed from.
     pub(crate) array: Option<Arc<StoredArray>>,
-    /// The OME-Zarr image that its pixels are, or are computed from.
+    /// The OME-Zarr image that the pixels are read or computed from.
     pub(crate) stored: Option<Arc<StoredImage>>,
 }
 
 impl SourceInfo {
-    /// Whether its files being unchanged shows that its pixels are.
+    /// Returns true if unchanged files imply unchanged pixels.
     pub(crate) fn is_fixed_by_files(&self) -> bool {
         !self.files.is_empty() && !self.is_computed
     }
 
-    /// How many threads read it at full speed.
+    /// Returns the number of threads needed to read the source at full speed.
     pub(crate) fn reading_threads(&self) -> usize {
         self.files
             .first()
@@ -134,7 +134,7 @@ impl SourceInfo {
             .map_or_else(default_threads, |file| default_threads().max(file.capabilities().concurrency))
     }
 
-    /// An array with cheap random access and no metadata.
+    /// Describes an array with cheap random access and no metadata.
     pub fn new(origin: impl Into<String>, shape: &[usize], dtype: DType) -> Self {
         Self {
             origin: origin.into(),

@@ -1,10 +1,10 @@
-//! A source with its axes in another order. No pixel is moved: only views are turned.
+//! A source with its axes reordered. Only strides change, so no pixel is copied.
 
 use super::traits::{Reader, Receiver, Source, SourceInfo};
 use crate::base::{Dims, Region, Result};
 use crate::zarr::{AxisName, Description};
 
-/// The order in which axes are stored: t, c, then space as it comes.
+/// Returns the permutation into storage order: t, c, then the spatial axes in their given order.
 pub(crate) fn stored_order(names: &[AxisName]) -> Dims {
     let mut order: Dims = (0..names.len()).collect();
     order.sort_by_key(|&axis| names[axis].min(AxisName::Z));
@@ -13,13 +13,13 @@ pub(crate) fn stored_order(names: &[AxisName]) -> Dims {
 
 pub(crate) struct Transposed<S> {
     inner: S,
-    /// For each axis, the inner source's; `None` for a new one of length 1.
+    /// The inner axis for each axis, or `None` for a new axis of length 1.
     origins: Vec<Option<usize>>,
     info: SourceInfo,
 }
 
 impl<S: Source> Transposed<S> {
-    /// Inner axes that `origins` leaves out must have length 1. `description` is that of the result.
+    /// Inner axes that `origins` leaves out must have length 1. `description` describes the result.
     pub fn new(inner: S, origins: impl IntoIterator<Item = Option<usize>>, description: Description) -> Self {
         let origins = Vec::from_iter(origins);
         let pick =
@@ -32,7 +32,7 @@ impl<S: Source> Transposed<S> {
             reads: from.reads.as_ref().map(|reads| {
                 reads
                     .iter()
-                    .map(|regions| regions.iter().map(|region| turned(region, &origins)).collect())
+                    .map(|regions| regions.iter().map(|region| transpose(region, &origins)).collect())
                     .collect()
             }),
             description,
@@ -42,7 +42,7 @@ impl<S: Source> Transposed<S> {
     }
 }
 
-/// `source` without its axes of length 1, if that leaves one plane.
+/// Drops the axes of length 1 from `source`. Returns `None` unless that leaves one plane.
 pub(crate) fn as_plane<S: Source>(source: S) -> Option<Transposed<S>> {
     let shape = &source.info().shape;
     let axes =
@@ -50,8 +50,8 @@ pub(crate) fn as_plane<S: Source>(source: S) -> Option<Transposed<S>> {
     (axes.len() == 2 && !shape.contains(&0)).then(|| Transposed::new(source, axes, Description::default()))
 }
 
-/// A region of the inner source, on the axes that have these `origins`.
-fn turned(region: &Region, origins: &[Option<usize>]) -> Region {
+/// Maps a region of the inner source to the reordered axes.
+fn transpose(region: &Region, origins: &[Option<usize>]) -> Region {
     let range = |axis: usize| region.start[axis]..region.start[axis] + region.shape[axis];
     origins.iter().map(|origin| origin.map_or(0..1, range)).collect()
 }
@@ -66,17 +66,15 @@ impl<S: Source> Source for Transposed<S> {
     }
 
     fn occupied(&self) -> Option<Vec<Region>> {
-        Some(self.inner.occupied()?.iter().map(|region| turned(region, &self.origins)).collect())
+        Some(self.inner.occupied()?.iter().map(|region| transpose(region, &self.origins)).collect())
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {
         let inner_rank = self.inner.info().shape.len();
-        match self.origins.iter().copied().eq((0..inner_rank).map(Some)) {
-            true => self.inner.reader(),
-            false => {
-                Box::new(TransposedReader { inner: self.inner.reader(), inner_rank, origins: &self.origins })
-            }
+        if self.origins.iter().copied().eq((0..inner_rank).map(Some)) {
+            return self.inner.reader();
         }
+        Box::new(TransposedReader { inner: self.inner.reader(), inner_rank, origins: &self.origins })
     }
 }
 

@@ -1,4 +1,4 @@
-//! A grid of files as one source. Each is opened when it is read.
+//! A grid of files as one source. Files are reopened as they are read.
 
 use std::sync::Arc;
 
@@ -14,48 +14,48 @@ use crate::formats::tiles::{TiledSource, Tiles};
 use crate::storage::Location;
 use crate::zarr::{Axis, AxisName, Channel, Description};
 
+/// How many files are kept open, unless there are more threads than that.
 const KEPT_OPEN: usize = 8;
 
 pub(super) struct Stack {
-    /// The grid of files. Its axes come first, and a file's own follow.
+    /// The grid of files. Its axes come before the axes within a file.
     grid: Region,
     files: Vec<Location>,
     /// The shape and the type of each file.
     shape: Vec<usize>,
     dtype: DType,
     formats: Formats,
-    /// By their numbers, the latest first.
+    /// The open files with their numbers, most recent first.
     recent: Mutex<Vec<(usize, Arc<dyn Source>)>>,
 }
 
 impl Stack {
-    /// Checks that all files are alike. Coordinates are those of the first.
+    /// Checks that all files have the same shape and type. Coordinates come from the first file.
     pub fn open(
         origin: &Location,
-        mut lattice: FileGrid,
+        mut grid: FileGrid,
         name: Option<String>,
         series: usize,
         formats: Formats,
     ) -> Result<TiledSource<Self>> {
-        lattice.axes.retain(|(_, labels)| labels.len() > 1);
-        let FileGrid { axes, files, mut notices } = lattice;
-        let model = member(&files[0], formats)?.info().clone();
+        grid.axes.retain(|(_, labels)| labels.len() > 1);
+        let FileGrid { axes, files, mut notices } = grid;
+        let model = open_member(&files[0], formats)?.info().clone();
         let (mut block, mut reader_memory, mut channels) = (model.block.clone(), 0, Vec::new());
-        let look = |file: &Location| {
-            let source = open(file, &model.shape, model.dtype, formats)?;
+        let inspect = |file: &Location| {
+            interrupt::check()?;
+            let source = open_checked(file, &model.shape, model.dtype, formats)?;
             let SourceInfo { block, reader_memory, description, .. } = source.info();
             Ok((block.clone(), *reader_memory, description.channels.first().cloned()))
         };
-        for (own_block, own_memory, channel) in
-            origin.each(&files, |file| interrupt::check().and_then(|()| look(file)))?
-        {
+        for (file_block, file_memory, channel) in origin.each(&files, inspect)? {
             block = block
                 .iter()
-                .zip(&own_block)
+                .zip(&file_block)
                 .zip(&model.shape)
                 .map(|((&a, &b), &len)| lcm(a, b).min(len))
                 .collect();
-            reader_memory = own_memory.max(reader_memory);
+            reader_memory = file_memory.max(reader_memory);
             channels.push(channel.unwrap_or_default());
         }
 
@@ -67,9 +67,9 @@ impl Stack {
             let channel = |(at, label): (usize, &String)| {
                 let mut index = Dims::from_elem(0, axes.len());
                 index[axis] = at;
-                let own = channels[grid.position(&index)].clone();
+                let stored = channels[grid.position(&index)].clone();
                 let is_name = !label.bytes().all(|byte| byte.is_ascii_digit());
-                Channel { name: is_name.then(|| label.clone()).or(own.name), ..own }
+                Channel { name: is_name.then(|| label.clone()).or(stored.name), ..stored }
             };
             description.channels = axes[axis].1.iter().enumerate().map(channel).collect();
         }
@@ -92,51 +92,54 @@ impl Stack {
     }
 }
 
-/// The axes for `keys` and then those of a file like `model`, and whether any is a guess.
+/// Returns the axes for `keys` followed by those of `model`, and whether any name is a guess.
 fn name_axes(origin: &Location, keys: &[NameField], model: &SourceInfo) -> Result<(Vec<Axis>, bool)> {
     let scaled =
         |name| model.dropped_axes.iter().find(|axis| axis.name == name).cloned().unwrap_or(Axis::from(name));
     let named = |key: &NameField| if let NameField::Axis(name) = key { Some(scaled(*name)) } else { None };
     let known = |axis: &Axis| (!model.axes_are_guessed || axis.name != AxisName::Z).then(|| axis.clone());
     let mut axes = Vec::from_iter(keys.iter().map(named).chain(model.description.axes.iter().map(known)));
-    let (is_guess, mut taken) =
-        (axes.contains(&None), Vec::from_iter(axes.iter().flatten().map(|axis| axis.name)));
-    // The fastest axis that is unknown is most likely z.
+    let is_guess = axes.contains(&None);
+    let mut taken = Vec::from_iter(axes.iter().flatten().map(|axis| axis.name));
+    // The fastest unknown axis is most likely z.
     for axis in axes.iter_mut().rev().filter(|axis| axis.is_none()) {
         let free = [AxisName::Z, AxisName::T, AxisName::C].into_iter().find(|name| !taken.contains(name));
         taken.push(free.unwrap_or(AxisName::Z));
         *axis = free.map(scaled);
     }
-    if model.description.axes.is_empty() || (1..taken.len()).any(|at| taken[..at].contains(&taken[at])) {
+    let has_duplicate = (1..taken.len()).any(|at| taken[..at].contains(&taken[at]));
+    if model.description.axes.is_empty() || has_duplicate {
         refuse!(
             origin,
-            "each of its files has the axes {:?}, so they can't be stacked along one of those. Give a \
-             pattern with another of {{t}}, {{c}}, {{z}} and {{s}} (series)",
+            "each file already has the axes {:?}, so the files can't be stacked along any of them. \
+             Give a pattern that uses another of {{t}}, {{c}}, {{z}} and {{s}} (series)",
             AxisName::spell(model.description.axis_names())
         );
     }
     Ok((axes.into_iter().flatten().collect(), is_guess))
 }
 
-fn member(file: &Location, formats: Formats) -> Result<Arc<dyn Source>> {
+/// Opens a file that must hold one whole image.
+fn open_member(file: &Location, formats: Formats) -> Result<Arc<dyn Source>> {
     let mut all = OpenRequest { series: SeriesChoice::All, formats }.open_file(file)?;
     let source = all.swap_remove(0).source;
     let problem = match (all.len(), source.info().files.len()) {
         (0, 1) => return Ok(source),
-        (0, _) => "it belongs to a set of files, and others here don't",
-        _ => "it holds several series, so it is no part of a stack",
+        (0, _) => "it is part of a multi-file image that doesn't include all the other files",
+        _ => "it holds several series, so it can't be part of a stack",
     };
     Err(Error::format(file, format_args!("{problem}. Convert it on its own")))
 }
 
-/// Opens a file, which must have this shape and type.
-fn open(file: &Location, shape: &[usize], dtype: DType, formats: Formats) -> Result<Arc<dyn Source>> {
-    let source = member(file, formats)?;
-    let own = source.info();
-    if (&*own.shape, own.dtype) != (shape, dtype) {
+/// Like [`open_member`], but also checks the shape and type.
+fn open_checked(file: &Location, shape: &[usize], dtype: DType, formats: Formats) -> Result<Arc<dyn Source>> {
+    let source = open_member(file, formats)?;
+    let info = source.info();
+    if (&*info.shape, info.dtype) != (shape, dtype) {
         let problem = format!(
-            "it has {:?} pixels of {}, but the first file has {shape:?} of {dtype}. Move it away, or give a glob without it",
-            own.shape, own.dtype
+            "it has {:?} pixels of {}, but the first file has {shape:?} of {dtype}. \
+             Move it away, or give a glob without it",
+            info.shape, info.dtype
         );
         return Err(Error::format(file, problem));
     }
@@ -144,16 +147,15 @@ fn open(file: &Location, shape: &[usize], dtype: DType, formats: Formats) -> Res
 }
 
 impl Stack {
-    /// The file with this number. The last few stay open, since opening one walks all its pages.
-    fn opened(&self, number: usize) -> Result<Arc<dyn Source>> {
-        if let Some((_, source)) = self.recent.lock().iter().find(|(held, _)| *held == number) {
+    /// Opens a file by its number. Recent files stay open, since opening one walks all its pages.
+    fn open_cached(&self, number: usize) -> Result<Arc<dyn Source>> {
+        if let Some((_, source)) = self.recent.lock().iter().find(|(cached, _)| *cached == number) {
             return Ok(source.clone());
         }
-        let source = open(&self.files[number], &self.shape, self.dtype, self.formats)?;
+        let source = open_checked(&self.files[number], &self.shape, self.dtype, self.formats)?;
+        let threads = rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads());
         let mut recent = self.recent.lock();
-        recent.truncate(
-            KEPT_OPEN.max(rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads())) - 1,
-        );
+        recent.truncate(KEPT_OPEN.max(threads) - 1);
         recent.insert(0, (number, source.clone()));
         Ok(source)
     }
@@ -169,6 +171,6 @@ impl Tiles for Stack {
     }
 
     fn reader(&self) -> impl FnMut(usize, &Region, &mut Receiver) -> Result<()> {
-        |number, part, receive| self.opened(number)?.reader().read(part, receive)
+        |number, part, receive| self.open_cached(number)?.reader().read(part, receive)
     }
 }

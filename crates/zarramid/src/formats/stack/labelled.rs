@@ -1,4 +1,4 @@
-//! Files with the labels that their names give them.
+//! Files with the labels in their names: the parts, such as `003` or `DAPI`, that tell them apart.
 
 use crate::storage::{Location, is_ignored};
 use crate::zarr::AxisName;
@@ -8,18 +8,18 @@ use crate::zarr::AxisName;
 pub(super) enum NameField {
     Series,
     Axis(AxisName),
-    /// An order, along an axis that has to be guessed.
+    /// A number that orders the files along an axis whose name has to be guessed.
     Unnamed,
 }
 
-/// Files, each with a label for each key.
+/// Files, each with one label for each of `keys`.
 pub(super) struct LabelledFiles {
     pub(super) keys: Vec<NameField>,
     pub(super) files: Vec<(Location, Vec<String>)>,
     pub(super) notices: Vec<String>,
 }
 
-/// What a folder or a glob doesn't take in.
+/// Checks whether folders and globs skip a file with this name.
 pub(super) fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || is_ignored(name)
 }

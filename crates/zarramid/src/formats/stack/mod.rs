@@ -1,7 +1,7 @@
-//! Pictures in files of their own that make up one image: a folder, a glob, or a pattern with `{z}` and the like.
+//! Many files that make up one image, given as a folder, a glob, or a pattern such as `img_z{z}.tif`.
 //!
-//! A [`pattern`] or the [`names`] themselves give each file its labels, [`lattice`] checks that those fill
-//! a grid, and the [`stack`] reads them.
+//! `open` finds the files, and a `pattern` or their `names` give each file its labels. `file_grid` checks
+//! that the labels fill a grid, and `files` reads that grid as one source.
 
 mod file_grid;
 mod files;

@@ -1,4 +1,4 @@
-//! What the names of files say of their order, when there is no pattern to tell.
+//! Infers the axes of a stack from its file names, when the user gives no pattern.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -10,18 +10,18 @@ use crate::base::{Result, refuse};
 use crate::storage::Location;
 use crate::zarr::AxisName;
 
-/// Schemes whose numbers don't explain themselves: Micro-Manager 1.4, Opera and Operetta, and MetaMorph.
-const KNOWN: [&str; 5] = [
+/// Naming schemes that can't be inferred: Micro-Manager 1.4, Opera and Operetta, and MetaMorph.
+const KNOWN_PATTERNS: [&str; 5] = [
     "img_{t:09d}_{c}_{z:03d}.tif",
     "{s}p{z}-ch{c}sk{t}fk1fl1.tif",
     "*_w{c}_s{s}_t{t}.tif",
     "*_w{c}_s{s}.tif",
     "*_w{c}_t{t}.tif",
 ];
-const LEGEND: &str =
-    "{t}, {c} or {z} for what tells the planes apart, {s} for positions, and * for whatever else differs";
+const PATTERN_HELP: &str =
+    "{t}, {c} or {z} for time, channel or plane, {s} for positions, and * for anything else that differs";
 
-/// What a number stands for, going by the word before it. Some words count only if it is one of `several`.
+/// Guesses a number's meaning from the word before it. Ambiguous words count only if `several` numbers vary.
 fn key_after(text: &str, several: bool) -> Option<NameField> {
     let word = text.trim_end_matches(['_', '-', ' ', '=']).rsplit(|c: char| !c.is_alphabetic()).next()?;
     Some(match word.to_lowercase().as_str() {
@@ -40,10 +40,10 @@ pub(super) fn label(origin: &Location, files: &[Location]) -> Result<LabelledFil
     let notice = |pattern: &str| {
         format!("{origin}: its files are read as {pattern:?}. If that is wrong, give a pattern")
     };
-    let (mut labelled, pattern) = by_numbers(origin, files).or_else(|refusal| {
+    let (mut labelled, pattern) = label_by_numbers(origin, files).or_else(|error| {
         let is_one_folder = files.iter().all(|file| file.path().parent() == files[0].path().parent());
         let known = |&pattern: &&str| Some((pattern::label_all(pattern, files)?, pattern.into()));
-        KNOWN.iter().filter(|_| is_one_folder).find_map(known).ok_or(refusal)
+        KNOWN_PATTERNS.iter().filter(|_| is_one_folder).find_map(known).ok_or(error)
     })?;
     if labelled.keys.iter().any(|key| ![NameField::Unnamed, NameField::Axis(AxisName::Z)].contains(key)) {
         labelled.notices.push(notice(&pattern));
@@ -51,8 +51,8 @@ pub(super) fn label(origin: &Location, files: &[Location]) -> Result<LabelledFil
     Ok(labelled)
 }
 
-/// The same if they differ only in numbers, or in all else; and the pattern that this comes to.
-fn by_numbers(origin: &Location, files: &[Location]) -> Result<(LabelledFiles, String)> {
+/// Labels files whose names differ only in numbers, or all differ in text. Also returns their pattern.
+fn label_by_numbers(origin: &Location, files: &[Location]) -> Result<(LabelledFiles, String)> {
     let top =
         files[0].path().ancestors().skip(1).find(|top| files.iter().all(|file| file.path().starts_with(top)));
     let within = |file: &Location| {
@@ -77,27 +77,27 @@ fn by_numbers(origin: &Location, files: &[Location]) -> Result<(LabelledFiles, S
         refuse!(
             origin,
             "its files are named in several ways, such as {:?} and {:?}. Give a glob for one kind, or \
-             such a name as a pattern, with {LEGEND}",
+             such a name as a pattern, with {PATTERN_HELP}",
             within(&files[0]),
             within(&files[other])
         );
     }
 
-    let count = |fields: &[usize]| {
+    let count_distinct = |fields: &[usize]| {
         let value = |all: &Vec<&str>| Vec::from_iter(fields.iter().map(|&field| Number::parse(all[field])));
         HashSet::<_>::from_iter(numbers.iter().map(value)).len()
     };
-    let varying = Vec::from_iter((0..numbers[0].len()).filter(|&field| count(&[field]) > 1));
+    let varying = Vec::from_iter((0..numbers[0].len()).filter(|&field| count_distinct(&[field]) > 1));
     let guess = |field: usize| key_after(texts[0][field], varying.len() > 1);
     let key = |field: usize| {
-        guess(field).filter(|&own| varying.iter().filter(|&&other| guess(other) == Some(own)).count() == 1)
+        guess(field).filter(|&key| varying.iter().filter(|&&other| guess(other) == Some(key)).count() == 1)
     };
     let mut fields = Vec::from_iter(varying.iter().copied().filter(|&field| key(field).is_some()));
-    // A running index or a time stamp adds nothing to numbers that have names, nor to another of its kind.
+    // Unnamed numbers, such as counters and time stamps, are redundant. Use one only if none has a name.
     if fields.is_empty() {
         fields.extend(varying.first());
     }
-    let is_clear = varying.len() <= 1 || count(&fields) == files.len();
+    let is_clear = varying.len() <= 1 || count_distinct(&fields) == files.len();
     let spelled = |(field, text): (usize, &&str)| match varying.contains(&field).then(|| key(field)) {
         Some(Some(NameField::Axis(name))) => format!("{text}{{{name}}}"),
         Some(Some(_)) => format!("{text}{{s}}"),
@@ -109,7 +109,8 @@ fn by_numbers(origin: &Location, files: &[Location]) -> Result<(LabelledFiles, S
     if !is_clear {
         refuse!(
             origin,
-            "the numbers in its files' names are unclear. Give a pattern like {pattern:?}, with {LEGEND}"
+            "the numbers in its files' names are unclear. \
+             Give a pattern like {pattern:?}, with {PATTERN_HELP}"
         );
     }
     let keys = fields.iter().map(|&field| key(field).unwrap_or(NameField::Unnamed)).collect();

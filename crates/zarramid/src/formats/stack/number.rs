@@ -1,25 +1,25 @@
-//! The numbers in names, and the order that people expect of them.
+//! Numbers in file names, and natural sort order.
 
 use std::cmp::Ordering;
 
-/// Of any length, so that no time stamp is rounded.
+/// A decimal number of any length, so that time stamps aren't rounded.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Number {
     is_negative: bool,
-    /// Without zeros in front, and at the end.
+    /// Without leading zeros.
     whole: String,
+    /// Without trailing zeros.
     fraction: String,
 }
 
 impl Number {
-    /// `None` unless `text` is digits, perhaps with a sign and a point.
+    /// Parses digits with an optional minus sign and decimal point.
     pub fn parse(text: &str) -> Option<Self> {
         let digits = text.strip_prefix('-').unwrap_or(text);
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, "0"));
-        [whole, fraction]
-            .iter()
-            .all(|part| !part.is_empty() && leading_digits(part) == part.len())
-            .then_some(())?;
+        if [whole, fraction].iter().any(|part| part.is_empty() || leading_digits(part) < part.len()) {
+            return None;
+        }
         let (whole, fraction) =
             (whole.trim_start_matches('0').to_owned(), fraction.trim_end_matches('0').to_owned());
         Some(Self {
@@ -33,7 +33,7 @@ impl Number {
         self.fraction.len()
     }
 
-    /// In units of its last place if it had that many `decimals`, unless that is too large.
+    /// Returns the number times 10 to the power of `decimals`, or `None` on overflow.
     pub fn scaled(&self, decimals: usize) -> Option<i64> {
         format!("{}0{}{:0<decimals$}", if self.is_negative { "-" } else { "" }, self.whole, self.fraction)
             .parse()
@@ -62,7 +62,7 @@ fn leading_digits(text: &str) -> usize {
     text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
-/// The texts of a name, with one number between each two. A `-` after a word is no sign: `z-1` comes before `z-2`.
+/// Splits a name into texts and the numbers between them. A `-` after a word, as in `z-1`, isn't a sign.
 pub(super) fn split(name: &str) -> (Vec<&str>, Vec<&str>) {
     let (mut texts, mut numbers, mut rest) = (Vec::new(), Vec::new(), name);
     while let Some(first) = rest.find(|c: char| c.is_ascii_digit()) {
@@ -84,8 +84,8 @@ pub(super) fn split(name: &str) -> (Vec<&str>, Vec<&str>) {
     (texts, numbers)
 }
 
-/// What sorts `z2` before `z10`. It is equal for `z2` and `Z02`.
-pub(super) fn natural(name: &str) -> Vec<(String, Option<Number>)> {
+/// Returns a sort key that puts `z2` before `z10`, and is equal for `z2` and `Z02`.
+pub(super) fn natural_key(name: &str) -> Vec<(String, Option<Number>)> {
     let (texts, numbers) = split(name);
     texts
         .into_iter()
@@ -114,7 +114,7 @@ mod tests {
             "a_-1.5",
             "a_1",
         ];
-        assert!(names.map(natural).is_sorted_by(|a, b| a < b));
-        assert_eq!(natural("z2_-0"), natural("Z002.0_0"));
+        assert!(names.map(natural_key).is_sorted_by(|a, b| a < b));
+        assert_eq!(natural_key("z2_-0"), natural_key("Z002.0_0"));
     }
 }

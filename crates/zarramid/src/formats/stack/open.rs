@@ -1,4 +1,4 @@
-//! Finding the files of a stack, and opening them.
+//! Finds the files of a stack, and opens them.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -6,7 +6,7 @@ use super::file_grid::FileGrid;
 use super::files::Stack;
 use super::labelled::{LabelledFiles, NameField, is_hidden};
 use super::names;
-use super::number::natural;
+use super::number::natural_key;
 use super::pattern::expand;
 use crate::base::{Error, ErrorKind, Result, refuse};
 use crate::formats::choice::{SeriesChoice, SeriesSummary, choose};
@@ -22,7 +22,8 @@ impl Format for StackFormat {
         FormatInfo {
             name: "stack of files",
             extensions: &[],
-            description: "A folder, a glob, or a pattern such as img_t{t}_z{z}.tif, with a file for each plane or stack",
+            description: "A folder, a glob, or a pattern such as img_t{t}_z{z}.tif, \
+                          with a file for each plane or stack",
             stacks: false,
         }
     }
@@ -33,19 +34,19 @@ impl Format for StackFormat {
 
     fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
         match &input {
-            Input::Several(paths) => listed(paths, request),
-            Input::Folder(folder, _) => unlabelled(
-                folder,
-                in_folder(folder, request.formats)?.ok_or_else(|| request.unsupported(&input))?,
-                request,
-            ),
-            _ => matching(input.location(), request),
+            Input::Several(paths) => open_listed(paths, request),
+            Input::Folder(folder, _) => {
+                let files =
+                    list_files(folder, request.formats)?.ok_or_else(|| request.unsupported(&input))?;
+                open_unlabelled(folder, files, request)
+            }
+            _ => open_pattern(input.location(), request),
         }
     }
 }
 
-/// The files in a folder that are of the first format with any; `None` if no format has any.
-fn in_folder(folder: &Location, formats: Formats) -> Result<Option<Vec<Location>>> {
+/// Lists the files in `folder` of the first stackable format that has any there.
+fn list_files(folder: &Location, formats: Formats) -> Result<Option<Vec<Location>>> {
     let names = folder.list()?;
     let files_of = |FormatInfo { extensions, .. }| {
         let fitting = names.iter().filter(|name| !is_hidden(name) && has_extension(name, extensions));
@@ -61,22 +62,24 @@ fn in_folder(folder: &Location, formats: Formats) -> Result<Option<Vec<Location>
         .find(|files| !files.is_empty()))
 }
 
-/// The files that fit a glob or a pattern.
-fn matching(location: &Location, request: OpenRequest) -> Result<Dataset> {
+fn open_pattern(location: &Location, request: OpenRequest) -> Result<Dataset> {
     let labelled = expand(location)?.ok_or_else(|| Error::absent(location))?;
     if labelled.files.is_empty() {
         let problem = "it does not exist, and no file fits it. Check the path";
         return Err(Error::new(ErrorKind::NotFound, problem).at(location));
     }
     let files = Vec::from_iter(labelled.files.iter().map(|(file, _)| file.clone()));
-    match labelled.keys.is_empty() {
-        true => unlabelled(location, files, request),
-        false => as_one_file(&files, request)?.map_or_else(|| stacked(location, labelled, request), Ok),
+    if labelled.keys.is_empty() {
+        return open_unlabelled(location, files, request);
+    }
+    match open_as_one_file(&files, request)? {
+        Some(dataset) => Ok(dataset),
+        None => open_labelled(location, labelled, request),
     }
 }
 
-/// Files that were named one by one, as a shell does for a glob.
-fn listed(paths: &[Location], request: OpenRequest) -> Result<Dataset> {
+/// Opens files that were given one by one, as when the shell expands a glob.
+fn open_listed(paths: &[Location], request: OpenRequest) -> Result<Dataset> {
     let files = Vec::from_iter(paths.iter().filter(|file| !is_ignored(&file.name())).cloned());
     let Some(folder) = files.first().and_then(Location::parent) else {
         refuse!("there is no source. Give a path")
@@ -84,55 +87,57 @@ fn listed(paths: &[Location], request: OpenRequest) -> Result<Dataset> {
     if let Some(other) = files.iter().find(|file| matches!(file.kind(), Ok(Some(EntryKind::Folder)))) {
         refuse!(
             other,
-            "it is a folder, and of several sources each must be a picture. Give one source and one destination"
+            "it is a folder, and only image files can be stacked. Give one source and one destination"
         );
     }
-    unlabelled(&folder, files, request)
+    open_unlabelled(&folder, files, request)
 }
 
-fn unlabelled(origin: &Location, mut files: Vec<Location>, request: OpenRequest) -> Result<Dataset> {
-    files.sort_by_cached_key(|file| natural(&file.to_string()));
-    match as_one_file(&files, request)? {
-        Some(found) => Ok(found),
-        None => stacked(origin, names::label(origin, &files)?, request),
+fn open_unlabelled(origin: &Location, mut files: Vec<Location>, request: OpenRequest) -> Result<Dataset> {
+    files.sort_by_cached_key(|file| natural_key(&file.to_string()));
+    match open_as_one_file(&files, request)? {
+        Some(dataset) => Ok(dataset),
+        None => open_labelled(origin, names::label(origin, &files)?, request),
     }
 }
 
-/// What the first file holds, if it is alone or its own metadata takes in all the others.
-fn as_one_file(files: &[Location], request: OpenRequest) -> Result<Option<Dataset>> {
+/// Opens the first file if it is the only one, or if its metadata refers to all the others.
+fn open_as_one_file(files: &[Location], request: OpenRequest) -> Result<Option<Dataset>> {
     let first = &files[0];
     let sources = OpenRequest { series: SeriesChoice::All, ..request }.open_file(first)?;
-    let taken = HashSet::<_>::from_iter(
+    let referenced = HashSet::<_>::from_iter(
         sources.iter().flat_map(|series| &series.source.info().files).map(Location::path),
     );
-    let is_all = files[1..].iter().all(|file| file != first && taken.contains(file.path()));
-    is_all
-        .then(|| {
-            let input = Input::file(first)?;
-            request.require_format(&input)?.open(input, request)
-        })
-        .transpose()
+    if !files[1..].iter().all(|file| file != first && referenced.contains(file.path())) {
+        return Ok(None);
+    }
+    let input = Input::file(first)?;
+    request.require_format(&input)?.open(input, request).map(Some)
 }
 
-fn stacked(
+/// Groups the files by series, and opens a stack for each requested series.
+fn open_labelled(
     origin: &Location,
     LabelledFiles { mut keys, files, notices }: LabelledFiles,
     request: OpenRequest,
 ) -> Result<Dataset> {
-    let (at, mut by_series) =
-        (keys.iter().position(|&key| key == NameField::Series), BTreeMap::<_, (_, Vec<_>)>::new());
+    let series_key = keys.iter().position(|&key| key == NameField::Series);
+    let mut by_series = BTreeMap::<_, (_, Vec<_>)>::new();
     keys.retain(|&key| key != NameField::Series);
     for (file, mut labels) in files {
-        let name = at.map(|at| labels.remove(at));
-        by_series.entry(name.as_deref().map(natural)).or_insert((name, Vec::new())).1.push((file, labels));
+        let name = series_key.map(|at| labels.remove(at));
+        by_series
+            .entry(name.as_deref().map(natural_key))
+            .or_insert((name, Vec::new()))
+            .1
+            .push((file, labels));
     }
     let summary =
         |(name, _): &(Option<String>, _)| SeriesSummary { name: name.clone(), ..SeriesSummary::default() };
     let chosen = choose(origin, request.series, by_series.into_values().collect(), summary)?;
     let stack = |((name, files), number)| {
-        let lattice =
-            FileGrid::of(origin, LabelledFiles { keys: keys.clone(), files, notices: notices.clone() })?;
-        Stack::open(origin, lattice, name, number, request.formats)
+        let labelled = LabelledFiles { keys: keys.clone(), files, notices: notices.clone() };
+        Stack::open(origin, FileGrid::new(origin, labelled)?, name, number, request.formats)
     };
     chosen
         .into_iter()

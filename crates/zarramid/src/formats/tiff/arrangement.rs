@@ -1,4 +1,4 @@
-//! How pages make up an image: the link between an image's axes and a page's.
+//! Maps between an image's axes and the rows, columns and samples of its pages.
 
 use super::structure::Page;
 use crate::base::{Dims, Grid, Region};
@@ -7,17 +7,17 @@ use crate::zarr::AxisName;
 /// An image, seen as a grid of equal pages.
 #[derive(Debug, Clone)]
 pub(super) struct Arrangement {
-    /// The image's shape, with one page to a cell. Planes are numbered as its cells, in C order.
+    /// The image's shape, as a grid with one page in each cell. Planes are numbered in C order.
     pub planes: Grid,
     /// The image's axes along which a page's rows, columns and samples run.
     along: [Option<usize>; 3],
 }
 
 impl Arrangement {
-    /// Stacks pages along `stack`, slowest axis first. `names` is for their rows, columns and samples.
+    /// Stacks pages along `stack`, slowest axis first. `names` names their rows, columns and samples.
     ///
-    /// Only y and x are kept at length 1. Samples join an axis of the stack that has
-    /// their name, so two RGB pages are six channels. Also returns the names of the image's axes.
+    /// Axes of length 1 are dropped, except y and x. Samples merge into a stack axis of the same name,
+    /// so two RGB pages are six channels. Also returns the names of the image's axes.
     pub fn new(page: &Page, stack: &[(AxisName, usize)], names: [AxisName; 3]) -> (Self, Vec<AxisName>) {
         let extent = [page.frame.height, page.frame.width, page.frame.samples];
         let (mut axes, mut shape): (Vec<_>, Dims) = stack.iter().copied().filter(|&(_, len)| len > 1).unzip();
@@ -45,7 +45,7 @@ impl Arrangement {
         (Self { planes: Grid::new(&shape, &cell), along }, axes)
     }
 
-    /// The axes that a page has, slowest first: 0 is rows, 1 is columns and 2 is samples.
+    /// Returns a page's axes, slowest first: 0 is rows, 1 is columns and 2 is samples.
     pub fn stored_order(page: &Page) -> &'static [usize] {
         match (page.frame.samples, page.planar) {
             (1, _) => &[0, 1],
@@ -54,18 +54,18 @@ impl Arrangement {
         }
     }
 
-    /// For each of the image's axes, the page's axis that runs along it.
+    /// Returns the page axis, if any, for each axis of the image.
     pub fn page_axes(&self) -> impl Iterator<Item = Option<usize>> {
         (0..self.planes.shape.len()).map(|axis| self.along.iter().position(|&along| along == Some(axis)))
     }
 
-    /// The rows, columns and samples of a region that is counted from its plane's first pixel.
+    /// Maps a region that is relative to its plane to rows, columns and samples.
     pub fn in_page(&self, region: &Region) -> Region {
         let range = |axis: usize| region.start[axis]..region.start[axis] + region.shape[axis];
         self.along.iter().map(|axis| axis.map_or(0..1, range)).collect()
     }
 
-    /// Where a piece of the page that holds `plane` lies in the image.
+    /// Maps a piece of the page that holds `plane` to a region of the image.
     pub fn in_image(&self, piece: &Region, plane: &Region) -> Region {
         let mut region = plane.clone();
         for (&axis, range) in self.along.iter().zip(piece.ranges()) {

@@ -1,4 +1,4 @@
-//! Recognising and opening a TIFF, or the companion file that describes a set of them.
+//! Recognises and opens a TIFF, or an OME-XML companion file that describes a set of them.
 
 use encoding_rs::UTF_8;
 
@@ -30,8 +30,8 @@ impl Format for TiffFormat {
         if has_signature(input.header()) {
             return Tiff::open(input.into_file()?, request.series).map(Dataset::images);
         }
-        let problem = "this XML is not OME's. Give the image's own file";
-        Tiff::of_companion(input.location(), request.series)?
+        let problem = "this XML file is not OME-XML. Give the image file instead";
+        Tiff::open_companion(input.location(), request.series)?
             .map(Dataset::images)
             .ok_or_else(|| Error::format(input.location(), problem))
     }

@@ -15,10 +15,10 @@ use crate::formats::source::SourceInfo;
 use crate::storage::Location;
 
 /// One image of a TIFF file, or of a set of files that belong together.
-pub(crate) struct Tiff {
+pub(super) struct Tiff {
     pub(super) info: SourceInfo,
     pub(super) file: Arc<TiffFile>,
-    /// The set's other files, which readers open as they need them.
+    /// The other files of the set, which readers open as needed.
     pub(super) members: Vec<Location>,
     pub(super) arrangement: Arrangement,
     pub(super) planes: Planes,
@@ -27,15 +27,15 @@ pub(crate) struct Tiff {
 }
 
 impl Tiff {
-    /// Opens the images that are `wanted`.
-    pub(crate) fn open(input: InputFile, wanted: SeriesChoice) -> Result<Vec<Self>> {
-        Self::described(TiffFile::new(input)?, None, wanted)
+    /// Opens the `wanted` series.
+    pub fn open(input: InputFile, wanted: SeriesChoice) -> Result<Vec<Self>> {
+        Self::open_series(TiffFile::new(input)?, None, wanted)
     }
 
-    /// The same for the files that OME-XML lists; `None` if `path` holds something else.
-    pub(crate) fn of_companion(path: &Location, wanted: SeriesChoice) -> Result<Option<Vec<Self>>> {
-        let Some((first, text)) = dialect::companion(path)? else { return Ok(None) };
-        let mut all = Self::described(first, Some(text), wanted)?;
+    /// Like [`open`](Self::open), for an OME-XML companion file. Returns `None` if `path` isn't one.
+    pub fn open_companion(path: &Location, wanted: SeriesChoice) -> Result<Option<Vec<Self>>> {
+        let Some((first, text)) = dialect::read_companion(path)? else { return Ok(None) };
+        let mut all = Self::open_series(first, Some(text), wanted)?;
         for tiff in &mut all {
             tiff.info.origin = path.to_string();
             tiff.info.files.push(path.clone());
@@ -43,8 +43,9 @@ impl Tiff {
         Ok(Some(all))
     }
 
-    fn described(file: TiffFile, description: Option<String>, wanted: SeriesChoice) -> Result<Vec<Self>> {
-        let (all, file) = (dialect::select(&file, &Page::scan(&file)?, description, wanted)?, Arc::new(file));
+    fn open_series(file: TiffFile, description: Option<String>, wanted: SeriesChoice) -> Result<Vec<Self>> {
+        let all = dialect::select(&file, &Page::scan(&file)?, description, wanted)?;
+        let file = Arc::new(file);
         all.into_iter()
             .zip(wanted.first()..)
             .map(|(series, number)| Self::new(file.clone(), series, number))
@@ -57,8 +58,8 @@ impl Tiff {
             number => OpenPage::new(&TiffFile::open(&series.members[number - 1])?, series.model.directory)?,
         };
         if layout.compression == Compression::PackBits && layout.predictor != Predictor::None {
-            let notice = "it has PackBits with a predictor, which was undone, though libtiff ignores it. \
-                If the image looks streaked, save it again with Deflate";
+            let notice = "it has PackBits with a predictor. zarramid undoes the predictor, but libtiff \
+                          ignores it. If the image looks streaked, save it again with Deflate";
             series.notices.push(notice.into());
         }
         let shape = &series.arrangement.planes.shape;
@@ -88,14 +89,14 @@ impl Tiff {
     }
 }
 
-/// The least that is worth reading on its own: a segment, or one whole pixel of raw strips.
+/// Returns the block shape: one segment, or for raw strips one pixel with its interleaved samples.
 fn block(arrangement: &Arrangement, layout: &Layout) -> Vec<usize> {
     let unit = if layout.is_raw() && !layout.page.tiled { [1, 1, layout.segment[2]] } else { layout.segment };
     let axes = arrangement.page_axes().zip(&arrangement.planes.shape);
     axes.map(|(page_axis, &len)| page_axis.map_or(1, |axis| unit[axis].min(len))).collect()
 }
 
-/// Raw strips are read row by row unless the rows are whole, so they should be long.
+/// Returns the efficient read shape. Partial rows of raw strips take a read each, so they should be long.
 fn efficient_read(arrangement: &Arrangement, layout: &Layout) -> Vec<usize> {
     let columns =
         if layout.is_raw() && !layout.page.tiled { EFFICIENT_RUN_BYTES / layout.dtype.size() } else { 1 };

@@ -3,8 +3,8 @@
 //! A file is a chain of *pages*, each a 2-D picture that is cut into *segments* (strips or tiles).
 //! A *dialect* such as OME-TIFF says how pages stack into images, the *series*.
 //!
-//! Opening walks the chain once ([`structure`]), lets the [`dialect`] pick a [`series`], and keeps
-//! only where each of its planes is. Reading cuts a region into planes ([`reader`]) and those into
+//! Opening walks the chain once ([`structure`]), lets the [`dialect`] pick a [`series`], and keeps only the
+//! location of each plane ([`image`]). Reading cuts a region into planes ([`reader`]) and the planes into
 //! segments ([`page_reader`]), which [`decode`] streams into bands of rows.
 
 mod arrangement;

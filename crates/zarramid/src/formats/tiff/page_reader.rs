@@ -28,16 +28,16 @@ impl OpenPage {
     }
 }
 
-/// Segments that lie one below the other, so that their rows can share a band.
-struct Column {
-    /// The number of the first segment; the others follow on.
+/// Vertically adjacent segments, whose rows can share a band.
+struct SegmentColumn {
+    /// The number of the first segment. The others are consecutive.
     first: usize,
-    /// The pixels that they store, with padding on the right, down to the last row that is wanted.
+    /// The stored pixels, including padding on the right, down to the last wanted row.
     stored: Region,
 }
 
-impl Column {
-    /// All of the strips that `region` touches, sample by sample; or each tile on its own.
+impl SegmentColumn {
+    /// Returns the columns that `region` touches: one for each sample plane of strips, or one for each tile.
     fn all(layout: &Layout, region: &Region) -> impl Iterator<Item = Self> + use<> {
         let (counts, [height, width, samples]) = (layout.segment_counts(), layout.segment);
         let mut tops = layout.segments().touching(region);
@@ -52,7 +52,6 @@ impl Column {
         })
     }
 
-    /// Each segment's number and rows.
     fn segments(&self, layout: &Layout) -> impl Iterator<Item = (usize, Range<usize>)> + use<> {
         let (rows, height) = (rows(&self.stored), layout.segment[0]);
         (self.first..).zip(rows.clone().step_by(height).map(move |top| top..rows.end.min(top + height)))
@@ -75,7 +74,7 @@ pub(super) struct PageReader {
 }
 
 impl PageReader {
-    /// The most bytes that reading such pages takes.
+    /// Returns the most bytes needed to read a page with this layout.
     pub fn memory(layout: &Layout) -> usize {
         let height = if layout.page.tiled { layout.segment[0] } else { layout.page.frame.height };
         let band = band_height(layout).min(height) * layout.row_bytes();
@@ -89,14 +88,14 @@ impl PageReader {
         region: &Region,
         receive: &mut Receiver,
     ) -> Result<()> {
-        Column::all(&page.layout, region).try_for_each(|column| match page.layout.is_raw() {
+        SegmentColumn::all(&page.layout, region).try_for_each(|column| match page.layout.is_raw() {
             true => self.read_raw(file, page, &column, region, receive),
             false => self.decode(file, page, &column, region, receive),
         })
     }
 
-    /// Reads a page that has no directory: raw pixels from `offset` on, arranged as in `layout`.
-    pub fn read_bare(
+    /// Reads a page that has no directory, as raw pixels in `layout` that start at `offset`.
+    pub fn read_without_directory(
         &mut self,
         file: &TiffFile,
         layout: &Layout,
@@ -113,12 +112,12 @@ impl PageReader {
         })
     }
 
-    /// Reads uncompressed segments, taking those that follow each other in the file as one run.
+    /// Reads uncompressed segments, merging those that are adjacent in the file into one run.
     fn read_raw(
         &mut self,
         file: &TiffFile,
         OpenPage { layout, table, .. }: &mut OpenPage,
-        column: &Column,
+        column: &SegmentColumn,
         region: &Region,
         receive: &mut Receiver,
     ) -> Result<()> {
@@ -139,13 +138,13 @@ impl PageReader {
             let stored = column.band(rows);
             match offset {
                 Some(offset) => self.read_run(file, layout.dtype, offset, &stored, region, receive)?,
-                None => hand_on_zeros(layout.dtype, &stored.intersect(region), receive)?,
+                None => deliver_zeros(layout.dtype, &stored.intersect(region), receive)?,
             }
         }
         Ok(())
     }
 
-    /// Hands on what `region` shares with the pixels `stored`, which lie raw from `offset` on.
+    /// Delivers the part of `region` within `stored`, whose raw pixels start at `offset`.
     fn read_run(
         &mut self,
         file: &TiffFile,
@@ -155,22 +154,22 @@ impl PageReader {
         region: &Region,
         receive: &mut Receiver,
     ) -> Result<()> {
-        // Picking among interleaved samples would take a read for each pixel.
+        // Read all samples, since picking among interleaved ones would take a read for each pixel.
         let mut wanted = stored.intersect(region).relative_to(stored);
         (wanted.start[2], wanted.shape[2]) = (0, stored.shape[2]);
         let pixels = RawPixels { file: &file.input, offset, shape: &stored.shape, dtype, order: file.order };
         pixels.read(&wanted, &mut self.band, &mut |piece, view| {
             let start: Dims = piece.start.iter().zip(&stored.start).map(|(at, origin)| at + origin).collect();
-            hand_on(&Region::new(&start, &piece.shape), view, region, receive)
+            deliver(&Region::new(&start, &piece.shape), view, region, receive)
         })
     }
 
-    /// Decodes segments into bands: many small ones into one, or a large one into many.
+    /// Decodes segments into bands of rows. Small segments share a band, and a large one fills several.
     fn decode(
         &mut self,
         file: &TiffFile,
         OpenPage { layout, table, jpeg_tables }: &mut OpenPage,
-        column: &Column,
+        column: &SegmentColumn,
         region: &Region,
         receive: &mut Receiver,
     ) -> Result<()> {
@@ -182,7 +181,7 @@ impl PageReader {
             if let Some(segment) = segment {
                 self.decoder.start(file, layout, jpeg_tables, segment)?;
             }
-            let to_its_end = rows.len() == layout.segment[0] || rows.end == layout.page.frame.height;
+            let reaches_end = rows.len() == layout.segment[0] || rows.end == layout.page.frame.height;
             while !rows.is_empty() {
                 let end = rows.end.min(top + height);
                 let target = &mut band[(rows.start - top) * row_bytes..(end - top) * row_bytes];
@@ -191,18 +190,14 @@ impl PageReader {
                     None => target.fill(0),
                 }
                 rows.start = end;
-                if segment.is_some() && rows.is_empty() && to_its_end {
+                if segment.is_some() && rows.is_empty() && reaches_end {
                     self.decoder.finish(file, layout)?;
                 }
                 if end == bottom.min(top + height) {
-                    let held = column.band(top..end);
-                    let view = View::dense(band, layout.dtype, &held.shape);
-                    hand_on(
-                        &held,
-                        &view.with_byte_order(SegmentDecoder::byte_order(layout)),
-                        region,
-                        receive,
-                    )?;
+                    let filled = column.band(top..end);
+                    let order = SegmentDecoder::byte_order(layout);
+                    let view = View::dense(band, layout.dtype, &filled.shape).with_byte_order(order);
+                    deliver(&filled, &view, region, receive)?;
                     top = end;
                 }
             }
@@ -215,13 +210,13 @@ fn band_height(layout: &Layout) -> usize {
     (PIECE_BYTES / layout.row_bytes()).max(1)
 }
 
-/// Hands on the part of `view`, which shows the pixels `held`, that lies in `region`.
-fn hand_on(held: &Region, view: &View, region: &Region, receive: &mut Receiver) -> Result<()> {
-    let piece = held.intersect(region);
-    if piece.is_empty() { Ok(()) } else { receive(&piece, &view.part(&piece.relative_to(held))) }
+/// Delivers the part of `view` that lies in `region`. `view` covers `covered`.
+fn deliver(covered: &Region, view: &View, region: &Region, receive: &mut Receiver) -> Result<()> {
+    let piece = covered.intersect(region);
+    if piece.is_empty() { Ok(()) } else { receive(&piece, &view.part(&piece.relative_to(covered))) }
 }
 
-/// Hands on pixels that the file doesn't store.
-pub(super) fn hand_on_zeros(dtype: DType, region: &Region, receive: &mut Receiver) -> Result<()> {
+/// Delivers zeros for pixels that the file doesn't store.
+pub(super) fn deliver_zeros(dtype: DType, region: &Region, receive: &mut Receiver) -> Result<()> {
     receive(region, &View::strided(&[0; 8], 0, dtype, &region.shape, &[0; 3])?)
 }

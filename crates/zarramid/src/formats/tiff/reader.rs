@@ -1,39 +1,37 @@
 //! Reads a region of an image, plane by plane.
 
 use super::image::Tiff;
-use super::page_reader::{OpenPage, PageReader, hand_on_zeros};
+use super::page_reader::{OpenPage, PageReader, deliver_zeros};
 use super::series::PlaneOffset;
 use super::structure::TiffFile;
 use crate::base::{Dims, Region, Result};
 use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
 
-/// One thread's access to a [`Tiff`]. It holds at most one more file open, however many there are.
-pub(super) struct TiffReader<'a> {
+/// One thread's access to a [`Tiff`]. It keeps at most one other file of a set open.
+struct TiffReader<'a> {
     tiff: &'a Tiff,
     pages: PageReader,
-    /// The other file that was read last, with its number.
+    /// The member file that was read last, with its number.
     member: Option<(usize, TiffFile)>,
     /// The page that was read last, with its file's number and its directory's offset.
     page: Option<((usize, u64), OpenPage)>,
 }
 
-impl<'a> TiffReader<'a> {
-    pub fn new(tiff: &'a Tiff) -> Self {
-        Self { tiff, pages: PageReader::default(), member: None, page: None }
-    }
-
+impl TiffReader<'_> {
     /// Reads a region of rows, columns and samples.
     fn read_plane(&mut self, plane: usize, region: &Region, receive: &mut Receiver) -> Result<()> {
         let Tiff { file, members, planes, layout, .. } = self.tiff;
         let Some(location) = planes.locate(plane) else {
-            return hand_on_zeros(layout.dtype, region, receive);
+            return deliver_zeros(layout.dtype, region, receive);
         };
         let file = match location.file {
             0 => &**file,
             number => cached(&mut self.member, number, || TiffFile::open(&members[number - 1]))?,
         };
         match location.place {
-            PlaneOffset::Pixels(offset) => self.pages.read_bare(file, layout, offset, region, receive),
+            PlaneOffset::Pixels(offset) => {
+                self.pages.read_without_directory(file, layout, offset, region, receive)
+            }
             PlaneOffset::Directory(offset) => {
                 let page = cached(&mut self.page, (location.file, offset), || OpenPage::new(file, offset))?;
                 if page.layout.page.frame != layout.page.frame {
@@ -66,13 +64,13 @@ impl Reader for TiffReader<'_> {
     }
 }
 
-/// The value in `slot` if it is the one for `chunk_key`; otherwise a new one, which takes its place.
+/// Returns the value in `slot` if it has this `key`, and otherwise replaces it with a new value.
 fn cached<K: PartialEq, V>(
     slot: &mut Option<(K, V)>,
     key: K,
     make: impl FnOnce() -> Result<V>,
 ) -> Result<&mut V> {
-    let entry = match slot.take().filter(|(held, _)| *held == key) {
+    let entry = match slot.take().filter(|(cached, _)| *cached == key) {
         Some(entry) => entry,
         None => (key, make()?),
     };
@@ -85,6 +83,6 @@ impl Source for Tiff {
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {
-        Box::new(TiffReader::new(self))
+        Box::new(TiffReader { tiff: self, pages: PageReader::default(), member: None, page: None })
     }
 }

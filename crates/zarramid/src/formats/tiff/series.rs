@@ -8,13 +8,12 @@ use crate::formats::choice::SeriesSummary;
 use crate::storage::Location;
 use crate::zarr::{Axis, AxisName, Channel, Color, Description, units};
 
-/// What a page's rows, columns and samples are called, unless the metadata says otherwise.
+/// The default axis names of a page's rows, columns and samples.
 pub(super) const PAGE_AXES: [AxisName; 3] = [AxisName::Y, AxisName::X, AxisName::C];
 
-/// Beyond this, channels are a spectrum, and a name for each is not worth its memory.
+/// Above this count, channels are a spectrum, and naming each would waste memory.
 const MAX_NAMED_CHANNELS: usize = 1 << 16;
 
-/// Where a plane is stored.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct PlaneLocation {
     /// 0 for the file that was opened, and from 1 on for [`TiffSeries::members`].
@@ -24,24 +23,22 @@ pub(super) struct PlaneLocation {
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum PlaneOffset {
-    /// The offset of its page's directory.
+    /// The offset of the page's directory.
     Directory(u64),
-    /// The offset of its raw pixels, which are laid out like those of [`TiffSeries::model`].
+    /// The offset of raw pixels that have the layout of [`TiffSeries::model`].
     Pixels(u64),
 }
 
-/// Where all of an image's planes are stored.
 #[derive(Debug)]
 pub(super) enum Planes {
     /// By plane number. A plane that isn't listed was never recorded.
     Listed(BTreeMap<usize, PlaneLocation>),
-    /// Raw and without gaps, from this one on.
-    BackToBack(Segment),
+    /// Raw planes without gaps, starting with this segment.
+    Contiguous(Segment),
 }
 
 impl Planes {
-    /// Pages of the opened file, in order.
-    pub fn of(pages: &[Page]) -> Self {
+    pub fn from_pages(pages: &[Page]) -> Self {
         let location = |page: &Page| PlaneLocation { file: 0, place: PlaneOffset::Directory(page.directory) };
         Self::Listed(pages.iter().map(location).enumerate().collect())
     }
@@ -49,7 +46,7 @@ impl Planes {
     pub fn locate(&self, plane: usize) -> Option<PlaneLocation> {
         match self {
             Self::Listed(locations) => locations.get(&plane).copied(),
-            Self::BackToBack(first) => Some(PlaneLocation {
+            Self::Contiguous(first) => Some(PlaneLocation {
                 file: 0,
                 place: PlaneOffset::Pixels(first.offset + plane as u64 * first.len),
             }),
@@ -67,19 +64,19 @@ pub(super) struct TiffSeries {
     /// The other files that hold planes.
     pub members: Vec<Location>,
     pub description: Description,
-    /// Those of length 1 that have a scale.
+    /// Axes of length 1 that have a scale.
     pub dropped_axes: Vec<Axis>,
     pub axes_are_guessed: bool,
     pub notices: Vec<String>,
 }
 
 impl TiffSeries {
-    /// Pages like `model`, stacked along the given axes, slowest first.
+    /// Stacks pages like `model` along the given axes, slowest first.
     pub fn new(model: Page, stack: &[(AxisName, usize)], planes: Planes) -> Self {
         Self::with_page_axes(model, stack, PAGE_AXES, planes)
     }
 
-    /// Pages about whose order nothing is known.
+    /// Stacks pages whose axis is unknown along z.
     pub fn guessed(model: Page, count: usize, planes: Planes) -> Self {
         Self { axes_are_guessed: count > 1, ..Self::new(model, &[(AxisName::Z, count)], planes) }
     }
@@ -125,15 +122,15 @@ impl TiffSeries {
         }
     }
 
-    /// Takes one entry for each channel, or for each page's worth of samples.
+    /// Sets the channels from one entry per channel, or from one entry per page of several samples.
     pub fn set_channels(&mut self, given: Vec<Channel>) {
         let count = self.description.channel_count(&self.arrangement.planes.shape);
         let (samples, rgb) = (self.model.frame.samples, self.model.rgb);
-        let (pages, says_anything) =
-            (count / samples, given.iter().any(|entry| *entry != Channel::default()));
-        if given.len() == count && says_anything {
+        let pages = count / samples;
+        let has_metadata = given.iter().any(|entry| *entry != Channel::default());
+        if given.len() == count && has_metadata {
             self.description.channels = given;
-        } else if count <= MAX_NAMED_CHANNELS && (rgb || (given.len() == pages && says_anything)) {
+        } else if count <= MAX_NAMED_CHANNELS && (rgb || (given.len() == pages && has_metadata)) {
             let channel = |number: usize| {
                 let (page, sample) = (number / samples, number % samples);
                 let page_name = given.get(page).and_then(|channel| channel.name.clone());
@@ -149,7 +146,6 @@ impl TiffSeries {
         }
     }
 
-    /// Tells users if some of the planes were never recorded.
     pub fn note_missing_planes(&mut self) {
         let total = self.arrangement.planes.cells().volume();
         if let Planes::Listed(stored) = &self.planes

@@ -1,4 +1,4 @@
-//! Whole files, made here: what they read as, and that no damage to them causes a panic.
+//! Reads TIFFs that are built in memory, and checks that damaged ones never cause a panic.
 
 use std::fs;
 use std::io::Write;
@@ -15,14 +15,14 @@ use crate::zarr::AxisName;
 
 /// A page of 8-bit pixels, for [`build`].
 #[derive(Clone)]
-struct Draft {
+struct TestPage {
     tags: Vec<(u16, u32)>,
     description: String,
     segments: Vec<Vec<u8>>,
 }
 
-impl Draft {
-    /// Four rows of four pixels that count up from `first`, in two strips.
+impl TestPage {
+    /// Makes four rows of four pixels that count up from `first`, in two strips.
     fn new(first: u8) -> Self {
         let segments = vec![(first..first + 8).collect(), (first + 8..first + 16).collect()];
         let blank = Self { tags: Vec::new(), description: String::new(), segments };
@@ -62,8 +62,8 @@ impl Draft {
 
 const CODECS: [u32; 4] = [5, 8, 32773, 50000];
 
-/// A little-endian classic TIFF, with each directory ahead of its values and its pixels.
-fn build(pages: &[Draft]) -> Vec<u8> {
+/// Builds a little-endian classic TIFF, with each directory ahead of its values and its pixels.
+fn build(pages: &[TestPage]) -> Vec<u8> {
     let mut file = b"II*\0\x08\0\0\0".to_vec();
     for (number, page) in pages.iter().enumerate() {
         let words = |values: &[u32]| values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>();
@@ -109,7 +109,7 @@ fn open_in(folder: &TempDir, bytes: &[u8], series: Option<usize>) -> Result<Tiff
     Tiff::open(InputFile::open(&Location::new(path)?)?, series.into()).map(|mut all| all.remove(0))
 }
 
-fn open(pages: &[Draft]) -> Result<Tiff> {
+fn open(pages: &[TestPage]) -> Result<Tiff> {
     open_in(&TempDir::new().unwrap(), &build(pages), None)
 }
 
@@ -129,7 +129,7 @@ fn axes(tiff: &Tiff) -> (String, &[usize]) {
     (AxisName::spell(tiff.info.description.axis_names()), &tiff.info.shape)
 }
 
-/// The first pixel of each plane.
+/// Returns the first pixel of each plane.
 fn corners(tiff: &Tiff) -> Vec<u8> {
     read(tiff, &Region::whole(&tiff.info.shape)).unwrap().into_iter().step_by(16).collect()
 }
@@ -142,7 +142,7 @@ fn ome(sizes: &str, content: &str) -> String {
 
 #[test]
 fn a_region_may_cut_through_segments_of_any_compression() {
-    for page in CODECS.map(|code| Draft::new(0).compressed(code)).into_iter().chain([Draft::new(0)]) {
+    for page in CODECS.map(|code| TestPage::new(0).compressed(code)).into_iter().chain([TestPage::new(0)]) {
         assert_eq!(read(&open(&[page]).unwrap(), &Region::new(&[1, 1], &[2, 2])).unwrap(), [5, 6, 9, 10]);
     }
 }
@@ -151,7 +151,8 @@ fn a_region_may_cut_through_segments_of_any_compression() {
 fn a_huge_strip_comes_in_bands() {
     let (height, width) = (1100, 4096);
     let pixels: Vec<u8> = (0..height * width).map(|at| (at / 1000) as u8).collect();
-    let page = Draft { segments: vec![pixels.clone()], ..Draft::new(0) }.with(tag::ROWS_PER_STRIP, u32::MAX);
+    let page =
+        TestPage { segments: vec![pixels.clone()], ..TestPage::new(0) }.with(tag::ROWS_PER_STRIP, u32::MAX);
     for code in CODECS {
         let page =
             page.clone().with(tag::IMAGE_LENGTH, height).with(tag::IMAGE_WIDTH, width).compressed(code);
@@ -170,7 +171,7 @@ fn a_huge_strip_comes_in_bands() {
 
 #[test]
 fn segments_that_were_left_out_are_zero() {
-    for mut page in [Draft::new(1), Draft::new(1).compressed(8)] {
+    for mut page in [TestPage::new(1), TestPage::new(1).compressed(8)] {
         page.segments[0].clear();
         assert_eq!(read(&open(&[page]).unwrap(), &Region::new(&[1, 0], &[2, 1])).unwrap(), [0, 9]);
     }
@@ -178,15 +179,15 @@ fn segments_that_were_left_out_are_zero() {
 
 #[test]
 fn a_wrong_checksum_is_noticed() {
-    let mut page = Draft::new(0).compressed(8);
+    let mut page = TestPage::new(0).compressed(8);
     *page.segments[1].last_mut().unwrap() ^= 1;
     assert_eq!(read(&open(&[page]).unwrap(), &Region::whole(&[4, 4])).unwrap_err().kind(), ErrorKind::Format);
 }
 
 #[test]
 fn several_series_are_listed_and_thumbnails_are_not() {
-    let thumbnail = Draft::new(0).with(tag::IMAGE_WIDTH, 1).with(tag::NEW_SUBFILE_TYPE, 1);
-    let pages = [Draft::new(0), thumbnail, Draft::new(0).with(tag::IMAGE_WIDTH, 3), Draft::new(0)];
+    let thumbnail = TestPage::new(0).with(tag::IMAGE_WIDTH, 1).with(tag::NEW_SUBFILE_TYPE, 1);
+    let pages = [TestPage::new(0), thumbnail, TestPage::new(0).with(tag::IMAGE_WIDTH, 3), TestPage::new(0)];
     let error = open(&pages).err().unwrap();
     assert_eq!(error.kind(), ErrorKind::Invalid);
     assert!(error.to_string().ends_with("0: zyx [2, 4, 4], uint8\n  1: yx [4, 3], uint8"), "{error}");
@@ -195,7 +196,7 @@ fn several_series_are_listed_and_thumbnails_are_not() {
 #[test]
 fn an_imagej_stack_may_have_one_directory() {
     let folder = TempDir::new().unwrap();
-    let mut bytes = build(&[Draft::new(0).described("ImageJ=1\nimages=3\nframes=3")]);
+    let mut bytes = build(&[TestPage::new(0).described("ImageJ=1\nimages=3\nframes=3")]);
     bytes.extend(16..48);
     let tiff = open_in(&folder, &bytes, None).unwrap();
     assert_eq!((axes(&tiff), corners(&tiff)), (("tyx".into(), &[3, 4, 4][..]), vec![0, 16, 32]));
@@ -207,7 +208,7 @@ fn metadata_that_contradicts_the_pages_is_dropped_with_a_notice() {
     let deep = format!("<OME>{}", "<a>".repeat(100_000));
     let too_many = ome(r#"SizeC="2" SizeZ="1""#, r#"<TiffData PlaneCount="3"/>"#);
     for description in ["ImageJ=1\nimages=3\nchannels=3", r#"{"shape": [3, 4, 4]}"#, &too_many, &deep] {
-        let tiff = open(&[Draft::new(0).described(description), Draft::new(16)]).unwrap();
+        let tiff = open(&[TestPage::new(0).described(description), TestPage::new(16)]).unwrap();
         assert_eq!(axes(&tiff), ("zyx".into(), &[2, 4, 4][..]));
         assert!(tiff.info.axes_are_guessed && tiff.info.notices[0].contains("was ignored"));
     }
@@ -216,7 +217,7 @@ fn metadata_that_contradicts_the_pages_is_dropped_with_a_notice() {
 #[test]
 fn an_ome_run_that_was_stopped_keeps_its_axes() {
     let description = ome(r#"SizeC="2" SizeZ="2""#, "<TiffData/>");
-    let tiff = open(&[Draft::new(1).described(&description), Draft::new(2), Draft::new(3)]).unwrap();
+    let tiff = open(&[TestPage::new(1).described(&description), TestPage::new(2), TestPage::new(3)]).unwrap();
     assert_eq!((axes(&tiff), corners(&tiff)), (("zcyx".into(), &[2, 2, 4, 4][..]), vec![1, 2, 3, 0]));
     assert!(tiff.info.notices[0].starts_with("1 of its 4 planes"));
 }
@@ -224,14 +225,14 @@ fn an_ome_run_that_was_stopped_keeps_its_axes() {
 #[test]
 fn ome_planes_may_be_anywhere_in_the_folder_or_nowhere() {
     let folder = TempDir::new().unwrap();
-    fs::write(folder.path().join("b.tif"), build(&[Draft::new(50)])).unwrap();
+    fs::write(folder.path().join("b.tif"), build(&[TestPage::new(50)])).unwrap();
     let with_member = |name: &str| {
         let runs = format!(
             r#"<TiffData FirstZ="1" IFD="0"/><TiffData FirstC="1"><UUID FileName="{name}"/></TiffData>"#
         );
         let runs = format!(r#"{runs}<TiffData IFD="1"><UUID FileName="a.tif"/></TiffData>"#);
-        let first = Draft::new(7).described(&ome(r#"SizeC="2" SizeZ="2""#, &runs));
-        open_in(&folder, &build(&[first, Draft::new(20)]), None)
+        let first = TestPage::new(7).described(&ome(r#"SizeC="2" SizeZ="2""#, &runs));
+        open_in(&folder, &build(&[first, TestPage::new(20)]), None)
     };
     let tiff = with_member("b.tif").unwrap();
     assert_eq!((axes(&tiff), corners(&tiff)), (("zcyx".into(), &[2, 2, 4, 4][..]), vec![20, 50, 7, 0]));
@@ -241,7 +242,7 @@ fn ome_planes_may_be_anywhere_in_the_folder_or_nowhere() {
 
 #[test]
 fn truncation_and_loops_are_noticed_on_opening() {
-    let (folder, page) = (TempDir::new().unwrap(), Draft::new(0));
+    let (folder, page) = (TempDir::new().unwrap(), TestPage::new(0));
     let mut bytes = build(&[page.clone(), page.clone()]);
     assert!((0..bytes.len()).all(|len| open_in(&folder, &bytes[..len], None).is_err()));
     let next = 8 + 2 + 12 * (page.tags.len() + 3);
@@ -251,7 +252,7 @@ fn truncation_and_loops_are_noticed_on_opening() {
 
 #[test]
 fn no_damage_causes_a_panic() {
-    let plain = Draft::new(0);
+    let plain = TestPage::new(0);
     let tiled = plain.clone().with(tag::TILE_WIDTH, 4).with(tag::TILE_LENGTH, 2).with(tag::IMAGE_WIDTH, 3);
     let planar = plain.clone().with(tag::SAMPLES_PER_PIXEL, 2).with(tag::PLANAR_CONFIGURATION, 2);
     let wide = plain.clone().with(tag::IMAGE_WIDTH, 2).with(tag::BITS_PER_SAMPLE, 16);

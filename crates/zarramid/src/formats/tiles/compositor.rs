@@ -1,9 +1,9 @@
-//! The one rule for placing tiles on a canvas: where tiles overlap, the later one has the pixels.
+//! Places tiles on a canvas. Where tiles overlap, the later one wins.
 
 use crate::base::{Fill, Region, Result};
 use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
 
-/// The parts of `region` that each of `tiles` shows, as boxes. The tiles are numbered, and come in order.
+/// Returns the visible boxes of each tile within `region`, with the tile's number. `tiles` must be in order.
 pub(crate) fn visible_parts<'a>(
     region: &'a Region,
     tiles: &'a [(usize, Region)],
@@ -14,24 +14,24 @@ pub(crate) fn visible_parts<'a>(
     })
 }
 
-/// The parts of `region` that none of `tiles` covers, as boxes.
+/// Returns the boxes of `region` that none of `tiles` covers.
 pub(crate) fn uncovered<'a>(region: &Region, tiles: impl Iterator<Item = &'a Region>) -> Vec<Region> {
     region.clone().without_all(tiles.filter(|tile| tile.touches(region)))
 }
 
-/// Tiles that are read from files. A tile has the last axes of the canvas, and lies at one index of the others.
+/// Tiles that are read from files. A tile spans the last axes of the canvas, at one index of the leading axes.
 pub(crate) trait Tiles: Send + Sync {
-    /// How many axes a tile has.
+    /// Returns the number of axes of a tile.
     fn rank(&self) -> usize;
 
-    /// The number and the place of each tile that has some of `area` at this `index` of the leading axes, in order.
+    /// Returns the numbers and regions, in order, of the tiles in `area` at `index` of the leading axes.
     fn touching(&self, index: &[usize], area: &Region) -> Vec<(usize, Region)>;
 
-    /// One thread's function that reads a part of the tile with a number, in that tile's own coordinates.
+    /// Returns a function for one thread, which reads part of a numbered tile, in the tile's coordinates.
     fn reader(&self) -> impl FnMut(usize, &Region, &mut Receiver) -> Result<()>;
 }
 
-/// A source that is put together from tiles.
+/// A source that is assembled from tiles.
 pub(crate) struct TiledSource<T> {
     pub tiles: T,
     pub info: SourceInfo,
@@ -66,16 +66,14 @@ impl<T: Tiles, F: FnMut(usize, &Region, &mut Receiver) -> Result<()>> Reader for
         for index in Region::from_iter(region.ranges().take(leading)).indices() {
             let touching = tiles.touching(&index, &area);
             for (number, part) in visible_parts(&area, &touching) {
-                let place = &touching[touching.partition_point(|(own, _)| *own < number)].1;
+                let place = &touching[touching.partition_point(|(other, _)| *other < number)].1;
                 (self.read_tile)(number, &part.relative_to(place), &mut |piece, pixels| {
                     let pixels = (0..leading).fold(pixels.clone(), |pixels, _| pixels.with_axis(0));
                     receive(&piece.placed_in(place).in_plane(&index), &pixels)
                 })?;
             }
-            for gap in uncovered(&area, touching.iter().map(|(_, place)| place))
-                .iter()
-                .map(|gap| gap.in_plane(&index))
-            {
+            for gap in uncovered(&area, touching.iter().map(|(_, place)| place)) {
+                let gap = gap.in_plane(&index);
                 receive(&gap, &fill.repeated(&gap.shape))?;
             }
         }

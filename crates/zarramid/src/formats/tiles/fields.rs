@@ -1,4 +1,4 @@
-//! The camera's fields within an image, and which of them each pixel came from.
+//! The fields of view that make up a stitched image.
 
 use std::ops::Range;
 
@@ -11,31 +11,32 @@ use crate::zarr::{ABSENT, Attributes, AxisName, FIELD_TABLE, StoredImage, TABLES
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Field {
     pub name: String,
-    /// In y and x.
+    /// The field's region in y and x.
     pub area: Region,
-    /// The [planes](plane_number) in which it was not acquired, in order.
+    /// Sorted ranges of the [planes](plane_number) in which the field was not acquired.
     pub absent: Vec<Range<usize>>,
 }
 
-/// Where they overlap, the later one has the pixels.
+/// The fields of an image. Where they overlap, the later one wins.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Fields(pub Vec<Field>);
 
-/// The number of the plane that has the pixel at `index`. Time runs fastest, then z, then c.
+/// Returns the number of the plane that contains `index`. Time runs fastest, then z, then c.
 pub(crate) fn plane_number(names: &[AxisName], shape: &[usize], index: &[usize]) -> usize {
-    let axes = [AxisName::C, AxisName::Z, AxisName::T].map(|name| names.iter().position(|&own| own == name));
+    let axes =
+        [AxisName::C, AxisName::Z, AxisName::T].map(|name| names.iter().position(|&axis| axis == name));
     axes.into_iter().flatten().fold(0, |number, axis| number * shape[axis] + index[axis])
 }
 
 impl Field {
-    fn has(&self, plane: usize) -> bool {
+    fn has_plane(&self, plane: usize) -> bool {
         let next = self.absent.partition_point(|run| run.end <= plane);
         self.absent.get(next).is_none_or(|run| plane < run.start)
     }
 }
 
 impl Fields {
-    /// Those of a stored image's table of fields, if it has one.
+    /// Reads the fields from a stored image's table, if it has one. `history` gives their absent planes.
     pub fn stored(image: &StoredImage, history: &Attributes) -> Result<Option<Self>> {
         let (location, axes) = (&image.node.location, &image.description.axes);
         let table = location.join(TABLES).join(FIELD_TABLE);
@@ -65,21 +66,21 @@ impl Fields {
         Ok((!fields.is_empty()).then_some(Self(fields)))
     }
 
-    /// The number and the area of each field that has some of `area` in a plane, in order.
+    /// Returns the number and area of each field that overlaps `area` in `plane`, in order.
     pub fn touching(&self, plane: usize, area: &Region) -> Vec<(usize, Region)> {
         let fields =
-            self.0.iter().enumerate().filter(|(_, field)| field.area.touches(area) && field.has(plane));
+            self.0.iter().enumerate().filter(|(_, field)| field.area.touches(area) && field.has_plane(plane));
         fields.map(|(number, field)| (number, field.area.clone())).collect()
     }
 
-    /// What an image's record needs of them, for [`stored`](Self::stored).
+    /// Returns the history attributes that record the absent planes, for [`stored`](Self::stored).
     pub fn history(&self) -> Attributes {
         let runs = |field: &Field| {
             Vec::from_iter(field.absent.iter().map(|run| format!("{}:{}", run.start, run.end)))
         };
-        let gappy = self.0.iter().filter(|field| !field.absent.is_empty());
+        let incomplete = self.0.iter().filter(|field| !field.absent.is_empty());
         let absent =
-            Attributes::from_iter(gappy.map(|field| (field.name.clone(), runs(field).join(" ").into())));
+            Attributes::from_iter(incomplete.map(|field| (field.name.clone(), runs(field).join(" ").into())));
         (!absent.is_empty()).then(|| (ABSENT.into(), Value::Object(absent))).into_iter().collect()
     }
 }

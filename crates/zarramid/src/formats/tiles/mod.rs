@@ -1,4 +1,7 @@
-//! Images that are put together from tiles.
+//! Images that are assembled from tiles.
+//!
+//! The `compositor` decides which tile shows each pixel, for stacks and wells alike. `fields` has an image's
+//! fields of view, `well` lists the files of a well, and `well_source` reads them as one image.
 
 mod compositor;
 mod fields;

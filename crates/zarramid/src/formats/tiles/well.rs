@@ -1,4 +1,4 @@
-//! The files of a well, with a file for each field and plane, and where each belongs.
+//! The files of a well, one for each field and plane, and their positions.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::base::{DType, Dims};
 use crate::storage::Location;
 use crate::zarr::Description;
 
-/// What all wells share.
+/// The geometry and metadata that all wells of a plate share.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct WellCanvas {
     pub folder: Location,
@@ -19,11 +19,11 @@ pub(crate) struct WellCanvas {
     pub description: Description,
 }
 
-/// One file.
+/// The file for one plane of one field.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TileFile {
     pub field: usize,
-    /// Its plane, by number and by index.
+    /// The plane's number, and its index on the leading axes.
     pub plane: usize,
     pub index: Dims,
     pub file: Box<str>,
@@ -34,8 +34,8 @@ pub(crate) struct WellFiles {
     pub canvas: Arc<WellCanvas>,
     pub name: String,
     pub fields: Fields,
-    /// Where each field was on the stage.
+    /// The stage position of each field.
     pub stages: Vec<[f64; 2]>,
-    /// By field, and then by plane.
-    pub shots: Arc<[TileFile]>,
+    /// Sorted by field, and then by plane.
+    pub tiles: Arc<[TileFile]>,
 }

@@ -1,4 +1,4 @@
-//! From the records of a whole plate to the one canvas that all its wells have, and each image's place on it.
+//! Works out the canvas that all wells of a plate share, and the position of each file on it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -11,20 +11,20 @@ use crate::formats::tiles::{Field, Fields, TileFile, WellCanvas, WellFiles, plan
 use crate::storage::Location;
 use crate::zarr::{Axis, AxisName, Channel, Description, Well};
 
-/// Positions of one field that are closer than this many micrometres are the same.
+/// Stage positions of one field count as equal if they are closer than this, in micrometres.
 const JITTER: f64 = 0.5;
 
-/// A channel's number, and how often it has been acquired before at the same place and time.
+/// A channel's number, and how many times it was acquired before at the same site and time.
 type ChannelKey = (u16, usize);
 
-/// A record with its place among the channels and in time.
+/// A record with its channel and its index on the time axis.
 struct Placed {
     record: ImageRecord,
     channel: ChannelKey,
     time: usize,
 }
 
-/// Each well's row and column, and its files.
+/// Returns the row, column and files of each well. Sets `unlike_spacing` if the z spacing varies.
 pub(super) fn wells(
     list: &Location,
     folder: &Location,
@@ -32,9 +32,9 @@ pub(super) fn wells(
     mut records: Records,
     unlike_spacing: &mut Option<String>,
 ) -> Result<Vec<([u16; 2], WellFiles)>> {
-    let camera = camera(setup, &records.images)?;
+    let camera = shared_camera(setup, &records.images)?;
     records.find_sites([0, 1].map(|side| camera.shape[side] as f64 * camera.pixel[side] / 2.0));
-    let timing = Timing::of(&records);
+    let timing = Timing::new(&records);
     let stages = records
         .images
         .iter()
@@ -48,7 +48,7 @@ pub(super) fn wells(
         [0, 1].map(|side| ((stage[side] - origin[side]) / camera.pixel[side]).round() as usize)
     };
 
-    let placed = place(records.images, &timing);
+    let placed = sort_into_stacks(records.images, &timing);
     let (keys, channels) = channels(&placed, setup);
     let planes = placed.iter().map(|image| image.record.plane.into()).max().unwrap_or(1);
     let axis = |name, scale, unit: &str| Axis { name, scale, translation: 0.0, unit: Some(unit.into()) };
@@ -79,45 +79,44 @@ pub(super) fn wells(
 
     let (mut wells, mut rest) = (Vec::new(), placed.into_iter().peekable());
     while let Some(well) = rest.peek().map(|image| image.record.well) {
-        let own = Vec::from_iter(std::iter::from_fn(|| rest.next_if(|image| image.record.well == well)));
+        let images = Vec::from_iter(std::iter::from_fn(|| rest.next_if(|image| image.record.well == well)));
         let name = Well::at(well[0].into(), well[1].into());
         let area = |stage| Region::new(&corner(stage), &camera.shape);
-        let files = well_files(canvas.clone(), &name, own, &keys, area);
+        let files = well_files(canvas.clone(), &name, images, &keys, area);
         wells.push((well, files.map_err(|problem| Error::format(list, problem))?));
     }
     Ok(wells)
 }
 
-/// The one that all acquired channels have, with the most bits of any.
-fn camera(setup: &Setup, records: &[ImageRecord]) -> Result<Camera> {
+/// Returns the camera geometry that all acquired channels must share, with their highest bit depth.
+fn shared_camera(setup: &Setup, records: &[ImageRecord]) -> Result<Camera> {
     let mut found: Option<(u16, Camera)> = None;
     for channel in BTreeSet::from_iter(records.iter().map(|record| record.channel)) {
         let unknown = || {
-            Error::format(
-                &setup.detail,
-                format_args!(
-                    "it lacks the channel {channel}, of which there are images. Copy that measurement's own file"
-                ),
-            )
-        };
-        let own = setup.cameras.get(&channel).ok_or_else(unknown)?.clone();
-        let own = own.map_err(|message| Error::new(ErrorKind::Format, message))?;
-        let (first, shared) = found.get_or_insert((channel, own));
-        if (own.shape, own.pixel) != (shared.shape, shared.pixel) {
             let problem = format!(
-                "the channel {channel} has {:?} pixels of {:?} µm, but {first} has {:?} of {:?}, so they can't be one image. \
-                 Convert a copy of the .mlf for each, with only its records",
-                own.shape, own.pixel, shared.shape, shared.pixel
+                "it lacks the channel {channel}, though that channel has images. \
+                 Copy the file that belongs to this measurement"
+            );
+            Error::format(&setup.detail, problem)
+        };
+        let camera = setup.cameras.get(&channel).ok_or_else(unknown)?.clone();
+        let camera = camera.map_err(|message| Error::new(ErrorKind::Format, message))?;
+        let (first, shared) = found.get_or_insert((channel, camera));
+        if (camera.shape, camera.pixel) != (shared.shape, shared.pixel) {
+            let problem = format!(
+                "the channel {channel} has {:?} pixels of {:?} µm, but {first} has {:?} of {:?}, so they \
+                 can't be one image. For each channel, convert a copy of the .mlf with only its records",
+                camera.shape, camera.pixel, shared.shape, shared.pixel
             );
             return Err(Error::format(&setup.detail, problem));
         }
-        shared.bits = shared.bits.max(own.bits);
+        shared.bits = shared.bits.max(camera.bits);
     }
     Ok(found.expect("there is a record").1)
 }
 
-/// Sorts the records into stacks. A channel that is acquired twice, by two actions, becomes two.
-fn place(mut records: Vec<ImageRecord>, timing: &Timing) -> Vec<Placed> {
+/// Sorts the records into z stacks. A channel that two actions acquire becomes two channels.
+fn sort_into_stacks(mut records: Vec<ImageRecord>, timing: &Timing) -> Vec<Placed> {
     let spot = |record: &ImageRecord| {
         (record.well, record.channel, record.site, timing.index(record.well, record.time_point))
     };
@@ -139,7 +138,7 @@ fn place(mut records: Vec<ImageRecord>, timing: &Timing) -> Vec<Placed> {
     records.into_iter().map(placed).collect()
 }
 
-/// Those that were acquired anywhere on the plate, each with a name of its own.
+/// Returns the channels that were acquired anywhere on the plate, each with a unique name.
 fn channels(placed: &[Placed], setup: &Setup) -> (Vec<ChannelKey>, Vec<Channel>) {
     let mut actions = BTreeMap::new();
     for Placed { record, channel, .. } in placed {
@@ -151,13 +150,13 @@ fn channels(placed: &[Placed], setup: &Setup) -> (Vec<ChannelKey>, Vec<Channel>)
     let mut channels = Vec::<Channel>::new();
     for (&(number, _), action) in &actions {
         let mut channel = setup.channels.get(&number).cloned().unwrap_or_default();
-        let unique = |wanted: String, of: fn(&Channel) -> Option<&str>| {
+        let unique = |wanted: String, name_of: fn(&Channel) -> Option<&str>| {
             let mut names =
                 (1..).map(|count| if count == 1 { wanted.clone() } else { format!("{wanted}_{count}") });
-            names.find(|name| channels.iter().all(|other| of(other) != Some(name)))
+            names.find(|name| channels.iter().all(|other| name_of(other) != Some(name)))
         };
         channel.name =
-            unique(channel.name.take().unwrap_or(format!("C{number:02}")), |it| it.name.as_deref());
+            unique(channel.name.take().unwrap_or(format!("C{number:02}")), |other| other.name.as_deref());
         channel.extra.insert(
             "wavelength_id".into(),
             unique(format!("A{action:02}_C{number:02}"), Channel::wavelength_id).into(),
@@ -167,7 +166,7 @@ fn channels(placed: &[Placed], setup: &Setup) -> (Vec<ChannelKey>, Vec<Channel>)
     (actions.into_keys().collect(), channels)
 }
 
-/// In micrometres, going by the deepest stack, as positions have only one decimal.
+/// Returns the z spacing in micrometres. Positions have only one decimal, so the deepest stack decides.
 fn plane_spacing(list: &Location, placed: &[Placed], unlike_spacing: &mut Option<String>) -> f64 {
     let stack = |image: &Placed| (image.record.well, image.channel, image.record.site, image.time);
     let spacing = |stack: &[Placed]| {
@@ -178,14 +177,15 @@ fn plane_spacing(list: &Location, placed: &[Placed], unlike_spacing: &mut Option
     };
     let spacings = placed.chunk_by(|a, b| stack(a) == stack(b)).filter_map(spacing);
     let Some((_, usual)) = spacings.clone().max_by(|a, b| a.0.total_cmp(&b.0)) else { return 1.0 };
-    if let Some((_, other)) = spacings.into_iter().find(|(steps, own)| (own - usual).abs() * steps > 0.25) {
+    if let Some((_, other)) = spacings.into_iter().find(|(steps, other)| (other - usual).abs() * steps > 0.25)
+    {
         *unlike_spacing =
             Some(format!("{list}: some stacks have planes {other} µm apart, and others {usual} µm"));
     }
     usual
 }
 
-/// The error is a problem with the list.
+/// Assigns a well's files to fields and planes. The error describes a problem with the `.mlf`.
 fn well_files(
     canvas: Arc<WellCanvas>,
     well: &Well,
@@ -193,12 +193,12 @@ fn well_files(
     keys: &[ChannelKey],
     area: impl Fn([f64; 2]) -> Region,
 ) -> Result<WellFiles, String> {
-    // Timelines number their fields anew, so one number may stand for several places.
+    // Each timeline restarts its field numbers, so one number may stand for several positions.
     images.sort_by(|Placed { record: a, .. }, Placed { record: b, .. }| {
         a.field.cmp(&b.field).then(a.stage[0].total_cmp(&b.stage[0])).then(a.stage[1].total_cmp(&b.stage[1]))
     });
     let (names, leading) = (canvas.description.axis_names(), canvas.shape.len() - 2);
-    let (mut spots, mut shots) = (Vec::<(u16, [f64; 2])>::new(), Vec::new());
+    let (mut spots, mut tiles) = (Vec::<(u16, [f64; 2])>::new(), Vec::new());
     for Placed { record, channel, time } in images {
         let is_near = |stage: [f64; 2]| (0..2).all(|side| (stage[side] - record.stage[side]).abs() < JITTER);
         let field = spots.iter().rposition(|&(number, stage)| number == record.field && is_near(stage));
@@ -208,17 +208,17 @@ fn well_files(
         });
         let index = [time, keys.partition_point(|key| *key < channel), usize::from(record.plane) - 1];
         let index = Dims::from_slice(&index[3 - leading..]);
-        shots.push(TileFile {
+        tiles.push(TileFile {
             plane: plane_number(&names, &canvas.shape, &index),
             field,
             index,
             file: record.file,
         });
     }
-    shots.sort_by(|a, b| (a.field, a.plane, &a.file).cmp(&(b.field, b.plane, &b.file)));
-    shots.dedup_by(|a, b| (a.field, a.plane, &a.file) == (b.field, b.plane, &b.file));
+    tiles.sort_by(|a, b| (a.field, a.plane, &a.file).cmp(&(b.field, b.plane, &b.file)));
+    tiles.dedup_by(|a, b| (a.field, a.plane, &a.file) == (b.field, b.plane, &b.file));
     if let Some([a, b]) =
-        shots.windows(2).find(|pair| (pair[0].field, pair[0].plane) == (pair[1].field, pair[1].plane))
+        tiles.windows(2).find(|pair| (pair[0].field, pair[0].plane) == (pair[1].field, pair[1].plane))
     {
         return Err(format!(
             "{:?} and {:?} are both the same plane of one field in {well}. Remove one of their records",
@@ -227,19 +227,19 @@ fn well_files(
     }
 
     let (planes, mut fields) = (volume(&canvas.shape[..leading]), Vec::new());
-    for (own, (at, &(number, stage))) in
-        shots.chunk_by(|a, b| a.field == b.field).zip(spots.iter().enumerate())
+    for (planes_of_field, (at, &(number, stage))) in
+        tiles.chunk_by(|a, b| a.field == b.field).zip(spots.iter().enumerate())
     {
-        let starts = [0].into_iter().chain(own.iter().map(|shot| shot.plane + 1));
-        let gaps =
-            starts.zip(own.iter().map(|shot| shot.plane).chain([planes])).map(|(start, end)| start..end);
+        let acquired = planes_of_field.iter().map(|tile| tile.plane);
+        let starts = [0].into_iter().chain(acquired.clone().map(|plane| plane + 1));
+        let gaps = starts.zip(acquired.chain([planes])).map(|(start, end)| start..end);
         let name = match spots[..at].iter().filter(|spot| spot.0 == number).count() {
             0 => format!("FOV_{number}"),
             earlier => format!("FOV_{number}_{}", earlier + 1),
         };
         fields.push(Field { name, area: area(stage), absent: gaps.filter(|gap| !gap.is_empty()).collect() });
     }
-    let (name, stages) =
-        (format!("{}{}", well.row(), well.column()), spots.into_iter().map(|(_, stage)| stage).collect());
-    Ok(WellFiles { canvas, name, fields: Fields(fields), stages, shots: shots.into() })
+    let name = format!("{}{}", well.row(), well.column());
+    let stages = spots.into_iter().map(|(_, stage)| stage).collect();
+    Ok(WellFiles { canvas, name, fields: Fields(fields), stages, tiles: tiles.into() })
 }

@@ -1,7 +1,7 @@
-//! The folders of Yokogawa's CellVoyager: a file for each field, channel and plane, and XML that lists them.
+//! Yokogawa CellVoyager plates: a file for each field, channel and plane, and XML that lists them.
 //!
-//! The `records` of the `.mlf` say what each file shows, and the `setup` in the `.mrf` and `.mes` what the
-//! channels are. From all of them, `arrange` makes one canvas for every well, which `files` then fills.
+//! `records` reads what each file shows from the `.mlf`, and `setup` reads the channels from the `.mrf` and
+//! `.mes`. `timing` finds the time axis, and `arrange` places each file on a canvas that all wells share.
 
 mod arrange;
 mod open;

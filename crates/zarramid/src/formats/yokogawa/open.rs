@@ -1,4 +1,4 @@
-//! Recognising a measurement, and reading its metadata.
+//! Recognises a measurement, and reads its metadata.
 
 use super::arrange;
 use super::records::Records;
@@ -38,20 +38,20 @@ impl Format for YokogawaFormat {
             if let Input::Folder(folder, _) = &input { folder.join(LIST) } else { input.location().clone() };
         if !list.exists()? {
             let problem =
-                "it does not exist, and only it says what each image shows. Copy it from the microscope";
+                "it does not exist, and is needed to tell what each image shows. Copy it from the microscope";
             return Err(Error::new(ErrorKind::NotFound, problem).at(list));
         }
-        read(&list).map(|plate| Dataset::Plate(plate.into()))
+        read_plate(&list).map(|plate| Dataset::Plate(plate.into()))
     }
 }
 
 const LIST: &str = "MeasurementData.mlf";
 
-fn read(list: &Location) -> Result<PlateSource<'static>> {
+fn read_plate(list: &Location) -> Result<PlateSource<'static>> {
     let folder = list.parent().unwrap_or_else(|| list.clone());
     let (setup, records) = (Setup::read(&folder, &list.name())?, Records::read(list)?);
-    let (notices, mut size, mut unlike_spacing) =
-        (Vec::from_iter(failure_notice(list, &records)), setup.size, None);
+    let notices = Vec::from_iter(failure_notice(list, &records));
+    let (mut size, mut unlike_spacing) = (setup.size, None);
     let well = |(place, files): ([u16; 2], WellFiles)| {
         let [row, column] = place.map(usize::from);
         size = [size[0].max(row), size[1].max(column)];
@@ -78,6 +78,7 @@ fn failure_notice(list: &Location, Records { failures, .. }: &Records) -> Option
     let (first, count) = (&failures.first()?.text, failures.len());
     let errors = if count == 1 { "1 error".into() } else { format!("{count} errors") };
     Some(format!(
-        "{list}: the microscope reports {errors}{place}, such as {first:?}. What it didn't acquire is left empty"
+        "{list}: the microscope reports {errors}{place}, such as {first:?}. \
+         What it didn't acquire is left empty"
     ))
 }

@@ -1,4 +1,4 @@
-//! `MeasurementData.mlf`: a record for each image, and for each time that the microscope failed to take one.
+//! Parses `MeasurementData.mlf`, which has a record for each image and each failed acquisition.
 
 use std::collections::HashMap;
 use std::time::UNIX_EPOCH;
@@ -8,44 +8,44 @@ use crate::base::{Error, Result};
 use crate::storage::Location;
 use crate::zarr::MAX_POSITION;
 
-/// No stage travels further than this, which is more than a plate's length, in micrometres.
+/// The limit on stage positions, in micrometres. It is more than a plate's length.
 const MAX_TRAVEL: f64 = 1.5e5;
-/// What the microscope may store in place of a stack, or beside it.
+/// The z projections that the microscope may store instead of a stack, or beside it.
 const PROJECTIONS: [&str; 5] = ["None", "Maximum", "Minimum", "Average", "Sum"];
 
-/// An image. All its numbers count from 1.
+/// The record of one image file. Its indices count from 1.
 pub(super) struct ImageRecord {
     /// The row and the column.
     pub well: [u16; 2],
     pub channel: u16,
-    /// What tells apart acquisitions of one channel: the timeline, the action, and the kind of projection.
+    /// The timeline, action and kind of projection, which tell apart acquisitions of one channel.
     pub step: (u16, u16, u8),
     pub time_point: u16,
     pub field: u16,
-    /// The same for records of one field at one place. Timelines number their fields anew.
+    /// Identifies a field at one stage position, since each timeline restarts its field numbers.
     pub site: usize,
     pub plane: u16,
-    /// Down and across, in micrometres.
+    /// The stage position in y (down) and x, in micrometres.
     pub stage: [f64; 2],
     pub depth: Option<f64>,
-    /// In seconds.
+    /// The acquisition time, in seconds.
     pub clock: Option<f64>,
     pub file: Box<str>,
 }
 
-/// Whatever can be made of a record of an error.
+/// The parts of an error record that could be parsed.
 pub(super) struct AcquisitionError {
     pub well: Option<[u16; 2]>,
     /// The timeline and the time point.
     pub moment: Option<(u16, u16)>,
-    /// If it is about one field.
+    /// The stage position, if the error concerns one field.
     pub stage: Option<[f64; 2]>,
     pub text: String,
 }
 
 #[derive(Default)]
 pub(super) struct Records {
-    /// There is at least one.
+    /// Never empty.
     pub images: Vec<ImageRecord>,
     pub failures: Vec<AcquisitionError>,
 }
@@ -55,8 +55,8 @@ impl Records {
         let mut records = Self::default();
         each_element(list, "MeasurementData", |element| {
             match (element.name, element.text_of("Type")) {
-                ("MeasurementRecord", None | Some("IMG")) => records.images.push(image(element, list)?),
-                ("MeasurementRecord", Some(_)) => records.failures.push(failure(element)),
+                ("MeasurementRecord", None | Some("IMG")) => records.images.push(parse_image(element, list)?),
+                ("MeasurementRecord", Some(_)) => records.failures.push(parse_failure(element)),
                 _ => {}
             }
             Ok(())
@@ -67,7 +67,7 @@ impl Records {
         Ok(records)
     }
 
-    /// Gives each record its site. Fields of one number are the same if they are within `reach` micrometres.
+    /// Sets each record's `site`. Fields with one number share a site if they are within `reach` micrometres.
     pub fn find_sites(&mut self, reach: [f64; 2]) {
         let (mut known, mut count) = (HashMap::<_, Vec<([f64; 2], usize)>>::new(), 0);
         for record in &mut self.images {
@@ -84,7 +84,7 @@ impl Records {
     }
 }
 
-fn image(element: &Element, list: &Location) -> Result<ImageRecord> {
+fn parse_image(element: &Element, list: &Location) -> Result<ImageRecord> {
     if list.descend(element.text).is_err() {
         return Err(element.invalid("does not name a file inside the folder"));
     }
@@ -110,7 +110,7 @@ fn image(element: &Element, list: &Location) -> Result<ImageRecord> {
     })
 }
 
-fn failure(element: &Element) -> AcquisitionError {
+fn parse_failure(element: &Element) -> AcquisitionError {
     let index = |key| element.index(key).ok().flatten();
     AcquisitionError {
         well: well(element).ok(),
@@ -121,12 +121,12 @@ fn failure(element: &Element) -> AcquisitionError {
 }
 
 fn well(element: &Element) -> Result<[u16; 2]> {
-    Ok([element.required("Row", place)?, element.required("Column", place)?])
+    Ok([element.required("Row", row_or_column)?, element.required("Column", row_or_column)?])
 }
 
-/// A row or a column, or how many there are.
-pub(super) fn place(element: &Element, key: &str) -> Result<Option<u16>> {
-    element.optional(key, "one of a plate", |&place: &u16| (1..=MAX_POSITION).contains(&place.into()))
+/// Parses a row or column number, or a count of rows or columns.
+pub(super) fn row_or_column(element: &Element, key: &str) -> Result<Option<u16>> {
+    element.optional(key, "on a plate", |&number: &u16| (1..=MAX_POSITION).contains(&number.into()))
 }
 
 fn stage(element: &Element) -> Result<[f64; 2]> {
@@ -138,7 +138,7 @@ fn position(element: &Element, key: &str) -> Result<Option<f64>> {
     element.optional(key, "a position in micrometres", |position: &f64| position.abs() < MAX_TRAVEL)
 }
 
-/// The local time. Only the usual difference between two is of use, so the zone doesn't matter.
+/// Parses a time stamp as local time. Only the median interval is used, so the time zone doesn't matter.
 fn seconds(stamp: &str) -> Option<f64> {
     let zone = stamp.get(19..)?.find(['+', '-', 'Z']).map_or(stamp.len(), |at| 19 + at);
     Some(humantime::parse_rfc3339_weak(&stamp[..zone]).ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())

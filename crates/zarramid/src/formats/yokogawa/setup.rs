@@ -1,8 +1,8 @@
-//! The plate and the cameras in `MeasurementDetail.mrf`, and the channels' names and colours in the `.mes`.
+//! Reads the plate and cameras from `MeasurementDetail.mrf`, and channel names and colours from the `.mes`.
 
 use std::collections::BTreeMap;
 
-use super::records::place;
+use super::records::row_or_column;
 use super::xml::{Element, each_element};
 use crate::base::{Error, ErrorKind, Result};
 use crate::storage::Location;
@@ -10,11 +10,11 @@ use crate::zarr::Channel;
 
 pub(super) const DETAIL: &str = "MeasurementDetail.mrf";
 
-/// What a channel's images are like. Pairs are y and x.
+/// The geometry and bit depth of a channel's images. Pairs are y and x.
 #[derive(Clone, Copy)]
 pub(super) struct Camera {
     pub shape: [usize; 2],
-    /// In micrometres.
+    /// The pixel size, in micrometres.
     pub pixel: [f64; 2],
     pub bits: u16,
 }
@@ -22,28 +22,24 @@ pub(super) struct Camera {
 pub(super) struct Setup {
     pub detail: Location,
     pub name: Option<String>,
-    /// Its title and the time when it began, which tell it from other measurements.
+    /// The title and start time, which identify the measurement.
     pub identity: String,
-    /// How many rows and columns the plate has; 0 if that isn't said.
+    /// The plate's rows and columns, or 0 if unknown.
     pub size: [usize; 2],
-    /// By channel. What is wrong with one matters only if it was acquired.
+    /// The camera of each channel. An error is reported only if that channel was acquired.
     pub cameras: BTreeMap<u16, Result<Camera, String>>,
     pub channels: BTreeMap<u16, Channel>,
 }
 
 impl Setup {
-    /// That which goes with the file `list` of `folder`.
+    /// Reads the setup that belongs to the `.mlf` named `list` in `folder`.
     pub fn read(folder: &Location, list: &str) -> Result<Self> {
-        // People who keep several lists in one folder name the details alike.
-        let namesake = folder.join(&list.replacen("Data", "Detail", 1).replace(".mlf", ".mrf"));
-        let detail = if namesake.name().ends_with(".mrf") && namesake.exists()? {
-            namesake
-        } else {
-            folder.join(DETAIL)
-        };
+        // Users who keep several lists in one folder give each `.mrf` a matching name.
+        let matching = folder.join(&list.replacen("Data", "Detail", 1).replace(".mlf", ".mrf"));
+        let has_matching = matching.name().ends_with(".mrf") && matching.exists()?;
+        let detail = if has_matching { matching } else { folder.join(DETAIL) };
         if !detail.exists()? {
-            let problem =
-                "it does not exist, and only it has the size of a pixel. Copy it from the microscope";
+            let problem = "it does not exist, and is needed for the pixel size. Copy it from the microscope";
             return Err(Error::new(ErrorKind::NotFound, problem).at(detail));
         }
         let (mut name, mut size, mut cameras, mut settings) = (None, [0; 2], BTreeMap::new(), None);
@@ -55,26 +51,28 @@ impl Setup {
                 "MeasurementChannel" => {
                     cameras.insert(
                         element.required("Ch", Element::index)?,
-                        camera(element).map_err(|error| error.to_string()),
+                        parse_camera(element).map_err(|error| error.to_string()),
                     );
                 }
                 "MeasurementDetail" => {
                     identity = Vec::from_iter(["Title", "BeginTime"].into_iter().filter_map(text)).join(" ");
                     (name, settings) = (name.take().or(text("Title")), text("MeasurementSettingFileName"));
                     size = ["RowCount", "ColumnCount"]
-                        .map(|key| place(element, key).ok().flatten().unwrap_or(0).into());
+                        .map(|key| row_or_column(element, key).ok().flatten().unwrap_or(0).into());
                 }
                 _ => {}
             }
             Ok(())
         })?;
-        let channels =
-            settings_file(folder, settings)?.map(|file| channels(&file)).transpose()?.unwrap_or_default();
+        let channels = find_settings(folder, settings)?
+            .map(|file| read_channels(&file))
+            .transpose()?
+            .unwrap_or_default();
         Ok(Self { detail, name, identity, size, cameras, channels })
     }
 }
 
-fn camera(element: &Element) -> Result<Camera> {
+fn parse_camera(element: &Element) -> Result<Camera> {
     let count = |key| element.required(key, Element::index).map(usize::from);
     let length = |key| {
         element.required(key, |element, key| {
@@ -88,8 +86,8 @@ fn camera(element: &Element) -> Result<Camera> {
     })
 }
 
-/// The `.mes` that the details name, or else the folder's only one.
-fn settings_file(folder: &Location, named: Option<String>) -> Result<Option<Location>> {
+/// Finds the `.mes` that the `.mrf` names, or else the only one in the folder.
+fn find_settings(folder: &Location, named: Option<String>) -> Result<Option<Location>> {
     let named = named.and_then(|name| folder.descend(&name).ok());
     if let Some(file) = named.filter(|file| file.exists().unwrap_or(false)) {
         return Ok(Some(file));
@@ -99,11 +97,11 @@ fn settings_file(folder: &Location, named: Option<String>) -> Result<Option<Loca
     Ok(names.pop().filter(|_| names.is_empty()).map(|name| folder.join(&name)))
 }
 
-fn channels(settings: &Location) -> Result<BTreeMap<u16, Channel>> {
+fn read_channels(settings: &Location) -> Result<BTreeMap<u16, Channel>> {
     let mut channels = BTreeMap::new();
     let read = each_element(settings, "MeasurementSetting", |element| {
         if element.name == "Channel" {
-            // The opacity comes first.
+            // Colours are ARGB, so take the last six digits.
             let color = element
                 .text_of("Color")
                 .and_then(|color| color.get(color.len().checked_sub(6)?..)?.parse().ok());

@@ -1,18 +1,18 @@
-//! Which time points are time. Some plates only number their timelines with them.
+//! Finds a plate's time axis. Some plates use time points only to number their timelines.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::records::{ImageRecord, Records};
 
 pub(super) struct Timing {
-    /// The time points that each well was due at, in order. Empty if nothing was imaged twice.
+    /// The sorted time points at which each well was scheduled. Empty if nothing was imaged twice.
     by_well: HashMap<[u16; 2], Vec<u16>>,
-    /// The usual seconds from one to the next, if the records tell.
+    /// The median time between time points in seconds, if known.
     pub interval: Option<f64>,
 }
 
 impl Timing {
-    pub fn of(Records { images, failures }: &Records) -> Self {
+    pub fn new(Records { images, failures }: &Records) -> Self {
         let mut visits = HashMap::<_, BTreeMap<u16, Option<f64>>>::new();
         for ImageRecord { well, channel, site, time_point, clock, .. } in images {
             visits.entry((well, channel, site)).or_default().entry(*time_point).or_insert(*clock);
@@ -30,10 +30,10 @@ impl Timing {
             timelines.entry(*timeline).or_default().insert(*time_point);
             wells.entry(*well).or_default().insert(*timeline);
         }
-        let due = |own: BTreeSet<u16>| {
-            BTreeSet::from_iter(own.iter().flat_map(|timeline| &timelines[timeline]).copied())
+        let scheduled = |ids: BTreeSet<u16>| {
+            BTreeSet::from_iter(ids.iter().flat_map(|timeline| &timelines[timeline]).copied())
         };
-        let by_well = wells.into_iter().map(|(well, own)| (well, due(own).into_iter().collect())).collect();
+        let by_well = wells.into_iter().map(|(well, ids)| (well, Vec::from_iter(scheduled(ids)))).collect();
         let timing = Self { by_well, interval: None };
 
         let mut intervals = Vec::new();
@@ -48,12 +48,11 @@ impl Timing {
         Self { interval: median.filter(|&seconds| seconds > 0.0), ..timing }
     }
 
-    /// The length of the time axis, if there is one.
     pub fn length(&self) -> Option<usize> {
         self.by_well.values().map(Vec::len).max()
     }
 
     pub fn index(&self, well: [u16; 2], time_point: u16) -> usize {
-        self.by_well.get(&well).map_or(0, |due| due.partition_point(|&earlier| earlier < time_point))
+        self.by_well.get(&well).map_or(0, |times| times.partition_point(|&earlier| earlier < time_point))
     }
 }

@@ -1,4 +1,4 @@
-//! XML, element by element. The list of a large plate has hundreds of megabytes.
+//! Streams XML element by element, since the `.mlf` of a large plate has hundreds of megabytes.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -13,23 +13,23 @@ use quick_xml::{Reader, XmlVersion};
 use crate::base::{Error, Result};
 use crate::storage::{Location, ReadHint};
 
-/// An element that has ended. Its names are without their prefix.
+/// A complete element. Names have no namespace prefix.
 pub(super) struct Element<'a> {
     file: &'a Location,
     pub name: &'a str,
     attributes: Vec<(&'a str, Cow<'a, str>)>,
-    /// What stands after its last child, trimmed.
+    /// The trimmed text after the last child.
     pub text: &'a str,
 }
 
 impl Element<'_> {
-    /// An attribute, unless it is missing or blank.
+    /// Returns an attribute's text, unless it is missing or blank.
     pub fn text_of(&self, key: &str) -> Option<&str> {
-        let (_, value) = self.attributes.iter().find(|(own, _)| *own == key)?;
+        let (_, value) = self.attributes.iter().find(|(name, _)| *name == key)?;
         Some(value.trim()).filter(|value| !value.is_empty())
     }
 
-    /// An attribute that is `what` if it is there, which `is_valid` has the last word on.
+    /// Parses an optional attribute, and checks it with `is_valid`. `what` describes a valid value in errors.
     pub fn optional<T: FromStr>(
         &self,
         key: &str,
@@ -43,12 +43,12 @@ impl Element<'_> {
         self.text_of(key).map(parse).transpose()
     }
 
-    /// The value that was found for an attribute which it can't do without.
+    /// Parses an attribute with `find`, and fails if it is missing.
     pub fn required<T>(&self, key: &str, find: impl FnOnce(&Self, &str) -> Result<Option<T>>) -> Result<T> {
         find(self, key)?.ok_or_else(|| self.invalid(format_args!("has no {key}")))
     }
 
-    /// An attribute that counts from 1.
+    /// Parses an optional index that counts from 1.
     pub fn index(&self, key: &str) -> Result<Option<u16>> {
         self.optional(key, "a whole number from 1 to 65535", |&index| index > 0)
     }
@@ -59,7 +59,7 @@ impl Element<'_> {
     }
 }
 
-/// Calls `visit` for each element of `file`, as it ends. The outermost must be called `root`.
+/// Calls `visit` for each element of `file`, at its end tag. The outermost element must be named `root`.
 pub(super) fn each_element(
     file: &Location,
     root: &str,
@@ -124,7 +124,7 @@ fn attributes<'a>(start: &'a BytesStart) -> quick_xml::Result<Vec<(&'a str, Cow<
     all.with_checks(false).map(pair).collect()
 }
 
-/// The encoding that a declaration in plain ASCII names. Such a file is not UTF-16, whatever it says.
+/// Returns the encoding named by an ASCII declaration. Such a file is never UTF-16, whatever it claims.
 fn declared_encoding(start: &[u8]) -> Option<&'static Encoding> {
     let Ok(Event::Decl(declaration)) =
         Reader::from_reader(start.split_inclusive(|&byte| byte == b'>').next()?).read_event()

@@ -1,4 +1,4 @@
-//! Recognising and opening Zarr arrays, OME-Zarr images, groups of series, and plates.
+//! Recognises and opens Zarr arrays, OME-Zarr images, groups of series, and plates.
 
 use std::sync::Arc;
 
@@ -45,7 +45,9 @@ impl Format for ZarrStoreFormat {
             return Ok(Dataset::Plate(PlateSource::stored(&Plate::open(input.location())?)?.into()));
         }
         let is_single = matches!(&input, Input::Folder(_, Some(node)) if node.is_array || is_image(node));
-        is_single.then(|| request.check_single(&input)).transpose()?;
+        if is_single {
+            request.check_single(&input)?;
+        }
         match input {
             Input::Folder(_, Some(node)) if node.is_array => {
                 Ok(Dataset::Array(Arc::new(ZarrSource::bare(StoredArray::new(*node)?))))
@@ -53,18 +55,18 @@ impl Format for ZarrStoreFormat {
             Input::Folder(_, Some(node)) if is_single => {
                 Ok(Dataset::images([ZarrSource::whole(&StoredImage::new(*node)?)]))
             }
-            Input::Folder(_, Some(group)) => in_group(&group, request.series),
+            Input::Folder(_, Some(group)) => open_series_group(&group, request.series),
             other => Err(Error::absent(other.location())),
         }
     }
 }
 
-/// The images in a group of the bioformats2raw layout.
-fn in_group(group: &Node, wanted: SeriesChoice) -> Result<Dataset> {
+/// Opens the images of a group in the bioformats2raw layout.
+fn open_series_group(group: &Node, wanted: SeriesChoice) -> Result<Dataset> {
     let location = &group.location;
     let Some(paths) = series_paths(group)? else {
         let problem = match &*child_nodes(location)? {
-            [] => "this Zarr group is empty. Check the path, and that all was copied".into(),
+            [] => "this Zarr group is empty. Check the path, and that all of it was copied".into(),
             nodes => format!(
                 "this Zarr group is not an image. Give the path of an image or array within it: {nodes:?}"
             ),
@@ -73,12 +75,11 @@ fn in_group(group: &Node, wanted: SeriesChoice) -> Result<Dataset> {
     };
     let image = |path: &String| {
         let within = location.descend(path)?;
-        match open_node(&within)?.filter(is_image) {
-            Some(node) => Ok(ZarrSource::whole(&StoredImage::new(node)?)),
-            None => {
-                Err(Error::format(within, "it is listed as an image, but is none. Check that all was copied"))
-            }
-        }
+        let Some(node) = open_node(&within)?.filter(is_image) else {
+            let problem = "it is listed as an image, but is not one. Check that all of it was copied";
+            return Err(Error::format(within, problem));
+        };
+        Ok(ZarrSource::whole(&StoredImage::new(node)?))
     };
     let summary = |path: &String| image(path).map(|source| source.info().into()).unwrap_or_default();
     choose(location, wanted, paths, summary)?

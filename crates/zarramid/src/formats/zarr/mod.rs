@@ -1,4 +1,4 @@
-//! Zarr arrays and OME-Zarr images as sources.
+//! Zarr as an input format: `format` opens a store, `source` reads an array, and `plate` lists a plate.
 
 mod format;
 mod plate;

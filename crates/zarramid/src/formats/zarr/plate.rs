@@ -1,4 +1,4 @@
-//! An OME-Zarr plate as the source of another.
+//! Lists the wells and images of an OME-Zarr plate, so that it can be converted.
 
 use crate::base::{Error, Result};
 use crate::formats::open::stored_image;
@@ -10,10 +10,10 @@ use crate::zarr::{
 };
 
 impl GroupExtras {
-    fn of(group: &Node) -> Result<Self> {
+    fn read(group: &Node) -> Result<Self> {
         let tables = group.location.join(TABLES);
-        let (ome, mut ngff) =
-            (namespace(&group.attributes), unknown_ngff_keys(&group.attributes, &["plate", "well"]));
+        let ome = namespace(&group.attributes);
+        let mut ngff = unknown_ngff_keys(&group.attributes, &["plate", "well"]);
         ngff.extend(ome.get(LAYOUT).map(|layout| (LAYOUT.into(), layout.clone())));
         let mut entry = ome.get("well").and_then(|well| well.as_object().cloned()).unwrap_or_default();
         entry.retain(|key, _| key != "images" && key != "version");
@@ -32,7 +32,8 @@ impl PlateSource<'_> {
         let tables = |owner: &Location, prefix: &str| -> Result<Vec<String>> {
             Ok(table_names(owner)?.iter().map(|name| format!("{prefix}{TABLES}/{name}")).collect())
         };
-        let mut taken = tables(root, "")?;
+        // The paths that are converted as images or tables. Everything else is copied.
+        let mut converted = tables(root, "")?;
         for well in plate.wells() {
             let group = plate.group(well)?;
             let images = group.as_ref().map(WellMember::all).transpose()?.unwrap_or_default();
@@ -40,13 +41,13 @@ impl PlateSource<'_> {
                 missing.push(well);
                 continue;
             };
-            taken.extend(images.iter().map(|image| plain_path(&format!("{well}/{}", image.path))));
-            taken.extend(tables(&group.location, &format!("{well}/"))?);
+            converted.extend(images.iter().map(|image| plain_path(&format!("{well}/{}", image.path))));
+            converted.extend(tables(&group.location, &format!("{well}/"))?);
             let images =
                 images.into_iter().map(|image| (image.clone(), WellContent::Path(image.within(root, well))));
             wells.push(WellSource {
                 well: well.clone(),
-                extras: GroupExtras::of(&group)?,
+                extras: GroupExtras::read(&group)?,
                 images: images.collect(),
             });
         }
@@ -56,17 +57,18 @@ impl PlateSource<'_> {
                 "the plate has no well with an image. Check that all of it was copied",
             ));
         }
-        // Other tools may list wells that they never write.
-        let is_own = |image: &Location| stored_image(image).is_ok_and(|it| it.first().manifest.is_some());
+        // Other tools may list wells that they never write, so a well counts as lost only in our own plates.
+        let is_ours =
+            |path: &Location| stored_image(path).is_ok_and(|image| image.first().manifest.is_some());
         let has_lost_wells =
-            !missing.is_empty() && matches!(&wells[0].images[0].1, WellContent::Path(image) if is_own(image));
+            !missing.is_empty() && matches!(&wells[0].images[0].1, WellContent::Path(path) if is_ours(path));
         let mut notices = Vec::new();
         if !missing.is_empty() {
             notices.push(format!("{root}: it lists wells that have no images: {}", list_wells(missing)));
         }
-        let others = subtrees(&plate.node, &taken)?;
+        let others = subtrees(&plate.node, &converted)?;
         let source = Self::new(root.to_string(), PlateOrigin::Stored, plate.layout.emptied(), wells);
-        let (version, extras) = (Some(Version::of(&plate.node)), GroupExtras::of(&plate.node)?);
+        let (version, extras) = (Some(Version::of(&plate.node)), GroupExtras::read(&plate.node)?);
         Ok(Self { version, extras, others, has_lost_wells, notices, ..source })
     }
 }

@@ -12,12 +12,12 @@ use crate::zarr::{
 pub(crate) struct ZarrSource {
     pub array: StoredArray,
     info: SourceInfo,
-    /// For a level of an image: the identity of its folder, which an overwrite replaces and an append keeps.
+    /// The identity of an image level's folder, which an overwrite changes and an append keeps.
     folder: Option<u64>,
 }
 
 impl ZarrSource {
-    /// An array on its own, whose axes are known if their names are ours.
+    /// Opens a plain array. It gets axes if all its dimension names are valid axis names.
     pub fn bare(array: StoredArray) -> Self {
         let names =
             array.dimension_names.iter().flatten().map(|name| name.parse::<AxisName>().map(Axis::from));
@@ -27,7 +27,7 @@ impl ZarrSource {
         Self::described(array, Description { axes, attrs, ..Description::default() })
     }
 
-    pub fn described(array: StoredArray, description: Description) -> Self {
+    fn described(array: StoredArray, description: Description) -> Self {
         let mut info = SourceInfo::new(array.node.location.to_string(), &array.shape, array.dtype);
         info.files = vec![array.node.location.clone()];
         info.array = Some(array.clone().into());
@@ -40,7 +40,7 @@ impl ZarrSource {
         Self { array, info, folder }
     }
 
-    /// Level 0 of an image, with all that is known of it.
+    /// Opens level 0 of an image, with the image's metadata.
     pub fn whole(image: &StoredImage) -> Self {
         Self::described(image.first().clone(), image.description.clone()).of_image(image)
     }
@@ -50,13 +50,13 @@ impl ZarrSource {
         self
     }
 
-    /// A level of an image, which may be read while frames are appended.
+    /// Opens a level of an image, which may be read while frames are appended.
     pub fn level(array: StoredArray, description: Description) -> Self {
         let folder = array.node.location.identity().ok().flatten();
         Self { folder, ..Self::described(array, description) }
     }
 
-    /// Whether it has at most got more frames, or another manifest.
+    /// Checks that the stored array is unchanged, apart from appended frames and its manifest.
     fn is_same_array(&self) -> Result<bool> {
         let Self { array, folder, .. } = self;
         let Some(mut now) = Node::read(&array.node.location)? else { return Ok(false) };
@@ -69,7 +69,7 @@ impl ZarrSource {
             && *folder == array.node.location.identity()?)
     }
 
-    /// As a label image that goes along with its image.
+    /// Marks the source as a label image that is copied with its image.
     pub fn carried(mut self, lies_apart: bool) -> Self {
         (self.info.is_carried, self.info.lies_apart) = (true, lies_apart);
         self.info.description.label.get_or_insert_default();
@@ -93,13 +93,17 @@ impl Source for ZarrSource {
 
     fn occupied(&self) -> Option<Vec<Region>> {
         let (array, files) = (&self.array, self.array.file_grid());
-        array.node.location.can_list().then_some(())?;
-        // A NaN's payload is lost on the way into `fill_value`.
+        if !array.node.location.can_list() {
+            return None;
+        }
+        // Give up if `fill_value` can't represent the fill exactly, as for a NaN with a payload.
         Fill::new(array.dtype, array.fill.value()).ok().filter(|fill| *fill == array.fill)?;
-        let (most, mut regions, mut stored) = (files.cells().volume() / 4, Vec::new(), FileNumbers::new());
+        // Skipping empty regions pays only if at most a quarter of the files exist.
+        let limit = files.cells().volume() / 4;
+        let (mut regions, mut stored) = (Vec::new(), FileNumbers::new());
         for entry in ArrayEntries::of(array) {
             match entry {
-                ArrayEntry::Stored(index) if regions.len() < most => {
+                ArrayEntry::Stored(index) if regions.len() < limit => {
                     let number = files.cells().position(&index);
                     stored.insert(number..number + 1);
                     regions.push(files.region(&index));
@@ -108,7 +112,7 @@ impl Source for ZarrSource {
                 ArrayEntry::Stored(_) | ArrayEntry::Closed(..) => return None,
             }
         }
-        // A read then says which file is lost.
+        // If a file is lost, read everything, so that the read reports it.
         array.lost_files(&stored).is_empty().then_some(regions)
     }
 

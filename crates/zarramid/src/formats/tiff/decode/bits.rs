@@ -2,7 +2,7 @@
 
 use crate::base::{ByteOrder, DType};
 
-/// Fills `row` with little-endian `dtype` from the `bits`-bit samples in `packed`, which it may change.
+/// Unpacks the `bits`-bit samples in `packed` into `row`, as little-endian `dtype`. May modify `packed`.
 pub(super) fn unpack(packed: &mut [u8], bits: usize, order: ByteOrder, dtype: DType, row: &mut [u8]) {
     // Odd sizes are a stream of bits, highest first. Only 24 bits follow the file's byte order.
     if bits == 24 && order == ByteOrder::Little {

@@ -26,7 +26,7 @@ pub(super) struct Jpeg {
 }
 
 impl Jpeg {
-    /// The encoded bytes, the pixels, and the 16-bit coefficients that some JPEGs need at once.
+    /// Returns the memory for the encoded bytes, the pixels, and the 16-bit coefficients of some JPEGs.
     pub fn memory(layout: &Layout) -> usize {
         4 * layout.segment_bytes() + SLACK
     }
@@ -35,8 +35,8 @@ impl Jpeg {
     pub fn start(&mut self, file: &TiffFile, layout: &Layout, tables: &[u8], segment: Segment) -> Result<()> {
         let failed = |cause: &dyn fmt::Display| {
             let problem = format!(
-                "the JPEG at byte {} can't be decoded: {}. It is damaged, or a rare kind such as \
-                 lossless JPEG; export the image again, with Deflate or LZW",
+                "the JPEG at byte {} can't be decoded: {}. It is damaged, or of a rare kind such as \
+                 lossless JPEG. Export the image again, with Deflate or LZW",
                 segment.offset,
                 cause.to_string().trim_end()
             );
@@ -46,13 +46,13 @@ impl Jpeg {
         let tables = tables.strip_suffix(END_OF_IMAGE).unwrap_or(tables);
         let encoded = self.encoded.reset(tables.len() + limit.min(segment.len as usize));
         file.input.read_at(segment.offset, &mut encoded[tables.len()..])?;
-        let own = &encoded[tables.len()..];
-        if !own.starts_with(START_OF_IMAGE) {
+        let stored = &encoded[tables.len()..];
+        if !stored.starts_with(START_OF_IMAGE) {
             return Err(failed(&"it has no start marker"));
         }
         // A JFIF header means YCbCr, even where the page says RGB.
-        let ycbcr = layout.ycbcr || own.get(6..11) == Some(b"JFIF\0");
-        // The tables end on top of the segment's start marker, which makes one JPEG of the two.
+        let ycbcr = layout.ycbcr || stored.get(6..11) == Some(b"JFIF\0");
+        // Overwrite the segment's start marker with the end of the tables, which joins the two into one JPEG.
         let start = if tables.is_empty() { 0 } else { START_OF_IMAGE.len() };
         encoded[start..][..tables.len()].copy_from_slice(tables);
 
@@ -61,15 +61,15 @@ impl Jpeg {
         let mut decoder = JpegDecoder::new_with_options(ZCursor::new(&encoded[start..]), options);
         decoder.decode_headers().map_err(|cause| failed(&cause))?;
         let (width, height) = decoder.dimensions().unwrap_or_default();
-        let stored = decoder.input_colorspace().unwrap_or(ColorSpace::Unknown);
+        let colorspace = decoder.input_colorspace().unwrap_or(ColorSpace::Unknown);
         let [_, columns, samples] = layout.segment;
-        if stored.num_components() != samples || width < columns || width * height * samples > limit {
-            return Err(failed(&"its size is not that of the page's strips or tiles"));
+        if colorspace.num_components() != samples || width < columns || width * height * samples > limit {
+            return Err(failed(&"its size doesn't match the page's strips or tiles"));
         }
-        let wanted = match stored {
+        let wanted = match colorspace {
             ColorSpace::YCbCr if ycbcr => ColorSpace::RGB,
             ColorSpace::YCCK => ColorSpace::CMYK,
-            _ => stored,
+            _ => colorspace,
         };
         decoder.set_options(options.jpeg_set_out_colorspace(wanted));
         (self.stride, self.next_row) = (width * samples, 0);

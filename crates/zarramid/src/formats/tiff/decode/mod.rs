@@ -1,4 +1,6 @@
 //! Turns a segment's stored bytes into rows of pixels, a few rows at a time.
+//!
+//! `stream` decompresses, and then `bits` unpacks samples or `predictor` is undone. `jpeg` is decoded whole.
 
 mod bits;
 mod jpeg;
@@ -22,7 +24,7 @@ pub(super) struct SegmentDecoder {
 }
 
 impl SegmentDecoder {
-    /// The most bytes that decoding this layout takes, not counting the rows that it fills.
+    /// Returns the most bytes needed to decode this layout, not counting the output rows.
     pub fn memory(layout: &Layout) -> usize {
         match layout.compression {
             Compression::Jpeg => Jpeg::memory(layout),
@@ -30,7 +32,7 @@ impl SegmentDecoder {
         }
     }
 
-    /// The byte order of the rows that [`SegmentDecoder::read_rows`] gives.
+    /// Returns the byte order of the rows from [`SegmentDecoder::read_rows`].
     pub fn byte_order(layout: &Layout) -> ByteOrder {
         let rebuilt = layout.is_packed() || layout.predictor == Predictor::FloatingPoint;
         if rebuilt { ByteOrder::Little } else { layout.order }

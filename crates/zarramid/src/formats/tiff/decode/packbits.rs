@@ -1,15 +1,15 @@
-//! PackBits run-length decoding that can stop and go on anywhere.
+//! PackBits run-length decoding that can pause and resume at any byte.
 
 use super::progress::Progress;
 
-/// What the next bytes are.
+/// The decoder's state: what it expects next.
 #[derive(Debug, Default, Clone, Copy)]
 pub(super) enum PackBits {
     #[default]
     Header,
-    /// So many bytes to copy.
+    /// This many bytes to copy.
     Literal(usize),
-    /// A byte to repeat so many times.
+    /// A byte to repeat this many times.
     RunValue(usize),
     /// The rest of a run.
     Run(usize, u8),

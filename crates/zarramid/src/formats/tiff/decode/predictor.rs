@@ -2,7 +2,7 @@
 
 use crate::base::{Buffer, ByteOrder};
 
-/// Predictor 2, on a row of `size`-byte numbers with `samples` to a pixel. The byte order stays.
+/// Undoes predictor 2 on a row of `size`-byte numbers, with `samples` per pixel. Keeps the byte order.
 pub(super) fn undo_horizontal(row: &mut [u8], size: usize, samples: usize, order: ByteOrder) {
     macro_rules! accumulate_as {
         ($T:ty) => {{
@@ -21,8 +21,8 @@ pub(super) fn undo_horizontal(row: &mut [u8], size: usize, samples: usize, order
     }
 }
 
-/// Predictor 3, which splits a row into planes of bytes, highest first, and takes differences of
-/// those. The result is little-endian.
+/// Undoes predictor 3, which splits a row into byte planes, highest first, and stores their differences.
+/// The result is little-endian.
 pub(super) fn undo_floating_point(row: &mut [u8], size: usize, samples: usize, scratch: &mut Buffer) {
     accumulate(row, samples, u8::wrapping_add, |byte| byte);
     scratch.reset(row.len()).copy_from_slice(row);
@@ -58,7 +58,7 @@ fn accumulate<T: Copy + Default>(
     }
 }
 
-/// With the count of samples known, no step has to wait for the last one's store.
+/// Keeps the sums in registers, so that no step waits for the previous step's store.
 fn accumulate_in_registers<T: Copy + Default, const SAMPLES: usize>(
     row: &mut [T],
     add: impl Fn(T, T) -> T,

@@ -1,6 +1,6 @@
-//! How far one call of a streaming decoder got.
+//! The result of one call to a streaming decompressor.
 
-/// What one call to a decompressor did.
+/// The bytes consumed and produced, and whether the stream has ended.
 pub(super) struct Progress {
     pub(super) read: usize,
     pub(super) written: usize,

@@ -1,4 +1,4 @@
-//! Decompression in bounded memory: input is read, and output is made, only as it is asked for.
+//! Decompression in bounded memory: input is read, and output produced, only on demand.
 
 use std::io;
 use std::ops::Range;
@@ -15,19 +15,19 @@ use crate::formats::tiff::structure::{Compression, Layout, Segment, TiffFile};
 /// How much is read from the file at once.
 const INPUT_BYTES: usize = 256 << 10;
 
-/// The LZW decoder may spend a call on a code that it has buffered, and neither take nor give a byte.
-const MOST_IDLE_CALLS: usize = 8;
+/// The LZW decoder may spend a call on a buffered code, without consuming or producing a byte.
+const MAX_IDLE_CALLS: usize = 8;
 
 /// The decompressed bytes of one segment after another.
 #[derive(Default)]
 pub(super) struct SegmentStream {
     codec: StreamCodec,
     input: Buffer,
-    /// How much of `input` the codec has taken.
+    /// How much of `input` the codec has consumed.
     taken: usize,
     /// The segment's offset, for messages.
     origin: u64,
-    /// The part of the segment that is still in the file.
+    /// The byte range of the segment that hasn't been read yet.
     unread: Range<u64>,
     reversed_bits: bool,
     ended: bool,
@@ -37,7 +37,7 @@ impl SegmentStream {
     pub fn memory(layout: &Layout) -> usize {
         /// The tables and buffers of any of the codecs.
         const STATE: usize = 512 << 10;
-        /// What zstd looks back on, up to level 19.
+        /// zstd's window size, up to level 19.
         const ZSTD_WINDOW: usize = 8 << 20;
         let window = if layout.compression == Compression::Zstd { ZSTD_WINDOW } else { 0 };
         INPUT_BYTES + STATE + window.min(layout.segment_bytes())
@@ -52,7 +52,6 @@ impl SegmentStream {
             .map_err(|cause| Error::io(file, "decode it", cause))
     }
 
-    /// Fills `output` with the next bytes.
     pub fn read(&mut self, file: &TiffFile, output: &mut [u8]) -> Result<()> {
         match self.try_read(file, output)? {
             true => Ok(()),
@@ -60,7 +59,7 @@ impl SegmentStream {
         }
     }
 
-    /// Runs on to the end of the data, where the checksum is, unless over `rows` rows come first.
+    /// Reads on to the checksum at the end of the data, but gives up after `rows` rows.
     pub fn drain(&mut self, file: &TiffFile, row: &mut [u8], rows: usize) -> Result<()> {
         for _ in 0..rows {
             if !self.try_read(file, row)? {
@@ -70,7 +69,7 @@ impl SegmentStream {
         Ok(())
     }
 
-    /// Whether there were enough bytes to fill `output`.
+    /// Returns whether there were enough bytes to fill `output`.
     fn try_read(&mut self, file: &TiffFile, mut output: &mut [u8]) -> Result<bool> {
         let mut idle = 0;
         while !output.is_empty() && !self.ended {
@@ -81,7 +80,7 @@ impl SegmentStream {
             let Progress { read, written, ended } = progress.map_err(|cause| self.damaged(file, &cause))?;
             self.taken += read;
             idle = if read + written == 0 { idle + 1 } else { 0 };
-            self.ended = ended || idle > MOST_IDLE_CALLS;
+            self.ended = ended || idle > MAX_IDLE_CALLS;
             output = &mut output[written..];
         }
         Ok(output.is_empty())
@@ -117,7 +116,7 @@ enum StreamCodec {
 }
 
 impl StreamCodec {
-    /// Gets ready for a segment that starts with `head`, reusing its tables if it can.
+    /// Prepares for a segment that starts with `head`, reusing the decoder if possible.
     fn restart(&mut self, compression: Compression, head: &[u8]) -> io::Result<()> {
         // LZW opens with a clear code. Before TIFF 6 that was written low bit first.
         let old = matches!(head, [0, second, ..] if second & 1 == 1);

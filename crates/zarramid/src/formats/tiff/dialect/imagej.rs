@@ -34,14 +34,14 @@ pub(super) fn recognizes(description: &str) -> bool {
 
 pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectError> {
     let (properties, pages) = (Properties::parse(&context.description), context.main_pages());
-    let (model, stack) = (pages[0], stack(context, &properties, &pages));
+    let (model, stack) = (pages[0], stack_axes(context, &properties, &pages));
     let lengths = stack.map(|(_, len)| len);
     let images = properties.number("images").filter(|&images: &usize| images > 0);
     let has_axes = ["channels", "slices", "frames"].iter().any(|key| properties.0.contains_key(key));
     let count = if has_axes { volume(&lengths) } else { images.unwrap_or(pages.len()) };
     let planes = match pages.len() {
         // Above 4 GB there are no offsets for more directories, so ImageJ writes only the first.
-        1 if count > 1 && images == Some(count) => context.back_to_back(&model, count)?,
+        1 if count > 1 && images == Some(count) => context.contiguous_planes(&model, count)?,
         _ => one_page_each(&pages, count)?,
     };
     let mut series = if has_axes {
@@ -64,14 +64,14 @@ pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectE
     Ok(context.choose(vec![series], |series| series.into())?)
 }
 
-/// How many pages there are along each axis, slowest first.
-fn stack(context: &DialectInput, properties: &Properties, pages: &[Page]) -> [(AxisName, usize); 3] {
+/// Returns the number of pages along each axis, slowest first.
+fn stack_axes(context: &DialectInput, properties: &Properties, pages: &[Page]) -> [(AxisName, usize); 3] {
     let [channels, slices, frames] =
         ["channels", "slices", "frames"].map(|key| properties.number::<usize>(key).unwrap_or(1).max(1));
     // Some exporters count the samples of an RGB page as channels.
     let are_samples = channels == pages[0].frame.samples
         && pages.len() == slices.saturating_mul(frames)
-        && !(pages.len() == 1 && channels > 1 && context.back_to_back(&pages[0], channels).is_ok());
+        && !(pages.len() == 1 && channels > 1 && context.contiguous_planes(&pages[0], channels).is_ok());
     let mut stack = [(T, frames), (Z, slices), (C, if are_samples { 1 } else { channels })];
     if let Some(fastest_first) = properties.text("order") {
         stack.sort_by_key(|(name, _)| Reverse(fastest_first.to_lowercase().find(name.letter())));

@@ -9,10 +9,10 @@ use crate::zarr::{Channel, Color};
 /// 256 levels of red, then of green, then of blue.
 const LUT_LEN: usize = 3 * 256;
 
-/// The keys under which Bio-Formats notes the channel names of CZI and ND2 files, less their number.
+/// The key prefixes under which Bio-Formats notes the channel names of CZI and ND2 files.
 const NAME_KEYS: [&str; 2] = ["Information|Image|Channel|Name #", "Name #"];
 
-/// What is known of `count` channels, each of which has `run` pages in a row.
+/// Reads the names and colours of `count` channels, each of which has `run` consecutive pages.
 pub(super) fn channels(directory: &Directory, count: usize, run: usize) -> Result<Vec<Channel>> {
     let (bytes, order) = (directory.bytes(tag::IMAGEJ_METADATA)?, directory.file.order);
     let entries = entries(&bytes, &directory.integers(tag::IMAGEJ_BYTE_COUNTS, MAX_PLANES)?, order);
@@ -38,7 +38,7 @@ pub(super) fn channels(directory: &Directory, count: usize, run: usize) -> Resul
     Ok((0..count).map(channel).collect())
 }
 
-/// Each entry with its kind. The first piece of `bytes` says how many there are of each kind.
+/// Splits the tag into entries with their kinds. Its first piece says how many there are of each kind.
 fn entries<'a>(mut bytes: &'a [u8], lengths: &[u64], order: ByteOrder) -> Vec<([u8; 4], &'a [u8])> {
     let word = |bytes: &[u8]| unsigned(bytes, order) as u32;
     let mut pieces = lengths.iter().map_while(|&len| bytes.split_off(..len as usize));
@@ -58,7 +58,7 @@ fn utf16(bytes: &[u8], order: ByteOrder) -> String {
     encoding.decode_without_bom_handling(bytes).0.into()
 }
 
-/// Labels belong to planes. They name channels only if they change with the channel and nothing else.
+/// Takes channel names from the plane labels, if those change with the channel and with nothing else.
 fn names_in_labels(labels: &[String], count: usize, run: usize) -> Option<Vec<String>> {
     let titles: Vec<_> = labels.iter().map(|label| label.lines().next().unwrap_or_default().trim()).collect();
     let run = if titles.len() == count { 1 } else { run };
@@ -66,14 +66,14 @@ fn names_in_labels(labels: &[String], count: usize, run: usize) -> Option<Vec<St
         (0..count).map(|channel| titles.get(channel * run).copied()).collect::<Option<_>>()?;
     // Bio-Formats makes up labels such as `c:1/3 z:1/37 - file.czi`.
     let is_name = |name: &&str| !name.starts_with("c:") && name.contains(char::is_alphabetic);
-    let believable = count > 1
+    let are_names = count > 1
         && names.iter().all(is_name)
         && names.iter().collect::<HashSet<_>>().len() == count
         && titles.iter().enumerate().all(|(plane, title)| *title == names[plane / run % count]);
-    believable.then(|| names.into_iter().map(String::from).collect())
+    are_names.then(|| names.into_iter().map(String::from).collect())
 }
 
-/// The notes describe the original file, so they hold only while the image has all of its channels.
+/// Takes channel names from the notes. Those describe the original file, so the channel count must match.
 fn names_in_notes(notes: &str, count: usize) -> Option<Vec<String>> {
     NAME_KEYS.iter().find_map(|key| {
         let entries = notes.lines().filter_map(|line| line.trim().strip_prefix(key)?.split_once(" = "));
@@ -85,7 +85,7 @@ fn names_in_notes(notes: &str, count: usize) -> Option<Vec<String>> {
     })
 }
 
-/// The colour of a LUT that rises from black to that colour. No one colour stands for any other LUT.
+/// Returns the top colour of a LUT that rises from black. Other LUTs have no single colour.
 fn color_of_ramp(lut: &[u8]) -> Option<Color> {
     let ([red, green, blue], []) = lut.as_chunks::<256>() else { return None };
     let rises = [red, green, blue].iter().all(|levels| levels[0] == 0 && levels.is_sorted());

@@ -1,11 +1,11 @@
-//! The files that one file's metadata names.
+//! Locates the other files that a TIFF's metadata refers to.
 
 use std::path::{Component, Path};
 
 use crate::base::{Error, ErrorKind, Result};
 use crate::storage::Location;
 
-/// The path of a file that `file` names, which has to be in its folder or below.
+/// Resolves a `name` in the metadata of `file`. It must stay within that file's folder.
 pub(super) fn path_of(file: &Location, name: &str) -> Result<Location> {
     if !stays_inside(name) {
         let problem = format_args!(
@@ -17,7 +17,7 @@ pub(super) fn path_of(file: &Location, name: &str) -> Result<Location> {
     Ok(file.parent().unwrap_or_else(|| file.clone()).join(&name.replace('\\', "/")))
 }
 
-/// Like [`path_of`], for a file that has to be there.
+/// Like [`path_of`], but fails if the file doesn't exist.
 pub(super) fn existing(file: &Location, name: &str) -> Result<Location> {
     let path = path_of(file, name)?;
     if !path.is_file()? {
@@ -30,7 +30,6 @@ pub(super) fn existing(file: &Location, name: &str) -> Result<Location> {
     Ok(path)
 }
 
-/// Whether `name` is that of `file` itself.
 pub(super) fn is_own_name(file: &Location, name: &str) -> bool {
     file.name() == name
 }

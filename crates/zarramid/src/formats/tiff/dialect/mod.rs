@@ -1,7 +1,7 @@
-//! The conventions by which writers say how their pages form images.
+//! The metadata conventions that say how a TIFF's pages form images.
 //!
-//! Metadata is only believed if it fits the pages. If it doesn't, the pages are read as if there
-//! were none, and a notice says why.
+//! Each dialect has a `recognizes` and a `select` function. If its metadata doesn't fit the pages, they are
+//! read as a `plain` TIFF, and a notice says why.
 
 mod context;
 mod imagej;
@@ -18,9 +18,9 @@ use super::structure::{Directory, Page, TiffFile, tag};
 use crate::base::Result;
 use crate::formats::choice::SeriesChoice;
 use context::{DialectError, DialectInput};
-pub(crate) use ome::companion;
+pub(super) use ome::read_companion;
 
-/// The series that are `wanted`. A companion file's `description` replaces the file's own.
+/// Returns the `wanted` series. A companion file's `description` replaces the file's own.
 pub(super) fn select(
     file: &TiffFile,
     pages: &[Page],
@@ -53,7 +53,7 @@ pub(super) fn select(
     }
 }
 
-/// The description that decides the dialect of a file.
+/// Reads the description that decides a file's dialect.
 fn main_description(directory: &Directory) -> Result<String> {
     let first = directory.text(tag::IMAGE_DESCRIPTION)?;
     let is_other = ome::recognizes(&first) || imagej::recognizes(&first) || first.starts_with("Aperio");

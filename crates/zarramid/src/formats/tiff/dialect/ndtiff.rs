@@ -17,7 +17,7 @@ use crate::zarr::Channel;
 
 const INDEX: &str = "NDTiff.index";
 
-/// The axes that an image has. Any others, such as `position`, tell its series apart.
+/// The axes of an image. Any others, such as `position`, separate series.
 const AXES: [(AxisName, &str); 3] = [(T, "time"), (C, "channel"), (Z, "z")];
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -29,7 +29,7 @@ enum Coordinate {
 
 /// One plane in the index.
 struct IndexEntry<'a> {
-    /// Along each of [`AXES`].
+    /// The coordinate on each of [`AXES`].
     coordinates: [Coordinate; 3],
     series: BTreeMap<String, Coordinate>,
     file: &'a str,
@@ -56,7 +56,7 @@ impl<'a> IndexEntry<'a> {
 
 pub(super) fn recognizes(file: &TiffFile) -> bool {
     const MAGIC: u64 = 483_729;
-    file.metadata(8, 4, "its header").is_ok_and(|word| unsigned(&word, file.order) == MAGIC)
+    file.read_metadata(8, 4, "its header").is_ok_and(|word| unsigned(&word, file.order) == MAGIC)
 }
 
 pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectError> {
@@ -64,7 +64,7 @@ pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectE
     if !path.is_file()? {
         mismatch!("{INDEX} is not beside it");
     }
-    let index = TiffFile::sidecar(&path)?;
+    let index = TiffFile::read_sidecar(&path)?;
     let (mut rest, mut by_series) = (&index[..], BTreeMap::<_, Vec<_>>::new());
     // The index is allocated ahead of time, so zeros may follow its last entry.
     while rest.iter().take(4).any(|&byte| byte != 0) {
@@ -76,7 +76,10 @@ pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectE
     }
     let frame = context.pages[0].frame;
     let chosen = context.choose(by_series.into_iter().collect(), |(key, entries)| {
-        let stack = AXES.iter().zip(ticks(entries)).map(|(&(name, _), ticks)| (name, ticks.len()));
+        let stack = AXES
+            .iter()
+            .zip(axis_indices(entries))
+            .map(|(&(name, _), axis_indices)| (name, axis_indices.len()));
         let name = key.iter().map(|(axis, at)| match at {
             Coordinate::Number(at) => format!("{axis} {at}"),
             Coordinate::Name(at) => format!("{axis} {at}"),
@@ -90,50 +93,50 @@ pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectE
     chosen.iter().map(|(_, entries)| assemble(context, entries)).collect()
 }
 
-/// The index of each coordinate on each axis: numbers in their order, names as they first appear.
-fn ticks<'a>(entries: &'a [IndexEntry]) -> [HashMap<&'a Coordinate, usize>; 3] {
+/// Returns the index of each coordinate on each axis. Numbers are sorted, and names keep their first order.
+fn axis_indices<'a>(entries: &'a [IndexEntry]) -> [HashMap<&'a Coordinate, usize>; 3] {
     [0, 1, 2].map(|axis| {
         let all = entries.iter().map(|entry| &entry.coordinates[axis]);
         let numbers: BTreeSet<_> = all.clone().filter(|at| matches!(at, Coordinate::Number(_))).collect();
-        let mut ticks = HashMap::new();
+        let mut axis_indices = HashMap::new();
         for coordinate in numbers.into_iter().chain(all) {
-            let next = ticks.len();
-            ticks.entry(coordinate).or_insert(next);
+            let next = axis_indices.len();
+            axis_indices.entry(coordinate).or_insert(next);
         }
-        ticks
+        axis_indices
     })
 }
 
 fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries, DialectError> {
-    let (file, model, ticks) = (context.file, context.pages[0], ticks(entries));
-    let lengths = ticks.each_ref().map(HashMap::len);
+    let (file, model, axis_indices) = (context.file, context.pages[0], axis_indices(entries));
+    let lengths = axis_indices.each_ref().map(HashMap::len);
     let OpenPage { layout, table, .. } = OpenPage::new(file, model.directory)?;
     let Some(first) = table.single_run(file, &layout)?.filter(|_| volume(&lengths) <= MAX_PLANES) else {
         mismatch!("its planes are compressed, or too many");
     };
     let (mut planes, mut paths, mut numbers) = (BTreeMap::new(), Vec::new(), HashMap::new());
-    // The file that the last entry was in. Entries come file by file, so each is opened once.
+    // The previous entry's file. Entries come file by file, so each file is opened once.
     let mut member = None::<(&str, TiffFile)>;
     for entry in entries {
         if (entry.height, entry.width) != (model.frame.height, model.frame.width) {
             mismatch!("its planes differ in size");
         }
-        let (number, holder) = if members::is_own_name(&file.path, entry.file) {
+        let (number, plane_file) = if members::is_own_name(&file.path, entry.file) {
             (0, file)
         } else {
-            let holder = match member.take().filter(|(name, _)| *name == entry.file) {
-                Some((_, holder)) => holder,
+            let plane_file = match member.take().filter(|(name, _)| *name == entry.file) {
+                Some((_, plane_file)) => plane_file,
                 None => TiffFile::open(&members::existing(&file.path, entry.file)?)?,
             };
             let number = *numbers.entry(entry.file).or_insert_with(|| {
-                paths.push(holder.path.clone());
+                paths.push(plane_file.path.clone());
                 paths.len()
             });
-            (number, &member.insert((entry.file, holder)).1)
+            (number, &member.insert((entry.file, plane_file)).1)
         };
-        holder.require(entry.offset, first.len, "a plane")?;
-        let plane =
-            (0..3).fold(0, |plane, axis| plane * lengths[axis] + ticks[axis][&entry.coordinates[axis]]);
+        plane_file.check_range(entry.offset, first.len, "a plane")?;
+        let plane = (0..3)
+            .fold(0, |plane, axis| plane * lengths[axis] + axis_indices[axis][&entry.coordinates[axis]]);
         planes.insert(plane, PlaneLocation { file: number, place: PlaneOffset::Pixels(entry.offset) });
     }
     let stack = [0, 1, 2].map(|axis| (AXES[axis].0, lengths[axis]));
@@ -141,7 +144,7 @@ fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries
     series.note_missing_planes();
     resolution::apply(&context.first, &mut series)?;
     let mut channels = vec![Channel::default(); lengths[1]];
-    for (coordinate, &number) in &ticks[1] {
+    for (coordinate, &number) in &axis_indices[1] {
         if let Coordinate::Name(name) = coordinate {
             channels[number].name = Some(name.clone());
         }

@@ -1,4 +1,4 @@
-//! Pages that come with no account of their axes: those of one size and type are a stack.
+//! TIFFs without axis metadata. Pages of one size and type form a stack.
 
 use std::collections::HashMap;
 
@@ -10,28 +10,28 @@ use crate::formats::tiff::structure::{Directory, Frame, Page, tag};
 use crate::zarr::AxisName;
 
 pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>> {
-    let mut stacks = stacks(&context.main_pages());
+    let mut stacks = group_by_frame(&context.main_pages());
     if is_slide(context) {
         // The rest are the thumbnail, the lower levels, the label and the overview.
         stacks.truncate(1);
     }
     let levels = remove_lower_levels(&mut stacks);
-    let stacked = |pages: &Vec<Page>| TiffSeries::guessed(pages[0], pages.len(), Planes::of(pages));
+    let stacked = |pages: &Vec<Page>| TiffSeries::guessed(pages[0], pages.len(), Planes::from_pages(pages));
     let chosen = context.choose(stacks, |pages| (&stacked(pages)).into())?;
-    chosen.iter().map(|pages| completed(context, stacked(pages), levels)).collect()
+    chosen.iter().map(|pages| apply_tags(context, stacked(pages), levels)).collect()
 }
 
 fn is_slide(context: &DialectInput) -> bool {
     context.description.starts_with("Aperio")
 }
 
-/// `series` with what the tags say of it. That many pages were left out as lower `levels`.
-fn completed(context: &DialectInput, mut series: TiffSeries, levels: usize) -> Result<TiffSeries> {
+/// Completes `series` from the tags. `levels` is the number of pages left out as lower pyramid levels.
+fn apply_tags(context: &DialectInput, mut series: TiffSeries, levels: usize) -> Result<TiffSeries> {
     if let ([page], Some(planes)) = (context.pages, context.first.field(tag::METAMORPH_PLANES))
         && planes.count > 1
     {
         // MetaMorph's STK has one entry in this tag for each plane.
-        match context.back_to_back(page, planes.count as usize) {
+        match context.contiguous_planes(page, planes.count as usize) {
             Ok(all) => series = TiffSeries::guessed(*page, planes.count as usize, all),
             Err(DialectError::Mismatch(_)) => {
                 return Err(context.file.unsupported("a compressed or cut MetaMorph stack"));
@@ -52,8 +52,8 @@ fn completed(context: &DialectInput, mut series: TiffSeries, levels: usize) -> R
     Ok(series)
 }
 
-/// The pages of each size and type, in order of first appearance.
-fn stacks(pages: &[Page]) -> Vec<Vec<Page>> {
+/// Groups pages by size and type, in order of first appearance.
+fn group_by_frame(pages: &[Page]) -> Vec<Vec<Page>> {
     let (mut stacks, mut numbers) = (Vec::<Vec<Page>>::new(), HashMap::new());
     for page in pages {
         let number = *numbers.entry(page.frame).or_insert(stacks.len());
@@ -65,7 +65,7 @@ fn stacks(pages: &[Page]) -> Vec<Vec<Page>> {
     stacks
 }
 
-/// Not every writer of tiled pyramids marks their lower levels. Returns how many pages they had.
+/// Removes the lower levels of a tiled pyramid, which not every writer marks. Returns their page count.
 fn remove_lower_levels(stacks: &mut Vec<Vec<Page>>) -> usize {
     let (mut above, mut removed) = (None::<(Page, usize)>, 0);
     stacks.retain(|stack| {
@@ -86,7 +86,7 @@ fn is_reduction(large: Frame, small: Frame) -> bool {
     Frame { width: large.width, height: large.height, ..small } == large && (2..=4).any(divides)
 }
 
-/// The micrometres per pixel in a description such as `Aperio ...|AppMag = 20|MPP = 0.499`.
+/// Parses the micrometres per pixel from a description such as `Aperio ...|AppMag = 20|MPP = 0.499`.
 fn aperio_pixel_size(description: &str) -> Option<f64> {
     let mut entries = description.split('|').filter_map(|entry| entry.split_once('='));
     entries.find(|(key, _)| key.trim() == "MPP")?.1.trim().parse().ok()

@@ -5,13 +5,13 @@ use crate::formats::tiff::series::TiffSeries;
 use crate::formats::tiff::structure::{Directory, tag};
 use crate::zarr::AxisName;
 
-/// Dots per inch that programs write for screens and printers, whatever the picture shows.
-const STOCK_DPI: [u16; 19] =
+/// Default resolutions for screens and printers, which say nothing about the sample.
+const DEFAULT_DPI: [u16; 19] =
     [72, 75, 96, 100, 120, 144, 150, 180, 200, 220, 240, 300, 330, 350, 360, 400, 600, 1200, 2400];
 
 const MICROMETERS_PER_INCH: f64 = 25_400.0;
 
-/// The width and height of a pixel, given the size of the resolution's unit.
+/// Returns the width and height of a pixel, given the size of the resolution's unit.
 pub(super) fn pixel_size(directory: &Directory, unit: f64) -> Result<Option<[f64; 2]>> {
     let size = |tag| directory.fraction(tag).map(|found| found.map(|(pixels, units)| units * unit / pixels));
     let Some(width) = size(tag::X_RESOLUTION)? else { return Ok(None) };
@@ -39,9 +39,9 @@ pub(super) fn apply(directory: &Directory, series: &mut TiffSeries) -> Result<()
 
 fn is_measured(micrometers: f64) -> bool {
     let dpi = MICROMETERS_PER_INCH / micrometers;
-    // The margin catches a stock value that was converted to centimetres and rounded.
-    let is_stock = STOCK_DPI.iter().any(|&stock| (dpi / f64::from(stock) - 1.0).abs() < 0.002);
-    micrometers > 0.0 && micrometers < 1e3 && !is_stock
+    // The margin catches a default value that was converted to centimetres and rounded.
+    let is_default = DEFAULT_DPI.iter().any(|&default| (dpi / f64::from(default) - 1.0).abs() < 0.002);
+    micrometers > 0.0 && micrometers < 1e3 && !is_default
 }
 
 #[cfg(test)]

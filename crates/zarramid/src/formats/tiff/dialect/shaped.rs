@@ -1,4 +1,4 @@
-//! tifffile's own form: each array's first page is described by JSON with its shape, and maybe axes.
+//! tifffile's "shaped" format: the first page of each array has JSON with its shape and, optionally, axes.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -35,7 +35,7 @@ impl Header {
         parse_json(description.as_bytes()).ok()
     }
 
-    /// The length and letter of each axis that is longer than 1. `Q` is an unknown axis.
+    /// Returns the length and letter of each axis whose length isn't 1. `Q` is an unknown axis.
     fn long_axes(&self) -> Vec<(usize, char)> {
         let letters = self.axes.as_str().filter(|letters| letters.chars().count() == self.shape.len());
         let letters = letters.unwrap_or_default().chars().chain(std::iter::repeat('Q'));
@@ -60,7 +60,7 @@ pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectE
     };
     if !matches!(context.wanted, SeriesChoice::Number(_)) && all.len() > 1 && all.iter().all(is_loose_plane) {
         let pages: Vec<_> = all.iter().map(|series| series.model).collect();
-        let mut stack = TiffSeries::guessed(pages[0], pages.len(), Planes::of(&pages));
+        let mut stack = TiffSeries::guessed(pages[0], pages.len(), Planes::from_pages(&pages));
         stack
             .notices
             .push(format!("its {} series are single planes of one size, and were stacked", pages.len()));
@@ -91,9 +91,9 @@ fn take_series(context: &DialectInput, pages: &mut &[Page]) -> Result<TiffSeries
     }
     let (lengths, stack_letters): (Vec<_>, Vec<_>) = stack.into_iter().unzip();
     let count = volume(&lengths);
-    // tifffile says `truncated` even where it couldn't do so, and wrote every directory after all.
+    // tifffile says `truncated` even if it couldn't truncate, and wrote every directory after all.
     let (planes, taken) =
-        match (header.truncated == true && count > 1).then(|| context.back_to_back(&model, count)) {
+        match (header.truncated == true && count > 1).then(|| context.contiguous_planes(&model, count)) {
             Some(Ok(planes)) => (planes, 1),
             Some(Err(fatal @ DialectError::Fatal(_))) => return Err(fatal),
             _ => (one_page_each(&pages[..count.clamp(1, pages.len())], count)?, count),
@@ -126,12 +126,12 @@ fn take_series(context: &DialectInput, pages: &mut &[Page]) -> Result<TiffSeries
 #[derive(Debug)]
 struct Names {
     stack: Vec<AxisName>,
-    /// For rows, columns and samples.
+    /// The names of the rows, columns and samples.
     page: [AxisName; 3],
     guessed: bool,
 }
 
-/// Names the axes by their letters. Unknown ones take what is left of z, c and t, fastest first.
+/// Names the axes by their letters. Unknown axes take the unused names of z, c and t, fastest first.
 fn name_axes(stack: &[char], page: [char; 3], has_samples: bool) -> Option<Names> {
     let known = |letter: char| letter.to_string().parse::<AxisName>().ok();
     let letters = stack.iter().chain(&page[..if has_samples { 3 } else { 2 }]);
@@ -155,7 +155,7 @@ fn name_axes(stack: &[char], page: [char; 3], has_samples: bool) -> Option<Names
     Some(Names { stack: names, page, guessed: stack.iter().any(|&letter| known(letter).is_none()) })
 }
 
-/// The description of a page. Tifffile puts its own second if the user gives one.
+/// Reads a page's description. tifffile puts its own second if the user gives one.
 pub(super) fn description_of(directory: &Directory) -> Result<String> {
     let second = directory.second_text(tag::IMAGE_DESCRIPTION)?.filter(|text| recognizes(text));
     second.map_or_else(|| directory.text(tag::IMAGE_DESCRIPTION), Ok)

@@ -9,12 +9,11 @@ use crate::storage::Location;
 /// The most bytes in one piece of metadata.
 const MAX_METADATA_BYTES: u64 = 256 << 20;
 
-/// Whether a file that starts like this is a classic TIFF or a BigTIFF.
 pub(crate) fn has_signature(first_bytes: &[u8]) -> bool {
     signature(first_bytes).is_some()
 }
 
-/// The byte order, and the size of an offset.
+/// Returns the byte order and the size of an offset.
 fn signature(first_bytes: &[u8]) -> Option<(ByteOrder, usize)> {
     match first_bytes.first_chunk()? {
         b"II*\0" => Some((ByteOrder::Little, 4)),
@@ -25,7 +24,7 @@ fn signature(first_bytes: &[u8]) -> Option<(ByteOrder, usize)> {
     }
 }
 
-/// The number in up to eight bytes.
+/// Decodes an unsigned integer of up to eight bytes.
 pub fn unsigned(bytes: &[u8], order: ByteOrder) -> u64 {
     let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
     match order {
@@ -40,7 +39,7 @@ pub struct TiffFile {
     pub path: Location,
     pub order: ByteOrder,
     /// The size of an offset: 4 bytes, or 8 in a BigTIFF.
-    pub(super) word: usize,
+    pub(super) offset_size: usize,
     pub(super) first_directory: u64,
 }
 
@@ -52,15 +51,15 @@ impl TiffFile {
     pub(crate) fn new(input: InputFile) -> Result<Self> {
         let mut header = [0; 16];
         input.read_at(0, &mut header[..input.len.min(16) as usize])?;
-        let Some((order, word)) = signature(&header) else {
+        let Some((order, offset_size)) = signature(&header) else {
             return Err(Error::format(input, "it is not a TIFF file. Check the path"));
         };
-        let first_directory = unsigned(&header[word..2 * word], order);
-        Ok(Self { path: input.location.clone(), input, order, word, first_directory })
+        let first_directory = unsigned(&header[offset_size..2 * offset_size], order);
+        Ok(Self { path: input.location.clone(), input, order, offset_size, first_directory })
     }
 
-    /// Checks that the file reaches to the end of `what`.
-    pub fn require(&self, offset: u64, len: u64, what: impl fmt::Display) -> Result<()> {
+    /// Checks that the range lies within the file. `what` names the range in the error.
+    pub fn check_range(&self, offset: u64, len: u64, what: impl fmt::Display) -> Result<()> {
         let (end, file_len) = (offset.saturating_add(len), self.input.len);
         if end > file_len {
             return Err(self.damaged(format_args!("it has {file_len} bytes, but {what} ends at byte {end}")));
@@ -68,17 +67,17 @@ impl TiffFile {
         Ok(())
     }
 
-    /// Reads metadata whose place and length the file itself gave, so that neither can be trusted.
-    pub fn metadata(&self, offset: u64, len: u64, what: impl fmt::Display) -> Result<Vec<u8>> {
-        self.require(offset, len, &what)?;
+    /// Reads metadata, after checking its offset and length, which come from the file and can't be trusted.
+    pub fn read_metadata(&self, offset: u64, len: u64, what: impl fmt::Display) -> Result<Vec<u8>> {
+        self.check_range(offset, len, &what)?;
         Self::check_metadata_size(self, len, what)?;
         let mut bytes = vec![0; len as usize];
         self.input.read_at(offset, &mut bytes)?;
         Ok(bytes)
     }
 
-    /// Reads the whole of a file of metadata that goes with a TIFF.
-    pub fn sidecar(path: &Location) -> Result<Vec<u8>> {
+    /// Reads a whole metadata file that accompanies a TIFF.
+    pub fn read_sidecar(path: &Location) -> Result<Vec<u8>> {
         let input = InputFile::open(path)?;
         Self::check_metadata_size(&input, input.len, "the file")?;
         let mut bytes = vec![0; input.len as usize];
@@ -101,7 +100,6 @@ impl TiffFile {
         Error::damaged(self, problem)
     }
 
-    /// The error for a valid file that uses `feature`.
     pub fn unsupported(&self, feature: impl fmt::Display) -> Error {
         let remedy = "Convert it to a plain or Deflate-compressed TIFF, \
                       or read it in Python with tifffile and pass the array to write_image";

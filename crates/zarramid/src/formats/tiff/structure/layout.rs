@@ -5,10 +5,10 @@ use super::page::{Frame, Page};
 use super::tag;
 use crate::base::{ByteOrder, DType, Dims, Grid, Result};
 
-/// The most decoded bytes in one row of a segment, which is the least that a reader can hold.
+/// The limit on one decoded row of a segment, since a reader must hold at least one row.
 const MAX_ROW_BYTES: usize = 64 << 20;
 
-/// The most decoded bytes in a JPEG segment, which can't be read in bands.
+/// The limit on a decoded JPEG segment, which can't be read in bands.
 const MAX_JPEG_BYTES: usize = 1 << 30;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl Compression {
     }
 }
 
-/// What was done to each row to make it compress better.
+/// The transform that was applied to each row before compression.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Predictor {
     None,
@@ -54,7 +54,7 @@ pub enum Predictor {
     FloatingPoint,
 }
 
-/// The storage of a page that we can read. Its axes are always row, column, sample.
+/// How a supported page is stored. Its axes are always row, column, sample.
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub page: Page,
@@ -83,7 +83,7 @@ impl Layout {
             });
         };
         let predictor = match (compression, directory.integer(tag::PREDICTOR)?.unwrap_or(1)) {
-            // The tag often outlives the compression that it went with.
+            // Files often keep the tag after they were saved without that compression.
             (Compression::None | Compression::Jpeg, _) | (_, 0 | 1) => Predictor::None,
             (_, 2) => Predictor::Horizontal,
             (_, 3) => Predictor::FloatingPoint,
@@ -124,13 +124,12 @@ impl Layout {
         }))
     }
 
-    /// The page, cut into its segments.
     pub fn segments(&self) -> Grid {
         let Frame { height, width, samples, .. } = self.page.frame;
         Grid::new(&[height, width, samples], &self.segment)
     }
 
-    /// How many segments there are down, across, and through the samples.
+    /// Returns the number of segments along the rows, columns and samples.
     pub fn segment_counts(&self) -> Dims {
         self.segments().cells().shape
     }
@@ -140,7 +139,7 @@ impl Layout {
         self.page.frame.bits != 8 * self.dtype.size()
     }
 
-    /// Whether pixels can be used just as they lie in the file.
+    /// Whether the stored bytes need no decoding.
     pub fn is_raw(&self) -> bool {
         self.compression == Compression::None && !self.is_packed() && !self.reversed_bits
     }

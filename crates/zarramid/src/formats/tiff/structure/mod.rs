@@ -1,4 +1,6 @@
-//! The container: a header, a chain of directories, and what each says about its page's pixels.
+//! The TIFF container: a header (`file`), and a chain of directories (`directory`, `scan`).
+//!
+//! Each directory gives a `page`'s size and type, the `layout` of its pixels, and its `segments` in the file.
 
 mod directory;
 mod file;

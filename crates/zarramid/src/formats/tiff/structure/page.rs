@@ -1,4 +1,4 @@
-//! The little that is kept of each page while a file is opened.
+//! The summary of each page that is kept while a file is opened.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ pub struct Frame {
     pub samples: usize,
     /// Bits per sample, or 0 if the samples differ.
     pub bits: usize,
-    /// numpy's letter for the kind of number, or `?`.
+    /// NumPy's letter for the kind of number, or `?`.
     pub kind: char,
 }
 
@@ -44,7 +44,7 @@ impl Frame {
         })
     }
 
-    /// The smallest type that holds the samples, if we have one.
+    /// Returns the smallest supported type that holds the samples.
     pub fn dtype(&self) -> Option<DType> {
         match (self.kind, self.bits) {
             ('u', 1) => Some(DType::Bool),
@@ -66,18 +66,18 @@ impl fmt::Display for Frame {
     }
 }
 
-/// What it takes to sort pages into images. The rest is parsed when a page's pixels are read.
+/// The properties needed to group pages into images. The rest is parsed when the pixels are read.
 #[derive(Debug, Clone, Copy)]
 pub struct Page {
-    /// The offset of its directory.
+    /// The offset of the page's directory.
     pub directory: u64,
     pub frame: Frame,
     /// Whether each sample has a plane of its own.
     pub planar: bool,
     pub tiled: bool,
-    /// Whether its first three samples decode to red, green and blue.
+    /// Whether the first three samples decode to red, green and blue.
     pub rgb: bool,
-    /// Whether it is marked as a smaller copy or a mask of another page.
+    /// Whether the page is marked as a reduced copy or a mask of another page.
     pub auxiliary: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Walking the chain of pages of a file.
+//! Walks a file's chain of pages.
 
 use std::collections::HashSet;
 
@@ -10,7 +10,7 @@ use super::tag;
 use crate::base::Result;
 
 impl Page {
-    /// Every page in the file's chain: at least one, and none whose last segment is cut off.
+    /// Returns all pages. Fails if there are none, or if a page's last segment is truncated.
     pub fn scan(file: &TiffFile) -> Result<Vec<Self>> {
         let (mut pages, mut seen, mut offset) = (Vec::new(), HashSet::new(), file.first_directory);
         while offset != 0 {
@@ -25,7 +25,7 @@ impl Page {
             if pages.len() == MAX_PLANES {
                 return Err(file.unsupported(format_args!("more than {MAX_PLANES} pages")));
             }
-            refuse_misleading_tables(&directory)?;
+            check_vendor_quirks(&directory)?;
             SegmentTable::check_last(&directory, offset)?;
             pages.push(Self::parse(&directory, offset)?);
             offset = directory.next;
@@ -37,14 +37,17 @@ impl Page {
     }
 }
 
-/// Two vendors write past 4 GiB with 32-bit offsets, which would lead us to the wrong pixels.
-fn refuse_misleading_tables(directory: &Directory) -> Result<()> {
+/// Rejects LSM and NDPI files whose tables would lead to the wrong pixels, such as 32-bit offsets past 4 GiB.
+fn check_vendor_quirks(directory: &Directory) -> Result<()> {
     let file = directory.file;
     let has = |tag| directory.field(tag).is_some();
-    if file.word == 4 && file.input.len > u32::MAX.into() && (has(tag::LSM_INFO) || has(tag::NDPI_VERSION)) {
+    if file.offset_size == 4
+        && file.input.len > u32::MAX.into()
+        && (has(tag::LSM_INFO) || has(tag::NDPI_VERSION))
+    {
         return Err(file.unsupported("the offsets of LSM or NDPI files above 4 GiB"));
     }
-    // Its byte counts are those of the decoded strips.
+    // LSM's byte counts are those of the decoded strips.
     if has(tag::LSM_INFO) && directory.integer(tag::COMPRESSION)?.is_some_and(|code| code != 1) {
         return Err(file.unsupported("LSM's compression"));
     }

@@ -9,7 +9,7 @@ use crate::base::{Result, volume};
 /// How many entries of a table are in memory at once. A slide's page can have millions.
 const WINDOW: u64 = 256;
 
-/// The stored bytes of a strip or tile, all of them inside the file.
+/// The byte range of a strip or tile, which lies within the file.
 #[derive(Debug, Clone, Copy)]
 pub struct Segment {
     pub offset: u64,
@@ -21,8 +21,8 @@ pub struct SegmentTable {
     offsets: TagEntry,
     lengths: Lengths,
     count: u64,
-    /// All that is needed of the last one, which some writers count as a whole strip.
-    last_needs: u64,
+    /// The bytes needed of the last segment. Some writers list a partial last strip at full length.
+    last_len: u64,
     window_start: u64,
     window: Vec<Segment>,
 }
@@ -51,23 +51,23 @@ impl SegmentTable {
             true => Lengths::Implied((layout.segment[0] * layout.stored_row_bytes()) as u64),
             false => Lengths::Listed(complete(lengths)?),
         };
-        let last_needs = match layout.compression == Compression::None && !layout.page.tiled {
-            true => {
-                (((layout.page.frame.height - 1) % layout.segment[0] + 1) * layout.stored_row_bytes()) as u64
-            }
-            false => u64::MAX,
+        let last_len = if layout.compression == Compression::None && !layout.page.tiled {
+            let last_rows = (layout.page.frame.height - 1) % layout.segment[0] + 1;
+            (last_rows * layout.stored_row_bytes()) as u64
+        } else {
+            u64::MAX
         };
         Ok(Self {
             offsets: complete(offsets)?,
             lengths,
             count,
-            last_needs,
+            last_len,
             window_start: 0,
             window: Vec::new(),
         })
     }
 
-    /// The segment with this number, or `None` if it was left out because it is blank.
+    /// Returns a segment by its number, or `None` if the writer left it out as blank.
     pub fn get(&mut self, file: &TiffFile, number: usize) -> Result<Option<Segment>> {
         let number = number as u64;
         if !(self.window_start..self.window_start + self.window.len() as u64).contains(&number) {
@@ -81,11 +81,11 @@ impl SegmentTable {
             self.window_start = number;
         }
         let Segment { offset, len } = self.window[(number - self.window_start) as usize];
-        Segment { offset, len: if number + 1 == self.count { len.min(self.last_needs) } else { len } }
-            .checked(file)
+        let len = if number + 1 == self.count { len.min(self.last_len) } else { len };
+        Segment { offset, len }.checked(file)
     }
 
-    /// The offset of a page whose pixels are one raw run of bytes, and that run's length.
+    /// Returns the byte range of the page's pixels, if they are raw and contiguous.
     pub fn single_run(mut self, file: &TiffFile, layout: &Layout) -> Result<Option<Segment>> {
         if !layout.is_raw() || layout.page.tiled {
             return Ok(None);
@@ -101,17 +101,18 @@ impl SegmentTable {
         Ok((run.len >= len).then_some(Segment { len, ..run }))
     }
 
-    /// Checks that a page's last segment is in the file, which is what truncation takes first.
+    /// Checks that a page's last segment is within the file, since truncation hits it first.
     pub(super) fn check_last(directory: &Directory, offset: u64) -> Result<()> {
         if let [Some(offsets), Some(lengths)] = fields(directory) {
             let count = offsets.count.min(lengths.count);
             let last = |field: TagEntry| field.integers(directory.file, count - 1..count).map(|last| last[0]);
-            let as_needed = || {
+            // The listed length may be too long, so retry with only the bytes that are needed.
+            let check_needed = || {
                 let mut table = Self::new(directory, &Layout::parse(directory, offset).ok()?).ok()?;
                 table.get(directory.file, usize::try_from(table.count).ok()? - 1).ok()
             };
             let listed = Segment { offset: last(offsets)?, len: last(lengths)? };
-            listed.checked(directory.file).or_else(|error| as_needed().ok_or(error))?;
+            listed.checked(directory.file).or_else(|error| check_needed().ok_or(error))?;
         }
         Ok(())
     }
@@ -122,12 +123,12 @@ impl Segment {
         if self.offset == 0 || self.len == 0 {
             return Ok(None);
         }
-        file.require(self.offset, self.len, "a strip or tile")?;
+        file.check_range(self.offset, self.len, "a strip or tile")?;
         Ok(Some(self))
     }
 }
 
-/// The offsets and the byte counts. Some writers list tiles under the tags for strips.
+/// Returns the fields of the offsets and byte counts. Some writers list tiles under the tags for strips.
 fn fields(directory: &Directory) -> [Option<TagEntry>; 2] {
     [(tag::TILE_OFFSETS, tag::STRIP_OFFSETS), (tag::TILE_BYTE_COUNTS, tag::STRIP_BYTE_COUNTS)]
         .map(|(tiles, strips)| directory.field(tiles).or_else(|| directory.field(strips)))

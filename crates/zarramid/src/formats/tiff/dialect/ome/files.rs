@@ -1,4 +1,4 @@
-//! Finds the file that a `TiffData` element means, and its pages.
+//! Finds the file that a `TiffData` element refers to, and its pages.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -17,15 +17,15 @@ use crate::storage::Location;
 #[derive(Clone)]
 pub(super) struct FileTable<'a> {
     pub context: &'a DialectInput<'a>,
-    /// What the document calls the opened file, which may have been renamed since.
+    /// The document's name for the opened file, which may have been renamed since.
     own_name: Option<&'a str>,
     own_uuid: Option<&'a str>,
-    /// The TIFF that holds the document, if that isn't the opened one.
-    home: Option<&'a str>,
+    /// The TIFF that holds the document, if that isn't the opened file.
+    master: Option<&'a str>,
     numbers: HashMap<PathBuf, usize>,
     members: Vec<(Location, Vec<Page>)>,
-    /// Members whose UUID is not the one that the document has for their name.
-    pub strangers: Vec<&'a str>,
+    /// Members whose UUID differs from the one that the document lists.
+    pub wrong_uuids: Vec<&'a str>,
 }
 
 impl<'a> FileTable<'a> {
@@ -33,7 +33,7 @@ impl<'a> FileTable<'a> {
         context: &'a DialectInput,
         root: Node<'a, 'a>,
         own_uuid: Option<&'a str>,
-        home: Option<&'a str>,
+        master: Option<&'a str>,
     ) -> Self {
         let links = root.descendants().filter(|node| node.tag_name().name() == "UUID");
         let named = links.filter_map(|link| Some((link.attribute("FileName")?, link.text().map(str::trim))));
@@ -43,21 +43,21 @@ impl<'a> FileTable<'a> {
             .or_else(|| {
                 named.clone().find(|&(_, uuid)| uuid.is_some() && uuid == own_uuid).map(|(name, _)| name)
             })
-            .or_else(|| names.iter().copied().next().filter(|_| names.len() == 1 && home.is_none()));
+            .or_else(|| names.iter().copied().next().filter(|_| names.len() == 1 && master.is_none()));
         Self {
             context,
             own_name,
             own_uuid,
-            home,
+            master,
             numbers: HashMap::new(),
             members: Vec::new(),
-            strangers: Vec::new(),
+            wrong_uuids: Vec::new(),
         }
     }
 
-    /// The name of the file that `tiff_data` means, or `None` for the opened file.
+    /// Returns the name of the file that `tiff_data` refers to, or `None` for the opened file.
     fn name(&self, tiff_data: Node<'a, 'a>) -> Result<Option<&'a str>, DialectError> {
-        let Some(link) = child(tiff_data, "UUID") else { return Ok(self.home) };
+        let Some(link) = child(tiff_data, "UUID") else { return Ok(self.master) };
         match link.attribute("FileName") {
             Some(name) => Ok(Some(name).filter(|_| Some(name) != self.own_name)),
             None if self.own_uuid.is_none() || link.text().map(str::trim) == self.own_uuid => Ok(None),
@@ -65,14 +65,13 @@ impl<'a> FileTable<'a> {
         }
     }
 
-    /// Whether `tiff_data` means the opened file.
     pub fn is_own(&self, tiff_data: Node<'a, 'a>) -> bool {
         matches!(self.name(tiff_data), Ok(None))
     }
 
-    /// Tells a file that was taken out of its set, and is read alone, from a set with a gap.
-    /// For the former it names one of the files that `all` mean.
-    pub fn left_behind(&self, all: &[Node<'a, 'a>]) -> Result<Option<&'a str>, DialectError> {
+    /// Returns the name of a missing file if the opened file is the only one of `all` that exists.
+    /// Such a file was taken out of its set and can be read alone, unlike a set with a gap.
+    pub fn missing_if_alone(&self, all: &[Node<'a, 'a>]) -> Result<Option<&'a str>, DialectError> {
         let (mut missing, mut has_own) = (None, false);
         for &tiff_data in all {
             match self.name(tiff_data)? {
@@ -84,11 +83,11 @@ impl<'a> FileTable<'a> {
         Ok(missing.filter(|_| has_own))
     }
 
-    /// The number and the pages of the file that `tiff_data` means.
+    /// Returns the number and the pages of the file that `tiff_data` refers to.
     pub fn resolve(&mut self, tiff_data: Node<'a, 'a>) -> Result<(usize, &[Page]), DialectError> {
         let Some(name) = self.name(tiff_data)? else { return Ok((0, self.context.pages)) };
-        let number = match self.numbers.entry(members::path_of(&self.context.file.path, name)?.path().into())
-        {
+        let path = members::path_of(&self.context.file.path, name)?;
+        let number = match self.numbers.entry(path.path().into()) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(unknown) => {
                 let path = members::existing(&self.context.file.path, name)?;
@@ -97,9 +96,9 @@ impl<'a> FileTable<'a> {
                 let listed = child(tiff_data, "UUID").and_then(|link| link.text()).map(str::trim);
                 if listed
                     .zip(uuid_of(&member, &pages[0])?)
-                    .is_some_and(|(listed, own)| listed != own && !listed.is_empty())
+                    .is_some_and(|(listed, actual)| listed != actual && !listed.is_empty())
                 {
-                    self.strangers.push(name);
+                    self.wrong_uuids.push(name);
                 }
                 self.members.push((path, pages));
                 *unknown.insert(self.members.len())
@@ -108,13 +107,13 @@ impl<'a> FileTable<'a> {
         Ok((number, &self.members[number - 1].1))
     }
 
-    /// The other files, in the order of their numbers.
+    /// Returns the other files, in the order of their numbers.
     pub fn into_members(self) -> Vec<Location> {
         self.members.into_iter().map(|(path, _)| path).collect()
     }
 }
 
-/// The UUID that a file gives itself. Only the start of its document is read, as each file may have all of it.
+/// Reads a file's UUID from the start of its document, since each file may repeat the whole document.
 fn uuid_of(file: &TiffFile, first: &Page) -> Result<Option<String>> {
     let start = Directory::read(file, first.directory)?.start_of_text(tag::IMAGE_DESCRIPTION, 2048)?;
     let root = start.split_once("<OME").map(|(_, rest)| rest.split('>').next().unwrap_or(rest));

@@ -7,7 +7,7 @@ use crate::formats::tiff::series::TiffSeries;
 use crate::zarr::AxisName::{C, T, X, Y, Z};
 use crate::zarr::{Channel, Color, units};
 
-/// What early schemas gave a channel without a colour. Read literally, it is a transparent dark red.
+/// The default channel colour of early schemas. Read literally, it is a transparent dark red.
 const OLD_DEFAULT_COLOR: i64 = i32::MIN as i64;
 
 pub(super) fn apply(image: &OmeImage, series: &mut TiffSeries) {
@@ -28,14 +28,13 @@ pub(super) fn apply(image: &OmeImage, series: &mut TiffSeries) {
         if let Some((position, Some(unit))) =
             first_plane.and_then(|plane| quantity(plane, &key("Position", name)))
             && let Some(axis) = series.axis(name)
-            && let Some(position) = axis.unit.as_deref().and_then(|own| convert(position, unit, own))
+            && let Some(position) = axis.unit.as_deref().and_then(|target| convert(position, unit, target))
         {
             axis.translation = position;
         }
     }
 }
 
-/// An attribute's value, and the unit that goes with it.
 fn quantity<'a>(node: Node<'a, 'a>, attribute: &str) -> Option<(f64, Option<&'a str>)> {
     Some((number(node, attribute)?, node.attribute(format!("{attribute}Unit").as_str())))
 }

@@ -14,7 +14,7 @@ use crate::zarr::AxisName::{self, C, X, Y};
 
 type PlaneStack = [(AxisName, usize); 3];
 
-/// The image's pixels. `is_alone` says that no other image could own the pages that it leaves.
+/// Locates an image's planes. `is_alone` says that no other image could own the remaining pages.
 pub(super) fn assemble<'a>(
     image: &OmeImage<'a>,
     mut files: FileTable<'a>,
@@ -22,17 +22,17 @@ pub(super) fn assemble<'a>(
 ) -> Result<TiffSeries, DialectError> {
     let mut runs: Vec<_> = children(image.pixels, "TiffData").collect();
     if runs.is_empty() {
-        // `ChunkPixels` has none of a `TiffData`'s attributes, so it stands for one that takes every page.
+        // `Pixels` has none of a `TiffData`'s attributes, so it can stand in for one that takes every page.
         runs.push(image.pixels);
     }
-    if let Some(name) = files.left_behind(&runs)? {
+    if let Some(name) = files.missing_if_alone(&runs)? {
         mismatch!("the other files of its image, such as {name:?}, are missing");
     }
     let (model_file, pages) = files.resolve(runs[0])?;
     let Some(&model) = pages.get(number(runs[0], "IFD").unwrap_or(0)) else {
         mismatch!("it refers to pages that don't exist");
     };
-    let stack = stack(image, model.frame)?;
+    let stack = stack_axes(image, model.frame)?;
     let total = volume(&stack.map(|(_, len)| len));
 
     let mut planes = BTreeMap::new();
@@ -45,20 +45,18 @@ pub(super) fn assemble<'a>(
             _ if runs.len() == 1 => total - first_plane,
             _ => pages.len().min(total - first_plane),
         };
-        // A run that was stopped has fewer pages than it set out to. One page is more likely a plane on its own.
+        // An aborted acquisition lacks its last pages. A single page is more likely an extracted plane.
         let rest = pages.get(first_page.unwrap_or(0)..).unwrap_or_default();
-        let own = rest.get(..count).or((is_alone && pages.len() > 1).then_some(rest));
-        let Some(own) = own.filter(|_| count <= total - first_plane) else {
+        let run_pages = rest.get(..count).or((is_alone && pages.len() > 1).then_some(rest));
+        let Some(run_pages) = run_pages.filter(|_| count <= total - first_plane) else {
             mismatch!("it describes {total} planes, which doesn't fit a file of {} pages", pages.len());
         };
-        for (plane, page) in (first_plane..).zip(own) {
+        for (plane, page) in (first_plane..).zip(run_pages) {
             if page.frame != model.frame {
                 mismatch!("the pages of its image differ in size or type");
             }
-            if planes
-                .insert(plane, PlaneLocation { file, place: PlaneOffset::Directory(page.directory) })
-                .is_some()
-            {
+            let location = PlaneLocation { file, place: PlaneOffset::Directory(page.directory) };
+            if planes.insert(plane, location).is_some() {
                 mismatch!("it lists plane {plane} twice");
             }
         }
@@ -66,16 +64,19 @@ pub(super) fn assemble<'a>(
 
     let used = planes.values().filter(|location| location.file == 0).count();
     let unused = if is_alone { files.context.main_pages().len().saturating_sub(used) } else { 0 };
-    let stranger = files.strangers.first().map(|name| {
- format!("its file {name:?} has another UUID than its metadata lists, so it may be of another image or renamed")
- });
+    let uuid_notice = files.wrong_uuids.first().map(|name| {
+        format!(
+            "its file {name:?} has another UUID than its metadata lists, \
+             so it may have been renamed or belong to another image"
+        )
+    });
     let mut series = TiffSeries {
         model_file,
         members: files.into_members(),
         ..TiffSeries::new(model, &stack, Planes::Listed(planes))
     };
     series.note_missing_planes();
-    series.notices.extend(stranger);
+    series.notices.extend(uuid_notice);
     if unused > 0 {
         series
             .notices
@@ -90,8 +91,8 @@ pub(super) fn assemble<'a>(
     Ok(series)
 }
 
-/// How many pages there are along each axis, slowest first.
-fn stack(image: &OmeImage, frame: Frame) -> Result<PlaneStack, DialectError> {
+/// Returns the number of pages along each axis, slowest first.
+fn stack_axes(image: &OmeImage, frame: Frame) -> Result<PlaneStack, DialectError> {
     let Some(order) = image.stack_order() else { mismatch!("it has no valid DimensionOrder") };
     let (height, width, channels) = (image.size(Y), image.size(X), image.size(C));
     // Each sample should count as a channel, but some writers count an RGB page as one.
@@ -106,7 +107,6 @@ fn stack(image: &OmeImage, frame: Frame) -> Result<PlaneStack, DialectError> {
     }
 }
 
-/// The number of the plane at which a run of pages starts.
 fn first_plane(run: Node, stack: &PlaneStack) -> Result<usize, DialectError> {
     stack.iter().try_fold(0, |plane, &(axis, len)| match number(run, &key("First", axis)).unwrap_or(0) {
         at if at < len => Ok(plane * len + at),

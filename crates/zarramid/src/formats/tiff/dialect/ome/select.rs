@@ -1,4 +1,4 @@
-//! Finding the images that the OME-XML of a file describes.
+//! Finds the images that a file's OME-XML describes.
 
 use roxmltree::Node;
 
@@ -17,9 +17,9 @@ pub(crate) fn recognizes(description: &str) -> bool {
         && (description.contains("<OME") || description.contains(":OME "))
 }
 
-/// The first TIFF that a companion file names, and its text; `None` if `path` is no such file.
-pub(crate) fn companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
-    let text = decode_text(&TiffFile::sidecar(path)?);
+/// Reads a companion file, and opens the first TIFF that it names. Returns `None` if `path` isn't OME-XML.
+pub(crate) fn read_companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
+    let text = decode_text(&TiffFile::read_sidecar(path)?);
     if !recognizes(&text) {
         return Ok(None);
     }
@@ -29,7 +29,7 @@ pub(crate) fn companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
     })?;
     let mut links = document.descendants().filter(|node| node.tag_name().name() == "UUID");
     let Some(name) = links.find_map(|link| link.attribute("FileName")) else {
-        return Err(Error::format(path, "this OME-XML names no TIFF file. Give the image's own file"));
+        return Err(Error::format(path, "this OME-XML names no TIFF file. Give the image file instead"));
     };
     let first = TiffFile::open(&members::existing(path, name)?)?;
     if first.path.parent() != path.parent() {
@@ -39,30 +39,26 @@ pub(crate) fn companion(path: &Location) -> Result<Option<(TiffFile, String)>> {
 }
 
 pub(crate) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectError> {
-    let own = parse(&context.description)?;
-    let uuid = own.root_element().attribute("UUID");
-    let Some(name) = child(own.root_element(), "BinaryOnly").and_then(|link| link.attribute("MetadataFile"))
-    else {
-        return select_in(
-            context,
-            own.root_element(),
-            FileTable::new(context, own.root_element(), uuid, None),
-        );
+    let document = parse(&context.description)?;
+    let root = document.root_element();
+    let uuid = root.attribute("UUID");
+    let Some(name) = child(root, "BinaryOnly").and_then(|link| link.attribute("MetadataFile")) else {
+        return select_in(context, root, FileTable::new(context, root, uuid, None));
     };
     let path = members::path_of(&context.file.path, name)?;
     if !path.is_file()? {
         mismatch!("it is kept in {name:?}, which is missing");
     }
     // The document is in another TIFF of the set, or in a companion file of its own.
-    let (text, home) = match TiffFile::open(&path) {
+    let (text, master) = match TiffFile::open(&path) {
         Ok(master) => {
             let first = Directory::read(&master, Page::scan(&master)?[0].directory)?;
             (first.text(tag::IMAGE_DESCRIPTION)?, Some(name))
         }
-        Err(_) => (decode_text(&TiffFile::sidecar(&path)?), None),
+        Err(_) => (decode_text(&TiffFile::read_sidecar(&path)?), None),
     };
     let shared = parse(&text)?;
-    let files = FileTable::new(context, shared.root_element(), uuid, home);
+    let files = FileTable::new(context, shared.root_element(), uuid, master);
     select_in(context, shared.root_element(), files)
 }
 
@@ -77,13 +73,14 @@ fn select_in<'a>(
         images.retain(|image| children(image.pixels, "TiffData").any(has_planes));
     }
     let all = Vec::from_iter(images.iter().flat_map(|image| children(image.pixels, "TiffData")));
-    let (listed, missing) = (images.len(), if is_alone { None } else { files.left_behind(&all)? });
-    images.retain(|image| missing.is_none() || children(image.pixels, "TiffData").any(|it| files.is_own(it)));
+    let (listed, missing) = (images.len(), if is_alone { None } else { files.missing_if_alone(&all)? });
+    images
+        .retain(|image| missing.is_none() || children(image.pixels, "TiffData").any(|run| files.is_own(run)));
     let notice = missing
         .filter(|_| images.len() < listed)
         .map(|name| format!("the series in files that are missing, such as {name:?}, are left out"));
-    if !images.iter().all(OmeImage::is_aside) {
-        images.retain(|image| !image.is_aside());
+    if !images.iter().all(OmeImage::is_associated) {
+        images.retain(|image| !image.is_associated());
     }
     if images.is_empty() {
         mismatch!("it lists no image that is stored in TIFF pages");
@@ -97,7 +94,7 @@ fn select_in<'a>(
     context.choose(images, OmeImage::summary)?.iter().map(described).collect()
 }
 
-/// Bio-Formats gives an image without planes a bare count of 0. Others give that with a page, and mean one.
+/// Bio-Formats marks an image without planes by a bare `PlaneCount="0"`. Other writers add a page, and mean 1.
 fn has_planes(tiff_data: Node) -> bool {
     number(tiff_data, "PlaneCount") != Some(0) || tiff_data.has_attribute("IFD") || tiff_data.has_children()
 }

@@ -1,4 +1,4 @@
-//! Parsing OME-XML, within limits on its size and depth.
+//! Parses OME-XML, within limits on its size and depth.
 
 use quick_xml::events::Event;
 use roxmltree::{Document, Node, ParsingOptions};
@@ -11,11 +11,12 @@ use crate::zarr::AxisName::{self, C, T, X, Y, Z};
 /// Bounds the memory of a parsed document, with room for a million planes.
 const MAX_XML_NODES: u32 = 1 << 23;
 
-/// The parser calls itself for each level.
+/// Bounds the recursion of the parser.
 const MAX_XML_DEPTH: usize = 128;
 
-/// What converters call the pictures that come with a slide.
-const ASIDES: [&str; 5] = ["label image", "macro image", "overview image", "thumbnail image", "thumbnail"];
+/// The names that converters give to a slide's associated images.
+const ASSOCIATED_IMAGES: [&str; 5] =
+    ["label image", "macro image", "overview image", "thumbnail image", "thumbnail"];
 
 pub(super) fn parse(text: &str) -> Result<Document<'_>, DialectError> {
     if is_too_deep(text) {
@@ -42,7 +43,7 @@ fn is_too_deep(text: &str) -> bool {
     true
 }
 
-/// The child elements with this name, in whichever version's namespace.
+/// Returns the child elements with this name, in any namespace.
 pub(super) fn children<'a>(parent: Node<'a, 'a>, name: &'static str) -> impl Iterator<Item = Node<'a, 'a>> {
     parent.children().filter(move |node| node.tag_name().name() == name)
 }
@@ -52,16 +53,16 @@ pub(super) fn child<'a>(parent: Node<'a, 'a>, name: &'static str) -> Option<Node
 }
 
 pub(super) fn number<N: std::str::FromStr>(node: Node, attribute: &str) -> Option<N> {
-    // Some writers follow their locale.
+    // Some writers use their locale's decimal comma.
     node.attribute(attribute)?.trim().replace(',', ".").parse().ok()
 }
 
-/// The name of an axis's attribute, such as `SizeZ`.
+/// Returns the name of an axis's attribute, such as `SizeZ`.
 pub(super) fn key(prefix: &str, axis: AxisName) -> String {
     format!("{prefix}{}", axis.letter().to_ascii_uppercase())
 }
 
-/// An `OmeImage` element.
+/// An `Image` element.
 pub(super) struct OmeImage<'a> {
     pub(super) name: Option<&'a str>,
     pub(super) pixels: Node<'a, 'a>,
@@ -75,16 +76,16 @@ impl<'a> OmeImage<'a> {
         })
     }
 
-    pub(super) fn is_aside(&self) -> bool {
-        self.name.is_some_and(|name| ASIDES.iter().any(|aside| aside.eq_ignore_ascii_case(name)))
+    pub(super) fn is_associated(&self) -> bool {
+        self.name.is_some_and(|name| ASSOCIATED_IMAGES.iter().any(|known| known.eq_ignore_ascii_case(name)))
     }
 
-    /// The length of an axis, or 0 if it isn't given. Each sample counts as a channel.
+    /// Returns the length of an axis, or 0 if it isn't given. Each sample counts as a channel.
     pub(super) fn size(&self, axis: AxisName) -> usize {
         number(self.pixels, &key("Size", axis)).unwrap_or(0)
     }
 
-    /// The axes along which pages are stacked, slowest first.
+    /// Returns the axes along which pages are stacked, slowest first.
     pub(super) fn stack_order(&self) -> Option<[AxisName; 3]> {
         let letters = self.pixels.attribute("DimensionOrder")?.strip_prefix("XY")?;
         let mut order: [_; 3] = AxisName::parse_all(letters).ok()?.try_into().ok()?;
@@ -101,7 +102,7 @@ impl<'a> OmeImage<'a> {
         }
     }
 
-    /// The pixel type, by our name for it.
+    /// Returns NumPy's name for the pixel type.
     pub(super) fn type_name(&self) -> &'a str {
         match self.pixels.attribute("Type").or(self.pixels.attribute("PixelType")).unwrap_or_default() {
             "bit" => "bool",
