@@ -91,15 +91,15 @@ impl Array {
         self.0.blocks_by_shape(&shape).map(Blocks).map_err(to_py_err)
     }
 
-    fn block_shape_within(&self, bytes: usize) -> Vec<usize> {
+    fn largest_block_shape(&self, bytes: usize) -> Vec<usize> {
         self.0.largest_block_shape(bytes)
     }
 
-    fn state(&self, py: Python) -> PyResult<u64> {
+    fn content_token(&self, py: Python) -> PyResult<u64> {
         call_engine(py, || self.0.content_token())
     }
 
-    fn revision(&self, py: Python) -> PyResult<u64> {
+    fn overwrite_token(&self, py: Python) -> PyResult<u64> {
         call_engine(py, || self.0.overwrite_token())
     }
 

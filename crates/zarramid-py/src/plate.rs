@@ -164,7 +164,7 @@ impl PlateJob {
         call_engine(py, || self.0.run(monitor)).map(drop)
     }
 
-    fn share_out(&self, py: Python, monitor: &mut Monitor) -> PyResult<Vec<(usize, u64)>> {
+    fn pending_wells(&self, py: Python, monitor: &mut Monitor) -> PyResult<Vec<(usize, u64)>> {
         call_engine(py, || self.0.pending_wells(monitor))
     }
 
@@ -203,11 +203,11 @@ impl PlateJob {
         Ok(serialize(&call_engine(py, run)?))
     }
 
-    fn list_written(&self, py: Python, listed: Vec<usize>) -> PyResult<Vec<usize>> {
+    fn register_finished_wells(&self, py: Python, listed: Vec<usize>) -> PyResult<Vec<usize>> {
         call_engine(py, || self.0.register_finished_wells(&listed))
     }
 
-    fn raw_jobs(&self, py: Python, monitor: &mut Monitor) -> PyResult<Vec<(Job, u64)>> {
+    fn uncorrected_jobs(&self, py: Python, monitor: &mut Monitor) -> PyResult<Vec<(Job, u64)>> {
         Ok(call_engine(py, || self.0.uncorrected_jobs(monitor))?
             .into_iter()
             .map(|(job, bytes)| (Job(job), bytes))

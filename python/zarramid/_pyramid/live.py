@@ -92,7 +92,7 @@ class WriteAccess:
             job = _core.Job.array(given.source, address_of(folder), 3, options)
             dask_driver.run(job, [given], silent_monitor(), scheduler=None, threads=None, reports=False)
             computed = open_array(folder)
-            for block in computed.blocks(shape=computed._array.block_shape_within(_MAX_LOADED_BYTES)):
+            for block in computed.blocks(shape=computed._array.largest_block_shape(_MAX_LOADED_BYTES)):
                 own = [indices[part] for indices, part in zip(ranges, block.slices, strict=True)]
                 self.image.write(start_step_count(own), block.read())
 
@@ -129,12 +129,14 @@ def _converted(data: Any, dtype: np.dtype[Any], path: str) -> NDArray[Any]:
     # A Python number or list has no dtype, so only its values are checked.
     kinds = "biuf" if dtype.kind == "f" or pixels.ndim == 0 or not hasattr(data, "dtype") else "biu"
     if pixels.dtype.kind not in kinds:
-        raise TypeError(f"{path}: it holds {dtype}, but these pixels are {pixels.dtype}. Convert them first")
+        raise TypeError(
+            f"{path}: the image holds {dtype}, but these pixels are {pixels.dtype}. Convert them first"
+        )
     with np.errstate(all="ignore"):
         converted = pixels.astype(dtype)
     if (np.isfinite(converted) != np.isfinite(pixels) if dtype.kind == "f" else converted != pixels).any():
         raise ValueError(
-            f"{path}: it holds {dtype}, and not all of these values fit that type. Round or clip them first"
+            f"{path}: the image holds {dtype}, and some of these values do not fit. Round or clip them first"
         )
     return converted
 

@@ -37,21 +37,21 @@ def run(
     def report(done: int, total: int) -> None:
         nonlocal last_listing
         if not has_second_pass and time.monotonic() - last_listing > _LISTING_INTERVAL:
-            listed.extend(job.list_written(listed))
+            listed.extend(job.register_finished_wells(listed))
             last_listing = time.monotonic()
         monitor.report(done // (1 + has_second_pass), total)
 
     # These calls validate the job. They come before the `try`, so that an error leaves the list unchanged.
     if sources.are_lazy:
-        write = partial(_write_blocks, job.raw_jobs(monitor), sources)
+        write = partial(_write_blocks, job.uncorrected_jobs(monitor), sources)
     else:
-        write = partial(_write_wells, job, job.share_out(monitor), request, sources)
+        write = partial(_write_wells, job, job.pending_wells(monitor), request, sources)
     try:
         parts = write(runner, report)
     except BaseException:
         if not has_second_pass:
             with suppress(OSError, _core.ZarramidError):
-                job.list_written(listed)
+                job.register_finished_wells(listed)
         raise
     job.conclude(parts, sources.are_lazy, monitor)
 

@@ -32,10 +32,10 @@ _FAN_IN = 8
 
 def to_dask(array: Pixels) -> da.Array:
     opened = array._array
-    chunks = opened.block_shape_within(_task_bytes())
+    chunks = opened.largest_block_shape(_task_bytes())
     # With several tasks, dask already runs them in parallel, so each gets one thread.
     threads = array._threads if chunks == opened.shape else 1
-    name = f"zarramid-{tokenize(pickle.dumps(array), opened.state(), chunks)}"
+    name = f"zarramid-{tokenize(pickle.dumps(array), opened.content_token(), chunks)}"
     meta = np.empty((0,) * len(chunks), opened.dtype)
     lazy: da.Array = da.from_array(_Reader(array, threads), tuple(chunks), name=name, fancy=False, meta=meta)
     return lazy
@@ -64,7 +64,7 @@ def reduce_blocks(
     """Runs `work` on each block. The results are combined in the same order for any number of workers."""
     size = math.prod(array.shape) * array.dtype.itemsize
     blocks = Blocks(array, min(math.ceil(size / _task_bytes()), _MAX_TASKS), None)
-    name, revision = f"zarramid-scan-{uuid.uuid4().hex}", array._array.revision()
+    name, revision = f"zarramid-scan-{uuid.uuid4().hex}", array._array.overwrite_token()
     graph: dict[Any, Task] = {}
 
     def add(function: Callable[..., T], *args: Any) -> TaskRef:
@@ -76,7 +76,7 @@ def reduce_blocks(
     while len(results) > 1:
         results = [add(combine, *results[at : at + _FAN_IN]) for at in range(0, len(results), _FAN_IN)]
     result: T = Delayed(results[0].key, graph).compute(scheduler=scheduler, num_workers=array._threads)
-    if array._array.revision() != revision:
+    if array._array.overwrite_token() != revision:
         raise OSError(f"{array._array.origin}: it was replaced while it was read. Try again")
     return result
 

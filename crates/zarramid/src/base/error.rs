@@ -96,7 +96,7 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
-    pub(crate) fn absent(path: impl fmt::Display) -> Self {
+    pub(crate) fn not_found(path: impl fmt::Display) -> Self {
         Self::new(ErrorKind::NotFound, "it does not exist. Check the path").at(path)
     }
 

@@ -16,8 +16,8 @@ pub(crate) use grid::{Dims, Grid, gcd, halved, inverse, lcm, permuted, volume, z
 pub(crate) use pixel::{Buffer, Fill, Rows, ViewMut, to_f16, to_floats, with_type};
 pub use pixel::{ByteOrder, DType, Scalar, View};
 pub(crate) use runtime::{
-    GLANCE, NoticeBuffer, ProgressRange, TaskQueue, Workers, default_budget, default_threads, interrupt,
-    parallel_map, random_u64, with_workers,
+    INTERRUPT_POLL_INTERVAL, NoticeBuffer, ProgressRange, TaskQueue, Workers, default_budget,
+    default_threads, interrupt, parallel_map, random_u64, with_workers,
 };
 pub use runtime::{Limits, Monitor, interruptible, parse_memory};
 pub(crate) use serialize::OTHER_VERSION;

@@ -14,7 +14,7 @@ pub(crate) struct InputFile {
 
 impl InputFile {
     pub fn open(location: &Location) -> Result<Self> {
-        let file = location.open_for(ReadHint::Scattered)?.ok_or_else(|| Error::absent(location))?;
+        let file = location.open_for(ReadHint::Scattered)?.ok_or_else(|| Error::not_found(location))?;
         Ok(Self { len: file.len(), file, location: location.clone() })
     }
 

@@ -31,7 +31,7 @@ pub(crate) use destination::zarr_destination;
 pub use format::FormatInfo;
 pub use list::formats;
 pub use open::open_source;
-pub(crate) use open::{open_dataset, open_images, open_series, stored_image};
+pub(crate) use open::{open_dataset, open_images, open_series, open_stored_image};
 pub(crate) use plate::{GroupExtras, PlateOrigin, WellContent, WellSource};
 pub use plate::{PlateSource, WellImage};
 pub(crate) use png::PictureFile;

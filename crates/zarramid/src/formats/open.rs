@@ -56,7 +56,7 @@ pub(crate) fn open_dataset(paths: &[Location], series: SeriesChoice) -> Result<(
 }
 
 /// Opens an existing OME-Zarr image, and fails for anything else.
-pub(crate) fn stored_image(location: &Location) -> Result<StoredImage> {
+pub(crate) fn open_stored_image(location: &Location) -> Result<StoredImage> {
     with_input(location, |input| match input {
         Input::Folder(_, Some(node)) if !node.is_array && is_image(&node) => StoredImage::new(*node),
         // Prefer the error from opening the path, which is more specific.
@@ -98,7 +98,7 @@ impl PlateSource<'static> {
         let request = OpenRequest { series: SeriesChoice::All, formats: FORMATS };
         let input = Input::at(&location)?;
         if let Input::Missing(_) = input {
-            return Err(Error::absent(location));
+            return Err(Error::not_found(location));
         }
         let format = request.format_of(&input)?.filter(|format| format.is_plate(&input));
         match format.map(|format| format.open(input, request)).transpose()? {

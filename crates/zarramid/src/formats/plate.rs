@@ -9,7 +9,7 @@ use super::source::Source;
 use super::tiles::WellFiles;
 use crate::base::{Result, refuse};
 use crate::storage::{Address, Location};
-use crate::zarr::{Attributes, PlateLayout, Subtree, Version, Well, WellMember, pick_wells};
+use crate::zarr::{Attributes, PlateLayout, Subtree, Version, Well, WellImageEntry, pick_wells};
 
 /// One of a well's images, for [`PlateSource::of_wells`].
 pub enum WellImage<'a> {
@@ -33,7 +33,7 @@ pub struct PlateSource<'a> {
     /// Everything that an OME-Zarr plate holds besides its images and tables.
     pub(crate) others: Vec<Subtree>,
     /// A description of the mismatch, if the microscope's stacks differ in z spacing.
-    pub(crate) unlike_spacing: Option<String>,
+    pub(crate) spacing_mismatch: Option<String>,
     /// Whether all wells are requested of a plate that zarramid wrote, and some listed wells are missing.
     pub(crate) has_lost_wells: bool,
     pub(crate) notices: Vec<String>,
@@ -61,7 +61,7 @@ pub(crate) struct GroupExtras {
 pub(crate) struct WellSource<'a> {
     pub well: Well,
     pub extras: GroupExtras,
-    pub images: Vec<(WellMember, WellContent<'a>)>,
+    pub images: Vec<(WellImageEntry, WellContent<'a>)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -87,7 +87,7 @@ impl<'a> PlateSource<'a> {
             extras: GroupExtras::default(),
             wells,
             others: Vec::new(),
-            unlike_spacing: None,
+            spacing_mismatch: None,
             has_lost_wells: false,
             notices: Vec::new(),
         }
@@ -113,7 +113,7 @@ impl<'a> PlateSource<'a> {
                     WellImage::Path(path) => WellContent::Path(Location::new(&path)?),
                     WellImage::Pixels(source) => WellContent::Pixels(source),
                 };
-                Ok((WellMember::numbered(number), content))
+                Ok((WellImageEntry::numbered(number), content))
             };
             let images = images.into_iter().enumerate().map(content).collect::<Result<_>>()?;
             wells.push(WellSource { well: Well::at(row, column), extras: GroupExtras::default(), images });

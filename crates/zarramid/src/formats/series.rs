@@ -21,7 +21,7 @@ pub(crate) struct Series<'a> {
     /// The OME-Zarr image that the pixels come from unchanged, if any.
     pub stored: Option<Arc<StoredImage>>,
     /// Everything but the images in the group that this series belongs to.
-    pub surroundings: Vec<Subtree>,
+    pub sibling_nodes: Vec<Subtree>,
     /// A check to run before writing, for files that aren't opened until they are read.
     pub check: Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
 }
@@ -41,7 +41,7 @@ impl<'a> Series<'a> {
             fields: None,
             record: Attributes::new(),
             stored: None,
-            surroundings: Vec::new(),
+            sibling_nodes: Vec::new(),
             check: None,
         }
     }

@@ -36,8 +36,8 @@ fn bioio_error(path: &Path, header: &[u8]) -> Option<Error> {
 pub(super) fn unsupported(input: &Input, known: &[&str]) -> Error {
     let location = input.location();
     let problem = match input {
-        Input::Missing(_) | Input::Several(_) => return Error::absent(location),
-        Input::File(..) if location.names_an_archive() => {
+        Input::Missing(_) | Input::Several(_) => return Error::not_found(location),
+        Input::File(..) if location.is_zip_path() => {
             return Error::format(location, "a zip file is read only from a disk. Download it first");
         }
         Input::File(_, header) if header.is_empty() => "the file is empty",

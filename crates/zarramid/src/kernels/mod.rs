@@ -9,6 +9,6 @@ pub(crate) use codec::{Checksum, Compressor, DecodeStep, Decoder, Encoder, MAX_C
 pub use codec::{Codec, Shuffle};
 pub(crate) use flat_field::FlatFieldKernel;
 pub use reduce::Method;
-pub(crate) use reduce::{Following, MAX_WINDOW, reduced};
+pub(crate) use reduce::{IncrementalReduce, MAX_WINDOW, reduced};
 pub use stats::{Moments, Stats};
 pub(crate) use stats::{MomentsKernel, PixelNumber, Values, difference, each_value};

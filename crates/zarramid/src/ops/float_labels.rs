@@ -23,7 +23,7 @@ impl<S: Source> FloatLabels<S> {
             dtype: Self::DTYPE,
             fill_value: fill.map(|fill| fill.value()),
             reader_memory: from.reader_memory + 20 * PIECE_PIXELS,
-            is_converted: true,
+            is_from_floats: true,
             ..from.clone()
         };
         Self { inner, info }

@@ -19,6 +19,6 @@ pub(crate) use illumination::{
     ChannelCorrection, ClipCounts, Corrected, PriorCorrection, record_corrections,
 };
 pub use map::{BlockFunction, BlockLayout, BlockPosition, Mapped, Tiling};
-pub(crate) use map::{CallLimit, spread, unfit};
+pub(crate) use map::{CallLimit, expand_per_axis, invalid_result};
 pub use slice::Slice;
 pub(crate) use slice::{check_slices, read_slices, selected, spanned};

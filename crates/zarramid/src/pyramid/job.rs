@@ -87,20 +87,20 @@ impl<'a> Job<'a> {
     }
 
     /// Makes a [`Job::image`] also copy the other nodes and files of its Zarr source, and `outer_nodes`.
-    pub(crate) fn copying(mut self, outer_nodes: Vec<Subtree>) -> Self {
+    pub(crate) fn copying_contents(mut self, outer_nodes: Vec<Subtree>) -> Self {
         (self.attachments.is_copy, self.attachments.outer_nodes) = (true, outer_nodes);
         self
     }
 
     /// Makes a [`Job::image`] replace its own source. An interrupted job called `name` is resumed if it had
     /// the same plan, and is discarded otherwise.
-    pub(crate) fn revising(mut self, name: &str) -> Self {
+    pub(crate) fn replacing_source(mut self, name: &str) -> Self {
         (self.options.write.overwrite, self.options.write.resume) = (true, Some(Resume::Job(name.into())));
         Self { replaces_own_source: true, ..self }
     }
 
     /// Shares the budget among `concurrent_jobs` jobs. If there are several, each gets one thread.
-    pub(crate) fn among(mut self, concurrent_jobs: usize) -> Self {
+    pub(crate) fn sharing_budget(mut self, concurrent_jobs: usize) -> Self {
         self.options.limits.threads = if concurrent_jobs > 1 { Some(1) } else { self.options.limits.threads };
         Self { concurrent_jobs, ..self }
     }
@@ -130,7 +130,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    pub(super) fn bound_to(self, parent: Parent) -> Self {
+    pub(super) fn with_parent(self, parent: Parent) -> Self {
         Self { parent_source: ParentSource::Planned(parent.into()), ..self }
     }
 
@@ -159,7 +159,7 @@ impl<'a> Job<'a> {
     }
 
     /// Adds a step that computes the source under the job's lock, and takes most of the job's time.
-    pub(crate) fn after(
+    pub(crate) fn with_preprocess(
         self,
         preprocess: &'a dyn Preprocess,
         preprocess_settings: Value,
@@ -213,8 +213,12 @@ impl<'a> Job<'a> {
 
     /// Returns the addresses of the stored label images that are copied along with the image.
     pub fn carried_labels(&self) -> Vec<Address> {
-        let carried =
-            self.attachments.labels.iter().map(|(_, source)| source.info()).filter(|info| info.is_carried);
+        let carried = self
+            .attachments
+            .labels
+            .iter()
+            .map(|(_, source)| source.info())
+            .filter(|info| info.is_copied_label);
         carried.filter_map(|info| Some(Address::from(&info.stored.as_ref()?.node.location))).collect()
     }
 

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::cascade::{Cascade, FileSink, FileTarget, Memory, Sample, Tools, Totals};
+use super::cascade::{Cascade, CascadeContext, FileSink, FileTarget, Memory, Sample, Totals};
 use super::job::Job;
 use super::live::repair_live_image;
-use super::local::pull;
+use super::local::feed_cascade;
 use super::plan::{Output, Planned, WritePlan, check_levels_replaceable};
 use super::resources::Resources;
 use super::resume::{
@@ -210,7 +210,7 @@ impl Run {
     /// Ends the run and returns `error`. If it blames a source file, a resume accepts a repaired one.
     fn fail(mut self, error: Error) -> Error {
         if let Some(work) = identity_without_damaged_file(&self.plan, &error) {
-            let _ = self.transaction.record(work);
+            let _ = self.transaction.update_identity(work);
         }
         self.transaction.fail(error)
     }
@@ -292,7 +292,7 @@ impl Run {
             FileTarget { staging_dir, output: number, write_back: self.plan.intent.sync, finished },
             memory,
         );
-        let tools = Tools {
+        let tools = CascadeContext {
             sink: &files,
             relay: None,
             sample: sample.as_ref(),
@@ -300,7 +300,7 @@ impl Run {
             workers,
             vectors: self.vectors,
         };
-        pull(
+        feed_cascade(
             source,
             pyramid,
             self.resources.read_limit(),

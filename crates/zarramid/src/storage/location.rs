@@ -37,7 +37,7 @@ impl Location {
                 "zarramid can only read from a web server. Write to a folder, or to s3://, gs:// or az://"
             );
         }
-        if location.store.as_write().is_none() || location.names_an_archive() {
+        if location.store.as_write().is_none() || location.is_zip_path() {
             refuse!(
                 location,
                 "a zip file such as .ozx is not written to directly. Write a folder, then pack it with \
@@ -52,7 +52,7 @@ impl Location {
     }
 
     /// Whether the path has a zip extension and is not a folder on disk.
-    pub fn names_an_archive(&self) -> bool {
+    pub fn is_zip_path(&self) -> bool {
         has_zip_extension(&self.path) && !self.path.is_dir()
     }
 

@@ -23,13 +23,13 @@ pub(crate) use local::Faulty;
 pub(crate) use local::{read_at, write_at};
 pub(crate) use location::Location;
 pub(crate) use names::{DOCUMENTS, PRIVATE_FOLDER, is_ignored};
-pub(crate) use read::{OpenFile, in_pieces};
+pub(crate) use read::{OpenFile, read_in_pieces};
 pub use remote::StorageOptions;
 pub(crate) use remote::{PART_BYTES, UploadQueue};
 pub(crate) use store::ReadStore;
 pub(crate) use transaction::{
     BLOCK_PREFIX, BRIEF_WAIT, FileLock, LOG_PREFIX, LONG_WAIT, LockedDir, Move, PrivateDir, RunId,
-    STALE_PREFIX, Swap, back_off, busy_error, overwrite_waiting,
+    STALE_PREFIX, Swap, back_off, busy_error, interrupted_overwrite_error,
 };
 pub(crate) use types::{EntryKind, FileStamp, LockMode, ReadHint};
 pub(crate) use write::{NewFile, replace_and_sync_later, sync_folders, sync_tree};

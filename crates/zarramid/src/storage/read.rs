@@ -62,14 +62,10 @@ impl Location {
     }
 
     /// Filters `names` in this folder by `kind`. An entry whose kind can't be read counts as a file.
-    pub fn only(&self, kind: EntryKind, names: Vec<String>) -> Vec<String> {
-        let kinds = self.each(&names, |name| Ok(self.join(name).kind().ok().flatten())).unwrap_or_default();
-        names
-            .into_iter()
-            .zip(kinds)
-            .filter(|(_, own)| own.unwrap_or(EntryKind::File) == kind)
-            .map(|(name, _)| name)
-            .collect()
+    pub fn filter_by_kind(&self, kind: EntryKind, names: Vec<String>) -> Result<Vec<String>> {
+        let kinds = self.each(&names, |name| Ok(self.join(name).kind().ok().flatten()))?;
+        let named = names.into_iter().zip(kinds);
+        Ok(named.filter(|(_, own)| own.unwrap_or(EntryKind::File) == kind).map(|(name, _)| name).collect())
     }
 
     pub fn open(&self) -> Result<Option<OpenFile>> {
@@ -137,8 +133,8 @@ impl io::Read for FileStream {
 const PIECE_BYTES: u64 = 1 << 20;
 
 /// Reads the file `from` and passes it to `take` in pieces of at most 1 MiB.
-pub(crate) fn in_pieces(from: &Location, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-    let file = from.open()?.ok_or_else(|| Error::absent(from))?;
+pub(crate) fn read_in_pieces(from: &Location, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let file = from.open()?.ok_or_else(|| Error::not_found(from))?;
     let mut buffer = vec![0; file.len().min(PIECE_BYTES) as usize];
     for start in (0..file.len()).step_by(PIECE_BYTES as usize) {
         let piece = &mut buffer[..(file.len() - start).min(PIECE_BYTES) as usize];

@@ -83,7 +83,7 @@ impl Location {
     }
 
     /// Changes one byte in place if the store can, and returns whether it did. See `FileSystem::amend`.
-    pub fn amend(&self, old: &[u8], offset: usize, byte: u8) -> Result<bool> {
+    pub fn patch_byte(&self, old: &[u8], offset: usize, byte: u8) -> Result<bool> {
         self.store
             .as_file_system()
             .map_or(Ok(false), |disk| disk.amend(&self.path, old, offset, byte))

@@ -20,8 +20,8 @@ pub fn update_attrs(path: impl Into<Address>, set: Map<String, Value>, removed: 
     }
     let GroupLock { session, .. } = &GroupLock::take(&location)?;
     let node =
-        Node::read(&location)?.filter(|node| !node.is_array).ok_or_else(|| Error::absent(&location))?;
-    let mut group = Group::continuing(Some(&node), node.format);
+        Node::read(&location)?.filter(|node| !node.is_array).ok_or_else(|| Error::not_found(&location))?;
+    let mut group = Group::based_on(Some(&node), node.format);
     group.attributes.retain(|key, _| !removed.contains(key));
     group.attributes.extend(set);
     let (_, document) = group.documents().pop().expect("a group's last document has its attributes");

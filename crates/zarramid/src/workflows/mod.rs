@@ -4,6 +4,7 @@
 //! `stats`, `thumbnail`, `serve` and `verify` inspect what is stored.
 
 mod attributes;
+mod batch;
 mod convert;
 mod open;
 mod pack;

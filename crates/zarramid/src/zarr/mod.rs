@@ -20,12 +20,13 @@ pub(crate) use commit::{
     is_committing, open_node, read_log,
 };
 pub(crate) use ngff::{
-    ABSENT, CORRECTED, Contrast, DatasetEntry, Downsampling, JOBS, LABELS, LAYOUT, LiveRecord, MEASUREMENT,
-    MOST_ACTIVE, MosaicRecord, Multiscale, PERCENTILES, Quantity, RECORD, SEGMENTATION, SERIES_INDEX,
-    StoredAxes, StoredImage, Subtree, Systems, TABLES, above_labels, all_label_names, contrast,
-    entry_in_version, entry_steps, foreign_attributes, has_named_targets, is_image, is_numbered, is_plate,
-    keep_source_coordinates, label_names, labels_attributes, listed_axes, namespace, namespace_mut, omero,
-    parse_axes, percentile, plain_path, series_paths, subtrees, transform, units, unknown_ngff_keys,
+    ABSENT, CORRECTED, Contrast, CoordinateSystems, DatasetEntry, Downsampling, JOBS, LABELS, LAYOUT,
+    LiveRecord, MAX_ACTIVE_CHANNELS, MEASUREMENT, MosaicRecord, Multiscale, PERCENTILES, Quantity, RECORD,
+    SEGMENTATION, SERIES_INDEX, StoredAxes, StoredImage, Subtree, TABLES, all_label_names, contrast,
+    entry_in_version, entry_transformations, foreign_attributes, has_named_targets, is_image, is_numbered,
+    is_plate, keep_source_coordinates, label_names, labels_attributes, listed_axes, namespace, namespace_mut,
+    normalize_node_path, omero, parent_image, parse_axes, percentile, series_paths, subtrees, transform,
+    units, unknown_ngff_keys,
 };
 pub use ngff::{
     Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, PerAxis, Version, check_label_name,
@@ -35,11 +36,11 @@ pub(crate) use node::{
     Attributes, Document, Group, Node, child_nodes, is_emptied, join_path, json_bytes, parse_json, read_json,
 };
 pub(crate) use plate::{
-    MAX_POSITION, PlateLayout, WellMember, is_unfinished_plate, list_wells, pick_wells, plate_attributes,
+    MAX_POSITION, PlateLayout, WellImageEntry, is_unfinished_plate, list_wells, pick_wells, plate_attributes,
 };
 pub use plate::{Plate, Well};
 pub use table::Roi;
 pub(crate) use table::{
-    FIELD_TABLE, NewRoi, NewTable, Rescaling, Tables, WELL_ROW, WELL_TABLE, describes_labels, read_places,
-    read_rois, roi_table_names, table_names,
+    FIELD_TABLE, NewRoi, NewTable, Rescaling, Tables, WELL_ROW, WELL_TABLE, describes_labels,
+    read_roi_ranges, read_rois, roi_table_names, table_names,
 };

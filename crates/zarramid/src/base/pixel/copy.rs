@@ -138,7 +138,7 @@ impl View<'_> {
     }
 
     /// Whether processing the view in place is faster than copying it first.
-    pub(crate) fn is_workable(&self) -> bool {
+    pub(crate) fn is_fast_in_place(&self) -> bool {
         let whole = volume(&self.shape) * self.dtype.size();
         self.is_plain() && self.runs().next().is_some_and(|run| run.len() >= SHORT_ROW.min(whole))
     }

@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::base::error::{Error, ErrorKind, Result};
 
 /// How often a waiting thread polls for an interrupt.
-pub(crate) const GLANCE: Duration = Duration::from_millis(200);
+pub(crate) const INTERRUPT_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 static LAST_INTERRUPT: Mutex<Option<Instant>> = Mutex::new(None);
 
@@ -62,7 +62,7 @@ pub(crate) fn wait_while<T>(
     state: &mut MutexGuard<T>,
     must_wait: impl Fn(&mut T) -> bool,
 ) {
-    while changed.wait_while_for(state, &must_wait, GLANCE).timed_out() {
+    while changed.wait_while_for(state, &must_wait, INTERRUPT_POLL_INTERVAL).timed_out() {
         // Unlocked, because the callback may take other locks, such as Python's GIL.
         MutexGuard::unlocked(state, listen);
     }

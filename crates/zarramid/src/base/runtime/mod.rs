@@ -11,7 +11,7 @@ mod process;
 mod task_queue;
 mod workers;
 
-pub(crate) use interrupt::GLANCE;
+pub(crate) use interrupt::INTERRUPT_POLL_INTERVAL;
 pub use interrupt::interruptible;
 pub(crate) use limits::default_budget;
 pub use limits::{Limits, parse_memory};

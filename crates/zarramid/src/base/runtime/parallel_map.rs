@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 
-use super::interrupt::{self, GLANCE};
+use super::interrupt::{self, INTERRUPT_POLL_INTERVAL};
 use crate::base::error::Result;
 
 /// Maps `items` on up to `threads` threads, including this one. After an error, no more items start.
@@ -32,7 +32,7 @@ pub(crate) fn parallel_map<I: Sync, T: Send>(
         drop(work);
         // Only this thread can notice Ctrl-C, and the others may be retrying a request.
         loop {
-            match receiver.recv_timeout(GLANCE) {
+            match receiver.recv_timeout(INTERRUPT_POLL_INTERVAL) {
                 Ok(result) => results.push(result),
                 Err(RecvTimeoutError::Timeout) => interrupt::listen(),
                 Err(RecvTimeoutError::Disconnected) => break,

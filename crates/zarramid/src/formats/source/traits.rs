@@ -107,13 +107,13 @@ pub struct SourceInfo {
     /// Whether every pixel is the destination's fill value, so that nothing has to be read.
     pub(crate) is_blank: bool,
     /// Whether this is a stored label image that is copied with its image, and so may have any shape.
-    pub(crate) is_carried: bool,
+    pub(crate) is_copied_label: bool,
     /// Whether such a label image has its own coordinates, which don't follow from its image's.
-    pub(crate) lies_apart: bool,
+    pub(crate) has_own_coordinates: bool,
     /// Axes of length 1 that were left out of `shape`, but have a scale in the file.
     pub(crate) dropped_axes: Vec<Axis>,
     /// Whether the pixels are label ids converted from floats, so that a read may fail on an invalid id.
-    pub(crate) is_converted: bool,
+    pub(crate) is_from_floats: bool,
     /// The Zarr array that the pixels are read or computed from.
     pub(crate) array: Option<Arc<StoredArray>>,
     /// The OME-Zarr image that the pixels are read or computed from.
@@ -154,10 +154,10 @@ impl SourceInfo {
             axes_are_guessed: false,
             notices: Vec::new(),
             is_blank: false,
-            is_carried: false,
-            lies_apart: false,
+            is_copied_label: false,
+            has_own_coordinates: false,
             dropped_axes: Vec::new(),
-            is_converted: false,
+            is_from_floats: false,
             array: None,
             stored: None,
         }

@@ -108,7 +108,13 @@ fn name_axes(origin: &Location, keys: &[NameField], model: &SourceInfo) -> Resul
         *axis = free.map(scaled);
     }
     let has_duplicate = (1..taken.len()).any(|at| taken[..at].contains(&taken[at]));
-    if model.description.axes.is_empty() || has_duplicate {
+    if model.description.axes.is_empty() {
+        refuse!(
+            origin,
+            "these files are arrays without axes, and only images can be stacked. Convert each on its own"
+        );
+    }
+    if has_duplicate {
         refuse!(
             origin,
             "each file already has the axes {:?}, so the files can't be stacked along any of them. \

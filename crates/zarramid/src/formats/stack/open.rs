@@ -48,22 +48,19 @@ impl Format for StackFormat {
 /// Lists the files in `folder` of the first stackable format that has any there.
 fn list_files(folder: &Location, formats: Formats) -> Result<Option<Vec<Location>>> {
     let names = folder.list()?;
-    let files_of = |FormatInfo { extensions, .. }| {
+    for FormatInfo { extensions, .. } in formats.iter().map(|format| format.info()).filter(|info| info.stacks)
+    {
         let fitting = names.iter().filter(|name| !is_hidden(name) && has_extension(name, extensions));
-        Vec::from_iter(
-            folder.only(EntryKind::File, fitting.cloned().collect()).iter().map(|name| folder.join(name)),
-        )
-    };
-    Ok(formats
-        .iter()
-        .map(|format| format.info())
-        .filter(|info| info.stacks)
-        .map(files_of)
-        .find(|files| !files.is_empty()))
+        let files = folder.filter_by_kind(EntryKind::File, fitting.cloned().collect())?;
+        if !files.is_empty() {
+            return Ok(Some(files.iter().map(|name| folder.join(name)).collect()));
+        }
+    }
+    Ok(None)
 }
 
 fn open_pattern(location: &Location, request: OpenRequest) -> Result<Dataset> {
-    let labelled = expand(location)?.ok_or_else(|| Error::absent(location))?;
+    let labelled = expand(location)?.ok_or_else(|| Error::not_found(location))?;
     if labelled.files.is_empty() {
         let problem = "it does not exist, and no file fits it. Check the path";
         return Err(Error::new(ErrorKind::NotFound, problem).at(location));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::{Error, Region, Result};
-use crate::zarr::{ABSENT, Attributes, AxisName, FIELD_TABLE, StoredImage, TABLES, read_places};
+use crate::zarr::{ABSENT, Attributes, AxisName, FIELD_TABLE, StoredImage, TABLES, read_roi_ranges};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Field {
@@ -62,7 +62,7 @@ impl Fields {
             Ok(Field { absent: runs.split(' ').filter_map(run).collect(), name, area })
         };
         let fields: Vec<_> =
-            read_places(location, FIELD_TABLE, axes)?.into_iter().map(field).collect::<Result<_>>()?;
+            read_roi_ranges(location, FIELD_TABLE, axes)?.into_iter().map(field).collect::<Result<_>>()?;
         Ok((!fields.is_empty()).then_some(Self(fields)))
     }
 

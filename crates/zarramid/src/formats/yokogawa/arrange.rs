@@ -24,13 +24,13 @@ struct Placed {
     time: usize,
 }
 
-/// Returns the row, column and files of each well. Sets `unlike_spacing` if the z spacing varies.
+/// Returns the row, column and files of each well. Sets `spacing_mismatch` if the z spacing varies.
 pub(super) fn wells(
     list: &Location,
     folder: &Location,
     setup: &Setup,
     mut records: Records,
-    unlike_spacing: &mut Option<String>,
+    spacing_mismatch: &mut Option<String>,
 ) -> Result<Vec<([u16; 2], WellFiles)>> {
     let camera = shared_camera(setup, &records.images)?;
     records.find_sites([0, 1].map(|side| camera.shape[side] as f64 * camera.pixel[side] / 2.0));
@@ -55,7 +55,7 @@ pub(super) fn wells(
     let time = timing.interval.map_or(AxisName::T.into(), |seconds| axis(AxisName::T, seconds, "second"));
     let mut axes = Vec::from_iter(timing.length().map(|length| (time, length)));
     axes.push((AxisName::C.into(), keys.len()));
-    axes.push((axis(AxisName::Z, plane_spacing(list, &placed, unlike_spacing), "micrometer"), planes));
+    axes.push((axis(AxisName::Z, plane_spacing(list, &placed, spacing_mismatch), "micrometer"), planes));
     for (side, name) in [AxisName::Y, AxisName::X].into_iter().enumerate() {
         axes.push((
             axis(name, camera.pixel[side], "micrometer"),
@@ -167,7 +167,7 @@ fn channels(placed: &[Placed], setup: &Setup) -> (Vec<ChannelKey>, Vec<Channel>)
 }
 
 /// Returns the z spacing in micrometres. Positions have only one decimal, so the deepest stack decides.
-fn plane_spacing(list: &Location, placed: &[Placed], unlike_spacing: &mut Option<String>) -> f64 {
+fn plane_spacing(list: &Location, placed: &[Placed], spacing_mismatch: &mut Option<String>) -> f64 {
     let stack = |image: &Placed| (image.record.well, image.channel, image.record.site, image.time);
     let spacing = |stack: &[Placed]| {
         let (first, last) = (&stack[0].record, &stack[stack.len() - 1].record);
@@ -179,7 +179,7 @@ fn plane_spacing(list: &Location, placed: &[Placed], unlike_spacing: &mut Option
     let Some((_, usual)) = spacings.clone().max_by(|a, b| a.0.total_cmp(&b.0)) else { return 1.0 };
     if let Some((_, other)) = spacings.into_iter().find(|(steps, other)| (other - usual).abs() * steps > 0.25)
     {
-        *unlike_spacing =
+        *spacing_mismatch =
             Some(format!("{list}: some stacks have planes {other} µm apart, and others {usual} µm"));
     }
     usual

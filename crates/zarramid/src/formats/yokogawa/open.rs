@@ -10,7 +10,7 @@ use crate::formats::input::Input;
 use crate::formats::plate::{GroupExtras, PlateOrigin, PlateSource, WellContent, WellSource};
 use crate::formats::tiles::WellFiles;
 use crate::storage::Location;
-use crate::zarr::{PlateLayout, Well, WellMember, list_wells};
+use crate::zarr::{PlateLayout, Well, WellImageEntry, list_wells};
 
 pub(crate) struct YokogawaFormat;
 
@@ -51,19 +51,21 @@ fn read_plate(list: &Location) -> Result<PlateSource<'static>> {
     let folder = list.parent().unwrap_or_else(|| list.clone());
     let (setup, records) = (Setup::read(&folder, &list.name())?, Records::read(list)?);
     let notices = Vec::from_iter(failure_notice(list, &records));
-    let (mut size, mut unlike_spacing) = (setup.size, None);
+    let (mut size, mut spacing_mismatch) = (setup.size, None);
     let well = |(place, files): ([u16; 2], WellFiles)| {
         let [row, column] = place.map(usize::from);
         size = [size[0].max(row), size[1].max(column)];
-        let images = vec![(WellMember::numbered(0), WellContent::Fields(files))];
+        let images = vec![(WellImageEntry::numbered(0), WellContent::Fields(files))];
         WellSource { well: Well::at(row, column), extras: GroupExtras::default(), images }
     };
-    let wells =
-        arrange::wells(list, &folder, &setup, records, &mut unlike_spacing)?.into_iter().map(well).collect();
+    let wells = arrange::wells(list, &folder, &setup, records, &mut spacing_mismatch)?
+        .into_iter()
+        .map(well)
+        .collect();
     let mut layout = PlateLayout::of_size(size[0], size[1]);
     layout.rest.extend(setup.name.map(|name| ("name".into(), name.into())));
     Ok(PlateSource {
-        unlike_spacing,
+        spacing_mismatch,
         notices,
         ..PlateSource::new(folder.to_string(), PlateOrigin::Microscope, layout, wells)
     })

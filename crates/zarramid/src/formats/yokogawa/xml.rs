@@ -66,8 +66,9 @@ pub(super) fn each_element(
     mut visit: impl FnMut(&Element) -> Result<()>,
 ) -> Result<()> {
     let failed = |cause| Error::io(file, "read it", cause);
-    let mut bytes =
-        BufReader::new(file.open_for(ReadHint::Scattered)?.ok_or_else(|| Error::absent(file))?.into_stream());
+    let mut bytes = BufReader::new(
+        file.open_for(ReadHint::Scattered)?.ok_or_else(|| Error::not_found(file))?.into_stream(),
+    );
     let encoding = declared_encoding(bytes.fill_buf().map_err(failed)?).unwrap_or(UTF_8);
     let decoded = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).bom_override(true).build(bytes);
     let mut reader = Reader::from_reader(BufReader::new(decoded));

@@ -56,7 +56,7 @@ impl Format for ZarrStoreFormat {
                 Ok(Dataset::images([ZarrSource::whole(&StoredImage::new(*node)?)]))
             }
             Input::Folder(_, Some(group)) => open_series_group(&group, request.series),
-            other => Err(Error::absent(other.location())),
+            other => Err(Error::not_found(other.location())),
         }
     }
 }

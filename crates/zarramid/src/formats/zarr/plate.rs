@@ -1,12 +1,11 @@
 //! Lists the wells and images of an OME-Zarr plate, so that it can be converted.
 
 use crate::base::{Error, Result};
-use crate::formats::open::stored_image;
 use crate::formats::plate::{GroupExtras, PlateOrigin, PlateSource, WellContent, WellSource};
 use crate::storage::Location;
 use crate::zarr::{
-    LAYOUT, Node, Plate, TABLES, Version, WellMember, list_wells, namespace, plain_path, plate_attributes,
-    subtrees, table_names, unknown_ngff_keys,
+    LAYOUT, Node, Plate, StoredImage, TABLES, Version, WellImageEntry, is_image, list_wells, namespace,
+    normalize_node_path, plate_attributes, subtrees, table_names, unknown_ngff_keys,
 };
 
 impl GroupExtras {
@@ -36,12 +35,13 @@ impl PlateSource<'_> {
         let mut converted = tables(root, "")?;
         for well in plate.wells() {
             let group = plate.group(well)?;
-            let images = group.as_ref().map(WellMember::all).transpose()?.unwrap_or_default();
+            let images = group.as_ref().map(WellImageEntry::all).transpose()?.unwrap_or_default();
             let Some(group) = group.filter(|_| !images.is_empty()) else {
                 missing.push(well);
                 continue;
             };
-            converted.extend(images.iter().map(|image| plain_path(&format!("{well}/{}", image.path))));
+            converted
+                .extend(images.iter().map(|image| normalize_node_path(&format!("{well}/{}", image.path))));
             converted.extend(tables(&group.location, &format!("{well}/"))?);
             let images =
                 images.into_iter().map(|image| (image.clone(), WellContent::Path(image.within(root, well))));
@@ -58,8 +58,10 @@ impl PlateSource<'_> {
             ));
         }
         // Other tools may list wells that they never write, so a well counts as lost only in our own plates.
-        let is_ours =
-            |path: &Location| stored_image(path).is_ok_and(|image| image.first().manifest.is_some());
+        let is_ours = |path: &Location| {
+            let image = Node::read(path).ok().flatten().filter(is_image).map(StoredImage::new);
+            image.is_some_and(|image| image.is_ok_and(|image| image.first().manifest.is_some()))
+        };
         let has_lost_wells =
             !missing.is_empty() && matches!(&wells[0].images[0].1, WellContent::Path(path) if is_ours(path));
         let mut notices = Vec::new();
@@ -67,7 +69,7 @@ impl PlateSource<'_> {
             notices.push(format!("{root}: it lists wells that have no images: {}", list_wells(missing)));
         }
         let others = subtrees(&plate.node, &converted)?;
-        let source = Self::new(root.to_string(), PlateOrigin::Stored, plate.layout.emptied(), wells);
+        let source = Self::new(root.to_string(), PlateOrigin::Stored, plate.layout.without_wells(), wells);
         let (version, extras) = (Some(Version::of(&plate.node)), GroupExtras::read(&plate.node)?);
         Ok(Self { version, extras, others, has_lost_wells, notices, ..source })
     }

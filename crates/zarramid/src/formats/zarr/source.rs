@@ -70,8 +70,8 @@ impl ZarrSource {
     }
 
     /// Marks the source as a label image that is copied with its image.
-    pub fn carried(mut self, lies_apart: bool) -> Self {
-        (self.info.is_carried, self.info.lies_apart) = (true, lies_apart);
+    pub fn into_copied_label(mut self, has_own_coordinates: bool) -> Self {
+        (self.info.is_copied_label, self.info.has_own_coordinates) = (true, has_own_coordinates);
         self.info.description.label.get_or_insert_default();
         self
     }
@@ -109,7 +109,7 @@ impl Source for ZarrSource {
                     regions.push(files.region(&index));
                 }
                 ArrayEntry::Stray(_) => {}
-                ArrayEntry::Stored(_) | ArrayEntry::Closed(..) => return None,
+                ArrayEntry::Stored(_) | ArrayEntry::Unlistable(..) => return None,
             }
         }
         // If a file is lost, read everything, so that the read reports it.

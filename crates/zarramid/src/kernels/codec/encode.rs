@@ -44,12 +44,12 @@ impl Encoder {
         shuffle: Shuffle,
         checksum: bool,
     ) -> Result<&'a [u8]> {
-        self.encode_followed(chunk, codec, shuffle, checksum, &mut |_| {})
+        self.encode_with_progress(chunk, codec, shuffle, checksum, &mut |_| {})
     }
 
     /// Like [`encode`](Self::encode). Some codecs also call `on_read` with the number of bytes read so far,
     /// so that the caller can process those bytes while they are in cache.
-    pub fn encode_followed<'a>(
+    pub fn encode_with_progress<'a>(
         &'a mut self,
         chunk: &View<'a>,
         codec: Codec,

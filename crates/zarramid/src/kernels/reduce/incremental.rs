@@ -7,7 +7,7 @@ use crate::base::{Region, Vectors, View, volume};
 const STEP: usize = 64 << 10;
 
 /// Runs [`reduce`] in steps along the first axis that is longer than 1.
-pub(crate) struct Following<'a> {
+pub(crate) struct IncrementalReduce<'a> {
     input: &'a View<'a>,
     factors: &'a [usize],
     method: Method,
@@ -20,7 +20,7 @@ pub(crate) struct Following<'a> {
     bytes_per_index: usize,
 }
 
-impl<'a> Following<'a> {
+impl<'a> IncrementalReduce<'a> {
     pub fn new(
         input: &'a View<'a>,
         factors: &'a [usize],
@@ -35,7 +35,7 @@ impl<'a> Following<'a> {
 
     /// Reports that the first `bytes` of the input, in C order, have been read, and reduces them if
     /// worthwhile.
-    pub fn follow(&mut self, bytes: usize) {
+    pub fn advance_to(&mut self, bytes: usize) {
         if bytes >= self.done * self.bytes_per_index + STEP {
             let factor = self.factors[self.axis];
             self.reduce_until(bytes / self.bytes_per_index / factor * factor);
@@ -73,8 +73,9 @@ mod tests {
             let (input, mut whole) = (View::dense(&pixels, DType::UInt8, &shape), Buffer::default());
             reduced(&input, &factors, Method::Mean, &mut whole);
             let mut out = vec![0; whole.len()];
-            let mut following = Following::new(&input, &factors, Method::Mean, Vectors::detect(), &mut out);
-            (0..pixels.len()).step_by(4099).for_each(|bytes| following.follow(bytes));
+            let mut following =
+                IncrementalReduce::new(&input, &factors, Method::Mean, Vectors::detect(), &mut out);
+            (0..pixels.len()).step_by(4099).for_each(|bytes| following.advance_to(bytes));
             assert!(following.done > 0);
             following.finish();
             assert!(out == *whole);

@@ -11,6 +11,6 @@ mod method;
 mod mode;
 mod windows;
 
-pub(crate) use incremental::Following;
+pub(crate) use incremental::IncrementalReduce;
 pub use method::Method;
 pub(crate) use method::{MAX_WINDOW, reduced};

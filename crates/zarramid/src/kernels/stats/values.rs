@@ -23,7 +23,7 @@ pub(crate) fn each_value<T: PixelNumber>(
     if view.fastest_axis().is_none() {
         view.part(&Region::whole(&Dims::from_elem(1, shape.len()))).copied_to(buffer);
         receive(Values::Repeated(bytemuck::pod_read_unaligned(buffer), count));
-    } else if view.is_workable() {
+    } else if view.is_fast_in_place() {
         view.runs().for_each(|run| receive(Values::Run(bytemuck::cast_slice(run))));
     } else {
         view.copied_to(buffer);

@@ -38,8 +38,8 @@ pub(super) enum Dark {
 pub(crate) enum PriorCorrection {
     #[default]
     No,
-    Alike,
-    Otherwise,
+    SameCalibration,
+    OtherCalibration,
 }
 
 impl ChannelCorrection {
@@ -150,7 +150,11 @@ pub(crate) fn record_corrections(
         let entry = json!({"channel": index, "flatfield": flat.digest, "background": background});
         match entries.iter().find(|done| done["channel"] == index) {
             Some(done) => {
-                let found = if *done == entry { PriorCorrection::Alike } else { PriorCorrection::Otherwise };
+                let found = if *done == entry {
+                    PriorCorrection::SameCalibration
+                } else {
+                    PriorCorrection::OtherCalibration
+                };
                 prior = prior.max(found);
                 *slot = None;
             }

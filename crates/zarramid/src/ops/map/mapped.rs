@@ -103,7 +103,7 @@ impl Source for Mapped<'_> {
 }
 
 /// Creates the error for an invalid result. `problem` completes "the function returned …".
-pub(crate) fn unfit(kind: ErrorKind, position: &BlockPosition, problem: String) -> Error {
+pub(crate) fn invalid_result(kind: ErrorKind, position: &BlockPosition, problem: String) -> Error {
     let name = position.name.as_ref().map_or(String::new(), |name| format!(" {name:?}"));
     Error::new(kind, format!("for the block{name} at {}, the function returned {problem}", position.region))
 }
@@ -131,20 +131,21 @@ impl MappedReader<'_> {
                         result.shape(),
                         outer.shape()
                     );
-                    return Err(unfit(ErrorKind::Invalid, position, problem));
+                    return Err(invalid_result(ErrorKind::Invalid, position, problem));
                 }
                 if result.dtype() != info.dtype {
                     let problem =
                         format!("{}, not {}. Convert the result, or set dtype", result.dtype(), info.dtype);
-                    return Err(unfit(ErrorKind::Type, position, problem));
+                    return Err(invalid_result(ErrorKind::Type, position, problem));
                 }
                 result.part(&region.relative_to(outer)).copied_to(&mut self.output);
                 self.cached_block = Some(position.number);
                 Ok(())
             };
             call_limit.run(|| function.call(position, &pixels, &mut deliver))?;
-            self.cached_block
-                .ok_or_else(|| unfit(ErrorKind::Invalid, position, "nothing. Deliver a result".into()))?;
+            self.cached_block.ok_or_else(|| {
+                invalid_result(ErrorKind::Invalid, position, "nothing. Deliver a result".into())
+            })?;
         }
         Ok(View::dense(&self.output, info.dtype, &region.shape))
     }

@@ -8,7 +8,7 @@ mod mapped;
 mod tiling;
 
 pub(crate) use call_limit::CallLimit;
-pub(crate) use mapped::unfit;
+pub(crate) use mapped::invalid_result;
 pub use mapped::{BlockFunction, Mapped};
-pub(crate) use tiling::spread;
+pub(crate) use tiling::expand_per_axis;
 pub use tiling::{BlockLayout, BlockPosition, Tiling};

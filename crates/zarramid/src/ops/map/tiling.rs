@@ -66,7 +66,7 @@ impl Tiling {
                 }
                 value => Ok(whole.min(value as usize)),
             };
-            spread(option, given, &names, shape.len())?.into_iter().zip(&shape).map(length).collect()
+            expand_per_axis(option, given, &names, shape.len())?.into_iter().zip(&shape).map(length).collect()
         };
         let cut = match blocks {
             Some(BlockLayout::Shape(given)) => Cut::Regular(lengths("blocks", given, 1)?),
@@ -132,12 +132,12 @@ impl Tiling {
     }
 
     /// The halo limited to one pixel per axis, which is all that stitching needs.
-    pub(crate) fn reach(&self) -> Dims {
+    pub(crate) fn stitching_halo(&self) -> Dims {
         self.halo.iter().map(|&halo| halo.min(1)).collect()
     }
 
     pub(crate) fn with_thin_halo(&self) -> Self {
-        Self { halo: self.reach(), ..self.clone() }
+        Self { halo: self.stitching_halo(), ..self.clone() }
     }
 
     /// The number of pixels in the largest block, including its halo.
@@ -197,7 +197,7 @@ impl Tiling {
 }
 
 /// Expands a per-axis option to one value per axis, with `None` for the axes that it doesn't cover.
-pub(crate) fn spread(
+pub(crate) fn expand_per_axis(
     option: &str,
     given: &PerAxis<i64>,
     names: &[AxisName],

@@ -19,7 +19,7 @@ use rayon::prelude::*;
 
 use super::plan::{Level, Pyramid};
 use crate::base::{Dims, Grid, Region, Result, Vectors, View, Workers, halved, volume};
-use crate::kernels::{Encoder, Following};
+use crate::kernels::{Encoder, IncrementalReduce};
 use crate::zarr::ChunkWriter;
 pub(crate) use files::{FileSink, FileTarget, Totals};
 pub(crate) use memory::Memory;
@@ -35,7 +35,7 @@ pub(super) const TRANSPOSE_BYTES: usize = 1 << 20;
 
 /// The outputs and shared resources of a cascade.
 #[derive(Clone, Copy)]
-pub(super) struct Tools<'a> {
+pub(super) struct CascadeContext<'a> {
     pub sink: &'a dyn ChunkSink,
     pub relay: Option<&'a dyn Relay>,
     pub sample: Option<&'a Sample>,
@@ -48,7 +48,7 @@ pub(super) struct Cascade<'a> {
     pyramid: &'a Pyramid,
     /// For each level, the grid of cells and the cells that are incomplete.
     levels: Vec<(Grid, PendingCells<'a>)>,
-    context: Tools<'a>,
+    context: CascadeContext<'a>,
 }
 
 enum CompleteCell<'a, 'v> {
@@ -57,7 +57,7 @@ enum CompleteCell<'a, 'v> {
 }
 
 impl<'a> Cascade<'a> {
-    pub fn new(pyramid: &'a Pyramid, context: Tools<'a>) -> Self {
+    pub fn new(pyramid: &'a Pyramid, context: CascadeContext<'a>) -> Self {
         let levels =
             pyramid.levels.iter().map(|level| (level.cells(), PendingCells::new(context.memory))).collect();
         Self { pyramid, levels, context }
@@ -159,7 +159,7 @@ impl<'a> Cascade<'a> {
 
     /// Returns `pixels` unchanged if their layout suits the kernels, or else a dense copy held in `copy`.
     fn copy_if_needed<'v>(&self, pixels: View<'v>, copy: &'v mut Option<PooledBuffer<'a>>) -> View<'v> {
-        match pixels.is_workable() {
+        match pixels.is_fast_in_place() {
             true => pixels,
             false => pixels.copied_to(
                 copy.insert(self.context.memory.borrow(volume(pixels.shape()) * pixels.dtype().size())),
@@ -169,7 +169,8 @@ impl<'a> Cascade<'a> {
 
     /// Stores a complete cell, and feeds its downsampled pixels to the next level.
     fn finish(&self, number: usize, cell: &Region, ready: CompleteCell<'a, '_>) -> Result<()> {
-        let (level, Tools { memory, sample, vectors, .. }) = (&self.pyramid.levels[number], self.context);
+        let (level, CascadeContext { memory, sample, vectors, .. }) =
+            (&self.pyramid.levels[number], self.context);
         let dtype = level.layout.dtype.numeric();
         let mut buffer: Option<PooledBuffer> = None;
         let (pixels, stored) = match ready {
@@ -181,7 +182,7 @@ impl<'a> Cascade<'a> {
         let coarse = level.factors.as_ref().map(|factors| cell.coarsened(factors));
         let mut reduced = coarse.as_ref().map(|coarse| memory.borrow(level.layout.bytes_of(coarse)));
         let mut reducing = level.factors.as_ref().zip(reduced.as_mut()).map(|(factors, reduced)| {
-            Following::new(&pixels, factors, self.pyramid.method, vectors, reduced)
+            IncrementalReduce::new(&pixels, factors, self.pyramid.method, vectors, reduced)
         });
         if level.is_written {
             let indices = level.layout.chunk_grid().touching(cell).indices();
@@ -192,7 +193,7 @@ impl<'a> Cascade<'a> {
         if let Some(sample) = sample.filter(|_| number == 0) {
             sample.add(cell, &pixels);
         }
-        reducing.into_iter().for_each(Following::finish);
+        reducing.into_iter().for_each(IncrementalReduce::finish);
 
         let Some((coarse, reduced)) = coarse.zip(reduced) else { return Ok(()) };
         drop(pixels);
@@ -208,16 +209,16 @@ impl<'a> Cascade<'a> {
         indices: impl Iterator<Item = Dims>,
         region: &Region,
         pixels: &View,
-        mut reducer: Option<&mut Following>,
+        mut reducer: Option<&mut IncrementalReduce>,
     ) -> Result<()> {
-        let (layout, Tools { sink, memory, workers, vectors, .. }) =
+        let (layout, CascadeContext { sink, memory, workers, vectors, .. }) =
             (&self.pyramid.levels[number].layout, self.context);
         let chunks = layout.chunk_grid();
         let mut writer = memory.writers.lock().pop().unwrap_or_else(|| ChunkWriter::new(vectors));
         let mut store = |index: Dims| {
             workers.check()?;
             let chunk = pixels.part(&chunks.region(&index).relative_to(region));
-            let follow = &mut |bytes| reducer.iter_mut().for_each(|reducer| reducer.follow(bytes));
+            let follow = &mut |bytes| reducer.iter_mut().for_each(|reducer| reducer.advance_to(bytes));
             sink.store(number, &index, writer.encode(layout.encoding(), &chunk, follow)?)
         };
         indices.filter(|index| sink.wants(number, index)).try_for_each(&mut store)?;

@@ -5,7 +5,7 @@
 use parking_lot::Mutex;
 
 use crate::base::{Buffer, DType, Dims, Grid, Region, View, volume, with_type, zip_with};
-use crate::pyramid::plan::Display;
+use crate::pyramid::plan::DisplaySettings;
 use crate::zarr::{ArrayLayout, Contrast, contrast};
 
 /// The most pixels to sample in one channel, and in all channels together.
@@ -25,7 +25,7 @@ pub(crate) struct Sample {
 }
 
 impl Sample {
-    pub fn new(level: &ArrayLayout, display: &Display) -> Self {
+    pub fn new(level: &ArrayLayout, display: &DisplaySettings) -> Self {
         let skipped = display.skips_fill.then(|| level.fill.value().to_f64());
         Self { skipped, ..Self::of_shape(&level.shape, level.dtype, display.channel_axis, MAX_PER_CHANNEL) }
     }

@@ -41,7 +41,7 @@ fn checksum(pixels: &View) -> u64 {
     }
     for part in Grid::new(pixels.shape(), &shape).split(Region::whole(pixels.shape())) {
         let part = pixels.part(&part);
-        let plain = if part.is_workable() { part } else { part.copied_to(&mut copy) };
+        let plain = if part.is_fast_in_place() { part } else { part.copied_to(&mut copy) };
         plain.runs().for_each(|run| hasher.write(run));
     }
     hasher.finish()

@@ -16,7 +16,7 @@ use crate::base::{
 use crate::formats::{Source, SourceInfo, open_source};
 use crate::pyramid::job::Job;
 use crate::pyramid::local::{read_shape, tiers};
-use crate::pyramid::plan::{Feed, Output, Parent, Pyramid, WritePlan, generation};
+use crate::pyramid::plan::{Output, OutputSource, Parent, Pyramid, WritePlan, pixel_stamps};
 use crate::pyramid::run::{OutputPixels, Prepared, Run, begin, plan_unless_finished, prepare};
 use crate::pyramid::summary::Summary;
 use crate::storage::{Address, FileStamp, RunId};
@@ -175,7 +175,7 @@ impl Job<'_> {
             plan: planned.plan,
             token,
             worker: worker.into(),
-            generation: generation(&node)?,
+            generation: pixel_stamps(&node)?,
             overwrite: self.options.write.overwrite,
             parent: planned.parent,
             transaction: transaction.into(),
@@ -188,7 +188,7 @@ impl Job<'_> {
     pub fn along_with(self, image: &DistributedJob) -> Result<Self> {
         let (node, destination) = (&image.worker.staging_dir.node, self.destination()?);
         let Some(parent) = image.parent.clone() else { return Ok(self) };
-        if generation(node)? != image.generation {
+        if pixel_stamps(node)? != image.generation {
             return Ok(self);
         }
         let outputs = image.plan.outputs[1..].iter().map(|output| &output.path);
@@ -201,13 +201,13 @@ impl Job<'_> {
                  Pass them to that job instead, with labels="
             );
         }
-        Ok(self.bound_to(parent))
+        Ok(self.with_parent(parent))
     }
 }
 
 fn plan_output(
     output: &Output,
-    feed: &Feed,
+    feed: &OutputSource,
     given: &SourceInfo,
     lengths: &Option<BlockLengths>,
 ) -> OutputState {
@@ -263,7 +263,7 @@ impl DistributedJob {
 
     /// Returns whether the job replaces stored pixels, and has not committed yet.
     pub fn is_replacing(&self) -> Result<bool> {
-        Ok(self.plan.journal.staged && generation(&self.worker.staging_dir.node)? == self.generation)
+        Ok(self.plan.journal.staged && pixel_stamps(&self.worker.staging_dir.node)? == self.generation)
     }
 
     /// Returns all tasks. Each comes after the tasks that send it fragments.
@@ -307,7 +307,7 @@ impl DistributedJob {
             _ if journal.staged => false,
             _ => journal.written.entries(node)?.iter().any(|entry| node.join(entry).exists().unwrap_or(true)),
         };
-        if is_taken || generation(node)? != self.generation {
+        if is_taken || pixel_stamps(node)? != self.generation {
             let problem = "this path has been written to since this job was made, by another writer or by \
                            an earlier run of this job. Make the job again";
             return Err(Error::new(ErrorKind::Exists, problem).at(node));

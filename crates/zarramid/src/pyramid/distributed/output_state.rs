@@ -6,7 +6,7 @@ use super::blocks::{Block, SourceBlocks};
 use super::routes::Routes;
 use crate::base::{DType, Error, ErrorKind, Result, View};
 use crate::pyramid::cascade::Sample;
-use crate::pyramid::plan::{Display, Pyramid};
+use crate::pyramid::plan::{DisplaySettings, Pyramid};
 use crate::zarr::FileSet;
 
 /// One output (the image or one of its label images), and the source that it is made from.
@@ -22,7 +22,7 @@ pub(super) struct OutputState {
     pub rank: usize,
     /// For each stored axis, the source's axis, if it has one.
     pub origins: Vec<Option<usize>>,
-    pub display: Option<Display>,
+    pub display: Option<DisplaySettings>,
     pub gather_bytes: usize,
     /// In a resumed write, the files of level 0 to keep.
     pub finished: Option<FileSet>,

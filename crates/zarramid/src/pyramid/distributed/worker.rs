@@ -14,7 +14,9 @@ use super::tasks::TaskId;
 use crate::base::{Region, Result, Vectors, View, Workers, refuse};
 use crate::formats::{InMemory, Source, Transposed};
 use crate::ops::FloatLabels;
-use crate::pyramid::cascade::{Cascade, ChunkSink, FileSink, FileTarget, Memory, Relay, Sample, Tools};
+use crate::pyramid::cascade::{
+    Cascade, CascadeContext, ChunkSink, FileSink, FileTarget, Memory, Relay, Sample,
+};
 use crate::pyramid::resources::Resources;
 use crate::pyramid::resume::ReadBack;
 use crate::pyramid::run::OutputResult;
@@ -92,7 +94,7 @@ impl Worker {
             buffer_pool: &self.local.buffer_pool,
             fragments: Mutex::default(),
         };
-        let context = Tools {
+        let context = CascadeContext {
             sink: &router,
             relay: Some(&router),
             sample: sample.as_ref(),
@@ -166,8 +168,8 @@ impl Worker {
         if let Some(pixels) = pixels {
             let block =
                 Transposed::new(InMemory::new(pixels), state.origins.iter().copied(), Description::default());
-            let is_converted = state.dtype.is_float() && !state.pyramid.levels[0].layout.dtype.is_float();
-            let block: &dyn Source = if is_converted { &FloatLabels::new(&block) } else { &block };
+            let is_from_floats = state.dtype.is_float() && !state.pyramid.levels[0].layout.dtype.is_float();
+            let block: &dyn Source = if is_from_floats { &FloatLabels::new(&block) } else { &block };
             block.reader().read(&Region::whole(region.shape()), &mut |piece, pixels| {
                 let piece = piece.placed_in(&region);
                 read_back.iter().try_for_each(|read_back| read_back.check(&state.origin, &piece, pixels))?;

@@ -39,12 +39,12 @@ impl Canvas {
         let levels = MosaicState::read(location)?.levels;
         let settings = Settings::new(&levels, options)?;
         let buffers = Buffers::with_cache(settings.spare_bytes / 4 / levels.first().chunk_bytes());
-        let is_deserted = WriteState::is_deserted(location);
+        let is_abandoned = WriteState::is_abandoned(location);
         let session = WriteSession::exclusive(location)?;
         let (unflushed, windows) = Default::default();
         let mut canvas = Self { session, settings, buffers, unflushed, windows, is_clean: false };
         let state = canvas.begin(monitor)?;
-        if is_deserted {
+        if is_abandoned {
             complete_manifests(&canvas.session, settings, monitor)?;
         }
         canvas.is_clean = true;

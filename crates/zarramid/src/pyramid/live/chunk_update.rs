@@ -84,7 +84,7 @@ impl<'a, 'k> ChunkUpdate<'a, 'k> {
         let whole = Region::new(&zip_with(&index, &array.chunks, |at, length| at * length), &array.chunks);
         let cached = buffers.take_cached((self.number, overlaps[0].chunk));
         if let (UpdateInput::Patches(patches), [.., last]) = (input, overlaps)
-            && let Some(pixels) = patches[last.piece].covering(&whole).filter(View::is_workable)
+            && let Some(pixels) = patches[last.piece].covering(&whole).filter(View::is_fast_in_place)
         {
             buffers.for_chunks.give(cached);
             return Ok(ChunkPixels::Borrowed(pixels));

@@ -17,11 +17,11 @@ use super::settings::{LiveOptions, Settings};
 use super::unflushed::Unflushed;
 use super::updater::Updater;
 use crate::base::{DType, Monitor, Region, Result, View, Workers, refuse, volume, with_workers};
-use crate::formats::{stored_image, zarr_destination};
+use crate::formats::{open_stored_image, zarr_destination};
 use crate::ops::{EmptySource, Slice, check_slices};
 use crate::pyramid::job::Job;
 use crate::pyramid::options::Options;
-use crate::pyramid::plan::{Empty, owner};
+use crate::pyramid::plan::{Empty, parent_of_labels};
 use crate::pyramid::resume::history_in;
 use crate::storage::{Address, Location, PRIVATE_FOLDER};
 use crate::zarr::{
@@ -100,7 +100,7 @@ impl LiveImage {
     ) -> Result<Self> {
         options.refuse_any(&["axes", "resume", "temp_dir"], "empty labels")?;
         let image = &image.into();
-        let stored = stored_image(&Location::new(image)?)?;
+        let stored = open_stored_image(&Location::new(image)?)?;
         let axes = stored.description.axis_names().into_iter().zip(stored.first().shape.iter().copied());
         let (names, shape): (Vec<_>, Vec<_>) = axes.filter(|(name, _)| *name != AxisName::C).unzip();
         if shape.contains(&0) {
@@ -135,9 +135,9 @@ impl LiveImage {
             is_closed: AtomicBool::new(false),
             process: std::process::id(),
         };
-        let is_deserted = WriteState::is_deserted(&image.location);
+        let is_abandoned = WriteState::is_abandoned(&image.location);
         let session = image.open_session(monitor)?;
-        if is_deserted {
+        if is_abandoned {
             complete_manifests(&session, image.settings, monitor)?;
         }
         Ok(image)
@@ -303,7 +303,7 @@ impl LiveImage {
                  be wrong for new frames. Append to the raw image, or to a new one"
             );
         }
-        if owner(image)?.is_some() {
+        if parent_of_labels(image)?.is_some() {
             refuse!(
                 location,
                 "labels grow along with their image. Append to the image, then write the labels' new frames"
@@ -332,7 +332,7 @@ impl LiveImage {
 
     fn store_windows(&self, session: &WriteSession, workers: &Workers) -> Result<()> {
         let _lock = session.lock_metadata(workers)?;
-        let image = stored_image(&self.location)?;
+        let image = open_stored_image(&self.location)?;
         let mut windows = std::mem::take(&mut *self.windows.lock());
         if windows.is_empty() || LiveRecord::of(&image)?.sampled.is_empty() {
             return Ok(());

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::base::{Dims, Error, Grid, Region, Result, volume, zip_with};
-use crate::formats::stored_image;
+use crate::formats::open_stored_image;
 use crate::kernels::MAX_WINDOW;
 use crate::pyramid::plan::Pyramid;
 use crate::storage::Location;
@@ -19,7 +19,7 @@ pub(super) struct Levels {
 impl Levels {
     /// Reads the current metadata of the image at `location`.
     pub fn open(location: &Location) -> Result<(StoredImage, Self)> {
-        let image = stored_image(location)?;
+        let image = open_stored_image(location)?;
         Self::of(&image).map(|levels| (image, levels))
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::base::{Error, Result, Workers};
-use crate::formats::stored_image;
+use crate::formats::open_stored_image;
 use crate::storage::{Location, replace_and_sync_later};
 use crate::zarr::{
     Attributes, AxisName, Group, LABELS, LiveRecord, StoredImage, WriteSession, contrast, json_bytes,
@@ -48,7 +48,7 @@ pub(super) fn set_length(
 /// Patches the file in place if only one byte changes, as in nine of ten appends. Returns whether it did.
 fn amend(file: &Location, old: &[u8], new: &[u8]) -> Result<bool> {
     match Vec::from_iter((0..old.len()).filter(|&at| new.get(at) != Some(&old[at])).take(2))[..] {
-        [at] if old.len() == new.len() => file.amend(old, at, new[at]),
+        [at] if old.len() == new.len() => file.patch_byte(old, at, new[at]),
         _ => Ok(false),
     }
 }
@@ -59,7 +59,7 @@ pub(super) fn growing_labels(image: &StoredImage) -> Result<Vec<StoredImage>> {
     let mut labels = Vec::new();
     for name in if axis == AxisName::C { Vec::new() } else { label_names(location)? } {
         let folder = location.join(LABELS).descend(&name)?;
-        labels.extend(folder.exists()?.then(|| stored_image(&folder)).transpose()?);
+        labels.extend(folder.exists()?.then(|| open_stored_image(&folder)).transpose()?);
     }
     labels.retain(|label| label.description.axes[0].name == axis);
     Ok(labels)
@@ -86,7 +86,7 @@ pub(super) fn edit_group(
     change: impl FnOnce(&mut Attributes, &mut LiveRecord),
 ) -> Result<()> {
     let (mut group, mut record) =
-        (Group::continuing(Some(&image.node), image.node.format), LiveRecord::of(image)?);
+        (Group::based_on(Some(&image.node), image.node.format), LiveRecord::of(image)?);
     let ome = namespace_mut(&mut group.attributes, image.writable_version()?);
     change(ome, &mut record);
     record.store(&mut ome["multiscales"][0]);

@@ -86,7 +86,7 @@ impl<'a> LevelPass<'a> {
             (self.array.file_grid().cells(), self.array.chunk_grid(), Vec::new());
         for (piece, region) in regions.into_iter().enumerate() {
             overlaps.extend(chunks.touching(region).indices().map(|index| ChunkOverlap {
-                file: files.position(&self.array.place_of(&index).0),
+                file: files.position(&self.array.file_and_slot(&index).0),
                 chunk: chunks.cells().position(&index),
                 piece,
             }));
@@ -157,7 +157,7 @@ impl<'a> LevelPass<'a> {
                 buffers.writers.with(|writer| {
                     let encoded = writer.encode(array.encoding()?, &pixels.view(array), &mut |_| {})?;
                     self.keep_reduced(chunk, &pixels.view(array), encoded.filter(|_| locks_files));
-                    store(array.place_of(&array.chunk_grid().cells().nth(chunk)).1, encoded)
+                    store(array.file_and_slot(&array.chunk_grid().cells().nth(chunk)).1, encoded)
                 })?;
                 pixels.cache(buffers, (self.number, chunk));
                 Ok(())

@@ -83,5 +83,5 @@ fn replay_logs(
     }
     updater(&levels).update_lower_levels(changed)?;
     unflushed.flush(session, settings.sync, workers)?;
-    logs.into_iter().try_for_each(AbandonedLog::settle)
+    logs.into_iter().try_for_each(AbandonedLog::mark_recovered)
 }

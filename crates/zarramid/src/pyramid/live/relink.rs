@@ -72,7 +72,7 @@ pub(super) fn relink(
             intent.moves.push(Move { retiree: first_level + number, from: old.key(from), to: path });
             elsewhere.insert(to.clone(), old.file(from));
         }
-        new.elsewhere = Arc::new(elsewhere);
+        new.pending_moves = Arc::new(elsewhere);
     }
 
     let (buffers, unflushed) = (&Buffers::default(), &Unflushed::default());
@@ -117,7 +117,7 @@ fn stored_chunks(array: &StoredArray, workers: &Workers) -> Result<Vec<Dims>> {
                     "it is not a chunk, and would be deleted when the mosaic is resized. Move it away";
                 return Err(Error::new(ErrorKind::Exists, problem).at(stray));
             }
-            ArrayEntry::Closed(_, error) => return Err(error),
+            ArrayEntry::Unlistable(_, error) => return Err(error),
         }
     }
     Ok(indices)

@@ -53,7 +53,8 @@ impl<'a> FileReplacer<'a> {
         let (array, location) = (&levels.arrays[number], levels.arrays[number].file(index));
         let folder = &array.node.location;
         let mut is_edited = false;
-        if array.node.attributes.contains_key(MANIFEST) && (array.lists(index) || file_exists(array, index)?)
+        if array.node.attributes.contains_key(MANIFEST)
+            && (array.manifest_lists(index) || file_exists(array, index)?)
         {
             let (_lock, file_number) =
                 (session.lock_arrays(workers)?, array.file_grid().cells().position(index));

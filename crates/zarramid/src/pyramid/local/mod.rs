@@ -19,7 +19,7 @@ pub(crate) use walk::{read_shape, tiers, walk_order};
 
 /// Feeds all of `source` to `cascade`, on every thread of `workers`. Reads are sized so that each leaves at
 /// most `read_limit` bytes waiting.
-pub(super) fn pull(
+pub(super) fn feed_cascade(
     source: &dyn Source,
     pyramid: &Pyramid,
     read_limit: usize,

@@ -4,7 +4,7 @@ use super::description::{check_axis_names, check_source};
 use super::destination::Destination;
 use super::layout::{InheritedEncoding, LayoutRequest};
 use super::output::Output;
-use super::planned::{Feed, Planned};
+use super::planned::{OutputSource, Planned};
 use crate::base::{Dims, Result};
 use crate::formats::SharedSource;
 use crate::pyramid::options::PlanOptions;
@@ -61,6 +61,6 @@ pub(crate) fn plan_array<'a>(
     attributes.extend(info.description.attrs.clone());
     attributes.extend(options.metadata.attrs.clone().unwrap_or_default());
     let mut planned = destination.begin(WrittenEntries::Chunks, format, options)?;
-    planned.add(Output::array(layout, attributes), Feed::direct(source.clone()))?;
+    planned.add(Output::array(layout, attributes), OutputSource::direct(source.clone()))?;
     Ok(planned)
 }

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::output::ImagePlan;
 use crate::zarr::{
-    Attributes, Axis, AxisName, Node, StoredImage, Systems, Version, ZarrFormat, entry_in_version,
-    entry_steps, has_named_targets, keep_source_coordinates, namespace_mut, plain_path, transform,
-    unknown_ngff_keys,
+    Attributes, Axis, AxisName, CoordinateSystems, Node, StoredImage, Version, ZarrFormat, entry_in_version,
+    entry_transformations, has_named_targets, keep_source_coordinates, namespace_mut, normalize_node_path,
+    transform, unknown_ngff_keys,
 };
 
 /// The keys in the `metadata` of a `multiscales` entry that describe the downsampling.
@@ -112,12 +112,12 @@ impl CarriedMetadata<'_> {
     /// Returns whether the stored image's additional coordinate systems are still valid with `axes`.
     fn keeps_systems(&self, axes: &[Axis], version: Version) -> bool {
         let (old, own) = (&self.stored.entries()[0], &self.stored.description.axes);
-        match Systems::of(old) {
+        match CoordinateSystems::of(old) {
             Some(systems) => {
                 let has_same_units =
                     own.iter().map(|it| (it.name, &it.unit)).eq(axes.iter().map(|it| (it.name, &it.unit)));
                 version == Version::V0_6
-                    && (self.has_nodes || systems.stand_alone())
+                    && (self.has_nodes || systems.is_self_contained())
                     && (own == axes || self.is_in_place && has_same_units)
             }
             None => self.is_in_place && has_named_targets(old) && version != Version::V0_6 && own == axes,
@@ -135,7 +135,7 @@ impl CarriedMetadata<'_> {
         for (key, value) in metadata.filter(|(key, _)| !METHOD_KEYS.contains(&key.as_str())) {
             entry["metadata"][key] = value.clone();
         }
-        match Systems::of(old) {
+        match CoordinateSystems::of(old) {
             _ if !self.keeps_systems(axes, version) => keep_source_coordinates(old, entry),
             Some(systems) => systems.restore(entry),
             None => restore_targets(old, axes, entry),
@@ -167,7 +167,8 @@ fn add_missing(old: &Value, new: &mut Value, except: &[&str]) {
 /// Restores the entry-level transformations of `old`, and divides the applied one out of each level.
 fn restore_targets(old: &Value, axes: &[Axis], entry: &mut Value) {
     let mut outer = Vec::from_iter(axes.iter().map(|axis| Axis::from(axis.name)));
-    transform(&mut outer, &entry_steps(old)).expect("the image was opened with these transformations");
+    transform(&mut outer, &entry_transformations(old))
+        .expect("the image was opened with these transformations");
     for dataset in entry["datasets"].as_array_mut().into_iter().flatten() {
         let steps = &mut dataset["coordinateTransformations"];
         let mut own = Vec::from_iter(outer.iter().map(|axis| Axis::from(axis.name)));
@@ -185,12 +186,12 @@ fn restore_targets(old: &Value, axes: &[Axis], entry: &mut Value) {
 /// Returns the `multiscales` entries of `stored` after the first, converted to `version`.
 ///
 /// Datasets that point at a replaced level are removed, except level 0 if `has_same_shape`.
-pub(super) fn further_entries(stored: &StoredImage, has_same_shape: bool, version: Version) -> Vec<Value> {
+pub(super) fn extra_entries(stored: &StoredImage, has_same_shape: bool, version: Version) -> Vec<Value> {
     let levels = stored.level_paths();
     let remapped = |mut entry: Value| {
         let datasets = entry.get_mut("datasets")?.as_array_mut()?;
         datasets.retain_mut(|dataset| {
-            let path = dataset["path"].as_str().map(plain_path);
+            let path = dataset["path"].as_str().map(normalize_node_path);
             let level = levels.iter().position(|level| Some(level) == path.as_ref());
             for pointer in
                 ["/path", "/coordinateTransformations/0/input/path"].into_iter().filter(|_| level == Some(0))
@@ -202,5 +203,5 @@ pub(super) fn further_entries(stored: &StoredImage, has_same_shape: bool, versio
         (!datasets.is_empty()).then_some(())?;
         Some(if Version::of(&stored.node) == version { entry } else { entry_in_version(&entry, version) })
     };
-    stored.further_entries().into_iter().filter_map(remapped).collect()
+    stored.extra_entries().into_iter().filter_map(remapped).collect()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::carried::{CarriedMetadata, carry_unknown_keys, further_entries};
+use super::carried::{CarriedMetadata, carry_unknown_keys, extra_entries};
 use super::destination::{documents_of, exists_error};
 use super::output::{ImagePlan, Output};
 use super::planned::Planned;
@@ -43,13 +43,13 @@ impl RelatedImages<'_> {
         let mut copies = copied.map(|source| self.other_nodes(source)).transpose()?.unwrap_or_default();
         copies.extend(copied.map(stray_files).transpose()?.into_iter().flatten());
         copies.retain(|copy| !location.path().starts_with(copy.from.path()));
-        let mut entries = copied.map(|source| further_entries(source, true, version)).unwrap_or_default();
+        let mut entries = copied.map(|source| extra_entries(source, true, version)).unwrap_or_default();
         if let Some((old, has_same_shape)) =
             self.old.filter(|(old, _)| !is_child || self.source.is_some_and(is_in_place) && is_in_place(old))
         {
             carry_unknown_keys(&old.node, &mut image.group.attributes, version);
             let first_path = |entry: &Value| entry["datasets"][0]["path"].clone();
-            let mut own = further_entries(old, has_same_shape, version);
+            let mut own = extra_entries(old, has_same_shape, version);
             own.retain(|own| {
                 !entries.iter().any(|new| first_path(new) == first_path(own) && new["name"] == own["name"])
             });

@@ -6,7 +6,7 @@ use crate::pyramid::options::Options;
 use crate::storage::{DOCUMENTS, FileStamp, Location, busy_error, is_ignored};
 use crate::zarr::{
     ExistingNode, Intent, Journal, Node, StoredImage, WriteState, WrittenEntries, ZarrFormat, is_numbered,
-    join_path, namespace, plain_path,
+    join_path, namespace, normalize_node_path,
 };
 
 /// A destination that the write is allowed to use.
@@ -92,7 +92,7 @@ pub(crate) fn check_levels_replaceable(location: &Location) -> Result<()> {
 }
 
 /// Returns file stamps that change whenever the pixels at `location` are replaced; empty if there are none.
-pub(crate) fn generation(location: &Location) -> Result<Vec<FileStamp>> {
+pub(crate) fn pixel_stamps(location: &Location) -> Result<Vec<FileStamp>> {
     let arrays = match ExistingNode::of(location)? {
         ExistingNode::Image(node) => {
             level_paths(&node).iter().filter_map(|path| location.descend(path).ok()).collect()
@@ -136,7 +136,7 @@ fn level_paths(image: &Node) -> Vec<String> {
     let paths = datasets.filter_map(|dataset| dataset["path"].as_str()).enumerate();
     paths
         .filter(|&(number, path)| number == 0 || is_numbered(path))
-        .map(|(_, path)| plain_path(path))
+        .map(|(_, path)| normalize_node_path(path))
         .collect()
 }
 

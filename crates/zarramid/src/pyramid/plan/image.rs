@@ -7,7 +7,7 @@ use super::destination::{Destination, check_level_paths_free, exists_error};
 use super::labels::NewLabel;
 use super::output::ImagePlan;
 use super::parent::Parent;
-use super::planned::{Feed, Planned};
+use super::planned::{OutputSource, Planned};
 use super::replaced::{ReplacedImage, overwritten_image, recorded_method};
 use super::resolve::{destination_group, resolve};
 use super::tables::{check_no_describing_tables, plan_tables, tables_describing};
@@ -17,7 +17,7 @@ use crate::pyramid::options::{Children, EncodingOptions, PlanOptions};
 use crate::storage::Location;
 use crate::zarr::{
     LABELS, LabelDisplay, Listing, LiveRecord, NewTable, StoredImage, Subtree, TABLES, WrittenEntries,
-    above_labels, all_label_names, check_label_name, join_path, label_names, labels_attributes, namespace,
+    all_label_names, check_label_name, join_path, label_names, labels_attributes, namespace, parent_image,
 };
 
 /// What is written along with an image.
@@ -60,7 +60,7 @@ pub(crate) fn plan_image<'a>(
 
 /// Plans to write `image` and its `attachments` at `location`. `old` is the readable image there, if any.
 pub(super) fn plan_at_destination<'a>(
-    (mut image, feed): (ImagePlan, Feed<'a>),
+    (mut image, feed): (ImagePlan, OutputSource<'a>),
     record: Option<LiveRecord>,
     old: Option<&StoredImage>,
     attachments: &Attachments<'a>,
@@ -68,7 +68,7 @@ pub(super) fn plan_at_destination<'a>(
     options: &PlanOptions,
 ) -> Result<Planned<'a>> {
     let destination = Destination::claim(location, false, options)?;
-    let holds_labels = above_labels(location).is_some()
+    let holds_labels = parent_image(location).is_some()
         && destination.replaced().is_some_and(|old| namespace(&old.attributes).contains_key("image-label"));
     if holds_labels && image.description.label.is_none() {
         let problem = "a label image is already there. Replace it by writing labels, or choose another path";
@@ -102,8 +102,8 @@ pub(super) fn plan_at_destination<'a>(
     let tables = plan_tables(attachments.tables.clone(), source.as_deref(), around, &parent, &mut planned)?;
     let copied =
         source.as_ref().filter(|_| attachments.is_copy && !drops_children).map(|it| &it.node.location);
-    let is_carried = |labels: &SharedSource| labels.info().is_carried;
-    for (name, _) in attachments.labels.iter().filter(|(_, labels)| !is_carried(labels)) {
+    let is_copied_label = |labels: &SharedSource| labels.info().is_copied_label;
+    for (name, _) in attachments.labels.iter().filter(|(_, labels)| !is_copied_label(labels)) {
         let from_source = attachments.tables.iter().filter(|(_, table)| matches!(table, NewTable::Copy(..)));
         let from_source = Vec::from_iter(from_source.map(|(name, _)| name.clone()));
         copied.map_or(Ok(()), |source| {
@@ -170,7 +170,7 @@ fn add_labels<'a>(
         let (label, feed) = label.resolve(parent, options.metadata.axes.as_deref(), &own_options)?;
         let related = RelatedImages {
             source: stored,
-            is_copy: info.is_carried,
+            is_copy: info.is_copied_label,
             old: old.map(|old| (old, true)),
             drops_children: false,
         };

@@ -10,13 +10,13 @@ use super::destination::{Destination, check_level_paths_free};
 use super::layout::{InheritedEncoding, LayoutRequest};
 use super::output::ImagePlan;
 use super::parent::Parent;
-use super::planned::{Feed, Planned};
+use super::planned::{OutputSource, Planned};
 use super::precondition::Precondition;
 use super::replaced::{ReplacedImage, overwritten_image};
 use super::resolve::{destination_group, resolve};
 use super::tables::{check_no_describing_tables, tables_describing};
 use crate::base::{Dims, Result, permuted, refuse, volume};
-use crate::formats::{SharedSource, Source, SourceInfo, Transposed, stored_image};
+use crate::formats::{SharedSource, Source, SourceInfo, Transposed, open_stored_image};
 use crate::kernels::Method;
 use crate::pyramid::options::{Children, PlanOptions};
 use crate::storage::Location;
@@ -50,7 +50,7 @@ impl<'a> NewLabel<'_, 'a> {
         parent: &Parent,
         image_axes: Option<&[AxisName]>,
         options: &PlanOptions,
-    ) -> Result<(ImagePlan, Feed<'a>)> {
+    ) -> Result<(ImagePlan, OutputSource<'a>)> {
         check_source(self.source.info())?;
         let source = &as_label_ids(self.source)?;
         let (info, dtype) = (source.info(), source.info().dtype.numeric());
@@ -59,7 +59,7 @@ impl<'a> NewLabel<'_, 'a> {
         let mut names = parent.names();
         names.retain(|&name| name != AxisName::C || own.contains(&name));
         let origins: Vec<_> = names.iter().map(|name| own.iter().position(|own| own == name)).collect();
-        let feed = Feed::arranged(source, origins);
+        let feed = OutputSource::arranged(source, origins);
         let replaced = self
             .old
             .filter(|_| !info.is_blank)
@@ -68,7 +68,7 @@ impl<'a> NewLabel<'_, 'a> {
 
         let (coordinates, level_shape) = &parent.levels[parent.nearest_level(&names, shape)];
         let is_level = *parent.project(level_shape, &names) == **shape;
-        if volume(shape) != volume(&info.shape) || !(is_level || info.is_carried) {
+        if volume(shape) != volume(&info.shape) || !(is_level || info.is_copied_label) {
             let (shapes, letters) =
                 (Vec::from_iter(parent.levels.iter().map(|level| &level.1)), AxisName::spell(parent.names()));
             refuse!(
@@ -87,10 +87,10 @@ impl<'a> NewLabel<'_, 'a> {
             label: Some(self.entry()?),
             ..Description::default()
         };
-        if info.is_carried {
+        if info.is_copied_label {
             description.attrs = info.description.attrs.clone();
             // Other tools round the shapes of levels down, and some give labels a grid of their own.
-            for axis in description.axes.iter_mut().filter(|_| !is_level || info.lies_apart) {
+            for axis in description.axes.iter_mut().filter(|_| !is_level || info.has_own_coordinates) {
                 if let Some(at) = info.description.position(axis.name) {
                     *axis = info.description.axes[at].clone();
                 }
@@ -119,14 +119,14 @@ impl<'a> NewLabel<'_, 'a> {
             },
         };
         let layout = request.layout(options)?;
-        let copied = info.stored.as_deref().filter(|_| info.is_carried && !options.has_defaults_of_0_1);
+        let copied = info.stored.as_deref().filter(|_| info.is_copied_label && !options.has_defaults_of_0_1);
         let usual =
             replaced.map(|it| it.image).or(copied).and_then(|it| Some(it.downsampling.as_ref()?.method));
         let downsampling = Downsampling { method: Method::for_labels(options.pyramid.method, usual)?, steps };
         Ok((ImagePlan::new(self.path, description, version, downsampling, layout), feed))
     }
 
-    fn resolve_standalone(self, options: &PlanOptions) -> Result<(ImagePlan, Feed<'a>)> {
+    fn resolve_standalone(self, options: &PlanOptions) -> Result<(ImagePlan, OutputSource<'a>)> {
         let info = self.source.info();
         let description = Description {
             name: Some(self.name.into()),
@@ -179,7 +179,7 @@ pub(crate) fn plan_labels<'a>(
     let old = overwritten_image(&location, options)?;
     let label = NewLabel { name, source, display, path: String::new(), old: old.as_ref() };
     let parent = match parent_source {
-        ParentSource::Stored => Some(Parent::stored(&stored_image(image)?)?),
+        ParentSource::Stored => Some(Parent::stored(&open_stored_image(image)?)?),
         ParentSource::Planned(parent) => Some(Parent::clone(parent)),
         ParentSource::Standalone => None,
     };

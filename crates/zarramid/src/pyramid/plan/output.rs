@@ -1,4 +1,7 @@
 //! One image or array of a plan, with its levels and its final metadata.
+//!
+//! `Pyramid`, `Level`, `ArrayLayout` and `DisplaySettings` are stored in the journal. Renaming one of their fields
+//! would keep an interrupted write of an earlier release from being resumed.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -52,7 +55,7 @@ impl Pyramid {
 
 /// The `omero` display settings, without the contrast limits, which come from the pixels.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Display {
+pub(crate) struct DisplaySettings {
     pub channel_axis: Option<usize>,
     /// Whether to leave fill pixels out of the contrast limits, because they were never acquired.
     pub skips_fill: bool,
@@ -72,7 +75,7 @@ pub(crate) struct Output {
     pub path: String,
     pub pyramid: Pyramid,
     /// Present if an `omero` entry is to be made from a sample of level 0.
-    pub display: Option<Display>,
+    pub display: Option<DisplaySettings>,
     /// The attributes of each level's array. May be shorter than the list of levels.
     pub level_attributes: Vec<Attributes>,
     record: OutputMetadata,
@@ -113,7 +116,7 @@ impl ImagePlan {
         downsampling: Downsampling,
         layout: ArrayLayout,
     ) -> Self {
-        let group = Group::continuing(None, version.format());
+        let group = Group::based_on(None, version.format());
         Self {
             path,
             description,
@@ -200,7 +203,7 @@ impl ImagePlan {
                 }
                 None
             }
-            None if ome["omero"].get("channels").is_none() => Some(Display {
+            None if ome["omero"].get("channels").is_none() => Some(DisplaySettings {
                 channel_axis: description.position(AxisName::C),
                 middle_plane: description.position(AxisName::Z).map_or(0, |axis| self.layout.shape[axis] / 2),
                 skips_fill: false,
@@ -303,7 +306,7 @@ impl Output {
                 vec![(&self.path, self.pyramid.levels[0].layout.documents(attributes))]
             }
             OutputMetadata::Image(mut group, version) => {
-                if let Some(Display { channels, middle_plane, .. }) = &self.display {
+                if let Some(DisplaySettings { channels, middle_plane, .. }) = &self.display {
                     let entry = &mut namespace_mut(&mut group.attributes, version)["omero"];
                     if let Value::Object(given) =
                         std::mem::replace(entry, omero(channels, contrasts, *middle_plane))

@@ -31,7 +31,7 @@ impl Parent {
     }
 
     pub fn stored(image: &StoredImage) -> Result<Self> {
-        if let Some(gap) = image.gap() {
+        if let Some(gap) = image.missing_levels_notice() {
             return Err(Error::new(ErrorKind::Format, gap));
         }
         Ok(Self {

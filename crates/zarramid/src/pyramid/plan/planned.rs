@@ -53,14 +53,14 @@ impl WritePlan {
 }
 
 /// The source of an output's level 0.
-pub(crate) struct Feed<'a> {
+pub(crate) struct OutputSource<'a> {
     /// The source, transposed to the stored axis order.
     pub source: SharedSource<'a>,
     /// For each stored axis, its index in the original source; `None` for an added axis of length 1.
     pub origins: Vec<Option<usize>>,
 }
 
-impl<'a> Feed<'a> {
+impl<'a> OutputSource<'a> {
     /// Reorders the block lengths of the original source to the stored axes.
     pub fn blocks(&self, given: Option<&Option<BlockLengths>>) -> Option<BlockLengths> {
         let given = given?.as_ref()?;
@@ -83,7 +83,7 @@ impl<'a> Feed<'a> {
 pub(crate) struct Planned<'a> {
     pub plan: WritePlan,
     /// One for each output.
-    pub feeds: Vec<Feed<'a>>,
+    pub feeds: Vec<OutputSource<'a>>,
     pub notices: Vec<String>,
     /// Set if a new image is written, for planning its labels.
     pub parent: Option<Parent>,
@@ -108,7 +108,7 @@ impl<'a> Planned<'a> {
         Self { plan, feeds: Vec::new(), notices: Vec::new(), parent: None, rewrites_damaged_result: false }
     }
 
-    pub(super) fn add(&mut self, output: Output, feed: Feed<'a>) -> Result<()> {
+    pub(super) fn add(&mut self, output: Output, feed: OutputSource<'a>) -> Result<()> {
         self.notices.extend(feed.source.info().notices.iter().cloned());
         self.plan.preconditions.extend(Precondition::of_source(feed.source.info())?);
         self.plan.outputs.push(output);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::parent::{Geometry, Parent};
 use crate::base::{Error, ErrorKind, Result, if_usable};
-use crate::formats::{SourceInfo, stored_image};
+use crate::formats::{SourceInfo, open_stored_image};
 use crate::storage::{DOCUMENTS, FileStamp, Location};
 use crate::zarr::{Node, StoredImage, all_label_names};
 
@@ -62,7 +62,7 @@ impl Precondition {
 }
 
 fn levels_of(image: &Location) -> Result<Option<Geometry>> {
-    match stored_image(image).and_then(|image| Parent::stored(&image)) {
+    match open_stored_image(image).and_then(|image| Parent::stored(&image)) {
         Err(error) if error.kind() == ErrorKind::Io => Err(error),
         parent => Ok(parent.ok().map(|parent| parent.levels)),
     }

@@ -10,19 +10,19 @@ use super::destination::{check_level_paths_free, documents_of, level_folders};
 use super::layout::{InheritedEncoding, LayoutRequest};
 use super::output::{ImagePlan, Output};
 use super::parent::Parent;
-use super::planned::{Feed, Planned};
+use super::planned::{OutputSource, Planned};
 use super::replaced::{kept_factors, recorded_method};
 use super::steps::Steps;
 use super::tables::plan_tables;
 use crate::base::{Dims, ErrorKind, Result, if_usable, refuse};
-use crate::formats::{Source, ZarrSource, stored_image};
+use crate::formats::{Source, ZarrSource, open_stored_image};
 use crate::kernels::Method;
 use crate::pyramid::options::{PlanOptions, PyramidOptions};
 use crate::storage::Location;
 use crate::zarr::{
-    Axis, Channel, Description, Downsampling, Group, Intent, Journal, LABELS, LiveRecord, MosaicRecord,
-    RECORD, StoredAxes, StoredImage, Systems, Version, WrittenEntries, above_labels, all_label_names,
-    join_path, label_names, namespace_mut, plain_path,
+    Axis, Channel, CoordinateSystems, Description, Downsampling, Group, Intent, Journal, LABELS, LiveRecord,
+    MosaicRecord, RECORD, StoredAxes, StoredImage, Version, WrittenEntries, all_label_names, join_path,
+    label_names, namespace_mut, normalize_node_path, parent_image,
 };
 
 pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Result<Planned<'a>> {
@@ -30,7 +30,7 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Re
         &["axes", "fill_value", "version", "overwrite", "children", "per_level"],
         "a pyramid over a stored level 0",
     )?;
-    let mut stored = stored_image(location)?;
+    let mut stored = open_stored_image(location)?;
     let (mut description, shape) = (stored.description.clone(), &stored.first().shape.clone());
     check_source(ZarrSource::bare(stored.first().clone()).info())?;
     let axes = StoredAxes::named(description.axis_names(), false);
@@ -38,14 +38,16 @@ pub(crate) fn plan_rebuild<'a>(location: &Location, options: &PlanOptions) -> Re
 
     let has_new_units =
         description.axes.iter().zip(&stored.description.axes).any(|(new, old)| new.unit != old.unit);
-    if has_new_units && Systems::of(&stored.entries()[0]).is_some_and(|systems| systems.has_others()) {
+    if has_new_units
+        && CoordinateSystems::of(&stored.entries()[0]).is_some_and(|systems| systems.has_others())
+    {
         refuse!(
             location,
             "its additional coordinate systems would not hold for other units. Leave units out"
         );
     }
     let mut image = plan_from_level_0(&stored, String::new(), description, options)?;
-    image.downsampling.steps = match owner(&stored)? {
+    image.downsampling.steps = match parent_of_labels(&stored)? {
         Some(owner) => {
             let steps = owner.steps_for(&axes.names, shape);
             Parent::check_steps(&axes, &image.description.axes, shape, &steps, options)?;
@@ -107,9 +109,9 @@ fn update_live_record(record: &mut LiveRecord, rule: &Steps, steps: &[Dims], opt
 }
 
 /// Returns the image that `label` belongs to, if `label` is a label image inside one.
-pub(crate) fn owner(label: &StoredImage) -> Result<Option<Parent>> {
-    let location = above_labels(&label.node.location).filter(|_| label.description.label.is_some());
-    let image = location.and_then(|location| stored_image(&location).ok());
+pub(crate) fn parent_of_labels(label: &StoredImage) -> Result<Option<Parent>> {
+    let location = parent_image(&label.node.location).filter(|_| label.description.label.is_some());
+    let image = location.and_then(|location| open_stored_image(&location).ok());
     image.as_ref().map(Parent::stored).transpose()
 }
 
@@ -128,7 +130,7 @@ pub(super) fn rebuild_stale_labels(
         if !location.exists()? {
             continue;
         }
-        let label = match stored_image(&location) {
+        let label = match open_stored_image(&location) {
             Err(error) if error.kind() == ErrorKind::Format && !listed.contains(name) => continue,
             label => label?,
         };
@@ -195,15 +197,15 @@ pub(super) fn plan_from_level_0(
     let layout = request.layout(options)?;
     let image =
         ImagePlan::new(path, description, version, Downsampling { method, steps: Vec::new() }, layout);
-    Ok(ImagePlan { group: Group::continuing(Some(&stored.node), version.format()), ..image })
+    Ok(ImagePlan { group: Group::based_on(Some(&stored.node), version.format()), ..image })
 }
 
 /// Adds the output for `image`. Retires the old metadata, and lower levels that no other entry lists.
 fn add_rebuilt_output(stored: &StoredImage, image: ImagePlan, planned: &mut Planned) -> Result<()> {
-    let (further, first) = (stored.further_entries(), stored.levels[0].0.path.as_str());
+    let (further, first) = (stored.extra_entries(), stored.levels[0].0.path.as_str());
     let datasets = further.iter().flat_map(|entry| entry["datasets"].as_array().into_iter().flatten());
     let needed = Vec::from_iter(
-        datasets.filter_map(|dataset| dataset["path"].as_str()).chain([first]).map(plain_path),
+        datasets.filter_map(|dataset| dataset["path"].as_str()).chain([first]).map(normalize_node_path),
     );
     let mut lower = stored.level_paths();
     lower.retain(|path| !needed.contains(path));
@@ -211,7 +213,7 @@ fn add_rebuilt_output(stored: &StoredImage, image: ImagePlan, planned: &mut Plan
     planned.plan.intent.retire.extend(documents_of(&image.path));
     planned.plan.intent.retire.extend(folders.iter().map(|folder| join_path(&image.path, folder)));
     let output = output_keeping_metadata(stored, image, Some(first), |_| {});
-    planned.add(output, Feed::direct(Arc::new(ZarrSource::bare(stored.first().clone()))))
+    planned.add(output, OutputSource::direct(Arc::new(ZarrSource::bare(stored.first().clone()))))
 }
 
 /// Builds the output that replaces `stored` and keeps its metadata. `kept` is the path of a level 0 to keep.
@@ -229,7 +231,7 @@ pub(super) fn output_keeping_metadata(
         if let Some(record) = stored.entries()[0].get(RECORD) {
             entries[0][RECORD] = record.clone();
         }
-        entries.extend(stored.further_entries());
+        entries.extend(stored.extra_entries());
         amend(entries);
     })
 }

@@ -28,7 +28,7 @@ pub(super) struct ReplacedImage<'i> {
 }
 
 impl<'i> ReplacedImage<'i> {
-    /// Returns `None` unless `image` matches `source`, whose axes are `names`. See `Feed` for `origins`.
+    /// Returns `None` unless `image` matches `source`, whose axes are `names`. See `OutputSource` for `origins`.
     pub fn matching(
         image: &'i StoredImage,
         source: &SourceInfo,

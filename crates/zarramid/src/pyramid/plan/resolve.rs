@@ -5,7 +5,7 @@ use super::destination::Destination;
 use super::layout::{InheritedEncoding, LayoutRequest};
 use super::method::detect_method;
 use super::output::{CustomLevel, ImagePlan};
-use super::planned::Feed;
+use super::planned::OutputSource;
 use super::replaced::{ReplacedImage, recorded_method};
 use super::steps::Steps;
 use crate::base::{Dims, Result, permuted, refuse};
@@ -13,7 +13,7 @@ use crate::formats::{SharedSource, Source, stored_order};
 use crate::kernels::Method;
 use crate::pyramid::options::{LevelOptions, MetadataOptions, Options, PlanOptions, PyramidOptions};
 use crate::zarr::{
-    DatasetEntry, Description, Downsampling, Group, StoredAxes, StoredImage, Systems, Version,
+    CoordinateSystems, DatasetEntry, Description, Downsampling, Group, StoredAxes, StoredImage, Version,
     foreign_attributes,
 };
 
@@ -24,7 +24,7 @@ pub(super) fn resolve<'a>(
     source: &SharedSource<'a>,
     old: Option<&StoredImage>,
     options: &PlanOptions,
-) -> Result<(ImagePlan, Feed<'a>)> {
+) -> Result<(ImagePlan, OutputSource<'a>)> {
     check_source(source.info())?;
     let source =
         &if source.info().description.label.is_some() { as_label_ids(source)? } else { source.clone() };
@@ -35,7 +35,7 @@ pub(super) fn resolve<'a>(
     let order = stored_order(&description.axis_names());
     description.axes = permuted(&description.axes, &order);
     let axes = StoredAxes::named(description.axis_names(), !order.is_sorted());
-    let feed = Feed::arranged(source, order.into_iter().map(Some).collect());
+    let feed = OutputSource::arranged(source, order.into_iter().map(Some).collect());
     let info = feed.source.info();
     let replaced = old.and_then(|old| ReplacedImage::matching(old, info, &axes.names, &feed.origins));
     replaced.iter().for_each(|replaced| replaced.describe(&mut description, info));
@@ -56,7 +56,8 @@ pub(super) fn resolve<'a>(
     };
     method.check(dtype)?;
     // Only NGFF 0.6 can store additional coordinate systems.
-    let has_systems = copied.and_then(|it| Systems::of(&it.entries()[0])).is_some_and(|it| it.has_others());
+    let has_systems =
+        copied.and_then(|it| CoordinateSystems::of(&it.entries()[0])).is_some_and(|it| it.has_others());
     let default_version = old.map(|old| Version::of(&old.node)).or(has_systems.then_some(Version::V0_6));
     let version = options.metadata.version.or(default_version).unwrap_or_default();
     if let Some(axis) = description.axes.iter().find(|axis| version == Version::V0_6 && axis.scale < 0.0) {
@@ -136,7 +137,7 @@ fn custom_levels(
 /// Returns the destination's group metadata, without the attributes that described the old image.
 pub(super) fn destination_group(destination: &Destination, version: Version) -> Group {
     let existing = destination.existing.node();
-    let mut group = Group::continuing(existing, version.format());
+    let mut group = Group::based_on(existing, version.format());
     if existing.is_some_and(|node| destination.replaced().is_some() || node.format != version.format()) {
         group.attributes = foreign_attributes(&group.attributes);
     }

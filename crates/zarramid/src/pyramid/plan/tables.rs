@@ -7,7 +7,7 @@ use crate::base::{Result, refuse};
 use crate::storage::Location;
 use crate::zarr::{
     Attributes, Axis, NewTable, Node, Rescaling, StoredImage, TABLES, Tables, describes_labels, join_path,
-    read_places, roi_table_names, table_names,
+    read_roi_ranges, roi_table_names, table_names,
 };
 
 pub(super) const DROP: &str = "children=\"drop\" (--children drop)";
@@ -19,7 +19,7 @@ fn rescaled(image: &StoredImage, axes: &[Axis]) -> Result<Vec<(String, NewTable)
     let table = |name: String| {
         let remedy = "The table's regions can't be converted to the new pixel size. Keep the old pixel \
                       size, or move the table elsewhere";
-        read_places(location, &name, &image.description.axes).map_err(|error| error.with_note(remedy))?;
+        read_roi_ranges(location, &name, &image.description.axes).map_err(|error| error.with_note(remedy))?;
         Ok((name.clone(), NewTable::Copy(location.join(TABLES).join(&name), rescaling.clone())))
     };
     names.into_iter().map(table).collect()

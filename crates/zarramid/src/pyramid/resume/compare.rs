@@ -53,7 +53,7 @@ impl FinishedLevel {
     }
 
     /// Picks two pixels where another computation is likely to differ: non-fill pixels of the largest files.
-    pub fn telling_pixels(&self) -> Result<Vec<Dims>> {
+    pub fn probe_pixels(&self) -> Result<Vec<Dims>> {
         let (array, files) = (&self.array, self.array.file_grid().cells());
         let candidates = Vec::from_iter(BTreeSet::from_iter(evenly_spaced(&self.stored, SAMPLE_READS.1)));
         let len =
@@ -196,7 +196,7 @@ impl FinishedLevel {
             }
             _ => return Ok(self.all_reads(source, grid)),
         };
-        pixels.extend(self.telling_pixels()?);
+        pixels.extend(self.probe_pixels()?);
 
         let around = |pixel: &Dims| {
             let cell = grid.region(&zip_with(pixel, &grid.cell, |at, length| at / length));

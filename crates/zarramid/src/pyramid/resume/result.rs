@@ -4,7 +4,7 @@ use super::compare::{Coverage, FinishedLevel};
 use super::fingerprint::SourceFiles;
 use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers};
 use crate::pyramid::job::Job;
-use crate::pyramid::plan::{Feed, Level, Output, Planned, WritePlan};
+use crate::pyramid::plan::{Level, Output, OutputSource, Planned, WritePlan};
 use crate::storage::Location;
 use crate::zarr::{
     ArrayLayout, ChunkReader, FileNumbers, Node, StoredArray, check_complete, is_emptied, lost_file_error,
@@ -101,7 +101,7 @@ impl SourceTimes {
     }
 }
 
-fn source_times(feed: &Feed, result: &StoredArray, workers: &Workers) -> Result<Option<SourceTimes>> {
+fn source_times(feed: &OutputSource, result: &StoredArray, workers: &Workers) -> Result<Option<SourceTimes>> {
     let Some(files) = SourceFiles::of(feed.source.info()) else { return Ok(None) };
     let result_written = result.node.main_document().stamp()?.map_or(0, |stamp| stamp.modified);
     let uncertainty = files.time_error().max(result.node.location.capabilities().time_error);

@@ -13,7 +13,7 @@ pub(crate) fn check_sources(planned: &Planned, limit: usize, workers: &Workers) 
         let info = feed.source.info();
         info.array.iter().try_for_each(|array| check_complete(array, || workers.check()))?;
         // Labels are written after their image, so check now that their values convert to ids.
-        if number > 0 && info.is_converted && !info.is_computed {
+        if number > 0 && info.is_from_floats && !info.is_computed {
             let reads = Grid::new(&info.shape, &read_shape(&output.pyramid.levels[0].cells(), info, limit));
             let mut reader = feed.source.reader();
             for region in reads.split(Region::whole(&info.shape)) {

@@ -7,7 +7,7 @@ use crate::base::{Error, Result, refuse};
 use crate::pyramid::job::Job;
 use crate::pyramid::options::{Children, Options, Resume};
 use crate::pyramid::plan::{Level, Output, Planned, WritePlan};
-use crate::storage::{Location, busy_error, overwrite_waiting};
+use crate::storage::{Location, busy_error, interrupted_overwrite_error};
 use crate::zarr::{
     ABSENT, ArrayLayout, Attributes, CORRECTED, ExistingNode, FIELD_TABLE, JOBS, Journal, MEASUREMENT, Node,
     RECORD, SEGMENTATION, WriteState, is_emptied,
@@ -161,7 +161,7 @@ fn metadata_difference(
     }))
 }
 
-/// Fails if continuing would discard the work of an interrupted overwrite.
+/// Fails if based_on would discard the work of an interrupted overwrite.
 pub(crate) fn check_no_pending_overwrite(node: &Location) -> Result<()> {
     match Journal::of(node)? {
         Some(earlier) if !earlier.work.files.is_empty() => Err(pending_overwrite_error(node)),
@@ -173,7 +173,7 @@ fn pending_overwrite_error(node: &Location) -> Error {
     if WriteState::of(node).is_ok_and(|state| state == Some(WriteState::Busy)) {
         return busy_error(node);
     }
-    overwrite_waiting(node)
+    interrupted_overwrite_error(node)
 }
 
 /// Returns whether the stored metadata matches `output`. Files emptied by a power loss count as matching.

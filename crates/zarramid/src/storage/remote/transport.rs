@@ -22,7 +22,7 @@ use object_store::client::{
 };
 use parking_lot::Mutex;
 
-use crate::base::{GLANCE, StoreError, interrupt};
+use crate::base::{INTERRUPT_POLL_INTERVAL, StoreError, interrupt};
 
 /// Responses up to this size are buffered. Of a longer response, only the headers are used.
 pub(super) const MAX_RESPONSE_BYTES: u64 = 32 << 20;
@@ -108,7 +108,7 @@ impl HttpService for Transport {
         let interrupted = async {
             tokio::time::sleep(MAX_BACKOFF).await;
             while !(may_stop && self.health.lock().is_interrupted()) {
-                tokio::time::sleep(GLANCE).await;
+                tokio::time::sleep(INTERRUPT_POLL_INTERVAL).await;
             }
         };
         let result = match select(pin!(self.attempt(request)), pin!(interrupted)).await {
@@ -218,7 +218,7 @@ fn gunzip(compressed: &[u8], host: &str) -> Result<Vec<u8>, RequestFailure> {
 pub(super) async fn await_with_poll<T>(request: impl Future<Output = T>, poll: impl Fn()) -> T {
     let mut request = pin!(request);
     loop {
-        match tokio::time::timeout(GLANCE, &mut request).await {
+        match tokio::time::timeout(INTERRUPT_POLL_INTERVAL, &mut request).await {
             Ok(answer) => return answer,
             Err(_) => poll(),
         }

@@ -15,5 +15,5 @@ pub(crate) use file_lock::FileLock;
 pub(crate) use interface::{Move, Swap};
 pub(crate) use private_dir::{
     BLOCK_PREFIX, BRIEF_WAIT, LOG_PREFIX, LONG_WAIT, LockedDir, PrivateDir, RunId, STALE_PREFIX, back_off,
-    busy_error, overwrite_waiting,
+    busy_error, interrupted_overwrite_error,
 };

@@ -158,7 +158,7 @@ pub(crate) fn busy_error(node: &Location) -> Error {
 }
 
 /// Returns the error for a write that would discard the work of an interrupted overwrite.
-pub(crate) fn overwrite_waiting(node: &Location) -> Error {
+pub(crate) fn interrupted_overwrite_error(node: &Location) -> Error {
     let problem = "an overwrite of it was interrupted. Finish it with overwrite and resume=NAME, or \
                    discard it by deleting the folder .zarramid at this path";
     Error::new(ErrorKind::Exists, problem).at(node)

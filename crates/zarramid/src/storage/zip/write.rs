@@ -10,7 +10,7 @@ use zip::{CompressionMethod, DateTime};
 use crate::base::{Error, Result, refuse};
 use crate::storage::local::{flush, is_at};
 use crate::storage::location::Location;
-use crate::storage::read::in_pieces;
+use crate::storage::read::read_in_pieces;
 use crate::storage::transaction::busy_error;
 
 /// An uncompressed zip file being written. Dropping it unfinished discards it.
@@ -28,7 +28,7 @@ impl ZipFile {
                 "a zip file can only be written to a disk. Write it locally and upload it, or write a folder"
             );
         }
-        if !file.names_an_archive() {
+        if !file.is_zip_path() {
             refuse!(file, "this is not the name of a zip file. Give a name that ends in .ozx");
         }
         Ok(())
@@ -70,7 +70,7 @@ impl ZipFile {
             .compression_method(CompressionMethod::STORE)
             .last_modified_time(DateTime::DEFAULT);
         self.zip.start_file(name, stored.large_file(true)).map_err(|cause| failed(cause.into()))?;
-        in_pieces(from, |piece| {
+        read_in_pieces(from, |piece| {
             self.zip.write_all(piece).map_err(failed).and_then(|()| advance(piece.len() as u64))
         })
     }

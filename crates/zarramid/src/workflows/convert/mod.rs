@@ -1,19 +1,36 @@
 //! Converts a source into an image, a group of series, a plate, or one zip file.
 //!
 //! A [`Convert`] request (`request`) is planned into a [`ConvertPlan`] (`plan`), which can be printed or run.
-//! `settings` makes one [`Job`](crate::Job) from each series, and a [`Batch`] runs the jobs. `series_group`
+//! `settings` makes one [`Job`](crate::Job) from each series, and a [`Batch`](super::batch::Batch) runs the jobs. `series_group`
 //! adds the group around several series, and `single_file` handles `.ozx` destinations.
 
-mod batch;
 mod ome_xml;
 mod plan;
 mod request;
-mod series;
 mod series_group;
-mod settings;
-mod single_file;
+mod zip_file;
 
-pub(crate) use batch::{Batch, report_clipping};
+use crate::base::{Monitor, Result};
+use crate::formats::zarr_destination;
+use crate::pyramid::Options;
+use crate::storage::{Address, Location};
 pub use plan::ConvertPlan;
 pub use request::Convert;
-pub(crate) use settings::{ConvertMode, ConvertSettings};
+use zip_file::plan_zip;
+
+impl Convert {
+    /// Opens the source and plans the conversion. The result is one zip file if `destination` ends in `.ozx`.
+    ///
+    /// Invalid options and occupied destinations are reported here. No pixels are written.
+    pub fn plan(
+        self,
+        destination: impl Into<Address>,
+        options: Options,
+        monitor: &mut dyn Monitor,
+    ) -> Result<ConvertPlan> {
+        match Location::new(destination)? {
+            file if file.is_zip_path() => plan_zip(self, file, options, monitor),
+            folder => self.plan_folder(zarr_destination(folder)?, options, None, monitor),
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use quick_xml::escape::escape;
 
 use crate::base::{DType, Result};
-use crate::formats::stored_image;
+use crate::formats::open_stored_image;
 use crate::storage::Location;
 use crate::zarr::{AxisName, Color, units};
 
@@ -28,7 +28,7 @@ pub(super) fn generate(images: impl Iterator<Item = Location>) -> Result<Option<
             .into_owned()
     };
     for (number, location) in images.enumerate() {
-        let image = stored_image(&location)?;
+        let image = open_stored_image(&location)?;
         let (description, array) = (&image.description, image.first());
         let kind = match array.dtype {
             DType::Float16 | DType::Int64 | DType::UInt64 => return Ok(None),

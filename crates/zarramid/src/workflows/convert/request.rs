@@ -1,14 +1,13 @@
 //! The [`Convert`] request, and its planning for a destination that is a folder.
 
-use super::batch::Batch;
 use super::plan::ConvertPlan;
 use super::series_group::{SeriesGroup, find_other_nodes, user_attributes};
-use super::settings::{ConvertMode, ConvertSettings};
 use crate::base::{Monitor, Result, refuse};
 use crate::formats::{Dataset, Series, SeriesChoice, open_dataset, open_source};
 use crate::ops::Illumination;
 use crate::pyramid::{MetadataOptions, Options};
 use crate::storage::{Address, Location};
+use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings};
 use crate::workflows::plate::PlateJob;
 use crate::zarr::{Node, Well};
 
@@ -112,7 +111,7 @@ impl Convert {
 fn inherit_from_group(origin: &Location, series: &mut Series, metadata: &mut MetadataOptions) -> Result<()> {
     let is_in_group = series.location().is_some_and(|image| image != origin);
     let Some(group) = is_in_group.then(|| Node::read(origin)).transpose()?.flatten() else { return Ok(()) };
-    series.surroundings = find_other_nodes(&group, true)?;
+    series.sibling_nodes = find_other_nodes(&group, true)?;
     let mut attrs = user_attributes(&group);
     attrs.retain(|key, _| !series.source.info().description.attrs.contains_key(key));
     attrs.extend(metadata.attrs.take().unwrap_or_default());

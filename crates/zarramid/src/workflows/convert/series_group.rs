@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::batch::Batch;
 use super::ome_xml::{self, OME_XML};
-use super::settings::ConvertSettings;
 use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
 use crate::formats::Series;
 use crate::pyramid::{MetadataOptions, Plan, Summary};
 use crate::storage::{DOCUMENTS, EntryKind, Location, is_ignored};
+use crate::workflows::batch::{Batch, ConvertSettings};
 use crate::zarr::{
     Attributes, Group, GroupLock, LAYOUT, Node, SERIES_INDEX, Subtree, Version, foreign_attributes, is_image,
-    is_plate, json_bytes, namespace, namespace_mut, plain_path, series_paths, subtrees, unknown_ngff_keys,
+    is_plate, json_bytes, namespace, namespace_mut, normalize_node_path, series_paths, subtrees,
+    unknown_ngff_keys,
 };
 
 /// A group of series to write. Each series is committed separately, and the group's metadata comes last.
@@ -107,8 +107,7 @@ impl SeriesGroup {
             _ => session.replace(&file, bytes, sync),
         };
         let write_group = |location: &Location, key: &str, value: Value, from: Option<Node>| {
-            let mut group =
-                Group::continuing(Node::read_unless_emptied(location)?.as_ref(), version.format());
+            let mut group = Group::based_on(Node::read_unless_emptied(location)?.as_ref(), version.format());
             namespace_mut(&mut group.attributes, version).insert(key.into(), value);
             if let Some(from) = from {
                 let unknown = unknown_ngff_keys(&from.attributes, &[key]);
@@ -140,7 +139,8 @@ impl SeriesGroup {
 pub(super) fn find_other_nodes(group: &Node, with_index: bool) -> Result<Vec<Subtree>> {
     let xml =
         Subtree::new(group.location.join(SERIES_INDEX).join(OME_XML), format!("{SERIES_INDEX}/{OME_XML}"));
-    let mut excluded = Vec::from_iter(series_paths(group)?.iter().flatten().map(|path| plain_path(path)));
+    let mut excluded =
+        Vec::from_iter(series_paths(group)?.iter().flatten().map(|path| normalize_node_path(path)));
     excluded.push(xml.to.clone());
     let mut found = subtrees(group, &excluded)?;
     let has_own_xml = with_index && xml.from.read()?.is_some_and(|xml| !ome_xml::is_generated(&xml));

@@ -70,7 +70,7 @@ impl Image {
         let base = Array::from_zarr(
             ZarrSource::level(image.first().clone(), image.description.clone())
                 .of_image(&image)
-                .with_notices(image.gap()),
+                .with_notices(image.missing_levels_notice()),
         );
         let is_mosaic = LiveRecord::of(&image).is_ok_and(|record| record.mosaic.is_some());
         // The processing history applies to every level.

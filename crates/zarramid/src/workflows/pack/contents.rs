@@ -46,7 +46,7 @@ pub(super) fn check_members(root: &Node) -> Result<()> {
             .map(|path| root.location.descend(path))
             .collect::<Result<_>>()?,
     };
-    images.iter().try_for_each(|image| Node::read(image)?.map(drop).ok_or_else(|| Error::absent(image)))
+    images.iter().try_for_each(|image| Node::read(image)?.map(drop).ok_or_else(|| Error::not_found(image)))
 }
 
 /// Checks that no array among the store's `files` has lost chunks.
@@ -88,7 +88,7 @@ pub(super) fn list_files(
             Some(EntryKind::Folder) => {
                 files.extend(list_files(&entry, &format!("{path}/"), depth + 1, monitor)?)
             }
-            _ => files.push((path, entry.stamp()?.ok_or_else(|| Error::absent(&entry))?)),
+            _ => files.push((path, entry.stamp()?.ok_or_else(|| Error::not_found(&entry))?)),
         }
     }
     Ok(files)

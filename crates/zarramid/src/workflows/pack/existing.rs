@@ -6,7 +6,7 @@ use twox_hash::XxHash3_64;
 
 use super::contents::{is_document, kind_of, list_files};
 use crate::base::{Error, ErrorKind, Monitor, Result};
-use crate::storage::{Location, ZipFile, in_pieces};
+use crate::storage::{Location, ZipFile, read_in_pieces};
 use crate::zarr::Node;
 
 const SAMPLED_FILES: usize = 64;
@@ -76,7 +76,7 @@ pub(crate) fn has_same_contents(
     }
     let mut hash = |file: Location| {
         let mut hasher = XxHash3_64::new();
-        in_pieces(&file, |piece| {
+        read_in_pieces(&file, |piece| {
             hasher.write(piece);
             monitor.listen()
         })?;
@@ -104,7 +104,7 @@ pub(crate) fn unpack(
         list_files(file, "", 0, monitor)?.iter().filter(|(path, _)| !only_metadata || is_document(path))
     {
         let mut copy = store.join(path).create(&workspace, false)?;
-        in_pieces(&file.join(path), |piece| copy.append(piece).and_then(|()| monitor.listen()))?;
+        read_in_pieces(&file.join(path), |piece| copy.append(piece).and_then(|()| monitor.listen()))?;
         copy.finish()?;
     }
     Ok(())

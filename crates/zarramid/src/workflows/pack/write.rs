@@ -36,7 +36,7 @@ pub(crate) fn pack_into(
     check_zip_destination(file, policy != ReplacePolicy::Never)?;
     let Some(root) = packable_root(store)? else {
         if !store.exists()? {
-            return Err(Error::absent(store));
+            return Err(Error::not_found(store));
         }
         refuse!(
             store,

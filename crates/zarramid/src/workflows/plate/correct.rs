@@ -6,7 +6,7 @@ use crate::formats::{PlateSource, open_series, zarr_destination};
 use crate::ops::Illumination;
 use crate::pyramid::{Options, Resume, Summary};
 use crate::storage::{Address, Location};
-use crate::workflows::convert::{Batch, ConvertMode, ConvertSettings};
+use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings};
 use crate::zarr::{Plate, Version, Well};
 
 /// Corrects the illumination of an image or a plate, field by field. `wells` limits it to some wells.

@@ -11,7 +11,7 @@ use crate::formats::{GroupExtras, PlateSource, WellSource};
 use crate::pyramid::{Children, Options};
 use crate::storage::{EntryKind, Location};
 use crate::zarr::{
-    ExistingNode, Group, GroupLock, Node, Plate, PlateLayout, Subtree, TABLES, Version, Well, WellMember,
+    ExistingNode, Group, GroupLock, Node, Plate, PlateLayout, Subtree, TABLES, Version, Well, WellImageEntry,
     WriteSession, is_image, is_plate, is_unfinished_plate, json_bytes, namespace, namespace_mut, table_names,
 };
 
@@ -112,7 +112,7 @@ impl PlateDestination {
         let plate = Node::read_unless_emptied(&self.location)?.filter(is_plate);
         plate.iter().try_for_each(|plate| check_version(&self.location, Version::of(plate), self.version))?;
         let mut layout = plate.as_ref().map_or_else(|| Ok(PlateLayout::default()), PlateLayout::parse)?;
-        layout.take_in(&source.layout);
+        layout.merge_layout(&source.layout);
         layout.rest.extend(self.name.clone().map(|name| ("name".into(), name.into())));
         layout.rest.entry("name").or_insert("plate".into());
 
@@ -124,7 +124,7 @@ impl PlateDestination {
             writer.update(&location, extras, |group| {
                 let mut members = Node::read_unless_emptied(&location)?
                     .as_ref()
-                    .map(WellMember::all)
+                    .map(WellImageEntry::all)
                     .transpose()?
                     .unwrap_or_default();
                 for (new, _) in images {
@@ -157,7 +157,7 @@ impl PlateDestination {
             if unlisted.is_empty() {
                 break;
             }
-            layout.widen(unlisted.iter().map(Well::row), unlisted.iter().map(Well::column));
+            layout.add_rows_and_columns(unlisted.iter().map(Well::row), unlisted.iter().map(Well::column));
             layout.wells.extend(unlisted);
         }
         if options.write.sync && plate.is_none() {
@@ -179,7 +179,7 @@ impl PlateDestination {
                 paths.filter(|path| !listed.contains(path)).filter_map(|path| path.parse::<Well>().ok())
             {
                 let Ok(Some(group)) = Node::read(&root.join(&well.to_string())) else { continue };
-                let has_images = WellMember::all(&group).is_ok_and(|images| {
+                let has_images = WellImageEntry::all(&group).is_ok_and(|images| {
                     !images.is_empty()
                         && images
                             .iter()
@@ -217,7 +217,7 @@ struct GroupWriter<'a> {
 }
 
 impl GroupWriter<'_> {
-    /// Copies the tables of `extras` into `owner`. Existing tables are kept unless `replace` is set.
+    /// Copies the tables of `extras` into `parent_of_labels`. Existing tables are kept unless `replace` is set.
     fn copy_tables(&self, extras: &GroupExtras, owner: &Location, replace: bool) -> Result<()> {
         let source = extras.tables.as_ref().and_then(Location::parent);
         let Some(source) =
@@ -250,7 +250,7 @@ impl GroupWriter<'_> {
         let (workspace, format, sync) =
             (self.session.workspace(), self.version.format(), self.options.write.sync);
         let old = Node::read_unless_emptied(location)?;
-        let mut group = Group::continuing(old.as_ref(), format);
+        let mut group = Group::based_on(old.as_ref(), format);
         change(&mut group)?;
         group.attributes.extend(extras.attributes.clone());
         if !extras.ngff.is_empty() {

@@ -6,7 +6,7 @@ use twox_hash::XxHash3_64;
 
 use super::components::components;
 use crate::base::{Buffer, DType, Dims, Error, ErrorKind, Region, Result, View, volume, with_type};
-use crate::ops::{BlockPosition, Tiling, label_id, unfit};
+use crate::ops::{BlockPosition, Tiling, invalid_result, label_id};
 use crate::storage::Location;
 
 /// The "first pixel" of an object that lies only in the block's halo.
@@ -24,7 +24,7 @@ pub(super) struct BlockLabels {
 
 /// Returns the block's region plus the one pixel of halo that stitching needs.
 pub(super) fn saved_region(tiling: &Tiling, number: usize) -> Region {
-    tiling.grown(&tiling.position(number).region, &tiling.reach())
+    tiling.grown(&tiling.position(number).region, &tiling.stitching_halo())
 }
 
 impl BlockLabels {
@@ -38,7 +38,7 @@ impl BlockLabels {
                 labels.shape(),
                 position.outer.shape()
             );
-            return Err(unfit(ErrorKind::Invalid, position, problem));
+            return Err(invalid_result(ErrorKind::Invalid, position, problem));
         }
         let (region, mut all, mut kept) =
             (saved_region(tiling, position.number), Buffer::default(), Buffer::default());
@@ -65,10 +65,10 @@ impl BlockLabels {
                 .iter()
                 .map(|&id| Ok(number(label_id(id.into())?.into())))
                 .collect::<Result<_, _>>()
-                .map_err(|problem| unfit(ErrorKind::Type, position, problem))?
+                .map_err(|problem| invalid_result(ErrorKind::Type, position, problem))?
         );
         if let Some(id) = numbers.keys().min().filter(|&&id| id < 0) {
-            return Err(unfit(
+            return Err(invalid_result(
                 ErrorKind::Invalid,
                 position,
                 format!("the id {id}. Use 0 for the background, and positive ids"),

@@ -11,7 +11,7 @@ use crate::zarr::{ChunkReader, StoredArray};
 /// Chooses the blocks to compare: those that own the sample pixels of `result`.
 pub(super) fn sample_blocks(tiling: &Tiling, result: &FinishedLevel) -> Result<Vec<usize>> {
     let owner = |pixel: &Dims| tiling.touching(&Region::new(pixel, &Dims::from_elem(1, pixel.len()))).pop();
-    let mut blocks = Vec::from_iter(result.telling_pixels()?.iter().filter_map(owner));
+    let mut blocks = Vec::from_iter(result.probe_pixels()?.iter().filter_map(owner));
     blocks.dedup();
     blocks.extend(blocks.is_empty().then_some(0));
     Ok(blocks)

@@ -2,7 +2,7 @@
 
 use crate::base::{Dims, Result, volume};
 use crate::formats::SourceInfo;
-use crate::ops::{BlockLayout, Tiling, spread};
+use crate::ops::{BlockLayout, Tiling, expand_per_axis};
 use crate::zarr::{AxisName, PerAxis};
 
 /// Enough to show a whole nucleus to the blocks on both sides of a border.
@@ -36,7 +36,7 @@ pub(super) fn tiling(
     let unset_axes: Vec<usize> = match blocks {
         None => (0..names.len()).collect(),
         Some(BlockLayout::Shape(named @ PerAxis::ByName(_))) => {
-            let lengths = spread("blocks", named, &names, names.len())?;
+            let lengths = expand_per_axis("blocks", named, &names, names.len())?;
             (0..names.len()).filter(|&axis| lengths[axis].is_none()).collect()
         }
         Some(_) => Vec::new(),
@@ -51,7 +51,7 @@ pub(super) fn tiling(
     }
     let is_halo_unset: Vec<bool> = match halo {
         Some(named @ PerAxis::ByName(_)) => {
-            spread("halo", named, &names, names.len())?.iter().map(Option::is_none).collect()
+            expand_per_axis("halo", named, &names, names.len())?.iter().map(Option::is_none).collect()
         }
         _ => vec![halo.is_none(); names.len()],
     };

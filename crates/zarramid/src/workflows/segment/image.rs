@@ -75,5 +75,5 @@ fn with_job<T>(
     }
     let history = Attributes::from_iter([(SEGMENTATION.into(), segmenter.record.clone())]);
     let job = Job::labels(source, image.address(), name, LabelDisplay::default(), options);
-    act(job.after(&segmenter, plan_entries, history))
+    act(job.with_preprocess(&segmenter, plan_entries, history))
 }

@@ -13,7 +13,9 @@ use super::settings::Segmentation;
 use super::stitch::{Numbering, ObjectSets, matching_objects};
 use crate::base::{Buffer, DType, Error, ErrorKind, Region, Result, View, Workers, refuse, with_type};
 use crate::formats::{Source, SourceInfo, check_current, read_region};
-use crate::ops::{BlockFunction, BlockLayout, BlockPosition, CallLimit, Tiling, spread, unfit};
+use crate::ops::{
+    BlockFunction, BlockLayout, BlockPosition, CallLimit, Tiling, expand_per_axis, invalid_result,
+};
 use crate::pyramid::{FinishedLevel, Preprocess};
 use crate::storage::Location;
 use crate::workflows::open::{Array, Image};
@@ -106,8 +108,9 @@ impl<'a> Segmenter<'a> {
             );
         }
         let names = labels.description.axis_names();
-        let per_axis =
-            |option, given: &PerAxis<i64>| spread(option, given, &names, names.len()).map(Value::from);
+        let per_axis = |option, given: &PerAxis<i64>| {
+            expand_per_axis(option, given, &names, names.len()).map(Value::from)
+        };
         let recorded_blocks = match &blocks {
             Some(BlockLayout::Shape(shape)) => per_axis("blocks", shape)?,
             Some(BlockLayout::Table(_, name)) => name.as_str().into(),
@@ -246,7 +249,7 @@ impl<'a> Segmenter<'a> {
                 },
             )
         })?;
-        result.ok_or_else(|| unfit(ErrorKind::Invalid, &position, "nothing. Return labels".into()))
+        result.ok_or_else(|| invalid_result(ErrorKind::Invalid, &position, "nothing. Return labels".into()))
     }
 }
 

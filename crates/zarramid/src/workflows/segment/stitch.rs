@@ -15,7 +15,7 @@ pub(super) fn matching_objects(
     (a, ours): (usize, &BlockLabels),
     (b, theirs): (usize, &BlockLabels),
 ) -> BTreeSet<(u32, u32)> {
-    let (mut pairs, reach) = (BTreeSet::new(), tiling.reach());
+    let (mut pairs, reach) = (BTreeSet::new(), tiling.stitching_halo());
     let beyond = tiling.owned(b);
     for pixel in tiling.owned(a).into_iter().flat_map(|own| own.intersect(&theirs.region).indices()) {
         let pair = (ours.at(&pixel), theirs.at(&pixel));

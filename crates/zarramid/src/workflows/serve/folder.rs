@@ -28,7 +28,7 @@ impl ServedFolder {
             Some(EntryKind::File) => {
                 return Err(Error::format(root, "this is a file. Give a Zarr store, or use view"));
             }
-            None => return Err(Error::absent(root)),
+            None => return Err(Error::not_found(root)),
         }
         let canonical = root.local_path().map(Path::canonicalize);
         let canonical = canonical.transpose().map_err(|cause| Error::io(&root, "resolve it", cause))?;
@@ -37,7 +37,7 @@ impl ServedFolder {
 
     /// Returns the name to use in URLs. A zip file gets `.zarr` appended, since viewers go by the extension.
     pub fn name(&self) -> String {
-        self.root.name() + if self.root.names_an_archive() { ".zarr" } else { "" }
+        self.root.name() + if self.root.is_zip_path() { ".zarr" } else { "" }
     }
 
     /// Opens the file at `path`. `whole` is a hint that all of it will be read.

@@ -5,7 +5,7 @@ use super::plane::{Framing, PlaneChoice};
 use crate::base::{ErrorKind, Monitor, Result, refuse};
 use crate::formats::Source;
 use crate::workflows::open::Image;
-use crate::zarr::{Channel, Color, MOST_ACTIVE, contrast};
+use crate::zarr::{Channel, Color, MAX_ACTIVE_CHANNELS, contrast};
 
 /// The outline colour of each label image, in turn.
 const OUTLINES: [[u8; 3]; 4] = [[255, 255, 0], [0, 255, 255], [255, 128, 0], [255, 255, 255]];
@@ -62,7 +62,7 @@ impl Composite {
         let is_on = |(_, channel): &(usize, Channel)| {
             channel.extra.get("active").is_none_or(|active| active != false)
         };
-        let mut shown = Vec::from_iter((0..names.len()).map(channel).filter(is_on).take(MOST_ACTIVE));
+        let mut shown = Vec::from_iter((0..names.len()).map(channel).filter(is_on).take(MAX_ACTIVE_CHANNELS));
         shown.extend(shown.is_empty().then(|| channel(0)));
         for (index, channel) in shown.into_iter().filter(|_| objects.is_none()) {
             let choice = PlaneChoice { channel: index, is_label: false, ..ids };

@@ -19,7 +19,7 @@ impl Plate {
     /// Draws the first image of each well in a grid, with one contrast. Empty rows and columns are left out.
     pub fn thumbnail(&self, options: &ThumbnailOptions, monitor: &mut dyn Monitor) -> Result<Picture> {
         let (size, wells) = (options.size_or(1024)?, self.wells());
-        let places = self.places();
+        let places = self.wells_as_listed();
         let used = |names: &'_ [String], of: fn(&Well) -> &str| {
             Vec::from_iter(names.iter().filter(|&name| places.iter().any(|well| of(well) == name)).cloned())
         };

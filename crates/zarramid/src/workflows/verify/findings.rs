@@ -55,11 +55,10 @@ impl Findings {
     /// Records an error from reading `at`. If the error names a metadata file in `at`, uses that path.
     pub fn failure(&self, at: &Location, error: &Error) {
         let kind = if is_damage(error) { ProblemKind::Damaged } else { ProblemKind::Unreadable };
-        let message = error.to_string();
         let mut files = DOCUMENTS.into_iter().chain([""]).map(|name| at.join(name));
-        match files.find_map(|file| Some((message.strip_prefix(&format!("{file}: "))?, file))) {
-            Some((rest, file)) => self.problem(&file, kind, rest),
-            None => self.problem(at, kind, message),
+        match files.find(|file| error.path() == Some(&file.to_string())) {
+            Some(file) => self.problem(&file, kind, error.reason()),
+            None => self.problem(at, kind, error.to_string()),
         }
     }
 

@@ -17,7 +17,7 @@ pub(crate) fn copy_file(
     workspace: &Location,
     workers: &Workers,
 ) -> Result<()> {
-    let file = from.open()?.ok_or_else(|| Error::absent(from))?;
+    let file = from.open()?.ok_or_else(|| Error::not_found(from))?;
     let (mut copy, mut buffer) = (to.create(workspace, false)?, Buffer::default());
     for offset in (0..file.len()).step_by(PIECE_BYTES) {
         workers.check()?;

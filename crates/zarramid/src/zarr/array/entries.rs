@@ -12,7 +12,7 @@ pub(crate) enum ArrayEntry {
     Stored(Dims),
     Stray(Location),
     /// A folder that can't be listed.
-    Closed(Location, Error),
+    Unlistable(Location, Error),
 }
 
 /// An iterator over the entries of an array, depth first.
@@ -63,7 +63,7 @@ impl<'a> ArrayEntries<'a> {
                 self.stack.push((path, paths.into_iter()));
                 return None;
             }
-            Some(Err(error)) => return Some(ArrayEntry::Closed(location, error)),
+            Some(Err(error)) => return Some(ArrayEntry::Unlistable(location, error)),
             _ => {}
         }
         let prefix = match self.array.index_of(&path) {
@@ -80,7 +80,7 @@ impl<'a> ArrayEntries<'a> {
                 self.stack.push((prefix, names.into_iter()));
                 None
             }
-            Err(error) => Some(ArrayEntry::Closed(location, error)),
+            Err(error) => Some(ArrayEntry::Unlistable(location, error)),
         }
     }
 }
@@ -93,7 +93,7 @@ pub(crate) fn stored_files(array: &StoredArray, check: impl Fn() -> Result<()>) 
         match entry {
             ArrayEntry::Stored(index) => numbers.insert(files.position(&index)..files.position(&index) + 1),
             ArrayEntry::Stray(_) => {}
-            ArrayEntry::Closed(_, error) => return Err(error),
+            ArrayEntry::Unlistable(_, error) => return Err(error),
         }
     }
     Ok(numbers)

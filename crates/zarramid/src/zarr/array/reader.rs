@@ -52,7 +52,8 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
             return Ok(None);
         }
         let pixels = self.decoder.borrow_mut().decode(&pipeline.steps, array.chunk_bytes());
-        let pixels = pixels.map_err(|problem| undecodable(&array.file(&array.place_of(index).0), problem))?;
+        let pixels =
+            pixels.map_err(|problem| undecodable(&array.file(&array.file_and_slot(index).0), problem))?;
         let stored_shape: Dims = permuted(&array.chunks, &pipeline.axis_order);
         let stored = View::dense(pixels, array.dtype, &stored_shape).with_byte_order(pipeline.byte_order);
         Ok(Some(stored.permuted(&inverse(&pipeline.axis_order))))
@@ -101,7 +102,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
     /// Opens the shard that holds the chunk at `index`, and returns the chunk's byte range.
     fn seek(&mut self, sharding: &Sharding, index: &[usize]) -> Result<Option<Range<u64>>> {
         let array = self.array;
-        let (shard_position, slot) = array.place_of(index);
+        let (shard_position, slot) = array.file_and_slot(index);
         if self.shard_position.as_ref() != Some(&shard_position) {
             self.shard = ShardIndex::open(array, &shard_position, sharding, self.decoder.borrow_mut())?;
             self.shard_position = Some(shard_position);

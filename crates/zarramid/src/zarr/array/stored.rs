@@ -54,7 +54,7 @@ pub(crate) struct StoredArray {
     /// Whether other machines may be adding files, so that a cached "not found" can't be trusted.
     pub is_shared: bool,
     /// The current locations of files that have yet to be moved to their keys.
-    pub elsewhere: Arc<HashMap<Dims, Location>>,
+    pub pending_moves: Arc<HashMap<Dims, Location>>,
     /// Whether the array really holds strings, whose chunks have no fixed size.
     pub(super) is_text: bool,
 }
@@ -114,7 +114,7 @@ impl StoredArray {
 
     /// The location of the file at `index` of the [file grid](Self::file_grid).
     pub fn file(&self, index: &[usize]) -> Location {
-        self.elsewhere.get(index).cloned().unwrap_or_else(|| self.node.location.join(&self.key(index)))
+        self.pending_moves.get(index).cloned().unwrap_or_else(|| self.node.location.join(&self.key(index)))
     }
 
     /// The path within the array of the file at `index`.
@@ -167,7 +167,7 @@ impl StoredArray {
     }
 
     /// Returns the file index and the slot of the chunk at `index`.
-    pub fn place_of(&self, index: &[usize]) -> (Dims, usize) {
+    pub fn file_and_slot(&self, index: &[usize]) -> (Dims, usize) {
         let slots = self.slots();
         let slot = slots.position(&zip_with(index, &slots.shape, |at, count| at % count));
         (zip_with(index, &slots.shape, |at, count| at / count), slot)
@@ -280,7 +280,7 @@ impl ArrayParser {
             may_be_nested: nested.is_none(),
             manifest: None,
             is_shared: false,
-            elsewhere: Arc::default(),
+            pending_moves: Arc::default(),
             is_text: false,
             node,
             shape,
@@ -345,7 +345,7 @@ impl ArrayParser {
             may_be_nested: false,
             manifest: None,
             is_shared: false,
-            elsewhere: Arc::default(),
+            pending_moves: Arc::default(),
             is_text: false,
             node,
             shape,

@@ -10,7 +10,7 @@ use crate::zarr::node::{Attributes, Node, ZarrFormat, read_json};
 
 impl StoredArray {
     /// Whether the manifest lists the file at `index`.
-    pub fn lists(&self, index: &[usize]) -> bool {
+    pub fn manifest_lists(&self, index: &[usize]) -> bool {
         let number = || self.file_grid().cells().position(index);
         self.manifest.as_ref().is_some_and(|manifest| manifest.files().contains(&number()))
     }
@@ -24,11 +24,12 @@ impl StoredArray {
         if let Some(key) = self.nested_key(index) {
             return self.node.location.join(&key).open_for(hint);
         }
-        if !(self.is_shared || self.lists(index)) {
+        if !(self.is_shared || self.manifest_lists(index)) {
             return Ok(None);
         }
         // A live write unlists a file before it removes it, so check the current manifest.
-        let is_listed = self.lists(index) && self.reopened()?.is_none_or(|now| now.lists(index));
+        let is_listed =
+            self.manifest_lists(index) && self.reopened()?.is_none_or(|now| now.manifest_lists(index));
         file.revalidate(&self.node.location);
         match file.open_for(hint)? {
             None if is_listed => Err(lost_file_error(&file)),

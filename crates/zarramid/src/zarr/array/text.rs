@@ -44,7 +44,7 @@ impl TextArray {
         for index in chunks.cells().indices() {
             let mut chunk = match reader.encoded(&index)? {
                 Some(encoded) => decode(&array, encoded, encoding)
-                    .map_err(|problem| undecodable(&array.file(&array.place_of(&index).0), problem))?,
+                    .map_err(|problem| undecodable(&array.file(&array.file_and_slot(&index).0), problem))?,
                 None => Vec::new(),
             };
             chunk.resize(chunks.region(&index).volume(), String::new());

@@ -96,6 +96,6 @@ impl ChunkWriter {
             let stored = chunk.permuted(&pipeline.axis_order).with_byte_order(pipeline.byte_order);
             chunk = if stored.is_plain() { stored } else { stored.copied_to(&mut self.reordered) };
         }
-        self.encoder.encode_followed(&chunk, codec, shuffle, checksum, on_read).map(Some)
+        self.encoder.encode_with_progress(&chunk, codec, shuffle, checksum, on_read).map(Some)
     }
 }

@@ -71,12 +71,12 @@ fn infer_node(location: &Location) -> Result<Option<Node>> {
         Vec::from_iter((0_usize..).map(|number| number.to_string()).take_while(|path| has_document(path)));
     if levels.is_empty() {
         let is_array = !WrittenEntries::Chunks.entries(location)?.is_empty();
-        return is_array.then(|| Node::stand_in(location, true, Attributes::new())).transpose();
+        return is_array.then(|| Node::placeholder(location, true, Attributes::new())).transpose();
     }
     // In a well or a group of series, the numbered folders are images.
     let datasets = Vec::from_iter(levels.iter().map(|path| json!({"path": path})));
     let attributes = Attributes::from_iter([("multiscales".into(), json!([{"datasets": datasets}]))]);
-    (!has_document("0/0")).then(|| Node::stand_in(location, false, attributes)).transpose()
+    (!has_document("0/0")).then(|| Node::placeholder(location, false, attributes)).transpose()
 }
 
 /// Reads the array or group in a folder, if there is one. Finishes an interrupted commit first.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::record_bytes;
 use crate::base::{Error, Result, interrupt};
 use crate::storage::{Location, Move, PrivateDir, Swap};
-use crate::zarr::ngff::{LABELS, TABLES, Version, above_labels, own_unlisted_labels, with_labels};
+use crate::zarr::ngff::{LABELS, TABLES, Version, own_unlisted_labels, parent_image, with_labels};
 use crate::zarr::node::{Attributes, Node, json_bytes, refresh_consolidated};
 use crate::zarr::table::remove_tables;
 
@@ -93,7 +93,7 @@ impl Intent {
     fn run_steps<G>(&self, private: &PrivateDir, lock_group: LockGroup<G>) -> Result<()> {
         let (node, transaction) = (&private.node, private.node.transaction());
         let incoming = transaction.retire_old(private, self.swap())?;
-        if let Some(image) = above_labels(node).filter(|_| !self.obsolete_tables.is_empty()) {
+        if let Some(image) = parent_image(node).filter(|_| !self.obsolete_tables.is_empty()) {
             let locked = PrivateDir::of(&image.join(TABLES)).lock(private.lock_timeout())?;
             remove_tables(&image, &self.obsolete_tables, &locked.private.folder, self.sync)?;
             locked.clear().and_then(|()| locked.release())?;

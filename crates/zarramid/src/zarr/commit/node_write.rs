@@ -56,7 +56,7 @@ impl NodeWrite {
         retain_records(&self.locked.private.node, files, &self.staging_dir().workspace)
     }
 
-    pub fn record(&mut self, work: WriteIdentity) -> Result<()> {
+    pub fn update_identity(&mut self, work: WriteIdentity) -> Result<()> {
         let workspace = self.staging_dir().workspace;
         let Some(journal) = &mut self.journal else { return Ok(()) };
         journal.work = work;

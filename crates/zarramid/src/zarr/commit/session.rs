@@ -12,10 +12,10 @@ use super::journal::load_record;
 use crate::base::{Error, ErrorKind, Region, Result, Workers};
 use crate::storage::{
     BRIEF_WAIT, FileLock, LONG_WAIT, Location, LockMode, LockedDir, PrivateDir, RunId, STALE_PREFIX,
-    back_off, busy_error, overwrite_waiting, sync_folders, sync_tree,
+    back_off, busy_error, interrupted_overwrite_error, sync_folders, sync_tree,
 };
 use crate::zarr::array::{FileNumbers, StoredArray};
-use crate::zarr::ngff::{Subtree, Version, above_labels, is_image, is_plate};
+use crate::zarr::ngff::{Subtree, Version, is_image, is_plate, parent_image};
 use crate::zarr::node::{Node, json_bytes, refresh_consolidated};
 
 /// The name prefix of a log's lock, which the log's writer holds to show that it is alive.
@@ -75,7 +75,7 @@ impl WriteSession {
         let may_wait = |waited| waited < BRIEF_WAIT || waited < private.lock_timeout() && !is_held_for_long();
         // An open mosaic doesn't change its labels, so they need no lock on the image.
         let image =
-            above_labels(node).filter(|image| matches!(Node::read(image), Ok(Some(node)) if is_image(&node)));
+            parent_image(node).filter(|image| matches!(Node::read(image), Ok(Some(node)) if is_image(&node)));
         let image_session =
             image.filter(|image| !PrivateDir::of(image).is_open_mosaic()).map(|image| Self::shared(&image));
         let image_session = image_session.transpose()?.map(Box::new);
@@ -93,7 +93,7 @@ impl WriteSession {
     pub fn exclusive(node: &Location) -> Result<Self> {
         let session = Self::begin(node, LockMode::Exclusive, |waited| waited < BRIEF_WAIT)?;
         if session.locked().private.journal().exists()? {
-            return Err(overwrite_waiting(node));
+            return Err(interrupted_overwrite_error(node));
         }
         session.start_afresh()?;
         Ok(session)
@@ -101,7 +101,7 @@ impl WriteSession {
 
     fn begin(node: &Location, mode: LockMode, may_wait: impl Fn(Duration) -> bool) -> Result<Self> {
         if !node.exists()? {
-            return Err(Error::absent(node));
+            return Err(Error::not_found(node));
         }
         finish_pending_commit(node)?;
         let locked = PrivateDir::of(node).lock_while(mode, may_wait)?;
@@ -300,7 +300,7 @@ fn writer_lock_file(log: &Location) -> Location {
 
 impl AbandonedLog {
     /// Removes the log, once its regions are up to date.
-    pub fn settle(self) -> Result<()> {
+    pub fn mark_recovered(self) -> Result<()> {
         self.log.remove()
     }
 }

@@ -16,11 +16,11 @@ pub(crate) enum WriteState {
     /// A write was interrupted, and can be resumed.
     Unfinished,
     /// A commit was interrupted.
-    CutShort,
+    CommitPending,
     /// A region write, an append or a mosaic was interrupted before it updated the lower levels.
     Stale,
     /// Only leftover files, which are safe to remove.
-    Litter,
+    Leftovers,
 }
 
 impl WriteState {
@@ -42,15 +42,15 @@ impl WriteState {
                     Self::Busy
                 }
             }
-            () if private.intent().exists()? => Self::CutShort,
+            () if private.intent().exists()? => Self::CommitPending,
             () if private.journal().exists()? => Self::Unfinished,
             () if is_stale => Self::Stale,
-            () => Self::Litter,
+            () => Self::Leftovers,
         }))
     }
 
     /// Whether a writer may have ended without a flush: the private folder exists, but is not locked.
-    pub fn is_deserted(node: &Location) -> bool {
+    pub fn is_abandoned(node: &Location) -> bool {
         let private = PrivateDir::of(node);
         node.can_list() && private.folder.exists().unwrap_or(false) && !private.is_locked()
     }
@@ -62,7 +62,7 @@ impl WriteState {
     /// Finishes an interrupted commit and removes leftover files. Leaves unfinished writes alone.
     pub fn tidy(node: &Location) -> Result<()> {
         finish_pending_commit(node)?;
-        if Self::of(node)? != Some(Self::Litter) {
+        if Self::of(node)? != Some(Self::Leftovers) {
             PrivateDir::of(node).folder.remove_if_empty();
             return Ok(());
         }

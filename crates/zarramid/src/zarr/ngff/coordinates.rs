@@ -66,7 +66,7 @@ pub(crate) fn has_named_targets(entry: &Value) -> bool {
 }
 
 /// Returns the entry-wide transformations that apply to every level.
-pub(crate) fn entry_steps(entry: &Value) -> Value {
+pub(crate) fn entry_transformations(entry: &Value) -> Value {
     let steps = entry["coordinateTransformations"].as_array().map_or(&[][..], Vec::as_slice);
     // From 0.6 on, they lead to extra coordinate systems and don't apply to the levels.
     if entry.get("coordinateSystems").is_some() {

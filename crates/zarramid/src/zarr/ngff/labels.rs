@@ -64,7 +64,7 @@ fn listed_names(attributes: &Attributes) -> Vec<String> {
 }
 
 /// Returns the parent image's location, if `node` is in a `labels` folder.
-pub(crate) fn above_labels(node: &Location) -> Option<Location> {
+pub(crate) fn parent_image(node: &Location) -> Option<Location> {
     node.parent().filter(|folder| folder.name() == LABELS)?.parent()
 }
 
@@ -111,12 +111,12 @@ pub(crate) fn labels_attributes(image: &Location) -> Result<Attributes> {
 
 /// Whether a parent image lists `node` as a label image, which holds even without an `image-label` entry.
 pub(super) fn is_listed_label(node: &Location) -> Result<bool> {
-    let Some(image) = above_labels(node) else { return Ok(false) };
+    let Some(image) = parent_image(node) else { return Ok(false) };
     Ok(label_names(&image)?.contains(&node.name()))
 }
 
 pub(crate) fn with_labels(existing: Option<&Node>, names: &[String], version: Version) -> Group {
-    let mut group = Group::continuing(existing, version.format());
+    let mut group = Group::based_on(existing, version.format());
     let mut all = listed_names(&group.attributes);
     for name in names {
         if !all.contains(name) {

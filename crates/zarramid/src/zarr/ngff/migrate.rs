@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::coordinates::{entry_steps, has_named_targets, listed_axes, parse_axes, transform};
+use super::coordinates::{entry_transformations, has_named_targets, listed_axes, parse_axes, transform};
 use super::labels::LABELS;
 use super::multiscale::{DatasetEntry, Downsampling, Multiscale};
 use super::series::{LAYOUT, SERIES_INDEX};
-use super::systems::Systems;
+use super::systems::CoordinateSystems;
 use super::version::{Version, namespace_mut};
 use crate::kernels::Method;
 use crate::zarr::node::{Attributes, Node, ZarrFormat};
@@ -64,7 +64,7 @@ fn convert_coordinates(entry: &Value, version: Version) -> Option<Value> {
     let dataset = |dataset: &Value| {
         let mut axes = parse_axes(entry, listed.len()).ok()?;
         transform(&mut axes, &dataset["coordinateTransformations"]).ok()?;
-        transform(&mut axes, &entry_steps(entry)).ok()?;
+        transform(&mut axes, &entry_transformations(entry)).ok()?;
         Some(DatasetEntry { path: dataset["path"].as_str()?.into(), axes })
     };
     let datasets: Vec<_> = entry["datasets"].as_array()?.iter().map(dataset).collect::<Option<_>>()?;
@@ -89,7 +89,8 @@ fn convert_coordinates(entry: &Value, version: Version) -> Option<Value> {
 
 /// Saves the extra coordinate systems of `old` in the `metadata` of `new`, which has no other place for them.
 pub(crate) fn keep_source_coordinates(old: &Value, new: &mut Value) {
-    let has_extra = has_named_targets(old) || Systems::of(old).is_some_and(|systems| systems.has_others());
+    let has_extra =
+        has_named_targets(old) || CoordinateSystems::of(old).is_some_and(|systems| systems.has_others());
     if has_extra && new.get("metadata").is_none_or(Value::is_object) {
         let keys = ["coordinateSystems", "coordinateTransformations"].into_iter();
         new["metadata"]["source"] = keys.filter_map(|key| Some((key, old.get(key)?.clone()))).collect();

@@ -25,10 +25,10 @@ mod version;
 pub use axis::{Axis, AxisName};
 pub use channel::{Channel, Color};
 pub(crate) use contrast::{PERCENTILES, contrast, percentile};
-pub(crate) use coordinates::{entry_steps, has_named_targets, listed_axes, parse_axes, transform};
+pub(crate) use coordinates::{entry_transformations, has_named_targets, listed_axes, parse_axes, transform};
 pub use description::Description;
 pub(crate) use labels::{
-    LABELS, TABLES, above_labels, all_label_names, label_names, labels_attributes, own_unlisted_labels,
+    LABELS, TABLES, all_label_names, label_names, labels_attributes, own_unlisted_labels, parent_image,
     with_labels,
 };
 pub use labels::{LabelDisplay, check_label_name};
@@ -36,14 +36,14 @@ pub use live::Area;
 pub(crate) use live::{LiveRecord, MosaicRecord};
 pub(crate) use migrate::{entry_in_version, keep_source_coordinates};
 pub(crate) use multiscale::{DatasetEntry, Downsampling, Multiscale};
-pub(crate) use omero::{Contrast, MOST_ACTIVE, omero};
+pub(crate) use omero::{Contrast, MAX_ACTIVE_CHANNELS, omero};
 pub use per_axis::PerAxis;
 pub(crate) use per_axis::StoredAxes;
 pub(crate) use record::{ABSENT, CORRECTED, JOBS, MEASUREMENT, SEGMENTATION};
 pub(crate) use series::{LAYOUT, SERIES_INDEX, series_paths};
-pub(crate) use stored::{StoredImage, is_numbered, plain_path};
+pub(crate) use stored::{StoredImage, is_numbered, normalize_node_path};
 pub(crate) use subtree::{Subtree, subtrees};
-pub(crate) use systems::Systems;
+pub(crate) use systems::CoordinateSystems;
 pub(crate) use units::Quantity;
 pub use version::Version;
 pub(crate) use version::{

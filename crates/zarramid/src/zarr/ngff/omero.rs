@@ -7,7 +7,7 @@ use super::channel::{Channel, Color};
 use crate::zarr::node::Attributes;
 
 /// How many channels are switched on. Each one slows viewers down, and few can blend more.
-pub(crate) const MOST_ACTIVE: usize = 6;
+pub(crate) const MAX_ACTIVE_CHANNELS: usize = 6;
 
 /// The settings of a channel's contrast slider, derived from its pixels.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub(crate) fn omero(given: &[Channel], contrasts: &[Contrast], middle_plane: usi
                 "min": contrast.range.0.min(start),
                 "max": contrast.range.1.max(end),
             },
-            "active": index < MOST_ACTIVE,
+            "active": index < MAX_ACTIVE_CHANNELS,
             "coefficient": 1,
             "family": "linear",
             "inverted": false,

@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::axis::{Axis, AxisName};
-use super::coordinates::{entry_steps, listed_axes, parse_axes, transform};
+use super::coordinates::{entry_transformations, listed_axes, parse_axes, transform};
 use super::description::Description;
 use super::labels::is_listed_label;
 use super::multiscale::{DatasetEntry, Downsampling};
@@ -92,7 +92,7 @@ impl StoredImage {
                     axes.iter_mut().zip(ratios).for_each(|(axis, ratio)| axis.scale = ratio as f64);
                 }
             }
-            transform(&mut axes, &entry_steps(entry)).map_err(invalid)?;
+            transform(&mut axes, &entry_transformations(entry)).map_err(invalid)?;
             let level = (DatasetEntry { path: path.into(), axes }, array);
             match levels.last() {
                 Some(above) if !is_known_level && !is_reduction(above, &level) => {
@@ -130,7 +130,7 @@ impl StoredImage {
     }
 
     /// Returns a warning if lower levels are missing.
-    pub fn gap(&self) -> Option<String> {
+    pub fn missing_levels_notice(&self) -> Option<String> {
         let Self { node, missing, .. } = self;
         (!missing.is_empty()).then(|| {
             format!("{}: its levels {missing:?} are missing. Build its pyramid again", node.location)
@@ -150,7 +150,7 @@ impl StoredImage {
     }
 
     /// Returns the entries after the first, plus a new one for each listed dataset that isn't a level.
-    pub fn further_entries(&self) -> Vec<Value> {
+    pub fn extra_entries(&self) -> Vec<Value> {
         let (first, rest) = self.entries().split_first().expect("an image has an entry");
         let own_entry = |dataset: &Value| {
             let mut entry = first.as_object().cloned().unwrap_or_default();
@@ -172,7 +172,7 @@ impl StoredImage {
             .iter()
             .map(|(level, _)| &level.path)
             .chain(&self.missing)
-            .map(|path| plain_path(path))
+            .map(|path| normalize_node_path(path))
             .collect()
     }
 
@@ -211,7 +211,7 @@ impl StoredImage {
 }
 
 /// Normalises a relative path by dropping empty and `.` components.
-pub(crate) fn plain_path(path: &str) -> String {
+pub(crate) fn normalize_node_path(path: &str) -> String {
     Vec::from_iter(path.split('/').filter(|part| !["", "."].contains(part))).join("/")
 }
 

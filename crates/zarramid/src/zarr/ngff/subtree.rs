@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::coordinates::listed_axes;
 use super::migrate::attributes_in_version;
-use super::stored::plain_path;
+use super::stored::normalize_node_path;
 use super::version::{Version, namespace};
 use crate::base::{Error, ErrorKind, Result, Workers, if_usable};
 use crate::storage::{DOCUMENTS, EntryKind, Location, PRIVATE_FOLDER, is_ignored};
@@ -81,7 +81,7 @@ fn level_paths(group: &Node) -> impl Iterator<Item = (String, &Value)> {
         namespace(&group.attributes).get("multiscales").and_then(Value::as_array).into_iter().flatten();
     entries.flat_map(|entry| {
         let datasets = entry["datasets"].as_array().into_iter().flatten();
-        datasets.filter_map(move |dataset| Some((plain_path(dataset["path"].as_str()?), entry)))
+        datasets.filter_map(move |dataset| Some((normalize_node_path(dataset["path"].as_str()?), entry)))
     })
 }
 
@@ -97,7 +97,7 @@ fn axis_names(group: &Node) -> HashMap<PathBuf, Vec<String>> {
 fn converted_group(group: &Node, version: Version) -> Option<Vec<Document>> {
     let attributes = attributes_in_version(group, version);
     (attributes.is_some() || group.format != version.format()).then(|| {
-        let mut new = Group::continuing(None, version.format());
+        let mut new = Group::based_on(None, version.format());
         new.extend_metadata(group);
         new.attributes = attributes.unwrap_or_else(|| group.attributes.clone());
         new.documents()
@@ -167,7 +167,7 @@ impl SubtreeWalk<'_> {
         // Copy a node's metadata last, so that a partial copy doesn't look complete.
         names.sort_by_key(|name| DOCUMENTS.iter().position(|document| document == name));
         for name in names {
-            self.enter(&from.join(&name), &plain_path(&format!("{path}/{name}")), depth + 1)?;
+            self.enter(&from.join(&name), &normalize_node_path(&format!("{path}/{name}")), depth + 1)?;
         }
         documents.map_or(Ok(()), |documents| (self.visit)(path, SubtreeItem::Group(documents)))
     }
@@ -182,7 +182,7 @@ impl Subtree {
     pub fn documents(&self, version: Version) -> Result<Vec<Document>> {
         let in_version = |group: Node| {
             converted_group(&group, version)
-                .unwrap_or_else(|| Group::continuing(Some(&group), group.format).documents())
+                .unwrap_or_else(|| Group::based_on(Some(&group), group.format).documents())
         };
         Ok(Node::read(&self.from)?.map(in_version).unwrap_or_default())
     }

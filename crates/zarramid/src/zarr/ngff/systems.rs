@@ -5,14 +5,14 @@ use serde_json::Value;
 use super::coordinates::level_system;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Systems {
+pub(crate) struct CoordinateSystems {
     all: Vec<Value>,
     /// The index in `all` of the system that the levels map to.
     level_system: usize,
     transformations: Option<Value>,
 }
 
-impl Systems {
+impl CoordinateSystems {
     /// Reads the coordinate systems of a `multiscales` entry, if it has any.
     pub fn of(entry: &Value) -> Option<Self> {
         let (all, level_system) = (entry["coordinateSystems"].as_array()?.clone(), level_system(entry)?);
@@ -24,7 +24,7 @@ impl Systems {
     }
 
     /// Whether no transformation refers to another node, such as a label image or a displacement field.
-    pub fn stand_alone(&self) -> bool {
+    pub fn is_self_contained(&self) -> bool {
         fn names_a_path(value: &Value) -> bool {
             match value {
                 Value::Array(items) => items.iter().any(names_a_path),

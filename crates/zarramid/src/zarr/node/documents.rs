@@ -103,7 +103,7 @@ impl Node {
     }
 
     /// Returns a placeholder for a node whose metadata has been [emptied](is_emptied).
-    pub fn stand_in(location: &Location, is_array: bool, attributes: Attributes) -> Result<Self> {
+    pub fn placeholder(location: &Location, is_array: bool, attributes: Attributes) -> Result<Self> {
         let format = if location.join("zarr.json").exists()? { ZarrFormat::V3 } else { ZarrFormat::V2 };
         Ok(Self {
             location: location.clone(),
@@ -160,7 +160,7 @@ pub(crate) struct Group {
 
 impl Group {
     /// Creates a group with the attributes of `existing`, and its other fields if it is a group of `format`.
-    pub fn continuing(existing: Option<&Node>, format: ZarrFormat) -> Self {
+    pub fn based_on(existing: Option<&Node>, format: ZarrFormat) -> Self {
         let same_kind = existing.filter(|node| node.format == format && !node.is_array);
         Self {
             format,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::metadata::{PlateLayout, WellMember};
+use super::metadata::{PlateLayout, WellImageEntry};
 use super::well::{Well, pick_wells};
 use crate::base::{Error, ErrorKind, Result, refuse};
 use crate::storage::{Address, DOCUMENTS, EntryKind, Location, is_ignored};
@@ -23,7 +23,7 @@ impl Plate {
     pub fn open(path: impl Into<Address>) -> Result<Self> {
         let location = Location::new(path)?;
         if !location.exists()? {
-            return Err(Error::absent(location));
+            return Err(Error::not_found(location));
         }
         let problem = "this is not an OME-Zarr plate. Open it as an image, or convert it if it is a \
                        microscope's folder";
@@ -46,7 +46,7 @@ impl Plate {
             None if location.exists()? => {
                 refuse!(location, "this is not a plate, so it has no wells. Leave out the wells option")
             }
-            None => Err(Error::absent(location)),
+            None => Err(Error::not_found(location)),
         }
     }
 
@@ -108,7 +108,7 @@ impl Plate {
     }
 
     /// Like [`Self::wells`], but spelled as in [`Self::rows`] and [`Self::columns`].
-    pub(crate) fn places(&self) -> Vec<Well> {
+    pub(crate) fn wells_as_listed(&self) -> Vec<Well> {
         self.wells().iter().map(|well| self.layout.spelled(well)).collect()
     }
 
@@ -117,7 +117,7 @@ impl Plate {
         let location = self.node.location.join(&well.to_string());
         let problem = "the plate lists this well, but it is missing. Write it again, or take it off the list";
         let group = self.group(well)?.ok_or_else(|| Error::format(location, problem))?;
-        Ok(WellMember::all(&group)?
+        Ok(WellImageEntry::all(&group)?
             .iter()
             .map(|image| image.within(&self.node.location, well).into())
             .collect())

@@ -59,7 +59,7 @@ impl PlateLayout {
             (entries(&rest, "wells").map(well).collect::<Result<_>>()?, HashSet::new());
         wells.retain(|well| seen.insert(well.to_string()));
         let mut layout = Self { rows: names("rows"), columns: names("columns"), ..Self::default() };
-        layout.widen(wells.iter().map(Well::row), wells.iter().map(Well::column));
+        layout.add_rows_and_columns(wells.iter().map(Well::row), wells.iter().map(Well::column));
         for (list, id) in [("rows", "name"), ("columns", "name"), ("wells", "path")] {
             for entry in entries(&rest, list) {
                 let mut extra = entry.as_object().cloned().unwrap_or_default();
@@ -74,12 +74,16 @@ impl PlateLayout {
     }
 
     /// Returns a copy without wells.
-    pub fn emptied(&self) -> Self {
+    pub fn without_wells(&self) -> Self {
         Self { wells: Vec::new(), ..self.clone() }
     }
 
     /// Inserts any missing rows and columns, in sorted order.
-    pub fn widen<'a>(&mut self, rows: impl Iterator<Item = &'a str>, columns: impl Iterator<Item = &'a str>) {
+    pub fn add_rows_and_columns<'a>(
+        &mut self,
+        rows: impl Iterator<Item = &'a str>,
+        columns: impl Iterator<Item = &'a str>,
+    ) {
         fn add<'a>(names: &mut Vec<String>, extra: impl Iterator<Item = &'a str>) {
             for name in extra {
                 if position_of(names, name).is_none() {
@@ -93,11 +97,14 @@ impl PlateLayout {
     }
 
     /// Merges in the rows, columns, acquisitions and other fields of `other`, but not its wells.
-    pub fn take_in(&mut self, other: &Self) {
+    pub fn merge_layout(&mut self, other: &Self) {
         if self.rows.is_empty() {
             (self.rows, self.columns) = (other.rows.clone(), other.columns.clone());
         }
-        self.widen(other.rows.iter().map(String::as_str), other.columns.iter().map(String::as_str));
+        self.add_rows_and_columns(
+            other.rows.iter().map(String::as_str),
+            other.columns.iter().map(String::as_str),
+        );
         let mut all = Vec::from_iter(self.acquisitions().cloned());
         all.extend(
             other
@@ -158,14 +165,14 @@ fn position_of(names: &[String], name: &str) -> Option<usize> {
 
 /// An entry of a well's list of images.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct WellMember {
+pub(crate) struct WellImageEntry {
     pub path: String,
     /// All other fields, such as the acquisition.
     #[serde(flatten)]
     pub rest: Attributes,
 }
 
-impl WellMember {
+impl WellImageEntry {
     pub fn numbered(number: usize) -> Self {
         Self { path: number.to_string(), rest: Attributes::new() }
     }

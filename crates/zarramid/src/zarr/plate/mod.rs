@@ -8,6 +8,6 @@ mod well;
 
 pub use handle::Plate;
 pub(crate) use handle::{is_unfinished_plate, plate_attributes};
-pub(crate) use metadata::{PlateLayout, WellMember};
+pub(crate) use metadata::{PlateLayout, WellImageEntry};
 pub use well::Well;
 pub(crate) use well::{MAX_POSITION, list_wells, pick_wells};

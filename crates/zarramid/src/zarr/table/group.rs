@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::base::{Result, if_usable};
 use crate::storage::{EntryKind, Location};
-use crate::zarr::ngff::{LABELS, TABLES, plain_path};
+use crate::zarr::ngff::{LABELS, TABLES, normalize_node_path};
 use crate::zarr::node::{Group, Node, json_bytes};
 
 /// The ROI table with a row for each field of a well.
@@ -22,7 +22,7 @@ pub(crate) fn table_names(owner: &Location) -> Result<Vec<String>> {
     let named = listed.iter().filter_map(Value::as_str).filter(|name| folder.descend(name).is_ok());
     let mut names = if folder.can_list() { folder.list()? } else { named.map(String::from).collect() };
     names.retain(|name| !name.starts_with('.'));
-    names = folder.only(EntryKind::Folder, names);
+    names = folder.filter_by_kind(EntryKind::Folder, names)?;
     names.sort_by_key(|name| {
         listed.iter().position(|own| Value::as_str(own) == Some(name)).unwrap_or(usize::MAX)
     });
@@ -33,10 +33,12 @@ pub(crate) fn table_names(owner: &Location) -> Result<Vec<String>> {
 pub(crate) fn describes_labels(table: &Location, labels: &str) -> Result<bool> {
     let node = if_usable(Node::read(table))?.flatten();
     let path = node.as_ref().and_then(|node| node.attributes.get("region")?["path"].as_str());
-    Ok(path.is_some_and(|path| plain_path(path).trim_start_matches("../") == format!("{LABELS}/{labels}")))
+    Ok(path.is_some_and(|path| {
+        normalize_node_path(path).trim_start_matches("../") == format!("{LABELS}/{labels}")
+    }))
 }
 
-/// Unlists and removes the named tables of `owner`.
+/// Unlists and removes the named tables of `parent_of_labels`.
 pub(crate) fn remove_tables(
     owner: &Location,
     names: &[String],
@@ -45,7 +47,7 @@ pub(crate) fn remove_tables(
 ) -> Result<()> {
     let folder = owner.join(TABLES);
     if let Some(node) = Node::read(&folder)? {
-        let mut group = Group::continuing(Some(&node), node.format);
+        let mut group = Group::based_on(Some(&node), node.format);
         let listed = group.attributes.get_mut(TABLES).and_then(Value::as_array_mut);
         listed.into_iter().for_each(|listed| listed.retain(|name| !names.iter().any(|own| name == own)));
         for (name, document) in group.documents() {

@@ -16,4 +16,4 @@ pub(crate) use group::{FIELD_TABLE, WELL_ROW, WELL_TABLE, describes_labels, remo
 pub(crate) use new::{NewRoi, NewTable, Tables};
 pub(crate) use rescale::Rescaling;
 pub use rois::Roi;
-pub(crate) use rois::{read_places, read_rois, roi_table_names};
+pub(crate) use rois::{read_roi_ranges, read_rois, roi_table_names};

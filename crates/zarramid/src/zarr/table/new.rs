@@ -58,7 +58,7 @@ impl Tables {
         (attributes, kept): (Attributes, &[String]),
         version: Version,
     ) -> Self {
-        let mut group = Group::continuing(None, version.format());
+        let mut group = Group::based_on(None, version.format());
         let mut names = Vec::from_iter(new.iter().map(|table| &table.0).chain(kept));
         let listed = attributes.get(TABLES).and_then(Value::as_array).cloned().unwrap_or_default();
         names.sort_by_key(|&name| listed.iter().position(|own| own == name).unwrap_or(usize::MAX));
@@ -124,7 +124,7 @@ impl Tables {
                 }
                 TableContent::Csv(text) => {
                     table.join(CSV_FILE).write(text.as_bytes(), workspace)?;
-                    let mut group = Group::continuing(None, format);
+                    let mut group = Group::based_on(None, format);
                     let attributes = [
                         ("type", "roi_table"),
                         ("table_version", "1"),

@@ -67,7 +67,7 @@ impl Rescaling {
     }
 
     fn rescale_json(&self, node: &Node, workspace: &Location) -> Result<()> {
-        let mut group = Group::continuing(Some(node), node.format);
+        let mut group = Group::based_on(Some(node), node.format);
         for (column, factor) in &self.0 {
             for cell in group.attributes.get_mut(column).and_then(Value::as_array_mut).into_iter().flatten() {
                 *cell = cell.as_f64().map_or(cell.clone(), |number| json!(round_coordinate(number * factor)));

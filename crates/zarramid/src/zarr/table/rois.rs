@@ -54,7 +54,11 @@ pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
 }
 
 /// Reads the rows of the table `name`, in fractional pixels of a level with these `axes`.
-pub(crate) fn read_places(image: &Location, name: &str, axes: &[Axis]) -> Result<Vec<(String, RoiRanges)>> {
+pub(crate) fn read_roi_ranges(
+    image: &Location,
+    name: &str,
+    axes: &[Axis],
+) -> Result<Vec<(String, RoiRanges)>> {
     let table = image.join(TABLES).descend(name)?;
     if !table.exists()? {
         let names = table_names(image)?;
@@ -89,7 +93,7 @@ pub(crate) fn read_places(image: &Location, name: &str, axes: &[Axis]) -> Result
     columns.names.iter().enumerate().map(place).collect()
 }
 
-/// Like [`read_places`], but rounds to whole pixels and clips to `shape`.
+/// Like [`read_roi_ranges`], but rounds to whole pixels and clips to `shape`.
 pub(crate) fn read_rois(image: &Location, name: &str, axes: &[Axis], shape: &[usize]) -> Result<Vec<Roi>> {
     let pixels = |(range, &length): (Option<Range<f64>>, &usize)| {
         let pixel = |position: f64| (position.round() as usize).min(length);
@@ -99,5 +103,5 @@ pub(crate) fn read_rois(image: &Location, name: &str, axes: &[Axis], shape: &[us
         name,
         region: place.into_iter().zip(shape).map(pixels).collect(),
     };
-    Ok(read_places(image, name, axes)?.into_iter().map(roi).collect())
+    Ok(read_roi_ranges(image, name, axes)?.into_iter().map(roi).collect())
 }

@@ -18,7 +18,7 @@ use super::structure::{Directory, Page, TiffFile, tag};
 use crate::base::Result;
 use crate::formats::choice::SeriesChoice;
 use context::{DialectError, DialectInput};
-pub(super) use ome::read_companion;
+pub(crate) use ome::read_companion;
 
 /// Returns the `wanted` series. A companion file's `description` replaces the file's own.
 pub(super) fn select(

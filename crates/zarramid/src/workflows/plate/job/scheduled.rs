@@ -8,7 +8,7 @@ use crate::formats::{PlateSource, open_series};
 use crate::ops::Illumination;
 use crate::pyramid::{Job, Options, Summary};
 use crate::storage::{Address, Location};
-use crate::workflows::convert::{Batch, ConvertMode, ConvertSettings, report_clipping};
+use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings, report_clipping};
 use crate::workflows::plate::destination::PlateDestination;
 use crate::zarr::{ExistingNode, Version, Well};
 

@@ -10,11 +10,11 @@ use crate::formats::{PlateOrigin, PlateSource, Series, Source, WellContent, Well
 use crate::ops::Illumination;
 use crate::pyramid::{Children, Options, Plan, Summary};
 use crate::storage::{Address, Location};
-use crate::workflows::convert::{Batch, ConvertMode, ConvertSettings, report_clipping};
+use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings, report_clipping};
 use crate::workflows::open::Image;
 use crate::workflows::plate::destination::PlateDestination;
 use crate::zarr::{
-    AxisName, PerAxis, Plate, Subtree, Version, Well, WellMember, foreign_attributes, list_wells,
+    AxisName, PerAxis, Plate, Subtree, Version, Well, WellImageEntry, foreign_attributes, list_wells,
 };
 
 /// The plate's list of wells is rewritten whole, so updating it after every well would take quadratic time.
@@ -84,7 +84,7 @@ impl<'a> PlateJob<'a> {
                 Some(PerAxis::ByName(scales)) => scales.iter().any(|(axis, _)| *axis == AxisName::Z),
                 other => other.is_some(),
             };
-            if let Some(problem) = source.unlike_spacing.as_ref().filter(|_| !names_z) {
+            if let Some(problem) = source.spacing_mismatch.as_ref().filter(|_| !names_z) {
                 refuse!(
                     "{problem}, but an image has only one scale. To store the planes anyway, set the \
                      scale of z"
@@ -218,8 +218,9 @@ impl<'a> PlateJob<'a> {
             return Ok(());
         };
         for WellSource { well, images, .. } in &self.source.wells {
-            let listed = plate.group(well)?.as_ref().map(WellMember::all).transpose()?.unwrap_or_default();
-            let is_known = |new: &WellMember| {
+            let listed =
+                plate.group(well)?.as_ref().map(WellImageEntry::all).transpose()?.unwrap_or_default();
+            let is_known = |new: &WellImageEntry| {
                 new.rest.contains_key("acquisition") || listed.iter().any(|old| old.path == new.path)
             };
             if !images.iter().all(|(new, _)| is_known(new)) {
@@ -243,8 +244,9 @@ impl<'a> PlateJob<'a> {
         let mut wells = Vec::<&Well>::new();
         for source in &self.source.wells {
             let members =
-                plate.group(&source.well)?.as_ref().map(WellMember::all).transpose()?.unwrap_or_default();
-            let is_replaced = |old: &WellMember| source.images.iter().any(|(new, _)| new.path == old.path);
+                plate.group(&source.well)?.as_ref().map(WellImageEntry::all).transpose()?.unwrap_or_default();
+            let is_replaced =
+                |old: &WellImageEntry| source.images.iter().any(|(new, _)| new.path == old.path);
             wells.extend((!members.iter().all(is_replaced)).then_some(&source.well));
         }
         let root = &self.destination.location;

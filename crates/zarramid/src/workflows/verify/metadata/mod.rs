@@ -16,9 +16,9 @@ use super::findings::Findings;
 use super::report::ProblemKind;
 use crate::storage::Location;
 use crate::zarr::{Node, ZarrFormat, namespace};
-pub(super) use field::list;
+pub(crate) use field::list;
 use field::{Severity, Violations};
-pub(super) use spec_version::SpecVersion;
+pub(crate) use spec_version::SpecVersion;
 
 /// The keys that make a group an NGFF node. One group may have several.
 const SECTIONS: [&str; 7] =

@@ -57,7 +57,7 @@ impl<'a> ChunkChecker<'a> {
             self.level.workers.check()?;
             let source = lower_files.region(&lower).refined(factors, &array.shape);
             // The survey has already reported missing files that the manifest lists.
-            if !below.array.lists(&lower)
+            if !below.array.manifest_lists(&lower)
                 && matches!(below.array.file(&lower).exists(), Ok(false))
                 && is_first_stored(array, &files, file, &source)
             {

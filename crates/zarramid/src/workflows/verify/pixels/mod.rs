@@ -32,7 +32,7 @@ pub(super) fn check(
         ArrayEntries::of(array).filter_map(move |entry| match entry {
             ArrayEntry::Stored(index) => Some((id, level, index)),
             // The survey has reported these.
-            ArrayEntry::Stray(_) | ArrayEntry::Closed(..) => None,
+            ArrayEntry::Stray(_) | ArrayEntry::Unlistable(..) => None,
         })
     });
     let queue = Mutex::new(files);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::walk::Survey;
-use crate::base::{Error, Result};
+use crate::base::{Error, ErrorKind, Result};
 use crate::storage::ReadHint;
 use crate::workflows::verify::report::ProblemKind;
 use crate::workflows::verify::target::{CheckTarget, Obstacle, bytes_of};
@@ -83,7 +83,7 @@ impl Survey<'_> {
             let done = format!("its manifest now lists the files that exist, without {count} missing ones");
             self.findings.repaired(&folder, &done);
         }
-        *array = StoredArray::new(Node::read(&folder)?.ok_or_else(|| Error::absent(&folder))?)?;
+        *array = StoredArray::new(Node::read(&folder)?.ok_or_else(|| Error::not_found(&folder))?)?;
         target.pyramid.iter().for_each(|pyramid| pyramid.rebuild.accept_loss());
         Ok(())
     }
@@ -112,7 +112,7 @@ impl Survey<'_> {
                             forbid(Obstacle::StrayFiles);
                         }
                     }
-                    ArrayEntry::Closed(folder, error) => {
+                    ArrayEntry::Unlistable(folder, error) => {
                         self.findings.failure(&folder, &error);
                         forbid(Obstacle::Unchecked);
                         stored.insert(0..usize::MAX);
@@ -124,12 +124,12 @@ impl Survey<'_> {
                 let index = files.cells().nth(file);
                 // An open mosaic may have removed it meanwhile.
                 if let Err(error) = array.open_file(&index, ReadHint::Start(1)) {
-                    let (file, message) = (array.file(&index), error.to_string());
-                    self.findings.problem(
-                        &file,
-                        ProblemKind::Missing,
-                        message.replace(&format!("{file}: "), ""),
-                    );
+                    let file = array.file(&index);
+                    match error.kind() {
+                        // A failure of the storage doesn't show that the file is missing.
+                        ErrorKind::Io => self.findings.failure(&file, &error),
+                        _ => self.findings.problem(&file, ProblemKind::Missing, error.reason().to_owned()),
+                    }
                     target.pyramid.iter().for_each(|pyramid| pyramid.rebuild.request());
                     if number == 0 {
                         forbid(Obstacle::LostPixels);

@@ -8,4 +8,4 @@ mod members;
 mod pyramid;
 mod walk;
 
-pub(super) use walk::Survey;
+pub(crate) use walk::Survey;

@@ -29,13 +29,13 @@ impl Survey<'_> {
         if datasets.len() != levels.len() || !levels.iter().all(|level| level.is_new) {
             return None;
         }
-        let is_workable = |(step, above): (&Dims, &ListedArray)| {
+        let is_fast_in_place = |(step, above): (&Dims, &ListedArray)| {
             let above = above.array.as_ref().ok().filter(|above| above.shape.len() == step.len());
             volume(step) <= MAX_WINDOW && above.is_none_or(|above| above.cell_bytes(step) <= MAX_CHUNK_BYTES)
         };
         let downsampling = Downsampling::parse(entry, &axes, levels.len()).filter(|downsampling| {
             downsampling.method.check(finest.dtype).is_ok()
-                && downsampling.steps.iter().zip(levels).all(is_workable)
+                && downsampling.steps.iter().zip(levels).all(is_fast_in_place)
         });
         let Some(downsampling) = downsampling else {
             let message =

@@ -110,7 +110,7 @@ impl<'a> Survey<'a> {
     pub(super) fn read_node(&self, location: &Location) -> Result<NodeKind> {
         self.workers.check()?;
         let (state, node) = match self.check_write_state(location) {
-            Some(WriteState::Busy | WriteState::CutShort) => return Ok(NodeKind::BeingWritten),
+            Some(WriteState::Busy | WriteState::CommitPending) => return Ok(NodeKind::BeingWritten),
             state => (state, Node::read(location)),
         };
         let is_unfinished = state == Some(WriteState::Unfinished);
@@ -132,14 +132,18 @@ impl<'a> Survey<'a> {
     fn check_write_state(&self, node: &Location) -> Option<WriteState> {
         // An inaccessible folder is reported when its metadata is read.
         let found = WriteState::of(node).ok()?;
-        if self.cleans_up && matches!(found, None | Some(WriteState::Litter)) && WriteState::is_deserted(node)
+        if self.cleans_up
+            && matches!(found, None | Some(WriteState::Leftovers))
+            && WriteState::is_abandoned(node)
         {
             // Completes the manifests after a live write. Fails harmlessly for other nodes.
             drop(repair_live_image(node, self.workers));
             node.join(PRIVATE_FOLDER).remove_if_empty();
         }
         let mut state = found?;
-        if self.cleans_up && matches!(state, WriteState::CutShort | WriteState::Stale | WriteState::Litter) {
+        if self.cleans_up
+            && matches!(state, WriteState::CommitPending | WriteState::Stale | WriteState::Leftovers)
+        {
             let repaired = if state == WriteState::Stale {
                 repair_live_image(node, self.workers)
             } else {
@@ -149,7 +153,7 @@ impl<'a> Survey<'a> {
                 Ok(Some(remaining)) => state = remaining,
                 Ok(None) => {
                     let done = match state {
-                        WriteState::Litter => "leftovers were removed",
+                        WriteState::Leftovers => "leftovers were removed",
                         WriteState::Stale => "lower levels were brought up to date",
                         _ => "commit was finished",
                     };
@@ -170,11 +174,15 @@ impl<'a> Survey<'a> {
             }
             WriteState::Busy => "it is being written, so it was not checked. Verify it after the write",
             WriteState::Unfinished => "a write here was interrupted. Run that write again with resume",
-            WriteState::CutShort => "its commit was cut short, so it was not checked. Verify with repair",
-            WriteState::Litter => "a write has left its private folder here. Verify with repair to remove it",
+            WriteState::CommitPending => {
+                "its commit was cut short, so it was not checked. Verify with repair"
+            }
+            WriteState::Leftovers => {
+                "a write has left its private folder here. Verify with repair to remove it"
+            }
         };
         let kind = match state {
-            WriteState::Litter => ProblemKind::Leftover,
+            WriteState::Leftovers => ProblemKind::Leftover,
             WriteState::Stale => ProblemKind::Stale,
             _ => ProblemKind::Incomplete,
         };

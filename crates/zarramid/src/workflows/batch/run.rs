@@ -111,7 +111,7 @@ impl<'r, 'a> Batch<'r, 'a> {
         } else {
             format!("{} of its {} images are", prior.len(), self.count)
         };
-        if worst != PriorCorrection::Alike {
+        if worst != PriorCorrection::SameCalibration {
             refuse!(
                 origin,
                 "{which} already corrected, with another flat field or background, and a channel is never \
@@ -156,7 +156,7 @@ impl<'r, 'a> Batch<'r, 'a> {
             let counts = Arc::<ClipCounts>::default();
             let summary = self
                 .job(number, &counts)?
-                .map(|job| job.among(concurrent_batches * at_once).run(monitor))
+                .map(|job| job.sharing_budget(concurrent_batches * at_once).run(monitor))
                 .transpose()?;
             let [corrected, clipped] = [&counts.corrected, &counts.clipped].map(|count| count.load(Relaxed));
             done(number)?;

@@ -5,9 +5,8 @@
 use super::plan::ConvertPlan;
 use super::request::Convert;
 use crate::base::{Error, ErrorKind, Monitor, ProgressRange, Result, refuse};
-use crate::formats::zarr_destination;
 use crate::pyramid::{Children, Options, Resume, Summary, WriteOptions};
-use crate::storage::{Address, Location};
+use crate::storage::Location;
 use crate::workflows::pack::{
     ReplacePolicy, check_zip_destination, has_same_contents, is_packable, pack, pack_into, unpack,
 };
@@ -16,24 +15,7 @@ use crate::zarr::Version;
 /// The file that marks a work folder as created by zarramid.
 const MARKER: &str = "being-packed";
 
-impl Convert {
-    /// Opens the source and plans the conversion. The result is one zip file if `destination` ends in `.ozx`.
-    ///
-    /// Invalid options and occupied destinations are reported here. No pixels are written.
-    pub fn plan(
-        self,
-        destination: impl Into<Address>,
-        options: Options,
-        monitor: &mut dyn Monitor,
-    ) -> Result<ConvertPlan> {
-        match Location::new(destination)? {
-            file if file.names_an_archive() => plan_zip(self, file, options, monitor),
-            folder => self.plan_folder(zarr_destination(folder)?, options, None, monitor),
-        }
-    }
-}
-
-fn plan_zip(
+pub(super) fn plan_zip(
     request: Convert,
     file: Location,
     options: Options,

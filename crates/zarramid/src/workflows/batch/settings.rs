@@ -91,7 +91,10 @@ impl ConvertSettings {
         }
         let history = (self.illumination.is_some() || !series.record.is_empty()).then_some(history);
         let job = Self { options, ..self.clone() }.job(series, destination, history)?;
-        Ok((Some(if self.mode == ConvertMode::InPlace { job.revising(CORRECTION) } else { job }), channels))
+        Ok((
+            Some(if self.mode == ConvertMode::InPlace { job.replacing_source(CORRECTION) } else { job }),
+            channels,
+        ))
     }
 
     /// Returns the job that writes `series` unchanged. `history` overrides the source's processing history.
@@ -116,7 +119,7 @@ impl ConvertSettings {
         }
         let mut job = Job::image(series.source, destination, options).with_tables(series.tables, history);
         job.packed = self.packed;
-        let job = if stored.is_some() { job.copying(series.surroundings) } else { job };
+        let job = if stored.is_some() { job.copying_contents(series.sibling_nodes) } else { job };
         Ok(series.labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source)))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::{Error, Region, Result};
-use crate::formats::{Series, Source, ZarrSource, stored_image};
+use crate::formats::{Series, Source, ZarrSource, open_stored_image};
 use crate::pyramid::history_in;
 use crate::storage::Location;
 use crate::zarr::{
@@ -34,7 +34,7 @@ impl Series<'_> {
     pub(crate) fn with_default_tables(mut self, kept: Option<&Location>) -> Self {
         let has = |image: &Location, table| image.join(TABLES).join(table).exists().unwrap_or(true);
         let is_default = |image: &Location, table| -> Result<bool> {
-            let old = stored_image(image)?;
+            let old = open_stored_image(image)?;
             let (shape, axes) = (&old.first().shape, &old.description.axes);
             let rois = read_rois(image, table, axes, shape)?;
             Ok(matches!(&*rois, [only] if only.region == Region::whole(shape)))
@@ -78,8 +78,8 @@ impl Series<'_> {
                                labels folder";
                 return Err(Error::format(location, problem));
             }
-            let label = stored_image(&location)?;
-            let label = ZarrSource::whole(&label).carried(is_misaligned(&label, stored));
+            let label = open_stored_image(&location)?;
+            let label = ZarrSource::whole(&label).into_copied_label(is_misaligned(&label, stored));
             self.labels.push((name, Arc::new(label)));
         }
         let names = table_names(image)?;
