@@ -136,7 +136,8 @@ def _converted(data: Any, dtype: np.dtype[Any], path: str) -> NDArray[Any]:
         converted = pixels.astype(dtype)
     if (np.isfinite(converted) != np.isfinite(pixels) if dtype.kind == "f" else converted != pixels).any():
         raise ValueError(
-            f"{path}: the image holds {dtype}, and some of these values do not fit. Round or clip them first"
+            f"{path}: the image holds {dtype}, and not all of these values fit that type. "
+            "Round or clip them first"
         )
     return converted
 
