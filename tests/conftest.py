@@ -41,6 +41,14 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def vendor():
+    """The folder of public files in microscopes' own formats, which are not part of the project."""
+    if "ZARRAMID_TEST_VENDOR" not in os.environ:
+        pytest.skip("set ZARRAMID_TEST_VENDOR to the folder of public files in vendor formats")
+    return Path(os.environ["ZARRAMID_TEST_VENDOR"])
+
+
+@pytest.fixture(scope="session")
 def reference(data):
     """The reference implementation of `pyramid`, which is stored next to the sample files."""
     path = data.parent / "reference" / "pyramid.py"

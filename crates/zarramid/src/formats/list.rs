@@ -9,6 +9,7 @@ pub(super) const FORMATS: Formats = &[
     &super::tiff::TiffFormat,
     &super::png::PngFormat,
     &super::npy::NpyFormat,
+    &super::mrc::MrcFormat,
     &super::stack::StackFormat,
 ];
 

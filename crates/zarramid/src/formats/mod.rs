@@ -11,6 +11,7 @@ mod format;
 mod input;
 mod input_file;
 mod list;
+mod mrc;
 mod npy;
 mod open;
 mod plate;
