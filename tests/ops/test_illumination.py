@@ -117,7 +117,7 @@ def test_nothing_is_corrected_twice(tmp_path, out):
     # An image derived from a corrected image counts as corrected.
     copy = zm.write_image(plate.wells["B/04"][0], tmp_path / "copy", codec="zstd")
     zm.build_pyramid(copy, levels=2)
-    with pytest.warns(match="it is already corrected"):
+    with pytest.warns(match="the image is already corrected"):
         zm.correct_illumination(copy, FLATS, in_place=True)
     flats = list(FLATS.values())
     assert_same_bits(copy[...], folder.expected("B/04", lambda c, pixels: formula(pixels, flats[c])))
@@ -201,7 +201,10 @@ def test_an_overwrite_keeps_the_record_unless_it_is_told_otherwise(tmp_path, out
     zm.write_image(image.levels[0], image, overwrite=True)
     zm.write_plate({"B03": image[...] + 1}, out, overwrite=True, resume="plus one", **described)
     assert image.attrs["zarramid"] == record | {"jobs": ["plus one"]}
-    with zm.open_image(image.path, "r+") as live, pytest.raises(ValueError, match="would not hold"):
+    with (
+        zm.open_image(image.path, "r+") as live,
+        pytest.raises(ValueError, match="would be wrong for new frames"),
+    ):
         live.append(live[0])
     with pytest.raises(ValueError, match="name the overwrite"):
         zm.write_image(image.to_xarray(), image, overwrite=True)

@@ -103,7 +103,7 @@ def test_labels_are_replaced_only_on_request(image, out):
     [
         (IDS + 0.5, "a", {}, TypeError, r"\.5"),
         (IDS, "a", {"method": "mean"}, ValueError, "mean of label ids"),
-        (IDS[:, :19], "a", {}, ValueError, "no level of the image"),
+        (IDS[:, :19], "a", {}, ValueError, "but the image's levels have"),
         (np.stack([IDS, IDS]), "a", {}, ValueError, "c absent or of length 1"),
         (IDS, "../a", {}, ValueError, "plain folder name"),
         (IDS, "", {}, ValueError, "plain folder name"),

@@ -123,7 +123,7 @@ def test_ranges_and_cors(out):
         ]
         assert [it.status for it in answers] == [200, 404, 200]
         assert {it.headers["Access-Control-Allow-Origin"] for it in answers} == {"*"}
-        assert "Content-Range" in answers[0].headers["Access-Control-Expose-Headers"]
+        assert "content-range" in answers[0].headers["Access-Control-Expose-Headers"].lower()
 
 
 def test_nothing_outside_is_served_and_nothing_is_changed(tmp_path, out):

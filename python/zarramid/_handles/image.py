@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Image(Pixels, Node):
-    """An open OME-Zarr image, TIFF or PNG, from `open_image` or a writer. Slicing it reads level 0.
+    """An open image of any supported format, from `open_image` or a writer. Slicing it reads level 0.
 
     An image from `create_image` or `open_image(path, "r+")` is writable, and is a context manager.
     """
@@ -66,7 +66,7 @@ class Image(Pixels, Node):
 
     @property
     def version(self) -> str | None:
-        """The OME-NGFF version, or None for a TIFF or PNG."""
+        """The OME-NGFF version, or None if it is not OME-Zarr."""
         return self._image.version
 
     @property
@@ -256,9 +256,9 @@ def open_image(
     memory: int | str | None = None,
     storage_options: StorageOptions | None = None,
 ) -> Image:
-    """Opens an OME-Zarr image from any writer, a TIFF or a PNG.
+    """Opens an OME-Zarr image from any writer, or an image in another format that `zarramid formats` lists.
 
-    A TIFF's axes appear in the order in which they would be stored: t, c, then the space axes.
+    The axes of other formats appear in the order in which they would be stored: t, c, then the space axes.
 
     Args:
         path: The image's path or URL.
