@@ -18,8 +18,10 @@ FOLDERS = ["base", "kernels", "storage", "zarr", "formats", "ops", "pyramid", "w
 
 # Each folder of `formats` is named after its format, except for these.
 NOT_FORMATS = {"source", "stack", "tiles", "zarr"}
+OTHER_FORMAT_NAMES = {"cellvoyager", "czi", "lif", "nd2", "tif"}
 
 COMMENT_OR_STRING = re.compile(r"""//[^\n]*|\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|'"'|'\\"'""", re.DOTALL)
+TEST_MODULE = re.compile(r"^#\[cfg\(test\)\]\nmod tests \{$.*?^\}$", re.DOTALL | re.MULTILINE)
 USE = re.compile(r"\buse ([^;]+);")
 
 Module = tuple[str, ...]
@@ -31,7 +33,7 @@ def read_modules() -> dict[Module, str]:
     for path in sorted(SOURCE.rglob("*.rs")):
         parts = path.relative_to(SOURCE).with_suffix("").parts
         if parts[-1] not in ("tests", "lib"):
-            text = path.read_text(encoding="utf-8").split("#[cfg(test)]\nmod tests {")[0]
+            text = TEST_MODULE.sub("", path.read_text(encoding="utf-8"))
             modules[parts[:-1] if parts[-1] == "mod" else parts] = text
     return modules
 
@@ -99,7 +101,10 @@ def name_problems(code: dict[Module, str]) -> Iterator[str]:
 
 def format_problems(modules: dict[Module, str]) -> Iterator[str]:
     names = {path.name for path in (SOURCE / "formats").iterdir() if path.is_dir()} - NOT_FORMATS
-    pattern = re.compile(rf"(?<![a-z])({'|'.join(sorted(names))})s?(?![a-z])", re.IGNORECASE)
+    # A name counts as a word of its own, and as a part of `snake_case` or `CamelCase`.
+    names |= OTHER_FORMAT_NAMES
+    lower, capital = "|".join(names), "|".join(name.capitalize() for name in names)
+    pattern = re.compile(rf"((?<![A-Za-z])(?i:{lower})|{capital})s?(?![a-z])")
     for module, text in modules.items():
         if module[0] != "formats" and (found := pattern.search(text)):
             yield f"{'/'.join(module)} names the format {found[1]}, which only `formats` may"

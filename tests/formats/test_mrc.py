@@ -245,3 +245,11 @@ def test_public_files(name, order, starts, vendor, out):
 
 def test_a_public_deltavision_file_is_refused(vendor):
     assert "DeltaVision" in refusal(vendor / "dv" / "mrc" / "toxo.dv")
+
+
+def test_a_preview_beside_the_planes_is_left_out(tmp_path):
+    planes = np.arange(3 * 4 * 5, dtype="int16").reshape(3, 4, 5)
+    for number, plane in enumerate(planes):
+        mrcfile.write(tmp_path / f"z{number}.mrc", plane)
+    cli("thumbnail", tmp_path / "z0.mrc", tmp_path / "preview.png")
+    np.testing.assert_array_equal(zm.open_image(tmp_path)[...], planes)

@@ -1,6 +1,7 @@
 """Planning a conversion and running it, from Python and from the command line."""
 
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import tifffile
 
 import yokogawa
 import zarramid as zm
-from helpers import cli, files, message_of, noise, stamps
+from helpers import chunk_files, cli, files, message_of, noise, stamps
 
 PIXELS = noise((2, 300, 400))
 
@@ -75,14 +76,51 @@ def test_a_dry_run_is_refused_where_the_conversion_would_be(source, tmp_path, ou
     assert stamps(out) == before
 
 
+def test_a_dry_run_lists_what_an_overwrite_would_delete(tmp_path, out):
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS[0])
+    zm.write_image(PIXELS[0], out, scale=0.5, units="um", labels={"ids": PIXELS[0] // 50})
+    kept = zm.convert(tmp_path / "a.tif", out, dry_run=True, overwrite=True)
+    assert "deletes" not in kept and "y 0.5 micrometer" in kept
+    dropped = zm.convert(tmp_path / "a.tif", out, dry_run=True, overwrite=True, children="drop")
+    assert "deletes  labels\n" in dropped
+
+
+def test_a_dry_run_over_a_zip_file_checks_the_source(tmp_path, out):
+    file = tmp_path / "plate.ozx"
+    zm.pack(zm.write_plate({"A01": PIXELS[0]}, tmp_path / "plate"), file)
+    for options in ({"overwrite": True}, {"resume": True}):
+        message_of(FileNotFoundError, zm.convert, tmp_path / "absent.tif", file, dry_run=True, **options)
+    zm.write_image(PIXELS[0], out)
+    assert "a plate" in message_of(FileExistsError, zm.convert, out, file, dry_run=True, overwrite=True)
+    assert "Would compare" in zm.convert(out, file, dry_run=True, resume=True)
+
+
+def test_a_zipped_source_is_converted_like_the_unzipped_one(source, tmp_path):
+    zm.convert(source, tmp_path / "plain")
+    (tmp_path / "other").write_text("so that the source is not the only entry")
+    with zipfile.ZipFile(tmp_path / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in [source, *source.glob("*"), tmp_path / "other"]:
+            archive.write(path, path.relative_to(tmp_path))
+    zm.convert(tmp_path / "all.zip" / source.name, tmp_path / "zipped")
+    assert chunk_files(tmp_path / "zipped") == chunk_files(tmp_path / "plain")
+
+
+def test_a_measurement_with_an_empty_zarr_group_in_it_is_converted(tmp_path, out):
+    yokogawa.make(tmp_path / "plate", yokogawa.grid())
+    (tmp_path / "plate/zarr.json").write_text('{"zarr_format": 3, "node_type": "group"}')
+    assert list(zm.convert(tmp_path / "plate", out).wells) == ["B/03"]
+
+
 def test_labels_and_a_list_of_files_are_converted(tmp_path, out):
     paths = [tmp_path / f"z{number}.tif" for number in range(2)]
     for path, plane in zip(paths, PIXELS, strict=True):
         tifffile.imwrite(path, plane)
     np.save(tmp_path / "ids.npy", PIXELS // 50)
-    image = zm.convert(paths, out, labels={"ids": tmp_path / "ids.npy"})
+    image = zm.convert(tmp_path.glob("z*.tif"), out, labels={"ids": tmp_path / "ids.npy"})
     np.testing.assert_array_equal(image[...], PIXELS)
     np.testing.assert_array_equal(image.labels["ids"][...], PIXELS // 50)
+    np.testing.assert_array_equal(zm.convert(paths, tmp_path / "listed.zarr")[...], PIXELS)
+    assert "negative" in message_of(ValueError, zm.convert, paths, tmp_path / "other.zarr", series=-1)
     assert "write_image" in message_of(TypeError, zm.convert, PIXELS, tmp_path / "other.zarr")
 
 

@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
 use zarramid::{Well, parse_memory};
 
-use crate::flags::{AxisNames, DestinationFlags, WriteFlags, axis_names, named_path};
+use crate::flags::{AxisNames, DestinationFlags, WriteFlags, axis_names, count, named_path};
 use crate::illumination::IlluminationFlags;
 
 #[derive(Parser)]
@@ -264,7 +264,7 @@ pub struct StatsArgs {
     #[arg(long)]
     pub json: bool,
     /// The maximum number of threads [default: one per CPU]
-    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = count, help_heading = "Running")]
     pub threads: Option<usize>,
     /// Hide the progress bar
     #[arg(long, help_heading = "Running")]
@@ -291,7 +291,7 @@ pub struct VerifyArgs {
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = "Running")]
     pub memory: Option<usize>,
     /// The maximum number of threads [default: one per CPU]
-    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = count, help_heading = "Running")]
     pub threads: Option<usize>,
     /// Hide the progress bar
     #[arg(long, help_heading = "Running")]

@@ -38,7 +38,7 @@ pub struct WriteFlags {
 
     /// The number of resolution levels, including full resolution [default: until y and x are at most 256
     /// and fit in one chunk]
-    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Pyramid")]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = count, help_heading = "Pyramid")]
     levels: Option<usize>,
     /// How much each level shrinks. Repeat the flag to set each step separately [default: y and x by 2,
     /// and z too once pixels are as wide as they are deep]
@@ -88,7 +88,7 @@ pub struct WriteFlags {
     #[arg(long, value_name = "FOLDER", help_heading = "Running")]
     temp_dir: Option<PathBuf>,
     /// The maximum number of threads [default: one per CPU]
-    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Running")]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = count, help_heading = "Running")]
     threads: Option<usize>,
     /// Hide the progress bar
     #[arg(long, help_heading = "Running")]
@@ -153,6 +153,11 @@ impl DestinationFlags {
         options.write.children = self.children;
         options
     }
+}
+
+/// Parses a number of things. The engine refuses 0 where that makes no sense.
+pub fn count(text: &str) -> Result<usize, &'static str> {
+    text.parse().map_err(|_| "give a whole number of at least 1")
 }
 
 pub fn axis_names(text: &str) -> zarramid::Result<AxisNames> {

@@ -1,5 +1,6 @@
 //! Jobs, and the functions that convert, pack and set attributes.
 
+use pyo3::exceptions::PyValueError;
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::ZarrFormat;
 use zarramid::distributed::{BlockLengths, Schedule};
@@ -106,7 +107,7 @@ pub fn update_attrs(py: Python, path: &Address, set: &Bound<PyAny>, removed: Vec
 #[pyo3(from_item_all)]
 pub struct ConvertRequest<'py> {
     sources: Vec<PyRef<'py, Address>>,
-    series: Option<usize>,
+    series: Option<i64>,
     wells: Option<Vec<String>>,
     labels: Vec<(String, PyRef<'py, Address>)>,
     illumination: Option<PyRef<'py, Illumination>>,
@@ -124,7 +125,11 @@ pub fn convert(
 ) -> PyResult<String> {
     let request = zarramid::Convert {
         sources: request.sources.iter().map(|source| source.0.clone()).collect(),
-        series: request.series,
+        series: request
+            .series
+            .map(usize::try_from)
+            .transpose()
+            .map_err(|_| PyValueError::new_err("series can't be negative. Count from 0"))?,
         wells: request.wells.as_deref().map(wells).transpose()?,
         labels: request.labels.into_iter().map(|(name, path)| (name, path.0.clone())).collect(),
         illumination: request.illumination.map(|illumination| illumination.0.clone()),

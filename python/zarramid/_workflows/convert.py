@@ -1,6 +1,6 @@
 """Converts files, as the `convert` command does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from zarramid import _core
@@ -29,7 +29,7 @@ from zarramid._workflows import jobs
 
 
 def convert(
-    source: StrPath | Sequence[StrPath],
+    source: StrPath | Sequence[StrPath] | Iterator[StrPath],
     dest: StrPath,
     *,
     series: int | None = None,
@@ -77,11 +77,13 @@ def convert(
         labels: Files to add as label images, by name.
         flatfield: Flat fields to correct the illumination with while writing; see `correct_illumination`.
         background: The background that this correction subtracts first.
-        dry_run: Check everything, write nothing, and return a description of what would be written.
+        dry_run: Convert nothing, and return a description of what would be written.
 
     Returns:
         The image, the plate, or a list of the images if several series were written.
     """
+    if isinstance(source, Iterator):
+        source = list(source)
     dest, source, labels, flatfield, background = resolve_paths(
         storage_options, dest, source, labels, flatfield, background
     )

@@ -4,12 +4,12 @@ use super::format::{FormatInfo, Formats};
 
 /// The order matters: the first format that recognises a path opens it.
 pub(super) const FORMATS: Formats = &[
-    &super::zarr::ZarrStoreFormat,
     &super::yokogawa::YokogawaFormat,
+    &super::zarr::ZarrStoreFormat,
     &super::tiff::TiffFormat,
-    &super::png::PngFormat,
     &super::npy::NpyFormat,
     &super::mrc::MrcFormat,
+    &super::png::PngFormat,
     &super::stack::StackFormat,
 ];
 

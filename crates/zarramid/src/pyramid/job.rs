@@ -24,7 +24,7 @@ pub struct Job<'a> {
     pub(super) attachments: Attachments<'a>,
     /// The processing history to record in the image's attributes. Defaults to the source's.
     pub(super) history: Option<Attributes>,
-    /// Whether the job replaces its own source, which reads from the history what is left to do.
+    /// Whether the job replaces its own source. The history of that image then shows whether it is done.
     pub(super) replaces_own_source: bool,
     /// The number of jobs that share the memory budget, including this one.
     pub(super) concurrent_jobs: usize,

@@ -6,16 +6,16 @@
 //! The `cascade` turns pixels into the files of every level. The `local` driver feeds it from threads, and
 //! the `distributed` driver from dask tasks. The `live` driver changes a stored image in place.
 
-mod batch;
 mod cascade;
 mod distributed;
+mod dry_run;
 mod job;
 mod live;
 mod local;
+mod many_jobs;
 mod options;
 mod plan;
 mod preprocess;
-mod preview;
 mod resources;
 mod resume;
 mod run;
@@ -23,17 +23,17 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use batch::{jobs_at_once, plan_each, run_each};
 pub use distributed::{Block, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
+pub use dry_run::Plan;
 pub use job::Job;
 pub(crate) use live::repair_live_image;
 pub use live::{LiveImage, LiveOptions, Mosaic};
+pub(crate) use many_jobs::{jobs_at_once, plan_each, run_each};
 pub use options::{
     Children, EncodingOptions, Factors, LevelOptions, MetadataOptions, Options, PyramidOptions, Resume,
     Shards, WriteOptions,
 };
 pub(crate) use plan::describe_source;
 pub(crate) use preprocess::Preprocess;
-pub use preview::Plan;
 pub(crate) use resume::{FinishedLevel, history_in};
 pub use summary::Summary;

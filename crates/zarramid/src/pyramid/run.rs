@@ -38,7 +38,7 @@ pub(super) enum OutputPixels<'a> {
 
 /// A write that has begun, and holds the lock.
 pub(super) struct Run {
-    pub transaction: NodeWrite,
+    pub node_write: NodeWrite,
     pub plan: WritePlan,
     pub resources: Resources,
     pub resume_state: ResumeState,
@@ -48,7 +48,7 @@ pub(super) struct Run {
 impl Job<'_> {
     /// Runs the job. A failed job leaves nothing that a reader would mistake for an image.
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
-        let Some((prepared, transaction)) = begin(self, &[], RunId::new(), monitor)? else {
+        let Some((prepared, node_write)) = begin(self, &[], RunId::new(), monitor)? else {
             return Ok(Summary {
                 path: self.address()?.path().into(),
                 was_finished: true,
@@ -56,13 +56,13 @@ impl Job<'_> {
             });
         };
         let Prepared { planned: Planned { plan, feeds, .. }, resources, resume_state } = prepared;
-        let mut run = Run { transaction, plan, resources, resume_state, vectors: self.vectors };
+        let mut run = Run { node_write, plan, resources, resume_state, vectors: self.vectors };
         let pixels = feeds.into_iter().map(|feed| OutputPixels::Unread(feed.source)).collect();
         let Some(preprocess) = self.preprocess else { return run.finish(pixels, monitor) };
         // Preprocessing may not be repeatable, and writing its result again costs little.
         run.resume_state.clear();
         run.plan.resumed.clear();
-        let (staging_dir, total) = (run.transaction.staging_dir(), run.plan.pixel_bytes());
+        let (staging_dir, total) = (run.node_write.staging_dir(), run.plan.pixel_bytes());
         let preprocess_step = |workers: &Workers| {
             preprocess
                 .run(&staging_dir, workers)
@@ -172,7 +172,7 @@ pub(super) fn begin<'a>(
         return [node, list].iter().try_for_each(WriteState::tidy).map(|()| None);
     };
     Resources::new(&draft, job)?;
-    let mut transaction = NodeWrite::open(&node, run_id)?;
+    let mut node_write = NodeWrite::open(&node, run_id)?;
     let mut begin_locked = || {
         let planned = match resume_status(job)? {
             ResumeStatus::Pending(planned) => Some(planned),
@@ -182,13 +182,13 @@ pub(super) fn begin<'a>(
             _ => plan_unless_finished(job, blocks, monitor)?,
         };
         let prepared = planned.map(|planned| prepare(job, planned, blocks, run_id, monitor)).transpose()?;
-        prepared.iter().try_for_each(|prepared| prepared.planned.plan.begin(&mut transaction))?;
+        prepared.iter().try_for_each(|prepared| prepared.planned.plan.begin(&mut node_write))?;
         Ok(prepared)
     };
     match begin_locked() {
-        Ok(Some(prepared)) => Ok(Some((prepared, transaction))),
-        Ok(None) => transaction.suspend().map(|()| None),
-        Err(error) => Err(transaction.fail(error)),
+        Ok(Some(prepared)) => Ok(Some((prepared, node_write))),
+        Ok(None) => node_write.suspend().map(|()| None),
+        Err(error) => Err(node_write.fail(error)),
     }
 }
 
@@ -201,7 +201,7 @@ impl Run {
                 .and_then(|summary| monitor.progress(total, total).map(|()| summary));
         match staged {
             Ok(summary) => {
-                self.transaction.commit(&self.plan.intent).map(|()| Summary { pixel_bytes: total, ..summary })
+                self.node_write.commit(&self.plan.intent).map(|()| Summary { pixel_bytes: total, ..summary })
             }
             Err(error) => Err(self.fail(error)),
         }
@@ -210,16 +210,16 @@ impl Run {
     /// Ends the run and returns `error`. If it blames a source file, a resume accepts a repaired one.
     fn fail(mut self, error: Error) -> Error {
         if let Some(work) = identity_without_damaged_file(&self.plan, &error) {
-            let _ = self.transaction.update_identity(work);
+            let _ = self.node_write.update_identity(work);
         }
-        self.transaction.fail(error)
+        self.node_write.fail(error)
     }
 
     /// Writes all pixels and metadata, ready for the commit.
     fn stage(&self, pixels: Vec<OutputPixels>, workers: &Workers) -> Result<Summary> {
-        let staging_dir = self.transaction.staging_dir();
+        let staging_dir = self.node_write.staging_dir();
         // Tables and copies come first, so that they don't fail after hours of work on the pixels.
-        let staging = self.transaction.staging();
+        let staging = self.node_write.staging();
         if let Some(tables) = &self.plan.tables {
             tables.stage(&staging, &staging_dir.workspace, workers)?;
         }
@@ -250,10 +250,10 @@ impl Run {
             summary.files += totals.count();
             summary.stored_bytes += totals.bytes;
             self.plan.resumed.get(number).inspect(|files| totals.extend(0, files));
-            self.transaction.stage(&output.documents(&contrasts, &totals.files))?;
+            self.node_write.stage(&output.documents(&contrasts, &totals.files))?;
         }
         if self.plan.intent.sync {
-            self.transaction.sync(workers)?;
+            self.node_write.sync(workers)?;
         }
         self.plan.preconditions.iter().try_for_each(|precondition| precondition.check())?;
         check_unchanged(&self.plan, workers)?;
@@ -267,7 +267,7 @@ impl Run {
         memory: &Memory,
         workers: &Workers,
     ) -> Result<OutputResult> {
-        let (output, staging_dir) = (&self.plan.outputs[number], &self.transaction.staging_dir());
+        let (output, staging_dir) = (&self.plan.outputs[number], &self.node_write.staging_dir());
         let (pyramid, finished) = (&output.pyramid, self.resume_state.get(number));
         if source.info().is_blank {
             let ArrayLayout { shape, dtype, .. } = &pyramid.levels[0].layout;

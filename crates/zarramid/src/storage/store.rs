@@ -1,11 +1,11 @@
 //! What a store can do, as one trait for each capability.
 //!
-//! | Store | [`ReadStore`] | [`ListStore`] | [`WriteStore`] | [`FileSystem`] |
-//! |---|---|---|---|---|
-//! | Disk | yes | yes | yes | yes |
-//! | Bucket | yes | yes | yes | |
-//! | Zip file | yes | yes | | |
-//! | Web server | yes | | | |
+//! | Store | [`ReadStore`] | [`ListStore`] | [`WriteStore`] | [`FileSystem`] | [`ObjectStorage`] |
+//! |---|---|---|---|---|---|
+//! | Disk | yes | yes | yes | yes | |
+//! | Bucket | yes | yes | yes | | yes |
+//! | Zip file | yes | yes | | | |
+//! | Web server | yes | | | | |
 //!
 //! A missing file is never an error: it is `None`, an empty list, or nothing to do.
 
@@ -167,7 +167,7 @@ pub(crate) trait FileSystem {
 
     /// Changes one byte in place if the file's contents are `old` and it has no other hard link. Returns
     /// whether it did. The change is atomic for readers and across a power cut.
-    fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool>;
+    fn patch_byte(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool>;
 
     /// Waits until the bytes of a file, or the names in a folder, are on disk.
     fn sync(&self, path: &Path) -> io::Result<()>;

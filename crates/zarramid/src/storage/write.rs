@@ -82,11 +82,11 @@ impl Location {
         Ok(self.with_write_store("write it", |store, path| store.write_once(path, bytes))?.starts_with(bytes))
     }
 
-    /// Changes one byte in place if the store can, and returns whether it did. See `FileSystem::amend`.
+    /// Changes one byte in place if the store can, and returns whether it did. See `FileSystem::patch_byte`.
     pub fn patch_byte(&self, old: &[u8], offset: usize, byte: u8) -> Result<bool> {
         self.store
             .as_file_system()
-            .map_or(Ok(false), |disk| disk.amend(&self.path, old, offset, byte))
+            .map_or(Ok(false), |disk| disk.patch_byte(&self.path, old, offset, byte))
             .map_err(self.failed("write it"))
     }
 

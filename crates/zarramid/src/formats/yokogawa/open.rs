@@ -25,8 +25,12 @@ impl Format for YokogawaFormat {
     }
 
     fn recognizes(&self, input: &Input) -> Result<bool> {
-        let Input::Folder(folder, _) = input else { return Ok(input.has_extension(self.info().extensions)) };
-        Ok(folder.join(LIST).exists()? || folder.join(DETAIL).exists()?)
+        match input {
+            // Converted data is recognised without looking for these files.
+            Input::Folder(_, Some(node)) if node.is_array || !node.attributes.is_empty() => Ok(false),
+            Input::Folder(folder, _) => Ok(folder.join(LIST).exists()? || folder.join(DETAIL).exists()?),
+            _ => Ok(input.has_extension(self.info().extensions)),
+        }
     }
 
     fn is_plate(&self, _: &Input) -> bool {

@@ -78,7 +78,8 @@ impl<'a> Cascade<'a> {
         // cache lines again. So they are transposed first, a cache-sized part at a time.
         let cell = &self.levels[0].0.cell;
         let is_across_cells = |&axis: &usize| axis + 1 < cell.len() && piece.shape[axis] > cell[axis];
-        // Splitting would change which task encodes a chunk, and the shard's owner expects a given task.
+        // In a distributed write, a shard's owner expects each chunk from the task whose piece covers it,
+        // so pieces stay whole there.
         let may_split = self.context.relay.is_none() || self.pyramid.levels[0].layout.shards.is_none();
         let Some(fastest) = pixels.fastest_axis().filter(is_across_cells).filter(|_| may_split) else {
             return self.put(0, piece, pixels);

@@ -104,7 +104,7 @@ pub struct DistributedJob {
     #[serde(skip)]
     parent: Option<Parent>,
     #[serde(skip)]
-    transaction: Mutex<Option<NodeWrite>>,
+    node_write: Mutex<Option<NodeWrite>>,
 }
 
 impl Job<'_> {
@@ -149,9 +149,9 @@ impl Job<'_> {
                 prepared.transpose()?.map(|prepared| (prepared, None))
             }
             _ => begin(self, lengths, token, monitor)?
-                .map(|(prepared, transaction)| (prepared, Some(transaction))),
+                .map(|(prepared, node_write)| (prepared, Some(node_write))),
         };
-        let Some((Prepared { planned, resources, resume_state }, transaction)) = begun else {
+        let Some((Prepared { planned, resources, resume_state }, node_write)) = begun else {
             return Ok(None);
         };
         let outputs = planned.plan.outputs.iter().zip(&planned.feeds).zip(sources.iter().zip(lengths));
@@ -178,7 +178,7 @@ impl Job<'_> {
             generation: pixel_stamps(&node)?,
             overwrite: self.options.write.overwrite,
             parent: planned.parent,
-            transaction: transaction.into(),
+            node_write: node_write.into(),
         }))
     }
 
@@ -282,16 +282,16 @@ impl DistributedJob {
     /// destination has been written since the job was planned.
     pub fn begin(&self) -> Result<Arc<Worker>> {
         let (_running, staging_dir) = (self.worker.enter()?, &self.worker.staging_dir);
-        if self.transaction.lock().is_none() && !checksum_folder(staging_dir).is_marked()? {
+        if self.node_write.lock().is_none() && !checksum_folder(staging_dir).is_marked()? {
             finish_pending_commit(&staging_dir.node)?;
-            let mut transaction = NodeWrite::open(&staging_dir.node, self.token)?;
+            let mut node_write = NodeWrite::open(&staging_dir.node, self.token)?;
             let begun = self
                 .check_destination()
-                .and_then(|()| self.plan.begin(&mut transaction))
+                .and_then(|()| self.plan.begin(&mut node_write))
                 .and_then(|()| checksum_folder(staging_dir).mark_folder());
             match begun {
-                Ok(()) => transaction.suspend()?,
-                Err(error) => return Err(transaction.fail(error)),
+                Ok(()) => node_write.suspend()?,
+                Err(error) => return Err(node_write.fail(error)),
             }
         }
         Ok(self.worker.clone())
@@ -351,13 +351,13 @@ impl DistributedJob {
             .map(|stored| Ok(OutputPixels::Stored(stored)))
             .chain(kept)
             .collect::<Result<_>>()?;
-        let held = self.transaction.lock().take();
-        let transaction = held.map_or_else(
+        let held = self.node_write.lock().take();
+        let node_write = held.map_or_else(
             || NodeWrite::rejoin(&staging_dir.node, self.token, self.plan.journal.clone()),
             Ok,
         )?;
         let (plan, resources) = (self.plan.clone(), resources.clone());
-        Run { transaction, plan, resources, resume_state: Vec::new(), vectors: Vectors::detect() }
+        Run { node_write, plan, resources, resume_state: Vec::new(), vectors: Vectors::detect() }
             .finish(pixels, monitor)
     }
 
@@ -367,7 +367,7 @@ impl DistributedJob {
     /// so this only stops the tasks that share its [`Worker`], and returns `false`.
     pub fn abandon(&self) -> Result<bool> {
         self.worker.stop();
-        self.transaction.lock().take().map_or(Ok(false), |transaction| transaction.end())
+        self.node_write.lock().take().map_or(Ok(false), |node_write| node_write.end())
     }
 
     #[cfg(test)]

@@ -146,10 +146,10 @@ fn any_cuts_cells(reads: &[Vec<Region>], cells: &Grid) -> bool {
     reads.iter().flatten().any(cuts)
 }
 
-/// Limits the planes that `tiers` span to the number that parks the fewest pixels, for reads that cut cells.
+/// Chooses how many planes the walk works on at once, so that the fewest pixels are parked.
 ///
-/// Each plane in progress has a seam of incomplete cells. With fewer planes, each level that spans more of
-/// them has a whole layer of incomplete cells instead, which is smaller on coarser levels.
+/// Reads that cut through cells leave a seam of incomplete cells in each plane, which favours few planes.
+/// But a level whose cells are deeper than that number has to park a whole layer of its cells.
 fn limit_planes(pyramid: &Pyramid, mut tiers: Vec<Grid>) -> Vec<Grid> {
     let Grid { shape, cell } = pyramid.levels[0].cells();
     let Some(y) = shape.len().checked_sub(2) else { return tiers };

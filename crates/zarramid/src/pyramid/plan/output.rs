@@ -245,15 +245,6 @@ impl Output {
         }
     }
 
-    /// Returns the names of the axes; empty for an array without names.
-    pub fn axis_names(&self) -> Vec<String> {
-        let OutputMetadata::Image(group, Version::V0_4) = &self.record else {
-            return self.pyramid.levels[0].layout.dimension_names.clone().unwrap_or_default();
-        };
-        let axes = group.attributes["multiscales"][0]["axes"].as_array().into_iter().flatten();
-        axes.filter_map(|axis| Some(axis["name"].as_str()?.into())).collect()
-    }
-
     pub fn attributes_mut(&mut self) -> &mut Attributes {
         match &mut self.record {
             OutputMetadata::Array(attributes) | OutputMetadata::Image(Group { attributes, .. }, _) => {

@@ -41,9 +41,9 @@ impl WritePlan {
     }
 
     /// Writes the journal, and removes from the log any files that must be written again.
-    pub fn begin(&self, transaction: &mut NodeWrite) -> Result<()> {
-        transaction.begin(self.journal.clone())?;
-        self.still_finished.as_ref().map_or(Ok(()), |files| transaction.keep_only(files))
+    pub fn begin(&self, node_write: &mut NodeWrite) -> Result<()> {
+        node_write.begin(self.journal.clone())?;
+        self.still_finished.as_ref().map_or(Ok(()), |files| node_write.keep_only(files))
     }
 
     pub fn pixel_bytes(&self) -> u64 {

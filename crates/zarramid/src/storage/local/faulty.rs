@@ -151,8 +151,8 @@ impl FileSystem for Faulty {
         self.step()?.identity(path)
     }
 
-    fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
-        self.step()?.amend(path, old, offset, byte)
+    fn patch_byte(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
+        self.step()?.patch_byte(path, old, offset, byte)
     }
 
     /// Skips the real sync, since tests don't lose power.

@@ -143,7 +143,7 @@ impl FileSystem for Local {
         Ok(birth)
     }
 
-    fn amend(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
+    fn patch_byte(&self, path: &Path, old: &[u8], offset: usize, byte: u8) -> io::Result<bool> {
         // Permission to replace a file doesn't imply permission to write to it.
         let Ok(mut file) = File::options().read(true).write(true).open(path) else { return Ok(false) };
         let mut found = Vec::with_capacity(old.len() + 1);

@@ -249,10 +249,7 @@ impl ReadStore for Archive {
 
     fn open(&self, path: &Path, hint: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
         let Some((index, name)) = self.locate(path)? else { return Local.open(path, hint) };
-        if hint == ReadHint::Scattered {
-            // A compressed entry would be inflated whole, however little of it is read.
-            return Err(io::Error::new(ErrorKind::Unsupported, "it is in a zip file and is not Zarr"));
-        }
+
         index.files.get(&name).map(|&number| index.open(number)).transpose()
     }
 }

@@ -1,8 +1,8 @@
 //! Converts a source into an image, a group of series, a plate, or one zip file.
 //!
-//! A [`Convert`] request (`request`) is planned into a [`ConvertPlan`] (`plan`), which can be printed or run.
-//! `settings` makes one [`Job`](crate::Job) from each series, and a [`Batch`](super::batch::Batch) runs the jobs. `series_group`
-//! adds the group around several series, and `single_file` handles `.ozx` destinations.
+//! A [`Convert`] request (`request`) is planned into a [`ConvertPlan`] (`plan`), which can be printed or run. A
+//! [`Batch`](super::batch::Batch) makes one [`Job`](crate::Job) from each series, and runs them. `series_group` adds
+//! the group around several series, and `zip_file` handles `.ozx` destinations.
 
 mod ome_xml;
 mod plan;
@@ -21,7 +21,8 @@ use zip_file::plan_zip;
 impl Convert {
     /// Opens the source and plans the conversion. The result is one zip file if `destination` ends in `.ozx`.
     ///
-    /// Invalid options and occupied destinations are reported here. No pixels are written.
+    /// Invalid options and occupied destinations are reported here, except that the contents of an existing zip
+    /// file are looked at only when the plan runs. See [`Job::plan`](crate::Job::plan).
     pub fn plan(
         self,
         destination: impl Into<Address>,

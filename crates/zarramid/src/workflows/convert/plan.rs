@@ -53,7 +53,11 @@ impl fmt::Display for ConvertPlan {
         }
         if pending < self.images.len() {
             let total = self.images.len();
-            write!(f, "\nLooks finished already: {} of {total} images", total - pending)?;
+            write!(
+                f,
+                "\nImages that look finished: {} of {total}. Their pixels were not compared",
+                total - pending
+            )?;
         }
         self.final_step.iter().try_for_each(|step| write!(f, "\nWould {step}"))
     }

@@ -73,7 +73,9 @@ impl Convert {
                 refuse!(origin, "this is a plate, so {option} (--{option}) does not apply. Leave it out")
             }
             (Dataset::Plate(plate), wells) => {
-                let found = found(&format!("a plate with {} wells", plate.wells().count()));
+                let chosen =
+                    wells.as_ref().map(|wells| format!(" ({} chosen)", wells.len())).unwrap_or_default();
+                let found = found(&format!("a plate with {} wells{chosen}", plate.wells().count()));
                 let plate = if let Some(wells) = wells { plate.only(wells)? } else { *plate };
                 let job = PlateJob::with_settings(plate, destination, settings)?;
                 return Ok(ConvertPlan::new(found, job.plan(monitor)?, move |plans, monitor| {

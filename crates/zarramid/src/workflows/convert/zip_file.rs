@@ -5,10 +5,11 @@
 use super::plan::ConvertPlan;
 use super::request::Convert;
 use crate::base::{Error, ErrorKind, Monitor, ProgressRange, Result, refuse};
+use crate::formats::{SeriesChoice, open_dataset};
 use crate::pyramid::{Children, Options, Resume, Summary, WriteOptions};
 use crate::storage::Location;
 use crate::workflows::pack::{
-    ReplacePolicy, check_zip_destination, has_same_contents, is_packable, pack, pack_into, unpack,
+    ReplacePolicy, check_packing, check_zip_destination, has_same_contents, is_packable, pack_into, unpack,
 };
 use crate::zarr::Version;
 
@@ -49,19 +50,22 @@ pub(super) fn plan_zip(
         || request.illumination.is_some();
     let drops = children.filter(|&children| overwrite && children == Children::Drop);
     let write = WriteOptions { overwrite, children: drops, resume: resume.clone(), sync, temp_dir: None };
-    let source_summary = sources.first().map(Location::to_string).unwrap_or_default();
+
     if let [store] = &sources[..]
         && !selects_or_adds
         && options == (Options { write, limits: options.limits, ..Options::default() })
         && is_packable(store)?
     {
-        let (store, final_step) = (store.clone(), Some(format!("pack it as it is into {file}")));
-        let run = move |_: &[_], monitor: &mut dyn Monitor| match (only_compares, drops) {
-            (true, _) => resumed_outcome(&file, has_same_contents(&store, &file, monitor)?),
-            (false, Some(_)) => pack_into(&store, &file, ReplacePolicy::IfSameKind, monitor),
-            (false, None) => pack(&store, &file, overwrite, monitor),
+        let policy = match (overwrite, drops) {
+            (false, _) => ReplacePolicy::Never,
+            (true, None) => ReplacePolicy::IfNothingLost,
+            (true, Some(_)) => ReplacePolicy::IfSameKind,
         };
-        return Ok(ConvertPlan { final_step, ..ConvertPlan::new(source_summary, Vec::new(), run) });
+        return if only_compares {
+            Ok(plan_comparing(store.clone(), file))
+        } else {
+            plan_packing(store.clone(), file, policy, monitor)
+        };
     }
     if folder.exists()? && !(folder.join(MARKER).exists()? && (overwrite || resume.is_some())) {
         refuse!(
@@ -74,37 +78,37 @@ pub(super) fn plan_zip(
         sync: false,
         ..options.write.clone()
     };
-    let (options, zip) =
-        (Options { write, ..options }, ZipTarget { store: folder.join("store"), folder, file, overwrite });
-    // An overwrite depends on the existing file's contents, so it is planned only after unpacking.
-    let file = &zip.file;
-    let (final_step, plan) = if only_compares {
-        (
-            format!("compare it with {file}"),
-            ConvertPlan::new(source_summary, Vec::new(), move |_, monitor| {
-                zip.compare(request, options, monitor)
-            }),
-        )
-    } else if file.exists()? || overwrite && zip.folder.exists()? {
-        let final_step = format!("unpack {file}, write over its contents, and pack them again");
-        let convert = |store: &Location, monitor: &mut dyn Monitor| {
-            request.plan_folder(store.clone(), options, None, monitor)?.run(monitor)
-        };
-        (
-            final_step,
-            ConvertPlan::new(source_summary, Vec::new(), move |_, monitor| zip.write(convert, monitor)),
-        )
+    let zip = ZipTarget { store: folder.join("store"), folder, file, overwrite };
+    let options = Options { write, ..options };
+    if zip.file.exists()? || overwrite && zip.folder.exists()? {
+        zip.plan_over_existing(request, options, only_compares)
     } else {
-        let ConvertPlan { source_summary, images, run, .. } =
-            request.plan_folder(zip.store.clone(), options, None, monitor)?;
-        (
-            format!("pack that folder into {file}, and remove it"),
-            ConvertPlan::new(source_summary, images, move |plans, monitor| {
-                zip.write(|_, monitor| run(plans, monitor), monitor)
-            }),
-        )
-    };
-    Ok(ConvertPlan { final_step: Some(final_step), ..plan })
+        zip.plan_new(request, options, monitor)
+    }
+}
+
+/// Plans to pack a finished store as it is.
+fn plan_packing(
+    store: Location,
+    file: Location,
+    policy: ReplacePolicy,
+    monitor: &mut dyn Monitor,
+) -> Result<ConvertPlan> {
+    check_packing(&store, &file, policy, monitor)?;
+    let final_step = Some(format!("pack it as it is into {file}"));
+    let plan = ConvertPlan::new(store.to_string(), Vec::new(), move |_, monitor| {
+        pack_into(&store, &file, policy, monitor)
+    });
+    Ok(ConvertPlan { final_step, ..plan })
+}
+
+/// Plans to check that `file` holds a finished store already.
+fn plan_comparing(store: Location, file: Location) -> ConvertPlan {
+    let final_step = Some(format!("compare it with {file}"));
+    let plan = ConvertPlan::new(store.to_string(), Vec::new(), move |_, monitor| {
+        resumed_outcome(&file, has_same_contents(&store, &file, monitor)?)
+    });
+    ConvertPlan { final_step, ..plan }
 }
 
 /// A zip file, and the work folder beside it where its contents (`store`) are written first.
@@ -116,6 +120,52 @@ struct ZipTarget {
 }
 
 impl ZipTarget {
+    /// Plans the conversion into the work folder, which is then packed.
+    fn plan_new(self, request: Convert, options: Options, monitor: &mut dyn Monitor) -> Result<ConvertPlan> {
+        let ConvertPlan { source_summary, mut images, run, .. } =
+            request.plan_folder(self.store.clone(), options, None, monitor)?;
+        for image in images.iter_mut().flatten() {
+            image.path = self
+                .file
+                .path()
+                .iter()
+                .chain(image.path.iter().skip(self.store.path().iter().count()))
+                .collect();
+        }
+        let final_step = Some(format!("use the folder {} meanwhile, and then remove it", self.folder));
+        let plan = ConvertPlan::new(source_summary, images, move |plans, monitor| {
+            self.write(|_, monitor| run(plans, monitor), monitor)
+        });
+        Ok(ConvertPlan { final_step, ..plan })
+    }
+
+    /// Opens only the source. The rest depends on the existing file, and is planned once that is unpacked.
+    fn plan_over_existing(
+        self,
+        request: Convert,
+        options: Options,
+        only_compares: bool,
+    ) -> Result<ConvertPlan> {
+        let (sources, file) = (request.source_locations()?, &self.file);
+        let (format, _) =
+            open_dataset(&sources, request.series.map_or(SeriesChoice::All, SeriesChoice::Number))?;
+        let final_step = Some(match only_compares {
+            true => format!("compare it with {file}"),
+            false => format!("unpack {file}, write over its contents, and pack them again"),
+        });
+        let run = move |_: &[_], monitor: &mut dyn Monitor| match only_compares {
+            true => self.compare(request, options, monitor),
+            false => self.write(
+                |store, monitor| request.plan_folder(store.clone(), options, None, monitor)?.run(monitor),
+                monitor,
+            ),
+        };
+        Ok(ConvertPlan {
+            final_step,
+            ..ConvertPlan::new(format!("{}: {}", sources[0], format.name), Vec::new(), run)
+        })
+    }
+
     fn make_folder(&self) -> Result<()> {
         self.folder.make_folder().and_then(|()| self.folder.join(MARKER).append(&[]))
     }

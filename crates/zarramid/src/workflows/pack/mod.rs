@@ -9,4 +9,4 @@ mod write;
 pub(crate) use contents::is_packable;
 pub(crate) use existing::{ReplacePolicy, check_zip_destination, has_same_contents, unpack};
 pub use write::pack;
-pub(crate) use write::pack_into;
+pub(crate) use write::{check_packing, pack_into};

@@ -9,7 +9,7 @@ use super::existing::{ReplacePolicy, check_replacement, check_zip_destination};
 use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
 use crate::pyramid::Summary;
 use crate::storage::{Address, Location, ZipFile};
-use crate::zarr::namespace;
+use crate::zarr::{Node, namespace};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -33,23 +33,7 @@ pub(crate) fn pack_into(
     policy: ReplacePolicy,
     monitor: &mut dyn Monitor,
 ) -> Result<Summary> {
-    check_zip_destination(file, policy != ReplacePolicy::Never)?;
-    let Some(root) = packable_root(store)? else {
-        if !store.exists()? {
-            return Err(Error::not_found(store));
-        }
-        refuse!(
-            store,
-            "only OME-Zarr of version 0.5 or later can be packed directly. Use `zarramid convert` instead"
-        );
-    };
-    if file.path() != store.path() && file.path().starts_with(store.path()) {
-        refuse!(file, "the file can't be inside the store that is packed. Choose another folder");
-    }
-    check_members(&root)?;
-    if file.exists()? {
-        check_replacement(&root, file, policy, monitor)?;
-    }
+    let root = check_packing(store, file, policy, monitor)?;
     let mut entries = list_files(store, "", 0, monitor)?;
     check_arrays(store, &entries, monitor)?;
     // Metadata comes first, from the root down.
@@ -89,4 +73,31 @@ pub(crate) fn pack_into(
         was_copied: true,
         ..Summary::default()
     })
+}
+
+/// Checks that `store` can be packed into `file`, and returns its root group.
+pub(crate) fn check_packing(
+    store: &Location,
+    file: &Location,
+    policy: ReplacePolicy,
+    monitor: &mut dyn Monitor,
+) -> Result<Node> {
+    check_zip_destination(file, policy != ReplacePolicy::Never)?;
+    let Some(root) = packable_root(store)? else {
+        if !store.exists()? {
+            return Err(Error::not_found(store));
+        }
+        refuse!(
+            store,
+            "only OME-Zarr of version 0.5 or later can be packed directly. Use `zarramid convert` instead"
+        );
+    };
+    if file.path() != store.path() && file.path().starts_with(store.path()) {
+        refuse!(file, "the file can't be inside the store that is packed. Choose another folder");
+    }
+    check_members(&root)?;
+    if file.exists()? {
+        check_replacement(&root, file, policy, monitor)?;
+    }
+    Ok(root)
 }

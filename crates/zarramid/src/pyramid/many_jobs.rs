@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use super::preview::Plan;
+use super::dry_run::Plan;
 use super::resources::divide_budget;
 use crate::base::{Limits, Monitor, Result, Workers, default_threads, positive, with_workers};
 

@@ -11,7 +11,7 @@ use super::resources::Resources;
 use super::resume::{ResumeStatus, resume_status};
 use crate::base::{DType, Result};
 use crate::kernels::{Codec, Method};
-use crate::zarr::{ZarrFormat, finish_pending_commit};
+use crate::zarr::{Axis, AxisName, Intent, LABELS, TABLES, Version, ZarrFormat, finish_pending_commit};
 
 /// What a [`Job`] would write. `Display` gives a summary of a few lines.
 #[derive(Debug, Clone)]
@@ -21,8 +21,10 @@ pub struct Plan {
     pub path: PathBuf,
     /// Whether the job replaces stored pixels.
     pub replaces: bool,
-    /// The names of the axes. Empty for an array without names.
-    pub axes: Vec<String>,
+    /// The axes of level 0 with their coordinates, if a new image is written.
+    pub axes: Vec<Axis>,
+    /// The version of OME-NGFF, if a new image is written.
+    pub version: Option<Version>,
     /// The pixel type.
     pub dtype: DType,
     /// The shape of each level.
@@ -39,7 +41,9 @@ pub struct Plan {
     pub zarr_format: ZarrFormat,
     /// The paths, within the image, of the label images that are written too.
     pub labels: Vec<String>,
-    /// The uncompressed size of the pixels to read.
+    /// The paths, within the image, of the labels and tables that are deleted.
+    pub removes: Vec<String>,
+    /// The uncompressed size of the pixels to read, with those of the labels.
     pub pixel_bytes: u64,
     /// Notices for the user, such as a guess that had to be made.
     pub notices: Vec<String>,
@@ -48,7 +52,9 @@ pub struct Plan {
 }
 
 impl Job<'_> {
-    /// Plans the job without writing any pixels. Fails if the job would be refused.
+    /// Plans the job, and fails if it would be refused.
+    ///
+    /// It writes nothing of its own. Like any reader, it completes a commit that an earlier writer left unfinished.
     ///
     /// Returns `None` if the job resumes a write that looks finished. [`run`](Self::run) verifies that.
     pub fn plan(&self) -> Result<Option<Plan>> {
@@ -58,10 +64,18 @@ impl Job<'_> {
         let (outputs, per_thread) = (&planned.plan.outputs, Resources::new(&planned, self)?.per_thread);
         let Pyramid { method, levels } = &outputs[0].pyramid;
         let first = &levels[0].layout;
+        let Intent { retire, obsolete_tables, .. } = &planned.plan.intent;
+        let is_dropped = |group: &&str| {
+            retire.iter().any(|path| path == group) && node.join(group).exists().unwrap_or(true)
+        };
+        let groups = [LABELS, TABLES].into_iter().filter(is_dropped).map(String::from);
+        let removes = groups.chain(obsolete_tables.iter().map(|name| format!("{TABLES}/{name}"))).collect();
         Ok(Some(Plan {
             path: node.path().into(),
             replaces: planned.plan.journal.staged,
-            axes: outputs[0].axis_names(),
+            axes: planned.parent.as_ref().map(|image| image.levels[0].0.clone()).unwrap_or_default(),
+            version: planned.parent.as_ref().map(|image| image.version),
+            removes,
             dtype: first.dtype,
             shapes: levels.iter().map(|level| level.layout.shape.to_vec()).collect(),
             method: *method,
@@ -80,31 +94,31 @@ impl Job<'_> {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let product = |shape: &[usize]| Vec::from_iter(shape.iter().map(usize::to_string)).join(" x ");
-        writeln!(
-            f,
-            "{}{}",
-            self.path.display(),
-            if self.replaces { " (replaces what is there)" } else { "" }
-        )?;
-        let (axes, size) = (self.axes.concat(), ByteSize(self.pixel_bytes));
-        writeln!(f, "  pixels   {} {axes} {}, {size} to read", product(&self.shapes[0]), self.dtype)?;
-        writeln!(
-            f,
-            "  levels   {}, by {}, down to {}",
-            self.shapes.len(),
-            self.method,
-            product(&self.shapes[self.shapes.len() - 1])
-        )?;
+        let letters = AxisName::spell(self.axes.iter().map(|axis| axis.name));
+        let spacing = |axis: &Axis| Some(format!("{} {} {}", axis.name, axis.scale, axis.unit.as_ref()?));
+        let levels = match &self.shapes[..] {
+            [_, .., last] => format!("{}, by {}, down to {}", self.shapes.len(), self.method, product(last)),
+            _ => "1".into(),
+        };
+        let version = self.version.map(|version| format!("OME-NGFF {version}, ")).unwrap_or_default();
         let shards =
             self.shards.as_ref().map(|shards| format!(", shards {}", product(shards))).unwrap_or_default();
-        write!(
-            f,
-            "  storage  Zarr v{}, chunks {}{shards}, {}",
-            self.zarr_format as u8,
-            product(&self.chunks),
-            self.codec
-        )?;
-        self.labels.iter().try_for_each(|path| write!(f, "\n  with     {path}"))?;
-        self.notices.iter().try_for_each(|notice| write!(f, "\n  note     {notice}"))
+        let (zarr, chunks) = (self.zarr_format as u8, product(&self.chunks));
+        let facts = [
+            ("pixels", format!("{} {letters} {}", product(&self.shapes[0]), self.dtype)),
+            ("scale", Vec::from_iter(self.axes.iter().filter_map(spacing)).join(", ")),
+            ("levels", levels),
+            ("storage", format!("{version}Zarr v{zarr}, chunks {chunks}{shards}, {}", self.codec)),
+            ("with", self.labels.join(", ")),
+            ("deletes", self.removes.join(", ")),
+            ("to read", ByteSize(self.pixel_bytes).to_string()),
+        ];
+        write!(f, "{}{}", self.path.display(), if self.replaces { " (replaces what is there)" } else { "" })?;
+        let notes = self.notices.iter().map(|notice| ("note", notice.clone()));
+        facts
+            .into_iter()
+            .chain(notes)
+            .filter(|(_, text)| !text.is_empty())
+            .try_for_each(|(name, text)| write!(f, "\n  {name:8} {text}"))
     }
 }
