@@ -51,6 +51,19 @@ def test_writes_succeed_over_an_unreliable_connection(seed, shards, folder, buck
     assert bucket.files() == folder.files()
 
 
+def test_ctrl_c_in_earlier_work_does_not_stop_retries(folder, bucket):
+    def interrupt(block):
+        os.kill(os.getpid(), signal.SIGINT)
+        threading.Event().wait(0.3)
+        return block
+
+    with pytest.raises(KeyboardInterrupt):
+        write(folder, zm.map_blocks(interrupt, PIXELS, blocks=PIXELS.shape, dtype=PIXELS.dtype))
+    with Proxy(bucket.endpoint, fault=at_random(0.15, 0)) as proxy:
+        assert_same_bits(write(bucket, **bucket.through(proxy.url))[...], PIXELS)
+    assert proxy.faults
+
+
 def test_a_large_shard_goes_up_in_parts_and_is_read_by_range(folder, bucket):
     def each_step_fails_once(request):
         step = (request.method, request.target.split("uploadId")[0])

@@ -52,7 +52,8 @@ impl HttpConnector for Connector {
         #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = ReqwestConnector::default().connect(options)?;
-        Ok(HttpClient::new(Transport { client, settings: self.clone(), health: Arc::default() }))
+        let health = ServerHealth { created: Instant::now(), has_answered: false, failing: None };
+        Ok(HttpClient::new(Transport { client, settings: self.clone(), health: Arc::new(health.into()) }))
     }
 }
 
@@ -63,8 +64,9 @@ struct Transport {
     health: Arc<Mutex<ServerHealth>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct ServerHealth {
+    created: Instant,
     has_answered: bool,
     /// The times of the first and last of the consecutive failures.
     failing: Option<(Instant, Instant)>,
@@ -88,7 +90,10 @@ impl ServerHealth {
                 first <= at + 2 * MAX_BACKOFF && last.elapsed() < RETRY_TIMEOUT / 2
             })
         };
-        interrupt::last().is_some_and(|at| at.elapsed() < 2 * MAX_BACKOFF || is_ongoing(at))
+        // A Ctrl-C from before this client existed was meant for other work.
+        interrupt::last()
+            .filter(|&at| at >= self.created)
+            .is_some_and(|at| at.elapsed() < 2 * MAX_BACKOFF || is_ongoing(at))
     }
 }
 
