@@ -9,8 +9,7 @@ libfuzzer_sys::fuzz_target!(|bundle: &[u8]| {
     if let Ok(plate) = PlateSource::open(folder.path()) {
         let mut options = Options::default();
         options.limits.threads = Some(1);
-        _ = PlateJob::new(plate, folder.path().join("out"), None, options)
-            .and_then(|job| job.plan(&mut ()));
+        _ = PlateJob::new(plate, folder.path().join("out"), None, options).and_then(|job| job.plan(&mut ()));
     }
     // The pattern stays within the folder.
     let pattern = std::fs::read_to_string(folder.path().join("pattern")).unwrap_or_default();
