@@ -74,6 +74,8 @@ nav:
       - reference/api.md
       - reference/python.md
       - reference/formats.md
+      - reference/microscopes.md
+      - reference/tiff.md
       - reference/pyramid.md
       - reference/guarantees.md
       - reference/processing.md

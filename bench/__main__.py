@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import cloud, cores, corners, importing, lazy, live, memory, plates, speed, stats
+from . import cloud, cores, corners, formats, importing, lazy, live, memory, plates, speed, stats
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -139,6 +139,18 @@ def _cores(arguments: list[str]) -> None:
     cores.run(parser.parse_args(arguments).rounds)
 
 
+def _formats(arguments: list[str]) -> None:
+    parser = _parser(
+        "bench/run formats", "Time W1 from a CZI and an ND2, beside a TIFF and other converters."
+    )
+    parser.add_argument("--rounds", type=_positive, default=9, metavar="N", help="runs of ours (default: 9)")
+    parser.add_argument(
+        "--peer-rounds", type=int, default=3, metavar="N", help="runs of each peer (default: 3)"
+    )
+    options = parser.parse_args(arguments)
+    formats.run(options.rounds, options.peer_rounds)
+
+
 def _cloud(arguments: list[str]) -> None:
     parser = _parser("bench/run cloud", "Time W1 into a bucket on a local MinIO, with and without delay.")
     parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="runs of each (default: 5)")
@@ -161,6 +173,7 @@ def main(arguments: list[str]) -> None:
         "live": _live,
         "plates": _plates,
         "cores": _cores,
+        "formats": _formats,
         "cloud": _cloud,
         "import": _import,
     }

@@ -5,12 +5,15 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import tifffile
 import zarr
 from zarr.codecs import BloscCodec
+
+from tests.support import microscopes
 
 from . import synthetic
 from .check import Pixels
@@ -68,6 +71,31 @@ def write_zarr(path: Path, source: Pixels) -> None:
     )
     for z in range(source.shape[0]):
         array[z] = source[z, :, :]
+
+
+def write_czi(
+    path: Path, source: Pixels, *, compression: str | None = None, tile: int | None = None, overlap: int = 0
+) -> None:
+    """Stream `source` into a CZI in which each plane is one subblock, or else a mosaic of square tiles."""
+    depth, height, width = source.shape
+    side = tile or max(height, width)
+    corners = list(product(*(range(0, length - overlap, side - overlap) for length in (height, width))))
+    tiles = (
+        (source[z, y : y + side, x : x + side], {"Z": z, "Y": y, "X": x, "M": number})
+        for number, (y, x) in enumerate(corners)
+        for z in range(depth)
+    )
+    sizes = (
+        f"<SizeX>{width}</SizeX><SizeY>{height}</SizeY><SizeZ>{depth}</SizeZ><PixelType>Gray16</PixelType>"
+    )
+    metadata = f"<Information><Image>{sizes}</Image></Information>" + microscopes.czi_scaling(x=1, y=1, z=1)
+    microscopes.write_czi(path, tiles, metadata, compression)
+
+
+def write_nd2(path: Path, source: Pixels, *, compressed: bool = False) -> None:
+    """Stream `source` into an ND2."""
+    frames = (source[z, :, :][..., np.newaxis] for z in range(source.shape[0]))
+    microscopes.write_nd2(path, frames, [microscopes.nd2_depths(source.shape[0])], compressed=compressed)
 
 
 def _there_and_back() -> np.ndarray:

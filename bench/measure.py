@@ -17,6 +17,7 @@ class Cost(NamedTuple):
     seconds: float
     peak_bytes: int
     cpu_seconds: float
+    read_bytes: int = 0
 
 
 def _status_bytes(field: str) -> int:
@@ -45,8 +46,8 @@ def function(work: Callable[[], object]) -> Cost:
 
 
 def command(arguments: Command) -> Cost:
-    """The whole life of a program that is installed in this Python environment."""
-    program = Path(sys.executable).with_name(arguments[0])
+    """The whole life of a program that is installed in this Python environment, or has an absolute path."""
+    program = Path(sys.executable).parent / arguments[0]
     if not program.exists():
         raise FileNotFoundError(f"{program} is not installed; run without --no-install")
     launcher = [sys.executable, "-I", "-S", Path(__file__).with_name("launcher.py")]

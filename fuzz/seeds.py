@@ -1,5 +1,7 @@
 """Writes small, sound inputs for each target into corpus/. It needs the environment of the tests."""
 
+import shutil
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -16,7 +18,7 @@ import zarr
 import zarramid as zm
 
 HERE = Path(__file__).parent
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests/support"))
 import tiffs  # noqa: E402
 import yokogawa  # noqa: E402
 
@@ -29,7 +31,21 @@ def bundle(folder: Path) -> bytes:
     return b"".join(f"\n==FILE {path.relative_to(folder)}\n".encode() + path.read_bytes() for path in files)
 
 
+def inputs_of_tests(work: Path, *modules: str) -> Iterator[Path]:
+    """Runs tests of `tests/formats`, and yields the folder of each that left only small input files."""
+    tests = [HERE.parent / f"tests/formats/test_{module}.py" for module in modules]
+    options = ["-q", "-m", "not slow", "--basetemp", work, "-o", "tmp_path_retention_policy=all"]
+    subprocess.run([sys.executable, "-m", "pytest", *options, *tests], check=True)
+    for folder in sorted(path for path in work.iterdir() if not path.is_symlink()):
+        for output in list(folder.glob("*.zarr")):
+            shutil.rmtree(output)
+        if sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) < 70_000:
+            yield folder
+
+
 def single_files(work: Path) -> Iterator[Path]:
+    for folder in inputs_of_tests(work / "tests", "tiff_dialects"):
+        yield from (path for path in folder.iterdir() if path.is_file())
     for seed in range(300):
         tiffs.write(work / f"{seed}.tif", seed)
     (work / "a.png").write_bytes(imagecodecs.png_encode(PIXELS[0]))
@@ -58,6 +74,13 @@ def stores(work: Path) -> Iterator[Path]:
 
 
 def folders(work: Path) -> Iterator[Path]:
+    for folder in inputs_of_tests(
+        work / "tests", "czi", "nd2", "lif", "olympus", "deltavision", "hdf5_and_n5"
+    ):
+        # BigDataViewer's XML is opened rather than its pixels.
+        for main in sorted(folder.glob("[!_]*"), key=lambda path: (path.suffix != ".xml", path.name))[:1]:
+            (folder / "pattern").write_text(main.name)
+            yield folder
     records = yokogawa.grid(fields=(1, 2), planes=1)
     failure = {"Type": "ERR", "Row": 2, "Column": 3, "FieldIndex": 3, "X": 1, "Y": 2}
     timed = [it | {"TimePoint": t, "Time": f"2025-01-01T10:0{t}:00Z"} for t in (1, 2) for it in records[:1]]

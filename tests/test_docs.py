@@ -8,6 +8,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import h5py
 import imagecodecs
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import tifffile
 
 import zarramid as zm
 from helpers import ROOT, cli, noise
+from microscopes import write_czi
 from minio_server import KEY, SECRET
 from yokogawa import FIELD, grid, make
 
@@ -54,7 +56,8 @@ EXAMPLES = {
     "docs/guides/verify.md": ("", "report.ok"),
     "docs/guides/view.md": ("", "open('image.png', 'rb').read(4) == b'\\x89PNG'"),
     "docs/reference/command-line.md": None,
-    "docs/reference/formats.md": None,  # Its Python needs a CZI file, and runs in test_tiffs.py.
+    "docs/reference/formats.md": None,
+    "docs/reference/microscopes.md": None,
 }
 #: test_docs_tutorial.py runs this page.
 TUTORIAL = "docs/tutorial.md"
@@ -77,6 +80,9 @@ def inputs(tmp_path_factory):
     np.save(folder / "volume.npy", volume)
     for name in ("stack.ome.tif", "stack.tif", "cells.tif", "mask.tif"):
         tifffile.imwrite(folder / name, volume, photometric="minisblack", metadata={"axes": "ZYX"})
+    write_czi(folder / "scan.czi", [(volume[scene], {"S": scene}) for scene in range(2)])
+    with h5py.File(folder / "scan.h5", "w") as file:
+        file["volumes/raw"] = volume
     (folder / "planes").mkdir()
     for t, c, z in np.ndindex(2, 2, 2):
         tifffile.imwrite(folder / f"planes/img_t{t}_c{c}_z{z}.tif", volume[z])

@@ -14,7 +14,7 @@ from helpers import assert_same_bits, cli, message_of, noise, stored_levels
 VOLUME = noise((4, 6, 7), "int16")
 BYTES = np.arange(256, dtype="uint8").view("int8").reshape(16, 16)
 # Byte offsets of fields that mrcfile has no name for.
-DELTAVISION_ID, IMOD_STAMP = 96, 152
+IMOD_STAMP = 152
 
 
 def save(path, pixels=VOLUME, voxel_size=0, extended=None, **fields):
@@ -189,9 +189,6 @@ def test_unsupported_and_absurd_headers_are_refused(fields, words, tmp_path):
 
 def test_files_that_only_look_like_mrc_are_refused(tmp_path):
     assert "4-bit pixels" in refusal(as_imod(save(tmp_path / "a.mrc", BYTES), 16))
-    for name, order in itertools.product(("a.dv", "a.mrc"), "<>"):
-        path = save(tmp_path / name, VOLUME.astype(order + "i2"), map=b"")
-        assert "DeltaVision" in refusal(patch(path, DELTAVISION_ID, struct.pack(order + "H", 0xC0A0)))
     whole = save(tmp_path / "a.mrc").read_bytes()
     for name, content, words in [
         ("a.map.gz", gzip.compress(whole), "Decompress it"),
@@ -241,10 +238,6 @@ def test_public_files(name, order, starts, vendor, out):
         assert image.attrs["mrc"]["labels"] == [file.header.label[0].decode().rstrip()]
     assert image.scale == pytest.approx(scale)
     assert image.translation == pytest.approx(np.multiply(starts, scale))
-
-
-def test_a_public_deltavision_file_is_refused(vendor):
-    assert "DeltaVision" in refusal(vendor / "dv" / "mrc" / "toxo.dv")
 
 
 def test_a_preview_beside_the_planes_is_left_out(tmp_path):

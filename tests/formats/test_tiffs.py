@@ -2,10 +2,7 @@
 
 import json
 import pickle
-import re
-import struct
 import sys
-import textwrap
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,7 +14,7 @@ import zarr
 
 import tiffs
 import zarramid as zm
-from helpers import ROOT, assert_same_bits, chunk_files, cli, files, noise, ome, stamps, stored_levels
+from helpers import assert_same_bits, chunk_files, cli, files, noise, ome, stamps, stored_levels
 
 PIXELS = noise((3, 20, 30))
 
@@ -96,7 +93,9 @@ def test_a_companion_file_however_it_was_saved(tmp_path):
     text = companion.read_text().replace("<Channel ", '<Unknown a="1"/><Channel Other="2" ')
     companion.write_text(text, "utf-8-sig", newline="\r\n")
     zm.write_image(companion, tmp_path / "saved")
-    assert files(tmp_path / "saved") == files(tmp_path / "clean")
+    saved, clean = files(tmp_path / "saved"), files(tmp_path / "clean")
+    assert b"<Unknown " in saved.pop(own := "OME/original/description.xml") and clean.pop(own)
+    assert saved == clean
 
     companion.write_text(text.replace("plane 1", "../plane 1"))
     with pytest.raises(zm.FormatError, match="outside its folder"):
@@ -174,43 +173,6 @@ def test_a_group_is_resumed_and_replaced_but_nothing_else_is(several, tmp_path, 
     assert "--series" in cli("convert", several, tmp_path / "new", "--name", "one", code=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "start", "reader"),
-    [
-        ("a.CZI", b"ZISRAWFILE", "czi"),
-        ("a", struct.pack("<I", 0x0ABECEDA), "nd2"),
-        ("a.lif", b"p\0\0\0", "lif"),
-    ],
-)
-def test_a_vendor_file_is_refused_with_code_that_reads_it(name, start, reader, tmp_path, out):
-    (tmp_path / name).write_bytes(start + bytes(100))
-    message = cli("convert", tmp_path / name, out, code=1).stderr
-    assert f"bioio-{reader}" in message and f'BioImage("{tmp_path / name}")' in message
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.slow
-@pytest.mark.parametrize("source", ["error", "docs"])
-def test_the_documented_code_converts_a_czi(source, tmp_path, monkeypatch):
-    from pylibCZIrw import czi
-
-    monkeypatch.chdir(tmp_path)
-    pixels = noise((2, 3, 20, 30))
-    with czi.create_czi("scan.czi") as file:
-        for c, z in np.ndindex(2, 3):
-            file.write(pixels[c, z, ..., None], plane={"C": c, "Z": z})
-        file.write_metadata(channel_names={0: "DAPI", 1: "GFP"}, scale_x=5e-7, scale_y=5e-7, scale_z=2e-6)
-    with pytest.raises(zm.FormatError) as refusal:
-        zm.open_image("scan.czi")
-    page = (ROOT / "docs/reference/formats.md").read_text()
-    recipe = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
-    exec(recipe if source == "docs" else textwrap.dedent(str(refusal.value).split("Python:")[1]))
-    image = zm.open_image("image.ome.zarr")
-    assert_same_bits(image[0], pixels)
-    assert (image.scale[2:], image.units[4]) == (pytest.approx((2, 0.5, 0.5)), "micrometer")
-    assert [channel.name for channel in image.channels] == ["DAPI", "GFP"]
-
-
 @pytest.mark.slow
 def test_the_xml_of_another_writer_is_never_lost(several, tmp_path, out):
     xml = out / "OME/METADATA.ome.xml"
@@ -261,12 +223,6 @@ def test_a_last_strip_may_be_counted_as_a_whole_one(tmp_path):
         zm.open_image(path)
 
 
-def test_compressed_lsm_is_not_called_damaged(tmp_path):
-    tifffile.imwrite(tmp_path / "in.lsm", PIXELS[0], compression="lzw", extratags=[(34412, 1, 8, bytes(8))])
-    with pytest.raises(zm.FormatError, match=r"LSM.*tifffile"):
-        zm.open_image(tmp_path / "in.lsm")
-
-
 def write_positions(path, planes):
     sizes = 'DimensionOrder="XYZCT" Type="uint16" SizeX="30" SizeY="20" SizeZ="3" SizeC="1" SizeT="1"'
     images = (f'<Image Name="Pos{n}"><Pixels {sizes}>{it}</Pixels></Image>' for n, it in enumerate(planes))
@@ -274,12 +230,13 @@ def write_positions(path, planes):
     tifffile.imwrite(path, PIXELS, photometric="minisblack", description=xml, metadata=None)
 
 
-def test_one_position_of_a_set_converts_alone(tmp_path, out):
+def test_one_position_of_a_set_converts_alone_only_on_request(tmp_path, out):
     planes = [
         f'<TiffData PlaneCount="3"><UUID FileName="Pos{n}.ome.tif">{n}</UUID></TiffData>' for n in range(3)
     ]
     write_positions(tmp_path / "Pos1.ome.tif", planes)
-    assert "are left out" in cli("convert", tmp_path / "Pos1.ome.tif", out).stderr
+    assert '"Pos0.ome.tif" are missing' in cli("convert", tmp_path / "Pos1.ome.tif", out, code=1).stderr
+    assert "only its own series" in cli("convert", tmp_path / "Pos1.ome.tif", out, "--lenient").stderr
     assert zm.open_image(out).name == "Pos1"
     assert_same_bits(zm.open_image(out)[...], PIXELS)
 

@@ -82,6 +82,19 @@ def message_of(error, function, *args, **keywords):
     return str(caught.value)
 
 
+def looks(image):
+    """Returns the name, colour and window of each channel."""
+    return [(channel.name, channel.color, channel.window) for channel in image.channels]
+
+
+def coordinates(image):
+    """Returns the scale, translation and unit of each axis that has a unit, by its letter."""
+    axes = zip(image.axes, image.scale, image.translation, image.units, strict=True)
+    return {
+        name: (pytest.approx(scale), pytest.approx(shift), unit) for name, scale, shift, unit in axes if unit
+    }
+
+
 def edit_json(path, change):
     document = json.loads(path.read_text())
     change(document)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
-use zarramid::{Well, parse_memory};
+use zarramid::{SourceOptions, Well, parse_memory};
 
 use crate::flags::{AxisNames, DestinationFlags, WriteFlags, axis_names, count, named_path};
 use crate::illumination::IlluminationFlags;
@@ -173,6 +173,19 @@ impl Command {
 }
 
 #[derive(Args)]
+pub struct LenientArg {
+    /// Read what there is of a file whose metadata doesn't fit its pixels, or whose set is incomplete
+    #[arg(long)]
+    pub lenient: bool,
+}
+
+impl LenientArg {
+    pub fn with(&self, series: Option<usize>) -> SourceOptions {
+        SourceOptions { series, lenient: self.lenient }
+    }
+}
+
+#[derive(Args)]
 pub struct ConvertArgs {
     /// The image or plate to convert (see `zarramid formats`). To stack many files into one image, give
     /// their folder, the files, or a pattern with {t}, {c} and {z}
@@ -184,6 +197,8 @@ pub struct ConvertArgs {
     /// Which image to convert if the file holds several, counting from 0 [default: all, in one group]
     #[arg(long, value_name = "N", help_heading = "Source")]
     pub series: Option<usize>,
+    #[command(flatten, next_help_heading = "Source")]
+    pub lenient: LenientArg,
     /// The order of the source's axes, as letters from tczyx, such as zyx [default: read from the source]
     #[arg(long, value_parser = axis_names, help_heading = "Source")]
     pub axes: Option<AxisNames>,
@@ -242,6 +257,8 @@ pub struct InfoArgs {
     /// Which image to show if the file holds several, counting from 0
     #[arg(long, value_name = "N")]
     pub series: Option<usize>,
+    #[command(flatten)]
+    pub lenient: LenientArg,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -254,6 +271,8 @@ pub struct StatsArgs {
     /// Which image to read if the file holds several, counting from 0
     #[arg(long, value_name = "N")]
     pub series: Option<usize>,
+    #[command(flatten)]
+    pub lenient: LenientArg,
     /// Print one row per position along this axis, given by letter or number [default: c, if there is one]
     #[arg(long, value_name = "AXIS", allow_negative_numbers = true)]
     pub per: Option<String>,
@@ -307,6 +326,8 @@ pub struct ThumbnailArgs {
     /// Which image to show if the file holds several, counting from 0
     #[arg(long, value_name = "N")]
     pub series: Option<usize>,
+    #[command(flatten)]
+    pub lenient: LenientArg,
     /// The longer side of the image, or of the plate's grid [default: 512, or 1024 for a plate]
     #[arg(long, value_name = "PIXELS", allow_negative_numbers = true)]
     pub size: Option<i64>,
@@ -336,6 +357,8 @@ pub struct ViewArgs {
     /// Which image to show if the file or well holds several, counting from 0
     #[arg(long, value_name = "N")]
     pub series: Option<usize>,
+    #[command(flatten)]
+    pub lenient: LenientArg,
     /// Print the URL without opening a browser. This is the default if the output is not a terminal
     #[arg(long)]
     pub no_browser: bool,

@@ -21,9 +21,9 @@ fn values(moments: &Moments) -> [Scalar; 6] {
 pub fn stats(args: &StatsArgs, addresses: &Addresses, interrupted: &dyn Fn() -> bool) -> Result<()> {
     let path = &addresses.resolve(&args.path)?;
     // Try `Image::open` first, since `open_source` adds a notice that labels are left out.
-    let source: Arc<dyn Source> = match Image::open(path, args.series) {
+    let source: Arc<dyn Source> = match Image::open(path, args.lenient.with(args.series)) {
         Ok(image) => Arc::new(image),
-        Err(_) => open_source(path, args.series)?,
+        Err(_) => open_source(path, args.lenient.with(args.series))?,
     };
     let info = source.info();
     info.notices.iter().for_each(|notice| terminal::print_message(format_args!("note: {notice}")));

@@ -15,7 +15,7 @@ pub fn thumbnail(args: &ThumbnailArgs, addresses: &Addresses, interrupted: &dyn 
             return Err(Error::invalid("this is a plate, so --series does not apply. Leave it out").at(path));
         }
         Some(plate) => plate.thumbnail(&options, console)?,
-        None => Image::open(path, args.series)?.thumbnail(&options, console)?,
+        None => Image::open(path, args.lenient.with(args.series))?.thumbnail(&options, console)?,
     };
     picture.save(out, args.overwrite)
 }

@@ -21,6 +21,7 @@ pub fn convert(args: ConvertArgs, addresses: &Addresses, interrupted: &dyn Fn() 
         illumination: args.illumination.is_given().then(|| args.illumination.read(addresses)).transpose()?,
         sources: args.source.iter().map(|path| addresses.resolve(path)).collect::<Result<_>>()?,
         series: args.series,
+        lenient: args.lenient.lenient,
         wells: args.wells,
         labels: args
             .labels

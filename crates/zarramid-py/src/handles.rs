@@ -134,8 +134,10 @@ pub struct Image(zarramid::Image);
 #[pymethods]
 impl Image {
     #[new]
-    fn open(py: Python, path: &Address, series: Option<usize>) -> PyResult<Self> {
-        call_engine(py, || zarramid::Image::open(&path.0, series)).map(Self)
+    #[pyo3(signature = (path, series, lenient = false))]
+    fn open(py: Python, path: &Address, series: Option<usize>, lenient: bool) -> PyResult<Self> {
+        call_engine(py, || zarramid::Image::open(&path.0, zarramid::SourceOptions { series, lenient }))
+            .map(Self)
     }
 
     #[getter]

@@ -108,6 +108,7 @@ pub fn update_attrs(py: Python, path: &Address, set: &Bound<PyAny>, removed: Vec
 pub struct ConvertRequest<'py> {
     sources: Vec<PyRef<'py, Address>>,
     series: Option<i64>,
+    lenient: bool,
     wells: Option<Vec<String>>,
     labels: Vec<(String, PyRef<'py, Address>)>,
     illumination: Option<PyRef<'py, Illumination>>,
@@ -130,6 +131,7 @@ pub fn convert(
             .map(usize::try_from)
             .transpose()
             .map_err(|_| PyValueError::new_err("series can't be negative. Count from 0"))?,
+        lenient: request.lenient,
         wells: request.wells.as_deref().map(wells).transpose()?,
         labels: request.labels.into_iter().map(|(name, path)| (name, path.0.clone())).collect(),
         illumination: request.illumination.map(|illumination| illumination.0.clone()),

@@ -20,8 +20,9 @@ pub struct Source(pub Arc<dyn zarramid::Source>);
 #[pymethods]
 impl Source {
     #[staticmethod]
-    fn from_path(py: Python, path: &Address, series: Option<usize>) -> PyResult<Self> {
-        call_engine(py, || zarramid::open_source(&path.0, series)).map(Self)
+    fn from_path(py: Python, path: &Address, series: Option<usize>, lenient: bool) -> PyResult<Self> {
+        call_engine(py, || zarramid::open_source(&path.0, zarramid::SourceOptions { series, lenient }))
+            .map(Self)
     }
 
     #[staticmethod]

@@ -70,7 +70,8 @@ pub use base::{
     parse_memory,
 };
 pub use formats::{
-    FormatInfo, InMemory, PlateSource, Reader, Receiver, Source, SourceInfo, WellImage, formats, open_source,
+    FormatInfo, InMemory, PlateSource, Reader, Receiver, Source, SourceInfo, SourceOptions, WellImage,
+    formats, open_source,
 };
 pub use kernels::{Codec, Method, Moments, Shuffle, Stats};
 pub use ops::{

@@ -1,4 +1,4 @@
-//! One file: TIFF in each dialect, OME-XML, PNG, `.npy` or a zip.
+//! One file: TIFF in each dialect, OME-XML, PNG, MRC, `.npy` or a zip.
 
 #![no_main]
 

@@ -1,4 +1,5 @@
-//! Files that belong together: a CellVoyager measurement, a set of TIFFs, or planes with a pattern.
+//! Files whose names matter: a microscope's own file with those beside it, a CellVoyager measurement, a set of
+//! TIFFs, or planes. The file `pattern` says what is opened.
 
 #![no_main]
 

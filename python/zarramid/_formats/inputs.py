@@ -42,11 +42,15 @@ def portable(source: Any) -> Any:
     return address_of(source) if is_path(source) else source
 
 
-def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = None) -> Input:
+def as_input(
+    source: SourceLike, series: int | None = None, axes: Axes | None = None, lenient: bool = False
+) -> Input:
     if is_path(source):
         address = address_of(source)
-        opened = _core.Source.from_path(address, checked_series(series))
-        return Input(opened, LazyReader(partial(_open_path, address, series)))
+        opened = _core.Source.from_path(address, checked_series(series), lenient)
+        return Input(opened, LazyReader(partial(_open_path, address, series, lenient)))
+    if lenient:
+        raise ValueError("lenient says how a file is opened, and the source is not a path. Leave it out")
     if series is not None:
         raise ValueError("series picks an image within a file, and the source is not a path. Leave it out")
     if isinstance(ready := getattr(source, "_input", None), Input):
@@ -65,8 +69,9 @@ def as_input(source: SourceLike, series: int | None = None, axes: Axes | None = 
     return array_like(source, axes)
 
 
-def _open_path(path: _core.Address, series: int | None) -> Array:
-    return Array(_core.Source.from_path(path, series).array(), 1, partial(_open_path, path, series))
+def _open_path(path: _core.Address, series: int | None, lenient: bool) -> Array:
+    reopen = partial(_open_path, path, series, lenient)
+    return Array(_core.Source.from_path(path, series, lenient).array(), 1, reopen)
 
 
 def array_like(source: Any, axes: Axes | None) -> Input:

@@ -38,9 +38,15 @@ class Image(Pixels, Node):
     _opened: _core.Image
 
     def __init__(
-        self, image: _core.Image, series: int | None, threads: int | None, access: WriteAccess | None = None
+        self,
+        image: _core.Image,
+        series: int | None,
+        threads: int | None,
+        access: WriteAccess | None = None,
+        lenient: bool = False,
     ) -> None:
         self._opened, self._series, self._threads, self._access = image, series, threads, access
+        self._lenient = lenient
         # Forces a reload, since two quick changes can leave a file's size and modification time the same.
         self._has_changed = False
 
@@ -179,7 +185,9 @@ class Image(Pixels, Node):
         if self._access and not self._access.is_closed:
             return writable, (self._access,)
         series = None if self.version else self._series  # An OME-Zarr address includes the series.
-        return partial(open_image, self._address, series=series, threads=self._threads), ()
+        return partial(
+            open_image, self._address, series=series, lenient=self._lenient, threads=self._threads
+        ), ()
 
     def _repr_html_(self) -> str:
         return self._image.html()
@@ -251,6 +259,7 @@ def open_image(
     mode: Literal["r", "r+"] = "r",
     *,
     series: int | None = None,
+    lenient: bool = False,
     threads: int | None = None,
     sync: bool = True,
     memory: int | str | None = None,
@@ -265,18 +274,19 @@ def open_image(
         mode: "r" to read, or "r+" to write too. "r+" needs levels made by zarramid (see `build_pyramid`), and
             first repairs any that a killed writer left stale.
         series: The number of the image, in a file that holds several.
+        lenient: As in `write_image`.
         threads: The number of threads. Default: one per CPU.
         sync: As in `write_image`. It needs mode "r+".
         memory: As in `write_image`. It needs mode "r+".
         storage_options: As in `write_image`.
     """
     check_mode(mode, sync, memory)
-    image = _core.Image(address_of(*resolve_paths(storage_options, path)), checked_series(series))
+    image = _core.Image(address_of(*resolve_paths(storage_options, path)), checked_series(series), lenient)
     for notice in image.notices:
         warn(notice)
     refresh_registered(str(image.address))
     if mode == "r":
-        return Image(image, series, checked_threads(threads))
+        return Image(image, series, checked_threads(threads), lenient=lenient)
     options = {"threads": threads, "sync": sync, "memory": memory}
     return Image(
         image, series, threads, WriteAccess(image.address, options, _core.LiveImage(image.address, options))

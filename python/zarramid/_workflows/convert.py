@@ -33,6 +33,7 @@ def convert(
     dest: StrPath,
     *,
     series: int | None = None,
+    lenient: bool = False,
     wells: Wells | None = None,
     labels: Mapping[str, StrPath] | None = None,
     flatfield: Mapping[str, SourceLike] | None = None,
@@ -73,6 +74,7 @@ def convert(
         source: The path or URL of a file, a folder, a glob or a pattern; or a list of files to stack.
         dest: The folder or URL to write, or one file if it ends in `.ozx`.
         series: The one image to take from a file that holds several, from 0. Default: all, as a group.
+        lenient: As in `write_image`.
         wells: The wells to take from a plate. Default: all.
         labels: Files to add as label images, by name.
         flatfield: Flat fields to correct the illumination with while writing; see `correct_illumination`.
@@ -88,7 +90,16 @@ def convert(
         storage_options, dest, source, labels, flatfield, background
     )
     options, run_options = jobs.split_arguments(
-        locals(), "source", "dest", "series", "wells", "labels", "flatfield", "background", "dry_run"
+        locals(),
+        "source",
+        "dest",
+        "series",
+        "lenient",
+        "wells",
+        "labels",
+        "flatfield",
+        "background",
+        "dry_run",
     )
     if not isinstance(labels, Mapping | None):
         raise TypeError('labels are given by name, as in labels={"nuclei": "mask.tif"}')
@@ -96,6 +107,7 @@ def convert(
     request = {
         "sources": [_address(path) for path in (source if isinstance(source, list | tuple) else [source])],
         "series": series,
+        "lenient": lenient,
         "wells": jobs.well_names(wells),
         "labels": [(label, _address(path)) for label, path in (labels or {}).items()],
         "illumination": flats.read() if flats else None,

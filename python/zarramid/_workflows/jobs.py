@@ -41,11 +41,12 @@ def image(
     run_options: RunOptions,
     labels: Mapping[str, SourceLike] | None = None,
     series: int | None = None,
+    lenient: bool = False,
 ) -> Image:
     if not isinstance(labels, Mapping | None):
         raise TypeError('labels are given by name, as in labels={"nuclei": source}')
     options = {**options, "version": version_for(dest, options.get("version"))}
-    own = as_input(source, series, options.get("axes"))
+    own = as_input(source, series, options.get("axes"), lenient)
     others = {name: as_input(pixels) for name, pixels in (labels or {}).items()}
     named = [(name, given.source) for name, given in others.items()]
     job = _core.Job.image(own.source, as_address(dest), named, options)

@@ -36,6 +36,7 @@ def write_image(
     *,
     labels: Mapping[str, SourceLike] | None = None,
     series: int | None = None,
+    lenient: bool = False,
     compute: bool = True,
     axes: Axes | None = None,
     scale: PerAxis[float] | None = None,
@@ -78,6 +79,7 @@ def write_image(
         dest: A path, a URL or a zarr-python group. It must be absent or empty, unless `overwrite` is set.
         labels: Label images to write together with the image, by name.
         series: The number of the image, in a file that holds several.
+        lenient: Read what there is of a file whose metadata doesn't fit its pixels, or that lacks a part.
         compute: If False, creates nothing yet and returns a dask `Delayed` of the image.
         axes: The source's axes, as letters from "tczyx". Required for a plain array with 3 or 4 axes.
         scale: The distance between pixels, per axis.
@@ -122,9 +124,8 @@ def write_image(
         FormatError: The source file is damaged, or its format is not supported.
     """
     dest, source, labels = resolve_paths(storage_options, dest, source, labels)
-    return jobs.image(
-        source, dest, *jobs.split_arguments(locals(), "source", "dest", "labels", "series"), labels, series
-    )
+    options, run_options = jobs.split_arguments(locals(), "source", "dest", "labels", "series", "lenient")
+    return jobs.image(source, dest, options, run_options, labels, series, lenient)
 
 
 @deferrable

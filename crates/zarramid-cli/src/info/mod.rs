@@ -47,14 +47,16 @@ impl Details {
 }
 
 pub fn info(args: &InfoArgs, addresses: &Addresses) -> Result<()> {
-    terminal::print_result(match zarramid::open(addresses.resolve(&args.path)?, args.series)? {
-        Opened::Images(all) => {
-            describe(&all.into_iter().map(Details::of).collect::<Result<Vec<_>>>()?, args.json)
-        }
-        Opened::Array(array, format) => describe(&[Details::of_array(array, format)], args.json),
-        Opened::Plate(plate) => plate::describe(&plate, args.json)?,
-        Opened::RawPlate(plate, format) => plate::describe_raw(&plate, format, args.json),
-    })
+    terminal::print_result(
+        match zarramid::open(addresses.resolve(&args.path)?, args.lenient.with(args.series))? {
+            Opened::Images(all) => {
+                describe(&all.into_iter().map(Details::of).collect::<Result<Vec<_>>>()?, args.json)
+            }
+            Opened::Array(array, format) => describe(&[Details::of_array(array, format)], args.json),
+            Opened::Plate(plate) => plate::describe(&plate, args.json)?,
+            Opened::RawPlate(plate, format) => plate::describe_raw(&plate, format, args.json),
+        },
+    )
 }
 
 /// Describes one image, or every series of a file.

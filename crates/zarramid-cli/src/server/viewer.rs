@@ -29,7 +29,12 @@ pub fn view(
     interrupted: &dyn Fn() -> bool,
 ) -> Result<()> {
     let console = &mut Console::new(false, interrupted);
-    let scene = Scene::open(addresses.resolve(&args.path)?, args.well.as_ref(), args.series, console)?;
+    let scene = Scene::open(
+        addresses.resolve(&args.path)?,
+        args.well.as_ref(),
+        args.lenient.with(args.series),
+        console,
+    )?;
     let client = args.client.clone().or_else(|| installed_client(python));
     let Some(client) = client.filter(|folder| folder.join("index.html").is_file()) else {
         let place =

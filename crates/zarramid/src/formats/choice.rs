@@ -16,6 +16,14 @@ pub(super) struct SeriesSummary {
     pub dtype: String,
 }
 
+impl SeriesSummary {
+    /// Summarises an image whose axes are tczyx.
+    pub fn new(name: Option<String>, shape: [usize; 5], dtype: impl Display) -> Self {
+        let axes = AxisName::ALL.into_iter().zip(shape).filter(|&(name, len)| len > 1 || name >= AxisName::Y);
+        Self { name, axes: axes.collect(), dtype: dtype.to_string() }
+    }
+}
+
 impl From<&SourceInfo> for SeriesSummary {
     fn from(SourceInfo { description, shape, dtype, .. }: &SourceInfo) -> Self {
         let axes = description.axis_names().into_iter().zip(shape.iter().copied()).collect();
@@ -30,6 +38,21 @@ pub(crate) enum SeriesChoice {
     Only,
     Number(usize),
     All,
+}
+
+/// How to open a file. An `Option<usize>` converts into these options, as the series.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct SourceOptions {
+    /// The number of the image to open, in a file that holds several.
+    pub series: Option<usize>,
+    /// Whether to read what is there, with a notice, when the metadata contradicts it or a set is incomplete.
+    pub lenient: bool,
+}
+
+impl From<Option<usize>> for SourceOptions {
+    fn from(series: Option<usize>) -> Self {
+        Self { series, lenient: false }
+    }
 }
 
 impl From<Option<usize>> for SeriesChoice {

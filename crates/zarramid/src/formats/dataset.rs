@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::plate::PlateSource;
 use super::series::Series;
-use super::source::{SharedSource, Source};
+use super::source::{SharedSource, Source, Transposed};
+use crate::base::Result;
 
 /// The contents of a file or folder.
 pub(crate) enum Dataset {
@@ -20,6 +21,21 @@ impl Dataset {
     /// Makes one series of each source.
     pub fn images(sources: impl IntoIterator<Item = impl Source + 'static>) -> Self {
         Self::Images(sources.into_iter().map(|source| Series::whole(Arc::new(source))).collect())
+    }
+
+    /// Like [`images`](Self::images), for sources that may have failed to open.
+    pub fn try_images(sources: impl IntoIterator<Item = Result<Arc<dyn Source>>>) -> Result<Self> {
+        sources.into_iter().map(|source| source.map(Series::whole)).collect::<Result<_>>().map(Self::Images)
+    }
+
+    /// Adds a notice to each series.
+    pub fn with_notice(self, notice: String) -> Self {
+        Self::images(self.into_series().into_iter().map(|Series { source, .. }| {
+            let (rank, description) = (source.info().shape.len(), source.info().description.clone());
+            let mut same = Transposed::new(source, (0..rank).map(Some), description);
+            same.info.notices.push(notice.clone());
+            same
+        }))
     }
 
     /// Returns the series, or none for a plate.

@@ -1,5 +1,7 @@
 //! The interface that each file format implements.
 
+use std::fmt::Display;
+
 use super::choice::{SeriesChoice, SeriesSummary, choose};
 use super::dataset::Dataset;
 use super::input::Input;
@@ -45,11 +47,37 @@ pub(crate) type Formats = &'static [&'static dyn Format];
 #[derive(Clone, Copy)]
 pub(crate) struct OpenRequest {
     pub series: SeriesChoice,
+    /// See [`SourceOptions::lenient`](super::SourceOptions::lenient).
+    pub lenient: bool,
+    /// Whether the file is one of many, so that it isn't worth looking for metadata in files beside it.
+    pub skips_sidecars: bool,
     /// All formats, so that a stack or a plate can open the files that it consists of.
     pub formats: Formats,
 }
 
 impl OpenRequest {
+    pub fn new(series: SeriesChoice, lenient: bool, formats: Formats) -> Self {
+        Self { series, lenient, skips_sidecars: false, formats }
+    }
+
+    /// Fails with `problem`, unless the request is lenient. Then it returns a notice with the `outcome`.
+    pub fn tolerate(&self, origin: impl Display, problem: impl Display, outcome: &str) -> Result<String> {
+        if self.lenient {
+            return Ok(format!("{problem}, so {outcome}"));
+        }
+        let remedy = "Copy or export it again, or pass lenient=True (--lenient on the command line)";
+        Err(Error::format(origin, format_args!("{problem}. {remedy}, with which {outcome}")))
+    }
+
+    /// Returns the requested candidates, each with its series number.
+    pub(super) fn choose<T>(
+        &self,
+        origin: impl Display,
+        candidates: Vec<T>,
+        summarize: impl Fn(&T) -> SeriesSummary,
+    ) -> Result<impl Iterator<Item = (T, usize)>> {
+        Ok(choose(origin, self.series, candidates, summarize)?.into_iter().zip(self.series.first()..))
+    }
     /// Rejects a request for any series but the first. For formats whose files hold one image.
     pub fn check_single(&self, input: &Input) -> Result<()> {
         choose(input.location(), self.series, vec![()], |()| SeriesSummary::default()).map(drop)

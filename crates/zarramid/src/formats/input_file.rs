@@ -1,9 +1,12 @@
 //! An input file that any number of threads read by offset.
 
-use std::fmt;
+use std::{fmt, io};
 
 use crate::base::{Error, Result};
 use crate::storage::{Location, OpenFile, ReadHint};
+
+/// The most bytes in one piece of metadata.
+const MAX_METADATA_BYTES: u64 = 256 << 20;
 
 /// An open file. It displays as its path.
 pub(crate) struct InputFile {
@@ -20,6 +23,44 @@ impl InputFile {
 
     pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         self.file.read_at(offset, bytes)
+    }
+
+    /// Checks that the range lies within the file. `what` names the range in the error.
+    pub fn check_range(&self, offset: u64, len: u64, what: impl fmt::Display) -> Result<()> {
+        let (end, file_len) = (offset.saturating_add(len), self.len);
+        if end > file_len {
+            return Err(self.damaged(format_args!("it has {file_len} bytes, but {what} ends at byte {end}")));
+        }
+        Ok(())
+    }
+
+    /// Reads metadata, after checking its offset and length, which come from the file and can't be trusted.
+    pub fn read_metadata(&self, offset: u64, len: u64, what: impl fmt::Display) -> Result<Vec<u8>> {
+        self.check_range(offset, len, &what)?;
+        if len > MAX_METADATA_BYTES {
+            let problem = format_args!(
+                "{what} has {len} bytes, and metadata is read only up to {} MiB. Export smaller parts",
+                MAX_METADATA_BYTES >> 20
+            );
+            return Err(Error::format(self, problem));
+        }
+        let mut bytes = vec![0; len as usize];
+        self.read_at(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// Reads a whole metadata file that accompanies an image.
+    pub fn read_sidecar(path: &Location) -> Result<Vec<u8>> {
+        let file = Self::open(path)?;
+        file.read_metadata(0, file.len, "the file")
+    }
+
+    pub fn into_stream(self) -> impl io::Read {
+        self.file.into_stream()
+    }
+
+    pub fn damaged(&self, problem: impl fmt::Display) -> Error {
+        Error::damaged(self, problem)
     }
 }
 

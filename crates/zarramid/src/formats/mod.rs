@@ -2,18 +2,38 @@
 //!
 //! `open` inspects a path once (`input`), and offers it to each `Format` in the `list`. The first to
 //! recognise it returns a [`Dataset`]: image series, a plain array or a plate. Each format has a folder.
-//! They share `source` (the traits), `raw` (uncompressed pixels) and `tiles` (images made of many files).
+//! They share `source` (the traits), `acquisition` and `dimensions` (what a microscope's file says about its
+//! images), `raw` (uncompressed pixels), `picture` (codecs) and `tiles` (images made of many parts).
 
+mod acquisition;
+mod bdv;
+mod binary;
+mod cached;
 mod choice;
+mod colors;
+mod czi;
 mod dataset;
+mod deltavision;
 mod destination;
+mod dimensions;
 mod format;
+mod guess;
+mod hdf5;
+mod imaris;
 mod input;
 mod input_file;
+mod lif;
 mod list;
+mod members;
 mod mrc;
+mod n5;
+mod nd2;
 mod npy;
+mod olympus;
 mod open;
+mod openreadout;
+mod panics;
+mod picture;
 mod plate;
 mod png;
 mod raw;
@@ -23,10 +43,12 @@ mod stack;
 mod tiff;
 mod tiles;
 mod unsupported;
+mod xml;
 mod yokogawa;
 mod zarr;
 
 pub(crate) use choice::SeriesChoice;
+pub use choice::SourceOptions;
 pub(crate) use dataset::Dataset;
 pub(crate) use destination::zarr_destination;
 pub use format::FormatInfo;
@@ -39,8 +61,8 @@ pub(crate) use png::PictureFile;
 pub(crate) use series::Series;
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo};
 pub(crate) use source::{
-    SharedSource, Transposed, as_plane, check_current, contract_error, read_checked, read_region,
-    stored_order,
+    MetadataFile, SharedSource, Transposed, as_plane, check_current, contract_error, read_checked,
+    read_region, stored_order,
 };
-pub(crate) use tiles::{Field, Fields, plane_number, uncovered, visible_parts};
+pub(crate) use tiles::{Field, Fields, listed_reads, plane_number, uncovered, visible_parts};
 pub(crate) use zarr::ZarrSource;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::choice::SeriesChoice;
+use super::choice::{SeriesChoice, SourceOptions};
 use super::dataset::Dataset;
 use super::format::{FormatInfo, OpenRequest};
 use super::input::Input;
@@ -19,19 +19,24 @@ const RETRIES: usize = 3;
 
 /// Opens an array, or level 0 of an image, in any of the [`formats`](crate::formats()). Axes keep their order.
 ///
-/// `series` picks one image of a file that holds several.
-pub fn open_source(path: impl Into<Address>, series: Option<usize>) -> Result<Arc<dyn Source>> {
-    Ok(open_series(&Location::new(path)?, series)?.source)
+/// `options` may be just the number of the image, in a file that holds several.
+pub fn open_source(path: impl Into<Address>, options: impl Into<SourceOptions>) -> Result<Arc<dyn Source>> {
+    Ok(open_series(&Location::new(path)?, options)?.source)
 }
 
 /// Opens one image or array, with the labels and tables that belong to it.
-pub(crate) fn open_series(location: &Location, series: Option<usize>) -> Result<Series<'static>> {
-    Ok(open_images(location, series.into())?.1.into_series().remove(0))
+pub(crate) fn open_series(location: &Location, options: impl Into<SourceOptions>) -> Result<Series<'static>> {
+    let SourceOptions { series, lenient } = options.into();
+    Ok(open_images(location, series.into(), lenient)?.1.into_series().remove(0))
 }
 
 /// Like [`open_dataset`], but rejects a plate without reading it.
-pub(crate) fn open_images(location: &Location, series: SeriesChoice) -> Result<(FormatInfo, Dataset)> {
-    let request = OpenRequest { series, formats: FORMATS };
+pub(crate) fn open_images(
+    location: &Location,
+    series: SeriesChoice,
+    lenient: bool,
+) -> Result<(FormatInfo, Dataset)> {
+    let request = OpenRequest::new(series, lenient, FORMATS);
     with_input(location, |input| {
         let format = request.require_format(&input)?;
         if format.is_plate(&input) {
@@ -42,8 +47,12 @@ pub(crate) fn open_images(location: &Location, series: SeriesChoice) -> Result<(
 }
 
 /// Opens the dataset at one path, or several files as a stack.
-pub(crate) fn open_dataset(paths: &[Location], series: SeriesChoice) -> Result<(FormatInfo, Dataset)> {
-    let request = OpenRequest { series, formats: FORMATS };
+pub(crate) fn open_dataset(
+    paths: &[Location],
+    series: SeriesChoice,
+    lenient: bool,
+) -> Result<(FormatInfo, Dataset)> {
+    let request = OpenRequest::new(series, lenient, FORMATS);
     let open = |input| {
         let format = request.require_format(&input)?;
         Ok((format.info(), format.open(input, request)?))
@@ -60,7 +69,7 @@ pub(crate) fn open_stored_image(location: &Location) -> Result<StoredImage> {
     with_input(location, |input| match input {
         Input::Folder(_, Some(node)) if !node.is_array && is_image(&node) => StoredImage::new(*node),
         // Prefer the error from opening the path, which is more specific.
-        _ => open_images(location, SeriesChoice::Only).and_then(|_| {
+        _ => open_images(location, SeriesChoice::Only, true).and_then(|_| {
             Err(Error::format(location, "this is not an OME-Zarr image. Convert it to OME-Zarr first"))
         }),
     })
@@ -95,7 +104,7 @@ impl PlateSource<'static> {
     /// Reads the metadata of a microscope's plate, or of an OME-Zarr plate.
     pub fn open(path: impl Into<Address>) -> Result<Self> {
         let location = Location::new(path)?;
-        let request = OpenRequest { series: SeriesChoice::All, formats: FORMATS };
+        let request = OpenRequest::new(SeriesChoice::All, false, FORMATS);
         let input = Input::at(&location)?;
         if let Input::Missing(_) = input {
             return Err(Error::not_found(location));

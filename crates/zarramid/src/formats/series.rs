@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::source::{SharedSource, Source};
+use super::source::{MetadataFile, SharedSource, Source};
 use super::tiles::Fields;
 use crate::base::Result;
 use crate::storage::Location;
@@ -22,6 +22,8 @@ pub(crate) struct Series<'a> {
     pub stored: Option<Arc<StoredImage>>,
     /// Everything but the images in the group that this series belongs to.
     pub sibling_nodes: Vec<Subtree>,
+    /// The source's own metadata. A group of series takes it, to store it once for all.
+    pub metadata: Vec<MetadataFile>,
     /// A check to run before writing, for files that aren't opened until they are read.
     pub check: Option<Arc<dyn Fn() -> Result<()> + Send + Sync>>,
 }
@@ -35,6 +37,7 @@ impl<'a> Series<'a> {
 
     pub fn new(source: SharedSource<'a>) -> Self {
         Self {
+            metadata: source.info().metadata.clone(),
             source,
             labels: Vec::new(),
             tables: Vec::new(),

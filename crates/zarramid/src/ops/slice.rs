@@ -3,9 +3,10 @@
 use parking_lot::Mutex;
 
 use crate::base::{
-    Dims, Monitor, Region, Result, ViewMut, default_budget, default_threads, refuse, volume, with_workers,
+    Dims, Monitor, Region, Result, View, ViewMut, Workers, default_budget, default_threads, refuse, volume,
+    with_workers,
 };
-use crate::formats::{Reader, Source, SourceInfo};
+use crate::formats::{Reader, Source, SourceInfo, listed_reads};
 
 /// The minimum bytes per task, unless reaching it would mean reading blocks that aren't needed.
 const TASK_BYTES: usize = 512 << 10;
@@ -98,15 +99,21 @@ pub(crate) fn read_slices(
     let borders: Vec<_> =
         slices.iter().zip(task_shape(info, slices)).map(|(slice, length)| slice.borders(length)).collect();
     let tasks = borders.iter().fold(1_usize, |tasks, borders| tasks.saturating_mul(borders.len() - 1));
-    let mut parts = ViewMut::dense(out, info.dtype, &counts).into_parts(borders);
+    let (out, all) = (ViewMut::dense(out, info.dtype, &counts), Region::whole(&counts));
     if tasks == 1 {
-        return parts.try_for_each(|(part, out)| read_part(&mut *source.reader(), slices, &part, out));
+        return read_part(&mut *source.reader(), slices, &all, out);
     }
     let default =
         info.reading_threads().min(default_budget() / info.reader_memory.max(1)).max(default_threads());
-    let parts = Mutex::new(parts);
+    let threads = threads.unwrap_or(default).clamp(1, tasks);
+    if let Some(reads) = listed_reads(info, &spanned(slices, &all)) {
+        return with_workers(threads, total, monitor, |workers| {
+            read_listed(source, slices, reads, out, workers)
+        });
+    }
+    let parts = Mutex::new(out.into_parts(borders));
     let next = || parts.lock().next();
-    with_workers(threads.unwrap_or(default).clamp(1, tasks), total, monitor, |workers| {
+    with_workers(threads, total, monitor, |workers| {
         workers.on_every_thread(|_| {
             let mut reader = source.reader();
             while let Some((part, out)) = next() {
@@ -141,17 +148,47 @@ fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
     shape
 }
 
-/// Reads `part` of the selection into `out`.
-fn read_part(reader: &mut dyn Reader, slices: &[Slice], part: &Region, mut out: ViewMut) -> Result<()> {
-    let steps: Dims = slices.iter().map(|slice| slice.step).collect();
-    reader.read(&spanned(slices, part), &mut |piece, pixels| {
-        let found = selected(slices, piece);
-        if !found.is_empty() {
-            let wanted = pixels.part(&spanned(slices, &found).relative_to(piece)).stepped(&steps);
-            out.part(&found.relative_to(part)).copy_from(&wanted);
+/// Reads a source whose tiles lie on no grid. Threads then have no box of `out` to themselves, and take turns.
+fn read_listed(
+    source: &dyn Source,
+    slices: &[Slice],
+    reads: Vec<Vec<Region>>,
+    out: ViewMut,
+    workers: &Workers,
+) -> Result<()> {
+    let (out, reads) = (Mutex::new(out), Mutex::new(reads.into_iter()));
+    let (next, origin) = (|| reads.lock().next(), Region::whole(&source.info().shape));
+    workers.on_every_thread(|_| {
+        let mut reader = source.reader();
+        let parts = std::iter::from_fn(next).flatten().map(|region| selected(slices, &region));
+        for part in parts.filter(|part| !part.is_empty()) {
+            workers.check()?;
+            reader.read(&spanned(slices, &part), &mut |piece, pixels| {
+                copy_selected(slices, piece, pixels, &origin, &mut out.lock());
+                Ok(())
+            })?;
+            workers.advance(part.volume() * source.info().dtype.size());
         }
         Ok(())
     })
+}
+
+/// Reads `part` of the selection into `out`.
+fn read_part(reader: &mut dyn Reader, slices: &[Slice], part: &Region, mut out: ViewMut) -> Result<()> {
+    reader.read(&spanned(slices, part), &mut |piece, pixels| {
+        copy_selected(slices, piece, pixels, part, &mut out);
+        Ok(())
+    })
+}
+
+/// Copies the selected pixels of `piece` into `out`, which starts where `part` of the selection does.
+fn copy_selected(slices: &[Slice], piece: &Region, pixels: &View, part: &Region, out: &mut ViewMut) {
+    let found = selected(slices, piece);
+    if !found.is_empty() {
+        let steps: Dims = slices.iter().map(|slice| slice.step).collect();
+        let wanted = pixels.part(&spanned(slices, &found).relative_to(piece)).stepped(&steps);
+        out.part(&found.relative_to(part)).copy_from(&wanted);
+    }
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use super::plan::{
 };
 use super::preprocess::Preprocess;
 use crate::base::{DType, Result, Vectors, refuse};
-use crate::formats::{SharedSource, Source, zarr_destination};
+use crate::formats::{MetadataFile, SharedSource, Source, zarr_destination};
 use crate::storage::{Address, Location, ReadStore};
 use crate::zarr::{Attributes, Journal, LABELS, LabelDisplay, NewTable, Subtree, ZarrFormat};
 
@@ -84,6 +84,12 @@ impl<'a> Job<'a> {
     ) -> Self {
         self.attachments.tables = tables;
         Self { history, ..self }
+    }
+
+    /// Makes a [`Job::image`] store the metadata of the file that its source reads.
+    pub(crate) fn with_own_metadata(mut self, files: Vec<MetadataFile>) -> Self {
+        self.attachments.own_metadata = files;
+        self
     }
 
     /// Makes a [`Job::image`] also copy the other nodes and files of its Zarr source, and `outer_nodes`.

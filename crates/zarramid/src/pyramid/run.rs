@@ -229,6 +229,7 @@ impl Run {
             subtree.copy(&target, *version, &staging_dir.workspace, workers)
         };
         self.plan.copies.iter().try_for_each(copy)?;
+        self.plan.ome_folder.stage(&staging, &staging_dir.workspace)?;
         let memory = self.resources.memory(&staging_dir);
         let store = |(number, pixels)| match pixels {
             OutputPixels::Unread(source) => self.pull(number, &source, &memory, workers),

@@ -25,8 +25,8 @@ pub(crate) use ngff::{
     SEGMENTATION, SERIES_INDEX, StoredAxes, StoredImage, Subtree, TABLES, all_label_names, contrast,
     entry_in_version, entry_transformations, foreign_attributes, has_named_targets, is_image, is_numbered,
     is_plate, keep_source_coordinates, label_names, labels_attributes, listed_axes, namespace, namespace_mut,
-    normalize_node_path, omero, parent_image, parse_axes, percentile, series_paths, subtrees, transform,
-    units, unknown_ngff_keys,
+    normalize_node_path, ome_xml, omero, parent_image, parse_axes, percentile, series_paths, subtrees,
+    transform, units, unknown_ngff_keys,
 };
 pub use ngff::{
     Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, PerAxis, Version, check_label_name,

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::header::MrcHeader;
 use crate::base::{Error, Result};
+use crate::formats::binary::as_decimal;
 use crate::formats::input::has_extension;
 use crate::formats::input_file::InputFile;
 use crate::zarr::{Axis, AxisName};
@@ -59,9 +60,4 @@ fn space_axis(header: &MrcHeader, stored: usize) -> Axis {
     let scale = as_decimal(size);
     let translation = header.origin.map_or(start * scale, |origin| as_decimal(origin[at]));
     Axis { name, scale, translation, unit: Some("angstrom".into()) }
-}
-
-/// Widens `value` by its shortest decimal form, so that 11.4 doesn't become 11.399999618530273.
-fn as_decimal(value: f32) -> f64 {
-    value.to_string().parse().unwrap_or(value.into())
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::axes::MrcAxes;
-use super::header::{MrcHeader, has_stamp, is_deltavision};
+use super::header::{MrcHeader, has_stamp};
 use crate::base::{Error, Result, volume};
 use crate::formats::dataset::Dataset;
 use crate::formats::format::{Format, FormatInfo, OpenRequest};
@@ -26,15 +26,18 @@ impl Format for MrcFormat {
         }
     }
 
-    /// DeltaVision and compressed files are recognised only so that `open` can say what to do with them.
+    /// Compressed files are recognised only so that `open` can say what to do with them.
     fn recognizes(&self, input: &Input) -> Result<bool> {
         let bytes = input.header();
         let is_named = !bytes.is_empty() && input.has_extension(EXTENSIONS);
-        Ok(has_stamp(bytes) || is_named || is_deltavision(bytes) || is_compressed(input))
+        Ok(has_stamp(bytes) || is_named || is_compressed(input))
     }
 
     fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
-        refuse_lookalikes(&input)?;
+        if is_compressed(&input) {
+            let problem = "compressed MRC files are not read. Decompress it first, with gunzip or bunzip2";
+            return Err(Error::format(input.location(), problem));
+        }
         request.check_single(&input)?;
         let bytes = input.header().to_vec();
         let file = input.into_file()?;
@@ -67,18 +70,6 @@ fn is_compressed(input: &Input) -> bool {
     input.has_extension(&["gz", "bz2"])
         && !has_stamp(input.header())
         && input.location().name().rsplit_once('.').is_some_and(|(stem, _)| has_extension(stem, EXTENSIONS))
-}
-
-fn refuse_lookalikes(input: &Input) -> Result<()> {
-    let problem = if is_compressed(input) {
-        "compressed MRC files are not read. Decompress it first, with gunzip or bunzip2"
-    } else if is_deltavision(input.header()) {
-        "this is a DeltaVision file, whose wavelengths and time points are not read. \
-         Save it as an OME-TIFF, or read it with the Python package mrc and pass the array to write_image"
-    } else {
-        return Ok(());
-    };
-    Err(Error::format(input.location(), problem))
 }
 
 /// Returns what users should know about the file at `path`, which has `unused` bytes after its pixels.

@@ -27,7 +27,6 @@ const NLABL: usize = 220;
 const LABEL: usize = 224;
 
 // The byte offsets of other programs' fields, in the space that MRC2014 leaves free.
-const DELTAVISION_ID: usize = 96;
 const IMOD_STAMP: usize = 152;
 const IMOD_FLAGS: usize = 156;
 
@@ -39,16 +38,6 @@ const PACKED_BYTES: i32 = 16;
 /// Checks for the stamp `MAP `, which old files lack. Some writers end it with a zero byte.
 pub(super) fn has_stamp(bytes: &[u8]) -> bool {
     matches!(bytes.get(MAP..MAP + 4), Some(b"MAP " | b"MAP\0"))
-}
-
-/// Checks for DeltaVision's id in either byte order. The id is short, so the mode must be plausible too.
-pub(super) fn is_deltavision(bytes: &[u8]) -> bool {
-    let marks = (bytes.get(DELTAVISION_ID..DELTAVISION_ID + 2), bytes.get(MODE..MODE + 4));
-    !has_stamp(bytes)
-        && matches!(
-            marks,
-            (Some([0xA0, 0xC0]), Some([_, 0, 0, 0])) | (Some([0xC0, 0xA0]), Some([0, 0, 0, _]))
-        )
 }
 
 /// A checked header.

@@ -3,6 +3,7 @@
 use std::io::Cursor;
 
 use crate::base::{Buffer, ByteOrder, DType, Error, Region, Result, View, volume};
+use crate::formats::colors::{alpha_channel, full_range, rgb_channels};
 use crate::formats::dataset::Dataset;
 use crate::formats::format::{Format, FormatInfo, OpenRequest};
 use crate::formats::input::Input;
@@ -65,14 +66,11 @@ impl Png {
         info.reader_memory = 2 * volume(&shape) * dtype.size() + file.len as usize;
         let names = [AxisName::Y, AxisName::X, AxisName::C].into_iter().take(shape.len());
         info.description.axes = names.map(Into::into).collect();
-        let channel = |name: &&str| Channel {
-            name: Some((*name).into()),
-            color: name.parse().ok(),
-            ..Channel::default()
-        };
-        if samples > 2 {
+        let window = full_range(dtype, 0);
+        let colors = if samples > 2 { rgb_channels(window).into() } else { vec![Channel::default()] };
+        if samples > 1 {
             info.description.channels =
-                ["red", "green", "blue", "alpha"][..samples].iter().map(channel).collect();
+                colors.into_iter().chain([alpha_channel(window)]).take(samples).collect();
         }
         info.block = shape;
         let frames = count_frames(&file)?;

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::metadata_file::MetadataFile;
 use crate::base::{DType, Error, ErrorKind, Region, Result, Scalar, View, default_threads};
 use crate::storage::Location;
 use crate::zarr::{Axis, Description, StoredArray, StoredImage};
@@ -104,6 +105,8 @@ pub struct SourceInfo {
     pub axes_are_guessed: bool,
     /// Other notices for users, such as metadata that had to be left out.
     pub notices: Vec<String>,
+    /// The metadata of the file that the pixels come from, in that format's own terms.
+    pub(crate) metadata: Vec<MetadataFile>,
     /// Whether every pixel is the destination's fill value, so that nothing has to be read.
     pub(crate) is_blank: bool,
     /// Whether this is a stored label image that is copied with its image, and so may have any shape.
@@ -153,6 +156,7 @@ impl SourceInfo {
             dimension_names: None,
             axes_are_guessed: false,
             notices: Vec::new(),
+            metadata: Vec::new(),
             is_blank: false,
             is_copied_label: false,
             has_own_coordinates: false,

@@ -15,7 +15,7 @@ pub(crate) struct Transposed<S> {
     inner: S,
     /// The inner axis for each axis, or `None` for a new axis of length 1.
     origins: Vec<Option<usize>>,
-    info: SourceInfo,
+    pub(crate) info: SourceInfo,
 }
 
 impl<S: Source> Transposed<S> {

@@ -8,7 +8,7 @@ use super::file_grid::FileGrid;
 use super::labelled::NameField;
 use crate::base::{DType, Dims, Error, Fill, Region, Result, Scalar, interrupt, lcm, refuse};
 use crate::formats::choice::SeriesChoice;
-use crate::formats::format::{Formats, OpenRequest};
+use crate::formats::format::OpenRequest;
 use crate::formats::source::{Receiver, Source, SourceInfo};
 use crate::formats::tiles::{TiledSource, Tiles};
 use crate::storage::Location;
@@ -24,7 +24,7 @@ pub(super) struct Stack {
     /// The shape and the type of each file.
     shape: Vec<usize>,
     dtype: DType,
-    formats: Formats,
+    request: OpenRequest,
     /// The open files with their numbers, most recent first.
     recent: Mutex<Vec<(usize, Arc<dyn Source>)>>,
 }
@@ -36,15 +36,16 @@ impl Stack {
         mut grid: FileGrid,
         name: Option<String>,
         series: usize,
-        formats: Formats,
+        request: OpenRequest,
     ) -> Result<TiledSource<Self>> {
         grid.axes.retain(|(_, labels)| labels.len() > 1);
         let FileGrid { axes, files, mut notices } = grid;
-        let model = open_member(&files[0], formats)?.info().clone();
+        let model = open_member(&files[0], request)?.info().clone();
+        let request = OpenRequest { skips_sidecars: true, ..request };
         let (mut block, mut reader_memory, mut channels) = (model.block.clone(), 0, Vec::new());
         let inspect = |file: &Location| {
             interrupt::check()?;
-            let source = open_checked(file, &model.shape, model.dtype, formats)?;
+            let source = open_checked(file, &model.shape, model.dtype, request)?;
             let SourceInfo { block, reader_memory, description, .. } = source.info();
             Ok((block.clone(), *reader_memory, description.channels.first().cloned()))
         };
@@ -84,10 +85,11 @@ impl Stack {
             description,
             axes_are_guessed,
             notices,
+            metadata: model.metadata.clone(),
             ..SourceInfo::new(origin.to_string(), &[&grid.shape[..], &model.shape].concat(), model.dtype)
         };
         let SourceInfo { shape, dtype, .. } = model;
-        let tiles = Self { grid, files, shape, dtype, formats, recent: Mutex::default() };
+        let tiles = Self { grid, files, shape, dtype, request, recent: Mutex::default() };
         Ok(TiledSource { tiles, info, fill: Fill::new(dtype, Scalar::Int(0))? })
     }
 }
@@ -126,8 +128,8 @@ fn name_axes(origin: &Location, keys: &[NameField], model: &SourceInfo) -> Resul
 }
 
 /// Opens a file that must hold one whole image.
-fn open_member(file: &Location, formats: Formats) -> Result<Arc<dyn Source>> {
-    let mut all = OpenRequest { series: SeriesChoice::All, formats }.open_file(file)?;
+fn open_member(file: &Location, request: OpenRequest) -> Result<Arc<dyn Source>> {
+    let mut all = OpenRequest { series: SeriesChoice::All, ..request }.open_file(file)?;
     let source = all.swap_remove(0).source;
     let problem = match (all.len(), source.info().files.len()) {
         (0, 1) => return Ok(source),
@@ -138,8 +140,13 @@ fn open_member(file: &Location, formats: Formats) -> Result<Arc<dyn Source>> {
 }
 
 /// Like [`open_member`], but also checks the shape and type.
-fn open_checked(file: &Location, shape: &[usize], dtype: DType, formats: Formats) -> Result<Arc<dyn Source>> {
-    let source = open_member(file, formats)?;
+fn open_checked(
+    file: &Location,
+    shape: &[usize],
+    dtype: DType,
+    request: OpenRequest,
+) -> Result<Arc<dyn Source>> {
+    let source = open_member(file, request)?;
     let info = source.info();
     if (&*info.shape, info.dtype) != (shape, dtype) {
         let problem = format!(
@@ -158,7 +165,7 @@ impl Stack {
         if let Some((_, source)) = self.recent.lock().iter().find(|(cached, _)| *cached == number) {
             return Ok(source.clone());
         }
-        let source = open_checked(&self.files[number], &self.shape, self.dtype, self.formats)?;
+        let source = open_checked(&self.files[number], &self.shape, self.dtype, self.request)?;
         let threads = rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads());
         let mut recent = self.recent.lock();
         recent.truncate(KEPT_OPEN.max(threads) - 1);

@@ -35,6 +35,23 @@ fn key_after(text: &str, several: bool) -> Option<NameField> {
     })
 }
 
+/// Removes the GUID that ImageXpress puts straight after the number of a wavelength.
+fn without_guid(stem: &str) -> &str {
+    let is_guid = |text: &str| {
+        text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+            && text.chars().all(|it| it == '-' || it.is_ascii_hexdigit())
+    };
+    let split = stem.split_at_checked(stem.len().saturating_sub(36));
+    split.filter(|(name, guid)| !name.is_empty() && is_guid(guid)).map_or(stem, |(name, _)| name)
+}
+
+/// Whether this is the preview that ImageXpress or MetaMorph saves beside a picture.
+pub(super) fn is_thumbnail(name: &str) -> bool {
+    without_guid(name.rsplit_once('.').map_or(name, |(stem, _)| stem))
+        .to_ascii_lowercase()
+        .ends_with("_thumb")
+}
+
 /// Labels `files`, which are in natural order, by what differs in their names.
 pub(super) fn label(origin: &Location, files: &[Location]) -> Result<LabelledFiles> {
     let notice = |pattern: &str| {
@@ -59,7 +76,7 @@ fn label_by_numbers(origin: &Location, files: &[Location]) -> Result<(LabelledFi
         PathBuf::from_iter(file.path().iter().skip(top.map_or(0, |top| top.iter().count())))
     };
     let stems = Vec::from_iter(
-        files.iter().map(|file| within(file).with_extension("").to_string_lossy().into_owned()),
+        files.iter().map(|file| without_guid(&within(file).with_extension("").to_string_lossy()).to_owned()),
     );
     let (texts, numbers): (Vec<_>, Vec<_>) = stems.iter().map(|stem| split(stem)).unzip();
     let labelled = |keys, labels: &dyn Fn(usize) -> Vec<String>| {

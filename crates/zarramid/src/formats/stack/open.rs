@@ -50,7 +50,9 @@ fn list_files(folder: &Location, formats: Formats) -> Result<Option<Vec<Location
     let names = folder.list()?;
     for FormatInfo { extensions, .. } in formats.iter().map(|format| format.info()).filter(|info| info.stacks)
     {
-        let fitting = names.iter().filter(|name| !is_hidden(name) && has_extension(name, extensions));
+        let fitting = names
+            .iter()
+            .filter(|name| !is_hidden(name) && !names::is_thumbnail(name) && has_extension(name, extensions));
         let files = folder.filter_by_kind(EntryKind::File, fitting.cloned().collect())?;
         if !files.is_empty() {
             return Ok(Some(files.iter().map(|name| folder.join(name)).collect()));
@@ -134,7 +136,7 @@ fn open_labelled(
     let chosen = choose(origin, request.series, by_series.into_values().collect(), summary)?;
     let stack = |((name, files), number)| {
         let labelled = LabelledFiles { keys: keys.clone(), files, notices: notices.clone() };
-        Stack::open(origin, FileGrid::new(origin, labelled)?, name, number, request.formats)
+        Stack::open(origin, FileGrid::new(origin, labelled)?, name, number, request)
     };
     chosen
         .into_iter()

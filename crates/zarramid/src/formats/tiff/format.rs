@@ -15,8 +15,10 @@ impl Format for TiffFormat {
     fn info(&self) -> FormatInfo {
         FormatInfo {
             name: "TIFF",
-            extensions: &["tif", "tiff"],
-            description: "TIFF and BigTIFF, with the metadata of OME-TIFF, ImageJ, Micro-Manager or tifffile",
+            extensions: &[
+                "tif", "tiff", "btf", "tf2", "tf8", "lsm", "stk", "svs", "ndpi", "qptiff", "scn", "bif",
+            ],
+            description: "TIFF and BigTIFF, with the metadata of OME-TIFF, ImageJ, microscopes and slide scanners",
             stacks: true,
         }
     }
@@ -28,10 +30,10 @@ impl Format for TiffFormat {
 
     fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
         if has_signature(input.header()) {
-            return Tiff::open(input.into_file()?, request.series).map(Dataset::images);
+            return Tiff::open(input.into_file()?, request).map(Dataset::images);
         }
         let problem = "this XML file is not OME-XML. Give the image file instead";
-        Tiff::open_companion(input.location(), request.series)?
+        Tiff::open_companion(input.location(), request)?
             .map(Dataset::images)
             .ok_or_else(|| Error::format(input.location(), problem))
     }

@@ -6,9 +6,10 @@ use super::arrangement::Arrangement;
 use super::dialect;
 use super::page_reader::{OpenPage, PageReader};
 use super::series::{Planes, TiffSeries};
-use super::structure::{Compression, Layout, Page, Predictor, TiffFile};
-use crate::base::{Result, volume};
-use crate::formats::choice::SeriesChoice;
+use super::structure::{Blanks, Compression, Layout, Page, Predictor, TiffFile};
+use crate::base::{DType, Result, volume};
+use crate::formats::acquisition::Acquisition;
+use crate::formats::format::OpenRequest;
 use crate::formats::input_file::InputFile;
 use crate::formats::raw::EFFICIENT_RUN_BYTES;
 use crate::formats::source::SourceInfo;
@@ -24,18 +25,19 @@ pub(super) struct Tiff {
     pub(super) planes: Planes,
     /// The layout of one page. The others have its size and type, but may be stored differently.
     pub(super) layout: Layout,
+    pub(super) blanks: Blanks,
 }
 
 impl Tiff {
-    /// Opens the `wanted` series.
-    pub fn open(input: InputFile, wanted: SeriesChoice) -> Result<Vec<Self>> {
-        Self::open_series(TiffFile::new(input)?, None, wanted)
+    /// Opens the requested series.
+    pub fn open(input: InputFile, request: OpenRequest) -> Result<Vec<Self>> {
+        Self::open_series(TiffFile::new(input)?, None, request)
     }
 
     /// Like [`open`](Self::open), for an OME-XML companion file. Returns `None` if `path` isn't one.
-    pub fn open_companion(path: &Location, wanted: SeriesChoice) -> Result<Option<Vec<Self>>> {
+    pub fn open_companion(path: &Location, request: OpenRequest) -> Result<Option<Vec<Self>>> {
         let Some((first, text)) = dialect::read_companion(path)? else { return Ok(None) };
-        let mut all = Self::open_series(first, Some(text), wanted)?;
+        let mut all = Self::open_series(first, Some(text), request)?;
         for tiff in &mut all {
             tiff.info.origin = path.to_string();
             tiff.info.files.push(path.clone());
@@ -43,40 +45,45 @@ impl Tiff {
         Ok(Some(all))
     }
 
-    fn open_series(file: TiffFile, description: Option<String>, wanted: SeriesChoice) -> Result<Vec<Self>> {
-        let all = dialect::select(&file, &Page::scan(&file)?, description, wanted)?;
+    fn open_series(file: TiffFile, description: Option<String>, request: OpenRequest) -> Result<Vec<Self>> {
         let file = Arc::new(file);
+        let all = dialect::select(&file, &Page::scan(&file)?, description, request)?;
         all.into_iter()
-            .zip(wanted.first()..)
+            .zip(request.series.first()..)
             .map(|(series, number)| Self::new(file.clone(), series, number))
             .collect()
     }
 
     fn new(file: Arc<TiffFile>, mut series: TiffSeries, number: usize) -> Result<Self> {
+        let (directory, blanks) = (series.model.directory, series.blanks);
         let OpenPage { layout, .. } = match series.model_file {
-            0 => OpenPage::new(&file, series.model.directory)?,
-            number => OpenPage::new(&TiffFile::open(&series.members[number - 1])?, series.model.directory)?,
+            0 => OpenPage::new(&file, directory, blanks)?,
+            number => OpenPage::new(&TiffFile::open(&series.members[number - 1])?, directory, blanks)?,
         };
         if layout.compression == Compression::PackBits && layout.predictor != Predictor::None {
             let notice = "it has PackBits with a predictor. zarramid undoes the predictor, but libtiff \
                           ignores it. If the image looks streaked, save it again with Deflate";
-            series.notices.push(notice.into());
+            series.acquisition.notices.push(notice.into());
         }
         let shape = &series.arrangement.planes.shape;
         if volume(shape).saturating_mul(layout.dtype.size()) > isize::MAX as usize {
             return Err(file.damaged(format_args!("it claims an image of shape {shape:?}")));
         }
+        let (description, dropped_axes) = series.acquisition.describe(&series.axes);
+        let Acquisition { metadata, notices, axes_are_guessed, .. } = series.acquisition;
+        let dtype = if series.has_signed_offset { DType::Int16 } else { layout.dtype };
         let info = SourceInfo {
             files: [file.path.clone()].into_iter().chain(series.members.iter().cloned()).collect(),
             series: number,
-            dropped_axes: series.dropped_axes,
+            dropped_axes,
             block: block(&series.arrangement, &layout),
             efficient_read: efficient_read(&series.arrangement, &layout),
-            reader_memory: PageReader::memory(&layout),
-            description: series.description,
-            axes_are_guessed: series.axes_are_guessed,
-            notices: series.notices,
-            ..SourceInfo::new(file.to_string(), shape, layout.dtype)
+            reader_memory: PageReader::memory(&layout) * (1 + usize::from(series.has_signed_offset)),
+            description,
+            axes_are_guessed,
+            notices: notices.iter().map(|notice| format!("{file}: {notice}")).collect(),
+            metadata,
+            ..SourceInfo::new(file.to_string(), shape, dtype)
         };
         Ok(Self {
             info,
@@ -85,6 +92,7 @@ impl Tiff {
             arrangement: series.arrangement,
             planes: series.planes,
             layout,
+            blanks,
         })
     }
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::decode::SegmentDecoder;
-use super::structure::{Compression, Directory, Layout, Segment, SegmentTable, TiffFile, tag};
+use super::structure::{Blanks, Compression, Directory, Layout, Segment, SegmentTable, TiffFile, tag};
 use crate::base::{Buffer, DType, Dims, Region, Result, View};
-use crate::formats::raw::{PIECE_BYTES, RawPixels};
+use crate::formats::picture::PictureCodec;
+use crate::formats::raw::{PIECE_BYTES, RawPixels, packed_strides};
 use crate::formats::source::Receiver;
 
 /// A page that is ready to be read.
@@ -17,14 +18,14 @@ pub(super) struct OpenPage {
 
 impl OpenPage {
     /// Opens the page whose directory is at `offset`.
-    pub fn new(file: &TiffFile, offset: u64) -> Result<Self> {
+    pub fn new(file: &TiffFile, offset: u64, blanks: Blanks) -> Result<Self> {
         let directory = Directory::read(file, offset)?;
         let layout = Layout::parse(&directory, offset)?;
         let jpeg_tables = match layout.compression {
-            Compression::Jpeg => directory.bytes(tag::JPEG_TABLES)?,
+            Compression::Picture(PictureCodec::Jpeg) => directory.bytes(tag::JPEG_TABLES)?,
             _ => Vec::new(),
         };
-        Ok(Self { table: SegmentTable::new(&directory, &layout)?, layout, jpeg_tables })
+        Ok(Self { table: SegmentTable::new(&directory, &layout, blanks)?, layout, jpeg_tables })
     }
 }
 
@@ -157,7 +158,8 @@ impl PageReader {
         // Read all samples, since picking among interleaved ones would take a read for each pixel.
         let mut wanted = stored.intersect(region).relative_to(stored);
         (wanted.start[2], wanted.shape[2]) = (0, stored.shape[2]);
-        let pixels = RawPixels { file: &file.input, offset, shape: &stored.shape, dtype, order: file.order };
+        let strides = &packed_strides(&stored.shape, dtype);
+        let pixels = RawPixels { file: &file.input, offset, strides, dtype, order: file.order };
         pixels.read(&wanted, &mut self.band, &mut |piece, view| {
             let start: Dims = piece.start.iter().zip(&stored.start).map(|(at, origin)| at + origin).collect();
             deliver(&Region::new(&start, &piece.shape), view, region, receive)

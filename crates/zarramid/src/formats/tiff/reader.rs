@@ -4,7 +4,8 @@ use super::image::Tiff;
 use super::page_reader::{OpenPage, PageReader, deliver_zeros};
 use super::series::PlaneOffset;
 use super::structure::TiffFile;
-use crate::base::{Dims, Region, Result};
+use crate::base::{Buffer, DType, Dims, Region, Result, View};
+use crate::formats::cached::cached;
 use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
 
 /// One thread's access to a [`Tiff`]. It keeps at most one other file of a set open.
@@ -15,12 +16,13 @@ struct TiffReader<'a> {
     member: Option<(usize, TiffFile)>,
     /// The page that was read last, with its file's number and its directory's offset.
     page: Option<((usize, u64), OpenPage)>,
+    signed: Buffer,
 }
 
 impl TiffReader<'_> {
     /// Reads a region of rows, columns and samples.
     fn read_plane(&mut self, plane: usize, region: &Region, receive: &mut Receiver) -> Result<()> {
-        let Tiff { file, members, planes, layout, .. } = self.tiff;
+        let Tiff { file, members, planes, layout, blanks, .. } = self.tiff;
         let Some(location) = planes.locate(plane) else {
             return deliver_zeros(layout.dtype, region, receive);
         };
@@ -33,7 +35,8 @@ impl TiffReader<'_> {
                 self.pages.read_without_directory(file, layout, offset, region, receive)
             }
             PlaneOffset::Directory(offset) => {
-                let page = cached(&mut self.page, (location.file, offset), || OpenPage::new(file, offset))?;
+                let page =
+                    cached(&mut self.page, (location.file, offset), || OpenPage::new(file, offset, *blanks))?;
                 if page.layout.page.frame != layout.page.frame {
                     return Err(file.damaged("it has changed since it was opened"));
                 }
@@ -49,32 +52,29 @@ impl Reader for TiffReader<'_> {
         let arrangement = &self.tiff.arrangement;
         let page_axes: Dims = arrangement.page_axes().map(|axis| axis.unwrap_or(NEW_AXIS)).collect();
         let planes = &arrangement.planes;
-        let all = planes.cells();
+        let (all, has_offset, mut signed) = (
+            planes.cells(),
+            self.tiff.info.dtype != self.tiff.layout.dtype,
+            std::mem::take(&mut self.signed),
+        );
         for index in planes.touching(region).indices() {
             let plane = planes.region(&index);
             let wanted = arrangement.in_page(&plane.intersect(region).relative_to(&plane));
             self.read_plane(all.position(&index), &wanted, &mut |piece, view| {
-                receive(
-                    &arrangement.in_image(piece, &plane),
-                    &view.clone().with_axis(NEW_AXIS).permuted(&page_axes),
-                )
+                let view = if has_offset { without_offset(view, &mut signed) } else { view.clone() };
+                receive(&arrangement.in_image(piece, &plane), &view.with_axis(NEW_AXIS).permuted(&page_axes))
             })?;
         }
+        self.signed = signed;
         Ok(())
     }
 }
 
-/// Returns the value in `slot` if it has this `key`, and otherwise replaces it with a new value.
-fn cached<K: PartialEq, V>(
-    slot: &mut Option<(K, V)>,
-    key: K,
-    make: impl FnOnce() -> Result<V>,
-) -> Result<&mut V> {
-    let entry = match slot.take().filter(|(cached, _)| *cached == key) {
-        Some(entry) => entry,
-        None => (key, make()?),
-    };
-    Ok(&mut slot.insert(entry).1)
+/// Returns the signed 16-bit values of `pixels`, which are stored with 32768 added.
+fn without_offset<'b>(pixels: &View, buffer: &'b mut Buffer) -> View<'b> {
+    pixels.copied_to(buffer);
+    buffer.as_chunks_mut().0.iter_mut().for_each(|[_, high]: &mut [u8; 2]| *high ^= 0x80);
+    View::dense(buffer, DType::Int16, pixels.shape())
 }
 
 impl Source for Tiff {
@@ -83,6 +83,12 @@ impl Source for Tiff {
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {
-        Box::new(TiffReader { tiff: self, pages: PageReader::default(), member: None, page: None })
+        Box::new(TiffReader {
+            tiff: self,
+            pages: PageReader::default(),
+            member: None,
+            page: None,
+            signed: Buffer::default(),
+        })
     }
 }

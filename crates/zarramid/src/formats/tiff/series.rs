@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::arrangement::Arrangement;
-use super::structure::{Page, Segment};
+use super::structure::{Blanks, Page, Segment};
+use crate::base::{Dims, Region};
+use crate::formats::acquisition::Acquisition;
 use crate::formats::choice::SeriesSummary;
+use crate::formats::colors::{alpha_channel, full_range, prefixed, rgb_channels};
+use crate::formats::dimensions::Dimensions;
 use crate::storage::Location;
-use crate::zarr::{Axis, AxisName, Channel, Color, Description, units};
+use crate::zarr::{AxisName, Channel};
 
 /// The default axis names of a page's rows, columns and samples.
 pub(super) const PAGE_AXES: [AxisName; 3] = [AxisName::Y, AxisName::X, AxisName::C];
@@ -29,7 +33,7 @@ pub(super) enum PlaneOffset {
     Pixels(u64),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Planes {
     /// By plane number. A plane that isn't listed was never recorded.
     Listed(BTreeMap<usize, PlaneLocation>),
@@ -63,11 +67,12 @@ pub(super) struct TiffSeries {
     pub planes: Planes,
     /// The other files that hold planes.
     pub members: Vec<Location>,
-    pub description: Description,
-    /// Axes of length 1 that have a scale.
-    pub dropped_axes: Vec<Axis>,
-    pub axes_are_guessed: bool,
-    pub notices: Vec<String>,
+    /// The image's axes, in the order of the file.
+    pub axes: Vec<AxisName>,
+    pub acquisition: Acquisition,
+    pub blanks: Blanks,
+    /// Whether the pixels are signed, but stored as `uint16` with 32768 added.
+    pub has_signed_offset: bool,
 }
 
 impl TiffSeries {
@@ -78,7 +83,29 @@ impl TiffSeries {
 
     /// Stacks pages whose axis is unknown along z.
     pub fn guessed(model: Page, count: usize, planes: Planes) -> Self {
-        Self { axes_are_guessed: count > 1, ..Self::new(model, &[(AxisName::Z, count)], planes) }
+        let mut series = Self::new(model, &[(AxisName::Z, count)], planes);
+        series.acquisition.axes_are_guessed = count > 1;
+        series
+    }
+
+    /// Picks the series `number` out of `planes`, which are counted along `dimensions`.
+    pub fn part_of(
+        model: Page,
+        dimensions: &Dimensions,
+        names: [AxisName; 3],
+        planes: &Planes,
+        number: usize,
+    ) -> Self {
+        let stack = dimensions.axes();
+        if stack.len() == dimensions.0.len() {
+            return Self::with_page_axes(model, &stack, names, planes.clone());
+        }
+        let locate =
+            |index: Dims| planes.locate(dimensions.plane(number, stack.iter().map(|it| it.0).zip(index)));
+        let all =
+            Region::whole(&Dims::from_iter(stack.iter().map(|it| it.1))).indices().map(locate).enumerate();
+        let own = all.filter_map(|(plane, location)| Some((plane, location?))).collect();
+        Self::with_page_axes(model, &stack, names, Planes::Listed(own))
     }
 
     pub fn with_page_axes(
@@ -94,86 +121,80 @@ impl TiffSeries {
             arrangement,
             planes,
             members: Vec::new(),
-            description: Description {
-                axes: axes.into_iter().map(Axis::from).collect(),
-                ..Description::default()
-            },
-            dropped_axes: Vec::new(),
-            axes_are_guessed: false,
-            notices: Vec::new(),
+            axes,
+            acquisition: Acquisition::default(),
+            blanks: Blanks::default(),
+            has_signed_offset: false,
         };
-        if model.rgb && names[2] == AxisName::C {
+        if names[2] == AxisName::C {
             series.set_channels(Vec::new());
         }
         series
     }
 
-    pub fn axis(&mut self, name: AxisName) -> Option<&mut Axis> {
-        self.description.axes.iter_mut().find(|axis| axis.name == name)
-    }
-
-    /// Sets an axis's pixel size. Writers use 0 for "unknown".
-    pub fn set_scale(&mut self, name: AxisName, scale: f64, unit: &str) {
-        let (scale, unit) = (scale.abs(), units::normalized(unit));
-        match self.axis(name) {
-            _ if !scale.is_normal() => {}
-            Some(axis) => (axis.scale, axis.unit) = (scale, unit),
-            None => self.dropped_axes.push(Axis { scale, unit, ..name.into() }),
-        }
+    /// Sets the size of a square pixel in micrometres, from a length in any `unit`.
+    pub fn set_pixel_size(&mut self, size: f64, unit: &str) {
+        [AxisName::Y, AxisName::X]
+            .into_iter()
+            .for_each(|name| self.acquisition.set_micrometers(name, size, unit));
     }
 
     /// Sets the channels from one entry per channel, or from one entry per page of several samples.
     pub fn set_channels(&mut self, given: Vec<Channel>) {
-        let count = self.description.channel_count(&self.arrangement.planes.shape);
-        let (samples, rgb) = (self.model.frame.samples, self.model.rgb);
-        let pages = count / samples;
+        let count = self
+            .axes
+            .iter()
+            .position(|&name| name == AxisName::C)
+            .map_or(1, |at| self.arrangement.planes.shape[at]);
+        let Page { frame, rgb, alpha, .. } = self.model;
+        let (samples, pages) = (frame.samples, count / frame.samples);
         let has_metadata = given.iter().any(|entry| *entry != Channel::default());
+        let window = frame.dtype().and_then(|dtype| full_range(dtype, frame.bits as u32));
+        let of_sample = |sample: usize| match rgb_channels(window).get(sample) {
+            Some(color) if rgb => color.clone(),
+            _ if alpha && sample == if rgb { 3 } else { 1 } => alpha_channel(window),
+            _ => Channel { name: Some(format!("sample {sample}")), ..Channel::default() },
+        };
         if given.len() == count && has_metadata {
-            self.description.channels = given;
-        } else if count <= MAX_NAMED_CHANNELS && (rgb || (given.len() == pages && has_metadata)) {
-            let channel = |number: usize| {
-                let (page, sample) = (number / samples, number % samples);
-                let page_name = given.get(page).and_then(|channel| channel.name.clone());
-                let (sample_name, color) = describe_sample(sample, rgb);
-                let name = match page_name {
-                    _ if rgb && pages == 1 => sample_name,
-                    Some(page_name) => format!("{page_name} {sample_name}"),
-                    None => format!("{page} {sample_name}"),
-                };
-                Channel { name: Some(name), color, ..Channel::default() }
+            let complete = |(number, given): (usize, Channel)| match of_sample(number % samples) {
+                usual if given.color.is_none() || given.color == usual.color => Channel {
+                    name: given.name.or(usual.name.filter(|_| rgb)),
+                    window: given.window.or(usual.window),
+                    ..usual
+                },
+                _ => given,
             };
-            self.description.channels = (0..count).map(channel).collect();
+            self.acquisition.channels = given.into_iter().enumerate().map(complete).collect();
+        } else if count <= MAX_NAMED_CHANNELS
+            && samples > 1
+            && (rgb || alpha || (given.len() == pages && has_metadata))
+        {
+            let channel = |number: usize| {
+                let (page, sample) = (number / samples, of_sample(number % samples));
+                match given.get(page).and_then(|channel| channel.name.as_ref()) {
+                    _ if (rgb || alpha) && pages == 1 => sample,
+                    Some(page_name) => prefixed(sample, page_name),
+                    None => prefixed(sample, &page.to_string()),
+                }
+            };
+            self.acquisition.channels = (0..count).map(channel).collect();
         }
     }
 
     pub fn note_missing_planes(&mut self) {
         let total = self.arrangement.planes.cells().volume();
-        if let Planes::Listed(stored) = &self.planes
-            && stored.len() < total
-        {
-            let missing = total - stored.len();
-            self.notices
-                .push(format!("{missing} of its {total} planes were never recorded, and are read as 0"));
+        if let Planes::Listed(stored) = &self.planes {
+            self.acquisition.note_missing_planes(total.saturating_sub(stored.len()), total);
         }
     }
 }
 
 impl From<&TiffSeries> for SeriesSummary {
     fn from(series: &TiffSeries) -> Self {
-        let shape = series.arrangement.planes.shape.iter().copied();
         Self {
-            name: series.description.name.clone(),
-            axes: series.description.axis_names().into_iter().zip(shape).collect(),
+            name: series.acquisition.name.clone(),
+            axes: series.axes.iter().copied().zip(series.arrangement.planes.shape.iter().copied()).collect(),
             dtype: series.model.frame.type_name().into(),
         }
-    }
-}
-
-fn describe_sample(sample: usize, rgb: bool) -> (String, Option<Color>) {
-    const PRIMARIES: [(&str, [u8; 3]); 3] =
-        [("red", [255, 0, 0]), ("green", [0, 255, 0]), ("blue", [0, 0, 255])];
-    match PRIMARIES.get(sample).filter(|_| rgb) {
-        Some(&(name, color)) => (name.into(), Some(Color(color))),
-        None => (format!("sample {sample}"), None),
     }
 }

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 use super::image::Tiff;
 use super::structure::tag;
 use crate::base::{ErrorKind, Region, Result, View, ViewMut};
+use crate::formats::format::OpenRequest;
 use crate::formats::input_file::InputFile;
 use crate::formats::source::Source;
 use crate::storage::Location;
@@ -106,7 +107,8 @@ fn build(pages: &[TestPage]) -> Vec<u8> {
 fn open_in(folder: &TempDir, bytes: &[u8], series: Option<usize>) -> Result<Tiff> {
     let path = folder.path().join("a.tif");
     fs::write(&path, bytes).unwrap();
-    Tiff::open(InputFile::open(&Location::new(path)?)?, series.into()).map(|mut all| all.remove(0))
+    Tiff::open(InputFile::open(&Location::new(path)?)?, OpenRequest::new(series.into(), false, &[]))
+        .map(|mut all| all.remove(0))
 }
 
 fn open(pages: &[TestPage]) -> Result<Tiff> {

@@ -19,6 +19,24 @@ pub(crate) fn uncovered<'a>(region: &Region, tiles: impl Iterator<Item = &'a Reg
     region.clone().without_all(tiles.filter(|tile| tile.touches(region)))
 }
 
+/// Returns the boxes of `area` without a tile. An area with many tiles is halved, to avoid quadratic work.
+pub(super) fn gaps(area: &Region, touching: &dyn Fn(&Region) -> Vec<(usize, Region)>) -> Vec<Region> {
+    const FEW: usize = 16;
+    let tiles = touching(area);
+    let across = |axis: &usize| area.shape[*axis] / tiles[0].1.shape[*axis];
+    match (0..area.shape.len()).filter(|axis| tiles.len() > FEW && across(axis) > 1).max_by_key(across) {
+        Some(axis) => {
+            let [start, middle, end] =
+                [0, 1, 2].map(|halves| area.start[axis] + area.shape[axis] * halves / 2);
+            [start..middle, middle..end]
+                .into_iter()
+                .flat_map(|half| gaps(&area.with_range(axis, half), touching))
+                .collect()
+        }
+        None => uncovered(area, tiles.iter().map(|(_, place)| place)),
+    }
+}
+
 /// Tiles that are read from files. A tile spans the last axes of the canvas, at one index of the leading axes.
 pub(crate) trait Tiles: Send + Sync {
     /// Returns the number of axes of a tile.
@@ -64,17 +82,24 @@ impl<T: Tiles, F: FnMut(usize, &Region, &mut Receiver) -> Result<()>> Reader for
         let leading = region.shape.len() - tiles.rank();
         let area = Region::from_iter(region.ranges().skip(leading));
         for index in Region::from_iter(region.ranges().take(leading)).indices() {
-            let touching = tiles.touching(&index, &area);
-            for (number, part) in visible_parts(&area, &touching) {
-                let place = &touching[touching.partition_point(|(other, _)| *other < number)].1;
-                (self.read_tile)(number, &part.relative_to(place), &mut |piece, pixels| {
-                    let pixels = (0..leading).fold(pixels.clone(), |pixels, _| pixels.with_axis(0));
-                    receive(&piece.placed_in(place).in_plane(&index), &pixels)
-                })?;
+            let mut covered = 0;
+            for (number, place) in tiles.touching(&index, &area) {
+                let shown = place.intersect(&area);
+                let others = tiles.touching(&index, &shown);
+                let later = others.iter().filter(|(other, _)| *other > number).map(|(_, place)| place);
+                for part in uncovered(&shown, later) {
+                    covered += part.volume();
+                    (self.read_tile)(number, &part.relative_to(&place), &mut |piece, pixels| {
+                        let pixels = (0..leading).fold(pixels.clone(), |pixels, _| pixels.with_axis(0));
+                        receive(&piece.placed_in(&place).in_plane(&index), &pixels)
+                    })?;
+                }
             }
-            for gap in uncovered(&area, touching.iter().map(|(_, place)| place)) {
-                let gap = gap.in_plane(&index);
-                receive(&gap, &fill.repeated(&gap.shape))?;
+            if covered < area.volume() {
+                for gap in gaps(&area, &|area| tiles.touching(&index, area)) {
+                    let gap = gap.in_plane(&index);
+                    receive(&gap, &fill.repeated(&gap.shape))?;
+                }
             }
         }
         Ok(())

@@ -2,12 +2,17 @@
 //!
 //! The `compositor` decides which tile shows each pixel, for stacks and wells alike. `fields` has an image's
 //! fields of view, `well` lists the files of a well, and `well_source` reads them as one image.
+//! `index` finds the tiles of a mosaic, and `volumes` joins one array for each time point and channel.
 
 mod compositor;
 mod fields;
+mod index;
+mod volumes;
 mod well;
 mod well_source;
 
 pub(crate) use compositor::{TiledSource, Tiles, uncovered, visible_parts};
 pub(crate) use fields::{Field, Fields, plane_number};
+pub(crate) use index::{TileIndex, listed_reads};
+pub(crate) use volumes::Volumes;
 pub(crate) use well::{TileFile, WellCanvas, WellFiles};

@@ -9,6 +9,9 @@ use super::native;
 use super::shuffle::unshuffle_all;
 use crate::base::{Buffer, Vectors};
 
+/// The most memory for an xz dictionary. The highest preset takes 64 MiB.
+const MAX_XZ_KIB: u32 = 128 << 10;
+
 /// One bytes-to-bytes codec of a chunk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DecodeStep {
@@ -17,6 +20,7 @@ pub(crate) enum DecodeStep {
     Gzip,
     Zlib,
     Bzip2,
+    Xz,
     /// LZ4 as numcodecs frames it: the decoded length, then one block.
     Lz4,
     /// A byte shuffle of elements of this size.
@@ -49,7 +53,7 @@ impl Checksum {
             }
             Self::Adler32 => adler2::adler32_slice(bytes),
             Self::Fletcher32 => {
-                // HDF5's variant: big-endian words and end-around carry, so a sum never returns to 0.
+                // numcodecs' variant: big-endian words and end-around carry, so a sum never returns to 0.
                 let fold = |sum: u32| (sum & 0xffff) + (sum >> 16);
                 let words =
                     bytes.chunks(2).map(|pair| u16::from_be_bytes([pair[0], *pair.get(1).unwrap_or(&0)]));
@@ -88,6 +92,11 @@ impl Decoder {
         self.current.reset(len)
     }
 
+    /// Returns the result of the last decoding again.
+    pub fn output(&self) -> &[u8] {
+        &self.current
+    }
+
     /// Undoes `steps`, last first. The result must be `expected` bytes long, and is aligned for any pixel
     /// type.
     pub fn decode(&mut self, steps: &[DecodeStep], expected: usize) -> Result<&[u8], String> {
@@ -110,6 +119,9 @@ impl Decoder {
                 DecodeStep::Gzip => read_to_end(flate2::bufread::MultiGzDecoder::new(input), out),
                 DecodeStep::Zlib => read_to_end(flate2::bufread::ZlibDecoder::new(input), out),
                 DecodeStep::Bzip2 => read_to_end(bzip2::bufread::MultiBzDecoder::new(input), out),
+                DecodeStep::Xz => {
+                    read_to_end(lzma_rust2::XzReader::new_mem_limit(input, false, MAX_XZ_KIB), out)
+                }
                 DecodeStep::Lz4 => input.get(4..).and_then(|block| native::lz4_decompress(block, out)),
                 DecodeStep::Shuffle(size) => out.get_mut(..input.len()).map(|out| {
                     unshuffle_all(vectors, size, input, out);

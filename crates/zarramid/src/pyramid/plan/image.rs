@@ -5,6 +5,7 @@ use super::contents::{RelatedImages, add_copies};
 use super::description::axes_notice;
 use super::destination::{Destination, check_level_paths_free, exists_error};
 use super::labels::NewLabel;
+use super::ome_folder::plan_ome_folder;
 use super::output::ImagePlan;
 use super::parent::Parent;
 use super::planned::{OutputSource, Planned};
@@ -12,6 +13,7 @@ use super::replaced::{ReplacedImage, overwritten_image, recorded_method};
 use super::resolve::{destination_group, resolve};
 use super::tables::{check_no_describing_tables, plan_tables, tables_describing};
 use crate::base::{Result, refuse};
+use crate::formats::MetadataFile;
 use crate::formats::{SharedSource, Source};
 use crate::pyramid::options::{Children, EncodingOptions, PlanOptions};
 use crate::storage::Location;
@@ -29,6 +31,8 @@ pub(crate) struct Attachments<'a> {
     pub is_copy: bool,
     /// Nodes and files to copy from the group that contains the source.
     pub outer_nodes: Vec<Subtree>,
+    /// The metadata of the file that the source reads.
+    pub own_metadata: Vec<MetadataFile>,
 }
 
 pub(crate) fn plan_image<'a>(
@@ -93,7 +97,15 @@ pub(super) fn plan_at_destination<'a>(
         drops_children,
     };
     add_copies(attachments.outer_nodes.clone(), &image, &mut planned)?;
+    let (description, version) = (image.description.clone(), image.version);
     let output = related.output(image, record, location, &mut planned)?;
+    plan_ome_folder(
+        &attachments.own_metadata,
+        (&description, version, info),
+        &related,
+        location,
+        &mut planned.plan,
+    )?;
     planned.add(output, feed)?;
     add_labels(attachments, &parent, location, options, &mut planned)?;
 

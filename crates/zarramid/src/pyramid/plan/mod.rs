@@ -19,6 +19,7 @@ mod image;
 mod labels;
 mod layout;
 mod method;
+mod ome_folder;
 mod output;
 mod parent;
 mod planned;

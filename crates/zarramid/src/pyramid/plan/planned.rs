@@ -10,6 +10,7 @@ use super::precondition::Precondition;
 use crate::base::{BlockLengths, Region, Result};
 use crate::formats::{SharedSource, Source, Transposed};
 use crate::pyramid::resume::SourceFiles;
+use crate::zarr::ome_xml::OmeFolder;
 use crate::zarr::{
     Attributes, Description, FileNumbers, FileSet, Intent, Journal, NodeWrite, Subtree, Tables, Version,
 };
@@ -23,6 +24,7 @@ pub(crate) struct WritePlan {
     pub tables: Option<Tables>,
     /// Other nodes and files to copy in, each with its target NGFF version.
     pub copies: Vec<(Subtree, Version)>,
+    pub ome_folder: OmeFolder,
     pub preconditions: Vec<Precondition>,
     /// On resume: for each output with a new level 0, the stored files of that level that are kept.
     pub resumed: Vec<FileNumbers>,
@@ -98,6 +100,7 @@ impl<'a> Planned<'a> {
             inherited,
             tables: None,
             copies: Vec::new(),
+            ome_folder: OmeFolder::default(),
             preconditions: Vec::new(),
             resumed: Vec::new(),
             still_finished: None,

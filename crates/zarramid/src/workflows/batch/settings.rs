@@ -117,7 +117,9 @@ impl ConvertSettings {
             }
             series.add_stored_children(stored)?;
         }
-        let mut job = Job::image(series.source, destination, options).with_tables(series.tables, history);
+        let mut job = Job::image(series.source, destination, options)
+            .with_tables(series.tables, history)
+            .with_own_metadata(series.metadata);
         job.packed = self.packed;
         let job = if stored.is_some() { job.copying_contents(series.sibling_nodes) } else { job };
         Ok(series.labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source)))

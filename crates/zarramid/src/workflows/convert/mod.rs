@@ -4,7 +4,6 @@
 //! [`Batch`](super::batch::Batch) makes one [`Job`](crate::Job) from each series, and runs them. `series_group` adds
 //! the group around several series, and `zip_file` handles `.ozx` destinations.
 
-mod ome_xml;
 mod plan;
 mod request;
 mod series_group;

@@ -3,7 +3,7 @@
 use super::plan::ConvertPlan;
 use super::series_group::{SeriesGroup, find_other_nodes, user_attributes};
 use crate::base::{Monitor, Result, refuse};
-use crate::formats::{Dataset, Series, SeriesChoice, open_dataset, open_source};
+use crate::formats::{Dataset, Series, SeriesChoice, SourceOptions, open_dataset, open_source};
 use crate::ops::Illumination;
 use crate::pyramid::{MetadataOptions, Options};
 use crate::storage::{Address, Location};
@@ -30,6 +30,8 @@ pub struct Convert {
     pub sources: Vec<Address>,
     /// The index of the one image to convert, if the source holds several.
     pub series: Option<usize>,
+    /// See [`SourceOptions::lenient`](crate::SourceOptions::lenient). It applies to `labels` too.
+    pub lenient: bool,
     /// The wells to convert, if the source is a plate. Default: all.
     pub wells: Option<Vec<Well>>,
     /// The names and paths of label images to add. The source must be a single image.
@@ -59,8 +61,11 @@ impl Convert {
         // These options apply to a single image, so opening a file with several series must fail.
         let wants_one = self.series.is_some() || !self.labels.is_empty() || options.metadata.name.is_some();
         let sources = self.source_locations()?;
-        let (format, dataset) =
-            open_dataset(&sources, if wants_one { self.series.into() } else { SeriesChoice::All })?;
+        let (format, dataset) = open_dataset(
+            &sources,
+            if wants_one { self.series.into() } else { SeriesChoice::All },
+            self.lenient,
+        )?;
         let origin = &sources[0];
         let found = |what: &str| format!("{origin}: {}, {what}", format.name);
         let mut settings = ConvertSettings {
@@ -98,7 +103,8 @@ impl Convert {
             inherit_from_group(origin, &mut series, &mut settings.options.metadata)?;
         }
         for (name, path) in self.labels {
-            series = series.with_labels(name, open_source(path, None)?);
+            series = series
+                .with_labels(name, open_source(path, SourceOptions { series: None, lenient: self.lenient })?);
         }
         let (name, all) = (series.source.info().origin.clone(), [(series, destination)]);
         let plans = Batch::of(&all, &all[0].1, &name, &settings).plan(monitor)?;

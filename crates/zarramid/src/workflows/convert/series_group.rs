@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::ome_xml::{self, OME_XML};
 use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
 use crate::formats::Series;
+use crate::formats::{MetadataFile, open_stored_image};
 use crate::pyramid::{MetadataOptions, Plan, Summary};
 use crate::storage::{DOCUMENTS, EntryKind, Location, is_ignored};
 use crate::workflows::batch::{Batch, ConvertSettings};
+use crate::zarr::ome_xml::{self, OME_XML, ORIGINAL_METADATA};
 use crate::zarr::{
     Attributes, Group, GroupLock, LAYOUT, Node, SERIES_INDEX, Subtree, Version, foreign_attributes, is_image,
     is_plate, json_bytes, namespace, namespace_mut, normalize_node_path, series_paths, subtrees,
@@ -26,6 +27,8 @@ pub(super) struct SeriesGroup {
     source: Option<Node>,
     /// The nodes of `source` that are not series.
     other_nodes: Vec<Subtree>,
+    /// The metadata of the file that holds the series.
+    own_metadata: Vec<MetadataFile>,
     /// The group that is already at the destination.
     existing: Option<Node>,
 }
@@ -34,7 +37,7 @@ impl SeriesGroup {
     /// Fails if the destination `root` holds anything that doesn't belong to this group.
     pub fn new(
         origin: &Location,
-        all_series: Vec<Series<'static>>,
+        mut all_series: Vec<Series<'static>>,
         root: Location,
         mut settings: ConvertSettings,
     ) -> Result<Self> {
@@ -58,6 +61,7 @@ impl SeriesGroup {
             );
         }
         other_nodes.iter().try_for_each(|other| other.check(version).map(drop))?;
+        let own_metadata = take_shared_metadata(&mut all_series);
         let series = all_series.into_iter().zip(paths.iter().map(|path| root.join(path))).collect();
         Ok(Self {
             origin: origin.clone(),
@@ -68,6 +72,7 @@ impl SeriesGroup {
             version,
             source,
             other_nodes,
+            own_metadata,
             existing,
         })
     }
@@ -78,7 +83,9 @@ impl SeriesGroup {
 
     pub fn write(self, plans: &[Option<Plan>], monitor: &mut dyn Monitor) -> Result<Summary> {
         let summary = self.batch().run_all(plans, monitor)?;
-        let Self { origin, root, series, settings, version, source, other_nodes, existing, .. } = self;
+        let Self {
+            origin, root, series, settings, version, source, other_nodes, own_metadata, existing, ..
+        } = self;
         let (root, index) = (&root, root.join(SERIES_INDEX));
         let paths = Vec::from_iter(series.iter().map(|(_, image)| image.name()));
         if summary.was_finished && existing.as_ref().is_some_and(is_series_group) {
@@ -86,20 +93,27 @@ impl SeriesGroup {
         }
 
         // OME-XML from another writer may be the only record of the acquisition, so keep it.
-        let xml =
-            match origin.join(SERIES_INDEX).join(OME_XML).read()?.filter(|xml| !ome_xml::is_generated(xml)) {
-                Some(xml) => {
-                    let MetadataOptions { axes, scale, units, channels, .. } = &settings.options.metadata;
-                    if axes.is_some() || scale.is_some() || units.is_some() || channels.is_some() {
-                        monitor.notice(&format!(
-                            "{}: this file is kept as it is, without the new coordinates and channels",
-                            index.join(OME_XML)
-                        ))?;
-                    }
-                    Some(xml)
+        let xml = match origin.join(OME_XML).read()?.filter(|xml| !ome_xml::is_generated(xml)) {
+            Some(xml) => {
+                let MetadataOptions { axes, scale, units, channels, .. } = &settings.options.metadata;
+                if axes.is_some() || scale.is_some() || units.is_some() || channels.is_some() {
+                    monitor.notice(&format!(
+                        "{}: this file is kept as it is, without the new coordinates and channels",
+                        root.join(OME_XML)
+                    ))?;
                 }
-                None => ome_xml::generate(paths.iter().map(|path| root.join(path)))?,
-            };
+                Some(xml)
+            }
+            None => {
+                let images = paths
+                    .iter()
+                    .map(|path| open_stored_image(&root.join(path)))
+                    .collect::<Result<Vec<_>>>()?;
+                ome_xml::generate(
+                    images.iter().map(|it| (&it.description, &it.first().shape[..], it.first().dtype)),
+                )
+            }
+        };
         let GroupLock { session, .. } = &GroupLock::take(root)?;
         let sync = settings.options.write.sync || existing.is_some();
         let store = |file: Location, bytes: &[u8]| match file.read()? {
@@ -119,7 +133,16 @@ impl SeriesGroup {
                 .iter()
                 .try_for_each(|(name, document)| store(location.join(name), &json_bytes(document)))
         };
-        xml.map_or_else(|| index.join(OME_XML).remove(), |xml| store(index.join(OME_XML), &xml))?;
+        xml.map_or_else(|| root.join(OME_XML).remove(), |xml| store(root.join(OME_XML), &xml))?;
+        if existing.is_some()
+            && (settings.options.write.overwrite || !own_metadata.is_empty())
+            && !origin.is_same(root)
+        {
+            root.join(ORIGINAL_METADATA).remove()?;
+        }
+        own_metadata
+            .iter()
+            .try_for_each(|file| store(root.join(ORIGINAL_METADATA).join(&file.name), &file.read()?))?;
         other_nodes
             .iter()
             .try_for_each(|other| session.install(other, version, settings.options.write.overwrite, sync))?;
@@ -134,11 +157,18 @@ impl SeriesGroup {
     }
 }
 
+/// Takes the metadata files that all series share. Each series keeps those that are its own.
+fn take_shared_metadata(all: &mut [Series]) -> Vec<MetadataFile> {
+    let mut shared = all[0].metadata.clone();
+    shared.retain(|file| all.iter().all(|series| series.metadata.contains(file)));
+    all.iter_mut().for_each(|series| series.metadata.retain(|file| !shared.contains(file)));
+    shared
+}
+
 /// Returns everything in a `group` of series except the images.
 /// `with_index` includes the `OME` folder, if its XML comes from another writer.
 pub(super) fn find_other_nodes(group: &Node, with_index: bool) -> Result<Vec<Subtree>> {
-    let xml =
-        Subtree::new(group.location.join(SERIES_INDEX).join(OME_XML), format!("{SERIES_INDEX}/{OME_XML}"));
+    let xml = Subtree::new(group.location.join(OME_XML), OME_XML.into());
     let mut excluded =
         Vec::from_iter(series_paths(group)?.iter().flatten().map(|path| normalize_node_path(path)));
     excluded.push(xml.to.clone());
@@ -184,11 +214,7 @@ fn check_destination(root: &Location, paths: &[String], other_nodes: &[Subtree])
         (_, Some(other)) => format!("a folder with {other:?}"),
         (_, None)
             if !group.as_ref().is_some_and(is_series_group)
-                && root
-                    .join(SERIES_INDEX)
-                    .join(OME_XML)
-                    .read()?
-                    .is_some_and(|xml| !ome_xml::is_generated(&xml)) =>
+                && root.join(OME_XML).read()?.is_some_and(|xml| !ome_xml::is_generated(&xml)) =>
         {
             format!("a folder with a {OME_XML} of its own")
         }

@@ -147,8 +147,11 @@ impl ZipTarget {
         only_compares: bool,
     ) -> Result<ConvertPlan> {
         let (sources, file) = (request.source_locations()?, &self.file);
-        let (format, _) =
-            open_dataset(&sources, request.series.map_or(SeriesChoice::All, SeriesChoice::Number))?;
+        let (format, _) = open_dataset(
+            &sources,
+            request.series.map_or(SeriesChoice::All, SeriesChoice::Number),
+            request.lenient,
+        )?;
         let final_step = Some(match only_compares {
             true => format!("compare it with {file}"),
             false => format!("unpack {file}, write over its contents, and pack them again"),

@@ -3,7 +3,7 @@
 use super::array::Array;
 use super::image::Image;
 use crate::base::{Result, refuse};
-use crate::formats::{Dataset, PlateSource, SeriesChoice, open_dataset};
+use crate::formats::{Dataset, PlateSource, SeriesChoice, SourceOptions, open_dataset};
 use crate::storage::{Address, Location};
 use crate::zarr::Plate;
 
@@ -21,14 +21,16 @@ pub enum Opened {
 
 /// Opens the image, array or plate at `path`, in any of the [`formats`](crate::formats()).
 ///
-/// `series` selects one image of a file that holds several.
-pub fn open(path: impl Into<Address>, series: Option<usize>) -> Result<Opened> {
+/// `options` may be just the number of one image, in a file that holds several.
+pub fn open(path: impl Into<Address>, options: impl Into<SourceOptions>) -> Result<Opened> {
+    let SourceOptions { series, lenient } = options.into();
     let location = Location::new(path)?;
     let opened = match Plate::at(&location)? {
         Some(plate) => Opened::Plate(plate.into()),
         None => match open_dataset(
             std::slice::from_ref(&location),
             series.map_or(SeriesChoice::All, SeriesChoice::Number),
+            lenient,
         )? {
             (format, Dataset::Array(source)) => Opened::Array(Array::from_array_source(source), format.name),
             (format, Dataset::Plate(plate)) => Opened::RawPlate(plate, format.name),

@@ -28,7 +28,7 @@ impl Array {
     /// Opens a Zarr v2 or v3 array.
     pub fn open(path: impl Into<Address>) -> Result<Self> {
         let location = Location::new(path)?;
-        let (FormatInfo { name, .. }, dataset) = open_images(&location, SeriesChoice::Only)?;
+        let (FormatInfo { name, .. }, dataset) = open_images(&location, SeriesChoice::Only, false)?;
         let is_array = matches!(dataset, Dataset::Array(_));
         let source = dataset.into_series().remove(0).source;
         let problem = match source.info() {

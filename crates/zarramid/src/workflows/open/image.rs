@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::array::Array;
 use crate::base::{Error, Region, Result, permuted};
 use crate::formats::{
-    Dataset, FormatInfo, Reader, Series, SeriesChoice, Source, SourceInfo, Transposed, ZarrSource,
-    open_images, stored_order,
+    Dataset, FormatInfo, Reader, Series, SeriesChoice, Source, SourceInfo, SourceOptions, Transposed,
+    ZarrSource, open_images, stored_order,
 };
 use crate::kernels::Method;
 use crate::storage::{Address, Location};
@@ -32,21 +32,21 @@ pub struct Image {
 }
 
 impl Image {
-    /// Opens an image. `series` selects one image of a file that holds several.
+    /// Opens an image. `options` may be just its number, in a file that holds several.
     ///
     /// The axes of other formats are put in OME-Zarr's order: t, then c, then the space axes.
-    pub fn open(path: impl Into<Address>, series: Option<usize>) -> Result<Self> {
-        Self::open_location(Location::new(path)?, series)
+    pub fn open(path: impl Into<Address>, options: impl Into<SourceOptions>) -> Result<Self> {
+        Self::open_location(Location::new(path)?, options.into())
     }
 
     /// Opens every series at `path`.
     pub fn open_all(path: impl Into<Address>) -> Result<Vec<Self>> {
         let location = Location::new(path)?;
-        Self::from_dataset(&location, open_images(&location, SeriesChoice::All)?)
+        Self::from_dataset(&location, open_images(&location, SeriesChoice::All, false)?)
     }
 
-    fn open_location(location: Location, series: Option<usize>) -> Result<Self> {
-        Ok(Self::from_dataset(&location, open_images(&location, series.into())?)?.remove(0))
+    fn open_location(location: Location, SourceOptions { series, lenient }: SourceOptions) -> Result<Self> {
+        Ok(Self::from_dataset(&location, open_images(&location, series.into(), lenient)?)?.remove(0))
     }
 
     pub(super) fn from_dataset(
@@ -156,7 +156,7 @@ impl Image {
 
     /// Opens the label image `name`.
     pub fn label(&self, name: &str) -> Result<Self> {
-        Self::open_location(self.location.join(LABELS).descend(name)?, None)
+        Self::open_location(self.location.join(LABELS).descend(name)?, SourceOptions::default())
     }
 
     /// Reads the current names of the ROI tables.

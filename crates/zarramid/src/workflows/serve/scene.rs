@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 use super::volume::Volume;
 use crate::base::{DType, Error, Monitor, Result, refuse};
 use crate::formats::Source;
+use crate::formats::SourceOptions;
 use crate::storage::{Address, Location};
 use crate::workflows::open::Image;
 use crate::workflows::thumbnail::{Composite, Window};
@@ -34,10 +35,10 @@ impl Scene {
     pub fn open(
         address: impl Into<Address>,
         well: Option<&Well>,
-        series: Option<usize>,
+        options: impl Into<SourceOptions>,
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
-        let image = choose_image(&Location::new(address)?, well, series)?;
+        let image = choose_image(&Location::new(address)?, well, options.into())?;
         let (description, info) = (image.description(), image.info());
         let composite = Composite::read(&image, 256, false, None, monitor)?;
         let mut layers = Vec::new();
@@ -118,10 +119,10 @@ impl Scene {
     }
 }
 
-fn choose_image(location: &Location, well: Option<&Well>, series: Option<usize>) -> Result<Image> {
+fn choose_image(location: &Location, well: Option<&Well>, options: SourceOptions) -> Result<Image> {
     let of_well = |plate: Plate| {
         let images = plate.images(&plate.wells()[0])?;
-        match images.get(series.unwrap_or(0)) {
+        match images.get(options.series.unwrap_or(0)) {
             Some(image) => Image::open(image, None),
             None => refuse!(location, "the well has {} images. Give a lower series number", images.len()),
         }
@@ -135,7 +136,7 @@ fn choose_image(location: &Location, well: Option<&Well>, series: Option<usize>)
                 "this is a plate, and one well is shown at a time. Choose one, as in --well {example}"
             )
         }
-        None => Image::open(location, series).or_else(|error| {
+        None => Image::open(location, options).or_else(|error| {
             let as_well = location.parent().and_then(|row| {
                 let well = format!("{}/{}", row.name(), location.name()).parse().ok()?;
                 Plate::find_wells(row.parent()?, Some(&[well])).ok()?

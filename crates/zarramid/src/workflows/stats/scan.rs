@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::base::{
     Buffer, Error, Grid, Monitor, Region, Result, Workers, default_budget, positive, refuse, with_workers,
 };
-use crate::formats::{Reader, Receiver, Source, check_current};
+use crate::formats::{Reader, Receiver, Source, check_current, listed_reads};
 use crate::kernels::{PixelNumber, Values, each_value};
 use crate::ops::shape_within;
 
@@ -32,6 +32,8 @@ pub struct Scan<'a> {
     pub(super) region: Region,
     pub(super) threads: usize,
     units: Grid,
+    /// The units in place of that grid, for a source whose tiles lie on none.
+    listed: Option<Vec<Vec<Region>>>,
 }
 
 impl<'a> Scan<'a> {
@@ -55,7 +57,7 @@ impl<'a> Scan<'a> {
                 threads.unwrap_or_else(|| info.reading_threads()).min(count).min(affordable).max(1)
             }
         };
-        Ok(Self { source, region, threads, units })
+        Ok(Self { source, listed: listed_reads(info, &region), region, threads, units })
     }
 
     /// Returns the index of an axis, given by a name such as `c` or by a number. Negative numbers count
@@ -135,17 +137,24 @@ pub(super) struct ScanThread<'a> {
 }
 
 impl ScanThread<'_> {
-    /// Takes the next unit of work, and returns its index and region.
-    pub fn take_unit(&self) -> Option<(usize, Region)> {
-        let (number, Scan { units, region, .. }) = (self.next_unit.fetch_add(1, Relaxed), self.scan);
-        (number < self.cells.volume())
-            .then(|| (number, units.region(&self.cells.nth(number)).intersect(region)))
+    /// Takes the next unit of work, and returns its index and regions.
+    pub fn take_unit(&self) -> Option<(usize, Vec<Region>)> {
+        let (number, Scan { units, listed, region, .. }) = (self.next_unit.fetch_add(1, Relaxed), self.scan);
+        let regions = match listed {
+            Some(listed) => listed.get(number).cloned(),
+            None => (number < self.cells.volume())
+                .then(|| vec![units.region(&self.cells.nth(number)).intersect(region)]),
+        };
+        regions.map(|regions| (number, regions))
     }
 
-    pub fn read(&mut self, unit: &Region, receive: &mut Receiver) -> Result<()> {
+    pub fn read(&mut self, unit: &[Region], receive: &mut Receiver) -> Result<()> {
         let workers = self.workers;
-        self.reader.read(unit, &mut |piece, pixels| workers.check().and_then(|()| receive(piece, pixels)))?;
-        workers.advance(unit.volume().saturating_mul(self.scan.source.info().dtype.size()));
+        for region in unit {
+            self.reader
+                .read(region, &mut |piece, pixels| workers.check().and_then(|()| receive(piece, pixels)))?;
+            workers.advance(region.volume().saturating_mul(self.scan.source.info().dtype.size()));
+        }
         Ok(())
     }
 }

@@ -32,7 +32,7 @@ impl Scan<'_> {
         self.run(monitor, |mut thread| {
             let (mut kernel, mut buffer) = (MomentsKernel::<T>::new(skip_nan), Buffer::default());
             while let Some((number, unit)) = thread.take_unit() {
-                let mut stats = empty(&unit)?;
+                let mut stats = empty(&unit.iter().fold(unit[0].clone(), |all, region| all.hull(region)))?;
                 thread.read(&unit, &mut |piece, pixels| {
                     for (index, layer) in layers(piece, per) {
                         let row = stats.row(index);

@@ -12,6 +12,7 @@ mod labels;
 mod live;
 mod migrate;
 mod multiscale;
+pub(crate) mod ome_xml;
 mod omero;
 mod per_axis;
 mod record;

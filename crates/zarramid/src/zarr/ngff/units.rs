@@ -37,8 +37,8 @@ const BASES: [(&str, &str, Quantity); 2] = [("meter", "m", Length), ("second", "
 
 /// Other units and spellings: the NGFF name, the spellings in lower case, and the size.
 const OTHERS: [(&str, &[&str], Quantity, f64); 12] = [
-    ("micrometer", &["micron", "um"], Length, 1e-6),
-    ("angstrom", &["å", "ångström", "a"], Length, 1e-10),
+    ("micrometer", &["micron", "micro meter", "um"], Length, 1e-6),
+    ("angstrom", &["å", "ångström", "ångstrom", "angström", "a"], Length, 1e-10),
     ("inch", &["in", "inches", "\""], Length, 0.0254),
     ("foot", &["ft", "feet"], Length, 0.3048),
     ("yard", &["yd"], Length, 0.9144),
@@ -83,6 +83,18 @@ pub(crate) fn parse(text: &str) -> Option<Unit> {
     other.map(|&(name, _, quantity, size)| Unit { name: name.into(), quantity, size })
 }
 
+/// Converts between two units of the same quantity.
+pub(crate) fn convert(value: f64, from: &str, to: &str) -> Option<f64> {
+    let (from, to) = (parse(from)?, parse(to)?);
+    let converted = if from == to { value } else { rounded(value * from.size / to.size) };
+    (from.quantity == to.quantity && converted.is_finite()).then_some(converted)
+}
+
+/// Rounds to 15 digits. Powers of ten aren't exact in binary, and this keeps 1.5 mm at 1500 µm.
+pub(crate) fn rounded(value: f64) -> f64 {
+    format!("{value:.14e}").parse().unwrap_or(value)
+}
+
 /// Returns the NGFF name of a unit found in a file. An unknown unit is kept as it is.
 pub(crate) fn normalized(text: &str) -> Option<String> {
     (!is_none(text)).then(|| parse(text).map_or_else(|| text.trim().to_owned(), |unit| unit.name))
@@ -91,6 +103,14 @@ pub(crate) fn normalized(text: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn conversions_keep_round_numbers_round() {
+        assert_eq!(convert(1.5, "mm", "micrometer"), Some(1500.0));
+        assert_eq!(convert(-250.0, "nm", "micrometer"), Some(-0.25));
+        assert_eq!(convert(1.0, "reference frame", "micrometer"), None);
+        assert_eq!(convert(1.0, "s", "micrometer"), None);
+    }
 
     #[test]
     fn spellings_become_the_ngff_name() {

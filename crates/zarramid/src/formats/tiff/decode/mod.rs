@@ -1,24 +1,25 @@
 //! Turns a segment's stored bytes into rows of pixels, a few rows at a time.
 //!
-//! `stream` decompresses, and then `bits` unpacks samples or `predictor` is undone. `jpeg` is decoded whole.
+//! `stream` decompresses, and then `bits` unpacks samples or `predictor` is undone. A `picture` is
+//! decoded whole.
 
 mod bits;
-mod jpeg;
 mod packbits;
+mod picture;
 mod predictor;
 mod progress;
 mod stream;
 
 use super::structure::{Compression, Layout, Predictor, Segment, TiffFile};
 use crate::base::{Buffer, ByteOrder, Result};
-use jpeg::Jpeg;
+use picture::PictureDecoder;
 use stream::SegmentStream;
 
 /// Decodes one segment after another, keeping its buffers and its decompressor.
 #[derive(Default)]
 pub(super) struct SegmentDecoder {
     stream: SegmentStream,
-    jpeg: Jpeg,
+    picture: PictureDecoder,
     /// One row, for the steps that can't work in place.
     row: Buffer,
 }
@@ -27,20 +28,22 @@ impl SegmentDecoder {
     /// Returns the most bytes needed to decode this layout, not counting the output rows.
     pub fn memory(layout: &Layout) -> usize {
         match layout.compression {
-            Compression::Jpeg => Jpeg::memory(layout),
+            Compression::Picture(codec) => PictureDecoder::memory(codec, layout),
             _ => SegmentStream::memory(layout) + layout.row_bytes(),
         }
     }
 
     /// Returns the byte order of the rows from [`SegmentDecoder::read_rows`].
     pub fn byte_order(layout: &Layout) -> ByteOrder {
-        let rebuilt = layout.is_packed() || layout.predictor == Predictor::FloatingPoint;
+        let rebuilt = layout.is_packed()
+            || layout.predictor == Predictor::FloatingPoint
+            || matches!(layout.compression, Compression::Picture(_));
         if rebuilt { ByteOrder::Little } else { layout.order }
     }
 
     pub fn start(&mut self, file: &TiffFile, layout: &Layout, tables: &[u8], segment: Segment) -> Result<()> {
         match layout.compression {
-            Compression::Jpeg => self.jpeg.start(file, layout, tables, segment),
+            Compression::Picture(codec) => self.picture.start(file, layout, codec, tables, segment),
             _ => self.stream.start(file, layout, segment),
         }
     }
@@ -48,8 +51,8 @@ impl SegmentDecoder {
     /// Fills `rows`, which is aligned for the pixel type, with the segment's next rows.
     pub fn read_rows(&mut self, file: &TiffFile, layout: &Layout, rows: &mut [u8]) -> Result<()> {
         let (row_bytes, size, samples) = (layout.row_bytes(), layout.dtype.size(), layout.segment[2]);
-        if layout.compression == Compression::Jpeg {
-            return self.jpeg.read_rows(file, row_bytes, rows);
+        if let Compression::Picture(_) = layout.compression {
+            return self.picture.read_rows(file, row_bytes, rows);
         }
         if layout.is_packed() {
             for row in rows.chunks_exact_mut(row_bytes) {

@@ -12,6 +12,8 @@ use super::progress::Progress;
 use crate::base::{Buffer, Error, Result};
 use crate::formats::tiff::structure::{Compression, Layout, Segment, TiffFile};
 
+use crate::kernels::{DecodeStep, Decoder};
+
 /// How much is read from the file at once.
 const INPUT_BYTES: usize = 256 << 10;
 
@@ -39,14 +41,26 @@ impl SegmentStream {
         const STATE: usize = 512 << 10;
         /// zstd's window size, up to level 19.
         const ZSTD_WINDOW: usize = 8 << 20;
-        let window = if layout.compression == Compression::Zstd { ZSTD_WINDOW } else { 0 };
-        INPUT_BYTES + STATE + window.min(layout.segment_bytes())
+        let window = match layout.compression {
+            Compression::Zstd => ZSTD_WINDOW.min(layout.segment_bytes()),
+            Compression::Lzma => 2 * Decoder::memory(layout.segment_bytes()),
+            _ => 0,
+        };
+        INPUT_BYTES + STATE + window
     }
 
     pub fn start(&mut self, file: &TiffFile, layout: &Layout, segment: Segment) -> Result<()> {
         (self.origin, self.unread) = (segment.offset, segment.offset..segment.offset + segment.len);
         (self.reversed_bits, self.ended) = (layout.reversed_bits, false);
-        self.refill(file)?;
+        if layout.compression == Compression::Lzma {
+            self.decompress_whole(file, layout)
+        } else {
+            self.refill(file)
+        }?;
+        // An LZW stream opens with a code that isn't 0, but zeros in its place would decode.
+        if layout.compression == Compression::Lzw && self.input.starts_with(&[0; 4]) {
+            return Err(self.damaged(file, "it holds only zeros"));
+        }
         self.codec
             .restart(layout.compression, &self.input)
             .map_err(|cause| Error::io(file, "decode it", cause))
@@ -84,6 +98,19 @@ impl SegmentStream {
             output = &mut output[written..];
         }
         Ok(output.is_empty())
+    }
+
+    /// Decompresses an LZMA segment into `input`, from where it is read like stored bytes.
+    fn decompress_whole(&mut self, file: &TiffFile, layout: &Layout) -> Result<()> {
+        let (mut decoder, Range { start, end }) = (Decoder::default(), std::mem::take(&mut self.unread));
+        let len = (end - start).min(Decoder::bound(layout.segment_bytes()) as u64);
+        file.input.read_at(start, decoder.input(len as usize))?;
+        let bytes = decoder
+            .decode_within(&[DecodeStep::Xz], layout.segment_bytes())
+            .map_err(|cause| self.damaged(file, &cause))?;
+        self.input.reset(bytes.len()).copy_from_slice(bytes);
+        self.taken = 0;
+        Ok(())
     }
 
     fn refill(&mut self, file: &TiffFile) -> Result<()> {
@@ -136,7 +163,7 @@ impl StreamCodec {
             (Compression::Zstd, Self::Zstd(decoder)) => decoder.reinit()?,
             (Compression::Zstd, _) => *self = Self::Zstd(zstd::stream::raw::Decoder::new()?),
             (Compression::PackBits, _) => *self = Self::PackBits(PackBits::default()),
-            (Compression::None | Compression::Jpeg, _) => *self = Self::Stored,
+            (Compression::None | Compression::Lzma | Compression::Picture(_), _) => *self = Self::Stored,
         }
         Ok(())
     }

@@ -6,10 +6,14 @@ use std::str::FromStr;
 
 use super::context::{DialectError, DialectInput, one_page_each};
 use super::{imagej_extras, resolution};
-use crate::base::{Result, volume};
+use crate::base::{DType, Result, volume};
+use crate::formats::source::MetadataFile;
 use crate::formats::tiff::series::TiffSeries;
 use crate::formats::tiff::structure::{Page, tag};
 use crate::zarr::AxisName::{self, C, T, X, Y, Z};
+use crate::zarr::{Channel, units};
+
+const SIGNED_OFFSET: f64 = 32768.0;
 
 struct Properties<'a>(HashMap<&'a str, &'a str>);
 
@@ -28,7 +32,11 @@ impl<'a> Properties<'a> {
     }
 }
 
-pub(super) fn recognizes(description: &str) -> bool {
+pub(super) fn recognizes(context: &DialectInput) -> bool {
+    is_description(&context.description)
+}
+
+pub(super) fn is_description(description: &str) -> bool {
     description.starts_with("ImageJ=") || description.starts_with("SCIFIO=")
 }
 
@@ -51,17 +59,37 @@ pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectE
     };
 
     calibrate(context, &properties, &mut series)?;
+    // ImageJ has no signed 16-bit type. It adds 32768, and notes the straight line that undoes it.
+    let line = ["cf", "c0", "c1"].map(|key| properties.number::<f64>(key));
+    series.has_signed_offset =
+        line == [Some(0.0), Some(-SIGNED_OFFSET), Some(1.0)] && model.frame.dtype() == Some(DType::UInt16);
+    if properties.0.contains_key("cf") && !series.has_signed_offset {
+        series
+            .acquisition
+            .notices
+            .push("its values are read as stored, without ImageJ's calibration function".into());
+    }
     let c = stack.iter().take_while(|(name, _)| *name != C).count();
-    match imagej_extras::channels(&context.first, lengths[c], volume(&lengths[c + 1..])) {
-        Ok(channels) => series.set_channels(channels),
-        Err(_) => {
-            series.notices.push("its channel names and colours are unreadable, and were left out".into());
-        }
+    let mut channels = imagej_extras::channels(&context.first, lengths[c], volume(&lengths[c + 1..]))
+        .unwrap_or_else(|_| {
+            series
+                .acquisition
+                .notices
+                .push("its channel names and colours are unreadable, and were left out".into());
+            Vec::new()
+        });
+    if (lengths[c], model.frame.samples) == (1, 1) {
+        channels.resize(1, Channel::default());
+        channels[0].window = channels[0].window.or(properties.number("min").zip(properties.number("max")));
     }
-    if properties.0.contains_key("cf") {
-        series.notices.push("its values are read as stored, without ImageJ's calibration function".into());
-    }
-    Ok(context.choose(vec![series], |series| series.into())?)
+    let offset = if series.has_signed_offset { SIGNED_OFFSET } else { 0.0 };
+    channels
+        .iter_mut()
+        .for_each(|it| it.window = it.window.map(|(start, end)| (start - offset, end - offset)));
+    series.set_channels(channels);
+    let notes = imagej_extras::notes(&context.first).ok().flatten();
+    series.acquisition.metadata.extend(notes.map(|notes| MetadataFile::text("imagej-info.txt", notes)));
+    context.choose_series(vec![series])
 }
 
 /// Returns the number of pages along each axis, slowest first.
@@ -80,26 +108,37 @@ fn stack_axes(context: &DialectInput, properties: &Properties, pages: &[Page]) -
 }
 
 fn calibrate(context: &DialectInput, properties: &Properties, series: &mut TiffSeries) -> Result<()> {
+    if let Some(interval) = properties.number("finterval") {
+        series.acquisition.set_scale(T, interval, properties.text("tunit").as_deref().unwrap_or("second"));
+    }
     let unit = properties.text("unit");
     let unit_of = |key| properties.text(key).or_else(|| unit.clone()).unwrap_or_default();
-    if unit.is_none() && context.first.integer(tag::RESOLUTION_UNIT)? != Some(1) {
-        resolution::apply(&context.first, series)?;
-    } else if let Some([width, height]) = resolution::pixel_size(&context.first, 1.0)? {
-        series.set_scale(X, width, &unit_of("unit"));
-        series.set_scale(Y, height, &unit_of("yunit"));
+    let tag_unit = context.first.integer(tag::RESOLUTION_UNIT)?;
+    // Micro-Manager gives pixels per centimetre with the unit `um`, and ImageJ makes up for that.
+    let factor = if tag_unit == Some(3) && unit.as_deref() == Some("um") { 1e4 } else { 1.0 };
+    // ImageJ keeps the print resolution of a picture that it has opened, in inches.
+    let is_for_print = |size: f64| {
+        let micrometers = unit
+            .as_ref()
+            .filter(|unit| ["inch", "cm"].contains(&unit.as_str()))
+            .and_then(|unit| units::convert(1.0, unit, "um"));
+        micrometers.is_some_and(|unit| resolution::is_for_print(size * unit, unit))
+    };
+    if unit.is_none() && tag_unit != Some(1) {
+        resolution::apply(context, series)?;
+    } else if let Some([width, height]) = resolution::pixel_size(&context.first, factor)? {
+        if is_for_print(width) {
+            return Ok(());
+        }
+        series.acquisition.set_scale(X, width, &unit_of("unit"));
+        series.acquisition.set_scale(Y, height, &unit_of("yunit"));
     }
     // ImageJ leaves out a spacing of 1.
-    series.set_scale(Z, properties.number("spacing").unwrap_or(1.0), &unit_of("zunit"));
-    if let Some(interval) = properties.number("finterval") {
-        series.set_scale(T, interval, properties.text("tunit").as_deref().unwrap_or("second"));
-    }
+    series.acquisition.set_scale(Z, properties.number("spacing").unwrap_or(1.0), &unit_of("zunit"));
     // The origin is the pixel at which the coordinate is 0.
     for (name, key) in [(X, "xorigin"), (Y, "yorigin"), (Z, "zorigin")] {
-        if let (Some(axis), Some(origin)) = (series.axis(name), properties.number::<f64>(key))
-            && (origin * axis.scale).is_normal()
-        {
-            axis.translation = -origin * axis.scale;
-        }
+        let scale = series.acquisition.axis(name).scale;
+        series.acquisition.set_translation(name, -properties.number(key).unwrap_or(0.0) * scale);
     }
     Ok(())
 }

@@ -1,9 +1,11 @@
-//! Channel names and colours, from the binary tag in which ImageJ keeps labels, notes and LUTs.
+//! Channel names, colours and display ranges, from the binary tag in which ImageJ keeps labels, notes and LUTs.
 
 use std::collections::HashSet;
 
 use crate::base::{ByteOrder, Result};
-use crate::formats::tiff::structure::{Directory, MAX_PLANES, tag, unsigned};
+use crate::formats::binary::unsigned;
+use crate::formats::dimensions::MAX_PLANES;
+use crate::formats::tiff::structure::{Directory, tag};
 use crate::zarr::{Channel, Color};
 
 /// 256 levels of red, then of green, then of blue.
@@ -27,15 +29,26 @@ pub(super) fn channels(directory: &Directory, count: usize, run: usize) -> Resul
         let palette = directory.integers(tag::COLOR_MAP, LUT_LEN)?;
         colors.push(color_of_ramp(&palette.iter().map(|level| (level >> 8) as u8).collect::<Vec<_>>()));
     }
-    if names.is_none() && colors.len() != count {
+    let limit = |bytes: &[u8]| f64::from_bits(unsigned(bytes, order));
+    let ranges = of_kind(b"rang").flat_map(|ranges| ranges.chunks_exact(16));
+    let ranges = Vec::from_iter(ranges.map(|range| (limit(&range[..8]), limit(&range[8..]))));
+    if names.is_none() && colors.len() != count && ranges.len() != count {
         return Ok(Vec::new());
     }
     let channel = |number: usize| Channel {
         name: names.as_ref().map(|names| names[number].clone()),
         color: colors.get(number).copied().flatten().filter(|_| colors.len() == count),
+        window: ranges.get(number).copied().filter(|_| ranges.len() == count),
         ..Channel::default()
     };
     Ok((0..count).map(channel).collect())
+}
+
+/// Reads the notes that ImageJ shows as an image's info.
+pub(super) fn notes(directory: &Directory) -> Result<Option<String>> {
+    let (bytes, order) = (directory.bytes(tag::IMAGEJ_METADATA)?, directory.file.order);
+    let entries = entries(&bytes, &directory.integers(tag::IMAGEJ_BYTE_COUNTS, MAX_PLANES)?, order);
+    Ok(entries.iter().find(|entry| entry.0 == *b"info").map(|entry| utf16(entry.1, order)))
 }
 
 /// Splits the tag into entries with their kinds. Its first piece says how many there are of each kind.

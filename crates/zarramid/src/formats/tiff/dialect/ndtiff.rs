@@ -5,13 +5,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Deserialize;
 
 use super::context::{DialectError, DialectInput, mismatch};
-use super::{members, resolution};
+use super::resolution;
 use crate::base::ByteOrder::Little;
 use crate::base::{Result, volume};
+use crate::formats::binary::unsigned;
 use crate::formats::choice::SeriesSummary;
+use crate::formats::dimensions::MAX_PLANES;
+use crate::formats::input_file::InputFile;
+use crate::formats::members;
 use crate::formats::tiff::page_reader::OpenPage;
 use crate::formats::tiff::series::{PlaneLocation, PlaneOffset, Planes, TiffSeries};
-use crate::formats::tiff::structure::{MAX_PLANES, TiffFile, unsigned};
+use crate::formats::tiff::structure::{Blanks, TiffFile};
 use crate::zarr::AxisName::{self, C, T, X, Y, Z};
 use crate::zarr::Channel;
 
@@ -54,9 +58,9 @@ impl<'a> IndexEntry<'a> {
     }
 }
 
-pub(super) fn recognizes(file: &TiffFile) -> bool {
+pub(super) fn recognizes(DialectInput { file, .. }: &DialectInput) -> bool {
     const MAGIC: u64 = 483_729;
-    file.read_metadata(8, 4, "its header").is_ok_and(|word| unsigned(&word, file.order) == MAGIC)
+    file.input.read_metadata(8, 4, "its header").is_ok_and(|word| unsigned(&word, file.order) == MAGIC)
 }
 
 pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectError> {
@@ -64,7 +68,7 @@ pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectE
     if !path.is_file()? {
         mismatch!("{INDEX} is not beside it");
     }
-    let index = TiffFile::read_sidecar(&path)?;
+    let index = InputFile::read_sidecar(&path)?;
     let (mut rest, mut by_series) = (&index[..], BTreeMap::<_, Vec<_>>::new());
     // The index is allocated ahead of time, so zeros may follow its last entry.
     while rest.iter().take(4).any(|&byte| byte != 0) {
@@ -110,7 +114,7 @@ fn axis_indices<'a>(entries: &'a [IndexEntry]) -> [HashMap<&'a Coordinate, usize
 fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries, DialectError> {
     let (file, model, axis_indices) = (context.file, context.pages[0], axis_indices(entries));
     let lengths = axis_indices.each_ref().map(HashMap::len);
-    let OpenPage { layout, table, .. } = OpenPage::new(file, model.directory)?;
+    let OpenPage { layout, table, .. } = OpenPage::new(file, model.directory, Blanks::default())?;
     let Some(first) = table.single_run(file, &layout)?.filter(|_| volume(&lengths) <= MAX_PLANES) else {
         mismatch!("its planes are compressed, or too many");
     };
@@ -122,7 +126,7 @@ fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries
             mismatch!("its planes differ in size");
         }
         let (number, plane_file) = if members::is_own_name(&file.path, entry.file) {
-            (0, file)
+            (0, &**file)
         } else {
             let plane_file = match member.take().filter(|(name, _)| *name == entry.file) {
                 Some((_, plane_file)) => plane_file,
@@ -134,7 +138,7 @@ fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries
             });
             (number, &member.insert((entry.file, plane_file)).1)
         };
-        plane_file.check_range(entry.offset, first.len, "a plane")?;
+        plane_file.input.check_range(entry.offset, first.len, "a plane")?;
         let plane = (0..3)
             .fold(0, |plane, axis| plane * lengths[axis] + axis_indices[axis][&entry.coordinates[axis]]);
         planes.insert(plane, PlaneLocation { file: number, place: PlaneOffset::Pixels(entry.offset) });
@@ -142,7 +146,7 @@ fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries
     let stack = [0, 1, 2].map(|axis| (AXES[axis].0, lengths[axis]));
     let mut series = TiffSeries { members: paths, ..TiffSeries::new(model, &stack, Planes::Listed(planes)) };
     series.note_missing_planes();
-    resolution::apply(&context.first, &mut series)?;
+    resolution::apply_tags(&context.first, &mut series)?;
     let mut channels = vec![Channel::default(); lengths[1]];
     for (coordinate, &number) in &axis_indices[1] {
         if let Coordinate::Name(name) = coordinate {

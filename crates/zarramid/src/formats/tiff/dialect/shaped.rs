@@ -3,15 +3,27 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::{DialectError, DialectInput, mismatch, one_page_each};
+use super::context::{DialectError, DialectInput, mismatch, one_page_each, split_series};
 use super::resolution;
 use crate::base::{Result, volume};
 use crate::formats::choice::SeriesChoice;
+use crate::formats::dimensions::{Dimension, Dimensions};
 use crate::formats::tiff::arrangement::Arrangement;
 use crate::formats::tiff::series::{PAGE_AXES, Planes, TiffSeries};
 use crate::formats::tiff::structure::{Directory, Page, tag};
 use crate::zarr::AxisName::{self, C, T, Z};
 use crate::zarr::parse_json;
+
+/// tifffile's letters for the axes that make series.
+const SERIES_LETTERS: [(char, &str); 7] = [
+    ('A', "angle"),
+    ('H', "lifetime"),
+    ('L', "exposure"),
+    ('M', "tile"),
+    ('P', "phase"),
+    ('R', "position"),
+    ('V', "event"),
+];
 
 /// Any key but `shape` is the user's, so it may hold anything.
 #[derive(Debug, Default, Deserialize)]
@@ -43,38 +55,46 @@ impl Header {
     }
 }
 
-pub(super) fn recognizes(description: &str) -> bool {
+pub(super) fn recognizes(context: &DialectInput) -> bool {
+    is_description(&context.description)
+}
+
+fn is_description(description: &str) -> bool {
     description.starts_with("shape=(") || (description.starts_with('{') && description.contains("\"shape\":"))
 }
 
 pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectError> {
     let (mut all, mut rest) = (Vec::new(), &context.main_pages()[..]);
     while !rest.is_empty() {
-        all.push(take_series(context, &mut rest)?);
+        all.extend(take_series(context, &mut rest)?);
     }
     // Writing a stack plane by plane, in a loop, describes each plane as an array of its own.
     let is_loose_plane = |series: &TiffSeries| {
         series.arrangement.planes.cells().volume() == 1
-            && series.description.name.is_none()
+            && series.acquisition.name.is_none()
             && series.model.frame == all[0].model.frame
     };
-    if !matches!(context.wanted, SeriesChoice::Number(_)) && all.len() > 1 && all.iter().all(is_loose_plane) {
+    if !matches!(context.request.series, SeriesChoice::Number(_))
+        && all.len() > 1
+        && all.iter().all(is_loose_plane)
+    {
         let pages: Vec<_> = all.iter().map(|series| series.model).collect();
         let mut stack = TiffSeries::guessed(pages[0], pages.len(), Planes::from_pages(&pages));
         stack
+            .acquisition
             .notices
             .push(format!("its {} series are single planes of one size, and were stacked", pages.len()));
         all = vec![stack];
     }
-    let mut chosen = context.choose(all, |series| series.into())?;
+    let mut chosen = context.choose_series(all)?;
     for series in &mut chosen {
-        resolution::apply(&Directory::read(context.file, series.model.directory)?, series)?;
+        resolution::apply(context, series)?;
     }
     Ok(chosen)
 }
 
 /// Takes the pages of one array from the front of `pages`.
-fn take_series(context: &DialectInput, pages: &mut &[Page]) -> Result<TiffSeries, DialectError> {
+fn take_series(context: &DialectInput, pages: &mut &[Page]) -> Result<Vec<TiffSeries>, DialectError> {
     let model = pages[0];
     let description = description_of(&Directory::read(context.file, model.directory)?)?;
     let Some(header) = Header::parse(&description) else {
@@ -100,27 +120,25 @@ fn take_series(context: &DialectInput, pages: &mut &[Page]) -> Result<TiffSeries
         };
     *pages = &pages[taken..];
 
+    let kind_of =
+        |letter: char| SERIES_LETTERS.iter().find(|(known, _)| *known == letter).map(|&(_, kind)| kind);
+    // A wavelength is a channel.
+    let axis_letters = stack_letters.iter().filter(|&&letter| kind_of(letter).is_none());
+    let axis_letters = Vec::from_iter(axis_letters.map(|&letter| if letter == 'E' { 'C' } else { letter }));
     let has_samples = model.frame.samples > 1;
-    let named = name_axes(&stack_letters, page_letters, has_samples).or_else(|| {
-        let unknown = vec!['Q'; stack_letters.len()];
+    let named = name_axes(&axis_letters, page_letters, has_samples).or_else(|| {
+        let unknown = vec!['Q'; axis_letters.len()];
         name_axes(&unknown, ['Y', 'X', 'S'], has_samples).map(|names| Names { guessed: true, ..names })
     });
-    let mut series = match named {
-        Some(Names { stack, page, guessed }) => {
-            let stack: Vec<_> = stack.into_iter().zip(lengths).collect();
-            TiffSeries {
-                axes_are_guessed: guessed,
-                ..TiffSeries::with_page_axes(model, &stack, page, planes)
-            }
-        }
-        None => {
-            let notice =
-                format!("its shape {:?} has too many axes, so all pages form one stack", header.shape);
-            TiffSeries { notices: vec![notice], ..TiffSeries::guessed(model, count, planes) }
-        }
+    let Some(Names { stack, page, guessed }) = named else {
+        mismatch!("its shape {:?} has too many axes", header.shape);
     };
-    series.description.name = header.name.as_str().filter(|name| !name.is_empty()).map(String::from);
-    Ok(series)
+    let mut names = stack.into_iter().map(Dimension::Axis);
+    let dimension = |letter| kind_of(letter).map(Dimension::series).or_else(|| names.next());
+    let dimensions = Dimensions(stack_letters.into_iter().filter_map(dimension).zip(lengths).collect());
+    let mut all = split_series(model, &dimensions, page, &planes, header.name.as_str())?;
+    all.iter_mut().for_each(|series| series.acquisition.axes_are_guessed = guessed);
+    Ok(all)
 }
 
 #[derive(Debug)]
@@ -157,7 +175,7 @@ fn name_axes(stack: &[char], page: [char; 3], has_samples: bool) -> Option<Names
 
 /// Reads a page's description. tifffile puts its own second if the user gives one.
 pub(super) fn description_of(directory: &Directory) -> Result<String> {
-    let second = directory.second_text(tag::IMAGE_DESCRIPTION)?.filter(|text| recognizes(text));
+    let second = directory.second_text(tag::IMAGE_DESCRIPTION)?.filter(|text| is_description(text));
     second.map_or_else(|| directory.text(tag::IMAGE_DESCRIPTION), Ok)
 }
 

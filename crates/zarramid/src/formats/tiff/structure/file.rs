@@ -1,13 +1,23 @@
 //! An open TIFF file, and its header.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::OnceLock;
 
 use crate::base::{ByteOrder, Error, Result};
+use crate::formats::binary::unsigned;
 use crate::formats::input_file::InputFile;
 use crate::storage::Location;
 
-/// The most bytes in one piece of metadata.
-const MAX_METADATA_BYTES: u64 = 256 << 20;
+/// The makers' formats that bend TIFF's rules for offsets and lengths.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TiffVariant {
+    Standard,
+    /// Zeiss LSM lists the decoded lengths of compressed strips, and its offsets wrap around at 4 GiB.
+    Lsm,
+    /// Hamamatsu NDPI above 4 GiB has the upper halves of its offsets after each directory.
+    WideNdpi,
+}
 
 pub(crate) fn has_signature(first_bytes: &[u8]) -> bool {
     signature(first_bytes).is_some()
@@ -24,15 +34,6 @@ fn signature(first_bytes: &[u8]) -> Option<(ByteOrder, usize)> {
     }
 }
 
-/// Decodes an unsigned integer of up to eight bytes.
-pub fn unsigned(bytes: &[u8], order: ByteOrder) -> u64 {
-    let append = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
-    match order {
-        ByteOrder::Little => bytes.iter().rev().fold(0, append),
-        ByteOrder::Big => bytes.iter().fold(0, append),
-    }
-}
-
 /// An open file with a TIFF header. It displays as its path.
 pub struct TiffFile {
     pub(crate) input: InputFile,
@@ -41,6 +42,12 @@ pub struct TiffFile {
     /// The size of an offset: 4 bytes, or 8 in a BigTIFF.
     pub(super) offset_size: usize,
     pub(super) first_directory: u64,
+    /// The same, if it has 64 bits although the header says 32.
+    pub(super) wide_first_directory: u64,
+    /// Set when the pages are scanned.
+    pub(super) variant: OnceLock<TiffVariant>,
+    /// For an LSM file above 4 GiB: the true offset of the first strip of the page at each directory.
+    pub first_strips: OnceLock<HashMap<u64, u64>>,
 }
 
 impl TiffFile {
@@ -55,45 +62,20 @@ impl TiffFile {
             return Err(Error::format(input, "it is not a TIFF file. Check the path"));
         };
         let first_directory = unsigned(&header[offset_size..2 * offset_size], order);
-        Ok(Self { path: input.location.clone(), input, order, offset_size, first_directory })
+        Ok(Self {
+            path: input.location.clone(),
+            input,
+            order,
+            offset_size,
+            first_directory,
+            wide_first_directory: unsigned(&header[4..12], order),
+            variant: OnceLock::new(),
+            first_strips: OnceLock::new(),
+        })
     }
 
-    /// Checks that the range lies within the file. `what` names the range in the error.
-    pub fn check_range(&self, offset: u64, len: u64, what: impl fmt::Display) -> Result<()> {
-        let (end, file_len) = (offset.saturating_add(len), self.input.len);
-        if end > file_len {
-            return Err(self.damaged(format_args!("it has {file_len} bytes, but {what} ends at byte {end}")));
-        }
-        Ok(())
-    }
-
-    /// Reads metadata, after checking its offset and length, which come from the file and can't be trusted.
-    pub fn read_metadata(&self, offset: u64, len: u64, what: impl fmt::Display) -> Result<Vec<u8>> {
-        self.check_range(offset, len, &what)?;
-        Self::check_metadata_size(self, len, what)?;
-        let mut bytes = vec![0; len as usize];
-        self.input.read_at(offset, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    /// Reads a whole metadata file that accompanies a TIFF.
-    pub fn read_sidecar(path: &Location) -> Result<Vec<u8>> {
-        let input = InputFile::open(path)?;
-        Self::check_metadata_size(&input, input.len, "the file")?;
-        let mut bytes = vec![0; input.len as usize];
-        input.read_at(0, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    fn check_metadata_size(path: impl fmt::Display, len: u64, what: impl fmt::Display) -> Result<()> {
-        if len > MAX_METADATA_BYTES {
-            let problem = format_args!(
-                "{what} has {len} bytes, and metadata is read only up to {} MiB. Export smaller parts",
-                MAX_METADATA_BYTES >> 20
-            );
-            return Err(Error::format(path, problem));
-        }
-        Ok(())
+    pub fn variant(&self) -> TiffVariant {
+        self.variant.get().copied().unwrap_or(TiffVariant::Standard)
     }
 
     pub fn damaged(&self, problem: impl fmt::Display) -> Error {

@@ -2,14 +2,13 @@
 
 use super::directory::Directory;
 use super::page::{Frame, Page};
+use super::restarts::RestartTiles;
 use super::tag;
 use crate::base::{ByteOrder, DType, Dims, Grid, Result};
+use crate::formats::picture::{MAX_TILE_BYTES, PictureCodec};
 
 /// The limit on one decoded row of a segment, since a reader must hold at least one row.
 const MAX_ROW_BYTES: usize = 64 << 20;
-
-/// The limit on a decoded JPEG segment, which can't be read in bands.
-const MAX_JPEG_BYTES: usize = 1 << 30;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
@@ -18,7 +17,8 @@ pub enum Compression {
     Deflate,
     Zstd,
     PackBits,
-    Jpeg,
+    Lzma,
+    Picture(PictureCodec),
 }
 
 impl Compression {
@@ -27,19 +27,20 @@ impl Compression {
         let name = match code {
             1 => return Ok(Self::None),
             5 => return Ok(Self::Lzw),
-            7 => return Ok(Self::Jpeg),
+            7 => return Ok(Self::Picture(PictureCodec::Jpeg)),
             8 | 32946 => return Ok(Self::Deflate),
             32773 => return Ok(Self::PackBits),
             34926 | 50000 => return Ok(Self::Zstd),
+            34925 => return Ok(Self::Lzma),
+            22610 | 34934 => return Ok(Self::Picture(PictureCodec::JpegXr)),
+            33003 => return Ok(Self::Picture(PictureCodec::Jpeg2000YCbCr)),
+            33004 | 33005 | 34712 => return Ok(Self::Picture(PictureCodec::Jpeg2000)),
+            34927 | 50001 => return Ok(Self::Picture(PictureCodec::WebP)),
+            50002 | 52546 => return Ok(Self::Picture(PictureCodec::JpegXl)),
             2..=4 => "CCITT fax",
             6 => "old-style JPEG",
-            22610 | 34934 => "JPEG XR",
-            33003..=33005 | 34712 => "JPEG 2000",
             34887 => "LERC",
-            34925 => "LZMA",
-            34927 | 50001 => "WebP",
             34933 => "PNG",
-            50002 | 52546 => "JPEG XL",
             _ => "unknown",
         };
         Err(directory.file.unsupported(format_args!("{name} compression (code {code})")))
@@ -67,12 +68,13 @@ pub struct Layout {
     /// Whether each stored byte has its bits in reverse.
     pub reversed_bits: bool,
     pub ycbcr: bool,
+    pub restart_tiles: Option<RestartTiles>,
 }
 
 impl Layout {
     /// Parses the page whose directory is at `offset`.
     pub fn parse(directory: &Directory, offset: u64) -> Result<Self> {
-        let (file, page) = (directory.file, Page::parse(directory, offset)?);
+        let (file, mut page) = (directory.file, Page::parse(directory, offset)?);
         let compression = Compression::parse(directory)?;
         let Some(dtype) = page.frame.dtype() else {
             return Err(match page.frame {
@@ -84,15 +86,25 @@ impl Layout {
         };
         let predictor = match (compression, directory.integer(tag::PREDICTOR)?.unwrap_or(1)) {
             // Files often keep the tag after they were saved without that compression.
-            (Compression::None | Compression::Jpeg, _) | (_, 0 | 1) => Predictor::None,
+            (Compression::None | Compression::Picture(_), _) | (_, 0 | 1) => Predictor::None,
             (_, 2) => Predictor::Horizontal,
             (_, 3) => Predictor::FloatingPoint,
             (_, code) => return Err(file.unsupported(format_args!("predictor {code}"))),
         };
+        let is_one_jpeg =
+            compression == Compression::Picture(PictureCodec::Jpeg) && !page.tiled && !page.planar;
+        let restart_tiles =
+            if is_one_jpeg { RestartTiles::parse(directory, page.frame.width)? } else { None };
+        let segment = match &restart_tiles {
+            Some(tiles) => [tiles.height, tiles.width, page.frame.samples],
+            None => segment_shape(directory, &page)?,
+        };
+        page.tiled |= restart_tiles.is_some();
         let layout = Self {
             page,
             dtype,
-            segment: segment_shape(directory, &page)?,
+            segment,
+            restart_tiles,
             compression,
             predictor,
             order: file.order,
@@ -106,7 +118,7 @@ impl Layout {
     }
 
     fn unsupported_feature(&self, directory: &Directory) -> Result<Option<&'static str>> {
-        let jpeg = self.compression == Compression::Jpeg;
+        let is_decoded_whole = matches!(self.compression, Compression::Lzma | Compression::Picture(_));
         Ok(Some(if directory.integer(tag::IMAGE_DEPTH)?.is_some_and(|depth| depth > 1) {
             "several planes in one page (ImageDepth)"
         } else if self.ycbcr && !self.page.rgb && directory.integers(tag::YCBCR_SUBSAMPLING, 2)? != [1, 1] {
@@ -115,10 +127,8 @@ impl Layout {
             "a predictor on samples that aren't 8, 16, 32 or 64 bits"
         } else if self.row_bytes() > MAX_ROW_BYTES {
             "rows above 64 MiB"
-        } else if jpeg && self.page.frame.bits != 8 {
-            "JPEG of other than 8 bits"
-        } else if jpeg && self.segment_bytes() > MAX_JPEG_BYTES {
-            "JPEG strips or tiles above 1 GiB"
+        } else if is_decoded_whole && self.segment_bytes() > MAX_TILE_BYTES {
+            "strips or tiles above 1 GiB in this compression"
         } else {
             return Ok(None);
         }))
@@ -136,7 +146,7 @@ impl Layout {
 
     /// Whether samples take fewer bits in the file than in memory.
     pub fn is_packed(&self) -> bool {
-        self.page.frame.bits != 8 * self.dtype.size()
+        self.page.frame.bits != 8 * self.dtype.size() && !matches!(self.compression, Compression::Picture(_))
     }
 
     /// Whether the stored bytes need no decoding.

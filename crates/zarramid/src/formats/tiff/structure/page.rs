@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::directory::Directory;
+use super::file::TiffVariant;
 use super::tag;
 use crate::base::{DType, Result};
 
@@ -30,12 +31,15 @@ impl Frame {
             let first = values.first().copied().unwrap_or(1);
             Ok(if values.iter().all(|&value| value == first) { first } else { 0 })
         };
+        let bits = common(tag::BITS_PER_SAMPLE)? as usize;
         Ok(Self {
             height: size(tag::IMAGE_LENGTH, "rows", 0, u32::MAX)?,
             width: size(tag::IMAGE_WIDTH, "columns", 0, u32::MAX)?,
             samples,
-            bits: common(tag::BITS_PER_SAMPLE)? as usize,
+            bits,
             kind: match common(tag::SAMPLE_FORMAT)? {
+                // LSM has 32 bits only for floats, and doesn't say so here.
+                1 if bits == 32 && directory.file.variant() == TiffVariant::Lsm => 'f',
                 1 | 4 => 'u',
                 2 => 'i',
                 3 => 'f',
@@ -77,6 +81,8 @@ pub struct Page {
     pub tiled: bool,
     /// Whether the first three samples decode to red, green and blue.
     pub rgb: bool,
+    /// Whether the sample after the colours, or after the grey, is transparency.
+    pub alpha: bool,
     /// Whether the page is marked as a reduced copy or a mask of another page.
     pub auxiliary: bool,
 }
@@ -87,14 +93,21 @@ impl Page {
         let frame = Frame::parse(directory)?;
         let planar = frame.samples > 1 && directory.integer(tag::PLANAR_CONFIGURATION)? == Some(2);
         let rgb = match directory.integer(tag::PHOTOMETRIC)? {
-            Some(2) => frame.samples >= 3,
-            // Only the JPEG decoder converts YCbCr.
-            Some(6) => frame.samples == 3 && !planar && directory.integer(tag::COMPRESSION)? == Some(7),
+            // LSM says RGB for any channels.
+            Some(2) => frame.samples >= 3 && directory.file.variant() != TiffVariant::Lsm,
+            // Only the decoders of JPEG and JPEG 2000 convert YCbCr.
+            Some(6) => {
+                frame.samples == 3
+                    && !planar
+                    && matches!(directory.integer(tag::COMPRESSION)?, Some(7 | 33003..=33005 | 34712))
+            }
             _ => false,
         };
         let auxiliary = directory.integer(tag::NEW_SUBFILE_TYPE)?.unwrap_or(0) & REDUCED_OR_MASK != 0
             || directory.integer(tag::SUBFILE_TYPE)? == Some(2);
         let tiled = directory.field(tag::TILE_WIDTH).is_some();
-        Ok(Self { directory: offset, frame, planar, tiled, rgb, auxiliary })
+        let alpha = frame.samples > 1
+            && directory.integer(tag::EXTRA_SAMPLES)?.map_or(rgb, |kind| matches!(kind, 1 | 2));
+        Ok(Self { directory: offset, frame, planar, tiled, rgb, alpha, auxiliary })
     }
 }

@@ -2,17 +2,22 @@
 
 use std::collections::HashSet;
 
-use super::directory::{Directory, MAX_PLANES};
-use super::file::TiffFile;
+use super::directory::Directory;
+use super::file::{TiffFile, TiffVariant};
 use super::page::Page;
 use super::segments::SegmentTable;
 use super::tag;
-use crate::base::Result;
+use crate::base::{Result, if_usable};
+use crate::formats::dimensions::MAX_PLANES;
 
 impl Page {
     /// Returns all pages. Fails if there are none, or if a page's last segment is truncated.
     pub fn scan(file: &TiffFile) -> Result<Vec<Self>> {
-        let (mut pages, mut seen, mut offset) = (Vec::new(), HashSet::new(), file.first_directory);
+        let variant = detect_variant(file)?;
+        file.variant.get_or_init(|| variant);
+        let mut offset =
+            if variant == TiffVariant::WideNdpi { file.wide_first_directory } else { file.first_directory };
+        let (mut pages, mut seen) = (Vec::new(), HashSet::new());
         while offset != 0 {
             if !seen.insert(offset) {
                 return Err(file.damaged(format_args!("its chain of pages loops after page {}", pages.len())));
@@ -25,7 +30,6 @@ impl Page {
             if pages.len() == MAX_PLANES {
                 return Err(file.unsupported(format_args!("more than {MAX_PLANES} pages")));
             }
-            check_vendor_quirks(&directory)?;
             SegmentTable::check_last(&directory, offset)?;
             pages.push(Self::parse(&directory, offset)?);
             offset = directory.next;
@@ -37,19 +41,18 @@ impl Page {
     }
 }
 
-/// Rejects LSM and NDPI files whose tables would lead to the wrong pixels, such as 32-bit offsets past 4 GiB.
-fn check_vendor_quirks(directory: &Directory) -> Result<()> {
-    let file = directory.file;
-    let has = |tag| directory.field(tag).is_some();
-    if file.offset_size == 4
-        && file.input.len > u32::MAX.into()
-        && (has(tag::LSM_INFO) || has(tag::NDPI_VERSION))
+fn detect_variant(file: &TiffFile) -> Result<TiffVariant> {
+    let first_has = |offset, variant, tag| {
+        Directory::read_as(file, offset, variant).map(|first| first.field(tag).is_some())
+    };
+    let is_too_large = file.offset_size == 4 && file.input.len > u32::MAX.into();
+    if is_too_large
+        && if_usable(first_has(file.wide_first_directory, TiffVariant::WideNdpi, tag::NDPI_VERSION))?
+            == Some(true)
     {
-        return Err(file.unsupported("the offsets of LSM or NDPI files above 4 GiB"));
+        return Ok(TiffVariant::WideNdpi);
     }
-    // LSM's byte counts are those of the decoded strips.
-    if has(tag::LSM_INFO) && directory.integer(tag::COMPRESSION)?.is_some_and(|code| code != 1) {
-        return Err(file.unsupported("LSM's compression"));
-    }
-    Ok(())
+    let is_lsm =
+        file.first_directory != 0 && first_has(file.first_directory, TiffVariant::Standard, tag::LSM_INFO)?;
+    Ok(if is_lsm { TiffVariant::Lsm } else { TiffVariant::Standard })
 }

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use roxmltree::Node;
 
-use super::xml::child;
 use crate::base::Result;
+use crate::formats::members;
 use crate::formats::tiff::dialect::context::{DialectError, DialectInput, mismatch};
-use crate::formats::tiff::dialect::members;
 use crate::formats::tiff::structure::{Directory, Page, TiffFile, tag};
+use crate::formats::xml::child;
 use crate::storage::Location;
 
 /// The files of a set. Each is scanned when it is first needed, and closed again.

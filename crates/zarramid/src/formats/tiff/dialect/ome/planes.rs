@@ -5,21 +5,38 @@ use std::collections::BTreeMap;
 use roxmltree::Node;
 
 use super::files::FileTable;
-use super::xml::{OmeImage, children, key, number};
+use super::image::{OmeImage, key};
 use crate::base::{Result, volume};
+use crate::formats::dimensions::MAX_PLANES;
 use crate::formats::tiff::dialect::context::{DialectError, mismatch};
-use crate::formats::tiff::series::{PlaneLocation, PlaneOffset, Planes, TiffSeries};
-use crate::formats::tiff::structure::{Frame, MAX_PLANES};
+use crate::formats::tiff::series::{PlaneLocation, PlaneOffset, Planes};
+use crate::formats::tiff::structure::{Frame, Page};
+use crate::formats::xml::{children, number};
+use crate::storage::Location;
 use crate::zarr::AxisName::{self, C, X, Y};
 
 type PlaneStack = [(AxisName, usize); 3];
+
+/// Where the planes of an image are. The fields are as in a series.
+pub(super) struct OmePlanes {
+    pub model: Page,
+    pub model_file: usize,
+    pub stack: PlaneStack,
+    pub planes: Planes,
+    pub members: Vec<Location>,
+    pub notices: Vec<String>,
+}
 
 /// Locates an image's planes. `is_alone` says that no other image could own the remaining pages.
 pub(super) fn assemble<'a>(
     image: &OmeImage<'a>,
     mut files: FileTable<'a>,
     is_alone: bool,
-) -> Result<TiffSeries, DialectError> {
+) -> Result<OmePlanes, DialectError> {
+    let (context, mut notices) = (files.context, Vec::new());
+    let mut tolerate = |problem: String, outcome| {
+        context.request.tolerate(context.file, problem, outcome).map(|it| notices.push(it))
+    };
     let mut runs: Vec<_> = children(image.pixels, "TiffData").collect();
     if runs.is_empty() {
         // `Pixels` has none of a `TiffData`'s attributes, so it can stand in for one that takes every page.
@@ -35,7 +52,7 @@ pub(super) fn assemble<'a>(
     let stack = stack_axes(image, model.frame)?;
     let total = volume(&stack.map(|(_, len)| len));
 
-    let mut planes = BTreeMap::new();
+    let (mut planes, mut is_cut_short) = (BTreeMap::new(), false);
     for &run in &runs {
         let (file, pages) = files.resolve(run)?;
         let (first_page, first_plane) = (number::<usize>(run, "IFD"), first_plane(run, &stack)?);
@@ -51,6 +68,13 @@ pub(super) fn assemble<'a>(
         let Some(run_pages) = run_pages.filter(|_| count <= total - first_plane) else {
             mismatch!("it describes {total} planes, which doesn't fit a file of {} pages", pages.len());
         };
+        if run_pages.len() < count && !is_cut_short {
+            is_cut_short = true;
+            tolerate(
+                format!("its OME metadata lists {total} planes, but it has {} pages", pages.len()),
+                "the rest are read as 0",
+            )?;
+        }
         for (plane, page) in (first_plane..).zip(run_pages) {
             if page.frame != model.frame {
                 mismatch!("the pages of its image differ in size or type");
@@ -63,32 +87,39 @@ pub(super) fn assemble<'a>(
     }
 
     let used = planes.values().filter(|location| location.file == 0).count();
-    let unused = if is_alone { files.context.main_pages().len().saturating_sub(used) } else { 0 };
-    let uuid_notice = files.wrong_uuids.first().map(|name| {
+    let alike = context.main_pages().iter().filter(|page| page.frame == model.frame).count();
+    if is_alone && alike > used {
+        tolerate(
+            format!("{} of its pages are not part of its OME image", alike - used),
+            "they are left out",
+        )?;
+    }
+    let (claimed, stored) = (image.type_name(), model.frame.type_name());
+    if !claimed.is_empty() && !claimed.eq_ignore_ascii_case(stored) && model.frame.dtype().is_some() {
+        tolerate(
+            format!("its OME metadata gives the type {claimed:?}, but its pages hold {stored}"),
+            "the pages' type is used",
+        )?;
+    }
+    if let unlike @ 1.. = context.main_pages().len() - alike
+        && is_alone
+    {
+        notices.push(format!("{unlike} of its pages are not part of its OME image, and were left out"));
+    }
+    notices.extend(files.wrong_uuids.first().map(|name| {
         format!(
             "its file {name:?} has another UUID than its metadata lists, \
              so it may have been renamed or belong to another image"
         )
-    });
-    let mut series = TiffSeries {
+    }));
+    Ok(OmePlanes {
+        model,
         model_file,
+        stack,
+        planes: Planes::Listed(planes),
         members: files.into_members(),
-        ..TiffSeries::new(model, &stack, Planes::Listed(planes))
-    };
-    series.note_missing_planes();
-    series.notices.extend(uuid_notice);
-    if unused > 0 {
-        series
-            .notices
-            .push(format!("{unused} of its pages are not part of its OME image, and were left out"));
-    }
-    let (claimed, stored) = (image.type_name(), model.frame.type_name());
-    if !claimed.eq_ignore_ascii_case(stored) {
-        series
-            .notices
-            .push(format!("its OME metadata gives the type {claimed:?}, but its pages hold {stored}"));
-    }
-    Ok(series)
+        notices,
+    })
 }
 
 /// Returns the number of pages along each axis, slowest first.

@@ -1,4 +1,4 @@
-//! Locates the other files that a TIFF's metadata refers to.
+//! Locates the other files that a file's metadata refers to.
 
 use std::path::{Component, Path};
 

@@ -1,0 +1,9 @@
+//! Formats whose pixels are read by the OpenReadout crates.
+//!
+//! `files` lets those crates read from our stores, `file` opens and describes a dataset, and `source` reads it.
+
+mod file;
+mod files;
+mod source;
+
+pub(super) use file::ReadoutFile;
