@@ -174,6 +174,11 @@ def test_the_sources_metadata_follows_the_pixels(tmp_path, out):
     assert own(out) == (["frames.json", "nd2.json"], 40, 0.25)
     zm.write_image(copy, out, overwrite=True)
     assert own(out) == (["czi.xml"], 40, 3)
+    zm.write_image(PIXELS + 1, out, overwrite=True)
+    assert own(out) == (["czi.xml"], 40, 3)
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS, photometric="minisblack", metadata={"axes": "CZYX"})
+    zm.write_image(tmp_path / "a.tif", out, overwrite=True)
+    assert own(out)[0] == []
     zm.write_image(PIXELS[0, 0, :5, :5], out, overwrite=True)
     assert own(out) == ([], 5, None)
 

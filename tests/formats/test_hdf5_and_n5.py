@@ -24,7 +24,7 @@ FILTERS = {
     "gzip": {"chunks": (2, 8, 8), "compression": "gzip", "shuffle": True, "fletcher32": True},
     "lzf": {"chunks": (2, 8, 8), "compression": "lzf"},
     "scale and offset": {"chunks": (2, 8, 8), "scaleoffset": 0},
-    "lz4": {"chunks": (5, 9, 16), **hdf5plugin.LZ4()},
+    "lz4": {"chunks": (5, 9, 16), **hdf5plugin.LZ4(nbytes=512)},
     "zstd": {"chunks": (5, 9, 16), **hdf5plugin.Zstd()},
     "blosc": {"chunks": (5, 9, 16), **hdf5plugin.Blosc()},
     "bitshuffle": {"chunks": (5, 9, 16), **hdf5plugin.Bitshuffle()},
@@ -199,3 +199,28 @@ def test_bigdataviewers_channels_are_joined_and_its_tiles_are_series(container, 
     }
     if container.endswith(".h5"):
         assert_same_bits(zm.open_image(store, series=1)[...], pixels[:, 2:])
+
+
+def test_a_block_before_the_signature_is_skipped(path):
+    with h5py.File(path, "w", userblock_size=4096) as file:
+        file["raw"] = VOLUME[0]
+    assert_same_bits(zm.open_image(path)[...], VOLUME[0])
+
+
+@pytest.mark.parametrize(("kind", "offset"), [("STD_I16LE", 0), ("STD_U16LE", 4)])
+def test_numbers_with_their_own_layout_of_bits_are_refused(kind, offset, path):
+    narrow = getattr(h5py.h5t, kind).copy()
+    narrow.set_precision(12)
+    narrow.set_offset(offset)
+    with h5py.File(path, "w") as file:
+        h5py.h5d.create(file.id, b"raw", narrow, h5py.h5s.create_simple((4, 5)))
+        file["raw"][...] = 7
+    assert "layout of bits" in message_of(zm.FormatError, zm.open_image, path)
+
+
+def test_cubic_voxels_of_bigdataviewer_get_their_proportions_from_the_registration(path):
+    with h5py.File(path, "w") as file:
+        file["t00000/s00/0/cells"] = VOLUME
+    document = write_bdv_xml(path.with_suffix(".xml"), [({"channel": 0}, 0)], [0], path)
+    document.write_text(document.read_text().replace("0.5 0.5 2", "1 1 1"))
+    assert zm.open_image(document).scale == (4, 1, 1)

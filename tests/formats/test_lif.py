@@ -92,6 +92,18 @@ def test_tiles_that_make_no_mosaic_are_series(positions, path, out):
 def test_a_block_that_is_too_small_for_its_image_is_refused(path):
     xml, data = lif_image(noise((5, 7)), "yx")
     write_lif(path, small=(xml, data[:-2]), other=(xml, data))
-    assert '"small" has more pixels than its block' in message_of(
+    assert '"small" lacks some of its pixels' in message_of(
         zm.FormatError, zm.open_image, path, series=0
     )
+
+
+def test_padding_is_no_damage_and_an_incomplete_image_can_be_left_out(tmp_path):
+    xml, data = lif_image(pixels := noise((5, 8, 8)), "tyx")
+    path = write_lif(tmp_path / "a.lif", good=(xml, data))
+    path.write_bytes(path.read_bytes() + bytes(4096))
+    assert_same_bits(zm.open_image(path)[...], pixels)
+    write_lif(path, stopped=(xml, data[:-100]), good=(xml, data))
+    with pytest.raises(zm.FormatError, match=r'"stopped" lacks some of its pixels.*lenient'):
+        zm.open_image(path)
+    with pytest.warns(UserWarning, match="only the other images"):
+        assert_same_bits(zm.open_image(path, lenient=True)[...], pixels)

@@ -73,3 +73,18 @@ def test_more_frames_than_the_loops_count_are_refused(path):
     assert "count 5 frames, but it has 12" in message_of(zm.FormatError, zm.open_image, path)
     with pytest.warns(UserWarning, match="count 5 frames"):
         assert zm.open_image(path, lenient=True).shape == (2, 12, 10, 15)
+
+
+def test_a_stack_within_a_phase_of_a_time_series_is_z(path):
+    def first(item):
+        return {"i0000000000": item}
+
+    stack = {"SLxExperiment": {"eType": 4, "uLoopPars": nd2_depths(3)[1]}}
+    phases = {
+        "uiCount": 4,
+        "uiPeriodCount": 1,
+        "pPeriod": first(nd2_times(4)[1]),
+        "pPeriodValid": first(True),
+    }
+    write_nd2(path, FRAMES, [(8, {**phases, "pSubLoops": first({"ppNextLevelEx": first(stack)})})])
+    assert_same_bits(zm.open_image(path)[...], FRAMES.reshape(4, 3, 10, 15, 2).transpose(0, 4, 1, 2, 3))

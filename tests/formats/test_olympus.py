@@ -39,6 +39,8 @@ def test_a_vsi_that_lacks_one_of_its_images_is_refused(tmp_path):
     path = write_vsi(tmp_path / "slide.vsi", first=PIXELS, second=PIXELS)
     (tmp_path / "_slide_/stack2/frame_t.ets").unlink()
     assert "stack2" in message_of(zm.FormatError, zm.open_image, path)
+    (tmp_path / "_slide_/stack2").rmdir()
+    assert "stack2 is missing" in message_of(zm.FormatError, zm.open_image, path)
 
 
 def test_an_oif_is_read_as_by_oiffile(tmp_path, out):

@@ -242,7 +242,11 @@ def test_stk_planes_are_what_their_records_say(options, axes, step, tmp_path):
 
 @pytest.mark.parametrize(
     ("depths", "axes", "scale"),
-    [([5, 7, 9] * 2, "tczyx", (6, 1, 2)), ([5, 5.01, 4.9, 5, 5, 5], "tcyx", (2, 1))],
+    [
+        ([5, 7, 9] * 2, "tczyx", (6, 1, 2)),
+        ([5, 5.01, 4.9, 5, 5, 5], "tcyx", (2, 1)),
+        ([5, 5.1, 5.3, 5.4, 5.6, 5.75], "czyx", (1, 0.15)),
+    ],
 )
 def test_metaseries_pages_are_channels_planes_and_times(depths, axes, scale, path):
     pixels = noise((6, 2, 16, 24))
@@ -254,7 +258,8 @@ def test_metaseries_pages_are_channels_planes_and_times(depths, axes, scale, pat
             )
             tiff.write(pixels[plane, channel], description=text, software="MetaSeries", **GRAY)
     image = zm.open_image(path)
-    assert_same_bits(image[...], pixels.reshape(2, 3, 2, 16, 24).swapaxes(1, 2) if "z" in axes else pixels)
+    expected = {"tczyx": pixels.reshape(2, 3, 2, 16, 24).swapaxes(1, 2), "czyx": pixels.swapaxes(0, 1)}
+    assert_same_bits(image[...], expected.get(axes, pixels))
     assert (image.axes, image.scale, image.channels[1].name) == (axes, (*scale, 0.34, 0.34), "FITC")
 
 
@@ -460,3 +465,39 @@ def test_metadata_that_contradicts_the_pages_is_refused_by_every_command(path, o
         cli(*command, "--lenient")
     assert "lenient=True" in message_of(zm.FormatError, zm.write_image, path, tmp_path / "b.zarr")
     assert "not a path" in message_of(ValueError, zm.write_image, PLANE, tmp_path / "b.zarr", lenient=True)
+
+
+@pytest.mark.parametrize(("dtype", "bits"), [("uint16", 12), ("uint16", 15), ("uint8", 6)])
+def test_jpeg_xl_with_fewer_bits_keeps_its_values(dtype, bits, path):
+    pixels = np.arange(1 << bits, dtype=dtype).reshape(8, -1)
+    options = {"bitspersample": bits, "lossless": True}
+    tifffile.imwrite(path, pixels, compression="jpegxl", compressionargs=options)
+    assert_same_bits(zm.open_image(path)[...], pixels)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "count", "axes"), [("uint16", 3, None), ("uint8", 4, None), ("uint8", 3, "CYX")]
+)
+def test_planes_that_tifffile_tags_as_colour_are_plain_channels(dtype, count, axes, path, out):
+    pixels = noise((count, 16, 24), dtype) >> 4
+    tifffile.imwrite(
+        path, pixels, photometric="rgb", planarconfig="separate", metadata={"axes": axes} if axes else {}
+    )
+    names, _, windows = zip(*looks(zm.convert(path, out)), strict=True)
+    assert not {"red", "alpha"} & set(names) and max(end for _, end in windows) <= pixels.max()
+
+
+def test_ome_has_its_significant_bits_and_no_print_resolution(path):
+    sizes = {"PhysicalSizeX": 352.7778, "PhysicalSizeY": 352.7778}
+    tifffile.imwrite(
+        path, noise((16, 24, 3)) >> 4, photometric="rgb", ome=True, metadata={"SignificantBits": 12, **sizes}
+    )
+    image = zm.open_image(path)
+    assert [channel.window for channel in image.channels] == [(0, 4095)] * 3 and coordinates(image) == {}
+
+
+def test_scanimages_listed_planes_win_over_its_step(path):
+    settings = {"numSlices": 3, "stackZStepSize": 1, "zs": "[0 30 60]"}
+    software = "\n".join(f"SI.hStackManager.{key} = {value}" for key, value in settings.items())
+    tifffile.imwrite(path, noise((3, 16, 24)), software=software, **GRAY)
+    assert zm.open_image(path).scale[0] == 30

@@ -372,7 +372,7 @@ def vsi_volume(*records):
     body = b""
     for at, (tag, index, value) in enumerate(records):
         if isinstance(value, tuple):
-            kind, data = 0x80000001, vsi_volume(*value)
+            kind, data = 0x90000001, vsi_volume(*value)
         elif isinstance(value, str):
             kind, data = 0xD, f"{value}\0".encode("utf-16-le")
         elif isinstance(value, int):
@@ -417,12 +417,18 @@ def write_vsi(path, tile=16, **stacks):
             (2019, None, [0.25, 0.25]),
             (2020, None, "10^-6m^1"),
             (2018, None, [300.0, 400.0]),
+            (2074, None, 0),
         )
+        is_external = (2002, 0, ((2018, None, ((20005, None, 1), (2053, None, [0, 0, width, height]))),))
         records.append(
             (
                 2001,
                 number,
-                ((2005, None, settings), *((2007, at, tuple(it)) for at, it in enumerate(entries))),
+                (
+                    is_external,
+                    (2005, None, settings),
+                    *((2007, at, tuple(it)) for at, it in enumerate(entries)),
+                ),
             )
         )
         data, table = bytearray(320), b""

@@ -63,14 +63,23 @@ impl Acquisition {
 
     /// Sets the time step to the mean distance between `seconds`, which has one entry for each time point.
     pub fn set_times(&mut self, seconds: &[f64]) {
-        let [first, .., last] = seconds else { return };
-        let step = units::rounded((last - first) / (seconds.len() - 1) as f64);
-        if step > 0.0 {
-            self.set_scale(AxisName::T, step, "s");
-            if seconds.windows(2).any(|pair| (pair[1] - pair[0] - step).abs() > step / 2.0) {
-                self.notices
-                    .push("its time points are unevenly spaced, and the time step is their mean".into());
-            }
+        if seconds.last() > seconds.first() {
+            self.set_mean_step(AxisName::T, seconds, "s");
+        }
+    }
+
+    /// Like [`set_times`](Self::set_times), for the position of each z plane.
+    pub fn set_depths(&mut self, micrometers: &[f64]) {
+        self.set_mean_step(AxisName::Z, micrometers, "um");
+    }
+
+    fn set_mean_step(&mut self, name: AxisName, positions: &[f64], unit: &str) {
+        let [first, .., last] = positions else { return };
+        let step = units::rounded((last - first) / (positions.len() - 1) as f64);
+        self.set_scale(name, step, unit);
+        if positions.windows(2).any(|pair| (pair[1] - pair[0] - step).abs() > step.abs() / 2.0) {
+            let points = if name == AxisName::T { "time points" } else { "planes" };
+            self.notices.push(format!("its {points} are unevenly spaced, and the step is their mean"));
         }
     }
 

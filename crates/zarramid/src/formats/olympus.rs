@@ -1,5 +1,7 @@
 //! The formats of Olympus and Evident: VSI from cellSens and slide scanners, and OIR, OIF and OIB from FluoView.
 
+use std::collections::HashSet;
+
 use openreadout_core::{FormatReader, ImageInfo};
 use openreadout_oif::{OibReader, OifReader};
 use openreadout_oir::OirReader;
@@ -9,7 +11,7 @@ use serde_json::Value;
 use super::dataset::Dataset;
 use super::format::{Format, FormatInfo, OpenRequest};
 use super::input::Input;
-use super::openreadout::ReadoutFile;
+use super::openreadout::{ReadoutFile, find_key};
 use super::tiff::TiffFormat;
 use crate::base::{Error, Result};
 
@@ -60,6 +62,7 @@ impl Format for VsiFormat {
             let notice = format!("{location}: {notice}");
             return TiffFormat.open(input, request).map(|dataset| dataset.with_notice(notice));
         }
+        file.damage = missing_stack(&file.images, &file.own_metadata()?["records"]["2000"]);
         let is_associated = |image: &ImageInfo| {
             image
                 .name
@@ -71,6 +74,17 @@ impl Format for VsiFormat {
         }
         file.into_dataset("vsi.json", request)
     }
+}
+
+/// Finds a stack that should have a folder of pixels, but is none of the `images`. The reader passes over it.
+fn missing_stack(images: &[ImageInfo], records: &Value) -> Option<String> {
+    const HAS_EXTERNAL_FILE: &str = "20005";
+    let found = HashSet::<_>::from_iter(images.iter().filter_map(|it| it.extra.get("stack_id")?.as_u64()));
+    records.as_object()?.iter().find_map(|(key, stack)| {
+        let id = key.strip_prefix("2001[")?.strip_suffix(']')?.parse().ok()?;
+        let is_external = find_key(stack, HAS_EXTERNAL_FILE).is_some_and(|it| *it == true || *it == 1.0);
+        (is_external && !found.contains(&id)).then(|| format!("the folder stack{id} is missing"))
+    })
 }
 
 pub(crate) struct OirFormat;

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use jxl_oxide::JxlImage;
 use openreadout_codecs as codecs;
 
+use super::binary::unsigned;
 use super::panics::catch_panic;
-use crate::base::DType;
+use crate::base::{ByteOrder, DType};
 
 /// The most bytes in one tile that has to be decoded whole.
 pub(super) const MAX_TILE_BYTES: usize = 1 << 30;
@@ -66,6 +68,9 @@ impl PictureCodec {
                 raster.width, raster.channels, raster.bits_per_sample
             ));
         }
+        if self == Self::JpegXl && !raster.float {
+            undo_stretch(&mut raster.data, size, catch_panic(|| jpegxl_bits(stored))??);
+        }
         if raster.bgr && samples >= 3 {
             for pixel in raster.data.chunks_exact_mut(samples * size) {
                 (0..size).for_each(|byte| pixel.swap(byte, 2 * size + byte));
@@ -90,6 +95,20 @@ impl fmt::Display for PictureCodec {
             Self::JpegXr => "JPEG XR",
             Self::WebP => "WebP",
         })
+    }
+}
+
+fn jpegxl_bits(stored: &[u8]) -> Result<u32, String> {
+    let image = JxlImage::builder().read(stored).map_err(|error| error.to_string())?;
+    Ok(image.image_header().metadata.bit_depth.bits_per_sample())
+}
+
+/// Restores samples of `bits` bits that a decoder has stretched to the range of their `size` in bytes.
+fn undo_stretch(samples: &mut [u8], size: usize, bits: u32) {
+    let [own, full] = [bits, 8 * size as u32].map(|bits| (1_u64 << bits) - 1);
+    for sample in samples.chunks_exact_mut(size).take_while(|_| own < full) {
+        let value = (unsigned(sample, ByteOrder::Little) * own + full / 2) / full;
+        sample.copy_from_slice(&value.to_le_bytes()[..size]);
     }
 }
 

@@ -181,7 +181,7 @@ fn describe(data: &SpimData, setups: &[&ViewSetup]) -> Acquisition {
         Channel { name: named.or(setup.name).map(String::from), ..Channel::default() }
     };
     acquisition.channels = setups.iter().map(channel).collect();
-    let (sizes, unit) = setups[0].voxel_size.unwrap_or(([1.0; 3], ""));
+    let (mut sizes, unit) = setups[0].voxel_size.unwrap_or(([1.0; 3], ""));
     let views = data.times.iter().flat_map(|&time| setups.iter().map(move |setup| (time, setup.id)));
     let mut registrations = views.filter_map(|view| data.registrations.get(&view));
     let first = registrations.next();
@@ -190,6 +190,10 @@ fn describe(data: &SpimData, setups: &[&ViewSetup]) -> Acquisition {
             (0..3).all(|column| (it[row][column] > 0.0) == (row == column) && it[row][column] >= 0.0)
         })
     };
+    // Some writers leave the voxel a cube, and give its proportions in the registration alone.
+    if let Some(affine) = first.filter(is_upright).filter(|_| sizes == [sizes[0]; 3]) {
+        sizes = [0, 1, 2].map(|at| units::rounded(sizes[0] * affine[at][at] / affine[0][0]));
+    }
     for (at, name) in [X, Y, Z].into_iter().enumerate() {
         acquisition.set_scale(name, sizes[at], unit);
         // The world's unit is arbitrary, so the shift is counted in voxels.

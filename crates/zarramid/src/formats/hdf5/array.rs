@@ -54,6 +54,7 @@ impl Hdf5Array {
         if chunk_bytes > MAX_TILE_BYTES {
             return Err(Error::format(origin, "chunks above 1 GiB are not read. Save it with smaller ones"));
         }
+        file.check_bits(&dataset)?;
         file.check_chunk_index(&dataset)?;
         let mut info = SourceInfo::new(origin, &shape, dtype);
         info.files = vec![file.location.clone()];

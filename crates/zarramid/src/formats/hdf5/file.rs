@@ -8,12 +8,13 @@ use hdf5_reader::error::Error as Hdf5Error;
 use hdf5_reader::group::Group;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::layout::DataLayout;
-use hdf5_reader::{Dataset, ExternalLinkResolver, Hdf5File, OpenOptions, RangeRequestStorage};
+use hdf5_reader::{Dataset, Datatype, ExternalLinkResolver, Hdf5File, OpenOptions, RangeRequestStorage};
 use serde_json::{Map, Value};
 
 use super::attributes::to_json;
 use super::filters;
 use crate::base::{Error, Result, interrupt};
+use crate::formats::binary::number_at;
 use crate::formats::input::Input;
 use crate::formats::input_file::InputFile;
 use crate::formats::members;
@@ -62,6 +63,31 @@ impl Hdf5Input {
     /// Returns the dataset at `path`, if there is one.
     pub fn dataset(&self, path: &str) -> Result<Option<Dataset>> {
         self.call(|file| if path.is_empty() { Ok(None) } else { if_found(file.dataset(path)) })
+    }
+
+    /// Refuses numbers with an unusual layout of bits, which the library hands over as they are stored.
+    pub(super) fn check_bits(&self, dataset: &Dataset) -> Result<()> {
+        self.call(|_| {
+            let message = dataset.raw_datatype()?;
+            let (offset, precision) =
+                (number_at::<u16>(&message, 8), u32::from(number_at::<u16>(&message, 10)));
+            let is_plain = match *dataset.dtype() {
+                Datatype::FixedPoint { size, signed, .. } => {
+                    offset == 0 && (!signed || precision == 8 * u32::from(size))
+                }
+                // The exponent's length tells float16 from bfloat16.
+                Datatype::FloatingPoint { size, .. } => matches!(
+                    (size, offset, precision, message.get(13)),
+                    (2, 0, 16, Some(5)) | (4, 0, 32, Some(8)) | (8, 0, 64, Some(11))
+                ),
+                _ => true,
+            };
+            if is_plain {
+                Ok(())
+            } else {
+                Err(Hdf5Error::UnsupportedEncoding("numbers with their own layout of bits".into()))
+            }
+        })
     }
 
     /// Refuses a dataset whose chunks the library would misplace. HDF5 1.10 numbers those of a dataset with a

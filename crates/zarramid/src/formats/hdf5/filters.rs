@@ -10,14 +10,20 @@ use crate::kernels::{DecodeStep, Decoder};
 
 const LZF: u16 = 32000;
 const BLOSC: u16 = 32001;
+const LZ4: u16 = 32004;
 const BITSHUFFLE: u16 = 32008;
 const ZSTD: u16 = 32015;
 
 pub(super) fn registry() -> FilterRegistry {
     let mut registry = FilterRegistry::new();
-    for id in [LZF, BLOSC, BITSHUFFLE, ZSTD] {
+    for id in [LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD] {
         let filter =
             move |filter: &hdf5_reader::messages::filter_pipeline::FilterDescription, stored: &[u8], size| {
+                if id == BITSHUFFLE && !matches!(filter.client_data.get(4), None | Some(0 | 2)) {
+                    return Err(Hdf5Error::UnsupportedFilter(
+                        "bitshuffle with another compressor than LZ4".into(),
+                    ));
+                }
                 decompress(id, &filter.client_data, stored, size).map_err(Hdf5Error::DecompressionError)
             };
         registry.register(id, Box::new(filter));
@@ -29,6 +35,7 @@ fn decompress(id: u16, settings: &[u32], stored: &[u8], size: usize) -> Result<V
     let setting = |at: usize| settings.get(at).copied().unwrap_or(0);
     let (step, len) = match id {
         LZF => return codecs::lzf_decode(stored, MAX_TILE_BYTES).map_err(|error| error.to_string()),
+        LZ4 => return codecs::hdf5_lz4_decode(stored).map_err(|error| error.to_string()),
         BITSHUFFLE => {
             return codecs::bitshuffle_decode(stored, size, setting(4), setting(3) as usize, 0)
                 .map_err(|error| error.to_string());

@@ -36,7 +36,9 @@ impl Format for Hdf5Format {
     }
 
     fn recognizes(&self, input: &Input) -> Result<bool> {
-        Ok(has_signature(input) || split_path(input)?.is_some())
+        // A block for the user's own data may put the signature beyond the header.
+        let may_have_block = input.header().len() > 1000 && input.has_extension(&["h5", "hdf5"]);
+        Ok(has_signature(input) || may_have_block || split_path(input)?.is_some())
     }
 
     fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {

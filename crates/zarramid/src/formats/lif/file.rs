@@ -40,6 +40,10 @@ impl LifFile {
         while offset < file.len {
             interrupt::check()?;
             let fields = file.read_metadata(offset, 14 + size_bytes as u64, "a block's header")?;
+            // Some files end in padding. A block that is lost there is missed by its image.
+            if fields.iter().all(|&byte| byte == 0) {
+                break;
+            }
             if !has_signature(&fields) || fields[9 + size_bytes] != MARK {
                 return Err(file.damaged(format_args!("a block should be at byte {offset}, but isn't")));
             }

@@ -46,7 +46,7 @@ impl Format for LifFormat {
         let nodes = catch_panic(|| parse_images(&lif.xml).map_err(|error| error.to_string())).flatten();
         let nodes = nodes.map_err(|problem| file.damaged(problem.escape_debug()))?;
         let mut shared = Acquisition::default();
-        let images = stored_images(&file, &lif, &nodes, &mut shared.notices)?;
+        let images = stored_images(&file, &lif, &nodes, request, &mut shared.notices)?;
         shared.metadata.push(MetadataFile::text("lif.xml", lif.xml));
 
         let mut candidates = Vec::new();
@@ -82,6 +82,7 @@ fn stored_images<'a>(
     file: &InputFile,
     lif: &LifFile,
     nodes: &'a [ImageNode],
+    request: OpenRequest,
     notices: &mut Vec<String>,
 ) -> Result<Vec<LifImage<'a>>> {
     let has_pixels =
@@ -93,11 +94,18 @@ fn stored_images<'a>(
             first.name
         ));
     }
-    let image = |node: &'a ImageNode| match lif.blocks.get(&node.memory_block_id) {
-        Some(block) => LifImage::new(file, node, block.start, block.end - block.start),
-        None => Err(file.damaged(format_args!("it lacks the pixels of its image {:?}", node.name))),
-    };
-    nodes.iter().filter(has_pixels).map(image).collect()
+    let mut images = Vec::new();
+    for node in nodes.iter().filter(has_pixels) {
+        let block = lif.blocks.get(&node.memory_block_id).ok_or("lacks its pixels");
+        match block.and_then(|block| LifImage::new(file, node, block.start, block.end - block.start)) {
+            Ok(image) => images.push(image),
+            Err(problem) => {
+                let problem = format_args!("its image {:?} {problem}", node.name);
+                notices.push(request.tolerate(file, problem, "only the other images are read")?);
+            }
+        }
+    }
+    Ok(images)
 }
 
 /// Names a series after its place in the project, without the project's own name.

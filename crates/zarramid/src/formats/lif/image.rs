@@ -3,7 +3,7 @@
 use openreadout_lif::{Axis, DimensionDesc, ImageNode, PlacementMethod, layout};
 
 use super::channels::{dtype_of, is_sweep};
-use crate::base::{DType, Error, Region, Result, volume};
+use crate::base::{DType, Region, volume};
 use crate::formats::acquisition::Acquisition;
 use crate::formats::dimensions::{Dimension, Dimensions, MAX_PLANES};
 use crate::formats::input_file::InputFile;
@@ -32,19 +32,24 @@ pub(super) struct LifImage<'a> {
 }
 
 impl<'a> LifImage<'a> {
-    pub fn new(file: &InputFile, node: &'a ImageNode, block_offset: u64, block_len: u64) -> Result<Self> {
-        let damaged = |problem: &str| file.damaged(format_args!("its image {:?} {problem}", node.name));
+    /// Checks an image against its block, or returns the problem with it.
+    pub fn new(
+        file: &InputFile,
+        node: &'a ImageNode,
+        block_offset: u64,
+        block_len: u64,
+    ) -> Result<Self, &'static str> {
         let long = Vec::from_iter(node.dimensions.iter().filter(|dimension| dimension.count > 1));
         let (counts, strides): (Vec<_>, Vec<_>) =
             long.iter().map(|it| (it.count as usize, it.bytes_inc as usize)).unzip();
         let (mut dtypes, mut needed) = (Vec::new(), 0_usize);
         for detector in &node.channels {
-            let dtype = dtype_of(detector).ok_or_else(|| damaged("has an unknown pixel type"))?;
+            let dtype = dtype_of(detector).ok_or("has an unknown pixel type")?;
             needed = needed.saturating_add(volume(&counts).saturating_mul(dtype.size()));
             if extent(&counts, &strides, dtype).saturating_add(detector.bytes_inc).max(needed as u64)
                 > block_len
             {
-                return Err(damaged("has more pixels than its block"));
+                return Err("lacks some of its pixels");
             }
             dtypes.extend((!dtypes.contains(&dtype)).then_some(dtype));
         }
@@ -52,7 +57,7 @@ impl<'a> LifImage<'a> {
             node.dim(dimension.axis).is_some_and(|first| std::ptr::eq(first, *dimension))
         };
         if !long.iter().all(is_first) {
-            return Err(damaged("has one dimension twice"));
+            return Err("has one dimension twice");
         }
         let is_axis = |it: &DimensionDesc| AXES.iter().any(|&(_, axis)| axis == it.axis);
         let count_of = |is_counted: &dyn Fn(&DimensionDesc) -> bool| {
@@ -62,11 +67,7 @@ impl<'a> LifImage<'a> {
         if count_of(&is_sweep) * detectors > MAX_CHANNELS
             || count_of(&|it| !is_axis(it)) * detectors > MAX_PLANES
         {
-            let problem = format_args!(
-                "its image {:?} has too many channels or tiles. Export smaller parts",
-                node.name
-            );
-            return Err(Error::format(file, problem));
+            return Err("has too many channels or tiles");
         }
 
         let corners = place_tiles(file, node);

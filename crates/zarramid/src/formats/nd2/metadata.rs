@@ -14,6 +14,7 @@ use crate::formats::acquisition::Acquisition;
 use crate::formats::binary::numbers;
 use crate::formats::colors::{full_range, prefixed, rgb_channels, visible_color};
 use crate::formats::dimensions::{Dimension, Dimensions};
+use crate::formats::openreadout::find_key;
 use crate::formats::panics::catch_panic;
 use crate::formats::source::MetadataFile;
 use crate::zarr::AxisName::{T, X, Y, Z};
@@ -48,7 +49,7 @@ impl Nd2Metadata {
             (tree("ImageMetadataSeq", "|0!")?, file.tree(COLUMNS).unwrap_or_default());
         let parsed = catch_panic(|| {
             let z = stage_z_tag(&custom_tags_from_lv(&columns)).unwrap_or("Z").to_owned();
-            (Attributes::from_lv(&attributes), loops_from_lv(&experiment), planes_from_lv(&first_frame), z)
+            (Attributes::from_lv(&attributes), loops_of(&experiment), planes_from_lv(&first_frame), z)
         });
         let (attributes, loops, planes, z) = parsed.map_err(|problem| file.input.damaged(problem))?;
         let column = |name: &str| file.chunk(&format!("CustomData|{name}!")).map(|bytes| numbers(&bytes));
@@ -166,6 +167,18 @@ impl Nd2Metadata {
             acquisition.set_position(name, position.unwrap_or(0.0), "um");
         }
     }
+}
+
+/// Returns the loops, outermost first. Those within a phase of a time series are listed apart from the others.
+fn loops_of(experiment: &Value) -> Vec<Loop> {
+    let mut loops = loops_from_lv(experiment);
+    let of_phase = find_key(experiment, "pSubLoops").and_then(|phases| find_key(phases, "SLxExperiment"));
+    let mut inner = of_phase.map(loops_from_lv).unwrap_or_default();
+    inner.retain(|it| loops.iter().all(|other| other.kind != it.kind));
+    if let Some(at) = loops.iter().position(|it| it.kind == LoopKind::NeTimeLoop) {
+        loops.splice(at + 1..at + 1, inner);
+    }
+    loops
 }
 
 /// Returns the file's settings, and what was measured for each frame.

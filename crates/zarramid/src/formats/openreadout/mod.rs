@@ -5,5 +5,7 @@
 mod file;
 mod files;
 mod source;
+mod tree;
 
 pub(super) use file::ReadoutFile;
+pub(super) use tree::find_key;

@@ -153,6 +153,7 @@ impl TiffSeries {
         let of_sample = |sample: usize| match rgb_channels(window).get(sample) {
             Some(color) if rgb => color.clone(),
             _ if alpha && sample == if rgb { 3 } else { 1 } => alpha_channel(window),
+            _ if rgb => Channel { name: Some(format!("sample {sample}")), ..alpha_channel(window) },
             _ => Channel { name: Some(format!("sample {sample}")), ..Channel::default() },
         };
         if given.len() == count && has_metadata {

@@ -113,9 +113,10 @@ pub(crate) fn listed_reads(info: &SourceInfo, area: &Region) -> Option<Vec<Vec<R
     let index = TileIndex::new(&info.origin, Some(places).filter(|places| !places.is_empty())?).ok()?;
     let touching = |part: &Region| index.touching(&part.intersect(&Region::whole(index.shape())));
     let mut cell = Dims::from(index.tile_shape());
-cell.iter_mut().rev().take(2).for_each(|side| *side = GAP_SIDE);
-let grid = Grid::new(&area.shape, &cell);
-let gaps = gaps(&Region::whole(&area.shape), &touching).into_iter().flat_map(|gap| grid.clone().split(gap));
-reads.extend(gaps.map(|gap| vec![gap.placed_in(area)]));
+    cell.iter_mut().rev().take(2).for_each(|side| *side = GAP_SIDE);
+    let grid = Grid::new(&area.shape, &cell);
+    let gaps =
+        gaps(&Region::whole(&area.shape), &touching).into_iter().flat_map(|gap| grid.clone().split(gap));
+    reads.extend(gaps.map(|gap| vec![gap.placed_in(area)]));
     Some(reads)
 }

@@ -36,8 +36,10 @@ pub(super) fn plan_ome_folder(
     let (copied_is_ours, old_is_ours) = (copied_is_ours?, old_is_ours?);
 
     let folder = &mut plan.ome_folder;
-    let has_same_origin =
-        related.old.is_some_and(|(_, is_alike)| is_alike) || source.is_some_and(|it| it.is_same(location));
+    // An array or a computation of the same shape is taken for the old pixels, processed.
+    let is_other_file = pixels.is_fixed_by_files() && !pixels.files[0].path().starts_with(location.path());
+    let has_same_origin = related.old.is_some_and(|(_, is_alike)| is_alike && !is_other_file)
+        || source.is_some_and(|it| it.is_same(location));
     let brings_metadata = has_copied_metadata || copied_is_ours.is_some();
     if !own.is_empty() || (old_is_ours == Some(true) && !has_same_origin && !brings_metadata) {
         folder.outdated.push(ORIGINAL_METADATA.into());

@@ -50,11 +50,9 @@ impl PictureDecoder {
         let decoded = match codec {
             PictureCodec::Jpeg => decode_jpeg(encoded, prefix, layout, &mut self.picture),
             _ => {
-                let codec = if codec == PictureCodec::Jpeg2000 && layout.ycbcr {
-                    ycbcr_unless_transformed(encoded)
-                } else {
-                    codec
-                };
+                let is_ycbcr =
+                    codec == PictureCodec::Jpeg2000YCbCr || (codec == PictureCodec::Jpeg2000 && layout.ycbcr);
+                let codec = if is_ycbcr { ycbcr_unless_transformed(encoded) } else { codec };
                 codec.decode(encoded, layout.segment, layout.dtype).map(|picture| self.picture = picture)
             }
         };

@@ -71,7 +71,8 @@ fn jeol(context: &DialectInput, series: &mut TiffSeries) -> Result<bool> {
     }
     let text = decode_text(&InputFile::read_sidecar(&path)?);
     let setting = |key: &str| {
-        text.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix([' ', '\t'])?.trim()))
+        text.split(['\r', '\n'])
+            .find_map(|line| Some(line.strip_prefix(key)?.strip_prefix([' ', '\t'])?.trim()))
     };
     if setting("$CM_FORMAT").or(setting("$$SM_MICRON_BAR")).is_none() {
         return Ok(false);

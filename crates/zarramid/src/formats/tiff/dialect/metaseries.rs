@@ -138,7 +138,9 @@ fn stack(channels: &[Vec<MetaPlane>]) -> Result<TiffSeries, DialectError> {
     };
     series.set_channels(channels.iter().map(channel).collect());
     let acquisition = &mut series.acquisition;
-    acquisition.axes_are_guessed = is_unknown;
+    // A focus that moves, but makes no stacks, may be an autofocus or a stack that was stopped.
+    let travel = depths.iter().map(|it| (it - depths[0]).abs()).fold(0.0, f64::max);
+    acquisition.axes_are_guessed = is_unknown || if depth == 1 { travel >= 1.0 } else { travel < 0.2 };
     if first.text("spatial-calibration-state") == "on" {
         for (name, size, position) in [
             (X, "spatial-calibration-x", "stage-position-x"),
@@ -165,10 +167,13 @@ fn stack(channels: &[Vec<MetaPlane>]) -> Result<TiffSeries, DialectError> {
 fn stack_depth(depths: &[f64]) -> usize {
     /// No microscope steps by less, in micrometres.
     const MIN_STEP: f64 = 0.04;
-    let [first, second, ..] = depths else { return 1 };
-    let is_step = |pair: &[f64]| ((pair[1] - pair[0]) / (second - first) - 1.0).abs() < 0.5;
+    let mut steps = Vec::from_iter(depths.windows(2).map(|pair| pair[1] - pair[0]));
+    steps.sort_by(f64::total_cmp);
+    let Some(&median) = steps.get(steps.len() / 2) else { return 1 };
+    // The focus is read to about 0.1 µm, so small steps look uneven.
+    let is_step = |pair: &[f64]| (0.3..3.0).contains(&((pair[1] - pair[0]) / median));
     let depth = 1 + depths.windows(2).take_while(|pair| is_step(pair)).count();
     let repeats =
         depths.len().is_multiple_of(depth) && depths.chunks(depth).all(|stack| stack.windows(2).all(is_step));
-    if repeats && (second - first).abs() >= MIN_STEP { depth } else { 1 }
+    if repeats && median.abs() >= MIN_STEP { depth } else { 1 }
 }

@@ -31,7 +31,8 @@ pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectE
                     .try_into()
                     .ok()
             });
-            let name = text(root, "Name").or(text(root, "Biomarker")).map(String::from);
+            // A cyclic stain uses each filter, which gives the `Name`, for many markers.
+            let name = text(root, "Biomarker").or(text(root, "Name")).map(String::from);
             channels.push(Channel { name, color: color.and_then(visible_color), ..Channel::default() });
             pixel_size = pixel_size
                 .or(descendants(root, "PixelSizeMicrons").find_map(|size| parse_number(size.text()?)));

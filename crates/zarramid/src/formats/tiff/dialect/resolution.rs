@@ -8,8 +8,12 @@ use crate::formats::tiff::structure::{Directory, tag};
 use crate::zarr::AxisName;
 
 /// Default resolutions for screens and printers, which say nothing about the sample.
-const DEFAULT_DPI: [u16; 21] =
-    [72, 75, 96, 100, 120, 127, 144, 150, 180, 200, 220, 240, 254, 300, 330, 350, 360, 400, 600, 1200, 2400];
+const DEFAULT_DPI: [u16; 27] = [
+    72, 75, 96, 100, 120, 127, 144, 150, 168, 180, 192, 200, 220, 240, 254, 288, 300, 330, 350, 360, 400,
+    500, 600, 800, 1000, 1200, 2400,
+];
+/// How far a whole number of dots per inch is off after it was stored per metre, as PNG does.
+const DPI_ROUNDING: f64 = 0.013;
 
 /// A whole number of dots per inch up to this was chosen for a print, not measured.
 const MAX_PRINT_DPI: f64 = 2400.0;
@@ -54,7 +58,13 @@ pub(super) fn is_for_print(size: f64, unit: f64) -> bool {
     let dpi = MICROMETERS_PER_INCH / size;
     // The margin catches a default value that was converted to centimetres and rounded.
     let is_default = DEFAULT_DPI.iter().any(|&default| (dpi / f64::from(default) - 1.0).abs() < 0.002);
-    is_default || (unit == MICROMETERS_PER_INCH && dpi <= MAX_PRINT_DPI && (dpi - dpi.round()).abs() < 1e-6)
+    is_default
+        || (unit == MICROMETERS_PER_INCH && dpi <= MAX_PRINT_DPI && (dpi - dpi.round()).abs() < DPI_ROUNDING)
+}
+
+/// Checks a size in micrometres that a converter may have worked out from the commonest print resolutions.
+pub(super) fn is_converted_from_print(size: f64) -> bool {
+    [72.0, 96.0, 150.0, 300.0].iter().any(|dpi| (MICROMETERS_PER_INCH / size - dpi).abs() < DPI_ROUNDING)
 }
 
 #[cfg(test)]
@@ -64,7 +74,7 @@ mod tests {
     #[test]
     fn defaults_are_not_measurements() {
         assert!(![0.325, 6.5, 50.0].into_iter().any(|size| is_for_print(size, 1e4)));
-        assert!([1.0, 72.0, 508.0].into_iter().all(|dpi| is_for_print(25_400.0 / dpi, 25_400.0)));
+        assert!([1.0, 72.0, 132.0038, 508.0].into_iter().all(|dpi| is_for_print(25_400.0 / dpi, 25_400.0)));
         assert!(is_for_print(1e4 / 118.11, 1e4) && is_for_print(100.0, 1e4));
     }
 }

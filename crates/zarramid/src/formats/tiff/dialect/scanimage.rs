@@ -169,6 +169,10 @@ fn calibrate(context: &DialectInput, settings: &ScanSettings, series: &mut TiffS
         step.iter().find_map(|&key| settings.number(&[key])).unwrap_or(0.0),
         "um",
     );
+    // Planes that the user has listed have no step, but the setting keeps its last value.
+    let mut depths = settings.numbers(&["hStackManager.zs"]);
+    depths.dedup();
+    series.acquisition.set_depths(&depths);
     if settings.number(&["hRoiManager.mroiEnable"]) == Some(1.0) {
         series
             .acquisition

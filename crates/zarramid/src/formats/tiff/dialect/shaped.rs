@@ -137,7 +137,15 @@ fn take_series(context: &DialectInput, pages: &mut &[Page]) -> Result<Vec<TiffSe
     let dimension = |letter| kind_of(letter).map(Dimension::series).or_else(|| names.next());
     let dimensions = Dimensions(stack_letters.into_iter().filter_map(dimension).zip(lengths).collect());
     let mut all = split_series(model, &dimensions, page, &planes, header.name.as_str())?;
-    all.iter_mut().for_each(|series| series.acquisition.axes_are_guessed = guessed);
+    // tifffile tags any array of three or four planes as a colour picture, unless it is told otherwise.
+    let has_letter = |letter| header.long_axes().iter().any(|axis| axis.1 == letter);
+    let is_picture = !has_letter('C') && (model.frame.bits, model.frame.samples) == (8, 3);
+    for series in &mut all {
+        series.acquisition.axes_are_guessed = guessed;
+        if model.planar && !has_letter('S') && !is_picture {
+            series.acquisition.channels.clear();
+        }
+    }
     Ok(all)
 }
 

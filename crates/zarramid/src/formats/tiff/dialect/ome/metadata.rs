@@ -7,7 +7,9 @@ use roxmltree::Node;
 use super::image::{OmeImage, key};
 use super::modulo::{Folds, stored_index};
 use super::planes::OmePlanes;
+use crate::formats::colors::full_range;
 use crate::formats::colors::visible_color;
+use crate::formats::tiff::dialect::resolution;
 use crate::formats::tiff::series::{PAGE_AXES, TiffSeries};
 use crate::formats::xml::{children, number};
 use crate::zarr::AxisName::{C, T, X, Y, Z};
@@ -46,6 +48,11 @@ pub(super) fn series(
         children(pixels, "Channel").map(channel).collect(),
     ));
     let acquisition = &mut series.acquisition;
+    if let Some((bits, dtype)) =
+        number(pixels, "SignificantBits").zip(planes.model.frame.dtype()).filter(|_| planes.model.rgb)
+    {
+        acquisition.channels.iter_mut().for_each(|channel| channel.window = full_range(dtype, bits));
+    }
     acquisition.name = dimensions.series_name(image.name, part);
     acquisition.notices.extend(planes.notices.iter().cloned());
 
@@ -61,7 +68,10 @@ pub(super) fn series(
         }
     }
     for name in [Z, Y, X] {
-        if let Some((size, unit)) = quantity(pixels, &key("PhysicalSize", name)) {
+        if let Some((size, unit)) = quantity(pixels, &key("PhysicalSize", name))
+            && !units::convert(size, unit.unwrap_or("µm"), "um")
+                .is_some_and(resolution::is_converted_from_print)
+        {
             acquisition.set_scale(name, size, unit.unwrap_or("µm"));
         }
         // A position without a unit is in the stage's own steps, which say nothing about pixels.
