@@ -30,8 +30,12 @@ EUBI_FLAGS = (
 #: EuBI-Bridge needs an older zarr than the other peers, so `bench/run` gives it an environment of its own.
 EUBI = Path(sys.prefix) / "eubi/bin/eubi"
 
-CONVERTERS: dict[str, Callable[[str, str], measure.Command]] = {
-    "zarramid": lambda source, output: ["zarramid", "convert", source, output, "-q", "--no-sync"],
+CONVERT = ["zarramid", "convert", "-q", "--no-sync"]
+OURS: dict[str, Callable[[str, str], measure.Command]] = {
+    "zarramid": lambda source, output: [*CONVERT, source, output],
+    "zarramid-lz4": lambda source, output: [*CONVERT, source, output, "--codec", "blosc-lz4:5"],
+}
+PEERS: dict[str, Callable[[str, str], measure.Command]] = {
     "eubi-bridge-lite": lambda source, output: [str(EUBI), "to_zarr", source, output, *EUBI_FLAGS.split()],
     "OpenReadout": lambda source, output: ["python", "-c", EXPORT, source, output],
 }
@@ -55,8 +59,8 @@ def _convert(converter: str, source: Path, pixels: check.Pixels) -> measure.Cost
         os.environ["EUBI_CONFIG_DIR"] = str(folder)
         output = folder / "image.ome.zarr"
         measure.touch_free_memory()
-        cost = measure.command(CONVERTERS[converter](str(source), str(output)))
-        if converter == "zarramid":
+        cost = measure.command((OURS | PEERS)[converter](str(source), str(output)))
+        if converter in OURS:
             check.pixels(check.open_levels(output), pixels, check.EXACT["mean"])
         else:
             _check_peer(output, pixels)
@@ -71,20 +75,26 @@ def run(rounds: int, peer_rounds: int) -> None:
     subprocess.run(["cat", *paths.values()], stdout=subprocess.DEVNULL, check=True)  # into the page cache
     costs: dict[tuple[str, str], list[measure.Cost]] = {}
     for number in range(rounds):
-        for converter in CONVERTERS if number < peer_rounds else ["zarramid"]:
+        for converter in OURS | PEERS if number < peer_rounds else OURS:
             for name, path in paths.items():
-                if converter == "zarramid" or name != "TIFF":
+                if converter in OURS or name != "TIFF":
                     costs.setdefault((name, converter), []).append(_convert(converter, path, pixels))
     seconds = {key: statistics.median(cost.seconds for cost in runs) for key, runs in costs.items()}
 
     def row(name: str) -> dict[str, str]:
-        own, peers = seconds[name, "zarramid"], list(CONVERTERS)[1:]
+        own, with_lz4 = (seconds[name, converter] for converter in OURS)
+
+        def ratio(peer: str, base: float) -> str:
+            return f"{seconds[name, peer] / base:.1f}" if (name, peer) in seconds else ""
+
         return {
             "Source": name,
             "zarramid (s)": f"{own:.2f}",
             "Over TIFF": f"{own / seconds['TIFF', 'zarramid']:.2f}",
             "Peak (MiB)": markdown.mebibytes(max(cost.peak_bytes for cost in costs[name, "zarramid"])),
-            **{peer: f"{seconds[name, peer] / own:.1f}" if (name, peer) in seconds else "" for peer in peers},
+            **{peer: ratio(peer, own) for peer in PEERS},
+            "With LZ4 (s)": f"{with_lz4:.2f}",
+            "eubi-bridge-lite, over that": ratio("eubi-bridge-lite", with_lz4),
         }
 
     print(markdown.table([row(name) for name in SOURCES]))

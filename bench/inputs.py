@@ -74,7 +74,13 @@ def write_zarr(path: Path, source: Pixels) -> None:
 
 
 def write_czi(
-    path: Path, source: Pixels, *, compression: str | None = None, tile: int | None = None, overlap: int = 0
+    path: Path,
+    source: Pixels,
+    *,
+    compression: str | None = None,
+    tile: int | None = None,
+    overlap: int = 0,
+    z_step: float = 2,
 ) -> None:
     """Stream `source` into a CZI in which each plane is one subblock, or else a mosaic of square tiles."""
     depth, height, width = source.shape
@@ -88,7 +94,9 @@ def write_czi(
     sizes = (
         f"<SizeX>{width}</SizeX><SizeY>{height}</SizeY><SizeZ>{depth}</SizeZ><PixelType>Gray16</PixelType>"
     )
-    metadata = f"<Information><Image>{sizes}</Image></Information>" + microscopes.czi_scaling(x=1, y=1, z=1)
+    metadata = f"<Information><Image>{sizes}</Image></Information>" + microscopes.czi_scaling(
+        x=0.25, y=0.25, z=z_step
+    )
     microscopes.write_czi(path, tiles, metadata, compression)
 
 

@@ -57,6 +57,7 @@ DEFLATE_TIFF = Format("input.tif", partial(inputs.write_tiff, compression="zlib"
 ZARR = Format("input.zarr", inputs.write_zarr, "--axes zyx")
 CZI = Format("input.czi", inputs.write_czi)
 ND2 = Format("input.nd2", inputs.write_nd2)
+ISOTROPIC_CZI = Format("input.czi", partial(inputs.write_czi, compression="hilo", z_step=0.25))
 MOSAIC = Format("input.czi", partial(inputs.write_czi, compression="hilo", tile=384, overlap=64))
 
 
@@ -81,7 +82,8 @@ CASES = {
     "czi-w1x": Case(CZI, 640),
     "nd2-w1": Case(ND2, 64),
     "nd2-w1x": Case(ND2, 640),
-    "czi-mosaic": Case(MOSAIC, 2, "--levels 7", levels=7, side=100 * 320 + 64),
+    "czi-cubes": Case(ISOTROPIC_CZI, 64, factors=(2, 2, 2)),
+    "czi-mosaic": Case(MOSAIC, 2, "--levels 7 --factors 1,2,2", levels=7, side=100 * 320 + 64),
     "planes-to-cubes": Case(
         DEFLATE_TIFF,
         2 * PLANES_PER_GIB,

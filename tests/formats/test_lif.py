@@ -92,9 +92,7 @@ def test_tiles_that_make_no_mosaic_are_series(positions, path, out):
 def test_a_block_that_is_too_small_for_its_image_is_refused(path):
     xml, data = lif_image(noise((5, 7)), "yx")
     write_lif(path, small=(xml, data[:-2]), other=(xml, data))
-    assert '"small" lacks some of its pixels' in message_of(
-        zm.FormatError, zm.open_image, path, series=0
-    )
+    assert '"small" lacks some of its pixels' in message_of(zm.FormatError, zm.open_image, path, series=0)
 
 
 def test_padding_is_no_damage_and_an_incomplete_image_can_be_left_out(tmp_path):

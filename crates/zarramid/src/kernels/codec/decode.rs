@@ -117,7 +117,8 @@ impl Decoder {
                 }
                 DecodeStep::Zstd => self.zstd.get_or_insert_with(DCtx::create).decompress(out, input).ok(),
                 DecodeStep::Gzip => read_to_end(flate2::bufread::MultiGzDecoder::new(input), out),
-                DecodeStep::Zlib => read_to_end(flate2::bufread::ZlibDecoder::new(input), out),
+                // libdeflate can't stream, and is faster for it. Lossless ND2s spend half their time here.
+                DecodeStep::Zlib => libdeflater::Decompressor::new().zlib_decompress(input, out).ok(),
                 DecodeStep::Bzip2 => read_to_end(bzip2::bufread::MultiBzDecoder::new(input), out),
                 DecodeStep::Xz => {
                     read_to_end(lzma_rust2::XzReader::new_mem_limit(input, false, MAX_XZ_KIB), out)
