@@ -296,6 +296,7 @@ impl Run {
         let tools = CascadeContext {
             sink: &files,
             relay: None,
+            has_seams: source.info().reads.is_some(),
             sample: sample.as_ref(),
             memory,
             workers,

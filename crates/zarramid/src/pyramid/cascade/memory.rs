@@ -108,6 +108,15 @@ pub(crate) struct PooledBuffer<'a> {
     memory: &'a Memory,
 }
 
+impl PooledBuffer<'_> {
+    /// Frees a buffer whose size is unlikely to be asked for again.
+    pub(super) fn free(mut self) {
+        *self.memory.state.lock().counter(self.is_parked) -= self.buffer.capacity();
+        self.buffer = Buffer::default();
+        std::mem::forget(self);
+    }
+}
+
 impl Deref for PooledBuffer<'_> {
     type Target = Buffer;
 

@@ -42,6 +42,8 @@ pub(super) struct CascadeContext<'a> {
     pub memory: &'a Memory,
     pub workers: &'a Workers,
     pub vectors: Vectors,
+    /// Whether the source is read in tiles that lie on no grid.
+    pub has_seams: bool,
 }
 
 pub(super) struct Cascade<'a> {
@@ -58,8 +60,9 @@ enum CompleteCell<'a, 'v> {
 
 impl<'a> Cascade<'a> {
     pub fn new(pyramid: &'a Pyramid, context: CascadeContext<'a>) -> Self {
+        let pending = |number| PendingCells::new(context.memory, context.has_seams && number == 0);
         let levels =
-            pyramid.levels.iter().map(|level| (level.cells(), PendingCells::new(context.memory))).collect();
+            pyramid.levels.iter().zip(0..).map(|(level, number)| (level.cells(), pending(number))).collect();
         Self { pyramid, levels, context }
     }
 

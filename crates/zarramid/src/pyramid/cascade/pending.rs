@@ -11,6 +11,8 @@ use crate::base::{Dims, Region, Result, View};
 #[derive(Default)]
 struct PartialCell<'a> {
     pixels: Option<Parked<'a>>,
+    /// The first parts, each packed on its own, while the cell has no buffer yet.
+    slivers: Vec<(Region, Parked<'a>)>,
     pixel_count: usize,
     stored: Vec<Region>,
 }
@@ -26,11 +28,13 @@ pub(super) struct PendingCells<'a> {
     /// Keyed by first pixel. Each cell has its own lock, so threads can fill different cells at once.
     cells: Mutex<HashMap<Dims, Arc<Mutex<PartialCell<'a>>>>>,
     memory: &'a Memory,
+    /// Whether tiles reach into cells long before their turn. Such a cell gets its buffer once it is half full.
+    has_seams: bool,
 }
 
 impl<'a> PendingCells<'a> {
-    pub fn new(memory: &'a Memory) -> Self {
-        Self { cells: Mutex::default(), memory }
+    pub fn new(memory: &'a Memory, has_seams: bool) -> Self {
+        Self { cells: Mutex::default(), memory, has_seams }
     }
 
     /// Adds `part` of `cell`, and returns the cell if it is now complete. `stored` gives the indices of the
@@ -44,13 +48,25 @@ impl<'a> PendingCells<'a> {
     ) -> Result<Option<AssembledCell<'a>>> {
         let partial = self.cells.lock().entry(cell.start.clone()).or_default().clone();
         let mut partial = partial.lock();
-        let mut whole = match partial.pixels.take() {
-            Some(whole) => whole,
-            None => self.memory.park(cell.volume() * pixels.dtype().size())?,
-        };
-        whole.paste(&cell.shape, &part.relative_to(cell), pixels)?;
+        let dtype = pixels.dtype();
         partial.pixel_count += part.volume();
         partial.stored.extend(stored);
+        if self.has_seams && partial.pixel_count < cell.volume() / 2 {
+            let mut sliver = self.memory.park(part.volume() * dtype.size())?;
+            sliver.paste(&part.shape, &Region::whole(&part.shape), pixels)?;
+            partial.slivers.push((part.clone(), sliver));
+            return Ok(None);
+        }
+        let mut whole = match partial.pixels.take() {
+            Some(whole) => whole,
+            None => self.memory.park(cell.volume() * dtype.size())?,
+        };
+        for (part, sliver) in partial.slivers.drain(..) {
+            let sliver = sliver.load()?;
+            whole.paste(&cell.shape, &part.relative_to(cell), &View::dense(&sliver, dtype, &part.shape))?;
+            sliver.free();
+        }
+        whole.paste(&cell.shape, &part.relative_to(cell), pixels)?;
         if partial.pixel_count < cell.volume() {
             partial.pixels = Some(whole);
             return Ok(None);

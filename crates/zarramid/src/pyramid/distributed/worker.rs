@@ -97,6 +97,7 @@ impl Worker {
         let context = CascadeContext {
             sink: &router,
             relay: Some(&router),
+            has_seams: false,
             sample: sample.as_ref(),
             memory,
             workers,
