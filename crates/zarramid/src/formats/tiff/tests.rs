@@ -105,10 +105,21 @@ fn build(pages: &[TestPage]) -> Vec<u8> {
 }
 
 fn open_in(folder: &TempDir, bytes: &[u8], series: Option<usize>) -> Result<Tiff> {
+    open_with(folder, bytes, OpenRequest::new(series.into(), false, &[]))
+}
+
+/// Opens pages that are refused unless the request is lenient.
+fn open_leniently(pages: &[TestPage]) -> Tiff {
+    let strict = open(pages).and_then(|tiff| read(&tiff, &Region::whole(&tiff.info.shape)));
+    assert!(strict.unwrap_err().to_string().contains("--lenient"));
+    open_with(&TempDir::new().unwrap(), &build(pages), OpenRequest::new(None::<usize>.into(), true, &[]))
+        .unwrap()
+}
+
+fn open_with(folder: &TempDir, bytes: &[u8], request: OpenRequest) -> Result<Tiff> {
     let path = folder.path().join("a.tif");
     fs::write(&path, bytes).unwrap();
-    Tiff::open(InputFile::open(&Location::new(path)?)?, OpenRequest::new(series.into(), false, &[]))
-        .map(|mut all| all.remove(0))
+    Tiff::open(InputFile::open(&Location::new(path)?)?, request).map(|mut all| all.remove(0))
 }
 
 fn open(pages: &[TestPage]) -> Result<Tiff> {
@@ -172,10 +183,10 @@ fn a_huge_strip_comes_in_bands() {
 }
 
 #[test]
-fn segments_that_were_left_out_are_zero() {
+fn strips_that_were_left_out_are_zero_only_on_request() {
     for mut page in [TestPage::new(1), TestPage::new(1).compressed(8)] {
         page.segments[0].clear();
-        assert_eq!(read(&open(&[page]).unwrap(), &Region::new(&[1, 0], &[2, 1])).unwrap(), [0, 9]);
+        assert_eq!(read(&open_leniently(&[page]), &Region::new(&[1, 0], &[2, 1])).unwrap(), [0, 9]);
     }
 }
 
@@ -206,22 +217,23 @@ fn an_imagej_stack_may_have_one_directory() {
 }
 
 #[test]
-fn metadata_that_contradicts_the_pages_is_dropped_with_a_notice() {
+fn metadata_that_contradicts_the_pages_is_dropped_only_on_request() {
     let deep = format!("<OME>{}", "<a>".repeat(100_000));
     let too_many = ome(r#"SizeC="2" SizeZ="1""#, r#"<TiffData PlaneCount="3"/>"#);
     for description in ["ImageJ=1\nimages=3\nchannels=3", r#"{"shape": [3, 4, 4]}"#, &too_many, &deep] {
-        let tiff = open(&[TestPage::new(0).described(description), TestPage::new(16)]).unwrap();
+        let tiff = open_leniently(&[TestPage::new(0).described(description), TestPage::new(16)]);
         assert_eq!(axes(&tiff), ("zyx".into(), &[2, 4, 4][..]));
-        assert!(tiff.info.axes_are_guessed && tiff.info.notices[0].contains("was ignored"));
+        assert!(tiff.info.axes_are_guessed && tiff.info.notices[0].contains("read as plain pages"));
     }
 }
 
 #[test]
 fn an_ome_run_that_was_stopped_keeps_its_axes() {
     let description = ome(r#"SizeC="2" SizeZ="2""#, "<TiffData/>");
-    let tiff = open(&[TestPage::new(1).described(&description), TestPage::new(2), TestPage::new(3)]).unwrap();
+    let tiff =
+        open_leniently(&[TestPage::new(1).described(&description), TestPage::new(2), TestPage::new(3)]);
     assert_eq!((axes(&tiff), corners(&tiff)), (("zcyx".into(), &[2, 2, 4, 4][..]), vec![1, 2, 3, 0]));
-    assert!(tiff.info.notices[0].starts_with("1 of its 4 planes"));
+    assert!(tiff.info.notices.last().unwrap().contains("a.tif: 1 of its 4 planes"));
 }
 
 #[test]
@@ -238,7 +250,7 @@ fn ome_planes_may_be_anywhere_in_the_folder_or_nowhere() {
     };
     let tiff = with_member("b.tif").unwrap();
     assert_eq!((axes(&tiff), corners(&tiff)), (("zcyx".into(), &[2, 2, 4, 4][..]), vec![20, 50, 7, 0]));
-    assert!(tiff.info.notices[0].starts_with("1 of its 4 planes"));
+    assert!(tiff.info.notices.last().unwrap().contains("a.tif: 1 of its 4 planes"));
     assert!(with_member("../b.tif").err().unwrap().to_string().contains("outside its folder"));
 }
 
