@@ -233,7 +233,7 @@ fn an_ome_run_that_was_stopped_keeps_its_axes() {
     let tiff =
         open_leniently(&[TestPage::new(1).described(&description), TestPage::new(2), TestPage::new(3)]);
     assert_eq!((axes(&tiff), corners(&tiff)), (("zcyx".into(), &[2, 2, 4, 4][..]), vec![1, 2, 3, 0]));
-    assert!(tiff.info.notices.last().unwrap().contains("a.tif: 1 of its 4 planes"));
+    assert!(tiff.info.notices.iter().any(|notice| notice.contains("a.tif: 1 of its 4 planes")));
 }
 
 #[test]
