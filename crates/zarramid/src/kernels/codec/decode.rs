@@ -117,7 +117,7 @@ impl Decoder {
                 }
                 DecodeStep::Zstd => self.zstd.get_or_insert_with(DCtx::create).decompress(out, input).ok(),
                 DecodeStep::Gzip => read_to_end(flate2::bufread::MultiGzDecoder::new(input), out),
-                // libdeflate can't stream, and is faster for it. Lossless ND2s spend half their time here.
+                // libdeflate can't stream, and is faster for it.
                 DecodeStep::Zlib => libdeflater::Decompressor::new().zlib_decompress(input, out).ok(),
                 DecodeStep::Bzip2 => read_to_end(bzip2::bufread::MultiBzDecoder::new(input), out),
                 DecodeStep::Xz => {
