@@ -255,3 +255,12 @@ def test_eight_bits_are_widened_only_if_all_files_have_them(tmp_path, out):
         zm.write_plate(folder, tmp_path / "mixed")
     tifffile.imwrite(folder.path / "image 0.tif", narrow)
     assert (zm.write_plate(folder, out).wells["B03"][0][...] == np.uint16(9)).all()
+
+
+def test_a_field_with_a_strip_of_no_bytes_is_damage(tmp_path, out):
+    make(tmp_path / "in", grid())
+    file = tmp_path / "in/image 0.tif"
+    tifffile.imwrite(file, tifffile.imread(file), compression="lzw", rowsperstrip=FIELD[0])
+    with tifffile.TiffFile(file, mode="r+b") as tiff:
+        tiff.pages[0].tags["StripByteCounts"].overwrite(0)
+    assert "has no bytes" in cli("convert", tmp_path / "in", out, code=1).stderr

@@ -49,6 +49,8 @@ pub(crate) struct OpenRequest {
     pub series: SeriesChoice,
     /// See [`SourceOptions::lenient`](super::SourceOptions::lenient).
     pub lenient: bool,
+    /// Whether parts that have no bytes are read as 0, where they would be damage.
+    pub reads_blanks: bool,
     /// Whether the file is one of many, so that it isn't worth looking for metadata in files beside it.
     pub skips_sidecars: bool,
     /// All formats, so that a stack or a plate can open the files that it consists of.
@@ -57,7 +59,7 @@ pub(crate) struct OpenRequest {
 
 impl OpenRequest {
     pub fn new(series: SeriesChoice, lenient: bool, formats: Formats) -> Self {
-        Self { series, lenient, skips_sidecars: false, formats }
+        Self { series, lenient, reads_blanks: lenient, skips_sidecars: false, formats }
     }
 
     /// Fails with `problem`, unless the request is lenient. Then it returns a notice with the `outcome`.

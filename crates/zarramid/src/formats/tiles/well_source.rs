@@ -111,12 +111,17 @@ impl WellFiles {
         let (file, wanted, dtype) =
             (self.file(tile), &self.fields.0[tile.field].area.shape, self.canvas.dtype);
         // The plate's own list says what each file is, whatever the file's metadata claims.
-        let whole =
-            OpenRequest { series: SeriesChoice::Number(0), lenient: true, skips_sidecars: true, formats }
-                .open_file(&file)
-                .map_err(|error| error.with_note("For a plate, copy the file from the microscope again"))?
-                .remove(0)
-                .source;
+        let whole = OpenRequest {
+            series: SeriesChoice::Number(0),
+            lenient: true,
+            reads_blanks: false,
+            skips_sidecars: true,
+            formats,
+        }
+        .open_file(&file)
+        .map_err(|error| error.with_note("For a plate, copy the file from the microscope again"))?
+        .remove(0)
+        .source;
         let fits = |info: &SourceInfo| *info.shape == **wanted && [dtype, DType::UInt8].contains(&info.dtype);
         if let Some(plane) = as_plane(whole.clone()).filter(|plane| fits(plane.info())) {
             return Ok(Arc::new(plane));

@@ -86,7 +86,7 @@ pub(super) fn select(
     let own = own_metadata::of_first_page(&context);
     for series in &mut all {
         series.acquisition.metadata.extend(own.iter().cloned());
-        series.blanks = if request.lenient { Blanks::All } else { series.blanks };
+        series.blanks = if request.reads_blanks { Blanks::All } else { series.blanks };
     }
     Ok(all)
 }
