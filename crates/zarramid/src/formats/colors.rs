@@ -22,6 +22,11 @@ pub(super) fn rgb_channels(window: Option<(f64, f64)>) -> [Channel; 3] {
     })
 }
 
+/// Returns the channels of a colour picture with three or four `samples`.
+pub(super) fn picture_channels(window: Option<(f64, f64)>, samples: usize) -> impl Iterator<Item = Channel> {
+    rgb_channels(window).into_iter().chain([alpha_channel(window)]).take(samples)
+}
+
 /// Returns a channel for transparency, which viewers leave switched off.
 pub(super) fn alpha_channel(window: Option<(f64, f64)>) -> Channel {
     hidden(Channel { name: Some("alpha".into()), color: Some(WHITE), window, ..Channel::default() })

@@ -7,9 +7,7 @@ use roxmltree::Node;
 use super::scenes::{CziImage, CziPlacement};
 use crate::base::DType;
 use crate::formats::acquisition::Acquisition;
-use crate::formats::colors::{
-    WHITE, alpha_channel, full_range, hidden, prefixed, rgb_channels, visible_color,
-};
+use crate::formats::colors::{WHITE, full_range, hidden, picture_channels, prefixed, visible_color};
 use crate::formats::xml::{self, all_at, child, number, text, text_number};
 use crate::zarr::AxisName::{T, X, Y, Z};
 use crate::zarr::{Channel, Color, units};
@@ -115,7 +113,7 @@ impl<'a> CziMetadata<'a> {
             }
             let bits = own.and_then(|own| text_number(own, "ComponentBitCount")).or(image_bits);
             let window = full_range(dtype, bits.unwrap_or(0));
-            let colors = rgb_channels(window).into_iter().chain([alpha_channel(window)]).take(samples);
+            let colors = picture_channels(window, samples);
             let prefix = channel.label(number as usize);
             colors.map(|color| if numbers.len() > 1 { prefixed(color, &prefix) } else { color }).collect()
         };

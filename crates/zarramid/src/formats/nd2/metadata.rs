@@ -52,7 +52,11 @@ impl Nd2Metadata {
             (Attributes::from_lv(&attributes), loops_of(&experiment), planes_from_lv(&first_frame), z)
         });
         let (attributes, loops, planes, z) = parsed.map_err(|problem| file.input.damaged(problem))?;
-        let column = |name: &str| file.chunk(&format!("CustomData|{name}!")).map(|bytes| numbers(&bytes));
+        // A column of zeros was never filled in.
+        let column = |name: &str| {
+            let values = file.chunk(&format!("CustomData|{name}!")).map(|bytes| numbers::<f64>(&bytes));
+            values.map(|values| if values.iter().all(|&it| it == 0.0) { Vec::new() } else { values })
+        };
         Ok(Self {
             attributes: attributes
                 .ok_or_else(|| file.input.damaged("it doesn't give the size of its frames"))?,
@@ -161,9 +165,8 @@ impl Nd2Metadata {
         let listed = self.loops.iter().zip(index).find_map(|(it, at)| it.positions.get(at));
         let listed = listed.map_or([None; 3], |it| [it.pos_x, it.pos_y, it.pos_z].map(Some));
         for (at, (name, key)) in [(X, "dXPos"), (Y, "dYPos"), (Z, "dZPos")].into_iter().enumerate() {
-            // A column of zeros was never filled in.
-            let measured = self.stage[at].get(first).filter(|_| self.stage[at].iter().any(|&it| it != 0.0));
-            let position = measured.copied().or(listed[at]).or(self.first_frame[key].as_f64());
+            let position =
+                self.stage[at].get(first).copied().or(listed[at]).or(self.first_frame[key].as_f64());
             acquisition.set_position(name, position.unwrap_or(0.0), "um");
         }
     }

@@ -12,9 +12,7 @@ use super::source::{ReadoutHandles, ReadoutSource, dtype_of, shape_of};
 use crate::base::{Error, Result};
 use crate::formats::acquisition::Acquisition;
 use crate::formats::choice::SeriesSummary;
-use crate::formats::colors::{
-    alpha_channel, color_of_wavelength, full_range, prefixed, rgb_channels, visible_color,
-};
+use crate::formats::colors::{color_of_wavelength, full_range, picture_channels, prefixed, visible_color};
 use crate::formats::dataset::Dataset;
 use crate::formats::dimensions::MAX_PLANES;
 use crate::formats::format::OpenRequest;
@@ -111,7 +109,7 @@ fn describe(image: &ImageInfo, mut acquisition: Acquisition) -> Acquisition {
         };
         match image.samples_per_pixel as usize {
             samples @ (3 | 4) => {
-                let colors = rgb_channels(window).into_iter().chain([alpha_channel(window)]).take(samples);
+                let colors = picture_channels(window, samples);
                 colors
                     .map(
                         |color| {
