@@ -44,7 +44,7 @@ def inputs_of_tests(work: Path, *modules: str) -> Iterator[Path]:
 
 
 def single_files(work: Path) -> Iterator[Path]:
-    for folder in inputs_of_tests(work / "tests", "tiff_dialects"):
+    for folder in inputs_of_tests(work / "tests", "tiff_dialects", "tiff_codecs"):
         yield from (path for path in folder.iterdir() if path.is_file())
     for seed in range(300):
         tiffs.write(work / f"{seed}.tif", seed)
