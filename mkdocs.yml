@@ -58,6 +58,7 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - guides/convert.md
+      - guides/tiles.md
       - guides/view.md
       - guides/process.md
       - guides/statistics.md
@@ -76,6 +77,8 @@ nav:
       - reference/formats.md
       - reference/microscopes.md
       - reference/tiff.md
+      - reference/each.md
+      - reference/tiles.md
       - reference/pyramid.md
       - reference/guarantees.md
       - reference/processing.md

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import cloud, cores, corners, formats, importing, lazy, live, memory, plates, speed, stats
+from . import cloud, cores, corners, facility, formats, importing, lazy, live, memory, plates, speed, stats
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -151,6 +151,17 @@ def _formats(arguments: list[str]) -> None:
     formats.run(options.rounds, options.peer_rounds)
 
 
+def _facility(arguments: list[str]) -> None:
+    parser = _parser("bench/run facility", "Time many small files, a tile scan, and an export to OME-TIFF.")
+    parts = list(facility.PARTS)
+    parser.add_argument(
+        "parts", nargs="*", type=_one_of(parts), default=parts, help="each, fuse, export (default: all)"
+    )
+    parser.add_argument("--rounds", type=_positive, default=3, metavar="N", help="runs of each (default: 3)")
+    options = parser.parse_args(arguments)
+    facility.run(options.parts, options.rounds)
+
+
 def _cloud(arguments: list[str]) -> None:
     parser = _parser("bench/run cloud", "Time W1 into a bucket on a local MinIO, with and without delay.")
     parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="runs of each (default: 5)")
@@ -174,6 +185,7 @@ def main(arguments: list[str]) -> None:
         "plates": _plates,
         "cores": _cores,
         "formats": _formats,
+        "facility": _facility,
         "cloud": _cloud,
         "import": _import,
     }

@@ -53,6 +53,10 @@ EXAMPLES = {
         "",
         "np.isclose(variance, np.var(level[...])) and counts.sum() == level[...].size",
     ),
+    "docs/guides/tiles.md": (
+        "",
+        "image.shape == mirrored.shape == (40, 88) and (corner == image[:20, :20]).all()",
+    ),
     "docs/guides/verify.md": ("", "report.ok"),
     "docs/guides/view.md": ("", "open('image.png', 'rb').read(4) == b'\\x89PNG'"),
     "docs/reference/command-line.md": None,
@@ -83,6 +87,16 @@ def inputs(tmp_path_factory):
     write_czi(folder / "scan.czi", [(volume[scene], {"S": scene}) for scene in range(2)])
     with h5py.File(folder / "scan.h5", "w") as file:
         file["volumes/raw"] = volume
+    (folder / "night").mkdir()
+    shutil.copy(folder / "scan.czi", folder / "night")
+    (folder / "tiles").mkdir()
+    for number in range(2):
+        metadata = {
+            "PhysicalSizeX": 0.5,
+            "PhysicalSizeY": 0.5,
+            "Plane": {"PositionX": 20 * number, "PositionXUnit": "µm"},
+        }
+        tifffile.imwrite(folder / f"tiles/{number}.ome.tif", volume[number], metadata=metadata)
     (folder / "planes").mkdir()
     for t, c, z in np.ndindex(2, 2, 2):
         tifffile.imwrite(folder / f"planes/img_t{t}_c{c}_z{z}.tif", volume[z])

@@ -9,8 +9,10 @@ from zarramid._handles.image import Image, open_image
 from zarramid._handles.mosaic import Mosaic, open_mosaic
 from zarramid._handles.plate import Plate, open_plate
 from zarramid._ops.block_function import Position
+from zarramid._ops.fuse import fuse
+from zarramid._ops.lazy import Lazy
 from zarramid._ops.map_blocks import Mapped, map_blocks
-from zarramid._workflows.convert import convert
+from zarramid._workflows.convert import Conversion, convert
 from zarramid._workflows.create import create_image, create_labels, create_mosaic
 from zarramid._workflows.illumination import Correction, correct_illumination
 from zarramid._workflows.pack import pack
@@ -26,10 +28,12 @@ __all__ = [
     "Array",
     "Block",
     "Channel",
+    "Conversion",
     "Correction",
     "FormatError",
     "Image",
     "IncompleteError",
+    "Lazy",
     "Mapped",
     "Mosaic",
     "Plate",
@@ -45,6 +49,7 @@ __all__ = [
     "create_image",
     "create_labels",
     "create_mosaic",
+    "fuse",
     "map_blocks",
     "open_array",
     "open_image",

@@ -40,3 +40,14 @@ def test_the_spiral_scan_goes_all_around_its_specimen(tmp_path):
     positions = np.argwhere(image[...] > 250) * image.scale + image.translation
     np.testing.assert_allclose(positions.mean(axis=0), (-10, -15), atol=0.01)
     assert zm.verify(image.path).ok
+
+
+def test_tiles_that_multiview_stitcher_registers_are_fused_into_their_specimen(tmp_path):
+    script = [sys.executable, ROOT / "examples/stitch_tiles.py", "out"]
+    assert "equal to the specimen: True" in subprocess.check_output(
+        script, cwd=tmp_path, text=True, timeout=120
+    )
+    assert zm.open_image(tmp_path / "out").rois["FOV_ROI_table"]["FOV_4"] == (
+        slice(160, 360),
+        slice(160, 360),
+    )

@@ -121,3 +121,17 @@ def test_a_label_image_that_another_machine_dropped_from_the_list_is_listed_agai
     edit_json(out / "labels/zarr.json", lambda it: it["attributes"]["ome"]["labels"].pop())
     zm.write_labels(PIXELS, out, "c")
     assert sorted(ome(out / "labels")["labels"]) == ["a", "b", "c"]
+
+
+def test_single_files_are_written_where_there_are_no_links_or_locks(run, tmp_path):
+    code = """
+zm.pack(zm.write_image(P, "a.zarr", **O), "packed.ozx")
+for name in ("a.ozx", "a.ome.tif"):
+    zm.convert("in.npy", name)
+    zm.convert("a.zarr", name, overwrite=True)
+zm.convert("in.npy", "each", each=True, report="report.csv")
+"""
+    run(code, EXFAT="1")
+    for name in ("packed.ozx", "a.ozx", "a.ome.tif", "each/in.ome.zarr"):
+        assert_same_bits(zm.open_image(tmp_path / name)[...], PIXELS)
+    assert not [*tmp_path.glob(".*"), *tmp_path.glob("*.unpacked")]

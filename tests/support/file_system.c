@@ -1,4 +1,4 @@
-/* Preloaded into a process, to log what it flushes and to hide a file as an NFS client's cache does. */
+/* Preloaded into a process, to log what it flushes, to hide a file as an NFS client's cache does, and to lack links and locks. */
 
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,6 +25,22 @@ static int log_flush(int fd) {
 
 int fsync(int fd) { return log_flush(fd); }
 int fdatasync(int fd) { return log_flush(fd); }
+
+/* With EXFAT set, there are no links, no locks and no rename that refuses to replace. */
+static int lacks(int error) {
+    if (getenv("EXFAT")) errno = error;
+    return getenv("EXFAT") != NULL;
+}
+
+int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags) {
+    return lacks(EPERM) ? -1 : NEXT(linkat)(from_folder, from, to_folder, to, flags);
+}
+
+int renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags) {
+    return flags && lacks(EINVAL) ? -1 : NEXT(renameat2)(from_folder, from, to_folder, to, flags);
+}
+
+int flock(int fd, int operation) { return lacks(ENOLCK) ? -1 : NEXT(flock)(fd, operation); }
 
 /* The file HIDDEN seems absent until its folder is opened. */
 static int is_revalidated;

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
-use zarramid::{SourceOptions, Well, parse_memory};
+use zarramid::{Blend, FieldLayout, SourceOptions, Well, parse_memory};
 
 use crate::flags::{AxisNames, DestinationFlags, WriteFlags, axis_names, count, named_path};
 use crate::illumination::IlluminationFlags;
+use crate::suggested::{BLENDS, FIELDS};
 
 #[derive(Parser)]
 #[command(name = "zarramid", bin_name = "zarramid", version, max_term_width = 110)]
@@ -37,7 +38,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Convert an image, an array or a plate to OME-Zarr
+    /// Convert an image, an array or a plate to OME-Zarr, or an image to OME-TIFF
     #[command(after_help = "\
 Run `zarramid formats` to see which formats are read.
 
@@ -52,7 +53,10 @@ Examples:
   zarramid convert image.ome.zarr image.ozx
   zarramid convert stack.ome.tif s3://bucket/stack.ome.zarr --shards auto
   zarramid convert old.ome.zarr new.ome.zarr --chunks 64 --shards auto
-  zarramid convert measurement/ plate.ome.zarr --wells B03,B04 --resume")]
+  zarramid convert measurement/ plate.ome.zarr --wells B03,B04 --resume
+  zarramid convert tiles/ scan.ome.zarr --fuse=linear
+  zarramid convert slide.ome.zarr slide.ome.tif
+  zarramid convert --each night/ converted/ --report report.csv --resume")]
     Convert(ConvertArgs),
 
     /// Correct uneven illumination in an image or a plate, field by field
@@ -125,7 +129,7 @@ Examples:
   zarramid view s3://bucket/image.ome.zarr --storage-options anonymous=true")]
     View(ViewArgs),
 
-    /// List the file formats that zarramid reads
+    /// List the file formats that zarramid reads and writes
     #[command(after_help = "\
 Examples:
   zarramid formats
@@ -191,9 +195,13 @@ pub struct ConvertArgs {
     /// their folder, the files, or a pattern with {t}, {c} and {z}
     #[arg(required = true)]
     pub source: Vec<PathBuf>,
-    /// The OME-Zarr folder or URL to write. A name that ends in .ozx gives a single zip file
+    /// The OME-Zarr folder or URL to write. A name that ends in .ozx gives a single zip file, and one that
+    /// ends in .ome.tif a tiled OME-TIFF
     pub dest: PathBuf,
 
+    /// Convert every image and plate in the sources on its own, into the folder DEST. One that fails stops no other
+    #[arg(long, help_heading = "Source")]
+    pub each: bool,
     /// Which image to convert if the file holds several, counting from 0 [default: all, in one group]
     #[arg(long, value_name = "N", help_heading = "Source")]
     pub series: Option<usize>,
@@ -203,11 +211,29 @@ pub struct ConvertArgs {
     #[arg(long, value_parser = axis_names, help_heading = "Source")]
     pub axes: Option<AxisNames>,
     /// Add the segmentation in FILE as a label image called NAME. Can be repeated
-    #[arg(long, value_name = "NAME=FILE", value_parser = named_path, help_heading = "Source")]
+    #[arg(long, value_name = "NAME=FILE", value_parser = named_path(), help_heading = "Source")]
     pub labels: Vec<(String, PathBuf)>,
     /// Convert only these wells, such as B03,B04. Other wells in the destination are kept [default: all]
     #[arg(long, value_delimiter = ',', help_heading = "Source")]
     pub wells: Option<Vec<Well>>,
+    /// Whether the fields of a well are placed in one image, or kept separate with all their pixels
+    /// [default: placed]
+    #[arg(long, value_name = "placed|separate", value_parser = FIELDS, hide_possible_values = true, help_heading = "Source")]
+    pub fields: Option<FieldLayout>,
+    /// Join the source's series or files into one image, by their stage positions. Where tiles overlap, the
+    /// later one shows; --fuse=linear blends them
+    #[arg(long, value_name = "BLEND", value_parser = BLENDS, hide_possible_values = true, help_heading = "Source")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "none")]
+    pub fuse: Option<Blend>,
+    /// With --each, list what became of each dataset in this CSV file
+    #[arg(
+        long,
+        value_name = "FILE.csv",
+        requires = "each",
+        conflicts_with = "dry_run",
+        help_heading = "Running"
+    )]
+    pub report: Option<PathBuf>,
     /// Show what would be written, without writing anything
     #[arg(long, help_heading = "Running")]
     pub dry_run: bool,

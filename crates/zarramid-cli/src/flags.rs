@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap_lex::OsStrExt;
 use serde_json::{Map, Value};
 use zarramid::{
     AxisName, Channel, Children, Codec, EncodingOptions, Factors, Limits, MetadataOptions, Method, Options,
@@ -57,7 +59,7 @@ pub struct WriteFlags {
     #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Storage")]
     shards: Option<Shards>,
     /// The compression: blosc-zstd, blosc-lz4, zstd, gzip or none, optionally with :LEVEL
-    /// [default: blosc-zstd:1]
+    /// [default: blosc-zstd:1]. For an OME-TIFF: zlib, zstd or none [default: zlib:1]
     #[arg(long, value_parser = CODECS, hide_possible_values = true, help_heading = "Storage")]
     codec: Option<Codec>,
     /// How Blosc rearranges the data before compressing it: byte, bit or none [default: byte]
@@ -164,9 +166,12 @@ pub fn axis_names(text: &str) -> zarramid::Result<AxisNames> {
     AxisName::parse_all(text)
 }
 
-pub fn named_path(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let (name, path) = text.split_once('=').ok_or("write it as NAME=FILE")?;
-    Ok((name.into(), path.into()))
+/// Parses `NAME=FILE`. The file's path need not be UTF-8.
+pub fn named_path() -> impl TypedValueParser<Value = (String, PathBuf)> {
+    OsStringValueParser::new().try_map(|text| {
+        let parts = text.split_once("=").and_then(|(name, path)| Some((name.to_str()?.into(), path.into())));
+        parts.ok_or("write it as NAME=FILE")
+    })
 }
 
 fn json_object(text: &str) -> Result<Map<String, Value>, String> {

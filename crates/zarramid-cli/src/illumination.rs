@@ -1,8 +1,10 @@
 //! The flags for illumination correction.
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use clap_lex::OsStrExt;
 use zarramid::{Background, Illumination, Result, open_source};
 
 use crate::addresses::Addresses;
@@ -11,12 +13,12 @@ use crate::flags::named_path;
 #[derive(Args)]
 pub struct IlluminationFlags {
     /// Correct CHANNEL with the flat-field image in FILE (see `zarramid formats`). Can be repeated
-    #[arg(long, value_name = "CHANNEL=FILE", value_parser = named_path, help_heading = "Illumination")]
+    #[arg(long, value_name = "CHANNEL=FILE", value_parser = named_path(), help_heading = "Illumination")]
     flatfield: Vec<(String, PathBuf)>,
     /// The background to subtract first: a number or a dark image, for all channels or for one [default: 0]
     #[arg(long, value_name = "[CHANNEL=]NUMBER|FILE", requires = "flatfield", allow_negative_numbers = true)]
     #[arg(help_heading = "Illumination")]
-    background: Vec<String>,
+    background: Vec<OsString>,
 }
 
 impl IlluminationFlags {
@@ -41,18 +43,18 @@ impl IlluminationFlags {
 }
 
 /// Splits `[CHANNEL=]VALUE`. An existing path or a URL is not split, even if it contains `=`.
-fn split(text: &str) -> (Option<String>, &str) {
-    match text.split_once('=') {
+fn split(text: &OsStr) -> (Option<String>, &OsStr) {
+    match text.split_once("=") {
         Some((channel, value)) if !Path::new(text).exists() && !channel.contains("://") => {
-            (Some(channel.into()), value)
+            (Some(channel.to_string_lossy().into()), value)
         }
         _ => (None, text),
     }
 }
 
-fn background(text: &str, addresses: &Addresses) -> Result<(Option<String>, Background<'static>)> {
+fn background(text: &OsStr, addresses: &Addresses) -> Result<(Option<String>, Background<'static>)> {
     let (channel, value) = split(text);
-    Ok(match value.parse() {
+    Ok(match value.to_string_lossy().parse() {
         Ok(level) => (channel, Background::Level(level)),
         Err(_) => (channel, Background::Image(open_source(addresses.resolve(value)?, None)?)),
     })

@@ -66,7 +66,9 @@ pub fn run(args: impl IntoIterator<Item = OsString>, python: Option<&Path>, inte
 fn execute(cli: Cli, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> Result<u8> {
     let addresses = &Addresses::new(&cli.storage_options, &cli.command.paths())?;
     match cli.command {
-        Command::Convert(args) => write::convert(args, addresses, interrupted)?,
+        Command::Convert(args) => {
+            return Ok(if write::convert(args, addresses, interrupted)? { 0 } else { EXIT_FAILED });
+        }
         Command::Correct(args) => write::correct(args, addresses, interrupted)?,
         Command::Thumbnail(args) => thumbnail::thumbnail(&args, addresses, interrupted)?,
         Command::Pyramid(args) => write::pyramid(args, addresses, interrupted)?,

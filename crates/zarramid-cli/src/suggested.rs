@@ -4,13 +4,15 @@ use std::{ffi::OsStr, marker::PhantomData, str::FromStr};
 
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, Command};
-use zarramid::{Children, Codec, Method, Shuffle, Version};
+use zarramid::{Blend, Children, Codec, FieldLayout, Method, Shuffle, Version};
 
 pub const METHODS: Suggested<Method> =
     Suggested::new(&["mean", "mode_nonzero", "mode", "max", "min", "nearest"]);
 pub const CODECS: Suggested<Codec> = Suggested::new(&["blosc-zstd", "blosc-lz4", "zstd", "gzip", "none"]);
 pub const SHUFFLES: Suggested<Shuffle> = Suggested::new(&["byte", "bit", "none"]);
 pub const VERSIONS: Suggested<Version> = Suggested::new(&["0.4", "0.5", "0.6"]);
+pub const BLENDS: Suggested<Blend> = Suggested::new(&["none", "linear"]);
+pub const FIELDS: Suggested<FieldLayout> = Suggested::new(&["placed", "separate"]);
 pub const CHILDREN: Suggested<Children> = Suggested::new(&["keep", "drop"]);
 
 #[derive(Clone)]

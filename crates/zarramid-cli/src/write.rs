@@ -4,7 +4,8 @@ use std::time::Instant;
 
 use bytesize::ByteSize;
 use zarramid::{
-    Address, AxisName, Convert, Image, Job, Monitor, Plate, Result, Source, Summary, correct_illumination,
+    Address, AxisName, ConversionStatus, Convert, Image, Job, Monitor, Plate, Result, Source, Summary,
+    correct_illumination,
 };
 
 use crate::addresses::Addresses;
@@ -14,7 +15,8 @@ use crate::flags::WriteFlags;
 use crate::terminal;
 use crate::text::{format_shape, pluralize};
 
-pub fn convert(args: ConvertArgs, addresses: &Addresses, interrupted: &dyn Fn() -> bool) -> Result<()> {
+/// Returns whether every dataset was converted.
+pub fn convert(args: ConvertArgs, addresses: &Addresses, interrupted: &dyn Fn() -> bool) -> Result<bool> {
     let mut options = args.destination.apply_to(args.flags.options());
     options.metadata.axes = args.axes;
     let request = Convert {
@@ -23,6 +25,8 @@ pub fn convert(args: ConvertArgs, addresses: &Addresses, interrupted: &dyn Fn() 
         series: args.series,
         lenient: args.lenient.lenient,
         wells: args.wells,
+        fields: args.fields.unwrap_or_default(),
+        fuse: args.fuse,
         labels: args
             .labels
             .into_iter()
@@ -30,10 +34,34 @@ pub fn convert(args: ConvertArgs, addresses: &Addresses, interrupted: &dyn Fn() 
             .collect::<Result<_>>()?,
     };
     let dest = addresses.resolve(&args.dest)?;
-    if args.dry_run {
-        return terminal::print_result(request.plan(dest, options, &mut Console::new(false, interrupted))?);
+    let silent = &mut Console::new(false, interrupted);
+    match (args.each, args.dry_run) {
+        (false, true) => terminal::print_result(request.plan(dest, options, silent)?).map(|()| true),
+        (false, false) => run(&args.flags, addresses, interrupted, |monitor| {
+            request.plan(dest, options, monitor)?.run(monitor)
+        })
+        .map(|()| true),
+        (true, true) => {
+            let (text, failures) = request.plan_each(dest, options, silent)?.describe(silent)?;
+            terminal::print_result(text).map(|()| failures == 0)
+        }
+        (true, false) => {
+            let (started, report) = (Instant::now(), args.report.map(Address::from));
+            let plan = request.plan_each(&dest, options, silent)?;
+            let summary = plan.run(report.as_ref(), &mut console(&args.flags, interrupted))?;
+            if !args.flags.quiet {
+                terminal::print_message(format_args!("{dest}: {summary}"));
+                if summary.written.written > 0 {
+                    terminal::print_message(describe_rate(&summary.written, started.elapsed().as_secs_f64()));
+                }
+            }
+            Ok(summary.count(ConversionStatus::Failed) == 0)
+        }
     }
-    run(&args.flags, addresses, interrupted, |monitor| request.plan(dest, options, monitor)?.run(monitor))
+}
+
+fn console<'a>(flags: &WriteFlags, interrupted: &'a dyn Fn() -> bool) -> Console<'a> {
+    Console::new(!flags.quiet && !flags.no_progress, interrupted)
 }
 
 pub fn correct(args: CorrectArgs, addresses: &Addresses, interrupted: &dyn Fn() -> bool) -> Result<()> {
@@ -65,7 +93,7 @@ fn run(
     work: impl FnOnce(&mut dyn Monitor) -> Result<Summary>,
 ) -> Result<()> {
     let started = Instant::now();
-    let summary = work(&mut Console::new(!flags.quiet && !flags.no_progress, interrupted))?;
+    let summary = work(&mut console(flags, interrupted))?;
     if !flags.quiet {
         terminal::print_message(describe_summary(
             &summary,
@@ -85,7 +113,9 @@ fn describe_output(summary: &Summary, path: &Address) -> Option<String> {
     let [image] = &*Image::open_all(path).ok()? else { return None };
     let (info, levels) = (image.info(), pluralize(image.levels().len() as u64, "level"));
     let axes = AxisName::spell(info.description.axis_names());
-    Some(format!("{} {axes} {}, {levels}", format_shape(&info.shape), info.dtype))
+    // Only level 0 of other formats is read.
+    let levels = image.version().map_or(String::new(), |_| format!(", {levels}"));
+    Some(format!("{} {axes} {}{levels}", format_shape(&info.shape), info.dtype))
 }
 
 fn describe_summary(summary: &Summary, path: &Address, seconds: f64) -> String {
@@ -97,8 +127,12 @@ fn describe_summary(summary: &Summary, path: &Address, seconds: f64) -> String {
     }
     let describe_output =
         describe_output(summary, path).unwrap_or_else(|| pluralize(summary.written, "image"));
+    format!("Wrote {path}: {describe_output}\n{}", describe_rate(summary, seconds))
+}
+
+fn describe_rate(summary: &Summary, seconds: f64) -> String {
     let mut text = format!(
-        "Wrote {path}: {describe_output}\n{} of pixels in {seconds:.2} s ({}/s), stored as {} in {}",
+        "{} of pixels in {seconds:.2} s ({}/s), stored as {} in {}",
         ByteSize(summary.pixel_bytes),
         ByteSize((summary.pixel_bytes as f64 / seconds) as u64),
         ByteSize(summary.stored_bytes),

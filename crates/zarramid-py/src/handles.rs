@@ -126,7 +126,12 @@ impl Blocks {
 }
 
 /// A channel's name, colour and window.
-type ChannelFields<'a> = (Option<&'a str>, Option<String>, Option<(f64, f64)>);
+pub type ChannelFields<'a> = (Option<&'a str>, Option<String>, Option<(f64, f64)>);
+
+pub fn channel_fields(description: &zarramid::Description) -> Vec<ChannelFields<'_>> {
+    let channels = description.channels.iter();
+    channels.map(|one| (one.name.as_deref(), one.color.map(|color| color.to_string()), one.window)).collect()
+}
 
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Image(zarramid::Image);
@@ -162,10 +167,7 @@ impl Image {
 
     #[getter]
     fn channels(&self) -> Vec<ChannelFields<'_>> {
-        let channels = self.0.description().channels.iter();
-        channels
-            .map(|one| (one.name.as_deref(), one.color.map(|color| color.to_string()), one.window))
-            .collect()
+        channel_fields(self.0.description())
     }
 
     #[getter]

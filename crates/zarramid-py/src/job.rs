@@ -1,6 +1,5 @@
-//! Jobs, and the functions that convert, pack and set attributes.
+//! Jobs, and the functions that pack and set attributes.
 
-use pyo3::exceptions::PyValueError;
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::ZarrFormat;
 use zarramid::distributed::{BlockLengths, Schedule};
@@ -8,10 +7,8 @@ use zarramid::distributed::{BlockLengths, Schedule};
 use crate::address::Address;
 use crate::distributed::DistributedJob;
 use crate::errors::{call_engine, to_py_err};
-use crate::illumination::Illumination;
 use crate::monitor::Monitor;
 use crate::options::{json_object, label_display, options};
-use crate::plate::wells;
 use crate::source::Source;
 
 /// A write of an image, a label image, an array or a pyramid.
@@ -101,56 +98,6 @@ impl Job {
 pub fn update_attrs(py: Python, path: &Address, set: &Bound<PyAny>, removed: Vec<String>) -> PyResult<()> {
     let set = json_object(set)?;
     call_engine(py, || zarramid::update_attrs(&path.0, set, &removed))
-}
-
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct ConvertRequest<'py> {
-    sources: Vec<PyRef<'py, Address>>,
-    series: Option<i64>,
-    lenient: bool,
-    wells: Option<Vec<String>>,
-    labels: Vec<(String, PyRef<'py, Address>)>,
-    illumination: Option<PyRef<'py, Illumination>>,
-}
-
-/// Plans a conversion, runs it unless this is a `dry_run`, and returns the plan as text.
-#[pyfunction]
-pub fn convert(
-    py: Python,
-    request: ConvertRequest,
-    dest: &Address,
-    keywords: &Bound<PyDict>,
-    dry_run: bool,
-    monitor: &mut Monitor,
-) -> PyResult<String> {
-    let request = zarramid::Convert {
-        sources: request.sources.iter().map(|source| source.0.clone()).collect(),
-        series: request
-            .series
-            .map(usize::try_from)
-            .transpose()
-            .map_err(|_| PyValueError::new_err("series can't be negative. Count from 0"))?,
-        lenient: request.lenient,
-        wells: request.wells.as_deref().map(wells).transpose()?,
-        labels: request.labels.into_iter().map(|(name, path)| (name, path.0.clone())).collect(),
-        illumination: request.illumination.map(|illumination| illumination.0.clone()),
-    };
-    let options = options(keywords)?;
-    call_engine(py, || {
-        let plan = request.plan(&dest.0, options, monitor)?;
-        let text = plan.to_string();
-        if dry_run { Ok(text) } else { plan.run(monitor).map(|_| text) }
-    })
-}
-
-/// Returns the number of images at `path`, or `None` for a plate or a plain array.
-#[pyfunction]
-pub fn count_series(py: Python, path: &Address) -> PyResult<Option<usize>> {
-    Ok(match call_engine(py, || zarramid::open(&path.0, None))? {
-        zarramid::Opened::Images(images) => Some(images.len()),
-        _ => None,
-    })
 }
 
 #[pyfunction]

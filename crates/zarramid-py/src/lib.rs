@@ -2,6 +2,7 @@
 
 mod address;
 mod block_function;
+mod convert;
 mod distributed;
 mod errors;
 mod handles;
@@ -31,11 +32,12 @@ mod _core {
     use crate::{
         address::Address,
         block_function::{Tiling, segment},
+        convert::{convert, convert_each, count_series, describe_conversion},
         distributed::{DistributedJob, Fragment, Worker},
         errors::{FormatError, IncompleteError, ZarramidError},
         handles::{Array, Blocks, Image},
         illumination::{Illumination, correct},
-        job::{Job, convert, count_series, pack, update_attrs},
+        job::{Job, pack, update_attrs},
         live::{LiveImage, Mosaic},
         monitor::Monitor,
         plate::{Plate, PlateJob, PlateSource},

@@ -115,8 +115,12 @@ impl PlateSource {
     }
 
     #[staticmethod]
-    fn open(py: Python, path: &Address) -> PyResult<Self> {
-        call_engine(py, || zarramid::PlateSource::open(&path.0)).map(Self)
+    fn open(py: Python, path: &Address, lenient: bool) -> PyResult<Self> {
+        call_engine(py, || zarramid::PlateSource::open(&path.0, lenient)).map(Self)
+    }
+
+    fn with_fields(&self, fields: &str) -> PyResult<Self> {
+        fields.parse().and_then(|layout| self.0.clone().with_fields(layout)).map(Self).map_err(to_py_err)
     }
 
     #[staticmethod]

@@ -8,9 +8,10 @@ use zarramid::{Axis, AxisName, Channel, Error, InMemory, Reader, Receiver, Regio
 
 use crate::address::Address;
 use crate::errors::{call_engine, to_py_err};
-use crate::handles::Array;
+use crate::handles::{Array, ChannelFields, channel_fields};
 use crate::ndarray::NdArray;
 use crate::options::{json_object, scalar};
+use crate::options::{per_axis, with_option_name};
 use crate::values::{dtype, spans};
 
 /// Pixels to write.
@@ -35,6 +36,35 @@ impl Source {
     #[staticmethod]
     fn from_function(read: Py<PyAny>, traits: ArrayInfo) -> PyResult<Self> {
         Ok(Self(Arc::new(FunctionSource { read, info: traits.into_info()? })))
+    }
+
+    /// Returns the tiles at each path.
+    #[staticmethod]
+    fn tiles_at(py: Python, paths: Vec<PyRef<Address>>, lenient: bool) -> PyResult<Vec<Vec<Self>>> {
+        let paths = Vec::from_iter(paths.iter().map(|path| path.0.clone()));
+        let tiles = call_engine(py, || zarramid::open_tiles(&paths, lenient))?;
+        Ok(tiles.into_iter().map(|own| own.into_iter().map(Self).collect()).collect())
+    }
+
+    #[staticmethod]
+    fn fused(
+        py: Python,
+        tiles: Vec<PyRef<Self>>,
+        translations: Vec<Bound<PyAny>>,
+        blend: &str,
+    ) -> PyResult<Self> {
+        let tiles = tiles.iter().map(|tile| tile.0.clone()).collect();
+        let parse = |given| {
+            per_axis(given, |value| value.extract())
+                .map_err(|error| with_option_name("translations", given, error))
+        };
+        let translations = translations.iter().map(parse).collect::<PyResult<Vec<_>>>()?;
+        Ok(Self(Arc::new(call_engine(py, || zarramid::Fused::new(tiles, &translations, blend.parse()?))?)))
+    }
+
+    #[getter]
+    fn channels(&self) -> Vec<ChannelFields<'_>> {
+        channel_fields(&self.0.info().description)
     }
 
     /// Wraps the source in an `Array`, so that it can be sliced.

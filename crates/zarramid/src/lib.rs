@@ -18,6 +18,8 @@
 //! | To | Use |
 //! |---|---|
 //! | Convert a file, a folder or a plate | [`Convert`] |
+//! | Convert every dataset in a folder | [`Convert::plan_each`] |
+//! | Join tiles by their positions | [`Fused`] |
 //! | Write your own pixels | [`Job::image`], with [`InMemory`] or your own [`Source`] |
 //! | Read an OME-Zarr image | [`Image::open`] |
 //! | Write an image region by region | [`LiveImage`], or [`Mosaic`] for tiles |
@@ -70,8 +72,8 @@ pub use base::{
     parse_memory,
 };
 pub use formats::{
-    FormatInfo, InMemory, PlateSource, Reader, Receiver, Source, SourceInfo, SourceOptions, WellImage,
-    formats, open_source,
+    Blend, FieldLayout, FormatInfo, Fused, InMemory, PlateSource, Reader, Receiver, Source, SourceInfo,
+    SourceOptions, WellImage, formats, open_source, open_tiles, written_formats,
 };
 pub use kernels::{Codec, Method, Moments, Shuffle, Stats};
 pub use ops::{
@@ -83,9 +85,9 @@ pub use pyramid::{
 };
 pub use storage::{Address, StorageOptions};
 pub use workflows::{
-    Array, ChannelChoice, Convert, ConvertPlan, Image, Opened, Picture, PlateJob, Problem, ProblemKind,
-    Remark, Report, Scan, Segmentation, ThumbnailOptions, VerifyOptions, correct_illumination, open, pack,
-    segment, segment_plate, update_attrs, verify,
+    Array, ChannelChoice, Conversion, ConversionStatus, Convert, ConvertPlan, EachPlan, EachSummary, Image,
+    Opened, Picture, PlateJob, Problem, ProblemKind, Remark, Report, Scan, Segmentation, ThumbnailOptions,
+    VerifyOptions, correct_illumination, open, pack, segment, segment_plate, update_attrs, verify,
 };
 pub use zarr::{
     Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, PerAxis, Plate, Roi, Version, Well,

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from zarramid import _core
 from zarramid._base.types import PerAxis, SourceLike
@@ -13,40 +13,14 @@ from zarramid._formats.array_info import ArrayInfo
 from zarramid._formats.inputs import Input, as_input
 from zarramid._formats.readers import LazyReader, SliceReader, picklable_opener
 from zarramid._ops.block_function import BlockCaller, BlockFunction
+from zarramid._ops.lazy import Lazy
 from zarramid._storage.addresses import address_of, is_path
 from zarramid._storage.destinations import Node
 from zarramid._zarr.array import Array
 
 
-class Mapped:
+class Mapped(Lazy):
     """The lazy result of `map_blocks`. Pass it to any writer, or slice it to compute some blocks."""
-
-    def __init__(self, pixels: Array, as_source: Input, remake: Callable[[], "Mapped"]) -> None:
-        self._pixels, self._input, self._remake = pixels, as_source, remake
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._pixels.shape
-
-    @property
-    def ndim(self) -> int:
-        return self._pixels.ndim
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._pixels.dtype
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._pixels[key]
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return self._pixels.__array__(dtype, copy)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._remake, ()
-
-    def __repr__(self) -> str:
-        return f"<zarramid.Mapped {self.shape} {self.dtype}>"
 
 
 def _mapped(

@@ -29,11 +29,22 @@ class PlateRequest:
 
 
 class WellSources:
-    def __init__(self, given: Any, wanted: list[str] | None, axes: Axes | None) -> None:
+    def __init__(
+        self,
+        given: Any,
+        wanted: list[str] | None,
+        axes: Axes | None,
+        fields: str = "placed",
+        lenient: bool = False,
+    ) -> None:
         self._axes = axes
         #: If the source is a mapping: each well's name, its images as given, and its images as inputs.
         self._mapping: list[tuple[str, list[Any], list[Input | _core.Address]]] = []
         if isinstance(given, Mapping):
+            if lenient:
+                raise ValueError(
+                    "lenient is for a microscope's plate, and the source is a mapping. Leave it out"
+                )
             for well, images in zip(jobs.well_names(list(given)) or (), given.values(), strict=True):
                 own = list(map(portable, images if isinstance(images, list | tuple) else [images]))
                 inputs = [it if isinstance(it, _core.Address) else as_input(it, axes=axes) for it in own]
@@ -41,7 +52,7 @@ class WellSources:
             images = [[it.source if isinstance(it, Input) else it for it in own] for *_, own in self._mapping]
             self.source = _core.PlateSource.of_wells(list(given), images)
         elif isinstance(given, Plate) or is_path(given):
-            self.source = _core.PlateSource.open(as_address(given))
+            self.source = _core.PlateSource.open(as_address(given), lenient)
         else:
             raise TypeError(
                 f"a {type(given).__name__} is not the source of a plate. "
@@ -50,6 +61,7 @@ class WellSources:
         if wanted is not None:
             self.source, numbers = self.source.only(wanted)
             self._mapping = [self._mapping[number] for number in numbers] if self._mapping else []
+        self.source = self.source.with_fields(fields)
 
     @property
     def inputs(self) -> list[Input | _core.Address]:

@@ -37,6 +37,8 @@ def write_plate(
     dest: Destination,
     *,
     wells: Wells | None = None,
+    fields: Literal["placed", "separate"] = "placed",
+    lenient: bool = False,
     flatfield: Mapping[str, SourceLike] | None = None,
     background: Background = 0,
     axes: Axes | None = None,
@@ -73,10 +75,14 @@ def write_plate(
     other options are those of `write_image`, and apply to each image.
 
     Args:
-        source: A Yokogawa CellVoyager folder, an OME-Zarr plate, or a mapping from a well such as "B/03" to
-            one or more sources that `write_image` accepts.
+        source: The folder of a CellVoyager, Harmony or ImageXpress plate; a CZI or ND2 file whose scenes are
+            wells; an OME-Zarr plate; or a mapping from a well such as "B/03" to one or more sources that
+            `write_image` accepts.
         dest: The plate's path, URL or zarr-python group.
         wells: The wells to write. Default: all wells of the source.
+        fields: "placed" puts a microscope's fields into one image for each well, where later ones cover
+            earlier ones. "separate" makes each an image with all its pixels, and its stage position.
+        lenient: Leave the planes of a microscope's missing files empty, and don't refuse their wells.
         flatfield: Flat fields to correct the illumination with while writing; see `correct_illumination`.
         background: The background that this correction subtracts first.
         resume: Skip finished wells, and continue interrupted ones.
@@ -84,12 +90,12 @@ def write_plate(
     """
     dest, source, flatfield, background = resolve_paths(storage_options, dest, source, flatfield, background)
     options, run_options = jobs.split_arguments(
-        locals(), "source", "dest", "wells", "flatfield", "background"
+        locals(), "source", "dest", "wells", "fields", "lenient", "flatfield", "background"
     )
     options["version"] = version_for(dest, version)
     flats = FlatFields.if_given(flatfield, background)
     request = PlateRequest(as_address(dest), flats, options)
-    sources = WellSources(source, jobs.well_names(wells), axes)
+    sources = WellSources(source, jobs.well_names(wells), axes, fields, lenient)
     job = _core.PlateJob(sources.source, request.path, request.illumination(), options)
     with open_monitor(run_options.progress) as monitor:
         if scheduler is None and not sources.are_lazy:

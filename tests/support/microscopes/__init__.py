@@ -6,6 +6,7 @@ from .hdf5 import write_bdv_xml, write_imaris
 from .lif import lif_image, lif_tiles, write_lif
 from .nd2 import nd2_depths, nd2_positions, nd2_times, write_nd2
 from .olympus import write_oif, write_oir, write_vsi
+from .screens import write_harmony, write_imagexpress
 
 __all__ = [
     "czi_scaling",
@@ -17,6 +18,8 @@ __all__ = [
     "write_bdv_xml",
     "write_czi",
     "write_deltavision",
+    "write_harmony",
+    "write_imagexpress",
     "write_imaris",
     "write_lif",
     "write_nd2",

@@ -27,9 +27,9 @@ def nd2_item(name, value):
     return head(kind) + struct.pack(layout, value)
 
 
-def write_nd2(path, frames, loops=(), channels=None, compressed=False, padding=0, times=None):
+def write_nd2(path, frames, loops=(), channels=None, compressed=False, padding=0, times=None, camera=None):
     """`frames` have y, x and component. `loops` are (type, settings), outermost first, and `channels`
-    maps names to their numbers of components."""
+    maps names to their numbers of components. `camera` has the four entries of the camera's rotation."""
     listed = b""
     with path.open("wb") as file:
 
@@ -76,6 +76,9 @@ def write_nd2(path, frames, loops=(), channels=None, compressed=False, padding=0
             "dCalibration": 0.25,
             "bCalibrated": True,
             "sPicturePlanes": {"uiCount": len(planes), "sPlaneNew": planes},
+        }
+        picture |= {
+            f"dStgLgCT{at}": float(it) for at, it in zip((11, 12, 21, 22), camera or (), strict=False)
         }
         append(b"ImageMetadataSeqLV|0!", nd2_item("SLxPictureMetadata", picture))
         if times is not None:

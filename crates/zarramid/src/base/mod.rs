@@ -21,5 +21,6 @@ pub(crate) use runtime::{
 };
 pub use runtime::{Limits, Monitor, interruptible, parse_memory};
 pub(crate) use serialize::OTHER_VERSION;
+pub(crate) use serialize::any_path;
 pub use serialize::{deserialize, serialize};
 pub(crate) use simd::{Vectors, prefetch};

@@ -20,6 +20,22 @@ pub fn serialize(value: &impl Serialize) -> String {
     serde_json::to_string(&Versioned { version: VERSION.into(), value }).expect("all keys are strings")
 }
 
+/// Serializes a path that need not be UTF-8, for `#[serde(with)]`.
+pub(crate) mod any_path {
+    use std::ffi::OsString;
+    use std::path::{Path, PathBuf};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        path.as_os_str().serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        OsString::deserialize(from).map(Into::into)
+    }
+}
+
 /// Parses the output of [`serialize`]. Fails if another version of zarramid wrote it.
 pub fn deserialize<T: DeserializeOwned>(text: &str) -> Result<T> {
     let message =

@@ -61,6 +61,29 @@ impl Acquisition {
         }
     }
 
+    /// Turns the stage position into one along the image's own y and x, for a camera that is turned or mirrored.
+    ///
+    /// The columns of `to_stage` are the directions on the stage, in x and y, of the image's x and y.
+    pub fn orient_position(&mut self, to_stage: [[f64; 2]; 2]) {
+        let [[a, b], [c, d]] = to_stage;
+        let determinant = a * d - b * c;
+        if determinant.is_normal() {
+            let size = determinant.abs().sqrt() / determinant;
+            let [x, y] = [AxisName::X, AxisName::Y].map(|name| self.axis(name).translation);
+            self.axes[AxisName::X as usize].translation = units::rounded((d * x - b * y) * size) + 0.0;
+            self.axes[AxisName::Y as usize].translation = units::rounded((a * y - c * x) * size) + 0.0;
+        }
+    }
+
+    /// Returns the metadata of a part of this image, which begins at `start` along tczyx.
+    pub fn of_part(&self, start: &[usize]) -> Self {
+        let mut part = Self { name: None, ..self.clone() };
+        for (axis, &start) in part.axes.iter_mut().zip(start).filter(|(axis, _)| axis.name.is_space()) {
+            axis.translation += start as f64 * axis.scale;
+        }
+        part
+    }
+
     /// Sets the time step to the mean distance between `seconds`, which has one entry for each time point.
     pub fn set_times(&mut self, seconds: &[f64]) {
         if seconds.last() > seconds.first() {

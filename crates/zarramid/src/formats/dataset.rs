@@ -1,6 +1,9 @@
 //! The result of opening a path.
 
+use std::fmt::Display;
 use std::sync::Arc;
+
+use super::choice::{SeriesChoice, choose};
 
 use super::plate::PlateSource;
 use super::series::Series;
@@ -15,6 +18,11 @@ pub(crate) enum Dataset {
     Array(SharedSource<'static>),
     /// The wells of a screening plate, with the positions of their fields.
     Plate(Box<PlateSource<'static>>),
+}
+
+/// Returns `all` if it is one series, and otherwise fails with the list to choose from.
+pub(crate) fn only_series(origin: impl Display, all: Vec<Series<'static>>) -> Result<Vec<Series<'static>>> {
+    choose(origin, SeriesChoice::Only, all, |series| series.source.info().into())
 }
 
 impl Dataset {

@@ -1,5 +1,6 @@
 //! Rejects a destination whose extension names a format other than Zarr.
 
+use super::tiff::{EXPORT_FORMAT, ExportFile};
 use crate::base::{Result, refuse};
 use crate::storage::{Address, Location};
 
@@ -21,9 +22,18 @@ pub(crate) fn zarr_destination(address: impl Into<Address>) -> Result<Location> 
         && FILE_EXTENSIONS.contains(&extension)
         && location.kind()?.is_none()
     {
+        if ExportFile::is_asked_by(&location) {
+            refuse!(
+                location,
+                "only convert writes an {}. Write OME-Zarr here, and convert that",
+                EXPORT_FORMAT.name
+            );
+        }
+        let other =
+            if extension.starts_with("tif") { ", or one that ends in .ome.tif for convert" } else { "" };
         refuse!(
             location,
-            ".{extension} files are not written, only Zarr folders. Give a name such as image.ome.zarr"
+            ".{extension} files are not written, only Zarr folders. Give a name such as image.ome.zarr{other}"
         );
     }
     Ok(location)

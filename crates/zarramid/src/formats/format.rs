@@ -31,6 +31,11 @@ pub(crate) trait Format: Sync {
     /// Checks whether `input` is of this format, by its contents if possible, and with few reads.
     fn recognizes(&self, input: &Input) -> Result<bool>;
 
+    /// Checks whether a recognised `input` is meant to be an image, and wasn't recognised only to be refused.
+    fn holds_images(&self, _input: &Input) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Checks whether a recognised `input` opens as a [`Dataset::Plate`].
     fn is_plate(&self, _input: &Input) -> bool {
         false
@@ -53,13 +58,15 @@ pub(crate) struct OpenRequest {
     pub reads_blanks: bool,
     /// Whether the file is one of many, so that it isn't worth looking for metadata in files beside it.
     pub skips_sidecars: bool,
+    /// Whether the series are going to be fused, so that each needs its position.
+    pub wants_tiles: bool,
     /// All formats, so that a stack or a plate can open the files that it consists of.
     pub formats: Formats,
 }
 
 impl OpenRequest {
     pub fn new(series: SeriesChoice, lenient: bool, formats: Formats) -> Self {
-        Self { series, lenient, reads_blanks: lenient, skips_sidecars: false, formats }
+        Self { series, lenient, reads_blanks: lenient, skips_sidecars: false, wants_tiles: false, formats }
     }
 
     /// Fails with `problem`, unless the request is lenient. Then it returns a notice with the `outcome`.

@@ -55,10 +55,6 @@ impl InputFile {
         file.read_metadata(0, file.len, "the file")
     }
 
-    pub fn into_stream(self) -> impl io::Read {
-        self.file.into_stream()
-    }
-
     pub fn damaged(&self, problem: impl fmt::Display) -> Error {
         Error::damaged(self, problem)
     }

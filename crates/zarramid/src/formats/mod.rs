@@ -4,6 +4,7 @@
 //! recognise it returns a [`Dataset`]: image series, a plain array or a plate. Each format has a folder.
 //! They share `source` (the traits), `acquisition` and `dimensions` (what a microscope's file says about its
 //! images), `raw` (uncompressed pixels), `picture` (codecs) and `tiles` (images made of many parts).
+//! A plate is a `measurement` of many files, or the `scenes` of one. `discover` finds the datasets in a folder.
 
 mod acquisition;
 mod bdv;
@@ -16,14 +17,18 @@ mod dataset;
 mod deltavision;
 mod destination;
 mod dimensions;
+mod discover;
 mod format;
 mod guess;
+mod harmony;
 mod hdf5;
+mod imagexpress;
 mod imaris;
 mod input;
 mod input_file;
 mod lif;
 mod list;
+mod measurement;
 mod members;
 mod mrc;
 mod n5;
@@ -37,6 +42,8 @@ mod picture;
 mod plate;
 mod png;
 mod raw;
+mod reopened;
+mod scenes;
 mod series;
 mod source;
 mod stack;
@@ -44,25 +51,29 @@ mod tiff;
 mod tiles;
 mod unsupported;
 mod xml;
+mod xml_stream;
 mod yokogawa;
 mod zarr;
 
 pub(crate) use choice::SeriesChoice;
 pub use choice::SourceOptions;
-pub(crate) use dataset::Dataset;
+pub(crate) use dataset::{Dataset, only_series};
 pub(crate) use destination::zarr_destination;
+pub(crate) use discover::{DatasetSize, FoundDataset, discover};
 pub use format::FormatInfo;
-pub use list::formats;
-pub use open::open_source;
-pub(crate) use open::{open_dataset, open_images, open_series, open_stored_image};
+pub use list::{formats, written_formats};
+pub(crate) use open::{open_dataset, open_for_fusing, open_images, open_series, open_stored_image};
+pub use open::{open_source, open_tiles};
+pub use plate::{FieldLayout, PlateSource, WellImage};
 pub(crate) use plate::{GroupExtras, PlateOrigin, WellContent, WellSource};
-pub use plate::{PlateSource, WellImage};
 pub(crate) use png::PictureFile;
 pub(crate) use series::Series;
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo};
 pub(crate) use source::{
-    MetadataFile, SharedSource, Transposed, as_plane, check_current, contract_error, read_checked,
-    read_region, stored_order,
+    MetadataFile, OpenStore, SharedParts, SharedSource, Transposed, as_plane, check_current, contract_error,
+    read_checked, read_region, stored_order,
 };
+pub(crate) use tiff::{EXPORT_FORMAT, ExportFile, ExportedImage, TileEncoder, TileExtent};
+pub use tiles::{Blend, Fused};
 pub(crate) use tiles::{Field, Fields, listed_reads, plane_number, uncovered, visible_parts};
 pub(crate) use zarr::ZarrSource;

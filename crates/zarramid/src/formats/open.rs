@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::choice::{SeriesChoice, SourceOptions};
 use super::dataset::Dataset;
-use super::format::{FormatInfo, OpenRequest};
+use super::format::{Format, FormatInfo, OpenRequest};
 use super::input::Input;
 use super::list::FORMATS;
 use super::plate::{PlateSource, WellContent};
+use super::reopened::open_each;
+use super::scenes::WellScenes;
 use super::series::Series;
 use super::source::Source;
 use crate::base::{Error, Result, Scalar, refuse};
@@ -52,7 +54,38 @@ pub(crate) fn open_dataset(
     series: SeriesChoice,
     lenient: bool,
 ) -> Result<(FormatInfo, Dataset)> {
-    let request = OpenRequest::new(series, lenient, FORMATS);
+    open_paths(paths, OpenRequest::new(series, lenient, FORMATS))
+}
+
+/// Like [`open_dataset`], for series that are going to be fused. Several files are then tiles, and no stack.
+pub(crate) fn open_for_fusing(
+    paths: &[Location],
+    series: SeriesChoice,
+    lenient: bool,
+) -> Result<(FormatInfo, Dataset)> {
+    open_paths(paths, OpenRequest { wants_tiles: true, ..OpenRequest::new(series, lenient, FORMATS) })
+}
+
+/// Returns the tiles at each of `paths`, for [`Fused`](crate::Fused): its series, or the tiles of its mosaic.
+///
+/// A file of a set has none if an earlier one had those of the whole set.
+pub fn open_tiles(paths: &[Address], lenient: bool) -> Result<Vec<Vec<Arc<dyn Source>>>> {
+    let request = OpenRequest { wants_tiles: true, ..OpenRequest::new(SeriesChoice::All, lenient, FORMATS) };
+    let paths = paths.iter().map(Location::new).collect::<Result<Vec<_>>>()?;
+    let tiles = |(path, all): (&Location, Vec<Series<'static>>)| match &all[..] {
+        [only] => only.tiles(),
+        _ if all.iter().all(|series| series.mosaic.is_none()) => {
+            Ok(all.into_iter().map(|it| it.source).collect())
+        }
+        _ => refuse!(
+            path,
+            "it holds several images, and some are mosaics. Fuse each of those with convert and its option fuse"
+        ),
+    };
+    paths.iter().zip(open_each(&paths, request)?).map(tiles).collect()
+}
+
+fn open_paths(paths: &[Location], request: OpenRequest) -> Result<(FormatInfo, Dataset)> {
     let open = |input| {
         let format = request.require_format(&input)?;
         Ok((format.info(), format.open(input, request)?))
@@ -101,23 +134,44 @@ fn plate_error(input: &Input) -> Error {
 }
 
 impl PlateSource<'static> {
-    /// Reads the metadata of a microscope's plate, or of an OME-Zarr plate.
-    pub fn open(path: impl Into<Address>) -> Result<Self> {
+    /// Reads the metadata of a microscope's plate, of a file whose scenes are wells, or of an OME-Zarr plate.
+    ///
+    /// With `lenient`, the planes of missing files are left empty.
+    pub fn open(path: impl Into<Address>, lenient: bool) -> Result<Self> {
         let location = Location::new(path)?;
-        let request = OpenRequest::new(SeriesChoice::All, false, FORMATS);
+        let request = OpenRequest::new(SeriesChoice::All, lenient, FORMATS);
         let input = Input::at(&location)?;
         if let Input::Missing(_) = input {
             return Err(Error::not_found(location));
         }
-        let format = request.format_of(&input)?.filter(|format| format.is_plate(&input));
-        match format.map(|format| format.open(input, request)).transpose()? {
-            Some(Dataset::Plate(plate)) => Ok(*plate),
-            _ => Err(Error::format(
-                location,
-                "this is neither an OME-Zarr plate nor a microscope's folder with its MeasurementData.mlf. \
-                 Give one of those, or a mapping from wells to their images",
-            )),
-        }
+        let may_be_plate = |format: &&dyn Format| format.is_plate(&input) || matches!(input, Input::File(..));
+        let plate = match request
+            .format_of(&input)?
+            .filter(may_be_plate)
+            .map(|it| it.open(input, request))
+            .transpose()?
+        {
+            Some(Dataset::Plate(plate)) => Some(*plate),
+            Some(Dataset::Images(all)) => Self::of_scenes(&location, &all, lenient)?,
+            _ => None,
+        };
+        let problem = "this is neither an OME-Zarr plate, nor a microscope's plate, nor a file whose scenes are \
+                       wells. Give one of those, or a mapping from wells to their images";
+        plate.ok_or_else(|| Error::format(location, problem))
+    }
+
+    /// Returns the plate in the file at `location`, if `all` its series are in wells.
+    pub(crate) fn of_scenes(
+        location: &Location,
+        all: &[Series<'static>],
+        lenient: bool,
+    ) -> Result<Option<Self>> {
+        let Some(wells) = WellScenes::of(location, all, lenient)? else { return Ok(None) };
+        let wells = wells.into_iter().map(|(well, scenes)| (well, WellContent::Scenes(scenes)));
+        let mut plate = Self::of_microscope(location.to_string(), [0; 2], wells.collect());
+        let name = location.path().file_stem().unwrap_or_default().to_string_lossy();
+        plate.layout.rest.insert("name".into(), name.into());
+        Ok(Some(plate))
     }
 }
 
@@ -127,6 +181,7 @@ impl<'a> WellContent<'a> {
         match self {
             Self::Path(path) => open_series(path, None),
             Self::Fields(files) => files.open_series(fill_value, FORMATS),
+            Self::Scenes(scenes) => scenes.open_series(fill_value, FORMATS),
             Self::Pixels(source) => Ok(Series::new(source.clone())),
         }
     }

@@ -1,13 +1,15 @@
 //! A plate that is to be converted: its layout, and the images of each well.
 
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::scenes::WellScenes;
 use super::source::Source;
 use super::tiles::WellFiles;
-use crate::base::{Result, refuse};
+use crate::base::{Error, Result, refuse};
 use crate::storage::{Address, Location};
 use crate::zarr::{Attributes, PlateLayout, Subtree, Version, Well, WellImageEntry, pick_wells};
 
@@ -17,6 +19,28 @@ pub enum WellImage<'a> {
     Path(Address),
     /// Any source of pixels.
     Pixels(Arc<dyn Source + 'a>),
+}
+
+/// How the fields of a microscope's wells are stored. Parses from `placed` or `separate`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum FieldLayout {
+    /// One image for each well, in which later fields cover earlier ones where they overlap.
+    #[default]
+    Placed,
+    /// One image for each field, with its stage position as its translation.
+    Separate,
+}
+
+impl FromStr for FieldLayout {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "placed" => Ok(Self::Placed),
+            "separate" => Ok(Self::Separate),
+            _ => refuse!("fields can't be {text:?}. Use placed or separate"),
+        }
+    }
 }
 
 /// A plate to convert: a microscope's folder, an OME-Zarr plate, or images listed by well.
@@ -34,8 +58,11 @@ pub struct PlateSource<'a> {
     pub(crate) others: Vec<Subtree>,
     /// A description of the mismatch, if the microscope's stacks differ in z spacing.
     pub(crate) spacing_mismatch: Option<String>,
-    /// Whether all wells are requested of a plate that zarramid wrote, and some listed wells are missing.
-    pub(crate) has_lost_wells: bool,
+    /// Set if all wells are requested, and some that the source lists are missing: the problem and its remedy.
+    pub(crate) incomplete: Option<String>,
+    /// The microscope's files besides the planes: its lists, previews and projections.
+    #[serde(skip)]
+    pub(crate) other_files: Vec<Location>,
     pub(crate) notices: Vec<String>,
 }
 
@@ -68,6 +95,7 @@ pub(crate) struct WellSource<'a> {
 pub(crate) enum WellContent<'a> {
     Path(Location),
     Fields(WellFiles),
+    Scenes(WellScenes),
     #[serde(skip)]
     Pixels(Arc<dyn Source + 'a>),
 }
@@ -88,9 +116,33 @@ impl<'a> PlateSource<'a> {
             wells,
             others: Vec::new(),
             spacing_mismatch: None,
-            has_lost_wells: false,
+            incomplete: None,
+            other_files: Vec::new(),
             notices: Vec::new(),
         }
+    }
+
+    /// Makes a plate with one image for each well. It has at least `size` rows and columns.
+    pub(super) fn of_microscope(
+        origin: String,
+        size: [usize; 2],
+        wells: Vec<(Well, WellContent<'a>)>,
+    ) -> Self {
+        let places = wells.iter().filter_map(|(well, _)| well.position());
+        let (rows, columns) = places.fold(size.into(), |(rows, columns): (usize, usize), (row, column)| {
+            (rows.max(row), columns.max(column))
+        });
+        let source = |(well, content)| WellSource {
+            well,
+            extras: GroupExtras::default(),
+            images: vec![(WellImageEntry::numbered(0), content)],
+        };
+        Self::new(
+            origin,
+            PlateOrigin::Microscope,
+            PlateLayout::of_size(rows, columns),
+            wells.into_iter().map(source).collect(),
+        )
     }
 
     /// Makes a plate of images listed by well. It spans from A/01 to the last row and column in use.
@@ -132,12 +184,32 @@ impl<'a> PlateSource<'a> {
         for well in Vec::from_iter(self.wells().filter(|well| !wells.contains(well)).map(Well::to_string)) {
             self.others.retain(|other| !Path::new(&other.to).starts_with(&well));
         }
-        self.has_lost_wells = false;
+        self.incomplete = None;
         let picked = pick_wells(&mut self.wells, |source| &source.well, wells, &self.origin);
         // The notices may explain why a well has no images.
         picked
             .map_err(|error| self.notices.iter().fold(error, |error, notice| error.with_note(notice)))
             .map(|()| self)
+    }
+
+    /// Sets how the fields are stored. Only a microscope's plate can have them separated.
+    pub fn with_fields(mut self, layout: FieldLayout) -> Result<Self> {
+        for well in self.wells.iter_mut().filter(|_| layout == FieldLayout::Separate) {
+            let fields: Vec<_> = match &well.images[..] {
+                [(_, WellContent::Fields(files))] => {
+                    files.separate().into_iter().map(WellContent::Fields).collect()
+                }
+                [(_, WellContent::Scenes(scenes))] => {
+                    scenes.separate().into_iter().map(WellContent::Scenes).collect()
+                }
+                _ => refuse!(
+                    self.origin,
+                    "only a microscope's own plate has fields to keep separate. Leave fields out"
+                ),
+            };
+            well.images = (0..).map(WellImageEntry::numbered).zip(fields).collect();
+        }
+        Ok(self)
     }
 
     /// Returns the wells.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::source::{MetadataFile, SharedSource, Source};
-use super::tiles::Fields;
-use crate::base::Result;
+use super::tiles::{Blend, Fields, Fused};
+use crate::base::{Result, Scalar, refuse};
 use crate::storage::Location;
-use crate::zarr::{Attributes, NewTable, StoredImage, Subtree};
+use crate::zarr::{Attributes, FIELD_TABLE, LABELS, NewTable, StoredImage, Subtree, TABLES, Well};
+
+type OpenTiles = dyn Fn() -> Result<Vec<SharedSource<'static>>> + Send + Sync;
 
 /// One image of a dataset, with its labels, tables and provenance.
 #[derive(Clone)]
@@ -16,6 +18,12 @@ pub(crate) struct Series<'a> {
     pub tables: Vec<(String, NewTable)>,
     /// The fields, if the image is stitched as it is read. An OME-Zarr image has them in a table.
     pub fields: Option<Fields>,
+    /// The source again, if it is fused from tiles. Their illumination is corrected one by one.
+    pub fused: Option<Arc<Fused<'a>>>,
+    /// Opens each tile as an image of its own, if the file stores this one as a mosaic.
+    pub mosaic: Option<Arc<OpenTiles>>,
+    /// The well that the file assigns the image to.
+    pub well: Option<Well>,
     /// History attributes to store with the image, such as the measurement that it came from.
     pub record: Attributes,
     /// The OME-Zarr image that the pixels come from unchanged, if any.
@@ -38,15 +46,53 @@ impl<'a> Series<'a> {
     pub fn new(source: SharedSource<'a>) -> Self {
         Self {
             metadata: source.info().metadata.clone(),
+            tables: Vec::from_iter(
+                source.info().tiles.iter().map(|rois| (FIELD_TABLE.into(), NewTable::Rois(rois.to_vec()))),
+            ),
             source,
             labels: Vec::new(),
-            tables: Vec::new(),
+            fused: None,
+            mosaic: None,
+            well: None,
             fields: None,
             record: Attributes::new(),
             stored: None,
             sibling_nodes: Vec::new(),
             check: None,
         }
+    }
+
+    pub fn of_fused(fused: Fused<'a>) -> Self {
+        let fused = Arc::new(fused);
+        Self { fused: Some(fused.clone()), ..Self::new(fused) }
+    }
+
+    /// Returns the tiles of a mosaic, or else the image itself.
+    pub fn tiles(&self) -> Result<Vec<SharedSource<'a>>> {
+        self.mosaic.as_ref().map_or_else(|| Ok(vec![self.source.clone()]), |open| open())
+    }
+
+    /// Fuses each mosaic among `all` from its own tiles. If there is none, the series are the tiles of one image.
+    pub fn fuse_all(all: Vec<Self>, blend: Blend, fill_value: Option<Scalar>) -> Result<Vec<Self>> {
+        let fuse = |tiles, name| {
+            Fused::new(tiles, &[], blend)?.on_canvas(name, None, fill_value).map(Self::of_fused)
+        };
+        if all.len() > 1 && all.iter().all(|series| series.mosaic.is_none()) {
+            let has_children =
+                |image: &&Location| [LABELS, TABLES].iter().any(|it| image.join(it).exists().unwrap_or(true));
+            if let Some(image) = all.iter().filter_map(Self::location).find(has_children) {
+                refuse!(
+                    image,
+                    "its labels or tables can't be fused. To fuse only the pixels, use zarramid.fuse"
+                );
+            }
+            return Ok(vec![fuse(all.into_iter().map(|series| series.source).collect(), None)?]);
+        }
+        let on_its_own = |series: Self| match series.mosaic {
+            Some(_) => fuse(series.tiles()?, series.source.info().description.name.clone()),
+            None => Ok(series),
+        };
+        all.into_iter().map(on_its_own).collect()
     }
 
     /// Adds a label image, which replaces any stored one with that name.

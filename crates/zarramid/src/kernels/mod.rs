@@ -1,10 +1,12 @@
-//! Pure functions on pixel buffers: downsampling (`reduce`), codecs, statistics and flat-field correction.
+//! Pure functions on pixel buffers: downsampling (`reduce`), codecs, statistics, blending and flat-field correction.
 
+mod blend;
 mod codec;
 mod flat_field;
 mod reduce;
 mod stats;
 
+pub(crate) use blend::{BlendLayer, blend};
 pub(crate) use codec::{Checksum, Compressor, DecodeStep, Decoder, Encoder, MAX_CHUNK_BYTES};
 pub use codec::{Codec, Shuffle};
 pub(crate) use flat_field::FlatFieldKernel;

@@ -9,8 +9,11 @@ use super::job::Job;
 use super::plan::Pyramid;
 use super::resources::Resources;
 use super::resume::{ResumeStatus, resume_status};
+use crate::base::Region;
 use crate::base::{DType, Result};
+use crate::formats::SourceInfo;
 use crate::kernels::{Codec, Method};
+use crate::storage::Location;
 use crate::zarr::{Axis, AxisName, Intent, LABELS, TABLES, Version, ZarrFormat, finish_pending_commit};
 
 /// What a [`Job`] would write. `Display` gives a summary of a few lines.
@@ -45,10 +48,44 @@ pub struct Plan {
     pub removes: Vec<String>,
     /// The uncompressed size of the pixels to read, with those of the labels.
     pub pixel_bytes: u64,
+    /// The number of files, or of Zarr arrays, that the pixels are read from.
+    pub source_files: usize,
+    /// The most files of pixels that are written. Those that would hold only the fill value are left out.
+    pub files: u64,
+    /// The name of the format, if it is not Zarr. `chunks` are then its tiles.
+    pub exported_as: Option<&'static str>,
     /// Notices for the user, such as a guess that had to be made.
     pub notices: Vec<String>,
     /// The bytes of memory that each thread needs.
     pub(super) per_thread: usize,
+}
+
+impl Plan {
+    /// Returns what follows from `pyramid` and its `source` alone.
+    pub(super) fn of(destination: &Location, pyramid: &Pyramid, source: &SourceInfo) -> Self {
+        let first = &pyramid.levels[0].layout;
+        Self {
+            path: destination.path().into(),
+            replaces: false,
+            axes: Vec::new(),
+            version: None,
+            dtype: first.dtype,
+            shapes: pyramid.levels.iter().map(|level| level.layout.shape.to_vec()).collect(),
+            method: pyramid.method,
+            chunks: first.chunks.to_vec(),
+            shards: first.shards.as_deref().map(Vec::from),
+            codec: first.codec,
+            zarr_format: first.format,
+            labels: Vec::new(),
+            removes: Vec::new(),
+            pixel_bytes: first.bytes_of(&Region::whole(&first.shape)) as u64,
+            source_files: source.files.len(),
+            files: 0,
+            exported_as: None,
+            notices: Vec::new(),
+            per_thread: 1,
+        }
+    }
 }
 
 impl Job<'_> {
@@ -62,8 +99,9 @@ impl Job<'_> {
         finish_pending_commit(&node)?;
         let ResumeStatus::Pending(planned) = resume_status(self)? else { return Ok(None) };
         let (outputs, per_thread) = (&planned.plan.outputs, Resources::new(&planned, self)?.per_thread);
-        let Pyramid { method, levels } = &outputs[0].pyramid;
-        let first = &levels[0].layout;
+        let levels =
+            outputs.iter().flat_map(|output| &output.pyramid.levels).filter(|level| level.is_written);
+        let files = levels.map(|level| level.layout.file_grid().cells().volume() as u64).sum();
         let Intent { retire, obsolete_tables, .. } = &planned.plan.intent;
         let is_dropped = |group: &&str| {
             retire.iter().any(|path| path == group) && node.join(group).exists().unwrap_or(true)
@@ -71,22 +109,16 @@ impl Job<'_> {
         let groups = [LABELS, TABLES].into_iter().filter(is_dropped).map(String::from);
         let removes = groups.chain(obsolete_tables.iter().map(|name| format!("{TABLES}/{name}"))).collect();
         Ok(Some(Plan {
-            path: node.path().into(),
             replaces: planned.plan.journal.staged,
             axes: planned.parent.as_ref().map(|image| image.levels[0].0.clone()).unwrap_or_default(),
             version: planned.parent.as_ref().map(|image| image.version),
             removes,
-            dtype: first.dtype,
-            shapes: levels.iter().map(|level| level.layout.shape.to_vec()).collect(),
-            method: *method,
-            chunks: first.chunks.to_vec(),
-            shards: first.shards.as_deref().map(Vec::from),
-            codec: first.codec,
-            zarr_format: first.format,
+            files,
             labels: outputs[1..].iter().map(|output| output.path.clone()).collect(),
             pixel_bytes: planned.plan.pixel_bytes(),
             notices: planned.notices,
             per_thread,
+            ..Plan::of(&node, &outputs[0].pyramid, planned.feeds[0].source.info())
         }))
     }
 }
@@ -104,14 +136,27 @@ impl fmt::Display for Plan {
         let shards =
             self.shards.as_ref().map(|shards| format!(", shards {}", product(shards))).unwrap_or_default();
         let (zarr, chunks) = (self.zarr_format as u8, product(&self.chunks));
+        let (storage, files) = match self.exported_as {
+            Some(format) => (
+                format!("{format}, tiles {}, {}", product(&self.chunks[self.chunks.len() - 2..]), self.codec),
+                String::new(),
+            ),
+            None => (
+                format!("{version}Zarr v{zarr}, chunks {chunks}{shards}, {}", self.codec),
+                format!("up to {}", self.files),
+            ),
+        };
+        let from =
+            if self.source_files > 1 { format!(" from {} files", self.source_files) } else { String::new() };
         let facts = [
             ("pixels", format!("{} {letters} {}", product(&self.shapes[0]), self.dtype)),
             ("scale", Vec::from_iter(self.axes.iter().filter_map(spacing)).join(", ")),
             ("levels", levels),
-            ("storage", format!("{version}Zarr v{zarr}, chunks {chunks}{shards}, {}", self.codec)),
+            ("storage", storage),
+            ("files", files),
             ("with", self.labels.join(", ")),
             ("deletes", self.removes.join(", ")),
-            ("to read", ByteSize(self.pixel_bytes).to_string()),
+            ("to read", format!("{}{from}", ByteSize(self.pixel_bytes))),
         ];
         write!(f, "{}{}", self.path.display(), if self.replaces { " (replaces what is there)" } else { "" })?;
         let notes = self.notices.iter().map(|notice| ("note", notice.clone()));

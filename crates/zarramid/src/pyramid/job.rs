@@ -201,8 +201,7 @@ impl<'a> Job<'a> {
     pub(super) fn stored_result(&self) -> Result<Location> {
         let node = self.destination()?;
         let Some((folder, file)) = &self.packed else { return Ok(node) };
-        Ok(file
-            .join(&node.path().strip_prefix(folder.path()).expect("it lies in the folder").to_string_lossy()))
+        Ok(file.join(&node.names_below(folder).join("/")))
     }
 
     pub(super) fn continues_0_1(&self) -> Result<bool> {

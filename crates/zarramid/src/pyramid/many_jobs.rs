@@ -7,7 +7,7 @@ use super::resources::divide_budget;
 use crate::base::{Limits, Monitor, Result, Workers, default_threads, positive, with_workers};
 
 /// Up to this size, an image can't keep many threads busy.
-const SMALL_BYTES: u64 = 32 << 20;
+pub(crate) const SMALL_BYTES: u64 = 32 << 20;
 /// A notice about one well tends to repeat for hundreds.
 const MAX_NOTICES: usize = 5;
 

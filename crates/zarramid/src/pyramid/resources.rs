@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::cascade::{Cascade, Memory, TRANSPOSE_BYTES};
 use super::job::Job;
-use super::plan::Planned;
+use super::options::Options;
+use super::plan::{Planned, Pyramid};
 use crate::base::{Limits, Region, Result, default_budget, default_threads, positive, refuse};
 use crate::formats::Source;
+use crate::formats::SourceInfo;
 use crate::storage::{Location, PART_BYTES, UploadQueue};
 use crate::zarr::StagingDir;
 
@@ -23,6 +25,8 @@ pub(super) struct Resources {
     pub per_thread: usize,
     /// Bytes for parked pixels and chunks.
     parking: usize,
+    /// Bytes for the pixels that a source keeps for its later reads.
+    keeping: usize,
     /// Bytes for the upload queue.
     sending: usize,
     temp_dir: Option<Location>,
@@ -30,11 +34,22 @@ pub(super) struct Resources {
 
 impl Resources {
     pub fn new(planned: &Planned, job: &Job) -> Result<Self> {
-        let options = &job.options;
-        let (mut per_thread, mut cells) = (1, 1);
+        let outputs = planned.plan.outputs.iter().zip(&planned.feeds);
+        let outputs = Vec::from_iter(outputs.map(|(output, feed)| (&output.pyramid, feed.source.info())));
         let is_uploaded = job.destination()?.capabilities().part_bytes.is_some();
-        for (output, feed) in planned.plan.outputs.iter().zip(&planned.feeds) {
-            let (info, first) = (feed.source.info(), &output.pyramid.levels[0]);
+        Self::of(&outputs, &job.options, is_uploaded, job.concurrent_jobs)
+    }
+
+    /// Divides the budget for writing each of these pyramids from its source, one after the other.
+    pub fn of(
+        outputs: &[(&Pyramid, &SourceInfo)],
+        options: &Options,
+        is_uploaded: bool,
+        concurrent_jobs: usize,
+    ) -> Result<Self> {
+        let (mut per_thread, mut cells) = (1, 1);
+        for &(pyramid, info) in outputs {
+            let first = &pyramid.levels[0];
             let whole = first.layout.bytes_of(&Region::whole(&info.shape));
             let reading = info.reader_memory.min(whole.saturating_mul(3)) + TRANSPOSE_BYTES.min(whole / 16);
             let part = if first.layout.shards.is_some() {
@@ -43,13 +58,12 @@ impl Resources {
                 first.layout.chunk_bytes()
             };
             let io_buffers = reading + if is_uploaded { part } else { 0 };
-            per_thread = Cascade::working_memory(&output.pyramid).saturating_add(io_buffers).max(per_thread);
+            per_thread = Cascade::working_memory(pyramid).saturating_add(io_buffers).max(per_thread);
             cells = first.cells().cells().volume().max(whole / TRANSPOSE_BYTES).max(cells);
             cells = info.reads.as_ref().map_or(0, |reads| reads.len()).max(cells);
         }
         // Threads beyond the number of CPUs only wait for a server, so they get at most half the budget.
-        let io_threads =
-            planned.feeds.iter().map(|feed| feed.source.info().reading_threads()).min().unwrap_or(1);
+        let io_threads = outputs.iter().map(|(_, info)| info.reading_threads()).min().unwrap_or(1);
         let wanted_threads = io_threads
             .min(options.limits.memory.unwrap_or_else(default_budget) / 2 / per_thread)
             .max(default_threads());
@@ -65,17 +79,25 @@ impl Resources {
         {
             refuse!(folder, "temp_dir is not a local folder. Create it, or leave the option out");
         }
-        let parking =
-            (parking / job.concurrent_jobs).saturating_sub(per_thread - per_thread / job.concurrent_jobs);
+        let parking = (parking / concurrent_jobs).saturating_sub(per_thread - per_thread / concurrent_jobs);
+        let keeping =
+            if outputs.iter().any(|(_, info)| info.shared_parts.is_some()) { parking / 4 } else { 0 };
         let sending = if is_uploaded { (parking / 2).min(MAX_UPLOAD_BYTES) } else { 0 };
-        Ok(Self { threads, per_thread, parking: parking - sending, sending, temp_dir })
+        Ok(Self { threads, per_thread, parking: parking - sending - keeping, keeping, sending, temp_dir })
     }
 
     /// Creates the buffer pool and upload queue of one process.
     pub fn memory(&self, staging_dir: &StagingDir) -> Memory {
-        let folder = self.temp_dir.as_ref().unwrap_or(&staging_dir.workspace);
+        self.memory_in(&staging_dir.workspace)
+    }
+
+    /// Like [`memory`](Self::memory). What doesn't fit goes to `workspace`, unless there is a `temp_dir`.
+    pub fn memory_in(&self, workspace: &Location) -> Memory {
+        let folder = self.temp_dir.as_ref().unwrap_or(workspace);
         let folder = folder.local_path().map_or_else(std::env::temp_dir, Into::into);
-        Memory::new(self.parking, folder, UploadQueue::new(self.sending))
+        let mut memory = Memory::new(self.parking, folder, UploadQueue::new(self.sending));
+        memory.source_limit = self.keeping;
+        memory
     }
 
     /// Returns the most bytes that one read may leave parked.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub struct Summary {
     /// The absolute path, or the URL, of what was written.
+    #[serde(with = "crate::base::any_path")]
     pub path: PathBuf,
     /// The uncompressed size of the pixels that were read.
     pub pixel_bytes: u64,

@@ -7,6 +7,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 
 use super::address::{Address, one_line};
+use super::local::{from_text, to_text};
 use super::store::{Capabilities, ReadStore};
 use super::zip::has_zip_extension;
 use crate::base::{Error, Result, parallel_map, refuse};
@@ -79,8 +80,19 @@ impl Location {
             || self.path.is_absolute() && same_file::is_same_file(&self.path, &other.path).unwrap_or(false)
     }
 
+    /// Returns the last part of the path, as [`list`](Self::list) spells it and [`join`](Self::join) takes it.
     pub fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        to_text(self.path.file_name().unwrap_or_default())
+    }
+
+    /// Returns the names that lead from the folder `top` to this path, which must be in it.
+    pub fn names_below(&self, top: &Self) -> Vec<String> {
+        self.path.iter().skip(top.path.iter().count()).map(to_text).collect()
+    }
+
+    /// Returns the path beside this one that has `name`, even if this is a zip file.
+    pub fn sibling(&self, name: &str) -> Result<Self> {
+        Self::new(self.path.with_file_name(from_text(name)))
     }
 
     /// Joins a trusted relative path. An empty path gives this location.

@@ -16,7 +16,7 @@ mod thumbnail;
 mod verify;
 
 pub use attributes::update_attrs;
-pub use convert::{Convert, ConvertPlan};
+pub use convert::{Conversion, ConversionStatus, Convert, ConvertPlan, EachPlan, EachSummary};
 pub use open::{Array, Image, Opened, open};
 pub use pack::pack;
 pub use plate::{PlateJob, correct_illumination, segment_plate};

@@ -20,7 +20,7 @@ pub(crate) use commit::{
     is_committing, open_node, read_log,
 };
 pub(crate) use ngff::{
-    ABSENT, CORRECTED, Contrast, CoordinateSystems, DatasetEntry, Downsampling, JOBS, LABELS, LAYOUT,
+    ABSENT, BLEND, CORRECTED, Contrast, CoordinateSystems, DatasetEntry, Downsampling, JOBS, LABELS, LAYOUT,
     LiveRecord, MAX_ACTIVE_CHANNELS, MEASUREMENT, MosaicRecord, Multiscale, PERCENTILES, Quantity, RECORD,
     SEGMENTATION, SERIES_INDEX, StoredAxes, StoredImage, Subtree, TABLES, all_label_names, contrast,
     entry_in_version, entry_transformations, foreign_attributes, has_named_targets, is_image, is_numbered,

@@ -79,6 +79,12 @@ impl Format for BdvFormat {
         Dataset::try_images(request.choose(path, groups, summary)?.map(|(setups, number)| {
             let acquisition =
                 Acquisition { name: name(&setups), metadata: vec![own.clone()], ..describe(&data, &setups) };
+            if let Some(problem) = acquisition.notices.first().filter(|_| request.wants_tiles) {
+                return Err(Error::format(
+                    path,
+                    format_args!("{problem}. Fuse it in BigStitcher, or convert it without fusing"),
+                ));
+            }
             open_image(path, &store, &data, &setups, acquisition, number)
         }))
     }

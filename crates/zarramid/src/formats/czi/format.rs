@@ -7,14 +7,15 @@ use super::file::{CziFile, SIGNATURE};
 use super::metadata::CziMetadata;
 use super::scenes::{self, CziImage};
 use super::tiles::CziTiles;
-use crate::base::{Fill, Region, Result, volume};
+use crate::base::{Region, Result, volume};
 use crate::formats::acquisition::Acquisition;
 use crate::formats::choice::SeriesSummary;
 use crate::formats::dataset::Dataset;
 use crate::formats::format::{Format, FormatInfo, OpenRequest};
 use crate::formats::input::Input;
-use crate::formats::source::{MetadataFile, Source};
-use crate::formats::tiles::{TileIndex, TiledSource};
+use crate::formats::series::Series;
+use crate::formats::source::MetadataFile;
+use crate::formats::tiles::TileIndex;
 use crate::formats::xml;
 use crate::zarr::AxisName;
 
@@ -66,10 +67,11 @@ impl Format for CziFormat {
             });
             placed.ok().flatten().unwrap_or(SeriesSummary { name, ..SeriesSummary::default() })
         };
-        Dataset::try_images(request.choose(&file.main, images, summary)?.map(|(image, number)| {
+        let open = |(image, number)| {
             let acquisition = Acquisition { name: metadata.name(&image, has_scenes), ..shared.clone() };
             open_image(&file, &metadata, &times, image, acquisition, number)
-        }))
+        };
+        request.choose(&file.main, images, summary)?.map(open).collect::<Result<_>>().map(Dataset::Images)
     }
 }
 
@@ -80,7 +82,7 @@ fn open_image(
     image: CziImage,
     mut acquisition: Acquisition,
     number: usize,
-) -> Result<Arc<dyn Source>> {
+) -> Result<Series<'static>> {
     let (dtype, samples) = image.pixel_type.samples(&file.main)?;
     let placement = image.placement(&file.main, samples.len())?;
     metadata.calibrate(&image, &mut acquisition);
@@ -96,13 +98,28 @@ fn open_image(
     acquisition.note_missing_planes(missing / samples.len(), total / samples.len());
     let own_times = times.get(placement.first_time as usize..).and_then(|rest| rest.get(..index.shape()[0]));
     acquisition.set_times(own_times.unwrap_or_default());
-    if let hidden @ 1.. = index.hidden_count() {
+    let (well, of_tiles) = (metadata.well(&image), acquisition.clone());
+    if let hidden @ 1.. = index.hidden().count() {
         acquisition
             .notices
             .push(format!("{hidden} of its tiles lie wholly under others, and don't show, as in ZEN"));
     }
 
-    let tiles = CziTiles { file: file.clone(), subblocks: image.subblocks, index, dtype, samples };
-    let source = TiledSource { info: tiles.info()?, tiles, fill: Fill::from_bits(dtype, 0) };
-    Ok(acquisition.into_image(source, AxisName::ALL, number))
+    let tiles = CziTiles {
+        file: file.clone(),
+        subblocks: image.subblocks.into(),
+        index: index.into(),
+        dtype,
+        samples,
+    };
+    let is_mosaic = tiles.subblocks.iter().any(|it| it.tile != tiles.subblocks[0].tile);
+    let mosaic = is_mosaic.then(|| {
+        let tiles = tiles.clone();
+        Arc::new(move || tiles.separate(&of_tiles, number)) as _
+    });
+    Ok(Series {
+        mosaic,
+        well,
+        ..Series::new(acquisition.into_image(tiles.into_source()?, AxisName::ALL, number))
+    })
 }

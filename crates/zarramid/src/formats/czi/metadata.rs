@@ -10,7 +10,7 @@ use crate::formats::acquisition::Acquisition;
 use crate::formats::colors::{WHITE, full_range, hidden, picture_channels, prefixed, visible_color};
 use crate::formats::xml::{self, all_at, child, number, text, text_number};
 use crate::zarr::AxisName::{T, X, Y, Z};
-use crate::zarr::{Channel, Color, units};
+use crate::zarr::{Channel, Color, Well, units};
 
 pub(super) struct CziMetadata<'a> {
     /// The `Metadata` element.
@@ -41,6 +41,15 @@ impl<'a> CziMetadata<'a> {
             given.map(String::from).or(image.scene.filter(|_| several).map(|it| format!("scene {it}")));
         let parts = Vec::from_iter(scene.iter().chain(&image.qualifiers).map(String::as_str));
         (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    /// Returns the well of the sample carrier that `image` lies in, if it is its scene's only image.
+    pub fn well(&self, image: &CziImage) -> Option<Well> {
+        let shape = child(self.scene(image).filter(|_| image.qualifiers.is_empty())?, "Shape")?;
+        // Slides and dishes have shapes too, but with other names.
+        let named: Well = shape.attribute("Name")?.parse().ok()?;
+        let indices = text_number(shape, "RowIndex").zip(text_number(shape, "ColumnIndex"));
+        named.position().filter(|&place| indices.is_none_or(|own| own == place)).map(|_| named)
     }
 
     fn scene(&self, image: &CziImage) -> Option<Node<'a, 'a>> {

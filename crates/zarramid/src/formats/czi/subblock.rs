@@ -41,6 +41,7 @@ impl CziPixelType {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Subblock {
     /// The number of the file in a set, and the offset of the subblock's segment there.
     pub part: u32,

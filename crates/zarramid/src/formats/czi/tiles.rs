@@ -6,15 +6,20 @@ use openreadout_codecs as codecs;
 
 use super::file::{CziFile, SubblockData};
 use super::subblock::Subblock;
+use crate::base::Fill;
 use crate::base::{Buffer, ByteOrder, DType, Error, Region, Result, View};
+use crate::formats::acquisition::Acquisition;
 use crate::formats::cached::cached;
 use crate::formats::input_file::InputFile;
 use crate::formats::panics::catch_panic;
 use crate::formats::picture::{MAX_TILE_BYTES, PictureCodec};
 use crate::formats::raw::{PIECE_BYTES, RawPixels, efficient_read, read_reordered};
+use crate::formats::source::Source;
 use crate::formats::source::{Receiver, SourceInfo};
+use crate::formats::tiles::TiledSource;
 use crate::formats::tiles::{TileIndex, Tiles};
 use crate::kernels::{DecodeStep, Decoder};
+use crate::zarr::AxisName;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum CziCompression {
@@ -49,18 +54,39 @@ impl CziCompression {
 }
 
 /// The tiles of an image with the axes tczyx.
+#[derive(Clone)]
 pub(super) struct CziTiles {
     pub file: Arc<CziFile>,
-    pub subblocks: Vec<Subblock>,
-    pub index: TileIndex,
+    pub subblocks: Arc<[Subblock]>,
+    pub index: Arc<TileIndex>,
     pub dtype: DType,
     /// The place of each channel in a stored pixel.
     pub samples: &'static [usize],
 }
 
 impl CziTiles {
+    pub fn into_source(self) -> Result<TiledSource<Self>> {
+        Ok(TiledSource { info: self.info()?, fill: Fill::from_bits(self.dtype, 0), tiles: self })
+    }
+
+    /// Returns each tile of a mosaic, with all its planes, as an image of its own.
+    pub fn separate(&self, whole: &Acquisition, series: usize) -> Result<Vec<Arc<dyn Source>>> {
+        let numbers = Vec::from_iter(0..self.subblocks.len());
+        let open = |numbers: &[usize]| {
+            let places = || numbers.iter().map(|&number| self.index.place(number));
+            let mut hull =
+                places().fold(self.index.place(numbers[0]).clone(), |hull, place| hull.hull(place));
+            hull.start[..2].fill(0);
+            let index =
+                TileIndex::new(&self.file.main, places().map(|place| place.relative_to(&hull)).collect())?;
+            let subblocks = numbers.iter().map(|&number| self.subblocks[number].clone()).collect();
+            let tile = Self { subblocks, index: index.into(), ..self.clone() };
+            Ok(whole.of_part(&hull.start).into_image(tile.into_source()?, AxisName::ALL, series))
+        };
+        numbers.chunk_by(|&a, &b| self.subblocks[a].tile == self.subblocks[b].tile).map(open).collect()
+    }
     /// Returns the image's shape and how to read it best. Fails if some tile can't be decoded.
-    pub fn info(&self) -> Result<SourceInfo> {
+    fn info(&self) -> Result<SourceInfo> {
         let file = &self.file.main;
         let mut info = SourceInfo::new(file.to_string(), self.index.shape(), self.dtype);
         let (mut stored, mut is_raw) = (0, true);

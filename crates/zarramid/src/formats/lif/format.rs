@@ -17,6 +17,7 @@ use crate::formats::format::{Format, FormatInfo, OpenRequest};
 use crate::formats::input::Input;
 use crate::formats::input_file::InputFile;
 use crate::formats::panics::catch_panic;
+use crate::formats::series::Series;
 use crate::formats::source::MetadataFile;
 use crate::formats::tiles::TileIndex;
 use crate::formats::xml;
@@ -61,19 +62,24 @@ impl Format for LifFormat {
             let shape = whole.map_or([1; 5], |whole| std::array::from_fn(|axis| whole.shape[axis]));
             SeriesSummary::new(name(image, dtype, series), shape, dtype)
         };
-        Dataset::try_images(request.choose(&*file, candidates, summary)?.map(
-            |((image, dtype, series), number)| {
-                let (channels, offsets): (_, Vec<_>) =
-                    channels(image.node, dtype, &ranges).into_iter().unzip();
-                let mut acquisition =
-                    Acquisition { name: name(image, dtype, series), channels, ..shared.clone() };
-                image.calibrate(series, &mut acquisition);
-                let (places, offsets) = image.tiles(series, &offsets);
-                let (index, strides) = (TileIndex::new(&*file, places)?, image.tile_layout().1);
-                let source = LifTiles { file: file.clone(), index, offsets, strides, dtype }.into_source();
-                Ok(acquisition.into_image(source, AxisName::ALL, number))
-            },
-        ))
+        let open = |((image, dtype, series), number): ((&LifImage, DType, usize), usize)| {
+            let (channels, offsets): (_, Vec<_>) = channels(image.node, dtype, &ranges).into_iter().unzip();
+            let mut acquisition =
+                Acquisition { name: name(image, dtype, series), channels, ..shared.clone() };
+            image.calibrate(series, &mut acquisition);
+            let (count, (places, offsets)) = (offsets.len(), image.tiles(series, &offsets));
+            let (index, strides) = (TileIndex::new(&*file, places)?, image.tile_layout().1);
+            let tiles = LifTiles { file: file.clone(), index, offsets, strides, dtype };
+            let mosaic = (tiles.offsets.len() > count).then(|| {
+                let (tiles, acquisition) = (tiles.clone(), acquisition.clone());
+                Arc::new(move || tiles.separate(count, &acquisition, number)) as _
+            });
+            Ok(Series {
+                mosaic,
+                ..Series::new(acquisition.into_image(tiles.into_source(), AxisName::ALL, number))
+            })
+        };
+        request.choose(&*file, candidates, summary)?.map(open).collect::<Result<_>>().map(Dataset::Images)
     }
 }
 

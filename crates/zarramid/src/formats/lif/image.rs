@@ -164,6 +164,6 @@ fn place_tiles(file: &InputFile, node: &ImageNode) -> Option<Vec<[usize; 2]>> {
     let mosaic = layout(count, width, height, across, down, Some(scan));
     let corners = Vec::from_iter(mosaic.placements.iter().map(|it| [it.y_px as usize, it.x_px as usize]));
     let places = corners.iter().map(|corner| Region::new(corner, &[height as usize, width as usize]));
-    let shows_all = TileIndex::new(file, places.collect()).is_ok_and(|index| index.hidden_count() == 0);
+    let shows_all = TileIndex::new(file, places.collect()).is_ok_and(|index| index.hidden().next().is_none());
     (mosaic.method == PlacementMethod::StagePosition && shows_all).then_some(corners)
 }

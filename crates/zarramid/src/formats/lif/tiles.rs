@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use crate::base::{Buffer, ByteOrder, DType, Fill, Region, Result};
+use crate::formats::acquisition::Acquisition;
 use crate::formats::input_file::InputFile;
 use crate::formats::raw::{PIECE_BYTES, RawPixels, efficient_read};
+use crate::formats::source::Source;
 use crate::formats::source::{Receiver, SourceInfo};
 use crate::formats::tiles::{TileIndex, TiledSource, Tiles};
+use crate::zarr::AxisName;
 
 /// The tiles of an image with the axes tczyx. Each holds one channel.
+#[derive(Clone)]
 pub(super) struct LifTiles {
     pub file: Arc<InputFile>,
     pub index: TileIndex,
@@ -19,6 +23,22 @@ pub(super) struct LifTiles {
 }
 
 impl LifTiles {
+    /// Returns each tile of a mosaic, with its `channels`, as an image of its own.
+    pub fn separate(
+        &self,
+        channels: usize,
+        whole: &Acquisition,
+        series: usize,
+    ) -> Result<Vec<Arc<dyn Source>>> {
+        let open = |(number, offsets): (usize, &[u64])| {
+            let first = self.index.place(number * channels);
+            let places = (0..channels).map(|c| self.index.place(number * channels + c).relative_to(first));
+            let index = TileIndex::new(&*self.file, places.collect())?;
+            let tile = Self { file: self.file.clone(), index, offsets: offsets.into(), ..*self };
+            Ok(whole.of_part(&first.start).into_image(tile.into_source(), AxisName::ALL, series))
+        };
+        self.offsets.chunks(channels).enumerate().map(open).collect()
+    }
     pub fn into_source(self) -> TiledSource<Self> {
         let runs = efficient_read(&self.strides).into_iter().zip(self.index.tile_shape());
         let info = SourceInfo {

@@ -7,6 +7,7 @@ use openreadout_nd2::{CHUNK_MAGIC_BYTES, LEGACY_SIGNATURE, Nd2Reader};
 use super::file::Nd2File;
 use super::frames::{AXES, FrameFormat, Nd2Frames};
 use super::metadata::{Nd2Metadata, own_metadata};
+use super::wells::are_wells;
 use crate::base::{Result, volume};
 use crate::formats::acquisition::Acquisition;
 use crate::formats::choice::SeriesSummary;
@@ -15,6 +16,7 @@ use crate::formats::dimensions::{Dimensions, MAX_PLANES};
 use crate::formats::format::{Format, FormatInfo, OpenRequest};
 use crate::formats::input::Input;
 use crate::formats::openreadout::ReadoutFile;
+use crate::formats::series::Series;
 use crate::zarr::AxisName::{T, Z};
 
 pub(crate) struct Nd2Format;
@@ -59,11 +61,20 @@ impl Format for Nd2Format {
             SeriesSummary::new(loops.series_name(None, series), shape, format.dtype)
         };
         let begun = (0..loops.series_count()).filter(|&series| loops.plane(series, []) < recorded);
-        Dataset::try_images(request.choose(&file.input, begun.collect(), summary)?.map(|(series, number)| {
+        let open = |(series, number)| {
             let mut acquisition = Acquisition { name: loops.series_name(None, series), ..shared.clone() };
             metadata.calibrate(&loops, series, recorded, &mut acquisition);
-            Ok(acquisition.into_image(Nd2Frames { series, ..frames.clone() }.into_source(), AXES, number))
-        }))
+            let source = Nd2Frames { series, ..frames.clone() }.into_source();
+            Series {
+                well: metadata.well(&loops, series),
+                ..Series::new(acquisition.into_image(source, AXES, number))
+            }
+        };
+        let mut all = Vec::from_iter(request.choose(&file.input, begun.collect(), summary)?.map(open));
+        if !are_wells(&all) {
+            all.iter_mut().for_each(|series| series.well = None);
+        }
+        Ok(Dataset::Images(all))
     }
 }
 

@@ -9,6 +9,7 @@ use openreadout_nd2::{Attributes, Loop, LoopKind, PlaneDesc};
 use serde_json::{Map, Value};
 
 use super::file::Nd2File;
+use super::wells::well_in;
 use crate::base::{DType, Result};
 use crate::formats::acquisition::Acquisition;
 use crate::formats::binary::numbers;
@@ -19,6 +20,7 @@ use crate::formats::panics::catch_panic;
 use crate::formats::source::MetadataFile;
 use crate::zarr::AxisName::{T, X, Y, Z};
 use crate::zarr::Channel;
+use crate::zarr::Well;
 
 const TIMES: &str = "CustomData|AcqTimesCache!";
 const COLUMNS: &str = "CustomDataVar|CustomDataV2_0!";
@@ -169,6 +171,20 @@ impl Nd2Metadata {
                 self.stage[at].get(first).copied().or(listed[at]).or(self.first_frame[key].as_f64());
             acquisition.set_position(name, position.unwrap_or(0.0), "um");
         }
+        // This rotation takes the stage's axes to the camera's, whose y points up.
+        let rotation =
+            ["11", "12", "21", "22"].map(|entry| self.first_frame[format!("dStgLgCT{entry}")].as_f64());
+        if let [Some(a), Some(b), Some(c), Some(d)] = rotation {
+            acquisition.orient_position([[a, -c], [b, -d]]);
+        }
+    }
+
+    /// Returns the well that `series` is named after, if positions are all that the series differ in.
+    pub fn well(&self, dimensions: &Dimensions, series: usize) -> Option<Well> {
+        let mut positions = self.loops.iter().zip(dimensions.index(series, []));
+        let (all, at) = positions
+            .find(|(it, _)| it.count as usize == dimensions.series_count() && !it.positions.is_empty())?;
+        well_in(all.positions.get(at)?.pos_name.as_ref()?)
     }
 }
 

@@ -7,5 +7,6 @@ mod file;
 mod format;
 mod frames;
 mod metadata;
+mod wells;
 
 pub(crate) use format::Nd2Format;

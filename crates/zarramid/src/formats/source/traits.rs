@@ -4,9 +4,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::metadata_file::MetadataFile;
+use super::shared_parts::SharedParts;
 use crate::base::{DType, Error, ErrorKind, Region, Result, Scalar, View, default_threads};
 use crate::storage::Location;
-use crate::zarr::{Axis, Description, StoredArray, StoredImage};
+use crate::zarr::{Axis, Description, NewRoi, StoredArray, StoredImage};
 
 /// An array that can be read piece by piece, from several threads.
 pub trait Source: Send + Sync {
@@ -107,6 +108,10 @@ pub struct SourceInfo {
     pub notices: Vec<String>,
     /// The metadata of the file that the pixels come from, in that format's own terms.
     pub(crate) metadata: Vec<MetadataFile>,
+    /// The places of the tiles that the source is fused from, which are stored as an ROI table.
+    pub(crate) tiles: Option<Arc<[NewRoi]>>,
+    /// Where its readers share pixels that would otherwise be decoded twice. A write that reads each pixel once opens it.
+    pub(crate) shared_parts: Option<Arc<SharedParts>>,
     /// Whether every pixel is the destination's fill value, so that nothing has to be read.
     pub(crate) is_blank: bool,
     /// Whether this is a stored label image that is copied with its image, and so may have any shape.
@@ -157,6 +162,8 @@ impl SourceInfo {
             axes_are_guessed: false,
             notices: Vec::new(),
             metadata: Vec::new(),
+            tiles: None,
+            shared_parts: None,
             is_blank: false,
             is_copied_label: false,
             has_own_coordinates: false,

@@ -2,20 +2,16 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::file_grid::FileGrid;
 use super::labelled::NameField;
 use crate::base::{DType, Dims, Error, Fill, Region, Result, Scalar, interrupt, lcm, refuse};
 use crate::formats::choice::SeriesChoice;
 use crate::formats::format::OpenRequest;
+use crate::formats::reopened::RecentFiles;
 use crate::formats::source::{Receiver, Source, SourceInfo};
 use crate::formats::tiles::{TiledSource, Tiles};
 use crate::storage::Location;
 use crate::zarr::{Axis, AxisName, Channel, Description};
-
-/// How many files are kept open, unless there are more threads than that.
-const KEPT_OPEN: usize = 8;
 
 pub(super) struct Stack {
     /// The grid of files. Its axes come before the axes within a file.
@@ -25,8 +21,8 @@ pub(super) struct Stack {
     shape: Vec<usize>,
     dtype: DType,
     request: OpenRequest,
-    /// The open files with their numbers, most recent first.
-    recent: Mutex<Vec<(usize, Arc<dyn Source>)>>,
+    /// Shared by all stacks of a dataset.
+    recent: Arc<RecentFiles>,
 }
 
 impl Stack {
@@ -37,6 +33,7 @@ impl Stack {
         name: Option<String>,
         series: usize,
         request: OpenRequest,
+        recent: Arc<RecentFiles>,
     ) -> Result<TiledSource<Self>> {
         grid.axes.retain(|(_, labels)| labels.len() > 1);
         let FileGrid { axes, files, mut notices } = grid;
@@ -89,7 +86,7 @@ impl Stack {
             ..SourceInfo::new(origin.to_string(), &[&grid.shape[..], &model.shape].concat(), model.dtype)
         };
         let SourceInfo { shape, dtype, .. } = model;
-        let tiles = Self { grid, files, shape, dtype, request, recent: Mutex::default() };
+        let tiles = Self { grid, files, shape, dtype, request, recent };
         Ok(TiledSource { tiles, info, fill: Fill::new(dtype, Scalar::Int(0))? })
     }
 }
@@ -159,21 +156,6 @@ fn open_checked(
     Ok(source)
 }
 
-impl Stack {
-    /// Opens a file by its number. Recent files stay open, since opening one walks all its pages.
-    fn open_cached(&self, number: usize) -> Result<Arc<dyn Source>> {
-        if let Some((_, source)) = self.recent.lock().iter().find(|(cached, _)| *cached == number) {
-            return Ok(source.clone());
-        }
-        let source = open_checked(&self.files[number], &self.shape, self.dtype, self.request)?;
-        let threads = rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads());
-        let mut recent = self.recent.lock();
-        recent.truncate(KEPT_OPEN.max(threads) - 1);
-        recent.insert(0, (number, source.clone()));
-        Ok(source)
-    }
-}
-
 impl Tiles for Stack {
     fn rank(&self) -> usize {
         self.shape.len()
@@ -184,6 +166,11 @@ impl Tiles for Stack {
     }
 
     fn reader(&self) -> impl FnMut(usize, &Region, &mut Receiver) -> Result<()> {
-        |number, part, receive| self.open_cached(number)?.reader().read(part, receive)
+        |number, part, receive| {
+            let file: &Location = &self.files[number];
+            let source =
+                self.recent.get(file, || open_checked(file, &self.shape, self.dtype, self.request))?;
+            source.reader().read(part, receive)
+        }
     }
 }

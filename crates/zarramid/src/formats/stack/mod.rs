@@ -11,4 +11,4 @@ mod number;
 mod open;
 mod pattern;
 
-pub(crate) use open::StackFormat;
+pub(crate) use open::{StackFormat, glob};

@@ -1,6 +1,7 @@
 //! Finds the files of a stack, and opens them.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use super::file_grid::FileGrid;
 use super::files::Stack;
@@ -13,6 +14,7 @@ use crate::formats::choice::{SeriesChoice, SeriesSummary, choose};
 use crate::formats::dataset::Dataset;
 use crate::formats::format::{Format, FormatInfo, Formats, OpenRequest};
 use crate::formats::input::{Input, has_extension};
+use crate::formats::reopened::{RecentFiles, open_each};
 use crate::storage::{EntryKind, Location, is_ignored};
 
 pub(crate) struct StackFormat;
@@ -84,6 +86,9 @@ fn open_listed(paths: &[Location], request: OpenRequest) -> Result<Dataset> {
         refuse!("there is no source. Give a path")
     };
     if let Some(other) = files.iter().find(|file| matches!(file.kind(), Ok(Some(EntryKind::Folder)))) {
+        if request.wants_tiles {
+            return open_as_tiles(&folder, &files, request);
+        }
         refuse!(
             other,
             "it is a folder, and only image files can be stacked. Give one source and one destination"
@@ -94,10 +99,33 @@ fn open_listed(paths: &[Location], request: OpenRequest) -> Result<Dataset> {
 
 fn open_unlabelled(origin: &Location, mut files: Vec<Location>, request: OpenRequest) -> Result<Dataset> {
     files.sort_by_cached_key(|file| natural_key(&file.to_string()));
+    if request.wants_tiles {
+        // Only names that tell both the position and the plane make a stack for each tile.
+        let is_stack = |it: &LabelledFiles| it.keys.len() > 1 && it.keys.contains(&NameField::Series);
+        let is_set = files.len() == 1
+            || request.open_file(&files[0]).is_ok_and(|all| all[0].source.info().files.len() > 1);
+        return match names::label(origin, &files).ok().filter(|it| is_stack(it) && !is_set) {
+            Some(labelled) => open_labelled(origin, labelled, request),
+            None => open_as_tiles(origin, &files, request),
+        };
+    }
     match open_as_one_file(&files, request)? {
         Some(dataset) => Ok(dataset),
         None => open_labelled(origin, names::label(origin, &files)?, request),
     }
+}
+
+fn open_as_tiles(origin: &Location, paths: &[Location], request: OpenRequest) -> Result<Dataset> {
+    let all = open_each(paths, OpenRequest { series: SeriesChoice::All, ..request })?
+        .into_iter()
+        .flatten()
+        .collect();
+    choose(origin, request.series, all, |series| series.source.info().into()).map(Dataset::Images)
+}
+
+/// Returns the files that a glob matches.
+pub(crate) fn glob(pattern: &Location) -> Result<Vec<Location>> {
+    Ok(expand(pattern)?.into_iter().flat_map(|found| found.files).map(|(file, _)| file).collect())
 }
 
 /// Opens the first file if it is the only one, or if its metadata refers to all the others.
@@ -134,9 +162,10 @@ fn open_labelled(
     let summary =
         |(name, _): &(Option<String>, _)| SeriesSummary { name: name.clone(), ..SeriesSummary::default() };
     let chosen = choose(origin, request.series, by_series.into_values().collect(), summary)?;
+    let recent = Arc::<RecentFiles>::default();
     let stack = |((name, files), number)| {
         let labelled = LabelledFiles { keys: keys.clone(), files, notices: notices.clone() };
-        Stack::open(origin, FileGrid::new(origin, labelled)?, name, number, request)
+        Stack::open(origin, FileGrid::new(origin, labelled)?, name, number, request, recent.clone())
     };
     chosen
         .into_iter()

@@ -19,9 +19,7 @@ pub(super) fn expand(location: &Location) -> Result<Option<LabelledFiles>> {
     let Some(top) = folders.find(|folder| matches!(folder.kind(), Ok(Some(EntryKind::Folder)))) else {
         return Ok(None);
     };
-    let parts = Vec::from_iter(
-        location.path().iter().skip(top.path().iter().count()).map(|part| part.to_string_lossy()),
-    );
+    let parts = location.names_below(&top);
     if parts.iter().all(|part| is_plain(part)) {
         return Ok(None);
     }

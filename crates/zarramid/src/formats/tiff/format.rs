@@ -5,9 +5,11 @@ use encoding_rs::UTF_8;
 use super::image::Tiff;
 use super::structure::has_signature;
 use crate::base::{Error, Result};
+use crate::formats::binary::decode_text;
 use crate::formats::dataset::Dataset;
 use crate::formats::format::{Format, FormatInfo, OpenRequest};
 use crate::formats::input::Input;
+use crate::formats::input_file::InputFile;
 
 pub(crate) struct TiffFormat;
 
@@ -28,9 +30,17 @@ impl Format for TiffFormat {
         Ok(has_signature(input.header()) || is_xml())
     }
 
+    fn holds_images(&self, input: &Input) -> Result<bool> {
+        let names_files = |xml: Vec<u8>| decode_text(&xml).contains("FileName=");
+        Ok(has_signature(input.header())
+            || decode_text(input.header()).contains("OME")
+                && names_files(InputFile::read_sidecar(input.location())?))
+    }
+
     fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
         if has_signature(input.header()) {
-            return Tiff::open(input.into_file()?, request).map(Dataset::images);
+            return Tiff::open(input.into_file()?, request)
+                .map(|all| Dataset::images(all.into_iter().map(Tiff::into_source)));
         }
         let problem = "this XML file is not OME-XML. Give the image file instead";
         Tiff::open_companion(input.location(), request)?

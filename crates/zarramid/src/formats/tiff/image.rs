@@ -12,8 +12,9 @@ use crate::formats::acquisition::Acquisition;
 use crate::formats::format::OpenRequest;
 use crate::formats::input_file::InputFile;
 use crate::formats::raw::EFFICIENT_RUN_BYTES;
-use crate::formats::source::SourceInfo;
+use crate::formats::source::{Source, SourceInfo, Transposed};
 use crate::storage::Location;
+use crate::zarr::Description;
 
 /// One image of a TIFF file, or of a set of files that belong together.
 pub(super) struct Tiff {
@@ -26,6 +27,7 @@ pub(super) struct Tiff {
     /// The layout of one page. The others have its size and type, but may be stored differently.
     pub(super) layout: Layout,
     pub(super) blanks: Blanks,
+    exported: Option<Description>,
 }
 
 impl Tiff {
@@ -93,7 +95,16 @@ impl Tiff {
             planes: series.planes,
             layout,
             blanks,
+            exported: series.exported,
         })
+    }
+
+    /// Returns the image. One that zarramid exported gets back what OME-XML has no place for.
+    pub fn into_source(mut self) -> Arc<dyn Source> {
+        let Some(description) = self.exported.take() else { return Arc::new(self) };
+        let origins =
+            Vec::from_iter(description.axes.iter().map(|axis| self.info.description.position(axis.name)));
+        Arc::new(Transposed::new(self, origins, description))
     }
 }
 

@@ -5,11 +5,12 @@
 //!
 //! Opening walks the chain once ([`structure`]), lets the [`dialect`] pick a [`series`], and keeps only the
 //! location of each plane ([`image`]). Reading cuts a region into planes ([`reader`]) and the planes into
-//! segments ([`page_reader`]), which [`decode`] streams into bands of rows.
+//! segments ([`page_reader`]), which [`decode`] streams into bands of rows. [`export`] writes OME-TIFF.
 
 mod arrangement;
 mod decode;
 mod dialect;
+mod export;
 mod format;
 mod image;
 mod page_reader;
@@ -19,4 +20,6 @@ mod structure;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use dialect::MetaPlane;
+pub(crate) use export::{EXPORT_FORMAT, ExportFile, ExportedImage, TileEncoder, TileExtent};
 pub(crate) use format::TiffFormat;

@@ -10,7 +10,7 @@ use crate::formats::choice::SeriesSummary;
 use crate::formats::colors::{alpha_channel, full_range, prefixed, rgb_channels};
 use crate::formats::dimensions::Dimensions;
 use crate::storage::Location;
-use crate::zarr::{AxisName, Channel};
+use crate::zarr::{AxisName, Channel, Description};
 
 /// The default axis names of a page's rows, columns and samples.
 pub(super) const PAGE_AXES: [AxisName; 3] = [AxisName::Y, AxisName::X, AxisName::C];
@@ -73,6 +73,8 @@ pub(super) struct TiffSeries {
     pub blanks: Blanks,
     /// Whether the pixels are signed, but stored as `uint16` with 32768 added.
     pub has_signed_offset: bool,
+    /// The exact description, if zarramid exported the image.
+    pub exported: Option<Description>,
 }
 
 impl TiffSeries {
@@ -125,6 +127,7 @@ impl TiffSeries {
             acquisition: Acquisition::default(),
             blanks: Blanks::default(),
             has_signed_offset: false,
+            exported: None,
         };
         if names[2] == AxisName::C {
             series.set_channels(Vec::new());

@@ -15,6 +15,7 @@ const GAP_SIDE: usize = 2048;
 const MAX_SPARSENESS: usize = 1 << 12;
 
 /// The places of the tiles of one image, in the order in which they are drawn.
+#[derive(Clone)]
 pub(crate) struct TileIndex {
     places: Vec<Region>,
     /// A grid over the image whose cells are as large as the largest tile.
@@ -87,9 +88,9 @@ impl TileIndex {
         })
     }
 
-    /// Returns the number of tiles that lie wholly under later ones.
-    pub fn hidden_count(&self) -> usize {
-        self.visible().filter(Vec::is_empty).count()
+    /// Returns the numbers of the tiles that lie wholly under later ones.
+    pub fn hidden(&self) -> impl Iterator<Item = usize> {
+        self.visible().enumerate().filter(|(_, boxes)| boxes.is_empty()).map(|(number, _)| number)
     }
 
     /// Tells the engine to read whole tiles, so that it decodes each once.

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::fields::Fields;
-use crate::base::{DType, Dims};
+use super::fields::{Field, Fields};
+use crate::base::{DType, Dims, Region};
 use crate::storage::Location;
 use crate::zarr::Description;
 
 /// The geometry and metadata that all wells of a plate share.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct WellCanvas {
     pub folder: Location,
     pub measurement: String,
@@ -20,7 +20,7 @@ pub(crate) struct WellCanvas {
 }
 
 /// The file for one plane of one field.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct TileFile {
     pub field: usize,
     /// The plane's number, and its index on the leading axes.
@@ -38,4 +38,31 @@ pub(crate) struct WellFiles {
     pub stages: Vec<[f64; 2]>,
     /// Sorted by field, and then by plane.
     pub tiles: Arc<[TileFile]>,
+}
+
+impl WellFiles {
+    /// Returns each field as an image of its own, whose translation is its stage position.
+    pub fn separate(&self) -> Vec<Self> {
+        let of_field = |((field, &stage), tiles): ((&Field, &[f64; 2]), &[TileFile])| {
+            let mut canvas = WellCanvas::clone(&self.canvas);
+            let y = canvas.shape.len() - 2;
+            canvas.shape[y..].copy_from_slice(&field.area.shape);
+            for (axis, position) in canvas.description.axes[y..].iter_mut().zip(stage) {
+                axis.translation = position;
+            }
+            Self {
+                canvas: canvas.into(),
+                name: format!("{} field {}", self.name, field.name.trim_start_matches("FOV_")),
+                fields: Fields(vec![Field { area: Region::whole(&field.area.shape), ..field.clone() }]),
+                stages: vec![stage],
+                tiles: tiles.iter().map(|tile| TileFile { field: 0, ..tile.clone() }).collect(),
+            }
+        };
+        let tiles = self.tiles.chunk_by(|a, b| a.field == b.field);
+        self.fields.0.iter().zip(&self.stages).zip(tiles).map(of_field).collect()
+    }
+
+    pub fn file(&self, tile: &TileFile) -> Location {
+        self.canvas.folder.join(&tile.file)
+    }
 }

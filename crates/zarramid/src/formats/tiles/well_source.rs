@@ -10,7 +10,6 @@ use crate::formats::choice::SeriesChoice;
 use crate::formats::format::{Formats, OpenRequest};
 use crate::formats::series::Series;
 use crate::formats::source::{Receiver, Source, SourceInfo, as_plane, read_region};
-use crate::storage::Location;
 use crate::zarr::{Description, FIELD_TABLE, MEASUREMENT, NewRoi, NewTable, WELL_ROW, WELL_TABLE};
 
 /// Uncompressed pixels are read in bands of this size, which are still in cache when copied into chunks.
@@ -22,9 +21,11 @@ impl WellFiles {
     pub fn open_series(&self, fill_value: Option<Scalar>, formats: Formats) -> Result<Series<'static>> {
         let WellCanvas { folder, measurement, shape, dtype, description } = &*self.canvas;
         if let Some(hidden) = self.tiles.iter().find(|tile| self.visible_boxes(tile).is_empty()) {
+            // A field that has no file at all has no position either, and may seem to hide another.
+            self.check(formats)?;
             let problem = format!(
-                "it lies wholly under later fields of the well {}, and would be lost. Remove one of \
-                 their records from the microscope's list, or leave the well out with the wells option",
+                "it lies wholly under later fields of the well {}, and would be lost. Keep the fields apart \
+                 with fields=\"separate\" (--fields separate), or leave the well out with the wells option",
                 self.name
             );
             return Err(Error::format(self.file(hidden), problem));
@@ -71,10 +72,6 @@ impl WellFiles {
         boxes.iter().map(|area| area.in_plane(index)).collect()
     }
 
-    fn file(&self, tile: &TileFile) -> Location {
-        self.canvas.folder.join(&tile.file)
-    }
-
     fn field_bytes(&self) -> usize {
         self.fields.0[0].area.volume() * self.canvas.dtype.size()
     }
@@ -90,8 +87,8 @@ impl WellFiles {
                 more => format!(", like {more} more of that well"),
             };
             let problem = format!(
-                "it is listed for the well {}, but does not exist{others}. \
-                 Copy it there, remove its record, or pick other wells",
+                "it belongs to the well {}, but does not exist{others}. Copy it there, pick other wells, or \
+                 leave its plane empty with lenient (--lenient)",
                 self.name
             );
             return Err(Error::new(ErrorKind::NotFound, problem).at(self.file(tile)));
@@ -100,9 +97,12 @@ impl WellFiles {
         let is_uncompressed =
             2 * lengths.iter().filter(|&&length| length >= Some(raw_bytes)).count() >= lengths.len();
         let min_bytes = if is_uncompressed { raw_bytes.max(MIN_FILE_BYTES) } else { MIN_FILE_BYTES };
-        for (tile, _) in self.tiles.iter().zip(lengths).filter(|(_, length)| *length < Some(min_bytes)) {
+        for (tile, length) in self.tiles.iter().zip(lengths).filter(|(_, length)| *length < Some(min_bytes)) {
             let source = self.open(tile, formats)?;
-            source.reader().read(&Region::whole(&source.info().shape), &mut |_, _| Ok(()))?;
+            // A compressed file may well be shorter than the others.
+            if source.info().block == [1, 1] || length < Some(raw_bytes / 2).max(Some(MIN_FILE_BYTES)) {
+                source.reader().read(&Region::whole(&source.info().shape), &mut |_, _| Ok(()))?;
+            }
         }
         Ok(())
     }
@@ -111,17 +111,12 @@ impl WellFiles {
         let (file, wanted, dtype) =
             (self.file(tile), &self.fields.0[tile.field].area.shape, self.canvas.dtype);
         // The plate's own list says what each file is, whatever the file's metadata claims.
-        let whole = OpenRequest {
-            series: SeriesChoice::Number(0),
-            lenient: true,
-            reads_blanks: false,
-            skips_sidecars: true,
-            formats,
-        }
-        .open_file(&file)
-        .map_err(|error| error.with_note("For a plate, copy the file from the microscope again"))?
-        .remove(0)
-        .source;
+        let lenient = OpenRequest::new(SeriesChoice::Number(0), true, formats);
+        let whole = OpenRequest { reads_blanks: false, skips_sidecars: true, ..lenient }
+            .open_file(&file)
+            .map_err(|error| error.with_note("For a plate, copy the file from the microscope again"))?
+            .remove(0)
+            .source;
         let fits = |info: &SourceInfo| *info.shape == **wanted && [dtype, DType::UInt8].contains(&info.dtype);
         if let Some(plane) = as_plane(whole.clone()).filter(|plane| fits(plane.info())) {
             return Ok(Arc::new(plane));

@@ -1,18 +1,15 @@
-//! Works out the canvas that all wells of a plate share, and the position of each file on it.
+//! Sorts the records of a measurement into time points, channels and planes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
 
 use super::records::{ImageRecord, Records};
 use super::setup::{Camera, Setup};
 use super::timing::Timing;
-use crate::base::{DType, Dims, Error, ErrorKind, Region, Result, volume};
-use crate::formats::tiles::{Field, Fields, TileFile, WellCanvas, WellFiles, plane_number};
+use crate::base::{DType, Error, ErrorKind, Result};
+use crate::formats::measurement::{Measurement, PlaneFile, StageOrigin, add_channel, scaled_axis};
 use crate::storage::Location;
-use crate::zarr::{Axis, AxisName, Channel, Description, Well};
-
-/// Stage positions of one field count as equal if they are closer than this, in micrometres.
-const JITTER: f64 = 0.5;
+use crate::zarr::AxisName::{T, X, Y, Z};
+use crate::zarr::Channel;
 
 /// A channel's number, and how many times it was acquired before at the same site and time.
 type ChannelKey = (u16, usize);
@@ -24,68 +21,43 @@ struct Placed {
     time: usize,
 }
 
-/// Returns the row, column and files of each well. Sets `spacing_mismatch` if the z spacing varies.
-pub(super) fn wells(
+/// Sets `spacing_mismatch` if the z spacing varies.
+pub(super) fn measurement(
     list: &Location,
-    folder: &Location,
-    setup: &Setup,
+    folder: Location,
+    setup: Setup,
     mut records: Records,
     spacing_mismatch: &mut Option<String>,
-) -> Result<Vec<([u16; 2], WellFiles)>> {
-    let camera = shared_camera(setup, &records.images)?;
+) -> Result<Measurement> {
+    let camera = shared_camera(&setup, &records.images)?;
     records.find_sites([0, 1].map(|side| camera.shape[side] as f64 * camera.pixel[side] / 2.0));
     let timing = Timing::new(&records);
-    let stages = records
-        .images
-        .iter()
-        .map(|record| record.stage)
-        .chain(records.failures.iter().filter_map(|failure| failure.stage));
-    let bound = |pick: fn(f64, f64) -> f64| {
-        stages.clone().reduce(|a, b| [pick(a[0], b[0]), pick(a[1], b[1])]).unwrap_or_default()
-    };
-    let (origin, furthest) = (bound(f64::min), bound(f64::max));
-    let corner = |stage: [f64; 2]| {
-        [0, 1].map(|side| ((stage[side] - origin[side]) / camera.pixel[side]).round() as usize)
-    };
-
     let placed = sort_into_stacks(records.images, &timing);
-    let (keys, channels) = channels(&placed, setup);
-    let planes = placed.iter().map(|image| image.record.plane.into()).max().unwrap_or(1);
-    let axis = |name, scale, unit: &str| Axis { name, scale, translation: 0.0, unit: Some(unit.into()) };
-    let time = timing.interval.map_or(AxisName::T.into(), |seconds| axis(AxisName::T, seconds, "second"));
-    let mut axes = Vec::from_iter(timing.length().map(|length| (time, length)));
-    axes.push((AxisName::C.into(), keys.len()));
-    axes.push((axis(AxisName::Z, plane_spacing(list, &placed, spacing_mismatch), "micrometer"), planes));
-    for (side, name) in [AxisName::Y, AxisName::X].into_iter().enumerate() {
-        axes.push((
-            axis(name, camera.pixel[side], "micrometer"),
-            corner(furthest)[side] + camera.shape[side],
-        ));
-    }
-    let (axes, shape): (Vec<_>, Dims) = axes.into_iter().unzip();
-    if volume(&shape) > isize::MAX as usize / 8 {
-        return Err(Error::format(
-            list,
-            format_args!("its records span an image of shape {shape:?}. Correct them"),
-        ));
-    }
-    let canvas = Arc::new(WellCanvas {
-        folder: folder.clone(),
-        measurement: setup.identity.clone(),
-        shape,
+    let (keys, channels) = channels(&placed, &setup);
+    let file = |Placed { record, channel, time }| PlaneFile {
+        index: [time, keys.partition_point(|key| *key < channel), usize::from(record.plane) - 1],
+        well: record.well,
+        field: record.field,
+        stage: record.stage,
+        file: record.file,
+    };
+    Ok(Measurement {
+        list: list.clone(),
+        folder,
+        name: setup.name,
+        identity: setup.identity,
+        size: setup.size,
+        field_shape: camera.shape,
         dtype: if camera.bits <= 8 { DType::UInt8 } else { DType::UInt16 },
-        description: Description { axes, channels, ..Description::default() },
-    });
-
-    let (mut wells, mut rest) = (Vec::new(), placed.into_iter().peekable());
-    while let Some(well) = rest.peek().map(|image| image.record.well) {
-        let images = Vec::from_iter(std::iter::from_fn(|| rest.next_if(|image| image.record.well == well)));
-        let name = Well::at(well[0].into(), well[1].into());
-        let area = |stage| Region::new(&corner(stage), &camera.shape);
-        let files = well_files(canvas.clone(), &name, images, &keys, area);
-        wells.push((well, files.map_err(|problem| Error::format(list, problem))?));
-    }
-    Ok(wells)
+        plane_axes: [(Y, 0), (X, 1)]
+            .map(|(name, side)| scaled_axis(name, Some(camera.pixel[side]), "micrometer")),
+        z: scaled_axis(Z, Some(plane_spacing(list, &placed, spacing_mismatch)), "micrometer"),
+        time: timing.length().map(|length| (scaled_axis(T, timing.interval, "second"), length)),
+        channels,
+        origin: StageOrigin::Well(records.failures.iter().filter_map(|failure| failure.stage).collect()),
+        files: placed.into_iter().map(file).collect(),
+        notices: Vec::new(),
+    })
 }
 
 /// Returns the camera geometry that all acquired channels must share, with their highest bit depth.
@@ -149,19 +121,8 @@ fn channels(placed: &[Placed], setup: &Setup) -> (Vec<ChannelKey>, Vec<Channel>)
     }
     let mut channels = Vec::<Channel>::new();
     for (&(number, _), action) in &actions {
-        let mut channel = setup.channels.get(&number).cloned().unwrap_or_default();
-        let unique = |wanted: String, name_of: fn(&Channel) -> Option<&str>| {
-            let mut names =
-                (1..).map(|count| if count == 1 { wanted.clone() } else { format!("{wanted}_{count}") });
-            names.find(|name| channels.iter().all(|other| name_of(other) != Some(name)))
-        };
-        channel.name =
-            unique(channel.name.take().unwrap_or(format!("C{number:02}")), |other| other.name.as_deref());
-        channel.extra.insert(
-            "wavelength_id".into(),
-            unique(format!("A{action:02}_C{number:02}"), Channel::wavelength_id).into(),
-        );
-        channels.push(channel);
+        let channel = setup.channels.get(&number).cloned().unwrap_or_default();
+        add_channel(&mut channels, channel, format!("C{number:02}"), format!("A{action:02}_C{number:02}"));
     }
     (actions.into_keys().collect(), channels)
 }
@@ -183,63 +144,4 @@ fn plane_spacing(list: &Location, placed: &[Placed], spacing_mismatch: &mut Opti
             Some(format!("{list}: some stacks have planes {other} µm apart, and others {usual} µm"));
     }
     usual
-}
-
-/// Assigns a well's files to fields and planes. The error describes a problem with the `.mlf`.
-fn well_files(
-    canvas: Arc<WellCanvas>,
-    well: &Well,
-    mut images: Vec<Placed>,
-    keys: &[ChannelKey],
-    area: impl Fn([f64; 2]) -> Region,
-) -> Result<WellFiles, String> {
-    // Each timeline restarts its field numbers, so one number may stand for several positions.
-    images.sort_by(|Placed { record: a, .. }, Placed { record: b, .. }| {
-        a.field.cmp(&b.field).then(a.stage[0].total_cmp(&b.stage[0])).then(a.stage[1].total_cmp(&b.stage[1]))
-    });
-    let (names, leading) = (canvas.description.axis_names(), canvas.shape.len() - 2);
-    let (mut spots, mut tiles) = (Vec::<(u16, [f64; 2])>::new(), Vec::new());
-    for Placed { record, channel, time } in images {
-        let is_near = |stage: [f64; 2]| (0..2).all(|side| (stage[side] - record.stage[side]).abs() < JITTER);
-        let field = spots.iter().rposition(|&(number, stage)| number == record.field && is_near(stage));
-        let field = field.unwrap_or_else(|| {
-            spots.push((record.field, record.stage));
-            spots.len() - 1
-        });
-        let index = [time, keys.partition_point(|key| *key < channel), usize::from(record.plane) - 1];
-        let index = Dims::from_slice(&index[3 - leading..]);
-        tiles.push(TileFile {
-            plane: plane_number(&names, &canvas.shape, &index),
-            field,
-            index,
-            file: record.file,
-        });
-    }
-    tiles.sort_by(|a, b| (a.field, a.plane, &a.file).cmp(&(b.field, b.plane, &b.file)));
-    tiles.dedup_by(|a, b| (a.field, a.plane, &a.file) == (b.field, b.plane, &b.file));
-    if let Some([a, b]) =
-        tiles.windows(2).find(|pair| (pair[0].field, pair[0].plane) == (pair[1].field, pair[1].plane))
-    {
-        return Err(format!(
-            "{:?} and {:?} are both the same plane of one field in {well}. Remove one of their records",
-            a.file, b.file
-        ));
-    }
-
-    let (planes, mut fields) = (volume(&canvas.shape[..leading]), Vec::new());
-    for (planes_of_field, (at, &(number, stage))) in
-        tiles.chunk_by(|a, b| a.field == b.field).zip(spots.iter().enumerate())
-    {
-        let acquired = planes_of_field.iter().map(|tile| tile.plane);
-        let starts = [0].into_iter().chain(acquired.clone().map(|plane| plane + 1));
-        let gaps = starts.zip(acquired.chain([planes])).map(|(start, end)| start..end);
-        let name = match spots[..at].iter().filter(|spot| spot.0 == number).count() {
-            0 => format!("FOV_{number}"),
-            earlier => format!("FOV_{number}_{}", earlier + 1),
-        };
-        fields.push(Field { name, area: area(stage), absent: gaps.filter(|gap| !gap.is_empty()).collect() });
-    }
-    let name = format!("{}{}", well.row(), well.column());
-    let stages = spots.into_iter().map(|(_, stage)| stage).collect();
-    Ok(WellFiles { canvas, name, fields: Fields(fields), stages, tiles: tiles.into() })
 }

@@ -7,10 +7,9 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::formats::dataset::Dataset;
 use crate::formats::format::{Format, FormatInfo, OpenRequest};
 use crate::formats::input::Input;
-use crate::formats::plate::{GroupExtras, PlateOrigin, PlateSource, WellContent, WellSource};
-use crate::formats::tiles::WellFiles;
+use crate::formats::plate::PlateSource;
 use crate::storage::Location;
-use crate::zarr::{PlateLayout, Well, WellImageEntry, list_wells};
+use crate::zarr::{Well, list_wells};
 
 pub(crate) struct YokogawaFormat;
 
@@ -37,7 +36,7 @@ impl Format for YokogawaFormat {
         true
     }
 
-    fn open(&self, input: Input, _: OpenRequest) -> Result<Dataset> {
+    fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
         let list =
             if let Input::Folder(folder, _) = &input { folder.join(LIST) } else { input.location().clone() };
         if !list.exists()? {
@@ -45,34 +44,19 @@ impl Format for YokogawaFormat {
                 "it does not exist, and is needed to tell what each image shows. Copy it from the microscope";
             return Err(Error::new(ErrorKind::NotFound, problem).at(list));
         }
-        read_plate(&list).map(|plate| Dataset::Plate(plate.into()))
+        read_plate(&list, request).map(|plate| Dataset::Plate(plate.into()))
     }
 }
 
 const LIST: &str = "MeasurementData.mlf";
 
-fn read_plate(list: &Location) -> Result<PlateSource<'static>> {
+fn read_plate(list: &Location, request: OpenRequest) -> Result<PlateSource<'static>> {
     let folder = list.parent().unwrap_or_else(|| list.clone());
     let (setup, records) = (Setup::read(&folder, &list.name())?, Records::read(list)?);
-    let notices = Vec::from_iter(failure_notice(list, &records));
-    let (mut size, mut spacing_mismatch) = (setup.size, None);
-    let well = |(place, files): ([u16; 2], WellFiles)| {
-        let [row, column] = place.map(usize::from);
-        size = [size[0].max(row), size[1].max(column)];
-        let images = vec![(WellImageEntry::numbered(0), WellContent::Fields(files))];
-        WellSource { well: Well::at(row, column), extras: GroupExtras::default(), images }
-    };
-    let wells = arrange::wells(list, &folder, &setup, records, &mut spacing_mismatch)?
-        .into_iter()
-        .map(well)
-        .collect();
-    let mut layout = PlateLayout::of_size(size[0], size[1]);
-    layout.rest.extend(setup.name.map(|name| ("name".into(), name.into())));
-    Ok(PlateSource {
-        spacing_mismatch,
-        notices,
-        ..PlateSource::new(folder.to_string(), PlateOrigin::Microscope, layout, wells)
-    })
+    let (notice, mut spacing_mismatch) = (failure_notice(list, &records), None);
+    let mut measurement = arrange::measurement(list, folder, setup, records, &mut spacing_mismatch)?;
+    measurement.notices.extend(notice);
+    Ok(PlateSource { spacing_mismatch, ..measurement.into_plate(request)? })
 }
 
 fn failure_notice(list: &Location, Records { failures, .. }: &Records) -> Option<String> {

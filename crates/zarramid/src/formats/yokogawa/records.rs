@@ -1,10 +1,9 @@
 //! Parses `MeasurementData.mlf`, which has a record for each image and each failed acquisition.
 
 use std::collections::HashMap;
-use std::time::UNIX_EPOCH;
 
-use super::xml::{Element, each_element};
 use crate::base::{Error, Result};
+use crate::formats::xml_stream::{Element, each_element, seconds};
 use crate::storage::Location;
 use crate::zarr::MAX_POSITION;
 
@@ -136,10 +135,4 @@ fn stage(element: &Element) -> Result<[f64; 2]> {
 
 fn position(element: &Element, key: &str) -> Result<Option<f64>> {
     element.optional(key, "a position in micrometres", |position: &f64| position.abs() < MAX_TRAVEL)
-}
-
-/// Parses a time stamp as local time. Only the median interval is used, so the time zone doesn't matter.
-fn seconds(stamp: &str) -> Option<f64> {
-    let zone = stamp.get(19..)?.find(['+', '-', 'Z']).map_or(stamp.len(), |at| 19 + at);
-    Some(humantime::parse_rfc3339_weak(&stamp[..zone]).ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::records::row_or_column;
-use super::xml::{Element, each_element};
 use crate::base::{Error, ErrorKind, Result};
+use crate::formats::xml_stream::{Element, each_element};
 use crate::storage::Location;
 use crate::zarr::Channel;
 

@@ -68,9 +68,10 @@ impl PlateSource<'_> {
         if !missing.is_empty() {
             notices.push(format!("{root}: it lists wells that have no images: {}", list_wells(missing)));
         }
+        let incomplete = has_lost_wells.then(|| format!("{}. Restore them", notices.join(". ")));
         let others = subtrees(&plate.node, &converted)?;
         let source = Self::new(root.to_string(), PlateOrigin::Stored, plate.layout.without_wells(), wells);
         let (version, extras) = (Some(Version::of(&plate.node)), GroupExtras::read(&plate.node)?);
-        Ok(Self { version, extras, others, has_lost_wells, notices, ..source })
+        Ok(Self { version, extras, others, incomplete, notices, ..source })
     }
 }

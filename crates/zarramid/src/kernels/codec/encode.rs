@@ -99,12 +99,17 @@ impl Encoder {
             Compressor::BloscZstd => blosc(c"zstd", out),
             Compressor::Zstd => streams.zstd.compress(pixels, out.reset(bound), codec.level),
             Compressor::Gzip => gzip(pixels, out.reset(bound), codec.level),
+            Compressor::Zlib => zlib(pixels, out.reset(bound), codec.level),
         };
         let failed =
             || Error::new(ErrorKind::Io, format!("{codec} could not compress a chunk. Use smaller chunks"));
         out.truncate(len.ok_or_else(failed)?);
         Ok(finish(out))
     }
+}
+
+fn zlib(input: &[u8], out: &mut [u8], level: i32) -> Option<usize> {
+    libdeflater::Compressor::new(libdeflater::CompressionLvl::new(level).ok()?).zlib_compress(input, out).ok()
 }
 
 fn gzip(input: &[u8], out: &mut [u8], level: i32) -> Option<usize> {
@@ -155,6 +160,7 @@ mod tests {
                     Compressor::BloscZstd | Compressor::BloscLz4 => vec![DecodeStep::Blosc],
                     Compressor::Zstd => vec![DecodeStep::Zstd],
                     Compressor::Gzip => vec![DecodeStep::Gzip],
+                    Compressor::Zlib => vec![DecodeStep::Zlib],
                     Compressor::None => vec![],
                 };
                 let mut decoder = Decoder::default();

@@ -25,18 +25,23 @@ pub(crate) enum Compressor {
     Zstd,
     Gzip,
     None,
+    /// Only for exported files.
+    Zlib,
 }
 
 /// The name, default level and level range of each compressor, in the order of the enum.
-const COMPRESSORS: [(Compressor, &str, i32, (i32, i32)); 5] = [
+const COMPRESSORS: [(Compressor, &str, i32, (i32, i32)); 6] = [
     (Compressor::BloscZstd, "blosc-zstd", 1, (0, 9)),
     (Compressor::BloscLz4, "blosc-lz4", 5, (0, 9)),
     (Compressor::Zstd, "zstd", 3, (-7, 22)),
     (Compressor::Gzip, "gzip", 6, (0, 9)),
     (Compressor::None, "none", 0, (0, 0)),
+    (Compressor::Zlib, "zlib", 1, (0, 9)),
 ];
 
 impl Codec {
+    pub(crate) const NONE: Self = Self { compressor: Compressor::None, level: 0 };
+    pub(crate) const ZLIB: Self = Self { compressor: Compressor::Zlib, level: 1 };
     pub(crate) fn is_blosc(self) -> bool {
         matches!(self.compressor, Compressor::BloscZstd | Compressor::BloscLz4)
     }

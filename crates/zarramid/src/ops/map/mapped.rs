@@ -71,6 +71,8 @@ impl<'a> Mapped<'a> {
                 .saturating_mul(2 * (from.dtype.size() + dtype.size()))
                 .saturating_add(from.reader_memory),
             fill_value: from.fill_value.filter(|_| dtype == from.dtype),
+            // Halos ask for pixels more than once.
+            shared_parts: None,
             ..from.clone()
         };
         // The source's contrast limits don't apply to the result.

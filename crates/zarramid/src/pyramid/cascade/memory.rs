@@ -11,15 +11,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::spill::{SpillFile, SpillSlot, size_class};
 use crate::base::{Buffer, Region, Result, View, ViewMut};
-use crate::storage::UploadQueue;
+use crate::formats::{OpenStore, SharedParts};
+use crate::storage::{SpillFile, SpillSlot, UploadQueue, size_class};
 use crate::zarr::ChunkWriter;
 
 pub(crate) struct Memory {
     parking_limit: usize,
     state: Mutex<PoolState>,
     spill: SpillFile,
+    /// Bytes for the pixels that the source keeps for its later reads.
+    pub source_limit: usize,
     /// Files that are being uploaded to a bucket.
     pub uploads: Arc<UploadQueue>,
     /// Idle chunk writers.
@@ -43,9 +45,14 @@ impl Memory {
             parking_limit,
             state: Mutex::default(),
             spill: SpillFile::new(spill_folder),
+            source_limit: 0,
             uploads,
             writers: Mutex::default(),
         }
+    }
+
+    pub(super) fn open_store(&self, parts: &Arc<SharedParts>) -> OpenStore {
+        parts.open(self.source_limit, self.spill.clone())
     }
 
     /// Borrows a buffer of `len` bytes for immediate use.
@@ -54,7 +61,7 @@ impl Memory {
     }
 
     /// Reserves `len` bytes for data that has to wait: in memory up to the limit, and on disk beyond it.
-    pub(super) fn park(&self, len: usize) -> Result<Parked<'_>> {
+    pub fn park(&self, len: usize) -> Result<Parked<'_>> {
         Ok(match self.acquire(len, true) {
             Some(buffer) => Parked::InMemory(buffer),
             None => Parked::OnDisk(self.spill.reserve(len)?, self),
@@ -141,9 +148,9 @@ impl Drop for PooledBuffer<'_> {
 }
 
 /// Bytes that are set aside, in memory or in the spill file.
-pub(super) enum Parked<'a> {
+pub(crate) enum Parked<'a> {
     InMemory(PooledBuffer<'a>),
-    OnDisk(SpillSlot<'a>, &'a Memory),
+    OnDisk(SpillSlot, &'a Memory),
 }
 
 impl<'a> Parked<'a> {

@@ -4,7 +4,7 @@
 //! complete cell is encoded, stored, and reduced into the next level while it is still in cache. A cell that
 //! arrives in one piece is processed without a copy.
 //!
-//! Incomplete cells wait in `pending`, in buffers from `memory` or, beyond the budget, in the `spill` file.
+//! Incomplete cells wait in `pending`, in buffers from `memory` or, beyond the budget, in a spill file.
 //! Encoded chunks go to a `sink`, which `files` implements. `sample` collects pixels for the contrast
 //! windows.
 
@@ -13,17 +13,17 @@ mod memory;
 mod pending;
 mod sample;
 mod sink;
-mod spill;
 
 use rayon::prelude::*;
 
 use super::plan::{Level, Pyramid};
 use crate::base::{Dims, Grid, Region, Result, Vectors, View, Workers, halved, volume};
+use crate::formats::{OpenStore, SourceInfo};
 use crate::kernels::{Encoder, IncrementalReduce};
 use crate::zarr::ChunkWriter;
 pub(crate) use files::{FileSink, FileTarget, Totals};
-pub(crate) use memory::Memory;
 use memory::PooledBuffer;
+pub(crate) use memory::{Memory, Parked};
 use pending::{AssembledCell, PendingCells};
 pub(crate) use sample::Sample;
 pub(crate) use sink::{ChunkSink, Relay};
@@ -234,6 +234,11 @@ impl<'a> Cascade<'a> {
     pub fn run_and_flush(&self, step: impl FnOnce() -> Result<()>) -> Result<()> {
         let result = step();
         result.and(self.context.sink.flush())
+    }
+
+    /// Lets the source keep pixels for its later reads, until the result is dropped.
+    pub fn open_store(&self, source: &SourceInfo) -> Option<OpenStore> {
+        source.shared_parts.as_ref().map(|parts| self.context.memory.open_store(parts))
     }
 
     /// Whether no cell is still waiting for pixels.

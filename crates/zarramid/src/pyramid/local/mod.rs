@@ -29,6 +29,7 @@ pub(super) fn feed_cascade(
 ) -> Result<()> {
     check_current(source)?;
     let info = source.info();
+    let _store = cascade.open_store(info);
     let walk = Walk::new(pyramid, source, read_limit);
     let by_thread = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
     let queue = Mutex::new(ReadQueue { batches: Box::new(walk.batches()), by_thread });

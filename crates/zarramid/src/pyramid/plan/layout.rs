@@ -1,7 +1,7 @@
 //! Chooses an array's chunks, shards and codec.
 
 use crate::base::{DType, Dims, Fill, Result, Scalar, positive, refuse, volume, zip_with};
-use crate::kernels::{Codec, MAX_CHUNK_BYTES, Shuffle};
+use crate::kernels::{Codec, Compressor, MAX_CHUNK_BYTES, Shuffle};
 use crate::pyramid::options::{Options, PlanOptions, Shards};
 use crate::zarr::{ArrayLayout, AxisName, PerAxis, StoredArray, StoredAxes, ZarrFormat};
 
@@ -56,6 +56,9 @@ impl LayoutRequest<'_> {
         let (default_codec, default_shuffle) =
             self.inherited.compressor.filter(|_| options.encoding.codec.is_none()).unwrap_or_default();
         let codec = options.encoding.codec.unwrap_or(default_codec);
+        if codec.compressor == Compressor::Zlib {
+            refuse!("Zarr v3 has no codec zlib. Use gzip, which compresses in the same way");
+        }
         if options.encoding.shuffle.is_some_and(|shuffle| shuffle != Shuffle::None) && !codec.is_blosc() {
             refuse!(
                 "only blosc codecs can shuffle, but the codec is {codec}. Leave shuffle out, or use \

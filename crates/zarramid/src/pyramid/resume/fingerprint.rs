@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use crate::base::{Result, Workers};
+use crate::base::{Error, ErrorKind, Result, Workers};
 use crate::formats::SourceInfo;
 use crate::storage::{DOCUMENTS, EntryKind, FileStamp, Location, PRIVATE_FOLDER};
 
@@ -55,6 +55,11 @@ impl SourceFiles {
             file.strip_prefix(&path.to_string()).is_some_and(|rest| rest.starts_with(['/', '\\']))
         };
         self.paths.iter().any(|path| is_within(path) || self.paths.len() > 1 && path.to_string() == file)
+    }
+
+    pub fn changed_error(&self) -> Error {
+        let problem = "it was changed while it was read. Wait until the source is complete";
+        Error::new(ErrorKind::Io, problem).at(&self.origin)
     }
 
     pub fn fingerprint(&self, except: &[String], workers: &Workers) -> Result<Fingerprint> {

@@ -1,7 +1,7 @@
 //! Checks on a write's sources: before the work, before the commit, and after a failure.
 
 use super::fingerprint::SourceFiles;
-use crate::base::{Error, ErrorKind, Grid, Region, Result, Workers};
+use crate::base::{Error, Grid, Region, Result, Workers};
 use crate::formats::{Source, read_checked};
 use crate::pyramid::local::read_shape;
 use crate::pyramid::plan::{Planned, WritePlan};
@@ -33,10 +33,9 @@ fn hashed_sources(plan: &WritePlan) -> impl Iterator<Item = (usize, &SourceFiles
 /// Fails if a source's files changed during this run, since the pixels read may mix old and new.
 pub(crate) fn check_unchanged(plan: &WritePlan, workers: &Workers) -> Result<()> {
     for (_, files, hash) in hashed_sources(plan) {
+        let remedy = "If pixels that were already read have changed, start afresh with overwrite";
         if files.fingerprint(&plan.journal.work.damaged, workers)?.hash != hash {
-            let problem = "it was changed while it was read. Wait until the source is complete. If pixels \
-                           that were already read have changed, start afresh with overwrite";
-            return Err(Error::new(ErrorKind::Io, problem).at(&files.origin));
+            return Err(files.changed_error().with_note(remedy));
         }
     }
     Ok(())

@@ -9,8 +9,8 @@ use crate::pyramid::options::{Children, Options, Resume};
 use crate::pyramid::plan::{Level, Output, Planned, WritePlan};
 use crate::storage::{Location, busy_error, interrupted_overwrite_error};
 use crate::zarr::{
-    ABSENT, ArrayLayout, Attributes, CORRECTED, ExistingNode, FIELD_TABLE, JOBS, Journal, MEASUREMENT, Node,
-    RECORD, SEGMENTATION, WriteState, is_emptied,
+    ABSENT, ArrayLayout, Attributes, BLEND, CORRECTED, ExistingNode, FIELD_TABLE, JOBS, Journal, MEASUREMENT,
+    Node, RECORD, SEGMENTATION, WriteState, is_emptied,
 };
 
 fn applied_jobs(attributes: &Attributes) -> Vec<Value> {
@@ -112,7 +112,7 @@ pub(crate) fn resume_status<'a>(job: &Job<'a>) -> Result<ResumeStatus<'a>> {
         );
     }
     if let Some(display) = &mut plan.outputs[0].display {
-        display.skips_fill = record.contains_key(MEASUREMENT);
+        display.skips_fill = record.contains_key(MEASUREMENT) || record.contains_key(BLEND);
     }
     let attributes = plan.outputs[0].attributes_mut();
     attributes.shift_remove(RECORD);

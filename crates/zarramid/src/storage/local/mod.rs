@@ -4,13 +4,17 @@
 mod faulty;
 mod files;
 mod lock;
+mod names;
 mod positioned;
+mod spill;
 mod store;
 mod system;
 
 #[cfg(test)]
 pub(crate) use faulty::Faulty;
 pub(crate) use lock::is_at;
+pub(crate) use names::{from_text, to_text};
 pub(crate) use positioned::{read_at, write_at};
+pub(crate) use spill::{SpillFile, SpillSlot, size_class};
 pub(crate) use store::Local;
-pub(crate) use system::{flush, none_if_missing};
+pub(crate) use system::{flush, none_if_missing, start_write_back};

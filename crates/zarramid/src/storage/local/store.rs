@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -10,6 +10,7 @@ use super::files::{
     LocalFile, MAX_OPEN_FILES, TempFile, UNFINISHED_FILES, retry_if_raced, with_parent_folder,
 };
 use super::lock::try_lock;
+use super::names::{from_text, to_text};
 use super::positioned::write_at;
 use super::system::{self, close, flush, has_single_link, none_if_missing};
 use crate::base::random_u64;
@@ -49,6 +50,10 @@ impl ReadStore for Local {
         Some(self)
     }
 
+    fn join(&self, folder: &Path, relative: &str) -> PathBuf {
+        folder.join(from_text(relative))
+    }
+
     fn kind(&self, path: &Path) -> io::Result<Option<EntryKind>> {
         Ok(none_if_missing(fs::metadata(path))?
             .map(|found| if found.is_dir() { EntryKind::Folder } else { EntryKind::File }))
@@ -73,7 +78,7 @@ impl ReadStore for Local {
 impl ListStore for Local {
     fn list(&self, path: &Path) -> io::Result<Vec<String>> {
         let entries = none_if_missing(fs::read_dir(path))?.into_iter().flatten();
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        entries.map(|entry| Ok(to_text(&entry?.file_name()))).collect()
     }
 }
 

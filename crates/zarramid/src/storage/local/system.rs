@@ -40,7 +40,7 @@ pub(super) fn close(file: File) -> io::Result<()> {
 
 /// Starts flushing a file's dirty pages without waiting, so that a later sync has little left to do.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub(super) fn start_write_back(file: &File) {
+pub(crate) fn start_write_back(file: &File) {
     #[cfg(target_os = "linux")]
     // SAFETY: the descriptor is open, and no memory is passed. A failure shows in the later sync.
     unsafe {

@@ -1,22 +1,20 @@
 //! Writes a zip file atomically.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{BufWriter, Seek, Write};
+use std::fs::File;
+use std::io::{BufWriter, Write};
 
-use tempfile::{NamedTempFile, TempPath};
 use zip::write::{SimpleFileOptions, ZipWriter};
 use zip::{CompressionMethod, DateTime};
 
-use crate::base::{Error, Result, refuse};
-use crate::storage::local::{flush, is_at};
+use crate::base::{Result, refuse};
 use crate::storage::location::Location;
+use crate::storage::part_file::PartFile;
 use crate::storage::read::read_in_pieces;
-use crate::storage::transaction::busy_error;
 
 /// An uncompressed zip file being written. Dropping it unfinished discards it.
 pub(crate) struct ZipFile {
-    zip: ZipWriter<BufWriter<NamedTempFile>>,
-    location: Location,
+    zip: ZipWriter<BufWriter<File>>,
+    file: PartFile,
 }
 
 impl ZipFile {
@@ -34,27 +32,13 @@ impl ZipFile {
         Ok(())
     }
 
-    /// Starts the file under a temporary name, and overwrites what a killed run left under that name.
     pub fn create(location: &Location, comment: &str) -> Result<Self> {
-        let folder = folder_of(location)?;
-        folder.make_folder()?;
-        let part = &folder.join(&format!(".{}.part", location.name()));
-        let failed = |cause| Error::io(part, "write it", cause);
-        let file =
-            File::options().write(true).create(true).truncate(false).open(part.path()).map_err(failed)?;
-        // `is_at` is false if the previous lock holder has just renamed the file to its final name.
-        if matches!(file.try_lock(), Err(TryLockError::WouldBlock))
-            || !is_at(&file, part.path()).unwrap_or(false)
-        {
-            return Err(busy_error(part));
-        }
-        file.set_len(0).map_err(failed)?;
-        let file = NamedTempFile::from_parts(file, TempPath::try_from_path(part.path()).map_err(failed)?);
-        let mut zip = ZipWriter::new(BufWriter::new(file));
-        zip.set_comment(comment).map_err(|cause| failed(cause.into()))?;
+        let file = PartFile::create(location)?;
+        let mut zip = ZipWriter::new(BufWriter::new(file.stream()?));
+        zip.set_comment(comment).map_err(|cause| file.failed(cause.into()))?;
         // Forces zip64 at any size.
         zip.set_raw_zip64_extensible_data_sector(Box::default());
-        Ok(Self { zip, location: location.clone() })
+        Ok(Self { zip, file })
     }
 
     /// Adds the file `from` as the entry `name`, and calls `advance` with the length of each piece.
@@ -64,7 +48,7 @@ impl ZipFile {
         from: &Location,
         advance: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
-        let failed = |cause| Error::io(&self.location, "write it", cause);
+        let failed = |cause| self.file.failed(cause);
         // A fixed time makes the output reproducible.
         let stored = SimpleFileOptions::default()
             .compression_method(CompressionMethod::STORE)
@@ -77,24 +61,11 @@ impl ZipFile {
 
     /// Syncs and renames the file, and returns its length. Keeps an existing file unless `replace` is set.
     pub fn finish(self, replace: bool) -> Result<u64> {
-        let Self { zip, location } = self;
-        let persist = || {
-            let mut file = zip.finish()?.into_inner()?;
-            flush(file.as_file())?;
-            let len = file.stream_position()?;
-            match replace {
-                // On Windows, `persist` can't replace a file that is open.
-                true => fs::rename(file.path(), location.path()).map(|()| file.disable_cleanup(true))?,
-                false => drop(file.persist_noclobber(location.path())?),
-            }
-            Ok(len)
-        };
-        let len = persist().map_err(location.failed("write it"))?;
-        folder_of(&location)?.sync().map(|()| len)
+        let Self { zip, file } = self;
+        zip.finish()
+            .map_err(Into::into)
+            .and_then(|mut end| end.flush())
+            .map_err(|cause| file.failed(cause))?;
+        file.finish(replace, true)
     }
-}
-
-/// Returns the parent folder in the local store. `Location::parent` would stay in the zip store.
-fn folder_of(file: &Location) -> Result<Location> {
-    Location::new(file.path().parent().unwrap_or(file.path()))
 }

@@ -44,12 +44,12 @@ impl<'r, 'a> Batch<'r, 'a> {
     /// Plans each job, and checks the flat fields against all channels. A job with no work gets `None`.
     pub fn plan(&self, monitor: &mut dyn Monitor) -> Result<Vec<Option<Plan>>> {
         let (plans, channels) = self.plan_jobs(monitor)?;
-        self.check_channels(&channels, monitor).map(|()| plans)
+        self.settings.check_channels(self.origin, &channels, monitor).map(|()| plans)
     }
 
     /// Runs the planned jobs, and reports clipped pixels.
     pub fn run_all(&self, plans: &[Option<Plan>], monitor: &mut dyn Monitor) -> Result<Summary> {
-        let summary = self.run(plans, 1, monitor, |_| Ok(()))?;
+        let summary = self.run(plans, self.settings.concurrent, monitor, |_| Ok(()))?;
         report_clipping(&summary, monitor).map(|()| summary)
     }
 
@@ -87,41 +87,6 @@ impl<'r, 'a> Batch<'r, 'a> {
             }
             _ => error,
         }
-    }
-
-    /// Rejects a flat field that matches no channel, and reports images that are already corrected.
-    fn check_channels(&self, channels: &[ChannelReport], monitor: &mut dyn Monitor) -> Result<()> {
-        let (origin, found) = (self.origin, channels.iter().flat_map(|channels| &channels.matched));
-        if let Some(name) = self.settings.illumination.as_ref().and_then(|all| all.unmatched(found)) {
-            let mut known = Vec::new();
-            for label in channels.iter().flat_map(|channels| &channels.labels) {
-                known.extend((!known.contains(&label)).then_some(label));
-            }
-            refuse!(
-                origin,
-                "there is no channel {name:?}, only {known:?}. Name each flat field after a channel"
-            );
-        }
-        let prior = Vec::from_iter(
-            channels.iter().map(|channels| channels.prior).filter(|&it| it != PriorCorrection::No),
-        );
-        let Some(&worst) = prior.iter().max() else { return Ok(()) };
-        let which = if self.count == 1 {
-            "the image is".into()
-        } else {
-            format!("{} of its {} images are", prior.len(), self.count)
-        };
-        if worst != PriorCorrection::SameCalibration {
-            refuse!(
-                origin,
-                "{which} already corrected, with another flat field or background, and a channel is never \
-                 corrected twice. Start again from the raw pixels, or leave that channel out"
-            );
-        }
-        let action =
-            if self.settings.mode == ConvertMode::InPlace { "left alone" } else { "copied as they are" };
-        monitor
-            .notice(&format!("{origin}: {which} already corrected. Channels that are corrected are {action}"))
     }
 
     /// Returns the job for one series, or `None` if a correction in place has nothing to change.
@@ -167,6 +132,47 @@ impl<'r, 'a> Batch<'r, 'a> {
             self.root.path(),
             run_each(&sizes, at_once, monitor, work)?.into_iter().flatten(),
         ))
+    }
+}
+
+impl ConvertSettings {
+    /// Rejects a flat field that matches no channel, and reports images that are already corrected.
+    /// `channels` has an entry for each image of the source `origin`.
+    pub fn check_channels(
+        &self,
+        origin: &str,
+        channels: &[ChannelReport],
+        monitor: &mut dyn Monitor,
+    ) -> Result<()> {
+        let found = channels.iter().flat_map(|channels| &channels.matched);
+        if let Some(name) = self.illumination.as_ref().and_then(|all| all.unmatched(found)) {
+            let mut known = Vec::new();
+            for label in channels.iter().flat_map(|channels| &channels.labels) {
+                known.extend((!known.contains(&label)).then_some(label));
+            }
+            refuse!(
+                origin,
+                "there is no channel {name:?}, only {known:?}. Name each flat field after a channel"
+            );
+        }
+        let prior = Vec::from_iter(
+            channels.iter().map(|channels| channels.prior).filter(|&it| it != PriorCorrection::No),
+        );
+        let Some(&worst) = prior.iter().max() else { return Ok(()) };
+        let which = match channels.len() {
+            1 => "the image is".into(),
+            count => format!("{} of its {count} images are", prior.len()),
+        };
+        if worst != PriorCorrection::SameCalibration {
+            refuse!(
+                origin,
+                "{which} already corrected, with another flat field or background, and a channel is never \
+                 corrected twice. Start again from the raw pixels, or leave that channel out"
+            );
+        }
+        let action = if self.mode == ConvertMode::InPlace { "left alone" } else { "copied as they are" };
+        monitor
+            .notice(&format!("{origin}: {which} already corrected. Channels that are corrected are {action}"))
     }
 }
 

@@ -41,7 +41,11 @@ impl Series<'_> {
         };
         for (table, row) in [(FIELD_TABLE, "FOV_1"), (WELL_TABLE, WELL_ROW)] {
             let has_detailed = |image| has(image, table) && !is_default(image, table).unwrap_or(false);
-            if !self.location().is_some_and(|own| has(own, table)) && !kept.is_some_and(has_detailed) {
+            let is_given = self.tables.iter().any(|(name, _)| name == table);
+            if !is_given
+                && !self.location().is_some_and(|own| has(own, table))
+                && !kept.is_some_and(has_detailed)
+            {
                 self.tables.push((table.into(), NewTable::Rois(vec![NewRoi::whole(row)])));
             }
         }

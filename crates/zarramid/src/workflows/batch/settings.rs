@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use crate::base::{Error, Result, refuse};
+use crate::formats::{Blend, SharedSource};
 use crate::formats::{Fields, Series, Source, zarr_destination};
 use crate::ops::{
     ChannelCorrection, ClipCounts, Corrected, Illumination, PriorCorrection, record_corrections,
 };
 use crate::pyramid::{Children, Factors, Job, Options, Shards, describe_source};
 use crate::storage::{Address, Location};
+use crate::zarr::BLEND;
 use crate::zarr::{Attributes, PerAxis, StoredImage, Version, table_names};
 
 /// The name under which the journal records a correction in place.
@@ -32,6 +34,8 @@ pub(crate) struct ConvertSettings {
     pub options: Options,
     /// Set while a zip file is compared: the folder with its unpacked metadata, and the zip file itself.
     pub packed: Option<(Location, Location)>,
+    /// The number of conversions that run at once in this process, and share its memory budget.
+    pub concurrent: usize,
 }
 
 /// How the channels of one series relate to the illumination correction.
@@ -44,7 +48,7 @@ pub(crate) struct ChannelReport {
 
 impl ConvertSettings {
     pub fn new(mode: ConvertMode, illumination: Option<Illumination>, options: Options) -> Self {
-        Self { mode, illumination, options, packed: None }
+        Self { mode, illumination, options, packed: None, concurrent: 1 }
     }
 
     /// Returns the job for one series and a report on its channels.
@@ -55,7 +59,7 @@ impl ConvertSettings {
         destination: &Location,
         counts: &Arc<ClipCounts>,
     ) -> Result<(Option<Job<'a>>, ChannelReport)> {
-        let (source, stored, mut history) = (series.source.clone(), series.stored.clone(), series.history());
+        let (source, stored) = (series.source.clone(), series.stored.clone());
         let options = match (&stored, self.mode) {
             (Some(stored), ConvertMode::Copy | ConvertMode::InPlace) => {
                 inherit_options(stored, self.options.clone())
@@ -67,7 +71,28 @@ impl ConvertSettings {
             }
             _ => self.options.clone(),
         };
-        let (description, shape) = (describe_source(source.info(), &options)?, &source.info().shape);
+        let (history, channels) = self.correct(&mut series, &options, counts)?;
+        if self.mode == ConvertMode::InPlace && Arc::ptr_eq(&source, &series.source) {
+            return Ok((None, channels));
+        }
+        let history = (self.illumination.is_some() || !series.record.is_empty()).then_some(history);
+        let job = Self { options, ..self.clone() }.job(series, destination, history)?;
+        Ok((
+            Some(if self.mode == ConvertMode::InPlace { job.replacing_source(CORRECTION) } else { job }),
+            channels,
+        ))
+    }
+
+    /// Wraps the source of `series` in the illumination correction, if any channel needs it.
+    /// Returns the history of the pixels that it then gives.
+    pub fn correct(
+        &self,
+        series: &mut Series,
+        options: &Options,
+        counts: &Arc<ClipCounts>,
+    ) -> Result<(Attributes, ChannelReport)> {
+        let (source, history) = (series.source.clone(), series.history());
+        let (description, shape) = (describe_source(source.info(), options)?, &source.info().shape);
         let mut corrections =
             self.illumination.as_ref().map_or(Ok(Vec::new()), |all| all.for_channels(&description, shape))?;
         let matched = corrections.iter().flatten().cloned().collect();
@@ -77,24 +102,34 @@ impl ConvertSettings {
             matched,
             prior: record_corrections(&mut corrections, &mut after),
         };
-
-        if corrections.iter().any(Option::is_some) {
-            let table = stored.as_ref().map(|stored| Fields::stored(stored, &history)).transpose()?.flatten();
-            let fields = series.fields.take().or(table);
-            let corrected =
-                Corrected::new(source.clone(), &description, corrections, fields, counts.clone())?;
-            if self.mode != ConvertMode::ConvertRaw {
-                (series.source, history) = (Arc::new(corrected), after);
-            }
-        } else if self.mode == ConvertMode::InPlace {
-            return Ok((None, channels));
+        if corrections.iter().all(Option::is_none) {
+            return Ok((history, channels));
         }
-        let history = (self.illumination.is_some() || !series.record.is_empty()).then_some(history);
-        let job = Self { options, ..self.clone() }.job(series, destination, history)?;
-        Ok((
-            Some(if self.mode == ConvertMode::InPlace { job.replacing_source(CORRECTION) } else { job }),
-            channels,
-        ))
+        let correct = |source, fields| {
+            Corrected::new(source, &description, corrections.clone(), fields, counts.clone())
+                .map(|it| Arc::new(it) as SharedSource)
+        };
+        let corrected = match &series.fused {
+            Some(fused) => Arc::new(fused.with_wrapped_tiles(|tile| correct(tile, None))?),
+            None if history.get(BLEND).is_some_and(|blend| *blend != Blend::None.to_string()) => refuse!(
+                source.info().origin,
+                "its tiles are blended, and can no longer be corrected one by one. Give the flat field when you fuse them"
+            ),
+            None => {
+                let table = series
+                    .stored
+                    .as_ref()
+                    .map(|stored| Fields::stored(stored, &history))
+                    .transpose()?
+                    .flatten();
+                correct(source.clone(), series.fields.take().or(table))?
+            }
+        };
+        if self.mode == ConvertMode::ConvertRaw {
+            return Ok((history, channels));
+        }
+        series.source = corrected;
+        Ok((after, channels))
     }
 
     /// Returns the job that writes `series` unchanged. `history` overrides the source's processing history.

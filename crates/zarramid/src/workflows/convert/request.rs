@@ -3,7 +3,10 @@
 use super::plan::ConvertPlan;
 use super::series_group::{SeriesGroup, find_other_nodes, user_attributes};
 use crate::base::{Monitor, Result, refuse};
-use crate::formats::{Dataset, Series, SeriesChoice, SourceOptions, open_dataset, open_source};
+use crate::formats::{
+    Blend, Dataset, FieldLayout, FormatInfo, PlateSource, Series, SeriesChoice, SourceOptions, only_series,
+    open_dataset, open_for_fusing, open_source,
+};
 use crate::ops::Illumination;
 use crate::pyramid::{MetadataOptions, Options};
 use crate::storage::{Address, Location};
@@ -34,6 +37,10 @@ pub struct Convert {
     pub lenient: bool,
     /// The wells to convert, if the source is a plate. Default: all.
     pub wells: Option<Vec<Well>>,
+    /// How the fields of a microscope's plate are stored.
+    pub fields: FieldLayout,
+    /// If set, the source's series, or the tiles of its mosaics, are [fused](crate::Fused) with this blend.
+    pub fuse: Option<Blend>,
     /// The names and paths of label images to add. The source must be a single image.
     pub labels: Vec<(String, Address)>,
     /// An illumination correction to apply while converting.
@@ -50,6 +57,46 @@ impl Convert {
         self.sources.iter().map(Location::new).collect()
     }
 
+    /// Opens what is to be converted: the chosen wells of a plate, or the series, fused if that is asked for.
+    pub(super) fn open(&self, options: &Options) -> Result<(FormatInfo, Dataset)> {
+        let (sources, is_for_plate) =
+            (self.source_locations()?, self.wells.is_some() || self.fields != FieldLayout::Placed);
+        // These options apply to a single image, so a source with several is refused.
+        let wants_one = !self.labels.is_empty() || options.metadata.name.is_some();
+        let choice = self.series.map_or(SeriesChoice::All, SeriesChoice::Number);
+        let open = if self.fuse.is_some() { open_for_fusing } else { open_dataset };
+        let (format, mut dataset) = open(&sources, choice, self.lenient)?;
+        let origin = &sources[0];
+        if let Dataset::Images(all) = &dataset
+            && (all.len() > 1 || is_for_plate)
+            && self.series.is_none()
+            && let Some(plate) = PlateSource::of_scenes(origin, all, self.lenient)?
+        {
+            dataset = Dataset::Plate(plate.into());
+        }
+        let Dataset::Plate(plate) = dataset else {
+            if is_for_plate {
+                let option = if self.wells.is_some() { "wells" } else { "fields" };
+                refuse!(origin, "this is not a plate, so {option} (--{option}) does not apply. Leave it out");
+            }
+            let mut all = dataset.into_series();
+            if let Some(blend) = self.fuse {
+                all = Series::fuse_all(all, blend, options.encoding.fill_value)?;
+            }
+            return Ok((format, Dataset::Images(if wants_one { only_series(origin, all)? } else { all })));
+        };
+        let misplaced = [
+            ("series", self.series.is_some()),
+            ("labels", !self.labels.is_empty()),
+            ("fuse", self.fuse.is_some()),
+        ];
+        if let Some((option, _)) = misplaced.iter().find(|(_, is_given)| *is_given) {
+            refuse!(origin, "this is a plate, so {option} (--{option}) does not apply. Leave it out");
+        }
+        let plate = if let Some(wells) = &self.wells { plate.only(wells)? } else { *plate };
+        Ok((format, Dataset::Plate(plate.with_fields(self.fields)?.into())))
+    }
+
     /// Plans the conversion into the folder `destination`. See [`ConvertSettings::packed`].
     pub(super) fn plan_folder(
         self,
@@ -58,40 +105,30 @@ impl Convert {
         packed: Option<(Location, Location)>,
         monitor: &mut dyn Monitor,
     ) -> Result<ConvertPlan> {
-        // These options apply to a single image, so opening a file with several series must fail.
-        let wants_one = self.series.is_some() || !self.labels.is_empty() || options.metadata.name.is_some();
-        let sources = self.source_locations()?;
-        let (format, dataset) = open_dataset(
-            &sources,
-            if wants_one { self.series.into() } else { SeriesChoice::All },
-            self.lenient,
-        )?;
-        let origin = &sources[0];
-        let found = |what: &str| format!("{origin}: {}, {what}", format.name);
-        let mut settings = ConvertSettings {
+        let settings = ConvertSettings {
             packed,
-            ..ConvertSettings::new(ConvertMode::Convert, self.illumination, options)
+            ..ConvertSettings::new(ConvertMode::Convert, self.illumination.clone(), options)
         };
-        let mut all = match (dataset, &self.wells) {
-            (Dataset::Plate(_), _) if self.series.is_some() || !self.labels.is_empty() => {
-                let option = if self.series.is_some() { "series" } else { "labels" };
-                refuse!(origin, "this is a plate, so {option} (--{option}) does not apply. Leave it out")
-            }
-            (Dataset::Plate(plate), wells) => {
-                let chosen =
-                    wells.as_ref().map(|wells| format!(" ({} chosen)", wells.len())).unwrap_or_default();
-                let found = found(&format!("a plate with {} wells{chosen}", plate.wells().count()));
-                let plate = if let Some(wells) = wells { plate.only(wells)? } else { *plate };
-                let job = PlateJob::with_settings(plate, destination, settings)?;
-                return Ok(ConvertPlan::new(found, job.plan(monitor)?, move |plans, monitor| {
-                    job.run_plans(plans, monitor)
-                }));
-            }
-            (_, Some(_)) => {
-                refuse!(origin, "this is not a plate, so wells (--wells) does not apply. Leave it out")
-            }
-            (dataset, None) => dataset.into_series(),
-        };
+        self.plan_with(destination, settings, monitor)
+    }
+
+    pub(super) fn plan_with(
+        self,
+        destination: Location,
+        mut settings: ConvertSettings,
+        monitor: &mut dyn Monitor,
+    ) -> Result<ConvertPlan> {
+        let ((format, dataset), origin) = (self.open(&settings.options)?, &self.source_locations()?[0]);
+        let found = |what: &str| format!("{origin}: {}, {what}", format.name);
+        if let Dataset::Plate(plate) = dataset {
+            let chosen = if self.wells.is_some() { " chosen" } else { "" };
+            let found = found(&(describe_wells(plate.wells().count()) + chosen));
+            let job = PlateJob::with_settings(*plate, destination, settings)?;
+            return Ok(ConvertPlan::new(found, job.plan(monitor)?, move |plans, monitor| {
+                job.run_plans(plans, monitor)
+            }));
+        }
+        let mut all = dataset.into_series();
         if all.len() > 1 {
             let found = found(&format!("{} series", all.len()));
             let group = SeriesGroup::new(origin, all, destination, settings)?;
@@ -106,12 +143,24 @@ impl Convert {
             series = series
                 .with_labels(name, open_source(path, SourceOptions { series: None, lenient: self.lenient })?);
         }
+        let found = found(
+            &series
+                .source
+                .info()
+                .tiles
+                .as_ref()
+                .map_or("one image".into(), |all| format!("{} tiles", all.len())),
+        );
         let (name, all) = (series.source.info().origin.clone(), [(series, destination)]);
         let plans = Batch::of(&all, &all[0].1, &name, &settings).plan(monitor)?;
-        Ok(ConvertPlan::new(found("one image"), plans, move |plans, monitor| {
+        Ok(ConvertPlan::new(found, plans, move |plans, monitor| {
             Batch::of(&all, &all[0].1, &name, &settings).run_all(plans, monitor)
         }))
     }
+}
+
+pub(super) fn describe_wells(count: usize) -> String {
+    format!("a plate with {count} well{}", if count == 1 { "" } else { "s" })
 }
 
 /// If `series` comes from a group at `origin`, gives it the group's other nodes and attributes.

@@ -5,7 +5,7 @@
 use super::plan::ConvertPlan;
 use super::request::Convert;
 use crate::base::{Error, ErrorKind, Monitor, ProgressRange, Result, refuse};
-use crate::formats::{SeriesChoice, open_dataset};
+use crate::formats::FieldLayout;
 use crate::pyramid::{Children, Options, Resume, Summary, WriteOptions};
 use crate::storage::Location;
 use crate::workflows::pack::{
@@ -31,7 +31,7 @@ pub(super) fn plan_zip(
         refuse!(file, "overwriting an .ozx file can't be resumed. Leave resume out");
     }
     check_zip_destination(&file, overwrite || resume.is_some())?;
-    let folder = Location::new(file.path().with_file_name(format!("{}.unpacked", file.name())))?;
+    let folder = file.sibling(&format!("{}.unpacked", file.name()))?;
     let labels = request.labels.iter().map(|(_, path)| Location::new(path)).collect::<Result<Vec<_>>>()?;
     if let Some(source) =
         sources.iter().chain(&labels).find(|source| source.path().starts_with(folder.path()))
@@ -46,6 +46,8 @@ pub(super) fn plan_zip(
 
     let selects_or_adds = request.series.is_some()
         || request.wells.is_some()
+        || request.fuse.is_some()
+        || request.fields != FieldLayout::Placed
         || !labels.is_empty()
         || request.illumination.is_some();
     let drops = children.filter(|&children| overwrite && children == Children::Drop);
@@ -147,11 +149,7 @@ impl ZipTarget {
         only_compares: bool,
     ) -> Result<ConvertPlan> {
         let (sources, file) = (request.source_locations()?, &self.file);
-        let (format, _) = open_dataset(
-            &sources,
-            request.series.map_or(SeriesChoice::All, SeriesChoice::Number),
-            request.lenient,
-        )?;
+        let (format, _) = request.open(&options)?;
         let final_step = Some(match only_compares {
             true => format!("compare it with {file}"),
             false => format!("unpack {file}, write over its contents, and pack them again"),

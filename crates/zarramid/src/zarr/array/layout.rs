@@ -86,7 +86,7 @@ impl ArrayLayout {
                 "blocksize": 0,
             }),
             Compressor::Zstd => json!({"id": "zstd", "level": level}),
-            Compressor::Gzip => json!({"id": "gzip", "level": level}),
+            Compressor::Gzip | Compressor::Zlib => json!({"id": "gzip", "level": level}),
             Compressor::None => Value::Null,
         };
         json!({
@@ -117,7 +117,7 @@ impl ArrayLayout {
                 codecs.push(named("blosc", configuration));
             }
             Compressor::Zstd => codecs.push(named("zstd", json!({"level": level, "checksum": false}))),
-            Compressor::Gzip => codecs.push(named("gzip", json!({"level": level}))),
+            Compressor::Gzip | Compressor::Zlib => codecs.push(named("gzip", json!({"level": level}))),
             Compressor::None => {}
         }
         codecs.extend(self.checksum.then(|| json!({"name": "crc32c"})));

@@ -40,7 +40,7 @@ pub(crate) use multiscale::{DatasetEntry, Downsampling, Multiscale};
 pub(crate) use omero::{Contrast, MAX_ACTIVE_CHANNELS, omero};
 pub use per_axis::PerAxis;
 pub(crate) use per_axis::StoredAxes;
-pub(crate) use record::{ABSENT, CORRECTED, JOBS, MEASUREMENT, SEGMENTATION};
+pub(crate) use record::{ABSENT, BLEND, CORRECTED, JOBS, MEASUREMENT, SEGMENTATION};
 pub(crate) use series::{LAYOUT, SERIES_INDEX, series_paths};
 pub(crate) use stored::{StoredImage, is_numbered, normalize_node_path};
 pub(crate) use subtree::{Subtree, subtrees};

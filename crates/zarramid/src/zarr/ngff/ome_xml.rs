@@ -44,12 +44,35 @@ pub(crate) fn is_generated(xml: &[u8]) -> bool {
     xml.starts_with(HEAD.as_bytes())
 }
 
+/// An image that OME-XML describes.
+pub(crate) struct XmlImage<'a> {
+    pub description: &'a Description,
+    pub shape: &'a [usize],
+    pub dtype: DType,
+    /// How many channels are stored together in each pixel: 1, or 3 for RGB.
+    pub samples: usize,
+    /// The element that says where the pixels are.
+    pub location: String,
+}
+
 /// Returns the OME-XML for images of these shapes and types, or `None` if OME has no name for one of the types.
 pub(crate) fn generate<'a>(
     images: impl IntoIterator<Item = (&'a Description, &'a [usize], DType)>,
 ) -> Option<Vec<u8>> {
+    let image = |(description, shape, dtype)| XmlImage {
+        description,
+        shape,
+        dtype,
+        samples: 1,
+        location: "<MetadataOnly/>".into(),
+    };
+    document(images.into_iter().map(image), "").map(String::into_bytes)
+}
+
+/// Like [`generate`], with the elements `annotations` after the images.
+pub(crate) fn document<'a>(images: impl Iterator<Item = XmlImage<'a>>, annotations: &str) -> Option<String> {
     let mut xml = String::from(HEAD);
-    for (number, (description, shape, dtype)) in images.into_iter().enumerate() {
+    for (number, XmlImage { description, shape, dtype, samples, location }) in images.enumerate() {
         let kind = match dtype {
             DType::Float16 | DType::Int64 | DType::UInt64 => return None,
             DType::Bool => "bit",
@@ -75,9 +98,12 @@ pub(crate) fn generate<'a>(
                 _ = write!(xml, " TimeIncrement=\"{step}\"");
             }
         }
-        xml += ">\n";
+        xml += if samples > 1 { " Interleaved=\"true\">\n" } else { ">\n" };
         let (count, unnamed) = (description.channel_count(shape), Channel::default());
-        for index in 0..count {
+        if samples > 1 {
+            _ = writeln!(xml, "      <Channel ID=\"Channel:{number}:0\" SamplesPerPixel=\"{samples}\"/>");
+        }
+        for index in (0..count).filter(|_| samples == 1) {
             let channel = description.channels.get(index).unwrap_or(&unnamed);
             let Color([red, green, blue]) = channel.color.unwrap_or(Color::default_for(index, count));
             let (name, color) = (text(&channel.label(index)), i32::from_be_bytes([red, green, blue, 255]));
@@ -87,13 +113,13 @@ pub(crate) fn generate<'a>(
                  SamplesPerPixel=\"1\"/>"
             );
         }
-        xml += "      <MetadataOnly/>\n";
+        _ = writeln!(xml, "      {location}");
         if !position.is_empty() {
             _ = writeln!(xml, "      <Plane TheZ=\"0\" TheT=\"0\" TheC=\"0\"{position}/>");
         }
         xml += "    </Pixels>\n  </Image>\n";
     }
-    Some((xml + "</OME>\n").into_bytes())
+    Some(xml + annotations + "</OME>\n")
 }
 
 fn text(text: &str) -> String {

@@ -8,5 +8,7 @@ pub(crate) const CORRECTED: &str = "illumination";
 pub(crate) const SEGMENTATION: &str = "segmentation";
 /// The planes that the image's fields lack, which an ROI table can't express.
 pub(crate) const ABSENT: &str = "absent";
+/// How the overlaps were blended, if the image is fused from tiles. Pixels between those have the fill value.
+pub(crate) const BLEND: &str = "blend";
 /// The microscope run that the well is from. If set, pixels with the fill value were never acquired.
 pub(crate) const MEASUREMENT: &str = "measurement";

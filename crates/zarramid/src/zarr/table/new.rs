@@ -20,11 +20,11 @@ pub(crate) enum NewTable {
     Copy(Location, Rescaling),
 }
 
-/// A region that spans all planes.
-#[derive(Clone)]
+/// A region that spans all time points and channels.
+#[derive(Debug, Clone)]
 pub(crate) struct NewRoi {
     pub name: String,
-    /// The extent in y and x, or `None` for the whole image.
+    /// The extent in y and x, or in z, y and x. `None` is the whole image.
     pub area: Option<Region>,
     /// The y and x position on the microscope's stage, in micrometres.
     pub stage: Option<[f64; 2]>,
@@ -144,11 +144,13 @@ impl Tables {
 fn to_csv(rois: &[NewRoi], axes: &[Axis], shape: &[usize]) -> String {
     let row = |roi: &NewRoi| {
         let (mut starts, mut lengths) = (Vec::new(), Vec::new());
-        for (name, side) in [(AxisName::X, Some(1)), (AxisName::Y, Some(0)), (AxisName::Z, None)] {
+        for (from_end, name) in [AxisName::X, AxisName::Y, AxisName::Z].into_iter().enumerate() {
             // Readers need z columns even if the image has no z axis.
             let at = axes.iter().position(|axis| axis.name == name);
             let (column, step) = axis_column(&at.map_or(name.into(), |at| axes[at].clone()));
-            let own = roi.area.as_ref().zip(side).map(|(area, side)| (area.start[side], area.shape[side]));
+            let side =
+                roi.area.as_ref().and_then(|area| Some((area, area.shape.len().checked_sub(from_end + 1)?)));
+            let own = side.map(|(area, side)| (area.start[side], area.shape[side]));
             let (start, length) = own.unwrap_or((0, at.map_or(1, |at| shape[at])));
             lengths.push((format!("len_{column}"), length as f64 * step));
             starts.push((column, start as f64 * step));

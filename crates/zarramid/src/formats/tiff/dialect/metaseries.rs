@@ -4,15 +4,18 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::context::{DialectError, DialectInput, mismatch, one_page_each, parse_xml};
 use super::own_metadata;
+use crate::base::Result;
 use crate::formats::colors::color_of_wavelength;
 use crate::formats::tiff::series::{Planes, TiffSeries};
-use crate::formats::tiff::structure::Page;
+use crate::formats::tiff::structure::{Directory, Page, TiffFile, tag};
 use crate::formats::xml::{descendants, parse_number};
+use crate::storage::Location;
 use crate::zarr::AxisName::{C, T, X, Y, Z};
 use crate::zarr::{Channel, units};
 
 /// The properties that are read of each page.
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
+    "ImageXpress Micro X",
     "_IllumSetting_",
     "acquisition-time-local",
     "scale-max",
@@ -28,15 +31,21 @@ const KEYS: [&str; 13] = [
     "z-position",
 ];
 
-struct MetaPlane {
+pub(crate) struct MetaPlane {
     page: Page,
     properties: HashMap<&'static str, String>,
 }
 
 impl MetaPlane {
-    fn read(context: &DialectInput, page: Page) -> Result<Self, DialectError> {
+    /// Reads the first page of `file`. It has no properties unless it is of this dialect.
+    pub fn first_of(file: &Location) -> Result<Self> {
+        let tiff = TiffFile::open(file)?;
+        let page = Page::scan(&tiff)?[0];
+        let description = Directory::read(&tiff, page.directory)?.text(tag::IMAGE_DESCRIPTION)?;
+        Ok(Self::parse(page, &description).unwrap_or(Self { page, properties: HashMap::new() }))
+    }
+    fn parse(page: Page, description: &str) -> Result<Self, DialectError> {
         // MetaMorph writes line breaks and ampersands into its notes as they are, which is not XML.
-        let description = context.description_of(&page)?;
         let is_wanted = |line: &&str| KEYS.iter().any(|key| line.contains(&format!(" id=\"{key}\"")));
         let wanted = String::from_iter(
             description.split_inclusive("/>").filter_map(|it| Some(&it[it.rfind('<')?..])).filter(is_wanted),
@@ -63,12 +72,12 @@ impl MetaPlane {
         self.properties.get(key).map_or("", String::as_str)
     }
 
-    fn number(&self, key: &str) -> Option<f64> {
+    pub fn number(&self, key: &str) -> Option<f64> {
         parse_number(self.text(key))
     }
 
     /// Parses a time such as `20230221 10:41:56.561`. What follows the dot is a count of milliseconds.
-    fn seconds(&self) -> Option<f64> {
+    pub fn seconds(&self) -> Option<f64> {
         let (time, milliseconds) = self.text("acquisition-time-local").split_once('.')?;
         let time = humantime::parse_rfc3339_weak(&format!(
             "{}-{}-{}",
@@ -92,7 +101,7 @@ pub(super) fn select(context: &DialectInput) -> Result<Vec<TiffSeries>, DialectE
     // The planes of each channel of each stage position, in the order of their first pages.
     let (mut firsts, mut stages) = (HashMap::new(), BTreeMap::<_, BTreeMap<_, Vec<_>>>::new());
     for (number, page) in context.main_pages().into_iter().enumerate() {
-        let plane = MetaPlane::read(context, page)?;
+        let plane = MetaPlane::parse(page, &context.description_of(&page)?)?;
         let mut first =
             |key: &'static str| *firsts.entry((key, plane.text(key).to_owned())).or_insert(number);
         let (stage, channel) = (first("stage-label"), [first("_IllumSetting_"), first("wavelength")]);

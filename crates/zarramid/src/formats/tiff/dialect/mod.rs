@@ -11,6 +11,7 @@ mod imagej;
 mod imagej_extras;
 mod lsm;
 mod metaseries;
+mod micromanager;
 mod ndpi;
 mod ndtiff;
 mod ome;
@@ -34,6 +35,7 @@ use super::structure::{Blanks, Directory, Page, TiffFile, tag};
 use crate::base::Result;
 use crate::formats::format::OpenRequest;
 
+pub(crate) use metaseries::MetaPlane;
 pub(crate) use ome::read_companion;
 
 type Recognizes = fn(&DialectInput) -> bool;

@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Deserialize;
 
 use super::context::{DialectError, DialectInput, mismatch};
+use super::micromanager::PlaneJson;
 use super::resolution;
 use crate::base::ByteOrder::Little;
+use crate::base::if_usable;
 use crate::base::{Result, volume};
+use crate::formats::binary::decode_text;
 use crate::formats::binary::unsigned;
 use crate::formats::choice::SeriesSummary;
 use crate::formats::dimensions::MAX_PLANES;
@@ -40,6 +43,8 @@ struct IndexEntry<'a> {
     offset: u64,
     width: usize,
     height: usize,
+    /// The offset and the length of the plane's metadata.
+    json: [u64; 2],
 }
 
 impl<'a> IndexEntry<'a> {
@@ -53,8 +58,9 @@ impl<'a> IndexEntry<'a> {
         let file = str::from_utf8(counted()?).ok()?;
         let (words, _) = index.split_off(..32)?.as_chunks::<4>();
         let [offset, width, height] = [0, 1, 2].map(|at| unsigned(&words[at], Little));
+        let json = [5, 6].map(|at| unsigned(&words[at], Little));
         let coordinates = AXES.map(|(_, key)| series.remove(key).unwrap_or(Coordinate::Number(0)));
-        Some(Self { coordinates, series, file, offset, width: width as usize, height: height as usize })
+        Some(Self { coordinates, series, file, offset, width: width as usize, height: height as usize, json })
     }
 }
 
@@ -121,6 +127,7 @@ fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries
     let (mut planes, mut paths, mut numbers) = (BTreeMap::new(), Vec::new(), HashMap::new());
     // The previous entry's file. Entries come file by file, so each file is opened once.
     let mut member = None::<(&str, TiffFile)>;
+    let mut json = None;
     for entry in entries {
         if (entry.height, entry.width) != (model.frame.height, model.frame.width) {
             mismatch!("its planes differ in size");
@@ -139,6 +146,14 @@ fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries
             (number, &member.insert((entry.file, plane_file)).1)
         };
         plane_file.input.check_range(entry.offset, first.len, "a plane")?;
+        if json.is_none() {
+            let bytes = if_usable(plane_file.input.read_metadata(
+                entry.json[0],
+                entry.json[1],
+                "a plane's metadata",
+            ))?;
+            json = Some(PlaneJson::parse(&decode_text(&bytes.unwrap_or_default())));
+        }
         let plane = (0..3)
             .fold(0, |plane, axis| plane * lengths[axis] + axis_indices[axis][&entry.coordinates[axis]]);
         planes.insert(plane, PlaneLocation { file: number, place: PlaneOffset::Pixels(entry.offset) });
@@ -147,6 +162,9 @@ fn assemble(context: &DialectInput, entries: &[IndexEntry]) -> Result<TiffSeries
     let mut series = TiffSeries { members: paths, ..TiffSeries::new(model, &stack, Planes::Listed(planes)) };
     series.note_missing_planes();
     resolution::apply_tags(&context.first, &mut series)?;
+    let json = json.unwrap_or_default();
+    json.set_position(&mut series.acquisition);
+    json.orient(&mut series.acquisition);
     let mut channels = vec![Channel::default(); lengths[1]];
     for (coordinate, &number) in &axis_indices[1] {
         if let Coordinate::Name(name) = coordinate {

@@ -1,4 +1,4 @@
-//! The numbers of the tags that we read.
+//! The numbers of the tags that we read or write.
 
 pub const NEW_SUBFILE_TYPE: u16 = 254;
 pub const SUBFILE_TYPE: u16 = 255;
@@ -24,6 +24,7 @@ pub const TILE_WIDTH: u16 = 322;
 pub const TILE_LENGTH: u16 = 323;
 pub const TILE_OFFSETS: u16 = 324;
 pub const TILE_BYTE_COUNTS: u16 = 325;
+pub const SUB_IFDS: u16 = 330;
 pub const EXTRA_SAMPLES: u16 = 338;
 pub const SAMPLE_FORMAT: u16 = 339;
 pub const JPEG_TABLES: u16 = 347;
@@ -43,6 +44,7 @@ pub const FEI_SETTINGS: u16 = 34682;
 pub const FEI_XML: u16 = 34683;
 pub const IMAGEJ_BYTE_COUNTS: u16 = 50838;
 pub const IMAGEJ_METADATA: u16 = 50839;
+pub const MICROMANAGER: u16 = 51123;
 pub const NDPI_VERSION: u16 = 65420;
 pub const NDPI_MAGNIFICATION: u16 = 65421;
 pub const NDPI_X_OFFSET: u16 = 65422;

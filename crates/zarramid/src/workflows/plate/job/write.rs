@@ -1,6 +1,5 @@
 //! Checking and writing the wells of a plate.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -62,12 +61,13 @@ impl<'a> PlateJob<'a> {
     ) -> Result<Self> {
         let location = zarr_destination(destination)?;
         if source.kind == PlateOrigin::Stored
-            && location.path().ancestors().skip(1).any(|above| above == Path::new(&source.origin))
+            && std::iter::successors(location.parent(), Location::parent)
+                .any(|above| above.to_string() == source.origin)
         {
             refuse!(location, "the destination is inside the source plate. Choose a path outside it");
         }
-        if source.has_lost_wells && location.path() != Path::new(&source.origin) {
-            refuse!("{}. Restore them, or choose the others with wells", source.notices.join(". "));
+        if let Some(problem) = source.incomplete.as_ref().filter(|_| location.to_string() != source.origin) {
+            refuse!("{problem}, or choose the others with wells");
         }
         Self::with_destination(source, PlateDestination::open(location, &settings.options)?, settings)
     }

@@ -9,6 +9,7 @@ use super::modulo::{Folds, stored_index};
 use super::planes::OmePlanes;
 use crate::formats::colors::full_range;
 use crate::formats::colors::visible_color;
+use crate::formats::format::OpenRequest;
 use crate::formats::tiff::dialect::resolution;
 use crate::formats::tiff::series::{PAGE_AXES, TiffSeries};
 use crate::formats::xml::{children, number};
@@ -34,6 +35,7 @@ pub(super) fn series(
     elements: &PlaneElements,
     folds: &Folds,
     part: usize,
+    request: OpenRequest,
 ) -> TiffSeries {
     let (pixels, dimensions) = (image.pixels, folds.dimensions(&planes.stack));
     let mut series = TiffSeries {
@@ -74,9 +76,9 @@ pub(super) fn series(
         {
             acquisition.set_scale(name, size, unit.unwrap_or("µm"));
         }
-        // A position without a unit is in the stage's own steps, which say nothing about pixels.
-        if let Some((position, Some(unit))) =
-            element(0).and_then(|plane| quantity(plane, &key("Position", name)))
+        // A position without a unit is in the stage's own steps. Those who fuse tiles say that these are micrometres.
+        if let Some((position, unit)) = element(0).and_then(|plane| quantity(plane, &key("Position", name)))
+            && let Some(unit) = unit.or(request.wants_tiles.then_some("um"))
         {
             acquisition.set_position(name, position, unit);
         }

@@ -6,13 +6,15 @@ use super::files::FileTable;
 use super::image::OmeImage;
 use super::modulo::{self, Folds};
 use super::{metadata, planes};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, if_usable};
 use crate::formats::binary::decode_text;
 use crate::formats::dimensions::MAX_PLANES;
 use crate::formats::input_file::InputFile;
 use crate::formats::members;
 use crate::formats::source::MetadataFile;
 use crate::formats::tiff::dialect::context::{DialectError, DialectInput, mismatch, parse_xml};
+use crate::formats::tiff::dialect::micromanager::PlaneJson;
+use crate::formats::tiff::export::exported_descriptions;
 use crate::formats::tiff::series::TiffSeries;
 use crate::formats::tiff::structure::{Directory, Page, TiffFile, tag};
 use crate::formats::xml::{self, child, children, number};
@@ -100,6 +102,7 @@ fn select_in<'a>(
     if images.is_empty() {
         mismatch!("it lists no image that is stored in TIFF pages");
     }
+    let images_left = images.len();
     let (annotations, mut parts) = (modulo::annotations(root), Vec::new());
     for image in images {
         let folds = Rc::new(Folds::of(&image, &annotations)?);
@@ -121,8 +124,19 @@ fn select_in<'a>(
         if folds.dimensions(&planes.stack).series_count() != folds.series_count() {
             mismatch!("it folds a dimension into the samples of its pixels");
         }
-        all.extend(parts.iter().map(|&(.., part)| metadata::series(image, &planes, &elements, folds, part)));
+        all.extend(
+            parts
+                .iter()
+                .map(|&(.., part)| metadata::series(image, &planes, &elements, folds, part, context.request)),
+        );
     }
+    let camera = PlaneJson::parse(&if_usable(context.first.text(tag::MICROMANAGER))?.unwrap_or_default());
+    all.iter_mut().for_each(|series| camera.orient(&mut series.acquisition));
+    let exported =
+        exported_descriptions(&context.description).into_iter().skip(context.request.series.first());
+    all.iter_mut()
+        .zip(exported.filter(|_| listed == images_left))
+        .for_each(|(series, own)| series.exported = Some(own));
     Ok(all)
 }
 

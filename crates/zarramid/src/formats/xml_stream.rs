@@ -1,16 +1,18 @@
-//! Streams XML element by element, since the `.mlf` of a large plate has hundreds of megabytes.
+//! Streams XML element by element, since the index of a large plate has hundreds of megabytes.
 
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{BufRead, BufReader};
+use std::ops::ControlFlow;
 use std::str::FromStr;
+use std::time::UNIX_EPOCH;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, interrupt};
 use crate::storage::{Location, ReadHint};
 
 /// A complete element. Names have no namespace prefix.
@@ -65,6 +67,15 @@ pub(super) fn each_element(
     root: &str,
     mut visit: impl FnMut(&Element) -> Result<()>,
 ) -> Result<()> {
+    elements_until(file, root, |element| visit(element).map(ControlFlow::Continue))
+}
+
+/// Like [`each_element`], but stops reading when `visit` breaks.
+pub(super) fn elements_until(
+    file: &Location,
+    root: &str,
+    mut visit: impl FnMut(&Element) -> Result<ControlFlow<()>>,
+) -> Result<()> {
     let failed = |cause| Error::io(file, "read it", cause);
     let mut bytes = BufReader::new(
         file.open_for(ReadHint::Scattered)?.ok_or_else(|| Error::not_found(file))?.into_stream(),
@@ -83,7 +94,7 @@ pub(super) fn each_element(
             Event::Start(start) if open.is_empty() && start.local_name().as_ref() != root => {
                 return Err(Error::format(
                     file,
-                    format_args!("it is not CellVoyager's {root}. Check the file"),
+                    format_args!("it doesn't begin with a {root}. Check the file"),
                 ));
             }
             Event::Start(start) => {
@@ -99,21 +110,28 @@ pub(super) fn each_element(
             Event::End(_) => {
                 let start = open.pop().ok_or_else(|| malformed(&"an element ends that never began"))?;
                 let attributes = attributes(&start).map_err(|cause| malformed(&cause))?;
-                visit(&Element {
+                let flow = visit(&Element {
                     file,
                     name: start.local_name().into_inner(),
                     attributes,
                     text: text.trim(),
                 })?;
                 text.clear();
-                if open.is_empty() {
+                if open.is_empty() || flow.is_break() {
                     return Ok(());
                 }
+                (open.len() <= 2).then(interrupt::check).transpose()?;
             }
             Event::Eof => return Err(Error::damaged(file, "it ends too early")),
             _ => {}
         }
     }
+}
+
+/// Parses a time stamp as local time. Only differences are used, so the time zone doesn't matter.
+pub(super) fn seconds(stamp: &str) -> Option<f64> {
+    let zone = stamp.get(19..)?.find(['+', '-', 'Z']).map_or(stamp.len(), |at| 19 + at);
+    Some(humantime::parse_rfc3339_weak(&stamp[..zone]).ok()?.duration_since(UNIX_EPOCH).ok()?.as_secs_f64())
 }
 
 fn attributes<'a>(start: &'a BytesStart) -> quick_xml::Result<Vec<(&'a str, Cow<'a, str>)>> {

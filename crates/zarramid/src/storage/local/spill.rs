@@ -3,17 +3,19 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use super::positioned::{read_at, write_at};
 use crate::base::{Error, Result};
-use crate::storage::{read_at, write_at};
 
-pub(super) struct SpillFile {
-    folder: PathBuf,
-    state: Mutex<SpillState>,
+/// Clones share the file.
+#[derive(Clone)]
+pub(crate) struct SpillFile {
+    folder: Arc<Path>,
+    state: Arc<Mutex<SpillState>>,
 }
 
 #[derive(Default)]
@@ -27,7 +29,7 @@ struct SpillState {
 
 impl SpillFile {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, state: Mutex::default() }
+        Self { folder: folder.into(), state: Arc::default() }
     }
 
     fn io_error(&self, cause: io::Error) -> Error {
@@ -38,7 +40,7 @@ impl SpillFile {
         )
     }
 
-    pub fn reserve(&self, len: usize) -> Result<SpillSlot<'_>> {
+    pub fn reserve(&self, len: usize) -> Result<SpillSlot> {
         let (size, state) = (size_class(len), &mut *self.state.lock());
         let file = match state.file.upgrade() {
             Some(file) => file,
@@ -57,19 +59,19 @@ impl SpillFile {
                 state.len - size as u64
             }
         };
-        Ok(SpillSlot { spill: self, file, offset, len })
+        Ok(SpillSlot { spill: self.clone(), file, offset, len })
     }
 }
 
 /// A byte range of the spill file, which is freed on drop.
-pub(super) struct SpillSlot<'a> {
-    spill: &'a SpillFile,
+pub(crate) struct SpillSlot {
+    spill: SpillFile,
     file: Arc<File>,
     offset: u64,
     len: usize,
 }
 
-impl SpillSlot<'_> {
+impl SpillSlot {
     pub fn len(&self) -> usize {
         self.len
     }
@@ -83,13 +85,13 @@ impl SpillSlot<'_> {
     }
 }
 
-impl Drop for SpillSlot<'_> {
+impl Drop for SpillSlot {
     fn drop(&mut self) {
         self.spill.state.lock().free.entry(size_class(self.len)).or_default().push(self.offset);
     }
 }
 
 /// Rounds `len` up by at most an eighth, so that buffers of similar sizes can be reused for each other.
-pub(super) fn size_class(len: usize) -> usize {
+pub(crate) fn size_class(len: usize) -> usize {
     len.next_multiple_of((len.next_power_of_two() / 16).max(64))
 }

@@ -1,0 +1,291 @@
+//! Finds the index of an export, and sorts its images into time points, channels and planes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::ControlFlow;
+
+use super::index::{INDEX_NAMES, IndexRecord, ROOT, each_image};
+use crate::base::{DType, Error, Result};
+use crate::formats::binary::decode_text;
+use crate::formats::colors::color_of_wavelength;
+use crate::formats::dataset::Dataset;
+use crate::formats::format::{Format, FormatInfo, OpenRequest};
+use crate::formats::input::{Input, has_extension};
+use crate::formats::measurement::{Measurement, PlaneFile, StageOrigin, add_channel, scaled_axis};
+use crate::formats::plate::PlateSource;
+use crate::formats::xml_stream::seconds;
+use crate::storage::Location;
+use crate::zarr::AxisName::{T, X, Y, Z};
+use crate::zarr::{Channel, MAX_POSITION, Well, list_wells, units};
+
+pub(crate) struct HarmonyFormat;
+
+impl Format for HarmonyFormat {
+    fn info(&self) -> FormatInfo {
+        FormatInfo {
+            name: "Revvity Harmony",
+            extensions: &["xml"],
+            description: "The folder of a plate from an Operetta or Opera Phenix, or its Index.xml",
+            stacks: false,
+        }
+    }
+
+    fn recognizes(&self, input: &Input) -> Result<bool> {
+        match input {
+            Input::Folder(folder, None) if folder.can_list() => Ok(find_index(folder)?.is_some()),
+            _ => Ok(is_index(input)),
+        }
+    }
+
+    fn is_plate(&self, _: &Input) -> bool {
+        true
+    }
+
+    fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
+        let index = match &input {
+            Input::Folder(folder, _) => find_index(folder)?.ok_or_else(|| Error::not_found(folder))?,
+            _ => input.location().clone(),
+        };
+        read_plate(&index, request).map(|plate| Dataset::Plate(plate.into()))
+    }
+}
+
+fn is_index(input: &Input) -> bool {
+    let start = decode_text(input.header());
+    start.trim_start().starts_with('<') && start.contains(&format!("<{ROOT}"))
+}
+
+/// Returns the entry of `folder` that has one of `names`, in any letter case.
+fn entry(folder: &Location, names: &[&str]) -> Result<Option<Location>> {
+    let all = folder.list()?;
+    let find = |name: &&str| all.iter().find(|own| own.eq_ignore_ascii_case(name));
+    Ok(names.iter().find_map(find).map(|name| folder.join(name)))
+}
+
+/// Looks in `folder` and in its `Images`. The newest exports have a folder `index` beside that.
+fn find_index(folder: &Location) -> Result<Option<Location>> {
+    let mut candidates = Vec::from_iter(entry(folder, &INDEX_NAMES)?);
+    if let Some(images) = entry(folder, &["images"])? {
+        candidates.extend(entry(&images, &INDEX_NAMES)?);
+        for own in entry(folder, &["index"])?.iter() {
+            let names = own.list()?.into_iter().filter(|name| has_extension(name, &["xml"]));
+            candidates.extend(names.map(|name| own.join(&name)));
+        }
+    }
+    for candidate in candidates {
+        if candidate.is_file()? && is_index(&Input::file(&candidate)?) {
+            return Ok(Some(candidate));
+        }
+    }
+    Ok(None)
+}
+
+/// The channel's number, and the number of the lifetime bin.
+type ChannelId = (u16, u16);
+
+/// The size of a channel's images and of their pixels, in y and x.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct FrameSize {
+    shape: [usize; 2],
+    pixel: [f64; 2],
+}
+
+/// The record of an image. Its `file` has no index yet.
+struct ListedImage {
+    file: PlaneFile,
+    /// The numbers of the sequence and of the time point.
+    time: (u32, u32),
+    channel: ChannelId,
+    plane: u16,
+    depth: Option<f64>,
+}
+
+#[derive(Default)]
+struct Contents {
+    images: Vec<ListedImage>,
+    channels: BTreeMap<ChannelId, (Channel, FrameSize)>,
+    /// The seconds at which each time point began: as planned, and by the clock.
+    times: BTreeMap<(u32, u32), [Option<f64>; 2]>,
+    stages: HashMap<([u16; 2], u16), [f64; 2]>,
+    /// The well of each image that was planned, but not acquired.
+    failed: Vec<[u16; 2]>,
+}
+
+impl Contents {
+    fn add(&mut self, record: &IndexRecord, index: &Location) -> Result<()> {
+        let invalid = |key: &str| {
+            let (url, text) =
+                (record.text("URL").unwrap_or("an image"), record.text(key).unwrap_or_default());
+            Error::format(
+                index,
+                format_args!("the {key} of {url:?} can't be {text:?}. Export the plate again"),
+            )
+        };
+        let count = |key| record.number::<u16>(key).ok_or_else(|| invalid(key));
+        let or_zero = |key| {
+            if record.text(key).is_some() {
+                record.number::<u32>(key).ok_or_else(|| invalid(key))
+            } else {
+                Ok(0)
+            }
+        };
+        let on_plate = |key| {
+            count(key).ok().filter(|&it| (1..=MAX_POSITION).contains(&it.into())).ok_or_else(|| invalid(key))
+        };
+        let well = [on_plate("Row")?, on_plate("Col")?];
+        let Some(url) = record.text("URL") else {
+            self.failed.push(well);
+            return Ok(());
+        };
+        if url.contains("://") {
+            let problem =
+                "its images are on Harmony's server. Export the measurement with its associated files";
+            return Err(Error::format(index, problem));
+        }
+        let file = url.replace('\\', "/");
+        index.descend(&file).map_err(|_| invalid("URL"))?;
+
+        let channel = (count("ChannelID")?, or_zero("FlimID")? as u16);
+        let side = |key| count(key).ok().filter(|&len| len > 0).map(usize::from).ok_or_else(|| invalid(key));
+        let size = |key| {
+            record.micrometers(key).filter(|size| (1e-3..1e3).contains(size)).ok_or_else(|| invalid(key))
+        };
+        let frame = FrameSize {
+            shape: [side("ImageSizeY")?, side("ImageSizeX")?],
+            pixel: [size("ImageResolutionY")?, size("ImageResolutionX")?],
+        };
+        self.channels.entry(channel).or_insert_with(|| {
+            let color = record.number("MainEmissionWavelength").and_then(color_of_wavelength);
+            (
+                Channel { name: record.text("ChannelName").map(String::from), color, ..Channel::default() },
+                frame,
+            )
+        });
+
+        let time = (or_zero("SequenceID")?, or_zero("TimepointID")?);
+        let moments = || [record.number("MeasurementTimeOffset"), record.text("AbsTime").and_then(seconds)];
+        self.times.entry(time).or_insert_with(moments);
+        let (field, [down, across]) = (count("FieldID")?, directions(record));
+        let position =
+            |key| record.micrometers(key).filter(|it| it.abs() < 1.5e5).ok_or_else(|| invalid(key));
+        let stage = [down * position("PositionY")? + 0.0, across * position("PositionX")? + 0.0];
+        let stage = *self.stages.entry((well, field)).or_insert(stage);
+        let file = PlaneFile { well, field, stage, index: [0; 3], file: file.into() };
+        let (plane, depth) = (count("PlaneID")?, record.micrometers("PositionZ"));
+        self.images.push(ListedImage { file, time, channel, plane, depth });
+        Ok(())
+    }
+
+    /// Returns the size that all channels must share.
+    fn frame(&self, index: &Location) -> Result<FrameSize> {
+        let mut all = self.channels.iter().map(|(&(number, _), &(_, frame))| (number, frame));
+        let Some((first, frame)) = all.next() else {
+            return Err(Error::format(index, "it lists no image. Check that the measurement has run"));
+        };
+        let Some((other, own)) = all.find(|(_, own)| *own != frame) else { return Ok(frame) };
+        let problem = format_args!(
+            "the channel {other} has {:?} pixels of {:?} µm, but {first} has {:?} of {:?}, so they can't be one \
+             image. Export them separately",
+            own.shape, own.pixel, frame.shape, frame.pixel
+        );
+        Err(Error::format(index, problem))
+    }
+
+    /// Returns the distance between planes. Sets `mismatch` if it differs between channels or wells.
+    fn spacing(&self, index: &Location, mismatch: &mut Option<String>) -> Option<f64> {
+        let (mut firsts, mut usual) = (HashMap::new(), None);
+        for ListedImage { file, time, channel, plane, depth } in &self.images {
+            let Some(depth) = *depth else { continue };
+            let (first, start) =
+                *firsts.entry((file.well, file.field, time, channel)).or_insert((*plane, depth));
+            let steps = f64::from(plane.abs_diff(first));
+            let own = units::rounded((depth - start).abs() / steps);
+            if own.is_normal() && (own - *usual.get_or_insert(own)).abs() * steps > 0.25 {
+                let usual = usual.unwrap_or(own);
+                *mismatch = Some(format!("{index}: some planes are {own} µm apart, and others {usual} µm"));
+            }
+        }
+        usual
+    }
+
+    /// Returns the median time between time points: as planned if there was a plan, or else by the clock.
+    fn interval(&self) -> Option<f64> {
+        [0, 1].into_iter().find_map(|kind| {
+            let pairs = self.times.values().zip(self.times.values().skip(1));
+            let mut steps = Vec::from_iter(pairs.filter_map(|(start, end)| Some(end[kind]? - start[kind]?)));
+            steps.sort_by(f64::total_cmp);
+            steps.get(steps.len() / 2).map(|step| (step * 1e3).round() / 1e3).filter(|&step| step > 0.0)
+        })
+    }
+
+    fn failure_notice(&self, index: &Location) -> Option<String> {
+        let wells = BTreeSet::from_iter(&self.failed)
+            .into_iter()
+            .map(|&[row, column]| Well::at(row.into(), column.into()));
+        let (count, wells) = (self.failed.len(), list_wells(&Vec::from_iter(wells)));
+        (count > 0).then(|| {
+            format!(
+                "{index}: {count} of its images were not acquired, and are left empty. They are in {wells}"
+            )
+        })
+    }
+}
+
+/// Returns whether the stage's Y and X run along an image's rows and columns (1), or against them (-1).
+fn directions(record: &IndexRecord) -> [f64; 2] {
+    let matrix =
+        record.text("OrientationMatrix").and_then(|text| serde_json::from_str::<Vec<Vec<f64>>>(text).ok());
+    let sign = |axis: usize| Some(matrix.as_ref()?.get(axis)?.get(axis)?.signum());
+    [sign(1).unwrap_or(-1.0), sign(0).unwrap_or(1.0)]
+}
+
+fn read_plate(index: &Location, request: OpenRequest) -> Result<PlateSource<'static>> {
+    let mut contents = Contents::default();
+    let plate = each_image(index, |record| contents.add(record, index).map(ControlFlow::Continue))?;
+    let (frame, mut spacing_mismatch) = (contents.frame(index)?, None);
+    let z = scaled_axis(Z, contents.spacing(index, &mut spacing_mismatch).or(Some(1.0)), "micrometer");
+    let time = (scaled_axis(T, contents.interval(), "second"), contents.times.len());
+    let notices = Vec::from_iter(contents.failure_notice(index));
+
+    let (times, keys) = (Vec::from_iter(contents.times.keys()), Vec::from_iter(contents.channels.keys()));
+    let first_plane = contents.images.iter().map(|image| image.plane).min().unwrap_or(1).min(1);
+    let file = |ListedImage { file, time, channel, plane, .. }| PlaneFile {
+        index: [
+            times.partition_point(|&&it| it < time),
+            keys.partition_point(|&&it| it < channel),
+            (plane - first_plane).into(),
+        ],
+        ..file
+    };
+    let mut channels = Vec::new();
+    for ((number, _), (channel, _)) in &contents.channels {
+        add_channel(&mut channels, channel.clone(), format!("C{number:02}"), format!("C{number:02}"));
+    }
+    let mut folder = index.parent().unwrap_or_else(|| index.clone());
+    if let Some(above) = folder.parent().filter(|_| folder.name().eq_ignore_ascii_case("index")) {
+        folder = entry(&above, &["images"])?.unwrap_or(folder);
+    }
+    let count = |key| plate.number::<usize>(key).filter(|&count| count <= MAX_POSITION).unwrap_or(0);
+    let measurement = Measurement {
+        list: index.clone(),
+        folder,
+        name: plate.text("Name").map(String::from),
+        identity: Vec::from_iter(
+            ["Name", "MeasurementStartTime", "MeasurementID"].into_iter().filter_map(|key| plate.text(key)),
+        )
+        .join(" "),
+        size: [count("PlateRows"), count("PlateColumns")],
+        field_shape: frame.shape,
+        dtype: DType::UInt16,
+        plane_axes: [(Y, 0), (X, 1)]
+            .map(|(name, side)| scaled_axis(name, Some(frame.pixel[side]), "micrometer")),
+        z,
+        time: Some(time).filter(|&(_, length)| length > 1),
+        channels,
+        origin: StageOrigin::Well(Vec::new()),
+        files: contents.images.into_iter().map(file).collect(),
+        notices,
+    };
+    let other_files =
+        INDEX_NAMES.iter().map(|name| measurement.folder.join(name)).chain([index.clone()]).collect();
+    Ok(PlateSource { spacing_mismatch, other_files, ..measurement.into_plate(request)? })
+}

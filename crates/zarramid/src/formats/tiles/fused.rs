@@ -1,0 +1,270 @@
+//! [`Fused`]: one image made of others, each at its translation.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::fields::{Field, Fields};
+use super::fused_tiles::{FusedTiles, unit_shape};
+use super::index::TileIndex;
+use super::placement::{arranged, label, place};
+use crate::base::{DType, Error, Fill, Region, Result, Scalar, refuse, volume, zip_with};
+use crate::formats::source::{Reader, SharedSource, Source, SourceInfo};
+use crate::zarr::{ABSENT, Attributes, AxisName, BLEND, Description, JOBS, NewRoi, PerAxis, RECORD, units};
+
+/// The tiles of a scan tend to repeat each other's notices.
+const MAX_NOTICES: usize = 3;
+
+/// What becomes of the pixels where tiles overlap. Parses from `none` or `linear`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Blend {
+    /// The later tile covers the earlier.
+    #[default]
+    None,
+    /// A mean in which each tile counts less towards its edges. Pixels that are equal in all tiles stay so.
+    Linear,
+}
+
+impl FromStr for Blend {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "none" => Ok(Self::None),
+            "linear" => Ok(Self::Linear),
+            _ => refuse!("{text:?} is not a way to blend tiles. Use none or linear"),
+        }
+    }
+}
+
+impl fmt::Display for Blend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::None { "none" } else { "linear" })
+    }
+}
+
+/// A source that shows each of its tiles at that tile's translation, to the nearest pixel.
+///
+/// A [`Job::copy`](crate::Job::copy) of it reads each tile once, and stores their places as an ROI table.
+pub struct Fused<'a> {
+    tiles: FusedTiles<'a>,
+    info: SourceInfo,
+}
+
+impl<'a> Fused<'a> {
+    /// Places `tiles`, which must agree in their axes, pixel size, type, channels and time points.
+    ///
+    /// `translations` is empty, or has an entry for each tile that replaces its own translation.
+    pub fn new(
+        tiles: Vec<Arc<dyn Source + 'a>>,
+        translations: &[PerAxis<f64>],
+        blend: Blend,
+    ) -> Result<Self> {
+        if tiles.is_empty() {
+            refuse!("there are no tiles to fuse. Give at least one");
+        }
+        if ![0, tiles.len()].contains(&translations.len()) {
+            refuse!(
+                "there are {} translations for {} tiles. Give one for each",
+                translations.len(),
+                tiles.len()
+            );
+        }
+        let tiles =
+            tiles.into_iter().enumerate().map(|(number, tile)| arranged(tile, translations.get(number)));
+        let tiles = tiles.collect::<Result<Vec<_>>>()?;
+        let (axes, places) = place(&tiles)?;
+        let (first, origin) = (tiles[0].info(), origin(&tiles));
+        if places.len() > 1 && places.iter().all(|place| *place == places[0]) {
+            refuse!(
+                origin,
+                "all {} tiles lie at one spot, so they lack stage positions or a pixel size. Convert them \
+                 separately, or give zarramid.fuse their translations",
+                places.len()
+            );
+        }
+        if blend == Blend::Linear && (first.dtype == DType::Bool || first.description.label.is_some()) {
+            refuse!(origin, "masks and labels can't be blended. Fuse them without blending");
+        }
+        let description = Description { axes, name: None, ..first.description.clone() };
+        let rois = rois(&tiles, &places);
+
+        let mut drawn = Vec::from_iter(tiles.into_iter().zip(places));
+        if blend == Blend::Linear {
+            // A write reaches the top left first. In this order, it has then only the overlaps to keep.
+            drawn.sort_by_key(|(_, place)| (place.start.iter().sum::<usize>(), place.start.clone()));
+        }
+        let (sources, places): (Vec<_>, Vec<_>) = drawn.into_iter().unzip();
+        let index = TileIndex::new(&origin, places).map_err(|_| {
+            let problem =
+                "its tiles lie too far apart, or too many at one spot. Check their positions and pixel size";
+            Error::invalid(problem).at(&origin)
+        })?;
+        let dtype = sources[0].info().dtype;
+        let tiles = FusedTiles {
+            units: sources.iter().map(|tile| unit_shape(tile.info())).collect(),
+            fill: Fill::new(dtype, sources[0].info().fill_value.unwrap_or(Scalar::Int(0)))?,
+            first_space_axis: description.axes.partition_point(|axis| !axis.name.is_space()),
+            shared: (blend == Blend::Linear).then(Arc::default),
+            sources,
+            index,
+        };
+        let mut info = SourceInfo { description, tiles: Some(rois), ..combined_info(origin, &tiles) };
+        record(&mut info, &tiles, blend);
+        let mut fused = Self { tiles, info };
+        if let Some(hidden) = fused.hidden_tile() {
+            fused
+                .info
+                .notices
+                .push(format!("{hidden}: this tile lies wholly under later ones, and doesn't show"));
+        }
+        Ok(fused)
+    }
+
+    /// Names the first tile that adds nothing to the image.
+    pub(crate) fn hidden_tile(&self) -> Option<String> {
+        let number = self.tiles.shared.is_none().then(|| self.tiles.index.hidden().next())??;
+        Some(label(self.tiles.sources[number].info()))
+    }
+
+    /// Names the image, pads it to at least `shape`, and sets the value between its tiles.
+    pub(crate) fn on_canvas(
+        mut self,
+        name: Option<String>,
+        shape: Option<&[usize]>,
+        fill: Option<Scalar>,
+    ) -> Result<Self> {
+        self.info.description.name = name;
+        self.info.shape = zip_with(&self.info.shape, shape.unwrap_or(&self.info.shape), usize::max).to_vec();
+        self.tiles.fill = fill.map_or(Ok(self.tiles.fill), |value| Fill::new(self.info.dtype, value))?;
+        self.info.fill_value = Some(self.tiles.fill.value());
+        Ok(self)
+    }
+
+    /// Returns this image with each tile wrapped in a source of the same shape, type and blocks.
+    pub(crate) fn with_wrapped_tiles(
+        &self,
+        wrap: impl Fn(SharedSource<'a>) -> Result<SharedSource<'a>>,
+    ) -> Result<Self> {
+        let sources = self.tiles.sources.iter().cloned().map(wrap).collect::<Result<_>>()?;
+        let (tiles, mut info) = (FusedTiles { sources, ..self.tiles.clone() }, self.info.clone());
+        info.description.channels.clone_from(&tiles.sources[0].info().description.channels);
+        info.reader_memory = reader_memory(&tiles);
+        Ok(Self { tiles, info })
+    }
+}
+
+impl Source for Fused<'_> {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        self.tiles.reader()
+    }
+
+    fn is_current(&self) -> bool {
+        self.tiles.sources.iter().all(Source::is_current)
+    }
+
+    fn occupied(&self) -> Option<Vec<Region>> {
+        self.info.reads.as_ref().map(|reads| reads.concat())
+    }
+}
+
+fn origin(tiles: &[SharedSource]) -> String {
+    let first = &tiles[0].info().origin;
+    match tiles.iter().all(|tile| tile.info().origin == *first) {
+        true => first.clone(),
+        false => format!("{first} and {} more tiles", tiles.len() - 1),
+    }
+}
+
+fn rois(tiles: &[SharedSource], places: &[Region]) -> Arc<[NewRoi]> {
+    let roi = |(number, (tile, place)): (usize, (&SharedSource, &Region))| {
+        let axes = &tile.info().description.axes;
+        let stage = [2, 1].map(|from_end| {
+            let axis = &axes[axes.len() - from_end];
+            units::convert(axis.translation, axis.unit.as_ref()?, "um")
+        });
+        let area = place.ranges().zip(axes).filter(|(_, axis)| axis.name.is_space()).map(|(range, _)| range);
+        NewRoi {
+            name: field_name(number),
+            area: Some(area.collect()),
+            stage: stage[0].zip(stage[1]).map(Into::into),
+        }
+    };
+    tiles.iter().zip(places).enumerate().map(roi).collect()
+}
+
+fn field_name(number: usize) -> String {
+    format!("FOV_{}", number + 1)
+}
+
+/// Returns what follows from the tiles' own information, except the description.
+fn combined_info(origin: String, tiles: &FusedTiles) -> SourceInfo {
+    let all = || tiles.sources.iter().map(Source::info);
+    let (first, mut seen) = (tiles.sources[0].info(), HashSet::new());
+    let mut info = SourceInfo::new(origin, tiles.index.shape(), first.dtype);
+    // Unchanged files say nothing about a tile that has none.
+    if all().all(|tile| !tile.files.is_empty()) {
+        info.files =
+            all().flat_map(|tile| &tile.files).filter(|file| seen.insert(file.path())).cloned().collect();
+    }
+    for notice in all().flat_map(|tile| &tile.notices) {
+        if info.notices.len() < MAX_NOTICES && !info.notices.contains(notice) {
+            info.notices.push(notice.clone());
+        }
+    }
+    SourceInfo {
+        is_computed: all().any(|tile| tile.is_computed),
+        series: all().fold(0, |hash, tile| hash.wrapping_mul(31).wrapping_add(tile.series)),
+        block: tiles.units[0].to_vec(),
+        reads: Some(tiles.reads().collect()),
+        reader_memory: reader_memory(tiles),
+        fill_value: Some(tiles.fill.value()),
+        axes_are_guessed: first.axes_are_guessed,
+        metadata: first.metadata.clone(),
+        shared_parts: tiles.shared.clone(),
+        ..info
+    }
+}
+
+fn reader_memory(tiles: &FusedTiles) -> usize {
+    // A blend also holds a neighbour's unit, the parts of the others, and its result.
+    let held_units = if tiles.shared.is_some() { 4 } else { 1 };
+    let of_tile = |(tile, unit): (&SourceInfo, &[usize])| {
+        volume(unit).saturating_mul(held_units * tile.dtype.size()).saturating_add(tile.reader_memory)
+    };
+    tiles
+        .sources
+        .iter()
+        .map(Source::info)
+        .zip(tiles.units.iter().map(|it| &it[..]))
+        .map(of_tile)
+        .max()
+        .unwrap_or(0)
+}
+
+/// Notes in the image's history what a later illumination correction has to know about its fields.
+fn record(info: &mut SourceInfo, tiles: &FusedTiles, blend: Blend) {
+    let length = |name| info.description.position(name).map_or(1, |axis| info.shape[axis]);
+    let [times, channels, depth] = [AxisName::T, AxisName::C, AxisName::Z].map(length);
+    let field = |roi: &NewRoi| {
+        let planes = roi.area.as_ref().filter(|area| area.shape.len() == 3)?.ranges().next()?;
+        let of_channel = |c: usize| {
+            [0..planes.start, planes.end..depth]
+                .map(|z| (c * depth + z.start) * times..(c * depth + z.end) * times)
+        };
+        let absent = (0..channels).flat_map(of_channel).filter(|run| !run.is_empty()).collect();
+        Some(Field { name: roi.name.clone(), area: roi.area.clone()?, absent })
+    };
+    let fields = Fields(info.tiles.iter().flat_map(|rois| rois.iter().filter_map(field)).collect());
+    let of_tiles = tiles.sources[0].info().description.attrs.get(RECORD).and_then(|it| it.as_object());
+    let mut record: Attributes = of_tiles.cloned().unwrap_or_default();
+    record.retain(|key, _| ![ABSENT, JOBS].contains(&key.as_str()));
+    record.extend(fields.history());
+    record.insert(BLEND.into(), blend.to_string().into());
+    info.description.attrs.insert(RECORD.into(), record.into());
+}

@@ -1,0 +1,111 @@
+//! Checks that images can be the tiles of one, and places each by its translation.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use crate::base::{Dims, Error, Region, Result, refuse};
+use crate::formats::source::{SharedSource, SourceInfo, Transposed};
+use crate::zarr::{Axis, AxisName, Description, PerAxis, StoredAxes, units};
+
+/// Pixel sizes that differ by less than this fraction are the same, but for their rounding.
+const SCALE_TOLERANCE: f64 = 1e-4;
+/// No tile lies further from another, in pixels.
+const MAX_OFFSET: f64 = (1_u64 << 40) as f64;
+
+/// Returns `tile` with its axes in the order tczyx, and moved to `translation` on the axes that this gives.
+pub(super) fn arranged<'a>(
+    tile: SharedSource<'a>,
+    translation: Option<&PerAxis<f64>>,
+) -> Result<SharedSource<'a>> {
+    let SourceInfo { origin, shape, description, .. } = tile.info();
+    let mut axes = description.axes.clone();
+    if axes.is_empty() && shape.len() == 2 {
+        axes = vec![AxisName::Y.into(), AxisName::X.into()];
+    }
+    let names = Vec::from_iter(axes.iter().map(|axis| axis.name));
+    if !names.contains(&AxisName::Y) || !names.contains(&AxisName::X) || shape.contains(&0) {
+        refuse!(
+            origin,
+            "a tile needs pixels on the axes y and x. Give an image, or an xarray with named axes"
+        );
+    }
+    let mut order = Vec::from_iter(0..axes.len());
+    order.sort_by_key(|&axis| names[axis]);
+    let given = StoredAxes::named(names, false).resolve("translations", translation, AxisName::is_space)?;
+    for (axis, given) in axes.iter_mut().zip(given) {
+        axis.translation = given.unwrap_or(axis.translation);
+    }
+    axes.sort_by_key(|axis| axis.name);
+    let description = Description { axes, ..description.clone() };
+    Ok(Arc::new(Transposed::new(tile, order.into_iter().map(Some), description)))
+}
+
+/// Returns the axes of the fused image, and the place in it of each of the [`arranged`] `tiles`.
+pub(super) fn place(tiles: &[SharedSource]) -> Result<(Vec<Axis>, Vec<Region>)> {
+    let first = tiles[0].info();
+    tiles.iter().try_for_each(|tile| check_fits(tile.info(), first))?;
+    let mut axes = first.description.axes.clone();
+    let mut places = Vec::from_iter(tiles.iter().map(|tile| Region::whole(&tile.info().shape)));
+    for (at, axis) in axes.iter_mut().enumerate().filter(|(_, axis)| axis.name.is_space()) {
+        let scale = axis.scale;
+        let translations = tiles.iter().map(|tile| tile.info().description.axes[at].translation);
+        let nearest = translations.clone().min_by(|a, b| (a / scale).total_cmp(&(b / scale)));
+        axis.translation = nearest.unwrap_or_default();
+        for ((translation, place), tile) in translations.zip(&mut places).zip(tiles) {
+            let offset = ((translation - axis.translation) / scale).round();
+            if !(0.0..MAX_OFFSET).contains(&offset) {
+                refuse!(
+                    label(tile.info()),
+                    "a tile can't lie at {} = {translation}. Check its translation",
+                    axis.name
+                );
+            }
+            place.start[at] = offset as usize;
+        }
+    }
+    Ok((axes, places))
+}
+
+/// Names a tile in a message.
+pub(super) fn label(SourceInfo { origin, description, .. }: &SourceInfo) -> String {
+    description.name.as_ref().map_or(origin.clone(), |name| format!("{origin} ({name:?})"))
+}
+
+fn check_fits(tile: &SourceInfo, first: &SourceInfo) -> Result<()> {
+    let differs = |what: &str, own: &dyn Debug, other: &dyn Debug| {
+        let problem = format!(
+            "it has {what} {own:?}, but {} has {other:?}. Only tiles that agree in this can be fused",
+            label(first)
+        );
+        Err(Error::invalid(problem).at(label(tile)))
+    };
+    let both = [tile, first];
+    let [own, other] = both.map(|it| AxisName::spell(it.description.axis_names()));
+    if own != other {
+        return differs("the axes", &own, &other);
+    }
+    if tile.dtype != first.dtype {
+        return differs("pixels of", &tile.dtype.name(), &first.dtype.name());
+    }
+    let leading = |info: &SourceInfo| {
+        let axes = info.description.axes.iter().zip(&info.shape);
+        Dims::from_iter(axes.filter(|(axis, _)| !axis.name.is_space()).map(|(_, &len)| len))
+    };
+    if leading(tile) != leading(first) {
+        return differs("the shape", &tile.shape, &first.shape);
+    }
+    for (own, other) in tile.description.axes.iter().zip(&first.description.axes) {
+        let is_same = own.unit == other.unit && (own.scale / other.scale - 1.0).abs() < SCALE_TOLERANCE;
+        if own.name.is_space() && !is_same {
+            let [own_size, other_size] = [own, other].map(|axis| {
+                format!("{} {}", units::rounded(axis.scale), axis.unit.as_deref().unwrap_or("without a unit"))
+            });
+            return differs(&format!("in {} the pixel size", own.name), &own_size, &other_size);
+        }
+    }
+    let [own, other] = both.map(|it| it.description.channels.iter().map(|it| it.name.as_deref()));
+    if own.clone().zip(other.clone()).any(|names| matches!(names, (Some(own), Some(other)) if own != other)) {
+        return differs("the channels", &Vec::from_iter(own.flatten()), &Vec::from_iter(other.flatten()));
+    }
+    Ok(())
+}
