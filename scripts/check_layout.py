@@ -17,7 +17,7 @@ SOURCE = Path(__file__).parent.parent / "crates" / "zarramid" / "src"
 FOLDERS = ["base", "kernels", "storage", "zarr", "formats", "ops", "pyramid", "workflows"]
 
 # Each folder of `formats` is named after its format, except for these.
-NOT_FORMATS = {"source", "stack", "tiles", "zarr"}
+NOT_FORMATS = {"discover", "source", "stack", "tiles", "zarr"}
 OTHER_FORMAT_NAMES = {"cellvoyager", "czi", "lif", "nd2", "tif"}
 
 COMMENT_OR_STRING = re.compile(r"""//[^\n]*|\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|'"'|'\\"'""", re.DOTALL)

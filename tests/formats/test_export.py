@@ -165,6 +165,12 @@ def test_options_that_it_cannot_follow_are_refused(options, file, out):
     assert "OME-TIFF" in message_of(ValueError, zm.convert, out, file, **options) and not file.exists()
 
 
+def test_tables_that_it_leaves_behind_are_named(file, out):
+    zm.write_image(zm.fuse([noise((8, 8))] * 2, translations=[0, 4]), out)
+    with pytest.warns(UserWarning, match="tables"):
+        zm.convert(out, file)
+
+
 def test_what_it_cannot_hold_is_refused(file, tmp_path, out):
     assert "no pixel type int64" in message_of(
         TypeError, zm.convert, zm.write_image(noise((8, 8), "int64"), out), file

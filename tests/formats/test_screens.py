@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shutil
 
 import ngio
 import numpy as np
@@ -173,6 +174,22 @@ def test_an_imagexpress_well_or_site_without_any_file_is_missed(tmp_path, out):
     for file in source.rglob("*_C05_*"):
         file.unlink()
     assert "no pictures: C/05" in message_of(ValueError, zm.convert, source, out) and not out.exists()
+
+
+@pytest.mark.parametrize("lost", ["ZStep_2", "TimePoint_1"])
+def test_a_lost_imagexpress_folder_is_missed(lost, tmp_path, out):
+    source = write_imagexpress(tmp_path / "raw", PIXELS, CORNERS)
+    for folder in list(source.rglob(lost)):
+        shutil.rmtree(folder)
+    with pytest.raises((ValueError, FileNotFoundError), match=lost):
+        zm.convert(source, out)
+    assert not out.exists()
+
+
+def test_a_plate_keeps_its_files_metadata_once(tmp_path, out):
+    zm.convert(write_czi_wells(tmp_path / "raw", PIXELS, CORNERS), out)
+    kept = [name for name in files(out) if "OME/original" in name]
+    assert kept and all(name.startswith("OME/") for name in kept)
 
 
 def test_a_wavelength_that_was_only_projected_is_kept(tmp_path, out):

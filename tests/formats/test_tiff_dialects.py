@@ -263,10 +263,10 @@ def test_metaseries_pages_are_channels_planes_and_times(depths, axes, scale, pat
     assert (image.axes, image.scale, image.channels[1].name) == (axes, (*scale, 0.34, 0.34), "FITC")
 
 
-def test_a_folder_of_imagexpress_wavelengths_is_channels_without_the_thumbnails(tmp_path):
+def test_a_folder_of_metamorph_wavelengths_is_channels_without_the_thumbnails(tmp_path):
     for number, light in enumerate(["DAPI", "FITC"], 1):
         for suffix, pixels in [("", PLANE + number), ("_thumb", PLANE[:4])]:
-            name = f"Screen_C05_s1_w{number}{suffix}{number}B0E52A1-3C44-4F0D-9A17-52D8E6B01C3F.tif"
+            name = f"Screen_s1_w{number}{suffix}{number}B0E52A1-3C44-4F0D-9A17-52D8E6B01C3F.tif"
             tifffile.imwrite(tmp_path / name, pixels, description=metaseries_description(light=light), **GRAY)
     with pytest.warns(UserWarning, match="its files are read as"):
         image = zm.open_image(tmp_path)
@@ -320,10 +320,10 @@ def test_harmony_has_its_pixel_size_in_the_index_and_not_the_cameras(path):
         assert pixel_size(path) == {}
     sizes = "".join(f'<ImageResolution{axis} Unit="m">6.5E-07</ImageResolution{axis}>' for axis in "XY")
     path.with_name("Index.xml").write_text(
-        '\ufeff<Data><Maps><Map><Entry ChannelID="2">'
+        '\ufeff<EvaluationInputData><Maps><Map><Entry ChannelID="2">'
         f"<ChannelName>R&amp;D</ChannelName>{sizes}</Entry></Map></Maps>"
         "<Images><Image><URL>b.tif</URL><ChannelID>1</ChannelID></Image>"
-        "<Image><URL>a.tif</URL><ChannelID>2</ChannelID></Image></Images></Data>"
+        "<Image><URL>a.tif</URL><ChannelID>2</ChannelID></Image></Images></EvaluationInputData>"
     )
     assert pixel_size(path) == square(0.65) and zm.open_image(path).channels[0].name == "R&D"
 

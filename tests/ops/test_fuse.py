@@ -5,6 +5,7 @@ import pickle
 import resource
 import struct
 
+import dask.array as da
 import h5py
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ def write_tiles(folder, tiles=TILES, corners=CORNERS, unit="µm"):
     return folder
 
 
-@pytest.mark.filterwarnings("ignore:.*wholly under")
+@pytest.mark.filterwarnings("ignore:.*(wholly under|one spot|far from)")
 @pytest.mark.parametrize("seed", range(24))
 def test_random_tiles_give_the_definitions_pixels_and_each_block_is_computed_once(seed, out):
     random = np.random.default_rng(seed)
@@ -313,3 +314,39 @@ def test_wrong_arguments_are_refused():
     assert "none or linear" in message_of(ValueError, zm.fuse, tiles, translations=[0, 1], blend="max")
     masks = [it > 50 for it in tiles]
     assert "can't be blended" in message_of(ValueError, zm.fuse, masks, translations=[0, 1], blend="linear")
+    assert "fuse is True" in message_of(TypeError, zm.convert, "a.tif", "b.zarr", fuse=1)
+
+
+@pytest.mark.parametrize("chunks", [(7, 9), ((5, 19), (20, 3, 7))])
+def test_each_block_of_a_dask_tile_is_computed_once(chunks, out):
+    calls = []
+    count = lambda block: calls.append(1) or block  # noqa: E731
+    tiles = [da.from_array(it[0], chunks).map_blocks(count, meta=SCENE[0, :0, :0]) for it in TILES]
+    zm.write_image(zm.fuse(tiles, translations=CORNERS, blend="linear", fill_value=9), out, chunks=8)
+    assert len(calls) == sum(it.npartitions for it in tiles)
+    assert zm.open_image(out)[0, -1] == 9
+
+
+def test_convert_refuses_tiles_at_one_spot(tmp_path, out):
+    folder = write_tiles(tmp_path / "tiles", TILES[:3], [(0, 0), (0, 20), (0, 20)])
+    assert "one spot" in message_of(ValueError, zm.convert, folder, out, fuse="linear") and not out.exists()
+    with pytest.warns(UserWarning, match="one spot"):
+        zm.write_image(zm.fuse(folder, blend="linear"), out)
+
+
+def test_a_given_pixel_size_decides_where_the_tiles_lie(tmp_path, out):
+    folder = write_tiles(tmp_path / "tiles")
+    assert "axes" in message_of(ValueError, zm.convert, folder, out, fuse=True, axes="zyx")
+    image = zm.convert(folder, out, fuse=True, scale={"y": 0.25, "x": 0.25}, fill_value=0)
+    assert_same_bits(image[...], expected(TILES, 2 * np.array(CORNERS)))
+
+
+def test_stored_tiles_in_a_folder_are_fused_with_a_window_for_all(tmp_path, out):
+    for number, (pixels, corner) in enumerate(zip(TILES, CORNERS, strict=True)):
+        channels = [zm.Channel(name, window=(number, 10 + number)) for name in "ab"]
+        zm.write_image(tile(pixels, corner, "cyx"), tmp_path / f"tiles/{number}.ome.zarr", channels=channels)
+    image = zm.convert(tmp_path / "tiles", out, fuse=True)
+    assert_same_bits(image[...], expected(TILES, CORNERS))
+    assert image.channels[0].window == (0, 13)
+    with pytest.warns(UserWarning, match="nothing to fuse"):
+        zm.convert(tmp_path / "tiles/0.ome.zarr", tmp_path / "one.zarr", fuse=True)

@@ -293,7 +293,7 @@ class Peak(Callback):
 def test_unaligned_blocks_keep_few_fragments_in_memory(out):
     source = da.map_blocks(
         lambda: np.broadcast_to(np.uint16(0), (1, 2000, 2000)),
-        chunks=((1,) * 3, (2000,) * 10, (2000,) * 10),
+        chunks=((1,), (2000,) * 10, (2000,) * 10),
         meta=np.empty((0, 0, 0), "uint16"),
     )
     with Peak() as peak:

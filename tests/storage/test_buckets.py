@@ -393,7 +393,7 @@ def test_a_copy_that_is_acknowledged_but_not_done_loses_nothing(real_copies, buc
     copies, old = count(), PIXELS[:1, :16]
     write(bucket, old)
     with Proxy(bucket.endpoint, fault=promise) as proxy, pytest.raises(OSError, match="has not done it"):
-        write(bucket, old + 1, overwrite=True, **bucket.through(proxy.url))
+        write(bucket, old + 1, overwrite=True, **bucket.through(proxy.url, retries=2))
     assert_same_bits(zm.open_image(bucket / "it", **bucket.options)[...], old + real_copies)
 
 

@@ -214,3 +214,28 @@ def test_paths_need_not_be_utf_8(client, tmp_path):
         root / "even.zarr",
     )
     assert np.array_equal(zm.open_image(root / "labelled.zarr").labels["cells"][...], stack[...])
+
+
+def test_backups_and_pipes_are_passed_over(tmp_path):
+    root = pictures(tmp_path / "in", "a.tif", "a.tif~", "b.tif~1")
+    os.mkfifo(root / "pipe.tif")
+    assert [it.source for it in zm.convert(root, tmp_path / "out", each=True)] == [str(root / "a.tif")]
+
+
+def test_a_plate_that_fails_hides_no_other_dataset(tmp_path):
+    root = pictures(tmp_path / "in", "plate/overview.tif")
+    write_harmony(root / "plate", {("B03", 1): noise((1, 2, 2, 8, 9))}, {1: (0, 0)}).write_bytes(b"")
+    with pytest.warns(UserWarning, match="not converted"):
+        done = zm.convert(root, tmp_path / "out", each=True)
+    assert {os.path.basename(it.source): it.status for it in done} == {
+        "plate": "failed",
+        "overview.tif": "converted",
+    }
+
+
+def test_two_plates_in_one_folder_are_two_datasets(tmp_path):
+    root = write_imagexpress(tmp_path / "in", {("B03", 1): noise((1, 2, 2, 8, 9))}, {1: (0, 0)})
+    for file in list(root.rglob("screen*")):
+        file.with_name(file.name.replace("screen", "other")).write_bytes(file.read_bytes())
+    done = zm.convert(root, tmp_path / "out", each=True)
+    assert [zm.open_plate(it.dest).name for it in done] == ["other", "screen"]

@@ -50,16 +50,24 @@ impl Source {
     fn fused(
         py: Python,
         tiles: Vec<PyRef<Self>>,
-        translations: Vec<Bound<PyAny>>,
+        translations: Option<Vec<Bound<PyAny>>>,
         blend: &str,
+        fill_value: Option<Bound<PyAny>>,
     ) -> PyResult<Self> {
         let tiles = tiles.iter().map(|tile| tile.0.clone()).collect();
         let parse = |given| {
             per_axis(given, |value| value.extract())
                 .map_err(|error| with_option_name("translations", given, error))
         };
-        let translations = translations.iter().map(parse).collect::<PyResult<Vec<_>>>()?;
-        Ok(Self(Arc::new(call_engine(py, || zarramid::Fused::new(tiles, &translations, blend.parse()?))?)))
+        let translations = translations
+            .as_ref()
+            .map(|all| all.iter().map(parse).collect::<PyResult<Vec<_>>>())
+            .transpose()?;
+        let fill_value = fill_value.as_ref().map(scalar).transpose()?;
+        let fuse = || {
+            zarramid::Fused::new(tiles, translations.as_deref(), blend.parse()?)?.with_fill_value(fill_value)
+        };
+        Ok(Self(Arc::new(call_engine(py, fuse)?)))
     }
 
     #[getter]

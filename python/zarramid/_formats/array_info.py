@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zarramid._base.optional import is_dask
+
 _AXIS_NAMES = {**{letter: letter for letter in "tczyx"}, "time": "t", "channel": "c"}
 
 
@@ -50,6 +52,8 @@ def array_info(array: Any) -> ArrayInfo:
         ) from None
     # zarr-python, h5py and tensorstore each name these attributes differently.
     chunks = _first(array, "chunks", "chunk_layout.read_chunk.shape")
+    if is_dask(array):
+        chunks = tuple(map(_common_length, chunks))
     fill_value = _first(array, "fill_value", "fillvalue")
     names = _first(array, "metadata.dimension_names", "domain.labels")
     names = names or (_first(array, "metadata.attributes") or {}).get("_ARRAY_DIMENSIONS") or ()
@@ -77,6 +81,12 @@ def regular_chunks(chunks: object, shape: tuple[int, ...]) -> tuple[int, ...] | 
     if not all(isinstance(length, int | np.integer) and length > 0 for length in chunks):
         return None
     return tuple(max(1, min(int(length), whole)) for length, whole in zip(chunks, shape, strict=True))
+
+
+def _common_length(lengths: tuple[int, ...]) -> int:
+    """The length of a dask array's blocks along an axis, or the whole axis if they form no regular grid."""
+    is_regular = len(set(lengths[:-1])) <= 1 and lengths[-1] <= lengths[0]
+    return lengths[0] if is_regular else sum(lengths)
 
 
 def _first(array: object, *paths: str) -> Any:

@@ -18,6 +18,7 @@ def fuse(
     *,
     blend: Literal["none", "linear"] = "none",
     translations: Iterable[PerAxis[float]] | None = None,
+    fill_value: float | None = None,
     lenient: bool = False,
     storage_options: StorageOptions | None = None,
 ) -> Lazy:
@@ -32,20 +33,21 @@ def fuse(
             counts less towards its edges, and leaves pixels that are equal in all tiles unchanged.
         translations: A position for each tile in place of its own, in the units of its axes, such as
             `{"y": 0, "x": 612.5}`.
+        fill_value: The value between the tiles. Default: the first tile's fill value, or 0.
         lenient: As in `write_image`.
         storage_options: As in `write_image`.
     """
-    if not is_path(sources) and (hasattr(sources, "shape") or not isinstance(sources, Iterable)):
+    listed: Any = [sources] if is_path(sources) else sources
+    if hasattr(listed, "shape") or not isinstance(listed, Iterable):
         raise TypeError(f"fuse takes a list of tiles or a path, not a {type(sources).__name__}")
-    (given,) = resolve_paths(storage_options, [sources] if is_path(sources) else list(sources))
+    (given,) = resolve_paths(storage_options, list(listed))
     tiles = [address_of(tile) if is_path(tile) else tile for tile in given]
-    positions = [] if translations is None else list(translations)
+    positions = None if translations is None else list(translations)
     at_paths = iter(_core.Source.tiles_at([it for it in tiles if isinstance(it, _core.Address)], lenient))
     inputs = [next(at_paths) if isinstance(it, _core.Address) else [as_input(it).source] for it in tiles]
-    fused = _core.Source.fused([tile for own in inputs for tile in own], positions, blend)
-    remake = partial(
-        _remake, list(map(picklable_opener, tiles)), blend=blend, translations=positions, lenient=lenient
-    )
+    fused = _core.Source.fused([tile for own in inputs for tile in own], positions, blend, fill_value)
+    options = {"blend": blend, "translations": positions, "fill_value": fill_value, "lenient": lenient}
+    remake = partial(_remake, list(map(picklable_opener, tiles)), **options)
     reopen = partial(_pixels_of, remake)
     return Lazy(Array(fused.array(), None, reopen), Input(fused, LazyReader(reopen)), remake)
 

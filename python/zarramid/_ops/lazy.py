@@ -1,7 +1,7 @@
 """The base class of images whose pixels are computed when they are read."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -77,9 +77,8 @@ class Lazy:
 
         lengths = self._input.block_lengths and self._input.block_lengths()
         chunks = tuple(map(tuple, lengths)) if lengths else "auto"
-        return dask.array.from_array(
-            self._pixels, chunks, name=False, meta=np.empty((0,) * self.ndim, self.dtype)
-        )
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        return cast(dask.array.Array, dask.array.from_array(self._pixels, chunks, name=False, meta=meta))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._remake, ()

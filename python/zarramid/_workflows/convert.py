@@ -122,6 +122,8 @@ def convert(
     """
     if report is not None and (dry_run or not each):
         raise ValueError("a report lists what each=True has converted. Leave it out here")
+    if not isinstance(fuse, bool | str | None):
+        raise TypeError(f'fuse is True, "none" or "linear", not {fuse!r}')
     if isinstance(source, Image) and source._series is not None and series is None:
         series = source._series
     if isinstance(source, Iterator):

@@ -41,6 +41,12 @@ pub(crate) trait Format: Sync {
         false
     }
 
+    /// Checks whether a file or folder in one of this format's plates has such a name. That tells what belongs to a
+    /// plate which can't be opened.
+    fn is_plate_member(&self, _name: &str) -> bool {
+        false
+    }
+
     /// Reads the metadata of a recognised `input`. Pixels are read later, through each `Source`.
     fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset>;
 }

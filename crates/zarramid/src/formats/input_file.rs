@@ -1,6 +1,6 @@
 //! An input file that any number of threads read by offset.
 
-use std::{fmt, io};
+use std::fmt;
 
 use crate::base::{Error, Result};
 use crate::storage::{Location, OpenFile, ReadHint};

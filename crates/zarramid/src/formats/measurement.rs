@@ -57,6 +57,8 @@ pub(super) struct Measurement {
     pub origin: StageOrigin,
     /// Never empty.
     pub files: Vec<PlaneFile>,
+    /// The plate's lists, previews and projections.
+    pub other_files: Vec<Location>,
     pub notices: Vec<String>,
 }
 
@@ -113,7 +115,7 @@ impl Measurement {
         }
         let mut plate = PlateSource::of_microscope(self.folder.to_string(), self.size, wells);
         plate.layout.rest.extend(self.name.map(|name| ("name".into(), name.into())));
-        Ok(PlateSource { notices: self.notices, other_files: vec![self.list], ..plate })
+        Ok(PlateSource { notices: self.notices, other_files: self.other_files, ..plate })
     }
 
     /// Returns the stage position of each well's first pixel.

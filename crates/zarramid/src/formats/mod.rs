@@ -59,7 +59,7 @@ pub(crate) use choice::SeriesChoice;
 pub use choice::SourceOptions;
 pub(crate) use dataset::{Dataset, only_series};
 pub(crate) use destination::zarr_destination;
-pub(crate) use discover::{DatasetSize, FoundDataset, discover};
+pub(crate) use discover::{DatasetKind, DatasetOutline, FoundDataset, discover};
 pub use format::FormatInfo;
 pub use list::{formats, written_formats};
 pub(crate) use open::{open_dataset, open_for_fusing, open_images, open_series, open_stored_image};
@@ -67,6 +67,7 @@ pub use open::{open_source, open_tiles};
 pub use plate::{FieldLayout, PlateSource, WellImage};
 pub(crate) use plate::{GroupExtras, PlateOrigin, WellContent, WellSource};
 pub(crate) use png::PictureFile;
+pub(crate) use scenes::asks_for_plate;
 pub(crate) use series::Series;
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo};
 pub(crate) use source::{
@@ -74,6 +75,7 @@ pub(crate) use source::{
     read_checked, read_region, stored_order,
 };
 pub(crate) use tiff::{EXPORT_FORMAT, ExportFile, ExportedImage, TileEncoder, TileExtent};
+pub(crate) use tiles::rescaled;
 pub use tiles::{Blend, Fused};
 pub(crate) use tiles::{Field, Fields, listed_reads, plane_number, uncovered, visible_parts};
 pub(crate) use zarr::ZarrSource;

@@ -152,7 +152,7 @@ impl PlateSource<'static> {
             .transpose()?
         {
             Some(Dataset::Plate(plate)) => Some(*plate),
-            Some(Dataset::Images(all)) => Self::of_scenes(&location, &all, lenient)?,
+            Some(Dataset::Images(all)) => Self::of_scenes(&location, &all, lenient),
             _ => None,
         };
         let problem = "this is neither an OME-Zarr plate, nor a microscope's plate, nor a file whose scenes are \
@@ -161,17 +161,28 @@ impl PlateSource<'static> {
     }
 
     /// Returns the plate in the file at `location`, if `all` its series are in wells.
-    pub(crate) fn of_scenes(
-        location: &Location,
-        all: &[Series<'static>],
-        lenient: bool,
-    ) -> Result<Option<Self>> {
-        let Some(wells) = WellScenes::of(location, all, lenient)? else { return Ok(None) };
+    pub(crate) fn of_scenes(location: &Location, all: &[Series<'static>], lenient: bool) -> Option<Self> {
+        let wells = WellScenes::of(location, all, lenient)?;
         let wells = wells.into_iter().map(|(well, scenes)| (well, WellContent::Scenes(scenes)));
         let mut plate = Self::of_microscope(location.to_string(), [0; 2], wells.collect());
         let name = location.path().file_stem().unwrap_or_default().to_string_lossy();
         plate.layout.rest.insert("name".into(), name.into());
-        Ok(Some(plate))
+        Some(Self { metadata: all[0].metadata.clone(), ..plate })
+    }
+
+    /// Checks that the fields of all wells can be placed, and give images of one shape.
+    pub(crate) fn check_placeable(&self) -> Result<()> {
+        let mut first = None;
+        for (well, (_, content)) in
+            self.wells.iter().flat_map(|it| it.images.iter().map(|image| (&it.well, image)))
+        {
+            let shape = content.open(None)?.source.info().shape.clone();
+            let (other, usual) = first.get_or_insert((well, shape.clone()));
+            if shape != *usual {
+                refuse!(self.origin, "the well {well} has the shape {shape:?}, but {other} has {usual:?}");
+            }
+        }
+        Ok(())
     }
 }
 
@@ -181,7 +192,9 @@ impl<'a> WellContent<'a> {
         match self {
             Self::Path(path) => open_series(path, None),
             Self::Fields(files) => files.open_series(fill_value, FORMATS),
-            Self::Scenes(scenes) => scenes.open_series(fill_value, FORMATS),
+            Self::Scenes(scenes) => scenes.open_series(fill_value, |file, lenient| {
+                OpenRequest::new(SeriesChoice::All, lenient, FORMATS).open_file(file)
+            }),
             Self::Pixels(source) => Ok(Series::new(source.clone())),
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::scenes::WellScenes;
-use super::source::Source;
+use super::source::{MetadataFile, Source};
 use super::tiles::WellFiles;
 use crate::base::{Error, Result, refuse};
 use crate::storage::{Address, Location};
@@ -63,6 +63,9 @@ pub struct PlateSource<'a> {
     /// The microscope's files besides the planes: its lists, previews and projections.
     #[serde(skip)]
     pub(crate) other_files: Vec<Location>,
+    /// The metadata of the one file that holds the plate.
+    #[serde(skip)]
+    pub(crate) metadata: Vec<MetadataFile>,
     pub(crate) notices: Vec<String>,
 }
 
@@ -118,6 +121,7 @@ impl<'a> PlateSource<'a> {
             spacing_mismatch: None,
             incomplete: None,
             other_files: Vec::new(),
+            metadata: Vec::new(),
             notices: Vec::new(),
         }
     }
@@ -200,6 +204,8 @@ impl<'a> PlateSource<'a> {
                     files.separate().into_iter().map(WellContent::Fields).collect()
                 }
                 [(_, WellContent::Scenes(scenes))] => {
+                    // Scenes may differ in shape, as the images that a user lists may.
+                    self.kind = PlateOrigin::Listed;
                     scenes.separate().into_iter().map(WellContent::Scenes).collect()
                 }
                 _ => refuse!(

@@ -69,6 +69,7 @@ impl Reader for &Reopened {
 /// Opens the series at each of `paths`. A file of a set has none if an earlier one had those of the whole set.
 pub(super) fn open_each(paths: &[Location], request: OpenRequest) -> Result<Vec<Vec<Series<'static>>>> {
     let (recent, mut members) = (Arc::<RecentFiles>::default(), HashSet::new());
+    let mut is_first = true;
     let open = |path: &Location| {
         interrupt::check()?;
         if members.contains(path.path()) {
@@ -87,7 +88,10 @@ pub(super) fn open_each(paths: &[Location], request: OpenRequest) -> Result<Vec<
             && only.mosaic.is_none()
             && paths.len() > 1
         {
-            let info = SourceInfo { metadata: Vec::new(), ..only.source.info().clone() };
+            // A file's metadata may hold it open, and only the first tile's is stored.
+            let mut info = only.source.info().clone();
+            info.metadata.retain(|_| is_first);
+            is_first = false;
             let request = OpenRequest { skips_sidecars: true, ..request };
             *only =
                 Series::new(Arc::new(Reopened { info, file: path.clone(), request, recent: recent.clone() }));

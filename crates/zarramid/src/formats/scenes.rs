@@ -5,8 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::choice::SeriesChoice;
-use super::format::{Formats, OpenRequest};
 use super::series::Series;
 use super::source::{SharedSource, Source, SourceInfo};
 use super::tiles::{Blend, Fused};
@@ -16,6 +14,9 @@ use crate::zarr::{AxisName, NewRoi, NewTable, PerAxis, WELL_ROW, WELL_TABLE, Wel
 
 /// The fields of each well, by its row and column.
 type FieldsByWell = BTreeMap<(usize, usize), Vec<SharedSource<'static>>>;
+
+/// Opens all series of a file, leniently or not.
+type OpenScenes = fn(&Location, bool) -> Result<Vec<Series<'static>>>;
 
 /// The file that all wells share. Another process opens it again.
 #[derive(Serialize, Deserialize)]
@@ -37,31 +38,36 @@ pub(crate) struct WellScenes {
     only: Option<usize>,
 }
 
+/// Whether `all` series of a file make a plate. One scene does so only if a plate `is_wanted`.
+pub(crate) fn asks_for_plate(all: &[Series], is_wanted: bool) -> bool {
+    (all.len() > 1 || is_wanted) && all.iter().all(|series| series.well.is_some())
+}
+
 /// Returns `None` unless every series is in a well.
-fn by_well(all: &[Series<'static>]) -> Result<Option<FieldsByWell>> {
+fn by_well(all: &[Series<'static>]) -> Option<FieldsByWell> {
     let mut wells = FieldsByWell::new();
     for series in all {
-        let Some(place) = series.well.as_ref().and_then(Well::position) else { return Ok(None) };
-        wells.entry(place).or_default().extend(series.tiles()?);
+        let place = series.well.as_ref()?.position()?;
+        // A mosaic whose tiles aren't whole images is one field.
+        wells
+            .entry(place)
+            .or_default()
+            .extend(series.tiles().unwrap_or_else(|_| vec![series.source.clone()]));
     }
-    Ok(Some(wells))
+    Some(wells)
 }
 
 /// Places the fields of a well. Each was focused on its own, so their z positions are not compared.
 fn place(fields: &[SharedSource<'static>]) -> Result<Fused<'static>> {
     let z = fields[0].info().description.axes.iter().filter(|axis| axis.name == AxisName::Z);
     let level = PerAxis::ByName(z.map(|axis| (axis.name, axis.translation)).collect());
-    Fused::new(fields.to_vec(), &vec![level; fields.len()], Blend::None)
+    Fused::new(fields.to_vec(), Some(&vec![level; fields.len()]), Blend::None)
 }
 
 impl WellScenes {
     /// Returns the wells of the file at `location`, or `None` unless `all` its series are in wells.
-    pub fn of(
-        location: &Location,
-        all: &[Series<'static>],
-        lenient: bool,
-    ) -> Result<Option<Vec<(Well, Self)>>> {
-        let Some(fields) = by_well(all)? else { return Ok(None) };
+    pub fn of(location: &Location, all: &[Series<'static>], lenient: bool) -> Option<Vec<(Well, Self)>> {
+        let fields = by_well(all)?;
         // A well whose fields can't be placed is refused when it is written, since they may be kept apart.
         let shapes =
             fields.values().filter_map(|fields| Some(Dims::from(&place(fields).ok()?.info().shape[..])));
@@ -71,7 +77,7 @@ impl WellScenes {
         let scenes = |(well, count): ((usize, usize), usize)| {
             (Well::at(well.0, well.1), Self { file: file.clone(), well, count, only: None })
         };
-        Ok(Some(counts.into_iter().map(scenes).collect()))
+        Some(counts.into_iter().map(scenes).collect())
     }
 
     /// Returns each field as an image of its own.
@@ -79,11 +85,11 @@ impl WellScenes {
         (0..self.count).map(|number| Self { only: Some(number), ..self.clone() }).collect()
     }
 
-    fn fields(&self, formats: Formats) -> Result<&[SharedSource<'static>]> {
+    fn fields(&self, open: OpenScenes) -> Result<&[SharedSource<'static>]> {
         let SceneFile { location, lenient, fields, .. } = &*self.file;
         if fields.get().is_none() {
-            let all = OpenRequest::new(SeriesChoice::All, *lenient, formats).open_file(location)?;
-            _ = fields.set(by_well(&all)?.unwrap_or_default());
+            let all = open(location, *lenient)?;
+            _ = fields.set(by_well(&all).unwrap_or_default());
         }
         let own = fields.get().and_then(|all| all.get(&self.well)).filter(|own| own.len() == self.count);
         let own = own
@@ -91,10 +97,10 @@ impl WellScenes {
         Ok(self.only.map_or(&own[..], |number| &own[number..=number]))
     }
 
-    pub fn open_series(&self, fill_value: Option<Scalar>, formats: Formats) -> Result<Series<'static>> {
+    pub fn open_series(&self, fill_value: Option<Scalar>, open: OpenScenes) -> Result<Series<'static>> {
         const REMEDY: &str = "Keep the fields apart with fields=\"separate\" (--fields separate)";
         let well = Well::at(self.well.0, self.well.1);
-        let fused = place(self.fields(formats)?).map_err(|error| error.with_note(REMEDY))?;
+        let fused = place(self.fields(open)?).map_err(|error| error.with_note(REMEDY))?;
         if let Some(hidden) = fused.hidden_tile() {
             let problem = format_args!(
                 "a field lies wholly under later ones of the well {well}, and would be lost. {REMEDY}"
@@ -115,7 +121,10 @@ impl WellScenes {
                     .map(|(&len, axis)| if axis.name >= AxisName::Y { len } else { 1 }),
             )
         });
-        let mut series = Series::of_fused(fused.on_canvas(Some(name), canvas.as_deref(), fill_value)?);
+        let mut series =
+            Series::of_fused(fused.on_canvas(Some(name), canvas.as_deref()).with_fill_value(fill_value)?);
+        // The plate stores the file's metadata once for all wells.
+        series.metadata.clear();
         series.tables.push((WELL_TABLE.into(), NewTable::Rois(vec![NewRoi::whole(WELL_ROW)])));
         Ok(series)
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::source::{MetadataFile, SharedSource, Source};
-use super::tiles::{Blend, Fields, Fused};
-use crate::base::{Result, Scalar, refuse};
+use super::tiles::{Fields, Fused};
+use crate::base::Result;
 use crate::storage::Location;
-use crate::zarr::{Attributes, FIELD_TABLE, LABELS, NewTable, StoredImage, Subtree, TABLES, Well};
+use crate::zarr::{Attributes, FIELD_TABLE, NewTable, StoredImage, Subtree, Well};
 
 type OpenTiles = dyn Fn() -> Result<Vec<SharedSource<'static>>> + Send + Sync;
 
@@ -70,29 +70,6 @@ impl<'a> Series<'a> {
     /// Returns the tiles of a mosaic, or else the image itself.
     pub fn tiles(&self) -> Result<Vec<SharedSource<'a>>> {
         self.mosaic.as_ref().map_or_else(|| Ok(vec![self.source.clone()]), |open| open())
-    }
-
-    /// Fuses each mosaic among `all` from its own tiles. If there is none, the series are the tiles of one image.
-    pub fn fuse_all(all: Vec<Self>, blend: Blend, fill_value: Option<Scalar>) -> Result<Vec<Self>> {
-        let fuse = |tiles, name| {
-            Fused::new(tiles, &[], blend)?.on_canvas(name, None, fill_value).map(Self::of_fused)
-        };
-        if all.len() > 1 && all.iter().all(|series| series.mosaic.is_none()) {
-            let has_children =
-                |image: &&Location| [LABELS, TABLES].iter().any(|it| image.join(it).exists().unwrap_or(true));
-            if let Some(image) = all.iter().filter_map(Self::location).find(has_children) {
-                refuse!(
-                    image,
-                    "its labels or tables can't be fused. To fuse only the pixels, use zarramid.fuse"
-                );
-            }
-            return Ok(vec![fuse(all.into_iter().map(|series| series.source).collect(), None)?]);
-        }
-        let on_its_own = |series: Self| match series.mosaic {
-            Some(_) => fuse(series.tiles()?, series.source.info().description.name.clone()),
-            None => Ok(series),
-        };
-        all.into_iter().map(on_its_own).collect()
     }
 
     /// Adds a label image, which replaces any stored one with that name.

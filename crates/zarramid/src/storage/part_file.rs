@@ -3,10 +3,15 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 
+use twox_hash::XxHash3_64;
+
 use super::local::{flush, is_at, none_if_missing, start_write_back, write_at};
 use super::location::Location;
 use super::transaction::busy_error;
 use crate::base::{Error, Result};
+
+/// A longer name would leave no room for the temporary one, since file systems allow 255 bytes.
+const MAX_NAME_BYTES: usize = 240;
 
 /// A file that is written under the hidden name `.NAME.part`. Dropping it unfinished discards it.
 pub(crate) struct PartFile {
@@ -18,7 +23,13 @@ pub(crate) struct PartFile {
 impl PartFile {
     /// Starts the file, and discards what a killed run left under its temporary name.
     pub fn create(location: &Location) -> Result<Self> {
-        let part = location.sibling(&format!(".{}.part", location.name()))?;
+        let name = location.name();
+        let stem = if name.len() > MAX_NAME_BYTES {
+            format!("{:016x}", XxHash3_64::oneshot(name.as_bytes()))
+        } else {
+            name
+        };
+        let part = location.sibling(&format!(".{stem}.part"))?;
         part.parent().map_or(Ok(()), |folder| folder.make_folder())?;
         let open = || {
             let mut file = File::options().write(true).create(true).truncate(false).open(part.path())?;

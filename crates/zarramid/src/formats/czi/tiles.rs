@@ -74,9 +74,16 @@ impl CziTiles {
         let numbers = Vec::from_iter(0..self.subblocks.len());
         let open = |numbers: &[usize]| {
             let places = || numbers.iter().map(|&number| self.index.place(number));
-            let mut hull =
-                places().fold(self.index.place(numbers[0]).clone(), |hull, place| hull.hull(place));
-            hull.start[..2].fill(0);
+            let hull = places().fold(self.index.place(numbers[0]).clone(), |hull, place| hull.hull(place));
+            if hull.shape[..2] != self.index.shape()[..2]
+                || places().map(Region::volume).sum::<usize>() != hull.volume()
+            {
+                let tile = self.subblocks[numbers[0]].tile;
+                let problem = format_args!(
+                    "its tile {tile} lacks planes, or moves between them. Convert it without fusing"
+                );
+                return Err(Error::format(&self.file.main, problem));
+            }
             let index =
                 TileIndex::new(&self.file.main, places().map(|place| place.relative_to(&hull)).collect())?;
             let subblocks = numbers.iter().map(|&number| self.subblocks[number].clone()).collect();

@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::ControlFlow;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 
 use super::index::{INDEX_NAMES, IndexRecord, ROOT, each_image};
 use crate::base::{DType, Error, Result};
@@ -31,7 +34,7 @@ impl Format for HarmonyFormat {
 
     fn recognizes(&self, input: &Input) -> Result<bool> {
         match input {
-            Input::Folder(folder, None) if folder.can_list() => Ok(find_index(folder)?.is_some()),
+            Input::Folder(folder, None) if folder.can_list() => Ok(!find_indexes(folder)?.is_empty()),
             _ => Ok(is_index(input)),
         }
     }
@@ -40,9 +43,27 @@ impl Format for HarmonyFormat {
         true
     }
 
+    fn is_plate_member(&self, name: &str) -> bool {
+        static NAME: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?i)^(images$|index$|r\d+c\d+($|f\d))").expect("it is valid"));
+        NAME.is_match(name)
+    }
+
     fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {
         let index = match &input {
-            Input::Folder(folder, _) => find_index(folder)?.ok_or_else(|| Error::not_found(folder))?,
+            Input::Folder(folder, _) => match &find_indexes(folder)?[..] {
+                [] => return Err(Error::not_found(folder)),
+                // The usual names are those of one measurement's index in several forms.
+                [first, second, ..]
+                    if !INDEX_NAMES.iter().any(|it| it.eq_ignore_ascii_case(&first.name())) =>
+                {
+                    let problem = format_args!(
+                        "it has several indexes, such as {first} and {second}. Give one of them"
+                    );
+                    return Err(Error::format(folder, problem));
+                }
+                [first, ..] => first.clone(),
+            },
             _ => input.location().clone(),
         };
         read_plate(&index, request).map(|plate| Dataset::Plate(plate.into()))
@@ -62,7 +83,7 @@ fn entry(folder: &Location, names: &[&str]) -> Result<Option<Location>> {
 }
 
 /// Looks in `folder` and in its `Images`. The newest exports have a folder `index` beside that.
-fn find_index(folder: &Location) -> Result<Option<Location>> {
+fn find_indexes(folder: &Location) -> Result<Vec<Location>> {
     let mut candidates = Vec::from_iter(entry(folder, &INDEX_NAMES)?);
     if let Some(images) = entry(folder, &["images"])? {
         candidates.extend(entry(&images, &INDEX_NAMES)?);
@@ -71,16 +92,19 @@ fn find_index(folder: &Location) -> Result<Option<Location>> {
             candidates.extend(names.map(|name| own.join(&name)));
         }
     }
+    let mut indexes = Vec::new();
     for candidate in candidates {
-        if candidate.is_file()? && is_index(&Input::file(&candidate)?) {
-            return Ok(Some(candidate));
+        // A copy that was cut off may have left it empty.
+        let input = candidate.is_file()?.then(|| Input::file(&candidate)).transpose()?;
+        if input.is_some_and(|input| is_index(&input) || input.header().is_empty()) {
+            indexes.push(candidate);
         }
     }
-    Ok(None)
+    Ok(indexes)
 }
 
 /// The channel's number, and the number of the lifetime bin.
-type ChannelId = (u16, u16);
+type ChannelId = (u16, u32);
 
 /// The size of a channel's images and of their pixels, in y and x.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -102,7 +126,9 @@ struct ListedImage {
 #[derive(Default)]
 struct Contents {
     images: Vec<ListedImage>,
-    channels: BTreeMap<ChannelId, (Channel, FrameSize)>,
+    channels: BTreeMap<ChannelId, Channel>,
+    /// The first image's channel, and the size that all must share with it.
+    frame: Option<(u16, FrameSize)>,
     /// The seconds at which each time point began: as planned, and by the clock.
     times: BTreeMap<(u32, u32), [Option<f64>; 2]>,
     stages: HashMap<([u16; 2], u16), [f64; 2]>,
@@ -144,7 +170,7 @@ impl Contents {
         let file = url.replace('\\', "/");
         index.descend(&file).map_err(|_| invalid("URL"))?;
 
-        let channel = (count("ChannelID")?, or_zero("FlimID")? as u16);
+        let channel = (count("ChannelID")?, or_zero("FlimID")?);
         let side = |key| count(key).ok().filter(|&len| len > 0).map(usize::from).ok_or_else(|| invalid(key));
         let size = |key| {
             record.micrometers(key).filter(|size| (1e-3..1e3).contains(size)).ok_or_else(|| invalid(key))
@@ -153,12 +179,17 @@ impl Contents {
             shape: [side("ImageSizeY")?, side("ImageSizeX")?],
             pixel: [size("ImageResolutionY")?, size("ImageResolutionX")?],
         };
+        let (first, usual) = *self.frame.get_or_insert((channel.0, frame));
+        if frame != usual {
+            let problem = format!(
+                "{url:?} of the channel {} has {:?} pixels of {:?} µm, but the channel {first} has {:?} of {:?}, so they can't be one image. Export them separately",
+                channel.0, frame.shape, frame.pixel, usual.shape, usual.pixel
+            );
+            return Err(Error::format(index, problem));
+        }
         self.channels.entry(channel).or_insert_with(|| {
             let color = record.number("MainEmissionWavelength").and_then(color_of_wavelength);
-            (
-                Channel { name: record.text("ChannelName").map(String::from), color, ..Channel::default() },
-                frame,
-            )
+            Channel { name: record.text("ChannelName").map(String::from), color, ..Channel::default() }
         });
 
         let time = (or_zero("SequenceID")?, or_zero("TimepointID")?);
@@ -173,21 +204,6 @@ impl Contents {
         let (plane, depth) = (count("PlaneID")?, record.micrometers("PositionZ"));
         self.images.push(ListedImage { file, time, channel, plane, depth });
         Ok(())
-    }
-
-    /// Returns the size that all channels must share.
-    fn frame(&self, index: &Location) -> Result<FrameSize> {
-        let mut all = self.channels.iter().map(|(&(number, _), &(_, frame))| (number, frame));
-        let Some((first, frame)) = all.next() else {
-            return Err(Error::format(index, "it lists no image. Check that the measurement has run"));
-        };
-        let Some((other, own)) = all.find(|(_, own)| *own != frame) else { return Ok(frame) };
-        let problem = format_args!(
-            "the channel {other} has {:?} pixels of {:?} µm, but {first} has {:?} of {:?}, so they can't be one \
-             image. Export them separately",
-            own.shape, own.pixel, frame.shape, frame.pixel
-        );
-        Err(Error::format(index, problem))
     }
 
     /// Returns the distance between planes. Sets `mismatch` if it differs between channels or wells.
@@ -241,7 +257,9 @@ fn directions(record: &IndexRecord) -> [f64; 2] {
 fn read_plate(index: &Location, request: OpenRequest) -> Result<PlateSource<'static>> {
     let mut contents = Contents::default();
     let plate = each_image(index, |record| contents.add(record, index).map(ControlFlow::Continue))?;
-    let (frame, mut spacing_mismatch) = (contents.frame(index)?, None);
+    let (Some((_, frame)), mut spacing_mismatch) = (contents.frame, None) else {
+        return Err(Error::format(index, "it lists no image. Check that the measurement has run"));
+    };
     let z = scaled_axis(Z, contents.spacing(index, &mut spacing_mismatch).or(Some(1.0)), "micrometer");
     let time = (scaled_axis(T, contents.interval(), "second"), contents.times.len());
     let notices = Vec::from_iter(contents.failure_notice(index));
@@ -257,7 +275,7 @@ fn read_plate(index: &Location, request: OpenRequest) -> Result<PlateSource<'sta
         ..file
     };
     let mut channels = Vec::new();
-    for ((number, _), (channel, _)) in &contents.channels {
+    for ((number, _), channel) in &contents.channels {
         add_channel(&mut channels, channel.clone(), format!("C{number:02}"), format!("C{number:02}"));
     }
     let mut folder = index.parent().unwrap_or_else(|| index.clone());
@@ -267,6 +285,7 @@ fn read_plate(index: &Location, request: OpenRequest) -> Result<PlateSource<'sta
     let count = |key| plate.number::<usize>(key).filter(|&count| count <= MAX_POSITION).unwrap_or(0);
     let measurement = Measurement {
         list: index.clone(),
+        other_files: INDEX_NAMES.iter().map(|name| folder.join(name)).chain([index.clone()]).collect(),
         folder,
         name: plate.text("Name").map(String::from),
         identity: Vec::from_iter(
@@ -285,7 +304,5 @@ fn read_plate(index: &Location, request: OpenRequest) -> Result<PlateSource<'sta
         files: contents.images.into_iter().map(file).collect(),
         notices,
     };
-    let other_files =
-        INDEX_NAMES.iter().map(|name| measurement.folder.join(name)).chain([index.clone()]).collect();
-    Ok(PlateSource { spacing_mismatch, other_files, ..measurement.into_plate(request)? })
+    Ok(PlateSource { spacing_mismatch, ..measurement.into_plate(request)? })
 }

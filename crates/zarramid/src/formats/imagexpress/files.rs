@@ -51,15 +51,19 @@ impl NamedPicture {
         })
     }
 
-    /// Returns the path that the same plane of another site would have. `*` stands for its GUID.
-    pub fn path_at(&self, well: [u16; 2], site: u16) -> String {
-        let folder = self.path.rfind('/').map_or("", |end| &self.path[..=end]);
-        let extension = self.path.rsplit('.').next().unwrap_or_default();
-        let well = Well::at(well[0].into(), well[1].into());
+    /// Returns the picture of this wavelength at another place. `*` stands for its GUID.
+    pub fn moved(&self, well: [u16; 2], site: u16, time: u16, step: u16) -> Self {
+        let folders = [("TimePoint_", time), ("ZStep_", step)].into_iter();
+        let folders = folders.filter(|(key, _)| self.path.to_lowercase().contains(&key.to_lowercase()));
+        let folders =
+            String::from_iter(folders.map(|(key, index)| format!("{key}{}/", u32::from(index) + 1)));
         let numbers = [("_s", site), ("_w", self.wavelength)].into_iter().filter(|&(_, number)| number > 0);
         let numbers = String::from_iter(numbers.map(|(key, number)| format!("{key}{number}")));
-        let guid = if self.has_guid { "*" } else { "" };
-        format!("{folder}{}_{}{}{numbers}{guid}.{extension}", self.plate, well.row(), well.column())
+        let (name, guid) = (Well::at(well[0].into(), well[1].into()), if self.has_guid { "*" } else { "" });
+        let extension = self.path.rsplit('.').next().unwrap_or_default();
+        let path =
+            format!("{folders}{}_{}{}{numbers}{guid}.{extension}", self.plate, name.row(), name.column());
+        Self { path, well, site, time, step, ..self.clone() }
     }
 }
 
@@ -77,18 +81,23 @@ impl PlateFolder {
     /// With `only_first`, it stops at the first folder that has pictures.
     pub fn list(folder: &Location, only_first: bool) -> Result<Self> {
         let mut found = Self { location: folder.clone(), settings: Vec::new(), pictures: Vec::new() };
-        for _ in 0..3 {
+        loop {
             let mut names = visible_names(&found.location)?;
             found.add("", &names, [0, 0], only_first)?;
-            names.retain(|name| name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'));
-            match &names[..] {
-                [only] if found.pictures.is_empty() && found.settings.is_empty() => {
-                    found.location = found.location.join(only)
-                }
-                _ => break,
+            let is_next = if is_date(&found.location.name()) { is_number } else { is_date };
+            let is_top = found.location == *folder || is_date(&found.location.name());
+            if !(found.pictures.is_empty() && is_top && names.iter().any(|name| is_next(name))) {
+                return Ok(found);
             }
+            names = found.location.filter_by_kind(EntryKind::Folder, names)?;
+            let [only] = &names[..] else { return Ok(found) };
+            let inner = found.location.join(only);
+            // A date's folder that has the pictures itself is a plate of its own.
+            if !is_next(only) || is_date(only) && !inner.list()?.iter().any(|name| is_number(name)) {
+                return Ok(found);
+            }
+            (found.location, found.settings) = (inner, Vec::new());
         }
-        Ok(found)
     }
 
     /// Adds the pictures among `names`, which are in the folder `within`, and those in its numbered folders.
@@ -119,6 +128,22 @@ impl PlateFolder {
         }
         Ok(())
     }
+}
+
+fn is_number(name: &str) -> bool {
+    name.parse::<u32>().is_ok()
+}
+
+fn is_date(name: &str) -> bool {
+    name.split('-').map(str::len).eq([4, 2, 2]) && name.split('-').all(is_number)
+}
+
+/// Whether MetaXpress gives a file or a folder such a name.
+pub(super) fn is_own_name(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    let is_numbered =
+        ["timepoint_", "zstep_", ""].iter().any(|prefix| lower.strip_prefix(prefix).is_some_and(is_number));
+    is_numbered || is_date(name) || NAME.is_match(name)
 }
 
 fn visible_names(folder: &Location) -> Result<Vec<String>> {

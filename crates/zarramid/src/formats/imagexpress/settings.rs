@@ -32,16 +32,25 @@ impl HtdSettings {
         self.text(key).and_then(|text| text.parse().ok()).filter(|&count| count <= MAX_POSITION).unwrap_or(0)
     }
 
+    pub fn site_count(&self) -> u16 {
+        let rows = (1..=self.count("YSites")).filter_map(|row| self.text(&format!("SiteSelection{row}")));
+        let count =
+            rows.flat_map(|row| row.split(',')).filter(|flag| is_true(flag)).take(u16::MAX.into()).count();
+        if self.text("Sites").is_some_and(is_true) { count as u16 } else { 0 }
+    }
+
     /// Returns the row and the column of each well that was selected.
     pub fn wells(&self) -> impl Iterator<Item = [u16; 2]> {
         (1..=self.count("YWells") as u16).flat_map(|row| {
             let flags = self.text(&format!("WellsSelection{row}")).unwrap_or_default().split(',');
-            let columns = flags
-                .zip(1..=MAX_POSITION as u16)
-                .filter(|(flag, _)| flag.trim().eq_ignore_ascii_case("true"));
+            let columns = flags.zip(1..=MAX_POSITION as u16).filter(|(flag, _)| is_true(flag));
             columns.map(move |(_, column)| [row, column])
         })
     }
+}
+
+fn is_true(flag: &str) -> bool {
+    flag.trim().eq_ignore_ascii_case("true")
 }
 
 fn unquoted(text: &str) -> &str {

@@ -12,7 +12,7 @@ use super::pattern::expand;
 use crate::base::{Error, ErrorKind, Result, refuse};
 use crate::formats::choice::{SeriesChoice, SeriesSummary, choose};
 use crate::formats::dataset::Dataset;
-use crate::formats::format::{Format, FormatInfo, Formats, OpenRequest};
+use crate::formats::format::{Format, FormatInfo, OpenRequest};
 use crate::formats::input::{Input, has_extension};
 use crate::formats::reopened::{RecentFiles, open_each};
 use crate::storage::{EntryKind, Location, is_ignored};
@@ -38,8 +38,7 @@ impl Format for StackFormat {
         match &input {
             Input::Several(paths) => open_listed(paths, request),
             Input::Folder(folder, _) => {
-                let files =
-                    list_files(folder, request.formats)?.ok_or_else(|| request.unsupported(&input))?;
+                let files = list_files(folder, request)?.ok_or_else(|| request.unsupported(&input))?;
                 open_unlabelled(folder, files, request)
             }
             _ => open_pattern(input.location(), request),
@@ -47,15 +46,18 @@ impl Format for StackFormat {
     }
 }
 
-/// Lists the files in `folder` of the first stackable format that has any there.
-fn list_files(folder: &Location, formats: Formats) -> Result<Option<Vec<Location>>> {
+/// Lists the files in `folder` of the first stackable format that has any there. Tiles may be of any format.
+fn list_files(folder: &Location, request: OpenRequest) -> Result<Option<Vec<Location>>> {
     let names = folder.list()?;
-    for FormatInfo { extensions, .. } in formats.iter().map(|format| format.info()).filter(|info| info.stacks)
-    {
+    let (stackable, others): (Vec<_>, Vec<_>) =
+        request.formats.iter().map(|format| format.info()).partition(|info| info.stacks);
+    let others = others.into_iter().filter(|info| request.wants_tiles && info.extensions != ["xml"]);
+    for FormatInfo { extensions, stacks, .. } in stackable.into_iter().chain(others) {
         let fitting = names
             .iter()
             .filter(|name| !is_hidden(name) && !names::is_thumbnail(name) && has_extension(name, extensions));
-        let files = folder.filter_by_kind(EntryKind::File, fitting.cloned().collect())?;
+        let fitting = fitting.cloned().collect();
+        let files = if stacks { folder.filter_by_kind(EntryKind::File, fitting)? } else { fitting };
         if !files.is_empty() {
             return Ok(Some(files.iter().map(|name| folder.join(name)).collect()));
         }
@@ -64,7 +66,7 @@ fn list_files(folder: &Location, formats: Formats) -> Result<Option<Vec<Location
 }
 
 fn open_pattern(location: &Location, request: OpenRequest) -> Result<Dataset> {
-    let labelled = expand(location)?.ok_or_else(|| Error::not_found(location))?;
+    let labelled = expand(location, request.wants_tiles)?.ok_or_else(|| Error::not_found(location))?;
     if labelled.files.is_empty() {
         let problem = "it does not exist, and no file fits it. Check the path";
         return Err(Error::new(ErrorKind::NotFound, problem).at(location));
@@ -125,7 +127,7 @@ fn open_as_tiles(origin: &Location, paths: &[Location], request: OpenRequest) ->
 
 /// Returns the files that a glob matches.
 pub(crate) fn glob(pattern: &Location) -> Result<Vec<Location>> {
-    Ok(expand(pattern)?.into_iter().flat_map(|found| found.files).map(|(file, _)| file).collect())
+    Ok(expand(pattern, true)?.into_iter().flat_map(|found| found.files).map(|(file, _)| file).collect())
 }
 
 /// Opens the first file if it is the only one, or if its metadata refers to all the others.

@@ -5,11 +5,14 @@ use regex_lite::{Regex, escape};
 use super::labelled::{LabelledFiles, NameField, is_hidden};
 use super::number::natural_key;
 use crate::base::{Error, Result, refuse};
+use crate::formats::input::has_extension;
 use crate::storage::{EntryKind, Location};
 use crate::zarr::AxisName;
 
 /// Finds the files that match a pattern. Returns `None` if the path has no wildcard or placeholder.
-pub(super) fn expand(location: &Location) -> Result<Option<LabelledFiles>> {
+///
+/// With `takes_stores`, Zarr folders count as files.
+pub(super) fn expand(location: &Location, takes_stores: bool) -> Result<Option<LabelledFiles>> {
     let is_plain = |part: &str| !part.contains(['*', '?', '[', '{']);
     if is_plain(&location.to_string()) || !location.can_list() {
         return Ok(None);
@@ -32,7 +35,8 @@ pub(super) fn expand(location: &Location) -> Result<Option<LabelledFiles>> {
             for name in folder.list()?.iter().filter(|name| !is_hidden(name)) {
                 let Some(labels) = match_name(name, &regex, &groups, labels.clone()) else { continue };
                 // Keep broken links, so that opening one reports it by name.
-                if folder.join(name).kind()?.unwrap_or(EntryKind::File) == wanted {
+                let is_store = takes_stores && has_extension(name, &["zarr"]);
+                if is_store || folder.join(name).kind()?.unwrap_or(EntryKind::File) == wanted {
                     next.push((folder.join(name), labels));
                 }
             }

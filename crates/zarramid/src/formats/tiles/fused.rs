@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::fields::{Field, Fields};
 use super::fused_tiles::{FusedTiles, unit_shape};
 use super::index::TileIndex;
-use super::placement::{arranged, label, place};
+use super::placement::{arranged, at_one_spot, label, place, stray_tile};
 use crate::base::{DType, Error, Fill, Region, Result, Scalar, refuse, volume, zip_with};
 use crate::formats::source::{Reader, SharedSource, Source, SourceInfo};
 use crate::zarr::{ABSENT, Attributes, AxisName, BLEND, Description, JOBS, NewRoi, PerAxis, RECORD, units};
@@ -50,33 +50,37 @@ impl fmt::Display for Blend {
 pub struct Fused<'a> {
     tiles: FusedTiles<'a>,
     info: SourceInfo,
+    /// Names two tiles that begin at one spot.
+    stacked: Option<String>,
 }
 
 impl<'a> Fused<'a> {
     /// Places `tiles`, which must agree in their axes, pixel size, type, channels and time points.
     ///
-    /// `translations` is empty, or has an entry for each tile that replaces its own translation.
+    /// `translations` has an entry for each tile that replaces its own translation.
     pub fn new(
         tiles: Vec<Arc<dyn Source + 'a>>,
-        translations: &[PerAxis<f64>],
+        translations: Option<&[PerAxis<f64>]>,
         blend: Blend,
     ) -> Result<Self> {
         if tiles.is_empty() {
             refuse!("there are no tiles to fuse. Give at least one");
         }
-        if ![0, tiles.len()].contains(&translations.len()) {
+        if let Some(translations) = translations.filter(|all| all.len() != tiles.len()) {
             refuse!(
                 "there are {} translations for {} tiles. Give one for each",
                 translations.len(),
                 tiles.len()
             );
         }
-        let tiles =
-            tiles.into_iter().enumerate().map(|(number, tile)| arranged(tile, translations.get(number)));
+        let tiles = tiles
+            .into_iter()
+            .enumerate()
+            .map(|(number, tile)| arranged(tile, translations.map(|all| &all[number])));
         let tiles = tiles.collect::<Result<Vec<_>>>()?;
         let (axes, places) = place(&tiles)?;
         let (first, origin) = (tiles[0].info(), origin(&tiles));
-        if places.len() > 1 && places.iter().all(|place| *place == places[0]) {
+        if places.len() > 1 && places.iter().all(|place| place.start == places[0].start) {
             refuse!(
                 origin,
                 "all {} tiles lie at one spot, so they lack stage positions or a pixel size. Convert them \
@@ -87,8 +91,15 @@ impl<'a> Fused<'a> {
         if blend == Blend::Linear && (first.dtype == DType::Bool || first.description.label.is_some()) {
             refuse!(origin, "masks and labels can't be blended. Fuse them without blending");
         }
-        let description = Description { axes, name: None, ..first.description.clone() };
-        let rois = rois(&tiles, &places);
+        let mut description = Description { axes, name: None, ..first.description.clone() };
+        for (number, channel) in description.channels.iter_mut().enumerate() {
+            let mut windows = tiles.iter().map(|tile| tile.info().description.channels.get(number)?.window);
+            channel.window = windows.try_fold((f64::MAX, f64::MIN), |all, own| {
+                own.map(|own| (all.0.min(own.0), all.1.max(own.1)))
+            });
+        }
+        let (stacked, stray) = (at_one_spot(&tiles, &places), stray_tile(&tiles, &places));
+        let (rois, metadata) = (rois(&tiles, &places), first.metadata.clone());
 
         let mut drawn = Vec::from_iter(tiles.into_iter().zip(places));
         if blend == Blend::Linear {
@@ -110,9 +121,16 @@ impl<'a> Fused<'a> {
             sources,
             index,
         };
-        let mut info = SourceInfo { description, tiles: Some(rois), ..combined_info(origin, &tiles) };
+        let mut info =
+            SourceInfo { description, metadata, tiles: Some(rois), ..combined_info(origin, &tiles) };
         record(&mut info, &tiles, blend);
-        let mut fused = Self { tiles, info };
+        info.notices.extend(
+            stacked.iter().map(|problem| format!("{problem}. Check that they are neighbours in one scan")),
+        );
+        info.notices.extend(stray.map(|tile| {
+            format!("{tile}: this tile lies at 0, far from the others. Check that it has a position")
+        }));
+        let mut fused = Self { tiles, info, stacked };
         if let Some(hidden) = fused.hidden_tile() {
             fused
                 .info
@@ -122,24 +140,33 @@ impl<'a> Fused<'a> {
         Ok(fused)
     }
 
+    /// Sets the value of the pixels between the tiles. It is otherwise the first tile's fill value, or 0.
+    pub fn with_fill_value(mut self, value: Option<Scalar>) -> Result<Self> {
+        self.tiles.fill = value.map_or(Ok(self.tiles.fill), |value| Fill::new(self.info.dtype, value))?;
+        self.info.fill_value = Some(self.tiles.fill.value());
+        Ok(self)
+    }
+
+    /// Fails if two tiles begin at one spot, as other channels, planes or phases of a tile do.
+    pub(crate) fn check_spread(self) -> Result<Self> {
+        let Some(problem) = &self.stacked else { return Ok(self) };
+        refuse!(
+            "{problem}, so they are not neighbours. If the files are channels or planes, give a pattern such as \
+             tile{{s}}_{{c}}.tif. To fuse only some tiles, list them for zarramid.fuse"
+        )
+    }
+
     /// Names the first tile that adds nothing to the image.
     pub(crate) fn hidden_tile(&self) -> Option<String> {
-        let number = self.tiles.shared.is_none().then(|| self.tiles.index.hidden().next())??;
+        let number = (!self.tiles.blends()).then(|| self.tiles.index.hidden().next())??;
         Some(label(self.tiles.sources[number].info()))
     }
 
-    /// Names the image, pads it to at least `shape`, and sets the value between its tiles.
-    pub(crate) fn on_canvas(
-        mut self,
-        name: Option<String>,
-        shape: Option<&[usize]>,
-        fill: Option<Scalar>,
-    ) -> Result<Self> {
+    /// Names the image, and pads it to at least `shape`.
+    pub(crate) fn on_canvas(mut self, name: Option<String>, shape: Option<&[usize]>) -> Self {
         self.info.description.name = name;
         self.info.shape = zip_with(&self.info.shape, shape.unwrap_or(&self.info.shape), usize::max).to_vec();
-        self.tiles.fill = fill.map_or(Ok(self.tiles.fill), |value| Fill::new(self.info.dtype, value))?;
-        self.info.fill_value = Some(self.tiles.fill.value());
-        Ok(self)
+        self
     }
 
     /// Returns this image with each tile wrapped in a source of the same shape, type and blocks.
@@ -149,9 +176,13 @@ impl<'a> Fused<'a> {
     ) -> Result<Self> {
         let sources = self.tiles.sources.iter().cloned().map(wrap).collect::<Result<_>>()?;
         let (tiles, mut info) = (FusedTiles { sources, ..self.tiles.clone() }, self.info.clone());
-        info.description.channels.clone_from(&tiles.sources[0].info().description.channels);
+        for (own, wrapped) in
+            info.description.channels.iter_mut().zip(&tiles.sources[0].info().description.channels)
+        {
+            own.window = wrapped.window.and(own.window);
+        }
         info.reader_memory = reader_memory(&tiles);
-        Ok(Self { tiles, info })
+        Ok(Self { tiles, info, stacked: None })
     }
 }
 
@@ -225,7 +256,6 @@ fn combined_info(origin: String, tiles: &FusedTiles) -> SourceInfo {
         reader_memory: reader_memory(tiles),
         fill_value: Some(tiles.fill.value()),
         axes_are_guessed: first.axes_are_guessed,
-        metadata: first.metadata.clone(),
         shared_parts: tiles.shared.clone(),
         ..info
     }
@@ -233,7 +263,7 @@ fn combined_info(origin: String, tiles: &FusedTiles) -> SourceInfo {
 
 fn reader_memory(tiles: &FusedTiles) -> usize {
     // A blend also holds a neighbour's unit, the parts of the others, and its result.
-    let held_units = if tiles.shared.is_some() { 4 } else { 1 };
+    let held_units = if tiles.blends() { 4 } else { 1 };
     let of_tile = |(tile, unit): (&SourceInfo, &[usize])| {
         volume(unit).saturating_mul(held_units * tile.dtype.size()).saturating_add(tile.reader_memory)
     };

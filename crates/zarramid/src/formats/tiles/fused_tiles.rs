@@ -51,6 +51,9 @@ pub(super) fn unit_shape(tile: &SourceInfo) -> Dims {
 }
 
 impl FusedTiles<'_> {
+    pub fn blends(&self) -> bool {
+        self.shared.is_some()
+    }
     /// Returns the numbers and places of the tiles in `area`, which may reach beyond all of them.
     fn touching(&self, area: &Region) -> Vec<(usize, Region)> {
         self.index.touching(&area.intersect(&Region::whole(self.index.shape())))
@@ -155,7 +158,8 @@ impl TileReaders<'_> {
                 }
                 // The whole unit would stay in this buffer otherwise.
                 into.pixels = Buffer::default();
-                kept.take(part, info.dtype, &mut into.pixels)?;
+                let is_kept = kept.take(part, info.dtype, &mut into.pixels)?;
+                debug_assert!(is_kept, "all of the unit has just been kept");
             }
             into.key = Some((tile, part.clone()));
             Ok(())
@@ -205,7 +209,7 @@ impl FusedReader<'_> {
             inputs.load(tile, unit, part, true, own)?;
         }
         let pixels = own.view(dtype, tile, part).expect("it was just loaded");
-        let mut under = if tiles.shared.is_some() { tiles.touching(part) } else { Vec::new() };
+        let mut under = if tiles.blends() { tiles.touching(part) } else { Vec::new() };
         under.retain(|(other, _)| *other < tile);
         let alone = uncovered(part, under.iter().map(|(_, place)| place));
         alone.iter().try_for_each(|piece| receive(piece, &pixels.part(&piece.relative_to(part))))?;

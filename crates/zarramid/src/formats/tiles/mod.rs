@@ -19,5 +19,6 @@ pub(crate) use compositor::{TiledSource, Tiles, uncovered, visible_parts};
 pub(crate) use fields::{Field, Fields, plane_number};
 pub use fused::{Blend, Fused};
 pub(crate) use index::{TileIndex, listed_reads};
+pub(crate) use placement::rescaled;
 pub(crate) use volumes::Volumes;
 pub(crate) use well::{TileFile, WellCanvas, WellFiles};

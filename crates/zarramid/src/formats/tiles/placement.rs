@@ -1,5 +1,6 @@
 //! Checks that images can be the tiles of one, and places each by its translation.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
@@ -38,6 +39,48 @@ pub(super) fn arranged<'a>(
     axes.sort_by_key(|axis| axis.name);
     let description = Description { axes, ..description.clone() };
     Ok(Arc::new(Transposed::new(tile, order.into_iter().map(Some), description)))
+}
+
+/// Returns `tile` with the pixel size that the user gives, in the unit that its translation has.
+pub(crate) fn rescaled<'a>(
+    tile: SharedSource<'a>,
+    scale: &PerAxis<f64>,
+    unit: Option<&PerAxis<String>>,
+) -> Result<SharedSource<'a>> {
+    let tile = arranged(tile, None)?;
+    let mut description = tile.info().description.clone();
+    let axes = StoredAxes::named(description.axis_names(), false);
+    let given = axes.resolve("scale", Some(scale), AxisName::is_space)?.into_iter().zip(axes.resolve(
+        "units",
+        unit,
+        AxisName::is_space,
+    )?);
+    for (axis, (scale, unit)) in description.axes.iter_mut().zip(given) {
+        let Some(scale) = scale.filter(|&it| it.is_normal() && it > 0.0) else { continue };
+        let converted = unit.zip(axis.unit.as_ref()).and_then(|(from, to)| units::convert(scale, &from, to));
+        axis.scale = converted.unwrap_or(scale);
+    }
+    Ok(Arc::new(Transposed::new(tile, (0..axes.rank).map(Some), description)))
+}
+
+/// Names two tiles that begin at one spot, if there are such. They show something else than neighbours do.
+pub(super) fn at_one_spot(tiles: &[SharedSource], places: &[Region]) -> Option<String> {
+    let mut seen = HashMap::new();
+    let pair =
+        places.iter().zip(tiles).find_map(|(place, tile)| Some([seen.insert(&place.start, tile)?, tile]))?;
+    let [first, second] = pair.map(|tile| label(tile.info()));
+    Some(format!("the tiles {first} and {second} lie at one spot"))
+}
+
+/// Names a tile that lies at the stage's origin, far from all others.
+pub(super) fn stray_tile(tiles: &[SharedSource], places: &[Region]) -> Option<String> {
+    let is_unset = |tile: &SharedSource| {
+        tile.info().description.axes.iter().rev().take(2).all(|it| it.translation == 0.0)
+    };
+    let at = tiles.iter().position(is_unset).filter(|_| tiles.len() > 2)?;
+    let near: Region =
+        places[at].ranges().map(|it| it.start.saturating_sub(2 * it.len())..it.end + 2 * it.len()).collect();
+    (places.iter().filter(|place| place.touches(&near)).count() == 1).then(|| label(tiles[at].info()))
 }
 
 /// Returns the axes of the fused image, and the place in it of each of the [`arranged`] `tiles`.

@@ -56,6 +56,7 @@ pub(super) fn measurement(
         channels,
         origin: StageOrigin::Well(records.failures.iter().filter_map(|failure| failure.stage).collect()),
         files: placed.into_iter().map(file).collect(),
+        other_files: vec![list.clone(), setup.detail],
         notices: Vec::new(),
     })
 }

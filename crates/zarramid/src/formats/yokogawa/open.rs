@@ -1,5 +1,9 @@
 //! Recognises a measurement, and reads its metadata.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
 use super::arrange;
 use super::records::Records;
 use super::setup::{DETAIL, Setup};
@@ -34,6 +38,12 @@ impl Format for YokogawaFormat {
 
     fn is_plate(&self, _: &Input) -> bool {
         true
+    }
+
+    fn is_plate_member(&self, name: &str) -> bool {
+        static PICTURE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"T\d{4}F\d{3}L\d\dA\d\dZ\d+C\d+\.\w+$").expect("it is valid"));
+        PICTURE.is_match(name)
     }
 
     fn open(&self, input: Input, request: OpenRequest) -> Result<Dataset> {

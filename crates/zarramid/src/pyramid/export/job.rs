@@ -2,7 +2,9 @@
 
 use super::sink::TileSink;
 use crate::base::{Monitor, Region, Result, Vectors, Workers, refuse, with_workers};
-use crate::formats::{EXPORT_FORMAT, ExportFile, ExportedImage, Reader, SharedSource, Source, SourceInfo};
+use crate::formats::{
+    EXPORT_FORMAT, ExportFile, ExportedImage, Reader, SharedSource, Source, SourceInfo, contract_error,
+};
 use crate::kernels::Codec;
 use crate::pyramid::cascade::{Cascade, CascadeContext};
 use crate::pyramid::dry_run::Plan;
@@ -110,9 +112,10 @@ impl<'a> ExportJob<'a> {
         if let (true, Some(files)) = (before != hash()?, &files) {
             return Err(files.changed_error());
         }
+        let extents =
+            sink.into_extents().ok_or_else(|| contract_error(source.info(), "too few pixels".into()))?;
         let plane = |shape: &[usize]| [shape[shape.len() - 2], shape[shape.len() - 1]];
-        let levels =
-            pyramid.levels.iter().map(|level| plane(&level.layout.shape)).zip(sink.into_extents()).collect();
+        let levels = pyramid.levels.iter().map(|level| plane(&level.layout.shape)).zip(extents).collect();
         file.add(image.clone(), plane(&pyramid.levels[0].layout.chunks), levels);
         Ok(())
     }

@@ -32,10 +32,10 @@ pub(super) struct TileSink<'a> {
     encoders: Mutex<Vec<TileEncoder>>,
     /// The encoded tile that holds only the fill value.
     blank: OnceLock<Vec<u8>>,
-    queue: Mutex<TileQueue<'a>>,
+    queue: Mutex<ExportQueue<'a>>,
 }
 
-struct TileQueue<'a> {
+struct ExportQueue<'a> {
     order: Peekable<TileOrder<'a>>,
     /// The tiles that came before their turn, with their lengths. A blank one has no bytes of its own.
     early: HashMap<TileKey, (Option<Parked<'a>>, usize)>,
@@ -71,7 +71,7 @@ impl<'a> TileSink<'a> {
         let order: TileOrder =
             Box::new(tiles(last).indices().flat_map(move |index| subtree(pyramid, last, index)));
         let extents = (0..=last).map(|level| vec![TileExtent::default(); tiles(level).volume()]).collect();
-        let queue = Mutex::new(TileQueue { order: order.peekable(), early: HashMap::new(), end, extents });
+        let queue = Mutex::new(ExportQueue { order: order.peekable(), early: HashMap::new(), end, extents });
         Self {
             planned,
             codec,
@@ -84,9 +84,10 @@ impl<'a> TileSink<'a> {
         }
     }
 
-    /// Returns the tiles of each level, once the cascade is drained.
-    pub fn into_extents(self) -> Vec<Vec<TileExtent>> {
-        self.queue.into_inner().extents
+    /// Returns the tiles of each level, or `None` unless all have come.
+    pub fn into_extents(self) -> Option<Vec<Vec<TileExtent>>> {
+        let mut queue = self.queue.into_inner();
+        queue.order.peek().is_none().then_some(queue.extents)
     }
 
     fn encode<'e>(&self, encoder: &'e mut TileEncoder, pixels: &'e [u8]) -> Result<&'e [u8]> {
@@ -118,7 +119,7 @@ impl<'a> TileSink<'a> {
     }
 }
 
-impl TileQueue<'_> {
+impl ExportQueue<'_> {
     /// Gives the tile whose turn it is its place, and returns the offset.
     fn place(&mut self, len: usize) -> u64 {
         let (level, number) = self.order.next().expect("it is some tile's turn");

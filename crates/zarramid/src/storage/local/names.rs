@@ -59,7 +59,8 @@ pub(crate) fn from_text(text: &str) -> Cow<'_, OsStr> {
     OsStr::new(text).into()
 }
 
-#[cfg(all(test, unix))]
+#[cfg(unix)]
+#[cfg(test)]
 mod tests {
     use std::os::unix::ffi::OsStrExt;
 

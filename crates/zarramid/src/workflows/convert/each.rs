@@ -14,7 +14,9 @@ use crate::base::{
     Error, ErrorKind, Limits, Monitor, NoticeBuffer, Result, default_budget, default_threads, positive,
     refuse,
 };
-use crate::formats::{DatasetSize, FieldLayout, FoundDataset, Source, discover, zarr_destination};
+use crate::formats::{
+    DatasetKind, DatasetOutline, FieldLayout, FoundDataset, Source, discover, zarr_destination,
+};
 use crate::pyramid::{Options, SMALL_BYTES, Summary, run_each};
 use crate::storage::{Address, Location};
 use crate::workflows::batch::{ConvertMode, ConvertSettings};
@@ -23,8 +25,6 @@ use crate::zarr::AxisName;
 
 /// Small conversions mostly wait for the disk, so by default this many run for each CPU.
 const SMALL_JOBS_PER_CPU: usize = 4;
-/// The most notices in one row of the report.
-const MAX_NOTICES: usize = 3;
 
 /// The datasets that [`Convert::plan_each`] has found, each with its destination.
 #[must_use]
@@ -51,7 +51,7 @@ pub struct EachSummary {
 impl Convert {
     /// Finds the datasets among the `sources`, which are files, folders and globs, to convert each into `folder`.
     ///
-    /// `SOURCE/a/b.png` becomes `folder/a/b.ome.zarr`. Fails if two datasets would get one name. `fields` applies to
+    /// The file `SOURCE/a/b.ext` becomes `folder/a/b.ome.zarr`. Fails if two datasets would get one name. `fields` applies to
     /// the plates, and `fuse` to the other datasets.
     pub fn plan_each(
         self,
@@ -69,19 +69,21 @@ impl Convert {
         if let Some((option, _)) = single.iter().find(|(_, is_given)| *is_given) {
             refuse!("the option {option} does not apply to {WHAT}. Leave it out");
         }
-        let folder = zarr_destination(folder)?;
-        if folder.is_file()? || folder.name().to_ascii_lowercase().ends_with(".zarr") {
+        let folder = Location::to_write(folder)?;
+        let is_in_store =
+            folder.path().iter().any(|name| name.to_string_lossy().to_ascii_lowercase().ends_with(".zarr"));
+        if is_in_store || folder.is_file()? || zarr_destination(&folder).is_err() {
             refuse!(folder, "{WHAT} needs a plain folder to put them in. Give that last");
         }
         let sources = self.source_locations()?;
-        let found = discover(&sources, &folder, self.lenient, monitor)?;
+        let found = discover(&sources, &folder, self.lenient, self.fields, monitor)?;
         let with_destination = |dataset: FoundDataset| {
             let destination = folder.join(&format!("{}.ome.zarr", dataset.names.join("/")));
             (dataset, destination)
         };
         let mut datasets = Vec::from_iter(found.datasets.into_iter().map(with_destination));
-        // Where the folder is a source too, it has the results of earlier runs.
-        datasets.retain(|(dataset, destination)| !dataset.location.is_same(destination));
+        // A glob in the folder also gives the results of earlier runs.
+        datasets.retain(|(dataset, destination)| !destination.is_same(&dataset.location));
         check_names(&datasets)?;
         if datasets.is_empty() {
             let problem =
@@ -97,7 +99,7 @@ impl Convert {
 /// Fails if two datasets would share a folder, on a disk that ignores letter case too.
 fn check_names(datasets: &[(FoundDataset, Location)]) -> Result<()> {
     let key = |names: &[String]| names.join("/").to_lowercase();
-    let readable = || datasets.iter().filter(|(dataset, _)| dataset.size.is_ok());
+    let readable = || datasets.iter().filter(|(dataset, _)| dataset.outline.is_ok());
     let mut taken = HashMap::new();
     let mut clash =
         readable().find_map(|own| Some((own, taken.insert(key(&own.0.names) + ".ome.zarr", own)?)));
@@ -154,10 +156,11 @@ impl EachPlan {
                 ReportFile::new(Location::new(path)?, write.resume.is_some() || write.overwrite, write.sync)
             })
             .transpose()?;
-        let size = |number: usize| self.datasets[number].0.size.as_ref().ok().copied();
+        let size = |number: usize| self.datasets[number].0.outline.as_ref().ok().copied();
         let bytes = |number: usize| size(number).map_or(0, |size| size.pixel_bytes);
         let is_small = |number: &usize| {
-            size(*number).is_none_or(|size| !size.is_plate && size.pixel_bytes <= SMALL_BYTES)
+            size(*number)
+                .is_none_or(|size| size.kind == DatasetKind::Images && size.pixel_bytes <= SMALL_BYTES)
         };
         let (small, large): (Vec<_>, Vec<_>) = (0..self.datasets.len()).partition(is_small);
         let at_once = small_jobs_at_once(small.iter().map(|&number| bytes(number)), self.options.limits)?;
@@ -188,12 +191,16 @@ impl EachPlan {
 
     fn plan_one(&self, number: usize, concurrent: usize, monitor: &mut dyn Monitor) -> Result<ConvertPlan> {
         let (dataset, destination) = &self.datasets[number];
-        let DatasetSize { is_plate, is_stored, .. } =
-            *dataset.size.as_ref().map_err(|error| Error::new(ErrorKind::Format, error.to_string()))?;
+        let DatasetOutline { kind, .. } =
+            *dataset.outline.as_ref().map_err(|error| Error::new(ErrorKind::Format, error.to_string()))?;
         let request = Convert {
             sources: vec![(&dataset.location).into()],
-            fields: if is_plate && !is_stored { self.request.fields } else { FieldLayout::Placed },
-            fuse: self.request.fuse.filter(|_| !is_plate),
+            fields: if matches!(kind, DatasetKind::Scenes | DatasetKind::Measurement) {
+                self.request.fields
+            } else {
+                FieldLayout::Placed
+            },
+            fuse: self.request.fuse.filter(|_| kind == DatasetKind::Images),
             lenient: self.request.lenient,
             ..Convert::default()
         };
@@ -243,8 +250,7 @@ impl EachPlan {
             Ok((summary, (pixels, what))) => {
                 let mut said = own.notices.0;
                 said.dedup();
-                said.truncate(MAX_NOTICES);
-                said.iter().try_for_each(|notice| monitor.notice(notice))?;
+                notices.lock().extend(said.iter().cloned());
                 row.status = if summary.was_finished {
                     ConversionStatus::Skipped
                 } else {
@@ -323,7 +329,7 @@ impl fmt::Display for EachSummary {
     }
 }
 
-/// Makes one progress of the small datasets and the large ones, and passes on the notice of each failure.
+/// Makes one progress of the small datasets and the large ones, and passes on the notices of each.
 struct OverallMonitor<'a> {
     monitor: &'a mut dyn Monitor,
     notices: &'a Mutex<Vec<String>>,

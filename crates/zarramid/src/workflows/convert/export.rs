@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::plan::ConvertPlan;
 use super::request::Convert;
+use super::series_group::note_group_extras;
 use crate::base::{Monitor, Result, refuse};
 use crate::formats::{Dataset, EXPORT_FORMAT};
 use crate::ops::ClipCounts;
@@ -24,7 +25,10 @@ impl Convert {
         if !self.labels.is_empty() {
             refuse!(file, "an {name} has no place for labels. Convert them into a file of their own");
         }
-        let ((format, dataset), origin) = (self.open(&options)?, self.source_locations()?[0].to_string());
+        let ((format, dataset), origin) =
+            (self.open(&options, true, monitor)?, self.source_locations()?.swap_remove(0));
+        self.fuse.is_none().then(|| note_group_extras(&origin, monitor)).transpose()?;
+        let origin = origin.to_string();
         if let Dataset::Plate(_) = dataset {
             refuse!(
                 origin,
@@ -34,11 +38,15 @@ impl Convert {
         let settings = ConvertSettings::new(ConvertMode::Convert, self.illumination, options.clone());
         let (counts, mut sources, mut channels) = (Arc::<ClipCounts>::default(), Vec::new(), Vec::new());
         for mut series in dataset.into_series() {
+            let mut left_out = Vec::from_iter(series.tables.iter().map(|(name, _)| name.clone()));
             if let Some(image) = series.location() {
-                let left_out = [all_label_names(image)?, table_names(image)?].concat();
-                if !left_out.is_empty() {
-                    monitor.notice(&format!("{image}: an {name} has no place for its labels and tables, so {left_out:?} are left out"))?;
-                }
+                left_out.extend(all_label_names(image)?.into_iter().chain(table_names(image)?));
+            }
+            if !left_out.is_empty() {
+                let image = &series.source.info().origin;
+                monitor.notice(&format!(
+                    "{image}: an {name} has no place for labels and tables, so {left_out:?} are left out"
+                ))?;
             }
             let (history, report) = settings.correct(&mut series, &options, &counts)?;
             // The record of a correction keeps the pixels from being corrected again once they are converted back.

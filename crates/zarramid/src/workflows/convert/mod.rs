@@ -3,10 +3,11 @@
 //! A [`Convert`] request (`request`) is planned into a [`ConvertPlan`] (`plan`), which can be printed or run. A
 //! [`Batch`](super::batch::Batch) makes one [`Job`](crate::Job) from each series, and runs them. `series_group` adds
 //! the group around several series, `zip_file` handles `.ozx` destinations, and `export` those of
-//! another format. `each` converts many datasets, and `report` lists what became of them.
+//! another format. `fuse` joins the series first. `each` converts many datasets, and `report` lists what became of them.
 
 mod each;
 mod export;
+mod fuse;
 mod plan;
 mod report;
 mod request;

@@ -54,8 +54,10 @@ impl Conversion {
                     dtype.to_string(),
                 )
             });
-        let [source, destination] =
-            [&self.source, &self.destination].map(|path| path.to_string_lossy().into());
+        let [source, destination] = [&self.source, &self.destination].map(|path| {
+            let chunks = path.as_os_str().as_encoded_bytes().utf8_chunks();
+            chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+        });
         [source, destination, self.status.to_string(), axes, shape, dtype, self.message.clone()]
     }
 }

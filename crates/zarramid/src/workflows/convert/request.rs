@@ -1,11 +1,12 @@
 //! The [`Convert`] request, and its planning for a destination that is a folder.
 
+use super::fuse::fuse_series;
 use super::plan::ConvertPlan;
-use super::series_group::{SeriesGroup, find_other_nodes, user_attributes};
+use super::series_group::{SeriesGroup, find_other_nodes, note_group_extras, user_attributes};
 use crate::base::{Monitor, Result, refuse};
 use crate::formats::{
-    Blend, Dataset, FieldLayout, FormatInfo, PlateSource, Series, SeriesChoice, SourceOptions, only_series,
-    open_dataset, open_for_fusing, open_source,
+    Blend, Dataset, FieldLayout, FormatInfo, PlateSource, Series, SeriesChoice, SourceOptions,
+    asks_for_plate, only_series, open_dataset, open_for_fusing, open_source,
 };
 use crate::ops::Illumination;
 use crate::pyramid::{MetadataOptions, Options};
@@ -58,7 +59,14 @@ impl Convert {
     }
 
     /// Opens what is to be converted: the chosen wells of a plate, or the series, fused if that is asked for.
-    pub(super) fn open(&self, options: &Options) -> Result<(FormatInfo, Dataset)> {
+    ///
+    /// Scenes that are wells become a plate unless `prefers_series` is set.
+    pub(super) fn open(
+        &self,
+        options: &Options,
+        prefers_series: bool,
+        monitor: &mut dyn Monitor,
+    ) -> Result<(FormatInfo, Dataset)> {
         let (sources, is_for_plate) =
             (self.source_locations()?, self.wells.is_some() || self.fields != FieldLayout::Placed);
         // These options apply to a single image, so a source with several is refused.
@@ -68,11 +76,16 @@ impl Convert {
         let (format, mut dataset) = open(&sources, choice, self.lenient)?;
         let origin = &sources[0];
         if let Dataset::Images(all) = &dataset
-            && (all.len() > 1 || is_for_plate)
             && self.series.is_none()
-            && let Some(plate) = PlateSource::of_scenes(origin, all, self.lenient)?
+            && (is_for_plate || !prefers_series && self.fuse.is_none())
+            && asks_for_plate(all, is_for_plate)
+            && let Some(plate) = PlateSource::of_scenes(origin, all, self.lenient)
         {
-            dataset = Dataset::Plate(plate.into());
+            match if is_for_plate { Ok(()) } else { plate.check_placeable() } {
+                Ok(()) => dataset = Dataset::Plate(plate.into()),
+                Err(error) => monitor
+                    .notice(&format!("its scenes are written as series, and not as a plate: {error}"))?,
+            }
         }
         let Dataset::Plate(plate) = dataset else {
             if is_for_plate {
@@ -81,7 +94,9 @@ impl Convert {
             }
             let mut all = dataset.into_series();
             if let Some(blend) = self.fuse {
-                all = Series::fuse_all(all, blend, options.encoding.fill_value)?;
+                let count = all.len();
+                all = fuse_series(origin, all, blend, options, monitor)?;
+                (all.len() < count).then(|| note_group_extras(origin, monitor)).transpose()?;
             }
             return Ok((format, Dataset::Images(if wants_one { only_series(origin, all)? } else { all })));
         };
@@ -118,7 +133,8 @@ impl Convert {
         mut settings: ConvertSettings,
         monitor: &mut dyn Monitor,
     ) -> Result<ConvertPlan> {
-        let ((format, dataset), origin) = (self.open(&settings.options)?, &self.source_locations()?[0]);
+        let ((format, dataset), origin) =
+            (self.open(&settings.options, false, monitor)?, &self.source_locations()?[0]);
         let found = |what: &str| format!("{origin}: {}, {what}", format.name);
         if let Dataset::Plate(plate) = dataset {
             let chosen = if self.wells.is_some() { " chosen" } else { "" };

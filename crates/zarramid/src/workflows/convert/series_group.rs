@@ -179,6 +179,21 @@ pub(super) fn find_other_nodes(group: &Node, with_index: bool) -> Result<Vec<Sub
     Ok(found)
 }
 
+/// Warns if `origin` is a group that has more than its images, which the conversion leaves out.
+pub(super) fn note_group_extras(origin: &Location, monitor: &mut dyn Monitor) -> Result<()> {
+    let is_folder = origin.kind()? == Some(EntryKind::Folder);
+    let Some(group) = is_folder.then(|| Node::read(origin)).transpose()?.flatten().filter(is_series_group)
+    else {
+        return Ok(());
+    };
+    let mut extras = Vec::from_iter(user_attributes(&group).into_iter().map(|(key, _)| key));
+    extras.extend(find_other_nodes(&group, true)?.into_iter().map(|other| other.to));
+    if extras.is_empty() {
+        return Ok(());
+    }
+    monitor.notice(&format!("{origin}: only its images are taken, and not the group's {extras:?}"))
+}
+
 /// Returns the attributes of a group of series, without those that define the layout.
 pub(super) fn user_attributes(group: &Node) -> Attributes {
     let mut attributes = foreign_attributes(&group.attributes);

@@ -149,7 +149,7 @@ impl ZipTarget {
         only_compares: bool,
     ) -> Result<ConvertPlan> {
         let (sources, file) = (request.source_locations()?, &self.file);
-        let (format, _) = request.open(&options)?;
+        let (format, _) = request.open(&options, false, &mut ())?;
         let final_step = Some(match only_compares {
             true => format!("compare it with {file}"),
             false => format!("unpack {file}, write over its contents, and pack them again"),

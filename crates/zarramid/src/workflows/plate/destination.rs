@@ -10,9 +10,11 @@ use crate::base::{Error, ErrorKind, Result, refuse};
 use crate::formats::{GroupExtras, PlateSource, WellSource};
 use crate::pyramid::{Children, Options};
 use crate::storage::{EntryKind, Location};
+use crate::zarr::ome_xml::ORIGINAL_METADATA;
 use crate::zarr::{
-    ExistingNode, Group, GroupLock, Node, Plate, PlateLayout, Subtree, TABLES, Version, Well, WellImageEntry,
-    WriteSession, is_image, is_plate, is_unfinished_plate, json_bytes, namespace, namespace_mut, table_names,
+    ExistingNode, Group, GroupLock, Node, Plate, PlateLayout, SERIES_INDEX, Subtree, TABLES, Version, Well,
+    WellImageEntry, WriteSession, is_image, is_plate, is_unfinished_plate, json_bytes, namespace,
+    namespace_mut, table_names,
 };
 
 /// Returns the version of the first image `depth` folders down, for a plate without metadata yet.
@@ -193,12 +195,25 @@ impl PlateDestination {
         Ok(found)
     }
 
-    /// Copies the nodes of `source` that are neither images nor tables.
+    /// Copies the nodes of `source` that are neither images nor tables, and stores its file's metadata.
     pub fn copy_other_nodes(&self, source: &PlateSource, options: &Options) -> Result<()> {
-        if source.others.is_empty() {
+        if source.others.is_empty() && source.metadata.is_empty() {
             return Ok(());
         }
         let GroupLock { session, .. } = &GroupLock::take(&self.location)?;
+        if !source.metadata.is_empty() {
+            let writer = GroupWriter { session, version: self.version, options };
+            writer.update(&self.location.join(SERIES_INDEX), &GroupExtras::default(), |_| Ok(()))?;
+        }
+        // Each well may come from a file of its own.
+        let name = source.layout.rest.get("name").and_then(Value::as_str).unwrap_or_default();
+        for own in &source.metadata {
+            let (file, bytes) =
+                (self.location.join(ORIGINAL_METADATA).join(name).join(&own.name), own.read()?);
+            if file.read()?.is_none_or(|old| old != bytes) {
+                session.replace(&file, &bytes, options.write.sync)?;
+            }
+        }
         let drops = |other: &&Subtree| {
             options.write.children == Some(Children::Drop) && other.to.split('/').any(|part| part == TABLES)
         };

@@ -88,10 +88,14 @@ pub(crate) fn document<'a>(images: impl Iterator<Item = XmlImage<'a>>, annotatio
             let (letter, at) = (name.letter().to_ascii_uppercase(), description.position(name));
             _ = write!(xml, " Size{letter}=\"{}\"", at.map_or(1, |at| shape[at]));
             let Some(axis) = at.map(|at| &description.axes[at]) else { continue };
-            let convert = |value, unit| units::convert(value, axis.unit.as_ref()?, unit).map(|it| it as f32);
+            let convert = |value, unit| {
+                units::convert(value, axis.unit.as_ref()?, unit)
+                    .map(|it| it as f32)
+                    .filter(|it| it.is_normal())
+            };
             if let Some(size) = convert(axis.scale.abs(), "um").filter(|_| name.is_space()) {
                 _ = write!(xml, " PhysicalSize{letter}=\"{size}\"");
-                if let Some(start) = convert(axis.translation, "um").filter(|start| start.is_normal()) {
+                if let Some(start) = convert(axis.translation, "um") {
                     _ = write!(position, " Position{letter}=\"{start}\" Position{letter}Unit=\"µm\"");
                 }
             } else if let Some(step) = convert(axis.scale, "s").filter(|_| name == AxisName::T) {
