@@ -21,6 +21,7 @@ class Run:
     seconds: float
     peak_bytes: int
     cpu_seconds: float
+    read_bytes: int
     calls_per_block: float | None
     levels: int
     output_bytes: int

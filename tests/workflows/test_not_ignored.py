@@ -89,7 +89,7 @@ def test_a_destination_named_like_another_format_is_refused(name, tmp_path):
         lambda dest: zm.create_image(dest, (4, 4), "uint8"),
         lambda dest: zm.create_mosaic(dest, "uint8"),
     ):
-        with pytest.raises(ValueError, match="files are not written|only convert writes an OME-TIFF"):
+        with pytest.raises(ValueError, match=r"files are not written|only convert writes an OME-TIFF"):
             write(tmp_path / name)
     if name != "x.ome.tif":
         assert "image.ome.zarr" in cli("convert", "in.npy", name, cwd=tmp_path, code=2).stderr
