@@ -8,6 +8,9 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import dask
+
+# pydantic-zarr mixes up its classes of Zarr v2 and v3 unless these models are imported before those of v3.
+import ome_zarr_models.v04  # noqa: F401
 import pytest
 
 pytest.register_assert_rewrite("helpers", "lazy")

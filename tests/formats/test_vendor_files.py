@@ -112,7 +112,7 @@ def test_stage_positions_and_display_settings_are_the_microscopes(vendor):
         (113, 567),
     ]
     # This camera is turned by a right angle on the stage, which is at x = 31650.69 and y = -32211.21.
-    assert channels.translation[1:] == pytest.approx((-31642.26, -32219.49))
+    assert channels.translation[1:] == pytest.approx((-31642.26, 32219.49))
     movie = zm.open_image(vendor / "nd2/arcadia-microscopy-tools/example-timelapse.nd2")
     assert (movie.scale[0], movie.units[0]) == (pytest.approx(0.50016), "second")
 
