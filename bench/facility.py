@@ -33,6 +33,10 @@ def _time(
         return cost, inputs.stored_bytes(folder / output)
 
 
+def _convert(source: str | Path, option: str) -> Contender:
+    return lambda output: ["zarramid", "convert", "-q", "--no-sync", str(source), output, option]
+
+
 def _median(runs: list[tuple[measure.Cost, int]]) -> float:
     return statistics.median(cost.seconds for cost, _ in runs)
 
@@ -99,22 +103,11 @@ def _fuse(rounds: int) -> list[dict[str, str]]:
 
     source = inputs.locate("tile-scan", write)
 
-    def ours(blend: str) -> Contender:
-        return lambda output: [
-            "zarramid",
-            "convert",
-            "-q",
-            "--no-sync",
-            f"--fuse={blend}",
-            str(source),
-            output,
-        ]
-
     runs: dict[str, list[tuple[measure.Cost, int]]] = {"none": [], "linear": []}
     w1z = []
     for _ in range(rounds):
         for blend, own in runs.items():
-            own.append(_time(blend, ours(blend), "scan.ome.zarr", verify))
+            own.append(_time(blend, _convert(source, f"--fuse={blend}"), "scan.ome.zarr", verify))
         w1z.append(speed.trial("W1z", speed.BASELINE).seconds)
     peer = _time(
         "multiview-stitcher",
@@ -151,15 +144,7 @@ def _export(rounds: int) -> list[dict[str, str]]:
                 expected = definition.mean(expected, (1, 2, 2))
 
     def ours(level: int) -> Contender:
-        return lambda output: [
-            "zarramid",
-            "convert",
-            "-q",
-            "--no-sync",
-            source,
-            output,
-            f"--codec=zlib:{level}",
-        ]
+        return _convert(source, f"--codec=zlib:{level}")
 
     def theirs(level: int) -> Contender:
         return lambda output: ["python", PEERS, "export", source, output, str(level)]

@@ -2,7 +2,7 @@
 //!
 //! Each maker's format lists its files in a [`Measurement`]. That places them on a canvas which all wells share.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::format::OpenRequest;
@@ -10,7 +10,7 @@ use super::plate::{PlateSource, WellContent};
 use super::tiles::{Field, Fields, TileFile, WellCanvas, WellFiles, plane_number};
 use crate::base::{DType, Dims, Error, Region, Result, volume};
 use crate::storage::Location;
-use crate::zarr::{Axis, AxisName, Channel, Description, Well};
+use crate::zarr::{Axis, AxisName, Channel, Description, Well, list_wells};
 
 /// Stage positions of one field count as equal if they are closer than this, in micrometres.
 const JITTER: f64 = 0.5;
@@ -73,6 +73,23 @@ pub(super) fn scaled_axis(name: AxisName, scale: Option<f64>, unit: &str) -> Axi
     })
 }
 
+/// Returns the median of `intervals` in seconds, to the millisecond, if it is positive.
+pub(super) fn median_interval(mut intervals: Vec<f64>) -> Option<f64> {
+    intervals.sort_by(f64::total_cmp);
+    let median = intervals.get(intervals.len() / 2).map(|seconds| (seconds * 1e3).round() / 1e3);
+    median.filter(|&seconds| seconds > 0.0)
+}
+
+pub(super) fn well_at([row, column]: [u16; 2]) -> Well {
+    Well::at(row.into(), column.into())
+}
+
+/// Names the wells at `places` for a message, each once and in order. Returns `None` if there is none.
+pub(super) fn list_places(places: impl IntoIterator<Item = [u16; 2]>) -> Option<String> {
+    let wells = Vec::from_iter(BTreeSet::from_iter(places).into_iter().map(well_at));
+    (!wells.is_empty()).then(|| list_wells(&wells))
+}
+
 /// Adds `channel` to `channels` under a `name` and an `id` for Fractal that no earlier one has.
 pub(super) fn add_channel(channels: &mut Vec<Channel>, mut channel: Channel, name: String, id: String) {
     let unique = |wanted: String, name_of: fn(&Channel) -> Option<&str>| {
@@ -105,7 +122,7 @@ impl Measurement {
         let (mut wells, mut rest) = (Vec::new(), self.files.into_iter().peekable());
         while let Some(place) = rest.peek().map(|file| file.well) {
             let files = Vec::from_iter(std::iter::from_fn(|| rest.next_if(|file| file.well == place)));
-            let well = Well::at(place[0].into(), place[1].into());
+            let well = well_at(place);
             let area = |stage| Region::new(&corner(place, stage), &self.field_shape);
             let files = well_files(canvas.clone(), &well, files, area);
             wells.push((
@@ -219,7 +236,7 @@ fn well_files(
         };
         fields.push(Field { name, area: area(stage), absent: gaps.filter(|gap| !gap.is_empty()).collect() });
     }
-    let name = format!("{}{}", well.row(), well.column());
+    let name = well.short_name();
     let stages = spots.into_iter().map(|(_, stage)| stage).collect();
     Ok(WellFiles { canvas, name, fields: Fields(fields), stages, tiles: tiles.into() })
 }

@@ -108,7 +108,7 @@ impl WellScenes {
             return Err(Error::format(hidden, problem));
         }
         let field = self.only.map(|number| format!(" field {}", number + 1)).unwrap_or_default();
-        let name = format!("{}{}{field}", well.row(), well.column());
+        let name = well.short_name() + &field;
         let SourceInfo { shape, description, .. } = fused.info();
         // Only the plane is padded, so that no well gains time points or channels.
         let canvas =

@@ -9,7 +9,6 @@ use super::job::Job;
 use super::plan::Pyramid;
 use super::resources::Resources;
 use super::resume::{ResumeStatus, resume_status};
-use crate::base::Region;
 use crate::base::{DType, Result};
 use crate::formats::SourceInfo;
 use crate::kernels::{Codec, Method};
@@ -78,7 +77,7 @@ impl Plan {
             zarr_format: first.format,
             labels: Vec::new(),
             removes: Vec::new(),
-            pixel_bytes: first.bytes_of(&Region::whole(&first.shape)) as u64,
+            pixel_bytes: first.pixel_bytes(),
             source_files: source.files.len(),
             files: 0,
             exported_as: None,

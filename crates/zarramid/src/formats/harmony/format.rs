@@ -1,6 +1,6 @@
 //! Finds the index of an export, and sorts its images into time points, channels and planes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 
@@ -13,12 +13,14 @@ use crate::formats::colors::color_of_wavelength;
 use crate::formats::dataset::Dataset;
 use crate::formats::format::{Format, FormatInfo, OpenRequest};
 use crate::formats::input::{Input, has_extension};
-use crate::formats::measurement::{Measurement, PlaneFile, StageOrigin, add_channel, scaled_axis};
+use crate::formats::measurement::{
+    Measurement, PlaneFile, StageOrigin, add_channel, list_places, median_interval, scaled_axis,
+};
 use crate::formats::plate::PlateSource;
 use crate::formats::xml_stream::seconds;
 use crate::storage::Location;
 use crate::zarr::AxisName::{T, X, Y, Z};
-use crate::zarr::{Channel, MAX_POSITION, Well, list_wells, units};
+use crate::zarr::{Channel, MAX_POSITION, units};
 
 pub(crate) struct HarmonyFormat;
 
@@ -227,22 +229,15 @@ impl Contents {
     fn interval(&self) -> Option<f64> {
         [0, 1].into_iter().find_map(|kind| {
             let pairs = self.times.values().zip(self.times.values().skip(1));
-            let mut steps = Vec::from_iter(pairs.filter_map(|(start, end)| Some(end[kind]? - start[kind]?)));
-            steps.sort_by(f64::total_cmp);
-            steps.get(steps.len() / 2).map(|step| (step * 1e3).round() / 1e3).filter(|&step| step > 0.0)
+            median_interval(pairs.filter_map(|(start, end)| Some(end[kind]? - start[kind]?)).collect())
         })
     }
 
     fn failure_notice(&self, index: &Location) -> Option<String> {
-        let wells = BTreeSet::from_iter(&self.failed)
-            .into_iter()
-            .map(|&[row, column]| Well::at(row.into(), column.into()));
-        let (count, wells) = (self.failed.len(), list_wells(&Vec::from_iter(wells)));
-        (count > 0).then(|| {
-            format!(
-                "{index}: {count} of its images were not acquired, and are left empty. They are in {wells}"
-            )
-        })
+        let (count, wells) = (self.failed.len(), list_places(self.failed.iter().copied())?);
+        Some(format!(
+            "{index}: {count} of its images were not acquired, and are left empty. They are in {wells}"
+        ))
     }
 }
 

@@ -6,6 +6,7 @@ use regex_lite::Regex;
 
 use crate::base::Result;
 use crate::formats::input::has_extension;
+use crate::formats::measurement::well_at;
 use crate::storage::{EntryKind, Location, is_ignored};
 use crate::zarr::Well;
 
@@ -59,10 +60,9 @@ impl NamedPicture {
             String::from_iter(folders.map(|(key, index)| format!("{key}{}/", u32::from(index) + 1)));
         let numbers = [("_s", site), ("_w", self.wavelength)].into_iter().filter(|&(_, number)| number > 0);
         let numbers = String::from_iter(numbers.map(|(key, number)| format!("{key}{number}")));
-        let (name, guid) = (Well::at(well[0].into(), well[1].into()), if self.has_guid { "*" } else { "" });
+        let (name, guid) = (well_at(well).short_name(), if self.has_guid { "*" } else { "" });
         let extension = self.path.rsplit('.').next().unwrap_or_default();
-        let path =
-            format!("{folders}{}_{}{}{numbers}{guid}.{extension}", self.plate, name.row(), name.column());
+        let path = format!("{folders}{}_{name}{numbers}{guid}.{extension}", self.plate);
         Self { path, well, site, time, step, ..self.clone() }
     }
 }

@@ -8,13 +8,15 @@ use super::settings::HtdSettings;
 use crate::base::{Error, Result, if_usable, interrupt};
 use crate::formats::choice::SeriesChoice;
 use crate::formats::format::OpenRequest;
-use crate::formats::measurement::{Measurement, PlaneFile, StageOrigin, add_channel, scaled_axis};
+use crate::formats::measurement::{
+    Measurement, PlaneFile, StageOrigin, add_channel, list_places, scaled_axis,
+};
 use crate::formats::plate::PlateSource;
 use crate::formats::source::SourceInfo;
 use crate::formats::tiff::MetaPlane;
 use crate::storage::Location;
 use crate::zarr::AxisName::{self, T, X, Y, Z};
-use crate::zarr::{Axis, Channel, Well, list_wells, units};
+use crate::zarr::{Axis, Channel, units};
 
 /// How many pictures are tried for their metadata. A damaged one is reported when its well is checked.
 const ATTEMPTS: usize = 3;
@@ -126,14 +128,8 @@ fn notices(
 
 fn lost_wells(folder: &Location, settings: &HtdSettings, files: &[PlaneFile]) -> Option<String> {
     let wells = BTreeSet::from_iter(files.iter().map(|it| it.well));
-    let lost = Vec::from_iter(
-        settings
-            .wells()
-            .filter(|well| !wells.contains(well))
-            .map(|[row, column]| Well::at(row.into(), column.into())),
-    );
-    (!lost.is_empty())
-        .then(|| format!("{folder}: its .HTD file lists wells that have no pictures: {}", list_wells(&lost)))
+    let lost = list_places(settings.wells().filter(|well| !wells.contains(well)))?;
+    Some(format!("{folder}: its .HTD file lists wells that have no pictures: {lost}"))
 }
 
 /// A well's row and column, and the number of a site in it.

@@ -69,7 +69,8 @@ impl Format for LifFormat {
             image.calibrate(series, &mut acquisition);
             let (count, (places, offsets)) = (offsets.len(), image.tiles(series, &offsets));
             let (index, strides) = (TileIndex::new(&*file, places)?, image.tile_layout().1);
-            let tiles = LifTiles { file: file.clone(), index, offsets, strides, dtype };
+            let tiles =
+                LifTiles { file: file.clone(), index: index.into(), offsets: offsets.into(), strides, dtype };
             let mosaic = (tiles.offsets.len() > count).then(|| {
                 let (tiles, acquisition) = (tiles.clone(), acquisition.clone());
                 Arc::new(move || tiles.separate(count, &acquisition, number)) as _

@@ -6,8 +6,7 @@ use crate::base::{Buffer, ByteOrder, DType, Fill, Region, Result};
 use crate::formats::acquisition::Acquisition;
 use crate::formats::input_file::InputFile;
 use crate::formats::raw::{PIECE_BYTES, RawPixels, efficient_read};
-use crate::formats::source::Source;
-use crate::formats::source::{Receiver, SourceInfo};
+use crate::formats::source::{Receiver, Source, SourceInfo};
 use crate::formats::tiles::{TileIndex, TiledSource, Tiles};
 use crate::zarr::AxisName;
 
@@ -15,9 +14,9 @@ use crate::zarr::AxisName;
 #[derive(Clone)]
 pub(super) struct LifTiles {
     pub file: Arc<InputFile>,
-    pub index: TileIndex,
+    pub index: Arc<TileIndex>,
     /// The offset of each tile's first pixel.
-    pub offsets: Vec<u64>,
+    pub offsets: Arc<[u64]>,
     pub strides: [usize; 5],
     pub dtype: DType,
 }
@@ -34,7 +33,8 @@ impl LifTiles {
             let first = self.index.place(number * channels);
             let places = (0..channels).map(|c| self.index.place(number * channels + c).relative_to(first));
             let index = TileIndex::new(&*self.file, places.collect())?;
-            let tile = Self { file: self.file.clone(), index, offsets: offsets.into(), ..*self };
+            let tile =
+                Self { file: self.file.clone(), index: index.into(), offsets: offsets.into(), ..*self };
             Ok(whole.of_part(&first.start).into_image(tile.into_source(), AxisName::ALL, series))
         };
         self.offsets.chunks(channels).enumerate().map(open).collect()

@@ -119,7 +119,7 @@ impl<'a> Fused<'a> {
             first_space_axis: description.axes.partition_point(|axis| !axis.name.is_space()),
             shared: (blend == Blend::Linear).then(Arc::default),
             sources,
-            index,
+            index: index.into(),
         };
         let mut info =
             SourceInfo { description, metadata, tiles: Some(rois), ..combined_info(origin, &tiles) };

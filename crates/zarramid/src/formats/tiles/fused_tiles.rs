@@ -21,7 +21,7 @@ const UNIT_BYTES: usize = 12 << 20;
 #[derive(Clone)]
 pub(super) struct FusedTiles<'a> {
     pub sources: Vec<SharedSource<'a>>,
-    pub index: TileIndex,
+    pub index: Arc<TileIndex>,
     /// The shape of each tile's units.
     pub units: Vec<Dims>,
     pub fill: Fill,

@@ -15,7 +15,6 @@ const GAP_SIDE: usize = 2048;
 const MAX_SPARSENESS: usize = 1 << 12;
 
 /// The places of the tiles of one image, in the order in which they are drawn.
-#[derive(Clone)]
 pub(crate) struct TileIndex {
     places: Vec<Region>,
     /// A grid over the image whose cells are as large as the largest tile.

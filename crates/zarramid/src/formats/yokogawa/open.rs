@@ -11,9 +11,9 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::formats::dataset::Dataset;
 use crate::formats::format::{Format, FormatInfo, OpenRequest};
 use crate::formats::input::Input;
+use crate::formats::measurement::list_places;
 use crate::formats::plate::PlateSource;
 use crate::storage::Location;
-use crate::zarr::{Well, list_wells};
 
 pub(crate) struct YokogawaFormat;
 
@@ -70,11 +70,8 @@ fn read_plate(list: &Location, request: OpenRequest) -> Result<PlateSource<'stat
 }
 
 fn failure_notice(list: &Location, Records { failures, .. }: &Records) -> Option<String> {
-    let mut places = Vec::from_iter(failures.iter().filter_map(|failure| failure.well));
-    places.sort_unstable();
-    places.dedup();
-    let wells = Vec::from_iter(places.into_iter().map(|[row, column]| Well::at(row.into(), column.into())));
-    let place = if wells.is_empty() { String::new() } else { format!(" in {}", list_wells(&wells)) };
+    let wells = list_places(failures.iter().filter_map(|failure| failure.well));
+    let place = wells.map(|wells| format!(" in {wells}")).unwrap_or_default();
     let (first, count) = (&failures.first()?.text, failures.len());
     let errors = if count == 1 { "1 error".into() } else { format!("{count} errors") };
     Some(format!(

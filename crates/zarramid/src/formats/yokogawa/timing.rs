@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::records::{ImageRecord, Records};
+use crate::formats::measurement::median_interval;
 
 pub(super) struct Timing {
     /// The sorted time points at which each well was scheduled. Empty if nothing was imaged twice.
@@ -43,9 +44,7 @@ impl Timing {
                 intervals.extend(start.zip(*end).map(|(start, end)| (end - start) / steps as f64));
             }
         }
-        intervals.sort_by(f64::total_cmp);
-        let median = intervals.get(intervals.len() / 2).map(|seconds| (seconds * 1e3).round() / 1e3);
-        Self { interval: median.filter(|&seconds| seconds > 0.0), ..timing }
+        Self { interval: median_interval(intervals), ..timing }
     }
 
     pub fn length(&self) -> Option<usize> {

@@ -1,7 +1,7 @@
 //! [`ExportJob`]: some images, and the file that they go into.
 
 use super::sink::TileSink;
-use crate::base::{Monitor, Region, Result, Vectors, Workers, refuse, with_workers};
+use crate::base::{Monitor, Result, Vectors, Workers, refuse, with_workers};
 use crate::formats::{
     EXPORT_FORMAT, ExportFile, ExportedImage, Reader, SharedSource, Source, SourceInfo, contract_error,
 };
@@ -69,8 +69,7 @@ impl<'a> ExportJob<'a> {
 
     pub fn run(&self, monitor: &mut dyn Monitor) -> Result<Summary> {
         self.images.iter().flat_map(|image| &image.notices).try_for_each(|notice| monitor.notice(notice))?;
-        let firsts = self.images.iter().map(|image| &image.pyramid.levels[0].layout);
-        let pixel_bytes = firsts.map(|first| first.bytes_of(&Region::whole(&first.shape)) as u64).sum();
+        let pixel_bytes = self.images.iter().map(|image| image.pyramid.levels[0].layout.pixel_bytes()).sum();
         let mut file = ExportFile::create(&self.destination, self.codec)?;
         with_workers(self.resources.threads, pixel_bytes, monitor, |workers| {
             self.images.iter().try_for_each(|image| self.write(image, &mut file, workers))

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::output::Output;
 use super::parent::Parent;
 use super::precondition::Precondition;
-use crate::base::{BlockLengths, Region, Result};
+use crate::base::{BlockLengths, Result};
 use crate::formats::{SharedSource, Source, Transposed};
 use crate::pyramid::resume::SourceFiles;
 use crate::zarr::ome_xml::OmeFolder;
@@ -50,7 +50,7 @@ impl WritePlan {
 
     pub fn pixel_bytes(&self) -> u64 {
         let firsts = self.outputs.iter().map(|output| &output.pyramid.levels[0].layout);
-        firsts.map(|first| first.bytes_of(&Region::whole(&first.shape)) as u64).sum()
+        firsts.map(|first| first.pixel_bytes()).sum()
     }
 }
 

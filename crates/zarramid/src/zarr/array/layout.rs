@@ -46,6 +46,11 @@ impl ArrayLayout {
         volume(&self.chunks).saturating_mul(self.dtype.size())
     }
 
+    /// The uncompressed size of the whole array.
+    pub fn pixel_bytes(&self) -> u64 {
+        self.bytes_of(&Region::whole(&self.shape)) as u64
+    }
+
     pub fn bytes_of(&self, region: &Region) -> usize {
         region.volume().saturating_mul(self.dtype.size())
     }

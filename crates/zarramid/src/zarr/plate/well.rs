@@ -40,6 +40,11 @@ impl Well {
         Self { row: row_name(row), column: column_name(column) }
     }
 
+    /// Returns the name without a slash, such as `B03`.
+    pub(crate) fn short_name(&self) -> String {
+        format!("{}{}", self.row, self.column)
+    }
+
     /// The row's name.
     pub fn row(&self) -> &str {
         &self.row
