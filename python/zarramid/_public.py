@@ -10,8 +10,9 @@ from zarramid._handles.mosaic import Mosaic, open_mosaic
 from zarramid._handles.plate import Plate, open_plate
 from zarramid._ops.block_function import Position
 from zarramid._ops.fuse import fuse
-from zarramid._ops.lazy import Lazy
+from zarramid._ops.lazy import Lazy, LazyPlate
 from zarramid._ops.map_blocks import Mapped, map_blocks
+from zarramid._ops.steps import concat, project, relabel, select
 from zarramid._workflows.convert import Conversion, convert
 from zarramid._workflows.create import create_image, create_labels, create_mosaic
 from zarramid._workflows.illumination import Correction, correct_illumination
@@ -34,6 +35,7 @@ __all__ = [
     "Image",
     "IncompleteError",
     "Lazy",
+    "LazyPlate",
     "Mapped",
     "Mosaic",
     "Plate",
@@ -44,6 +46,7 @@ __all__ = [
     "Stats",
     "ZarramidError",
     "build_pyramid",
+    "concat",
     "convert",
     "correct_illumination",
     "create_image",
@@ -56,7 +59,10 @@ __all__ = [
     "open_mosaic",
     "open_plate",
     "pack",
+    "project",
+    "relabel",
     "segment",
+    "select",
     "verify",
     "write_array",
     "write_image",

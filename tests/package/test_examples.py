@@ -1,5 +1,6 @@
 """The scripts in examples/, as users run them."""
 
+import signal
 import subprocess
 import sys
 
@@ -51,3 +52,40 @@ def test_tiles_that_multiview_stitcher_registers_are_fused_into_their_specimen(t
         slice(160, 360),
         slice(160, 360),
     )
+
+
+#: Runs a script, notes each call of the watershed, and is killed in the call whose number is given first.
+KILLING = """
+import os, runpy, signal, sys, skimage.segmentation
+
+def watershed(*args, real=skimage.segmentation.watershed, **keywords):
+    calls.append(None)
+    if len(calls) == last:
+        os.kill(os.getpid(), signal.SIGKILL)
+    print("call", flush=True)
+    return real(*args, **keywords)
+
+calls, last, skimage.segmentation.watershed, sys.argv = [], int(sys.argv[1]), watershed, sys.argv[2:]
+runpy.run_path(sys.argv[0])
+"""
+
+
+def test_a_vendor_file_becomes_labels_also_after_a_kill(vendor, tmp_path):
+    def run(dest, killed_at=0):
+        script = [ROOT / "examples/file_to_labels.py", source, "FITC BP", tmp_path / dest, "32"]
+        command = [sys.executable, "-c", KILLING, str(killed_at), *script]
+        return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=120)
+
+    source = vendor / "nd2/arcadia-microscopy-tools/example-zstack.nd2"
+    assert run("clean").stdout.count("call") == 16
+    assert run("killed", killed_at=10).returncode == -signal.SIGKILL
+    # Nine blocks were done, of which the last may not have been saved. Two are compared.
+    assert 7 + 2 <= run("killed").stdout.count("call") <= 8 + 2
+    assert files(tmp_path / "killed") == files(tmp_path / "clean")
+
+    raw, image = zm.open_image(source), zm.open_image(tmp_path / "killed")
+    np.testing.assert_array_equal(image[...], raw[...].max(0))
+    nuclei = image.labels["nuclei"]
+    assert image.scale == nuclei.scale == raw.scale[1:] and image.units == ("micrometer",) * 2
+    assert image.channels[0].name == "FITC BP"
+    assert np.bincount(nuclei[...].ravel())[1:].min() >= 20

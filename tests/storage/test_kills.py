@@ -15,7 +15,7 @@ import pytest
 import zarr
 
 import zarramid as zm
-from helpers import ROOT, files, noise
+from helpers import ROOT, files, noise, write_table
 from lazy import Counted
 from yokogawa import FIELD, grid, make
 
@@ -101,6 +101,34 @@ def test_kills_lose_nothing_and_apply_nothing_twice(job, tmp_path):
                 assert seen_by_others(path) in (old, new, None)
             run()
             assert files(path) == clean
+
+
+EDITS = {
+    "update": 'zm.open_image("image", "r+").update(scale=2, name="new")',
+    "remove": 'zm.open_image("image", "r+").labels.__delitem__("ids")',
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_killed_edit_has_happened_completely_or_not_at_all(edit, tmp_path):
+    def reset():
+        shutil.rmtree(path, ignore_errors=True)
+        zm.write_image(PIXELS, path, units="um", labels={"ids": PIXELS}, **OPTIONS)
+        write_table(path, "fields", {"a": (5, 10, 10, 5)})
+
+    def after_opening():
+        zm.open_image(path)
+        return {name: data for name, data in files(path).items() if ".zarramid" not in name}
+
+    path, chance = tmp_path / "image", random.Random(edit)
+    with killable(EDITS[edit], tmp_path) as run:
+        reset()
+        old, (_, duration), new = after_opening(), run(), after_opening()
+        assert old != new
+        for _ in range(KILLS):
+            reset()
+            run(chance.uniform(0, duration))
+            assert after_opening() in (old, new)
 
 
 PLATE_JOBS = {

@@ -1,5 +1,7 @@
 """ROI tables of other writers."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -65,3 +67,47 @@ def test_a_csv_table_as_a_spreadsheet_saves_it(separator, encoding, tmp_path, ou
         "cp1252" if encoding == "cp1252" else "utf-8"
     )
     assert f"größer{separator}20.0{separator}60.0" in text
+
+
+@pytest.mark.slow
+def test_regions_round_to_the_pixels_that_ngio_reads(out):
+    import ngio
+    from ngio.tables import RoiTable
+
+    image, random = zm.write_image(PIXELS[0, 0], out, scale=0.325, units="um"), np.random.default_rng(0)
+    # Some are whole pixels but for a small error, and some reach beyond the image.
+    numbers = random.integers(1, 36, (200, 2, 2)) + random.choice(
+        [0, 0.004, -0.004, 0.02, 0.3, 0.5, 0.9], (200, 2, 2)
+    )
+    places = [{"y": tuple(y), "x": tuple(x), "z": (0, 1)} for y, x in (numbers * 0.325).tolist()]
+    table = RoiTable([ngio.Roi.from_values(name=str(n), slices=place) for n, place in enumerate(places)])
+    theirs = ngio.open_ome_zarr_container(out)
+    theirs.add_table("boxes", table, backend="csv")
+    ours, reader = image.rois["boxes"], theirs.get_image()
+    for roi in table.rois():
+        np.testing.assert_array_equal(image[ours[roi.name]], reader.get_roi_as_numpy(roi))
+
+
+@pytest.mark.parametrize("scheduler", [None, "threads"])
+def test_a_chunk_is_read_once_for_all_regions_in_it(scheduler, tmp_path, out):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    if not Path("/proc/self/io").exists():
+        pytest.skip("only Linux counts the bytes that a process reads")
+    pixels = noise((1024, 2048))
+    image = zm.write_image(pixels, tmp_path / "in", units="um", levels=1, chunks=1024, codec="none")
+    corners = np.random.default_rng(0).integers(0, (1020, 2040), (500, 2))
+    write_table(image.path, "cells", {f"cell {n}": (y, x, 9, 9) for n, (y, x) in enumerate(corners)})
+    mask = np.zeros(pixels.shape, bool)
+    for y, x in corners:
+        mask[y : y + 9, x : x + 9] = True
+    for function, dtype, expected in [
+        (np.negative, None, np.where(mask, -pixels, pixels)),
+        (np.isfinite, bool, mask),
+    ]:
+        source = zm.map_blocks(function, image, blocks="cells", halo=2, dtype=dtype)
+        before = bytes_read()
+        written = zm.write_image(source, out, levels=1, overwrite=True, scheduler=scheduler)
+        assert bytes_read() - before < 3 * pixels.nbytes
+        np.testing.assert_array_equal(written[...], expected)

@@ -3,11 +3,13 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgGroup, Args, Parser, Subcommand};
 use clap_complete::Shell;
-use zarramid::{Blend, FieldLayout, SourceOptions, Well, parse_memory};
+use zarramid::{
+    AxisName, Blend, Convert, FieldLayout, Projection, Selection, SourceOptions, Well, parse_memory,
+};
 
-use crate::flags::{AxisNames, DestinationFlags, WriteFlags, axis_names, count, named_path};
+use crate::flags::{AxisNames, DestinationFlags, MetadataFlags, WriteFlags, axis_names, count, named_path};
 use crate::illumination::IlluminationFlags;
 use crate::suggested::{BLENDS, FIELDS};
 
@@ -50,6 +52,7 @@ Examples:
   zarramid convert volume.npy volume.ome.zarr --axes zyx --scale 2,0.325,0.325 --units um
   zarramid convert cells.tif cells.ome.zarr --labels nuclei=mask.tif
   zarramid convert planes/img_t{t}_c{c}_z{z}.tif movie.ome.zarr
+  zarramid convert stack.czi nuclei.ome.zarr --select c=DAPI,z=2:10 --project z
   zarramid convert image.ome.zarr image.ozx
   zarramid convert stack.ome.tif s3://bucket/stack.ome.zarr --shards auto
   zarramid convert old.ome.zarr new.ome.zarr --chunks 64 --shards auto
@@ -79,6 +82,23 @@ Examples:
   zarramid pyramid image.ome.zarr
   zarramid pyramid image.ome.zarr --levels 6 --factors z=2,y=2,x=2 --method max")]
     Pyramid(PyramidArgs),
+
+    /// Change the name, pixel size, position or channels of an OME-Zarr image or plate, without rewriting it
+    #[command(after_help = "\
+What you leave out stays as it is. Labels and ROI tables stay on their pixels. For a plate, --name and --attrs \
+change the plate itself, and the other flags each of its images.
+
+Examples:
+  zarramid set image.ome.zarr --scale z=2,y=0.325,x=0.325 --units um
+  zarramid set plate.ome.zarr --channels DAPI:blue,GFP:green --name \"screen 4\"")]
+    Set(SetArgs),
+
+    /// Remove a label image or a table from an OME-Zarr image, or from all images of a plate
+    #[command(after_help = "\
+Examples:
+  zarramid remove image.ome.zarr --labels nuclei
+  zarramid remove plate.ome.zarr --table nuclei_features")]
+    Remove(RemoveArgs),
 
     /// Show the axes, levels, channels and labels of an image or array, or the wells of a plate
     #[command(after_help = "\
@@ -166,6 +186,8 @@ impl Command {
                 .collect(),
             Self::Thumbnail(args) => vec![&args.path, &args.out],
             Self::Pyramid(PyramidArgs { image: path, .. })
+            | Self::Set(SetArgs { path, .. })
+            | Self::Remove(RemoveArgs { path, .. })
             | Self::Info(InfoArgs { path, .. })
             | Self::Stats(StatsArgs { path, .. })
             | Self::Verify(VerifyArgs { path, .. })
@@ -210,6 +232,13 @@ pub struct ConvertArgs {
     /// The order of the source's axes, as letters from tczyx, such as zyx [default: read from the source]
     #[arg(long, value_parser = axis_names, help_heading = "Source")]
     pub axes: Option<AxisNames>,
+    /// Take only part of each image, such as z=2:10,c=DAPI or c=GFP,DAPI,y=::2. Indices count from 0, and a range
+    /// excludes its end. One index drops its axis. level=N and roi=TABLE:NAME choose a level and a region of an OME-Zarr
+    #[arg(long, value_name = "AXIS=PART,...", help_heading = "Source")]
+    pub select: Option<Selection>,
+    /// Project each image along AXIS, after --select. METHOD is max (the default), min, mean or sum
+    #[arg(long, value_name = "AXIS[:METHOD]", value_parser = Convert::parse_projection, help_heading = "Source")]
+    pub project: Option<(AxisName, Projection)>,
     /// Add the segmentation in FILE as a label image called NAME. Can be repeated
     #[arg(long, value_name = "NAME=FILE", value_parser = named_path(), help_heading = "Source")]
     pub labels: Vec<(String, PathBuf)>,
@@ -274,6 +303,29 @@ pub struct PyramidArgs {
     pub image: PathBuf,
     #[command(flatten)]
     pub flags: WriteFlags,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("changes").required(true).multiple(true)
+    .args(["scale", "translation", "units", "name", "channels", "attrs"])))]
+pub struct SetArgs {
+    /// The OME-Zarr image or plate
+    pub path: PathBuf,
+    #[command(flatten)]
+    pub metadata: MetadataFlags,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").required(true)))]
+pub struct RemoveArgs {
+    /// The OME-Zarr image or plate
+    pub path: PathBuf,
+    /// The label image to remove
+    #[arg(long, value_name = "NAME", group = "what")]
+    pub labels: Option<String>,
+    /// The table to remove
+    #[arg(long, value_name = "NAME", group = "what")]
+    pub table: Option<String>,
 }
 
 #[derive(Args)]

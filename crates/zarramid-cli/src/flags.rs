@@ -17,7 +17,7 @@ use crate::suggested::{CHILDREN, CODECS, METHODS, SHUFFLES, VERSIONS};
 pub type AxisNames = Vec<AxisName>;
 
 #[derive(Args, Clone)]
-pub struct WriteFlags {
+pub struct MetadataFlags {
     /// The pixel size, and the step between planes or time points [default: from the source, or 1]
     #[arg(long, value_name = "PER_AXIS", allow_hyphen_values = true, help_heading = "Metadata")]
     scale: Option<PerAxis<f64>>,
@@ -37,6 +37,19 @@ pub struct WriteFlags {
     /// Extra metadata to store with the image, as a JSON object
     #[arg(long, value_name = "JSON", value_parser = json_object, help_heading = "Metadata")]
     attrs: Option<Map<String, Value>>,
+}
+
+impl MetadataFlags {
+    pub fn options(&self) -> MetadataOptions {
+        let Self { scale, translation, units, name, channels, attrs } = self.clone();
+        MetadataOptions { scale, translation, units, name, channels, attrs, ..Default::default() }
+    }
+}
+
+#[derive(Args, Clone)]
+pub struct WriteFlags {
+    #[command(flatten)]
+    metadata: MetadataFlags,
 
     /// The number of resolution levels, including full resolution [default: until y and x are at most 256
     /// and fit in one chunk]
@@ -102,7 +115,7 @@ pub struct WriteFlags {
 
 impl WriteFlags {
     pub fn options(&self) -> Options {
-        let Self { scale, translation, units, name, channels, attrs, levels, method, .. } = self.clone();
+        let Self { levels, method, .. } = *self;
         let Self { chunks, shards, codec, shuffle, resume, memory, threads, temp_dir, .. } = self.clone();
         let factors = match self.factors.as_slice() {
             [] => None,
@@ -112,15 +125,7 @@ impl WriteFlags {
         let checksum = (self.checksum || self.no_checksum).then_some(self.checksum);
         let resume = resume.map(|job| job.map_or(Resume::Unnamed, Resume::Job));
         Options {
-            metadata: MetadataOptions {
-                scale,
-                translation,
-                units,
-                name,
-                channels,
-                attrs,
-                ..Default::default()
-            },
+            metadata: self.metadata.options(),
             pyramid: PyramidOptions { levels, factors, method, ..Default::default() },
             encoding: EncodingOptions { chunks, shards, codec, shuffle, checksum, ..Default::default() },
             write: WriteOptions { resume, sync: self.sync || !self.no_sync, temp_dir, ..Default::default() },

@@ -5,6 +5,7 @@ mod addresses;
 mod args;
 mod bar;
 mod console;
+mod edit;
 mod flags;
 mod formats;
 mod illumination;
@@ -72,6 +73,8 @@ fn execute(cli: Cli, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> R
         Command::Correct(args) => write::correct(args, addresses, interrupted)?,
         Command::Thumbnail(args) => thumbnail::thumbnail(&args, addresses, interrupted)?,
         Command::Pyramid(args) => write::pyramid(args, addresses, interrupted)?,
+        Command::Set(args) => edit::set(&args, addresses, interrupted)?,
+        Command::Remove(args) => edit::remove(&args, addresses, interrupted)?,
         Command::Info(args) => info::info(&args, addresses)?,
         Command::Formats { json } => formats::formats(json)?,
         Command::Stats(args) => stats::stats(&args, addresses, interrupted)?,

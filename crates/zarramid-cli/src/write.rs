@@ -27,6 +27,8 @@ pub fn convert(args: ConvertArgs, addresses: &Addresses, interrupted: &dyn Fn() 
         wells: args.wells,
         fields: args.fields.unwrap_or_default(),
         fuse: args.fuse,
+        select: args.select,
+        project: args.project,
         labels: args
             .labels
             .into_iter()

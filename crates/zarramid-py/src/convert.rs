@@ -13,6 +13,7 @@ use crate::illumination::Illumination;
 use crate::monitor::Monitor;
 use crate::options::options;
 use crate::plate::wells;
+use crate::steps::selection;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -25,12 +26,27 @@ pub struct ConvertRequest<'py> {
     fuse: Option<String>,
     labels: Vec<(String, PyRef<'py, Address>)>,
     illumination: Option<PyRef<'py, Illumination>>,
+    select: Option<GivenSelection<'py>>,
+    project: Option<String>,
+}
+
+#[derive(FromPyObject)]
+enum GivenSelection<'py> {
+    Text(String),
+    Arguments(usize, Option<(String, String)>, Vec<(String, Bound<'py, PyAny>)>),
 }
 
 impl ConvertRequest<'_> {
     fn parse(self) -> PyResult<zarramid::Convert> {
         let series = self.series.map(usize::try_from).transpose();
+        let select = self.select.map(|given| match given {
+            GivenSelection::Text(text) => text.parse().map_err(to_py_err),
+            GivenSelection::Arguments(level, roi, by_axis) => selection(level, roi, by_axis),
+        });
+        let project = self.project.as_deref().map(zarramid::Convert::parse_projection);
         Ok(zarramid::Convert {
+            select: select.transpose()?,
+            project: project.transpose().map_err(to_py_err)?,
             sources: self.sources.iter().map(|source| source.0.clone()).collect(),
             series: series.map_err(|_| PyValueError::new_err("series can't be negative. Count from 0"))?,
             lenient: self.lenient,

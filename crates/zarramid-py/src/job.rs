@@ -1,4 +1,4 @@
-//! Jobs, and the functions that pack and set attributes.
+//! Jobs, and the function that packs a store.
 
 use pyo3::{prelude::*, types::PyDict};
 use zarramid::ZarrFormat;
@@ -8,7 +8,7 @@ use crate::address::Address;
 use crate::distributed::DistributedJob;
 use crate::errors::{call_engine, to_py_err};
 use crate::monitor::Monitor;
-use crate::options::{json_object, label_display, options};
+use crate::options::{label_display, options};
 use crate::source::Source;
 
 /// A write of an image, a label image, an array or a pyramid.
@@ -73,6 +73,11 @@ impl Job {
         self.0.carried_labels().into_iter().map(Address).collect()
     }
 
+    #[getter]
+    fn label_names(&self) -> Vec<&str> {
+        self.0.label_names()
+    }
+
     fn run(&self, py: Python, monitor: &mut Monitor) -> PyResult<()> {
         call_engine(py, || self.0.run(monitor)).map(drop)
     }
@@ -92,12 +97,6 @@ impl Job {
         };
         Ok(call_engine(py, || self.0.distribute(&lengths, schedule, monitor))?.map(DistributedJob))
     }
-}
-
-#[pyfunction]
-pub fn update_attrs(py: Python, path: &Address, set: &Bound<PyAny>, removed: Vec<String>) -> PyResult<()> {
-    let set = json_object(set)?;
-    call_engine(py, || zarramid::update_attrs(&path.0, set, &removed))
 }
 
 #[pyfunction]

@@ -4,6 +4,7 @@ mod address;
 mod block_function;
 mod convert;
 mod distributed;
+mod edit;
 mod errors;
 mod handles;
 mod illumination;
@@ -12,10 +13,13 @@ mod live;
 mod monitor;
 mod ndarray;
 mod options;
+mod pipeline;
 mod plate;
+mod segment;
 mod signals;
 mod source;
 mod stats;
+mod steps;
 mod thumbnail;
 mod values;
 mod verify;
@@ -31,18 +35,22 @@ mod _core {
     #[pymodule_export]
     use crate::{
         address::Address,
-        block_function::{Tiling, segment},
+        block_function::{CallLimit, Tiling},
         convert::{convert, convert_each, count_series, describe_conversion},
         distributed::{DistributedJob, Fragment, Worker},
+        edit::{remove_labels, remove_table, update_attrs, update_metadata},
         errors::{FormatError, IncompleteError, ZarramidError},
         handles::{Array, Blocks, Image},
         illumination::{Illumination, correct},
-        job::{Job, pack, update_attrs},
+        job::{Job, pack},
         live::{LiveImage, Mosaic},
         monitor::Monitor,
+        pipeline::{Parcel, Pipeline},
         plate::{Plate, PlateJob, PlateSource},
+        segment::{SegmentWorker, segment},
         source::Source,
         stats::{Scan, Stats, percentiles},
+        steps::{concat, followed_labels, name_axes, project, relabel, select},
         verify::verify,
     };
 

@@ -11,7 +11,7 @@ use crate::illumination::Illumination;
 use crate::job::Job;
 use crate::monitor::Monitor;
 use crate::options::options;
-use crate::source::Source;
+use crate::source::{Source, call_for_source};
 use crate::thumbnail::{Rgb, thumbnail};
 
 pub fn wells(names: &[String]) -> PyResult<Vec<Well>> {
@@ -117,6 +117,15 @@ impl PlateSource {
     #[staticmethod]
     fn open(py: Python, path: &Address, lenient: bool) -> PyResult<Self> {
         call_engine(py, || zarramid::PlateSource::open(&path.0, lenient)).map(Self)
+    }
+
+    /// `make` takes a well and the number of an image in it, and returns the source to write in its place.
+    fn with_images(&self, make: Py<PyAny>) -> Self {
+        Self(
+            self.0
+                .clone()
+                .with_images(move |well, number| call_for_source(&make, (well.to_string(), number))),
+        )
     }
 
     fn with_fields(&self, fields: &str) -> PyResult<Self> {

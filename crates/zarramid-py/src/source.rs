@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
 use serde_json::json;
 use zarramid::{Axis, AxisName, Channel, Error, InMemory, Reader, Receiver, Region, Source as _, SourceInfo};
@@ -9,14 +10,30 @@ use zarramid::{Axis, AxisName, Channel, Error, InMemory, Reader, Receiver, Regio
 use crate::address::Address;
 use crate::errors::{call_engine, to_py_err};
 use crate::handles::{Array, ChannelFields, channel_fields};
+use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::options::{json_object, scalar};
 use crate::options::{per_axis, with_option_name};
-use crate::values::{dtype, spans};
+use crate::values::{Spans, dtype, region, spans};
 
 /// Pixels to write.
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Source(pub Arc<dyn zarramid::Source>);
+
+pub fn unwrapped(sources: &[PyRef<Source>]) -> Vec<Arc<dyn zarramid::Source>> {
+    sources.iter().map(|source| source.0.clone()).collect()
+}
+
+/// Calls a Python function that returns a [`Source`].
+pub fn call_for_source(
+    function: &Py<PyAny>,
+    arguments: impl for<'py> PyCallArgs<'py>,
+) -> zarramid::Result<Arc<dyn zarramid::Source>> {
+    Python::attach(|py| {
+        PyResult::Ok(function.call1(py, arguments)?.cast_bound::<Source>(py)?.get().0.clone())
+    })
+    .map_err(Error::external)
+}
 
 #[pymethods]
 impl Source {
@@ -54,7 +71,7 @@ impl Source {
         blend: &str,
         fill_value: Option<Bound<PyAny>>,
     ) -> PyResult<Self> {
-        let tiles = tiles.iter().map(|tile| tile.0.clone()).collect();
+        let tiles = unwrapped(&tiles);
         let parse = |given| {
             per_axis(given, |value| value.extract())
                 .map_err(|error| with_option_name("translations", given, error))
@@ -73,6 +90,15 @@ impl Source {
     #[getter]
     fn channels(&self) -> Vec<ChannelFields<'_>> {
         channel_fields(&self.0.info().description)
+    }
+
+    #[getter]
+    fn stored_image(&self) -> Option<Address> {
+        self.0.info().stored_image().map(Address)
+    }
+
+    fn html(&self, py: Python, steps: Vec<String>) -> PyResult<String> {
+        call_engine(py, || zarramid::lazy_html(self.0.clone(), &steps, &mut Monitor::default()))
     }
 
     /// Wraps the source in an `Array`, so that it can be sliced.
@@ -132,6 +158,7 @@ struct ArrayInfo<'py> {
     shape: Vec<usize>,
     typestr: String,
     chunks: Option<Vec<usize>>,
+    blocks: Option<Vec<Spans>>,
     fill_value: Option<Bound<'py, PyAny>>,
     name: Option<String>,
     dimensions: Vec<String>,
@@ -151,6 +178,7 @@ impl ArrayInfo<'_> {
         info.fill_value = self.fill_value.as_ref().map(scalar).transpose()?;
         info.dimension_names =
             Some(self.dimensions).filter(|names| !names.is_empty() && names.len() == self.shape.len());
+        info.reads = self.blocks.map(|blocks| blocks.into_iter().map(|spans| vec![region(spans)]).collect());
         match self.chunks {
             Some(chunks) => {
                 info.reader_memory =

@@ -12,6 +12,11 @@ pub fn spans(region: &Region) -> Spans {
     region.ranges().map(|range| (range.start, range.end)).collect()
 }
 
+/// The inverse of [`spans`].
+pub fn region(spans: Spans) -> Region {
+    spans.into_iter().map(|(start, stop)| start..stop).collect()
+}
+
 /// Converts `[start, step, count]` triples to slices.
 pub fn slices(triples: Vec<[usize; 3]>) -> Vec<Slice> {
     triples.into_iter().map(|[start, step, count]| Slice { start, step, count }).collect()

@@ -23,7 +23,9 @@
 //! | Write your own pixels | [`Job::image`], with [`InMemory`] or your own [`Source`] |
 //! | Read an OME-Zarr image | [`Image::open`] |
 //! | Write an image region by region | [`LiveImage`], or [`Mosaic`] for tiles |
+//! | Take part of a source, or combine several | [`select`], [`project`], [`concat()`], [`relabel`] |
 //! | Filter or segment block by block | [`Mapped`], [`segment`] |
+//! | Change metadata, or remove labels and tables | [`update_metadata`], [`remove_labels`], [`remove_table`] |
 //! | Check a stored image | [`verify`] |
 //!
 //! # Example
@@ -68,16 +70,17 @@ mod pyramid;
 mod workflows;
 
 pub use base::{
-    ByteOrder, DType, Error, ErrorKind, Limits, Monitor, Region, Result, Scalar, View, interruptible,
+    ByteOrder, DType, Error, ErrorKind, Limits, Monitor, Region, Result, Scalar, Slice, View, interruptible,
     parse_memory,
 };
 pub use formats::{
     Blend, FieldLayout, FormatInfo, Fused, InMemory, PlateSource, Reader, Receiver, Source, SourceInfo,
     SourceOptions, WellImage, formats, open_source, open_tiles, written_formats,
 };
-pub use kernels::{Codec, Method, Moments, Shuffle, Stats};
+pub use kernels::{Codec, Method, Moments, Projection, Shuffle, Stats};
 pub use ops::{
-    Background, BlockFunction, BlockLayout, BlockPosition, Blocks, Illumination, Mapped, Slice, Tiling,
+    AxisIndex, AxisSelection, Background, BlockFunction, BlockLayout, BlockPosition, Blocks, CallLimit,
+    Illumination, Mapped, Selection, Tiling, concat, name_axes, project, relabel, select,
 };
 pub use pyramid::{
     Children, EncodingOptions, Factors, Job, LevelOptions, LiveImage, LiveOptions, MetadataOptions, Mosaic,
@@ -86,8 +89,9 @@ pub use pyramid::{
 pub use storage::{Address, StorageOptions};
 pub use workflows::{
     Array, ChannelChoice, Conversion, ConversionStatus, Convert, ConvertPlan, EachPlan, EachSummary, Image,
-    Opened, Picture, PlateJob, Problem, ProblemKind, Remark, Report, Scan, Segmentation, ThumbnailOptions,
-    VerifyOptions, correct_illumination, open, pack, segment, segment_plate, update_attrs, verify,
+    Opened, Picture, PlateJob, Problem, ProblemKind, Remark, Report, Scan, SegmentJob, Segmentation,
+    ThumbnailOptions, VerifyOptions, correct_illumination, lazy_html, open, pack, remove_labels,
+    remove_table, segment, segment_plate, update_attrs, update_metadata, verify,
 };
 pub use zarr::{
     Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, PerAxis, Plate, Roi, Version, Well,
@@ -99,11 +103,15 @@ pub mod distributed {
     //!
     //! [`Job::distribute`](crate::Job::distribute) returns a [`DistributedJob`]. A [`Worker`] runs its
     //! [`Task`]s in any process. Your scheduler passes the [`Fragment`]s that each task returns to the tasks
-    //! that need them.
+    //! that need them. [`PipelineTasks`] are the tasks that compute a lazy source, and a [`SegmentScheduler`] runs the
+    //! blocks of a segmentation.
 
     pub use crate::base::{BlockLengths, deserialize, serialize};
+    pub use crate::ops::{Parcel, PipelineTask, PipelineTasks};
     pub use crate::pyramid::{Block, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
-    pub use crate::workflows::{Digits, percentiles};
+    pub use crate::workflows::{
+        Digits, SegmentScheduler, SegmentTasks, SegmentWorker, followed_labels, percentiles,
+    };
 }
 
 pub mod serve {

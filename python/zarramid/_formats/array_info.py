@@ -1,7 +1,8 @@
 """Finds an array-like's shape, type, chunks and axes without reading any pixel."""
 
+import itertools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ class ArrayInfo:
     shape: tuple[int, ...]
     typestr: str
     chunks: tuple[int, ...] | None = None
+    #: The spans of each block of a dask array, unless `chunks` describes them.
+    blocks: list[tuple[tuple[int, int], ...]] | None = None
     fill_value: float | None = None
     name: str | None = None
     dimensions: list[str] = field(default_factory=list)
@@ -52,8 +55,9 @@ def array_info(array: Any) -> ArrayInfo:
         ) from None
     # zarr-python, h5py and tensorstore each name these attributes differently.
     chunks = _first(array, "chunks", "chunk_layout.read_chunk.shape")
+    blocks = None
     if is_dask(array):
-        chunks = tuple(map(_common_length, chunks))
+        blocks, chunks = _irregular_blocks(chunks), tuple(map(max, chunks))
     fill_value = _first(array, "fill_value", "fillvalue")
     names = _first(array, "metadata.dimension_names", "domain.labels")
     names = names or (_first(array, "metadata.attributes") or {}).get("_ARRAY_DIMENSIONS") or ()
@@ -62,6 +66,7 @@ def array_info(array: Any) -> ArrayInfo:
         shape,
         _dtype(array.dtype).str,
         regular_chunks(chunks, shape),
+        blocks,
         fill_value=np.asarray(fill_value).item() if np.asarray(fill_value).dtype.kind in "biuf" else None,
         dimensions=list(map(str, names)) if all(names) else [],
         axes=list(map(Axis, axis_names(names))),
@@ -83,10 +88,19 @@ def regular_chunks(chunks: object, shape: tuple[int, ...]) -> tuple[int, ...] | 
     return tuple(max(1, min(int(length), whole)) for length, whole in zip(chunks, shape, strict=True))
 
 
-def _common_length(lengths: tuple[int, ...]) -> int:
-    """The length of a dask array's blocks along an axis, or the whole axis if they form no regular grid."""
-    is_regular = len(set(lengths[:-1])) <= 1 and lengths[-1] <= lengths[0]
-    return lengths[0] if is_regular else sum(lengths)
+def block_spans(lengths: Iterable[Sequence[int]]) -> list[list[tuple[int, int]]]:
+    """The start and stop of each block along each axis, from lengths such as a dask array's `chunks`."""
+    return [list(itertools.pairwise(itertools.accumulate(own, initial=0))) for own in lengths]
+
+
+def _irregular_blocks(lengths: Sequence[Sequence[int]]) -> list[tuple[tuple[int, int], ...]] | None:
+    is_regular = all(len(set(own[:-1])) <= 1 and own[-1] <= own[0] for own in lengths)
+    # To the engine, blocks of one pixel mean that any region can be read.
+    if is_regular and any(own[0] > 1 for own in lengths):
+        return None
+    return list(
+        itertools.product(*([span for span in own if span[0] < span[1]] for own in block_spans(lengths)))
+    )
 
 
 def _first(array: object, *paths: str) -> Any:

@@ -1,9 +1,9 @@
 """Converts the `source` argument of the writers to the engine's sources."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from zarramid import _core
 from zarramid._base.optional import is_dask, is_instance
 from zarramid._base.types import Axes, SourceLike
-from zarramid._formats.array_info import array_info
+from zarramid._formats.array_info import ArrayInfo, array_info
 from zarramid._formats.readers import LazyReader, SliceReader
 from zarramid._formats.xarrays import add_xarray_info
 from zarramid._storage.addresses import address_of, is_path
@@ -20,19 +20,56 @@ from zarramid._zarr.array import Array
 from zarramid._zarr.pixels import Pixels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input:
     """One source in two forms: `source` for the engine's threads, and `pixels` for a dask graph."""
 
     source: _core.Source
-    #: A dask array, a numpy array, or a picklable function that reads spans.
+    #: A dask array, a numpy array, or a picklable function that reads spans. None for a step.
     pixels: Any
-    #: For a `map_blocks` result: returns the block lengths on each axis, or None if they form no grid.
-    block_lengths: Callable[[], list[list[int]] | None] | None = None
+    #: A picklable function that makes this input again, from its `inputs`.
+    remake: Callable[..., "Input"]
+    #: For a step, what it reads and what it does.
+    inputs: Sequence["Input"] = ()
+    text: str = ""
+    #: For a dask array, its description.
+    info: ArrayInfo | None = None
 
     @property
-    def is_lazy(self) -> bool:
+    def is_dask(self) -> bool:
         return is_dask(self.pixels)
+
+    @property
+    def is_step(self) -> bool:
+        return self.pixels is None
+
+    @cached_property
+    def needs_dask(self) -> bool:
+        """Whether it is a dask array, or is made from one."""
+        return self.is_dask or any(given.needs_dask for given in self.inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.remake, tuple(self.inputs)
+
+
+def step(make: Callable[..., _core.Source], text: str, *inputs: Input) -> Input:
+    """The result of `make`, a picklable function of the sources of `inputs`."""
+    return Input(make(*(given.source for given in inputs)), None, partial(step, make, text), inputs, text)
+
+
+def with_all_inputs(roots: Iterable[Input]) -> list[Input]:
+    """Lists `roots` and all that they are made from, each once and after its own inputs."""
+    found: dict[Input, None] = {}
+
+    def visit(given: Input) -> None:
+        if given not in found:
+            for own in given.inputs:
+                visit(own)
+            found[given] = None
+
+    for root in roots:
+        visit(root)
+    return list(found)
 
 
 def portable(source: Any) -> Any:
@@ -48,7 +85,8 @@ def as_input(
     if is_path(source):
         address = address_of(source)
         opened = _core.Source.from_path(address, checked_series(series), lenient)
-        return Input(opened, LazyReader(partial(_open_path, address, series, lenient)))
+        read = LazyReader(partial(_open_path, address, series, lenient))
+        return Input(opened, read, partial(as_input, address, series, axes, lenient))
     if lenient:
         raise ValueError("lenient says how a file is opened, and the source is not a path. Leave it out")
     if series is not None:
@@ -56,11 +94,11 @@ def as_input(
     if isinstance(ready := getattr(source, "_input", None), Input):
         return ready
     if isinstance(source, Pixels):
-        return Input(source._source(), SliceReader(source))
+        return Input(source._source(), SliceReader(source), partial(as_input, source))
     if isinstance(source, np.ma.MaskedArray):
         raise TypeError("a masked array's mask can't be stored. Pass source.filled(value) instead")
     if isinstance(source, np.ndarray):
-        return Input(_core.Source.from_numpy(source), source)
+        return Input(_core.Source.from_numpy(source), source, partial(as_input, source))
     if not all(hasattr(source, name) for name in ("shape", "dtype", "__getitem__")):
         raise TypeError(
             f"a {type(source).__name__} is not a source. "
@@ -83,8 +121,13 @@ def array_like(source: Any, axes: Axes | None) -> Input:
     info = array_info(array)
     if is_xarray:
         add_xarray_info(info, source, axes)
-    read = SliceReader(array)
-    return Input(_core.Source.from_function(read, info), array if is_dask(array) else read)
+    return described_input(SliceReader(array), info, array if is_dask(array) else None)
+
+
+def described_input(read: Any, info: ArrayInfo, dask_array: Any = None) -> Input:
+    """The input that `read` gives the pixels of."""
+    source, remake = _core.Source.from_function(read, info), partial(described_input, read, info, dask_array)
+    return Input(source, read if dask_array is None else dask_array, remake, info=info)
 
 
 def checked_series(series: int | None) -> int | None:

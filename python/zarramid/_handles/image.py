@@ -1,7 +1,7 @@
 """A handle to a stored image."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from zarramid import _core
 from zarramid._base.indexing import slices
 from zarramid._base.progress import warn
-from zarramid._base.types import Channel, PathOrUrl, StorageOptions, T
+from zarramid._base.types import Channel, PathOrUrl, PerAxis, StorageOptions, T
 from zarramid._formats.inputs import checked_series
 from zarramid._formats.readers import to_numpy
 from zarramid._formats.xarrays import level_to_xarray, transpose_to_axes
+from zarramid._handles.children import Children, Names
 from zarramid._pyramid.live import WriteAccess
 from zarramid._storage.addresses import address_of, resolve_paths
 from zarramid._storage.destinations import Node
@@ -106,14 +107,63 @@ class Image(Pixels, Node):
         return [Array(level, self._threads, partial(_level, self, number)) for number, level in levels]
 
     @property
-    def labels(self) -> Mapping[str, "Image"]:
-        """The label images, by name."""
-        return _Labels(self)
+    def labels(self) -> Children["Image"]:
+        """The label images, by name. `del image.labels[name]` removes one, and needs mode "r+"."""
+        remove = partial(self._edit, _core.remove_labels)
+        return Children(self.path, "labels", lambda: self._image.label_names(), remove, self._open_labels)
+
+    def _open_labels(self, name: str) -> "Image | None":
+        if name not in self.labels:
+            # Unfinished labels aren't listed. Opening them raises an IncompleteError with their progress.
+            with suppress(OSError, TypeError, _core.FormatError):
+                self._image.label(name)
+            return None
+        label, access = self._image.label(name), self._access
+        own = access.of_labels(label.address) if access and not access.is_closed else None
+        return Image(label, None, self._threads, own)
 
     @property
-    def rois(self) -> Mapping[str, dict[str, tuple[slice, ...]]]:
+    def tables(self) -> Names:
+        """The names of all tables. `del image.tables[name]` removes one, and needs mode "r+"."""
+        return Names(
+            self.path, "table", lambda: self._image.table_names(), partial(self._edit, _core.remove_table)
+        )
+
+    @property
+    def rois(self) -> Children[dict[str, tuple[slice, ...]]]:
         """The ROI tables, by name. Each maps its regions' names to their slices of level 0."""
-        return _Rois(self)
+
+        def read(name: str) -> dict[str, tuple[slice, ...]] | None:
+            return (
+                {roi: slices(spans) for roi, spans in self._image.rois(name)} if name in self.rois else None
+            )
+
+        def remove(name: str) -> None:
+            self.rois[name]
+            del self.tables[name]
+
+        return Children(self.path, "ROI table", lambda: self._image.roi_table_names(), remove, read)
+
+    def update(
+        self,
+        *,
+        name: str | None = None,
+        scale: PerAxis[float] | None = None,
+        translation: PerAxis[float] | None = None,
+        units: PerAxis[str | None] | None = None,
+        channels: Sequence[str | Channel] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Changes the metadata, completely or not at all, without rewriting any pixel. It needs mode "r+".
+
+        The arguments are as in `write_image`, and what they leave out stays. Labels and ROIs stay on their pixels.
+        """
+        self._edit(_core.update_metadata, {key: value for key, value in locals().items() if key != "self"})
+
+    def _edit(self, edit: Callable[[_core.Address, T], None], argument: T) -> None:
+        self._writable.release()
+        self._has_changed = True
+        edit(self._address, argument)
 
     def thumbnail(self, size: int | None = None, *, labels: bool = True) -> NDArray[np.uint8]:
         """Renders the middle plane of the first time point as RGB of shape (y, x, 3), with a scale bar.
@@ -204,56 +254,6 @@ def _level(image: Image, number: int) -> Array:
     return levels[number]
 
 
-class _Children(Mapping[str, T]):
-    """Children of an image. The names are listed on every access, so later writes are visible."""
-
-    def __init__(self, image: Image) -> None:
-        self._owner = image
-
-    def _names(self) -> list[str]:
-        raise NotImplementedError
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names())
-
-    def __len__(self) -> int:
-        return len(self._names())
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names()
-
-
-class _Labels(_Children[Image]):
-    def _names(self) -> list[str]:
-        return self._owner._image.label_names()
-
-    def __getitem__(self, name: str) -> Image:
-        if name not in self:
-            # Unfinished labels aren't listed. Opening them raises an IncompleteError with their progress.
-            with suppress(OSError, TypeError, _core.FormatError):
-                self._owner._image.label(name)
-            raise KeyError(f"{self._owner.path} has no labels {name!r}, only {list(self)}")
-        label, access = self._owner._image.label(name), self._owner._access
-        own = access.of_labels(label.address) if access and not access.is_closed else None
-        return Image(label, None, self._owner._threads, own)
-
-    def __repr__(self) -> str:
-        return f"<labels {list(self)}>"
-
-
-class _Rois(_Children[dict[str, tuple[slice, ...]]]):
-    def _names(self) -> list[str]:
-        return self._owner._image.roi_table_names()
-
-    def __getitem__(self, name: str) -> dict[str, tuple[slice, ...]]:
-        if name not in self:
-            raise KeyError(f"{self._owner.path} has no ROI table {name!r}, only {list(self)}")
-        return {roi: slices(spans) for roi, spans in self._owner._image.rois(name)}
-
-    def __repr__(self) -> str:
-        return f"<ROI tables {list(self)}>"
-
-
 def open_image(
     path: PathOrUrl,
     mode: Literal["r", "r+"] = "r",
@@ -271,8 +271,8 @@ def open_image(
 
     Args:
         path: The image's path or URL.
-        mode: "r" to read, or "r+" to write too. "r+" needs levels made by zarramid (see `build_pyramid`), and
-            first repairs any that a killed writer left stale.
+        mode: "r" to read, or "r+" to write too. "r+" first repairs levels that a killed writer left stale.
+            Writing pixels needs levels made by zarramid (see `build_pyramid`).
         series: The number of the image, in a file that holds several.
         lenient: As in `write_image`.
         threads: The number of threads. Default: one per CPU.
@@ -288,9 +288,9 @@ def open_image(
     if mode == "r":
         return Image(image, series, checked_threads(threads), lenient=lenient)
     options = {"threads": threads, "sync": sync, "memory": memory}
-    return Image(
-        image, series, threads, WriteAccess(image.address, options, _core.LiveImage(image.address, options))
-    )
+    # Another tool's image can still be edited, so it is refused only when pixels are written.
+    opened = None if image.has_foreign_levels else _core.LiveImage(image.address, options)
+    return Image(image, series, checked_threads(threads), WriteAccess(image.address, options, opened))
 
 
 def writable(access: WriteAccess) -> Image:

@@ -1,7 +1,7 @@
 """A handle to a stored plate."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zarramid import _core
-from zarramid._base.types import PathOrUrl, StorageOptions
+from zarramid._base.types import Channel, PathOrUrl, PerAxis, StorageOptions
 from zarramid._handles.image import Image, as_rgb, check_mode, open_image
 from zarramid._storage.addresses import address_of, resolve_paths
 from zarramid._storage.destinations import Node
@@ -49,11 +49,35 @@ class Plate(Node):
         return attributes(self._plate.attrs_json, self._store_attrs)
 
     def _store_attrs(self, changed: Mapping[str, Any], removed: Sequence[str]) -> None:
+        self._edit(_core.update_attrs, changed, removed)
+
+    def update(
+        self,
+        *,
+        name: str | None = None,
+        scale: PerAxis[float] | None = None,
+        translation: PerAxis[float] | None = None,
+        units: PerAxis[str | None] | None = None,
+        channels: Sequence[str | Channel] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Like `Image.update`. `name` and `attrs` change the plate, and the others each of its images."""
+        self._edit(_core.update_metadata, {key: value for key, value in locals().items() if key != "self"})
+
+    def remove_labels(self, name: str) -> None:
+        """Removes a label image from each image that has it. It needs mode "r+"."""
+        self._edit(_core.remove_labels, name)
+
+    def remove_table(self, name: str) -> None:
+        """Removes a table from the plate and from each image that has it. It needs mode "r+"."""
+        self._edit(_core.remove_table, name)
+
+    def _edit(self, edit: Callable[..., None], *arguments: object) -> None:
         if self._settings["mode"] == "r":
             raise io.UnsupportedOperation(
                 f'{self.path}: it is read-only. Open it with mode "r+" to write to it'
             )
-        _core.update_attrs(self._address, changed, removed)
+        edit(self._address, *arguments)
         self._opened = _core.Plate(self._address)
 
     @property

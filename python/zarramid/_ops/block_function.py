@@ -1,6 +1,7 @@
 """Calls the user's function on a block."""
 
 import inspect
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zarramid import _core
 from zarramid._base.indexing import Spans, format_spans, slices
 from zarramid._formats.readers import to_numpy
 
@@ -38,17 +40,42 @@ class Position:
 
 
 class BlockCaller:
-    def __init__(self, function: BlockFunction) -> None:
+    """A function of `count` sources, with its limit on simultaneous calls. The engine calls this."""
+
+    def __init__(self, function: BlockFunction, concurrency: int | None, count: int = 1) -> None:
         if not callable(function):
             raise TypeError(f"a {type(function).__name__} is not a function. Give the function first")
-        self._function, self._wants_position = function, _wants_position(function)
+        self._arguments, self.limit = (function, concurrency, count), _core.CallLimit(concurrency)
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+        self._loading = threading.Lock()
+        self._loaded: tuple[BlockFunction, bool] | None = None
+
+    def _load(self) -> tuple[BlockFunction, bool]:
+        """The function, and whether it wants a position. A class of callables gives its one instance."""
+        with self._loading:
+            if self._loaded is None:
+                function, _, count = self._arguments
+                if isinstance(function, type) and any("__call__" in vars(own) for own in function.__mro__):
+                    function = function()
+                self._loaded = function, _wants_position(function, count)
+            return self._loaded
 
     def __call__(
-        self, pixels: bytearray, dtype: str, shape: Sequence[int], place: tuple[int, str | None, Spans, Spans]
+        self, blocks: Sequence[tuple[bytearray, str]], place: tuple[int, str | None, Spans, Spans]
     ) -> NDArray[Any]:
-        number, name, own, outer = place
-        extras = {"block": Position(number, name, slices(own), slices(outer))} if self._wants_position else {}
-        return checked_block(self._function(np.frombuffer(pixels, dtype).reshape(shape), **extras), own)
+        (function, wants_position), (number, name, own, outer) = self._load(), place
+        extras = {"block": Position(number, name, slices(own), slices(outer))} if wants_position else {}
+        shape = [stop - start for start, stop in outer]
+        try:
+            result = function(*(np.frombuffer(*block).reshape(shape) for block in blocks), **extras)
+        except Exception as error:
+            label = number if name is None else repr(name)
+            error.add_note(f"{self.name} failed on block {label}, at {format_spans(own)}")
+            raise
+        return checked_block(result, own)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BlockCaller, self._arguments
 
 
 def checked_block(block: Any, spans: Spans) -> NDArray[Any]:
@@ -60,9 +87,13 @@ def checked_block(block: Any, spans: Spans) -> NDArray[Any]:
     raise TypeError(f"the block at {format_spans(spans)} is {found}. Return an array of real numbers")
 
 
-def _wants_position(function: BlockFunction) -> bool:
+def _wants_position(function: BlockFunction, count: int) -> bool:
     try:
-        # The first parameter takes the pixels, whatever it is called.
-        return "block" in list(inspect.signature(function).parameters)[1:]
+        parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
         return False
+    # The first parameters take the pixels, whatever they are called.
+    return any(
+        own.name == "block" and (n >= count or own.kind == own.KEYWORD_ONLY)
+        for n, own in enumerate(parameters)
+    )

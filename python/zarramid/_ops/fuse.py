@@ -1,16 +1,14 @@
 """Joins tiles into one image, lazily."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Literal
 
 from zarramid import _core
 from zarramid._base.types import PerAxis, SourceLike, StorageOptions, StrPath
-from zarramid._formats.inputs import Input, as_input
-from zarramid._formats.readers import LazyReader, picklable_opener
+from zarramid._formats.inputs import as_input, step
 from zarramid._ops.lazy import Lazy
 from zarramid._storage.addresses import address_of, is_path, resolve_paths
-from zarramid._zarr.array import Array
 
 
 def fuse(
@@ -41,20 +39,19 @@ def fuse(
     if hasattr(listed, "shape") or not isinstance(listed, Iterable):
         raise TypeError(f"fuse takes a list of tiles or a path, not a {type(sources).__name__}")
     (given,) = resolve_paths(storage_options, list(listed))
-    tiles = [address_of(tile) if is_path(tile) else tile for tile in given]
+    paths = [address_of(tile) if is_path(tile) else None for tile in given]
     positions = None if translations is None else list(translations)
-    at_paths = iter(_core.Source.tiles_at([it for it in tiles if isinstance(it, _core.Address)], lenient))
-    inputs = [next(at_paths) if isinstance(it, _core.Address) else [as_input(it).source] for it in tiles]
-    fused = _core.Source.fused([tile for own in inputs for tile in own], positions, blend, fill_value)
-    options = {"blend": blend, "translations": positions, "fill_value": fill_value, "lenient": lenient}
-    remake = partial(_remake, list(map(picklable_opener, tiles)), **options)
-    reopen = partial(_pixels_of, remake)
-    return Lazy(Array(fused.array(), None, reopen), Input(fused, LazyReader(reopen)), remake)
+    make = partial(_fuse, paths, lenient, (positions, blend, fill_value))
+    return Lazy(
+        step(make, f"fuse(blend={blend!r})", *(as_input(tile) for tile in given if not is_path(tile)))
+    )
 
 
-def _remake(openers: Sequence[Callable[[], SourceLike]], **options: Any) -> Lazy:
-    return fuse([open_tile() for open_tile in openers], **options)
-
-
-def _pixels_of(remake: Callable[[], Lazy]) -> Array:
-    return remake()._pixels
+def _fuse(
+    paths: Sequence[_core.Address | None], lenient: bool, settings: tuple[Any, ...], *sources: _core.Source
+) -> _core.Source:
+    """`paths` has None for each tile that is among `sources`."""
+    at_paths = iter(_core.Source.tiles_at([path for path in paths if path is not None], lenient))
+    others = iter(sources)
+    tiles = [tile for path in paths for tile in ([next(others)] if path is None else next(at_paths))]
+    return _core.Source.fused(tiles, *settings)

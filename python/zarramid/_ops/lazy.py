@@ -1,63 +1,46 @@
-"""The base class of images whose pixels are computed when they are read."""
+"""Images and plates whose pixels are computed when they are read."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_checkable
 
-import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from zarramid._base.types import Channel
-from zarramid._formats.inputs import Input
+from zarramid import _core
+from zarramid._base.types import Channel, SourceLike
+from zarramid._formats.inputs import Input, as_input, with_all_inputs
 from zarramid._zarr.array import Array
+from zarramid._zarr.pixels import Coordinates
 
 if TYPE_CHECKING:
     import dask.array
 
 
-class Lazy:
-    """An image that is computed as it is read, as from `fuse`. Pass it to any writer, or slice it."""
+class Lazy(Coordinates):
+    """An image that is computed as it is read. Pass it to any writer or to another lazy step, or slice it."""
 
-    def __init__(self, pixels: Array, as_source: Input, remake: Callable[[], "Lazy"]) -> None:
-        self._pixels, self._input, self._remake = pixels, as_source, remake
+    def __init__(self, as_source: Input) -> None:
+        self._input = as_source
+        self._pixels = Array(as_source.source.array(), None, partial(_reopened, as_source))
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """The length of each axis."""
-        return self._pixels.shape
+    def _array(self) -> _core.Array:
+        return self._pixels._array
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return self._pixels.ndim
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The data type of the pixels."""
-        return self._pixels.dtype
-
-    @property
-    def _coordinates(self) -> list[tuple[str, float, float, str | None]]:
-        return self._input.source.array().axes
+        return len(self.shape)
 
     @property
     def axes(self) -> str:
         """One letter per axis, such as "czyx". It is empty if the source doesn't name its axes."""
-        return "".join(axis[0] for axis in self._coordinates)
-
-    @property
-    def scale(self) -> tuple[float, ...]:
-        """The distance between pixels on each axis."""
-        return tuple(axis[1] for axis in self._coordinates) or (1.0,) * self.ndim
-
-    @property
-    def translation(self) -> tuple[float, ...]:
-        """The position of the first pixel's centre on each axis."""
-        return tuple(axis[2] for axis in self._coordinates) or (0.0,) * self.ndim
+        return "".join(axis[0] for axis in self._array.axes)
 
     @property
     def units(self) -> tuple[str | None, ...]:
         """The unit of `scale` and `translation` on each axis, by its NGFF name."""
-        return tuple(axis[3] for axis in self._coordinates) or (None,) * self.ndim
+        return tuple(axis[3] for axis in self._array.axes) or (None,) * self.ndim
 
     @property
     def channels(self) -> list[Channel]:
@@ -72,16 +55,113 @@ class Lazy:
         return self._pixels.__array__(dtype, copy)
 
     def to_dask(self) -> "dask.array.Array":
-        """A lazy dask array of the same pixels."""
-        import dask.array
+        """A dask array of the same pixels, with a task for each block of each step."""
+        from zarramid._ops.dask_steps import dask_arrays
 
-        lengths = self._input.block_lengths and self._input.block_lengths()
-        chunks = tuple(map(tuple, lengths)) if lengths else "auto"
-        meta = np.empty((0,) * self.ndim, self.dtype)
-        return cast(dask.array.Array, dask.array.from_array(self._pixels, chunks, name=False, meta=meta))
+        return dask_arrays([self._input], None)[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._remake, ()
+        return type(self), (self._input,)
+
+    def _repr_html_(self) -> str:
+        return self._input.source.html([own.text for own in with_all_inputs([self._input]) if own.is_step])
 
     def __repr__(self) -> str:
         return f"<zarramid.{type(self).__name__} {self.shape} {self.dtype}>"
+
+
+def _reopened(root: Input) -> Array:
+    remade: dict[Input, Input] = {}
+    for own in with_all_inputs([root]):
+        remade[own] = own.remake(*(remade[given] for given in own.inputs))
+    return Lazy(remade[root])._pixels
+
+
+LazyT = TypeVar("LazyT", bound=Lazy)
+
+
+@runtime_checkable
+class PlateLike(Protocol):
+    """A `Plate` or a `LazyPlate`."""
+
+    @property
+    def _address(self) -> _core.Address: ...
+    @property
+    def wells(self) -> Mapping[str, Sequence[Any]]: ...
+
+
+class LazyPlate(Generic[LazyT]):
+    """A plate whose images are computed as they are read. Pass it to `write_plate` or to another lazy step."""
+
+    def __init__(self, make: Callable[..., Input], kind: type[LazyT], sources: Sequence[Any]) -> None:
+        self._make, self._kind, self._sources = make, kind, sources
+        self._plates: list[PlateLike] = list(filter(is_plate, sources))
+
+    @property
+    def _address(self) -> _core.Address:
+        """The stored plate whose layout this one has."""
+        return self._plates[0]._address
+
+    @property
+    def wells(self) -> Mapping[str, list[LazyT]]:
+        """Each well's lazy images, by a name such as "B/03"."""
+        return _LazyWells(self)
+
+    def _images(self, well: str, made: dict[int, list[Input]]) -> list[Input]:
+        """The images of a well. `made` has those of the plates seen so far, so that branches share them."""
+        for plate in self._plates:
+            if id(plate) not in made:
+                is_lazy = isinstance(plate, LazyPlate)
+                made[id(plate)] = (
+                    plate._images(well, made) if is_lazy else list(map(as_input, plate.wells[well]))
+                )  # type: ignore[attr-defined]
+        if len(counts := {len(made[id(plate)]) for plate in self._plates}) > 1:
+            raise ValueError(
+                f"the plates have {sorted(counts)} images in the well {well}. Give plates of one layout"
+            )
+        return [
+            self._make(*(made[id(own)][number] if is_plate(own) else as_input(own) for own in self._sources))
+            for number in range(min(counts))
+        ]
+
+    def __repr__(self) -> str:
+        return f"<zarramid.LazyPlate of {str(self._address)!r}, wells={len(self.wells)}>"
+
+
+class _LazyWells(Mapping[str, list[LazyT]]):
+    def __init__(self, plate: LazyPlate[LazyT]) -> None:
+        self._owner = plate
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._owner._plates[0].wells)
+
+    def __len__(self) -> int:
+        return len(self._owner._plates[0].wells)
+
+    def __contains__(self, well: object) -> bool:
+        return well in self._owner._plates[0].wells
+
+    def __getitem__(self, well: str) -> list[LazyT]:
+        return list(map(self._owner._kind, self._owner._images(well, {})))
+
+
+def is_plate(source: object) -> bool:
+    return hasattr(type(source), "wells") and isinstance(source, PlateLike)
+
+
+def apply_step(
+    make: Callable[..., Input], sources: Sequence[SourceLike | PlateLike], kind: type[LazyT]
+) -> LazyT | LazyPlate[LazyT]:
+    """Calls `make` with the inputs of `sources`. If any is a plate, it is called for each image instead."""
+    if not any(map(is_plate, sources)):
+        # A source that is given twice is read once.
+        inputs = {id(source): as_input(source) for source in sources}  # type: ignore[arg-type]
+        return kind(make(*(inputs[id(source)] for source in sources)))
+    plate = LazyPlate(make, kind, sources)
+    first, *others = (own.wells for own in plate._plates)
+    for wells in others:
+        if missing := [well for well in (*first, *wells) if well not in first or well not in wells]:
+            raise ValueError(
+                f"only some of the plates have the wells {missing}. Give plates with the same wells"
+            )
+    return plate

@@ -3,20 +3,30 @@
 import time
 import uuid
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from zarramid import _core
+from zarramid._base.dask_imports import Delayed, Task
 from zarramid._base.types import Scheduler
 from zarramid._formats.inputs import Input
+from zarramid._ops.dask_steps import dask_arrays
 from zarramid._pyramid.dask_graph import Graph
-from zarramid._pyramid.dask_runner import PROGRESS_INTERVAL, DaskRunner, Delayed, Task
+from zarramid._pyramid.dask_runner import PROGRESS_INTERVAL, DaskRunner
 
 _FINISHED = "zarramid-finished-"
 
 #: Jobs from `defer`, by address and by dask key. An entry lives as long as its graph.
 _deferred: weakref.WeakValueDictionary[object, _core.DistributedJob] = weakref.WeakValueDictionary()
+
+
+def without_steps(inputs: Sequence[Input], options: Mapping[str, Any]) -> list[Input]:
+    """Gives the steps among `inputs` dask arrays as their pixels. `defer` and `run` take only such inputs."""
+    steps = list(dict.fromkeys(given for given in inputs if given.is_step))
+    arrays = dict(zip(steps, dask_arrays(steps, options) if steps else [], strict=True))
+    return [replace(given, pixels=arrays[given]) if given.is_step else given for given in inputs]
 
 
 def defer(
@@ -120,14 +130,7 @@ def _unpicklable(error: BaseException, inputs: Sequence[Input]) -> Exception | N
 
 
 def _lengths(inputs: Sequence[Input]) -> list[Sequence[Sequence[int]] | None]:
-    def lengths(given: Input) -> Sequence[Sequence[int]] | None:
-        if given.block_lengths is None:
-            return given.pixels.chunks if given.is_lazy else None
-        if (own := given.block_lengths()) is None:
-            raise ValueError("under dask, a table's regions must lie on one grid. Write them without dask")
-        return own
-
-    return list(map(lengths, inputs))
+    return [given.pixels.chunks if given.is_dask else None for given in inputs]
 
 
 def _commit(

@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from zarramid import _core
+from zarramid._base.dask_imports import DataNode, Delayed, HighLevelGraph, Task, TaskRef, flatten
 from zarramid._base.indexing import Spans, slices
 from zarramid._formats.inputs import Input
 from zarramid._ops.block_function import checked_block
-from zarramid._pyramid.dask_runner import DataNode, Delayed, HighLevelGraph, Task, TaskRef, flatten
 
 TaskId: TypeAlias = tuple[int, int, int, int]
 Fragments: TypeAlias = _core.Fragment | list[_core.Fragment]
@@ -38,7 +38,7 @@ class Graph:
         self._token, self._inputs = uuid.uuid4().hex, inputs
         # With dask's query planning, an array's keys don't start with `array.name`.
         self._names = {
-            n: next(flatten(it.pixels.__dask_keys__()))[0] for n, it in enumerate(inputs) if it.is_lazy
+            n: next(flatten(it.pixels.__dask_keys__()))[0] for n, it in enumerate(inputs) if it.is_dask
         }
         self._layer: dict[Any, Any] = {}
         self._readers: dict[int, TaskRef] = {}
@@ -83,7 +83,7 @@ class Graph:
         """Adds a final task that calls `function` with `arguments` and the results of `after`."""
         key = f"zarramid-write-{self._token}"
         self._layer[key] = Task(key, function, *arguments, *(TaskRef(other.key) for other in after))
-        lazy = [given.pixels for given in self._inputs if given.is_lazy]
+        lazy = [given.pixels for given in self._inputs if given.is_dask]
         return Delayed(key, HighLevelGraph.from_collections(key, self._layer, dependencies=[*lazy, *after]))
 
     def _key(self, name: str) -> tuple[str, int]:
@@ -99,7 +99,7 @@ class Graph:
     ) -> tuple[Callable[..., Fragments], list[Any]]:
         """The task function that stores a block, and the arguments that supply the block."""
         given = self._inputs[output]
-        if given.is_lazy:
+        if given.is_dask:
             return _store, [spans, TaskRef((self._names[output], *index))]
         if isinstance(given.pixels, np.ndarray):
             return _store, [spans, np.asarray(given.pixels[slices(spans)])]
@@ -157,7 +157,7 @@ class _ImageBlocks:
 
 
 def _layers(given: Input) -> set[object]:
-    if not given.is_lazy:
+    if not given.is_dask:
         return set()
     # A graph without layers can't be inspected, so assume that such graphs share tasks.
     return set(getattr(given.pixels.__dask_graph__(), "layers", [None]))

@@ -4,35 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
-try:
-    import dask
-    import dask.local
-    import dask.multiprocessing
-    import dask.threaded
-    from dask.base import compute, get_scheduler
-    from dask.callbacks import Callback
-    from dask.core import flatten
-    from dask.delayed import Delayed
-    from dask.highlevelgraph import HighLevelGraph
-    from dask.system import CPU_COUNT
-    from dask.task_spec import DataNode, Task, TaskRef
-except ModuleNotFoundError as error:
-    raise ImportError('scheduler= and compute=False need dask. Run: pip install "zarramid[dask]"') from error
+# This comes first, for its message if dask is missing.
+from zarramid._base.dask_imports import Delayed
+
+# isort: split
+import dask
+import dask.local
+import dask.multiprocessing
+import dask.threaded
+from dask.base import compute, get_scheduler
+from dask.callbacks import Callback
+from dask.system import CPU_COUNT
 
 from zarramid._base.optional import is_instance
 from zarramid._base.types import Scheduler
-
-# The other modules import dask's names from here, so that a missing dask always gives the message above.
-__all__ = [
-    "PROGRESS_INTERVAL",
-    "DaskRunner",
-    "DataNode",
-    "Delayed",
-    "HighLevelGraph",
-    "Task",
-    "TaskRef",
-    "flatten",
-]
 
 #: Seconds between two progress reports.
 PROGRESS_INTERVAL = 0.1

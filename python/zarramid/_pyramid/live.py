@@ -59,6 +59,13 @@ class WriteAccess:
         _close(self._opened)
         self.is_closed = True
 
+    def release(self) -> None:
+        """Flushes, and closes the engine's handles so that the image can be edited. They reopen on use."""
+        for labels in (*self._labels.values(), *self._created):
+            labels.release()
+        _close(self._opened)
+        self._opened.pop(os.getpid(), None)
+
     def adopt(self, labels: "WriteAccess") -> None:
         """Flushes `labels` whenever this image is flushed or closed. Closing the image leaves them open."""
         self._created.add(labels)

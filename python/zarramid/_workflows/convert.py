@@ -25,6 +25,7 @@ from zarramid._base.types import (
 from zarramid._handles.image import Image, open_image
 from zarramid._handles.plate import Plate, open_plate
 from zarramid._ops.flat_field import FlatFields
+from zarramid._ops.steps import checked_selection
 from zarramid._storage.addresses import address_of, is_path, resolve_paths
 from zarramid._storage.destinations import Node
 from zarramid._workflows import jobs
@@ -65,6 +66,8 @@ def convert(
     labels: Mapping[str, StrPath] | None = None,
     flatfield: Mapping[str, SourceLike] | None = None,
     background: Background = 0,
+    select: str | Mapping[str, Any] | None = None,
+    project: str | None = None,
     each: bool = False,
     report: StrPath | None = None,
     dry_run: bool = False,
@@ -111,6 +114,9 @@ def convert(
         labels: Files to add as label images, by name.
         flatfield: Flat fields to correct the illumination with while writing; see `correct_illumination`.
         background: The background that this correction subtracts first.
+        select: The part to take of each image: the keyword arguments of `select` as a mapping, or text such as
+            "z=2:10,c=DAPI". `axes`, `scale`, `translation`, `units` and `channels` describe the whole source.
+        project: The axis to project each image along afterwards, and optionally how: "z" or "z:mean".
         each: Convert every dataset in these files and folders on its own, into the folder `dest`. One that
             fails gives a warning, and stops no other.
         report: With `each`, a CSV file that gets a row as each dataset is done.
@@ -139,6 +145,8 @@ def convert(
         "lenient",
         "fuse",
         "fields",
+        "select",
+        "project",
         "each",
         "report",
         "wells",
@@ -159,6 +167,8 @@ def convert(
         "fuse": "none" if fuse is True else fuse or None,
         "labels": [(label, _address(path)) for label, path in (labels or {}).items()],
         "illumination": flats.read() if flats else None,
+        "select": select if isinstance(select, str | None) else checked_selection(**select),
+        "project": project,
     }
     result = _address(dest)
     with open_monitor(run_options.progress) as monitor:

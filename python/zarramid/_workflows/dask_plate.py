@@ -9,10 +9,11 @@ from functools import partial
 from typing import Any
 
 from zarramid import _core
+from zarramid._base.dask_imports import Delayed, Task
 from zarramid._base.progress import silent_monitor, warn
 from zarramid._base.types import Scheduler
-from zarramid._pyramid.dask_driver import defer
-from zarramid._pyramid.dask_runner import DaskRunner, Delayed, Task
+from zarramid._pyramid.dask_driver import defer, without_steps
+from zarramid._pyramid.dask_runner import DaskRunner
 from zarramid._workflows import jobs
 from zarramid._workflows.plate_sources import PlateRequest, WellSources
 
@@ -32,7 +33,7 @@ def run(
     runner, last_listing = DaskRunner(scheduler, request.options["threads"]), time.monotonic()
     listed: list[int] = []
     # Wells from dask arrays are written raw, and this process corrects their illumination afterwards.
-    has_second_pass = sources.are_lazy and request.flats is not None
+    has_second_pass = sources.need_dask and request.flats is not None
 
     def report(done: int, total: int) -> None:
         nonlocal last_listing
@@ -42,8 +43,8 @@ def run(
         monitor.report(done // (1 + has_second_pass), total)
 
     # These calls validate the job. They come before the `try`, so that an error leaves the list unchanged.
-    if sources.are_lazy:
-        write = partial(_write_blocks, job.uncorrected_jobs(monitor), sources)
+    if sources.need_dask:
+        write = partial(_write_blocks, job.uncorrected_jobs(monitor), sources, request.options)
     else:
         write = partial(_write_wells, job, job.pending_wells(monitor), request, sources)
     try:
@@ -53,7 +54,7 @@ def run(
             with suppress(OSError, _core.ZarramidError):
                 job.register_finished_wells(listed)
         raise
-    job.conclude(parts, sources.are_lazy, monitor)
+    job.conclude(parts, sources.need_dask, monitor)
 
 
 def _write_wells(
@@ -103,15 +104,24 @@ def _worker_threads() -> int | None:
 
 
 def _write_blocks(
-    image_jobs: list[tuple[_core.Job, int]], sources: WellSources, runner: DaskRunner, report: _Report
+    image_jobs: list[tuple[_core.Job, int]],
+    sources: WellSources,
+    options: jobs.Options,
+    runner: DaskRunner,
+    report: _Report,
 ) -> list[str]:
     """Writes all images in one graph, so that tasks which they share run once."""
-    work: list[tuple[Any, int]] = []
+    deferred = []
     for (image_job, size), given in zip(image_jobs, sources.inputs, strict=True):
         if isinstance(given, _core.Address):
             image_job.run(silent_monitor())
         else:
-            work.append((defer(image_job, [given], silent_monitor(), str, None), size))
+            deferred.append((image_job, jobs.with_carried_labels(image_job, [given]), size))
+    arrays = iter(without_steps([given for _, inputs, _ in deferred for given in inputs], options))
+    work: list[tuple[Any, int]] = [
+        (defer(image_job, [next(arrays) for _ in inputs], silent_monitor(), str, None), size)
+        for image_job, inputs, size in deferred
+    ]
     try:
         runner.compute_all(work, report)
     except BaseException:

@@ -11,6 +11,7 @@ from zarramid._base.progress import progress_callbacks, warn
 from zarramid._base.types import Destination, Progress, Scheduler, SourceLike, T, Wells
 from zarramid._formats.inputs import Input, as_input
 from zarramid._handles.image import Image, open_image
+from zarramid._ops.steps import source_step
 from zarramid._storage.destinations import as_address, version_for
 from zarramid._storage.zarr_groups import refresh, register_for_refresh
 from zarramid._zarr.array import Array, open_array
@@ -50,8 +51,7 @@ def image(
     others = {name: as_input(pixels) for name, pixels in (labels or {}).items()}
     named = [(name, given.source) for name, given in others.items()]
     job = _core.Job.image(own.source, as_address(dest), named, options)
-    inputs = [own, *others.values(), *map(as_input, job.carried_labels)]
-    return _run_job(job, inputs, run_options, options, open_image, dest)
+    return _run_job(job, [own, *others.values()], run_options, options, open_image, dest)
 
 
 def labels(
@@ -92,6 +92,14 @@ def pyramid(image: Image | Destination, options: Options, run_options: RunOption
     return _run_job(job, [], run_options, options, open_image, image)
 
 
+def with_carried_labels(job: _core.Job, inputs: Sequence[Input]) -> list[Input]:
+    """Adds to the given `inputs` of a job those of the label images that it takes along by itself."""
+    if not inputs or not inputs[0].is_step:
+        return [*inputs, *map(as_input, job.carried_labels)]
+    names = job.label_names[len(inputs) - 1 :]
+    return [*inputs, *(source_step(_core.followed_labels, "", name)(inputs[0]) for name in names)]
+
+
 def stop(job: object) -> None:
     """Stops a deferred job's tasks in this process. Dask leaves them running after a failure."""
     from zarramid._pyramid.dask_driver import deferred
@@ -116,11 +124,12 @@ def _run_job(
     draw, callback = progress_callbacks(run_options.progress if run_options.compute else False)
     monitor, result = _core.Monitor(draw, callback, warn), partial(open_path, threads=threads)
     try:
-        if run_options.compute and scheduler is None and not any(given.is_lazy for given in inputs):
+        if run_options.compute and scheduler is None and not any(given.needs_dask for given in inputs):
             job.run(monitor)
         else:
             from zarramid._pyramid import dask_driver
 
+            inputs = dask_driver.without_steps(with_carried_labels(job, inputs), options)
             if not run_options.compute:
                 register_for_refresh(group, str(job.address))
                 return cast(T, dask_driver.defer(job, inputs, monitor, result, after))

@@ -25,6 +25,7 @@ from zarramid._base.types import (
 )
 from zarramid._handles.plate import Plate, open_plate
 from zarramid._ops.flat_field import FlatFields
+from zarramid._ops.lazy import LazyPlate
 from zarramid._storage.addresses import resolve_paths
 from zarramid._storage.destinations import as_address, version_for
 from zarramid._storage.zarr_groups import refresh
@@ -33,7 +34,7 @@ from zarramid._workflows.plate_sources import PlateRequest, WellSources
 
 
 def write_plate(
-    source: StrPath | Plate | Mapping[str, SourceLike | Sequence[SourceLike]],
+    source: StrPath | Plate | LazyPlate[Any] | Mapping[str, SourceLike | Sequence[SourceLike]],
     dest: Destination,
     *,
     wells: Wells | None = None,
@@ -76,8 +77,8 @@ def write_plate(
 
     Args:
         source: The folder of a CellVoyager, Harmony or ImageXpress plate; a CZI or ND2 file whose scenes are
-            wells; an OME-Zarr plate; or a mapping from a well such as "B/03" to one or more sources that
-            `write_image` accepts.
+            wells; an OME-Zarr plate, or a lazy one; or a mapping from a well such as "B/03" to one or more
+            sources that `write_image` accepts.
         dest: The plate's path, URL or zarr-python group.
         wells: The wells to write. Default: all wells of the source.
         fields: "placed" puts a microscope's fields into one image for each well, where later ones cover
@@ -98,7 +99,7 @@ def write_plate(
     sources = WellSources(source, jobs.well_names(wells), axes, fields, lenient)
     job = _core.PlateJob(sources.source, request.path, request.illumination(), options)
     with open_monitor(run_options.progress) as monitor:
-        if scheduler is None and not sources.are_lazy:
+        if scheduler is None and not sources.need_dask:
             job.run(monitor)
         else:
             from zarramid._workflows import dask_plate

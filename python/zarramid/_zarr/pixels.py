@@ -1,4 +1,4 @@
-"""The base class of `Array` and `Image`."""
+"""The base classes of `Array`, `Image` and `Lazy`."""
 
 from typing import Any
 
@@ -10,10 +10,8 @@ from zarramid._base.indexing import load_for_numpy, read, select
 from zarramid._zarr.numpy_reductions import NumpyReductions
 
 
-class Pixels(NumpyReductions):
-    """Stored pixels that are read by slicing."""
-
-    _threads: int | None
+class Coordinates:
+    """The shape and type of some pixels, and where they lie."""
 
     @property
     def _array(self) -> _core.Array:
@@ -33,12 +31,18 @@ class Pixels(NumpyReductions):
     @property
     def scale(self) -> tuple[float, ...]:
         """The distance between pixels on each axis."""
-        return tuple(axis[1] for axis in self._array.axes) or (1.0,) * self.ndim
+        return tuple(axis[1] for axis in self._array.axes) or (1.0,) * len(self.shape)
 
     @property
     def translation(self) -> tuple[float, ...]:
         """The position of the first pixel's centre on each axis."""
-        return tuple(axis[2] for axis in self._array.axes) or (0.0,) * self.ndim
+        return tuple(axis[2] for axis in self._array.axes) or (0.0,) * len(self.shape)
+
+
+class Pixels(Coordinates, NumpyReductions):
+    """Stored pixels that are read by slicing."""
+
+    _threads: int | None
 
     def __len__(self) -> int:
         if not self.shape:

@@ -11,13 +11,16 @@ mod simd;
 
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use error::{StoreError, if_usable, positive, refuse};
-pub use grid::{BlockLengths, Region};
-pub(crate) use grid::{Dims, Grid, gcd, halved, inverse, lcm, permuted, volume, zip_with};
+pub use grid::{BlockLengths, Region, Slice};
+pub(crate) use grid::{
+    Dims, Grid, Indices, RegionIndex, gcd, grown_in_plane, halved, inverse, lcm, permuted, selected, spanned,
+    volume, zip_with,
+};
 pub(crate) use pixel::{Buffer, Fill, Rows, ViewMut, to_f16, to_floats, with_type};
 pub use pixel::{ByteOrder, DType, Scalar, View};
 pub(crate) use runtime::{
     INTERRUPT_POLL_INTERVAL, NoticeBuffer, ProgressRange, TaskQueue, Workers, default_budget,
-    default_threads, interrupt, parallel_map, random_u64, with_workers,
+    default_threads, idle_threads, interrupt, parallel_map, random_u64, with_workers,
 };
 pub use runtime::{Limits, Monitor, interruptible, parse_memory};
 pub(crate) use serialize::OTHER_VERSION;

@@ -39,8 +39,7 @@ impl Dataset {
     /// Adds a notice to each series.
     pub fn with_notice(self, notice: String) -> Self {
         Self::images(self.into_series().into_iter().map(|Series { source, .. }| {
-            let (rank, description) = (source.info().shape.len(), source.info().description.clone());
-            let mut same = Transposed::new(source, (0..rank).map(Some), description);
+            let mut same = Transposed::described(source.clone(), source.info().description.clone());
             same.info.notices.push(notice.clone());
             same
         }))

@@ -69,11 +69,12 @@ pub(crate) use plate::{GroupExtras, PlateOrigin, WellContent, WellSource};
 pub(crate) use png::PictureFile;
 pub(crate) use scenes::asks_for_plate;
 pub(crate) use series::Series;
-pub use source::{InMemory, Reader, Receiver, Source, SourceInfo};
 pub(crate) use source::{
-    MetadataFile, OpenStore, SharedParts, SharedSource, Transposed, as_plane, check_current, contract_error,
-    read_checked, read_region, stored_order,
+    AsStep, AxisPart, Difference, Excerpt, Granularity, Inputs, Loaded, MetadataFile, Reduction,
+    SharedSource, Step, Transposed, as_plane, check_current, contract_error, read_checked, read_region,
+    step_methods, stored_order,
 };
+pub use source::{InMemory, Reader, Receiver, Source, SourceInfo};
 pub(crate) use tiff::{EXPORT_FORMAT, ExportFile, ExportedImage, TileEncoder, TileExtent};
 pub(crate) use tiles::rescaled;
 pub use tiles::{Blend, Fused};

@@ -196,6 +196,7 @@ impl<'a> WellContent<'a> {
                 OpenRequest::new(SeriesChoice::All, lenient, FORMATS).open_file(file)
             }),
             Self::Pixels(source) => Ok(Series::new(source.clone())),
+            Self::Deferred(make) => make().map(Series::new),
         }
     }
 }

@@ -101,6 +101,9 @@ pub(crate) enum WellContent<'a> {
     Scenes(WellScenes),
     #[serde(skip)]
     Pixels(Arc<dyn Source + 'a>),
+    /// Makes the image when its well is written.
+    #[serde(skip)]
+    Deferred(Arc<dyn Fn() -> Result<Arc<dyn Source + 'a>> + Send + Sync + 'a>),
 }
 
 impl<'a> PlateSource<'a> {
@@ -216,6 +219,23 @@ impl<'a> PlateSource<'a> {
             well.images = (0..).map(WellImageEntry::numbered).zip(fields).collect();
         }
         Ok(self)
+    }
+
+    /// Replaces each image by what `make` returns for its well and its number there, once that well is written.
+    ///
+    /// The plate keeps its layout and metadata. The result can't be serialised.
+    pub fn with_images(
+        mut self,
+        make: impl Fn(&Well, usize) -> Result<Arc<dyn Source + 'a>> + Send + Sync + 'a,
+    ) -> Self {
+        let make = Arc::new(make);
+        for WellSource { well, images, .. } in &mut self.wells {
+            for (number, (_, content)) in images.iter_mut().enumerate() {
+                let (make, well) = (make.clone(), well.clone());
+                *content = WellContent::Deferred(Arc::new(move || make(&well, number)));
+            }
+        }
+        self
     }
 
     /// Returns the wells.

@@ -3,7 +3,7 @@
 use crate::base::{
     Buffer, DType, Error, ErrorKind, Fill, Grid, Region, Result, Scalar, View, halved, to_floats,
 };
-use crate::formats::{Reader, Receiver, Source, SourceInfo, read_checked};
+use crate::formats::{Inputs, Reader, Receiver, Source, SourceInfo, Step, read_checked, step_methods};
 
 const PIECE_PIXELS: usize = 1 << 18;
 
@@ -44,16 +44,16 @@ pub(crate) fn label_id(value: f64) -> Result<u32, String> {
 }
 
 impl<S: Source> Source for FloatLabels<S> {
-    fn info(&self) -> &SourceInfo {
-        &self.info
+    step_methods!();
+}
+
+impl<S: Source> Step for FloatLabels<S> {
+    fn input(&self, _: usize) -> &dyn Source {
+        &self.inner
     }
 
-    fn is_current(&self) -> bool {
-        self.inner.is_current()
-    }
-
-    fn reader(&self) -> Box<dyn Reader + '_> {
-        Box::new(FloatLabelsReader { inner: self.inner.reader(), info: self.inner.info() })
+    fn reader_of<'r>(&'r self, inputs: Inputs<'r>) -> Box<dyn Reader + 'r> {
+        Box::new(FloatLabelsReader { inner: (inputs.open)(0), info: self.inner.info() })
     }
 }
 

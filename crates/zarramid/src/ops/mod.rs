@@ -1,24 +1,39 @@
 //! Operations on sources.
 //!
-//! `map`, `illumination` and `float_labels` wrap a source and compute pixels as they are read. `slice` reads
-//! part of a source, `blocks` divides an array into regions, and `empty` is a source without pixels.
+//! `map`, `select`, `project`, `concat`, `relabel`, `illumination` and `float_labels` are steps: they wrap sources and
+//! make pixels as they are read. `alignment` checks that several sources fit together, and a `pipeline` reads a
+//! chain of steps. `slice` reads part of a source, `blocks` divides an array into regions, and `empty` is a source
+//! without pixels.
 
+mod alignment;
 mod blocks;
+mod concat;
 mod empty;
 mod float_labels;
 mod illumination;
 mod map;
+mod pipeline;
+mod project;
+mod relabel;
+mod select;
 mod slice;
 
+pub use alignment::name_axes;
 pub use blocks::Blocks;
 pub(crate) use blocks::shape_within;
+pub use concat::concat;
 pub(crate) use empty::EmptySource;
 pub(crate) use float_labels::{FloatLabels, label_id};
 pub use illumination::{Background, Illumination};
 pub(crate) use illumination::{
     ChannelCorrection, ClipCounts, Corrected, PriorCorrection, record_corrections,
 };
-pub use map::{BlockFunction, BlockLayout, BlockPosition, Mapped, Tiling};
-pub(crate) use map::{CallLimit, expand_per_axis, invalid_result};
-pub use slice::Slice;
-pub(crate) use slice::{check_slices, read_slices, selected, spanned};
+pub use map::{BlockFunction, BlockLayout, BlockPosition, CallLimit, Mapped, Tiling};
+pub(crate) use map::{expand_per_axis, invalid_result};
+pub use pipeline::{Parcel, PipelineTask, PipelineTasks};
+pub(crate) use pipeline::{Pipeline, PixelStore, Wanted, leaves, share_blocks};
+pub use project::project;
+pub use relabel::relabel;
+pub use select::{AxisIndex, AxisSelection, Selection, select};
+pub(crate) use select::{history_of_part, select_parts};
+pub(crate) use slice::{check_slices, read_slices};

@@ -1,54 +1,19 @@
 //! Reading strided slices of a source directly into the caller's memory.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 
+use super::pipeline::{Pipeline, PixelStore, Wanted};
 use crate::base::{
-    Dims, Monitor, Region, Result, View, ViewMut, Workers, default_budget, default_threads, refuse, volume,
-    with_workers,
+    Dims, Monitor, Region, Result, Slice, View, ViewMut, Workers, default_budget, default_threads, refuse,
+    selected, spanned, volume, with_workers,
 };
-use crate::formats::{Reader, Source, SourceInfo, listed_reads};
+use crate::formats::{Reader, SharedSource, Source, SourceInfo, listed_reads, read_checked};
+use crate::ops::select::Selected;
 
 /// The minimum bytes per task, unless reaching it would mean reading blocks that aren't needed.
 const TASK_BYTES: usize = 512 << 10;
-
-/// The indices `start`, `start + step` and so on along one axis, `count` in all.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Slice {
-    /// The first index.
-    pub start: usize,
-    /// The distance between indices; at least 1.
-    pub step: usize,
-    /// The number of indices.
-    pub count: usize,
-}
-
-impl From<std::ops::Range<usize>> for Slice {
-    fn from(range: std::ops::Range<usize>) -> Self {
-        Self { start: range.start, step: 1, count: range.len() }
-    }
-}
-
-impl Slice {
-    pub(crate) fn index(self, n: usize) -> usize {
-        self.start + n * self.step
-    }
-
-    fn count_below(self, limit: usize) -> usize {
-        limit.saturating_sub(self.start).div_ceil(self.step).min(self.count)
-    }
-
-    fn fits(self, length: usize) -> bool {
-        self.step > 0 && self.count_below(length) == self.count
-    }
-
-    /// Splits `0..count` wherever the indices cross a multiple of `length`. The result includes both ends.
-    pub(crate) fn borders(self, length: usize) -> Vec<usize> {
-        let next = |&n: &usize| {
-            (n < self.count).then(|| self.count_below((self.index(n) / length + 1).saturating_mul(length)))
-        };
-        std::iter::successors(Some(0), next).collect()
-    }
-}
 
 /// Checks that there is one slice per axis of `shape`, and that each is in bounds.
 pub(crate) fn check_slices(origin: impl std::fmt::Display, slices: &[Slice], shape: &[usize]) -> Result<()> {
@@ -58,19 +23,19 @@ pub(crate) fn check_slices(origin: impl std::fmt::Display, slices: &[Slice], sha
     Ok(())
 }
 
-/// Maps `part` of the selection to its bounding box in the array.
-pub(crate) fn spanned(slices: &[Slice], part: &Region) -> Region {
-    let ranges = part.ranges().zip(slices);
-    ranges.map(|(range, slice)| slice.index(range.start)..slice.index(range.end - 1) + 1).collect()
-}
-
-/// The inverse of [`spanned`]: maps `region` of the array to the part of the selection inside it.
-pub(crate) fn selected(slices: &[Slice], region: &Region) -> Region {
-    region
-        .ranges()
-        .zip(slices)
-        .map(|(range, slice)| slice.count_below(range.start)..slice.count_below(range.end))
-        .collect()
+/// Reads `region` into `out`, which has exactly its size.
+pub(super) fn read_into(
+    reader: &mut dyn Reader,
+    info: &SourceInfo,
+    region: &Region,
+    out: &mut [u8],
+) -> Result<()> {
+    View::new(out, info.dtype, &region.shape)?;
+    let mut out = ViewMut::dense(out, info.dtype, &region.shape);
+    read_checked(reader, info, region, &mut |piece, pixels| {
+        out.part(&piece.relative_to(region)).copy_from(pixels);
+        Ok(())
+    })
 }
 
 pub(crate) fn read_slices(
@@ -95,27 +60,53 @@ pub(crate) fn read_slices(
         return Ok(());
     }
 
-    let total = out.len() as u64;
+    let (total, out) = (out.len() as u64, ViewMut::dense(out, info.dtype, &counts));
+    let default =
+        || info.reading_threads().min(default_budget() / info.reader_memory.max(1)).max(default_threads());
+    if info.depth == 0 {
+        return read_in_tasks(info, &|| source.reader(), slices, out, (threads, &default), total, monitor);
+    }
+    // Selecting first tells the pipeline exactly which pixels are wanted.
+    let selection: SharedSource = Arc::new(Selected::of_slices(Arc::new(source), slices));
+    let all: Wanted = Box::new(|region| vec![region.clone()]);
+    let pipeline = Pipeline::new(vec![(selection.clone(), all)], true, PixelStore::temporary());
+    let slices = Vec::from_iter(counts.iter().map(|&count| Slice::from(0..count)));
+    read_in_tasks(selection.info(), &|| pipeline.reader(0), &slices, out, (threads, &default), total, monitor)
+}
+
+/// Opens a reader for one thread.
+type OpenReader<'o, 'r> = &'o (dyn Fn() -> Box<dyn Reader + 'r> + Sync);
+
+/// Divides the `slices` among the `threads`, or among as many as `default` says.
+fn read_in_tasks(
+    info: &SourceInfo,
+    open: OpenReader,
+    slices: &[Slice],
+    out: ViewMut,
+    (threads, default): (Option<usize>, &dyn Fn() -> usize),
+    total: u64,
+    monitor: &mut dyn Monitor,
+) -> Result<()> {
     let borders: Vec<_> =
         slices.iter().zip(task_shape(info, slices)).map(|(slice, length)| slice.borders(length)).collect();
+    let all = Region::from_iter(slices.iter().map(|slice| 0..slice.count));
+    // Any part of a lazy source may be worth several threads.
     let tasks = borders.iter().fold(1_usize, |tasks, borders| tasks.saturating_mul(borders.len() - 1));
-    let (out, all) = (ViewMut::dense(out, info.dtype, &counts), Region::whole(&counts));
+    let tasks = if info.depth > 0 { usize::MAX } else { tasks };
     if tasks == 1 {
-        return read_part(&mut *source.reader(), slices, &all, out);
+        return read_part(&mut *open(), slices, &all, out);
     }
-    let default =
-        info.reading_threads().min(default_budget() / info.reader_memory.max(1)).max(default_threads());
-    let threads = threads.unwrap_or(default).clamp(1, tasks);
+    let threads = threads.unwrap_or_else(default).clamp(1, tasks);
     if let Some(reads) = listed_reads(info, &spanned(slices, &all)) {
         return with_workers(threads, total, monitor, |workers| {
-            read_listed(source, slices, reads, out, workers)
+            read_listed(info, open, slices, reads, out, workers)
         });
     }
     let parts = Mutex::new(out.into_parts(borders));
     let next = || parts.lock().next();
     with_workers(threads, total, monitor, |workers| {
         workers.on_every_thread(|_| {
-            let mut reader = source.reader();
+            let mut reader = open();
             while let Some((part, out)) = next() {
                 workers.check()?;
                 read_part(&mut *reader, slices, &part, out)?;
@@ -150,16 +141,17 @@ fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
 
 /// Reads a source whose tiles lie on no grid. Threads then have no box of `out` to themselves, and take turns.
 fn read_listed(
-    source: &dyn Source,
+    info: &SourceInfo,
+    open: OpenReader,
     slices: &[Slice],
     reads: Vec<Vec<Region>>,
     out: ViewMut,
     workers: &Workers,
 ) -> Result<()> {
     let (out, reads) = (Mutex::new(out), Mutex::new(reads.into_iter()));
-    let (next, origin) = (|| reads.lock().next(), Region::whole(&source.info().shape));
+    let (next, origin) = (|| reads.lock().next(), Region::whole(&info.shape));
     workers.on_every_thread(|_| {
-        let mut reader = source.reader();
+        let mut reader = open();
         let parts = std::iter::from_fn(next).flatten().map(|region| selected(slices, &region));
         for part in parts.filter(|part| !part.is_empty()) {
             workers.check()?;
@@ -167,7 +159,7 @@ fn read_listed(
                 copy_selected(slices, piece, pixels, &origin, &mut out.lock());
                 Ok(())
             })?;
-            workers.advance(part.volume() * source.info().dtype.size());
+            workers.advance(part.volume() * info.dtype.size());
         }
         Ok(())
     })
@@ -188,16 +180,5 @@ fn copy_selected(slices: &[Slice], piece: &Region, pixels: &View, part: &Region,
         let steps: Dims = slices.iter().map(|slice| slice.step).collect();
         let wanted = pixels.part(&spanned(slices, &found).relative_to(piece)).stepped(&steps);
         out.part(&found.relative_to(part)).copy_from(&wanted);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn stretches_without_an_index_get_no_task() {
-        assert_eq!(Slice { start: 3, step: 1, count: 7 }.borders(4), [0, 1, 5, 7]);
-        assert_eq!(Slice { start: 1, step: 10, count: 3 }.borders(4), [0, 1, 2, 3]);
     }
 }

@@ -227,6 +227,13 @@ impl<'a> Job<'a> {
         carried.filter_map(|info| Some(Address::from(&info.stored.as_ref()?.node.location))).collect()
     }
 
+    /// Returns the names of all label images that are written with the image, in the order of their sources.
+    ///
+    /// Those that follow a selection come last. [`followed_labels`](crate::distributed::followed_labels) gives their pixels.
+    pub fn label_names(&self) -> Vec<&str> {
+        self.attachments.labels.iter().map(|(name, _)| name.as_str()).collect()
+    }
+
     /// Returns the sources as given, one for each output that gets a new level 0.
     pub(super) fn sources(&self) -> Vec<&SharedSource<'a>> {
         let own = match &self.kind {

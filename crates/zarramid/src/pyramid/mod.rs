@@ -36,7 +36,10 @@ pub use options::{
     Children, EncodingOptions, Factors, LevelOptions, MetadataOptions, Options, PyramidOptions, Resume,
     Shards, WriteOptions,
 };
-pub(crate) use plan::describe_source;
+pub(crate) use plan::{
+    apply_metadata_options, describe_source, documents_of, label_axis_names, rescaled_tables,
+    with_metadata_options,
+};
 pub(crate) use preprocess::Preprocess;
 pub(crate) use resume::{FinishedLevel, history_in};
 pub use summary::Summary;

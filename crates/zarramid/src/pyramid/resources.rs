@@ -9,7 +9,7 @@ use super::cascade::{Cascade, Memory, TRANSPOSE_BYTES};
 use super::job::Job;
 use super::options::Options;
 use super::plan::{Planned, Pyramid};
-use crate::base::{Limits, Region, Result, default_budget, default_threads, positive, refuse};
+use crate::base::{Limits, Region, Result, default_budget, default_threads, positive, refuse, volume};
 use crate::formats::Source;
 use crate::formats::SourceInfo;
 use crate::storage::{Location, PART_BYTES, UploadQueue};
@@ -48,10 +48,13 @@ impl Resources {
         concurrent_jobs: usize,
     ) -> Result<Self> {
         let (mut per_thread, mut cells) = (1, 1);
+        // Outputs that share blocks are written together, so a thread may have a reader of each.
+        let lazy = outputs.iter().filter(|(_, info)| info.depth > 0);
+        let lazy_readers = lazy.clone().map(|(_, info)| reader_memory(info)).fold(0, usize::saturating_add);
         for &(pyramid, info) in outputs {
             let first = &pyramid.levels[0];
             let whole = first.layout.bytes_of(&Region::whole(&info.shape));
-            let reading = info.reader_memory.min(whole.saturating_mul(3)) + TRANSPOSE_BYTES.min(whole / 16);
+            let reading = reader_memory(info).max(lazy_readers) + TRANSPOSE_BYTES.min(whole / 16);
             let part = if first.layout.shards.is_some() {
                 PART_BYTES.min(whole)
             } else {
@@ -61,6 +64,8 @@ impl Resources {
             per_thread = Cascade::working_memory(pyramid).saturating_add(io_buffers).max(per_thread);
             cells = first.cells().cells().volume().max(whole / TRANSPOSE_BYTES).max(cells);
             cells = info.reads.as_ref().map_or(0, |reads| reads.len()).max(cells);
+            // However small the result of a lazy source is, it may take much work.
+            cells = if info.depth > 0 { usize::MAX } else { cells };
         }
         // Threads beyond the number of CPUs only wait for a server, so they get at most half the budget.
         let io_threads = outputs.iter().map(|(_, info)| info.reading_threads()).min().unwrap_or(1);
@@ -80,9 +85,9 @@ impl Resources {
             refuse!(folder, "temp_dir is not a local folder. Create it, or leave the option out");
         }
         let parking = (parking / concurrent_jobs).saturating_sub(per_thread - per_thread / concurrent_jobs);
-        let keeping =
-            if outputs.iter().any(|(_, info)| info.shared_parts.is_some()) { parking / 4 } else { 0 };
-        let sending = if is_uploaded { (parking / 2).min(MAX_UPLOAD_BYTES) } else { 0 };
+        // Pixels that were computed wait for longer than those that were only decoded.
+        let keeping = lazy.map(|(_, info)| parking / if info.is_computed { 2 } else { 4 }).max().unwrap_or(0);
+        let sending = if is_uploaded { ((parking - keeping) / 2).min(MAX_UPLOAD_BYTES) } else { 0 };
         Ok(Self { threads, per_thread, parking: parking - sending - keeping, keeping, sending, temp_dir })
     }
 
@@ -104,6 +109,12 @@ impl Resources {
     pub fn read_limit(&self) -> usize {
         self.parking / self.threads / 2
     }
+}
+
+/// Returns the bytes that one reader of a source holds. A small stored array needs less than its blocks suggest.
+fn reader_memory(info: &SourceInfo) -> usize {
+    let whole = volume(&info.shape).saturating_mul(info.dtype.size());
+    if info.depth > 0 { info.reader_memory } else { info.reader_memory.min(whole.saturating_mul(3)) }
 }
 
 /// Returns the number of threads that fit the budget (at most `tasks`), and the bytes left over.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cascade::{Cascade, CascadeContext, FileSink, FileTarget, Memory, Sample, Totals};
 use super::job::Job;
 use super::live::repair_live_image;
-use super::local::feed_cascade;
+use super::local::{Feed, feed_cascades};
 use super::plan::{Output, Planned, WritePlan, check_levels_replaceable};
 use super::resources::Resources;
 use super::resume::{
@@ -17,6 +17,7 @@ use crate::base::{
     BlockLengths, Error, ErrorKind, Monitor, ProgressRange, Result, Vectors, Workers, with_workers,
 };
 use crate::formats::{SharedSource, Source};
+use crate::ops::share_blocks;
 use crate::storage::RunId;
 use crate::zarr::{
     ArrayLayout, Contrast, Journal, LABELS, Node, NodeWrite, StagingDir, Subtree, Version, WriteState,
@@ -65,15 +66,28 @@ impl Job<'_> {
         let (staging_dir, total) = (run.node_write.staging_dir(), run.plan.pixel_bytes());
         let preprocess_step = |workers: &Workers| {
             preprocess
-                .run(&staging_dir, workers)
+                .run(&staging_dir, run.resources.memory(&staging_dir).pixel_store(), workers)
                 .and_then(|()| remove_levels(&run.plan.outputs[0], &staging_dir))
         };
-        match with_workers(run.resources.threads, total, &mut ProgressRange(monitor, 0..95), preprocess_step)
-        {
+        let preprocessed = preprocess.distribute(&staging_dir, &mut ProgressRange(monitor, 0..90)).and_then(
+            |is_distributed| {
+                let rest = &mut ProgressRange(monitor, if is_distributed { 90..95 } else { 0..95 });
+                with_workers(run.resources.threads, total, rest, preprocess_step)
+            },
+        );
+        match preprocessed {
             Ok(()) => run.finish(pixels, &mut ProgressRange(monitor, 95..100)),
             Err(error) => Err(run.fail(error)),
         }
     }
+}
+
+/// Returns the result of an output whose pixels all have the fill value.
+fn blank_result(output: &Output) -> OutputResult {
+    let ArrayLayout { shape, dtype, .. } = &output.pyramid.levels[0].layout;
+    let channels =
+        output.display.as_ref().map_or(0, |display| display.channel_axis.map_or(1, |axis| shape[axis]));
+    OutputResult { contrasts: vec![contrast(Vec::new(), *dtype); channels], ..OutputResult::default() }
 }
 
 /// Removes the levels of `output` that an earlier run has written.
@@ -231,11 +245,7 @@ impl Run {
         self.plan.copies.iter().try_for_each(copy)?;
         self.plan.ome_folder.stage(&staging, &staging_dir.workspace)?;
         let memory = self.resources.memory(&staging_dir);
-        let store = |(number, pixels)| match pixels {
-            OutputPixels::Unread(source) => self.pull(number, &source, &memory, workers),
-            OutputPixels::Stored(stored) => Ok(stored),
-        };
-        let stored: Result<Vec<OutputResult>> = pixels.into_iter().enumerate().map(store).collect();
+        let stored = self.store_pixels(pixels, &memory, workers);
         // Wait even after a failure, since a resume can use the files in flight.
         let uploaded = memory.uploads.wait();
         let stored = stored.and_then(|stored| uploaded.map(|()| stored))?;
@@ -261,58 +271,82 @@ impl Run {
         Ok(summary)
     }
 
-    fn pull(
+    /// Stores the pixels that are unread: one output after the other, unless some share blocks.
+    fn store_pixels(
         &self,
-        number: usize,
-        source: &dyn Source,
+        pixels: Vec<OutputPixels>,
         memory: &Memory,
         workers: &Workers,
-    ) -> Result<OutputResult> {
-        let (output, staging_dir) = (&self.plan.outputs[number], &self.node_write.staging_dir());
-        let (pyramid, finished) = (&output.pyramid, self.resume_state.get(number));
-        if source.info().is_blank {
-            let ArrayLayout { shape, dtype, .. } = &pyramid.levels[0].layout;
-            let channels = output
-                .display
-                .as_ref()
-                .map_or(0, |display| display.channel_axis.map_or(1, |axis| shape[axis]));
-            return Ok(OutputResult {
-                contrasts: vec![contrast(Vec::new(), *dtype); channels],
-                ..OutputResult::default()
+    ) -> Result<Vec<OutputResult>> {
+        let (mut results, mut numbers, mut sources) = (Vec::new(), Vec::new(), Vec::new());
+        for (number, pixels) in pixels.into_iter().enumerate() {
+            results.push(match pixels {
+                OutputPixels::Stored(stored) => stored,
+                OutputPixels::Unread(source) if source.info().is_blank => {
+                    blank_result(&self.plan.outputs[number])
+                }
+                OutputPixels::Unread(source) => {
+                    numbers.push(number);
+                    sources.push(source);
+                    OutputResult::default()
+                }
             });
         }
-        let read_back =
-            finished.map(|finished| ReadBack::new(&pyramid.levels[0], staging_dir, finished)).transpose()?;
-        if !pyramid.levels[0].is_written {
-            // Lower levels aren't logged, so those of an earlier run can't be trusted.
-            remove_levels(output, staging_dir)?;
+        let together = if share_blocks(&sources) { sources.len() } else { 1 };
+        for (numbers, sources) in numbers.chunks(together).zip(sources.chunks(together)) {
+            for (&number, result) in numbers.iter().zip(self.pull(numbers, sources, memory, workers)?) {
+                results[number] = result;
+            }
         }
-        let sample = output.display.as_ref().map(|display| Sample::new(&pyramid.levels[0].layout, display));
-        let files = FileSink::new(
-            pyramid,
-            FileTarget { staging_dir, output: number, write_back: self.plan.intent.sync, finished },
-            memory,
-        );
-        let tools = CascadeContext {
-            sink: &files,
-            relay: None,
-            has_seams: source.info().reads.is_some(),
-            sample: sample.as_ref(),
-            memory,
-            workers,
-            vectors: self.vectors,
-        };
-        feed_cascade(
-            source,
-            pyramid,
-            self.resources.read_limit(),
-            read_back.as_ref(),
-            &Cascade::new(pyramid, tools),
-            workers,
-        )?;
-        Ok(OutputResult {
+        Ok(results)
+    }
+
+    /// Reads `sources` into the outputs with these `numbers`, in one pass.
+    fn pull(
+        &self,
+        numbers: &[usize],
+        sources: &[SharedSource],
+        memory: &Memory,
+        workers: &Workers,
+    ) -> Result<Vec<OutputResult>> {
+        let (staging_dir, mut targets) = (&self.node_write.staging_dir(), Vec::new());
+        for (&number, source) in numbers.iter().zip(sources) {
+            let (output, finished) = (&self.plan.outputs[number], self.resume_state.get(number));
+            let first = &output.pyramid.levels[0];
+            let read_back =
+                finished.map(|finished| ReadBack::new(first, staging_dir, finished)).transpose()?;
+            let read_back = read_back.map(|read_back| read_back.for_source(source.info()));
+            if !first.is_written {
+                // Lower levels aren't logged, so those of an earlier run can't be trusted.
+                remove_levels(output, staging_dir)?;
+            }
+            let sample = output.display.as_ref().map(|display| Sample::new(&first.layout, display));
+            let target =
+                FileTarget { staging_dir, output: number, write_back: self.plan.intent.sync, finished };
+            targets.push((
+                &output.pyramid,
+                read_back,
+                sample,
+                FileSink::new(&output.pyramid, target, memory),
+            ));
+        }
+        let mut feeds = Vec::new();
+        for ((pyramid, read_back, sample, sink), source) in targets.iter().zip(sources) {
+            let (sample, has_seams, vectors) = (sample.as_ref(), source.info().reads.is_some(), self.vectors);
+            let context = CascadeContext { sink, relay: None, has_seams, sample, memory, workers, vectors };
+            feeds.push(Feed {
+                source,
+                pyramid,
+                read_back: read_back.as_ref(),
+                cascade: Cascade::new(pyramid, context),
+            });
+        }
+        feed_cascades(&feeds, self.resources.read_limit(), memory, workers)?;
+        drop(feeds);
+        let result = |(_, _, sample, files): (_, _, Option<Sample>, FileSink)| OutputResult {
             contrasts: sample.map(Sample::into_contrasts).unwrap_or_default(),
             totals: files.totals(),
-        })
+        };
+        Ok(targets.into_iter().map(result).collect())
     }
 }

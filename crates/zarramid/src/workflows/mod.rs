@@ -1,11 +1,11 @@
 //! The operations that users ask for, each built from the folders below this one.
 //!
-//! `open` gives handles for reading. `convert`, `plate`, `segment`, `pack` and `attributes` write.
+//! `open` gives handles for reading. `convert`, `plate`, `segment`, `pack` and `edit` write.
 //! `stats`, `thumbnail`, `serve` and `verify` inspect what is stored.
 
-mod attributes;
 mod batch;
 mod convert;
+mod edit;
 mod open;
 mod pack;
 mod plate;
@@ -15,13 +15,16 @@ mod stats;
 mod thumbnail;
 mod verify;
 
-pub use attributes::update_attrs;
+pub use batch::followed_labels;
 pub use convert::{Conversion, ConversionStatus, Convert, ConvertPlan, EachPlan, EachSummary};
+pub use edit::{remove_labels, remove_table, update_attrs, update_metadata};
 pub use open::{Array, Image, Opened, open};
 pub use pack::pack;
 pub use plate::{PlateJob, correct_illumination, segment_plate};
-pub use segment::{ChannelChoice, Segmentation, segment};
+pub use segment::{
+    ChannelChoice, SegmentJob, SegmentScheduler, SegmentTasks, SegmentWorker, Segmentation, segment,
+};
 pub use serve::{Scene, ServedFile, ServedFolder};
 pub use stats::{Digits, Scan, percentiles};
-pub use thumbnail::{Picture, ThumbnailOptions};
+pub use thumbnail::{Picture, ThumbnailOptions, lazy_html};
 pub use verify::{Problem, ProblemKind, Remark, Report, VerifyOptions, verify};

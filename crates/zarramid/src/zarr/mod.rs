@@ -26,7 +26,7 @@ pub(crate) use ngff::{
     entry_in_version, entry_transformations, foreign_attributes, has_named_targets, is_image, is_numbered,
     is_plate, keep_source_coordinates, label_names, labels_attributes, listed_axes, namespace, namespace_mut,
     normalize_node_path, ome_xml, omero, parent_image, parse_axes, percentile, series_paths, subtrees,
-    transform, units, unknown_ngff_keys,
+    transform, units, unknown_ngff_keys, without_label,
 };
 pub use ngff::{
     Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, PerAxis, Version, check_label_name,
@@ -41,6 +41,6 @@ pub(crate) use plate::{
 pub use plate::{Plate, Well};
 pub use table::Roi;
 pub(crate) use table::{
-    FIELD_TABLE, NewRoi, NewTable, Rescaling, Tables, WELL_ROW, WELL_TABLE, describes_labels,
-    read_roi_ranges, read_rois, roi_table_names, table_names,
+    CroppedTable, FIELD_TABLE, NewRoi, NewTable, Rescaling, Tables, WELL_ROW, WELL_TABLE, describes_labels,
+    read_roi_ranges, read_rois, remove_tables, roi_table_names, table_names, without_tables,
 };

@@ -38,6 +38,22 @@ pub(crate) fn halved(shape: &[usize], axes: impl Iterator<Item = usize>, max_pix
     shape
 }
 
+/// Doubles the shorter of the last two sides of `block` while it has at most `max_pixels`, within `shape`.
+pub(crate) fn grown_in_plane(block: &[usize], shape: &[usize], max_pixels: usize) -> Dims {
+    let mut grown = zip_with(block, shape, |length, whole| length.min(whole).max(1));
+    let plane = grown.len().saturating_sub(2)..grown.len();
+    while let Some(axis) = plane.clone().rev().filter(|&it| grown[it] < shape[it]).min_by_key(|&it| grown[it])
+    {
+        let mut larger = grown.clone();
+        larger[axis] = shape[axis].min(2 * grown[axis]);
+        if volume(&larger) > max_pixels {
+            break;
+        }
+        grown = larger;
+    }
+    grown
+}
+
 pub(crate) fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
 }

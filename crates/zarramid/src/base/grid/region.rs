@@ -78,9 +78,36 @@ impl Region {
 
     /// Subtracts `holes`, and returns the remainder as disjoint regions.
     pub(crate) fn without_all(self, holes: impl IntoIterator<Item = impl Borrow<Self>>) -> Vec<Self> {
-        holes.into_iter().fold(vec![self], |boxes, hole| {
-            boxes.into_iter().flat_map(|region| region.without(hole.borrow())).collect()
-        })
+        let (holes, mut boxes) = (self.clip(holes), Vec::new());
+        self.subtract(holes, &mut boxes);
+        boxes
+    }
+
+    /// Adds what `holes` leave of the region to `boxes`. With many, it is halved first, to avoid quadratic work.
+    fn subtract(self, holes: Vec<Self>, boxes: &mut Vec<Self>) {
+        const FEW: usize = 16;
+        if holes.contains(&self) {
+            return;
+        }
+        if holes.len() <= FEW {
+            let without = |rest: Vec<Self>, hole| rest.into_iter().flat_map(|it| it.without(hole)).collect();
+            return boxes.extend(holes.iter().fold(vec![self], without));
+        }
+        let inner_edges = |(axis, own): (usize, Range<usize>)| {
+            let edges = holes.iter().flat_map(|hole| [hole.start[axis], hole.start[axis] + hole.shape[axis]]);
+            let mut edges = Vec::from_iter(edges.filter(|edge| own.start < *edge && *edge < own.end));
+            edges.sort_unstable();
+            edges.dedup();
+            (axis, own, edges)
+        };
+        let finest = self.ranges().enumerate().map(inner_edges).max_by_key(|(.., edges)| edges.len());
+        let (axis, own, edges) = finest.expect("a hole that is not the whole region has an edge inside it");
+        let middle = edges[edges.len() / 2];
+        for half in [own.start..middle, middle..own.end].map(|range| self.with_range(axis, range)) {
+            let within =
+                holes.iter().filter(|hole| hole.touches(&half)).map(|hole| hole.intersect(&half)).collect();
+            half.subtract(within, boxes);
+        }
     }
 
     fn without(mut self, hole: &Self) -> Vec<Self> {
@@ -111,6 +138,24 @@ impl Region {
         let mut changed = self.clone();
         (changed.start[axis], changed.shape[axis]) = (range.start, range.len());
         changed
+    }
+
+    pub(crate) fn range(&self, axis: usize) -> Range<usize> {
+        self.start[axis]..self.start[axis] + self.shape[axis]
+    }
+
+    /// Inserts an axis before the one numbered `axis`.
+    pub(crate) fn with_axis(&self, axis: usize, range: Range<usize>) -> Self {
+        self.ranges().take(axis).chain([range]).chain(self.ranges().skip(axis)).collect()
+    }
+
+    pub(crate) fn without_axis(&self, axis: usize) -> Self {
+        self.ranges().take(axis).chain(self.ranges().skip(axis + 1)).collect()
+    }
+
+    /// Returns the parts of `regions` that lie in this one.
+    pub(crate) fn clip(&self, regions: impl IntoIterator<Item = impl Borrow<Self>>) -> Vec<Self> {
+        regions.into_iter().map(|it| it.borrow().intersect(self)).filter(|it| !it.is_empty()).collect()
     }
 
     /// Translates the region into coordinates relative to `outer`, which must contain it.

@@ -80,6 +80,15 @@ impl DType {
         }
     }
 
+    /// Returns the smallest integer type with this range, or else the largest. It is signed only if it must be.
+    pub(crate) fn integer_for(lowest: i128, highest: i128) -> Self {
+        let all = [1, 2, 4, 8]
+            .map(|size| Self::from_kind(if lowest < 0 { 'i' } else { 'u' }, size).expect("it is a type"));
+        let holds =
+            |dtype: &Self| dtype.integer_range().is_some_and(|range| range.0 <= lowest && highest <= range.1);
+        all.into_iter().find(holds).unwrap_or(all[3])
+    }
+
     /// Returns the type to compute in: `UInt8` for `Bool`, otherwise `self`.
     pub(crate) fn numeric(self) -> Self {
         if self == Self::Bool { Self::UInt8 } else { self }

@@ -112,6 +112,11 @@ impl Fill {
     pub fn repeated(&self, shape: &[usize]) -> View<'_> {
         View::repeated(self.bytes(), self.dtype.numeric(), shape)
     }
+
+    /// Like [`Self::repeated`], but a bool stays one, as a source must deliver it.
+    pub fn as_source(&self, shape: &[usize]) -> View<'_> {
+        View::repeated(self.bytes(), self.dtype, shape)
+    }
 }
 
 /// Rounds once, to nearest even. `f16::from_f64` rounds twice on some CPUs and drops low bits on others.

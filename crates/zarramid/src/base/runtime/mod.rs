@@ -1,8 +1,10 @@
 //! Threads, memory limits, progress and interruption.
 //!
 //! `workers` runs CPU-bound work on a pool and reports to a `monitor`; `task_queue` orders a pool's tasks.
+//! `idle_threads` lets a pool's other threads help with one long read.
 //! `parallel_map` is for I/O-bound work. `interrupt` lets blocked threads notice Ctrl-C.
 
+pub(crate) mod idle_threads;
 pub(crate) mod interrupt;
 mod limits;
 mod monitor;

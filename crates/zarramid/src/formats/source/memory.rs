@@ -1,7 +1,7 @@
 //! Pixels that are already in memory.
 
 use super::traits::{Reader, Receiver, Source, SourceInfo};
-use crate::base::{Region, Result, View};
+use crate::base::{DType, Region, Result, View};
 use crate::zarr::Description;
 
 const CACHE_LINE: usize = 64;
@@ -36,6 +36,35 @@ impl Source for InMemory<'_> {
 
     fn reader(&self) -> Box<dyn Reader + '_> {
         Box::new(&self.view)
+    }
+}
+
+/// A source that owns its pixels.
+pub(crate) struct Loaded {
+    pixels: Vec<u8>,
+    info: SourceInfo,
+}
+
+impl Loaded {
+    /// Takes little-endian `pixels` in C order.
+    pub fn new(pixels: Vec<u8>, dtype: DType, shape: &[usize], description: Description) -> Self {
+        Self { pixels, info: SourceInfo { description, ..SourceInfo::new("the array", shape, dtype) } }
+    }
+}
+
+impl Source for Loaded {
+    fn info(&self) -> &SourceInfo {
+        &self.info
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        Box::new(self)
+    }
+}
+
+impl Reader for &Loaded {
+    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
+        receive(region, &View::dense(&self.pixels, self.info.dtype, &self.info.shape).part(region))
     }
 }
 

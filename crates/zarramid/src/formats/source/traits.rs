@@ -3,10 +3,11 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::excerpt::Excerpt;
 use super::metadata_file::MetadataFile;
-use super::shared_parts::SharedParts;
-use crate::base::{DType, Error, ErrorKind, Region, Result, Scalar, View, default_threads};
-use crate::storage::Location;
+use super::step::AsStep;
+use crate::base::{DType, Dims, Error, ErrorKind, Region, Result, Scalar, View, default_threads, zip_with};
+use crate::storage::{Address, Location};
 use crate::zarr::{Axis, Description, NewRoi, StoredArray, StoredImage};
 
 /// An array that can be read piece by piece, from several threads.
@@ -24,6 +25,12 @@ pub trait Source: Send + Sync {
 
     /// For a sparse source, returns regions outside which every pixel is [`SourceInfo::fill_value`].
     fn occupied(&self) -> Option<Vec<Region>> {
+        None
+    }
+
+    /// Returns the source as a step of a pipeline, if it is made from other sources.
+    #[doc(hidden)]
+    fn step(&self) -> Option<AsStep<'_>> {
         None
     }
 }
@@ -53,6 +60,10 @@ impl<P: Deref<Target: Source> + Send + Sync> Source for P {
 
     fn occupied(&self) -> Option<Vec<Region>> {
         (**self).occupied()
+    }
+
+    fn step(&self) -> Option<AsStep<'_>> {
+        (**self).step()
     }
 }
 
@@ -110,8 +121,10 @@ pub struct SourceInfo {
     pub(crate) metadata: Vec<MetadataFile>,
     /// The places of the tiles that the source is fused from, which are stored as an ROI table.
     pub(crate) tiles: Option<Arc<[NewRoi]>>,
-    /// Where its readers share pixels that would otherwise be decoded twice. A write that reads each pixel once opens it.
-    pub(crate) shared_parts: Option<Arc<SharedParts>>,
+    /// The length of the longest chain of steps that make the pixels, not counting those that work pixel by pixel.
+    pub(crate) depth: usize,
+    /// The part of an array that the pixels are read or computed from, if it was selected or projected.
+    pub(crate) excerpt: Option<Arc<Excerpt>>,
     /// Whether every pixel is the destination's fill value, so that nothing has to be read.
     pub(crate) is_blank: bool,
     /// Whether this is a stored label image that is copied with its image, and so may have any shape.
@@ -132,6 +145,27 @@ impl SourceInfo {
     /// Returns true if unchanged files imply unchanged pixels.
     pub(crate) fn is_fixed_by_files(&self) -> bool {
         !self.files.is_empty() && !self.is_computed
+    }
+
+    /// Returns the shape of a typical block. A source that lists its reads may give its whole shape as `block`.
+    pub(crate) fn typical_block(&self) -> Dims {
+        let first_read = || self.reads.as_ref()?.first()?.iter().cloned().reduce(|a, b| a.hull(&b));
+        let listed = (self.block == self.shape).then(first_read).flatten();
+        listed.map_or_else(
+            || zip_with(&self.block, &self.shape, |block, whole| block.min(whole).max(1)),
+            |it| it.shape,
+        )
+    }
+
+    /// Returns how the source lies in its stored image, or else in itself.
+    pub(crate) fn as_excerpt(&self) -> Excerpt {
+        let whole = || Excerpt::whole(&self.description.axes, &self.shape, self.stored.clone());
+        self.excerpt.as_deref().cloned().unwrap_or_else(whole)
+    }
+
+    /// Returns the address of the OME-Zarr image that the pixels are read or computed from, if there is one.
+    pub fn stored_image(&self) -> Option<Address> {
+        self.as_excerpt().image.map(|image| Address::from(&image.node.location))
     }
 
     /// Returns the number of threads needed to read the source at full speed.
@@ -163,7 +197,8 @@ impl SourceInfo {
             notices: Vec::new(),
             metadata: Vec::new(),
             tiles: None,
-            shared_parts: None,
+            depth: 0,
+            excerpt: None,
             is_blank: false,
             is_copied_label: false,
             has_own_coordinates: false,

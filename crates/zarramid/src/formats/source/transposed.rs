@@ -1,5 +1,6 @@
 //! A source with its axes reordered. Only strides change, so no pixel is copied.
 
+use super::step::{Inputs, Step, step_methods};
 use super::traits::{Reader, Receiver, Source, SourceInfo};
 use crate::base::{Dims, Region, Result};
 use crate::zarr::{AxisName, Description};
@@ -40,6 +41,12 @@ impl<S: Source> Transposed<S> {
         };
         Self { inner, origins, info }
     }
+
+    /// Gives `inner` another description, and leaves its axes as they are.
+    pub fn described(inner: S, description: Description) -> Self {
+        let rank = inner.info().shape.len();
+        Self::new(inner, (0..rank).map(Some), description)
+    }
 }
 
 /// Drops the axes of length 1 from `source`. Returns `None` unless that leaves one plane.
@@ -52,29 +59,45 @@ pub(crate) fn as_plane<S: Source>(source: S) -> Option<Transposed<S>> {
 
 /// Maps a region of the inner source to the reordered axes.
 fn transpose(region: &Region, origins: &[Option<usize>]) -> Region {
-    let range = |axis: usize| region.start[axis]..region.start[axis] + region.shape[axis];
-    origins.iter().map(|origin| origin.map_or(0..1, range)).collect()
+    origins.iter().map(|origin| origin.map_or(0..1, |axis| region.range(axis))).collect()
+}
+
+/// The inverse of [`transpose`].
+fn restore(region: &Region, origins: &[Option<usize>], inner_rank: usize) -> Region {
+    let outer_axis = |inner| origins.iter().position(|&origin| origin == Some(inner));
+    (0..inner_rank).map(|inner| outer_axis(inner).map_or(0..1, |axis| region.range(axis))).collect()
 }
 
 impl<S: Source> Source for Transposed<S> {
-    fn info(&self) -> &SourceInfo {
-        &self.info
-    }
-
-    fn is_current(&self) -> bool {
-        self.inner.is_current()
-    }
+    step_methods!();
 
     fn occupied(&self) -> Option<Vec<Region>> {
         Some(self.inner.occupied()?.iter().map(|region| transpose(region, &self.origins)).collect())
     }
+}
 
-    fn reader(&self) -> Box<dyn Reader + '_> {
-        let inner_rank = self.inner.info().shape.len();
+impl<S: Source> Step for Transposed<S> {
+    fn input(&self, _: usize) -> &dyn Source {
+        &self.inner
+    }
+
+    fn needs(&self, regions: &[Region]) -> Vec<(usize, Region)> {
+        regions
+            .iter()
+            .map(|region| (0, restore(region, &self.origins, self.inner.info().shape.len())))
+            .collect()
+    }
+
+    fn affected(&self, _: usize, region: &Region) -> Vec<Region> {
+        vec![transpose(region, &self.origins)]
+    }
+
+    fn reader_of<'r>(&'r self, inputs: Inputs<'r>) -> Box<dyn Reader + 'r> {
+        let (inner, inner_rank) = ((inputs.open)(0), self.inner.info().shape.len());
         if self.origins.iter().copied().eq((0..inner_rank).map(Some)) {
-            return self.inner.reader();
+            return inner;
         }
-        Box::new(TransposedReader { inner: self.inner.reader(), inner_rank, origins: &self.origins })
+        Box::new(TransposedReader { inner, inner_rank, origins: &self.origins })
     }
 }
 
@@ -86,17 +109,12 @@ struct TransposedReader<'a> {
 
 impl Reader for TransposedReader<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        let origins = self.origins;
-        let range = |region: &Region, axis: Option<usize>| {
-            axis.and_then(|axis| region.ranges().nth(axis)).unwrap_or(0..1)
-        };
-        let outer_axis = |inner| origins.iter().position(|&origin| origin == Some(inner));
-        let wanted: Region = (0..self.inner_rank).map(|inner| range(region, outer_axis(inner))).collect();
+        let (origins, wanted) = (self.origins, restore(region, self.origins, self.inner_rank));
         let kept: Dims = origins.iter().flatten().copied().collect();
         self.inner.read(&wanted, &mut |piece, pixels| {
             let added = (0..origins.len()).filter(|&axis| origins[axis].is_none());
             let pixels = added.fold(pixels.permuted(&kept), |pixels, axis| pixels.with_axis(axis));
-            receive(&origins.iter().map(|&origin| range(piece, origin)).collect(), &pixels)
+            receive(&transpose(piece, origins), &pixels)
         })
     }
 }

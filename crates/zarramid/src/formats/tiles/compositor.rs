@@ -16,25 +16,7 @@ pub(crate) fn visible_parts<'a>(
 
 /// Returns the boxes of `region` that none of `tiles` covers.
 pub(crate) fn uncovered<'a>(region: &Region, tiles: impl Iterator<Item = &'a Region>) -> Vec<Region> {
-    region.clone().without_all(tiles.filter(|tile| tile.touches(region)))
-}
-
-/// Returns the boxes of `area` without a tile. An area with many tiles is halved, to avoid quadratic work.
-pub(super) fn gaps(area: &Region, touching: &dyn Fn(&Region) -> Vec<(usize, Region)>) -> Vec<Region> {
-    const FEW: usize = 16;
-    let tiles = touching(area);
-    let across = |axis: &usize| area.shape[*axis] / tiles[0].1.shape[*axis];
-    match (0..area.shape.len()).filter(|axis| tiles.len() > FEW && across(axis) > 1).max_by_key(across) {
-        Some(axis) => {
-            let [start, middle, end] =
-                [0, 1, 2].map(|halves| area.start[axis] + area.shape[axis] * halves / 2);
-            [start..middle, middle..end]
-                .into_iter()
-                .flat_map(|half| gaps(&area.with_range(axis, half), touching))
-                .collect()
-        }
-        None => uncovered(area, tiles.iter().map(|(_, place)| place)),
-    }
+    region.clone().without_all(tiles)
 }
 
 /// Tiles that are read from files. A tile spans the last axes of the canvas, at one index of the leading axes.
@@ -96,9 +78,9 @@ impl<T: Tiles, F: FnMut(usize, &Region, &mut Receiver) -> Result<()>> Reader for
                 }
             }
             if covered < area.volume() {
-                for gap in gaps(&area, &|area| tiles.touching(&index, area)) {
+                for gap in uncovered(&area, tiles.touching(&index, &area).iter().map(|(_, place)| place)) {
                     let gap = gap.in_plane(&index);
-                    receive(&gap, &fill.repeated(&gap.shape))?;
+                    receive(&gap, &fill.as_source(&gap.shape))?;
                 }
             }
         }

@@ -29,7 +29,15 @@ pub(crate) fn plane_number(names: &[AxisName], shape: &[usize], index: &[usize])
 }
 
 impl Field {
-    fn has_plane(&self, plane: usize) -> bool {
+    /// Parses the ranges of absent planes, as [`Fields::history`] writes them.
+    pub fn parse_absent(runs: &Value) -> Vec<Range<usize>> {
+        let run = |run: &str| {
+            run.split_once(':').and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?))
+        };
+        runs.as_str().unwrap_or_default().split(' ').filter_map(run).collect()
+    }
+
+    pub fn has_plane(&self, plane: usize) -> bool {
         let next = self.absent.partition_point(|run| run.end <= plane);
         self.absent.get(next).is_none_or(|run| plane < run.start)
     }
@@ -55,11 +63,8 @@ impl Fields {
                     format!("its field {name:?} does not begin within the image. Correct the table");
                 return Err(Error::format(&table, problem));
             };
-            let runs = history.get(ABSENT).and_then(|absent| absent[&name].as_str()).unwrap_or_default();
-            let run = |run: &str| {
-                run.split_once(':').and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?))
-            };
-            Ok(Field { absent: runs.split(' ').filter_map(run).collect(), name, area })
+            let absent = history.get(ABSENT).map(|absent| Field::parse_absent(&absent[&name]));
+            Ok(Field { absent: absent.unwrap_or_default(), name, area })
         };
         let fields: Vec<_> =
             read_roi_ranges(location, FIELD_TABLE, axes)?.into_iter().map(field).collect::<Result<_>>()?;

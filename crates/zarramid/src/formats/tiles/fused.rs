@@ -1,6 +1,5 @@
 //! [`Fused`]: one image made of others, each at its translation.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -8,13 +7,12 @@ use std::sync::Arc;
 use super::fields::{Field, Fields};
 use super::fused_tiles::{FusedTiles, unit_shape};
 use super::index::TileIndex;
-use super::placement::{arranged, at_one_spot, label, place, stray_tile};
+use super::placement::{arranged, at_one_spot, place, stray_tile};
 use crate::base::{DType, Error, Fill, Region, Result, Scalar, refuse, volume, zip_with};
-use crate::formats::source::{Reader, SharedSource, Source, SourceInfo};
+use crate::formats::source::{
+    Granularity, Inputs, Reader, SharedSource, Source, SourceInfo, Step, step_methods,
+};
 use crate::zarr::{ABSENT, Attributes, AxisName, BLEND, Description, JOBS, NewRoi, PerAxis, RECORD, units};
-
-/// The tiles of a scan tend to repeat each other's notices.
-const MAX_NOTICES: usize = 3;
 
 /// What becomes of the pixels where tiles overlap. Parses from `none` or `linear`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -117,12 +115,12 @@ impl<'a> Fused<'a> {
             units: sources.iter().map(|tile| unit_shape(tile.info())).collect(),
             fill: Fill::new(dtype, sources[0].info().fill_value.unwrap_or(Scalar::Int(0)))?,
             first_space_axis: description.axes.partition_point(|axis| !axis.name.is_space()),
-            shared: (blend == Blend::Linear).then(Arc::default),
+            blends: blend == Blend::Linear,
             sources,
             index: index.into(),
         };
         let mut info =
-            SourceInfo { description, metadata, tiles: Some(rois), ..combined_info(origin, &tiles) };
+            SourceInfo { description, metadata, tiles: Some(rois), ..combined_info(origin, &tiles)? };
         record(&mut info, &tiles, blend);
         info.notices.extend(
             stacked.iter().map(|problem| format!("{problem}. Check that they are neighbours in one scan")),
@@ -158,8 +156,8 @@ impl<'a> Fused<'a> {
 
     /// Names the first tile that adds nothing to the image.
     pub(crate) fn hidden_tile(&self) -> Option<String> {
-        let number = (!self.tiles.blends()).then(|| self.tiles.index.hidden().next())??;
-        Some(label(self.tiles.sources[number].info()))
+        let number = (!self.tiles.blends).then(|| self.tiles.index.hidden().next())??;
+        Some(self.tiles.sources[number].info().label())
     }
 
     /// Names the image, and pads it to at least `shape`.
@@ -186,18 +184,34 @@ impl<'a> Fused<'a> {
     }
 }
 
+impl Step for Fused<'_> {
+    fn input_count(&self) -> usize {
+        self.tiles.sources.len()
+    }
+
+    fn input(&self, number: usize) -> &dyn Source {
+        &self.tiles.sources[number]
+    }
+
+    fn granularity(&self) -> Granularity<'_> {
+        Granularity::Region
+    }
+
+    fn needs(&self, regions: &[Region]) -> Vec<(usize, Region)> {
+        regions.iter().flat_map(|region| self.tiles.needs(region)).collect()
+    }
+
+    fn affected(&self, input: usize, region: &Region) -> Vec<Region> {
+        vec![region.placed_in(self.tiles.index.place(input))]
+    }
+
+    fn reader_of<'r>(&'r self, inputs: Inputs<'r>) -> Box<dyn Reader + 'r> {
+        self.tiles.reader(inputs)
+    }
+}
+
 impl Source for Fused<'_> {
-    fn info(&self) -> &SourceInfo {
-        &self.info
-    }
-
-    fn reader(&self) -> Box<dyn Reader + '_> {
-        self.tiles.reader()
-    }
-
-    fn is_current(&self) -> bool {
-        self.tiles.sources.iter().all(Source::is_current)
-    }
+    step_methods!();
 
     fn occupied(&self) -> Option<Vec<Region>> {
         self.info.reads.as_ref().map(|reads| reads.concat())
@@ -234,36 +248,22 @@ fn field_name(number: usize) -> String {
 }
 
 /// Returns what follows from the tiles' own information, except the description.
-fn combined_info(origin: String, tiles: &FusedTiles) -> SourceInfo {
-    let all = || tiles.sources.iter().map(Source::info);
-    let (first, mut seen) = (tiles.sources[0].info(), HashSet::new());
-    let mut info = SourceInfo::new(origin, tiles.index.shape(), first.dtype);
-    // Unchanged files say nothing about a tile that has none.
-    if all().all(|tile| !tile.files.is_empty()) {
-        info.files =
-            all().flat_map(|tile| &tile.files).filter(|file| seen.insert(file.path())).cloned().collect();
-    }
-    for notice in all().flat_map(|tile| &tile.notices) {
-        if info.notices.len() < MAX_NOTICES && !info.notices.contains(notice) {
-            info.notices.push(notice.clone());
-        }
-    }
-    SourceInfo {
-        is_computed: all().any(|tile| tile.is_computed),
-        series: all().fold(0, |hash, tile| hash.wrapping_mul(31).wrapping_add(tile.series)),
+fn combined_info(origin: String, tiles: &FusedTiles) -> Result<SourceInfo> {
+    let all = Vec::from_iter(tiles.sources.iter().map(Source::info));
+    let (first, info) = (all[0], SourceInfo::new(origin, tiles.index.shape(), all[0].dtype).reading(&all)?);
+    Ok(SourceInfo {
         block: tiles.units[0].to_vec(),
         reads: Some(tiles.reads().collect()),
         reader_memory: reader_memory(tiles),
         fill_value: Some(tiles.fill.value()),
         axes_are_guessed: first.axes_are_guessed,
-        shared_parts: tiles.shared.clone(),
         ..info
-    }
+    })
 }
 
 fn reader_memory(tiles: &FusedTiles) -> usize {
-    // A blend also holds a neighbour's unit, the parts of the others, and its result.
-    let held_units = if tiles.blends() { 4 } else { 1 };
+    // A blend holds parts of a few tiles, and its result.
+    let held_units = if tiles.blends { 3 } else { 0 };
     let of_tile = |(tile, unit): (&SourceInfo, &[usize])| {
         volume(unit).saturating_mul(held_units * tile.dtype.size()).saturating_add(tile.reader_memory)
     };

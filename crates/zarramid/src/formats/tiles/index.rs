@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::compositor::{gaps, uncovered};
+use super::compositor::uncovered;
 use crate::base::{Dims, Error, Grid, Region, Result, volume};
 use crate::formats::source::SourceInfo;
 
@@ -103,20 +103,13 @@ impl TileIndex {
 
 /// Divides `area` into the reads that a source lists and the gaps between them, so that each tile is decoded once.
 ///
-/// Returns `None` if the source lists none, or if its tiles in `area` are beyond the limits of an index.
+/// Returns `None` if the source lists none.
 pub(crate) fn listed_reads(info: &SourceInfo, area: &Region) -> Option<Vec<Vec<Region>>> {
-    let within = |read: &Vec<Region>| {
-        Vec::from_iter(read.iter().filter(|it| it.touches(area)).map(|it| it.intersect(area)))
-    };
-    let mut reads = Vec::from_iter(info.reads.as_ref()?.iter().map(within).filter(|read| !read.is_empty()));
-    let places = Vec::from_iter(reads.iter().flatten().map(|region| region.relative_to(area)));
-    let index = TileIndex::new(&info.origin, Some(places).filter(|places| !places.is_empty())?).ok()?;
-    let touching = |part: &Region| index.touching(&part.intersect(&Region::whole(index.shape())));
-    let mut cell = Dims::from(index.tile_shape());
+    let within = info.reads.as_ref()?.iter().map(|read| area.clip(read));
+    let mut reads = Vec::from_iter(within.filter(|read| !read.is_empty()));
+    let mut cell = info.typical_block();
     cell.iter_mut().rev().take(2).for_each(|side| *side = GAP_SIDE);
-    let grid = Grid::new(&area.shape, &cell);
-    let gaps =
-        gaps(&Region::whole(&area.shape), &touching).into_iter().flat_map(|gap| grid.clone().split(gap));
-    reads.extend(gaps.map(|gap| vec![gap.placed_in(area)]));
+    let (grid, gaps) = (Grid::new(&info.shape, &cell), area.clone().without_all(reads.iter().flatten()));
+    reads.extend(gaps.into_iter().flat_map(|gap| grid.clone().split(gap)).map(|gap| vec![gap]));
     Some(reads)
 }

@@ -1,15 +1,12 @@
 //! Checks that images can be the tiles of one, and places each by its translation.
 
 use std::collections::HashMap;
-use std::fmt::Debug;
 use std::sync::Arc;
 
-use crate::base::{Dims, Error, Region, Result, refuse};
-use crate::formats::source::{SharedSource, SourceInfo, Transposed};
+use crate::base::{Dims, Region, Result, refuse};
+use crate::formats::source::{Difference, SharedSource, SourceInfo, Transposed};
 use crate::zarr::{Axis, AxisName, Description, PerAxis, StoredAxes, units};
 
-/// Pixel sizes that differ by less than this fraction are the same, but for their rounding.
-const SCALE_TOLERANCE: f64 = 1e-4;
 /// No tile lies further from another, in pixels.
 const MAX_OFFSET: f64 = (1_u64 << 40) as f64;
 
@@ -60,7 +57,7 @@ pub(crate) fn rescaled<'a>(
         let converted = unit.zip(axis.unit.as_ref()).and_then(|(from, to)| units::convert(scale, &from, to));
         axis.scale = converted.unwrap_or(scale);
     }
-    Ok(Arc::new(Transposed::new(tile, (0..axes.rank).map(Some), description)))
+    Ok(Arc::new(Transposed::described(tile, description)))
 }
 
 /// Names two tiles that begin at one spot, if there are such. They show something else than neighbours do.
@@ -68,7 +65,7 @@ pub(super) fn at_one_spot(tiles: &[SharedSource], places: &[Region]) -> Option<S
     let mut seen = HashMap::new();
     let pair =
         places.iter().zip(tiles).find_map(|(place, tile)| Some([seen.insert(&place.start, tile)?, tile]))?;
-    let [first, second] = pair.map(|tile| label(tile.info()));
+    let [first, second] = pair.map(|tile| tile.info().label());
     Some(format!("the tiles {first} and {second} lie at one spot"))
 }
 
@@ -80,7 +77,7 @@ pub(super) fn stray_tile(tiles: &[SharedSource], places: &[Region]) -> Option<St
     let at = tiles.iter().position(is_unset).filter(|_| tiles.len() > 2)?;
     let near: Region =
         places[at].ranges().map(|it| it.start.saturating_sub(2 * it.len())..it.end + 2 * it.len()).collect();
-    (places.iter().filter(|place| place.touches(&near)).count() == 1).then(|| label(tiles[at].info()))
+    (places.iter().filter(|place| place.touches(&near)).count() == 1).then(|| tiles[at].info().label())
 }
 
 /// Returns the axes of the fused image, and the place in it of each of the [`arranged`] `tiles`.
@@ -98,7 +95,7 @@ pub(super) fn place(tiles: &[SharedSource]) -> Result<(Vec<Axis>, Vec<Region>)> 
             let offset = ((translation - axis.translation) / scale).round();
             if !(0.0..MAX_OFFSET).contains(&offset) {
                 refuse!(
-                    label(tile.info()),
+                    tile.info().label(),
                     "a tile can't lie at {} = {translation}. Check its translation",
                     axis.name
                 );
@@ -109,46 +106,20 @@ pub(super) fn place(tiles: &[SharedSource]) -> Result<(Vec<Axis>, Vec<Region>)> 
     Ok((axes, places))
 }
 
-/// Names a tile in a message.
-pub(super) fn label(SourceInfo { origin, description, .. }: &SourceInfo) -> String {
-    description.name.as_ref().map_or(origin.clone(), |name| format!("{origin} ({name:?})"))
-}
-
 fn check_fits(tile: &SourceInfo, first: &SourceInfo) -> Result<()> {
-    let differs = |what: &str, own: &dyn Debug, other: &dyn Debug| {
-        let problem = format!(
-            "it has {what} {own:?}, but {} has {other:?}. Only tiles that agree in this can be fused",
-            label(first)
-        );
-        Err(Error::invalid(problem).at(label(tile)))
-    };
-    let both = [tile, first];
-    let [own, other] = both.map(|it| AxisName::spell(it.description.axis_names()));
-    if own != other {
-        return differs("the axes", &own, &other);
-    }
-    if tile.dtype != first.dtype {
-        return differs("pixels of", &tile.dtype.name(), &first.dtype.name());
-    }
+    let [own, other] = [tile, first].map(|it| AxisName::spell(it.description.axis_names()));
     let leading = |info: &SourceInfo| {
         let axes = info.description.axes.iter().zip(&info.shape);
         Dims::from_iter(axes.filter(|(axis, _)| !axis.name.is_space()).map(|(_, &len)| len))
     };
-    if leading(tile) != leading(first) {
-        return differs("the shape", &tile.shape, &first.shape);
-    }
-    for (own, other) in tile.description.axes.iter().zip(&first.description.axes) {
-        let is_same = own.unit == other.unit && (own.scale / other.scale - 1.0).abs() < SCALE_TOLERANCE;
-        if own.name.is_space() && !is_same {
-            let [own_size, other_size] = [own, other].map(|axis| {
-                format!("{} {}", units::rounded(axis.scale), axis.unit.as_deref().unwrap_or("without a unit"))
-            });
-            return differs(&format!("in {} the pixel size", own.name), &own_size, &other_size);
-        }
-    }
-    let [own, other] = both.map(|it| it.description.channels.iter().map(|it| it.name.as_deref()));
-    if own.clone().zip(other.clone()).any(|names| matches!(names, (Some(own), Some(other)) if own != other)) {
-        return differs("the channels", &Vec::from_iter(own.flatten()), &Vec::from_iter(other.flatten()));
-    }
-    Ok(())
+    let mut space =
+        tile.description.axes.iter().zip(&first.description.axes).filter(|(own, _)| own.name.is_space());
+    Difference::between("the axes", own, other)
+        .or_else(|| Difference::between("pixels of", tile.dtype.name(), first.dtype.name()))
+        .or_else(|| {
+            (leading(tile) != leading(first)).then(|| Difference::new("the shape", &tile.shape, &first.shape))
+        })
+        .or_else(|| space.find_map(|(own, other)| Difference::in_pixel_size(own, other)))
+        .or_else(|| tile.channel_difference(first))
+        .map_or(Ok(()), |it| it.refuse(tile, first, "Only tiles that agree in this can be fused"))
 }

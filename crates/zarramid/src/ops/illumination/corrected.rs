@@ -10,7 +10,8 @@ use crate::base::{
     permuted, refuse, volume,
 };
 use crate::formats::{
-    Field, Fields, Reader, Receiver, Source, SourceInfo, plane_number, read_checked, visible_parts,
+    Field, Fields, Inputs, Reader, Receiver, Source, SourceInfo, Step, plane_number, read_checked,
+    step_methods, visible_parts,
 };
 use crate::kernels::FlatFieldKernel;
 use crate::zarr::{AxisName, Description, FIELD_TABLE};
@@ -118,13 +119,7 @@ impl<'a> Corrected<'a> {
 }
 
 impl Source for Corrected<'_> {
-    fn info(&self) -> &SourceInfo {
-        &self.info
-    }
-
-    fn is_current(&self) -> bool {
-        self.source.is_current()
-    }
+    step_methods!();
 
     fn occupied(&self) -> Option<Vec<Region>> {
         let keeps_zero = |correction: &Arc<ChannelCorrection>| match &correction.dark {
@@ -134,15 +129,21 @@ impl Source for Corrected<'_> {
         let is_zero = self.info.fill_value?.to_f64().to_bits() == 0;
         (is_zero && self.corrections.iter().flatten().all(keeps_zero)).then(|| self.source.occupied())?
     }
+}
 
-    fn reader(&self) -> Box<dyn Reader + '_> {
+impl Step for Corrected<'_> {
+    fn input(&self, _: usize) -> &dyn Source {
+        &self.source
+    }
+
+    fn reader_of<'r>(&'r self, inputs: Inputs<'r>) -> Box<dyn Reader + 'r> {
         let corrector = Corrector {
             corrected: self,
             kernel: FlatFieldKernel::new(),
             raw: Buffer::default(),
             out: Buffer::default(),
         };
-        Box::new((self.source.reader(), corrector))
+        Box::new(((inputs.open)(0), corrector))
     }
 }
 

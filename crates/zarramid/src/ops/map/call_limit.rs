@@ -4,9 +4,11 @@ use tokio::sync::Semaphore;
 
 use crate::base::{Result, Workers, positive};
 
-pub(crate) struct CallLimit(Semaphore);
+/// Limits the calls that run at once. Use one in a [`BlockFunction`](crate::BlockFunction) that several steps share.
+pub struct CallLimit(Semaphore);
 
 impl CallLimit {
+    /// Allows `concurrency` calls at once, or any number.
     pub fn new(concurrency: Option<i64>) -> Result<Self> {
         let permits = concurrency.map_or(Ok(usize::MAX), |count| positive("concurrency", count))?;
         Ok(Self(Semaphore::new(permits.min(Semaphore::MAX_PERMITS))))

@@ -7,7 +7,7 @@ mod call_limit;
 mod mapped;
 mod tiling;
 
-pub(crate) use call_limit::CallLimit;
+pub use call_limit::CallLimit;
 pub(crate) use mapped::invalid_result;
 pub use mapped::{BlockFunction, Mapped};
 pub(crate) use tiling::expand_per_axis;

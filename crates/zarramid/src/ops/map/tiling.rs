@@ -1,8 +1,10 @@
 //! Dividing an array into the blocks, with halos, that a user's function receives.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Dims, Error, Grid, Region, Result, refuse, volume, zip_with};
+use crate::base::{Dims, Error, Grid, Region, RegionIndex, Result, refuse, volume, zip_with};
 use crate::formats::SourceInfo;
 use crate::storage::{Address, Location};
 use crate::zarr::{AxisName, PerAxis, Roi, TABLES, read_rois};
@@ -45,7 +47,33 @@ pub struct Tiling {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 enum Cut {
     Regular(Dims),
-    Listed(Vec<(String, Region)>),
+    Listed(NamedRegions),
+}
+
+/// The name and the region of each block, and an index of them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<(String, Region)>", into = "Vec<(String, Region)>")]
+struct NamedRegions(Arc<(Vec<(String, Region)>, RegionIndex)>);
+
+impl From<Vec<(String, Region)>> for NamedRegions {
+    fn from(rois: Vec<(String, Region)>) -> Self {
+        let index = RegionIndex::new(rois.iter().map(|(_, region)| region.clone()).enumerate());
+        Self(Arc::new((rois, index)))
+    }
+}
+
+impl From<NamedRegions> for Vec<(String, Region)> {
+    fn from(rois: NamedRegions) -> Self {
+        rois.to_vec()
+    }
+}
+
+impl std::ops::Deref for NamedRegions {
+    type Target = [(String, Region)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0.0
+    }
 }
 
 impl Tiling {
@@ -80,21 +108,22 @@ impl Tiling {
                     Grid::new(&shape, &time_point).split(region).map(move |part| (name.clone(), part))
                 };
                 let image = Location::new(image)?;
-                let mut rois = read_rois(&image, name, &source.description.axes, &shape)?;
+                let excerpt = source
+                    .excerpt
+                    .as_ref()
+                    .filter(|it| it.image.iter().any(|it| it.node.location.is_same(&image)));
+                let whole = || read_rois(&image, name, &source.description.axes, &shape);
+                let mut rois = excerpt.and_then(|excerpt| excerpt.rois(name)).unwrap_or_else(whole)?;
                 rois.retain(|roi| !roi.region.is_empty());
                 if rois.is_empty() {
                     let problem = "no region in this table overlaps the image. Correct the table";
                     return Err(Error::format(image.join(TABLES).join(name), problem));
                 }
-                Cut::Listed(rois.into_iter().flat_map(split_by_time).collect())
+                Cut::Listed(Vec::from_iter(rois.into_iter().flat_map(split_by_time)).into())
             }
-            None => {
-                let mut block = Dims::from(&*source.block);
-                block.iter_mut().rev().take(2).for_each(|length| *length *= (DEFAULT_SIDE / *length).max(1));
-                // A source that is itself computed in blocks keeps its block shape.
-                let own = source.reads.iter().flat_map(|reads| reads.iter().flatten()).next();
-                Cut::Regular(zip_with(own.map_or(&block, |first| &first.shape), &shape, usize::min))
-            }
+            // A source that is itself computed in blocks keeps its block shape.
+            None if source.is_computed && source.reads.is_some() => Cut::Regular(source.typical_block()),
+            None => Cut::Regular(default_block(source.typical_block(), &shape)),
         };
         Ok(Self { halo: lengths("halo", halo, 0)?, shape, cut })
     }
@@ -102,6 +131,16 @@ impl Tiling {
     /// The block shape, if the blocks form a regular grid.
     pub(crate) fn block(&self) -> Option<&Dims> {
         if let Cut::Regular(block) = &self.cut { Some(block) } else { None }
+    }
+
+    /// Returns the block shape, or for a table one that suits its regions.
+    pub(super) fn typical_block(&self) -> Dims {
+        let Cut::Listed(rois) = &self.cut else { return self.position(0).region.shape };
+        let shapes = rois.iter().map(|(_, region)| region.shape.clone());
+        default_block(
+            shapes.reduce(|a, b| zip_with(&a, &b, usize::max)).expect("a table has a region"),
+            &self.shape,
+        )
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -158,14 +197,15 @@ impl Tiling {
                 let grid = Grid::new(&self.shape, block);
                 grid.touching(region).indices().map(|index| grid.cells().position(&index)).collect()
             }
-            Cut::Listed(rois) => (0..rois.len()).filter(|&number| rois[number].1.touches(region)).collect(),
+            Cut::Listed(rois) => rois.0.1.touching(region).into_iter().map(|(number, _)| *number).collect(),
         }
     }
 
-    /// Returns the parts of `region` that no block numbered `first` or higher covers.
+    /// Returns the parts of `region` that no row of a table numbered `first` or higher covers.
     pub(super) fn uncovered(&self, region: Region, first: usize) -> Vec<Region> {
-        let covering = self.touching(&region).into_iter().filter(|&number| number >= first);
-        region.without_all(covering.map(|number| self.position(number).region))
+        let Cut::Listed(rois) = &self.cut else { return vec![region] };
+        let covering = rois.0.1.touching(&region).into_iter().filter(|(number, _)| *number >= first);
+        region.without_all(covering.map(|(_, place)| place))
     }
 
     /// Returns the parts of a block that no later block covers.
@@ -194,6 +234,12 @@ impl Tiling {
         };
         (0..self.shape.len()).map(along).collect()
     }
+}
+
+/// Returns a multiple of `block` that is about [`DEFAULT_SIDE`] long on the last two axes.
+fn default_block(mut block: Dims, shape: &[usize]) -> Dims {
+    block.iter_mut().rev().take(2).for_each(|length| *length *= (DEFAULT_SIDE / *length).max(1));
+    zip_with(&block, shape, usize::min)
 }
 
 /// Expands a per-axis option to one value per axis, with `None` for the axes that it doesn't cover.
@@ -240,8 +286,11 @@ mod tests {
         let rois = [([0, 0], [4, 5]), ([2, 3], [4, 4]), ([3, 4], [1, 1])];
         let rois = rois.map(|(start, shape)| (String::new(), Region::new(&start, &shape)));
         let (shape, mut counts) = (Dims::from_slice(&[7, 8]), [0; 56]);
-        let tiling =
-            Tiling { halo: Dims::from_elem(0, 2), cut: Cut::Listed(rois.into()), shape: shape.clone() };
+        let tiling = Tiling {
+            halo: Dims::from_elem(0, 2),
+            cut: Cut::Listed(rois.to_vec().into()),
+            shape: shape.clone(),
+        };
         let boxes = (0..3).flat_map(|number| tiling.owned(number)).chain(tiling.gaps(Region::whole(&shape)));
         boxes.flat_map(Region::indices).for_each(|index| counts[index[0] * 8 + index[1]] += 1);
         assert_eq!(counts, [1; 56]);

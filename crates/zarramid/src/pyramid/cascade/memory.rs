@@ -12,7 +12,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::base::{Buffer, Region, Result, View, ViewMut};
-use crate::formats::{OpenStore, SharedParts};
+use crate::ops::PixelStore;
 use crate::storage::{SpillFile, SpillSlot, UploadQueue, size_class};
 use crate::zarr::ChunkWriter;
 
@@ -51,8 +51,9 @@ impl Memory {
         }
     }
 
-    pub(super) fn open_store(&self, parts: &Arc<SharedParts>) -> OpenStore {
-        parts.open(self.source_limit, self.spill.clone())
+    /// Returns a store for the pixels that wait between the steps of a source.
+    pub fn pixel_store(&self) -> PixelStore {
+        PixelStore::new(self.source_limit, self.spill.clone())
     }
 
     /// Borrows a buffer of `len` bytes for immediate use.

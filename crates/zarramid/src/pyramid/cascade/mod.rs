@@ -18,7 +18,6 @@ use rayon::prelude::*;
 
 use super::plan::{Level, Pyramid};
 use crate::base::{Dims, Grid, Region, Result, Vectors, View, Workers, halved, volume};
-use crate::formats::{OpenStore, SourceInfo};
 use crate::kernels::{Encoder, IncrementalReduce};
 use crate::zarr::ChunkWriter;
 pub(crate) use files::{FileSink, FileTarget, Totals};
@@ -234,11 +233,6 @@ impl<'a> Cascade<'a> {
     pub fn run_and_flush(&self, step: impl FnOnce() -> Result<()>) -> Result<()> {
         let result = step();
         result.and(self.context.sink.flush())
-    }
-
-    /// Lets the source keep pixels for its later reads, until the result is dropped.
-    pub fn open_store(&self, source: &SourceInfo) -> Option<OpenStore> {
-        source.shared_parts.as_ref().map(|parts| self.context.memory.open_store(parts))
     }
 
     /// Whether no cell is still waiting for pixels.

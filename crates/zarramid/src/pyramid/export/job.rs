@@ -3,19 +3,19 @@
 use super::sink::TileSink;
 use crate::base::{Monitor, Result, Vectors, Workers, refuse, with_workers};
 use crate::formats::{
-    EXPORT_FORMAT, ExportFile, ExportedImage, Reader, SharedSource, Source, SourceInfo, contract_error,
+    AsStep, EXPORT_FORMAT, ExportFile, ExportedImage, Reader, SharedSource, Source, SourceInfo,
+    contract_error,
 };
 use crate::kernels::Codec;
 use crate::pyramid::cascade::{Cascade, CascadeContext};
 use crate::pyramid::dry_run::Plan;
-use crate::pyramid::local::feed_cascade;
+use crate::pyramid::local::{Feed, feed_cascades};
 use crate::pyramid::options::Options;
 use crate::pyramid::plan::{PlannedExport, plan_export};
 use crate::pyramid::resources::Resources;
-use crate::pyramid::resume::SourceFiles;
+use crate::pyramid::resume::{SourceFiles, check_arrays_complete};
 use crate::pyramid::summary::Summary;
 use crate::storage::Location;
-use crate::zarr::check_complete;
 
 /// An export that has been checked.
 pub(crate) struct ExportJob<'a> {
@@ -86,7 +86,7 @@ impl<'a> ExportJob<'a> {
         let memory =
             self.resources.memory_in(&self.destination.parent().unwrap_or_else(|| self.destination.clone()));
         let sink = TileSink::new(planned, self.codec, file.tile_space(), &memory, self.sync);
-        source.info().array.iter().try_for_each(|array| check_complete(array, || workers.check()))?;
+        check_arrays_complete(&**source, workers)?;
         let files = SourceFiles::of(source.info());
         let hash =
             || files.as_ref().map(|files| files.fingerprint(&[], workers).map(|it| it.hash)).transpose();
@@ -100,14 +100,13 @@ impl<'a> ExportJob<'a> {
             vectors: Vectors::detect(),
             has_seams,
         };
-        feed_cascade(
-            &Dense(&**source),
+        let feed = Feed {
+            source: &Dense(&**source),
             pyramid,
-            self.resources.read_limit(),
-            None,
-            &Cascade::new(pyramid, context),
-            workers,
-        )?;
+            read_back: None,
+            cascade: Cascade::new(pyramid, context),
+        };
+        feed_cascades(&[feed], self.resources.read_limit(), &memory, workers)?;
         if let (true, Some(files)) = (before != hash()?, &files) {
             return Err(files.changed_error());
         }
@@ -134,5 +133,9 @@ impl Source for Dense<'_> {
 
     fn is_current(&self) -> bool {
         self.0.is_current()
+    }
+
+    fn step(&self) -> Option<AsStep<'_>> {
+        self.0.step()
     }
 }

@@ -1,7 +1,6 @@
 //! Pixels to be written into level 0.
 
-use crate::base::{DType, Dims, Error, ErrorKind, Region, Result, View, ViewMut};
-use crate::ops::{Slice, selected, spanned};
+use crate::base::{DType, Dims, Error, ErrorKind, Region, Result, Slice, View, ViewMut, selected, spanned};
 use crate::storage::Location;
 
 /// Pixels, and the evenly spaced positions in level 0 that they go to.

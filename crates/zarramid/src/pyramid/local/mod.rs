@@ -1,138 +1,102 @@
-//! The local driver: reads a source once, on several threads, and feeds the cascade.
+//! The local driver: reads sources once, on several threads, and feeds their cascades.
 //!
-//! `walk` decides what to read and in which order. `empty_regions` lets it skip the parts of a sparse source
-//! that hold only the fill value.
+//! `walk` decides what to read and in which order, and `queue` hands the reads to the threads. `empty_regions` lets
+//! the walk skip the parts of a sparse source that hold only the fill value.
 
 mod empty_regions;
+mod queue;
 mod walk;
 
-use parking_lot::Mutex;
+use std::sync::Arc;
+
 use rayon::Yield;
 
-use super::cascade::Cascade;
+use super::cascade::{Cascade, Memory};
 use super::plan::Pyramid;
 use super::resume::ReadBack;
-use crate::base::{Grid, Region, Result, View, Workers, zip_with};
-use crate::formats::{Reader, Receiver, Source, SourceInfo, check_current, contract_error, read_checked};
-use walk::{Reads, Walk};
+use crate::base::{Region, Result, View, Workers};
+use crate::formats::{Reader, SharedSource, Source, check_current, contract_error, read_checked};
+use crate::ops::{Pipeline, Wanted};
+use queue::ReadQueues;
+use walk::Walk;
 pub(crate) use walk::{read_shape, tiers, walk_order};
 
-/// Feeds all of `source` to `cascade`, on every thread of `workers`. Reads are sized so that each leaves at
-/// most `read_limit` bytes waiting.
-pub(super) fn feed_cascade(
-    source: &dyn Source,
-    pyramid: &Pyramid,
+/// A source, and the cascade that it feeds.
+pub(super) struct Feed<'a> {
+    pub source: &'a dyn Source,
+    pub pyramid: &'a Pyramid,
+    pub read_back: Option<&'a ReadBack<'a>>,
+    pub cascade: Cascade<'a>,
+}
+
+/// Feeds all of each source to its cascade, on every thread of `workers`. Sources that share blocks advance together.
+///
+/// Reads are sized so that each leaves at most `read_limit` bytes waiting.
+pub(super) fn feed_cascades(
+    feeds: &[Feed],
     read_limit: usize,
-    read_back: Option<&ReadBack>,
-    cascade: &Cascade,
+    memory: &Memory,
     workers: &Workers,
 ) -> Result<()> {
-    check_current(source)?;
-    let info = source.info();
-    let _store = cascade.open_store(info);
-    let walk = Walk::new(pyramid, source, read_limit);
-    let by_thread = std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
-    let queue = Mutex::new(ReadQueue { batches: Box::new(walk.batches()), by_thread });
-    let listed = info.reads.as_ref().map(|reads| Mutex::new(walk.sort_listed_reads(reads)));
-    let next = |thread| match &listed {
-        Some(listed) => listed.lock().next(),
-        None => queue.lock().next(thread).map(|region| vec![region]),
-    };
+    feeds.iter().try_for_each(|feed| check_current(feed.source))?;
+    let roots = feeds
+        .iter()
+        .map(|feed| (Arc::new(feed.source) as SharedSource, Box::new(|it: &_| feed.wanted(it)) as Wanted));
+    let pipeline = Pipeline::new(roots.collect(), false, memory.pixel_store());
+    let walks = Vec::from_iter(feeds.iter().map(|feed| Walk::new(feed.pyramid, feed.source, read_limit)));
+    let queues = ReadQueues::new(walks.iter().zip(feeds.iter().map(|feed| feed.source.info())), &pipeline);
 
     workers.on_every_thread(|thread| {
-        let mut reader = ThreadReader { info, reader: source.reader(), cascade, workers };
+        let mut readers = Vec::from_iter((0..feeds.len()).map(|output| pipeline.reader(output)));
         loop {
             // Help to process complete cells before reading more, since that frees memory.
             while rayon::yield_now() == Some(Yield::Executed) {}
-            let Some(regions) = next(thread) else { return Ok(()) };
+            let Some((output, regions)) = queues.next(thread) else { return Ok(()) };
+            let feed @ Feed { cascade, pyramid, .. } = &feeds[output];
             for region in regions {
-                if let Some((level, coarse)) = walk.fill_shortcut(&region) {
+                if let Some((level, coarse)) = walks[output].fill_shortcut(&region) {
                     cascade.feed_fill(&region, level, &coarse)?;
                     workers.advance(pyramid.levels[0].layout.bytes_of(&region));
-                    continue;
+                } else {
+                    cascade.run_and_flush(|| feed.read(&region, &mut *readers[output], workers))?;
                 }
-                cascade.run_and_flush(|| match read_back {
-                    Some(read_back) => {
-                        reader.resume(&region, &pyramid.levels[0].layout.chunk_grid(), read_back)
-                    }
-                    None => reader.read(&region, &mut |piece, pixels| feed(cascade, workers, piece, pixels)),
-                })?;
             }
         }
     })?;
-    check_current(source)?;
-    if cascade.is_drained() {
-        Ok(())
-    } else {
-        Err(contract_error(info, "some pixels twice, and others never".into()))
+    feeds.iter().try_for_each(|feed| check_current(feed.source))?;
+    match feeds.iter().find(|feed| !feed.cascade.is_drained()) {
+        Some(feed) => Err(contract_error(feed.source.info(), "some pixels twice, and others never".into())),
+        None => Ok(()),
     }
 }
 
-fn feed(cascade: &Cascade, workers: &Workers, piece: &Region, pixels: &View) -> Result<()> {
-    cascade.feed(piece, pixels)?;
-    workers.advance(piece.volume() * pixels.dtype().size());
-    Ok(())
-}
-
-/// One thread's reader, and the cascade that it feeds.
-struct ThreadReader<'a, 'c> {
-    info: &'a SourceInfo,
-    reader: Box<dyn Reader + 'a>,
-    cascade: &'a Cascade<'c>,
-    workers: &'a Workers,
-}
-
-impl ThreadReader<'_, '_> {
-    fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        read_checked(&mut *self.reader, self.info, region, receive)
+impl Feed<'_> {
+    /// Returns the parts of `region` that are read from the source.
+    fn wanted(&self, region: &Region) -> Vec<Region> {
+        self.read_back.map_or_else(|| vec![region.clone()], |read_back| read_back.missing(region))
     }
 
-    /// Reads back the finished chunks that start in `region`, and asks the source only for the rest.
-    fn resume(&mut self, region: &Region, chunks: &Grid, read_back: &ReadBack) -> Result<()> {
-        let Self { info, cascade, workers, .. } = *self;
-        let (starting, mut stored) = (chunks.starting_in(region).indices(), read_back.reader());
-        for chunk in starting.map(|index| chunks.region(&index)).filter(|chunk| read_back.covers(chunk)) {
-            stored.read(&chunk, &mut |piece, pixels| feed(cascade, workers, piece, pixels))?;
-        }
-        let units =
-            Grid::new(&info.shape, &zip_with(&read_back.files.cell, &info.block, usize::next_multiple_of));
-        let mut wanted =
-            Vec::from_iter(units.clone().split(region.clone()).filter(|unit| !read_back.covers(unit)));
-        if wanted.len() == units.touching(region).volume() {
-            wanted = vec![region.clone()];
-        }
-        wanted.iter().try_for_each(|unit| {
-            self.read(unit, &mut |piece, pixels| {
+    /// Feeds `region`. In a resume, the finished chunks that start there are read back, and only the rest is asked for.
+    fn read(&self, region: &Region, reader: &mut dyn Reader, workers: &Workers) -> Result<()> {
+        let info = self.source.info();
+        let feed = &mut |piece: &Region, pixels: &View| {
+            self.cascade.feed(piece, pixels)?;
+            workers.advance(piece.volume() * pixels.dtype().size());
+            Ok(())
+        };
+        let Some(read_back) = self.read_back else { return read_checked(reader, info, region, feed) };
+        let (chunks, mut stored) = (self.pyramid.levels[0].layout.chunk_grid(), read_back.reader());
+        let starting = chunks.starting_in(region).indices().map(|index| chunks.region(&index));
+        starting.filter(|chunk| read_back.covers(chunk)).try_for_each(|chunk| stored.read(&chunk, feed))?;
+        read_back.missing(region).iter().try_for_each(|missing| {
+            read_checked(reader, info, missing, &mut |piece, pixels| {
                 if !info.is_fixed_by_files() {
                     read_back.check(&info.origin, piece, pixels)?;
                 }
                 let mut parts =
                     read_back.files.clone().split(piece.clone()).filter(|part| !read_back.covers(part));
-                parts.try_for_each(|part| {
-                    feed(cascade, workers, &part, &pixels.part(&part.relative_to(piece)))
-                })
+                parts.try_for_each(|part| feed(&part, &pixels.part(&part.relative_to(piece))))
             })
         })
-    }
-}
-
-/// Hands out reads. Each thread works through its own batch, so threads rarely share a cell or shard.
-struct ReadQueue<'a> {
-    batches: Box<dyn Iterator<Item = Reads<'a>> + Send + 'a>,
-    by_thread: Vec<Option<Reads<'a>>>,
-}
-
-impl ReadQueue<'_> {
-    fn next(&mut self, thread: usize) -> Option<Region> {
-        loop {
-            if let Some(read) = self.by_thread[thread].as_mut().and_then(Iterator::next) {
-                return Some(read);
-            }
-            self.by_thread[thread] = self.batches.next();
-            if self.by_thread[thread].is_none() {
-                // No batch is left, so take a read from another thread's batch.
-                return self.by_thread.iter_mut().flatten().find_map(Iterator::next);
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Plans a plain Zarr array.
 
-use super::description::{check_axis_names, check_source};
+use super::description::check_source;
 use super::destination::Destination;
 use super::layout::{InheritedEncoding, LayoutRequest};
 use super::output::Output;
@@ -34,7 +34,7 @@ pub(crate) fn plan_array<'a>(
     let info = source.info();
     check_source(info)?;
     if let Some(names) = &options.metadata.axes {
-        check_axis_names(names, &info.shape)?;
+        crate::zarr::AxisName::check_all(names, &info.shape)?;
     }
     let names = options.metadata.axes.clone().unwrap_or_else(|| info.description.axis_names());
     let axes = StoredAxes { names, rank: info.shape.len(), rearranged: false };

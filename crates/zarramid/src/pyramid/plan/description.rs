@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::base::{Error, ErrorKind, Result, refuse};
-use crate::formats::{SharedSource, SourceInfo};
+use crate::base::{Error, ErrorKind, Result, permuted, refuse};
+use crate::formats::{SharedSource, SourceInfo, Transposed, stored_order};
 use crate::ops::FloatLabels;
 use crate::pyramid::options::Options;
-use crate::zarr::{Axis, AxisName, Channel, Description, StoredAxes, foreign_attributes};
+use crate::zarr::{AxisName, Channel, Description, StoredAxes, foreign_attributes};
 
 /// Checks that the source has pixels, and that its blocks and axes match its shape.
 pub(super) fn check_source(info: &SourceInfo) -> Result<()> {
@@ -24,23 +24,9 @@ pub(super) fn check_source(info: &SourceInfo) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_axis_names(names: &[AxisName], shape: &[usize]) -> Result<()> {
-    let letters = AxisName::spell(names.iter().copied());
-    if names.len() != shape.len() {
-        refuse!(
-            "axes {letters:?} don't fit the shape {shape:?}. Give one letter for each of its {} axes",
-            shape.len()
-        );
-    }
-    if (1..names.len()).any(|axis| names[..axis].contains(&names[axis])) {
-        refuse!("axes {letters:?} name an axis twice. Use each of t, c, z, y and x at most once");
-    }
-    Ok(())
-}
-
 /// Returns the source's description with every axis named, still in the source's axis order.
 pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result<Description> {
-    let (shape, mut description) = (&info.shape, info.description.clone());
+    let (shape, description) = (&info.shape, &info.description);
     let names = match (given, shape.len()) {
         (_, rank @ (0 | 1 | 6..)) => {
             refuse!(
@@ -59,20 +45,11 @@ pub(super) fn with_axes(info: &SourceInfo, given: Option<&[AxisName]>) -> Result
             )
         }
     };
-    check_axis_names(&names, shape)?;
+    let description = description.with_axis_names(&names, shape)?;
     if names.iter().filter(|name| name.is_space()).count() < 2 {
         refuse!("axes {:?} have fewer than two of z, y and x. An image needs two", AxisName::spell(names));
     }
 
-    // The source's metadata for an axis applies only if the axis keeps its type (space, time or channel).
-    if description.position(AxisName::C) != names.iter().position(|&name| name == AxisName::C) {
-        description.channels.clear();
-    }
-    let axis = |(at, &name): (usize, &AxisName)| match description.axes.get(at) {
-        Some(own) if own.name.kind() == name.kind() => Axis { name, ..own.clone() },
-        _ => name.into(),
-    };
-    description.axes = names.iter().enumerate().map(axis).collect();
     Ok(description)
 }
 
@@ -84,6 +61,25 @@ pub(crate) fn describe_source(info: &SourceInfo, options: &Options) -> Result<De
         description.channels = channels(given, &description, description.channel_count(&info.shape))?;
     }
     Ok(description)
+}
+
+/// Returns `source` in the stored axis order, as the `options` that concern its axes and channels describe it.
+pub(crate) fn with_metadata_options<'a>(
+    source: &SharedSource<'a>,
+    options: &Options,
+) -> Result<SharedSource<'a>> {
+    let (info, given) = (source.info(), options.metadata.axes.as_deref());
+    check_source(info)?;
+    let mut description = with_axes(info, given)?;
+    let order = stored_order(&description.axis_names());
+    description.axes = permuted(&description.axes, &order);
+    let axes = StoredAxes::named(description.axis_names(), !order.is_sorted());
+    let mut described = Transposed::new(source.clone(), order.iter().copied().map(Some), description);
+    let own = &mut described.info;
+    apply_metadata_options(&mut own.description, &own.shape, &axes, options)?;
+    own.notices.splice(..0, axes_notice(info, given));
+    own.axes_are_guessed = false;
+    Ok(Arc::new(described))
 }
 
 /// Returns a notice if the axes are guessed, or if `given` only permutes the source's axis names.
@@ -105,7 +101,7 @@ pub(super) fn axes_notice(info: &SourceInfo, given: Option<&[AxisName]>) -> Opti
 }
 
 /// Applies the options to a description whose axes, like `shape`, are in the stored order.
-pub(super) fn apply_metadata_options(
+pub(crate) fn apply_metadata_options(
     description: &mut Description,
     shape: &[usize],
     axes: &StoredAxes,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::contents::RelatedImages;
-use super::description::{apply_metadata_options, as_label_ids, check_axis_names, check_source};
+use super::description::{apply_metadata_options, as_label_ids, check_source};
 use super::destination::{Destination, check_level_paths_free};
 use super::layout::{InheritedEncoding, LayoutRequest};
 use super::output::ImagePlan;
@@ -55,7 +55,7 @@ impl<'a> NewLabel<'_, 'a> {
         let source = &as_label_ids(self.source)?;
         let (info, dtype) = (source.info(), source.info().dtype.numeric());
         let own =
-            source_names(info, options.metadata.axes.as_deref(), image_axes.unwrap_or(&parent.names()))?;
+            label_axis_names(info, options.metadata.axes.as_deref(), image_axes.unwrap_or(&parent.names()))?;
         let mut names = parent.names();
         names.retain(|&name| name != AxisName::C || own.contains(&name));
         let origins: Vec<_> = names.iter().map(|name| own.iter().position(|own| own == name)).collect();
@@ -133,8 +133,7 @@ impl<'a> NewLabel<'_, 'a> {
             label: Some(self.entry()?),
             ..info.description.clone()
         };
-        let described: SharedSource =
-            Arc::new(Transposed::new(self.source.clone(), (0..info.shape.len()).map(Some), description));
+        let described: SharedSource = Arc::new(Transposed::described(self.source.clone(), description));
         resolve(&described, self.old, options)
     }
 
@@ -148,7 +147,11 @@ impl<'a> NewLabel<'_, 'a> {
 }
 
 /// Returns the axes of a label source: `given`, or its own, or the image's last axes (with c only if needed).
-fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName]) -> Result<Vec<AxisName>> {
+pub(crate) fn label_axis_names(
+    info: &SourceInfo,
+    given: Option<&[AxisName]>,
+    image: &[AxisName],
+) -> Result<Vec<AxisName>> {
     let (rank, mut names) = (info.shape.len(), image.to_vec());
     if let Some(given) = given {
         names = given.to_vec();
@@ -158,7 +161,7 @@ fn source_names(info: &SourceInfo, given: Option<&[AxisName]>, image: &[AxisName
         names.retain(|&name| name != AxisName::C);
         names.drain(..names.len() - rank);
     }
-    check_axis_names(&names, &info.shape).map_err(|error| error.at(&info.origin))?;
+    AxisName::check_all(&names, &info.shape).map_err(|error| error.at(&info.origin))?;
     Ok(names)
 }
 

@@ -33,13 +33,14 @@ mod tables;
 
 pub(crate) use array::plan_array;
 pub(crate) use canvas::{Extent, check_area, chunks_under, hull, plan_canvas};
-pub(crate) use description::describe_source;
+pub(crate) use description::{apply_metadata_options, describe_source, with_metadata_options};
 pub(crate) use destination::{check_levels_replaceable, documents_of, pixel_stamps};
 pub(crate) use empty::{Empty, plan_empty};
 pub(crate) use export::{PlannedExport, plan_export};
 pub(crate) use image::{Attachments, plan_image};
-pub(crate) use labels::{ParentSource, plan_labels};
+pub(crate) use labels::{ParentSource, label_axis_names, plan_labels};
 pub(crate) use output::{DisplaySettings, Level, Output, Pyramid};
 pub(crate) use parent::Parent;
 pub(crate) use planned::{OutputSource, Planned, WritePlan};
 pub(crate) use rebuild::{parent_of_labels, plan_rebuild};
+pub(crate) use tables::rescaled_tables;

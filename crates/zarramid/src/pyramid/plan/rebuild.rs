@@ -141,12 +141,7 @@ pub(super) fn rebuild_stale_labels(
             if let Some((before, after)) =
                 same(&old.description.axes).zip(same(&new.levels[0].0)).filter(|(a, b)| a != b)
             {
-                *axis = Axis {
-                    scale: after.scale * (axis.scale / before.scale),
-                    translation: after.translation
-                        + after.scale * ((axis.translation - before.translation) / before.scale),
-                    ..after
-                };
+                *axis = axis.moved(&before, &after);
             }
         }
         let has_moved = description.axes != label.description.axes;

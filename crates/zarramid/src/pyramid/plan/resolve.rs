@@ -44,7 +44,9 @@ pub(super) fn resolve<'a>(
     let dtype = if description.label.is_some() { info.dtype.numeric() } else { info.dtype };
     let old = replaced.as_ref().map(|replaced| replaced.image);
     let copied = info.stored.as_deref().filter(|_| !info.is_computed && !options.has_defaults_of_0_1);
-    let own_method = copied.and_then(|it| it.downsampling.as_ref()).map(|downsampling| downsampling.method);
+    let whole = info.excerpt.as_ref().and_then(|it| it.image.as_deref()).filter(|_| !info.is_computed);
+    let own_method =
+        copied.or(whole).and_then(|it| it.downsampling.as_ref()).map(|downsampling| downsampling.method);
     let old_method = match old.filter(|_| options.pyramid.method.is_none()) {
         Some(old) => recorded_method(old).map_or_else(|| detect_method(old), |method| Ok(Some(method)))?,
         None => None,

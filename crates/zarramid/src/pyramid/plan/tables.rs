@@ -13,7 +13,7 @@ use crate::zarr::{
 pub(super) const DROP: &str = "children=\"drop\" (--children drop)";
 
 /// Returns the ROI tables of `image` that must be rescaled to cover the same pixels under `axes`.
-fn rescaled(image: &StoredImage, axes: &[Axis]) -> Result<Vec<(String, NewTable)>> {
+pub(crate) fn rescaled_tables(image: &StoredImage, axes: &[Axis]) -> Result<Vec<(String, NewTable)>> {
     let (location, rescaling) = (&image.node.location, Rescaling::between(&image.description.axes, axes));
     let names = if rescaling.is_empty() { Vec::new() } else { roi_table_names(location)? };
     let table = |name: String| {
@@ -44,7 +44,7 @@ pub(super) fn plan_tables(
     if let Some(source) = source.filter(|_| new.iter().any(|(_, table)| matches!(table, NewTable::Copy(..))))
     {
         attributes.extend(tables_attributes(&source.node.location)?);
-        for (name, table) in rescaled(source, axes)? {
+        for (name, table) in rescaled_tables(source, axes)? {
             let copies =
                 new.iter_mut().filter(|(own, old)| *own == name && matches!(old, NewTable::Copy(..)));
             copies.for_each(|own| own.1 = table.clone());
@@ -54,7 +54,7 @@ pub(super) fn plan_tables(
     let is_new = |name: &String, new: &[(String, NewTable)]| new.iter().any(|(own, _)| own == name);
     if let Some(old) = old.filter(|_| staying.iter().any(|name| !is_new(name, &new))) {
         let changed =
-            Vec::from_iter(rescaled(old, axes)?.into_iter().filter(|(name, _)| !is_new(name, &new)));
+            Vec::from_iter(rescaled_tables(old, axes)?.into_iter().filter(|(name, _)| !is_new(name, &new)));
         new.extend(changed);
     }
     staying.retain(|name| !is_new(name, &new));

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::base::{BlockLengths, Buffer, Dims, Grid, Region, Result, View, Workers, volume, zip_with};
-use crate::formats::{Reader, Source, read_checked, read_region};
+use crate::base::{
+    BlockLengths, Buffer, Dims, Grid, Region, RegionIndex, Result, View, Workers, volume, zip_with,
+};
+use crate::formats::{Reader, Source, listed_reads, read_checked, read_region};
+use crate::ops::{Pipeline, PixelStore, Wanted};
 use crate::pyramid::local::read_shape;
 use crate::zarr::{ChunkReader, FileNumbers, StoredArray};
 
@@ -128,7 +132,19 @@ impl FinishedLevel {
         workers: &Workers,
     ) -> Result<Option<Region>> {
         let (info, found) = (source.info(), Mutex::new(None));
-        let reads = Mutex::new(self.reads(source, blocks, coverage)?);
+        let mut reads = self.reads(source, blocks, coverage)?;
+        // The pipeline of a lazy source has to know all reads beforehand.
+        let mut pipeline = None;
+        if info.depth > 0 {
+            let all = Vec::from_iter(reads);
+            let wanted = all.iter().flatten().filter(|region| self.has_any_of(region)).cloned();
+            let index = RegionIndex::new(wanted.enumerate());
+            let wanted: Wanted =
+                Box::new(move |region| region.clip(index.touching(region).into_iter().map(|it| &it.1)));
+            pipeline = Some(Pipeline::new(vec![(Arc::new(source), wanted)], true, PixelStore::temporary()));
+            reads = Box::new(all.into_iter());
+        }
+        let reads = Mutex::new(reads);
         let next = || if found.lock().is_some() { None } else { reads.lock().next() };
         let compare =
             |reader: &mut dyn Reader, stored: &mut ChunkReader, region: &Region, buffer: &mut Buffer| {
@@ -145,8 +161,8 @@ impl FinishedLevel {
                 }
             };
         workers.on_every_thread(|_| {
-            let (mut reader, mut stored, mut buffer) =
-                (source.reader(), ChunkReader::new(&self.array), Buffer::default());
+            let mut reader = pipeline.as_ref().map_or_else(|| source.reader(), |pipeline| pipeline.reader(0));
+            let (mut stored, mut buffer) = (ChunkReader::new(&self.array), Buffer::default());
             while let Some(regions) = next() {
                 for region in regions.iter().filter(|region| self.has_any_of(region)) {
                     compare(&mut *reader, &mut stored, region, &mut buffer)?;
@@ -202,7 +218,9 @@ impl FinishedLevel {
             let cell = grid.region(&zip_with(pixel, &grid.cell, |at, length| at / length));
             match (&info.reads, blocks) {
                 (Some(reads), _) => {
-                    reads.iter().find(|read| read.iter().any(|it| it.contains(pixel))).cloned()
+                    let own = reads.iter().find(|read| read.iter().any(|it| it.contains(pixel)));
+                    // Between the reads, there are no blocks to cut.
+                    own.cloned().or_else(|| Some(vec![Region::new(pixel, &vec![1; pixel.len()])]))
                 }
                 (None, Some(lengths)) => Some(vec![block_around(pixel, lengths).intersect(&cell)]),
                 (None, None) => Some(vec![cell]),
@@ -220,8 +238,8 @@ impl FinishedLevel {
         source: &'a dyn Source,
         grid: Grid,
     ) -> Box<dyn Iterator<Item = Vec<Region>> + Send + 'a> {
-        if let Some(reads) = &source.info().reads {
-            return Box::new(reads.iter().cloned());
+        if let Some(reads) = listed_reads(source.info(), &Region::whole(&grid.shape)) {
+            return Box::new(reads.into_iter());
         }
         let has_our_fill = source.info().fill_value == Some(self.array.fill.value());
         let Some(occupied) = has_our_fill.then(|| source.occupied()).flatten() else {

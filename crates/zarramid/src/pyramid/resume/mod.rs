@@ -20,6 +20,8 @@ pub(crate) use consistency::ResumeState;
 pub(crate) use fingerprint::SourceFiles;
 pub(crate) use read_back::ReadBack;
 pub(crate) use result::check_result;
-pub(crate) use sources::{check_sources, check_unchanged, identity_without_damaged_file};
+pub(crate) use sources::{
+    check_arrays_complete, check_sources, check_unchanged, identity_without_damaged_file,
+};
 pub(crate) use state::find_resume_state;
 pub(crate) use status::{ResumeStatus, check_no_pending_overwrite, history_in, resume_status};

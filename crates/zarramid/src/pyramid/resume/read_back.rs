@@ -1,7 +1,7 @@
 //! Reads the finished files of level 0 back, to make the lower levels from them.
 
-use crate::base::{Buffer, Grid, Region, Result, View, refuse};
-use crate::formats::{Reader, Source, ZarrSource};
+use crate::base::{Buffer, Grid, Region, RegionIndex, Result, View, refuse, zip_with};
+use crate::formats::{Reader, Source, SourceInfo, ZarrSource};
 use crate::pyramid::plan::Level;
 use crate::zarr::{FileSet, StagingDir};
 
@@ -9,12 +9,43 @@ pub(crate) struct ReadBack<'a> {
     finished: &'a FileSet,
     pub files: Grid,
     stored: ZarrSource,
+    /// The source's blocks, or the files if those are made of whole blocks.
+    blocks: Grid,
+    /// The source's listed reads, which take the place of its blocks.
+    listed: Option<RegionIndex>,
 }
 
 impl<'a> ReadBack<'a> {
     pub fn new(first: &Level, staging_dir: &StagingDir, finished: &'a FileSet) -> Result<Self> {
         let stored = ZarrSource::bare(first.layout.stored_at(staging_dir.target.join(&first.path))?);
-        Ok(Self { finished, files: first.layout.file_grid(), stored })
+        let files = first.layout.file_grid();
+        Ok(Self { finished, blocks: files.clone(), files, stored, listed: None })
+    }
+
+    /// Makes [`missing`](Self::missing) take the blocks of `source` whole.
+    pub fn for_source(mut self, source: &SourceInfo) -> Self {
+        let whole = |file: usize, block| if file.is_multiple_of(block) { file } else { block };
+        match &source.reads {
+            Some(reads) => self.listed = Some(RegionIndex::new(reads.iter().flatten().cloned().enumerate())),
+            None => self.blocks.cell = zip_with(&self.files.cell, &source.block, whole),
+        }
+        self
+    }
+
+    /// Returns the parts of `region` that the source must give: those in its blocks that reach into an unfinished file.
+    pub fn missing(&self, region: &Region) -> Vec<Region> {
+        let listed = self.listed.iter().flat_map(|index| index.touching(region));
+        let listed = Vec::from_iter(listed.map(|(_, place)| place));
+        let mut missing = region.clip(listed.iter().copied().filter(|place| !self.covers(place)));
+        for rest in region.clone().without_all(listed) {
+            let blocks = self.blocks.touching(&rest).indices().map(|index| self.blocks.region(&index));
+            missing.extend(rest.clip(blocks.filter(|block| !self.covers(block))));
+        }
+        if missing.iter().map(Region::volume).sum::<usize>() == region.volume() {
+            vec![region.clone()]
+        } else {
+            missing
+        }
     }
 
     /// Returns whether all of `region` is in finished files.

@@ -2,13 +2,13 @@
 
 use super::compare::{Coverage, FinishedLevel};
 use super::fingerprint::SourceFiles;
+use super::sources::check_arrays_complete;
 use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers};
 use crate::pyramid::job::Job;
 use crate::pyramid::plan::{Level, Output, OutputSource, Planned, WritePlan};
 use crate::storage::Location;
 use crate::zarr::{
-    ArrayLayout, ChunkReader, FileNumbers, Node, StoredArray, check_complete, is_emptied, lost_file_error,
-    stored_files,
+    ArrayLayout, ChunkReader, FileNumbers, Node, StoredArray, is_emptied, lost_file_error, stored_files,
 };
 
 /// The remedy for a computed source that can't be shown to be the same.
@@ -29,7 +29,7 @@ pub(crate) fn check_result(
         let (finished, is_intact) = inspect_output(output, &node, workers)?;
         is_whole &= is_intact;
         let (info, is_named) = (feed.source.info(), job.options.job_name().is_some());
-        info.array.iter().try_for_each(|array| check_complete(array, || workers.check()))?;
+        check_arrays_complete(&*feed.source, workers)?;
         if info.is_computed && is_named {
             continue;
         }

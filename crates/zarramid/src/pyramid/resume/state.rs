@@ -9,6 +9,7 @@ use super::fingerprint::SourceFiles;
 use super::result::NAME_THE_JOB;
 use super::status::history;
 use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers, default_budget};
+use crate::ops::share_blocks;
 use crate::pyramid::job::Job;
 use crate::pyramid::plan::{Level, Planned, WritePlan};
 use crate::storage::{PART_BYTES, RunId};
@@ -129,8 +130,11 @@ fn reuse_interrupted(
             }));
         }
     }
+    // A named job may give other pixels each time, so outputs that share its blocks must get them from one run.
+    let sources = Vec::from_iter(planned.feeds.iter().map(|feed| feed.source.clone()));
+    let may_vary = is_vouched_for && share_blocks(&sources);
     let shared = Vec::from_iter((0..resume_state.len()).filter(|&number| {
-        planned.feeds[number].source.info().is_computed && blocks.get(number).is_some_and(Option::is_some)
+        sources[number].info().is_computed && (may_vary || blocks.get(number).is_some_and(Option::is_some))
     }));
     if shared.len() > 1 && invalidate_overlapping(plan, &shared, &mut resume_state) {
         stored

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::excerpt::Reshaping;
 use crate::base::{Error, Result, refuse};
 use crate::formats::{Blend, SharedSource};
 use crate::formats::{Fields, Series, Source, zarr_destination};
@@ -32,6 +33,8 @@ pub(crate) struct ConvertSettings {
     pub mode: ConvertMode,
     pub illumination: Option<Illumination>,
     pub options: Options,
+    /// What is taken of each series, after its illumination is corrected.
+    pub reshaping: Reshaping,
     /// Set while a zip file is compared: the folder with its unpacked metadata, and the zip file itself.
     pub packed: Option<(Location, Location)>,
     /// The number of conversions that run at once in this process, and share its memory budget.
@@ -48,7 +51,7 @@ pub(crate) struct ChannelReport {
 
 impl ConvertSettings {
     pub fn new(mode: ConvertMode, illumination: Option<Illumination>, options: Options) -> Self {
-        Self { mode, illumination, options, packed: None, concurrent: 1 }
+        Self { mode, illumination, options, reshaping: Reshaping::default(), packed: None, concurrent: 1 }
     }
 
     /// Returns the job for one series and a report on its channels.
@@ -60,7 +63,7 @@ impl ConvertSettings {
         counts: &Arc<ClipCounts>,
     ) -> Result<(Option<Job<'a>>, ChannelReport)> {
         let (source, stored) = (series.source.clone(), series.stored.clone());
-        let options = match (&stored, self.mode) {
+        let mut options = match (&stored, self.mode) {
             (Some(stored), ConvertMode::Copy | ConvertMode::InPlace) => {
                 inherit_options(stored, self.options.clone())
             }
@@ -75,7 +78,9 @@ impl ConvertSettings {
         if self.mode == ConvertMode::InPlace && Arc::ptr_eq(&source, &series.source) {
             return Ok((None, channels));
         }
-        let history = (self.illumination.is_some() || !series.record.is_empty()).then_some(history);
+        let has_history = self.illumination.is_some() || !series.record.is_empty();
+        let series = self.reshaping.apply(Series { record: history, ..series }, &mut options)?;
+        let history = has_history.then(|| series.record.clone());
         let job = Self { options, ..self.clone() }.job(series, destination, history)?;
         Ok((
             Some(if self.mode == ConvertMode::InPlace { job.replacing_source(CORRECTION) } else { job }),
@@ -140,9 +145,13 @@ impl ConvertSettings {
         history: Option<Attributes>,
     ) -> Result<Job<'a>> {
         let (options, stored) = (self.options, series.stored.clone());
-        if let Some(stored) =
-            stored.as_ref().filter(|stored| must_copy_children(stored, destination, &options))
-        {
+        let info = series.source.info();
+        let excerpt = info
+            .excerpt
+            .clone()
+            .filter(|_| !info.is_computed && options.write.children != Some(Children::Drop));
+        let copied = stored.as_ref().filter(|stored| must_copy_children(stored, destination, &options));
+        if let Some(stored) = copied.or(excerpt.as_ref().and_then(|excerpt| excerpt.image.as_ref())) {
             if !stored.node.location.can_list() && !table_names(&stored.node.location)?.is_empty() {
                 refuse!(
                     stored.node.location,
@@ -150,7 +159,10 @@ impl ConvertSettings {
                      s3:// address, or set children=\"drop\" (--children drop) to skip labels and tables"
                 );
             }
-            series.add_stored_children(stored)?;
+            match &excerpt {
+                Some(excerpt) => series.add_excerpt_children(stored, excerpt)?,
+                None => series.add_stored_children(stored)?,
+            }
         }
         let mut job = Job::image(series.source, destination, options)
             .with_tables(series.tables, history)

@@ -202,6 +202,8 @@ impl EachPlan {
             },
             fuse: self.request.fuse.filter(|_| kind == DatasetKind::Images),
             lenient: self.request.lenient,
+            select: self.request.select.clone(),
+            project: self.request.project,
             ..Convert::default()
         };
         let settings = ConvertSettings::new(

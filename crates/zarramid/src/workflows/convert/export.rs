@@ -7,9 +7,9 @@ use super::plan::ConvertPlan;
 use super::request::Convert;
 use super::series_group::note_group_extras;
 use crate::base::{Monitor, Result, refuse};
-use crate::formats::{Dataset, EXPORT_FORMAT};
+use crate::formats::{Dataset, EXPORT_FORMAT, Series};
 use crate::ops::ClipCounts;
-use crate::pyramid::{ExportJob, Options, Summary};
+use crate::pyramid::{ExportJob, MetadataOptions, Options, Summary};
 use crate::storage::Location;
 use crate::workflows::batch::{ConvertMode, ConvertSettings, report_clipping};
 use crate::zarr::{RECORD, all_label_names, table_names};
@@ -35,6 +35,7 @@ impl Convert {
                 "a plate is not written as one {name}. Convert it to OME-Zarr, and then an image in it, such as B/03/0"
             );
         }
+        let (reshaping, given) = (self.reshaping(), options.clone());
         let settings = ConvertSettings::new(ConvertMode::Convert, self.illumination, options.clone());
         let (counts, mut sources, mut channels) = (Arc::<ClipCounts>::default(), Vec::new(), Vec::new());
         for mut series in dataset.into_series() {
@@ -48,10 +49,13 @@ impl Convert {
                     "{image}: an {name} has no place for labels and tables, so {left_out:?} are left out"
                 ))?;
             }
-            let (history, report) = settings.correct(&mut series, &options, &counts)?;
+            let (history, report) = settings.correct(&mut series, &given, &counts)?;
+            let mut rest = given.clone();
+            let series = reshaping.apply(Series { record: history, ..series }, &mut rest)?;
+            options.metadata = MetadataOptions { attrs: options.metadata.attrs.take(), ..rest.metadata };
             // The record of a correction keeps the pixels from being corrected again once they are converted back.
             if !report.matched.is_empty() {
-                options.metadata.attrs.get_or_insert_default().entry(RECORD).or_insert(history.into());
+                options.metadata.attrs.get_or_insert_default().entry(RECORD).or_insert(series.record.into());
             }
             sources.push(series.source);
             channels.push(report);

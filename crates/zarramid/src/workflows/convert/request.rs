@@ -8,12 +8,13 @@ use crate::formats::{
     Blend, Dataset, FieldLayout, FormatInfo, PlateSource, Series, SeriesChoice, SourceOptions,
     asks_for_plate, only_series, open_dataset, open_for_fusing, open_source,
 };
-use crate::ops::Illumination;
+use crate::kernels::Projection;
+use crate::ops::{Illumination, Selection};
 use crate::pyramid::{MetadataOptions, Options};
 use crate::storage::{Address, Location};
-use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings};
+use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings, Reshaping};
 use crate::workflows::plate::PlateJob;
-use crate::zarr::{Node, Well};
+use crate::zarr::{AxisName, Node, Well};
 
 /// A request to convert a source to OME-Zarr, as `zarramid convert` does.
 ///
@@ -46,12 +47,26 @@ pub struct Convert {
     pub labels: Vec<(String, Address)>,
     /// An illumination correction to apply while converting.
     pub illumination: Option<Illumination>,
+    /// The part to take of each image. The options about axes and channels then describe the whole source.
+    pub select: Option<Selection>,
+    /// The axis along which each image is projected, after any selection, and how.
+    pub project: Option<(AxisName, Projection)>,
 }
 
 impl Convert {
     /// Makes a request to convert everything at `source`.
     pub fn new(source: impl Into<Address>) -> Self {
         Self { sources: vec![source.into()], ..Self::default() }
+    }
+
+    /// Parses `AXIS` or `AXIS:METHOD`, such as `z:mean`, for [`project`](Self::project).
+    pub fn parse_projection(text: &str) -> Result<(AxisName, Projection)> {
+        let (axis, method) = text.split_once(':').unwrap_or((text, "max"));
+        Ok((axis.parse()?, method.parse()?))
+    }
+
+    pub(super) fn reshaping(&self) -> Reshaping {
+        Reshaping { selection: self.select.clone(), projection: self.project }
     }
 
     pub(super) fn source_locations(&self) -> Result<Vec<Location>> {
@@ -133,6 +148,7 @@ impl Convert {
         mut settings: ConvertSettings,
         monitor: &mut dyn Monitor,
     ) -> Result<ConvertPlan> {
+        settings.reshaping = self.reshaping();
         let ((format, dataset), origin) =
             (self.open(&settings.options, false, monitor)?, &self.source_locations()?[0]);
         let found = |what: &str| format!("{origin}: {}, {what}", format.name);

@@ -96,7 +96,12 @@ impl SeriesGroup {
         let xml = match origin.join(OME_XML).read()?.filter(|xml| !ome_xml::is_generated(xml)) {
             Some(xml) => {
                 let MetadataOptions { axes, scale, units, channels, .. } = &settings.options.metadata;
-                if axes.is_some() || scale.is_some() || units.is_some() || channels.is_some() {
+                if axes.is_some()
+                    || scale.is_some()
+                    || units.is_some()
+                    || channels.is_some()
+                    || !settings.reshaping.is_empty()
+                {
                     monitor.notice(&format!(
                         "{}: this file is kept as it is, without the new coordinates and channels",
                         root.join(OME_XML)

@@ -6,11 +6,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde_json::{Map, Value};
 use twox_hash::XxHash3_64;
 
-use crate::base::{Error, Monitor, Region, Result, random_u64, volume};
+use crate::base::{Error, Monitor, Region, Result, Slice, random_u64, volume};
 use crate::formats::{
-    Dataset, FormatInfo, Reader, SeriesChoice, Source, SourceInfo, ZarrSource, check_current, open_images,
+    AsStep, Dataset, FormatInfo, Reader, SeriesChoice, Source, SourceInfo, ZarrSource, check_current,
+    open_images,
 };
-use crate::ops::{Blocks, Slice, read_slices, shape_within};
+use crate::ops::{Blocks, read_slices, shape_within};
 use crate::storage::{Address, DOCUMENTS, Location};
 use crate::zarr::{StoredArray, ZarrFormat};
 
@@ -193,6 +194,10 @@ impl Source for Array {
 
     fn occupied(&self) -> Option<Vec<Region>> {
         self.source.occupied()
+    }
+
+    fn step(&self) -> Option<AsStep<'_>> {
+        self.source.step()
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use super::array::Array;
 use crate::base::{Error, Region, Result, permuted};
 use crate::formats::{
-    Dataset, FormatInfo, Reader, Series, SeriesChoice, Source, SourceInfo, SourceOptions, Transposed,
+    AsStep, Dataset, FormatInfo, Reader, Series, SeriesChoice, Source, SourceInfo, SourceOptions, Transposed,
     ZarrSource, open_images, stored_order,
 };
 use crate::kernels::Method;
 use crate::storage::{Address, Location};
 use crate::zarr::{
     Description, LABELS, LiveRecord, Node, RECORD, Roi, StoredImage, label_names, read_rois, roi_table_names,
+    table_names,
 };
 
 /// An image in any of the [`formats`](crate::formats()).
@@ -95,7 +96,7 @@ impl Image {
         }
     }
 
-    fn from_file(location: Location, source: Arc<dyn Source>, format: &'static str) -> Self {
+    pub(crate) fn from_file(location: Location, source: Arc<dyn Source>, format: &'static str) -> Self {
         let mut description = source.info().description.clone();
         let order = stored_order(&description.axis_names());
         description.axes = permuted(&description.axes, &order);
@@ -159,6 +160,11 @@ impl Image {
         Self::open_location(self.location.join(LABELS).descend(name)?, SourceOptions::default())
     }
 
+    /// Reads the current names of all tables.
+    pub fn table_names(&self) -> Result<Vec<String>> {
+        if self.version.is_some() { table_names(&self.location) } else { Ok(Vec::new()) }
+    }
+
     /// Reads the current names of the ROI tables.
     pub fn roi_table_names(&self) -> Result<Vec<String>> {
         if self.version.is_some() { roi_table_names(&self.location) } else { Ok(Vec::new()) }
@@ -181,6 +187,10 @@ impl Source for Image {
 
     fn occupied(&self) -> Option<Vec<Region>> {
         self.base.occupied()
+    }
+
+    fn step(&self) -> Option<AsStep<'_>> {
+        self.base.step()
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {

@@ -4,10 +4,10 @@ use crate::base::{Monitor, Result};
 use crate::ops::BlockFunction;
 use crate::pyramid::{Options, Summary, plan_each, run_each};
 use crate::workflows::open::Image;
-use crate::workflows::segment::{Segmentation, plan_segment, segment};
+use crate::workflows::segment::{SegmentJob, Segmentation};
 use crate::zarr::Plate;
 
-/// Checks every image of `plate`, and then runs [`segment`] on each. Ids start from 1 in each image.
+/// Checks every image of `plate`, and then runs [`segment`](crate::segment) on each. Ids start from 1 in each image.
 ///
 /// Images without the chosen channel, such as those of another staining cycle, are skipped.
 pub fn segment_plate(
@@ -18,27 +18,32 @@ pub fn segment_plate(
     options: Options,
     monitor: &mut dyn Monitor,
 ) -> Result<Summary> {
-    let all = plate.all_images()?;
-    let has_channel = |number: usize| Ok(settings.channel_in(&Image::open(&all[number], None)?).is_ok());
-    let fits = plan_each(all.len(), options.limits, monitor, has_channel)?;
-    // If no image has the channel, keep them all, so that planning the first reports the error.
-    let is_kept = |number: &usize| fits[*number] || !fits.contains(&true);
-    let images = Vec::from_iter((0..all.len()).filter(is_kept).map(|number| &all[number]));
-    let open = |number: usize| Image::open(images[number], None);
+    SegmentJob::new(function, name, settings, options).run_on_plate(plate, monitor)
+}
 
-    let sizes = plan_each(images.len(), options.limits, monitor, |number| {
-        let plan = plan_segment(function, &open(number)?, name, settings, options.clone())?;
-        Ok(plan.map_or(0, |plan| plan.pixel_bytes))
-    })?;
-    if images.len() < all.len() {
-        let (path, left) = (plate.path().display(), all.len() - images.len());
-        monitor.notice(&format!(
-            "{path}: {left} of its {} images lack the chosen channel, and get no labels",
-            all.len()
-        ))?;
+impl SegmentJob<'_> {
+    /// Segments every image of `plate`, as [`segment_plate`] does.
+    pub fn run_on_plate(&self, plate: &Plate, monitor: &mut dyn Monitor) -> Result<Summary> {
+        let (all, options) = (plate.all_images()?, &self.options);
+        let has_channel = |number: usize| Ok(self.has_channels_for(&Image::open(&all[number], None)?));
+        let fits = plan_each(all.len(), options.limits, monitor, has_channel)?;
+        // If no image has the channel, keep them all, so that planning the first reports the error.
+        let is_kept = |number: &usize| fits[*number] || !fits.contains(&true);
+        let images = Vec::from_iter((0..all.len()).filter(is_kept).map(|number| &all[number]));
+        let open = |number: usize| Image::open(images[number], None);
+
+        let sizes = plan_each(images.len(), options.limits, monitor, |number| {
+            let plan = self.plan(&open(number)?)?;
+            Ok(plan.map_or(0, |plan| plan.pixel_bytes))
+        })?;
+        if images.len() < all.len() {
+            let (path, left) = (plate.path().display(), all.len() - images.len());
+            monitor.notice(&format!(
+                "{path}: {left} of its {} images lack the chosen channel, and get no labels",
+                all.len()
+            ))?;
+        }
+        let work = |number, monitor: &mut dyn Monitor| self.run(&open(number)?, monitor);
+        Ok(Summary::of_parts(plate.path(), run_each(&sizes, 1, monitor, work)?))
     }
-    let work = |number, monitor: &mut dyn Monitor| {
-        segment(function, &open(number)?, name, settings, options.clone(), monitor)
-    };
-    Ok(Summary::of_parts(plate.path(), run_each(&sizes, 1, monitor, work)?))
 }

@@ -27,6 +27,14 @@ pub(super) fn saved_region(tiling: &Tiling, number: usize) -> Region {
     tiling.grown(&tiling.position(number).region, &tiling.stitching_halo())
 }
 
+/// Returns the first pixel and the length of each row that the block `number` owns.
+fn owned_rows(tiling: &Tiling, number: usize) -> impl Iterator<Item = (Dims, usize)> {
+    tiling.owned(number).into_iter().flat_map(|mut rows| {
+        let width = rows.shape.last_mut().map_or(1, |width| std::mem::replace(width, 1));
+        rows.indices().map(move |start| (start, width))
+    })
+}
+
 impl BlockLabels {
     /// Validates and renumbers the `labels` that the function returned for a block and its halo.
     #[allow(clippy::useless_conversion)]
@@ -76,18 +84,24 @@ impl BlockLabels {
         }
 
         let (mut first_pixels, image) = (vec![HALO_ONLY; numbers.len()], Region::whole(&tiling.shape));
-        for mut rows in tiling.owned(position.number) {
-            let width = rows.shape.last_mut().map_or(1, |width| std::mem::replace(width, 1));
-            for start in rows.indices() {
-                for (&id, pixel_index) in
-                    ids[region.position(&start)..][..width].iter().zip(image.position(&start) as u64..)
-                {
-                    first_pixels[id as usize] = first_pixels[id as usize].min(pixel_index);
-                }
+        for (start, width) in owned_rows(tiling, position.number) {
+            for (&id, pixel_index) in
+                ids[region.position(&start)..][..width].iter().zip(image.position(&start) as u64..)
+            {
+                first_pixels[id as usize] = first_pixels[id as usize].min(pixel_index);
             }
         }
         first_pixels.remove(0);
         Ok(Self { region, ids, first_pixels })
+    }
+
+    /// Returns the number of pixels of each object that the block `number` owns.
+    pub fn sizes(&self, tiling: &Tiling, number: usize) -> Vec<u64> {
+        let mut sizes = vec![0; self.first_pixels.len() + 1];
+        for (start, width) in owned_rows(tiling, number) {
+            self.ids[self.region.position(&start)..][..width].iter().for_each(|&id| sizes[id as usize] += 1);
+        }
+        sizes.split_off(1)
     }
 
     pub fn at(&self, index: &[usize]) -> u32 {

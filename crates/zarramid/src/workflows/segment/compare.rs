@@ -19,23 +19,26 @@ pub(super) fn sample_blocks(tiling: &Tiling, result: &FinishedLevel) -> Result<V
 
 /// Returns whether `stored` and `block` have the same objects in the pixels that block `number` owns.
 ///
-/// With `stitch`, separate objects of the block may share a stored id, since other blocks can join them.
+/// With `stitch`, separate objects of the block may share a stored id, since other blocks can join them. Those with fewer than
+/// `min_size` pixels here may be missing.
 #[allow(clippy::useless_conversion)]
 pub(super) fn has_same_objects(
     stored: &StoredArray,
     (tiling, number): (&Tiling, usize),
     block: &BlockLabels,
-    stitch: bool,
+    (stitch, min_size): (bool, u64),
     workers: &Workers,
 ) -> Result<bool> {
     let (mut reader, mut buffer) = (ChunkReader::new(stored), Buffer::default());
     let mut ids = HashMap::from([(0_u32, 0_i128)]);
-    let inner = tiling.position(number).region;
+    let (inner, sizes) = (tiling.position(number).region, block.sizes(tiling, number));
+    let may_be_missing = |own: u32| own == 0 || sizes[own as usize - 1] < min_size;
     for region in tiling.owned(number) {
         reader.gather(&region, &mut buffer, || workers.check())?;
         let mut own = region.clone().indices().map(|index| block.at(&index));
         let mut is_same = |id: i128| {
-            own.next().is_some_and(|own| (own == 0) == (id == 0) && *ids.entry(own).or_insert(id) == id)
+            own.next()
+                .is_some_and(|own| (id != 0 || may_be_missing(own)) && *ids.entry(own).or_insert(id) == id)
         };
         let fits = with_type!(stored.dtype, T =>
             integer: bytemuck::cast_slice::<_, T>(&buffer).iter().all(|&id| is_same(id.into())),
@@ -49,8 +52,9 @@ pub(super) fn has_same_objects(
         block.region.clone().without_all(tiling.owned(number)).into_iter().flat_map(Region::indices);
     let is_cut = stitch && (block.region != inner || tiling.block().is_none());
     outside.filter(|_| is_cut).for_each(|index| _ = ids.remove(&block.at(&index)));
-    let mut distinct = Vec::from_iter(ids.values());
+    let mut distinct = Vec::from_iter(ids.values().filter(|&&id| id != 0));
+    let count = distinct.len();
     distinct.sort_unstable();
     distinct.dedup();
-    Ok(distinct.len() == ids.len())
+    Ok(distinct.len() == count)
 }

@@ -1,7 +1,8 @@
 //! The steps of a segmentation: calling the function on each block, joining the objects, and numbering them.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -9,27 +10,36 @@ use serde_json::{Value, json};
 use super::block_labels::{BlockLabels, saved_region};
 use super::compare::{has_same_objects, sample_blocks};
 use super::defaults::{is_depth_unset, tiling};
-use super::settings::Segmentation;
+use super::image::SegmentJob;
+use super::input::SegmentInput;
 use super::stitch::{Numbering, ObjectSets, matching_objects};
-use crate::base::{Buffer, DType, Error, ErrorKind, Region, Result, View, Workers, refuse, with_type};
+use super::worker::{InputBlocks, SegmentTasks, SegmentWorker};
+use crate::base::{
+    Buffer, DType, Error, ErrorKind, Monitor, Region, Result, View, Workers, refuse, volume, with_type,
+    with_workers,
+};
 use crate::formats::{Source, SourceInfo, check_current, read_region};
 use crate::ops::{
-    BlockFunction, BlockLayout, BlockPosition, CallLimit, Tiling, expand_per_axis, invalid_result,
+    BlockFunction, BlockLayout, BlockPosition, CallLimit, Pipeline, PixelStore, Tiling, Wanted,
+    expand_per_axis,
 };
 use crate::pyramid::{FinishedLevel, Preprocess};
 use crate::storage::Location;
-use crate::workflows::open::{Array, Image};
+use crate::workflows::open::Image;
 use crate::zarr::{AxisName, Description, PerAxis, StagingDir};
 
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A block's file, and the first pixel and the size of each of its objects.
+type SavedBlock = (Location, Vec<u64>, Vec<u64>);
+
 pub(super) struct Segmenter<'a> {
-    function: &'a dyn BlockFunction,
-    settings: &'a Segmentation,
-    level: &'a Array,
-    channel_axis: Option<usize>,
-    channels: std::ops::Range<usize>,
-    /// The level without its channel axis.
+    request: &'a SegmentJob<'a>,
+    image: &'a Image,
+    pub input: SegmentInput,
+    /// The input without its channel axis.
     pub labels: SourceInfo,
-    pub tiling: Tiling,
+    pub blocks: InputBlocks,
     stitch: bool,
     /// The memory that the function's input takes for each pixel of a block.
     pub input_bytes: usize,
@@ -46,25 +56,14 @@ pub(super) struct Segmenter<'a> {
 
 impl<'a> Segmenter<'a> {
     pub fn new(
-        function: &'a dyn BlockFunction,
+        request: &'a SegmentJob<'a>,
         image: &'a Image,
-        settings: &'a Segmentation,
         budget: usize,
         checks_saved_blocks: bool,
     ) -> Result<Self> {
-        let (path, levels) = (image.path().display(), image.levels());
-        let Some(level) = levels.get(settings.level) else {
-            refuse!(
-                path,
-                "the image has no level {}. Give one from 0 to {}",
-                settings.level,
-                levels.len() - 1
-            );
-        };
-        let info = level.info();
-        let (channel_axis, count) =
-            (info.description.position(AxisName::C), info.description.channel_count(&info.shape));
-        let channel = settings.channel_in(image)?;
+        let (settings, input) = (request.settings, request.input(image, request.settings)?);
+        let (info, chosen) = (input.whole.info(), input.chosen.info());
+        let channel_axis = info.description.position(AxisName::C);
         if settings.dtype.is_float() || settings.dtype == DType::Bool {
             return Err(Error::new(
                 ErrorKind::Type,
@@ -72,7 +71,7 @@ impl<'a> Segmenter<'a> {
             ));
         }
 
-        let mut labels = SourceInfo { dtype: settings.dtype, ..info.clone() };
+        let mut labels = SourceInfo { dtype: settings.dtype, block: info.typical_block().to_vec(), reads: None, ..info.clone() };
         labels.description = Description { axes: labels.description.axes, ..Description::default() };
         let (mut blocks, mut halo) = (settings.blocks.clone(), settings.halo.clone());
         if let Some(BlockLayout::Table(owner, _)) = &mut blocks {
@@ -81,6 +80,7 @@ impl<'a> Segmenter<'a> {
         if let Some(axis) = channel_axis {
             labels.shape.remove(axis);
             labels.block.remove(axis);
+            labels.excerpt = info.excerpt.as_ref().map(|it| it.without_channels().into());
             labels.description.axes.remove(axis);
             // Drop any block length or halo given for c, which is never split.
             let shape = blocks
@@ -94,8 +94,7 @@ impl<'a> Segmenter<'a> {
                 }
             }
         }
-        let channels = channel.map_or(0..count, |channel| channel..channel + 1);
-        let input_bytes = 2 * channels.len() * info.dtype.size();
+        let input_bytes = 2 * chosen.description.channel_count(&chosen.shape) * info.dtype.size();
         // A third of the budget per block lets two threads work. A block holds four copies of its ids.
         let max_pixels = budget / 3 / (input_bytes + 4 * settings.dtype.size().max(4));
         let tiling = tiling(&labels, blocks.as_ref(), halo.as_ref(), max_pixels)?;
@@ -116,13 +115,22 @@ impl<'a> Segmenter<'a> {
             Some(BlockLayout::Table(_, name)) => name.as_str().into(),
             None => Value::Null,
         };
-        let record = json!({
+        let mut record = json!({
             "level": settings.level,
-            "channel": channel,
+            "channel": input.recorded_channels(),
             "blocks": recorded_blocks,
             "halo": halo.as_ref().map(|halo| per_axis("halo", halo)).transpose()?,
             "stitch": stitch,
         });
+        if settings.min_size > 1 {
+            record["min_size"] = settings.min_size.into();
+        }
+        if request.source.is_some() {
+            record["source"] = true.into();
+        }
+        let channel_axis = channel_axis.map(|axis| (axis, chosen.shape[axis]));
+        let blocks_of_input =
+            InputBlocks { tiling, channel_axis, shows_channels: input.shows_channels, dtype: info.dtype };
         Ok(Self {
             depends_on_budget: is_depth_unset(blocks.as_ref(), &labels),
             stitch,
@@ -130,14 +138,54 @@ impl<'a> Segmenter<'a> {
             record,
             checks_saved_blocks,
             done: OnceLock::new(),
-            function,
-            settings,
-            level,
-            channel_axis,
-            channels,
+            request,
+            image,
+            input,
             labels,
-            tiling,
+            blocks: blocks_of_input,
             call_limit: CallLimit::new(settings.concurrency)?,
+        })
+    }
+
+    /// Describes a block's `labels`, which are saved in `file`.
+    fn saved(&self, number: usize, file: Location, labels: BlockLabels) -> SavedBlock {
+        let sizes = (self.request.settings.min_size > 1).then(|| labels.sizes(&self.blocks.tiling, number));
+        (file, labels.first_pixels, sizes.unwrap_or_default())
+    }
+
+    /// Returns each block that is saved and intact.
+    fn find_saved(&self, staging_dir: &StagingDir, workers: &Workers) -> Result<Vec<Option<SavedBlock>>> {
+        let (tiling, files) = (&self.blocks.tiling, staging_dir.kept_blocks()?);
+        workers.map_in_order(tiling.count(), |number| {
+            let load = |file: &Location| {
+                Ok(BlockLabels::load(file, saved_region(tiling, number))?
+                    .map(|labels| self.saved(number, file.clone(), labels)))
+            };
+            files.get(&number).into_iter().flatten().map(load).find_map(Result::transpose).transpose()
+        })
+    }
+
+    /// Calls the function on the blocks with these ascending `numbers`, and then `done` with each result.
+    fn segment_each<T: Send>(
+        &self,
+        numbers: &[usize],
+        store: PixelStore,
+        workers: &Workers,
+        done: impl Fn(usize, BlockLabels) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let (InputBlocks { tiling, channel_axis, .. }, source) = (&self.blocks, &self.input.chosen);
+        let wanted: Wanted = Box::new(|region| {
+            let area = channel_axis.map_or_else(|| region.clone(), |(axis, _)| region.without_axis(axis));
+            let near = tiling.touching(&tiling.grown(&area, &tiling.halo)).into_iter();
+            region.clip(
+                near.filter(|number| numbers.binary_search(number).is_ok()).map(|it| self.blocks.input(it)),
+            )
+        });
+        let pipeline = Pipeline::new(vec![(source.clone(), wanted)], true, store);
+        workers.map_in_order(numbers.len(), |at| {
+            let (number, mut pixels) = (numbers[at], Buffer::default());
+            read_region(&mut *pipeline.reader(0), source.info(), &self.blocks.input(number), &mut pixels)?;
+            done(number, self.call_limit.run(|| self.blocks.segment(self.request.function, number, &pixels))?)
         })
     }
 
@@ -145,28 +193,31 @@ impl<'a> Segmenter<'a> {
     fn number_objects(
         &self,
         staging_dir: &StagingDir,
+        store: PixelStore,
         workers: &Workers,
     ) -> Result<(Vec<Location>, Numbering)> {
-        let (tiling, saved) = (&self.tiling, staging_dir.kept_blocks()?);
-        if self.checks_saved_blocks {
-            self.check_saved_blocks(&saved, staging_dir)?;
+        let (tiling, settings) = (&self.blocks.tiling, self.request.settings);
+        if self.request.scheduler.is_none() {
+            self.check_saved_blocks(staging_dir, workers)?;
         }
-        let block = |number: usize| {
-            let earlier = saved.get(&number).into_iter().flatten().map(|file| {
-                Ok(BlockLabels::load(file, saved_region(tiling, number))?
-                    .map(|block| (file.clone(), block.first_pixels)))
-            });
-            let earlier = earlier.filter_map(Result::transpose).next();
-            let done = earlier.unwrap_or_else(|| {
-                let (block, file) = (self.segment(number)?, staging_dir.block_file(number));
-                block.save(&file, &staging_dir.workspace).map(|()| (file, block.first_pixels))
-            })?;
-            workers.advance(tiling.position(number).region.volume() * self.labels.dtype.size());
-            Ok(done)
-        };
-        let (files, first_pixels): (Vec<_>, Vec<_>) =
-            workers.map_in_order(tiling.count(), block)?.into_iter().unzip();
-        check_current(self.level)?;
+        let advance =
+            |number| workers.advance(tiling.position(number).region.volume() * self.labels.dtype.size());
+        let mut saved = self.find_saved(staging_dir, workers)?;
+        let (missing, found): (Vec<_>, Vec<_>) =
+            (0..saved.len()).partition(|&number| saved[number].is_none());
+        found.into_iter().for_each(advance);
+        if self.request.scheduler.is_some() && !missing.is_empty() {
+            let problem = "this process doesn't see all blocks that the workers saved. Write to a disk or bucket that all share";
+            return Err(Error::new(ErrorKind::Io, problem).at(&staging_dir.node));
+        }
+        let new = self.segment_each(&missing, store, workers, |number, labels| {
+            labels.save(&staging_dir.block_file(number), &staging_dir.workspace)?;
+            advance(number);
+            Ok(self.saved(number, staging_dir.block_file(number), labels))
+        })?;
+        missing.into_iter().zip(new).for_each(|(number, block)| saved[number] = Some(block));
+        let (files, first_pixels, sizes): (Vec<_>, Vec<_>, Vec<_>) = saved.into_iter().flatten().collect();
+        check_current(&self.input.whole)?;
 
         let stitch = |a: usize| {
             workers.check()?;
@@ -187,7 +238,7 @@ impl<'a> Segmenter<'a> {
             .flatten()
             .for_each(|pair| objects.join(pair));
 
-        let (numbering, dtype) = (objects.number(), self.settings.dtype);
+        let (numbering, dtype) = (objects.number(sizes.concat(), settings.min_size), settings.dtype);
         if dtype.integer_range().is_some_and(|(_, highest)| i128::from(numbering.count) > highest) {
             refuse!(
                 "there are {} objects, which is too many for ids of {dtype}. Set a larger dtype",
@@ -197,83 +248,90 @@ impl<'a> Segmenter<'a> {
         Ok((files, numbering))
     }
 
-    /// Checks that the function reproduces the two largest blocks that earlier runs saved.
-    fn check_saved_blocks(
-        &self,
-        saved: &HashMap<usize, Vec<Location>>,
-        staging_dir: &StagingDir,
-    ) -> Result<()> {
-        let known = Vec::from_iter(saved.iter().filter(|(number, _)| **number < self.tiling.count()));
+    /// Checks that the function reproduces the two largest blocks that earlier runs saved, if that is asked for.
+    fn check_saved_blocks(&self, staging_dir: &StagingDir, workers: &Workers) -> Result<()> {
+        let (tiling, saved) = (&self.blocks.tiling, staging_dir.kept_blocks()?);
+        let known = Vec::from_iter(
+            saved.iter().filter(|(number, _)| self.checks_saved_blocks && **number < tiling.count()),
+        );
         let len =
             |&(&number, files): &(&usize, &Vec<Location>)| Ok((files[0].stamp()?.map(|it| it.len), number));
         let mut sized = staging_dir.node.each(&known, len)?;
         sized.sort_unstable();
-        for &(_, number) in sized.iter().rev().take(2) {
-            let Some(earlier) = BlockLabels::load(&saved[&number][0], saved_region(&self.tiling, number))?
-            else {
-                continue;
-            };
-            if self.segment(number)? != earlier {
+        let mut largest = Vec::from_iter(sized.iter().rev().take(2).map(|(_, number)| *number));
+        largest.sort_unstable();
+        let compare = |number, labels| {
+            if BlockLabels::load(&saved[&number][0], saved_region(tiling, number))?
+                .is_some_and(|earlier| earlier != labels)
+            {
                 refuse!(
                     staging_dir.node,
                     "the interrupted write found different objects at {} than this function does. To continue \
                      it anyway, pass resume=\"NAME\". To start again, use overwrite without resume",
-                    self.tiling.position(number).region
+                    tiling.position(number).region
                 );
             }
-        }
-        Ok(())
-    }
-
-    /// Calls the function for a block.
-    fn segment(&self, number: usize) -> Result<BlockLabels> {
-        let (position, mut buffer, mut result) = (self.tiling.position(number), Buffer::default(), None);
-        let with_channels = |region: &Region| {
-            let mut ranges = Vec::from_iter(region.ranges());
-            self.channel_axis.into_iter().for_each(|axis| ranges.insert(axis, self.channels.clone()));
-            Region::from_iter(ranges)
+            Ok(())
         };
-        let (info, outer) = (self.level.info(), with_channels(&position.outer));
-        read_region(&mut *self.level.reader(), info, &outer, &mut buffer)?;
-        let given = match self.settings.channel {
-            Some(_) => position.clone(),
-            None => BlockPosition { region: with_channels(&position.region), outer, ..position.clone() },
-        };
-        self.call_limit.run(|| {
-            self.function.call(
-                &given,
-                &View::dense(&buffer, info.dtype, given.outer.shape()),
-                &mut |labels| {
-                    result = Some(BlockLabels::new(&self.tiling, &position, labels)?);
-                    Ok(())
-                },
-            )
-        })?;
-        result.ok_or_else(|| invalid_result(ErrorKind::Invalid, &position, "nothing. Return labels".into()))
+        self.segment_each(&largest, PixelStore::temporary(), workers, compare).map(drop)
     }
 }
 
 impl Preprocess for Segmenter<'_> {
-    fn run(&self, staging_dir: &StagingDir, workers: &Workers) -> Result<()> {
-        self.number_objects(staging_dir, workers).map(|done| _ = self.done.get_or_init(|| done))
+    fn distribute(&self, staging_dir: &StagingDir, monitor: &mut dyn Monitor) -> Result<bool> {
+        let Some(scheduler) = self.request.scheduler else { return Ok(false) };
+        let (count, threads) = (self.blocks.tiling.count(), self.labels.reading_threads().max(2));
+        let total = (volume(&self.labels.shape) * self.labels.dtype.size()) as u64;
+        with_workers(threads, total, monitor, |workers| {
+            self.check_saved_blocks(staging_dir, workers)?;
+            let saved = self.find_saved(staging_dir, workers)?;
+            let tasks = SegmentTasks {
+                worker: SegmentWorker { blocks: self.blocks.clone(), staging_dir: staging_dir.clone() },
+                axes: self.input.whole.info().description.axis_names(),
+                channels: self.input.channels.clone().filter(|_| self.blocks.channel_axis.is_some()),
+                blocks: (0..count)
+                    .filter(|&it| saved[it].is_none())
+                    .map(|it| (it, self.blocks.input(it)))
+                    .collect(),
+            };
+            if tasks.blocks.is_empty() {
+                return Ok(true);
+            }
+            staging_dir.workspace.mark_folder()?;
+            let (running, ended) = std::sync::mpsc::channel::<()>();
+            rayon::in_place_scope(|scope| {
+                scope.spawn(move |_| {
+                    // The workers' files show how far they are. Listing them takes at most 5% of the time.
+                    let mut wait = PROGRESS_INTERVAL;
+                    while ended.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+                        let (started, saved) =
+                            (Instant::now(), staging_dir.kept_blocks().map_or(0, |it| it.len()));
+                        workers.advance(
+                            (total / count as u64 * saved as u64).saturating_sub(workers.done()) as usize
+                        );
+                        wait = PROGRESS_INTERVAL.max(20 * started.elapsed());
+                    }
+                });
+                let _running = running;
+                scheduler.run(self.image, tasks).map(|()| true)
+            })
+        })
+    }
+
+    fn run(&self, staging_dir: &StagingDir, store: PixelStore, workers: &Workers) -> Result<()> {
+        self.number_objects(staging_dir, store, workers).map(|done| _ = self.done.get_or_init(|| done))
     }
 
     fn difference(&self, result: &FinishedLevel, workers: &Workers) -> Result<Option<Region>> {
-        for number in sample_blocks(&self.tiling, result)? {
-            let region = self.tiling.position(number).region;
-            if result.has_all_of(&region)
-                && !has_same_objects(
-                    &result.array,
-                    (&self.tiling, number),
-                    &self.segment(number)?,
-                    self.stitch,
-                    workers,
-                )?
-            {
-                return Ok(Some(region));
-            }
-        }
-        Ok(None)
+        let (tiling, rules) = (&self.blocks.tiling, (self.stitch, self.request.settings.min_size));
+        let mut numbers = sample_blocks(tiling, result)?;
+        numbers.retain(|&number| result.has_all_of(&tiling.position(number).region));
+        numbers.sort_unstable();
+        let differing = self.segment_each(&numbers, PixelStore::temporary(), workers, |number, labels| {
+            let is_same = has_same_objects(&result.array, (tiling, number), &labels, rules, workers)?;
+            Ok((!is_same).then(|| tiling.position(number).region))
+        })?;
+        Ok(differing.into_iter().flatten().next())
     }
 }
 
@@ -297,7 +355,7 @@ impl BlockFunction for Renumber<'_> {
         deliver: &mut dyn FnMut(&View) -> Result<()>,
     ) -> Result<()> {
         let (files, numbering) = self.0.done.get().expect("the labels are written after the segmentation");
-        let (block, dtype) = (reload(&self.0.tiling, files, position.number)?, blank.dtype());
+        let (block, dtype) = (reload(&self.0.blocks.tiling, files, position.number)?, blank.dtype());
         let ids = block.ids.iter().map(|&own| numbering.id(position.number, own));
         with_type!(dtype, T =>
             integer: {

@@ -1,16 +1,15 @@
 //! The settings of a segmentation.
 
 use crate::base::{DType, Result, refuse};
-use crate::formats::Source;
+use crate::formats::SourceInfo;
 use crate::ops::BlockLayout;
-use crate::workflows::open::Image;
 use crate::zarr::PerAxis;
 
 /// The settings of [`segment`](crate::segment): which pixels the function gets, and in which blocks.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Segmentation {
-    /// The channel to pass to the function, without the c axis. Default: all channels.
+    /// The channels to pass to the function. A single one has no c axis. Default: all channels.
     pub channel: Option<ChannelChoice>,
     /// The level to segment. The label image starts at this resolution.
     pub level: usize,
@@ -28,40 +27,36 @@ pub struct Segmentation {
     pub dtype: DType,
     /// The most calls of the function that run at once.
     pub concurrency: Option<i64>,
+    /// Objects with fewer pixels than this, once they are stitched, are dropped.
+    pub min_size: u64,
 }
 
-/// One of an image's channels.
+/// One or some of an image's channels.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ChannelChoice {
     /// The channel's index, from 0.
     Number(usize),
     /// The channel's label, or else its `wavelength_id`.
     Name(String),
+    /// These channels, in this order.
+    List(Vec<ChannelChoice>),
 }
 
-impl Segmentation {
-    /// Returns the index of the chosen channel in `image`, or `None` if all channels are used.
-    pub(crate) fn channel_in(&self, image: &Image) -> Result<Option<usize>> {
-        let (path, names) = (image.path().display(), image.description().channel_labels(&image.info().shape));
-        match &self.channel {
-            None => Ok(None),
-            Some(ChannelChoice::Number(number)) if *number < names.len() => Ok(Some(*number)),
-            Some(ChannelChoice::Number(number)) => {
-                refuse!(
-                    path,
-                    "the image has no channel {number}. Give one from 0 to {}",
-                    names.len().saturating_sub(1)
-                )
+impl ChannelChoice {
+    /// Returns the index of each chosen channel of a source.
+    pub(super) fn numbers_in(&self, info: &SourceInfo) -> Result<Vec<usize>> {
+        let count = info.description.channel_count(&info.shape);
+        match self {
+            Self::Number(number) if *number < count => Ok(vec![*number]),
+            Self::Number(number) => {
+                refuse!("the image has no channel {number}. Give one from 0 to {}", count.saturating_sub(1))
             }
-            Some(ChannelChoice::Name(name)) => {
-                let channels = &image.description().channels;
-                let by_wavelength = || channels.iter().position(|own| own.wavelength_id() == Some(name));
-                match names.iter().position(|own| own == name).or_else(by_wavelength) {
-                    None => {
-                        refuse!(path, "the image has no channel {name:?}, only {names:?}. Name one of those")
-                    }
-                    number => Ok(number),
-                }
+            Self::Name(name) => info.description.find_channel(name, &info.shape).map(|number| vec![number]),
+            Self::List(list) if list.is_empty() => {
+                refuse!("the list of channels is empty. Name one, or leave it out")
+            }
+            Self::List(list) => {
+                Ok(list.iter().map(|one| one.numbers_in(info)).collect::<Result<Vec<_>>>()?.concat())
             }
         }
     }
@@ -77,6 +72,7 @@ impl Default for Segmentation {
             stitch: None,
             dtype: DType::UInt32,
             concurrency: None,
+            min_size: 0,
         }
     }
 }

@@ -74,11 +74,20 @@ impl ObjectSets {
     }
 
     /// Numbers the objects from 1, as they first appear in C order.
-    pub fn number(mut self) -> Numbering {
+    ///
+    /// If `sizes` has the pixels of each block's objects, those that are smaller than `min_size` in all get 0.
+    pub fn number(mut self, mut sizes: Vec<u64>, min_size: u64) -> Numbering {
         let all = 0..self.first_pixels.len();
-        let mut roots = Vec::from_iter(
-            all.clone().filter(|&at| self.parents[at] == at && self.first_pixels[at] != HALO_ONLY),
-        );
+        for object in 0..sizes.len() {
+            let size = std::mem::take(&mut sizes[object]);
+            sizes[self.root(object)] += size;
+        }
+        let is_numbered = |&at: &usize| {
+            self.parents[at] == at
+                && self.first_pixels[at] != HALO_ONLY
+                && sizes.get(at).is_none_or(|&size| size >= min_size)
+        };
+        let mut roots = Vec::from_iter(all.clone().filter(is_numbered));
         roots.sort_unstable_by_key(|&root| self.first_pixels[root]);
         let mut ids = vec![0; all.len()];
         roots.iter().zip(1..).for_each(|(&root, id)| ids[root] = id);

@@ -4,10 +4,10 @@
 
 use serde_json::json;
 
+use crate::base::Slice;
 use crate::base::{Buffer, DType, Dims, Fill, Region, Result, Vectors, View, ViewMut, halved, to_floats};
 use crate::formats::Source;
 use crate::kernels::{Encoder, Method};
-use crate::ops::Slice;
 use crate::workflows::open::{Array, Image};
 use crate::zarr::{
     ArrayLayout, Attributes, Axis, AxisName, DatasetEntry, Downsampling, Multiscale, Version, ZarrFormat,

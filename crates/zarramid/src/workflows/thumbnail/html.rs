@@ -1,17 +1,23 @@
-//! The HTML that a notebook shows for an image or a plate: a thumbnail and a table of levels.
+//! The HTML that a notebook shows for an image, a plate or a lazy source: a thumbnail and a table of levels.
+
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use quick_xml::escape::escape;
 
 use super::options::ThumbnailOptions;
 use super::picture::Picture;
-use crate::base::{ErrorKind, Monitor, Result, volume, zip_with};
-use crate::formats::{PictureFile, Source};
+use crate::base::{ErrorKind, Indices, Monitor, Region, Result, halved, volume, zip_with};
+use crate::formats::{AxisPart, Loaded, PictureFile, Source, SourceInfo};
+use crate::ops::{Tiling, name_axes, select_parts};
+use crate::storage::Location;
 use crate::workflows::open::{Array, Image};
-use crate::zarr::{AxisName, Color, Plate};
+use crate::zarr::{AxisName, Color, PerAxis, Plate};
 
 /// Notebooks draw the thumbnail without being asked, so it is skipped if it needs more pixels than this.
 const MAX_PIXELS: usize = 1 << 28;
+/// Of a larger block of a lazy source, only a part is shown.
+const MAX_BLOCK_PIXELS: usize = 1 << 24;
 
 impl Image {
     /// Returns HTML with the thumbnail, channels and levels. All text from the image is escaped.
@@ -40,6 +46,66 @@ impl Plate {
     }
 }
 
+/// Returns HTML with the `steps` of a lazy source, its shape, and a thumbnail of the block at its centre.
+///
+/// That block is computed. If this fails, the error takes the picture's place.
+pub fn lazy_html(source: Arc<dyn Source>, steps: &[String], monitor: &mut dyn Monitor) -> Result<String> {
+    let (info, options) = (source.info(), ThumbnailOptions { size: Some(384), labels: false });
+    let drawn = central_block(source.clone())
+        .and_then(|(region, block)| Ok((region, block.thumbnail(&options, monitor)?)));
+    let picture = match drawn {
+        Ok((region, picture)) => format!("<div>{}<br>the block at {region}</div>", img(&picture)),
+        Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
+        Err(error) => format!("<p>{}</p>", escape(error.to_string())),
+    };
+    let steps = String::from_iter(steps.iter().map(|step| format!("<li><code>{}</code></li>", escape(step))));
+    let lines =
+        [format!("{} {}", AxisName::spell(info.description.axis_names()), info.dtype), channels(info)];
+    let header = ["shape", "pixel size", "bytes"].map(|title| format!("<th>{title}</th>")).concat();
+    let cells = [product(&info.shape), pixel_size(info), size(info)]
+        .map(|cell| format!("<td>{}</td>", escape(cell)))
+        .concat();
+    let details = format!(
+        "<ol>{steps}</ol><p>{}</p><table><tr>{header}</tr><tr>{cells}</tr></table>",
+        lines.join("<br>")
+    );
+    Ok(card(&picture, &info.origin, &details))
+}
+
+/// Computes the middle plane of the block at the centre of `source`, and returns its place and its pixels.
+fn central_block(source: Arc<dyn Source>) -> Result<(Region, Image)> {
+    let rank = source.info().shape.len();
+    let source = match source.info().description.axes.is_empty() {
+        true => name_axes(source, &AxisName::ALL[5 - rank.min(5)..])?,
+        false => source,
+    };
+    let (info, tiling) = (source.info(), Tiling::new(source.info(), None, &PerAxis::All(0))?);
+    let centre = Region::from_iter(info.shape.iter().map(|length| length / 2..length / 2 + 1));
+    let mut block = tiling.position(tiling.touching(&centre)[0]).region;
+    let mut space = Vec::from_iter((0..rank).filter(|&axis| info.description.axes[axis].name.is_space()));
+    space.sort_by_key(|&axis| info.description.axes[axis].name);
+    let sides = space.split_off(space.len().saturating_sub(2));
+    for axis in
+        (0..rank).filter(|axis| !sides.contains(axis) && info.description.axes[*axis].name != AxisName::C)
+    {
+        block = block.with_range(axis, centre.range(axis));
+    }
+    block.shape = halved(&block.shape, sides.into_iter().chain(0..rank), MAX_BLOCK_PIXELS);
+    let part = select_parts(
+        source.clone(),
+        &Vec::from_iter(block.ranges().map(|it| AxisPart::Kept(Indices::Even(it.into())))),
+    )?;
+    let mut pixels = vec![0; block.volume() * info.dtype.size()];
+    let slices = Vec::from_iter(block.shape.iter().map(|&length| (0..length).into()));
+    Array::from(part.clone()).read(&slices, &mut pixels, None, &mut ())?;
+    let loaded = Loaded::new(pixels, info.dtype, &block.shape, part.info().description.clone());
+    Ok((block, Image::from_file(Location::new(".")?, Arc::new(loaded), "lazy source")))
+}
+
+fn img(picture: &Picture) -> String {
+    format!("<img alt=\"\" src=\"{}\">", PictureFile::encode(picture.shape(), picture.bytes()).data_url())
+}
+
 /// Returns the `<img>` element for `count` images like `image`, or a paragraph that says why there is none.
 fn preview_html(
     image: &Image,
@@ -60,10 +126,7 @@ fn preview_html(
         return Ok("<p>There is no small level to preview. Call thumbnail() for a picture.</p>".into());
     }
     match draw(&ThumbnailOptions { size: Some(size), labels: true }) {
-        Ok(picture) => Ok(format!(
-            "<img alt=\"\" src=\"{}\">",
-            PictureFile::encode(picture.shape(), picture.bytes()).data_url()
-        )),
+        Ok(picture) => Ok(img(&picture)),
         Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::External) => Err(error),
         Err(error) => Ok(format!("<p>{}</p>", escape(error.to_string()))),
     }
@@ -79,18 +142,22 @@ fn card(picture: &str, title: &str, details: &str) -> String {
     )
 }
 
-fn details(image: &Image) -> String {
-    let (description, info) = (image.description(), image.info());
+/// Returns each channel's colour and name.
+fn channels(info: &SourceInfo) -> String {
+    let description = &info.description;
     let names = description.channel_labels(&info.shape);
     let channel = |(number, name): (usize, &String)| {
         let color = description.channels.get(number).and_then(|channel| channel.color);
         let color = color.unwrap_or(Color::default_for(number, names.len()));
         format!("<span style=\"color:#{color};text-shadow:0 0 1px gray\">■</span> {}", escape(name))
     };
-    let mut lines = vec![format!("{} {}", AxisName::spell(description.axis_names()), info.dtype)];
-    lines.extend(
-        description.label.is_none().then(|| Vec::from_iter(names.iter().enumerate().map(channel)).join(", ")),
-    );
+    Vec::from_iter(names.iter().enumerate().filter(|_| description.label.is_none()).map(channel)).join(", ")
+}
+
+fn details(image: &Image) -> String {
+    let info = image.info();
+    let mut lines = vec![format!("{} {}", AxisName::spell(info.description.axis_names()), info.dtype)];
+    lines.extend(info.description.label.is_none().then(|| channels(info)));
     let labels = image.label_names().unwrap_or_default();
     lines.extend((!labels.is_empty()).then(|| format!("labels: {}", escape(labels.join(", ")))));
     let rows = String::from_iter(image.levels().iter().enumerate().map(row));
@@ -99,20 +166,31 @@ fn details(image: &Image) -> String {
     format!("<p>{}</p><table><tr>{}</tr>{rows}</table>", lines.join("<br>"), header.concat())
 }
 
-fn row((number, level): (usize, &Array)) -> String {
-    let info = level.info();
-    let product = |shape: &[usize]| Vec::from_iter(shape.iter().map(usize::to_string)).join(" × ");
+fn product(shape: &[usize]) -> String {
+    Vec::from_iter(shape.iter().map(usize::to_string)).join(" × ")
+}
+
+fn pixel_size(info: &SourceInfo) -> String {
     let space = info.description.axes.iter().filter(|axis| axis.name.is_space());
     let sizes = Vec::from_iter(space.clone().map(|axis| (axis.scale as f32).to_string())).join(" × ");
     let mut units = Vec::from_iter(space.filter_map(|axis| axis.unit.as_deref()));
     units.dedup();
+    format!("{sizes} {}", units.join(", "))
+}
+
+fn size(info: &SourceInfo) -> String {
+    ByteSize(volume(&info.shape).saturating_mul(info.dtype.size()) as u64).to_string()
+}
+
+fn row((number, level): (usize, &Array)) -> String {
+    let info = level.info();
     let cells = [
         number.to_string(),
         product(&info.shape),
         product(&level.chunks()),
         level.shards().map(product).unwrap_or_default(),
-        format!("{sizes} {}", units.join(", ")),
-        ByteSize(volume(&info.shape).saturating_mul(info.dtype.size()) as u64).to_string(),
+        pixel_size(info),
+        size(info),
     ];
     format!("<tr>{}</tr>", cells.map(|cell| format!("<td>{}</td>", escape(cell))).concat())
 }

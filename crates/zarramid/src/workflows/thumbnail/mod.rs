@@ -11,5 +11,6 @@ mod plane;
 mod plate;
 
 pub(crate) use composite::{Composite, Window};
+pub use html::lazy_html;
 pub use options::ThumbnailOptions;
 pub use picture::Picture;

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crate::base::{Buffer, Monitor, Result, to_floats};
+use crate::base::{Buffer, Monitor, Result, Slice, to_floats};
 use crate::formats::Source;
-use crate::ops::Slice;
 use crate::workflows::open::{Array, Image};
 use crate::zarr::{Axis, AxisName, units};
 

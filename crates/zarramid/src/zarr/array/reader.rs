@@ -40,9 +40,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
     /// Decodes the chunk at `index`, including any padding. An absent chunk reads as the fill value.
     pub fn chunk(&mut self, index: &[usize]) -> Result<View<'_>> {
         let array = self.array;
-        // `Fill::repeated` would turn bool into uint8, and the view must have the array's type.
-        let fill = || View::strided(array.fill.bytes(), 0, array.dtype, &array.chunks, &vec![0; index.len()]);
-        self.stored(index)?.map_or_else(fill, Ok)
+        Ok(self.stored(index)?.unwrap_or_else(|| array.fill.as_source(&array.chunks)))
     }
 
     /// Like [`Self::chunk`], but returns `None` if the chunk isn't stored.

@@ -8,7 +8,9 @@ use super::resume_log::{FileSet, retain_records};
 use super::session::lock_if_plate;
 use super::staging::StagingDir;
 use crate::base::{Error, Result, Workers};
-use crate::storage::{BRIEF_WAIT, Location, LockedDir, PrivateDir, RunId, sync_tree};
+use crate::storage::{
+    BRIEF_WAIT, Location, LockedDir, PrivateDir, RunId, interrupted_overwrite_error, sync_tree,
+};
 use crate::zarr::ngff::LABELS;
 use crate::zarr::node::{Document, write_documents};
 
@@ -49,6 +51,23 @@ impl NodeWrite {
             if is_first { workspace.mark_folder() } else { file.write(&record_bytes(&journal), &workspace) }
         };
         workspace.each(&[true, false], step).map(drop)
+    }
+
+    /// Begins a change that stores no pixels, and so needs no journal. Fails if an interrupted write has work to keep.
+    pub fn begin_edit(&self) -> Result<()> {
+        let private = &self.locked.private;
+        if !private.has_only_lock()? {
+            if private.journal().exists()? || !private.stale_logs()?.is_empty() {
+                return Err(interrupted_overwrite_error(&private.node));
+            }
+            self.discard(None)?;
+        }
+        self.staging_dir().workspace.mark_folder()
+    }
+
+    /// Ends a change from [`begin_edit`](Self::begin_edit) that has failed before its commit.
+    pub fn cancel_edit(self) -> Result<()> {
+        self.discard(None).and_then(|()| self.locked.release())
     }
 
     /// Drops all but `files`, one set for each source, from the logs of earlier runs.

@@ -51,6 +51,21 @@ impl AxisName {
         names.collect::<Result<_>>().map_err(|error| error.context(format_args!("axes {letters:?}")))
     }
 
+    /// Checks that `names` has a different name for each axis of `shape`.
+    pub(crate) fn check_all(names: &[Self], shape: &[usize]) -> Result<()> {
+        let letters = Self::spell(names.iter().copied());
+        if names.len() != shape.len() {
+            refuse!(
+                "axes {letters:?} don't fit the shape {shape:?}. Give one letter for each of its {} axes",
+                shape.len()
+            );
+        }
+        if (1..names.len()).any(|axis| names[..axis].contains(&names[axis])) {
+            refuse!("axes {letters:?} name an axis twice. Use each of t, c, z, y and x at most once");
+        }
+        Ok(())
+    }
+
     /// Joins the letters of several axes, as in `zyx`.
     pub fn spell(names: impl IntoIterator<Item = Self>) -> String {
         names.into_iter().map(Self::letter).collect()

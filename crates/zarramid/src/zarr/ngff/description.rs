@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::axis::{Axis, AxisName};
 use super::channel::Channel;
+use crate::base::{Result, refuse};
 
 /// An image's metadata, independent of the format that it came from.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +30,31 @@ impl Description {
 
     pub(crate) fn position(&self, name: AxisName) -> Option<usize> {
         self.axes.iter().position(|axis| axis.name == name)
+    }
+
+    /// Returns the description of an array of `shape` whose axes have these `names`.
+    pub(crate) fn with_axis_names(&self, names: &[AxisName], shape: &[usize]) -> Result<Self> {
+        AxisName::check_all(names, shape)?;
+        // The metadata of an axis applies only if the axis keeps its type (space, time or channel).
+        let axis = |(at, &name): (usize, &AxisName)| match self.axes.get(at) {
+            Some(own) if own.name.kind() == name.kind() => Axis { name, ..own.clone() },
+            _ => name.into(),
+        };
+        let mut named = Self { axes: names.iter().enumerate().map(axis).collect(), ..self.clone() };
+        if self.position(AxisName::C) != named.position(AxisName::C) {
+            named.channels.clear();
+        }
+        Ok(named)
+    }
+
+    /// Returns the number of the channel with this label, or else this `wavelength_id`.
+    pub(crate) fn find_channel(&self, name: &str, shape: &[usize]) -> Result<usize> {
+        let names = self.channel_labels(shape);
+        let by_wavelength = || self.channels.iter().position(|own| own.wavelength_id() == Some(name));
+        let Some(number) = names.iter().position(|own| own == name).or_else(by_wavelength) else {
+            refuse!("the image has no channel {name:?}, only {names:?}. Name one of those")
+        };
+        Ok(number)
     }
 
     /// Returns the name to store for each channel of an array of `shape`.

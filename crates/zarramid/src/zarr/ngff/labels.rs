@@ -115,6 +115,15 @@ pub(super) fn is_listed_label(node: &Location) -> Result<bool> {
     Ok(label_names(&image)?.contains(&node.name()))
 }
 
+/// Returns the `labels` group `existing` without `name` on its list.
+pub(crate) fn without_label(existing: &Node, name: &str) -> Group {
+    let (mut group, mut all) =
+        (Group::based_on(Some(existing), existing.format), listed_names(&existing.attributes));
+    all.retain(|own| own != name);
+    namespace_mut(&mut group.attributes, Version::of(existing)).insert(LABELS.into(), json!(all));
+    group
+}
+
 pub(crate) fn with_labels(existing: Option<&Node>, names: &[String], version: Version) -> Group {
     let mut group = Group::based_on(existing, version.format());
     let mut all = listed_names(&group.attributes);

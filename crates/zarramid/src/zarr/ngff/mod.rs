@@ -8,6 +8,7 @@ mod channel;
 mod contrast;
 mod coordinates;
 mod description;
+mod edit;
 mod labels;
 mod live;
 mod migrate;
@@ -30,7 +31,7 @@ pub(crate) use coordinates::{entry_transformations, has_named_targets, listed_ax
 pub use description::Description;
 pub(crate) use labels::{
     LABELS, TABLES, all_label_names, label_names, labels_attributes, own_unlisted_labels, parent_image,
-    with_labels,
+    with_labels, without_label,
 };
 pub use labels::{LabelDisplay, check_label_name};
 pub use live::Area;

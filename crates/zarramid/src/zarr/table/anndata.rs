@@ -1,24 +1,28 @@
 //! AnnData tables. Floats are in the matrix `X`, whose columns `var` names. Other columns are in `obs`.
 
-use super::cells::{Cells, invalid, is_coordinate};
+use super::cells::{Cells, invalid};
 use crate::base::{Buffer, Region, Result, Scalar};
-use crate::storage::Location;
+use crate::storage::{DOCUMENTS, Location};
 use crate::zarr::array::{ChunkReader, StoredArray, TextArray};
 use crate::zarr::node::Node;
 
 /// Far more than the number of objects in any image.
 const MAX_ROWS: usize = 1 << 24;
 
-/// Reads the row names, followed by the coordinate columns. `rows` is the group `obs`.
-pub(super) fn read(table: &Location, rows: &Node) -> Result<Cells> {
+/// Reads the row names, followed by the `wanted` columns. `rows` is the group `obs`.
+pub(super) fn read(table: &Location, rows: &Node, wanted: fn(&str) -> bool) -> Result<Cells> {
     let mut cells = vec![read_index(rows)?];
-    let ordered = || serde_json::from_value(rows.attributes.get("column-order")?.clone()).ok();
-    let names = if rows.location.can_list() { rows.location.list()? } else { ordered().unwrap_or_default() };
-    for name in names.into_iter().filter(|name| is_coordinate(name)) {
-        cells.push((name.clone(), read_column(&rows.location.join(&name))?));
+    let ordered = serde_json::from_value(rows.attributes.get("column-order").cloned().unwrap_or_default());
+    let listed =
+        || rows.location.can_list().then(|| rows.location.list()).transpose().map(Option::unwrap_or_default);
+    let names: Vec<String> = ordered.or_else(|_| listed())?;
+    for name in names.into_iter().filter(|name| wanted(name)) {
+        if name != cells[0].0 && !DOCUMENTS.contains(&name.as_str()) {
+            cells.push((name.clone(), read_column(&rows.location.descend(&name)?)?));
+        }
     }
     let names = column_names(table)?;
-    let mut wanted = names.iter().enumerate().filter(|(_, name)| is_coordinate(name)).peekable();
+    let mut wanted = names.iter().enumerate().filter(|(_, name)| wanted(name)).peekable();
     if wanted.peek().is_some() {
         let matrix = Node::read(&table.join("X"))?.filter(|node| node.is_array).map(StoredArray::new);
         let matrix = matrix.transpose()?.filter(|matrix| *matrix.shape == [cells[0].1.len(), names.len()]);
@@ -49,7 +53,16 @@ pub(super) fn values_array(column: &Location) -> Result<Option<Node>> {
 
 fn read_column(column: &Location) -> Result<Vec<String>> {
     let unsupported = || invalid(column, "this column is not a plain list of numbers or strings");
-    let node = values_array(column)?.ok_or_else(unsupported)?;
+    let Some(node) = values_array(column)? else {
+        // A categorical column is a list of values, and for each row the number of one, or -1.
+        Node::read(&column.join("codes"))?.ok_or_else(unsupported)?;
+        let categories = read_column(&column.join("categories"))?;
+        let value = |code: String| code.parse().ok().and_then(|code: usize| categories.get(code).cloned());
+        return Ok(read_column(&column.join("codes"))?
+            .into_iter()
+            .map(|code| value(code).unwrap_or_default())
+            .collect());
+    };
     if let Some(text) = TextArray::read(&node)? {
         return Ok(text.strings);
     }

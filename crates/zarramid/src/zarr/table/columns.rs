@@ -21,29 +21,15 @@ pub(super) struct Columns {
 impl Columns {
     /// Reads the row names, and at least the coordinate columns.
     pub fn read(table: &Location) -> Result<Self> {
-        let csv = table.join(CSV_FILE);
-        let (location, cells) = if let Some(file) = CsvFile::read(&csv)? {
-            (&csv, from_csv(&file))
-        } else if let Some(rows) = Node::read(&table.join("obs"))? {
-            (table, anndata::read(table, &rows)?)
-        } else if let Some(json) = Node::read(&table.join("table"))? {
-            (table, from_json(json))
-        } else {
-            let problem = "this table has no table.csv, and is not in AnnData or JSON form. Restore that \
-                           file, or save the table with ngio's backend=\"csv\"";
-            return Err(Error::format(table, problem));
-        };
+        let (location, cells) = read_cells(table, is_coordinate)?;
         let rows = cells.first().map_or(0, |(_, cells)| cells.len());
-        if let Some((column, _)) = cells.iter().find(|(_, cells)| cells.len() != rows) {
-            return Err(invalid(location, format_args!("its column {column:?} does not have {rows} rows")));
-        }
         let key = Node::read(table)?.and_then(|node| node.attributes.get("index_key").cloned());
         let stated = cells.iter().find(|(column, _)| key.as_ref().is_some_and(|key| key == column));
         let names = match stated.or(cells.first().filter(|(column, _)| !is_coordinate(column))) {
             Some((_, names)) => names.clone(),
             None => (0..rows).map(|row| row.to_string()).collect(),
         };
-        Ok(Self { location: location.clone(), names, cells: cells.into_iter().collect() })
+        Ok(Self { location, names, cells: cells.into_iter().collect() })
     }
 
     pub fn has(&self, column: &str) -> bool {
@@ -63,6 +49,31 @@ impl Columns {
             )),
         }
     }
+}
+
+pub(super) fn read_all_cells(table: &Location) -> Result<Cells> {
+    read_cells(table, |_| true).map(|(_, cells)| cells)
+}
+
+/// Reads at least the row names and the `wanted` columns. Also returns where they are stored.
+fn read_cells(table: &Location, wanted: fn(&str) -> bool) -> Result<(Location, Cells)> {
+    let csv = table.join(CSV_FILE);
+    let (location, cells) = if let Some(file) = CsvFile::read(&csv)? {
+        (csv, from_csv(&file))
+    } else if let Some(rows) = Node::read(&table.join("obs"))? {
+        (table.clone(), anndata::read(table, &rows, wanted)?)
+    } else if let Some(json) = Node::read(&table.join("table"))? {
+        (table.clone(), from_json(json))
+    } else {
+        let problem = "this table has no table.csv, and is not in AnnData or JSON form. Restore that \
+                       file, or save the table with ngio's backend=\"csv\"";
+        return Err(Error::format(table, problem));
+    };
+    let rows = cells.first().map_or(0, |(_, cells)| cells.len());
+    if let Some((column, _)) = cells.iter().find(|(_, cells)| cells.len() != rows) {
+        return Err(invalid(&location, format_args!("its column {column:?} does not have {rows} rows")));
+    }
+    Ok((location, cells))
 }
 
 fn from_json(group: Node) -> Cells {

@@ -38,7 +38,15 @@ pub(crate) fn describes_labels(table: &Location, labels: &str) -> Result<bool> {
     }))
 }
 
-/// Unlists and removes the named tables of `parent_of_labels`.
+/// Returns the `tables` group `existing` without `names` on its list.
+pub(crate) fn without_tables(existing: &Node, names: &[String]) -> Group {
+    let mut group = Group::based_on(Some(existing), existing.format);
+    let listed = group.attributes.get_mut(TABLES).and_then(Value::as_array_mut);
+    listed.into_iter().for_each(|listed| listed.retain(|name| !names.iter().any(|own| name == own)));
+    group
+}
+
+/// Unlists and removes the named tables of `owner`.
 pub(crate) fn remove_tables(
     owner: &Location,
     names: &[String],
@@ -47,10 +55,7 @@ pub(crate) fn remove_tables(
 ) -> Result<()> {
     let folder = owner.join(TABLES);
     if let Some(node) = Node::read(&folder)? {
-        let mut group = Group::based_on(Some(&node), node.format);
-        let listed = group.attributes.get_mut(TABLES).and_then(Value::as_array_mut);
-        listed.into_iter().for_each(|listed| listed.retain(|name| !names.iter().any(|own| name == own)));
-        for (name, document) in group.documents() {
+        for (name, document) in without_tables(&node, names).documents() {
             folder.join(name).write_durably(&json_bytes(&document), workspace, sync)?;
         }
     }

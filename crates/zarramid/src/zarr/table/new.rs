@@ -1,8 +1,11 @@
 //! Tables that are written along with their image.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::cropped::CroppedTable;
 use super::csv_file::{CSV_FILE, CsvFile};
 use super::rescale::Rescaling;
 use super::rois::{axis_column, round_coordinate};
@@ -18,6 +21,7 @@ pub(crate) enum NewTable {
     Rois(Vec<NewRoi>),
     /// A copy of a stored table, with its regions rescaled.
     Copy(Location, Rescaling),
+    Cropped(Arc<CroppedTable>),
 }
 
 /// A region that spans all time points and channels.
@@ -34,6 +38,24 @@ impl NewRoi {
     pub fn whole(name: &str) -> Self {
         Self { name: name.into(), area: None, stage: None }
     }
+
+    /// Returns what a part of an image of `shape` shows of its `rois`. `place` maps a region to that part, whose axes are `names`.
+    pub fn placed(
+        rois: &[Self],
+        shape: &[usize],
+        names: &[AxisName],
+        place: impl Fn(&Region) -> Option<Region>,
+    ) -> Vec<Self> {
+        let placed = |roi: &Self| {
+            let Some(area) = &roi.area else { return Some(roi.clone()) };
+            let leading = shape.len().checked_sub(area.shape.len())?;
+            let placed =
+                place(&shape[..leading].iter().map(|&length| 0..length).chain(area.ranges()).collect())?;
+            let space = placed.ranges().zip(names).filter(|(_, name)| name.is_space());
+            Some(Self { area: Some(space.map(|(range, _)| range).collect()), ..roi.clone() })
+        };
+        rois.iter().filter_map(placed).collect()
+    }
 }
 
 /// The planned contents of the `tables` group after a commit.
@@ -46,7 +68,8 @@ pub(crate) struct Tables {
 
 #[derive(Clone, Serialize, Deserialize)]
 enum TableContent {
-    Csv(String),
+    /// The text of a CSV file, and its table's attributes.
+    Csv(String, Attributes),
     Copy(Subtree, Rescaling),
 }
 
@@ -65,7 +88,8 @@ impl Tables {
         group.attributes = attributes;
         group.attributes.insert(TABLES.into(), json!(names));
         let content = |table: &NewTable| match table {
-            NewTable::Rois(rois) => TableContent::Csv(to_csv(rois, axes, shape)),
+            NewTable::Rois(rois) => TableContent::Csv(to_csv(rois, axes, shape), roi_table_attributes()),
+            NewTable::Cropped(table) => TableContent::Csv(table.to_csv(axes), table.attributes.clone()),
             NewTable::Copy(from, rescaling) => {
                 TableContent::Copy(Subtree::new(from.clone(), String::new()), rescaling.clone())
             }
@@ -76,7 +100,7 @@ impl Tables {
     /// Returns the CSV text of the generated tables.
     pub fn texts(&self) -> Vec<&str> {
         let texts = self.new.iter().filter_map(|(_, content)| match content {
-            TableContent::Csv(text) => Some(text.as_str()),
+            TableContent::Csv(text, _) => Some(text.as_str()),
             TableContent::Copy(..) => None,
         });
         texts.collect()
@@ -86,7 +110,7 @@ impl Tables {
     pub fn check(&self) -> Result<()> {
         self.new.iter().try_for_each(|(_, content)| match content {
             TableContent::Copy(subtree, _) => subtree.check(self.version).map(drop),
-            TableContent::Csv(_) => Ok(()),
+            _ => Ok(()),
         })
     }
 
@@ -94,7 +118,7 @@ impl Tables {
     pub fn differing_in(&self, image: &Location) -> Result<Option<&str>> {
         for (name, content) in &self.new {
             let stored = || image.join(TABLES).join(name).join(CSV_FILE).read();
-            if let TableContent::Csv(text) = content
+            if let TableContent::Csv(text, _) = content
                 && stored()?.is_some_and(|stored| stored != text.as_bytes())
             {
                 return Ok(Some(name));
@@ -122,23 +146,27 @@ impl Tables {
                     subtree.copy(&table, self.version, workspace, workers)?;
                     rescaling.apply(&table, workspace)?;
                 }
-                TableContent::Csv(text) => {
+                TableContent::Csv(text, attributes) => {
                     table.join(CSV_FILE).write(text.as_bytes(), workspace)?;
                     let mut group = Group::based_on(None, format);
-                    let attributes = [
-                        ("type", "roi_table"),
-                        ("table_version", "1"),
-                        ("backend", "csv"),
-                        ("index_key", INDEX),
-                        ("index_type", "str"),
-                    ];
-                    group.attributes.extend(attributes.map(|(key, value)| (key.into(), Value::from(value))));
+                    group.attributes = attributes.clone();
                     write_documents(&table, &group.documents(), workspace)?;
                 }
             }
         }
         write_documents(&folder, &self.group.clone().documents(), workspace)
     }
+}
+
+fn roi_table_attributes() -> Attributes {
+    let entries = [
+        ("type", "roi_table"),
+        ("table_version", "1"),
+        ("backend", "csv"),
+        ("index_key", INDEX),
+        ("index_type", "str"),
+    ];
+    entries.map(|(key, value)| (key.into(), Value::from(value))).into_iter().collect()
 }
 
 fn to_csv(rois: &[NewRoi], axes: &[Axis], shape: &[usize]) -> String {

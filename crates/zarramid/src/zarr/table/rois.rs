@@ -39,6 +39,11 @@ pub(super) fn round_coordinate(number: f64) -> f64 {
     format!("{number:.11e}").parse().unwrap_or(number) + 0.0
 }
 
+/// Takes a number of pixels that is within a hundredth of a whole one for that, as ngio does.
+fn snapped(pixels: f64) -> f64 {
+    if (pixels.round() - pixels).abs() < 0.01 { pixels.round() } else { pixels }
+}
+
 pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
     let keep_if_roi_table = |name: &String| {
         let table = image.join(TABLES).join(name);
@@ -76,7 +81,10 @@ pub(crate) fn read_roi_ranges(
                 return Ok(None);
             }
             match (columns.number(start, row)?, columns.number(&format!("len_{start}"), row)?) {
-                (Some(start), Some(length)) => Ok(Some(start / step..(start + length) / step)),
+                (Some(start), Some(length)) => {
+                    let start = snapped(start / step);
+                    Ok(Some(start..start + snapped(length / step)))
+                }
                 _ if *axis < AxisName::Y => Ok(None),
                 _ => Err(invalid(
                     &columns.location,
@@ -93,11 +101,11 @@ pub(crate) fn read_roi_ranges(
     columns.names.iter().enumerate().map(place).collect()
 }
 
-/// Like [`read_roi_ranges`], but rounds to whole pixels and clips to `shape`.
+/// Like [`read_roi_ranges`], but takes every pixel that a region touches, as ngio does, and clips to `shape`.
 pub(crate) fn read_rois(image: &Location, name: &str, axes: &[Axis], shape: &[usize]) -> Result<Vec<Roi>> {
     let pixels = |(range, &length): (Option<Range<f64>>, &usize)| {
-        let pixel = |position: f64| (position.round() as usize).min(length);
-        range.map_or(0..length, |range| pixel(range.start)..pixel(range.end))
+        let pixel = |position: f64| (position as usize).min(length);
+        range.map_or(0..length, |range| pixel(range.start.floor())..pixel(range.end.ceil()))
     };
     let roi = |(name, place): (String, RoiRanges)| Roi {
         name,

@@ -4,8 +4,8 @@ use serde_json::{Map, Value};
 
 use crate::base::{Error, Result, refuse};
 use crate::formats::zarr_destination;
-use crate::storage::Address;
-use crate::zarr::{Group, GroupLock, Node, foreign_attributes, json_bytes};
+use crate::storage::{Address, Location};
+use crate::zarr::{Attributes, Group, GroupLock, Node, foreign_attributes, json_bytes};
 
 /// Adds the attributes in `set` to the image or plate at `path`, and deletes the keys in `removed`.
 ///
@@ -13,17 +13,30 @@ use crate::zarr::{Group, GroupLock, Node, foreign_attributes, json_bytes};
 /// disk when this function returns.
 pub fn update_attrs(path: impl Into<Address>, set: Map<String, Value>, removed: &[String]) -> Result<()> {
     let location = zarr_destination(path)?;
-    let touched = Map::from_iter(set.keys().chain(removed).map(|key| (key.clone(), Value::Null)));
+    check_keys(&location, set.keys().chain(removed))?;
+    edit_group(&location, |_, attributes| {
+        attributes.retain(|key, _| !removed.contains(key));
+        attributes.extend(set);
+    })
+}
+
+/// Fails if any of `keys` is not the user's to change.
+pub(super) fn check_keys<'k>(location: &Location, keys: impl Iterator<Item = &'k String>) -> Result<()> {
+    let touched = Map::from_iter(keys.map(|key| (key.clone(), Value::Null)));
     let allowed = foreign_attributes(&touched);
     if let Some(key) = touched.keys().find(|key| *key == "plate" || !allowed.contains_key(*key)) {
         refuse!(location, "the attribute {key:?} is reserved for OME-NGFF metadata. Use another key");
     }
-    let GroupLock { session, .. } = &GroupLock::take(&location)?;
+    Ok(())
+}
+
+/// Applies `change` to the attributes of a group, which other writers may be using.
+pub(super) fn edit_group(location: &Location, change: impl FnOnce(&Node, &mut Attributes)) -> Result<()> {
+    let GroupLock { session, .. } = &GroupLock::take(location)?;
     let node =
-        Node::read(&location)?.filter(|node| !node.is_array).ok_or_else(|| Error::not_found(&location))?;
+        Node::read(location)?.filter(|node| !node.is_array).ok_or_else(|| Error::not_found(location))?;
     let mut group = Group::based_on(Some(&node), node.format);
-    group.attributes.retain(|key, _| !removed.contains(key));
-    group.attributes.extend(set);
+    change(&node, &mut group.attributes);
     let (_, document) = group.documents().pop().expect("a group's last document has its attributes");
     session.replace(&node.main_document(), &json_bytes(&document), true)?;
     session.refresh_consolidated()

@@ -1,0 +1,111 @@
+//! [`Step`]: a source that is made from other sources, and says which of their pixels it reads.
+
+use std::sync::Arc;
+
+use super::traits::{Reader, Source};
+use crate::base::{Buffer, Dims, Region, Result, View};
+
+/// A [`Source`] as a [`Step`]. Only this crate's sources can be steps.
+pub struct AsStep<'a>(pub(crate) &'a dyn Step);
+
+/// In which parts a step makes its pixels.
+pub(crate) enum Granularity<'a> {
+    /// Each pixel from one pixel of the only input, whose blocks are the step's too.
+    Pixel,
+    /// Any region, at a cost that isn't worth saving.
+    Region,
+    /// Blocks that are worth computing only once: of this shape, or else the source's listed reads.
+    Block(Option<&'a Dims>),
+}
+
+/// A source that reads other sources, its inputs.
+///
+/// A pipeline counts on [`needs`](Self::needs) to know for how long to keep an input's pixels. So outside its
+/// blocks, a step must read each input pixel equally often however a region is cut into reads.
+pub(crate) trait Step: Send + Sync {
+    fn input_count(&self) -> usize {
+        1
+    }
+
+    fn input(&self, number: usize) -> &dyn Source;
+
+    fn granularity(&self) -> Granularity<'_> {
+        Granularity::Pixel
+    }
+
+    /// Returns the input and the region of each read that one reader makes to give all of `regions`.
+    fn needs(&self, regions: &[Region]) -> Vec<(usize, Region)> {
+        regions.iter().map(|region| (0, region.clone())).collect()
+    }
+
+    /// Returns disjoint regions that hold every pixel that needs `region` of an input. A step with blocks returns one.
+    fn affected(&self, _input: usize, region: &Region) -> Vec<Region> {
+        vec![region.clone()]
+    }
+
+    /// Like [`Source::reader`], but reads the inputs through `inputs`.
+    fn reader_of<'r>(&'r self, inputs: Inputs<'r>) -> Box<dyn Reader + 'r>;
+
+    fn reduction(&self) -> Option<&dyn Reduction> {
+        None
+    }
+}
+
+/// A step whose blocks need more of its only input than fits in memory, and so take it one slab after another.
+pub(crate) trait Reduction {
+    /// Returns the parts of the input that `region` needs, in order, each of about `bytes` if its blocks allow.
+    fn slabs(&self, region: &Region, bytes: usize) -> Vec<Region>;
+
+    /// Adds the next `slab` to `state`, which is empty at first.
+    fn add(&self, state: &mut Buffer, slab: &Region, input: &mut dyn Reader) -> Result<()>;
+
+    /// Returns the pixels of `region` once `state` has all its slabs.
+    fn finish<'s>(&self, state: &'s mut Buffer, region: &Region) -> Result<View<'s>>;
+}
+
+/// Opens a reader of the input with a number.
+pub(crate) type OpenInput<'r> = Arc<dyn Fn(usize) -> Box<dyn Reader + 'r> + Send + Sync + 'r>;
+
+/// One thread's access to the inputs of a step. Only the last one's reader stays open, since there may be thousands.
+pub(crate) struct Inputs<'r> {
+    pub open: OpenInput<'r>,
+    last: Option<(usize, Box<dyn Reader + 'r>)>,
+}
+
+impl<'r> Inputs<'r> {
+    pub fn new(open: OpenInput<'r>) -> Self {
+        Self { open, last: None }
+    }
+
+    /// Reads the inputs themselves, so that nothing is shared between reads.
+    pub fn direct(step: &'r dyn Step) -> Self {
+        Self::new(Arc::new(|number| step.input(number).reader()))
+    }
+
+    pub fn reader(&mut self, number: usize) -> &mut dyn Reader {
+        self.last.take_if(|(last, _)| *last != number);
+        &mut *self.last.get_or_insert_with(|| (number, (self.open)(number))).1
+    }
+}
+
+/// Implements the methods of [`Source`] that are alike for every [`Step`] with a field `info`.
+macro_rules! step_methods {
+    () => {
+        fn info(&self) -> &$crate::formats::SourceInfo {
+            &self.info
+        }
+
+        fn reader(&self) -> Box<dyn $crate::formats::Reader + '_> {
+            self.reader_of($crate::formats::Inputs::direct(self))
+        }
+
+        fn is_current(&self) -> bool {
+            (0..self.input_count()).all(|number| self.input(number).is_current())
+        }
+
+        fn step(&self) -> Option<$crate::formats::AsStep<'_>> {
+            Some($crate::formats::AsStep(self))
+        }
+    };
+}
+pub(crate) use step_methods;
