@@ -61,6 +61,7 @@ nav:
       - guides/tiles.md
       - guides/view.md
       - guides/process.md
+      - guides/edit.md
       - guides/statistics.md
       - guides/plates.md
       - guides/live.md
@@ -81,6 +82,7 @@ nav:
       - reference/tiles.md
       - reference/pyramid.md
       - reference/guarantees.md
+      - reference/lazy.md
       - reference/processing.md
       - reference/statistics.md
       - reference/plates.md

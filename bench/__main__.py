@@ -4,9 +4,25 @@ import argparse
 import subprocess
 import sys
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 
-from . import cloud, cores, corners, facility, formats, importing, lazy, live, memory, plates, speed, stats
+from . import (
+    cloud,
+    cores,
+    corners,
+    facility,
+    formats,
+    importing,
+    lazy,
+    live,
+    memory,
+    pipeline,
+    plates,
+    speed,
+    stats,
+)
 from .check import CheckError
 from .workloads import DEFAULT_WORKLOADS, WORKLOADS
 from .writers import WRITERS
@@ -151,15 +167,15 @@ def _formats(arguments: list[str]) -> None:
     formats.run(options.rounds, options.peer_rounds)
 
 
-def _facility(arguments: list[str]) -> None:
-    parser = _parser("bench/run facility", "Time many small files, a tile scan, and an export to OME-TIFF.")
-    parts = list(facility.PARTS)
+def _in_parts(module: ModuleType, name: str, description: str, arguments: list[str]) -> None:
+    """Runs a benchmark whose module has `PARTS` and `run(parts, rounds)`."""
+    parser, parts = _parser(f"bench/run {name}", description), list(module.PARTS)
     parser.add_argument(
-        "parts", nargs="*", type=_one_of(parts), default=parts, help="each, fuse, export (default: all)"
+        "parts", nargs="*", type=_one_of(parts), default=parts, help=f"{', '.join(parts)} (default: all)"
     )
     parser.add_argument("--rounds", type=_positive, default=3, metavar="N", help="runs of each (default: 3)")
     options = parser.parse_args(arguments)
-    facility.run(options.parts, options.rounds)
+    module.run(options.parts, options.rounds)
 
 
 def _cloud(arguments: list[str]) -> None:
@@ -185,7 +201,12 @@ def main(arguments: list[str]) -> None:
         "plates": _plates,
         "cores": _cores,
         "formats": _formats,
-        "facility": _facility,
+        "facility": partial(
+            _in_parts, facility, "facility", "Time many small files, a tile scan, and an export to OME-TIFF."
+        ),
+        "pipeline": partial(
+            _in_parts, pipeline, "pipeline", "Measure chains of lazy steps, and time them beside dask."
+        ),
         "cloud": _cloud,
         "import": _import,
     }

@@ -41,6 +41,7 @@ EXAMPLES = {
         "model = lambda block: (block > 50).astype('uint8')",
         "list(image.labels) == ['bright']",
     ),
+    "docs/guides/edit.md": ("", "image.name == 'embryo 4' and not image.labels"),
     "docs/guides/live.md": ("", "len(movie) == 10 and zm.verify(mosaic.path).ok"),
     "docs/guides/ome-zarr-py.md": ("", "(root['0'][...] == volume).all()"),
     "docs/guides/plates.md": ("", "field.shape == (2, 2, 24, 32) and 'nuclei' in image.labels"),

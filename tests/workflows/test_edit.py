@@ -123,17 +123,17 @@ def test_an_image_of_ngio_is_edited_and_ngio_reads_it(data, out):
     import ngio
 
     shutil.copytree(data / "ngio/v05/images/test_image_tczyx.zarr", out)
-    image = zm.open_image(out, "r+")
+    image = zm.open_image(out)
     rois, (name, *others) = dict(image.rois), image.labels
-    image.update(scale={"y": 3, "x": 3}, name="new")
-    assert "can't be written to" in message_of(ValueError, image.__setitem__, 0, 1)
+    cli("set", out, "--scale", "y=3,x=3", "--name", "new")
     theirs = ngio.open_ome_zarr_container(out)
     assert (theirs.get_image().pixel_size.x, theirs.get_label(name).pixel_size.x, dict(image.rois)) == (
         3,
         3,
         rois,
     )
-    del image.labels[name], image.tables["well_ROI_table"]
+    cli("remove", out, "--labels", name)
+    cli("remove", out, "--table", "well_ROI_table")
     theirs = ngio.open_ome_zarr_container(out)
     assert theirs.list_labels() == others and "well_ROI_table" not in theirs.list_tables()
 

@@ -193,12 +193,6 @@ impl Image {
         call_engine(py, || self.0.label(name)).map(Self)
     }
 
-    /// Whether it is an OME-Zarr image whose levels another tool has made.
-    #[getter]
-    fn has_foreign_levels(&self) -> bool {
-        self.0.version().is_some() && self.0.method().is_none()
-    }
-
     fn table_names(&self, py: Python) -> PyResult<Vec<String>> {
         call_engine(py, || self.0.table_names())
     }

@@ -156,7 +156,7 @@ class Image(Pixels, Node):
     ) -> None:
         """Changes the metadata, completely or not at all, without rewriting any pixel. It needs mode "r+".
 
-        The arguments are as in `write_image`, and what they leave out stays. Labels and ROIs stay on their pixels.
+        The arguments are as in `write_image`. What they leave out stays. Labels and ROIs keep their pixels.
         """
         self._edit(_core.update_metadata, {key: value for key, value in locals().items() if key != "self"})
 
@@ -271,8 +271,8 @@ def open_image(
 
     Args:
         path: The image's path or URL.
-        mode: "r" to read, or "r+" to write too. "r+" first repairs levels that a killed writer left stale.
-            Writing pixels needs levels made by zarramid (see `build_pyramid`).
+        mode: "r" to read, or "r+" to write too. "r+" needs levels made by zarramid (see `build_pyramid`), and
+            first repairs any that a killed writer left stale.
         series: The number of the image, in a file that holds several.
         lenient: As in `write_image`.
         threads: The number of threads. Default: one per CPU.
@@ -288,9 +288,9 @@ def open_image(
     if mode == "r":
         return Image(image, series, checked_threads(threads), lenient=lenient)
     options = {"threads": threads, "sync": sync, "memory": memory}
-    # Another tool's image can still be edited, so it is refused only when pixels are written.
-    opened = None if image.has_foreign_levels else _core.LiveImage(image.address, options)
-    return Image(image, series, checked_threads(threads), WriteAccess(image.address, options, opened))
+    return Image(
+        image, series, threads, WriteAccess(image.address, options, _core.LiveImage(image.address, options))
+    )
 
 
 def writable(access: WriteAccess) -> Image:

@@ -30,8 +30,8 @@ _Recipe = list[tuple[Callable[..., Input], list[int]]]
 
 def read_tasks(
     roots: Sequence[Input], reads: Sequence[tuple[Any, int, Spans]], options: Mapping[str, Any] | None
-) -> tuple[list[Task], Delayed]:
-    """Returns a task for each of `reads` that gives it as a numpy array, and the graph that those depend on.
+) -> tuple[list[Task], Any]:
+    """Returns a task for each of `reads` that gives it as a numpy array, and a `Delayed` of their graph.
 
     A read has the key for its task, the number of a root, and its spans. `memory` and `temp_dir` in `options`
     limit the parcels in this process.
@@ -41,14 +41,7 @@ def read_tasks(
     limits = {key: (options or {}).get(key) for key in ("memory", "temp_dir")}
     pipeline = _core.Pipeline([root.source for root in roots], limits)
     numbers = {given: number for number, given in enumerate(everything)}
-    # Dask gives the blocks of its own arrays, so the workers need only their description.
-    recipe: _Recipe = [
-        (
-            partial(described_input, None, own.info) if own.is_dask else own.remake,
-            [numbers[it] for it in own.inputs],
-        )  # type: ignore[arg-type]
-        for own in everything
-    ]
+    recipe: _Recipe = [(_remake_in_worker(own), [numbers[it] for it in own.inputs]) for own in everything]
     shared = PerProcess("pipeline", pipeline, partial(_rebuild, recipe, [numbers[root] for root in roots]))
     layer: dict[Any, Any] = {name: DataNode(name, shared)}
     planned = pipeline.plan([(root, spans) for _, root, spans in reads], [given.source for given in external])
@@ -92,7 +85,7 @@ def dask_arrays(roots: Sequence[Input], options: Mapping[str, Any] | None) -> li
     for (key, root, _), task in zip(reads, tasks, strict=True):
         layers[root][key] = task
     return [
-        Array(  # type: ignore[no-untyped-call]
+        Array(
             HighLevelGraph.from_collections(name, layer, [shared]),
             name,
             tuple(map(tuple, lengths)),
@@ -108,6 +101,11 @@ def _block_finder(array: Any) -> Callable[[Spans], TaskRef]:
     name = next(flatten(array.__dask_keys__()))[0]
     indices = [{span: index for index, span in enumerate(own)} for own in block_spans(array.chunks)]
     return lambda spans: TaskRef((name, *(own[span] for own, span in zip(indices, spans, strict=True))))
+
+
+def _remake_in_worker(given: Input) -> Callable[..., Input]:
+    # Dask gives the blocks of its own arrays, so the workers need only their description.
+    return partial(described_input, None, given.info) if given.is_dask and given.info else given.remake
 
 
 def _rebuild(recipe: _Recipe, roots: list[int]) -> _core.Pipeline:

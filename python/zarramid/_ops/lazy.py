@@ -91,7 +91,7 @@ class PlateLike(Protocol):
 
 
 class LazyPlate(Generic[LazyT]):
-    """A plate whose images are computed as they are read. Pass it to `write_plate` or to another lazy step."""
+    """A plate whose images are computed as they are read. Pass it to `write_plate` or to another step."""
 
     def __init__(self, make: Callable[..., Input], kind: type[LazyT], sources: Sequence[Any]) -> None:
         self._make, self._kind, self._sources = make, kind, sources
@@ -110,11 +110,12 @@ class LazyPlate(Generic[LazyT]):
     def _images(self, well: str, made: dict[int, list[Input]]) -> list[Input]:
         """The images of a well. `made` has those of the plates seen so far, so that branches share them."""
         for plate in self._plates:
-            if id(plate) not in made:
-                is_lazy = isinstance(plate, LazyPlate)
-                made[id(plate)] = (
-                    plate._images(well, made) if is_lazy else list(map(as_input, plate.wells[well]))
-                )  # type: ignore[attr-defined]
+            if id(plate) in made:
+                continue
+            if isinstance(plate, LazyPlate):
+                made[id(plate)] = plate._images(well, made)
+            else:
+                made[id(plate)] = list(map(as_input, plate.wells[well]))
         if len(counts := {len(made[id(plate)]) for plate in self._plates}) > 1:
             raise ValueError(
                 f"the plates have {sorted(counts)} images in the well {well}. Give plates of one layout"

@@ -18,7 +18,7 @@ class Mapped(Lazy):
 
 
 @overload
-def map_blocks(  # type: ignore[overload-overlap]
+def map_blocks(
     fn: BlockFunction,
     source: PlateLike,
     *more: SourceLike | PlateLike,

@@ -29,20 +29,23 @@ def source_step(
     return partial(step, partial(_calling, function, arguments), text)
 
 
+def _listed(part: Any) -> Any:
+    """Makes a list of any other collection, so that it can be pickled and read more than once."""
+    is_collection = isinstance(part, Iterable) and not isinstance(part, str) and getattr(part, "ndim", 1) > 0
+    return list(part) if is_collection else part
+
+
 def checked_selection(level: int = 0, roi: tuple[str, str] | None = None, **by_axis: AxisPart) -> Selection:
     if isinstance(level, bool) or not hasattr(level, "__index__") or level < 0:
         raise ValueError(f"level can't be {level!r}. Give an int from 0")
     if roi is not None and (isinstance(roi, str) or len(roi) != 2):
         raise TypeError(f'roi names a table and a region, as in roi=("FOV_ROI_table", "FOV_1"), not {roi!r}')
-    is_listed = lambda part: (
-        isinstance(part, Iterable) and not isinstance(part, str) and getattr(part, "ndim", 1)
-    )
-    parts = [(name, list(part) if is_listed(part) else part) for name, part in by_axis.items()]  # type: ignore[arg-type]
+    parts = [(name, _listed(part)) for name, part in by_axis.items()]
     return level, None if roi is None else (str(roi[0]), str(roi[1])), parts
 
 
 @overload
-def select(  # type: ignore[overload-overlap]
+def select(
     source: PlateLike,
     *,
     level: int = 0,
@@ -98,7 +101,7 @@ def _shown(part: object) -> str:
 
 
 @overload
-def project(source: PlateLike, axis: str = "z", method: Projection = "max") -> LazyPlate[Lazy]: ...  # type: ignore[overload-overlap]
+def project(source: PlateLike, axis: str = "z", method: Projection = "max") -> LazyPlate[Lazy]: ...
 @overload
 def project(source: SourceLike, axis: str = "z", method: Projection = "max") -> Lazy: ...
 def project(
@@ -119,14 +122,14 @@ def project(
 
 
 @overload
-def concat(sources: Iterable[PlateLike], axis: str) -> LazyPlate[Lazy]: ...  # type: ignore[overload-overlap]
+def concat(sources: Iterable[PlateLike], axis: str) -> LazyPlate[Lazy]: ...
 @overload
 def concat(sources: Iterable[SourceLike], axis: str) -> Lazy: ...
 def concat(sources: Iterable[SourceLike | PlateLike], axis: str) -> Lazy | LazyPlate[Lazy]:
     """Joins images end to end along an axis, lazily.
 
     Args:
-        sources: Images or plates that agree in their type, and in the lengths and coordinates of the other axes.
+        sources: Images or plates that agree in their type, and in the other axes and their coordinates.
         axis: The letter of the axis. A source that lacks it becomes one index of it, as for single channels.
     """
     if is_path(sources) or hasattr(sources, "shape") or is_plate(sources):
@@ -148,13 +151,14 @@ def _check_letter(axis: object) -> None:
 
 
 @overload
-def relabel(labels: PlateLike, mapping: Mapping[int, int]) -> LazyPlate[Lazy]: ...  # type: ignore[overload-overlap]
+def relabel(labels: PlateLike, mapping: Mapping[int, int]) -> LazyPlate[Lazy]: ...
 @overload
 def relabel(labels: SourceLike, mapping: Mapping[int, int]) -> Lazy: ...
 def relabel(labels: SourceLike | PlateLike, mapping: Mapping[int, int]) -> Lazy | LazyPlate[Lazy]:
     """Gives label ids new values, lazily. Use it to drop, merge or renumber objects.
 
-    The type stays unless a new id needs a larger one. An object that is not merged keeps its colour and properties.
+    The type stays unless a new id needs a larger one. An object that is not merged keeps its colour and
+    properties.
 
     Args:
         labels: A label image, or any other source of ids.

@@ -114,8 +114,8 @@ def convert(
         labels: Files to add as label images, by name.
         flatfield: Flat fields to correct the illumination with while writing; see `correct_illumination`.
         background: The background that this correction subtracts first.
-        select: The part to take of each image: the keyword arguments of `select` as a mapping, or text such as
-            "z=2:10,c=DAPI". `axes`, `scale`, `translation`, `units` and `channels` describe the whole source.
+        select: The part to take of each image: the keyword arguments of `select` as a mapping, or text such
+            as "z=2:10,c=DAPI". The options about axes and channels then describe the whole source.
         project: The axis to project each image along afterwards, and optionally how: "z" or "z:mean".
         each: Convert every dataset in these files and folders on its own, into the folder `dest`. One that
             fails gives a warning, and stops no other.

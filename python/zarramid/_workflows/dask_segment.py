@@ -19,7 +19,7 @@ from zarramid._workflows.jobs import Options
 
 
 class SegmentScheduler:
-    """The engine calls this for each image. `pixels_of` gives what the function sees of the image at an address."""
+    """The engine calls this for each image. `pixels_of` gives what the function sees of an image."""
 
     def __init__(
         self,

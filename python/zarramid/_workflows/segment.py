@@ -87,8 +87,8 @@ def segment(
 
     Args:
         fn: Takes a block with its halo, and returns an integer label for each pixel; 0 is the background. If
-            it returns a bool mask, the mask's connected components become the objects. If it is a class,
-            each process makes one instance and calls that, so that a model is loaded once.
+            it returns a bool mask, the mask's connected components become the objects. If it is a
+            class, each process makes one instance and calls that, so that a model is loaded once.
         image: An image or a plate, or its path. Each image of a plate gets its own ids.
         name: The label image's name.
         wells: The wells to segment, for a plate. Default: all.
@@ -154,7 +154,7 @@ def segment(
 
 
 def _source_finder(source: Any, target: _core.Address) -> tuple[Callable[[_core.Address], Lazy] | None, bool]:
-    """A function that gives the source for the image at an address, and whether that is made from a dask array."""
+    """A function that gives the source for the image at an address, and whether that needs dask."""
     if source is None:
         return None, False
     if is_plate(source) != (_core.count_series(target) is None):

@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-# This comes first, for its message if dask is missing.
-from zarramid._base.dask_imports import Delayed, Task, TaskRef
-
-# isort: split
-import dask
-import dask.array as da
-from dask.base import tokenize
-from dask.utils import parse_bytes
+try:
+    import dask
+    import dask.array as da
+    from dask.base import tokenize
+    from dask.delayed import Delayed
+    from dask.task_spec import Task, TaskRef
+    from dask.utils import parse_bytes
+except ModuleNotFoundError as error:
+    raise ImportError(
+        'to_dask(), to_xarray() and scheduler= need dask. Run: pip install "zarramid[dask]"'
+    ) from error
 
 from zarramid import _core
 from zarramid._base.indexing import read, select

@@ -20,7 +20,7 @@ use crate::zarr::AxisName;
 /// Small stored blocks are projected together up to this many pixels.
 const UNIT_PIXELS: usize = 1 << 20;
 /// The running results of one unit take at most this much, even if the input's blocks are larger.
-const MAX_STATE_BYTES: usize = 48 << 20;
+const MAX_STATE_BYTES: usize = 32 << 20;
 /// One read takes about this much of the input, if its blocks are smaller.
 const SLAB_BYTES: usize = 1 << 20;
 
@@ -40,19 +40,31 @@ pub fn project<'a>(
     let others = |lengths: &[usize]| Region::whole(lengths).without_axis(axis).shape;
     let (shape, whole_block) = (others(&from.shape), from.typical_block());
     let block = halved(&others(&whole_block), 0..shape.len(), MAX_STATE_BYTES / kernel.state_size());
-    // Each block of a computed input stays a unit, so that all threads can compute one.
-    let keeps_blocks = from.is_computed && volume(&whole_block) > 1;
-    let unit = grown_in_plane(&block, &shape, if keeps_blocks { 0 } else { UNIT_PIXELS / whole_block[axis] });
+    let is_computed = from.is_computed && volume(&whole_block) > 1;
+    let unit_pixels = match (from.has_overlaps, is_computed) {
+        // What a unit shares with its neighbours has to wait for them in every plane, so it should be large.
+        (true, _) => MAX_STATE_BYTES / kernel.state_size(),
+        // A kill should cost as few computed blocks as can be.
+        (false, true) => 0,
+        (false, false) => UNIT_PIXELS / whole_block[axis],
+    };
+    let unit = grown_in_plane(&block, &shape, unit_pixels);
     let units = Grid::new(&shape, &unit);
     let plane_bytes = volume(&unit) * from.dtype.size();
-    let slab_bytes = plane_bytes.saturating_mul(whole_block[axis]).max(SLAB_BYTES.min(plane_bytes.saturating_mul(kernel.count)));
+    let slab_bytes = match kernel.needs_order() {
+        true => plane_bytes
+            .saturating_mul(whole_block[axis])
+            .max(SLAB_BYTES)
+            .min(plane_bytes.saturating_mul(kernel.count)),
+        false => volume(&whole_block).saturating_mul(from.dtype.size()),
+    };
 
     let mut info = SourceInfo {
         shape: shape.to_vec(),
         dtype: kernel.result_type(),
         block: block.to_vec(),
         efficient_read: unit.to_vec(),
-        reads: keeps_blocks
+        reads: is_computed
             .then(|| units.clone().split(Region::whole(&shape)).map(|unit| vec![unit]).collect()),
         reads_whole: false,
         reader_memory: from.reader_memory.saturating_add(slab_bytes.min(MAX_STATE_BYTES))

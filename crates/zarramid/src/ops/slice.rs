@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::pipeline::{Pipeline, PixelStore, Wanted};
+use super::pipeline::{PipelinePass, PixelStore, Wanted};
 use crate::base::{
     Dims, Monitor, Region, Result, Slice, View, ViewMut, Workers, default_budget, default_threads, refuse,
     selected, spanned, volume, with_workers,
@@ -69,7 +69,7 @@ pub(crate) fn read_slices(
     // Selecting first tells the pipeline exactly which pixels are wanted.
     let selection: SharedSource = Arc::new(Selected::of_slices(Arc::new(source), slices));
     let all: Wanted = Box::new(|region| vec![region.clone()]);
-    let pipeline = Pipeline::new(vec![(selection.clone(), all)], true, PixelStore::temporary());
+    let pipeline = PipelinePass::new(vec![(selection.clone(), all)], true, PixelStore::temporary());
     let slices = Vec::from_iter(counts.iter().map(|&count| Slice::from(0..count)));
     read_in_tasks(selection.info(), &|| pipeline.reader(0), &slices, out, (threads, &default), total, monitor)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::traits::SourceInfo;
+use super::info::SourceInfo;
 use crate::base::{Result, refuse};
 use crate::zarr::{Axis, units};
 
@@ -24,6 +24,7 @@ impl SourceInfo {
             );
         }
         self.is_computed = inputs.iter().any(|input| input.is_computed);
+        self.has_overlaps |= inputs.iter().any(|input| input.has_overlaps);
         let (mut seen, mut notices) = (HashSet::new(), Vec::new());
         // Unchanged files say nothing about an input that has none.
         let files = inputs.iter().flat_map(|input| &input.files).filter(|file| seen.insert(file.path()));

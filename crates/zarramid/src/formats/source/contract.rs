@@ -1,6 +1,7 @@
 //! Reads that check a source's pieces against its `SourceInfo`, since users can implement `Source`.
 
-use super::traits::{Reader, Receiver, SourceInfo};
+use super::info::SourceInfo;
+use super::traits::{Reader, Receiver};
 use crate::base::{Buffer, Error, Region, Result, View, ViewMut};
 
 /// Reads `region`, and fails unless the pieces have the right type, lie within it and add up to its size.

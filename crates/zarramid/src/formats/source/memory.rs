@@ -1,6 +1,7 @@
 //! Pixels that are already in memory.
 
-use super::traits::{Reader, Receiver, Source, SourceInfo};
+use super::info::SourceInfo;
+use super::traits::{Reader, Receiver, Source};
 use crate::base::{DType, Region, Result, View};
 use crate::zarr::Description;
 

@@ -1,14 +1,10 @@
-//! The [`Source`] and [`Reader`] traits, and [`SourceInfo`].
+//! The [`Source`] and [`Reader`] traits, and [`Step`] for a source that is made from others.
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::excerpt::Excerpt;
-use super::metadata_file::MetadataFile;
-use super::step::AsStep;
-use crate::base::{DType, Dims, Error, ErrorKind, Region, Result, Scalar, View, default_threads, zip_with};
-use crate::storage::{Address, Location};
-use crate::zarr::{Axis, Description, NewRoi, StoredArray, StoredImage};
+use super::info::SourceInfo;
+use crate::base::{Buffer, Dims, Error, ErrorKind, Region, Result, View};
 
 /// An array that can be read piece by piece, from several threads.
 pub trait Source: Send + Sync {
@@ -79,135 +75,109 @@ pub trait Reader {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()>;
 }
 
-/// What the engine needs to know about a [`Source`].
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct SourceInfo {
-    /// The source's name in messages, such as a file's path.
-    pub origin: String,
-    /// The files or folders that hold the pixels. A write is not resumed if they have changed.
-    pub(crate) files: Vec<Location>,
-    /// Whether reading runs user code, so that it may be slow, and may depend on more than the files.
-    pub is_computed: bool,
-    /// The number of this image among the series of its files.
-    pub series: usize,
-    /// The length on each axis.
-    pub shape: Vec<usize>,
-    /// The pixel type.
-    pub dtype: DType,
-    /// The shape of the blocks in which the source is stored or computed. The engine's reads never cut
-    /// through a block, so each is decoded once. All ones if any region is cheap to read.
-    pub block: Vec<usize>,
-    /// Non-overlapping reads, for a source whose blocks aren't a grid. Each read is a few regions, which
-    /// one reader gets in a row. Pixels outside these regions may be read in any pieces.
-    pub reads: Option<Arc<[Vec<Region>]>>,
-    /// The smallest shape that is read at full speed. Reads grow to it if memory allows.
-    pub efficient_read: Vec<usize>,
-    /// Whether a reader holds a whole read in memory, so that reads should be kept small.
-    pub reads_whole: bool,
-    /// The most memory that one reader holds, in bytes.
-    pub reader_memory: usize,
-    /// The value of pixels that aren't stored.
-    pub fill_value: Option<Scalar>,
-    /// The axes, coordinates and channels, as far as they are known.
-    pub description: Description,
-    /// The dimension names of a plain array, which need not be image axes.
-    pub dimension_names: Option<Vec<String>>,
-    /// Whether `description.axes` is only a guess, which users should be told about.
-    pub axes_are_guessed: bool,
-    /// Other notices for users, such as metadata that had to be left out.
-    pub notices: Vec<String>,
-    /// The metadata of the file that the pixels come from, in that format's own terms.
-    pub(crate) metadata: Vec<MetadataFile>,
-    /// The places of the tiles that the source is fused from, which are stored as an ROI table.
-    pub(crate) tiles: Option<Arc<[NewRoi]>>,
-    /// The length of the longest chain of steps that make the pixels, not counting those that work pixel by pixel.
-    pub(crate) depth: usize,
-    /// The part of an array that the pixels are read or computed from, if it was selected or projected.
-    pub(crate) excerpt: Option<Arc<Excerpt>>,
-    /// Whether every pixel is the destination's fill value, so that nothing has to be read.
-    pub(crate) is_blank: bool,
-    /// Whether this is a stored label image that is copied with its image, and so may have any shape.
-    pub(crate) is_copied_label: bool,
-    /// Whether such a label image has its own coordinates, which don't follow from its image's.
-    pub(crate) has_own_coordinates: bool,
-    /// Axes of length 1 that were left out of `shape`, but have a scale in the file.
-    pub(crate) dropped_axes: Vec<Axis>,
-    /// Whether the pixels are label ids converted from floats, so that a read may fail on an invalid id.
-    pub(crate) is_from_floats: bool,
-    /// The Zarr array that the pixels are read or computed from.
-    pub(crate) array: Option<Arc<StoredArray>>,
-    /// The OME-Zarr image that the pixels are read or computed from.
-    pub(crate) stored: Option<Arc<StoredImage>>,
-}
-
-impl SourceInfo {
-    /// Returns true if unchanged files imply unchanged pixels.
-    pub(crate) fn is_fixed_by_files(&self) -> bool {
-        !self.files.is_empty() && !self.is_computed
-    }
-
-    /// Returns the shape of a typical block. A source that lists its reads may give its whole shape as `block`.
-    pub(crate) fn typical_block(&self) -> Dims {
-        let first_read = || self.reads.as_ref()?.first()?.iter().cloned().reduce(|a, b| a.hull(&b));
-        let listed = (self.block == self.shape).then(first_read).flatten();
-        listed.map_or_else(
-            || zip_with(&self.block, &self.shape, |block, whole| block.min(whole).max(1)),
-            |it| it.shape,
-        )
-    }
-
-    /// Returns how the source lies in its stored image, or else in itself.
-    pub(crate) fn as_excerpt(&self) -> Excerpt {
-        let whole = || Excerpt::whole(&self.description.axes, &self.shape, self.stored.clone());
-        self.excerpt.as_deref().cloned().unwrap_or_else(whole)
-    }
-
-    /// Returns the address of the OME-Zarr image that the pixels are read or computed from, if there is one.
-    pub fn stored_image(&self) -> Option<Address> {
-        self.as_excerpt().image.map(|image| Address::from(&image.node.location))
-    }
-
-    /// Returns the number of threads needed to read the source at full speed.
-    pub(crate) fn reading_threads(&self) -> usize {
-        self.files
-            .first()
-            .filter(|_| !self.is_computed)
-            .map_or_else(default_threads, |file| default_threads().max(file.capabilities().concurrency))
-    }
-
-    /// Describes an array with cheap random access and no metadata.
-    pub fn new(origin: impl Into<String>, shape: &[usize], dtype: DType) -> Self {
-        Self {
-            origin: origin.into(),
-            files: Vec::new(),
-            is_computed: false,
-            series: 0,
-            shape: shape.to_vec(),
-            dtype,
-            block: vec![1; shape.len()],
-            efficient_read: vec![1; shape.len()],
-            reads: None,
-            reads_whole: false,
-            reader_memory: 0,
-            fill_value: None,
-            description: Description::default(),
-            dimension_names: None,
-            axes_are_guessed: false,
-            notices: Vec::new(),
-            metadata: Vec::new(),
-            tiles: None,
-            depth: 0,
-            excerpt: None,
-            is_blank: false,
-            is_copied_label: false,
-            has_own_coordinates: false,
-            dropped_axes: Vec::new(),
-            is_from_floats: false,
-            array: None,
-            stored: None,
-        }
-    }
-}
-
 pub(crate) type SharedSource<'a> = Arc<dyn Source + 'a>;
+
+/// A [`Source`] as a [`Step`]. Only this crate's sources can be steps.
+pub struct AsStep<'a>(pub(crate) &'a dyn Step);
+
+/// In which parts a step makes its pixels.
+pub(crate) enum Granularity<'a> {
+    /// Each pixel from one pixel of the only input, whose blocks are the step's too.
+    Pixel,
+    /// Any region, at a cost that isn't worth saving.
+    Region,
+    /// Blocks that are worth computing only once: of this shape, or else the source's listed reads.
+    Block(Option<&'a Dims>),
+}
+
+/// A source that reads other sources, its inputs.
+///
+/// A pipeline counts on [`needs`](Self::needs) to know for how long to keep an input's pixels. So outside its
+/// blocks, a step must read each input pixel equally often however a region is cut into reads.
+pub(crate) trait Step: Send + Sync {
+    fn input_count(&self) -> usize {
+        1
+    }
+
+    fn input(&self, number: usize) -> &dyn Source;
+
+    fn granularity(&self) -> Granularity<'_> {
+        Granularity::Pixel
+    }
+
+    /// Returns the input and the region of each read that one reader makes to give all of `regions`.
+    fn needs(&self, regions: &[Region]) -> Vec<(usize, Region)> {
+        regions.iter().map(|region| (0, region.clone())).collect()
+    }
+
+    /// Returns disjoint regions that hold every pixel that needs `region` of an input. A step with blocks returns one.
+    fn affected(&self, _input: usize, region: &Region) -> Vec<Region> {
+        vec![region.clone()]
+    }
+
+    /// Like [`Source::reader`], but reads the inputs through `inputs`.
+    fn reader_of<'r>(&'r self, inputs: Inputs<'r>) -> Box<dyn Reader + 'r>;
+
+    fn reduction(&self) -> Option<&dyn Reduction> {
+        None
+    }
+}
+
+/// A step whose blocks need more of its only input than fits in memory, and so take it one slab after another.
+pub(crate) trait Reduction {
+    /// Returns the parts of the input that `region` needs, in order, each of about `bytes` if its blocks allow.
+    fn slabs(&self, region: &Region, bytes: usize) -> Vec<Region>;
+
+    /// Adds the next `slab` to `state`, which is empty at first.
+    fn add(&self, state: &mut Buffer, slab: &Region, input: &mut dyn Reader) -> Result<()>;
+
+    /// Returns the pixels of `region` once `state` has all its slabs.
+    fn finish<'s>(&self, state: &'s mut Buffer, region: &Region) -> Result<View<'s>>;
+}
+
+/// Opens a reader of the input with a number.
+pub(crate) type OpenInput<'r> = Arc<dyn Fn(usize) -> Box<dyn Reader + 'r> + Send + Sync + 'r>;
+
+/// One thread's access to the inputs of a step. Only the last one's reader stays open, since there may be thousands.
+pub(crate) struct Inputs<'r> {
+    pub open: OpenInput<'r>,
+    last: Option<(usize, Box<dyn Reader + 'r>)>,
+}
+
+impl<'r> Inputs<'r> {
+    pub fn new(open: OpenInput<'r>) -> Self {
+        Self { open, last: None }
+    }
+
+    /// Reads the inputs themselves, so that nothing is shared between reads.
+    pub fn direct(step: &'r dyn Step) -> Self {
+        Self::new(Arc::new(|number| step.input(number).reader()))
+    }
+
+    pub fn reader(&mut self, number: usize) -> &mut dyn Reader {
+        self.last.take_if(|(last, _)| *last != number);
+        &mut *self.last.get_or_insert_with(|| (number, (self.open)(number))).1
+    }
+}
+
+/// Implements the methods of [`Source`] that are alike for every [`Step`] with a field `info`.
+macro_rules! step_methods {
+    () => {
+        fn info(&self) -> &$crate::formats::SourceInfo {
+            &self.info
+        }
+
+        fn reader(&self) -> Box<dyn $crate::formats::Reader + '_> {
+            self.reader_of($crate::formats::Inputs::direct(self))
+        }
+
+        fn is_current(&self) -> bool {
+            (0..self.input_count()).all(|number| self.input(number).is_current())
+        }
+
+        fn step(&self) -> Option<$crate::formats::AsStep<'_>> {
+            Some($crate::formats::AsStep(self))
+        }
+    };
+}
+pub(crate) use step_methods;

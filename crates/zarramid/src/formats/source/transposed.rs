@@ -1,7 +1,7 @@
 //! A source with its axes reordered. Only strides change, so no pixel is copied.
 
-use super::step::{Inputs, Step, step_methods};
-use super::traits::{Reader, Receiver, Source, SourceInfo};
+use super::info::SourceInfo;
+use super::traits::{Inputs, Reader, Receiver, Source, Step, step_methods};
 use crate::base::{Dims, Region, Result};
 use crate::zarr::{AxisName, Description};
 

@@ -253,6 +253,7 @@ fn combined_info(origin: String, tiles: &FusedTiles) -> Result<SourceInfo> {
     let (first, info) = (all[0], SourceInfo::new(origin, tiles.index.shape(), all[0].dtype).reading(&all)?);
     Ok(SourceInfo {
         block: tiles.units[0].to_vec(),
+        has_overlaps: true,
         reads: Some(tiles.reads().collect()),
         reader_memory: reader_memory(tiles),
         fill_value: Some(tiles.fill.value()),

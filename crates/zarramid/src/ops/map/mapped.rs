@@ -98,6 +98,11 @@ impl<'a> Mapped<'a> {
             fill_value: from.fill_value.filter(|_| dtype == from.dtype),
             ..from.clone().reading(&all)?
         };
+        for own in &all {
+            let mut sides = tiling.halo.iter().zip(&info.block).zip(own.typical_block()).rev().take(2);
+            info.has_overlaps |=
+                sides.any(|((&halo, ours), theirs)| halo > 0 || !ours.is_multiple_of(theirs));
+        }
         if !has_coordinates(from) && !placed.description.axes.is_empty() {
             info.description.axes = placed.description.axes.clone();
         }

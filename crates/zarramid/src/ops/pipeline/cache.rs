@@ -14,7 +14,7 @@ use super::demand::{Demand, Wanted};
 use super::graph::Graph;
 use super::store::{KeptPixels, PixelStore};
 use super::units::Units;
-use crate::base::{Buffer, Dims, Region, Result, idle_threads};
+use crate::base::{Buffer, Dims, ErrorKind, Region, Result, idle_threads};
 use crate::formats::{Inputs, Reader, Receiver, SharedSource, read_checked};
 
 /// A unit is freed in at most this many sections, or in sections of this many pixels if it is huge.
@@ -22,7 +22,7 @@ const MAX_SECTIONS: usize = 256;
 const SECTION_PIXELS: usize = 1 << 15;
 
 /// One pass over some sources, called roots, and the pixels that wait between their steps.
-pub(crate) struct Pipeline<'a> {
+pub(crate) struct PipelinePass<'a> {
     demand: Demand<'a>,
     store: PixelStore,
     /// One for each node.
@@ -36,7 +36,7 @@ struct UnitCache {
     computed: RangeSet<usize>,
 }
 
-impl<'a> Pipeline<'a> {
+impl<'a> PipelinePass<'a> {
     /// Takes each root with what will be read of it. `cuts_roots` says whether those reads may cut through blocks.
     pub fn new(roots: Vec<(SharedSource<'a>, Wanted<'a>)>, cuts_roots: bool, store: PixelStore) -> Self {
         let (sources, wanted) = roots.into_iter().unzip();
@@ -108,7 +108,7 @@ impl Reader for RootReader<'_> {
 }
 
 struct UnitReader<'p, 'a> {
-    pipeline: &'p Pipeline<'a>,
+    pipeline: &'p PipelinePass<'a>,
     node: usize,
     units: &'p Units,
     /// Opened only when this thread first has to compute a unit.
@@ -188,9 +188,18 @@ impl UnitReader<'_, '_> {
         let (pipeline, cache, asked) = (*pipeline, &pipeline.caches[*node], region.clip(&boxes));
         let wanted = pipeline.demand.of(*node, &boxes);
         let parts = units.parts(unit, &[&wanted[..], &asked].concat());
-        let mut pending = Some((state, KeptUnit::new(&wanted, &asked)));
-        let mut missing: usize = parts.iter().map(Region::volume).sum();
-        parts.iter().try_for_each(|part| {
+        let (is_stored, mut pending) =
+            (pipeline.demand.graph.step(*node).is_none(), Some((state, KeptUnit::new(&wanted, &asked))));
+        let publish = |(mut state, kept): (MutexGuard<Option<KeptUnit>>, KeptUnit)| {
+            let mut cache = cache.lock();
+            cache.computed.insert(unit..unit + 1);
+            if kept.sections.is_empty() {
+                cache.open.remove(&unit);
+            }
+            *state = Some(kept);
+        };
+        let (mut missing, mut delivered) = (parts.iter().map(Region::volume).sum::<usize>(), Vec::new());
+        let result = parts.iter().try_for_each(|part| {
             self.read_own(part, &mut |piece, pixels| {
                 if let Some((_, kept)) = &mut pending {
                     kept.add(piece, &|part| {
@@ -199,18 +208,24 @@ impl UnitReader<'_, '_> {
                 }
                 missing = missing.saturating_sub(piece.volume());
                 // Unlock before the last piece is passed on, since its receiver may take long.
-                if let Some((mut state, kept)) = pending.take_if(|_| missing == 0) {
-                    let mut cache = cache.lock();
-                    cache.computed.insert(unit..unit + 1);
-                    if kept.sections.is_empty() {
-                        cache.open.remove(&unit);
-                    }
-                    *state = Some(kept);
-                }
+                pending.take_if(|_| missing == 0).map(publish);
                 let own = piece.intersect(region);
-                if own.is_empty() { Ok(()) } else { receive(&own, &pixels.part(&own.relative_to(piece))) }
+                if !own.is_empty() {
+                    receive(&own, &pixels.part(&own.relative_to(piece)))?;
+                    delivered.push(own);
+                }
+                Ok(())
             })
-        })
+        });
+        match (result, pending) {
+            // A damaged block fails only the reads that need it, so that the work on its neighbours gets done.
+            (Err(error), Some(pending)) if is_stored && error.kind() == ErrorKind::Format => {
+                publish(pending);
+                let rest = Vec::from_iter(asked.into_iter().flat_map(|part| part.without_all(&delivered)));
+                rest.iter().try_for_each(|part| self.read_own(part, receive))
+            }
+            (result, _) => result,
+        }
     }
 }
 

@@ -13,7 +13,7 @@ mod tasks;
 mod tests;
 mod units;
 
-pub(crate) use cache::Pipeline;
+pub(crate) use cache::PipelinePass;
 pub(crate) use demand::Wanted;
 pub(crate) use graph::{leaves, share_blocks};
 pub(crate) use store::PixelStore;

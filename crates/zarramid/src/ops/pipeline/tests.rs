@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Pipeline, PixelStore, Wanted};
+use super::{PipelinePass, PixelStore, Wanted};
 use crate::base::{Buffer, DType, Grid, Indices, Region, Result, Slice, View};
 use crate::formats::{
     AxisPart, Blend, Fused, Reader, Receiver, SharedSource, Source, SourceInfo, read_region,
@@ -121,7 +121,7 @@ proptest! {
             move |region: &Region| Vec::from_iter(grid.clone().split(region.clone()).filter(is_wanted))
         };
         let store = PixelStore::new(limit, SpillFile::new(folder.path().into()));
-        let pipeline = Pipeline::new(roots.iter().map(|it| (it.clone(), Box::new(wanted(it)) as Wanted)).collect(), true, store);
+        let pipeline = PipelinePass::new(roots.iter().map(|it| (it.clone(), Box::new(wanted(it)) as Wanted)).collect(), true, store);
 
         let (mut results, mut buffer) = (Vec::new(), Buffer::default());
         for (number, root) in roots.iter().enumerate() {

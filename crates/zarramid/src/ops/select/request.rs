@@ -155,6 +155,13 @@ impl Selection {
                 refuse!("the selection names the axis {name} twice. Name it once");
             }
             let index = |index: &AxisIndex| find_index(info, *name, index);
+            // An image without a c axis has one channel.
+            if let (AxisName::C, None, AxisSelection::One(one)) =
+                (name, info.description.position(*name), part)
+            {
+                index(one)?;
+                continue;
+            }
             let axis = find_axis(info, *name)?;
             parts[axis] = match part {
                 AxisSelection::One(one) => AxisPart::Fixed(index(one)?),
@@ -193,7 +200,7 @@ fn find_range(info: &SourceInfo, name: AxisName, [start, stop, step]: [Option<i6
 }
 
 fn find_index(info: &SourceInfo, name: AxisName, index: &AxisIndex) -> Result<usize> {
-    let (origin, length) = (&info.origin, info.shape[find_axis(info, name)?]);
+    let (origin, length) = (&info.origin, info.description.position(name).map_or(1, |axis| info.shape[axis]));
     let by_number = |number: i64| {
         let index =
             usize::try_from(number).ok().or_else(|| length.checked_sub(number.unsigned_abs() as usize));

@@ -19,7 +19,7 @@ pub(crate) struct Selected<'a> {
 
 /// Evenly spaced indices on one axis, which are read together.
 #[derive(Clone)]
-struct Run {
+struct IndexRun {
     /// The position of the first index in the selection.
     position: usize,
     slice: Slice,
@@ -48,16 +48,23 @@ impl<'a> Selected<'a> {
             };
             indices.iter().zip(lengths).map(along).collect()
         };
-        let mut strides = Dims::from_iter(block.iter().zip(&from.efficient_read).map(|(&block, &read)| if block > 1 { block } else { read }));
+        let mut strides = Dims::from_iter(
+            block
+                .iter()
+                .zip(&from.efficient_read)
+                .map(|(&block, &read)| if block > 1 { block } else { read }),
+        );
         strides
             .last_mut()
             .into_iter()
             .filter(|_| block.last() == Some(&1))
             .for_each(|last| *last = usize::MAX);
+        let cuts_blocks = |(indices, &block): (&Indices, &usize)| !indices.at(0).is_multiple_of(block);
         let info = SourceInfo {
             shape: indices.iter().map(Indices::count).collect(),
             block: shrunk(&block),
             efficient_read: shrunk(&from.efficient_read),
+            has_overlaps: from.has_overlaps || indices.iter().zip(&block).rev().take(2).any(cuts_blocks),
             stored: None,
             tiles: None,
             ..from.clone()
@@ -99,18 +106,22 @@ impl<'a> Selected<'a> {
     }
 
     /// Returns the reads that give `region` of the selection, each with a run on every axis.
-    fn reads(&self, region: &Region) -> impl Iterator<Item = Vec<Run>> + use<> {
+    fn reads(&self, region: &Region) -> impl Iterator<Item = Vec<IndexRun>> + use<> {
         let runs = |((indices, &stride), positions): ((&Indices, &usize), Range<usize>)| match *indices {
             Indices::Even(all @ Slice { step: 1, .. }) => {
                 let slice = all.part(positions.clone());
-                vec![Run { position: positions.start, slice, span: slice.start..slice.start + slice.count }]
+                vec![IndexRun {
+                    position: positions.start,
+                    slice,
+                    span: slice.start..slice.start + slice.count,
+                }]
             }
             Indices::Even(all) if all.step < stride => {
                 let run = |pair: &[usize]| {
                     let slice = all.part(positions.start + pair[0]..positions.start + pair[1]);
                     let last = slice.index(slice.count - 1);
                     let end = (last + all.step).min((last / stride + 1).saturating_mul(stride));
-                    Run {
+                    IndexRun {
                         position: positions.start + pair[0],
                         slice,
                         span: slice.start..end.min(all.index(all.count - 1) + 1),
@@ -121,7 +132,7 @@ impl<'a> Selected<'a> {
             _ => {
                 let span = |position| indices.at(position)..indices.at(position) + 1;
                 positions
-                    .map(|position| Run { position, slice: span(position).into(), span: span(position) })
+                    .map(|position| IndexRun { position, slice: span(position).into(), span: span(position) })
                     .collect()
             }
         };
@@ -129,7 +140,7 @@ impl<'a> Selected<'a> {
     }
 }
 
-fn span(runs: &[Run]) -> Region {
+fn span(runs: &[IndexRun]) -> Region {
     runs.iter().map(|run| run.span.clone()).collect()
 }
 

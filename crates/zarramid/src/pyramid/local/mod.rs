@@ -16,7 +16,7 @@ use super::plan::Pyramid;
 use super::resume::ReadBack;
 use crate::base::{Region, Result, View, Workers};
 use crate::formats::{Reader, SharedSource, Source, check_current, contract_error, read_checked};
-use crate::ops::{Pipeline, Wanted};
+use crate::ops::{PipelinePass, Wanted};
 use queue::ReadQueues;
 use walk::Walk;
 pub(crate) use walk::{read_shape, tiers, walk_order};
@@ -42,7 +42,7 @@ pub(super) fn feed_cascades(
     let roots = feeds
         .iter()
         .map(|feed| (Arc::new(feed.source) as SharedSource, Box::new(|it: &_| feed.wanted(it)) as Wanted));
-    let pipeline = Pipeline::new(roots.collect(), false, memory.pixel_store());
+    let pipeline = PipelinePass::new(roots.collect(), false, memory.pixel_store());
     let walks = Vec::from_iter(feeds.iter().map(|feed| Walk::new(feed.pyramid, feed.source, read_limit)));
     let queues = ReadQueues::new(walks.iter().zip(feeds.iter().map(|feed| feed.source.info())), &pipeline);
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::walk::{Reads, Walk};
 use crate::base::Region;
 use crate::formats::SourceInfo;
-use crate::ops::Pipeline;
+use crate::ops::PipelinePass;
 
 type OrderedReads<'a> = Peekable<Box<dyn Iterator<Item = Vec<Region>> + Send + 'a>>;
 
@@ -16,7 +16,7 @@ pub(super) struct ReadQueues<'a> {
     outputs: Vec<(&'a Walk<'a>, Mutex<ReadQueue<'a>>)>,
     /// The outputs that need blocks of earlier ones, last first.
     followers: Vec<usize>,
-    pipeline: &'a Pipeline<'a>,
+    pipeline: &'a PipelinePass<'a>,
 }
 
 enum ReadQueue<'a> {
@@ -31,7 +31,7 @@ enum ReadQueue<'a> {
 impl<'a> ReadQueues<'a> {
     pub fn new(
         outputs: impl Iterator<Item = (&'a Walk<'a>, &'a SourceInfo)>,
-        pipeline: &'a Pipeline<'a>,
+        pipeline: &'a PipelinePass<'a>,
     ) -> Self {
         let outputs = Vec::from_iter(outputs);
         let followers =

@@ -10,7 +10,7 @@ use crate::base::{
     BlockLengths, Buffer, Dims, Grid, Region, RegionIndex, Result, View, Workers, volume, zip_with,
 };
 use crate::formats::{Reader, Source, listed_reads, read_checked, read_region};
-use crate::ops::{Pipeline, PixelStore, Wanted};
+use crate::ops::{PipelinePass, PixelStore, Wanted};
 use crate::pyramid::local::read_shape;
 use crate::zarr::{ChunkReader, FileNumbers, StoredArray};
 
@@ -141,7 +141,8 @@ impl FinishedLevel {
             let index = RegionIndex::new(wanted.enumerate());
             let wanted: Wanted =
                 Box::new(move |region| region.clip(index.touching(region).into_iter().map(|it| &it.1)));
-            pipeline = Some(Pipeline::new(vec![(Arc::new(source), wanted)], true, PixelStore::temporary()));
+            pipeline =
+                Some(PipelinePass::new(vec![(Arc::new(source), wanted)], true, PixelStore::temporary()));
             reads = Box::new(all.into_iter());
         }
         let reads = Mutex::new(reads);

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::block_labels::{BlockLabels, saved_region};
 use super::compare::{has_same_objects, sample_blocks};
 use super::defaults::{is_depth_unset, tiling};
-use super::image::SegmentJob;
 use super::input::SegmentInput;
+use super::job::SegmentJob;
 use super::stitch::{Numbering, ObjectSets, matching_objects};
 use super::worker::{InputBlocks, SegmentTasks, SegmentWorker};
 use crate::base::{
@@ -20,7 +20,7 @@ use crate::base::{
 };
 use crate::formats::{Source, SourceInfo, check_current, read_region};
 use crate::ops::{
-    BlockFunction, BlockLayout, BlockPosition, CallLimit, Pipeline, PixelStore, Tiling, Wanted,
+    BlockFunction, BlockLayout, BlockPosition, CallLimit, PipelinePass, PixelStore, Tiling, Wanted,
     expand_per_axis,
 };
 use crate::pyramid::{FinishedLevel, Preprocess};
@@ -71,7 +71,12 @@ impl<'a> Segmenter<'a> {
             ));
         }
 
-        let mut labels = SourceInfo { dtype: settings.dtype, block: info.typical_block().to_vec(), reads: None, ..info.clone() };
+        let mut labels = SourceInfo {
+            dtype: settings.dtype,
+            block: info.typical_block().to_vec(),
+            reads: None,
+            ..info.clone()
+        };
         labels.description = Description { axes: labels.description.axes, ..Description::default() };
         let (mut blocks, mut halo) = (settings.blocks.clone(), settings.halo.clone());
         if let Some(BlockLayout::Table(owner, _)) = &mut blocks {
@@ -181,7 +186,7 @@ impl<'a> Segmenter<'a> {
                 near.filter(|number| numbers.binary_search(number).is_ok()).map(|it| self.blocks.input(it)),
             )
         });
-        let pipeline = Pipeline::new(vec![(source.clone(), wanted)], true, store);
+        let pipeline = PipelinePass::new(vec![(source.clone(), wanted)], true, store);
         workers.map_in_order(numbers.len(), |at| {
             let (number, mut pixels) = (numbers[at], Buffer::default());
             read_region(&mut *pipeline.reader(0), source.info(), &self.blocks.input(number), &mut pixels)?;

@@ -117,10 +117,12 @@ pub(super) fn is_listed_label(node: &Location) -> Result<bool> {
 
 /// Returns the `labels` group `existing` without `name` on its list.
 pub(crate) fn without_label(existing: &Node, name: &str) -> Group {
-    let (mut group, mut all) =
-        (Group::based_on(Some(existing), existing.format), listed_names(&existing.attributes));
-    all.retain(|own| own != name);
-    namespace_mut(&mut group.attributes, Version::of(existing)).insert(LABELS.into(), json!(all));
+    let mut group = Group::based_on(Some(existing), existing.format);
+    // Some writers put the list outside the namespace, even in 0.5.
+    for (key, value) in &mut group.attributes {
+        let list = if key == "ome" { value.get_mut(LABELS) } else { Some(value).filter(|_| key == LABELS) };
+        list.and_then(Value::as_array_mut).into_iter().for_each(|list| list.retain(|own| own != name));
+    }
     group
 }
 
