@@ -2,7 +2,9 @@
 
 import pickle
 import random
+import re
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -247,6 +249,50 @@ def test_all_threads_share_the_planes_of_a_single_stack():
     np.testing.assert_array_equal(zm.project(planes, "z", "sum")[...], stack.sum(0, dtype="float64"))
 
 
+def test_a_thread_that_waits_for_a_projection_helps_with_it():
+    both, stack = threading.Barrier(2, timeout=30), noise((4, 512, 512), "float32")
+    planes = zm.map_blocks(
+        lambda block: (both.wait(), block)[1], zm.select(stack, axes="zyx"), blocks=(1, -1, -1)
+    )
+    halves = zm.map_blocks(np.negative, zm.project(planes), blocks=(256, -1))
+    np.testing.assert_array_equal(halves[...], -stack.max(0))
+
+
+def test_a_resume_keeps_most_of_a_projection_after_a_halo(tmp_path, out):
+    function = Logged(tmp_path / "log", halo=1, fails_at=511)
+    stack = zm.select(noise((2, 128, 128), "uint16"), axes="zyx")
+    lazy = zm.project(zm.map_blocks(function, stack, blocks=(1, 8, 8), halo=(0, 1, 1)))
+    with pytest.raises(LookupError):
+        zm.write_image(lazy, out, chunks=8, shards=None, levels=1, threads=1)
+    function.fails_at = None
+    function.take_calls()
+    zm.write_image(lazy, out, chunks=8, shards=None, levels=1, resume=True)
+    assert function.take_calls().total() <= 2 * (16 + 2)
+
+
+def test_many_branches_take_no_time_to_check():
+    lazy = zm.select(PIXELS)
+    for _ in range(60):
+        lazy = zm.map_blocks(np.maximum, lazy, lazy)
+    np.testing.assert_array_equal(lazy[...], PIXELS)
+
+
+def test_no_call_starts_after_another_has_failed_under_dask(out):
+    calls = []
+
+    def function(pixels):
+        calls.append(time.sleep(0.2))
+        if len(calls) == 1:
+            raise LookupError
+        return pixels
+
+    lazy = zm.map_blocks(function, PIXELS, blocks=8, concurrency=1)
+    with pytest.raises(LookupError):
+        zm.write_image(lazy, out, scheduler="threads", threads=6)
+    time.sleep(0.7)
+    assert len(calls) <= 2
+
+
 def test_a_chain_has_a_limit_on_its_length(out):
     lazy = zm.select(PIXELS[:16, :16])
     for _ in range(99):
@@ -275,4 +321,17 @@ def test_a_notebook_shows_the_steps_and_one_block(tmp_path):
     assert all(text in html for text in ["map_blocks(Logged", "64 × 64", "data:image/png", "[32:48, 32:48]"])  # noqa: RUF001
     assert function.take_calls() == Counter([10])
     function.fails_at = 10
-    assert "LookupError" in lazy._repr_html_()
+    assert re.search(r"the block at \[32:48, 32:48\]: .*LookupError", lazy._repr_html_())
+
+
+def test_a_notebook_starts_no_long_work(tmp_path):
+    function = Logged(tmp_path / "log")
+    planes = zm.map_blocks(function, zm.select(noise((60, 8, 8), "uint16"), axes="zyx"), blocks=(1, 8, 8))
+    assert "too much work" in zm.project(planes)._repr_html_()
+    assert not function.take_calls()
+
+
+def test_an_error_names_its_image(tmp_path, out):
+    lazy = zm.map_blocks(Logged(tmp_path / "log", fails_at=0), zm.write_image(PIXELS, tmp_path / "well"))
+    with pytest.raises(LookupError, match=r"in .*well"):
+        zm.write_image(lazy, out)

@@ -6,7 +6,16 @@ import tifffile
 import zarr
 
 import zarramid as zm
-from helpers import assert_same_bits, cli, coordinates, files, looks, message_of, noise, write_table
+from helpers import (
+    assert_same_bits,
+    cli,
+    coordinates,
+    files,
+    looks,
+    message_of,
+    noise,
+    write_table,
+)
 from yokogawa import grid, make
 
 PIXELS = noise((2, 3, 6, 40, 50))
@@ -151,11 +160,40 @@ def test_what_cannot_follow_is_named_and_never_overwritten(image, out):
     assert sorted(zm.write_image(zm.select(image, c=0), out.parent / "one").tables) == ["features", "fields"]
 
     before = files(image.path)
-    assert (
-        "would not fit"
-        in cli("convert", image.path, image.path, "--project", "z", "--overwrite", code=2).stderr
-    )
+    in_place = ["convert", image.path, image.path, "--project", "z", "--overwrite", "--resume=flat"]
+    assert "its labels/ids would stay" in cli(*in_place, code=2).stderr
     assert files(image.path) == before
+    cli("remove", image.path, "--labels", "ids")
+    cli("remove", image.path, "--table", "features")
+    for _ in range(2):
+        cli(*in_place)
+        np.testing.assert_array_equal(zm.open_image(image.path)[...], PIXELS.max(2))
+
+
+def test_a_table_goes_with_the_labels_that_it_describes(image, out):
+    zarr.create_group(f"{image.path}/tables/fields", attributes={"region": {"path": "../labels/ids"}})
+    with pytest.warns(UserWarning, match="tables/fields"):
+        assert not zm.write_image(zm.project(image), out).tables
+
+
+def test_a_part_of_an_image_that_has_since_moved_is_refused(image, out):
+    part = zm.select(image, y=slice(5, 25))
+    zm.open_image(image.path, "r+").update(scale={"y": 2})
+    assert "Select it again" in message_of(ValueError, zm.write_image, part, out)
+
+
+def test_labels_with_coordinates_of_their_own_follow_a_new_pixel_size(image, out):
+    zm.write_labels(IDS[..., ::2, ::2], image, "coarse")
+    part = zm.write_image(zm.select(image, y=slice(5, 25)), out, scale={"y": 1})
+    coarse = part.labels["coarse"]
+    assert (coarse.scale[2], coarse.translation[2] - part.translation[3]) == (2, -0.5)
+
+
+def test_convert_selects_for_a_zip_file_and_never_drops_a_flat_field(image, tmp_path, out):
+    zm.convert(image.path, tmp_path / "out.ozx", select="t=1")
+    np.testing.assert_array_equal(zm.open_image(tmp_path / "out.ozx")[...], PIXELS[1])
+    flat = {"GFP": 1 + noise((40, 50), "float32")}
+    assert "level 0" in message_of(ValueError, zm.convert, image.path, out, select="level=1", flatfield=flat)
 
 
 @pytest.mark.parametrize(

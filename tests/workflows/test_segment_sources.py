@@ -64,10 +64,18 @@ def test_a_dask_source_has_the_channels_of_the_image(image, tmp_path):
     source.assert_once()
 
 
+def test_a_resume_tells_two_selections_apart(image):
+    zm.segment(np.isfinite, image, "ids", source=zm.select(image, c=0))
+    with pytest.raises(FileExistsError):
+        zm.segment(np.isfinite, image, "ids", source=zm.select(image, c=1), resume=True)
+
+
 def test_a_source_has_the_shape_of_a_level(image):
     labels = zm.segment(bright, image, "ids", source=zm.select(image, level=1, c=0))
     assert (labels.shape, labels.scale) == ((30, 35), (1, 1))
     assert "a level's shape" in message_of(ValueError, zm.segment, bright, image, "x", source=PIXELS[0, 1:])
+    corner = zm.select(image, c=0, y=slice(30), x=slice(35))
+    assert "only a part" in message_of(ValueError, zm.segment, bright, image, "x", source=corner)
     assert "level doesn't apply" in message_of(
         ValueError, zm.segment, bright, image, "x", source=image, level=1
     )
@@ -127,11 +135,10 @@ def test_each_worker_loads_one_model_and_calls_it_once_at_a_time(image, tmp_path
 
     with local_cluster(threads_per_worker=3) as cluster, Client(cluster, set_as_default=False) as client:
         options = {"blocks": 10, "concurrency": 1}
+        mask = zm.map_blocks(Model, image, dtype=bool, **options)
         for run in [
             lambda: zm.segment(Model, image, "ids", channel=0, scheduler=client, **options),
-            lambda: zm.write_image(
-                zm.map_blocks(Model, image, dtype=bool, **options), tmp_path / "mask", scheduler=client
-            ),
+            lambda: [zm.write_image(mask, tmp_path / name, scheduler=client) for name in "ab"],
         ]:
             run()
             loads = Counter((tmp_path / "loads").read_text().split())

@@ -307,12 +307,18 @@ pub struct PyramidArgs {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("changes").required(true).multiple(true)
-    .args(["scale", "translation", "units", "name", "channels", "attrs"])))]
+    .args(["scale", "translation", "units", "name", "channels", "attrs"])), mut_args = without_default)]
 pub struct SetArgs {
     /// The OME-Zarr image or plate
     pub path: PathBuf,
     #[command(flatten)]
     pub metadata: MetadataFlags,
+}
+
+/// Cuts the default from an argument's help, since what `set` isn't given stays as it is.
+fn without_default(arg: clap::Arg) -> clap::Arg {
+    let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
+    arg.help(help.split(" [default:").next().unwrap_or_default().to_owned())
 }
 
 #[derive(Args)]

@@ -21,11 +21,15 @@ create_exception!(
 );
 create_exception!(zarramid, IncompleteError, ZarramidError, "The write of an image was never finished.");
 
-/// Converts an engine error. An exception raised by the user's own code is passed through unchanged.
+/// Converts an engine error. An exception raised by the user's own code is passed through, with a note on the image.
 pub fn to_py_err(error: Error) -> PyErr {
     let (kind, is_denial, message) = (error.kind(), error.is_denial(), error.to_string());
+    let note = error.path().map(|path| format!("in {path}"));
     let cause = match error.into_cause().map(|cause| cause.downcast::<PyErr>()) {
-        Some(Ok(raised_by_user)) => return *raised_by_user,
+        Some(Ok(raised_by_user)) => {
+            note.into_iter().for_each(|note| _ = Python::attach(|py| raised_by_user.add_note(py, note)));
+            return *raised_by_user;
+        }
         Some(Err(other)) => other.downcast::<io::Error>().ok(),
         None => None,
     };

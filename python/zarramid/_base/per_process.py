@@ -28,9 +28,10 @@ class PerProcess(Generic[T]):
         with self._loading:
             if not self._values:
                 assert self._pickled is not None
-                _latest[self._kind] = self
                 remake, values = pickle.loads(self._pickled)
                 self._values = values or [remake()]
+                # Only now may the earlier value go, since this one may share its loaded models.
+                _latest[self._kind] = self
             return self._values[0]
 
     def __dask_tokenize__(self) -> str:

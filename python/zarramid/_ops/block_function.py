@@ -2,7 +2,11 @@
 
 import inspect
 import threading
+import uuid
+import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +18,9 @@ from zarramid._base.indexing import Spans, format_spans, slices
 from zarramid._formats.readers import to_numpy
 
 BlockFunction = Callable[..., Any]
+
+#: Set once the dask computation of this context has failed. Its waiting tasks then make no more calls.
+STOPPED: ContextVar[threading.Event | None] = ContextVar("stopped", default=None)
 
 
 @dataclass(frozen=True)
@@ -39,30 +46,50 @@ class Position:
         return tuple(slice(own.start - outer.start, own.stop - outer.start) for own, outer in pairs)
 
 
+class _ProcessState:
+    """What all copies of a caller in one process share, even if several jobs send them there."""
+
+    def __init__(self, concurrency: int | None) -> None:
+        self.limit, self.loading = _core.CallLimit(concurrency), threading.Lock()
+        self.instance: BlockFunction | None = None
+
+
+_states: weakref.WeakValueDictionary[str, _ProcessState] = weakref.WeakValueDictionary()
+_adding_state = threading.Lock()
+
+
 class BlockCaller:
     """A function of `count` sources, with its limit on simultaneous calls. The engine calls this."""
 
-    def __init__(self, function: BlockFunction, concurrency: int | None, count: int = 1) -> None:
+    def __init__(
+        self, function: BlockFunction, concurrency: int | None, count: int = 1, token: str | None = None
+    ) -> None:
         if not callable(function):
             raise TypeError(f"a {type(function).__name__} is not a function. Give the function first")
-        self._arguments, self.limit = (function, concurrency, count), _core.CallLimit(concurrency)
+        token = token or uuid.uuid4().hex
+        with _adding_state:
+            self._state = _states.setdefault(token, _ProcessState(concurrency))
+        self._arguments, self.limit = (function, concurrency, count, token), self._state.limit
         self.name: str = getattr(function, "__name__", type(function).__name__)
-        self._loading = threading.Lock()
         self._loaded: tuple[BlockFunction, bool] | None = None
 
     def _load(self) -> tuple[BlockFunction, bool]:
         """The function, and whether it wants a position. A class of callables gives its one instance."""
-        with self._loading:
+        with self._state.loading:
             if self._loaded is None:
-                function, _, count = self._arguments
+                function, _, count, _ = self._arguments
                 if isinstance(function, type) and any("__call__" in vars(own) for own in function.__mro__):
-                    function = function()
+                    if self._state.instance is None:
+                        self._state.instance = function()
+                    function = self._state.instance
                 self._loaded = function, _wants_position(function, count)
             return self._loaded
 
     def __call__(
         self, blocks: Sequence[tuple[bytearray, str]], place: tuple[int, str | None, Spans, Spans]
     ) -> NDArray[Any]:
+        if (stopped := STOPPED.get()) and stopped.is_set():
+            raise CancelledError
         (function, wants_position), (number, name, own, outer) = self._load(), place
         extras = {"block": Position(number, name, slices(own), slices(outer))} if wants_position else {}
         shape = [stop - start for start, stop in outer]

@@ -1,5 +1,6 @@
 """Computes a graph on any dask scheduler, with progress reports."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
@@ -18,6 +19,7 @@ from dask.system import CPU_COUNT
 
 from zarramid._base.optional import is_instance
 from zarramid._base.types import Scheduler
+from zarramid._ops.block_function import STOPPED
 
 #: Seconds between two progress reports.
 PROGRESS_INTERVAL = 0.1
@@ -37,6 +39,17 @@ def _seceded() -> Iterator[None]:
     finally:
         if is_task:
             rejoin()
+
+
+@contextmanager
+def _stopping_calls() -> Iterator[None]:
+    """After a failure, stops the tasks that wait to call a user's function. Dask would let them run."""
+    token = STOPPED.set(stopped := threading.Event())
+    try:
+        yield
+    finally:
+        stopped.set()
+        STOPPED.reset(token)
 
 
 class DaskRunner:
@@ -68,7 +81,8 @@ class DaskRunner:
     def compute(self, delayed: Delayed, poll: Callable[..., None] | None) -> Any:
         """Computes `delayed`, and calls `poll` regularly until it is done."""
         if self._client is None:
-            return delayed.compute(**self._settings(poll))
+            with _stopping_calls():
+                return delayed.compute(**self._settings(poll))
         if poll is None:
             return delayed.compute(scheduler=self._client)
         future = self._client.compute(delayed)
@@ -98,7 +112,8 @@ class DaskRunner:
         if total:
             report(0, total)
         if self._client is None:
-            return list(compute(*jobs, optimize_graph=False, **self._settings(finished)))
+            with _stopping_calls():
+                return list(compute(*jobs, optimize_graph=False, **self._settings(finished)))
         from distributed import as_completed
 
         futures = self._client.compute(jobs, optimize_graph=False) if jobs else []

@@ -157,6 +157,8 @@ def convert(
     )
     if not isinstance(labels, Mapping | None):
         raise TypeError('labels are given by name, as in labels={"nuclei": "mask.tif"}')
+    if not isinstance(project, str | None):
+        raise TypeError(f'project is text, as in project="z" or "z:mean", and not {project!r}')
     flats = FlatFields.if_given(flatfield, background)
     request = {
         "sources": [_address(path) for path in (source if isinstance(source, list | tuple) else [source])],

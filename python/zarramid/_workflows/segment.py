@@ -92,8 +92,8 @@ def segment(
         image: An image or a plate, or its path. Each image of a plate gets its own ids.
         name: The label image's name.
         wells: The wells to segment, for a plate. Default: all.
-        source: What `fn` sees in place of the image, such as a smoothed copy. Apart from c, it has the shape of
-            one of the image's levels. For a plate, it is a plate or a lazy plate with the same wells.
+        source: What `fn` sees in place of the image, such as a smoothed copy. Apart from c, it has the
+            shape of one of the image's levels. For a plate, it is a (lazy) plate with the same wells.
         channel: The number or name of one channel to pass to `fn`, without a c axis, or a list of them, with
             one. Default: all channels.
         level: The pyramid level to pass to `fn`. The labels start at that resolution.

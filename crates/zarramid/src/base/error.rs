@@ -61,6 +61,11 @@ impl Error {
         self
     }
 
+    /// Says which image a user's function failed on, since one function may run on all images of a plate.
+    pub(crate) fn in_image(self, origin: impl fmt::Display) -> Self {
+        if self.kind == ErrorKind::Interrupted || self.path.is_some() { self } else { self.at(origin) }
+    }
+
     /// Prefixes the message with the name of an option or of a larger operation.
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
         match (&self.path, &self.context) {

@@ -71,8 +71,8 @@ pub(crate) use scenes::asks_for_plate;
 pub(crate) use series::Series;
 pub(crate) use source::{
     AsStep, AxisPart, Difference, Excerpt, Granularity, Inputs, Loaded, MetadataFile, Reduction,
-    SharedSource, Step, Transposed, as_plane, check_current, contract_error, read_checked, read_region,
-    step_methods, stored_order,
+    SharedSource, Step, Transposed, as_plane, check_current, contract_error, identity, leaves, read_checked,
+    read_region, step_methods, stored_order,
 };
 pub use source::{InMemory, Reader, Receiver, Source, SourceInfo};
 pub(crate) use tiff::{EXPORT_FORMAT, ExportFile, ExportedImage, TileEncoder, TileExtent};

@@ -31,7 +31,7 @@ pub(crate) use illumination::{
 pub use map::{BlockFunction, BlockLayout, BlockPosition, CallLimit, Mapped, Tiling};
 pub(crate) use map::{expand_per_axis, invalid_result};
 pub use pipeline::{Parcel, PipelineTask, PipelineTasks};
-pub(crate) use pipeline::{PipelinePass, PixelStore, Wanted, leaves, share_blocks};
+pub(crate) use pipeline::{PipelinePass, PixelStore, Wanted, costs_at_most, share_blocks};
 pub use project::project;
 pub use relabel::relabel;
 pub use select::{AxisIndex, AxisSelection, Selection, select};

@@ -21,6 +21,8 @@ use crate::zarr::AxisName;
 const UNIT_PIXELS: usize = 1 << 20;
 /// The running results of one unit take at most this much, even if the input's blocks are larger.
 const MAX_STATE_BYTES: usize = 32 << 20;
+/// A unit takes at most this many computed blocks of a plane, since a kill loses the work on it.
+const MAX_COMPUTED_BLOCKS: usize = 16;
 /// One read takes about this much of the input, if its blocks are smaller.
 const SLAB_BYTES: usize = 1 << 20;
 
@@ -43,7 +45,7 @@ pub fn project<'a>(
     let is_computed = from.is_computed && volume(&whole_block) > 1;
     let unit_pixels = match (from.has_overlaps, is_computed) {
         // What a unit shares with its neighbours has to wait for them in every plane, so it should be large.
-        (true, _) => MAX_STATE_BYTES / kernel.state_size(),
+        (true, _) => (MAX_STATE_BYTES / kernel.state_size()).min(MAX_COMPUTED_BLOCKS * volume(&block)),
         // A kill should cost as few computed blocks as can be.
         (false, true) => 0,
         (false, false) => UNIT_PIXELS / whole_block[axis],
@@ -64,7 +66,7 @@ pub fn project<'a>(
         dtype: kernel.result_type(),
         block: block.to_vec(),
         efficient_read: unit.to_vec(),
-        reads: is_computed
+        reads: (is_computed || from.has_overlaps)
             .then(|| units.clone().split(Region::whole(&shape)).map(|unit| vec![unit]).collect()),
         reads_whole: false,
         reader_memory: from.reader_memory.saturating_add(slab_bytes.min(MAX_STATE_BYTES))
@@ -219,9 +221,8 @@ struct ProjectedReader<'r> {
 impl Reader for ProjectedReader<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
         let (step, open) = (self.step, self.inputs.open.clone());
-        // With fewer units than threads, as for a single stack, the others take some of a unit's slabs.
-        let threads = rayon::current_thread_index().map_or(1, |_| rayon::current_num_threads());
-        let helpers = threads.div_ceil(step.units.cells().volume()) - 1;
+        // Threads without a unit of their own, as for a single stack, take some of this one's slabs.
+        let helpers = rayon::current_thread_index().map_or(0, |_| rayon::current_num_threads() - 1);
         for part in step.units.clone().split(region.clone()) {
             step.kernel.begin(&mut self.state, part.volume());
             let (state, slabs) = (Mutex::new(&mut self.state), step.slabs(&part, SLAB_BYTES));
@@ -241,6 +242,7 @@ impl Reader for ProjectedReader<'_> {
             };
             idle_threads::share(
                 helpers.min(slabs.len() - 1),
+                step.info.depth,
                 || add_slabs(&mut *open(0), &mut Default::default()),
                 || add_slabs(self.inputs.reader(0), &mut self.buffers),
             )?;

@@ -41,5 +41,5 @@ pub(crate) use plan::{
     with_metadata_options,
 };
 pub(crate) use preprocess::Preprocess;
-pub(crate) use resume::{FinishedLevel, history_in};
+pub(crate) use resume::{FinishedLevel, history_in, is_applied};
 pub use summary::Summary;

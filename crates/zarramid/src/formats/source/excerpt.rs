@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::{Indices, Region, Result};
+use crate::base::{Indices, Region, Result, refuse};
+use crate::formats::open_stored_image;
 use crate::zarr::{Axis, AxisName, NewRoi, Roi, StoredImage, read_rois};
 
 /// What becomes of an axis.
@@ -91,6 +92,24 @@ impl Excerpt {
         self.parts[axis] == AxisPart::Kept(Indices::all(self.shape[axis]))
     }
 
+    /// Whether the base's `axis` is kept from end to end and in order, if perhaps in steps.
+    pub fn spans(&self, axis: usize) -> bool {
+        matches!(&self.parts[axis], AxisPart::Kept(Indices::Even(slice))
+            if slice.start < slice.step.max(1) && slice.index(slice.count) >= self.shape[axis])
+    }
+
+    /// Fails if the coordinates of the image have changed, since its labels and tables now have the new ones.
+    pub fn check_image_unmoved(&self) -> Result<()> {
+        let Some(image) = self.image.as_ref().filter(|image| !image.node.is_current()) else { return Ok(()) };
+        if open_stored_image(&image.node.location)?.description.axes != image.description.axes {
+            refuse!(
+                image.node.location,
+                "its coordinates have changed since this part was selected. Select it again"
+            );
+        }
+        Ok(())
+    }
+
     /// Returns the bounding box of what the excerpt shows of a `region` of the base, if anything.
     pub fn place(&self, region: &Region) -> Option<Region> {
         let along = |(part, range): (&AxisPart, Range<usize>)| {
@@ -104,7 +123,8 @@ impl Excerpt {
 
     /// Reads the regions of one of the image's ROI tables that the excerpt shows. `None` if there is no image.
     pub fn rois(&self, table: &str) -> Option<Result<Vec<Roi>>> {
-        let all = read_rois(&self.image.as_ref()?.node.location, table, &self.axes, &self.shape);
+        let image = &self.image.as_ref()?.node.location;
+        let all = self.check_image_unmoved().and_then(|()| read_rois(image, table, &self.axes, &self.shape));
         let placed = |Roi { name, region }| Some(Roi { name, region: self.place(&region)? });
         Some(all.map(|all| all.into_iter().filter_map(placed).collect()))
     }

@@ -20,7 +20,7 @@ pub use info::SourceInfo;
 pub use memory::InMemory;
 pub(crate) use memory::Loaded;
 pub(crate) use metadata_file::MetadataFile;
-pub(crate) use traits::{AsStep, Granularity, Inputs, Reduction, Step, step_methods};
+pub(crate) use traits::{AsStep, Granularity, Inputs, Reduction, Step, identity, leaves, step_methods};
 pub use traits::{Reader, Receiver, Source};
 pub(crate) use traits::{SharedSource, check_current};
 pub(crate) use transposed::{Transposed, as_plane, stored_order};

@@ -1,5 +1,6 @@
 //! The [`Source`] and [`Reader`] traits, and [`Step`] for a source that is made from others.
 
+use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -79,6 +80,24 @@ pub(crate) type SharedSource<'a> = Arc<dyn Source + 'a>;
 
 /// A [`Source`] as a [`Step`]. Only this crate's sources can be steps.
 pub struct AsStep<'a>(pub(crate) &'a dyn Step);
+
+/// Returns the sources that `source` is made from in the end, each once.
+pub(crate) fn leaves(source: &dyn Source) -> Vec<&dyn Source> {
+    let (mut found, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![source]);
+    while let Some(source) = pending.pop() {
+        match source.step() {
+            _ if !seen.insert(identity(source)) => {}
+            Some(AsStep(step)) => pending.extend((0..step.input_count()).map(|number| step.input(number))),
+            None => found.push(source),
+        }
+    }
+    found
+}
+
+/// Sources are the same if their information is, since a reference or a handle has that of its source.
+pub(crate) fn identity(source: &dyn Source) -> usize {
+    std::ptr::from_ref(source.info()).addr()
+}
 
 /// In which parts a step makes its pixels.
 pub(crate) enum Granularity<'a> {
@@ -172,7 +191,7 @@ macro_rules! step_methods {
         }
 
         fn is_current(&self) -> bool {
-            (0..self.input_count()).all(|number| self.input(number).is_current())
+            $crate::formats::leaves(self).into_iter().all(|leaf| leaf.is_current())
         }
 
         fn step(&self) -> Option<$crate::formats::AsStep<'_>> {

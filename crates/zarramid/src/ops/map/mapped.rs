@@ -214,7 +214,8 @@ impl MappedReader<'_> {
                 self.cached_block = Some(position.number);
                 Ok(())
             };
-            call_limit.run(|| function.call_on_several(position, &pixels, &mut deliver))?;
+            let called = call_limit.run(|| function.call_on_several(position, &pixels, &mut deliver));
+            called.map_err(|error| error.in_image(&info.origin))?;
             self.cached_block.ok_or_else(|| {
                 invalid_result(ErrorKind::Invalid, position, "nothing. Deliver a result".into())
             })?;

@@ -27,6 +27,8 @@ pub(crate) struct PipelinePass<'a> {
     store: PixelStore,
     /// One for each node.
     caches: Vec<Mutex<UnitCache>>,
+    /// The lowest depth of a step that shares its work with idle threads.
+    shared_depth: usize,
 }
 
 #[derive(Default)]
@@ -42,7 +44,9 @@ impl<'a> PipelinePass<'a> {
         let (sources, wanted) = roots.into_iter().unzip();
         let graph = Graph::new(sources, cuts_roots);
         let caches = graph.nodes.iter().map(|_| Mutex::default()).collect();
-        Self { demand: Demand::new(graph, wanted), store, caches }
+        let reductions = (0..graph.nodes.len()).filter(|&node| graph.reduction(node).is_some());
+        let shared_depth = reductions.map(|node| graph.source(node).info().depth).min().unwrap_or(usize::MAX);
+        Self { demand: Demand::new(graph, wanted), store, caches, shared_depth }
     }
 
     /// Returns a reader of a root for one thread.
@@ -156,8 +160,12 @@ impl UnitReader<'_, '_> {
         };
         let mut taken = None;
         if let Some(entry) = entry {
-            let Some(mut state) = (if waits { Some(entry.lock()) } else { entry.try_lock() }) else {
-                return Ok(false);
+            let depth = self.pipeline.demand.graph.source(self.node).info().depth;
+            let mut state = match entry.try_lock() {
+                Some(state) => state,
+                None if !waits => return Ok(false),
+                None if depth < self.pipeline.shared_depth => entry.lock(),
+                None => idle_threads::lock_helping(&entry, depth),
             };
             let Some(kept) = &mut *state else {
                 return self.compute(unit, state, region, receive).map(|()| true);

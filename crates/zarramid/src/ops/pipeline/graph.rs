@@ -1,9 +1,10 @@
 //! The steps that some sources are made of, each listed once however many others read it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::units::Units;
-use crate::formats::{AsStep, Granularity, SharedSource, Source, Step};
+use crate::base::Region;
+use crate::formats::{Granularity, Reduction, SharedSource, Source, Step, identity};
 
 pub(super) struct Graph<'a> {
     sources: Vec<SharedSource<'a>>,
@@ -35,22 +36,28 @@ pub(crate) fn share_blocks(sources: &[SharedSource]) -> bool {
     (1..sources.len()).any(|root| graph.follows_earlier_root(root))
 }
 
-/// Returns the sources that `source` is made from in the end, each once.
-pub(crate) fn leaves(source: &dyn Source) -> Vec<&dyn Source> {
-    let (mut found, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![source]);
-    while let Some(source) = pending.pop() {
-        match source.step() {
-            _ if !seen.insert(identity(source)) => {}
-            Some(AsStep(step)) => pending.extend((0..step.input_count()).map(|number| step.input(number))),
-            None => found.push(source),
+/// Returns whether reading all of `source` takes at most this many `calls` of users' functions, and `pixels` of all steps.
+pub(crate) fn costs_at_most(source: SharedSource, mut calls: usize, mut pixels: usize) -> bool {
+    let graph = Graph::new(vec![source], false);
+    let mut reads = vec![Vec::new(); graph.nodes.len()];
+    reads[graph.roots[0]].push(Region::whole(&graph.source(graph.roots[0]).info().shape));
+    for (number, node) in graph.nodes.iter().enumerate().rev() {
+        let mut made = std::mem::take(&mut reads[number]);
+        let Some(left) = made.iter().try_fold(pixels, |left, it| left.checked_sub(it.volume())) else {
+            return false;
+        };
+        pixels = left;
+        let is_called = graph.source(number).info().is_computed && graph.reduction(number).is_none();
+        if let Some(units) = node.units.as_ref().filter(|_| is_called) {
+            let touched = BTreeSet::from_iter(made.iter().flat_map(|region| units.touching(region)));
+            let Some(left) = calls.checked_sub(touched.len()) else { return false };
+            (calls, made) = (left, touched.into_iter().flat_map(|unit| units.boxes(unit)).collect());
+        }
+        for (input, region) in graph.step(number).into_iter().flat_map(|step| step.needs(&made)) {
+            reads[node.inputs[input]].push(region);
         }
     }
-    found
-}
-
-/// Sources are the same if their information is, since a reference or a handle has that of its source.
-fn identity(source: &dyn Source) -> usize {
-    std::ptr::from_ref(source.info()).addr()
+    true
 }
 
 impl<'a> Graph<'a> {
@@ -90,6 +97,10 @@ impl<'a> Graph<'a> {
 
     pub fn step(&self, node: usize) -> Option<&dyn Step> {
         self.source(node).step().map(|step| step.0)
+    }
+
+    pub fn reduction(&self, node: usize) -> Option<&dyn Reduction> {
+        self.step(node)?.reduction()
     }
 
     /// Returns the node of each of `sources`, if it has one.

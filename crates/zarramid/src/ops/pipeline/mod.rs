@@ -15,6 +15,6 @@ mod units;
 
 pub(crate) use cache::PipelinePass;
 pub(crate) use demand::Wanted;
-pub(crate) use graph::{leaves, share_blocks};
+pub(crate) use graph::{costs_at_most, share_blocks};
 pub(crate) use store::PixelStore;
 pub use tasks::{Parcel, PipelineTask, PipelineTasks};

@@ -153,7 +153,7 @@ impl<'a> PipelineTasks<'a> {
     ) {
         let parts = units.parts(unit, &Vec::from_iter(reads.iter().map(|(_, region)| region.clone())));
         let mut task = self.add_task(list, node, parts.clone());
-        match self.graph.step(node).and_then(|step| step.reduction()) {
+        match self.graph.reduction(node) {
             None => self.add_needs(list, task, node, &parts),
             Some(reduction) => {
                 let slabs =
@@ -228,7 +228,7 @@ impl<'a> PipelineTasks<'a> {
                 );
             }
             pack(region, pixels)?;
-        } else if let Some(reduction) = self.graph.step(node).and_then(|step| step.reduction()) {
+        } else if let Some(reduction) = self.graph.reduction(node) {
             let (mut input, mut states) = (received.reader(self.graph.nodes[node].inputs[0]), Vec::new());
             let earlier = parcels.iter().find(|parcel| parcel.is_state);
             for (number, (part, slab)) in parts.iter().zip(&slabs).enumerate() {

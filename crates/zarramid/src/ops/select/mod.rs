@@ -55,7 +55,8 @@ fn at_level(source: SharedSource, level: usize) -> Result<SharedSource> {
         if level > 0 {
             refuse!(
                 info.origin,
-                "only a stored OME-Zarr image has a level {level}. Select the level first, or leave it out"
+                "it has no level {level}, since only a whole, stored OME-Zarr image has levels. Leave level out, or select it \
+                 from such an image before any other step"
             );
         }
         return Ok(source);

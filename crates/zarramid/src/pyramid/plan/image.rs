@@ -84,7 +84,8 @@ pub(super) fn plan_at_destination<'a>(
     folders.extend(names.iter().map(|name| join_path(LABELS, name)));
     let mut planned = destination.begin(WrittenEntries::Folders(folders), image.version.format(), options)?;
 
-    let (parent, info) = (Parent::planned(&image), feed.source.info());
+    let (parent, info) =
+        (Parent { source_axes: feed.axes.clone(), ..Parent::planned(&image) }, feed.source.info());
     let (source, drops_children) = (info.stored.clone(), options.write.children == Some(Children::Drop));
     let is_alike = |old| {
         !info.is_blank

@@ -21,8 +21,8 @@ use crate::kernels::Method;
 use crate::pyramid::options::{Children, PlanOptions};
 use crate::storage::Location;
 use crate::zarr::{
-    Attributes, AxisName, Description, Downsampling, LABELS, LabelDisplay, Listing, StoredAxes, StoredImage,
-    WrittenEntries, check_label_name, table_names,
+    Attributes, Axis, AxisName, Description, Downsampling, LABELS, LabelDisplay, Listing, StoredAxes,
+    StoredImage, WrittenEntries, check_label_name, table_names,
 };
 
 /// Where a label image gets its geometry.
@@ -79,6 +79,13 @@ impl<'a> NewLabel<'_, 'a> {
                 AxisName::spell(own)
             );
         }
+        if let Some(axis) = cropped_axis(info, parent, coordinates).filter(|_| !info.is_copied_label) {
+            refuse!(
+                "the labels {:?} are made from only a part of the image in {axis}, and would be stretched over all of \
+                 it. Write that part as an image of its own, and give it the labels",
+                self.name
+            );
+        }
         let kept: Dims =
             (0..coordinates.len()).filter(|&axis| names.contains(&coordinates[axis].name)).collect();
         let mut description = Description {
@@ -92,7 +99,7 @@ impl<'a> NewLabel<'_, 'a> {
             // Other tools round the shapes of levels down, and some give labels a grid of their own.
             for axis in description.axes.iter_mut().filter(|_| !is_level || info.has_own_coordinates) {
                 if let Some(at) = info.description.position(axis.name) {
-                    *axis = info.description.axes[at].clone();
+                    *axis = parent.moved(&info.description.axes[at]);
                 }
             }
         }
@@ -144,6 +151,20 @@ impl<'a> NewLabel<'_, 'a> {
         entry.insert("source".into(), json!({"image": "../../"}));
         Ok(entry)
     }
+}
+
+/// Returns an axis on which `labels` are a crop of `parent` that only happens to be as long as its `level`.
+fn cropped_axis(labels: &SourceInfo, parent: &Parent, level: &[Axis]) -> Option<AxisName> {
+    let excerpt = labels.excerpt.as_ref()?;
+    let is_cropped = |own: &&Axis| {
+        let Some(at) = excerpt.axes.iter().position(|axis| axis.name == own.name) else { return false };
+        let is_as_long = |(_, shape): &(_, Dims)| parent.project(shape, &[own.name])[0] == excerpt.shape[at];
+        excerpt.parts[at].indices().count() < excerpt.shape[at]
+            && !excerpt.spans(at)
+            && parent.levels.iter().any(is_as_long)
+            && level.iter().any(|axis| axis.name == own.name && axis.scale.abs() > 1.05 * own.scale.abs())
+    };
+    labels.description.axes.iter().find(is_cropped).map(|axis| axis.name)
 }
 
 /// Returns the axes of a label source: `given`, or its own, or the image's last axes (with c only if needed).

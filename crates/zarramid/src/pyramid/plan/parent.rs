@@ -14,9 +14,11 @@ pub(crate) type Geometry = Vec<(Vec<Axis>, Dims)>;
 pub(crate) struct Parent {
     pub version: Version,
     pub levels: Geometry,
-    steps: Vec<Dims>,
+    pub(super) steps: Vec<Dims>,
     pub(super) chunks: Dims,
     pub(super) shards: Option<Dims>,
+    /// The axes of the image's source, if it is yet to be written. Options may give it other coordinates.
+    pub(super) source_axes: Vec<Axis>,
 }
 
 impl Parent {
@@ -27,6 +29,7 @@ impl Parent {
             steps: image.downsampling.steps.clone(),
             chunks: image.layout.chunks.clone(),
             shards: image.layout.shards.clone(),
+            source_axes: Vec::new(),
         }
     }
 
@@ -44,11 +47,22 @@ impl Parent {
             steps: image.steps(),
             chunks: image.first().chunks.clone(),
             shards: image.first().shards().map(Dims::from),
+            source_axes: Vec::new(),
         })
     }
 
     pub fn shape(&self) -> &[usize] {
         &self.levels[0].1
+    }
+
+    /// Returns an `axis` of the source's labels, once the image has its new coordinates.
+    pub(super) fn moved(&self, axis: &Axis) -> Axis {
+        let [before, after] =
+            [&self.source_axes, &self.levels[0].0].map(|all| all.iter().find(|it| it.name == axis.name));
+        before
+            .zip(after)
+            .filter(|(before, after)| before != after)
+            .map_or(axis.clone(), |(before, after)| axis.moved(before, after))
     }
 
     pub(super) fn names(&self) -> Vec<AxisName> {

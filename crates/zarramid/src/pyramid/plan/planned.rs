@@ -12,7 +12,7 @@ use crate::formats::{SharedSource, Source, Transposed};
 use crate::pyramid::resume::SourceFiles;
 use crate::zarr::ome_xml::OmeFolder;
 use crate::zarr::{
-    Attributes, Description, FileNumbers, FileSet, Intent, Journal, NodeWrite, Subtree, Tables, Version,
+    Attributes, Axis, Description, FileNumbers, FileSet, Intent, Journal, NodeWrite, Subtree, Tables, Version,
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -60,6 +60,8 @@ pub(crate) struct OutputSource<'a> {
     pub source: SharedSource<'a>,
     /// For each stored axis, its index in the original source; `None` for an added axis of length 1.
     pub origins: Vec<Option<usize>>,
+    /// The source's own axes.
+    pub axes: Vec<Axis>,
 }
 
 impl<'a> OutputSource<'a> {
@@ -70,13 +72,14 @@ impl<'a> OutputSource<'a> {
     }
 
     pub(super) fn direct(source: SharedSource<'a>) -> Self {
-        Self { origins: (0..source.info().shape.len()).map(Some).collect(), source }
+        Self { axes: Vec::new(), origins: (0..source.info().shape.len()).map(Some).collect(), source }
     }
 
     pub(super) fn arranged(source: &SharedSource<'a>, origins: Vec<Option<usize>>) -> Self {
         Self {
             source: Arc::new(Transposed::new(source.clone(), origins.clone(), Description::default())),
             origins,
+            axes: source.info().description.axes.clone(),
         }
     }
 }

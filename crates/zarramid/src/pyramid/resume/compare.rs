@@ -220,8 +220,15 @@ impl FinishedLevel {
             match (&info.reads, blocks) {
                 (Some(reads), _) => {
                     let own = reads.iter().find(|read| read.iter().any(|it| it.contains(pixel)));
+                    // A read of several blocks, as of a projection, would cost as many.
+                    let is_several = |read: &&Vec<Region>| {
+                        coverage == Coverage::TwoBlocks
+                            && has_blocks
+                            && read.iter().any(|it| it.intersect(&cell) == cell)
+                    };
+                    let block = own.filter(is_several).map(|_| vec![cell.clone()]);
                     // Between the reads, there are no blocks to cut.
-                    own.cloned().or_else(|| Some(vec![Region::new(pixel, &vec![1; pixel.len()])]))
+                    block.or(own.cloned()).or_else(|| Some(vec![Region::new(pixel, &vec![1; pixel.len()])]))
                 }
                 (None, Some(lengths)) => Some(vec![block_around(pixel, lengths).intersect(&cell)]),
                 (None, None) => Some(vec![cell]),

@@ -24,4 +24,4 @@ pub(crate) use sources::{
     check_arrays_complete, check_sources, check_unchanged, identity_without_damaged_file,
 };
 pub(crate) use state::find_resume_state;
-pub(crate) use status::{ResumeStatus, check_no_pending_overwrite, history_in, resume_status};
+pub(crate) use status::{ResumeStatus, check_no_pending_overwrite, history_in, is_applied, resume_status};

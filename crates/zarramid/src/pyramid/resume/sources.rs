@@ -2,8 +2,8 @@
 
 use super::fingerprint::SourceFiles;
 use crate::base::{Error, Grid, Region, Result, Workers};
+use crate::formats::leaves;
 use crate::formats::{Source, read_checked};
-use crate::ops::leaves;
 use crate::pyramid::local::read_shape;
 use crate::pyramid::plan::{Planned, WritePlan};
 use crate::zarr::{WriteIdentity, check_complete};

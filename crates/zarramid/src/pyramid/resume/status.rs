@@ -47,6 +47,13 @@ pub(super) fn history(job: &Job, inherited: &Attributes) -> Attributes {
     history
 }
 
+/// Returns whether the job that `options` name has been applied to the image or array at `node`.
+pub(crate) fn is_applied(node: &Location, options: &Options) -> Result<bool> {
+    let Some(name) = options.job_name() else { return Ok(false) };
+    Ok(matches!(ExistingNode::of(node)?, ExistingNode::Image(stored) | ExistingNode::Array(stored)
+        if applied_jobs(&stored.attributes).contains(&name.into())))
+}
+
 pub(crate) enum ResumeStatus<'a> {
     Pending(Planned<'a>),
     /// The destination has this plan's metadata. [`super::check_result`] has yet to compare the pixels.
@@ -67,11 +74,7 @@ pub(crate) fn resume_status<'a>(job: &Job<'a>) -> Result<ResumeStatus<'a>> {
         );
     }
     // Check this before planning, since the source may be the image that the job has changed.
-    if let Some(name) = options.job_name()
-        && let ExistingNode::Image(stored) | ExistingNode::Array(stored) = ExistingNode::of(&node)?
-        && !(job.sources().is_empty() || job.replaces_own_source)
-        && applied_jobs(&stored.attributes).contains(&name.into())
-    {
+    if !(job.sources().is_empty() || job.replaces_own_source) && is_applied(&node, options)? {
         return Ok(ResumeStatus::Finished);
     }
     let mut planned = job.plan_write()?;

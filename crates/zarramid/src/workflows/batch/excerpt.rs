@@ -2,12 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::base::{Indices, Result, Slice, if_usable, refuse};
+use crate::base::{Indices, Result, Slice, refuse};
 use crate::formats::{AxisPart, Excerpt, Series, SharedSource, Source, SourceInfo, Transposed};
 use crate::kernels::Projection;
 use crate::ops::{Selection, history_of_part, name_axes, project, select, select_parts};
 use crate::pyramid::{Options, label_axis_names, with_metadata_options};
-use crate::zarr::{Axis, AxisName, CroppedTable, Description, NewTable, StoredImage, roi_table_names};
+use crate::zarr::{
+    Axis, AxisName, CroppedTable, Description, LABELS, NewTable, StoredImage, TABLES, describes_labels,
+    join_path, roi_table_names,
+};
+
+const SKIP_TABLES: &str =
+    "To write the part without labels and tables, set children=\"drop\" (--children drop)";
 
 /// What `convert` takes of each image.
 #[derive(Clone, Default)]
@@ -63,7 +69,7 @@ impl Reshaping {
 /// Returns the part of the label image `name` that is written along with `source`, a part of an OME-Zarr image.
 pub fn followed_labels<'a>(source: Arc<dyn Source + 'a>, name: &str) -> Result<Arc<dyn Source + 'a>> {
     let (excerpt, mut series) = (source.info().as_excerpt(), Series::new(source.clone()));
-    excerpt.image.iter().try_for_each(|image| series.add_excerpt_children(image, &excerpt))?;
+    excerpt.image.iter().try_for_each(|image| series.add_excerpt_children(image, &excerpt).map(drop))?;
     let Some((_, labels)) = series.labels.into_iter().find(|(own, _)| own == name) else {
         refuse!(
             source.info().origin,
@@ -75,14 +81,21 @@ pub fn followed_labels<'a>(source: Arc<dyn Source + 'a>, name: &str) -> Result<A
 
 impl Series<'_> {
     /// Adds the part of the labels and tables of `stored` that the source, an `excerpt` of it, shows.
-    pub(super) fn add_excerpt_children(&mut self, stored: &StoredImage, excerpt: &Excerpt) -> Result<()> {
-        let (image, mut left_out) = (&stored.node.location, Vec::new());
+    ///
+    /// Returns the paths of those that are left out.
+    pub(super) fn add_excerpt_children(
+        &mut self,
+        stored: &StoredImage,
+        excerpt: &Excerpt,
+    ) -> Result<Vec<String>> {
+        excerpt.check_image_unmoved()?;
+        let (image, mut lost_labels, mut lost_tables) = (&stored.node.location, Vec::new(), Vec::new());
         let mut whole = Series { labels: self.labels.clone(), ..Series::new(self.source.clone()) };
         whole.add_stored_children(stored)?;
         for (name, labels) in whole.labels.split_off(self.labels.len()) {
             match follow(labels, excerpt, self.source.info(), &stored.first().shape)? {
                 Some(labels) => self.labels.push((name, labels)),
-                None => left_out.push(format!("labels/{name}")),
+                None => lost_labels.push(name),
             }
         }
         let (roi_tables, names) = (roi_table_names(image)?, self.source.info().description.axis_names());
@@ -95,8 +108,14 @@ impl Series<'_> {
                     excerpt.place(it)
                 })
             };
+            let of_lost =
+                lost_labels.iter().map(|labels| describes_labels(&image.join(TABLES).join(&name), labels));
+            let is_orphan = of_lost.collect::<Result<Vec<_>>>()?.contains(&true);
             let table = match roi_tables.contains(&name) {
-                true => if_usable(read())?.flatten().map(|table| NewTable::Cropped(table.into())),
+                _ if is_orphan => None,
+                true => read()
+                    .map_err(|error| error.with_note(SKIP_TABLES))?
+                    .map(|table| NewTable::Cropped(table.into())),
                 // What other tables say about objects is no longer true once those are cut.
                 false => Some(table).filter(|_| is_alike && *excerpt.shape == *stored.first().shape),
             };
@@ -105,9 +124,11 @@ impl Series<'_> {
                     self.tables.retain(|(own, _)| *own != name);
                     self.tables.push((name, table));
                 }
-                None => left_out.push(format!("tables/{name}")),
+                None => lost_tables.push(join_path(TABLES, &name)),
             }
         }
+        let left_out =
+            Vec::from_iter(lost_labels.iter().map(|name| join_path(LABELS, name)).chain(lost_tables));
         if !left_out.is_empty() {
             let mut noted =
                 Transposed::described(self.source.clone(), self.source.info().description.clone());
@@ -116,7 +137,7 @@ impl Series<'_> {
             ));
             self.source = Arc::new(noted);
         }
-        Ok(())
+        Ok(left_out)
     }
 }
 

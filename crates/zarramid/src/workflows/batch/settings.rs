@@ -9,7 +9,7 @@ use crate::formats::{Fields, Series, Source, zarr_destination};
 use crate::ops::{
     ChannelCorrection, ClipCounts, Corrected, Illumination, PriorCorrection, record_corrections,
 };
-use crate::pyramid::{Children, Factors, Job, Options, Shards, describe_source};
+use crate::pyramid::{Children, Factors, Job, Options, Shards, describe_source, is_applied};
 use crate::storage::{Address, Location};
 use crate::zarr::BLEND;
 use crate::zarr::{Attributes, PerAxis, StoredImage, Version, table_names};
@@ -79,7 +79,11 @@ impl ConvertSettings {
             return Ok((None, channels));
         }
         let has_history = self.illumination.is_some() || !series.record.is_empty();
-        let series = self.reshaping.apply(Series { record: history, ..series }, &mut options)?;
+        let mut series = Series { record: history, ..series };
+        // The source of a finished job may be its result, which has lost the axes to select from.
+        if !self.reshaping.is_empty() && !is_applied(destination, &options)? {
+            series = self.reshaping.apply(series, &mut options)?;
+        }
         let history = has_history.then(|| series.record.clone());
         let job = Self { options, ..self.clone() }.job(series, destination, history)?;
         Ok((
@@ -160,7 +164,10 @@ impl ConvertSettings {
                 );
             }
             match &excerpt {
-                Some(excerpt) => series.add_excerpt_children(stored, excerpt)?,
+                Some(excerpt) => {
+                    let left_out = series.add_excerpt_children(stored, excerpt)?;
+                    check_none_stay(&left_out, destination, &options)?
+                }
                 None => series.add_stored_children(stored)?,
             }
         }
@@ -171,6 +178,23 @@ impl ConvertSettings {
         let job = if stored.is_some() { job.copying_contents(series.sibling_nodes) } else { job };
         Ok(series.labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source)))
     }
+}
+
+/// Fails if an overwrite would keep labels or tables at `destination` that are `left_out` of the new image.
+fn check_none_stay(left_out: &[String], destination: &Location, options: &Options) -> Result<()> {
+    if !options.write.overwrite || is_applied(destination, options)? {
+        return Ok(());
+    }
+    for path in left_out {
+        if destination.descend(path)?.exists()? {
+            refuse!(
+                destination,
+                "its {path} would stay, but doesn't apply to the new part of the image. Remove it first with \
+                 `zarramid remove`, or write elsewhere"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Returns whether labels and tables must be rewritten. An image that overwrites itself keeps them in place.

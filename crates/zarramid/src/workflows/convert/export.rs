@@ -35,7 +35,7 @@ impl Convert {
                 "a plate is not written as one {name}. Convert it to OME-Zarr, and then an image in it, such as B/03/0"
             );
         }
-        let (reshaping, given) = (self.reshaping(), options.clone());
+        let (reshaping, given) = (self.reshaping()?, options.clone());
         let settings = ConvertSettings::new(ConvertMode::Convert, self.illumination, options.clone());
         let (counts, mut sources, mut channels) = (Arc::<ClipCounts>::default(), Vec::new(), Vec::new());
         for mut series in dataset.into_series() {

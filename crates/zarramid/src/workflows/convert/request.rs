@@ -65,8 +65,13 @@ impl Convert {
         Ok((axis.parse()?, method.parse()?))
     }
 
-    pub(super) fn reshaping(&self) -> Reshaping {
-        Reshaping { selection: self.select.clone(), projection: self.project }
+    pub(super) fn reshaping(&self) -> Result<Reshaping> {
+        if self.illumination.is_some() && self.select.as_ref().is_some_and(|selection| selection.level > 0) {
+            refuse!(
+                "a flat field applies to level 0. Correct the image first, and then select a level of the result"
+            );
+        }
+        Ok(Reshaping { selection: self.select.clone(), projection: self.project })
     }
 
     pub(super) fn source_locations(&self) -> Result<Vec<Location>> {
@@ -148,7 +153,7 @@ impl Convert {
         mut settings: ConvertSettings,
         monitor: &mut dyn Monitor,
     ) -> Result<ConvertPlan> {
-        settings.reshaping = self.reshaping();
+        settings.reshaping = self.reshaping()?;
         let ((format, dataset), origin) =
             (self.open(&settings.options, false, monitor)?, &self.source_locations()?[0]);
         let found = |what: &str| format!("{origin}: {}, {what}", format.name);

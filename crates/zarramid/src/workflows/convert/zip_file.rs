@@ -47,6 +47,8 @@ pub(super) fn plan_zip(
     let selects_or_adds = request.series.is_some()
         || request.wells.is_some()
         || request.fuse.is_some()
+        || request.select.is_some()
+        || request.project.is_some()
         || request.fields != FieldLayout::Placed
         || !labels.is_empty()
         || request.illumination.is_some();

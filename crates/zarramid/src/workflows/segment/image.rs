@@ -61,7 +61,7 @@ fn with_job<T>(request: &SegmentJob, image: &Image, act: impl FnOnce(Job) -> Res
         Mapped::new(Arc::new(Renumber(&segmenter)), Arc::new(blank), tiling.with_thin_halo(), None, None)?;
     (source.info.origin, source.info.files) = (labels.origin.clone(), labels.files.clone());
     source.info.array = labels.array.clone();
-    source.info.series = labels.series;
+    (source.info.series, source.info.excerpt) = (labels.series, labels.excerpt.clone());
     source.info.notices = labels.notices.iter().filter(|_| request.source.is_some()).cloned().collect();
     source.info.reader_memory += tiling.largest() * segmenter.input_bytes;
     source.info.reader_memory += if request.source.is_some() { labels.reader_memory } else { 0 };
@@ -69,7 +69,7 @@ fn with_job<T>(request: &SegmentJob, image: &Image, act: impl FnOnce(Job) -> Res
     let mut plan_entries =
         json!({"tiling": tiling, "level": settings.level, "channel": input.recorded_channels()});
     if request.source.is_some() {
-        plan_entries["source"] = true.into();
+        plan_entries["source"] = segmenter.record["source"].clone();
     }
     if segmenter.depends_on_budget {
         plan_entries["budget"] = budget.into();

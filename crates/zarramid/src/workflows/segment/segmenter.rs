@@ -131,7 +131,8 @@ impl<'a> Segmenter<'a> {
             record["min_size"] = settings.min_size.into();
         }
         if request.source.is_some() {
-            record["source"] = true.into();
+            // This tells selections of one image apart, even where two blocks of them happen to agree.
+            record["source"] = format!("{:x}", info.series).into();
         }
         let channel_axis = channel_axis.map(|axis| (axis, chosen.shape[axis]));
         let blocks_of_input =
@@ -190,7 +191,8 @@ impl<'a> Segmenter<'a> {
         workers.map_in_order(numbers.len(), |at| {
             let (number, mut pixels) = (numbers[at], Buffer::default());
             read_region(&mut *pipeline.reader(0), source.info(), &self.blocks.input(number), &mut pixels)?;
-            done(number, self.call_limit.run(|| self.blocks.segment(self.request.function, number, &pixels))?)
+            let labels = self.call_limit.run(|| self.blocks.segment(self.request.function, number, &pixels));
+            done(number, labels.map_err(|error| error.in_image(self.image.path().display()))?)
         })
     }
 

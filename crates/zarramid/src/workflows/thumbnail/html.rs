@@ -9,7 +9,7 @@ use super::options::ThumbnailOptions;
 use super::picture::Picture;
 use crate::base::{ErrorKind, Indices, Monitor, Region, Result, halved, volume, zip_with};
 use crate::formats::{AxisPart, Loaded, PictureFile, Source, SourceInfo};
-use crate::ops::{Tiling, name_axes, select_parts};
+use crate::ops::{Tiling, costs_at_most, name_axes, select_parts};
 use crate::storage::Location;
 use crate::workflows::open::{Array, Image};
 use crate::zarr::{AxisName, Color, PerAxis, Plate};
@@ -18,6 +18,8 @@ use crate::zarr::{AxisName, Color, PerAxis, Plate};
 const MAX_PIXELS: usize = 1 << 28;
 /// Of a larger block of a lazy source, only a part is shown.
 const MAX_BLOCK_PIXELS: usize = 1 << 24;
+/// A lazy source gets no thumbnail if its block takes more calls of users' functions than this, as after a projection.
+const MAX_CALLS: usize = 50;
 
 impl Image {
     /// Returns HTML with the thumbnail, channels and levels. All text from the image is escaped.
@@ -48,13 +50,11 @@ impl Plate {
 
 /// Returns HTML with the `steps` of a lazy source, its shape, and a thumbnail of the block at its centre.
 ///
-/// That block is computed. If this fails, the error takes the picture's place.
+/// That block is computed, unless it takes much work. If this fails, the error takes the picture's place.
 pub fn lazy_html(source: Arc<dyn Source>, steps: &[String], monitor: &mut dyn Monitor) -> Result<String> {
-    let (info, options) = (source.info(), ThumbnailOptions { size: Some(384), labels: false });
-    let drawn = central_block(source.clone())
-        .and_then(|(region, block)| Ok((region, block.thumbnail(&options, monitor)?)));
-    let picture = match drawn {
-        Ok((region, picture)) => format!("<div>{}<br>the block at {region}</div>", img(&picture)),
+    let info = source.info();
+    let picture = match block_html(source.clone(), monitor) {
+        Ok(picture) => picture,
         Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
         Err(error) => format!("<p>{}</p>", escape(error.to_string())),
     };
@@ -72,9 +72,12 @@ pub fn lazy_html(source: Arc<dyn Source>, steps: &[String], monitor: &mut dyn Mo
     Ok(card(&picture, &info.origin, &details))
 }
 
-/// Computes the middle plane of the block at the centre of `source`, and returns its place and its pixels.
-fn central_block(source: Arc<dyn Source>) -> Result<(Region, Image)> {
+/// Computes the middle plane of the block at the centre of `source`, and returns its picture with its place.
+fn block_html(source: Arc<dyn Source>, monitor: &mut dyn Monitor) -> Result<String> {
     let rank = source.info().shape.len();
+    if rank < 2 {
+        return Ok(String::new());
+    }
     let source = match source.info().description.axes.is_empty() {
         true => name_axes(source, &AxisName::ALL[5 - rank.min(5)..])?,
         false => source,
@@ -95,11 +98,19 @@ fn central_block(source: Arc<dyn Source>) -> Result<(Region, Image)> {
         source.clone(),
         &Vec::from_iter(block.ranges().map(|it| AxisPart::Kept(Indices::Even(it.into())))),
     )?;
+    if !costs_at_most(part.clone(), MAX_CALLS, 2 * MAX_PIXELS) {
+        return Ok(
+            "<p>One block takes too much work to preview. Slice the image to compute a part.</p>".into()
+        );
+    }
     let mut pixels = vec![0; block.volume() * info.dtype.size()];
     let slices = Vec::from_iter(block.shape.iter().map(|&length| (0..length).into()));
-    Array::from(part.clone()).read(&slices, &mut pixels, None, &mut ())?;
+    let read = Array::from(part.clone()).read(&slices, &mut pixels, None, &mut ());
+    read.map_err(|error| error.context(format_args!("the block at {block}")))?;
     let loaded = Loaded::new(pixels, info.dtype, &block.shape, part.info().description.clone());
-    Ok((block, Image::from_file(Location::new(".")?, Arc::new(loaded), "lazy source")))
+    let image = Image::from_file(Location::new(".")?, Arc::new(loaded), "lazy source");
+    let picture = image.thumbnail(&ThumbnailOptions { size: Some(384), labels: false }, monitor)?;
+    Ok(format!("<div>{}<br>the block at {block}</div>", img(&picture)))
 }
 
 fn img(picture: &Picture) -> String {
