@@ -270,6 +270,12 @@ def test_a_resume_keeps_most_of_a_projection_after_a_halo(tmp_path, out):
     assert function.take_calls().total() <= 2 * (16 + 2)
 
 
+def test_a_function_may_keep_its_blocks():
+    kept = []
+    zm.map_blocks(lambda block: kept.append(block[1:]) or block, PIXELS, blocks=(8, -1))[...]
+    assert sorted(it.tobytes() for it in kept) == sorted(it[1:].tobytes() for it in np.split(PIXELS, 8))
+
+
 def test_many_branches_take_no_time_to_check():
     lazy = zm.select(PIXELS)
     for _ in range(60):

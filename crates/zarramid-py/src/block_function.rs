@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::PyByteArray;
 use zarramid::distributed::{deserialize, serialize};
 use zarramid::{BlockFunction, BlockLayout, BlockPosition, Error, Mapped, Source as _, View};
 
 use crate::address::Address;
+use crate::block_buffers::copies;
 use crate::errors::{call_engine, to_py_err};
 use crate::ndarray::NdArray;
 use crate::options::{integer, per_axis, with_option_name};
@@ -58,10 +58,10 @@ impl BlockFunction for PyBlockFunction {
     ) -> zarramid::Result<()> {
         let place = (position.number, &position.name, spans(&position.region), spans(&position.outer));
         let call = |py: Python| {
-            let copy = |block: &View| {
-                (PyByteArray::new(py, block.as_bytes().expect("a block is in C order")), block.dtype().name())
-            };
-            self.caller.call1(py, (Vec::from_iter(pixels.iter().map(copy)), place))?.extract(py)
+            let bytes =
+                Vec::from_iter(pixels.iter().map(|block| block.as_bytes().expect("a block is in C order")));
+            let blocks = copies(py, &bytes)?.into_iter().zip(pixels.iter().map(|block| block.dtype().name()));
+            self.caller.call1(py, (Vec::from_iter(blocks), place))?.extract(py)
         };
         let result: NdArray = self.limit.get().0.run(|| Python::attach(call).map_err(Error::external))?;
         deliver(&result.view()?)

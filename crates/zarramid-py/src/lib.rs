@@ -1,6 +1,7 @@
 //! `zarramid._core`: the glue between the Python package and the engine. `_core.pyi` is its stub.
 
 mod address;
+mod block_buffers;
 mod block_function;
 mod convert;
 mod distributed;

@@ -1,5 +1,7 @@
 //! Finds regions by position.
 
+use smallvec::SmallVec;
+
 use super::region::Region;
 
 /// A leaf of the tree has at most this many regions.
@@ -23,13 +25,15 @@ impl RegionIndex {
 
     /// Returns the entries that overlap `area`, by ascending number.
     pub fn touching(&self, area: &Region) -> Vec<&(usize, Region)> {
-        let (mut found, mut subtrees) = (Vec::new(), vec![(0, &self.entries[..])]);
+        let (mut found, mut subtrees) =
+            (Vec::new(), SmallVec::<[_; 32]>::from_elem((0, &self.entries[..]), 1));
         while let Some((number, entries)) = subtrees.pop() {
             if entries.len() <= LEAF_LEN {
                 found.extend(entries.iter().filter(|(_, region)| region.touches(area)));
             } else if self.hulls[number].touches(area) {
                 let (left, right) = entries.split_at(entries.len() / 2);
-                subtrees.extend([(2 * number + 1, left), (2 * number + 2, right)]);
+                subtrees.push((2 * number + 1, left));
+                subtrees.push((2 * number + 2, right));
             }
         }
         found.sort_by_key(|(number, _)| *number);
@@ -43,7 +47,11 @@ fn build(entries: &mut [(usize, Region)], number: usize, hulls: &mut Vec<Region>
         return;
     }
     let first = entries[0].1.clone();
-    let hull = entries.iter().fold(first.clone(), |hull, (_, region)| hull.hull(region));
+    let extent = |axis: usize| {
+        let ranges = entries.iter().map(|(_, region)| region.range(axis));
+        ranges.fold(first.range(axis), |all, own| all.start.min(own.start)..all.end.max(own.end))
+    };
+    let hull = Region::from_iter((0..first.shape.len()).map(extent));
     let axis = (0..hull.shape.len()).max_by_key(|&axis| hull.shape[axis] / first.shape[axis].max(1));
     hulls.resize(hulls.len().max(number + 1), first);
     hulls[number] = hull;

@@ -31,6 +31,9 @@ impl<S: Source> Transposed<S> {
             block: pick(&from.block),
             efficient_read: pick(&from.efficient_read),
             reads: from.reads.as_ref().map(|reads| {
+                if origins.iter().copied().eq((0..from.shape.len()).map(Some)) {
+                    return reads.clone();
+                }
                 reads
                     .iter()
                     .map(|regions| regions.iter().map(|region| transpose(region, &origins)).collect())
