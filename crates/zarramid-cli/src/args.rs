@@ -90,7 +90,7 @@ change the plate itself, and the other flags each of its images.
 
 Examples:
   zarramid set image.ome.zarr --scale z=2,y=0.325,x=0.325 --units um
-  zarramid set plate.ome.zarr --channels DAPI:blue,GFP:green --name \"screen 4\"")]
+  zarramid set plate.ome.zarr --channels DAPI:blue,GFP:green --name screen4")]
     Set(SetArgs),
 
     /// Remove a label image or a table from an OME-Zarr image, or from all images of a plate
