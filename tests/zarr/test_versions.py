@@ -168,7 +168,7 @@ def test_convert_keeps_labels_where_they_lie_and_reads_loose_channels(tmp_path, 
     edit_json(out / "zarr.json", lambda it: it["attributes"]["ome"]["omero"]["channels"][0].update(loose))
     cli("convert", out, tmp_path / "copy", "--translation=y=4")
     copy = zm.open_image(tmp_path / "copy")
-    assert {name: it.translation[1] for name, it in copy.labels.items()} == {"apart": 103, "aligned": 4}
+    assert {name: it.translation[1] for name, it in copy.labels.items()} == {"apart": 4 + 100, "aligned": 4}
     assert (copy.channels[0].name, copy.channels[0].window) == ("405", (0, 10))
 
 

@@ -4,8 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::base::{Indices, Region, Result, refuse};
-use crate::formats::open_stored_image;
-use crate::zarr::{Axis, AxisName, NewRoi, Roi, StoredImage, read_rois};
+use crate::zarr::{Axis, AxisName, NewRoi, Node, Roi, StoredImage, read_rois};
 
 /// What becomes of an axis.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -101,7 +100,8 @@ impl Excerpt {
     /// Fails if the coordinates of the image have changed, since its labels and tables now have the new ones.
     pub fn check_image_unmoved(&self) -> Result<()> {
         let Some(image) = self.image.as_ref().filter(|image| !image.node.is_current()) else { return Ok(()) };
-        if open_stored_image(&image.node.location)?.description.axes != image.description.axes {
+        let now = Node::read(&image.node.location)?.map(StoredImage::new).transpose()?;
+        if now.is_some_and(|now| now.description.axes != image.description.axes) {
             refuse!(
                 image.node.location,
                 "its coordinates have changed since this part was selected. Select it again"
