@@ -61,6 +61,7 @@ nav:
       - guides/tiles.md
       - guides/view.md
       - guides/process.md
+      - guides/measure.md
       - guides/edit.md
       - guides/statistics.md
       - guides/plates.md
@@ -84,6 +85,7 @@ nav:
       - reference/guarantees.md
       - reference/lazy.md
       - reference/processing.md
+      - reference/tables.md
       - reference/statistics.md
       - reference/plates.md
       - reference/live-images.md

@@ -18,6 +18,7 @@ from . import (
     lazy,
     live,
     memory,
+    objects,
     pipeline,
     plates,
     speed,
@@ -203,6 +204,9 @@ def main(arguments: list[str]) -> None:
         "formats": _formats,
         "facility": partial(
             _in_parts, facility, "facility", "Time many small files, a tile scan, and an export to OME-TIFF."
+        ),
+        "objects": partial(
+            _in_parts, objects, "objects", "Time measuring objects beside scikit-image, and take its memory."
         ),
         "pipeline": partial(
             _in_parts, pipeline, "pipeline", "Measure chains of lazy steps, and time them beside dask."

@@ -43,8 +43,15 @@ EXAMPLES = {
     ),
     "docs/guides/edit.md": ("", "image.name == 'embryo 4' and not image.labels"),
     "docs/guides/live.md": ("", "len(movie) == 10 and zm.verify(mosaic.path).ok"),
+    "docs/guides/measure.md": (
+        "",
+        "len(image.tables['classes']) == len(large) > 0 and right.shape == (2, 40, 24)",
+    ),
     "docs/guides/ome-zarr-py.md": ("", "(root['0'][...] == volume).all()"),
-    "docs/guides/plates.md": ("", "field.shape == (2, 2, 24, 32) and 'nuclei' in image.labels"),
+    "docs/guides/plates.md": (
+        "",
+        "field.shape == (2, 2, 24, 32) and open('B03.png') and len(zm.Table('nuclei.csv'))",
+    ),
     "docs/guides/process.md": ("", "image.labels['nuclei'][...].any()"),
     "docs/guides/resume.md": (
         "",

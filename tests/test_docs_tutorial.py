@@ -74,7 +74,8 @@ def test_the_tutorial_shows_what_its_code_produces(tmp_path, monkeypatch):
     text = run_page(PAGE.read_text("utf-8"))
     # The page shows each PNG as a lossless WebP, which is a third smaller.
     pictures = {
-        f"images/{png.stem}.webp": imagecodecs.png_decode(png.read_bytes()) for png in tmp_path.glob("*.png")
+        f"images/{png.stem}.webp": imagecodecs.png_decode(png.read_bytes())[..., :3].copy()
+        for png in tmp_path.glob("*.png")
     }
     if UPDATE:
         PAGE.write_text(text, "utf-8")

@@ -15,7 +15,8 @@ from zarramid._ops.map_blocks import Mapped, map_blocks
 from zarramid._ops.steps import concat, project, relabel, select
 from zarramid._workflows.convert import Conversion, convert
 from zarramid._workflows.create import create_image, create_labels, create_mosaic
-from zarramid._workflows.illumination import Correction, correct_illumination
+from zarramid._workflows.illumination import Correction, correct_illumination, estimate_flatfield
+from zarramid._workflows.measure import measure, write_table
 from zarramid._workflows.pack import pack
 from zarramid._workflows.segment import segment
 from zarramid._workflows.verify import Problem, Remark, Report, verify
@@ -24,6 +25,7 @@ from zarramid._workflows.write_plate import write_plate
 from zarramid._zarr.array import Array, open_array
 from zarramid._zarr.blocks import Block
 from zarramid._zarr.stats import Stats
+from zarramid._zarr.table import Table
 
 __all__ = [
     "Array",
@@ -44,6 +46,7 @@ __all__ = [
     "Remark",
     "Report",
     "Stats",
+    "Table",
     "ZarramidError",
     "build_pyramid",
     "concat",
@@ -52,8 +55,10 @@ __all__ = [
     "create_image",
     "create_labels",
     "create_mosaic",
+    "estimate_flatfield",
     "fuse",
     "map_blocks",
+    "measure",
     "open_array",
     "open_image",
     "open_mosaic",
@@ -68,4 +73,5 @@ __all__ = [
     "write_image",
     "write_labels",
     "write_plate",
+    "write_table",
 ]

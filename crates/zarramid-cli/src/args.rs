@@ -11,6 +11,7 @@ use zarramid::{
 
 use crate::flags::{AxisNames, DestinationFlags, MetadataFlags, WriteFlags, axis_names, count, named_path};
 use crate::illumination::IlluminationFlags;
+use crate::measure::MeasureArgs;
 use crate::suggested::{BLENDS, FIELDS};
 
 #[derive(Parser)]
@@ -70,6 +71,7 @@ Levels, chunks and compression stay as they are unless you set them.
 
 Examples:
   zarramid correct plate.ome.zarr --flatfield DAPI=dapi.png --flatfield GFP=gfp.png --in-place
+  zarramid correct plate.ome.zarr --flatfield auto --background 110 --in-place
   zarramid correct raw.ome.zarr --flatfield DAPI=dapi.tif --background 110 --dest even.ome.zarr")]
     Correct(CorrectArgs),
 
@@ -82,6 +84,15 @@ Examples:
   zarramid pyramid image.ome.zarr
   zarramid pyramid image.ome.zarr --levels 6 --factors z=2,y=2,x=2 --method max")]
     Pyramid(PyramidArgs),
+
+    /// Measure the size, shape and brightness of each object in a label image
+    #[command(after_help = "\
+The table has a row for each object and time point. Without --table or --output, it is printed as CSV.
+
+Examples:
+  zarramid measure image.ome.zarr --labels nuclei --output nuclei.csv
+  zarramid measure plate.ome.zarr --labels cells --channels GFP --table cell_features --output cells.parquet")]
+    Measure(MeasureArgs),
 
     /// Change the name, pixel size, position or channels of an OME-Zarr image or plate, without rewriting it
     #[command(after_help = "\
@@ -187,6 +198,7 @@ impl Command {
             Self::Thumbnail(args) => vec![&args.path, &args.out],
             Self::Pyramid(PyramidArgs { image: path, .. })
             | Self::Set(SetArgs { path, .. })
+            | Self::Measure(MeasureArgs { path, .. })
             | Self::Remove(RemoveArgs { path, .. })
             | Self::Info(InfoArgs { path, .. })
             | Self::Stats(StatsArgs { path, .. })

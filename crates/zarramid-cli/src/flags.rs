@@ -1,5 +1,6 @@
 //! The flags shared by the writing commands, and their conversion to the engine's options.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -173,10 +174,12 @@ pub fn axis_names(text: &str) -> zarramid::Result<AxisNames> {
 
 /// Parses `NAME=FILE`. The file's path need not be UTF-8.
 pub fn named_path() -> impl TypedValueParser<Value = (String, PathBuf)> {
-    OsStringValueParser::new().try_map(|text| {
-        let parts = text.split_once("=").and_then(|(name, path)| Some((name.to_str()?.into(), path.into())));
-        parts.ok_or("write it as NAME=FILE")
-    })
+    OsStringValueParser::new().try_map(|text| split_name(&text).ok_or("write it as NAME=FILE"))
+}
+
+/// Splits `NAME=FILE`.
+pub fn split_name(text: &OsStr) -> Option<(String, PathBuf)> {
+    text.split_once("=").and_then(|(name, path)| Some((name.to_str()?.into(), path.into())))
 }
 
 fn json_object(text: &str) -> Result<Map<String, Value>, String> {

@@ -4,17 +4,30 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap_lex::OsStrExt;
-use zarramid::{Background, Illumination, Result, open_source};
+use zarramid::{Background, Error, Illumination, Result, open_source};
 
 use crate::addresses::Addresses;
-use crate::flags::named_path;
+use crate::flags::split_name;
+
+/// Stands for a flat field that is to be estimated.
+const AUTO: &str = "auto";
+
+fn flat_field() -> impl TypedValueParser<Value = (Option<String>, PathBuf)> {
+    OsStringValueParser::new().try_map(|text| match split_name(&text) {
+        Some((channel, path)) => Ok((Some(channel), path)),
+        None if text == AUTO => Ok((None, text.into())),
+        None => Err("write it as CHANNEL=FILE, or auto"),
+    })
+}
 
 #[derive(Args)]
 pub struct IlluminationFlags {
-    /// Correct CHANNEL with the flat-field image in FILE (see `zarramid formats`). Can be repeated
-    #[arg(long, value_name = "CHANNEL=FILE", value_parser = named_path(), help_heading = "Illumination")]
-    flatfield: Vec<(String, PathBuf)>,
+    /// Correct CHANNEL with the flat-field image in FILE (see `zarramid formats`). Can be repeated. `auto` estimates
+    /// the flat field of each channel from the images themselves, and CHANNEL=auto that of one
+    #[arg(long, value_name = "CHANNEL=FILE|auto", value_parser = flat_field(), help_heading = "Illumination")]
+    flatfield: Vec<(Option<String>, PathBuf)>,
     /// The background to subtract first: a number or a dark image, for all channels or for one [default: 0]
     #[arg(long, value_name = "[CHANNEL=]NUMBER|FILE", requires = "flatfield", allow_negative_numbers = true)]
     #[arg(help_heading = "Illumination")]
@@ -32,13 +45,23 @@ impl IlluminationFlags {
     }
 
     pub fn read(&self, addresses: &Addresses) -> Result<Illumination> {
-        let flat = |(channel, path): &(String, PathBuf)| {
-            Ok((channel.clone(), open_source(addresses.resolve(path)?, None)?))
-        };
-        let flats = self.flatfield.iter().map(flat).collect::<Result<Vec<_>>>()?;
         let backgrounds =
             self.background.iter().map(|text| background(text, addresses)).collect::<Result<Vec<_>>>()?;
-        Illumination::new(&flats, &backgrounds)
+        let (estimated, files): (Vec<_>, Vec<_>) =
+            self.flatfield.iter().partition(|(_, path)| path.as_os_str() == AUTO);
+        let channels = estimated.iter().map(|(channel, _)| channel.clone()).collect::<Option<Vec<_>>>();
+        if estimated.is_empty() {
+            let flat = |(channel, path): &(Option<String>, PathBuf)| {
+                Ok((channel.clone().unwrap_or_default(), open_source(addresses.resolve(path)?, None)?))
+            };
+            Illumination::new(&files.into_iter().map(flat).collect::<Result<Vec<_>>>()?, &backgrounds)
+        } else if files.is_empty() && (channels.is_some() || estimated.len() == 1) {
+            Illumination::estimated(channels, &backgrounds)
+        } else {
+            Err(Error::invalid(
+                "--flatfield takes either files, or CHANNEL=auto, or auto alone. Correct in two runs",
+            ))
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod flags;
 mod formats;
 mod illumination;
 mod info;
+mod measure;
 mod server;
 mod stats;
 mod suggested;
@@ -73,6 +74,7 @@ fn execute(cli: Cli, python: Option<&Path>, interrupted: &dyn Fn() -> bool) -> R
         Command::Correct(args) => write::correct(args, addresses, interrupted)?,
         Command::Thumbnail(args) => thumbnail::thumbnail(&args, addresses, interrupted)?,
         Command::Pyramid(args) => write::pyramid(args, addresses, interrupted)?,
+        Command::Measure(args) => measure::measure(args, addresses, interrupted)?,
         Command::Set(args) => edit::set(&args, addresses, interrupted)?,
         Command::Remove(args) => edit::remove(&args, addresses, interrupted)?,
         Command::Info(args) => info::info(&args, addresses)?,

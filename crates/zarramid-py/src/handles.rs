@@ -11,6 +11,7 @@ use crate::errors::{call_engine, to_py_err};
 use crate::monitor::Monitor;
 use crate::ndarray::NdArray;
 use crate::source::Source;
+use crate::table::Table;
 use crate::thumbnail::{Rgb, thumbnail};
 use crate::values::{Spans, number, slices, spans};
 
@@ -195,6 +196,10 @@ impl Image {
 
     fn table_names(&self, py: Python) -> PyResult<Vec<String>> {
         call_engine(py, || self.0.table_names())
+    }
+
+    fn table(&self, py: Python, name: &str) -> PyResult<Table> {
+        call_engine(py, || self.0.table(name)).map(Table)
     }
 
     fn roi_table_names(&self, py: Python) -> PyResult<Vec<String>> {

@@ -11,6 +11,7 @@ mod handles;
 mod illumination;
 mod job;
 mod live;
+mod measure;
 mod monitor;
 mod ndarray;
 mod options;
@@ -21,6 +22,7 @@ mod signals;
 mod source;
 mod stats;
 mod steps;
+mod table;
 mod thumbnail;
 mod values;
 mod verify;
@@ -45,6 +47,7 @@ mod _core {
         illumination::{Illumination, correct},
         job::{Job, pack},
         live::{LiveImage, Mosaic},
+        measure::{measure, run_measure_task},
         monitor::Monitor,
         pipeline::{Parcel, Pipeline},
         plate::{Plate, PlateJob, PlateSource},
@@ -52,6 +55,7 @@ mod _core {
         source::Source,
         stats::{Scan, Stats, percentiles},
         steps::{concat, followed_labels, name_axes, project, relabel, select},
+        table::Table,
         verify::verify,
     };
 

@@ -100,7 +100,7 @@ enum WellInput<'py> {
 }
 
 #[pyclass(frozen, module = "zarramid._core")]
-pub struct PlateSource(zarramid::PlateSource<'static>);
+pub struct PlateSource(pub zarramid::PlateSource<'static>);
 
 #[pymethods]
 impl PlateSource {

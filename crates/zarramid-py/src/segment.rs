@@ -32,7 +32,7 @@ pub struct Settings<'py> {
 }
 
 #[derive(FromPyObject)]
-enum GivenChannel {
+pub enum GivenChannel {
     Name(String),
     Number(usize),
     List(Vec<GivenChannel>),

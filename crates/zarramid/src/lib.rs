@@ -89,13 +89,14 @@ pub use pyramid::{
 pub use storage::{Address, StorageOptions};
 pub use workflows::{
     Array, ChannelChoice, Conversion, ConversionStatus, Convert, ConvertPlan, EachPlan, EachSummary, Image,
-    Opened, Picture, PlateJob, Problem, ProblemKind, Remark, Report, Scan, SegmentJob, Segmentation,
-    ThumbnailOptions, VerifyOptions, correct_illumination, lazy_html, open, pack, remove_labels,
-    remove_table, segment, segment_plate, update_attrs, update_metadata, verify,
+    MeasureJob, ObjectFunction, Opened, Picture, PlateJob, Problem, ProblemKind, Remark, Report, Scan,
+    SegmentJob, Segmentation, ThumbnailOptions, VerifyOptions, correct_illumination, estimate_flatfield,
+    lazy_html, open, pack, remove_labels, remove_table, segment, segment_plate, update_attrs,
+    update_metadata, verify, write_table,
 };
 pub use zarr::{
-    Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, PerAxis, Plate, Roi, Version, Well,
-    ZarrFormat, check_label_name,
+    Area, Axis, AxisName, Channel, Color, ColumnValues, Description, LabelDisplay, PerAxis, Plate, Roi,
+    Table, TableFile, TableInfo, Version, Well, ZarrFormat, check_label_name,
 };
 
 pub mod distributed {
@@ -104,13 +105,14 @@ pub mod distributed {
     //! [`Job::distribute`](crate::Job::distribute) returns a [`DistributedJob`]. A [`Worker`] runs its
     //! [`Task`]s in any process. Your scheduler passes the [`Fragment`]s that each task returns to the tasks
     //! that need them. [`PipelineTasks`] are the tasks that compute a lazy source, and a [`SegmentScheduler`] runs the
-    //! blocks of a segmentation.
+    //! blocks of a segmentation. A [`MeasureScheduler`] runs each [`MeasureTask`] of a measurement.
 
     pub use crate::base::{BlockLengths, deserialize, serialize};
     pub use crate::ops::{Parcel, PipelineTask, PipelineTasks};
     pub use crate::pyramid::{Block, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
     pub use crate::workflows::{
-        Digits, SegmentScheduler, SegmentTasks, SegmentWorker, followed_labels, percentiles,
+        Digits, MeasureScheduler, MeasureTask, SegmentScheduler, SegmentTasks, SegmentWorker,
+        followed_labels, percentiles,
     };
 }
 

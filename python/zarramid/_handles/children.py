@@ -1,17 +1,30 @@
 """The label images and tables of an image, by name."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from zarramid._base.types import T
 
 
-class Names(Collection[str]):
-    """The names of an image's children of one kind. They are listed on every access, so later writes show."""
+class Children(Mapping[str, T]):
+    """An image's children of one kind. They are listed on every access, so later writes show.
+
+    `open_child` returns None for one that isn't there.
+    """
 
     def __init__(
-        self, path: str, kind: str, names: Callable[[], list[str]], remove: Callable[[str], None]
+        self,
+        path: str,
+        kind: str,
+        names: Callable[[], list[str]],
+        remove: Callable[[str], None],
+        open_child: Callable[[str], T | None],
     ) -> None:
-        self._path, self._kind, self._names, self._remove = path, kind, names, remove
+        self._path, self._kind, self._names, self._remove, self._open = path, kind, names, remove, open_child
+
+    def __getitem__(self, name: str) -> T:
+        if (child := self._open(name)) is None:
+            raise self._absent(name)
+        return child
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names())
@@ -36,23 +49,3 @@ class Names(Collection[str]):
 
     def __repr__(self) -> str:
         return f"<{self._kind.removesuffix('s')}s {list(self)}>"
-
-
-class Children(Names, Mapping[str, T]):
-    """Children that can be opened too. `open_child` returns None for one that isn't there."""
-
-    def __init__(
-        self,
-        path: str,
-        kind: str,
-        names: Callable[[], list[str]],
-        remove: Callable[[str], None],
-        open_child: Callable[[str], T | None],
-    ) -> None:
-        super().__init__(path, kind, names, remove)
-        self._open = open_child
-
-    def __getitem__(self, name: str) -> T:
-        if (child := self._open(name)) is None:
-            raise self._absent(name)
-        return child

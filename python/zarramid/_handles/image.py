@@ -16,7 +16,7 @@ from zarramid._base.types import Channel, PathOrUrl, PerAxis, StorageOptions, T
 from zarramid._formats.inputs import checked_series
 from zarramid._formats.readers import to_numpy
 from zarramid._formats.xarrays import level_to_xarray, transpose_to_axes
-from zarramid._handles.children import Children, Names
+from zarramid._handles.children import Children
 from zarramid._pyramid.live import WriteAccess
 from zarramid._storage.addresses import address_of, resolve_paths
 from zarramid._storage.destinations import Node
@@ -24,6 +24,7 @@ from zarramid._storage.zarr_groups import refresh_registered
 from zarramid._zarr.array import Array, checked_threads
 from zarramid._zarr.attributes import attributes
 from zarramid._zarr.pixels import Pixels
+from zarramid._zarr.table import Table
 
 if TYPE_CHECKING:
     import dask.array
@@ -123,11 +124,14 @@ class Image(Pixels, Node):
         return Image(label, None, self._threads, own)
 
     @property
-    def tables(self) -> Names:
-        """The names of all tables. `del image.tables[name]` removes one, and needs mode "r+"."""
-        return Names(
-            self.path, "table", lambda: self._image.table_names(), partial(self._edit, _core.remove_table)
-        )
+    def tables(self) -> Children[Table]:
+        """The tables, by name. `del image.tables[name]` removes one, and needs mode "r+"."""
+
+        def read(name: str) -> Table | None:
+            return Table(self._image.table(name)) if name in self.tables else None
+
+        remove = partial(self._edit, _core.remove_table)
+        return Children(self.path, "table", lambda: self._image.table_names(), remove, read)
 
     @property
     def rois(self) -> Children[dict[str, tuple[slice, ...]]]:
@@ -164,6 +168,11 @@ class Image(Pixels, Node):
         self._writable.release()
         self._has_changed = True
         edit(self._address, argument)
+
+    def _release(self) -> None:
+        """Lets go of the image's lock, if this handle has written, so that a table can be added."""
+        if self._access and not self._access.is_closed:
+            self._access.release()
 
     def thumbnail(self, size: int | None = None, *, labels: bool = True) -> NDArray[np.uint8]:
         """Renders the middle plane of the first time point as RGB of shape (y, x, 3), with a scale bar.

@@ -16,7 +16,6 @@ from zarramid._base.types import (
     Progress,
     Shards,
     Shuffle,
-    SourceLike,
     StorageOptions,
     StrPath,
     Version,
@@ -24,7 +23,7 @@ from zarramid._base.types import (
 )
 from zarramid._handles.image import Image, open_image
 from zarramid._handles.plate import Plate, open_plate
-from zarramid._ops.flat_field import FlatFields
+from zarramid._ops.flat_field import FlatField, FlatFields, marked
 from zarramid._ops.steps import checked_selection
 from zarramid._storage.addresses import address_of, is_path, resolve_paths
 from zarramid._storage.destinations import Node
@@ -64,7 +63,7 @@ def convert(
     fields: Literal["placed", "separate"] = "placed",
     wells: Wells | None = None,
     labels: Mapping[str, StrPath] | None = None,
-    flatfield: Mapping[str, SourceLike] | None = None,
+    flatfield: FlatField | None = None,
     background: Background = 0,
     select: str | Mapping[str, Any] | None = None,
     project: str | None = None,
@@ -135,7 +134,7 @@ def convert(
     if isinstance(source, Iterator):
         source = list(source)
     dest, source, labels, flatfield, background = resolve_paths(
-        storage_options, dest, source, labels, flatfield, background
+        storage_options, dest, source, labels, marked(flatfield), background
     )
     options, run_options = jobs.split_arguments(
         locals(),

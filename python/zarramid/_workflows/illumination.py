@@ -1,8 +1,11 @@
 """Flat-field correction of stored images and plates."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from zarramid import _core
 from zarramid._base.progress import open_monitor
@@ -16,15 +19,16 @@ from zarramid._base.types import (
     Progress,
     Shards,
     Shuffle,
-    SourceLike,
     StorageOptions,
     StrPath,
     Version,
     Wells,
 )
+from zarramid._formats.inputs import as_input, portable
 from zarramid._handles.image import Image
 from zarramid._handles.plate import Plate
-from zarramid._ops.flat_field import FlatFields
+from zarramid._ops.flat_field import AUTO, FlatField, FlatFields, as_arrays, marked
+from zarramid._ops.lazy import LazyPlate
 from zarramid._storage.addresses import resolve_paths
 from zarramid._storage.destinations import as_address, version_for
 from zarramid._storage.zarr_groups import refresh
@@ -48,7 +52,7 @@ class Correction:
 
 def correct_illumination(
     target: Image | Plate | Destination,
-    flatfield: Mapping[str, SourceLike],
+    flatfield: FlatField,
     *,
     background: Background = 0,
     dest: Destination | None = None,
@@ -85,16 +89,17 @@ def correct_illumination(
     Args:
         target: An image or a plate, or its path.
         flatfield: For each channel to correct, by name, an array or a file with the size of one field.
+            "auto" estimates them for all channels, as `estimate_flatfield` does.
         background: A number or a dark image, or a mapping of those by channel name.
         dest: Where to write a corrected copy. Give either this or `in_place`.
         in_place: Replace each image atomically. After an interruption, run the same call again.
         wells: The wells to correct, for a plate. Default: all.
     """
     if dest is None:
-        target, flatfield, background = resolve_paths(storage_options, target, flatfield, background)
+        target, flatfield, background = resolve_paths(storage_options, target, marked(flatfield), background)
     else:
         dest, target, flatfield, background = resolve_paths(
-            storage_options, dest, target, flatfield, background
+            storage_options, dest, target, marked(flatfield), background
         )
     options, run_options = jobs.split_arguments(
         locals(), "target", "flatfield", "background", "dest", "in_place", "wells"
@@ -110,3 +115,40 @@ def correct_illumination(
         )
     refresh(target if dest is None else dest)
     return Correction(path, corrected, clipped)
+
+
+def estimate_flatfield(
+    target: Any,
+    *,
+    channels: str | Iterable[str] | None = None,
+    background: Background = 0,
+    progress: Progress | None = None,
+    storage_options: StorageOptions | None = None,
+) -> dict[str, NDArray[np.float32]]:
+    """Estimates a smooth flat field for each channel, from the background of up to 64 fields of view.
+
+    It refuses fewer than 9 fields, and fields that disagree. Each result has the size of one field and a
+    maximum of 1. Give them to `correct_illumination`, with the same `background`.
+
+    Args:
+        target: A plate, a tile scan or a microscope's folder, or its path; or a list of fields.
+        channels: The names of the channels. Default: all.
+        background: As in `correct_illumination`. Without it, the camera's offset makes the estimate too even.
+        progress: As in `write_image`.
+        storage_options: As in `write_image`.
+    """
+    target, background = resolve_paths(storage_options, target, background)
+    if isinstance(target, LazyPlate):
+        raise TypeError(
+            "a lazy plate doesn't show its fields. Give the stored plate, or write this one first"
+        )
+    given = [*target.values()] if isinstance(target, Mapping) else [target]
+    given = [it for own in given for it in (own if isinstance(own, list | tuple) else [own])]
+    given = [it._address if isinstance(it, Plate) else portable(it) for it in given]
+    paths = [it for it in given if isinstance(it, _core.Address)]
+    sources = [as_input(it).source for it in given if not isinstance(it, _core.Address)]
+    names = None if channels is None else [channels] if isinstance(channels, str) else list(channels)
+    if not all(isinstance(name, str) for name in names or ()):
+        raise TypeError(f'channels={channels!r}: give their names, such as "DAPI"')
+    with open_monitor(progress) as monitor:
+        return as_arrays(FlatFields.of(AUTO, background).read(names).estimate(paths, sources, monitor))

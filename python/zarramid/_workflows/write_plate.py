@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from zarramid import _core
-from zarramid._base.progress import open_monitor
+from zarramid._base.progress import open_monitor, silent_monitor
 from zarramid._base.types import (
     Axes,
     Background,
@@ -24,7 +24,7 @@ from zarramid._base.types import (
     Wells,
 )
 from zarramid._handles.plate import Plate, open_plate
-from zarramid._ops.flat_field import FlatFields
+from zarramid._ops.flat_field import AUTO, FlatField, FlatFields, as_arrays, marked
 from zarramid._ops.lazy import LazyPlate
 from zarramid._storage.addresses import resolve_paths
 from zarramid._storage.destinations import as_address, version_for
@@ -40,7 +40,7 @@ def write_plate(
     wells: Wells | None = None,
     fields: Literal["placed", "separate"] = "placed",
     lenient: bool = False,
-    flatfield: Mapping[str, SourceLike] | None = None,
+    flatfield: FlatField | None = None,
     background: Background = 0,
     axes: Axes | None = None,
     scale: PerAxis[float] | None = None,
@@ -89,11 +89,18 @@ def write_plate(
         resume: Skip finished wells, and continue interrupted ones.
         scheduler: Distribute the wells over dask workers, which all need access to `source` and `dest`.
     """
-    dest, source, flatfield, background = resolve_paths(storage_options, dest, source, flatfield, background)
+    dest, source, flatfield, background = resolve_paths(
+        storage_options, dest, source, marked(flatfield), background
+    )
     options, run_options = jobs.split_arguments(
         locals(), "source", "dest", "wells", "fields", "lenient", "flatfield", "background"
     )
     options["version"] = version_for(dest, version)
+    if flatfield is AUTO:
+        if isinstance(source, LazyPlate):
+            raise TypeError("a lazy plate doesn't show its fields. Estimate from the stored plate")
+        whole, auto = WellSources(source, None, axes, lenient=lenient), FlatFields.of(AUTO, background).read()
+        flatfield = as_arrays(auto.estimate_for_plate(whole.source, options, silent_monitor()))
     flats = FlatFields.if_given(flatfield, background)
     request = PlateRequest(as_address(dest), flats, options)
     sources = WellSources(source, jobs.well_names(wells), axes, fields, lenient)

@@ -4,7 +4,7 @@ mod plate;
 
 use bytesize::ByteSize;
 use serde_json::{Value, json};
-use zarramid::{Array, Axis, AxisName, Channel, Image, Opened, Result, Source, SourceInfo};
+use zarramid::{Array, Axis, AxisName, Channel, Image, Opened, Result, Source, SourceInfo, TableInfo};
 
 use crate::addresses::Addresses;
 use crate::args::InfoArgs;
@@ -19,6 +19,7 @@ struct Details {
     levels: Vec<Array>,
     labels: Vec<String>,
     rois: Vec<String>,
+    tables: Vec<TableInfo>,
 }
 
 impl Details {
@@ -29,6 +30,7 @@ impl Details {
             levels: image.levels().to_vec(),
             labels: image.label_names()?,
             rois: image.roi_table_names()?,
+            tables: image.tables()?,
             image: Some(image),
         })
     }
@@ -42,6 +44,7 @@ impl Details {
             format: format!("{} array", zarr.unwrap_or(format.to_lowercase())),
             labels: Vec::new(),
             rois: Vec::new(),
+            tables: Vec::new(),
         }
     }
 }
@@ -91,6 +94,7 @@ fn to_json(details: &Details) -> Value {
         let color = channel.color.map(|color| color.to_string());
         json!({"name": channel.name, "color": color, "window": channel.window})
     };
+    let table = |table: &TableInfo| json!({"name": table.name, "type": table.kind, "labels": table.labels});
     let (info, image) = (&details.info, details.image.as_ref());
     json!({
         "path": image.map_or(info.origin.clone(), |image| image.path().display().to_string()),
@@ -108,6 +112,7 @@ fn to_json(details: &Details) -> Value {
         "levels": Value::from_iter(details.levels.iter().map(level)),
         "labels": details.labels,
         "rois": details.rois,
+        "tables": Value::from_iter(details.tables.iter().map(table)),
     })
 }
 
@@ -117,6 +122,10 @@ fn to_text(details: &Details) -> String {
         .shape
         .iter()
         .fold(info.dtype.size() as u64, |bytes, &length| bytes.saturating_mul(length as u64));
+    let others = details.tables.iter().filter(|table| !details.rois.contains(&table.name));
+    let with_labels = |table: &TableInfo| {
+        table.labels.as_ref().map_or(table.name.clone(), |labels| format!("{} (of {labels})", table.name))
+    };
     let mut facts = vec![
         ("format", details.format.clone()),
         ("name", description.name.clone().unwrap_or_default()),
@@ -132,6 +141,7 @@ fn to_text(details: &Details) -> String {
         ),
         ("labels", details.labels.join(", ")),
         ("ROI tables", details.rois.join(", ")),
+        ("tables", Vec::from_iter(others.map(with_labels)).join(", ")),
     ];
     facts.retain(|(_, value)| !value.is_empty());
 

@@ -4,6 +4,7 @@
 
 mod error;
 mod grid;
+mod panics;
 mod pixel;
 mod runtime;
 mod serialize;
@@ -16,6 +17,7 @@ pub(crate) use grid::{
     Dims, Grid, Indices, RegionIndex, gcd, grown_in_plane, halved, inverse, lcm, permuted, selected, spanned,
     volume, zip_with,
 };
+pub(crate) use panics::catch_panic;
 pub(crate) use pixel::{Buffer, Fill, Rows, ViewMut, to_f16, to_floats, with_type};
 pub use pixel::{ByteOrder, DType, Scalar, View};
 pub(crate) use runtime::{

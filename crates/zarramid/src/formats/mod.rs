@@ -37,7 +37,6 @@ mod npy;
 mod olympus;
 mod open;
 mod openreadout;
-mod panics;
 mod picture;
 mod plate;
 mod png;

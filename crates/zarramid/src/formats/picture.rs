@@ -6,7 +6,7 @@ use jxl_oxide::JxlImage;
 use openreadout_codecs as codecs;
 
 use super::binary::unsigned;
-use super::panics::catch_panic;
+use crate::base::catch_panic;
 use crate::base::{ByteOrder, DType};
 
 /// The most bytes in one tile that has to be decoded whole.

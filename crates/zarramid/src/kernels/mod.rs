@@ -1,8 +1,10 @@
-//! Pure functions on pixel buffers: downsampling (`reduce`), codecs, statistics, blending and flat-field correction.
+//! Pure functions on pixel buffers: downsampling (`reduce`), codecs, statistics, measuring `objects`, blending and flat-field correction.
 
 mod blend;
 mod codec;
 mod flat_field;
+mod flat_field_fit;
+mod objects;
 mod reduce;
 mod stats;
 
@@ -10,6 +12,8 @@ pub(crate) use blend::{BlendLayer, blend};
 pub(crate) use codec::{Checksum, Compressor, DecodeStep, Decoder, Encoder, MAX_CHUNK_BYTES};
 pub use codec::{Codec, Shuffle};
 pub(crate) use flat_field::FlatFieldKernel;
+pub(crate) use flat_field_fit::FlatFieldModel;
+pub(crate) use objects::{BlockObjects, Intensity, IntensityKernel, ObjectGeometry, ObjectKey};
 pub(crate) use reduce::{IncrementalReduce, MAX_WINDOW, ProjectionKernel, reduced};
 pub use reduce::{Method, Projection};
 pub use stats::{Moments, Stats};

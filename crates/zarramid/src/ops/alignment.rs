@@ -36,6 +36,17 @@ pub(super) fn with_named_axes<'a>(
     }
 }
 
+/// Returns a source with named axes as one with t, c, z, y and x, in that order. Those that it lacks have length 1.
+pub(crate) fn with_all_axes<'a>(source: SharedSource<'a>) -> SharedSource<'a> {
+    let mut description = source.info().description.clone();
+    let origins = AxisName::ALL.map(|name| description.position(name));
+    let axis = |(name, origin): (AxisName, Option<usize>)| {
+        origin.map_or(name.into(), |at| description.axes[at].clone())
+    };
+    description.axes = AxisName::ALL.into_iter().zip(origins).map(axis).collect();
+    Arc::new(Transposed::new(source, origins, description))
+}
+
 /// Returns the position of the axis `name` in a source.
 pub(super) fn find_axis(info: &SourceInfo, name: AxisName) -> Result<usize> {
     let Some(axis) = info.description.position(name) else {
@@ -46,7 +57,7 @@ pub(super) fn find_axis(info: &SourceInfo, name: AxisName) -> Result<usize> {
 }
 
 /// Whether a source says how large its pixels are or where they lie.
-pub(super) fn has_coordinates(info: &SourceInfo) -> bool {
+pub(crate) fn has_coordinates(info: &SourceInfo) -> bool {
     info.description.axes.iter().any(|axis| *axis != Axis::from(axis.name))
 }
 

@@ -11,14 +11,17 @@ mod concat;
 mod empty;
 mod float_labels;
 mod illumination;
+mod label_grid;
 mod map;
 mod pipeline;
 mod project;
 mod relabel;
 mod select;
 mod slice;
+mod upsampled;
 
 pub use alignment::name_axes;
+pub(crate) use alignment::{has_coordinates, with_all_axes};
 pub use blocks::Blocks;
 pub(crate) use blocks::shape_within;
 pub use concat::concat;
@@ -26,8 +29,10 @@ pub(crate) use empty::EmptySource;
 pub(crate) use float_labels::{FloatLabels, label_id};
 pub use illumination::{Background, Illumination};
 pub(crate) use illumination::{
-    ChannelCorrection, ClipCounts, Corrected, PriorCorrection, record_corrections,
+    ChannelCorrection, ClipCounts, Corrected, FieldPlane, PendingEstimate, PriorCorrection,
+    record_corrections,
 };
+pub(crate) use label_grid::LabelGrid;
 pub use map::{BlockFunction, BlockLayout, BlockPosition, CallLimit, Mapped, Tiling};
 pub(crate) use map::{expand_per_axis, invalid_result};
 pub use pipeline::{Parcel, PipelineTask, PipelineTasks};
@@ -37,3 +42,4 @@ pub use relabel::relabel;
 pub use select::{AxisIndex, AxisSelection, Selection, select};
 pub(crate) use select::{history_of_part, select_parts};
 pub(crate) use slice::{check_slices, read_slices};
+pub(crate) use upsampled::Upsampled;

@@ -22,11 +22,11 @@ pub(crate) use commit::{
 pub(crate) use ngff::{
     ABSENT, BLEND, CORRECTED, Contrast, CoordinateSystems, DatasetEntry, Downsampling, JOBS, LABELS, LAYOUT,
     LiveRecord, MAX_ACTIVE_CHANNELS, MEASUREMENT, MosaicRecord, Multiscale, PERCENTILES, Quantity, RECORD,
-    SEGMENTATION, SERIES_INDEX, StoredAxes, StoredImage, Subtree, TABLES, all_label_names, contrast,
-    entry_in_version, entry_transformations, foreign_attributes, has_named_targets, is_image, is_numbered,
-    is_plate, keep_source_coordinates, label_names, labels_attributes, listed_axes, namespace, namespace_mut,
-    normalize_node_path, ome_xml, omero, parent_image, parse_axes, percentile, series_paths, subtrees,
-    transform, units, unknown_ngff_keys, without_label,
+    SEGMENTATION, SERIES_INDEX, StoredAxes, StoredImage, Subtree, TABLES, all_label_names, check_child_name,
+    contrast, entry_in_version, entry_transformations, foreign_attributes, has_named_targets, is_image,
+    is_numbered, is_plate, keep_source_coordinates, label_names, labels_attributes, listed_axes, namespace,
+    namespace_mut, normalize_node_path, ome_xml, omero, parent_image, parse_axes, percentile, series_paths,
+    subtrees, transform, units, unknown_ngff_keys, without_label,
 };
 pub use ngff::{
     Area, Axis, AxisName, Channel, Color, Description, LabelDisplay, PerAxis, Version, check_label_name,
@@ -39,8 +39,9 @@ pub(crate) use plate::{
     MAX_POSITION, PlateLayout, WellImageEntry, is_unfinished_plate, list_wells, pick_wells, plate_attributes,
 };
 pub use plate::{Plate, Well};
-pub use table::Roi;
+pub use table::{ColumnValues, Roi, Table, TableFile, TableInfo};
 pub(crate) use table::{
-    CroppedTable, FIELD_TABLE, NewRoi, NewTable, Rescaling, Tables, WELL_ROW, WELL_TABLE, describes_labels,
-    read_roi_ranges, read_rois, remove_tables, roi_table_names, table_names, without_tables,
+    CroppedTable, FIELD_TABLE, LABEL, NewRoi, NewTable, Rescaling, TableCell, Tables, WELL_ROW, WELL_TABLE,
+    check_table, describes_labels, new_table, read_roi_ranges, read_rois, read_table, remove_tables,
+    roi_table_names, spreadsheet_text, table_names, without_tables,
 };

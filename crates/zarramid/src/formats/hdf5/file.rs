@@ -13,12 +13,12 @@ use serde_json::{Map, Value};
 
 use super::attributes::to_json;
 use super::filters;
+use crate::base::catch_panic;
 use crate::base::{Error, Result, interrupt};
 use crate::formats::binary::number_at;
 use crate::formats::input::Input;
 use crate::formats::input_file::InputFile;
 use crate::formats::members;
-use crate::formats::panics::catch_panic;
 use crate::formats::picture::MAX_TILE_BYTES;
 use crate::storage::Location;
 

@@ -7,9 +7,9 @@ use openreadout_nd2::{CHUNK_MAGIC_BYTES, CHUNK_MAP_SIGNATURE, FILE_MAP_NAME, lv_
 use serde_json::Value;
 
 use crate::base::Result;
+use crate::base::catch_panic;
 use crate::formats::binary::{decode_text, number_at};
 use crate::formats::input_file::InputFile;
-use crate::formats::panics::catch_panic;
 use crate::formats::xml;
 
 /// The size of a chunk's signature and lengths.

@@ -10,13 +10,13 @@ use serde_json::{Map, Value};
 
 use super::file::Nd2File;
 use super::wells::well_in;
+use crate::base::catch_panic;
 use crate::base::{DType, Result};
 use crate::formats::acquisition::Acquisition;
 use crate::formats::binary::numbers;
 use crate::formats::colors::{full_range, prefixed, rgb_channels, visible_color};
 use crate::formats::dimensions::{Dimension, Dimensions};
 use crate::formats::openreadout::find_key;
-use crate::formats::panics::catch_panic;
 use crate::formats::source::MetadataFile;
 use crate::zarr::AxisName::{T, X, Y, Z};
 use crate::zarr::Channel;

@@ -7,9 +7,9 @@ use std::{fmt, io};
 use openreadout_core::source::{DirEntry, EntryMeta};
 use openreadout_core::{ByteSource, DirSource, Error as ReadoutError};
 
+use crate::base::catch_panic;
 use crate::base::{Error, Result};
 use crate::formats::input_file::InputFile;
-use crate::formats::panics::catch_panic;
 use crate::storage::{EntryKind, Location};
 
 /// The name under which readers see the dataset's folder.

@@ -40,6 +40,10 @@ impl<S: Source> Transposed<S> {
                     .collect()
             }),
             description,
+            dimension_names: from
+                .dimension_names
+                .as_ref()
+                .and_then(|names| origins.iter().map(|&origin| names.get(origin?).cloned()).collect()),
             ..from.clone()
         };
         Self { inner, origins, info }

@@ -167,6 +167,10 @@ impl<'a> Fused<'a> {
         self
     }
 
+    pub(crate) fn sources(&self) -> &[SharedSource<'a>] {
+        &self.tiles.sources
+    }
+
     /// Returns this image with each tile wrapped in a source of the same shape, type and blocks.
     pub(crate) fn with_wrapped_tiles(
         &self,

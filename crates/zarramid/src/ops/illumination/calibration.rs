@@ -4,11 +4,11 @@ use std::hash::Hasher;
 
 use twox_hash::XxHash3_64;
 
-use crate::base::{Buffer, DType, Region, Result, refuse, to_floats, volume};
+use crate::base::{Buffer, DType, Region, Result, View, refuse, to_floats, volume};
 use crate::formats::{Source, as_plane, read_region};
 
 /// More pixels than any camera has.
-const MAX_PIXELS: usize = 1 << 27;
+pub(super) const MAX_PIXELS: usize = 1 << 27;
 
 pub(super) struct CalibrationImage {
     /// The image's path and role, for error messages.
@@ -74,6 +74,10 @@ impl CalibrationImage {
             refuse!("{} has {value} at y={y}, x={x}{others}. Make each pixel {rule}", image.subject);
         }
         Ok(Self { digest: format!("{:016x}", hasher.finish()), ..image })
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View::dense(&self.pixels, self.dtype, &self.shape)
     }
 
     /// Fills `values` from row `y`, starting at column `x`.

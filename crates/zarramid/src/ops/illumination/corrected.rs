@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::correction::{ChannelCorrection, Dark};
+use super::background::Dark;
+use super::correction::ChannelCorrection;
 use crate::base::{
     Buffer, DType, Dims, Error, ErrorKind, Grid, Region, Result, Vectors, View, ViewMut, halved, inverse,
     permuted, refuse, volume,

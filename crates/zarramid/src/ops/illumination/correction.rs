@@ -4,33 +4,28 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::background::{Background, Dark, Darks};
 use super::calibration::CalibrationImage;
-use crate::base::{Result, refuse};
-use crate::formats::Source;
+use super::estimate::{ESTIMATE, PendingEstimate};
+use crate::base::{DType, Result, View, refuse};
+use crate::formats::{InMemory, Source};
+use crate::kernels::FlatFieldModel;
 use crate::zarr::{Attributes, CORRECTED, Channel, Description};
-
-/// The signal that the camera records without light.
-pub enum Background<'a> {
-    /// One value for all pixels.
-    Level(f64),
-    /// A dark image with the size of one field of view.
-    Image(Arc<dyn Source + 'a>),
-}
 
 /// The flat field and background of each channel to correct, held in memory.
 #[derive(Clone)]
-pub struct Illumination(Vec<Arc<ChannelCorrection>>);
-
-pub(crate) struct ChannelCorrection {
-    channel: String,
-    pub(super) flat: CalibrationImage,
-    pub(super) dark: Dark,
+pub struct Illumination {
+    pub(super) corrections: Vec<Arc<ChannelCorrection>>,
+    /// Set in their place until the flat fields are estimated.
+    pub(crate) pending: Option<PendingEstimate>,
 }
 
-#[derive(Clone)]
-pub(super) enum Dark {
-    Level(f64),
-    Image(Arc<CalibrationImage>),
+pub(crate) struct ChannelCorrection {
+    pub(super) channel: String,
+    /// What `flat` is made from, if it is estimated.
+    pub(super) model: Option<FlatFieldModel>,
+    pub(super) flat: CalibrationImage,
+    pub(super) dark: Dark,
 }
 
 /// Whether any channel to correct was corrected before, and if so with which calibration.
@@ -47,10 +42,7 @@ impl ChannelCorrection {
     #[inline(always)]
     pub(super) fn values_at(&self, at: [usize; 2], flats: &mut [f64], darks: &mut [f64]) {
         self.flat.values_at(at, flats);
-        match &self.dark {
-            Dark::Level(level) => darks.fill(*level),
-            Dark::Image(image) => image.values_at(at, darks),
-        }
+        self.dark.values_at(at, darks);
     }
 }
 
@@ -65,42 +57,51 @@ impl Illumination {
         if names.is_empty() {
             refuse!("there is no flat field. Give one for each channel to correct, by the channel's name");
         }
-        let mut darks = Vec::new();
-        for (name, background) in backgrounds {
-            if let Some(name) = name.as_ref().filter(|name| !names.contains(name)) {
-                refuse!(
-                    "there is a background for {name:?}, but flat fields only for {names:?}. \
-                     Add a flat field for that channel"
-                );
-            }
-            if darks.iter().any(|(earlier, _)| *earlier == name.as_ref()) {
-                refuse!(
-                    "there are two backgrounds for {}. Give one",
-                    name.as_deref().unwrap_or("all channels")
-                );
-            }
-            let dark = match background {
-                Background::Level(level) if level.is_finite() => Dark::Level(level + 0.0),
-                Background::Level(level) => {
-                    refuse!("the background can't be {level}. Give a finite number")
-                }
-                Background::Image(image) => Dark::Image(CalibrationImage::dark(&**image)?.into()),
-            };
-            darks.push((name.as_ref(), dark));
-        }
+        let darks = Darks::read(backgrounds)?;
+        darks.check_names(&names)?;
         let correction = |(number, (channel, flat)): (usize, &(String, Arc<dyn Source>))| {
             if names[..number].contains(&channel) {
                 refuse!("there are two flat fields for the channel {channel:?}. Give one");
             }
-            let dark_of = |name| darks.iter().find(|dark| dark.0 == name).map(|dark| dark.1.clone());
-            let dark = dark_of(Some(channel)).or(dark_of(None)).unwrap_or(Dark::Level(0.0));
-            Ok(Arc::new(ChannelCorrection {
-                channel: channel.clone(),
-                flat: CalibrationImage::flat(&**flat, channel)?,
-                dark,
-            }))
+            let (flat, dark) = (CalibrationImage::flat(&**flat, channel)?, darks.of(channel));
+            Ok(Arc::new(ChannelCorrection { channel: channel.clone(), model: None, flat, dark }))
         };
-        flats.iter().enumerate().map(correction).collect::<Result<_>>().map(Self)
+        Ok(Self {
+            corrections: flats.iter().enumerate().map(correction).collect::<Result<_>>()?,
+            pending: None,
+        })
+    }
+
+    /// Like [`new`](Self::new), but the flat fields of `channels`, or of all, are estimated from the images to correct.
+    pub fn estimated(
+        channels: Option<Vec<String>>,
+        backgrounds: &[(Option<String>, Background)],
+    ) -> Result<Self> {
+        Ok(Self {
+            corrections: Vec::new(),
+            pending: Some(PendingEstimate::new(channels, Darks::read(backgrounds)?)?),
+        })
+    }
+
+    /// Returns the correction with the flat field that was estimated for each named channel.
+    pub(crate) fn from_models(
+        request: &PendingEstimate,
+        models: Vec<(String, FlatFieldModel)>,
+    ) -> Result<Self> {
+        request.darks.check_names(&Vec::from_iter(models.iter().map(|(name, _)| name)))?;
+        let correction = |(channel, model): (String, FlatFieldModel)| {
+            let pixels = model.pixels();
+            let source =
+                InMemory::new(View::new(bytemuck::cast_slice(&pixels), DType::Float32, &model.shape)?);
+            let (flat, dark) = (CalibrationImage::flat(&source, &channel)?, request.darks.of(&channel));
+            Ok(Arc::new(ChannelCorrection { channel, model: Some(model), flat, dark }))
+        };
+        Ok(Self { corrections: models.into_iter().map(correction).collect::<Result<_>>()?, pending: None })
+    }
+
+    /// Returns each channel's name with its flat field, little-endian and in C order.
+    pub fn flat_fields(&self) -> impl Iterator<Item = (&str, View<'_>)> {
+        self.corrections.iter().map(|own| (own.channel.as_str(), own.flat.view()))
     }
 
     /// Finds the correction for each channel of an image, by label or else by Fractal's `wavelength_id`.
@@ -109,11 +110,17 @@ impl Illumination {
         description: &Description,
         shape: &[usize],
     ) -> Result<Vec<Option<Arc<ChannelCorrection>>>> {
+        if self.pending.is_some() {
+            refuse!("the flat fields can't be estimated from one part of a job. Estimate them first");
+        }
         let labels = description.channel_labels(shape);
         let find = |(index, label): (usize, &String)| {
             let id = description.channels.get(index).and_then(Channel::wavelength_id);
-            let by_id = self.0.iter().find(|own| !labels.contains(&own.channel) && id == Some(&own.channel));
-            match (self.0.iter().find(|own| own.channel == *label), by_id) {
+            let by_id = self
+                .corrections
+                .iter()
+                .find(|own| !labels.contains(&own.channel) && id == Some(&own.channel));
+            match (self.corrections.iter().find(|own| own.channel == *label), by_id) {
                 (Some(_), Some(other)) => refuse!(
                     "there are flat fields for {label:?} and {:?}, which are one channel. Give only one",
                     other.channel
@@ -130,7 +137,7 @@ impl Illumination {
         found: impl Iterator<Item = &'a Arc<ChannelCorrection>> + Clone,
     ) -> Option<&str> {
         let is_found = |own: &Arc<ChannelCorrection>| found.clone().any(|other| Arc::ptr_eq(own, other));
-        self.0.iter().find(|own| !is_found(own)).map(|own| own.channel.as_str())
+        self.corrections.iter().find(|own| !is_found(own)).map(|own| own.channel.as_str())
     }
 }
 
@@ -142,15 +149,13 @@ pub(crate) fn record_corrections(
     let mut entries = history.get(CORRECTED).and_then(Value::as_array).cloned().unwrap_or_default();
     let mut prior = PriorCorrection::No;
     for (index, slot) in corrections.iter_mut().enumerate() {
-        let Some(ChannelCorrection { flat, dark, .. }) = slot.as_deref() else { continue };
-        let background = match dark {
-            Dark::Level(level) => json!(level),
-            Dark::Image(image) => json!(image.digest),
-        };
-        let entry = json!({"channel": index, "flatfield": flat.digest, "background": background});
+        let Some(ChannelCorrection { flat, dark, model, .. }) = slot.as_deref() else { continue };
+        let mut entry = json!({"channel": index, "flatfield": flat.digest, "background": dark.to_json()});
+        // Corrected pixels no longer show the flat field, so an interrupted correction goes on with this.
+        model.iter().for_each(|model| entry[ESTIMATE] = json!(model));
         match entries.iter().find(|done| done["channel"] == index) {
             Some(done) => {
-                let found = if *done == entry {
+                let found = if ["flatfield", "background"].iter().all(|key| done[key] == entry[key]) {
                     PriorCorrection::SameCalibration
                 } else {
                     PriorCorrection::OtherCalibration

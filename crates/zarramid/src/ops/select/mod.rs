@@ -41,11 +41,7 @@ pub(crate) fn select_parts<'a>(source: SharedSource<'a>, parts: &[AxisPart]) -> 
     let kept = Vec::from_iter((0..parts.len()).filter(|&axis| parts[axis].is_kept()));
     let mut description = selected.info.description.clone();
     description.axes = kept.iter().filter_map(|&axis| description.axes.get(axis).cloned()).collect();
-    let names =
-        from.dimension_names.as_ref().map(|names| kept.iter().map(|&axis| names[axis].clone()).collect());
-    let mut result = Transposed::new(selected, kept.into_iter().map(Some), description);
-    result.info.dimension_names = names;
-    Ok(Arc::new(result))
+    Ok(Arc::new(Transposed::new(selected, kept.into_iter().map(Some), description)))
 }
 
 /// Returns a level of the OME-Zarr image that `source` is, described like the whole image.

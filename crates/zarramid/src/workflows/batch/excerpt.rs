@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::base::{Indices, Result, Slice, refuse};
+use crate::base::{Indices, Result, refuse};
 use crate::formats::{AxisPart, Excerpt, Series, SharedSource, Source, SourceInfo, Transposed};
 use crate::kernels::Projection;
-use crate::ops::{Selection, history_of_part, name_axes, project, select, select_parts};
+use crate::ops::{LabelGrid, Selection, history_of_part, name_axes, project, select, select_parts};
 use crate::pyramid::{Options, label_axis_names, with_metadata_options};
 use crate::zarr::{
-    Axis, AxisName, CroppedTable, Description, LABELS, NewTable, StoredImage, TABLES, describes_labels,
-    join_path, roi_table_names,
+    AxisName, CroppedTable, Description, LABELS, NewTable, StoredImage, TABLES, describes_labels, join_path,
+    roi_table_names,
 };
 
 const SKIP_TABLES: &str =
@@ -138,58 +138,6 @@ impl Series<'_> {
             self.source = Arc::new(noted);
         }
         Ok(left_out)
-    }
-}
-
-/// Where an image's pixels lie on an axis of its labels: the centre of pixel `i` at `(i + 0.5) * zoom + shift`.
-#[derive(Clone, Copy, PartialEq)]
-struct LabelGrid {
-    zoom: f64,
-    shift: f64,
-}
-
-impl LabelGrid {
-    const SAME: Self = Self { zoom: 1.0, shift: 0.0 };
-
-    /// Takes each axis with its length. The coordinates of labels from another file say nothing about the image.
-    fn between((image, length): (&Axis, usize), (labels, own): (&Axis, usize), is_stored: bool) -> Self {
-        let zoom = image.scale / labels.scale;
-        match own == length {
-            // Many tools leave out the coordinates of labels that match their image pixel for pixel.
-            true => Self::SAME,
-            false if is_stored && zoom.is_normal() && zoom > 0.0 => Self {
-                zoom,
-                shift: (image.translation - labels.translation) / labels.scale + 0.5 - 0.5 * zoom,
-            },
-            false if own < length => Self { zoom: 1.0 / (length as f64 / own as f64).round(), shift: 0.0 },
-            false => Self { zoom: (own as f64 / length as f64).round(), shift: 0.0 },
-        }
-    }
-
-    /// Returns what to take of labels that are `length` long, if that can be said.
-    fn part(self, part: &AxisPart, length: usize) -> Option<AxisPart> {
-        let position = |edge: f64| edge * self.zoom + self.shift;
-        let under =
-            |index: usize| Some(position(index as f64 + 0.5)).filter(|at| (0.0..length as f64).contains(at));
-        match part {
-            AxisPart::Projected(_) => (length == 1).then_some(AxisPart::Fixed(0)),
-            _ if self == Self::SAME => Some(part.clone()),
-            AxisPart::Fixed(index) => Some(AxisPart::Fixed(under(*index)? as usize)),
-            AxisPart::Kept(Indices::Even(slice)) => {
-                let start = (position(slice.start as f64) + 1e-6) as usize;
-                let end = ((position(slice.index(slice.count - 1) as f64 + 1.0) - 1e-6).ceil() as usize)
-                    .min(length);
-                let step =
-                    if slice.step > 1 { ((slice.step as f64 * self.zoom + 1e-6) as usize).max(1) } else { 1 };
-                (start < end).then(|| {
-                    AxisPart::Kept(Indices::Even(Slice { start, step, count: (end - start).div_ceil(step) }))
-                })
-            }
-            AxisPart::Kept(indices) => {
-                let list = indices.iter().map(|index| Some(under(index)? as usize)).collect::<Option<_>>()?;
-                Some(AxisPart::Kept(Indices::of_list(list)))
-            }
-        }
     }
 }
 

@@ -53,7 +53,7 @@ impl Series<'_> {
     }
 
     /// Returns the record of how the pixels were processed.
-    pub(super) fn history(&self) -> Attributes {
+    pub(crate) fn history(&self) -> Attributes {
         if self.record.is_empty() {
             history_in(&self.source.info().description.attrs)
         } else {

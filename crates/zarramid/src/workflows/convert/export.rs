@@ -36,7 +36,8 @@ impl Convert {
             );
         }
         let (reshaping, given) = (self.reshaping()?, options.clone());
-        let settings = ConvertSettings::new(ConvertMode::Convert, self.illumination, options.clone());
+        let illumination = self.with_flat_fields(self.illumination.clone(), &options, monitor)?;
+        let settings = ConvertSettings::new(ConvertMode::Convert, illumination, options.clone());
         let (counts, mut sources, mut channels) = (Arc::<ClipCounts>::default(), Vec::new(), Vec::new());
         for mut series in dataset.into_series() {
             let mut left_out = Vec::from_iter(series.tables.iter().map(|(name, _)| name.clone()));

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::base::{DType, Error, ErrorKind, Result, refuse};
 use crate::storage::{Location, PartFile};
+use crate::zarr::spreadsheet_text;
 
 const COLUMNS: [&str; 7] = ["source", "dest", "status", "axes", "shape", "dtype", "message"];
 
@@ -62,16 +63,9 @@ impl Conversion {
     }
 }
 
-/// Returns one line of CSV. A cell that a spreadsheet would take for a formula gets an apostrophe before it.
+/// Returns one line of CSV.
 fn line(cells: [impl AsRef<str>; 7]) -> Vec<u8> {
-    let as_text = |cell: &str| match cell.trim_start().starts_with(['=', '+', '-', '@']) {
-        true => format!("'{cell}"),
-        false => cell.into(),
-    };
-    // A spreadsheet that expects semicolons would begin a cell at one, unless it is within quotes.
-    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
-    let written = writer.write_record(cells.iter().map(|cell| as_text(cell.as_ref())));
-    written.ok().and_then(|()| writer.into_inner().ok()).expect("memory takes any bytes")
+    (cells.map(|cell| spreadsheet_text(cell.as_ref())).join(",") + "\n").into()
 }
 
 /// A CSV file that gets a row as soon as each dataset is done.

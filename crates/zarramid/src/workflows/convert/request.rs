@@ -13,6 +13,7 @@ use crate::ops::{Illumination, Selection};
 use crate::pyramid::{MetadataOptions, Options};
 use crate::storage::{Address, Location};
 use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings, Reshaping};
+use crate::workflows::flat_field::FieldSample;
 use crate::workflows::plate::PlateJob;
 use crate::zarr::{AxisName, Node, Well};
 
@@ -72,6 +73,21 @@ impl Convert {
             );
         }
         Ok(Reshaping { selection: self.select.clone(), projection: self.project })
+    }
+
+    /// Estimates the flat fields of `illumination` if it has none, from all wells so that any choice of them gets the same.
+    pub(super) fn with_flat_fields(
+        &self,
+        illumination: Option<Illumination>,
+        options: &Options,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Option<Illumination>> {
+        let open = || {
+            let open = if self.fuse.is_some() { open_for_fusing } else { open_dataset };
+            let choice = self.series.map_or(SeriesChoice::All, SeriesChoice::Number);
+            FieldSample::of(open(&self.source_locations()?, choice, self.lenient)?.1)
+        };
+        illumination.map(|it| it.resolved(&self.sources[0], open, options, monitor)).transpose()
     }
 
     pub(super) fn source_locations(&self) -> Result<Vec<Location>> {
@@ -156,6 +172,7 @@ impl Convert {
         settings.reshaping = self.reshaping()?;
         let ((format, dataset), origin) =
             (self.open(&settings.options, false, monitor)?, &self.source_locations()?[0]);
+        settings.illumination = self.with_flat_fields(settings.illumination, &settings.options, monitor)?;
         let found = |what: &str| format!("{origin}: {}, {what}", format.name);
         if let Dataset::Plate(plate) = dataset {
             let chosen = if self.wells.is_some() { " chosen" } else { "" };

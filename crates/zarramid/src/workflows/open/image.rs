@@ -12,8 +12,8 @@ use crate::formats::{
 use crate::kernels::Method;
 use crate::storage::{Address, Location};
 use crate::zarr::{
-    Description, LABELS, LiveRecord, Node, RECORD, Roi, StoredImage, label_names, read_rois, roi_table_names,
-    table_names,
+    Description, LABELS, LiveRecord, Node, RECORD, Roi, StoredImage, TABLES, Table, TableInfo, label_names,
+    read_rois, read_table, roi_table_names, table_names,
 };
 
 /// An image in any of the [`formats`](crate::formats()).
@@ -163,6 +163,18 @@ impl Image {
     /// Reads the current names of all tables.
     pub fn table_names(&self) -> Result<Vec<String>> {
         if self.version.is_some() { table_names(&self.location) } else { Ok(Vec::new()) }
+    }
+
+    /// Reads what each table says about itself.
+    pub fn tables(&self) -> Result<Vec<TableInfo>> {
+        self.location
+            .each(&self.table_names()?, |name| TableInfo::read(&self.location.join(TABLES).join(name)))
+    }
+
+    /// Reads the table `name`, from any of ngio's back ends.
+    pub fn table(&self, name: &str) -> Result<Table> {
+        let table = self.location.join(TABLES).descend(name)?;
+        if table.exists()? { read_table(&table) } else { Err(Error::not_found(table)) }
     }
 
     /// Reads the current names of the ROI tables.

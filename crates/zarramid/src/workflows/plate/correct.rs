@@ -2,11 +2,12 @@
 
 use super::job::PlateJob;
 use crate::base::{Monitor, Result, refuse};
-use crate::formats::{PlateSource, open_series, zarr_destination};
+use crate::formats::{PlateSource, SeriesChoice, open_dataset, open_series, zarr_destination};
 use crate::ops::Illumination;
 use crate::pyramid::{Options, Resume, Summary};
 use crate::storage::{Address, Location};
 use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings};
+use crate::workflows::flat_field::FieldSample;
 use crate::zarr::{Plate, Version, Well};
 
 /// Corrects the illumination of an image or a plate, field by field. `wells` limits it to some wells.
@@ -30,6 +31,8 @@ pub fn correct_illumination(
         }
     }
     let mode = if destination.is_some() { ConvertMode::Copy } else { ConvertMode::InPlace };
+    let open = || FieldSample::of(open_dataset(std::slice::from_ref(&target), SeriesChoice::All, false)?.1);
+    let illumination = illumination.resolved(&target, open, &options, monitor)?;
     let mut settings = ConvertSettings::new(mode, Some(illumination), options);
     let Some(plate) = Plate::find_wells(&target, wells)? else {
         let series = open_series(&target, None)?;

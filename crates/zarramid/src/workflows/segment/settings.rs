@@ -44,7 +44,7 @@ pub enum ChannelChoice {
 
 impl ChannelChoice {
     /// Returns the index of each chosen channel of a source.
-    pub(super) fn numbers_in(&self, info: &SourceInfo) -> Result<Vec<usize>> {
+    pub(crate) fn numbers_in(&self, info: &SourceInfo) -> Result<Vec<usize>> {
         let count = info.description.channel_count(&info.shape);
         match self {
             Self::Number(number) if *number < count => Ok(vec![*number]),

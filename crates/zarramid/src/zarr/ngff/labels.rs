@@ -50,10 +50,15 @@ impl LabelDisplay {
 
 /// Checks that `name` can be the folder name of a label image.
 pub fn check_label_name(name: &str) -> Result<()> {
+    check_child_name(name, "a label image")
+}
+
+/// Fails unless `name` can be the folder of `what`, such as "a table".
+pub(crate) fn check_child_name(name: &str, what: &str) -> Result<()> {
     let is_reserved = name.starts_with('.') || name.starts_with("__") || DOCUMENTS.contains(&name);
     let leads_elsewhere = |c| matches!(c, '/' | '\\') || cfg!(windows) && c == ':';
     if name.is_empty() || is_reserved || name.contains(|c: char| leads_elsewhere(c) || c.is_control()) {
-        refuse!("{name:?} can't name a label image. Give a plain folder name, such as \"nuclei\"");
+        refuse!("{name:?} can't name {what}. Give a plain folder name, such as \"nuclei\"");
     }
     Ok(())
 }

@@ -30,8 +30,8 @@ pub(crate) use contrast::{PERCENTILES, contrast, percentile};
 pub(crate) use coordinates::{entry_transformations, has_named_targets, listed_axes, parse_axes, transform};
 pub use description::Description;
 pub(crate) use labels::{
-    LABELS, TABLES, all_label_names, label_names, labels_attributes, own_unlisted_labels, parent_image,
-    with_labels, without_label,
+    LABELS, TABLES, all_label_names, check_child_name, label_names, labels_attributes, own_unlisted_labels,
+    parent_image, with_labels, without_label,
 };
 pub use labels::{LabelDisplay, check_label_name};
 pub use live::Area;

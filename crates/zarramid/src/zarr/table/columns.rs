@@ -1,90 +1,91 @@
-//! Reading a table's columns from ngio's CSV, AnnData and JSON backends.
+//! [`Table`]: named columns of equal length, in memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 
-use super::anndata;
-use super::cells::{Cells, invalid, is_coordinate};
-use super::csv_file::{CSV_FILE, CsvFile};
-use crate::base::{Error, Result};
-use crate::storage::Location;
-use crate::zarr::node::Node;
+use super::values::{ColumnValues, TableCell};
+use crate::base::{Error, OTHER_VERSION, Result, refuse};
 
-pub(super) struct Columns {
-    pub location: Location,
-    /// The row names.
-    pub names: Vec<String>,
-    cells: HashMap<String, Vec<String>>,
+/// Named columns of equal length, such as the measurements of each object in an image.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Table {
+    pub(crate) columns: Vec<(String, ColumnValues)>,
 }
 
-impl Columns {
-    /// Reads the row names, and at least the coordinate columns.
-    pub fn read(table: &Location) -> Result<Self> {
-        let (location, cells) = read_cells(table, is_coordinate)?;
-        let rows = cells.first().map_or(0, |(_, cells)| cells.len());
-        let key = Node::read(table)?.and_then(|node| node.attributes.get("index_key").cloned());
-        let stated = cells.iter().find(|(column, _)| key.as_ref().is_some_and(|key| key == column));
-        let names = match stated.or(cells.first().filter(|(column, _)| !is_coordinate(column))) {
-            Some((_, names)) => names.clone(),
-            None => (0..rows).map(|row| row.to_string()).collect(),
-        };
-        Ok(Self { location, names, cells: cells.into_iter().collect() })
+impl Table {
+    /// Makes a table. The columns must have different names, and the same length.
+    pub fn new(columns: Vec<(String, ColumnValues)>) -> Result<Self> {
+        let mut names = HashSet::new();
+        for (name, values) in &columns {
+            let (first, rows) = (&columns[0].0, columns[0].1.len());
+            if !names.insert(name) {
+                refuse!("the table has two columns named {name:?}. Rename one of them");
+            }
+            if values.len() != rows {
+                refuse!(
+                    "the column {name:?} has {} rows, but {first:?} has {rows}. Make them equally long",
+                    values.len()
+                );
+            }
+        }
+        Ok(Self { columns })
     }
 
-    pub fn has(&self, column: &str) -> bool {
-        self.cells.contains_key(column)
+    /// Returns the name and the values of each column.
+    pub fn columns(&self) -> &[(String, ColumnValues)] {
+        &self.columns
     }
 
-    /// Parses a cell as a number. Returns `None` if the cell is empty.
-    pub fn number(&self, column: &str, row: usize) -> Result<Option<f64>> {
-        let missing = || invalid(&self.location, format_args!("it has no column {column}"));
-        let text = &self.cells.get(column).ok_or_else(missing)?[row];
-        match text.parse::<f64>() {
-            Ok(number) if number.is_finite() => Ok(Some(number)),
-            _ if matches!(text.as_str(), "" | "NaN" | "nan" | "null") => Ok(None),
-            _ => Err(invalid(
-                &self.location,
-                format_args!("in row {}, {column} is {text:?}, not a number", row + 1),
-            )),
+    /// Returns the values of the column `name`.
+    pub fn column(&self, name: &str) -> Option<&ColumnValues> {
+        self.columns.iter().find(|(own, _)| own == name).map(|(_, values)| values)
+    }
+
+    pub(crate) fn column_mut(&mut self, name: &str) -> Option<&mut ColumnValues> {
+        self.columns.iter_mut().find(|(own, _)| own == name).map(|(_, values)| values)
+    }
+
+    /// Returns the number of rows.
+    pub fn rows(&self) -> usize {
+        self.columns.first().map_or(0, |(_, values)| values.len())
+    }
+
+    /// Returns these rows, in this order.
+    pub(crate) fn pick(&self, rows: &[usize]) -> Self {
+        Self {
+            columns: self.columns.iter().map(|(name, values)| (name.clone(), values.pick(rows))).collect(),
         }
     }
-}
 
-pub(super) fn read_all_cells(table: &Location) -> Result<Cells> {
-    read_cells(table, |_| true).map(|(_, cells)| cells)
-}
-
-/// Reads at least the row names and the `wanted` columns. Also returns where they are stored.
-fn read_cells(table: &Location, wanted: fn(&str) -> bool) -> Result<(Location, Cells)> {
-    let csv = table.join(CSV_FILE);
-    let (location, cells) = if let Some(file) = CsvFile::read(&csv)? {
-        (csv, from_csv(&file))
-    } else if let Some(rows) = Node::read(&table.join("obs"))? {
-        (table.clone(), anndata::read(table, &rows, wanted)?)
-    } else if let Some(json) = Node::read(&table.join("table"))? {
-        (table.clone(), from_json(json))
-    } else {
-        let problem = "this table has no table.csv, and is not in AnnData or JSON form. Restore that \
-                       file, or save the table with ngio's backend=\"csv\"";
-        return Err(Error::format(table, problem));
-    };
-    let rows = cells.first().map_or(0, |(_, cells)| cells.len());
-    if let Some((column, _)) = cells.iter().find(|(_, cells)| cells.len() != rows) {
-        return Err(invalid(&location, format_args!("its column {column:?} does not have {rows} rows")));
+    /// Adds the rows of `other`. A column that only one of the two has is missing in the rows of the other.
+    pub(crate) fn append(&mut self, other: Self) {
+        let (before, after) = (self.rows(), self.rows() + other.rows());
+        let pad = |values: &mut ColumnValues, rows| {
+            (values.len()..rows).for_each(|_| values.push(TableCell::Missing))
+        };
+        let numbers: HashMap<_, _> =
+            self.columns.iter().map(|(name, _)| name.clone()).zip(0_usize..).collect();
+        for (name, values) in other.columns {
+            let number = numbers.get(&name).copied().unwrap_or(self.columns.len());
+            if number == self.columns.len() {
+                self.columns.push((name, values.pick(&[])));
+                pad(&mut self.columns[number].1, before);
+            }
+            self.columns[number].1.append(values);
+        }
+        self.columns.iter_mut().for_each(|(_, values)| pad(values, after));
     }
-    Ok((location, cells))
-}
 
-fn from_json(group: Node) -> Cells {
-    let text = |cell: &Value| cell.as_str().map_or_else(|| cell.to_string(), String::from);
-    let column = |(name, cells): (String, Value)| Some((name, cells.as_array()?.iter().map(text).collect()));
-    group.attributes.into_iter().filter_map(column).collect()
-}
+    /// Packs the table for another process that runs the same version of zarramid.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        postcard::to_allocvec(self).expect("memory takes any bytes")
+    }
 
-fn from_csv(file: &CsvFile) -> Cells {
-    let Some((header, rows)) = file.rows.split_first() else { return Cells::new() };
-    let text = |cell: &[u8]| String::from_utf8_lossy(cell.trim_ascii()).into_owned();
-    let column = |(at, name)| (text(name), rows.iter().map(|row| text(&row[at])).collect());
-    header.iter().enumerate().map(column).collect()
+    /// The inverse of [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        postcard::from_bytes::<Self>(bytes)
+            .map_err(|_| Error::invalid(OTHER_VERSION))
+            .and_then(|it| Self::new(it.columns))
+    }
 }

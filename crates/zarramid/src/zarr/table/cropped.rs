@@ -2,20 +2,21 @@
 
 use serde_json::json;
 
-use super::cells::{Cells, is_coordinate};
-use super::columns::read_all_cells;
-use super::csv_file::CsvFile;
+use super::columns::Table;
+use super::kind::is_coordinate;
 use super::rois::{axis_column, read_rois, round_coordinate};
+use super::stored::read_table;
+use super::values::ColumnValues;
 use crate::base::{Region, Result};
 use crate::storage::Location;
 use crate::zarr::ngff::{Axis, AxisName, TABLES};
 use crate::zarr::node::{Attributes, Node};
 
 pub(crate) struct CroppedTable {
-    /// The table's attributes, for a CSV file.
+    /// The table's attributes, for a Parquet file.
     pub(super) attributes: Attributes,
     /// The columns that don't hold the regions.
-    cells: Cells,
+    others: Table,
     /// The axes of `regions`.
     names: Vec<AxisName>,
     regions: Vec<Region>,
@@ -36,26 +37,23 @@ impl CroppedTable {
         let placed = read_rois(image, name, axes, shape)?.into_iter().enumerate();
         let (rows, regions): (Vec<_>, Vec<_>) =
             placed.filter_map(|(row, roi)| Some((row, place(&roi.region)?))).unzip();
-        let mut cells = read_all_cells(&table)?;
-        let has_times = cells.iter().any(|(column, _)| column == "t_second");
-        cells.retain(|(column, _)| !is_coordinate(column));
-        cells
-            .iter_mut()
-            .for_each(|(_, all)| *all = rows.iter().map(|&row| std::mem::take(&mut all[row])).collect());
+        let mut others = read_table(&table)?.pick(&rows);
+        let has_times = others.column("t_second").is_some();
+        others.columns.retain(|(column, _)| !is_coordinate(column));
 
         let mut attributes = Node::read(&table)?.map(|node| node.attributes).unwrap_or_default();
         attributes.retain(|key, _| !key.starts_with("encoding-") && key != "fractal_table_version");
         attributes.entry("type").or_insert(json!("roi_table"));
-        attributes.extend([("table_version".into(), json!("1")), ("backend".into(), json!("csv"))]);
-        if let Some((first, _)) = cells.first() {
+        attributes.extend([("table_version".into(), json!("1")), ("backend".into(), json!("parquet"))]);
+        if let Some((first, _)) = others.columns.first() {
             attributes.entry("index_key").or_insert(json!(first));
         }
-        Ok((!rows.is_empty()).then_some(Self { attributes, cells, names, regions, has_times }))
+        Ok((!rows.is_empty()).then_some(Self { attributes, others, names, regions, has_times }))
     }
 
-    /// Returns the table as text, for an image with these `axes`.
-    pub(super) fn to_csv(&self, axes: &[Axis]) -> String {
-        let mut cells = self.cells.clone();
+    /// Returns the table for an image with these `axes`.
+    pub(super) fn to_table(&self, axes: &[Axis]) -> Table {
+        let mut table = self.others.clone();
         // Readers need z columns even if the image has no z axis.
         let names = [AxisName::X, AxisName::Y, AxisName::Z, AxisName::T].into_iter();
         for name in names.filter(|&name| name != AxisName::T || self.has_times && self.names.contains(&name))
@@ -64,13 +62,12 @@ impl CroppedTable {
                 axis_column(axes.iter().find(|axis| axis.name == name).unwrap_or(&name.into()));
             let own = self.names.iter().position(|&own| own == name);
             let ranges = self.regions.iter().map(|region| own.map_or(0..1, |axis| region.range(axis)));
-            let text = |pixels: usize| format!("{:?}", round_coordinate(pixels as f64 * step));
-            let (starts, lengths) = ranges.map(|range| (text(range.start), text(range.len()))).unzip();
-            cells.extend([(column.clone(), starts), (format!("len_{column}"), lengths)]);
+            let distance = |pixels: usize| round_coordinate(pixels as f64 * step);
+            let (starts, lengths) =
+                ranges.map(|range| (distance(range.start), distance(range.len()))).unzip();
+            let columns = [(column.clone(), starts), (format!("len_{column}"), lengths)];
+            table.columns.extend(columns.map(|(name, values)| (name, ColumnValues::Float(values))));
         }
-        let header = cells.iter().map(|(column, _)| column).collect();
-        let rows = (0..self.regions.len()).map(|row| cells.iter().map(|(_, all)| &all[row]).collect());
-        let file = CsvFile { rows: [header].into_iter().chain(rows).collect(), separator: b',' };
-        String::from_utf8_lossy(&file.to_bytes()).into()
+        table
     }
 }

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use crate::base::{Result, if_usable};
+use super::kind::TableInfo;
+use crate::base::Result;
 use crate::storage::{EntryKind, Location};
-use crate::zarr::ngff::{LABELS, TABLES, normalize_node_path};
+use crate::zarr::ngff::TABLES;
 use crate::zarr::node::{Group, Node, json_bytes};
 
 /// The ROI table with a row for each field of a well.
@@ -31,11 +32,7 @@ pub(crate) fn table_names(owner: &Location) -> Result<Vec<String>> {
 
 /// Whether `table` refers to the label image `labels`, as feature and masking tables do.
 pub(crate) fn describes_labels(table: &Location, labels: &str) -> Result<bool> {
-    let node = if_usable(Node::read(table))?.flatten();
-    let path = node.as_ref().and_then(|node| node.attributes.get("region")?["path"].as_str());
-    Ok(path.is_some_and(|path| {
-        normalize_node_path(path).trim_start_matches("../") == format!("{LABELS}/{labels}")
-    }))
+    Ok(TableInfo::read(table)?.labels.as_deref() == Some(labels))
 }
 
 /// Returns the `tables` group `existing` without `names` on its list.

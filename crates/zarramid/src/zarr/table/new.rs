@@ -3,10 +3,14 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use serde_json::{Value, json};
 
+use super::columns::Table;
 use super::cropped::CroppedTable;
-use super::csv_file::{CSV_FILE, CsvFile};
+use super::csv_file::{self, CSV_FILE};
+use super::kind::{FIELD_INDEX, table_attributes};
+use super::parquet_file::{self, PARQUET_FILE};
 use super::rescale::Rescaling;
 use super::rois::{axis_column, round_coordinate};
 use crate::base::{Region, Result, Workers};
@@ -14,14 +18,20 @@ use crate::storage::Location;
 use crate::zarr::ngff::{Axis, AxisName, Subtree, TABLES, Version};
 use crate::zarr::node::{Attributes, Group, write_documents};
 
-const INDEX: &str = "FieldIndex";
-
 #[derive(Clone)]
 pub(crate) enum NewTable {
     Rois(Vec<NewRoi>),
     /// A copy of a stored table, with its regions rescaled.
     Copy(Location, Rescaling),
     Cropped(Arc<CroppedTable>),
+    /// The bytes of a Parquet file, and its table's attributes.
+    Parquet(Arc<ByteBuf>, Attributes),
+}
+
+impl NewTable {
+    pub(super) fn parquet(table: &Table, attributes: Attributes) -> Self {
+        Self::Parquet(ByteBuf::from(parquet_file::to_bytes(table)).into(), attributes)
+    }
 }
 
 /// A region that spans all time points and channels.
@@ -70,7 +80,35 @@ pub(crate) struct Tables {
 enum TableContent {
     /// The text of a CSV file, and its table's attributes.
     Csv(String, Attributes),
+    Parquet(Arc<ByteBuf>, Attributes),
     Copy(Subtree, Rescaling),
+}
+
+impl TableContent {
+    fn of(table: &NewTable, axes: &[Axis], shape: &[usize]) -> Self {
+        match table {
+            NewTable::Rois(rois) => Self::Csv(
+                to_csv(rois, axes, shape),
+                table_attributes("roi_table", "csv", Some((FIELD_INDEX, "str"))),
+            ),
+            NewTable::Cropped(it) => {
+                Self::of(&NewTable::parquet(&it.to_table(axes), it.attributes.clone()), axes, shape)
+            }
+            NewTable::Parquet(bytes, attributes) => Self::Parquet(bytes.clone(), attributes.clone()),
+            NewTable::Copy(from, rescaling) => {
+                Self::Copy(Subtree::new(from.clone(), String::new()), rescaling.clone())
+            }
+        }
+    }
+
+    /// Returns the name and the bytes of a generated table's file, and its attributes.
+    fn generated(&self) -> Option<(&str, &[u8], &Attributes)> {
+        match self {
+            Self::Csv(text, attributes) => Some((CSV_FILE, text.as_bytes(), attributes)),
+            Self::Parquet(bytes, attributes) => Some((PARQUET_FILE, bytes, attributes)),
+            Self::Copy(..) => None,
+        }
+    }
 }
 
 impl Tables {
@@ -87,13 +125,7 @@ impl Tables {
         names.sort_by_key(|&name| listed.iter().position(|own| own == name).unwrap_or(usize::MAX));
         group.attributes = attributes;
         group.attributes.insert(TABLES.into(), json!(names));
-        let content = |table: &NewTable| match table {
-            NewTable::Rois(rois) => TableContent::Csv(to_csv(rois, axes, shape), roi_table_attributes()),
-            NewTable::Cropped(table) => TableContent::Csv(table.to_csv(axes), table.attributes.clone()),
-            NewTable::Copy(from, rescaling) => {
-                TableContent::Copy(Subtree::new(from.clone(), String::new()), rescaling.clone())
-            }
-        };
+        let content = |table| TableContent::of(table, axes, shape);
         Self { group, version, new: new.iter().map(|(name, table)| (name.clone(), content(table))).collect() }
     }
 
@@ -101,7 +133,7 @@ impl Tables {
     pub fn texts(&self) -> Vec<&str> {
         let texts = self.new.iter().filter_map(|(_, content)| match content {
             TableContent::Csv(text, _) => Some(text.as_str()),
-            TableContent::Copy(..) => None,
+            _ => None,
         });
         texts.collect()
     }
@@ -117,9 +149,8 @@ impl Tables {
     /// Returns the name of a generated table that `image` has with different contents.
     pub fn differing_in(&self, image: &Location) -> Result<Option<&str>> {
         for (name, content) in &self.new {
-            let stored = || image.join(TABLES).join(name).join(CSV_FILE).read();
-            if let TableContent::Csv(text, _) = content
-                && stored()?.is_some_and(|stored| stored != text.as_bytes())
+            if let Some((file, bytes, _)) = content.generated()
+                && image.join(TABLES).join(name).join(file).read()?.is_some_and(|stored| stored != bytes)
             {
                 return Ok(Some(name));
             }
@@ -141,32 +172,19 @@ impl Tables {
         folder.remove()?;
         for (name, content) in &self.new {
             let table = folder.join(name);
-            match content {
-                TableContent::Copy(subtree, rescaling) => {
-                    subtree.copy(&table, self.version, workspace, workers)?;
-                    rescaling.apply(&table, workspace)?;
-                }
-                TableContent::Csv(text, attributes) => {
-                    table.join(CSV_FILE).write(text.as_bytes(), workspace)?;
-                    let mut group = Group::based_on(None, format);
-                    group.attributes = attributes.clone();
-                    write_documents(&table, &group.documents(), workspace)?;
-                }
+            if let TableContent::Copy(subtree, rescaling) = content {
+                subtree.copy(&table, self.version, workspace, workers)?;
+                rescaling.apply(&table, workspace)?;
+            }
+            if let Some((file, bytes, attributes)) = content.generated() {
+                table.join(file).write(bytes, workspace)?;
+                let mut group = Group::based_on(None, format);
+                group.attributes = attributes.clone();
+                write_documents(&table, &group.documents(), workspace)?;
             }
         }
         write_documents(&folder, &self.group.clone().documents(), workspace)
     }
-}
-
-fn roi_table_attributes() -> Attributes {
-    let entries = [
-        ("type", "roi_table"),
-        ("table_version", "1"),
-        ("backend", "csv"),
-        ("index_key", INDEX),
-        ("index_type", "str"),
-    ];
-    entries.map(|(key, value)| (key.into(), Value::from(value))).into_iter().collect()
 }
 
 fn to_csv(rois: &[NewRoi], axes: &[Axis], shape: &[usize]) -> String {
@@ -188,17 +206,15 @@ fn to_csv(rois: &[NewRoi], axes: &[Axis], shape: &[usize]) -> String {
             .map(|[y, x]| [("x_micrometer_original".into(), x), ("y_micrometer_original".into(), y)]);
         starts.into_iter().chain(lengths).chain(stage.into_iter().flatten())
     };
-    let header =
-        [INDEX.to_owned()].into_iter().chain(rois.iter().take(1).flat_map(row).map(|(column, _)| column));
+    let header = [FIELD_INDEX.to_owned()]
+        .into_iter()
+        .chain(rois.iter().take(1).flat_map(row).map(|(column, _)| column));
     let cells = |roi: &NewRoi| {
         [roi.name.clone()]
             .into_iter()
             .chain(row(roi).map(|(_, value)| format!("{:?}", round_coordinate(value))))
             .collect()
     };
-    let file = CsvFile {
-        rows: [header.collect()].into_iter().chain(rois.iter().map(cells)).collect(),
-        separator: b',',
-    };
-    String::from_utf8_lossy(&file.to_bytes()).into()
+    let records = Vec::from_iter([header.collect()].into_iter().chain(rois.iter().map(cells)));
+    String::from_utf8_lossy(&csv_file::to_bytes(&records, b',')).into()
 }

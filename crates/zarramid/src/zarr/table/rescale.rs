@@ -4,9 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::anndata::{column_names, values_array};
-use super::csv_file::{CSV_FILE, CsvFile};
+use super::kind::{ColumnChoice, TableInfo};
+use super::parquet_file;
 use super::rois::{axis_column, round_coordinate};
-use crate::base::{Buffer, Region, Result, to_floats};
+use super::stored::TableBackend;
+use super::values::ColumnValues;
+use crate::base::{Buffer, Region, Result, refuse, to_floats};
 use crate::storage::Location;
 use crate::zarr::array::{ChunkReader, StoredArray, write_floats};
 use crate::zarr::ngff::Axis;
@@ -40,30 +43,36 @@ impl Rescaling {
 
     /// Rescales a staged table in place, in whichever form it is stored.
     pub(super) fn apply(&self, table: &Location, workspace: &Location) -> Result<()> {
-        let csv = table.join(CSV_FILE);
         if self.is_empty() {
-            Ok(())
-        } else if let Some(file) = CsvFile::read(&csv)? {
-            csv.write(&self.rescale_csv(file).to_bytes(), workspace)
-        } else if table.join("obs").exists()? {
-            self.rescale_anndata(table, workspace)
-        } else {
-            Node::read(&table.join("table"))?.map_or(Ok(()), |group| self.rescale_json(&group, workspace))
+            return Ok(());
         }
-    }
-
-    fn rescale_csv(&self, mut file: CsvFile) -> CsvFile {
-        let Some((header, rows)) = file.rows.split_first_mut() else { return file };
-        let factors =
-            Vec::from_iter(header.iter().map(|column| self.factor(&String::from_utf8_lossy(column))));
-        let cell = |(cell, factor): (&[u8], &Option<f64>)| {
-            let number = str::from_utf8(cell).ok().and_then(|cell| cell.trim().parse::<f64>().ok());
-            number.zip(*factor).map_or(cell.to_vec(), |(number, factor)| {
-                format!("{:?}", round_coordinate(number * factor)).into()
-            })
-        };
-        rows.iter_mut().for_each(|row| *row = row.iter().zip(&factors).map(cell).collect());
-        file
+        let (info, backend) = (&TableInfo::read(table)?, TableBackend::open(table)?);
+        let rescaled = |column: &str, number: f64| Some(round_coordinate(number * self.factor(column)?));
+        match backend {
+            TableBackend::Csv(file) => {
+                let (location, choice) = (file.location.clone(), ColumnChoice { info, only_rois: true });
+                location.write(&file.with_coordinates(choice, rescaled)?, workspace)
+            }
+            TableBackend::Parquet(ref file) => {
+                if let Some(column) = file.converted_column() {
+                    refuse!(
+                        "the table {:?} can't be rescaled without changing the type of its column {column:?}. Keep \
+                         the old pixel size, or store that column as text",
+                        info.name
+                    );
+                }
+                let mut read = backend.read(table, ColumnChoice { info, only_rois: false })?;
+                for (name, values) in read.columns.iter_mut().filter(|(name, _)| self.factor(name).is_some())
+                {
+                    *values = ColumnValues::Float(
+                        values.cells().filter_map(|it| rescaled(name, it.to_f64())).collect(),
+                    );
+                }
+                file.location.write(&parquet_file::to_bytes(&read), workspace)
+            }
+            TableBackend::AnnData(_) => self.rescale_anndata(table, workspace),
+            TableBackend::Json(group) => self.rescale_json(&group, workspace),
+        }
     }
 
     fn rescale_json(&self, node: &Node, workspace: &Location) -> Result<()> {

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::cells::invalid;
-use super::columns::Columns;
+use super::columns::Table;
 use super::group::table_names;
+use super::kind::{ColumnChoice, TableInfo, invalid, is_coordinate};
+use super::stored::TableBackend;
+use super::values::TableCell;
 use crate::base::{Region, Result, if_usable, refuse};
 use crate::storage::Location;
 use crate::zarr::ngff::{Axis, AxisName, TABLES, units};
-use crate::zarr::node::Node;
 
 /// A row of an ROI table.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,15 +48,20 @@ fn snapped(pixels: f64) -> f64 {
 pub(crate) fn roi_table_names(image: &Location) -> Result<Vec<String>> {
     let keep_if_roi_table = |name: &String| {
         let table = image.join(TABLES).join(name);
-        let node = if_usable(Node::read(&table))?.flatten();
-        let has_rois = match node.as_ref().and_then(|node| node.attributes.get("type")) {
-            Some(kind) => kind.as_str().is_some_and(|kind| kind.ends_with("roi_table")),
+        let info = TableInfo::read(&table)?;
+        let has_rois = match info.has_rois() {
+            Some(has_rois) => has_rois,
             // Older Fractal tables don't state their type.
-            None => if_usable(Columns::read(&table))?.is_some_and(|columns| columns.has("len_x_micrometer")),
+            None => if_usable(read_columns(&table, &info))?
+                .is_some_and(|it| it.column("len_x_micrometer").is_some()),
         };
         Ok(has_rois.then(|| name.clone()))
     };
     Ok(image.each(&table_names(image)?, keep_if_roi_table)?.into_iter().flatten().collect())
+}
+
+fn read_columns(table: &Location, info: &TableInfo) -> Result<Table> {
+    TableBackend::open(table)?.read(table, ColumnChoice { info, only_rois: true })
 }
 
 /// Reads the rows of the table `name`, in fractional pixels of a level with these `axes`.
@@ -72,33 +78,62 @@ pub(crate) fn read_roi_ranges(
             "it has no table {name:?}, only {names:?}. Choose one of those, or give blocks a shape"
         );
     }
-    let (columns, axes) =
-        (Columns::read(&table)?, Vec::from_iter(axes.iter().map(|axis| (axis.name, axis_column(axis)))));
-    let mut counts = HashMap::<_, usize>::new();
-    let place = |(row, name)| {
-        let range = |(axis, (start, step)): &(AxisName, (String, f64))| {
-            if *axis < AxisName::Y && !columns.has(start) {
-                return Ok(None);
-            }
-            match (columns.number(start, row)?, columns.number(&format!("len_{start}"), row)?) {
-                (Some(start), Some(length)) => {
-                    let start = snapped(start / step);
-                    Ok(Some(start..start + snapped(length / step)))
-                }
-                _ if *axis < AxisName::Y => Ok(None),
-                _ => Err(invalid(
-                    &columns.location,
-                    format_args!("in row {}, {start} or its length is empty", row + 1),
-                )),
-            }
+    let info = TableInfo::read(&table)?;
+    roi_ranges(&table, &info, &read_columns(&table, &info)?, axes)
+}
+
+/// Returns the name of each row of a `table` that is stored at `location`, and its place on these `axes`.
+pub(super) fn roi_ranges(
+    location: &Location,
+    info: &TableInfo,
+    table: &Table,
+    axes: &[Axis],
+) -> Result<Vec<(String, RoiRanges)>> {
+    let first = table.columns.first().filter(|(name, _)| !is_coordinate(name)).map(|(_, values)| values);
+    let names = info.index.as_ref().and_then(|index| table.column(index)).or(first);
+    let numbers = |name: &str| -> Result<Vec<f64>> {
+        let values =
+            table.column(name).ok_or_else(|| invalid(location, format_args!("it has no column {name}")))?;
+        let number = |(row, cell): (usize, TableCell)| {
+            let number = match cell {
+                TableCell::Text(text) if !text.is_empty() => text.parse().ok(),
+                _ => Some(cell.to_f64()),
+            };
+            let problem = || format!("in row {}, {name} is {:?}, not a number", row + 1, cell.to_string());
+            number.filter(|it: &f64| !it.is_infinite()).ok_or_else(|| invalid(location, problem()))
         };
-        let name = match *counts.entry(name).and_modify(|count| *count += 1).or_insert(1) {
-            1 => String::clone(name),
-            count => format!("{name}_{count}"),
-        };
-        Ok((name, axes.iter().map(range).collect::<Result<_>>()?))
+        values.cells().enumerate().map(number).collect()
     };
-    columns.names.iter().enumerate().map(place).collect()
+    let mut places = vec![vec![None; axes.len()]; table.rows()];
+    for (at, axis) in axes.iter().enumerate() {
+        let (column, step) = axis_column(axis);
+        if axis.name < AxisName::Y && table.column(&column).is_none() {
+            continue;
+        }
+        for (row, (start, length)) in
+            numbers(&column)?.into_iter().zip(numbers(&format!("len_{column}"))?).enumerate()
+        {
+            let start = snapped(start / step);
+            places[row][at] = Some(start..start + snapped(length / step)).filter(|range| !range.end.is_nan());
+            if places[row][at].is_none() && axis.name >= AxisName::Y {
+                let name =
+                    names.map_or(String::new(), |names| format!(" ({:?})", names.cell(row).to_string()));
+                return Err(invalid(
+                    location,
+                    format_args!("in row {}{name}, {column} or its length is empty", row + 1),
+                ));
+            }
+        }
+    }
+    let mut counts = HashMap::<_, usize>::new();
+    let unique_name = |row: usize| {
+        let name = names.map_or_else(|| row.to_string(), |names| names.cell(row).to_string());
+        match *counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
+            1 => name,
+            count => format!("{name}_{count}"),
+        }
+    };
+    Ok((0..table.rows()).map(unique_name).zip(places).collect())
 }
 
 /// Like [`read_roi_ranges`], but takes every pixel that a region touches, as ngio does, and clips to `shape`.

@@ -5,8 +5,8 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
+use crate::base::catch_panic;
 use crate::base::{Buffer, Error, Result};
-use crate::formats::panics::catch_panic;
 use crate::formats::picture::{DecodedPicture, PictureCodec};
 use crate::formats::tiff::structure::{Layout, Segment, TiffFile};
 

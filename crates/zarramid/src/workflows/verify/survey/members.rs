@@ -7,7 +7,7 @@ use crate::base::Result;
 use crate::storage::{EntryKind, Location};
 use crate::workflows::verify::metadata::{self, list};
 use crate::workflows::verify::report::ProblemKind;
-use crate::zarr::{LABELS, Node, namespace};
+use crate::zarr::{LABELS, Node, TABLES, namespace};
 
 /// The expected kind of a listed group: its name in messages, and its key in the metadata.
 type Role = (&'static str, &'static str);
@@ -35,6 +35,8 @@ impl Survey<'_> {
         } else if node.location.name() == LABELS {
             context.is_label = true;
             self.check_members(node, names(&ome[LABELS]), IMAGE, context)?;
+        } else if node.location.name() == TABLES {
+            self.check_tables(node)?;
         }
         if let Some(plate) = ome.get("plate") {
             let ids = list(&plate["acquisitions"]).iter().map(|acquisition| acquisition["id"].as_u64());

@@ -6,6 +6,7 @@ mod array;
 mod image;
 mod members;
 mod pyramid;
+mod tables;
 mod walk;
 
 pub(crate) use walk::Survey;

@@ -9,7 +9,7 @@ thread_local! {
 }
 
 /// Runs `parse`, and returns the problem if it panics. The panic is not printed.
-pub(super) fn catch_panic<T>(parse: impl FnOnce() -> T) -> Result<T, String> {
+pub(crate) fn catch_panic<T>(parse: impl FnOnce() -> T) -> Result<T, String> {
     static QUIET_HOOK: Once = Once::new();
     QUIET_HOOK.call_once(|| {
         let report = panic::take_hook();
