@@ -213,6 +213,7 @@ class Fragment:
 @final
 class Array:
     is_latest: bool
+    is_remote: bool
     origin: str
     shape: list[int]
     dtype: str

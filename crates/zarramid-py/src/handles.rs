@@ -31,6 +31,11 @@ impl Array {
     }
 
     #[getter]
+    fn is_remote(&self) -> bool {
+        self.0.is_remote()
+    }
+
+    #[getter]
     fn origin(&self) -> &str {
         &self.0.info().origin
     }

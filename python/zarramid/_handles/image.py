@@ -64,6 +64,10 @@ class Image(Pixels, Node):
     def _array(self) -> _core.Array:
         return self._image.levels[0]
 
+    @property
+    def _unchecked_array(self) -> _core.Array | None:
+        return None if self._has_changed else self._opened.levels[0]
+
     def _source(self) -> _core.Source:
         return self._image.source()
 

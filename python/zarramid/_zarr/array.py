@@ -36,6 +36,10 @@ class Array(Pixels):
         return self._opened
 
     @property
+    def _unchecked_array(self) -> _core.Array:
+        return self._opened
+
+    @property
     def chunks(self) -> tuple[int, ...]:
         """The chunk shape, which is the unit of decoding. With shards, these are the inner chunks."""
         return tuple(self._array.chunks)

@@ -51,7 +51,21 @@ class Pixels(Coordinates, NumpyReductions):
 
     def __getitem__(self, key: Any) -> Any:
         """Reads a region into a new numpy array. The index may have ints, slices, `...` and `None`."""
-        array = self._array
+        # In a bucket, the check for changes is made alongside the read, which fails if there are any.
+        if (array := self._unchecked_array) and array.is_remote:
+            try:
+                return self._read(array, key)
+            except (OSError, IndexError, _core.ZarramidError):
+                if array.is_latest:
+                    raise
+        return self._read(self._array, key)
+
+    @property
+    def _unchecked_array(self) -> _core.Array | None:
+        """The array as it was last opened, unless it is known to have changed."""
+        return None
+
+    def _read(self, array: _core.Array, key: Any) -> Any:
         selection = select(key, tuple(array.shape))
         return read(array, selection.ranges, self._threads)[selection.post_index]
 

@@ -21,11 +21,11 @@ pub(crate) use panics::catch_panic;
 pub(crate) use pixel::{Buffer, Fill, Rows, ViewMut, to_f16, to_floats, with_type};
 pub use pixel::{ByteOrder, DType, Scalar, View};
 pub(crate) use runtime::{
-    INTERRUPT_POLL_INTERVAL, NoticeBuffer, ProgressRange, TaskQueue, Workers, default_budget,
-    default_threads, idle_threads, interrupt, parallel_map, random_u64, with_workers,
+    INTERRUPT_POLL_INTERVAL, NoticeBuffer, ProgressRange, TaskQueue, Workers, affordable_threads,
+    check_address_space, default_budget, default_threads, idle_threads, interrupt, parallel_join,
+    parallel_map, random_u64, with_workers,
 };
 pub use runtime::{Limits, Monitor, interruptible, parse_memory};
-pub(crate) use serialize::OTHER_VERSION;
-pub(crate) use serialize::any_path;
+pub(crate) use serialize::{OTHER_VERSION, any_path, from_bytes, to_bytes};
 pub use serialize::{deserialize, serialize};
 pub(crate) use simd::{Vectors, prefetch};

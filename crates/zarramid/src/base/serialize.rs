@@ -20,6 +20,15 @@ pub fn serialize(value: &impl Serialize) -> String {
     serde_json::to_string(&Versioned { version: VERSION.into(), value }).expect("all keys are strings")
 }
 
+/// Serializes a large value compactly, without its version.
+pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_allocvec(value).expect("memory takes any bytes")
+}
+
+pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|_| Error::invalid(OTHER_VERSION))
+}
+
 /// Serializes a path that need not be UTF-8, for `#[serde(with)]`.
 pub(crate) mod any_path {
     use std::ffi::OsString;

@@ -13,11 +13,13 @@ use super::scenes::WellScenes;
 use super::series::Series;
 use super::source::Source;
 use crate::base::{Error, Result, Scalar, refuse};
-use crate::storage::{Address, Location};
-use crate::zarr::{Node, StoredImage, is_committing, is_image, is_plate, namespace};
+use crate::storage::{Address, DOCUMENTS, Location, PrivateDir, Snapshot};
+use crate::zarr::{StoredImage, is_committing, is_image, is_plate, namespace};
 
 /// How many times opening is retried if a concurrent commit changes the path.
 const RETRIES: usize = 3;
+/// Asking for this many levels before the image has named them saves a round trip.
+const PREFETCHED_LEVELS: usize = 8;
 
 /// Opens an array, or level 0 of an image, in any of the [`formats`](crate::formats()). Axes keep their order.
 ///
@@ -111,13 +113,39 @@ pub(crate) fn open_stored_image(location: &Location) -> Result<StoredImage> {
 /// Calls `open` on `location`, and retries if a commit ran meanwhile, as when a mosaic grows.
 fn with_input<T>(location: &Location, open: impl Fn(Input) -> Result<T>) -> Result<T> {
     for _ in 0..RETRIES {
-        let before = Node::stamps(location)?;
-        let found = Input::at(location).and_then(&open);
-        if Node::stamps(location)? == before && !(found.is_err() && is_committing(location)) {
+        let snapshot = Snapshot::new(location);
+        let watched = prefetch(&snapshot, location)?;
+        // An error that matters comes up again when the file is read.
+        let stamps =
+            |node: &Location| node.each(&watched, |path| Ok(node.join(path).stamp().unwrap_or(None)));
+        let before = stamps(&snapshot.location)?;
+        let found = Input::at(&snapshot.location).and_then(&open);
+        if stamps(location)? == before && !(found.is_err() && is_committing(location)) {
             return found;
         }
     }
     Input::at(location).and_then(open)
+}
+
+/// Sends the requests that opening an image at `location` is likely to need, all at once.
+///
+/// Returns the paths of the metadata files that must not change meanwhile. Every commit changes one of the first two.
+fn prefetch(snapshot: &Snapshot, location: &Location) -> Result<Vec<String>> {
+    let mut watched = Vec::from(["zarr.json", ".zattrs"].map(String::from));
+    let may_be_zarr = location.path().extension().is_none_or(|extension| extension == "zarr");
+    if !location.is_remote() || !may_be_zarr {
+        return Ok(watched);
+    }
+    let (node, private) = (&snapshot.location, PrivateDir::of(&snapshot.location));
+    let levels = Vec::from_iter((0..PREFETCHED_LEVELS).map(|level| format!("{level}/zarr.json")));
+    let mut steps: Vec<Box<dyn Fn() -> Result<()> + Sync>> = vec![Box::new(|| node.kind().map(drop))];
+    steps.extend(DOCUMENTS.map(|name| Box::new(move || node.join(name).open().map(drop)) as _));
+    let records = [private.intent(), private.journal()].into_iter().filter(|_| node.can_list());
+    steps.extend(records.map(|file| Box::new(move || file.stamp().map(drop)) as _));
+    let run_steps = || node.each(&steps, |step| Ok(step().is_ok()));
+    let (found, _) = node.both(|| snapshot.prefetch(&levels), run_steps)?;
+    watched.extend(found.into_iter().map(String::from));
+    Ok(watched)
 }
 
 fn plate_error(input: &Input) -> Error {

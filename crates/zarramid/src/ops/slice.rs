@@ -15,6 +15,9 @@ use crate::ops::select::Selected;
 /// The minimum bytes per task, unless reaching it would mean reading blocks that aren't needed.
 const TASK_BYTES: usize = 512 << 10;
 
+/// Replaces [`TASK_BYTES`] for a source that reads ahead, which waits for the server once per task.
+const READ_AHEAD_BYTES: usize = 32 << 20;
+
 /// Checks that there is one slice per axis of `shape`, and that each is in bounds.
 pub(crate) fn check_slices(origin: impl std::fmt::Display, slices: &[Slice], shape: &[usize]) -> Result<()> {
     if slices.len() != shape.len() || !slices.iter().zip(shape).all(|(slice, &length)| slice.fits(length)) {
@@ -120,9 +123,13 @@ fn read_in_tasks(
 /// Returns the shape that one task reads, which is a multiple of the source's block shape.
 fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
     let mut shape: Dims = info.block.as_slice().into();
-    // On a high-latency store, smaller tasks let more requests run at once.
-    let is_slow = info.files.first().is_some_and(|file| file.capabilities().concurrency > 1);
-    let min_bytes = if is_slow { TASK_BYTES / 16 } else { TASK_BYTES };
+    let total = slices.iter().fold(info.dtype.size(), |bytes, slice| bytes * slice.count);
+    let min_bytes = match info.files.first().is_some_and(|file| file.is_remote()) {
+        _ if info.reads_ahead() => READ_AHEAD_BYTES.max(total / 8 / default_threads()),
+        // Smaller tasks let more requests run at once.
+        true => TASK_BYTES / 16,
+        false => TASK_BYTES,
+    };
     for (axis, slice) in slices.iter().enumerate().rev() {
         let skips_blocks = slice.step > info.block[axis].max(info.efficient_read[axis]);
         let span = slice.index(slice.count - 1) + 1;

@@ -9,11 +9,12 @@ use super::job::Job;
 use super::plan::Pyramid;
 use super::resources::Resources;
 use super::resume::{ResumeStatus, resume_status};
+use super::run::inspect;
 use crate::base::{DType, Result};
 use crate::formats::SourceInfo;
 use crate::kernels::{Codec, Method};
 use crate::storage::Location;
-use crate::zarr::{Axis, AxisName, Intent, LABELS, TABLES, Version, ZarrFormat, finish_pending_commit};
+use crate::zarr::{Axis, AxisName, Intent, LABELS, TABLES, Version, ZarrFormat};
 
 /// What a [`Job`] would write. `Display` gives a summary of a few lines.
 #[derive(Debug, Clone)]
@@ -57,6 +58,8 @@ pub struct Plan {
     pub notices: Vec<String>,
     /// The bytes of memory that each thread needs.
     pub(super) per_thread: usize,
+    /// The number of threads that read the sources at full speed.
+    pub(super) reading_threads: usize,
 }
 
 impl Plan {
@@ -83,6 +86,7 @@ impl Plan {
             exported_as: None,
             notices: Vec::new(),
             per_thread: 1,
+            reading_threads: source.reading_threads(),
         }
     }
 }
@@ -94,9 +98,11 @@ impl Job<'_> {
     ///
     /// Returns `None` if the job resumes a write that looks finished. [`run`](Self::run) verifies that.
     pub fn plan(&self) -> Result<Option<Plan>> {
-        let node = self.destination()?;
-        finish_pending_commit(&node)?;
-        let ResumeStatus::Pending(planned) = resume_status(self)? else { return Ok(None) };
+        let snapshot = inspect(&self.destination()?)?;
+        let node = snapshot.location.clone();
+        let ResumeStatus::Pending(planned) = resume_status(&self.clone().seen_through(&node))? else {
+            return Ok(None);
+        };
         let (outputs, per_thread) = (&planned.plan.outputs, Resources::new(&planned, self)?.per_thread);
         let levels =
             outputs.iter().flat_map(|output| &output.pyramid.levels).filter(|level| level.is_written);

@@ -12,10 +12,12 @@ use super::plan::{
 use super::preprocess::Preprocess;
 use crate::base::{DType, Result, Vectors, refuse};
 use crate::formats::{MetadataFile, SharedSource, Source, zarr_destination};
+use crate::ops::CallLimit;
 use crate::storage::{Address, Location, ReadStore};
 use crate::zarr::{Attributes, Journal, LABELS, LabelDisplay, NewTable, Subtree, ZarrFormat};
 
 /// A request to write an image, labels or an array. Nothing changes until [`run`](Self::run) is called.
+#[derive(Clone)]
 #[must_use]
 pub struct Job<'a> {
     kind: JobKind<'a>,
@@ -28,6 +30,8 @@ pub struct Job<'a> {
     pub(super) replaces_own_source: bool,
     /// The number of jobs that share the memory budget, including this one.
     pub(super) concurrent_jobs: usize,
+    /// Limits how many of those jobs work on pixels at once, while the others wait for a server.
+    pub(super) turns: Option<Arc<CallLimit>>,
     parent_source: ParentSource,
     /// The settings of `preprocess`. A resume compares these instead of the plan.
     pub(super) preprocess_settings: Option<Value>,
@@ -38,6 +42,7 @@ pub struct Job<'a> {
     pub(super) vectors: Vectors,
 }
 
+#[derive(Clone)]
 enum JobKind<'a> {
     Image(SharedSource<'a>),
     Labels(SharedSource<'a>, String, LabelDisplay),
@@ -56,6 +61,7 @@ impl<'a> Job<'a> {
             history: None,
             replaces_own_source: false,
             concurrent_jobs: 1,
+            turns: None,
             parent_source: ParentSource::Stored,
             preprocess_settings: None,
             preprocess: None,
@@ -106,9 +112,14 @@ impl<'a> Job<'a> {
     }
 
     /// Shares the budget among `concurrent_jobs` jobs. If there are several, each gets one thread.
-    pub(crate) fn sharing_budget(mut self, concurrent_jobs: usize) -> Self {
+    pub(crate) fn sharing_budget(mut self, concurrent_jobs: usize, turns: Option<Arc<CallLimit>>) -> Self {
         self.options.limits.threads = if concurrent_jobs > 1 { Some(1) } else { self.options.limits.threads };
-        Self { concurrent_jobs, ..self }
+        Self { concurrent_jobs, turns, ..self }
+    }
+
+    /// Makes the job see its destination through the store of `snapshot`.
+    pub(crate) fn seen_through(self, snapshot: &Location) -> Self {
+        Self { store: Some(snapshot.store()), ..self }
     }
 
     /// Writes `source` as the label image `name` of a stored image, with the shape of one of its levels.

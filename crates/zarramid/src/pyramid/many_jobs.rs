@@ -5,22 +5,33 @@ use parking_lot::Mutex;
 use super::dry_run::Plan;
 use super::resources::divide_budget;
 use crate::base::{Limits, Monitor, Result, Workers, default_threads, positive, with_workers};
+use crate::storage::Location;
 
 /// Up to this size, an image can't keep many threads busy.
 pub(crate) const SMALL_BYTES: u64 = 32 << 20;
 /// A notice about one well tends to repeat for hundreds.
 const MAX_NOTICES: usize = 5;
 
-/// Returns how many of these jobs to run in parallel.
-pub(crate) fn jobs_at_once<'a>(plans: impl Iterator<Item = &'a Plan>, limits: Limits) -> Result<usize> {
-    let (mut count, mut per_thread) = (0, 1);
+/// Returns how many of these jobs to run in parallel, and how many of those may work on pixels at once.
+///
+/// A small job in a bucket mostly waits, so far more of them run than there are threads for pixels.
+pub(crate) fn jobs_at_once<'a>(
+    plans: impl Iterator<Item = &'a Plan>,
+    root: &Location,
+    limits: Limits,
+) -> Result<(usize, usize)> {
+    let (mut count, mut per_thread, mut readers) = (0, 1, usize::MAX);
     for plan in plans {
         if plan.pixel_bytes > SMALL_BYTES {
-            return Ok(1);
+            return Ok((1, 1));
         }
-        (count, per_thread) = (count + 1, per_thread.max(plan.per_thread));
+        (count, per_thread, readers) =
+            (count + 1, per_thread.max(plan.per_thread), readers.min(plan.reading_threads));
     }
-    Ok(divide_budget(per_thread, count, limits)?.0)
+    let working = divide_budget(per_thread, count, limits)?.0;
+    let affordable = limits.budget() / 2 / per_thread;
+    let at_once = root.capabilities().concurrency.min(affordable).min(count).max(working);
+    Ok((at_once, if limits.threads.is_some() { working } else { working.max(readers.min(at_once)) }))
 }
 
 /// Calls `plan` in parallel for each index below `count`. Reports no progress, but can be interrupted.

@@ -9,10 +9,10 @@ use super::cascade::{Cascade, Memory, TRANSPOSE_BYTES};
 use super::job::Job;
 use super::options::Options;
 use super::plan::{Planned, Pyramid};
-use crate::base::{Limits, Region, Result, default_budget, default_threads, positive, refuse, volume};
+use crate::base::{Limits, Region, Result, check_address_space, default_threads, positive, refuse, volume};
 use crate::formats::Source;
 use crate::formats::SourceInfo;
-use crate::storage::{Location, PART_BYTES, UploadQueue};
+use crate::storage::{Location, UploadQueue, part_bytes};
 use crate::zarr::StagingDir;
 
 /// More bytes in flight than this don't make uploads faster.
@@ -56,7 +56,7 @@ impl Resources {
             let whole = first.layout.bytes_of(&Region::whole(&info.shape));
             let reading = reader_memory(info).max(lazy_readers) + TRANSPOSE_BYTES.min(whole / 16);
             let part = if first.layout.shards.is_some() {
-                PART_BYTES.min(whole)
+                part_bytes(first.layout.max_file_bytes()).min(whole)
             } else {
                 first.layout.chunk_bytes()
             };
@@ -69,9 +69,7 @@ impl Resources {
         }
         // Threads beyond the number of CPUs only wait for a server, so they get at most half the budget.
         let io_threads = outputs.iter().map(|(_, info)| info.reading_threads()).min().unwrap_or(1);
-        let wanted_threads = io_threads
-            .min(options.limits.memory.unwrap_or_else(default_budget) / 2 / per_thread)
-            .max(default_threads());
+        let wanted_threads = io_threads.min(options.limits.budget() / 2 / per_thread).max(default_threads());
         let (threads, parking) = divide_budget(
             per_thread,
             cells,
@@ -121,15 +119,16 @@ fn reader_memory(info: &SourceInfo) -> usize {
 pub(crate) fn divide_budget(
     per_thread: usize,
     tasks: usize,
-    Limits { memory, threads }: Limits,
+    limits @ Limits { memory, threads }: Limits,
 ) -> Result<(usize, usize)> {
-    let budget = memory.unwrap_or_else(default_budget);
+    check_address_space(per_thread)?;
+    let budget = limits.budget();
     // Only an explicit budget is a reason to refuse. With the default, the job runs on one thread.
-    if per_thread > budget && memory.is_some() {
+    if let Some(memory) = memory.filter(|&memory| per_thread > memory) {
         refuse!(
             "memory of {} is too little: these chunks, factors and source blocks need {}. \
              Raise memory to at least that, or use smaller chunks that are multiples of the factors",
-            ByteSize(budget as u64),
+            ByteSize(memory as u64),
             ByteSize(per_thread as u64)
         );
     }

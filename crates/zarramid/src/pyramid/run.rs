@@ -1,27 +1,29 @@
 //! Runs a job: plans, locks, feeds each output through the cascade, and commits.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::cascade::{Cascade, CascadeContext, FileSink, FileTarget, Memory, Sample, Totals};
 use super::job::Job;
 use super::live::repair_live_image;
 use super::local::{Feed, feed_cascades};
-use super::plan::{Output, Planned, WritePlan, check_levels_replaceable};
+use super::plan::{Output, Planned, Precondition, WritePlan, check_levels_replaceable};
 use super::resources::Resources;
 use super::resume::{
-    ReadBack, ResumeState, ResumeStatus, check_no_pending_overwrite, check_result, check_sources,
-    check_unchanged, find_resume_state, identity_without_damaged_file, resume_status,
+    ReadBack, ResumeState, ResumeStatus, SourceListings, check_no_pending_overwrite, check_result,
+    check_sources, check_unchanged, find_resume_state, identity_without_damaged_file, resume_status,
 };
 use super::summary::Summary;
 use crate::base::{
     BlockLengths, Error, ErrorKind, Monitor, ProgressRange, Result, Vectors, Workers, with_workers,
 };
 use crate::formats::{SharedSource, Source};
-use crate::ops::share_blocks;
-use crate::storage::RunId;
+use crate::ops::{CallLimit, share_blocks};
+use crate::storage::{EntryKind, Location, RunId, Snapshot};
 use crate::zarr::{
-    ArrayLayout, Contrast, Journal, LABELS, Node, NodeWrite, StagingDir, Subtree, Version, WriteState,
-    contrast, finish_pending_commit,
+    ArrayLayout, Attributes, Contrast, Document, Journal, LABELS, Node, NodeWrite, StagingDir, Subtree,
+    TABLES, Version, WriteState, ZarrFormat, contrast, finish_pending_commit,
 };
 
 /// The contrast limits and file totals of an output whose pixels are stored.
@@ -44,6 +46,7 @@ pub(super) struct Run {
     pub resources: Resources,
     pub resume_state: ResumeState,
     pub vectors: Vectors,
+    pub turns: Option<Arc<CallLimit>>,
 }
 
 impl Job<'_> {
@@ -57,7 +60,14 @@ impl Job<'_> {
             });
         };
         let Prepared { planned: Planned { plan, feeds, .. }, resources, resume_state } = prepared;
-        let mut run = Run { node_write, plan, resources, resume_state, vectors: self.vectors };
+        let mut run = Run {
+            node_write,
+            plan,
+            resources,
+            resume_state,
+            vectors: self.vectors,
+            turns: self.turns.clone(),
+        };
         let pixels = feeds.into_iter().map(|feed| OutputPixels::Unread(feed.source)).collect();
         let Some(preprocess) = self.preprocess else { return run.finish(pixels, monitor) };
         // Preprocessing may not be repeatable, and writing its result again costs little.
@@ -159,11 +169,23 @@ pub(super) fn prepare<'a>(
     let resources = Resources::new(&planned, job)?;
     let total = planned.plan.pixel_bytes();
     let resume_state = with_workers(resources.threads, total, monitor, |workers| {
-        check_sources(&planned, resources.read_limit(), workers)?;
-        find_resume_state(&mut planned, job, blocks, run_id, workers)
+        let listings = &SourceListings::default();
+        check_sources(&planned, listings, resources.read_limit(), workers)?;
+        find_resume_state(&mut planned, job, blocks, listings, run_id, workers)
     })?;
+    planned.plan.choose_commit(&job.destination()?)?;
     planned.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
     Ok(Prepared { planned, resources, resume_state })
+}
+
+/// Returns a snapshot of a destination for planning, after completing any commit that a writer has left there.
+pub(super) fn inspect(node: &Location) -> Result<Snapshot> {
+    let (snapshot, is_file) =
+        node.both(|| Snapshot::with_documents(node), || Ok(node.is_remote() && node.is_file()?))?;
+    if snapshot.files_below(node).is_some_and(|files| files.is_empty()) {
+        snapshot.assume_kind(is_file.then_some(EntryKind::File));
+    }
+    finish_pending_commit(&snapshot.location).map(|()| snapshot)
 }
 
 /// Locks the destination and writes the journal. Returns `None` if the job is already finished.
@@ -174,19 +196,22 @@ pub(super) fn begin<'a>(
     monitor: &mut dyn Monitor,
 ) -> Result<Option<(Prepared<'a>, NodeWrite)>> {
     let node = job.destination()?;
-    finish_pending_commit(&node)?;
-    if job.sources().is_empty() && WriteState::of(&node)? == Some(WriteState::Stale) {
+    let snapshot = inspect(&node)?;
+    if job.sources().is_empty() && WriteState::of(&snapshot.location)? == Some(WriteState::Stale) {
         // Level 0 is kept, so repair what a killed append left. If that fails, the rebuild covers it.
-        let _ = with_workers(1, 1, monitor, |workers| Ok(repair_live_image(&node, workers)))?;
+        let _ = with_workers(1, 1, monitor, |workers| Ok(repair_live_image(&snapshot.location, workers)))?;
     }
     // Plan before locking, so that a refusal leaves no trace. Only the plan made under the lock is used.
-    let Some(draft) = plan_unless_finished(job, blocks, monitor)? else {
+    let draft = plan_unless_finished(&job.clone().seen_through(&snapshot.location), blocks, monitor)?;
+    drop(snapshot);
+    let Some(draft) = draft else {
         // The labels group has its own lock.
         let list = node.parent().filter(|folder| folder.name() == LABELS).unwrap_or(node.join(LABELS));
         return [node, list].iter().try_for_each(WriteState::tidy).map(|()| None);
     };
     Resources::new(&draft, job)?;
     let mut node_write = NodeWrite::open(&node, run_id)?;
+    let job = &job.clone().seen_through(node_write.found());
     let mut begin_locked = || {
         let planned = match resume_status(job)? {
             ResumeStatus::Pending(planned) => Some(planned),
@@ -212,10 +237,14 @@ impl Run {
         let total = self.plan.pixel_bytes();
         let staged =
             with_workers(self.resources.threads, total, monitor, |workers| self.stage(pixels, workers))
-                .and_then(|summary| monitor.progress(total, total).map(|()| summary));
+                .and_then(|staged| monitor.progress(total, total).map(|()| staged));
         match staged {
-            Ok(summary) => {
-                self.node_write.commit(&self.plan.intent).map(|()| Summary { pixel_bytes: total, ..summary })
+            Ok((summary, last)) => {
+                let committed = match last {
+                    Some(documents) => self.node_write.commit_in_place(&documents),
+                    None => self.node_write.commit(&self.plan.intent),
+                };
+                committed.map(|()| Summary { pixel_bytes: total, ..summary })
             }
             Err(error) => Err(self.fail(error)),
         }
@@ -229,46 +258,82 @@ impl Run {
         self.node_write.fail(error)
     }
 
-    /// Writes all pixels and metadata, ready for the commit.
-    fn stage(&self, pixels: Vec<OutputPixels>, workers: &Workers) -> Result<Summary> {
-        let staging_dir = self.node_write.staging_dir();
+    /// Writes all pixels and metadata, ready for the commit. For a write in place, returns the documents that commit it.
+    fn stage(
+        &self,
+        pixels: Vec<OutputPixels>,
+        workers: &Workers,
+    ) -> Result<(Summary, Option<Vec<Document>>)> {
+        let staging_dir @ StagingDir { node, .. } = &self.node_write.staging_dir();
+        let staging = &if self.plan.is_in_place { node.clone() } else { self.node_write.staging() };
         // Tables and copies come first, so that they don't fail after hours of work on the pixels.
-        let staging = self.node_write.staging();
+        self.stage_attachments(staging, &staging_dir.workspace, workers)?;
+        let memory = self.resources.memory(staging_dir);
+        let store = || self.store_pixels(pixels, &memory, workers);
+        let stored = match &self.turns {
+            Some(turns) => turns.run(store),
+            None => store(),
+        };
+        let described = stored.and_then(|stored| {
+            let ((), attributes) =
+                node.both(|| memory.uploads.wait_for_files(), || self.current_attributes(node))?;
+            self.stage_documents(stored, attributes, staging)
+        });
+        // Wait even after a failure, since a resume can use the files in flight.
+        let uploaded = memory.uploads.wait();
+        let staged = described.and_then(|staged| uploaded.map(|()| staged))?;
+        if self.plan.intent.sync {
+            self.node_write.sync(workers)?;
+        }
+        node.each(&self.plan.preconditions, Precondition::check)?;
+        check_unchanged(&self.plan, workers).map(|()| staged)
+    }
+
+    /// Writes the tables, the copies of other nodes, and the `OME` folder.
+    fn stage_attachments(&self, staging: &Location, workspace: &Location, workers: &Workers) -> Result<()> {
         if let Some(tables) = &self.plan.tables {
-            tables.stage(&staging, &staging_dir.workspace, workers)?;
+            self.node_write.may_have_leftovers().then(|| staging.join(TABLES).remove()).transpose()?;
+            tables.stage(staging, workspace, workers)?;
         }
         let copy = |(subtree, version): &(Subtree, Version)| {
             let target = staging.join(&subtree.to);
             (!subtree.is_shallow).then(|| target.remove()).transpose()?;
-            subtree.copy(&target, *version, &staging_dir.workspace, workers)
+            subtree.copy(&target, *version, workspace, workers)
         };
         self.plan.copies.iter().try_for_each(copy)?;
-        self.plan.ome_folder.stage(&staging, &staging_dir.workspace)?;
-        let memory = self.resources.memory(&staging_dir);
-        let stored = self.store_pixels(pixels, &memory, workers);
-        // Wait even after a failure, since a resume can use the files in flight.
-        let uploaded = memory.uploads.wait();
-        let stored = stored.and_then(|stored| uploaded.map(|()| stored))?;
+        self.plan.ome_folder.stage(staging, workspace)
+    }
 
-        let mut outputs = self.plan.outputs.clone();
-        if let Some(node) = Node::read_unless_emptied(&staging_dir.node)? {
-            outputs[0].adopt_changed_attributes(&self.plan.inherited, node.attributes);
+    /// Reads the destination's attributes, which other programs may have changed during the write.
+    fn current_attributes(&self, node: &Location) -> Result<Option<Attributes>> {
+        let is_v3 = self.plan.outputs[0].pyramid.levels[0].layout.format == ZarrFormat::V3;
+        if self.plan.is_in_place && is_v3 && !node.join("zarr.json").is_file()? {
+            return Ok(None);
         }
-        let mut summary = Summary { path: staging_dir.node.path().into(), written: 1, ..Summary::default() };
+        Ok(Node::read_unless_emptied(node)?.map(|node| node.attributes))
+    }
+
+    fn stage_documents(
+        &self,
+        stored: Vec<OutputResult>,
+        attributes: Option<Attributes>,
+        staging: &Location,
+    ) -> Result<(Summary, Option<Vec<Document>>)> {
+        let (mut outputs, mut nodes) = (self.plan.outputs.clone(), Vec::new());
+        attributes.into_iter().for_each(|now| outputs[0].adopt_changed_attributes(&self.plan.inherited, now));
+        let path = self.node_write.staging_dir().node.path().into();
+        let mut summary = Summary { path, written: 1, ..Summary::default() };
         for (number, (output, OutputResult { contrasts, mut totals })) in
             outputs.iter().zip(stored).enumerate()
         {
             summary.files += totals.count();
             summary.stored_bytes += totals.bytes;
             self.plan.resumed.get(number).inspect(|files| totals.extend(0, files));
-            self.node_write.stage(&output.documents(&contrasts, &totals.files))?;
+            nodes.extend(output.documents(&contrasts, &totals.files));
         }
-        if self.plan.intent.sync {
-            self.node_write.sync(workers)?;
-        }
-        self.plan.preconditions.iter().try_for_each(|precondition| precondition.check())?;
-        check_unchanged(&self.plan, workers)?;
-        Ok(summary)
+        let own = nodes.iter().position(|(path, _)| path.is_empty()).filter(|_| self.plan.is_in_place);
+        let last = own.map(|at| nodes.remove(at).1);
+        self.node_write.stage(staging, &nodes).map(|()| (summary, last))
     }
 
     /// Stores the pixels that are unread: one output after the other, unless some share blocks.

@@ -10,7 +10,7 @@ use super::address::{Address, one_line};
 use super::local::{from_text, to_text};
 use super::store::{Capabilities, ReadStore};
 use super::zip::has_zip_extension;
-use crate::base::{Error, Result, parallel_map, refuse};
+use crate::base::{Error, Result, parallel_join, parallel_map, refuse};
 
 /// An absolute path in a store. The errors of its methods name the path.
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,6 +52,11 @@ impl Location {
         self.store.capabilities()
     }
 
+    /// Whether each request takes so long that several should be in flight.
+    pub fn is_remote(&self) -> bool {
+        self.capabilities().concurrency > 1
+    }
+
     /// Whether the path has a zip extension and is not a folder on disk.
     pub fn is_zip_path(&self) -> bool {
         has_zip_extension(&self.path) && !self.path.is_dir()
@@ -59,6 +64,10 @@ impl Location {
 
     pub fn in_store(&self, store: Arc<dyn ReadStore>) -> Self {
         Self { store, path: self.path.clone() }
+    }
+
+    pub fn store(&self) -> Arc<dyn ReadStore> {
+        self.store.clone()
     }
 
     pub fn at(&self, path: PathBuf) -> Self {
@@ -132,6 +141,19 @@ impl Location {
             1 => items.iter().map(step).collect(),
             threads => parallel_map(threads, items, step),
         }
+    }
+
+    /// Runs two independent steps, at the same time if that suits this store. `first` runs on this thread.
+    pub fn both<A, B: Send>(
+        &self,
+        first: impl FnOnce() -> Result<A>,
+        second: impl Fn() -> Result<B> + Sync,
+    ) -> Result<(A, B)> {
+        if !self.is_remote() {
+            return Ok((first()?, second()?));
+        }
+        let (first, second) = parallel_join(first, second);
+        Ok((first?, second?))
     }
 
     /// Returns a function that adds this path and `action` to an I/O error.

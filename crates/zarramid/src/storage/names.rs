@@ -14,7 +14,13 @@ pub(crate) const DOCUMENTS: [&str; 4] = [".zgroup", ".zattrs", ".zarray", "zarr.
 /// The folder inside a node that holds a write's lock, journal and staged files.
 pub(crate) const PRIVATE_FOLDER: &str = ".zarramid";
 
+/// The lock file in the private folder.
+pub(super) const LOCK: &str = "lock";
+
+/// The file in a group that says that its consolidated metadata has been removed, and is to be made again.
+pub(crate) const RECONSOLIDATE: &str = ".zarramid-consolidate";
+
 /// Whether a folder that holds only `name` still counts as empty.
 pub(crate) fn is_ignored(name: &str) -> bool {
-    [PRIVATE_FOLDER, ".zmetadata"].contains(&name) || is_os_metadata(name)
+    [PRIVATE_FOLDER, RECONSOLIDATE, ".zmetadata"].contains(&name) || is_os_metadata(name)
 }

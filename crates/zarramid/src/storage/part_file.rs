@@ -1,13 +1,14 @@
 //! One large file on a disk, which appears whole or not at all.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 
 use twox_hash::XxHash3_64;
 
-use super::local::{flush, is_at, none_if_missing, start_write_back, write_at};
+use super::local::{flush, is_at, lock_file, none_if_missing, rename, start_write_back, write_at};
 use super::location::Location;
 use super::transaction::busy_error;
+use super::types::LockMode;
 use crate::base::{Error, Result};
 
 /// A longer name would leave no room for the temporary one, since file systems allow 255 bytes.
@@ -33,11 +34,11 @@ impl PartFile {
         part.parent().map_or(Ok(()), |folder| folder.make_folder())?;
         let open = || {
             let mut file = File::options().write(true).create(true).truncate(false).open(part.path())?;
-            match file.try_lock() {
-                Ok(()) => {}
-                Err(TryLockError::WouldBlock) => return Ok(None),
+            match lock_file(&file, LockMode::Exclusive)? {
+                Some(true) => {}
+                Some(false) => return Ok(None),
                 // Without locks, another writer may be at work. It keeps its own file, and fails when it finishes.
-                Err(TryLockError::Error(_)) => {
+                None => {
                     drop(file);
                     none_if_missing(fs::remove_file(part.path()))?;
                     file = File::create_new(part.path())?;
@@ -80,11 +81,11 @@ impl PartFile {
         }
         let (from, to) = (self.part.path(), self.location.path());
         let named = match replace {
-            true => fs::rename(from, to),
+            true => rename(from, to),
             // A link never replaces a file. Some file systems, such as exFAT, have no links.
             false => fs::hard_link(from, to).or_else(|_| match to.symlink_metadata() {
                 Ok(_) => Err(ErrorKind::AlreadyExists.into()),
-                Err(_) => fs::rename(from, to),
+                Err(_) => rename(from, to),
             }),
         };
         let len = named.and_then(|()| self.file.metadata()).map_err(|cause| self.failed(cause))?.len();

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::location::Location;
-use super::types::{EntryKind, FileStamp, ReadHint, Readable};
+use super::types::{EntryKind, FileList, FileStamp, PendingOpen, ReadHint, Readable};
 use crate::base::{Error, Result, StoreError};
 
 impl Location {
@@ -28,6 +28,11 @@ impl Location {
         self.store.recent_stamp(&self.path).map_err(self.failed("look at it"))
     }
 
+    /// Like [`stamp`](Self::stamp), with the server's time in nanoseconds if it tells that.
+    pub fn dated_stamp(&self) -> Result<(Option<FileStamp>, Option<u64>)> {
+        self.store.dated_stamp(&self.path).map_err(self.failed("look at it"))
+    }
+
     /// Returns an id that changes only when the folder is replaced, if the store has such ids.
     pub fn identity(&self) -> Result<Option<u64>> {
         self.store
@@ -39,6 +44,17 @@ impl Location {
     /// Whether folders can be listed. If not, only the files that metadata names can be found.
     pub fn can_list(&self) -> bool {
         self.store.as_list().is_some()
+    }
+
+    /// Whether this folder can be listed with our credentials. If not, S3 answers "denied" for an absent file.
+    pub fn may_list(&self) -> bool {
+        self.can_list() && !self.few_files().is_err_and(|error| error.is_denial())
+    }
+
+    /// Returns the files at any depth, if the store is a bucket and one request lists them all.
+    pub fn few_files(&self) -> Result<Option<FileList>> {
+        let files = self.store.as_list().map_or(Ok(None), |store| store.few_files(&self.path));
+        files.map_err(self.failed("list it"))
     }
 
     /// Returns the sorted names in this folder.
@@ -53,6 +69,14 @@ impl Location {
             .map_err(self.failed("list it"))?;
         names.sort_unstable();
         Ok(names)
+    }
+
+    /// Like [`list`](Self::list), but returns `None` on a web server, and in a bucket that denies listing.
+    pub fn list_if_possible(&self) -> Result<Option<Vec<String>>> {
+        match self.can_list().then(|| self.list()).transpose() {
+            Err(error) if error.is_denial() && self.is_remote() => Ok(None),
+            names => names,
+        }
     }
 
     /// Calls `visit` with the relative path of each file at any depth, until `visit` returns false. Returns
@@ -73,8 +97,16 @@ impl Location {
     }
 
     pub fn open_for(&self, hint: ReadHint) -> Result<Option<OpenFile>> {
-        let file = self.store.open(&self.path, hint).map_err(self.failed("open it"))?;
-        Ok(file.map(|file| OpenFile { file, location: self.clone() }))
+        self.opened(self.store.open(&self.path, hint))
+    }
+
+    /// Starts to open a remote file in the background, if there is room for `len` more bytes in flight.
+    pub fn prefetch(&self, hint: ReadHint, len: usize) -> Option<PendingFile> {
+        Some(PendingFile { open: self.store.prefetch(&self.path, hint, len)?, location: self.clone() })
+    }
+
+    fn opened(&self, file: io::Result<Option<Box<dyn Readable>>>) -> Result<Option<OpenFile>> {
+        Ok(file.map_err(self.failed("open it"))?.map(|file| OpenFile { file, location: self.clone() }))
     }
 
     /// Reads a whole file, which should be small.
@@ -92,6 +124,18 @@ impl Location {
             .iter()
             .rev()
             .for_each(|folder| disk.revalidate(&folder.path));
+    }
+}
+
+/// A file that is being opened in the background. Dropping it cancels the request.
+pub(crate) struct PendingFile {
+    open: PendingOpen,
+    location: Location,
+}
+
+impl PendingFile {
+    pub fn wait(self) -> Result<Option<OpenFile>> {
+        self.location.opened((self.open)())
     }
 }
 

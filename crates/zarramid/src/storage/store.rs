@@ -14,7 +14,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::remote::{StorageOptions, UploadQueue};
-use super::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Writable};
+use super::types::{
+    EntryKind, FileList, FileStamp, LockAttempt, LockMode, PendingOpen, ReadHint, Readable, Writable,
+};
 use crate::base::Result;
 
 /// How a store behaves, where that matters to the code that uses it.
@@ -55,7 +57,17 @@ pub(crate) trait ReadStore: Send + Sync {
         self.stamp(path)
     }
 
+    /// Like [`stamp`](Self::stamp), with the server's time in nanoseconds if it tells that.
+    fn dated_stamp(&self, path: &Path) -> io::Result<(Option<FileStamp>, Option<u64>)> {
+        Ok((self.stamp(path)?, None))
+    }
+
     fn open(&self, path: &Path, hint: ReadHint) -> io::Result<Option<Box<dyn Readable>>>;
+
+    /// Starts to open a file in the background, if there is room for `len` more bytes in flight.
+    fn prefetch(&self, _path: &Path, _hint: ReadHint, _len: usize) -> Option<PendingOpen> {
+        None
+    }
 
     fn join(&self, folder: &Path, relative: &str) -> PathBuf {
         folder.join(relative)
@@ -90,6 +102,11 @@ pub(crate) trait ReadStore: Send + Sync {
 pub(crate) trait ListStore {
     /// Returns the names in a folder, in any order.
     fn list(&self, folder: &Path) -> io::Result<Vec<String>>;
+
+    /// Returns the files at any depth, if one request lists them all.
+    fn few_files(&self, _folder: &Path) -> io::Result<Option<FileList>> {
+        Ok(None)
+    }
 
     /// Calls `visit` with the relative path of each file at any depth, until `visit` returns false. Returns
     /// `None` if the store has no recursive listing.
@@ -148,11 +165,25 @@ pub(crate) trait ObjectStorage: Sync {
 
     fn remove_queued(&self, queue: &Arc<UploadQueue>, path: &Path) -> io::Result<()>;
 
-    /// Removes the objects below `folder` whose relative paths pass `filter`.
-    fn remove_below(&self, folder: &Path, filter: &dyn Fn(&str) -> bool) -> io::Result<()>;
+    /// Removes one object, without looking for a folder of that name.
+    fn remove_file(&self, path: &Path) -> io::Result<()>;
 
-    /// Copies the objects below `from` whose relative paths pass `filter`, and returns the other paths.
-    fn copy_below(&self, from: &Path, to: &Path, filter: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>>;
+    /// Removes the objects below `folder` whose relative paths pass `filter`. Lists them unless they are `known`.
+    fn remove_below(
+        &self,
+        folder: &Path,
+        known: Option<FileList>,
+        filter: &dyn Fn(&str) -> bool,
+    ) -> io::Result<()>;
+
+    /// Copies objects as [`remove_below`](Self::remove_below) picks them, and returns the other paths.
+    fn copy_below(
+        &self,
+        from: &Path,
+        to: &Path,
+        known: Option<FileList>,
+        filter: &dyn Fn(&str) -> bool,
+    ) -> io::Result<Vec<String>>;
 }
 
 /// Operations that need real folders, or files that can be changed in place.

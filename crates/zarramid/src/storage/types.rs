@@ -18,12 +18,17 @@ pub(crate) struct FileStamp {
     pub modified: u64,
 }
 
+/// Files at any depth in a folder, by their relative paths.
+pub(crate) type FileList = Vec<(String, FileStamp)>;
+
 /// The expected access pattern, which tells a remote store what to prefetch on open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ReadHint {
     Whole,
     /// This many bytes at the start, followed by range reads.
     Start(u64),
+    /// The bytes from the first offset up to the second.
+    Range(u64, u64),
     /// This many bytes at the end, followed by range reads.
     End(u64),
     /// Random access, with many small reads close together.
@@ -60,8 +65,13 @@ pub(crate) trait Readable: Send + Sync {
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()>;
 }
 
+/// Waits for a file that is being opened in the background. Dropping it cancels the request.
+pub(crate) type PendingOpen = Box<dyn FnOnce() -> io::Result<Option<Box<dyn Readable>>>>;
+
 /// A file being written. Dropping it unfinished discards it.
 pub(crate) trait Writable: Send {
+    /// States the greatest length that the file can reach. Call it before the first append.
+    fn expect_len(&mut self, _max_len: u64) {}
     fn append(&mut self, bytes: &[u8]) -> io::Result<()>;
 
     /// Waits until the bytes written so far are on disk.

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::location::Location;
 use super::remote::UploadQueue;
 use super::store::{ObjectStorage, WriteStore};
-use super::types::{EntryKind, LockAttempt, LockMode, Writable};
+use super::types::{EntryKind, FileList, LockAttempt, LockMode, Writable};
 use crate::base::{ErrorKind, Result, Workers};
 
 /// The object whose presence marks a folder, in a store without real folders.
@@ -122,6 +122,12 @@ impl Location {
         self.with_write_store("remove it", |store, path| store.remove(path))
     }
 
+    /// Like [`remove`](Self::remove), but spares a bucket the search for a folder of this name.
+    pub fn remove_file(&self) -> Result<()> {
+        let Some(objects) = self.object_store() else { return self.remove() };
+        objects.remove_file(&self.path).map_err(self.failed("remove it"))
+    }
+
     pub fn remove_queued(&self, queue: &Arc<UploadQueue>) -> Result<()> {
         let Some(objects) = self.object_store() else { return self.remove() };
         objects.remove_queued(queue, &self.path).map_err(self.failed("remove it"))
@@ -144,7 +150,9 @@ impl Location {
     }
 
     /// Removes the entries of this folder, except those whose names pass `is_kept`.
-    pub fn remove_all_but(&self, is_kept: impl Fn(&str) -> bool) -> Result<()> {
+    ///
+    /// `known` may be the result of [`few_files`](Self::few_files), which saves a listing.
+    pub fn remove_all_but(&self, known: Option<FileList>, is_kept: impl Fn(&str) -> bool) -> Result<()> {
         let Some(objects) = self.object_store() else {
             return self
                 .list()?
@@ -153,7 +161,7 @@ impl Location {
                 .try_for_each(|name| self.join(name).remove());
         };
         objects
-            .remove_below(&self.path, &|path| !is_kept(path.split('/').next().unwrap_or(path)))
+            .remove_below(&self.path, known, &|path| !is_kept(path.split('/').next().unwrap_or(path)))
             .map_err(self.failed("clear it"))
     }
 
@@ -193,6 +201,11 @@ pub(crate) struct NewFile {
 }
 
 impl NewFile {
+    /// States the greatest length that the file can reach. Call it before the first append.
+    pub fn expecting(mut self, max_len: u64) -> Self {
+        self.file.expect_len(max_len);
+        self
+    }
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.append(bytes).map_err(self.location.failed("write it"))
     }

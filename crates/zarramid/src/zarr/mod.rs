@@ -15,9 +15,9 @@ pub(crate) use array::{
     MANIFEST, Manifest, ShardWriter, StoredArray, check_complete, lost_file_error, stored_files,
 };
 pub(crate) use commit::{
-    AbandonedLog, Digest, ExistingNode, FileSet, GroupLock, Intent, Journal, Listing, LogRecord, NodeWrite,
-    ResumeLog, StagingDir, WriteIdentity, WriteSession, WriteState, WrittenEntries, finish_pending_commit,
-    is_committing, open_node, read_log,
+    AbandonedLog, Consolidation, Digest, ExistingNode, FileSet, GroupLock, Intent, Journal, Listing,
+    LogRecord, NodeWrite, ResumeLog, StagingDir, WriteIdentity, WriteSession, WriteState, WrittenEntries,
+    finish_pending_commit, is_committing, open_node, read_log,
 };
 pub(crate) use ngff::{
     ABSENT, BLEND, CORRECTED, Contrast, CoordinateSystems, DatasetEntry, Downsampling, JOBS, LABELS, LAYOUT,

@@ -2,6 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
+use crate::base::runtime::out_of_memory;
+
 /// A byte buffer that is aligned for every pixel type. Its allocation never shrinks, so reuse is free.
 #[derive(Debug, Default)]
 pub(crate) struct Buffer {
@@ -15,7 +17,7 @@ impl Buffer {
         if len > self.capacity() {
             // Free the old allocation first, to keep peak memory low.
             self.words = Vec::new();
-            self.words = vec![0; len.div_ceil(8)];
+            self.words = bytemuck::try_zeroed_vec(len.div_ceil(8)).unwrap_or_else(|()| out_of_memory(len));
         }
         self.len = len;
         self
@@ -23,7 +25,9 @@ impl Buffer {
 
     pub fn extend_from_slice(&mut self, bytes: &[u8]) {
         let (start, words) = (self.len, (self.len + bytes.len()).div_ceil(8));
-        self.words.reserve_exact(words.saturating_sub(self.words.len()));
+        self.words
+            .try_reserve_exact(words.saturating_sub(self.words.len()))
+            .unwrap_or_else(|_| out_of_memory(8 * words));
         self.words.resize(words.max(self.words.len()), 0);
         self.len += bytes.len();
         self[start..].copy_from_slice(bytes);

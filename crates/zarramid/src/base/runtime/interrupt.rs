@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::address_space::{catch_out_of_memory, check_address_space};
 use crate::base::error::{Error, ErrorKind, Result};
 
 /// How often a waiting thread polls for an interrupt.
@@ -26,7 +27,7 @@ thread_local! {
 /// becomes [`ErrorKind::Interrupted`].
 pub fn interruptible<T>(is_interrupted: fn() -> bool, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let outer = (CALLBACK.replace(Some(is_interrupted)), WAS_INTERRUPTED.replace(false));
-    let result = work();
+    let result = check_address_space(0).and_then(|()| catch_out_of_memory(work));
     CALLBACK.set(outer.0);
     let was_interrupted = WAS_INTERRUPTED.replace(outer.1);
     result.map_err(|error| {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use super::address_space::address_space_left;
 use crate::base::error::{Result, refuse};
 
 /// The memory and threads that an operation may use.
@@ -16,6 +17,15 @@ pub struct Limits {
 
 const DEFAULT_BUDGET: usize = 1 << 30;
 
+impl Limits {
+    /// Returns the budget to work in: the one that is given, as far as `ulimit -v` allows, or else the default.
+    pub(crate) fn budget(&self) -> usize {
+        self.memory.map_or_else(default_budget, |memory| {
+            address_space_left().map_or(memory, |left| memory.min(left / 2))
+        })
+    }
+}
+
 /// Parses a size such as `512MiB`, `2 GB` or `1000000`.
 pub fn parse_memory(text: &str) -> Result<usize> {
     // Python formats a whole float with a trailing ".0".
@@ -25,7 +35,7 @@ pub fn parse_memory(text: &str) -> Result<usize> {
     }
 }
 
-/// Returns 1 GiB, or a quarter of the machine's memory or of the cgroup limit if that is less.
+/// Returns 1 GiB, or a quarter of the machine's memory, of the cgroup limit or of what `ulimit -v` leaves, if that is less.
 pub(crate) fn default_budget() -> usize {
     let installed = fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
         let kibibytes =
@@ -34,7 +44,7 @@ pub(crate) fn default_budget() -> usize {
     });
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let allowed = installed.into_iter().chain(cgroup_limit(&groups, Path::new("/sys/fs/cgroup")));
-    allowed.fold(DEFAULT_BUDGET, |budget, allowed| budget.min(allowed / 4))
+    allowed.chain(address_space_left()).fold(DEFAULT_BUDGET, |budget, allowed| budget.min(allowed / 4))
 }
 
 /// Returns the lowest memory limit of the process's cgroups and their ancestors, where SLURM sets it.

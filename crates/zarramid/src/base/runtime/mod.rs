@@ -4,6 +4,7 @@
 //! `idle_threads` lets a pool's other threads help with one long read.
 //! `parallel_map` is for I/O-bound work. `interrupt` lets blocked threads notice Ctrl-C.
 
+mod address_space;
 pub(crate) mod idle_threads;
 pub(crate) mod interrupt;
 mod limits;
@@ -13,13 +14,14 @@ mod process;
 mod task_queue;
 mod workers;
 
+pub(crate) use address_space::{affordable_threads, check_address_space, out_of_memory};
 pub(crate) use interrupt::INTERRUPT_POLL_INTERVAL;
 pub use interrupt::interruptible;
 pub(crate) use limits::default_budget;
 pub use limits::{Limits, parse_memory};
 pub use monitor::Monitor;
 pub(crate) use monitor::{NoticeBuffer, ProgressRange};
-pub(crate) use parallel_map::parallel_map;
+pub(crate) use parallel_map::{parallel_join, parallel_map};
 pub(crate) use process::{default_threads, random_u64};
 pub(crate) use task_queue::TaskQueue;
 pub(crate) use workers::{Workers, with_workers};

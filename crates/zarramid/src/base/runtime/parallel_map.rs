@@ -2,8 +2,9 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 
+use super::address_space::affordable_threads;
 use super::interrupt::{self, INTERRUPT_POLL_INTERVAL};
 use crate::base::error::Result;
 
@@ -24,23 +25,36 @@ pub(crate) fn parallel_map<I: Sync, T: Send>(
     };
     let mut results = Vec::with_capacity(items.len());
     std::thread::scope(|scope| {
-        for _ in 1..items.len().min(threads) {
+        for _ in 1..affordable_threads(items.len().min(threads)) {
             // If a thread can't be spawned, the others do its share.
             let _ = std::thread::Builder::new().spawn_scoped(scope, work.clone());
         }
         work();
         drop(work);
-        // Only this thread can notice Ctrl-C, and the others may be retrying a request.
-        loop {
-            match receiver.recv_timeout(INTERRUPT_POLL_INTERVAL) {
-                Ok(result) => results.push(result),
-                Err(RecvTimeoutError::Timeout) => interrupt::listen(),
-                Err(RecvTimeoutError::Disconnected) => break,
-            }
-        }
+        results.extend(std::iter::from_fn(|| receive(&receiver)));
     });
     results.sort_unstable_by_key(|(number, _)| *number);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Runs `first` on this thread, and `second` on another.
+pub(crate) fn parallel_join<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
+    let (second, (sender, receiver)) = (&second, channel());
+    std::thread::scope(|scope| {
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(second())));
+        // Without a result, the thread couldn't be spawned.
+        (first(), receive(&receiver).unwrap_or_else(second))
+    })
+}
+
+/// Waits for the next value. Only this thread can notice Ctrl-C, and the others may be retrying a request.
+fn receive<T>(receiver: &Receiver<T>) -> Option<T> {
+    loop {
+        match receiver.recv_timeout(INTERRUPT_POLL_INTERVAL) {
+            Err(RecvTimeoutError::Timeout) => interrupt::listen(),
+            result => return result.ok(),
+        }
+    }
 }
 
 #[cfg(test)]

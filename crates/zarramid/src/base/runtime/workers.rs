@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::address_space::{affordable_threads, catch_out_of_memory};
 use super::interrupt;
 use super::monitor::Monitor;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -113,7 +114,7 @@ pub(crate) fn with_workers<T: Send>(
     let (workers, (sender, results)) = (&Workers::default(), channel());
     let stopped = workers.stopped.clone();
     let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
+        .num_threads(affordable_threads(threads))
         .thread_name(|n| format!("zarramid-{n}"))
         .start_handler(move |_| drop(STOPPED.with(|own| own.set(stopped.clone()))))
         .build();
@@ -121,7 +122,7 @@ pub(crate) fn with_workers<T: Send>(
         Error::invalid(format!("cannot start {threads} threads: {cause}. Use fewer threads"))
     })?;
     let result = pool.in_place_scope(|scope| {
-        scope.spawn(move |_| drop(sender.send(work(workers))));
+        scope.spawn(move |_| drop(sender.send(catch_out_of_memory(|| work(workers)))));
         loop {
             let polled = interrupt::check();
             if workers.check().is_ok() {

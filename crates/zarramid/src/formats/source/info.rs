@@ -107,6 +107,13 @@ impl SourceInfo {
             .map_or_else(default_threads, |file| default_threads().max(file.capabilities().concurrency))
     }
 
+    /// Whether a reader has the requests for many blocks of a read in flight, so that large reads are faster.
+    pub(crate) fn reads_ahead(&self) -> bool {
+        self.depth == 0
+            && !self.is_computed
+            && self.array.as_ref().is_some_and(|it| it.node.location.is_remote())
+    }
+
     /// Describes an array with cheap random access and no metadata.
     pub fn new(origin: impl Into<String>, shape: &[usize], dtype: DType) -> Self {
         Self {

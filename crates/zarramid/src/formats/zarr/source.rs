@@ -1,8 +1,10 @@
 //! A Zarr array as a source.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde_json::json;
 
-use crate::base::{Dims, Fill, Grid, Region, Result};
+use crate::base::{Dims, Fill, Grid, Region, Result, View};
 use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
 use crate::zarr::{
     ArrayEntries, ArrayEntry, Axis, AxisName, ChunkReader, Description, FileNumbers, Node, StoredArray,
@@ -93,13 +95,14 @@ impl Source for ZarrSource {
 
     fn occupied(&self) -> Option<Vec<Region>> {
         let (array, files) = (&self.array, self.array.file_grid());
-        if !array.node.location.can_list() {
+        // In a bucket, the checks at the start of a job have just listed the array.
+        let location = &array.node.location;
+        if !location.can_list() || location.is_remote() && array.observed.is_dense.load(Relaxed) {
             return None;
         }
         // Give up if `fill_value` can't represent the fill exactly, as for a NaN with a payload.
         Fill::new(array.dtype, array.fill.value()).ok().filter(|fill| *fill == array.fill)?;
-        // Skipping empty regions pays only if at most a quarter of the files exist.
-        let limit = files.cells().volume() / 4;
+        let limit = array.sparse_limit();
         let (mut regions, mut stored) = (Vec::new(), FileNumbers::new());
         for entry in ArrayEntries::of(array) {
             match entry {
@@ -118,22 +121,33 @@ impl Source for ZarrSource {
 
     fn reader(&self) -> Box<dyn Reader + '_> {
         let grid = Grid::new(&self.array.shape, &self.array.chunks);
-        Box::new(ZarrReader { grid, chunks: ChunkReader::new(&self.array) })
+        Box::new(ZarrReader {
+            grid,
+            chunks: ChunkReader::new(&self.array),
+            is_remote: self.array.node.location.is_remote(),
+        })
     }
 }
 
 struct ZarrReader<'a> {
     grid: Grid,
     chunks: ChunkReader<'a>,
+    is_remote: bool,
 }
 
 impl Reader for ZarrReader<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        for index in self.grid.touching(region).indices() {
-            let chunk = self.grid.region(&index);
+        let mut pass_on = |index: &[usize], pixels: &View| {
+            let chunk = self.grid.region(index);
             let wanted = chunk.intersect(region);
-            receive(&wanted, &self.chunks.chunk(&index)?.part(&wanted.relative_to(&chunk)))?;
+            receive(&wanted, &pixels.part(&wanted.relative_to(&chunk)))
+        };
+        if self.is_remote {
+            return self.chunks.read_ahead(region, &mut pass_on);
         }
-        Ok(())
+        self.grid
+            .touching(region)
+            .indices()
+            .try_for_each(|index| pass_on(&index, &self.chunks.chunk(&index)?))
     }
 }

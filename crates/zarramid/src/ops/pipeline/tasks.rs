@@ -10,9 +10,7 @@ use twox_hash::XxHash64;
 use super::graph::Graph;
 use super::store::{KeptPixels, PixelStore};
 use super::units::Units;
-use crate::base::{
-    Buffer, DType, Error, Limits, OTHER_VERSION, Region, Result, View, default_budget, refuse,
-};
+use crate::base::{Buffer, DType, Error, Limits, OTHER_VERSION, Region, Result, View, refuse};
 use crate::formats::{Inputs, Reader, Receiver, Source, read_checked};
 use crate::ops::slice::read_into;
 use crate::storage::{Address, Location, SpillFile};
@@ -81,10 +79,7 @@ impl<'a> PipelineTasks<'a> {
         let folder = temp_dir.map(Location::new).transpose()?;
         let folder =
             folder.as_ref().and_then(Location::local_path).map_or_else(std::env::temp_dir, Into::into);
-        let store = PixelStore::new(
-            limits.map_or(usize::MAX, |it| it.memory.unwrap_or_else(default_budget) / 2),
-            SpillFile::new(folder),
-        );
+        let store = PixelStore::new(limits.map_or(usize::MAX, |it| it.budget() / 2), SpillFile::new(folder));
         let (graph, mut hasher) = (Graph::new(sources, true), XxHash64::with_seed(0));
         for (number, node) in graph.nodes.iter().enumerate() {
             let info = graph.source(number).info();

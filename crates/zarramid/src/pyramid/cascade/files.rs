@@ -13,7 +13,7 @@ use super::memory::{Memory, Parked};
 use super::sink::ChunkSink;
 use crate::base::{Dims, Region, Result, volume, zip_with};
 use crate::pyramid::plan::Pyramid;
-use crate::storage::{Location, NewFile, PART_BYTES};
+use crate::storage::{Location, NewFile, part_bytes};
 use crate::zarr::{Digest, FileNumbers, FileSet, LogRecord, ResumeLog, ShardWriter, StagingDir};
 
 /// A file's level, and its index in that level's grid.
@@ -109,6 +109,10 @@ impl<'a> FileSink<'a> {
         self.target.staging_dir.target.join(&level.path).join(&level.layout.key(index))
     }
 
+    fn max_len(&self, (level, _): &FileKey) -> u64 {
+        self.pyramid.levels[*level].layout.max_file_bytes()
+    }
+
     fn park(&self, bytes: &[u8]) -> Result<Parked<'a>> {
         let mut parked = self.memory.park(bytes.len())?;
         parked.set(bytes).map(|()| parked)
@@ -122,7 +126,7 @@ impl<'a> FileSink<'a> {
         if !(uploads_in_parts && is_shard) {
             return self.write(draft, bytes);
         }
-        let tail_len = (draft.len % PART_BYTES as u64) as usize;
+        let tail_len = (draft.len % part_bytes(self.max_len(&draft.key)) as u64) as usize;
         let (whole_parts, rest) = bytes.split_at(bytes.len().saturating_sub(tail_len));
         if !whole_parts.is_empty() {
             self.write_tail(draft).and_then(|()| self.write(draft, whole_parts))?;
@@ -138,7 +142,12 @@ impl<'a> FileSink<'a> {
     fn write(&self, draft: &mut FileDraft, bytes: &[u8]) -> Result<()> {
         let FileTarget { staging_dir, write_back, .. } = self.target;
         let create = || {
-            self.location(&draft.key).create_queued(&self.memory.uploads, &staging_dir.workspace, write_back)
+            let file = self.location(&draft.key).create_queued(
+                &self.memory.uploads,
+                &staging_dir.workspace,
+                write_back,
+            );
+            file.map(|file| file.expecting(self.max_len(&draft.key)))
         };
         let file = draft.file.take().map_or_else(create, Ok)?;
         draft.file.insert(file).append(bytes)

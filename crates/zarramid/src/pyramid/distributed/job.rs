@@ -357,7 +357,7 @@ impl DistributedJob {
             Ok,
         )?;
         let (plan, resources) = (self.plan.clone(), resources.clone());
-        Run { node_write, plan, resources, resume_state: Vec::new(), vectors: Vectors::detect() }
+        Run { node_write, plan, resources, resume_state: Vec::new(), vectors: Vectors::detect(), turns: None }
             .finish(pixels, monitor)
     }
 

@@ -13,7 +13,7 @@ use crate::pyramid::local::{Feed, feed_cascades};
 use crate::pyramid::options::Options;
 use crate::pyramid::plan::{PlannedExport, plan_export};
 use crate::pyramid::resources::Resources;
-use crate::pyramid::resume::{SourceFiles, check_arrays_complete};
+use crate::pyramid::resume::{SourceFiles, SourceListings, check_arrays_complete};
 use crate::pyramid::summary::Summary;
 use crate::storage::Location;
 
@@ -86,7 +86,7 @@ impl<'a> ExportJob<'a> {
         let memory =
             self.resources.memory_in(&self.destination.parent().unwrap_or_else(|| self.destination.clone()));
         let sink = TileSink::new(planned, self.codec, file.tile_space(), &memory, self.sync);
-        check_arrays_complete(&**source, workers)?;
+        check_arrays_complete(&**source, &SourceListings::default(), workers)?;
         let files = SourceFiles::of(source.info());
         let hash =
             || files.as_ref().map(|files| files.fingerprint(&[], workers).map(|it| it.hash)).transpose();

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use super::buffers::Buffers;
 use super::contrast::ContrastWindows;
@@ -23,7 +23,7 @@ use crate::pyramid::job::Job;
 use crate::pyramid::options::Options;
 use crate::pyramid::plan::{Empty, parent_of_labels};
 use crate::pyramid::resume::history_in;
-use crate::storage::{Address, Location, PRIVATE_FOLDER};
+use crate::storage::{Address, Location, PRIVATE_FOLDER, WriterClaim};
 use crate::zarr::{
     ABSENT, AxisName, CORRECTED, LabelDisplay, LiveRecord, StoredImage, WriteSession, WriteState,
 };
@@ -55,6 +55,9 @@ pub struct LiveImage {
     /// Buffers and parsed metadata that are kept between appends, since those come in quick succession.
     append_buffers: Buffers,
     after_last_append: Mutex<Option<(StoredImage, Levels)>>,
+    /// On a file system without locks: keeps other writers out until this handle is closed.
+    claim: Mutex<Option<WriterClaim>>,
+    turn: Mutex<()>,
     is_closed: AtomicBool,
     process: u32,
 }
@@ -132,6 +135,8 @@ impl LiveImage {
             unflushed: Unflushed::default(),
             append_buffers: Buffers::default(),
             after_last_append: Mutex::default(),
+            claim: Mutex::default(),
+            turn: Mutex::default(),
             is_closed: AtomicBool::new(false),
             process: std::process::id(),
         };
@@ -140,6 +145,7 @@ impl LiveImage {
         if is_abandoned {
             complete_manifests(&session, image.settings, monitor)?;
         }
+        drop(session);
         Ok(image)
     }
 
@@ -158,7 +164,19 @@ impl LiveImage {
             return Err(closed_error(&self.location, "Open it for writing again"));
         }
         let session = WriteSession::shared(&self.location)?;
+        // Without locks, a living writer's log looks abandoned, so even recovery needs the claim.
+        let mut claim = self.claim.lock();
+        if claim.is_none() {
+            *claim = session.claim_unless_locked()?;
+        }
+        drop(claim);
         recover(&session, self.settings, monitor).map(|()| session)
+    }
+
+    /// Lets this handle's threads take turns, on a file system without locks.
+    fn unlocked_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        let is_claimed = self.claim.lock().is_some();
+        is_claimed.then(|| self.turn.lock())
     }
 
     /// Checks that the store supports region writes. Object stores don't.
@@ -224,7 +242,8 @@ impl LiveImage {
     ///
     /// The image's labels grow too, and hold the fill value in the new frames. An append is atomic.
     pub fn append(&self, frames: &View, monitor: &mut dyn Monitor) -> Result<()> {
-        let (batch, session, settings) = (self.batch.read(), &self.open_session(monitor)?, self.settings);
+        let batch = self.batch.read();
+        let (_turn, session, settings) = (self.unlocked_turn(), &self.open_session(monitor)?, self.settings);
         with_workers(settings.threads, 1, monitor, |workers| {
             let lock = session.lock_metadata(workers)?;
             let cached = self
@@ -378,6 +397,7 @@ impl LiveImage {
         if self.unflushed.is_empty() && self.windows.lock().is_empty() {
             return Ok(());
         }
+        let _turn = self.unlocked_turn();
         let (session, Settings { sync, threads, .. }) = (&self.open_session(monitor)?, self.settings);
         with_workers(threads, 1, monitor, |workers| {
             self.store_windows(session, workers)?;
@@ -394,6 +414,7 @@ impl LiveImage {
             self.flush(monitor)?;
         }
         if !self.is_closed.swap(true, Relaxed) {
+            *self.claim.lock() = None;
             // Appends leave the private folder in place.
             self.location.join(PRIVATE_FOLDER).remove_if_empty();
         }

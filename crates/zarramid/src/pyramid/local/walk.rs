@@ -14,6 +14,9 @@ use crate::pyramid::plan::{Level, Pyramid};
 /// A read that spans several cells is limited to about this many bytes, so that threads share the cells.
 const LARGE_READ_BYTES: usize = 32 << 20;
 
+/// A read from a bucket grows to this many blocks, whose requests are in flight together.
+const READ_AHEAD_BLOCKS: usize = 64;
+
 pub(super) type Reads<'a> = Box<dyn Iterator<Item = Region> + Send + 'a>;
 
 pub(super) struct Walk<'a> {
@@ -194,8 +197,13 @@ pub(crate) fn read_shape(cells: &Grid, source: &SourceInfo, limit: usize) -> Dim
             shape[axis] = (shape[axis] / 2).next_multiple_of(block);
         }
     }
+    let limit = if source.reads_ahead() { limit.min(LARGE_READ_BYTES) } else { limit };
+    let wants_more =
+        |shape: &Dims| source.reads_ahead() && volume(shape) / volume(&source.block) < READ_AHEAD_BLOCKS;
     for axis in (0..shape.len()).rev() {
-        while shape[axis] < source.efficient_read[axis].min(cells.shape[axis]) {
+        while shape[axis] < cells.shape[axis]
+            && (shape[axis] < source.efficient_read[axis] || wants_more(&shape))
+        {
             let mut longer = shape.clone();
             longer[axis] *= 2;
             if bytes(&longer) > limit {

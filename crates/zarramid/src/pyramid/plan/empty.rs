@@ -17,6 +17,7 @@ use crate::pyramid::options::{PlanOptions, Shards};
 use crate::storage::Location;
 use crate::zarr::{Area, AxisName, LiveRecord, MosaicRecord, StoredAxes};
 
+#[derive(Clone)]
 pub(crate) enum Empty {
     /// If the first length is 0, that axis can grow.
     Image {

@@ -23,7 +23,7 @@ use crate::zarr::{
 };
 
 /// What is written along with an image.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Attachments<'a> {
     pub labels: Vec<(String, SharedSource<'a>)>,
     pub tables: Vec<(String, NewTable)>,

@@ -26,6 +26,7 @@ use crate::zarr::{
 };
 
 /// Where a label image gets its geometry.
+#[derive(Clone)]
 pub(crate) enum ParentSource {
     Stored,
     /// From an image that is yet to be written.

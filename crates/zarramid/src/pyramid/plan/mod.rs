@@ -42,5 +42,6 @@ pub(crate) use labels::{ParentSource, label_axis_names, plan_labels};
 pub(crate) use output::{DisplaySettings, Level, Output, Pyramid};
 pub(crate) use parent::Parent;
 pub(crate) use planned::{OutputSource, Planned, WritePlan};
+pub(crate) use precondition::Precondition;
 pub(crate) use rebuild::{parent_of_labels, plan_rebuild};
 pub(crate) use tables::rescaled_tables;

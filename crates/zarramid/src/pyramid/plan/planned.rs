@@ -1,5 +1,6 @@
 //! The plan of a write, and the sources that it reads.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,9 +11,11 @@ use super::precondition::Precondition;
 use crate::base::{BlockLengths, Result};
 use crate::formats::{SharedSource, Source, Transposed};
 use crate::pyramid::resume::SourceFiles;
+use crate::storage::Location;
 use crate::zarr::ome_xml::OmeFolder;
 use crate::zarr::{
-    Attributes, Axis, Description, FileNumbers, FileSet, Intent, Journal, NodeWrite, Subtree, Tables, Version,
+    Attributes, Axis, Description, FileNumbers, FileSet, Intent, Journal, LABELS, NodeWrite, Subtree, TABLES,
+    Tables, Version, WrittenEntries, ZarrFormat,
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,6 +35,8 @@ pub(crate) struct WritePlan {
     pub still_finished: Option<Vec<FileSet>>,
     /// For each output with a new level 0, the files of its source.
     pub sources: Vec<Option<SourceFiles>>,
+    /// Whether all files are written straight into a new node in a bucket, which its own metadata then commits.
+    pub is_in_place: bool,
     pub journal: Journal,
     pub intent: Intent,
 }
@@ -44,8 +49,34 @@ impl WritePlan {
 
     /// Writes the journal, and removes from the log any files that must be written again.
     pub fn begin(&self, node_write: &mut NodeWrite) -> Result<()> {
-        node_write.begin(self.journal.clone())?;
+        node_write.begin(self.journal.clone(), &self.intent)?;
         self.still_finished.as_ref().map_or(Ok(()), |files| node_write.keep_only(files))
+    }
+
+    /// Decides whether a write to `node` needs no intent, and if so, lets the journal name all that it creates.
+    pub fn choose_commit(&mut self, node: &Location) -> Result<()> {
+        if node.capabilities().atomic_rename || self.journal.staged {
+            return Ok(());
+        }
+        let paths = (self.tables.iter().map(|_| TABLES))
+            .chain(self.copies.iter().map(|(copy, _)| copy.to.as_str()))
+            .chain(self.ome_folder.files.iter().map(|(path, _)| path.as_str()));
+        let entries = BTreeSet::from_iter(paths.filter_map(|path| path.split('/').next()));
+        // Labels may be older than the write, and have a list that other writers share.
+        if entries.contains(LABELS) || self.intent.listing.is_some() {
+            return Ok(());
+        }
+        let is_defined_by_one_file = match &mut self.journal.written {
+            WrittenEntries::Folders(folders) => {
+                folders.extend(entries.into_iter().map(String::from));
+                true
+            }
+            WrittenEntries::Chunks => self.outputs[0].pyramid.levels[0].layout.format == ZarrFormat::V3,
+        };
+        self.is_in_place = is_defined_by_one_file
+            && self.intent == Intent { sync: self.intent.sync, ..Intent::default() }
+            && !node.join(".zmetadata").is_file()?;
+        Ok(())
     }
 
     pub fn pixel_bytes(&self) -> u64 {
@@ -108,6 +139,7 @@ impl<'a> Planned<'a> {
             resumed: Vec::new(),
             still_finished: None,
             sources: Vec::new(),
+            is_in_place: false,
             journal,
             intent,
         };

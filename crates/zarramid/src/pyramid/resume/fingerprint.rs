@@ -1,12 +1,16 @@
 //! Detects changes to a source's files without reading them.
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use crate::base::{Error, ErrorKind, Result, Workers};
 use crate::formats::SourceInfo;
-use crate::storage::{DOCUMENTS, EntryKind, FileStamp, Location, PRIVATE_FOLDER};
+use crate::storage::{DOCUMENTS, EntryKind, FileStamp, Location, PRIVATE_FOLDER, Snapshot};
+
+/// A source may consist of thousands of arrays, and each listing takes memory.
+const MAX_LISTINGS: usize = 8;
 
 /// The files, and folders of files, that hold a source's pixels.
 #[derive(Clone, Serialize, Deserialize)]
@@ -14,6 +18,27 @@ pub(crate) struct SourceFiles {
     pub origin: String,
     paths: Vec<Location>,
     series: usize,
+}
+
+/// Lets the checks at the start of a job share one listing of each source in a bucket.
+#[derive(Default)]
+pub(crate) struct SourceListings(Mutex<Vec<Snapshot>>);
+
+impl SourceListings {
+    /// Returns `folder`, as a location that is listed only once.
+    pub fn of(&self, folder: &Location) -> Location {
+        let mut snapshots = self.0.lock();
+        if let Some(snapshot) = snapshots.iter().find(|snapshot| snapshot.location == *folder) {
+            return snapshot.location.clone();
+        }
+        if !folder.is_remote() || snapshots.len() == MAX_LISTINGS {
+            return folder.clone();
+        }
+        let snapshot = Snapshot::new(folder);
+        let location = snapshot.location.clone();
+        snapshots.push(snapshot);
+        location
+    }
 }
 
 /// A summary of the files' names, sizes and modification times.
@@ -42,6 +67,11 @@ impl SourceFiles {
     pub fn of(source: &SourceInfo) -> Option<Self> {
         let SourceInfo { origin, files, series, .. } = source;
         (!files.is_empty()).then(|| Self { origin: origin.clone(), paths: files.clone(), series: *series })
+    }
+
+    pub fn seen_through(&self, listings: &SourceListings) -> Self {
+        let [folder] = &self.paths[..] else { return self.clone() };
+        Self { paths: vec![listings.of(folder)], ..self.clone() }
     }
 
     /// Returns the uncertainty of the modification times, in nanoseconds.
@@ -82,6 +112,12 @@ fn fingerprint_tree(
     let mut all = Fingerprint::default();
     if is_left_out(location) {
         return Ok(all);
+    }
+    // In a bucket, one request recognises a file.
+    if let Some(stamp) =
+        (location.is_remote() && location.can_list()).then(|| location.stamp().ok()?).flatten()
+    {
+        return Ok(Fingerprint::of_file(path, Some(stamp)));
     }
     if location.kind()? != Some(EntryKind::Folder) {
         return Ok(Fingerprint::of_file(path, location.stamp()?));

@@ -17,7 +17,7 @@ mod tests;
 
 pub(crate) use compare::FinishedLevel;
 pub(crate) use consistency::ResumeState;
-pub(crate) use fingerprint::SourceFiles;
+pub(crate) use fingerprint::{SourceFiles, SourceListings};
 pub(crate) use read_back::ReadBack;
 pub(crate) use result::check_result;
 pub(crate) use sources::{

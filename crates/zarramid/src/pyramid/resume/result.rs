@@ -1,7 +1,7 @@
 //! Checks that a finished image, whose metadata matches a job, also has that job's pixels.
 
 use super::compare::{Coverage, FinishedLevel};
-use super::fingerprint::SourceFiles;
+use super::fingerprint::{SourceFiles, SourceListings};
 use super::sources::check_arrays_complete;
 use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers};
 use crate::pyramid::job::Job;
@@ -29,7 +29,7 @@ pub(crate) fn check_result(
         let (finished, is_intact) = inspect_output(output, &node, workers)?;
         is_whole &= is_intact;
         let (info, is_named) = (feed.source.info(), job.options.job_name().is_some());
-        check_arrays_complete(&*feed.source, workers)?;
+        check_arrays_complete(&*feed.source, &SourceListings::default(), workers)?;
         if info.is_computed && is_named {
             continue;
         }

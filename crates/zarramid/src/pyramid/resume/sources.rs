@@ -1,18 +1,23 @@
 //! Checks on a write's sources: before the work, before the commit, and after a failure.
 
-use super::fingerprint::SourceFiles;
+use super::fingerprint::{SourceFiles, SourceListings};
 use crate::base::{Error, Grid, Region, Result, Workers};
 use crate::formats::leaves;
 use crate::formats::{Source, read_checked};
 use crate::pyramid::local::read_shape;
 use crate::pyramid::plan::{Planned, WritePlan};
-use crate::zarr::{WriteIdentity, check_complete};
+use crate::zarr::{StoredArray, WriteIdentity, check_complete};
 
 /// Finds errors in the sources that would otherwise appear only after much of the work.
-pub(crate) fn check_sources(planned: &Planned, limit: usize, workers: &Workers) -> Result<()> {
+pub(crate) fn check_sources(
+    planned: &Planned,
+    listings: &SourceListings,
+    limit: usize,
+    workers: &Workers,
+) -> Result<()> {
     for (number, (output, feed)) in planned.plan.outputs.iter().zip(&planned.feeds).enumerate() {
         let info = feed.source.info();
-        check_arrays_complete(&*feed.source, workers)?;
+        check_arrays_complete(&*feed.source, listings, workers)?;
         // Labels are written after their image, so check now that their values convert to ids.
         if number > 0 && info.is_from_floats && !info.is_computed {
             let reads = Grid::new(&info.shape, &read_shape(&output.pyramid.levels[0].cells(), info, limit));
@@ -26,11 +31,19 @@ pub(crate) fn check_sources(planned: &Planned, limit: usize, workers: &Workers) 
 }
 
 /// Fails if a Zarr array that `source` reads is not completely written.
-pub(crate) fn check_arrays_complete(source: &dyn Source, workers: &Workers) -> Result<()> {
+pub(crate) fn check_arrays_complete(
+    source: &dyn Source,
+    listings: &SourceListings,
+    workers: &Workers,
+) -> Result<()> {
     let mut arrays = leaves(source).into_iter().filter_map(|leaf| leaf.info().array.as_ref());
     // A step may stand in for an array that it doesn't read itself.
     let own = source.info().array.as_ref().filter(|_| arrays.clone().next().is_none());
-    arrays.by_ref().chain(own).try_for_each(|array| check_complete(array, || workers.check()))
+    arrays.by_ref().chain(own).try_for_each(|array| {
+        let mut array = StoredArray::clone(array);
+        array.node.location = listings.of(&array.node.location);
+        check_complete(&array, || workers.check())
+    })
 }
 
 /// Returns the index and files of each source that has files, with their hash from the start of this run.

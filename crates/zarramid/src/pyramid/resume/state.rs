@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::compare::{Coverage, FinishedLevel};
 use super::consistency::{ResumeState, invalidate_overlapping};
-use super::fingerprint::SourceFiles;
+use super::fingerprint::{SourceFiles, SourceListings};
 use super::result::NAME_THE_JOB;
 use super::status::history;
-use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers, default_budget};
+use crate::base::{BlockLengths, Error, ErrorKind, Result, Workers};
 use crate::ops::share_blocks;
 use crate::pyramid::job::Job;
 use crate::pyramid::plan::{Level, Planned, WritePlan};
@@ -23,6 +23,7 @@ pub(crate) fn find_resume_state(
     planned: &mut Planned,
     job: &Job,
     blocks: &[Option<BlockLengths>],
+    listings: &SourceListings,
     run_id: RunId,
     workers: &Workers,
 ) -> Result<ResumeState> {
@@ -34,7 +35,7 @@ pub(crate) fn find_resume_state(
         .map(|(_, feed)| SourceFiles::of(feed.source.info()))
         .collect();
     let hashes = |plan: &WritePlan, except: &[String]| -> Result<Vec<_>> {
-        let hash = |files: &SourceFiles| Ok(files.fingerprint(except, workers)?.hash);
+        let hash = |files: &SourceFiles| Ok(files.seen_through(listings).fingerprint(except, workers)?.hash);
         plan.sources.iter().map(|files| files.as_ref().map(hash).transpose()).collect()
     };
     let earlier = if options.write.resume.is_some() { Journal::of(node)? } else { None };
@@ -97,8 +98,7 @@ fn reuse_interrupted(
         return Ok(Err(difference));
     }
     let staging_dir = StagingDir::new(&job.destination()?, work.id, earlier.staged);
-    let (mut resume_state, mut stored) =
-        intact_files(plan, &staging_dir, options.limits.memory.unwrap_or_else(default_budget), workers)?;
+    let (mut resume_state, mut stored) = intact_files(plan, &staging_dir, options.limits.budget(), workers)?;
     // A name vouches for the pixels only if the earlier write had it too, or replaced nothing.
     let is_vouched_for = work.job.is_some() && (earlier.work.job.is_some() || !earlier.staged);
     for (number, (output, feed)) in plan.new_outputs().zip(&planned.feeds).enumerate() {
@@ -234,7 +234,7 @@ fn intact_files(
         |level: &&Level| if level.layout.shards.is_some() { PART_BYTES } else { level.layout.chunk_bytes() };
     let at_once = (budget / 4 / firsts.iter().map(piece).fold(1, usize::max).min(PART_BYTES)).max(1);
     read_log(&staging_dir.node, |records| {
-        let verdicts: Vec<bool> = match staging_dir.node.capabilities().concurrency > 1 {
+        let verdicts: Vec<bool> = match staging_dir.node.is_remote() {
             true => {
                 let batches = records
                     .chunks(at_once)

@@ -5,9 +5,11 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use super::positioned::read_at;
-use super::system::{close, flush, start_write_back};
+use super::system::{close, flush, is_in_use, start_write_back};
+use crate::base::StoreError;
 use crate::storage::types::{Readable, Writable};
 
 /// Further unfinished files are closed between writes, since the descriptor limit can be as low as 256.
@@ -19,6 +21,30 @@ pub(super) static UNFINISHED_FILES: AtomicUsize = AtomicUsize::new(0);
 const BUFFER_BYTES: usize = 64 << 10;
 
 const RETRIES: usize = 16;
+/// A virus scanner, or a viewer that reads a chunk, closes a file within this time.
+const IN_USE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Retries `step` while another program has the file, or one in the folder, open. Windows then can't move or remove it.
+pub(crate) fn retry_if_in_use<T>(step: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    let start = Instant::now();
+    loop {
+        match step() {
+            Err(error) if is_in_use(&error) && start.elapsed() > IN_USE_TIMEOUT => {
+                let remedy =
+                    "Close any program that has it open, such as a viewer, and check the permissions";
+                return Err(StoreError::io(error.kind(), error, remedy));
+            }
+            Err(error) if is_in_use(&error) => {
+                std::thread::sleep(start.elapsed() / 4 + Duration::from_millis(1))
+            }
+            result => return result,
+        }
+    }
+}
+
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    retry_if_in_use(|| fs::rename(from, to))
+}
 
 /// Retries a step that needs a folder, since another writer may remove the folder while it is empty.
 pub(super) fn retry_if_raced(step: impl Fn() -> io::Result<()>) -> io::Result<()> {
@@ -106,7 +132,7 @@ impl Writable for TempFile {
             close(self.take_file()?)?;
         }
         self.path.as_ref().map_or(Ok(()), |path| {
-            with_parent_folder(&self.temporary, path, || fs::rename(&self.temporary, path))
+            with_parent_folder(&self.temporary, path, || rename(&self.temporary, path))
         })?;
         self.path = None;
         Ok(())

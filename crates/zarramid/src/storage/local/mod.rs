@@ -12,7 +12,8 @@ mod system;
 
 #[cfg(test)]
 pub(crate) use faulty::Faulty;
-pub(crate) use lock::is_at;
+pub(crate) use files::rename;
+pub(crate) use lock::{is_at, lock_file};
 pub(crate) use names::{from_text, to_text};
 pub(crate) use positioned::{read_at, write_at};
 pub(crate) use spill::{SpillFile, SpillSlot, size_class};

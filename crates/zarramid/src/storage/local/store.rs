@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::files::{
-    LocalFile, MAX_OPEN_FILES, TempFile, UNFINISHED_FILES, retry_if_raced, with_parent_folder,
+    LocalFile, MAX_OPEN_FILES, TempFile, UNFINISHED_FILES, rename, retry_if_in_use, retry_if_raced,
+    with_parent_folder,
 };
 use super::lock::try_lock;
 use super::names::{from_text, to_text};
@@ -112,13 +113,13 @@ impl WriteStore for Local {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        with_parent_folder(from, to, || fs::rename(from, to))
+        with_parent_folder(from, to, || rename(from, to))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         let Some(found) = none_if_missing(path.symlink_metadata())? else { return Ok(()) };
-        none_if_missing(if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })
-            .map(drop)
+        let remove = || if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+        none_if_missing(retry_if_in_use(remove)).map(drop)
     }
 
     fn lock(&self, path: &Path, mode: LockMode) -> io::Result<LockAttempt> {
@@ -164,7 +165,7 @@ impl FileSystem for Local {
         if cfg!(windows) && path.is_dir() {
             return Ok(());
         }
-        match flush(&File::options().read(true).write(cfg!(windows)).open(path)?) {
+        match flush(&retry_if_in_use(|| File::options().read(true).write(cfg!(windows)).open(path))?) {
             // Some network file systems can't sync a folder, and need not.
             Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => Ok(()),
             result => result,

@@ -26,6 +26,22 @@ pub(super) fn has_single_link(file: &File) -> io::Result<bool> {
     Ok(false)
 }
 
+/// Returns the number of the file system that a file is on, where the operating system tells that.
+#[cfg_attr(not(unix), expect(unused_variables))]
+pub(super) fn device(file: &File) -> io::Result<u64> {
+    #[cfg(unix)]
+    return Ok(std::os::unix::fs::MetadataExt::dev(&file.metadata()?));
+    #[cfg(not(unix))]
+    Ok(0)
+}
+
+/// Whether `error` may mean that another program has a file open, on Windows or on a share of a Windows server.
+pub(super) fn is_in_use(error: &io::Error) -> bool {
+    // ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION and ERROR_LOCK_VIOLATION.
+    error.kind() == ErrorKind::ResourceBusy
+        || cfg!(windows) && matches!(error.raw_os_error(), Some(5 | 32 | 33))
+}
+
 /// Closes a file and reports the error that dropping it would hide. NFS reports a full disk here.
 pub(super) fn close(file: File) -> io::Result<()> {
     #[cfg(unix)]

@@ -3,26 +3,35 @@
 use std::collections::HashMap;
 use std::future::Future;
 use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use object_store::list::PaginatedListStore;
 use object_store::path::Path as Key;
-use object_store::{ObjectMeta, ObjectStore, PutMode, PutPayload, PutResult};
+use object_store::{
+    GetOptions, GetResult, ObjectMeta, ObjectStore, PutMode, PutPayload, PutResult, UpdateVersion,
+};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
 use twox_hash::XxHash3_64;
 
-use super::connect::connect;
+use super::connect::{Connection, connect, timeout};
+use super::failure::{RequestFailure, to_io_error};
 use super::held_leases::Leases;
 use super::options::{self, StorageOptions};
 use super::service::Service;
-use super::transport::{RequestFailure, await_with_poll, to_io_error};
-use crate::base::{default_threads, interrupt};
+use super::transport::{ServerTime, await_with_poll};
+use super::window::TransferWindow;
+use crate::base::{affordable_threads, default_budget, default_threads, interrupt};
+use crate::storage::names::DOCUMENTS;
 use crate::storage::types::FileStamp;
 
 /// The limit on network threads, which sign, encrypt and send.
 const MAX_THREADS: usize = 8;
+const MAX_LARGE_COPIES: usize = 16;
 /// How long [`Client::recent_stamp`] caches a stamp.
 const STAMP_TTL: Duration = Duration::from_secs(1);
 
@@ -53,10 +62,21 @@ pub(super) struct Client {
     pub objects: Arc<dyn ObjectStore>,
     /// `None` for a web server.
     pub lister: Option<Arc<dyn PaginatedListStore>>,
+    /// `None` if the server can't delete many objects in one request, or has refused to.
+    pub bulk_deleter: Mutex<Option<Arc<dyn ObjectStore>>>,
+    pub service: Service,
     pub runtime: &'static Runtime,
     pub leases: Leases,
+    /// The files that are being fetched ahead of their use.
+    pub downloads: Mutex<TransferWindow>,
+    /// Bounds the memory of copies that pass through this process.
+    pub large_copies: Semaphore,
+    /// Whether `If-Match` needs an ETag without its quotes, as on Ceph and DigitalOcean Spaces.
+    unquotes_etags: AtomicBool,
     options: StorageOptions,
     stamps: Mutex<HashMap<Key, (Instant, Option<FileStamp>)>>,
+    /// When the last change through this client ended.
+    changed: Mutex<Instant>,
 }
 
 impl Client {
@@ -67,15 +87,29 @@ impl Client {
         }
         let start = || {
             let mut builder = tokio::runtime::Builder::new_multi_thread();
-            builder.worker_threads(default_threads().min(MAX_THREADS)).thread_name("zarramid-net");
+            builder
+                .worker_threads(affordable_threads(default_threads().min(MAX_THREADS)))
+                .thread_name("zarramid-net");
             builder.enable_all().build()
         };
         let runtime =
             pool.runtime.get_or_init(start).as_ref().map_err(|error| io::Error::other(error.to_string()))?;
-        let (objects, lister) = connect(service, origin, options)
+        let Connection { objects, lister, bulk_deleter } = connect(service, origin, options)
             .map_err(|error| to_io_error(&error, |text| options.scrub(text)))?;
-        let (leases, stamps) = Default::default();
-        let client = Self { objects, lister, runtime, leases, options: options.clone(), stamps };
+        let client = Self {
+            objects,
+            lister,
+            bulk_deleter: bulk_deleter.into(),
+            service,
+            runtime,
+            leases: Leases::default(),
+            downloads: TransferWindow::new(default_budget() / 4).into(),
+            large_copies: Semaphore::new(MAX_LARGE_COPIES),
+            unquotes_etags: AtomicBool::new(false),
+            options: options.clone(),
+            stamps: Mutex::default(),
+            changed: Instant::now().into(),
+        };
         Ok(pool.clients.lock().entry(name).or_insert(client.into()).clone())
     }
 
@@ -88,6 +122,10 @@ impl Client {
     /// Whether the server enforces conditional writes. If not, `put_if` checks first, which can race.
     pub fn has_conditional_writes(&self) -> bool {
         self.options.flag(options::Key::ConditionalWrites).unwrap_or(true)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        timeout(&self.options)
     }
 
     pub fn io_error(&self, error: object_store::Error) -> io::Error {
@@ -103,46 +141,62 @@ impl Client {
     }
 
     pub async fn head(&self, key: &Key) -> io::Result<Option<ObjectMeta>> {
-        use object_store::ObjectStoreExt;
+        Ok(self.head_response(key).await?.map(|response| response.meta))
+    }
+
+    pub async fn head_response(&self, key: &Key) -> io::Result<Option<GetResult>> {
         if key.is_root() {
             return Ok(None);
         }
-        let found = self.objects.head(key).await;
+        let found = self.objects.get_opts(key, GetOptions { head: true, ..GetOptions::default() }).await;
         // Fall back to GET: some web servers refuse HEAD, as for a URL signed for GET, or omit the length.
         let needs_get = match &found {
-            Ok(object) => object.size == 0,
-            Err(error) => RequestFailure::find_in(error)
-                .and_then(|it| it.status)
-                .is_some_and(|it| [403, 405, 501].contains(&it.as_u16())),
+            Ok(response) => response.meta.size == 0,
+            Err(error) => matches!(RequestFailure::status_of(error), Some(403 | 405 | 501)),
         };
         match needs_get && self.lister.is_none() {
-            true => self.none_if_missing(self.objects.get(key).await.map(|file| file.meta)),
+            true => self.none_if_missing(self.objects.get_opts(key, GetOptions::default()).await),
             false => self.none_if_missing(found),
         }
     }
 
-    pub async fn stamp(&self, key: &Key) -> io::Result<Option<FileStamp>> {
+    /// Returns an object's stamp, and the server's time in nanoseconds.
+    pub async fn dated_stamp(&self, key: &Key) -> io::Result<(Option<FileStamp>, Option<u64>)> {
         self.stamps.lock().remove(key);
-        Ok(self.head(key).await?.as_ref().map(stamp_of))
+        let (sent, response) = (Instant::now(), self.head_response(key).await?);
+        let stamp = response.as_ref().map(|response| stamp_of(&response.meta));
+        self.remember_stamp(key, sent, stamp);
+        let time = response.and_then(|it| *it.extensions.get::<Option<ServerTime>>()?);
+        Ok((
+            stamp,
+            time.and_then(|time| time.0.duration_since(UNIX_EPOCH).ok()).map(|it| it.as_nanos() as u64),
+        ))
+    }
+
+    /// Keeps the stamp of a metadata file for [`recent_stamp`](Self::recent_stamp). `sent` is when it was asked for.
+    pub fn remember_stamp(&self, key: &Key, sent: Instant, stamp: Option<FileStamp>) {
+        let mut stamps = self.stamps.lock();
+        // An answer that has crossed a change of ours may be out of date already.
+        if key.filename().is_some_and(|name| DOCUMENTS.contains(&name)) && *self.changed.lock() < sent {
+            stamps.retain(|_, (when, _)| when.elapsed() < STAMP_TTL);
+            stamps.insert(key.clone(), (sent, stamp));
+        }
     }
 
     /// Returns a stamp up to [`STAMP_TTL`] old. Any write through this client clears the cache.
     pub async fn recent_stamp(&self, key: &Key) -> io::Result<Option<FileStamp>> {
         let known = self.stamps.lock().get(key).copied().filter(|(when, _)| when.elapsed() < STAMP_TTL);
-        if let Some((_, stamp)) = known {
-            return Ok(stamp);
+        match known {
+            Some((_, stamp)) => Ok(stamp),
+            None => Ok(self.dated_stamp(key).await?.0),
         }
-        let (now, stamp) = (Instant::now(), self.stamp(key).await?);
-        let mut stamps = self.stamps.lock();
-        stamps.retain(|_, (when, _)| when.elapsed() < STAMP_TTL);
-        stamps.insert(key.clone(), (now, stamp));
-        Ok(stamp)
     }
 
     /// Sends a request that changes `key`, unless a lease that covers the key has been lost.
     pub async fn change<T>(&self, key: &Key, request: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-        self.leases.confirm(key).await?;
+        self.confirm_leases(key).await?;
         let result = request.await;
+        *self.changed.lock() = Instant::now();
         self.stamps.lock().clear();
         result
     }
@@ -159,15 +213,42 @@ impl Client {
         bytes: PutPayload,
         mut mode: PutMode,
     ) -> io::Result<Option<PutResult>> {
-        use object_store::Error::{AlreadyExists, Precondition};
-        let is_conditional = mode != PutMode::Overwrite;
-        if is_conditional && !self.has_conditional_writes() {
+        if mode != PutMode::Overwrite && !self.has_conditional_writes() {
             let expected = if let PutMode::Update(version) = mode { Some(version.e_tag) } else { None };
             if self.head(key).await?.map(|object| object.e_tag) != expected {
                 return Ok(None);
             }
             mode = PutMode::Overwrite;
         }
+        let (PutMode::Update(version), Service::S3) = (&mode, self.service) else {
+            return self.put_once(key, bytes, mode).await;
+        };
+        // Servers differ in the spelling of an ETag that they match, so a refusal counts only if both get it.
+        let usual = self.unquotes_etags.load(Relaxed);
+        for unquotes in [usual, !usual] {
+            let spelled = |tag: &String| match tag.trim_matches('"') {
+                bare if unquotes => bare.into(),
+                bare => format!("\"{bare}\""),
+            };
+            let version = UpdateVersion { e_tag: version.e_tag.as_ref().map(spelled), version: None };
+            match self.put_once(key, bytes.clone(), PutMode::Update(version)).await {
+                Ok(None) => {}
+                // A strict server rejects the other spelling as malformed.
+                Err(error) if unquotes != usual && error.kind() == io::ErrorKind::Other => {}
+                result => return result.inspect(|_| self.unquotes_etags.store(unquotes, Relaxed)),
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn put_once(
+        &self,
+        key: &Key,
+        bytes: PutPayload,
+        mode: PutMode,
+    ) -> io::Result<Option<PutResult>> {
+        use object_store::Error::{AlreadyExists, Precondition};
+        let is_conditional = mode != PutMode::Overwrite;
         match self.objects.put_opts(key, bytes, mode.into()).await {
             Err(AlreadyExists { .. } | Precondition { .. }) if is_conditional => Ok(None),
             result => result.map(Some).map_err(|error| self.io_error(error)),

@@ -14,26 +14,33 @@ use object_store::{
 };
 
 use super::options::{Key, StorageOptions};
+use super::s3;
 use super::service::Service;
 use super::transport::{Connector, MAX_BACKOFF, RETRY_TIMEOUT};
 
 const TIMEOUT_SECONDS: u16 = 60;
 const RETRIES: u16 = 30;
-/// The variables that tell an AWS container where to fetch its credentials.
-const CONTAINER_VARIABLES: [&str; 3] = [
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
-];
 
-/// A client, and its listing interface if the server can list.
-pub(super) type Connection = (Arc<dyn ObjectStore>, Option<Arc<dyn PaginatedListStore>>);
+pub(super) struct Connection {
+    pub objects: Arc<dyn ObjectStore>,
+    /// `None` for a web server.
+    pub lister: Option<Arc<dyn PaginatedListStore>>,
+    /// A client that deletes many objects in one request, if the service has such a request.
+    pub bulk_deleter: Option<Arc<dyn ObjectStore>>,
+}
+
+/// Returns how long to wait for a silent server.
+pub(super) fn timeout(options: &StorageOptions) -> Duration {
+    Duration::from_secs(options.number(Key::Timeout).unwrap_or(TIMEOUT_SECONDS).into())
+}
 
 pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) -> Result<Connection> {
     let bucket = origin.rsplit('/').next().unwrap_or_default();
-    let timeout = Duration::from_secs(options.number(Key::Timeout).unwrap_or(TIMEOUT_SECONDS).into());
-    let (connector, client) =
-        (Connector { timeout, decodes_gzip: service == Service::Web }, client_options(options)?);
+    // Fails only if the program has installed another provider, such as a post-quantum one.
+    #[allow(deprecated)]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let (timeout, client) = (timeout(options), client_options(options)?);
+    let connector = Connector { timeout, decodes_gzip: service == Service::Web, signer: None };
     let server = options.get(Key::Endpoint).unwrap_or(origin);
     if options.flag(Key::AllowHttp) == Some(false) && server.starts_with("http://") {
         return Err(config_error(format!("{server} is not encrypted, and allow_http is false")));
@@ -54,28 +61,19 @@ pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) 
     let settings = options.iter().filter_map(|(key, value)| Some((object_store_name(service, key)?, value)));
 
     // The builders have these methods in common, but no trait.
-    macro_rules! build {
+    macro_rules! configured {
         ($builder:expr) => {{
-            let mut builder =
-                $builder.with_client_options(client).with_retry(retry).with_http_connector(connector);
+            let mut builder = $builder.with_client_options(client.clone()).with_retry(retry);
             for (name, value) in settings {
                 builder = builder.with_config(name.parse()?, value);
             }
-            let store = Arc::new(builder.build()?);
-            (store.clone() as _, Some(store as _))
+            builder
         }};
     }
     Ok(match service {
         Service::S3 => {
-            let mut builder = AmazonS3Builder::new().with_bucket_name(bucket);
-            for name in
-                CONTAINER_VARIABLES.iter().filter(|_| options.flag(Key::InstanceCredentials) == Some(true))
-            {
-                if let Ok(value) = std::env::var(name) {
-                    builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
-                }
-            }
-            build!(builder)
+            let builder = configured!(AmazonS3Builder::new().with_bucket_name(bucket));
+            s3::connect(builder, &options, &client, connector)?
         }
         Service::Google => {
             let mut builder = GoogleCloudStorageBuilder::new().with_bucket_name(bucket);
@@ -84,13 +82,19 @@ pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) 
                 let none = GcpCredential { bearer: String::new() };
                 builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(none)));
             }
-            build!(builder)
+            let store = Arc::new(configured!(builder).with_http_connector(connector).build()?);
+            Connection { objects: store.clone(), lister: Some(store), bulk_deleter: None }
         }
-        Service::Azure => build!(MicrosoftAzureBuilder::new().with_container_name(bucket)),
+        Service::Azure => {
+            let builder = configured!(MicrosoftAzureBuilder::new().with_container_name(bucket));
+            let store = Arc::new(builder.with_http_connector(connector).build()?);
+            Connection { objects: store.clone(), lister: Some(store.clone()), bulk_deleter: Some(store) }
+        }
         Service::Web => {
             let url = options.get(Key::Query).map_or(origin.into(), |query| format!("{origin}?{query}"));
             let builder = HttpBuilder::new().with_url(url).with_client_options(client).with_retry(retry);
-            (Arc::new(builder.with_http_connector(connector).build()?), None)
+            let objects = Arc::new(builder.with_http_connector(connector).build()?);
+            Connection { objects, lister: None, bulk_deleter: None }
         }
     })
 }

@@ -4,17 +4,19 @@ use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
-use http::StatusCode;
 use object_store::path::Path as Key;
 use object_store::{GetOptions, GetRange, ObjectMeta};
 use parking_lot::Mutex;
+use tokio::task::JoinHandle;
 
 use super::client::{Client, stamp_of};
-use super::transport::{MAX_RESPONSE_BYTES, RequestFailure};
+use super::failure::RequestFailure;
+use super::transport::MAX_RESPONSE_BYTES;
 use crate::base::StoreError;
-use crate::storage::types::{FileStamp, ReadHint, Readable};
+use crate::storage::types::{FileStamp, PendingOpen, ReadHint, Readable};
 
 /// With [`ReadHint::Scattered`], a small read fetches and caches this many bytes.
 const READ_AHEAD: u64 = 512 << 10;
@@ -28,16 +30,52 @@ pub(super) struct Download {
     cache: Mutex<VecDeque<(u64, Bytes)>>,
 }
 
+/// A download that runs in the background, and takes up room in the client's window until it is dropped.
+struct Prefetch {
+    client: Arc<Client>,
+    task: JoinHandle<io::Result<Option<Download>>>,
+    len: usize,
+    start: Instant,
+}
+
+impl Prefetch {
+    fn wait(mut self) -> io::Result<Option<Box<dyn Readable>>> {
+        let file = self.client.wait(&mut self.task).map_err(io::Error::other)??;
+        Ok(file.map(|file| Box::new(file) as _))
+    }
+}
+
+impl Drop for Prefetch {
+    fn drop(&mut self) {
+        self.task.abort();
+        self.client.downloads.lock().finish(self.len, self.start.elapsed());
+    }
+}
+
 impl Download {
+    /// Starts to [open](Self::open) an object, if the client has room for `len` more bytes in flight.
+    pub fn prefetch(client: Arc<Client>, key: Key, hint: ReadHint, len: usize) -> Option<PendingOpen> {
+        let mut window = client.downloads.lock();
+        window.admits(len).then(|| window.start(len))?;
+        drop(window);
+        let own = client.clone();
+        let task = client.runtime.spawn(async move { Self::open(own, &key, hint).await });
+        let prefetch = Prefetch { client, task, len, start: Instant::now() };
+        Some(Box::new(move || prefetch.wait()))
+    }
     /// Opens an object, and prefetches the range that `hint` names in the same request.
     pub async fn open(client: Arc<Client>, key: &Key, hint: ReadHint) -> io::Result<Option<Self>> {
         let range = match hint {
             ReadHint::Whole => None,
             ReadHint::Start(len) => Some(GetRange::Bounded(0..len.clamp(1, MAX_RESPONSE_BYTES))),
+            ReadHint::Range(start, end) => {
+                let len = end.saturating_sub(start).clamp(1, MAX_RESPONSE_BYTES);
+                Some(GetRange::Bounded(start..start.saturating_add(len)))
+            }
             ReadHint::End(len) => Some(GetRange::Suffix(len.clamp(1, MAX_RESPONSE_BYTES))),
             ReadHint::Scattered => Some(GetRange::Bounded(0..READ_AHEAD)),
         };
-        let mut options = GetOptions { range, ..GetOptions::default() };
+        let (sent, mut options) = (Instant::now(), GetOptions { range, ..GetOptions::default() });
         let file = loop {
             match client.objects.get_opts(key, options.clone()).await {
                 // Retry without a range: empty files, Azure (from the end) and simple web servers refuse one.
@@ -47,6 +85,7 @@ impl Download {
                 result => break client.none_if_missing(result)?,
             }
         };
+        client.remember_stamp(key, sent, file.as_ref().map(|file| stamp_of(&file.meta)));
         let Some(file) = file else { return Ok(None) };
         let (object, Range { start, end }, mut cache) =
             (file.meta.clone(), file.range.clone(), VecDeque::new());
@@ -102,9 +141,7 @@ impl Download {
 }
 
 fn is_range_refused(error: &object_store::Error) -> bool {
-    let status = RequestFailure::find_in(error).and_then(|failure| failure.status);
-    matches!(error, object_store::Error::NotSupported { .. })
-        || status == Some(StatusCode::RANGE_NOT_SATISFIABLE)
+    matches!(error, object_store::Error::NotSupported { .. }) || RequestFailure::status_of(error) == Some(416)
 }
 
 impl Readable for Download {

@@ -1,12 +1,12 @@
 //! The leases that this process holds. Each write checks the leases that cover it.
 
 use std::io;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
 use object_store::path::Path as Key;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 use tokio::time::sleep;
 
 use super::transport::RETRY_TIMEOUT;
@@ -22,8 +22,8 @@ pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub(super) struct Leases {
     pub(super) held: Mutex<Vec<Weak<Lease>>>,
-    /// Set once the server has been seen to enforce conditional writes.
-    pub(super) conditions_verified: OnceLock<()>,
+    /// Whether the server has been seen to enforce conditional writes.
+    pub(super) enforces_conditions: OnceCell<bool>,
 }
 
 pub(super) struct Lease {
@@ -42,23 +42,6 @@ impl Leases {
         held.retain(|lease| lease.strong_count() > 0);
         held.iter().filter_map(Weak::upgrade).collect()
     }
-
-    /// Waits until all leases that cover `key` are fresh. Fails if one is lost.
-    pub async fn confirm(&self, key: &Key) -> io::Result<()> {
-        for lease in self.all().into_iter().filter(|lease| key.prefix_matches(&lease.scope)) {
-            loop {
-                let renewed = *lease.renewed.lock();
-                match renewed.map(|time| time.elapsed().unwrap_or(FRESH_FOR)) {
-                    Some(age) if age < FRESH_FOR => break,
-                    Some(age) if age < RETRY_TIMEOUT => sleep(POLL_INTERVAL).await,
-                    // The machine may have just woken up, so give the next renewal time to arrive.
-                    Some(_) if lease.is_renewed_within(2 * RENEWAL_INTERVAL).await => break,
-                    _ => return Err(lost_lease_error()),
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 fn lost_lease_error() -> io::Error {
@@ -67,6 +50,19 @@ fn lost_lease_error() -> io::Error {
 }
 
 impl Lease {
+    /// Waits until the lease is fresh. Fails if it is lost.
+    pub(super) async fn confirm(&self) -> io::Result<()> {
+        loop {
+            let renewed = *self.renewed.lock();
+            match renewed.map(|time| time.elapsed().unwrap_or(FRESH_FOR)) {
+                Some(age) if age < FRESH_FOR => return Ok(()),
+                Some(age) if age < RETRY_TIMEOUT => sleep(POLL_INTERVAL).await,
+                // The machine may have just woken up, so give the next renewal time to arrive.
+                Some(_) if self.is_renewed_within(2 * RENEWAL_INTERVAL).await => return Ok(()),
+                _ => return Err(lost_lease_error()),
+            }
+        }
+    }
     pub(super) fn is_fresh(&self) -> bool {
         self.renewed.lock().is_some_and(|time| time.elapsed().is_ok_and(|age| age < FRESH_FOR))
     }

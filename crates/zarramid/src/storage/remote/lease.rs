@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use futures_util::future::{Either, select};
+use futures_util::future::{Either, join, select};
 use object_store::path::Path as Key;
 use object_store::{ObjectStoreExt, PutMode, PutPayload, UpdateVersion};
 use parking_lot::Mutex;
@@ -17,9 +17,10 @@ use tokio::time::sleep;
 
 use super::client::Client;
 use super::held_leases::{Lease, POLL_INTERVAL, RENEWAL_INTERVAL};
-use super::lease_owner::LeaseOwner;
+use super::service::Service;
 use super::transport::ServerTime;
 use crate::base::{StoreError, random_u64};
+use crate::storage::lock_owner::LockOwner;
 use crate::storage::types::LockAttempt;
 
 const LEASE_TERM: Duration = Duration::from_secs(20);
@@ -29,7 +30,7 @@ struct LeaseRecord {
     id: u64,
     /// Counts the renewals, so that each has a different ETag.
     beat: u64,
-    holder: Option<LeaseOwner>,
+    holder: Option<LockOwner>,
 }
 
 struct StoredLease {
@@ -47,7 +48,7 @@ struct LeaseGuard {
 
 impl Lease {
     fn contents(&self, beat: u64) -> PutPayload {
-        let contents = LeaseRecord { id: self.id, beat, holder: LeaseOwner::current() };
+        let contents = LeaseRecord { id: self.id, beat, holder: LockOwner::current() };
         serde_json::to_vec(&contents).expect("it is only numbers").into()
     }
 
@@ -74,8 +75,32 @@ impl Lease {
         Ok(Ok(version))
     }
 
+    /// Fails if the server ignores conditions, as some do silently. The first lease of a client tests that.
+    async fn check_conditions(&self, client: &Client) -> io::Result<()> {
+        let is_refused = async |mode| match client.put_once(&self.key, self.contents(0), mode).await {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(false),
+            result => result.map(|stored| stored.is_none()),
+        };
+        let wrong = UpdateVersion { e_tag: Some(format!("\"{:032x}\"", self.id)), version: None };
+        let refuses_update = async {
+            Ok::<_, io::Error>(client.service != Service::S3 || is_refused(PutMode::Update(wrong)).await?)
+        };
+        let test = async || {
+            let (create, update) = join(is_refused(PutMode::Create), refuses_update).await;
+            Ok::<_, io::Error>(create? && update?)
+        };
+        match !client.has_conditional_writes()
+            || *client.leases.enforces_conditions.get_or_try_init(test).await?
+        {
+            true => Ok(()),
+            false => Err(no_conditional_writes_error()),
+        }
+    }
+
     /// Renews the lease until it is released or lost.
     async fn renew(self: Arc<Self>, client: Arc<Client>, mut version: UpdateVersion) {
+        // The holder reads meanwhile. It gets the result before its first change.
+        let _ = self.check_conditions(&client).await;
         let mut is_released = false;
         for beat in 1.. {
             if !is_released {
@@ -89,6 +114,8 @@ impl Lease {
             }
             match self.write(&client, beat, PutMode::Update(version.clone())).await {
                 Ok(Ok(next)) => version = next,
+                // The server has refused a condition that holds, so the lease can't be renewed.
+                Ok(Err(Some(stored))) if stored.version.e_tag == version.e_tag && is_released => return,
                 // An earlier renewal that seemed to fail did arrive.
                 Ok(Err(Some(StoredLease { version: next, contents: Some(it), .. }))) if it.id == self.id => {
                     version = next
@@ -98,6 +125,17 @@ impl Lease {
                 Err(_) => {}
             }
         }
+    }
+}
+
+impl Client {
+    /// Waits until all leases that cover `key` are fresh. Fails if one is lost, or excludes nobody.
+    pub async fn confirm_leases(&self, key: &Key) -> io::Result<()> {
+        for lease in self.leases.all().into_iter().filter(|lease| key.prefix_matches(&lease.scope)) {
+            lease.check_conditions(self).await?;
+            lease.confirm().await?;
+        }
+        Ok(())
     }
 }
 
@@ -114,7 +152,7 @@ async fn read_lease(client: &Client, key: &Key) -> io::Result<Option<StoredLease
 impl StoredLease {
     fn is_expired(&self) -> bool {
         self.age > LEASE_TERM
-            || self.contents.as_ref().and_then(|it| it.holder.as_ref()).is_some_and(LeaseOwner::is_dead)
+            || self.contents.as_ref().and_then(|it| it.holder.as_ref()).is_some_and(LockOwner::is_dead)
     }
 }
 
@@ -142,15 +180,6 @@ pub(super) async fn acquire(client: &Arc<Client>, key: Key) -> io::Result<LockAt
             },
         };
     };
-    // Some servers silently ignore conditions. Test once that creating an existing object fails.
-    if client.has_conditional_writes() && client.leases.conditions_verified.get().is_none() {
-        if client.put_if(&lease.key, lease.contents(0), PutMode::Create).await?.is_some() {
-            return client
-                .none_if_missing(client.objects.delete(&lease.key).await)
-                .and(Err(no_conditional_writes_error()));
-        }
-        let _ = client.leases.conditions_verified.set(());
-    }
     client.leases.held.lock().push(Arc::downgrade(&lease));
     let renewal_task = client.runtime.spawn(lease.clone().renew(client.clone(), version));
     let guard = LeaseGuard {

@@ -4,17 +4,19 @@
 //! rename is a copy, a lock is a `lease`, and many requests run at once (`upload_queue`).
 //!
 //! `store` implements the traits on top of a shared `client`. `connect` builds that client from the `options`
-//! and `credentials`, and `transport` sends each of its HTTP requests.
+//! and `credentials`, and `transport` sends each of its HTTP requests, or describes its `failure`.
+//! `s3` has what only S3 servers need.
 
 mod client;
 mod connect;
 mod credentials;
 mod download;
+mod failure;
 mod held_leases;
 mod lease;
-mod lease_owner;
 mod object_log;
 mod options;
+mod s3;
 mod service;
 mod store;
 mod transport;
@@ -22,10 +24,11 @@ mod tree;
 mod upload;
 mod upload_queue;
 mod url;
+mod window;
 
 pub use options::StorageOptions;
 pub(crate) use service::is_known_scheme;
 pub(crate) use store::Remote;
-pub(crate) use upload::PART_BYTES;
+pub(crate) use upload::{PART_BYTES, part_bytes};
 pub(crate) use upload_queue::UploadQueue;
 pub(crate) use url::{Url, split_scheme};

@@ -21,7 +21,7 @@ pub(super) fn append(
 ) {
     let mut log = queue.log.lock();
     log.bytes.extend(bytes);
-    log.unsent.get_or_insert_with(|| queue.reserve(0));
+    log.unsent.get_or_insert_with(|| queue.reserve_for_log());
     if !std::mem::replace(&mut log.is_sending, true) {
         client.runtime.spawn(send(queue.clone(), client.clone(), key, name));
     }

@@ -201,6 +201,10 @@ impl StorageOptions {
         self.0.insert(key, value.into());
     }
 
+    pub(super) fn remove(&mut self, key: Key) -> Option<String> {
+        self.0.remove(&key)
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = (Key, &str)> {
         self.0.iter().map(|(key, value)| (*key, value.as_str()))
     }

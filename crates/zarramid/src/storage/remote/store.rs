@@ -10,7 +10,7 @@ use object_store::path::Path as Key;
 use object_store::{ObjectStoreExt, PutMode};
 use percent_encoding::percent_decode_str;
 
-use super::client::{Client, stamp_of};
+use super::client::Client;
 use super::download::Download;
 use super::options::StorageOptions;
 use super::service::Service;
@@ -20,7 +20,9 @@ use super::url::Url;
 use super::{credentials, lease, object_log};
 use crate::base::{Error, Result, StoreError, refuse};
 use crate::storage::store::{Capabilities, ListStore, ObjectStorage, ReadStore, WriteStore};
-use crate::storage::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Writable};
+use crate::storage::types::{
+    EntryKind, FileList, FileStamp, LockAttempt, LockMode, PendingOpen, ReadHint, Readable, Writable,
+};
 
 /// How many requests it takes to keep a fast network busy.
 const CONCURRENT_REQUESTS: usize = 32;
@@ -138,7 +140,11 @@ impl ReadStore for Remote {
     }
 
     fn stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
-        self.request(path, async |client, key| client.stamp(&key).await)
+        Ok(self.dated_stamp(path)?.0)
+    }
+
+    fn dated_stamp(&self, path: &Path) -> io::Result<(Option<FileStamp>, Option<u64>)> {
+        self.request(path, async |client, key| client.dated_stamp(&key).await)
     }
 
     fn recent_stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
@@ -149,6 +155,10 @@ impl ReadStore for Remote {
         let file =
             self.request(path, async |client, key| Download::open(client.clone(), &key, hint).await)?;
         Ok(file.map(|file| Box::new(file) as _))
+    }
+
+    fn prefetch(&self, path: &Path, hint: ReadHint, len: usize) -> Option<PendingOpen> {
+        Download::prefetch(self.client().ok()?, self.key(path).ok()?, hint, len)
     }
 
     fn join(&self, folder: &Path, relative: &str) -> PathBuf {
@@ -178,13 +188,17 @@ impl ListStore for Remote {
         self.request(path, async |client, key| client.names(&key).await)
     }
 
+    fn few_files(&self, folder: &Path) -> io::Result<Option<FileList>> {
+        self.request(folder, async |client, key| client.few_files(&key).await)
+    }
+
     fn walk(
         &self,
         folder: &Path,
         visit: &mut dyn FnMut(String, FileStamp) -> bool,
     ) -> Option<io::Result<()>> {
         Some(self.request(folder, async |client, key| {
-            let files = client.list_below(&key).map_ok(|(path, object)| visit(path, stamp_of(&object)));
+            let files = client.list_below(&key, None).map_ok(|(path, stamp)| visit(path, stamp));
             files.try_all(ready).await.map(drop)
         }))
     }
@@ -227,18 +241,17 @@ impl WriteStore for Remote {
             let to = self.key(to)?;
             if client.head(&from).await?.is_some() {
                 client.copy(&from, &to).await?;
-                return client.delete(&from, vec![from.clone()]).await;
+                return client.delete(&from).await;
             }
-            client.copy_below(&from, &to, |path| path.contains('/')).await?;
-            client.copy_below(&from, &to, |path| !path.contains('/')).await?;
-            client.delete_below(&from, |_| true).await
+            client.copy_below(&from, &to, None, |path| path.contains('/')).await?;
+            client.copy_below(&from, &to, None, |path| !path.contains('/')).await?;
+            client.delete_below(&from, None, |_| true).await
         })
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.request(path, async |client, key| {
-            let (file, below) =
-                join(client.delete(&key, vec![key.clone()]), client.delete_below(&key, |_| true)).await;
+            let (file, below) = join(client.delete(&key), client.delete_below(&key, None, |_| true)).await;
             file.and(below)
         })
     }
@@ -272,17 +285,32 @@ impl ObjectStorage for Remote {
         let (client, key, name) = (self.client()?, self.key(path)?, path.display().to_string());
         let (permit, queue) = (queue.reserve(1), queue.clone());
         client.runtime.spawn(async move {
-            client.delete(&key, vec![key.clone()]).await.unwrap_or_else(|error| queue.fail(&name, error));
+            client.delete(&key).await.unwrap_or_else(|error| queue.fail(&name, error));
             drop(permit);
         });
         Ok(())
     }
 
-    fn remove_below(&self, folder: &Path, filter: &dyn Fn(&str) -> bool) -> io::Result<()> {
-        self.request(folder, async |client, key| client.delete_below(&key, filter).await)
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        self.request(path, async |client, key| client.delete(&key).await)
     }
 
-    fn copy_below(&self, from: &Path, to: &Path, filter: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>> {
-        self.request(from, async |client, from| client.copy_below(&from, &self.key(to)?, filter).await)
+    fn remove_below(
+        &self,
+        folder: &Path,
+        known: Option<FileList>,
+        filter: &dyn Fn(&str) -> bool,
+    ) -> io::Result<()> {
+        self.request(folder, async |client, key| client.delete_below(&key, known, filter).await)
+    }
+
+    fn copy_below(
+        &self,
+        from: &Path,
+        to: &Path,
+        known: Option<FileList>,
+        filter: &dyn Fn(&str) -> bool,
+    ) -> io::Result<Vec<String>> {
+        self.request(from, async |client, from| client.copy_below(&from, &self.key(to)?, known, filter).await)
     }
 }

@@ -1,12 +1,10 @@
-//! Sends one HTTP request: applies timeouts, decides whether to retry, and describes failures.
+//! Sends one HTTP request: applies timeouts, and decides whether to retry.
 //!
 //! `object_store` runs the retries. By default it doesn't retry after a dropped connection, but all our
-//! requests are safe to repeat. Its messages are replaced, since their URLs and bodies can contain secrets.
+//! requests are safe to repeat.
 
-use std::error::Error;
-use std::fmt;
 use std::future::Future;
-use std::io::{self, Read};
+use std::io::Read;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -14,15 +12,21 @@ use std::time::{Duration, Instant, SystemTime};
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::future::{Either, select};
-use http::{HeaderMap, Method, StatusCode, header};
+use http::{HeaderName, Method, StatusCode, header};
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
     HttpService, ReqwestConnector,
 };
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use tokio::sync::Semaphore;
 
-use crate::base::{INTERRUPT_POLL_INTERVAL, StoreError, interrupt};
+use super::failure::{RequestFailure, root_cause};
+use super::s3::Signer;
+use super::window::MAX_REQUESTS;
+use crate::base::{INTERRUPT_POLL_INTERVAL, interrupt};
+use crate::storage::names::{LOCK, PRIVATE_FOLDER};
 
 /// Responses up to this size are buffered. Of a longer response, only the headers are used.
 pub(super) const MAX_RESPONSE_BYTES: u64 = 32 << 20;
@@ -33,10 +37,20 @@ const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The longest pause between attempts, and so roughly the longest delay of Ctrl-C.
 pub(super) const MAX_BACKOFF: Duration = Duration::from_secs(3);
 const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
+/// The error code for an Azure copy that goes on after its request has been answered.
+pub(super) const PENDING_COPY: &str = "PendingCopyOperation";
 
 /// The server's clock when it answered.
 #[derive(Clone, Copy)]
 pub(super) struct ServerTime(pub SystemTime);
+
+/// What Azure says about the last copy to an object.
+#[derive(Clone, PartialEq)]
+pub(super) struct CopyStatus {
+    /// One of `pending`, `success`, `aborted` and `failed`.
+    pub state: String,
+    pub progress: Option<String>,
+}
 
 #[derive(Debug, Clone)]
 pub(super) struct Connector {
@@ -44,16 +58,15 @@ pub(super) struct Connector {
     pub timeout: Duration,
     /// Whether to decode `Content-Encoding: gzip`, as a browser does.
     pub decodes_gzip: bool,
+    pub signer: Option<Arc<Signer>>,
 }
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // Fails only if the program has installed another provider, such as a post-quantum one.
-        #[allow(deprecated)]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let client = ReqwestConnector::default().connect(options)?;
         let health = ServerHealth { created: Instant::now(), has_answered: false, failing: None };
-        Ok(HttpClient::new(Transport { client, settings: self.clone(), health: Arc::new(health.into()) }))
+        let (settings, slots) = (self.clone(), Semaphore::new(MAX_REQUESTS));
+        Ok(HttpClient::new(Transport { client, settings, slots, health: health.into() }))
     }
 }
 
@@ -61,7 +74,8 @@ impl HttpConnector for Connector {
 struct Transport {
     client: HttpClient,
     settings: Connector,
-    health: Arc<Mutex<ServerHealth>>,
+    slots: Semaphore,
+    health: Mutex<ServerHealth>,
 }
 
 #[derive(Debug)]
@@ -97,15 +111,6 @@ impl ServerHealth {
     }
 }
 
-/// Why an attempt failed.
-#[derive(Debug, Clone)]
-pub(super) struct RequestFailure {
-    /// `None` if there was no response.
-    pub status: Option<StatusCode>,
-    problem: String,
-    remedy: String,
-}
-
 #[async_trait]
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
@@ -116,12 +121,12 @@ impl HttpService for Transport {
                 tokio::time::sleep(INTERRUPT_POLL_INTERVAL).await;
             }
         };
-        let result = match select(pin!(self.attempt(request)), pin!(interrupted)).await {
+        let result = match select(pin!(self.attempt_in_turn(request)), pin!(interrupted)).await {
             Either::Left((result, _)) => result,
-            Either::Right(_) => Err(RequestFailure::unanswered(&host, "it was interrupted".into())),
+            Either::Right(_) => Err(RequestFailure::unanswered(&host, "it was interrupted")),
         };
         let mut health = self.health.lock();
-        let is_transient = result.as_ref().is_err_and(RequestFailure::is_transient);
+        let is_transient = result.as_ref().is_err_and(|failure| failure.is_transient);
         if !is_transient {
             health.failing = None;
         }
@@ -135,15 +140,30 @@ impl HttpService for Transport {
 }
 
 impl Transport {
+    /// Waits for a free slot and sends the request: once more, if the answer shows how to sign it better.
+    async fn attempt_in_turn(&self, mut request: HttpRequest) -> Result<HttpResponse, RequestFailure> {
+        // A lease could expire behind thousands of uploads.
+        let path = percent_decode_str(request.uri().path()).decode_utf8_lossy();
+        let is_lease = path.rsplit('/').take(2).eq([LOCK, PRIVATE_FOLDER]);
+        let _slot = if is_lease { None } else { self.slots.acquire().await.ok() };
+        let Some(signer) = &self.settings.signer else { return self.attempt(request).await };
+        signer.update(&mut request).await?;
+        let result = self.attempt(request.clone()).await;
+        match &result {
+            Err(failure) if signer.correct(&mut request, failure).await? => self.attempt(request).await,
+            _ => result,
+        }
+    }
     async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, RequestFailure> {
         let host = host_of(&request);
-        let timed_out = |_| RequestFailure::unanswered(&host, "timed out".into());
-        let broken = |error: HttpError| RequestFailure::unanswered(&host, root_cause(&error).to_string());
+        let timed_out = |_| RequestFailure::unanswered(&host, "timed out");
+        let broken = |error: HttpError| RequestFailure::unanswered(&host, root_cause(&error));
         let (is_head, copies) = (request.method() == Method::HEAD, is_copy(&request));
         // S3 sends its status before it copies an object or completes a multipart upload.
         let completes_upload = request.method() == Method::POST
             && request.uri().query().is_some_and(|query| query.contains("uploadId="));
-        let may_fail_late = completes_upload || request.headers().contains_key("x-amz-copy-source");
+        let late_action = (completes_upload.then_some("complete the upload of its parts"))
+            .or(request.headers().contains_key("x-amz-copy-source").then_some("copy it"));
         let sending = Duration::from_secs(request.body().content_length() as u64 / SLOWEST_BYTES_PER_SECOND);
         let limit = self.settings.timeout * if copies { 10 } else { 1 } + sending;
         let response = tokio::time::timeout(limit, self.client.execute(request)).await.map_err(timed_out)?;
@@ -158,6 +178,10 @@ impl Transport {
         let date = text(header::DATE).and_then(|date| httpdate::parse_http_date(date).ok());
         let content_length = text(header::CONTENT_LENGTH).and_then(|len| len.parse::<u64>().ok());
         let is_gzip = self.settings.decodes_gzip && text(header::CONTENT_ENCODING) == Some("gzip");
+        let [state, progress] = ["x-ms-copy-status", "x-ms-copy-progress"]
+            .map(|it| text(HeaderName::from_static(it)).map(String::from));
+        let is_pending = copies && state.as_deref() == Some("pending");
+        head.extensions.insert(state.map(|state| CopyStatus { state, progress }));
         head.extensions.insert(date.map(ServerTime));
         if content_length.is_some_and(|len| len > MAX_RESPONSE_BYTES) && head.status.is_success() {
             return Ok(HttpResponse::from_parts(head, body));
@@ -168,25 +192,25 @@ impl Transport {
             bytes.extend_from_slice(&piece.map_err(broken)?);
             if bytes.len() as u64 > 8 * MAX_RESPONSE_BYTES {
                 let problem = format!("{host} sends a long file without stating its length");
-                return Err(RequestFailure {
-                    status: Some(head.status),
-                    problem,
-                    remedy: "Download it first".into(),
-                });
+                return Err(RequestFailure::new(Some(head.status), problem, "Download it first"));
             }
         }
         if let Some(failure) =
-            RequestFailure::from_success_body(head.status, &bytes).filter(|_| may_fail_late)
+            late_action.and_then(|action| RequestFailure::from_success_body(action, head.status, &bytes))
         {
             return Err(failure);
         }
         if let Some(failure) = RequestFailure::from_response(head.status, &head.headers, &bytes) {
             return Err(failure);
         }
-        // Azure may answer before the copy is done, and the caller would remove the source next.
-        if copies && head.headers.get("x-ms-copy-status").is_some_and(|status| status == "pending") {
-            let (problem, remedy) = (format!("{host} has not finished copying it"), "Try again later".into());
-            return Err(RequestFailure { status: Some(head.status), problem, remedy });
+        if is_pending {
+            let mut failure = RequestFailure::new(
+                Some(head.status),
+                format!("{host} is still copying it"),
+                "Try again later",
+            );
+            failure.code = Some(PENDING_COPY.into());
+            return Err(failure);
         }
         if is_gzip && head.status == StatusCode::OK {
             head.headers.remove(header::CONTENT_LENGTH);
@@ -214,7 +238,7 @@ fn gunzip(compressed: &[u8], host: &str) -> Result<Vec<u8>, RequestFailure> {
         Ok(len) if len as u64 <= MAX_RESPONSE_BYTES => Ok(bytes),
         _ => {
             let problem = format!("{host} sends it as gzip data that is damaged or unpacks to over 32 MiB");
-            Err(RequestFailure { status: Some(StatusCode::OK), problem, remedy: "Download it first".into() })
+            Err(RequestFailure::new(Some(StatusCode::OK), problem, "Download it first"))
         }
     }
 }
@@ -229,103 +253,3 @@ pub(super) async fn await_with_poll<T>(request: impl Future<Output = T>, poll: i
         }
     }
 }
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
-}
-
-fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
-    causes(error).last().unwrap_or(error)
-}
-
-impl RequestFailure {
-    pub fn find_in(error: &object_store::Error) -> Option<&Self> {
-        causes(error).find_map(|cause| cause.downcast_ref())
-    }
-
-    fn unanswered(host: &str, cause: String) -> Self {
-        let problem = format!("the connection to {host} failed ({cause})");
-        Self { status: None, problem, remedy: "Check the address and the network, and try again".into() }
-    }
-
-    /// Detects a failure behind a success status: `body` holds an error, or lacks the result.
-    fn from_success_body(status: StatusCode, body: &[u8]) -> Option<Self> {
-        let text = String::from_utf8_lossy(body);
-        if !status.is_success() || text.contains("Result") && !text.contains("<Error>") {
-            return None;
-        }
-        let failure = Self::from_response(StatusCode::SERVICE_UNAVAILABLE, &HeaderMap::new(), body)?;
-        let problem = failure
-            .problem
-            .replace(&StatusCode::SERVICE_UNAVAILABLE.to_string(), &format!("{status}, but has not done it"));
-        Some(Self { problem, ..failure })
-    }
-
-    /// Describes an error response, unless `object_store` handles it correctly. Only a 404 means absent.
-    fn from_response(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Option<Self> {
-        if status.is_success() {
-            return None;
-        }
-        let body = String::from_utf8_lossy(body);
-        let field =
-            |name: &str| Some(body.split_once(&format!("<{name}>"))?.1.split(['<', '\n']).next()?.trim());
-        let region = headers.get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
-        let remedy = match (status.as_u16(), field("Code"), region.or(field("Region"))) {
-            (404, Some("NoSuchBucket" | "ContainerNotFound"), _) => {
-                "Create the bucket, or check its name".into()
-            }
-            (404 | 409 | 412, ..) => return None,
-            (301 | 307 | 400, _, Some(region)) => {
-                format!("If its region is {region:.40}, set the storage option region")
-            }
-            (401 | 403, ..) => {
-                "Check the credentials and their permissions, which must include listing".into()
-            }
-            (408 | 429 | 500 | 502..=504, ..) => "Try again later".into(),
-            _ => "Check the address and the storage options".into(),
-        };
-        let details = ["Code", "Message"].into_iter().filter_map(field);
-        let problem = details.fold(format!("the server answers {status}"), |problem, detail| {
-            format!("{problem}: {:.300}", detail.trim_end_matches('.'))
-        });
-        Some(Self { status: Some(status), problem, remedy })
-    }
-
-    fn is_transient(&self) -> bool {
-        self.status.is_none_or(|status| matches!(status.as_u16(), 408 | 429 | 500 | 502..=504))
-            || self.problem.contains(": RequestTimeout")
-    }
-}
-
-/// Converts an `object_store` error to a problem and a remedy for users. `scrub` masks secrets.
-pub(super) fn to_io_error(error: &object_store::Error, scrub: impl Fn(String) -> String) -> io::Error {
-    let (kind, problem, remedy) = match (RequestFailure::find_in(error), error) {
-        (Some(RequestFailure { status, problem, remedy }), _) => {
-            let kind = match status.map(|status| status.as_u16()) {
-                Some(401 | 403) => io::ErrorKind::PermissionDenied,
-                Some(404) => io::ErrorKind::NotFound,
-                Some(501) => io::ErrorKind::Unsupported,
-                _ => io::ErrorKind::Other,
-            };
-            (kind, problem.clone(), remedy.as_str())
-        }
-        (_, object_store::Error::NotFound { .. }) => {
-            (io::ErrorKind::NotFound, "it doesn't exist".into(), "Check the path")
-        }
-        (_, object_store::Error::Precondition { .. }) => {
-            (io::ErrorKind::Other, "it was replaced while it was in use".into(), "Try again")
-        }
-        _ => {
-            (io::ErrorKind::Other, root_cause(error).to_string(), "Check the address and the storage options")
-        }
-    };
-    StoreError::io(kind, scrub(problem), remedy)
-}
-
-impl fmt::Display for RequestFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.problem)
-    }
-}
-
-impl Error for RequestFailure {}

@@ -13,8 +13,15 @@ use super::upload_queue::{UploadPermit, UploadQueue};
 use crate::base::StoreError;
 use crate::storage::types::Writable;
 
-/// Fixed, since some stores need equal parts (except the last). No store accepts over 10,000 parts.
+/// The usual size of a part. Some stores need all parts of an object but the last to be equal.
 pub(crate) const PART_BYTES: usize = 8 << 20;
+/// S3 and Google accept no more parts than this.
+const MAX_PARTS: u64 = 10_000;
+
+/// Returns the part size for an object of up to `max_len` bytes.
+pub(crate) fn part_bytes(max_len: u64) -> usize {
+    (max_len.div_ceil(MAX_PARTS) as usize).next_multiple_of(1 << 20).max(PART_BYTES)
+}
 
 pub(super) struct UploadTarget {
     pub client: Arc<Client>,
@@ -29,6 +36,7 @@ pub(super) struct UploadTarget {
 pub(super) struct Upload {
     target: Arc<UploadTarget>,
     buffer: Vec<u8>,
+    part_bytes: usize,
     /// `Some` once the multipart upload has started.
     parts: Option<UnboundedSender<(UploadStep, UploadPermit)>>,
 }
@@ -41,7 +49,7 @@ enum UploadStep {
 
 impl Upload {
     pub fn new(target: UploadTarget) -> Self {
-        Self { target: target.into(), buffer: Vec::new(), parts: None }
+        Self { target: target.into(), buffer: Vec::new(), part_bytes: PART_BYTES, parts: None }
     }
 
     fn send(&mut self, step: UploadStep) {
@@ -63,16 +71,20 @@ impl Upload {
 }
 
 impl Writable for Upload {
+    fn expect_len(&mut self, max_len: u64) {
+        self.part_bytes = part_bytes(max_len);
+    }
     fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            let (taken, rest) = bytes.split_at(bytes.len().min(PART_BYTES - self.buffer.len()));
+            let (taken, rest) = bytes.split_at(bytes.len().min(self.part_bytes - self.buffer.len()));
             let wanted = self.buffer.len() + taken.len();
             if wanted > self.buffer.capacity() {
-                self.buffer
-                    .reserve_exact(wanted.max(2 * self.buffer.len()).min(PART_BYTES) - self.buffer.len());
+                self.buffer.reserve_exact(
+                    wanted.max(2 * self.buffer.len()).min(self.part_bytes) - self.buffer.len(),
+                );
             }
             self.buffer.extend_from_slice(taken);
-            if self.buffer.len() == PART_BYTES {
+            if self.buffer.len() == self.part_bytes {
                 self.send_buffer();
             }
             bytes = rest;
@@ -199,6 +211,20 @@ pub(super) async fn complete_multipart(
         None if client.head(key).await?.is_some_and(|object| object.size == len) => Ok(()),
         None => {
             Err(StoreError::io(io::ErrorKind::Other, "the server discarded the uploaded parts", "Try again"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_object_needs_too_many_parts() {
+        let most = MAX_PARTS * PART_BYTES as u64;
+        assert_eq!([0, most].map(part_bytes), [PART_BYTES; 2]);
+        for len in [most + 1, 5 << 40] {
+            assert!((9 * MAX_PARTS / 11..=MAX_PARTS).contains(&len.div_ceil(part_bytes(len) as u64)));
         }
     }
 }

@@ -1,23 +1,18 @@
 //! Tracks background uploads, and limits the bytes in flight.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 
+use super::window::TransferWindow;
 use crate::base::{Error, Result, StoreError, interrupt, random_u64};
-
-const MAX_UPLOADS: usize = 96;
-const INITIAL_WINDOW: usize = 32 << 20;
-/// Slower uploads shrink the window, since they delay each other and lease renewals.
-const SLOW_UPLOAD: Duration = Duration::from_secs(4);
 
 /// Limits the bytes of uploads in flight, and keeps the first failure. Stays empty for a local disk.
 pub(crate) struct UploadQueue {
-    max_bytes: usize,
     state: Mutex<QueueState>,
     changed: Condvar,
     /// The number of threads in [`wait`](Self::wait).
@@ -25,14 +20,11 @@ pub(crate) struct UploadQueue {
     pub(super) log: Mutex<ObjectLog>,
 }
 
-#[derive(Default)]
 struct QueueState {
-    /// The numbers of the outstanding permits.
-    open: BTreeSet<u64>,
+    /// The numbers of the outstanding permits, and whether each is for the log.
+    open: BTreeMap<u64, bool>,
     issued: u64,
-    bytes: usize,
-    /// The current limit on `bytes`, which adapts to the speed of the connection.
-    window: usize,
+    window: TransferWindow,
     /// The first failure, with the name of its file.
     failure: Option<(String, io::Error)>,
 }
@@ -48,23 +40,32 @@ pub(super) struct UploadPermit {
 impl UploadQueue {
     /// Creates a queue that admits up to `max_bytes` at once, or a single larger upload.
     pub fn new(max_bytes: usize) -> Arc<Self> {
-        let state = QueueState { window: max_bytes.min(INITIAL_WINDOW), ..QueueState::default() }.into();
-        let waiters = watch::Sender::new(0);
-        Arc::new(Self { max_bytes, state, changed: Condvar::new(), waiters, log: Mutex::default() })
+        let window = TransferWindow::new(max_bytes);
+        let state = QueueState { open: BTreeMap::new(), issued: 0, window, failure: None }.into();
+        Arc::new(Self {
+            state,
+            changed: Condvar::new(),
+            waiters: watch::Sender::new(0),
+            log: Mutex::default(),
+        })
     }
 
     /// Waits until there is room for `len` more bytes.
     pub(super) fn reserve(self: &Arc<Self>, len: usize) -> UploadPermit {
+        self.permit(len, false)
+    }
+
+    pub(super) fn reserve_for_log(self: &Arc<Self>) -> UploadPermit {
+        self.permit(0, true)
+    }
+
+    fn permit(self: &Arc<Self>, len: usize, is_log: bool) -> UploadPermit {
         let mut state = self.state.lock();
-        let is_full = |state: &mut QueueState| {
-            len > 0
-                && state.bytes > 0
-                && (state.bytes + len > state.window || state.open.len() >= MAX_UPLOADS)
-        };
-        interrupt::wait_while(&self.changed, &mut state, is_full);
+        interrupt::wait_while(&self.changed, &mut state, |state| !state.window.admits(len));
         let number = state.issued;
-        (state.issued, state.bytes) = (number + 1, state.bytes + len);
-        state.open.insert(number);
+        state.issued += 1;
+        state.window.start(len);
+        state.open.insert(number, is_log);
         UploadPermit { queue: self.clone(), number, len, start: Instant::now() }
     }
 
@@ -82,12 +83,21 @@ impl UploadQueue {
 
     /// Waits until every upload started so far has finished or failed.
     pub fn wait(&self) -> Result<()> {
+        self.wait_for(true)
+    }
+
+    /// Like [`wait`](Self::wait), but the end of the log may still be on its way.
+    pub fn wait_for_files(&self) -> Result<()> {
+        self.wait_for(false)
+    }
+
+    fn wait_for(&self, with_log: bool) -> Result<()> {
         let mut state = self.state.lock();
         let issued = state.issued;
         if !state.open.is_empty() {
             self.waiters.send_modify(|count| *count += 1);
             let is_under_way =
-                |state: &mut QueueState| state.open.first().is_some_and(|&first| first < issued);
+                |state: &mut QueueState| state.open.range(..issued).any(|(_, &is_log)| with_log || !is_log);
             interrupt::wait_while(&self.changed, &mut state, is_under_way);
             self.waiters.send_modify(|count| *count -= 1);
         }
@@ -100,11 +110,7 @@ impl Drop for UploadPermit {
     fn drop(&mut self) {
         let mut state = self.queue.state.lock();
         state.open.remove(&self.number);
-        state.bytes -= self.len;
-        state.window = match self.start.elapsed() < SLOW_UPLOAD {
-            true => (state.window + self.len).min(self.queue.max_bytes),
-            false => state.window.saturating_sub(self.len / 2),
-        };
+        state.window.finish(self.len, self.start.elapsed());
         if std::thread::panicking() {
             state.failure.get_or_insert(("an upload".into(), io::Error::other("this is a bug in zarramid")));
         }

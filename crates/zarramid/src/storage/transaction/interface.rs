@@ -29,6 +29,11 @@ pub(crate) struct Swap<'a> {
 
 /// Replaces files of a node with its staged files. Each step is safe to interrupt and repeat.
 pub(crate) trait Transaction {
+    /// Fails if the store doesn't permit the steps of a commit, which then couldn't be finished or undone.
+    fn check(&self, _private: &PrivateDir, _workspace: &Location) -> Result<()> {
+        Ok(())
+    }
+
     /// Stores `intent`, which is the decision to commit.
     fn record(&self, private: &PrivateDir, swap: Swap, intent: &[u8], workspace: &Location) -> Result<()>;
 

@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::writer_claim::CLAIM_PREFIX;
 use crate::base::{Error, ErrorKind, Result, interrupt, random_u64};
 use crate::storage::location::Location;
-use crate::storage::names::PRIVATE_FOLDER;
-use crate::storage::types::{LockAttempt, LockGuard, LockMode};
+use crate::storage::names::{LOCK, PRIVATE_FOLDER};
+use crate::storage::types::{FileList, LockAttempt, LockGuard, LockMode};
 
-const LOCK: &str = "lock";
+const JOURNAL: &str = "journal.json";
+const INTENT: &str = "intent.json";
 pub(crate) const BLOCK_PREFIX: &str = "block-";
 pub(crate) const LOG_PREFIX: &str = "done-";
 const RUN_PREFIX: &str = "run-";
@@ -36,11 +38,11 @@ impl PrivateDir {
     }
 
     pub fn journal(&self) -> Location {
-        self.folder.join("journal.json")
+        self.folder.join(JOURNAL)
     }
 
     pub fn intent(&self) -> Location {
-        self.folder.join("intent.json")
+        self.folder.join(INTENT)
     }
 
     /// Returns the folder for one run's temporary files and logs.
@@ -102,7 +104,7 @@ impl PrivateDir {
     /// Returns how long to wait for the lock on metadata that many writers share.
     pub fn lock_timeout(&self) -> Duration {
         // In a bucket, each holder makes many slow requests in a row.
-        if self.node.object_store().is_some() { 30 * LONG_WAIT } else { LONG_WAIT }
+        if self.node.is_remote() { 30 * LONG_WAIT } else { LONG_WAIT }
     }
 
     pub fn is_locked(&self) -> bool {
@@ -184,13 +186,15 @@ impl LockedDir {
                 ended.remove()?;
                 run.rename(&ended)?;
             }
-            ended.remove_all_but(|name| name.starts_with(LOG_PREFIX) || name.starts_with(BLOCK_PREFIX))?;
+            ended.remove_all_but(None, |name| {
+                name.starts_with(LOG_PREFIX) || name.starts_with(BLOCK_PREFIX)
+            })?;
             ended.remove_if_empty();
         }
         Ok(())
     }
 
-    /// Removes everything except the lock and the stale logs.
+    /// Removes everything except the lock, the writers' claims and the stale logs.
     pub fn clear(&self) -> Result<()> {
         self.clear_except(|name| name.starts_with(STALE_PREFIX))
     }
@@ -205,9 +209,18 @@ impl LockedDir {
 
     fn clear_except(&self, is_kept: impl Fn(&str) -> bool) -> Result<()> {
         // The journal and the intent go first, so that they never describe files that are gone.
-        self.private.journal().remove()?;
-        self.private.intent().remove()?;
-        self.private.folder.remove_all_but(|name| name == LOCK || is_kept(name))
+        let private @ PrivateDir { folder, .. } = &self.private;
+        let ((), files) = folder.both(|| private.journal().remove_file(), || folder.few_files())?;
+        if files.as_ref().is_none_or(|files| files.iter().any(|(path, _)| path == INTENT)) {
+            private.intent().remove_file()?;
+        }
+        let is_left = |name: &str| [LOCK, JOURNAL, INTENT].contains(&name) || name.starts_with(CLAIM_PREFIX);
+        folder.remove_all_but(files, |name| is_left(name) || is_kept(name))
+    }
+
+    /// Removes everything except the lock, in any order. `known` may be the folder's [few files](Location::few_files).
+    pub fn clear_unordered(&self, known: Option<FileList>) -> Result<()> {
+        self.private.folder.remove_all_but(known, |name| name == LOCK)
     }
 
     /// Releases the lock, and removes the folder if it is empty.

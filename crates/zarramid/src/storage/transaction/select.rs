@@ -8,7 +8,7 @@ use crate::storage::location::Location;
 impl Location {
     pub fn transaction(&self) -> Box<dyn Transaction + '_> {
         self.object_store().map_or(Box::new(RenameTransaction), |objects| {
-            Box::new(CopyTransaction(objects)) as Box<dyn Transaction>
+            Box::new(CopyTransaction::new(objects, self)) as Box<dyn Transaction>
         })
     }
 }

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::settings::{ChannelReport, ConvertMode, ConvertSettings};
 use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
 use crate::formats::Series;
-use crate::ops::{ClipCounts, PriorCorrection};
+use crate::ops::{CallLimit, ClipCounts, PriorCorrection};
 use crate::pyramid::{Job, Plan, Summary, WriteOptions, jobs_at_once, plan_each, run_each};
-use crate::storage::Location;
-use crate::zarr::WriteState;
+use crate::storage::{Location, Snapshot};
+use crate::zarr::{Consolidation, WriteState};
 
 type OpenSeries<'r, 'a> = dyn Fn(usize) -> Result<(Series<'a>, Location)> + Sync + 'r;
 
@@ -49,18 +49,23 @@ impl<'r, 'a> Batch<'r, 'a> {
 
     /// Runs the planned jobs, and reports clipped pixels.
     pub fn run_all(&self, plans: &[Option<Plan>], monitor: &mut dyn Monitor) -> Result<Summary> {
-        let summary = self.run(plans, self.settings.concurrent, monitor, |_| Ok(()))?;
+        let run = || self.run(plans, self.settings.concurrent, monitor, |_| Ok(()));
+        let summary = Consolidation::after(self.root, self.count, run)?;
         report_clipping(&summary, monitor).map(|()| summary)
     }
 
     /// Like [`Self::plan`], but returns the channels instead of checking them.
     pub fn plan_jobs(&self, monitor: &mut dyn Monitor) -> Result<(Vec<Option<Plan>>, Vec<ChannelReport>)> {
+        // One listing shows that a new or small group in a bucket has none of the destinations.
+        let snapshot = if self.count > 1 { Snapshot::listing(self.root)? } else { Snapshot::new(self.root) };
         let plan_one = |number| {
             let (series, destination) = (self.open)(number)?;
             let check = series.check.clone();
+            let is_listed =
+                self.count > 1 && self.root.is_remote() && destination.path().starts_with(self.root.path());
             let (job, channels) = self.settings.corrected_job(series, &destination, &Arc::default())?;
             let plan = job
-                .map(|job| job.plan())
+                .map(|job| if is_listed { job.seen_through(&snapshot.location) } else { job }.plan())
                 .transpose()
                 .map_err(|error| self.add_context(error, &destination))?
                 .flatten();
@@ -69,7 +74,11 @@ impl<'r, 'a> Batch<'r, 'a> {
             }
             Ok((plan, channels))
         };
-        Ok(plan_each(self.count, self.settings.options.limits, monitor, plan_one)?.into_iter().unzip())
+        let mut limits = self.settings.options.limits;
+        if self.root.is_remote() {
+            limits.threads = limits.threads.max(Some(self.root.capabilities().concurrency));
+        }
+        Ok(plan_each(self.count, limits, monitor, plan_one)?.into_iter().unzip())
     }
 
     /// In a batch of several images, adds the image's path or a hint about resuming to `error`.
@@ -110,18 +119,20 @@ impl<'r, 'a> Batch<'r, 'a> {
         monitor: &mut dyn Monitor,
         done: impl Fn(usize) -> Result<()> + Sync,
     ) -> Result<Summary> {
-        let at_once = if concurrent_batches > 1 {
-            1
+        let (at_once, working) = if concurrent_batches > 1 {
+            (1, 1)
         } else {
-            jobs_at_once(plans.iter().flatten(), self.settings.options.limits)?
+            jobs_at_once(plans.iter().flatten(), self.root, self.settings.options.limits)?
         };
+        let turns =
+            (working < at_once).then(|| CallLimit::new(Some(working as i64)).map(Arc::new)).transpose()?;
         let sizes = Vec::from_iter(plans.iter().map(|plan| plan.as_ref().map_or(0, |it| it.pixel_bytes)));
         let work = |number, monitor: &mut dyn Monitor| {
             // Finished jobs run too, to clean up after a killed process.
             let counts = Arc::<ClipCounts>::default();
             let summary = self
                 .job(number, &counts)?
-                .map(|job| job.sharing_budget(concurrent_batches * at_once).run(monitor))
+                .map(|job| job.sharing_budget(concurrent_batches * at_once, turns.clone()).run(monitor))
                 .transpose()?;
             let [corrected, clipped] = [&counts.corrected, &counts.clipped].map(|count| count.load(Relaxed));
             done(number)?;

@@ -156,11 +156,11 @@ impl ConvertSettings {
             .filter(|_| !info.is_computed && options.write.children != Some(Children::Drop));
         let copied = stored.as_ref().filter(|stored| must_copy_children(stored, destination, &options));
         if let Some(stored) = copied.or(excerpt.as_ref().and_then(|excerpt| excerpt.image.as_ref())) {
-            if !stored.node.location.can_list() && !table_names(&stored.node.location)?.is_empty() {
+            if !table_names(&stored.node.location)?.is_empty() && !stored.node.location.may_list() {
                 refuse!(
                     stored.node.location,
-                    "the tables can't be copied, since a web server can't list their files. Use the image's \
-                     s3:// address, or set children=\"drop\" (--children drop) to skip labels and tables"
+                    "the tables can't be copied, since their files can't be listed. Use the image's s3:// address \
+                     with the right to list, or set children=\"drop\" (--children drop) to skip labels and tables"
                 );
             }
             match &excerpt {

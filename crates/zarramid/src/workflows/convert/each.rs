@@ -11,8 +11,7 @@ use super::plan::ConvertPlan;
 use super::report::{Conversion, ConversionStatus, ReportFile, StoredPixels};
 use super::request::{Convert, describe_wells};
 use crate::base::{
-    Error, ErrorKind, Limits, Monitor, NoticeBuffer, Result, default_budget, default_threads, positive,
-    refuse,
+    Error, ErrorKind, Limits, Monitor, NoticeBuffer, Result, default_threads, positive, refuse,
 };
 use crate::formats::{
     DatasetKind, DatasetOutline, FieldLayout, FoundDataset, Source, discover, zarr_destination,
@@ -289,15 +288,13 @@ fn describe_stored(path: &Location) -> Result<(StoredPixels, Option<String>)> {
 }
 
 /// Returns how many of the small datasets, whose `sizes` these are, fit the limits at once.
-fn small_jobs_at_once(
-    sizes: impl ExactSizeIterator<Item = u64>,
-    Limits { memory, threads }: Limits,
-) -> Result<usize> {
+fn small_jobs_at_once(sizes: impl ExactSizeIterator<Item = u64>, limits: Limits) -> Result<usize> {
     // A job holds its pixels as they are read, as cells and encoded, and has some tables of its own.
     let (count, each) = (sizes.len(), 6 * sizes.max().unwrap_or(0) as usize + (4 << 20));
-    let threads =
-        threads.map_or(Ok(SMALL_JOBS_PER_CPU * default_threads()), |threads| positive("threads", threads))?;
-    Ok(threads.min(count).min(memory.unwrap_or_else(default_budget) / each).max(1))
+    let threads = limits
+        .threads
+        .map_or(Ok(SMALL_JOBS_PER_CPU * default_threads()), |threads| positive("threads", threads))?;
+    Ok(threads.min(count).min(limits.budget() / each).max(1))
 }
 
 fn describe_passed_over(passed_over: &[(String, usize)]) -> String {

@@ -6,7 +6,8 @@ use crate::pyramid::{documents_of, repair_live_image};
 use crate::storage::{Address, Location, PrivateDir, RunId};
 use crate::workflows::open::{Opened, open};
 use crate::zarr::{
-    Document, Group, Intent, NodeWrite, Plate, StoredImage, Tables, WriteState, finish_pending_commit,
+    Consolidation, Document, Group, Intent, NodeWrite, Plate, StoredImage, Tables, WriteState,
+    finish_pending_commit,
 };
 
 /// Paths are relative to the image.
@@ -66,14 +67,17 @@ impl EditTarget {
         };
         let changing = self.images.iter().zip(self.location.each(&self.images, has_change)?);
         let changing = Vec::from_iter(changing.filter_map(|(image, has_change)| has_change.then_some(image)));
-        for (done, image) in changing.iter().enumerate() {
-            let note =
-                format!("{done} of {} images are changed. Run it again for the others", changing.len());
-            let result =
-                monitor.progress(done as u64, changing.len() as u64).and_then(|()| commit(image, &plan));
-            result.map_err(|error| if done > 0 { error.with_note(&note) } else { error })?;
-        }
-        Ok(changing.len())
+        let commit_each = || {
+            for (done, image) in changing.iter().enumerate() {
+                let note =
+                    format!("{done} of {} images are changed. Run it again for the others", changing.len());
+                let result =
+                    monitor.progress(done as u64, changing.len() as u64).and_then(|()| commit(image, &plan));
+                result.map_err(|error| if done > 0 { error.with_note(&note) } else { error })?;
+            }
+            Ok(changing.len())
+        };
+        Consolidation::after(&self.location, self.images.len(), commit_each)
     }
 }
 
@@ -82,7 +86,7 @@ fn begin(image: &Location) -> Result<NodeWrite> {
     if WriteState::of(image)? == Some(WriteState::Stale) {
         repair_live_image(image, &Workers::default())?;
     }
-    let write = NodeWrite::open(image, RunId::new())?;
+    let mut write = NodeWrite::open(image, RunId::new())?;
     match write.begin_edit() {
         Ok(()) => Ok(write),
         Err(error) => write.suspend().and(Err(error)),
@@ -114,7 +118,7 @@ fn commit(image: &Location, plan: &impl Fn(&StoredImage) -> Result<Option<ImageC
         files.iter().try_for_each(|(path, bytes)| staging.join(path).write(bytes, &workspace))?;
         let documents: Vec<(&str, Vec<Document>)> =
             groups.iter().map(|(path, it)| (path.as_str(), it.clone().documents())).collect();
-        write.stage(&documents).and_then(|()| write.sync(workers))?;
+        write.stage(&staging, &documents).and_then(|()| write.sync(workers))?;
         let retire = if is_one_file { Vec::new() } else { [documents_of(""), removed].concat() };
         Result::Ok(Some(Intent { retire, sync: true, ..Intent::default() }))
     };

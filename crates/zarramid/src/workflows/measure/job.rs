@@ -11,7 +11,7 @@ use crate::storage::{Address, Location};
 use crate::workflows::edit::TableDestination;
 use crate::workflows::open::Image;
 use crate::workflows::segment::ChannelChoice;
-use crate::zarr::{ColumnValues, LABELS, Plate, Table, Well, all_label_names};
+use crate::zarr::{ColumnValues, Consolidation, LABELS, Plate, Table, Well, all_label_names};
 
 /// The columns that say which image of a plate a row comes from.
 const PLACE_COLUMNS: [&str; 2] = ["well", "image"];
@@ -56,8 +56,8 @@ impl MeasureJob<'_> {
         if self.overwrite && self.table.is_none() {
             refuse!("overwrite replaces a stored table. Name that with table, or leave overwrite out");
         }
-        let (inputs, places): (Vec<_>, Vec<_>) =
-            self.open(&Location::new(target)?, monitor)?.into_iter().unzip();
+        let target = Location::new(target)?;
+        let (inputs, places): (Vec<_>, Vec<_>) = self.open(&target, monitor)?.into_iter().unzip();
         let destination = |input: &MeasureInput| {
             let new =
                 |name| TableDestination::new(input.image.address(), name, Some(&self.labels), self.overwrite);
@@ -72,12 +72,15 @@ impl MeasureJob<'_> {
         let tables = tables?;
         // Only an object shows which columns the extra functions give.
         let no_rows = tables.iter().find(|table| table.rows() > 0).map(|table| table.pick(&[]));
-        for (number, table) in tables.into_iter().enumerate() {
-            let mut table = no_rows.clone().filter(|_| table.rows() == 0).unwrap_or(table);
-            let measured: [&dyn Source; 2] = [&inputs[number].labels, &inputs[number].pixels];
-            destinations[number]
-                .iter()
-                .try_for_each(|it| monitor.listen().and_then(|()| it.write(&table, &measured)))?;
+        let filled = |table: Table| no_rows.clone().filter(|_| table.rows() == 0).unwrap_or(table);
+        let tables = Vec::from_iter(tables.into_iter().map(filled));
+        let store = |((destination, table), input): ((&Option<TableDestination>, _), &MeasureInput)| {
+            let measured: [&dyn Source; 2] = [&input.labels, &input.pixels];
+            destination.iter().try_for_each(|it| monitor.listen().and_then(|()| it.write(table, &measured)))
+        };
+        let store_all = || destinations.iter().zip(&tables).zip(&inputs).try_for_each(store);
+        Consolidation::after(&target, destinations.iter().flatten().count(), store_all)?;
+        for (number, mut table) in tables.into_iter().enumerate() {
             let (rows, place) = (table.rows(), places[number].iter().flatten());
             let column = |(name, text): (&str, &String)| {
                 (name.into(), ColumnValues::Text(vec![text.as_str().into(); rows]))

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 use super::input::{C, MeasureInput, Z};
 use super::parts::{ObjectCollector, ObjectList, ObjectPart};
-use crate::base::{Limits, Monitor, Region, Result, Workers, default_budget, positive, with_workers};
+use crate::base::{Limits, Monitor, Region, Result, Workers, positive, with_workers};
 use crate::formats::{Reader, read_checked};
 use crate::kernels::{BlockObjects, Intensity, IntensityKernel, ObjectGeometry};
 use crate::ops::{PipelinePass, PixelStore, Wanted};
@@ -29,7 +29,7 @@ impl MeasureContext<'_> {
         monitor: &mut dyn Monitor,
         work: impl FnOnce(MeasureContext) -> Result<R> + Send,
     ) -> Result<R> {
-        let (budget, given) = (limits.memory.unwrap_or_else(default_budget), limits.threads);
+        let (budget, given) = (limits.budget(), limits.threads);
         let wanted =
             given.map_or(Ok(inputs[0].pixels.info().reading_threads()), |it| positive("threads", it))?;
         let affordable = budget / 2 / inputs.iter().map(MeasureInput::thread_memory).max().unwrap_or(1);

@@ -1,6 +1,5 @@
 //! The work of a measurement as tasks for an outside scheduler: one for each image of a plate, or for each block of one image.
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::columns::to_table;
@@ -8,7 +7,7 @@ use super::extra::{ExtraColumns, ObjectFunction, check_sizes, extra_columns, joi
 use super::input::MeasureInput;
 use super::parts::ObjectCollector;
 use super::pass::{MeasureContext, measure_area};
-use crate::base::{Error, Grid, Limits, OTHER_VERSION, Region, Result, default_budget, interrupt, refuse};
+use crate::base::{Grid, Limits, Region, Result, from_bytes, interrupt, refuse, to_bytes};
 use crate::kernels::ObjectKey;
 use crate::ops::shape_within;
 use crate::storage::Location;
@@ -50,14 +49,6 @@ enum MeasureWork {
     Objects(Vec<(ObjectKey, Region)>),
 }
 
-fn packed(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_allocvec(value).expect("memory takes any bytes")
-}
-
-fn unpacked<R: DeserializeOwned>(bytes: Vec<u8>) -> Result<R> {
-    postcard::from_bytes(&bytes).map_err(|_| Error::invalid(OTHER_VERSION))
-}
-
 impl MeasureTask {
     /// Returns how much it reads, as its share of the progress.
     pub fn bytes(&self) -> usize {
@@ -78,10 +69,10 @@ impl MeasureTask {
         let limits = Limits { memory: self.memory, threads: Some(1) };
         MeasureContext::run(std::slice::from_ref(input), limits, self.bytes, &mut (), |context| {
             match &self.work {
-                MeasureWork::Image => measure_image(input, extra, &context).map(|table| packed(&table)),
-                MeasureWork::Area(area) => measure_area(input, area, &context).map(|list| packed(&list)),
+                MeasureWork::Image => measure_image(input, extra, &context).map(|table| to_bytes(&table)),
+                MeasureWork::Area(area) => measure_area(input, area, &context).map(|list| to_bytes(&list)),
                 MeasureWork::Objects(objects) => {
-                    extra_columns(input, objects, extra, &context).map(|table| packed(&table))
+                    extra_columns(input, objects, extra, &context).map(|table| to_bytes(&table))
                 }
             }
         })
@@ -147,7 +138,7 @@ impl ScheduledMeasurement<'_> {
         let [input] = inputs else {
             let tasks =
                 inputs.iter().map(|input| self.task(input, MeasureWork::Image)).collect::<Result<_>>()?;
-            return self.scheduler.run(tasks)?.into_iter().map(unpacked).collect();
+            return self.scheduler.run(tasks)?.into_iter().map(|bytes| from_bytes(&bytes)).collect();
         };
         let (labels, collector) = (input.labels.info(), ObjectCollector::default());
         let bytes =
@@ -158,7 +149,7 @@ impl ScheduledMeasurement<'_> {
             .scheduler
             .run(areas.map(|area| self.task(input, MeasureWork::Area(area))).collect::<Result<_>>()?)?
         {
-            collector.add(unpacked(list)?);
+            collector.add(from_bytes(&list)?);
         }
         let mut found = Vec::new();
         let table = to_table(
@@ -167,14 +158,14 @@ impl ScheduledMeasurement<'_> {
             interrupt::check,
             (!self.extra.is_empty()).then_some(&mut found),
         )?;
-        let budget = self.memory.unwrap_or_else(default_budget);
+        let budget = Limits { memory: self.memory, threads: None }.budget();
         let table = with_extra_columns(input, table, found, budget, |objects| {
             let batches = objects.chunks(objects.len().div_ceil(MIN_TASKS).clamp(1, MAX_TASK_OBJECTS));
             let tasks = batches
                 .map(|batch| self.task(input, MeasureWork::Objects(batch.into())))
                 .collect::<Result<Vec<_>>>()?;
             let results = if tasks.is_empty() { Vec::new() } else { self.scheduler.run(tasks)? };
-            joined(results.into_iter().map(unpacked), self.extra).map(Some)
+            joined(results.into_iter().map(|bytes| from_bytes(&bytes)), self.extra).map(Some)
         })?;
         Ok(vec![table])
     }

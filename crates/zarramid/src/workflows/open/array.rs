@@ -15,6 +15,9 @@ use crate::ops::{Blocks, read_slices, shape_within};
 use crate::storage::{Address, DOCUMENTS, Location};
 use crate::zarr::{StoredArray, ZarrFormat};
 
+/// Before a larger read from a bucket, it is worth a round trip to find out that the array has been replaced.
+const MAX_UNCHECKED_BYTES: usize = 16 << 20;
+
 /// A Zarr array, or one level of an [`Image`](crate::Image). [`info`](Source::info) gives its shape and type.
 #[derive(Clone)]
 pub struct Array {
@@ -116,6 +119,13 @@ impl Array {
         self.chunks().into_iter().map(|length| length.max(1)).collect()
     }
 
+    /// Whether this is a Zarr array in a bucket or on the web, where [`is_latest`](Self::is_latest) may take a request.
+    ///
+    /// [`read`](Self::read) makes that check alongside its own requests, and fails if the array has changed.
+    pub fn is_remote(&self) -> bool {
+        self.stored().is_some_and(|array| array.node.location.is_remote())
+    }
+
     /// Returns `false` if the array was replaced or has grown since it was opened.
     pub fn is_latest(&self) -> bool {
         self.stored().map_or_else(|| self.is_current(), |array| array.node.is_latest())
@@ -171,8 +181,21 @@ impl Array {
         threads: Option<usize>,
         monitor: &mut dyn Monitor,
     ) -> Result<()> {
-        let read = read_slices(&*self.source, slices, out, threads, monitor);
-        check_current(self).and(read)
+        let is_large = out.len() > MAX_UNCHECKED_BYTES;
+        let mut read = || read_slices(&*self.source, slices, out, threads, monitor);
+        let Some(StoredArray { node, observed, .. }) = self.stored().filter(|_| self.is_remote()) else {
+            let read = read();
+            return check_current(self).and(read);
+        };
+        if is_large && !node.is_latest() {
+            check_current(self)?;
+        }
+        // A replacement removes the metadata first. So files from before the metadata was last seen belong to it.
+        let are_all_before = observed.watch();
+        match node.location.both(|| Ok(read()), || Ok(node.confirm()))? {
+            (Ok(()), Some(time)) if are_all_before(time) => Ok(()),
+            (read, _) => check_current(self).and(read),
+        }
     }
 }
 

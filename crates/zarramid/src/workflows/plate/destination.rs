@@ -1,6 +1,6 @@
 //! The plate that wells are written into, and updates of its list of wells.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -51,6 +51,9 @@ impl PlateDestination {
     /// Checks that `location` is vacant or holds a plate. The version defaults to that of the existing data.
     pub fn open(location: Location, options: &Options) -> Result<Self> {
         let found = ExistingNode::of(&location)?;
+        if location.is_remote() && matches!(found, ExistingNode::Vacant(None)) {
+            return Ok(Self::unchecked(location, options.metadata.version.unwrap_or_default(), options));
+        }
         let read = || {
             if location.kind()? == Some(EntryKind::Folder) {
                 Node::read_unless_emptied(&location)
@@ -118,39 +121,22 @@ impl PlateDestination {
         layout.rest.extend(self.name.clone().map(|name| ("name".into(), name.into())));
         layout.rest.entry("name").or_insert("plate".into());
 
-        let mut field_count = layout.rest.get("field_count").and_then(Value::as_u64).unwrap_or(1);
-        for WellSource { well, extras, images } in wells {
-            let location = self.location.join(&well.to_string());
-            writer.update(&self.location.join(&well.row), &GroupExtras::default(), |_| Ok(()))?;
-            writer.copy_tables(extras, &location, options.write.overwrite)?;
-            writer.update(&location, extras, |group| {
-                let mut members = Node::read_unless_emptied(&location)?
-                    .as_ref()
-                    .map(WellImageEntry::all)
-                    .transpose()?
-                    .unwrap_or_default();
-                for (new, _) in images {
-                    match members.iter_mut().find(|old| old.path == new.path) {
-                        Some(old) => old.rest.extend(new.rest.clone()),
-                        None => members.push(new.clone()),
-                    }
-                }
-                field_count = field_count.max(members.len() as u64);
-                let old = namespace(&group.attributes).get("well").and_then(Value::as_object);
-                let mut entry = old.cloned().unwrap_or_default();
-                entry.extend([("images".into(), json!(members)), ("version".into(), json!(self.version))]);
-                entry.extend(extras.entry.clone());
-                namespace_mut(&mut group.attributes, self.version).insert("well".into(), entry.into());
-                Ok(())
-            })?;
-            layout.wells.push(well.clone());
+        let rows = Vec::from_iter(BTreeSet::from_iter(wells.iter().map(|source| &source.well.row)));
+        let write_row =
+            |row: &&String| writer.update(&self.location.join(row), &GroupExtras::default(), |_, _| Ok(()));
+        self.location.each(&rows, write_row)?;
+        for WellSource { well, extras, .. } in wells {
+            writer.copy_tables(extras, &self.location.join(&well.to_string()), options.write.overwrite)?;
         }
-        layout.rest.insert("field_count".into(), field_count.into());
+        let counts = self.location.each(wells, |source| writer.write_well(source))?;
+        let field_count = layout.rest.get("field_count").and_then(Value::as_u64).unwrap_or(1);
+        layout.rest.insert("field_count".into(), counts.into_iter().fold(field_count, u64::max).into());
+        layout.wells.extend(wells.iter().map(|source| source.well.clone()));
         writer.copy_tables(&source.extras, &self.location, self.replaces_tables.swap(false, Relaxed))?;
         // Without global locks, this list may replace a newer one. Each well is complete before it is listed,
         // so the last writer finds every well by scanning the folders.
         loop {
-            writer.update(&self.location, &source.extras, |group| {
+            writer.update(&self.location, &source.extras, |group, _| {
                 namespace_mut(&mut group.attributes, self.version)
                     .insert("plate".into(), layout.to_json(self.version));
                 Ok(())
@@ -203,7 +189,7 @@ impl PlateDestination {
         let GroupLock { session, .. } = &GroupLock::take(&self.location)?;
         if !source.metadata.is_empty() {
             let writer = GroupWriter { session, version: self.version, options };
-            writer.update(&self.location.join(SERIES_INDEX), &GroupExtras::default(), |_| Ok(()))?;
+            writer.update(&self.location.join(SERIES_INDEX), &GroupExtras::default(), |_, _| Ok(()))?;
         }
         // Each well may come from a file of its own.
         let name = source.layout.rest.get("name").and_then(Value::as_str).unwrap_or_default();
@@ -232,6 +218,27 @@ struct GroupWriter<'a> {
 }
 
 impl GroupWriter<'_> {
+    /// Adds the images of `source` to the group of its well, and returns how many that has then.
+    fn write_well(&self, WellSource { well, extras, images }: &WellSource) -> Result<u64> {
+        let mut count = 0;
+        self.update(&self.session.node().join(&well.to_string()), extras, |group, old| {
+            let mut members = old.map(WellImageEntry::all).transpose()?.unwrap_or_default();
+            for (new, _) in images {
+                match members.iter_mut().find(|old| old.path == new.path) {
+                    Some(old) => old.rest.extend(new.rest.clone()),
+                    None => members.push(new.clone()),
+                }
+            }
+            count = members.len() as u64;
+            let old = namespace(&group.attributes).get("well").and_then(Value::as_object);
+            let mut entry = old.cloned().unwrap_or_default();
+            entry.extend([("images".into(), json!(members)), ("version".into(), json!(self.version))]);
+            entry.extend(extras.entry.clone());
+            namespace_mut(&mut group.attributes, self.version).insert("well".into(), entry.into());
+            Ok(())
+        })?;
+        Ok(count)
+    }
     /// Copies the tables of `extras` into `parent_of_labels`. Existing tables are kept unless `replace` is set.
     fn copy_tables(&self, extras: &GroupExtras, owner: &Location, replace: bool) -> Result<()> {
         let source = extras.tables.as_ref().and_then(Location::parent);
@@ -249,7 +256,7 @@ impl GroupWriter<'_> {
         let mut attributes =
             Node::read(&source.join(TABLES))?.map(|group| group.attributes).unwrap_or_default();
         attributes.shift_remove(TABLES);
-        self.update(&folder, &GroupExtras { attributes, ..GroupExtras::default() }, |group| {
+        self.update(&folder, &GroupExtras { attributes, ..GroupExtras::default() }, |group, _| {
             group.attributes.insert(TABLES.into(), json!(table_names(owner)?));
             Ok(())
         })
@@ -260,13 +267,13 @@ impl GroupWriter<'_> {
         &self,
         location: &Location,
         extras: &GroupExtras,
-        change: impl FnOnce(&mut Group) -> Result<()>,
+        change: impl FnOnce(&mut Group, Option<&Node>) -> Result<()>,
     ) -> Result<()> {
         let (workspace, format, sync) =
             (self.session.workspace(), self.version.format(), self.options.write.sync);
         let old = Node::read_unless_emptied(location)?;
         let mut group = Group::based_on(old.as_ref(), format);
-        change(&mut group)?;
+        change(&mut group, old.as_ref())?;
         group.attributes.extend(extras.attributes.clone());
         if !extras.ngff.is_empty() {
             namespace_mut(&mut group.attributes, self.version).extend(extras.ngff.clone());

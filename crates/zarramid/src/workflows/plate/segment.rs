@@ -5,7 +5,7 @@ use crate::ops::BlockFunction;
 use crate::pyramid::{Options, Summary, plan_each, run_each};
 use crate::workflows::open::Image;
 use crate::workflows::segment::{SegmentJob, Segmentation};
-use crate::zarr::Plate;
+use crate::zarr::{Consolidation, Plate};
 
 /// Checks every image of `plate`, and then runs [`segment`](crate::segment) on each. Ids start from 1 in each image.
 ///
@@ -44,6 +44,8 @@ impl SegmentJob<'_> {
             ))?;
         }
         let work = |number, monitor: &mut dyn Monitor| self.run(&open(number)?, monitor);
-        Ok(Summary::of_parts(plate.path(), run_each(&sizes, 1, monitor, work)?))
+        let parts =
+            Consolidation::after(&plate.node.location, all.len(), || run_each(&sizes, 1, monitor, work))?;
+        Ok(Summary::of_parts(plate.path(), parts))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::job::SegmentJob;
 use super::segmenter::{Renumber, Segmenter};
 use super::settings::Segmentation;
-use crate::base::{Fill, Monitor, Result, Scalar, default_budget};
+use crate::base::{Fill, Monitor, Result, Scalar};
 use crate::formats::InMemory;
 use crate::ops::{BlockFunction, Mapped};
 use crate::pyramid::{Job, Options, Plan, Resume, Summary};
@@ -50,8 +50,7 @@ fn with_job<T>(request: &SegmentJob, image: &Image, act: impl FnOnce(Job) -> Res
     let earlier = if options.write.resume.is_some() { Journal::of(&destination)? } else { None };
     // The saved blocks of an interrupted run were sized for that run's budget.
     let budget = earlier.and_then(|earlier| earlier.work.plan["budget"].as_u64());
-    let budget =
-        budget.map_or(options.limits.memory.unwrap_or_else(default_budget), |budget| budget as usize);
+    let budget = budget.map_or(options.limits.budget(), |budget| budget as usize);
     let segmenter = Segmenter::new(request, image, budget, options.write.resume == Some(Resume::Unnamed))?;
     let (Segmenter { labels, input, .. }, tiling) = (&segmenter, &segmenter.blocks.tiling);
 

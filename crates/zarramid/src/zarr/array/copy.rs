@@ -18,7 +18,7 @@ pub(crate) fn copy_file(
     workers: &Workers,
 ) -> Result<()> {
     let file = from.open()?.ok_or_else(|| Error::not_found(from))?;
-    let (mut copy, mut buffer) = (to.create(workspace, false)?, Buffer::default());
+    let (mut copy, mut buffer) = (to.create(workspace, false)?.expecting(file.len()), Buffer::default());
     for offset in (0..file.len()).step_by(PIECE_BYTES) {
         workers.check()?;
         file.read_at(offset, buffer.reset(PIECE_BYTES.min((file.len() - offset) as usize)))?;

@@ -1,5 +1,6 @@
 //! Listing the files in an array's folder. Unlike probing each key, this costs nothing for absent chunks.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::vec;
 
 use super::manifest::{FileNumbers, lost_file_error};
@@ -96,12 +97,16 @@ pub(crate) fn stored_files(array: &StoredArray, check: impl Fn() -> Result<()>) 
             ArrayEntry::Unlistable(_, error) => return Err(error),
         }
     }
+    let count: usize = numbers.iter().map(|run| run.len()).sum();
+    array.observed.is_dense.store(count > array.sparse_limit(), Relaxed);
     Ok(numbers)
 }
 
 /// Checks that all files in the manifest exist. If the store can't be listed, reads detect a loss instead.
 pub(crate) fn check_complete(array: &StoredArray, check: impl Fn() -> Result<()>) -> Result<()> {
-    if array.manifest.is_none() || !array.node.location.can_list() {
+    // Without a manifest, a bucket's listing still shows whether the array is sparse.
+    let location = &array.node.location;
+    if array.manifest.is_none() && !location.is_remote() || !location.can_list() {
         return Ok(());
     }
     let stored = match stored_files(array, check) {

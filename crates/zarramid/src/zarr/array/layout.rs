@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::shard::max_shard_bytes;
 use super::stored::{StoredArray, chunk_key};
 use crate::base::{DType, Dims, Fill, Grid, Region, Result, Scalar, volume, zip_with};
 use crate::kernels::{Codec, Compressor, Shuffle};
@@ -40,6 +41,12 @@ impl ArrayLayout {
 
     pub fn chunks_per_shard(&self) -> Option<Dims> {
         self.shards.as_ref().map(|shards| zip_with(shards, &self.chunks, |shard, chunk| shard / chunk))
+    }
+
+    /// An upper bound on the length of one stored file.
+    pub fn max_file_bytes(&self) -> u64 {
+        let chunks = self.chunks_per_shard().map_or(1, |counts| volume(&counts));
+        max_shard_bytes(chunks, self.chunk_bytes())
     }
 
     pub fn chunk_bytes(&self) -> usize {

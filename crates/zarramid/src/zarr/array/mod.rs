@@ -1,14 +1,16 @@
 //! Zarr arrays.
 //!
 //! `ArrayLayout` describes an array to be written, and `StoredArray` an existing one, from any writer.
-//! `ChunkReader`, `ChunkWriter` and `ShardWriter` convert between pixels and stored bytes. `ArrayEntries`
-//! lists the files that exist, and the `Manifest` those that should.
+//! `ChunkReader`, `ChunkWriter` and `ShardWriter` convert between pixels and stored bytes. `read_ahead`
+//! keeps many requests to a bucket in flight. `ArrayEntries` lists the files that exist, and the `Manifest` those that should.
 
 mod copy;
 mod entries;
 mod layout;
 mod manifest;
+mod observed;
 mod pipeline;
+mod read_ahead;
 mod reader;
 mod rewrite;
 mod shard;

@@ -13,7 +13,7 @@ pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;
 
 /// A chunk reader for one thread. Keeps the last shard open, along with its index.
 pub(crate) struct ChunkReader<'a, D = Decoder> {
-    array: &'a StoredArray,
+    pub(super) array: &'a StoredArray,
     decoder: D,
     shard_position: Option<Dims>,
     shard: Option<(OpenFile, ShardIndex)>,
@@ -45,16 +45,29 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
 
     /// Like [`Self::chunk`], but returns `None` if the chunk isn't stored.
     pub fn stored(&mut self, index: &[usize]) -> Result<Option<View<'_>>> {
-        let (array, pipeline) = (self.array, &self.array.pipeline);
+        let array = self.array;
         if self.encoded(index)?.is_none() {
             return Ok(None);
         }
+        self.decode(|| array.file(&array.file_and_slot(index).0)).map(Some)
+    }
+
+    /// Decodes the chunk at these bytes of a file. Without any, it is the fill value.
+    pub(super) fn decoded(&mut self, place: Option<(&OpenFile, Range<u64>)>) -> Result<View<'_>> {
+        let array = self.array;
+        let Some((file, bytes)) = place else { return Ok(array.fill.as_source(&array.chunks)) };
+        fetch(array, file, bytes, self.decoder.borrow_mut())?;
+        self.decode(|| file.location.clone())
+    }
+
+    /// Decodes the decoder's input, which has come from `file`.
+    fn decode(&mut self, file: impl FnOnce() -> Location) -> Result<View<'_>> {
+        let (array, pipeline) = (self.array, &self.array.pipeline);
         let pixels = self.decoder.borrow_mut().decode(&pipeline.steps, array.chunk_bytes());
-        let pixels =
-            pixels.map_err(|problem| undecodable(&array.file(&array.file_and_slot(index).0), problem))?;
+        let pixels = pixels.map_err(|problem| undecodable(&file(), problem))?;
         let stored_shape: Dims = permuted(&array.chunks, &pipeline.axis_order);
         let stored = View::dense(pixels, array.dtype, &stored_shape).with_byte_order(pipeline.byte_order);
-        Ok(Some(stored.permuted(&inverse(&pipeline.axis_order))))
+        Ok(stored.permuted(&inverse(&pipeline.axis_order)))
     }
 
     /// Reads the encoded bytes of the chunk at `index`, if it is stored.

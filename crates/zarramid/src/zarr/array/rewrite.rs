@@ -1,7 +1,7 @@
 //! Replacing some of the chunks in a stored chunk or shard file.
 
 use super::reader::fetch;
-use super::shard::{ShardIndex, ShardWriter};
+use super::shard::{ShardIndex, ShardWriter, max_shard_bytes};
 use super::stored::StoredArray;
 use crate::base::{Dims, Error, Result};
 use crate::kernels::Decoder;
@@ -61,8 +61,10 @@ impl<'a> FileRewrite<'a> {
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let file =
-            self.new.take().map_or_else(|| self.location.create(self.workspace, self.is_durable), Ok)?;
+        let max_len = max_shard_bytes(self.array.slots().volume(), self.array.chunk_bytes());
+        let create =
+            || self.location.create(self.workspace, self.is_durable).map(|file| file.expecting(max_len));
+        let file = self.new.take().map_or_else(create, Ok)?;
         self.new.insert(file).append(bytes)
     }
 

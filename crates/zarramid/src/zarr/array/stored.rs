@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::manifest::{MANIFEST, Manifest};
+use super::observed::Observed;
 use super::pipeline::{Pipeline, name_and_settings};
 use crate::base::{DType, Dims, Error, Fill, Grid, Region, Result, Scalar, lcm, volume, zip_with};
 use crate::kernels::{DecodeStep, MAX_CHUNK_BYTES};
@@ -55,6 +56,7 @@ pub(crate) struct StoredArray {
     pub is_shared: bool,
     /// The current locations of files that have yet to be moved to their keys.
     pub pending_moves: Arc<HashMap<Dims, Location>>,
+    pub observed: Arc<Observed>,
     /// Whether the array really holds strings, whose chunks have no fixed size.
     pub(super) is_text: bool,
 }
@@ -133,6 +135,11 @@ impl StoredArray {
         let index: Dims = numbers.map(|number| number.parse().ok()).collect::<Option<_>>()?;
         let fits = index.len() == self.shape.len() || (index.len() < self.shape.len() && separator == '/');
         (fits && files.contains(&index) && chunk_key(prefixed, separator, &index) == path).then_some(index)
+    }
+
+    /// The most stored files with which skipping the empty regions pays.
+    pub fn sparse_limit(&self) -> usize {
+        self.file_grid().cells().volume() / 4
     }
 
     pub fn separator(&self) -> char {
@@ -281,6 +288,7 @@ impl ArrayParser {
             manifest: None,
             is_shared: false,
             pending_moves: Arc::default(),
+            observed: Arc::default(),
             is_text: false,
             node,
             shape,
@@ -346,6 +354,7 @@ impl ArrayParser {
             manifest: None,
             is_shared: false,
             pending_moves: Arc::default(),
+            observed: Arc::default(),
             is_text: false,
             node,
             shape,

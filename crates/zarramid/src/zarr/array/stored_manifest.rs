@@ -17,10 +17,45 @@ impl StoredArray {
 
     /// Opens the file at `index`. An absent file gives `None`, or an error if the manifest lists it.
     pub fn open_file(&self, index: &[usize], hint: ReadHint) -> Result<Option<OpenFile>> {
-        let file = self.file(index);
-        if let Some(found) = file.open_for(hint)? {
-            return Ok(Some(found));
+        self.accept_file(index, hint, self.file(index).open_for(hint))
+    }
+
+    /// Like [`open_file`](Self::open_file), with the result of the first attempt given.
+    pub(super) fn accept_file(
+        &self,
+        index: &[usize],
+        hint: ReadHint,
+        opened: Result<Option<OpenFile>>,
+    ) -> Result<Option<OpenFile>> {
+        let found = match opened {
+            Ok(None) => self.look_again(index, hint)?,
+            Err(error) if error.is_denial() && self.is_hidden_absence(index) => None,
+            opened => opened?,
+        };
+        if self.node.location.is_remote() && (found.is_some() || !self.manifest_omits(index)) {
+            self.observed.record(found.as_ref().and_then(OpenFile::stamp));
         }
+        Ok(found)
+    }
+
+    fn manifest_omits(&self, index: &[usize]) -> bool {
+        self.manifest.is_some() && !self.manifest_lists(index)
+    }
+
+    /// Whether "denied" means "absent" for the file at `index`, as on S3 without the right to list.
+    ///
+    /// Only the manifest can tell. Reading its stamp shows that it is current, and that our keys are still valid.
+    fn is_hidden_absence(&self, index: &[usize]) -> bool {
+        let location = &self.node.location;
+        location.is_remote()
+            && self.manifest_omits(index)
+            && self.node.is_latest()
+            && *self.observed.hides_absence.get_or_init(|| !location.may_list())
+    }
+
+    /// Looks for a file that seemed absent under another key or past a cache. Fails if it is lost.
+    fn look_again(&self, index: &[usize], hint: ReadHint) -> Result<Option<OpenFile>> {
+        let file = self.file(index);
         if let Some(key) = self.nested_key(index) {
             return self.node.location.join(&key).open_for(hint);
         }

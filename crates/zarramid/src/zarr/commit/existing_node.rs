@@ -5,7 +5,7 @@ use serde_json::json;
 use super::journal::{Journal, WrittenEntries};
 use super::session::finish_pending_commit;
 use crate::base::{Error, ErrorKind, Result};
-use crate::storage::{DOCUMENTS, EntryKind, Location, PRIVATE_FOLDER, PrivateDir, is_ignored};
+use crate::storage::{DOCUMENTS, EntryKind, Location, PrivateDir, is_ignored};
 use crate::zarr::ngff::{LABELS, is_image, label_names};
 use crate::zarr::node::{Attributes, Node, is_emptied};
 
@@ -26,14 +26,6 @@ impl ExistingNode {
             None => return Ok(Self::Vacant(None)),
             Some(EntryKind::File) => return Ok(Self::Other("a file")),
             Some(EntryKind::Folder) => {}
-        }
-        // Shortcut for slow stores: one listing recognises a node that holds only our private folder.
-        if location.capabilities().concurrency > 1
-            && location.can_list()
-            && location.list()? == [PRIVATE_FOLDER]
-        {
-            let is_begun = PrivateDir::of(location).journal().is_file()?;
-            return Ok(if is_begun { Self::Unfinished(None) } else { Self::Vacant(None) });
         }
         // Labels may be written before their image.
         let has_labels = label_names(location).is_ok_and(|names| !names.is_empty());
@@ -88,7 +80,8 @@ pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
         return Ok(node);
     }
     let incomplete = |problem: String| Err(Error::new(ErrorKind::Incomplete, problem).at(location));
-    if !location.can_list() {
+    // Without the right to list, the private files are "denied" whether they exist or not.
+    if !location.can_list() || pending_commit.as_ref().is_err_and(Error::is_denial) && !location.may_list() {
         return Ok(node);
     }
     if let Err(error) = pending_commit {

@@ -4,9 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::record_bytes;
 use crate::base::{Error, Result, interrupt};
-use crate::storage::{Location, Move, PrivateDir, Swap};
+use crate::storage::{Location, Move, PrivateDir, Swap, Transaction};
 use crate::zarr::ngff::{LABELS, TABLES, Version, own_unlisted_labels, parent_image, with_labels};
-use crate::zarr::node::{Attributes, Node, json_bytes, refresh_consolidated};
+use crate::zarr::node::{
+    Attributes, Node, consolidated_above, has_consolidated, json_bytes, reconsolidate, refresh_consolidated,
+};
 use crate::zarr::table::remove_tables;
 
 /// Limits the rewrites of a label list that writers keep overwriting. The last writer completes the list.
@@ -80,18 +82,28 @@ impl Intent {
         transaction
             .record(private, self.swap(), &record_bytes(self), workspace)
             .map_err(|error| failure(error, cancel()))?;
-        self.carry_out(private, lock_group)
+        self.carry_out(&*transaction, private, lock_group)
             .map_err(|error| failure(error, transaction.roll_back(private, self.swap())))
     }
 
     /// Runs or repeats every step, except for removing the private folder.
-    pub(super) fn carry_out<G>(&self, private: &PrivateDir, lock_group: LockGroup<G>) -> Result<()> {
+    pub(super) fn carry_out<G>(
+        &self,
+        transaction: &dyn Transaction,
+        private: &PrivateDir,
+        lock_group: LockGroup<G>,
+    ) -> Result<()> {
         // Ctrl-C must not end the wait for a lock here: readers would be left without an image.
-        interrupt::finishing(|| self.run_steps(private, lock_group))
+        interrupt::finishing(|| self.run_steps(transaction, private, lock_group))
     }
 
-    fn run_steps<G>(&self, private: &PrivateDir, lock_group: LockGroup<G>) -> Result<()> {
-        let (node, transaction) = (&private.node, private.node.transaction());
+    fn run_steps<G>(
+        &self,
+        transaction: &dyn Transaction,
+        private: &PrivateDir,
+        lock_group: LockGroup<G>,
+    ) -> Result<()> {
+        let node = &private.node;
         let incoming = transaction.retire_old(private, self.swap())?;
         if let Some(image) = parent_image(node).filter(|_| !self.obsolete_tables.is_empty()) {
             let locked = PrivateDir::of(&image.join(TABLES)).lock(private.lock_timeout())?;
@@ -103,14 +115,18 @@ impl Intent {
             incoming.join(LABELS).remove()?;
             self.add_to_label_list(&node.join(LABELS), names, *version, |_| Ok(()))?;
         }
-        transaction.publish(&incoming, node, self.sync)?;
-        let refresh = |workspace: &Location| refresh_consolidated(node, workspace, lock_group);
-        match (&self.listing, node.parent()) {
-            (Some(Listing::Itself(version)), Some(labels)) => {
-                self.add_to_label_list(&labels, &[node.name()], *version, refresh)
-            }
-            _ => refresh(&private.folder),
+        let publish = || transaction.publish(&incoming, node, self.sync);
+        if let (Some(Listing::Itself(version)), Some(labels)) = (&self.listing, node.parent()) {
+            let refresh = |workspace: &Location| refresh_consolidated(node, workspace, lock_group);
+            return publish()
+                .and_then(|()| self.add_to_label_list(&labels, &[node.name()], *version, refresh));
         }
+        // The node's own metadata may not have arrived yet, but the staged copy tells the same.
+        let has_own = || Ok(!node.is_remote() || has_consolidated(&incoming)? || has_consolidated(node)?);
+        let ((), (has_own, outer)) =
+            node.both(publish, || node.both(has_own, || consolidated_above(node)))?;
+        let mut groups = has_own.then_some(node).into_iter().chain(&outer);
+        groups.try_for_each(|group| reconsolidate(group, &private.folder, lock_group))
     }
 
     /// Adds `names` to the list of labels, then calls `refresh` with a workspace, all under the list's lock.

@@ -6,6 +6,7 @@
 //!
 //! The private files are in `.zarramid/` inside the node. See `docs/reference/private-files.md`.
 
+mod consolidation;
 mod existing_node;
 mod intent;
 mod journal;
@@ -15,6 +16,7 @@ mod session;
 mod staging;
 mod write_state;
 
+pub(crate) use consolidation::Consolidation;
 pub(crate) use existing_node::{ExistingNode, open_node};
 pub(crate) use intent::{Intent, Listing};
 pub(crate) use journal::{Journal, WriteIdentity, WrittenEntries};

@@ -5,14 +5,16 @@ use rayon::prelude::*;
 use super::intent::{CommitFailure, Intent};
 use super::journal::{Journal, WriteIdentity, record_bytes};
 use super::resume_log::{FileSet, retain_records};
-use super::session::lock_if_plate;
+use super::session::{finish_commit, has_pending_commit, lock_if_plate};
 use super::staging::StagingDir;
-use crate::base::{Error, Result, Workers};
+use crate::base::{Error, Result, Workers, interrupt};
 use crate::storage::{
-    BRIEF_WAIT, Location, LockedDir, PrivateDir, RunId, interrupted_overwrite_error, sync_tree,
+    BRIEF_WAIT, Location, LockedDir, PrivateDir, RunId, Snapshot, interrupted_overwrite_error, sync_tree,
 };
 use crate::zarr::ngff::LABELS;
-use crate::zarr::node::{Document, write_documents};
+use crate::zarr::node::{Document, consolidated_above, reconsolidate, write_documents};
+
+const RESUME_NOTE: &str = "The finished part is kept: run it again with resume to continue";
 
 /// An exclusive write of a node. Dropping it leaves the write unfinished.
 pub(crate) struct NodeWrite {
@@ -20,6 +22,10 @@ pub(crate) struct NodeWrite {
     created_folders: Vec<Location>,
     journal: Option<Journal>,
     run_id: RunId,
+    /// The node as it was found under the lock, until the write begins.
+    found: Snapshot,
+    /// Whether earlier runs may have left files where this one stages its own.
+    may_have_leftovers: bool,
 }
 
 impl NodeWrite {
@@ -30,13 +36,44 @@ impl NodeWrite {
             .take_while(|folder| node.local_path().is_some() && matches!(folder.kind(), Ok(None)))
             .collect();
         node.make_folder()?;
-        Ok(Self { locked: PrivateDir::of(node).lock(BRIEF_WAIT)?, created_folders, journal: None, run_id })
+        let (locked, found) = (PrivateDir::of(node).lock(BRIEF_WAIT)?, Snapshot::new(node));
+        let mut write =
+            Self { locked, created_folders, journal: None, run_id, found, may_have_leftovers: true };
+        match write.inspect() {
+            Ok(()) => Ok(write),
+            Err(error) => Err(write.fail(error)),
+        }
+    }
+
+    /// Takes the snapshot. First finishes the commit of a writer that has died while this one waited for the lock.
+    fn inspect(&mut self) -> Result<()> {
+        let node = &self.locked.private.node;
+        self.found = Snapshot::with_documents(node)?;
+        if has_pending_commit(&self.found.location)? {
+            finish_commit(&self.locked)?;
+            self.found = Snapshot::with_documents(node)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the node, for planning. Until the write begins, reading it again and again costs no requests.
+    pub fn found(&self) -> &Location {
+        &self.found.location
+    }
+
+    /// Ends the snapshot, and returns whether it showed only the lock in the private folder.
+    fn end_snapshot(&mut self) -> Result<bool> {
+        let found = std::mem::replace(&mut self.found, Snapshot::new(&self.locked.private.node));
+        PrivateDir::of(&found.location).has_only_lock()
     }
 
     /// Writes the journal. An earlier unfinished write is resumed if it has the same id, or else discarded.
-    pub fn begin(&mut self, journal: Journal) -> Result<()> {
+    ///
+    /// `intent` is what the commit is going to do. If that is not permitted, the write fails now.
+    pub fn begin(&mut self, journal: Journal, intent: &Intent) -> Result<()> {
+        self.may_have_leftovers = !self.end_snapshot()?;
         let private = &self.locked.private;
-        if !private.has_only_lock()? {
+        if self.may_have_leftovers {
             match Journal::of(&private.node)? {
                 Some(earlier) if earlier.work.id == journal.work.id => self.locked.end_runs()?,
                 // A torn journal doesn't say what was written, so clear the entries that this write needs.
@@ -45,24 +82,33 @@ impl NodeWrite {
             }
         }
         self.journal = Some(journal.clone());
-        let (workspace, file) = (self.staging_dir().workspace, self.locked.private.journal());
-        // In a bucket, the two requests run in parallel.
-        let step = |&is_first: &bool| {
-            if is_first { workspace.mark_folder() } else { file.write(&record_bytes(&journal), &workspace) }
+        let workspace = self.staging_dir().workspace;
+        let write_journal = || self.locked.private.journal().write(&record_bytes(&journal), &workspace);
+        workspace.both(|| self.create_workspace(!intent.retire.is_empty()), write_journal).map(drop)
+    }
+
+    fn create_workspace(&self, checks_transaction: bool) -> Result<()> {
+        let (private, workspace) = (&self.locked.private, self.staging_dir().workspace);
+        let check = || {
+            if checks_transaction { private.node.transaction().check(private, &workspace) } else { Ok(()) }
         };
-        workspace.each(&[true, false], step).map(drop)
+        workspace.both(|| workspace.mark_folder(), check).map(drop)
+    }
+
+    pub fn may_have_leftovers(&self) -> bool {
+        self.may_have_leftovers
     }
 
     /// Begins a change that stores no pixels, and so needs no journal. Fails if an interrupted write has work to keep.
-    pub fn begin_edit(&self) -> Result<()> {
-        let private = &self.locked.private;
-        if !private.has_only_lock()? {
+    pub fn begin_edit(&mut self) -> Result<()> {
+        let (is_clean, private) = (self.end_snapshot()?, &self.locked.private);
+        if !is_clean {
             if private.journal().exists()? || !private.stale_logs()?.is_empty() {
                 return Err(interrupted_overwrite_error(&private.node));
             }
             self.discard(None)?;
         }
-        self.staging_dir().workspace.mark_folder()
+        self.create_workspace(true)
     }
 
     /// Ends a change from [`begin_edit`](Self::begin_edit) that has failed before its commit.
@@ -111,9 +157,9 @@ impl NodeWrite {
         StagingDir::new(&self.locked.private.node, self.run_id, is_staged)
     }
 
-    /// Stages the metadata files of `nodes`, whose paths are relative to this node.
-    pub fn stage(&self, nodes: &[(&str, Vec<Document>)]) -> Result<()> {
-        let (staging, workspace) = (self.staging(), self.staging_dir().workspace);
+    /// Writes the metadata files of `nodes`, whose paths are relative to `staging`.
+    pub fn stage(&self, staging: &Location, nodes: &[(&str, Vec<Document>)]) -> Result<()> {
+        let workspace = self.staging_dir().workspace;
         staging
             .each(nodes, |(path, documents)| write_documents(&staging.join(path), documents, &workspace))
             .map(drop)
@@ -148,13 +194,27 @@ impl NodeWrite {
         }
     }
 
+    /// Commits a new node in a bucket, all of whose other files are in place, by writing its own `documents`.
+    ///
+    /// There is no intent. If this is cut short, the journal beside the metadata tells others to clean up.
+    pub fn commit_in_place(self, documents: &[Document]) -> Result<()> {
+        let (PrivateDir { node, folder }, workspace) = (&self.locked.private, self.staging_dir().workspace);
+        // A request that seems to have failed may still arrive, so nothing may be discarded.
+        let publish =
+            || write_documents(node, documents, &workspace).map_err(|error| error.with_note(RESUME_NOTE));
+        let ((), (files, groups)) =
+            node.both(publish, || node.both(|| folder.few_files(), || consolidated_above(node)))?;
+        interrupt::finishing(|| {
+            groups.iter().try_for_each(|group| reconsolidate(group, folder, lock_if_plate))
+        })?;
+        self.locked.clear_unordered(files).and_then(|()| self.locked.release())
+    }
+
     /// Ends a failed write. Returns `error`, with a note if the write can be resumed.
     pub fn fail(self, error: Error) -> Error {
         match self.end() {
             Ok(false) => error,
-            Ok(true) | Err(_) => {
-                error.with_note("The finished part is kept: run it again with resume to continue")
-            }
+            Ok(true) | Err(_) => error.with_note(RESUME_NOTE),
         }
     }
 

@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::intent::{CommitFailure, Intent};
-use super::journal::load_record;
+use super::journal::{Journal, load_record};
 use crate::base::{Error, ErrorKind, Region, Result, Workers};
 use crate::storage::{
     BRIEF_WAIT, FileLock, LONG_WAIT, Location, LockMode, LockedDir, PrivateDir, RunId, STALE_PREFIX,
-    back_off, busy_error, interrupted_overwrite_error, sync_folders, sync_tree,
+    WriterClaim, back_off, busy_error, interrupted_overwrite_error, sync_folders, sync_tree,
 };
 use crate::zarr::array::{FileNumbers, StoredArray};
 use crate::zarr::ngff::{Subtree, Version, is_image, is_plate, parent_image};
@@ -28,6 +28,8 @@ pub(crate) struct WriteSession {
     log: Location,
     /// `Some` for a shared session.
     writer_lock: Option<FileLock>,
+    /// `Some` for an exclusive session on a file system without locks.
+    claim: Option<WriterClaim>,
     /// For a label image: a shared session on its image, whose overwrite or rebuild would change the labels.
     image_session: Option<Box<WriteSession>>,
     keeps_folder: AtomicBool,
@@ -49,7 +51,7 @@ impl GroupLock {
 
     /// Like [`take`](Self::take), but returns `None` on failure, as when another writer has an exclusive
     /// lock.
-    fn take_if_possible(group: &Location) -> Result<Option<Self>> {
+    pub(super) fn take_if_possible(group: &Location) -> Result<Option<Self>> {
         match Self::take(group) {
             Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
             lock => Ok(lock.ok()),
@@ -81,7 +83,7 @@ impl WriteSession {
         let image_session = image_session.transpose()?.map(Box::new);
         let mut session = Self::begin(node, LockMode::Shared, may_wait)?;
         session.image_session = image_session;
-        if private.intent().exists()? {
+        if private.intent().is_file()? {
             return Err(busy_error(node));
         }
         session.writer_lock =
@@ -91,7 +93,8 @@ impl WriteSession {
 
     /// Starts a session that excludes all other writers, for a mosaic.
     pub fn exclusive(node: &Location) -> Result<Self> {
-        let session = Self::begin(node, LockMode::Exclusive, |waited| waited < BRIEF_WAIT)?;
+        let mut session = Self::begin(node, LockMode::Exclusive, |waited| waited < BRIEF_WAIT)?;
+        session.claim = session.claim_unless_locked()?;
         if session.locked().private.journal().exists()? {
             return Err(interrupted_overwrite_error(node));
         }
@@ -100,16 +103,16 @@ impl WriteSession {
     }
 
     fn begin(node: &Location, mode: LockMode, may_wait: impl Fn(Duration) -> bool) -> Result<Self> {
-        if !node.exists()? {
+        if !node.both(|| node.exists(), || finish_pending_commit(node))?.0 {
             return Err(Error::not_found(node));
         }
-        finish_pending_commit(node)?;
         let locked = PrivateDir::of(node).lock_while(mode, may_wait)?;
         let log = locked.private.folder.join(&format!("{STALE_PREFIX}{}", RunId::new()));
         Ok(Self {
             locked: Some(locked),
             log,
             writer_lock: None,
+            claim: None,
             image_session: None,
             keeps_folder: AtomicBool::new(false),
             process: std::process::id(),
@@ -141,6 +144,11 @@ impl WriteSession {
     /// Whether the file system has locks, without which writers can't take turns.
     pub fn can_lock(&self) -> bool {
         self.locked().lock.is_some()
+    }
+
+    /// On a file system without locks, keeps other live writers out for as long as the result is held.
+    pub fn claim_unless_locked(&self) -> Result<Option<WriterClaim>> {
+        (!self.can_lock()).then(|| WriterClaim::take(&self.locked().private)).transpose()
     }
 
     /// Waits for the exclusive lock on the part called `name`.
@@ -264,6 +272,9 @@ impl WriteSession {
     /// Commits the staged files as `intent` describes, and keeps the lock.
     pub fn commit(&self, intent: &Intent) -> Result<()> {
         let private = &self.locked().private;
+        if !intent.retire.is_empty() {
+            private.node.transaction().check(private, self.workspace())?;
+        }
         intent.commit(private, self.workspace(), lock_if_plate).map_err(CommitFailure::into_error)?;
         self.locked().clear().and_then(|()| private.mosaic_marker().append(&[]))
     }
@@ -282,13 +293,17 @@ impl Drop for WriteSession {
         let Some(locked) = self.locked.take().filter(|_| self.process == std::process::id()) else { return };
         let (private, can_lock) = (locked.private.clone(), locked.lock.is_some());
         drop(self.writer_lock.take());
+        // Without locks, the files may be those of the writer that has kept this session out.
+        if !can_lock && self.claim.is_none() {
+            return drop(if self.keeps_folder.load(Relaxed) { locked.unlock() } else { locked.release() });
+        }
         let clean_up = |locked: LockedDir| {
             if can_lock && !private.journal().exists()? && !private.intent().exists()? {
                 locked.clear()?;
             }
-            private.mosaic_marker().remove().and_then(|()| {
-                if self.keeps_folder.load(Relaxed) { locked.unlock() } else { locked.release() }
-            })
+            private.mosaic_marker().remove_file()?;
+            drop(self.claim.take());
+            if self.keeps_folder.load(Relaxed) { locked.unlock() } else { locked.release() }
         };
         let _ = locked.release_shared(clean_up);
     }
@@ -321,12 +336,11 @@ pub(crate) fn is_committing(node: &Location) -> bool {
 
 /// Finishes an interrupted commit of `node`, or waits for a running commit.
 pub(crate) fn finish_pending_commit(node: &Location) -> Result<()> {
-    let intent = PrivateDir::of(node).intent();
-    if !intent.is_file()? {
+    if !has_pending_commit(node)? {
         return Ok(());
     }
     // A mosaic keeps the lock after its commit.
-    let is_pending = || intent.is_file().unwrap_or(true);
+    let is_pending = || has_pending_commit(node).unwrap_or(true);
     match PrivateDir::of(node).lock_while(LockMode::Exclusive, |waited| waited < LONG_WAIT && is_pending()) {
         Ok(locked) => finish_commit(&locked).and_then(|()| locked.release()),
         Err(error) if matches!(error.kind(), ErrorKind::Exists | ErrorKind::NotFound) && !is_pending() => {
@@ -336,7 +350,26 @@ pub(crate) fn finish_pending_commit(node: &Location) -> Result<()> {
     }
 }
 
-fn finish_commit(locked: &LockedDir) -> Result<()> {
-    let Some(intent) = load_record::<Intent>(&locked.private.intent())? else { return Ok(()) };
-    intent.carry_out(&locked.private, lock_if_plate).and_then(|()| locked.clear_after_commit())
+pub(super) fn has_pending_commit(node: &Location) -> Result<bool> {
+    let (has_intent, is_published) =
+        node.both(|| PrivateDir::of(node).intent().is_file(), || is_published_in_place(node))?;
+    Ok(has_intent || is_published)
+}
+
+/// Whether a new node in a bucket has got its metadata, which commits it, but still has its journal.
+fn is_published_in_place(node: &Location) -> Result<bool> {
+    Ok(!node.capabilities().atomic_rename
+        && PrivateDir::of(node).journal().is_file()?
+        && Node::read(node)?.is_some_and(|node| node.is_array || is_image(&node))
+        && Journal::of(node)?.is_some_and(|journal| !journal.staged))
+}
+
+pub(super) fn finish_commit(locked: &LockedDir) -> Result<()> {
+    let private @ PrivateDir { node, folder } = &locked.private;
+    match load_record::<Intent>(&private.intent())? {
+        Some(intent) => intent.carry_out(&*node.transaction(), private, lock_if_plate)?,
+        None if is_published_in_place(node)? => refresh_consolidated(node, folder, lock_if_plate)?,
+        None => return Ok(()),
+    }
+    locked.clear_after_commit()
 }

@@ -34,8 +34,8 @@ pub(crate) struct OmeFolder {
 impl OmeFolder {
     /// Writes the files into `image`, over any copies of earlier ones.
     pub fn stage(&self, image: &Location, workspace: &Location) -> Result<()> {
-        self.outdated.iter().try_for_each(|path| image.join(path).remove())?;
-        self.files.iter().try_for_each(|(path, bytes)| image.join(path).write(bytes, workspace))
+        image.each(&self.outdated, |path| image.join(path).remove())?;
+        image.each(&self.files, |(path, bytes)| image.join(path).write(bytes, workspace)).map(drop)
     }
 }
 

@@ -57,7 +57,12 @@ impl StoredImage {
             let dataset: &Value = dataset;
             let path =
                 Value::as_str(&dataset["path"]).ok_or_else(|| invalid("a level has no path".into()))?;
-            Ok((dataset, path, Node::read(&node.location.descend(path)?)?.filter(|node| node.is_array)))
+            Ok((
+                dataset,
+                path,
+                Node::read_expecting(&node.location.descend(path)?, Some(node.format))?
+                    .filter(|it| it.is_array),
+            ))
         };
         let datasets: Vec<&Value> = entry["datasets"].as_array().into_iter().flatten().collect();
         for (dataset, path, array) in node.location.each(&datasets, read)? {

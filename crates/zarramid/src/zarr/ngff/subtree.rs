@@ -35,10 +35,10 @@ pub(crate) struct Subtree {
 /// Returns everything in the group `root` except its own metadata and the `taken` paths.
 pub(crate) fn subtrees(root: &Node, taken: &[String]) -> Result<Vec<Subtree>> {
     let (names, mut found) = (axis_names(root), Vec::new());
-    if root.location.can_list() {
+    if root.location.may_list() {
         collect(&root.location, "", taken, &mut found)?;
     } else {
-        // A web server can't be listed, so only the levels in the metadata can be found.
+        // Without a listing, only the levels in the metadata can be found.
         let listed = level_paths(root).map(|(path, _)| path).filter(|path| !taken.contains(path));
         for path in listed {
             let from = root.location.descend(&path)?;

@@ -27,7 +27,7 @@ pub(crate) fn write_documents(node: &Location, documents: &[Document], workspace
 
 /// Returns the names of the arrays and groups in `folder` for which `is_listed` is false.
 pub(crate) fn unlisted(folder: &Location, is_listed: impl Fn(&str) -> bool) -> Result<Vec<String>> {
-    let mut names = if folder.can_list() { folder.list()? } else { Vec::new() };
+    let mut names = folder.list_if_possible()?.unwrap_or_default();
     names.retain(|name| !is_listed(name));
     let is_node =
         |name: &String| Ok(if_usable(Node::read(&folder.join(name)))?.flatten().map(|_| name.clone()));
@@ -59,9 +59,20 @@ fn main_stamp(location: &Location, format: ZarrFormat, is_array: bool) -> Result
     location.join(main_name(format, is_array)).stamp()
 }
 
+/// Whether `location` is the place for the labels or the tables of a group that can be read.
+fn is_optional_group(location: &Location) -> bool {
+    ["labels", "tables"].contains(&location.name().as_str())
+        && location.parent().is_some_and(|owner| matches!(Node::read(&owner), Ok(Some(_))))
+}
+
 impl Node {
     /// Reads the node at `location`, if there is one. Prefers Zarr v3 if both formats are present.
     pub fn read(location: &Location) -> Result<Option<Self>> {
+        Self::read_expecting(location, None)
+    }
+
+    /// Like [`Self::read`]. If the node is `expected` to be Zarr v3, the other files are asked for only if it isn't.
+    pub fn read_expecting(location: &Location, expected: Option<ZarrFormat>) -> Result<Option<Self>> {
         let node = |format, is_array, metadata, attributes, stamp: Option<FileStamp>| {
             let stamp = if stamp.is_some() { stamp } else { main_stamp(location, format, is_array)? };
             Ok(Some(Self { location: location.clone(), format, is_array, metadata, attributes, stamp }))
@@ -69,8 +80,20 @@ impl Node {
         let read = |names: &[&str]| location.each(names, |name| Ok(read_stamped(&location.join(name))));
         let names = ["zarr.json", ".zattrs", ".zarray", ".zgroup"];
         // With concurrent requests, reading all four files takes no longer than reading one.
-        let (first, rest) = names.split_at(location.capabilities().concurrency.min(names.len()));
+        let at_once = if location.is_remote() && expected != Some(ZarrFormat::V3) { names.len() } else { 1 };
+        let (first, mut rest) = names.split_at(at_once);
         let mut found = read(first)?;
+        if location.is_remote() && found[0].as_ref().is_err_and(Error::is_denial) {
+            found.extend(read(std::mem::take(&mut rest))?);
+            // Without the right to list, an absent file is "denied". A readable one shows that our keys are valid.
+            let is_readable = found.iter().any(|file| matches!(file, Ok(Some(_))));
+            if (is_readable || is_optional_group(location)) && !location.may_list() {
+                found
+                    .iter_mut()
+                    .filter(|file| file.as_ref().is_err_and(Error::is_denial))
+                    .for_each(|it| *it = Ok(None));
+            }
+        }
         if let Some((mut metadata, stamp)) = found.remove(0)? {
             let attributes = match metadata.shift_remove("attributes") {
                 Some(Value::Object(attributes)) => attributes,
@@ -115,14 +138,6 @@ impl Node {
         })
     }
 
-    /// Returns the stamps of a group's main document in both formats. Every commit changes one of them.
-    pub fn stamps(location: &Location) -> Result<Vec<Option<FileStamp>>> {
-        // An error that matters comes up again when the node is read.
-        location.each(&[ZarrFormat::V3, ZarrFormat::V2], |&format| {
-            Ok(main_stamp(location, format, false).unwrap_or(None))
-        })
-    }
-
     /// The file that holds an array's shape, or a group's attributes.
     pub fn main_document(&self) -> Location {
         self.location.join(main_name(self.format, self.is_array))
@@ -141,6 +156,12 @@ impl Node {
     /// Whether the main document is unchanged since it was read.
     pub fn is_current(&self) -> bool {
         main_stamp(&self.location, self.format, self.is_array).is_ok_and(|stamp| stamp == self.stamp)
+    }
+
+    /// Like [`Self::is_current`], but returns the server's time at which it was, in nanoseconds.
+    pub fn confirm(&self) -> Option<u64> {
+        let (stamp, time) = self.main_document().dated_stamp().ok()?;
+        time.filter(|_| stamp == self.stamp)
     }
 
     /// A cheaper [`Self::is_current`]. In a bucket, it may miss another process's change in the last second.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::values::{ColumnValues, TableCell};
-use crate::base::{Error, OTHER_VERSION, Result, refuse};
+use crate::base::{Result, from_bytes, refuse, to_bytes};
 
 /// Named columns of equal length, such as the measurements of each object in an image.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -79,13 +79,11 @@ impl Table {
 
     /// Packs the table for another process that runs the same version of zarramid.
     pub fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_allocvec(self).expect("memory takes any bytes")
+        to_bytes(self)
     }
 
     /// The inverse of [`to_bytes`](Self::to_bytes).
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        postcard::from_bytes::<Self>(bytes)
-            .map_err(|_| Error::invalid(OTHER_VERSION))
-            .and_then(|it| Self::new(it.columns))
+        Self::new(from_bytes::<Self>(bytes)?.columns)
     }
 }

@@ -21,7 +21,7 @@ pub(crate) fn table_names(owner: &Location) -> Result<Vec<String>> {
         .and_then(|group| group.attributes.get(TABLES)?.as_array().cloned());
     let listed = listed.unwrap_or_default();
     let named = listed.iter().filter_map(Value::as_str).filter(|name| folder.descend(name).is_ok());
-    let mut names = if folder.can_list() { folder.list()? } else { named.map(String::from).collect() };
+    let mut names = folder.list_if_possible()?.unwrap_or_else(|| named.map(String::from).collect());
     names.retain(|name| !name.starts_with('.'));
     names = folder.filter_by_kind(EntryKind::Folder, names)?;
     names.sort_by_key(|name| {

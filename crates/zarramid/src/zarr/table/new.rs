@@ -1,5 +1,6 @@
 //! Tables that are written along with their image.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use super::rois::{axis_column, round_coordinate};
 use crate::base::{Region, Result, Workers};
 use crate::storage::Location;
 use crate::zarr::ngff::{Axis, AxisName, Subtree, TABLES, Version};
-use crate::zarr::node::{Attributes, Group, write_documents};
+use crate::zarr::node::{Attributes, Group, json_bytes};
 
 #[derive(Clone)]
 pub(crate) enum NewTable {
@@ -166,10 +167,14 @@ impl Tables {
         })
     }
 
-    /// Writes the tables into `image`, the staging folder that the commit moves into place.
+    /// Writes the tables into `image`, which has none yet, and which no reader takes for an image before the commit.
     pub fn stage(&self, image: &Location, workspace: &Location, workers: &Workers) -> Result<()> {
-        let (folder, format) = (image.join(TABLES), self.group.format);
-        folder.remove()?;
+        let (folder, mut files) = (image.join(TABLES), Vec::<(Location, Cow<[u8]>)>::new());
+        let documents_of = |node: &Location, group: Group| {
+            Vec::from_iter(
+                group.documents().iter().map(|(name, it)| (node.join(name), json_bytes(it).into())),
+            )
+        };
         for (name, content) in &self.new {
             let table = folder.join(name);
             if let TableContent::Copy(subtree, rescaling) = content {
@@ -177,13 +182,14 @@ impl Tables {
                 rescaling.apply(&table, workspace)?;
             }
             if let Some((file, bytes, attributes)) = content.generated() {
-                table.join(file).write(bytes, workspace)?;
-                let mut group = Group::based_on(None, format);
+                let mut group = Group::based_on(None, self.group.format);
                 group.attributes = attributes.clone();
-                write_documents(&table, &group.documents(), workspace)?;
+                files.push((table.join(file), bytes.into()));
+                files.extend(documents_of(&table, group));
             }
         }
-        write_documents(&folder, &self.group.clone().documents(), workspace)
+        files.extend(documents_of(&folder, self.group.clone()));
+        folder.each(&files, |(file, bytes)| file.write(bytes, workspace)).map(drop)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Resolves the credentials, endpoint and region from options, variables and files. Sends no request.
 
 mod profile;
+mod provider;
 #[cfg(test)]
 mod tests;
 
@@ -10,7 +11,8 @@ use super::options::{Key, StorageOptions};
 use super::service::Service;
 use crate::base::{Error, Result, refuse};
 use crate::storage::local::none_if_missing;
-use profile::Profile;
+use profile::AwsProfile;
+pub(super) use provider::ProfileCredentials;
 
 const OTHER_REMEDIES: &str =
     "Or set anonymous for public data, or instance_credentials on a machine in that cloud";
@@ -69,7 +71,7 @@ impl Environment for ProcessEnvironment {
 
 /// Returns `given` plus the settings from the environment. The result has an authentication method unless it
 /// sets `Anonymous` or `InstanceCredentials`, so no client falls back to the cloud's metadata address unless
-/// the user asks for that.
+/// the user asks for that. It has a `Profile` only if that is the method.
 pub(super) fn complete(
     service: Service,
     given: &StorageOptions,
@@ -106,20 +108,18 @@ struct CredentialSearch<'a> {
 
 impl CredentialSearch<'_> {
     fn resolve_aws(&mut self) -> Result<bool> {
-        let named = self.options.get(Key::Profile).map(String::from);
+        let named = self.options.remove(Key::Profile);
         let wanted = named.clone().or_else(|| self.environment.variable("AWS_PROFILE"));
         let name = wanted.as_deref().unwrap_or("default");
-        let profile = self.profile(name)?;
-        let is_missing = wanted.is_some() && profile.is_none();
-        let profile = profile.unwrap_or_default();
-        let setting = |names: &[&str]| names.iter().find_map(|name| profile.get(*name).cloned());
+        let profile = AwsProfile::read(name, self.environment)?;
+        let is_missing = wanted.is_some() && !profile.exists();
 
         self.set_from_variables(Key::Endpoint, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])?;
-        self.set_default(Key::Endpoint, setting(&["s3.endpoint_url", "endpoint_url"]), "~/.aws")?;
+        self.set_default(Key::Endpoint, profile.s3_endpoint(), "~/.aws")?;
         self.set_from_variables(Key::Region, &["AWS_REGION", "AWS_DEFAULT_REGION"])?;
-        self.set_default(Key::Region, setting(&["region"]), "~/.aws")?;
+        self.set_default(Key::Region, profile.get("region"), "~/.aws")?;
         self.set_from_variables(Key::CaBundle, &["AWS_CA_BUNDLE"])?;
-        self.set_default(Key::CaBundle, setting(&["ca_bundle"]), "~/.aws")?;
+        self.set_default(Key::CaBundle, profile.get("ca_bundle"), "~/.aws")?;
 
         if self.options.has(Key::KmsKeyId)
             && !self.options.get(Key::Encryption).is_some_and(|it| it.contains("kms"))
@@ -138,38 +138,14 @@ impl CredentialSearch<'_> {
         if is_missing {
             refuse!("there is no profile {name:?} in ~/.aws/credentials or ~/.aws/config. Check its name");
         }
-        let is_indirect =
-            ["role_arn", "sso_session", "sso_start_url"].iter().any(|it| profile.contains_key(*it));
-        let keys = setting(&["aws_access_key_id"]).zip(setting(&["aws_secret_access_key"]));
-        let Some((id, secret)) = keys.filter(|_| !profile.contains_key("role_arn")) else {
-            if is_indirect || profile.contains_key("credential_process") {
-                refuse!(
-                    "the profile {name:?} gets its keys from a role, single sign-on or a program, which is \
-                     not supported. Export the keys first, with \
-                     `aws configure export-credentials --format env`"
-                );
-            }
+        if !profile.signs_in() {
             return Ok(false);
-        };
-        self.set_default(Key::AccessKeyId, Some(id), "~/.aws")?;
-        self.set_default(Key::SecretAccessKey, Some(secret), "~/.aws")?;
-        self.set_default(Key::SessionToken, setting(&["aws_session_token"]), "~/.aws").map(|()| true)
-    }
-
-    /// Merges a profile from the AWS config and credentials files. The credentials file wins.
-    fn profile(&self, name: &str) -> Result<Option<Profile>> {
-        let mut merged = None::<Profile>;
-        for (variable, file) in
-            [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")]
-        {
-            let usual = || Some(self.environment.home()?.join(".aws").join(file));
-            let path = self.environment.variable(variable).map(PathBuf::from).or_else(usual);
-            let text = path.map(|path| self.environment.text(&path)).transpose()?.flatten();
-            if let Some(profile) = text.and_then(|text| profile::parse(&text, name)) {
-                merged.get_or_insert_default().extend(profile);
-            }
         }
-        Ok(merged)
+        self.options.set(Key::Profile, name);
+        // The keys themselves come from `ProfileCredentials`. These tell clients apart, and are masked in messages.
+        self.set_default(Key::AccessKeyId, profile.get("aws_access_key_id"), "~/.aws")?;
+        self.set_default(Key::SecretAccessKey, profile.get("aws_secret_access_key"), "~/.aws")?;
+        self.set_default(Key::SessionToken, profile.get("aws_session_token"), "~/.aws").map(|()| true)
     }
 
     fn resolve_google(&mut self) -> Result<bool> {

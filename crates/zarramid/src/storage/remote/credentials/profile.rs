@@ -1,35 +1,121 @@
-//! The profiles in `~/.aws/credentials` and `~/.aws/config`.
+//! The profiles in `~/.aws/config` and `~/.aws/credentials`, read with the AWS SDK.
 
-use std::collections::HashMap;
+use std::path::PathBuf;
 
-/// The settings of one profile, by their names in lower case.
-pub(super) type Profile = HashMap<String, String>;
+use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
+use aws_runtime::env_config::property::PropertiesKey;
+use aws_runtime::env_config::section::EnvConfigSections;
 
-/// Parses the section `[name]` or `[profile name]`. Returns `None` if `text` has no such section.
-pub(super) fn parse(text: &str, name: &str) -> Option<Profile> {
-    let (mut profile, mut is_inside, mut outer) = (None::<Profile>, false, None);
+use super::Environment;
+use crate::base::{Error, Result};
+use crate::storage::remote::failure::root_cause;
+
+/// The settings that show that a profile has keys, or a way to get them.
+const SIGN_IN_SETTINGS: [&str; 5] =
+    ["aws_access_key_id", "role_arn", "sso_session", "sso_start_url", "credential_process"];
+
+/// One profile, which need not exist, and the files that it is in.
+pub(super) struct AwsProfile {
+    pub name: String,
+    pub files: EnvConfigFiles,
+    sections: EnvConfigSections,
+}
+
+impl AwsProfile {
+    pub fn read(name: &str, environment: &dyn Environment) -> Result<Self> {
+        let mut files = EnvConfigFiles::builder();
+        for (kind, variable, file) in [
+            (EnvConfigFileKind::Config, "AWS_CONFIG_FILE", "config"),
+            (EnvConfigFileKind::Credentials, "AWS_SHARED_CREDENTIALS_FILE", "credentials"),
+        ] {
+            let usual = || Some(environment.home()?.join(".aws").join(file));
+            let path = environment.variable(variable).map(PathBuf::from).or_else(usual);
+            let text = path.map(|path| environment.text(&path)).transpose()?.flatten();
+            files = files.with_contents(kind, strict_form(&text.unwrap_or_default(), file == "config"));
+        }
+        let (name, files, (disk, variables)) = (strict_name(name), files.build(), Default::default());
+        let sections = pollster::block_on(aws_config::profile::load(
+            &disk,
+            &variables,
+            &files,
+            Some(name.clone().into()),
+        ))
+        .map_err(|error| {
+            Error::invalid(format!("~/.aws can't be read: {}. Correct it", root_cause(&error)))
+        })?;
+        Ok(Self { name, files, sections })
+    }
+
+    pub fn exists(&self) -> bool {
+        self.sections.get_profile(&self.name).is_some()
+    }
+
+    pub fn signs_in(&self) -> bool {
+        SIGN_IN_SETTINGS.iter().any(|name| self.get(name).is_some())
+    }
+
+    pub fn get(&self, name: &str) -> Option<String> {
+        self.sections.get(name).map(String::from)
+    }
+
+    /// Returns the most specific endpoint: that of the `services` section, of the `s3` block, or of the profile.
+    pub fn s3_endpoint(&self) -> Option<String> {
+        let in_services = |services: String| {
+            let key = PropertiesKey::builder().section_key("services").section_name(services);
+            let key = key.property_name("s3").sub_property_name("endpoint_url").build().ok()?;
+            self.sections.other_sections().get(&key).cloned()
+        };
+        let in_block = || {
+            self.get("s3")?
+                .lines()
+                .find_map(|line| Some(line.trim().strip_prefix("endpoint_url = ")?.to_owned()))
+        };
+        self.get("services").and_then(in_services).or_else(in_block).or_else(|| self.get("endpoint_url"))
+    }
+}
+
+/// Spells a section's name with the characters that the SDK allows.
+fn strict_name(name: &str) -> String {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-/.%@:+".contains(c);
+    let escaped = |c: char| if is_allowed(c) { c.into() } else { format!("%{:x}", u32::from(c)) };
+    name.trim().trim_matches(['"', '\'']).chars().map(escaped).collect()
+}
+
+/// Rewrites a file for the SDK, which rejects the indented settings, colons and quoted names that the `aws` command accepts.
+fn strict_form(text: &str, is_config: bool) -> String {
+    let (mut lines, mut block) = (Vec::new(), None);
     for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']) {
         let (depth, line) = (line.len() - line.trim_start().len(), line.trim());
         if let Some((title, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-            let title = title.trim().strip_prefix("profile ").unwrap_or(title);
-            (is_inside, outer) = (title.trim().trim_matches(['"', '\'']) == name, None);
-            profile = profile.or(is_inside.then(Profile::new));
+            let typed = title
+                .trim()
+                .split_once(' ')
+                .filter(|(it, _)| ["profile", "services", "sso-session"].contains(it));
+            let (kind, name) = typed.unwrap_or(("profile", title));
+            let name = strict_name(name);
+            lines.push(if is_config { format!("[{kind} {name}]") } else { format!("[{name}]") });
+            block = None;
             continue;
         }
-        let setting = line.split_once(['=', ':']).filter(|_| is_inside && !line.starts_with(['#', ';']));
-        let (Some((key, value)), Some(profile)) = (setting, &mut profile) else { continue };
-        let key = key.trim().to_ascii_lowercase();
+        let setting =
+            line.split_once(['=', ':']).filter(|_| !lines.is_empty() && !line.starts_with(['#', ';']));
+        let Some((key, value)) = setting.filter(|(key, _)| !key.trim().is_empty()) else { continue };
         let value =
             [" #", " ;", "\t#"].iter().fold(value, |value, mark| value.split(mark).next().unwrap_or(""));
-        // A setting without a value opens an indented block of nested settings.
-        let key = match &outer {
-            Some((block, block_depth)) if depth > *block_depth => format!("{block}.{key}"),
-            _ => {
-                outer = value.trim().is_empty().then(|| (key.clone(), depth));
-                key
+        let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
+        match &mut block {
+            // A setting without a value opens a block of more deeply indented settings.
+            Some((opening, outer)) if depth > *outer => {
+                lines.extend(Option::take(opening));
+                lines.push(format!("  {key} = {value}"));
             }
-        };
-        profile.extend(Some((key, value.trim().to_owned())).filter(|(_, value)| !value.is_empty()));
+            _ if value.is_empty() => block = Some((Some(format!("{key} =")), depth)),
+            _ => {
+                let is_name = ["source_profile", "services", "sso_session"].contains(&key.as_str());
+                lines.push(format!("{key} = {}", if is_name { strict_name(value) } else { value.into() }));
+                block = None;
+            }
+        }
     }
-    profile
+    lines.join("\n")
 }

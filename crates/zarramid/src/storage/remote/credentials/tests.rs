@@ -42,7 +42,8 @@ const FILES: Pairs = &[
     (
         "~/.aws/config",
         "[profile lab]\ns3 =\n  endpoint_url = https://lab\n  region = inner\nregion = eu-1\n\
-         [profile work]\nsso_session = a\n",
+         [profile \"my work\"]\nsso_session = a\nservices = ours\nendpoint_url = https://other\n\
+         [services ours]\nsts =\n  endpoint_url = https://sts\ns3 =\n  endpoint_url = https://work\n",
     ),
 ];
 
@@ -53,9 +54,10 @@ fn options_come_before_variables_and_those_before_profiles() {
     assert_eq!(s3(&[("key", "own"), ("secret", "own!")], all), "access_key_id=own secret_access_key=own!");
     assert_eq!(s3(&[("anon", "True")], all), "anonymous=true");
     assert_eq!(s3(&[], all), "access_key_id=env secret_access_key=env! session_token=env?");
-    assert_eq!(s3(&[], FILES), "access_key_id=home secret_access_key=home=");
-    let lab = "endpoint=https://lab region=eu-1 access_key_id=lab secret_access_key=lab!";
-    assert_eq!(s3(&[("profile", "lab")], all), format!("{lab} profile=lab"));
+    assert_eq!(s3(&[], FILES), "access_key_id=home secret_access_key=home= profile=default");
+    assert_eq!(s3(&[("profile", "my work")], all), "endpoint=https://work profile=my work");
+    let lab = "endpoint=https://lab region=eu-1 access_key_id=lab secret_access_key=lab! profile=lab";
+    assert_eq!(s3(&[("profile", "lab")], all), lab);
     assert_eq!(s3(&[], &[FILES, &[("AWS_PROFILE", "lab")]].concat()), lab);
 }
 
@@ -75,14 +77,13 @@ fn the_metadata_address_needs_consent() {
 
 #[test]
 fn half_a_way_to_sign_in_is_refused() {
-    let cases: [(Service, Pairs, Pairs, &str); 9] = [
+    let cases: [(Service, Pairs, Pairs, &str); 8] = [
         (Service::S3, &[("key", "own")], VARIABLES, "goes with secret_access_key"),
         (Service::S3, &[("token", "own")], VARIABLES, "goes with access_key_id"),
         (Service::S3, &[("role_arn", "arn:a")], VARIABLES, "goes with web_identity_token_file"),
         (Service::S3, &[], &VARIABLES[..1], "AWS_SECRET_ACCESS_KEY is not"),
         (Service::S3, &[("anon", "1"), ("key", "a"), ("secret", "b")], &[], "two ways"),
         (Service::S3, &[("profile", "typo")], VARIABLES, "no profile \"typo\""),
-        (Service::S3, &[("profile", "work")], FILES, "export-credentials"),
         (Service::S3, &[], &[("AWS_ENDPOINT_URL", "host:9000")], "in AWS_ENDPOINT_URL: "),
         (Service::Azure, &[("account_name", "a"), ("client_id", "b")], &[], "goes with client_secret"),
     ];

@@ -10,7 +10,11 @@ use crate::pyramid::{Job, Options, Summary};
 use crate::storage::{Address, Location};
 use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings, report_clipping};
 use crate::workflows::plate::destination::PlateDestination;
-use crate::zarr::{ExistingNode, Version, Well};
+use crate::zarr::{Consolidation, Node, Version, Well, is_image};
+
+fn is_written(image: &Location) -> Result<bool> {
+    Ok(Node::read_unless_emptied(image)?.as_ref().is_some_and(is_image))
+}
 
 impl<'a> PlateJob<'a> {
     /// Checks the job, and returns the index and the pixel bytes of each well that still has to be written.
@@ -24,6 +28,7 @@ impl<'a> PlateJob<'a> {
     pub fn pending_wells(&self, monitor: &mut dyn Monitor) -> Result<Vec<(usize, u64)>> {
         let mut sizes = vec![0; self.source.wells.len()];
         let plans = self.plan_with(&self.settings, monitor)?;
+        self.withdraw_consolidated()?;
         for (number, (plan, &(well, _))) in plans.iter().zip(&self.images).enumerate() {
             match plan {
                 Some(plan) => sizes[well] += plan.pixel_bytes,
@@ -36,6 +41,11 @@ impl<'a> PlateJob<'a> {
             }
         }
         Ok(sizes.into_iter().enumerate().filter(|&(_, bytes)| bytes > 0).collect())
+    }
+
+    /// Removes the plate's consolidated metadata, if it has any, until [`finish`](Self::finish).
+    fn withdraw_consolidated(&self) -> Result<()> {
+        if self.images.len() > 1 { Consolidation::of(&self.destination.location)?.withdraw() } else { Ok(()) }
     }
 
     /// Returns the plate's version. Set it in the options of [`run_part`](Self::run_part).
@@ -75,10 +85,12 @@ impl<'a> PlateJob<'a> {
     pub fn register_finished_wells(&self, listed: &[usize]) -> Result<Vec<usize>> {
         let mut should_list = vec![true; self.source.wells.len()];
         listed.iter().for_each(|&well| should_list[well] = false);
-        for (number, &(well, _)) in self.images.iter().enumerate() {
-            should_list[well] = should_list[well]
-                && matches!(ExistingNode::of(&self.image(number).1)?, ExistingNode::Image(_));
-        }
+        let open =
+            Vec::from_iter((0..self.images.len()).filter(|&number| should_list[self.images[number].0]));
+        let written = self.destination.location.each(&open, |&number| is_written(&self.image(number).1))?;
+        open.iter()
+            .zip(written)
+            .for_each(|(&number, is_written)| should_list[self.images[number].0] &= is_written);
         let finished = Vec::from_iter((0..should_list.len()).filter(|&well| should_list[well]));
         self.register_wells(&finished).map(|()| finished)
     }
@@ -91,6 +103,7 @@ impl<'a> PlateJob<'a> {
         let settings = ConvertSettings { mode: ConvertMode::ConvertRaw, ..self.settings.clone() };
         let sizes =
             self.plan_with(&settings, monitor)?.into_iter().map(|plan| plan.map_or(0, |it| it.pixel_bytes));
+        self.withdraw_consolidated()?;
         let batch = self.batch(&settings);
         let job = |(number, bytes)| Ok(batch.job(number, &Arc::default())?.map(|job| (job, bytes)));
         sizes.enumerate().map(job).filter_map(Result::transpose).collect()
@@ -107,8 +120,9 @@ impl<'a> PlateJob<'a> {
         monitor: &mut dyn Monitor,
     ) -> Result<()> {
         let (root, count) = (&self.destination.location, self.images.len());
-        for image in (0..count).map(|number| self.image(number).1) {
-            if !matches!(ExistingNode::of(&image)?, ExistingNode::Image(_)) {
+        let images = Vec::from_iter((0..count).map(|number| self.image(number).1));
+        for (image, exists) in images.iter().zip(root.each(&images, is_written)?) {
+            if !exists {
                 let problem = "a worker wrote this image, but this process doesn't see it. Write to a disk \
                                that all workers share";
                 return Err(Error::new(ErrorKind::Io, problem).at(image));
@@ -129,6 +143,7 @@ impl<'a> PlateJob<'a> {
         }
         self.register_wells(&Vec::from_iter(0..self.source.wells.len()))?;
         self.destination.copy_other_nodes(&self.source, &self.settings.options)?;
+        Consolidation::of(root)?.restore()?;
         report_clipping(&Summary::of_parts(root.path(), parts), monitor)
     }
 }

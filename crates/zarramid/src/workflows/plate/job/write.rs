@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::base::{Monitor, Result, refuse};
 use crate::formats::{PlateOrigin, PlateSource, Series, Source, WellContent, WellSource, zarr_destination};
@@ -13,7 +13,8 @@ use crate::workflows::batch::{Batch, ConvertMode, ConvertSettings, report_clippi
 use crate::workflows::open::Image;
 use crate::workflows::plate::destination::PlateDestination;
 use crate::zarr::{
-    AxisName, PerAxis, Plate, Subtree, Version, Well, WellImageEntry, foreign_attributes, list_wells,
+    AxisName, Consolidation, PerAxis, Plate, Subtree, Version, Well, WellImageEntry, foreign_attributes,
+    list_wells,
 };
 
 /// The plate's list of wells is rewritten whole, so updating it after every well would take quadratic time.
@@ -34,7 +35,8 @@ struct Backlog {
     /// For each well, the number of images still to write.
     unwritten: Vec<usize>,
     unlisted: Vec<usize>,
-    last_listing: Instant,
+    /// When the list was last updated, or `None` while that is under way.
+    last_listing: Option<Instant>,
 }
 
 impl<'a> PlateJob<'a> {
@@ -132,8 +134,11 @@ impl<'a> PlateJob<'a> {
     }
 
     pub(crate) fn run_plans(&self, plans: &[Option<Plan>], monitor: &mut dyn Monitor) -> Result<Summary> {
-        let summary = self.write(plans, monitor)?;
-        self.destination.copy_other_nodes(&self.source, &self.settings.options)?;
+        let write = || {
+            let summary = self.write(plans, monitor)?;
+            self.destination.copy_other_nodes(&self.source, &self.settings.options).map(|()| summary)
+        };
+        let summary = Consolidation::after(&self.destination.location, self.images.len(), write)?;
         report_clipping(&summary, monitor).map(|()| summary)
     }
 
@@ -148,7 +153,8 @@ impl<'a> PlateJob<'a> {
         let (content, destination) = self.image(number);
         let (options, is_listed) = (&self.settings.options, self.source.kind == PlateOrigin::Listed);
         let series = content.open(options.encoding.fill_value)?;
-        let kept = (options.write.children != Some(Children::Drop)).then_some(&destination);
+        let may_exist = options.write.overwrite || options.write.resume.is_some();
+        let kept = (may_exist && options.write.children != Some(Children::Drop)).then_some(&destination);
         Ok((if is_listed { series.with_default_tables(kept) } else { series }, destination))
     }
 
@@ -242,9 +248,9 @@ impl<'a> PlateJob<'a> {
             return Ok(None);
         };
         let mut wells = Vec::<&Well>::new();
-        for source in &self.source.wells {
-            let members =
-                plate.group(&source.well)?.as_ref().map(WellImageEntry::all).transpose()?.unwrap_or_default();
+        let groups = plate.node.location.each(&self.source.wells, |source| plate.group(&source.well))?;
+        for (source, group) in self.source.wells.iter().zip(groups) {
+            let members = group.as_ref().map(WellImageEntry::all).transpose()?.unwrap_or_default();
             let is_replaced =
                 |old: &WellImageEntry| source.images.iter().any(|(new, _)| new.path == old.path);
             wells.extend((!members.iter().all(is_replaced)).then_some(&source.well));
@@ -257,16 +263,19 @@ impl<'a> PlateJob<'a> {
 
     fn write(&self, plans: &[Option<Plan>], monitor: &mut dyn Monitor) -> Result<Summary> {
         let unwritten = self.source.wells.iter().map(|well| well.images.len()).collect();
-        let backlog = Mutex::new(Backlog { unwritten, unlisted: Vec::new(), last_listing: Instant::now() });
+        let backlog =
+            Mutex::new(Backlog { unwritten, unlisted: Vec::new(), last_listing: Some(Instant::now()) });
         let done = |number: usize| {
             let (well, mut backlog) = (self.images[number].0, backlog.lock());
             backlog.unwritten[well] -= 1;
             if backlog.unwritten[well] == 0 {
                 backlog.unlisted.push(well);
             }
-            if backlog.last_listing.elapsed() > LISTING_INTERVAL {
-                self.register_wells(&backlog.unlisted)?;
-                (backlog.unlisted, backlog.last_listing) = (Vec::new(), Instant::now());
+            if backlog.last_listing.take_if(|last| last.elapsed() > LISTING_INTERVAL).is_some() {
+                let wells = backlog.unlisted.clone();
+                MutexGuard::unlocked(&mut backlog, || self.register_wells(&wells))?;
+                backlog.unlisted.drain(..wells.len());
+                backlog.last_listing = Some(Instant::now());
             }
             Ok(())
         };

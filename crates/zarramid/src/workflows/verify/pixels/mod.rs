@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::findings::Findings;
 use super::options::VerifyOptions;
 use super::target::CheckTarget;
-use crate::base::{Monitor, Result, default_budget, default_threads, refuse, with_workers};
+use crate::base::{Monitor, Result, default_threads, refuse, with_workers};
 use crate::zarr::{ArrayEntries, ArrayEntry, ChunkReader};
 use chunk_checker::ChunkChecker;
 
@@ -56,7 +56,7 @@ pub(super) fn check(
 /// Returns the requested number of threads, limited by the memory budget.
 fn thread_count(targets: &[CheckTarget], options: &VerifyOptions) -> Result<usize> {
     let per_thread = targets.iter().map(working_memory).fold(1, usize::max);
-    let budget = options.limits.memory.unwrap_or_else(default_budget);
+    let budget = options.limits.budget();
     if per_thread > budget && options.limits.memory.is_some() {
         let [budget, needed] = [budget, per_thread].map(|bytes| ByteSize(bytes as u64));
         refuse!("memory of {budget} is too little: these chunks need {needed}. Allow that much");

@@ -1,16 +1,16 @@
-//! Detects that a lease's holder has died on this machine, without waiting for the lease to expire.
+//! Detects that the holder of a lock file has died on this machine.
 
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct LeaseOwner {
+pub(super) struct LockOwner {
     /// A hash of the boot id and the PID namespace, within which process ids are unique.
     machine: u64,
     process: u32,
 }
 
-impl LeaseOwner {
+impl LockOwner {
     /// Identifies this process. Returns `None` without Linux's `/proc`.
     pub fn current() -> Option<Self> {
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
