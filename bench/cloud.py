@@ -1,4 +1,4 @@
-"""W1 into a bucket on a MinIO of our own, with and without the delay of a distant one."""
+"""W1 into a bucket on a MinIO of our own and back, with and without the delay of a distant one."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -25,6 +26,8 @@ BUCKET, NAME = "bench", "image.ome.zarr"
 WRITERS = ("zarramid", "tensorstore")
 #: The seconds that the proxy adds to each request.
 LINES = {"Direct": None, "Through the proxy": 0.0, "With 50 ms of delay": 0.05}
+#: Three times tensorstore's default, which would slow it down on a distant server.
+CONCURRENCY = {"s3_request_concurrency": {"limit": 96}}
 
 
 def _process() -> ProcessPoolExecutor:
@@ -41,31 +44,62 @@ def _line(endpoint: str, delay: float | None) -> Iterator[str]:
         yield endpoint if delay is None else process.submit(_start_proxy, endpoint, delay).result()
 
 
-def _seconds(writer: str, url: str) -> float:
+def _options(url: str) -> dict[str, str]:
+    return {"endpoint": url, "key": KEY, "secret": SECRET}
+
+
+def _kvstore(url: str) -> dict[str, object]:
     os.environ.update(AWS_ACCESS_KEY_ID=KEY, AWS_SECRET_ACCESS_KEY=SECRET, AWS_EC2_METADATA_DISABLED="true")
+    store = {"driver": "s3", "bucket": BUCKET, "endpoint": url, "aws_region": "us-east-1"}
+    return {**store, "aws_credentials": {"type": "environment"}}
+
+
+def _seconds_to_write(writer: str, url: str) -> float:
     workload, source = WORKLOADS["W1"], np.load(inputs.locate("stack.npy"))
     if writer == "zarramid":
         from .writers.zarramid import prepare
 
-        options = {"endpoint": url, "key": KEY, "secret": SECRET}
-        work = prepare(Job(workload, source, f"s3://{BUCKET}/{NAME}"), storage_options=options)
+        work = prepare(Job(workload, source, f"s3://{BUCKET}/{NAME}"), storage_options=_options(url))
     else:
         from .writers.tensorstore import prepare
 
-        store = {"driver": "s3", "bucket": BUCKET, "endpoint": url, "aws_region": "us-east-1"}
-        store["aws_credentials"] = {"type": "environment"}
-        work = prepare(Job(workload, source, Path(NAME)), store, s3_request_concurrency={"limit": 96})
+        work = prepare(Job(workload, source, Path(NAME)), _kvstore(url), **CONCURRENCY)
     os.sync()
     measure.touch_free_memory()
     return measure.function(work).seconds
 
 
-def _trial(program: str, writer: str, delay: float | None) -> float:
+def _seconds_to_read(reader: str, url: str) -> float:
+    """Opens the image and reads level 0 whole."""
+    import tensorstore
+
+    import zarramid
+
+    spec = {"driver": "zarr3", "kvstore": {**_kvstore(url), "path": f"{NAME}/0/"}, "context": CONCURRENCY}
+    readers = {
+        "zarramid": lambda: zarramid.open_image(f"s3://{BUCKET}/{NAME}", storage_options=_options(url))[...],
+        "tensorstore": lambda: tensorstore.open(spec).result().read().result(),
+    }
+    results = []
+    measure.touch_free_memory()
+    seconds = measure.function(lambda: results.append(readers[reader]())).seconds
+    if not np.array_equal(results[0], inputs.pixels("stack.npy")):
+        raise ValueError(f"{reader} has read other pixels")
+    return seconds
+
+
+def _trial(program: str, writer: str, delay: float | None) -> dict[tuple[str, str], float]:
+    """Both programs read what zarramid has written, so that they fetch and decode the same bytes."""
     with inputs.scratch() as folder:
         (folder / "data" / BUCKET).mkdir(parents=True)
         with minio(program, folder) as endpoint:
-            with _line(endpoint, delay) as url, _process() as process:
-                seconds = process.submit(_seconds, writer, url).result()
+            with _line(endpoint, delay) as url:
+                tasks = {("Write", writer): _seconds_to_write}
+                tasks |= {("Read", reader): _seconds_to_read for reader in WRITERS if writer == "zarramid"}
+                seconds = {}
+                for (work, name), task in tasks.items():
+                    with _process() as process:
+                        seconds[work, name] = process.submit(task, name, url).result()
             keys = {"access_key_id": KEY, "secret_access_key": SECRET, "client_options": {"allow_http": True}}
             store = zarr.storage.ObjectStore(obstore.store.S3Store(BUCKET, endpoint=endpoint, **keys))
             levels = [zarr.open_array(store, path=f"{NAME}/{k}", mode="r") for k in range(LEVELS)]
@@ -77,20 +111,19 @@ def _trial(program: str, writer: str, delay: float | None) -> float:
 def run(rounds: int) -> None:
     if not (program := shutil.which("minio")):
         raise FileNotFoundError("minio is not on the PATH; conda-forge has it as minio-server")
-    runs: dict[tuple[str, str], list[float]] = {(line, writer): [] for line in LINES for writer in WRITERS}
-    for _ in range(rounds):
-        for (line, writer), seconds in runs.items():
-            seconds.append(_trial(program, writer, LINES[line]))
-            print(f"{line}, {writer}: {seconds[-1]:.2f} s", file=sys.stderr)
+    runs: dict[tuple[str, str, str], list[float]] = {}
+    for _, line, writer in product(range(rounds), LINES, WRITERS):
+        for (work, name), seconds in _trial(program, writer, LINES[line]).items():
+            runs.setdefault((work, line, name), []).append(seconds)
+            print(f"{work}, {line}, {name}: {seconds:.2f} s", file=sys.stderr)
     median = {key: statistics.median(seconds) for key, seconds in runs.items()}
-    undelayed = median["Through the proxy", "zarramid"]
     rows = [
         {
+            "Work": work,
             "Line": line,
-            "zarramid (s)": f"{median[line, 'zarramid']:.2f}",
-            "Share of the undelayed rate": f"{undelayed / median[line, 'zarramid']:.2f}",
-            "tensorstore's time over it": f"{median[line, 'tensorstore'] / median[line, 'zarramid']:.2f}",
+            "zarramid (s)": f"{(ours := median[work, line, 'zarramid']):.2f}",
+            "tensorstore's time over it": f"{median[work, line, 'tensorstore'] / ours:.2f}",
         }
-        for line in LINES
+        for work, line in product(("Write", "Read"), LINES)
     ]
     print(markdown.table(rows))

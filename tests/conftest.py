@@ -24,6 +24,7 @@ for name in list(os.environ):
 os.environ.update(
     AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull, AWS_EC2_METADATA_DISABLED="true"
 )
+SERVICE = os.environ.get("ZARRAMID_TEST_SERVICE")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -67,9 +68,14 @@ def out(tmp_path):
 
 @pytest.fixture(scope="session")
 def endpoint():
-    """The URL of a MinIO server on loopback."""
+    """The URL of a server on loopback: MinIO, unless scripts/test-service has chosen another."""
+    import services
     from minio_server import minio
 
+    if SERVICE in ("azurite", "ceph"):
+        with tempfile.TemporaryDirectory() as folder, getattr(services, SERVICE)(Path(folder)) as url:
+            yield url
+        return
     program = shutil.which("minio") or pytest.skip("put minio on the PATH, for the tests of object storage")
     # MinIO flushes each object, which takes far less time in memory.
     memory = (
@@ -81,9 +87,23 @@ def endpoint():
 
 @pytest.fixture
 def bucket(endpoint):
-    from places import Bucket
+    from mock_bucket import MockBucket
+    from places import Bucket, Container
 
-    return Bucket(endpoint)
+    if SERVICE == "google":
+        with MockBucket("gs") as bucket:
+            yield bucket
+    else:
+        yield Container(endpoint) if SERVICE == "azurite" else Bucket(endpoint)
+
+
+@pytest.fixture
+def s3():
+    """A mock of S3, which a test can give the habits of a service."""
+    from mock_bucket import MockBucket
+
+    with MockBucket() as bucket:
+        yield bucket
 
 
 @pytest.fixture

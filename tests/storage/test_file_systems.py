@@ -1,5 +1,6 @@
 """Durability, and correctness under a network file system's caching and locking."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -135,3 +136,91 @@ zm.convert("in.npy", "each", each=True, report="report.csv")
     for name in ("packed.ozx", "a.ozx", "a.ome.tif", "each/in.ome.zarr"):
         assert_same_bits(zm.open_image(tmp_path / name)[...], PIXELS)
     assert not [*tmp_path.glob(".*"), *tmp_path.glob("*.unpacked")]
+
+
+REGION_WRITE = """
+try:
+    with zm.open_image("it", "r+") as image:
+        image[0, 0] = 7
+except (OSError, ValueError) as error:
+    open("error", "w").write(str(error))
+"""
+
+
+@pytest.mark.parametrize("code", ["ENOSYS", "EOPNOTSUPP", "EINVAL", "ENOLCK"])
+def test_images_are_written_where_locks_are_not_supported(code, run, tmp_path):
+    run("zm.write_image(P, 'it', **O)" + REGION_WRITE, LOCK_ERROR=str(getattr(errno, code)))
+    assert "has no locks" in (tmp_path / "error").read_text()
+    assert_same_bits(zm.open_image(tmp_path / "it")[...], PIXELS)
+
+
+@pytest.mark.parametrize("code", ["ENOLCK", "EIO", "EINTR", "ETIMEDOUT", "ESTALE", "EACCES"])
+def test_a_passing_failure_to_lock_is_retried(code, run, tmp_path):
+    image = zm.write_image(PIXELS, tmp_path / "it", **OPTIONS)
+    run(REGION_WRITE, LOCK_ERROR=str(getattr(errno, code)), TIMES="3")
+    assert not (tmp_path / "error").exists() and image[0, 0] == 7
+
+
+@pytest.mark.parametrize("code, worked_before", [("EIO", False), ("ENOLCK", True)])
+def test_a_lasting_failure_is_not_taken_for_a_lack_of_locks(code, worked_before, run, tmp_path):
+    script = f"""
+{"zm.write_image(P, 'other', **O)" * worked_before}
+os.environ["LOCK_ERROR"] = "{getattr(errno, code)}"
+import pytest
+with pytest.raises(OSError, match="lock service"):
+    zm.write_image(P, "it", **O)
+"""
+    run(script)
+    assert not (tmp_path / "it/zarr.json").exists()
+
+
+LIVE_WRITERS = {
+    "append": (
+        "zm.create_image('it', (0, 64, 64), P.dtype, axes='tyx', levels=2)",
+        "zm.open_image('it', 'r+')",
+        "append(P + {})",
+    ),
+    "mosaic": (
+        "zm.create_mosaic('it', P.dtype, **O)",
+        "zm.open_mosaic('it')",
+        "add(P + {0}, y=64 * {0}, x=0)",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", LIVE_WRITERS)
+def test_without_locks_a_second_live_writer_is_refused_until_the_first_has_died(kind, run, tmp_path):
+    create, reopen, add = LIVE_WRITERS[kind]
+    both = f"""
+import pytest
+first = {create}
+first.{add.format(0)}
+with pytest.raises(FileExistsError, match="another writer has it open"):
+    second = {reopen}
+    second.{add.format(9)}
+first.{add.format(1)}
+first.flush()
+"""
+    run(both, LOCK_ERROR=str(errno.ENOSYS))
+    run(f"with {reopen} as third:\n    third.{add.format(2)}", LOCK_ERROR=str(errno.ENOSYS))
+    assert_same_bits(
+        zm.open_image(tmp_path / "it")[...].reshape(3, 64, 64), np.stack([PIXELS + it for it in range(3)])
+    )
+    assert not (tmp_path / "it/.zarramid").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("closes", [True, False])
+def test_a_folder_that_another_program_has_open_is_waited_for(closes, run, out):
+    zm.write_image(PIXELS + 1, out, **OPTIONS)
+    script = f"zm.write_image(P, '{out}', overwrite=True, resume='job', **O)"
+    variables = {"HELD_OPEN": str(out / "1"), "RENAME_ERROR": str(errno.EBUSY)}
+    if not closes:
+        run(
+            f"import pytest\nwith pytest.raises(OSError, match='such as a viewer'):\n    {script}",
+            **variables,
+        )
+        assert_same_bits(zm.open_image(out)[...], PIXELS + 1)
+    run(script, **variables, TIMES="10")
+    assert_same_bits(zm.open_image(out)[...], PIXELS)
+    assert zm.verify(out).problems == []

@@ -1,4 +1,5 @@
-/* Preloaded into a process, to log what it flushes, to hide a file as an NFS client's cache does, and to lack links and locks. */
+/* Preloaded into a process, to log what it flushes, to hide a file as an NFS client's cache does, to lack links and locks,
+   and to fail as a file server does. */
 
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -40,7 +41,24 @@ int renameat2(int from_folder, const char *from, int to_folder, const char *to, 
     return flags && lacks(EINVAL) ? -1 : NEXT(renameat2)(from_folder, from, to_folder, to, flags);
 }
 
-int flock(int fd, int operation) { return lacks(ENOLCK) ? -1 : NEXT(flock)(fd, operation); }
+/* The first TIMES calls, or all of them, fail with the error number in the variable `name`. */
+static int fails(const char *name, int *count) {
+    if (!getenv(name) || (getenv("TIMES") && __sync_fetch_and_add(count, 1) >= atoi(getenv("TIMES")))) return 0;
+    errno = atoi(getenv(name));
+    return 1;
+}
+
+int flock(int fd, int operation) {
+    static int count;
+    return lacks(ENOLCK) || fails("LOCK_ERROR", &count) ? -1 : NEXT(flock)(fd, operation);
+}
+
+/* Only the entry HELD_OPEN can't be moved. */
+int rename(const char *from, const char *to) {
+    static int count;
+    int is_held = getenv("HELD_OPEN") && !strcmp(from, getenv("HELD_OPEN"));
+    return is_held && fails("RENAME_ERROR", &count) ? -1 : NEXT(rename)(from, to);
+}
 
 /* The file HIDDEN seems absent until its folder is opened. */
 static int is_revalidated;

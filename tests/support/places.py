@@ -1,12 +1,15 @@
-"""A folder or a bucket on the tests' MinIO server, accessed without zarramid."""
+"""A folder or a bucket on one of the tests' servers, accessed without zarramid."""
 
 import json
 import uuid
 
 import zarr
 
+from zarr.buffer.cpu import Buffer
+
 from helpers import files
 from minio_server import KEY, SECRET
+from services import AZURE_ACCOUNT, AZURE_KEY
 
 
 class Folder:
@@ -45,8 +48,7 @@ class Bucket:
         self.s3 = s3fs.S3FileSystem(**self.fsspec_options, use_listings_cache=False)
         self.s3.mkdir(self.name)
         self.options = self.through(endpoint)
-        pairs = (f"{name}={value}" for name, value in self.options["storage_options"].items())
-        self.flags = ["--storage-options", ",".join(pairs)]
+        self.flags = as_flags(self.options)
 
     def __truediv__(self, name):
         return f"s3://{self.name}/{name}"
@@ -75,3 +77,49 @@ class Bucket:
         statement = {"Effect": "Allow", "Principal": "*", "Action": actions, "Resource": resources}
         policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]})
         self.s3.call_s3("put_bucket_policy", Bucket=self.name, Policy=policy)
+
+
+class Container:
+    """A new container on Azurite, with the same methods as `Folder`."""
+
+    def __init__(self, endpoint):
+        from azure.storage.blob import ContainerClient
+
+        self.name, keys = (
+            f"test-{uuid.uuid4().hex[:12]}",
+            {"account_name": AZURE_ACCOUNT, "account_key": AZURE_KEY},
+        )
+        self.client = ContainerClient(endpoint, self.name, keys)
+        self.client.create_container()
+        self.options = {"storage_options": {"endpoint": endpoint, **keys}}
+        self.flags = as_flags(self.options)
+
+    def __truediv__(self, name):
+        return f"az://{self.name}/{name}"
+
+    def files(self, name=""):
+        root = f"{name}/" * bool(name)
+        keys = self.client.list_blob_names(name_starts_with=root)
+        return {key.removeprefix(root): self.client.download_blob(key).readall() for key in keys}
+
+    def put(self, contents):
+        for name, data in contents.items():
+            self.client.upload_blob(name, data, overwrite=True)
+
+    def remove(self, name):
+        self.client.delete_blob(name)
+
+    def zarr(self, name):
+        return zarr_in_memory(self.files(name))
+
+
+def as_flags(options):
+    return [
+        "--storage-options",
+        ",".join(f"{name}={value}" for name, value in options["storage_options"].items()),
+    ]
+
+
+def zarr_in_memory(files):
+    buffers = {key: Buffer.from_bytes(data) for key, data in files.items()}
+    return zarr.open(zarr.storage.MemoryStore(buffers, read_only=True), mode="r")

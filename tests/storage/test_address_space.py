@@ -1,0 +1,46 @@
+"""Under `ulimit -v`, a job uses less or fails with a message. It never aborts."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import zarramid as zm
+from helpers import assert_same_bits, noise
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")]
+
+SCRIPT = """
+import re, resource, sys, numpy as np, zarramid as zm
+pixels = np.load("in.npy", "r")
+used = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
+resource.setrlimit(resource.RLIMIT_AS, (used + (int(sys.argv[2]) << 20),) * 2)
+try:
+    exec(sys.argv[1])
+except (OSError, MemoryError, ValueError) as error:
+    sys.exit(f"refused: {error!r}")
+"""
+JOBS = {
+    "array": "zm.write_image(pixels, 'it', axes='zyx', threads=64)",
+    "large chunks": "zm.write_image(pixels, 'it', axes='zyx', chunks=pixels.shape, memory='8GiB')",
+    "command": "assert not zm._core.main(['zarramid', 'convert', 'old', 'it', '--shards=auto'], None), 'refused'",
+    "read": "zm.write_image(zm.open_image('old')[...], 'it', axes='zyx')",
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_job_finishes_or_is_refused(job, tmp_path):
+    pixels, finished = noise((4, 2048, 2048)), []
+    np.save(tmp_path / "in.npy", pixels)
+    zm.write_image(pixels, tmp_path / "old", axes="zyx")
+    for spare in (8, 24, 40, 56, 80, 120, 180, 400):
+        arguments = [sys.executable, "-c", SCRIPT, JOBS[job].replace("'it'", f"'it{spare}'"), str(spare)]
+        result = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, timeout=100)
+        finished.append(result.returncode == 0)
+        if finished[-1]:
+            assert_same_bits(zm.open_image(tmp_path / f"it{spare}")[...], pixels)
+        else:
+            assert result.returncode == 1 and "refused" in result.stderr, (spare, result.stderr)
+            assert "panic" not in result.stderr and "memory" in result.stderr.lower(), (spare, result.stderr)
+    assert not finished[0] and finished[-1]

@@ -1,0 +1,108 @@
+"""How many requests in a row each job takes. In a distant bucket, that decides its time."""
+
+import time
+
+import numpy as np
+import pytest
+import zarr
+
+import zarramid as zm
+from helpers import assert_same_bits, noise
+
+pytestmark = pytest.mark.slow
+
+PIXELS = noise((64, 64))
+LAYOUT = {"chunks": 32, "levels": 2}
+
+
+def wells(count):
+    return {f"{'ABCDEFGH'[it // 12]}/{it % 12 + 1:02}": noise((16, 16), seed=it) for it in range(count)}
+
+
+def test_a_new_image_is_written_in_place_with_its_metadata_last(s3):
+    s3.count_round_trips()
+    zm.write_image(PIXELS, s3 / "it", **LAYOUT, **s3.options)
+    assert 0 < s3.round_trips <= 12
+    stored = [it.key for it in s3.requests if it.action in ("put", "copy") and ".zarramid" not in it.key]
+    assert stored[-1] == "it/zarr.json" and sorted(stored) == sorted(s3.files())
+    assert not any(it.action == "copy" for it in s3.requests)
+    assert_same_bits(s3.zarr("it")["0"][...], PIXELS)
+
+
+def test_an_overwrite(s3):
+    zm.write_image(PIXELS + 1, s3 / "it", **LAYOUT, **s3.options)
+    s3.count_round_trips()
+    zm.write_image(PIXELS, s3 / "it", overwrite=True, **LAYOUT, **s3.options)
+    assert 0 < s3.round_trips <= 24
+    assert_same_bits(s3.zarr("it")["0"][...], PIXELS)
+
+
+@pytest.mark.parametrize(
+    "version, shards, trips", [("0.4", None, [1, 1]), ("0.5", None, [1, 1]), ("0.5", 64, [2, 1])]
+)
+def test_opening_and_reading_patches(version, shards, trips, s3):
+    zm.write_image(PIXELS, s3 / "it", chunks=8, shards=shards, levels=3, version=version, **s3.options)
+    s3.count_round_trips()
+    image = zm.open_image(s3 / "it", **s3.options)
+    assert 0 < s3.round_trips <= 3
+    for region, most in zip([np.s_[2:12, 2:12], np.s_[40:44, 30:50]], trips, strict=True):
+        # After a second, a handle must check again whether its image has been replaced.
+        time.sleep(1.1)
+        s3.count_round_trips()
+        assert_same_bits(image[region], PIXELS[region])
+        assert s3.round_trips == most
+
+
+def test_reading_many_chunks(s3):
+    pixels = noise((100, 100))
+    zm.write_image(pixels, s3 / "it", chunks=2, levels=1, **s3.options)
+    s3.count_round_trips(pause=0.04)
+    assert_same_bits(zm.open_image(s3 / "it", **s3.options)[...], pixels)
+    assert 0 < s3.round_trips <= 100
+
+
+def test_a_source_is_listed_once_and_read_ahead(s3, out):
+    pixels = noise((60, 60))
+    zm.write_image(pixels, s3 / "it", chunks=2, levels=1, **s3.options)
+    s3.requests.clear()
+    s3.count_round_trips(pause=0.04)
+    assert_same_bits(zm.write_image(s3 / "it", out, threads=1, **s3.options)[...], pixels)
+    assert 0 < s3.round_trips <= 60
+    listings = [it.query for it in s3.requests if it.action == "list" and "delimiter" not in it.query]
+    assert sum(it.get("max-keys") != "1" and "it/0/c".startswith(it["prefix"]) for it in listings) == 1
+
+
+def test_a_plate(s3):
+    sources = wells(96)
+    s3.count_round_trips(pause=0.06)
+    zm.write_plate(sources, s3 / "plate", levels=1, **s3.options)
+    assert 0 < s3.round_trips <= 150
+    plate = s3.zarr("plate")
+    assert sorted(well["path"] for well in plate.attrs["ome"]["plate"]["wells"]) == sorted(sources)
+    for name, pixels in sources.items():
+        assert_same_bits(plate[f"{name}/0/0"][...], pixels)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("job", ["write", "segment", "measure"])
+def test_consolidated_metadata_is_rewritten_once_for_a_job(job, s3, folder):
+    def count(well_count):
+        sources, name = wells(well_count), f"plate{well_count}"
+        plate = zm.write_plate(sources, folder / name, levels=1)
+        if job == "measure":
+            zm.segment(lambda block: block % 3, plate, "ids")
+        zarr.consolidate_metadata(folder / name)
+        s3.put({f"{name}/{key}": data for key, data in folder.files(name).items()})
+        if job == "write":
+            zm.write_plate(sources, s3 / name, levels=2, overwrite=True, **s3.options)
+        elif job == "segment":
+            zm.segment(lambda block: block % 3, zm.open_plate(s3 / name, **s3.options), "ids")
+        else:
+            zm.measure(zm.open_plate(s3 / name, **s3.options), "ids")
+        group = s3.zarr(name)
+        assert group.metadata.consolidated_metadata
+        listed = {f"{path}/zarr.json" for path, _ in group.members(max_depth=None)}
+        assert listed == {key for key in s3.files(name) if key.endswith("/zarr.json")}
+        return sum(it.action in ("put", "copy") and it.key == f"{name}/zarr.json" for it in s3.requests)
+
+    assert 0 < count(2) == count(9)
