@@ -228,7 +228,7 @@ def test_an_open_level_does_not_read_removed_chunks_as_fill(bucket):
     assert next(has_metadata for takes_chunks, has_metadata in seen if takes_chunks) is False
 
 
-@pytest.mark.parametrize("failing", ["zarr.json", "0/c/0/0/0"])
+@pytest.mark.parametrize("failing", ["it/zarr.json", "0/c/0/0/0"])
 def test_ctrl_c_ends_the_retries(failing, bucket, out):
     def fault(request):
         if request.target.endswith(failing) and len(proxy.faults) == 1:
@@ -392,7 +392,10 @@ def test_a_copy_that_is_acknowledged_but_not_done_loses_nothing(real_copies, buc
 
     copies, old = count(), PIXELS[:1, :16]
     write(bucket, old)
-    with Proxy(bucket.endpoint, fault=promise) as proxy, pytest.raises(OSError, match="has not done it"):
+    with (
+        Proxy(bucket.endpoint, fault=promise) as proxy,
+        pytest.raises(OSError, match="then failed to copy it"),
+    ):
         write(bucket, old + 1, overwrite=True, **bucket.through(proxy.url, retries=2))
     assert_same_bits(zm.open_image(bucket / "it", **bucket.options)[...], old + real_copies)
 

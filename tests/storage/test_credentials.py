@@ -162,5 +162,8 @@ def test_refused_keys_are_read_again_from_their_file(configure, s3):
 def test_the_machines_own_identity_is_not_asked_for_unasked(source, configure, s3, sign_in):
     configure(f"role_arn = arn:aws:iam::1:role/writer\ncredential_source = {source}" if source else "")
     variables = {"AWS_EC2_METADATA_DISABLED": "false", "AWS_CONTAINER_CREDENTIALS_FULL_URI": sign_in.url}
-    assert "instance_credentials" in cli("info", s3 / "it", code=1, env=os.environ | variables).stderr
+    assert (
+        "instance_credentials"
+        in cli("info", s3 / "it", code=1 if source else 2, env=os.environ | variables).stderr
+    )
     assert sign_in.requests == s3.requests == []

@@ -150,7 +150,7 @@ except (OSError, ValueError) as error:
 @pytest.mark.parametrize("code", ["ENOSYS", "EOPNOTSUPP", "EINVAL", "ENOLCK"])
 def test_images_are_written_where_locks_are_not_supported(code, run, tmp_path):
     run("zm.write_image(P, 'it', **O)" + REGION_WRITE, LOCK_ERROR=str(getattr(errno, code)))
-    assert "has no locks" in (tmp_path / "error").read_text()
+    assert "this file system has none" in (tmp_path / "error").read_text()
     assert_same_bits(zm.open_image(tmp_path / "it")[...], PIXELS)
 
 

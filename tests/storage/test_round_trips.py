@@ -68,8 +68,9 @@ def test_a_source_is_listed_once_and_read_ahead(s3, out):
     s3.count_round_trips(pause=0.04)
     assert_same_bits(zm.write_image(s3 / "it", out, threads=1, **s3.options)[...], pixels)
     assert 0 < s3.round_trips <= 60
-    listings = [it.query for it in s3.requests if it.action == "list" and "delimiter" not in it.query]
-    assert sum(it.get("max-keys") != "1" and "it/0/c".startswith(it["prefix"]) for it in listings) == 1
+    # The second listing shows that the source has not changed meanwhile.
+    is_listing = [it.query == {"list-type": "2", "prefix": "it/0/"} for it in s3.requests]
+    assert sum(is_listing) == 2 and is_listing[-1]
 
 
 def test_a_plate(s3):
@@ -83,7 +84,7 @@ def test_a_plate(s3):
         assert_same_bits(plate[f"{name}/0/0"][...], pixels)
 
 
-@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:Object at table")
 @pytest.mark.parametrize("job", ["write", "segment", "measure"])
 def test_consolidated_metadata_is_rewritten_once_for_a_job(job, s3, folder):
     def count(well_count):
@@ -98,7 +99,7 @@ def test_consolidated_metadata_is_rewritten_once_for_a_job(job, s3, folder):
         elif job == "segment":
             zm.segment(lambda block: block % 3, zm.open_plate(s3 / name, **s3.options), "ids")
         else:
-            zm.measure(zm.open_plate(s3 / name, **s3.options), "ids")
+            zm.measure(zm.open_plate(s3 / name, **s3.options), "ids", table="cells")
         group = s3.zarr(name)
         assert group.metadata.consolidated_metadata
         listed = {f"{path}/zarr.json" for path, _ in group.members(max_depth=None)}

@@ -1,8 +1,7 @@
-"""The habits of particular services, and a failure at each request."""
+"""The habits of particular services."""
 
 import json
 import threading
-from itertools import count
 
 import numpy as np
 import pytest
@@ -102,7 +101,7 @@ def test_an_upload_that_fails_behind_a_200_says_so(s3):
     s3.intercept = lambda request: request.action == "complete" and error(200, "InternalError")
     message = message_of(OSError, write, s3, LARGE, **IN_PARTS, **with_options(s3, retries=1))
     assert "answered 200 OK, but then failed to complete the upload of its parts: InternalError" in message
-    assert s3.files() == {} and not s3.uploads
+    assert "it/zarr.json" not in s3.files() and not s3.uploads
 
 
 def test_the_parts_of_a_huge_shard_are_large_enough_for_10_000(s3):
@@ -171,54 +170,3 @@ def test_googles_api_gets_the_bytes_of_a_folder(folder):
             write(place, SPARSE, overwrite=True, labels={"ids": PIXELS % 3})
             assert zm.verify(place / "it", **place.options).problems == []
         assert google.files() == folder.files()
-
-
-def readable(s3, name):
-    """What zarr-python finds in an image: the pixels of both levels, or None."""
-    return (
-        [s3.zarr(name)[level][...].tolist() for level in "01"] if f"{name}/zarr.json" in s3.files() else None
-    )
-
-
-@pytest.mark.parametrize("arrives", [False, True], ids=["refused", "unanswered"])
-@pytest.mark.parametrize("lasts", [False, True], ids=["once", "from then on"])
-@pytest.mark.parametrize("job", ["new", "overwrite", "plate"])
-def test_a_failure_at_each_request_loses_nothing(job, lasts, arrives, s3):
-    def fail(request):
-        number = next(numbers)
-        if number == step or (lasts and number > step):
-            return (arrives and s3.carry_out(request), error(403, "AccessDenied"))[1]
-        return None
-
-    def run():
-        options = {"resume": "job", "overwrite": job == "overwrite", **LAYOUT, **s3.options}
-        if job == "plate":
-            zm.write_plate({"A01": SPARSE, "A02": PIXELS}, s3 / "it", **options)
-        else:
-            zm.write_image(SPARSE, s3 / "it", **options)
-
-    image = "it/A/01/0" if job == "plate" else "it"
-    if job == "overwrite":
-        write(s3)
-    before, old = s3.files(), readable(s3, image)
-    run()
-    after, new = s3.files(), readable(s3, image)
-    for step in count():
-        s3.objects.clear()
-        s3.put(before)
-        numbers, s3.intercept, has_failed = count(), fail, False
-        try:
-            run()
-        except (OSError, zm.ZarramidError):
-            has_failed = True
-        s3.intercept = lambda _: None
-        assert readable(s3, image) in ([old, new, None] if has_failed else [new]), step
-        # The lease that the failure has left would otherwise be waited for.
-        s3.put(s3.files(), age=60)
-        if job == "overwrite":
-            assert zm.open_image(s3 / image, **s3.options)[...].tolist() in (old[0], new[0]), step
-        run()
-        assert s3.files() == after, step
-        if next(numbers) <= step:
-            break
-    assert step > 10

@@ -85,9 +85,12 @@ impl Location {
         Some(self.store.as_list()?.walk(&self.path, &mut visit)?.map_err(self.failed("list it")))
     }
 
-    /// Filters `names` in this folder by `kind`. An entry whose kind can't be read counts as a file.
+    /// Filters `names` in this folder by `kind`. On a disk, an entry whose kind can't be read counts as a file.
     pub fn filter_by_kind(&self, kind: EntryKind, names: Vec<String>) -> Result<Vec<String>> {
-        let kinds = self.each(&names, |name| Ok(self.join(name).kind().ok().flatten()))?;
+        let kinds = self.each(&names, |name| match self.join(name).kind() {
+            Err(_) if !self.is_remote() => Ok(None),
+            kind => kind,
+        })?;
         let named = names.into_iter().zip(kinds);
         Ok(named.filter(|(_, own)| own.unwrap_or(EntryKind::File) == kind).map(|(name, _)| name).collect())
     }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::info::SourceInfo;
-use crate::base::{Buffer, Dims, Error, ErrorKind, Region, Result, View};
+use crate::base::{Buffer, Dims, Error, ErrorKind, Region, Result, View, if_usable};
 
 /// An array that can be read piece by piece, from several threads.
 pub trait Source: Send + Sync {
@@ -36,6 +36,10 @@ pub trait Source: Send + Sync {
 pub(crate) fn check_current(source: &dyn Source) -> Result<()> {
     if source.is_current() {
         return Ok(());
+    }
+    // A failed request looks like a change, so ask again for the failure itself.
+    for array in leaves(source).into_iter().filter_map(|leaf| leaf.info().array.as_ref()) {
+        if_usable(array.node.main_document().open())?;
     }
     let problem = "it was replaced or removed after it was opened. Open it again";
     Err(Error::new(ErrorKind::Io, problem).at(&source.info().origin))

@@ -1,6 +1,6 @@
 //! Lists the wells and images of an OME-Zarr plate, so that it can be converted.
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, if_usable};
 use crate::formats::plate::{GroupExtras, PlateOrigin, PlateSource, WellContent, WellSource};
 use crate::storage::Location;
 use crate::zarr::{
@@ -58,12 +58,14 @@ impl PlateSource<'_> {
             ));
         }
         // Other tools may list wells that they never write, so a well counts as lost only in our own plates.
-        let is_ours = |path: &Location| {
-            let image = Node::read(path).ok().flatten().filter(is_image).map(StoredImage::new);
-            image.is_some_and(|image| image.is_ok_and(|image| image.first().manifest.is_some()))
+        let has_lost_wells = match &wells[0].images[0].1 {
+            WellContent::Path(path) if !missing.is_empty() => {
+                let image =
+                    Node::read(path).and_then(|node| node.filter(is_image).map(StoredImage::new).transpose());
+                if_usable(image)?.flatten().is_some_and(|image| image.first().manifest.is_some())
+            }
+            _ => false,
         };
-        let has_lost_wells =
-            !missing.is_empty() && matches!(&wells[0].images[0].1, WellContent::Path(path) if is_ours(path));
         let mut notices = Vec::new();
         if !missing.is_empty() {
             notices.push(format!("{root}: it lists wells that have no images: {}", list_wells(missing)));

@@ -104,12 +104,12 @@ impl RelatedImages<'_> {
 /// Lists the non-chunk files in the level folders of `stored`, to be copied into the new level folders.
 fn stray_files(stored: &StoredImage) -> Result<Vec<Subtree>> {
     let mut found = Vec::new();
-    for (number, (_, array)) in stored.levels.iter().enumerate().filter(|_| stored.node.location.can_list()) {
+    for (number, (_, array)) in stored.levels.iter().enumerate() {
         let folder = &array.node.location;
         let is_stray = |name: &String| {
             !(WrittenEntries::is_chunk(name) || DOCUMENTS.contains(&name.as_str()) || is_ignored(name))
         };
-        let names = folder.list()?.into_iter().filter(is_stray);
+        let names = folder.list_if_possible()?.into_iter().flatten().filter(is_stray);
         found.extend(names.map(|name| Subtree::new(folder.join(&name), format!("{number}/{name}"))));
     }
     Ok(found)

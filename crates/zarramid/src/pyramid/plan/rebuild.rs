@@ -111,7 +111,7 @@ fn update_live_record(record: &mut LiveRecord, rule: &Steps, steps: &[Dims], opt
 /// Returns the image that `label` belongs to, if `label` is a label image inside one.
 pub(crate) fn parent_of_labels(label: &StoredImage) -> Result<Option<Parent>> {
     let location = parent_image(&label.node.location).filter(|_| label.description.label.is_some());
-    let image = location.and_then(|location| open_stored_image(&location).ok());
+    let image = if_usable(location.as_ref().map(open_stored_image).transpose())?.flatten();
     image.as_ref().map(Parent::stored).transpose()
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::result::mismatch_error;
-use crate::base::{Error, Result, refuse};
+use crate::base::{Error, Result, if_usable, refuse};
 use crate::pyramid::job::Job;
 use crate::pyramid::options::{Children, Options, Resume};
 use crate::pyramid::plan::{Level, Output, Planned, WritePlan};
@@ -153,18 +153,12 @@ fn metadata_difference(
         (Some((ABSENT, _)), _) => "has different planes than the source now has".into(),
         (Some(_), _) => "is not what this write would make: its pixels were processed differently".into(),
         (None, Some(table)) => format!("has different fields in its {table} than the source now has"),
-        _ if plan
-            .outputs
-            .iter()
-            .all(|output| has_planned_metadata(output, !was_changed_since, options, node)) =>
-        {
-            return Ok(None);
-        }
+        _ if has_planned_metadata(plan, !was_changed_since, options, node)? => return Ok(None),
         _ => "is not what this write would make: its levels or metadata differ".into(),
     }))
 }
 
-/// Fails if based_on would discard the work of an interrupted overwrite.
+/// Fails if an update would discard the work of an interrupted overwrite.
 pub(crate) fn check_no_pending_overwrite(node: &Location) -> Result<()> {
     match Journal::of(node)? {
         Some(earlier) if !earlier.work.files.is_empty() => Err(pending_overwrite_error(node)),
@@ -179,23 +173,34 @@ fn pending_overwrite_error(node: &Location) -> Error {
     interrupted_overwrite_error(node)
 }
 
-/// Returns whether the stored metadata matches `output`. Files emptied by a power loss count as matching.
-fn has_planned_metadata(output: &Output, with_windows: bool, options: &Options, node: &Location) -> bool {
-    let same_level = |level: &Level| {
+/// Returns whether the stored metadata matches `plan`. Files emptied by a power loss count as matching.
+fn has_planned_metadata(
+    plan: &WritePlan,
+    with_windows: bool,
+    options: &Options,
+    node: &Location,
+) -> Result<bool> {
+    let is_as = |location: &Location, matches: &(dyn Fn(Node) -> bool + Sync)| {
+        Ok(is_emptied(location) || if_usable(Node::read(location))?.flatten().is_some_and(matches))
+    };
+    let same_level = |level: &&Level| {
         let location = node.join(&level.path);
         // An image that release 0.1.0 began has no checksums, but still counts as finished.
         let matches_layout = |stored: &Node, checksum| {
             let planned = ArrayLayout { checksum, ..level.layout.clone() }.stored_at(location.clone());
             planned.is_ok_and(|planned| stored.metadata == planned.node.metadata)
         };
-        let is_alike = |stored: Node| {
+        is_as(&location, &|stored| {
             matches_layout(&stored, level.layout.checksum)
                 || options.encoding.checksum.is_none() && matches_layout(&stored, false)
-        };
-        is_emptied(&location) || Node::read(&location).ok().flatten().is_some_and(is_alike)
+        })
     };
-    let group = node.join(&output.path);
-    let is_described = |stored: Node| output.is_described_by(&stored.attributes, with_windows);
-    output.pyramid.levels.iter().filter(|level| level.is_written).all(same_level)
-        && (is_emptied(&group) || Node::read(&group).ok().flatten().is_some_and(is_described))
+    let same_group = |output: &Output| {
+        is_as(&node.join(&output.path), &|stored| output.is_described_by(&stored.attributes, with_windows))
+    };
+    let levels = plan.outputs.iter().flat_map(|output| &output.pyramid.levels);
+    let levels = Vec::from_iter(levels.filter(|level| level.is_written));
+    let (levels, groups) =
+        node.both(|| node.each(&levels, same_level), || node.each(&plan.outputs, same_group))?;
+    Ok(!levels.contains(&false) && !groups.contains(&false))
 }

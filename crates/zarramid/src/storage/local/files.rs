@@ -148,3 +148,32 @@ impl Drop for TempFile {
         }
     }
 }
+
+#[cfg(test)]
+#[cfg(windows)]
+mod tests {
+    use std::os::windows::fs::OpenOptionsExt;
+
+    use super::*;
+
+    /// Opens a file or a folder as most programs do: others may read and write it, but not move it.
+    fn hold(path: &Path) -> File {
+        File::options().read(true).share_mode(3).custom_flags(0x0200_0000).open(path).unwrap()
+    }
+
+    #[test]
+    fn a_rename_waits_for_another_program_and_then_fails_cleanly() {
+        let root = tempfile::tempdir().unwrap();
+        let [new, old, folder, moved] = ["new", "old", "folder", "moved"].map(|name| root.path().join(name));
+        fs::write(&new, "new").and(fs::write(&old, "old")).and(fs::create_dir(&folder)).unwrap();
+        for (from, to, held) in [(&new, &old, &old), (&folder, &moved, &folder)] {
+            let viewer = hold(held);
+            assert!(rename(from, to).is_err() && from.exists() && !moved.exists());
+            std::thread::scope(|scope| {
+                scope.spawn(|| (std::thread::sleep(Duration::from_millis(300)), drop(viewer)));
+                rename(from, to).unwrap();
+            });
+        }
+        assert!(fs::read(old).unwrap() == b"new" && moved.is_dir());
+    }
+}

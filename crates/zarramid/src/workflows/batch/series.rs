@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::base::{Error, Region, Result};
+use crate::base::{Error, Region, Result, if_usable};
 use crate::formats::{Series, Source, ZarrSource, open_stored_image};
 use crate::pyramid::history_in;
 use crate::storage::Location;
 use crate::zarr::{
-    Attributes, DatasetEntry, FIELD_TABLE, LABELS, NewRoi, NewTable, Rescaling, StoredImage, TABLES,
-    WELL_ROW, WELL_TABLE, all_label_names, read_rois, table_names,
+    Attributes, DatasetEntry, ExistingNode, FIELD_TABLE, LABELS, NewRoi, NewTable, Rescaling, StoredImage,
+    TABLES, WELL_ROW, WELL_TABLE, all_label_names, read_rois, table_names,
 };
 
 /// Returns whether the coordinates of `label` match no level of `image`, allowing for rounding.
@@ -31,8 +31,8 @@ impl Series<'_> {
     /// Adds field and well tables with one ROI that covers the whole image.
     ///
     /// A table is skipped if the series has its own, or if the `kept` destination has a more detailed one.
-    pub(crate) fn with_default_tables(mut self, kept: Option<&Location>) -> Self {
-        let has = |image: &Location, table| image.join(TABLES).join(table).exists().unwrap_or(true);
+    pub(crate) fn with_default_tables(mut self, kept: Option<&Location>) -> Result<Self> {
+        let has = |image: &Location, table| image.join(TABLES).join(table).exists();
         let is_default = |image: &Location, table| -> Result<bool> {
             let old = open_stored_image(image)?;
             let (shape, axes) = (&old.first().shape, &old.description.axes);
@@ -40,16 +40,20 @@ impl Series<'_> {
             Ok(matches!(&*rois, [only] if only.region == Region::whole(shape)))
         };
         for (table, row) in [(FIELD_TABLE, "FOV_1"), (WELL_TABLE, WELL_ROW)] {
-            let has_detailed = |image| has(image, table) && !is_default(image, table).unwrap_or(false);
+            let has_detailed = |image| -> Result<bool> {
+                // The tables of an unfinished image are its write's own, and are written again.
+                let is_finished = || Ok(!matches!(ExistingNode::of(image)?, ExistingNode::Unfinished(_)));
+                Ok(has(image, table)? && if_usable(is_default(image, table))? != Some(true) && is_finished()?)
+            };
             let is_given = self.tables.iter().any(|(name, _)| name == table);
             if !is_given
-                && !self.location().is_some_and(|own| has(own, table))
-                && !kept.is_some_and(has_detailed)
+                && !self.location().map_or(Ok(false), |own| has(own, table))?
+                && !kept.map_or(Ok(false), has_detailed)?
             {
                 self.tables.push((table.into(), NewTable::Rois(vec![NewRoi::whole(row)])));
             }
         }
-        self
+        Ok(self)
     }
 
     /// Returns the record of how the pixels were processed.

@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::{Value, json};
 
-use crate::base::{Error, ErrorKind, Result, refuse};
+use crate::base::{Error, ErrorKind, Result, if_usable, refuse};
 use crate::formats::{GroupExtras, PlateSource, WellSource};
 use crate::pyramid::{Children, Options};
-use crate::storage::{EntryKind, Location};
+use crate::storage::{EntryKind, Location, is_ignored};
 use crate::zarr::ome_xml::ORIGINAL_METADATA;
 use crate::zarr::{
     ExistingNode, Group, GroupLock, Node, Plate, PlateLayout, SERIES_INDEX, Subtree, TABLES, Version, Well,
@@ -18,11 +18,13 @@ use crate::zarr::{
 };
 
 /// Returns the version of the first image `depth` folders down, for a plate without metadata yet.
-fn version_within(folder: &Location, depth: usize) -> Option<Version> {
-    match depth {
-        0 => Node::read(folder).ok()?.filter(is_image).as_ref().map(Version::of),
-        _ => folder.list().ok()?.iter().find_map(|name| version_within(&folder.join(name), depth - 1)),
+fn version_within(folder: &Location, depth: usize) -> Result<Option<Version>> {
+    if depth == 0 {
+        return Ok(if_usable(Node::read(folder))?.flatten().filter(is_image).as_ref().map(Version::of));
     }
+    let names = if folder.kind()? == Some(EntryKind::Folder) { folder.list()? } else { Vec::new() };
+    let mut names = names.iter().filter(|name| !is_ignored(name));
+    names.find_map(|name| version_within(&folder.join(name), depth - 1).transpose()).transpose()
 }
 
 fn check_version(location: &Location, own: Version, given: Version) -> Result<()> {
@@ -78,11 +80,10 @@ impl PlateDestination {
             return Err(Error::new(ErrorKind::Exists, problem).at(location));
         }
         let node = read()?;
-        let stored_version = node
-            .as_ref()
-            .filter(|node| is_plate(node))
-            .map(Version::of)
-            .or_else(|| version_within(&location, 3));
+        let stored_version = match node.as_ref().filter(|node| is_plate(node)) {
+            Some(plate) => Some(Version::of(plate)),
+            None => version_within(&location, 3)?,
+        };
         let own = stored_version.or(node.as_ref().map(Version::of));
         let version = options.metadata.version.or(own).unwrap_or_default();
         // An empty group takes any version of its format.
@@ -239,7 +240,8 @@ impl GroupWriter<'_> {
         })?;
         Ok(count)
     }
-    /// Copies the tables of `extras` into `parent_of_labels`. Existing tables are kept unless `replace` is set.
+
+    /// Copies the tables of `extras` into `owner`. Existing tables are kept unless `replace` is set.
     fn copy_tables(&self, extras: &GroupExtras, owner: &Location, replace: bool) -> Result<()> {
         let source = extras.tables.as_ref().and_then(Location::parent);
         let Some(source) =

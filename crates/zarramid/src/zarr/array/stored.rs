@@ -305,9 +305,9 @@ impl ArrayParser {
             return Ok(Some(false));
         }
         // The first chunk may hold only the fill value, and so be absent.
-        match self.location.can_list() {
-            true => Ok(Some(self.location.list()?.iter().any(|name| name.parse::<usize>().is_ok()))),
-            false => Ok(has_first('/')?.then_some(true)),
+        match self.location.list_if_possible()? {
+            Some(names) => Ok(Some(names.iter().any(|name| name.parse::<usize>().is_ok()))),
+            None => Ok(has_first('/')?.then_some(true)),
         }
     }
 

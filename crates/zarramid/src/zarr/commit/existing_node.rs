@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::journal::{Journal, WrittenEntries};
 use super::session::finish_pending_commit;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, if_usable};
 use crate::storage::{DOCUMENTS, EntryKind, Location, PrivateDir, is_ignored};
 use crate::zarr::ngff::{LABELS, is_image, label_names};
 use crate::zarr::node::{Attributes, Node, is_emptied};
@@ -28,7 +28,7 @@ impl ExistingNode {
             Some(EntryKind::Folder) => {}
         }
         // Labels may be written before their image.
-        let has_labels = label_names(location).is_ok_and(|names| !names.is_empty());
+        let has_labels = if_usable(label_names(location))?.is_some_and(|names| !names.is_empty());
         let is_content = |name: &String| {
             !(is_ignored(name) || DOCUMENTS.contains(&name.as_str()) || has_labels && name == LABELS)
         };

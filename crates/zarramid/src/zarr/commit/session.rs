@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::intent::{CommitFailure, Intent};
 use super::journal::{Journal, load_record};
-use crate::base::{Error, ErrorKind, Region, Result, Workers};
+use crate::base::{Error, ErrorKind, Region, Result, Workers, if_usable};
 use crate::storage::{
     BRIEF_WAIT, FileLock, LONG_WAIT, Location, LockMode, LockedDir, PrivateDir, RunId, STALE_PREFIX,
     WriterClaim, back_off, busy_error, interrupted_overwrite_error, sync_folders, sync_tree,
@@ -76,8 +76,8 @@ impl WriteSession {
             || [private.journal(), private.mosaic_marker()].iter().any(|file| file.exists().unwrap_or(true));
         let may_wait = |waited| waited < BRIEF_WAIT || waited < private.lock_timeout() && !is_held_for_long();
         // An open mosaic doesn't change its labels, so they need no lock on the image.
-        let image =
-            parent_image(node).filter(|image| matches!(Node::read(image), Ok(Some(node)) if is_image(&node)));
+        let parent = if_usable(parent_image(node).as_ref().map(Node::read).transpose())?.flatten().flatten();
+        let image = parent.filter(is_image).map(|image| image.location);
         let image_session =
             image.filter(|image| !PrivateDir::of(image).is_open_mosaic()).map(|image| Self::shared(&image));
         let image_session = image_session.transpose()?.map(Box::new);

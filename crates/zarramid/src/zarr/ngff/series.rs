@@ -22,14 +22,13 @@ pub(crate) fn series_paths(group: &Node) -> Result<Option<Vec<String>>> {
     {
         return Ok(Some(listed.iter().filter_map(Value::as_str).map(String::from).collect()));
     }
-    if !group.location.can_list() {
+    let Some(names) = group.location.list_if_possible()? else {
         let mut paths = Vec::new();
         while Node::read(&group.location.join(&paths.len().to_string()))?.is_some() {
             paths.push(paths.len().to_string());
         }
         return Ok(Some(paths));
-    }
-    let names = group.location.list()?;
+    };
     // Gaps in the numbering are included, so that opening them reports the missing image.
     let last = names
         .iter()

@@ -136,7 +136,7 @@ impl SubtreeWalk<'_> {
         // A file that has a metadata file's name but can't be parsed is copied like any other.
         let (node, private) = (if_usable(Node::read(from))?.flatten(), from.join(PRIVATE_FOLDER));
         if let Some(node) = node.as_ref().filter(|node| node.is_array) {
-            if node.format != self.version.format() || !from.can_list() {
+            if node.format != self.version.format() || !from.may_list() {
                 return (self.visit)(
                     path,
                     SubtreeItem::Array(node, self.names.get(from.path()).map(Vec::as_slice)),
@@ -153,10 +153,8 @@ impl SubtreeWalk<'_> {
                 return Err(Error::new(ErrorKind::Incomplete, problem).at(from));
             }
             // Skip the private folder, and everything else too if the node's first write never finished.
-            names.retain(|name| {
-                name != PRIVATE_FOLDER
-                    && (node.is_some() || !private.join("journal.json").exists().unwrap_or(true))
-            });
+            let is_unfinished = node.is_none() && private.join("journal.json").exists()?;
+            names.retain(|name| name != PRIVATE_FOLDER && !is_unfinished);
         }
         let group = node.filter(|node| !node.is_array);
         self.names.extend(group.iter().flat_map(axis_names));

@@ -20,8 +20,7 @@ pub(super) fn read(
 ) -> Result<Vec<(String, ColumnValues)>> {
     let ((index, row_names), mut columns) = (read_index(rows)?, Vec::new());
     let ordered = serde_json::from_value(rows.attributes.get("column-order").cloned().unwrap_or_default());
-    let listed =
-        || rows.location.can_list().then(|| rows.location.list()).transpose().map(Option::unwrap_or_default);
+    let listed = || rows.location.list_if_possible().map(Option::unwrap_or_default);
     let names: Vec<String> = ordered.or_else(|_| listed())?;
     for name in names.into_iter().filter(|name| choice.takes(1, name)) {
         if name != index && !DOCUMENTS.contains(&name.as_str()) {

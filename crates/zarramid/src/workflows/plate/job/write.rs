@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::base::{Monitor, Result, refuse};
+use crate::base::{Monitor, Result, if_usable, refuse};
 use crate::formats::{PlateOrigin, PlateSource, Series, Source, WellContent, WellSource, zarr_destination};
 use crate::ops::Illumination;
 use crate::pyramid::{Children, Options, Plan, Summary};
@@ -155,7 +155,7 @@ impl<'a> PlateJob<'a> {
         let series = content.open(options.encoding.fill_value)?;
         let may_exist = options.write.overwrite || options.write.resume.is_some();
         let kept = (may_exist && options.write.children != Some(Children::Drop)).then_some(&destination);
-        Ok((if is_listed { series.with_default_tables(kept) } else { series }, destination))
+        Ok((if is_listed { series.with_default_tables(kept)? } else { series }, destination))
     }
 
     pub(super) fn batch<'r>(&'r self, settings: &'r ConvertSettings) -> Batch<'r, 'a> {
@@ -195,9 +195,12 @@ impl<'a> PlateJob<'a> {
         });
         let other = self.destination.existing.as_ref().and_then(|plate| {
             let well = plate.wells().iter().find(|well| !self.source.wells().any(|own| own == *well))?;
-            let image = Image::open(plate.images(well).ok()?.first()?, None).ok()?;
-            Some((well, Vec::from_iter(image.levels().iter().map(|level| level.info().shape.clone()))))
+            let image = plate.images(well).map(|all| all.first().map(|first| Image::open(first, None)));
+            let shapes =
+                |image: Image| Vec::from_iter(image.levels().iter().map(|level| level.info().shape.clone()));
+            Some(image.transpose()?.flatten().map(|image| (well, shapes(image))))
         });
+        let other = if_usable(other.transpose())?.flatten();
         let mut all = other.into_iter().chain(planned).filter(|_| self.source.kind != PlateOrigin::Stored);
         let Some((first, shapes)) = all.next() else { return Ok(None) };
         let Some((well, own)) = all.find(|(_, own)| *own != shapes) else { return Ok(None) };
