@@ -18,7 +18,7 @@ LAYOUT = {"chunks": 32, "levels": 2}
 
 def old_image(s3, name="it"):
     image = zm.write_image(OLD, s3 / name, labels={"ids": OLD % 3}, **LAYOUT, **s3.options)
-    zm.write_table(image, "notes", {"a": [1, 2]})
+    zm.write_table({"a": [1, 2]}, image, "notes")
     s3.put({f"{name}/notes.txt": b"fixed in PFA"})
 
 

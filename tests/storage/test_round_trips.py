@@ -73,6 +73,20 @@ def test_a_source_is_listed_once_and_read_ahead(s3, out):
     assert sum(is_listing) == 2 and is_listing[-1]
 
 
+@pytest.mark.parametrize("kind, most", [("image", 100), ("plate", 200)])
+def test_a_copy_reads_its_sources_groups_and_files_together(kind, most, s3, folder):
+    if kind == "image":
+        zm.write_image(PIXELS, folder / "source", labels={"ids": PIXELS % 3}, **LAYOUT)
+    else:
+        zm.write_plate(wells(24), folder / "source", levels=1)
+    zarr.create_array(folder / "source/extra", data=noise((1, 100)), chunks=(1, 1))
+    s3.put(folder.files())
+    s3.count_round_trips(pause=0.04)
+    zm.convert(s3 / "source", s3 / "it", **s3.options)
+    assert 0 < s3.round_trips <= most
+    assert s3.files("it") == s3.files("source")
+
+
 def test_a_plate(s3):
     sources = wells(96)
     s3.count_round_trips(pause=0.06)

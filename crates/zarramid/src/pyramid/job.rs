@@ -13,7 +13,7 @@ use super::preprocess::Preprocess;
 use crate::base::{DType, Result, Vectors, refuse};
 use crate::formats::{MetadataFile, SharedSource, Source, zarr_destination};
 use crate::ops::CallLimit;
-use crate::storage::{Address, Location, ReadStore};
+use crate::storage::{Address, Location, ReadStore, Snapshot};
 use crate::zarr::{Attributes, Journal, LABELS, LabelDisplay, NewTable, Subtree, ZarrFormat};
 
 /// A request to write an image, labels or an array. Nothing changes until [`run`](Self::run) is called.
@@ -99,7 +99,8 @@ impl<'a> Job<'a> {
     }
 
     /// Makes a [`Job::image`] also copy the other nodes and files of its Zarr source, and `outer_nodes`.
-    pub(crate) fn copying_contents(mut self, outer_nodes: Vec<Subtree>) -> Self {
+    pub(crate) fn copying_contents(mut self, outer_nodes: Vec<Subtree>, snapshot: Option<Snapshot>) -> Self {
+        self.attachments.source_snapshot = snapshot.map(Arc::new);
         (self.attachments.is_copy, self.attachments.outer_nodes) = (true, outer_nodes);
         self
     }

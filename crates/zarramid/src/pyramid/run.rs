@@ -221,6 +221,7 @@ pub(super) fn begin<'a>(
             _ => plan_unless_finished(job, blocks, monitor)?,
         };
         let prepared = planned.map(|planned| prepare(job, planned, blocks, run_id, monitor)).transpose()?;
+        job.attachments.source_snapshot.iter().for_each(|snapshot| snapshot.end());
         prepared.iter().try_for_each(|prepared| prepared.planned.plan.begin(&mut node_write))?;
         Ok(prepared)
     };

@@ -103,6 +103,11 @@ impl Snapshot {
             .for_each(|it| it.remember(|answers| &mut answers.kinds, self.location.path(), kind));
     }
 
+    /// Makes all further reads ask the store.
+    pub fn end(&self) {
+        self.store.iter().for_each(|store| *store.answers.lock() = None);
+    }
+
     /// Returns all files below `folder`, if a listing has shown them.
     pub fn files_below(&self, folder: &Location) -> Option<FileList> {
         self.store.as_ref()?.recall(|answers| answers.files_below(folder.path()))
@@ -111,7 +116,7 @@ impl Snapshot {
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
-        self.store.iter().for_each(|store| *store.answers.lock() = None);
+        self.end();
     }
 }
 

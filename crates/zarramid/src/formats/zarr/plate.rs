@@ -4,7 +4,7 @@ use crate::base::{Error, Result, if_usable};
 use crate::formats::plate::{GroupExtras, PlateOrigin, PlateSource, WellContent, WellSource};
 use crate::storage::Location;
 use crate::zarr::{
-    LAYOUT, Node, Plate, StoredImage, TABLES, Version, WellImageEntry, is_image, list_wells, namespace,
+    LAYOUT, Node, Plate, StoredImage, TABLES, Version, Well, WellImageEntry, is_image, list_wells, namespace,
     normalize_node_path, plate_attributes, subtrees, table_names, unknown_ngff_keys,
 };
 
@@ -33,23 +33,23 @@ impl PlateSource<'_> {
         };
         // The paths that are converted as images or tables. Everything else is copied.
         let mut converted = tables(root, "")?;
-        for well in plate.wells() {
+        let read_well = |well: &Well| {
             let group = plate.group(well)?;
             let images = group.as_ref().map(WellImageEntry::all).transpose()?.unwrap_or_default();
-            let Some(group) = group.filter(|_| !images.is_empty()) else {
+            let Some(group) = group.filter(|_| !images.is_empty()) else { return Ok(None) };
+            Ok(Some((images, tables(&group.location, &format!("{well}/"))?, GroupExtras::read(&group)?)))
+        };
+        for (well, found) in plate.wells().iter().zip(root.each(plate.wells(), read_well)?) {
+            let Some((images, tables, extras)) = found else {
                 missing.push(well);
                 continue;
             };
             converted
                 .extend(images.iter().map(|image| normalize_node_path(&format!("{well}/{}", image.path))));
-            converted.extend(tables(&group.location, &format!("{well}/"))?);
+            converted.extend(tables);
             let images =
                 images.into_iter().map(|image| (image.clone(), WellContent::Path(image.within(root, well))));
-            wells.push(WellSource {
-                well: well.clone(),
-                extras: GroupExtras::read(&group)?,
-                images: images.collect(),
-            });
+            wells.push(WellSource { well: well.clone(), extras, images: images.collect() });
         }
         if wells.is_empty() {
             return Err(Error::format(

@@ -1,5 +1,7 @@
 //! Plans an image, with any labels and tables that are written along with it.
 
+use std::sync::Arc;
+
 use super::children::keep_children;
 use super::contents::{RelatedImages, add_copies};
 use super::description::axes_notice;
@@ -16,7 +18,7 @@ use crate::base::{Result, refuse};
 use crate::formats::MetadataFile;
 use crate::formats::{SharedSource, Source};
 use crate::pyramid::options::{Children, EncodingOptions, PlanOptions};
-use crate::storage::Location;
+use crate::storage::{Location, Snapshot};
 use crate::zarr::{
     LABELS, LabelDisplay, Listing, LiveRecord, NewTable, StoredImage, Subtree, TABLES, WrittenEntries,
     all_label_names, check_label_name, join_path, label_names, labels_attributes, namespace, parent_image,
@@ -33,6 +35,8 @@ pub(crate) struct Attachments<'a> {
     pub outer_nodes: Vec<Subtree>,
     /// The metadata of the file that the source reads.
     pub own_metadata: Vec<MetadataFile>,
+    /// A snapshot of the stored image that the source shows. It ends before the pixels are read.
+    pub source_snapshot: Option<Arc<Snapshot>>,
 }
 
 pub(crate) fn plan_image<'a>(
@@ -86,7 +90,11 @@ pub(super) fn plan_at_destination<'a>(
 
     let (parent, info) =
         (Parent { source_axes: feed.axes.clone(), ..Parent::planned(&image) }, feed.source.info());
-    let (source, drops_children) = (info.stored.clone(), options.write.children == Some(Children::Drop));
+    let drops_children = options.write.children == Some(Children::Drop);
+    let source = info.stored.clone().map(|stored| match &attachments.source_snapshot {
+        Some(snapshot) if snapshot.location == stored.node.location => stored.seen_through(snapshot).into(),
+        _ => stored,
+    });
     let is_alike = |old| {
         !info.is_blank
             && ReplacedImage::matching(old, info, &image.description.axis_names(), &feed.origins).is_some()

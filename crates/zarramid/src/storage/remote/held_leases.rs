@@ -63,6 +63,7 @@ impl Lease {
             }
         }
     }
+
     pub(super) fn is_fresh(&self) -> bool {
         self.renewed.lock().is_some_and(|time| time.elapsed().is_ok_and(|age| age < FRESH_FOR))
     }

@@ -154,6 +154,7 @@ impl Transport {
             _ => result,
         }
     }
+
     async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, RequestFailure> {
         let host = host_of(&request);
         let timed_out = |_| RequestFailure::unanswered(&host, "timed out");

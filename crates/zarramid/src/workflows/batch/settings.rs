@@ -10,7 +10,7 @@ use crate::ops::{
     ChannelCorrection, ClipCounts, Corrected, Illumination, PriorCorrection, record_corrections,
 };
 use crate::pyramid::{Children, Factors, Job, Options, Shards, describe_source, is_applied};
-use crate::storage::{Address, Location};
+use crate::storage::{Address, Location, Snapshot};
 use crate::zarr::BLEND;
 use crate::zarr::{Attributes, PerAxis, StoredImage, Version, table_names};
 
@@ -148,7 +148,16 @@ impl ConvertSettings {
         destination: &Location,
         history: Option<Attributes>,
     ) -> Result<Job<'a>> {
-        let (options, stored) = (self.options, series.stored.clone());
+        let (options, mut stored) = (self.options, series.stored.clone());
+        // The job's lock covers a source that overlaps its destination, so that must be read under the lock.
+        let is_apart = |source: &&Location| {
+            !source.path().starts_with(destination.path()) && !destination.path().starts_with(source.path())
+        };
+        let remote = stored.as_ref().map(|it| &it.node.location).filter(|it| it.is_remote()).filter(is_apart);
+        let snapshot = remote.map(Snapshot::with_documents).transpose()?;
+        if let (Some(stored), Some(snapshot)) = (&mut stored, &snapshot) {
+            *stored = stored.seen_through(snapshot).into();
+        }
         let info = series.source.info();
         let excerpt = info
             .excerpt
@@ -175,7 +184,7 @@ impl ConvertSettings {
             .with_tables(series.tables, history)
             .with_own_metadata(series.metadata);
         job.packed = self.packed;
-        let job = if stored.is_some() { job.copying_contents(series.sibling_nodes) } else { job };
+        let job = if stored.is_some() { job.copying_contents(series.sibling_nodes, snapshot) } else { job };
         Ok(series.labels.into_iter().fold(job, |job, (name, source)| job.with_labels(name, source)))
     }
 }

@@ -27,6 +27,24 @@ pub(crate) fn copy_file(
     copy.finish()
 }
 
+/// Copies each file to its partner. With a bucket, small files are copied together, and large ones singly to save memory.
+pub(crate) fn copy_files(
+    files: &[(Location, Location)],
+    workspace: &Location,
+    workers: &Workers,
+) -> Result<()> {
+    let copy = |(from, to): &(Location, Location)| copy_file(from, to, workspace, workers);
+    let Some(remote) = files.iter().flat_map(|(from, to)| [from, to]).find(|it| it.is_remote()) else {
+        return files.iter().try_for_each(copy);
+    };
+    let copy_if_small = |pair: &(Location, Location)| {
+        let is_small = pair.0.stamp()?.is_some_and(|stamp| stamp.len <= PIECE_BYTES as u64);
+        is_small.then(|| copy(pair)).transpose()
+    };
+    let copied = remote.each(files, copy_if_small)?;
+    files.iter().zip(copied).filter(|(_, copied)| copied.is_none()).try_for_each(|(pair, _)| copy(pair))
+}
+
 fn open_for_conversion(node: &Node) -> Result<StoredArray> {
     let remedy = "To copy it unchanged, write the same version as the source has";
     StoredArray::new(node.clone()).map_err(|error| error.with_note(remedy))

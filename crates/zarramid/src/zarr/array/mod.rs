@@ -19,7 +19,7 @@ mod stored_manifest;
 mod text;
 mod writer;
 
-pub(crate) use copy::{check_convertible, convert_array, copy_file, write_floats};
+pub(crate) use copy::{check_convertible, convert_array, copy_file, copy_files, write_floats};
 pub(crate) use entries::{ArrayEntries, ArrayEntry, check_complete, stored_files};
 pub(crate) use layout::ArrayLayout;
 pub(crate) use manifest::{FileNumbers, MANIFEST, Manifest, lost_file_error};

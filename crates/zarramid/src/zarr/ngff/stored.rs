@@ -12,6 +12,7 @@ use super::multiscale::{DatasetEntry, Downsampling};
 use super::omero::parse_channels;
 use super::version::{Version, foreign_attributes, namespace};
 use crate::base::{Dims, Error, Result, zip_with};
+use crate::storage::Snapshot;
 use crate::zarr::array::StoredArray;
 use crate::zarr::node::{Attributes, Node, ZarrFormat};
 
@@ -37,6 +38,15 @@ impl fmt::Debug for StoredImage {
 }
 
 impl StoredImage {
+    /// Returns the image with its files looked up in `snapshot`, which must be of the same bucket.
+    pub fn seen_through(&self, snapshot: &Snapshot) -> Self {
+        let mut image = self.clone();
+        for node in image.levels.iter_mut().map(|(_, array)| &mut array.node).chain([&mut image.node]) {
+            node.location = node.location.in_store(snapshot.location.store());
+        }
+        image
+    }
+
     /// Reads the image that the group's first `multiscales` entry describes.
     pub fn new(node: Node) -> Result<Self> {
         let invalid = |problem: String| {

@@ -12,13 +12,15 @@ use super::stored::normalize_node_path;
 use super::version::{Version, namespace};
 use crate::base::{Error, ErrorKind, Result, Workers, if_usable};
 use crate::storage::{DOCUMENTS, EntryKind, Location, PRIVATE_FOLDER, is_ignored};
-use crate::zarr::array::{check_convertible, convert_array, copy_file};
+use crate::zarr::array::{check_convertible, convert_array, copy_file, copy_files};
 use crate::zarr::node::{Document, Group, Node, write_documents};
 
 /// Guards against symbolic links that form a loop.
 const MAX_DEPTH: usize = 32;
 /// A file above this size that is newer than its copy counts as changed, without being compared.
 const MAX_COMPARED_BYTES: u64 = 64 << 20;
+/// How many files are collected to be copied together.
+const COPY_BATCH: usize = 64;
 
 /// A file, or a folder with all its contents.
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,7 +38,7 @@ pub(crate) struct Subtree {
 pub(crate) fn subtrees(root: &Node, taken: &[String]) -> Result<Vec<Subtree>> {
     let (names, mut found) = (axis_names(root), Vec::new());
     if root.location.may_list() {
-        collect(&root.location, "", taken, &mut found)?;
+        found = collect(&root.location, "", taken)?;
     } else {
         // Without a listing, only the levels in the metadata can be found.
         let listed = level_paths(root).map(|(path, _)| path).filter(|path| !taken.contains(path));
@@ -53,26 +55,23 @@ pub(crate) fn subtrees(root: &Node, taken: &[String]) -> Result<Vec<Subtree>> {
     Ok(found)
 }
 
-fn collect(folder: &Location, prefix: &str, taken: &[String], found: &mut Vec<Subtree>) -> Result<()> {
-    for name in folder.list()?.iter().filter(|name| !DOCUMENTS.contains(&name.as_str()) && !is_ignored(name))
-    {
+fn collect(folder: &Location, prefix: &str, taken: &[String]) -> Result<Vec<Subtree>> {
+    let mut names = folder.list()?;
+    names.retain(|name| !DOCUMENTS.contains(&name.as_str()) && !is_ignored(name));
+    names.retain(|name| !taken.contains(&format!("{prefix}{name}")));
+    let within = |name: &String| {
         let (from, path) = (folder.join(name), format!("{prefix}{name}"));
-        if taken.contains(&path) {
-            continue;
-        }
         if !taken.iter().any(|taken| Path::new(taken).starts_with(&path)) {
-            found.push(Subtree::new(from, path));
-            continue;
+            return Ok(vec![Subtree::new(from, path)]);
         }
-        let before = found.len();
-        collect(&from, &format!("{path}/"), taken, found)?;
-        if Node::read_unless_emptied(&from)?
-            .is_some_and(|it| found.len() > before || !it.attributes.is_empty())
+        let mut found = collect(&from, &format!("{path}/"), taken)?;
+        if Node::read_unless_emptied(&from)?.is_some_and(|it| !found.is_empty() || !it.attributes.is_empty())
         {
             found.push(Subtree { is_shallow: true, ..Subtree::new(from, path) });
         }
-    }
-    Ok(())
+        Ok(found)
+    };
+    Ok(folder.each(&names, within)?.concat())
 }
 
 /// Returns the path of each level of `group`, with the `multiscales` entry that lists it.
@@ -121,8 +120,8 @@ struct SubtreeWalk<'a> {
 }
 
 impl SubtreeWalk<'_> {
-    fn enter(&mut self, from: &Location, path: &str, depth: usize) -> Result<()> {
-        match from.kind()? {
+    fn enter(&mut self, from: &Location, kind: Option<EntryKind>, path: &str, depth: usize) -> Result<()> {
+        match kind {
             Some(EntryKind::Folder) if depth > MAX_DEPTH => {
                 return Err(Error::format(
                     from,
@@ -164,8 +163,8 @@ impl SubtreeWalk<'_> {
         });
         // Copy a node's metadata last, so that a partial copy doesn't look complete.
         names.sort_by_key(|name| DOCUMENTS.iter().position(|document| document == name));
-        for name in names {
-            self.enter(&from.join(&name), &normalize_node_path(&format!("{path}/{name}")), depth + 1)?;
+        for (name, kind) in names.iter().zip(from.each(&names, |name| from.join(name).kind())?) {
+            self.enter(&from.join(name), kind, &normalize_node_path(&format!("{path}/{name}")), depth + 1)?;
         }
         documents.map_or(Ok(()), |documents| (self.visit)(path, SubtreeItem::Group(documents)))
     }
@@ -191,7 +190,8 @@ impl Subtree {
         enters_arrays: bool,
         visit: &mut dyn FnMut(&str, SubtreeItem) -> Result<()>,
     ) -> Result<()> {
-        SubtreeWalk { version, names: self.names.clone(), enters_arrays, visit }.enter(&self.from, "", 0)
+        let mut walk = SubtreeWalk { version, names: self.names.clone(), enters_arrays, visit };
+        walk.enter(&self.from, self.from.kind()?, "", 0)
     }
 
     /// Checks from the metadata that a copy into `version` is possible. Returns whether it converts anything.
@@ -249,16 +249,24 @@ impl Subtree {
         if self.is_shallow {
             return write_documents(place, &self.documents(version)?, workspace);
         }
+        let mut files = Vec::new();
         self.walk(version, true, &mut |path, item| {
             let to = &place.join(path);
             workers.check()?;
+            let is_plain = matches!(item, SubtreeItem::File(_)) && !DOCUMENTS.contains(&to.name().as_str());
+            if !is_plain || files.len() == COPY_BATCH {
+                copy_files(&std::mem::take(&mut files), workspace, workers)?;
+            }
             match item {
-                SubtreeItem::File(from) => copy_file(from, to, workspace, workers),
-                SubtreeItem::Group(documents) => write_documents(to, &documents, workspace),
+                SubtreeItem::File(from) if is_plain => files.push((from.clone(), to.clone())),
+                SubtreeItem::File(from) => copy_file(from, to, workspace, workers)?,
+                SubtreeItem::Group(documents) => write_documents(to, &documents, workspace)?,
                 SubtreeItem::Array(node, names) => {
-                    convert_array(node, names, (to, version.format()), workspace, workers)
+                    convert_array(node, names, (to, version.format()), workspace, workers)?
                 }
             }
-        })
+            Ok(())
+        })?;
+        copy_files(&files, workspace, workers)
     }
 }
