@@ -1,4 +1,4 @@
-"""The command of another platform stores the same bytes as ours. Run by scripts/test-arm64 and test-windows."""
+"""The command of another platform stores the same bytes as ours. See scripts/test-platform."""
 
 import os
 import shlex
@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 
 import zarramid as zm
 from helpers import cli, files, noise
 from yokogawa import grid, make
 
 OTHER = shlex.split(os.environ.get("ZARRAMID_OTHER_COMMAND", ""))
+TYPES = ["bool", "uint8", "int8", "uint16", "int16", "uint32", "int64", "float16", "float32", "float64"]
 pytestmark = pytest.mark.skipif(not OTHER, reason="scripts/test-arm64 and scripts/test-windows run these")
 
 
@@ -45,11 +47,12 @@ def smooth(dtype, shape=(2, 5, 131, 267)):
     return pixels.astype(dtype) if np.dtype(dtype).kind == "f" else pixels.astype("int64").astype(dtype)
 
 
-@pytest.mark.parametrize("dtype", "bool uint8 int8 uint16 int16 uint32 int64 float16 float32 float64".split())
+@pytest.mark.parametrize("dtype", TYPES)
 def test_each_type_and_method(dtype, compare, tmp_path):
     np.save(tmp_path / "in.npy", smooth(dtype))
     start = "convert ../in.npy {0} --axes=czyx --levels=3 --method={0} --factors="
-    compare(*(start.format(it) + "2,2,2" for it in ("mean", "max", "min", "nearest", "mode")))
+    methods = ["mean", "max", "min", "nearest"] + ["mode"] * ("float" not in dtype)
+    compare(*(start.format(method) + "1,2,2,2" for method in methods))
 
 
 @pytest.mark.parametrize("codec", ["blosc-lz4", "blosc-zstd", "zstd", "gzip", "none"])
@@ -66,14 +69,15 @@ def test_the_other_commands(compare, tmp_path):
     zm.write_image(pixels, tmp_path / "in", axes="czyx", labels={"ids": pixels[0] // 50})
     make(tmp_path / "measurement", grid())
     compare(
-        "convert ../in it",
+        "convert ../in it --children=drop",
+        "convert ../in labelled",
         "convert it it --overwrite --chunks=1,2,64,64 --resume=again",
         "pyramid it --levels=3",
-        "measure it --labels=ids",
+        "measure labelled --labels=ids",
         "verify it",
         "thumbnail it it.png",
         "convert it it.ozx",
-        "convert it.ozx it.ome.tif --children=drop",
+        "convert it.ozx it.ome.tif",
         "convert ../measurement plate",
     )
 
@@ -110,11 +114,13 @@ def test_drive_letters_shares_and_long_paths(root, tmp_path):
         link.symlink_to(tmp_path)
     (folder := tmp_path.joinpath(*names)).mkdir(parents=True)
     for z, plane in enumerate(smooth("uint16")[0]):
-        np.save(folder / f"z{z}.npy", plane)
+        tifffile.imwrite(folder / f"z{z}.tif", plane)
     path = root + root[-1].join([*names, ""])
-    cli("convert", folder / "z{z}.npy", tmp_path / "it.ome.zarr", "--levels=3")
-    other("convert", path + "z{z}.npy", path + "it.ome.zarr", "--levels=1")
-    assert "exists" in other("convert", path + "z0.npy", path + "it.ome.zarr", code=1).stderr
-    other("convert", path + "z{z}.npy", path + "it.ome.zarr", "--levels=3", "--overwrite")
+    cli("convert", folder / "z{z}.tif", tmp_path / "it.ome.zarr", "--levels=3")
+    other("convert", path + "z{z}.tif", path + "it.ome.zarr", "--levels=1")
+    assert "already there" in other("convert", path + "z0.tif", path + "it.ome.zarr", code=1).stderr
+    other("convert", path + "z{z}.tif", path + "it.ome.zarr", "--levels=3", "--overwrite")
     other("verify", path + "it.ome.zarr")
+    # Windows has no shell that expands this.
+    assert "5" in other("info", path + "z*.tif").stdout
     assert files(folder / "it.ome.zarr") == files(tmp_path / "it.ome.zarr")

@@ -9,6 +9,7 @@ import pytest
 import zarramid as zm
 from helpers import ROOT, assert_same_bits, chunk_files, cli, files
 from released import interface
+from released.buckets import WRITES
 from released.stores import FLAT, IDS, IMAGE, PIXELS, PLANE, TILES, WIDE, Rows
 from yokogawa import grid, make
 
@@ -118,3 +119,22 @@ def test_the_next_writer_completes_an_interrupted_batch(stores, out):
     with zm.open_image(stores / "killed-batch", "r+") as image:
         image[0, 0] = PLANE[0, 0]
     assert_is(image, zm.write_image(PLANE, out, **FLAT))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["0.1.0"])
+@pytest.mark.parametrize("write", WRITES)
+def test_a_write_to_a_bucket_that_was_cut_short_at_any_request_resumes(write, release, s3, tmp_path):
+    shutil.unpack_archive(ROOT / f"tests/released/buckets-{release}.tar.xz", tmp_path)
+    (pixels, options), states, skipped_rows = WRITES[write], sorted(tmp_path.glob(f"{write}-*")), set()
+    last = files(states[-1])
+    for state in states:
+        s3.objects.clear()
+        s3.put(files(state), age=60)
+        source = Rows(pixels)
+        image = zm.write_image(source, s3 / "it", **FLAT, **options, **s3.options)
+        assert_same_bits(image[...], pixels)
+        assert s3.files().keys() == last.keys() and zm.verify(s3 / "it", **s3.options).ok, state
+        if any("/done-" in name for name in files(state)):
+            skipped_rows.add(len(pixels) - len(set(source.asked)))
+    assert len(states) > 20 and min(skipped_rows) > 0

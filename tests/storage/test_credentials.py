@@ -76,8 +76,8 @@ def configure(s3, sign_in, tmp_path, monkeypatch):
     """Makes `lab` the current profile, with these settings. Each service that it can reach is a mock."""
 
     def configure(settings):
-        text = f"[profile lab]\nservices = mocks\n{settings}\n[services mocks]\ns3 =\n  endpoint_url = {s3.url}\n"
-        (tmp_path / "config").write_text(text)
+        services = f"[services mocks]\ns3 =\n  endpoint_url = {s3.url}\n"
+        (tmp_path / "config").write_text(f"[profile lab]\nservices = mocks\n{settings}\n{services}")
 
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("AWS_PROFILE", "lab")
@@ -167,3 +167,27 @@ def test_the_machines_own_identity_is_not_asked_for_unasked(source, configure, s
         in cli("info", s3 / "it", code=1 if source else 2, env=os.environ | variables).stderr
     )
     assert sign_in.requests == s3.requests == []
+
+
+@pytest.mark.parametrize(
+    "settings, message",
+    [
+        (f"{OWN}\nservices = typo", "[services typo], which ~/.aws/config lacks"),
+        (f"{OWN}\nservices = flat\n[services flat]\ns3 =\nendpoint_url = http://127.0.0.1:1", "Indent it"),
+        (f"mfa_serial = arn:aws:iam::1:mfa/me\n{ROLE}", "asks for an MFA code"),
+        ("sso_session = my lab\n[sso-session my lab]\nsso_region = eu-west-1", "Rename it"),
+    ],
+)
+def test_a_profile_that_cannot_work_is_refused_with_its_cause(settings, message, configure, s3, sign_in):
+    # Should a mistake go unnoticed, the requests still go to the mock.
+    configure(f"endpoint_url = {s3.url}\n{settings}")
+    assert message in cli("info", s3 / "it", code=2).stderr
+    assert sign_in.requests == s3.requests == []
+
+
+def test_an_issued_token_that_the_server_echoes_is_not_shown(configure, s3):
+    configure(ROLE)
+    s3.intercept = lambda it: error(
+        400, "InvalidToken", Message=f"{it.headers['x-amz-security-token']} is wrong"
+    )
+    assert "InvalidToken: *** is wrong" in cli("info", s3 / "it", code=1).stderr

@@ -1,4 +1,4 @@
-"""Each request of a job fails in turn. That leaves the old image, the new one or a refusal, and a rerun finishes."""
+"""Each request of a job fails in turn. That leaves the old image, the new one or none. A rerun finishes."""
 
 import os
 from itertools import count

@@ -224,3 +224,27 @@ def test_a_folder_that_another_program_has_open_is_waited_for(closes, run, out):
     run(script, **variables, TIMES="10")
     assert_same_bits(zm.open_image(out)[...], PIXELS)
     assert zm.verify(out).problems == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", LIVE_WRITERS)
+@pytest.mark.parametrize("lacking", [["first"], ["second"], ["first", "second"]], ids=" and ".join)
+def test_a_live_writer_loses_nothing_to_another_process_if_one_lacks_locks(kind, lacking, run, tmp_path):
+    create, reopen, add = LIVE_WRITERS[kind]
+    intruders = [f"{reopen}.{add.format(9)}"] + [f"{create[:-1]}, overwrite=True)"] * ("first" in lacking)
+    other = f"import os, pytest, numpy as np, zarramid as zm\nP, O = np.load('in.npy'), {OPTIONS}\n"
+    other += "".join(f"with pytest.raises(FileExistsError):\n    {it}\n" for it in intruders)
+    script = f"""
+import contextlib, subprocess, sys
+others = os.environ | { ({"LOCK_ERROR": str(errno.ENOSYS)} if "second" in lacking else {}) }
+os.environ.update({ ({"LOCK_ERROR": str(errno.ENOSYS)} if "first" in lacking else {}) })
+with {create} as first:
+    first.{add.format(0)}
+    # Between appends, a writer with locks holds none, and another may take over.
+    with {"first.batch()" if kind == "append" and "first" not in lacking else "contextlib.nullcontext()"}:
+        subprocess.run([sys.executable, "-c", {other!r}], env=others, check=True)
+    first.{add.format(1)}
+"""
+    run(script)
+    assert_same_bits(zm.open_image(tmp_path / "it")[...].reshape(2, 64, 64), np.stack([PIXELS, PIXELS + 1]))
+    assert zm.verify(tmp_path / "it").problems == []

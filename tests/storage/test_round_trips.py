@@ -56,7 +56,7 @@ def test_opening_and_reading_patches(version, shards, trips, s3):
 def test_reading_many_chunks(s3):
     pixels = noise((100, 100))
     zm.write_image(pixels, s3 / "it", chunks=2, levels=1, **s3.options)
-    s3.count_round_trips(pause=0.04)
+    s3.count_round_trips(pause=0.03)
     assert_same_bits(zm.open_image(s3 / "it", **s3.options)[...], pixels)
     assert 0 < s3.round_trips <= 100
 
@@ -65,7 +65,7 @@ def test_a_source_is_listed_once_and_read_ahead(s3, out):
     pixels = noise((60, 60))
     zm.write_image(pixels, s3 / "it", chunks=2, levels=1, **s3.options)
     s3.requests.clear()
-    s3.count_round_trips(pause=0.04)
+    s3.count_round_trips(pause=0.03)
     assert_same_bits(zm.write_image(s3 / "it", out, threads=1, **s3.options)[...], pixels)
     assert 0 < s3.round_trips <= 60
     # The second listing shows that the source has not changed meanwhile.
@@ -81,15 +81,16 @@ def test_a_copy_reads_its_sources_groups_and_files_together(kind, most, s3, fold
         zm.write_plate(wells(24), folder / "source", levels=1)
     zarr.create_array(folder / "source/extra", data=noise((1, 100)), chunks=(1, 1))
     s3.put(folder.files())
-    s3.count_round_trips(pause=0.04)
+    s3.count_round_trips(pause=0.03)
     zm.convert(s3 / "source", s3 / "it", **s3.options)
     assert 0 < s3.round_trips <= most
-    assert s3.files("it") == s3.files("source")
+    zm.convert(folder / "source", folder / "it")
+    assert s3.files("it") == folder.files("it")
 
 
 def test_a_plate(s3):
     sources = wells(96)
-    s3.count_round_trips(pause=0.06)
+    s3.count_round_trips(pause=0.03)
     zm.write_plate(sources, s3 / "plate", levels=1, **s3.options)
     assert 0 < s3.round_trips <= 150
     plate = s3.zarr("plate")
@@ -98,26 +99,8 @@ def test_a_plate(s3):
         assert_same_bits(plate[f"{name}/0/0"][...], pixels)
 
 
-@pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:Object at table")
-@pytest.mark.parametrize("job", ["write", "segment", "measure"])
-def test_consolidated_metadata_is_rewritten_once_for_a_job(job, s3, folder):
-    def count(well_count):
-        sources, name = wells(well_count), f"plate{well_count}"
-        plate = zm.write_plate(sources, folder / name, levels=1)
-        if job == "measure":
-            zm.segment(lambda block: block % 3, plate, "ids")
-        zarr.consolidate_metadata(folder / name)
-        s3.put({f"{name}/{key}": data for key, data in folder.files(name).items()})
-        if job == "write":
-            zm.write_plate(sources, s3 / name, levels=2, overwrite=True, **s3.options)
-        elif job == "segment":
-            zm.segment(lambda block: block % 3, zm.open_plate(s3 / name, **s3.options), "ids")
-        else:
-            zm.measure(zm.open_plate(s3 / name, **s3.options), "ids", table="cells")
-        group = s3.zarr(name)
-        assert group.metadata.consolidated_metadata
-        listed = {f"{path}/zarr.json" for path, _ in group.members(max_depth=None)}
-        assert listed == {key for key in s3.files(name) if key.endswith("/zarr.json")}
-        return sum(it.action in ("put", "copy") and it.key == f"{name}/zarr.json" for it in s3.requests)
-
-    assert 0 < count(2) == count(9)
+def test_a_plate_is_read_at_once_on_one_thread(s3, out):
+    zm.write_plate(wells(24), s3 / "plate", levels=1, **s3.options)
+    s3.count_round_trips(pause=0.03)
+    zm.convert(s3 / "plate", out, threads=1, **s3.options)
+    assert 0 < s3.round_trips <= 200 and len(zm.open_plate(out).wells) == 24

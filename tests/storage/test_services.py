@@ -170,3 +170,50 @@ def test_googles_api_gets_the_bytes_of_a_folder(folder):
             write(place, SPARSE, overwrite=True, labels={"ids": PIXELS % 3})
             assert zm.verify(place / "it", **place.options).problems == []
         assert google.files() == folder.files()
+
+
+def test_a_plate_with_tables_is_read_and_verified_without_the_right_to_list(s3, out):
+    plate = zm.write_plate({"A01": SPARSE}, s3 / "it", **LAYOUT, **s3.options)
+    zm.segment(lambda block: block % 3, plate, "ids")
+    rows = len(zm.measure(plate, "ids", table="cells"))
+    s3.may_list = False
+    (image,) = zm.open_plate(s3 / "it", **s3.options).wells["A/01"]
+    assert len(image.tables["cells"]) == rows > 0
+    assert zm.verify(s3 / "it", **s3.options).problems == []
+    zm.convert(s3 / "it", out, children="drop", **s3.options)
+    assert_same_bits(zm.open_image(out / "A/01/0")[...], SPARSE)
+    s3.remove("it/A/01/0/0/c/1/1")
+    assert not zm.verify(s3 / "it", **s3.options).ok
+
+
+def test_expired_keys_are_not_taken_for_a_lack_of_the_right_to_list(s3):
+    write(s3, labels={"ids": PIXELS % 3})
+    s3.may_list = False
+    s3.intercept = lambda request: "labels" in request.key and error(403, "ExpiredToken")
+    with pytest.raises(PermissionError, match="expired"):
+        list(zm.open_image(s3 / "it", **s3.options).labels)
+
+
+def test_a_server_that_refuses_every_condition_is_not_asked_forever(s3):
+    s3.put({"it/.zarramid/lock": b"{}"}, age=60)
+    s3.intercept = lambda request: "if-match" in request.headers and error(412, "PreconditionFailed")
+    assert "conditional_writes" in message_of(OSError, write, s3)
+    assert len(s3.requests) < 50
+
+
+def test_a_new_image_is_complete_once_its_metadata_is_stored(s3):
+    def keep_state(request):
+        if request.action in ("delete", "bulk delete") and not killed:
+            killed.update(s3.files() | {"it/.zarramid/lock": b'{"id": 1, "beat": 0, "holder": null}'})
+
+    killed, s3.intercept = {}, keep_state
+    write(s3)
+    clean = s3.files()
+    s3.put(killed)
+    s3.requests.clear()
+    assert_same_bits(zm.open_image(s3 / "it", **s3.options)[...], PIXELS)
+    assert {it.action for it in s3.requests} <= {"get", "head", "list"}
+    s3.put(killed, age=60)
+    assert [it.kind for it in zm.verify(s3 / "it", **s3.options).problems] == ["leftover"]
+    zm.open_image(s3 / "it", **s3.options)
+    assert s3.files() == clean != killed

@@ -7,8 +7,10 @@ import hashlib
 import threading
 import time
 import uuid
+from contextlib import suppress
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.etree import ElementTree
@@ -47,8 +49,17 @@ def error(status, code, headers=None, **fields):
     return status, headers or {}, xml("Error", Code=code, **fields)
 
 
+def _is_working():
+    """Whether another thread of this process wants a CPU. A busy machine must add no round trips."""
+    for status in Path("/proc/self/task").glob("*/stat"):
+        with suppress(OSError):
+            if int(status.parent.name) != threading.get_native_id() and ") R " in status.read_text():
+                return True
+    return False
+
+
 class MockBucket(ThreadingHTTPServer):
-    """Has the methods of `places.Folder`. `intercept(request)` may give the status, headers and body itself."""
+    """Has the methods of `places.Folder`. `intercept(request)` may give a status, headers and a body."""
 
     block_on_close, request_queue_size = False, 1024
 
@@ -57,7 +68,7 @@ class MockBucket(ThreadingHTTPServer):
         self.scheme, self.url = scheme, f"http://127.0.0.1:{self.server_address[1]}"
         self.objects, self.uploads, self.requests, self.intercept = {}, {}, [], lambda request: None
         self.matches_quoted_etags = self.may_list = self.enforces_conditions = True
-        self.round_trips, self._pause, self._last_arrival = 0, 0, 0
+        self.round_trips, self._pause, self._last_activity = 0, 0, 0
         self._lock, self._turn = threading.RLock(), threading.Condition()
         keys = {"s3": {"key": "made-up", "secret": "made-up-too"}, "gs": {"bearer_token": "made-up"}}
         self.options = {"storage_options": {"endpoint": self.url, **keys[scheme]}}
@@ -85,17 +96,20 @@ class MockBucket(ThreadingHTTPServer):
     def zarr(self, name):
         return zarr_in_memory(self.files(name))
 
-    def count_round_trips(self, pause=0.15):
-        """From now on, holds all requests until none has come for `pause` seconds: that is one round trip."""
+    def count_round_trips(self, pause=0.05):
+        """Holds all requests until the client has been idle for `pause` seconds. That is one round trip."""
         self.round_trips, self._pause = 0, pause
 
     def _wait_for_turn(self):
+        self._last_activity = time.monotonic()
         with self._turn:
-            self._last_arrival, trip = time.monotonic(), self.round_trips
+            trip = self.round_trips
             while self._pause and self.round_trips == trip:
-                if (left := self._last_arrival + self._pause - time.monotonic()) > 0:
+                if (left := (since := self._last_activity) + self._pause - time.monotonic()) > 0:
                     self._turn.wait(left)
-                else:
+                elif _is_working():
+                    self._last_activity = time.monotonic()
+                elif since == self._last_activity:
                     self.round_trips += 1
                     self._turn.notify_all()
 

@@ -4,7 +4,6 @@ import json
 import uuid
 
 import zarr
-
 from zarr.buffer.cpu import Buffer
 
 from helpers import files

@@ -44,13 +44,17 @@ def azurite(_):
 def ceph(folder):
     """One monitor, one storage daemon that keeps its objects in memory, and the S3 gateway."""
     monitor, port, config = _free_port(), _free_port(), ["--conf", folder / "ceph.conf"]
-    settings = {"fsid": uuid.uuid4(), "mon_host": f"v1:127.0.0.1:{monitor}", "public_network": "127.0.0.0/8"}
+    settings = {
+        "fsid": uuid.uuid4(),
+        "mon_host": f"[v2:127.0.0.1:{monitor}]",
+        "public_network": "127.0.0.0/8",
+    }
     settings |= {f"auth_{it}_required": "none" for it in ("cluster", "service", "client")}
     settings |= {f"{it}_data": folder / it for it in ("mon", "osd", "rgw")}
     settings |= {"run_dir": folder, "admin_socket": '""', "log_file": '""', "mon_cluster_log_file": '""'}
     settings |= {"osd_objectstore": "memstore", "memstore_device_bytes": 4 << 30, "osd_pool_default_size": 1}
     settings |= {"osd_pool_default_pg_num": 4, "osd_crush_chooseleaf_type": 0, "mon_data_avail_crit": 0}
-    settings |= {"rgw_frontends": f"beast endpoint=127.0.0.1:{port} tcp_nodelay=1", "ms_bind_msgr2": "false"}
+    settings |= {"rgw_frontends": f"beast endpoint=127.0.0.1:{port} tcp_nodelay=1", "ms_bind_msgr1": "false"}
     config[1].write_text("[global]\n" + "".join(f"{name} = {value}\n" for name, value in settings.items()))
     (folder / "osd").mkdir()
 
@@ -58,7 +62,16 @@ def ceph(folder):
         subprocess.run([*arguments, *config], check=True, stdout=subprocess.DEVNULL, timeout=120)
 
     with ExitStack() as servers:
-        run("ceph-mon", "--id=a", "--mkfs")
+        run(
+            "monmaptool",
+            "--create",
+            "--addv",
+            "a",
+            settings["mon_host"],
+            f"--fsid={settings['fsid']}",
+            folder / "map",
+        )
+        run("ceph-mon", "--id=a", "--mkfs", "--monmap", folder / "map")
         servers.enter_context(_server(["ceph-mon", "--id=a", "-f", *config], monitor))
         run("ceph", "osd", "create")
         run("ceph-osd", "--id=0", "--mkfs")

@@ -227,6 +227,10 @@ impl PlateJob {
             .collect())
     }
 
+    fn abandon(&self, py: Python) -> PyResult<()> {
+        call_engine(py, || self.0.abandon())
+    }
+
     fn conclude(&self, py: Python, parts: Vec<String>, raw: bool, monitor: &mut Monitor) -> PyResult<()> {
         let parts =
             parts.iter().map(|part| deserialize(part)).collect::<Result<_, _>>().map_err(to_py_err)?;

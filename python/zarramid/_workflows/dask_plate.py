@@ -53,6 +53,8 @@ def run(
         if not has_second_pass:
             with suppress(OSError, _core.ZarramidError):
                 job.register_finished_wells(listed)
+        with suppress(OSError, _core.ZarramidError):
+            job.abandon()
         raise
     job.conclude(parts, sources.need_dask, monitor)
 

@@ -164,10 +164,18 @@ impl Error {
         self
     }
 
-    /// Whether the storage denied permission.
+    /// Whether the storage denied permission, or refused the credentials.
     pub fn is_denial(&self) -> bool {
-        let cause = self.cause.as_ref().and_then(|cause| cause.downcast_ref::<io::Error>());
-        cause.is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+        self.io_cause().is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+    }
+
+    /// Whether valid keys, or this user, lack a right.
+    pub(crate) fn lacks_right(&self) -> bool {
+        self.io_cause().is_some_and(StoreError::lacks_right)
+    }
+
+    fn io_cause(&self) -> Option<&io::Error> {
+        self.cause.as_ref()?.downcast_ref()
     }
 
     /// The category of the error.
@@ -194,20 +202,37 @@ impl std::error::Error for Error {
 pub(crate) struct StoreError {
     problem: String,
     remedy: String,
+    /// Whether the server has refused the keys themselves, which says nothing about the file or our rights.
+    blames_keys: bool,
 }
 
 impl StoreError {
+    pub fn refused_keys(problem: impl fmt::Display, remedy: &str) -> io::Error {
+        let error = Self { problem: problem.to_string(), remedy: remedy.into(), blames_keys: true };
+        io::Error::new(io::ErrorKind::PermissionDenied, error)
+    }
+
+    /// Whether `error` says that valid keys, or this user, lack a right.
+    pub fn lacks_right(error: &io::Error) -> bool {
+        error.kind() == io::ErrorKind::PermissionDenied && !Self::of(error).is_some_and(|own| own.blames_keys)
+    }
+
+    fn of(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
     pub fn io(kind: io::ErrorKind, problem: impl fmt::Display, remedy: &str) -> io::Error {
-        io::Error::new(kind, Self { problem: problem.to_string(), remedy: remedy.into() })
+        io::Error::new(kind, Self { problem: problem.to_string(), remedy: remedy.into(), blames_keys: false })
     }
 
     fn remedy(error: &io::Error) -> Option<&str> {
-        Some(&error.get_ref()?.downcast_ref::<Self>()?.remedy)
+        Some(&Self::of(error)?.remedy)
     }
 
     pub fn copy_of(error: &io::Error) -> io::Error {
-        let remedy = Self::remedy(error).unwrap_or("Try again");
-        Self::io(error.kind(), error, remedy)
+        match Self::of(error) {
+            Some(own) => io::Error::new(error.kind(), own.clone()),
+            None => Self::io(error.kind(), error, "Try again"),
+        }
     }
 }
 

@@ -23,7 +23,7 @@ pub use pixel::{ByteOrder, DType, Scalar, View};
 pub(crate) use runtime::{
     INTERRUPT_POLL_INTERVAL, NoticeBuffer, ProgressRange, TaskQueue, Workers, affordable_threads,
     check_address_space, default_budget, default_threads, idle_threads, interrupt, parallel_join,
-    parallel_map, random_u64, with_workers,
+    parallel_map, random_u64, require_address_space, with_workers,
 };
 pub use runtime::{Limits, Monitor, interruptible, parse_memory};
 pub(crate) use serialize::{OTHER_VERSION, any_path, from_bytes, to_bytes};

@@ -5,7 +5,6 @@ use parking_lot::Mutex;
 use super::dry_run::Plan;
 use super::resources::divide_budget;
 use crate::base::{Limits, Monitor, Result, Workers, default_threads, positive, with_workers};
-use crate::storage::Location;
 
 /// Up to this size, an image can't keep many threads busy.
 pub(crate) const SMALL_BYTES: u64 = 32 << 20;
@@ -17,7 +16,7 @@ const MAX_NOTICES: usize = 5;
 /// A small job in a bucket mostly waits, so far more of them run than there are threads for pixels.
 pub(crate) fn jobs_at_once<'a>(
     plans: impl Iterator<Item = &'a Plan>,
-    root: &Location,
+    concurrency: usize,
     limits: Limits,
 ) -> Result<(usize, usize)> {
     let (mut count, mut per_thread, mut readers) = (0, 1, usize::MAX);
@@ -30,7 +29,7 @@ pub(crate) fn jobs_at_once<'a>(
     }
     let working = divide_budget(per_thread, count, limits)?.0;
     let affordable = limits.budget() / 2 / per_thread;
-    let at_once = root.capabilities().concurrency.min(affordable).min(count).max(working);
+    let at_once = concurrency.min(affordable).min(count).max(working);
     Ok((at_once, if limits.threads.is_some() { working } else { working.max(readers.min(at_once)) }))
 }
 

@@ -35,7 +35,8 @@ pub(crate) use snapshot::Snapshot;
 pub(crate) use store::ReadStore;
 pub(crate) use transaction::{
     BLOCK_PREFIX, BRIEF_WAIT, FileLock, LOG_PREFIX, LONG_WAIT, LockedDir, Move, PrivateDir, RunId,
-    STALE_PREFIX, Swap, Transaction, WriterClaim, back_off, busy_error, interrupted_overwrite_error,
+    STALE_PREFIX, Swap, Transaction, WRITER_PREFIX, WriterClaim, back_off, busy_error,
+    interrupted_overwrite_error,
 };
 pub(crate) use types::{EntryKind, FileStamp, LockMode, ReadHint};
 pub(crate) use write::{NewFile, replace_and_sync_later, sync_folders, sync_tree};

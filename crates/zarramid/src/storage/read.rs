@@ -48,7 +48,7 @@ impl Location {
 
     /// Whether this folder can be listed with our credentials. If not, S3 answers "denied" for an absent file.
     pub fn may_list(&self) -> bool {
-        self.can_list() && !self.few_files().is_err_and(|error| error.is_denial())
+        self.can_list() && !self.few_files().is_err_and(|error| error.lacks_right())
     }
 
     /// Returns the files at any depth, if the store is a bucket and one request lists them all.
@@ -74,7 +74,7 @@ impl Location {
     /// Like [`list`](Self::list), but returns `None` on a web server, and in a bucket that denies listing.
     pub fn list_if_possible(&self) -> Result<Option<Vec<String>>> {
         match self.can_list().then(|| self.list()).transpose() {
-            Err(error) if error.is_denial() && self.is_remote() => Ok(None),
+            Err(error) if error.lacks_right() && self.is_remote() => Ok(None),
             names => names,
         }
     }

@@ -18,6 +18,8 @@ use crate::base::Result;
 const MAX_DOCUMENT_BYTES: u64 = 1 << 20;
 /// The most metadata files that are fetched before anyone has asked for them.
 const MAX_PREFETCHED: usize = 32;
+/// A longer listing is requested again each time, since it would take too much memory.
+const MAX_LISTED_FILES: usize = 100_000;
 
 /// Reads through `location`, and through every location made from it, ask the store each question once.
 ///
@@ -68,7 +70,7 @@ impl Snapshot {
         match folder.few_files() {
             Ok(Some(files)) => store.remember(|answers| &mut answers.trees, folder.path(), files.into()),
             Ok(None) => drop(snapshot.location.list()?),
-            Err(error) if error.is_denial() => {}
+            Err(error) if error.lacks_right() => {}
             Err(error) => return Err(error),
         }
         Ok(snapshot)
@@ -125,6 +127,12 @@ fn key_below<'p>(folder: &Path, path: &'p Path) -> Option<&'p str> {
     path.strip_prefix(folder).ok()?.to_str()
 }
 
+/// Returns those of `files` that are in the folder `key`, with their paths within it.
+fn below(files: &FileList, key: &str) -> impl Iterator<Item = (String, FileStamp)> {
+    let prefix = if key.is_empty() { String::new() } else { format!("{key}/") };
+    files.iter().filter_map(move |(path, stamp)| Some((path.strip_prefix(&prefix)?.to_owned(), *stamp)))
+}
+
 impl Answers {
     /// Returns the listing that covers `path`, and the key of `path` in it.
     fn tree_of<'p>(&self, path: &'p Path) -> Option<(&FileList, &'p str)> {
@@ -132,11 +140,7 @@ impl Answers {
     }
 
     fn files_below(&self, folder: &Path) -> Option<FileList> {
-        let (files, key) = self.tree_of(folder)?;
-        let prefix = if key.is_empty() { String::new() } else { format!("{key}/") };
-        let below =
-            |(path, stamp): &(String, FileStamp)| Some((path.strip_prefix(&prefix)?.to_owned(), *stamp));
-        Some(files.iter().filter_map(below).collect())
+        self.tree_of(folder).map(|(files, key)| below(files, key).collect())
     }
 
     /// Whether the names of a folder above `path` show that there is nothing at `path`.
@@ -314,20 +318,25 @@ impl ListStore for CachingStore {
         folder: &Path,
         visit: &mut dyn FnMut(String, FileStamp) -> bool,
     ) -> Option<io::Result<()>> {
-        let Some(known) = self.recall(|answers| Some(answers.files_below(folder))) else {
-            return self.lister().walk(folder, visit);
+        let tree = |answers: &Answers| {
+            Some(
+                folder
+                    .ancestors()
+                    .find_map(|top| Some((answers.trees.get(top)?.clone(), key_below(top, folder)?))),
+            )
         };
-        if let Some(files) = known {
-            let _ = files.into_iter().all(|(path, stamp)| visit(path, stamp));
+        let Some(known) = self.recall(tree) else { return self.lister().walk(folder, visit) };
+        if let Some((files, key)) = known {
+            let _ = below(&files, key).all(|(path, stamp)| visit(path, stamp));
             return Some(Ok(()));
         }
         let (mut files, mut is_complete) = (FileList::new(), true);
         let walked = self.lister().walk(folder, &mut |path, stamp| {
-            files.push((path.clone(), stamp));
+            files.extend((files.len() < MAX_LISTED_FILES).then(|| (path.clone(), stamp)));
             is_complete = visit(path, stamp);
             is_complete
         })?;
-        if walked.is_ok() && is_complete {
+        if walked.is_ok() && is_complete && files.len() < MAX_LISTED_FILES {
             self.remember(|answers| &mut answers.trees, folder, files.into());
         }
         Some(walked)

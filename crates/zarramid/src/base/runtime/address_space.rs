@@ -55,9 +55,16 @@ pub(crate) fn check_address_space(bytes: usize) -> Result<()> {
     }
 }
 
+/// Like [`check_address_space`], for code that has no way to return an error.
+pub(crate) fn require_address_space(bytes: usize) {
+    if check_address_space(bytes).is_err() {
+        out_of_memory(bytes.saturating_add(RESERVE_BYTES))
+    }
+}
+
 fn out_of_memory_error(bytes: usize) -> Error {
     let problem = format!(
-        "this process can't get the {} of memory that it needs next. Raise its limit (ulimit -v), or use smaller chunks",
+        "this process has run out of memory: its next step needs {} more. Raise its limit (ulimit -v or -d), or use smaller chunks",
         ByteSize(bytes as u64)
     );
     Error::new(ErrorKind::Io, problem)

@@ -14,7 +14,9 @@ mod process;
 mod task_queue;
 mod workers;
 
-pub(crate) use address_space::{affordable_threads, check_address_space, out_of_memory};
+pub(crate) use address_space::{
+    affordable_threads, check_address_space, out_of_memory, require_address_space,
+};
 pub(crate) use interrupt::INTERRUPT_POLL_INTERVAL;
 pub use interrupt::interruptible;
 pub(crate) use limits::default_budget;

@@ -8,6 +8,28 @@ use super::address_space::affordable_threads;
 use super::interrupt::{self, INTERRUPT_POLL_INTERVAL};
 use crate::base::error::Result;
 
+/// The most threads of [`parallel_map`] in a process. Its calls nest, and would otherwise multiply them.
+const MAX_THREADS: usize = 256;
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+/// One of the [`MAX_THREADS`].
+struct ThreadPermit;
+
+impl ThreadPermit {
+    fn take() -> Option<Self> {
+        THREADS
+            .fetch_update(Relaxed, Relaxed, |count| (count < MAX_THREADS).then_some(count + 1))
+            .ok()
+            .map(|_| Self)
+    }
+}
+
+impl Drop for ThreadPermit {
+    fn drop(&mut self) {
+        THREADS.fetch_sub(1, Relaxed);
+    }
+}
+
 /// Maps `items` on up to `threads` threads, including this one. After an error, no more items start.
 pub(crate) fn parallel_map<I: Sync, T: Send>(
     threads: usize,
@@ -25,9 +47,10 @@ pub(crate) fn parallel_map<I: Sync, T: Send>(
     };
     let mut results = Vec::with_capacity(items.len());
     std::thread::scope(|scope| {
-        for _ in 1..affordable_threads(items.len().min(threads)) {
+        for permit in (1..affordable_threads(items.len().min(threads))).map_while(|_| ThreadPermit::take()) {
+            let work = work.clone();
             // If a thread can't be spawned, the others do its share.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, work.clone());
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || (work(), drop(permit)));
         }
         work();
         drop(work);

@@ -11,17 +11,16 @@ use crate::zarr::{
 impl GroupExtras {
     fn read(group: &Node) -> Result<Self> {
         let tables = group.location.join(TABLES);
+        let has_tables = match tables.exists() {
+            Err(error) if error.lacks_right() => Node::read(&tables)?.is_some(),
+            exists => exists?,
+        };
         let ome = namespace(&group.attributes);
         let mut ngff = unknown_ngff_keys(&group.attributes, &["plate", "well"]);
         ngff.extend(ome.get(LAYOUT).map(|layout| (LAYOUT.into(), layout.clone())));
         let mut entry = ome.get("well").and_then(|well| well.as_object().cloned()).unwrap_or_default();
         entry.retain(|key, _| key != "images" && key != "version");
-        Ok(Self {
-            attributes: plate_attributes(group),
-            ngff,
-            entry,
-            tables: tables.exists()?.then_some(tables),
-        })
+        Ok(Self { attributes: plate_attributes(group), ngff, entry, tables: has_tables.then_some(tables) })
     }
 }
 

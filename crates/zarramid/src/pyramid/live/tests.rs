@@ -84,7 +84,7 @@ impl Scenario<'_> {
         assert_ne!(state, files(start.path()));
 
         let mut stale = 0;
-        for failing in (0..).flat_map(|at| [at..at + 1, at..usize::MAX]) {
+        for failing in Faulty::steps().flat_map(|at| [at..at + 1, at..usize::MAX]) {
             let root = scratch();
             let path = &root.path().join("node");
             restore(&state, root.path());
@@ -232,7 +232,7 @@ fn a_trim_without_links_survives_any_failure() {
 
 #[test]
 fn tiles_outlast_a_failure_and_are_stored_by_the_next_flush() {
-    for at in 0.. {
+    for at in Faulty::steps() {
         let (root, store) = (scratch(), Faulty::new(at..at + 1));
         let path = &root.path().join("node");
         mosaic_of(&[[0, 0]])(path);

@@ -26,7 +26,7 @@ impl Precondition {
         );
         let stamps = folder.each(&files, |file| match file.stamp() {
             // A bucket that forbids listing answers "denied" for a missing file.
-            Err(error) if error.is_denial() => Ok(None),
+            Err(error) if error.lacks_right() => Ok(None),
             stamp => Ok(if_usable(stamp)?.flatten()),
         })?;
         Ok(files

@@ -130,7 +130,7 @@ fn fingerprint_tree(
     };
     match location.walk(add) {
         Some(Ok(())) => return workers.check().map(|()| all),
-        Some(Err(error)) if !error.is_denial() => return Err(error),
+        Some(Err(error)) if !error.lacks_right() => return Err(error),
         None if location.can_list() => {}
         // If an array can't be listed, only its metadata files can be checked.
         _ => {

@@ -103,7 +103,7 @@ fn fail_every_operation(before: impl Fn(&Path), make: &MakeJob, options: Options
     assert_ne!(old, new);
 
     let state = files(start.path());
-    for failing in (0..).flat_map(|at| [at..at + 1, at..usize::MAX]) {
+    for failing in Faulty::steps().flat_map(|at| [at..at + 1, at..usize::MAX]) {
         let (root, at) = (scratch(), failing.start);
         let path = &root.path().join("node");
         restore(&state, root.path());

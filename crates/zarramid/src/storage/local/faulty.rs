@@ -20,6 +20,10 @@ pub(crate) struct Faulty {
 }
 
 impl Faulty {
+    /// Returns the operations that a test should fail in turn: all, unless an emulator would take hours for that.
+    pub fn steps() -> impl Iterator<Item = usize> {
+        (0..).step_by(std::env::var("ZARRAMID_FAILURE_STRIDE").map_or(1, |stride| stride.parse().unwrap()))
+    }
     pub fn new(failing: Range<usize>) -> Self {
         Self { failing, count: Arc::default(), has_links: true }
     }

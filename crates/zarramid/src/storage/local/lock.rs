@@ -19,6 +19,7 @@ const RETRY_TIME: Duration = Duration::from_secs(1);
 static HAS_LOCKS: Mutex<Vec<(u64, bool)>> = Mutex::new(Vec::new());
 
 /// What the error code of a failed lock says.
+#[cfg_attr(not(unix), allow(dead_code))]
 enum LockFailure {
     Busy,
     Unsupported,

@@ -81,6 +81,8 @@ pub(crate) fn flush(file: &File) -> io::Result<()> {
 pub(crate) fn none_if_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        // ERROR_INVALID_NAME, as for a pattern with `*`. No file can have such a name.
+        Err(error) if cfg!(windows) && error.raw_os_error() == Some(123) => Ok(None),
         other => other.map(Some),
     }
 }

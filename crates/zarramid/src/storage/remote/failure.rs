@@ -48,6 +48,13 @@ impl RequestFailure {
         Some(Self::find_in(error)?.status?.as_u16())
     }
 
+    /// Whether the server's code says that the keys are expired or wrong.
+    pub fn blames_keys(&self) -> bool {
+        let others =
+            ["InvalidAccessKeyId", "SignatureDoesNotMatch", "AuthenticationFailed", "RequestTimeTooSkewed"];
+        self.code.as_deref().is_some_and(|code| code.contains("Token") || others.contains(&code))
+    }
+
     pub fn unanswered(host: &str, cause: impl fmt::Display) -> Self {
         let problem = format!("the connection to {host} failed ({cause})");
         Self {
@@ -110,7 +117,10 @@ impl RequestFailure {
 /// Converts an `object_store` error to a problem and a remedy for users. `scrub` masks secrets.
 pub(super) fn to_io_error(error: &object_store::Error, scrub: impl Fn(String) -> String) -> io::Error {
     let (kind, problem, remedy) = match (RequestFailure::find_in(error), error) {
-        (Some(RequestFailure { status, problem, remedy, .. }), _) => {
+        (Some(failure @ RequestFailure { status, problem, remedy, .. }), _) => {
+            if failure.blames_keys() {
+                return StoreError::refused_keys(scrub(problem.clone()), remedy);
+            }
             let kind = match status.map(|status| status.as_u16()) {
                 Some(401 | 403) => io::ErrorKind::PermissionDenied,
                 Some(404) => io::ErrorKind::NotFound,

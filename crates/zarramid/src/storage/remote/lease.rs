@@ -19,11 +19,12 @@ use super::client::Client;
 use super::held_leases::{Lease, POLL_INTERVAL, RENEWAL_INTERVAL};
 use super::service::Service;
 use super::transport::ServerTime;
-use crate::base::{StoreError, random_u64};
+use crate::base::{StoreError, interrupt, random_u64};
 use crate::storage::lock_owner::LockOwner;
 use crate::storage::types::LockAttempt;
 
 const LEASE_TERM: Duration = Duration::from_secs(20);
+const MAX_REFUSALS: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 struct LeaseRecord {
@@ -169,10 +170,19 @@ pub(super) async fn acquire(client: &Arc<Client>, key: Key) -> io::Result<LockAt
     let scope = key.parent().and_then(|folder| folder.parent()).unwrap_or_default();
     let id = random_u64();
     let lease = Arc::new(Lease { key, scope, id, renewed: Mutex::default(), released: Notify::new() });
-    let mut mode = PutMode::Create;
+    let (mut mode, mut refusals) = (PutMode::Create, 0);
     let version = loop {
-        mode = match lease.write(client, 0, mode).await.map_err(explain_unsupported)? {
+        mode = match lease.write(client, 0, mode.clone()).await.map_err(explain_unsupported)? {
             Ok(version) => break version,
+            // The condition holds, so only a race with another writer's request could excuse the refusal.
+            Err(Some(stored)) if mode == PutMode::Update(stored.version.clone()) => {
+                refusals += 1;
+                if refusals == MAX_REFUSALS {
+                    return Err(no_conditional_writes_error());
+                }
+                sleep(POLL_INTERVAL).await;
+                mode
+            }
             Err(None) => return Ok(LockAttempt::Busy),
             Err(Some(stored)) => match wait_for_expiry(client, &lease.key, stored).await? {
                 Some(mode) => mode,
@@ -195,6 +205,9 @@ pub(super) async fn acquire(client: &Arc<Client>, key: Key) -> io::Result<LockAt
 async fn wait_for_expiry(client: &Client, key: &Key, mut stored: StoredLease) -> io::Result<Option<PutMode>> {
     let start = Instant::now();
     while !stored.is_expired() && start.elapsed() < LEASE_TERM {
+        if interrupt::check().is_err() {
+            return Ok(None);
+        }
         sleep(POLL_INTERVAL).await;
         stored = match read_lease(client, key).await? {
             None => return Ok(Some(PutMode::Create)),

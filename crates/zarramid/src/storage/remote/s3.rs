@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use http::{Uri, header};
-use object_store::aws::{AmazonS3Builder, AwsAuthorizer, AwsCredential, AwsCredentialProvider};
+use object_store::aws::{
+    AmazonS3Builder, AmazonS3ConfigKey, AwsAuthorizer, AwsCredential, AwsCredentialProvider,
+};
 use object_store::client::{HttpClient, HttpConnector, HttpRequest};
 use object_store::{ClientOptions, Result, StaticCredentialProvider};
 use parking_lot::Mutex;
@@ -16,7 +18,7 @@ use super::service::is_plain_name;
 use super::transport::Connector;
 
 pub(super) const DEFAULT_REGION: &str = "us-east-1";
-const TOKEN_HEADER: &str = "x-amz-security-token";
+pub(super) const TOKEN_HEADER: &str = "x-amz-security-token";
 /// The variables that tell an AWS container where to fetch its credentials.
 const CONTAINER_VARIABLES: [&str; 3] = [
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
@@ -52,6 +54,11 @@ pub(super) fn connect(
         }
         // A web identity, or the machine's own if the options ask for that.
         None => {
+            let sts =
+                ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"].iter().find_map(|name| std::env::var(name).ok());
+            if let Some(endpoint) = sts {
+                builder = builder.with_config(AmazonS3ConfigKey::StsEndpoint, endpoint);
+            }
             for name in CONTAINER_VARIABLES {
                 if let Ok(value) = std::env::var(name) {
                     builder = builder.with_config(name.to_ascii_lowercase().parse()?, value);
@@ -126,12 +133,10 @@ impl Signer {
         {
             *self.actual_region.lock() = Some(region.clone());
         }
-        let is_for_keys = |code: &str| {
-            code.contains("Token") || ["InvalidAccessKeyId", "SignatureDoesNotMatch"].contains(&code)
-        };
+
         let is_refusal = failure.status.is_some_and(|status| matches!(status.as_u16(), 400 | 403));
         if let Some(profile) =
-            self.profile.as_ref().filter(|_| is_refusal && failure.code.as_deref().is_none_or(is_for_keys))
+            self.profile.as_ref().filter(|_| is_refusal && (failure.code.is_none() || failure.blames_keys()))
         {
             profile.expire().await;
         }

@@ -23,7 +23,7 @@ use percent_encoding::percent_decode_str;
 use tokio::sync::Semaphore;
 
 use super::failure::{RequestFailure, root_cause};
-use super::s3::Signer;
+use super::s3::{Signer, TOKEN_HEADER};
 use super::window::MAX_REQUESTS;
 use crate::base::{INTERRUPT_POLL_INTERVAL, interrupt};
 use crate::storage::names::{LOCK, PRIVATE_FOLDER};
@@ -165,6 +165,7 @@ impl Transport {
             && request.uri().query().is_some_and(|query| query.contains("uploadId="));
         let late_action = (completes_upload.then_some("complete the upload of its parts"))
             .or(request.headers().contains_key("x-amz-copy-source").then_some("copy it"));
+        let token = request.headers().get(TOKEN_HEADER).and_then(|it| it.to_str().ok()).map(String::from);
         let sending = Duration::from_secs(request.body().content_length() as u64 / SLOWEST_BYTES_PER_SECOND);
         let limit = self.settings.timeout * if copies { 10 } else { 1 } + sending;
         let response = tokio::time::timeout(limit, self.client.execute(request)).await.map_err(timed_out)?;
@@ -195,6 +196,12 @@ impl Transport {
                 let problem = format!("{host} sends a long file without stating its length");
                 return Err(RequestFailure::new(Some(head.status), problem, "Download it first"));
             }
+        }
+        // A server may echo a session token, which only the provider of the keys knows to be secret.
+        if let Some(token) =
+            token.filter(|it| it.len() > 5 && (late_action.is_some() || !head.status.is_success()))
+        {
+            bytes = String::from_utf8_lossy(&bytes).replace(&token, "***").into();
         }
         if let Some(failure) =
             late_action.and_then(|action| RequestFailure::from_success_body(action, head.status, &bytes))

@@ -64,7 +64,7 @@ impl Client {
                     Ok(page) if page.page_token.is_none() => return Ok(false),
                     Ok(page) => page_token = page.page_token,
                     // Public buckets often forbid listing.
-                    Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                    Err(error) if StoreError::lacks_right(&error) => {
                         (denied, page_token) = (Some(error), None)
                     }
                     Err(error) => return Err(error),

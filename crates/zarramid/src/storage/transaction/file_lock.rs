@@ -20,7 +20,8 @@ impl FileLock {
         }
         let lock = match file.lock(LockMode::Exclusive)? {
             LockAttempt::Held(lock) => Some(lock),
-            LockAttempt::Unsupported => None,
+            // A file that outlasts this call shows a writer whose locks work. See `WriterClaim`.
+            LockAttempt::Unsupported => file.remove().map(|()| None)?,
             LockAttempt::Busy => return Ok(None),
         };
         Ok(Some(Self { file, _lock: lock, process: std::process::id() }))

@@ -19,4 +19,4 @@ pub(crate) use private_dir::{
     BLOCK_PREFIX, BRIEF_WAIT, LOG_PREFIX, LONG_WAIT, LockedDir, PrivateDir, RunId, STALE_PREFIX, back_off,
     busy_error, interrupted_overwrite_error,
 };
-pub(crate) use writer_claim::WriterClaim;
+pub(crate) use writer_claim::{WRITER_PREFIX, WriterClaim};

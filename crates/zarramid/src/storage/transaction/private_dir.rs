@@ -133,7 +133,9 @@ impl PrivateDir {
                     if error.kind() == ErrorKind::NotFound
                         && self.node.local_path().is_some()
                         && may_wait(start.elapsed()) => {}
-                Ok(LockAttempt::Busy) => return Err(busy_error(&self.node)),
+                Ok(LockAttempt::Busy) => {
+                    return interrupt::check().and_then(|()| Err(busy_error(&self.node)));
+                }
                 Err(error) => return Err(error),
             }
             back_off(start)?;

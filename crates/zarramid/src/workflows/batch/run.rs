@@ -9,7 +9,7 @@ use crate::base::{Error, ErrorKind, Monitor, Result, refuse};
 use crate::formats::Series;
 use crate::ops::{CallLimit, ClipCounts, PriorCorrection};
 use crate::pyramid::{Job, Plan, Summary, WriteOptions, jobs_at_once, plan_each, run_each};
-use crate::storage::{Location, Snapshot};
+use crate::storage::{Address, Location, Snapshot};
 use crate::zarr::{Consolidation, WriteState};
 
 type OpenSeries<'r, 'a> = dyn Fn(usize) -> Result<(Series<'a>, Location)> + Sync + 'r;
@@ -75,10 +75,17 @@ impl<'r, 'a> Batch<'r, 'a> {
             Ok((plan, channels))
         };
         let mut limits = self.settings.options.limits;
-        if self.root.is_remote() {
-            limits.threads = limits.threads.max(Some(self.root.capabilities().concurrency));
+        if self.concurrency() > 1 {
+            limits.threads = limits.threads.max(Some(self.concurrency()));
         }
         Ok(plan_each(self.count, limits, monitor, plan_one)?.into_iter().unzip())
+    }
+
+    /// Returns how many steps should wait for a server at once, which may be the source's or the destination's.
+    fn concurrency(&self) -> usize {
+        let source = Location::try_from(Address::from(self.origin))
+            .map_or(1, |origin| origin.capabilities().concurrency);
+        source.max(self.root.capabilities().concurrency)
     }
 
     /// In a batch of several images, adds the image's path or a hint about resuming to `error`.
@@ -122,7 +129,7 @@ impl<'r, 'a> Batch<'r, 'a> {
         let (at_once, working) = if concurrent_batches > 1 {
             (1, 1)
         } else {
-            jobs_at_once(plans.iter().flatten(), self.root, self.settings.options.limits)?
+            jobs_at_once(plans.iter().flatten(), self.concurrency(), self.settings.options.limits)?
         };
         let turns =
             (working < at_once).then(|| CallLimit::new(Some(working as i64)).map(Arc::new)).transpose()?;

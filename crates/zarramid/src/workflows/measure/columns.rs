@@ -2,7 +2,7 @@
 
 use super::input::{MeasureInput, T, Z};
 use super::parts::ObjectList;
-use crate::base::{Region, Result, Scalar};
+use crate::base::{Region, Result, Scalar, check_address_space};
 use crate::kernels::ObjectKey;
 use crate::zarr::{ColumnValues, LABEL, Table, TableCell, units};
 
@@ -39,6 +39,7 @@ pub(super) fn to_table(
     mut found: Option<&mut Vec<(ObjectKey, Region)>>,
 ) -> Result<Table> {
     let (info, rows) = (input.pixels.info(), objects.count);
+    check_address_space(rows * (column_names(input).len() + 8) * size_of::<f64>())?;
     let column = |(name, is_int)| {
         (
             name,

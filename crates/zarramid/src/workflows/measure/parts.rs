@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use smallvec::SmallVec;
 
+use crate::base::require_address_space;
 use crate::kernels::{Intensity, ObjectGeometry, ObjectKey};
 
 /// Allocators give blocks of this size back to the system, so that the table can grow as the list is used up.
@@ -50,10 +51,14 @@ impl ObjectList {
         let last = match self.segments.pop_back() {
             Some(full) if full.len() + part.len() + 64 > SEGMENT_BYTES => {
                 self.segments.push_back(full);
+                require_address_space(SEGMENT_BYTES);
                 Vec::with_capacity(SEGMENT_BYTES)
             }
             last => last.unwrap_or_default().into_vec(),
         };
+        if last.len() > MIN_MERGED_BYTES && last.len() + part.len() + 64 > last.capacity() {
+            require_address_space(2 * last.len());
+        }
         let entry = (key, serde_bytes::Bytes::new(part));
         self.segments.push_back(postcard::to_extend(&entry, last).expect("memory takes any bytes").into());
         self.count += 1;

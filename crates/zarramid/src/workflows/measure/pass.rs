@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 
 use super::input::{C, MeasureInput, Z};
 use super::parts::{ObjectCollector, ObjectList, ObjectPart};
-use crate::base::{Limits, Monitor, Region, Result, Workers, positive, with_workers};
+use crate::base::{Limits, Monitor, Region, Result, Workers, check_address_space, positive, with_workers};
 use crate::formats::{Reader, read_checked};
 use crate::kernels::{BlockObjects, Intensity, IntensityKernel, ObjectGeometry};
 use crate::ops::{PipelinePass, PixelStore, Wanted};
@@ -77,6 +77,9 @@ pub(super) fn measure_area(
     Ok(collector.finish())
 }
 
+/// What the runs of a block may take for each pixel, if its objects are tiny.
+const RUN_BYTES: usize = 16;
+
 /// One thread's readers and buffers.
 struct BlockMeasurer<'a> {
     input: &'a MeasureInput,
@@ -92,6 +95,7 @@ impl BlockMeasurer<'_> {
         let Self { input, objects, kernel, .. } = self;
         objects.clear();
         read_checked(&mut *self.labels, input.labels.info(), block, &mut |piece, ids| {
+            check_address_space(piece.volume() * RUN_BYTES)?;
             objects.add(block, piece, ids);
             Ok(())
         })?;
@@ -99,6 +103,7 @@ impl BlockMeasurer<'_> {
         if objects.iter().len() == 0 {
             return Ok(None);
         }
+        check_address_space(objects.iter().len() * (1 + input.channels.len()) * 2 * size_of::<Intensity>())?;
         let (info, mut intensities) =
             (input.pixels.info(), vec![Vec::<Intensity>::new(); input.channels.len()]);
         for first in (0..info.shape[C]).step_by(info.block[C]) {

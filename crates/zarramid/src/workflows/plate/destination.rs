@@ -204,9 +204,14 @@ impl PlateDestination {
         let drops = |other: &&Subtree| {
             options.write.children == Some(Children::Drop) && other.to.split('/').any(|part| part == TABLES)
         };
-        for other in source.others.iter().filter(|other| !drops(other)) {
-            session.install(other, self.version, options.write.overwrite, options.write.sync)?;
-        }
+        let install = |other: &&Subtree| {
+            session.install(other, self.version, options.write.overwrite, options.write.sync)
+        };
+        // Whole nodes pass through the same folder of the session, and so go singly.
+        let (groups, whole): (Vec<_>, Vec<_>) =
+            source.others.iter().filter(|other| !drops(other)).partition(|other| other.is_shallow);
+        whole.iter().try_for_each(install)?;
+        self.location.each(&groups, install)?;
         session.refresh_consolidated()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::base::{Buffer, Monitor, Result, Slice, to_floats};
+use crate::base::{Buffer, Monitor, Result, Slice, check_address_space, to_floats};
 use crate::formats::Source;
 use crate::workflows::open::{Array, Image};
 use crate::zarr::{Axis, AxisName, units};
@@ -80,6 +80,8 @@ impl Framing {
         threads: Option<usize>,
         monitor: &mut dyn Monitor,
     ) -> Result<Option<Vec<f64>>> {
+        // The values, a sorted copy for their contrast window, and the picture.
+        check_address_space(self.shape[0] * self.shape[1] * 4 * size_of::<f64>())?;
         let names = image.description().axis_names();
         let [Some(down), Some(across)] = self.sides.map(|name| image.description().position(name)) else {
             return Ok(None);

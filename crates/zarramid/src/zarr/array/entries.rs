@@ -23,21 +23,32 @@ pub(crate) struct ArrayEntries<'a> {
     stack: Vec<(String, vec::IntoIter<String>)>,
     /// Whether `stack` holds a recursive listing, which has only files.
     has_all_files: bool,
+    /// Whether to ask for each possible file if a bucket denies the listing.
+    probes_if_denied: bool,
 }
 
 impl<'a> ArrayEntries<'a> {
     pub fn of(array: &'a StoredArray) -> Self {
-        Self { array, has_all_files: false, stack: vec![(String::new(), vec![String::new()].into_iter())] }
+        let stack = vec![(String::new(), vec![String::new()].into_iter())];
+        Self { array, stack, has_all_files: false, probes_if_denied: false }
+    }
+
+    /// Like [`of`](Self::of), but also works without the right to list, at one request for each possible file.
+    pub fn probing(array: &'a StoredArray) -> Self {
+        Self { probes_if_denied: true, ..Self::of(array) }
     }
 
     /// Returns the paths of all files, or `None` if the store has to be listed folder by folder.
     fn all_paths(&self) -> Result<Option<Vec<String>>> {
         let (array, folder, mut paths) = (self.array, &self.array.node.location, Vec::new());
-        if !folder.can_list() {
+        if !folder.can_list() || self.probes_if_denied && !folder.may_list() {
             // Without a listing, every possible key has to be probed.
             let indices = Vec::from_iter(array.file_grid().cells().indices());
-            let exists = |key: &str| folder.join(key).is_file();
             let found = folder.each(&indices, |index| {
+                let exists = |key: &str| match folder.join(key).is_file() {
+                    Err(error) if error.lacks_right() && array.is_hidden_absence(index) => Ok(false),
+                    exists => exists,
+                };
                 let key = array.key(index);
                 Ok((exists(&key)? || array.nested_key(index).map_or(Ok(false), |key| exists(&key))?)
                     .then_some(key))
@@ -89,10 +100,18 @@ impl<'a> ArrayEntries<'a> {
 /// Returns the files that `array` has. Calls `check` for each, to allow cancelling.
 pub(crate) fn stored_files(array: &StoredArray, check: impl Fn() -> Result<()>) -> Result<FileNumbers> {
     let (files, mut numbers) = (array.file_grid().cells(), FileNumbers::new());
-    for entry in ArrayEntries::of(array) {
+    let mut add = |index: &[usize]| numbers.insert(files.position(index)..files.position(index) + 1);
+    // A bucket's listing may be too long to keep.
+    let walked = array.node.location.walk(|path, _| {
+        array.index_of(&path).filter(|index| index.len() == array.shape.len()).inspect(|index| add(index));
+        check().is_ok()
+    });
+    let is_listed = walked.transpose()?.is_some();
+    check()?;
+    for entry in (!is_listed).then(|| ArrayEntries::of(array)).into_iter().flatten() {
         check()?;
         match entry {
-            ArrayEntry::Stored(index) => numbers.insert(files.position(&index)..files.position(&index) + 1),
+            ArrayEntry::Stored(index) => add(&index),
             ArrayEntry::Stray(_) => {}
             ArrayEntry::Unlistable(_, error) => return Err(error),
         }
@@ -110,7 +129,7 @@ pub(crate) fn check_complete(array: &StoredArray, check: impl Fn() -> Result<()>
         return Ok(());
     }
     let stored = match stored_files(array, check) {
-        Err(error) if error.is_denial() => return Ok(()),
+        Err(error) if error.lacks_right() => return Ok(()),
         stored => stored?,
     };
     let first = array.lost_files(&stored).first().map(|run| array.file_grid().cells().nth(run.start));

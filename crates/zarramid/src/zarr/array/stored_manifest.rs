@@ -29,7 +29,7 @@ impl StoredArray {
     ) -> Result<Option<OpenFile>> {
         let found = match opened {
             Ok(None) => self.look_again(index, hint)?,
-            Err(error) if error.is_denial() && self.is_hidden_absence(index) => None,
+            Err(error) if error.lacks_right() && self.is_hidden_absence(index) => None,
             opened => opened?,
         };
         if self.node.location.is_remote() && (found.is_some() || !self.manifest_omits(index)) {
@@ -45,7 +45,7 @@ impl StoredArray {
     /// Whether "denied" means "absent" for the file at `index`, as on S3 without the right to list.
     ///
     /// Only the manifest can tell. Reading its stamp shows that it is current, and that our keys are still valid.
-    fn is_hidden_absence(&self, index: &[usize]) -> bool {
+    pub(super) fn is_hidden_absence(&self, index: &[usize]) -> bool {
         let location = &self.node.location;
         location.is_remote()
             && self.manifest_omits(index)

@@ -4,9 +4,9 @@
 //! pixels. So it is withdrawn while the job runs. If the job is killed, the next such job restores it.
 
 use super::session::GroupLock;
-use crate::base::{Result, interrupt};
-use crate::storage::{Location, RECONSOLIDATE};
-use crate::zarr::node::{groups_above, has_consolidated, restore_consolidated, withdraw_consolidated};
+use crate::base::{ErrorKind, Result, interrupt};
+use crate::storage::Location;
+use crate::zarr::node::{groups_above, keeps_consolidated, restore_consolidated, withdraw_consolidated};
 
 /// The groups whose consolidated metadata is withdrawn, innermost first.
 #[must_use]
@@ -16,12 +16,12 @@ impl Consolidation {
     /// Finds the groups at and above `root` that have consolidated metadata, or have had it withdrawn.
     pub fn of(root: &Location) -> Result<Self> {
         let groups = [vec![root.clone()], groups_above(root)?].concat();
-        let check = |group: &Location| {
-            let (has_own, is_withdrawn) =
-                group.both(|| has_consolidated(group), || group.join(RECONSOLIDATE).is_file())?;
-            Ok((has_own || is_withdrawn).then(|| group.clone()))
-        };
+        let check = |group: &Location| Ok(keeps_consolidated(group)?.then(|| group.clone()));
         Ok(Self(root.each(&groups, check)?.into_iter().flatten().collect()))
+    }
+
+    pub fn only(group: &Location) -> Self {
+        Self(vec![group.clone()])
     }
 
     /// Runs `work`, which changes `count` nodes below `root`.
@@ -43,11 +43,12 @@ impl Consolidation {
         interrupt::finishing(|| self.each_locked(restore_consolidated))
     }
 
-    /// Skips a group that another writer has locked for itself. Its metadata is then updated image by image.
+    /// Skips a group that another writer has locked for itself, or that we may not change.
     fn each_locked(&self, change: fn(&Location, &Location) -> Result<()>) -> Result<()> {
         for group in &self.0 {
-            if let Some(lock) = GroupLock::take_if_possible(group)? {
-                change(group, lock.session.workspace())?;
+            match GroupLock::take(group) {
+                Err(error) if error.kind() == ErrorKind::Exists || error.lacks_right() => {}
+                lock => change(group, lock?.session.workspace())?,
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::journal::{Journal, WrittenEntries};
-use super::session::finish_pending_commit;
+use super::session::finish_commit_for_reading;
 use crate::base::{Error, ErrorKind, Result, if_usable};
 use crate::storage::{DOCUMENTS, EntryKind, Location, PrivateDir, is_ignored};
 use crate::zarr::ngff::{LABELS, is_image, label_names};
@@ -73,7 +73,7 @@ fn infer_node(location: &Location) -> Result<Option<Node>> {
 
 /// Reads the array or group in a folder, if there is one. Finishes an interrupted commit first.
 pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
-    let pending_commit = if location.can_list() { finish_pending_commit(location) } else { Ok(()) };
+    let pending_commit = if location.can_list() { finish_commit_for_reading(location) } else { Ok(()) };
     let node = Node::read(location)?;
     // A commit removes metadata first and publishes it last, so a node with metadata is complete.
     if node.as_ref().is_some_and(|node| node.is_array || is_image(node)) {
@@ -81,7 +81,8 @@ pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
     }
     let incomplete = |problem: String| Err(Error::new(ErrorKind::Incomplete, problem).at(location));
     // Without the right to list, the private files are "denied" whether they exist or not.
-    if !location.can_list() || pending_commit.as_ref().is_err_and(Error::is_denial) && !location.may_list() {
+    if !location.can_list() || pending_commit.as_ref().is_err_and(Error::lacks_right) && !location.may_list()
+    {
         return Ok(node);
     }
     if let Err(error) = pending_commit {

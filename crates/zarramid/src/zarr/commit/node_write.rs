@@ -9,7 +9,8 @@ use super::session::{finish_commit, has_pending_commit, lock_if_plate};
 use super::staging::StagingDir;
 use crate::base::{Error, Result, Workers, interrupt};
 use crate::storage::{
-    BRIEF_WAIT, Location, LockedDir, PrivateDir, RunId, Snapshot, interrupted_overwrite_error, sync_tree,
+    BRIEF_WAIT, Location, LockedDir, PrivateDir, RunId, Snapshot, WriterClaim, interrupted_overwrite_error,
+    sync_tree,
 };
 use crate::zarr::ngff::LABELS;
 use crate::zarr::node::{Document, consolidated_above, reconsolidate, write_documents};
@@ -47,6 +48,7 @@ impl NodeWrite {
 
     /// Takes the snapshot. First finishes the commit of a writer that has died while this one waited for the lock.
     fn inspect(&mut self) -> Result<()> {
+        WriterClaim::check_none(&self.locked.private)?;
         let node = &self.locked.private.node;
         self.found = Snapshot::with_documents(node)?;
         if has_pending_commit(&self.found.location)? {

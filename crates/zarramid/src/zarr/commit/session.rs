@@ -12,14 +12,11 @@ use super::journal::{Journal, load_record};
 use crate::base::{Error, ErrorKind, Region, Result, Workers, if_usable};
 use crate::storage::{
     BRIEF_WAIT, FileLock, LONG_WAIT, Location, LockMode, LockedDir, PrivateDir, RunId, STALE_PREFIX,
-    WriterClaim, back_off, busy_error, interrupted_overwrite_error, sync_folders, sync_tree,
+    WRITER_PREFIX, WriterClaim, back_off, busy_error, interrupted_overwrite_error, sync_folders, sync_tree,
 };
 use crate::zarr::array::{FileNumbers, StoredArray};
 use crate::zarr::ngff::{Subtree, Version, is_image, is_plate, parent_image};
 use crate::zarr::node::{Node, json_bytes, refresh_consolidated};
-
-/// The name prefix of a log's lock, which the log's writer holds to show that it is alive.
-const WRITER_PREFIX: &str = "writer-";
 
 /// A shared or exclusive lock for changing an image in place.
 pub(crate) struct WriteSession {
@@ -146,9 +143,13 @@ impl WriteSession {
         self.locked().lock.is_some()
     }
 
-    /// On a file system without locks, keeps other live writers out for as long as the result is held.
+    /// Without locks, keeps other live writers out for as long as the result is held. With locks, fails if such a
+    /// writer is there.
     pub fn claim_unless_locked(&self) -> Result<Option<WriterClaim>> {
-        (!self.can_lock()).then(|| WriterClaim::take(&self.locked().private)).transpose()
+        match self.can_lock() {
+            true => WriterClaim::check_none(&self.locked().private).map(|()| None),
+            false => WriterClaim::take(&self.locked().private).map(Some),
+        }
     }
 
     /// Waits for the exclusive lock on the part called `name`.
@@ -298,6 +299,8 @@ impl Drop for WriteSession {
             return drop(if self.keeps_folder.load(Relaxed) { locked.unlock() } else { locked.release() });
         }
         let clean_up = |locked: LockedDir| {
+            // The files may be those of a writer without locks.
+            self.claim.is_none().then(|| WriterClaim::check_none(&private)).transpose()?;
             if can_lock && !private.journal().exists()? && !private.intent().exists()? {
                 locked.clear()?;
             }
@@ -350,6 +353,13 @@ pub(crate) fn finish_pending_commit(node: &Location) -> Result<()> {
     }
 }
 
+/// Like [`finish_pending_commit`], but doesn't wait for a writer that has only its private folder left to remove.
+pub(super) fn finish_commit_for_reading(node: &Location) -> Result<()> {
+    let private = PrivateDir::of(node);
+    let is_needed = has_pending_commit(node)? && (private.intent().is_file()? || !private.is_locked());
+    if is_needed { finish_pending_commit(node) } else { Ok(()) }
+}
+
 pub(super) fn has_pending_commit(node: &Location) -> Result<bool> {
     let (has_intent, is_published) =
         node.both(|| PrivateDir::of(node).intent().is_file(), || is_published_in_place(node))?;
@@ -357,7 +367,7 @@ pub(super) fn has_pending_commit(node: &Location) -> Result<bool> {
 }
 
 /// Whether a new node in a bucket has got its metadata, which commits it, but still has its journal.
-fn is_published_in_place(node: &Location) -> Result<bool> {
+pub(super) fn is_published_in_place(node: &Location) -> Result<bool> {
     Ok(!node.capabilities().atomic_rename
         && PrivateDir::of(node).journal().is_file()?
         && Node::read(node)?.is_some_and(|node| node.is_array || is_image(&node))

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::session::finish_pending_commit;
+use super::session::{finish_pending_commit, is_published_in_place};
 use crate::base::Result;
-use crate::storage::{Location, PrivateDir};
+use crate::storage::{Location, PrivateDir, WriterClaim};
 
 /// Why a node has a private folder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +35,7 @@ impl WriteState {
             Ok(!is_stale && private.mosaic_marker().exists()? && !private.intent().exists()?)
         };
         Ok(Some(match () {
-            () if private.is_locked() => {
+            () if private.is_locked() || WriterClaim::check_none(&private).is_err() => {
                 if is_idle()? {
                     Self::Idle
                 } else {
@@ -43,7 +43,7 @@ impl WriteState {
                 }
             }
             () if private.intent().exists()? => Self::CommitPending,
-            () if private.journal().exists()? => Self::Unfinished,
+            () if private.journal().exists()? && !is_published_in_place(node)? => Self::Unfinished,
             () if is_stale => Self::Stale,
             () => Self::Leftovers,
         }))

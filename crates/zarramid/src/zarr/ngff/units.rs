@@ -74,7 +74,8 @@ pub(crate) fn parse(text: &str) -> Option<Unit> {
         for (prefix, prefix_symbol, power) in PREFIXES {
             let name = format!("{prefix}{base}");
             if spells(&name) || symbol.strip_prefix(prefix_symbol) == Some(base_symbol) {
-                return Some(Unit { name, quantity, size: 10_f64.powi(power) });
+                // The last digit of `powi` differs between platforms.
+                return Some(Unit { name, quantity, size: format!("1e{power}").parse().ok()? });
             }
         }
     }

@@ -38,11 +38,18 @@ pub(crate) fn groups_above(node: &Location) -> Result<Vec<Location>> {
     Ok(groups)
 }
 
-/// Returns the groups that contain `node` and have consolidated metadata, innermost first.
+/// Returns the groups that contain `node` and [keep consolidated metadata](keeps_consolidated), innermost first.
 pub(crate) fn consolidated_above(node: &Location) -> Result<Vec<Location>> {
     let groups =
-        node.each(&groups_above(node)?, |group| Ok(has_consolidated(group)?.then(|| group.clone())))?;
+        node.each(&groups_above(node)?, |group| Ok(keeps_consolidated(group)?.then(|| group.clone())))?;
     Ok(groups.into_iter().flatten().collect())
+}
+
+/// Whether `group` has consolidated metadata, or is going to get it back.
+pub(crate) fn keeps_consolidated(group: &Location) -> Result<bool> {
+    let (has_own, is_withdrawn) =
+        group.both(|| has_consolidated(group), || group.join(RECONSOLIDATE).is_file())?;
+    Ok(has_own || is_withdrawn)
 }
 
 pub(crate) fn has_consolidated(group: &Location) -> Result<bool> {
@@ -60,22 +67,17 @@ pub(crate) fn reconsolidate<G>(
     }
     let _guard = guard(group)?;
     read_consolidated(group)?
-        .map_or(Ok(()), |(file, document)| consolidate(group, &file, document, workspace))
+        .map_or(Ok(()), |(file, document)| file.write(&consolidated(group, &file, document)?, workspace))
 }
 
-/// Writes `document` to `file`, with copies of the current metadata below `group`.
-fn consolidate(
-    group: &Location,
-    file: &Location,
-    mut document: Attributes,
-    workspace: &Location,
-) -> Result<()> {
+/// Puts copies of the current metadata below `group` into `document`, which belongs in `file`.
+fn consolidated(group: &Location, file: &Location, mut document: Attributes) -> Result<Vec<u8>> {
     if file.name() == V2_FILE {
         document.insert("metadata".into(), collect(group, "", &DOCUMENTS[..3])?.into());
     } else {
         document[V3_KEY]["metadata"] = collect_v3(group)?.into();
     }
-    file.write(&json_bytes(&document), workspace)
+    Ok(json_bytes(&document))
 }
 
 /// Removes the consolidated metadata of `group`, and leaves a file that tells [`restore_consolidated`] its form.
@@ -92,13 +94,18 @@ pub(crate) fn withdraw_consolidated(group: &Location, workspace: &Location) -> R
 pub(crate) fn restore_consolidated(group: &Location, workspace: &Location) -> Result<()> {
     let (marker, v3_file) = (group.join(RECONSOLIDATE), group.join("zarr.json"));
     let Some(form) = read_json(&marker)? else { return Ok(()) };
-    match read_json(&v3_file)? {
+    let (file, document) = match read_json(&v3_file)? {
         Some(mut document) => {
             document.insert(V3_KEY.into(), form.into());
-            consolidate(group, &v3_file, document, workspace)?
+            (v3_file, document)
         }
-        None => consolidate(group, &group.join(V2_FILE), form, workspace)?,
-    }
+        None => (group.join(V2_FILE), form),
+    };
+    let first = consolidated(group, &file, document.clone())?;
+    file.write(&first, workspace)?;
+    // A writer that has committed meanwhile found nothing to update. Later ones do it themselves.
+    let second = consolidated(group, &file, document)?;
+    (second != first).then(|| file.write(&second, workspace)).transpose()?;
     marker.remove_file()
 }
 
@@ -120,7 +127,7 @@ fn read_consolidated(group: &Location) -> Result<Option<(Location, Attributes)>>
 fn is_group(location: &Location) -> Result<bool> {
     let has = |name: &&str| match location.join(name).is_file() {
         // A writer may have no access to anything above its own node.
-        Err(error) if error.is_denial() => Ok(false),
+        Err(error) if error.lacks_right() => Ok(false),
         found => Ok(if_usable(found)? == Some(true)),
     };
     Ok(location.each(&["zarr.json", ".zgroup"], has)?.contains(&true))

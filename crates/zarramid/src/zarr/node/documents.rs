@@ -83,14 +83,14 @@ impl Node {
         let at_once = if location.is_remote() && expected != Some(ZarrFormat::V3) { names.len() } else { 1 };
         let (first, mut rest) = names.split_at(at_once);
         let mut found = read(first)?;
-        if location.is_remote() && found[0].as_ref().is_err_and(Error::is_denial) {
+        if location.is_remote() && found[0].as_ref().is_err_and(Error::lacks_right) {
             found.extend(read(std::mem::take(&mut rest))?);
             // Without the right to list, an absent file is "denied". A readable one shows that our keys are valid.
             let is_readable = found.iter().any(|file| matches!(file, Ok(Some(_))));
             if (is_readable || is_optional_group(location)) && !location.may_list() {
                 found
                     .iter_mut()
-                    .filter(|file| file.as_ref().is_err_and(Error::is_denial))
+                    .filter(|file| file.as_ref().is_err_and(Error::lacks_right))
                     .for_each(|it| *it = Ok(None));
             }
         }

@@ -18,7 +18,7 @@ use parquet::schema::types::{Type, TypePtr};
 use super::columns::Table;
 use super::kind::{ColumnChoice, MAX_CELLS, invalid};
 use super::values::{ColumnValues, TableCell};
-use crate::base::{Error, Result, catch_panic};
+use crate::base::{Error, Result, catch_panic, require_address_space};
 use crate::storage::Location;
 
 pub(super) const PARQUET_FILE: &str = "table.parquet";
@@ -211,6 +211,7 @@ pub(super) fn write(table: &Table, file: impl Write + Send) -> ParquetResult<()>
 }
 
 pub(super) fn to_bytes(table: &Table) -> Vec<u8> {
+    require_address_space(table.rows() * table.columns.len() * 2 * size_of::<f64>());
     let mut bytes = Vec::new();
     write(table, &mut bytes).expect("memory takes any bytes");
     bytes

@@ -24,15 +24,24 @@ pub(super) enum TableBackend {
 
 impl TableBackend {
     pub fn find(table: &Location) -> Result<Option<Self>> {
-        Ok(if let Some(file) = CsvFile::read(&table.join(CSV_FILE))? {
-            Some(Self::Csv(file))
-        } else if let Some(file) = ParquetFile::read(&table.join(PARQUET_FILE))? {
-            Some(Self::Parquet(file))
-        } else if let Some(rows) = Node::read(&table.join("obs"))? {
-            Some(Self::AnnData(rows))
-        } else {
-            Node::read(&table.join("table"))?.map(Self::Json)
-        })
+        let readers: [&dyn Fn() -> Result<Option<Self>>; 4] = [
+            &|| Ok(CsvFile::read(&table.join(CSV_FILE))?.map(Self::Csv)),
+            &|| Ok(ParquetFile::read(&table.join(PARQUET_FILE))?.map(Self::Parquet)),
+            &|| Ok(Node::read(&table.join("obs"))?.map(Self::AnnData)),
+            &|| Ok(Node::read(&table.join("table"))?.map(Self::Json)),
+        ];
+        let mut denial = None;
+        for read in readers {
+            match read() {
+                Ok(None) => {}
+                // Without the right to list, an absent file is "denied".
+                Err(error) if error.lacks_right() && table.is_remote() && !table.may_list() => {
+                    denial.get_or_insert(error);
+                }
+                result => return result,
+            }
+        }
+        denial.map_or(Ok(None), Err)
     }
 
     pub fn open(table: &Location) -> Result<Self> {

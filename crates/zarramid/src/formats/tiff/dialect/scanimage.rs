@@ -180,8 +180,16 @@ fn calibrate(context: &DialectInput, settings: &ScanSettings, series: &mut TiffS
             .push("it scans several regions, which lie one below the other in each frame".into());
     } else if let [x0, y0, x1, y1, _, _, x3, y3] = settings.numbers(&["hRoiManager.imagingFovUm"])[..] {
         let frame = series.model.frame;
-        series.acquisition.set_scale(X, units::rounded((x1 - x0).hypot(y1 - y0) / frame.width as f64), "um");
-        series.acquisition.set_scale(Y, units::rounded((x3 - x0).hypot(y3 - y0) / frame.height as f64), "um");
+        series.acquisition.set_scale(
+            X,
+            units::rounded(libm::hypot(x1 - x0, y1 - y0) / frame.width as f64),
+            "um",
+        );
+        series.acquisition.set_scale(
+            Y,
+            units::rounded(libm::hypot(x3 - x0, y3 - y0) / frame.height as f64),
+            "um",
+        );
     } else {
         resolution::apply_tags(&context.first, series)?;
     }

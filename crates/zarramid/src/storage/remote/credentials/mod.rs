@@ -109,13 +109,17 @@ struct CredentialSearch<'a> {
 impl CredentialSearch<'_> {
     fn resolve_aws(&mut self) -> Result<bool> {
         let named = self.options.remove(Key::Profile);
-        let wanted = named.clone().or_else(|| self.environment.variable("AWS_PROFILE"));
+        let chosen =
+            || ["AWS_PROFILE", "AWS_DEFAULT_PROFILE"].iter().find_map(|it| self.environment.variable(it));
+        let wanted = named.clone().or_else(chosen);
         let name = wanted.as_deref().unwrap_or("default");
         let profile = AwsProfile::read(name, self.environment)?;
         let is_missing = wanted.is_some() && !profile.exists();
 
         self.set_from_variables(Key::Endpoint, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"])?;
-        self.set_default(Key::Endpoint, profile.s3_endpoint(), "~/.aws")?;
+        if !self.options.has(Key::Endpoint) {
+            self.set_default(Key::Endpoint, profile.s3_endpoint()?, "~/.aws")?;
+        }
         self.set_from_variables(Key::Region, &["AWS_REGION", "AWS_DEFAULT_REGION"])?;
         self.set_default(Key::Region, profile.get("region"), "~/.aws")?;
         self.set_from_variables(Key::CaBundle, &["AWS_CA_BUNDLE"])?;
@@ -139,8 +143,12 @@ impl CredentialSearch<'_> {
             refuse!("there is no profile {name:?} in ~/.aws/credentials or ~/.aws/config. Check its name");
         }
         if !profile.signs_in() {
+            if named.is_some() && self.options.flag(Key::InstanceCredentials) != Some(true) {
+                refuse!("the profile {name:?} has no keys. Add them to it in ~/.aws, or leave profile out");
+            }
             return Ok(false);
         }
+        profile.check_supported()?;
         self.options.set(Key::Profile, name);
         // The keys themselves come from `ProfileCredentials`. These tell clients apart, and are masked in messages.
         self.set_default(Key::AccessKeyId, profile.get("aws_access_key_id"), "~/.aws")?;

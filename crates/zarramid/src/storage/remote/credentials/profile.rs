@@ -7,7 +7,7 @@ use aws_runtime::env_config::property::PropertiesKey;
 use aws_runtime::env_config::section::EnvConfigSections;
 
 use super::Environment;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, refuse};
 use crate::storage::remote::failure::root_cause;
 
 /// The settings that show that a profile has keys, or a way to get them.
@@ -19,19 +19,27 @@ pub(super) struct AwsProfile {
     pub name: String,
     pub files: EnvConfigFiles,
     sections: EnvConfigSections,
+    /// The lines of both files, in their strict form.
+    text: String,
 }
 
 impl AwsProfile {
     pub fn read(name: &str, environment: &dyn Environment) -> Result<Self> {
-        let mut files = EnvConfigFiles::builder();
+        let (mut files, mut all) = (EnvConfigFiles::builder(), String::new());
         for (kind, variable, file) in [
             (EnvConfigFileKind::Config, "AWS_CONFIG_FILE", "config"),
             (EnvConfigFileKind::Credentials, "AWS_SHARED_CREDENTIALS_FILE", "credentials"),
         ] {
             let usual = || Some(environment.home()?.join(".aws").join(file));
-            let path = environment.variable(variable).map(PathBuf::from).or_else(usual);
+            let expanded = |path: String| match path.strip_prefix("~/").zip(environment.home()) {
+                Some((rest, home)) => home.join(rest),
+                None => PathBuf::from(path),
+            };
+            let path = environment.variable(variable).map(expanded).or_else(usual);
             let text = path.map(|path| environment.text(&path)).transpose()?.flatten();
-            files = files.with_contents(kind, strict_form(&text.unwrap_or_default(), file == "config"));
+            let text = strict_form(&text.unwrap_or_default(), file == "config");
+            all.extend([&text, "\n"]);
+            files = files.with_contents(kind, text);
         }
         let (name, files, (disk, variables)) = (strict_name(name), files.build(), Default::default());
         let sections = pollster::block_on(aws_config::profile::load(
@@ -43,7 +51,7 @@ impl AwsProfile {
         .map_err(|error| {
             Error::invalid(format!("~/.aws can't be read: {}. Correct it", root_cause(&error)))
         })?;
-        Ok(Self { name, files, sections })
+        Ok(Self { name, files, sections, text: all })
     }
 
     pub fn exists(&self) -> bool {
@@ -58,19 +66,54 @@ impl AwsProfile {
         self.sections.get(name).map(String::from)
     }
 
+    /// Fails for settings that the SDK can't follow, and would report as something else.
+    pub fn check_supported(&self) -> Result<()> {
+        let name = &self.name;
+        if self.get("mfa_serial").is_some() && self.get("role_arn").is_some() {
+            refuse!(
+                "the profile {name:?} asks for an MFA code, which zarramid can't enter. Export its keys first, with \
+                 `aws configure export-credentials --format env`"
+            );
+        }
+        // The SDK finds the token by the session's name, which `strict_name` has had to change.
+        if self.get("sso_session").is_some_and(|session| session.contains('%')) {
+            refuse!(
+                "the sso_session of the profile {name:?} has a space or a special letter in its name. Rename it in \
+                 ~/.aws/config, and sign in again"
+            );
+        }
+        Ok(())
+    }
+
+    /// Returns the endpoint for S3 in the section `[services name]`. A mistake there would send requests elsewhere.
+    fn services_endpoint(&self, name: &str) -> Result<Option<String>> {
+        let mut lines = self.text.lines().skip_while(|line| *line != format!("[services {name}]"));
+        if lines.next().is_none() {
+            refuse!(
+                "the profile {:?} names the section [services {name}], which ~/.aws/config lacks. Add it",
+                self.name
+            );
+        }
+        if lines.take_while(|line| !line.starts_with('[')).any(|line| line.starts_with("endpoint_url")) {
+            refuse!(
+                "in [services {name}] of ~/.aws/config, endpoint_url belongs to no service. Indent it below `s3 =`"
+            );
+        }
+        let key = PropertiesKey::builder().section_key("services").section_name(name);
+        let key = key.property_name("s3").sub_property_name("endpoint_url").build();
+        Ok(key.ok().and_then(|key| self.sections.other_sections().get(&key).cloned()))
+    }
+
     /// Returns the most specific endpoint: that of the `services` section, of the `s3` block, or of the profile.
-    pub fn s3_endpoint(&self) -> Option<String> {
-        let in_services = |services: String| {
-            let key = PropertiesKey::builder().section_key("services").section_name(services);
-            let key = key.property_name("s3").sub_property_name("endpoint_url").build().ok()?;
-            self.sections.other_sections().get(&key).cloned()
-        };
+    pub fn s3_endpoint(&self) -> Result<Option<String>> {
+        let in_services =
+            self.get("services").map(|name| self.services_endpoint(&name)).transpose()?.flatten();
         let in_block = || {
             self.get("s3")?
                 .lines()
                 .find_map(|line| Some(line.trim().strip_prefix("endpoint_url = ")?.to_owned()))
         };
-        self.get("services").and_then(in_services).or_else(in_block).or_else(|| self.get("endpoint_url"))
+        Ok(in_services.or_else(in_block).or_else(|| self.get("endpoint_url")))
     }
 }
 

@@ -34,6 +34,8 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 /// The least time between two attempts to get keys, each of which may run a program.
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
+const UNAVAILABLE: &str = "the sign-in service answers";
+
 type BoxError = Box<dyn Error + Send + Sync>;
 
 pub(in crate::storage::remote) struct ProfileCredentials {
@@ -102,7 +104,15 @@ impl ProfileCredentials {
         let name = self.options.get(Key::Profile).unwrap_or_default();
         let problem =
             format!("the profile {name:?} gives no keys: {:.400}", cause.trim_end_matches(['.', ' ']));
-        RequestFailure::new(None, problem, "Check the profile, or sign in again, as with `aws sso login`")
+        let remedy = match causes.iter().any(|cause| cause.to_ascii_lowercase().contains("sso")) {
+            true => "Sign in again with `aws sso login`, or check the profile",
+            false => "Check the profile in ~/.aws",
+        };
+        let is_transient = cause.contains(UNAVAILABLE);
+        let mut failure =
+            RequestFailure::new(None, problem, if is_transient { "Try again later" } else { remedy });
+        failure.is_transient = is_transient;
+        failure
     }
 }
 
@@ -157,6 +167,9 @@ async fn send(
 ) -> Result<HttpResponse, BoxError> {
     let request = request.try_into_http1x()?.map(|body| body.bytes().unwrap_or_default().to_vec().into());
     let (head, body) = client?.execute(request).await?.into_parts();
+    if head.status.is_server_error() {
+        return Err(format!("{UNAVAILABLE} {}", head.status).into());
+    }
     Ok(http::Response::from_parts(head, SdkBody::from(body.bytes().await?)).try_into()?)
 }
 

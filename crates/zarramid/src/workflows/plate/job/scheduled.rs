@@ -43,6 +43,11 @@ impl<'a> PlateJob<'a> {
         Ok(sizes.into_iter().enumerate().filter(|&(_, bytes)| bytes > 0).collect())
     }
 
+    /// Ends a job that has failed, in place of [`finish`](Self::finish): gives the plate its consolidated metadata back.
+    pub fn abandon(&self) -> Result<()> {
+        Consolidation::of(&self.destination.location)?.restore()
+    }
+
     /// Removes the plate's consolidated metadata, if it has any, until [`finish`](Self::finish).
     fn withdraw_consolidated(&self) -> Result<()> {
         if self.images.len() > 1 { Consolidation::of(&self.destination.location)?.withdraw() } else { Ok(()) }

@@ -183,8 +183,10 @@ impl<'a> PlateJob<'a> {
         let tables =
             wells.iter().map(|well| &well.extras).chain([extras]).filter_map(|extras| extras.tables.clone());
         let tables = tables.filter(|_| self.settings.options.write.children != Some(Children::Drop));
-        let mut all = tables.map(|tables| Subtree::new(tables, String::new())).chain(others.iter().cloned());
-        all.try_for_each(|subtree| subtree.check(self.destination.version).map(drop))
+        let all =
+            Vec::from_iter(tables.map(|it| Subtree::new(it, String::new())).chain(others.iter().cloned()));
+        let Some(first) = all.first() else { return Ok(()) };
+        first.from.each(&all, |subtree| subtree.check(self.destination.version)).map(drop)
     }
 
     /// Returns a notice if the wells will differ in shape. For a microscope's folder, that is an error

@@ -29,7 +29,7 @@ pub(super) fn check(
 ) -> Result<()> {
     let levels = targets.iter().flat_map(|target| target.readable().map(move |level| (target, level)));
     let files = levels.enumerate().flat_map(|(id, level @ (_, (_, array)))| {
-        ArrayEntries::of(array).filter_map(move |entry| match entry {
+        ArrayEntries::probing(array).filter_map(move |entry| match entry {
             ArrayEntry::Stored(index) => Some((id, level, index)),
             // The survey has reported these.
             ArrayEntry::Stray(_) | ArrayEntry::Unlistable(..) => None,

@@ -97,7 +97,7 @@ impl Survey<'_> {
         let forbid = |obstacle| target.pyramid.iter().for_each(|it| it.rebuild.forbid(obstacle));
         for (number, array) in target.readable() {
             let (files, mut stored) = (array.file_grid(), FileNumbers::new());
-            for entry in ArrayEntries::of(array) {
+            for entry in ArrayEntries::probing(array) {
                 self.workers.check()?;
                 match entry {
                     ArrayEntry::Stored(index) => {

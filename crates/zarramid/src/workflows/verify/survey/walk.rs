@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use crate::base::{Result, Workers};
 use crate::pyramid::repair_live_image;
-use crate::storage::{DOCUMENTS, EntryKind, Location, PRIVATE_FOLDER};
+use crate::storage::{DOCUMENTS, EntryKind, Location, PRIVATE_FOLDER, RECONSOLIDATE};
 use crate::workflows::verify::findings::{Findings, is_damage};
 use crate::workflows::verify::metadata::{SpecVersion, sections};
 use crate::workflows::verify::options::VerifyOptions;
 use crate::workflows::verify::report::ProblemKind;
 use crate::workflows::verify::target::CheckTarget;
-use crate::zarr::{LABELS, Node, WriteState, is_image, is_plate, is_unfinished_plate};
+use crate::zarr::{Consolidation, LABELS, Node, WriteState, is_image, is_plate, is_unfinished_plate};
 
 /// Deeper nodes are not visited, which bounds the stack.
 const MAX_DEPTH: usize = 64;
@@ -209,13 +209,28 @@ impl<'a> Survey<'a> {
         self.visit_unlisted(location, &context)
     }
 
+    /// Reports that the consolidated metadata of `group` is withdrawn, or restores it if that was asked for.
+    fn check_consolidation(&self, group: &Location) {
+        if self.cleans_up {
+            match Consolidation::only(group).restore().and_then(|()| group.join(RECONSOLIDATE).exists()) {
+                Ok(false) => return self.findings.repaired(group, "its consolidated metadata was restored"),
+                Ok(true) => {}
+                Err(error) => self.findings.repair_failed(group, &error),
+            }
+        }
+        let message =
+            "a job has removed its consolidated metadata. Unless it is still running, verify with repair";
+        self.findings.problem(group, ProblemKind::Leftover, message);
+    }
+
     /// Visits the nodes in `folder` that no metadata lists.
     fn visit_unlisted(&mut self, folder: &Location, context: &ParentInfo) -> Result<()> {
-        if !folder.can_list() {
-            return Ok(());
+        let names = folder.list_if_possible().inspect_err(|error| self.findings.failure(folder, error));
+        let names = names.ok().flatten().unwrap_or_default();
+        if names.iter().any(|name| name == RECONSOLIDATE) {
+            self.check_consolidation(folder);
         }
-        let names = folder.list().inspect_err(|error| self.findings.failure(folder, error));
-        for name in names.unwrap_or_default().iter().filter(|name| !name.starts_with('.')) {
+        for name in names.iter().filter(|name| !name.starts_with('.')) {
             self.workers.check()?;
             let child = folder.join(name);
             if matches!(child.kind(), Ok(Some(EntryKind::Folder))) && self.mark_visited(&child) {
