@@ -126,7 +126,7 @@ def test_the_next_writer_completes_an_interrupted_batch(stores, out):
 @pytest.mark.parametrize("write", WRITES)
 def test_a_write_to_a_bucket_that_was_cut_short_at_any_request_resumes(write, release, s3, tmp_path):
     shutil.unpack_archive(ROOT / f"tests/released/buckets-{release}.tar.xz", tmp_path)
-    (pixels, options), states, skipped_rows = WRITES[write], sorted(tmp_path.glob(f"{write}-*")), set()
+    (pixels, options), states, asked_again = WRITES[write], sorted(tmp_path.glob(f"{write}-*")), set()
     last = files(states[-1])
     for state in states:
         s3.objects.clear()
@@ -135,6 +135,8 @@ def test_a_write_to_a_bucket_that_was_cut_short_at_any_request_resumes(write, re
         image = zm.write_image(source, s3 / "it", **FLAT, **options, **s3.options)
         assert_same_bits(image[...], pixels)
         assert s3.files().keys() == last.keys() and zm.verify(s3 / "it", **s3.options).ok, state
-        if any("/done-" in name for name in files(state)):
-            skipped_rows.add(len(pixels) - len(set(source.asked)))
-    assert len(states) > 20 and min(skipped_rows) > 0
+        chunks = state / ("it/0/c" if write == "new" else "it/.zarramid/new/0/c")
+        if len(files(chunks)) == 5 and sum(log.stat().st_size for log in state.rglob("done-*")) == 5 * 32:
+            asked_again.add(len(source.asked))
+    # Once all five files are stored and logged, only a write without a job name compares two blocks.
+    assert len(states) > 20 and asked_again == {16 if write == "new" else 0}

@@ -1,6 +1,7 @@
 """A loopback HTTP proxy that delays, refuses and cuts what passes through it."""
 
 import random
+import select
 import socket
 import socketserver
 import struct
@@ -51,8 +52,10 @@ class _Connection(socketserver.StreamRequestHandler):
         with suppress(OSError, EOFError), socket.create_connection(self.server.upstream) as upstream:
             upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with upstream.makefile("rb") as answers:
-                while self.relay(upstream, answers):
-                    pass
+                # If the server hangs up between requests, the client must see that before it sends the next.
+                while upstream not in select.select([self.connection, upstream], [], [])[0]:
+                    if not self.relay(upstream, answers):
+                        break
 
     def relay(self, upstream, answers):
         head, (method, target, _), headers = _read_head(self.rfile)

@@ -54,7 +54,10 @@ def ceph(folder):
     settings |= {"run_dir": folder, "admin_socket": '""', "log_file": '""', "mon_cluster_log_file": '""'}
     settings |= {"osd_objectstore": "memstore", "memstore_device_bytes": 4 << 30, "osd_pool_default_size": 1}
     settings |= {"osd_pool_default_pg_num": 4, "osd_crush_chooseleaf_type": 0, "mon_data_avail_crit": 0}
-    settings |= {"rgw_frontends": f"beast endpoint=127.0.0.1:{port} tcp_nodelay=1", "ms_bind_msgr1": "false"}
+    settings |= {
+        "rgw_frontends": f"beast endpoint=127.0.0.1:{port} tcp_nodelay=1",
+        "ms_mon_client_mode": "crc",
+    }
     config[1].write_text("[global]\n" + "".join(f"{name} = {value}\n" for name, value in settings.items()))
     (folder / "osd").mkdir()
 

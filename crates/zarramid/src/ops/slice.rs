@@ -64,8 +64,13 @@ pub(crate) fn read_slices(
     }
 
     let (total, out) = (out.len() as u64, ViewMut::dense(out, info.dtype, &counts));
-    let default =
-        || info.reading_threads().min(default_budget() / info.reader_memory.max(1)).max(default_threads());
+    let default = || match info.reads_ahead() {
+        // The threads only decode, and more of them would each wait for room for their own requests.
+        true => default_threads(),
+        false => {
+            info.reading_threads().min(default_budget() / info.reader_memory.max(1)).max(default_threads())
+        }
+    };
     if info.depth == 0 {
         return read_in_tasks(info, &|| source.reader(), slices, out, (threads, &default), total, monitor);
     }
@@ -125,7 +130,7 @@ fn task_shape(info: &SourceInfo, slices: &[Slice]) -> Dims {
     let mut shape: Dims = info.block.as_slice().into();
     let total = slices.iter().fold(info.dtype.size(), |bytes, slice| bytes * slice.count);
     let min_bytes = match info.files.first().is_some_and(|file| file.is_remote()) {
-        _ if info.reads_ahead() => READ_AHEAD_BYTES.max(total / 8 / default_threads()),
+        _ if info.reads_ahead() => READ_AHEAD_BYTES.max(total / default_threads()),
         // Smaller tasks let more requests run at once.
         true => TASK_BYTES / 16,
         false => TASK_BYTES,

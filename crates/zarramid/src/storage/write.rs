@@ -228,6 +228,9 @@ pub(crate) fn sync_folders<'a>(files: impl IntoIterator<Item = &'a Location>, to
 }
 
 pub(crate) fn sync_tree(location: &Location, workers: &Workers) -> Result<()> {
+    if !location.capabilities().needs_sync {
+        return Ok(());
+    }
     workers.check()?;
     match location.kind()? {
         None => return Ok(()),

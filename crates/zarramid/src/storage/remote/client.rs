@@ -24,7 +24,7 @@ use super::held_leases::Leases;
 use super::options::{self, StorageOptions};
 use super::service::Service;
 use super::transport::{ServerTime, await_with_poll};
-use super::window::TransferWindow;
+use super::window::{INITIAL_DOWNLOAD_BYTES, TransferWindow};
 use crate::base::{affordable_threads, default_budget, default_threads, interrupt};
 use crate::storage::names::DOCUMENTS;
 use crate::storage::types::FileStamp;
@@ -103,7 +103,7 @@ impl Client {
             service,
             runtime,
             leases: Leases::default(),
-            downloads: TransferWindow::new(default_budget() / 4).into(),
+            downloads: TransferWindow::new(INITIAL_DOWNLOAD_BYTES, default_budget() / 4).into(),
             large_copies: Semaphore::new(MAX_LARGE_COPIES),
             unquotes_etags: AtomicBool::new(false),
             options: options.clone(),

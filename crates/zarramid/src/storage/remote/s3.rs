@@ -70,7 +70,10 @@ pub(super) fn connect(
     let region = options.get(Key::Region).unwrap_or(DEFAULT_REGION).into();
     let signer =
         Signer { credentials: credentials.clone(), profile, region, actual_region: Mutex::default() };
-    let http = Connector { signer: Some(signer.into()), ..connector }.connect(client)?;
+    // Reading the system's certificates takes as long as a round trip.
+    let is_plain = options.get(Key::Endpoint).is_some_and(|endpoint| endpoint.starts_with("http://"));
+    let client = client.clone().with_no_system_certificates(is_plain);
+    let http = Connector { signer: Some(signer.into()), ..connector }.connect(&client)?;
     let builder = builder.with_credentials(credentials).with_http_connector(SharedClient(http));
     let store = Arc::new(builder.clone().with_disable_bulk_delete(true).build()?);
     Ok(Connection {

@@ -8,7 +8,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 
-use super::window::TransferWindow;
+use super::window::{INITIAL_UPLOAD_BYTES, TransferWindow};
 use crate::base::{Error, Result, StoreError, interrupt, random_u64};
 
 /// Limits the bytes of uploads in flight, and keeps the first failure. Stays empty for a local disk.
@@ -40,7 +40,7 @@ pub(super) struct UploadPermit {
 impl UploadQueue {
     /// Creates a queue that admits up to `max_bytes` at once, or a single larger upload.
     pub fn new(max_bytes: usize) -> Arc<Self> {
-        let window = TransferWindow::new(max_bytes);
+        let window = TransferWindow::new(INITIAL_UPLOAD_BYTES, max_bytes);
         let state = QueueState { open: BTreeMap::new(), issued: 0, window, failure: None }.into();
         Arc::new(Self {
             state,

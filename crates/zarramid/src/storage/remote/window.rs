@@ -4,7 +4,9 @@ use std::time::Duration;
 
 /// The most requests in flight to one bucket. Each needs a socket, and a process may have only 256 descriptors.
 pub(super) const MAX_REQUESTS: usize = 128;
-const INITIAL_BYTES: usize = 32 << 20;
+/// The first limits. Downloads count with their unpacked size, and don't hold up the renewal of a lease.
+pub(super) const INITIAL_UPLOAD_BYTES: usize = 32 << 20;
+pub(super) const INITIAL_DOWNLOAD_BYTES: usize = 128 << 20;
 /// Slower transfers shrink the window, since they delay each other and lease renewals.
 const SLOW_TRANSFER: Duration = Duration::from_secs(4);
 
@@ -17,8 +19,8 @@ pub(super) struct TransferWindow {
 }
 
 impl TransferWindow {
-    pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, limit: max_bytes.min(INITIAL_BYTES), bytes: 0, count: 0 }
+    pub fn new(initial_bytes: usize, max_bytes: usize) -> Self {
+        Self { max_bytes, limit: max_bytes.min(initial_bytes), bytes: 0, count: 0 }
     }
 
     /// Whether a transfer of `len` bytes may start. A single one always may.
@@ -51,7 +53,7 @@ mod tests {
 
     #[test]
     fn the_window_follows_the_speed_within_the_budget() {
-        let (window, len) = (&mut TransferWindow::new(100 << 20), 4 << 20);
+        let (window, len) = (&mut TransferWindow::new(32 << 20, 100 << 20), 4 << 20);
         assert_eq!(
             [0, 0, 0, 5, 5, 5].map(|took| room(window, len, Duration::from_secs(took))),
             [8, 16, 25, 25, 12, 6]
