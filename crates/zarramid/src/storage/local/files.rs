@@ -149,8 +149,8 @@ impl Drop for TempFile {
     }
 }
 
-#[cfg(test)]
 #[cfg(windows)]
+#[cfg(test)]
 mod tests {
     use std::os::windows::fs::OpenOptionsExt;
 

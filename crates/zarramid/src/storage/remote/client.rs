@@ -11,14 +11,14 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use object_store::list::PaginatedListStore;
 use object_store::path::Path as Key;
 use object_store::{
-    GetOptions, GetResult, ObjectMeta, ObjectStore, PutMode, PutPayload, PutResult, UpdateVersion,
+    GetOptions, GetResult, ObjectMeta, ObjectStore, PutMode, PutOptions, PutPayload, PutResult, UpdateVersion,
 };
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 use twox_hash::XxHash3_64;
 
-use super::connect::{Connection, connect, timeout};
+use super::connect::{Connection, connect};
 use super::failure::{RequestFailure, to_io_error};
 use super::held_leases::Leases;
 use super::options::{self, StorageOptions};
@@ -125,7 +125,7 @@ impl Client {
     }
 
     pub fn timeout(&self) -> Duration {
-        timeout(&self.options)
+        self.options.timeout()
     }
 
     pub fn io_error(&self, error: object_store::Error) -> io::Error {
@@ -245,11 +245,12 @@ impl Client {
         &self,
         key: &Key,
         bytes: PutPayload,
-        mode: PutMode,
+        options: impl Into<PutOptions>,
     ) -> io::Result<Option<PutResult>> {
         use object_store::Error::{AlreadyExists, Precondition};
-        let is_conditional = mode != PutMode::Overwrite;
-        match self.objects.put_opts(key, bytes, mode.into()).await {
+        let options = options.into();
+        let is_conditional = options.mode != PutMode::Overwrite;
+        match self.objects.put_opts(key, bytes, options).await {
             Err(AlreadyExists { .. } | Precondition { .. }) if is_conditional => Ok(None),
             result => result.map(Some).map_err(|error| self.io_error(error)),
         }

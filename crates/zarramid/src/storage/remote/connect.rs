@@ -18,7 +18,6 @@ use super::s3;
 use super::service::Service;
 use super::transport::{Connector, MAX_BACKOFF, RETRY_TIMEOUT};
 
-const TIMEOUT_SECONDS: u16 = 60;
 const RETRIES: u16 = 30;
 
 pub(super) struct Connection {
@@ -29,17 +28,12 @@ pub(super) struct Connection {
     pub bulk_deleter: Option<Arc<dyn ObjectStore>>,
 }
 
-/// Returns how long to wait for a silent server.
-pub(super) fn timeout(options: &StorageOptions) -> Duration {
-    Duration::from_secs(options.number(Key::Timeout).unwrap_or(TIMEOUT_SECONDS).into())
-}
-
 pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) -> Result<Connection> {
     let bucket = origin.rsplit('/').next().unwrap_or_default();
     // Fails only if the program has installed another provider, such as a post-quantum one.
     #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let (timeout, client) = (timeout(options), client_options(options)?);
+    let (timeout, client) = (options.timeout(), client_options(options)?);
     let connector = Connector { timeout, decodes_gzip: service == Service::Web, signer: None };
     let server = options.get(Key::Endpoint).unwrap_or(origin);
     if options.flag(Key::AllowHttp) == Some(false) && server.starts_with("http://") {
@@ -73,7 +67,8 @@ pub(super) fn connect(service: Service, origin: &str, options: &StorageOptions) 
     Ok(match service {
         Service::S3 => {
             let builder = configured!(AmazonS3Builder::new().with_bucket_name(bucket));
-            s3::connect(builder, &options, &client, connector)?
+            let [single, bulk] = s3::connect(builder, &options, &client, connector)?.map(Arc::new);
+            Connection { objects: single.clone(), lister: Some(single), bulk_deleter: Some(bulk) }
         }
         Service::Google => {
             let mut builder = GoogleCloudStorageBuilder::new().with_bucket_name(bucket);

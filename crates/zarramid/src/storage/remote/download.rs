@@ -63,6 +63,7 @@ impl Download {
         let prefetch = Prefetch { client, task, len, start: Instant::now() };
         Some(Box::new(move || prefetch.wait()))
     }
+
     /// Opens an object, and prefetches the range that `hint` names in the same request.
     pub async fn open(client: Arc<Client>, key: &Key, hint: ReadHint) -> io::Result<Option<Self>> {
         let range = match hint {

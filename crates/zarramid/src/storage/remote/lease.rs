@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::{Either, join, select};
 use object_store::path::Path as Key;
-use object_store::{ObjectStoreExt, PutMode, PutPayload, UpdateVersion};
+use object_store::{ObjectStoreExt, PutMode, PutOptions, PutPayload, UpdateVersion};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -18,7 +18,7 @@ use tokio::time::sleep;
 use super::client::Client;
 use super::held_leases::{Lease, POLL_INTERVAL, RENEWAL_INTERVAL};
 use super::service::Service;
-use super::transport::ServerTime;
+use super::transport::{ExpectsRefusal, ServerTime};
 use crate::base::{StoreError, interrupt, random_u64};
 use crate::storage::lock_owner::LockOwner;
 use crate::storage::types::LockAttempt;
@@ -78,7 +78,12 @@ impl Lease {
 
     /// Fails if the server ignores conditions, as some do silently. The first lease of a client tests that.
     async fn check_conditions(&self, client: &Client) -> io::Result<()> {
-        let is_refused = async |mode| match client.put_once(&self.key, self.contents(0), mode).await {
+        let probe = |mode: PutMode| {
+            let mut options = PutOptions::from(mode);
+            options.extensions.insert(ExpectsRefusal);
+            options
+        };
+        let is_refused = async |mode| match client.put_once(&self.key, self.contents(0), probe(mode)).await {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(false),
             result => result.map(|stored| stored.is_none()),
         };

@@ -5,7 +5,7 @@
 //!
 //! `store` implements the traits on top of a shared `client`. `connect` builds that client from the `options`
 //! and `credentials`, and `transport` sends each of its HTTP requests, or describes its `failure`.
-//! `s3` has what only S3 servers need.
+//! `s3` and `signer` have what only S3 servers need.
 
 mod client;
 mod connect;
@@ -18,6 +18,7 @@ mod object_log;
 mod options;
 mod s3;
 mod service;
+mod signer;
 mod store;
 mod transport;
 mod tree;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -195,6 +196,15 @@ impl StorageOptions {
 
     pub(super) fn number(&self, key: Key) -> Option<u16> {
         self.get(key)?.parse().ok()
+    }
+
+    /// Returns how long to wait for a silent server.
+    pub(super) fn timeout(&self) -> Duration {
+        Duration::from_secs(self.number(Key::Timeout).unwrap_or(60).into())
+    }
+
+    pub(super) fn region(&self) -> &str {
+        self.get(Key::Region).unwrap_or("us-east-1")
     }
 
     pub(super) fn set(&mut self, key: Key, value: impl Into<String>) {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::future::{Either, select};
-use http::{HeaderName, Method, StatusCode, header};
+use http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
@@ -23,7 +23,7 @@ use percent_encoding::percent_decode_str;
 use tokio::sync::Semaphore;
 
 use super::failure::{RequestFailure, root_cause};
-use super::s3::{Signer, TOKEN_HEADER};
+use super::signer::{Signer, TOKEN_HEADER};
 use super::window::MAX_REQUESTS;
 use crate::base::{INTERRUPT_POLL_INTERVAL, interrupt};
 use crate::storage::names::{LOCK, PRIVATE_FOLDER};
@@ -43,6 +43,10 @@ pub(super) const PENDING_COPY: &str = "PendingCopyOperation";
 /// The server's clock when it answered.
 #[derive(Clone, Copy)]
 pub(super) struct ServerTime(pub SystemTime);
+
+/// Marks a request that the server should refuse. Some then hang up, which would fail the next request.
+#[derive(Clone)]
+pub(super) struct ExpectsRefusal;
 
 /// What Azure says about the last copy to an object.
 #[derive(Clone, PartialEq)]
@@ -155,7 +159,10 @@ impl Transport {
         }
     }
 
-    async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, RequestFailure> {
+    async fn attempt(&self, mut request: HttpRequest) -> Result<HttpResponse, RequestFailure> {
+        if request.extensions().get::<ExpectsRefusal>().is_some() {
+            request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         let host = host_of(&request);
         let timed_out = |_| RequestFailure::unanswered(&host, "timed out");
         let broken = |error: HttpError| RequestFailure::unanswered(&host, root_cause(&error));

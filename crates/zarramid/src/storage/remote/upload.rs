@@ -74,6 +74,7 @@ impl Writable for Upload {
     fn expect_len(&mut self, max_len: u64) {
         self.part_bytes = part_bytes(max_len);
     }
+
     fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let (taken, rest) = bytes.split_at(bytes.len().min(self.part_bytes - self.buffer.len()));

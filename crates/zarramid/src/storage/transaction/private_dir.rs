@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::writer_claim::CLAIM_PREFIX;
 use crate::base::{Error, ErrorKind, Result, interrupt, random_u64};
 use crate::storage::location::Location;
 use crate::storage::names::{LOCK, PRIVATE_FOLDER};
@@ -16,6 +15,7 @@ const JOURNAL: &str = "journal.json";
 const INTENT: &str = "intent.json";
 pub(crate) const BLOCK_PREFIX: &str = "block-";
 pub(crate) const LOG_PREFIX: &str = "done-";
+pub(super) const CLAIM_PREFIX: &str = "claim-";
 const RUN_PREFIX: &str = "run-";
 const ENDED_PREFIX: &str = "ended-";
 pub(crate) const STALE_PREFIX: &str = "stale-";

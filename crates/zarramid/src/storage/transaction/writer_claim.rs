@@ -5,7 +5,7 @@ use std::io::{ErrorKind as Os, Write};
 
 use parking_lot::Mutex;
 
-use super::private_dir::PrivateDir;
+use super::private_dir::{CLAIM_PREFIX, PrivateDir};
 use crate::base::{Error, ErrorKind, Result};
 
 use crate::storage::location::Location;
@@ -13,7 +13,6 @@ use crate::storage::lock_owner::LockOwner;
 
 /// The name prefix of a log's lock, which the log's writer holds to show that it is alive.
 pub(crate) const WRITER_PREFIX: &str = "writer-";
-pub(super) const CLAIM_PREFIX: &str = "claim-";
 
 /// The claims of this process, with its id, since a forked child inherits the list.
 static HELD: Mutex<Vec<(u32, Location)>> = Mutex::new(Vec::new());

@@ -14,6 +14,7 @@ mod read_ahead;
 mod reader;
 mod rewrite;
 mod shard;
+mod shard_index;
 mod stored;
 mod stored_manifest;
 mod text;

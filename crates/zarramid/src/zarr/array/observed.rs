@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::shard::ShardIndex;
+use super::shard_index::ShardIndex;
 use crate::base::Dims;
 use crate::storage::FileStamp;
 

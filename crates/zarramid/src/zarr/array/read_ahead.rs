@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::observed::KnownIndex;
 use super::reader::ChunkReader;
-use super::shard::ShardIndex;
+use super::shard_index::ShardIndex;
 use super::stored::{Sharding, StoredArray};
 use crate::base::{Dims, Region, Result, View, Workers, interrupt};
 use crate::kernels::Decoder;

@@ -3,7 +3,7 @@
 use std::borrow::BorrowMut;
 use std::ops::Range;
 
-use super::shard::ShardIndex;
+use super::shard_index::ShardIndex;
 use super::stored::{Sharding, StoredArray};
 use crate::base::{Buffer, Dims, Error, Region, Result, View, ViewMut, inverse, permuted};
 use crate::kernels::Decoder;

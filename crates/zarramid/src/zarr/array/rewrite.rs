@@ -1,7 +1,8 @@
 //! Replacing some of the chunks in a stored chunk or shard file.
 
 use super::reader::fetch;
-use super::shard::{ShardIndex, ShardWriter, max_shard_bytes};
+use super::shard::{ShardWriter, max_shard_bytes};
+use super::shard_index::ShardIndex;
 use super::stored::StoredArray;
 use crate::base::{Dims, Error, Result};
 use crate::kernels::Decoder;

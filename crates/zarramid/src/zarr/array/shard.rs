@@ -1,32 +1,17 @@
 //! Reading a shard's index, and assembling a new shard.
 
-use std::ops::Range;
-
+use super::shard_index::{ABSENT, ShardIndex};
 use super::stored::{Sharding, StoredArray};
 use crate::base::{ByteOrder, Error, Result};
 use crate::kernels::Decoder;
 use crate::storage::{OpenFile, ReadHint};
-
-const ABSENT: [u64; 2] = [u64::MAX; 2];
 
 /// An upper bound on the length of a shard with this many `chunks`. A codec may add a little to each.
 pub(super) fn max_shard_bytes(chunks: usize, chunk_bytes: usize) -> u64 {
     (chunks as u64).saturating_mul((chunk_bytes + chunk_bytes / 64 + 128) as u64)
 }
 
-/// The offset and length of each chunk slot of a shard, in C order.
-pub(crate) struct ShardIndex(Vec<[u64; 2]>);
-
 impl ShardIndex {
-    pub fn get(&self, slot: usize) -> Option<Range<u64>> {
-        let entry @ [offset, len] = self.0[slot];
-        (entry != ABSENT).then(|| offset..offset.saturating_add(len))
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        size_of_val(&*self.0)
-    }
-
     /// Opens the shard at `index` of the file grid and reads its index. Returns `None` if it isn't stored.
     pub(super) fn open(
         array: &StoredArray,

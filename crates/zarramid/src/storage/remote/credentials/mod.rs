@@ -1,16 +1,18 @@
 //! Resolves the credentials, endpoint and region from options, variables and files. Sends no request.
 
+mod environment;
 mod profile;
 mod provider;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::options::{Key, StorageOptions};
 use super::service::Service;
-use crate::base::{Error, Result, refuse};
-use crate::storage::local::none_if_missing;
+use crate::base::{Result, refuse};
+use environment::Environment;
+pub(super) use environment::ProcessEnvironment;
 use profile::AwsProfile;
 pub(super) use provider::ProfileCredentials;
 
@@ -40,34 +42,6 @@ const AZURE_METHODS: &[AuthMethod] = &[
         (Key::TenantId, &["AZURE_TENANT_ID"]),
     ],
 ];
-
-/// Access to environment variables and configuration files, which tests replace.
-pub(super) trait Environment {
-    fn variable(&self, name: &str) -> Option<String>;
-
-    fn home(&self) -> Option<PathBuf>;
-
-    fn text(&self, path: &Path) -> Result<Option<String>>;
-}
-
-pub(super) struct ProcessEnvironment;
-
-impl Environment for ProcessEnvironment {
-    fn variable(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok().filter(|value| !value.trim().is_empty())
-    }
-
-    fn home(&self) -> Option<PathBuf> {
-        std::env::home_dir()
-    }
-
-    fn text(&self, path: &Path) -> Result<Option<String>> {
-        let bytes = none_if_missing(std::fs::read(path));
-        let bytes = bytes.map_err(|cause| Error::io(path.display(), "read it", cause))?;
-        // PowerShell writes UTF-16 with a byte order mark, which `decode` detects.
-        Ok(bytes.map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
-    }
-}
 
 /// Returns `given` plus the settings from the environment. The result has an authentication method unless it
 /// sets `Anonymous` or `InstanceCredentials`, so no client falls back to the cloud's metadata address unless

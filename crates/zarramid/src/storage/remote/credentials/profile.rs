@@ -6,7 +6,7 @@ use aws_runtime::env_config::file::{EnvConfigFileKind, EnvConfigFiles};
 use aws_runtime::env_config::property::PropertiesKey;
 use aws_runtime::env_config::section::EnvConfigSections;
 
-use super::Environment;
+use super::environment::Environment;
 use crate::base::{Error, Result, refuse};
 use crate::storage::remote::failure::root_cause;
 

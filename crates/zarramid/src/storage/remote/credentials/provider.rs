@@ -22,12 +22,10 @@ use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use object_store::{ClientOptions, CredentialProvider};
 use tokio::sync::Mutex;
 
-use super::ProcessEnvironment;
+use super::environment::ProcessEnvironment;
 use super::profile::AwsProfile;
-use crate::storage::remote::connect::timeout;
 use crate::storage::remote::failure::RequestFailure;
 use crate::storage::remote::options::{Key, StorageOptions};
-use crate::storage::remote::s3::DEFAULT_REGION;
 
 /// Keys are renewed this long before they expire, or halfway there if they last less than twice as long.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
@@ -38,7 +36,7 @@ const UNAVAILABLE: &str = "the sign-in service answers";
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
-pub(in crate::storage::remote) struct ProfileCredentials {
+pub(crate) struct ProfileCredentials {
     options: StorageOptions,
     client_options: ClientOptions,
     state: Mutex<KeyState>,
@@ -68,9 +66,9 @@ impl ProfileCredentials {
     async fn fetch(&self) -> Result<(AwsCredential, Option<SystemTime>), BoxError> {
         let profile =
             AwsProfile::read(self.options.get(Key::Profile).unwrap_or_default(), &ProcessEnvironment)?;
-        let (client_options, timeout) = (self.client_options.clone(), timeout(&self.options));
+        let (client_options, timeout) = (self.client_options.clone(), self.options.timeout());
         let connector = SharedHttpConnector::new(SdkTransport(client_options.with_timeout(timeout)));
-        let region = Region::new(self.options.get(Key::Region).unwrap_or(DEFAULT_REGION).to_owned());
+        let region = Region::new(self.options.region().to_owned());
         let config = ProviderConfig::without_region()
             .with_region(Some(region))
             .with_http_client(http_client_fn(move |_, _| connector.clone()));
