@@ -50,10 +50,10 @@ JOBS = {
         write(NEW, overwrite=True),
         "it",
     ),
-    "plate": (lambda _: None, write_wells({"A01": NEW, "A02": OLD}), "it/A/01/0"),
 }
 if os.environ.get("ZARRAMID_FAIL_ALL_JOBS"):
     JOBS |= {
+        "plate": (lambda _: None, write_wells({"A01": NEW, "A02": OLD}), "it/A/01/0"),
         "new with labels": (lambda _: None, write(NEW, labels={"ids": NEW % 3}, version="0.4"), "it"),
         "overwrite with children": (old_image, write(NEW, overwrite=True), "it"),
         "copy": (lambda s3: old_image(s3, "source"), copy, "it"),

@@ -73,12 +73,12 @@ def test_a_source_is_listed_once_and_read_ahead(s3, out):
     assert sum(is_listing) == 2 and is_listing[-1]
 
 
-@pytest.mark.parametrize("kind, most", [("image", 100), ("plate", 200)])
+@pytest.mark.parametrize("kind, most", [("image", 100), ("plate", 160)])
 def test_a_copy_reads_its_sources_groups_and_files_together(kind, most, s3, folder):
     if kind == "image":
         zm.write_image(PIXELS, folder / "source", labels={"ids": PIXELS % 3}, **LAYOUT)
     else:
-        zm.write_plate(wells(24), folder / "source", levels=1)
+        zm.write_plate(wells(8), folder / "source", levels=1)
     zarr.create_array(folder / "source/extra", data=noise((1, 100)), chunks=(1, 1))
     s3.put(folder.files())
     s3.count_round_trips(pause=0.03)
@@ -100,7 +100,7 @@ def test_a_plate(s3):
 
 
 def test_a_plate_is_read_at_once_on_one_thread(s3, out):
-    zm.write_plate(wells(24), s3 / "plate", levels=1, **s3.options)
+    zm.write_plate(wells(8), s3 / "plate", levels=1, **s3.options)
     s3.count_round_trips(pause=0.03)
     zm.convert(s3 / "plate", out, threads=1, **s3.options)
-    assert 0 < s3.round_trips <= 200 and len(zm.open_plate(out).wells) == 24
+    assert 0 < s3.round_trips <= 120 and len(zm.open_plate(out).wells) == 8

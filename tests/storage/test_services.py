@@ -217,3 +217,15 @@ def test_a_new_image_is_complete_once_its_metadata_is_stored(s3):
     assert [it.kind for it in zm.verify(s3 / "it", **s3.options).problems] == ["leftover"]
     zm.open_image(s3 / "it", **s3.options)
     assert s3.files() == clean != killed
+
+
+def test_a_well_whose_tables_are_stored_but_not_committed_resumes(s3, folder):
+    s3.intercept = lambda request: (
+        request[:2] == ("put", "it/A/01/0/zarr.json") and error(403, "AccessDenied")
+    )
+    with pytest.raises(PermissionError):
+        zm.write_plate({"A01": PIXELS}, s3 / "it", **s3.options)
+    s3.intercept = lambda _: None
+    for place in (s3, folder):
+        zm.write_plate({"A01": PIXELS}, place / "it", resume=True, **place.options)
+    assert s3.files() == folder.files()
