@@ -4,6 +4,7 @@ It speaks S3 and Google's XML API, as far as zarramid uses them. It checks no si
 """
 
 import hashlib
+import socket
 import threading
 import time
 import uuid
@@ -69,7 +70,7 @@ class MockBucket(ThreadingHTTPServer):
         self.objects, self.uploads, self.requests, self.intercept = {}, {}, [], lambda request: None
         self.matches_quoted_etags = self.may_list = self.enforces_conditions = True
         self.round_trips, self._pause, self._last_activity = 0, 0, 0
-        self._lock, self._turn = threading.RLock(), threading.Condition()
+        self._lock, self._turn, self._connections = threading.RLock(), threading.Condition(), []
         keys = {"s3": {"key": "made-up", "secret": "made-up-too"}, "gs": {"bearer_token": "made-up"}}
         self.options = {"storage_options": {"endpoint": self.url, **keys[scheme]}}
         self.flags = as_flags(self.options)
@@ -78,6 +79,14 @@ class MockBucket(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+        # zarramid keeps idle connections, and there are many mocks in a run.
+        for connection in self._connections:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def verify_request(self, request, _):
+        self._connections.append(request)
+        return True
 
     def __truediv__(self, name):
         return f"{self.scheme}://{BUCKET}/{name}"

@@ -53,7 +53,10 @@ class _Connection(socketserver.StreamRequestHandler):
             upstream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with upstream.makefile("rb") as answers:
                 # If the server hangs up between requests, the client must see that before it sends the next.
-                while upstream not in select.select([self.connection, upstream], [], [])[0]:
+                sockets = select.poll()
+                sockets.register(self.connection, select.POLLIN)
+                sockets.register(upstream, select.POLLIN)
+                while upstream.fileno() not in dict(sockets.poll()):
                     if not self.relay(upstream, answers):
                         break
 

@@ -66,7 +66,7 @@ impl Snapshot {
     /// Starts a snapshot with a listing of `folder`, which tells at once which files in it are absent.
     pub fn listing(folder: &Location) -> Result<Self> {
         let snapshot = Self::new(folder);
-        let Some(store) = &snapshot.store else { return Ok(snapshot) };
+        let Some(store) = snapshot.store.as_ref().filter(|_| folder.can_list()) else { return Ok(snapshot) };
         match folder.few_files() {
             Ok(Some(files)) => store.remember(|answers| &mut answers.trees, folder.path(), files.into()),
             Ok(None) => drop(snapshot.location.list()?),

@@ -48,10 +48,9 @@ impl RequestFailure {
         Some(Self::find_in(error)?.status?.as_u16())
     }
 
-    /// Whether the server's code says that the keys are expired or wrong.
+    /// Whether the server's code says that the keys are no longer valid. A URL that is signed for another file gets other codes.
     pub fn blames_keys(&self) -> bool {
-        let others =
-            ["InvalidAccessKeyId", "SignatureDoesNotMatch", "AuthenticationFailed", "RequestTimeTooSkewed"];
+        let others = ["InvalidAccessKeyId", "RequestTimeTooSkewed"];
         self.code.as_deref().is_some_and(|code| code.contains("Token") || others.contains(&code))
     }
 

@@ -75,10 +75,10 @@ impl Signer {
             *self.actual_region.lock() = Some(region.clone());
         }
 
+        let is_for_keys =
+            failure.blames_keys() || failure.code.as_ref().is_none_or(|it| it == "SignatureDoesNotMatch");
         let is_refusal = failure.status.is_some_and(|status| matches!(status.as_u16(), 400 | 403));
-        if let Some(profile) =
-            self.profile.as_ref().filter(|_| is_refusal && (failure.code.is_none() || failure.blames_keys()))
-        {
+        if let Some(profile) = self.profile.as_ref().filter(|_| is_refusal && is_for_keys) {
             profile.expire().await;
         }
         Ok((is_refusal || failure.region.is_some()) && self.update(request).await?)
