@@ -247,7 +247,9 @@ pub(crate) fn replace_and_sync_later(files: Vec<(Location, Vec<u8>)>, workspace:
     let mut replaced = Vec::new();
     for (file, bytes) in files {
         // Freeing the old file's blocks can also wait for the disk, so keep it open until the sync.
-        let old = file.capabilities().needs_sync.then(|| file.open()).transpose()?;
+        // Windows may not replace an open file.
+        let keep_open = || if cfg!(windows) { Ok(None) } else { file.open() };
+        let old = file.capabilities().needs_sync.then(keep_open).transpose()?;
         let mut new = file.create(workspace, true)?;
         new.append(&bytes).and_then(|()| new.finish())?;
         replaced.extend(old.map(|old| (file, old)));
