@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 
 use zip::write::{SimpleFileOptions, ZipWriter};
-use zip::{CompressionMethod, DateTime};
+use zip::{CompressionMethod, DateTime, System};
 
 use crate::base::{Result, refuse};
 use crate::storage::location::Location;
@@ -49,8 +49,9 @@ impl ZipFile {
         advance: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         let failed = |cause| self.file.failed(cause);
-        // A fixed time makes the output reproducible.
+        // A fixed time and system make the output reproducible.
         let stored = SimpleFileOptions::default()
+            .system(System::Unix)
             .compression_method(CompressionMethod::STORE)
             .last_modified_time(DateTime::DEFAULT);
         self.zip.start_file(name, stored.large_file(true)).map_err(|cause| failed(cause.into()))?;
