@@ -135,8 +135,8 @@ fn below(files: &FileList, key: &str) -> impl Iterator<Item = (String, FileStamp
 
 impl Answers {
     /// Returns the listing that covers `path`, and the key of `path` in it.
-    fn tree_of<'p>(&self, path: &'p Path) -> Option<(&FileList, &'p str)> {
-        path.ancestors().find_map(|folder| Some((&**self.trees.get(folder)?, key_below(folder, path)?)))
+    fn tree_of<'p>(&self, path: &'p Path) -> Option<(&Arc<FileList>, &'p str)> {
+        path.ancestors().find_map(|folder| Some((self.trees.get(folder)?, key_below(folder, path)?)))
     }
 
     fn files_below(&self, folder: &Path) -> Option<FileList> {
@@ -318,13 +318,7 @@ impl ListStore for CachingStore {
         folder: &Path,
         visit: &mut dyn FnMut(String, FileStamp) -> bool,
     ) -> Option<io::Result<()>> {
-        let tree = |answers: &Answers| {
-            Some(
-                folder
-                    .ancestors()
-                    .find_map(|top| Some((answers.trees.get(top)?.clone(), key_below(top, folder)?))),
-            )
-        };
+        let tree = |answers: &Answers| Some(answers.tree_of(folder).map(|(files, key)| (files.clone(), key)));
         let Some(known) = self.recall(tree) else { return self.lister().walk(folder, visit) };
         if let Some((files, key)) = known {
             let _ = below(&files, key).all(|(path, stamp)| visit(path, stamp));

@@ -6,7 +6,9 @@
 use super::session::GroupLock;
 use crate::base::{ErrorKind, Result, interrupt};
 use crate::storage::Location;
-use crate::zarr::node::{groups_above, keeps_consolidated, restore_consolidated, withdraw_consolidated};
+use crate::zarr::node::{
+    consolidated_above, keeps_consolidated, restore_consolidated, withdraw_consolidated,
+};
 
 /// The groups whose consolidated metadata is withdrawn, innermost first.
 #[must_use]
@@ -15,9 +17,8 @@ pub(crate) struct Consolidation(Vec<Location>);
 impl Consolidation {
     /// Finds the groups at and above `root` that have consolidated metadata, or have had it withdrawn.
     pub fn of(root: &Location) -> Result<Self> {
-        let groups = [vec![root.clone()], groups_above(root)?].concat();
-        let check = |group: &Location| Ok(keeps_consolidated(group)?.then(|| group.clone()));
-        Ok(Self(root.each(&groups, check)?.into_iter().flatten().collect()))
+        let (keeps_own, outer) = root.both(|| keeps_consolidated(root), || consolidated_above(root))?;
+        Ok(Self(keeps_own.then(|| root.clone()).into_iter().chain(outer).collect()))
     }
 
     pub fn only(group: &Location) -> Self {

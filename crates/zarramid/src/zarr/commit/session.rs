@@ -48,7 +48,7 @@ impl GroupLock {
 
     /// Like [`take`](Self::take), but returns `None` on failure, as when another writer has an exclusive
     /// lock.
-    pub(super) fn take_if_possible(group: &Location) -> Result<Option<Self>> {
+    fn take_if_possible(group: &Location) -> Result<Option<Self>> {
         match Self::take(group) {
             Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
             lock => Ok(lock.ok()),

@@ -27,7 +27,7 @@ pub(crate) fn refresh_consolidated<G>(
 }
 
 /// Returns the groups that contain `node`, innermost first.
-pub(crate) fn groups_above(node: &Location) -> Result<Vec<Location>> {
+fn groups_above(node: &Location) -> Result<Vec<Location>> {
     let mut groups = Vec::new();
     for outer in std::iter::successors(node.parent(), Location::parent) {
         if !is_group(&outer)? {

@@ -7,8 +7,8 @@ mod json;
 
 pub(crate) use consolidated::{
     consolidated_above, has_consolidated, keeps_consolidated, reconsolidate, refresh_consolidated,
+    restore_consolidated, withdraw_consolidated,
 };
-pub(crate) use consolidated::{groups_above, restore_consolidated, withdraw_consolidated};
 pub(crate) use documents::{
     Document, Group, Node, child_nodes, is_emptied, join_path, unlisted, write_documents,
 };

@@ -24,7 +24,7 @@ use tokio::sync::Mutex;
 
 use super::environment::ProcessEnvironment;
 use super::profile::AwsProfile;
-use crate::storage::remote::failure::RequestFailure;
+use crate::storage::remote::failure::{RequestFailure, causes};
 use crate::storage::remote::options::{Key, StorageOptions};
 
 /// Keys are renewed this long before they expire, or halfway there if they last less than twice as long.
@@ -96,8 +96,7 @@ impl ProfileCredentials {
     }
 
     fn failure(&self, error: &(dyn Error + 'static)) -> RequestFailure {
-        let causes =
-            Vec::from_iter(std::iter::successors(Some(error), |&it| it.source()).map(ToString::to_string));
+        let causes = Vec::from_iter(causes(error).map(ToString::to_string));
         let cause = causes[causes.len().saturating_sub(2)..].join(": ").replace('\n', " ");
         let name = self.options.get(Key::Profile).unwrap_or_default();
         let problem =
