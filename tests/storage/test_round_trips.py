@@ -21,7 +21,9 @@ def wells(count):
 
 def test_a_new_image_is_written_in_place_with_its_metadata_last(s3):
     s3.count_round_trips()
-    zm.write_image(PIXELS, s3 / "it", **LAYOUT, **s3.options)
+    image = zm.write_image(PIXELS, s3 / "it", **LAYOUT, **s3.options)
+    assert image.path == s3 / "it" and s3.requests[-1].key.endswith("/lock")
+    assert image.shape == PIXELS.shape
     assert 0 < s3.round_trips <= 12
     stored = [it.key for it in s3.requests if it.action in ("put", "copy") and ".zarramid" not in it.key]
     assert stored[-1] == "it/zarr.json" and sorted(stored) == sorted(s3.files())

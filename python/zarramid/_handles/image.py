@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -37,20 +37,24 @@ class Image(Pixels, Node):
     An image from `create_image` or `open_image(path, "r+")` is writable, and is a context manager.
     """
 
-    _opened: _core.Image
-
     def __init__(
         self,
-        image: _core.Image,
+        image: _core.Image | _core.Address,
         series: int | None,
         threads: int | None,
         access: WriteAccess | None = None,
         lenient: bool = False,
     ) -> None:
-        self._opened, self._series, self._threads, self._access = image, series, threads, access
-        self._lenient = lenient
+        self._series, self._threads, self._access, self._lenient = series, threads, access, lenient
+        if isinstance(image, _core.Image):
+            self._opened, image = image, image.address
+        self._address = image
         # Forces a reload, since two quick changes can leave a file's size and modification time the same.
         self._has_changed = False
+
+    @cached_property
+    def _opened(self) -> _core.Image:
+        return _core.Image(self._address, None)
 
     @property
     def _image(self) -> _core.Image:
@@ -304,6 +308,14 @@ def open_image(
     return Image(
         image, series, threads, WriteAccess(image.address, options, _core.LiveImage(image.address, options))
     )
+
+
+def open_written(address: _core.Address, threads: int | None) -> Image:
+    """Opens a writer's result. In a bucket that takes two round trips, so it waits for the first use."""
+    if not address.is_url:
+        return open_image(address, threads=threads)
+    refresh_registered(str(address))
+    return Image(address, None, threads)
 
 
 def writable(access: WriteAccess) -> Image:

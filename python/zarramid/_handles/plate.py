@@ -21,10 +21,8 @@ from zarramid._zarr.attributes import attributes
 class Plate(Node):
     """An open OME-Zarr plate, from `open_plate` or `write_plate`. It also shows wells added later."""
 
-    _opened: _core.Plate
-
     def __init__(self, plate: _core.Plate, settings: dict[str, Any]) -> None:
-        self._opened, self._settings = plate, settings
+        self._opened, self._address, self._settings = plate, plate.address, settings
 
     @property
     def _plate(self) -> _core.Plate:

@@ -11,16 +11,12 @@ from zarramid._storage.zarr_groups import is_group
 class Node:
     """The base class of `Image` and `Plate`: a handle that has an address."""
 
-    _opened: _core.Image | _core.Plate
+    _address: _core.Address
 
     @property
     def path(self) -> str:
         """The absolute path, or the URL."""
         return str(self._address)
-
-    @property
-    def _address(self) -> _core.Address:
-        return self._opened.address
 
 
 def as_address(destination: Destination | Node) -> _core.Address:

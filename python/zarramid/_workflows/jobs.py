@@ -10,7 +10,7 @@ from zarramid._base.optional import is_instance
 from zarramid._base.progress import progress_callbacks, warn
 from zarramid._base.types import Destination, Progress, Scheduler, SourceLike, T, Wells
 from zarramid._formats.inputs import Input, as_input
-from zarramid._handles.image import Image, open_image
+from zarramid._handles.image import Image, open_written
 from zarramid._ops.steps import source_step
 from zarramid._storage.destinations import as_address, version_for
 from zarramid._storage.zarr_groups import refresh, register_for_refresh
@@ -51,7 +51,7 @@ def image(
     others = {name: as_input(pixels) for name, pixels in (labels or {}).items()}
     named = [(name, given.source) for name, given in others.items()]
     job = _core.Job.image(own.source, as_address(dest), named, options)
-    return _run_job(job, [own, *others.values()], run_options, options, open_image, dest)
+    return _run_job(job, [own, *others.values()], run_options, options, open_written, dest)
 
 
 def labels(
@@ -76,7 +76,7 @@ def labels(
     own, path = as_input(source, axes=options.get("axes")), pending.address if pending else as_address(image)
     display = label_display(colors, properties)
     job = _core.Job.labels(own.source, path, name, *display, options, is_bound, pending)
-    return _run_job(job, [own], run_options, options, open_image, after=after)
+    return _run_job(job, [own], run_options, options, open_written, after=after)
 
 
 def array(
@@ -89,7 +89,7 @@ def array(
 
 def pyramid(image: Image | Destination, options: Options, run_options: RunOptions) -> Image:
     job = _core.Job.pyramid(as_address(image), options)
-    return _run_job(job, [], run_options, options, open_image, image)
+    return _run_job(job, [], run_options, options, open_written, image)
 
 
 def with_carried_labels(job: _core.Job, inputs: Sequence[Input]) -> list[Input]:

@@ -51,7 +51,12 @@ impl Location {
         self.can_list() && !self.few_files().is_err_and(|error| error.lacks_right())
     }
 
-    /// Returns the files at any depth, if the store is a bucket and one request lists them all.
+    /// Whether `error`, from a file in this folder, may only mean that the file is absent.
+    pub fn may_hide_absence(&self, error: &Error) -> bool {
+        error.lacks_right() && self.is_remote() && !self.may_list()
+    }
+
+/// Returns the files at any depth, if the store is a bucket and one request lists them all.
     pub fn few_files(&self) -> Result<Option<FileList>> {
         let files = self.store.as_list().map_or(Ok(None), |store| store.few_files(&self.path));
         files.map_err(self.failed("list it"))

@@ -34,8 +34,7 @@ impl TableBackend {
         for read in readers {
             match read() {
                 Ok(None) => {}
-                // Without the right to list, an absent file is "denied".
-                Err(error) if error.lacks_right() && table.is_remote() && !table.may_list() => {
+                Err(error) if table.may_hide_absence(&error) => {
                     denial.get_or_insert(error);
                 }
                 result => return result,
