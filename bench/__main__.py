@@ -21,6 +21,8 @@ from . import (
     objects,
     pipeline,
     plates,
+    reading,
+    scaling,
     speed,
     stats,
 )
@@ -211,6 +213,8 @@ def main(arguments: list[str]) -> None:
         "pipeline": partial(
             _in_parts, pipeline, "pipeline", "Measure chains of lazy steps, and time them beside dask."
         ),
+        "reading": partial(_in_parts, reading, "reading", "Time patches, planes and a whole image, beside tensorstore."),
+        "scaling": partial(_in_parts, scaling, "scaling", "Measure what limits a write on many cores."),
         "cloud": _cloud,
         "import": _import,
     }

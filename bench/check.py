@@ -44,6 +44,8 @@ def _equal(stored: np.ndarray, expected: np.ndarray, _level: int) -> bool:
 
 def _within_rounding(stored: np.ndarray, expected: np.ndarray, level: int) -> bool:
     """Peers truncate or round in their own ways, some once for each axis, and it adds up by level."""
+    if stored.dtype.kind == "f":
+        return np.allclose(stored, expected, rtol=4 * level * np.finfo(stored.dtype).eps)
     return np.abs(stored.astype(np.int64) - expected).max() <= 2 * level
 
 

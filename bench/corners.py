@@ -31,13 +31,7 @@ def _source(workload: Workload) -> np.ndarray:
     whole = workload.factors[-1] ** (LEVELS - 1)
     side = inputs.STACK[-1] // whole * whole
     pixels = inputs.pixels("labels.npy" if workload.is_labels else "stack.npy")[:PLANES, :side, :side]
-    if workload.dtype == "bool":
-        return pixels > (0 if workload.is_labels else 200)
-    if workload.dtype in FLOATS:
-        return (pixels * 0.37).astype(workload.dtype)
-    if workload.dtype.endswith("int8") and not workload.is_labels:
-        pixels = np.minimum(pixels // 8, 127)
-    return pixels.astype(workload.dtype)
+    return pixels.astype(workload.dtype) if workload.is_labels else inputs.converted(pixels, workload.dtype)
 
 
 def _cell(workload: Workload, rounds: int) -> str:

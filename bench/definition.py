@@ -1,4 +1,4 @@
-"""The pyramid's definition in plain numpy, for unsigned pixels of up to 32 bits and whole windows."""
+"""The pyramid's definition in plain numpy, for float16, unsigned pixels of up to 32 bits, and whole windows."""
 
 import numpy as np
 
@@ -20,7 +20,8 @@ def mean(level: np.ndarray, factors: Shape) -> np.ndarray:
     total = np.zeros(pixels[0].shape, np.float64)
     for values in pixels:
         total += values
-    return np.rint(total / len(pixels)).astype(level.dtype)
+    means = total / len(pixels)
+    return (means if level.dtype.kind == "f" else np.rint(means)).astype(level.dtype)
 
 
 def mode(level: np.ndarray, factors: Shape) -> np.ndarray:

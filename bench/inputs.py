@@ -111,9 +111,20 @@ def _there_and_back() -> np.ndarray:
     return np.concatenate([stack, stack[::-1]])
 
 
+def converted(stack: np.ndarray, dtype: str) -> np.ndarray:
+    """W1's pixels as a camera or a correction of that type would give them."""
+    if dtype == "bool":
+        return stack > 200
+    if dtype.startswith("float"):
+        return (stack * np.float32(0.37)).astype(dtype)
+    return (np.minimum(stack // 8, 127) if dtype.endswith("int8") else stack).astype(dtype)
+
+
 _BUILDERS: dict[str, Callable[[Path], None]] = {
     "stack.npy": lambda path: np.save(path, synthetic.image(STACK)),
     "stack-10.npy": lambda path: np.save(path, np.tile(pixels("stack.npy"), (10, 1, 1))),
+    "stack-uint8.npy": lambda path: np.save(path, converted(pixels("stack.npy"), "uint8")),
+    "stack-float16.npy": lambda path: np.save(path, converted(pixels("stack.npy"), "float16")),
     "cube.npy": lambda path: np.save(path, synthetic.image(CUBE)),
     "labels.npy": lambda path: np.save(path, synthetic.labels(STACK)),
     "stack.zarr": lambda path: write_zarr(path, pixels("stack.npy")),

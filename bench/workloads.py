@@ -65,6 +65,8 @@ WORKLOADS = {
     "W1": Workload("a stack in memory"),
     "W1z": Workload("zstd", blosc=Blosc("zstd", 1)),
     "W1u": Workload("no compression", blosc=None),
+    "W1b": Workload("noisy uint8", "stack-uint8.npy", dtype="uint8"),
+    "W1h": Workload("float16", "stack-float16.npy", dtype="float16"),
     "W1t": Workload("small, deep chunks", chunks=(16, 128, 128)),
     "W1s": Workload("64x64 chunks", chunks=(1, 64, 64)),
     "W1ss": Workload("64x64 chunks in shards", chunks=(1, 64, 64), shards=(1, 2048, 2048)),

@@ -24,16 +24,16 @@ class Writer:
 
 
 _LIBRARY = WORKLOADS.keys() - {"W7", "W8"}
-_TUNED = _LIBRARY - {"W1t", "W1s", "W1ss", "W1x"}
+_TUNED = _LIBRARY - {"W1b", "W1h", "W1t", "W1s", "W1ss", "W1x"}
 
 WRITERS = {
     "zarramid": Writer("zarramid:prepare", WORKLOADS, exact=True),
     "zarramid-1-thread": Writer("zarramid:prepare_one_thread", WORKLOADS, exact=True),
     "zarramid-defaults": Writer("zarramid:prepare_defaults", {"W1z"}, exact=True, picks_levels=True),
     "zarramid-no-checksum": Writer("zarramid:prepare_no_checksum", {"W1"}, exact=True),
-    "zarramid-sync": Writer("zarramid:prepare_sync", {"W1", "W1s", "W2"}, exact=True),
+    "zarramid-sync": Writer("zarramid:prepare_sync", {"W1", "W1z", "W1s", "W2"}, exact=True),
     "tensorstore": Writer("tensorstore:prepare", _LIBRARY),
-    "tensorstore-sync": Writer("tensorstore:prepare_sync", {"W1", "W1s", "W2"}),
+    "tensorstore-sync": Writer("tensorstore:prepare_sync", {"W1", "W1z", "W1s", "W2"}),
     "ome-zarr-py": Writer("ome_zarr:prepare", _TUNED),
     "ngff-zarr": Writer("ngff_zarr:prepare", _TUNED),
     "ngio": Writer("ngio:prepare", _TUNED),

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use pyo3::{exceptions::PyIndexError, prelude::*};
+use pyo3::exceptions::{PyIndexError, PyValueError};
+use pyo3::prelude::*;
 use serde_json::Value;
-use zarramid::{Scalar, Source as _};
+use zarramid::{ChunkCache, Scalar, Source as _, parse_memory};
 
 use crate::address::Address;
 use crate::errors::{call_engine, to_py_err};
@@ -14,6 +15,26 @@ use crate::source::Source;
 use crate::table::Table;
 use crate::thumbnail::{Rgb, thumbnail};
 use crate::values::{Spans, number, slices, spans};
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct Cache {
+    cache: ChunkCache,
+    #[pyo3(get)]
+    size: usize,
+}
+
+#[pymethods]
+impl Cache {
+    #[new]
+    fn shared(size: &Bound<PyAny>) -> PyResult<Self> {
+        let text = size.str()?;
+        let not_a_size = |_| {
+            PyValueError::new_err(format!("cache can't be {text:?}. Give a size such as \"256MiB\", or 0"))
+        };
+        let size = parse_memory(text.to_str()?).map_err(not_a_size)?;
+        Ok(Self { cache: ChunkCache::shared(size), size })
+    }
+}
 
 #[pyclass(frozen, module = "zarramid._core")]
 pub struct Array(pub zarramid::Array);
@@ -75,6 +96,22 @@ impl Array {
     #[getter]
     fn attrs_json(&self) -> String {
         Value::from(self.0.attrs()).to_string()
+    }
+
+    fn with_cache(&self, cache: &Cache) -> Self {
+        Self(self.0.clone().with_cache(cache.cache.clone()))
+    }
+
+    fn read_patches(
+        &self,
+        py: Python,
+        corners: Vec<Vec<usize>>,
+        shape: Vec<usize>,
+        mut out: NdArray,
+        threads: Option<usize>,
+    ) -> PyResult<()> {
+        let out = out.bytes_mut()?;
+        call_engine(py, || self.0.read_patches(&corners, &shape, out, threads, &mut Monitor::default()))
     }
 
     /// Fills `out` with the pixels selected by a start, step and count per axis.

@@ -43,7 +43,7 @@ mod _core {
         distributed::{DistributedJob, Fragment, Worker},
         edit::{remove_labels, remove_table, update_attrs, update_metadata},
         errors::{FormatError, IncompleteError, ZarramidError},
-        handles::{Array, Blocks, Image},
+        handles::{Array, Blocks, Cache, Image},
         illumination::{Illumination, correct},
         job::{Job, pack},
         live::{LiveImage, Mosaic},

@@ -95,8 +95,8 @@ pub use workflows::{
     update_metadata, verify, write_table,
 };
 pub use zarr::{
-    Area, Axis, AxisName, Channel, Color, ColumnValues, Description, LabelDisplay, PerAxis, Plate, Roi,
-    Table, TableFile, TableInfo, Version, Well, ZarrFormat, check_label_name,
+    Area, Axis, AxisName, Channel, ChunkCache, Color, ColumnValues, Description, LabelDisplay, PerAxis,
+    Plate, Roi, Table, TableFile, TableInfo, Version, Well, ZarrFormat, check_label_name,
 };
 
 pub mod distributed {

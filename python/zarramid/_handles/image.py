@@ -23,7 +23,7 @@ from zarramid._storage.destinations import Node
 from zarramid._storage.zarr_groups import refresh_registered
 from zarramid._zarr.array import Array, checked_threads
 from zarramid._zarr.attributes import attributes
-from zarramid._zarr.pixels import Pixels
+from zarramid._zarr.pixels import DEFAULT_CACHE, Pixels
 from zarramid._zarr.table import Table
 
 if TYPE_CHECKING:
@@ -44,7 +44,9 @@ class Image(Pixels, Node):
         threads: int | None,
         access: WriteAccess | None = None,
         lenient: bool = False,
+        cache: int | str = DEFAULT_CACHE,
     ) -> None:
+        self._cache = _core.Cache(cache)
         self._series, self._threads, self._access, self._lenient = series, threads, access, lenient
         if isinstance(image, _core.Image):
             self._opened, image = image, image.address
@@ -112,8 +114,8 @@ class Image(Pixels, Node):
     @property
     def levels(self) -> list[Array]:
         """The pyramid's levels, full resolution first. Each has its own `scale` and `translation`."""
-        levels = enumerate(self._image.levels)
-        return [Array(level, self._threads, partial(_level, self, number)) for number, level in levels]
+        levels, cache = enumerate(self._image.levels), self._cache.size
+        return [Array(level, self._threads, partial(_level, self, number), cache) for number, level in levels]
 
     @property
     def labels(self) -> Children["Image"]:
@@ -129,7 +131,7 @@ class Image(Pixels, Node):
             return None
         label, access = self._image.label(name), self._access
         own = access.of_labels(label.address) if access and not access.is_closed else None
-        return Image(label, None, self._threads, own)
+        return Image(label, None, self._threads, own, cache=self._cache.size)
 
     @property
     def tables(self) -> Children[Table]:
@@ -250,11 +252,10 @@ class Image(Pixels, Node):
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._access and not self._access.is_closed:
-            return writable, (self._access,)
+            return writable, (self._access, self._cache.size)
         series = None if self.version else self._series  # An OME-Zarr address includes the series.
-        return partial(
-            open_image, self._address, series=series, lenient=self._lenient, threads=self._threads
-        ), ()
+        reopen = partial(open_image, self._address, series=series, lenient=self._lenient)
+        return partial(reopen, threads=self._threads, cache=self._cache.size), ()
 
     def _repr_html_(self) -> str:
         return self._image.html()
@@ -278,6 +279,7 @@ def open_image(
     series: int | None = None,
     lenient: bool = False,
     threads: int | None = None,
+    cache: int | str = DEFAULT_CACHE,
     sync: bool = True,
     memory: int | str | None = None,
     storage_options: StorageOptions | None = None,
@@ -293,6 +295,8 @@ def open_image(
         series: The number of the image, in a file that holds several.
         lenient: As in `write_image`.
         threads: The number of threads. Default: one per CPU.
+        cache: How much memory may hold decoded chunks of a Zarr image for later reads, or 0 for none. All
+            images and arrays that ask for the same size share it. It never serves replaced pixels.
         sync: As in `write_image`. It needs mode "r+".
         memory: As in `write_image`. It needs mode "r+".
         storage_options: As in `write_image`.
@@ -303,11 +307,10 @@ def open_image(
         warn(notice)
     refresh_registered(str(image.address))
     if mode == "r":
-        return Image(image, series, checked_threads(threads), lenient=lenient)
+        return Image(image, series, checked_threads(threads), lenient=lenient, cache=cache)
     options = {"threads": threads, "sync": sync, "memory": memory}
-    return Image(
-        image, series, threads, WriteAccess(image.address, options, _core.LiveImage(image.address, options))
-    )
+    access = WriteAccess(image.address, options, _core.LiveImage(image.address, options))
+    return Image(image, series, threads, access, cache=cache)
 
 
 def open_written(address: _core.Address, threads: int | None) -> Image:
@@ -318,8 +321,8 @@ def open_written(address: _core.Address, threads: int | None) -> Image:
     return Image(address, None, threads)
 
 
-def writable(access: WriteAccess) -> Image:
-    return Image(_core.Image(access.address, None), None, access.options["threads"], access)
+def writable(access: WriteAccess, cache: int | str = DEFAULT_CACHE) -> Image:
+    return Image(_core.Image(access.address, None), None, access.options["threads"], access, cache=cache)
 
 
 def check_mode(mode: str, sync: bool, memory: int | str | None) -> None:

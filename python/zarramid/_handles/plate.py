@@ -16,6 +16,7 @@ from zarramid._storage.addresses import address_of, resolve_paths
 from zarramid._storage.destinations import Node
 from zarramid._zarr.array import checked_threads
 from zarramid._zarr.attributes import attributes
+from zarramid._zarr.pixels import DEFAULT_CACHE
 
 
 class Plate(Node):
@@ -137,6 +138,7 @@ def open_plate(
     mode: Literal["r", "r+"] = "r",
     *,
     threads: int | None = None,
+    cache: int | str = DEFAULT_CACHE,
     sync: bool = True,
     memory: int | str | None = None,
     storage_options: StorageOptions | None = None,
@@ -144,4 +146,5 @@ def open_plate(
     """Opens an OME-Zarr plate from any writer. The options are `open_image`'s, and apply to each image."""
     check_mode(mode, sync, memory)
     settings = {"mode": mode, "threads": checked_threads(threads), "sync": sync, "memory": memory}
+    settings["cache"] = _core.Cache(cache).size
     return Plate(_core.Plate(address_of(*resolve_paths(storage_options, path))), settings)

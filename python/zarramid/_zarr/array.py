@@ -14,7 +14,7 @@ from zarramid._base.types import PathOrUrl, Scheduler, StorageOptions
 from zarramid._storage.addresses import address_of, resolve_paths
 from zarramid._zarr.attributes import attributes
 from zarramid._zarr.blocks import Block, Blocks
-from zarramid._zarr.pixels import Pixels
+from zarramid._zarr.pixels import DEFAULT_CACHE, Pixels
 from zarramid._zarr.scanner import Scanner
 from zarramid._zarr.stats import Stats
 
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 class Array(Pixels):
     """A Zarr array, or one level of an image. It comes from `open_array` or `Image.levels`."""
 
-    def __init__(self, array: _core.Array, threads: int | None, reopen: Callable[[], "Array"]) -> None:
-        self._opened, self._threads, self._reopen = array, threads, reopen
+    def __init__(self, array: _core.Array, threads: int | None, reopen: Callable[[], "Array"], cache: int | str = 0) -> None:
+        self._opened, self._threads, self._reopen, self._cache = array, threads, reopen, _core.Cache(cache)
 
     @property
     def _array(self) -> _core.Array:
@@ -137,6 +137,7 @@ def open_array(
     path: PathOrUrl,
     *,
     threads: int | None = None,
+    cache: int | str = DEFAULT_CACHE,
     storage_options: StorageOptions | None = None,
 ) -> Array:
     """Opens a Zarr v2 or v3 array for reading.
@@ -144,11 +145,12 @@ def open_array(
     Args:
         path: The array's path or URL.
         threads: The number of threads that decode chunks. Default: one per CPU.
+        cache: As in `open_image`.
         storage_options: As in `write_image`.
     """
     address = address_of(*resolve_paths(storage_options, path))
-    reopen = partial(open_array, address, threads=threads)
-    return Array(_core.Array(address), checked_threads(threads), reopen)
+    reopen = partial(open_array, address, threads=threads, cache=cache)
+    return Array(_core.Array(address), checked_threads(threads), reopen, cache)
 
 
 def checked_threads(threads: int | None) -> int | None:

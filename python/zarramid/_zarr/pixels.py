@@ -1,13 +1,19 @@
 """The base classes of `Array`, `Image` and `Lazy`."""
 
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from zarramid import _core
 from zarramid._base.indexing import load_for_numpy, read, select
+from zarramid._base.types import T
 from zarramid._zarr.numpy_reductions import NumpyReductions
+
+DEFAULT_CACHE = "256MiB"
 
 
 class Coordinates:
@@ -43,6 +49,7 @@ class Pixels(Coordinates, NumpyReductions):
     """Stored pixels that are read by slicing."""
 
     _threads: int | None
+    _cache: _core.Cache
 
     def __len__(self) -> int:
         if not self.shape:
@@ -51,21 +58,45 @@ class Pixels(Coordinates, NumpyReductions):
 
     def __getitem__(self, key: Any) -> Any:
         """Reads a region into a new numpy array. The index may have ints, slices, `...` and `None`."""
+        return self._with_latest(partial(self._read, key))
+
+    def patches(self, corners: ArrayLike, shape: Sequence[int]) -> NDArray[Any]:
+        """Reads many windows of one shape, as one array of shape `(len(corners), *shape)`.
+
+        Args:
+            corners: For each window, the index of its first pixel on every axis.
+            shape: The length of a window on every axis. All windows must lie within the array.
+        """
+        starts, lengths = np.asarray(corners), [operator.index(length) for length in shape]
+        if starts.shape != (0,) and (starts.ndim != 2 or starts.dtype.kind not in "iu"):
+            raise TypeError(
+                f"corners can't be {starts.dtype} of shape {starts.shape}. Give a row of integers for each patch"
+            )
+        if (starts < 0).any() or min(lengths, default=0) < 0:
+            raise ValueError("a corner or a length is negative. Count from the first pixel")
+        return self._with_latest(partial(self._read_patches, starts.tolist(), lengths))
+
+    def _with_latest(self, reading: Callable[[_core.Array], T]) -> T:
         # In a bucket, the check for changes is made alongside the read, which fails if there are any.
         if (array := self._unchecked_array) and array.is_remote:
             try:
-                return self._read(array, key)
-            except (OSError, IndexError, _core.ZarramidError):
+                return reading(array.with_cache(self._cache))
+            except (OSError, IndexError, ValueError, _core.ZarramidError):
                 if array.is_latest:
                     raise
-        return self._read(self._array, key)
+        return reading(self._array.with_cache(self._cache))
 
     @property
     def _unchecked_array(self) -> _core.Array | None:
         """The array as it was last opened, unless it is known to have changed."""
         return None
 
-    def _read(self, array: _core.Array, key: Any) -> Any:
+    def _read_patches(self, corners: list[list[int]], shape: list[int], array: _core.Array) -> NDArray[Any]:
+        out = np.empty([len(corners), *shape], array.dtype)
+        array.read_patches(corners, shape, out, self._threads)
+        return out
+
+    def _read(self, key: Any, array: _core.Array) -> Any:
         selection = select(key, tuple(array.shape))
         return read(array, selection.ranges, self._threads)[selection.post_index]
 

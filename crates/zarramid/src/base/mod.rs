@@ -18,12 +18,13 @@ pub(crate) use grid::{
     volume, zip_with,
 };
 pub(crate) use panics::catch_panic;
-pub(crate) use pixel::{Buffer, Fill, Rows, ViewMut, to_f16, to_floats, with_type};
+pub(crate) use pixel::{Buffer, Fill, Rows, ViewMut, from_f16, large_zeroed, to_f16, to_floats, with_type};
 pub use pixel::{ByteOrder, DType, Scalar, View};
 pub(crate) use runtime::{
-    INTERRUPT_POLL_INTERVAL, NoticeBuffer, ProgressRange, TaskQueue, Workers, affordable_threads,
-    check_address_space, default_budget, default_threads, idle_threads, interrupt, parallel_join,
-    parallel_map, random_u64, require_address_space, with_workers,
+    INTERRUPT_POLL_INTERVAL, NoticeBuffer, PerProcess, ProgressRange, TaskQueue, TimedMutex, Workers,
+    address_space_left, affordable_threads, check_address_space, default_budget, default_threads,
+    idle_threads, interrupt, parallel_join, parallel_map, random_u64, require_address_space, save_timings,
+    timed, with_workers,
 };
 pub use runtime::{Limits, Monitor, interruptible, parse_memory};
 pub(crate) use serialize::{OTHER_VERSION, any_path, from_bytes, to_bytes};

@@ -78,4 +78,4 @@ pub(crate) use tiff::{EXPORT_FORMAT, ExportFile, ExportedImage, TileEncoder, Til
 pub(crate) use tiles::rescaled;
 pub use tiles::{Blend, Fused};
 pub(crate) use tiles::{Field, Fields, listed_reads, plane_number, uncovered, visible_parts};
-pub(crate) use zarr::ZarrSource;
+pub(crate) use zarr::{WindowedSource, ZarrSource};

@@ -13,6 +13,7 @@ mod float_labels;
 mod illumination;
 mod label_grid;
 mod map;
+mod patches;
 mod pipeline;
 mod project;
 mod relabel;
@@ -35,6 +36,7 @@ pub(crate) use illumination::{
 pub(crate) use label_grid::LabelGrid;
 pub use map::{BlockFunction, BlockLayout, BlockPosition, CallLimit, Mapped, Tiling};
 pub(crate) use map::{expand_per_axis, invalid_result};
+pub(crate) use patches::Patches;
 pub use pipeline::{Parcel, PipelineTask, PipelineTasks};
 pub(crate) use pipeline::{PipelinePass, PixelStore, Wanted, costs_at_most, share_blocks};
 pub use project::project;

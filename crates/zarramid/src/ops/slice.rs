@@ -18,6 +18,19 @@ const TASK_BYTES: usize = 512 << 10;
 /// Replaces [`TASK_BYTES`] for a source that reads ahead, which waits for the server once per task.
 const READ_AHEAD_BYTES: usize = 32 << 20;
 
+/// A further thread pays for each so many bytes of chunks. Opening a chunk costs as much as decoding the minimum.
+const BYTES_PER_THREAD: usize = 8 << 20;
+const MIN_CHUNK_BYTES: usize = 256 << 10;
+
+/// Returns how many threads are worth starting for this many `chunks` of a Zarr array on a disk.
+pub(super) fn useful_threads(info: &SourceInfo, chunks: usize) -> Option<usize> {
+    let array = info
+        .array
+        .as_ref()
+        .filter(|it| info.depth == 0 && !info.is_computed && !it.node.location.is_remote())?;
+    Some(chunks.saturating_mul(array.chunk_bytes().max(MIN_CHUNK_BYTES)).div_ceil(BYTES_PER_THREAD))
+}
+
 /// Checks that there is one slice per axis of `shape`, and that each is in bounds.
 pub(crate) fn check_slices(origin: impl std::fmt::Display, slices: &[Slice], shape: &[usize]) -> Result<()> {
     if slices.len() != shape.len() || !slices.iter().zip(shape).all(|(slice, &length)| slice.fits(length)) {
@@ -64,12 +77,12 @@ pub(crate) fn read_slices(
     }
 
     let (total, out) = (out.len() as u64, ViewMut::dense(out, info.dtype, &counts));
-    let default = || match info.reads_ahead() {
-        // The threads only decode, and more of them would each wait for room for their own requests.
-        true => default_threads(),
-        false => {
+    let default = || match info.files.first().is_some_and(|file| file.is_remote()) && !info.reads_ahead() {
+        true => {
             info.reading_threads().min(default_budget() / info.reader_memory.max(1)).max(default_threads())
         }
+        // The threads only decode. With requests in flight, more of them would each wait for room for their own.
+        false => default_threads(),
     };
     if info.depth == 0 {
         return read_in_tasks(info, &|| source.reader(), slices, out, (threads, &default), total, monitor);
@@ -104,7 +117,15 @@ fn read_in_tasks(
     if tasks == 1 {
         return read_part(&mut *open(), slices, &all, out);
     }
-    let threads = threads.unwrap_or_else(default).clamp(1, tasks);
+    let chunks = volume(&spanned(slices, &all).coarsened(&info.block).shape);
+    let useful = useful_threads(info, chunks).unwrap_or(tasks).min(tasks);
+    if useful == 1 {
+        let mut reader = open();
+        return out
+            .into_parts(borders)
+            .try_for_each(|(part, out)| read_part(&mut *reader, slices, &part, out));
+    }
+    let threads = threads.unwrap_or_else(default).clamp(1, useful);
     if let Some(reads) = listed_reads(info, &spanned(slices, &all)) {
         return with_workers(threads, total, monitor, |workers| {
             read_listed(info, open, slices, reads, out, workers)

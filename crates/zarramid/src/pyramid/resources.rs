@@ -67,14 +67,9 @@ impl Resources {
             // However small the result of a lazy source is, it may take much work.
             cells = if info.depth > 0 { usize::MAX } else { cells };
         }
-        // Threads beyond the number of CPUs only wait for a server, so they get at most half the budget.
         let io_threads = outputs.iter().map(|(_, info)| info.reading_threads()).min().unwrap_or(1);
-        let wanted_threads = io_threads.min(options.limits.budget() / 2 / per_thread).max(default_threads());
-        let (threads, parking) = divide_budget(
-            per_thread,
-            cells,
-            Limits { threads: options.limits.threads.or(Some(wanted_threads)), ..options.limits },
-        )?;
+        let (threads, parking) =
+            divide_among(io_threads.max(default_threads()), per_thread, cells, options.limits)?;
 
         let temp_dir = options.write.temp_dir.as_deref().map(Location::new).transpose()?;
         if let Some(folder) =
@@ -116,7 +111,13 @@ fn reader_memory(info: &SourceInfo) -> usize {
 }
 
 /// Returns the number of threads that fit the budget (at most `tasks`), and the bytes left over.
-pub(crate) fn divide_budget(
+pub(crate) fn divide_budget(per_thread: usize, tasks: usize, limits: Limits) -> Result<(usize, usize)> {
+    divide_among(default_threads(), per_thread, tasks, limits)
+}
+
+/// Like [`divide_budget`], for `usual_threads` unless `limits` give a number.
+fn divide_among(
+    usual_threads: usize,
     per_thread: usize,
     tasks: usize,
     limits @ Limits { memory, threads }: Limits,
@@ -132,8 +133,10 @@ pub(crate) fn divide_budget(
             ByteSize(per_thread as u64)
         );
     }
-    let wanted = threads.map_or(Ok(default_threads()), |threads| positive("threads", threads))?;
-    let threads = wanted.min(budget / 4 * 3 / per_thread).min(tasks).max(1);
+    let wanted = threads.map_or(Ok(usual_threads), |threads| positive("threads", threads))?;
+    // More than two threads get at most half the budget, since each also adds to the pixels that wait.
+    let affordable = (budget / 4 * 3 / per_thread).min(2).max(budget / 2 / per_thread);
+    let threads = wanted.min(affordable).min(tasks).max(1);
     // A quarter is left for what isn't counted: the sample, indexes, stacks and the allocator's slack.
     Ok((threads, (budget / 4 * 3).saturating_sub(threads * per_thread)))
 }

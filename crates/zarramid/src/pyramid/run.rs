@@ -16,7 +16,8 @@ use super::resume::{
 };
 use super::summary::Summary;
 use crate::base::{
-    BlockLengths, Error, ErrorKind, Monitor, ProgressRange, Result, Vectors, Workers, with_workers,
+    BlockLengths, Error, ErrorKind, Monitor, ProgressRange, Result, Vectors, Workers, save_timings,
+    with_workers,
 };
 use crate::formats::{SharedSource, Source};
 use crate::ops::{CallLimit, share_blocks};
@@ -245,7 +246,7 @@ impl Run {
                     Some(documents) => self.node_write.commit_in_place(&documents),
                     None => self.node_write.commit(&self.plan.intent),
                 };
-                committed.map(|()| Summary { pixel_bytes: total, ..summary })
+                committed.and_then(|()| save_timings()).map(|()| Summary { pixel_bytes: total, ..summary })
             }
             Err(error) => Err(self.fail(error)),
         }
@@ -387,8 +388,8 @@ impl Run {
                 remove_levels(output, staging_dir)?;
             }
             let sample = output.display.as_ref().map(|display| Sample::new(&first.layout, display));
-            let target =
-                FileTarget { staging_dir, output: number, write_back: self.plan.intent.sync, finished };
+            let (write_back, is_exclusive) = (self.plan.intent.sync, self.node_write.is_exclusive());
+            let target = FileTarget { staging_dir, output: number, write_back, is_exclusive, finished };
             targets.push((
                 &output.pyramid,
                 read_back,

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::location::Location;
-use super::types::{EntryKind, FileList, FileStamp, PendingOpen, ReadHint, Readable};
+use super::types::{EntryKind, FileList, FileStamp, FileVersion, PendingOpen, ReadHint, Readable};
 use crate::base::{Error, Result, StoreError};
 
 impl Location {
@@ -56,7 +56,7 @@ impl Location {
         error.lacks_right() && self.is_remote() && !self.may_list()
     }
 
-/// Returns the files at any depth, if the store is a bucket and one request lists them all.
+    /// Returns the files at any depth, if the store is a bucket and one request lists them all.
     pub fn few_files(&self) -> Result<Option<FileList>> {
         let files = self.store.as_list().map_or(Ok(None), |store| store.few_files(&self.path));
         files.map_err(self.failed("list it"))
@@ -160,6 +160,11 @@ impl OpenFile {
     /// Returns the size and modification time, if the open call gave them.
     pub fn stamp(&self) -> Option<FileStamp> {
         self.file.stamp()
+    }
+
+    /// Returns `None` if a later change could go unnoticed.
+    pub fn version(&self) -> Option<FileVersion> {
+        self.file.version()
     }
 
     pub fn into_stream(self) -> impl io::Read {

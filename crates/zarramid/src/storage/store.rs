@@ -191,6 +191,12 @@ pub(crate) trait FileSystem {
     /// Creates a folder and any missing parents.
     fn make_folder(&self, path: &Path) -> io::Result<()>;
 
+    /// Whether a folder is known to be on a disk of this machine, where a lock keeps out all other writers.
+    fn is_on_this_machine(&self, path: &Path) -> bool;
+
+    /// Starts a file that is visible while it is written. Returns `None` if there is one at `path` already.
+    fn create_in_place(&self, path: &Path, write_back: bool) -> io::Result<Option<Box<dyn Writable>>>;
+
     fn remove_if_empty(&self, path: &Path) -> bool;
 
     /// Returns an id that changes only when the folder is replaced.

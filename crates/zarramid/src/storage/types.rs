@@ -1,6 +1,7 @@
 //! Types that appear in the store traits.
 
 use std::io;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,22 @@ pub(crate) struct FileStamp {
     pub len: u64,
     /// Nanoseconds since 1970. For a remote file, the sub-second part is a hash of the ETag.
     pub modified: u64,
+}
+
+/// Tells a file's contents from all that it has later.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FileVersion {
+    pub stamp: FileStamp,
+    /// The inode's number and the time of its last change, where there are such.
+    pub(super) inode: [u64; 2],
+}
+
+/// Whether a file's time, in nanoseconds, is so close to now that a further change may get the same time.
+pub(super) fn is_recent(changed: u64) -> bool {
+    let (changed, now) = (Duration::from_nanos(changed), SystemTime::now().duration_since(UNIX_EPOCH));
+    // A clock that gives fractions of a second ticks at least every 16 ms.
+    let resolution = Duration::from_millis(if changed.subsec_nanos() == 0 { 3000 } else { 50 });
+    changed.abs_diff(now.unwrap_or_default()) < resolution
 }
 
 /// Files at any depth in a folder, by their relative paths.
@@ -59,6 +76,11 @@ pub(crate) trait Readable: Send + Sync {
 
     /// Returns the size and modification time, if the open call gave them.
     fn stamp(&self) -> Option<FileStamp> {
+        None
+    }
+
+    /// Returns `None` if a later change could go unnoticed.
+    fn version(&self) -> Option<FileVersion> {
         None
     }
 

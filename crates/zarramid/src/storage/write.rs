@@ -52,6 +52,18 @@ impl Location {
         Ok(NewFile { file: file.map_err(self.failed("write it"))?, location: self.clone() })
     }
 
+    /// Starts a file that is visible while it is written, which saves a move. Returns `None` if the store has no
+    /// such files, or if this one exists.
+    pub fn create_in_place(&self, write_back: bool) -> Result<Option<NewFile>> {
+        let file =
+            self.store.as_file_system().map_or(Ok(None), |disk| disk.create_in_place(&self.path, write_back));
+        Ok(file.map_err(self.failed("write it"))?.map(|file| NewFile { file, location: self.clone() }))
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
+        self.store.as_file_system().is_some_and(|disk| disk.is_on_this_machine(&self.path))
+    }
+
     /// Writes a whole file atomically.
     pub fn write(&self, bytes: &[u8], workspace: &Self) -> Result<()> {
         self.write_durably(bytes, workspace, false)
@@ -194,7 +206,7 @@ impl Location {
     }
 }
 
-/// A file being written, which appears atomically on [`finish`](Self::finish).
+/// A file being written. Unless it is created in place, it appears atomically on [`finish`](Self::finish).
 pub(crate) struct NewFile {
     pub(super) file: Box<dyn Writable>,
     pub location: Location,

@@ -10,9 +10,11 @@ mod node;
 mod plate;
 mod table;
 
+pub use array::ChunkCache;
 pub(crate) use array::{
     ArrayEntries, ArrayEntry, ArrayError, ArrayLayout, ChunkReader, ChunkWriter, FileNumbers, FileRewrite,
-    MANIFEST, Manifest, ShardWriter, StoredArray, check_complete, lost_file_error, stored_files,
+    MANIFEST, Manifest, ShardWriter, StoredArray, WindowReader, Windows, check_complete, lost_file_error,
+    stored_files,
 };
 pub(crate) use commit::{
     AbandonedLog, Consolidation, Digest, ExistingNode, FileSet, GroupLock, Intent, Journal, Listing,

@@ -210,7 +210,34 @@ impl Region {
 
     /// Iterates over the region's indices in C order.
     pub(crate) fn indices(self) -> impl Iterator<Item = Dims> + Send {
-        (0..self.volume()).map(move |n| self.nth(n))
+        let mut next = self.start.clone();
+        (0..self.volume()).map(move |_| {
+            let index = next.clone();
+            for ((at, &start), &length) in next.iter_mut().zip(&self.start).zip(&self.shape).rev() {
+                *at = if *at + 1 < start + length { *at + 1 } else { start };
+                if *at != start {
+                    break;
+                }
+            }
+            index
+        })
+    }
+
+    /// Returns the fewest boxes that hold the region's indices at these `positions` in C order, in that order.
+    pub(crate) fn boxes_at(&self, mut positions: Range<usize>) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let start = self.nth(positions.clone().next()?);
+            let (mut shape, mut len) = (Dims::from_elem(1, start.len()), 1);
+            for axis in (0..start.len()).rev() {
+                shape[axis] = (self.range(axis).end - start[axis]).min(positions.len() / len);
+                len *= shape[axis];
+                if shape[axis] < self.shape[axis] {
+                    break;
+                }
+            }
+            positions.start += len;
+            Some(Self { start, shape })
+        })
     }
 }
 

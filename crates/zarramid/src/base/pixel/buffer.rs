@@ -1,8 +1,22 @@
-//! A reusable byte buffer.
+//! Byte buffers for pixels.
 
 use std::ops::{Deref, DerefMut};
 
 use crate::base::runtime::out_of_memory;
+
+/// Allocates many bytes, in huge pages where there are such. Filling small pages takes as long as decoding into them.
+pub(crate) fn large_zeroed(len: usize) -> Vec<u8> {
+    let bytes: Vec<u8> = bytemuck::try_zeroed_vec(len).unwrap_or_else(|()| out_of_memory(len));
+    #[cfg(target_os = "linux")]
+    if let Some(pages) = bytes.get(bytes.as_ptr().align_offset(2 << 20)..) {
+        #[allow(unsafe_code)]
+        // SAFETY: the range lies in `bytes`, and the advice doesn't change its contents.
+        unsafe {
+            libc::madvise(pages.as_ptr().cast_mut().cast(), pages.len(), libc::MADV_HUGEPAGE)
+        };
+    }
+    bytes
+}
 
 /// A byte buffer that is aligned for every pixel type. Its allocation never shrinks, so reuse is free.
 #[derive(Debug, Default)]

@@ -11,12 +11,12 @@ mod scalar;
 mod view;
 mod view_mut;
 
-pub(crate) use buffer::Buffer;
+pub(crate) use buffer::{Buffer, large_zeroed};
 pub(crate) use dtype::with_type;
 pub use dtype::{ByteOrder, DType};
 pub(crate) use floats::to_floats;
 pub use scalar::Scalar;
-pub(crate) use scalar::{Fill, to_f16};
+pub(crate) use scalar::{Fill, from_f16, to_f16};
 pub(crate) use view::Rows;
 pub use view::View;
 pub(crate) use view_mut::ViewMut;

@@ -120,13 +120,27 @@ impl Fill {
 }
 
 /// Rounds once, to nearest even. `f16::from_f64` rounds twice on some CPUs and drops low bits on others.
-#[inline]
+#[inline(always)]
 pub(crate) fn to_f16(value: f64) -> f16 {
-    // Round to odd first, so that the last bit of the f32 records whether the value was inexact.
-    let nearest = value as f32;
-    let lost = f64::from(nearest) != value && nearest.is_finite();
-    let toward_zero = nearest.to_bits() - u32::from(lost && f64::from(nearest).abs() > value.abs());
-    f16::from_f32(f32::from_bits(toward_zero | u32::from(lost)))
+    // Adding a number whose last bit is as large as the result's makes the hardware round. With no branch, loops
+    // over this vectorise.
+    const SMALLEST_NORMAL: f64 = 1.0 / 16384.0;
+    let size = if value.abs() < 65536.0 { value.abs() } else { 65536.0 };
+    let exponent = if size > SMALLEST_NORMAL { size } else { SMALLEST_NORMAL }.to_bits() >> 52;
+    let large = (exponent + 42) << 52;
+    let steps = (size + f64::from_bits(large)).to_bits() - large;
+    let nan = if value.is_nan() { 0x200 | value.to_bits() >> 42 & 0x3ff } else { 0 };
+    let bits = ((exponent - (SMALLEST_NORMAL.to_bits() >> 52)) << 10) + steps;
+    f16::from_bits((value.to_bits() >> 48 & 0x8000 | bits | nan) as u16)
+}
+
+/// Converts exactly. Unlike `half`'s conversion, loops over this vectorise.
+#[inline(always)]
+pub(crate) fn from_f16(value: f16) -> f64 {
+    let (sign, size) = (u32::from(value.to_bits() & 0x8000) << 16, u32::from(value.to_bits() & 0x7fff));
+    let normal = (size << 13) + if size < 0x7c00 { 112 << 23 } else { 224 << 23 };
+    let subnormal = size as i32 as f32 * (1.0 / 16_777_216.0);
+    f32::from_bits(sign | if size < 0x400 { subnormal.to_bits() } else { normal }).into()
 }
 
 #[cfg(test)]
@@ -140,6 +154,19 @@ mod tests {
         assert_eq!(Fill::new(DType::UInt64, largest).unwrap().value(), largest);
         for bad in [Scalar::Int(256), Scalar::Int(-1), Scalar::Float(0.5), Scalar::Float(f64::NAN)] {
             assert!(Fill::new(DType::UInt8, bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn every_half_float_and_every_tie_converts_as_in_the_library() {
+        for value in (0..=u16::MAX).map(f16::from_bits) {
+            let (own, next) = (value.to_f32(), f16::from_bits(value.to_bits().wrapping_add(1)).to_f32());
+            assert_eq!(from_f16(value).to_bits(), f64::from(own).to_bits());
+            for near in
+                [own, own.midpoint(next), own.midpoint(next).next_up(), own * 1.0005, own * 3.0, own / 3.0]
+            {
+                assert_eq!(to_f16(near.into()).to_bits(), f16::from_f32(near).to_bits(), "{near}");
+            }
         }
     }
 

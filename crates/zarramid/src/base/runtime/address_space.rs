@@ -14,7 +14,7 @@ const RESERVE_BYTES: usize = 32 << 20;
 /// Returns how many more bytes this process may map, if there is a limit.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub(super) fn address_space_left() -> Option<usize> {
+pub(crate) fn address_space_left() -> Option<usize> {
     let left = |(resource, field)| {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
         // SAFETY: the call writes only to `limit`.
@@ -28,7 +28,7 @@ pub(super) fn address_space_left() -> Option<usize> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn address_space_left() -> Option<usize> {
+pub(crate) fn address_space_left() -> Option<usize> {
     None
 }
 

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::address_space::address_space_left;
+use super::process::default_threads;
 use crate::base::error::{Result, refuse};
 
 /// The memory and threads that an operation may use.
@@ -15,14 +16,16 @@ pub struct Limits {
     pub threads: Option<usize>,
 }
 
-const DEFAULT_BUDGET: usize = 1 << 30;
+/// The default budget for up to two threads, and what each further thread adds to it.
+const BASE_BUDGET: usize = 1 << 30;
+const BUDGET_PER_THREAD: usize = 128 << 20;
 
 impl Limits {
     /// Returns the budget to work in: the one that is given, as far as `ulimit -v` allows, or else the default.
     pub(crate) fn budget(&self) -> usize {
-        self.memory.map_or_else(default_budget, |memory| {
-            address_space_left().map_or(memory, |left| memory.min(left / 2))
-        })
+        let default = || budget_for(self.threads.unwrap_or_else(default_threads));
+        self.memory
+            .map_or_else(default, |memory| address_space_left().map_or(memory, |left| memory.min(left / 2)))
     }
 }
 
@@ -35,8 +38,13 @@ pub fn parse_memory(text: &str) -> Result<usize> {
     }
 }
 
-/// Returns 1 GiB, or a quarter of the machine's memory, of the cgroup limit or of what `ulimit -v` leaves, if that is less.
+/// Returns the default budget for one thread per CPU.
 pub(crate) fn default_budget() -> usize {
+    Limits::default().budget()
+}
+
+/// Returns at most a quarter of the machine's memory, of the cgroup limit and of what `ulimit -v` leaves.
+fn budget_for(threads: usize) -> usize {
     let installed = fs::read_to_string("/proc/meminfo").ok().and_then(|text| {
         let kibibytes =
             text.lines().find_map(|line| line.strip_prefix("MemTotal:"))?.split_whitespace().next()?;
@@ -44,7 +52,10 @@ pub(crate) fn default_budget() -> usize {
     });
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let allowed = installed.into_iter().chain(cgroup_limit(&groups, Path::new("/sys/fs/cgroup")));
-    allowed.chain(address_space_left()).fold(DEFAULT_BUDGET, |budget, allowed| budget.min(allowed / 4))
+    // Only Linux tells how much memory there is to grow into.
+    let more_threads = if installed.is_some() { threads.saturating_sub(2) } else { 0 };
+    let wanted = BUDGET_PER_THREAD.saturating_mul(more_threads).saturating_add(BASE_BUDGET);
+    allowed.chain(address_space_left()).fold(wanted, |budget, allowed| budget.min(allowed / 4))
 }
 
 /// Returns the lowest memory limit of the process's cgroups and their ancestors, where SLURM sets it.

@@ -3,6 +3,8 @@
 mod format;
 mod plate;
 mod source;
+mod windowed;
 
 pub(crate) use format::ZarrStoreFormat;
 pub(crate) use source::ZarrSource;
+pub(crate) use windowed::WindowedSource;

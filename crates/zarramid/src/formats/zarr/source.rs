@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::json;
 
-use crate::base::{Dims, Fill, Grid, Region, Result, View};
+use crate::base::{Dims, Fill, Grid, Region, Result};
 use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
 use crate::zarr::{
     ArrayEntries, ArrayEntry, Axis, AxisName, ChunkReader, Description, FileNumbers, Node, StoredArray,
@@ -120,34 +120,21 @@ impl Source for ZarrSource {
     }
 
     fn reader(&self) -> Box<dyn Reader + '_> {
-        let grid = Grid::new(&self.array.shape, &self.array.chunks);
-        Box::new(ZarrReader {
-            grid,
-            chunks: ChunkReader::new(&self.array),
-            is_remote: self.array.node.location.is_remote(),
-        })
+        Box::new(ZarrReader { grid: self.array.chunk_grid(), chunks: ChunkReader::new(&self.array) })
     }
 }
 
 struct ZarrReader<'a> {
     grid: Grid,
     chunks: ChunkReader<'a>,
-    is_remote: bool,
 }
 
 impl Reader for ZarrReader<'_> {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> Result<()> {
-        let mut pass_on = |index: &[usize], pixels: &View| {
+        self.chunks.each_chunk(region, |index, pixels| {
             let chunk = self.grid.region(index);
             let wanted = chunk.intersect(region);
             receive(&wanted, &pixels.part(&wanted.relative_to(&chunk)))
-        };
-        if self.is_remote {
-            return self.chunks.read_ahead(region, &mut pass_on);
-        }
-        self.grid
-            .touching(region)
-            .indices()
-            .try_for_each(|index| pass_on(&index, &self.chunks.chunk(&index)?))
+        })
     }
 }

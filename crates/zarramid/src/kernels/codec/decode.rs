@@ -1,10 +1,11 @@
 //! Decoding chunks from any Zarr writer, alternating between two reused buffers.
 
 use std::io::Read;
+use std::ops::Range;
 
 use zstd::zstd_safe::DCtx;
 
-use super::blosc::{self, FrameReader};
+use super::blosc::{self, Frame, FrameReader};
 use super::native;
 use super::shuffle::unshuffle_all;
 use crate::base::{Buffer, Vectors};
@@ -92,6 +93,41 @@ impl Decoder {
         self.current.reset(len)
     }
 
+    /// If the input is a blosc frame of `expected` bytes in blocks of whole pixels, verifies its checksums and
+    /// returns its layout for [`decode_block`](Self::decode_block). Otherwise leaves the input as it is.
+    pub fn frame(
+        &mut self,
+        steps: &[DecodeStep],
+        expected: usize,
+        pixel: usize,
+    ) -> Result<Option<Frame>, String> {
+        let [DecodeStep::Blosc, checks @ ..] = steps else { return Ok(None) };
+        let are_trailing =
+            checks.iter().all(|step| matches!(step, DecodeStep::Check { in_front: false, .. }));
+        let len = self.current.len().checked_sub(4 * checks.len()).filter(|_| are_trailing);
+        let frame = len.and_then(|len| Frame::parse(&self.current[..len]));
+        let frame = frame.filter(|frame| frame.len == expected && frame.block_len.is_multiple_of(pixel));
+        frame.map(|frame| self.decode_within(checks, expected).map(|_| frame)).transpose()
+    }
+
+    /// Decodes one block of `frame`, which lies at these bytes of the input, into `out`.
+    pub fn decode_block(
+        &mut self,
+        frame: &Frame,
+        number: usize,
+        stored: Range<usize>,
+        out: &mut [u8],
+    ) -> Result<(), String> {
+        FrameReader { vectors: self.vectors, zstd: &mut self.zstd, block: &mut self.block }
+            .read_block(frame, number, &self.current[stored], out)
+            .ok_or_else(|| invalid(DecodeStep::Blosc))
+    }
+
+    /// The bytes that the decoder has allocated for chunks.
+    pub fn capacity(&self) -> usize {
+        self.current.capacity() + self.spare.capacity() + self.block.capacity()
+    }
+
     /// Returns the result of the last decoding again.
     pub fn output(&self) -> &[u8] {
         &self.current
@@ -110,7 +146,9 @@ impl Decoder {
     pub fn decode_within(&mut self, steps: &[DecodeStep], max_len: usize) -> Result<&[u8], String> {
         let vectors = self.vectors;
         for &step in steps.iter().rev() {
-            let (input, out) = (&*self.current, self.spare.reset(Self::bound(max_len)));
+            let is_in_place = matches!(step, DecodeStep::Delta(_) | DecodeStep::Check { .. });
+            let (input, out) =
+                (&*self.current, self.spare.reset(if is_in_place { 0 } else { Self::bound(max_len) }));
             let len = match step {
                 DecodeStep::Blosc => {
                     FrameReader { vectors, zstd: &mut self.zstd, block: &mut self.block }.read(input, out)
@@ -138,12 +176,15 @@ impl Decoder {
                     continue;
                 }
             };
-            let len = len.ok_or_else(|| format!("it is not valid {step:?} data of the chunk's size"))?;
-            self.spare.truncate(len);
+            self.spare.truncate(len.ok_or_else(|| invalid(step))?);
             std::mem::swap(&mut self.current, &mut self.spare);
         }
         Ok(&self.current)
     }
+}
+
+fn invalid(step: DecodeStep) -> String {
+    format!("it is not valid {step:?} data of the chunk's size")
 }
 
 fn undo_delta(bytes: &mut [u8], size: usize) {

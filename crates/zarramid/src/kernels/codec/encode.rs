@@ -29,7 +29,7 @@ impl Encoder {
     pub fn memory(codec: Codec, chunk_bytes: usize) -> usize {
         // Zstd's tables grow with its level, and are sized to the input.
         let tables = match (codec.compressor, codec.level) {
-            (Compressor::BloscZstd, 2..) => 16 * chunk_bytes.min(blosc::MAX_WRITE_BLOCK),
+            (Compressor::BloscZstd, 2..) => 16 * chunk_bytes.min(blosc::USUAL_BLOCK),
             (Compressor::Zstd, 4..) => 16 * chunk_bytes.min(8 << 20),
             _ => (2 * chunk_bytes).min(1 << 20),
         };
@@ -80,13 +80,7 @@ impl Encoder {
         };
         let blosc = |name, out: &mut Buffer| {
             let target = out.reset(pixels.len() + blosc::HEADER_LEN);
-            native::blosc_compress(
-                pixels,
-                target,
-                (name, codec.level),
-                (shuffle, pixel),
-                blosc::MAX_WRITE_BLOCK,
-            )
+            native::blosc_compress(pixels, target, (name, codec.level), (shuffle, pixel), blosc::USUAL_BLOCK)
         };
         let bound = pixels.len() + pixels.len() / 7 + 1024;
         let len = match codec.compressor {

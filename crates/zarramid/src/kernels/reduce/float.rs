@@ -2,11 +2,13 @@
 
 use half::f16;
 
-use crate::base::to_f16;
+use crate::base::{from_f16, to_f16};
 
-pub(super) trait Float: Copy + Into<f64> {
+pub(super) trait Float: Copy {
     /// The positive quiet NaN. Every NaN result is normalised to this.
     const NAN: Self;
+
+    fn widen(self) -> f64;
 
     /// Rounds once, to nearest even.
     fn round_from(value: f64) -> Self;
@@ -18,9 +20,14 @@ pub(super) trait Float: Copy + Into<f64> {
 }
 
 macro_rules! float {
-    ($type:ty, $nan:literal, $round:expr) => {
+    ($type:ty, $nan:literal, $widen:expr, $round:expr) => {
         impl Float for $type {
             const NAN: Self = Self::from_bits($nan);
+
+            #[inline(always)]
+            fn widen(self) -> f64 {
+                $widen(self)
+            }
 
             #[inline(always)]
             fn round_from(value: f64) -> Self {
@@ -40,6 +47,6 @@ macro_rules! float {
     };
 }
 
-float!(f16, 0x7e00, to_f16);
-float!(f32, 0x7fc0_0000, |value| value as f32);
-float!(f64, 0x7ff8_0000_0000_0000, std::convert::identity);
+float!(f16, 0x7e00, from_f16, to_f16);
+float!(f32, 0x7fc0_0000, f64::from, |value| value as f32);
+float!(f64, 0x7ff8_0000_0000_0000, std::convert::identity, std::convert::identity);

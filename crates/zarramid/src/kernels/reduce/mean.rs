@@ -58,6 +58,6 @@ impl<T: Float> WindowKernel<T> for FloatMean {
 #[inline(always)]
 fn float_mean<T: Float>(window: impl Iterator<Item = T>, count: usize) -> T {
     // -0 is the additive identity: it preserves even the sign of a zero.
-    let mean = T::round_from(window.fold(-0.0, |sum, pixel| sum + pixel.into()) / count as f64);
+    let mean = T::round_from(window.fold(-0.0, |sum, pixel| sum + pixel.widen()) / count as f64);
     if mean.is_nan() { T::NAN } else { mean }
 }

@@ -1,20 +1,22 @@
 //! Stores encoded chunks, each as a file or appended to its shard.
 //!
-//! A shard holds its chunks in C order, whatever order they arrive in. A chunk that arrives early is parked.
-//! The others go straight to the file, so a whole shard is never in memory.
+//! A shard holds its chunks in C order, whatever order they arrive in. A chunk is parked if it arrives early, or
+//! while another thread appends to its shard. The others go straight to the file, so a whole shard is never in memory.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::memory::{Memory, Parked};
 use super::sink::ChunkSink;
-use crate::base::{Dims, Region, Result, volume, zip_with};
+use crate::base::{Dims, Region, Result, TimedMutex, volume, zip_with};
 use crate::pyramid::plan::Pyramid;
 use crate::storage::{Location, NewFile, part_bytes};
 use crate::zarr::{Digest, FileNumbers, FileSet, LogRecord, ResumeLog, ShardWriter, StagingDir};
+
+/// With this many of a shard's chunks parked, threads wait for the shard rather than outrun its disk.
+const MANY_PARKED: usize = 16;
 
 /// A file's level, and its index in that level's grid.
 type FileKey = (usize, Dims);
@@ -26,6 +28,8 @@ pub(crate) struct FileTarget<'a> {
     pub output: usize,
     /// Whether to start writing each file to disk at once, ahead of the final sync.
     pub write_back: bool,
+    /// Whether no other writer can get at the files, so that they needn't be moved into place.
+    pub is_exclusive: bool,
     /// In a resumed write, the files of level 0 to keep. Any other file may exist with wrong contents.
     pub finished: Option<&'a FileSet>,
 }
@@ -63,8 +67,8 @@ pub(crate) struct FileSink<'a> {
     target: FileTarget<'a>,
     memory: &'a Memory,
     log: ResumeLog,
-    shards: Mutex<HashMap<FileKey, Arc<Mutex<OpenShard<'a>>>>>,
-    totals: Mutex<Totals>,
+    shards: TimedMutex<HashMap<FileKey, Arc<OpenShard<'a>>>>,
+    totals: TimedMutex<Totals>,
 }
 
 /// A file that is being written. It is created with its first bytes, so a file of only fill is never created.
@@ -82,17 +86,22 @@ struct FileDraft<'a> {
 /// A shard that lacks some chunks. A chunk's *rank* is its C-order position among the shard's chunks that lie
 /// within the array.
 struct OpenShard<'a> {
+    /// Its holder appends the parked chunks that are due, and lets go only while it holds `parked` too.
+    end: TimedMutex<ShardEnd<'a>>,
+    /// By rank: the slot in the shard index and the bytes, or `None` for fill.
+    parked: TimedMutex<BTreeMap<usize, Option<(usize, Parked<'a>)>>>,
+}
+
+struct ShardEnd<'a> {
     draft: FileDraft<'a>,
     writer: ShardWriter,
     next_rank: usize,
-    /// Chunks that arrived early, by rank: the slot in the shard index and the bytes, or `None` for fill.
-    early: BTreeMap<usize, Option<(usize, Parked<'a>)>>,
 }
 
 impl<'a> FileSink<'a> {
     pub fn new(pyramid: &'a Pyramid, target: FileTarget<'a>, memory: &'a Memory) -> Self {
         let log = ResumeLog::new(target.staging_dir, memory.uploads.clone());
-        Self { pyramid, target, memory, log, shards: Mutex::default(), totals: Mutex::default() }
+        Self { pyramid, target, memory, log, shards: TimedMutex::default(), totals: TimedMutex::default() }
     }
 
     pub fn totals(&self) -> Totals {
@@ -140,14 +149,14 @@ impl<'a> FileSink<'a> {
     }
 
     fn write(&self, draft: &mut FileDraft, bytes: &[u8]) -> Result<()> {
-        let FileTarget { staging_dir, write_back, .. } = self.target;
+        let FileTarget { staging_dir, write_back, is_exclusive, .. } = self.target;
         let create = || {
-            let file = self.location(&draft.key).create_queued(
-                &self.memory.uploads,
-                &staging_dir.workspace,
-                write_back,
-            );
-            file.map(|file| file.expecting(self.max_len(&draft.key)))
+            // Linux moves files between folders one at a time. A move out of the workspace is what stops a
+            // writer that has been taken over, so it is left out only where there can be none.
+            let location = self.location(&draft.key);
+            let in_place = if is_exclusive { location.create_in_place(write_back)? } else { None };
+            let to_move = || location.create_queued(&self.memory.uploads, &staging_dir.workspace, write_back);
+            in_place.map_or_else(to_move, Ok).map(|file| file.expecting(self.max_len(&draft.key)))
         };
         let file = draft.file.take().map_or_else(create, Ok)?;
         draft.file.insert(file).append(bytes)
@@ -187,38 +196,48 @@ impl<'a> FileSink<'a> {
         let present = layout.chunk_grid().touching(&layout.file_grid().region(&key.1));
         let (rank, slot) = (present.position(index), Region::new(&present.start, per_shard).position(index));
         let empty = || {
-            let writer = ShardWriter::new(volume(per_shard));
-            Arc::new(Mutex::new(OpenShard {
-                draft: FileDraft::new(key.clone()),
-                writer,
-                next_rank: 0,
-                early: BTreeMap::new(),
-            }))
+            let (draft, writer) = (FileDraft::new(key.clone()), ShardWriter::new(volume(per_shard)));
+            Arc::new(OpenShard {
+                end: ShardEnd { draft, writer, next_rank: 0 }.into(),
+                parked: TimedMutex::default(),
+            })
         };
         let shard = self.shards.lock().entry(key.clone()).or_insert_with(empty).clone();
-        let shard = &mut *shard.lock();
 
-        if rank != shard.next_rank {
-            let park = |bytes| self.park(bytes).map(|parked| (slot, parked));
-            shard.early.insert(rank, encoded.map(park).transpose()?);
-            return Ok(());
-        }
-        let mut add =
-            |slot: usize, bytes: &[u8]| self.append(&mut shard.draft, shard.writer.add(slot, bytes));
-        encoded.map_or(Ok(()), |bytes| add(slot, bytes))?;
-        shard.next_rank += 1;
-        while let Some(next) = shard.early.remove(&shard.next_rank) {
-            next.map_or(Ok(()), |(slot, parked)| add(slot, &parked.load()?))?;
-            shard.next_rank += 1;
-        }
-        if shard.next_rank < present.volume() {
-            return Ok(());
+        let must_wait = shard.parked.lock().len() >= MANY_PARKED;
+        let end = if must_wait { Some(shard.end.lock()) } else { shard.end.try_lock() };
+        let mut end = match end.filter(|end| end.next_rank == rank) {
+            Some(mut end) => self.add_next(&mut end, encoded.map(|bytes| (slot, bytes))).map(|()| end)?,
+            None => {
+                let chunk = encoded.map(|bytes| self.park(bytes).map(|parked| (slot, parked))).transpose()?;
+                let mut parked = shard.parked.lock();
+                parked.insert(rank, chunk);
+                let Some(end) = shard.end.try_lock() else { return Ok(()) };
+                end
+            }
+        };
+        while end.next_rank < present.volume() {
+            let mut parked = shard.parked.lock();
+            let Some(next) = parked.remove(&end.next_rank) else {
+                drop(end);
+                return Ok(());
+            };
+            drop(parked);
+            let next = next.map(|(slot, parked)| parked.load().map(|bytes| (slot, bytes))).transpose()?;
+            self.add_next(&mut end, next.as_ref().map(|(slot, bytes)| (*slot, &bytes[..])))?;
         }
         self.shards.lock().remove(&key);
-        if let Some(footer) = shard.writer.footer() {
-            self.append(&mut shard.draft, &footer)?;
+        if let Some(footer) = end.writer.footer() {
+            self.append(&mut end.draft, &footer)?;
         }
-        self.finish(&mut shard.draft)
+        self.finish(&mut end.draft)
+    }
+
+    /// Appends the chunk that is due, given as its slot and bytes, or as `None` for fill.
+    fn add_next(&self, end: &mut ShardEnd<'a>, chunk: Option<(usize, &[u8])>) -> Result<()> {
+        chunk.map_or(Ok(()), |(slot, bytes)| self.append(&mut end.draft, end.writer.add(slot, bytes)))?;
+        end.next_rank += 1;
+        Ok(())
     }
 }
 

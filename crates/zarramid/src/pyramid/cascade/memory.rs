@@ -9,23 +9,21 @@ use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use crate::base::{Buffer, Region, Result, View, ViewMut};
+use crate::base::{Buffer, Region, Result, TimedMutex, View, ViewMut};
 use crate::ops::PixelStore;
 use crate::storage::{SpillFile, SpillSlot, UploadQueue, size_class};
 use crate::zarr::ChunkWriter;
 
 pub(crate) struct Memory {
     parking_limit: usize,
-    state: Mutex<PoolState>,
+    state: TimedMutex<PoolState>,
     spill: SpillFile,
     /// Bytes for the pixels that the source keeps for its later reads.
     pub source_limit: usize,
     /// Files that are being uploaded to a bucket.
     pub uploads: Arc<UploadQueue>,
     /// Idle chunk writers.
-    pub(super) writers: Mutex<Vec<ChunkWriter>>,
+    pub(super) writers: TimedMutex<Vec<ChunkWriter>>,
 }
 
 #[derive(Default)]
@@ -43,11 +41,11 @@ impl Memory {
     pub fn new(parking_limit: usize, spill_folder: PathBuf, uploads: Arc<UploadQueue>) -> Self {
         Self {
             parking_limit,
-            state: Mutex::default(),
+            state: TimedMutex::default(),
             spill: SpillFile::new(spill_folder),
             source_limit: 0,
             uploads,
-            writers: Mutex::default(),
+            writers: TimedMutex::default(),
         }
     }
 

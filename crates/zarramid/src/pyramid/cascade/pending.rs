@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::memory::{Memory, Parked};
-use crate::base::{Dims, Region, Result, View};
+use crate::base::{Dims, Region, Result, TimedMutex, View};
 
 #[derive(Default)]
 struct PartialCell<'a> {
@@ -26,7 +24,7 @@ pub(super) struct AssembledCell<'a> {
 
 pub(super) struct PendingCells<'a> {
     /// Keyed by first pixel. Each cell has its own lock, so threads can fill different cells at once.
-    cells: Mutex<HashMap<Dims, Arc<Mutex<PartialCell<'a>>>>>,
+    cells: TimedMutex<HashMap<Dims, Arc<TimedMutex<PartialCell<'a>>>>>,
     memory: &'a Memory,
     /// Whether tiles reach into cells long before their turn. Such a cell gets its buffer once it is half full.
     has_seams: bool,
@@ -34,7 +32,7 @@ pub(super) struct PendingCells<'a> {
 
 impl<'a> PendingCells<'a> {
     pub fn new(memory: &'a Memory, has_seams: bool) -> Self {
-        Self { cells: Mutex::default(), memory, has_seams }
+        Self { cells: TimedMutex::default(), memory, has_seams }
     }
 
     /// Adds `part` of `cell`, and returns the cell if it is now complete. `stored` gives the indices of the

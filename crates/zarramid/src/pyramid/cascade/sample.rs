@@ -2,9 +2,7 @@
 //!
 //! The sample is a lattice fixed by the shape, so the order in which pixels arrive doesn't matter.
 
-use parking_lot::Mutex;
-
-use crate::base::{Buffer, DType, Dims, Grid, Region, View, volume, with_type, zip_with};
+use crate::base::{Buffer, DType, Dims, Grid, Region, TimedMutex, View, volume, with_type, zip_with};
 use crate::pyramid::plan::DisplaySettings;
 use crate::zarr::{ArrayLayout, Contrast, contrast};
 
@@ -21,7 +19,7 @@ pub(crate) struct Sample {
     /// The fill value, if it is left out of the sample.
     skipped: Option<f64>,
     /// The finite values of each channel, in no particular order.
-    values: Mutex<Vec<Vec<f64>>>,
+    values: TimedMutex<Vec<Vec<f64>>>,
 }
 
 impl Sample {
@@ -46,14 +44,7 @@ impl Sample {
             steps[densest] = (steps[densest] + steps[densest] / 8 + 1) | 1;
         }
         let offsets = zip_with(&lengths, &steps, |length, step| (length - 1) % step / 2);
-        Self {
-            dtype,
-            channel_axis,
-            steps,
-            offsets,
-            skipped: None,
-            values: Mutex::new(vec![Vec::new(); channels]),
-        }
+        Self { dtype, channel_axis, steps, offsets, skipped: None, values: vec![Vec::new(); channels].into() }
     }
 
     /// Adds the lattice points that lie in `region` of level 0.

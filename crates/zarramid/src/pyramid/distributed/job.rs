@@ -166,6 +166,8 @@ impl Job<'_> {
             resources,
             sync: planned.plan.intent.sync,
             may_repeat: schedule != Schedule::Here,
+            is_exclusive: schedule == Schedule::Here
+                && node_write.as_ref().is_some_and(NodeWrite::is_exclusive),
             local: ProcessState::default(),
         };
         if schedule == Schedule::Elsewhere {

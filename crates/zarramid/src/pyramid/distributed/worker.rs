@@ -34,6 +34,8 @@ pub struct Worker {
     pub(super) sync: bool,
     /// Whether the scheduler may compute a block more than once.
     pub(super) may_repeat: bool,
+    /// Whether the tasks run in the process that holds the lock, and no other write can take over.
+    pub(super) is_exclusive: bool,
     #[serde(skip)]
     pub(super) local: ProcessState,
 }
@@ -84,6 +86,7 @@ impl Worker {
             staging_dir: &self.staging_dir,
             output,
             write_back: self.sync,
+            is_exclusive: self.is_exclusive,
             finished: state.finished.as_ref(),
         };
         let files = FileSink::new(&state.pyramid, target, memory);

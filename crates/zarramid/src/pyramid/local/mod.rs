@@ -14,7 +14,7 @@ use rayon::Yield;
 use super::cascade::{Cascade, Memory};
 use super::plan::Pyramid;
 use super::resume::ReadBack;
-use crate::base::{Region, Result, View, Workers};
+use crate::base::{Region, Result, View, Workers, timed};
 use crate::formats::{Reader, SharedSource, Source, check_current, contract_error, read_checked};
 use crate::ops::{PipelinePass, Wanted};
 use queue::ReadQueues;
@@ -46,7 +46,7 @@ pub(super) fn feed_cascades(
     let walks = Vec::from_iter(feeds.iter().map(|feed| Walk::new(feed.pyramid, feed.source, read_limit)));
     let queues = ReadQueues::new(walks.iter().zip(feeds.iter().map(|feed| feed.source.info())), &pipeline);
 
-    workers.on_every_thread(|thread| {
+    let work = |thread| {
         let mut readers = Vec::from_iter((0..feeds.len()).map(|output| pipeline.reader(output)));
         loop {
             // Help to process complete cells before reading more, since that frees memory.
@@ -58,11 +58,13 @@ pub(super) fn feed_cascades(
                     cascade.feed_fill(&region, level, &coarse)?;
                     workers.advance(pyramid.levels[0].layout.bytes_of(&region));
                 } else {
-                    cascade.run_and_flush(|| feed.read(&region, &mut *readers[output], workers))?;
+                    let read = || feed.read(&region, &mut *readers[output], workers);
+                    timed("read", || cascade.run_and_flush(read))?;
                 }
             }
         }
-    })?;
+    };
+    timed("threads", || workers.on_every_thread(work))?;
     feeds.iter().try_for_each(|feed| check_current(feed.source))?;
     match feeds.iter().find(|feed| !feed.cascade.is_drained()) {
         Some(feed) => Err(contract_error(feed.source.info(), "some pixels twice, and others never".into())),

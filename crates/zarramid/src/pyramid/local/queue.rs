@@ -2,10 +2,8 @@
 
 use std::iter::Peekable;
 
-use parking_lot::Mutex;
-
 use super::walk::{Reads, Walk};
-use crate::base::Region;
+use crate::base::{Region, TimedMutex};
 use crate::formats::SourceInfo;
 use crate::ops::PipelinePass;
 
@@ -13,14 +11,14 @@ type OrderedReads<'a> = Peekable<Box<dyn Iterator<Item = Vec<Region>> + Send + '
 
 /// The reads that are left of each output.
 pub(super) struct ReadQueues<'a> {
-    outputs: Vec<(&'a Walk<'a>, Mutex<ReadQueue<'a>>)>,
+    outputs: Vec<(&'a Walk<'a>, TimedMutex<ReadQueue<'a>>)>,
     /// The outputs that need blocks of earlier ones, last first.
     followers: Vec<usize>,
     pipeline: &'a PipelinePass<'a>,
 }
 
 enum ReadQueue<'a> {
-    /// Each thread works through its own batch, so threads rarely share a cell or shard.
+    /// Each thread works through its own batch if memory allows, so threads rarely share a cell or shard.
     Batched {
         batches: Box<dyn Iterator<Item = Reads<'a>> + Send + 'a>,
         by_thread: Vec<Option<Reads<'a>>>,
@@ -43,8 +41,7 @@ impl<'a> ReadQueues<'a> {
                     Box::new(walk.batches().flatten().map(|region| vec![region]))
                 }
                 None => {
-                    let by_thread =
-                        std::iter::repeat_with(|| None).take(rayon::current_num_threads()).collect();
+                    let by_thread = std::iter::repeat_with(|| None).take(walk.open_batches).collect();
                     return (
                         walk,
                         ReadQueue::Batched { batches: Box::new(walk.batches()), by_thread }.into(),
@@ -79,6 +76,7 @@ impl ReadQueue<'_> {
             Self::Ordered(reads) => return reads.next(),
             Self::Batched { batches, by_thread } => (batches, by_thread),
         };
+        let thread = thread % by_thread.len();
         loop {
             if let Some(read) = by_thread[thread].as_mut().and_then(Iterator::next) {
                 return Some(vec![read]);

@@ -14,6 +14,9 @@ use crate::pyramid::plan::{Level, Pyramid};
 /// A read that spans several cells is limited to about this many bytes, so that threads share the cells.
 const LARGE_READ_BYTES: usize = 32 << 20;
 
+/// Tiny cells are read several at a time, up to this size, since each read takes a lock and appends to the log.
+const SMALL_READ_BYTES: usize = 256 << 10;
+
 /// A read from a bucket grows to this many blocks, whose requests are in flight together.
 const READ_AHEAD_BLOCKS: usize = 64;
 
@@ -23,6 +26,8 @@ pub(super) struct Walk<'a> {
     tiers: Vec<Grid>,
     reads: Grid,
     empty_regions: Option<EmptyRegions<'a>>,
+    /// How many batches may be under way at once, so that the lower levels' pixels needn't wait on disk.
+    pub open_batches: usize,
 }
 
 impl<'a> Walk<'a> {
@@ -35,7 +40,12 @@ impl<'a> Walk<'a> {
             SourceInfo { reads: Some(_), .. } => (tiers, cells),
             info => (tiers, Grid::new(&cells.shape, &read_shape(&cells, info, read_limit))),
         };
-        Self { empty_regions: EmptyRegions::of(source, pyramid, &tiers, &reads), tiers, reads }
+        let (first, threads) = (&pyramid.levels[0], rayon::current_num_threads());
+        let batch_bytes = first.layout.bytes_of(&Region::whole(&tiers[tiers.len().saturating_sub(2)].cell));
+        // The next level takes the batch's pixels downsampled, and all further levels at most as many again.
+        let waiting = first.factors.as_ref().map_or(0, |factors| batch_bytes / volume(factors) * 2);
+        let open_batches = (read_limit.saturating_mul(threads) / waiting.max(1)).max(2).min(threads);
+        Self { empty_regions: EmptyRegions::of(source, pyramid, &tiers, &reads), tiers, reads, open_batches }
     }
 
     /// If `read` is an empty part of a sparse source, returns the level and region to feed with fill instead.
@@ -198,8 +208,11 @@ pub(crate) fn read_shape(cells: &Grid, source: &SourceInfo, limit: usize) -> Dim
         }
     }
     let limit = if source.reads_ahead() { limit.min(LARGE_READ_BYTES) } else { limit };
-    let wants_more =
-        |shape: &Dims| source.reads_ahead() && volume(shape) / volume(&source.block) < READ_AHEAD_BLOCKS;
+    let is_cheap = source.depth == 0 && !source.is_computed && !source.reads_whole;
+    let wants_more = |shape: &Dims| match source.reads_ahead() {
+        true => volume(shape) / volume(&source.block) < READ_AHEAD_BLOCKS,
+        false => is_cheap && 2 * bytes(shape) <= SMALL_READ_BYTES.min(bytes(&cells.shape) / 1024),
+    };
     for axis in (0..shape.len()).rev() {
         while shape[axis] < cells.shape[axis]
             && (shape[axis] < source.efficient_read[axis] || wants_more(&shape))

@@ -147,6 +147,15 @@ impl FileSystem for Faulty {
         self.step()?.make_folder(path)
     }
 
+    fn is_on_this_machine(&self, path: &Path) -> bool {
+        self.step().is_ok_and(|local| local.is_on_this_machine(path))
+    }
+
+    fn create_in_place(&self, path: &Path, _write_back: bool) -> io::Result<Option<Box<dyn Writable>>> {
+        let file = self.step()?.create_in_place(path, false)?;
+        Ok(file.map(|file| Box::new((self.clone(), file, path.to_owned())) as _))
+    }
+
     fn remove_if_empty(&self, path: &Path) -> bool {
         self.step().is_ok_and(|local| local.remove_if_empty(path))
     }

@@ -1,24 +1,27 @@
 //! Open files on a disk.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::positioned::read_at;
-use super::system::{close, flush, is_in_use, start_write_back};
+use super::system::{close, flush, is_in_use, preallocate, start_write_back};
 use crate::base::StoreError;
-use crate::storage::types::{Readable, Writable};
+use crate::storage::types::{FileStamp, FileVersion, Readable, Writable, is_recent};
 
 /// Further unfinished files are closed between writes, since the descriptor limit can be as low as 256.
-pub(super) const MAX_OPEN_FILES: usize = 96;
+const MAX_OPEN_FILES: usize = 96;
 
-pub(super) static UNFINISHED_FILES: AtomicUsize = AtomicUsize::new(0);
+static UNFINISHED_FILES: AtomicUsize = AtomicUsize::new(0);
 
 /// Small appends, such as the chunks of a shard, are buffered up to this size.
 const BUFFER_BYTES: usize = 64 << 10;
+
+/// From this size on, reserving the space for an append first makes it faster.
+const MIN_PREALLOCATED: usize = 512 << 10;
 
 const RETRIES: usize = 16;
 /// A virus scanner, or a viewer that reads a chunk, closes a file within this time.
@@ -68,14 +71,37 @@ pub(super) fn with_parent_folder(
     }
 }
 
+pub(super) fn nanoseconds(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
+}
+
+pub(super) fn stamp_of(metadata: &Metadata) -> io::Result<FileStamp> {
+    Ok(FileStamp { len: metadata.len(), modified: nanoseconds(metadata.modified()?) })
+}
+
 pub(super) struct LocalFile {
     pub(super) file: File,
-    pub(super) len: u64,
+    pub(super) metadata: Metadata,
 }
 
 impl Readable for LocalFile {
     fn len(&self) -> u64 {
-        self.len
+        self.metadata.len()
+    }
+
+    fn version(&self) -> Option<FileVersion> {
+        let stamp = stamp_of(&self.metadata).ok()?;
+        // Programs can set the time of modification, but not that of the inode's change.
+        #[cfg(unix)]
+        let inode @ [_, changed] = {
+            use std::os::unix::fs::MetadataExt;
+            let changed =
+                Duration::new(self.metadata.ctime().try_into().ok()?, self.metadata.ctime_nsec() as u32);
+            [self.metadata.ino(), changed.as_nanos() as u64]
+        };
+        #[cfg(not(unix))]
+        let inode @ [_, changed] = [self.metadata.created().map_or(0, nanoseconds), stamp.modified];
+        (!is_recent(changed) && !is_recent(stamp.modified)).then_some(FileVersion { stamp, inode })
     }
 
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
@@ -83,17 +109,33 @@ impl Readable for LocalFile {
     }
 }
 
+/// A file that is removed unless it gets finished.
 pub(super) struct TempFile {
-    pub(super) file: Option<File>,
-    pub(super) buffer: Vec<u8>,
-    pub(super) keep_open: bool,
-    pub(super) write_back: bool,
-    pub(super) temporary: PathBuf,
-    /// The final path, or `None` once the file has been renamed to it.
-    pub(super) path: Option<PathBuf>,
+    file: Option<File>,
+    buffer: Vec<u8>,
+    len: u64,
+    keep_open: bool,
+    write_back: bool,
+    temporary: PathBuf,
+    /// The final path, which may be `temporary` itself. It is `None` once the file is finished.
+    path: Option<PathBuf>,
 }
 
 impl TempFile {
+    /// Fails if there is a file at `temporary`.
+    pub fn create(temporary: PathBuf, path: &Path, write_back: bool) -> io::Result<Self> {
+        let file = Some(File::options().append(true).create_new(true).open(&temporary)?);
+        let keep_open = UNFINISHED_FILES.fetch_add(1, Relaxed) < MAX_OPEN_FILES;
+        Ok(Self {
+            file,
+            buffer: Vec::new(),
+            len: 0,
+            keep_open,
+            write_back,
+            temporary,
+            path: Some(path.into()),
+        })
+    }
     /// Takes or reopens the file, and writes the buffer to it.
     fn take_file(&mut self) -> io::Result<File> {
         let mut file =
@@ -106,11 +148,16 @@ impl TempFile {
 
 impl Writable for TempFile {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let start = self.len;
+        self.len += bytes.len() as u64;
         if self.keep_open && !self.write_back && self.buffer.len() + bytes.len() <= BUFFER_BYTES {
             self.buffer.extend_from_slice(bytes);
             return Ok(());
         }
         let mut file = self.take_file()?;
+        if bytes.len() >= MIN_PREALLOCATED {
+            preallocate(&file, start..self.len);
+        }
         file.write_all(bytes)?;
         if self.write_back {
             start_write_back(&file);
@@ -131,9 +178,12 @@ impl Writable for TempFile {
         if self.file.is_some() || !self.buffer.is_empty() {
             close(self.take_file()?)?;
         }
-        self.path.as_ref().map_or(Ok(()), |path| {
-            with_parent_folder(&self.temporary, path, || rename(&self.temporary, path))
-        })?;
+        self.path
+            .as_ref()
+            .filter(|path| path.as_os_str() != self.temporary.as_os_str())
+            .map_or(Ok(()), |path| {
+                with_parent_folder(&self.temporary, path, || rename(&self.temporary, path))
+            })?;
         self.path = None;
         Ok(())
     }

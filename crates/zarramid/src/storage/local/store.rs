@@ -3,12 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use super::files::{
-    LocalFile, MAX_OPEN_FILES, TempFile, UNFINISHED_FILES, rename, retry_if_in_use, retry_if_raced,
-    with_parent_folder,
+    LocalFile, TempFile, nanoseconds, rename, retry_if_in_use, retry_if_raced, stamp_of, with_parent_folder,
 };
 use super::lock::try_lock;
 use super::names::{from_text, to_text};
@@ -19,10 +17,6 @@ use crate::storage::store::{Capabilities, FileSystem, ListStore, ReadStore, Writ
 use crate::storage::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Writable};
 
 pub(crate) struct Local;
-
-fn nanoseconds(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
-}
 
 impl ReadStore for Local {
     fn capabilities(&self) -> Capabilities {
@@ -61,15 +55,14 @@ impl ReadStore for Local {
     }
 
     fn stamp(&self, path: &Path) -> io::Result<Option<FileStamp>> {
-        let Some(found) = none_if_missing(fs::metadata(path))? else { return Ok(None) };
-        Ok(Some(FileStamp { len: found.len(), modified: nanoseconds(found.modified()?) }))
+        none_if_missing(fs::metadata(path))?.as_ref().map(stamp_of).transpose()
     }
 
     fn open(&self, path: &Path, _: ReadHint) -> io::Result<Option<Box<dyn Readable>>> {
         let Some(file) = none_if_missing(system::open(path))? else { return Ok(None) };
         match file.metadata()? {
-            found if found.is_file() || found.is_dir() => {
-                Ok(Some(Box::new(LocalFile { len: found.len(), file })))
+            metadata if metadata.is_file() || metadata.is_dir() => {
+                Ok(Some(Box::new(LocalFile { file, metadata })))
             }
             _ => Err(io::Error::new(ErrorKind::InvalidData, "it is a pipe or a device")),
         }
@@ -86,16 +79,7 @@ impl ListStore for Local {
 impl WriteStore for Local {
     fn create(&self, path: &Path, workspace: &Path, write_back: bool) -> io::Result<Box<dyn Writable>> {
         let temporary = workspace.join(format!("{:016x}.part", random_u64()));
-        let file = File::options().append(true).create_new(true).open(&temporary)?;
-        let keep_open = UNFINISHED_FILES.fetch_add(1, Relaxed) < MAX_OPEN_FILES;
-        Ok(Box::new(TempFile {
-            file: Some(file),
-            buffer: Vec::new(),
-            keep_open,
-            write_back,
-            temporary,
-            path: Some(path.into()),
-        }))
+        Ok(Box::new(TempFile::create(temporary, path, write_back)?))
     }
 
     fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -134,6 +118,24 @@ impl WriteStore for Local {
 impl FileSystem for Local {
     fn make_folder(&self, path: &Path) -> io::Result<()> {
         retry_if_raced(|| fs::create_dir_all(path))
+    }
+
+    fn is_on_this_machine(&self, path: &Path) -> bool {
+        File::open(path).is_ok_and(|folder| system::is_on_this_machine(&folder))
+    }
+
+    fn create_in_place(&self, path: &Path, write_back: bool) -> io::Result<Option<Box<dyn Writable>>> {
+        let create = || TempFile::create(path.into(), path, write_back);
+        let created = match (create(), path.parent()) {
+            (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound => {
+                self.make_folder(folder).and_then(|()| create())
+            }
+            (created, _) => created,
+        };
+        match created {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
+            created => Ok(Some(Box::new(created?))),
+        }
     }
 
     fn remove_if_empty(&self, path: &Path) -> bool {

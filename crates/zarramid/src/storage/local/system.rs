@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::Path;
 
 /// Opens a file for reading, without waiting for a writer if it is a pipe.
@@ -33,6 +34,39 @@ pub(super) fn device(file: &File) -> io::Result<u64> {
     return Ok(std::os::unix::fs::MetadataExt::dev(&file.metadata()?));
     #[cfg(not(unix))]
     Ok(0)
+}
+
+const EXT4: u32 = 0xef53;
+/// The magic numbers of ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlayfs.
+const LOCAL_FILE_SYSTEMS: [u32; 7] =
+    [EXT4, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
+
+/// Returns the magic number of the file system that a file is on. Only Linux has these.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn file_system(file: &File) -> Option<u32> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open, `statfs` holds only numbers, and the call writes only to `found`.
+    return unsafe {
+        let mut found: libc::statfs = std::mem::zeroed();
+        (libc::fstatfs(std::os::fd::AsRawFd::as_raw_fd(file), &mut found) == 0).then_some(found.f_type as u32)
+    };
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+pub(super) fn is_on_this_machine(file: &File) -> bool {
+    file_system(file).is_some_and(|kind| LOCAL_FILE_SYSTEMS.contains(&kind))
+}
+
+/// Reserves the space for a write at once, which ext4 would otherwise do for each 4 KiB. The file's length stays.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(super) fn preallocate(file: &File, bytes: Range<u64>) {
+    #[cfg(target_os = "linux")]
+    if file_system(file) == Some(EXT4) {
+        let (descriptor, len) = (std::os::fd::AsRawFd::as_raw_fd(file), bytes.end - bytes.start);
+        // SAFETY: the descriptor is open, and no memory is passed. A failure shows in the write.
+        unsafe { libc::fallocate(descriptor, libc::FALLOC_FL_KEEP_SIZE, bytes.start as _, len as _) };
+    }
 }
 
 /// Whether `error` may mean that another program has a file open, on Windows or on a share of a Windows server.

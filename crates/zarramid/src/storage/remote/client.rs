@@ -25,7 +25,7 @@ use super::options::{self, StorageOptions};
 use super::service::Service;
 use super::transport::{ServerTime, await_with_poll};
 use super::window::{INITIAL_DOWNLOAD_BYTES, TransferWindow};
-use crate::base::{affordable_threads, default_budget, default_threads, interrupt};
+use crate::base::{PerProcess, affordable_threads, default_budget, default_threads, interrupt};
 use crate::storage::names::DOCUMENTS;
 use crate::storage::types::FileStamp;
 
@@ -35,28 +35,14 @@ const MAX_LARGE_COPIES: usize = 16;
 /// How long [`Client::recent_stamp`] caches a stamp.
 const STAMP_TTL: Duration = Duration::from_secs(1);
 
-/// One process's runtime and clients. Threads and sockets don't survive `fork`, so a child adds its own.
+#[derive(Default)]
 struct ClientPool {
-    process: u32,
     runtime: OnceLock<io::Result<Runtime>>,
     clients: Mutex<HashMap<(String, StorageOptions), Arc<Client>>>,
-    child: OnceLock<Box<ClientPool>>,
 }
 
-impl ClientPool {
-    fn current() -> &'static Self {
-        static FIRST: OnceLock<Box<ClientPool>> = OnceLock::new();
-        let (process, mut link) = (std::process::id(), &FIRST);
-        loop {
-            let (runtime, clients, child) = Default::default();
-            let pool = link.get_or_init(|| Box::new(ClientPool { process, runtime, clients, child }));
-            if pool.process == process {
-                return pool;
-            }
-            link = &pool.child;
-        }
-    }
-}
+/// Threads and sockets don't survive `fork`.
+static POOL: PerProcess<ClientPool> = PerProcess::new();
 
 pub(super) struct Client {
     pub objects: Arc<dyn ObjectStore>,
@@ -81,7 +67,7 @@ pub(super) struct Client {
 
 impl Client {
     pub fn shared(service: Service, origin: &str, options: &StorageOptions) -> io::Result<Arc<Self>> {
-        let (pool, name) = (ClientPool::current(), (origin.to_owned(), options.clone()));
+        let (pool, name) = (POOL.get(), (origin.to_owned(), options.clone()));
         if let Some(client) = pool.clients.lock().get(&name) {
             return Ok(client.clone());
         }

@@ -16,7 +16,7 @@ use super::client::{Client, stamp_of};
 use super::failure::RequestFailure;
 use super::transport::MAX_RESPONSE_BYTES;
 use crate::base::StoreError;
-use crate::storage::types::{FileStamp, PendingOpen, ReadHint, Readable};
+use crate::storage::types::{FileStamp, FileVersion, PendingOpen, ReadHint, Readable, is_recent};
 
 /// With [`ReadHint::Scattered`], a small read fetches and caches this many bytes.
 const READ_AHEAD: u64 = 512 << 10;
@@ -152,6 +152,14 @@ impl Readable for Download {
 
     fn stamp(&self) -> Option<FileStamp> {
         Some(stamp_of(&self.object))
+    }
+
+    /// A web server may make its ETags from the time in whole seconds.
+    fn version(&self) -> Option<FileVersion> {
+        let seconds = u64::try_from(self.object.last_modified.timestamp()).ok()?;
+        let is_distinct =
+            (seconds > 0 || self.object.e_tag.is_some()) && !is_recent(seconds.saturating_mul(1_000_000_000));
+        is_distinct.then(|| FileVersion { stamp: stamp_of(&self.object), inode: [0; 2] })
     }
 
     fn read_at(&self, mut offset: u64, mut bytes: &mut [u8]) -> io::Result<()> {

@@ -13,7 +13,7 @@ use super::cursor::Cursor;
 use crate::storage::local::{Local, read_at};
 use crate::storage::names::is_os_metadata;
 use crate::storage::store::{Capabilities, ListStore, ReadStore};
-use crate::storage::types::{EntryKind, FileStamp, ReadHint, Readable};
+use crate::storage::types::{EntryKind, FileStamp, FileVersion, ReadHint, Readable};
 
 /// The size limit for a compressed entry, which is inflated into memory whole.
 const MAX_INFLATED_BYTES: u64 = 2 << 30;
@@ -175,6 +175,14 @@ impl Readable for StoredEntry {
         self.len
     }
 
+    /// An entry never changes. A new zip file at the path gives its arrays' metadata another stamp.
+    fn version(&self) -> Option<FileVersion> {
+        Some(FileVersion {
+            stamp: FileStamp { len: self.len, modified: 0 },
+            inode: [self.start, self.crc.into()],
+        })
+    }
+
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
         if offset.saturating_add(bytes.len() as u64) > self.len {
             return Err(ErrorKind::UnexpectedEof.into());
@@ -214,6 +222,10 @@ impl DeflatedEntry {
 impl Readable for DeflatedEntry {
     fn len(&self) -> u64 {
         self.len
+    }
+
+    fn version(&self) -> Option<FileVersion> {
+        self.compressed.version()
     }
 
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {

@@ -8,12 +8,12 @@ use twox_hash::XxHash3_64;
 
 use crate::base::{Error, Monitor, Region, Result, Slice, random_u64, volume};
 use crate::formats::{
-    AsStep, Dataset, FormatInfo, Reader, SeriesChoice, Source, SourceInfo, ZarrSource, check_current,
-    open_images,
+    AsStep, Dataset, FormatInfo, Reader, SeriesChoice, Source, SourceInfo, WindowedSource, ZarrSource,
+    check_current, open_images,
 };
-use crate::ops::{Blocks, read_slices, shape_within};
+use crate::ops::{Blocks, Patches, read_slices, shape_within};
 use crate::storage::{Address, DOCUMENTS, Location};
-use crate::zarr::{StoredArray, ZarrFormat};
+use crate::zarr::{ChunkCache, StoredArray, ZarrFormat};
 
 /// Before a larger read from a bucket, it is worth a round trip to find out that the array has been replaced.
 const MAX_UNCHECKED_BYTES: usize = 16 << 20;
@@ -24,6 +24,7 @@ pub struct Array {
     source: Arc<dyn Source>,
     /// `None` for other formats.
     zarr: Option<Arc<StoredArray>>,
+    cache: Option<ChunkCache>,
     /// Whether pixels can change without updating any folder or metadata time, as in a mosaic in a bucket.
     pub(super) has_untracked_changes: bool,
 }
@@ -56,6 +57,11 @@ impl Array {
 
     pub(super) fn from_zarr(source: ZarrSource) -> Self {
         Self::from_array_source(Arc::new(source))
+    }
+
+    /// Makes the reads of a Zarr array keep the pixels that they decode in `cache`, and look there first.
+    pub fn with_cache(self, cache: ChunkCache) -> Self {
+        Self { cache: Some(cache), ..self }
     }
 
     fn stored(&self) -> Option<&StoredArray> {
@@ -181,13 +187,43 @@ impl Array {
         threads: Option<usize>,
         monitor: &mut dyn Monitor,
     ) -> Result<()> {
-        let is_large = out.len() > MAX_UNCHECKED_BYTES;
-        let mut read = || read_slices(&*self.source, slices, out, threads, monitor);
+        self.read_if_current(out.len(), |windowed| {
+            read_slices(windowed.map_or(&*self.source, |windowed| windowed), slices, out, threads, monitor)
+        })
+    }
+
+    /// Decodes one window of `shape` for each of `corners` into `out`, one after the other.
+    ///
+    /// A corner is the index of a window's first pixel. What several windows share of a Zarr array is decoded once.
+    pub fn read_patches(
+        &self,
+        corners: &[impl AsRef<[usize]>],
+        shape: &[usize],
+        out: &mut [u8],
+        threads: Option<usize>,
+        monitor: &mut dyn Monitor,
+    ) -> Result<()> {
+        let (bytes, patches) = (out.len(), Patches::new(self.info(), corners, shape, out)?);
+        self.read_if_current(bytes, |windowed| match windowed {
+            Some(windowed) => patches.read_chunks(windowed, threads, monitor),
+            None => patches.read(&*self.source, threads, monitor),
+        })
+    }
+
+    /// Runs `read`, with a source for windows if this is a Zarr array. Fails if the array has been replaced.
+    fn read_if_current(
+        &self,
+        bytes: usize,
+        read: impl FnOnce(Option<&WindowedSource>) -> Result<()>,
+    ) -> Result<()> {
+        let (info, cache) = (self.info(), self.cache.as_ref());
+        let windowed = self.stored().map(|array| WindowedSource { info, array, cache, read_bytes: bytes });
+        let read = || read(windowed.as_ref());
         let Some(StoredArray { node, observed, .. }) = self.stored().filter(|_| self.is_remote()) else {
             let read = read();
             return check_current(self).and(read);
         };
-        if is_large && !node.is_latest() {
+        if bytes > MAX_UNCHECKED_BYTES && !node.is_latest() {
             check_current(self)?;
         }
         // A replacement removes the metadata first. So files from before the metadata was last seen belong to it.
@@ -202,7 +238,7 @@ impl Array {
 /// Wraps any source, so that it can be read with slices.
 impl From<Arc<dyn Source>> for Array {
     fn from(source: Arc<dyn Source>) -> Self {
-        Self { source, zarr: None, has_untracked_changes: false }
+        Self { source, zarr: None, cache: None, has_untracked_changes: false }
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the reads of a remote array have found out, which spares later reads a request.
+//! What the reads of an array have found out, which spares later reads work or a request.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +20,7 @@ pub(super) type KnownIndex = Arc<(ShardIndex, Option<FileStamp>)>;
 
 #[derive(Default)]
 pub(crate) struct Observed {
+    id: OnceLock<u64>,
     /// Whether the last listing showed too many files for skipping empty regions to pay.
     pub is_dense: AtomicBool,
     /// Whether the store answers "denied" for an absent file.
@@ -32,6 +33,11 @@ pub(crate) struct Observed {
 }
 
 impl Observed {
+    /// Returns a number that tells the array, with the metadata that it was opened with, from all others in a cache.
+    pub(super) fn id(&self) -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        *self.id.get_or_init(|| NEXT.fetch_add(1, Relaxed))
+    }
     pub(super) fn index(&self, shard: &Dims) -> Option<KnownIndex> {
         self.indexes.lock().get(shard).cloned()
     }

@@ -3,20 +3,20 @@
 use std::borrow::BorrowMut;
 use std::ops::Range;
 
-use super::shard_index::ShardIndex;
-use super::stored::{Sharding, StoredArray};
+use super::locate::{ChunkLocator, ChunkPlace};
+use super::read_ahead::read_ahead;
+use super::stored::StoredArray;
 use crate::base::{Buffer, Dims, Error, Region, Result, View, ViewMut, inverse, permuted};
 use crate::kernels::Decoder;
 use crate::storage::{Location, OpenFile, ReadHint};
 
 pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;
 
-/// A chunk reader for one thread. Keeps the last shard open, along with its index.
+/// A reader of whole chunks for one thread.
 pub(crate) struct ChunkReader<'a, D = Decoder> {
-    pub(super) array: &'a StoredArray,
+    array: &'a StoredArray,
     decoder: D,
-    shard_position: Option<Dims>,
-    shard: Option<(OpenFile, ShardIndex)>,
+    locator: ChunkLocator<'a>,
 }
 
 impl<'a> ChunkReader<'a> {
@@ -34,7 +34,7 @@ impl<'a> ChunkReader<'a> {
 
 impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
     pub fn with_decoder(array: &'a StoredArray, decoder: D) -> Self {
-        Self { array, decoder, shard_position: None, shard: None }
+        Self { array, decoder, locator: ChunkLocator::new(array, None) }
     }
 
     /// Decodes the chunk at `index`, including any padding. An absent chunk reads as the fill value.
@@ -52,8 +52,25 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
         self.decode(|| array.file(&array.file_and_slot(index).0)).map(Some)
     }
 
-    /// Decodes the chunk at these bytes of a file. Without any, it is the fill value.
-    pub(super) fn decoded(&mut self, place: Option<(&OpenFile, Range<u64>)>) -> Result<View<'_>> {
+    /// Passes each chunk that touches `region` to `receive` with its index, in any order.
+    pub fn each_chunk(
+        &mut self,
+        region: &Region,
+        mut receive: impl FnMut(&[usize], &View) -> Result<()>,
+    ) -> Result<()> {
+        let array = self.array;
+        if array.node.location.is_remote() {
+            let visit = &mut |index: &[usize], place: ChunkPlace| receive(index, &self.decoded(place)?);
+            return read_ahead(array, array.chunks_by_file(region), &|_| None, visit);
+        }
+        array
+            .chunk_grid()
+            .touching(region)
+            .indices()
+            .try_for_each(|index| receive(&index, &self.chunk(&index)?))
+    }
+
+    fn decoded(&mut self, place: ChunkPlace) -> Result<View<'_>> {
         let array = self.array;
         let Some((file, bytes)) = place else { return Ok(array.fill.as_source(&array.chunks)) };
         fetch(array, file, bytes, self.decoder.borrow_mut())?;
@@ -72,15 +89,10 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
 
     /// Reads the encoded bytes of the chunk at `index`, if it is stored.
     pub fn encoded(&mut self, index: &[usize]) -> Result<Option<&[u8]>> {
-        let array = self.array;
-        let Some(sharding) = &array.sharding else {
-            let file = array.open_file(index, ReadHint::Whole)?;
-            return file
-                .map(|file| fetch(array, &file, 0..file.len(), self.decoder.borrow_mut()))
-                .transpose();
-        };
-        let place = self.seek(sharding, index)?.zip(self.shard.as_ref());
-        place.map(|(bytes, (file, _))| fetch(array, file, bytes, self.decoder.borrow_mut())).transpose()
+        let (array, decoder) = (self.array, self.decoder.borrow_mut());
+        self.locator.locate(index, ReadHint::Whole, |place| {
+            place.map(|(file, bytes)| fetch(array, file, bytes, decoder)).transpose()
+        })
     }
 
     /// Reads `region` into `buffer`, in C order. Calls `check` before each chunk, to allow cancelling.
@@ -104,21 +116,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
 
     /// Whether the chunk at `index` is stored. Only a shard's index is read.
     pub fn is_stored(&mut self, index: &[usize]) -> Result<bool> {
-        match &self.array.sharding {
-            Some(sharding) => Ok(self.seek(sharding, index)?.is_some()),
-            None => Ok(self.array.open_file(index, ReadHint::Start(1))?.is_some()),
-        }
-    }
-
-    /// Opens the shard that holds the chunk at `index`, and returns the chunk's byte range.
-    fn seek(&mut self, sharding: &Sharding, index: &[usize]) -> Result<Option<Range<u64>>> {
-        let array = self.array;
-        let (shard_position, slot) = array.file_and_slot(index);
-        if self.shard_position.as_ref() != Some(&shard_position) {
-            self.shard = ShardIndex::open(array, &shard_position, sharding, self.decoder.borrow_mut())?;
-            self.shard_position = Some(shard_position);
-        }
-        Ok(self.shard.as_ref().and_then(|(_, index)| index.get(slot)))
+        self.locator.locate(index, ReadHint::Start(1), |place| Ok(place.is_some()))
     }
 }
 

@@ -73,7 +73,7 @@ impl<'a> FileRewrite<'a> {
         let (array, slots) = (self.array, self.next_slot..end);
         let Some(sharding) = array.sharding.as_ref().filter(|_| !slots.is_empty()) else { return Ok(()) };
         let (mut decoder, mut kept) = (Decoder::default(), Vec::new());
-        let open = || ShardIndex::open(array, &self.file, sharding, &mut decoder);
+        let open = || ShardIndex::open(array, &self.file, sharding);
         let old = self.old.take().map_or_else(open, Ok::<_, Error>)?;
         if let Some((file, index)) = &old {
             for (slot, bytes) in slots.filter_map(|slot| Some((slot, index.get(slot)?))) {

@@ -11,20 +11,36 @@ pub(super) fn max_shard_bytes(chunks: usize, chunk_bytes: usize) -> u64 {
     (chunks as u64).saturating_mul((chunk_bytes + chunk_bytes / 64 + 128) as u64)
 }
 
+fn index_len(array: &StoredArray, sharding: &Sharding) -> usize {
+    16 * array.slots().volume() + 4 * sharding.index.steps.len()
+}
+
+/// Opens the shard at `index` of the file grid, for reading its index. Returns `None` if it isn't stored.
+pub(super) fn open_shard(
+    array: &StoredArray,
+    index: &[usize],
+    sharding: &Sharding,
+) -> Result<Option<OpenFile>> {
+    let hint = if sharding.index_in_front { ReadHint::Start } else { ReadHint::End };
+    array.open_file(index, hint(index_len(array, sharding) as u64))
+}
+
 impl ShardIndex {
-    /// Opens the shard at `index` of the file grid and reads its index. Returns `None` if it isn't stored.
+    /// Like [`open_shard`], and reads the index too.
     pub(super) fn open(
         array: &StoredArray,
         index: &[usize],
         sharding: &Sharding,
-        decoder: &mut Decoder,
     ) -> Result<Option<(OpenFile, Self)>> {
-        let (location, slots) = (&array.file(index), array.slots().volume());
-        let len = 16 * slots + 4 * sharding.index.steps.len();
-        let hint = if sharding.index_in_front { ReadHint::Start } else { ReadHint::End };
-        let Some(file) = array.open_file(index, hint(len as u64))? else { return Ok(None) };
+        let file = open_shard(array, index, sharding)?;
+        file.map(|file| Self::read(array, &file, sharding).map(|index| (file, index))).transpose()
+    }
+
+    pub(super) fn read(array: &StoredArray, file: &OpenFile, sharding: &Sharding) -> Result<Self> {
+        let (len, slots, mut decoder) =
+            (index_len(array, sharding), array.slots().volume(), Decoder::default());
         let damaged =
-            |problem: String| Error::damaged(location, format_args!("in the shard's index, {problem}"));
+            |problem: String| Error::damaged(&file.location, format_args!("in the shard's index, {problem}"));
         let at_end = file.len().checked_sub(len as u64).ok_or_else(|| damaged("bytes are missing".into()))?;
         file.read_at(if sharding.index_in_front { 0 } else { at_end }, decoder.input(len))?;
         let bytes = decoder.decode(&sharding.index.steps, 16 * slots).map_err(damaged)?;
@@ -32,7 +48,7 @@ impl ShardIndex {
         if sharding.index.byte_order == ByteOrder::Big {
             entries.as_flattened_mut().iter_mut().for_each(|number| *number = number.swap_bytes());
         }
-        Ok(Some((file, Self(entries))))
+        Ok(Self(entries))
     }
 }
 

@@ -80,8 +80,7 @@ pub(crate) fn open_node(location: &Location) -> Result<Option<Node>> {
         return Ok(node);
     }
     let incomplete = |problem: String| Err(Error::new(ErrorKind::Incomplete, problem).at(location));
-    if !location.can_list() || pending_commit.as_ref().is_err_and(|error| location.may_hide_absence(error))
-    {
+    if !location.can_list() || pending_commit.as_ref().is_err_and(|error| location.may_hide_absence(error)) {
         return Ok(node);
     }
     if let Err(error) = pending_commit {

@@ -97,6 +97,11 @@ impl NodeWrite {
         workspace.both(|| workspace.mark_folder(), check).map(drop)
     }
 
+    /// Whether no other write can take over while this one runs. On a file server, the lock may not reach it.
+    pub fn is_exclusive(&self) -> bool {
+        self.locked.lock.is_some() && self.locked.private.node.is_on_this_machine()
+    }
+
     pub fn may_have_leftovers(&self) -> bool {
         self.may_have_leftovers
     }

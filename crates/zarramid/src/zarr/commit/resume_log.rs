@@ -6,12 +6,11 @@
 use std::hash::Hasher;
 use std::sync::{Arc, LazyLock};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::staging::StagingDir;
-use crate::base::{Grid, Region, Result};
+use crate::base::{Grid, Region, Result, TimedMutex, timed};
 use crate::storage::{LOG_PREFIX, Location, PART_BYTES, PrivateDir, ReadHint, RunId, UploadQueue};
 use crate::zarr::array::FileNumbers;
 
@@ -104,7 +103,7 @@ impl LogRecord {
 pub(crate) struct ResumeLog {
     file: Location,
     queue: Arc<UploadQueue>,
-    unwritten: Mutex<Vec<u8>>,
+    unwritten: TimedMutex<Vec<u8>>,
 }
 
 impl ResumeLog {
@@ -112,7 +111,7 @@ impl ResumeLog {
         // Process ids can repeat across machines, and forked processes share the random id, so use both.
         static PROCESS: LazyLock<RunId> = LazyLock::new(RunId::new);
         let name = format!("{LOG_PREFIX}{}-{}", *PROCESS, std::process::id());
-        Self { file: staging_dir.workspace.join(&name), queue, unwritten: Mutex::default() }
+        Self { file: staging_dir.workspace.join(&name), queue, unwritten: TimedMutex::default() }
     }
 
     pub fn add(&self, record: LogRecord) {
@@ -121,7 +120,7 @@ impl ResumeLog {
 
     pub fn flush(&self) -> Result<()> {
         let bytes = std::mem::take(&mut *self.unwritten.lock());
-        if bytes.is_empty() { Ok(()) } else { self.file.append_queued(&self.queue, &bytes) }
+        if bytes.is_empty() { Ok(()) } else { timed("log", || self.file.append_queued(&self.queue, &bytes)) }
     }
 }
 

@@ -7,10 +7,13 @@
 //! the pixel type. A stream is a length and the data, which is uncompressed if it has its full length.
 //!
 //! `write` and `read` handle frames. `stream` chooses how to compress each stream. For streams that are
-//! mostly runs of one byte, `runs` finds the runs, and `lz4` or `sequences` (for zstd) encodes them.
+//! mostly runs of one byte, `runs` finds the runs, and `lz4` or `sequences` (for zstd) encodes them. For
+//! noise, zstd needs only `huffman` codes.
 
 mod frame;
+mod huffman;
 mod lz4;
+
 mod read;
 mod runs;
 mod sequences;
@@ -19,7 +22,7 @@ mod stream;
 mod tests;
 mod write;
 
-pub(crate) use frame::{HEADER_LEN, MAX_WRITE_BLOCK};
-pub(crate) use read::{FrameReader, MAX_READ_BLOCK};
+pub(crate) use frame::{Frame, HEADER_LEN, MAX_READ_BLOCK, USUAL_BLOCK};
+pub(crate) use read::FrameReader;
 pub(crate) use stream::StreamCompressor;
 pub(crate) use write::FrameWriter;

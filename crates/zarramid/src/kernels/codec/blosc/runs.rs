@@ -11,9 +11,9 @@ use fearless_simd::{dispatch, u8x64};
 use crate::base::Vectors;
 
 /// The minimum number of repeated bytes in a run. Shorter runs save little.
-pub(super) const MIN_RUN: usize = 8;
+pub(super) const MIN_RUN: usize = 6;
 /// Runs exclude this many final bytes, because an LZ4 block must end with literals.
-pub(super) const TAIL: usize = 5;
+pub(super) const TAIL: usize = 6;
 /// Each step examines 64 bytes and overlaps the previous step, so that steps are independent.
 const STEP: usize = 64 - MIN_RUN;
 const _: () = assert!(MIN_RUN + TAIL >= 12, "LZ4's last match starts at least that far from the end");
@@ -49,6 +49,18 @@ impl Runs {
         pairs.map(|&[long_enough, end]| long_enough as usize + 1 - MIN_RUN..end as usize)
     }
 
+    /// Whether over an eighth of the runs end a series of three that came earlier too, as the rows of a drawn image do.
+    pub fn form_a_pattern(&self, stream: &[u8]) -> bool {
+        let (mut seen, mut series, mut done) = ([0_u32; 1024], 0_u64, 0);
+        let is_repeat = |run: &Range<usize>| {
+            series = series << 20 | ((run.end - done) as u64) << 8 | u64::from(stream[run.start]);
+            done = run.end;
+            let hash = (series << 4).wrapping_mul(0x9e37_79b1_85eb_ca87);
+            std::mem::replace(&mut seen[(hash >> 54) as usize], (hash >> 22) as u32) == (hash >> 22) as u32
+        };
+        self.iter().filter(is_repeat).count() > self.iter().len() / 8
+    }
+
     /// Estimates the bytes saved by encoding the runs, at a cost of four bytes each.
     pub fn savings(&self) -> usize {
         self.iter().map(|run| run.len() - 4).sum()
@@ -75,7 +87,7 @@ fn scan<'a, S: Simd>(simd: S, stream: &[u8], steps: &'a mut [(u32, u64)]) -> &'a
 /// Turns a mask of the bytes that repeat their predecessor into a mask of run edges.
 #[inline(always)]
 fn edge_mask(repeats: u64) -> u64 {
-    let long_enough = [1, 2, 4].into_iter().fold(repeats, |bits, by| bits & bits << by);
+    let long_enough = [1, 2, MIN_RUN - 4].into_iter().fold(repeats, |bits, by| bits & bits << by);
     long_enough ^ long_enough << 1
 }
 

@@ -4,8 +4,8 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 
-use zstd::zstd_safe::zstd_sys as sys;
-use zstd::zstd_safe::zstd_sys::{ZSTD_Sequence, ZSTD_cParameter as Parameter};
+use zstd_sys as sys;
+use zstd_sys::{ZSTD_Sequence, ZSTD_cParameter as Parameter};
 
 /// The maximum size of a zstd block.
 pub(super) const MAX_ZSTD_BLOCK: usize = 128 << 10;

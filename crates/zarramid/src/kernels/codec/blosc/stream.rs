@@ -3,7 +3,8 @@
 //! In microscopy, the low bytes are mostly shot noise and the high bytes mostly constant. A match search is
 //! wasted on both, so each stream is first classified, at a small fraction of that cost.
 
-use super::lz4;
+use super::{huffman, lz4};
+
 use super::runs::Runs;
 use super::sequences::{self, SequenceEncoder};
 use crate::base::Vectors;
@@ -36,11 +37,14 @@ enum StreamKind {
 
 impl StreamCompressor {
     /// Compresses `stream` into `out`, and returns the length if it is shorter. Levels are c-blosc's.
+    ///
+    /// `earlier` is the stored length of the block's earlier streams. The more they take, the less this one matters.
     pub(super) fn compress(
         &mut self,
         codec: Codec,
         vectors: Vectors,
         stream: &[u8],
+        earlier: usize,
         out: &mut [u8],
     ) -> Option<usize> {
         let is_lz4 = codec.compressor == Compressor::BloscLz4;
@@ -49,12 +53,13 @@ impl StreamCompressor {
         } else {
             codec.level <= 1 && stream.len() <= sequences::MAX_ZSTD_BLOCK
         };
-        let kind = if is_fast_level { self.classify(vectors, stream, out) } else { StreamKind::Other };
+        let kind =
+            if is_fast_level { self.classify(vectors, stream, earlier, out) } else { StreamKind::Other };
         let len = match (kind, codec.level) {
             (StreamKind::Noise, _) if is_lz4 => None,
             (StreamKind::Runs, _) if is_lz4 => lz4::encode(stream, &self.runs, out),
             (_, level) if is_lz4 => native::lz4_compress(stream, out, 10 - level),
-            (StreamKind::Noise, _) => self.sequences.encode(stream, std::iter::empty(), out),
+            (StreamKind::Noise, _) => huffman::encode(vectors, stream, out),
             (StreamKind::Runs, _) => self.sequences.encode(stream, self.runs.iter(), out),
             (_, 9) => self.zstd.compress(stream, out, 22),
             (_, level) => self.zstd.compress(stream, out, 2 * level - 1),
@@ -62,7 +67,13 @@ impl StreamCompressor {
         len.filter(|&len| len < stream.len())
     }
 
-    fn classify(&mut self, vectors: Vectors, stream: &[u8], scratch: &mut [u8]) -> StreamKind {
+    fn classify(
+        &mut self,
+        vectors: Vectors,
+        stream: &[u8],
+        earlier: usize,
+        scratch: &mut [u8],
+    ) -> StreamKind {
         if stream.len() < MIN_CLASSIFIED {
             return StreamKind::Other;
         }
@@ -82,13 +93,13 @@ impl StreamCompressor {
             return StreamKind::Other;
         }
         self.runs.find(vectors, stream);
-        // Many short runs indicate a gradient, where a match search finds whole repeated rows.
-        let are_few = self.runs.iter().len() <= stream.len() / 32;
-        if are_few && self.runs.savings() >= stream.len() * 3 / 4 {
-            StreamKind::Runs
-        } else {
-            StreamKind::Other
-        }
+        let (count, len) = (self.runs.iter().len(), stream.len() - self.runs.savings());
+        // A match search would save up to a quarter of `len`, which is then about 3% of the block.
+        let is_minor = len <= earlier / 7;
+        // On labels it saves nothing. It does on the many short runs of a gradient, and on repeated rows.
+        let are_objects =
+            || count <= stream.len() / 32 && len <= 7 * count + 64 && !self.runs.form_a_pattern(stream);
+        if is_minor || are_objects() { StreamKind::Runs } else { StreamKind::Other }
     }
 }
 
@@ -106,13 +117,10 @@ fn count_samples(stream: &[u8], predicate: impl Fn(u8, u8, u8) -> bool) -> usize
 mod tests {
     use super::*;
 
-    fn noise(len: usize, values: u64) -> Vec<u8> {
-        let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
-        std::iter::successors(Some(1), next).map(|state| ((state >> 40) % values) as u8).take(len).collect()
-    }
+    use crate::kernels::codec::blosc::tests::noise;
 
     fn kind(stream: &[u8]) -> StreamKind {
-        StreamCompressor::default().classify(Vectors::detect(), stream, &mut vec![0; 256 << 10])
+        StreamCompressor::default().classify(Vectors::detect(), stream, 0, &mut vec![0; 256 << 10])
     }
 
     #[test]
@@ -135,5 +143,6 @@ mod tests {
         assert_eq!(kind(&stretched(40)), StreamKind::Runs);
         assert_eq!(kind(&stretched(24)), StreamKind::Other);
         assert_eq!(kind(&stretched(12)), StreamKind::Other);
+        assert_eq!(kind(&stretched(40)[..1000].repeat(80)), StreamKind::Other);
     }
 }

@@ -14,6 +14,12 @@ pub fn streams() -> impl Strategy<Value = Vec<u8>> {
     pieces.prop_filter("too short", |stream| stream.len() > 64)
 }
 
+/// Returns bytes that are drawn evenly from this many `values`.
+pub fn noise(len: usize, values: u64) -> Vec<u8> {
+    let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
+    std::iter::successors(Some(1), next).map(|state| ((state >> 40) % values) as u8).take(len).collect()
+}
+
 pub fn seeded() -> ProptestConfig {
     let rng_seed = prop::test_runner::RngSeed::Fixed(1);
     ProptestConfig { rng_seed, failure_persistence: None, ..ProptestConfig::default() }

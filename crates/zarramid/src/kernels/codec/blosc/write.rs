@@ -1,8 +1,6 @@
 //! Encoding a blosc frame.
 
-use super::frame::{
-    BYTE_SHUFFLED, HEADER_LEN, LZ4, MAX_WRITE_BLOCK, MIN_PLANE, NOT_SPLIT, STORED, VERSIONS, ZSTD,
-};
+use super::frame::{BYTE_SHUFFLED, HEADER_LEN, LZ4, MIN_PLANE, NOT_SPLIT, STORED, VERSIONS, ZSTD};
 use super::sequences;
 use super::stream::StreamCompressor;
 use crate::base::{Buffer, Vectors, View, volume};
@@ -51,9 +49,9 @@ impl FrameWriter<'_> {
         out.truncate(end);
     }
 
-    /// Returns a block size at which each byte plane fits in one zstd block, and the whole block in cache.
+    /// Returns a block size at which each byte plane fits in one zstd block. Shorter planes compress worse.
     fn block_len(&self, pixel: usize) -> usize {
-        MAX_WRITE_BLOCK.min(sequences::MAX_ZSTD_BLOCK * if self.shuffle == Shuffle::Byte { pixel } else { 1 })
+        sequences::MAX_ZSTD_BLOCK * if self.shuffle == Shuffle::Byte { pixel } else { 1 }
     }
 
     /// Writes the offsets and blocks, and returns the end position, or `None` if they don't fit in `frame`.
@@ -76,16 +74,18 @@ impl FrameWriter<'_> {
             }
 
             write_u32(frame, HEADER_LEN + 4 * number, end);
-            let is_partial = number > 0 && block.len() < full;
+            let (is_partial, start) = (number > 0 && block.len() < full, end);
             for stream in block.chunks(if is_partial { block.len() } else { block.len() / streams }) {
                 let target = frame.get_mut(end + 4..)?;
-                let stored = match self.streams.compress(self.codec, self.vectors, stream, target) {
-                    Some(shorter) => shorter,
-                    None => {
-                        target.get_mut(..stream.len())?.copy_from_slice(stream);
-                        stream.len()
-                    }
-                };
+
+                let stored =
+                    match self.streams.compress(self.codec, self.vectors, stream, end - start, target) {
+                        Some(shorter) => shorter,
+                        None => {
+                            target.get_mut(..stream.len())?.copy_from_slice(stream);
+                            stream.len()
+                        }
+                    };
                 write_u32(frame, end, stored);
                 end += 4 + stored;
             }

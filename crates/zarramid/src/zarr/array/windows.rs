@@ -1,0 +1,210 @@
+//! Reading windows of an array: decodes only the blosc blocks that they touch, and keeps those in a cache.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use crc_fast::crc32_iscsi;
+use smallvec::SmallVec;
+
+use super::cache::{ArrayCache, CellCache, ChunkCache};
+use super::locate::{ChunkLocator, ChunkPlace};
+use super::read_ahead::read_ahead;
+use super::reader::{fetch, undecodable};
+use super::stored::StoredArray;
+use crate::base::{Buffer, Dims, Region, Result, View, inverse, zip_with};
+use crate::kernels::{Decoder, Frame};
+use crate::storage::{OpenFile, ReadHint};
+
+/// A thread keeps buffers of up to this size for its next read, since fresh memory costs as much as a small read.
+const MAX_IDLE_BYTES: usize = 8 << 20;
+
+thread_local! {
+    static IDLE: Cell<Option<BlockDecoder>> = const { Cell::new(None) };
+}
+
+/// The parts of a read, which know what they want of each chunk.
+pub(crate) trait Windows {
+    fn wants(&self, chunk: &[usize], piece: &Region) -> bool;
+
+    /// Takes a wanted `piece` of a chunk. It may reach beyond the array's edge.
+    fn receive(&mut self, chunk: &[usize], piece: &Region, pixels: &View) -> Result<()>;
+}
+
+/// A reader of windows for one thread.
+pub(crate) struct WindowReader<'a> {
+    pub array: &'a StoredArray,
+    cache: Option<ArrayCache<'a>>,
+    locator: ChunkLocator<'a>,
+    /// `None` only during drop.
+    decoder: Option<BlockDecoder>,
+}
+
+#[derive(Default)]
+struct BlockDecoder {
+    decoder: Decoder,
+    /// The last block that didn't go into the cache.
+    block: Buffer,
+}
+
+/// What reading a whole chunk has shown about its blocks.
+struct ChunkLayout {
+    /// `None` for a chunk that can only be decoded whole, as one block.
+    frame: Option<Frame>,
+    /// The chunk's own checksum covers all of it. These let one block be read again, and still be checked.
+    checksums: Vec<u32>,
+}
+
+/// A stored chunk that is being read.
+struct OpenChunk<'a> {
+    array: &'a StoredArray,
+    file: &'a OpenFile,
+    bytes: Range<u64>,
+    layout: Arc<ChunkLayout>,
+    /// Whether the decoder's input is the whole chunk.
+    is_loaded: bool,
+}
+
+impl<'a> WindowReader<'a> {
+    /// Creates a reader for one thread of a read of `read_bytes` in all.
+    pub fn new(array: &'a StoredArray, cache: Option<&'a ChunkCache>, read_bytes: usize) -> Self {
+        let cache = cache.and_then(|cache| ArrayCache::new(cache, array.observed.id(), read_bytes));
+        let decoder = Some(IDLE.take().unwrap_or_default());
+        Self { array, cache, locator: ChunkLocator::new(array, cache), decoder }
+    }
+
+    /// Gives `windows` what they want of these `chunks`. Those of one shard should come in a row.
+    pub fn read(&mut self, mut chunks: impl Iterator<Item = Dims>, windows: &mut dyn Windows) -> Result<()> {
+        let Self { array, cache, locator, decoder } = self;
+        let (decoder, cells) = (decoder.get_or_insert_default(), array.chunk_grid().cells());
+        let mut visit = |index: &[usize], place: ChunkPlace| {
+            let version = cache.and(place.as_ref()).and_then(|(file, _)| file.version());
+            let cache = cache.zip(version).map(|(cache, version)| CellCache {
+                cache,
+                cell: cells.position(index),
+                version,
+            });
+            decoder.deliver(array, index, place, cache, windows)
+        };
+        if array.node.location.is_remote() {
+            let cached = |index: &[usize]| cache.as_ref()?.version_of::<ChunkLayout>(cells.position(index));
+            return read_ahead(array, chunks, &cached, &mut visit);
+        }
+        chunks.try_for_each(|index| locator.locate(&index, ReadHint::Whole, |place| visit(&index, place)))
+    }
+}
+
+impl Drop for WindowReader<'_> {
+    fn drop(&mut self) {
+        IDLE.set(
+            self.decoder.take().filter(|it| it.decoder.capacity() + it.block.capacity() <= MAX_IDLE_BYTES),
+        );
+    }
+}
+
+impl BlockDecoder {
+    fn deliver(
+        &mut self,
+        array: &StoredArray,
+        index: &[usize],
+        place: ChunkPlace,
+        cache: Option<CellCache>,
+        windows: &mut dyn Windows,
+    ) -> Result<()> {
+        let whole = Region::new(&zip_with(index, &array.chunks, |at, length| at * length), &array.chunks);
+        let Some((file, bytes)) = place else {
+            return windows.receive(index, &whole, &array.fill.as_source(&array.chunks));
+        };
+        let mut chunk = OpenChunk::new(array, file, bytes, cache, &mut self.decoder)?;
+        let (order, size) = (&array.pipeline.axis_order, array.dtype.size());
+        let (stored, back) = (whole.permuted(order), inverse(order));
+        // Fetching a chunk again costs more than decoding all of it now.
+        let keeps_all =
+            chunk.is_loaded && file.location.is_remote() && cache.is_some_and(|it| it.cache.keeps_pixels);
+
+        for number in 0..chunk.layout.frame.as_ref().map_or(1, |frame| frame.blocks.len()) {
+            let range =
+                chunk.layout.frame.as_ref().map_or(0..array.chunk_bytes(), |frame| frame.decoded(number));
+            let boxes = stored.boxes_at(range.start / size..range.end / size);
+            let wanted: SmallVec<[_; 2]> =
+                boxes.filter(|it| windows.wants(index, &it.permuted(&back))).collect();
+            if wanted.is_empty() && !keeps_all {
+                continue;
+            }
+            let mut decode = |out: &mut [u8]| chunk.decode_into(number, &mut self.decoder, out);
+            let mut cached = cache.and_then(|cache| cache.get::<Bytes>(number));
+            if let (None, Some(cache)) = (&cached, cache) {
+                cached = cache.insert_pixels(number, range.len(), &mut decode)?;
+            }
+            let pixels: &[u8] = match &cached {
+                Some(pixels) => pixels,
+                None if chunk.layout.frame.is_none() => chunk.decode_whole(&mut self.decoder)?,
+                None => {
+                    let block = self.block.reset(range.len());
+                    chunk.decode_into(number, &mut self.decoder, block).map(|()| block)?
+                }
+            };
+            for piece in wanted {
+                let start = stored.position(&piece.start) * size - range.start;
+                let view = View::dense(&pixels[start..], array.dtype, &piece.shape);
+                let view = view.with_byte_order(array.pipeline.byte_order).permuted(&back);
+                windows.receive(index, &piece.permuted(&back), &view)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> OpenChunk<'a> {
+    /// Reads the chunk and verifies its checksums, unless its layout is in the cache.
+    fn new(
+        array: &'a StoredArray,
+        file: &'a OpenFile,
+        bytes: Range<u64>,
+        cache: Option<CellCache>,
+        decoder: &mut Decoder,
+    ) -> Result<Self> {
+        if let Some(layout) = cache.and_then(|cache| cache.get(0)) {
+            return Ok(Self { array, file, bytes, layout, is_loaded: false });
+        }
+        fetch(array, file, bytes.clone(), decoder)?;
+        let frame = decoder.frame(&array.pipeline.steps, array.chunk_bytes(), array.dtype.size());
+        let frame = frame.map_err(|problem| undecodable(&file.location, problem))?;
+        let cache = cache.filter(|it| it.cache.keeps_pixels);
+        let blocks = frame.iter().filter(|_| cache.is_some()).flat_map(|frame| &frame.blocks);
+        let checksums = Vec::from_iter(blocks.map(|block| crc32_iscsi(&decoder.output()[block.clone()])));
+        let layout = Arc::new(ChunkLayout { frame, checksums });
+        cache.inspect(|cache| cache.insert(layout.clone(), 24 * layout.checksums.len()));
+        Ok(Self { array, file, bytes, layout, is_loaded: true })
+    }
+
+    fn decode_whole<'d>(&mut self, decoder: &'d mut Decoder) -> Result<&'d [u8]> {
+        if !std::mem::take(&mut self.is_loaded) {
+            fetch(self.array, self.file, self.bytes.clone(), decoder)?;
+        }
+        let pixels = decoder.decode(&self.array.pipeline.steps, self.array.chunk_bytes());
+        pixels.map_err(|problem| undecodable(&self.file.location, problem))
+    }
+
+    fn decode_into(&mut self, number: usize, decoder: &mut Decoder, out: &mut [u8]) -> Result<()> {
+        let Some(frame) = &self.layout.frame else {
+            return self.decode_whole(decoder).map(|pixels| out.copy_from_slice(pixels));
+        };
+        let mut stored = frame.blocks[number].clone();
+        if !self.is_loaded {
+            let input = decoder.input(stored.len());
+            self.file.read_at(self.bytes.start + stored.start as u64, input)?;
+            if crc32_iscsi(input) != self.layout.checksums[number] {
+                return Err(undecodable(
+                    &self.file.location,
+                    "it has changed since it was first read".into(),
+                ));
+            }
+            stored = 0..stored.len();
+        }
+        decoder
+            .decode_block(frame, number, stored, out)
+            .map_err(|problem| undecodable(&self.file.location, problem))
+    }
+}
