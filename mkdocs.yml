@@ -60,6 +60,7 @@ nav:
       - guides/convert.md
       - guides/tiles.md
       - guides/view.md
+      - guides/read.md
       - guides/process.md
       - guides/measure.md
       - guides/edit.md

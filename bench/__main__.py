@@ -115,9 +115,9 @@ def _memory(arguments: list[str]) -> None:
 
 def _lazy(arguments: list[str]) -> None:
     parser = _parser("bench/run lazy", "Measure the memory and the cost per block of a write from dask.")
-    parts = ["cost", "memory"]
+    parts = ["graph", "workers", "cost", "memory"]
     parser.add_argument(
-        "parts", nargs="*", type=_one_of(parts), default=parts, help="cost, memory (default: both)"
+        "parts", nargs="*", type=_one_of(parts), default=parts, help=f"{', '.join(parts)} (default: all)"
     )
     lazy.run(parser.parse_args(arguments).parts)
 
@@ -213,7 +213,9 @@ def main(arguments: list[str]) -> None:
         "pipeline": partial(
             _in_parts, pipeline, "pipeline", "Measure chains of lazy steps, and time them beside dask."
         ),
-        "reading": partial(_in_parts, reading, "reading", "Time patches, planes and a whole image, beside tensorstore."),
+        "reading": partial(
+            _in_parts, reading, "reading", "Time patches, planes and a whole image, beside tensorstore."
+        ),
         "scaling": partial(_in_parts, scaling, "scaling", "Measure what limits a write on many cores."),
         "cloud": _cloud,
         "import": _import,

@@ -1,4 +1,4 @@
-"""The pyramid's definition in plain numpy, for float16, unsigned pixels of up to 32 bits, and whole windows."""
+"""The pyramid's definition in numpy, for whole windows of float16, or of unsigned pixels up to 32 bits."""
 
 import numpy as np
 

@@ -1,13 +1,19 @@
-"""The lazy benchmark: the memory of a write from dask, and what our tasks add to each block."""
+"""Writing from dask: the memory, what our tasks add to each block, and more worker processes."""
 
 import json
 import os
 import statistics
 import subprocess
 import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import partial
+from multiprocessing import get_context
 
+import dask.array as da
 import numpy as np
+from distributed import Client
 
 from zarramid import write_image
 
@@ -20,6 +26,9 @@ SHAPE, BLOCK = (20, 20_000, 20_000), (1, 2000, 2000)
 SMALL_BLOCK = (1, 32, 32)
 SMALL_SHAPES = {1000: (10, 320, 320), 10_000: (100, 320, 320)}
 ROUNDS = 3
+MILLION = ((1,) * 10_000, (1024,) * 10, (1024,) * 10)
+SLEEPING, SLEEP = ((1,) * 16, (1024,) * 2, (1024,) * 2), 0.25
+NOTHING = np.empty((0, 0, 0), "uint16")
 
 
 class Tiled:
@@ -89,7 +98,78 @@ def _cost(blocks: int, chunks: int) -> dict[str, str]:
     }
 
 
+class _FirstBlockError(Exception):
+    pass
+
+
+def _stop(block_id: tuple[int, ...]) -> np.ndarray:
+    raise _FirstBlockError(block_id)
+
+
+def _before_first_block(work: str) -> measure.Cost:
+    source = da.map_blocks(_stop, name="source", chunks=MILLION, meta=NOTHING)
+    with inputs.scratch() as folder:
+        write = partial(write_image, source, folder / "image.ome.zarr", axes=AXES, levels=LEVELS)
+        works = {
+            "source": partial(source.compute, num_workers=THREADS),
+            "threads": partial(write, threads=THREADS),
+            "layer": partial(write, compute=False),
+        }
+
+        def until_first_block() -> None:
+            with suppress(_FirstBlockError):
+                works[work]()
+
+        return measure.function(until_first_block)
+
+
+def _graphs() -> list[dict[str, str]]:
+    works = {
+        "source": "Dask computes the source alone",
+        "threads": "A write on dask's threads, the source included",
+        "layer": "Building our layer for a cluster",
+    }
+    rows = []
+    for work, summary in works.items():
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            cost = process.submit(_before_first_block, work).result()
+        costs = {"Seconds": f"{cost.seconds:.0f}", "Memory (MiB)": markdown.mebibytes(cost.peak_bytes)}
+        rows.append({"A million blocks, until the first is computed": summary, **costs})
+    return rows
+
+
+def _sleep(block_id: tuple[int, ...]) -> np.ndarray:
+    time.sleep(SLEEP)
+    return np.array(inputs.pixels("stack.npy")[block_id[0], None, :1024, :1024])
+
+
+def _workers() -> list[dict[str, str]]:
+    source, seconds = da.map_blocks(_sleep, chunks=SLEEPING, meta=NOTHING), {}
+    for count in (1, 2, 4):
+        settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        with Client(n_workers=count, **settings) as client, inputs.scratch() as folder:
+            client.run(_sleep, (0, 0, 0))
+            write = partial(
+                write_image, source, folder, axes=AXES, levels=LEVELS, scheduler=client, sync=False
+            )
+            seconds[count] = measure.function(write).seconds
+            check.pixels(
+                check.open_levels(folder),
+                np.tile(inputs.pixels("stack.npy")[:16, :1024, :1024], (2, 2)),
+                check.EXACT["mean"],
+            )
+    return [
+        {"Worker processes": str(count), "Seconds": f"{own:.1f}", "Speed-up": f"{seconds[1] / own:.2f}"}
+        for count, own in seconds.items()
+    ]
+
+
 def run(parts: list[str]) -> None:
+    if "graph" in parts:
+        print(markdown.table(_graphs()), "\n")
+    if "workers" in parts:
+        inputs.locate("stack.npy")
+        print(markdown.table(_workers()), "\n")
     if "cost" in parts:
         print(markdown.table([_cost(blocks, chunks) for chunks in (32, 40) for blocks in SMALL_SHAPES]), "\n")
     if "memory" in parts:

@@ -41,7 +41,11 @@ PARTS = {
 def _stored(name: str) -> Path:
     """Level 0 of a workload, as zarramid writes it. W1z has the default chunks and codec."""
     workload = WORKLOADS[name]
-    options = {"chunks": workload.chunks, "shards": workload.shards, "codec": "blosc-{}:{}".format(*workload.blosc)}
+    options = {
+        "chunks": workload.chunks,
+        "shards": workload.shards,
+        "codec": "blosc-{}:{}".format(*workload.blosc),
+    }
 
     def write(path: Path) -> None:
         zm.write_image(inputs.pixels(workload.input), path, axes=AXES, levels=1, **options)
@@ -60,7 +64,9 @@ def _tensorstore(path: Path, reading: Reading) -> Iterable[np.ndarray]:
     """Tensorstore checks its cache against the files by default, as zarramid does."""
     spec = {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(path)}}
     array = tensorstore.open(spec | {"context": {"cache_pool": {"total_bytes_limit": 256 << 20}}}).result()
-    batches = [reading.keys[batch] for batch in BATCHES] if reading.is_batched else [[key] for key in reading.keys]
+    batches = (
+        [reading.keys[batch] for batch in BATCHES] if reading.is_batched else [[key] for key in reading.keys]
+    )
     return (read.result() for keys in batches for read in [array[key].read() for key in keys])
 
 
@@ -78,7 +84,7 @@ def _seconds(part: str, reader: str) -> float:
         file.read_bytes()
     zm.open_array(path)
     measure.touch_free_memory()
-    
+
     seconds = measure.function(
         lambda: kept.extend(it for n, it in enumerate(READERS[reader](path, reading)) if n % 10 == 0)
     ).seconds

@@ -1,4 +1,4 @@
-"""What limits a write on many cores: the bytes that many threads write, the locks, and the chain of dependent work."""
+"""What limits a write on many cores: the bytes written, the locks, and the chain of dependent work."""
 
 import os
 import statistics
@@ -18,11 +18,14 @@ from .workloads import AXES, LEVELS, WORKLOADS
 from .writers.job import Job
 from .writers.zarramid import prepare
 
-
 CORES = 64
 #: Each workload's pixels are repeated along z this many times.
 SIZES = [("W1z", 1), ("W1z", 10), ("W1", 10), ("W2", 10)]
-LAYOUTS = {"No shards": {}, "Shards": {"shards": "auto"}, 'Shards, memory="256MiB"': {"shards": "auto", "memory": "256MiB"}}
+LAYOUTS = {
+    "No shards": {},
+    "Shards": {"shards": "auto"},
+    'Shards, memory="256MiB"': {"shards": "auto", "memory": "256MiB"},
+}
 
 
 def _in_new_process(function: Any, *arguments: object) -> Any:
@@ -49,7 +52,10 @@ def _bytes(rounds: int) -> list[dict[str, str]]:
     rows = []
     for name, options in LAYOUTS.items():
         two, many = ([_in_new_process(_write, count, options) for _ in range(rounds)] for count in (2, 128))
-        written = {"2 threads (MiB)": markdown.mebibytes(min(two)), "128 threads (MiB)": markdown.mebibytes(max(many))}
+        written = {
+            "2 threads (MiB)": markdown.mebibytes(min(two)),
+            "128 threads (MiB)": markdown.mebibytes(max(many)),
+        }
         rows.append({"Layout": name, **written, "Ratio": f"{max(many) / min(two):.3f}"})
     return rows
 
@@ -77,7 +83,7 @@ def _shares(name: str, copies: int) -> dict[str, float]:
 
 
 def _speed_up(serial: float, read: float, busiest: float, **_: float) -> float:
-    """The threads share their work evenly, unless one lock takes longer. Then the longest read may come last."""
+    """Threads share the work evenly, unless one lock takes longer. The longest read may come last."""
     return 1 / (serial + max((1 - serial) / CORES, busiest) + read)
 
 

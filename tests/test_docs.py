@@ -53,6 +53,7 @@ EXAMPLES = {
         "field.shape == (2, 2, 24, 32) and open('B03.png') and len(zm.Table('nuclei.csv'))",
     ),
     "docs/guides/process.md": ("", "image.labels['nuclei'][...].any()"),
+    "docs/guides/read.md": ("", "batch.shape == Batches('cells.ome.zarr')[3].shape == (32, 1, 16, 16)"),
     "docs/guides/resume.md": (
         "",
         "zm.open_image('out.ome.zarr').attrs['zarramid']['jobs'] == ['background']",

@@ -1,5 +1,6 @@
 """The scripts in examples/, as users run them."""
 
+import runpy
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import zarramid as zm
-from helpers import ROOT, files
+from helpers import ROOT, files, noise
 
 pytestmark = pytest.mark.slow
 
@@ -31,6 +32,14 @@ def test_the_segmentation_example_finds_each_disc_once_and_can_be_run_again(tmp_
     first = files(tmp_path)
     subprocess.run(script, cwd=tmp_path, check=True, timeout=120)
     assert files(tmp_path) == first
+
+
+def test_forked_workers_read_the_same_training_patches_as_their_parent(out):
+    zm.write_image(noise((3, 400, 300)), out, axes="zyx", chunks=(1, 128, 128))
+    script = ROOT / "examples/training_patches.py"
+    lines = subprocess.check_output([sys.executable, script, out], text=True, timeout=120).splitlines()
+    batches = runpy.run_path(str(script))["Batches"](out)
+    assert lines == [f"step {it}: (16, 1, 256, 256), mean {batches[it].mean():.3f}" for it in range(20)]
 
 
 def test_the_spiral_scan_goes_all_around_its_specimen(tmp_path):

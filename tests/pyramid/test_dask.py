@@ -297,9 +297,26 @@ def test_unaligned_blocks_keep_few_fragments_in_memory(out):
         meta=np.empty((0, 0, 0), "uint16"),
     )
     with Peak() as peak:
-        zm.write_image(source, out, axes="zyx", levels=5, scheduler="synchronous")
+        zm.write_image(source, out, axes="zyx", levels=5, compute=False).compute(scheduler="synchronous")
     assert 8 << 20 < peak.most < 160 << 20
     assert len(ome(out)["multiscales"][0]["datasets"]) == 5
+
+
+UNALIGNED = """
+import resource, sys, dask.array as da, numpy as np, zarramid as zm
+block, chunks = np.broadcast_to(np.uint16(0), (1, 2000, 2000)), ((1,), (2000,) * 10, (2000,) * 10)
+source, write = da.map_blocks(lambda: block, chunks=chunks, meta=block[:0]), zm.write_image
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+write(source, sys.argv[1], axes="zyx", levels=5, scheduler="synchronous")
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before >> 10)
+"""
+
+
+@pytest.mark.slow
+def test_they_do_so_too_where_the_engine_holds_the_fragments(out):
+    # A shell in between keeps this process's peak from being inherited.
+    command = ["sh", "-c", '"$@"; true', "sh", sys.executable, "-c", UNALIGNED, out]
+    assert 8 < int(subprocess.check_output(command)) < 200
 
 
 def test_a_group_sees_what_a_deferred_job_wrote_elsewhere(client, out):

@@ -14,8 +14,9 @@ use crate::values::{Spans, spans};
 
 /// The result of `__reduce__`: a class, and the one argument of its constructor.
 type Reduced<'py, T> = (Bound<'py, PyType>, (T,));
-/// A block's index, and its start and stop on each axis.
-type Block = (Vec<usize>, Spans);
+fn block_spans(block: Option<distributed::Block>) -> Spans {
+    block.map(|block| spans(&block.region)).unwrap_or_default()
+}
 
 #[pyclass(frozen, weakref, module = "zarramid._core")]
 pub struct DistributedJob(pub distributed::DistributedJob);
@@ -40,12 +41,8 @@ impl DistributedJob {
         call_engine(py, || self.0.is_replacing())
     }
 
-    /// Returns each task's id, block, receivers and place in the preferred order.
-    #[allow(clippy::type_complexity)]
-    fn tasks(&self, py: Python) -> PyResult<Vec<(TaskId, Option<Block>, Vec<TaskId>, Option<f64>)>> {
-        let block = |block: distributed::Block| (block.index, spans(&block.region));
-        let tasks = call_engine(py, || Ok(self.0.tasks()))?.into_iter();
-        Ok(tasks.map(|task| (task.id, task.block.map(block), task.receivers, task.due)).collect())
+    fn tasks(&self, py: Python) -> PyResult<Tasks> {
+        call_engine(py, || Ok(Tasks(self.0.tasks().into_iter())))
     }
 
     fn begin(&self, py: Python) -> PyResult<Worker> {
@@ -62,6 +59,57 @@ impl DistributedJob {
 
     fn abandon(&self, py: Python) -> PyResult<bool> {
         call_engine(py, || self.0.abandon())
+    }
+}
+
+/// Yields each task's id, its block's index and spans, its receivers, and its place in the preferred order.
+#[pyclass(module = "zarramid._core")]
+pub struct Tasks(std::vec::IntoIter<distributed::Task>);
+
+#[pymethods]
+impl Tasks {
+    fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
+        this
+    }
+
+    #[allow(clippy::type_complexity)]
+    fn __next__(&mut self) -> Option<(TaskId, Option<(Vec<usize>, Spans)>, Vec<TaskId>, Option<f64>)> {
+        let task = self.0.next()?;
+        Some((task.id, task.block.map(|block| (block.index, spans(&block.region))), task.receivers, task.due))
+    }
+}
+
+#[pyclass(frozen, module = "zarramid._core")]
+pub struct BlockTasks(distributed::BlockTasks);
+
+#[pymethods]
+impl BlockTasks {
+    #[new]
+    fn of(py: Python, worker: &Worker) -> PyResult<Self> {
+        call_engine(py, || Ok(Self(distributed::BlockTasks::new(worker.0.clone()))))
+    }
+
+    #[getter]
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    /// Returns the number of the block's source, and the block's index unless it is read back.
+    fn block(&self, number: usize) -> (usize, Option<Vec<usize>>) {
+        let (source, block) = self.0.block(number);
+        (source, block.map(|block| block.index))
+    }
+
+    fn spans(&self, number: usize) -> Spans {
+        block_spans(self.0.block(number).1)
+    }
+
+    fn store(&self, py: Python, number: usize, block: Option<NdArray>) -> PyResult<()> {
+        call_engine(py, || self.0.store(number, block.as_ref().map(NdArray::view).transpose()?))
+    }
+
+    fn conclude(&self, py: Python) -> PyResult<String> {
+        call_engine(py, || Ok(serialize(&self.0.conclude())))
     }
 }
 
@@ -90,6 +138,10 @@ impl Worker {
         let fragments = borrowed(&fragments);
         let run = || self.0.run(id, &receivers, block.as_ref().map(NdArray::view).transpose()?, &fragments);
         Ok(call_engine(py, run)?.into_iter().map(Fragment).collect())
+    }
+
+    fn spans(&self, id: TaskId) -> Spans {
+        block_spans(self.0.block(id))
     }
 
     fn confirm(&self, py: Python, id: TaskId, block: NdArray) -> PyResult<()> {

@@ -40,7 +40,7 @@ mod _core {
         address::Address,
         block_function::{CallLimit, Tiling},
         convert::{convert, convert_each, count_series, describe_conversion},
-        distributed::{DistributedJob, Fragment, Worker},
+        distributed::{BlockTasks, DistributedJob, Fragment, Worker},
         edit::{remove_labels, remove_table, update_attrs, update_metadata},
         errors::{FormatError, IncompleteError, ZarramidError},
         handles::{Array, Blocks, Cache, Image},

@@ -104,12 +104,16 @@ pub mod distributed {
     //!
     //! [`Job::distribute`](crate::Job::distribute) returns a [`DistributedJob`]. A [`Worker`] runs its
     //! [`Task`]s in any process. Your scheduler passes the [`Fragment`]s that each task returns to the tasks
-    //! that need them. [`PipelineTasks`] are the tasks that compute a lazy source, and a [`SegmentScheduler`] runs the
+    //! that need them, unless [`BlockTasks`] does that within one process.
+    //!
+    //! [`PipelineTasks`] are the tasks that compute a lazy source, and a [`SegmentScheduler`] runs the
     //! blocks of a segmentation. A [`MeasureScheduler`] runs each [`MeasureTask`] of a measurement.
 
     pub use crate::base::{BlockLengths, deserialize, serialize};
     pub use crate::ops::{Parcel, PipelineTask, PipelineTasks};
-    pub use crate::pyramid::{Block, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
+    pub use crate::pyramid::{
+        Block, BlockTasks, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker,
+    };
     pub use crate::workflows::{
         Digits, MeasureScheduler, MeasureTask, SegmentScheduler, SegmentTasks, SegmentWorker,
         followed_labels, percentiles,

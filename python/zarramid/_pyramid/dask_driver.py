@@ -1,10 +1,11 @@
 """Runs a write job on a dask scheduler, or returns it as a `Delayed`."""
 
+import gc
 import time
 import uuid
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from zarramid._formats.inputs import Input
 from zarramid._ops.dask_steps import dask_arrays
 from zarramid._pyramid.dask_graph import Graph
 from zarramid._pyramid.dask_runner import PROGRESS_INTERVAL, DaskRunner
+from zarramid._pyramid.dask_threads import BlockGraph
 
 _FINISHED = "zarramid-finished-"
 
@@ -44,7 +46,8 @@ def defer(
     if plan is None:
         key = f"{_FINISHED}{uuid.uuid4().hex}"
         return Delayed(key, {key: Task(key, finish, job.address)})
-    graph = Graph(plan, inputs, has_begun=False, may_recompute=True)
+    with _paused_garbage_collector():
+        graph = Graph(plan, inputs, has_begun=False, may_recompute=True)
     delayed = graph.delayed(
         _commit, graph.plan, graph.outcome, finish, after=[] if after is None else [after]
     )
@@ -80,9 +83,19 @@ def run(
     if plan is None:
         return
     try:
-        graph = Graph(plan, inputs, has_begun=True, may_recompute=runner.may_recompute)
         poller = _ProgressPoller(plan, monitor) if reports else None
-        plan.finish(runner.compute(graph.delayed(str, graph.outcome), poller))
+        with _paused_garbage_collector() as resume:
+            if runner.is_in_process:
+                # The scheduler prepares the graph too, and then calls the second of a tuple of callbacks.
+                blocks = BlockGraph(plan, inputs)
+                result = runner.compute(
+                    blocks.outcome, poller, blocks.callbacks, (None, resume, None, None, None)
+                )
+            else:
+                graph = Graph(plan, inputs, has_begun=True, may_recompute=runner.may_recompute)
+                resume()
+                result = runner.compute(graph.delayed(str, graph.outcome), poller)
+        plan.finish(result)
     except BaseException as error:
         # Report the original error. If the cleanup fails too, an unfinished write stays on disk.
         with suppress(OSError):
@@ -98,6 +111,22 @@ def run(
         raise
     if poller:
         poller.end()
+
+
+@contextmanager
+def _paused_garbage_collector() -> Iterator[Callable[..., None]]:
+    """Yields a function that ends the pause early. The collector doubles the time to build a graph."""
+    was_enabled = gc.isenabled()
+
+    def resume(*_: object) -> None:
+        if was_enabled:
+            gc.enable()
+
+    gc.disable()
+    try:
+        yield resume
+    finally:
+        resume()
 
 
 class _ProgressPoller:

@@ -1,9 +1,10 @@
-"""Builds the dask graph of a write: one layer of the engine's tasks on top of the sources' graphs.
+"""Builds the dask graph of a write for any scheduler: the engine's tasks on top of the sources'.
 
 A task passes the pixels that it can't store yet to later tasks as fragments (`_core.Fragment`). A barrier is
 a task that does nothing, and exists to control the order in which dask runs the others.
 """
 
+import sys
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -35,11 +36,7 @@ class Graph:
     def __init__(
         self, plan: _core.DistributedJob, inputs: Sequence[Input], *, has_begun: bool, may_recompute: bool
     ) -> None:
-        self._token, self._inputs = uuid.uuid4().hex, inputs
-        # With dask's query planning, an array's keys don't start with `array.name`.
-        self._names = {
-            n: next(flatten(it.pixels.__dask_keys__()))[0] for n, it in enumerate(inputs) if it.is_dask
-        }
+        self._token, self._inputs, self._names = uuid.uuid4().hex, inputs, block_names(inputs)
         self._layer: dict[Any, Any] = {}
         self._readers: dict[int, TaskRef] = {}
         self.plan = self._data("plan", plan) if not has_begun else None
@@ -53,10 +50,10 @@ class Graph:
                 (_gather, inbound.pop(task, [])) if block is None else self._block(task[0], *block)
             )
             if block is not None and (matching := image_blocks.matching(task, *block)):
-                image_task, index, spans = matching
+                image_task, index = matching
                 work = _confirm_and_store
-                arguments += [image_task, spans, TaskRef((self._names[0], *index))]
-            done = self.add(_KINDS[task[1]], work, worker, task, receivers, *arguments)
+                arguments += [image_task, TaskRef((self._names[0], *index))]
+            done = self.add(_KINDS[task[1]], work, worker, task, tuple(receivers), *arguments)
             for number, receiver in enumerate(receivers):
                 # Each fragment gets its own key, so that dask can send and free it separately.
                 inbound[receiver].append(
@@ -87,7 +84,7 @@ class Graph:
         return Delayed(key, HighLevelGraph.from_collections(key, self._layer, dependencies=[*lazy, *after]))
 
     def _key(self, name: str) -> tuple[str, int]:
-        return f"zarramid-{name}-{self._token}", len(self._layer)
+        return sys.intern(f"zarramid-{name}-{self._token}"), len(self._layer)
 
     def _data(self, name: str, value: object) -> TaskRef:
         key = self._key(name)
@@ -100,12 +97,12 @@ class Graph:
         """The task function that stores a block, and the arguments that supply the block."""
         given = self._inputs[output]
         if given.is_dask:
-            return _store, [spans, TaskRef((self._names[output], *index))]
+            return _store, [TaskRef((self._names[output], *index))]
         if isinstance(given.pixels, np.ndarray):
-            return _store, [spans, np.asarray(given.pixels[slices(spans)])]
+            return _store, [np.asarray(given.pixels[slices(spans)])]
         if output not in self._readers:
             self._readers[output] = self._data("source", given.pixels)
-        return _read_and_store, [spans, self._readers[output]]
+        return _read_and_store, [self._readers[output]]
 
     def _prioritize(self, tasks: list[TaskRef]) -> TaskRef:
         """Makes dask run `tasks` in order. By default it would start on many planes at once.
@@ -141,19 +138,24 @@ class _ImageBlocks:
     def __init__(self, inputs: Sequence[Input]) -> None:
         layers = [_layers(given) for given in inputs]
         self._outputs = {output for output, own in enumerate(layers) if output and own & layers[0]}
-        self._blocks: defaultdict[Any, list[tuple[TaskId, Sequence[int], Spans]]] = defaultdict(list)
+        self._blocks: defaultdict[Any, list[tuple[TaskId, Sequence[int]]]] = defaultdict(list)
 
     def matching(
         self, task: TaskId, index: Sequence[int], spans: Spans
-    ) -> tuple[TaskId, Sequence[int], Spans] | None:
+    ) -> tuple[TaskId, Sequence[int]] | None:
         """The image block at the position of a label block. Call it for all the image's blocks first."""
         if task[0] in self._outputs:
             return next(iter(self._blocks.get(tuple(spans), ())), None)
         if task[0] == 0 and self._outputs:
             # The labels may lack the channel axis, which can be any axis here.
             for place in {tuple(spans), *((*spans[:n], *spans[n + 1 :]) for n in range(len(spans)))}:
-                self._blocks[place].append((task, index, spans))
+                self._blocks[place].append((task, index))
         return None
+
+
+def block_names(inputs: Sequence[Input]) -> dict[int, str]:
+    """The first part of the keys of each dask input. With dask's query planning, that is not `array.name`."""
+    return {n: next(flatten(it.pixels.__dask_keys__()))[0] for n, it in enumerate(inputs) if it.is_dask}
 
 
 def _layers(given: Input) -> set[object]:
@@ -171,34 +173,30 @@ def _begin(plan: _core.DistributedJob) -> _core.Worker:
     return plan.begin()
 
 
-def _store(
-    worker: _core.Worker, task: TaskId, receivers: list[TaskId], spans: Spans, block: Any
-) -> Fragments:
-    return _unwrapped(worker.run(task, receivers, checked_block(block, spans), []))
+def _store(worker: _core.Worker, task: TaskId, receivers: Sequence[TaskId], block: Any) -> Fragments:
+    return _unwrapped(worker.run(task, receivers, checked_block(block, worker.spans(task)), []))
 
 
 def _confirm_and_store(
     worker: _core.Worker,
     task: TaskId,
-    receivers: list[TaskId],
-    spans: Spans,
+    receivers: Sequence[TaskId],
     block: Any,
     image_task: TaskId,
-    image_spans: Spans,
     image_block: Any,
 ) -> Fragments:
-    worker.confirm(image_task, checked_block(image_block, image_spans))
-    return _store(worker, task, receivers, spans, block)
+    worker.confirm(image_task, checked_block(image_block, worker.spans(image_task)))
+    return _store(worker, task, receivers, block)
 
 
 def _read_and_store(
-    worker: _core.Worker, task: TaskId, receivers: list[TaskId], spans: Spans, read: Callable[[Spans], Any]
+    worker: _core.Worker, task: TaskId, receivers: Sequence[TaskId], read: Callable[[Spans], Any]
 ) -> Fragments:
-    return _store(worker, task, receivers, spans, read(spans))
+    return _store(worker, task, receivers, read(worker.spans(task)))
 
 
 def _gather(
-    worker: _core.Worker, task: TaskId, receivers: list[TaskId], *fragments: _core.Fragment
+    worker: _core.Worker, task: TaskId, receivers: Sequence[TaskId], *fragments: _core.Fragment
 ) -> Fragments:
     return _unwrapped(worker.run(task, receivers, None, fragments))
 

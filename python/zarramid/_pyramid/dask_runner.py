@@ -78,11 +78,11 @@ class DaskRunner:
         """The number of threads for each of `processes` worker processes."""
         return max(1, self.workers // max(1, processes)) if self._is_pool else self.threads
 
-    def compute(self, delayed: Delayed, poll: Callable[..., None] | None) -> Any:
-        """Computes `delayed`, and calls `poll` regularly until it is done."""
+    def compute(self, delayed: Delayed, poll: Callable[..., None] | None, *callbacks: object) -> Any:
+        """Computes `delayed`, and calls `poll` regularly meanwhile. A cluster takes no `callbacks`."""
         if self._client is None:
             with _stopping_calls():
-                return delayed.compute(**self._settings(poll))
+                return delayed.compute(**self._settings(poll, *callbacks))
         if poll is None:
             return delayed.compute(scheduler=self._client)
         future = self._client.compute(delayed)
@@ -126,10 +126,10 @@ class DaskRunner:
             for future in futures:
                 future.release()
 
-    def _settings(self, after_task: Callable[..., None] | None) -> dict[str, Any]:
+    def _settings(self, after_task: Callable[..., None] | None, *callbacks: object) -> dict[str, Any]:
         settings: dict[str, Any] = {"scheduler": self._get}
-        if after_task:
-            settings["callbacks"] = [*Callback.active, (None, None, None, after_task, None)]
+        if after_task or callbacks:
+            settings["callbacks"] = [*Callback.active, *callbacks, (None, None, None, after_task, None)]
         if self.threads and self._is_pool:
             settings["num_workers"] = self.threads
         if self._get is dask.multiprocessing.get:

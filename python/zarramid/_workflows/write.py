@@ -108,7 +108,7 @@ def write_image(
             with the stored pixels. A job name instead of True declares that a computed source is unchanged,
             so its finished blocks are not computed again. An overwrite needs a name.
         sync: Return only when the result is on disk. False is faster, for scratch output.
-        memory: The memory budget for buffers, such as "512MiB". Default: at most 1 GiB.
+        memory: The memory budget for buffers, such as "512MiB". Default: 1 GiB, and more for many threads.
         temp_dir: The folder for data that doesn't fit the budget. Default: inside a local `dest`.
         threads: The number of threads, or of a local dask scheduler's workers. Default: one per CPU.
         scheduler: A dask scheduler's name or a `Client`. Default: dask's current scheduler for a dask source,

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 class Array(Pixels):
     """A Zarr array, or one level of an image. It comes from `open_array` or `Image.levels`."""
 
-    def __init__(self, array: _core.Array, threads: int | None, reopen: Callable[[], "Array"], cache: int | str = 0) -> None:
+    def __init__(
+        self, array: _core.Array, threads: int | None, reopen: Callable[[], "Array"], cache: int | str = 0
+    ) -> None:
         self._opened, self._threads, self._reopen, self._cache = array, threads, reopen, _core.Cache(cache)
 
     @property

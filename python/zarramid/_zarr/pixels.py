@@ -70,7 +70,7 @@ class Pixels(Coordinates, NumpyReductions):
         starts, lengths = np.asarray(corners), [operator.index(length) for length in shape]
         if starts.shape != (0,) and (starts.ndim != 2 or starts.dtype.kind not in "iu"):
             raise TypeError(
-                f"corners can't be {starts.dtype} of shape {starts.shape}. Give a row of integers for each patch"
+                f"corners can't be {starts.dtype} of shape {starts.shape}. Give a row of integers for each"
             )
         if (starts < 0).any() or min(lengths, default=0) < 0:
             raise ValueError("a corner or a length is negative. Count from the first pixel")

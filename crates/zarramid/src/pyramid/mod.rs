@@ -25,7 +25,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use distributed::{Block, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
+pub use distributed::{Block, BlockTasks, DistributedJob, Fragment, Outcome, Schedule, Task, TaskId, Worker};
 pub use dry_run::Plan;
 pub(crate) use export::ExportJob;
 pub use job::Job;

@@ -194,8 +194,14 @@ pub(crate) trait FileSystem {
     /// Whether a folder is known to be on a disk of this machine, where a lock keeps out all other writers.
     fn is_on_this_machine(&self, path: &Path) -> bool;
 
-    /// Starts a file that is visible while it is written. Returns `None` if there is one at `path` already.
-    fn create_in_place(&self, path: &Path, write_back: bool) -> io::Result<Option<Box<dyn Writable>>>;
+    /// Like [`WriteStore::create`], but the file has no name until it is finished, if possible. That needs no move
+    /// between folders, of which Linux makes one at a time. But it works even if `workspace` has been removed meanwhile.
+    fn create_unnamed(
+        &self,
+        path: &Path,
+        workspace: &Path,
+        write_back: bool,
+    ) -> io::Result<Box<dyn Writable>>;
 
     fn remove_if_empty(&self, path: &Path) -> bool;
 

@@ -52,12 +52,12 @@ impl Location {
         Ok(NewFile { file: file.map_err(self.failed("write it"))?, location: self.clone() })
     }
 
-    /// Starts a file that is visible while it is written, which saves a move. Returns `None` if the store has no
-    /// such files, or if this one exists.
-    pub fn create_in_place(&self, write_back: bool) -> Result<Option<NewFile>> {
+    /// Like [`create`](Self::create), for a writer that no other can take over from. See `FileSystem::create_unnamed`.
+    pub fn create_unnamed(&self, workspace: &Self, write_back: bool) -> Result<NewFile> {
+        let Some(disk) = self.store.as_file_system() else { return self.create(workspace, write_back) };
         let file =
-            self.store.as_file_system().map_or(Ok(None), |disk| disk.create_in_place(&self.path, write_back));
-        Ok(file.map_err(self.failed("write it"))?.map(|file| NewFile { file, location: self.clone() }))
+            disk.create_unnamed(&self.path, &workspace.path, write_back).map_err(self.failed("write it"))?;
+        Ok(NewFile { file, location: self.clone() })
     }
 
     pub fn is_on_this_machine(&self) -> bool {
@@ -206,7 +206,7 @@ impl Location {
     }
 }
 
-/// A file being written. Unless it is created in place, it appears atomically on [`finish`](Self::finish).
+/// A file being written, which appears atomically on [`finish`](Self::finish).
 pub(crate) struct NewFile {
     pub(super) file: Box<dyn Writable>,
     pub location: Location,

@@ -28,7 +28,7 @@ pub(crate) struct FileTarget<'a> {
     pub output: usize,
     /// Whether to start writing each file to disk at once, ahead of the final sync.
     pub write_back: bool,
-    /// Whether no other writer can get at the files, so that they needn't be moved into place.
+    /// Whether no other write can take over. Otherwise each file is moved out of the workspace, which then fails.
     pub is_exclusive: bool,
     /// In a resumed write, the files of level 0 to keep. Any other file may exist with wrong contents.
     pub finished: Option<&'a FileSet>,
@@ -151,12 +151,12 @@ impl<'a> FileSink<'a> {
     fn write(&self, draft: &mut FileDraft, bytes: &[u8]) -> Result<()> {
         let FileTarget { staging_dir, write_back, is_exclusive, .. } = self.target;
         let create = || {
-            // Linux moves files between folders one at a time. A move out of the workspace is what stops a
-            // writer that has been taken over, so it is left out only where there can be none.
-            let location = self.location(&draft.key);
-            let in_place = if is_exclusive { location.create_in_place(write_back)? } else { None };
-            let to_move = || location.create_queued(&self.memory.uploads, &staging_dir.workspace, write_back);
-            in_place.map_or_else(to_move, Ok).map(|file| file.expecting(self.max_len(&draft.key)))
+            let (location, workspace) = (self.location(&draft.key), &staging_dir.workspace);
+            let file = match is_exclusive {
+                true => location.create_unnamed(workspace, write_back),
+                false => location.create_queued(&self.memory.uploads, workspace, write_back),
+            };
+            file.map(|file| file.expecting(self.max_len(&draft.key)))
         };
         let file = draft.file.take().map_or_else(create, Ok)?;
         draft.file.insert(file).append(bytes)

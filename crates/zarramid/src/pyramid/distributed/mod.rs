@@ -5,11 +5,13 @@
 //! shards.
 //!
 //! `job` plans, begins and commits the write, and [`DistributedJob`] shows how to drive it. `routes` decides
-//! which task owns each cell and shard, `tasks` lists the tasks, and `worker` runs one.
+//! which task owns each cell and shard, `tasks` lists the tasks, and `worker` runs one. Where all run in one process,
+//! `in_process` passes the fragments on by itself.
 
 mod block_checksum;
 mod blocks;
 mod fragment;
+mod in_process;
 mod job;
 mod output_state;
 mod routes;
@@ -20,6 +22,7 @@ mod worker;
 
 pub use blocks::Block;
 pub use fragment::Fragment;
+pub use in_process::BlockTasks;
 pub use job::{DistributedJob, Schedule};
 pub use tasks::{Task, TaskId};
 pub use worker::{Outcome, Worker};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::blocks::{Block, SourceBlocks};
-use super::routes::Routes;
+use super::routes::{Owner, Routes};
 use crate::base::{DType, Error, ErrorKind, Result, View};
 use crate::pyramid::cascade::Sample;
 use crate::pyramid::plan::{DisplaySettings, Pyramid};
@@ -43,8 +43,16 @@ impl OutputState {
         }
     }
 
+    /// Returns the block that a task needs from the source, if any.
+    pub fn unfinished_block(&self, task: Owner) -> Option<Block> {
+        match task {
+            Owner::Block(number) if !self.is_finished(number) => Some(self.block(number)),
+            _ => None,
+        }
+    }
+
     /// Whether the block lies entirely in finished files, and so need not be computed.
-    pub fn is_finished(&self, number: usize) -> bool {
+    fn is_finished(&self, number: usize) -> bool {
         let files = self.pyramid.levels[0].layout.file_grid();
         self.finished.as_ref().is_some_and(|finished| finished.covers(&files, &self.blocks.region(number)))
     }

@@ -51,11 +51,17 @@ pub struct Task {
     pub due: Option<f64>,
 }
 
-/// Returns the tasks of one output. Each comes after the tasks that send it fragments.
-pub(super) fn tasks(output: usize, state: &OutputState) -> Vec<Task> {
+/// Returns the numbers of the blocks that hold any pixels.
+pub(super) fn blocks_in_walk_order(state: &OutputState) -> Vec<usize> {
     let (blocks, tiers) = (&state.blocks, tiers(&state.pyramid));
     let mut order: Vec<usize> = blocks.touching(&Region::whole(&blocks.shape())).collect();
     order.sort_by_cached_key(|&block| walk_order(&tiers, &blocks.region(block).start));
+    order
+}
+
+/// Returns the tasks of one output. Each comes after the tasks that send it fragments.
+pub(super) fn tasks(output: usize, state: &OutputState) -> Vec<Task> {
+    let order = blocks_in_walk_order(state);
 
     let ranks: HashMap<usize, usize> = order.iter().enumerate().map(|(rank, &block)| (block, rank)).collect();
     let mut receivers: BTreeMap<Owner, Vec<Owner>> =
@@ -70,10 +76,7 @@ pub(super) fn tasks(output: usize, state: &OutputState) -> Vec<Task> {
 
     let task = |(owner, receivers): (Owner, Vec<Owner>)| Task {
         id: owner.id(output),
-        block: match owner {
-            Owner::Block(number) if !state.is_finished(number) => Some(state.block(number)),
-            _ => None,
-        },
+        block: state.unfinished_block(owner),
         receivers: receivers.iter().map(|to| to.id(output)).collect(),
         due: due.get(&owner).map(|&rank| rank as f64 / order.len() as f64),
     };

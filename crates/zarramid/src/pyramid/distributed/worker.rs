@@ -7,6 +7,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::{Deserialize, Serialize};
 
 use super::block_checksum::record_checksum;
+use super::blocks::Block;
 use super::fragment::{EncodedChunk, Fragment, FragmentBuffers, Piece, TaskTotals};
 use super::output_state::OutputState;
 use super::routes::{Owner, Routes};
@@ -131,6 +132,11 @@ impl Worker {
         outgoing[0].task_totals = std::mem::take(&mut Fragment::sum(fragments).task_totals);
         outgoing[0].add(output, TaskTotals { totals: files.totals(), sample });
         Ok(outgoing)
+    }
+
+    /// Returns the [`block`](super::Task::block) of the task `id`.
+    pub fn block(&self, id: TaskId) -> Option<Block> {
+        self.output_states[id.0].unfinished_block(Owner::from_id(id))
     }
 
     /// Checks that `pixels` match the first attempt at the block of the task `id`.

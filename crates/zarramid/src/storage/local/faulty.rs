@@ -151,9 +151,13 @@ impl FileSystem for Faulty {
         self.step().is_ok_and(|local| local.is_on_this_machine(path))
     }
 
-    fn create_in_place(&self, path: &Path, _write_back: bool) -> io::Result<Option<Box<dyn Writable>>> {
-        let file = self.step()?.create_in_place(path, false)?;
-        Ok(file.map(|file| Box::new((self.clone(), file, path.to_owned())) as _))
+    fn create_unnamed(
+        &self,
+        path: &Path,
+        workspace: &Path,
+        _write_back: bool,
+    ) -> io::Result<Box<dyn Writable>> {
+        Ok(Box::new((self.clone(), self.step()?.create_unnamed(path, workspace, false)?, path.to_owned())))
     }
 
     fn remove_if_empty(&self, path: &Path) -> bool {

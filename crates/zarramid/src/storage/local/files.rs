@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use super::positioned::read_at;
-use super::system::{close, flush, is_in_use, preallocate, start_write_back};
-use crate::base::StoreError;
+use super::system::{close, flush, is_in_use, link_unnamed, open_unnamed, preallocate, start_write_back};
+use crate::base::{StoreError, random_u64};
 use crate::storage::types::{FileStamp, FileVersion, Readable, Writable, is_recent};
 
 /// Further unfinished files are closed between writes, since the descriptor limit can be as low as 256.
@@ -117,15 +117,22 @@ pub(super) struct TempFile {
     keep_open: bool,
     write_back: bool,
     temporary: PathBuf,
-    /// The final path, which may be `temporary` itself. It is `None` once the file is finished.
+    /// Whether the file is in no folder yet, not even as `temporary`. It must then stay open.
+    is_unnamed: bool,
+    /// The final path, or `None` once the file is there.
     path: Option<PathBuf>,
 }
 
 impl TempFile {
-    /// Fails if there is a file at `temporary`.
-    pub fn create(temporary: PathBuf, path: &Path, write_back: bool) -> io::Result<Self> {
-        let file = Some(File::options().append(true).create_new(true).open(&temporary)?);
-        let keep_open = UNFINISHED_FILES.fetch_add(1, Relaxed) < MAX_OPEN_FILES;
+    /// Starts a file in the folder `workspace`, and leaves it without a name if that is wanted and possible.
+    pub fn create(path: &Path, workspace: &Path, write_back: bool, wants_no_name: bool) -> io::Result<Self> {
+        let temporary = workspace.join(format!("{:016x}.part", random_u64()));
+        let keep_open = UNFINISHED_FILES.load(Relaxed) < MAX_OPEN_FILES;
+        let unnamed = (wants_no_name && keep_open).then(|| open_unnamed(workspace)).flatten();
+        let is_unnamed = unnamed.is_some();
+        let file =
+            Some(unnamed.map_or_else(|| File::options().append(true).create_new(true).open(&temporary), Ok)?);
+        UNFINISHED_FILES.fetch_add(1, Relaxed);
         Ok(Self {
             file,
             buffer: Vec::new(),
@@ -133,9 +140,11 @@ impl TempFile {
             keep_open,
             write_back,
             temporary,
+            is_unnamed,
             path: Some(path.into()),
         })
     }
+
     /// Takes or reopens the file, and writes the buffer to it.
     fn take_file(&mut self) -> io::Result<File> {
         let mut file =
@@ -171,19 +180,34 @@ impl Writable for TempFile {
 
     fn sync(&mut self) -> io::Result<()> {
         let file = self.take_file()?;
-        flush(&file).and_then(|()| close(file))
+        flush(&file)?;
+        if self.is_unnamed {
+            self.file = Some(file);
+            return Ok(());
+        }
+        close(file)
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        if self.file.is_some() || !self.buffer.is_empty() {
+        let path = self.path.clone().expect("the file is unfinished");
+        if self.is_unnamed {
+            let file = self.take_file()?;
+            let workspace = self.temporary.parent().expect("the file is in the workspace");
+            match with_parent_folder(workspace, &path, || link_unnamed(&file, &path)) {
+                // Only a rename can replace a file.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    link_unnamed(&file, &self.temporary)?
+                }
+                linked => {
+                    self.path = None;
+                    return linked.and_then(|()| close(file));
+                }
+            }
+            close(file)?;
+        } else if self.file.is_some() || !self.buffer.is_empty() {
             close(self.take_file()?)?;
         }
-        self.path
-            .as_ref()
-            .filter(|path| path.as_os_str() != self.temporary.as_os_str())
-            .map_or(Ok(()), |path| {
-                with_parent_folder(&self.temporary, path, || rename(&self.temporary, path))
-            })?;
+        with_parent_folder(&self.temporary, &path, || rename(&self.temporary, &path))?;
         self.path = None;
         Ok(())
     }

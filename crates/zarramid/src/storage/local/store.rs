@@ -12,7 +12,7 @@ use super::lock::try_lock;
 use super::names::{from_text, to_text};
 use super::positioned::write_at;
 use super::system::{self, close, flush, has_single_link, none_if_missing};
-use crate::base::random_u64;
+
 use crate::storage::store::{Capabilities, FileSystem, ListStore, ReadStore, WriteStore};
 use crate::storage::types::{EntryKind, FileStamp, LockAttempt, LockMode, ReadHint, Readable, Writable};
 
@@ -78,8 +78,7 @@ impl ListStore for Local {
 
 impl WriteStore for Local {
     fn create(&self, path: &Path, workspace: &Path, write_back: bool) -> io::Result<Box<dyn Writable>> {
-        let temporary = workspace.join(format!("{:016x}.part", random_u64()));
-        Ok(Box::new(TempFile::create(temporary, path, write_back)?))
+        Ok(Box::new(TempFile::create(path, workspace, write_back, false)?))
     }
 
     fn append(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -124,18 +123,13 @@ impl FileSystem for Local {
         File::open(path).is_ok_and(|folder| system::is_on_this_machine(&folder))
     }
 
-    fn create_in_place(&self, path: &Path, write_back: bool) -> io::Result<Option<Box<dyn Writable>>> {
-        let create = || TempFile::create(path.into(), path, write_back);
-        let created = match (create(), path.parent()) {
-            (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound => {
-                self.make_folder(folder).and_then(|()| create())
-            }
-            (created, _) => created,
-        };
-        match created {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
-            created => Ok(Some(Box::new(created?))),
-        }
+    fn create_unnamed(
+        &self,
+        path: &Path,
+        workspace: &Path,
+        write_back: bool,
+    ) -> io::Result<Box<dyn Writable>> {
+        Ok(Box::new(TempFile::create(path, workspace, write_back, true)?))
     }
 
     fn remove_if_empty(&self, path: &Path) -> bool {

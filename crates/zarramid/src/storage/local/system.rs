@@ -37,9 +37,8 @@ pub(super) fn device(file: &File) -> io::Result<u64> {
 }
 
 const EXT4: u32 = 0xef53;
-/// The magic numbers of ext4, XFS, Btrfs, ZFS, F2FS, tmpfs and overlayfs.
-const LOCAL_FILE_SYSTEMS: [u32; 7] =
-    [EXT4, 0x5846_5342, 0x9123_683e, 0x2fc1_2fc1, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
+/// The magic numbers of ext4, XFS and tmpfs. ZFS is left out, since it waits for the disk to name a file.
+const LOCAL_FILE_SYSTEMS: [u32; 3] = [EXT4, 0x5846_5342, 0x0102_1994];
 
 /// Returns the magic number of the file system that a file is on. Only Linux has these.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
@@ -56,6 +55,37 @@ fn file_system(file: &File) -> Option<u32> {
 
 pub(super) fn is_on_this_machine(file: &File) -> bool {
     file_system(file).is_some_and(|kind| LOCAL_FILE_SYSTEMS.contains(&kind))
+}
+
+/// Opens a new file that has no name yet, on the file system of `folder`. Only Linux can do that.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(super) fn open_unnamed(folder: &Path) -> Option<File> {
+    #[cfg(target_os = "linux")]
+    {
+        static CAN_LINK: std::sync::LazyLock<bool> =
+            std::sync::LazyLock::new(|| Path::new("/proc/self/fd").is_dir());
+        let mut options = File::options();
+        std::os::unix::fs::OpenOptionsExt::custom_flags(options.append(true), libc::O_TMPFILE);
+        options.open(folder).ok().filter(|_| *CAN_LINK)
+    }
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
+/// Gives a file from [`open_unnamed`] its name. Fails if that is taken.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(super) fn link_unnamed(file: &File, to: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use std::ffi::CString;
+        let from = CString::new(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)))?;
+        let (to, here) = (CString::new(to.as_os_str().as_encoded_bytes())?, libc::AT_FDCWD);
+        // SAFETY: both paths end in a zero byte, and outlive the call.
+        let code = unsafe { libc::linkat(here, from.as_ptr(), here, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) };
+        if code == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+    #[cfg(not(target_os = "linux"))]
+    Err(ErrorKind::Unsupported.into())
 }
 
 /// Reserves the space for a write at once, which ext4 would otherwise do for each 4 KiB. The file's length stays.

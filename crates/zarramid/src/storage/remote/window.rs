@@ -6,7 +6,7 @@ use std::time::Duration;
 pub(super) const MAX_REQUESTS: usize = 128;
 /// The first limits. Downloads count with their unpacked size, and don't hold up the renewal of a lease.
 pub(super) const INITIAL_UPLOAD_BYTES: usize = 32 << 20;
-pub(super) const INITIAL_DOWNLOAD_BYTES: usize = 128 << 20;
+pub(super) const INITIAL_DOWNLOAD_BYTES: usize = 256 << 20;
 /// Slower transfers shrink the window, since they delay each other and lease renewals.
 const SLOW_TRANSFER: Duration = Duration::from_secs(4);
 

@@ -1,7 +1,7 @@
 //! Parsing the metadata of an existing array, from any writer.
 
 use std::collections::HashMap;
-use std::fmt;
+use std::fmt::{self, Write as _};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -77,8 +77,13 @@ pub(crate) enum ArrayError {
 
 /// The path of a chunk or shard within its array.
 pub(super) fn chunk_key(prefixed: bool, separator: char, index: &[usize]) -> String {
-    let parts = prefixed.then(|| "c".to_owned()).into_iter().chain(index.iter().map(usize::to_string));
-    parts.reduce(|key, part| format!("{key}{separator}{part}")).unwrap_or_else(|| "0".into())
+    let mut key = String::with_capacity(32);
+    key.extend(prefixed.then_some('c'));
+    for at in index {
+        key.extend((!key.is_empty()).then_some(separator));
+        write!(key, "{at}").expect("a string can grow");
+    }
+    if key.is_empty() { "0".into() } else { key }
 }
 
 impl StoredArray {

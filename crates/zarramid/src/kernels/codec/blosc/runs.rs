@@ -18,6 +18,9 @@ pub(super) const TAIL: usize = 6;
 const STEP: usize = 64 - MIN_RUN;
 const _: () = assert!(MIN_RUN + TAIL >= 12, "LZ4's last match starts at least that far from the end");
 
+/// So many runs cover several rows, and so show a pattern.
+const PATTERN_RUNS: usize = 768;
+
 /// The runs of the latest stream. A run excludes its first byte, so it is a match at offset 1.
 #[derive(Default)]
 pub(super) struct Runs {
@@ -49,7 +52,7 @@ impl Runs {
         pairs.map(|&[long_enough, end]| long_enough as usize + 1 - MIN_RUN..end as usize)
     }
 
-    /// Whether over an eighth of the runs end a series of three that came earlier too, as the rows of a drawn image do.
+    /// Whether over an eighth of some runs end a series of three that came earlier too, as the rows of a drawn image do.
     pub fn form_a_pattern(&self, stream: &[u8]) -> bool {
         let (mut seen, mut series, mut done) = ([0_u32; 1024], 0_u64, 0);
         let is_repeat = |run: &Range<usize>| {
@@ -58,7 +61,8 @@ impl Runs {
             let hash = (series << 4).wrapping_mul(0x9e37_79b1_85eb_ca87);
             std::mem::replace(&mut seen[(hash >> 54) as usize], (hash >> 22) as u32) == (hash >> 22) as u32
         };
-        self.iter().filter(is_repeat).count() > self.iter().len() / 8
+        let count = self.iter().len().min(PATTERN_RUNS);
+        self.iter().take(count).filter(is_repeat).count() > count / 8
     }
 
     /// Estimates the bytes saved by encoding the runs, at a cost of four bytes each.

@@ -35,6 +35,14 @@ enum StreamKind {
     Other,
 }
 
+/// When a stream can do without a match search.
+struct ShortcutLimits {
+    /// With fewer samples than this equal to their neighbour, matches of four bytes are rare.
+    noise_equal: usize,
+    /// Runs that take no more bytes than this are a small part of their block.
+    runs_len: usize,
+}
+
 impl StreamCompressor {
     /// Compresses `stream` into `out`, and returns the length if it is shorter. Levels are c-blosc's.
     ///
@@ -53,8 +61,13 @@ impl StreamCompressor {
         } else {
             codec.level <= 1 && stream.len() <= sequences::MAX_ZSTD_BLOCK
         };
+        // These keep a block within 3% of c-blosc's. LZ4 has only its matches, so it loses more without a search.
+        let limits = match is_lz4 {
+            true => ShortcutLimits { noise_equal: SAMPLES / 12, runs_len: earlier / 7 },
+            false => ShortcutLimits { noise_equal: SAMPLES / 6, runs_len: earlier / 2 },
+        };
         let kind =
-            if is_fast_level { self.classify(vectors, stream, earlier, out) } else { StreamKind::Other };
+            if is_fast_level { self.classify(vectors, stream, limits, out) } else { StreamKind::Other };
         let len = match (kind, codec.level) {
             (StreamKind::Noise, _) if is_lz4 => None,
             (StreamKind::Runs, _) if is_lz4 => lz4::encode(stream, &self.runs, out),
@@ -71,15 +84,14 @@ impl StreamCompressor {
         &mut self,
         vectors: Vectors,
         stream: &[u8],
-        earlier: usize,
+        limits: ShortcutLimits,
         scratch: &mut [u8],
     ) -> StreamKind {
         if stream.len() < MIN_CLASSIFIED {
             return StreamKind::Other;
         }
         let equal = count_samples(stream, |first, second, _| first == second);
-        // With fewer than 1 in 6 neighbours equal, four-byte matches are too rare to save 1%.
-        if equal < SAMPLES / 6 {
+        if equal < limits.noise_equal {
             // A smooth gradient is the exception: its equal differences do produce matches.
             if count_samples(stream, |a, b, c| b.wrapping_sub(a) == c.wrapping_sub(b)) >= SAMPLES / 6 {
                 return StreamKind::Other;
@@ -94,12 +106,10 @@ impl StreamCompressor {
         }
         self.runs.find(vectors, stream);
         let (count, len) = (self.runs.iter().len(), stream.len() - self.runs.savings());
-        // A match search would save up to a quarter of `len`, which is then about 3% of the block.
-        let is_minor = len <= earlier / 7;
-        // On labels it saves nothing. It does on the many short runs of a gradient, and on repeated rows.
+        // On labels, a match search saves nothing. It does on the many short runs of a gradient, and on repeated rows.
         let are_objects =
             || count <= stream.len() / 32 && len <= 7 * count + 64 && !self.runs.form_a_pattern(stream);
-        if is_minor || are_objects() { StreamKind::Runs } else { StreamKind::Other }
+        if len <= limits.runs_len || are_objects() { StreamKind::Runs } else { StreamKind::Other }
     }
 }
 
@@ -120,7 +130,8 @@ mod tests {
     use crate::kernels::codec::blosc::tests::noise;
 
     fn kind(stream: &[u8]) -> StreamKind {
-        StreamCompressor::default().classify(Vectors::detect(), stream, 0, &mut vec![0; 256 << 10])
+        let limits = ShortcutLimits { noise_equal: SAMPLES / 6, runs_len: 0 };
+        StreamCompressor::default().classify(Vectors::detect(), stream, limits, &mut vec![0; 256 << 10])
     }
 
     #[test]
