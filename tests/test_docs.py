@@ -157,7 +157,7 @@ def test_the_code_of_a_page_runs(name, inputs, tmp_path, request):
         text, variables = on_our_server(text, request.getfixturevalue("bucket"), folder)
     elif name == "docs/guides/view.md":
         zm.write_plate(folder / "measurement", folder / "plate.ome.zarr")
-    elif name == "docs/guides/statistics.md":
+    elif name in ("docs/guides/read.md", "docs/guides/statistics.md"):
         shutil.copytree(folder / "image.ome.zarr", folder / "cells.ome.zarr")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     popen = {"cwd": folder, "env": os.environ | variables | {"PATH": path}}

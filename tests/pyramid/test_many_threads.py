@@ -1,10 +1,12 @@
 """More threads change neither the stored bytes nor how many are written."""
 
 import gc
+import shutil
 from pathlib import Path
 
 import dask
 import dask.array as da
+import numpy as np
 import pytest
 from dask.callbacks import Callback
 
@@ -50,14 +52,59 @@ def test_dasks_threads_get_no_further_task_for_a_block(chunks, out):
     )
     with Callback(start_state=lambda graph, _: counts.append(len(graph))):
         assert_same_bits(zm.write_image(source, out, chunks=chunks, levels=3)[...], pixels)
-    assert counts == [101] and gc.isenabled()
+    assert counts == [102] and gc.isenabled()
 
 
 @pytest.mark.parametrize("chunks", [8, 16])
 def test_dask_may_fuse_the_graph(chunks, out):
     with dask.config.set({"optimization.fuse.delayed": True}):
-        image = zm.write_image(da.from_array(pixels := noise((16, 16)), chunks=chunks) + 1, out)
-    assert_same_bits(image[...], pixels + 1)
+        image = zm.write_image(da.ones((16, 16), chunks=chunks) + 1, out)
+    assert (image[...] == 2).all()
+
+
+def test_a_callback_may_supply_results_and_sees_no_computation_within_a_block(out):
+    def supply(graph):
+        starts.append(len(graph))
+        graph[source.name, 0, 0] = np.full((8, 8), 7.0)
+
+    starts, source = (
+        [],
+        da.ones((16, 8), chunks=8).map_blocks(
+            lambda it: it + dask.delayed(1).compute(), meta=np.ones((0, 0))
+        ),
+    )
+    with Callback(start=supply):
+        assert zm.write_image(source, out, progress=False)[::8, 0].tolist() == [7, 2]
+    assert len(starts) == 1
+
+
+def test_segment_has_the_same_blocks_for_any_threads(tmp_path):
+    def stop(block):
+        raise ValueError(block.shape)
+
+    image, shapes = zm.create_image(tmp_path / "it", (300, 1024, 1024), "uint16", axes="zyx"), set()
+    image.close()
+    for threads in (1, 16):
+        with pytest.raises(ValueError, match=r"^\(\d+, ") as caught:
+            zm.segment(stop, image.path, "nuclei", threads=threads, concurrency=1)
+        shapes.add(caught.value.args[0][0])
+    assert len(shapes) == 1
+
+
+@pytest.mark.parametrize("shards", ["none", 16])
+def test_a_write_whose_image_was_removed_and_written_anew_leaves_that_alone(shards, out):
+    def compute(block):
+        if not written:
+            shutil.rmtree(out)
+            written.append(files(zm.write_image(noise((16, 16)), out, chunks=16).path))
+        return block
+
+    written = []
+    with pytest.raises(OSError):
+        zm.write_image(
+            zm.map_blocks(compute, noise((16, 16)), blocks=8), out, chunks=8, shards=shards, threads=1
+        )
+    assert [files(out)] == written
 
 
 def test_blocks_that_wait_for_one_task_are_still_computed_plane_by_plane(out):

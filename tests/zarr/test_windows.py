@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
@@ -80,6 +81,7 @@ ARRAYS = {
         path, zarr_format=2, order="F", compressors=numcodecs.Blosc("zstd", 1, 1, 7000)
     ),
     "plain": lambda path: theirs(path, compressors=None),
+    "zstd": lambda path: theirs(path, compressors=ZstdCodec()),
 }
 
 
@@ -101,7 +103,7 @@ def test_windows_and_patches_are_those_of_zarr_python_with_any_cache(kind, out):
 
 
 @counts_bytes
-@pytest.mark.parametrize("kind", ["default", "shards", "plain", "zip"])
+@pytest.mark.parametrize("kind", ["default", "shards", "zstd", "zip"])
 def test_a_window_is_read_once_and_by_the_calling_thread(kind, out):
     path = ARRAYS.get(kind, ours)(out)
     if kind == "zip":
@@ -210,15 +212,47 @@ def test_a_bucket_is_only_asked_whether_cached_chunks_have_changed(shards, s3, f
     assert s3.round_trips == (1 if shards == "none" else 2)
     s3.requests.clear()
     assert_same_bits(image[1], PIXELS[1])
-    assert {it.headers["range"] for it in s3.requests if "/c/" in it.key} == {"bytes=0-0"}
+    asked = {it.headers.get("range", it.action) for it in s3.requests if "/c/" in it.key}
+    assert asked == {"head" if shards == "none" else "bytes=0-0"}
     assert_same_bits(image[...], PIXELS)
     upload(PIXELS + 1)
     assert_same_bits(image[...], PIXELS + 1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("cache", ["1MiB", "5MiB"])
+def test_a_small_cache_adds_no_round_trips(cache, s3, folder):
+    pixels = noise((24, 400, 400))
+    ours(Path(folder / "it"), pixels, chunks=(6, 100, 100))
+    s3.put(folder.files(), age=60)
+    image = zm.open_image(s3 / "it", cache=cache, **s3.options)
+    for plane in (0, 1, 6, 12, 0, 7, 18, 13):
+        s3.count_round_trips()
+        assert_same_bits(image[plane], pixels[plane])
+        assert s3.round_trips == 1
+
+
+def test_a_change_through_a_memory_map_is_noticed(out):
+    array = zm.open_array(theirs(out, compressors=None))
+    mapped = np.memmap(out / "c/0/0/0", "uint16", "r+")
+    for value in (2, 3):
+        mapped[0] = value
+        settle()
+        assert array[0, 0, 0] == value
+
+
+@counts_bytes
+def test_labels_that_are_opened_again_find_their_pixels_in_the_cache(out):
+    ours(out, labels={"ids": PIXELS})
+    image = zm.open_image(out)
+    settle()
+    first, second = (bytes_read(lambda: image.labels["ids"][WINDOW]) for _ in range(2))
+    assert second < first / 5
+
+
 PEAK = """
 import resource, sys, zarramid as zm
-arrays = [zm.open_array(sys.argv[1], cache="32MiB") for _ in range(100)]
+arrays = [zm.open_array(path, cache="32MiB") for path in sys.argv[1:]]
 arrays[0][0]
 before = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
 for array in arrays:
@@ -231,11 +265,13 @@ print((int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() 
 @counts_bytes
 def test_many_open_arrays_share_one_cache(out):
     path = ours(out)
+    copies = [shutil.copytree(path, out / f"copy-{it}", copy_function=os.link) for it in range(100)]
     settle()
-    assert 20 < int(subprocess.check_output([sys.executable, "-c", PEAK, path])) < 50
+    assert 20 < int(subprocess.check_output([sys.executable, "-c", PEAK, *copies])) < 50
 
 
 def _check_in_child(array):
+
     for _ in range(3):
         assert_same_bits(array.patches([(1, 10, 20)], (1, 30, 70))[0, 0], PIXELS[WINDOW])
 
@@ -280,6 +316,7 @@ def test_patches_of_other_formats_and_of_nothing(tmp_path):
             ValueError,
             "patch 1, of shape [1, 2, 2] at [0, 699, 0], does not lie",
         ),
+        ([(0, 0, 0)], (1, 10**7, 10**7), ValueError, "does not lie"),
         ([(0, 0)], (1, 2, 2), ValueError, "Check its corner"),
         ([(0, 0, 0)], (2, 2), ValueError, "one length for each axis"),
         ([(0, -1, 0)], (1, 2, 2), ValueError, "negative"),

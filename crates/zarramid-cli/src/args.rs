@@ -45,7 +45,7 @@ pub enum Command {
     #[command(after_help = "\
 Run `zarramid formats` to see which formats are read.
 
-PER_AXIS is one value for all axes, a list in the stored axis order (1,1024,1024), or values by axis name \
+PER_AXIS is one value for all space axes, a list in the stored axis order (1,1024,1024), or values by axis name \
 (z=2,y=0.325,x=0.325).
 
 Examples:
@@ -401,8 +401,8 @@ pub struct VerifyArgs {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// How much memory to use for pixels, such as 512MiB [default: 1GiB, or a quarter of the machine's or
-    /// job's memory if that is less]
+    /// How much memory to use for pixels, such as 512MiB [default: 1GiB, and more for over two threads, up to
+    /// a quarter of the machine's or job's memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = "Running")]
     pub memory: Option<usize>,
     /// The maximum number of threads [default: one per CPU]

@@ -96,8 +96,8 @@ pub struct WriteFlags {
     /// Don't wait for the disk. Use it for scratch output only, since a power cut can damage the result
     #[arg(long, help_heading = "Running")]
     no_sync: bool,
-    /// How much memory to use for pixels, such as 512MiB [default: 1GiB, or a quarter of the machine's or
-    /// job's memory if that is less]
+    /// How much memory to use for pixels, such as 512MiB [default: 1GiB, and more for over two threads, up to
+    /// a quarter of the machine's or job's memory]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, help_heading = "Running")]
     memory: Option<usize>,
     /// The folder for temporary files, if pixels don't fit in memory [default: inside the destination]

@@ -14,7 +14,7 @@ import dask.local
 import dask.multiprocessing
 import dask.threaded
 from dask.base import compute, get_scheduler
-from dask.callbacks import Callback
+from dask.callbacks import local_callbacks
 from dask.system import CPU_COUNT
 
 from zarramid._base.optional import is_instance
@@ -81,8 +81,8 @@ class DaskRunner:
     def compute(self, delayed: Delayed, poll: Callable[..., None] | None, *callbacks: object) -> Any:
         """Computes `delayed`, and calls `poll` regularly meanwhile. A cluster takes no `callbacks`."""
         if self._client is None:
-            with _stopping_calls():
-                return delayed.compute(**self._settings(poll, *callbacks))
+            with self._locally(poll, *callbacks) as settings:
+                return delayed.compute(**settings)
         if poll is None:
             return delayed.compute(scheduler=self._client)
         future = self._client.compute(delayed)
@@ -112,8 +112,8 @@ class DaskRunner:
         if total:
             report(0, total)
         if self._client is None:
-            with _stopping_calls():
-                return list(compute(*jobs, optimize_graph=False, **self._settings(finished)))
+            with self._locally(finished) as settings:
+                return list(compute(*jobs, optimize_graph=False, **settings))
         from distributed import as_completed
 
         futures = self._client.compute(jobs, optimize_graph=False) if jobs else []
@@ -126,13 +126,18 @@ class DaskRunner:
             for future in futures:
                 future.release()
 
-    def _settings(self, after_task: Callable[..., None] | None, *callbacks: object) -> dict[str, Any]:
+    @contextmanager
+    def _locally(
+        self, after_task: Callable[..., None] | None, *callbacks: object
+    ) -> Iterator[dict[str, Any]]:
+        """Yields the keywords for a local scheduler. A computation within a task gets no callbacks."""
         settings: dict[str, Any] = {"scheduler": self._get}
-        if after_task or callbacks:
-            settings["callbacks"] = [*Callback.active, *callbacks, (None, None, None, after_task, None)]
         if self.threads and self._is_pool:
             settings["num_workers"] = self.threads
         if self._get is dask.multiprocessing.get:
             # By default, one process would take six blocks at a time while others have none.
             settings["chunksize"] = dask.config.get("chunksize", 1)
-        return settings
+        with _stopping_calls(), local_callbacks() as active:
+            if after_task or callbacks or active:
+                settings["callbacks"] = [*active, *callbacks, (None, None, None, after_task, None)]
+            yield settings

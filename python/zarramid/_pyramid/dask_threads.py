@@ -43,7 +43,8 @@ class BlockGraph:
     def _add_stores(self, graph: dict[Any, Any]) -> None:
         """Makes a block's task store it too, unless others need the block. A task costs dask kilobytes."""
         del graph[self._name]
-        shared = {key for task in graph.values() for key in task.dependencies}
+        # The user's callbacks may have replaced tasks with their results.
+        shared = {key for task in graph.values() for key in getattr(task, "dependencies", ())}
         are_distinct = len(set(self._names.values())) == len(self._names)
         for store in self._stores:
             number = store[1]

@@ -92,7 +92,9 @@ class Pixels(Coordinates, NumpyReductions):
         return None
 
     def _read_patches(self, corners: list[list[int]], shape: list[int], array: _core.Array) -> NDArray[Any]:
-        out = np.empty([len(corners), *shape], array.dtype)
+        # The engine refuses a patch that is too large, for which there may be no memory either.
+        fits = all(map(operator.le, shape, array.shape)) or not corners
+        out = np.empty([len(corners), *shape] if fits else 0, array.dtype)
         array.read_patches(corners, shape, out, self._threads)
         return out
 

@@ -9,7 +9,7 @@ mod reduce;
 mod stats;
 
 pub(crate) use blend::{BlendLayer, blend};
-pub(crate) use codec::{Checksum, Compressor, DecodeStep, Decoder, Encoder, Frame, MAX_CHUNK_BYTES};
+pub(crate) use codec::{BloscFrame, Checksum, Compressor, DecodeStep, Decoder, Encoder, MAX_CHUNK_BYTES};
 pub use codec::{Codec, Shuffle};
 pub(crate) use flat_field::FlatFieldKernel;
 pub(crate) use flat_field_fit::FlatFieldModel;

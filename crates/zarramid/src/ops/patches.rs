@@ -79,6 +79,7 @@ impl<'o> Patches<'o> {
         }
         let mut parts = Vec::from_iter(parts);
         parts.sort_by_cached_key(|(chunk, _)| array.file_and_slot(chunk));
+        let (total, source) = (source.read_bytes as u64, source.touching(parts.len()));
         let useful = useful_threads(source.info, parts.len()).unwrap_or(usize::MAX);
         let threads = useful.min(parts.len()).min(threads.unwrap_or_else(default_threads)).max(1);
         // A thread has the requests for all the chunks that it takes in flight together.
@@ -102,9 +103,7 @@ impl<'o> Patches<'o> {
         if useful <= 1 {
             return read(&Workers::default());
         }
-        with_workers(threads, source.read_bytes as u64, monitor, |workers| {
-            workers.on_every_thread(|_| read(workers))
-        })
+        with_workers(threads, total, monitor, |workers| workers.on_every_thread(|_| read(workers)))
     }
 }
 

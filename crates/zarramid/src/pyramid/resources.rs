@@ -98,6 +98,12 @@ impl Resources {
         memory
     }
 
+    /// Leaves out what the default budget adds for this machine's threads, since a worker may have far fewer.
+    pub fn for_workers(self, limits: Limits) -> Self {
+        let most = (limits.base_budget() / 4 * 3).saturating_sub(self.sending + self.per_thread);
+        Self { parking: self.parking.min(most), ..self }
+    }
+
     /// Returns the most bytes that one read may leave parked.
     pub fn read_limit(&self) -> usize {
         self.parking / self.threads / 2

@@ -239,14 +239,14 @@ impl Run {
         let total = self.plan.pixel_bytes();
         let staged =
             with_workers(self.resources.threads, total, monitor, |workers| self.stage(pixels, workers))
-                .and_then(|staged| monitor.progress(total, total).map(|()| staged));
+                .and_then(|staged| save_timings().and(monitor.progress(total, total)).map(|()| staged));
         match staged {
             Ok((summary, last)) => {
                 let committed = match last {
                     Some(documents) => self.node_write.commit_in_place(&documents),
                     None => self.node_write.commit(&self.plan.intent),
                 };
-                committed.and_then(|()| save_timings()).map(|()| Summary { pixel_bytes: total, ..summary })
+                committed.map(|()| Summary { pixel_bytes: total, ..summary })
             }
             Err(error) => Err(self.fail(error)),
         }

@@ -195,7 +195,8 @@ pub(crate) trait FileSystem {
     fn is_on_this_machine(&self, path: &Path) -> bool;
 
     /// Like [`WriteStore::create`], but the file has no name until it is finished, if possible. That needs no move
-    /// between folders, of which Linux makes one at a time. But it works even if `workspace` has been removed meanwhile.
+    /// between folders, of which Linux makes one at a time. But checking that `workspace` still exists is
+    /// then a step of its own, which a writer that takes over could overtake.
     fn create_unnamed(
         &self,
         path: &Path,

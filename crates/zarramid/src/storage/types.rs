@@ -42,6 +42,8 @@ pub(crate) type FileList = Vec<(String, FileStamp)>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ReadHint {
     Whole,
+    /// Probably no bytes, but only the file's version.
+    Nothing,
     /// This many bytes at the start, followed by range reads.
     Start(u64),
     /// The bytes from the first offset up to the second.

@@ -27,6 +27,10 @@ impl Limits {
         self.memory
             .map_or_else(default, |memory| address_space_left().map_or(memory, |left| memory.min(left / 2)))
     }
+    /// Like [`budget`](Self::budget), for choices that must not depend on this machine's threads.
+    pub(crate) fn base_budget(self) -> usize {
+        Self { threads: Some(1), ..self }.budget()
+    }
 }
 
 /// Parses a size such as `512MiB`, `2 GB` or `1000000`.

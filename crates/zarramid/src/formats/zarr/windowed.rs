@@ -4,15 +4,25 @@ use crate::base::{Region, Result, View};
 use crate::formats::source::{Reader, Receiver, Source, SourceInfo};
 use crate::zarr::{ChunkCache, StoredArray, WindowReader, Windows};
 
+#[derive(Clone, Copy)]
 pub(crate) struct WindowedSource<'a> {
     pub info: &'a SourceInfo,
     pub array: &'a StoredArray,
     pub cache: Option<&'a ChunkCache>,
-    /// The size of the whole read.
+    /// About how many bytes the whole read decodes.
     pub read_bytes: usize,
 }
 
 impl WindowedSource<'_> {
+    /// Says how many `chunks` the read touches. Those of a server are decoded whole.
+    pub fn touching(self, chunks: usize) -> Self {
+        let whole = chunks.saturating_mul(self.array.chunk_bytes());
+        Self {
+            read_bytes: if self.array.node.location.is_remote() { whole } else { self.read_bytes },
+            ..self
+        }
+    }
+
     pub fn window_reader(&self) -> WindowReader<'_> {
         WindowReader::new(self.array, self.cache, self.read_bytes)
     }

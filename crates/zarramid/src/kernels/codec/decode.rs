@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use zstd::zstd_safe::DCtx;
 
-use super::blosc::{self, Frame, FrameReader};
+use super::blosc::{self, BloscFrame, FrameReader};
 use super::native;
 use super::shuffle::unshuffle_all;
 use crate::base::{Buffer, Vectors};
@@ -100,12 +100,12 @@ impl Decoder {
         steps: &[DecodeStep],
         expected: usize,
         pixel: usize,
-    ) -> Result<Option<Frame>, String> {
+    ) -> Result<Option<BloscFrame>, String> {
         let [DecodeStep::Blosc, checks @ ..] = steps else { return Ok(None) };
         let are_trailing =
             checks.iter().all(|step| matches!(step, DecodeStep::Check { in_front: false, .. }));
         let len = self.current.len().checked_sub(4 * checks.len()).filter(|_| are_trailing);
-        let frame = len.and_then(|len| Frame::parse(&self.current[..len]));
+        let frame = len.and_then(|len| BloscFrame::parse(&self.current[..len]));
         let frame = frame.filter(|frame| frame.len == expected && frame.block_len.is_multiple_of(pixel));
         frame.map(|frame| self.decode_within(checks, expected).map(|_| frame)).transpose()
     }
@@ -113,7 +113,7 @@ impl Decoder {
     /// Decodes one block of `frame`, which lies at these bytes of the input, into `out`.
     pub fn decode_block(
         &mut self,
-        frame: &Frame,
+        frame: &BloscFrame,
         number: usize,
         stored: Range<usize>,
         out: &mut [u8],

@@ -11,7 +11,7 @@ mod settings;
 mod shuffle;
 mod zstd_context;
 
-pub(crate) use blosc::Frame;
+pub(crate) use blosc::BloscFrame;
 pub(crate) use decode::{Checksum, DecodeStep, Decoder};
 pub(crate) use encode::Encoder;
 pub use settings::{Codec, Shuffle};

@@ -163,7 +163,11 @@ impl Job<'_> {
         let worker = Worker {
             staging_dir: StagingDir::new(&node, token, planned.plan.journal.staged),
             output_states: output_states.collect(),
-            resources,
+            resources: if schedule == Schedule::Here {
+                resources
+            } else {
+                resources.for_workers(self.options.limits)
+            },
             sync: planned.plan.intent.sync,
             may_repeat: schedule != Schedule::Here,
             is_exclusive: schedule == Schedule::Here

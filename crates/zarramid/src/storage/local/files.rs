@@ -193,6 +193,8 @@ impl Writable for TempFile {
         if self.is_unnamed {
             let file = self.take_file()?;
             let workspace = self.temporary.parent().expect("the file is in the workspace");
+            // As with a move out of it, a run that has lost its workspace stores nothing more.
+            workspace.symlink_metadata()?;
             match with_parent_folder(workspace, &path, || link_unnamed(&file, &path)) {
                 // Only a rename can replace a file.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {

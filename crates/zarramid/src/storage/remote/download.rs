@@ -67,7 +67,7 @@ impl Download {
     /// Opens an object, and prefetches the range that `hint` names in the same request.
     pub async fn open(client: Arc<Client>, key: &Key, hint: ReadHint) -> io::Result<Option<Self>> {
         let range = match hint {
-            ReadHint::Whole => None,
+            ReadHint::Whole | ReadHint::Nothing => None,
             ReadHint::Start(len) => Some(GetRange::Bounded(0..len.clamp(1, MAX_RESPONSE_BYTES))),
             ReadHint::Range(start, end) => {
                 let len = end.saturating_sub(start).clamp(1, MAX_RESPONSE_BYTES);
@@ -76,7 +76,8 @@ impl Download {
             ReadHint::End(len) => Some(GetRange::Suffix(len.clamp(1, MAX_RESPONSE_BYTES))),
             ReadHint::Scattered => Some(GetRange::Bounded(0..READ_AHEAD)),
         };
-        let (sent, mut options) = (Instant::now(), GetOptions { range, ..GetOptions::default() });
+        let (sent, mut options) =
+            (Instant::now(), GetOptions { range, head: hint == ReadHint::Nothing, ..GetOptions::default() });
         let file = loop {
             match client.objects.get_opts(key, options.clone()).await {
                 // Retry without a range: empty files, Azure (from the end) and simple web servers refuse one.

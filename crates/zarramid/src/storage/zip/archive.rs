@@ -175,7 +175,7 @@ impl Readable for StoredEntry {
         self.len
     }
 
-    /// An entry never changes. A new zip file at the path gives its arrays' metadata another stamp.
+    /// The checksum tells the entry from that of another zip file at the same path.
     fn version(&self) -> Option<FileVersion> {
         Some(FileVersion {
             stamp: FileStamp { len: self.len, modified: 0 },

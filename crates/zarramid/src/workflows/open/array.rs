@@ -11,7 +11,7 @@ use crate::formats::{
     AsStep, Dataset, FormatInfo, Reader, SeriesChoice, Source, SourceInfo, WindowedSource, ZarrSource,
     check_current, open_images,
 };
-use crate::ops::{Blocks, Patches, read_slices, shape_within};
+use crate::ops::{Blocks, Patches, check_slices, read_slices, shape_within};
 use crate::storage::{Address, DOCUMENTS, Location};
 use crate::zarr::{ChunkCache, StoredArray, ZarrFormat};
 
@@ -188,7 +188,21 @@ impl Array {
         monitor: &mut dyn Monitor,
     ) -> Result<()> {
         self.read_if_current(out.len(), |windowed| {
-            read_slices(windowed.map_or(&*self.source, |windowed| windowed), slices, out, threads, monitor)
+            let Some(windowed) = windowed else {
+                return read_slices(&*self.source, slices, out, threads, monitor);
+            };
+            check_slices(&self.info().origin, slices, &self.info().shape)?;
+            let chunks = slices
+                .iter()
+                .zip(&windowed.array.chunks)
+                .map(|(slice, &chunk)| slice.borders(chunk).len() - 1);
+            read_slices(
+                &windowed.touching(chunks.fold(1, usize::saturating_mul)),
+                slices,
+                out,
+                threads,
+                monitor,
+            )
         })
     }
 

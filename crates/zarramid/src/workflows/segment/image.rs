@@ -50,7 +50,7 @@ fn with_job<T>(request: &SegmentJob, image: &Image, act: impl FnOnce(Job) -> Res
     let earlier = if options.write.resume.is_some() { Journal::of(&destination)? } else { None };
     // The saved blocks of an interrupted run were sized for that run's budget.
     let budget = earlier.and_then(|earlier| earlier.work.plan["budget"].as_u64());
-    let budget = budget.map_or(options.limits.budget(), |budget| budget as usize);
+    let budget = budget.map_or(options.limits.base_budget(), |budget| budget as usize);
     let segmenter = Segmenter::new(request, image, budget, options.write.resume == Some(Resume::Unnamed))?;
     let (Segmenter { labels, input, .. }, tiling) = (&segmenter, &segmenter.blocks.tiling);
 

@@ -4,13 +4,16 @@
 //! replaced pixels are never served. Pixels lie side by side in a few large segments, of which the oldest is dropped.
 
 use std::any::{Any, TypeId};
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 
 use bytes::{Bytes, BytesMut};
 use parking_lot::Mutex;
 
-use crate::base::{PerProcess, address_space_left, large_zeroed};
+use twox_hash::XxHash3_64;
+
+use super::stored::StoredArray;
+use crate::base::{PerProcess, Result, address_space_left, large_zeroed, serialize};
 use crate::storage::FileVersion;
 
 const SEGMENTS: usize = 8;
@@ -44,7 +47,7 @@ struct CacheState {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct CacheKey {
-    array: u64,
+    array: [u64; 2],
     /// The position of the chunk or shard in its grid.
     cell: usize,
     block: usize,
@@ -68,8 +71,8 @@ impl ChunkCache {
     /// All who ask for one size share one cache, so that many open arrays take no more memory than one. It is freed
     /// with the last of them. A forked process starts with an empty cache.
     pub fn shared(bytes: usize) -> Self {
-        static CACHES: PerProcess<Mutex<HashMap<usize, Weak<SharedCache>>>> = PerProcess::new();
-        let mut caches = CACHES.get().lock();
+        static CACHES: Mutex<BTreeMap<usize, Weak<SharedCache>>> = Mutex::new(BTreeMap::new());
+        let mut caches = CACHES.lock();
         Self(caches.get(&bytes).and_then(Weak::upgrade).unwrap_or_else(|| {
             let capacity = address_space_left().map_or(bytes, |left| bytes.min(left / 8));
             let cache = Arc::new(SharedCache { capacity, state: PerProcess::new() });
@@ -84,9 +87,9 @@ impl ChunkCache {
 pub(super) struct ArrayCache<'a> {
     state: &'a Mutex<CacheState>,
     capacity: usize,
-    array: u64,
-    /// Whether the read adds pixels. A large one would push out all others, and then its own.
-    pub keeps_pixels: bool,
+    /// A hash of the array's address and metadata, so that opening it again finds the same entries.
+    array: [u64; 2],
+    read_bytes: usize,
 }
 
 /// The entries for one version of a chunk or shard.
@@ -99,26 +102,37 @@ pub(super) struct CellCache<'a> {
 
 impl<'a> ArrayCache<'a> {
     /// Returns `None` for a cache without room.
-    pub fn new(ChunkCache(shared): &'a ChunkCache, array: u64, read_bytes: usize) -> Option<Self> {
-        let (capacity, keeps_pixels) = (shared.capacity, read_bytes <= shared.capacity / 2);
-        (capacity > 0).then(|| Self { state: shared.state.get(), capacity, array, keeps_pixels })
+    pub fn new(ChunkCache(shared): &'a ChunkCache, array: &StoredArray, read_bytes: usize) -> Option<Self> {
+        let capacity = Some(shared.capacity).filter(|&capacity| capacity > 0)?;
+        let array = *array.observed.id.get_or_init(|| {
+            let identity = serialize(&(&array.node.location, &array.node.metadata));
+            [0, 1].map(|seed| XxHash3_64::oneshot_with_seed(seed, identity.as_bytes()))
+        });
+        Some(Self { state: shared.state.get(), capacity, array, read_bytes })
+    }
+
+    /// Whether the read adds pixels. A large one would push out all others, and then its own.
+    pub fn keeps_pixels(&self) -> bool {
+        self.read_bytes <= self.capacity / 2
     }
 
     fn key<T: Any>(&self, cell: usize, block: usize) -> CacheKey {
         CacheKey { array: self.array, cell, block, kind: TypeId::of::<T>() }
     }
 
-    /// Returns the version for which a value of type `T` is kept.
-    pub fn version_of<T: Any>(&self, cell: usize) -> Option<FileVersion> {
-        Some(self.state.lock().entries.get(&self.key::<T>(cell, 0))?.version)
+    /// Returns a value of any version, with that version.
+    pub fn get<T: Any + Send + Sync>(&self, cell: usize, block: usize) -> Option<(FileVersion, Arc<T>)> {
+        let state = self.state.lock();
+        let entry = state.entries.get(&self.key::<T>(cell, block))?;
+        Some((entry.version, entry.value.clone().downcast().ok()?))
     }
 }
 
 impl CellCache<'_> {
     pub fn get<T: Any + Send + Sync>(&self, block: usize) -> Option<Arc<T>> {
-        let state = self.cache.state.lock();
-        let entry = state.entries.get(&self.cache.key::<T>(self.cell, block))?;
-        (entry.version == self.version).then(|| entry.value.clone())?.downcast().ok()
+        self.cache
+            .get(self.cell, block)
+            .and_then(|(version, value)| (version == self.version).then_some(value))
     }
 
     /// Keeps a value that takes about `bytes`.
@@ -133,14 +147,14 @@ impl CellCache<'_> {
     }
 
     /// Keeps the `len` bytes that `decode` writes. Returns `None`, without a call, if they aren't to be kept.
-    pub fn insert_pixels<E>(
+    pub fn insert_pixels(
         &self,
         block: usize,
         len: usize,
-        decode: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Result<Option<Arc<Bytes>>, E> {
+        decode: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Option<Arc<Bytes>>> {
         let allocate = || self.cache.state.lock().allocate(len, self.cache.capacity);
-        let Some((segment, mut pixels)) = self.cache.keeps_pixels.then(allocate).flatten() else {
+        let Some((segment, mut pixels)) = self.cache.keeps_pixels().then(allocate).flatten() else {
             return Ok(None);
         };
         decode(&mut pixels)?;

@@ -20,7 +20,8 @@ pub(super) type KnownIndex = Arc<(ShardIndex, Option<FileStamp>)>;
 
 #[derive(Default)]
 pub(crate) struct Observed {
-    id: OnceLock<u64>,
+    /// What tells the array from all others in a cache.
+    pub(super) id: OnceLock<[u64; 2]>,
     /// Whether the last listing showed too many files for skipping empty regions to pay.
     pub is_dense: AtomicBool,
     /// Whether the store answers "denied" for an absent file.
@@ -33,11 +34,6 @@ pub(crate) struct Observed {
 }
 
 impl Observed {
-    /// Returns a number that tells the array, with the metadata that it was opened with, from all others in a cache.
-    pub(super) fn id(&self) -> u64 {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        *self.id.get_or_init(|| NEXT.fetch_add(1, Relaxed))
-    }
     pub(super) fn index(&self, shard: &Dims) -> Option<KnownIndex> {
         self.indexes.lock().get(shard).cloned()
     }

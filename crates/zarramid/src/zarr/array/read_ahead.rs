@@ -15,7 +15,7 @@ const MAX_RANGE_BYTES: u64 = 4 << 20;
 
 /// Takes a chunk's index and place.
 type VisitChunk<'a> = dyn FnMut(&[usize], ChunkPlace) -> Result<()> + 'a;
-/// Returns the version of its file for which a chunk is cached.
+/// Returns the version of its file for which a chunk is at hand, so that only that needs checking.
 type CachedVersion<'a> = dyn Fn(&[usize]) -> Option<FileVersion> + Sync + 'a;
 
 /// One request, and the chunks that it is for.
@@ -37,8 +37,7 @@ impl Fetch {
     fn request(&self, array: &StoredArray) -> Option<(ReadHint, usize)> {
         match &self.part {
             FilePart::Whole(None) => Some((ReadHint::Whole, array.chunk_bytes())),
-            // One byte shows whether the file is still the same.
-            FilePart::Whole(Some(_)) => Some((ReadHint::Start(1), 1)),
+            FilePart::Whole(Some(_)) => Some((ReadHint::Nothing, 1)),
             FilePart::OfShard { bytes, .. } if bytes.is_empty() => None,
             FilePart::OfShard { bytes, .. } => {
                 let len = ((bytes.end - bytes.start) as usize)

@@ -1,12 +1,13 @@
 //! Reading windows of an array: decodes only the blosc blocks that they touch, and keeps those in a cache.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use crc_fast::crc32_iscsi;
-use smallvec::SmallVec;
+use parking_lot::Mutex;
 
 use super::cache::{ArrayCache, CellCache, ChunkCache};
 use super::locate::{ChunkLocator, ChunkPlace};
@@ -14,7 +15,7 @@ use super::read_ahead::read_ahead;
 use super::reader::{fetch, undecodable};
 use super::stored::StoredArray;
 use crate::base::{Buffer, Dims, Region, Result, View, inverse, zip_with};
-use crate::kernels::{Decoder, Frame};
+use crate::kernels::{BloscFrame, Decoder};
 use crate::storage::{OpenFile, ReadHint};
 
 /// A thread keeps buffers of up to this size for its next read, since fresh memory costs as much as a small read.
@@ -51,7 +52,7 @@ struct BlockDecoder {
 /// What reading a whole chunk has shown about its blocks.
 struct ChunkLayout {
     /// `None` for a chunk that can only be decoded whole, as one block.
-    frame: Option<Frame>,
+    frame: Option<BloscFrame>,
     /// The chunk's own checksum covers all of it. These let one block be read again, and still be checked.
     checksums: Vec<u32>,
 }
@@ -67,9 +68,11 @@ struct OpenChunk<'a> {
 }
 
 impl<'a> WindowReader<'a> {
-    /// Creates a reader for one thread of a read of `read_bytes` in all.
+    /// Creates a reader for one thread of a read that decodes about `read_bytes` in all.
     pub fn new(array: &'a StoredArray, cache: Option<&'a ChunkCache>, read_bytes: usize) -> Self {
-        let cache = cache.and_then(|cache| ArrayCache::new(cache, array.observed.id(), read_bytes));
+        // Files of plain pixels may be changed through a memory map, which need not change their times.
+        let cache = cache.filter(|_| !array.pipeline.steps.is_empty() || array.node.location.is_remote());
+        let cache = cache.and_then(|cache| ArrayCache::new(cache, array, read_bytes));
         let decoder = Some(IDLE.take().unwrap_or_default());
         Self { array, cache, locator: ChunkLocator::new(array, cache), decoder }
     }
@@ -78,20 +81,48 @@ impl<'a> WindowReader<'a> {
     pub fn read(&mut self, mut chunks: impl Iterator<Item = Dims>, windows: &mut dyn Windows) -> Result<()> {
         let Self { array, cache, locator, decoder } = self;
         let (decoder, cells) = (decoder.get_or_insert_default(), array.chunk_grid().cells());
-        let mut visit = |index: &[usize], place: ChunkPlace| {
-            let version = cache.and(place.as_ref()).and_then(|(file, _)| file.version());
-            let cache = cache.zip(version).map(|(cache, version)| CellCache {
-                cache,
+        let cache_of = |index: &[usize], place: &ChunkPlace| {
+            Some(CellCache {
+                cache: (*cache)?,
                 cell: cells.position(index),
-                version,
-            });
-            decoder.deliver(array, index, place, cache, windows)
+                version: place.as_ref()?.0.version()?,
+            })
         };
-        if array.node.location.is_remote() {
-            let cached = |index: &[usize]| cache.as_ref()?.version_of::<ChunkLayout>(cells.position(index));
-            return read_ahead(array, chunks, &cached, &mut visit);
+        if !array.node.location.is_remote() {
+            return chunks.try_for_each(|index| {
+                locator.locate(&index, ReadHint::Whole, |place| {
+                    let (cache, chunk) = (cache_of(&index, &place), ChunkPieces::new(array, &index));
+                    decoder.deliver_blocks(&chunk, place, cache, windows)
+                })
+            });
         }
-        chunks.try_for_each(|index| locator.locate(&index, ReadHint::Whole, |place| visit(&index, place)))
+        // A cached chunk is held until its version is confirmed, since the cache may drop it meanwhile.
+        let held = Mutex::new(HashMap::new());
+        let hold = |index: &[usize]| {
+            let (version, pixels) = cache.as_ref()?.get::<Bytes>(cells.position(index), 0)?;
+            held.lock().insert(cells.position(index), (version, pixels));
+            Some(version)
+        };
+        read_ahead(array, chunks, &hold, &mut |index, place| {
+            let (cache, chunk) = (cache_of(index, &place), ChunkPieces::new(array, index));
+            let held = held.lock().remove(&cells.position(index));
+            match (held, cache, place) {
+                (Some((version, pixels)), Some(cache), _) if version == cache.version => {
+                    chunk.deliver(0..pixels.len(), &pixels, windows)
+                }
+                // Fetching a chunk again costs more than decoding all of it now.
+                (_, Some(cache), Some((file, bytes))) if cache.cache.keeps_pixels() => {
+                    fetch(array, file, bytes, &mut decoder.decoder)?;
+                    let pixels = decode_whole(array, file, &mut decoder.decoder)?;
+                    cache.insert_pixels(0, pixels.len(), |out| {
+                        out.copy_from_slice(pixels);
+                        Ok(())
+                    })?;
+                    chunk.deliver(0..pixels.len(), pixels, windows)
+                }
+                (_, _, place) => decoder.deliver_blocks(&chunk, place, None, windows),
+            }
+        })
     }
 }
 
@@ -103,39 +134,69 @@ impl Drop for WindowReader<'_> {
     }
 }
 
+/// Maps the decoded bytes of a chunk to boxes of the array.
+struct ChunkPieces<'a> {
+    array: &'a StoredArray,
+    index: &'a [usize],
+    /// The chunk with its padding, and with the axes in their stored order.
+    stored: Region,
+    to_array_order: Dims,
+}
+
+impl<'a> ChunkPieces<'a> {
+    fn new(array: &'a StoredArray, index: &'a [usize]) -> Self {
+        let whole = Region::new(&zip_with(index, &array.chunks, |at, length| at * length), &array.chunks);
+        let order = &array.pipeline.axis_order;
+        Self { array, index, stored: whole.permuted(order), to_array_order: inverse(order) }
+    }
+
+    fn boxes(&self, bytes: Range<usize>) -> impl Iterator<Item = Region> {
+        self.stored.boxes_at(bytes.start / self.array.dtype.size()..bytes.end / self.array.dtype.size())
+    }
+
+    fn is_wanted(&self, stored: &Region, windows: &dyn Windows) -> bool {
+        windows.wants(self.index, &stored.permuted(&self.to_array_order))
+    }
+
+    /// Gives `windows` what they want of `pixels`, which are these `bytes` of the chunk.
+    fn deliver(&self, bytes: Range<usize>, pixels: &[u8], windows: &mut dyn Windows) -> Result<()> {
+        let (Self { array, to_array_order, .. }, mut start) = (self, 0);
+        for piece in self.boxes(bytes) {
+            if self.is_wanted(&piece, windows) {
+                let view = View::dense(&pixels[start..], array.dtype, &piece.shape);
+                let view = view.with_byte_order(array.pipeline.byte_order).permuted(to_array_order);
+                windows.receive(self.index, &piece.permuted(to_array_order), &view)?;
+            }
+            start += piece.volume() * array.dtype.size();
+        }
+        Ok(())
+    }
+}
+
 impl BlockDecoder {
-    fn deliver(
+    fn deliver_blocks(
         &mut self,
-        array: &StoredArray,
-        index: &[usize],
+        pieces: &ChunkPieces,
         place: ChunkPlace,
         cache: Option<CellCache>,
         windows: &mut dyn Windows,
     ) -> Result<()> {
-        let whole = Region::new(&zip_with(index, &array.chunks, |at, length| at * length), &array.chunks);
+        let array = pieces.array;
         let Some((file, bytes)) = place else {
-            return windows.receive(index, &whole, &array.fill.as_source(&array.chunks));
+            let whole = pieces.stored.permuted(&pieces.to_array_order);
+            return windows.receive(pieces.index, &whole, &array.fill.as_source(&array.chunks));
         };
         let mut chunk = OpenChunk::new(array, file, bytes, cache, &mut self.decoder)?;
-        let (order, size) = (&array.pipeline.axis_order, array.dtype.size());
-        let (stored, back) = (whole.permuted(order), inverse(order));
-        // Fetching a chunk again costs more than decoding all of it now.
-        let keeps_all =
-            chunk.is_loaded && file.location.is_remote() && cache.is_some_and(|it| it.cache.keeps_pixels);
-
         for number in 0..chunk.layout.frame.as_ref().map_or(1, |frame| frame.blocks.len()) {
             let range =
                 chunk.layout.frame.as_ref().map_or(0..array.chunk_bytes(), |frame| frame.decoded(number));
-            let boxes = stored.boxes_at(range.start / size..range.end / size);
-            let wanted: SmallVec<[_; 2]> =
-                boxes.filter(|it| windows.wants(index, &it.permuted(&back))).collect();
-            if wanted.is_empty() && !keeps_all {
+            if !pieces.boxes(range.clone()).any(|piece| pieces.is_wanted(&piece, windows)) {
                 continue;
             }
-            let mut decode = |out: &mut [u8]| chunk.decode_into(number, &mut self.decoder, out);
             let mut cached = cache.and_then(|cache| cache.get::<Bytes>(number));
             if let (None, Some(cache)) = (&cached, cache) {
-                cached = cache.insert_pixels(number, range.len(), &mut decode)?;
+                let decode = |out: &mut [u8]| chunk.decode_into(number, &mut self.decoder, out);
+                cached = cache.insert_pixels(number, range.len(), decode)?;
             }
             let pixels: &[u8] = match &cached {
                 Some(pixels) => pixels,
@@ -145,15 +206,17 @@ impl BlockDecoder {
                     chunk.decode_into(number, &mut self.decoder, block).map(|()| block)?
                 }
             };
-            for piece in wanted {
-                let start = stored.position(&piece.start) * size - range.start;
-                let view = View::dense(&pixels[start..], array.dtype, &piece.shape);
-                let view = view.with_byte_order(array.pipeline.byte_order).permuted(&back);
-                windows.receive(index, &piece.permuted(&back), &view)?;
-            }
+            pieces.deliver(range, pixels, windows)?;
         }
         Ok(())
     }
+}
+
+/// Decodes the decoder's input, which has come from `file`.
+fn decode_whole<'d>(array: &StoredArray, file: &OpenFile, decoder: &'d mut Decoder) -> Result<&'d [u8]> {
+    decoder
+        .decode(&array.pipeline.steps, array.chunk_bytes())
+        .map_err(|problem| undecodable(&file.location, problem))
 }
 
 impl<'a> OpenChunk<'a> {
@@ -171,7 +234,7 @@ impl<'a> OpenChunk<'a> {
         fetch(array, file, bytes.clone(), decoder)?;
         let frame = decoder.frame(&array.pipeline.steps, array.chunk_bytes(), array.dtype.size());
         let frame = frame.map_err(|problem| undecodable(&file.location, problem))?;
-        let cache = cache.filter(|it| it.cache.keeps_pixels);
+        let cache = cache.filter(|it| it.cache.keeps_pixels());
         let blocks = frame.iter().filter(|_| cache.is_some()).flat_map(|frame| &frame.blocks);
         let checksums = Vec::from_iter(blocks.map(|block| crc32_iscsi(&decoder.output()[block.clone()])));
         let layout = Arc::new(ChunkLayout { frame, checksums });
@@ -183,8 +246,7 @@ impl<'a> OpenChunk<'a> {
         if !std::mem::take(&mut self.is_loaded) {
             fetch(self.array, self.file, self.bytes.clone(), decoder)?;
         }
-        let pixels = decoder.decode(&self.array.pipeline.steps, self.array.chunk_bytes());
-        pixels.map_err(|problem| undecodable(&self.file.location, problem))
+        decode_whole(self.array, self.file, decoder)
     }
 
     fn decode_into(&mut self, number: usize, decoder: &mut Decoder, out: &mut [u8]) -> Result<()> {

@@ -27,6 +27,7 @@ pub(crate) struct NodeWrite {
     found: Snapshot,
     /// Whether earlier runs may have left files where this one stages its own.
     may_have_leftovers: bool,
+    has_workspace: bool,
 }
 
 impl NodeWrite {
@@ -38,8 +39,15 @@ impl NodeWrite {
             .collect();
         node.make_folder()?;
         let (locked, found) = (PrivateDir::of(node).lock(BRIEF_WAIT)?, Snapshot::new(node));
-        let mut write =
-            Self { locked, created_folders, journal: None, run_id, found, may_have_leftovers: true };
+        let mut write = Self {
+            locked,
+            created_folders,
+            journal: None,
+            run_id,
+            found,
+            may_have_leftovers: true,
+            has_workspace: false,
+        };
         match write.inspect() {
             Ok(()) => Ok(write),
             Err(error) => Err(write.fail(error)),
@@ -86,7 +94,9 @@ impl NodeWrite {
         self.journal = Some(journal.clone());
         let workspace = self.staging_dir().workspace;
         let write_journal = || self.locked.private.journal().write(&record_bytes(&journal), &workspace);
-        workspace.both(|| self.create_workspace(!intent.retire.is_empty()), write_journal).map(drop)
+        workspace.both(|| self.create_workspace(!intent.retire.is_empty()), write_journal)?;
+        self.has_workspace = true;
+        Ok(())
     }
 
     fn create_workspace(&self, checks_transaction: bool) -> Result<()> {
@@ -144,7 +154,7 @@ impl NodeWrite {
     pub fn rejoin(node: &Location, run_id: RunId, journal: Journal) -> Result<Self> {
         let staging_dir = StagingDir::new(node, run_id, journal.staged);
         staging_dir.check()?;
-        let write = Self { journal: Some(journal), ..Self::open(node, run_id)? };
+        let write = Self { journal: Some(journal), has_workspace: true, ..Self::open(node, run_id)? };
         staging_dir.check()?;
         Ok(write)
     }
@@ -228,6 +238,11 @@ impl NodeWrite {
     /// Ends this run, and returns whether there is work to resume. If not, removes all that the write
     /// created.
     pub fn end(self) -> Result<bool> {
+        // If another write has taken over, or the node was removed and written anew, its files are not ours.
+        let may_be_lost = self.has_workspace && !self.locked.private.node.capabilities().global_locks;
+        if may_be_lost && !self.staging_dir().workspace.is_marked()? {
+            return Ok(false);
+        }
         let mut is_kept = false;
         if let Some(journal) = &self.journal {
             self.locked.end_runs()?;

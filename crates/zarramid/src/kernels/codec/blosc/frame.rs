@@ -21,7 +21,7 @@ pub(super) const LZ4: u8 = 1 << 5;
 pub(super) const ZSTD: u8 = 4 << 5;
 
 /// The layout of a frame of the common kind: LZ4 or zstd, and no bit shuffle. Its blocks can be decoded singly.
-pub(crate) struct Frame {
+pub(crate) struct BloscFrame {
     pub(super) flags: u8,
     pub(super) pixel: usize,
     /// The decoded length of the frame, and of each block but the last.
@@ -31,7 +31,7 @@ pub(crate) struct Frame {
     pub blocks: SmallVec<[Range<usize>; 8]>,
 }
 
-impl Frame {
+impl BloscFrame {
     /// Returns `None` for a frame that is damaged or of another kind.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (flags, pixel) = (*bytes.get(2)?, usize::from(*bytes.get(3)?));

@@ -22,7 +22,7 @@ mod stream;
 mod tests;
 mod write;
 
-pub(crate) use frame::{Frame, HEADER_LEN, MAX_READ_BLOCK, USUAL_BLOCK};
+pub(crate) use frame::{BloscFrame, HEADER_LEN, MAX_READ_BLOCK, USUAL_BLOCK};
 pub(crate) use read::FrameReader;
 pub(crate) use stream::StreamCompressor;
 pub(crate) use write::FrameWriter;

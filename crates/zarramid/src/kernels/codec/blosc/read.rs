@@ -1,9 +1,9 @@
-//! Decoding the common kind of [`Frame`]. C-blosc decodes all others.
+//! Decoding the common kind of [`BloscFrame`]. C-blosc decodes all others.
 
 use smallvec::SmallVec;
 use zstd::zstd_safe::DCtx;
 
-use super::frame::{BYTE_SHUFFLED, Frame, ZSTD, read_u32};
+use super::frame::{BYTE_SHUFFLED, BloscFrame, ZSTD, read_u32};
 use crate::base::{Buffer, Vectors};
 use crate::kernels::codec::native;
 use crate::kernels::codec::shuffle::unshuffle;
@@ -17,7 +17,7 @@ pub(crate) struct FrameReader<'a> {
 impl FrameReader<'_> {
     /// Decodes a frame, and returns its length if it is valid and fits in `out`.
     pub fn read(mut self, bytes: &[u8], out: &mut [u8]) -> Option<usize> {
-        let Some(frame) = Frame::parse(bytes) else { return native::blosc_decompress(bytes, out) };
+        let Some(frame) = BloscFrame::parse(bytes) else { return native::blosc_decompress(bytes, out) };
         for (number, stored) in frame.blocks.iter().enumerate() {
             self.read_block(&frame, number, &bytes[stored.clone()], out.get_mut(frame.decoded(number))?)?;
         }
@@ -27,7 +27,7 @@ impl FrameReader<'_> {
     /// Decodes the `stored` bytes of one block into `pixels`, which has the block's decoded length.
     pub fn read_block(
         &mut self,
-        frame: &Frame,
+        frame: &BloscFrame,
         number: usize,
         mut stored: &[u8],
         pixels: &mut [u8],
