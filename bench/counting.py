@@ -4,6 +4,7 @@ import threading
 from typing import Any
 
 import dask.array as da
+import distributed  # noqa: F401 (dask would import it while a writer is timed)
 import numpy as np
 
 from .check import Pixels

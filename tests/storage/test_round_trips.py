@@ -55,6 +55,16 @@ def test_opening_and_reading_patches(version, shards, trips, s3):
         assert s3.round_trips == most
 
 
+def test_opening_checks_for_a_commit_only_if_some_metadata_is_new(s3):
+    zm.write_image(PIXELS, s3 / "it", **LAYOUT, **s3.options)
+    s3.put(s3.files(), age=60)
+    for trips in (1, 2):
+        s3.count_round_trips()
+        zm.open_image(s3 / "it", **s3.options)
+        assert s3.round_trips == trips
+        s3.put({"it/1/zarr.json": s3.files()["it/1/zarr.json"]})
+
+
 def test_reading_many_chunks(s3):
     pixels = noise((100, 100))
     zm.write_image(pixels, s3 / "it", chunks=2, levels=1, **s3.options)

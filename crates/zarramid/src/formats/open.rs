@@ -1,6 +1,7 @@
 //! Opens a path with the format that recognises it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use super::choice::{SeriesChoice, SourceOptions};
 use super::dataset::Dataset;
@@ -114,12 +115,21 @@ pub(crate) fn open_stored_image(location: &Location) -> Result<StoredImage> {
 fn with_input<T>(location: &Location, open: impl Fn(Input) -> Result<T>) -> Result<T> {
     for _ in 0..RETRIES {
         let snapshot = Snapshot::new(location);
-        let watched = prefetch(&snapshot, location)?;
+        let (watched, start) = prefetch(&snapshot, location)?;
         // An error that matters comes up again when the file is read.
         let stamps =
             |node: &Location| node.each(&watched, |path| Ok(node.join(path).stamp().unwrap_or(None)));
         let before = stamps(&snapshot.location)?;
+        let prefetched = snapshot.absent_and_newest();
         let found = Input::at(&snapshot.location).and_then(&open);
+        // Files that are older than the start were all there together, which saves the round trip to check that.
+        if let (Ok(_), Some(start), Some((expected, _)), Some((absent, newest))) =
+            (&found, start, prefetched, snapshot.absent_and_newest())
+            && absent == expected
+            && Duration::from_secs(Duration::from_nanos(newest).as_secs() + 1) <= start
+        {
+            return found;
+        }
         if stamps(location)? == before && !(found.is_err() && is_committing(location)) {
             return found;
         }
@@ -130,22 +140,31 @@ fn with_input<T>(location: &Location, open: impl Fn(Input) -> Result<T>) -> Resu
 /// Sends the requests that opening an image at `location` is likely to need, all at once.
 ///
 /// Returns the paths of the metadata files that must not change meanwhile. Every commit changes one of the first two.
-fn prefetch(snapshot: &Snapshot, location: &Location) -> Result<Vec<String>> {
+/// In a bucket, also returns a time on the server's clock that came before all requests.
+fn prefetch(snapshot: &Snapshot, location: &Location) -> Result<(Vec<String>, Option<Duration>)> {
     let mut watched = Vec::from(["zarr.json", ".zattrs"].map(String::from));
     let may_be_zarr = location.path().extension().is_none_or(|extension| extension == "zarr");
     if !location.is_remote() || !may_be_zarr {
-        return Ok(watched);
+        return Ok((watched, None));
     }
     let (node, private) = (&snapshot.location, PrivateDir::of(&snapshot.location));
     let levels = Vec::from_iter((0..PREFETCHED_LEVELS).map(|level| format!("{level}/zarr.json")));
+    let (sent, start) = (Instant::now(), OnceLock::new());
+    let read_clock = || {
+        let time = location.join("zarr.json").dated_stamp()?.1.map(Duration::from_nanos);
+        start.get_or_init(|| time?.checked_sub(sent.elapsed()));
+        Ok(())
+    };
     let mut steps: Vec<Box<dyn Fn() -> Result<()> + Sync>> = vec![Box::new(|| node.kind().map(drop))];
     steps.extend(DOCUMENTS.map(|name| Box::new(move || node.join(name).open().map(drop)) as _));
     let records = [private.intent(), private.journal()].into_iter().filter(|_| node.can_list());
     steps.extend(records.map(|file| Box::new(move || file.stamp().map(drop)) as _));
+    // A web server shows files on a disk, which keep their old times when a commit moves them into place.
+    steps.extend(node.can_list().then(|| Box::new(read_clock) as _));
     let run_steps = || node.each(&steps, |step| Ok(step().is_ok()));
     let (found, _) = node.both(|| snapshot.prefetch(&levels), run_steps)?;
     watched.extend(found.into_iter().map(String::from));
-    Ok(watched)
+    Ok((watched, start.get().copied().flatten()))
 }
 
 fn plate_error(input: &Input) -> Error {

@@ -105,6 +105,16 @@ impl Snapshot {
             .for_each(|it| it.remember(|answers| &mut answers.kinds, self.location.path(), kind));
     }
 
+    /// Returns how many files have been found absent, and the latest modification time of the others.
+    pub fn absent_and_newest(&self) -> Option<(usize, u64)> {
+        self.store.as_ref()?.recall(|answers| {
+            let stamps =
+                answers.stamps.values().copied().chain(answers.documents.values().map(|it| it.stamp));
+            let newest = stamps.clone().flatten().map(|stamp| stamp.modified).max()?;
+            Some((stamps.filter(Option::is_none).count(), newest))
+        })
+    }
+
     /// Makes all further reads ask the store.
     pub fn end(&self) {
         self.store.iter().for_each(|store| *store.answers.lock() = None);
