@@ -54,6 +54,11 @@ impl Memory {
         PixelStore::new(self.source_limit, self.spill.clone())
     }
 
+    /// Whether parked data takes over half of the memory that it may.
+    pub fn is_half_full(&self) -> bool {
+        self.state.lock().parked_bytes > self.parking_limit / 2
+    }
+
     /// Borrows a buffer of `len` bytes for immediate use.
     pub fn borrow(&self, len: usize) -> PooledBuffer<'_> {
         self.acquire(len, false).expect("only parking is limited")

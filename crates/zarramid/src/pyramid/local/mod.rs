@@ -1,9 +1,11 @@
 //! The local driver: reads sources once, on several threads, and feeds their cascades.
 //!
-//! `walk` decides what to read and in which order, and `queue` hands the reads to the threads. `empty_regions` lets
+//! `walk` decides what to read and in which order, and `queue` hands the reads to the threads, within the
+//! `lookahead`. `empty_regions` lets
 //! the walk skip the parts of a sparse source that hold only the fill value.
 
 mod empty_regions;
+mod lookahead;
 mod queue;
 mod walk;
 
@@ -17,6 +19,7 @@ use super::resume::ReadBack;
 use crate::base::{Region, Result, View, Workers, timed};
 use crate::formats::{Reader, SharedSource, Source, check_current, contract_error, read_checked};
 use crate::ops::{PipelinePass, Wanted};
+use lookahead::Lookahead;
 use queue::ReadQueues;
 use walk::Walk;
 pub(crate) use walk::{read_shape, tiers, walk_order};
@@ -46,11 +49,13 @@ pub(super) fn feed_cascades(
     let walks = Vec::from_iter(feeds.iter().map(|feed| Walk::new(feed.pyramid, feed.source, read_limit)));
     let queues = ReadQueues::new(walks.iter().zip(feeds.iter().map(|feed| feed.source.info())), &pipeline);
 
+    let lookahead = Lookahead::default();
     let work = |thread| {
         let mut readers = Vec::from_iter((0..feeds.len()).map(|output| pipeline.reader(output)));
         loop {
             // Help to process complete cells before reading more, since that frees memory.
             while rayon::yield_now() == Some(Yield::Executed) {}
+            let _permit = lookahead.begin(rayon::current_num_threads().max(8), || memory.is_half_full());
             let Some((output, regions)) = queues.next(thread) else { return Ok(()) };
             let feed @ Feed { cascade, pyramid, .. } = &feeds[output];
             for region in regions {
