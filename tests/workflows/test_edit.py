@@ -2,6 +2,7 @@
 
 import io
 import shutil
+import time
 
 import pytest
 import zarr
@@ -93,6 +94,8 @@ def test_the_commands_work_in_folders_and_buckets(place, tmp_path):
     cli("set", image.path, "--scale", "y=2,x=2", "--channels", "a:red,b", *place.flags)
     cli("remove", image.path, "--labels", "ids", *place.flags)
     cli("remove", image.path, "--table", "other", *place.flags)
+    # In a bucket, an open image may miss what other processes have done in the last second.
+    time.sleep(1)
     assert (image.scale, image.labels["coarse"].scale) == ((1, 2, 2, 2), (2, 4, 4))
     assert (list(image.labels), list(image.tables), image.rois["fields"]) == (["coarse"], ["fields"], rois)
     assert not [
