@@ -5,10 +5,8 @@ import shutil
 import statistics
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -30,17 +28,13 @@ LINES = {"Direct": None, "Through the proxy": 0.0, "With 50 ms of delay": 0.05}
 CONCURRENCY = {"s3_request_concurrency": {"limit": 96}}
 
 
-def _process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, get_context("spawn"))
-
-
 def _start_proxy(endpoint: str, delay: float) -> str:
     return Proxy(endpoint, delay).url
 
 
 @contextmanager
 def _line(endpoint: str, delay: float | None) -> Iterator[str]:
-    with _process() as process:
+    with measure.new_process() as process:
         yield endpoint if delay is None else process.submit(_start_proxy, endpoint, delay).result()
 
 
@@ -98,8 +92,7 @@ def _trial(program: str, writer: str, delay: float | None) -> dict[tuple[str, st
                 tasks |= {("Read", reader): _seconds_to_read for reader in WRITERS if writer == "zarramid"}
                 seconds = {}
                 for (work, name), task in tasks.items():
-                    with _process() as process:
-                        seconds[work, name] = process.submit(task, name, url).result()
+                    seconds[work, name] = measure.in_new_process(task, name, url)
             keys = {"access_key_id": KEY, "secret_access_key": SECRET, "client_options": {"allow_http": True}}
             store = zarr.storage.ObjectStore(obstore.store.S3Store(BUCKET, endpoint=endpoint, **keys))
             levels = [zarr.open_array(store, path=f"{NAME}/{k}", mode="r") for k in range(LEVELS)]

@@ -6,10 +6,8 @@ import statistics
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
-from multiprocessing import get_context
 
 import dask.array as da
 import numpy as np
@@ -131,8 +129,7 @@ def _graphs() -> list[dict[str, str]]:
     }
     rows = []
     for work, summary in works.items():
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            cost = process.submit(_before_first_block, work).result()
+        cost = measure.in_new_process(_before_first_block, work)
         costs = {"Seconds": f"{cost.seconds:.0f}", "Memory (MiB)": markdown.mebibytes(cost.peak_bytes)}
         rows.append({"A million blocks, until the first is computed": summary, **costs})
     return rows

@@ -5,12 +5,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 Command = list[str]
+T = TypeVar("T")
 
 
 class Cost(NamedTuple):
@@ -43,6 +46,15 @@ def function(work: Callable[[], object]) -> Cost:
     work()
     seconds = time.perf_counter() - start
     return Cost(seconds, peak_bytes() - before, time.process_time() - cpu)
+
+
+def new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
+def in_new_process(work: Callable[..., T], *arguments: object) -> T:
+    with new_process() as process:
+        return process.submit(work, *arguments).result()
 
 
 def command(arguments: Command) -> Cost:

@@ -3,9 +3,7 @@
 import statistics
 import sys
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
 from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,8 +98,7 @@ def run(parts: list[str], rounds: int) -> None:
         runs: dict[str, list[float]] = {reader: [] for reader in READERS}
         _stored(PARTS[part].workload)
         for _, reader in product(range(rounds), READERS):
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                runs[reader].append(process.submit(_seconds, part, reader).result())
+            runs[reader].append(measure.in_new_process(_seconds, part, reader))
             print(f"{part}, {reader}: {runs[reader][-1]:.3f} s", file=sys.stderr)
         ours, theirs = map(statistics.median, runs.values())
         times = {"zarramid (s)": f"{ours:.3f}", "tensorstore (s)": f"{theirs:.3f}"}

@@ -4,8 +4,6 @@ import os
 import statistics
 import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +26,6 @@ LAYOUTS = {
 }
 
 
-def _in_new_process(function: Any, *arguments: object) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
-
-
 def _written_bytes() -> int:
     return int(dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())["wchar"])
 
@@ -51,7 +44,9 @@ def _write(threads: int, options: dict[str, Any]) -> int:
 def _bytes(rounds: int) -> list[dict[str, str]]:
     rows = []
     for name, options in LAYOUTS.items():
-        two, many = ([_in_new_process(_write, count, options) for _ in range(rounds)] for count in (2, 128))
+        two, many = (
+            [measure.in_new_process(_write, count, options) for _ in range(rounds)] for count in (2, 128)
+        )
         written = {
             "2 threads (MiB)": markdown.mebibytes(min(two)),
             "128 threads (MiB)": markdown.mebibytes(max(many)),
@@ -90,7 +85,7 @@ def _speed_up(serial: float, read: float, busiest: float, **_: float) -> float:
 def _limits(rounds: int) -> list[dict[str, str]]:
     rows = []
     for name, copies in SIZES:
-        runs = [_in_new_process(_shares, name, copies) for _ in range(rounds)]
+        runs = [measure.in_new_process(_shares, name, copies) for _ in range(rounds)]
         shares = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
         rows.append(
             {
