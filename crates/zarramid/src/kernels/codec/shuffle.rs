@@ -8,22 +8,15 @@ use crate::base::{Vectors, prefetch};
 /// Pixels per step of the vector loops.
 const LANES: usize = 32;
 
-/// Splits `pixels` of `size` bytes over the `size` equal planes in `planes`, starting at index `at` of each.
+/// Splits `pixels` over `planes`, one for each byte of a pixel, starting at index `at` of each.
 /// Also prefetches as many bytes from `ahead`.
-pub(super) fn shuffle(
-    vectors: Vectors,
-    size: usize,
-    pixels: &[u8],
-    ahead: *const u8,
-    planes: &mut [u8],
-    at: usize,
-) {
-    match size {
-        1 => planes[at..at + pixels.len()].copy_from_slice(pixels),
+pub(super) fn shuffle(vectors: Vectors, pixels: &[u8], ahead: *const u8, planes: &mut [&mut [u8]], at: usize) {
+    match planes.len() {
+        1 => planes[0][at..at + pixels.len()].copy_from_slice(pixels),
         2 => dispatch!(vectors.level(), simd => deinterleave::<_, 2>(simd, pixels, ahead, planes, at)),
         4 => dispatch!(vectors.level(), simd => deinterleave::<_, 4>(simd, pixels, ahead, planes, at)),
         8 => dispatch!(vectors.level(), simd => deinterleave::<_, 8>(simd, pixels, ahead, planes, at)),
-        _ => unreachable!("no pixel type has {size} bytes"),
+        size => unreachable!("no pixel type has {size} bytes"),
     }
 }
 
@@ -32,10 +25,10 @@ fn deinterleave<S: Simd, const N: usize>(
     simd: S,
     pixels: &[u8],
     ahead: *const u8,
-    planes: &mut [u8],
+    planes: &mut [&mut [u8]],
     at: usize,
 ) {
-    let (count, mut planes) = (pixels.len() / N, planes.chunks_exact_mut(planes.len() / N));
+    let (count, mut planes) = (pixels.len() / N, planes.iter_mut());
     let mut planes = [(); N].map(|()| &mut planes.next().expect("one plane per byte")[at..at + count]);
     for (step, group) in pixels.chunks_exact(N * LANES).enumerate() {
         prefetch::<1>(ahead.wrapping_add(step * N * LANES), N * LANES);

@@ -14,6 +14,9 @@ where
 {
     #[inline(always)]
     fn small<const N: usize>(window: [T; N]) -> T {
+        if let [a, b, c, d] = window[..] {
+            return of_four::<T, SKIP_ZERO>(a, b, c, d);
+        }
         // Votes are counted in `T`, so that they fill the same vector lanes as the pixels.
         let zero = T::from(false);
         let (mut best, mut most) = (zero, zero);
@@ -43,4 +46,17 @@ where
         votes.sort_unstable();
         votes.chunk_by(T::eq).min_by_key(|run| Reverse(run.len())).map_or(zero, |run| run[0])
     }
+}
+
+/// Sorts the pixels, which takes half as many steps as counting their votes.
+#[inline(always)]
+fn of_four<T: Ord + Copy + From<bool>, const SKIP_ZERO: bool>(a: T, b: T, c: T, d: T) -> T {
+    let ordered = |a: T, b: T| if a < b { (a, b) } else { (b, a) };
+    let ((a, b), (c, d)) = (ordered(a, b), ordered(c, d));
+    let ((a, c), (b, d)) = (ordered(a, c), ordered(b, d));
+    let (b, c) = ordered(b, c);
+    let counts = |value: T| !SKIP_ZERO | (value != T::from(false));
+    let or = |value: T, other: T| if counts(value) { value } else { other };
+    let is_later_pair = ((b == c) | (c == d)) & counts(c) & !((a == b) & counts(a));
+    if is_later_pair { c } else { or(a, or(b, or(c, d))) }
 }

@@ -7,19 +7,44 @@ use super::runs::Runs;
 
 const MIN_MATCH: usize = 4;
 /// Short literals are copied with this fixed size, to avoid a call and a branch. The excess is overwritten.
-const FIXED_COPY: usize = 48;
+const FIXED_COPY: usize = 64;
+/// A shorter match length needs at most this many further bytes.
+const LENGTH_BYTES: usize = 6;
+const SHORT_MATCH: usize = 15 + 255 * LENGTH_BYTES;
 
 /// Encodes `stream`, and returns the block's length if it fits in `out` with a few bytes to spare.
 pub(super) fn encode(stream: &[u8], runs: &Runs, out: &mut [u8]) -> Option<usize> {
     let (mut done, mut end) = (0, 0);
     for run in runs.iter() {
-        let matched = run.len() - MIN_MATCH;
-        end = put_literals(out, end, &stream[done..], run.start - done, matched)?;
+        let (rest, count, matched) = (&stream[done..], run.start - done, run.len() - MIN_MATCH);
+        done = run.end;
+        if let (Some(target), Some(literals)) = (out[end..].first_chunk_mut(), rest.first_chunk())
+            && count <= FIXED_COPY
+            && matched < SHORT_MATCH
+        {
+            end += put_short_sequence(target, literals, count, matched);
+            continue;
+        }
+        end = put_literals(out, end, rest, count, matched)?;
         *out.get_mut(end..)?.first_chunk_mut()? = 1_u16.to_le_bytes();
         end = put_length(out, end + 2, matched)?;
-        done = run.end;
     }
     put_literals(out, end, &stream[done..], stream.len() - done, 0)
+}
+
+/// Writes a sequence without a branch, and returns its length.
+#[inline(always)]
+fn put_short_sequence(out: &mut [u8; 128], literals: &[u8; FIXED_COPY], count: usize, matched: usize) -> usize {
+    out[0] = (count.min(15) << 4 | matched.min(15)) as u8;
+    out[1] = count.wrapping_sub(15) as u8;
+    let at = 1 + usize::from(count >= 15);
+    out[at..at + FIXED_COPY].copy_from_slice(literals);
+    let at = at + count;
+    out[at..at + 8].copy_from_slice(&[1, 0, 255, 255, 255, 255, 255, 255]);
+    // The further bytes are the digits of `matched - 15`, of which a shorter match has none.
+    let further = (matched + 240) / 255;
+    out[at + 2 + further.saturating_sub(1)] = (matched + 240 - 255 * further) as u8;
+    at + 2 + further
 }
 
 /// Writes a token and the first `count` of `bytes`, and returns the end position.

@@ -1,5 +1,7 @@
 //! Encoding a blosc frame.
 
+use smallvec::SmallVec;
+
 use super::frame::{BYTE_SHUFFLED, HEADER_LEN, LZ4, MIN_PLANE, NOT_SPLIT, STORED, VERSIONS, ZSTD};
 use super::sequences;
 use super::stream::StreamCompressor;
@@ -62,30 +64,45 @@ impl FrameWriter<'_> {
         let mut end = HEADER_LEN + 4 * len.div_ceil(full);
 
         for (number, first) in (0..len).step_by(full).enumerate() {
+            write_u32(frame, HEADER_LEN + 4 * number, end);
             let block = self.block.reset(full.min(len - first));
+            let (start, plane_len) = (end, block.len() / planes);
+            let stream_len = if number > 0 && block.len() < full { block.len() } else { block.len() / streams };
+
+            // LZ4 leaves noise as it is, so the lowest bytes go straight to where they will probably stay.
+            let is_in_place = self.codec.compressor == Compressor::BloscLz4
+                && stream_len < block.len()
+                && end + 4 + stream_len <= frame.len();
+            let mut targets = SmallVec::<[_; 8]>::from_iter(block.chunks_exact_mut(plane_len));
+            if is_in_place {
+                targets[0] = &mut frame[end + 4..][..stream_len];
+            }
             let mut filled = 0;
-            while filled < block.len() {
+            while filled < plane_len * planes {
                 run = if run.is_empty() { runs.next()? } else { run };
-                let pixels = run.split_off(..run.len().min(block.len() - filled).min(PIECE))?;
+                let pixels = run.split_off(..run.len().min(plane_len * planes - filled).min(PIECE))?;
                 let next = if run.is_empty() { runs.peek().unwrap_or(&run) } else { &run };
-                shuffle(self.vectors, planes, pixels, next.as_ptr(), block, filled / planes);
+                shuffle(self.vectors, pixels, next.as_ptr(), &mut targets, filled / planes);
                 filled += pixels.len();
                 (self.on_read)(first + filled);
             }
+            drop(targets);
 
-            write_u32(frame, HEADER_LEN + 4 * number, end);
-            let (is_partial, start) = (number > 0 && block.len() < full, end);
-            for stream in block.chunks(if is_partial { block.len() } else { block.len() / streams }) {
+            for stream in block.chunks_mut(stream_len) {
                 let target = frame.get_mut(end + 4..)?;
-
-                let stored =
-                    match self.streams.compress(self.codec, self.vectors, stream, end - start, target) {
-                        Some(shorter) => shorter,
-                        None => {
-                            target.get_mut(..stream.len())?.copy_from_slice(stream);
-                            stream.len()
-                        }
-                    };
+                let mut compress = |from: &[u8], to: &mut [u8]| self.streams.compress(self.codec, self.vectors, from, end - start, to);
+                let (compressed, to_copy) = match is_in_place && end == start {
+                    true => {
+                        let len = compress(&target[..stream_len], stream);
+                        (len, len.unwrap_or(0))
+                    }
+                    false => {
+                        let len = compress(stream, target);
+                        (len, len.map_or(stream_len, |_| 0))
+                    }
+                };
+                target.get_mut(..to_copy)?.copy_from_slice(&stream[..to_copy]);
+                let stored = compressed.unwrap_or(stream_len);
                 write_u32(frame, end, stored);
                 end += 4 + stored;
             }
