@@ -1,5 +1,6 @@
 """Reading windows: single blosc blocks, the cache, and patches."""
 
+import http.server
 import os
 import pickle
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -217,6 +219,23 @@ def test_a_bucket_is_only_asked_whether_cached_chunks_have_changed(shards, s3, f
     assert_same_bits(image[...], PIXELS)
     upload(PIXELS + 1)
     assert_same_bits(image[...], PIXELS + 1)
+
+
+def test_a_web_server_whose_clock_is_wrong_still_shows_two_changes_in_one_second(tmp_path):
+    then = int(time.time()) - 3600
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def date_time_string(self, timestamp=None):
+            return super().date_time_string(then)
+
+    path = ours(tmp_path / "image", codec="none")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        array = zm.open_array(f"http://127.0.0.1:{server.server_port}")
+        assert_same_bits(array[WINDOW], PIXELS[WINDOW])
+        zarr.open_array(path)[...] = PIXELS + 1
+        assert_same_bits(array[WINDOW], PIXELS[WINDOW] + 1)
+        server.shutdown()
 
 
 @pytest.mark.slow

@@ -50,6 +50,7 @@ impl<'o> Patches<'o> {
     pub fn read(self, source: &dyn Source, threads: Option<usize>, monitor: &mut dyn Monitor) -> Result<()> {
         let (info, total) = (source.info(), self.0.iter().map(|(_, out)| out.len() as u64).sum());
         let threads = threads.unwrap_or_else(|| info.reading_threads()).min(self.0.len()).max(1);
+        let is_one_read = self.0.len() <= 1 && info.depth == 0;
         let patches = Mutex::new(self.0.into_iter());
         let read = |workers: &Workers| {
             let mut reader = source.reader();
@@ -58,6 +59,9 @@ impl<'o> Patches<'o> {
                 read_into(&mut *reader, info, &region, out).map(|()| workers.advance(out.len()))
             })
         };
+        if is_one_read {
+            return read(&Workers::default());
+        }
         with_workers(threads, total, monitor, |workers| workers.on_every_thread(|_| read(workers)))
     }
 

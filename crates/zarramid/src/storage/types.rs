@@ -27,9 +27,9 @@ pub(crate) struct FileVersion {
     pub(super) inode: [u64; 2],
 }
 
-/// Whether a file's time, in nanoseconds, is so close to now that a further change may get the same time.
-pub(super) fn is_recent(changed: u64) -> bool {
-    let (changed, now) = (Duration::from_nanos(changed), SystemTime::now().duration_since(UNIX_EPOCH));
+/// Whether a file's time, in nanoseconds, is so close to `now` that a further change may get the same time.
+pub(super) fn is_recent(changed: u64, now: SystemTime) -> bool {
+    let (changed, now) = (Duration::from_nanos(changed), now.duration_since(UNIX_EPOCH));
     // A clock that gives fractions of a second ticks at least every 16 ms.
     let resolution = Duration::from_millis(if changed.subsec_nanos() == 0 { 3000 } else { 50 });
     changed.abs_diff(now.unwrap_or_default()) < resolution

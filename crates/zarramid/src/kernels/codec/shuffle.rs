@@ -10,7 +10,13 @@ const LANES: usize = 32;
 
 /// Splits `pixels` over `planes`, one for each byte of a pixel, starting at index `at` of each.
 /// Also prefetches as many bytes from `ahead`.
-pub(super) fn shuffle(vectors: Vectors, pixels: &[u8], ahead: *const u8, planes: &mut [&mut [u8]], at: usize) {
+pub(super) fn shuffle(
+    vectors: Vectors,
+    pixels: &[u8],
+    ahead: *const u8,
+    planes: &mut [&mut [u8]],
+    at: usize,
+) {
     match planes.len() {
         1 => planes[0][at..at + pixels.len()].copy_from_slice(pixels),
         2 => dispatch!(vectors.level(), simd => deinterleave::<_, 2>(simd, pixels, ahead, planes, at)),

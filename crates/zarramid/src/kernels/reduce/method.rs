@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::extreme::{FloatExtreme, IntegerExtreme};
+use super::half_mean::HalfMean;
 use super::mean::{FloatMean, IntegerMean};
 use super::mode::Mode;
 use super::windows::apply;
@@ -110,6 +111,9 @@ pub(super) fn reduce(input: &View, factors: &[usize], method: Method, vectors: V
     if method == Method::Nearest {
         let firsts = input.stepped(factors);
         return ViewMut::dense(out, dtype, firsts.shape()).copy_from(&firsts);
+    }
+    if (method, dtype) == (Method::Mean, DType::Float16) {
+        return apply::<_, HalfMean>(input, factors, vectors, bytemuck::cast_slice_mut(out));
     }
     with_type!(dtype, T =>
         integer: (match method {

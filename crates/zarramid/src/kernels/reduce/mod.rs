@@ -1,10 +1,11 @@
 //! Downsampling: each window of pixels becomes one pixel of the next level.
 //!
-//! `method` picks a kernel from `mean`, `mode` or `extreme`, and `windows` applies it to every window.
+//! `method` picks a kernel from `mean`, `half_mean`, `mode` or `extreme`, and `windows` applies it to every window.
 //! `incremental` does this in steps, while a chunk is being encoded. `projection` reduces a whole axis, plane by plane.
 
 mod extreme;
 mod float;
+mod half_mean;
 mod incremental;
 mod mean;
 mod method;

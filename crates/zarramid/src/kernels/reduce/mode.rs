@@ -60,3 +60,20 @@ fn of_four<T: Ord + Copy + From<bool>, const SKIP_ZERO: bool>(a: T, b: T, c: T, 
     let is_later_pair = ((b == c) | (c == d)) & counts(c) & !((a == b) & counts(a));
     if is_later_pair { c } else { or(a, or(b, or(c, d))) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sorting_four_pixels_gives_what_counting_does() {
+        for number in 0..5_i8.pow(3) {
+            for last in -2..3 {
+                let window = [number % 5 - 2, number / 5 % 5 - 2, number / 25 - 2, last];
+                let (pixels, votes) = (window.into_iter(), &mut Vec::new());
+                assert_eq!(Mode::<true>::small(window), Mode::<true>::any(pixels.clone(), 4, votes));
+                assert_eq!(Mode::<false>::small(window), Mode::<false>::any(pixels, 4, votes));
+            }
+        }
+    }
+}

@@ -5,12 +5,30 @@ use bytemuck::Pod;
 use crate::base::{Grid, Region, Rows, Vectors, View};
 
 /// Reduces the pixels of one window, given in C order, to one value.
-pub(super) trait WindowKernel<T> {
+pub(super) trait WindowKernel<T: Copy> {
     /// Reduces a window of 4 or 8 pixels. Must be branch-free, so that the loop over windows vectorises.
     fn small<const N: usize>(window: [T; N]) -> T;
 
     /// Reduces a window of any size, with `count` pixels.
     fn any(window: impl Iterator<Item = T> + Clone, count: usize, scratch: &mut Vec<T>) -> T;
+
+    /// Reduces windows that are two pixels wide and span 2 or 4 `rows`. Returns how many of `out` it has filled.
+    #[inline(always)]
+    fn halve(_: Vectors, rows: &[&[T]], out: &mut [T]) -> usize {
+        let count = out.len();
+        let pairs = |row: usize| &rows[row].as_chunks::<2>().0[..count];
+        let upper = out.iter_mut().zip(pairs(0)).zip(pairs(1));
+        if rows.len() == 2 {
+            for ((out, a), b) in upper {
+                *out = Self::small([a[0], a[1], b[0], b[1]]);
+            }
+        } else {
+            for ((((out, a), b), c), d) in upper.zip(pairs(2)).zip(pairs(3)) {
+                *out = Self::small([a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]]);
+            }
+        }
+        count
+    }
 }
 
 pub(super) fn apply<T: Pod, K: WindowKernel<T>>(
@@ -38,7 +56,7 @@ pub(super) fn apply<T: Pod, K: WindowKernel<T>>(
                             rows.push(plane.get::<T>(y, width));
                         }
                     }
-                    reduce_rows::<T, K>(&rows, across, out_row, &mut scratch);
+                    reduce_rows::<T, K>(vectors, &rows, across, out_row, &mut scratch);
                 }
             },
         );
@@ -48,28 +66,15 @@ pub(super) fn apply<T: Pod, K: WindowKernel<T>>(
 /// Computes one output row from the input rows that its windows span.
 #[inline(always)]
 fn reduce_rows<T: Pod, K: WindowKernel<T>>(
+    vectors: Vectors,
     rows: &[&[T]],
     across: usize,
     out: &mut [T],
     scratch: &mut Vec<T>,
 ) {
     let width = rows[0].len();
-    let pairs = |row: usize| &rows[row].as_chunks::<2>().0[..width / 2];
     let done = match (rows.len(), across) {
-        (2, 2) => {
-            for ((out, a), b) in out.iter_mut().zip(pairs(0)).zip(pairs(1)) {
-                *out = K::small([a[0], a[1], b[0], b[1]]);
-            }
-            width / 2
-        }
-        (4, 2) => {
-            for ((((out, a), b), c), d) in
-                out.iter_mut().zip(pairs(0)).zip(pairs(1)).zip(pairs(2)).zip(pairs(3))
-            {
-                *out = K::small([a[0], a[1], b[0], b[1], c[0], c[1], d[0], d[1]]);
-            }
-            width / 2
-        }
+        (2 | 4, 2) => K::halve(vectors, rows, &mut out[..width / 2]),
         (3, 3) => reduce_squares::<T, K, 3>(rows, out, scratch),
         (4, 4) => reduce_squares::<T, K, 4>(rows, out, scratch),
         _ => 0,

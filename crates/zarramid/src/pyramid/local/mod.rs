@@ -1,8 +1,7 @@
 //! The local driver: reads sources once, on several threads, and feeds their cascades.
 //!
 //! `walk` decides what to read and in which order, and `queue` hands the reads to the threads, within the
-//! `lookahead`. `empty_regions` lets
-//! the walk skip the parts of a sparse source that hold only the fill value.
+//! `lookahead`. `empty_regions` lets the walk skip the parts of a sparse source that hold only the fill value.
 
 mod empty_regions;
 mod lookahead;

@@ -41,7 +41,7 @@ impl<'a> Walk<'a> {
             info => (tiers, Grid::new(&cells.shape, &read_shape(&cells, info, read_limit))),
         };
         let (first, threads) = (&pyramid.levels[0], rayon::current_num_threads());
-        let batch_bytes = first.layout.bytes_of(&Region::whole(&tiers[tiers.len().saturating_sub(2)].cell));
+        let batch_bytes = first.layout.bytes_of(&Region::whole(&tiers[batch_tier(&tiers)].cell));
         // The next level takes the batch's pixels downsampled, and all further levels at most as many again.
         let waiting = first.factors.as_ref().map_or(0, |factors| batch_bytes / volume(factors) * 2);
         let open_batches = (read_limit.saturating_mul(threads) / waiting.max(1)).max(2).min(threads);
@@ -56,7 +56,7 @@ impl<'a> Walk<'a> {
     /// Returns all reads in order, in batches that one thread can make without sharing cells with the others.
     pub fn batches(&self) -> impl Iterator<Item = Reads<'_>> + Send {
         let whole = Region::whole(&self.reads.shape);
-        let depth = self.tiers.len().saturating_sub(2);
+        let depth = batch_tier(&self.tiers);
         let batch = &self.tiers[depth].cell;
         let batches: Box<dyn Iterator<Item = Reads> + Send> =
             match self.reads.cell.iter().zip(batch).all(|(r, b)| r <= b) {
@@ -142,6 +142,11 @@ pub(crate) fn tiers(pyramid: &Pyramid) -> Vec<Grid> {
         }
     }
     tiers
+}
+
+/// Returns the tier whose cells are the batches: the finest but one.
+fn batch_tier(tiers: &[Grid]) -> usize {
+    tiers.len().saturating_sub(2)
 }
 
 /// Returns the shape that the walk finishes before it moves on: a cell, or whole shards so that few are open.

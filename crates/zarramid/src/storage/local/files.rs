@@ -101,7 +101,8 @@ impl Readable for LocalFile {
         };
         #[cfg(not(unix))]
         let inode @ [_, changed] = [self.metadata.created().map_or(0, nanoseconds), stamp.modified];
-        (!is_recent(changed) && !is_recent(stamp.modified)).then_some(FileVersion { stamp, inode })
+        let now = SystemTime::now();
+        (!is_recent(changed, now) && !is_recent(stamp.modified, now)).then_some(FileVersion { stamp, inode })
     }
 
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {

@@ -152,11 +152,8 @@ impl Client {
         let (sent, response) = (Instant::now(), self.head_response(key).await?);
         let stamp = response.as_ref().map(|response| stamp_of(&response.meta));
         self.remember_stamp(key, sent, stamp);
-        let time = response.and_then(|it| *it.extensions.get::<Option<ServerTime>>()?);
-        Ok((
-            stamp,
-            time.and_then(|time| time.0.duration_since(UNIX_EPOCH).ok()).map(|it| it.as_nanos() as u64),
-        ))
+        let time = response.as_ref().and_then(ServerTime::of);
+        Ok((stamp, time.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map(|it| it.as_nanos() as u64)))
     }
 
     /// Keeps the stamp of a metadata file for [`recent_stamp`](Self::recent_stamp). `sent` is when it was asked for.

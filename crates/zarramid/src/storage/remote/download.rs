@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
 use object_store::path::Path as Key;
@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 
 use super::client::{Client, stamp_of};
 use super::failure::RequestFailure;
-use super::transport::MAX_RESPONSE_BYTES;
+use super::transport::{MAX_RESPONSE_BYTES, ServerTime};
 use crate::base::StoreError;
 use crate::storage::types::{FileStamp, FileVersion, PendingOpen, ReadHint, Readable, is_recent};
 
@@ -25,6 +25,8 @@ const MAX_CACHED_RANGES: usize = 32;
 pub(super) struct Download {
     client: Arc<Client>,
     object: ObjectMeta,
+    /// When the object was opened, by the server's clock if it told that.
+    opened: SystemTime,
     reads_ahead: bool,
     /// Fetched ranges with their offsets, newest first.
     cache: Mutex<VecDeque<(u64, Bytes)>>,
@@ -78,6 +80,7 @@ impl Download {
         };
         let (sent, mut options) =
             (Instant::now(), GetOptions { range, head: hint == ReadHint::Nothing, ..GetOptions::default() });
+        let sent_at = SystemTime::now();
         let file = loop {
             match client.objects.get_opts(key, options.clone()).await {
                 // Retry without a range: empty files, Azure (from the end) and simple web servers refuse one.
@@ -89,13 +92,14 @@ impl Download {
         };
         client.remember_stamp(key, sent, file.as_ref().map(|file| stamp_of(&file.meta)));
         let Some(file) = file else { return Ok(None) };
+        let opened = ServerTime::of(&file).unwrap_or(sent_at);
         let (object, Range { start, end }, mut cache) =
             (file.meta.clone(), file.range.clone(), VecDeque::new());
         if !options.head && end - start <= MAX_RESPONSE_BYTES {
             cache.push_back((start, file.bytes().await.map_err(|error| client.io_error(error))?));
         }
         let reads_ahead = hint == ReadHint::Scattered;
-        Ok(Some(Self { client, object, reads_ahead, cache: cache.into() }))
+        Ok(Some(Self { client, object, opened, reads_ahead, cache: cache.into() }))
     }
 
     pub async fn fetch(&self, range: Range<u64>) -> io::Result<Bytes> {
@@ -158,8 +162,8 @@ impl Readable for Download {
     /// A web server may make its ETags from the time in whole seconds.
     fn version(&self) -> Option<FileVersion> {
         let seconds = u64::try_from(self.object.last_modified.timestamp()).ok()?;
-        let is_distinct =
-            (seconds > 0 || self.object.e_tag.is_some()) && !is_recent(seconds.saturating_mul(1_000_000_000));
+        let is_distinct = (seconds > 0 || self.object.e_tag.is_some())
+            && !is_recent(seconds.saturating_mul(1_000_000_000), self.opened);
         is_distinct.then(|| FileVersion { stamp: stamp_of(&self.object), inode: [0; 2] })
     }
 

@@ -147,9 +147,8 @@ impl Client {
 
 async fn read_lease(client: &Client, key: &Key) -> io::Result<Option<StoredLease>> {
     let Some(file) = client.none_if_missing(client.objects.get(key).await)? else { return Ok(None) };
-    let now = file.extensions.get::<Option<ServerTime>>().copied().flatten();
-    let age =
-        now.and_then(|now| now.0.duration_since(file.meta.last_modified.into()).ok()).unwrap_or_default();
+    let now = ServerTime::of(&file);
+    let age = now.and_then(|now| now.duration_since(file.meta.last_modified.into()).ok()).unwrap_or_default();
     let version = UpdateVersion { e_tag: file.meta.e_tag.clone(), version: file.meta.version.clone() };
     let bytes = file.bytes().await.map_err(|error| client.io_error(error))?;
     Ok(Some(StoredLease { version, contents: serde_json::from_slice(&bytes).ok(), age }))

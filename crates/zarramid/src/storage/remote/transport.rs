@@ -13,11 +13,11 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::future::{Either, select};
 use http::{HeaderName, HeaderValue, Method, StatusCode, header};
-use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
     HttpService, ReqwestConnector,
 };
+use object_store::{ClientOptions, GetResult};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use tokio::sync::Semaphore;
@@ -42,7 +42,13 @@ pub(super) const PENDING_COPY: &str = "PendingCopyOperation";
 
 /// The server's clock when it answered.
 #[derive(Clone, Copy)]
-pub(super) struct ServerTime(pub SystemTime);
+pub(super) struct ServerTime(SystemTime);
+
+impl ServerTime {
+    pub fn of(answer: &GetResult) -> Option<SystemTime> {
+        answer.extensions.get::<Option<Self>>()?.map(|time| time.0)
+    }
+}
 
 /// Marks a request that the server should refuse. Some then hang up, which would fail the next request.
 #[derive(Clone)]

@@ -2,9 +2,9 @@
 //!
 //! `ArrayLayout` describes an array to be written, and `StoredArray` an existing one, from any writer.
 //! `ChunkReader`, `ChunkWriter` and `ShardWriter` convert between pixels and stored bytes. `WindowReader` decodes
-//! only parts of chunks, and keeps them in the `cache`. `locate` finds a chunk's bytes, and `read_ahead` does so
-//! with many requests to a bucket in flight. `ArrayEntries` lists the files that exist, and the `Manifest`
-//! those that should.
+//! only some blocks of an `open_chunk`, and keeps them in the `cache`. `locate` finds a chunk's bytes, and
+//! `read_ahead` does so with many requests to a bucket in flight. `ArrayEntries` lists the files that exist, and
+//! the `Manifest` those that should.
 
 mod cache;
 mod copy;
@@ -13,6 +13,7 @@ mod layout;
 mod locate;
 mod manifest;
 mod observed;
+mod open_chunk;
 mod pipeline;
 mod read_ahead;
 mod reader;

@@ -49,7 +49,7 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
         if self.encoded(index)?.is_none() {
             return Ok(None);
         }
-        self.decode(|| array.file(&array.file_and_slot(index).0)).map(Some)
+        self.decode_input(|| array.file(&array.file_and_slot(index).0)).map(Some)
     }
 
     /// Passes each chunk that touches `region` to `receive` with its index, in any order.
@@ -74,17 +74,13 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
         let array = self.array;
         let Some((file, bytes)) = place else { return Ok(array.fill.as_source(&array.chunks)) };
         fetch(array, file, bytes, self.decoder.borrow_mut())?;
-        self.decode(|| file.location.clone())
+        self.decode_input(|| file.location.clone())
     }
 
-    /// Decodes the decoder's input, which has come from `file`.
-    fn decode(&mut self, file: impl FnOnce() -> Location) -> Result<View<'_>> {
-        let (array, pipeline) = (self.array, &self.array.pipeline);
-        let pixels = self.decoder.borrow_mut().decode(&pipeline.steps, array.chunk_bytes());
-        let pixels = pixels.map_err(|problem| undecodable(&file(), problem))?;
-        let stored_shape: Dims = permuted(&array.chunks, &pipeline.axis_order);
-        let stored = View::dense(pixels, array.dtype, &stored_shape).with_byte_order(pipeline.byte_order);
-        Ok(stored.permuted(&inverse(&pipeline.axis_order)))
+    fn decode_input(&mut self, file: impl FnOnce() -> Location) -> Result<View<'_>> {
+        let array = self.array;
+        let stored_shape: Dims = permuted(&array.chunks, &array.pipeline.axis_order);
+        Ok(array.stored_view(decode(array, self.decoder.borrow_mut(), file)?, &stored_shape))
     }
 
     /// Reads the encoded bytes of the chunk at `index`, if it is stored.
@@ -118,6 +114,25 @@ impl<'a, D: BorrowMut<Decoder>> ChunkReader<'a, D> {
     pub fn is_stored(&mut self, index: &[usize]) -> Result<bool> {
         self.locator.locate(index, ReadHint::Start(1), |place| Ok(place.is_some()))
     }
+}
+
+impl StoredArray {
+    /// Returns a view, with the array's own order of axes, of decoded `pixels` that have `stored_shape`.
+    pub(super) fn stored_view<'p>(&self, pixels: &'p [u8], stored_shape: &[usize]) -> View<'p> {
+        let stored = View::dense(pixels, self.dtype, stored_shape).with_byte_order(self.pipeline.byte_order);
+        stored.permuted(&inverse(&self.pipeline.axis_order))
+    }
+}
+
+/// Decodes the decoder's input, which is a chunk from `file`.
+pub(super) fn decode<'d>(
+    array: &StoredArray,
+    decoder: &'d mut Decoder,
+    file: impl FnOnce() -> Location,
+) -> Result<&'d [u8]> {
+    decoder
+        .decode(&array.pipeline.steps, array.chunk_bytes())
+        .map_err(|problem| undecodable(&file(), problem))
 }
 
 pub(super) fn undecodable(file: &Location, problem: String) -> Error {

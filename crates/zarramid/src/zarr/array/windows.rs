@@ -3,20 +3,20 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use crc_fast::crc32_iscsi;
+
 use parking_lot::Mutex;
 
 use super::cache::{ArrayCache, CellCache, ChunkCache};
 use super::locate::{ChunkLocator, ChunkPlace};
+use super::open_chunk::OpenChunk;
 use super::read_ahead::read_ahead;
-use super::reader::{fetch, undecodable};
+use super::reader::{decode, fetch};
 use super::stored::StoredArray;
 use crate::base::{Buffer, Dims, Region, Result, View, inverse, zip_with};
-use crate::kernels::{BloscFrame, Decoder};
-use crate::storage::{OpenFile, ReadHint};
+use crate::kernels::Decoder;
+use crate::storage::ReadHint;
 
 /// A thread keeps buffers of up to this size for its next read, since fresh memory costs as much as a small read.
 const MAX_IDLE_BYTES: usize = 8 << 20;
@@ -47,24 +47,6 @@ struct BlockDecoder {
     decoder: Decoder,
     /// The last block that didn't go into the cache.
     block: Buffer,
-}
-
-/// What reading a whole chunk has shown about its blocks.
-struct ChunkLayout {
-    /// `None` for a chunk that can only be decoded whole, as one block.
-    frame: Option<BloscFrame>,
-    /// The chunk's own checksum covers all of it. These let one block be read again, and still be checked.
-    checksums: Vec<u32>,
-}
-
-/// A stored chunk that is being read.
-struct OpenChunk<'a> {
-    array: &'a StoredArray,
-    file: &'a OpenFile,
-    bytes: Range<u64>,
-    layout: Arc<ChunkLayout>,
-    /// Whether the decoder's input is the whole chunk.
-    is_loaded: bool,
 }
 
 impl<'a> WindowReader<'a> {
@@ -113,7 +95,7 @@ impl<'a> WindowReader<'a> {
                 // Fetching a chunk again costs more than decoding all of it now.
                 (_, Some(cache), Some((file, bytes))) if cache.cache.keeps_pixels() => {
                     fetch(array, file, bytes, &mut decoder.decoder)?;
-                    let pixels = decode_whole(array, file, &mut decoder.decoder)?;
+                    let pixels = decode(array, &mut decoder.decoder, || file.location.clone())?;
                     cache.insert_pixels(0, pixels.len(), |out| {
                         out.copy_from_slice(pixels);
                         Ok(())
@@ -163,8 +145,7 @@ impl<'a> ChunkPieces<'a> {
         let (Self { array, to_array_order, .. }, mut start) = (self, 0);
         for piece in self.boxes(bytes) {
             if self.is_wanted(&piece, windows) {
-                let view = View::dense(&pixels[start..], array.dtype, &piece.shape);
-                let view = view.with_byte_order(array.pipeline.byte_order).permuted(to_array_order);
+                let view = array.stored_view(&pixels[start..], &piece.shape);
                 windows.receive(self.index, &piece.permuted(to_array_order), &view)?;
             }
             start += piece.volume() * array.dtype.size();
@@ -187,9 +168,7 @@ impl BlockDecoder {
             return windows.receive(pieces.index, &whole, &array.fill.as_source(&array.chunks));
         };
         let mut chunk = OpenChunk::new(array, file, bytes, cache, &mut self.decoder)?;
-        for number in 0..chunk.layout.frame.as_ref().map_or(1, |frame| frame.blocks.len()) {
-            let range =
-                chunk.layout.frame.as_ref().map_or(0..array.chunk_bytes(), |frame| frame.decoded(number));
+        for (number, range) in chunk.blocks().enumerate() {
             if !pieces.boxes(range.clone()).any(|piece| pieces.is_wanted(&piece, windows)) {
                 continue;
             }
@@ -200,7 +179,7 @@ impl BlockDecoder {
             }
             let pixels: &[u8] = match &cached {
                 Some(pixels) => pixels,
-                None if chunk.layout.frame.is_none() => chunk.decode_whole(&mut self.decoder)?,
+                None if !chunk.has_blocks() => chunk.decode_whole(&mut self.decoder)?,
                 None => {
                     let block = self.block.reset(range.len());
                     chunk.decode_into(number, &mut self.decoder, block).map(|()| block)?
@@ -209,64 +188,5 @@ impl BlockDecoder {
             pieces.deliver(range, pixels, windows)?;
         }
         Ok(())
-    }
-}
-
-/// Decodes the decoder's input, which has come from `file`.
-fn decode_whole<'d>(array: &StoredArray, file: &OpenFile, decoder: &'d mut Decoder) -> Result<&'d [u8]> {
-    decoder
-        .decode(&array.pipeline.steps, array.chunk_bytes())
-        .map_err(|problem| undecodable(&file.location, problem))
-}
-
-impl<'a> OpenChunk<'a> {
-    /// Reads the chunk and verifies its checksums, unless its layout is in the cache.
-    fn new(
-        array: &'a StoredArray,
-        file: &'a OpenFile,
-        bytes: Range<u64>,
-        cache: Option<CellCache>,
-        decoder: &mut Decoder,
-    ) -> Result<Self> {
-        if let Some(layout) = cache.and_then(|cache| cache.get(0)) {
-            return Ok(Self { array, file, bytes, layout, is_loaded: false });
-        }
-        fetch(array, file, bytes.clone(), decoder)?;
-        let frame = decoder.frame(&array.pipeline.steps, array.chunk_bytes(), array.dtype.size());
-        let frame = frame.map_err(|problem| undecodable(&file.location, problem))?;
-        let cache = cache.filter(|it| it.cache.keeps_pixels());
-        let blocks = frame.iter().filter(|_| cache.is_some()).flat_map(|frame| &frame.blocks);
-        let checksums = Vec::from_iter(blocks.map(|block| crc32_iscsi(&decoder.output()[block.clone()])));
-        let layout = Arc::new(ChunkLayout { frame, checksums });
-        cache.inspect(|cache| cache.insert(layout.clone(), 24 * layout.checksums.len()));
-        Ok(Self { array, file, bytes, layout, is_loaded: true })
-    }
-
-    fn decode_whole<'d>(&mut self, decoder: &'d mut Decoder) -> Result<&'d [u8]> {
-        if !std::mem::take(&mut self.is_loaded) {
-            fetch(self.array, self.file, self.bytes.clone(), decoder)?;
-        }
-        decode_whole(self.array, self.file, decoder)
-    }
-
-    fn decode_into(&mut self, number: usize, decoder: &mut Decoder, out: &mut [u8]) -> Result<()> {
-        let Some(frame) = &self.layout.frame else {
-            return self.decode_whole(decoder).map(|pixels| out.copy_from_slice(pixels));
-        };
-        let mut stored = frame.blocks[number].clone();
-        if !self.is_loaded {
-            let input = decoder.input(stored.len());
-            self.file.read_at(self.bytes.start + stored.start as u64, input)?;
-            if crc32_iscsi(input) != self.layout.checksums[number] {
-                return Err(undecodable(
-                    &self.file.location,
-                    "it has changed since it was first read".into(),
-                ));
-            }
-            stored = 0..stored.len();
-        }
-        decoder
-            .decode_block(frame, number, stored, out)
-            .map_err(|problem| undecodable(&self.file.location, problem))
     }
 }

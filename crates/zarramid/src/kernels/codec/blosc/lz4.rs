@@ -34,7 +34,12 @@ pub(super) fn encode(stream: &[u8], runs: &Runs, out: &mut [u8]) -> Option<usize
 
 /// Writes a sequence without a branch, and returns its length.
 #[inline(always)]
-fn put_short_sequence(out: &mut [u8; 128], literals: &[u8; FIXED_COPY], count: usize, matched: usize) -> usize {
+fn put_short_sequence(
+    out: &mut [u8; 128],
+    literals: &[u8; FIXED_COPY],
+    count: usize,
+    matched: usize,
+) -> usize {
     out[0] = (count.min(15) << 4 | matched.min(15)) as u8;
     out[1] = count.wrapping_sub(15) as u8;
     let at = 1 + usize::from(count >= 15);

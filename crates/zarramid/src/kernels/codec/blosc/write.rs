@@ -67,7 +67,8 @@ impl FrameWriter<'_> {
             write_u32(frame, HEADER_LEN + 4 * number, end);
             let block = self.block.reset(full.min(len - first));
             let (start, plane_len) = (end, block.len() / planes);
-            let stream_len = if number > 0 && block.len() < full { block.len() } else { block.len() / streams };
+            let stream_len =
+                if number > 0 && block.len() < full { block.len() } else { block.len() / streams };
 
             // LZ4 leaves noise as it is, so the lowest bytes go straight to where they will probably stay.
             let is_in_place = self.codec.compressor == Compressor::BloscLz4
@@ -90,7 +91,9 @@ impl FrameWriter<'_> {
 
             for stream in block.chunks_mut(stream_len) {
                 let target = frame.get_mut(end + 4..)?;
-                let mut compress = |from: &[u8], to: &mut [u8]| self.streams.compress(self.codec, self.vectors, from, end - start, to);
+                let mut compress = |from: &[u8], to: &mut [u8]| {
+                    self.streams.compress(self.codec, self.vectors, from, end - start, to)
+                };
                 let (compressed, to_copy) = match is_in_place && end == start {
                     true => {
                         let len = compress(&target[..stream_len], stream);
