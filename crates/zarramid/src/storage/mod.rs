@@ -24,7 +24,7 @@ mod zip;
 pub use address::Address;
 #[cfg(test)]
 pub(crate) use local::Faulty;
-pub(crate) use local::{SpillFile, SpillSlot, size_class};
+pub(crate) use local::{EarlyFlush, SpillFile, SpillSlot, size_class};
 pub(crate) use location::Location;
 pub(crate) use names::{DOCUMENTS, PRIVATE_FOLDER, RECONSOLIDATE, is_ignored};
 pub(crate) use part_file::PartFile;

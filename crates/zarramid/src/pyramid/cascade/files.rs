@@ -159,7 +159,11 @@ impl<'a> FileSink<'a> {
             file.map(|file| file.expecting(self.max_len(&draft.key)))
         };
         let file = draft.file.take().map_or_else(create, Ok)?;
-        draft.file.insert(file).append(bytes)
+        draft.file.insert(file).append(bytes)?;
+        if let Some(folder) = staging_dir.workspace.local_path().filter(|_| write_back) {
+            self.memory.early_flush.add(folder, bytes.len() as u64);
+        }
+        Ok(())
     }
 
     fn finish(&self, draft: &mut FileDraft) -> Result<()> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use crate::base::{Buffer, Region, Result, TimedMutex, View, ViewMut};
 use crate::ops::PixelStore;
-use crate::storage::{SpillFile, SpillSlot, UploadQueue, size_class};
+use crate::storage::{EarlyFlush, SpillFile, SpillSlot, UploadQueue, size_class};
 use crate::zarr::ChunkWriter;
 
 pub(crate) struct Memory {
@@ -22,6 +22,8 @@ pub(crate) struct Memory {
     pub source_limit: usize,
     /// Files that are being uploaded to a bucket.
     pub uploads: Arc<UploadQueue>,
+    /// Files that wait in the cache of a drive.
+    pub(super) early_flush: EarlyFlush,
     /// Idle chunk writers.
     pub(super) writers: TimedMutex<Vec<ChunkWriter>>,
 }
@@ -45,6 +47,7 @@ impl Memory {
             spill: SpillFile::new(spill_folder),
             source_limit: 0,
             uploads,
+            early_flush: EarlyFlush::default(),
             writers: TimedMutex::default(),
         }
     }

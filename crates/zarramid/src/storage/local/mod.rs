@@ -1,5 +1,6 @@
 //! The store for this machine's file system, including network mounts. The traits are implemented in `store`.
 
+mod early_flush;
 #[cfg(test)]
 mod faulty;
 mod files;
@@ -10,6 +11,7 @@ mod spill;
 mod store;
 mod system;
 
+pub(crate) use early_flush::EarlyFlush;
 #[cfg(test)]
 pub(crate) use faulty::Faulty;
 pub(crate) use files::rename;
