@@ -4,6 +4,7 @@ import os
 import shutil
 import statistics
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
@@ -93,6 +94,8 @@ def _trial(program: str, writer: str, delay: float | None) -> dict[tuple[str, st
                 seconds = {}
                 for (work, name), task in tasks.items():
                     seconds[work, name] = measure.in_new_process(task, name, url)
+                    # Opening an image that is under 3 s old takes zarramid a further round trip.
+                    time.sleep(3 if work == "Write" and len(tasks) > 1 else 0)
             keys = {"access_key_id": KEY, "secret_access_key": SECRET, "client_options": {"allow_http": True}}
             store = zarr.storage.ObjectStore(obstore.store.S3Store(BUCKET, endpoint=endpoint, **keys))
             levels = [zarr.open_array(store, path=f"{NAME}/{k}", mode="r") for k in range(LEVELS)]

@@ -13,6 +13,9 @@ from released.buckets import WRITES
 from released.stores import FLAT, IDS, IMAGE, PIXELS, PLANE, TILES, WIDE, Rows
 from yokogawa import grid, make
 
+# Listed here, so that a lost archive fails. The number is how many states a write to a bucket had.
+RELEASES = {"0.1.0": 21, "0.2.0": 17}
+
 
 def test_the_interface_is_the_pinned_one():
     pinned, current = json.loads(interface.PINNED.read_text()), interface.current()
@@ -21,8 +24,7 @@ def test_the_interface_is_the_pinned_one():
     assert added == [], "if these are meant to be public, run `python -m released.interface` in tests/"
 
 
-# Listed here, so that a lost archive fails.
-@pytest.fixture(params=["0.1.0"])
+@pytest.fixture(params=RELEASES)
 def stores(request, tmp_path):
     shutil.unpack_archive(ROOT / f"tests/released/stores-{request.param}.zip", tmp_path / "stores")
     return tmp_path / "stores"
@@ -122,7 +124,7 @@ def test_the_next_writer_completes_an_interrupted_batch(stores, out):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", ["0.1.0"])
+@pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("write", WRITES)
 def test_a_write_to_a_bucket_that_was_cut_short_at_any_request_resumes(write, release, s3, tmp_path):
     shutil.unpack_archive(ROOT / f"tests/released/buckets-{release}.tar.xz", tmp_path)
@@ -139,4 +141,4 @@ def test_a_write_to_a_bucket_that_was_cut_short_at_any_request_resumes(write, re
         if len(files(chunks)) == 5 and sum(log.stat().st_size for log in state.rglob("done-*")) == 5 * 32:
             asked_again.add(len(source.asked))
     # Once all five files are stored and logged, only a write without a job name compares two blocks.
-    assert len(states) > 20 and asked_again == {16 if write == "new" else 0}
+    assert len(states) >= RELEASES[release] and asked_again == {16 if write == "new" else 0}

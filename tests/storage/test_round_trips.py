@@ -44,6 +44,7 @@ def test_an_overwrite(s3):
 )
 def test_opening_and_reading_patches(version, shards, trips, s3):
     zm.write_image(PIXELS, s3 / "it", chunks=8, shards=shards, levels=3, version=version, **s3.options)
+    s3.put(s3.files(), age=60)
     s3.count_round_trips()
     image = zm.open_image(s3 / "it", **s3.options)
     assert 0 < s3.round_trips <= 3
@@ -63,6 +64,14 @@ def test_opening_checks_for_a_commit_only_if_some_metadata_is_new(s3):
         zm.open_image(s3 / "it", **s3.options)
         assert s3.round_trips == trips
         s3.put({"it/1/zarr.json": s3.files()["it/1/zarr.json"]})
+
+
+def test_opening_allows_for_a_server_whose_clocks_differ_a_little(s3):
+    zm.write_image(PIXELS, s3 / "it", **LAYOUT, **s3.options)
+    s3.put(s3.files(), age=1)
+    s3.count_round_trips()
+    zm.open_image(s3 / "it", **s3.options)
+    assert s3.round_trips == 2
 
 
 def test_reading_many_chunks(s3):

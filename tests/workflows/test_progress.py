@@ -44,6 +44,20 @@ def test_an_exception_from_the_callback_arrives_unchanged(endless, out):
     assert not (out / "zarr.json").exists()
 
 
+def test_threads_that_wait_for_their_turn_at_a_source_read_nothing_after_a_failure(out):
+    class Failing:
+        shape, dtype, chunks, reads = (64, 300, 300), np.dtype("uint16"), (1, 300, 300), 0
+
+        def __getitem__(self, key):
+            self.reads += 1
+            time.sleep(0.2)
+            raise OSError("unplugged")
+
+    with pytest.raises(OSError, match="unplugged"):
+        zm.write_image(source := Failing(), out, axes="zyx", chunks=(1, 300, 300), threads=8)
+    assert source.reads == 1
+
+
 def test_other_threads_run_and_a_bar_is_drawn_meanwhile(endless, out, capsys):
     def interrupt():
         time.sleep(0.6)

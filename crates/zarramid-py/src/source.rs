@@ -5,7 +5,9 @@ use std::sync::Arc;
 use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
 use serde_json::json;
-use zarramid::{Axis, AxisName, Channel, Error, InMemory, Reader, Receiver, Region, Source as _, SourceInfo};
+use zarramid::{
+    Axis, AxisName, CallLimit, Channel, Error, InMemory, Reader, Receiver, Region, Source as _, SourceInfo,
+};
 
 use crate::address::Address;
 use crate::errors::{call_engine, to_py_err};
@@ -49,10 +51,11 @@ impl Source {
         Ok(Self(Arc::new(NumpySource { array, info })))
     }
 
-    /// `read` takes a start and a stop for each axis, and returns a numpy array.
+    /// `read` takes a start and a stop for each axis, and returns a numpy array. Up to `concurrency` calls run at once.
     #[staticmethod]
-    fn from_function(read: Py<PyAny>, traits: ArrayInfo) -> PyResult<Self> {
-        Ok(Self(Arc::new(FunctionSource { read, info: traits.into_info()? })))
+    fn from_function(read: Py<PyAny>, traits: ArrayInfo, concurrency: Option<i64>) -> PyResult<Self> {
+        let limit = CallLimit::new(concurrency).map_err(to_py_err)?;
+        Ok(Self(Arc::new(FunctionSource { read, limit, info: traits.into_info()? })))
     }
 
     /// Returns the tiles at each path.
@@ -130,6 +133,7 @@ impl Reader for &NumpySource {
 
 struct FunctionSource {
     read: Py<PyAny>,
+    limit: CallLimit,
     info: SourceInfo,
 }
 
@@ -145,8 +149,8 @@ impl zarramid::Source for FunctionSource {
 
 impl Reader for &FunctionSource {
     fn read(&mut self, region: &Region, receive: &mut Receiver) -> zarramid::Result<()> {
-        let array: NdArray = Python::attach(|py| self.read.call1(py, (spans(region),))?.extract(py))
-            .map_err(Error::external)?;
+        let read = |py: Python| self.read.call1(py, (spans(region),))?.extract(py);
+        let array: NdArray = self.limit.run(|| Python::attach(read).map_err(Error::external))?;
         receive(region, &array.view()?)
     }
 }

@@ -126,7 +126,10 @@ def array_like(source: Any, axes: Axes | None) -> Input:
 
 def described_input(read: Any, info: ArrayInfo, dask_array: Any = None) -> Input:
     """The input that `read` gives the pixels of."""
-    source, remake = _core.Source.from_function(read, info), partial(described_input, read, info, dask_array)
+    # Threads that wait for their turn in the engine stop at Ctrl-C. At the lock, each would still read.
+    takes_turns = isinstance(read, SliceReader) and not read.is_thread_safe
+    source = _core.Source.from_function(read, info, 1 if takes_turns else None)
+    remake = partial(described_input, read, info, dask_array)
     return Input(source, read if dask_array is None else dask_array, remake, info=info)
 
 

@@ -40,9 +40,9 @@ class SliceReader:
         if is_instance(array, "tensorstore", "TensorStore"):
             array = array.translate_to[0] if array.ndim else array
         libraries = ("numpy", "tensorstore", "zarr", "zarramid")
-        is_safe = type(array).__module__.partition(".")[0] in libraries
+        self.is_thread_safe = type(array).__module__.partition(".")[0] in libraries
         self._array = array
-        self._lock = nullcontext() if is_safe else _locks.setdefault(id(array), threading.Lock())
+        self._lock = nullcontext() if self.is_thread_safe else _locks.setdefault(id(array), threading.Lock())
 
     def __call__(self, spans: Spans) -> NDArray[Any]:
         with self._lock:

@@ -120,14 +120,11 @@ fn with_input<T>(location: &Location, open: impl Fn(Input) -> Result<T>) -> Resu
         let stamps =
             |node: &Location| node.each(&watched, |path| Ok(node.join(path).stamp().unwrap_or(None)));
         let before = stamps(&snapshot.location)?;
-        let prefetched = snapshot.absent_and_newest();
+        let absent = || snapshot.absent_if_all_before(start?);
+        let prefetched = absent();
         let found = Input::at(&snapshot.location).and_then(&open);
         // Files that are older than the start were all there together, which saves the round trip to check that.
-        if let (Ok(_), Some(start), Some((expected, _)), Some((absent, newest))) =
-            (&found, start, prefetched, snapshot.absent_and_newest())
-            && absent == expected
-            && Duration::from_secs(Duration::from_nanos(newest).as_secs() + 1) <= start
-        {
+        if found.is_ok() && prefetched.is_some() && absent() == prefetched {
             return found;
         }
         if stamps(location)? == before && !(found.is_err() && is_committing(location)) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 
-use super::slice::{read_into, useful_threads};
+use super::slice::{read_into, read_slices, useful_threads};
 use crate::base::{
     Dims, Monitor, Region, Result, Slice, View, ViewMut, Workers, default_threads, refuse, volume,
     with_workers,
@@ -46,11 +46,25 @@ impl<'o> Patches<'o> {
         Ok(Self(regions.into_iter().zip(out.chunks_mut(each)).collect()))
     }
 
-    /// Reads each patch on its own.
-    pub fn read(self, source: &dyn Source, threads: Option<usize>, monitor: &mut dyn Monitor) -> Result<()> {
+    /// Reads each patch on its own. The threads share a single patch, if it is large.
+    pub fn read(
+        mut self,
+        source: &dyn Source,
+        threads: Option<usize>,
+        monitor: &mut dyn Monitor,
+    ) -> Result<()> {
+        if let [(region, out)] = &mut self.0[..] {
+            return read_slices(
+                source,
+                &Vec::from_iter(region.ranges().map(Slice::from)),
+                out,
+                threads,
+                monitor,
+            );
+        }
         let (info, total) = (source.info(), self.0.iter().map(|(_, out)| out.len() as u64).sum());
         let threads = threads.unwrap_or_else(|| info.reading_threads()).min(self.0.len()).max(1);
-        let is_one_read = self.0.len() <= 1 && info.depth == 0;
+
         let patches = Mutex::new(self.0.into_iter());
         let read = |workers: &Workers| {
             let mut reader = source.reader();
@@ -59,9 +73,7 @@ impl<'o> Patches<'o> {
                 read_into(&mut *reader, info, &region, out).map(|()| workers.advance(out.len()))
             })
         };
-        if is_one_read {
-            return read(&Workers::default());
-        }
+
         with_workers(threads, total, monitor, |workers| workers.on_every_thread(|_| read(workers)))
     }
 

@@ -38,6 +38,6 @@ pub(crate) use transaction::{
     STALE_PREFIX, Swap, Transaction, WRITER_PREFIX, WriterClaim, back_off, busy_error,
     interrupted_overwrite_error,
 };
-pub(crate) use types::{EntryKind, FileStamp, FileVersion, LockMode, ReadHint};
+pub(crate) use types::{EntryKind, FileStamp, FileVersion, LockMode, ReadHint, is_surely_before};
 pub(crate) use write::{NewFile, replace_and_sync_later, sync_folders, sync_tree};
 pub(crate) use zip::ZipFile;

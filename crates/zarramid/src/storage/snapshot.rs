@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -11,7 +12,7 @@ use super::location::Location;
 use super::names::DOCUMENTS;
 use super::remote::StorageOptions;
 use super::store::{Capabilities, ListStore, ReadStore, WriteStore};
-use super::types::{EntryKind, FileList, FileStamp, PendingOpen, ReadHint, Readable};
+use super::types::{EntryKind, FileList, FileStamp, PendingOpen, ReadHint, Readable, is_surely_before};
 use crate::base::Result;
 
 /// Larger metadata files are read again each time.
@@ -105,13 +106,13 @@ impl Snapshot {
             .for_each(|it| it.remember(|answers| &mut answers.kinds, self.location.path(), kind));
     }
 
-    /// Returns how many files have been found absent, and the latest modification time of the others.
-    pub fn absent_and_newest(&self) -> Option<(usize, u64)> {
+    /// Returns how many files have been found absent, if all the others are from before the server's `time`.
+    pub fn absent_if_all_before(&self, time: Duration) -> Option<usize> {
         self.store.as_ref()?.recall(|answers| {
             let stamps =
                 answers.stamps.values().copied().chain(answers.documents.values().map(|it| it.stamp));
-            let newest = stamps.clone().flatten().map(|stamp| stamp.modified).max()?;
-            Some((stamps.filter(Option::is_none).count(), newest))
+            let is_old = |stamp: FileStamp| is_surely_before(stamp.modified, time.as_nanos() as u64);
+            stamps.clone().flatten().all(is_old).then(|| stamps.filter(Option::is_none).count())
         })
     }
 

@@ -35,6 +35,14 @@ pub(super) fn is_recent(changed: u64, now: SystemTime) -> bool {
     changed.abs_diff(now.unwrap_or_default()) < resolution
 }
 
+/// Whether a server's file was surely written before a `time` on that server's clock. Both are in nanoseconds.
+///
+/// Times are whole seconds, and may come from several machines. A file without one has the second 0.
+pub(crate) fn is_surely_before(modified: u64, time: u64) -> bool {
+    let [modified, time] = [modified, time].map(|nanoseconds| Duration::from_nanos(nanoseconds).as_secs());
+    modified > 0 && modified + 3 <= time
+}
+
 /// Files at any depth in a folder, by their relative paths.
 pub(crate) type FileList = Vec<(String, FileStamp)>;
 

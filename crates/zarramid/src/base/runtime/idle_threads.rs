@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::base::error::{ErrorKind, Result};
 
-const LOOK_FOR_WORK_INTERVAL: Duration = Duration::from_millis(2);
+pub(crate) const LOOK_FOR_WORK_INTERVAL: Duration = Duration::from_millis(2);
 
 thread_local! {
     /// The greatest depth of work that this thread may help with.

@@ -5,6 +5,9 @@
 use std::collections::BTreeSet;
 
 use parking_lot::{Condvar, Mutex};
+use rayon::Yield;
+
+use crate::base::idle_threads::LOOK_FOR_WORK_INTERVAL;
 
 #[derive(Default)]
 pub(super) struct Lookahead {
@@ -22,12 +25,17 @@ struct RunningReads {
 pub(super) struct ReadPermit<'a>(&'a Lookahead, usize);
 
 impl Lookahead {
-    /// Waits while `is_short` holds, and a read that came more than `limit` reads ago still runs.
+    /// Helps other threads while `is_short` holds, and a read that came more than `limit` reads ago still runs.
     pub fn begin(&self, limit: usize, is_short: impl Fn() -> bool) -> ReadPermit<'_> {
-        let mut reads = self.reads.lock();
-        self.finished.wait_while(&mut reads, |reads| {
-            reads.numbers.first().is_some_and(|oldest| reads.next - oldest > limit) && is_short()
-        });
+        let mut reads = loop {
+            // Processing complete cells comes before reading more, since it frees memory.
+            while rayon::yield_now() == Some(Yield::Executed) {}
+            let mut reads = self.reads.lock();
+            if !(reads.numbers.first().is_some_and(|oldest| reads.next - oldest > limit) && is_short()) {
+                break reads;
+            }
+            self.finished.wait_for(&mut reads, LOOK_FOR_WORK_INTERVAL);
+        };
         let number = reads.next;
         reads.next += 1;
         reads.numbers.insert(number);

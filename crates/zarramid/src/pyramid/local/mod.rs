@@ -8,9 +8,7 @@ mod lookahead;
 mod queue;
 mod walk;
 
-use std::sync::Arc;
-
-use rayon::Yield;
+use std::sync::{Arc, Barrier};
 
 use super::cascade::{Cascade, Memory};
 use super::plan::Pyramid;
@@ -48,13 +46,14 @@ pub(super) fn feed_cascades(
     let walks = Vec::from_iter(feeds.iter().map(|feed| Walk::new(feed.pyramid, feed.source, read_limit)));
     let queues = ReadQueues::new(walks.iter().zip(feeds.iter().map(|feed| feed.source.info())), &pipeline);
 
-    let lookahead = Lookahead::default();
+    let (lookahead, started) = (Lookahead::default(), Barrier::new(rayon::current_num_threads()));
     let work = |thread| {
+        // A thread that started late could do so within its help for a read, and then wait for that read.
+        started.wait();
         let mut readers = Vec::from_iter((0..feeds.len()).map(|output| pipeline.reader(output)));
         loop {
-            // Help to process complete cells before reading more, since that frees memory.
-            while rayon::yield_now() == Some(Yield::Executed) {}
             let _permit = lookahead.begin(rayon::current_num_threads().max(8), || memory.is_half_full());
+            workers.check()?;
             let Some((output, regions)) = queues.next(thread) else { return Ok(()) };
             let feed @ Feed { cascade, pyramid, .. } = &feeds[output];
             for region in regions {

@@ -30,7 +30,7 @@ impl EarlyFlush {
         }
         let mut flushing = self.flushing.lock();
         if flushing.as_ref().is_none_or(JoinHandle::is_finished) {
-            // Any file's sync flushes the drive. That of a chunk would use up an error that the final sync must see.
+            // Syncing any file flushes the drive. Syncing a chunk could hide a write error from the final sync.
             let empty = open_unnamed(folder).filter(is_on_this_machine);
             *flushing = empty.and_then(|file| Builder::new().spawn(move || drop(file.sync_data())).ok());
         }

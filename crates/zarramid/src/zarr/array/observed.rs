@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::shard_index::ShardIndex;
 use crate::base::Dims;
-use crate::storage::FileStamp;
+use crate::storage::{FileStamp, is_surely_before};
 
 /// The most bytes of shard indexes that are kept for one array.
 const MAX_INDEX_BYTES: usize = 8 << 20;
@@ -61,6 +61,9 @@ impl Observed {
     /// Returns a test of whether all files that are read from now on are older than a time of the server's.
     pub fn watch(&self) -> impl Fn(u64) -> bool {
         let undated = self.undated.load(Relaxed);
-        move |time| self.undated.load(Relaxed) == undated && self.newest.load(Relaxed) < time / SECOND
+        move |time| {
+            self.undated.load(Relaxed) == undated
+                && is_surely_before(self.newest.load(Relaxed).max(1) * SECOND, time)
+        }
     }
 }

@@ -60,9 +60,9 @@ impl<'a> OpenChunk<'a> {
 
     /// Returns the decoded bytes that each block holds.
     pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let len = self.array.chunk_bytes();
-        let block_len = self.layout.frame.as_ref().map_or(len, |frame| frame.block_len);
-        (0..len).step_by(block_len).map(move |start| start..len.min(start + block_len))
+        let (layout, len) = (self.layout.clone(), self.array.chunk_bytes());
+        let count = layout.frame.as_ref().map_or(1, |frame| frame.blocks.len());
+        (0..count).map(move |number| layout.frame.as_ref().map_or(0..len, |frame| frame.decoded(number)))
     }
 
     pub fn decode_whole<'d>(&mut self, decoder: &'d mut Decoder) -> Result<&'d [u8]> {

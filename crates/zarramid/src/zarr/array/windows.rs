@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
-
 use parking_lot::Mutex;
 
 use super::cache::{ArrayCache, CellCache, ChunkCache};

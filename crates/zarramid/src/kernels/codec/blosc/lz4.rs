@@ -8,9 +8,10 @@ use super::runs::Runs;
 const MIN_MATCH: usize = 4;
 /// Short literals are copied with this fixed size, to avoid a call and a branch. The excess is overwritten.
 const FIXED_COPY: usize = 64;
-/// A shorter match length needs at most this many further bytes.
-const LENGTH_BYTES: usize = 6;
-const SHORT_MATCH: usize = 15 + 255 * LENGTH_BYTES;
+/// The offset of a run, and the most bytes that continue the length of a short match.
+const OFFSET_AND_LENGTH: [u8; 8] = [1, 0, 255, 255, 255, 255, 255, 255];
+const SHORT_MATCH: usize = 15 + 255 * (OFFSET_AND_LENGTH.len() - 2);
+const SHORT_SEQUENCE: usize = 2 + FIXED_COPY + OFFSET_AND_LENGTH.len();
 
 /// Encodes `stream`, and returns the block's length if it fits in `out` with a few bytes to spare.
 pub(super) fn encode(stream: &[u8], runs: &Runs, out: &mut [u8]) -> Option<usize> {
@@ -32,10 +33,10 @@ pub(super) fn encode(stream: &[u8], runs: &Runs, out: &mut [u8]) -> Option<usize
     put_literals(out, end, &stream[done..], stream.len() - done, 0)
 }
 
-/// Writes a sequence without a branch, and returns its length.
+/// Writes a sequence without a branch, and returns its length. Bytes that turn out not to be needed are overwritten.
 #[inline(always)]
 fn put_short_sequence(
-    out: &mut [u8; 128],
+    out: &mut [u8; SHORT_SEQUENCE],
     literals: &[u8; FIXED_COPY],
     count: usize,
     matched: usize,
@@ -45,10 +46,9 @@ fn put_short_sequence(
     let at = 1 + usize::from(count >= 15);
     out[at..at + FIXED_COPY].copy_from_slice(literals);
     let at = at + count;
-    out[at..at + 8].copy_from_slice(&[1, 0, 255, 255, 255, 255, 255, 255]);
-    // The further bytes are the digits of `matched - 15`, of which a shorter match has none.
-    let further = (matched + 240) / 255;
-    out[at + 2 + further.saturating_sub(1)] = (matched + 240 - 255 * further) as u8;
+    out[at..at + OFFSET_AND_LENGTH.len()].copy_from_slice(&OFFSET_AND_LENGTH);
+    let (further, last) = ((matched + 255 - 15) / 255, (matched + 255 - 15) % 255);
+    out[at + 2 + further.saturating_sub(1)] = last as u8;
     at + 2 + further
 }
 

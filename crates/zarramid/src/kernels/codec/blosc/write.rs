@@ -1,5 +1,7 @@
 //! Encoding a blosc frame.
 
+use std::iter::Peekable;
+
 use smallvec::SmallVec;
 
 use super::frame::{BYTE_SHUFFLED, HEADER_LEN, LZ4, MIN_PLANE, NOT_SPLIT, STORED, VERSIONS, ZSTD};
@@ -60,58 +62,91 @@ impl FrameWriter<'_> {
     fn compress(&mut self, chunk: &View, streams: usize, frame: &mut [u8]) -> Option<usize> {
         let (len, full) = (frame.len() - HEADER_LEN, self.block_len(chunk.dtype().size()));
         let planes = if self.shuffle == Shuffle::Byte { chunk.dtype().size() } else { 1 };
-        let (mut runs, mut run) = (chunk.runs().peekable(), &[][..]);
+        let mut pixels = UnreadPixels { runs: chunk.runs().peekable(), run: &[], position: 0 };
         let mut end = HEADER_LEN + 4 * len.div_ceil(full);
 
         for (number, first) in (0..len).step_by(full).enumerate() {
             write_u32(frame, HEADER_LEN + 4 * number, end);
-            let block = self.block.reset(full.min(len - first));
-            let (start, plane_len) = (end, block.len() / planes);
-            let stream_len =
-                if number > 0 && block.len() < full { block.len() } else { block.len() / streams };
+            let (block, start) = (self.block.reset(full.min(len - first)), end);
+            let is_partial = number > 0 && block.len() < full;
+            let stream_len = if is_partial { block.len() } else { block.len() / streams };
 
             // LZ4 leaves noise as it is, so the lowest bytes go straight to where they will probably stay.
             let is_in_place = self.codec.compressor == Compressor::BloscLz4
                 && stream_len < block.len()
                 && end + 4 + stream_len <= frame.len();
-            let mut targets = SmallVec::<[_; 8]>::from_iter(block.chunks_exact_mut(plane_len));
+            let mut targets = SmallVec::<[_; 8]>::from_iter(block.chunks_exact_mut(block.len() / planes));
             if is_in_place {
                 targets[0] = &mut frame[end + 4..][..stream_len];
             }
-            let mut filled = 0;
-            while filled < plane_len * planes {
-                run = if run.is_empty() { runs.next()? } else { run };
-                let pixels = run.split_off(..run.len().min(plane_len * planes - filled).min(PIECE))?;
-                let next = if run.is_empty() { runs.peek().unwrap_or(&run) } else { &run };
-                shuffle(self.vectors, pixels, next.as_ptr(), &mut targets, filled / planes);
-                filled += pixels.len();
-                (self.on_read)(first + filled);
-            }
+            pixels.shuffle_into(self.vectors, &mut targets, self.on_read)?;
             drop(targets);
 
-            for stream in block.chunks_mut(stream_len) {
-                let target = frame.get_mut(end + 4..)?;
-                let mut compress = |from: &[u8], to: &mut [u8]| {
-                    self.streams.compress(self.codec, self.vectors, from, end - start, to)
+            for (position, stream) in block.chunks_mut(stream_len).enumerate() {
+                let (target, earlier) = (frame.get_mut(end + 4..)?, end - start);
+                let compress = |from: &[u8], to: &mut [u8]| {
+                    self.streams.compress(self.codec, self.vectors, from, earlier, to)
                 };
-                let (compressed, to_copy) = match is_in_place && end == start {
-                    true => {
-                        let len = compress(&target[..stream_len], stream);
-                        (len, len.unwrap_or(0))
-                    }
-                    false => {
-                        let len = compress(stream, target);
-                        (len, len.map_or(stream_len, |_| 0))
-                    }
+                let stored = match is_in_place && position == 0 {
+                    true => compress_in_place(&mut target[..stream_len], stream, compress),
+                    false => compress_or_copy(stream, target, compress)?,
                 };
-                target.get_mut(..to_copy)?.copy_from_slice(&stream[..to_copy]);
-                let stored = compressed.unwrap_or(stream_len);
                 write_u32(frame, end, stored);
                 end += 4 + stored;
             }
         }
         Some(end)
     }
+}
+
+/// What is left of a chunk: the rest of one contiguous `run`, and the further `runs`.
+struct UnreadPixels<'a, I: Iterator<Item = &'a [u8]>> {
+    runs: Peekable<I>,
+    run: &'a [u8],
+    position: usize,
+}
+
+impl<'a, I: Iterator<Item = &'a [u8]>> UnreadPixels<'a, I> {
+    fn shuffle_into(
+        &mut self,
+        vectors: Vectors,
+        planes: &mut [&mut [u8]],
+        on_read: &mut dyn FnMut(usize),
+    ) -> Option<()> {
+        let (start, end) = (self.position, self.position + planes.len() * planes[0].len());
+        while self.position < end {
+            self.run = if self.run.is_empty() { self.runs.next()? } else { self.run };
+            let piece = self.run.split_off(..self.run.len().min(end - self.position).min(PIECE))?;
+            let next = if self.run.is_empty() { self.runs.peek().unwrap_or(&self.run) } else { &self.run };
+            shuffle(vectors, piece, next.as_ptr(), planes, (self.position - start) / planes.len());
+            self.position += piece.len();
+            on_read(self.position);
+        }
+        Some(())
+    }
+}
+
+/// Replaces the start of `stream` if it compresses, and returns the stored length.
+fn compress_in_place(
+    stream: &mut [u8],
+    scratch: &mut [u8],
+    compress: impl FnOnce(&[u8], &mut [u8]) -> Option<usize>,
+) -> usize {
+    let Some(len) = compress(stream, scratch) else { return stream.len() };
+    stream[..len].copy_from_slice(&scratch[..len]);
+    len
+}
+
+/// Stores `stream` in `target`, and returns its length there if it fits.
+fn compress_or_copy(
+    stream: &[u8],
+    target: &mut [u8],
+    compress: impl FnOnce(&[u8], &mut [u8]) -> Option<usize>,
+) -> Option<usize> {
+    compress(stream, target).or_else(|| {
+        target.get_mut(..stream.len())?.copy_from_slice(stream);
+        Some(stream.len())
+    })
 }
 
 fn write_u32(frame: &mut [u8], at: usize, number: usize) {
