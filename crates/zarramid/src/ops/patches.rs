@@ -64,7 +64,6 @@ impl<'o> Patches<'o> {
         }
         let (info, total) = (source.info(), self.0.iter().map(|(_, out)| out.len() as u64).sum());
         let threads = threads.unwrap_or_else(|| info.reading_threads()).min(self.0.len()).max(1);
-
         let patches = Mutex::new(self.0.into_iter());
         let read = |workers: &Workers| {
             let mut reader = source.reader();
@@ -73,7 +72,6 @@ impl<'o> Patches<'o> {
                 read_into(&mut *reader, info, &region, out).map(|()| workers.advance(out.len()))
             })
         };
-
         with_workers(threads, total, monitor, |workers| workers.on_every_thread(|_| read(workers)))
     }
 

@@ -22,12 +22,12 @@ impl Region {
     /// If `start` and `shape` differ in length.
     pub fn new(start: &[usize], shape: &[usize]) -> Self {
         assert_eq!(start.len(), shape.len(), "a region needs one start and one length per axis");
-        Self { start: Dims::from_slice(start), shape: Dims::from_slice(shape) }
+        Self { start: start.into(), shape: shape.into() }
     }
 
     /// Creates the region that covers a whole array of `shape`.
     pub fn whole(shape: &[usize]) -> Self {
-        Self { start: Dims::from_elem(0, shape.len()), shape: Dims::from_slice(shape) }
+        Self { start: Dims::from_elem(0, shape.len()), shape: shape.into() }
     }
 
     /// The index of the first pixel.
@@ -243,12 +243,7 @@ impl Region {
 
 impl FromIterator<Range<usize>> for Region {
     fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
-        // `unzip` takes several times as long, which shows with small chunks.
-        let (mut start, mut shape) = (Dims::new(), Dims::new());
-        for range in ranges {
-            start.push(range.start);
-            shape.push(range.len());
-        }
+        let (start, shape) = ranges.into_iter().map(|range| (range.start, range.len())).unzip();
         Self { start, shape }
     }
 }

@@ -15,7 +15,7 @@ pub(crate) struct Grid {
 impl Grid {
     pub fn new(shape: &[usize], cell: &[usize]) -> Self {
         debug_assert!(shape.len() == cell.len() && !cell.contains(&0));
-        Self { shape: Dims::from_slice(shape), cell: Dims::from_slice(cell) }
+        Self { shape: shape.into(), cell: cell.into() }
     }
 
     pub fn cells(&self) -> Region {

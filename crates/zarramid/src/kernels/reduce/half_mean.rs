@@ -55,8 +55,11 @@ fearless_simd::kernel!(
             let inexact = _mm256_add_epi64(_mm256_and_si256(means, dropped), dropped);
             let odd = _mm256_andnot_si256(dropped, _mm256_or_si256(means, inexact));
             let means = _mm256_cvtpd_ps(_mm256_castsi256_pd(odd));
-            let means =
-                _mm_blendv_ps(means, _mm_set1_ps(f32::from_bits(0x7fc0_0000)), _mm_cmpunord_ps(means, means));
+            let means = _mm_blendv_ps(
+                means,
+                _mm_set1_ps(<f32 as super::float::Float>::NAN),
+                _mm_cmpunord_ps(means, means),
+            );
             *out = bytemuck::cast(_mm_cvtsi128_si64(_mm_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(means)));
         }
         4 * out.len()
